@@ -1,0 +1,130 @@
+//! The two queues, in MPI's terms.
+
+use core::fmt;
+
+use crate::label::Label;
+use crate::list::Handle;
+use crate::queue::{Messages, Receives};
+use crate::{Envelope, Fixed, Pattern, Storage};
+
+/// Names a posted receive. Once that has gone it names nothing, unless it is kept for 2^32 further posts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ReceiveKey(Handle);
+
+/// Names an unexpected message. Once that has gone it names nothing, unless it is kept for 2^32 further messages.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct MessageKey(Handle);
+
+/// A matcher of receives `R` and messages `M` that grows as needed.
+#[cfg(feature = "alloc")]
+pub type Matcher<R, M> = MatcherIn<R, M, crate::Growing>;
+
+/// A matcher of up to `N` receives `R` and `N` messages `M` that never allocates.
+pub type FixedMatcher<R, M, const N: usize> = MatcherIn<R, M, Fixed<N>>;
+
+/// Posted receives `R` and unexpected messages `M`, kept in storage `S`.
+///
+/// The caller searches one queue before adding to the other: adding does not search.
+pub struct MatcherIn<R, M, S: Storage> {
+    receives: Receives<R, S>,
+    messages: Messages<M, S>,
+}
+
+impl<R, M, S: Storage> MatcherIn<R, M, S> {
+    /// An empty matcher.
+    pub fn new() -> Self {
+        Self { receives: Receives::new(), messages: Messages::new() }
+    }
+
+    /// Takes the earliest posted receive that accepts an arriving message.
+    #[inline]
+    pub fn take_receive(&mut self, envelope: &Envelope) -> Option<R> {
+        let slot = self.receives.accepting(Label::of_envelope(envelope));
+        self.receives.take(slot)
+    }
+
+    /// Takes the earliest message that the pattern accepts, for a receive or a matched probe.
+    #[inline]
+    pub fn take_message(&mut self, pattern: &Pattern) -> Option<(Envelope, M)> {
+        let slot = self.messages.accepted_by(Label::of_pattern(pattern));
+        let envelope = self.messages.list.get(slot)?.label.envelope();
+        Some((envelope, self.messages.take(slot)?))
+    }
+
+    /// Shows the message that [`Self::take_message`] would take, for a probe.
+    #[inline]
+    pub fn peek_message(&mut self, pattern: &Pattern) -> Option<(Envelope, &M)> {
+        let slot = self.messages.accepted_by(Label::of_pattern(pattern));
+        let entry = self.messages.list.get(slot)?;
+        Some((entry.label.envelope(), entry.item.as_ref()?))
+    }
+
+    /// Queues a receive that no message matched, or gives it back if the queue is full.
+    #[inline]
+    pub fn try_post(&mut self, pattern: Pattern, receive: R) -> Result<ReceiveKey, R> {
+        self.receives.list.push(Label::of_pattern(&pattern), receive).map(ReceiveKey)
+    }
+
+    /// Queues a message that no receive matched, or gives it back if the queue is full.
+    #[inline]
+    pub fn try_push_message(&mut self, envelope: Envelope, message: M) -> Result<MessageKey, M> {
+        self.messages.list.push(Label::of_envelope(&envelope), message).map(MessageKey)
+    }
+
+    /// Withdraws a receive, if it is still waiting.
+    pub fn cancel_receive(&mut self, key: ReceiveKey) -> Option<R> {
+        self.receives.remove(key.0)
+    }
+
+    /// Withdraws a message, if it is still waiting.
+    pub fn remove_message(&mut self, key: MessageKey) -> Option<M> {
+        self.messages.remove(key.0)
+    }
+
+    /// The waiting receives, earliest first.
+    pub fn receives(&self) -> impl Iterator<Item = (Pattern, &R)> {
+        self.receives.list.iter().map(|(_, label, receive)| (label.pattern(), receive))
+    }
+
+    /// The waiting messages, earliest first.
+    pub fn messages(&self) -> impl Iterator<Item = (MessageKey, Envelope, &M)> {
+        self.messages.list.iter().map(|(handle, label, message)| (MessageKey(handle), label.envelope(), message))
+    }
+}
+
+#[cfg(feature = "alloc")]
+impl<R, M> Matcher<R, M> {
+    /// Queues a receive that no message matched.
+    ///
+    /// # Panics
+    /// If 2^32 - 1 are waiting already, which takes over 100 GiB.
+    #[inline]
+    pub fn post(&mut self, pattern: Pattern, receive: R) -> ReceiveKey {
+        self.try_post(pattern, receive).ok().expect("2^32 - 1 receives are waiting already")
+    }
+
+    /// Queues a message that no receive matched.
+    ///
+    /// # Panics
+    /// If 2^32 - 1 are waiting already, which takes over 100 GiB.
+    #[inline]
+    pub fn push_message(&mut self, envelope: Envelope, message: M) -> MessageKey {
+        self.try_push_message(envelope, message).ok().expect("2^32 - 1 messages are waiting already")
+    }
+}
+
+impl<R, M, S: Storage> Default for MatcherIn<R, M, S> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<R, M, S: Storage> fmt::Debug for MatcherIn<R, M, S> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_struct("Matcher")
+            .field("receives", &self.receives().count())
+            .field("messages", &self.messages().count())
+            .finish()
+    }
+}
