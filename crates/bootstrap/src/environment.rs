@@ -1,0 +1,100 @@
+//! What the environment says about who started this process.
+
+use crate::Error;
+
+const SOCKET: &str = "RANKWIRE_LAUNCHER";
+const KEY: &str = "RANKWIRE_KEY";
+const RANK: &str = "RANKWIRE_RANK";
+
+/// Variables that mark a process as one of several ranks: who sets them, the one that counts the ranks, and the one
+/// that is proof enough when there is no count.
+const FOREIGN: [(&str, &str, &str); 6] = [
+    ("Open MPI's mpiexec", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK"),
+    ("a PMI launcher such as MPICH's mpiexec or srun", "PMI_SIZE", "PMI_RANK"),
+    ("MVAPICH's mpirun_rsh", "MV2_COMM_WORLD_SIZE", "MV2_COMM_WORLD_RANK"),
+    ("Slurm's srun", "SLURM_STEP_NUM_TASKS", "SLURM_STEP_NUM_TASKS"),
+    ("a PMIx launcher", "PMIX_SIZE", "PMIX_RANK"),
+    ("a PMI launcher such as MPICH's mpiexec", "PMI_SIZE", "PMI_PORT"),
+];
+
+/// What the launcher tells a process, through its environment, so that it can join as one rank.
+#[derive(Clone)]
+pub struct Invitation {
+    pub(crate) socket: String,
+    pub(crate) key: u128,
+    pub(crate) rank: u32,
+}
+
+impl Invitation {
+    /// Invites `rank` to the abstract socket named `socket`, whose listener admits those who know `key`.
+    pub fn new(socket: &str, key: u128, rank: u32) -> Self {
+        Self { socket: socket.to_owned(), key, rank }
+    }
+
+    /// The environment variables that carry it.
+    pub fn variables(&self) -> impl Iterator<Item = (&'static str, String)> + use<> {
+        [(SOCKET, self.socket.clone()), (KEY, self.key.to_string()), (RANK, self.rank.to_string())].into_iter()
+    }
+
+    /// The invitation of this process, if Rankwire's launcher started it.
+    pub(crate) fn received() -> Result<Option<Self>, Error> {
+        if [SOCKET, KEY].iter().all(|name| variable(name).is_none()) {
+            return Ok(None);
+        }
+        Ok(Some(Self { socket: parsed(SOCKET)?, key: parsed(KEY)?, rank: parsed(RANK)? }))
+    }
+}
+
+pub(crate) fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok()
+}
+
+fn parsed<T: std::str::FromStr>(name: &'static str) -> Result<T, Error> {
+    variable(name).and_then(|text| text.parse().ok()).ok_or(Error::Environment { variable: name })
+}
+
+/// Fails if another launcher started this process as one of several.
+pub(crate) fn refuse_foreign_launcher(lookup: impl Fn(&str) -> Option<String>) -> Result<(), Error> {
+    for (launcher, count, proof) in FOREIGN {
+        if let Some((variable, value)) = [count, proof].into_iter().find_map(|name| Some((name, lookup(name)?))) {
+            let alone = variable == count && value == "1";
+            return if alone { Ok(()) } else { Err(Error::ForeignLauncher { launcher, variable, value }) };
+        }
+    }
+    Ok(())
+}
+
+/// Whether process `pid` started this one, directly or not.
+pub(crate) fn descends_from(pid: u32) -> bool {
+    let parent = |child: &u32| {
+        let status = std::fs::read_to_string(format!("/proc/{child}/status")).ok()?;
+        status.lines().find_map(|line| line.strip_prefix("PPid:"))?.trim().parse().ok()
+    };
+    std::iter::successors(Some(std::os::unix::process::parent_id()), parent).any(|ancestor| ancestor == pid)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn refusal(variables: &[(&str, &str)]) -> Option<String> {
+        let lookup = |name: &str| variables.iter().find(|(key, _)| *key == name).map(|(_, value)| value.to_string());
+        refuse_foreign_launcher(lookup).err().map(|error| error.to_string())
+    }
+
+    #[test]
+    fn one_of_several_foreign_ranks_is_refused_with_the_evidence() {
+        for (name, value) in
+            [("PMI_SIZE", "4"), ("OMPI_COMM_WORLD_SIZE", "2"), ("PMIX_RANK", "0"), ("SLURM_STEP_NUM_TASKS", "8")]
+        {
+            assert!(refusal(&[(name, value)]).unwrap().contains(&format!("{name}={value}")));
+        }
+    }
+
+    #[test]
+    fn a_single_foreign_task_or_a_batch_script_is_a_world_of_one() {
+        assert_eq!(refusal(&[("OMPI_COMM_WORLD_SIZE", "1"), ("PMIX_RANK", "0")]), None);
+        assert_eq!(refusal(&[("SLURM_STEP_NUM_TASKS", "1"), ("PMIX_RANK", "0")]), None);
+        assert_eq!(refusal(&[("SLURM_NTASKS", "8"), ("SLURM_PROCID", "0")]), None);
+    }
+}

@@ -1,0 +1,65 @@
+//! What can go wrong between a rank and its launcher.
+
+use std::io;
+
+/// Why a process could not join its job, or lost it.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// Another MPI's launcher, or a batch system, started this process as one of several.
+    #[error(
+        "this process was started by {launcher} ({variable}={value}), whose protocol Rankwire does not speak; \
+         start it with Rankwire's mpiexec"
+    )]
+    ForeignLauncher {
+        /// Who sets `variable`.
+        launcher: &'static str,
+        /// The environment variable that gave it away.
+        variable: &'static str,
+        /// The value of `variable`.
+        value: String,
+    },
+    /// A variable that the launcher sets was removed or changed.
+    #[error("{variable} is missing or is not as mpiexec set it; a wrapper must pass on every RANKWIRE_ variable")]
+    Environment {
+        /// The variable at fault.
+        variable: &'static str,
+    },
+    /// The two ends come from releases that cannot talk to each other.
+    #[error(
+        "this program speaks version {program} of the launch protocol and mpiexec speaks version {launcher}; \
+         use the mpiexec of the Rankwire that the program was built with"
+    )]
+    Version {
+        /// The rank's version.
+        program: u32,
+        /// The launcher's version.
+        launcher: u32,
+    },
+    /// The rank belongs to a process that joined earlier.
+    #[error("process {pid} has already joined this job as rank {rank}; each MPI program needs an mpiexec of its own")]
+    RankTaken {
+        /// The rank asked for.
+        rank: u32,
+        /// The process that has it.
+        pid: u32,
+    },
+    /// A forked copy of a rank tried to act for it.
+    #[error("a process forked from a rank cannot act as that rank")]
+    Forked,
+    /// A card is longer than [`MAX_CARD`](crate::wire::MAX_CARD).
+    #[error("an address card of {0} bytes is over the limit of {limit}", limit = crate::wire::MAX_CARD)]
+    CardTooLong(usize),
+    /// A call came at the wrong point of the job's life.
+    #[error("{0}")]
+    OutOfOrder(&'static str),
+    /// The other end sent something that the protocol does not allow.
+    #[error("the launch protocol was broken: {0}")]
+    Protocol(&'static str),
+    /// The launcher cannot be reached.
+    #[error("no connection to mpiexec: {0}")]
+    Launcher(#[from] io::Error),
+    /// The system gave no random bytes for the job's secret.
+    #[error("no random bytes for the job's secret: {0}")]
+    Random(io::Error),
+}

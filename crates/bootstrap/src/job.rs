@@ -1,0 +1,164 @@
+//! A rank's life in its job: join, exchange, then finalize or abort.
+
+use crate::environment::{descends_from, refuse_foreign_launcher, variable};
+use crate::link::Link;
+use crate::wire::{Description, MAX_CARD, Message};
+use crate::{Error, Invitation, stdio};
+use std::fmt;
+use std::io::Write;
+use std::time::Duration;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Phase {
+    Running,
+    Finalizing,
+    Finalized,
+}
+
+/// This process's membership of a job.
+pub struct Job {
+    rank: u32,
+    description: Description,
+    /// Absent in a world of one that has no launcher.
+    link: Option<&'static Link>,
+    phase: Phase,
+}
+
+impl Job {
+    /// Joins the job that the launcher started this process in, and makes C's standard output line-buffered.
+    ///
+    /// A process with no launcher is a world of one, and so is a program that a rank starts after it has joined.
+    pub fn join() -> Result<Self, Error> {
+        let Some(invitation) = Invitation::received()? else {
+            refuse_foreign_launcher(variable)?;
+            return Self::alone();
+        };
+        match Link::open(&invitation) {
+            Ok((link, description)) => {
+                stdio::buffer_by_line();
+                Ok(Self { rank: invitation.rank, description, link: Some(link), phase: Phase::Running })
+            }
+            Err(Error::RankTaken { pid, .. }) if descends_from(pid) => Self::alone(),
+            Err(error) => Err(error),
+        }
+    }
+
+    fn alone() -> Result<Self, Error> {
+        Ok(Self { rank: 0, description: Description::new(1, None)?, link: None, phase: Phase::Running })
+    }
+
+    /// This process's rank, below [`size`](Self::size).
+    pub fn rank(&self) -> u32 {
+        self.rank
+    }
+
+    /// How many ranks the job has.
+    pub fn size(&self) -> u32 {
+        self.description.size
+    }
+
+    /// A random number that tells this job from others. It is not secret.
+    pub fn id(&self) -> u64 {
+        self.description.id
+    }
+
+    /// Random bytes that only this job's ranks know. They are on no command line and in no environment.
+    pub fn secret(&self) -> [u8; 32] {
+        self.description.secret
+    }
+
+    /// The transport named by `--transport`.
+    pub fn transport(&self) -> Option<&str> {
+        self.description.transport.as_deref()
+    }
+
+    /// How many cores the job can use on this host, by affinity and cgroup quota, before any rank was bound.
+    pub fn cores(&self) -> u32 {
+        self.description.cores
+    }
+
+    /// The launcher's process, from which every rank on this host descends.
+    pub fn launcher_pid(&self) -> Option<u32> {
+        self.link.map(|_| self.description.launcher_pid)
+    }
+
+    /// Gives `card` to every rank and returns all their cards, in order of rank. Blocks until all have called it.
+    pub fn exchange(&mut self, card: &[u8]) -> Result<Vec<Vec<u8>>, Error> {
+        if self.phase != Phase::Running {
+            return Err(Error::OutOfOrder("a rank cannot exchange cards once it has begun to finalize"));
+        }
+        if card.len() > MAX_CARD {
+            return Err(Error::CardTooLong(card.len()));
+        }
+        let Some(link) = self.link else { return Ok(vec![card.to_vec()]) };
+        link.send(&Message::Card(card.to_vec()))?;
+        match link.receive()? {
+            Message::Cards(cards) if cards.len() == self.size() as usize => Ok(cards),
+            _ => Err(Error::Protocol("mpiexec did not answer with a card for each rank")),
+        }
+    }
+
+    /// Enters the barrier that ends the job; [`all_finalizing`](Self::all_finalizing) completes it.
+    pub fn begin_finalize(&mut self) -> Result<(), Error> {
+        if self.phase == Phase::Running {
+            self.link.map_or(Ok(()), |link| link.send(&Message::Finalizing))?;
+            self.phase = Phase::Finalizing;
+        }
+        Ok(())
+    }
+
+    /// Whether every rank has begun to finalize, waiting at most `wait`. Once true, this rank may exit.
+    pub fn all_finalizing(&mut self, wait: Duration) -> Result<bool, Error> {
+        match (self.phase, self.link) {
+            (Phase::Running, _) => return Err(Error::OutOfOrder("this rank has not begun to finalize")),
+            (Phase::Finalizing, Some(link)) => {
+                if !link.has_answer(wait)? {
+                    return Ok(false);
+                }
+                if link.receive()? != Message::Finalized {
+                    return Err(Error::Protocol("mpiexec did not answer the request to finalize"));
+                }
+            }
+            _ => {}
+        }
+        self.phase = Phase::Finalized;
+        Ok(true)
+    }
+
+    /// Ends the whole job, as [`abort`] does.
+    pub fn abort(&self, code: i32, message: &str) -> ! {
+        abort(code, message)
+    }
+}
+
+impl fmt::Debug for Job {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Job").field("rank", &self.rank).field("size", &self.size()).finish_non_exhaustive()
+    }
+}
+
+/// Ends the whole job with the status [`abort_status`]`(code)`, from any thread, before or after joining.
+///
+/// Standard output is flushed, and `message` is printed once, after `rankwire: rank N: `. A process that a rank has
+/// started or forked ends only itself.
+pub fn abort(code: i32, message: &str) -> ! {
+    stdio::flush();
+    let invitation = Invitation::received().ok().flatten();
+    let link = Link::opened().or_else(|| Some(Link::open(invitation.as_ref()?).ok()?.0));
+    let text = message[..message.floor_char_boundary(MAX_CARD)].trim_end();
+    if let Some(link) = link
+        && link.send(&Message::Abort(code, text.to_owned())).is_ok()
+    {
+        // Staying alive until the launcher kills the job keeps peers from failing too, and muddling the report.
+        while link.receive().is_ok() {}
+    } else {
+        let line = format!("rankwire: rank {}: {text}\n", invitation.map_or(0, |invitation| invitation.rank));
+        let _ = std::io::stderr().write_all(line.as_bytes());
+    }
+    stdio::exit_at_once(abort_status(code))
+}
+
+/// The exit status of a job aborted with `code`: its low byte, or 1 where that would read as success.
+pub fn abort_status(code: i32) -> u8 {
+    (code as u8).max(1)
+}

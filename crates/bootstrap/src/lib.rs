@@ -1,0 +1,30 @@
+//! How a rank finds its peers: through Rankwire's launcher, or alone as a world of one.
+//!
+//! The launcher names an abstract Unix socket in the environment, so joining survives wrapper scripts and leaves
+//! nothing on disk. [`wire`] is what travels on that socket.
+//!
+//! Invariant: exactly one process speaks for each rank, and a process that was started as one of several ranks never
+//! becomes a world of one.
+//!
+//! ```
+//! use std::time::Duration;
+//!
+//! let mut job = rankwire_bootstrap::Job::join()?;
+//! let cards = job.exchange(b"how to reach me")?;
+//! assert_eq!(cards[job.rank() as usize], b"how to reach me");
+//! job.begin_finalize()?;
+//! while !job.all_finalizing(Duration::from_millis(1))? {}
+//! # Ok::<(), rankwire_bootstrap::Error>(())
+//! ```
+
+mod environment;
+mod error;
+mod job;
+mod link;
+#[allow(unsafe_code)]
+mod stdio;
+pub mod wire;
+
+pub use environment::Invitation;
+pub use error::Error;
+pub use job::{Job, abort, abort_status};
