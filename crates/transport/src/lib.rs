@@ -1,0 +1,142 @@
+//! What Rankwire asks of a link between processes.
+//!
+//! A [`Transport`] carries *frames*, each a short header and a payload, reliably and in order for each peer. It
+//! knows nothing of tags. A payload is pulled from a [`Source`] and pushed into a [`Sink`] in pieces that the
+//! transport chooses, so it is copied once on each side whatever its layout.
+//!
+//! Invariant: only [`Transport::sleep`] blocks, and a transport keeps no reference to a caller's memory.
+//!
+//! [`kit`] checks an implementation, and [`simulated`] is one that delays and cuts frames from a seed.
+//!
+//! ```
+//! use rankwire_transport::{PeerId, Progress, Transport, Urgency, kit::Recorder, simulated::Network};
+//!
+//! let network = Network::new(2, 7);
+//! let (mut first, mut second) = (network.link(PeerId(0)), network.link(PeerId(1)));
+//! let mut payload: &[u8] = b"x";
+//! assert_eq!(first.send(PeerId(1), b"head", &mut payload, Urgency::Now), Ok(Progress::Sent));
+//!
+//! let mut recorder = Recorder::default();
+//! while recorder.frames.is_empty() {
+//!     second.poll(None, &mut recorder);
+//! }
+//! assert_eq!(recorder.frames[0].payload, b"x");
+//! ```
+#![no_std]
+
+extern crate alloc;
+
+pub mod kit;
+mod payload;
+pub mod simulated;
+
+use alloc::string::String;
+use core::time::Duration;
+
+pub use payload::{Flow, Sink, Source};
+
+/// The longest header of a frame. With a word of framing it fits a cache line.
+pub const MAX_HEADER: usize = 48;
+
+/// The longest payload of a frame.
+pub const MAX_PAYLOAD: usize = 1 << 30;
+
+/// A process's place in this process's table of peers. The ranks of its own job come first, in order.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct PeerId(pub u32);
+
+impl PeerId {
+    /// The position in a table of peers.
+    #[inline]
+    pub const fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// What the layers above should know of a transport.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Capabilities {
+    /// The name that users select it by.
+    pub name: &'static str,
+    /// The longest message for which sending at once beats asking the receiver first.
+    pub eager_limit: usize,
+    /// Whether [`Transport::read_remote`] may succeed.
+    pub remote_read: bool,
+}
+
+impl Capabilities {
+    /// The capabilities of a transport that has none of the optional ones.
+    pub const fn new(name: &'static str, eager_limit: usize) -> Self {
+        Self { name, eager_limit, remote_read: false }
+    }
+}
+
+/// Whether a frame may wait for others to share a packet with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Urgency {
+    /// It leaves at once, with all that was held back before it.
+    Now,
+    /// More may follow. It leaves at the next poll or flush, and within milliseconds even if neither comes.
+    Soon,
+}
+
+/// How much of a frame a transport took.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Progress {
+    /// All of it.
+    Sent,
+    /// The header but not all of the payload. Only [`Transport::resume`] may follow for this peer.
+    Partial,
+    /// Nothing, for want of room. Poll, then send it again.
+    Full,
+}
+
+/// The peer cannot be reached any more. A poll tells the sink why, once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the peer cannot be reached")]
+pub struct PeerDown;
+
+/// Why a transport could not be set up, or lost a peer, in words for the user.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct LinkError(pub String);
+
+/// Reliable, ordered frames between this process and its peers. A process is not its own peer.
+pub trait Transport {
+    /// What this transport can do.
+    fn capabilities(&self) -> Capabilities;
+
+    /// Records the address of a peer. Memory and connections are spent on it only once it is used.
+    fn add_peer(&mut self, peer: PeerId, address: &[u8]) -> Result<(), LinkError>;
+
+    /// Starts a frame: `header`, of 1 to [`MAX_HEADER`] bytes, and all that remains of `payload`.
+    fn send(
+        &mut self,
+        peer: PeerId,
+        header: &[u8],
+        payload: &mut impl Source,
+        urgency: Urgency,
+    ) -> Result<Progress, PeerDown>;
+
+    /// Continues the frame that was left [`Progress::Partial`]. It never answers [`Progress::Full`].
+    fn resume(&mut self, peer: PeerId, payload: &mut impl Source) -> Result<Progress, PeerDown>;
+
+    /// Pushes out what was held back, and says whether nothing is left that needs this process.
+    fn flush(&mut self) -> bool;
+
+    /// Flushes, hands what has arrived to `sink`, and says whether anything arrived.
+    ///
+    /// `awaited` names the peer to try first. The others may be tried less often, but are never starved.
+    fn poll(&mut self, awaited: Option<PeerId>, sink: &mut impl Sink) -> bool;
+
+    /// Waits, using no processor, until there may be something to poll, or room for a frame that did not fit, or
+    /// until `limit` has passed. It may return early for no reason.
+    fn sleep(&mut self, limit: Duration);
+
+    /// Copies from `address` in the peer's memory without its help. `false` means that this is not possible, and
+    /// leaves `into` holding anything.
+    fn read_remote(&mut self, _peer: PeerId, _address: u64, _into: &mut [u8]) -> bool {
+        false
+    }
+}

@@ -1,0 +1,72 @@
+//! The two ends of a payload, as a transport sees them.
+
+use crate::{LinkError, PeerId};
+
+/// The part of a payload that has not been sent yet.
+pub trait Source {
+    /// How many bytes are left.
+    fn remaining(&self) -> usize;
+
+    /// All the bytes that are left, if they lie in one piece. If not, they have to be packed by [`Source::fill`].
+    fn contiguous(&self) -> Option<&[u8]>;
+
+    /// Passes over bytes that were taken from [`Source::contiguous`].
+    fn advance(&mut self, bytes: usize);
+
+    /// Copies the next bytes to `into`, which is no longer than what remains, and passes over them.
+    fn fill(&mut self, into: &mut [u8]);
+}
+
+impl Source for &[u8] {
+    #[inline]
+    fn remaining(&self) -> usize {
+        self.len()
+    }
+
+    #[inline]
+    fn contiguous(&self) -> Option<&[u8]> {
+        Some(self)
+    }
+
+    #[inline]
+    fn advance(&mut self, bytes: usize) {
+        *self = &self[bytes..];
+    }
+
+    #[inline]
+    fn fill(&mut self, into: &mut [u8]) {
+        into.copy_from_slice(&self[..into.len()]);
+        self.advance(into.len());
+    }
+}
+
+/// Whether a poll should look for more.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flow {
+    /// Deliver whatever else has arrived.
+    Continue,
+    /// The caller has what it waited for: return as soon as that is convenient.
+    Enough,
+}
+
+/// Takes whatever arrives; it cannot refuse.
+///
+/// A frame is one call of [`Sink::begin`], then calls of [`Sink::more`] or [`Sink::landed`] until the payload is
+/// whole. The frames of one peer never interleave; those of different peers may.
+pub trait Sink {
+    /// A frame whose payload has `length` bytes, of which `first` are here already (perhaps none).
+    fn begin(&mut self, peer: PeerId, header: &[u8], length: usize, first: &[u8]) -> Flow;
+
+    /// The next bytes of the peer's unfinished payload.
+    fn more(&mut self, peer: PeerId, piece: &[u8]) -> Flow;
+
+    /// Where the next bytes of the peer's unfinished payload may be written directly: not empty, and no longer
+    /// than the rest of the payload.
+    fn landing(&mut self, peer: PeerId) -> Option<&mut [u8]>;
+
+    /// The first `bytes` of the last [`Sink::landing`] have been written.
+    fn landed(&mut self, peer: PeerId, bytes: usize) -> Flow;
+
+    /// Nothing more will come from this peer, and nothing can be sent to it.
+    fn down(&mut self, peer: PeerId, cause: LinkError);
+}

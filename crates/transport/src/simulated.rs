@@ -1,0 +1,172 @@
+//! Links between ranks that all live in one thread, on a virtual clock.
+//!
+//! From a seed, the network delays pieces, cuts payloads anywhere, runs out of room and reorders what different
+//! peers send. Each peer's frames stay in order, as [`Transport`] demands.
+
+use alloc::collections::{BTreeMap, BTreeSet, VecDeque};
+use alloc::rc::Rc;
+use alloc::vec::Vec;
+use alloc::{format, vec};
+use core::cell::RefCell;
+use core::time::Duration;
+
+use fastrand::Rng;
+
+use crate::{Capabilities, Flow, LinkError, PeerDown, PeerId, Progress, Sink, Source, Transport, Urgency};
+
+/// Pieces in flight between two links at which the sender finds no room.
+const PIECES_IN_FLIGHT: usize = 8;
+/// In polls.
+const LONGEST_DELAY: u64 = 12;
+/// Small, so that short test messages take both protocols.
+const EAGER_LIMIT: usize = 256;
+
+struct Piece {
+    due: u64,
+    /// The header and payload length of the frame that this piece begins.
+    begins: Option<(Vec<u8>, usize)>,
+    bytes: Vec<u8>,
+}
+
+struct State {
+    rng: Rng,
+    size: u32,
+    clock: u64,
+    /// By receiver, then sender.
+    wires: BTreeMap<(PeerId, PeerId), VecDeque<Piece>>,
+    dead: BTreeSet<PeerId>,
+}
+
+/// The medium that joins a set of [`Link`]s.
+#[derive(Clone)]
+pub struct Network(Rc<RefCell<State>>);
+
+impl Network {
+    /// A network for the peers numbered below `size`, whose every choice follows from `seed`.
+    pub fn new(size: u32, seed: u64) -> Self {
+        let state = State { rng: Rng::with_seed(seed), size, clock: 0, wires: BTreeMap::new(), dead: BTreeSet::new() };
+        Self(Rc::new(RefCell::new(state)))
+    }
+
+    /// The end that `me` uses. It knows all its peers already.
+    pub fn link(&self, me: PeerId) -> Link {
+        Link { network: self.clone(), me, mourned: BTreeSet::new() }
+    }
+
+    /// Makes `peer` go down for all the others, once what it has sent has arrived.
+    pub fn kill(&self, peer: PeerId) {
+        self.0.borrow_mut().dead.insert(peer);
+    }
+
+    /// Whether nothing is in flight.
+    pub fn is_quiet(&self) -> bool {
+        self.0.borrow().wires.is_empty()
+    }
+}
+
+/// One process's end of a [`Network`].
+pub struct Link {
+    network: Network,
+    me: PeerId,
+    mourned: BTreeSet<PeerId>,
+}
+
+impl Link {
+    fn push(&self, peer: PeerId, mut header: Option<&[u8]>, payload: &mut impl Source) -> Result<Progress, PeerDown> {
+        let State { rng, clock, wires, dead, .. } = &mut *self.network.0.borrow_mut();
+        if dead.contains(&peer) {
+            return Err(PeerDown);
+        }
+        let wire = wires.entry((peer, self.me)).or_default();
+        while wire.len() < PIECES_IN_FLIGHT {
+            let begins = header.take().map(|header| (header.to_vec(), payload.remaining()));
+            let mut bytes = vec![0; if rng.bool() { payload.remaining() } else { rng.usize(..=payload.remaining()) }];
+            payload.fill(&mut bytes);
+            wire.push_back(Piece { due: *clock + rng.u64(..LONGEST_DELAY), begins, bytes });
+            if payload.remaining() == 0 {
+                return Ok(Progress::Sent);
+            }
+        }
+        Ok(if header.is_some() { Progress::Full } else { Progress::Partial })
+    }
+
+    /// Takes a piece that is due from a sender chosen at random.
+    fn next_piece(&self) -> Option<(PeerId, Piece)> {
+        let State { rng, clock, wires, .. } = &mut *self.network.0.borrow_mut();
+        let inbound = wires.range((self.me, PeerId(0))..=(self.me, PeerId(u32::MAX)));
+        let due: Vec<(PeerId, PeerId)> =
+            inbound.filter(|(_, wire)| wire[0].due <= *clock).map(|(ends, _)| *ends).collect();
+        let ends = rng.choice(due)?;
+        let wire = wires.get_mut(&ends)?;
+        let piece = wire.pop_front()?;
+        if wire.is_empty() {
+            wires.remove(&ends);
+        }
+        Some((ends.1, piece))
+    }
+
+    fn report_deaths(&mut self, sink: &mut impl Sink) {
+        let state = self.network.0.borrow();
+        for &peer in &state.dead {
+            if peer != self.me && !state.wires.contains_key(&(self.me, peer)) && self.mourned.insert(peer) {
+                sink.down(peer, LinkError("the simulation killed it".into()));
+            }
+        }
+    }
+}
+
+impl Transport for Link {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities::new("simulated", EAGER_LIMIT)
+    }
+
+    fn add_peer(&mut self, peer: PeerId, _address: &[u8]) -> Result<(), LinkError> {
+        let size = self.network.0.borrow().size;
+        if peer.0 < size { Ok(()) } else { Err(LinkError(format!("no peer {} in a network of {size}", peer.0))) }
+    }
+
+    fn send(
+        &mut self,
+        peer: PeerId,
+        header: &[u8],
+        payload: &mut impl Source,
+        _: Urgency,
+    ) -> Result<Progress, PeerDown> {
+        self.push(peer, Some(header), payload)
+    }
+
+    fn resume(&mut self, peer: PeerId, payload: &mut impl Source) -> Result<Progress, PeerDown> {
+        self.push(peer, None, payload)
+    }
+
+    fn flush(&mut self) -> bool {
+        true
+    }
+
+    fn poll(&mut self, _awaited: Option<PeerId>, sink: &mut impl Sink) -> bool {
+        self.network.0.borrow_mut().clock += 1;
+        let mut arrived = false;
+        while let Some((peer, piece)) = self.next_piece() {
+            arrived = true;
+            let flow = match &piece.begins {
+                Some((header, length)) => sink.begin(peer, header, *length, &piece.bytes),
+                None => match sink.landing(peer).and_then(|landing| landing.get_mut(..piece.bytes.len())) {
+                    Some(landing) => {
+                        landing.copy_from_slice(&piece.bytes);
+                        sink.landed(peer, piece.bytes.len())
+                    }
+                    None => sink.more(peer, &piece.bytes),
+                },
+            };
+            if flow == Flow::Enough {
+                break;
+            }
+        }
+        self.report_deaths(sink);
+        arrived
+    }
+
+    fn sleep(&mut self, _limit: Duration) {
+        self.network.0.borrow_mut().clock += LONGEST_DELAY;
+    }
+}
