@@ -1,0 +1,121 @@
+//! Reductions whose result every member gets.
+//!
+//! An element is either computed once and copied, or computed everywhere from the same operands in the same order.
+
+use super::reduce::{self, Operation};
+use super::{allgather, broadcast, reduce_scatter};
+use crate::accumulator::Accumulator;
+use crate::pieces::Pieces;
+use crate::planner::Planner;
+use crate::team::{Group, Team};
+use crate::{Span, Step};
+
+pub(crate) fn across_hosts(plan: &mut Planner, team: &Team, operation: Operation, input: Span, output: Span) {
+    let Some(levels) = team.hierarchy(0, !operation.commutative) else {
+        return allreduce(plan, &team.everyone(), operation, input, output);
+    };
+    let (host, leader) = (&levels.host, levels.leader);
+    let has_slots = fits_slots(plan, host, input.len);
+    let partial = if has_slots {
+        through_slots(plan, host, input, output);
+        output
+    } else {
+        reduce::reduce(plan, host, leader, operation, input, Some(output))
+    };
+    if let Some(leaders) = &levels.leaders {
+        allreduce(plan, leaders, operation, partial, output);
+    }
+    if has_slots {
+        let of = |member| if member == leader { output } else { Span::EMPTY };
+        plan.slot_round(host, of(host.me), 0, of);
+    } else {
+        broadcast::broadcast(plan, host, leader, output);
+    }
+}
+
+fn allreduce(plan: &mut Planner, group: &Group, operation: Operation, input: Span, output: Span) {
+    if group.size == 1 {
+        plan.copy(input, output);
+    } else if fits_slots(plan, group, input.len) {
+        through_slots(plan, group, input, output);
+    } else if operation.is_shared_out(plan, group, input.len) {
+        reduce_scatter_then_allgather(plan, group, operation, input, output);
+    } else if plan.crowded && group.size > 2 {
+        reduce::reduce(plan, group, 0, operation, input, Some(output));
+        broadcast::broadcast(plan, group, 0, output);
+    } else {
+        recursive_doubling(plan, group, input, output);
+    }
+}
+
+/// Through slots each member reduces all the vectors, so together they must be short.
+fn fits_slots(plan: &Planner, group: &Group, bytes: usize) -> bool {
+    bytes > 0 && plan.fits_slots(group, bytes) && bytes <= plan.tuning.long_vector / group.size
+}
+
+fn through_slots(plan: &mut Planner, group: &Group, input: Span, output: Span) {
+    plan.push(Step::Signal { from: input });
+    let incoming = plan.scratch(input.len);
+    // In place, the output is not free until this member's own operand has been used.
+    let early = if input == output && group.me > 0 { plan.scratch(input.len) } else { output };
+    let mut partial = input;
+    for member in 0..group.size {
+        let mut operand = input;
+        if member != group.me {
+            operand = if member == 0 { early } else { incoming };
+            plan.push(Step::Await { from: group.rank(member), offset: 0, into: operand });
+        }
+        if member == 0 {
+            partial = operand;
+        } else {
+            let into = if member < group.me { early } else { output };
+            plan.reduce(partial, operand, into);
+            partial = into;
+        }
+    }
+}
+
+/// A segment at a time, so that a reduced piece is sent on while it is still in cache.
+fn reduce_scatter_then_allgather(plan: &mut Planner, group: &Group, operation: Operation, input: Span, output: Span) {
+    let segment_bytes = plan.tuning.segment_bytes(operation.element, group.size);
+    for (index, (segment, result)) in input.segments(segment_bytes).zip(output.segments(segment_bytes)).enumerate() {
+        if index > 0 {
+            // The last segment's allgather uses no scratch and none of this segment's bytes.
+            plan.drop_last_wait();
+        }
+        let pieces = Pieces::cut(segment.len, operation.element, group.size);
+        let own = pieces.one(result, group.me);
+        reduce_scatter::share_out(plan, group, operation, &pieces, segment, Some(result), own);
+        allgather::allgather(plan, group, &pieces, own, result);
+    }
+}
+
+/// The first members pair up so that a power of two remains, which keeps rank order.
+fn recursive_doubling(plan: &mut Planner, group: &Group, input: Span, output: Span) {
+    let levels = group.size.ilog2();
+    let pairs = group.size - (1 << levels);
+    let is_paired = group.me < 2 * pairs;
+    if is_paired && group.me % 2 == 1 {
+        let partner = group.peer(group.me - 1);
+        plan.send(partner, input);
+        if input == output {
+            plan.wait();
+        }
+        plan.receive(partner, output);
+        return plan.wait();
+    }
+    let mut sum = Accumulator::new(input, output, levels + u32::from(is_paired));
+    if is_paired {
+        sum.combine(plan, None, group.peer(group.me + 1), false);
+    }
+    let place = if is_paired { group.me / 2 } else { group.me - pairs };
+    for level in 0..levels {
+        let other = place ^ (1 << level);
+        let partner = group.peer(other + other.min(pairs));
+        sum.combine(plan, Some(partner), partner, other < place);
+    }
+    if is_paired {
+        plan.send(group.peer(group.me + 1), output);
+        plan.wait();
+    }
+}

@@ -1,0 +1,88 @@
+//! All-to-all exchanges.
+
+use alloc::vec::Vec;
+
+use crate::planner::Planner;
+use crate::team::Group;
+use crate::{Buffer, Span};
+
+/// Blocks of `bytes` from `source`, which is the receive buffer when in place.
+pub(crate) fn alltoall(plan: &mut Planner, group: &Group, source: Buffer, bytes: usize) {
+    let outgoing = |member| source.nth(member, bytes);
+    let incoming = |member| Buffer::Receive.nth(member, bytes);
+    if bytes > 0 && plan.fits_slots(group, bytes * group.size) {
+        plan.slot_round(group, source.stream(bytes * group.size), bytes * group.me, incoming);
+        plan.copy(outgoing(group.me), incoming(group.me));
+    } else if bytes < plan.tuning.long_alltoall_block && group.size > 2 * plan.tuning.few_ranks {
+        // Each rank sends a message a round where it would send one a peer, but copies far more.
+        bruck(plan, group, source, bytes);
+    } else if source == Buffer::Receive {
+        in_place(plan, group, incoming);
+    } else {
+        direct(plan, group, outgoing, incoming);
+    }
+}
+
+/// One message for each pair, a window of peers at a time.
+pub(crate) fn direct(
+    plan: &mut Planner,
+    group: &Group,
+    outgoing: impl Fn(usize) -> Span,
+    incoming: impl Fn(usize) -> Span,
+) {
+    for nearest in (1..=group.size).step_by(plan.tuning.window) {
+        let distances = nearest..(nearest + plan.tuning.window).min(group.size);
+        let receivers = distances.clone().map(|distance| group.after(distance));
+        plan.exchange(receivers.map(|member| (group.peer(member), outgoing(member))), |plan| {
+            for member in distances.map(|distance| group.before(distance)) {
+                plan.receive(group.peer(member), incoming(member));
+            }
+        });
+        if nearest == 1 {
+            plan.copy(outgoing(group.me), incoming(group.me));
+        }
+        plan.wait();
+    }
+}
+
+/// Pairs swap their blocks, with about a segment of scratch.
+///
+/// Both ranks of a pair meet in the same turn, so they need not agree on where to wait.
+pub(crate) fn in_place(plan: &mut Planner, group: &Group, block: impl Fn(usize) -> Span) {
+    let mut partners = (0..group.size).map(|turn| (turn + group.size - group.me) % group.size).peekable();
+    while partners.peek().is_some() {
+        plan.phase(|plan| {
+            let mut saved_bytes = 0;
+            for partner in partners.by_ref().take(plan.tuning.window).filter(|&partner| partner != group.me) {
+                let saved = plan.scratch(block(partner).len);
+                plan.copy(block(partner), saved);
+                plan.swap(group.peer(partner), saved, block(partner));
+                saved_bytes += saved.len;
+                if saved_bytes >= plan.tuning.segment {
+                    break;
+                }
+            }
+        });
+    }
+}
+
+/// A block travels its distance one binary digit a round. It is packed from wherever it last arrived.
+fn bruck(plan: &mut Planner, group: &Group, source: Buffer, bytes: usize) {
+    let mut places: Vec<Span> = (0..group.size).map(|distance| source.nth(group.after(distance), bytes)).collect();
+    let packed = plan.scratch(group.size / 2 * bytes);
+    for level in 0..group.size.next_power_of_two().ilog2() {
+        let hop = 1 << level;
+        let moving = (0..group.size).filter(|distance| distance & hop != 0);
+        let arrived = plan.scratch(moving.clone().count() * bytes);
+        for (index, distance) in moving.enumerate() {
+            plan.copy(places[distance], packed.part(index * bytes, bytes));
+            places[distance] = arrived.part(index * bytes, bytes);
+        }
+        let message = (group.peer(group.after(hop)), packed.part(0, arrived.len));
+        plan.exchange([message].into_iter(), |plan| plan.receive(group.peer(group.before(hop)), arrived));
+        plan.wait();
+    }
+    for (distance, place) in places.into_iter().enumerate() {
+        plan.copy(place, Buffer::Receive.nth(group.before(distance), bytes));
+    }
+}

@@ -1,0 +1,122 @@
+//! Appends steps to a schedule, leaving out those that would do nothing.
+
+use core::iter::once;
+
+use crate::team::Group;
+use crate::tuning::Tuning;
+use crate::{Buffer, Peer, Schedule, Span, Step};
+
+pub(crate) struct Planner<'a> {
+    schedule: &'a mut Schedule,
+    pub tuning: &'a Tuning,
+    pub crowded: bool,
+    /// Whether a message has started since the last wait.
+    unfinished: bool,
+    scratch_in_use: usize,
+}
+
+impl<'a> Planner<'a> {
+    pub fn new(schedule: &'a mut Schedule, tuning: &'a Tuning, crowded: bool) -> Self {
+        schedule.steps.clear();
+        schedule.scratch_bytes = 0;
+        Planner { schedule, tuning, crowded, unfinished: false, scratch_in_use: 0 }
+    }
+
+    /// Fresh scratch. There is no padding, so that a reduction's spans stay on element boundaries.
+    pub fn scratch(&mut self, len: usize) -> Span {
+        let offset = self.scratch_in_use;
+        self.scratch_in_use += len;
+        self.schedule.scratch_bytes = self.schedule.scratch_bytes.max(self.scratch_in_use);
+        Span { buffer: Buffer::Scratch, block: 0, offset, len }
+    }
+
+    /// Plans a phase, waits for it, and frees the scratch that it took.
+    pub fn phase(&mut self, body: impl FnOnce(&mut Self)) {
+        let in_use = self.scratch_in_use;
+        body(self);
+        self.wait();
+        self.scratch_in_use = in_use;
+    }
+
+    /// Appends a step as it is, even an empty one.
+    pub fn push(&mut self, step: Step) {
+        self.unfinished |= matches!(step, Step::Send { .. } | Step::Receive { .. } | Step::ReceiveReduce { .. });
+        self.schedule.steps.push(step);
+    }
+
+    pub fn send(&mut self, to: Peer, from: Span) {
+        if from.len > 0 {
+            self.push(Step::Send { to, from });
+        }
+    }
+
+    pub fn receive(&mut self, from: Peer, into: Span) {
+        if into.len > 0 {
+            self.push(Step::Receive { from, into });
+        }
+    }
+
+    pub fn receive_reduce(&mut self, from: Peer, operand: Span, into: Span, incoming_first: bool) {
+        if into.len > 0 {
+            self.push(Step::ReceiveReduce { from, operand, into, incoming_first });
+        }
+    }
+
+    pub fn reduce(&mut self, left: Span, right: Span, into: Span) {
+        if into.len > 0 {
+            self.push(Step::Reduce { left, right, into });
+        }
+    }
+
+    /// Copies to the start of `into`.
+    pub fn copy(&mut self, from: Span, into: Span) {
+        if from.len > 0 && from != into {
+            self.push(Step::Copy { from, into: into.part(0, from.len) });
+        }
+    }
+
+    pub fn wait(&mut self) {
+        if core::mem::take(&mut self.unfinished) {
+            self.schedule.steps.push(Step::Wait);
+        }
+    }
+
+    /// Lets the last messages run on beside whatever comes next.
+    pub fn drop_last_wait(&mut self) {
+        self.unfinished |= self.schedule.steps.pop_if(|step| *step == Step::Wait).is_some();
+    }
+
+    /// Starts `sends` and whatever `receives` starts. Short sends go first; long ones should find a posted receive.
+    pub fn exchange(&mut self, sends: impl Iterator<Item = (Peer, Span)> + Clone, receives: impl FnOnce(&mut Self)) {
+        if sends.clone().all(|(_, from)| from.len <= self.tuning.short_send) {
+            sends.for_each(|(to, from)| self.send(to, from));
+            receives(self);
+        } else {
+            receives(self);
+            sends.for_each(|(to, from)| self.send(to, from));
+        }
+    }
+
+    /// Starts one message each way.
+    pub fn swap(&mut self, peer: Peer, from: Span, into: Span) {
+        self.exchange(once((peer, from)), |plan| plan.receive(peer, into));
+    }
+
+    /// Whether `group` should trade notes of `bytes` through its slots. Two ranks gain nothing over one exchange.
+    pub fn fits_slots(&self, group: &Group, bytes: usize) -> bool {
+        group.slot_bytes >= bytes.max(1) && (3..=self.tuning.slot_ranks).contains(&group.size)
+    }
+
+    /// Whether a message between each pair of `group` beats forwarding short blocks.
+    pub fn is_small(&self, group: &Group) -> bool {
+        group.size <= if self.crowded { self.tuning.crowded_radix / 2 } else { self.tuning.few_ranks }
+    }
+
+    /// One round of slots: publishes `note`, and copies from `offset` of each other member's to `into(member)`.
+    pub fn slot_round(&mut self, group: &Group, note: Span, offset: usize, into: impl Fn(usize) -> Span) {
+        self.push(Step::Signal { from: note });
+        for member in group.others() {
+            self.push(Step::Await { from: group.rank(member), offset, into: into(member) });
+        }
+    }
+}

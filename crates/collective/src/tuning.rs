@@ -1,0 +1,46 @@
+//! Where one algorithm gives way to another. The values are reasoned from costs, not measured.
+
+/// The thresholds, as a value so that tests can run the algorithms for long data on short data.
+pub(crate) struct Tuning {
+    /// Up to this many bytes a send starts before the receives: it is likely eager, and the peer is waiting for it.
+    pub short_send: usize,
+    /// From this many bytes a reduction is shared out among the ranks: reducing then outlasts the extra rounds.
+    pub long_vector: usize,
+    /// From this many bytes a broadcast is cut into pieces: copying then far outlasts a message to each rank.
+    pub long_broadcast: usize,
+    /// From this many bytes a block goes straight to its owner: forwarding it costs more than a message.
+    pub long_block: usize,
+    /// The same for all-to-all, where a block would be packed and forwarded several times.
+    pub long_alltoall_block: usize,
+    /// A rank's share of one segment of a long reduction: operands and result fit a second-level cache together.
+    pub segment: usize,
+    /// Up to this many ranks, a message to each is as quick as forwarding, which would save only a few.
+    pub few_ranks: usize,
+    /// The radix of trees on a crowded host: a context switch costs about as much as this many short messages.
+    pub crowded_radix: usize,
+    /// Peers served between two waits of a direct exchange, which bounds the requests and queues in use.
+    pub window: usize,
+    /// The most ranks that share a round of slots, in which each reads a cache line of every other.
+    pub slot_ranks: usize,
+}
+
+impl Tuning {
+    pub const DEFAULT: Tuning = Tuning {
+        short_send: 4 << 10,
+        long_vector: 16 << 10,
+        long_broadcast: 128 << 10,
+        long_block: 4 << 10,
+        long_alltoall_block: 2 << 10,
+        segment: 256 << 10,
+        few_ranks: 8,
+        crowded_radix: 32,
+        window: 32,
+        slot_ranks: 32,
+    };
+
+    /// The bytes of a segment that `ranks` share, in whole elements.
+    pub fn segment_bytes(&self, element: usize, ranks: usize) -> usize {
+        let element = element.max(1);
+        ((self.segment / element).max(1) * element).saturating_mul(ranks)
+    }
+}
