@@ -1,0 +1,192 @@
+//! The predefined reductions: which operation is allowed on which type, and the kernel that does it.
+#![allow(unsafe_code)]
+
+mod arithmetic;
+mod elementwise;
+#[cfg(target_arch = "x86_64")]
+mod x87;
+
+use core::ffi::c_long;
+
+use arithmetic::{Complex, Integer, Located, Number, Ordered};
+use elementwise::{Function, function};
+
+use crate::Primitive;
+use crate::primitive::Class;
+
+/// A predefined operation on a left and a right operand.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Operation {
+    /// `MPI_SUM`. Integers wrap.
+    Sum,
+    /// `MPI_PROD`. Integers wrap.
+    Product,
+    /// `MPI_MIN`. If either operand is a NaN, the right one.
+    Min,
+    /// `MPI_MAX`. If either operand is a NaN, the right one.
+    Max,
+    /// `MPI_BAND`.
+    BitAnd,
+    /// `MPI_BOR`.
+    BitOr,
+    /// `MPI_BXOR`.
+    BitXor,
+    /// `MPI_LAND`: 1 or 0.
+    LogicalAnd,
+    /// `MPI_LOR`: 1 or 0.
+    LogicalOr,
+    /// `MPI_LXOR`: 1 or 0.
+    LogicalXor,
+    /// `MPI_MINLOC`: the pair with the lesser value, and of equal ones the lesser index.
+    MinLoc,
+    /// `MPI_MAXLOC`: the pair with the greater value, and of equal ones the lesser index.
+    MaxLoc,
+    /// `MPI_REPLACE`: the right operand.
+    Replace,
+    /// `MPI_NO_OP`: the left operand.
+    NoOp,
+}
+
+/// An operation on one predefined type, compiled for this processor.
+#[derive(Clone, Copy, Debug)]
+pub struct Kernel {
+    function: Function,
+    element_size: usize,
+}
+
+impl Kernel {
+    /// The kernel of `operation` on `primitive`, or `None` where the standard forbids the two together.
+    ///
+    /// `MPI_CHAR` counts as an integer. Half and quadruple precision have no arithmetic, so neither has `long double`
+    /// outside x86-64.
+    pub fn new(operation: Operation, primitive: Primitive) -> Option<Self> {
+        Some(Self { function: select(operation, primitive)?, element_size: primitive.size() })
+    }
+
+    /// The packed size of one element in bytes: at most 32.
+    #[inline]
+    pub fn element_size(&self) -> usize {
+        self.element_size
+    }
+
+    /// Sets `out[i]` to `left[i] op right[i]` for the packed elements in `bytes`. Nothing needs to be aligned.
+    ///
+    /// # Safety
+    /// `bytes` is a multiple of the element size, and all three are valid for so many. `out` is `left`, is `right`, or
+    /// overlaps neither.
+    #[inline]
+    pub unsafe fn apply(&self, left: *const u8, right: *const u8, out: *mut u8, bytes: usize) {
+        // SAFETY: the function has the same contract, and was chosen for this processor.
+        unsafe { (self.function)(left, right, out, bytes) }
+    }
+
+    /// Sets `left[i]` to `left[i] op right[i]`.
+    ///
+    /// # Panics
+    /// If the slices differ in length or do not hold whole elements.
+    pub fn apply_slice(&self, left: &mut [u8], right: &[u8]) {
+        let (bytes, size) = (left.len(), self.element_size);
+        assert!(
+            bytes == right.len() && bytes.is_multiple_of(size),
+            "operands of {bytes} and {} bytes are not equally many elements of {size}",
+            right.len()
+        );
+        let left = left.as_mut_ptr();
+        // SAFETY: the lengths were checked, and the borrows keep the operands apart.
+        unsafe { self.apply(left, right.as_ptr(), left, bytes) }
+    }
+}
+
+/// Calls `$select` with the type among `$types` that has `$size` bytes.
+macro_rules! by_size {
+    ($select:ident($operation:expr), $size:expr, $($types:ty),*) => {
+        match $size {
+            $(size if size == size_of::<$types>() => $select::<$types>($operation),)*
+            _ => None,
+        }
+    };
+}
+
+fn select(operation: Operation, primitive: Primitive) -> Option<Function> {
+    use Class::{Address, Byte, Integer, Logical, Real, Signed, Unsigned};
+    use Operation::*;
+    let size = primitive.size();
+    // But for their order, signed integers behave as unsigned ones.
+    match (operation, primitive.class()) {
+        (Replace, _) => Some(elementwise::keep_right),
+        (NoOp, _) => Some(elementwise::keep_left),
+        (Sum | Product, Signed | Unsigned | Integer | Address) => {
+            by_size!(number(operation), size, u8, u16, u32, u64, u128)
+        }
+        (Sum | Product, Real) => by_size!(number(operation), size, f32, f64),
+        (Sum | Product, Class::Complex) => by_size!(number(operation), size, Complex<f32>, Complex<f64>),
+        (Min | Max, Signed | Integer | Address) => by_size!(ordered(operation), size, i8, i16, i32, i64, i128),
+        (Min | Max, Unsigned) => by_size!(ordered(operation), size, u8, u16, u32, u64),
+        (Min | Max, Real) => by_size!(ordered(operation), size, f32, f64),
+        (BitAnd | BitOr | BitXor, Signed | Unsigned | Integer | Address | Byte) => bitwise::<u8>(operation),
+        (LogicalAnd | LogicalOr | LogicalXor, Signed | Unsigned | Logical) => {
+            by_size!(logical(operation), size, u8, u16, u32, u64, u128)
+        }
+        (MinLoc | MaxLoc, _) => match primitive {
+            Primitive::FloatInt => located::<f32, i32>(operation),
+            Primitive::DoubleInt => located::<f64, i32>(operation),
+            Primitive::LongInt => located::<c_long, i32>(operation),
+            Primitive::ShortInt => located::<i16, i32>(operation),
+            Primitive::TwoInt | Primitive::TwoInteger => located::<i32, i32>(operation),
+            Primitive::TwoReal => located::<f32, f32>(operation),
+            Primitive::TwoDoublePrecision => located::<f64, f64>(operation),
+            #[cfg(target_arch = "x86_64")]
+            Primitive::LongDoubleInt => located::<x87::LongDouble, i32>(operation),
+            _ => None,
+        },
+        #[cfg(target_arch = "x86_64")]
+        (_, Class::LongDouble) => {
+            number::<x87::LongDouble>(operation).or_else(|| ordered::<x87::LongDouble>(operation))
+        }
+        #[cfg(target_arch = "x86_64")]
+        (_, Class::LongComplex) => number::<Complex<x87::LongDouble>>(operation),
+        _ => None,
+    }
+}
+
+fn number<T: Number>(operation: Operation) -> Option<Function> {
+    match operation {
+        Operation::Sum => Some(function::<T, arithmetic::Sum>()),
+        Operation::Product => Some(function::<T, arithmetic::Product>()),
+        _ => None,
+    }
+}
+
+fn ordered<T: Ordered>(operation: Operation) -> Option<Function> {
+    match operation {
+        Operation::Min => Some(function::<T, arithmetic::Min>()),
+        Operation::Max => Some(function::<T, arithmetic::Max>()),
+        _ => None,
+    }
+}
+
+fn bitwise<T: Integer>(operation: Operation) -> Option<Function> {
+    match operation {
+        Operation::BitAnd => Some(function::<T, arithmetic::BitAnd>()),
+        Operation::BitOr => Some(function::<T, arithmetic::BitOr>()),
+        Operation::BitXor => Some(function::<T, arithmetic::BitXor>()),
+        _ => None,
+    }
+}
+
+fn logical<T: Integer>(operation: Operation) -> Option<Function> {
+    match operation {
+        Operation::LogicalAnd => Some(function::<T, arithmetic::LogicalAnd>()),
+        Operation::LogicalOr => Some(function::<T, arithmetic::LogicalOr>()),
+        Operation::LogicalXor => Some(function::<T, arithmetic::LogicalXor>()),
+        _ => None,
+    }
+}
+
+fn located<V: Ordered, I: Ordered>(operation: Operation) -> Option<Function> {
+    match operation {
+        Operation::MinLoc => Some(function::<Located<V, I>, arithmetic::MinLoc>()),
+        Operation::MaxLoc => Some(function::<Located<V, I>, arithmetic::MaxLoc>()),
+        _ => None,
+    }
+}
