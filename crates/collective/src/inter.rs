@@ -103,6 +103,9 @@ pub(crate) fn plan(plan: &mut Planner, team: &Team, remote: usize, collective: &
             spread(plan, team, Receive.stream(receive * remote));
         }
         Allgatherv { send, ref receive, .. } => allgatherv(plan, team, send, receive),
+        Alltoall { send, receive, .. } if is_short_alltoall(plan, team.size as usize, remote, send.max(receive)) => {
+            alltoall_through_leaders(plan, team, remote, send, receive);
+        }
         Alltoall { send, receive, .. } => {
             alltoall(plan, team, remote, |rank| Send.nth(rank, send), |rank| Receive.nth(rank, receive));
         }
@@ -173,6 +176,25 @@ fn allgatherv(plan: &mut Planner, team: &Team, send: usize, receive: &[usize]) {
     for (rank, &len) in receive.iter().enumerate() {
         plan.copy(pieces.one(packed, rank), Receive.block(rank, len));
     }
+}
+
+/// Symmetric in the two groups, which must choose alike.
+fn is_short_alltoall(plan: &Planner, size: usize, remote: usize, longest_block: usize) -> bool {
+    size.min(remote) > plan.tuning.few_ranks && longest_block < plan.tuning.long_block / size.max(remote)
+}
+
+/// Rank 0 gathers its group's blocks and sorts them by receiver, for the other rank 0 to scatter.
+fn alltoall_through_leaders(plan: &mut Planner, team: &Team, remote: usize, send: usize, receive: usize) {
+    let size = team.size as usize;
+    let by_sender = gather_at_leader(plan, team, send * remote).unwrap_or(Span::EMPTY);
+    deal_out(plan, team, &Pieces::equal(receive * remote, size), |plan, whole| {
+        let by_receiver = plan.scratch(by_sender.len);
+        for block in 0..size * remote {
+            let sorted = block % remote * size + block / remote;
+            plan.copy(by_sender.part(block * send, send), by_receiver.part(sorted * send, send));
+        }
+        plan.swap(REMOTE_LEADER, by_receiver, whole);
+    });
 }
 
 fn alltoall(

@@ -83,7 +83,7 @@ pub(crate) fn plan(plan: &mut Planner, team: &Team, collective: &Collective) -> 
             reduce_scatter::reduce_scatter(plan, group, operation, &Pieces::equal(bytes, size), source(in_place));
         }
         Collective::Scan { bytes, element, in_place } => {
-            scan::scan(plan, group, 0, element, source(in_place).stream(bytes), Receive.stream(bytes));
+            scan::scan(plan, group, element, source(in_place).stream(bytes), Receive.stream(bytes));
         }
         Collective::Exscan { bytes, element, in_place } => {
             scan::exscan(plan, group, element, source(in_place).stream(bytes), Receive.stream(bytes));

@@ -16,7 +16,7 @@
 //! assert_eq!(schedule.scratch_bytes(), 0);
 //! # Ok::<(), rankwire_collective::ShapeError>(())
 //! ```
-#![no_std]
+#![cfg_attr(not(test), no_std)]
 
 extern crate alloc;
 
@@ -30,6 +30,8 @@ mod pieces;
 mod planner;
 mod schedule;
 mod team;
+#[cfg(test)]
+mod tests;
 mod tree;
 mod tuning;
 

@@ -17,8 +17,14 @@ pub(crate) struct Operation {
 impl Operation {
     /// Whether the members should each reduce one piece of a vector of `bytes`.
     pub fn is_shared_out(self, plan: &Planner, group: &Group, bytes: usize) -> bool {
-        bytes >= plan.tuning.long_vector && bytes > self.element && reduce_scatter::suits(plan, group, self, bytes)
+        is_long(plan, group, bytes) && bytes > self.element && reduce_scatter::suits(plan, group, self, bytes)
     }
+}
+
+/// In a crowd the extra rounds of sharing out a vector pay only once each member's piece is long.
+pub(crate) fn is_long(plan: &Planner, group: &Group, bytes: usize) -> bool {
+    let sharers = if plan.crowded && group.size > 2 { group.size } else { 1 };
+    bytes / sharers >= plan.tuning.long_vector
 }
 
 /// Like [`reduce`], with one leader a host.

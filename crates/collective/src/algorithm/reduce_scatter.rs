@@ -14,7 +14,7 @@ pub(crate) fn reduce_scatter(plan: &mut Planner, group: &Group, operation: Opera
     let input = source.stream(pieces.total());
     let own = pieces.one(input, group.me);
     let output = Buffer::Receive.stream(own.len);
-    let is_short_in_crowd = plan.crowded && group.size > 2 && input.len < plan.tuning.long_vector;
+    let is_short_in_crowd = plan.crowded && group.size > 2 && !reduce::is_long(plan, group, input.len);
     if is_short_in_crowd || !suits(plan, group, operation, input.len) {
         let whole = reduce::reduce(plan, group, 0, operation, input, None);
         scatter::scatter(plan, group, 0, pieces, whole, output);

@@ -5,21 +5,18 @@ use crate::accumulator::Accumulator;
 use crate::planner::Planner;
 use crate::team::Group;
 
-/// The inclusive scan over the members from `first` on.
-pub(crate) fn scan(plan: &mut Planner, group: &Group, first: usize, element: usize, input: Span, output: Span) {
-    let size = group.size - first;
-    let segment = plan.tuning.segment_bytes(element, 1);
-    let segments = input.len.div_ceil(segment);
-    // The time of each, in segments sent one after another.
-    if size > 2 && size - 2 + segments < segments * size.next_power_of_two().ilog2() as usize {
-        pipeline(plan, group, first, segment, input, output);
-    } else {
-        doubling(plan, group, first, input, output);
+pub(crate) fn scan(plan: &mut Planner, group: &Group, element: usize, input: Span, output: Span) {
+    match pipeline_segment(plan, group, element, input.len) {
+        Some(segment_bytes) => pipeline(plan, group, segment_bytes, input, output),
+        None => doubling(plan, group, 0, input, output),
     }
 }
 
-/// Each operand moves one member up, and all but member 0 scan what they got.
 pub(crate) fn exscan(plan: &mut Planner, group: &Group, element: usize, input: Span, output: Span) {
+    if let Some(segment_bytes) = pipeline_segment(plan, group, element, input.len) {
+        return exclusive_pipeline(plan, group, segment_bytes, input, output);
+    }
+    // Each operand moves one member up, and all but member 0 scan what they got.
     let next = (group.me + 1 < group.size).then(|| (group.peer(group.me + 1), input));
     if group.me == 0 {
         plan.exchange(next.into_iter(), |_| {});
@@ -28,9 +25,18 @@ pub(crate) fn exscan(plan: &mut Planner, group: &Group, element: usize, input: S
     let shifted = if input == output && next.is_some() { plan.scratch(input.len) } else { output };
     plan.exchange(next.into_iter(), |plan| plan.receive(group.peer(group.me - 1), shifted));
     plan.wait();
-    scan(plan, group, 1, element, shifted, output);
+    doubling(plan, group, 1, shifted, output);
 }
 
+/// The segment size, if a chain would send fewer segments one after another than doubling.
+fn pipeline_segment(plan: &Planner, group: &Group, element: usize, bytes: usize) -> Option<usize> {
+    let segment_bytes = plan.tuning.segment_bytes(element, 1);
+    let segments = bytes.div_ceil(segment_bytes);
+    let levels = group.size.next_power_of_two().ilog2() as usize;
+    (group.size > 2 && group.size - 2 + segments < segments * levels).then_some(segment_bytes)
+}
+
+/// The inclusive scan over the members from `first` on.
 fn doubling(plan: &mut Planner, group: &Group, first: usize, input: Span, output: Span) {
     let below = group.me - first;
     let mut sum = Accumulator::new(input, output, (below + 1).next_power_of_two().ilog2());
@@ -48,11 +54,11 @@ fn doubling(plan: &mut Planner, group: &Group, first: usize, input: Span, output
 }
 
 /// A chain in which a member passes one segment on while it receives the next, and so sends the vector once.
-fn pipeline(plan: &mut Planner, group: &Group, first: usize, segment_bytes: usize, input: Span, output: Span) {
+fn pipeline(plan: &mut Planner, group: &Group, segment_bytes: usize, input: Span, output: Span) {
     let next = (group.me + 1 < group.size).then(|| group.peer(group.me + 1));
     for (segment, result) in input.segments(segment_bytes).zip(output.segments(segment_bytes)) {
         let mut prefix = segment;
-        if group.me > first {
+        if group.me > 0 {
             plan.receive_reduce(group.peer(group.me - 1), segment, result, true);
             prefix = result;
         }
@@ -60,6 +66,31 @@ fn pipeline(plan: &mut Planner, group: &Group, first: usize, segment_bytes: usiz
         if let Some(next) = next {
             plan.send(next, prefix);
         }
+        plan.copy(prefix, result);
+    }
+    plan.wait();
+}
+
+fn exclusive_pipeline(plan: &mut Planner, group: &Group, segment_bytes: usize, input: Span, output: Span) {
+    let segments = input.segments(segment_bytes).zip(output.segments(segment_bytes));
+    if group.me == 0 || group.me + 1 == group.size {
+        for (segment, result) in segments {
+            match group.me {
+                0 => plan.send(group.peer(1), segment),
+                last => plan.receive(group.peer(last - 1), result),
+            }
+            plan.wait();
+        }
+        return;
+    }
+    let outgoing = plan.scratch(segment_bytes);
+    let incoming = (input == output).then(|| plan.scratch(segment_bytes));
+    for (segment, result) in segments {
+        let prefix = incoming.map_or(result, |incoming| incoming.part(0, segment.len));
+        plan.receive(group.peer(group.me - 1), prefix);
+        plan.wait();
+        plan.reduce(prefix, segment, outgoing.part(0, segment.len));
+        plan.send(group.peer(group.me + 1), outgoing.part(0, segment.len));
         plan.copy(prefix, result);
     }
     plan.wait();
