@@ -1,0 +1,5 @@
+//! Compiles and links C programs with Rankwire.
+
+fn main() -> std::process::ExitCode {
+    rankwire_launcher::run("mpicc", std::env::args_os().skip(1))
+}

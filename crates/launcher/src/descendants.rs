@@ -1,0 +1,62 @@
+//! Finding and ending every process below this one, whatever group or session it has moved to.
+
+use anyhow::{Context, Result};
+use rustix::process::{self, Pid, Signal, WaitOptions};
+use std::collections::HashMap;
+
+/// The kernel's PF_EXITING, in the flags of `/proc/PID/stat`.
+const EXITING: u64 = 0x4;
+
+/// Makes this process, not init, the parent of any descendant that loses its own.
+pub fn adopt_orphans() -> Result<()> {
+    process::set_child_subreaper(Some(process::getpid())).context("cannot become the reaper of the job's processes")
+}
+
+/// Field `index` of `/proc/PID/stat`, counted from the one after the name.
+fn stat_field(pid: Pid, index: usize) -> Option<u64> {
+    let stat = std::fs::read(format!("/proc/{}/stat", pid.as_raw_pid())).ok()?;
+    let after_name = stat.rsplit(|&byte| byte == b')').next()?;
+    str::from_utf8(after_name).ok()?.split_whitespace().nth(index)?.parse().ok()
+}
+
+/// Whether `pid` has begun to exit, or is gone. This is true before any of its peers can notice.
+pub fn is_dying(pid: Pid) -> bool {
+    stat_field(pid, 6).map_or_else(|| process::test_kill_process(pid).is_err(), |flags| flags & EXITING != 0)
+}
+
+/// Every descendant, parents before their children.
+fn list() -> Vec<Pid> {
+    let mut children = HashMap::<u64, Vec<Pid>>::new();
+    for entry in std::fs::read_dir("/proc").into_iter().flatten().flatten() {
+        if let Some(pid) = entry.file_name().to_str().and_then(|name| name.parse().ok()).and_then(Pid::from_raw)
+            && let Some(parent) = stat_field(pid, 1)
+        {
+            children.entry(parent).or_default().push(pid);
+        }
+    }
+    let (mut found, mut unvisited) = (Vec::new(), vec![process::getpid()]);
+    while let Some(parent) = unvisited.pop() {
+        let below = children.remove(&(parent.as_raw_pid() as u64)).unwrap_or_default();
+        found.extend(&below);
+        unvisited.extend(below);
+    }
+    found
+}
+
+/// Sends `signal` to every descendant, and returns those that it reached.
+pub fn signal_all(signal: Signal) -> Vec<Pid> {
+    list().into_iter().filter(|&pid| process::kill_process(pid, signal).is_ok()).collect()
+}
+
+/// Kills and reaps every descendant, also those that are started meanwhile.
+pub fn kill_all() {
+    while process::wait(WaitOptions::NOHANG).is_ok() {
+        // Stopped first, so that no rank lives to complain of another's death.
+        signal_all(Signal::STOP);
+        // Parents come first, so each process has been adopted by the time that it is waited for.
+        let killed = signal_all(Signal::KILL);
+        if killed.into_iter().filter(|&pid| process::waitpid(Some(pid), WaitOptions::empty()).is_ok()).count() == 0 {
+            return;
+        }
+    }
+}
