@@ -18,10 +18,22 @@ const BATCH_BYTES: usize = 2048;
 /// An inner loop shorter than this costs more to enter than to run, so it is swapped with a longer one around it.
 const SHORT_LOOP: usize = 8;
 
+/// Strides for which prefetching pays. On a Zen 3 core it saved about a fifth at 272, 800 and 1024 bytes, nothing at 128,
+/// and cost time at 4096 and 16384.
+const PREFETCHED_STRIDES: Range<usize> = 256..4096;
+
+/// How many blocks ahead to prefetch: of 4 to 64, 8 and 16 were the best.
+const PREFETCH_DISTANCE: isize = 12;
+
 /// Where the copies of a repeated layout are.
 trait Places: Copy {
     fn offset(self, index: usize) -> isize;
     fn offsets(self, indices: Range<usize>) -> impl Iterator<Item = isize>;
+
+    /// How far past each copy to prefetch, if at all.
+    fn lookahead(self) -> Option<isize> {
+        None
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -36,6 +48,11 @@ impl Places for Stride {
     #[inline(always)]
     fn offsets(self, indices: Range<usize>) -> impl Iterator<Item = isize> {
         indices.map(move |index| self.offset(index))
+    }
+
+    #[inline(always)]
+    fn lookahead(self) -> Option<isize> {
+        PREFETCHED_STRIDES.contains(&self.0.unsigned_abs()).then(|| self.0 * PREFETCH_DISTANCE)
     }
 }
 
@@ -205,13 +222,21 @@ unsafe fn runs<D: Direction>(
     packed: *mut u8,
     pitch: usize,
 ) {
-    let blocks = places.offsets(indices).enumerate().map(|(index, offset)| Block {
+    let blocks = places.offsets(indices).enumerate().map(move |(index, offset)| Block {
         memory: memory.wrapping_offset(offset),
         packed: packed.wrapping_add(index * pitch),
         length,
     });
     // SAFETY: these are the caller's blocks, and no layout has an empty run.
-    unsafe { moves::equal::<D>(length, blocks) }
+    unsafe {
+        match places.lookahead() {
+            Some(ahead) => moves::equal::<D>(
+                length,
+                blocks.inspect(move |block| moves::prefetch(block.memory.wrapping_offset(ahead))),
+            ),
+            None => moves::equal::<D>(length, blocks),
+        }
+    }
 }
 
 /// Copies what one group of a ragged list has in `range`.

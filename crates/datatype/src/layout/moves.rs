@@ -29,18 +29,15 @@ pub(super) struct Block {
 }
 
 impl Block {
-    /// Copies `length` bytes, from byte `at` of the block on.
     #[inline(always)]
-    unsafe fn copy<D: Direction>(self, at: usize, length: usize) {
-        let (from, to) = if D::PACKS { (self.memory, self.packed) } else { (self.packed, self.memory) };
-        // SAFETY: the caller keeps inside a valid block, whose two sides do not overlap.
-        unsafe { ptr::copy_nonoverlapping(from.add(at), to.add(at), length) }
+    fn source_and_target<D: Direction>(self) -> (*mut u8, *mut u8) {
+        if D::PACKS { (self.memory, self.packed) } else { (self.packed, self.memory) }
     }
 
     /// Copies `N` bytes through registers.
     #[inline(always)]
     unsafe fn copy_fixed<D: Direction, const N: usize>(self, at: usize) {
-        let (from, to) = if D::PACKS { (self.memory, self.packed) } else { (self.packed, self.memory) };
+        let (from, to) = self.source_and_target::<D>();
         // SAFETY: the caller keeps inside a valid block; byte arrays need no alignment.
         unsafe { to.add(at).cast::<MaybeUninit<[u8; N]>>().write(from.add(at).cast::<MaybeUninit<[u8; N]>>().read()) }
     }
@@ -63,16 +60,16 @@ pub(super) unsafe fn equal<D: Direction>(length: usize, blocks: impl Iterator<It
     // SAFETY: each arm moves exactly `length` bytes of each block.
     unsafe {
         match length {
-            1 => blocks.for_each(|block| block.copy_fixed::<D, 1>(0)),
-            2 => blocks.for_each(|block| block.copy_fixed::<D, 2>(0)),
-            4 => blocks.for_each(|block| block.copy_fixed::<D, 4>(0)),
-            8 => blocks.for_each(|block| block.copy_fixed::<D, 8>(0)),
-            16 => blocks.for_each(|block| block.copy_fixed::<D, 16>(0)),
-            24 => blocks.for_each(|block| block.copy_fixed::<D, 24>(0)),
-            32 => blocks.for_each(|block| block.copy_fixed::<D, 32>(0)),
-            48 => blocks.for_each(|block| block.copy_fixed::<D, 48>(0)),
-            64 => blocks.for_each(|block| block.copy_fixed::<D, 64>(0)),
-            128 => blocks.for_each(|block| block.copy_fixed::<D, 128>(0)),
+            1 => exactly::<D, 1>(blocks),
+            2 => exactly::<D, 2>(blocks),
+            4 => exactly::<D, 4>(blocks),
+            8 => exactly::<D, 8>(blocks),
+            16 => exactly::<D, 16>(blocks),
+            24 => exactly::<D, 24>(blocks),
+            32 => exactly::<D, 32>(blocks),
+            48 => exactly::<D, 48>(blocks),
+            64 => exactly::<D, 64>(blocks),
+            128 => exactly::<D, 128>(blocks),
             _ => similar::<D>(size_class(length), blocks),
         }
     }
@@ -87,7 +84,7 @@ pub(super) unsafe fn similar<D: Direction>(class: usize, blocks: impl Iterator<I
     // SAFETY: a block of class k has between 2^k and 2^(k+1) bytes.
     unsafe {
         match class {
-            0 => blocks.for_each(|block| block.copy_fixed::<D, 1>(0)),
+            0 => exactly::<D, 1>(blocks),
             1 => both_ends::<D, 2>(blocks),
             2 => both_ends::<D, 4>(blocks),
             3 => both_ends::<D, 8>(blocks),
@@ -95,27 +92,53 @@ pub(super) unsafe fn similar<D: Direction>(class: usize, blocks: impl Iterator<I
             5 => both_ends::<D, 32>(blocks),
             6 => both_ends::<D, 64>(blocks),
             7 => both_ends::<D, 128>(blocks),
-            _ => blocks.for_each(|block| block.copy::<D>(0, block.length)),
+            _ => blocks.for_each(|block| single::<D>(block)),
         }
+    }
+}
+
+// These are `for` loops because `for_each` is not always inlined, and then reloads its state for every block.
+
+/// Copies blocks of `N` bytes.
+#[inline(always)]
+unsafe fn exactly<D: Direction, const N: usize>(blocks: impl Iterator<Item = Block>) {
+    for block in blocks {
+        // SAFETY: the caller's blocks are valid and have `N` bytes.
+        unsafe { block.copy_fixed::<D, N>(0) }
     }
 }
 
 /// Covers each block of `N` to `2 * N` bytes with two moves that may overlap.
 #[inline(always)]
 unsafe fn both_ends<D: Direction, const N: usize>(blocks: impl Iterator<Item = Block>) {
-    // SAFETY: the caller's blocks are valid and have at least `N` bytes.
-    blocks.for_each(|block| unsafe {
-        block.copy_fixed::<D, N>(0);
-        block.copy_fixed::<D, N>(block.length - N);
-    });
+    for block in blocks {
+        // SAFETY: the caller's blocks are valid and have at least `N` bytes.
+        unsafe {
+            block.copy_fixed::<D, N>(0);
+            block.copy_fixed::<D, N>(block.length - N);
+        }
+    }
 }
 
-/// Copies one block.
+/// Copies one block of any length.
 ///
 /// # Safety
 /// Both sides of the block are valid for its length and do not overlap.
 #[inline(always)]
 pub(super) unsafe fn single<D: Direction>(block: Block) {
+    let (from, to) = block.source_and_target::<D>();
     // SAFETY: the whole of a valid block.
-    unsafe { block.copy::<D>(0, block.length) }
+    unsafe { ptr::copy_nonoverlapping(from, to, block.length) }
+}
+
+/// Asks for the cache line at `address`, which need not be valid.
+#[inline(always)]
+pub(super) fn prefetch(address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has SSE, and a prefetch never faults.
+    unsafe {
+        core::arch::x86_64::_mm_prefetch::<{ core::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
 }

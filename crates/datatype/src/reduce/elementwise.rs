@@ -2,7 +2,8 @@
 //!
 //! Every function has the contract of [`Kernel::apply`](super::Kernel::apply).
 
-use core::{ptr, slice};
+use core::mem::MaybeUninit;
+use core::ptr;
 
 use super::arithmetic::Combine;
 
@@ -27,30 +28,28 @@ unsafe fn with_avx2<T: Copy, C: Combine<T>>(left: *const u8, right: *const u8, o
     unsafe { apply::<T, C>(left, right, out, bytes) }
 }
 
-#[derive(Clone, Copy)]
-#[repr(C, packed)]
-struct Unaligned<T: Copy>(T);
+/// Two AVX2 registers.
+const GROUP_BYTES: usize = 64;
 
-/// Each way of aliasing has its own loop: the compiler vectorises a loop only if its different pointers do not overlap.
+/// A group's results are all computed before any is stored. The compiler can then vectorise it whether or not `out` is
+/// an operand, which it will not do for a plain loop.
 #[inline(always)]
 unsafe fn apply<T: Copy, C: Combine<T>>(left: *const u8, right: *const u8, out: *mut u8, bytes: usize) {
-    let count = bytes / size_of::<T>();
-    if count == 0 {
-        return;
-    }
-    // SAFETY: each pointer is valid for `count` elements, and becomes a slice only if it is apart from `out`.
-    let operand =
-        |at: *const u8| (at != out).then(|| unsafe { slice::from_raw_parts(at.cast::<Unaligned<T>>(), count) });
-    let (left, right) = (operand(left), operand(right));
-    let out = out.cast::<Unaligned<T>>();
-    // SAFETY: `out` is valid for `count` elements, and is read only where it is an operand.
+    let (left, right, out) = (left.cast::<T>(), right.cast::<T>(), out.cast::<T>());
+    let (count, lanes) = (bytes / size_of::<T>(), GROUP_BYTES / size_of::<T>());
+    // SAFETY: every index is below `count`, and a group's `lanes` results fit its buffer.
     unsafe {
-        let (old, set) = (|index| out.add(index).read().0, |index, value| out.add(index).write(Unaligned(value)));
-        match (left, right) {
-            (Some(left), Some(right)) => (0..count).for_each(|i| set(i, C::combine(left[i].0, right[i].0))),
-            (Some(left), None) => (0..count).for_each(|i| set(i, C::combine(left[i].0, old(i)))),
-            (None, Some(right)) => (0..count).for_each(|i| set(i, C::combine(old(i), right[i].0))),
-            (None, None) => (0..count).for_each(|i| set(i, C::combine(old(i), old(i)))),
+        let result = |index| C::combine(left.add(index).read_unaligned(), right.add(index).read_unaligned());
+        for group in 0..count / lanes {
+            let mut buffer = MaybeUninit::<[u8; GROUP_BYTES]>::uninit();
+            let results = buffer.as_mut_ptr().cast::<T>();
+            for lane in 0..lanes {
+                results.add(lane).write_unaligned(result(group * lanes + lane));
+            }
+            ptr::copy_nonoverlapping(results.cast::<u8>(), out.add(group * lanes).cast(), lanes * size_of::<T>());
+        }
+        for index in count - count % lanes..count {
+            out.add(index).write_unaligned(result(index));
         }
     }
 }
