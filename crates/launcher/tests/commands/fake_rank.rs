@@ -1,0 +1,75 @@
+//! A rank built on the bootstrap crate alone. `FAKE_RANK` says how it behaves; it reports on standard error.
+
+use rankwire_bootstrap::{Job, abort};
+use rustix::process::{Signal, getpid, kill_process};
+use std::io::Read;
+use std::net::{TcpListener, TcpStream};
+use std::process::{Command, exit};
+use std::time::Duration;
+
+/// The arguments that make this test program a rank.
+pub const ARGUMENTS: [&str; 4] = ["--exact", "fake_rank::act", "--ignored", "--nocapture"];
+
+#[test]
+#[ignore = "not a test: the other tests start it as their ranks"]
+fn act() {
+    let Ok(behaviour) = std::env::var("FAKE_RANK") else { return };
+    if behaviour == "abort-early" {
+        abort(5, "too early");
+    }
+    let mut job = Job::join().unwrap_or_else(|error| abort(1, &error.to_string()));
+    let (rank, size) = (job.rank(), job.size());
+    let card = |rank: u32| vec![rank as u8; if behaviour == "long-cards" { 300_000 } else { rank as usize }];
+    assert!(job.exchange(&card(rank)).unwrap().into_iter().eq((0..size).map(card)));
+    match (&*behaviour, rank) {
+        ("introduce", _) => eprintln!("{rank} of {size} over {:?}", job.transport()),
+        ("secret", _) => eprintln!("{:?}", (job.id(), job.secret())),
+        ("leave", 1) => exit(0),
+        ("crash", 1) => crash(),
+        ("abort", 1) | ("all-abort", _) => job.abort(256, "gave up"),
+        ("knock-on", _) => lose_a_peer(&mut job),
+        ("parent", _) => {
+            let child = |behaviour| {
+                let mut command = Command::new(std::env::current_exe().unwrap());
+                command.args(ARGUMENTS).env("FAKE_RANK", behaviour).status().unwrap().code()
+            };
+            assert_eq!([child("introduce"), child("abort-early")], [Some(0), Some(5)]);
+        }
+        _ => {}
+    }
+    job.begin_finalize().unwrap();
+    while !job.all_finalizing(Duration::from_secs(1)).unwrap() {}
+    match (&*behaviour, rank) {
+        ("fail-late", 1) => exit(7),
+        ("fail-late", _) => {
+            // Longer than a failing job would let it live.
+            std::thread::sleep(Duration::from_secs(1));
+            eprintln!("finished");
+        }
+        _ => {}
+    }
+    exit(0);
+}
+
+fn crash() -> ! {
+    // Rust's own handler takes the first SIGSEGV, and then steps aside.
+    loop {
+        kill_process(getpid(), Signal::SEGV).unwrap();
+    }
+}
+
+/// Rank 1 crashes, and rank 0 aborts as soon as their connection closes.
+fn lose_a_peer(job: &mut Job) -> ! {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let cards = job.exchange(listener.local_addr().unwrap().to_string().as_bytes()).unwrap();
+    let mut peer = match job.rank() {
+        0 => listener.accept().unwrap().0,
+        _ => TcpStream::connect(str::from_utf8(&cards[0]).unwrap()).unwrap(),
+    };
+    job.exchange(&[]).unwrap();
+    if job.rank() == 1 {
+        crash();
+    }
+    let _ = peer.read(&mut [0]);
+    job.abort(1, "lost my peer")
+}

@@ -1,0 +1,118 @@
+//! Asking Cargo to build things, and where it put them.
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+/// The root of the workspace.
+pub fn root() -> PathBuf {
+    let xtask = std::env::var_os("CARGO_MANIFEST_DIR").unwrap_or(env!("CARGO_MANIFEST_DIR").into());
+    Path::new(&xtask).parent().unwrap_or(Path::new("..")).to_owned()
+}
+
+/// `cargo SUBCOMMAND` on the workspace. It runs in the user's folder, so that a relative `CARGO_TARGET_DIR` holds.
+pub fn command(subcommand: &str) -> Command {
+    let mut command = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
+    command.arg(subcommand).arg("--manifest-path").arg(root().join("Cargo.toml"));
+    command
+}
+
+/// Runs `command`, which must succeed.
+pub fn succeed(command: &mut Command) -> Result<()> {
+    let status = command.status().with_context(|| format!("cannot run {}", command.get_program().display()))?;
+    ensure!(status.success(), "{} failed ({status})", name(command));
+    Ok(())
+}
+
+fn stdout_of(command: &mut Command) -> Result<Vec<u8>> {
+    let output = command.stderr(Stdio::inherit()).output().context("cannot run cargo")?;
+    ensure!(output.status.success(), "{} failed ({})", name(command), output.status);
+    Ok(output.stdout)
+}
+
+fn name(command: &Command) -> String {
+    let program = Path::new(command.get_program()).file_name().unwrap_or_default();
+    format!("{} {}", program.display(), command.get_args().next().unwrap_or_default().display())
+}
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+/// An example, binary, benchmark or library of a package.
+#[derive(Clone)]
+pub struct Target {
+    pub package: String,
+    pub kind: String,
+    pub name: String,
+}
+
+impl Target {
+    pub fn new(package: &str, kind: &str, name: &str) -> Self {
+        Self { package: package.to_owned(), kind: kind.to_owned(), name: name.to_owned() }
+    }
+}
+
+pub struct Workspace {
+    /// Where xtask may keep what it makes: a folder inside Cargo's target folder.
+    pub scratch: PathBuf,
+    pub targets: Vec<Target>,
+}
+
+impl Workspace {
+    pub fn read() -> Result<Self> {
+        let json = stdout_of(command("metadata").args(["--no-deps", "--format-version=1"]))?;
+        let metadata: Value = serde_json::from_slice(&json)?;
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        let targets = items(&metadata["packages"]).flat_map(|package| {
+            items(&package["targets"]).map(|target| Target {
+                package: text(&package["name"]),
+                kind: text(&target["kind"][0]),
+                name: text(&target["name"]),
+            })
+        });
+        Ok(Self { scratch: Path::new(&text(&metadata["target_directory"])).join("xtask"), targets: targets.collect() })
+    }
+}
+
+/// How to build.
+#[derive(Clone, Default)]
+pub struct Build {
+    /// The dev profile, not release.
+    pub debug: bool,
+    /// Replaces the default features.
+    pub features: Option<String>,
+}
+
+impl Build {
+    /// Builds `target` and returns its executable or shared library.
+    pub fn make(&self, target: &Target) -> Result<PathBuf> {
+        let mut build = command("build");
+        build.args(["--message-format=json-render-diagnostics", "--package", &target.package]);
+        match &*target.kind {
+            "cdylib" => build.arg("--lib"),
+            kind => build.args([&format!("--{kind}"), &target.name]),
+        };
+        build.args((!self.debug).then_some("--release"));
+        if let Some(features) = &self.features {
+            build.args(["--no-default-features", "--features", features]);
+        }
+        let json = stdout_of(&mut build)?;
+        let messages = serde_json::Deserializer::from_slice(&json).into_iter::<Value>().map_while(Result::ok);
+        let mut artifacts = messages.filter(|message| {
+            message["target"]["name"] == target.name
+                && items(&message["target"]["kind"]).any(|kind| *kind == target.kind)
+        });
+        let path = artifacts.find_map(|artifact| {
+            let library = items(&artifact["filenames"]).filter_map(Value::as_str).find(|file| file.ends_with(".so"));
+            artifact["executable"].as_str().or(library).map(PathBuf::from)
+        });
+        path.with_context(|| format!("{} has no {} named {}", target.package, target.kind, target.name))
+    }
+
+    /// Builds the `rankwire` command, which is also every other command.
+    pub fn launcher(&self) -> Result<PathBuf> {
+        Self { features: None, ..*self }.make(&Target::new("rankwire-launcher", "bin", "rankwire"))
+    }
+}

@@ -1,0 +1,78 @@
+//! `install`: fills a prefix with the commands, the header and the C library.
+
+use crate::cargo::{self, Build, Target};
+use anyhow::{Context, Result, bail};
+use lexopt::{Arg, Parser, ValueExt};
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+/// Links to `rankwire`, which acts by the name that it is called by.
+const COMMANDS: [&str; 5] = ["mpiexec", "mpirun", "mpicc", "mpicxx", "mpic++"];
+/// The names by which build systems ask pkg-config for an MPI.
+const PACKAGES: [&str; 4] = ["rankwire", "mpi", "mpi-c", "mpi-cxx"];
+
+pub fn run(parser: &mut Parser) -> Result<()> {
+    let (mut prefix, mut build) = (None, Build::default());
+    while let Some(argument) = parser.next()? {
+        match argument {
+            Arg::Long("prefix") => prefix = Some(PathBuf::from(parser.value()?)),
+            Arg::Long("features") => build.features = Some(parser.value()?.string()?),
+            Arg::Long("debug") => build.debug = true,
+            other => bail!(other.unexpected()),
+        }
+    }
+    let prefix = std::path::absolute(prefix.context("install needs --prefix DIR")?).context("bad --prefix")?;
+    install(&prefix, &build)?;
+    eprintln!("rankwire: installed; the commands are in {}", prefix.join("bin").display());
+    Ok(())
+}
+
+pub fn install(prefix: &Path, build: &Build) -> Result<()> {
+    // Before the build, so that a prefix that cannot be made is refused at once.
+    for folder in ["bin", "include", "lib/pkgconfig"].map(|folder| prefix.join(folder)) {
+        fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
+    }
+    let launcher = build.launcher()?;
+    let library = build.make(&Target::new("rankwire-capi", "cdylib", "mpi_abi"))?;
+    let header = cargo::root().join("crates/capi/include/mpi.h");
+
+    for (source, name) in [(launcher, "bin/rankwire"), (library, "lib/libmpi_abi.so.1"), (header, "include/mpi.h")] {
+        replace(&prefix.join(name), |draft| fs::copy(source, draft).map(drop))?;
+    }
+    replace(&prefix.join("lib/libmpi_abi.so"), |draft| symlink("libmpi_abi.so.1", draft))?;
+    for name in COMMANDS {
+        replace(&prefix.join("bin").join(name), |draft| symlink("rankwire", draft))?;
+    }
+    for name in PACKAGES {
+        replace(&prefix.join(format!("lib/pkgconfig/{name}.pc")), |draft| fs::write(draft, pkg_config(prefix)))?;
+    }
+    Ok(())
+}
+
+/// Replaces `path` in one step, so that running jobs keep the old file and new ones never see half of one.
+pub fn replace(path: &Path, write: impl FnOnce(&Path) -> io::Result<()>) -> Result<()> {
+    let draft = path.with_added_extension(format!("{}.new", std::process::id()));
+    let outcome = write(&draft).and_then(|()| fs::rename(&draft, path));
+    outcome.inspect_err(|_| drop(fs::remove_file(&draft))).with_context(|| format!("cannot write {}", path.display()))
+}
+
+fn pkg_config(prefix: &Path) -> String {
+    let mut escaped = String::new();
+    for character in prefix.to_string_lossy().chars() {
+        escaped.extend(" \t\\\"'#".contains(character).then_some('\\'));
+        escaped.push(character);
+    }
+    format!(
+        "prefix={escaped}\n\
+         includedir=${{prefix}}/include\n\
+         libdir=${{prefix}}/lib\n\
+         \n\
+         Name: Rankwire\n\
+         Description: MPI, with the standard ABI\n\
+         Version: {}\n\
+         Cflags: -I${{includedir}}\n\
+         Libs: -L${{libdir}} -Wl,-rpath,${{libdir}} -lmpi_abi\n",
+        env!("CARGO_PKG_VERSION")
+    )
+}

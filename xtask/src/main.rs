@@ -1,0 +1,71 @@
+//! Builds, installs, launches and tests Rankwire. It only orchestrates: nothing here is needed at run time.
+
+mod bench;
+mod cargo;
+mod codegen;
+mod install;
+mod launch;
+mod matrix;
+mod program;
+
+use anyhow::{Result, bail};
+use lexopt::{Arg, Parser, ValueExt};
+use std::process::ExitCode;
+
+const HELP: &str = "\
+Usage: cargo xtask TASK
+
+Tasks:
+  launch -n N [--features LIST] [--transport NAME] APP [-- ARGUMENTS]
+      build and run an example, a workspace binary, a C or C++ file, or an executable
+  install --prefix DIR [--features LIST] [--debug]
+      install the commands, the header and the C library
+  test-matrix
+      run every test, then the multi-rank programs on each feature set, transport and rank count
+  bench
+      run the benchmarks, then a ping-pong on each transport
+  codegen [--check]
+      write the generated files, or check that they are fresh
+
+--features replaces the default list, shm,tcp.";
+
+/// The transports, each of which is also a Cargo feature.
+const TRANSPORTS: [&str; 2] = ["shm", "tcp"];
+
+fn main() -> ExitCode {
+    match run(&mut Parser::from_env()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("rankwire: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(parser: &mut Parser) -> Result<()> {
+    let task = match parser.next()? {
+        Some(Arg::Value(task)) => task.string()?,
+        None | Some(Arg::Long("help") | Arg::Short('h')) => "help".to_owned(),
+        Some(other) => bail!(other.unexpected()),
+    };
+    match &*task {
+        "launch" => launch::run(parser),
+        "install" => install::run(parser),
+        "test-matrix" => no_more(parser).and_then(|()| matrix::run()),
+        "bench" => no_more(parser).and_then(|()| bench::run()),
+        "codegen" => {
+            let check = parser.raw_args()?.next_if(|argument| argument == "--check").is_some();
+            no_more(parser)?;
+            codegen::run(&cargo::root(), check)
+        }
+        "help" => {
+            println!("{HELP}");
+            Ok(())
+        }
+        _ => bail!("there is no task '{task}'\n\n{HELP}"),
+    }
+}
+
+fn no_more(parser: &mut Parser) -> Result<()> {
+    parser.next()?.map_or(Ok(()), |argument| Err(argument.unexpected().into()))
+}

@@ -1,0 +1,134 @@
+//! One multi-rank test program: what its header asks for, compiling it, and judging a run.
+
+use crate::cargo::succeed;
+use anyhow::{Context, Result, bail, ensure};
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::mpsc;
+use std::time::Duration;
+
+/// Only a hang should reach these, even in an unoptimised build on a busy host.
+const TIME_LIMIT: Duration = Duration::from_secs(60);
+const SLOW_TIME_LIMIT: Duration = Duration::from_secs(240);
+/// How much of a failed run's output is shown.
+const SHOWN_LINES: usize = 20;
+
+/// The compiler wrapper for `source`, if it is C or C++.
+pub fn wrapper_for(source: &Path) -> Option<&'static str> {
+    match source.extension()?.to_str()? {
+        "c" => Some("mpicc"),
+        "cc" | "cpp" | "cxx" | "c++" | "C" => Some("mpicxx"),
+        _ => None,
+    }
+}
+
+/// Compiles `source` with the Rankwire installed in `prefix`.
+pub fn compile(prefix: &Path, source: &Path, executable: &Path) -> Result<()> {
+    let mut wrapper = Command::new(prefix.join("bin").join(wrapper_for(source).context("not a C or C++ file")?));
+    succeed(wrapper.arg(std::path::absolute(source)?).args(["-O2", "-g", "-pthread", "-lm", "-o"]).arg(executable))
+}
+
+/// The lines ` * key: value` of a C file's first comment.
+#[derive(Debug, Default, PartialEq)]
+pub struct Header {
+    /// The only rank count at which it runs.
+    pub ranks: Option<u32>,
+    /// It runs only once on each transport.
+    pub slow: bool,
+    /// If not empty, it must fail, with each of these on standard error.
+    pub says: Vec<String>,
+}
+
+impl Header {
+    pub fn parse(source: &str) -> Result<Self> {
+        let mut header = Self::default();
+        let comment = source.split("*/").next().unwrap_or_default();
+        for (key, value) in comment.lines().filter_map(|line| line.trim_start_matches([' ', '/', '*']).split_once(':'))
+        {
+            let value = value.trim();
+            match key {
+                "ranks" => header.ranks = Some(value.parse().with_context(|| format!("bad line 'ranks: {value}'"))?),
+                "slow" => header.slow = value == "yes",
+                "says" => header.says.extend(value.split(',').map(|text| text.trim().to_lowercase())),
+                _ => {}
+            }
+        }
+        Ok(header)
+    }
+
+    fn judge(&self, succeeded: bool, stderr: &str) -> Result<()> {
+        ensure!(succeeded || !self.says.is_empty(), "it failed");
+        ensure!(!succeeded || self.says.is_empty(), "it should have failed");
+        let stderr = stderr.to_lowercase();
+        match self.says.iter().find(|text| !stderr.contains(*text)) {
+            Some(missing) => bail!("it did not say '{missing}'"),
+            None => Ok(()),
+        }
+    }
+}
+
+pub struct Program {
+    pub name: String,
+    pub header: Header,
+    pub executable: PathBuf,
+}
+
+impl Program {
+    /// Runs it with the Rankwire installed in `prefix`. An error's first line says why, and the rest what it printed.
+    pub fn run(&self, prefix: &Path, transport: &str, ranks: u32) -> Result<()> {
+        let stdout = prefix.join("stdout.txt");
+        let mut job = Command::new(prefix.join("bin/mpiexec"))
+            .args(["-n", &ranks.to_string(), "--transport", transport])
+            .arg(&self.executable)
+            .env_remove("LD_LIBRARY_PATH")
+            .stdin(Stdio::null())
+            .stdout(File::create(&stdout)?)
+            .stderr(Stdio::piped())
+            .spawn()?;
+        let mut pipe = job.stderr.take().context("no pipe from mpiexec")?;
+        let (running, ended) = mpsc::channel::<()>();
+        let reader = std::thread::spawn(move || {
+            let (_running, mut bytes) = (running, Vec::new());
+            pipe.read_to_end(&mut bytes).map(|_| bytes)
+        });
+        let limit = if self.header.slow { SLOW_TIME_LIMIT } else { TIME_LIMIT };
+        let hung = ended.recv_timeout(limit) == Err(mpsc::RecvTimeoutError::Timeout);
+        if hung {
+            job.kill()?;
+        }
+        let status = job.wait()?;
+        let stderr = reader.join().ok().context("cannot read from mpiexec")??;
+        let why = match self.header.judge(status.success(), &String::from_utf8_lossy(&stderr)) {
+            _ if hung => format!("it did not end within {} s", limit.as_secs()),
+            Err(error) => format!("{error} ({status})"),
+            Ok(()) => return Ok(()),
+        };
+        let printed = String::from_utf8_lossy(&[fs::read(stdout)?, stderr].concat()).into_owned();
+        let lines: Vec<&str> = printed.lines().collect();
+        bail!("{why}\n{}", lines[lines.len().saturating_sub(SHOWN_LINES)..].join("\n"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_first_comment_is_the_header() {
+        let source = "/* What it is: a test.\n * ranks: 3\n * says: Rank 1, MPI_Recv: bad */\n/*\n * slow: yes */";
+        let says = vec!["rank 1".to_owned(), "mpi_recv: bad".to_owned()];
+        assert_eq!(Header::parse(source).unwrap(), Header { ranks: Some(3), slow: false, says });
+        assert!(Header::parse("/*\n * ranks: two */").is_err());
+    }
+
+    #[test]
+    fn a_program_that_says_something_must_fail_and_say_all_of_it() {
+        let header = Header::parse("/*\n * says: rank 1, SIGSEGV */").unwrap();
+        assert!(header.judge(false, "Rank 1 died of sigsegv").is_ok());
+        assert!(header.judge(true, "rank 1 died of SIGSEGV").is_err());
+        assert!(header.judge(false, "rank 1 died").is_err());
+        assert!(Header::default().judge(true, "").is_ok() && Header::default().judge(false, "").is_err());
+    }
+}
