@@ -1,0 +1,65 @@
+//! The border with C: every exported function runs inside [`enter`], which turns failures and panics into error codes.
+
+use crate::abi::*;
+use crate::calls::error_handlers;
+use crate::failure::{Failure, Result};
+use std::any::Any;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+/// Exports a function under both its names. Nothing in the library calls the `MPI_` one, so a program or a profiler
+/// may define its own.
+macro_rules! export {
+    ($name:ident $profiling_name:ident($($parameter:ident: $type:ty),*) -> $returns:ty { $($body:tt)* }) => {
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $profiling_name($($parameter: $type),*) -> $returns {
+            // SAFETY: the standard obliges the program to pass valid memory and to keep to its thread level.
+            unsafe { $($body)* }
+        }
+
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name($($parameter: $type),*) -> $returns {
+            // SAFETY: the same function under its other name.
+            unsafe { $profiling_name($($parameter),*) }
+        }
+    };
+}
+pub(crate) use export;
+
+/// Runs the body of `function`. A failure goes to the error handler of `comm` (`COMM_NULL` for a call about no
+/// communicator), or with `None` is only returned.
+#[inline(always)]
+pub(crate) fn enter(function: &'static str, comm: Option<CommHandle>, body: impl FnOnce() -> Result) -> c_int {
+    match catch_unwind(AssertUnwindSafe(body)) {
+        Ok(Ok(())) => SUCCESS,
+        Ok(Err(failure)) => error_handlers::raise(function, comm, failure),
+        Err(panic) => panicked(function, panic),
+    }
+}
+
+/// A panic leaves the engine in an unknown state, so no error handler may carry on from it.
+#[cold]
+#[inline(never)]
+fn panicked(function: &str, panic: Box<dyn Any + Send>) -> ! {
+    let cause = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+    rankwire_engine::abort(ERR_INTERN, &format!("{function}: internal error: {}", cause.unwrap_or("a panic")))
+}
+
+#[inline(always)]
+pub(crate) fn require_running() -> Result {
+    if rankwire_engine::is_initialized() && !rankwire_engine::is_finalized() { Ok(()) } else { Err(not_running()) }
+}
+
+#[cold]
+#[inline(never)]
+fn not_running() -> Failure {
+    let when = if rankwire_engine::is_finalized() { "after MPI_Finalize" } else { "before MPI_Init" };
+    Failure::new(ERR_OTHER, format_args!("called {when}"))
+}
+
+/// The body of a function that has no implementation.
+#[cold]
+#[inline(never)]
+pub(crate) fn unsupported(function: &'static str, comm: Option<CommHandle>) -> c_int {
+    let failure = Failure::new(ERR_UNSUPPORTED_OPERATION, "this function is not implemented");
+    error_handlers::raise(function, comm, failure)
+}

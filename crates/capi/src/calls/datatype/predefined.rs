@@ -1,0 +1,65 @@
+//! The predefined datatypes, in tables indexed by handle.
+
+use crate::abi::*;
+use rankwire_datatype::{Datatype, Primitive};
+use std::sync::OnceLock;
+
+/// The ABI's predefined datatypes are the handles from `MPI_DATATYPE_NULL` up to this many more.
+const RANGE: usize = 256;
+
+const PRIMITIVES: [Option<Primitive>; RANGE] = {
+    let mut table = [None; RANGE];
+    let mut row = 0;
+    while row < DatatypeHandle::PREDEFINED.len() {
+        let (handle, name) = DatatypeHandle::PREDEFINED[row];
+        table[index(handle)] = primitive_named(name);
+        row += 1;
+    }
+    table
+};
+
+static DATATYPES: [OnceLock<Datatype>; RANGE] = [const { OnceLock::new() }; RANGE];
+
+const fn primitive_named(name: &str) -> Option<Primitive> {
+    let mut candidates = Primitive::ALL;
+    while let [candidate, rest @ ..] = candidates {
+        if candidate.name().eq_ignore_ascii_case(name) {
+            return Some(*candidate);
+        }
+        candidates = rest;
+    }
+    None
+}
+
+#[inline(always)]
+const fn index(handle: DatatypeHandle) -> usize {
+    handle.0.wrapping_sub(DATATYPE_NULL.0) as usize
+}
+
+#[inline(always)]
+pub(super) fn primitive(handle: DatatypeHandle) -> Option<Primitive> {
+    *PRIMITIVES.get(index(handle))?
+}
+
+#[inline(always)]
+pub(super) fn datatype(handle: DatatypeHandle) -> Option<&'static Datatype> {
+    let built = DATATYPES.get(index(handle))?;
+    built.get().or_else(|| primitive(handle).map(|primitive| built.get_or_init(|| Datatype::primitive(primitive))))
+}
+
+/// The handle of the first predefined type that satisfies `wanted`.
+pub(super) fn find(wanted: impl Fn(Primitive) -> bool) -> Option<DatatypeHandle> {
+    DatatypeHandle::PREDEFINED.iter().map(|(handle, _)| *handle).find(|handle| primitive(*handle).is_some_and(&wanted))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_predefined_handle_has_the_type_of_its_name() {
+        for &(handle, name) in DatatypeHandle::PREDEFINED {
+            assert_eq!(primitive(handle).map(Primitive::name), (handle != DATATYPE_NULL).then_some(name));
+        }
+    }
+}

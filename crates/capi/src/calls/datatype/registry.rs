@@ -1,0 +1,160 @@
+//! From datatype handles to datatypes, and the life of a derived one.
+#![allow(unsafe_code)]
+
+use super::{predefined, properties};
+use crate::abi::*;
+use crate::argument::non_negative;
+use crate::failure::{Failure, Result, fail};
+use crate::table::Table;
+use rankwire_datatype::Datatype;
+use rankwire_engine::{Buffer, Exclusive};
+use std::sync::Arc;
+
+/// What C can ask about how a type was made, beyond what the type itself knows.
+#[derive(Clone)]
+pub(super) enum Origin {
+    Named(DatatypeHandle),
+    /// From an `MPI_Type_create_f90_` call, and as permanent as a named type.
+    Fortran {
+        handle: DatatypeHandle,
+        combiner: c_int,
+        precision: Option<c_int>,
+        range: c_int,
+    },
+    Constructed {
+        form: Form,
+        elements: Arc<[Origin]>,
+    },
+}
+
+struct Derived {
+    /// Boxed so that a reference to it survives the growth of the table.
+    datatype: Box<Datatype>,
+    origin: Origin,
+    is_committed: bool,
+}
+
+static DERIVED: Exclusive<Table<DatatypeHandle, Derived>> = Exclusive::new(Table::new(ERR_TYPE));
+
+#[inline]
+fn with_table<T>(action: impl FnOnce(&mut Table<DatatypeHandle, Derived>) -> T) -> T {
+    // SAFETY: the program keeps to its thread level, and no action in this file comes back here.
+    action(&mut *unsafe { DERIVED.lock() })
+}
+
+/// The datatype of a handle that is ready for communication.
+///
+/// # Safety
+/// The reference is used only during the current call. Clone the type to keep it longer, since the program may free it.
+#[inline(always)]
+pub(crate) unsafe fn committed<'a>(handle: DatatypeHandle) -> Result<&'a Datatype> {
+    match predefined::datatype(handle) {
+        Some(datatype) => Ok(datatype),
+        // SAFETY: the box lives until the program frees the handle, which it may not do during a call that uses it.
+        None => committed_derived(handle).map(|datatype| unsafe { &*datatype }),
+    }
+}
+
+fn committed_derived(handle: DatatypeHandle) -> Result<*const Datatype> {
+    with_table(|table| match table.get(handle)? {
+        Derived { datatype, is_committed: true, .. } => Ok(&raw const **datatype),
+        _ => fail!(ERR_TYPE, "the datatype is not committed: call MPI_Type_commit first"),
+    })
+}
+
+/// Checks the usual three arguments, and gives the datatype, the count, and the size of the data in bytes.
+///
+/// # Safety
+/// As for [`committed`].
+#[inline(always)]
+pub(crate) unsafe fn elements<'a>(
+    base: *const c_void,
+    count: i64,
+    handle: DatatypeHandle,
+) -> Result<(&'a Datatype, usize, usize)> {
+    let count = non_negative(count, "count")?;
+    // SAFETY: the caller's promise.
+    let datatype = unsafe { committed(handle) }?;
+    let Some(bytes) = datatype.size().checked_mul(count).filter(|&bytes| bytes <= isize::MAX as usize) else {
+        return Err(too_large(count, datatype));
+    };
+    // With `MPI_BOTTOM`, the datatype's displacements are the addresses.
+    if base.addr() <= IN_PLACE && bytes > 0 && (base.addr() == IN_PLACE || datatype.true_lower_bound() == 0) {
+        return Err(no_buffer(base, count));
+    }
+    Ok((datatype, count, bytes))
+}
+
+#[cold]
+pub(super) fn too_large(count: usize, datatype: &Datatype) -> Failure {
+    Failure::new(ERR_COUNT, format_args!("{count} elements of {} bytes exceed the address space", datatype.size()))
+}
+
+#[cold]
+fn no_buffer(base: *const c_void, count: usize) -> Failure {
+    let what = if base.is_null() { "a null pointer" } else { "MPI_IN_PLACE, which is not allowed here" };
+    Failure::new(ERR_BUFFER, format_args!("the buffer for {count} elements is {what}"))
+}
+
+/// The engine's form of a pointer, a count and a datatype.
+///
+/// # Safety
+/// As for [`committed`], and the memory stays valid while the engine uses it.
+#[inline(always)]
+pub(crate) unsafe fn buffer(base: *const c_void, count: i64, handle: DatatypeHandle) -> Result<Buffer> {
+    // SAFETY: the caller's promise.
+    let (datatype, count, _) = unsafe { elements(base, count, handle) }?;
+    Ok(Buffer::typed(base.cast_mut().cast(), count, datatype))
+}
+
+/// A datatype, committed or not, and its origin.
+pub(super) fn lookup(handle: DatatypeHandle) -> Result<(Datatype, Origin)> {
+    match predefined::datatype(handle) {
+        Some(datatype) => Ok((datatype.clone(), Origin::Named(handle))),
+        None => {
+            with_table(|table| table.get(handle).map(|derived| (*derived.datatype.clone(), derived.origin.clone())))
+        }
+    }
+}
+
+/// A datatype, committed or not.
+pub(crate) fn any(handle: DatatypeHandle) -> Result<Datatype> {
+    lookup(handle).map(|(datatype, _)| datatype)
+}
+
+/// Gives a datatype a new handle. A Fortran origin learns that handle here.
+pub(super) fn register(datatype: Datatype, origin: Origin, is_committed: bool) -> Result<DatatypeHandle> {
+    with_table(|table| {
+        let new = table.insert(Derived { datatype: Box::new(datatype), origin, is_committed });
+        if let Origin::Fortran { handle, .. } = &mut table.get_mut(new)?.origin {
+            *handle = new;
+        }
+        Ok(new)
+    })
+}
+
+pub(crate) fn type_commit(handle: &Cell<DatatypeHandle>) -> Result {
+    if predefined::primitive(handle.get()).is_none() {
+        with_table(|table| table.get_mut(handle.get()).map(|derived| derived.is_committed = true))?;
+    }
+    Ok(())
+}
+
+pub(crate) fn type_dup(old: DatatypeHandle, new: &Cell<DatatypeHandle>) -> Result {
+    let (element, origin) = lookup(old)?;
+    let is_committed = predefined::primitive(old).is_some() || committed_derived(old).is_ok();
+    let origin = Origin::Constructed { form: Form::Int, elements: [origin].into() };
+    new.set(register(Datatype::dup(&element)?, origin, is_committed)?);
+    properties::ATTRIBUTES.copy_all(old, new.get()).or_else(|failure| type_free(new).and(Err(failure)))
+}
+
+pub(crate) fn type_free(handle: &Cell<DatatypeHandle>) -> Result {
+    let freed = handle.get();
+    if !matches!(lookup(freed)?.1, Origin::Constructed { .. }) {
+        fail!(ERR_TYPE, "{} is predefined, and cannot be freed", freed.name().unwrap_or("the datatype"));
+    }
+    properties::forget(freed)?;
+    with_table(|table| table.remove(freed))?;
+    handle.set(DATATYPE_NULL);
+    Ok(())
+}

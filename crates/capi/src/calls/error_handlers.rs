@@ -1,0 +1,119 @@
+//! Error handlers, and what happens when a call fails.
+#![allow(unsafe_code)]
+
+use super::{communicator, error_codes};
+use crate::abi::*;
+use crate::failure::{Failure, Result, fail};
+use crate::table::{Table, lock};
+use std::sync::Mutex;
+
+struct UserHandler {
+    function: CommErrhandlerFunction,
+    /// How many communicators use it, and how many handles to it the program has yet to free.
+    references: usize,
+}
+
+static HANDLERS: Mutex<Table<ErrhandlerHandle, UserHandler>> = Mutex::new(Table::new(ERR_ERRHANDLER));
+
+fn is_predefined(handler: ErrhandlerHandle) -> bool {
+    matches!(handler, ERRORS_ARE_FATAL | ERRORS_ABORT | ERRORS_RETURN)
+}
+
+/// One counted use of an error handler, which keeps it alive after the program frees its handle.
+pub(crate) struct Reference(ErrhandlerHandle);
+
+impl Reference {
+    pub(crate) fn new(handler: ErrhandlerHandle) -> Result<Self> {
+        retain(handler).map(|()| Self(handler))
+    }
+
+    pub(crate) fn handle(&self) -> ErrhandlerHandle {
+        self.0
+    }
+}
+
+impl Drop for Reference {
+    fn drop(&mut self) {
+        // This fails only if the program freed the handler too often, and then nothing is left to release.
+        let _ = release(self.0);
+    }
+}
+
+fn retain(handler: ErrhandlerHandle) -> Result {
+    if !is_predefined(handler) {
+        lock(&HANDLERS).get_mut(handler)?.references += 1;
+    }
+    Ok(())
+}
+
+fn release(handler: ErrhandlerHandle) -> Result {
+    if !is_predefined(handler) {
+        let mut handlers = lock(&HANDLERS);
+        let user = handlers.get_mut(handler)?;
+        user.references -= 1;
+        if user.references == 0 {
+            handlers.remove(handler)?;
+        }
+    }
+    Ok(())
+}
+
+/// Hands the failure of `function` to the error handler of `comm`, if any, and gives the code to return.
+#[cold]
+#[inline(never)]
+pub(crate) fn raise(function: &str, comm: Option<CommHandle>, failure: Failure) -> c_int {
+    let details = format!("{function}: {}", failure.message());
+    error_codes::remember(failure.code(), details.clone());
+    if let Some(comm) = failure.comm().or(comm) {
+        let (comm, handler) = communicator::responsible_handler(comm);
+        invoke(handler, comm, failure.code(), &details);
+    }
+    failure.code()
+}
+
+fn invoke(handler: ErrhandlerHandle, mut comm: CommHandle, mut code: c_int, details: &str) {
+    let function = lock(&HANDLERS).get(handler).map(|user| user.function);
+    match function {
+        // SAFETY: the program gave this function for just this call.
+        Ok(function) => unsafe { function(&mut comm, &mut code) },
+        Err(_) if handler == ERRORS_RETURN => {}
+        // An exit status keeps only eight bits, and must not look like success.
+        Err(_) => rankwire_engine::abort(if code as u8 == 0 { ERR_OTHER } else { code }, details),
+    }
+}
+
+pub(crate) fn comm_create_errhandler(function: Option<CommErrhandlerFunction>, new: &Cell<ErrhandlerHandle>) -> Result {
+    let Some(function) = function else { fail!(ERR_ARG, "the function is a null pointer") };
+    new.set(lock(&HANDLERS).insert(UserHandler { function, references: 1 }));
+    Ok(())
+}
+
+pub(crate) fn errhandler_free(handler: &Cell<ErrhandlerHandle>) -> Result {
+    release(handler.get())?;
+    handler.set(ERRHANDLER_NULL);
+    Ok(())
+}
+
+pub(crate) fn comm_set_errhandler(comm: CommHandle, handler: ErrhandlerHandle) -> Result {
+    let handler = Reference::new(handler)?;
+    communicator::with_record(comm, |record| record.handler = Some(handler))
+}
+
+fn handler_of(comm: CommHandle) -> Result<ErrhandlerHandle> {
+    communicator::with_record(comm, |record| record.handler.as_ref().map_or(ERRORS_ARE_FATAL, Reference::handle))
+}
+
+pub(crate) fn comm_get_errhandler(comm: CommHandle, handler: &Cell<ErrhandlerHandle>) -> Result {
+    let current = handler_of(comm)?;
+    retain(current)?;
+    handler.set(current);
+    Ok(())
+}
+
+pub(crate) fn comm_call_errhandler(comm: CommHandle, code: c_int) -> Result {
+    let text = error_codes::text_of(code).unwrap_or_default();
+    let details =
+        format!("MPI_Comm_call_errhandler: the program raised error {code} ({})", String::from_utf8_lossy(&text));
+    invoke(handler_of(comm)?, comm, code, &details);
+    Ok(())
+}

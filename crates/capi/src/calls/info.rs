@@ -1,0 +1,154 @@
+//! Info objects: ordered lists of keys and values. They work before `MPI_Init` and after `MPI_Finalize`.
+#![allow(unsafe_code)]
+
+use super::environment;
+use crate::abi::*;
+use crate::argument::{self, write_string};
+use crate::failure::{Result, fail};
+use crate::table::{Table, lock};
+use std::sync::Mutex;
+
+/// The contents of an info object. Keys and values are bytes, as C promises no encoding.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Info(Vec<(Vec<u8>, Vec<u8>)>);
+
+impl Info {
+    pub(crate) fn get(&self, key: impl AsRef<[u8]>) -> Option<&[u8]> {
+        self.0.iter().find(|(name, _)| name == key.as_ref()).map(|(_, value)| &value[..])
+    }
+
+    pub(crate) fn set(&mut self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) {
+        match self.0.iter_mut().find(|(name, _)| name == key.as_ref()) {
+            Some((_, old)) => *old = value.as_ref().into(),
+            None => self.0.push((key.as_ref().into(), value.as_ref().into())),
+        }
+    }
+}
+
+static INFOS: Mutex<Table<InfoHandle, Info>> = Mutex::new(Table::new(ERR_INFO));
+
+/// A copy of the hints that a call was given; `MPI_INFO_NULL` has none.
+pub(crate) fn read(info: InfoHandle) -> Result<Info> {
+    if info == INFO_NULL { Ok(Info::default()) } else { inspect(info, Info::clone) }
+}
+
+/// Makes an info object, which the program will free.
+pub(crate) fn create(contents: Info) -> InfoHandle {
+    lock(&INFOS).insert(contents)
+}
+
+fn inspect<T>(info: InfoHandle, look: impl FnOnce(&Info) -> T) -> Result<T> {
+    if info == INFO_ENV { Ok(look(&environment::describe_process())) } else { lock(&INFOS).get(info).map(look) }
+}
+
+fn checked_key(key: &CStr) -> Result<&[u8]> {
+    match key.count_bytes() {
+        0 => fail!(ERR_INFO_KEY, "the key is empty"),
+        length if length >= MAX_INFO_KEY as usize => {
+            fail!(ERR_INFO_KEY, "a key of {length} characters and its terminator exceed MPI_MAX_INFO_KEY")
+        }
+        _ => Ok(key.to_bytes()),
+    }
+}
+
+/// Looks up `key`, and says in `flag` whether it is there.
+fn find(info: InfoHandle, key: &CStr, flag: &Cell<c_int>) -> Result<Option<Vec<u8>>> {
+    let key = checked_key(key)?;
+    let value = inspect(info, |info| info.get(key).map(Vec::from))?;
+    flag.set(value.is_some().into());
+    Ok(value)
+}
+
+pub(crate) fn info_create(info: &Cell<InfoHandle>) -> Result {
+    info.set(create(Info::default()));
+    Ok(())
+}
+
+/// The operating system knows the command line, so the program's copy of it is not needed.
+pub(crate) fn info_create_env(_argc: c_int, _argv: *mut *mut c_char, info: &Cell<InfoHandle>) -> Result {
+    info_dup(INFO_ENV, info)
+}
+
+pub(crate) fn info_dup(info: InfoHandle, new: &Cell<InfoHandle>) -> Result {
+    new.set(create(inspect(info, Info::clone)?));
+    Ok(())
+}
+
+pub(crate) fn info_free(info: &Cell<InfoHandle>) -> Result {
+    lock(&INFOS).remove(info.get())?;
+    info.set(INFO_NULL);
+    Ok(())
+}
+
+pub(crate) fn info_set(info: InfoHandle, key: &CStr, value: &CStr) -> Result {
+    if value.count_bytes() > MAX_INFO_VAL as usize {
+        fail!(ERR_INFO_VALUE, "a value of {} characters is longer than MPI_MAX_INFO_VAL", value.count_bytes());
+    }
+    lock(&INFOS).get_mut(info)?.set(checked_key(key)?, value.to_bytes());
+    Ok(())
+}
+
+pub(crate) fn info_delete(info: InfoHandle, key: &CStr) -> Result {
+    let wanted = checked_key(key)?;
+    let mut infos = lock(&INFOS);
+    let Info(pairs) = infos.get_mut(info)?;
+    let Some(position) = pairs.iter().position(|(name, _)| name == wanted) else {
+        fail!(ERR_INFO_NOKEY, "the info object has no key {key:?}")
+    };
+    pairs.remove(position);
+    Ok(())
+}
+
+pub(crate) fn info_get_nkeys(info: InfoHandle, count: &Cell<c_int>) -> Result {
+    count.set(c_int::or_undefined(inspect(info, |info| info.0.len())?));
+    Ok(())
+}
+
+pub(crate) fn info_get_nthkey(info: InfoHandle, n: c_int, key: &[Cell<c_char>]) -> Result {
+    inspect(info, |Info(pairs)| {
+        let Some((name, _)) = pairs.get(argument::non_negative(n, "n")?) else {
+            fail!(ERR_ARG, "n is {n}, but the info object has {} keys", pairs.len())
+        };
+        write_string(key, name);
+        Ok(())
+    })?
+}
+
+pub(crate) fn info_get_valuelen(info: InfoHandle, key: &CStr, length: &Cell<c_int>, flag: &Cell<c_int>) -> Result {
+    if let Some(value) = find(info, key, flag)? {
+        length.set(c_int::or_undefined(value.len()));
+    }
+    Ok(())
+}
+
+/// # Safety
+/// `value` has room for `length` characters and a terminator.
+pub(crate) unsafe fn info_get(
+    info: InfoHandle,
+    key: &CStr,
+    length: i64,
+    value: *mut c_char,
+    flag: &Cell<c_int>,
+) -> Result {
+    // SAFETY: the caller's promise.
+    unsafe { info_get_string(info, key, &Cell::new((length as c_int).saturating_add(1)), value, flag) }
+}
+
+/// # Safety
+/// `value` has room for `room` characters.
+pub(crate) unsafe fn info_get_string(
+    info: InfoHandle,
+    key: &CStr,
+    room: &Cell<c_int>,
+    value: *mut c_char,
+    flag: &Cell<c_int>,
+) -> Result {
+    // SAFETY: the caller's promise.
+    let value =
+        unsafe { argument::slice(argument::cell(value), argument::non_negative(room.get(), "buflen")?, "value") }?;
+    if let Some(found) = find(info, key, flag)? {
+        write_string(value, &found);
+        room.set(c_int::or_undefined(found.len() + 1));
+    }
+    Ok(())
+}

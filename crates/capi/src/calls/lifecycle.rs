@@ -1,0 +1,77 @@
+//! Starting and ending MPI, and the thread level.
+
+use super::communicator;
+use crate::abi::*;
+use crate::failure::{Result, fail};
+use rankwire_engine::ThreadLevel;
+use std::sync::OnceLock;
+use std::thread::{self, ThreadId};
+
+const LEVELS: [(c_int, ThreadLevel, &str); 4] = [
+    (THREAD_SINGLE, ThreadLevel::Single, "MPI_THREAD_SINGLE"),
+    (THREAD_FUNNELED, ThreadLevel::Funneled, "MPI_THREAD_FUNNELED"),
+    (THREAD_SERIALIZED, ThreadLevel::Serialized, "MPI_THREAD_SERIALIZED"),
+    (THREAD_MULTIPLE, ThreadLevel::Multiple, "MPI_THREAD_MULTIPLE"),
+];
+
+static MAIN_THREAD: OnceLock<ThreadId> = OnceLock::new();
+
+pub(crate) fn init(argc: Option<&Cell<c_int>>, argv: *mut *mut *mut c_char) -> Result {
+    init_thread(argc, argv, THREAD_SINGLE, &Cell::new(0))
+}
+
+pub(crate) fn init_thread(
+    _argc: Option<&Cell<c_int>>,
+    _argv: *mut *mut *mut c_char,
+    required: c_int,
+    provided: &Cell<c_int>,
+) -> Result {
+    let Some(&(_, level, _)) = LEVELS.iter().find(|(value, ..)| *value == required) else {
+        fail!(ERR_ARG, "required is {required}, which is none of the MPI_THREAD_ levels")
+    };
+    rankwire_engine::initialize(level)?;
+    MAIN_THREAD.get_or_init(|| thread::current().id());
+    query_thread(provided)
+}
+
+pub(crate) fn finalize() -> Result {
+    communicator::delete_predefined_attributes()?;
+    Ok(rankwire_engine::finalize()?)
+}
+
+pub(crate) fn initialized(flag: &Cell<c_int>) -> Result {
+    flag.set((rankwire_engine::is_initialized() || rankwire_engine::is_finalized()).into());
+    Ok(())
+}
+
+pub(crate) fn finalized(flag: &Cell<c_int>) -> Result {
+    flag.set(rankwire_engine::is_finalized().into());
+    Ok(())
+}
+
+/// The value and the name of the thread level in force.
+pub(super) fn thread_level() -> (c_int, &'static str) {
+    let current = rankwire_engine::thread_level();
+    let (value, _, name) = LEVELS.into_iter().find(|(_, level, _)| *level == current).unwrap_or(LEVELS[0]);
+    (value, name)
+}
+
+pub(crate) fn query_thread(provided: &Cell<c_int>) -> Result {
+    provided.set(thread_level().0);
+    Ok(())
+}
+
+pub(crate) fn is_thread_main(flag: &Cell<c_int>) -> Result {
+    flag.set((MAIN_THREAD.get() == Some(&thread::current().id())).into());
+    Ok(())
+}
+
+/// Ends the whole job, whichever communicator is named, as the standard allows.
+pub(crate) fn abort(_comm: CommHandle, code: c_int) -> Result {
+    rankwire_engine::abort(code, &format!("MPI_Abort was called with error code {code}"))
+}
+
+/// Only profilers, which replace this function, give it a meaning. Its variable arguments are never read.
+pub(crate) fn pcontrol(_level: c_int) -> Result {
+    Ok(())
+}

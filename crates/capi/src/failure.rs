@@ -1,0 +1,70 @@
+//! Why a call failed. A failure is one pointer, so that success costs a test of a register.
+
+use crate::abi::*;
+use std::fmt::Display;
+
+pub(crate) type Result<T = ()> = std::result::Result<T, Failure>;
+
+#[derive(Debug)]
+pub(crate) struct Failure(Box<Details>);
+
+#[derive(Debug)]
+struct Details {
+    code: c_int,
+    message: String,
+    comm: Option<CommHandle>,
+}
+
+impl Failure {
+    /// `code` is a class such as `ERR_ARG`, or whatever a user's callback returned.
+    #[cold]
+    #[inline(never)]
+    pub(crate) fn new(code: c_int, message: impl Display) -> Self {
+        Self(Box::new(Details { code, message: message.to_string(), comm: None }))
+    }
+
+    /// A failure for a handle that names no object.
+    #[cold]
+    #[inline(never)]
+    pub(crate) fn bad_handle<H: Handle>(code: c_int, handle: H) -> Self {
+        match handle.name() {
+            Some(name) => Self::new(code, format_args!("{name} is not allowed here")),
+            None => Self::new(code, format_args!("{:#x} is not an {}, or has been freed", handle.to_bits(), H::TYPE)),
+        }
+    }
+
+    /// Sends the failure to the error handler of `comm`, for a call that has no communicator among its arguments.
+    #[cold]
+    pub(crate) fn on(mut self, comm: CommHandle) -> Self {
+        self.0.comm = Some(comm);
+        self
+    }
+
+    pub(crate) fn code(&self) -> c_int {
+        self.0.code
+    }
+
+    pub(crate) fn message(&self) -> &str {
+        &self.0.message
+    }
+
+    pub(crate) fn comm(&self) -> Option<CommHandle> {
+        self.0.comm
+    }
+}
+
+impl From<rankwire_engine::Error> for Failure {
+    #[cold]
+    #[inline(never)]
+    fn from(error: rankwire_engine::Error) -> Self {
+        Self::new(error.class() as c_int, error)
+    }
+}
+
+/// Returns a failure: `fail!(ERR_ARG, "order is {order}")`.
+macro_rules! fail {
+    ($code:expr, $($message:tt)+) => {
+        return Err($crate::failure::Failure::new($code, format_args!($($message)+)))
+    };
+}
+pub(crate) use fail;
