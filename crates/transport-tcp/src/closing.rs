@@ -1,0 +1,64 @@
+//! Leaving without losing what was sent.
+//!
+//! A socket that is closed with bytes still queued loses them as soon as the peer writes to it. So the transport
+//! stays until the peers' hosts have acknowledged everything.
+
+use std::time::Duration;
+
+use rankwire_transport::{Flow, LinkError, PeerId, Sink, Transport};
+
+use crate::link::Link;
+use crate::{TcpTransport, socket};
+
+/// The first and the longest wait between two looks. No event tells of an acknowledgement.
+const FIRST_PAUSE: Duration = Duration::from_micros(100);
+const LONGEST_PAUSE: Duration = Duration::from_millis(50);
+
+impl Drop for TcpTransport {
+    fn drop(&mut self) {
+        // A process that is failing must not wait for a peer that may be waiting for it.
+        if std::thread::panicking() {
+            self.flush();
+            return;
+        }
+        let mut pause = FIRST_PAUSE;
+        while self.peers.links().filter(|link| !finish(link)).count() > 0 {
+            self.sleep(pause);
+            // Reading on lets a peer finish that is leaving at the same time.
+            self.poll(None, &mut Discard);
+            pause = LONGEST_PAUSE.min(pause * 2);
+        }
+    }
+}
+
+/// Ends the stream once all of it is written, and says whether the peer's host has it.
+fn finish(link: &Link) -> bool {
+    let mut outbox = link.outbox.lock();
+    match outbox.push() {
+        Ok(true) => !socket::finish_writing(&outbox.socket) || socket::unacknowledged(&outbox.socket) <= 1,
+        Ok(false) => false,
+        Err(_) => true,
+    }
+}
+
+struct Discard;
+
+impl Sink for Discard {
+    fn begin(&mut self, _: PeerId, _: &[u8], _: usize, _: &[u8]) -> Flow {
+        Flow::Continue
+    }
+
+    fn more(&mut self, _: PeerId, _: &[u8]) -> Flow {
+        Flow::Continue
+    }
+
+    fn landing(&mut self, _: PeerId) -> Option<&mut [u8]> {
+        None
+    }
+
+    fn landed(&mut self, _: PeerId, _: usize) -> Flow {
+        Flow::Continue
+    }
+
+    fn down(&mut self, _: PeerId, _: LinkError) {}
+}

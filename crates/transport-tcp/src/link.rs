@@ -1,0 +1,199 @@
+//! All that this process has open to one peer.
+//!
+//! A link reads one socket and writes one, as a rule the same. When two processes dial each other at once, each at
+//! first writes to its own connection and reads the other's. Then they settle on that of the lower rank:
+//!
+//! 1. The lower rank, now reading the higher rank's connection, sends an invitation in front of its next frame.
+//! 2. The higher rank, between two frames, closes its own connection and writes to the lower rank's.
+//! 3. The lower rank reads the closed connection to its end, and only then its own. So order is kept.
+
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+
+use rankwire_transport::{Flow, PeerId, Sink};
+
+use crate::address::Address;
+use crate::frame::{Decoder, INVITATION};
+use crate::greeting::{Arriving, Credentials, Greeting};
+use crate::outbox::SharedOutbox;
+use crate::readiness::Readiness;
+use crate::socket::{self, Ended};
+
+/// The least that is read straight into place. For less, a copy is cheaper than the read that the next frame needs.
+const LANDING: usize = 8 << 10;
+
+/// How many reads one peer gets before the others have a turn.
+const READS_PER_TURN: usize = 16;
+
+enum Stage {
+    /// This process dialed, and has heard nothing yet.
+    Dialed,
+    /// Both dialed, and this process's connection will stay.
+    Staying { has_invited: bool },
+    /// Both dialed, and this process will move to the peer's connection, with this greeting.
+    Moving(Greeting),
+    /// One connection serves both ways.
+    Settled,
+}
+
+/// What reading achieved.
+#[derive(Default)]
+pub(crate) struct Harvest {
+    pub(crate) arrived: bool,
+    pub(crate) enough: bool,
+}
+
+pub(crate) struct Link {
+    peer: PeerId,
+    stage: Stage,
+    input: Arc<OwnedFd>,
+    decoder: Decoder,
+    /// The listener that this process dialed, and its greeting, until that is whole.
+    answer: Option<(Address, Arriving)>,
+    pub(crate) outbox: SharedOutbox,
+    /// The poll after which a frame that could have waited was last sent.
+    pub(crate) burst: Option<u64>,
+    /// Whether the caller has a frame that did not fit.
+    pub(crate) wants_room: bool,
+    /// Whether it is in the list of links that a flush visits.
+    pub(crate) listed: bool,
+}
+
+impl Link {
+    pub(crate) fn dial(address: &Address, credentials: &Credentials, readiness: &mut Readiness) -> Result<Self, Ended> {
+        let socket = socket::dial(address.socket()).map_err(Ended::Failed)?;
+        let link = Self::new(address.rank(), socket, credentials.greet(address, credentials.own.rank()), readiness);
+        Ok(Self { stage: Stage::Dialed, answer: Some((*address, Arriving::new())), ..link })
+    }
+
+    /// A link on a connection on which nothing has to be read before frames.
+    pub(crate) fn new(peer: PeerId, socket: OwnedFd, greeting: Greeting, readiness: &mut Readiness) -> Self {
+        let input = Arc::new(socket);
+        readiness.watch(peer, &input);
+        Self {
+            peer,
+            stage: Stage::Settled,
+            outbox: SharedOutbox::new(Arc::clone(&input), greeting),
+            input,
+            decoder: Decoder::new(),
+            answer: None,
+            burst: None,
+            wants_room: false,
+            listed: false,
+        }
+    }
+
+    /// Whether the peer may still turn out to have dialed. It dials once at most, so anything else is a replay.
+    pub(crate) fn is_unanswered(&self) -> bool {
+        matches!(self.stage, Stage::Dialed)
+    }
+
+    /// Takes the connection of a peer that dialed at the same time.
+    pub(crate) fn cross(&mut self, socket: OwnedFd, credentials: &Credentials, readiness: &mut Readiness) {
+        self.stage = if credentials.own.rank() < self.peer {
+            Stage::Staying { has_invited: false }
+        } else {
+            self.answer = None;
+            Stage::Moving(credentials.greet(&credentials.own, self.peer))
+        };
+        self.read_from(Arc::new(socket), readiness);
+    }
+
+    fn read_from(&mut self, socket: Arc<OwnedFd>, readiness: &mut Readiness) {
+        readiness.forget(&self.input);
+        self.input = socket;
+        readiness.watch(self.peer, &self.input);
+    }
+
+    /// Takes the next step towards one connection. It is called only between two outgoing frames.
+    #[inline]
+    pub(crate) fn converge(&mut self) {
+        match self.stage {
+            Stage::Staying { has_invited: false } => {
+                self.outbox.lock().hold(&INVITATION);
+                self.stage = Stage::Staying { has_invited: true };
+            }
+            Stage::Moving(greeting) if self.decoder.invited => {
+                let mut outbox = self.outbox.lock();
+                // The kernel gives up on the unsent bytes of a closed socket if the peer is slow to read.
+                if outbox.is_empty() && socket::unsent(&outbox.socket) == 0 {
+                    outbox.redirect(Arc::clone(&self.input), greeting);
+                    self.stage = Stage::Settled;
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Delivers what has arrived, and says whether there may be more.
+    #[inline]
+    pub(crate) fn receive(
+        &mut self,
+        buffer: &mut [u8],
+        credentials: &Credentials,
+        readiness: &mut Readiness,
+        sink: &mut impl Sink,
+        harvest: &mut Harvest,
+    ) -> Result<bool, Ended> {
+        for _ in 0..READS_PER_TURN {
+            let reads_own = !matches!(self.stage, Stage::Staying { .. });
+            let outcome = if self.answer.is_some() && reads_own {
+                self.read_answer(credentials)
+            } else {
+                self.read_frames(buffer, sink, harvest)
+            };
+            match outcome {
+                Ok(true) if !harvest.enough => {}
+                Err(Ended::Closed)
+                    if matches!(self.stage, Stage::Staying { .. }) && self.decoder.is_between_frames() =>
+                {
+                    let own = Arc::clone(&self.outbox.lock().socket);
+                    self.read_from(own, readiness);
+                    self.stage = Stage::Settled;
+                }
+                other => return other,
+            }
+        }
+        Ok(true)
+    }
+
+    fn read_answer(&mut self, credentials: &Credentials) -> Result<bool, Ended> {
+        let Some((listener, arriving)) = &mut self.answer else { return Ok(true) };
+        let Some(greeting) = arriving.read(&self.input)? else { return Ok(false) };
+        if !credentials.is_answer(listener, &greeting) {
+            return Err(Ended::Impostor);
+        }
+        (self.stage, self.answer) = (Stage::Settled, None);
+        Ok(true)
+    }
+
+    /// Reads once, and says whether that filled all the room it had.
+    #[inline]
+    fn read_frames(&mut self, buffer: &mut [u8], sink: &mut impl Sink, harvest: &mut Harvest) -> Result<bool, Ended> {
+        let landing = if self.decoder.missing >= LANDING { sink.landing(self.peer) } else { None };
+        let (into, lands) = match landing {
+            Some(landing) if landing.len() >= LANDING => (landing, true),
+            _ => (&mut *buffer, false),
+        };
+        let (bytes, room) = (socket::read(&self.input, into)?, into.len());
+        if bytes == 0 {
+            return Ok(false);
+        }
+        harvest.arrived = true;
+        let flow = if lands {
+            self.decoder.missing -= bytes;
+            sink.landed(self.peer, bytes)
+        } else {
+            self.decoder.feed(self.peer, &buffer[..bytes], sink)?
+        };
+        harvest.enough |= flow == Flow::Enough;
+        Ok(bytes == room)
+    }
+
+    pub(crate) fn close(self, readiness: &mut Readiness) {
+        readiness.forget(&self.input);
+    }
+}
+
+#[cfg(test)]
+mod tests;

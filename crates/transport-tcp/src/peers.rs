@@ -1,0 +1,181 @@
+//! The table of peers, and the life of each: dialed or admitted, read, lost.
+
+use std::os::fd::OwnedFd;
+
+use rankwire_transport::{LinkError, PeerId, Sink};
+
+use crate::address::Address;
+use crate::greeting::Credentials;
+use crate::link::{Harvest, Link};
+use crate::listener::Listener;
+use crate::readiness::Readiness;
+use crate::socket::{BACKLOG, Ended};
+
+/// Ranks are below this, which bounds the table at about a gigabyte.
+pub(crate) const MAX_PEERS: usize = 1 << 24;
+
+/// How many connections are accepted at a time, so that a flood of them cannot hold up frames.
+const ACCEPTS_PER_TURN: usize = 64;
+
+/// The size of the one buffer that all peers are read through: a whole segment on loopback.
+const READ_BUFFER: usize = 64 << 10;
+
+#[derive(Default)]
+enum State {
+    #[default]
+    Unused,
+    Open(Box<Link>),
+    Down,
+}
+
+#[derive(Default)]
+struct Peer {
+    address: Option<Address>,
+    state: State,
+}
+
+pub(crate) struct Peers {
+    table: Vec<Peer>,
+    pub(crate) credentials: Credentials,
+    pub(crate) readiness: Readiness,
+    listener: Listener,
+    buffer: Box<[u8]>,
+    /// Peers that were lost while no sink was at hand.
+    pub(crate) lost: Vec<(PeerId, Ended)>,
+}
+
+impl Peers {
+    pub(crate) fn new(socket: OwnedFd, credentials: Credentials) -> rustix::io::Result<Self> {
+        let readiness = Readiness::new()?;
+        let listener = Listener::new(socket, &readiness)?;
+        let buffer = vec![0; READ_BUFFER].into();
+        Ok(Self { table: Vec::new(), credentials, readiness, listener, buffer, lost: Vec::new() })
+    }
+
+    /// Makes the table reach `peer`, unless that is past the limit.
+    fn extend_to(&mut self, peer: PeerId) -> bool {
+        if (self.table.len()..MAX_PEERS).contains(&peer.index()) {
+            self.table.resize_with(peer.index() + 1, Peer::default);
+        }
+        peer.index() < MAX_PEERS
+    }
+
+    pub(crate) fn add(&mut self, peer: PeerId, address: &[u8]) -> Result<(), LinkError> {
+        let address = Address::parse(address, peer, &self.credentials.own)?;
+        if !self.extend_to(peer) {
+            return Err(LinkError(format!("rank {} is past the TCP transport's limit of {MAX_PEERS} ranks", peer.0)));
+        }
+        if *self.table[peer.index()].address.get_or_insert(address) != address {
+            return Err(LinkError(format!("rank {} already has another TCP address", peer.0)));
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub(crate) fn link(&mut self, peer: PeerId) -> Option<&mut Link> {
+        match &mut self.table.get_mut(peer.index())?.state {
+            State::Open(link) => Some(link),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn links(&self) -> impl Iterator<Item = &Link> {
+        self.table.iter().filter_map(|peer| match &peer.state {
+            State::Open(link) => Some(&**link),
+            _ => None,
+        })
+    }
+
+    /// Opens a link to a peer that has never had one.
+    #[cold]
+    pub(crate) fn connect(&mut self, peer: PeerId) {
+        if !self.extend_to(peer) || !matches!(self.table[peer.index()].state, State::Unused) {
+            return;
+        }
+        // If the peer has dialed already, its connection will do.
+        self.admit_up_to(BACKLOG);
+        let Peer { address, state: state @ State::Unused } = &mut self.table[peer.index()] else { return };
+        let dialed =
+            address.ok_or(Ended::NoAddress).and_then(|to| Link::dial(&to, &self.credentials, &mut self.readiness));
+        match dialed {
+            Ok(link) => *state = State::Open(Box::new(link)),
+            Err(cause) => self.lose(peer, cause),
+        }
+    }
+
+    pub(crate) fn admit(&mut self) {
+        self.admit_up_to(ACCEPTS_PER_TURN);
+    }
+
+    fn admit_up_to(&mut self, limit: usize) {
+        for (peer, socket) in self.listener.admit(limit, &self.credentials, &self.readiness) {
+            if !self.extend_to(peer) {
+                continue;
+            }
+            match (&mut self.table[peer.index()].state, socket) {
+                (state @ State::Unused, Ok(socket)) => {
+                    let greeting = self.credentials.greet(&self.credentials.own, peer);
+                    *state = State::Open(Box::new(Link::new(peer, socket, greeting, &mut self.readiness)));
+                }
+                (State::Open(link), Ok(socket)) if link.is_unanswered() => {
+                    link.cross(socket, &self.credentials, &mut self.readiness);
+                }
+                (State::Open(link), Err(error)) if link.is_unanswered() => self.lose(peer, Ended::Failed(error)),
+                (State::Unused, Err(error)) => self.lose(peer, Ended::Failed(error)),
+                // A greeting is good only once.
+                _ => {}
+            }
+        }
+    }
+
+    /// Stops all sending to a peer. The next poll tells the sink.
+    #[cold]
+    pub(crate) fn lose(&mut self, peer: PeerId, mut cause: Ended) {
+        match &mut self.table[peer.index()].state {
+            State::Down => return,
+            State::Open(link) => cause = link.outbox.lock().fail(cause),
+            state @ State::Unused => *state = State::Down,
+        }
+        if !self.lost.iter().any(|&(other, _)| other == peer) {
+            self.lost.push((peer, cause));
+        }
+    }
+
+    /// Gives one peer a turn at being read.
+    #[inline]
+    pub(crate) fn receive(&mut self, peer: PeerId, sink: &mut impl Sink, harvest: &mut Harvest) {
+        if let Err(cause) = self.read(peer, sink, harvest) {
+            self.lose(peer, cause);
+        }
+    }
+
+    #[inline]
+    fn read(&mut self, peer: PeerId, sink: &mut impl Sink, harvest: &mut Harvest) -> Result<bool, Ended> {
+        let Some(Peer { state: State::Open(link), .. }) = self.table.get_mut(peer.index()) else { return Ok(false) };
+        link.receive(&mut self.buffer, &self.credentials, &mut self.readiness, sink, harvest)
+    }
+
+    /// Delivers the last frames of the peers that were lost, then says that they are down.
+    #[cold]
+    pub(crate) fn report_lost(&mut self, sink: &mut impl Sink) {
+        while let Some(&(peer, cause)) = self.lost.first() {
+            let unanswered = |peers: &mut Self| peers.link(peer).is_some_and(|link| link.is_unanswered());
+            let is_trusted = !matches!(cause, Ended::Impostor | Ended::Garbled { .. });
+            if is_trusted && unanswered(self) {
+                // Its frames may be in a connection of its own that still waits at the door.
+                self.admit_up_to(BACKLOG);
+            }
+            while is_trusted && self.read(peer, sink, &mut Harvest::default()) == Ok(true) {}
+
+            let is_suspect = unanswered(self) && cause.is_hang_up();
+            let entry = &mut self.table[peer.index()];
+            if let State::Open(link) = std::mem::replace(&mut entry.state, State::Down) {
+                link.close(&mut self.readiness);
+            }
+            let place = entry.address.map(|address| format!(" at {}", address.socket())).unwrap_or_default();
+            let hint = if is_suspect { "; it has ended, or has another secret" } else { "" };
+            sink.down(peer, LinkError(format!("no TCP connection to rank {}{place}: {cause}{hint}", peer.0)));
+            self.lost.remove(0);
+        }
+    }
+}

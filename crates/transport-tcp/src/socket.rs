@@ -1,0 +1,159 @@
+//! Sockets as this transport uses them: never blocking, never signalling, closed on exec.
+
+use std::fmt;
+use std::io::IoSlice;
+use std::net::SocketAddr;
+use std::os::fd::{AsRawFd, OwnedFd};
+
+use rustix::io::Errno;
+use rustix::net::{self, AddressFamily, RecvFlags, SendAncillaryBuffer, SendFlags, SocketFlags, SocketType, sockopt};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+type Result<T, E = Errno> = std::result::Result<T, E>;
+
+const FLAGS: SocketFlags = SocketFlags::NONBLOCK.union(SocketFlags::CLOEXEC);
+
+/// How many connections may wait while this process computes. The kernel lowers it to `net.core.somaxconn`.
+pub(crate) const BACKLOG: usize = 65_535;
+
+/// How long the kernel keeps a silent connection to itself. A peer greets within milliseconds.
+const SILENCE_SECONDS: libc::c_int = 30;
+
+/// Why a connection is of no more use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Ended {
+    Closed,
+    Failed(Errno),
+    NoAddress,
+    Impostor,
+    Garbled { header: u8, payload: u32 },
+}
+
+impl Ended {
+    /// Whether the other end let go of a connection that it had.
+    pub(crate) fn is_hang_up(self) -> bool {
+        matches!(self, Self::Closed | Self::Failed(Errno::CONNRESET | Errno::PIPE))
+    }
+}
+
+impl fmt::Display for Ended {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Closed => write!(formatter, "the peer closed it"),
+            Self::Failed(Errno::MFILE) => write!(
+                formatter,
+                "this process has used all its {} file descriptors; raise the limit (`ulimit -n`) to two for each peer",
+                getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)
+            ),
+            Self::Failed(error) => write!(formatter, "{error}"),
+            Self::NoAddress => write!(formatter, "its address was never given"),
+            Self::Impostor => write!(formatter, "what answered does not hold the job's secret"),
+            Self::Garbled { header, payload } => {
+                write!(formatter, "it carried an impossible frame: a header of {header} bytes, a payload of {payload}")
+            }
+        }
+    }
+}
+
+/// Opens a descriptor, raising the soft limit only once it is in the way, since a high one can break `select`.
+pub(crate) fn with_descriptor(open: impl Fn() -> Result<OwnedFd>) -> Result<OwnedFd> {
+    open().or_else(|error| {
+        if error != Errno::MFILE {
+            return Err(error);
+        }
+        let maximum = getrlimit(Resource::Nofile).maximum;
+        setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).map_err(|_| error)?;
+        open()
+    })
+}
+
+/// Accepted connections inherit the options that are set here.
+fn open(address: SocketAddr) -> Result<OwnedFd> {
+    let family = if address.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 };
+    let socket = with_descriptor(|| net::socket_with(family, SocketType::STREAM, FLAGS, None))?;
+    sockopt::set_tcp_nodelay(&socket, true)?;
+    if address.ip().is_loopback() {
+        // Loopback has no congestion, and pacing (as in BBR) only slows it. If this is refused, the default works.
+        _ = sockopt::set_tcp_congestion(&socket, "reno");
+    }
+    Ok(socket)
+}
+
+/// A listening socket, and the address that it got.
+pub(crate) fn listen(address: SocketAddr) -> Result<(OwnedFd, SocketAddr)> {
+    let socket = open(address)?;
+    defer_accept(&socket);
+    net::bind(&socket, &address)?;
+    net::listen(&socket, BACKLOG as i32)?;
+    let bound = net::getsockname(&socket)?.try_into()?;
+    Ok((socket, bound))
+}
+
+pub(crate) fn accept(listener: &OwnedFd) -> Result<OwnedFd> {
+    with_descriptor(|| net::accept_with(listener, FLAGS))
+}
+
+/// Starts to connect. Until that is done, the socket merely seems full.
+pub(crate) fn dial(address: SocketAddr) -> Result<OwnedFd> {
+    let socket = open(address)?;
+    match net::connect(&socket, &address) {
+        Ok(()) | Err(Errno::INPROGRESS | Errno::INTR) => Ok(socket),
+        Err(error) => Err(error),
+    }
+}
+
+/// Reads what is there, perhaps nothing, into a buffer that is not empty.
+#[inline]
+pub(crate) fn read(socket: &OwnedFd, into: &mut [u8]) -> Result<usize, Ended> {
+    match net::recv(socket, into, RecvFlags::empty()) {
+        Ok((0, _)) => Err(Ended::Closed),
+        Ok((bytes, _)) => Ok(bytes),
+        Err(Errno::AGAIN | Errno::INTR) => Ok(0),
+        Err(error) => Err(Ended::Failed(error)),
+    }
+}
+
+/// Writes what fits, perhaps nothing, in one system call.
+#[inline]
+pub(crate) fn write(socket: &OwnedFd, parts: [&[u8]; 3]) -> Result<usize, Ended> {
+    let written = match parts {
+        [only, [], []] | [[], only, []] | [[], [], only] => net::send(socket, only, SendFlags::NOSIGNAL),
+        _ => net::sendmsg(socket, &parts.map(IoSlice::new), &mut SendAncillaryBuffer::default(), SendFlags::NOSIGNAL),
+    };
+    match written {
+        Err(Errno::AGAIN | Errno::INTR) => Ok(0),
+        other => other.map_err(Ended::Failed),
+    }
+}
+
+/// Tells the peer that nothing more will come. `false` means that the connection is gone already.
+pub(crate) fn finish_writing(socket: &OwnedFd) -> bool {
+    net::shutdown(socket, net::Shutdown::Write).is_ok()
+}
+
+/// Keeps silent strangers from costing a descriptor. Without it, the listener's own bound still holds.
+#[allow(unsafe_code)]
+fn defer_accept(listener: &OwnedFd) {
+    let seconds = SILENCE_SECONDS;
+    let (value, length) = ((&raw const seconds).cast(), size_of_val(&seconds) as libc::socklen_t);
+    // SAFETY: the descriptor is open, and `value` points to `length` readable bytes.
+    unsafe { libc::setsockopt(listener.as_raw_fd(), libc::IPPROTO_TCP, libc::TCP_DEFER_ACCEPT, value, length) };
+}
+
+/// How many written bytes the peer's host has not acknowledged. The end of the stream counts as one.
+pub(crate) fn unacknowledged(socket: &OwnedFd) -> usize {
+    queued(socket, libc::TIOCOUTQ)
+}
+
+/// How many written bytes have not left this host even once.
+pub(crate) fn unsent(socket: &OwnedFd) -> usize {
+    queued(socket, libc::SIOCOUTQNSD as libc::Ioctl)
+}
+
+#[allow(unsafe_code)]
+fn queued(socket: &OwnedFd, request: libc::Ioctl) -> usize {
+    let mut bytes: libc::c_int = 0;
+    // SAFETY: the descriptor is open, and both requests that come here write one `int` or nothing.
+    unsafe { libc::ioctl(socket.as_raw_fd(), request, &raw mut bytes) };
+    bytes as usize
+}

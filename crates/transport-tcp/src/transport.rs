@@ -1,0 +1,259 @@
+//! The transport itself: when to write, and which sockets a poll reads.
+
+use std::fmt;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rankwire_transport::{Capabilities, LinkError, PeerDown, PeerId, Progress, Sink, Source, Transport, Urgency};
+use rustix::io::Errno;
+use zerocopy::IntoBytes;
+
+use crate::address::{Address, Nonce};
+use crate::flusher::Flusher;
+use crate::frame::MAX_HEAD;
+use crate::greeting::Credentials;
+use crate::link::Harvest;
+use crate::outbox::{Outbox, PIECE};
+use crate::peers::{MAX_PEERS, Peers};
+use crate::socket::{self, Ended};
+
+/// Asking first costs a round trip, which is about what copying an unexpected message of this size costs.
+const EAGER_LIMIT: usize = 256 << 10;
+
+/// While one peer is awaited, the others are tried in one poll of this many.
+const OTHERS_EVERY: u64 = 4;
+
+/// How often the listener is tried. It is a time, not a count, for programs that poll once a second.
+const DOOR_INTERVAL: Duration = Duration::from_micros(100);
+
+/// What a process needs in order to listen.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Config {
+    /// The address to listen on, which peers dial. `None` is loopback: 127.0.0.1, or ::1 where there is no IPv4.
+    pub bind: Option<IpAddr>,
+    me: PeerId,
+    secret: [u8; 32],
+    version: u32,
+}
+
+impl Config {
+    /// For the process that its peers know as `me`. All must have the same `secret` and protocol `version`.
+    pub fn new(me: PeerId, secret: [u8; 32], version: u32) -> Self {
+        Self { bind: None, me, secret, version }
+    }
+}
+
+impl fmt::Debug for Config {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { bind, me, version, secret: _ } = self;
+        formatter
+            .debug_struct("Config")
+            .field("bind", bind)
+            .field("me", me)
+            .field("version", version)
+            .finish_non_exhaustive()
+    }
+}
+
+/// Frames over TCP connections that are made on first use.
+///
+/// Dropping it waits until every peer's host has all that was sent to it, or the peer has gone. That takes a peer
+/// that polls only if more was sent than its socket holds.
+pub struct TcpTransport {
+    pub(crate) peers: Peers,
+    flusher: Flusher,
+    /// Where heads are encoded and payloads packed.
+    scratch: Box<[u8]>,
+    /// The peers whose links hold bytes or want room.
+    unfinished: Vec<PeerId>,
+    polls: u64,
+    door_due: Instant,
+}
+
+impl TcpTransport {
+    /// Starts to listen, on a port that the system chooses.
+    pub fn listen(config: Config) -> Result<Self, LinkError> {
+        let refuse = |why: &dyn fmt::Display| {
+            let place = config.bind.map_or("loopback".into(), |ip| ip.to_string());
+            LinkError(format!("rank {} cannot listen for TCP on {place}: {why}", config.me.0))
+        };
+        let failed = |error| refuse(&Ended::Failed(error));
+        if config.me.index() >= MAX_PEERS {
+            return Err(refuse(&format_args!("the limit is {MAX_PEERS} ranks")));
+        }
+        let listen = |ip| socket::listen(SocketAddr::new(ip, 0));
+        let listening = match config.bind.map(|ip| ip.to_canonical()) {
+            Some(ip) if ip.is_unspecified() => {
+                return Err(refuse(&"peers cannot dial that; name one of the host's addresses"));
+            }
+            Some(ip) => listen(ip),
+            None => match listen(Ipv4Addr::LOCALHOST.into()) {
+                Err(Errno::AFNOSUPPORT | Errno::ADDRNOTAVAIL) => listen(Ipv6Addr::LOCALHOST.into()),
+                other => other,
+            },
+        };
+        let (socket, bound) = listening.map_err(failed)?;
+        let mut nonce = Nonce::default();
+        rustix::io::retry_on_intr(|| rustix::rand::getrandom(&mut nonce, rustix::rand::GetRandomFlags::empty()))
+            .map_err(failed)?;
+        let credentials = Credentials::new(&config.secret, Address::new(config.version, config.me, nonce, bound));
+        Ok(Self {
+            peers: Peers::new(socket, credentials).map_err(failed)?,
+            flusher: Flusher::default(),
+            scratch: vec![0; MAX_HEAD + PIECE].into(),
+            unfinished: Vec::new(),
+            polls: 0,
+            door_due: Instant::now(),
+        })
+    }
+
+    /// What peers pass to [`Transport::add_peer`]. It does not hold the secret.
+    pub fn address(&self) -> Vec<u8> {
+        self.peers.credentials.own.as_bytes().to_vec()
+    }
+
+    /// The IP address and port that it listens on.
+    pub fn local_addr(&self) -> SocketAddr {
+        self.peers.credentials.own.socket()
+    }
+
+    /// Lets `write` at the peer's outbox, and arranges for whatever that leaves behind.
+    #[inline]
+    fn write(
+        &mut self,
+        peer: PeerId,
+        write: impl FnOnce(&mut Outbox, &mut [u8]) -> Result<Progress, Ended>,
+    ) -> Result<Progress, PeerDown> {
+        let link = self.peers.link(peer).ok_or(PeerDown)?;
+        let mut outbox = link.outbox.lock();
+        let outcome = write(&mut outbox, &mut self.scratch);
+        let holds_bytes = !outbox.is_empty();
+        if holds_bytes {
+            self.flusher.watch(&link.outbox, &mut outbox);
+        }
+        drop(outbox);
+        link.wants_room = matches!(outcome, Ok(Progress::Partial | Progress::Full));
+        if (holds_bytes || link.wants_room) && !link.listed {
+            link.listed = true;
+            self.unfinished.push(peer);
+        }
+        outcome.map_err(|cause| {
+            self.peers.lose(peer, cause);
+            PeerDown
+        })
+    }
+
+    /// Reads the peers that may have something, but for `awaited`.
+    fn sweep(&mut self, awaited: Option<PeerId>, door: bool, sink: &mut impl Sink, harvest: &mut Harvest) {
+        if self.peers.readiness.survey(door) {
+            self.peers.admit();
+        }
+        while !harvest.enough
+            && let Some(peer) = self.peers.readiness.candidates.pop_front()
+        {
+            if Some(peer) != awaited {
+                self.peers.receive(peer, sink, harvest);
+            }
+        }
+    }
+}
+
+impl Transport for TcpTransport {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities::new("tcp", EAGER_LIMIT)
+    }
+
+    fn add_peer(&mut self, peer: PeerId, address: &[u8]) -> Result<(), LinkError> {
+        self.peers.add(peer, address)
+    }
+
+    fn send(
+        &mut self,
+        peer: PeerId,
+        header: &[u8],
+        payload: &mut impl Source,
+        urgency: Urgency,
+    ) -> Result<Progress, PeerDown> {
+        if self.peers.link(peer).is_none() {
+            self.peers.connect(peer);
+        }
+        let link = self.peers.link(peer).ok_or(PeerDown)?;
+        link.converge();
+        // A lone frame must not wait, so only the second since the last poll shows that a burst is under way.
+        let gather = urgency == Urgency::Soon && link.burst.replace(self.polls) == Some(self.polls);
+        self.write(peer, |outbox, scratch| outbox.send(header, payload, gather, scratch))
+    }
+
+    fn resume(&mut self, peer: PeerId, payload: &mut impl Source) -> Result<Progress, PeerDown> {
+        self.write(peer, |outbox, scratch| outbox.resume(payload, scratch))
+    }
+
+    #[inline]
+    fn flush(&mut self) -> bool {
+        let mut all_written = true;
+        self.unfinished.retain(|&peer| {
+            let Some(link) = self.peers.link(peer) else { return false };
+            let pushed = link.outbox.lock().push();
+            all_written &= pushed != Ok(false);
+            link.listed = pushed.is_ok_and(|is_empty| !is_empty || link.wants_room);
+            let listed = link.listed;
+            if let Err(cause) = pushed {
+                self.peers.lose(peer, cause);
+            }
+            listed
+        });
+        all_written
+    }
+
+    fn poll(&mut self, awaited: Option<PeerId>, sink: &mut impl Sink) -> bool {
+        self.flush();
+        self.polls += 1;
+        let mut harvest = Harvest::default();
+        let awaited = awaited.filter(|&peer| self.peers.link(peer).is_some());
+        let now = Instant::now();
+        let door = now >= self.door_due;
+        // The others go first when their turn has come, since nothing is read once the sink has had enough.
+        let others_first = awaited.is_some() && self.polls.is_multiple_of(OTHERS_EVERY);
+        if let Some(peer) = awaited.filter(|_| !others_first) {
+            self.peers.receive(peer, sink, &mut harvest);
+        }
+        if !harvest.enough && (door || others_first || awaited.is_none()) {
+            if door {
+                self.door_due = now + DOOR_INTERVAL;
+            }
+            self.sweep(awaited, door, sink, &mut harvest);
+        }
+        if let Some(peer) = awaited.filter(|_| others_first && !harvest.enough) {
+            self.peers.receive(peer, sink, &mut harvest);
+        }
+        if !self.peers.lost.is_empty() {
+            self.peers.report_lost(sink);
+            return true;
+        }
+        harvest.arrived
+    }
+
+    fn sleep(&mut self, limit: Duration) {
+        self.flush();
+        if !self.peers.lost.is_empty() {
+            return;
+        }
+        // The flush has left only open links in the list.
+        let output = |&peer| self.peers.link(peer).map(|link| Arc::clone(&link.outbox.lock().socket));
+        let full: Vec<_> = self.unfinished.iter().filter_map(output).collect();
+        for (&peer, has_room) in self.unfinished.iter().zip(self.peers.readiness.sleep(&full, limit)) {
+            if let Some(link) = self.peers.link(peer) {
+                link.wants_room &= !has_room;
+            }
+        }
+        self.door_due = Instant::now();
+    }
+}
+
+impl fmt::Debug for TcpTransport {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("TcpTransport").field("local_addr", &self.local_addr()).finish_non_exhaustive()
+    }
+}
