@@ -96,6 +96,8 @@ impl Datatype {
     }
 
     /// The offset from the base at which `count` elements start, if they are one run of bytes in packed order.
+    ///
+    /// No bytes at all count as a run, at an offset that means nothing.
     #[inline]
     pub fn contiguous_start(&self, count: usize) -> Option<isize> {
         match self.0.map.layout.run_offset() {

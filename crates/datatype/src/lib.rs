@@ -27,6 +27,8 @@ mod external32;
 mod layout;
 mod pack;
 mod primitive;
+#[cfg(target_arch = "x86_64")]
+mod processor;
 mod quad;
 mod reduce;
 mod signature;

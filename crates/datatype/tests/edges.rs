@@ -160,3 +160,22 @@ fn bad_arguments_are_named() {
         assert_eq!(result.unwrap_err().to_string(), message);
     }
 }
+
+#[test]
+fn blocks_of_every_length_are_copied_exactly() {
+    let (byte, memory) = (of(Primitive::Byte), (0..90_000).map(|index| (index % 251) as u8).collect::<Vec<_>>());
+    let mut lists: Vec<Vec<usize>> = (1..300).map(|length| vec![length; 5]).collect();
+    lists.push((1..300).map(|index| index * 7 % 300).collect());
+    for lengths in lists {
+        let starts: Vec<_> = (0..lengths.len() as isize).map(|index| index * 300).collect();
+        let datatype = Datatype::indexed(&lengths, &starts, &byte).unwrap();
+        let blocks = || memory.chunks(300).zip(&lengths).map(|(row, &length)| &row[..length]);
+        let (mut packed, mut unpacked) = (vec![0; datatype.size()], vec![0; 300 * lengths.len()]);
+        datatype.pack_slice(&memory, 0, 0, &mut packed).unwrap();
+        assert_eq!(packed, blocks().collect::<Vec<_>>().concat());
+        datatype.unpack_slice(&mut unpacked, 0, 0, &packed).unwrap();
+        assert!(
+            unpacked.chunks(300).zip(blocks()).all(|(row, block)| row == [block, &[0; 300][block.len()..]].concat())
+        );
+    }
+}

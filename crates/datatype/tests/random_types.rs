@@ -117,11 +117,12 @@ fn external32_of_a_type_is_that_of_its_basic_elements_in_order() {
             let (basic, at) = (Datatype::primitive(basic), base.strict_add_signed(at));
             position += basic.unpack_external32_slice(&mut expected, at, 1, &external[position..]).unwrap();
         }
-        assert!(memory == expected, "seed {seed}");
 
+        // Where elements overlap, the order of unpacking is free.
         let mut offsets = naive.byte_offsets(1);
         offsets.sort_unstable();
         if offsets.windows(2).all(|pair| pair[0] < pair[1]) {
+            assert!(memory == expected, "seed {seed}");
             let mut again = vec![0; external.len()];
             datatype.pack_external32_slice(&memory, base, 1, &mut again).unwrap();
             memory.fill(0);

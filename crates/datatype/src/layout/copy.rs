@@ -10,9 +10,10 @@
 use core::ops::Range;
 
 use super::moves::{self, Block, Direction};
-use super::{Layout, Run, Shape};
+use super::{Layout, Shape};
 
 /// Records are copied field by field in batches of this many packed bytes, few enough to stay in the first-level cache.
+/// From 1 to 4 KiB the time hardly changed.
 const BATCH_BYTES: usize = 2048;
 
 /// An inner loop shorter than this costs more to enter than to run, so it is swapped with a longer one around it.
@@ -137,7 +138,7 @@ impl Layout {
                     inner.repeated::<D>(Stride(*stride), memory, skip, packed, length)
                 }
                 Shape::Listed { offsets, inner } => inner.repeated::<D>(&offsets[..], memory, skip, packed, length),
-                Shape::Ragged(groups) => groups.iter().for_each(|runs| ragged::<D>(runs, memory, skip..end, packed)),
+                Shape::Ragged(groups) => groups.iter().for_each(|group| group.copy::<D>(memory, skip..end, packed)),
                 Shape::Sequence(parts) => {
                     let first = if skip == 0 { 0 } else { parts.partition_point(|part| part.start <= skip) - 1 };
                     for part in parts[first..].iter().take_while(|part| part.start < end) {
@@ -235,29 +236,6 @@ unsafe fn runs<D: Direction>(
                 blocks.inspect(move |block| moves::prefetch(block.memory.wrapping_offset(ahead))),
             ),
             None => moves::equal::<D>(length, blocks),
-        }
-    }
-}
-
-/// Copies what one group of a ragged list has in `range`.
-#[inline(never)]
-unsafe fn ragged<D: Direction>(runs: &[Run], memory: *mut u8, range: Range<usize>, packed: *mut u8) {
-    let part = |run: &Run, from: usize, to: usize| Block {
-        memory: memory.wrapping_offset(run.offset).wrapping_add(from - run.start),
-        packed: packed.wrapping_add(from - range.start),
-        length: to - from,
-    };
-    let mut next = if range.start == 0 { 0 } else { runs.partition_point(|run| run.start < range.start) };
-    // SAFETY: each block is the part of a run that lies in the caller's range; whole runs are of the group's class.
-    unsafe {
-        if let Some(run) = runs[..next].last().filter(|run| run.start + run.length > range.start) {
-            moves::single::<D>(part(run, range.start, range.end.min(run.start + run.length)));
-        }
-        let whole = runs[next..].iter().take_while(|run| run.start + run.length <= range.end).inspect(|_| next += 1);
-        let class = moves::size_class(runs[0].length);
-        moves::similar::<D>(class, whole.map(|run| part(run, run.start, run.start + run.length)));
-        if let Some(run) = runs.get(next).filter(|run| run.start < range.end) {
-            moves::single::<D>(part(run, run.start, range.end));
         }
     }
 }

@@ -5,8 +5,8 @@
 
 mod copy;
 mod moves;
+mod ragged;
 
-use alloc::boxed::Box;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 
@@ -26,26 +26,10 @@ pub(crate) struct Layout {
 #[derive(Clone)]
 enum Shape {
     Run,
-    Strided {
-        count: usize,
-        stride: isize,
-        inner: Arc<Layout>,
-    },
-    Listed {
-        offsets: Arc<[isize]>,
-        inner: Arc<Layout>,
-    },
-    /// Many runs of differing lengths, grouped by [`moves::size_class`] so that each group is one loop with no branch
-    /// on the length. Each group is in packed order.
-    Ragged(Arc<[Box<[Run]>]>),
+    Strided { count: usize, stride: isize, inner: Arc<Layout> },
+    Listed { offsets: Arc<[isize]>, inner: Arc<Layout> },
+    Ragged(Arc<[ragged::Group]>),
     Sequence(Arc<[Part]>),
-}
-
-/// `length` bytes at `offset` in memory and at `start` in the packed stream.
-struct Run {
-    offset: isize,
-    start: usize,
-    length: usize,
 }
 
 /// A layout at `start` in the packed stream.
@@ -124,7 +108,7 @@ impl Layout {
         } else if all_runs && parts.iter().all(|part| part.layout.size == first.layout.size) {
             Self::run(first.layout.size).listed(&parts.iter().map(|part| part.layout.offset).collect::<Vec<_>>())
         } else if all_runs && parts.len() > RECORD_PARTS {
-            Self { offset: 0, size, shape: Shape::Ragged(group_by_size(parts)) }
+            Self { offset: 0, size, shape: Shape::Ragged(ragged::Group::all(parts, size)) }
         } else {
             Self { offset: 0, size, shape: Shape::Sequence(parts.into()) }
         }
@@ -141,12 +125,4 @@ fn append(parts: &mut Vec<Part>, layout: Layout) {
     } else {
         parts.push(Part { start, layout });
     }
-}
-
-fn group_by_size(runs: Vec<Part>) -> Arc<[Box<[Run]>]> {
-    let mut groups = [const { Vec::new() }; moves::SIZE_CLASSES];
-    for Part { start, layout } in runs {
-        groups[moves::size_class(layout.size)].push(Run { offset: layout.offset, start, length: layout.size });
-    }
-    groups.into_iter().filter(|group| !group.is_empty()).map(Vec::into_boxed_slice).collect()
 }

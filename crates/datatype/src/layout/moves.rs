@@ -89,6 +89,26 @@ pub(super) unsafe fn similar<D: Direction>(class: usize, blocks: impl Iterator<I
             2 => both_ends::<D, 4>(blocks),
             3 => both_ends::<D, 8>(blocks),
             4 => both_ends::<D, 16>(blocks),
+            #[cfg(target_arch = "x86_64")]
+            _ if crate::processor::has_avx2() => wide_with_avx2::<D>(class, blocks),
+            _ => wide::<D>(class, blocks),
+        }
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx2")]
+unsafe fn wide_with_avx2<D: Direction>(class: usize, blocks: impl Iterator<Item = Block>) {
+    // SAFETY: the same contract.
+    unsafe { wide::<D>(class, blocks) }
+}
+
+/// As [`similar`], for the classes that gain from 32-byte registers.
+#[inline(always)]
+unsafe fn wide<D: Direction>(class: usize, blocks: impl Iterator<Item = Block>) {
+    // SAFETY: a block of class k has between 2^k and 2^(k+1) bytes.
+    unsafe {
+        match class {
             5 => both_ends::<D, 32>(blocks),
             6 => both_ends::<D, 64>(blocks),
             7 => both_ends::<D, 128>(blocks),

@@ -9,13 +9,10 @@ use super::arithmetic::Combine;
 
 pub(super) type Function = unsafe fn(left: *const u8, right: *const u8, out: *mut u8, bytes: usize);
 
-#[cfg(target_arch = "x86_64")]
-cpufeatures::new!(avx2_support, "avx2");
-
 /// The fastest form of `C` on `T` that this processor runs. Every bit pattern must be a value of `T`.
 pub(super) fn function<T: Copy, C: Combine<T>>() -> Function {
     #[cfg(target_arch = "x86_64")]
-    if avx2_support::get() {
+    if crate::processor::has_avx2() {
         return with_avx2::<T, C>;
     }
     apply::<T, C>
