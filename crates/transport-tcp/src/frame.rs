@@ -1,4 +1,4 @@
-//! Frames in a byte stream: two lengths, the header, the payload.
+//! Frames in a byte stream: two lengths, the header, the payload. Single bytes may stand between frames.
 
 use rankwire_transport::{Flow, MAX_HEADER, MAX_PAYLOAD, PeerId, Sink};
 use zerocopy::little_endian::U32;
@@ -9,17 +9,20 @@ use crate::socket::Ended;
 #[derive(FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 struct Lengths {
-    payload: U32,
     header: u8,
+    payload: U32,
 }
 
 const LENGTHS: usize = size_of::<Lengths>();
 
 /// The most bytes in front of a payload.
-pub(crate) const MAX_HEAD: usize = LENGTHS + MAX_HEADER;
+const MAX_HEAD: usize = LENGTHS + MAX_HEADER;
 
-/// A frame with neither header nor payload: "I have seen your connection; you may move to mine."
-pub(crate) const INVITATION: [u8; LENGTHS] = [0; LENGTHS];
+/// Between frames, means nothing.
+pub(crate) const FILLER: u8 = 0;
+
+/// Between frames, means "I have seen your connection; you may move to mine."
+pub(crate) const INVITATION: u8 = 255;
 
 /// Writes what goes in front of a payload at the start of `into`, and says how long that is.
 #[inline]
@@ -40,7 +43,7 @@ pub(crate) fn encode_head(header: &[u8], payload: usize, into: &mut [u8]) -> usi
 fn split_head(bytes: &[u8]) -> Result<Option<(&[u8], usize)>, Ended> {
     let Ok((Lengths { payload, header }, rest)) = Lengths::read_from_prefix(bytes) else { return Ok(None) };
     let payload = payload.get();
-    if usize::from(header) > MAX_HEADER || payload as usize > MAX_PAYLOAD || (header == 0 && payload != 0) {
+    if usize::from(header) > MAX_HEADER || payload as usize > MAX_PAYLOAD {
         return Err(Ended::Garbled { header, payload });
     }
     Ok(rest.get(..header.into()).map(|header| (header, payload as usize)))
@@ -76,7 +79,12 @@ impl Decoder {
             enough |= sink.more(peer, piece) == Flow::Enough;
             bytes = rest;
         }
-        while !bytes.is_empty() {
+        while let [byte, rest @ ..] = bytes {
+            if self.stashed == 0 && matches!(*byte, FILLER | INVITATION) {
+                self.invited |= *byte == INVITATION;
+                bytes = rest;
+                continue;
+            }
             let before = std::mem::take(&mut self.stashed);
             let head = if before == 0 {
                 bytes
@@ -93,11 +101,7 @@ impl Decoder {
             let body = &bytes[LENGTHS + header.len() - before..];
             let (first, rest) = body.split_at(length.min(body.len()));
             self.missing = length - first.len();
-            if header.is_empty() {
-                self.invited = true;
-            } else {
-                enough |= sink.begin(peer, header, length, first) == Flow::Enough;
-            }
+            enough |= sink.begin(peer, header, length, first) == Flow::Enough;
             bytes = rest;
         }
         Ok(if enough { Flow::Enough } else { Flow::Continue })
@@ -113,11 +117,11 @@ mod tests {
     #[test]
     fn frames_survive_being_cut_anywhere() {
         let frames = [(vec![1], vec![]), (vec![2; MAX_HEADER], vec![3; 70]), (vec![4; 9], vec![5])];
-        let mut stream = INVITATION.to_vec();
+        let mut stream = vec![FILLER, INVITATION];
         for (header, payload) in &frames {
             let mut head = [0; MAX_HEAD];
             let length = encode_head(header, payload.len(), &mut head);
-            stream.extend([&head[..length], payload].concat());
+            stream.extend([&head[..length], payload, &[FILLER]].concat());
         }
         for size in 1..=stream.len() {
             let (mut decoder, mut recorder) = (Decoder::new(), Recorder::default());
@@ -130,7 +134,7 @@ mod tests {
 
     #[test]
     fn impossible_lengths_are_refused() {
-        for (header, payload) in [(MAX_HEADER as u8 + 1, 0), (1, MAX_PAYLOAD as u32 + 1), (0, 1)] {
+        for (header, payload) in [(MAX_HEADER as u8 + 1, 0), (1, MAX_PAYLOAD as u32 + 1)] {
             let lengths = Lengths { payload: payload.into(), header };
             let outcome = Decoder::new().feed(PeerId(0), lengths.as_bytes(), &mut Recorder::default());
             assert_eq!(outcome, Err(Ended::Garbled { header, payload }));

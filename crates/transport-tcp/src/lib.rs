@@ -26,6 +26,7 @@
 //! ```
 
 mod address;
+mod alignment;
 mod closing;
 mod flusher;
 mod frame;

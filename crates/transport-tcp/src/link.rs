@@ -13,6 +13,7 @@ use std::sync::Arc;
 use rankwire_transport::{Flow, PeerId, Sink};
 
 use crate::address::Address;
+use crate::alignment::shifted;
 use crate::frame::{Decoder, INVITATION};
 use crate::greeting::{Arriving, Credentials, Greeting};
 use crate::outbox::SharedOutbox;
@@ -47,6 +48,8 @@ pub(crate) struct Link {
     peer: PeerId,
     stage: Stage,
     input: Arc<OwnedFd>,
+    /// How far into the input the next byte of a frame lies, wrapping.
+    position: usize,
     decoder: Decoder,
     /// The listener that this process dialed, and its greeting, until that is whole.
     answer: Option<(Address, Arriving)>,
@@ -75,6 +78,7 @@ impl Link {
             stage: Stage::Settled,
             outbox: SharedOutbox::new(Arc::clone(&input), greeting),
             input,
+            position: size_of::<Greeting>(),
             decoder: Decoder::new(),
             answer: None,
             burst: None,
@@ -101,7 +105,7 @@ impl Link {
 
     fn read_from(&mut self, socket: Arc<OwnedFd>, readiness: &mut Readiness) {
         readiness.forget(&self.input);
-        self.input = socket;
+        (self.input, self.position) = (socket, size_of::<Greeting>());
         readiness.watch(self.peer, &self.input);
     }
 
@@ -110,7 +114,7 @@ impl Link {
     pub(crate) fn converge(&mut self) {
         match self.stage {
             Stage::Staying { has_invited: false } => {
-                self.outbox.lock().hold(&INVITATION);
+                self.outbox.lock().hold(&[INVITATION]);
                 self.stage = Stage::Staying { has_invited: true };
             }
             Stage::Moving(greeting) if self.decoder.invited => {
@@ -170,6 +174,7 @@ impl Link {
     /// Reads once, and says whether that filled all the room it had.
     #[inline]
     fn read_frames(&mut self, buffer: &mut [u8], sink: &mut impl Sink, harvest: &mut Harvest) -> Result<bool, Ended> {
+        let buffer = shifted(buffer, self.position);
         let landing = if self.decoder.missing >= LANDING { sink.landing(self.peer) } else { None };
         let (into, lands) = match landing {
             Some(landing) if landing.len() >= LANDING => (landing, true),
@@ -180,6 +185,7 @@ impl Link {
             return Ok(false);
         }
         harvest.arrived = true;
+        self.position = self.position.wrapping_add(bytes);
         let flow = if lands {
             self.decoder.missing -= bytes;
             sink.landed(self.peer, bytes)

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use rankwire_transport::{Progress, Source};
 use zerocopy::IntoBytes;
 
+use crate::alignment::{LINE, filler, shifted};
 use crate::frame;
 use crate::greeting::Greeting;
 use crate::socket::{self, Ended};
@@ -20,11 +21,18 @@ const GATHER: usize = 60 << 10;
 const COPIED: usize = 2 << 10;
 
 /// How much of a scattered payload is packed for one write, so that the peer unpacks while the next is packed.
-pub(crate) const PIECE: usize = 60 << 10;
+const PIECE: usize = 60 << 10;
+
+/// Room for a piece that is shifted in its line and followed by filler.
+pub(crate) const SCRATCH: usize = PIECE + 2 * LINE;
 
 pub(crate) struct Outbox {
     pub(crate) socket: Arc<OwnedFd>,
+    /// How many bytes the socket has taken, wrapping.
+    written: usize,
     held: Vec<u8>,
+    /// Whether what is held ends with a gathered frame, so that filler may follow.
+    has_gathered: bool,
     /// Whether the last write was cut short.
     congested: bool,
     failure: Option<Ended>,
@@ -40,7 +48,8 @@ impl SharedOutbox {
     /// The greeting leaves with the first frame.
     pub(crate) fn new(socket: Arc<OwnedFd>, greeting: Greeting) -> Self {
         let held = greeting.as_bytes().to_vec();
-        let outbox = Outbox { socket, held, congested: false, failure: None, idle_ticks: None };
+        let outbox =
+            Outbox { socket, written: 0, held, has_gathered: false, congested: false, failure: None, idle_ticks: None };
         Self(Arc::new(Mutex::new(outbox)))
     }
 
@@ -64,7 +73,7 @@ impl Outbox {
     /// Sends whatever follows on another socket. Nothing may be held.
     pub(crate) fn redirect(&mut self, socket: Arc<OwnedFd>, greeting: Greeting) {
         socket::finish_writing(&self.socket);
-        self.socket = socket;
+        (self.socket, self.written) = (socket, 0);
         self.hold(greeting.as_bytes());
     }
 
@@ -84,7 +93,13 @@ impl Outbox {
         *self.failure.get_or_insert(cause)
     }
 
-    /// Starts a frame; with `gather`, a small one is only held. `scratch` has room for a head and a [`PIECE`].
+    /// Where in the stream the next accepted byte will lie.
+    #[inline]
+    fn position(&self) -> usize {
+        self.written.wrapping_add(self.held.len())
+    }
+
+    /// Starts a frame; with `gather`, a small one is only held. `scratch` has [`SCRATCH`] bytes.
     #[inline]
     pub(crate) fn send(
         &mut self,
@@ -95,37 +110,45 @@ impl Outbox {
     ) -> Result<Progress, Ended> {
         self.failure.map_or(Ok(()), Err)?;
         let length = payload.remaining();
+        let fits = length <= SMALL && self.held.len() + length <= GATHER;
+        if !fits && self.congested && !self.push()? {
+            return Ok(Progress::Full);
+        }
+        let scratch = shifted(scratch, self.position());
         let head = frame::encode_head(header, length, scratch);
-        let fits = length <= SMALL && self.held.len() + head + length <= GATHER;
-        if fits && gather {
+        self.has_gathered = fits && gather;
+        if self.has_gathered {
             self.hold(&scratch[..head]);
             self.hold_rest(payload);
             return Ok(Progress::Sent);
         }
-        if !fits && self.congested && !self.push()? {
-            return Ok(Progress::Full);
+        if let Some(body) = lendable(payload) {
+            self.hold(filler(self.position().wrapping_add(head), body.as_ptr().addr()));
         }
         self.stream(head, payload, scratch)
     }
 
     pub(crate) fn resume(&mut self, payload: &mut impl Source, scratch: &mut [u8]) -> Result<Progress, Ended> {
-        if self.push()? { self.stream(0, payload, scratch) } else { Ok(Progress::Partial) }
+        if self.push()? { self.stream(0, payload, shifted(scratch, self.position())) } else { Ok(Progress::Partial) }
     }
 
     /// Writes what is held, the first `head` bytes of `scratch`, and as much of the payload as fits.
     #[inline]
     fn stream(&mut self, mut head: usize, payload: &mut impl Source, scratch: &mut [u8]) -> Result<Progress, Ended> {
         loop {
-            match payload.contiguous() {
-                Some(body) if body.len() > COPIED => {
-                    let taken = self.write(&scratch[..head], body)?;
-                    payload.advance(taken);
+            if let Some(body) = lendable(payload) {
+                let tail = filler(self.position().wrapping_add(head + body.len()), 0);
+                let taken = self.write(&scratch[..head], body, tail)?;
+                payload.advance(taken);
+            } else {
+                let mut end = PIECE.min(head + payload.remaining());
+                payload.fill(&mut scratch[head..end]);
+                if payload.remaining() == 0 {
+                    let tail = filler(self.position().wrapping_add(end), 0);
+                    scratch[end..][..tail.len()].copy_from_slice(tail);
+                    end += tail.len();
                 }
-                _ => {
-                    let end = head + payload.remaining().min(PIECE);
-                    payload.fill(&mut scratch[head..end]);
-                    self.write(&scratch[..end], &[])?;
-                }
+                self.write(&scratch[..end], &[], &[])?;
             }
             head = 0;
             match payload.remaining() {
@@ -152,20 +175,31 @@ impl Outbox {
     pub(crate) fn push(&mut self) -> Result<bool, Ended> {
         self.failure.map_or(Ok(()), Err)?;
         if !self.is_empty() {
-            self.write(&[], &[])?;
+            if std::mem::take(&mut self.has_gathered) {
+                self.hold(filler(self.position(), 0));
+            }
+            self.write(&[], &[], &[])?;
         }
         Ok(self.is_empty())
     }
 
-    /// Writes what is held, `owned` and `lent`. Holds the rest of `owned`, and says how much of `lent` was written.
+    /// Writes what is held, `owned`, `lent` and the filler `tail`. Holds the rest of `owned`, and says how much of
+    /// `lent` was written.
     #[inline]
-    fn write(&mut self, owned: &[u8], lent: &[u8]) -> Result<usize, Ended> {
-        let written = socket::write(&self.socket, [&self.held, owned, lent]).map_err(|cause| self.fail(cause))?;
+    fn write(&mut self, owned: &[u8], lent: &[u8], tail: &[u8]) -> Result<usize, Ended> {
+        let written = socket::write(&self.socket, [&self.held, owned, lent, tail]).map_err(|cause| self.fail(cause))?;
+        self.written = self.written.wrapping_add(written);
         self.congested = written < self.held.len() + owned.len() + lent.len();
         let of_held = written.min(self.held.len());
         let of_owned = (written - of_held).min(owned.len());
         self.held.drain(..of_held);
         self.hold(&owned[of_owned..]);
-        Ok(written - of_held - of_owned)
+        Ok(lent.len().min(written - of_held - of_owned))
     }
+}
+
+/// The rest of a payload, if it is best written from where it lies.
+#[inline]
+fn lendable(payload: &impl Source) -> Option<&[u8]> {
+    payload.contiguous().filter(|body| body.len() > COPIED)
 }

@@ -5,6 +5,7 @@ use std::os::fd::OwnedFd;
 use rankwire_transport::{LinkError, PeerId, Sink};
 
 use crate::address::Address;
+use crate::alignment::LINE;
 use crate::greeting::Credentials;
 use crate::link::{Harvest, Link};
 use crate::listener::Listener;
@@ -48,7 +49,7 @@ impl Peers {
     pub(crate) fn new(socket: OwnedFd, credentials: Credentials) -> rustix::io::Result<Self> {
         let readiness = Readiness::new()?;
         let listener = Listener::new(socket, &readiness)?;
-        let buffer = vec![0; READ_BUFFER].into();
+        let buffer = vec![0; READ_BUFFER + LINE].into();
         Ok(Self { table: Vec::new(), credentials, readiness, listener, buffer, lost: Vec::new() })
     }
 

@@ -115,9 +115,9 @@ pub(crate) fn read(socket: &OwnedFd, into: &mut [u8]) -> Result<usize, Ended> {
 
 /// Writes what fits, perhaps nothing, in one system call.
 #[inline]
-pub(crate) fn write(socket: &OwnedFd, parts: [&[u8]; 3]) -> Result<usize, Ended> {
+pub(crate) fn write(socket: &OwnedFd, parts: [&[u8]; 4]) -> Result<usize, Ended> {
     let written = match parts {
-        [only, [], []] | [[], only, []] | [[], [], only] => net::send(socket, only, SendFlags::NOSIGNAL),
+        [only, [], [], []] | [[], only, [], []] => net::send(socket, only, SendFlags::NOSIGNAL),
         _ => net::sendmsg(socket, &parts.map(IoSlice::new), &mut SendAncillaryBuffer::default(), SendFlags::NOSIGNAL),
     };
     match written {

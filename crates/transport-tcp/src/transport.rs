@@ -11,10 +11,9 @@ use zerocopy::IntoBytes;
 
 use crate::address::{Address, Nonce};
 use crate::flusher::Flusher;
-use crate::frame::MAX_HEAD;
 use crate::greeting::Credentials;
 use crate::link::Harvest;
-use crate::outbox::{Outbox, PIECE};
+use crate::outbox::{Outbox, SCRATCH};
 use crate::peers::{MAX_PEERS, Peers};
 use crate::socket::{self, Ended};
 
@@ -102,7 +101,7 @@ impl TcpTransport {
         Ok(Self {
             peers: Peers::new(socket, credentials).map_err(failed)?,
             flusher: Flusher::default(),
-            scratch: vec![0; MAX_HEAD + PIECE].into(),
+            scratch: vec![0; SCRATCH].into(),
             unfinished: Vec::new(),
             polls: 0,
             door_due: Instant::now(),

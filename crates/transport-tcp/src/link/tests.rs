@@ -79,7 +79,7 @@ fn a_greeting_is_good_once_and_at_one_listener() {
     let call = |meant_for: Address, byte| {
         let mut stream = TcpStream::connect(socket).unwrap();
         let greeting = dialer.peers.credentials.greet(&meant_for, PeerId(1));
-        stream.write_all(&[greeting.as_bytes(), &[0, 0, 0, 0, 1, byte]].concat()).unwrap();
+        stream.write_all(&[greeting.as_bytes(), &[1, 0, 0, 0, 0, byte]].concat()).unwrap();
         stream
     };
     let own = listener.peers.credentials.own;
