@@ -26,14 +26,19 @@
 
 extern crate alloc;
 
+#[allow(unsafe_code)]
+mod copy;
 pub mod kit;
 mod payload;
 pub mod simulated;
+mod slots;
 
 use alloc::string::String;
 use core::time::Duration;
 
+pub use copy::copy;
 pub use payload::{Flow, Sink, Source};
+pub use slots::Slots;
 
 /// The longest header of a frame. With a word of framing it fits a cache line.
 pub const MAX_HEADER: usize = 48;
@@ -61,14 +66,12 @@ pub struct Capabilities {
     pub name: &'static str,
     /// The longest message for which sending at once beats asking the receiver first.
     pub eager_limit: usize,
-    /// Whether [`Transport::read_remote`] may succeed.
-    pub remote_read: bool,
 }
 
 impl Capabilities {
-    /// The capabilities of a transport that has none of the optional ones.
+    /// The capabilities that every transport states.
     pub const fn new(name: &'static str, eager_limit: usize) -> Self {
-        Self { name, eager_limit, remote_read: false }
+        Self { name, eager_limit }
     }
 }
 
@@ -135,8 +138,13 @@ pub trait Transport {
     fn sleep(&mut self, limit: Duration);
 
     /// Copies from `address` in the peer's memory without its help. `false` means that this is not possible, and
-    /// leaves `into` holding anything.
+    /// leaves `into` holding anything. After it, polls find all that the peer had sent by the time it returned.
     fn read_remote(&mut self, _peer: PeerId, _address: u64, _into: &mut [u8]) -> bool {
         false
+    }
+
+    /// The slots shared with all peers, if there are any.
+    fn slots(&mut self) -> Option<&mut dyn Slots> {
+        None
     }
 }

@@ -1,0 +1,186 @@
+//! What each arriving frame does.
+
+use alloc::format;
+
+use rankwire_transport::{Flow, LinkError, PeerId, Sink};
+use tinyvec::TinyVec;
+use zerocopy::TryFromBytes;
+
+use crate::endpoint::Tables;
+use crate::frame::{Announcement, Control, Eager, Kind, Tracked};
+use crate::receiving::{Body, Message, MessageId};
+use crate::sending::as_received;
+use crate::transfer::State;
+use crate::{Ending, TransferId};
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Target {
+    #[default]
+    Nowhere,
+    /// An eager message's receive, which ends with the frame.
+    Receive(TransferId),
+    /// A rendezvous, which ends when its buffer has all that was asked for.
+    Rendezvous(TransferId),
+    Shelf(MessageId),
+}
+
+/// Where the rest of a peer's current payload goes.
+#[derive(Default)]
+pub(crate) struct Inbound {
+    pub target: Target,
+    pub remaining: usize,
+}
+
+impl Inbound {
+    pub fn discard_if_for(&mut self, id: TransferId) {
+        if self.target == Target::Rendezvous(id) {
+            self.target = Target::Nowhere;
+        }
+    }
+}
+
+impl Tables {
+    #[inline(always)]
+    fn eager(&mut self, peer: PeerId, header: Eager, sender: Option<u64>, length: usize, first: &[u8]) -> Flow {
+        self.peers[peer.index()].credit.regain(header.credit.get().into());
+        let envelope = as_received(header.envelope(), peer);
+        let Some(receive) = self.matcher.take_receive(&envelope) else {
+            let message = Message { peer, envelope, length, sender, body: Body::Own };
+            return self.unexpected(message, first);
+        };
+        if let Some(sender) = sender {
+            self.acknowledge(peer, sender);
+        }
+        self.accept_eager(receive, peer, envelope, length, first)
+    }
+
+    #[inline(never)]
+    fn unexpected(&mut self, message: Message, first: &[u8]) -> Flow {
+        let Message { peer, length, .. } = message;
+        let mut bytes = TinyVec::with_capacity(length);
+        bytes.extend_from_slice(first);
+        let id = self.shelve(Message { body: Body::Here(bytes), ..message });
+        self.peers[peer.index()].inbound = Inbound { target: Target::Shelf(id), remaining: length - first.len() };
+        Flow::Continue
+    }
+
+    fn announced(&mut self, peer: PeerId, header: Announcement) -> Option<Flow> {
+        let Tracked { eager, sender } = header.tracked;
+        self.peers[peer.index()].credit.regain(eager.credit.get().into());
+        let (envelope, length) = (as_received(eager.envelope(), peer), usize::try_from(header.length.get()).ok()?);
+        let body = Body::Announced(header.address.get());
+        let message = Message { peer, envelope, length, sender: Some(sender.get()), body };
+        Some(match self.matcher.take_receive(&envelope) {
+            Some(receive) => self.accept(receive, message),
+            None => {
+                self.shelve(message);
+                Flow::Continue
+            }
+        })
+    }
+
+    /// A frame about a transfer that has ended is ignored: a pull or a cancellation can overtake it.
+    fn control(&mut self, peer: PeerId, header: Control, length: usize, first: &[u8]) -> Option<Flow> {
+        let (id, amount) = (TransferId::from_bits(header.yours.get()), usize::try_from(header.amount.get()).ok()?);
+        let state = self.transfers.get(id).filter(|transfer| transfer.peer == Some(peer)).map(|found| found.state);
+        match (header.kind, state) {
+            (Kind::Data, _) => {
+                let target = if state == Some(State::Filling) { Target::Rendezvous(id) } else { Target::Nowhere };
+                self.peers[peer.index()].inbound = Inbound { target, remaining: length };
+                return Some(self.more(peer, first));
+            }
+            (Kind::Clear, Some(State::Offered)) => self.stream(peer, id, header.mine.get(), amount),
+            (Kind::Received, Some(State::Offered | State::Leaving { .. } | State::Streaming)) => {
+                self.release(peer, id, Ending::Delivered);
+            }
+            (Kind::Cancelled, Some(State::Offered)) => self.release(peer, id, Ending::Cancelled),
+            (Kind::Credit, _) => self.peers[peer.index()].credit.regain(amount),
+            (Kind::Cancel, _) if self.retract(peer, header.mine.get()) => {
+                self.answer(peer, Control::new(Kind::Cancelled, header.mine.get(), 0, 0));
+            }
+            _ => {}
+        }
+        // Whatever follows the answer to an awaited send is better met by the receive that comes next.
+        Some(if state.is_some() && self.awaited == Some(id) { Flow::Enough } else { Flow::Continue })
+    }
+
+    #[inline(never)]
+    fn uncommon(&mut self, peer: PeerId, header: &[u8], length: usize, first: &[u8]) -> Flow {
+        let flow = Kind::try_read_from_prefix(header).ok().and_then(|(kind, _)| match kind {
+            Kind::Eager => None,
+            Kind::Synchronous => {
+                let Tracked { eager, sender } = Tracked::try_read_from_bytes(header).ok()?;
+                Some(self.eager(peer, eager, Some(sender.get()), length, first))
+            }
+            Kind::Announce => self.announced(peer, Announcement::try_read_from_bytes(header).ok()?),
+            _ => self.control(peer, Control::try_read_from_bytes(header).ok()?, length, first),
+        });
+        flow.unwrap_or_else(|| {
+            self.lose(peer, LinkError(format!("it sent a malformed frame, {header:02x?}")));
+            Flow::Continue
+        })
+    }
+
+    /// Counts `bytes` of the current payload, which are in place.
+    fn arrived(&mut self, peer: PeerId, bytes: usize) -> Flow {
+        let inbound = &mut self.peers[peer.index()].inbound;
+        inbound.remaining = inbound.remaining.saturating_sub(bytes);
+        if inbound.remaining > 0 {
+            return Flow::Continue;
+        }
+        match core::mem::take(&mut inbound.target) {
+            Target::Receive(id) => self.end(id, Ending::Delivered),
+            Target::Rendezvous(id) => {
+                let receive = &self.transfers[id];
+                let whole = receive.moved >= receive.length.min(receive.buffer.len());
+                if whole { self.end(id, Ending::Delivered) } else { Flow::Continue }
+            }
+            Target::Shelf(_) | Target::Nowhere => Flow::Continue,
+        }
+    }
+}
+
+impl Sink for Tables {
+    #[inline(always)]
+    fn begin(&mut self, peer: PeerId, header: &[u8], length: usize, first: &[u8]) -> Flow {
+        match Eager::try_read_from_bytes(header) {
+            Ok(eager) if eager.kind == Kind::Eager => self.eager(peer, eager, None, length, first),
+            _ => self.uncommon(peer, header, length, first),
+        }
+    }
+
+    fn more(&mut self, peer: PeerId, piece: &[u8]) -> Flow {
+        match self.peers[peer.index()].inbound.target {
+            Target::Receive(id) | Target::Rendezvous(id) => self.transfers[id].absorb(piece),
+            Target::Shelf(id) => {
+                if let Some(Message { body: Body::Here(bytes), .. }) = self.messages.get_mut(id) {
+                    bytes.extend_from_slice(piece);
+                }
+            }
+            Target::Nowhere => {}
+        }
+        self.arrived(peer, piece.len())
+    }
+
+    fn landing(&mut self, peer: PeerId) -> Option<&mut [u8]> {
+        let Inbound { target: Target::Receive(id) | Target::Rendezvous(id), remaining } =
+            self.peers[peer.index()].inbound
+        else {
+            return None;
+        };
+        let rest = self.transfers[id].unfilled()?;
+        let length = rest.len().min(remaining);
+        Some(&mut rest[..length])
+    }
+
+    fn landed(&mut self, peer: PeerId, bytes: usize) -> Flow {
+        if let Target::Receive(id) | Target::Rendezvous(id) = self.peers[peer.index()].inbound.target {
+            self.transfers[id].moved += bytes;
+        }
+        self.arrived(peer, bytes)
+    }
+
+    fn down(&mut self, peer: PeerId, cause: LinkError) {
+        self.lose(peer, cause);
+    }
+}

@@ -1,0 +1,79 @@
+//! Bounds what one peer's eager messages can take of a receiver's memory.
+//!
+//! A message costs its sender credit, which comes back once a receive has matched it: with the next message the
+//! other way, or in a frame of its own when much is owed.
+
+/// Credit is counted in units of this many bytes.
+const UNIT: usize = 64;
+/// About what the receiver's record of a message takes.
+const RECORD_UNITS: usize = 3;
+/// What all peers together may leave unmatched at a receiver, while each has between the two bounds below.
+const ALL_WINDOWS: usize = 64 << 20;
+const SMALLEST_WINDOW: usize = 256 << 10;
+const LARGEST_WINDOW: usize = 4 << 20;
+
+/// When messages are sent eagerly.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Limits {
+    /// The longest eager message, in bytes.
+    pub eager: usize,
+    /// How many bytes of unmatched eager messages a receiver holds for one sender.
+    pub window: usize,
+}
+
+impl Limits {
+    /// The limits for a job of `ranks`. An `eager` past the longest frame is lowered to that.
+    pub fn new(eager: usize, ranks: u32) -> Self {
+        let eager = eager.min(rankwire_transport::MAX_PAYLOAD);
+        let share = (ALL_WINDOWS / ranks.max(1) as usize).clamp(SMALLEST_WINDOW, LARGEST_WINDOW);
+        Self { eager, window: share.max(eager.saturating_mul(4)) }
+    }
+}
+
+#[inline]
+fn cost(length: usize) -> usize {
+    RECORD_UNITS + length / UNIT
+}
+
+/// The account with one peer, in both directions.
+#[derive(Default)]
+pub(crate) struct Credit {
+    spent: usize,
+    owed: usize,
+}
+
+impl Credit {
+    #[inline]
+    pub fn allows(&self, length: usize, limits: &Limits) -> bool {
+        length <= limits.eager && self.spent + cost(length) <= limits.window / UNIT
+    }
+
+    #[inline]
+    pub fn spend(&mut self, length: usize) {
+        self.spent += cost(length);
+    }
+
+    #[inline]
+    pub fn regain(&mut self, units: usize) {
+        self.spent = self.spent.saturating_sub(units);
+    }
+
+    /// Notes that a message was matched. Returns units that are due in a frame of their own.
+    #[inline]
+    pub fn consume(&mut self, length: usize, limits: &Limits) -> Option<usize> {
+        self.owed += cost(length);
+        (self.owed >= limits.window / UNIT / 4).then(|| core::mem::take(&mut self.owed))
+    }
+
+    /// What the next envelope can carry back; [`Credit::repaid`] follows if it leaves.
+    #[inline]
+    pub fn repayment(&self) -> u16 {
+        u16::try_from(self.owed).unwrap_or(u16::MAX)
+    }
+
+    #[inline]
+    pub fn repaid(&mut self, units: u16) {
+        self.owed -= usize::from(units);
+    }
+}

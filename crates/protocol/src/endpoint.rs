@@ -1,0 +1,207 @@
+//! One process's end of all its conversations: the tables, progress, and the end of a transfer.
+
+use alloc::collections::BTreeSet;
+use alloc::vec::Vec;
+
+use rankwire_matching::Matcher;
+use rankwire_transport::{Flow, LinkError, PeerId, Transport};
+use slotmap::SlotMap;
+
+use crate::arrival::Inbound;
+use crate::credit::Credit;
+use crate::frame::{Control, Kind};
+use crate::outbox::Outbox;
+use crate::receiving::{Message, MessageId, Pull};
+use crate::transfer::{State, Transfer};
+use crate::{Ending, Limits, Outcome, TransferId};
+
+#[derive(Default)]
+pub(crate) struct Peer {
+    pub credit: Credit,
+    /// The peer is in [`Tables::backlog`].
+    pub backlogged: bool,
+    pub inbound: Inbound,
+    pub outbox: Outbox,
+    pub down: Option<LinkError>,
+}
+
+/// All of an endpoint but its link, so that it can be the link's sink.
+pub(crate) struct Tables {
+    pub me: PeerId,
+    pub limits: Limits,
+    pub peers: Vec<Peer>,
+    pub matcher: Matcher<TransferId, MessageId>,
+    pub transfers: SlotMap<TransferId, Transfer>,
+    pub messages: SlotMap<MessageId, Message>,
+    /// The messages that matched probes have taken out of the matcher.
+    pub claimed: BTreeSet<MessageId>,
+    /// The peers with something in their outbox.
+    pub backlog: Vec<PeerId>,
+    pub pulls: Vec<Pull>,
+    /// The transfer whose end lets the current poll stop.
+    pub awaited: Option<TransferId>,
+    pub endings: u64,
+}
+
+/// Sends and receives messages over a transport. Nothing here blocks.
+pub struct Endpoint<T> {
+    pub(crate) link: T,
+    pub(crate) tables: Tables,
+}
+
+impl Tables {
+    #[inline]
+    pub fn end(&mut self, id: TransferId, ending: Ending) -> Flow {
+        self.endings += 1;
+        let transfer = &mut self.transfers[id];
+        transfer.state = State::Done(ending);
+        if transfer.detached {
+            self.forget(id);
+        }
+        if self.awaited == Some(id) { Flow::Enough } else { Flow::Continue }
+    }
+
+    #[cold]
+    fn forget(&mut self, id: TransferId) {
+        self.transfers.remove(id);
+    }
+
+    /// Ends everything that needs `peer`. Its messages that have arrived whole can still be received.
+    #[cold]
+    pub fn lose(&mut self, peer: PeerId, cause: LinkError) {
+        let record = &mut self.peers[peer.index()];
+        record.down.get_or_insert(cause);
+        (record.inbound, record.outbox) = Default::default();
+        let doomed = |transfer: &Transfer| transfer.peer == Some(peer) && transfer.outcome().is_none();
+        let doomed: Vec<TransferId> = self.transfers.iter().filter(|(_, t)| doomed(t)).map(|(id, _)| id).collect();
+        for id in doomed {
+            if let State::Posted(key) = self.transfers[id].state {
+                self.matcher.cancel_receive(key);
+            }
+            self.end(id, Ending::Lost(peer));
+        }
+    }
+
+    fn cancel(&mut self, id: TransferId) {
+        let Some(transfer) = self.transfers.get(id) else { return };
+        match (transfer.state, transfer.peer) {
+            (State::Posted(key), _) => drop(self.matcher.cancel_receive(key)),
+            (State::Queued { .. }, Some(peer)) => self.peers[peer.index()].outbox.withdraw(id),
+            (State::Offered, Some(peer)) if peer == self.me && self.retract(peer, id.to_bits()) => {}
+            (State::Offered | State::Leaving { synchronous: true }, Some(peer)) if peer != self.me => {
+                return self.answer(peer, Control::new(Kind::Cancel, 0, id.to_bits(), 0));
+            }
+            _ => return,
+        }
+        self.end(id, Ending::Cancelled);
+    }
+}
+
+impl<T: Transport> Endpoint<T> {
+    /// The endpoint of process `me`, which is one of the first `peers` peers.
+    pub fn new(link: T, me: PeerId, peers: u32, limits: Limits) -> Self {
+        let tables = Tables {
+            me,
+            limits,
+            peers: (0..peers).map(|_| Peer::default()).collect(),
+            matcher: Matcher::new(),
+            transfers: SlotMap::with_key(),
+            messages: SlotMap::with_key(),
+            claimed: BTreeSet::new(),
+            backlog: Vec::new(),
+            pulls: Vec::new(),
+            awaited: None,
+            endings: 0,
+        };
+        Self { link, tables }
+    }
+
+    /// Adds a peer, at the end of the table.
+    pub fn add_peer(&mut self, address: &[u8]) -> Result<PeerId, LinkError> {
+        let peer = PeerId(self.tables.peers.len() as u32);
+        self.link.add_peer(peer, address)?;
+        self.tables.peers.push(Peer::default());
+        Ok(peer)
+    }
+
+    /// The transport, to sleep on or to share slots through. Frames must not be sent or polled through it.
+    #[inline]
+    pub fn link(&mut self) -> &mut T {
+        &mut self.link
+    }
+
+    /// Takes what has arrived and sends what there is room for; says whether anything moved. It returns early
+    /// once `awaited` has ended.
+    #[inline]
+    pub fn progress(&mut self, awaited: Option<TransferId>) -> bool {
+        let tables = &mut self.tables;
+        let peer = awaited.and_then(|id| tables.transfers.get(id)?.peer).filter(|&peer| peer != tables.me);
+        tables.awaited = awaited;
+        let arrived = self.link.poll(peer, tables);
+        self.send_backlog() | arrived
+    }
+
+    /// Pushes out what the link held back, and says whether no frame is left to send.
+    pub fn flush(&mut self) -> bool {
+        self.link.flush() && self.tables.backlog.is_empty()
+    }
+
+    /// How many transfers have ended so far. While it stays the same, none has.
+    #[inline]
+    pub fn endings(&self) -> u64 {
+        self.tables.endings
+    }
+
+    /// Why `peer` is down, if it is.
+    pub fn loss(&self, peer: PeerId) -> Option<&LinkError> {
+        self.tables.peers[peer.index()].down.as_ref()
+    }
+
+    #[inline]
+    fn attached(&self, id: TransferId) -> Option<&Transfer> {
+        self.tables.transfers.get(id).filter(|transfer| !transfer.detached)
+    }
+
+    /// Whether a transfer has ended; `None` if there is no such transfer.
+    #[inline]
+    pub fn is_done(&self, id: TransferId) -> Option<bool> {
+        self.attached(id).map(|transfer| matches!(transfer.state, State::Done(_)))
+    }
+
+    /// The outcome of a transfer that has ended.
+    #[inline]
+    pub fn outcome(&self, id: TransferId) -> Option<Outcome> {
+        self.attached(id)?.outcome()
+    }
+
+    /// The outcome of a transfer that has ended, which is then forgotten.
+    #[inline]
+    pub fn finish(&mut self, id: TransferId) -> Option<Outcome> {
+        let outcome = self.outcome(id)?;
+        self.tables.transfers.remove(id);
+        Some(outcome)
+    }
+
+    /// Gives a transfer a number of the caller's, which comes back in its outcome.
+    #[inline]
+    pub fn label(&mut self, id: TransferId, label: u64) {
+        if let Some(transfer) = self.tables.transfers.get_mut(id) {
+            transfer.label = label;
+        }
+    }
+
+    /// Lets a transfer run to its end unobserved.
+    pub fn detach(&mut self, id: TransferId) {
+        if self.finish(id).is_none()
+            && let Some(transfer) = self.tables.transfers.get_mut(id)
+        {
+            transfer.detached = true;
+        }
+    }
+
+    /// Asks that a transfer end without matching. It still has to be waited for, and may turn out delivered.
+    pub fn cancel(&mut self, id: TransferId) {
+        self.tables.cancel(id);
+        self.send_backlog();
+    }
+}

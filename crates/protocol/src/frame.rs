@@ -1,0 +1,90 @@
+//! The headers on the wire, all little-endian. The first byte of each is its [`Kind`].
+
+use rankwire_matching::{ContextId, Envelope, Rank, Tag};
+use zerocopy::little_endian::{U16, U32, U64};
+use zerocopy::{Immutable, IntoBytes, KnownLayout, TryFromBytes};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, TryFromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(u8)]
+pub(crate) enum Kind {
+    /// [`Eager`], with the message as payload.
+    Eager = 1,
+    /// [`Tracked`], with the message as payload; answered by `Received` once it is matched.
+    Synchronous,
+    /// [`Announcement`], with no payload; answered by `Clear` once it is matched.
+    Announce,
+    /// Send `amount` bytes of transfer `yours` to transfer `mine`.
+    Clear,
+    /// The payload is the next part of transfer `yours`.
+    Data,
+    /// Nothing more is needed of transfer `yours`.
+    Received,
+    /// `amount` units of credit come back.
+    Credit,
+    /// Forget the message of transfer `mine` unless it has been matched.
+    Cancel,
+    /// The message of transfer `yours` was forgotten.
+    Cancelled,
+}
+
+/// The start of every header that carries an envelope.
+#[derive(Clone, Copy, TryFromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub(crate) struct Eager {
+    pub kind: Kind,
+    reserved: u8,
+    /// Units of credit that ride back with this message.
+    pub credit: U16,
+    context: U32,
+    source: U32,
+    tag: U32,
+}
+
+impl Eager {
+    #[inline]
+    pub fn new(kind: Kind, credit: u16, envelope: Envelope) -> Self {
+        let Envelope { context, source, tag } = envelope;
+        let (context, source, tag) = (context.0.into(), source.0.into(), tag.0.into());
+        Self { kind, reserved: 0, credit: credit.into(), context, source, tag }
+    }
+
+    #[inline]
+    pub fn envelope(&self) -> Envelope {
+        Envelope { context: ContextId(self.context.get()), source: Rank(self.source.get()), tag: Tag(self.tag.get()) }
+    }
+}
+
+/// A message whose sender waits for an answer.
+#[derive(Clone, Copy, TryFromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub(crate) struct Tracked {
+    pub eager: Eager,
+    pub sender: U64,
+}
+
+/// A message that stays with its sender for now.
+#[derive(Clone, Copy, TryFromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub(crate) struct Announcement {
+    pub tracked: Tracked,
+    pub length: U64,
+    /// Where it lies in the sender's memory, or 0 if it cannot be read from there.
+    pub address: U64,
+}
+
+/// Every header with no envelope.
+#[derive(Clone, Copy, TryFromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub(crate) struct Control {
+    pub kind: Kind,
+    reserved: [u8; 7],
+    pub yours: U64,
+    pub mine: U64,
+    pub amount: U64,
+}
+
+impl Control {
+    pub fn new(kind: Kind, yours: u64, mine: u64, amount: usize) -> Self {
+        Self { kind, reserved: [0; 7], yours: yours.into(), mine: mine.into(), amount: (amount as u64).into() }
+    }
+}

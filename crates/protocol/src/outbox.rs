@@ -1,0 +1,202 @@
+//! Frames that wait for room in the link, and the order in which they leave.
+
+use alloc::collections::VecDeque;
+
+use rankwire_transport::{PeerDown, PeerId, Progress, Transport, Urgency};
+use zerocopy::IntoBytes;
+
+use crate::buffer::Reader;
+use crate::endpoint::Tables;
+use crate::frame::{Announcement, Control, Eager, Kind, Tracked};
+use crate::transfer::State;
+use crate::{Ending, Endpoint, TransferId};
+
+/// The payload of a data frame. Other frames to the peer wait for at most this much, and it is long enough for
+/// its header not to matter.
+const SEGMENT: usize = 2 << 20;
+
+/// In order of priority.
+#[derive(Default)]
+pub(crate) struct Outbox {
+    /// The transfer whose frame is partly out, and the offset at which that frame ends.
+    partial: Option<(TransferId, usize)>,
+    answers: VecDeque<Control>,
+    envelopes: VecDeque<TransferId>,
+    streams: VecDeque<TransferId>,
+}
+
+impl Outbox {
+    pub fn withdraw(&mut self, id: TransferId) {
+        self.envelopes.retain(|&queued| queued != id);
+    }
+}
+
+/// Whether the link took a frame whole, so that another may fit.
+type Whole = bool;
+
+impl Tables {
+    fn outbox(&mut self, peer: PeerId) -> &mut Outbox {
+        let record = &mut self.peers[peer.index()];
+        if !core::mem::replace(&mut record.backlogged, true) {
+            self.backlog.push(peer);
+        }
+        &mut record.outbox
+    }
+
+    pub fn answer(&mut self, peer: PeerId, control: Control) {
+        if self.peers[peer.index()].down.is_none() {
+            self.outbox(peer).answers.push_back(control);
+        }
+    }
+
+    pub fn enqueue(&mut self, peer: PeerId, id: TransferId, sent: Option<usize>) {
+        let Some(sent) = sent else { return self.outbox(peer).envelopes.push_back(id) };
+        let send = &mut self.transfers[id];
+        (send.state, send.moved) = (State::Leaving { synchronous: false }, sent);
+        self.outbox(peer).partial = Some((id, send.length));
+    }
+
+    /// The receiver wants `length` bytes, for its transfer `partner`.
+    pub fn stream(&mut self, peer: PeerId, id: TransferId, partner: u64, length: usize) {
+        let send = &mut self.transfers[id];
+        (send.state, send.partner, send.length) = (State::Streaming, partner, length.min(send.length));
+        self.outbox(peer).streams.push_back(id);
+    }
+
+    /// The receiver needs nothing more of a send. A frame that is partly out must still be finished.
+    pub fn release(&mut self, peer: PeerId, id: TransferId, ending: Ending) {
+        let outbox = &mut self.peers[peer.index()].outbox;
+        let send = &mut self.transfers[id];
+        match (send.state, outbox.partial) {
+            (State::Streaming, Some((partial, end))) if partial == id => send.length = end,
+            (State::Leaving { .. }, _) => send.state = State::Leaving { synchronous: false },
+            _ => {
+                outbox.streams.retain(|&streaming| streaming != id);
+                self.end(id, ending);
+            }
+        }
+    }
+}
+
+impl<T: Transport> Endpoint<T> {
+    /// Sends what there is room for, and says whether there was any.
+    #[inline]
+    pub(crate) fn send_backlog(&mut self) -> bool {
+        !self.tables.backlog.is_empty() && self.drain_outboxes()
+    }
+
+    #[inline(never)]
+    fn drain_outboxes(&mut self) -> bool {
+        let mut moved = false;
+        for place in (0..self.tables.backlog.len()).rev() {
+            let peer = self.tables.backlog[place];
+            // A peer that is down keeps its outbox until a poll brings the cause.
+            if self.drain(peer, &mut moved) == Ok(true) {
+                self.tables.peers[peer.index()].backlogged = false;
+                self.tables.backlog.swap_remove(place);
+            }
+        }
+        moved
+    }
+
+    /// Says whether the outbox is empty now.
+    fn drain(&mut self, peer: PeerId, moved: &mut bool) -> Result<bool, PeerDown> {
+        loop {
+            let outbox = &mut self.tables.peers[peer.index()].outbox;
+            let whole = if let Some((id, end)) = outbox.partial {
+                self.send_payload(peer, id, None, end, moved)?
+            } else if let Some(answer) = outbox.answers.front() {
+                let urgency = if outbox.answers.len() > 1 { Urgency::Soon } else { Urgency::Now };
+                self.link.send(peer, answer.as_bytes(), &mut &[][..], urgency)? == Progress::Sent
+                    && outbox.answers.pop_front().is_some()
+            } else if let Some(&id) = outbox.envelopes.front() {
+                self.send_envelope(peer, id, moved)?
+            } else if let Some(&id) = outbox.streams.front() {
+                let send = &self.tables.transfers[id];
+                let (header, end) =
+                    (Control::new(Kind::Data, send.partner, 0, 0), send.length.min(send.moved + SEGMENT));
+                self.send_payload(peer, id, Some(header.as_bytes()), end, moved)?
+            } else {
+                return Ok(true);
+            };
+            if !whole {
+                return Ok(false);
+            }
+            *moved = true;
+        }
+    }
+
+    /// The protocol is chosen only now, when the credit is known.
+    fn send_envelope(&mut self, peer: PeerId, id: TransferId, moved: &mut bool) -> Result<Whole, PeerDown> {
+        let Tables { peers, transfers, limits, .. } = &mut self.tables;
+        let (credit, send) = (&peers[peer.index()].credit, &mut transfers[id]);
+        let (repayment, length, queued) = (credit.repayment(), send.length, send.state);
+        let synchronous = queued == State::Queued { synchronous: true };
+        let eager = credit.allows(length, limits);
+        let (kind, header_length) = match (eager, synchronous) {
+            (true, false) => (Kind::Eager, size_of::<Eager>()),
+            (true, true) => (Kind::Synchronous, size_of::<Tracked>()),
+            (false, _) => (Kind::Announce, size_of::<Announcement>()),
+        };
+        let header = Announcement {
+            tracked: Tracked { eager: Eager::new(kind, repayment, send.envelope), sender: id.to_bits().into() },
+            length: (length as u64).into(),
+            address: send.buffer.start().map_or(0, |start| start.expose_provenance() as u64).into(),
+        };
+        let mut payload = Reader { buffer: &send.buffer, position: 0, end: if eager { length } else { 0 } };
+        let progress = self.link.send(peer, &header.as_bytes()[..header_length], &mut payload, Urgency::Now)?;
+        if progress == Progress::Full {
+            return Ok(false);
+        }
+        *moved = true;
+        let (record, end) = (&mut peers[peer.index()], payload.end);
+        send.moved = payload.position;
+        record.outbox.envelopes.pop_front();
+        record.credit.repaid(repayment);
+        if eager {
+            record.credit.spend(length);
+        }
+        send.state = State::Leaving { synchronous: synchronous || !eager };
+        Ok(self.tables.left(peer, id, end, progress))
+    }
+
+    /// Starts a data frame, or with no header continues the partial one, up to offset `end` of the message.
+    fn send_payload(
+        &mut self,
+        peer: PeerId,
+        id: TransferId,
+        header: Option<&[u8]>,
+        end: usize,
+        moved: &mut bool,
+    ) -> Result<Whole, PeerDown> {
+        let send = &mut self.tables.transfers[id];
+        let mut payload = Reader { buffer: &send.buffer, position: send.moved, end };
+        let progress = match header {
+            Some(header) => self.link.send(peer, header, &mut payload, Urgency::Now)?,
+            None => self.link.resume(peer, &mut payload)?,
+        };
+        *moved |= payload.position > send.moved;
+        send.moved = payload.position;
+        Ok(progress != Progress::Full && self.tables.left(peer, id, end, progress))
+    }
+}
+
+impl Tables {
+    /// Notes that a frame of a send, which ends at offset `end`, has left wholly or in part.
+    fn left(&mut self, peer: PeerId, id: TransferId, end: usize, progress: Progress) -> Whole {
+        let (outbox, send) = (&mut self.peers[peer.index()].outbox, &mut self.transfers[id]);
+        outbox.partial = (progress == Progress::Partial).then_some((id, end));
+        match send.state {
+            _ if progress == Progress::Partial => return false,
+            State::Leaving { synchronous: true } => send.state = State::Offered,
+            State::Streaming if end < send.length => {}
+            state => {
+                if state == State::Streaming {
+                    outbox.streams.pop_front();
+                }
+                self.end(id, Ending::Delivered);
+            }
+        }
+        true
+    }
+}

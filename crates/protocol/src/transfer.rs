@@ -1,0 +1,132 @@
+//! The record of one send or receive.
+
+use alloc::boxed::Box;
+
+use rankwire_matching::{Envelope, ReceiveKey};
+use rankwire_transport::PeerId;
+use slotmap::{Key, KeyData};
+
+use crate::{Buffer, Combiner};
+
+slotmap::new_key_type! {
+    /// Names a send or receive until it is finished or detached; after that it names nothing.
+    pub struct TransferId;
+}
+
+impl TransferId {
+    /// The id as a number: a generation, never 0, in the high half and a small index in the low.
+    #[inline]
+    pub fn to_bits(self) -> u64 {
+        self.data().as_ffi()
+    }
+
+    /// The inverse of [`TransferId::to_bits`]. Any number is safe.
+    #[inline]
+    pub fn from_bits(bits: u64) -> Self {
+        KeyData::from_ffi(bits).into()
+    }
+}
+
+/// How a transfer ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Ending {
+    /// The message left, or arrived, perhaps cut to the buffer's length.
+    Delivered,
+    /// It was cancelled before it matched.
+    Cancelled,
+    /// This peer went down.
+    Lost(PeerId),
+}
+
+/// What became of a transfer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// How it ended.
+    pub ending: Ending,
+    /// The envelope of the message that a receive matched.
+    pub received: Option<Envelope>,
+    /// The length of that message, which did not fit if it exceeds `capacity`.
+    pub length: usize,
+    /// The length of the buffer.
+    pub capacity: usize,
+    /// The transfer's label.
+    pub label: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum State {
+    /// A send that waits for room for its envelope.
+    Queued {
+        synchronous: bool,
+    },
+    /// A send whose eager frame is partly out.
+    Leaving {
+        synchronous: bool,
+    },
+    /// A send that waits to be matched.
+    Offered,
+    /// A matched send whose data frames are on their way.
+    Streaming,
+    /// A receive that waits to be matched.
+    Posted(ReceiveKey),
+    /// A matched receive that waits for data.
+    Filling,
+    Done(Ending),
+}
+
+pub(crate) struct Transfer {
+    pub state: State,
+    /// Nobody will ask for the outcome.
+    pub detached: bool,
+    /// A receive that has matched `envelope`.
+    pub matched: bool,
+    pub peer: Option<PeerId>,
+    pub envelope: Envelope,
+    pub buffer: Buffer,
+    pub combiner: Option<Box<Combiner>>,
+    /// For a receive the message's length; for a send how much of it is wanted.
+    pub length: usize,
+    /// How many bytes have been sent or received.
+    pub moved: usize,
+    /// The peer's id for the other half of a rendezvous.
+    pub partner: u64,
+    pub label: u64,
+}
+
+impl Transfer {
+    #[inline]
+    pub fn new(state: State, peer: Option<PeerId>, envelope: Envelope, buffer: Buffer) -> Self {
+        let (length, combiner) = (buffer.len(), None);
+        let (detached, matched) = (false, false);
+        Self { state, detached, matched, peer, envelope, buffer, combiner, length, moved: 0, partner: 0, label: 0 }
+    }
+
+    /// Takes the next piece of a message; what does not fit the buffer is dropped.
+    #[inline]
+    pub fn absorb(&mut self, piece: &[u8]) {
+        if let Some(room) = self.buffer.len().checked_sub(self.moved) {
+            let fitting = &piece[..piece.len().min(room)];
+            match &mut self.combiner {
+                None => self.buffer.write(self.moved, fitting),
+                Some(combiner) => combiner.absorb(&self.buffer, self.moved, fitting),
+            }
+        }
+        self.moved += piece.len();
+    }
+
+    /// The part of a receive's buffer that is still to come, if bytes can be written there as they are.
+    pub fn unfilled(&mut self) -> Option<&mut [u8]> {
+        let (moved, end) = (self.moved, self.length.min(self.buffer.len()));
+        let rest = self.buffer.as_mut_slice()?.get_mut(moved..end)?;
+        (self.combiner.is_none() && !rest.is_empty()).then_some(rest)
+    }
+
+    #[inline]
+    pub fn outcome(&self) -> Option<Outcome> {
+        let State::Done(ending) = self.state else { return None };
+        let (received, length) = if self.matched { (Some(self.envelope), self.length) } else { (None, 0) };
+        Some(Outcome { ending, received, length, capacity: self.buffer.len(), label: self.label })
+    }
+}

@@ -1,0 +1,21 @@
+//! Memory in which the processes of one host leave notes for each other.
+
+use crate::{PeerId, Source};
+
+/// Each process has some numbered slots that it writes and all its peers read.
+///
+/// A note has a *stamp*, which starts at 1 and rises by one with each note in that slot. A slot keeps its last two
+/// notes. It is for the user to know that nobody still reads the one that a new note replaces.
+pub trait Slots {
+    /// How many slots a process has.
+    fn count(&self) -> u32;
+
+    /// The longest note.
+    fn bytes(&self) -> usize;
+
+    /// Publishes all of `note`, and wakes those of `readers` that sleep.
+    fn publish(&mut self, slot: u32, stamp: u64, note: &mut dyn Source, readers: &[PeerId]);
+
+    /// The memory of a peer's note, [`Slots::bytes`] long, once it has been published.
+    fn read(&self, peer: PeerId, slot: u32, stamp: u64) -> Option<&[u8]>;
+}
