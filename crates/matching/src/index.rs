@@ -72,7 +72,7 @@ impl<S: Storage> Index<S> {
                 links[older as usize].newer = slot;
                 links[slot as usize] = Links { chain: NONE, older, newer: oldest };
             }
-            self.classes |= 1 << label.class;
+            self.classes |= 1 << label.class();
             self.newest = slot;
             slot = entry.newer;
         }

@@ -10,43 +10,62 @@ const ANY_SOURCE: Class = 1;
 const ANY_TAG: Class = 2;
 pub(crate) const CLASSES: usize = 4;
 
+/// For each class, the bits of source and tag that count.
+const SIGNIFICANT: [u64; CLASSES] = [u64::MAX, 0xffff_ffff, 0xffff_ffff << 32, 0];
+
 /// A pattern whose wild fields are zero. An envelope is a label of class [`EXACT`].
+///
+/// It is two words, not four fields, so that it travels in registers.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Label {
-    context: u32,
-    source: u32,
-    tag: u32,
-    pub(crate) class: Class,
+    source_and_tag: u64,
+    class_and_context: u64,
+}
+
+#[inline]
+fn join(high: u32, low: u32) -> u64 {
+    u64::from(high) << 32 | u64::from(low)
 }
 
 impl Label {
     #[inline]
     pub(crate) fn of_envelope(envelope: &Envelope) -> Self {
-        Self { context: envelope.context.0, source: envelope.source.0, tag: envelope.tag.0, class: EXACT }
-    }
-
-    #[inline]
-    pub(crate) fn of_pattern(pattern: &Pattern) -> Self {
         Self {
-            context: pattern.context.0,
-            source: pattern.source.unwrap_or_default().0,
-            tag: pattern.tag.unwrap_or_default().0,
-            class: (Class::from(pattern.source.is_none()) * ANY_SOURCE)
-                | (Class::from(pattern.tag.is_none()) * ANY_TAG),
+            source_and_tag: join(envelope.source.0, envelope.tag.0),
+            class_and_context: join(EXACT, envelope.context.0),
         }
     }
 
     #[inline]
-    pub(crate) fn envelope(self) -> Envelope {
-        Envelope { context: ContextId(self.context), source: Rank(self.source), tag: Tag(self.tag) }
+    pub(crate) fn of_pattern(pattern: &Pattern) -> Self {
+        let class =
+            (Class::from(pattern.source.is_none()) * ANY_SOURCE) | (Class::from(pattern.tag.is_none()) * ANY_TAG);
+        Self {
+            source_and_tag: join(pattern.source.unwrap_or_default().0, pattern.tag.unwrap_or_default().0),
+            class_and_context: join(class, pattern.context.0),
+        }
     }
 
     #[inline]
+    pub(crate) fn class(self) -> Class {
+        (self.class_and_context >> 32) as Class % CLASSES as Class
+    }
+
+    #[inline]
+    pub(crate) fn envelope(self) -> Envelope {
+        Envelope {
+            context: ContextId(self.class_and_context as u32),
+            source: Rank((self.source_and_tag >> 32) as u32),
+            tag: Tag(self.source_and_tag as u32),
+        }
+    }
+
     pub(crate) fn pattern(self) -> Pattern {
+        let Envelope { context, source, tag } = self.envelope();
         Pattern {
-            context: ContextId(self.context),
-            source: (self.class & ANY_SOURCE == 0).then_some(Rank(self.source)),
-            tag: (self.class & ANY_TAG == 0).then_some(Tag(self.tag)),
+            context,
+            source: (self.class() & ANY_SOURCE == 0).then_some(source),
+            tag: (self.class() & ANY_TAG == 0).then_some(tag),
         }
     }
 
@@ -54,27 +73,22 @@ impl Label {
     #[inline]
     pub(crate) fn widened(self, class: Class) -> Self {
         Self {
-            context: self.context,
-            source: if class & ANY_SOURCE == 0 { self.source } else { 0 },
-            tag: if class & ANY_TAG == 0 { self.tag } else { 0 },
-            class: self.class | class,
+            source_and_tag: self.source_and_tag & SIGNIFICANT[class as usize % CLASSES],
+            class_and_context: self.class_and_context | join(class, 0),
         }
     }
 
     #[inline]
     pub(crate) fn accepts(self, envelope: Self) -> bool {
-        self.pattern().matches(&envelope.envelope())
+        self == envelope.widened(self.class())
     }
 
-    /// A number below `buckets`. The multipliers are the fractions of the golden ratio and of the roots of 2, 3 and
-    /// 7, which spread consecutive numbers more evenly than chance would.
+    /// A number below `buckets`. Each half of a multiplier serves one field. They are the fractions of the golden
+    /// ratio and of the roots of 2, 3 and 7, which spread consecutive numbers more evenly than chance would.
     #[inline]
     pub(crate) fn bucket(self, buckets: usize) -> usize {
-        let hash = u64::from(self.tag)
-            .wrapping_mul(0x9e37_79b9_7f4a_7c15)
-            .wrapping_add(u64::from(self.source).wrapping_mul(0x6a09_e667_f3bc_c909))
-            .wrapping_add(u64::from(self.context).wrapping_mul(0xbb67_ae85_84ca_a73b))
-            .wrapping_add(u64::from(self.class).wrapping_mul(0xa54f_f53a_5f1d_36f1));
+        let hash = (self.source_and_tag.wrapping_mul(0x9e37_79b9_6a09_e667))
+            .wrapping_add(self.class_and_context.wrapping_mul(0xbb67_ae85_a54f_f53b));
         ((u128::from(hash) * buckets as u128) >> 64) as usize
     }
 }

@@ -115,7 +115,7 @@ impl<M, S: Storage> Messages<M, S> {
 
     #[inline(never)]
     fn accepted_further(&mut self, pattern: Label) -> Slot {
-        let which = pattern.class as usize;
+        let which = pattern.class() as usize;
         self.scan_or_index(which, |envelope| pattern.accepts(envelope))
             .unwrap_or_else(|| self.indexes[which].find(&self.list.entries, pattern))
     }
