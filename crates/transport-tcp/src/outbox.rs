@@ -21,6 +21,7 @@ const GATHER: usize = 60 << 10;
 const COPIED: usize = 2 << 10;
 
 /// How much of a scattered payload is packed for one write, so that the peer unpacks while the next is packed.
+/// It fits one segment on loopback; pieces of 16 KiB took 40% longer.
 const PIECE: usize = 60 << 10;
 
 /// Room for a piece that is shifted in its line and followed by filler.

@@ -17,7 +17,7 @@ use crate::outbox::{Outbox, SCRATCH};
 use crate::peers::{MAX_PEERS, Peers};
 use crate::socket::{self, Ended};
 
-/// Asking first costs a round trip, which is about what copying an unexpected message of this size costs.
+/// Asking first costs a round trip, estimated to equal the copy of an unexpected message of this size.
 const EAGER_LIMIT: usize = 256 << 10;
 
 /// While one peer is awaited, the others are tried in one poll of this many.
