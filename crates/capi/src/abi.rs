@@ -6,6 +6,9 @@ pub(crate) use std::ffi::{CStr, c_char, c_int, c_void};
 
 const _: () = assert!(size_of::<usize>() == 8, "MPI_Aint and handles are taken to have 64 bits");
 
+/// The ABI keeps the values below this for predefined handles.
+pub(crate) const PREDEFINED_HANDLES: u64 = 4096;
+
 /// A handle: one of the ABI's small constants, or a slot in its low half and a generation in its high half.
 pub(crate) trait Handle: Copy + Eq + 'static {
     /// The name of the C type.

@@ -5,9 +5,6 @@ use crate::failure::{Failure, Result};
 use std::marker::PhantomData;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-/// The low half of the handle of slot 0. The ABI keeps the values below 4096 for predefined handles.
-const FIRST_SLOT: u32 = 0x2000;
-
 /// Values of type `T`, each under a handle of type `H` that stops working when the value is removed.
 pub(crate) struct Table<H, T> {
     slots: Vec<Slot<T>>,
@@ -18,6 +15,7 @@ pub(crate) struct Table<H, T> {
 }
 
 struct Slot<T> {
+    /// Never 0, which keeps handles apart from the predefined ones.
     generation: u32,
     value: Option<T>,
 }
@@ -29,12 +27,12 @@ impl<H: Handle, T> Table<H, T> {
 
     pub(crate) fn insert(&mut self, value: T) -> H {
         let index = self.vacant.pop().unwrap_or_else(|| {
-            self.slots.push(Slot { generation: 0, value: None });
+            self.slots.push(Slot { generation: 1, value: None });
             (self.slots.len() - 1) as u32
         });
         let slot = &mut self.slots[index as usize];
         slot.value = Some(value);
-        H::from_bits(u64::from(slot.generation) << 32 | u64::from(FIRST_SLOT + index))
+        H::from_bits(u64::from(slot.generation) << 32 | u64::from(index))
     }
 
     #[inline]
@@ -55,7 +53,7 @@ impl<H: Handle, T> Table<H, T> {
         let (index, generation) = split(handle);
         let slot = self.slots.get_mut(index as usize).filter(|slot| slot.generation == generation);
         let value = slot.and_then(|slot| slot.value.take()).ok_or_else(|| Failure::bad_handle(self.class, handle))?;
-        self.slots[index as usize].generation = generation.wrapping_add(1);
+        self.slots[index as usize].generation = generation.checked_add(1).unwrap_or(1);
         self.vacant.push(index);
         Ok(value)
     }
@@ -64,7 +62,7 @@ impl<H: Handle, T> Table<H, T> {
 #[inline]
 fn split(handle: impl Handle) -> (u32, u32) {
     let bits = handle.to_bits();
-    ((bits as u32).wrapping_sub(FIRST_SLOT), (bits >> 32) as u32)
+    (bits as u32, (bits >> 32) as u32)
 }
 
 /// Locks state that is off the path of a message. Poison means nothing here: a panic ends the job.
@@ -91,7 +89,7 @@ mod tests {
     fn invented_handles_are_refused() {
         let mut table = Table::new(ERR_INFO);
         table.insert(());
-        for handle in [InfoHandle(0), INFO_NULL, InfoHandle(u64::MAX), InfoHandle(u64::from(FIRST_SLOT) + 1)] {
+        for handle in [InfoHandle(0), INFO_NULL, InfoHandle(u64::MAX), InfoHandle(1 << 32 | 1)] {
             assert!(table.get(handle).is_err(), "{handle:?}");
         }
     }

@@ -31,7 +31,7 @@ pub(crate) fn id(comm: CommHandle) -> Result<CommId> {
     match comm {
         COMM_WORLD => Ok(CommId::WORLD),
         COMM_SELF => Ok(CommId::SELF),
-        CommHandle(..4096) => Err(Failure::bad_handle(ERR_COMM, comm)),
+        CommHandle(..PREDEFINED_HANDLES) => Err(Failure::bad_handle(ERR_COMM, comm)),
         CommHandle(bits) => Ok(CommId::from_bits(bits)),
     }
 }

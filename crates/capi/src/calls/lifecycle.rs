@@ -1,4 +1,5 @@
 //! Starting and ending MPI, and the thread level.
+#![allow(unsafe_code)]
 
 use super::communicator;
 use crate::abi::*;
@@ -36,11 +37,12 @@ pub(crate) fn init_thread(
 
 pub(crate) fn finalize() -> Result {
     communicator::delete_predefined_attributes()?;
-    Ok(rankwire_engine::finalize()?)
+    // SAFETY: the standard requires every other thread to have finished its calls.
+    Ok(unsafe { rankwire_engine::finalize() }?)
 }
 
 pub(crate) fn initialized(flag: &Cell<c_int>) -> Result {
-    flag.set((rankwire_engine::is_initialized() || rankwire_engine::is_finalized()).into());
+    flag.set(rankwire_engine::is_initialized().into());
     Ok(())
 }
 
@@ -52,7 +54,7 @@ pub(crate) fn finalized(flag: &Cell<c_int>) -> Result {
 /// The value and the name of the thread level in force.
 pub(super) fn thread_level() -> (c_int, &'static str) {
     let current = rankwire_engine::thread_level();
-    let (value, _, name) = LEVELS.into_iter().find(|(_, level, _)| *level == current).unwrap_or(LEVELS[0]);
+    let (value, _, name) = LEVELS.into_iter().find(|(_, level, _)| Some(*level) == current).unwrap_or(LEVELS[0]);
     (value, name)
 }
 

@@ -3,29 +3,26 @@
 use super::datatype::registry::any;
 use crate::abi::*;
 use crate::failure::{Result, fail};
-use rankwire_engine::Status;
+use rankwire_engine::{Party, Status};
 
 impl CStatus {
     /// Writes all but `MPI_ERROR`, which only calls that complete several requests may touch.
     #[inline(always)]
     pub(crate) fn set(&self, status: &Status) {
-        self.fill(status.source, status.tag, status.bytes);
+        self.source.set(match status.source {
+            Party::Rank(rank) => rank.0 as c_int,
+            Party::Any => ANY_SOURCE,
+            Party::Nobody => PROC_NULL,
+        });
+        self.tag.set(status.tag.map_or(ANY_TAG, |tag| tag.0 as c_int));
+        self.set_byte_count(status.bytes);
         self.cancelled.set(status.cancelled.into());
     }
 
     /// The status of a null or inactive request.
     pub(crate) fn set_empty(&self) {
-        self.fill(ANY_SOURCE, ANY_TAG, 0);
+        self.set(&Status::EMPTY);
         self.error.set(SUCCESS);
-    }
-
-    /// The status of a message that was not cancelled.
-    #[inline(always)]
-    pub(crate) fn fill(&self, source: c_int, tag: c_int, bytes: usize) {
-        self.source.set(source);
-        self.tag.set(tag);
-        self.cancelled.set(0);
-        self.set_byte_count(bytes);
     }
 
     #[inline(always)]

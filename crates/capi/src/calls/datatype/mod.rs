@@ -1,4 +1,4 @@
-//! Datatypes. The rest of the library needs only [`buffer`] and [`committed`].
+//! Datatypes. The rest of the library needs only [`buffer`], [`elements`] and [`committed`].
 
 pub(crate) mod constructors;
 pub(crate) mod decoding;
@@ -8,7 +8,7 @@ mod predefined;
 pub(crate) mod properties;
 pub(crate) mod registry;
 
-pub(crate) use registry::{buffer, committed};
+pub(crate) use registry::{buffer, committed, elements};
 
 use crate::abi::*;
 use crate::failure::Failure;

@@ -1,7 +1,8 @@
 //! `MPI_Pack`, `MPI_Unpack` and their external32 forms.
 #![allow(unsafe_code)]
 
-use super::registry::{any, elements, too_large};
+use super::elements;
+use super::registry::{any, too_large};
 use crate::abi::*;
 use crate::argument::non_negative;
 use crate::calls::communicator;

@@ -2,6 +2,7 @@
 
 use crate::abi::*;
 use rankwire_datatype::{Datatype, Primitive};
+use std::num::NonZeroU8;
 use std::sync::OnceLock;
 
 /// The ABI's predefined datatypes are the handles from `MPI_DATATYPE_NULL` up to this many more.
@@ -14,6 +15,21 @@ const PRIMITIVES: [Option<Primitive>; RANGE] = {
         let (handle, name) = DatatypeHandle::PREDEFINED[row];
         table[index(handle)] = primitive_named(name);
         row += 1;
+    }
+    table
+};
+
+/// Pairs are left out, as some have padding.
+const GAPLESS_SIZES: [Option<NonZeroU8>; RANGE] = {
+    let mut table = [None; RANGE];
+    let mut index = 0;
+    while index < RANGE {
+        if let Some(primitive) = PRIMITIVES[index]
+            && primitive.pair().is_none()
+        {
+            table[index] = NonZeroU8::new(primitive.size() as u8);
+        }
+        index += 1;
     }
     table
 };
@@ -39,6 +55,12 @@ const fn index(handle: DatatypeHandle) -> usize {
 #[inline(always)]
 pub(super) fn primitive(handle: DatatypeHandle) -> Option<Primitive> {
     *PRIMITIVES.get(index(handle))?
+}
+
+/// The size of a predefined type whose arrays are plain runs of bytes.
+#[inline(always)]
+pub(super) fn gapless_size(handle: DatatypeHandle) -> Option<NonZeroU8> {
+    *GAPLESS_SIZES.get(index(handle))?
 }
 
 #[inline(always)]

@@ -102,9 +102,20 @@ fn no_buffer(base: *const c_void, count: usize) -> Failure {
 /// As for [`committed`], and the memory stays valid while the engine uses it.
 #[inline(always)]
 pub(crate) unsafe fn buffer(base: *const c_void, count: i64, handle: DatatypeHandle) -> Result<Buffer> {
-    // SAFETY: the caller's promise.
-    let (datatype, count, _) = unsafe { elements(base, count, handle) }?;
-    Ok(Buffer::typed(base.cast_mut().cast(), count, datatype))
+    match predefined::gapless_size(handle) {
+        Some(size) if (0..=isize::MAX as i64 >> u8::BITS).contains(&count) && base.addr() > IN_PLACE => {
+            // SAFETY: the caller's promise.
+            Ok(unsafe { Buffer::bytes(base.cast(), count as usize * usize::from(size.get())) })
+        }
+        // SAFETY: the caller's promise.
+        _ => unsafe { general_buffer(base, count, handle) },
+    }
+}
+
+#[inline(never)]
+unsafe fn general_buffer(base: *const c_void, count: i64, handle: DatatypeHandle) -> Result<Buffer> {
+    // SAFETY: the promise of the caller of `buffer`, and `elements` checks the size.
+    unsafe { elements(base, count, handle).map(|(datatype, count, _)| Buffer::typed(base.cast(), count, datatype)) }
 }
 
 /// A datatype, committed or not, and its origin.
