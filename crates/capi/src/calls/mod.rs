@@ -28,14 +28,19 @@
 // `cargo xtask codegen` writes the list below.
 pub(crate) mod abi_queries;
 pub(crate) mod attributes;
+pub(crate) mod cartesian;
 pub(crate) mod communicator;
+pub(crate) mod construction;
 pub(crate) mod datatype;
 pub(crate) mod environment;
 pub(crate) mod error_codes;
 pub(crate) mod error_handlers;
+pub(crate) mod graphs;
+pub(crate) mod groups;
 pub(crate) mod info;
 pub(crate) mod integer_handles;
 pub(crate) mod lifecycle;
+pub(crate) mod membership;
 pub(crate) mod memory;
 pub(crate) mod predefined_attributes;
 pub(crate) mod status;

@@ -315,43 +315,59 @@ export! { MPI_Cancel PMPI_Cancel(request: *mut RequestHandle) -> c_int {
 } }
 
 export! { MPI_Cart_coords PMPI_Cart_coords(comm: CommHandle, rank: c_int, maxdims: c_int, coords: *mut c_int) -> c_int {
-    // Would call: fn cart_coords(comm: CommHandle, rank: c_int, maxdims: c_int, coords: &[Cell<c_int>]) -> Result
-    boundary::unsupported("MPI_Cart_coords", Some(comm))
+    boundary::enter("MPI_Cart_coords", Some(comm), move || {
+        boundary::require_running()?;
+        calls::cartesian::cart_coords(comm, rank, maxdims, argument::slice(argument::cell(coords), argument::non_negative(maxdims, "maxdims")?, "coords")?)
+    })
 } }
 
 export! { MPI_Cart_create PMPI_Cart_create(comm_old: CommHandle, ndims: c_int, dims: *const c_int, periods: *const c_int, reorder: c_int, comm_cart: *mut CommHandle) -> c_int {
-    // Would call: fn cart_create(comm_old: CommHandle, ndims: c_int, dims: &[c_int], periods: &[c_int], reorder: c_int, comm_cart: &Cell<CommHandle>) -> Result
-    boundary::unsupported("MPI_Cart_create", Some(comm_old))
+    boundary::enter("MPI_Cart_create", Some(comm_old), move || {
+        boundary::require_running()?;
+        calls::cartesian::cart_create(comm_old, ndims, argument::slice(dims, argument::non_negative(ndims, "ndims")?, "dims")?, argument::slice(periods, argument::non_negative(ndims, "ndims")?, "periods")?, reorder, argument::reference(argument::cell(comm_cart), "comm_cart")?)
+    })
 } }
 
 export! { MPI_Cart_get PMPI_Cart_get(comm: CommHandle, maxdims: c_int, dims: *mut c_int, periods: *mut c_int, coords: *mut c_int) -> c_int {
-    // Would call: fn cart_get(comm: CommHandle, maxdims: c_int, dims: &[Cell<c_int>], periods: &[Cell<c_int>], coords: &[Cell<c_int>]) -> Result
-    boundary::unsupported("MPI_Cart_get", Some(comm))
+    boundary::enter("MPI_Cart_get", Some(comm), move || {
+        boundary::require_running()?;
+        calls::cartesian::cart_get(comm, maxdims, argument::slice(argument::cell(dims), argument::non_negative(maxdims, "maxdims")?, "dims")?, argument::slice(argument::cell(periods), argument::non_negative(maxdims, "maxdims")?, "periods")?, argument::slice(argument::cell(coords), argument::non_negative(maxdims, "maxdims")?, "coords")?)
+    })
 } }
 
 export! { MPI_Cart_map PMPI_Cart_map(comm: CommHandle, ndims: c_int, dims: *const c_int, periods: *const c_int, newrank: *mut c_int) -> c_int {
-    // Would call: fn cart_map(comm: CommHandle, ndims: c_int, dims: &[c_int], periods: &[c_int], newrank: &Cell<c_int>) -> Result
-    boundary::unsupported("MPI_Cart_map", Some(comm))
+    boundary::enter("MPI_Cart_map", Some(comm), move || {
+        boundary::require_running()?;
+        calls::cartesian::cart_map(comm, ndims, argument::slice(dims, argument::non_negative(ndims, "ndims")?, "dims")?, argument::slice(periods, argument::non_negative(ndims, "ndims")?, "periods")?, argument::reference(argument::cell(newrank), "newrank")?)
+    })
 } }
 
 export! { MPI_Cart_rank PMPI_Cart_rank(comm: CommHandle, coords: *const c_int, rank: *mut c_int) -> c_int {
-    // Would call: fn cart_rank(comm: CommHandle, coords: *const c_int, rank: &Cell<c_int>) -> Result
-    boundary::unsupported("MPI_Cart_rank", Some(comm))
+    boundary::enter("MPI_Cart_rank", Some(comm), move || {
+        boundary::require_running()?;
+        calls::cartesian::cart_rank(comm, coords, argument::reference(argument::cell(rank), "rank")?)
+    })
 } }
 
 export! { MPI_Cart_shift PMPI_Cart_shift(comm: CommHandle, direction: c_int, disp: c_int, rank_source: *mut c_int, rank_dest: *mut c_int) -> c_int {
-    // Would call: fn cart_shift(comm: CommHandle, direction: c_int, disp: c_int, rank_source: &Cell<c_int>, rank_dest: &Cell<c_int>) -> Result
-    boundary::unsupported("MPI_Cart_shift", Some(comm))
+    boundary::enter("MPI_Cart_shift", Some(comm), move || {
+        boundary::require_running()?;
+        calls::cartesian::cart_shift(comm, direction, disp, argument::reference(argument::cell(rank_source), "rank_source")?, argument::reference(argument::cell(rank_dest), "rank_dest")?)
+    })
 } }
 
 export! { MPI_Cart_sub PMPI_Cart_sub(comm: CommHandle, remain_dims: *const c_int, newcomm: *mut CommHandle) -> c_int {
-    // Would call: fn cart_sub(comm: CommHandle, remain_dims: *const c_int, newcomm: &Cell<CommHandle>) -> Result
-    boundary::unsupported("MPI_Cart_sub", Some(comm))
+    boundary::enter("MPI_Cart_sub", Some(comm), move || {
+        boundary::require_running()?;
+        calls::cartesian::cart_sub(comm, remain_dims, argument::reference(argument::cell(newcomm), "newcomm")?)
+    })
 } }
 
 export! { MPI_Cartdim_get PMPI_Cartdim_get(comm: CommHandle, ndims: *mut c_int) -> c_int {
-    // Would call: fn cartdim_get(comm: CommHandle, ndims: &Cell<c_int>) -> Result
-    boundary::unsupported("MPI_Cartdim_get", Some(comm))
+    boundary::enter("MPI_Cartdim_get", Some(comm), move || {
+        boundary::require_running()?;
+        calls::cartesian::cartdim_get(comm, argument::reference(argument::cell(ndims), "ndims")?)
+    })
 } }
 
 export! { MPI_Close_port PMPI_Close_port(port_name: *const c_char) -> c_int {
@@ -382,8 +398,10 @@ export! { MPI_Comm_call_errhandler PMPI_Comm_call_errhandler(comm: CommHandle, e
 } }
 
 export! { MPI_Comm_compare PMPI_Comm_compare(comm1: CommHandle, comm2: CommHandle, result: *mut c_int) -> c_int {
-    // Would call: fn comm_compare(comm1: CommHandle, comm2: CommHandle, result: &Cell<c_int>) -> Result
-    boundary::unsupported("MPI_Comm_compare", Some(comm1))
+    boundary::enter("MPI_Comm_compare", Some(comm1), move || {
+        boundary::require_running()?;
+        calls::membership::comm_compare(comm1, comm2, argument::reference(argument::cell(result), "result")?)
+    })
 } }
 
 export! { MPI_Comm_connect PMPI_Comm_connect(port_name: *const c_char, info: InfoHandle, root: c_int, comm: CommHandle, newcomm: *mut CommHandle) -> c_int {
@@ -392,8 +410,10 @@ export! { MPI_Comm_connect PMPI_Comm_connect(port_name: *const c_char, info: Inf
 } }
 
 export! { MPI_Comm_create PMPI_Comm_create(comm: CommHandle, group: GroupHandle, newcomm: *mut CommHandle) -> c_int {
-    // Would call: fn comm_create(comm: CommHandle, group: GroupHandle, newcomm: &Cell<CommHandle>) -> Result
-    boundary::unsupported("MPI_Comm_create", Some(comm))
+    boundary::enter("MPI_Comm_create", Some(comm), move || {
+        boundary::require_running()?;
+        calls::construction::comm_create(comm, group, argument::reference(argument::cell(newcomm), "newcomm")?)
+    })
 } }
 
 export! { MPI_Comm_create_errhandler PMPI_Comm_create_errhandler(comm_errhandler_fn: Option<CommErrhandlerFunction>, errhandler: *mut ErrhandlerHandle) -> c_int {
@@ -409,8 +429,10 @@ export! { MPI_Comm_create_from_group PMPI_Comm_create_from_group(group: GroupHan
 } }
 
 export! { MPI_Comm_create_group PMPI_Comm_create_group(comm: CommHandle, group: GroupHandle, tag: c_int, newcomm: *mut CommHandle) -> c_int {
-    // Would call: fn comm_create_group(comm: CommHandle, group: GroupHandle, tag: c_int, newcomm: &Cell<CommHandle>) -> Result
-    boundary::unsupported("MPI_Comm_create_group", Some(comm))
+    boundary::enter("MPI_Comm_create_group", Some(comm), move || {
+        boundary::require_running()?;
+        calls::construction::comm_create_group(comm, group, tag, argument::reference(argument::cell(newcomm), "newcomm")?)
+    })
 } }
 
 export! { MPI_Comm_create_keyval PMPI_Comm_create_keyval(comm_copy_attr_fn: Option<CommCopyAttrFunction>, comm_delete_attr_fn: Option<CommDeleteAttrFunction>, comm_keyval: *mut c_int, extra_state: *mut c_void) -> c_int {
@@ -443,13 +465,17 @@ export! { MPI_Comm_disconnect PMPI_Comm_disconnect(comm: *mut CommHandle) -> c_i
 } }
 
 export! { MPI_Comm_dup PMPI_Comm_dup(comm: CommHandle, newcomm: *mut CommHandle) -> c_int {
-    // Would call: fn comm_dup(comm: CommHandle, newcomm: &Cell<CommHandle>) -> Result
-    boundary::unsupported("MPI_Comm_dup", Some(comm))
+    boundary::enter("MPI_Comm_dup", Some(comm), move || {
+        boundary::require_running()?;
+        calls::construction::comm_dup(comm, argument::reference(argument::cell(newcomm), "newcomm")?)
+    })
 } }
 
 export! { MPI_Comm_dup_with_info PMPI_Comm_dup_with_info(comm: CommHandle, info: InfoHandle, newcomm: *mut CommHandle) -> c_int {
-    // Would call: fn comm_dup_with_info(comm: CommHandle, info: InfoHandle, newcomm: &Cell<CommHandle>) -> Result
-    boundary::unsupported("MPI_Comm_dup_with_info", Some(comm))
+    boundary::enter("MPI_Comm_dup_with_info", Some(comm), move || {
+        boundary::require_running()?;
+        calls::construction::comm_dup_with_info(comm, info, argument::reference(argument::cell(newcomm), "newcomm")?)
+    })
 } }
 
 export! { MPI_Comm_flush_buffer PMPI_Comm_flush_buffer(comm: CommHandle) -> c_int {
@@ -458,8 +484,10 @@ export! { MPI_Comm_flush_buffer PMPI_Comm_flush_buffer(comm: CommHandle) -> c_in
 } }
 
 export! { MPI_Comm_free PMPI_Comm_free(comm: *mut CommHandle) -> c_int {
-    // Would call: fn comm_free(comm: &Cell<CommHandle>) -> Result
-    boundary::unsupported("MPI_Comm_free", Some(comm.as_ref().map_or(COMM_NULL, |comm| *comm)))
+    boundary::enter("MPI_Comm_free", Some(comm.as_ref().map_or(COMM_NULL, |comm| *comm)), move || {
+        boundary::require_running()?;
+        calls::construction::comm_free(argument::reference(argument::cell(comm), "comm")?)
+    })
 } }
 
 export! { MPI_Comm_free_keyval PMPI_Comm_free_keyval(comm_keyval: *mut c_int) -> c_int {
@@ -502,23 +530,31 @@ export! { MPI_Comm_get_name PMPI_Comm_get_name(comm: CommHandle, comm_name: *mut
 } }
 
 export! { MPI_Comm_get_parent PMPI_Comm_get_parent(parent: *mut CommHandle) -> c_int {
-    // Would call: fn comm_get_parent(parent: &Cell<CommHandle>) -> Result
-    boundary::unsupported("MPI_Comm_get_parent", Some(COMM_NULL))
+    boundary::enter("MPI_Comm_get_parent", Some(COMM_NULL), move || {
+        boundary::require_running()?;
+        calls::membership::comm_get_parent(argument::reference(argument::cell(parent), "parent")?)
+    })
 } }
 
 export! { MPI_Comm_group PMPI_Comm_group(comm: CommHandle, group: *mut GroupHandle) -> c_int {
-    // Would call: fn comm_group(comm: CommHandle, group: &Cell<GroupHandle>) -> Result
-    boundary::unsupported("MPI_Comm_group", Some(comm))
+    boundary::enter("MPI_Comm_group", Some(comm), move || {
+        boundary::require_running()?;
+        calls::membership::comm_group(comm, argument::reference(argument::cell(group), "group")?)
+    })
 } }
 
 export! { MPI_Comm_idup PMPI_Comm_idup(comm: CommHandle, newcomm: *mut CommHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn comm_idup(comm: CommHandle, newcomm: &Cell<CommHandle>, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Comm_idup", Some(comm))
+    boundary::enter("MPI_Comm_idup", Some(comm), move || {
+        boundary::require_running()?;
+        calls::construction::comm_idup(comm, argument::reference(argument::cell(newcomm), "newcomm")?, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Comm_idup_with_info PMPI_Comm_idup_with_info(comm: CommHandle, info: InfoHandle, newcomm: *mut CommHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn comm_idup_with_info(comm: CommHandle, info: InfoHandle, newcomm: &Cell<CommHandle>, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Comm_idup_with_info", Some(comm))
+    boundary::enter("MPI_Comm_idup_with_info", Some(comm), move || {
+        boundary::require_running()?;
+        calls::construction::comm_idup_with_info(comm, info, argument::reference(argument::cell(newcomm), "newcomm")?, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Comm_iflush_buffer PMPI_Comm_iflush_buffer(comm: CommHandle, request: *mut RequestHandle) -> c_int {
@@ -532,18 +568,24 @@ export! { MPI_Comm_join PMPI_Comm_join(fd: c_int, intercomm: *mut CommHandle) ->
 } }
 
 export! { MPI_Comm_rank PMPI_Comm_rank(comm: CommHandle, rank: *mut c_int) -> c_int {
-    // Would call: fn comm_rank(comm: CommHandle, rank: &Cell<c_int>) -> Result
-    boundary::unsupported("MPI_Comm_rank", Some(comm))
+    boundary::enter("MPI_Comm_rank", Some(comm), move || {
+        boundary::require_running()?;
+        calls::membership::comm_rank(comm, argument::reference(argument::cell(rank), "rank")?)
+    })
 } }
 
 export! { MPI_Comm_remote_group PMPI_Comm_remote_group(comm: CommHandle, group: *mut GroupHandle) -> c_int {
-    // Would call: fn comm_remote_group(comm: CommHandle, group: &Cell<GroupHandle>) -> Result
-    boundary::unsupported("MPI_Comm_remote_group", Some(comm))
+    boundary::enter("MPI_Comm_remote_group", Some(comm), move || {
+        boundary::require_running()?;
+        calls::membership::comm_remote_group(comm, argument::reference(argument::cell(group), "group")?)
+    })
 } }
 
 export! { MPI_Comm_remote_size PMPI_Comm_remote_size(comm: CommHandle, size: *mut c_int) -> c_int {
-    // Would call: fn comm_remote_size(comm: CommHandle, size: &Cell<c_int>) -> Result
-    boundary::unsupported("MPI_Comm_remote_size", Some(comm))
+    boundary::enter("MPI_Comm_remote_size", Some(comm), move || {
+        boundary::require_running()?;
+        calls::membership::comm_remote_size(comm, argument::reference(argument::cell(size), "size")?)
+    })
 } }
 
 export! { MPI_Comm_set_attr PMPI_Comm_set_attr(comm: CommHandle, comm_keyval: c_int, attribute_val: *mut c_void) -> c_int {
@@ -575,8 +617,10 @@ export! { MPI_Comm_set_name PMPI_Comm_set_name(comm: CommHandle, comm_name: *con
 } }
 
 export! { MPI_Comm_size PMPI_Comm_size(comm: CommHandle, size: *mut c_int) -> c_int {
-    // Would call: fn comm_size(comm: CommHandle, size: &Cell<c_int>) -> Result
-    boundary::unsupported("MPI_Comm_size", Some(comm))
+    boundary::enter("MPI_Comm_size", Some(comm), move || {
+        boundary::require_running()?;
+        calls::membership::comm_size(comm, argument::reference(argument::cell(size), "size")?)
+    })
 } }
 
 export! { MPI_Comm_spawn PMPI_Comm_spawn(command: *const c_char, argv: *mut *mut c_char, maxprocs: c_int, info: InfoHandle, root: c_int, comm: CommHandle, intercomm: *mut CommHandle, array_of_errcodes: *mut c_int) -> c_int {
@@ -590,18 +634,24 @@ export! { MPI_Comm_spawn_multiple PMPI_Comm_spawn_multiple(count: c_int, array_o
 } }
 
 export! { MPI_Comm_split PMPI_Comm_split(comm: CommHandle, color: c_int, key: c_int, newcomm: *mut CommHandle) -> c_int {
-    // Would call: fn comm_split(comm: CommHandle, color: c_int, key: c_int, newcomm: &Cell<CommHandle>) -> Result
-    boundary::unsupported("MPI_Comm_split", Some(comm))
+    boundary::enter("MPI_Comm_split", Some(comm), move || {
+        boundary::require_running()?;
+        calls::construction::comm_split(comm, color, key, argument::reference(argument::cell(newcomm), "newcomm")?)
+    })
 } }
 
 export! { MPI_Comm_split_type PMPI_Comm_split_type(comm: CommHandle, split_type: c_int, key: c_int, info: InfoHandle, newcomm: *mut CommHandle) -> c_int {
-    // Would call: fn comm_split_type(comm: CommHandle, split_type: c_int, key: c_int, info: InfoHandle, newcomm: &Cell<CommHandle>) -> Result
-    boundary::unsupported("MPI_Comm_split_type", Some(comm))
+    boundary::enter("MPI_Comm_split_type", Some(comm), move || {
+        boundary::require_running()?;
+        calls::construction::comm_split_type(comm, split_type, key, info, argument::reference(argument::cell(newcomm), "newcomm")?)
+    })
 } }
 
 export! { MPI_Comm_test_inter PMPI_Comm_test_inter(comm: CommHandle, flag: *mut c_int) -> c_int {
-    // Would call: fn comm_test_inter(comm: CommHandle, flag: &Cell<c_int>) -> Result
-    boundary::unsupported("MPI_Comm_test_inter", Some(comm))
+    boundary::enter("MPI_Comm_test_inter", Some(comm), move || {
+        boundary::require_running()?;
+        calls::membership::comm_test_inter(comm, argument::reference(argument::cell(flag), "flag")?)
+    })
 } }
 
 export! { MPI_Comm_toint PMPI_Comm_toint(comm: CommHandle) -> c_int {
@@ -614,28 +664,38 @@ export! { MPI_Compare_and_swap PMPI_Compare_and_swap(origin_addr: *const c_void,
 } }
 
 export! { MPI_Dims_create PMPI_Dims_create(nnodes: c_int, ndims: c_int, dims: *mut c_int) -> c_int {
-    // Would call: fn dims_create(nnodes: c_int, ndims: c_int, dims: &[Cell<c_int>]) -> Result
-    boundary::unsupported("MPI_Dims_create", Some(COMM_NULL))
+    boundary::enter("MPI_Dims_create", Some(COMM_NULL), move || {
+        boundary::require_running()?;
+        calls::cartesian::dims_create(nnodes, ndims, argument::slice(argument::cell(dims), argument::non_negative(ndims, "ndims")?, "dims")?)
+    })
 } }
 
 export! { MPI_Dist_graph_create PMPI_Dist_graph_create(comm_old: CommHandle, n: c_int, sources: *const c_int, degrees: *const c_int, destinations: *const c_int, weights: *const c_int, info: InfoHandle, reorder: c_int, comm_dist_graph: *mut CommHandle) -> c_int {
-    // Would call: fn dist_graph_create(comm_old: CommHandle, n: c_int, sources: &[c_int], degrees: &[c_int], destinations: *const c_int, weights: *const c_int, info: InfoHandle, reorder: c_int, comm_dist_graph: &Cell<CommHandle>) -> Result
-    boundary::unsupported("MPI_Dist_graph_create", Some(comm_old))
+    boundary::enter("MPI_Dist_graph_create", Some(comm_old), move || {
+        boundary::require_running()?;
+        calls::graphs::dist_graph_create(comm_old, n, argument::slice(sources, argument::non_negative(n, "n")?, "sources")?, argument::slice(degrees, argument::non_negative(n, "n")?, "degrees")?, destinations, weights, info, reorder, argument::reference(argument::cell(comm_dist_graph), "comm_dist_graph")?)
+    })
 } }
 
 export! { MPI_Dist_graph_create_adjacent PMPI_Dist_graph_create_adjacent(comm_old: CommHandle, indegree: c_int, sources: *const c_int, sourceweights: *const c_int, outdegree: c_int, destinations: *const c_int, destweights: *const c_int, info: InfoHandle, reorder: c_int, comm_dist_graph: *mut CommHandle) -> c_int {
-    // Would call: fn dist_graph_create_adjacent(comm_old: CommHandle, indegree: c_int, sources: &[c_int], sourceweights: *const c_int, outdegree: c_int, destinations: &[c_int], destweights: *const c_int, info: InfoHandle, reorder: c_int, comm_dist_graph: &Cell<CommHandle>) -> Result
-    boundary::unsupported("MPI_Dist_graph_create_adjacent", Some(comm_old))
+    boundary::enter("MPI_Dist_graph_create_adjacent", Some(comm_old), move || {
+        boundary::require_running()?;
+        calls::graphs::dist_graph_create_adjacent(comm_old, indegree, argument::slice(sources, argument::non_negative(indegree, "indegree")?, "sources")?, sourceweights, outdegree, argument::slice(destinations, argument::non_negative(outdegree, "outdegree")?, "destinations")?, destweights, info, reorder, argument::reference(argument::cell(comm_dist_graph), "comm_dist_graph")?)
+    })
 } }
 
 export! { MPI_Dist_graph_neighbors PMPI_Dist_graph_neighbors(comm: CommHandle, maxindegree: c_int, sources: *mut c_int, sourceweights: *mut c_int, maxoutdegree: c_int, destinations: *mut c_int, destweights: *mut c_int) -> c_int {
-    // Would call: fn dist_graph_neighbors(comm: CommHandle, maxindegree: c_int, sources: &[Cell<c_int>], sourceweights: *mut c_int, maxoutdegree: c_int, destinations: &[Cell<c_int>], destweights: *mut c_int) -> Result
-    boundary::unsupported("MPI_Dist_graph_neighbors", Some(comm))
+    boundary::enter("MPI_Dist_graph_neighbors", Some(comm), move || {
+        boundary::require_running()?;
+        calls::graphs::dist_graph_neighbors(comm, maxindegree, argument::slice(argument::cell(sources), argument::non_negative(maxindegree, "maxindegree")?, "sources")?, sourceweights, maxoutdegree, argument::slice(argument::cell(destinations), argument::non_negative(maxoutdegree, "maxoutdegree")?, "destinations")?, destweights)
+    })
 } }
 
 export! { MPI_Dist_graph_neighbors_count PMPI_Dist_graph_neighbors_count(comm: CommHandle, indegree: *mut c_int, outdegree: *mut c_int, weighted: *mut c_int) -> c_int {
-    // Would call: fn dist_graph_neighbors_count(comm: CommHandle, indegree: &Cell<c_int>, outdegree: &Cell<c_int>, weighted: &Cell<c_int>) -> Result
-    boundary::unsupported("MPI_Dist_graph_neighbors_count", Some(comm))
+    boundary::enter("MPI_Dist_graph_neighbors_count", Some(comm), move || {
+        boundary::require_running()?;
+        calls::graphs::dist_graph_neighbors_count(comm, argument::reference(argument::cell(indegree), "indegree")?, argument::reference(argument::cell(outdegree), "outdegree")?, argument::reference(argument::cell(weighted), "weighted")?)
+    })
 } }
 
 export! { MPI_Errhandler_free PMPI_Errhandler_free(errhandler: *mut ErrhandlerHandle) -> c_int {
@@ -1284,33 +1344,45 @@ export! { MPI_Get_version PMPI_Get_version(version: *mut c_int, subversion: *mut
 } }
 
 export! { MPI_Graph_create PMPI_Graph_create(comm_old: CommHandle, nnodes: c_int, indx: *const c_int, edges: *const c_int, reorder: c_int, comm_graph: *mut CommHandle) -> c_int {
-    // Would call: fn graph_create(comm_old: CommHandle, nnodes: c_int, indx: &[c_int], edges: *const c_int, reorder: c_int, comm_graph: &Cell<CommHandle>) -> Result
-    boundary::unsupported("MPI_Graph_create", Some(comm_old))
+    boundary::enter("MPI_Graph_create", Some(comm_old), move || {
+        boundary::require_running()?;
+        calls::graphs::graph_create(comm_old, nnodes, argument::slice(indx, argument::non_negative(nnodes, "nnodes")?, "indx")?, edges, reorder, argument::reference(argument::cell(comm_graph), "comm_graph")?)
+    })
 } }
 
 export! { MPI_Graph_get PMPI_Graph_get(comm: CommHandle, maxindex: c_int, maxedges: c_int, indx: *mut c_int, edges: *mut c_int) -> c_int {
-    // Would call: fn graph_get(comm: CommHandle, maxindex: c_int, maxedges: c_int, indx: &[Cell<c_int>], edges: &[Cell<c_int>]) -> Result
-    boundary::unsupported("MPI_Graph_get", Some(comm))
+    boundary::enter("MPI_Graph_get", Some(comm), move || {
+        boundary::require_running()?;
+        calls::graphs::graph_get(comm, maxindex, maxedges, argument::slice(argument::cell(indx), argument::non_negative(maxindex, "maxindex")?, "indx")?, argument::slice(argument::cell(edges), argument::non_negative(maxedges, "maxedges")?, "edges")?)
+    })
 } }
 
 export! { MPI_Graph_map PMPI_Graph_map(comm: CommHandle, nnodes: c_int, indx: *const c_int, edges: *const c_int, newrank: *mut c_int) -> c_int {
-    // Would call: fn graph_map(comm: CommHandle, nnodes: c_int, indx: &[c_int], edges: *const c_int, newrank: &Cell<c_int>) -> Result
-    boundary::unsupported("MPI_Graph_map", Some(comm))
+    boundary::enter("MPI_Graph_map", Some(comm), move || {
+        boundary::require_running()?;
+        calls::graphs::graph_map(comm, nnodes, argument::slice(indx, argument::non_negative(nnodes, "nnodes")?, "indx")?, edges, argument::reference(argument::cell(newrank), "newrank")?)
+    })
 } }
 
 export! { MPI_Graph_neighbors PMPI_Graph_neighbors(comm: CommHandle, rank: c_int, maxneighbors: c_int, neighbors: *mut c_int) -> c_int {
-    // Would call: fn graph_neighbors(comm: CommHandle, rank: c_int, maxneighbors: c_int, neighbors: &[Cell<c_int>]) -> Result
-    boundary::unsupported("MPI_Graph_neighbors", Some(comm))
+    boundary::enter("MPI_Graph_neighbors", Some(comm), move || {
+        boundary::require_running()?;
+        calls::graphs::graph_neighbors(comm, rank, maxneighbors, argument::slice(argument::cell(neighbors), argument::non_negative(maxneighbors, "maxneighbors")?, "neighbors")?)
+    })
 } }
 
 export! { MPI_Graph_neighbors_count PMPI_Graph_neighbors_count(comm: CommHandle, rank: c_int, nneighbors: *mut c_int) -> c_int {
-    // Would call: fn graph_neighbors_count(comm: CommHandle, rank: c_int, nneighbors: &Cell<c_int>) -> Result
-    boundary::unsupported("MPI_Graph_neighbors_count", Some(comm))
+    boundary::enter("MPI_Graph_neighbors_count", Some(comm), move || {
+        boundary::require_running()?;
+        calls::graphs::graph_neighbors_count(comm, rank, argument::reference(argument::cell(nneighbors), "nneighbors")?)
+    })
 } }
 
 export! { MPI_Graphdims_get PMPI_Graphdims_get(comm: CommHandle, nnodes: *mut c_int, nedges: *mut c_int) -> c_int {
-    // Would call: fn graphdims_get(comm: CommHandle, nnodes: &Cell<c_int>, nedges: &Cell<c_int>) -> Result
-    boundary::unsupported("MPI_Graphdims_get", Some(comm))
+    boundary::enter("MPI_Graphdims_get", Some(comm), move || {
+        boundary::require_running()?;
+        calls::graphs::graphdims_get(comm, argument::reference(argument::cell(nnodes), "nnodes")?, argument::reference(argument::cell(nedges), "nedges")?)
+    })
 } }
 
 export! { MPI_Grequest_complete PMPI_Grequest_complete(request: RequestHandle) -> c_int {
@@ -1324,23 +1396,31 @@ export! { MPI_Grequest_start PMPI_Grequest_start(query_fn: Option<GrequestQueryF
 } }
 
 export! { MPI_Group_compare PMPI_Group_compare(group1: GroupHandle, group2: GroupHandle, result: *mut c_int) -> c_int {
-    // Would call: fn group_compare(group1: GroupHandle, group2: GroupHandle, result: &Cell<c_int>) -> Result
-    boundary::unsupported("MPI_Group_compare", Some(COMM_NULL))
+    boundary::enter("MPI_Group_compare", Some(COMM_NULL), move || {
+        boundary::require_running()?;
+        calls::groups::group_compare(group1, group2, argument::reference(argument::cell(result), "result")?)
+    })
 } }
 
 export! { MPI_Group_difference PMPI_Group_difference(group1: GroupHandle, group2: GroupHandle, newgroup: *mut GroupHandle) -> c_int {
-    // Would call: fn group_difference(group1: GroupHandle, group2: GroupHandle, newgroup: &Cell<GroupHandle>) -> Result
-    boundary::unsupported("MPI_Group_difference", Some(COMM_NULL))
+    boundary::enter("MPI_Group_difference", Some(COMM_NULL), move || {
+        boundary::require_running()?;
+        calls::groups::group_difference(group1, group2, argument::reference(argument::cell(newgroup), "newgroup")?)
+    })
 } }
 
 export! { MPI_Group_excl PMPI_Group_excl(group: GroupHandle, n: c_int, ranks: *const c_int, newgroup: *mut GroupHandle) -> c_int {
-    // Would call: fn group_excl(group: GroupHandle, n: c_int, ranks: &[c_int], newgroup: &Cell<GroupHandle>) -> Result
-    boundary::unsupported("MPI_Group_excl", Some(COMM_NULL))
+    boundary::enter("MPI_Group_excl", Some(COMM_NULL), move || {
+        boundary::require_running()?;
+        calls::groups::group_excl(group, n, argument::slice(ranks, argument::non_negative(n, "n")?, "ranks")?, argument::reference(argument::cell(newgroup), "newgroup")?)
+    })
 } }
 
 export! { MPI_Group_free PMPI_Group_free(group: *mut GroupHandle) -> c_int {
-    // Would call: fn group_free(group: &Cell<GroupHandle>) -> Result
-    boundary::unsupported("MPI_Group_free", Some(COMM_NULL))
+    boundary::enter("MPI_Group_free", Some(COMM_NULL), move || {
+        boundary::require_running()?;
+        calls::groups::group_free(argument::reference(argument::cell(group), "group")?)
+    })
 } }
 
 export! { MPI_Group_from_session_pset PMPI_Group_from_session_pset(session: SessionHandle, pset_name: *const c_char, newgroup: *mut GroupHandle) -> c_int {
@@ -1353,33 +1433,45 @@ export! { MPI_Group_fromint PMPI_Group_fromint(group: c_int) -> GroupHandle {
 } }
 
 export! { MPI_Group_incl PMPI_Group_incl(group: GroupHandle, n: c_int, ranks: *const c_int, newgroup: *mut GroupHandle) -> c_int {
-    // Would call: fn group_incl(group: GroupHandle, n: c_int, ranks: &[c_int], newgroup: &Cell<GroupHandle>) -> Result
-    boundary::unsupported("MPI_Group_incl", Some(COMM_NULL))
+    boundary::enter("MPI_Group_incl", Some(COMM_NULL), move || {
+        boundary::require_running()?;
+        calls::groups::group_incl(group, n, argument::slice(ranks, argument::non_negative(n, "n")?, "ranks")?, argument::reference(argument::cell(newgroup), "newgroup")?)
+    })
 } }
 
 export! { MPI_Group_intersection PMPI_Group_intersection(group1: GroupHandle, group2: GroupHandle, newgroup: *mut GroupHandle) -> c_int {
-    // Would call: fn group_intersection(group1: GroupHandle, group2: GroupHandle, newgroup: &Cell<GroupHandle>) -> Result
-    boundary::unsupported("MPI_Group_intersection", Some(COMM_NULL))
+    boundary::enter("MPI_Group_intersection", Some(COMM_NULL), move || {
+        boundary::require_running()?;
+        calls::groups::group_intersection(group1, group2, argument::reference(argument::cell(newgroup), "newgroup")?)
+    })
 } }
 
 export! { MPI_Group_range_excl PMPI_Group_range_excl(group: GroupHandle, n: c_int, ranges: *mut [c_int; 3], newgroup: *mut GroupHandle) -> c_int {
-    // Would call: fn group_range_excl(group: GroupHandle, n: c_int, ranges: &[Cell<[c_int; 3]>], newgroup: &Cell<GroupHandle>) -> Result
-    boundary::unsupported("MPI_Group_range_excl", Some(COMM_NULL))
+    boundary::enter("MPI_Group_range_excl", Some(COMM_NULL), move || {
+        boundary::require_running()?;
+        calls::groups::group_range_excl(group, n, argument::slice(argument::cell(ranges), argument::non_negative(n, "n")?, "ranges")?, argument::reference(argument::cell(newgroup), "newgroup")?)
+    })
 } }
 
 export! { MPI_Group_range_incl PMPI_Group_range_incl(group: GroupHandle, n: c_int, ranges: *mut [c_int; 3], newgroup: *mut GroupHandle) -> c_int {
-    // Would call: fn group_range_incl(group: GroupHandle, n: c_int, ranges: &[Cell<[c_int; 3]>], newgroup: &Cell<GroupHandle>) -> Result
-    boundary::unsupported("MPI_Group_range_incl", Some(COMM_NULL))
+    boundary::enter("MPI_Group_range_incl", Some(COMM_NULL), move || {
+        boundary::require_running()?;
+        calls::groups::group_range_incl(group, n, argument::slice(argument::cell(ranges), argument::non_negative(n, "n")?, "ranges")?, argument::reference(argument::cell(newgroup), "newgroup")?)
+    })
 } }
 
 export! { MPI_Group_rank PMPI_Group_rank(group: GroupHandle, rank: *mut c_int) -> c_int {
-    // Would call: fn group_rank(group: GroupHandle, rank: &Cell<c_int>) -> Result
-    boundary::unsupported("MPI_Group_rank", Some(COMM_NULL))
+    boundary::enter("MPI_Group_rank", Some(COMM_NULL), move || {
+        boundary::require_running()?;
+        calls::groups::group_rank(group, argument::reference(argument::cell(rank), "rank")?)
+    })
 } }
 
 export! { MPI_Group_size PMPI_Group_size(group: GroupHandle, size: *mut c_int) -> c_int {
-    // Would call: fn group_size(group: GroupHandle, size: &Cell<c_int>) -> Result
-    boundary::unsupported("MPI_Group_size", Some(COMM_NULL))
+    boundary::enter("MPI_Group_size", Some(COMM_NULL), move || {
+        boundary::require_running()?;
+        calls::groups::group_size(group, argument::reference(argument::cell(size), "size")?)
+    })
 } }
 
 export! { MPI_Group_toint PMPI_Group_toint(group: GroupHandle) -> c_int {
@@ -1387,13 +1479,17 @@ export! { MPI_Group_toint PMPI_Group_toint(group: GroupHandle) -> c_int {
 } }
 
 export! { MPI_Group_translate_ranks PMPI_Group_translate_ranks(group1: GroupHandle, n: c_int, ranks1: *const c_int, group2: GroupHandle, ranks2: *mut c_int) -> c_int {
-    // Would call: fn group_translate_ranks(group1: GroupHandle, n: c_int, ranks1: &[c_int], group2: GroupHandle, ranks2: &[Cell<c_int>]) -> Result
-    boundary::unsupported("MPI_Group_translate_ranks", Some(COMM_NULL))
+    boundary::enter("MPI_Group_translate_ranks", Some(COMM_NULL), move || {
+        boundary::require_running()?;
+        calls::groups::group_translate_ranks(group1, n, argument::slice(ranks1, argument::non_negative(n, "n")?, "ranks1")?, group2, argument::slice(argument::cell(ranks2), argument::non_negative(n, "n")?, "ranks2")?)
+    })
 } }
 
 export! { MPI_Group_union PMPI_Group_union(group1: GroupHandle, group2: GroupHandle, newgroup: *mut GroupHandle) -> c_int {
-    // Would call: fn group_union(group1: GroupHandle, group2: GroupHandle, newgroup: &Cell<GroupHandle>) -> Result
-    boundary::unsupported("MPI_Group_union", Some(COMM_NULL))
+    boundary::enter("MPI_Group_union", Some(COMM_NULL), move || {
+        boundary::require_running()?;
+        calls::groups::group_union(group1, group2, argument::reference(argument::cell(newgroup), "newgroup")?)
+    })
 } }
 
 export! { MPI_Iallgather PMPI_Iallgather(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
@@ -1670,8 +1766,10 @@ export! { MPI_Initialized PMPI_Initialized(flag: *mut c_int) -> c_int {
 } }
 
 export! { MPI_Intercomm_create PMPI_Intercomm_create(local_comm: CommHandle, local_leader: c_int, peer_comm: CommHandle, remote_leader: c_int, tag: c_int, newintercomm: *mut CommHandle) -> c_int {
-    // Would call: fn intercomm_create(local_comm: CommHandle, local_leader: c_int, peer_comm: CommHandle, remote_leader: c_int, tag: c_int, newintercomm: &Cell<CommHandle>) -> Result
-    boundary::unsupported("MPI_Intercomm_create", Some(local_comm))
+    boundary::enter("MPI_Intercomm_create", Some(local_comm), move || {
+        boundary::require_running()?;
+        calls::construction::intercomm_create(local_comm, local_leader, peer_comm, remote_leader, tag, argument::reference(argument::cell(newintercomm), "newintercomm")?)
+    })
 } }
 
 export! { MPI_Intercomm_create_from_groups PMPI_Intercomm_create_from_groups(local_group: GroupHandle, local_leader: c_int, remote_group: GroupHandle, remote_leader: c_int, stringtag: *const c_char, info: InfoHandle, errhandler: ErrhandlerHandle, newintercomm: *mut CommHandle) -> c_int {
@@ -1680,8 +1778,10 @@ export! { MPI_Intercomm_create_from_groups PMPI_Intercomm_create_from_groups(loc
 } }
 
 export! { MPI_Intercomm_merge PMPI_Intercomm_merge(intercomm: CommHandle, high: c_int, newintracomm: *mut CommHandle) -> c_int {
-    // Would call: fn intercomm_merge(intercomm: CommHandle, high: c_int, newintracomm: &Cell<CommHandle>) -> Result
-    boundary::unsupported("MPI_Intercomm_merge", Some(intercomm))
+    boundary::enter("MPI_Intercomm_merge", Some(intercomm), move || {
+        boundary::require_running()?;
+        calls::construction::intercomm_merge(intercomm, high, argument::reference(argument::cell(newintracomm), "newintracomm")?)
+    })
 } }
 
 export! { MPI_Iprobe PMPI_Iprobe(source: c_int, tag: c_int, comm: CommHandle, flag: *mut c_int, status: *mut CStatus) -> c_int {
@@ -2907,8 +3007,10 @@ export! { MPI_Testsome PMPI_Testsome(incount: c_int, array_of_requests: *mut Req
 } }
 
 export! { MPI_Topo_test PMPI_Topo_test(comm: CommHandle, status: *mut c_int) -> c_int {
-    // Would call: fn topo_test(comm: CommHandle, status: &Cell<c_int>) -> Result
-    boundary::unsupported("MPI_Topo_test", Some(comm))
+    boundary::enter("MPI_Topo_test", Some(comm), move || {
+        boundary::require_running()?;
+        calls::graphs::topo_test(comm, argument::reference(argument::cell(status), "status")?)
+    })
 } }
 
 export! { MPI_Type_commit PMPI_Type_commit(datatype: *mut DatatypeHandle) -> c_int {

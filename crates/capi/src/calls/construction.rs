@@ -1,0 +1,129 @@
+//! Making and freeing communicators.
+
+use super::membership::on_engine;
+use super::{communicator, groups, info};
+use crate::abi::*;
+use crate::failure::{Result, fail};
+use rankwire_engine::{Access, CommId, Rank, Tag};
+
+/// Gives the program what `make` derives from `parent`, with the error handler of `parent`. If that is nothing, or
+/// fails, the program gets `MPI_COMM_NULL`.
+pub(super) fn derive<Made: Into<Option<CommId>>>(
+    parent: CommHandle,
+    new: &Cell<CommHandle>,
+    make: impl FnOnce(&mut Access, CommId) -> rankwire_engine::Result<Made>,
+) -> Result {
+    new.set(COMM_NULL);
+    if let Some(made) = on_engine(parent, make)?.into() {
+        new.set(communicator::created(parent, made)?);
+    }
+    Ok(())
+}
+
+/// The copy callbacks run last, so that one which fails leaves no other rank waiting.
+pub(crate) fn comm_dup(comm: CommHandle, new: &Cell<CommHandle>) -> Result {
+    new.set(COMM_NULL);
+    let copy = on_engine(comm, Access::duplicate)?;
+    match communicator::duplicated(comm, copy) {
+        Ok(copy) => new.set(copy),
+        Err(failure) => return free(communicator::handle(copy)).and(Err(failure)),
+    }
+    Ok(())
+}
+
+pub(crate) fn comm_dup_with_info(comm: CommHandle, hints: InfoHandle, new: &Cell<CommHandle>) -> Result {
+    info::read(hints)?;
+    comm_dup(comm, new)?;
+    communicator::comm_set_info(new.get(), hints)
+}
+
+/// The copy callbacks run now: the duplicate has the attributes that `comm` has at the time of the call.
+pub(crate) fn comm_idup(comm: CommHandle, new: &Cell<CommHandle>, request: &Cell<RequestHandle>) -> Result {
+    new.set(COMM_NULL);
+    request.set(REQUEST_NULL);
+    let (copy, started) = on_engine(comm, |engine, comm| engine.start_duplicate(comm))?;
+    match communicator::duplicated(comm, copy) {
+        Ok(copy) => new.set(copy),
+        // The other ranks still need this one's part, so it runs on unseen.
+        Err(failure) => return on_engine(COMM_SELF, |engine, _| engine.free_request(started)).and(Err(failure)),
+    }
+    request.set(RequestHandle(started.to_bits()));
+    Ok(())
+}
+
+pub(crate) fn comm_idup_with_info(
+    comm: CommHandle,
+    hints: InfoHandle,
+    new: &Cell<CommHandle>,
+    request: &Cell<RequestHandle>,
+) -> Result {
+    info::read(hints)?;
+    comm_idup(comm, new, request)
+}
+
+pub(crate) fn comm_split(comm: CommHandle, color: c_int, key: c_int, new: &Cell<CommHandle>) -> Result {
+    if color < 0 && color != UNDEFINED {
+        fail!(ERR_ARG, "color is {color}, but must be MPI_UNDEFINED or at least 0");
+    }
+    derive(comm, new, |engine, comm| engine.split(comm, color.try_into().ok(), key))
+}
+
+/// The only resource known is a host's memory. For any other the standard asks for `MPI_COMM_NULL`, as it does for an
+/// unguided split that finds no smaller part, and for a process set outside a session.
+pub(crate) fn comm_split_type(
+    comm: CommHandle,
+    kind: c_int,
+    key: c_int,
+    hints: InfoHandle,
+    new: &Cell<CommHandle>,
+) -> Result {
+    let hints = info::read(hints)?;
+    let by_host = match kind {
+        COMM_TYPE_SHARED => true,
+        COMM_TYPE_HW_GUIDED | COMM_TYPE_RESOURCE_GUIDED => {
+            hints.get("mpi_hw_resource_type") == Some(b"mpi_shared_memory")
+        }
+        COMM_TYPE_HW_UNGUIDED | UNDEFINED => false,
+        _ => fail!(ERR_ARG, "split_type is {kind}, which is neither MPI_UNDEFINED nor an MPI_COMM_TYPE_ constant"),
+    };
+    derive(comm, new, |engine, comm| engine.split_by_host(comm, by_host, key))
+}
+
+pub(crate) fn comm_create(comm: CommHandle, group: GroupHandle, new: &Cell<CommHandle>) -> Result {
+    let group = groups::find(group)?;
+    derive(comm, new, |engine, comm| engine.create(comm, &group))
+}
+
+pub(crate) fn comm_create_group(comm: CommHandle, group: GroupHandle, tag: c_int, new: &Cell<CommHandle>) -> Result {
+    let group = groups::find(group)?;
+    derive(comm, new, |engine, comm| engine.create_among(comm, &group, Tag(tag as u32)))
+}
+
+pub(crate) fn intercomm_create(
+    comm: CommHandle,
+    leader: c_int,
+    bridge: CommHandle,
+    remote_leader: c_int,
+    tag: c_int,
+    new: &Cell<CommHandle>,
+) -> Result {
+    // Only the leader's bridge counts, so it is for the engine to refuse one that names nothing.
+    let bridge = communicator::id(bridge).unwrap_or(CommId::from_bits(bridge.to_bits()));
+    let (leader, remote_leader) = (Rank(leader as u32), Rank(remote_leader as u32));
+    derive(comm, new, |engine, comm| engine.create_inter(comm, leader, bridge, remote_leader, Tag(tag as u32)))
+}
+
+pub(crate) fn intercomm_merge(comm: CommHandle, high: c_int, new: &Cell<CommHandle>) -> Result {
+    derive(comm, new, |engine, comm| engine.merge(comm, high != 0))
+}
+
+pub(crate) fn comm_free(comm: &Cell<CommHandle>) -> Result {
+    let freed = comm.get();
+    communicator::release(freed).and_then(|()| free(freed)).map_err(|failure| failure.on(freed))?;
+    comm.set(COMM_NULL);
+    Ok(())
+}
+
+fn free(comm: CommHandle) -> Result {
+    on_engine(comm, |engine, comm| engine.free_communicator(comm))
+}
