@@ -1,6 +1,6 @@
 //! One process's end of all its conversations: the tables, progress, and the end of a transfer.
 
-use alloc::collections::BTreeSet;
+use alloc::collections::BTreeMap;
 use alloc::vec::Vec;
 
 use rankwire_matching::Matcher;
@@ -33,8 +33,8 @@ pub(crate) struct Tables {
     pub matcher: Matcher<TransferId, MessageId>,
     pub transfers: SlotMap<TransferId, Transfer>,
     pub messages: SlotMap<MessageId, Message>,
-    /// The messages that matched probes have taken out of the matcher.
-    pub claimed: BTreeSet<MessageId>,
+    /// The messages that matched probes have taken out of the matcher, with their labels.
+    pub claimed: BTreeMap<MessageId, u64>,
     /// The peers with something in their outbox.
     pub backlog: Vec<PeerId>,
     pub pulls: Vec<Pull>,
@@ -107,7 +107,7 @@ impl<T: Transport> Endpoint<T> {
             matcher: Matcher::new(),
             transfers: SlotMap::with_key(),
             messages: SlotMap::with_key(),
-            claimed: BTreeSet::new(),
+            claimed: BTreeMap::new(),
             backlog: Vec::new(),
             pulls: Vec::new(),
             awaited: None,

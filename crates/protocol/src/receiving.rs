@@ -231,20 +231,28 @@ impl<T: Transport> Endpoint<T> {
         Some((envelope, self.tables.messages[id].length))
     }
 
-    /// Like [`Endpoint::probe`], but only [`Endpoint::receive_claimed`] can take the message after this.
-    pub fn claim(&mut self, pattern: &Pattern) -> Option<(MessageId, Envelope, usize)> {
-        let (envelope, id) = self.tables.matcher.take_message(pattern)?;
-        self.tables.claimed.insert(id);
-        Some((id, envelope, self.tables.messages[id].length))
+    /// Takes that message out of matching, for [`Endpoint::receive_claimed`], whose transfer will have `label`.
+    pub fn claim(&mut self, pattern: &Pattern, label: u64) -> Option<MessageId> {
+        let (_, id) = self.tables.matcher.take_message(pattern)?;
+        self.tables.claimed.insert(id, label);
+        Some(id)
     }
 
     /// Starts to receive a claimed message; `None` if there is no such message.
     pub fn receive_claimed(&mut self, message: MessageId, buffer: Buffer) -> Option<TransferId> {
-        let message = self.tables.claimed.take(&message)?;
+        let label = self.tables.claimed.remove(&message)?;
         let Message { peer, envelope, .. } = self.tables.messages[message];
-        let id = self.tables.transfers.insert(Transfer::new(State::Filling, Some(peer), envelope, buffer));
+        let id = self
+            .tables
+            .transfers
+            .insert(Transfer { label, ..Transfer::new(State::Filling, Some(peer), envelope, buffer) });
         self.take(id, message);
         Some(id)
+    }
+
+    /// Whether [`Endpoint::pull`] may find something to do.
+    pub fn may_pull(&self) -> bool {
+        !self.tables.pulls.is_empty()
     }
 
     /// Fetches the rest of one long message from its sender's memory, for when the sender is away computing. Says

@@ -1,0 +1,104 @@
+//! Lends the transport's shared slots to communicators, one from each member, for their short collectives.
+//!
+//! A slot's stamps keep rising from one communicator to the next. When a communicator is freed, each member
+//! publishes one last note; whoever has seen all of those knows that nobody reads its slot any more.
+
+use std::cell::Cell;
+use std::ops::RangeInclusive;
+use std::rc::Rc;
+
+use rankwire_transport::{PeerId, Slots, Source};
+
+use crate::Group;
+use crate::communicator::Route;
+
+/// In a round each member reads every other's note, so larger communicators do better with a tree of messages.
+const MEMBERS: RangeInclusive<u32> = 2..=32;
+
+/// A slot, and the stamp of its latest note.
+#[derive(Clone, Copy)]
+pub(crate) struct Seat {
+    pub slot: u32,
+    pub stamp: u64,
+}
+
+/// The slots of one communicator. Rounds count from 1.
+pub(crate) struct Board {
+    seats: Vec<Seat>,
+    peers: Vec<PeerId>,
+    /// The rounds that collectives have claimed, in their order of starting.
+    pub claimed: Cell<u64>,
+    /// The rounds in which this member has read every note.
+    pub finished: Cell<u64>,
+}
+
+impl Board {
+    /// `None` unless every member has a seat.
+    pub fn new(members: &Group, seats: impl Iterator<Item = Option<Seat>>) -> Option<Self> {
+        let seats: Vec<Seat> = MEMBERS.contains(&members.size()).then(|| seats.collect()).flatten()?;
+        Some(Self { seats, peers: members.peers().collect(), claimed: Cell::new(0), finished: Cell::new(0) })
+    }
+
+    #[inline]
+    pub fn publish(&self, slots: &mut dyn Slots, me: u32, round: u64, note: &mut dyn Source) {
+        let Seat { slot, stamp } = self.seats[me as usize];
+        slots.publish(slot, stamp + round, note, &self.peers);
+    }
+
+    #[inline]
+    pub fn read<'a>(&self, slots: &'a dyn Slots, member: u32, round: u64) -> Option<&'a [u8]> {
+        let Seat { slot, stamp } = self.seats[member as usize];
+        slots.read(self.peers[member as usize], slot, stamp + round)
+    }
+}
+
+/// This process's slots.
+pub(crate) struct Boards {
+    free: Vec<Seat>,
+    /// The routes of freed communicators, and whether the last note is out.
+    retiring: Vec<(Rc<Route>, bool)>,
+}
+
+impl Boards {
+    pub fn new(slots: u32) -> Self {
+        Self { free: (0..slots).rev().map(|slot| Seat { slot, stamp: 0 }).collect(), retiring: Vec::new() }
+    }
+
+    /// The board of the first communicator, for which every member has its first slot.
+    pub fn first(&mut self, members: &Group) -> Option<Board> {
+        let seat = self.free.pop();
+        Board::new(members, members.peers().map(|_| seat))
+    }
+
+    pub fn take(&mut self, slots: &mut dyn Slots) -> Option<Seat> {
+        self.reclaim(slots);
+        self.free.pop()
+    }
+
+    /// Takes back a seat that was not used.
+    pub fn give_back(&mut self, seat: Seat) {
+        self.free.push(seat);
+    }
+
+    pub fn retire(&mut self, route: Rc<Route>, slots: &mut dyn Slots) {
+        if route.board.is_some() {
+            self.retiring.push((route, false));
+            self.reclaim(slots);
+        }
+    }
+
+    fn reclaim(&mut self, slots: &mut dyn Slots) {
+        self.retiring.retain_mut(|(route, said_goodbye)| {
+            let Some(board) = route.board.as_ref().filter(|_| Rc::strong_count(route) == 1) else { return true };
+            let (seat, last) = (board.seats[route.me as usize], board.claimed.get() + 1);
+            if !std::mem::replace(said_goodbye, true) {
+                board.publish(slots, route.me, last, &mut &[][..]);
+            }
+            let deserted = (0..route.members.size()).all(|member| board.read(slots, member, last).is_some());
+            if deserted {
+                self.free.push(Seat { stamp: seat.stamp + last, ..seat });
+            }
+            !deserted
+        });
+    }
+}

@@ -1,0 +1,142 @@
+//! Buffered sends.
+//!
+//! An attached buffer is only a budget: the copies live on the heap, so it never fragments. A message counts with
+//! its packed size, from before the transport is asked until it has left.
+
+use std::collections::{BTreeMap, HashMap};
+
+use rankwire_protocol::{Endpoint, Outgoing, TransferId};
+use rankwire_transport::Transport;
+
+use crate::error::refuse;
+use crate::owned::Owned;
+use crate::request::Work;
+use crate::{Buffer, CommId, Completion, Engine, Error, RequestId, Result, Status};
+
+/// How much the buffered sends that have not left may hold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BufferSize {
+    /// This many bytes.
+    Bytes(usize),
+    /// `MPI_BUFFER_AUTOMATIC`: as much as there is memory for.
+    Automatic,
+}
+
+/// A communicator, or `None` for the process.
+type Owner = Option<CommId>;
+
+struct Budget {
+    size: BufferSize,
+    used: usize,
+}
+
+struct Pending {
+    owner: Owner,
+    transfer: TransferId,
+    copy: Owned,
+}
+
+#[derive(Default)]
+pub(crate) struct SendBuffers {
+    budgets: HashMap<Owner, Budget>,
+    /// By serial number.
+    pending: BTreeMap<u64, Pending>,
+    serial: u64,
+    /// The first failure of a send that had been reported complete; the next flush tells it.
+    failure: Option<Error>,
+}
+
+impl SendBuffers {
+    pub fn forget(&mut self, comm: CommId) {
+        self.budgets.remove(&Some(comm));
+    }
+
+    /// Says whether a send is gone, having removed it if it has just ended.
+    fn retire<T: Transport>(&mut self, serial: u64, endpoint: &mut Endpoint<T>) -> bool {
+        let Some(send) = self.pending.get(&serial) else { return true };
+        let Some(outcome) = endpoint.finish(send.transfer) else { return false };
+        if let Some(budget) = self.budgets.get_mut(&send.owner) {
+            budget.used = budget.used.saturating_sub(send.copy.len());
+        }
+        self.failure = self.failure.take().or(Completion::of(outcome, endpoint).error);
+        self.pending.remove(&serial);
+        true
+    }
+
+    fn serials(&self, owner: Owner) -> Vec<u64> {
+        self.pending.iter().filter(|(_, send)| send.owner == owner).map(|(&serial, _)| serial).collect()
+    }
+
+    pub fn flushed<T: Transport>(
+        &mut self,
+        sends: &mut Vec<u64>,
+        endpoint: &mut Endpoint<T>,
+    ) -> Option<(Status, Option<Error>)> {
+        while sends.pop_if(|&mut serial| self.retire(serial, endpoint)).is_some() {}
+        sends.is_empty().then(|| (Status::EMPTY, self.failure.take()))
+    }
+
+    /// The size and use of a budget that has no room for `length` more bytes.
+    fn shortage(&self, owner: Owner, length: usize) -> Option<(usize, usize)> {
+        match self.budgets.get(&owner)? {
+            &Budget { size: BufferSize::Bytes(size), used } if length > size - used => Some((size, used)),
+            _ => None,
+        }
+    }
+}
+
+impl<T: Transport> Engine<T> {
+    /// Allows buffered sends on one communicator, or with `None` on all that have no buffer of their own.
+    pub fn attach_buffer(&mut self, owner: Option<CommId>, size: BufferSize) -> Result<()> {
+        owner.map(|comm| self.communicator(comm)).transpose()?;
+        if self.send_buffers.budgets.contains_key(&owner) {
+            refuse!(Buffer, "a buffer is attached already: detach it first");
+        }
+        self.send_buffers.budgets.insert(owner, Budget { size, used: 0 });
+        Ok(())
+    }
+
+    /// A request that completes when the messages that are now in a buffer have left.
+    pub fn start_flush(&mut self, owner: Option<CommId>) -> Result<RequestId> {
+        owner.map(|comm| self.communicator(comm)).transpose()?;
+        let key = self.add_task(owner.unwrap_or(CommId::SELF), Work::Flush(self.send_buffers.serials(owner)));
+        self.launch(key);
+        Ok(key.into())
+    }
+
+    pub(crate) fn remove_buffer(&mut self, owner: Owner) -> Option<BufferSize> {
+        self.send_buffers.budgets.remove(&owner).map(|budget| budget.size)
+    }
+
+    #[inline(never)]
+    pub(crate) fn send_buffered(&mut self, comm: CommId, outgoing: Outgoing, buffer: Buffer) -> Result<()> {
+        let length = buffer.len();
+        let Some(owner) = [Some(comm), None].into_iter().find(|owner| self.send_buffers.budgets.contains_key(owner))
+        else {
+            refuse!(Buffer, "a buffered send of {length} bytes needs a buffer, and none is attached");
+        };
+        if !self.send_buffers.pending.is_empty() {
+            self.advance(None);
+        }
+        let buffers = &mut self.send_buffers;
+        while buffers.pending.keys().next().copied().is_some_and(|oldest| buffers.retire(oldest, &mut self.endpoint)) {}
+        if buffers.shortage(owner, length).is_some() {
+            for serial in buffers.serials(owner) {
+                buffers.retire(serial, &mut self.endpoint);
+            }
+        }
+        if let Some((size, used)) = buffers.shortage(owner, length) {
+            refuse!(
+                Buffer,
+                "a message of {length} bytes does not fit the attached buffer of {size}, of which {used} are in use"
+            );
+        }
+        let copy = Owned::copy_of(&buffer)?;
+        if let Some(transfer) = self.endpoint.send(outgoing, copy.buffer()) {
+            buffers.budgets.entry(owner).and_modify(|budget| budget.used += length);
+            buffers.serial += 1;
+            buffers.pending.insert(buffers.serial, Pending { owner, transfer, copy });
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,193 @@
+//! Turns a call of a collective into a run of its schedule.
+
+use std::rc::Rc;
+
+use rankwire_collective::{Collective, Root, Schedule, Step, Team};
+use rankwire_transport::Transport;
+
+use crate::communicator::{Lane, Route};
+use crate::error::refuse;
+use crate::persistent::Standing;
+use crate::run::Setup;
+use crate::{Buffer, CommId, Engine, Error, ErrorClass, MAX_TAG, Reduction, RequestId, Result, Tag};
+
+/// Enough for the few shapes that a solver's inner loop cycles through.
+const CACHED_PLANS: usize = 8;
+
+/// One side of a collective.
+#[derive(Clone)]
+pub enum Blocks {
+    /// The side of a regular form: one stream, with the blocks in order. It is empty where the side is not used.
+    One(Buffer),
+    /// The side of a v, w or neighbourhood form that has a block a peer.
+    Many(Vec<Buffer>),
+}
+
+impl Default for Blocks {
+    #[inline]
+    fn default() -> Self {
+        Self::One(Buffer::default())
+    }
+}
+
+impl Blocks {
+    #[inline]
+    pub(crate) fn get(&self, block: u32) -> Option<&Buffer> {
+        match self {
+            Self::One(buffer) => (block == 0).then_some(buffer),
+            Self::Many(buffers) => buffers.get(block as usize),
+        }
+    }
+}
+
+/// What a collective works on. [`Collective`] says which sides each form uses.
+#[derive(Clone, Default)]
+pub struct Operands {
+    /// Only read.
+    pub send: Blocks,
+    /// Written, and read too in a broadcast or in place.
+    pub receive: Blocks,
+    /// For the forms that reduce.
+    pub reduction: Option<Reduction>,
+}
+
+pub(crate) struct Plan {
+    pub schedule: Schedule,
+    /// How many rounds on the board it takes.
+    pub rounds: u64,
+}
+
+/// Who takes part.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Scope {
+    /// As the standard says for this kind of communicator.
+    Usual,
+    /// All members as one group, even on an intercommunicator.
+    Everyone,
+}
+
+/// The plans used last.
+#[derive(Default)]
+pub(crate) struct Plans {
+    cached: Vec<(CommId, Scope, Collective, Rc<Plan>)>,
+    next_out: usize,
+}
+
+impl Plans {
+    pub fn forget(&mut self, comm: CommId) {
+        self.cached.retain(|entry| entry.0 != comm);
+    }
+
+    fn remember(&mut self, entry: (CommId, Scope, Collective, Rc<Plan>)) {
+        if self.cached.len() < CACHED_PLANS {
+            return self.cached.push(entry);
+        }
+        self.next_out = (self.next_out + 1) % CACHED_PLANS;
+        self.cached[self.next_out] = entry;
+    }
+}
+
+fn check_root(collective: &Collective, team: &Team) -> Result<()> {
+    use Collective::{Broadcast, Gather, Gatherv, Reduce, Scatter, Scatterv};
+    let (Broadcast { root, .. }
+    | Reduce { root, .. }
+    | Gather { root, .. }
+    | Gatherv { root, .. }
+    | Scatter { root, .. }
+    | Scatterv { root, .. }) = collective
+    else {
+        return Ok(());
+    };
+    let size = team.remote_size.unwrap_or(team.size);
+    match *root {
+        Root::Rank(rank) if rank >= size => {
+            refuse!(Root, "the root is {}, but the ranks are 0 to {}", rank as i32, size - 1)
+        }
+        Root::Here | Root::Bystander if team.remote_size.is_none() => {
+            refuse!(Root, "MPI_ROOT and MPI_PROC_NULL are roots only on an intercommunicator")
+        }
+        _ => Ok(()),
+    }
+}
+
+impl<T: Transport> Engine<T> {
+    #[inline(never)]
+    pub(crate) fn plan(
+        &mut self,
+        route: &Route,
+        scope: Scope,
+        collective: &Collective,
+        on_board: bool,
+    ) -> Result<Rc<Plan>> {
+        let mut team = match scope {
+            Scope::Usual => Team::new(route.rank().0, route.local.len() as u32),
+            Scope::Everyone => Team::new(route.me, route.members.size()),
+        };
+        team.remote_size = route.boundary().filter(|_| scope == Scope::Usual).map(|_| route.targets.len() as u32);
+        team.crowded = self.crowded;
+        if on_board && route.board.is_some() {
+            team.slot_bytes = self.endpoint.link().slots().map_or(0, |slots| slots.bytes());
+        }
+        check_root(collective, &team)?;
+        let class = if team.remote_size.is_some() { ErrorClass::Comm } else { ErrorClass::Arg };
+        let mut schedule = Schedule::default();
+        collective.plan(&team, &mut schedule).map_err(|cause| Error::new(class, cause))?;
+        let rounds = schedule.steps().iter().filter(|step| matches!(step, Step::Signal { .. })).count() as u64;
+        Ok(Rc::new(Plan { schedule, rounds }))
+    }
+
+    /// Takes the communicator's next place in the order of collectives.
+    #[inline]
+    fn next_tag(&mut self, comm: CommId) -> Tag {
+        let count = &mut self.communicators[comm.key()].collectives;
+        *count = count.wrapping_add(1);
+        Tag(*count & MAX_TAG.0)
+    }
+
+    #[inline]
+    pub(crate) fn set_up(
+        &mut self,
+        comm: CommId,
+        scope: Scope,
+        collective: &Collective,
+        operands: Operands,
+    ) -> Result<Setup> {
+        let route = Rc::clone(self.route(comm)?);
+        let cached =
+            self.plans.cached.iter().find(|entry| entry.0 == comm && entry.1 == scope && entry.2 == *collective);
+        let plan = match cached {
+            Some(entry) => Rc::clone(&entry.3),
+            None => {
+                let plan = self.plan(&route, scope, collective, true)?;
+                self.plans.remember((comm, scope, collective.clone(), Rc::clone(&plan)));
+                plan
+            }
+        };
+        let first = if scope == Scope::Usual { route.local.start } else { 0 };
+        Ok(Setup { route, plan, operands, first, lane: Lane::Collectives, tag: self.next_tag(comm) })
+    }
+
+    /// Starts a collective. All members must start theirs in the same order.
+    #[inline]
+    pub fn start_collective(&mut self, comm: CommId, collective: &Collective, operands: Operands) -> Result<RequestId> {
+        let setup = self.set_up(comm, Scope::Usual, collective, operands)?;
+        self.start_run(comm, setup, None)
+    }
+
+    /// An inactive request for a collective. Members may start such requests in different orders, so it keeps a tag
+    /// of its own and stays off the board.
+    pub fn prepare_collective(
+        &mut self,
+        comm: CommId,
+        collective: &Collective,
+        operands: Operands,
+    ) -> Result<RequestId> {
+        let route = Rc::clone(self.route(comm)?);
+        let plan = self.plan(&route, Scope::Usual, collective, false)?;
+        let (first, tag) = (route.local.start, Tag(self.next_tag(comm).0 | (MAX_TAG.0 + 1)));
+        Ok(self.add_standing(
+            comm,
+            Standing::Collective(Setup { route, plan, operands, first, lane: Lane::Collectives, tag }),
+        ))
+    }
+}

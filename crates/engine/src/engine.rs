@@ -1,0 +1,109 @@
+//! The engine's state, and progress.
+
+use std::collections::VecDeque;
+
+use rankwire_protocol::{Endpoint, Limits, TransferId};
+use rankwire_transport::{PeerId, Transport};
+use slotmap::SlotMap;
+
+use crate::board::Boards;
+use crate::buffered::SendBuffers;
+use crate::collective::Plans;
+use crate::communicator::{CommKey, Communicator, Contexts};
+use crate::links::Links;
+use crate::reduction::Job;
+use crate::request::{Task, TaskKey};
+use crate::run::Workspace;
+use crate::waiting::Idleness;
+
+/// All of one rank's MPI state. No method blocks.
+pub struct Engine<T = Links> {
+    pub(crate) endpoint: Endpoint<T>,
+    /// With a rank in it, this names a process anywhere.
+    pub(crate) job: u64,
+    pub(crate) me: PeerId,
+    /// There are more ranks than cores.
+    pub(crate) crowded: bool,
+    pub(crate) communicators: SlotMap<CommKey, Communicator>,
+    pub(crate) contexts: Contexts,
+    pub(crate) tasks: SlotMap<TaskKey, Task>,
+    /// The tasks that have steps left to take, oldest first.
+    pub(crate) running: Vec<TaskKey>,
+    /// The endpoint's count of endings when the running tasks were last advanced, unless one needs it anyway.
+    pub(crate) advanced_at: Option<u64>,
+    /// Users' reductions, which run while the engine is not borrowed.
+    pub(crate) jobs: VecDeque<(TaskKey, Job)>,
+    pub(crate) plans: Plans,
+    pub(crate) spare_space: Workspace,
+    pub(crate) boards: Boards,
+    pub(crate) send_buffers: SendBuffers,
+    /// Of calls that poll and return.
+    pub(crate) idleness: Idleness,
+}
+
+impl<T: Transport> Engine<T> {
+    /// The engine of `rank` in a job of `size`, whose ranks `link` knows as the peers of the same numbers.
+    /// `crowded` says that they outnumber the cores, and must be the same on all.
+    pub fn new(mut link: T, job: u64, rank: u32, size: u32, limits: Limits, crowded: bool) -> Self {
+        let boards = Boards::new(link.slots().map_or(0, |slots| slots.count()));
+        let mut engine = Self {
+            endpoint: Endpoint::new(link, PeerId(rank), size, limits),
+            job,
+            me: PeerId(rank),
+            crowded,
+            communicators: SlotMap::with_key(),
+            contexts: Contexts::default(),
+            tasks: SlotMap::with_key(),
+            running: Vec::new(),
+            advanced_at: None,
+            jobs: VecDeque::new(),
+            plans: Plans::default(),
+            spare_space: Workspace::default(),
+            boards,
+            send_buffers: SendBuffers::default(),
+            idleness: Idleness::default(),
+        };
+        engine.add_predefined_communicators(size);
+        engine
+    }
+
+    /// Moves everything that can move, and says whether anything did. Users' reductions run here, so on an
+    /// [`Access`](crate::Access), whose engine they may call, use [`poll`](crate::Access::poll) instead.
+    pub fn progress(&mut self) -> bool {
+        let moved = self.advance(None);
+        while let Some((key, job)) = self.jobs.pop_front() {
+            self.job_done(key, job.run());
+        }
+        moved
+    }
+
+    #[inline(always)]
+    pub(crate) fn advance(&mut self, awaited: Option<TransferId>) -> bool {
+        let moved = self.endpoint.progress(awaited);
+        let stirred = !self.running.is_empty() && self.advanced_at != Some(self.endpoint.endings());
+        (stirred && self.advance_tasks()) || moved
+    }
+
+    #[inline(never)]
+    fn advance_tasks(&mut self) -> bool {
+        self.advanced_at = Some(self.endpoint.endings());
+        let (mut moved, mut kept) = (false, 0);
+        for place in 0..self.running.len() {
+            let key = self.running[place];
+            if self.advance_task(key, &mut moved) {
+                self.running[kept] = key;
+                kept += 1;
+            }
+        }
+        self.running.truncate(kept);
+        moved
+    }
+
+    /// Takes the steps that a new or restarted task can take, and lists it for the rest.
+    #[inline]
+    pub(crate) fn launch(&mut self, key: TaskKey) {
+        if self.advance_task(key, &mut false) {
+            self.running.push(key);
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! A lock that exists only under `MPI_THREAD_MULTIPLE`.
+
+use std::cell::UnsafeCell;
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU32};
+
+/// Tries before a thread that wants the lock starts to yield: about as long as a short call holds it.
+const SPINS: u32 = 20;
+
+/// Locking is on until initialization finds that only one thread at a time will call.
+static THREADED: AtomicBool = AtomicBool::new(true);
+
+pub(crate) fn set_threaded(threaded: bool) {
+    THREADED.store(threaded, Relaxed);
+}
+
+/// A value for one thread at a time. Nobody sleeps while holding it, so waiting for it only yields.
+pub struct Exclusive<T> {
+    locked: AtomicBool,
+    contenders: AtomicU32,
+    value: UnsafeCell<T>,
+}
+
+// SAFETY: the value is reached only through `lock`, which is exclusive.
+unsafe impl<T: Send> Sync for Exclusive<T> {}
+
+/// Exclusive use of an [`Exclusive`]'s value.
+pub struct Guard<'a, T> {
+    cell: &'a Exclusive<T>,
+    locked: bool,
+    _borrow: PhantomData<*mut T>,
+}
+
+impl<T> Exclusive<T> {
+    /// Wraps `value`.
+    pub const fn new(value: T) -> Self {
+        Self { locked: AtomicBool::new(false), contenders: AtomicU32::new(0), value: UnsafeCell::new(value) }
+    }
+
+    /// Takes the value until the guard is dropped.
+    ///
+    /// # Safety
+    /// This thread must hold no other guard of it. Once MPI is initialized below [`crate::ThreadLevel::Multiple`],
+    /// neither may any other.
+    #[inline(always)]
+    pub unsafe fn lock(&self) -> Guard<'_, T> {
+        let locked = THREADED.load(Relaxed);
+        if locked {
+            self.acquire();
+        }
+        Guard { cell: self, locked, _borrow: PhantomData }
+    }
+
+    #[inline(always)]
+    fn acquire(&self) {
+        if self.locked.swap(true, Acquire) {
+            self.contend();
+        }
+    }
+
+    #[cold]
+    fn contend(&self) {
+        self.contenders.fetch_add(1, Relaxed);
+        let mut tries = 0;
+        while self.locked.load(Relaxed) || self.locked.swap(true, Acquire) {
+            if tries < SPINS {
+                tries += 1;
+                std::hint::spin_loop();
+            } else {
+                std::thread::yield_now();
+            }
+        }
+        self.contenders.fetch_sub(1, Relaxed);
+    }
+}
+
+impl<T> Guard<'_, T> {
+    /// Whether other threads may use the value.
+    #[inline(always)]
+    pub(crate) fn is_shared(&self) -> bool {
+        self.locked
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_contended(&self) -> bool {
+        self.locked && self.cell.contenders.load(Relaxed) > 0
+    }
+
+    /// Runs `work` as if this guard did not exist.
+    pub(crate) fn unlocked<R>(&mut self, work: impl FnOnce() -> R) -> R {
+        struct Relock<'a, T>(&'a Exclusive<T>);
+        impl<T> Drop for Relock<'_, T> {
+            fn drop(&mut self) {
+                self.0.acquire();
+            }
+        }
+        let _even_on_panic = self.locked.then(|| {
+            self.cell.locked.store(false, Release);
+            Relock(self.cell)
+        });
+        work()
+    }
+}
+
+impl<T> Deref for Guard<'_, T> {
+    type Target = T;
+
+    #[inline(always)]
+    fn deref(&self) -> &T {
+        // SAFETY: this guard is the only one.
+        unsafe { &*self.cell.value.get() }
+    }
+}
+
+impl<T> DerefMut for Guard<'_, T> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut T {
+        // SAFETY: this guard is the only one.
+        unsafe { &mut *self.cell.value.get() }
+    }
+}
+
+impl<T> Drop for Guard<'_, T> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if self.locked {
+            self.cell.locked.store(false, Release);
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! The core that Rankwire's Rust API and C library share: communicators, requests and progress.
+//!
+//! An [`Engine`] never blocks, so many can run in one thread on a simulated network. A real process has one, made
+//! by [`initialize`] and reached through an [`Access`], which adds the calls that wait.
+//!
+//! Invariant: user code never runs while the engine is borrowed.
+//!
+//! ```
+//! use rankwire_engine::{Access, Buffer, CommId, Party, Rank, SendMode, Tag, ThreadLevel};
+//!
+//! rankwire_engine::initialize(ThreadLevel::Single)?;
+//! let (sent, mut received) = ([42u8], [0u8]);
+//! // SAFETY: this is the only access, and both arrays outlive the calls.
+//! unsafe {
+//!     let mut engine = Access::acquire()?;
+//!     let me = Party::Rank(Rank(0));
+//!     engine.send(CommId::SELF, me, Tag(1), SendMode::Standard, Buffer::bytes(sent.as_ptr(), 1))?;
+//!     engine.receive(CommId::SELF, me, None, Buffer::bytes(received.as_mut_ptr(), 1))?.into_result()?;
+//!     drop(engine);
+//!     rankwire_engine::finalize()?;
+//! }
+//! assert_eq!(received, [42]);
+//! # Ok::<(), rankwire_engine::Error>(())
+//! ```
+
+#[cfg(not(any(feature = "shm", feature = "tcp")))]
+compile_error!("Rankwire needs a transport: enable the feature `shm` or `tcp`");
+
+mod blocking;
+mod board;
+mod buffered;
+mod collective;
+mod communicator;
+mod construction;
+mod engine;
+mod error;
+#[allow(unsafe_code)]
+mod exclusive;
+mod group;
+mod links;
+mod messaging;
+#[allow(unsafe_code)]
+mod owned;
+mod partitioned;
+mod persistent;
+#[allow(unsafe_code)]
+mod process;
+#[allow(unsafe_code)]
+mod reduction;
+mod request;
+mod run;
+mod settings;
+mod status;
+pub mod topology;
+mod waiting;
+
+pub use buffered::BufferSize;
+pub use collective::{Blocks, Operands};
+pub use communicator::CommId;
+pub use engine::Engine;
+pub use error::{Error, ErrorClass, Result};
+pub use exclusive::{Exclusive, Guard};
+pub use group::*;
+pub use messaging::{MAX_TAG, SendMode};
+pub use process::{Access, ThreadLevel, abort, finalize, initialize, is_finalized, is_initialized, thread_level};
+pub use rankwire_collective::{Collective, Neighbors, Root};
+pub use rankwire_matching::{Rank, Tag};
+pub use rankwire_protocol::{Buffer, MessageId};
+pub use reduction::Reduction;
+pub use request::{RequestId, RequestState};
+pub use status::{Completion, Party, Status};

@@ -1,0 +1,84 @@
+//! Requests that are set up once and started many times.
+
+use rankwire_protocol::Outgoing;
+use rankwire_transport::Transport;
+
+use crate::error::refuse;
+use crate::messaging::Incoming;
+use crate::request::Work;
+use crate::run::Setup;
+use crate::{Buffer, CommId, Engine, Party, RequestId, RequestState, Result, SendMode, Tag};
+
+/// What each start does. It needs nothing of the communicator, which may be freed meanwhile.
+#[derive(Clone)]
+pub(crate) enum Standing {
+    Send(Option<Outgoing>, SendMode, Buffer),
+    Receive(Option<Incoming>, Buffer),
+    Collective(Setup),
+}
+
+impl<T: Transport> Engine<T> {
+    pub(crate) fn add_standing(&mut self, comm: CommId, standing: Standing) -> RequestId {
+        self.add_task(comm, Work::Persistent { standing: Box::new(standing), active: None }).into()
+    }
+
+    /// An inactive request for a send.
+    pub fn prepare_send(
+        &mut self,
+        comm: CommId,
+        to: Party,
+        tag: Tag,
+        mode: SendMode,
+        buffer: Buffer,
+    ) -> Result<RequestId> {
+        let outgoing = self.outgoing(comm, to, tag, mode)?;
+        Ok(self.add_standing(comm, Standing::Send(outgoing, mode, buffer)))
+    }
+
+    /// An inactive request for a receive.
+    pub fn prepare_receive(
+        &mut self,
+        comm: CommId,
+        from: Party,
+        tag: Option<Tag>,
+        buffer: Buffer,
+    ) -> Result<RequestId> {
+        let incoming = self.incoming(comm, from, tag)?;
+        Ok(self.add_standing(comm, Standing::Receive(incoming, buffer)))
+    }
+
+    /// Starts an inactive request.
+    pub fn start(&mut self, request: RequestId) -> Result<()> {
+        let inactive = self.state(request)? == RequestState::Inactive;
+        let (key, standing) = match self.work(request)? {
+            Some((key, Work::Persistent { standing, .. })) if inactive => (key, Standing::clone(standing)),
+            Some((key, Work::Partitioned(partitioned))) if inactive => {
+                partitioned.activate();
+                self.launch(key);
+                return Ok(());
+            }
+            Some((_, Work::Persistent { .. } | Work::Partitioned(_))) => {
+                refuse!(Request, "the request is still active: wait for it before starting it again")
+            }
+            _ => refuse!(Request, "only a persistent request can be started"),
+        };
+        let comm = self.tasks[key].comm;
+        let started = match standing {
+            Standing::Send(outgoing, mode, buffer) => self.request_send(comm, outgoing, mode, buffer)?,
+            Standing::Receive(incoming, buffer) => self.request_receive(comm, incoming, buffer),
+            Standing::Collective(setup) => self.start_run(comm, setup, None)?,
+        };
+        if let Work::Persistent { active, .. } = &mut self.tasks[key].work {
+            *active = Some(started);
+        }
+        Ok(())
+    }
+
+    /// The communicator of a request that is not a plain send or receive.
+    pub fn communicator_of(&self, request: RequestId) -> Option<CommId> {
+        match request.kind() {
+            crate::request::Kind::Task(key) => self.task(key).ok().map(|task| task.comm),
+            crate::request::Kind::Transfer(_) => None,
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! The process's one engine: its start, the way to it, and its end.
+
+use std::ops::{Deref, DerefMut};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use rankwire_bootstrap::Job;
+use rankwire_transport::Transport;
+
+use crate::error::refuse;
+use crate::exclusive::{self, Exclusive, Guard};
+use crate::settings::Settings;
+use crate::{Engine, Error, ErrorClass, Result, links};
+
+/// How long a finalizing rank may leave a peer that still needs it unanswered.
+const LONGEST_FINAL_WAIT: Duration = Duration::from_millis(20);
+
+/// Which threads call MPI.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum ThreadLevel {
+    /// There is one thread.
+    Single,
+    /// Only the thread that initialized.
+    Funneled,
+    /// Any thread, but one at a time.
+    Serialized,
+    /// Any thread at any time.
+    Multiple,
+}
+
+pub(crate) struct Process {
+    engine: Engine,
+    job: Job,
+}
+
+// SAFETY: the engine's reference counts are not atomic, but none is ever handed out, so all move together.
+unsafe impl Send for Process {}
+
+static PROCESS: Exclusive<Option<Process>> = Exclusive::new(None);
+static BEGUN: AtomicBool = AtomicBool::new(false);
+static LEVEL: OnceLock<ThreadLevel> = OnceLock::new();
+static FINALIZED: AtomicBool = AtomicBool::new(false);
+
+/// Joins the job and connects to its ranks. A process can do so once.
+pub fn initialize(level: ThreadLevel) -> Result<()> {
+    if BEGUN.swap(true, Ordering::AcqRel) {
+        refuse!(Other, "MPI can be initialized only once in a process");
+    }
+    let settings = Settings::from_environment()?;
+    let mut job = Job::join().map_err(Error::other)?;
+    let engine = links::connect(&mut job, &settings)?;
+    // SAFETY: locking is still on, and this thread cannot have got an `Access` yet.
+    *unsafe { PROCESS.lock() } = Some(Process { engine, job });
+    exclusive::set_threaded(level == ThreadLevel::Multiple);
+    LEVEL.get_or_init(|| level);
+    Ok(())
+}
+
+/// Serves the other ranks until all have come this far, then closes the links. Pending requests are abandoned.
+///
+/// # Safety
+/// No [`Access`] may exist in any thread, even one that is waiting, until this returns.
+pub unsafe fn finalize() -> Result<()> {
+    // SAFETY: passed on to the caller.
+    let mut access = unsafe { Access::acquire() }?;
+    let ended = access.serve_until_all_finalize();
+    *access.guard = None;
+    FINALIZED.store(true, Ordering::Release);
+    exclusive::set_threaded(true);
+    ended
+}
+
+/// Whether [`initialize`] has succeeded, even if [`finalize`] has followed.
+#[inline]
+pub fn is_initialized() -> bool {
+    LEVEL.get().is_some()
+}
+
+/// Whether [`finalize`] has returned.
+#[inline]
+pub fn is_finalized() -> bool {
+    FINALIZED.load(Ordering::Acquire)
+}
+
+/// The level given to [`initialize`].
+pub fn thread_level() -> Option<ThreadLevel> {
+    LEVEL.get().copied()
+}
+
+/// Ends the whole job with `code`, saying `message` once.
+pub fn abort(code: i32, message: &str) -> ! {
+    rankwire_bootstrap::abort(code, message)
+}
+
+/// The process's engine, held by one thread. Calls that wait let other threads in meanwhile.
+pub struct Access {
+    pub(crate) guard: Guard<'static, Option<Process>>,
+}
+
+#[cold]
+fn not_running() -> Error {
+    let cause = if is_finalized() { "MPI has been finalized" } else { "MPI has not been initialized" };
+    Error::new(ErrorClass::Other, cause)
+}
+
+impl Access {
+    /// Takes the engine, if MPI is running.
+    ///
+    /// # Safety
+    /// This thread must hold no other `Access`, unless inside a reduction's function. Below
+    /// [`ThreadLevel::Multiple`], neither may any other thread.
+    #[inline(always)]
+    pub unsafe fn acquire() -> Result<Self> {
+        // SAFETY: passed on to the caller.
+        let guard = unsafe { PROCESS.lock() };
+        if guard.is_some() { Ok(Self { guard }) } else { Err(not_running()) }
+    }
+
+    fn job(&mut self) -> &mut Job {
+        &mut self.guard.as_mut().expect("an access exists only while MPI runs").job
+    }
+
+    fn serve_until_all_finalize(&mut self) -> Result<()> {
+        self.job().begin_finalize().map_err(Error::other)?;
+        let mut quiet_since = Instant::now();
+        loop {
+            while self.step(None) {
+                quiet_since = Instant::now();
+            }
+            let mut wait = (quiet_since.elapsed() / 2).min(LONGEST_FINAL_WAIT) + Duration::from_micros(200);
+            if !self.endpoint.flush() {
+                self.endpoint.link().sleep(std::mem::take(&mut wait));
+            }
+            if self.job().all_finalizing(wait).map_err(Error::other)? {
+                return Ok(());
+            }
+        }
+    }
+}
+
+impl Deref for Access {
+    type Target = Engine;
+
+    #[inline(always)]
+    fn deref(&self) -> &Engine {
+        // SAFETY: `acquire` found the engine, and `finalize` removes it only when there is no other access.
+        unsafe { &self.guard.as_ref().unwrap_unchecked().engine }
+    }
+}
+
+impl DerefMut for Access {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut Engine {
+        // SAFETY: as for `deref`.
+        unsafe { &mut self.guard.as_mut().unwrap_unchecked().engine }
+    }
+}

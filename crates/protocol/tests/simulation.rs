@@ -1,0 +1,319 @@
+//! Seeded random programs on a simulated network, judged by the standard's matching rules.
+#![allow(unsafe_code, clippy::undocumented_unsafe_blocks, reason = "every buffer outlives its endpoint's transfers")]
+
+use std::time::Duration;
+
+use fastrand::Rng;
+use rankwire_datatype::{Datatype, Kernel, Operation, Primitive};
+use rankwire_matching::{ContextId, Envelope, Pattern, Rank, Tag};
+use rankwire_protocol::{Buffer, Combiner, Ending, Endpoint, Limits, Outcome, Outgoing, TransferId};
+use rankwire_transport::simulated::{Link, Network};
+use rankwire_transport::{Capabilities, LinkError, PeerDown, PeerId, Progress, Sink, Source, Transport, Urgency};
+
+const EVERYTHING: Pattern = Pattern { context: ContextId(0), source: None, tag: None };
+
+/// A simulated link that can read its peers' memory, which is this process's.
+struct Peeking(Link);
+
+impl Transport for Peeking {
+    fn capabilities(&self) -> Capabilities {
+        self.0.capabilities()
+    }
+    fn add_peer(&mut self, peer: PeerId, address: &[u8]) -> Result<(), LinkError> {
+        self.0.add_peer(peer, address)
+    }
+    fn send(
+        &mut self,
+        to: PeerId,
+        head: &[u8],
+        body: &mut impl Source,
+        urgency: Urgency,
+    ) -> Result<Progress, PeerDown> {
+        self.0.send(to, head, body, urgency)
+    }
+    fn resume(&mut self, peer: PeerId, payload: &mut impl Source) -> Result<Progress, PeerDown> {
+        self.0.resume(peer, payload)
+    }
+    fn flush(&mut self) -> bool {
+        self.0.flush()
+    }
+    fn poll(&mut self, awaited: Option<PeerId>, sink: &mut impl Sink) -> bool {
+        self.0.poll(awaited, sink)
+    }
+    fn sleep(&mut self, limit: Duration) {
+        self.0.sleep(limit)
+    }
+    fn read_remote(&mut self, _: PeerId, address: u64, into: &mut [u8]) -> bool {
+        unsafe { into.as_mut_ptr().copy_from(std::ptr::with_exposed_provenance(address as usize), into.len()) };
+        self.0.sleep(Duration::ZERO);
+        true
+    }
+}
+
+struct World {
+    network: Network,
+    ranks: Vec<Endpoint<Peeking>>,
+}
+
+impl World {
+    fn new(size: u32, seed: u64, limits: Limits) -> Self {
+        let network = Network::new(size, seed);
+        let ranks = (0..size).map(|me| Endpoint::new(Peeking(network.link(PeerId(me))), PeerId(me), size, limits));
+        Self { ranks: ranks.collect(), network }
+    }
+
+    fn settle(&mut self) {
+        while self.ranks.iter_mut().fold(false, |moved, rank| rank.progress(None) | moved) || !self.network.is_quiet() {
+        }
+    }
+
+    fn send(&mut self, from: u32, to: u32, tag: u32, synchronous: bool, buffer: Buffer) -> Option<TransferId> {
+        let mut outgoing =
+            Outgoing::new(PeerId(to), Envelope { context: ContextId(0), source: Rank(from), tag: Tag(tag) });
+        outgoing.synchronous = synchronous;
+        self.ranks[from as usize].send(outgoing, buffer)
+    }
+}
+
+/// Memory for `length` bytes, which may lie in runs of 3 with gaps between.
+struct Memory {
+    _bytes: Vec<u8>,
+    buffer: Buffer,
+}
+
+impl Memory {
+    fn new(length: usize, scattered: bool) -> Self {
+        let mut bytes = vec![0; 2 * length + 5];
+        let run = Datatype::contiguous(3, &Datatype::primitive(Primitive::Byte)).unwrap();
+        let spaced = Datatype::resized(&run, 0, if scattered { 5 } else { 3 }).unwrap();
+        let buffer = unsafe { Buffer::typed(bytes.as_mut_ptr(), length.div_ceil(3), &spaced) }.part(0, length);
+        Self { _bytes: bytes, buffer }
+    }
+
+    fn holding(contents: &[u8]) -> Self {
+        let memory = Self::new(contents.len(), false);
+        memory.buffer.write(0, contents);
+        memory
+    }
+}
+
+struct Sent {
+    to: u32,
+    envelope: Envelope,
+    contents: Vec<u8>,
+    memory: Memory,
+    transfer: Option<TransferId>,
+    ending: Ending,
+    taken: bool,
+}
+
+struct Posted {
+    at: u32,
+    pattern: Pattern,
+    memory: Memory,
+    transfer: TransferId,
+}
+
+fn random_length(rng: &mut Rng) -> usize {
+    let longest = [0, 20, 300, 300, 3000][rng.usize(..5)];
+    rng.usize(..=longest)
+}
+
+fn post(world: &mut World, at: u32, pattern: Pattern, memory: Memory, claim: bool) -> Posted {
+    let rank = &mut world.ranks[at as usize];
+    let transfer = match claim.then(|| rank.claim(&pattern, 0)).flatten() {
+        Some(message) => rank.receive_claimed(message, memory.buffer.clone()).unwrap(),
+        None => rank.receive(pattern, pattern.source.map(|source| PeerId(source.0)), memory.buffer.clone()),
+    };
+    Posted { at, pattern, memory, transfer }
+}
+
+/// A send's buffer is overwritten the moment it ends, as a user may.
+fn reap(world: &mut World, sends: &mut [Sent]) {
+    for sent in sends {
+        let rank = &mut world.ranks[sent.envelope.source.0 as usize];
+        if let Some(outcome) = sent.transfer.and_then(|id| rank.finish(id)) {
+            (sent.transfer, sent.ending) = (None, outcome.ending);
+        }
+        if sent.transfer.is_none() {
+            sent.memory.buffer.write(0, &vec![0xee; sent.contents.len()]);
+        }
+    }
+}
+
+fn run_random_program(seed: u64) {
+    let mut rng = Rng::with_seed(seed);
+    let size = rng.u32(1..=4);
+    let mut limits = Limits::new(rng.usize(..400), size);
+    limits.window = rng.usize(..4000);
+    let mut world = World::new(size, seed, limits);
+    let (mut sends, mut receives): (Vec<Sent>, Vec<Posted>) = Default::default();
+    for _ in 0..150 {
+        let (me, other, tag) = (rng.u32(..size), rng.u32(..size), rng.u32(..3));
+        match rng.u8(..20) {
+            0..5 => {
+                let contents: Vec<u8> = (0..random_length(&mut rng)).map(|_| rng.u8(..)).collect();
+                let memory = Memory::new(contents.len(), rng.u8(..4) == 0);
+                memory.buffer.write(0, &contents);
+                let transfer = world.send(me, other, tag, rng.u8(..4) == 0, memory.buffer.clone());
+                let envelope = Envelope { context: ContextId(0), source: Rank(me), tag: Tag(tag) };
+                sends.push(Sent {
+                    to: other,
+                    envelope,
+                    contents,
+                    memory,
+                    transfer,
+                    ending: Ending::Delivered,
+                    taken: false,
+                });
+            }
+            5..9 => {
+                let pattern = Pattern {
+                    source: rng.bool().then_some(Rank(other)),
+                    tag: rng.bool().then_some(Tag(tag)),
+                    ..EVERYTHING
+                };
+                let memory =
+                    Memory::new(if rng.u8(..5) == 0 { random_length(&mut rng) } else { 3000 }, rng.u8(..4) == 0);
+                receives.push(post(&mut world, me, pattern, memory, rng.bool()));
+            }
+            9 => {
+                if let Some(Sent { envelope, transfer: Some(id), .. }) = rng.choice(&sends) {
+                    world.ranks[envelope.source.0 as usize].cancel(*id);
+                }
+            }
+            10 => rng
+                .choice(&receives)
+                .into_iter()
+                .for_each(|posted| world.ranks[posted.at as usize].cancel(posted.transfer)),
+            11..13 => drop(world.ranks[me as usize].pull()),
+            _ => drop(world.ranks[me as usize].progress(rng.choice(&receives).map(|posted| posted.transfer))),
+        }
+        reap(&mut world, &mut sends);
+    }
+    world.settle();
+    for posted in &receives {
+        world.ranks[posted.at as usize].cancel(posted.transfer);
+    }
+    for at in 0..size {
+        while world.ranks[at as usize].probe(&EVERYTHING).is_some() {
+            receives.push(post(&mut world, at, EVERYTHING, Memory::new(3000, false), false));
+        }
+    }
+    world.settle();
+    reap(&mut world, &mut sends);
+
+    // In order of posting, each receive has the first message of its sender's that it matches and that is left.
+    for Posted { at, pattern, memory, transfer } in &receives {
+        let outcome =
+            world.ranks[*at as usize].finish(*transfer).unwrap_or_else(|| panic!("seed {seed}: a receive hangs"));
+        let Some(envelope) = outcome.received else { continue };
+        let eligible = |sent: &&mut Sent| {
+            let live = !sent.taken && sent.ending == Ending::Delivered;
+            live && sent.to == *at && sent.envelope.source == envelope.source && pattern.matches(&sent.envelope)
+        };
+        let sent = sends.iter_mut().find(eligible).unwrap_or_else(|| panic!("seed {seed}: a message from nowhere"));
+        sent.taken = true;
+        assert_eq!((envelope, outcome.length), (sent.envelope, sent.contents.len()), "seed {seed}");
+        let kept = outcome.length.min(outcome.capacity);
+        let mut expected = sent.contents[..kept].to_vec();
+        expected.resize(outcome.capacity, 0);
+        assert!(memory.buffer.to_vec() == expected, "seed {seed}: wrong bytes");
+    }
+    for sent in &sends {
+        assert!(sent.transfer.is_none(), "seed {seed}: a send hangs");
+        assert_eq!(sent.taken, sent.ending == Ending::Delivered, "seed {seed}: a message was lost");
+    }
+}
+
+#[test]
+fn random_programs_match_in_order_and_lose_nothing() {
+    (0..600).for_each(run_random_program);
+}
+
+#[test]
+fn a_synchronous_send_ends_only_once_it_is_matched() {
+    let mut world = World::new(2, 1, Limits::new(100, 2));
+    let send = world.send(0, 1, 0, true, Buffer::default()).unwrap();
+    world.settle();
+    assert_eq!(world.ranks[0].is_done(send), Some(false));
+    world.ranks[1].receive(EVERYTHING, None, Buffer::default());
+    world.settle();
+    assert_eq!(world.ranks[0].is_done(send), Some(true));
+}
+
+#[test]
+fn a_flood_turns_to_rendezvous_and_back_when_credit_returns() {
+    let mut limits = Limits::new(1000, 2);
+    limits.window = 10_000;
+    let (mut world, memory, into) = (World::new(2, 2, limits), Memory::new(1000, false), Memory::new(1000, false));
+    for _ in 0..2 {
+        let sends: Vec<_> = (0..50).map(|_| world.send(0, 1, 0, false, memory.buffer.clone())).collect();
+        world.settle();
+        let eager = sends.iter().filter(|send| send.is_none_or(|id| world.ranks[0].is_done(id) == Some(true))).count();
+        assert!((6..=10).contains(&eager), "{eager} messages of 1,000 bytes were held in a window of 10,000");
+        for _ in &sends {
+            world.ranks[1].receive(EVERYTHING, None, into.buffer.clone());
+        }
+        world.settle();
+    }
+}
+
+#[test]
+fn a_message_of_several_segments_is_reduced_as_it_arrives() {
+    let count = 400_000;
+    let pairs = |value: fn(i32) -> f64, place: fn(i32) -> i32| -> Vec<u8> {
+        (0..count).flat_map(|i| [&value(i).to_ne_bytes()[..], &place(i).to_ne_bytes()].concat()).collect()
+    };
+    let theirs = Memory::holding(&pairs(|i| f64::from(i % 2 * 10), |_| 1));
+    let ours = Memory::holding(&pairs(|_| 5.0, |_| 2));
+    let mut world = World::new(2, 3, Limits::new(100, 2));
+    let kernel = Kernel::new(Operation::MaxLoc, Primitive::DoubleInt).unwrap();
+    let combiner = Combiner::new(kernel, &ours.buffer, &ours.buffer, true).unwrap();
+    world.ranks[1].receive_combining(EVERYTHING, PeerId(0), ours.buffer.clone(), combiner);
+    world.send(0, 1, 0, false, theirs.buffer.clone());
+    world.settle();
+    assert!(ours.buffer.to_vec() == pairs(|i| f64::from(5 + i % 2 * 5), |i| 2 - i % 2));
+}
+
+#[test]
+fn a_long_message_is_pulled_from_a_sender_that_is_away() {
+    let (mut world, from, into) =
+        (World::new(2, 4, Limits::new(10, 2)), Memory::holding(&[9; 500]), Memory::new(500, false));
+    let send = world.send(0, 1, 0, false, from.buffer.clone()).unwrap();
+    let receive = world.ranks[1].receive(EVERYTHING, None, into.buffer.clone());
+    while !world.ranks[1].pull() {
+        world.ranks[1].progress(None);
+    }
+    assert_eq!((world.ranks[1].is_done(receive), into.buffer.to_vec()), (Some(true), vec![9; 500]));
+    world.settle();
+    assert_eq!(world.ranks[0].is_done(send), Some(true));
+}
+
+#[test]
+fn a_lost_peer_ends_all_that_needs_it_but_keeps_its_whole_messages() {
+    let (mut world, memory) = (World::new(2, 5, Limits::new(10, 2)), Memory::new(500, false));
+    let from_first = |tag| Pattern { source: Some(Rank(0)), tag: Some(Tag(tag)), ..EVERYTHING };
+    world.send(0, 1, 1, false, Buffer::default());
+    world.send(0, 1, 2, false, memory.buffer.clone());
+    let mut doomed = vec![world.send(1, 0, 0, true, Buffer::default()).unwrap()];
+    doomed.push(world.ranks[1].receive(from_first(3), Some(PeerId(0)), Buffer::default()));
+    world.settle();
+    world.network.kill(PeerId(0));
+    world.settle();
+    doomed.extend(world.send(1, 0, 0, false, Buffer::default()));
+    doomed.extend([2, 4].map(|tag| world.ranks[1].receive(from_first(tag), Some(PeerId(0)), memory.buffer.clone())));
+    let ending = |outcome: Option<Outcome>| outcome.map(|outcome| outcome.ending);
+    let endings: Vec<_> = doomed.iter().map(|&id| ending(world.ranks[1].finish(id))).collect();
+    assert_eq!(endings, [Some(Ending::Lost(PeerId(0))); 5]);
+    let kept = world.ranks[1].receive(from_first(1), Some(PeerId(0)), Buffer::default());
+    assert_eq!(ending(world.ranks[1].finish(kept)), Some(Ending::Delivered));
+}
+
+#[test]
+fn a_malformed_frame_is_a_lost_peer_and_no_panic() {
+    let mut world = World::new(2, 6, Limits::new(10, 2));
+    world.ranks[0].link().send(PeerId(1), &[200, 1, 2], &mut &b"noise"[..], Urgency::Now).unwrap();
+    world.settle();
+    assert!(world.ranks[1].loss(PeerId(0)).unwrap().0.contains("malformed"));
+}

@@ -1,0 +1,78 @@
+//! Where everything lies in the segment. It is sparse: only what is touched takes memory.
+
+pub(crate) const LINE: usize = 64;
+/// Words with different writers lie this far apart, since processors fetch lines in pairs.
+pub(crate) const APART: usize = 128;
+const PAGE: usize = 4096;
+
+pub(crate) const CHUNK: usize = 16 << 10;
+pub(crate) const CHUNKS: usize = 48;
+
+pub(crate) const SLOTS: usize = 64;
+/// One note, with its stamp.
+pub(crate) const NOTE: usize = PAGE;
+
+/// What a process's inbound rings may take together, while each lies between the two bounds below.
+const ALL_RINGS: usize = 1 << 20;
+const SMALLEST_RING: usize = PAGE;
+const LARGEST_RING: usize = 64 << 10;
+
+/// Past this the segment would not fit the address space that a process can count on.
+pub(crate) const MAX_PROCESSES: u32 = 16_384;
+
+/// Offsets into the segment. Each process has a *home*: its doorbell, the set of its senders, how far each receiver
+/// has read its rings, its slots, its pool, and then its inbound rings.
+#[derive(Clone, Copy)]
+pub(crate) struct Layout {
+    pub processes: usize,
+    pub ring_bytes: usize,
+    consumed: usize,
+    slots: usize,
+    home: usize,
+}
+
+impl Layout {
+    pub fn new(processes: usize) -> Self {
+        let ring_bytes = (ALL_RINGS / processes.next_power_of_two()).clamp(SMALLEST_RING, LARGEST_RING);
+        let consumed = (2 * APART + processes.div_ceil(8)).next_multiple_of(APART);
+        let slots = (consumed + processes * APART).next_multiple_of(PAGE);
+        let home = slots + 2 * SLOTS * NOTE + CHUNKS * CHUNK + processes * ring_bytes;
+        Self { processes, ring_bytes, consumed, slots, home }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.processes * self.home
+    }
+
+    #[inline]
+    pub fn doorbell(&self, owner: usize) -> usize {
+        owner * self.home
+    }
+
+    /// How many senders are in the owner's set.
+    pub fn sender_count(&self, owner: usize) -> usize {
+        owner * self.home + APART
+    }
+
+    /// The 64-bit word of the owner's set that has the bit of `sender`.
+    pub fn sender_set(&self, owner: usize, sender: usize) -> usize {
+        owner * self.home + 2 * APART + sender / 64 * 8
+    }
+
+    pub fn consumed(&self, sender: usize, receiver: usize) -> usize {
+        sender * self.home + self.consumed + receiver * APART
+    }
+
+    #[inline]
+    pub fn note(&self, owner: usize, slot: usize, stamp: u64) -> usize {
+        owner * self.home + self.slots + (2 * slot + (stamp & 1) as usize) * NOTE
+    }
+
+    pub fn pool(&self, owner: usize) -> usize {
+        self.note(owner, SLOTS, 0)
+    }
+
+    pub fn ring(&self, sender: usize, receiver: usize) -> usize {
+        self.pool(receiver) + CHUNKS * CHUNK + sender * self.ring_bytes
+    }
+}

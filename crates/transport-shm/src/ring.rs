@@ -1,0 +1,199 @@
+//! A ring of records from one process to another.
+//!
+//! A record starts at a cache line, with a word that is written last. That word has a bit that flips with each lap,
+//! so the reader polls the very line that brings the frame, and nobody has to wipe it.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use crate::layout::LINE;
+use crate::segment::Region;
+
+pub(crate) const WORD: usize = 8;
+/// Where the first line of a pooled record names the chunk.
+pub(crate) const CHUNK_FIELD: usize = LINE - WORD;
+
+/// The first word of a record.
+#[derive(Clone, Copy)]
+pub(crate) struct Record(u64);
+
+impl Record {
+    const LAP: u64 = 1;
+    const POOLED: u64 = 2;
+    /// The longest piece that the word can describe.
+    pub const MAX_PIECE: usize = (1 << 24) - 1;
+
+    /// A record with no header continues a payload. `total` is the length of the whole payload.
+    #[inline(always)]
+    pub fn new(header: usize, piece: usize, total: usize, pooled: bool) -> Self {
+        Self((u64::from(pooled) * Self::POOLED) | (header as u64) << 2 | (piece as u64) << 8 | (total as u64) << 32)
+    }
+
+    #[inline(always)]
+    pub fn header(self) -> usize {
+        (self.0 >> 2 & 63) as usize
+    }
+
+    #[inline(always)]
+    pub fn piece(self) -> usize {
+        (self.0 >> 8) as usize & Self::MAX_PIECE
+    }
+
+    #[inline(always)]
+    pub fn total(self) -> usize {
+        (self.0 >> 32) as usize
+    }
+
+    #[inline(always)]
+    pub fn is_pooled(self) -> bool {
+        self.0 & Self::POOLED != 0
+    }
+
+    /// Whether the piece follows the header in the first line. If not, it has lines of its own or a chunk.
+    #[inline(always)]
+    pub fn is_short(self) -> bool {
+        WORD + self.header() + self.piece() <= LINE && !self.is_pooled()
+    }
+
+    /// How much of the ring it takes.
+    #[inline(always)]
+    pub fn span(self) -> usize {
+        if self.is_short() || self.is_pooled() { LINE } else { LINE + self.piece().next_multiple_of(LINE) }
+    }
+}
+
+/// One side's place in a ring. Positions count bytes, and never wrap.
+struct Cursor {
+    ring: Region,
+    /// Where the reader publishes its position.
+    consumed: Region,
+    /// A power of two.
+    bytes: usize,
+    position: u64,
+}
+
+impl Cursor {
+    #[inline(always)]
+    fn offset(&self, position: u64) -> usize {
+        position as usize & (self.bytes - 1)
+    }
+
+    /// Set in the first lap, when the memory is still zero.
+    #[inline(always)]
+    fn lap(&self, position: u64) -> u64 {
+        u64::from(position & self.bytes as u64 == 0)
+    }
+
+    #[inline(always)]
+    fn line(&self) -> Region {
+        self.ring.part(self.offset(self.position), LINE)
+    }
+}
+
+pub(crate) struct Writer {
+    cursor: Cursor,
+    /// The reader's position when last looked at.
+    consumed: u64,
+    /// Lines before this position may start with payload from the lap before, which could pass for a record.
+    tainted_until: u64,
+}
+
+impl Writer {
+    pub fn new(ring: Region, bytes: usize, consumed: Region) -> Self {
+        Self { cursor: Cursor { ring, consumed, bytes, position: 0 }, consumed: 0, tainted_until: 0 }
+    }
+
+    #[inline(always)]
+    pub fn position(&self) -> u64 {
+        self.cursor.position
+    }
+
+    /// Looks how far the reader is.
+    #[inline]
+    pub fn refresh(&mut self) -> u64 {
+        self.consumed = self.cursor.consumed.word(0).load(Acquire);
+        self.consumed
+    }
+
+    /// Free bytes, as last seen. One line stays free, for the word after the last record.
+    #[inline(always)]
+    pub fn room(&self) -> usize {
+        self.cursor.bytes - LINE - (self.cursor.position - self.consumed) as usize
+    }
+
+    /// The longest piece that could have lines of its own here, were the ring empty.
+    #[inline]
+    pub fn before_end(&self) -> usize {
+        self.cursor.bytes - self.cursor.offset(self.cursor.position) - LINE
+    }
+
+    /// The first line of the next record, for which there must be room.
+    #[inline(always)]
+    pub fn line(&self) -> Region {
+        self.cursor.line()
+    }
+
+    /// The lines after that one.
+    #[inline]
+    pub fn body(&self, length: usize) -> Region {
+        self.cursor.ring.part(self.cursor.offset(self.cursor.position) + LINE, length)
+    }
+
+    /// Makes sure that nothing after `record` passes for another. This comes before the first line is written,
+    /// so that the line, which the reader is polling, changes hands only once.
+    #[inline(always)]
+    pub fn seal(&mut self, record: Record) {
+        let cursor = &self.cursor;
+        let next = cursor.position + record.span() as u64;
+        if next < self.tainted_until {
+            cursor.ring.word(cursor.offset(next)).store(cursor.lap(next) ^ Record::LAP, Relaxed);
+        }
+        if record.span() > LINE {
+            self.tainted_until = next + cursor.bytes as u64;
+        }
+    }
+
+    #[inline(always)]
+    pub fn publish(&mut self, record: Record) {
+        let cursor = &mut self.cursor;
+        cursor.line().word(0).store(record.0 | cursor.lap(cursor.position), Release);
+        cursor.position += record.span() as u64;
+    }
+}
+
+pub(crate) struct Reader {
+    cursor: Cursor,
+    published: u64,
+}
+
+impl Reader {
+    pub fn new(ring: Region, bytes: usize, consumed: Region) -> Self {
+        Self { cursor: Cursor { ring, consumed, bytes, position: 0 }, published: 0 }
+    }
+
+    /// The next record and its first line, if it is there.
+    #[inline(always)]
+    pub fn peek(&self) -> Option<(Record, Region)> {
+        let line = self.cursor.line();
+        let word = line.word(0).load(Acquire);
+        (word & Record::LAP == self.cursor.lap(self.cursor.position)).then_some((Record(word), line))
+    }
+
+    #[inline(always)]
+    pub fn body(&self, length: usize) -> Region {
+        self.cursor.ring.part(self.cursor.offset(self.cursor.position) + LINE, length)
+    }
+
+    /// Passes over `record`, and says whether the writer was told. It is told at once of a chunk that is free
+    /// again, but otherwise only now and then, since each time costs it a cache miss.
+    #[inline(always)]
+    pub fn consume(&mut self, record: Record) -> bool {
+        let cursor = &mut self.cursor;
+        cursor.position += record.span() as u64;
+        let due = record.is_pooled() || (cursor.position - self.published) as usize >= cursor.bytes / 8;
+        if due {
+            self.published = cursor.position;
+            cursor.consumed.word(0).store(cursor.position, Release);
+        }
+        due
+    }
+}

@@ -1,0 +1,95 @@
+//! The shared-memory transport, with all its ends in one process.
+
+use std::time::Duration;
+
+use rankwire_transport::kit::{self, Recorder};
+use rankwire_transport::{PeerId, Progress, Transport, Urgency};
+use rankwire_transport_shm::ShmTransport;
+
+/// The first `used` ends of a transport for `processes`.
+fn ends(used: u32, processes: u32) -> Vec<ShmTransport> {
+    let mut links: Vec<_> = (0..used).map(|me| ShmTransport::new(PeerId(me), processes).unwrap()).collect();
+    let addresses: Vec<_> = links.iter().map(ShmTransport::address).collect();
+    for (me, link) in (0..).zip(&mut links) {
+        for (peer, address) in (0..).zip(&addresses).filter(|&(peer, _)| peer != me) {
+            link.add_peer(PeerId(peer), address).unwrap();
+        }
+    }
+    links
+}
+
+#[test]
+fn it_passes_the_kit_with_the_largest_and_the_smallest_rings() {
+    for (seed, (used, processes)) in (0..).zip([(2, 2), (3, 3), (5, 5), (2, 300), (4, 300)]) {
+        assert_eq!(kit::check(&mut ends(used, processes), seed), Ok(()));
+    }
+}
+
+#[test]
+fn old_payload_never_passes_for_a_record() {
+    let [first, second] = &mut ends(2, 300)[..] else { unreachable!() };
+    let mut recorder = Recorder::default();
+    for sent in 1..2000 {
+        let payload = vec![if sent % 7 < 3 { 0xff } else { 0xfe }; if sent % 100 < 10 { sent % 900 } else { 0 }];
+        assert_eq!(first.send(PeerId(1), b"h", &mut &payload[..], Urgency::Now), Ok(Progress::Sent));
+        while second.poll(None, &mut recorder) {}
+        assert_eq!((recorder.frames.len(), &recorder.frames[sent - 1].payload), (sent, &payload));
+    }
+}
+
+#[test]
+fn receivers_that_hold_the_whole_pool_do_not_stop_another() {
+    let mut links = ends(4, 4);
+    let payload = vec![7; 4 << 20];
+    for away in [1, 2] {
+        assert_eq!(links[0].send(PeerId(away), b"h", &mut &payload[..], Urgency::Now), Ok(Progress::Partial));
+    }
+    let (mut rest, mut recorder) = (&payload[..], Recorder::default());
+    links[0].send(PeerId(3), b"h", &mut rest, Urgency::Now).unwrap();
+    while links[3].poll(None, &mut recorder) && !rest.is_empty() {
+        links[0].resume(PeerId(3), &mut rest).unwrap();
+    }
+    assert!(recorder.frames[0].payload == payload);
+}
+
+#[test]
+fn a_frame_wakes_a_sleeper() {
+    let mut links = ends(2, 2);
+    let mut receiver = links.pop().unwrap();
+    let sleeper = std::thread::spawn(move || {
+        let mut recorder = Recorder::default();
+        while recorder.frames.len() < 200 {
+            if !receiver.poll(None, &mut recorder) {
+                receiver.sleep(Duration::MAX);
+            }
+        }
+        recorder.frames.iter().map(|frame| frame.header[0]).collect::<Vec<_>>()
+    });
+    for number in 0..200 {
+        std::thread::sleep(Duration::from_micros(3 * u64::from(number)));
+        links[0].send(PeerId(1), &[number], &mut &[][..], Urgency::Now).unwrap();
+    }
+    assert_eq!(sleeper.join().unwrap(), (0..200).collect::<Vec<_>>());
+}
+
+#[test]
+fn a_slot_keeps_its_last_two_notes() {
+    let [first, second] = &mut ends(2, 2)[..] else { unreachable!() };
+    let (writer, reader) = (first.slots().unwrap(), second.slots().unwrap());
+    for stamp in 1..5 {
+        assert_eq!(reader.read(PeerId(0), 3, stamp), None);
+        writer.publish(3, stamp, &mut &[stamp as u8; 100][..], &[PeerId(1)]);
+        assert_eq!(reader.read(PeerId(0), 3, stamp).unwrap()[..100], [stamp as u8; 100]);
+    }
+    assert_eq!(reader.read(PeerId(0), 3, 3).unwrap()[0], 3);
+    assert_eq!(reader.read(PeerId(0), 2, 1), None);
+}
+
+#[test]
+fn bad_addresses_and_sizes_are_refused() {
+    assert!(ShmTransport::new(PeerId(0), 100_000).err().unwrap().0.contains("at most 16384"));
+    let (first, mut second) = (ShmTransport::new(PeerId(0), 3).unwrap(), ShmTransport::new(PeerId(1), 2).unwrap());
+    assert!(second.add_peer(PeerId(0), b"short").is_err());
+    assert!(second.add_peer(PeerId(0), &first.address()).unwrap_err().0.contains("another number of processes"));
+    assert!(!second.read_remote(PeerId(0), 8, &mut [0; 4]));
+}
