@@ -29,6 +29,7 @@
 pub(crate) mod abi_queries;
 pub(crate) mod attributes;
 pub(crate) mod cartesian;
+pub(crate) mod collective;
 pub(crate) mod communicator;
 pub(crate) mod construction;
 pub(crate) mod datatype;
@@ -42,5 +43,8 @@ pub(crate) mod integer_handles;
 pub(crate) mod lifecycle;
 pub(crate) mod membership;
 pub(crate) mod memory;
+pub(crate) mod message;
+pub(crate) mod operation;
 pub(crate) mod predefined_attributes;
+pub(crate) mod request;
 pub(crate) mod status;

@@ -81,43 +81,59 @@ export! { MPI_Aint_diff PMPI_Aint_diff(addr1: i64, addr2: i64) -> i64 {
 } }
 
 export! { MPI_Allgather PMPI_Allgather(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
-    // Would call: fn allgather(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle) -> Result
-    boundary::unsupported("MPI_Allgather", Some(comm))
+    boundary::enter("MPI_Allgather", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::everyone::allgather(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, comm)
+    })
 } }
 
 export! { MPI_Allgather_c PMPI_Allgather_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
-    // Would call: fn allgather(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle) -> Result
-    boundary::unsupported("MPI_Allgather_c", Some(comm))
+    boundary::enter("MPI_Allgather_c", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::everyone::allgather(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, comm)
+    })
 } }
 
 export! { MPI_Allgather_init PMPI_Allgather_init(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn allgather_init(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Allgather_init", Some(comm))
+    boundary::enter("MPI_Allgather_init", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::everyone::allgather_init(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, comm, info, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Allgather_init_c PMPI_Allgather_init_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn allgather_init(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Allgather_init_c", Some(comm))
+    boundary::enter("MPI_Allgather_init_c", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::everyone::allgather_init(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, comm, info, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Allgatherv PMPI_Allgatherv(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, displs: *const c_int, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
-    // Would call: fn allgatherv(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const impl Width, displs: *const impl Width, recvtype: DatatypeHandle, comm: CommHandle) -> Result
-    boundary::unsupported("MPI_Allgatherv", Some(comm))
+    boundary::enter("MPI_Allgatherv", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::everyone::allgatherv(sendbuf, sendcount.into(), sendtype, recvbuf, recvcounts, displs, recvtype, comm)
+    })
 } }
 
 export! { MPI_Allgatherv_c PMPI_Allgatherv_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, displs: *const i64, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
-    // Would call: fn allgatherv(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const impl Width, displs: *const impl Width, recvtype: DatatypeHandle, comm: CommHandle) -> Result
-    boundary::unsupported("MPI_Allgatherv_c", Some(comm))
+    boundary::enter("MPI_Allgatherv_c", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::everyone::allgatherv(sendbuf, sendcount.into(), sendtype, recvbuf, recvcounts, displs, recvtype, comm)
+    })
 } }
 
 export! { MPI_Allgatherv_init PMPI_Allgatherv_init(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, displs: *const c_int, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn allgatherv_init(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const impl Width, displs: *const impl Width, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Allgatherv_init", Some(comm))
+    boundary::enter("MPI_Allgatherv_init", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::everyone::allgatherv_init(sendbuf, sendcount.into(), sendtype, recvbuf, recvcounts, displs, recvtype, comm, info, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Allgatherv_init_c PMPI_Allgatherv_init_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, displs: *const i64, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn allgatherv_init(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const impl Width, displs: *const impl Width, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Allgatherv_init_c", Some(comm))
+    boundary::enter("MPI_Allgatherv_init_c", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::everyone::allgatherv_init(sendbuf, sendcount.into(), sendtype, recvbuf, recvcounts, displs, recvtype, comm, info, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Alloc_mem PMPI_Alloc_mem(size: i64, info: InfoHandle, baseptr: *mut *mut c_void) -> c_int {
@@ -129,83 +145,115 @@ export! { MPI_Alloc_mem PMPI_Alloc_mem(size: i64, info: InfoHandle, baseptr: *mu
 } }
 
 export! { MPI_Allreduce PMPI_Allreduce(sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle) -> c_int {
-    // Would call: fn allreduce(sendbuf: *const c_void, recvbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle) -> Result
-    boundary::unsupported("MPI_Allreduce", Some(comm))
+    boundary::enter("MPI_Allreduce", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::reducing::allreduce(sendbuf, recvbuf, count.into(), datatype, op, comm)
+    })
 } }
 
 export! { MPI_Allreduce_c PMPI_Allreduce_c(sendbuf: *const c_void, recvbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle) -> c_int {
-    // Would call: fn allreduce(sendbuf: *const c_void, recvbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle) -> Result
-    boundary::unsupported("MPI_Allreduce_c", Some(comm))
+    boundary::enter("MPI_Allreduce_c", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::reducing::allreduce(sendbuf, recvbuf, count.into(), datatype, op, comm)
+    })
 } }
 
 export! { MPI_Allreduce_init PMPI_Allreduce_init(sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn allreduce_init(sendbuf: *const c_void, recvbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, info: InfoHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Allreduce_init", Some(comm))
+    boundary::enter("MPI_Allreduce_init", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::reducing::allreduce_init(sendbuf, recvbuf, count.into(), datatype, op, comm, info, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Allreduce_init_c PMPI_Allreduce_init_c(sendbuf: *const c_void, recvbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn allreduce_init(sendbuf: *const c_void, recvbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, info: InfoHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Allreduce_init_c", Some(comm))
+    boundary::enter("MPI_Allreduce_init_c", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::reducing::allreduce_init(sendbuf, recvbuf, count.into(), datatype, op, comm, info, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Alltoall PMPI_Alltoall(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
-    // Would call: fn alltoall(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle) -> Result
-    boundary::unsupported("MPI_Alltoall", Some(comm))
+    boundary::enter("MPI_Alltoall", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::everyone::alltoall(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, comm)
+    })
 } }
 
 export! { MPI_Alltoall_c PMPI_Alltoall_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
-    // Would call: fn alltoall(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle) -> Result
-    boundary::unsupported("MPI_Alltoall_c", Some(comm))
+    boundary::enter("MPI_Alltoall_c", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::everyone::alltoall(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, comm)
+    })
 } }
 
 export! { MPI_Alltoall_init PMPI_Alltoall_init(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn alltoall_init(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Alltoall_init", Some(comm))
+    boundary::enter("MPI_Alltoall_init", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::everyone::alltoall_init(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, comm, info, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Alltoall_init_c PMPI_Alltoall_init_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn alltoall_init(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Alltoall_init_c", Some(comm))
+    boundary::enter("MPI_Alltoall_init_c", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::everyone::alltoall_init(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, comm, info, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Alltoallv PMPI_Alltoallv(sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const c_int, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
-    // Would call: fn alltoallv(sendbuf: *const c_void, sendcounts: *const impl Width, sdispls: *const impl Width, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const impl Width, rdispls: *const impl Width, recvtype: DatatypeHandle, comm: CommHandle) -> Result
-    boundary::unsupported("MPI_Alltoallv", Some(comm))
+    boundary::enter("MPI_Alltoallv", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::everyone::alltoallv(sendbuf, sendcounts, sdispls, sendtype, recvbuf, recvcounts, rdispls, recvtype, comm)
+    })
 } }
 
 export! { MPI_Alltoallv_c PMPI_Alltoallv_c(sendbuf: *const c_void, sendcounts: *const i64, sdispls: *const i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, rdispls: *const i64, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
-    // Would call: fn alltoallv(sendbuf: *const c_void, sendcounts: *const impl Width, sdispls: *const impl Width, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const impl Width, rdispls: *const impl Width, recvtype: DatatypeHandle, comm: CommHandle) -> Result
-    boundary::unsupported("MPI_Alltoallv_c", Some(comm))
+    boundary::enter("MPI_Alltoallv_c", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::everyone::alltoallv(sendbuf, sendcounts, sdispls, sendtype, recvbuf, recvcounts, rdispls, recvtype, comm)
+    })
 } }
 
 export! { MPI_Alltoallv_init PMPI_Alltoallv_init(sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const c_int, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn alltoallv_init(sendbuf: *const c_void, sendcounts: *const impl Width, sdispls: *const impl Width, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const impl Width, rdispls: *const impl Width, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Alltoallv_init", Some(comm))
+    boundary::enter("MPI_Alltoallv_init", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::everyone::alltoallv_init(sendbuf, sendcounts, sdispls, sendtype, recvbuf, recvcounts, rdispls, recvtype, comm, info, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Alltoallv_init_c PMPI_Alltoallv_init_c(sendbuf: *const c_void, sendcounts: *const i64, sdispls: *const i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, rdispls: *const i64, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn alltoallv_init(sendbuf: *const c_void, sendcounts: *const impl Width, sdispls: *const impl Width, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const impl Width, rdispls: *const impl Width, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Alltoallv_init_c", Some(comm))
+    boundary::enter("MPI_Alltoallv_init_c", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::everyone::alltoallv_init(sendbuf, sendcounts, sdispls, sendtype, recvbuf, recvcounts, rdispls, recvtype, comm, info, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Alltoallw PMPI_Alltoallw(sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const c_int, sendtypes: *const DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const c_int, recvtypes: *const DatatypeHandle, comm: CommHandle) -> c_int {
-    // Would call: fn alltoallw(sendbuf: *const c_void, sendcounts: *const impl Width, sdispls: *const impl Width, sendtypes: *const DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const impl Width, rdispls: *const impl Width, recvtypes: *const DatatypeHandle, comm: CommHandle) -> Result
-    boundary::unsupported("MPI_Alltoallw", Some(comm))
+    boundary::enter("MPI_Alltoallw", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::everyone::alltoallw(sendbuf, sendcounts, sdispls, sendtypes, recvbuf, recvcounts, rdispls, recvtypes, comm)
+    })
 } }
 
 export! { MPI_Alltoallw_c PMPI_Alltoallw_c(sendbuf: *const c_void, sendcounts: *const i64, sdispls: *const i64, sendtypes: *const DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, rdispls: *const i64, recvtypes: *const DatatypeHandle, comm: CommHandle) -> c_int {
-    // Would call: fn alltoallw(sendbuf: *const c_void, sendcounts: *const impl Width, sdispls: *const impl Width, sendtypes: *const DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const impl Width, rdispls: *const impl Width, recvtypes: *const DatatypeHandle, comm: CommHandle) -> Result
-    boundary::unsupported("MPI_Alltoallw_c", Some(comm))
+    boundary::enter("MPI_Alltoallw_c", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::everyone::alltoallw(sendbuf, sendcounts, sdispls, sendtypes, recvbuf, recvcounts, rdispls, recvtypes, comm)
+    })
 } }
 
 export! { MPI_Alltoallw_init PMPI_Alltoallw_init(sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const c_int, sendtypes: *const DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const c_int, recvtypes: *const DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn alltoallw_init(sendbuf: *const c_void, sendcounts: *const impl Width, sdispls: *const impl Width, sendtypes: *const DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const impl Width, rdispls: *const impl Width, recvtypes: *const DatatypeHandle, comm: CommHandle, info: InfoHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Alltoallw_init", Some(comm))
+    boundary::enter("MPI_Alltoallw_init", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::everyone::alltoallw_init(sendbuf, sendcounts, sdispls, sendtypes, recvbuf, recvcounts, rdispls, recvtypes, comm, info, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Alltoallw_init_c PMPI_Alltoallw_init_c(sendbuf: *const c_void, sendcounts: *const i64, sdispls: *const i64, sendtypes: *const DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, rdispls: *const i64, recvtypes: *const DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn alltoallw_init(sendbuf: *const c_void, sendcounts: *const impl Width, sdispls: *const impl Width, sendtypes: *const DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const impl Width, rdispls: *const impl Width, recvtypes: *const DatatypeHandle, comm: CommHandle, info: InfoHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Alltoallw_init_c", Some(comm))
+    boundary::enter("MPI_Alltoallw_init_c", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::everyone::alltoallw_init(sendbuf, sendcounts, sdispls, sendtypes, recvbuf, recvcounts, rdispls, recvtypes, comm, info, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Attr_delete PMPI_Attr_delete(comm: CommHandle, keyval: c_int) -> c_int {
@@ -230,88 +278,126 @@ export! { MPI_Attr_put PMPI_Attr_put(comm: CommHandle, keyval: c_int, attribute_
 } }
 
 export! { MPI_Barrier PMPI_Barrier(comm: CommHandle) -> c_int {
-    // Would call: fn barrier(comm: CommHandle) -> Result
-    boundary::unsupported("MPI_Barrier", Some(comm))
+    boundary::enter("MPI_Barrier", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::everyone::barrier(comm)
+    })
 } }
 
 export! { MPI_Barrier_init PMPI_Barrier_init(comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn barrier_init(comm: CommHandle, info: InfoHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Barrier_init", Some(comm))
+    boundary::enter("MPI_Barrier_init", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::everyone::barrier_init(comm, info, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Bcast PMPI_Bcast(buffer: *mut c_void, count: c_int, datatype: DatatypeHandle, root: c_int, comm: CommHandle) -> c_int {
-    // Would call: fn bcast(buffer: *mut c_void, count: i64, datatype: DatatypeHandle, root: c_int, comm: CommHandle) -> Result
-    boundary::unsupported("MPI_Bcast", Some(comm))
+    boundary::enter("MPI_Bcast", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::rooted::bcast(buffer, count.into(), datatype, root, comm)
+    })
 } }
 
 export! { MPI_Bcast_c PMPI_Bcast_c(buffer: *mut c_void, count: i64, datatype: DatatypeHandle, root: c_int, comm: CommHandle) -> c_int {
-    // Would call: fn bcast(buffer: *mut c_void, count: i64, datatype: DatatypeHandle, root: c_int, comm: CommHandle) -> Result
-    boundary::unsupported("MPI_Bcast_c", Some(comm))
+    boundary::enter("MPI_Bcast_c", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::rooted::bcast(buffer, count.into(), datatype, root, comm)
+    })
 } }
 
 export! { MPI_Bcast_init PMPI_Bcast_init(buffer: *mut c_void, count: c_int, datatype: DatatypeHandle, root: c_int, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn bcast_init(buffer: *mut c_void, count: i64, datatype: DatatypeHandle, root: c_int, comm: CommHandle, info: InfoHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Bcast_init", Some(comm))
+    boundary::enter("MPI_Bcast_init", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::rooted::bcast_init(buffer, count.into(), datatype, root, comm, info, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Bcast_init_c PMPI_Bcast_init_c(buffer: *mut c_void, count: i64, datatype: DatatypeHandle, root: c_int, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn bcast_init(buffer: *mut c_void, count: i64, datatype: DatatypeHandle, root: c_int, comm: CommHandle, info: InfoHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Bcast_init_c", Some(comm))
+    boundary::enter("MPI_Bcast_init_c", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::rooted::bcast_init(buffer, count.into(), datatype, root, comm, info, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Bsend PMPI_Bsend(buf: *const c_void, count: c_int, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle) -> c_int {
-    // Would call: fn bsend(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle) -> Result
-    boundary::unsupported("MPI_Bsend", Some(comm))
+    boundary::enter("MPI_Bsend", Some(comm), move || {
+        boundary::require_running()?;
+        argument::non_negative(count, "count")?;
+        calls::message::sending::bsend(buf, count.into(), datatype, dest, tag, comm)
+    })
 } }
 
 export! { MPI_Bsend_c PMPI_Bsend_c(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle) -> c_int {
-    // Would call: fn bsend(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle) -> Result
-    boundary::unsupported("MPI_Bsend_c", Some(comm))
+    boundary::enter("MPI_Bsend_c", Some(comm), move || {
+        boundary::require_running()?;
+        argument::non_negative(count, "count")?;
+        calls::message::sending::bsend(buf, count.into(), datatype, dest, tag, comm)
+    })
 } }
 
 export! { MPI_Bsend_init PMPI_Bsend_init(buf: *const c_void, count: c_int, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn bsend_init(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Bsend_init", Some(comm))
+    boundary::enter("MPI_Bsend_init", Some(comm), move || {
+        boundary::require_running()?;
+        argument::non_negative(count, "count")?;
+        calls::message::sending::bsend_init(buf, count.into(), datatype, dest, tag, comm, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Bsend_init_c PMPI_Bsend_init_c(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn bsend_init(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Bsend_init_c", Some(comm))
+    boundary::enter("MPI_Bsend_init_c", Some(comm), move || {
+        boundary::require_running()?;
+        argument::non_negative(count, "count")?;
+        calls::message::sending::bsend_init(buf, count.into(), datatype, dest, tag, comm, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Buffer_attach PMPI_Buffer_attach(buffer: *mut c_void, size: c_int) -> c_int {
-    // Would call: fn buffer_attach(buffer: *mut c_void, size: i64) -> Result
-    boundary::unsupported("MPI_Buffer_attach", Some(COMM_NULL))
+    boundary::enter("MPI_Buffer_attach", Some(COMM_NULL), move || {
+        boundary::require_running()?;
+        calls::message::attached_buffers::buffer_attach(buffer, size.into())
+    })
 } }
 
 export! { MPI_Buffer_attach_c PMPI_Buffer_attach_c(buffer: *mut c_void, size: i64) -> c_int {
-    // Would call: fn buffer_attach(buffer: *mut c_void, size: i64) -> Result
-    boundary::unsupported("MPI_Buffer_attach_c", Some(COMM_NULL))
+    boundary::enter("MPI_Buffer_attach_c", Some(COMM_NULL), move || {
+        boundary::require_running()?;
+        calls::message::attached_buffers::buffer_attach(buffer, size.into())
+    })
 } }
 
 export! { MPI_Buffer_detach PMPI_Buffer_detach(buffer_addr: *mut *mut c_void, size: *mut c_int) -> c_int {
-    // Would call: fn buffer_detach(buffer_addr: &Cell<*mut c_void>, size: &Cell<impl Width>) -> Result
-    boundary::unsupported("MPI_Buffer_detach", Some(COMM_NULL))
+    boundary::enter("MPI_Buffer_detach", Some(COMM_NULL), move || {
+        boundary::require_running()?;
+        calls::message::attached_buffers::buffer_detach(argument::reference(argument::cell(buffer_addr), "buffer_addr")?, argument::reference(argument::cell(size), "size")?)
+    })
 } }
 
 export! { MPI_Buffer_detach_c PMPI_Buffer_detach_c(buffer_addr: *mut *mut c_void, size: *mut i64) -> c_int {
-    // Would call: fn buffer_detach(buffer_addr: &Cell<*mut c_void>, size: &Cell<impl Width>) -> Result
-    boundary::unsupported("MPI_Buffer_detach_c", Some(COMM_NULL))
+    boundary::enter("MPI_Buffer_detach_c", Some(COMM_NULL), move || {
+        boundary::require_running()?;
+        calls::message::attached_buffers::buffer_detach(argument::reference(argument::cell(buffer_addr), "buffer_addr")?, argument::reference(argument::cell(size), "size")?)
+    })
 } }
 
 export! { MPI_Buffer_flush PMPI_Buffer_flush() -> c_int {
-    // Would call: fn buffer_flush() -> Result
-    boundary::unsupported("MPI_Buffer_flush", Some(COMM_NULL))
+    boundary::enter("MPI_Buffer_flush", Some(COMM_NULL), move || {
+        boundary::require_running()?;
+        calls::message::attached_buffers::buffer_flush()
+    })
 } }
 
 export! { MPI_Buffer_iflush PMPI_Buffer_iflush(request: *mut RequestHandle) -> c_int {
-    // Would call: fn buffer_iflush(request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Buffer_iflush", Some(COMM_NULL))
+    boundary::enter("MPI_Buffer_iflush", Some(COMM_NULL), move || {
+        boundary::require_running()?;
+        calls::message::attached_buffers::buffer_iflush(argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Cancel PMPI_Cancel(request: *mut RequestHandle) -> c_int {
-    // Would call: fn cancel(request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Cancel", Some(COMM_NULL))
+    boundary::enter("MPI_Cancel", Some(COMM_NULL), move || {
+        boundary::require_running()?;
+        calls::request::cancel(argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Cart_coords PMPI_Cart_coords(comm: CommHandle, rank: c_int, maxdims: c_int, coords: *mut c_int) -> c_int {
@@ -381,13 +467,17 @@ export! { MPI_Comm_accept PMPI_Comm_accept(port_name: *const c_char, info: InfoH
 } }
 
 export! { MPI_Comm_attach_buffer PMPI_Comm_attach_buffer(comm: CommHandle, buffer: *mut c_void, size: c_int) -> c_int {
-    // Would call: fn comm_attach_buffer(comm: CommHandle, buffer: *mut c_void, size: i64) -> Result
-    boundary::unsupported("MPI_Comm_attach_buffer", Some(comm))
+    boundary::enter("MPI_Comm_attach_buffer", Some(comm), move || {
+        boundary::require_running()?;
+        calls::message::attached_buffers::comm_attach_buffer(comm, buffer, size.into())
+    })
 } }
 
 export! { MPI_Comm_attach_buffer_c PMPI_Comm_attach_buffer_c(comm: CommHandle, buffer: *mut c_void, size: i64) -> c_int {
-    // Would call: fn comm_attach_buffer(comm: CommHandle, buffer: *mut c_void, size: i64) -> Result
-    boundary::unsupported("MPI_Comm_attach_buffer_c", Some(comm))
+    boundary::enter("MPI_Comm_attach_buffer_c", Some(comm), move || {
+        boundary::require_running()?;
+        calls::message::attached_buffers::comm_attach_buffer(comm, buffer, size.into())
+    })
 } }
 
 export! { MPI_Comm_call_errhandler PMPI_Comm_call_errhandler(comm: CommHandle, errorcode: c_int) -> c_int {
@@ -450,13 +540,17 @@ export! { MPI_Comm_delete_attr PMPI_Comm_delete_attr(comm: CommHandle, comm_keyv
 } }
 
 export! { MPI_Comm_detach_buffer PMPI_Comm_detach_buffer(comm: CommHandle, buffer_addr: *mut *mut c_void, size: *mut c_int) -> c_int {
-    // Would call: fn comm_detach_buffer(comm: CommHandle, buffer_addr: &Cell<*mut c_void>, size: &Cell<impl Width>) -> Result
-    boundary::unsupported("MPI_Comm_detach_buffer", Some(comm))
+    boundary::enter("MPI_Comm_detach_buffer", Some(comm), move || {
+        boundary::require_running()?;
+        calls::message::attached_buffers::comm_detach_buffer(comm, argument::reference(argument::cell(buffer_addr), "buffer_addr")?, argument::reference(argument::cell(size), "size")?)
+    })
 } }
 
 export! { MPI_Comm_detach_buffer_c PMPI_Comm_detach_buffer_c(comm: CommHandle, buffer_addr: *mut *mut c_void, size: *mut i64) -> c_int {
-    // Would call: fn comm_detach_buffer(comm: CommHandle, buffer_addr: &Cell<*mut c_void>, size: &Cell<impl Width>) -> Result
-    boundary::unsupported("MPI_Comm_detach_buffer_c", Some(comm))
+    boundary::enter("MPI_Comm_detach_buffer_c", Some(comm), move || {
+        boundary::require_running()?;
+        calls::message::attached_buffers::comm_detach_buffer(comm, argument::reference(argument::cell(buffer_addr), "buffer_addr")?, argument::reference(argument::cell(size), "size")?)
+    })
 } }
 
 export! { MPI_Comm_disconnect PMPI_Comm_disconnect(comm: *mut CommHandle) -> c_int {
@@ -479,8 +573,10 @@ export! { MPI_Comm_dup_with_info PMPI_Comm_dup_with_info(comm: CommHandle, info:
 } }
 
 export! { MPI_Comm_flush_buffer PMPI_Comm_flush_buffer(comm: CommHandle) -> c_int {
-    // Would call: fn comm_flush_buffer(comm: CommHandle) -> Result
-    boundary::unsupported("MPI_Comm_flush_buffer", Some(comm))
+    boundary::enter("MPI_Comm_flush_buffer", Some(comm), move || {
+        boundary::require_running()?;
+        calls::message::attached_buffers::comm_flush_buffer(comm)
+    })
 } }
 
 export! { MPI_Comm_free PMPI_Comm_free(comm: *mut CommHandle) -> c_int {
@@ -558,8 +654,10 @@ export! { MPI_Comm_idup_with_info PMPI_Comm_idup_with_info(comm: CommHandle, inf
 } }
 
 export! { MPI_Comm_iflush_buffer PMPI_Comm_iflush_buffer(comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn comm_iflush_buffer(comm: CommHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Comm_iflush_buffer", Some(comm))
+    boundary::enter("MPI_Comm_iflush_buffer", Some(comm), move || {
+        boundary::require_running()?;
+        calls::message::attached_buffers::comm_iflush_buffer(comm, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Comm_join PMPI_Comm_join(fd: c_int, intercomm: *mut CommHandle) -> c_int {
@@ -725,23 +823,31 @@ export! { MPI_Error_string PMPI_Error_string(errorcode: c_int, string: *mut c_ch
 } }
 
 export! { MPI_Exscan PMPI_Exscan(sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle) -> c_int {
-    // Would call: fn exscan(sendbuf: *const c_void, recvbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle) -> Result
-    boundary::unsupported("MPI_Exscan", Some(comm))
+    boundary::enter("MPI_Exscan", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::reducing::exscan(sendbuf, recvbuf, count.into(), datatype, op, comm)
+    })
 } }
 
 export! { MPI_Exscan_c PMPI_Exscan_c(sendbuf: *const c_void, recvbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle) -> c_int {
-    // Would call: fn exscan(sendbuf: *const c_void, recvbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle) -> Result
-    boundary::unsupported("MPI_Exscan_c", Some(comm))
+    boundary::enter("MPI_Exscan_c", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::reducing::exscan(sendbuf, recvbuf, count.into(), datatype, op, comm)
+    })
 } }
 
 export! { MPI_Exscan_init PMPI_Exscan_init(sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn exscan_init(sendbuf: *const c_void, recvbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, info: InfoHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Exscan_init", Some(comm))
+    boundary::enter("MPI_Exscan_init", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::reducing::exscan_init(sendbuf, recvbuf, count.into(), datatype, op, comm, info, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Exscan_init_c PMPI_Exscan_init_c(sendbuf: *const c_void, recvbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn exscan_init(sendbuf: *const c_void, recvbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, info: InfoHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Exscan_init_c", Some(comm))
+    boundary::enter("MPI_Exscan_init_c", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::reducing::exscan_init(sendbuf, recvbuf, count.into(), datatype, op, comm, info, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Fetch_and_op PMPI_Fetch_and_op(origin_addr: *const c_void, result_addr: *mut c_void, datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, op: OpHandle, win: WinHandle) -> c_int {
@@ -1218,43 +1324,59 @@ export! { MPI_Free_mem PMPI_Free_mem(base: *mut c_void) -> c_int {
 } }
 
 export! { MPI_Gather PMPI_Gather(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, root: c_int, comm: CommHandle) -> c_int {
-    // Would call: fn gather(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle) -> Result
-    boundary::unsupported("MPI_Gather", Some(comm))
+    boundary::enter("MPI_Gather", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::rooted::gather(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, root, comm)
+    })
 } }
 
 export! { MPI_Gather_c PMPI_Gather_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle) -> c_int {
-    // Would call: fn gather(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle) -> Result
-    boundary::unsupported("MPI_Gather_c", Some(comm))
+    boundary::enter("MPI_Gather_c", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::rooted::gather(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, root, comm)
+    })
 } }
 
 export! { MPI_Gather_init PMPI_Gather_init(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn gather_init(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, info: InfoHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Gather_init", Some(comm))
+    boundary::enter("MPI_Gather_init", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::rooted::gather_init(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, root, comm, info, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Gather_init_c PMPI_Gather_init_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn gather_init(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, info: InfoHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Gather_init_c", Some(comm))
+    boundary::enter("MPI_Gather_init_c", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::rooted::gather_init(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, root, comm, info, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Gatherv PMPI_Gatherv(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, displs: *const c_int, recvtype: DatatypeHandle, root: c_int, comm: CommHandle) -> c_int {
-    // Would call: fn gatherv(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const impl Width, displs: *const impl Width, recvtype: DatatypeHandle, root: c_int, comm: CommHandle) -> Result
-    boundary::unsupported("MPI_Gatherv", Some(comm))
+    boundary::enter("MPI_Gatherv", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::rooted::gatherv(sendbuf, sendcount.into(), sendtype, recvbuf, recvcounts, displs, recvtype, root, comm)
+    })
 } }
 
 export! { MPI_Gatherv_c PMPI_Gatherv_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, displs: *const i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle) -> c_int {
-    // Would call: fn gatherv(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const impl Width, displs: *const impl Width, recvtype: DatatypeHandle, root: c_int, comm: CommHandle) -> Result
-    boundary::unsupported("MPI_Gatherv_c", Some(comm))
+    boundary::enter("MPI_Gatherv_c", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::rooted::gatherv(sendbuf, sendcount.into(), sendtype, recvbuf, recvcounts, displs, recvtype, root, comm)
+    })
 } }
 
 export! { MPI_Gatherv_init PMPI_Gatherv_init(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, displs: *const c_int, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn gatherv_init(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const impl Width, displs: *const impl Width, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, info: InfoHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Gatherv_init", Some(comm))
+    boundary::enter("MPI_Gatherv_init", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::rooted::gatherv_init(sendbuf, sendcount.into(), sendtype, recvbuf, recvcounts, displs, recvtype, root, comm, info, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Gatherv_init_c PMPI_Gatherv_init_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, displs: *const i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn gatherv_init(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const impl Width, displs: *const impl Width, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, info: InfoHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Gatherv_init_c", Some(comm))
+    boundary::enter("MPI_Gatherv_init_c", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::rooted::gatherv_init(sendbuf, sendcount.into(), sendtype, recvbuf, recvcounts, displs, recvtype, root, comm, info, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Get PMPI_Get(origin_addr: *mut c_void, origin_count: c_int, origin_datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, target_count: c_int, target_datatype: DatatypeHandle, win: WinHandle) -> c_int {
@@ -1386,13 +1508,17 @@ export! { MPI_Graphdims_get PMPI_Graphdims_get(comm: CommHandle, nnodes: *mut c_
 } }
 
 export! { MPI_Grequest_complete PMPI_Grequest_complete(request: RequestHandle) -> c_int {
-    // Would call: fn grequest_complete(request: RequestHandle) -> Result
-    boundary::unsupported("MPI_Grequest_complete", Some(COMM_NULL))
+    boundary::enter("MPI_Grequest_complete", Some(COMM_NULL), move || {
+        boundary::require_running()?;
+        calls::request::generalized::grequest_complete(request)
+    })
 } }
 
 export! { MPI_Grequest_start PMPI_Grequest_start(query_fn: Option<GrequestQueryFunction>, free_fn: Option<GrequestFreeFunction>, cancel_fn: Option<GrequestCancelFunction>, extra_state: *mut c_void, request: *mut RequestHandle) -> c_int {
-    // Would call: fn grequest_start(query_fn: Option<GrequestQueryFunction>, free_fn: Option<GrequestFreeFunction>, cancel_fn: Option<GrequestCancelFunction>, extra_state: *mut c_void, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Grequest_start", Some(COMM_NULL))
+    boundary::enter("MPI_Grequest_start", Some(COMM_NULL), move || {
+        boundary::require_running()?;
+        calls::request::generalized::grequest_start(query_fn, free_fn, cancel_fn, extra_state, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Group_compare PMPI_Group_compare(group1: GroupHandle, group2: GroupHandle, result: *mut c_int) -> c_int {
@@ -1493,183 +1619,259 @@ export! { MPI_Group_union PMPI_Group_union(group1: GroupHandle, group2: GroupHan
 } }
 
 export! { MPI_Iallgather PMPI_Iallgather(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn iallgather(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Iallgather", Some(comm))
+    boundary::enter("MPI_Iallgather", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::everyone::iallgather(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, comm, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Iallgather_c PMPI_Iallgather_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn iallgather(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Iallgather_c", Some(comm))
+    boundary::enter("MPI_Iallgather_c", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::everyone::iallgather(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, comm, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Iallgatherv PMPI_Iallgatherv(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, displs: *const c_int, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn iallgatherv(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const impl Width, displs: *const impl Width, recvtype: DatatypeHandle, comm: CommHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Iallgatherv", Some(comm))
+    boundary::enter("MPI_Iallgatherv", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::everyone::iallgatherv(sendbuf, sendcount.into(), sendtype, recvbuf, recvcounts, displs, recvtype, comm, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Iallgatherv_c PMPI_Iallgatherv_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, displs: *const i64, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn iallgatherv(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const impl Width, displs: *const impl Width, recvtype: DatatypeHandle, comm: CommHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Iallgatherv_c", Some(comm))
+    boundary::enter("MPI_Iallgatherv_c", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::everyone::iallgatherv(sendbuf, sendcount.into(), sendtype, recvbuf, recvcounts, displs, recvtype, comm, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Iallreduce PMPI_Iallreduce(sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn iallreduce(sendbuf: *const c_void, recvbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Iallreduce", Some(comm))
+    boundary::enter("MPI_Iallreduce", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::reducing::iallreduce(sendbuf, recvbuf, count.into(), datatype, op, comm, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Iallreduce_c PMPI_Iallreduce_c(sendbuf: *const c_void, recvbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn iallreduce(sendbuf: *const c_void, recvbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Iallreduce_c", Some(comm))
+    boundary::enter("MPI_Iallreduce_c", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::reducing::iallreduce(sendbuf, recvbuf, count.into(), datatype, op, comm, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Ialltoall PMPI_Ialltoall(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn ialltoall(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Ialltoall", Some(comm))
+    boundary::enter("MPI_Ialltoall", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::everyone::ialltoall(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, comm, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Ialltoall_c PMPI_Ialltoall_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn ialltoall(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Ialltoall_c", Some(comm))
+    boundary::enter("MPI_Ialltoall_c", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::everyone::ialltoall(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, comm, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Ialltoallv PMPI_Ialltoallv(sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const c_int, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn ialltoallv(sendbuf: *const c_void, sendcounts: *const impl Width, sdispls: *const impl Width, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const impl Width, rdispls: *const impl Width, recvtype: DatatypeHandle, comm: CommHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Ialltoallv", Some(comm))
+    boundary::enter("MPI_Ialltoallv", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::everyone::ialltoallv(sendbuf, sendcounts, sdispls, sendtype, recvbuf, recvcounts, rdispls, recvtype, comm, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Ialltoallv_c PMPI_Ialltoallv_c(sendbuf: *const c_void, sendcounts: *const i64, sdispls: *const i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, rdispls: *const i64, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn ialltoallv(sendbuf: *const c_void, sendcounts: *const impl Width, sdispls: *const impl Width, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const impl Width, rdispls: *const impl Width, recvtype: DatatypeHandle, comm: CommHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Ialltoallv_c", Some(comm))
+    boundary::enter("MPI_Ialltoallv_c", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::everyone::ialltoallv(sendbuf, sendcounts, sdispls, sendtype, recvbuf, recvcounts, rdispls, recvtype, comm, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Ialltoallw PMPI_Ialltoallw(sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const c_int, sendtypes: *const DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const c_int, recvtypes: *const DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn ialltoallw(sendbuf: *const c_void, sendcounts: *const impl Width, sdispls: *const impl Width, sendtypes: *const DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const impl Width, rdispls: *const impl Width, recvtypes: *const DatatypeHandle, comm: CommHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Ialltoallw", Some(comm))
+    boundary::enter("MPI_Ialltoallw", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::everyone::ialltoallw(sendbuf, sendcounts, sdispls, sendtypes, recvbuf, recvcounts, rdispls, recvtypes, comm, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Ialltoallw_c PMPI_Ialltoallw_c(sendbuf: *const c_void, sendcounts: *const i64, sdispls: *const i64, sendtypes: *const DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, rdispls: *const i64, recvtypes: *const DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn ialltoallw(sendbuf: *const c_void, sendcounts: *const impl Width, sdispls: *const impl Width, sendtypes: *const DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const impl Width, rdispls: *const impl Width, recvtypes: *const DatatypeHandle, comm: CommHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Ialltoallw_c", Some(comm))
+    boundary::enter("MPI_Ialltoallw_c", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::everyone::ialltoallw(sendbuf, sendcounts, sdispls, sendtypes, recvbuf, recvcounts, rdispls, recvtypes, comm, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Ibarrier PMPI_Ibarrier(comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn ibarrier(comm: CommHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Ibarrier", Some(comm))
+    boundary::enter("MPI_Ibarrier", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::everyone::ibarrier(comm, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Ibcast PMPI_Ibcast(buffer: *mut c_void, count: c_int, datatype: DatatypeHandle, root: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn ibcast(buffer: *mut c_void, count: i64, datatype: DatatypeHandle, root: c_int, comm: CommHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Ibcast", Some(comm))
+    boundary::enter("MPI_Ibcast", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::rooted::ibcast(buffer, count.into(), datatype, root, comm, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Ibcast_c PMPI_Ibcast_c(buffer: *mut c_void, count: i64, datatype: DatatypeHandle, root: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn ibcast(buffer: *mut c_void, count: i64, datatype: DatatypeHandle, root: c_int, comm: CommHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Ibcast_c", Some(comm))
+    boundary::enter("MPI_Ibcast_c", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::rooted::ibcast(buffer, count.into(), datatype, root, comm, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Ibsend PMPI_Ibsend(buf: *const c_void, count: c_int, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn ibsend(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Ibsend", Some(comm))
+    boundary::enter("MPI_Ibsend", Some(comm), move || {
+        boundary::require_running()?;
+        argument::non_negative(count, "count")?;
+        calls::message::sending::ibsend(buf, count.into(), datatype, dest, tag, comm, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Ibsend_c PMPI_Ibsend_c(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn ibsend(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Ibsend_c", Some(comm))
+    boundary::enter("MPI_Ibsend_c", Some(comm), move || {
+        boundary::require_running()?;
+        argument::non_negative(count, "count")?;
+        calls::message::sending::ibsend(buf, count.into(), datatype, dest, tag, comm, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Iexscan PMPI_Iexscan(sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn iexscan(sendbuf: *const c_void, recvbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Iexscan", Some(comm))
+    boundary::enter("MPI_Iexscan", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::reducing::iexscan(sendbuf, recvbuf, count.into(), datatype, op, comm, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Iexscan_c PMPI_Iexscan_c(sendbuf: *const c_void, recvbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn iexscan(sendbuf: *const c_void, recvbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Iexscan_c", Some(comm))
+    boundary::enter("MPI_Iexscan_c", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::reducing::iexscan(sendbuf, recvbuf, count.into(), datatype, op, comm, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Igather PMPI_Igather(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn igather(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Igather", Some(comm))
+    boundary::enter("MPI_Igather", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::rooted::igather(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, root, comm, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Igather_c PMPI_Igather_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn igather(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Igather_c", Some(comm))
+    boundary::enter("MPI_Igather_c", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::rooted::igather(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, root, comm, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Igatherv PMPI_Igatherv(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, displs: *const c_int, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn igatherv(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const impl Width, displs: *const impl Width, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Igatherv", Some(comm))
+    boundary::enter("MPI_Igatherv", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::rooted::igatherv(sendbuf, sendcount.into(), sendtype, recvbuf, recvcounts, displs, recvtype, root, comm, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Igatherv_c PMPI_Igatherv_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, displs: *const i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn igatherv(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const impl Width, displs: *const impl Width, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Igatherv_c", Some(comm))
+    boundary::enter("MPI_Igatherv_c", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::rooted::igatherv(sendbuf, sendcount.into(), sendtype, recvbuf, recvcounts, displs, recvtype, root, comm, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Improbe PMPI_Improbe(source: c_int, tag: c_int, comm: CommHandle, flag: *mut c_int, message: *mut MessageHandle, status: *mut CStatus) -> c_int {
-    // Would call: fn improbe(source: c_int, tag: c_int, comm: CommHandle, flag: &Cell<c_int>, message: &Cell<MessageHandle>, status: Option<&CStatus>) -> Result
-    boundary::unsupported("MPI_Improbe", Some(comm))
+    boundary::enter("MPI_Improbe", Some(comm), move || {
+        boundary::require_running()?;
+        calls::message::probing::improbe(source, tag, comm, argument::reference(argument::cell(flag), "flag")?, argument::reference(argument::cell(message), "message")?, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
+    })
 } }
 
 export! { MPI_Imrecv PMPI_Imrecv(buf: *mut c_void, count: c_int, datatype: DatatypeHandle, message: *mut MessageHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn imrecv(buf: *mut c_void, count: i64, datatype: DatatypeHandle, message: &Cell<MessageHandle>, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Imrecv", Some(COMM_NULL))
+    boundary::enter("MPI_Imrecv", Some(COMM_NULL), move || {
+        boundary::require_running()?;
+        argument::non_negative(count, "count")?;
+        calls::message::probing::imrecv(buf, count.into(), datatype, argument::reference(argument::cell(message), "message")?, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Imrecv_c PMPI_Imrecv_c(buf: *mut c_void, count: i64, datatype: DatatypeHandle, message: *mut MessageHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn imrecv(buf: *mut c_void, count: i64, datatype: DatatypeHandle, message: &Cell<MessageHandle>, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Imrecv_c", Some(COMM_NULL))
+    boundary::enter("MPI_Imrecv_c", Some(COMM_NULL), move || {
+        boundary::require_running()?;
+        argument::non_negative(count, "count")?;
+        calls::message::probing::imrecv(buf, count.into(), datatype, argument::reference(argument::cell(message), "message")?, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Ineighbor_allgather PMPI_Ineighbor_allgather(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn ineighbor_allgather(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Ineighbor_allgather", Some(comm))
+    boundary::enter("MPI_Ineighbor_allgather", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::neighborhood::ineighbor_allgather(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, comm, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Ineighbor_allgather_c PMPI_Ineighbor_allgather_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn ineighbor_allgather(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Ineighbor_allgather_c", Some(comm))
+    boundary::enter("MPI_Ineighbor_allgather_c", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::neighborhood::ineighbor_allgather(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, comm, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Ineighbor_allgatherv PMPI_Ineighbor_allgatherv(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, displs: *const c_int, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn ineighbor_allgatherv(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const impl Width, displs: *const impl Width, recvtype: DatatypeHandle, comm: CommHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Ineighbor_allgatherv", Some(comm))
+    boundary::enter("MPI_Ineighbor_allgatherv", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::neighborhood::ineighbor_allgatherv(sendbuf, sendcount.into(), sendtype, recvbuf, recvcounts, displs, recvtype, comm, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Ineighbor_allgatherv_c PMPI_Ineighbor_allgatherv_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, displs: *const i64, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn ineighbor_allgatherv(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const impl Width, displs: *const impl Width, recvtype: DatatypeHandle, comm: CommHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Ineighbor_allgatherv_c", Some(comm))
+    boundary::enter("MPI_Ineighbor_allgatherv_c", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::neighborhood::ineighbor_allgatherv(sendbuf, sendcount.into(), sendtype, recvbuf, recvcounts, displs, recvtype, comm, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Ineighbor_alltoall PMPI_Ineighbor_alltoall(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn ineighbor_alltoall(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Ineighbor_alltoall", Some(comm))
+    boundary::enter("MPI_Ineighbor_alltoall", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::neighborhood::ineighbor_alltoall(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, comm, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Ineighbor_alltoall_c PMPI_Ineighbor_alltoall_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn ineighbor_alltoall(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Ineighbor_alltoall_c", Some(comm))
+    boundary::enter("MPI_Ineighbor_alltoall_c", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::neighborhood::ineighbor_alltoall(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, comm, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Ineighbor_alltoallv PMPI_Ineighbor_alltoallv(sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const c_int, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn ineighbor_alltoallv(sendbuf: *const c_void, sendcounts: *const impl Width, sdispls: *const impl Width, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const impl Width, rdispls: *const impl Width, recvtype: DatatypeHandle, comm: CommHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Ineighbor_alltoallv", Some(comm))
+    boundary::enter("MPI_Ineighbor_alltoallv", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::neighborhood::ineighbor_alltoallv(sendbuf, sendcounts, sdispls, sendtype, recvbuf, recvcounts, rdispls, recvtype, comm, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Ineighbor_alltoallv_c PMPI_Ineighbor_alltoallv_c(sendbuf: *const c_void, sendcounts: *const i64, sdispls: *const i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, rdispls: *const i64, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn ineighbor_alltoallv(sendbuf: *const c_void, sendcounts: *const impl Width, sdispls: *const impl Width, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const impl Width, rdispls: *const impl Width, recvtype: DatatypeHandle, comm: CommHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Ineighbor_alltoallv_c", Some(comm))
+    boundary::enter("MPI_Ineighbor_alltoallv_c", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::neighborhood::ineighbor_alltoallv(sendbuf, sendcounts, sdispls, sendtype, recvbuf, recvcounts, rdispls, recvtype, comm, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Ineighbor_alltoallw PMPI_Ineighbor_alltoallw(sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const i64, sendtypes: *const DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const i64, recvtypes: *const DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn ineighbor_alltoallw(sendbuf: *const c_void, sendcounts: *const impl Width, sdispls: *const i64, sendtypes: *const DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const impl Width, rdispls: *const i64, recvtypes: *const DatatypeHandle, comm: CommHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Ineighbor_alltoallw", Some(comm))
+    boundary::enter("MPI_Ineighbor_alltoallw", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::neighborhood::ineighbor_alltoallw(sendbuf, sendcounts, sdispls, sendtypes, recvbuf, recvcounts, rdispls, recvtypes, comm, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Ineighbor_alltoallw_c PMPI_Ineighbor_alltoallw_c(sendbuf: *const c_void, sendcounts: *const i64, sdispls: *const i64, sendtypes: *const DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, rdispls: *const i64, recvtypes: *const DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn ineighbor_alltoallw(sendbuf: *const c_void, sendcounts: *const impl Width, sdispls: *const i64, sendtypes: *const DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const impl Width, rdispls: *const i64, recvtypes: *const DatatypeHandle, comm: CommHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Ineighbor_alltoallw_c", Some(comm))
+    boundary::enter("MPI_Ineighbor_alltoallw_c", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::neighborhood::ineighbor_alltoallw(sendbuf, sendcounts, sdispls, sendtypes, recvbuf, recvcounts, rdispls, recvtypes, comm, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Info_create PMPI_Info_create(info: *mut InfoHandle) -> c_int {
@@ -1785,58 +1987,84 @@ export! { MPI_Intercomm_merge PMPI_Intercomm_merge(intercomm: CommHandle, high: 
 } }
 
 export! { MPI_Iprobe PMPI_Iprobe(source: c_int, tag: c_int, comm: CommHandle, flag: *mut c_int, status: *mut CStatus) -> c_int {
-    // Would call: fn iprobe(source: c_int, tag: c_int, comm: CommHandle, flag: &Cell<c_int>, status: Option<&CStatus>) -> Result
-    boundary::unsupported("MPI_Iprobe", Some(comm))
+    boundary::enter("MPI_Iprobe", Some(comm), move || {
+        boundary::require_running()?;
+        calls::message::probing::iprobe(source, tag, comm, argument::reference(argument::cell(flag), "flag")?, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
+    })
 } }
 
 export! { MPI_Irecv PMPI_Irecv(buf: *mut c_void, count: c_int, datatype: DatatypeHandle, source: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn irecv(buf: *mut c_void, count: i64, datatype: DatatypeHandle, source: c_int, tag: c_int, comm: CommHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Irecv", Some(comm))
+    boundary::enter("MPI_Irecv", Some(comm), move || {
+        boundary::require_running()?;
+        argument::non_negative(count, "count")?;
+        calls::message::receiving::irecv(buf, count.into(), datatype, source, tag, comm, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Irecv_c PMPI_Irecv_c(buf: *mut c_void, count: i64, datatype: DatatypeHandle, source: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn irecv(buf: *mut c_void, count: i64, datatype: DatatypeHandle, source: c_int, tag: c_int, comm: CommHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Irecv_c", Some(comm))
+    boundary::enter("MPI_Irecv_c", Some(comm), move || {
+        boundary::require_running()?;
+        argument::non_negative(count, "count")?;
+        calls::message::receiving::irecv(buf, count.into(), datatype, source, tag, comm, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Ireduce PMPI_Ireduce(sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: DatatypeHandle, op: OpHandle, root: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn ireduce(sendbuf: *const c_void, recvbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle, root: c_int, comm: CommHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Ireduce", Some(comm))
+    boundary::enter("MPI_Ireduce", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::reducing::ireduce(sendbuf, recvbuf, count.into(), datatype, op, root, comm, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Ireduce_c PMPI_Ireduce_c(sendbuf: *const c_void, recvbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle, root: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn ireduce(sendbuf: *const c_void, recvbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle, root: c_int, comm: CommHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Ireduce_c", Some(comm))
+    boundary::enter("MPI_Ireduce_c", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::reducing::ireduce(sendbuf, recvbuf, count.into(), datatype, op, root, comm, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Ireduce_scatter PMPI_Ireduce_scatter(sendbuf: *const c_void, recvbuf: *mut c_void, recvcounts: *const c_int, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn ireduce_scatter(sendbuf: *const c_void, recvbuf: *mut c_void, recvcounts: *const impl Width, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Ireduce_scatter", Some(comm))
+    boundary::enter("MPI_Ireduce_scatter", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::reducing::ireduce_scatter(sendbuf, recvbuf, recvcounts, datatype, op, comm, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Ireduce_scatter_c PMPI_Ireduce_scatter_c(sendbuf: *const c_void, recvbuf: *mut c_void, recvcounts: *const i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn ireduce_scatter(sendbuf: *const c_void, recvbuf: *mut c_void, recvcounts: *const impl Width, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Ireduce_scatter_c", Some(comm))
+    boundary::enter("MPI_Ireduce_scatter_c", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::reducing::ireduce_scatter(sendbuf, recvbuf, recvcounts, datatype, op, comm, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Ireduce_scatter_block PMPI_Ireduce_scatter_block(sendbuf: *const c_void, recvbuf: *mut c_void, recvcount: c_int, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn ireduce_scatter_block(sendbuf: *const c_void, recvbuf: *mut c_void, recvcount: i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Ireduce_scatter_block", Some(comm))
+    boundary::enter("MPI_Ireduce_scatter_block", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::reducing::ireduce_scatter_block(sendbuf, recvbuf, recvcount.into(), datatype, op, comm, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Ireduce_scatter_block_c PMPI_Ireduce_scatter_block_c(sendbuf: *const c_void, recvbuf: *mut c_void, recvcount: i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn ireduce_scatter_block(sendbuf: *const c_void, recvbuf: *mut c_void, recvcount: i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Ireduce_scatter_block_c", Some(comm))
+    boundary::enter("MPI_Ireduce_scatter_block_c", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::reducing::ireduce_scatter_block(sendbuf, recvbuf, recvcount.into(), datatype, op, comm, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Irsend PMPI_Irsend(buf: *const c_void, count: c_int, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn irsend(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Irsend", Some(comm))
+    boundary::enter("MPI_Irsend", Some(comm), move || {
+        boundary::require_running()?;
+        argument::non_negative(count, "count")?;
+        calls::message::sending::irsend(buf, count.into(), datatype, dest, tag, comm, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Irsend_c PMPI_Irsend_c(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn irsend(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Irsend_c", Some(comm))
+    boundary::enter("MPI_Irsend_c", Some(comm), move || {
+        boundary::require_running()?;
+        argument::non_negative(count, "count")?;
+        calls::message::sending::irsend(buf, count.into(), datatype, dest, tag, comm, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Is_thread_main PMPI_Is_thread_main(flag: *mut c_int) -> c_int {
@@ -1847,73 +2075,111 @@ export! { MPI_Is_thread_main PMPI_Is_thread_main(flag: *mut c_int) -> c_int {
 } }
 
 export! { MPI_Iscan PMPI_Iscan(sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn iscan(sendbuf: *const c_void, recvbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Iscan", Some(comm))
+    boundary::enter("MPI_Iscan", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::reducing::iscan(sendbuf, recvbuf, count.into(), datatype, op, comm, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Iscan_c PMPI_Iscan_c(sendbuf: *const c_void, recvbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn iscan(sendbuf: *const c_void, recvbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Iscan_c", Some(comm))
+    boundary::enter("MPI_Iscan_c", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::reducing::iscan(sendbuf, recvbuf, count.into(), datatype, op, comm, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Iscatter PMPI_Iscatter(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn iscatter(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Iscatter", Some(comm))
+    boundary::enter("MPI_Iscatter", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::rooted::iscatter(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, root, comm, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Iscatter_c PMPI_Iscatter_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn iscatter(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Iscatter_c", Some(comm))
+    boundary::enter("MPI_Iscatter_c", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::rooted::iscatter(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, root, comm, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Iscatterv PMPI_Iscatterv(sendbuf: *const c_void, sendcounts: *const c_int, displs: *const c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn iscatterv(sendbuf: *const c_void, sendcounts: *const impl Width, displs: *const impl Width, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Iscatterv", Some(comm))
+    boundary::enter("MPI_Iscatterv", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::rooted::iscatterv(sendbuf, sendcounts, displs, sendtype, recvbuf, recvcount.into(), recvtype, root, comm, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Iscatterv_c PMPI_Iscatterv_c(sendbuf: *const c_void, sendcounts: *const i64, displs: *const i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn iscatterv(sendbuf: *const c_void, sendcounts: *const impl Width, displs: *const impl Width, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Iscatterv_c", Some(comm))
+    boundary::enter("MPI_Iscatterv_c", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::rooted::iscatterv(sendbuf, sendcounts, displs, sendtype, recvbuf, recvcount.into(), recvtype, root, comm, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Isend PMPI_Isend(buf: *const c_void, count: c_int, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn isend(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Isend", Some(comm))
+    boundary::enter("MPI_Isend", Some(comm), move || {
+        boundary::require_running()?;
+        argument::non_negative(count, "count")?;
+        calls::message::sending::isend(buf, count.into(), datatype, dest, tag, comm, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Isend_c PMPI_Isend_c(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn isend(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Isend_c", Some(comm))
+    boundary::enter("MPI_Isend_c", Some(comm), move || {
+        boundary::require_running()?;
+        argument::non_negative(count, "count")?;
+        calls::message::sending::isend(buf, count.into(), datatype, dest, tag, comm, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Isendrecv PMPI_Isendrecv(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, dest: c_int, sendtag: c_int, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, source: c_int, recvtag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn isendrecv(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, dest: c_int, sendtag: c_int, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, source: c_int, recvtag: c_int, comm: CommHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Isendrecv", Some(comm))
+    boundary::enter("MPI_Isendrecv", Some(comm), move || {
+        boundary::require_running()?;
+        argument::non_negative(sendcount, "sendcount")?;
+        argument::non_negative(recvcount, "recvcount")?;
+        calls::message::exchanging::isendrecv(sendbuf, sendcount.into(), sendtype, dest, sendtag, recvbuf, recvcount.into(), recvtype, source, recvtag, comm, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Isendrecv_c PMPI_Isendrecv_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, dest: c_int, sendtag: c_int, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, source: c_int, recvtag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn isendrecv(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, dest: c_int, sendtag: c_int, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, source: c_int, recvtag: c_int, comm: CommHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Isendrecv_c", Some(comm))
+    boundary::enter("MPI_Isendrecv_c", Some(comm), move || {
+        boundary::require_running()?;
+        argument::non_negative(sendcount, "sendcount")?;
+        argument::non_negative(recvcount, "recvcount")?;
+        calls::message::exchanging::isendrecv(sendbuf, sendcount.into(), sendtype, dest, sendtag, recvbuf, recvcount.into(), recvtype, source, recvtag, comm, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Isendrecv_replace PMPI_Isendrecv_replace(buf: *mut c_void, count: c_int, datatype: DatatypeHandle, dest: c_int, sendtag: c_int, source: c_int, recvtag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn isendrecv_replace(buf: *mut c_void, count: i64, datatype: DatatypeHandle, dest: c_int, sendtag: c_int, source: c_int, recvtag: c_int, comm: CommHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Isendrecv_replace", Some(comm))
+    boundary::enter("MPI_Isendrecv_replace", Some(comm), move || {
+        boundary::require_running()?;
+        argument::non_negative(count, "count")?;
+        calls::message::exchanging::isendrecv_replace(buf, count.into(), datatype, dest, sendtag, source, recvtag, comm, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Isendrecv_replace_c PMPI_Isendrecv_replace_c(buf: *mut c_void, count: i64, datatype: DatatypeHandle, dest: c_int, sendtag: c_int, source: c_int, recvtag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn isendrecv_replace(buf: *mut c_void, count: i64, datatype: DatatypeHandle, dest: c_int, sendtag: c_int, source: c_int, recvtag: c_int, comm: CommHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Isendrecv_replace_c", Some(comm))
+    boundary::enter("MPI_Isendrecv_replace_c", Some(comm), move || {
+        boundary::require_running()?;
+        argument::non_negative(count, "count")?;
+        calls::message::exchanging::isendrecv_replace(buf, count.into(), datatype, dest, sendtag, source, recvtag, comm, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Issend PMPI_Issend(buf: *const c_void, count: c_int, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn issend(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Issend", Some(comm))
+    boundary::enter("MPI_Issend", Some(comm), move || {
+        boundary::require_running()?;
+        argument::non_negative(count, "count")?;
+        calls::message::sending::issend(buf, count.into(), datatype, dest, tag, comm, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Issend_c PMPI_Issend_c(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn issend(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Issend_c", Some(comm))
+    boundary::enter("MPI_Issend_c", Some(comm), move || {
+        boundary::require_running()?;
+        argument::non_negative(count, "count")?;
+        calls::message::sending::issend(buf, count.into(), datatype, dest, tag, comm, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Keyval_create PMPI_Keyval_create(copy_fn: Option<CopyFunction>, delete_fn: Option<DeleteFunction>, keyval: *mut c_int, extra_state: *mut c_void) -> c_int {
@@ -1944,138 +2210,194 @@ export! { MPI_Message_toint PMPI_Message_toint(message: MessageHandle) -> c_int 
 } }
 
 export! { MPI_Mprobe PMPI_Mprobe(source: c_int, tag: c_int, comm: CommHandle, message: *mut MessageHandle, status: *mut CStatus) -> c_int {
-    // Would call: fn mprobe(source: c_int, tag: c_int, comm: CommHandle, message: &Cell<MessageHandle>, status: Option<&CStatus>) -> Result
-    boundary::unsupported("MPI_Mprobe", Some(comm))
+    boundary::enter("MPI_Mprobe", Some(comm), move || {
+        boundary::require_running()?;
+        calls::message::probing::mprobe(source, tag, comm, argument::reference(argument::cell(message), "message")?, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
+    })
 } }
 
 export! { MPI_Mrecv PMPI_Mrecv(buf: *mut c_void, count: c_int, datatype: DatatypeHandle, message: *mut MessageHandle, status: *mut CStatus) -> c_int {
-    // Would call: fn mrecv(buf: *mut c_void, count: i64, datatype: DatatypeHandle, message: &Cell<MessageHandle>, status: Option<&CStatus>) -> Result
-    boundary::unsupported("MPI_Mrecv", Some(COMM_NULL))
+    boundary::enter("MPI_Mrecv", Some(COMM_NULL), move || {
+        boundary::require_running()?;
+        argument::non_negative(count, "count")?;
+        calls::message::probing::mrecv(buf, count.into(), datatype, argument::reference(argument::cell(message), "message")?, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
+    })
 } }
 
 export! { MPI_Mrecv_c PMPI_Mrecv_c(buf: *mut c_void, count: i64, datatype: DatatypeHandle, message: *mut MessageHandle, status: *mut CStatus) -> c_int {
-    // Would call: fn mrecv(buf: *mut c_void, count: i64, datatype: DatatypeHandle, message: &Cell<MessageHandle>, status: Option<&CStatus>) -> Result
-    boundary::unsupported("MPI_Mrecv_c", Some(COMM_NULL))
+    boundary::enter("MPI_Mrecv_c", Some(COMM_NULL), move || {
+        boundary::require_running()?;
+        argument::non_negative(count, "count")?;
+        calls::message::probing::mrecv(buf, count.into(), datatype, argument::reference(argument::cell(message), "message")?, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
+    })
 } }
 
 export! { MPI_Neighbor_allgather PMPI_Neighbor_allgather(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
-    // Would call: fn neighbor_allgather(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle) -> Result
-    boundary::unsupported("MPI_Neighbor_allgather", Some(comm))
+    boundary::enter("MPI_Neighbor_allgather", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::neighborhood::neighbor_allgather(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, comm)
+    })
 } }
 
 export! { MPI_Neighbor_allgather_c PMPI_Neighbor_allgather_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
-    // Would call: fn neighbor_allgather(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle) -> Result
-    boundary::unsupported("MPI_Neighbor_allgather_c", Some(comm))
+    boundary::enter("MPI_Neighbor_allgather_c", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::neighborhood::neighbor_allgather(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, comm)
+    })
 } }
 
 export! { MPI_Neighbor_allgather_init PMPI_Neighbor_allgather_init(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn neighbor_allgather_init(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Neighbor_allgather_init", Some(comm))
+    boundary::enter("MPI_Neighbor_allgather_init", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::neighborhood::neighbor_allgather_init(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, comm, info, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Neighbor_allgather_init_c PMPI_Neighbor_allgather_init_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn neighbor_allgather_init(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Neighbor_allgather_init_c", Some(comm))
+    boundary::enter("MPI_Neighbor_allgather_init_c", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::neighborhood::neighbor_allgather_init(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, comm, info, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Neighbor_allgatherv PMPI_Neighbor_allgatherv(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, displs: *const c_int, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
-    // Would call: fn neighbor_allgatherv(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const impl Width, displs: *const impl Width, recvtype: DatatypeHandle, comm: CommHandle) -> Result
-    boundary::unsupported("MPI_Neighbor_allgatherv", Some(comm))
+    boundary::enter("MPI_Neighbor_allgatherv", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::neighborhood::neighbor_allgatherv(sendbuf, sendcount.into(), sendtype, recvbuf, recvcounts, displs, recvtype, comm)
+    })
 } }
 
 export! { MPI_Neighbor_allgatherv_c PMPI_Neighbor_allgatherv_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, displs: *const i64, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
-    // Would call: fn neighbor_allgatherv(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const impl Width, displs: *const impl Width, recvtype: DatatypeHandle, comm: CommHandle) -> Result
-    boundary::unsupported("MPI_Neighbor_allgatherv_c", Some(comm))
+    boundary::enter("MPI_Neighbor_allgatherv_c", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::neighborhood::neighbor_allgatherv(sendbuf, sendcount.into(), sendtype, recvbuf, recvcounts, displs, recvtype, comm)
+    })
 } }
 
 export! { MPI_Neighbor_allgatherv_init PMPI_Neighbor_allgatherv_init(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, displs: *const c_int, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn neighbor_allgatherv_init(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const impl Width, displs: *const impl Width, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Neighbor_allgatherv_init", Some(comm))
+    boundary::enter("MPI_Neighbor_allgatherv_init", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::neighborhood::neighbor_allgatherv_init(sendbuf, sendcount.into(), sendtype, recvbuf, recvcounts, displs, recvtype, comm, info, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Neighbor_allgatherv_init_c PMPI_Neighbor_allgatherv_init_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, displs: *const i64, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn neighbor_allgatherv_init(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const impl Width, displs: *const impl Width, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Neighbor_allgatherv_init_c", Some(comm))
+    boundary::enter("MPI_Neighbor_allgatherv_init_c", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::neighborhood::neighbor_allgatherv_init(sendbuf, sendcount.into(), sendtype, recvbuf, recvcounts, displs, recvtype, comm, info, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Neighbor_alltoall PMPI_Neighbor_alltoall(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
-    // Would call: fn neighbor_alltoall(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle) -> Result
-    boundary::unsupported("MPI_Neighbor_alltoall", Some(comm))
+    boundary::enter("MPI_Neighbor_alltoall", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::neighborhood::neighbor_alltoall(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, comm)
+    })
 } }
 
 export! { MPI_Neighbor_alltoall_c PMPI_Neighbor_alltoall_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
-    // Would call: fn neighbor_alltoall(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle) -> Result
-    boundary::unsupported("MPI_Neighbor_alltoall_c", Some(comm))
+    boundary::enter("MPI_Neighbor_alltoall_c", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::neighborhood::neighbor_alltoall(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, comm)
+    })
 } }
 
 export! { MPI_Neighbor_alltoall_init PMPI_Neighbor_alltoall_init(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn neighbor_alltoall_init(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Neighbor_alltoall_init", Some(comm))
+    boundary::enter("MPI_Neighbor_alltoall_init", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::neighborhood::neighbor_alltoall_init(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, comm, info, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Neighbor_alltoall_init_c PMPI_Neighbor_alltoall_init_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn neighbor_alltoall_init(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Neighbor_alltoall_init_c", Some(comm))
+    boundary::enter("MPI_Neighbor_alltoall_init_c", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::neighborhood::neighbor_alltoall_init(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, comm, info, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Neighbor_alltoallv PMPI_Neighbor_alltoallv(sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const c_int, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
-    // Would call: fn neighbor_alltoallv(sendbuf: *const c_void, sendcounts: *const impl Width, sdispls: *const impl Width, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const impl Width, rdispls: *const impl Width, recvtype: DatatypeHandle, comm: CommHandle) -> Result
-    boundary::unsupported("MPI_Neighbor_alltoallv", Some(comm))
+    boundary::enter("MPI_Neighbor_alltoallv", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::neighborhood::neighbor_alltoallv(sendbuf, sendcounts, sdispls, sendtype, recvbuf, recvcounts, rdispls, recvtype, comm)
+    })
 } }
 
 export! { MPI_Neighbor_alltoallv_c PMPI_Neighbor_alltoallv_c(sendbuf: *const c_void, sendcounts: *const i64, sdispls: *const i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, rdispls: *const i64, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
-    // Would call: fn neighbor_alltoallv(sendbuf: *const c_void, sendcounts: *const impl Width, sdispls: *const impl Width, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const impl Width, rdispls: *const impl Width, recvtype: DatatypeHandle, comm: CommHandle) -> Result
-    boundary::unsupported("MPI_Neighbor_alltoallv_c", Some(comm))
+    boundary::enter("MPI_Neighbor_alltoallv_c", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::neighborhood::neighbor_alltoallv(sendbuf, sendcounts, sdispls, sendtype, recvbuf, recvcounts, rdispls, recvtype, comm)
+    })
 } }
 
 export! { MPI_Neighbor_alltoallv_init PMPI_Neighbor_alltoallv_init(sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const c_int, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn neighbor_alltoallv_init(sendbuf: *const c_void, sendcounts: *const impl Width, sdispls: *const impl Width, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const impl Width, rdispls: *const impl Width, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Neighbor_alltoallv_init", Some(comm))
+    boundary::enter("MPI_Neighbor_alltoallv_init", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::neighborhood::neighbor_alltoallv_init(sendbuf, sendcounts, sdispls, sendtype, recvbuf, recvcounts, rdispls, recvtype, comm, info, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Neighbor_alltoallv_init_c PMPI_Neighbor_alltoallv_init_c(sendbuf: *const c_void, sendcounts: *const i64, sdispls: *const i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, rdispls: *const i64, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn neighbor_alltoallv_init(sendbuf: *const c_void, sendcounts: *const impl Width, sdispls: *const impl Width, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const impl Width, rdispls: *const impl Width, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Neighbor_alltoallv_init_c", Some(comm))
+    boundary::enter("MPI_Neighbor_alltoallv_init_c", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::neighborhood::neighbor_alltoallv_init(sendbuf, sendcounts, sdispls, sendtype, recvbuf, recvcounts, rdispls, recvtype, comm, info, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Neighbor_alltoallw PMPI_Neighbor_alltoallw(sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const i64, sendtypes: *const DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const i64, recvtypes: *const DatatypeHandle, comm: CommHandle) -> c_int {
-    // Would call: fn neighbor_alltoallw(sendbuf: *const c_void, sendcounts: *const impl Width, sdispls: *const i64, sendtypes: *const DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const impl Width, rdispls: *const i64, recvtypes: *const DatatypeHandle, comm: CommHandle) -> Result
-    boundary::unsupported("MPI_Neighbor_alltoallw", Some(comm))
+    boundary::enter("MPI_Neighbor_alltoallw", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::neighborhood::neighbor_alltoallw(sendbuf, sendcounts, sdispls, sendtypes, recvbuf, recvcounts, rdispls, recvtypes, comm)
+    })
 } }
 
 export! { MPI_Neighbor_alltoallw_c PMPI_Neighbor_alltoallw_c(sendbuf: *const c_void, sendcounts: *const i64, sdispls: *const i64, sendtypes: *const DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, rdispls: *const i64, recvtypes: *const DatatypeHandle, comm: CommHandle) -> c_int {
-    // Would call: fn neighbor_alltoallw(sendbuf: *const c_void, sendcounts: *const impl Width, sdispls: *const i64, sendtypes: *const DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const impl Width, rdispls: *const i64, recvtypes: *const DatatypeHandle, comm: CommHandle) -> Result
-    boundary::unsupported("MPI_Neighbor_alltoallw_c", Some(comm))
+    boundary::enter("MPI_Neighbor_alltoallw_c", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::neighborhood::neighbor_alltoallw(sendbuf, sendcounts, sdispls, sendtypes, recvbuf, recvcounts, rdispls, recvtypes, comm)
+    })
 } }
 
 export! { MPI_Neighbor_alltoallw_init PMPI_Neighbor_alltoallw_init(sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const i64, sendtypes: *const DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const i64, recvtypes: *const DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn neighbor_alltoallw_init(sendbuf: *const c_void, sendcounts: *const impl Width, sdispls: *const i64, sendtypes: *const DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const impl Width, rdispls: *const i64, recvtypes: *const DatatypeHandle, comm: CommHandle, info: InfoHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Neighbor_alltoallw_init", Some(comm))
+    boundary::enter("MPI_Neighbor_alltoallw_init", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::neighborhood::neighbor_alltoallw_init(sendbuf, sendcounts, sdispls, sendtypes, recvbuf, recvcounts, rdispls, recvtypes, comm, info, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Neighbor_alltoallw_init_c PMPI_Neighbor_alltoallw_init_c(sendbuf: *const c_void, sendcounts: *const i64, sdispls: *const i64, sendtypes: *const DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, rdispls: *const i64, recvtypes: *const DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn neighbor_alltoallw_init(sendbuf: *const c_void, sendcounts: *const impl Width, sdispls: *const i64, sendtypes: *const DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const impl Width, rdispls: *const i64, recvtypes: *const DatatypeHandle, comm: CommHandle, info: InfoHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Neighbor_alltoallw_init_c", Some(comm))
+    boundary::enter("MPI_Neighbor_alltoallw_init_c", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::neighborhood::neighbor_alltoallw_init(sendbuf, sendcounts, sdispls, sendtypes, recvbuf, recvcounts, rdispls, recvtypes, comm, info, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Op_commutative PMPI_Op_commutative(op: OpHandle, commute: *mut c_int) -> c_int {
-    // Would call: fn op_commutative(op: OpHandle, commute: &Cell<c_int>) -> Result
-    boundary::unsupported("MPI_Op_commutative", Some(COMM_NULL))
+    boundary::enter("MPI_Op_commutative", Some(COMM_NULL), move || {
+        boundary::require_running()?;
+        calls::operation::op_commutative(op, argument::reference(argument::cell(commute), "commute")?)
+    })
 } }
 
 export! { MPI_Op_create PMPI_Op_create(user_fn: Option<UserFunction>, commute: c_int, op: *mut OpHandle) -> c_int {
-    // Would call: fn op_create(user_fn: Option<UserFunction>, commute: c_int, op: &Cell<OpHandle>) -> Result
-    boundary::unsupported("MPI_Op_create", Some(COMM_NULL))
+    boundary::enter("MPI_Op_create", Some(COMM_NULL), move || {
+        boundary::require_running()?;
+        calls::operation::op_create(user_fn, commute, argument::reference(argument::cell(op), "op")?)
+    })
 } }
 
 export! { MPI_Op_create_c PMPI_Op_create_c(user_fn: Option<UserFunctionC>, commute: c_int, op: *mut OpHandle) -> c_int {
-    // Would call: fn op_create(user_fn: Option<UserFunctionC>, commute: c_int, op: &Cell<OpHandle>) -> Result
-    boundary::unsupported("MPI_Op_create_c", Some(COMM_NULL))
+    boundary::enter("MPI_Op_create_c", Some(COMM_NULL), move || {
+        boundary::require_running()?;
+        calls::operation::op_create_c(user_fn, commute, argument::reference(argument::cell(op), "op")?)
+    })
 } }
 
 export! { MPI_Op_free PMPI_Op_free(op: *mut OpHandle) -> c_int {
-    // Would call: fn op_free(op: &Cell<OpHandle>) -> Result
-    boundary::unsupported("MPI_Op_free", Some(COMM_NULL))
+    boundary::enter("MPI_Op_free", Some(COMM_NULL), move || {
+        boundary::require_running()?;
+        calls::operation::op_free(argument::reference(argument::cell(op), "op")?)
+    })
 } }
 
 export! { MPI_Op_fromint PMPI_Op_fromint(op: c_int) -> OpHandle {
@@ -2160,8 +2482,10 @@ export! { MPI_Pack_size_c PMPI_Pack_size_c(incount: i64, datatype: DatatypeHandl
 } }
 
 export! { MPI_Parrived PMPI_Parrived(request: RequestHandle, partition: c_int, flag: *mut c_int) -> c_int {
-    // Would call: fn parrived(request: RequestHandle, partition: c_int, flag: &Cell<c_int>) -> Result
-    boundary::unsupported("MPI_Parrived", Some(COMM_NULL))
+    boundary::enter("MPI_Parrived", Some(COMM_NULL), move || {
+        boundary::require_running()?;
+        calls::message::partitioned::parrived(request, partition, argument::reference(argument::cell(flag), "flag")?)
+    })
 } }
 
 export! { MPI_Pcontrol PMPI_Pcontrol(level: c_int) -> c_int {
@@ -2171,33 +2495,49 @@ export! { MPI_Pcontrol PMPI_Pcontrol(level: c_int) -> c_int {
 } }
 
 export! { MPI_Pready PMPI_Pready(partition: c_int, request: RequestHandle) -> c_int {
-    // Would call: fn pready(partition: c_int, request: RequestHandle) -> Result
-    boundary::unsupported("MPI_Pready", Some(COMM_NULL))
+    boundary::enter("MPI_Pready", Some(COMM_NULL), move || {
+        boundary::require_running()?;
+        calls::message::partitioned::pready(partition, request)
+    })
 } }
 
 export! { MPI_Pready_list PMPI_Pready_list(length: c_int, array_of_partitions: *const c_int, request: RequestHandle) -> c_int {
-    // Would call: fn pready_list(length: c_int, array_of_partitions: &[c_int], request: RequestHandle) -> Result
-    boundary::unsupported("MPI_Pready_list", Some(COMM_NULL))
+    boundary::enter("MPI_Pready_list", Some(COMM_NULL), move || {
+        boundary::require_running()?;
+        calls::message::partitioned::pready_list(length, argument::slice(array_of_partitions, argument::non_negative(length, "length")?, "array_of_partitions")?, request)
+    })
 } }
 
 export! { MPI_Pready_range PMPI_Pready_range(partition_low: c_int, partition_high: c_int, request: RequestHandle) -> c_int {
-    // Would call: fn pready_range(partition_low: c_int, partition_high: c_int, request: RequestHandle) -> Result
-    boundary::unsupported("MPI_Pready_range", Some(COMM_NULL))
+    boundary::enter("MPI_Pready_range", Some(COMM_NULL), move || {
+        boundary::require_running()?;
+        calls::message::partitioned::pready_range(partition_low, partition_high, request)
+    })
 } }
 
 export! { MPI_Precv_init PMPI_Precv_init(buf: *mut c_void, partitions: c_int, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn precv_init(buf: *mut c_void, partitions: i64, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, info: InfoHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Precv_init", Some(comm))
+    boundary::enter("MPI_Precv_init", Some(comm), move || {
+        boundary::require_running()?;
+        argument::non_negative(partitions, "partitions")?;
+        argument::non_negative(count, "count")?;
+        calls::message::partitioned::precv_init(buf, partitions.into(), count.into(), datatype, dest, tag, comm, info, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Probe PMPI_Probe(source: c_int, tag: c_int, comm: CommHandle, status: *mut CStatus) -> c_int {
-    // Would call: fn probe(source: c_int, tag: c_int, comm: CommHandle, status: Option<&CStatus>) -> Result
-    boundary::unsupported("MPI_Probe", Some(comm))
+    boundary::enter("MPI_Probe", Some(comm), move || {
+        boundary::require_running()?;
+        calls::message::probing::probe(source, tag, comm, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
+    })
 } }
 
 export! { MPI_Psend_init PMPI_Psend_init(buf: *const c_void, partitions: c_int, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn psend_init(buf: *const c_void, partitions: i64, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, info: InfoHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Psend_init", Some(comm))
+    boundary::enter("MPI_Psend_init", Some(comm), move || {
+        boundary::require_running()?;
+        argument::non_negative(partitions, "partitions")?;
+        argument::non_negative(count, "count")?;
+        calls::message::partitioned::psend_init(buf, partitions.into(), count.into(), datatype, dest, tag, comm, info, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Publish_name PMPI_Publish_name(service_name: *const c_char, info: InfoHandle, port_name: *const c_char) -> c_int {
@@ -2233,93 +2573,135 @@ export! { MPI_Raccumulate_c PMPI_Raccumulate_c(origin_addr: *const c_void, origi
 } }
 
 export! { MPI_Recv PMPI_Recv(buf: *mut c_void, count: c_int, datatype: DatatypeHandle, source: c_int, tag: c_int, comm: CommHandle, status: *mut CStatus) -> c_int {
-    // Would call: fn recv(buf: *mut c_void, count: i64, datatype: DatatypeHandle, source: c_int, tag: c_int, comm: CommHandle, status: Option<&CStatus>) -> Result
-    boundary::unsupported("MPI_Recv", Some(comm))
+    boundary::enter("MPI_Recv", Some(comm), move || {
+        boundary::require_running()?;
+        argument::non_negative(count, "count")?;
+        calls::message::receiving::recv(buf, count.into(), datatype, source, tag, comm, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
+    })
 } }
 
 export! { MPI_Recv_c PMPI_Recv_c(buf: *mut c_void, count: i64, datatype: DatatypeHandle, source: c_int, tag: c_int, comm: CommHandle, status: *mut CStatus) -> c_int {
-    // Would call: fn recv(buf: *mut c_void, count: i64, datatype: DatatypeHandle, source: c_int, tag: c_int, comm: CommHandle, status: Option<&CStatus>) -> Result
-    boundary::unsupported("MPI_Recv_c", Some(comm))
+    boundary::enter("MPI_Recv_c", Some(comm), move || {
+        boundary::require_running()?;
+        argument::non_negative(count, "count")?;
+        calls::message::receiving::recv(buf, count.into(), datatype, source, tag, comm, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
+    })
 } }
 
 export! { MPI_Recv_init PMPI_Recv_init(buf: *mut c_void, count: c_int, datatype: DatatypeHandle, source: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn recv_init(buf: *mut c_void, count: i64, datatype: DatatypeHandle, source: c_int, tag: c_int, comm: CommHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Recv_init", Some(comm))
+    boundary::enter("MPI_Recv_init", Some(comm), move || {
+        boundary::require_running()?;
+        argument::non_negative(count, "count")?;
+        calls::message::receiving::recv_init(buf, count.into(), datatype, source, tag, comm, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Recv_init_c PMPI_Recv_init_c(buf: *mut c_void, count: i64, datatype: DatatypeHandle, source: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn recv_init(buf: *mut c_void, count: i64, datatype: DatatypeHandle, source: c_int, tag: c_int, comm: CommHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Recv_init_c", Some(comm))
+    boundary::enter("MPI_Recv_init_c", Some(comm), move || {
+        boundary::require_running()?;
+        argument::non_negative(count, "count")?;
+        calls::message::receiving::recv_init(buf, count.into(), datatype, source, tag, comm, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Reduce PMPI_Reduce(sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: DatatypeHandle, op: OpHandle, root: c_int, comm: CommHandle) -> c_int {
-    // Would call: fn reduce(sendbuf: *const c_void, recvbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle, root: c_int, comm: CommHandle) -> Result
-    boundary::unsupported("MPI_Reduce", Some(comm))
+    boundary::enter("MPI_Reduce", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::reducing::reduce(sendbuf, recvbuf, count.into(), datatype, op, root, comm)
+    })
 } }
 
 export! { MPI_Reduce_c PMPI_Reduce_c(sendbuf: *const c_void, recvbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle, root: c_int, comm: CommHandle) -> c_int {
-    // Would call: fn reduce(sendbuf: *const c_void, recvbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle, root: c_int, comm: CommHandle) -> Result
-    boundary::unsupported("MPI_Reduce_c", Some(comm))
+    boundary::enter("MPI_Reduce_c", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::reducing::reduce(sendbuf, recvbuf, count.into(), datatype, op, root, comm)
+    })
 } }
 
 export! { MPI_Reduce_init PMPI_Reduce_init(sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: DatatypeHandle, op: OpHandle, root: c_int, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn reduce_init(sendbuf: *const c_void, recvbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle, root: c_int, comm: CommHandle, info: InfoHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Reduce_init", Some(comm))
+    boundary::enter("MPI_Reduce_init", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::reducing::reduce_init(sendbuf, recvbuf, count.into(), datatype, op, root, comm, info, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Reduce_init_c PMPI_Reduce_init_c(sendbuf: *const c_void, recvbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle, root: c_int, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn reduce_init(sendbuf: *const c_void, recvbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle, root: c_int, comm: CommHandle, info: InfoHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Reduce_init_c", Some(comm))
+    boundary::enter("MPI_Reduce_init_c", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::reducing::reduce_init(sendbuf, recvbuf, count.into(), datatype, op, root, comm, info, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Reduce_local PMPI_Reduce_local(inbuf: *const c_void, inoutbuf: *mut c_void, count: c_int, datatype: DatatypeHandle, op: OpHandle) -> c_int {
-    // Would call: fn reduce_local(inbuf: *const c_void, inoutbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle) -> Result
-    boundary::unsupported("MPI_Reduce_local", Some(COMM_NULL))
+    boundary::enter("MPI_Reduce_local", Some(COMM_NULL), move || {
+        boundary::require_running()?;
+        argument::non_negative(count, "count")?;
+        calls::operation::reduce_local(inbuf, inoutbuf, count.into(), datatype, op)
+    })
 } }
 
 export! { MPI_Reduce_local_c PMPI_Reduce_local_c(inbuf: *const c_void, inoutbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle) -> c_int {
-    // Would call: fn reduce_local(inbuf: *const c_void, inoutbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle) -> Result
-    boundary::unsupported("MPI_Reduce_local_c", Some(COMM_NULL))
+    boundary::enter("MPI_Reduce_local_c", Some(COMM_NULL), move || {
+        boundary::require_running()?;
+        argument::non_negative(count, "count")?;
+        calls::operation::reduce_local(inbuf, inoutbuf, count.into(), datatype, op)
+    })
 } }
 
 export! { MPI_Reduce_scatter PMPI_Reduce_scatter(sendbuf: *const c_void, recvbuf: *mut c_void, recvcounts: *const c_int, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle) -> c_int {
-    // Would call: fn reduce_scatter(sendbuf: *const c_void, recvbuf: *mut c_void, recvcounts: *const impl Width, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle) -> Result
-    boundary::unsupported("MPI_Reduce_scatter", Some(comm))
+    boundary::enter("MPI_Reduce_scatter", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::reducing::reduce_scatter(sendbuf, recvbuf, recvcounts, datatype, op, comm)
+    })
 } }
 
 export! { MPI_Reduce_scatter_c PMPI_Reduce_scatter_c(sendbuf: *const c_void, recvbuf: *mut c_void, recvcounts: *const i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle) -> c_int {
-    // Would call: fn reduce_scatter(sendbuf: *const c_void, recvbuf: *mut c_void, recvcounts: *const impl Width, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle) -> Result
-    boundary::unsupported("MPI_Reduce_scatter_c", Some(comm))
+    boundary::enter("MPI_Reduce_scatter_c", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::reducing::reduce_scatter(sendbuf, recvbuf, recvcounts, datatype, op, comm)
+    })
 } }
 
 export! { MPI_Reduce_scatter_block PMPI_Reduce_scatter_block(sendbuf: *const c_void, recvbuf: *mut c_void, recvcount: c_int, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle) -> c_int {
-    // Would call: fn reduce_scatter_block(sendbuf: *const c_void, recvbuf: *mut c_void, recvcount: i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle) -> Result
-    boundary::unsupported("MPI_Reduce_scatter_block", Some(comm))
+    boundary::enter("MPI_Reduce_scatter_block", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::reducing::reduce_scatter_block(sendbuf, recvbuf, recvcount.into(), datatype, op, comm)
+    })
 } }
 
 export! { MPI_Reduce_scatter_block_c PMPI_Reduce_scatter_block_c(sendbuf: *const c_void, recvbuf: *mut c_void, recvcount: i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle) -> c_int {
-    // Would call: fn reduce_scatter_block(sendbuf: *const c_void, recvbuf: *mut c_void, recvcount: i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle) -> Result
-    boundary::unsupported("MPI_Reduce_scatter_block_c", Some(comm))
+    boundary::enter("MPI_Reduce_scatter_block_c", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::reducing::reduce_scatter_block(sendbuf, recvbuf, recvcount.into(), datatype, op, comm)
+    })
 } }
 
 export! { MPI_Reduce_scatter_block_init PMPI_Reduce_scatter_block_init(sendbuf: *const c_void, recvbuf: *mut c_void, recvcount: c_int, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn reduce_scatter_block_init(sendbuf: *const c_void, recvbuf: *mut c_void, recvcount: i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, info: InfoHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Reduce_scatter_block_init", Some(comm))
+    boundary::enter("MPI_Reduce_scatter_block_init", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::reducing::reduce_scatter_block_init(sendbuf, recvbuf, recvcount.into(), datatype, op, comm, info, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Reduce_scatter_block_init_c PMPI_Reduce_scatter_block_init_c(sendbuf: *const c_void, recvbuf: *mut c_void, recvcount: i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn reduce_scatter_block_init(sendbuf: *const c_void, recvbuf: *mut c_void, recvcount: i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, info: InfoHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Reduce_scatter_block_init_c", Some(comm))
+    boundary::enter("MPI_Reduce_scatter_block_init_c", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::reducing::reduce_scatter_block_init(sendbuf, recvbuf, recvcount.into(), datatype, op, comm, info, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Reduce_scatter_init PMPI_Reduce_scatter_init(sendbuf: *const c_void, recvbuf: *mut c_void, recvcounts: *const c_int, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn reduce_scatter_init(sendbuf: *const c_void, recvbuf: *mut c_void, recvcounts: *const impl Width, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, info: InfoHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Reduce_scatter_init", Some(comm))
+    boundary::enter("MPI_Reduce_scatter_init", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::reducing::reduce_scatter_init(sendbuf, recvbuf, recvcounts, datatype, op, comm, info, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Reduce_scatter_init_c PMPI_Reduce_scatter_init_c(sendbuf: *const c_void, recvbuf: *mut c_void, recvcounts: *const i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn reduce_scatter_init(sendbuf: *const c_void, recvbuf: *mut c_void, recvcounts: *const impl Width, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, info: InfoHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Reduce_scatter_init_c", Some(comm))
+    boundary::enter("MPI_Reduce_scatter_init_c", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::reducing::reduce_scatter_init(sendbuf, recvbuf, recvcounts, datatype, op, comm, info, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Register_datarep PMPI_Register_datarep(datarep: *const c_char, read_conversion_fn: Option<DatarepConversionFunction>, write_conversion_fn: Option<DatarepConversionFunction>, dtype_file_extent_fn: Option<DatarepExtentFunction>, extra_state: *mut c_void) -> c_int {
@@ -2351,8 +2733,10 @@ export! { MPI_Remove_error_string PMPI_Remove_error_string(errorcode: c_int) -> 
 } }
 
 export! { MPI_Request_free PMPI_Request_free(request: *mut RequestHandle) -> c_int {
-    // Would call: fn request_free(request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Request_free", Some(COMM_NULL))
+    boundary::enter("MPI_Request_free", Some(COMM_NULL), move || {
+        boundary::require_running()?;
+        calls::request::request_free(argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Request_fromint PMPI_Request_fromint(request: c_int) -> RequestHandle {
@@ -2360,23 +2744,34 @@ export! { MPI_Request_fromint PMPI_Request_fromint(request: c_int) -> RequestHan
 } }
 
 export! { MPI_Request_get_status PMPI_Request_get_status(request: RequestHandle, flag: *mut c_int, status: *mut CStatus) -> c_int {
-    // Would call: fn request_get_status(request: RequestHandle, flag: &Cell<c_int>, status: Option<&CStatus>) -> Result
-    boundary::unsupported("MPI_Request_get_status", Some(COMM_NULL))
+    boundary::enter("MPI_Request_get_status", Some(COMM_NULL), move || {
+        boundary::require_running()?;
+        calls::request::completion::request_get_status(request, argument::reference(argument::cell(flag), "flag")?, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
+    })
 } }
 
 export! { MPI_Request_get_status_all PMPI_Request_get_status_all(count: c_int, array_of_requests: *const RequestHandle, flag: *mut c_int, array_of_statuses: *mut CStatus) -> c_int {
-    // Would call: fn request_get_status_all(count: i64, array_of_requests: &[RequestHandle], flag: &Cell<c_int>, array_of_statuses: Option<&[CStatus]>) -> Result
-    boundary::unsupported("MPI_Request_get_status_all", Some(COMM_NULL))
+    boundary::enter("MPI_Request_get_status_all", Some(COMM_NULL), move || {
+        boundary::require_running()?;
+        argument::non_negative(count, "count")?;
+        calls::request::completion::request_get_status_all(count.into(), argument::slice(array_of_requests, argument::non_negative(count, "count")?, "array_of_requests")?, argument::reference(argument::cell(flag), "flag")?, if array_of_statuses.is_null() { None } else { Some(argument::slice(array_of_statuses, argument::non_negative(count, "count")?, "array_of_statuses")?) })
+    })
 } }
 
 export! { MPI_Request_get_status_any PMPI_Request_get_status_any(count: c_int, array_of_requests: *const RequestHandle, indx: *mut c_int, flag: *mut c_int, status: *mut CStatus) -> c_int {
-    // Would call: fn request_get_status_any(count: i64, array_of_requests: &[RequestHandle], indx: &Cell<c_int>, flag: &Cell<c_int>, status: Option<&CStatus>) -> Result
-    boundary::unsupported("MPI_Request_get_status_any", Some(COMM_NULL))
+    boundary::enter("MPI_Request_get_status_any", Some(COMM_NULL), move || {
+        boundary::require_running()?;
+        argument::non_negative(count, "count")?;
+        calls::request::completion::request_get_status_any(count.into(), argument::slice(array_of_requests, argument::non_negative(count, "count")?, "array_of_requests")?, argument::reference(argument::cell(indx), "indx")?, argument::reference(argument::cell(flag), "flag")?, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
+    })
 } }
 
 export! { MPI_Request_get_status_some PMPI_Request_get_status_some(incount: c_int, array_of_requests: *const RequestHandle, outcount: *mut c_int, array_of_indices: *mut c_int, array_of_statuses: *mut CStatus) -> c_int {
-    // Would call: fn request_get_status_some(incount: i64, array_of_requests: &[RequestHandle], outcount: &Cell<c_int>, array_of_indices: &[Cell<c_int>], array_of_statuses: Option<&[CStatus]>) -> Result
-    boundary::unsupported("MPI_Request_get_status_some", Some(COMM_NULL))
+    boundary::enter("MPI_Request_get_status_some", Some(COMM_NULL), move || {
+        boundary::require_running()?;
+        argument::non_negative(incount, "incount")?;
+        calls::request::completion::request_get_status_some(incount.into(), argument::slice(array_of_requests, argument::non_negative(incount, "incount")?, "array_of_requests")?, argument::reference(argument::cell(outcount), "outcount")?, argument::slice(argument::cell(array_of_indices), argument::non_negative(incount, "incount")?, "array_of_indices")?, if array_of_statuses.is_null() { None } else { Some(argument::slice(array_of_statuses, argument::non_negative(incount, "incount")?, "array_of_statuses")?) })
+    })
 } }
 
 export! { MPI_Request_toint PMPI_Request_toint(request: RequestHandle) -> c_int {
@@ -2414,123 +2809,185 @@ export! { MPI_Rput_c PMPI_Rput_c(origin_addr: *const c_void, origin_count: i64, 
 } }
 
 export! { MPI_Rsend PMPI_Rsend(buf: *const c_void, count: c_int, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle) -> c_int {
-    // Would call: fn rsend(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle) -> Result
-    boundary::unsupported("MPI_Rsend", Some(comm))
+    boundary::enter("MPI_Rsend", Some(comm), move || {
+        boundary::require_running()?;
+        argument::non_negative(count, "count")?;
+        calls::message::sending::rsend(buf, count.into(), datatype, dest, tag, comm)
+    })
 } }
 
 export! { MPI_Rsend_c PMPI_Rsend_c(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle) -> c_int {
-    // Would call: fn rsend(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle) -> Result
-    boundary::unsupported("MPI_Rsend_c", Some(comm))
+    boundary::enter("MPI_Rsend_c", Some(comm), move || {
+        boundary::require_running()?;
+        argument::non_negative(count, "count")?;
+        calls::message::sending::rsend(buf, count.into(), datatype, dest, tag, comm)
+    })
 } }
 
 export! { MPI_Rsend_init PMPI_Rsend_init(buf: *const c_void, count: c_int, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn rsend_init(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Rsend_init", Some(comm))
+    boundary::enter("MPI_Rsend_init", Some(comm), move || {
+        boundary::require_running()?;
+        argument::non_negative(count, "count")?;
+        calls::message::sending::rsend_init(buf, count.into(), datatype, dest, tag, comm, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Rsend_init_c PMPI_Rsend_init_c(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn rsend_init(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Rsend_init_c", Some(comm))
+    boundary::enter("MPI_Rsend_init_c", Some(comm), move || {
+        boundary::require_running()?;
+        argument::non_negative(count, "count")?;
+        calls::message::sending::rsend_init(buf, count.into(), datatype, dest, tag, comm, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Scan PMPI_Scan(sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle) -> c_int {
-    // Would call: fn scan(sendbuf: *const c_void, recvbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle) -> Result
-    boundary::unsupported("MPI_Scan", Some(comm))
+    boundary::enter("MPI_Scan", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::reducing::scan(sendbuf, recvbuf, count.into(), datatype, op, comm)
+    })
 } }
 
 export! { MPI_Scan_c PMPI_Scan_c(sendbuf: *const c_void, recvbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle) -> c_int {
-    // Would call: fn scan(sendbuf: *const c_void, recvbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle) -> Result
-    boundary::unsupported("MPI_Scan_c", Some(comm))
+    boundary::enter("MPI_Scan_c", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::reducing::scan(sendbuf, recvbuf, count.into(), datatype, op, comm)
+    })
 } }
 
 export! { MPI_Scan_init PMPI_Scan_init(sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn scan_init(sendbuf: *const c_void, recvbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, info: InfoHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Scan_init", Some(comm))
+    boundary::enter("MPI_Scan_init", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::reducing::scan_init(sendbuf, recvbuf, count.into(), datatype, op, comm, info, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Scan_init_c PMPI_Scan_init_c(sendbuf: *const c_void, recvbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn scan_init(sendbuf: *const c_void, recvbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, info: InfoHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Scan_init_c", Some(comm))
+    boundary::enter("MPI_Scan_init_c", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::reducing::scan_init(sendbuf, recvbuf, count.into(), datatype, op, comm, info, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Scatter PMPI_Scatter(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, root: c_int, comm: CommHandle) -> c_int {
-    // Would call: fn scatter(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle) -> Result
-    boundary::unsupported("MPI_Scatter", Some(comm))
+    boundary::enter("MPI_Scatter", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::rooted::scatter(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, root, comm)
+    })
 } }
 
 export! { MPI_Scatter_c PMPI_Scatter_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle) -> c_int {
-    // Would call: fn scatter(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle) -> Result
-    boundary::unsupported("MPI_Scatter_c", Some(comm))
+    boundary::enter("MPI_Scatter_c", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::rooted::scatter(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, root, comm)
+    })
 } }
 
 export! { MPI_Scatter_init PMPI_Scatter_init(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn scatter_init(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, info: InfoHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Scatter_init", Some(comm))
+    boundary::enter("MPI_Scatter_init", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::rooted::scatter_init(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, root, comm, info, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Scatter_init_c PMPI_Scatter_init_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn scatter_init(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, info: InfoHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Scatter_init_c", Some(comm))
+    boundary::enter("MPI_Scatter_init_c", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::rooted::scatter_init(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, root, comm, info, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Scatterv PMPI_Scatterv(sendbuf: *const c_void, sendcounts: *const c_int, displs: *const c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, root: c_int, comm: CommHandle) -> c_int {
-    // Would call: fn scatterv(sendbuf: *const c_void, sendcounts: *const impl Width, displs: *const impl Width, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle) -> Result
-    boundary::unsupported("MPI_Scatterv", Some(comm))
+    boundary::enter("MPI_Scatterv", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::rooted::scatterv(sendbuf, sendcounts, displs, sendtype, recvbuf, recvcount.into(), recvtype, root, comm)
+    })
 } }
 
 export! { MPI_Scatterv_c PMPI_Scatterv_c(sendbuf: *const c_void, sendcounts: *const i64, displs: *const i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle) -> c_int {
-    // Would call: fn scatterv(sendbuf: *const c_void, sendcounts: *const impl Width, displs: *const impl Width, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle) -> Result
-    boundary::unsupported("MPI_Scatterv_c", Some(comm))
+    boundary::enter("MPI_Scatterv_c", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::rooted::scatterv(sendbuf, sendcounts, displs, sendtype, recvbuf, recvcount.into(), recvtype, root, comm)
+    })
 } }
 
 export! { MPI_Scatterv_init PMPI_Scatterv_init(sendbuf: *const c_void, sendcounts: *const c_int, displs: *const c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn scatterv_init(sendbuf: *const c_void, sendcounts: *const impl Width, displs: *const impl Width, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, info: InfoHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Scatterv_init", Some(comm))
+    boundary::enter("MPI_Scatterv_init", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::rooted::scatterv_init(sendbuf, sendcounts, displs, sendtype, recvbuf, recvcount.into(), recvtype, root, comm, info, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Scatterv_init_c PMPI_Scatterv_init_c(sendbuf: *const c_void, sendcounts: *const i64, displs: *const i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn scatterv_init(sendbuf: *const c_void, sendcounts: *const impl Width, displs: *const impl Width, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, info: InfoHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Scatterv_init_c", Some(comm))
+    boundary::enter("MPI_Scatterv_init_c", Some(comm), move || {
+        boundary::require_running()?;
+        calls::collective::rooted::scatterv_init(sendbuf, sendcounts, displs, sendtype, recvbuf, recvcount.into(), recvtype, root, comm, info, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Send PMPI_Send(buf: *const c_void, count: c_int, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle) -> c_int {
-    // Would call: fn send(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle) -> Result
-    boundary::unsupported("MPI_Send", Some(comm))
+    boundary::enter("MPI_Send", Some(comm), move || {
+        boundary::require_running()?;
+        argument::non_negative(count, "count")?;
+        calls::message::sending::send(buf, count.into(), datatype, dest, tag, comm)
+    })
 } }
 
 export! { MPI_Send_c PMPI_Send_c(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle) -> c_int {
-    // Would call: fn send(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle) -> Result
-    boundary::unsupported("MPI_Send_c", Some(comm))
+    boundary::enter("MPI_Send_c", Some(comm), move || {
+        boundary::require_running()?;
+        argument::non_negative(count, "count")?;
+        calls::message::sending::send(buf, count.into(), datatype, dest, tag, comm)
+    })
 } }
 
 export! { MPI_Send_init PMPI_Send_init(buf: *const c_void, count: c_int, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn send_init(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Send_init", Some(comm))
+    boundary::enter("MPI_Send_init", Some(comm), move || {
+        boundary::require_running()?;
+        argument::non_negative(count, "count")?;
+        calls::message::sending::send_init(buf, count.into(), datatype, dest, tag, comm, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Send_init_c PMPI_Send_init_c(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn send_init(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Send_init_c", Some(comm))
+    boundary::enter("MPI_Send_init_c", Some(comm), move || {
+        boundary::require_running()?;
+        argument::non_negative(count, "count")?;
+        calls::message::sending::send_init(buf, count.into(), datatype, dest, tag, comm, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Sendrecv PMPI_Sendrecv(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, dest: c_int, sendtag: c_int, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, source: c_int, recvtag: c_int, comm: CommHandle, status: *mut CStatus) -> c_int {
-    // Would call: fn sendrecv(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, dest: c_int, sendtag: c_int, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, source: c_int, recvtag: c_int, comm: CommHandle, status: Option<&CStatus>) -> Result
-    boundary::unsupported("MPI_Sendrecv", Some(comm))
+    boundary::enter("MPI_Sendrecv", Some(comm), move || {
+        boundary::require_running()?;
+        argument::non_negative(sendcount, "sendcount")?;
+        argument::non_negative(recvcount, "recvcount")?;
+        calls::message::exchanging::sendrecv(sendbuf, sendcount.into(), sendtype, dest, sendtag, recvbuf, recvcount.into(), recvtype, source, recvtag, comm, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
+    })
 } }
 
 export! { MPI_Sendrecv_c PMPI_Sendrecv_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, dest: c_int, sendtag: c_int, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, source: c_int, recvtag: c_int, comm: CommHandle, status: *mut CStatus) -> c_int {
-    // Would call: fn sendrecv(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, dest: c_int, sendtag: c_int, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, source: c_int, recvtag: c_int, comm: CommHandle, status: Option<&CStatus>) -> Result
-    boundary::unsupported("MPI_Sendrecv_c", Some(comm))
+    boundary::enter("MPI_Sendrecv_c", Some(comm), move || {
+        boundary::require_running()?;
+        argument::non_negative(sendcount, "sendcount")?;
+        argument::non_negative(recvcount, "recvcount")?;
+        calls::message::exchanging::sendrecv(sendbuf, sendcount.into(), sendtype, dest, sendtag, recvbuf, recvcount.into(), recvtype, source, recvtag, comm, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
+    })
 } }
 
 export! { MPI_Sendrecv_replace PMPI_Sendrecv_replace(buf: *mut c_void, count: c_int, datatype: DatatypeHandle, dest: c_int, sendtag: c_int, source: c_int, recvtag: c_int, comm: CommHandle, status: *mut CStatus) -> c_int {
-    // Would call: fn sendrecv_replace(buf: *mut c_void, count: i64, datatype: DatatypeHandle, dest: c_int, sendtag: c_int, source: c_int, recvtag: c_int, comm: CommHandle, status: Option<&CStatus>) -> Result
-    boundary::unsupported("MPI_Sendrecv_replace", Some(comm))
+    boundary::enter("MPI_Sendrecv_replace", Some(comm), move || {
+        boundary::require_running()?;
+        argument::non_negative(count, "count")?;
+        calls::message::exchanging::sendrecv_replace(buf, count.into(), datatype, dest, sendtag, source, recvtag, comm, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
+    })
 } }
 
 export! { MPI_Sendrecv_replace_c PMPI_Sendrecv_replace_c(buf: *mut c_void, count: i64, datatype: DatatypeHandle, dest: c_int, sendtag: c_int, source: c_int, recvtag: c_int, comm: CommHandle, status: *mut CStatus) -> c_int {
-    // Would call: fn sendrecv_replace(buf: *mut c_void, count: i64, datatype: DatatypeHandle, dest: c_int, sendtag: c_int, source: c_int, recvtag: c_int, comm: CommHandle, status: Option<&CStatus>) -> Result
-    boundary::unsupported("MPI_Sendrecv_replace_c", Some(comm))
+    boundary::enter("MPI_Sendrecv_replace_c", Some(comm), move || {
+        boundary::require_running()?;
+        argument::non_negative(count, "count")?;
+        calls::message::exchanging::sendrecv_replace(buf, count.into(), datatype, dest, sendtag, source, recvtag, comm, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
+    })
 } }
 
 export! { MPI_Session_attach_buffer PMPI_Session_attach_buffer(session: SessionHandle, buffer: *mut c_void, size: c_int) -> c_int {
@@ -2622,33 +3079,50 @@ export! { MPI_Session_toint PMPI_Session_toint(session: SessionHandle) -> c_int 
 } }
 
 export! { MPI_Ssend PMPI_Ssend(buf: *const c_void, count: c_int, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle) -> c_int {
-    // Would call: fn ssend(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle) -> Result
-    boundary::unsupported("MPI_Ssend", Some(comm))
+    boundary::enter("MPI_Ssend", Some(comm), move || {
+        boundary::require_running()?;
+        argument::non_negative(count, "count")?;
+        calls::message::sending::ssend(buf, count.into(), datatype, dest, tag, comm)
+    })
 } }
 
 export! { MPI_Ssend_c PMPI_Ssend_c(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle) -> c_int {
-    // Would call: fn ssend(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle) -> Result
-    boundary::unsupported("MPI_Ssend_c", Some(comm))
+    boundary::enter("MPI_Ssend_c", Some(comm), move || {
+        boundary::require_running()?;
+        argument::non_negative(count, "count")?;
+        calls::message::sending::ssend(buf, count.into(), datatype, dest, tag, comm)
+    })
 } }
 
 export! { MPI_Ssend_init PMPI_Ssend_init(buf: *const c_void, count: c_int, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn ssend_init(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Ssend_init", Some(comm))
+    boundary::enter("MPI_Ssend_init", Some(comm), move || {
+        boundary::require_running()?;
+        argument::non_negative(count, "count")?;
+        calls::message::sending::ssend_init(buf, count.into(), datatype, dest, tag, comm, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Ssend_init_c PMPI_Ssend_init_c(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn ssend_init(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Ssend_init_c", Some(comm))
+    boundary::enter("MPI_Ssend_init_c", Some(comm), move || {
+        boundary::require_running()?;
+        argument::non_negative(count, "count")?;
+        calls::message::sending::ssend_init(buf, count.into(), datatype, dest, tag, comm, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Start PMPI_Start(request: *mut RequestHandle) -> c_int {
-    // Would call: fn start(request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Start", Some(COMM_NULL))
+    boundary::enter("MPI_Start", Some(COMM_NULL), move || {
+        boundary::require_running()?;
+        calls::request::start(argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Startall PMPI_Startall(count: c_int, array_of_requests: *mut RequestHandle) -> c_int {
-    // Would call: fn startall(count: i64, array_of_requests: &[Cell<RequestHandle>]) -> Result
-    boundary::unsupported("MPI_Startall", Some(COMM_NULL))
+    boundary::enter("MPI_Startall", Some(COMM_NULL), move || {
+        boundary::require_running()?;
+        argument::non_negative(count, "count")?;
+        calls::request::startall(count.into(), argument::slice(argument::cell(array_of_requests), argument::non_negative(count, "count")?, "array_of_requests")?)
+    })
 } }
 
 export! { MPI_Status_get_error PMPI_Status_get_error(status: *const CStatus, error: *mut c_int) -> c_int {
@@ -2980,8 +3454,10 @@ export! { MPI_T_source_get_timestamp PMPI_T_source_get_timestamp(source_index: c
 } }
 
 export! { MPI_Test PMPI_Test(request: *mut RequestHandle, flag: *mut c_int, status: *mut CStatus) -> c_int {
-    // Would call: fn test(request: &Cell<RequestHandle>, flag: &Cell<c_int>, status: Option<&CStatus>) -> Result
-    boundary::unsupported("MPI_Test", Some(COMM_NULL))
+    boundary::enter("MPI_Test", Some(COMM_NULL), move || {
+        boundary::require_running()?;
+        calls::request::completion::test(argument::reference(argument::cell(request), "request")?, argument::reference(argument::cell(flag), "flag")?, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
+    })
 } }
 
 export! { MPI_Test_cancelled PMPI_Test_cancelled(status: *const CStatus, flag: *mut c_int) -> c_int {
@@ -2992,18 +3468,27 @@ export! { MPI_Test_cancelled PMPI_Test_cancelled(status: *const CStatus, flag: *
 } }
 
 export! { MPI_Testall PMPI_Testall(count: c_int, array_of_requests: *mut RequestHandle, flag: *mut c_int, array_of_statuses: *mut CStatus) -> c_int {
-    // Would call: fn testall(count: i64, array_of_requests: &[Cell<RequestHandle>], flag: &Cell<c_int>, array_of_statuses: Option<&[CStatus]>) -> Result
-    boundary::unsupported("MPI_Testall", Some(COMM_NULL))
+    boundary::enter("MPI_Testall", Some(COMM_NULL), move || {
+        boundary::require_running()?;
+        argument::non_negative(count, "count")?;
+        calls::request::completion::testall(count.into(), argument::slice(argument::cell(array_of_requests), argument::non_negative(count, "count")?, "array_of_requests")?, argument::reference(argument::cell(flag), "flag")?, if array_of_statuses.is_null() { None } else { Some(argument::slice(array_of_statuses, argument::non_negative(count, "count")?, "array_of_statuses")?) })
+    })
 } }
 
 export! { MPI_Testany PMPI_Testany(count: c_int, array_of_requests: *mut RequestHandle, indx: *mut c_int, flag: *mut c_int, status: *mut CStatus) -> c_int {
-    // Would call: fn testany(count: i64, array_of_requests: &[Cell<RequestHandle>], indx: &Cell<c_int>, flag: &Cell<c_int>, status: Option<&CStatus>) -> Result
-    boundary::unsupported("MPI_Testany", Some(COMM_NULL))
+    boundary::enter("MPI_Testany", Some(COMM_NULL), move || {
+        boundary::require_running()?;
+        argument::non_negative(count, "count")?;
+        calls::request::completion::testany(count.into(), argument::slice(argument::cell(array_of_requests), argument::non_negative(count, "count")?, "array_of_requests")?, argument::reference(argument::cell(indx), "indx")?, argument::reference(argument::cell(flag), "flag")?, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
+    })
 } }
 
 export! { MPI_Testsome PMPI_Testsome(incount: c_int, array_of_requests: *mut RequestHandle, outcount: *mut c_int, array_of_indices: *mut c_int, array_of_statuses: *mut CStatus) -> c_int {
-    // Would call: fn testsome(incount: i64, array_of_requests: &[Cell<RequestHandle>], outcount: &Cell<c_int>, array_of_indices: &[Cell<c_int>], array_of_statuses: Option<&[CStatus]>) -> Result
-    boundary::unsupported("MPI_Testsome", Some(COMM_NULL))
+    boundary::enter("MPI_Testsome", Some(COMM_NULL), move || {
+        boundary::require_running()?;
+        argument::non_negative(incount, "incount")?;
+        calls::request::completion::testsome(incount.into(), argument::slice(argument::cell(array_of_requests), argument::non_negative(incount, "incount")?, "array_of_requests")?, argument::reference(argument::cell(outcount), "outcount")?, argument::slice(argument::cell(array_of_indices), argument::non_negative(incount, "incount")?, "array_of_indices")?, if array_of_statuses.is_null() { None } else { Some(argument::slice(array_of_statuses, argument::non_negative(incount, "incount")?, "array_of_statuses")?) })
+    })
 } }
 
 export! { MPI_Topo_test PMPI_Topo_test(comm: CommHandle, status: *mut c_int) -> c_int {
@@ -3437,23 +3922,34 @@ export! { MPI_Unpublish_name PMPI_Unpublish_name(service_name: *const c_char, in
 } }
 
 export! { MPI_Wait PMPI_Wait(request: *mut RequestHandle, status: *mut CStatus) -> c_int {
-    // Would call: fn wait(request: &Cell<RequestHandle>, status: Option<&CStatus>) -> Result
-    boundary::unsupported("MPI_Wait", Some(COMM_NULL))
+    boundary::enter("MPI_Wait", Some(COMM_NULL), move || {
+        boundary::require_running()?;
+        calls::request::completion::wait(argument::reference(argument::cell(request), "request")?, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
+    })
 } }
 
 export! { MPI_Waitall PMPI_Waitall(count: c_int, array_of_requests: *mut RequestHandle, array_of_statuses: *mut CStatus) -> c_int {
-    // Would call: fn waitall(count: i64, array_of_requests: &[Cell<RequestHandle>], array_of_statuses: Option<&[CStatus]>) -> Result
-    boundary::unsupported("MPI_Waitall", Some(COMM_NULL))
+    boundary::enter("MPI_Waitall", Some(COMM_NULL), move || {
+        boundary::require_running()?;
+        argument::non_negative(count, "count")?;
+        calls::request::completion::waitall(count.into(), argument::slice(argument::cell(array_of_requests), argument::non_negative(count, "count")?, "array_of_requests")?, if array_of_statuses.is_null() { None } else { Some(argument::slice(array_of_statuses, argument::non_negative(count, "count")?, "array_of_statuses")?) })
+    })
 } }
 
 export! { MPI_Waitany PMPI_Waitany(count: c_int, array_of_requests: *mut RequestHandle, indx: *mut c_int, status: *mut CStatus) -> c_int {
-    // Would call: fn waitany(count: i64, array_of_requests: &[Cell<RequestHandle>], indx: &Cell<c_int>, status: Option<&CStatus>) -> Result
-    boundary::unsupported("MPI_Waitany", Some(COMM_NULL))
+    boundary::enter("MPI_Waitany", Some(COMM_NULL), move || {
+        boundary::require_running()?;
+        argument::non_negative(count, "count")?;
+        calls::request::completion::waitany(count.into(), argument::slice(argument::cell(array_of_requests), argument::non_negative(count, "count")?, "array_of_requests")?, argument::reference(argument::cell(indx), "indx")?, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
+    })
 } }
 
 export! { MPI_Waitsome PMPI_Waitsome(incount: c_int, array_of_requests: *mut RequestHandle, outcount: *mut c_int, array_of_indices: *mut c_int, array_of_statuses: *mut CStatus) -> c_int {
-    // Would call: fn waitsome(incount: i64, array_of_requests: &[Cell<RequestHandle>], outcount: &Cell<c_int>, array_of_indices: &[Cell<c_int>], array_of_statuses: Option<&[CStatus]>) -> Result
-    boundary::unsupported("MPI_Waitsome", Some(COMM_NULL))
+    boundary::enter("MPI_Waitsome", Some(COMM_NULL), move || {
+        boundary::require_running()?;
+        argument::non_negative(incount, "incount")?;
+        calls::request::completion::waitsome(incount.into(), argument::slice(argument::cell(array_of_requests), argument::non_negative(incount, "incount")?, "array_of_requests")?, argument::reference(argument::cell(outcount), "outcount")?, argument::slice(argument::cell(array_of_indices), argument::non_negative(incount, "incount")?, "array_of_indices")?, if array_of_statuses.is_null() { None } else { Some(argument::slice(array_of_statuses, argument::non_negative(incount, "incount")?, "array_of_statuses")?) })
+    })
 } }
 
 export! { MPI_Win_allocate PMPI_Win_allocate(size: i64, disp_unit: c_int, info: InfoHandle, comm: CommHandle, baseptr: *mut *mut c_void, win: *mut WinHandle) -> c_int {

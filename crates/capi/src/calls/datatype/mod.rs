@@ -3,6 +3,7 @@
 pub(crate) mod constructors;
 pub(crate) mod decoding;
 pub(crate) mod fortran;
+pub(crate) mod loan;
 pub(crate) mod packing;
 mod predefined;
 pub(crate) mod properties;

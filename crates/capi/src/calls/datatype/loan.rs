@@ -1,0 +1,33 @@
+//! A datatype handle for a user's callback that may run after the program has freed the type.
+
+use super::registry::{Origin, lookup, register, type_free};
+use crate::abi::*;
+use crate::failure::Result;
+use rankwire_datatype::Datatype;
+
+pub(crate) struct Loan {
+    handle: DatatypeHandle,
+    datatype: Datatype,
+    origin: Origin,
+}
+
+impl Loan {
+    pub(crate) fn new(handle: DatatypeHandle) -> Result<Self> {
+        lookup(handle).map(|(datatype, origin)| Self { handle, datatype, origin })
+    }
+
+    pub(crate) fn datatype(&self) -> &Datatype {
+        &self.datatype
+    }
+
+    /// Gives `borrower` the program's own handle, which it may compare, or once that is freed a new one for the type.
+    pub(crate) fn lend(&self, borrower: impl FnOnce(DatatypeHandle)) {
+        if self.handle.0 < PREDEFINED_HANDLES || lookup(self.handle).is_ok() {
+            return borrower(self.handle);
+        }
+        let stand_in = register(self.datatype.clone(), self.origin.clone(), true).unwrap_or(DATATYPE_NULL);
+        borrower(stand_in);
+        // This fails only if the borrower freed it first.
+        let _ = type_free(&Cell::new(stand_in));
+    }
+}

@@ -1,0 +1,117 @@
+//! Probes, and the receives of messages that a probe has matched.
+#![allow(unsafe_code)]
+
+use super::{party, wanted};
+use crate::abi::*;
+use crate::calls::request::{self, engine};
+use crate::calls::{communicator, datatype};
+use crate::failure::{Failure, Result};
+use rankwire_engine::{Engine, MessageId, Status};
+
+type Found<T> = rankwire_engine::Result<Option<T>>;
+
+fn look_until_found<T>(mut look: impl FnMut(&mut Engine) -> Found<T>) -> Result<T> {
+    Ok(engine()?.wait_until(|engine| look(engine).transpose())?)
+}
+
+fn look_briefly<T>(flag: &Cell<c_int>, mut look: impl FnMut(&mut Engine) -> Found<T>) -> Result<Option<T>> {
+    let mut engine = engine()?;
+    let mut found = look(&mut engine)?;
+    if found.is_none() {
+        engine.poll();
+        found = look(&mut engine)?;
+    }
+    flag.set(found.is_some().into());
+    Ok(found)
+}
+
+fn describe(found: &Status, status: Option<&CStatus>) {
+    if let Some(status) = status {
+        status.set(found);
+    }
+}
+
+fn hand_over((id, found): (Option<MessageId>, Status), message: &Cell<MessageHandle>, status: Option<&CStatus>) {
+    message.set(id.map_or(MESSAGE_NO_PROC, |id| MessageHandle(id.to_bits())));
+    describe(&found, status);
+}
+
+pub(crate) fn probe(source: c_int, tag: c_int, comm: CommHandle, status: Option<&CStatus>) -> Result {
+    let comm = communicator::id(comm)?;
+    describe(&look_until_found(|engine| engine.probe(comm, party(source), wanted(tag)))?, status);
+    Ok(())
+}
+
+pub(crate) fn iprobe(
+    source: c_int,
+    tag: c_int,
+    comm: CommHandle,
+    flag: &Cell<c_int>,
+    status: Option<&CStatus>,
+) -> Result {
+    let comm = communicator::id(comm)?;
+    if let Some(found) = look_briefly(flag, |engine| engine.probe(comm, party(source), wanted(tag)))? {
+        describe(&found, status);
+    }
+    Ok(())
+}
+
+pub(crate) fn mprobe(
+    source: c_int,
+    tag: c_int,
+    comm: CommHandle,
+    message: &Cell<MessageHandle>,
+    status: Option<&CStatus>,
+) -> Result {
+    let comm = communicator::id(comm)?;
+    hand_over(look_until_found(|engine| engine.claim(comm, party(source), wanted(tag)))?, message, status);
+    Ok(())
+}
+
+pub(crate) fn improbe(
+    source: c_int,
+    tag: c_int,
+    comm: CommHandle,
+    flag: &Cell<c_int>,
+    message: &Cell<MessageHandle>,
+    status: Option<&CStatus>,
+) -> Result {
+    let comm = communicator::id(comm)?;
+    match look_briefly(flag, |engine| engine.claim(comm, party(source), wanted(tag)))? {
+        Some(claimed) => hand_over(claimed, message, status),
+        None => message.set(MESSAGE_NULL),
+    }
+    Ok(())
+}
+
+pub(crate) unsafe fn imrecv(
+    buf: *mut c_void,
+    count: i64,
+    datatype: DatatypeHandle,
+    message: &Cell<MessageHandle>,
+    made: &Cell<RequestHandle>,
+) -> Result {
+    let id = match message.get() {
+        MESSAGE_NO_PROC => None,
+        MessageHandle(..PREDEFINED_HANDLES) => return Err(Failure::bad_handle(ERR_REQUEST, message.get())),
+        MessageHandle(bits) => Some(MessageId::from_bits(bits)),
+    };
+    // SAFETY: the program lends the memory until the receive completes.
+    let room = unsafe { datatype::buffer(buf, count, datatype) }?;
+    made.set(request::handle(engine()?.start_claimed_receive(id, room)?));
+    message.set(MESSAGE_NULL);
+    Ok(())
+}
+
+pub(crate) unsafe fn mrecv(
+    buf: *mut c_void,
+    count: i64,
+    datatype: DatatypeHandle,
+    message: &Cell<MessageHandle>,
+    status: Option<&CStatus>,
+) -> Result {
+    let receive = Cell::new(REQUEST_NULL);
+    // SAFETY: the program lends the memory for the call, in which the receive completes.
+    unsafe { imrecv(buf, count, datatype, message, &receive) }?;
+    request::completion::wait(&receive, status)
+}

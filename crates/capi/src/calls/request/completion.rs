@@ -1,0 +1,287 @@
+//! The wait and test families, and `MPI_Request_get_status` with its relatives, which leave a request as it is.
+
+use super::statuses::Statuses;
+use super::{engine, generalized, id, is_generalized, report};
+use crate::abi::*;
+use crate::failure::Result;
+use rankwire_engine::{Access, Completion, Engine, RequestState};
+
+/// A request as a call gets it: in a cell if the call uses it up, by value if it only looks.
+trait Given {
+    fn handle(&self) -> RequestHandle;
+    /// Reports on a request that is not pending.
+    fn conclude(&self, status: Option<&CStatus>) -> Result;
+}
+
+impl Given for Cell<RequestHandle> {
+    fn handle(&self) -> RequestHandle {
+        self.get()
+    }
+
+    fn conclude(&self, status: Option<&CStatus>) -> Result {
+        wait(self, status)
+    }
+}
+
+impl Given for RequestHandle {
+    fn handle(&self) -> RequestHandle {
+        *self
+    }
+
+    fn conclude(&self, status: Option<&CStatus>) -> Result {
+        if is_generalized(*self) {
+            return generalized::query(*self, status);
+        }
+        let engine = engine()?;
+        if state(&engine, *self)? == RequestState::Inactive {
+            set_empty(status);
+            return Ok(());
+        }
+        report(engine.peek(id(*self))?, status)
+    }
+}
+
+#[inline(always)]
+fn state(engine: &Engine, request: RequestHandle) -> Result<RequestState> {
+    Ok(if request == REQUEST_NULL { RequestState::Inactive } else { engine.state(id(request))? })
+}
+
+#[inline(always)]
+fn set_empty(status: Option<&CStatus>) {
+    if let Some(status) = status {
+        status.set_empty();
+    }
+}
+
+/// Waits for a request that is not generalized. `None` if it is null or inactive, and the status is then written.
+#[inline(always)]
+fn await_plain(
+    engine: &mut Access,
+    request: &Cell<RequestHandle>,
+    status: Option<&CStatus>,
+) -> Result<Option<Completion>> {
+    if state(engine, request.get())? == RequestState::Inactive {
+        set_empty(status);
+        return Ok(None);
+    }
+    let completion = engine.wait(id(request.get()))?;
+    if !completion.persistent {
+        request.set(REQUEST_NULL);
+    }
+    Ok(Some(completion))
+}
+
+#[inline(always)]
+pub(crate) fn wait(request: &Cell<RequestHandle>, status: Option<&CStatus>) -> Result {
+    if is_generalized(request.get()) {
+        return generalized::await_and_free(request, status);
+    }
+    await_plain(&mut engine()?, request, status)?.map_or(Ok(()), |completion| report(completion, status))
+}
+
+/// Every request completes even if one fails, so no status ever says `MPI_ERR_PENDING`.
+#[inline]
+pub(crate) fn waitall(_count: i64, requests: &[Cell<RequestHandle>], statuses: Option<&[CStatus]>) -> Result {
+    let (mut statuses, mut access) = (Statuses::new(statuses), engine()?);
+    for (index, request) in requests.iter().enumerate() {
+        let status = statuses.vacant();
+        if is_generalized(request.get()) {
+            drop(access);
+            statuses.record(index, generalized::await_and_free(request, status));
+            access = engine()?;
+        } else {
+            let completion = await_plain(&mut access, request, status)?;
+            statuses.record(index, completion.map_or(Ok(()), |completion| report(completion, status)));
+        }
+    }
+    statuses.verdict()
+}
+
+/// How far a list of requests is.
+enum Survey {
+    AllInactive,
+    NoneComplete,
+    FirstComplete(usize),
+}
+
+fn survey(engine: &Engine, requests: &[impl Given]) -> Result<Survey> {
+    let mut found = Survey::AllInactive;
+    for (index, request) in requests.iter().enumerate() {
+        match state(engine, request.handle())? {
+            RequestState::Complete => return Ok(Survey::FirstComplete(index)),
+            RequestState::Pending => found = Survey::NoneComplete,
+            RequestState::Inactive => {}
+        }
+    }
+    Ok(found)
+}
+
+fn survey_once(requests: &[impl Given]) -> Result<Survey> {
+    let mut engine = engine()?;
+    engine.poll();
+    survey(&engine, requests)
+}
+
+fn survey_until_settled(requests: &[impl Given]) -> Result<Survey> {
+    engine()?
+        .wait_until(|engine| Some(survey(engine, requests)).filter(|found| !matches!(found, Ok(Survey::NoneComplete))))
+}
+
+fn conclude_any(found: Survey, requests: &[impl Given], index: &Cell<c_int>, status: Option<&CStatus>) -> Result {
+    index.set(UNDEFINED);
+    match found {
+        Survey::AllInactive => set_empty(status),
+        Survey::NoneComplete => {}
+        Survey::FirstComplete(first) => {
+            index.set(first as c_int);
+            requests[first].conclude(status)?;
+        }
+    }
+    Ok(())
+}
+
+fn conclude_some(
+    found: Survey,
+    requests: &[impl Given],
+    count: &Cell<c_int>,
+    indices: &[Cell<c_int>],
+    statuses: Option<&[CStatus]>,
+) -> Result {
+    count.set(if let Survey::AllInactive = found { UNDEFINED } else { 0 });
+    let Survey::FirstComplete(first) = found else { return Ok(()) };
+    let (mut statuses, mut concluded) = (Statuses::new(statuses), 0);
+    for (index, request) in requests.iter().enumerate().skip(first) {
+        let is_complete = state(&*engine()?, request.handle())? == RequestState::Complete;
+        if is_complete {
+            statuses.record(index, request.conclude(statuses.vacant()));
+            indices[concluded].set(index as c_int);
+            concluded += 1;
+            count.set(concluded as c_int);
+        }
+    }
+    statuses.verdict()
+}
+
+/// Makes progress, and then says, in `flag` too, whether no request is pending.
+#[inline]
+fn are_settled(requests: &[impl Given], flag: &Cell<c_int>) -> Result<bool> {
+    let mut engine = engine()?;
+    engine.poll();
+    flag.set(0);
+    for request in requests {
+        if state(&engine, request.handle())? == RequestState::Pending {
+            return Ok(false);
+        }
+    }
+    flag.set(1);
+    Ok(true)
+}
+
+#[inline]
+fn try_one(request: &impl Given, flag: &Cell<c_int>, status: Option<&CStatus>) -> Result {
+    if are_settled(std::slice::from_ref(request), flag)? { request.conclude(status) } else { Ok(()) }
+}
+
+fn try_any(requests: &[impl Given], index: &Cell<c_int>, flag: &Cell<c_int>, status: Option<&CStatus>) -> Result {
+    let found = survey_once(requests)?;
+    flag.set((!matches!(found, Survey::NoneComplete)).into());
+    conclude_any(found, requests, index, status)
+}
+
+fn try_all(requests: &[impl Given], flag: &Cell<c_int>, statuses: Option<&[CStatus]>) -> Result {
+    let mut statuses = Statuses::new(statuses);
+    if are_settled(requests, flag)? {
+        for (index, request) in requests.iter().enumerate() {
+            statuses.record(index, request.conclude(statuses.vacant()));
+        }
+    }
+    statuses.verdict()
+}
+
+pub(crate) fn waitany(
+    _count: i64,
+    requests: &[Cell<RequestHandle>],
+    index: &Cell<c_int>,
+    status: Option<&CStatus>,
+) -> Result {
+    conclude_any(survey_until_settled(requests)?, requests, index, status)
+}
+
+pub(crate) fn waitsome(
+    _count: i64,
+    requests: &[Cell<RequestHandle>],
+    count: &Cell<c_int>,
+    indices: &[Cell<c_int>],
+    statuses: Option<&[CStatus]>,
+) -> Result {
+    // Progress comes first, or a request that is always complete would starve the others.
+    engine()?.poll();
+    conclude_some(survey_until_settled(requests)?, requests, count, indices, statuses)
+}
+
+#[inline]
+pub(crate) fn test(request: &Cell<RequestHandle>, flag: &Cell<c_int>, status: Option<&CStatus>) -> Result {
+    try_one(request, flag, status)
+}
+
+pub(crate) fn testany(
+    _count: i64,
+    requests: &[Cell<RequestHandle>],
+    index: &Cell<c_int>,
+    flag: &Cell<c_int>,
+    status: Option<&CStatus>,
+) -> Result {
+    try_any(requests, index, flag, status)
+}
+
+pub(crate) fn testall(
+    _count: i64,
+    requests: &[Cell<RequestHandle>],
+    flag: &Cell<c_int>,
+    statuses: Option<&[CStatus]>,
+) -> Result {
+    try_all(requests, flag, statuses)
+}
+
+pub(crate) fn testsome(
+    _count: i64,
+    requests: &[Cell<RequestHandle>],
+    count: &Cell<c_int>,
+    indices: &[Cell<c_int>],
+    statuses: Option<&[CStatus]>,
+) -> Result {
+    conclude_some(survey_once(requests)?, requests, count, indices, statuses)
+}
+
+pub(crate) fn request_get_status(request: RequestHandle, flag: &Cell<c_int>, status: Option<&CStatus>) -> Result {
+    try_one(&request, flag, status)
+}
+
+pub(crate) fn request_get_status_any(
+    _count: i64,
+    requests: &[RequestHandle],
+    index: &Cell<c_int>,
+    flag: &Cell<c_int>,
+    status: Option<&CStatus>,
+) -> Result {
+    try_any(requests, index, flag, status)
+}
+
+pub(crate) fn request_get_status_all(
+    _count: i64,
+    requests: &[RequestHandle],
+    flag: &Cell<c_int>,
+    statuses: Option<&[CStatus]>,
+) -> Result {
+    try_all(requests, flag, statuses)
+}
+
+pub(crate) fn request_get_status_some(
+    _count: i64,
+    requests: &[RequestHandle],
+    count: &Cell<c_int>,
+    indices: &[Cell<c_int>],
+    statuses: Option<&[CStatus]>,
+) -> Result {
+    conclude_some(survey_once(requests)?, requests, count, indices, statuses)
+}
