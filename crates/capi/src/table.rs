@@ -11,6 +11,7 @@ pub(crate) struct Table<H, T> {
     vacant: Vec<u32>,
     /// The error class for a handle that is not in the table.
     class: c_int,
+    reuses_handles: bool,
     handle: PhantomData<H>,
 }
 
@@ -22,7 +23,14 @@ struct Slot<T> {
 
 impl<H: Handle, T> Table<H, T> {
     pub(crate) const fn new(class: c_int) -> Self {
-        Self { slots: Vec::new(), vacant: Vec::new(), class, handle: PhantomData }
+        Self { slots: Vec::new(), vacant: Vec::new(), class, reuses_handles: false, handle: PhantomData }
+    }
+
+    /// A table that gives the handle freed last to the next value. A stale handle is refused only until then.
+    pub(crate) const fn reusing_handles(class: c_int) -> Self {
+        let mut table = Self::new(class);
+        table.reuses_handles = true;
+        table
     }
 
     pub(crate) fn insert(&mut self, value: T) -> H {
@@ -53,7 +61,9 @@ impl<H: Handle, T> Table<H, T> {
         let (index, generation) = split(handle);
         let slot = self.slots.get_mut(index as usize).filter(|slot| slot.generation == generation);
         let value = slot.and_then(|slot| slot.value.take()).ok_or_else(|| Failure::bad_handle(self.class, handle))?;
-        self.slots[index as usize].generation = generation.checked_add(1).unwrap_or(1);
+        if !self.reuses_handles {
+            self.slots[index as usize].generation = generation.checked_add(1).unwrap_or(1);
+        }
         self.vacant.push(index);
         Ok(value)
     }
@@ -83,6 +93,15 @@ mod tests {
         assert_eq!(table.get(stale).unwrap_err().code(), ERR_INFO);
         assert!(table.remove(stale).is_err());
         assert_eq!(table.get(fresh).unwrap(), &"second");
+    }
+
+    #[test]
+    fn a_reusing_table_refuses_a_stale_handle_until_it_gives_it_out_again() {
+        let mut table = Table::<DatatypeHandle, _>::reusing_handles(ERR_TYPE);
+        let handle = table.insert("first");
+        table.remove(handle).unwrap();
+        assert!(table.get(handle).is_err());
+        assert_eq!(table.insert("second"), handle);
     }
 
     #[test]

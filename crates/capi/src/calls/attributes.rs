@@ -6,8 +6,8 @@ use crate::failure::{Failure, Result, fail};
 use crate::table::lock;
 use std::collections::BTreeMap;
 use std::ptr::with_exposed_provenance_mut as pointer;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicI32, Ordering};
+use std::sync::{Arc, Mutex, Weak};
 
 type CopyCallback<H> = unsafe extern "C" fn(H, c_int, *mut c_void, *mut c_void, *mut c_void, *mut c_int) -> c_int;
 type DeleteCallback<H> = unsafe extern "C" fn(H, c_int, *mut c_void, *mut c_void) -> c_int;
@@ -16,7 +16,6 @@ type DeleteCallback<H> = unsafe extern "C" fn(H, c_int, *mut c_void, *mut c_void
 /// the ABI keeps for predefined keys.
 static NEXT_KEY: AtomicI32 = AtomicI32::new(0x2000);
 
-#[derive(Clone, Copy)]
 struct Key<H> {
     number: c_int,
     copy: Option<CopyCallback<H>>,
@@ -25,9 +24,9 @@ struct Key<H> {
 }
 
 /// An attribute carries its key's callbacks, so it outlives the freeing of the key.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 struct Attribute<H> {
-    key: Key<H>,
+    key: Arc<Key<H>>,
     value: usize,
 }
 
@@ -47,7 +46,7 @@ impl<H: Handle> Attribute<H> {
         }
     }
 
-    fn delete(self, object: H) -> Result {
+    fn delete(&self, object: H) -> Result {
         let Some(callback) = self.key.delete else { return Ok(()) };
         // SAFETY: the program gave this function for just this call.
         match unsafe { callback(object, self.key.number, pointer(self.value), pointer(self.key.extra_state)) } {
@@ -59,14 +58,20 @@ impl<H: Handle> Attribute<H> {
 
 /// The keys and attributes of all objects whose handles have type `H`. The caller checks that an object exists.
 pub(crate) struct Attributes<H> {
-    keys: Mutex<BTreeMap<c_int, Key<H>>>,
+    keys: Mutex<BTreeMap<c_int, Arc<Key<H>>>>,
+    /// Freed keys that attributes still use. Delete callbacks commonly free their own key, once for each attribute.
+    lingering: Mutex<Vec<Weak<Key<H>>>>,
     /// Each object's attributes, oldest first.
     objects: Mutex<BTreeMap<H, Vec<Attribute<H>>>>,
 }
 
 impl<H: Handle + Ord> Attributes<H> {
     pub(crate) const fn new() -> Self {
-        Self { keys: Mutex::new(BTreeMap::new()), objects: Mutex::new(BTreeMap::new()) }
+        Self {
+            keys: Mutex::new(BTreeMap::new()),
+            lingering: Mutex::new(Vec::new()),
+            objects: Mutex::new(BTreeMap::new()),
+        }
     }
 
     pub(crate) fn create_key(
@@ -79,13 +84,20 @@ impl<H: Handle + Ord> Attributes<H> {
         let Ok(number) = NEXT_KEY.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |next| next.checked_add(1)) else {
             fail!(ERR_OTHER, "all attribute keys have been used")
         };
-        lock(&self.keys).insert(number, Key { number, copy, delete, extra_state: extra_state.expose_provenance() });
+        lock(&self.keys)
+            .insert(number, Arc::new(Key { number, copy, delete, extra_state: extra_state.expose_provenance() }));
         key.set(number);
         Ok(())
     }
 
     pub(crate) fn free_key(&self, key: &Cell<c_int>) -> Result {
-        lock(&self.keys).remove(&key.get()).ok_or_else(|| Self::bad_key(key.get()))?;
+        let mut lingering = lock(&self.lingering);
+        lingering.retain(|freed| freed.strong_count() > 0);
+        match lock(&self.keys).remove(&key.get()) {
+            Some(freed) => lingering.push(Arc::downgrade(&freed)),
+            None if lingering.iter().filter_map(Weak::upgrade).any(|freed| freed.number == key.get()) => {}
+            None => return Err(Self::bad_key(key.get())),
+        }
         key.set(KEYVAL_INVALID);
         Ok(())
     }
@@ -97,12 +109,17 @@ impl<H: Handle + Ord> Attributes<H> {
         )
     }
 
-    /// The key numbered `number`, and the attribute that `object` has under it.
-    fn find(&self, object: H, number: c_int) -> Result<(Key<H>, Option<Attribute<H>>)> {
-        let found =
-            lock(&self.objects).get(&object).and_then(|all| all.iter().find(|a| a.key.number == number).copied());
-        let key = found.map(|attribute| attribute.key).or_else(|| lock(&self.keys).get(&number).copied());
-        Ok((key.ok_or_else(|| Self::bad_key(number))?, found))
+    fn key(&self, number: c_int) -> Result<Arc<Key<H>>> {
+        lock(&self.keys).get(&number).cloned().ok_or_else(|| Self::bad_key(number))
+    }
+
+    /// The attribute that `object` has under a key, which must be valid if there is none.
+    fn find(&self, object: H, key: c_int) -> Result<Option<Attribute<H>>> {
+        let found = lock(&self.objects).get(&object).and_then(|all| all.iter().find(|a| a.key.number == key).cloned());
+        if found.is_none() {
+            self.key(key)?;
+        }
+        Ok(found)
     }
 
     fn push(&self, object: H, attribute: Attribute<H>) {
@@ -118,7 +135,7 @@ impl<H: Handle + Ord> Attributes<H> {
     }
 
     pub(crate) fn get(&self, object: H, key: c_int, value: &Cell<*mut c_void>, flag: &Cell<c_int>) -> Result {
-        let (_, found) = self.find(object, key)?;
+        let found = self.find(object, key)?;
         flag.set(found.is_some().into());
         if let Some(attribute) = found {
             value.set(pointer(attribute.value));
@@ -127,14 +144,15 @@ impl<H: Handle + Ord> Attributes<H> {
     }
 
     pub(crate) fn set(&self, object: H, key: c_int, value: *mut c_void) -> Result {
-        let (key, old) = self.find(object, key)?;
+        let old = self.find(object, key)?;
+        let key = old.as_ref().map_or_else(|| self.key(key), |old| Ok(old.key.clone()))?;
         old.map_or(Ok(()), |old| self.remove(object, old))?;
         self.push(object, Attribute { key, value: value.expose_provenance() });
         Ok(())
     }
 
     pub(crate) fn delete(&self, object: H, key: c_int) -> Result {
-        self.find(object, key)?.1.map_or(Ok(()), |attribute| self.remove(object, attribute))
+        self.find(object, key)?.map_or(Ok(()), |attribute| self.remove(object, attribute))
     }
 
     /// Gives `duplicate` what the copy callbacks make of the attributes of `object`. If one fails, it gets nothing.
@@ -152,7 +170,7 @@ impl<H: Handle + Ord> Attributes<H> {
 
     /// Deletes the attributes of `object`, newest first, until a callback refuses.
     pub(crate) fn delete_all(&self, object: H) -> Result {
-        let newest = || lock(&self.objects).get(&object)?.last().copied();
+        let newest = || lock(&self.objects).get(&object)?.last().cloned();
         while let Some(attribute) = newest() {
             self.remove(object, attribute)?;
         }

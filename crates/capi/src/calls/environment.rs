@@ -48,7 +48,7 @@ pub(crate) fn get_hw_resource_info(resources: &Cell<InfoHandle>) -> Result {
     Ok(())
 }
 
-/// The contents of `MPI_INFO_ENV`.
+/// What `MPI_Info_create_env` gives: the same before, during and after MPI.
 pub(super) fn describe_process() -> Info {
     let mut contents = Info::default();
     let mut set = |key: &str, value: &[u8]| {
@@ -63,10 +63,16 @@ pub(super) fn describe_process() -> Info {
     set("arch", uname().machine().to_bytes());
     set("wdir", std::env::current_dir().unwrap_or_default().as_os_str().as_bytes());
     set("mpi_initial_errhandler", b"mpi_errors_are_fatal");
+    contents
+}
+
+/// The contents of `MPI_INFO_ENV`.
+pub(super) fn describe_job() -> Info {
+    let mut contents = describe_process();
     // SAFETY: the program keeps to its thread level, and no caller holds the engine.
     if let Ok(size) = unsafe { Access::acquire() }.and_then(|engine| engine.size(CommId::WORLD)) {
-        set("maxprocs", size.to_string().as_bytes());
-        set("thread_level", lifecycle::thread_level().1.as_bytes());
+        contents.set("maxprocs", size.to_string());
+        contents.set("thread_level", lifecycle::thread_level().1);
     }
     contents
 }

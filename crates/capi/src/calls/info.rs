@@ -38,7 +38,7 @@ pub(crate) fn create(contents: Info) -> InfoHandle {
 }
 
 fn inspect<T>(info: InfoHandle, look: impl FnOnce(&Info) -> T) -> Result<T> {
-    if info == INFO_ENV { Ok(look(&environment::describe_process())) } else { lock(&INFOS).get(info).map(look) }
+    if info == INFO_ENV { Ok(look(&environment::describe_job())) } else { lock(&INFOS).get(info).map(look) }
 }
 
 fn checked_key(key: &CStr) -> Result<&[u8]> {
@@ -66,7 +66,8 @@ pub(crate) fn info_create(info: &Cell<InfoHandle>) -> Result {
 
 /// The operating system knows the command line, so the program's copy of it is not needed.
 pub(crate) fn info_create_env(_argc: c_int, _argv: *mut *mut c_char, info: &Cell<InfoHandle>) -> Result {
-    info_dup(INFO_ENV, info)
+    info.set(create(environment::describe_process()));
+    Ok(())
 }
 
 pub(crate) fn info_dup(info: InfoHandle, new: &Cell<InfoHandle>) -> Result {

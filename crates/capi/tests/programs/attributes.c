@@ -41,10 +41,12 @@ static void check_datatype_attributes(void) {
     MPI_Type_dup(type, &copy);
     MPI_Type_get_attr(copy, key, &value, &flag);
     CHECK(flag && *value == 'y');
+    flag = key;
     MPI_Type_free_keyval(&key);
     MPI_Type_free(&copy);
     MPI_Type_free(&type);
     CHECK(strcmp(deleted, "yx") == 0);
+    CHECK_FAILS(MPI_Type_free_keyval(&flag), MPI_ERR_KEYVAL);
     deleted[0] = 0;
 }
 
@@ -63,7 +65,9 @@ int main(void) {
     MPI_Comm_set_attr(MPI_COMM_SELF, keys[1], "1");
     MPI_Comm_set_attr(MPI_COMM_SELF, keys[2], "2");
     MPI_Comm_set_attr(MPI_COMM_SELF, keys[0], "3");
+    i = keys[2];
     MPI_Comm_free_keyval(&keys[2]);
+    CHECK_EQ(MPI_Comm_free_keyval(&i), MPI_SUCCESS); /* An attribute still uses it. */
     MPI_Finalize();
     CHECK(strcmp(deleted, "r321w") == 0);
     return 0;

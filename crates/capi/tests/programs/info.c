@@ -34,6 +34,12 @@ int main(int argc, char **argv) {
     MPI_Info_get(MPI_INFO_ENV, "command", MPI_MAX_INFO_VAL, text, &flag);
     CHECK(flag && strcmp(text, argv[0]) == 0);
 
+    MPI_Info_get(MPI_INFO_ENV, "maxprocs", 9, text, &flag);
+    CHECK(flag && atoi(text) == world_size());
+    MPI_Info_create_env(argc, argv, &info);
+    MPI_Info_get(info, "maxprocs", 9, text, &flag);
+    CHECK(!flag); /* It is as it would have been before MPI_Init. */
+
     MPI_Comm_set_info(MPI_COMM_SELF, copy);
     MPI_Info_free(&copy);
     CHECK(copy == MPI_INFO_NULL);

@@ -34,7 +34,9 @@ struct Derived {
     is_committed: bool,
 }
 
-static DERIVED: Exclusive<Table<DatatypeHandle, Derived>> = Exclusive::new(Table::new(ERR_TYPE));
+/// Programs written on MPICH, one of its own tests among them, free a type, make another, and go on with a copy of the
+/// old handle. So datatypes alone reuse their handles.
+static DERIVED: Exclusive<Table<DatatypeHandle, Derived>> = Exclusive::new(Table::reusing_handles(ERR_TYPE));
 
 #[inline]
 fn with_table<T>(action: impl FnOnce(&mut Table<DatatypeHandle, Derived>) -> T) -> T {
