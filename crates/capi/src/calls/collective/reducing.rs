@@ -100,7 +100,8 @@ pub(crate) unsafe fn exscan(
 pub(crate) unsafe fn iexscan(..);
 pub(crate) unsafe fn exscan_init(..);
 |call| {
-    let receive = (call.rank > 0 || is_in_place(sendbuf)).then_some((recvbuf, count));
+    // Rank 0 gets no result, but refuses aliased buffers as the others do, or it would be left waiting for them.
+    let receive = (call.rank > 0 || is_in_place(sendbuf) || sendbuf == recvbuf).then_some((recvbuf, count));
     let Vectors { operands, bytes, element, in_place, .. } =
         call.vectors(Some((sendbuf, count)), receive, datatype, op)?;
     Ok((Collective::Exscan { bytes, element, in_place }, operands))

@@ -2,10 +2,10 @@
 #![allow(unsafe_code)]
 #![expect(clippy::too_many_arguments, reason = "the standard's signatures")]
 
-use super::{exact, party, wanted};
+use super::{buffer, exact, party, wanted};
 use crate::abi::*;
+use crate::calls::communicator;
 use crate::calls::request::{self, engine};
-use crate::calls::{communicator, datatype};
 use crate::failure::{Result, fail};
 use rankwire_engine::Buffer;
 
@@ -35,8 +35,7 @@ pub(crate) unsafe fn sendrecv(
     status: Option<&CStatus>,
 ) -> Result {
     // SAFETY: the program lends the memory for the call.
-    let (data, room) =
-        unsafe { (datatype::buffer(sendbuf, sendcount, sendtype)?, datatype::buffer(recvbuf, recvcount, recvtype)?) };
+    let (data, room) = unsafe { (buffer(sendbuf, sendcount, sendtype)?, buffer(recvbuf, recvcount, recvtype)?) };
     check_apart(&data, dest, &room, source)?;
     let (send, receive) = ((party(dest), exact(sendtag), Some(data)), (party(source), wanted(recvtag), room));
     request::report(engine()?.exchange(communicator::id(comm)?, send, receive)?, status)
@@ -57,8 +56,7 @@ pub(crate) unsafe fn isendrecv(
     made: &Cell<RequestHandle>,
 ) -> Result {
     // SAFETY: the program lends the memory until the request completes.
-    let (data, room) =
-        unsafe { (datatype::buffer(sendbuf, sendcount, sendtype)?, datatype::buffer(recvbuf, recvcount, recvtype)?) };
+    let (data, room) = unsafe { (buffer(sendbuf, sendcount, sendtype)?, buffer(recvbuf, recvcount, recvtype)?) };
     check_apart(&data, dest, &room, source)?;
     let (send, receive) = ((party(dest), exact(sendtag), Some(data)), (party(source), wanted(recvtag), room));
     made.set(request::handle(engine()?.start_exchange(communicator::id(comm)?, send, receive)?));
@@ -77,7 +75,7 @@ pub(crate) unsafe fn sendrecv_replace(
     status: Option<&CStatus>,
 ) -> Result {
     // SAFETY: the program lends the memory for the call.
-    let room = unsafe { datatype::buffer(buf, count, datatype) }?;
+    let room = unsafe { buffer(buf, count, datatype) }?;
     let (send, receive) = ((party(dest), exact(sendtag), None), (party(source), wanted(recvtag), room));
     request::report(engine()?.exchange(communicator::id(comm)?, send, receive)?, status)
 }
@@ -94,7 +92,7 @@ pub(crate) unsafe fn isendrecv_replace(
     made: &Cell<RequestHandle>,
 ) -> Result {
     // SAFETY: the program lends the memory until the request completes.
-    let room = unsafe { datatype::buffer(buf, count, datatype) }?;
+    let room = unsafe { buffer(buf, count, datatype) }?;
     let (send, receive) = ((party(dest), exact(sendtag), None), (party(source), wanted(recvtag), room));
     made.set(request::handle(engine()?.start_exchange(communicator::id(comm)?, send, receive)?));
     Ok(())

@@ -1,10 +1,10 @@
 //! Partitioned sends and receives.
 #![allow(unsafe_code)]
 
-use super::{exact, party};
+use super::{buffer, exact, party};
 use crate::abi::*;
 use crate::calls::request::{self, engine};
-use crate::calls::{communicator, datatype, info};
+use crate::calls::{communicator, info};
 use crate::failure::{Result, fail};
 
 fn total(partitions: i64, count: i64) -> Result<i64> {
@@ -28,8 +28,7 @@ pub(crate) unsafe fn psend_init(
 ) -> Result {
     info::read(hints)?;
     // SAFETY: the program lends the memory whenever the request is active.
-    let (comm, data) =
-        (communicator::id(comm)?, unsafe { datatype::buffer(buf, total(partitions, count)?, datatype) }?);
+    let (comm, data) = (communicator::id(comm)?, unsafe { buffer(buf, total(partitions, count)?, datatype) }?);
     let id = engine()?.prepare_partitioned_send(comm, party(dest), exact(tag), partitions as usize, data)?;
     made.set(request::handle(id));
     Ok(())
@@ -49,8 +48,7 @@ pub(crate) unsafe fn precv_init(
 ) -> Result {
     info::read(hints)?;
     // SAFETY: the program lends the memory whenever the request is active.
-    let (comm, room) =
-        (communicator::id(comm)?, unsafe { datatype::buffer(buf, total(partitions, count)?, datatype) }?);
+    let (comm, room) = (communicator::id(comm)?, unsafe { buffer(buf, total(partitions, count)?, datatype) }?);
     let id = engine()?.prepare_partitioned_receive(comm, party(source), exact(tag), partitions as usize, room)?;
     made.set(request::handle(id));
     Ok(())

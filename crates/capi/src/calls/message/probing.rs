@@ -1,10 +1,10 @@
 //! Probes, and the receives of messages that a probe has matched.
 #![allow(unsafe_code)]
 
-use super::{party, wanted};
+use super::{buffer, party, wanted};
 use crate::abi::*;
+use crate::calls::communicator;
 use crate::calls::request::{self, engine};
-use crate::calls::{communicator, datatype};
 use crate::failure::{Failure, Result};
 use rankwire_engine::{Engine, MessageId, Status};
 
@@ -97,7 +97,7 @@ pub(crate) unsafe fn imrecv(
         MessageHandle(bits) => Some(MessageId::from_bits(bits)),
     };
     // SAFETY: the program lends the memory until the receive completes.
-    let room = unsafe { datatype::buffer(buf, count, datatype) }?;
+    let room = unsafe { buffer(buf, count, datatype) }?;
     made.set(request::handle(engine()?.start_claimed_receive(id, room)?));
     message.set(MESSAGE_NULL);
     Ok(())

@@ -1,9 +1,9 @@
 //! Receives: blocking, nonblocking and persistent.
 #![allow(unsafe_code)]
 
-use super::{party, wanted};
+use super::{buffer, party, wanted};
 use crate::abi::*;
-use crate::calls::{communicator, datatype, request};
+use crate::calls::{communicator, request};
 use crate::failure::Result;
 use rankwire_engine::Access;
 
@@ -19,7 +19,7 @@ pub(crate) unsafe fn recv(
 ) -> Result {
     let comm = communicator::id(comm)?;
     // SAFETY: the program lends the memory for the call, and keeps to its thread level.
-    let (room, mut engine) = unsafe { (datatype::buffer(buf, count, datatype)?, Access::acquire()?) };
+    let (room, mut engine) = unsafe { (buffer(buf, count, datatype)?, Access::acquire()?) };
     request::report(engine.receive(comm, party(source), wanted(tag), room)?, status)
 }
 
@@ -35,7 +35,7 @@ pub(crate) unsafe fn irecv(
 ) -> Result {
     let comm = communicator::id(comm)?;
     // SAFETY: the program lends the memory until the receive completes, and keeps to its thread level.
-    let (room, mut engine) = unsafe { (datatype::buffer(buf, count, datatype)?, Access::acquire()?) };
+    let (room, mut engine) = unsafe { (buffer(buf, count, datatype)?, Access::acquire()?) };
     made.set(request::handle(engine.start_receive(comm, party(source), wanted(tag), room)?));
     Ok(())
 }
@@ -51,7 +51,7 @@ pub(crate) unsafe fn recv_init(
 ) -> Result {
     let comm = communicator::id(comm)?;
     // SAFETY: the program lends the memory whenever the request is active, and keeps to its thread level.
-    let (room, mut engine) = unsafe { (datatype::buffer(buf, count, datatype)?, Access::acquire()?) };
+    let (room, mut engine) = unsafe { (buffer(buf, count, datatype)?, Access::acquire()?) };
     made.set(request::handle(engine.prepare_receive(comm, party(source), wanted(tag), room)?));
     Ok(())
 }

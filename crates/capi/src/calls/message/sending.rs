@@ -1,9 +1,9 @@
 //! Sends: four modes, each blocking, nonblocking and persistent.
 #![allow(unsafe_code)]
 
-use super::{exact, party};
+use super::{buffer, exact, party};
 use crate::abi::*;
-use crate::calls::{communicator, datatype, request};
+use crate::calls::{communicator, request};
 use crate::failure::Result;
 use rankwire_engine::{Access, SendMode};
 
@@ -32,7 +32,7 @@ macro_rules! mode {
         ) -> Result {
             let comm = communicator::id(comm)?;
             // SAFETY: the program lends the memory until the send completes, and keeps to its thread level.
-            let (data, mut engine) = unsafe { (datatype::buffer(buf, count, datatype)?, Access::acquire()?) };
+            let (data, mut engine) = unsafe { (buffer(buf, count, datatype)?, Access::acquire()?) };
             let _outcome = engine.$method(comm, party(dest), exact(tag), $mode, data)?;
             $($request.set(request::handle(_outcome));)?
             Ok(())
