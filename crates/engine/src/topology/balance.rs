@@ -5,18 +5,18 @@ use crate::error::refuse;
 
 /// `MPI_Dims_create`: replaces the zeros in `sizes`, largest first, so that the product of all is `nodes`.
 ///
-/// The largest and the smallest of the new sizes are as close as can be. Among such choices the largest is least,
-/// then the second largest, and so on.
+/// The largest and the smallest of the new sizes are as close as can be. Among such choices the smallest is
+/// greatest, then the second smallest, and so on, as in MPICH.
 pub fn dims_create(nodes: u32, sizes: &mut [u32]) -> Result<()> {
     if nodes == 0 {
         refuse!(Arg, "a grid needs at least 1 node, and was given 0");
     }
     let mut rest = nodes;
     for (axis, &size) in sizes.iter().enumerate().filter(|(_, size)| **size != 0) {
-        if rest % size != 0 {
+        if !rest.is_multiple_of(size) {
             refuse!(
                 Dims,
-                "{nodes} nodes cannot be divided by the given sizes: {size}, of dimension {axis}, does not divide {rest}"
+                "the given sizes do not divide {nodes} nodes: {size}, in dimension {axis}, does not divide {rest}"
             );
         }
         rest /= size;
@@ -51,7 +51,7 @@ fn balanced_factors(number: u32, count: usize) -> Vec<u32> {
 fn prime_factors(mut number: u32) -> Vec<u32> {
     let (mut primes, mut trial) = (Vec::new(), 2);
     while trial <= number / trial {
-        if number % trial == 0 {
+        if number.is_multiple_of(trial) {
             primes.push(trial);
             number /= trial;
         } else {
@@ -63,7 +63,7 @@ fn prime_factors(mut number: u32) -> Vec<u32> {
     primes
 }
 
-/// Visits falling lists of factors in dictionary order, but for those that cannot beat the best so far.
+/// Visits every falling list of factors, but for those that are sure to spread wider than the best so far.
 struct Search {
     primes: Vec<u32>,
     divisors: Vec<u32>,
@@ -76,20 +76,24 @@ impl Search {
     /// Tries the ways to end `chosen` with `count` factors of `rest`.
     fn extend(&mut self, rest: u32, count: u32) {
         if count == 0 {
-            self.best_spread = self.chosen[0] - self.chosen[self.chosen.len() - 1];
-            return self.best.clone_from(&self.chosen);
+            let spread = self.chosen[0] - self.chosen[self.chosen.len() - 1];
+            if spread < self.best_spread || self.chosen.iter().rev().gt(self.best.iter().rev()) {
+                self.best_spread = spread;
+                self.best.clone_from(&self.chosen);
+            }
+            return;
         }
         // The next factor is the largest of those to come, so it is at least their mean and any prime in them.
-        let prime = self.primes.iter().copied().find(|prime| rest % prime == 0).unwrap_or(1);
+        let prime = self.primes.iter().copied().find(|&prime| rest.is_multiple_of(prime)).unwrap_or(1);
         let start = self.divisors.partition_point(|&factor| factor < prime || power(factor, count) < rest.into());
         let ceiling = self.chosen.last().map_or(rest, |&previous| previous.min(rest));
         for place in start..self.divisors.partition_point(|&factor| factor <= ceiling) {
             let factor = self.divisors[place];
-            if rest % factor != 0 {
+            if !rest.is_multiple_of(factor) {
                 continue;
             }
-            // To do better, every factor must reach this. A larger choice here only makes that harder.
-            let floor = self.chosen.first().unwrap_or(&factor).saturating_sub(self.best_spread).saturating_add(1);
+            // To do as well, every factor must reach this. A larger choice here only makes that harder.
+            let floor = self.chosen.first().unwrap_or(&factor).saturating_sub(self.best_spread);
             if factor < floor {
                 continue;
             }
@@ -109,6 +113,8 @@ fn power(base: u32, exponent: u32) -> u64 {
 
 #[cfg(test)]
 mod tests {
+    use std::cmp::Reverse;
+
     use super::*;
     use crate::ErrorClass;
 
@@ -126,15 +132,16 @@ mod tests {
                 .into_iter()
                 .map(move |rest| [vec![first], rest].concat())
         };
-        (1..=ceiling.min(number)).filter(|first| number % first == 0).flat_map(starting_with).collect()
+        (1..=ceiling.min(number)).filter(|&first| number.is_multiple_of(first)).flat_map(starting_with).collect()
     }
 
     #[test]
     fn the_choice_is_the_best_of_all_factorisations() {
-        for nodes in (1..=1500).chain([5040, 20160, 55440, 65536]) {
+        for nodes in (1..=1500).chain([5040, 5616, 20160, 55440, 65536]) {
             for count in 1..=7 {
                 let all = all_factorisations(nodes, count, nodes);
-                let best = all.into_iter().min_by_key(|sizes| (sizes[0] - sizes[count - 1], sizes.clone()));
+                let rising = |sizes: &[u32]| sizes.iter().rev().copied().collect::<Vec<_>>();
+                let best = all.into_iter().min_by_key(|sizes| (sizes[0] - sizes[count - 1], Reverse(rising(sizes))));
                 assert_eq!(filled(nodes, &vec![0; count]).ok(), best);
             }
         }
