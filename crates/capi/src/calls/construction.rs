@@ -1,10 +1,12 @@
 //! Making and freeing communicators.
 
+use super::error_handlers::{self, Reference};
 use super::membership::on_engine;
-use super::{communicator, groups, info};
+use super::{communicator, groups, info, request};
 use crate::abi::*;
 use crate::failure::{Result, fail};
-use rankwire_engine::{Access, CommId, Rank, Tag};
+use rankwire_engine::{Access, CommId, MAX_TAG, Rank, Tag};
+use std::hash::{DefaultHasher, Hasher};
 
 /// Gives the program what `make` derives from `parent`, with the error handler of `parent`. If that is nothing, or
 /// fails, the program gets `MPI_COMM_NULL`.
@@ -47,7 +49,7 @@ pub(crate) fn comm_idup(comm: CommHandle, new: &Cell<CommHandle>, request: &Cell
         // The other ranks still need this one's part, so it runs on unseen.
         Err(failure) => return on_engine(COMM_SELF, |engine, _| engine.free_request(started)).and(Err(failure)),
     }
-    request.set(RequestHandle(started.to_bits()));
+    request.set(request::handle(started));
     Ok(())
 }
 
@@ -57,6 +59,7 @@ pub(crate) fn comm_idup_with_info(
     new: &Cell<CommHandle>,
     request: &Cell<RequestHandle>,
 ) -> Result {
+    // The standard lets hints be ignored, and the duplicate can be given none until its request completes.
     info::read(hints)?;
     comm_idup(comm, new, request)
 }
@@ -111,6 +114,66 @@ pub(crate) fn intercomm_create(
     let bridge = communicator::id(bridge).unwrap_or(CommId::from_bits(bridge.to_bits()));
     let (leader, remote_leader) = (Rank(leader as u32), Rank(remote_leader as u32));
     derive(comm, new, |engine, comm| engine.create_inter(comm, leader, bridge, remote_leader, Tag(tag as u32)))
+}
+
+/// Gives the program what `make` builds with no parent. The members meet on the world, under a hash of `label`.
+fn found(
+    label: &CStr,
+    hints: InfoHandle,
+    handler: ErrhandlerHandle,
+    new: &Cell<CommHandle>,
+    make: impl FnOnce(&mut Access, CommId, Tag) -> rankwire_engine::Result<Option<CommId>>,
+) -> Result {
+    new.set(COMM_NULL);
+    if label.count_bytes() > MAX_STRINGTAG_LEN as usize {
+        fail!(ERR_ARG, "a stringtag of {} characters is longer than MPI_MAX_STRINGTAG_LEN", label.count_bytes());
+    }
+    info::read(hints)?;
+    Reference::new(handler)?;
+    let mut hasher = DefaultHasher::new();
+    hasher.write(label.to_bytes());
+    let tag = Tag(hasher.finish() as u32 & MAX_TAG.0);
+    let Some(made) = on_engine(COMM_WORLD, |engine, world| make(engine, world, tag))? else { return Ok(()) };
+    new.set(communicator::handle(made));
+    error_handlers::comm_set_errhandler(new.get(), handler)?;
+    communicator::comm_set_info(new.get(), hints)
+}
+
+pub(crate) fn comm_create_from_group(
+    group: GroupHandle,
+    label: &CStr,
+    hints: InfoHandle,
+    handler: ErrhandlerHandle,
+    new: &Cell<CommHandle>,
+) -> Result {
+    let group = groups::find(group)?;
+    found(label, hints, handler, new, |engine, world, tag| engine.create_among(world, &group, tag))
+}
+
+#[expect(clippy::too_many_arguments, reason = "the standard's prototype")]
+pub(crate) fn intercomm_create_from_groups(
+    local: GroupHandle,
+    leader: c_int,
+    remote: GroupHandle,
+    remote_leader: c_int,
+    label: &CStr,
+    hints: InfoHandle,
+    handler: ErrhandlerHandle,
+    new: &Cell<CommHandle>,
+) -> Result {
+    let (local, remote) = (groups::find(local)?, groups::find(remote)?);
+    found(label, hints, handler, new, |engine, world, tag| {
+        if local.size() == 0 || remote.size() == 0 {
+            return Ok(None);
+        }
+        let Some(side) = engine.create_among(world, &local, tag)? else { return Ok(None) };
+        // Only the leader's view of the remote leader counts. If that is no member, it is refused as no rank.
+        let remote_leader = remote.translate(Rank(remote_leader as u32), &engine.group(world)?);
+        let contact = remote_leader.clone().ok().flatten().unwrap_or(Rank(u32::MAX));
+        let inter = engine.create_inter(side, Rank(leader as u32), world, contact, tag);
+        engine.free_communicator(side)?;
+        inter.map(Some).map_err(|error| remote_leader.err().unwrap_or(error))
+    })
 }
 
 pub(crate) fn intercomm_merge(comm: CommHandle, high: c_int, new: &Cell<CommHandle>) -> Result {

@@ -1,8 +1,7 @@
 //! Who is in a communicator.
-#![allow(unsafe_code)]
 
 use super::communicator::id;
-use super::groups;
+use super::{groups, request};
 use crate::abi::*;
 use crate::failure::{Failure, Result};
 use rankwire_engine::{Access, CommId};
@@ -13,9 +12,7 @@ pub(super) fn on_engine<T>(
     comm: CommHandle,
     action: impl FnOnce(&mut Access, CommId) -> rankwire_engine::Result<T>,
 ) -> Result<T> {
-    let id = id(comm)?;
-    // SAFETY: the program keeps to its thread level, and no caller holds the engine.
-    Ok(action(&mut unsafe { Access::acquire() }?, id)?)
+    Ok(action(&mut request::engine()?, id(comm)?)?)
 }
 
 fn not_inter() -> Failure {

@@ -514,8 +514,10 @@ export! { MPI_Comm_create_errhandler PMPI_Comm_create_errhandler(comm_errhandler
 } }
 
 export! { MPI_Comm_create_from_group PMPI_Comm_create_from_group(group: GroupHandle, stringtag: *const c_char, info: InfoHandle, errhandler: ErrhandlerHandle, newcomm: *mut CommHandle) -> c_int {
-    // Would call: fn comm_create_from_group(group: GroupHandle, stringtag: &CStr, info: InfoHandle, errhandler: ErrhandlerHandle, newcomm: &Cell<CommHandle>) -> Result
-    boundary::unsupported("MPI_Comm_create_from_group", Some(COMM_NULL))
+    boundary::enter("MPI_Comm_create_from_group", Some(COMM_NULL), move || {
+        boundary::require_running()?;
+        calls::construction::comm_create_from_group(group, argument::string(stringtag, "stringtag")?, info, errhandler, argument::reference(argument::cell(newcomm), "newcomm")?)
+    })
 } }
 
 export! { MPI_Comm_create_group PMPI_Comm_create_group(comm: CommHandle, group: GroupHandle, tag: c_int, newcomm: *mut CommHandle) -> c_int {
@@ -1975,8 +1977,10 @@ export! { MPI_Intercomm_create PMPI_Intercomm_create(local_comm: CommHandle, loc
 } }
 
 export! { MPI_Intercomm_create_from_groups PMPI_Intercomm_create_from_groups(local_group: GroupHandle, local_leader: c_int, remote_group: GroupHandle, remote_leader: c_int, stringtag: *const c_char, info: InfoHandle, errhandler: ErrhandlerHandle, newintercomm: *mut CommHandle) -> c_int {
-    // Would call: fn intercomm_create_from_groups(local_group: GroupHandle, local_leader: c_int, remote_group: GroupHandle, remote_leader: c_int, stringtag: &CStr, info: InfoHandle, errhandler: ErrhandlerHandle, newintercomm: &Cell<CommHandle>) -> Result
-    boundary::unsupported("MPI_Intercomm_create_from_groups", Some(COMM_NULL))
+    boundary::enter("MPI_Intercomm_create_from_groups", Some(COMM_NULL), move || {
+        boundary::require_running()?;
+        calls::construction::intercomm_create_from_groups(local_group, local_leader, remote_group, remote_leader, argument::string(stringtag, "stringtag")?, info, errhandler, argument::reference(argument::cell(newintercomm), "newintercomm")?)
+    })
 } }
 
 export! { MPI_Intercomm_merge PMPI_Intercomm_merge(intercomm: CommHandle, high: c_int, newintracomm: *mut CommHandle) -> c_int {
