@@ -86,7 +86,7 @@ int main(void) {
 
     int dims[3] = {0};
     MPI_Dims_create(360, 3, dims);
-    CHECK(dims[0] == 9 && dims[1] == 8 && dims[2] == 5);
+    CHECK(dims[0] == 10 && dims[1] == 6 && dims[2] == 6);
     CHECK_FAILS(MPI_Dims_create(7, 2, (int[]){2, 0}), MPI_ERR_DIMS);
     CHECK_FAILS(MPI_Dims_create(4, 2, (int[]){-2, 0}), MPI_ERR_DIMS);
     CHECK_FAILS(MPI_Dims_create(0, 1, (int[]){0}), MPI_ERR_ARG);
