@@ -31,13 +31,13 @@ static void predefined(void) {
 
 static void outliving(void) {
     int mine[3], sum[3], commutes, size = world_size();
-    MPI_Datatype triple;
+    MPI_Datatype triple, successor;
     MPI_Op op;
     MPI_Request request;
     MPI_Type_contiguous(3, MPI_INT, &triple), MPI_Type_commit(&triple);
     MPI_Op_create_c(add_triples, 0, &op), MPI_Op_commutative(op, &commutes);
     MPI_Allreduce_init(mine, sum, 1, triple, op, MPI_COMM_WORLD, MPI_INFO_NULL, &request);
-    MPI_Type_free(&triple), MPI_Op_free(&op);
+    MPI_Type_free(&triple), MPI_Op_free(&op), MPI_Type_contiguous(5, MPI_CHAR, &successor);
     CHECK(!commutes && op == MPI_OP_NULL);
     for (int round = 0; round < 3; round++) {
         for (int i = 0; i < 3; i++) mine[i] = world_rank() + round * i;

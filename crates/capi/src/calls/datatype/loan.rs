@@ -22,7 +22,9 @@ impl Loan {
 
     /// Gives `borrower` the program's own handle, which it may compare, or once that is freed a new one for the type.
     pub(crate) fn lend(&self, borrower: impl FnOnce(DatatypeHandle)) {
-        if self.handle.0 < PREDEFINED_HANDLES || lookup(self.handle).is_ok() {
+        // A freed handle may since name another type. Clones of one type share their contents.
+        let is_same = |(named, _): (Datatype, Origin)| std::ptr::eq(named.contents(), self.datatype.contents());
+        if self.handle.0 < PREDEFINED_HANDLES || lookup(self.handle).is_ok_and(is_same) {
             return borrower(self.handle);
         }
         let stand_in = register(self.datatype.clone(), self.origin.clone(), true).unwrap_or(DATATYPE_NULL);
