@@ -259,7 +259,8 @@ impl<T: Transport> Engine<T> {
         if let Side::Send(_) = receive.side {
             refuse!(Request, "only a partitioned receive has partitions that arrive");
         }
-        if receive.state() != RequestState::Pending || receive.greeting.is_some() {
+        // After an error the two sides may differ in length, and then their parts do not line up.
+        if receive.state() != RequestState::Pending || receive.greeting.is_some() || receive.error.is_some() {
             return Ok(receive.state() != RequestState::Pending);
         }
         let (theirs, ours) = (receive.parts.len(), receive.partitions);

@@ -7,14 +7,14 @@ use crate::error::refuse;
 use crate::messaging::Incoming;
 use crate::request::Work;
 use crate::run::Setup;
-use crate::{Buffer, CommId, Engine, Party, RequestId, RequestState, Result, SendMode, Tag};
+use crate::{Blocks, Buffer, CommId, Engine, Operands, Party, RequestId, RequestState, Result, SendMode, Tag};
 
 /// What each start does. It needs nothing of the communicator, which may be freed meanwhile.
 #[derive(Clone)]
 pub(crate) enum Standing {
     Send(Option<Outgoing>, SendMode, Buffer),
     Receive(Option<Incoming>, Buffer),
-    Collective(Setup),
+    Collective(Setup, Operands),
 }
 
 impl<T: Transport> Engine<T> {
@@ -47,6 +47,21 @@ impl<T: Transport> Engine<T> {
         Ok(self.add_standing(comm, Standing::Receive(incoming, buffer)))
     }
 
+    /// Gives an inactive request other buffers for its next starts. Those of a collective must have the lengths
+    /// that it was prepared with; a send or a receive takes the one buffer of its side.
+    pub fn rebind(&mut self, request: RequestId, operands: Operands) -> Result<()> {
+        let Some((_, Work::Persistent { standing, active: None })) = self.work(request)? else {
+            refuse!(Request, "only a persistent request that is inactive can be given other buffers");
+        };
+        match (&mut **standing, operands) {
+            (Standing::Collective(_, bound), operands) => *bound = operands,
+            (Standing::Send(.., buffer), Operands { send: Blocks::One(new), .. })
+            | (Standing::Receive(_, buffer), Operands { receive: Blocks::One(new), .. }) => *buffer = new,
+            _ => refuse!(Buffer, "a send or a receive has one buffer, not a list"),
+        }
+        Ok(())
+    }
+
     /// Starts an inactive request.
     pub fn start(&mut self, request: RequestId) -> Result<()> {
         let inactive = self.state(request)? == RequestState::Inactive;
@@ -66,7 +81,7 @@ impl<T: Transport> Engine<T> {
         let started = match standing {
             Standing::Send(outgoing, mode, buffer) => self.request_send(comm, outgoing, mode, buffer)?,
             Standing::Receive(incoming, buffer) => self.request_receive(comm, incoming, buffer),
-            Standing::Collective(setup) => self.start_run(comm, setup, None)?,
+            Standing::Collective(setup, operands) => self.start_run(comm, setup, operands, None)?,
         };
         if let Work::Persistent { active, .. } = &mut self.tasks[key].work {
             *active = Some(started);

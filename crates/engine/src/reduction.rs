@@ -76,7 +76,8 @@ fn apply_user(datatype: &Datatype, function: &Function, left: &Buffer, right: &B
     let count = into.len() / datatype.size();
     let alignment = (1 << datatype.size().trailing_zeros()).min(MAX_ALIGNMENT);
     let as_array = |buffer: &Buffer| {
-        let base = buffer.start()?.wrapping_offset(datatype.contiguous_start(count)?.wrapping_neg());
+        // The function may assign whole elements, so even a single one must have no padding.
+        let base = buffer.start()?.wrapping_offset(datatype.contiguous_start(count.max(2))?.wrapping_neg());
         base.addr().is_multiple_of(alignment).then_some(base)
     };
     if let (Some(input), Some(inout)) = (as_array(left), as_array(into))

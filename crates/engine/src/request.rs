@@ -4,11 +4,11 @@ use rankwire_protocol::TransferId;
 use rankwire_transport::Transport;
 use slotmap::{Key, KeyData};
 
+use crate::collective::Started;
 use crate::error::refuse;
 use crate::owned::Owned;
 use crate::partitioned::Partitioned;
 use crate::persistent::Standing;
-use crate::run::Run;
 use crate::{CommId, Completion, Engine, Error, ErrorClass, Result, Status};
 
 slotmap::new_key_type! { pub(crate) struct TaskKey; }
@@ -84,7 +84,7 @@ pub(crate) enum Work {
     },
     /// Waits for the buffered sends with these numbers.
     Flush(Vec<u64>),
-    Collective(Box<Run>),
+    Collective(Box<Started>),
     Persistent {
         standing: Box<Standing>,
         active: Option<RequestId>,
@@ -166,6 +166,15 @@ impl<T: Transport> Engine<T> {
         }
     }
 
+    /// Whether [`Engine::state`] would succeed, without the cost of an error.
+    #[inline]
+    pub fn is_live(&self, request: RequestId) -> bool {
+        match request.kind() {
+            Kind::Transfer(transfer) => self.endpoint.is_done(transfer).is_some(),
+            Kind::Task(key) => self.tasks.get(key).is_some_and(|task| !task.detached),
+        }
+    }
+
     fn task_state(&self, key: TaskKey) -> Result<RequestState> {
         match &self.task(key)?.work {
             Work::Over(..) => Ok(RequestState::Complete),
@@ -186,7 +195,7 @@ impl<T: Transport> Engine<T> {
 
     fn task_awaited(&self, key: TaskKey) -> Option<TransferId> {
         match &self.tasks.get(key)?.work {
-            Work::Collective(run) => run.awaited(),
+            Work::Collective(started) => started.run.awaited(),
             Work::Exchange { receive: inner, .. } | Work::Persistent { active: Some(inner), .. } => {
                 self.awaited(*inner)
             }
