@@ -1,0 +1,68 @@
+//! Room for buffered sends.
+
+use rankwire_engine::{self as engine, CommId};
+
+use crate::lifecycle::Permit;
+use crate::{Comm, Mpi, Request, Result};
+
+/// How much the [buffered sends](crate::op::send_buffered) that have not left may hold. The library provides the
+/// memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BufferSize {
+    /// This many packed bytes, with no overhead for a message.
+    Bytes(usize),
+    /// As much as there is memory for.
+    Automatic,
+}
+
+fn attach(permit: Permit<'_>, owner: Option<CommId>, size: BufferSize) -> Result<()> {
+    let size = match size {
+        BufferSize::Bytes(bytes) => engine::BufferSize::Bytes(bytes),
+        BufferSize::Automatic => engine::BufferSize::Automatic,
+    };
+    Ok(permit.engine()?.attach_buffer(owner, size)?)
+}
+
+fn detach(permit: Permit<'_>, owner: Option<CommId>) -> Result<()> {
+    permit.engine()?.detach_buffer(owner)?;
+    Ok(())
+}
+
+fn start_flush(permit: Permit<'_>, owner: Option<CommId>) -> Result<Request<'_, ()>> {
+    let id = permit.engine()?.start_flush(owner)?;
+    Ok(Request::holding(permit, id, ()))
+}
+
+impl Mpi {
+    /// Allows buffered sends on every communicator that has no buffer of its own.
+    pub fn attach_buffer(&self, size: BufferSize) -> Result<()> {
+        attach(self.world().permit, None, size)
+    }
+
+    /// Waits until the messages in the process's buffer have left, and detaches it.
+    pub fn detach_buffer(&self) -> Result<()> {
+        detach(self.world().permit, None)
+    }
+
+    /// A request that completes when the messages now in the process's buffer have left.
+    pub fn start_flush(&self) -> Result<Request<'_, ()>> {
+        start_flush(self.world().permit, None)
+    }
+}
+
+impl<'m> Comm<'m> {
+    /// Allows buffered sends on this communicator.
+    pub fn attach_buffer(&self, size: BufferSize) -> Result<()> {
+        attach(self.permit, Some(self.id), size)
+    }
+
+    /// Waits until the messages in this communicator's buffer have left, and detaches it.
+    pub fn detach_buffer(&self) -> Result<()> {
+        detach(self.permit, Some(self.id))
+    }
+
+    /// A request that completes when the messages now in this communicator's buffer have left.
+    pub fn start_flush(&self) -> Result<Request<'m, ()>> {
+        start_flush(self.permit, Some(self.id))
+    }
+}

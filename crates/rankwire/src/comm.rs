@@ -1,0 +1,138 @@
+//! Communicators, and the ways to make one from another.
+
+use std::fmt;
+use std::sync::{Arc, Mutex};
+
+use rankwire_engine::{Access, CommId, Neighbors, Tag};
+
+use crate::attribute::Notes;
+use crate::lifecycle::Permit;
+use crate::{Request, Result, Root, address};
+
+/// Ranks that can reach each other, apart from all other traffic. Dropping it frees it, without waiting for anyone.
+///
+/// A destination is a rank, or an `Option` whose `None` is the null rank. A source or a tag to receive may also be
+/// [`Any`](crate::Any). On an intercommunicator, these ranks are the remote group's.
+pub struct Comm<'m> {
+    pub(crate) permit: Permit<'m>,
+    pub(crate) id: CommId,
+    rank: usize,
+    size: usize,
+    remote_size: Option<usize>,
+    pub(crate) neighbors: Option<Arc<Neighbors>>,
+    pub(crate) notes: Mutex<Notes>,
+}
+
+impl<'m> Comm<'m> {
+    pub(crate) fn new(permit: Permit<'m>, id: CommId) -> Result<Self> {
+        let engine = permit.engine()?;
+        let (rank, size) = (engine.rank(id)?.0 as usize, engine.size(id)? as usize);
+        let remote_size = engine.remote_size(id)?.map(|size| size as usize);
+        Ok(Self { permit, id, rank, size, remote_size, neighbors: None, notes: Mutex::default() })
+    }
+
+    #[inline(always)]
+    pub(crate) fn engine(&self) -> Result<Access> {
+        self.permit.engine()
+    }
+
+    pub(crate) fn adopt(&self, id: Option<CommId>) -> Result<Option<Self>> {
+        id.map(|id| Self::new(self.permit, id)).transpose()
+    }
+
+    /// The caller's rank.
+    #[inline]
+    pub fn rank(&self) -> usize {
+        self.rank
+    }
+
+    /// How many ranks the caller's group has.
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
+    /// How many ranks the other group has, if this is an intercommunicator.
+    #[inline]
+    pub fn remote_size(&self) -> Option<usize> {
+        self.remote_size
+    }
+
+    /// How many ranks can be sent to.
+    #[inline]
+    pub(crate) fn peers(&self) -> usize {
+        self.remote_size.unwrap_or(self.size)
+    }
+
+    #[inline]
+    pub(crate) fn is_root(&self, root: Root) -> bool {
+        root == if self.remote_size.is_some() { Root::Here } else { Root::Rank(self.rank) }
+    }
+
+    /// The same ranks and topology, with traffic of its own and the [attributes](crate::Attribute) that ask for it.
+    pub fn duplicate(&self) -> Result<Self> {
+        Ok(self.start_duplicate()?.wait()?.0)
+    }
+
+    /// The nonblocking form of [`duplicate`](Self::duplicate).
+    pub fn start_duplicate(&self) -> Result<Request<'m, Self>> {
+        let (notes, neighbors) = (Mutex::new(self.inherited_notes()), self.neighbors.clone());
+        let (id, request) = self.engine()?.start_duplicate(self.id)?;
+        Ok(Request::holding(self.permit, request, Self { id, notes, neighbors, ..*self }))
+    }
+
+    /// A communicator of the ranks that give the same `color`, ordered by `key` and then by rank.
+    pub fn split(&self, color: u32, key: i32) -> Result<Self> {
+        self.split_some(Some(color), key)?.ok_or_else(|| {
+            let cause = format_args!("no rank of the remote group gave the color {color}");
+            crate::Error::new(rankwire_engine::ErrorClass::Comm, cause)
+        })
+    }
+
+    /// Like [`split`](Self::split), but a rank with no color gets no communicator. Nor does one whose color the
+    /// remote group of an intercommunicator lacks.
+    pub fn split_some(&self, color: Option<u32>, key: i32) -> Result<Option<Self>> {
+        let id = self.engine()?.split(self.id, color, key)?;
+        self.adopt(id)
+    }
+
+    /// A communicator of the ranks on the caller's host, in their order.
+    pub fn split_by_host(&self) -> Result<Self> {
+        let id = self.engine()?.split_by_host(self.id, true, 0)?;
+        self.adopt(id)?.ok_or_else(|| {
+            crate::Error::new(rankwire_engine::ErrorClass::Comm, "no rank of the remote group is on this host")
+        })
+    }
+
+    /// An intercommunicator between this group and another that makes the same call. The two leaders meet on
+    /// `bridge` under `tag`, where the other one is `remote_leader`.
+    pub fn connect(&self, leader: usize, bridge: &Comm<'_>, remote_leader: usize, tag: u32) -> Result<Self> {
+        let (leader, remote_leader) = (address::rank(leader)?, address::rank(remote_leader)?);
+        let id = self.engine()?.create_inter(self.id, leader, bridge.id, remote_leader, Tag(tag))?;
+        Self::new(self.permit, id)
+    }
+
+    /// Both groups of an intercommunicator as one. The group that gives `high` comes last.
+    pub fn merge(&self, high: bool) -> Result<Self> {
+        let id = self.engine()?.merge(self.id, high)?;
+        Self::new(self.permit, id)
+    }
+}
+
+impl Drop for Comm<'_> {
+    fn drop(&mut self) {
+        if self.id != CommId::WORLD && self.id != CommId::SELF {
+            // It fails only if the communicator is gone already.
+            let _ = self.engine().map(|mut engine| engine.free_communicator(self.id));
+        }
+    }
+}
+
+impl fmt::Debug for Comm<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { rank, size, remote_size, .. } = self;
+        let mut fields = formatter.debug_struct("Comm");
+        fields.field("name", &self.name()).field("rank", rank).field("size", size).field("remote_size", remote_size);
+        fields.finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,106 @@
+//! Errors: a kind to match on, and a sentence for the user.
+
+use std::fmt;
+
+use rankwire_engine::{self as engine, ErrorClass};
+
+/// The result of a call.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong, with the values at fault.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Error(pub(crate) engine::Error);
+
+/// The kinds of [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A rank or root that does not exist.
+    Rank,
+    /// A tag above [`MAX_TAG`](crate::MAX_TAG).
+    Tag,
+    /// Lengths that do not go together.
+    Count,
+    /// A message longer than its buffer.
+    Truncated,
+    /// A message that is not of the type asked for.
+    Type,
+    /// No room for a buffered send, or a buffer attached twice.
+    Buffer,
+    /// A request in the wrong state.
+    Request,
+    /// A communicator or group that does not suit the call.
+    Communicator,
+    /// A topology that is missing or impossible.
+    Topology,
+    /// Any other bad argument.
+    Argument,
+    /// Not enough memory.
+    OutOfMemory,
+    /// The link to another rank broke.
+    PeerLost,
+    /// Anything else.
+    Other,
+}
+
+impl Error {
+    /// An error of the caller's own, to leave a [scope](crate::Comm::scope) with.
+    pub fn other(cause: impl fmt::Display) -> Self {
+        Self::new(ErrorClass::Other, cause)
+    }
+
+    /// Its kind.
+    pub fn kind(&self) -> ErrorKind {
+        match self.0.class() {
+            ErrorClass::Rank | ErrorClass::Root => ErrorKind::Rank,
+            ErrorClass::Tag => ErrorKind::Tag,
+            ErrorClass::Count => ErrorKind::Count,
+            ErrorClass::Truncate => ErrorKind::Truncated,
+            ErrorClass::Type => ErrorKind::Type,
+            ErrorClass::Buffer => ErrorKind::Buffer,
+            ErrorClass::Request | ErrorClass::Pending => ErrorKind::Request,
+            ErrorClass::Comm | ErrorClass::Group => ErrorKind::Communicator,
+            ErrorClass::Topology | ErrorClass::Dims => ErrorKind::Topology,
+            ErrorClass::Arg => ErrorKind::Argument,
+            ErrorClass::NoMem => ErrorKind::OutOfMemory,
+            ErrorClass::ProcAborted => ErrorKind::PeerLost,
+            _ => ErrorKind::Other,
+        }
+    }
+
+    #[cold]
+    pub(crate) fn new(class: ErrorClass, cause: impl fmt::Display) -> Self {
+        Self(engine::Error::new(class, cause))
+    }
+}
+
+#[doc(hidden)]
+impl From<engine::Error> for Error {
+    #[inline]
+    fn from(error: engine::Error) -> Self {
+        Self(error)
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(formatter)
+    }
+}
+
+/// A sentence too, since this is what a failing `main` prints.
+impl fmt::Debug for Error {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{self} ({:?})", self.kind())
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Returns an error of one of the engine's classes, with a formatted message.
+macro_rules! refuse {
+    ($class:ident, $($message:tt)*) => {
+        return Err($crate::Error::new(rankwire_engine::ErrorClass::$class, format_args!($($message)*)))
+    };
+}
+pub(crate) use refuse;

@@ -1,0 +1,242 @@
+//! Scattered items of a slice as one message: MPI's derived datatypes, checked against the slice.
+
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut, Range};
+use std::sync::Arc;
+
+use rankwire_datatype::{Datatype, Order};
+use rankwire_engine::ErrorClass;
+
+use crate::buffer::{Raw, sealed};
+use crate::data::zeroed;
+use crate::error::refuse;
+use crate::shape::datatype;
+use crate::{Buffer, BufferMut, Data, Error, Input, Output, Receivable, Result, packed_size};
+
+/// Which indices are chosen, whatever the item.
+#[derive(Debug)]
+enum Selection {
+    Strided { start: usize, count: usize, block: usize, stride: usize },
+    Ranges(Vec<Range<usize>>),
+    Subarray { sizes: Vec<usize>, part: Vec<Range<usize>> },
+}
+
+impl Selection {
+    fn of(&self, item: &Datatype) -> Result<Datatype> {
+        let signed = |index: usize| {
+            isize::try_from(index).map_err(|_| Error::new(ErrorClass::Arg, format_args!("no slice reaches {index}")))
+        };
+        let lengths = |ranges: &[Range<usize>]| ranges.iter().map(Range::len).collect::<Vec<_>>();
+        let built = match self {
+            &Self::Strided { start, count, block, stride } => {
+                let start = signed(start)?;
+                Datatype::vector(count, block, signed(stride)?, item)
+                    .and_then(|blocks| Datatype::resized(&blocks, 0, item.extent()))
+                    .and_then(|blocks| Datatype::indexed_block(1, &[start], &blocks))
+            }
+            Self::Ranges(ranges) => {
+                let starts = ranges.iter().map(|range| signed(range.start)).collect::<Result<Vec<_>>>()?;
+                Datatype::indexed(&lengths(ranges), &starts, item)
+            }
+            Self::Subarray { sizes, part } => {
+                let starts: Vec<usize> = part.iter().map(|range| range.start).collect();
+                Datatype::subarray(sizes, &lengths(part), &starts, Order::C, item)
+            }
+        };
+        built.map_err(|cause| Error::new(ErrorClass::Arg, cause))
+    }
+}
+
+fn check_forward(ranges: &[Range<usize>]) -> Result<()> {
+    match ranges.iter().find(|range| range.start > range.end) {
+        Some(range) => refuse!(Arg, "the range {range:?} runs backwards"),
+        None => Ok(()),
+    }
+}
+
+/// A choice of items of a slice, each at most once. Build it once: clones are cheap.
+///
+/// ```
+/// use rankwire::{Layout, op};
+///
+/// rankwire::run(|world| {
+///     let matrix = [1, 2, 3, 4, 5, 6];
+///     let (last_column, mut received) = (Layout::strided(2, 2, 1, 3)?, [0; 2]);
+///     let me = world.rank();
+///     world.run(op::send_receive(last_column.view(&matrix)?, me, 0, &mut received, me, 0))?;
+///     assert_eq!(received, [3, 6]);
+///     Ok(())
+/// });
+/// ```
+#[derive(Clone, Debug)]
+pub struct Layout<T> {
+    selection: Arc<Selection>,
+    datatype: Datatype,
+    /// The shortest slice that holds every chosen item.
+    reach: usize,
+    item: PhantomData<fn(T) -> T>,
+}
+
+impl<T: Data> Layout<T> {
+    fn new(selection: Selection) -> Result<Self> {
+        let datatype = selection.of(datatype::<T>())?;
+        let span = datatype.span(1).map_err(|cause| Error::new(ErrorClass::Arg, cause))?;
+        let reach = if datatype.size() < packed_size::<T>() { 0 } else { (span.end as usize).div_ceil(size_of::<T>()) };
+        Ok(Self { selection: Arc::new(selection), datatype, reach, item: PhantomData })
+    }
+
+    /// `count` blocks of `block` items, the first at `start` and each `stride` after the one before.
+    pub fn strided(start: usize, count: usize, block: usize, stride: usize) -> Result<Self> {
+        if count > 1 && block > stride {
+            refuse!(Arg, "blocks of {block} items overlap at a stride of {stride}");
+        }
+        Self::new(Selection::Strided { start, count, block, stride })
+    }
+
+    /// These ranges of indices, in this order.
+    pub fn ranges(ranges: impl IntoIterator<Item = Range<usize>>) -> Result<Self> {
+        let ranges: Vec<_> = ranges.into_iter().collect();
+        check_forward(&ranges)?;
+        let mut sorted: Vec<_> = ranges.iter().filter(|range| !range.is_empty()).collect();
+        sorted.sort_unstable_by_key(|range| range.start);
+        if let Some(pair) = sorted.windows(2).find(|pair| pair[0].end > pair[1].start) {
+            refuse!(Arg, "the ranges {:?} and {:?} overlap", pair[0], pair[1]);
+        }
+        Self::new(Selection::Ranges(ranges))
+    }
+
+    /// A box in an array of `sizes` whose last index runs fastest. `part` has a range for each dimension.
+    pub fn subarray(sizes: &[usize], part: &[Range<usize>]) -> Result<Self> {
+        check_forward(part)?;
+        Self::new(Selection::Subarray { sizes: sizes.into(), part: part.into() })
+    }
+
+    /// How many items it chooses.
+    pub fn count(&self) -> usize {
+        self.datatype.size() / packed_size::<T>()
+    }
+
+    /// The chosen items of `buffer`, which must hold them all.
+    pub fn view<B: Input<Item = T> + Deref<Target: Buffer<Item = T>>>(&self, buffer: B) -> Result<View<B>> {
+        self.check(buffer.items())?;
+        Ok(View { buffer, datatype: self.datatype.clone() })
+    }
+
+    fn check(&self, items: &[T]) -> Result<()> {
+        if items.len() < self.reach {
+            refuse!(Count, "the layout reaches item {}, but the buffer holds {}", self.reach - 1, items.len());
+        }
+        Ok(())
+    }
+}
+
+/// A buffer seen through a [`Layout`].
+#[derive(Debug)]
+pub struct View<B> {
+    buffer: B,
+    datatype: Datatype,
+}
+
+impl<B: Input + Deref<Target: Buffer<Item = B::Item>>> View<B> {
+    /// All items of the buffer, chosen or not.
+    pub fn items(&self) -> &[B::Item] {
+        self.buffer.items()
+    }
+
+    /// All items of the buffer, chosen or not.
+    pub fn items_mut(&mut self) -> &mut [B::Item]
+    where
+        B: DerefMut<Target: BufferMut>,
+    {
+        self.buffer.items_mut()
+    }
+
+    /// The whole buffer.
+    pub fn into_inner(self) -> B {
+        self.buffer
+    }
+}
+
+impl<B> sealed::Input for View<B> {}
+
+impl<B: Input + Deref<Target: Buffer<Item = B::Item>>> Input for View<B> {
+    type Item = B::Item;
+
+    #[inline]
+    unsafe fn raw(&self) -> Raw {
+        // SAFETY: `view` checked the bounds, and the caller keeps the buffer.
+        unsafe { Raw::typed(self.items().as_ptr().cast(), 1, &self.datatype) }
+    }
+}
+
+impl<B: Output + DerefMut<Target: BufferMut<Item = B::Item>>> Output for View<B> {
+    #[inline]
+    unsafe fn raw_mut(&mut self) -> Raw {
+        // SAFETY: as for `raw`, and any bytes are valid in a `BufferMut`.
+        unsafe { Raw::typed(self.items_mut().as_mut_ptr().cast(), 1, &self.datatype) }
+    }
+}
+
+/// Layouts with no item in common, so that one slice can be sent from and received into at once, as the columns of
+/// a halo are.
+#[derive(Clone, Debug)]
+pub struct Regions<T>(Vec<Layout<T>>);
+
+impl<T: Data> Regions<T> {
+    /// Checks that no two overlap, at the cost of one pass over the indices that they span.
+    pub fn new(layouts: impl IntoIterator<Item = Layout<T>>) -> Result<Self> {
+        let layouts: Vec<_> = layouts.into_iter().collect();
+        let mut taken = zeroed::<u8>(layouts.iter().map(|layout| layout.reach).max().unwrap_or(0))?;
+        let out_of_bounds = |cause| Error::new(ErrorClass::Intern, cause);
+        for (index, layout) in layouts.iter().enumerate() {
+            let (indices, mut marks) = (layout.selection.of(datatype::<u8>())?, zeroed::<u8>(layout.count())?);
+            indices.pack_slice(&taken, 0, 0, &mut marks).map_err(out_of_bounds)?;
+            if marks.contains(&1) {
+                refuse!(Arg, "layout {index} overlaps an earlier one");
+            }
+            marks.fill(1);
+            indices.unpack_slice(&mut taken, 0, 0, &marks).map_err(out_of_bounds)?;
+        }
+        Ok(Self(layouts))
+    }
+
+    /// The region of `items` under each layout, in order.
+    pub fn split<'a>(&'a self, items: &'a mut [T]) -> Result<Vec<Region<'a, T>>> {
+        self.0.iter().try_for_each(|layout| layout.check(items))?;
+        let start = items.as_mut_ptr();
+        Ok(self.0.iter().map(|layout| Region { start, datatype: &layout.datatype, items: PhantomData }).collect())
+    }
+}
+
+/// The items of a slice under one of some [`Regions`].
+#[derive(Debug)]
+pub struct Region<'a, T> {
+    start: *mut T,
+    datatype: &'a Datatype,
+    items: PhantomData<&'a mut [T]>,
+}
+
+// SAFETY: it is an exclusive borrow of its items.
+unsafe impl<T: Data> Send for Region<'_, T> {}
+// SAFETY: as above.
+unsafe impl<T: Data> Sync for Region<'_, T> {}
+
+impl<T> sealed::Input for Region<'_, T> {}
+
+impl<T: Data> Input for Region<'_, T> {
+    type Item = T;
+
+    #[inline]
+    unsafe fn raw(&self) -> Raw {
+        // SAFETY: `split` checked the bounds, no other region has these items, and the caller keeps the borrow.
+        unsafe { Raw::typed(self.start.cast(), 1, self.datatype) }
+    }
+}
+
+impl<T: Receivable> Output for Region<'_, T> {
+    #[inline]
+    unsafe fn raw_mut(&mut self) -> Raw {
+        // SAFETY: the pointer came from a mutable slice, and any bytes are a valid `T`.
+        unsafe { self.raw() }
+    }
+}

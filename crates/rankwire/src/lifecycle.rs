@@ -1,0 +1,183 @@
+//! The start and the end of MPI in a process.
+
+use std::marker::PhantomData;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
+
+use rankwire_engine::{self as engine, Access, CommId, ThreadLevel};
+
+use crate::error::refuse;
+use crate::{Comm, Result, Shared, abandoned};
+
+/// The status of a Rust program that panics.
+pub(crate) const PANIC_STATUS: i32 = 101;
+
+/// Whether an [`Mpi`] exists, or has ended MPI.
+static CLAIMED: AtomicBool = AtomicBool::new(false);
+
+/// The right to call the engine: proof that an [`Mpi`] lives for `'m`, and that this thread may use it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Permit<'m>(PhantomData<(&'m (), *const ())>);
+
+impl Permit<'_> {
+    /// The engine. No code of the user's, a destructor included, may run while the result is held.
+    #[inline(always)]
+    pub fn engine(self) -> Result<Access> {
+        // SAFETY: a permit leaves its thread only in a `Shared`, which needs the level that locks. A thread has one
+        // access at a time because the user's code runs under none, but for reducers, which the engine allows.
+        Ok(unsafe { Access::acquire() }?)
+    }
+}
+
+/// The owner of MPI in this process. Communicators and requests borrow it.
+///
+/// [`finalize`](Self::finalize) ends MPI at once. If it is dropped instead, MPI ends when the process exits with
+/// success; a panic or a failing exit ends the whole job, so no rank is left waiting for this one.
+#[derive(Debug)]
+pub struct Mpi {
+    world: Comm<'static>,
+    alone: Comm<'static>,
+    duty: Duty,
+}
+
+/// What an [`Mpi`] has to do when it goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Duty {
+    Finalize,
+    Done,
+    /// C code initialized MPI and will finalize it. Until then, `init` can be called again.
+    GiveBack,
+}
+
+/// Runs `main` on the world, between initializing and finalizing MPI.
+///
+/// An error or a panic ends the whole job and names the rank and the cause.
+pub fn run<T>(main: impl FnOnce(&Comm<'_>) -> Result<T, Box<dyn std::error::Error>>) -> T {
+    let mpi = init().unwrap_or_else(|error| fail(&error));
+    let outcome = panic::catch_unwind(AssertUnwindSafe(|| main(mpi.world())));
+    let value = outcome.unwrap_or_else(|_| abort(PANIC_STATUS, "panicked")).unwrap_or_else(|error| fail(&*error));
+    mpi.finalize().unwrap_or_else(|error| fail(&error));
+    value
+}
+
+fn fail(error: &dyn std::error::Error) -> ! {
+    let causes = std::iter::successors(error.source(), |cause| cause.source());
+    abort(1, &causes.fold(error.to_string(), |text, cause| format!("{text}: {cause}")))
+}
+
+/// Joins the job, for calls from this thread only. With no launcher the process is a world of one.
+///
+/// If C code in this process has initialized MPI, this joins in and leaves the finalizing to that code.
+pub fn init() -> Result<Mpi> {
+    Mpi::claim(ThreadLevel::Funneled)
+}
+
+/// Like [`init`], but any thread may call at any time (`MPI_THREAD_MULTIPLE`), at the cost of a lock in each call.
+pub fn init_threaded() -> Result<Shared<Mpi>> {
+    let mpi = Mpi::claim(ThreadLevel::Multiple)?;
+    if engine::thread_level() != Some(ThreadLevel::Multiple) {
+        refuse!(Other, "MPI has been initialized already, and not with MPI_THREAD_MULTIPLE");
+    }
+    // SAFETY: the level has just been checked.
+    Ok(unsafe { Shared::new(mpi) })
+}
+
+impl Mpi {
+    fn claim(level: ThreadLevel) -> Result<Self> {
+        if CLAIMED.swap(true, Ordering::AcqRel) {
+            refuse!(Other, "MPI can be initialized only once in a process");
+        }
+        let duty = if engine::is_initialized() { Duty::GiveBack } else { Duty::Finalize };
+        if duty == Duty::Finalize {
+            engine::initialize(level)?;
+        }
+        let permit = Permit(PhantomData);
+        let (world, alone) = (Comm::new(permit, CommId::WORLD)?, Comm::new(permit, CommId::SELF)?);
+        world.set_name("MPI_COMM_WORLD");
+        alone.set_name("MPI_COMM_SELF");
+        Ok(Self { world, alone, duty })
+    }
+
+    /// All ranks of the job.
+    #[inline]
+    pub fn world(&self) -> &Comm<'_> {
+        &self.world
+    }
+
+    /// This rank alone: `MPI_COMM_SELF`.
+    #[inline]
+    pub fn alone(&self) -> &Comm<'_> {
+        &self.alone
+    }
+
+    /// Waits until every rank has come this far, and ends MPI for good.
+    pub fn finalize(mut self) -> Result<()> {
+        if self.duty != Duty::Finalize {
+            return Ok(());
+        }
+        self.duty = Duty::Done;
+        drop(self);
+        end()
+    }
+}
+
+/// Only for when the [`Mpi`] that initialized is gone.
+fn end() -> Result<()> {
+    // SAFETY: there is no `Mpi`, so no permit, and the claim is never given up.
+    let ended = if engine::is_finalized() { Ok(()) } else { unsafe { engine::finalize() } };
+    abandoned::release_all();
+    Ok(ended?)
+}
+
+impl Drop for Mpi {
+    fn drop(&mut self) {
+        match self.duty {
+            Duty::Finalize if std::thread::panicking() => abort(PANIC_STATUS, "panicked"),
+            Duty::Finalize if !end_at_exit() => end().unwrap_or_else(|error| fail(&error)),
+            Duty::Finalize | Duty::Done => {}
+            Duty::GiveBack => CLAIMED.store(false, Ordering::Release),
+        }
+    }
+}
+
+/// A destructor cannot tell whether `main` is returning an error, but an exit handler is told the status. Says
+/// whether one has been registered.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+fn end_at_exit() -> bool {
+    use std::ffi::{c_int, c_void};
+
+    unsafe extern "C" {
+        fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
+    }
+    extern "C" fn handler(status: c_int, process: *mut c_void) {
+        // A forked child inherits the handler. After a failure, the launcher ends the job.
+        if status == 0 && process.addr() == std::process::id() as usize {
+            end().unwrap_or_else(|error| fail(&error));
+        }
+    }
+    // SAFETY: the handler has the declared type, and takes its argument as a number.
+    unsafe { on_exit(handler, std::ptr::without_provenance_mut(std::process::id() as usize)) == 0 }
+}
+
+#[cfg(not(all(target_os = "linux", target_env = "gnu")))]
+fn end_at_exit() -> bool {
+    false
+}
+
+/// Ends the whole job with the status `code`, or 1 if that would read as success, and prints `message` once.
+pub fn abort(code: i32, message: &str) -> ! {
+    engine::abort(code, message)
+}
+
+/// Seconds since this process first asked, on a clock that never steps back.
+pub fn wall_time() -> f64 {
+    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+    START.elapsed().as_secs_f64()
+}
+
+/// The name of this host.
+pub fn processor_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}

@@ -1,0 +1,144 @@
+//! The blocking sends and receives, and probes.
+
+use std::any::type_name;
+use std::slice;
+
+use rankwire_engine::{self as engine, Engine, MessageId, Party, SendMode, Tag};
+
+use crate::address::destination;
+use crate::data::{zero, zeroed};
+use crate::error::refuse;
+use crate::{Buffer, BufferMut, Comm, Input, Output, Receivable, Result, Source, Status, TagFilter, op, packed_size};
+
+/// A message that has been [claimed](Comm::claim), and that only [`op::receive_claimed`] can receive.
+#[derive(Debug)]
+#[must_use = "no other receive can take a claimed message"]
+pub struct Message {
+    pub(crate) id: Option<MessageId>,
+    status: Status,
+}
+
+impl Message {
+    fn new((id, status): (Option<MessageId>, engine::Status)) -> Self {
+        Self { id, status: Status(status) }
+    }
+
+    /// Its source, tag and length.
+    pub fn status(&self) -> Status {
+        self.status
+    }
+}
+
+fn not_of_type<T>(status: Status, expected: &str) -> Result<T> {
+    let (Some(source), Some(tag), bytes) = (status.source(), status.tag(), status.0.bytes) else {
+        refuse!(Type, "the null rank sends nothing, so not {expected}");
+    };
+    refuse!(Type, "the message of {bytes} bytes from rank {source}, tag {tag}, is not {expected}")
+}
+
+impl Comm<'_> {
+    /// Sends `data`, and returns when it can be changed. That may be only once the receive has been posted.
+    #[inline]
+    pub fn send<B: Buffer + ?Sized>(&self, data: &B, to: impl Into<Option<usize>>, tag: u32) -> Result<()> {
+        // SAFETY: the borrow outlasts the send.
+        let (to, data) = (destination(to.into())?, unsafe { Input::raw(&data) });
+        Ok(self.engine()?.send(self.id, to, Tag(tag), SendMode::Standard, data)?)
+    }
+
+    /// Receives into the start of `buffer`. A longer message is an error.
+    #[inline]
+    pub fn receive<B: BufferMut + ?Sized>(
+        &self,
+        mut buffer: &mut B,
+        from: impl Into<Source>,
+        tag: impl Into<TagFilter>,
+    ) -> Result<Status> {
+        // SAFETY: the borrow outlasts the receive.
+        let (from, tag, buffer) = (from.into().party()?, tag.into().0, unsafe { Output::raw_mut(&mut buffer) });
+        Ok(Status(self.engine()?.receive(self.id, from, tag, buffer)?.into_result()?))
+    }
+
+    /// Receives a message of exactly one `T`.
+    #[inline]
+    pub fn receive_value<T: Receivable>(
+        &self,
+        from: impl Into<Source>,
+        tag: impl Into<TagFilter>,
+    ) -> Result<(T, Status)> {
+        let mut value = zero::<T>();
+        let status = self.receive(slice::from_mut(&mut value), from, tag)?;
+        if status.0.bytes != packed_size::<T>() {
+            return not_of_type(status, &format!("one {}", type_name::<T>()));
+        }
+        Ok((value, status))
+    }
+
+    /// Receives a message of any number of `T`.
+    pub fn receive_vec<T: Receivable>(
+        &self,
+        from: impl Into<Source>,
+        tag: impl Into<TagFilter>,
+    ) -> Result<(Vec<T>, Status)> {
+        let message = self.claim(from, tag)?;
+        let mut items = zeroed::<T>(message.status.0.bytes.div_ceil(packed_size::<T>()));
+        // With no memory the message is still received, into nothing, to release its sender.
+        let received = self.run(op::receive_claimed(items.as_deref_mut().unwrap_or_default(), message));
+        let (items, status) = (items?, received?);
+        match status.count::<T>() {
+            Some(_) => Ok((items, status)),
+            None => not_of_type(status, &format!("a whole number of {}", type_name::<T>())),
+        }
+    }
+
+    /// Receives text of any length, which must be UTF-8.
+    pub fn receive_string(&self, from: impl Into<Source>, tag: impl Into<TagFilter>) -> Result<(String, Status)> {
+        let (bytes, status) = self.receive_vec(from, tag)?;
+        String::from_utf8(bytes).map(|text| (text, status)).or_else(|_| not_of_type(status, "UTF-8"))
+    }
+
+    /// Sends and receives at once under one tag, so that a ring or a halo cannot deadlock.
+    #[inline]
+    pub fn send_receive<S: Buffer + ?Sized, R: BufferMut + ?Sized>(
+        &self,
+        data: &S,
+        to: impl Into<Option<usize>>,
+        buffer: &mut R,
+        from: impl Into<Source>,
+        tag: u32,
+    ) -> Result<Status> {
+        self.run(op::send_receive(data, to, tag, buffer, from, tag))
+    }
+
+    /// Waits for a message, and leaves it to be received.
+    pub fn probe(&self, from: impl Into<Source>, tag: impl Into<TagFilter>) -> Result<Status> {
+        self.await_message(from.into(), tag.into(), Engine::probe).map(Status)
+    }
+
+    /// Like [`probe`](Self::probe), but does not wait.
+    pub fn try_probe(&self, from: impl Into<Source>, tag: impl Into<TagFilter>) -> Result<Option<Status>> {
+        Ok(self.look_for_message(from.into(), tag.into(), Engine::probe)?.map(Status))
+    }
+
+    /// Waits for a message, and keeps it from all other receives: a matched probe.
+    pub fn claim(&self, from: impl Into<Source>, tag: impl Into<TagFilter>) -> Result<Message> {
+        self.await_message(from.into(), tag.into(), Engine::claim).map(Message::new)
+    }
+
+    /// Like [`claim`](Self::claim), but does not wait.
+    pub fn try_claim(&self, from: impl Into<Source>, tag: impl Into<TagFilter>) -> Result<Option<Message>> {
+        Ok(self.look_for_message(from.into(), tag.into(), Engine::claim)?.map(Message::new))
+    }
+
+    fn await_message<R>(&self, from: Source, tag: TagFilter, find: Find<R>) -> Result<R> {
+        let from = from.party()?;
+        Ok(self.engine()?.wait_until(|engine| find(engine, self.id, from, tag.0).transpose())?)
+    }
+
+    fn look_for_message<R>(&self, from: Source, tag: TagFilter, find: Find<R>) -> Result<Option<R>> {
+        let mut engine = self.engine()?;
+        engine.poll();
+        Ok(find(&mut engine, self.id, from.party()?, tag.0)?)
+    }
+}
+
+type Find<R> = fn(&mut Engine, engine::CommId, Party, Option<Tag>) -> engine::Result<Option<R>>;

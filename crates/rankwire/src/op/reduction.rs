@@ -1,0 +1,112 @@
+//! The collectives that combine the ranks' data, item by item.
+
+use super::movement::collective;
+use crate::operation::{Form, Read, ReadWhole, Written, WrittenWhole};
+use crate::pattern::{Pattern, Reducing};
+use crate::reduce::Reducer;
+use crate::{Data, Input, Operation, Output, Root, Split};
+
+#[inline(always)]
+fn reducing<T: Data>(reducing: Reducing, reducer: impl Reducer<T>, in_place: bool) -> Form {
+    collective::<T>(Pattern::Reducing(reducing, reducer.combiner()), in_place)
+}
+
+/// The root gets the reduction of every rank's `data`.
+#[inline]
+pub fn reduce<S: Input, R: Output<Item = S::Item>>(
+    data: S,
+    into: R,
+    reducer: impl Reducer<S::Item>,
+    root: impl Into<Root>,
+) -> Operation<(S, R)> {
+    Operation::both::<Read, Written>(data, into, reducing(Reducing::ToRoot(root.into()), reducer, false))
+}
+
+/// A [`reduce`] whose result replaces the root's data.
+#[inline]
+pub fn reduce_in_place<B: Output>(buffer: B, reducer: impl Reducer<B::Item>, root: impl Into<Root>) -> Operation<B> {
+    Operation::receiving::<Written>(buffer, reducing(Reducing::ToRoot(root.into()), reducer, true))
+}
+
+/// Every rank gets the reduction of every rank's `data`, the same to the last bit.
+#[inline]
+pub fn all_reduce<S: Input, R: Output<Item = S::Item>>(
+    data: S,
+    into: R,
+    reducer: impl Reducer<S::Item>,
+) -> Operation<(S, R)> {
+    Operation::both::<Read, Written>(data, into, reducing(Reducing::ToAll, reducer, false))
+}
+
+/// An [`all_reduce`] whose result replaces the data.
+#[inline]
+pub fn all_reduce_in_place<B: Output>(buffer: B, reducer: impl Reducer<B::Item>) -> Operation<B> {
+    Operation::receiving::<Written>(buffer, reducing(Reducing::ToAll, reducer, true))
+}
+
+/// Each rank gets the reduction of the `data` of the ranks up to itself.
+#[inline]
+pub fn scan<S: Input, R: Output<Item = S::Item>>(
+    data: S,
+    into: R,
+    reducer: impl Reducer<S::Item>,
+) -> Operation<(S, R)> {
+    Operation::both::<Read, Written>(data, into, reducing(Reducing::Scan, reducer, false))
+}
+
+/// A [`scan`] whose result replaces the data.
+#[inline]
+pub fn scan_in_place<B: Output>(buffer: B, reducer: impl Reducer<B::Item>) -> Operation<B> {
+    Operation::receiving::<Written>(buffer, reducing(Reducing::Scan, reducer, true))
+}
+
+/// Each rank gets the reduction of the `data` of the ranks before itself. Rank 0's buffer is left alone.
+#[inline]
+pub fn exclusive_scan<S: Input, R: Output<Item = S::Item>>(
+    data: S,
+    into: R,
+    reducer: impl Reducer<S::Item>,
+) -> Operation<(S, R)> {
+    Operation::both::<Read, Written>(data, into, reducing(Reducing::ExclusiveScan, reducer, false))
+}
+
+/// An [`exclusive_scan`] whose result replaces the data.
+#[inline]
+pub fn exclusive_scan_in_place<B: Output>(buffer: B, reducer: impl Reducer<B::Item>) -> Operation<B> {
+    Operation::receiving::<Written>(buffer, reducing(Reducing::ExclusiveScan, reducer, true))
+}
+
+/// Each rank gets its equal share of the reduction of every rank's `data`.
+#[inline]
+pub fn reduce_scatter<S: Input, R: Output<Item = S::Item>>(
+    data: S,
+    into: R,
+    reducer: impl Reducer<S::Item>,
+) -> Operation<(S, R)> {
+    Operation::both::<Read, Written>(data, into, reducing(Reducing::Scatter(None), reducer, false))
+}
+
+/// A [`reduce_scatter`] whose share of the result replaces the start of the data.
+#[inline]
+pub fn reduce_scatter_in_place<B: Output>(buffer: B, reducer: impl Reducer<B::Item>) -> Operation<B> {
+    Operation::receiving::<Written>(buffer, reducing(Reducing::Scatter(None), reducer, true))
+}
+
+/// A [`reduce_scatter`] whose shares are the blocks of `data`, which all ranks cut alike.
+pub fn reduce_scatter_varying<S: Input, R: Output<Item = S::Item>>(
+    data: Split<S>,
+    into: R,
+    reducer: impl Reducer<S::Item>,
+) -> Operation<(Split<S>, R)> {
+    let form = reducing(Reducing::Scatter(Some(data.counts().into())), reducer, false);
+    Operation::both::<ReadWhole, Written>(data, into, form)
+}
+
+/// A [`reduce_scatter_varying`] whose share of the result replaces the start of the data.
+pub fn reduce_scatter_varying_in_place<B: Output>(
+    buffer: Split<B>,
+    reducer: impl Reducer<B::Item>,
+) -> Operation<Split<B>> {
+    let form = reducing(Reducing::Scatter(Some(buffer.counts().into())), reducer, true);
+    Operation::receiving::<WrittenWhole>(buffer, form)
+}

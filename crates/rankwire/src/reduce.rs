@@ -1,0 +1,211 @@
+//! How a reduction combines two items: the predefined ways, and closures.
+//!
+//! The predefined ones work on the types listed for each, and elementwise on arrays of those.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::panic::{self, AssertUnwindSafe};
+use std::slice;
+
+use rankwire_datatype::{Datatype, Kernel, Operation, Primitive};
+use rankwire_engine::Reduction;
+
+use crate::data::zero;
+use crate::shape::datatype;
+use crate::{Receivable, abort, packed_size};
+
+pub(crate) mod sealed {
+    /// What the engine needs of a reducer.
+    #[derive(Clone)]
+    pub struct Combiner {
+        pub(crate) reduction: rankwire_engine::Reduction,
+        pub(crate) commutative: bool,
+    }
+
+    pub trait Reducer {}
+}
+use sealed::Combiner;
+
+/// A way to combine two `T`: one of this module's.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot reduce items of `{T}`",
+    note = "`reduce::Custom` makes a reducer of a closure"
+)]
+pub trait Reducer<T>: sealed::Reducer {
+    #[doc(hidden)]
+    fn combiner(&self) -> Combiner;
+}
+
+#[inline]
+fn predefined(operation: Operation, primitive: Primitive) -> Combiner {
+    let kernel = Kernel::new(operation, primitive).expect("only pairs that have a kernel are reducers");
+    Combiner { reduction: Reduction::predefined(kernel), commutative: true }
+}
+
+macro_rules! reducers {
+    ($($(#[$doc:meta])* $name:ident: $($family:ident)*;)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug)]
+        pub struct $name;
+
+        impl sealed::Reducer for $name {}
+
+        impl<T, const N: usize> Reducer<[T; N]> for $name where Self: Reducer<T> {
+            #[inline]
+            fn combiner(&self) -> Combiner {
+                <Self as Reducer<T>>::combiner(self)
+            }
+        }
+
+        $(family!($name, $family);)*
+    )*};
+}
+
+macro_rules! family {
+    ($name:ident, integers) => {
+        family!($name; i8 => Int8, i16 => Int16, i32 => Int32, i64 => Int64, isize => Long);
+        family!($name; u8 => UInt8, u16 => UInt16, u32 => UInt32, u64 => UInt64, usize => UnsignedLong);
+    };
+    ($name:ident, wide) => { family!($name; i128 => Integer16, u128 => Integer16); };
+    ($name:ident, floats) => { family!($name; f32 => Float, f64 => Double); };
+    ($name:ident, pairs) => {
+        family!($name; (f32, i32) => FloatInt, (f64, i32) => DoubleInt);
+        family!($name; (i16, i32) => ShortInt, (i32, i32) => TwoInt);
+        #[cfg(target_pointer_width = "64")]
+        family!($name; (i64, i32) => LongInt);
+    };
+    ($name:ident; $($type:ty => $primitive:ident),*) => {$(
+        impl Reducer<$type> for $name {
+            #[inline]
+            fn combiner(&self) -> Combiner {
+                const { assert!(Primitive::$primitive.size() == packed_size::<$type>()) };
+                predefined(Operation::$name, Primitive::$primitive)
+            }
+        }
+    )*};
+}
+
+reducers! {
+    /// The sum of numbers. Integers wrap.
+    Sum: integers wide floats;
+    /// The product of numbers. Integers wrap.
+    Product: integers wide floats;
+    /// The least of numbers of up to 64 bits.
+    Min: integers floats;
+    /// The greatest of numbers of up to 64 bits.
+    Max: integers floats;
+    /// `&` of integers.
+    BitAnd: integers wide;
+    /// `|` of integers.
+    BitOr: integers wide;
+    /// `^` of integers.
+    BitXor: integers wide;
+    /// Whether all integers, of up to 64 bits, are other than 0.
+    LogicalAnd: integers;
+    /// Whether any integer, of up to 64 bits, is other than 0.
+    LogicalOr: integers;
+    /// Whether an odd number of integers, of up to 64 bits, are other than 0.
+    LogicalXor: integers;
+    /// Of pairs of a value and an `i32` index, the one with the least value, and of equal ones the least index.
+    MinLoc: pairs;
+    /// Of pairs of a value and an `i32` index, the one with the greatest value, and of equal ones the least index.
+    MaxLoc: pairs;
+}
+
+/// A closure as a reducer. It must be associative, and may call MPI. Clones are cheap.
+///
+/// If it panics the job ends, since the other ranks cannot be given a result.
+pub struct Custom<T> {
+    combiner: Combiner,
+    item: PhantomData<fn(T) -> T>,
+}
+
+impl<T: Receivable> Custom<T> {
+    /// A reducer whose operands may be swapped, which allows faster algorithms.
+    pub fn commutative(combine: impl Fn(T, T) -> T + Send + Sync + 'static) -> Self {
+        Self::new(combine, true)
+    }
+
+    /// A reducer whose left operand always comes from lower ranks than its right one.
+    pub fn ordered(combine: impl Fn(T, T) -> T + Send + Sync + 'static) -> Self {
+        Self::new(combine, false)
+    }
+
+    fn new(combine: impl Fn(T, T) -> T + Send + Sync + 'static, commutative: bool) -> Self {
+        // The engine hands over packed items, so that the padding of a result never lands in a message.
+        let (size, item) = (packed_size::<T>(), datatype::<T>());
+        let packed = Datatype::contiguous(size, datatype::<u8>()).expect("it is no larger than `T`");
+        let reduction = Reduction::user(packed, move |left, right, count| {
+            let combine_all = || {
+                for offset in (0..count * size).step_by(size) {
+                    // SAFETY: the engine gives two separate arrays of `count` packed items.
+                    unsafe {
+                        let (left, right) = (left.add(offset), right.add(offset));
+                        store(combine(load(left, item), load(right, item)), right, item);
+                    }
+                }
+            };
+            if panic::catch_unwind(AssertUnwindSafe(combine_all)).is_err() {
+                abort(crate::lifecycle::PANIC_STATUS, "the closure of a reduction panicked");
+            }
+        });
+        Self { combiner: Combiner { reduction, commutative }, item: PhantomData }
+    }
+}
+
+/// # Safety
+/// `packed` holds one packed `T`, whose datatype is `item`.
+#[inline]
+unsafe fn load<T: Receivable>(packed: *const u8, item: &Datatype) -> T {
+    if T::SHAPE.dense {
+        // SAFETY: the packed form is the value, and any bytes are valid.
+        return unsafe { packed.cast::<T>().read_unaligned() };
+    }
+    let mut value = zero::<T>();
+    // SAFETY: the datatype stays inside the value.
+    unsafe { item.unpack((&raw mut value).cast(), 0, slice::from_raw_parts(packed, packed_size::<T>())) };
+    value
+}
+
+/// # Safety
+/// As for [`load`], and `packed` is writable.
+#[inline]
+unsafe fn store<T: Receivable>(value: T, packed: *mut u8, item: &Datatype) {
+    // SAFETY: both ways write one packed item, and read no padding.
+    unsafe {
+        if T::SHAPE.dense {
+            packed.cast::<T>().write_unaligned(value);
+        } else {
+            item.pack((&raw const value).cast(), 0, slice::from_raw_parts_mut(packed, packed_size::<T>()));
+        }
+    }
+}
+
+impl<T> Clone for Custom<T> {
+    fn clone(&self) -> Self {
+        Self { combiner: self.combiner.clone(), item: PhantomData }
+    }
+}
+
+impl<T> fmt::Debug for Custom<T> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Custom").field("commutative", &self.combiner.commutative).finish_non_exhaustive()
+    }
+}
+
+impl<T> sealed::Reducer for Custom<T> {}
+
+impl<T> Reducer<T> for Custom<T> {
+    fn combiner(&self) -> Combiner {
+        self.combiner.clone()
+    }
+}
+
+impl<R: sealed::Reducer> sealed::Reducer for &R {}
+
+impl<T, R: Reducer<T>> Reducer<T> for &R {
+    #[inline]
+    fn combiner(&self) -> Combiner {
+        R::combiner(self)
+    }
+}

@@ -1,0 +1,47 @@
+//! Waiting for several requests at once.
+
+use rankwire_engine::{Engine, RequestState};
+
+use crate::{Request, Result, Status};
+
+/// Waits for all, and gives back their buffers in order. The first error comes only once all have ended.
+pub fn wait_all<'a, B>(requests: impl IntoIterator<Item = Request<'a, B>>) -> Result<Vec<(B, Status)>> {
+    // A lazy iterator must start every operation before the first is waited for.
+    let started: Vec<_> = requests.into_iter().collect();
+    let ended: Vec<_> = started.into_iter().map(Request::wait).collect();
+    ended.into_iter().collect()
+}
+
+/// Waits until a request is complete, and returns its index, or `None` if there are no requests. Take it out and
+/// [wait](Request::wait) for it to get its buffers.
+pub fn wait_any<B>(requests: &[Request<'_, B>]) -> Result<Option<usize>> {
+    let Some(first) = requests.first() else { return Ok(None) };
+    Ok(Some(first.permit.engine()?.wait_until(|engine| complete(engine, requests).next())))
+}
+
+/// Like [`wait_any`], but returns the indices of all that are complete, in rising order.
+pub fn wait_some<B>(requests: &[Request<'_, B>]) -> Result<Vec<usize>> {
+    wait_any(requests)?;
+    test_some(requests)
+}
+
+/// Like [`wait_any`], but does not wait.
+pub fn test_any<B>(requests: &[Request<'_, B>]) -> Result<Option<usize>> {
+    after_poll(requests, |engine| complete(engine, requests).next())
+}
+
+/// Like [`wait_some`], but does not wait.
+pub fn test_some<B>(requests: &[Request<'_, B>]) -> Result<Vec<usize>> {
+    after_poll(requests, |engine| complete(engine, requests).collect())
+}
+
+fn after_poll<B, R: Default>(requests: &[Request<'_, B>], look: impl FnOnce(&Engine) -> R) -> Result<R> {
+    let Some(first) = requests.first() else { return Ok(R::default()) };
+    let mut engine = first.permit.engine()?;
+    engine.poll();
+    Ok(look(&engine))
+}
+
+fn complete<B>(engine: &Engine, requests: &[Request<'_, B>]) -> impl Iterator<Item = usize> {
+    (0..requests.len()).filter(|&index| engine.state(requests[index].id) != Ok(RequestState::Pending))
+}
