@@ -104,7 +104,7 @@ impl<'a> Planner<'a> {
 
     /// Whether `group` should trade notes of `bytes` through its slots. Two ranks gain nothing over one exchange.
     pub fn fits_slots(&self, group: &Group, bytes: usize) -> bool {
-        group.slot_bytes >= bytes.max(1) && (3..=self.tuning.slot_ranks).contains(&group.size)
+        group.slot_bytes >= bytes.max(1) && (2..=self.tuning.slot_ranks).contains(&group.size)
     }
 
     /// Whether a message between each pair of `group` beats forwarding short blocks.

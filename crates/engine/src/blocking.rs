@@ -1,13 +1,19 @@
 //! The calls that return when their operation is complete.
 
 use rankwire_protocol::TransferId;
-use rankwire_transport::Transport;
+use rankwire_transport::{Slots, Transport};
 
+use crate::board::Board;
+use crate::collective::Scope;
 use crate::request::{Kind, stale};
+use crate::run::{Pause, Run, Setup};
 use crate::{
-    Access, Buffer, BufferSize, Collective, CommId, Completion, Operands, Party, RequestId, RequestState, Result,
-    SendMode, Status, Tag,
+    Access, Buffer, BufferSize, Collective, CommId, Completion, Engine, Operands, Party, RequestId, RequestState,
+    Result, SendMode, Status, Tag,
 };
+
+/// How often a note is looked for before anything else is: about a microsecond, longer than it takes to cross cores.
+const NOTE_SPINS: u32 = 512;
 
 impl Access {
     /// Makes progress until a request is no longer pending, and leaves it as it is.
@@ -23,8 +29,21 @@ impl Access {
         Ok(())
     }
 
+    /// A shortcut for a plain send or receive: waits for it, and if it succeeds finishes it. After `None`,
+    /// [`Access::wait`] has the answer.
+    #[inline(always)]
+    pub fn wait_if_plain(&mut self, request: RequestId) -> Option<Status> {
+        let Kind::Transfer(transfer) = request.kind() else { return None };
+        self.endpoint.link().flush();
+        if !self.endpoint.is_done(transfer)? {
+            self.await_transfer(transfer);
+        }
+        let outcome = self.endpoint.finish_if_delivered(transfer)?;
+        Some(outcome.received.map_or(Status::EMPTY, |envelope| Status::of(envelope, outcome.length)))
+    }
+
     #[inline(never)]
-    fn await_transfer(&mut self, id: TransferId) {
+    pub(crate) fn await_transfer(&mut self, id: TransferId) {
         self.wait_with(|_| Some(id), |engine| (engine.endpoint.is_done(id) != Some(false)).then_some(()));
     }
 
@@ -73,6 +92,11 @@ impl Access {
         let Some((pattern, peer)) = self.incoming(comm, from, tag)? else {
             return Ok(Completion::new(comm, Status::NOBODY));
         };
+        if self.may_spin()
+            && let Some((envelope, bytes)) = self.endpoint.receive_at_once(pattern, peer, &buffer)
+        {
+            return Ok(Completion::new(comm, Status::of(envelope, bytes)));
+        }
         let transfer = self.endpoint.receive(pattern, peer, buffer);
         self.wait_for_transfer(comm, transfer)
     }
@@ -95,11 +119,40 @@ impl Access {
         self.wait_for_both(send, receive)
     }
 
-    /// Runs a collective.
-    #[inline]
+    /// Runs a collective. The run stays on the stack, and is no request.
+    #[inline(never)]
     pub fn collective(&mut self, comm: CommId, collective: &Collective, operands: Operands) -> Result<()> {
-        let request = self.start_collective(comm, collective, operands)?;
-        self.wait(request)?.into_result().map(drop)
+        let setup = self.set_up(comm, Scope::Usual, collective)?;
+        self.run(&setup, &operands)
+    }
+
+    #[inline(always)]
+    pub(crate) fn run(&mut self, setup: &Setup, operands: &Operands) -> Result<()> {
+        let mut run = Run::begin(setup, &mut self.spare_space)?;
+        while let Some(pause) = run.advance(setup, operands, &mut self.endpoint) {
+            match pause {
+                Pause::Transfer(transfer) => self.await_transfer(transfer),
+                Pause::Note { member, round } => {
+                    self.await_board(|board, slots| board.read(slots, member, round).is_some(), setup)
+                }
+                Pause::EarlierRound(round) => self.await_board(|board, _| board.finished.get() >= round, setup),
+                Pause::Jobs => {
+                    while let Some(job) = run.next_job() {
+                        run.job_done(self.guard.unlocked(move || job.run()));
+                    }
+                }
+            }
+        }
+        run.end(&mut self.spare_space).map_or(Ok(()), Err)
+    }
+
+    #[inline(always)]
+    fn await_board(&mut self, is_ready: impl Fn(&Board, &dyn Slots) -> bool, setup: &Setup) {
+        let Some(board) = &setup.route.board else { return };
+        let is_ready = |engine: &mut Engine| engine.endpoint.link().slots().is_none_or(|slots| is_ready(board, slots));
+        if !(self.may_spin() && (0..NOTE_SPINS).any(|_| is_ready(self))) {
+            self.wait_until(|engine| is_ready(engine).then_some(()));
+        }
     }
 
     /// Waits until the messages in a buffer have left, and detaches it. `None` if none was attached.

@@ -6,10 +6,12 @@ use rankwire_collective::{Collective, Root, Schedule, Step, Team};
 use rankwire_transport::Transport;
 
 use crate::communicator::{Lane, Route};
+use crate::construction::Duplication;
 use crate::error::refuse;
 use crate::persistent::Standing;
-use crate::run::Setup;
-use crate::{Buffer, CommId, Engine, Error, ErrorClass, MAX_TAG, Reduction, RequestId, Result, Tag};
+use crate::request::{TaskKey, Work};
+use crate::run::{Pause, Run, Setup};
+use crate::{Buffer, CommId, Engine, Error, ErrorClass, MAX_TAG, Reduction, RequestId, Result, Status, Tag};
 
 /// Enough for the few shapes that a solver's inner loop cycles through.
 const CACHED_PLANS: usize = 8;
@@ -55,6 +57,14 @@ pub(crate) struct Plan {
     pub schedule: Schedule,
     /// How many rounds on the board it takes.
     pub rounds: u64,
+}
+
+/// A nonblocking collective.
+pub(crate) struct Started {
+    pub run: Run,
+    setup: Setup,
+    operands: Operands,
+    duplication: Option<Box<Duplication>>,
 }
 
 /// Who takes part.
@@ -144,14 +154,8 @@ impl<T: Transport> Engine<T> {
         Tag(*count & MAX_TAG.0)
     }
 
-    #[inline]
-    pub(crate) fn set_up(
-        &mut self,
-        comm: CommId,
-        scope: Scope,
-        collective: &Collective,
-        operands: Operands,
-    ) -> Result<Setup> {
+    #[inline(always)]
+    pub(crate) fn set_up(&mut self, comm: CommId, scope: Scope, collective: &Collective) -> Result<Setup> {
         let route = Rc::clone(self.route(comm)?);
         let cached =
             self.plans.cached.iter().find(|entry| entry.0 == comm && entry.1 == scope && entry.2 == *collective);
@@ -164,14 +168,14 @@ impl<T: Transport> Engine<T> {
             }
         };
         let first = if scope == Scope::Usual { route.local.start } else { 0 };
-        Ok(Setup { route, plan, operands, first, lane: Lane::Collectives, tag: self.next_tag(comm) })
+        Ok(Setup { route, plan, first, lane: Lane::Collectives, tag: self.next_tag(comm) })
     }
 
     /// Starts a collective. All members must start theirs in the same order.
     #[inline]
     pub fn start_collective(&mut self, comm: CommId, collective: &Collective, operands: Operands) -> Result<RequestId> {
-        let setup = self.set_up(comm, Scope::Usual, collective, operands)?;
-        self.start_run(comm, setup, None)
+        let setup = self.set_up(comm, Scope::Usual, collective)?;
+        self.start_run(comm, setup, operands, None)
     }
 
     /// An inactive request for a collective. Members may start such requests in different orders, so it keeps a tag
@@ -187,7 +191,50 @@ impl<T: Transport> Engine<T> {
         let (first, tag) = (route.local.start, Tag(self.next_tag(comm).0 | (MAX_TAG.0 + 1)));
         Ok(self.add_standing(
             comm,
-            Standing::Collective(Setup { route, plan, operands, first, lane: Lane::Collectives, tag }),
+            Standing::Collective(Setup { route, plan, first, lane: Lane::Collectives, tag }, operands),
         ))
+    }
+
+    pub(crate) fn start_run(
+        &mut self,
+        comm: CommId,
+        setup: Setup,
+        operands: Operands,
+        duplication: Option<Box<Duplication>>,
+    ) -> Result<RequestId> {
+        let run = Run::begin(&setup, &mut self.spare_space)?;
+        let key = self.add_task(comm, Work::Collective(Box::new(Started { run, setup, operands, duplication })));
+        self.launch(key);
+        Ok(key.into())
+    }
+
+    /// Returns how the run ended, if it has.
+    pub(crate) fn advance_run(&mut self, key: TaskKey, moved: &mut bool) -> Option<(Status, Option<Error>)> {
+        let Work::Collective(started) = &mut self.tasks[key].work else { return None };
+        let Started { run, setup, operands, duplication } = &mut **started;
+        let before = run.steps_taken();
+        let pause = run.advance(setup, operands, &mut self.endpoint);
+        *moved |= run.steps_taken() != before;
+        match pause {
+            Some(Pause::Transfer(_)) => {}
+            // No transfer ends when a note appears.
+            Some(Pause::Note { .. } | Pause::EarlierRound(_)) => self.advanced_at = None,
+            Some(Pause::Jobs) => self.jobs.extend(std::iter::from_fn(|| run.next_job()).map(|job| (key, job))),
+            None => {
+                let error = run.end(&mut self.spare_space);
+                if let Some(duplication) = duplication.take() {
+                    self.finish_duplicate(*duplication, error.is_none());
+                }
+                return Some((Status::EMPTY, error));
+            }
+        }
+        None
+    }
+
+    pub(crate) fn job_done(&mut self, key: TaskKey, result: Result<()>) {
+        if let Work::Collective(started) = &mut self.tasks[key].work {
+            started.run.job_done(result);
+            self.advanced_at = None;
+        }
     }
 }

@@ -103,12 +103,12 @@ impl<T: Transport> Engine<T> {
         let (route, topology) = (Rc::clone(&original.route), original.topology.clone());
         let card = self.new_card(0, 0);
         let (deck, allgather, operands) = Deck::new(card, &route)?;
-        let setup = self.set_up(comm, Scope::Everyone, &allgather, operands)?;
+        let setup = self.set_up(comm, Scope::Everyone, &allgather)?;
         let addresses = Addresses::Same(card.context.get());
         let copy = self.add_communicator(Route::new(route.members.clone(), addresses, route.me, route.boundary()));
         let record = &mut self.communicators[copy.key()];
         (record.unfinished, record.topology) = (true, topology);
-        Ok((copy, self.start_run(comm, setup, Some(Box::new(Duplication { comm: copy, deck })))?))
+        Ok((copy, self.start_run(comm, setup, operands, Some(Box::new(Duplication { comm: copy, deck })))?))
     }
 
     pub(crate) fn finish_duplicate(&mut self, Duplication { comm, deck }: Duplication, gathered: bool) {
@@ -141,17 +141,12 @@ fn places(group: &Group, route: &Route) -> Result<Vec<u32>> {
 }
 
 impl Access {
-    fn run(&mut self, comm: CommId, setup: Setup) -> Result<()> {
-        let request = self.start_run(comm, setup, None)?;
-        self.wait(request)?.into_result().map(drop)
-    }
-
     /// The cards of all members of `comm`, in their order.
     fn gather_cards(&mut self, comm: CommId, color: u32, key: i32) -> Result<(Rc<Route>, Vec<Card>)> {
         let route = Rc::clone(self.route(comm)?);
         let (deck, allgather, operands) = Deck::new(self.new_card(color, key), &route)?;
-        let setup = self.set_up(comm, Scope::Everyone, &allgather, operands)?;
-        self.run(comm, setup)?;
+        let setup = self.set_up(comm, Scope::Everyone, &allgather)?;
+        self.run(&setup, &operands)?;
         Ok((route, deck.cards()))
     }
 
@@ -206,7 +201,7 @@ impl Access {
         let route = Rc::new(Route::new(group.clone(), Addresses::of(contexts), me, None));
         let (deck, allgather, operands) = Deck::new(self.new_card(0, 0), &route)?;
         let plan = self.plan(&route, Scope::Everyone, &allgather, false)?;
-        self.run(comm, Setup { route, plan, operands, first: 0, lane: Lane::Construction, tag })?;
+        self.run(&Setup { route, plan, first: 0, lane: Lane::Construction, tag }, &operands)?;
         self.found(&deck.cards(), None).map(Some)
     }
 

@@ -34,7 +34,7 @@ pub struct Engine<T = Links> {
     /// Users' reductions, which run while the engine is not borrowed.
     pub(crate) jobs: VecDeque<(TaskKey, Job)>,
     pub(crate) plans: Plans,
-    pub(crate) spare_space: Workspace,
+    pub(crate) spare_space: Option<Box<Workspace>>,
     pub(crate) boards: Boards,
     pub(crate) send_buffers: SendBuffers,
     /// Of calls that poll and return.
@@ -58,7 +58,7 @@ impl<T: Transport> Engine<T> {
             advanced_at: None,
             jobs: VecDeque::new(),
             plans: Plans::default(),
-            spare_space: Workspace::default(),
+            spare_space: None,
             boards,
             send_buffers: SendBuffers::default(),
             idleness: Idleness::default(),

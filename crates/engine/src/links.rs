@@ -51,6 +51,15 @@ fn out_of_line<R>(call: impl FnOnce() -> R) -> R {
     call()
 }
 
+#[cfg(feature = "shm")]
+impl Links {
+    #[inline(always)]
+    fn shm(&mut self) -> Option<&mut ShmTransport> {
+        #[allow(irrefutable_let_patterns, reason = "it may be the only transport")]
+        if let Self::Shm(link) = self { Some(link) } else { None }
+    }
+}
+
 impl Transport for Links {
     fn capabilities(&self) -> Capabilities {
         each!(self, link => link.capabilities())
@@ -69,6 +78,25 @@ impl Transport for Links {
         urgency: Urgency,
     ) -> Result<Progress, PeerDown> {
         each!(self, link => link.send(peer, header, payload, urgency))
+    }
+
+    #[inline(always)]
+    #[cfg(feature = "shm")]
+    fn send_short(&mut self, peer: PeerId, header: &[u8], payload: &[u8]) -> bool {
+        self.shm().is_some_and(
+            #[inline(always)]
+            |link| link.send_short(peer, header, payload),
+        )
+    }
+
+    #[inline(always)]
+    #[cfg(feature = "shm")]
+    fn take_short<R>(
+        &mut self,
+        peer: Option<PeerId>,
+        take: impl FnOnce(PeerId, &[u8], &[u8]) -> Option<R>,
+    ) -> Option<R> {
+        self.shm()?.take_short(peer, take)
     }
 
     fn resume(&mut self, peer: PeerId, payload: &mut impl Source) -> Result<Progress, PeerDown> {

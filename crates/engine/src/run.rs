@@ -9,40 +9,52 @@ use rankwire_transport::Transport;
 
 use crate::collective::Plan;
 use crate::communicator::{Lane, Route};
-use crate::construction::Duplication;
 use crate::error::refuse;
 use crate::owned::Owned;
 use crate::reduction::Job;
-use crate::request::{TaskKey, Work};
-use crate::{Buffer, CommId, Engine, Error, ErrorClass, Operands, Reduction, RequestId, Result, Status, Tag, status};
+use crate::{Buffer, Error, ErrorClass, Operands, Reduction, Result, Tag, status};
 
 /// Scratch memory up to this size is kept for the next collective, which saves faulting it in again.
 const KEPT_SCRATCH: usize = 32 << 20;
 
-/// All that a run starts from.
+/// A schedule and the way to its ranks.
 #[derive(Clone)]
 pub(crate) struct Setup {
     pub route: Rc<Route>,
     pub plan: Rc<Plan>,
-    pub operands: Operands,
     /// The member that is the schedule's local rank 0.
     pub first: u32,
     pub lane: Lane,
     pub tag: Tag,
 }
 
-/// The memory of a run that can serve the next.
+impl Setup {
+    #[inline(always)]
+    fn member(&self, peer: Peer) -> u32 {
+        match peer {
+            Peer::Local(rank) => self.first + rank,
+            Peer::Remote(rank) => self.route.targets.start + rank,
+        }
+    }
+}
+
+/// The memory of a run, which can serve the next.
 #[derive(Default)]
 pub(crate) struct Workspace {
-    scratch: Owned,
+    memory: Owned,
+    /// All of `memory`.
+    scratch: Buffer,
     unfinished: VecDeque<TransferId>,
     /// Reductions of messages that could not be combined on arrival.
     after_wait: Vec<Job>,
+    /// Reductions that the run waits for.
+    due: Vec<Job>,
 }
 
+/// How far a schedule has got.
 pub(crate) struct Run {
-    setup: Setup,
-    space: Workspace,
+    /// `None` once it has ended.
+    space: Option<Box<Workspace>>,
     next: usize,
     /// The last round on the board that this run has signalled in, or else the one before its first.
     round: u64,
@@ -51,75 +63,80 @@ pub(crate) struct Run {
     jobs_out: usize,
     /// A run goes on after an error, so that the other ranks are not left waiting.
     error: Option<Error>,
-    duplication: Option<Box<Duplication>>,
 }
 
-/// Why a run stopped.
-enum Pause {
-    Transfers,
-    Board,
+/// What a run waits for.
+pub(crate) enum Pause {
+    Transfer(TransferId),
+    Note {
+        member: u32,
+        round: u64,
+    },
+    EarlierRound(u64),
+    /// Each of [`Run::next_job`] to be done.
     Jobs,
 }
 
-impl Run {
-    pub fn awaited(&self) -> Option<TransferId> {
-        self.space.unfinished.front().copied()
-    }
+/// The buffers that spans lie in.
+#[derive(Clone, Copy)]
+struct Buffers<'a> {
+    operands: &'a Operands,
+    scratch: &'a Buffer,
+}
 
-    #[inline]
-    fn buffer(&self, Span { buffer, block, offset, len }: Span) -> Result<Buffer> {
-        let scratch;
-        let whole = match buffer {
-            _ if len == 0 => return Ok(Buffer::default()),
-            schedule::Buffer::Send => self.setup.operands.send.get(block),
-            schedule::Buffer::Receive => self.setup.operands.receive.get(block),
-            schedule::Buffer::Scratch => {
-                scratch = self.space.scratch.buffer();
-                Some(&scratch)
-            }
+impl<'a> Buffers<'a> {
+    /// The buffer that holds a span, and the span's offset in it.
+    #[inline(always)]
+    fn locate(self, span: &Span) -> Result<(&'a Buffer, usize)> {
+        let whole = match span.buffer {
+            _ if span.len == 0 => return Ok((self.scratch, 0)),
+            schedule::Buffer::Send => self.operands.send.get(span.block),
+            schedule::Buffer::Receive => self.operands.receive.get(span.block),
+            schedule::Buffer::Scratch => Some(self.scratch),
         };
         match whole {
-            Some(whole) if offset + len <= whole.len() => Ok(whole.part(offset, len)),
+            Some(whole) if span.offset + span.len <= whole.len() => Ok((whole, span.offset)),
             _ => refuse!(Count, "a buffer of the collective is shorter than its counts say"),
         }
     }
 
-    #[inline]
-    fn member(&self, peer: Peer) -> u32 {
-        match peer {
-            Peer::Local(rank) => self.setup.first + rank,
-            Peer::Remote(rank) => self.setup.route.targets.start + rank,
-        }
-    }
-
-    fn reduction(&self) -> Result<&Reduction> {
-        self.setup
-            .operands
-            .reduction
-            .as_ref()
-            .ok_or_else(|| Error::new(ErrorClass::Op, "the reduction has no operation"))
-    }
-
-    #[inline]
-    fn note(&mut self, result: Result<()>) {
-        if let Err(error) = result {
-            self.error.get_or_insert(error);
-        }
-    }
-
-    /// Takes a step that cannot pause. Returns a reduction that is due.
     #[inline(always)]
-    fn take<T: Transport>(&mut self, step: Step, endpoint: &mut Endpoint<T>) -> Result<Option<Job>> {
-        let Setup { route, lane, tag, .. } = &self.setup;
+    fn part(self, span: &Span) -> Result<Buffer> {
+        self.locate(span).map(
+            #[inline(always)]
+            |(whole, offset)| whole.part(offset, span.len),
+        )
+    }
+
+    #[inline(always)]
+    fn reduction(self) -> Result<&'a Reduction> {
+        match &self.operands.reduction {
+            Some(reduction) => Ok(reduction),
+            None => refuse!(Op, "the reduction has no operation"),
+        }
+    }
+}
+
+impl Workspace {
+    /// Takes a step that moves a message.
+    #[inline(never)]
+    fn start<T: Transport>(
+        &mut self,
+        step: &Step,
+        setup: &Setup,
+        operands: &Operands,
+        endpoint: &mut Endpoint<T>,
+    ) -> Result<()> {
+        let (Setup { route, lane, tag, .. }, buffers) = (setup, Buffers { operands, scratch: &self.scratch });
         let transfer = match step {
-            Step::Send { to, from } => endpoint.send(route.to(self.member(to), *lane, *tag), self.buffer(from)?),
+            Step::Send { to, from } => endpoint.send(route.to(setup.member(*to), *lane, *tag), buffers.part(from)?),
             Step::Receive { from, into } => {
-                let (pattern, peer) = route.from(self.member(from), *lane, *tag);
-                Some(endpoint.receive(pattern, Some(peer), self.buffer(into)?))
+                let (pattern, peer) = route.from(setup.member(*from), *lane, *tag);
+                Some(endpoint.receive(pattern, Some(peer), buffers.part(into)?))
             }
-            Step::ReceiveReduce { from, operand, into, incoming_first } => {
-                let (pattern, peer) = route.from(self.member(from), *lane, *tag);
-                let (reduction, operand, into) = (self.reduction()?, self.buffer(operand)?, self.buffer(into)?);
+            &Step::ReceiveReduce { from, ref operand, ref into, incoming_first } => {
+                let (pattern, peer) = route.from(setup.member(from), *lane, *tag);
+                let (reduction, operand, into) = (buffers.reduction()?, buffers.part(operand)?, buffers.part(into)?);
                 match reduction.kernel().and_then(|kernel| Combiner::new(kernel, &operand, &into, incoming_first)) {
                     Some(combiner) => Some(endpoint.receive_combining(pattern, peer, into, combiner)),
                     None => {
@@ -127,7 +144,7 @@ impl Run {
                         let transfer = endpoint.receive(pattern, Some(peer), message.buffer());
                         let (left, right) =
                             if incoming_first { (message.buffer(), operand) } else { (operand, message.buffer()) };
-                        self.space.after_wait.push(Job {
+                        self.after_wait.push(Job {
                             reduction: reduction.clone(),
                             left,
                             right,
@@ -138,93 +155,120 @@ impl Run {
                     }
                 }
             }
-            Step::Reduce { left, right, into } => {
-                let (reduction, left, right, into) =
-                    (self.reduction()?, self.buffer(left)?, self.buffer(right)?, self.buffer(into)?);
-                if reduction.kernel().is_none() {
-                    return Ok(Some(Job {
-                        reduction: reduction.clone(),
-                        left,
-                        right,
-                        into,
-                        _incoming: Owned::default(),
-                    }));
-                }
-                reduction.apply(&left, &right, &into)?;
-                None
-            }
-            Step::Copy { from, into } => {
-                self.buffer(into)?.copy_from(&self.buffer(from)?);
-                None
-            }
-            Step::Wait | Step::Signal { .. } | Step::Await { .. } => None,
+            _ => None,
         };
-        self.space.unfinished.extend(transfer);
-        Ok(None)
+        self.unfinished.extend(transfer);
+        Ok(())
     }
 
-    /// Says whether a step on the board could be taken.
-    #[inline]
-    fn use_board<T: Transport>(&mut self, step: Step, endpoint: &mut Endpoint<T>) -> bool {
-        let route = &self.setup.route;
-        let (Some(board), Some(slots)) = (&route.board, endpoint.link().slots()) else { return true };
-        let result = match step {
-            Step::Signal { .. } if board.finished.get() < self.round => return false,
-            Step::Signal { from } => {
-                (self.round, self.unread) = (self.round + 1, route.members.size() - 1);
-                let note = self.buffer(from);
-                board.publish(slots, route.me, self.round, &mut note.as_ref().unwrap_or(&Buffer::default()).source());
-                note.map(drop)
-            }
-            Step::Await { from, offset, into } => {
-                let Some(note) = board.read(slots, from, self.round) else { return false };
-                self.unread -= 1;
-                self.buffer(into).map(|into| into.write(0, &note[offset..][..into.len()]))
-            }
-            _ => Ok(()),
-        };
-        if self.unread == 0 {
-            board.finished.set(self.round);
+    #[inline(always)]
+    fn reduce(&mut self, operands: &Operands, left: &Span, right: &Span, into: &Span) -> Result<()> {
+        let buffers = Buffers { operands, scratch: &self.scratch };
+        let (reduction, left, right, into) =
+            (buffers.reduction()?, buffers.part(left)?, buffers.part(right)?, buffers.part(into)?);
+        if reduction.kernel().is_some() {
+            return reduction.apply(&left, &right, &into);
         }
-        self.note(result);
-        true
+        self.due.push(Job { reduction: reduction.clone(), left, right, into, _incoming: Owned::default() });
+        Ok(())
+    }
+}
+
+impl Run {
+    /// Claims the schedule's rounds on the board, so runs must begin in the order of their collectives.
+    #[inline(always)]
+    pub fn begin(setup: &Setup, spare: &mut Option<Box<Workspace>>) -> Result<Self> {
+        let mut space = spare.take().unwrap_or_default();
+        if space.memory.len() < setup.plan.schedule.scratch_bytes() {
+            space.memory = Owned::new(setup.plan.schedule.scratch_bytes())?;
+            space.scratch = space.memory.buffer();
+        }
+        let board = setup.route.board.as_ref();
+        let round = board.map_or(0, |board| board.claimed.replace(board.claimed.get() + setup.plan.rounds));
+        Ok(Self { space: Some(space), next: 0, round, unread: 0, jobs_out: 0, error: None })
     }
 
-    /// Says whether every transfer has ended.
-    #[inline]
-    fn settle<T: Transport>(&mut self, endpoint: &mut Endpoint<T>) -> bool {
-        while let Some(transfer) = self.awaited() {
-            let Some(outcome) = endpoint.finish(transfer) else { return false };
-            self.space.unfinished.pop_front();
-            self.note(judge(outcome, endpoint));
-        }
-        true
+    /// For a run that is over. Returns its first error.
+    #[inline(always)]
+    pub fn end(&mut self, spare: &mut Option<Box<Workspace>>) -> Option<Error> {
+        *spare = self.space.take().filter(|space| space.memory.len() <= KEPT_SCRATCH);
+        self.error.take()
+    }
+
+    pub fn steps_taken(&self) -> usize {
+        self.next
+    }
+
+    pub fn awaited(&self) -> Option<TransferId> {
+        self.space.as_ref()?.unfinished.front().copied()
+    }
+
+    pub fn next_job(&mut self) -> Option<Job> {
+        self.space.as_mut()?.due.pop().inspect(|_| self.jobs_out += 1)
+    }
+
+    pub fn job_done(&mut self, result: Result<()>) {
+        self.jobs_out -= 1;
+        self.error = self.error.take().or(result.err());
     }
 
     /// Goes on until it must pause, or is over.
-    #[inline]
-    fn advance<T: Transport>(&mut self, endpoint: &mut Endpoint<T>, mut hand_over: impl FnMut(Job)) -> Option<Pause> {
-        while self.jobs_out == 0 {
-            match self.setup.plan.schedule.steps().get(self.next).copied() {
+    #[inline(always)]
+    pub fn advance<T: Transport>(
+        &mut self,
+        setup: &Setup,
+        operands: &Operands,
+        endpoint: &mut Endpoint<T>,
+    ) -> Option<Pause> {
+        let (space, route) = (self.space.as_deref_mut()?, &*setup.route);
+        while self.jobs_out == 0 && space.due.is_empty() {
+            let buffers = Buffers { operands, scratch: &space.scratch };
+            let result = match setup.plan.schedule.steps().get(self.next) {
                 step @ (None | Some(Step::Wait)) => {
-                    if !self.settle(endpoint) {
-                        return Some(Pause::Transfers);
+                    while let Some(&transfer) = space.unfinished.front() {
+                        let Some(outcome) = endpoint.finish(transfer) else { return Some(Pause::Transfer(transfer)) };
+                        space.unfinished.pop_front();
+                        if let Err(error) = judge(outcome, endpoint) {
+                            self.error.get_or_insert(error);
+                        }
                     }
-                    if !self.space.after_wait.is_empty() {
-                        self.jobs_out = self.space.after_wait.drain(..).map(&mut hand_over).count();
+                    if !space.after_wait.is_empty() {
+                        std::mem::swap(&mut space.after_wait, &mut space.due);
                         continue;
                     }
-                    step?;
+                    step.map(|_| Ok(()))?
                 }
-                Some(step @ (Step::Signal { .. } | Step::Await { .. })) => {
-                    if !self.use_board(step, endpoint) {
-                        return Some(Pause::Board);
+                Some(Step::Signal { from }) => {
+                    let (board, slots) = (route.board.as_ref()?, endpoint.link().slots()?);
+                    if board.finished.get() < self.round {
+                        return Some(Pause::EarlierRound(self.round));
                     }
+                    (self.round, self.unread) = (self.round + 1, route.members.size() - 1);
+                    let located = buffers.locate(from);
+                    let (whole, offset, length) =
+                        located.as_ref().map_or((buffers.scratch, 0, 0), |&(whole, offset)| (whole, offset, from.len));
+                    board.publish(slots, route.me, self.round, &mut whole.source(offset, length));
+                    located.map(drop)
                 }
-                Some(step) => match self.take(step, endpoint) {
-                    Ok(job) => self.jobs_out = job.map(&mut hand_over).map_or(0, |()| 1),
-                    Err(error) => self.note(Err(error)),
-                },
+                Some(&Step::Await { from: member, offset: start, ref into }) => {
+                    let (board, slots) = (route.board.as_ref()?, endpoint.link().slots()?);
+                    let Some(note) = board.read(slots, member, self.round) else {
+                        return Some(Pause::Note { member, round: self.round });
+                    };
+                    self.unread -= 1;
+                    if self.unread == 0 {
+                        board.finished.set(self.round);
+                    }
+                    buffers.locate(into).map(|(whole, offset)| whole.write(offset, &note[start..][..into.len]))
+                }
+                Some(Step::Reduce { left, right, into }) => space.reduce(operands, left, right, into),
+                Some(Step::Copy { from, into }) => {
+                    buffers.part(from).and_then(|from| buffers.part(into).map(|into| into.copy_from(&from)))
+                }
+                Some(step) => space.start(step, setup, operands, endpoint),
+            };
+            if let Err(error) = result {
+                self.error.get_or_insert(error);
             }
             self.next += 1;
         }
@@ -232,72 +276,16 @@ impl Run {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn judge<T: Transport>(outcome: Outcome, endpoint: &Endpoint<T>) -> Result<()> {
     match outcome {
         Outcome { ending: Ending::Lost(peer), .. } => Err(status::lost(peer, endpoint)),
         Outcome { received: Some(envelope), length, capacity, .. } if length != capacity => {
             let class = if length > capacity { ErrorClass::Truncate } else { ErrorClass::Other };
             let rank = envelope.source;
-            Err(Error::new(
-                class,
-                format_args!(
-                    "the ranks' counts differ: rank {rank} of the job sent {length} bytes where {capacity} were expected"
-                ),
-            ))
+            let message = format_args!("the counts differ: rank {rank} of the job sent {length} bytes, not {capacity}");
+            Err(Error::new(class, message))
         }
         _ => Ok(()),
-    }
-}
-
-impl<T: Transport> Engine<T> {
-    pub(crate) fn start_run(
-        &mut self,
-        comm: CommId,
-        setup: Setup,
-        duplication: Option<Box<Duplication>>,
-    ) -> Result<RequestId> {
-        let mut space = std::mem::take(&mut self.spare_space);
-        if space.scratch.len() < setup.plan.schedule.scratch_bytes() {
-            space.scratch = Owned::new(setup.plan.schedule.scratch_bytes())?;
-        }
-        let board = setup.route.board.as_ref();
-        let round = board.map_or(0, |board| board.claimed.replace(board.claimed.get() + setup.plan.rounds));
-        let run = Run { setup, space, next: 0, round, unread: 0, jobs_out: 0, error: None, duplication };
-        let key = self.add_task(comm, Work::Collective(Box::new(run)));
-        self.launch(key);
-        Ok(key.into())
-    }
-
-    /// Returns how the run ended, if it has.
-    pub(crate) fn advance_run(&mut self, key: TaskKey, moved: &mut bool) -> Option<(Status, Option<Error>)> {
-        let Work::Collective(run) = &mut self.tasks[key].work else { return None };
-        let before = run.next;
-        let pause = run.advance(&mut self.endpoint, |job| self.jobs.push_back((key, job)));
-        *moved |= run.next != before;
-        match pause {
-            // No transfer ends when a note appears.
-            Some(Pause::Board) => self.advanced_at = None,
-            Some(Pause::Transfers | Pause::Jobs) => {}
-            None => {
-                if run.space.scratch.len() <= KEPT_SCRATCH {
-                    std::mem::swap(&mut self.spare_space, &mut run.space);
-                }
-                let (error, duplication) = (run.error.take(), run.duplication.take());
-                if let Some(duplication) = duplication {
-                    self.finish_duplicate(*duplication, error.is_none());
-                }
-                return Some((Status::EMPTY, error));
-            }
-        }
-        None
-    }
-
-    pub(crate) fn job_done(&mut self, key: TaskKey, result: Result<()>) {
-        if let Work::Collective(run) = &mut self.tasks[key].work {
-            run.jobs_out -= 1;
-            run.note(result);
-            self.advanced_at = None;
-        }
     }
 }

@@ -43,6 +43,12 @@ impl Idleness {
 }
 
 impl Access {
+    /// Whether this rank can watch one place for a few microseconds without holding anything up.
+    #[inline(always)]
+    pub(crate) fn may_spin(&self) -> bool {
+        !self.crowded && self.running.is_empty() && !self.guard.is_contended()
+    }
+
     /// One round of progress; says whether anything moved.
     #[inline(always)]
     pub(crate) fn step(&mut self, awaited: Option<TransferId>) -> bool {

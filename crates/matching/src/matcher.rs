@@ -3,7 +3,7 @@
 use core::fmt;
 
 use crate::label::Label;
-use crate::list::Handle;
+use crate::list::{Handle, NONE};
 use crate::queue::{Messages, Receives};
 use crate::{Envelope, Fixed, Pattern, Storage};
 
@@ -34,6 +34,12 @@ impl<R, M, S: Storage> MatcherIn<R, M, S> {
     /// An empty matcher.
     pub fn new() -> Self {
         Self { receives: Receives::new(), messages: Messages::new() }
+    }
+
+    /// Whether neither a receive nor a message is waiting.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.receives.list.oldest == NONE && self.messages.list.oldest == NONE
     }
 
     /// Takes the earliest posted receive that accepts an arriving message.

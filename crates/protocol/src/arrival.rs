@@ -3,12 +3,11 @@
 use alloc::format;
 
 use rankwire_transport::{Flow, LinkError, PeerId, Sink};
-use tinyvec::TinyVec;
 use zerocopy::TryFromBytes;
 
 use crate::endpoint::Tables;
 use crate::frame::{Announcement, Control, Eager, Kind, Tracked};
-use crate::receiving::{Body, Message, MessageId};
+use crate::message::{Body, Heading, MessageId};
 use crate::sending::as_received;
 use crate::transfer::State;
 use crate::{Ending, TransferId};
@@ -40,43 +39,19 @@ impl Inbound {
 }
 
 impl Tables {
+    /// A frame with an envelope, whose payload has `coming` bytes after `first`.
     #[inline(always)]
-    fn eager(&mut self, peer: PeerId, header: Eager, sender: Option<u64>, length: usize, first: &[u8]) -> Flow {
+    fn message(&mut self, peer: PeerId, header: Eager, body: Body, length: usize, first: &[u8], coming: usize) -> Flow {
         self.peers[peer.index()].credit.regain(header.credit.get().into());
-        let envelope = as_received(header.envelope(), peer);
-        let Some(receive) = self.matcher.take_receive(&envelope) else {
-            let message = Message { peer, envelope, length, sender, body: Body::Own };
-            return self.unexpected(message, first);
-        };
-        if let Some(sender) = sender {
-            self.acknowledge(peer, sender);
+        let heading = Heading { peer, envelope: as_received(header.envelope(), peer), length, body };
+        if let Some(receive) = self.matcher.take_receive(&heading.envelope) {
+            return self.accept(receive, heading, first);
         }
-        self.accept_eager(receive, peer, envelope, length, first)
-    }
-
-    #[inline(never)]
-    fn unexpected(&mut self, message: Message, first: &[u8]) -> Flow {
-        let Message { peer, length, .. } = message;
-        let mut bytes = TinyVec::with_capacity(length);
-        bytes.extend_from_slice(first);
-        let id = self.shelve(Message { body: Body::Here(bytes), ..message });
-        self.peers[peer.index()].inbound = Inbound { target: Target::Shelf(id), remaining: length - first.len() };
+        let id = self.shelve(heading, first);
+        if coming > 0 {
+            self.peers[peer.index()].inbound = Inbound { target: Target::Shelf(id), remaining: coming };
+        }
         Flow::Continue
-    }
-
-    fn announced(&mut self, peer: PeerId, header: Announcement) -> Option<Flow> {
-        let Tracked { eager, sender } = header.tracked;
-        self.peers[peer.index()].credit.regain(eager.credit.get().into());
-        let (envelope, length) = (as_received(eager.envelope(), peer), usize::try_from(header.length.get()).ok()?);
-        let body = Body::Announced(header.address.get());
-        let message = Message { peer, envelope, length, sender: Some(sender.get()), body };
-        Some(match self.matcher.take_receive(&envelope) {
-            Some(receive) => self.accept(receive, message),
-            None => {
-                self.shelve(message);
-                Flow::Continue
-            }
-        })
     }
 
     /// A frame about a transfer that has ended is ignored: a pull or a cancellation can overtake it.
@@ -110,9 +85,14 @@ impl Tables {
             Kind::Eager => None,
             Kind::Synchronous => {
                 let Tracked { eager, sender } = Tracked::try_read_from_bytes(header).ok()?;
-                Some(self.eager(peer, eager, Some(sender.get()), length, first))
+                let body = Body::Synchronous { sender: sender.get() };
+                Some(self.message(peer, eager, body, length, first, length - first.len()))
             }
-            Kind::Announce => self.announced(peer, Announcement::try_read_from_bytes(header).ok()?),
+            Kind::Announce => {
+                let Announcement { tracked, length, address } = Announcement::try_read_from_bytes(header).ok()?;
+                let body = Body::Announced { sender: tracked.sender.get(), address: address.get() };
+                Some(self.message(peer, tracked.eager, body, usize::try_from(length.get()).ok()?, &[], 0))
+            }
             _ => self.control(peer, Control::try_read_from_bytes(header).ok()?, length, first),
         });
         flow.unwrap_or_else(|| {
@@ -144,7 +124,9 @@ impl Sink for Tables {
     #[inline(always)]
     fn begin(&mut self, peer: PeerId, header: &[u8], length: usize, first: &[u8]) -> Flow {
         match Eager::try_read_from_bytes(header) {
-            Ok(eager) if eager.kind == Kind::Eager => self.eager(peer, eager, None, length, first),
+            Ok(eager) if eager.kind == Kind::Eager => {
+                self.message(peer, eager, Body::Eager, length, first, length - first.len())
+            }
             _ => self.uncommon(peer, header, length, first),
         }
     }
@@ -153,8 +135,8 @@ impl Sink for Tables {
         match self.peers[peer.index()].inbound.target {
             Target::Receive(id) | Target::Rendezvous(id) => self.transfers[id].absorb(piece),
             Target::Shelf(id) => {
-                if let Some(Message { body: Body::Here(bytes), .. }) = self.messages.get_mut(id) {
-                    bytes.extend_from_slice(piece);
+                if let Some(message) = self.messages.get_mut(id) {
+                    message.data.extend(piece);
                 }
             }
             Target::Nowhere => {}

@@ -82,7 +82,7 @@ impl Buffer {
     }
 
     /// `length` of the packed bytes, from `offset`. Panics if they are not all there, as the next two do.
-    #[inline]
+    #[inline(always)]
     pub fn part(&self, offset: usize, length: usize) -> Self {
         self.check(offset, length);
         match &self.layout {
@@ -92,7 +92,7 @@ impl Buffer {
     }
 
     /// Packs the bytes from `offset` on until `into` is full.
-    #[inline]
+    #[inline(always)]
     pub fn read(&self, offset: usize, into: &mut [u8]) {
         self.check(offset, into.len());
         match &self.layout {
@@ -104,7 +104,7 @@ impl Buffer {
     }
 
     /// Unpacks `from` to the bytes from `offset` on.
-    #[inline]
+    #[inline(always)]
     pub fn write(&self, offset: usize, from: &[u8]) {
         self.check(offset, from.len());
         match &self.layout {
@@ -115,10 +115,11 @@ impl Buffer {
         }
     }
 
-    /// All the bytes, as a transport takes them.
+    /// `length` bytes from `offset`, as a transport takes them.
     #[inline]
-    pub fn source(&self) -> impl Source {
-        Reader { buffer: self, position: 0, end: self.length }
+    pub fn source(&self, offset: usize, length: usize) -> impl Source {
+        self.check(offset, length);
+        Reader { buffer: self, position: offset, end: offset + length }
     }
 
     /// All the bytes, packed.
@@ -148,6 +149,15 @@ impl Buffer {
                     self.write(offset, piece);
                 }
             }
+        }
+    }
+
+    /// Lets go of the datatype.
+    #[inline(always)]
+    pub(crate) fn clear(&mut self) {
+        self.length = 0;
+        if self.layout.is_some() {
+            self.layout = None;
         }
     }
 

@@ -5,13 +5,14 @@ use alloc::vec::Vec;
 
 use rankwire_matching::Matcher;
 use rankwire_transport::{Flow, LinkError, PeerId, Transport};
-use slotmap::SlotMap;
 
 use crate::arrival::Inbound;
 use crate::credit::Credit;
 use crate::frame::{Control, Kind};
+use crate::message::{Message, MessageId};
 use crate::outbox::Outbox;
-use crate::receiving::{Message, MessageId, Pull};
+use crate::receiving::Pull;
+use crate::slab::Slab;
 use crate::transfer::{State, Transfer};
 use crate::{Ending, Limits, Outcome, TransferId};
 
@@ -31,8 +32,8 @@ pub(crate) struct Tables {
     pub limits: Limits,
     pub peers: Vec<Peer>,
     pub matcher: Matcher<TransferId, MessageId>,
-    pub transfers: SlotMap<TransferId, Transfer>,
-    pub messages: SlotMap<MessageId, Message>,
+    pub transfers: Slab<TransferId, Transfer>,
+    pub messages: Slab<MessageId, Message>,
     /// The messages that matched probes have taken out of the matcher, with their labels.
     pub claimed: BTreeMap<MessageId, u64>,
     /// The peers with something in their outbox.
@@ -50,7 +51,7 @@ pub struct Endpoint<T> {
 }
 
 impl Tables {
-    #[inline]
+    #[inline(always)]
     pub fn end(&mut self, id: TransferId, ending: Ending) -> Flow {
         self.endings += 1;
         let transfer = &mut self.transfers[id];
@@ -61,9 +62,10 @@ impl Tables {
         if self.awaited == Some(id) { Flow::Enough } else { Flow::Continue }
     }
 
-    #[cold]
+    #[inline(always)]
     fn forget(&mut self, id: TransferId) {
-        self.transfers.remove(id);
+        self.transfers[id].clear();
+        self.transfers.vacate(id);
     }
 
     /// Ends everything that needs `peer`. Its messages that have arrived whole can still be received.
@@ -105,8 +107,8 @@ impl<T: Transport> Endpoint<T> {
             limits,
             peers: (0..peers).map(|_| Peer::default()).collect(),
             matcher: Matcher::new(),
-            transfers: SlotMap::with_key(),
-            messages: SlotMap::with_key(),
+            transfers: Slab::new(),
+            messages: Slab::new(),
             claimed: BTreeMap::new(),
             backlog: Vec::new(),
             pulls: Vec::new(),
@@ -169,16 +171,25 @@ impl<T: Transport> Endpoint<T> {
     }
 
     /// The outcome of a transfer that has ended.
-    #[inline]
+    #[inline(always)]
     pub fn outcome(&self, id: TransferId) -> Option<Outcome> {
         self.attached(id)?.outcome()
     }
 
     /// The outcome of a transfer that has ended, which is then forgotten.
-    #[inline]
+    #[inline(always)]
     pub fn finish(&mut self, id: TransferId) -> Option<Outcome> {
         let outcome = self.outcome(id)?;
-        self.tables.transfers.remove(id);
+        self.tables.forget(id);
+        Some(outcome)
+    }
+
+    /// Like [`Endpoint::finish`], but only for a transfer that was delivered whole.
+    #[inline(always)]
+    pub fn finish_if_delivered(&mut self, id: TransferId) -> Option<Outcome> {
+        let outcome =
+            self.outcome(id).filter(|ended| ended.ending == Ending::Delivered && ended.length <= ended.capacity)?;
+        self.tables.forget(id);
         Some(outcome)
     }
 

@@ -2,55 +2,17 @@
 
 use alloc::boxed::Box;
 
-use rankwire_matching::{Envelope, Pattern, Rank, Tag};
+use rankwire_matching::{Envelope, Pattern};
 use rankwire_transport::{Flow, PeerId, Transport};
-use slotmap::{Key, KeyData};
-use tinyvec::TinyVec;
+use zerocopy::TryFromBytes;
 
 use crate::arrival::{Inbound, Target};
 use crate::endpoint::Tables;
-use crate::frame::{Control, Kind};
+use crate::frame::{Control, Eager, Kind};
+use crate::message::{Body, Heading, Message, MessageId};
+use crate::sending::as_received;
 use crate::transfer::{State, Transfer};
 use crate::{Buffer, Combiner, Ending, Endpoint, TransferId};
-
-/// An unexpected message this short is kept with no allocation.
-const INLINE_BYTES: usize = 24;
-
-slotmap::new_key_type! {
-    /// Names a message that a matched probe has claimed, until it is received.
-    pub struct MessageId;
-}
-
-impl MessageId {
-    /// The id as a number: a generation, never 0, in the high half and a small index in the low.
-    pub fn to_bits(self) -> u64 {
-        self.data().as_ffi()
-    }
-
-    /// The inverse of [`MessageId::to_bits`]. Any number is safe.
-    pub fn from_bits(bits: u64) -> Self {
-        KeyData::from_ffi(bits).into()
-    }
-}
-
-pub(crate) enum Body {
-    /// As much of an eager message as has arrived.
-    Here(TinyVec<[u8; INLINE_BYTES]>),
-    /// Still with its sender, at this address unless that is 0.
-    Announced(u64),
-    /// Still in the buffer of this process's own send.
-    Own,
-}
-
-/// A message that no receive has taken yet.
-pub(crate) struct Message {
-    pub peer: PeerId,
-    pub envelope: Envelope,
-    pub length: usize,
-    /// The sender's transfer, if that waits for an answer.
-    pub sender: Option<u64>,
-    pub body: Body,
-}
 
 /// A rendezvous whose data could be fetched without its sender.
 pub(crate) struct Pull {
@@ -59,95 +21,112 @@ pub(crate) struct Pull {
 }
 
 impl Tables {
-    #[inline]
-    pub fn shelve(&mut self, message: Message) -> MessageId {
-        let envelope = message.envelope;
-        let id = self.messages.insert(message);
-        self.matcher.push_message(envelope, id);
+    /// Keeps an unexpected message, with as much of its data as has arrived.
+    #[inline(always)]
+    pub fn shelve(&mut self, heading: Heading, first: &[u8]) -> MessageId {
+        let (id, message) = self.messages.occupy();
+        message.heading = heading;
+        if let Body::Eager | Body::Synchronous { .. } = heading.body {
+            message.data.start(heading.length, first);
+        }
+        self.matcher.push_message(heading.envelope, id);
         id
     }
 
     /// Forgets the unmatched message of a peer's send, and says whether there was one.
     pub fn retract(&mut self, peer: PeerId, sender: u64) -> bool {
-        let is_it = |message: &Message| message.peer == peer && message.sender == Some(sender);
-        let key = self.matcher.messages().find(|&(_, _, &id)| is_it(&self.messages[id])).map(|(key, ..)| key);
-        let message = key.and_then(|key| self.messages.remove(self.matcher.remove_message(key)?));
-        if let Some(Message { body: Body::Here(_), length, .. }) = message {
+        let is_it = |heading: Heading| heading.peer == peer && heading.body.sender() == Some(sender);
+        let key = self.matcher.messages().find(|&(_, _, &id)| is_it(self.messages[id].heading)).map(|(key, ..)| key);
+        let Some(id) = key.and_then(|key| self.matcher.remove_message(key)) else { return false };
+        if let Heading { body: Body::Synchronous { .. }, length, .. } = self.messages[id].heading {
             self.consume(peer, length);
         }
-        message.is_some()
+        self.messages[id].data.clear();
+        self.messages.vacate(id);
+        true
     }
 
-    #[inline]
+    #[inline(always)]
     fn consume(&mut self, peer: PeerId, length: usize) {
-        if let Some(units) = self.peers[peer.index()].credit.consume(length, &self.limits)
-            && peer != self.me
-        {
+        if let Some(units) = self.peers[peer.index()].credit.consume(length, &self.limits) {
+            self.repay(peer, units);
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn repay(&mut self, peer: PeerId, units: usize) {
+        if peer != self.me {
             self.answer(peer, Control::new(Kind::Credit, 0, 0, units));
         }
     }
 
-    #[inline]
-    fn bind(&mut self, id: TransferId, peer: PeerId, envelope: Envelope, length: usize) -> &mut Transfer {
+    /// Gives a receive a message, of whose data `first` is here.
+    #[inline(always)]
+    pub fn accept(&mut self, id: TransferId, heading: Heading, first: &[u8]) -> Flow {
         let receive = &mut self.transfers[id];
-        (receive.state, receive.matched) = (State::Filling, true);
-        (receive.peer, receive.envelope, receive.length) = (Some(peer), envelope, length);
-        receive
+        receive.bind(heading.peer, heading.envelope, heading.length);
+        receive.absorb(first);
+        self.follow_up(id, heading, first.len())
     }
 
-    /// Gives a receive an eager message of `length` bytes, of which `first` have arrived.
+    /// Gives a receive a message that was shelved.
     #[inline(always)]
-    pub fn accept_eager(
+    fn accept_shelved(&mut self, id: TransferId, message: MessageId) {
+        let (receive, Message { heading, data }) = (&mut self.transfers[id], &mut self.messages[message]);
+        let (heading, arrived) = (*heading, data.bytes().len());
+        receive.bind(heading.peer, heading.envelope, heading.length);
+        receive.absorb(data.bytes());
+        data.clear();
+        self.messages.vacate(message);
+        self.follow_up(id, heading, arrived);
+    }
+
+    /// Does what remains once a receive has its message's heading and `arrived` bytes of its data.
+    #[inline(always)]
+    fn follow_up(&mut self, id: TransferId, Heading { peer, length, body, .. }: Heading, arrived: usize) -> Flow {
+        if let (Body::Eager, true) = (body, arrived == length) {
+            self.consume(peer, length);
+            return self.end(id, Ending::Delivered);
+        }
+        self.follow_up_in_general(id, peer, body, length, length - arrived)
+    }
+
+    #[inline(never)]
+    fn follow_up_in_general(
         &mut self,
         id: TransferId,
         peer: PeerId,
-        envelope: Envelope,
+        body: Body,
         length: usize,
-        first: &[u8],
+        remaining: usize,
     ) -> Flow {
-        self.bind(id, peer, envelope, length).absorb(first);
+        if remaining > 0 && self.peers[peer.index()].down.is_some() {
+            return self.end(id, Ending::Lost(peer));
+        }
+        match body {
+            Body::Announced { sender, address } => return self.clear(peer, id, sender, address),
+            Body::Own { sender } => return self.copy_own(TransferId::from_bits(sender), id),
+            Body::Synchronous { sender } => self.acknowledge(peer, sender),
+            Body::Eager => {}
+        }
         self.consume(peer, length);
-        if first.len() == length {
+        if remaining == 0 {
             return self.end(id, Ending::Delivered);
         }
-        self.peers[peer.index()].inbound = Inbound { target: Target::Receive(id), remaining: length - first.len() };
+        self.peers[peer.index()].inbound = Inbound { target: Target::Receive(id), remaining };
         Flow::Continue
     }
 
-    /// Gives a receive any message.
-    #[inline]
-    pub fn accept(&mut self, id: TransferId, message: Message) -> Flow {
-        let Message { peer, envelope, length, sender, body } = message;
-        let whole = matches!(&body, Body::Here(bytes) if bytes.len() == length);
-        if !whole && self.peers[peer.index()].down.is_some() {
-            return self.end(id, Ending::Lost(peer));
-        }
-        match (body, sender) {
-            (Body::Here(bytes), _) => {
-                if let Some(sender) = sender {
-                    self.acknowledge(peer, sender);
-                }
-                self.accept_eager(id, peer, envelope, length, &bytes)
-            }
-            (Body::Announced(address), Some(sender)) => {
-                self.bind(id, peer, envelope, length).partner = sender;
-                self.clear(peer, id, address)
-            }
-            (_, sender) => {
-                self.bind(id, peer, envelope, length);
-                self.copy_own(TransferId::from_bits(sender.unwrap_or_default()), id)
-            }
-        }
-    }
-
-    pub fn acknowledge(&mut self, peer: PeerId, sender: u64) {
+    fn acknowledge(&mut self, peer: PeerId, sender: u64) {
         self.answer(peer, Control::new(Kind::Received, sender, 0, 0));
     }
 
     /// Asks for as much of an announced message as fits.
-    fn clear(&mut self, peer: PeerId, id: TransferId, address: u64) -> Flow {
+    fn clear(&mut self, peer: PeerId, id: TransferId, sender: u64, address: u64) -> Flow {
         let receive = &mut self.transfers[id];
-        let (sender, wanted) = (receive.partner, receive.length.min(receive.buffer.len()));
+        let wanted = receive.length.min(receive.buffer.len());
+        receive.partner = sender;
         if wanted == 0 {
             self.acknowledge(peer, sender);
             return self.end(id, Ending::Delivered);
@@ -178,7 +157,7 @@ impl Tables {
 
 impl<T: Transport> Endpoint<T> {
     /// Starts a receive. `peer` is the process that the pattern's source names, unless that is a wildcard.
-    #[inline]
+    #[inline(always)]
     pub fn receive(&mut self, pattern: Pattern, peer: Option<PeerId>, buffer: Buffer) -> TransferId {
         self.post(pattern, peer, buffer, None)
     }
@@ -204,31 +183,65 @@ impl<T: Transport> Endpoint<T> {
         combiner: Option<Box<Combiner>>,
     ) -> TransferId {
         let tables = &mut self.tables;
-        let unmatched = Envelope { context: pattern.context, source: Rank(0), tag: Tag(0) };
-        let id =
-            tables.transfers.insert(Transfer { combiner, ..Transfer::new(State::Filling, peer, unmatched, buffer) });
+        let (id, receive) = tables.transfers.occupy();
+        receive.begin(State::Filling, peer, buffer);
+        if combiner.is_some() {
+            receive.combiner = combiner;
+        }
         if let Some((_, message)) = tables.matcher.take_message(&pattern) {
             self.take(id, message);
         } else if let Some(peer) = peer.filter(|peer| tables.peers[peer.index()].down.is_some()) {
             tables.end(id, Ending::Lost(peer));
         } else {
-            tables.transfers[id].state = State::Posted(tables.matcher.post(pattern, id));
+            receive.state = State::Posted(tables.matcher.post(pattern, id));
         }
         id
     }
 
     #[inline(never)]
     fn take(&mut self, id: TransferId, message: MessageId) {
-        if let Some(message) = self.tables.messages.remove(message) {
-            self.tables.accept(id, message);
-            self.send_backlog();
+        self.tables.accept_shelved(id, message);
+        self.send_backlog();
+    }
+
+    /// A shortcut for a blocking receive, which needs no record: if nothing else is under way and the next frame to
+    /// come is a short message that matches and fits, it is received. It may spin for a few microseconds.
+    #[inline(always)]
+    pub fn receive_at_once(
+        &mut self,
+        pattern: Pattern,
+        peer: Option<PeerId>,
+        buffer: &Buffer,
+    ) -> Option<(Envelope, usize)> {
+        let tables = &mut self.tables;
+        if !tables.matcher.is_empty() || !tables.backlog.is_empty() {
+            return None;
         }
+        let received = self.link.take_short(
+            peer,
+            #[inline(always)]
+            |sender, header, payload| {
+                let header = Eager::try_read_from_bytes(header).ok().filter(|header| header.kind == Kind::Eager)?;
+                let envelope = as_received(header.envelope(), sender);
+                (pattern.matches(&envelope) && payload.len() <= buffer.len()).then(
+                    #[inline(always)]
+                    || {
+                        buffer.write(0, payload);
+                        tables.peers[sender.index()].credit.regain(header.credit.get().into());
+                        tables.consume(sender, payload.len());
+                        (envelope, payload.len())
+                    },
+                )
+            },
+        );
+        self.send_backlog();
+        received
     }
 
     /// The envelope and length of the message that a receive of `pattern` would take.
     pub fn probe(&mut self, pattern: &Pattern) -> Option<(Envelope, usize)> {
         let (envelope, &id) = self.tables.matcher.peek_message(pattern)?;
-        Some((envelope, self.tables.messages[id].length))
+        Some((envelope, self.tables.messages[id].heading.length))
     }
 
     /// Takes that message out of matching, for [`Endpoint::receive_claimed`], whose transfer will have `label`.
@@ -241,11 +254,9 @@ impl<T: Transport> Endpoint<T> {
     /// Starts to receive a claimed message; `None` if there is no such message.
     pub fn receive_claimed(&mut self, message: MessageId, buffer: Buffer) -> Option<TransferId> {
         let label = self.tables.claimed.remove(&message)?;
-        let Message { peer, envelope, .. } = self.tables.messages[message];
-        let id = self
-            .tables
-            .transfers
-            .insert(Transfer { label, ..Transfer::new(State::Filling, Some(peer), envelope, buffer) });
+        let (id, receive) = self.tables.transfers.occupy();
+        receive.begin(State::Filling, None, buffer);
+        receive.label = label;
         self.take(id, message);
         Some(id)
     }

@@ -1,15 +1,14 @@
 //! The start of a send: at once if it can, else through the peer's outbox.
 
-use rankwire_matching::{ContextId, Envelope, Rank, Tag};
-use rankwire_transport::{PeerId, Progress, Source, Transport, Urgency};
-use tinyvec::TinyVec;
+use rankwire_matching::{Envelope, Rank};
+use rankwire_transport::{PeerId, Progress, Transport, Urgency};
 use zerocopy::IntoBytes;
 
 use crate::buffer::Reader;
 use crate::endpoint::Tables;
 use crate::frame::{Eager, Kind};
-use crate::receiving::{Body, Message};
-use crate::transfer::{State, Transfer};
+use crate::message::{Body, Heading};
+use crate::transfer::State;
 use crate::{Buffer, Ending, Endpoint, TransferId};
 
 /// As the source of an envelope, this arrives as the number of the sender's [`PeerId`] at the receiver. It lets
@@ -47,35 +46,47 @@ impl<T: Transport> Endpoint<T> {
     /// Starts a send. `None` means that it is over already, and the buffer free.
     #[inline(always)]
     pub fn send(&mut self, outgoing: Outgoing, buffer: Buffer) -> Option<TransferId> {
-        let Outgoing { peer, envelope, synchronous, urgency } = outgoing;
-        let Tables { me, peers, limits, .. } = &mut self.tables;
-        let record = &mut peers[peer.index()];
-        let length = buffer.len();
-        let mut sent = None;
-        if !synchronous && peer != *me && !record.backlogged && record.credit.allows(length, limits) {
-            let repayment = record.credit.repayment();
-            let header = Eager::new(Kind::Eager, repayment, envelope);
-            let mut payload = Reader { buffer: &buffer, position: 0, end: length };
-            if let Ok(progress @ (Progress::Sent | Progress::Partial)) =
-                self.link.send(peer, header.as_bytes(), &mut payload, urgency)
-            {
-                record.credit.repaid(repayment);
-                record.credit.spend(length);
-                if progress == Progress::Sent {
-                    return None;
-                }
-                sent = Some(length - payload.remaining());
-            }
+        if let Some(bytes) = buffer.as_slice()
+            && self.send_eagerly(outgoing, bytes.len(), |link, header| link.send_short(outgoing.peer, header, bytes))
+        {
+            return None;
         }
-        Some(self.send_later(outgoing, buffer, sent))
+        self.send_in_general(outgoing, buffer)
     }
 
-    /// `sent` bytes of an eager frame have left, if its header has.
+    /// If the message may go eagerly and now, gives its header to `start`, which says whether that has left.
+    #[inline(always)]
+    fn send_eagerly(&mut self, outgoing: Outgoing, length: usize, start: impl FnOnce(&mut T, &[u8]) -> bool) -> bool {
+        let Tables { me, peers, limits, .. } = &mut self.tables;
+        let record = &mut peers[outgoing.peer.index()];
+        if outgoing.synchronous || outgoing.peer == *me || record.backlogged || !record.credit.allows(length, limits) {
+            return false;
+        }
+        let repayment = record.credit.repayment();
+        let started = start(&mut self.link, Eager::new(Kind::Eager, repayment, outgoing.envelope).as_bytes());
+        if started {
+            record.credit.repaid(repayment);
+            record.credit.spend(length);
+        }
+        started
+    }
+
     #[inline(never)]
-    fn send_later(&mut self, outgoing: Outgoing, buffer: Buffer, sent: Option<usize>) -> TransferId {
-        let Outgoing { peer, envelope, synchronous, .. } = outgoing;
-        let tables = &mut self.tables;
-        let id = tables.transfers.insert(Transfer::new(State::Queued { synchronous }, Some(peer), envelope, buffer));
+    fn send_in_general(&mut self, outgoing: Outgoing, buffer: Buffer) -> Option<TransferId> {
+        let Outgoing { peer, envelope, synchronous, urgency } = outgoing;
+        let mut payload = Reader { buffer: &buffer, position: 0, end: buffer.len() };
+        let mut progress = Progress::Full;
+        let started = self.send_eagerly(outgoing, buffer.len(), |link, header| {
+            progress = link.send(peer, header, &mut payload, urgency).unwrap_or(Progress::Full);
+            progress != Progress::Full
+        });
+        if progress == Progress::Sent {
+            return None;
+        }
+        let (sent, tables) = (started.then_some(payload.position), &mut self.tables);
+        let (id, send) = tables.transfers.occupy();
+        send.begin(State::Queued { synchronous }, Some(peer), buffer);
+        send.envelope = envelope;
         if peer == tables.me {
             tables.send_to_self(id, synchronous);
         } else if tables.peers[peer.index()].down.is_some() {
@@ -84,14 +95,15 @@ impl<T: Transport> Endpoint<T> {
             tables.enqueue(peer, id, sent);
         }
         self.send_backlog();
-        id
+        Some(id)
     }
 
     /// A transfer that has ended already, for a caller that needs an id for a send that [`Endpoint::send`] ended.
-    #[inline]
+    #[inline(always)]
     pub fn ended_send(&mut self) -> TransferId {
-        let unused = Envelope { context: ContextId(0), source: Rank(0), tag: Tag(0) };
-        self.tables.transfers.insert(Transfer::new(State::Done(Ending::Delivered), None, unused, Buffer::default()))
+        let (id, send) = self.tables.transfers.occupy();
+        (send.state, send.detached, send.matched) = (State::Done(Ending::Delivered), false, false);
+        id
     }
 }
 
@@ -100,15 +112,15 @@ impl Tables {
         let send = &mut self.transfers[id];
         send.state = State::Offered;
         let (envelope, length) = (as_received(send.envelope, self.me), send.length);
-        let mut message = Message { peer: self.me, envelope, length, sender: Some(id.to_bits()), body: Body::Own };
+        let heading = Heading { peer: self.me, envelope, length, body: Body::Own { sender: id.to_bits() } };
         if let Some(receive) = self.matcher.take_receive(&envelope) {
-            self.accept(receive, message);
-            return;
-        }
-        if !synchronous && length <= self.limits.eager {
-            (message.sender, message.body) = (None, Body::Here(TinyVec::Heap(send.buffer.to_vec())));
+            self.accept(receive, heading, &[]);
+        } else if !synchronous && length <= self.limits.eager {
+            let bytes = send.buffer.to_vec();
+            self.shelve(Heading { body: Body::Eager, ..heading }, &bytes);
             self.end(id, Ending::Delivered);
+        } else {
+            self.shelve(heading, &[]);
         }
-        self.shelve(message);
     }
 }

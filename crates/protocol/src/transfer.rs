@@ -4,27 +4,13 @@ use alloc::boxed::Box;
 
 use rankwire_matching::{Envelope, ReceiveKey};
 use rankwire_transport::PeerId;
-use slotmap::{Key, KeyData};
 
+use crate::message::NO_ENVELOPE;
 use crate::{Buffer, Combiner};
 
-slotmap::new_key_type! {
+crate::slab::key! {
     /// Names a send or receive until it is finished or detached; after that it names nothing.
-    pub struct TransferId;
-}
-
-impl TransferId {
-    /// The id as a number: a generation, never 0, in the high half and a small index in the low.
-    #[inline]
-    pub fn to_bits(self) -> u64 {
-        self.data().as_ffi()
-    }
-
-    /// The inverse of [`TransferId::to_bits`]. Any number is safe.
-    #[inline]
-    pub fn from_bits(bits: u64) -> Self {
-        KeyData::from_ffi(bits).into()
-    }
+    TransferId
 }
 
 /// How a transfer ended.
@@ -95,16 +81,40 @@ pub(crate) struct Transfer {
     pub label: u64,
 }
 
+impl Default for Transfer {
+    fn default() -> Self {
+        let (state, envelope, buffer) = (State::Done(Ending::Delivered), NO_ENVELOPE, Buffer::default());
+        let (detached, matched, peer, combiner) = (false, false, None, None);
+        Self { state, detached, matched, peer, envelope, buffer, combiner, length: 0, moved: 0, partner: 0, label: 0 }
+    }
+}
+
 impl Transfer {
-    #[inline]
-    pub fn new(state: State, peer: Option<PeerId>, envelope: Envelope, buffer: Buffer) -> Self {
-        let (length, combiner) = (buffer.len(), None);
-        let (detached, matched) = (false, false);
-        Self { state, detached, matched, peer, envelope, buffer, combiner, length, moved: 0, partner: 0, label: 0 }
+    /// Readies a vacant record, field by field: building one elsewhere and moving it would stall on the stores.
+    #[inline(always)]
+    pub fn begin(&mut self, state: State, peer: Option<PeerId>, buffer: Buffer) {
+        (self.state, self.peer, self.length, self.moved) = (state, peer, buffer.len(), 0);
+        (self.detached, self.matched, self.label) = (false, false, 0);
+        self.buffer = buffer;
+    }
+
+    /// Lets go of what it holds.
+    #[inline(always)]
+    pub fn clear(&mut self) {
+        self.buffer.clear();
+        if self.combiner.is_some() {
+            self.combiner = None;
+        }
+    }
+
+    #[inline(always)]
+    pub fn bind(&mut self, peer: PeerId, envelope: Envelope, length: usize) {
+        (self.state, self.matched) = (State::Filling, true);
+        (self.peer, self.envelope, self.length) = (Some(peer), envelope, length);
     }
 
     /// Takes the next piece of a message; what does not fit the buffer is dropped.
-    #[inline]
+    #[inline(always)]
     pub fn absorb(&mut self, piece: &[u8]) {
         if let Some(room) = self.buffer.len().checked_sub(self.moved) {
             let fitting = &piece[..piece.len().min(room)];
@@ -123,7 +133,7 @@ impl Transfer {
         (self.combiner.is_none() && !rest.is_empty()).then_some(rest)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn outcome(&self) -> Option<Outcome> {
         let State::Done(ending) = self.state else { return None };
         let (received, length) = if self.matched { (Some(self.envelope), self.length) } else { (None, 0) };

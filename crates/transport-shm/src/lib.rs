@@ -32,6 +32,8 @@ mod ring;
 mod segment;
 mod sending;
 mod slots;
+#[allow(unsafe_code)]
+mod stores;
 
 pub use link::ShmTransport;
 pub use remote::allow_reads_by_descendants_of;

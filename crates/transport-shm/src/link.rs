@@ -12,15 +12,18 @@ use crate::doorbell::{Doorbell, Sleeper};
 use crate::layout::{CHUNK, CHUNKS, LINE, Layout, MAX_PROCESSES};
 use crate::pool::{Loans, Pool};
 use crate::remote;
-use crate::ring::{CHUNK_FIELD, Reader, Record, WORD, Writer};
+use crate::ring::{CHUNK_FIELD, Place, Reader, Record, WORD, Writer};
 use crate::segment::{Region, Segment};
+use crate::stores::Stores;
 
 /// Above this, the copy of an unexpected message costs far more than asking first.
 const EAGER_LIMIT: usize = 64 << 10;
 /// The most records taken from one ring in one poll, so that a flood starves nothing else.
 const BURST: usize = 64;
 /// While the awaited peer keeps delivering, the others are looked at once in this many polls.
-const FAIRNESS: u32 = 16;
+const FAIRNESS: u32 = 64;
+/// How often the shortcut for a short frame looks for it: a few microseconds, several round trips.
+const SHORT_SPINS: u32 = 4096;
 
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
@@ -40,6 +43,7 @@ pub(crate) struct Peer {
     /// The length of the pieces of the payload that is being sent.
     pub piece: usize,
     pub loans: Loans,
+    pub stores: Stores,
     reader: Reader,
     /// The peer is in this process's set of senders.
     heard: bool,
@@ -84,6 +88,7 @@ impl Mapped {
             introduced: false,
             piece: CHUNK,
             loans: Loans::new(),
+            stores: Stores::default(),
             reader: Reader::new(ring(other, me), ring_bytes, consumed(other, me)),
             heard: false,
             pool: pool(other),
@@ -118,6 +123,34 @@ impl Mapped {
             }
         }
         self.poll_all(sink) | arrived
+    }
+
+    #[inline(always)]
+    fn take_short<R>(
+        &mut self,
+        from: Option<PeerId>,
+        take: impl FnOnce(PeerId, &[u8], &[u8]) -> Option<R>,
+    ) -> Option<R> {
+        let from = match (from, &self.senders[..]) {
+            (Some(from), _) => from,
+            (None, &[only]) => PeerId(only),
+            (None, _) => return None,
+        };
+        self.polls = self.polls.wrapping_add(1);
+        if self.polls.is_multiple_of(FAIRNESS) && (self.senders.len() > 1 || self.has_new_senders()) {
+            // The poll that follows must be the fair one.
+            self.polls = self.polls.wrapping_sub(1);
+            return None;
+        }
+        let peer = self.peers.get_mut(from.index()).filter(|peer| peer.heard)?;
+        let (record, line) = (0..SHORT_SPINS).find_map(|_| peer.reader.peek())?;
+        if record.header() == 0 || record.piece() != record.total() {
+            return None;
+        }
+        let (memory, offset) = peer.piece_of(record, line);
+        let taken = take(from, line.bytes(WORD, record.header()), memory.bytes(offset, record.piece()))?;
+        peer.consume(record);
+        Some(taken)
     }
 
     #[inline(always)]
@@ -159,9 +192,7 @@ impl Peer {
                 0 => sink.more(from, piece),
                 header => sink.begin(from, line.bytes(WORD, header), record.total(), piece),
             };
-            if self.reader.consume(record) {
-                self.doorbell.ring();
-            }
+            self.consume(record);
             if flow == Flow::Enough {
                 return (true, flow);
             }
@@ -171,12 +202,17 @@ impl Peer {
 
     #[inline(always)]
     fn piece_of(&self, record: Record, line: Region) -> (Region, usize) {
-        if record.is_short() {
-            (line.part(0, LINE), WORD + record.header())
-        } else if record.is_pooled() {
-            (self.pool, line.word(CHUNK_FIELD).load(Relaxed) as usize % CHUNKS * CHUNK)
-        } else {
-            (self.reader.body(record.piece()), 0)
+        match record.place() {
+            Place::FirstLine => (line.part(0, LINE), WORD + record.header()),
+            Place::OwnLines => (self.reader.body(record.piece()), 0),
+            Place::Chunk => (self.pool, line.word(CHUNK_FIELD).load(Relaxed) as usize % CHUNKS * CHUNK),
+        }
+    }
+
+    #[inline(always)]
+    fn consume(&mut self, record: Record) {
+        if self.reader.consume(record) {
+            self.doorbell.ring();
         }
     }
 }
@@ -242,8 +278,25 @@ impl Transport for ShmTransport {
         Ok(self.reaching(peer)?.send(peer.index(), header, payload))
     }
 
+    #[inline(always)]
+    fn send_short(&mut self, peer: PeerId, header: &[u8], payload: &[u8]) -> bool {
+        match &mut self.mapped {
+            Some(mapped) => mapped.send_short(peer.index(), header, payload),
+            None => false,
+        }
+    }
+
+    #[inline(always)]
+    fn take_short<R>(
+        &mut self,
+        peer: Option<PeerId>,
+        take: impl FnOnce(PeerId, &[u8], &[u8]) -> Option<R>,
+    ) -> Option<R> {
+        self.mapped.as_mut()?.take_short(peer, take)
+    }
+
     fn resume(&mut self, peer: PeerId, payload: &mut impl Source) -> Result<Progress, PeerDown> {
-        Ok(self.reaching(peer)?.send_in_pieces(peer.index(), &[], payload))
+        Ok(self.reaching(peer)?.send(peer.index(), &[], payload))
     }
 
     #[inline(always)]

@@ -12,30 +12,36 @@ pub(crate) const WORD: usize = 8;
 /// Where the first line of a pooled record names the chunk.
 pub(crate) const CHUNK_FIELD: usize = LINE - WORD;
 
+/// Where a record's piece of payload is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Place {
+    /// After the header.
+    FirstLine,
+    OwnLines,
+    Chunk,
+}
+
 /// The first word of a record.
 #[derive(Clone, Copy)]
 pub(crate) struct Record(u64);
 
 impl Record {
     const LAP: u64 = 1;
-    const POOLED: u64 = 2;
-    /// The longest piece that the word can describe.
-    pub const MAX_PIECE: usize = (1 << 24) - 1;
 
     /// A record with no header continues a payload. `total` is the length of the whole payload.
     #[inline(always)]
-    pub fn new(header: usize, piece: usize, total: usize, pooled: bool) -> Self {
-        Self((u64::from(pooled) * Self::POOLED) | (header as u64) << 2 | (piece as u64) << 8 | (total as u64) << 32)
+    pub fn new(header: usize, piece: usize, total: usize, place: Place) -> Self {
+        Self((place as u64) << 1 | (header as u64) << 8 | (piece as u64) << 16 | (total as u64) << 32)
     }
 
     #[inline(always)]
     pub fn header(self) -> usize {
-        (self.0 >> 2 & 63) as usize
+        usize::from((self.0 >> 8) as u8)
     }
 
     #[inline(always)]
     pub fn piece(self) -> usize {
-        (self.0 >> 8) as usize & Self::MAX_PIECE
+        usize::from((self.0 >> 16) as u16)
     }
 
     #[inline(always)]
@@ -44,20 +50,18 @@ impl Record {
     }
 
     #[inline(always)]
-    pub fn is_pooled(self) -> bool {
-        self.0 & Self::POOLED != 0
-    }
-
-    /// Whether the piece follows the header in the first line. If not, it has lines of its own or a chunk.
-    #[inline(always)]
-    pub fn is_short(self) -> bool {
-        WORD + self.header() + self.piece() <= LINE && !self.is_pooled()
+    pub fn place(self) -> Place {
+        match self.0 >> 1 & 3 {
+            0 => Place::FirstLine,
+            1 => Place::OwnLines,
+            _ => Place::Chunk,
+        }
     }
 
     /// How much of the ring it takes.
     #[inline(always)]
     pub fn span(self) -> usize {
-        if self.is_short() || self.is_pooled() { LINE } else { LINE + self.piece().next_multiple_of(LINE) }
+        if self.place() == Place::OwnLines { LINE + self.piece().next_multiple_of(LINE) } else { LINE }
     }
 }
 
@@ -189,7 +193,7 @@ impl Reader {
     pub fn consume(&mut self, record: Record) -> bool {
         let cursor = &mut self.cursor;
         cursor.position += record.span() as u64;
-        let due = record.is_pooled() || (cursor.position - self.published) as usize >= cursor.bytes / 8;
+        let due = record.place() == Place::Chunk || (cursor.position - self.published) as usize >= cursor.bytes / 8;
         if due {
             self.published = cursor.position;
             cursor.consumed.word(0).store(cursor.position, Release);

@@ -2,11 +2,11 @@
 
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
-use rankwire_transport::{Progress, Source};
+use rankwire_transport::{Progress, Source, copy_slice};
 
 use crate::layout::{CHUNK, LINE};
 use crate::link::{Mapped, Peer};
-use crate::ring::{CHUNK_FIELD, Record, WORD};
+use crate::ring::{CHUNK_FIELD, Place, Record, WORD};
 
 /// The longest payload that goes through the ring by choice.
 const LONGEST_IN_RING: usize = 2048;
@@ -24,7 +24,7 @@ impl Peer {
         self.writer.seal(record);
         let mut line = self.writer.line();
         let (start, end) = line.bytes_mut(WORD, LINE - WORD).split_at_mut(header.len());
-        start.copy_from_slice(header);
+        copy_slice(header, start);
         rest(end);
         self.writer.publish(record);
         self.doorbell.ring();
@@ -33,26 +33,35 @@ impl Peer {
 
 impl Mapped {
     #[inline(always)]
-    pub fn send(&mut self, to: usize, header: &[u8], payload: &mut impl Source) -> Progress {
-        let (peer, length) = (&mut self.peers[to], payload.remaining());
-        if WORD + header.len() + length <= LINE && peer.introduced && peer.writer.room() >= LINE {
-            peer.commit(Record::new(header.len(), length, length, false), header, |rest| {
-                payload.fill(&mut rest[..length])
-            });
-            return Progress::Sent;
+    pub fn send_short(&mut self, to: usize, header: &[u8], payload: &[u8]) -> bool {
+        let Some(peer) = self.peers.get_mut(to) else { return false };
+        let length = payload.len();
+        let fits = length <= LINE - WORD - header.len() && peer.introduced && peer.writer.room() >= LINE;
+        if fits {
+            let record = Record::new(header.len(), length, length, Place::FirstLine);
+            peer.commit(
+                record,
+                header,
+                #[inline(always)]
+                |rest| copy_slice(payload, &mut rest[..length]),
+            );
         }
-        self.send_in_pieces(to, header, payload)
+        fits
     }
 
     /// With no header, this continues a frame.
     #[inline(never)]
-    pub fn send_in_pieces(&mut self, to: usize, mut header: &[u8], payload: &mut impl Source) -> Progress {
+    pub fn send(&mut self, to: usize, mut header: &[u8], payload: &mut impl Source) -> Progress {
         if !self.peers[to].introduced {
             self.introduce(to);
         }
         let total = payload.remaining();
         if !header.is_empty() {
-            let shortest = if payload.contiguous().is_some() { SHORTEST_PIECE } else { SHORTEST_PACKED_PIECE };
+            let shortest = match payload.contiguous() {
+                Some(_) if self.peers[to].stores.is_streaming() => CHUNK,
+                Some(_) => SHORTEST_PIECE,
+                None => SHORTEST_PACKED_PIECE,
+            };
             self.peers[to].piece = (total / PIECES).next_power_of_two().clamp(shortest, CHUNK);
         }
         while self.send_piece(to, header, total, payload) {
@@ -88,7 +97,12 @@ impl Mapped {
             true => remaining.min(peer.piece),
             false => remaining.min(longest_in_ring).min(peer.writer.before_end().max(in_first_line)),
         };
-        let record = Record::new(header.len(), piece, total, pooled);
+        let place = match pooled {
+            true => Place::Chunk,
+            false if piece <= in_first_line => Place::FirstLine,
+            false => Place::OwnLines,
+        };
+        let record = Record::new(header.len(), piece, total, place);
         if peer.writer.room() < record.span() {
             peer.writer.refresh();
             if peer.writer.room() < record.span() {
@@ -98,10 +112,10 @@ impl Mapped {
         if pooled {
             let until = peer.writer.position() + LINE as u64;
             let Some((chunk, mut memory)) = self.pool.lend(&mut peer.loans, until) else { return false };
-            payload.fill(memory.bytes_mut(0, piece));
+            peer.stores.fill(memory.bytes_mut(0, piece), payload);
             let field = CHUNK_FIELD - WORD - header.len();
             peer.commit(record, header, |rest| rest[field..].copy_from_slice(&(chunk as u64).to_ne_bytes()));
-        } else if record.is_short() {
+        } else if place == Place::FirstLine {
             peer.commit(record, header, |rest| payload.fill(&mut rest[..piece]));
         } else {
             payload.fill(peer.writer.body(piece).bytes_mut(0, piece));

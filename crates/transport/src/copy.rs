@@ -29,3 +29,11 @@ pub unsafe fn copy(from: *const u8, to: *mut u8, length: usize) {
         }
     }
 }
+
+/// The same for slices. Panics if their lengths differ.
+#[inline(always)]
+pub fn copy_slice(from: &[u8], to: &mut [u8]) {
+    assert_eq!(from.len(), to.len());
+    // SAFETY: two slices of this length, which cannot overlap.
+    unsafe { copy(from.as_ptr(), to.as_mut_ptr(), to.len()) }
+}

@@ -36,7 +36,7 @@ mod slots;
 use alloc::string::String;
 use core::time::Duration;
 
-pub use copy::copy;
+pub use copy::{copy, copy_slice};
 pub use payload::{Flow, Sink, Source};
 pub use slots::Slots;
 
@@ -122,6 +122,12 @@ pub trait Transport {
         urgency: Urgency,
     ) -> Result<Progress, PeerDown>;
 
+    /// A shortcut for a short frame: sends all of it at once, or nothing and answers `false`.
+    #[inline(always)]
+    fn send_short(&mut self, _peer: PeerId, _header: &[u8], _payload: &[u8]) -> bool {
+        false
+    }
+
     /// Continues the frame that was left [`Progress::Partial`]. It never answers [`Progress::Full`].
     fn resume(&mut self, peer: PeerId, payload: &mut impl Source) -> Result<Progress, PeerDown>;
 
@@ -132,6 +138,18 @@ pub trait Transport {
     ///
     /// `awaited` names the peer to try first. The others may be tried less often, but are never starved.
     fn poll(&mut self, awaited: Option<PeerId>, sink: &mut impl Sink) -> bool;
+
+    /// A shortcut for a short frame: spins for a few microseconds at most until `peer`, or any peer, has something.
+    /// If that is a whole frame, `take` is shown its sender, header and payload, and may consume it by giving
+    /// `Some`. After `None`, everything is still there for a poll.
+    #[inline(always)]
+    fn take_short<R>(
+        &mut self,
+        _peer: Option<PeerId>,
+        _take: impl FnOnce(PeerId, &[u8], &[u8]) -> Option<R>,
+    ) -> Option<R> {
+        None
+    }
 
     /// Waits, using no processor, until there may be something to poll, or room for a frame that did not fit, or
     /// until `limit` has passed. It may return early for no reason.

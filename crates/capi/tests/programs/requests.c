@@ -46,7 +46,7 @@ static void one_at_a_time(void) {
 static void errors_in_statuses(void) {
     post(), deliver(FIRST, 1), deliver(SECOND, 1);
     CHECK_EQ(MPI_Waitall(COUNT, requests, statuses), MPI_SUCCESS);
-    CHECK(statuses[FIRST].MPI_ERROR == UNWRITTEN && statuses[SECOND].MPI_ERROR == UNWRITTEN);
+    CHECK(statuses[FIRST].MPI_ERROR == MPI_SUCCESS && statuses[SECOND].MPI_ERROR == MPI_SUCCESS);
     for (int call = 0; call < 8; call++) {
         int failing = FIRST + call % 2, first = call < 4 ? FIRST : 0, class;
         post(), deliver(failing, 2), deliver(FIRST + SECOND - failing, 1);

@@ -147,7 +147,7 @@ fn two_ranks_take_no_needless_step_and_no_scratch() {
         (Collective::Exscan { bytes: 8, element, in_place }, ["s", "r"]),
     ] {
         for (rank, expected) in (0..).zip(outlines) {
-            collective.plan(&Team { slot_bytes: 256, ..Team::new(rank, 2) }, &mut schedule).unwrap();
+            collective.plan(&Team::new(rank, 2), &mut schedule).unwrap();
             assert_eq!((outline(&schedule).as_str(), schedule.scratch_bytes()), (expected, 0), "{collective:?}");
         }
     }

@@ -2,7 +2,7 @@
 
 use crate::abi::*;
 use crate::argument::slice;
-use crate::calls::{communicator, datatype, message, request};
+use crate::calls::{communicator, datatype, request};
 use crate::failure::{Failure, Result, fail};
 use rankwire_engine::{Access, Blocks, Buffer, Collective, CommId, Neighbors, Operands, Reduction, Root};
 use std::sync::Arc;
@@ -131,7 +131,7 @@ impl Call {
     #[inline(always)]
     pub(super) fn buffer(&self, base: *const c_void, count: i64, datatype: DatatypeHandle) -> Result<Buffer> {
         // SAFETY: the promise to `on`.
-        unsafe { message::buffer(base, count, datatype) }
+        unsafe { datatype::buffer(base, count, datatype) }
     }
 
     /// A side of one block.

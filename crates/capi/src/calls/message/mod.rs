@@ -8,23 +8,9 @@ pub(crate) mod probing;
 pub(crate) mod receiving;
 pub(crate) mod sending;
 
-use super::datatype;
+use super::datatype::buffer;
 use crate::abi::*;
-use crate::failure::Result;
-use rankwire_engine::{Buffer, Party, Rank, Tag};
-
-/// [`datatype::buffer`], except that no elements need no datatype: programs written for MPICH rely on that.
-///
-/// # Safety
-/// As for [`datatype::buffer`].
-#[inline(always)]
-pub(super) unsafe fn buffer(base: *const c_void, count: i64, datatype: DatatypeHandle) -> Result<Buffer> {
-    if datatype == DATATYPE_NULL && count == 0 {
-        return Ok(Buffer::default());
-    }
-    // SAFETY: the caller's promise.
-    unsafe { datatype::buffer(base, count, datatype) }
-}
+use rankwire_engine::{Party, Rank, Tag};
 
 /// Any other negative rank becomes a huge one, which the engine refuses.
 #[inline(always)]

@@ -3,7 +3,7 @@
 
 use super::{buffer, party, wanted};
 use crate::abi::*;
-use crate::calls::{communicator, request};
+use crate::calls::{communicator, datatype, request};
 use crate::failure::Result;
 use rankwire_engine::Access;
 
@@ -18,9 +18,16 @@ pub(crate) unsafe fn recv(
     status: Option<&CStatus>,
 ) -> Result {
     let comm = communicator::id(comm)?;
-    // SAFETY: the program lends the memory for the call, and keeps to its thread level.
-    let (room, mut engine) = unsafe { (buffer(buf, count, datatype)?, Access::acquire()?) };
-    request::report(engine.receive(comm, party(source), wanted(tag), room)?, status)
+    // SAFETY: the program lends the memory for the call.
+    unsafe {
+        datatype::with_buffer(
+            buf,
+            count,
+            datatype,
+            #[inline(always)]
+            |room| request::report(request::engine()?.receive(comm, party(source), wanted(tag), room)?, status),
+        )
+    }
 }
 
 #[inline(always)]
@@ -34,9 +41,17 @@ pub(crate) unsafe fn irecv(
     made: &Cell<RequestHandle>,
 ) -> Result {
     let comm = communicator::id(comm)?;
-    // SAFETY: the program lends the memory until the receive completes, and keeps to its thread level.
-    let (room, mut engine) = unsafe { (buffer(buf, count, datatype)?, Access::acquire()?) };
-    made.set(request::handle(engine.start_receive(comm, party(source), wanted(tag), room)?));
+    // SAFETY: the program lends the memory until the receive completes.
+    let started = unsafe {
+        datatype::with_buffer(
+            buf,
+            count,
+            datatype,
+            #[inline(always)]
+            |room| Ok(request::engine()?.start_receive(comm, party(source), wanted(tag), room)?),
+        )
+    }?;
+    made.set(request::handle(started));
     Ok(())
 }
 

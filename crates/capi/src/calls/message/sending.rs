@@ -1,11 +1,11 @@
 //! Sends: four modes, each blocking, nonblocking and persistent.
 #![allow(unsafe_code)]
 
-use super::{buffer, exact, party};
+use super::{exact, party};
 use crate::abi::*;
-use crate::calls::{communicator, request};
+use crate::calls::{communicator, datatype, request};
 use crate::failure::Result;
-use rankwire_engine::{Access, SendMode};
+use rankwire_engine::SendMode;
 
 /// Defines the three forms of one mode. They start in the first column, where `cargo xtask codegen` looks for them.
 macro_rules! mode {
@@ -31,9 +31,12 @@ macro_rules! mode {
             $($request: &Cell<RequestHandle>,)?
         ) -> Result {
             let comm = communicator::id(comm)?;
-            // SAFETY: the program lends the memory until the send completes, and keeps to its thread level.
-            let (data, mut engine) = unsafe { (buffer(buf, count, datatype)?, Access::acquire()?) };
-            let _outcome = engine.$method(comm, party(dest), exact(tag), $mode, data)?;
+            // SAFETY: the program lends the memory until the send completes.
+            let _outcome = unsafe {
+                datatype::with_buffer(buf, count, datatype, #[inline(always)] |data| {
+                    Ok(request::engine()?.$method(comm, party(dest), exact(tag), $mode, data)?)
+                })
+            }?;
             $($request.set(request::handle(_outcome));)?
             Ok(())
         }

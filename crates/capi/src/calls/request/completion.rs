@@ -4,7 +4,7 @@ use super::statuses::Statuses;
 use super::{engine, generalized, id, is_generalized, report};
 use crate::abi::*;
 use crate::failure::Result;
-use rankwire_engine::{Access, Completion, Engine, RequestState};
+use rankwire_engine::{Access, Engine, RequestState};
 
 /// A request as a call gets it: in a cell if the call uses it up, by value if it only looks.
 trait Given {
@@ -53,22 +53,30 @@ fn set_empty(status: Option<&CStatus>) {
     }
 }
 
-/// Waits for a request that is not generalized. `None` if it is null or inactive, and the status is then written.
+/// Waits for a request that is not generalized.
 #[inline(always)]
-fn await_plain(
-    engine: &mut Access,
-    request: &Cell<RequestHandle>,
-    status: Option<&CStatus>,
-) -> Result<Option<Completion>> {
+fn await_plain(engine: &mut Access, request: &Cell<RequestHandle>, status: Option<&CStatus>) -> Result {
+    let Some(succeeded) = engine.wait_if_plain(id(request.get())) else {
+        return await_any_kind(engine, request, status);
+    };
+    request.set(REQUEST_NULL);
+    if let Some(status) = status {
+        status.set(&succeeded);
+    }
+    Ok(())
+}
+
+#[inline(never)]
+fn await_any_kind(engine: &mut Access, request: &Cell<RequestHandle>, status: Option<&CStatus>) -> Result {
     if state(engine, request.get())? == RequestState::Inactive {
         set_empty(status);
-        return Ok(None);
+        return Ok(());
     }
     let completion = engine.wait(id(request.get()))?;
     if !completion.persistent {
         request.set(REQUEST_NULL);
     }
-    Ok(Some(completion))
+    report(completion, status)
 }
 
 #[inline(always)]
@@ -76,7 +84,7 @@ pub(crate) fn wait(request: &Cell<RequestHandle>, status: Option<&CStatus>) -> R
     if is_generalized(request.get()) {
         return generalized::await_and_free(request, status);
     }
-    await_plain(&mut engine()?, request, status)?.map_or(Ok(()), |completion| report(completion, status))
+    await_plain(&mut engine()?, request, status)
 }
 
 /// Every request completes even if one fails, so no status ever says `MPI_ERR_PENDING`.
@@ -90,8 +98,7 @@ pub(crate) fn waitall(_count: i64, requests: &[Cell<RequestHandle>], statuses: O
             statuses.record(index, generalized::await_and_free(request, status));
             access = engine()?;
         } else {
-            let completion = await_plain(&mut access, request, status)?;
-            statuses.record(index, completion.map_or(Ok(()), |completion| report(completion, status)));
+            statuses.record(index, await_plain(&mut access, request, status));
         }
     }
     statuses.verdict()

@@ -3,7 +3,8 @@
 use crate::abi::*;
 use crate::failure::{Failure, Result};
 
-/// Fills the array in order. `MPI_ERROR` is written only if some request fails, and then in every status.
+/// Fills the array in order. The standard promises `MPI_ERROR` only if some request fails, but programs written for
+/// MPICH read it after success too, so it is always written.
 pub(super) struct Statuses<'a> {
     array: Option<&'a [CStatus]>,
     filled: usize,
@@ -25,20 +26,19 @@ impl<'a> Statuses<'a> {
     /// Moves past the vacant status, which tells of the request at `index`.
     #[inline(always)]
     pub(super) fn record(&mut self, index: usize, outcome: Result) {
-        if outcome.is_err() || self.first_failure.is_some() {
-            self.record_error(index, outcome.err());
+        if let Some(status) = self.vacant() {
+            status.error.set(outcome.as_ref().err().map_or(SUCCESS, Failure::code));
+        }
+        if let Err(failure) = outcome {
+            self.record_failure(index, failure);
         }
         self.filled += 1;
     }
 
     #[cold]
     #[inline(never)]
-    fn record_error(&mut self, index: usize, failure: Option<Failure>) {
-        if let Some(status) = self.vacant() {
-            status.error.set(failure.as_ref().map_or(SUCCESS, Failure::code));
-        }
-        if let (None, Some(failure)) = (&self.first_failure, failure) {
-            self.array.unwrap_or_default().iter().take(self.filled).for_each(|status| status.error.set(SUCCESS));
+    fn record_failure(&mut self, index: usize, failure: Failure) {
+        if self.first_failure.is_none() {
             let summary = Failure::new(ERR_IN_STATUS, format_args!("request {index}: {}", failure.message()));
             self.first_failure = Some(summary.on(failure.comm().unwrap_or(COMM_NULL)));
         }

@@ -1,0 +1,100 @@
+//! A message that no receive has taken yet.
+
+use alloc::vec::Vec;
+
+use rankwire_matching::{ContextId, Envelope, Rank, Tag};
+use rankwire_transport::PeerId;
+
+/// A message this short is kept with no allocation.
+const INLINE_BYTES: usize = 16;
+
+crate::slab::key! {
+    /// Names a message that a matched probe has claimed, until it is received.
+    MessageId
+}
+
+pub(crate) const NO_ENVELOPE: Envelope = Envelope { context: ContextId(0), source: Rank(0), tag: Tag(0) };
+
+/// Where the data is. `sender` is the transfer that waits for an answer.
+#[derive(Clone, Copy, Default)]
+pub(crate) enum Body {
+    /// Here, as far as it has arrived.
+    #[default]
+    Eager,
+    /// The same, from a synchronous send.
+    Synchronous { sender: u64 },
+    /// Still with its sender, at `address` unless that is 0.
+    Announced { sender: u64, address: u64 },
+    /// Still in the buffer of this process's own send.
+    Own { sender: u64 },
+}
+
+impl Body {
+    pub fn sender(self) -> Option<u64> {
+        match self {
+            Self::Eager => None,
+            Self::Synchronous { sender } | Self::Announced { sender, .. } | Self::Own { sender } => Some(sender),
+        }
+    }
+}
+
+/// All that is known of a message but its data.
+#[derive(Clone, Copy)]
+pub(crate) struct Heading {
+    pub peer: PeerId,
+    pub envelope: Envelope,
+    pub length: usize,
+    pub body: Body,
+}
+
+pub(crate) struct Message {
+    pub heading: Heading,
+    pub data: Stored,
+}
+
+impl Default for Message {
+    fn default() -> Self {
+        let heading = Heading { peer: PeerId(0), envelope: NO_ENVELOPE, length: 0, body: Body::Eager };
+        Self { heading, data: Stored::default() }
+    }
+}
+
+/// The bytes of an eager message.
+#[derive(Default)]
+pub(crate) struct Stored {
+    inline: [u8; INLINE_BYTES],
+    inline_length: u8,
+    /// In use if it has any capacity.
+    heap: Vec<u8>,
+}
+
+impl Stored {
+    /// Keeps the first bytes of a message of `length`.
+    #[inline(always)]
+    pub fn start(&mut self, length: usize, first: &[u8]) {
+        if first.len() == length && length <= INLINE_BYTES {
+            rankwire_transport::copy_slice(first, &mut self.inline[..length]);
+            self.inline_length = length as u8;
+        } else {
+            self.heap = Vec::with_capacity(length);
+            self.extend(first);
+        }
+    }
+
+    pub fn extend(&mut self, piece: &[u8]) {
+        self.heap.extend_from_slice(piece);
+    }
+
+    #[inline(always)]
+    pub fn bytes(&self) -> &[u8] {
+        if self.heap.capacity() == 0 { &self.inline[..self.inline_length.into()] } else { &self.heap }
+    }
+
+    #[inline(always)]
+    pub fn clear(&mut self) {
+        self.inline_length = 0;
+        if self.heap.capacity() > 0 {
+            self.heap = Vec::new();
+        }
+    }
+}

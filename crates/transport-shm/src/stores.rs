@@ -1,0 +1,121 @@
+//! Chooses how to write a chunk: through the cache, or past it.
+//!
+//! Between cores that share a cache, ordinary stores are about twice as fast. Between cores that do not, going
+//! through memory is over twice as fast as passing lines from cache to cache. A virtual machine hides which is the
+//! case and changes it at any time, so the sender times both ways now and then, and keeps to the quicker.
+
+use rankwire_transport::Source;
+
+/// One piece in this many is timed.
+const TIMED: u32 = 8;
+/// One piece in this many is written the way that has been slower, and timed.
+const CONTRARY: u32 = 64;
+
+/// The last three timings of one way of writing, in ticks a KiB.
+#[derive(Default)]
+struct Timings([u32; 3]);
+
+impl Timings {
+    /// The least, since interruptions only ever add. It is 0 until there have been three.
+    fn cost(&self) -> u32 {
+        self.0.into_iter().fold(u32::MAX, u32::min)
+    }
+
+    fn record(&mut self, ticks: u64, bytes: usize) {
+        self.0.rotate_left(1);
+        self.0[2] = u32::try_from(ticks.saturating_mul(1024) / bytes as u64).unwrap_or(u32::MAX);
+    }
+}
+
+/// What a sender has learnt about writing for one receiver.
+#[derive(Default)]
+pub(crate) struct Stores {
+    cached: Timings,
+    streamed: Timings,
+    pieces: u32,
+    streaming: bool,
+}
+
+impl Stores {
+    pub fn is_streaming(&self) -> bool {
+        self.streaming
+    }
+
+    /// Fills `into`, which starts at a cache line.
+    #[inline]
+    pub fn fill(&mut self, into: &mut [u8], payload: &mut impl Source) {
+        let Some(from) = payload.contiguous().filter(|_| machine::CAN_STREAM) else { return payload.fill(into) };
+        self.copy(&from[..into.len()], into);
+        payload.advance(into.len());
+    }
+
+    fn copy(&mut self, from: &[u8], into: &mut [u8]) {
+        let counts = into.len() >= 2048;
+        self.pieces = self.pieces.wrapping_add(counts.into());
+        let contrary = if self.streamed.cost() == 0 { 2 * TIMED } else { CONTRARY };
+        let streaming = self.streaming != (counts && self.pieces.is_multiple_of(contrary));
+        let began = (counts && self.pieces.is_multiple_of(TIMED)).then(machine::ticks);
+        if streaming {
+            machine::stream(from, into);
+        } else {
+            into.copy_from_slice(from);
+        }
+        if let Some(began) = began {
+            let timings = if streaming { &mut self.streamed } else { &mut self.cached };
+            timings.record(machine::ticks().wrapping_sub(began), into.len());
+            // What is streamed also costs the receiver more, so it has to win clearly.
+            let streamed = self.streamed.cost();
+            self.streaming = streamed > 0 && streamed.saturating_add(streamed / 2) < self.cached.cost();
+        }
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+mod machine {
+    use std::arch::x86_64::{_mm_lfence, _mm_loadu_si128, _mm_mfence, _mm_sfence, _mm_stream_si128, _rdtsc};
+
+    use crate::layout::LINE;
+
+    pub const CAN_STREAM: bool = true;
+
+    /// The time once all earlier stores are done.
+    pub fn ticks() -> u64 {
+        // SAFETY: every x86-64 processor has these, and they touch no memory.
+        unsafe {
+            _mm_mfence();
+            _mm_lfence();
+            _rdtsc()
+        }
+    }
+
+    pub fn stream(from: &[u8], into: &mut [u8]) {
+        assert!(into.as_ptr().addr().is_multiple_of(LINE));
+        let ((from_lines, from_rest), (lines, rest)) = (from.as_chunks::<LINE>(), into.as_chunks_mut::<LINE>());
+        // SAFETY: each access is inside a line of its slice, the stores are aligned, and the fence ends them.
+        unsafe {
+            for (from, into) in from_lines.iter().zip(lines) {
+                for offset in (0..LINE).step_by(16) {
+                    _mm_stream_si128(
+                        into.as_mut_ptr().add(offset).cast(),
+                        _mm_loadu_si128(from.as_ptr().add(offset).cast()),
+                    );
+                }
+            }
+            rest.copy_from_slice(from_rest);
+            _mm_sfence();
+        }
+    }
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+mod machine {
+    pub const CAN_STREAM: bool = false;
+
+    pub fn ticks() -> u64 {
+        0
+    }
+
+    pub fn stream(from: &[u8], into: &mut [u8]) {
+        into.copy_from_slice(from);
+    }
+}
