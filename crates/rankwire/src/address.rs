@@ -68,6 +68,15 @@ pub(crate) fn rank(number: usize) -> Result<Rank> {
     }
 }
 
+pub(crate) fn ranks(numbers: impl IntoIterator<Item = usize>) -> Result<Vec<Rank>> {
+    numbers.into_iter().map(rank).collect()
+}
+
+#[inline]
+pub(crate) fn number(rank: Rank) -> usize {
+    rank.0 as usize
+}
+
 #[cold]
 fn no_such_rank(number: usize) -> Result<Rank> {
     refuse!(Rank, "there is no rank {number}")
@@ -128,7 +137,7 @@ impl Status {
     /// The sender, if there was a message. It can be passed as the destination of a reply.
     #[inline]
     pub fn source(&self) -> Option<usize> {
-        if let Party::Rank(rank) = self.0.source { Some(rank.0 as usize) } else { None }
+        if let Party::Rank(rank) = self.0.source { Some(number(rank)) } else { None }
     }
 
     /// The tag, if there was a message.

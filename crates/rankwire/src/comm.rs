@@ -3,11 +3,11 @@
 use std::fmt;
 use std::sync::{Arc, Mutex};
 
-use rankwire_engine::{Access, CommId, Neighbors, Tag};
+use rankwire_engine::{Access, CommId, ErrorClass, Neighbors, Tag};
 
 use crate::attribute::Notes;
 use crate::lifecycle::Permit;
-use crate::{Request, Result, Root, address};
+use crate::{Error, Request, Result, Root, address};
 
 /// Ranks that can reach each other, apart from all other traffic. Dropping it frees it, without waiting for anyone.
 ///
@@ -16,6 +16,7 @@ use crate::{Request, Result, Root, address};
 pub struct Comm<'m> {
     pub(crate) permit: Permit<'m>,
     pub(crate) id: CommId,
+    owned: bool,
     rank: usize,
     size: usize,
     remote_size: Option<usize>,
@@ -25,10 +26,18 @@ pub struct Comm<'m> {
 
 impl<'m> Comm<'m> {
     pub(crate) fn new(permit: Permit<'m>, id: CommId) -> Result<Self> {
+        let mut comm = Self::borrowed(permit, id)?;
+        comm.owned = true;
+        Ok(comm)
+    }
+
+    /// One that is not freed when dropped.
+    pub(crate) fn borrowed(permit: Permit<'m>, id: CommId) -> Result<Self> {
         let engine = permit.engine()?;
         let (rank, size) = (engine.rank(id)?.0 as usize, engine.size(id)? as usize);
         let remote_size = engine.remote_size(id)?.map(|size| size as usize);
-        Ok(Self { permit, id, rank, size, remote_size, neighbors: None, notes: Mutex::default() })
+        let neighbors = engine.layout(id)?.map(|_| engine.neighbors(id)).transpose()?;
+        Ok(Self { permit, id, owned: false, rank, size, remote_size, neighbors, notes: Mutex::default() })
     }
 
     #[inline(always)]
@@ -78,14 +87,14 @@ impl<'m> Comm<'m> {
     pub fn start_duplicate(&self) -> Result<Request<'m, Self>> {
         let (notes, neighbors) = (Mutex::new(self.inherited_notes()), self.neighbors.clone());
         let (id, request) = self.engine()?.start_duplicate(self.id)?;
-        Ok(Request::holding(self.permit, request, Self { id, notes, neighbors, ..*self }))
+        Ok(Request::holding(self.permit, request, Self { id, owned: true, notes, neighbors, ..*self }))
     }
 
     /// A communicator of the ranks that give the same `color`, ordered by `key` and then by rank.
     pub fn split(&self, color: u32, key: i32) -> Result<Self> {
         self.split_some(Some(color), key)?.ok_or_else(|| {
             let cause = format_args!("no rank of the remote group gave the color {color}");
-            crate::Error::new(rankwire_engine::ErrorClass::Comm, cause)
+            Error::new(ErrorClass::Comm, cause)
         })
     }
 
@@ -99,9 +108,7 @@ impl<'m> Comm<'m> {
     /// A communicator of the ranks on the caller's host, in their order.
     pub fn split_by_host(&self) -> Result<Self> {
         let id = self.engine()?.split_by_host(self.id, true, 0)?;
-        self.adopt(id)?.ok_or_else(|| {
-            crate::Error::new(rankwire_engine::ErrorClass::Comm, "no rank of the remote group is on this host")
-        })
+        self.adopt(id)?.ok_or_else(|| Error::new(ErrorClass::Comm, "no rank of the remote group is on this host"))
     }
 
     /// An intercommunicator between this group and another that makes the same call. The two leaders meet on
@@ -121,7 +128,7 @@ impl<'m> Comm<'m> {
 
 impl Drop for Comm<'_> {
     fn drop(&mut self) {
-        if self.id != CommId::WORLD && self.id != CommId::SELF {
+        if self.owned {
             // It fails only if the communicator is gone already.
             let _ = self.engine().map(|mut engine| engine.free_communicator(self.id));
         }

@@ -31,11 +31,13 @@ mod blocks;
 #[allow(unsafe_code)]
 mod buffer;
 mod buffered;
+mod c_handle;
 mod collectives;
 mod comm;
 #[allow(unsafe_code)]
 mod data;
 mod error;
+mod group;
 #[allow(unsafe_code)]
 mod layout;
 #[allow(unsafe_code)]
@@ -59,6 +61,7 @@ mod scope;
 mod shape;
 #[allow(unsafe_code)]
 mod threads;
+mod topology;
 mod waiting;
 
 pub use address::{Any, MAX_TAG, Root, Source, Status, TagFilter};
@@ -69,6 +72,7 @@ pub use buffered::BufferSize;
 pub use comm::Comm;
 pub use data::{Data, Receivable, packed_size};
 pub use error::{Error, ErrorKind, Result};
+pub use group::{Comparison, Group};
 pub use layout::{Layout, Region, Regions, View};
 pub use lifecycle::{Mpi, abort, init, init_threaded, processor_name, run, wall_time};
 pub use messages::Message;
@@ -79,6 +83,7 @@ pub use rankwire_derive::Data;
 pub use request::{Completer, Request};
 pub use scope::Scope;
 pub use threads::{Shareable, Shared};
+pub use topology::{Cartesian, dims_create};
 pub use waiting::{test_any, test_some, wait_all, wait_any, wait_some};
 
 /// What the derive expands to. It is no part of the API.
@@ -87,3 +92,7 @@ pub mod __derive {
     pub use crate::data::AsBytes;
     pub use crate::shape::Shape;
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/rust.md")]
+struct Manual;

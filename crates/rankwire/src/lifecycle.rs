@@ -94,7 +94,7 @@ impl Mpi {
             engine::initialize(level)?;
         }
         let permit = Permit(PhantomData);
-        let (world, alone) = (Comm::new(permit, CommId::WORLD)?, Comm::new(permit, CommId::SELF)?);
+        let (world, alone) = (Comm::borrowed(permit, CommId::WORLD)?, Comm::borrowed(permit, CommId::SELF)?);
         world.set_name("MPI_COMM_WORLD");
         alone.set_name("MPI_COMM_SELF");
         Ok(Self { world, alone, duty })
