@@ -93,7 +93,6 @@ impl Comm<'_> {
     }
 
     /// At the root, every rank's `data`, of any length, in rank order.
-    #[expect(clippy::type_complexity, reason = "an alias would hide what the caller gets")]
     pub fn gather_varying<B>(&self, data: &B, root: impl Into<Root>) -> Result<Option<Split<Vec<B::Item>>>>
     where
         B: Buffer<Item: Receivable> + ?Sized,

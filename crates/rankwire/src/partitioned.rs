@@ -61,8 +61,8 @@ impl<'m, T: Data> Parted<'m, T> {
 /// ```
 /// rankwire::run(|world| {
 ///     let me = world.rank();
-///     let mut send = world.prepare_partitioned_send(vec![0; 4], 2, me, 0)?;
-///     let mut receive = world.prepare_partitioned_receive(vec![0; 4], 1, me, 0)?;
+///     let mut send = world.prepare_partitioned_send(vec![0usize; 4], 2, me, 0)?;
+///     let mut receive = world.prepare_partitioned_receive(vec![0usize; 4], 1, me, 0)?;
 ///     receive.start()?;
 ///     send.start()?;
 ///     for mut partition in send.partitions() {

@@ -1,0 +1,12 @@
+use rankwire::op;
+
+fn main() -> rankwire::Result<()> {
+    let mpi = rankwire::init()?;
+    let world = mpi.world();
+    world.scope(|scope| {
+        let mut buffer = [0u8; 4];
+        std::mem::forget(scope.start(op::receive(&mut buffer, 0, 0))?);
+        Ok(())
+    })?;
+    Ok(())
+}

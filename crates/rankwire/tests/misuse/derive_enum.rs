@@ -1,0 +1,6 @@
+#[derive(Clone, Copy, rankwire::Data)]
+enum Color {
+    Red,
+}
+
+fn main() {}

@@ -1,0 +1,13 @@
+use rankwire::op;
+
+fn main() -> rankwire::Result<()> {
+    let mpi = rankwire::init()?;
+    let world = mpi.world();
+    let mut buffer = [0u8; 4];
+    world.scope(|scope| {
+        let request = scope.start(op::send(&buffer, 0, 0))?;
+        buffer[0] = 1;
+        request.wait().map(drop)
+    })?;
+    Ok(())
+}
