@@ -1,5 +1,6 @@
 //! The user's memory, seen as a stream of packed bytes.
 
+use alloc::boxed::Box;
 use alloc::vec;
 use alloc::vec::Vec;
 use core::{ptr, slice};
@@ -10,23 +11,61 @@ use rankwire_transport::Source;
 /// Scattered data passes between two buffers through this many bytes of stack.
 const BOUNCE_BYTES: usize = 4096;
 
-/// Memory that a message is read from or written to. It owns nothing; its constructors say what is promised.
-#[derive(Clone)]
+/// Set in the length of a buffer whose pointer is that of a boxed [`Scattered`].
+const SCATTERED: usize = 1 << (usize::BITS - 1);
+
+/// Memory that a message is read from or written to. It owns none of it; its constructors say what is promised.
+// Two words, so that it travels in registers: anything larger is copied through the stack at each call, and each
+// copy waits for the stores before it, among them that of the previous message.
 pub struct Buffer {
-    base: *mut u8,
+    pointer: *mut u8,
     length: usize,
-    /// For scattered data, where in the packed stream of the elements at `base` this buffer starts.
+}
+
+#[derive(Clone)]
+struct Scattered {
+    base: *mut u8,
+    /// Where in the packed stream of the elements at `base` the buffer starts.
     skip: usize,
-    layout: Option<Datatype>,
+    datatype: Datatype,
 }
 
 // SAFETY: the constructors' promise holds for whichever thread uses the buffer.
 unsafe impl Send for Buffer {}
 
 impl Default for Buffer {
-    #[inline]
+    #[inline(always)]
     fn default() -> Self {
-        Self { base: ptr::dangling_mut(), length: 0, skip: 0, layout: None }
+        Self { pointer: ptr::dangling_mut(), length: 0 }
+    }
+}
+
+impl Clone for Buffer {
+    #[inline(always)]
+    fn clone(&self) -> Self {
+        self.part(0, self.len())
+    }
+}
+
+impl Drop for Buffer {
+    #[inline(always)]
+    fn drop(&mut self) {
+        #[cold]
+        #[inline(never)]
+        fn release(_: Box<Scattered>) {}
+
+        if self.length & SCATTERED != 0 {
+            // SAFETY: the flag says that this buffer owns such a box.
+            release(unsafe { Box::from_raw(self.pointer.cast()) });
+        }
+    }
+}
+
+impl Scattered {
+    #[inline(never)]
+    fn part(&self, offset: usize, length: usize) -> Buffer {
+        let part = Box::new(Self { skip: self.skip + offset, ..self.clone() });
+        Buffer { pointer: Box::into_raw(part).cast(), length: length | SCATTERED }
     }
 }
 
@@ -37,16 +76,16 @@ impl Buffer {
     /// For as long as this buffer or a part of it is used, the bytes must stay valid and nothing else may write
     /// them. If it is written to, they must be writable, valid for their owner with any contents, and not be read
     /// by anything else either.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn bytes(start: *const u8, length: usize) -> Self {
-        let base = if start.is_null() { ptr::dangling_mut() } else { start.cast_mut() };
-        Self { base, length, skip: 0, layout: None }
+        let pointer = if start.is_null() { ptr::dangling_mut() } else { start.cast_mut() };
+        Self { pointer, length: length & !SCATTERED }
     }
 
     /// `count` elements of `datatype` at `base`.
     ///
     /// # Safety
-    /// As for [`Buffer::bytes`], for every byte of the elements' type maps. Their size must fit a `usize`.
+    /// As for [`Buffer::bytes`], for every byte of the elements' type maps. Their size must fit an `isize`.
     #[inline]
     pub unsafe fn typed(base: *const u8, count: usize, datatype: &Datatype) -> Self {
         let length = count * datatype.size();
@@ -54,40 +93,46 @@ impl Buffer {
             // SAFETY: these are the bytes that the caller vouches for.
             Some(start) => unsafe { Self::bytes(base.wrapping_offset(start), length) },
             None if length == 0 => Self::default(),
-            None => Self { base: base.cast_mut(), length, skip: 0, layout: Some(datatype.clone()) },
+            None => Scattered { base: base.cast_mut(), skip: 0, datatype: datatype.clone() }.part(0, length),
         }
     }
 
     /// The number of packed bytes.
-    #[inline]
+    #[inline(always)]
     pub fn len(&self) -> usize {
-        self.length
+        self.length & !SCATTERED
     }
 
     /// Whether it has no bytes.
-    #[inline]
+    #[inline(always)]
     pub fn is_empty(&self) -> bool {
-        self.length == 0
+        self.len() == 0
     }
 
     /// The first byte, if all lie in one piece.
-    #[inline]
+    #[inline(always)]
     pub fn start(&self) -> Option<*mut u8> {
-        self.layout.is_none().then_some(self.base)
+        (self.length & SCATTERED == 0).then_some(self.pointer)
     }
 
-    #[inline]
+    #[inline(always)]
+    fn scattered(&self) -> Option<&Scattered> {
+        // SAFETY: the flag says that this buffer owns such a box.
+        (self.length & SCATTERED != 0).then(|| unsafe { &*self.pointer.cast() })
+    }
+
+    #[inline(always)]
     fn check(&self, offset: usize, length: usize) {
-        assert!(offset <= self.length && length <= self.length - offset, "access outside a message buffer");
+        assert!(offset <= self.len() && length <= self.len() - offset, "access outside a message buffer");
     }
 
-    /// `length` of the packed bytes, from `offset`. Panics if they are not all there, as the next two do.
+    /// `length` of the packed bytes, from `offset`. Panics if they are not all there, as the next three do.
     #[inline(always)]
     pub fn part(&self, offset: usize, length: usize) -> Self {
         self.check(offset, length);
-        match &self.layout {
-            None => Self { base: self.base.wrapping_add(offset), length, skip: 0, layout: None },
-            layout => Self { base: self.base, length, skip: self.skip + offset, layout: layout.clone() },
+        match self.scattered() {
+            None => Self { pointer: self.pointer.wrapping_add(offset), length },
+            Some(scattered) => scattered.part(offset, length),
         }
     }
 
@@ -95,11 +140,11 @@ impl Buffer {
     #[inline(always)]
     pub fn read(&self, offset: usize, into: &mut [u8]) {
         self.check(offset, into.len());
-        match &self.layout {
+        match self.scattered() {
             // SAFETY: the range is inside the bytes promised to the constructor.
-            None => unsafe { rankwire_transport::copy(self.base.add(offset), into.as_mut_ptr(), into.len()) },
+            None => unsafe { rankwire_transport::copy(self.pointer.add(offset), into.as_mut_ptr(), into.len()) },
             // SAFETY: as above.
-            Some(layout) => unsafe { layout.pack(self.base, self.skip + offset, into) },
+            Some(Scattered { base, skip, datatype }) => unsafe { datatype.pack(*base, skip + offset, into) },
         }
     }
 
@@ -107,16 +152,16 @@ impl Buffer {
     #[inline(always)]
     pub fn write(&self, offset: usize, from: &[u8]) {
         self.check(offset, from.len());
-        match &self.layout {
+        match self.scattered() {
             // SAFETY: the range is inside the bytes promised to the constructor.
-            None => unsafe { rankwire_transport::copy(from.as_ptr(), self.base.add(offset), from.len()) },
+            None => unsafe { rankwire_transport::copy(from.as_ptr(), self.pointer.add(offset), from.len()) },
             // SAFETY: as above.
-            Some(layout) => unsafe { layout.unpack(self.base, self.skip + offset, from) },
+            Some(Scattered { base, skip, datatype }) => unsafe { datatype.unpack(*base, skip + offset, from) },
         }
     }
 
     /// `length` bytes from `offset`, as a transport takes them.
-    #[inline]
+    #[inline(always)]
     pub fn source(&self, offset: usize, length: usize) -> impl Source {
         self.check(offset, length);
         Reader { buffer: self, position: offset, end: offset + length }
@@ -127,47 +172,42 @@ impl Buffer {
         if let Some(bytes) = self.as_slice() {
             return bytes.to_vec();
         }
-        let mut packed = vec![0; self.length];
+        let mut packed = vec![0; self.len()];
         self.read(0, &mut packed);
         packed
     }
 
     /// Copies all of `from` to the start of this buffer. Two contiguous buffers may overlap.
+    #[inline]
     pub fn copy_from(&self, from: &Self) {
-        self.check(0, from.length);
+        self.check(0, from.len());
         match (from.as_slice(), self.start()) {
             // SAFETY: both ranges are inside the bytes promised to the constructors.
-            (Some(_), Some(start)) => unsafe { ptr::copy(from.base, start, from.length) },
+            (Some(_), Some(start)) => unsafe { ptr::copy(from.pointer, start, from.len()) },
             (Some(bytes), None) => self.write(0, bytes),
             // SAFETY: as above, and a buffer that is written is not otherwise in use.
-            (None, Some(start)) => from.read(0, unsafe { slice::from_raw_parts_mut(start, from.length) }),
-            (None, None) => {
-                let mut bounce = [0; BOUNCE_BYTES];
-                for offset in (0..from.length).step_by(BOUNCE_BYTES) {
-                    let piece = &mut bounce[..BOUNCE_BYTES.min(from.length - offset)];
-                    from.read(offset, piece);
-                    self.write(offset, piece);
-                }
-            }
+            (None, Some(start)) => from.read(0, unsafe { slice::from_raw_parts_mut(start, from.len()) }),
+            (None, None) => self.bounce_from(from),
         }
     }
 
-    /// Lets go of the datatype.
+    #[inline(never)]
+    fn bounce_from(&self, from: &Self) {
+        let mut bounce = [0; BOUNCE_BYTES];
+        for offset in (0..from.len()).step_by(BOUNCE_BYTES) {
+            let piece = &mut bounce[..BOUNCE_BYTES.min(from.len() - offset)];
+            from.read(offset, piece);
+            self.write(offset, piece);
+        }
+    }
+
     #[inline(always)]
-    pub(crate) fn clear(&mut self) {
-        self.length = 0;
-        if self.layout.is_some() {
-            self.layout = None;
-        }
-    }
-
-    #[inline]
     pub(crate) fn as_slice(&self) -> Option<&[u8]> {
         // SAFETY: these are the bytes promised to the constructor.
         self.start().map(|start| unsafe { slice::from_raw_parts(start, self.length) })
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn as_mut_slice(&mut self) -> Option<&mut [u8]> {
         // SAFETY: these are the bytes promised to the constructor, and only a receive asks for them.
         self.start().map(|start| unsafe { slice::from_raw_parts_mut(start, self.length) })

@@ -47,7 +47,12 @@ impl<T: Transport> Endpoint<T> {
     #[inline(always)]
     pub fn send(&mut self, outgoing: Outgoing, buffer: Buffer) -> Option<TransferId> {
         if let Some(bytes) = buffer.as_slice()
-            && self.send_eagerly(outgoing, bytes.len(), |link, header| link.send_short(outgoing.peer, header, bytes))
+            && self.send_eagerly(
+                outgoing,
+                bytes.len(),
+                #[inline(always)]
+                |link, header| link.send_short(outgoing.peer, header, bytes),
+            )
         {
             return None;
         }

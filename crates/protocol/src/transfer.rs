@@ -95,13 +95,14 @@ impl Transfer {
     pub fn begin(&mut self, state: State, peer: Option<PeerId>, buffer: Buffer) {
         (self.state, self.peer, self.length, self.moved) = (state, peer, buffer.len(), 0);
         (self.detached, self.matched, self.label) = (false, false, 0);
-        self.buffer = buffer;
+        // A vacant record's buffer is empty, and needs no dropping.
+        core::mem::forget(core::mem::replace(&mut self.buffer, buffer));
     }
 
     /// Lets go of what it holds.
     #[inline(always)]
     pub fn clear(&mut self) {
-        self.buffer.clear();
+        self.buffer = Buffer::default();
         if self.combiner.is_some() {
             self.combiner = None;
         }

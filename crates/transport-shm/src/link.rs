@@ -143,7 +143,7 @@ impl Mapped {
             return None;
         }
         let peer = self.peers.get_mut(from.index()).filter(|peer| peer.heard)?;
-        let (record, line) = (0..SHORT_SPINS).find_map(|_| peer.reader.peek())?;
+        let (record, line) = peer.reader.watch(SHORT_SPINS)?;
         if record.header() == 0 || record.piece() != record.total() {
             return None;
         }

@@ -177,9 +177,20 @@ impl Reader {
     /// The next record and its first line, if it is there.
     #[inline(always)]
     pub fn peek(&self) -> Option<(Record, Region)> {
-        let line = self.cursor.line();
-        let word = line.word(0).load(Acquire);
-        (word & Record::LAP == self.cursor.lap(self.cursor.position)).then_some((Record(word), line))
+        self.watch(1)
+    }
+
+    /// The same, looking up to `looks` times.
+    #[inline(always)]
+    pub fn watch(&self, looks: u32) -> Option<(Record, Region)> {
+        let (line, lap) = (self.cursor.line(), self.cursor.lap(self.cursor.position));
+        for _ in 0..looks {
+            let word = line.word(0).load(Acquire);
+            if word & Record::LAP == lap {
+                return Some((Record(word), line));
+            }
+        }
+        None
     }
 
     #[inline(always)]

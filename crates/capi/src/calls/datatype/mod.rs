@@ -9,7 +9,7 @@ mod predefined;
 pub(crate) mod properties;
 pub(crate) mod registry;
 
-pub(crate) use registry::{buffer, committed, elements, with_buffer};
+pub(crate) use registry::{buffer, committed, elements};
 
 use crate::abi::*;
 use crate::failure::Failure;

@@ -104,28 +104,13 @@ fn no_buffer(base: *const c_void, count: usize) -> Failure {
 /// As for [`committed`], and the memory stays valid while the engine uses it.
 #[inline(always)]
 pub(crate) unsafe fn buffer(base: *const c_void, count: i64, handle: DatatypeHandle) -> Result<Buffer> {
-    // SAFETY: the caller's promise.
-    unsafe { with_buffer(base, count, handle, Ok) }
-}
-
-/// Gives that buffer to `work`, which is compiled once more for predefined types, whose buffer then stays in registers.
-///
-/// # Safety
-/// As for [`buffer`].
-#[inline(always)]
-pub(crate) unsafe fn with_buffer<T>(
-    base: *const c_void,
-    count: i64,
-    handle: DatatypeHandle,
-    work: impl FnOnce(Buffer) -> Result<T>,
-) -> Result<T> {
     match predefined::gapless_size(handle) {
         Some(size) if (0..=isize::MAX as i64 >> u8::BITS).contains(&count) && base.addr() > IN_PLACE => {
             // SAFETY: the caller's promise.
-            work(unsafe { Buffer::bytes(base.cast(), count as usize * usize::from(size.get())) })
+            Ok(unsafe { Buffer::bytes(base.cast(), count as usize * usize::from(size.get())) })
         }
         // SAFETY: the caller's promise.
-        _ => work(unsafe { general_buffer(base, count, handle) }?),
+        _ => Ok(unsafe { general_buffer(base, count, handle) }?),
     }
 }
 

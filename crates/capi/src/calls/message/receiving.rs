@@ -3,7 +3,7 @@
 
 use super::{buffer, party, wanted};
 use crate::abi::*;
-use crate::calls::{communicator, datatype, request};
+use crate::calls::{communicator, request};
 use crate::failure::Result;
 use rankwire_engine::Access;
 
@@ -19,15 +19,8 @@ pub(crate) unsafe fn recv(
 ) -> Result {
     let comm = communicator::id(comm)?;
     // SAFETY: the program lends the memory for the call.
-    unsafe {
-        datatype::with_buffer(
-            buf,
-            count,
-            datatype,
-            #[inline(always)]
-            |room| request::report(request::engine()?.receive(comm, party(source), wanted(tag), room)?, status),
-        )
-    }
+    let room = unsafe { buffer(buf, count, datatype) }?;
+    request::report(request::engine()?.receive(comm, party(source), wanted(tag), room)?, status)
 }
 
 #[inline(always)]
@@ -42,16 +35,8 @@ pub(crate) unsafe fn irecv(
 ) -> Result {
     let comm = communicator::id(comm)?;
     // SAFETY: the program lends the memory until the receive completes.
-    let started = unsafe {
-        datatype::with_buffer(
-            buf,
-            count,
-            datatype,
-            #[inline(always)]
-            |room| Ok(request::engine()?.start_receive(comm, party(source), wanted(tag), room)?),
-        )
-    }?;
-    made.set(request::handle(started));
+    let room = unsafe { buffer(buf, count, datatype) }?;
+    made.set(request::handle(request::engine()?.start_receive(comm, party(source), wanted(tag), room)?));
     Ok(())
 }
 

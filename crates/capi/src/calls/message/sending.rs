@@ -32,11 +32,8 @@ macro_rules! mode {
         ) -> Result {
             let comm = communicator::id(comm)?;
             // SAFETY: the program lends the memory until the send completes.
-            let _outcome = unsafe {
-                datatype::with_buffer(buf, count, datatype, #[inline(always)] |data| {
-                    Ok(request::engine()?.$method(comm, party(dest), exact(tag), $mode, data)?)
-                })
-            }?;
+            let data = unsafe { datatype::buffer(buf, count, datatype) }?;
+            let _outcome = request::engine()?.$method(comm, party(dest), exact(tag), $mode, data)?;
             $($request.set(request::handle(_outcome));)?
             Ok(())
         }
