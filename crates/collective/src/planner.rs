@@ -102,9 +102,19 @@ impl<'a> Planner<'a> {
         self.exchange(once((peer, from)), |plan| plan.receive(peer, into));
     }
 
-    /// Whether `group` should trade notes of `bytes` through its slots. Two ranks gain nothing over one exchange.
+    /// Whether `group` should trade notes of `bytes` through its slots.
     pub fn fits_slots(&self, group: &Group, bytes: usize) -> bool {
-        group.slot_bytes >= bytes.max(1) && (2..=self.tuning.slot_ranks).contains(&group.size)
+        self.has_slots(group) && bytes <= group.slot_bytes.min(self.tuning.short_note)
+    }
+
+    fn has_slots(&self, group: &Group) -> bool {
+        group.slot_bytes > 0 && (2..=self.tuning.slot_ranks).contains(&group.size)
+    }
+
+    /// Whether `group` should pass long data through its slots. On a crowded host every copy takes its turn on a core,
+    /// and a note is written once for all its readers.
+    pub fn shares_long_data(&self, group: &Group) -> bool {
+        self.crowded && group.size > 2 && self.has_slots(group)
     }
 
     /// Whether a message between each pair of `group` beats forwarding short blocks.

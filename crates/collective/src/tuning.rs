@@ -22,6 +22,8 @@ pub(crate) struct Tuning {
     pub window: usize,
     /// The most ranks that share a round of slots, in which each reads a cache line of every other.
     pub slot_ranks: usize,
+    /// The longest note that beats messages when each rank has a core: longer ones gain from being pipelined.
+    pub short_note: usize,
 }
 
 impl Tuning {
@@ -36,6 +38,7 @@ impl Tuning {
         crowded_radix: 32,
         window: 32,
         slot_ranks: 32,
+        short_note: 2 << 10,
     };
 
     /// The bytes of a segment that `ranks` share, in whole elements.

@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// How often a note is looked for before anything else is: about a microsecond, longer than it takes to cross cores.
-const NOTE_SPINS: u32 = 512;
+const NOTE_SPINS: u32 = 64;
 
 impl Access {
     /// Makes progress until a request is no longer pending, and leaves it as it is.
@@ -150,7 +150,14 @@ impl Access {
     fn await_board(&mut self, is_ready: impl Fn(&Board, &dyn Slots) -> bool, setup: &Setup) {
         let Some(board) = &setup.route.board else { return };
         let is_ready = |engine: &mut Engine| engine.endpoint.link().slots().is_none_or(|slots| is_ready(board, slots));
-        if !(self.may_spin() && (0..NOTE_SPINS).any(|_| is_ready(self))) {
+        if !(self.may_spin()
+            && (0..NOTE_SPINS).any(|_| {
+                is_ready(self) || {
+                    std::hint::spin_loop();
+                    false
+                }
+            }))
+        {
             self.wait_until(|engine| is_ready(engine).then_some(()));
         }
     }

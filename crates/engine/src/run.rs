@@ -60,6 +60,8 @@ pub(crate) struct Run {
     round: u64,
     /// How many notes of that round it has still to read.
     unread: u32,
+    /// The length of its own.
+    signalled: usize,
     jobs_out: usize,
     /// A run goes on after an error, so that the other ranks are not left waiting.
     error: Option<Error>,
@@ -185,7 +187,7 @@ impl Run {
         }
         let board = setup.route.board.as_ref();
         let round = board.map_or(0, |board| board.claimed.replace(board.claimed.get() + setup.plan.rounds));
-        Ok(Self { space: Some(space), next: 0, round, unread: 0, jobs_out: 0, error: None })
+        Ok(Self { space: Some(space), next: 0, round, unread: 0, signalled: 0, jobs_out: 0, error: None })
     }
 
     /// For a run that is over. Returns its first error.
@@ -243,7 +245,7 @@ impl Run {
                     if board.finished.get() < self.round {
                         return Some(Pause::EarlierRound(self.round));
                     }
-                    (self.round, self.unread) = (self.round + 1, route.members.size() - 1);
+                    (self.round, self.unread, self.signalled) = (self.round + 1, route.members.size() - 1, from.len);
                     let located = buffers.locate(from);
                     let (whole, offset, length) =
                         located.as_ref().map_or((buffers.scratch, 0, 0), |&(whole, offset)| (whole, offset, from.len));
@@ -259,7 +261,14 @@ impl Run {
                     if self.unread == 0 {
                         board.finished.set(self.round);
                     }
-                    buffers.locate(into).map(|(whole, offset)| whole.write(offset, &note[start..][..into.len]))
+                    // A note is read to its end, or else is as long as this member's own.
+                    let expected = start + into.len;
+                    if into.len > 0 && note.len() != expected && (note.len() != self.signalled || note.len() < expected)
+                    {
+                        Err(counts_differ(route.members.peer(member).0, note.len(), expected.max(self.signalled)))
+                    } else {
+                        buffers.locate(into).map(|(whole, offset)| whole.write(offset, &note[start..expected]))
+                    }
                 }
                 Some(Step::Reduce { left, right, into }) => space.reduce(operands, left, right, into),
                 Some(Step::Copy { from, into }) => {
@@ -281,11 +290,15 @@ fn judge<T: Transport>(outcome: Outcome, endpoint: &Endpoint<T>) -> Result<()> {
     match outcome {
         Outcome { ending: Ending::Lost(peer), .. } => Err(status::lost(peer, endpoint)),
         Outcome { received: Some(envelope), length, capacity, .. } if length != capacity => {
-            let class = if length > capacity { ErrorClass::Truncate } else { ErrorClass::Other };
-            let rank = envelope.source;
-            let message = format_args!("the counts differ: rank {rank} of the job sent {length} bytes, not {capacity}");
-            Err(Error::new(class, message))
+            Err(counts_differ(envelope.source.0, length, capacity))
         }
         _ => Ok(()),
     }
+}
+
+#[cold]
+#[inline(never)]
+fn counts_differ(rank: u32, sent: usize, expected: usize) -> Error {
+    let class = if sent > expected { ErrorClass::Truncate } else { ErrorClass::Count };
+    Error::new(class, format_args!("the counts differ: rank {rank} of the job sent {sent} bytes, not {expected}"))
 }

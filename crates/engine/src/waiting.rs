@@ -110,6 +110,7 @@ impl Access {
             if self.step(awaited(self)) {
                 idleness = Idleness::default();
             } else {
+                std::hint::spin_loop();
                 idleness.polls = idleness.polls.wrapping_add(1);
                 if self.crowded || idleness.waited >= YIELD_AFTER || idleness.polls.is_multiple_of(POLLS_A_GLANCE) {
                     self.rest(&mut idleness);

@@ -28,7 +28,7 @@ fn join(high: u32, low: u32) -> u64 {
 }
 
 impl Label {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn of_envelope(envelope: &Envelope) -> Self {
         Self {
             source_and_tag: join(envelope.source.0, envelope.tag.0),
@@ -36,7 +36,7 @@ impl Label {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn of_pattern(pattern: &Pattern) -> Self {
         let class =
             (Class::from(pattern.source.is_none()) * ANY_SOURCE) | (Class::from(pattern.tag.is_none()) * ANY_TAG);
@@ -46,12 +46,12 @@ impl Label {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn class(self) -> Class {
         (self.class_and_context >> 32) as Class % CLASSES as Class
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn envelope(self) -> Envelope {
         Envelope {
             context: ContextId(self.class_and_context as u32),
@@ -70,7 +70,7 @@ impl Label {
     }
 
     /// This label with the wildcards of `class` added: for an envelope, the one pattern of that class that accepts it.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn widened(self, class: Class) -> Self {
         Self {
             source_and_tag: self.source_and_tag & SIGNIFICANT[class as usize % CLASSES],
@@ -78,14 +78,14 @@ impl Label {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn accepts(self, envelope: Self) -> bool {
         self == envelope.widened(self.class())
     }
 
     /// A number below `buckets`. Each half of a multiplier serves one field. They are the fractions of the golden
     /// ratio and of the roots of 2, 3 and 7, which spread consecutive numbers more evenly than chance would.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn bucket(self, buckets: usize) -> usize {
         let hash = (self.source_and_tag.wrapping_mul(0x9e37_79b9_6a09_e667))
             .wrapping_add(self.class_and_context.wrapping_mul(0xbb67_ae85_a54f_f53b));

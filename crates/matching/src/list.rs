@@ -39,13 +39,13 @@ impl<T, S: Storage> List<T, S> {
         Self { entries: Default::default(), oldest: NONE, newest: NONE, vacant: NONE, pushed: 0 }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn get(&self, slot: Slot) -> Option<&Entry<T>> {
         self.entries.get(slot as usize)
     }
 
     /// Appends an entry, or gives its item back for want of room.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn push(&mut self, label: Label, item: T) -> Result<Handle, T> {
         if self.vacant == NONE && !self.grow(label) {
             return Err(item);
@@ -76,7 +76,7 @@ impl<T, S: Storage> List<T, S> {
     }
 
     /// Takes out the entry of an occupied slot.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn remove(&mut self, slot: Slot) -> Option<T> {
         let entries = &mut *self.entries;
         let entry = &mut entries[slot as usize];

@@ -37,20 +37,20 @@ impl<R, M, S: Storage> MatcherIn<R, M, S> {
     }
 
     /// Whether neither a receive nor a message is waiting.
-    #[inline]
+    #[inline(always)]
     pub fn is_empty(&self) -> bool {
         self.receives.list.oldest == NONE && self.messages.list.oldest == NONE
     }
 
     /// Takes the earliest posted receive that accepts an arriving message.
-    #[inline]
+    #[inline(always)]
     pub fn take_receive(&mut self, envelope: &Envelope) -> Option<R> {
         let slot = self.receives.accepting(Label::of_envelope(envelope));
         self.receives.take(slot)
     }
 
     /// Takes the earliest message that the pattern accepts, for a receive or a matched probe.
-    #[inline]
+    #[inline(always)]
     pub fn take_message(&mut self, pattern: &Pattern) -> Option<(Envelope, M)> {
         let slot = self.messages.accepted_by(Label::of_pattern(pattern));
         let envelope = self.messages.list.get(slot)?.label.envelope();
@@ -58,7 +58,7 @@ impl<R, M, S: Storage> MatcherIn<R, M, S> {
     }
 
     /// Shows the message that [`Self::take_message`] would take, for a probe.
-    #[inline]
+    #[inline(always)]
     pub fn peek_message(&mut self, pattern: &Pattern) -> Option<(Envelope, &M)> {
         let slot = self.messages.accepted_by(Label::of_pattern(pattern));
         let entry = self.messages.list.get(slot)?;
@@ -66,13 +66,13 @@ impl<R, M, S: Storage> MatcherIn<R, M, S> {
     }
 
     /// Queues a receive that no message matched, or gives it back if the queue is full.
-    #[inline]
+    #[inline(always)]
     pub fn try_post(&mut self, pattern: Pattern, receive: R) -> Result<ReceiveKey, R> {
         self.receives.list.push(Label::of_pattern(&pattern), receive).map(ReceiveKey)
     }
 
     /// Queues a message that no receive matched, or gives it back if the queue is full.
-    #[inline]
+    #[inline(always)]
     pub fn try_push_message(&mut self, envelope: Envelope, message: M) -> Result<MessageKey, M> {
         self.messages.list.push(Label::of_envelope(&envelope), message).map(MessageKey)
     }
@@ -104,7 +104,7 @@ impl<R, M> Matcher<R, M> {
     ///
     /// # Panics
     /// If 2^32 - 1 are waiting already, which takes over 100 GiB.
-    #[inline]
+    #[inline(always)]
     pub fn post(&mut self, pattern: Pattern, receive: R) -> ReceiveKey {
         self.try_post(pattern, receive).ok().expect("2^32 - 1 receives are waiting already")
     }
@@ -113,7 +113,7 @@ impl<R, M> Matcher<R, M> {
     ///
     /// # Panics
     /// If 2^32 - 1 are waiting already, which takes over 100 GiB.
-    #[inline]
+    #[inline(always)]
     pub fn push_message(&mut self, envelope: Envelope, message: M) -> MessageKey {
         self.try_push_message(envelope, message).ok().expect("2^32 - 1 messages are waiting already")
     }

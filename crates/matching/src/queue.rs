@@ -31,7 +31,7 @@ impl<T, S: Storage, const INDEXES: usize> Queue<T, S, INDEXES> {
     }
 
     /// Takes out the entry of an occupied slot.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn take(&mut self, slot: Slot) -> Option<T> {
         if self.list.get(slot)?.serial < self.horizon {
             self.unfile(slot);
@@ -56,7 +56,7 @@ impl<T, S: Storage, const INDEXES: usize> Queue<T, S, INDEXES> {
 
     /// Settles a search without index `which` if that is idle and the first few entries suffice, giving the slot or
     /// [`NONE`]. Otherwise brings that index up to date.
-    #[inline]
+    #[inline(always)]
     fn scan_or_index(&mut self, which: usize, wanted: impl Fn(Label) -> bool) -> Option<Slot> {
         let index = &mut self.indexes[which];
         if index.is_empty() {
@@ -76,7 +76,7 @@ impl<T, S: Storage, const INDEXES: usize> Queue<T, S, INDEXES> {
 
 impl<R, S: Storage> Receives<R, S> {
     /// The oldest receive that accepts the envelope, or [`NONE`].
-    #[inline]
+    #[inline(always)]
     pub(crate) fn accepting(&mut self, envelope: Label) -> Slot {
         match self.list.get(self.list.oldest) {
             Some(oldest) if !oldest.label.accepts(envelope) => self.accepting_further(envelope),
@@ -105,7 +105,7 @@ impl<R, S: Storage> Receives<R, S> {
 
 impl<M, S: Storage> Messages<M, S> {
     /// The oldest message that the pattern accepts, or [`NONE`].
-    #[inline]
+    #[inline(always)]
     pub(crate) fn accepted_by(&mut self, pattern: Label) -> Slot {
         match self.list.get(self.list.oldest) {
             Some(oldest) if !pattern.accepts(oldest.label) => self.accepted_further(pattern),

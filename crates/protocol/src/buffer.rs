@@ -182,9 +182,11 @@ impl Buffer {
     pub fn copy_from(&self, from: &Self) {
         self.check(0, from.len());
         match (from.as_slice(), self.start()) {
-            // SAFETY: both ranges are inside the bytes promised to the constructors.
-            (Some(_), Some(start)) => unsafe { ptr::copy(from.pointer, start, from.len()) },
-            (Some(bytes), None) => self.write(0, bytes),
+            (Some(_), Some(start)) if start.addr().abs_diff(from.pointer.addr()) < from.len() => {
+                // SAFETY: both ranges are inside the bytes promised to the constructors.
+                unsafe { ptr::copy(from.pointer, start, from.len()) }
+            }
+            (Some(bytes), _) => self.write(0, bytes),
             // SAFETY: as above, and a buffer that is written is not otherwise in use.
             (None, Some(start)) => from.read(0, unsafe { slice::from_raw_parts_mut(start, from.len()) }),
             (None, None) => self.bounce_from(from),

@@ -9,7 +9,7 @@ use rankwire_transport::{Flow, LinkError, PeerId, Transport};
 use crate::arrival::Inbound;
 use crate::credit::Credit;
 use crate::frame::{Control, Kind};
-use crate::message::{Message, MessageId};
+use crate::message::{Message, MessageId, Spares};
 use crate::outbox::Outbox;
 use crate::receiving::Pull;
 use crate::slab::Slab;
@@ -34,6 +34,7 @@ pub(crate) struct Tables {
     pub matcher: Matcher<TransferId, MessageId>,
     pub transfers: Slab<TransferId, Transfer>,
     pub messages: Slab<MessageId, Message>,
+    pub spares: Spares,
     /// The messages that matched probes have taken out of the matcher, with their labels.
     pub claimed: BTreeMap<MessageId, u64>,
     /// The peers with something in their outbox.
@@ -110,6 +111,7 @@ impl<T: Transport> Endpoint<T> {
             transfers: Slab::new(),
             messages: Slab::new(),
             claimed: BTreeMap::new(),
+            spares: Spares::default(),
             backlog: Vec::new(),
             pulls: Vec::new(),
             awaited: None,

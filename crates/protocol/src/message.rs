@@ -7,6 +7,8 @@ use rankwire_transport::PeerId;
 
 /// A message this short is kept with no allocation.
 const INLINE_BYTES: usize = 16;
+/// The most memory that is kept for the next unexpected messages.
+const SPARE_BYTES: usize = 1 << 20;
 
 crate::slab::key! {
     /// Names a message that a matched probe has claimed, until it is received.
@@ -71,12 +73,12 @@ pub(crate) struct Stored {
 impl Stored {
     /// Keeps the first bytes of a message of `length`.
     #[inline(always)]
-    pub fn start(&mut self, length: usize, first: &[u8]) {
+    pub fn start(&mut self, length: usize, first: &[u8], spares: &mut Spares) {
         if first.len() == length && length <= INLINE_BYTES {
             rankwire_transport::copy_slice(first, &mut self.inline[..length]);
             self.inline_length = length as u8;
         } else {
-            self.heap = Vec::with_capacity(length);
+            self.heap = spares.take(length);
             self.extend(first);
         }
     }
@@ -91,10 +93,36 @@ impl Stored {
     }
 
     #[inline(always)]
-    pub fn clear(&mut self) {
+    pub fn clear(&mut self, spares: &mut Spares) {
         self.inline_length = 0;
         if self.heap.capacity() > 0 {
-            self.heap = Vec::new();
+            spares.keep(core::mem::take(&mut self.heap));
+        }
+    }
+}
+
+/// The memory of messages that have been received. Given back to the allocator, it would go back to the kernel, and
+/// each round of a collective would fault it in again.
+#[derive(Default)]
+pub(crate) struct Spares {
+    vectors: Vec<Vec<u8>>,
+    bytes: usize,
+}
+
+impl Spares {
+    /// An empty vector with room for `length`, and not much more, so that credit still bounds the memory.
+    fn take(&mut self, length: usize) -> Vec<u8> {
+        let spare = self.vectors.pop().inspect(|spare| self.bytes -= spare.capacity());
+        spare
+            .filter(|spare| (length..=2 * length).contains(&spare.capacity()))
+            .unwrap_or_else(|| Vec::with_capacity(length))
+    }
+
+    fn keep(&mut self, mut spare: Vec<u8>) {
+        if self.bytes + spare.capacity() <= SPARE_BYTES {
+            spare.clear();
+            self.bytes += spare.capacity();
+            self.vectors.push(spare);
         }
     }
 }

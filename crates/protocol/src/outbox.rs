@@ -106,7 +106,9 @@ impl<T: Transport> Endpoint<T> {
             let whole = if let Some((id, end)) = outbox.partial {
                 self.send_payload(peer, id, None, end, moved)?
             } else if let Some(answer) = outbox.answers.front() {
-                let urgency = if outbox.answers.len() > 1 { Urgency::Soon } else { Urgency::Now };
+                // A reply often follows the answer to a synchronous send.
+                let has_company = outbox.answers.len() > 1 || answer.kind == Kind::Received;
+                let urgency = if has_company { Urgency::Soon } else { Urgency::Now };
                 self.link.send(peer, answer.as_bytes(), &mut &[][..], urgency)? == Progress::Sent
                     && outbox.answers.pop_front().is_some()
             } else if let Some(&id) = outbox.envelopes.front() {

@@ -27,7 +27,7 @@ impl Tables {
         let (id, message) = self.messages.occupy();
         message.heading = heading;
         if let Body::Eager | Body::Synchronous { .. } = heading.body {
-            message.data.start(heading.length, first);
+            message.data.start(heading.length, first, &mut self.spares);
         }
         self.matcher.push_message(heading.envelope, id);
         id
@@ -41,7 +41,7 @@ impl Tables {
         if let Heading { body: Body::Synchronous { .. }, length, .. } = self.messages[id].heading {
             self.consume(peer, length);
         }
-        self.messages[id].data.clear();
+        self.messages[id].data.clear(&mut self.spares);
         self.messages.vacate(id);
         true
     }
@@ -77,7 +77,7 @@ impl Tables {
         let (heading, arrived) = (*heading, data.bytes().len());
         receive.bind(heading.peer, heading.envelope, heading.length);
         receive.absorb(data.bytes());
-        data.clear();
+        data.clear(&mut self.spares);
         self.messages.vacate(message);
         self.follow_up(id, heading, arrived);
     }

@@ -5,12 +5,16 @@ pub(crate) const LINE: usize = 64;
 pub(crate) const APART: usize = 128;
 const PAGE: usize = 4096;
 
-pub(crate) const CHUNK: usize = 16 << 10;
-pub(crate) const CHUNKS: usize = 48;
+/// Pieces of 32 KiB moved long messages a little faster than those of 16, and a pool of 8 was too small to keep both
+/// sides busy.
+pub(crate) const CHUNK: usize = 32 << 10;
+pub(crate) const CHUNKS: usize = 36;
 
-pub(crate) const SLOTS: usize = 64;
-/// One note, with its stamp.
-pub(crate) const NOTE: usize = PAGE;
+pub(crate) const SLOTS: usize = 16;
+/// A slot's notes take turns. Two may be in use; with more, the next is free to be claimed ahead of time.
+const NOTES: usize = 4;
+/// One note, with its stamp: long enough that copying it outlasts a round of context switches.
+pub(crate) const NOTE: usize = (128 << 10) + PAGE;
 
 /// What a process's inbound rings may take together, while each lies between the two bounds below.
 const ALL_RINGS: usize = 1 << 20;
@@ -36,7 +40,7 @@ impl Layout {
         let ring_bytes = (ALL_RINGS / processes.next_power_of_two()).clamp(SMALLEST_RING, LARGEST_RING);
         let consumed = (2 * APART + processes.div_ceil(8)).next_multiple_of(APART);
         let slots = (consumed + processes * APART).next_multiple_of(PAGE);
-        let home = slots + 2 * SLOTS * NOTE + CHUNKS * CHUNK + processes * ring_bytes;
+        let home = slots + NOTES * SLOTS * NOTE + CHUNKS * CHUNK + processes * ring_bytes;
         Self { processes, ring_bytes, consumed, slots, home }
     }
 
@@ -65,7 +69,7 @@ impl Layout {
 
     #[inline]
     pub fn note(&self, owner: usize, slot: usize, stamp: u64) -> usize {
-        owner * self.home + self.slots + (2 * slot + (stamp & 1) as usize) * NOTE
+        owner * self.home + self.slots + (NOTES * slot + stamp as usize % NOTES) * NOTE
     }
 
     pub fn pool(&self, owner: usize) -> usize {

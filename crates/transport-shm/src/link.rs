@@ -23,7 +23,7 @@ const BURST: usize = 64;
 /// While the awaited peer keeps delivering, the others are looked at once in this many polls.
 const FAIRNESS: u32 = 64;
 /// How often the shortcut for a short frame looks for it: a few microseconds, several round trips.
-const SHORT_SPINS: u32 = 4096;
+const SHORT_SPINS: u32 = 128;
 
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
@@ -57,6 +57,7 @@ pub(crate) struct Mapped {
     pub whole: Region,
     pub peers: Vec<Peer>,
     pub pool: Pool,
+    pub staging: Vec<u8>,
     senders: Vec<u32>,
     sender_count: Region,
     polls: u32,
@@ -99,6 +100,7 @@ impl Mapped {
             whole,
             peers: (0..layout.processes).map(peer).collect(),
             pool: Pool::new(pool(me)),
+            staging: Vec::new(),
             senders: Vec::new(),
             sender_count: whole.part(layout.sender_count(me), WORD),
             polls: 0,
@@ -144,6 +146,7 @@ impl Mapped {
         }
         let peer = self.peers.get_mut(from.index()).filter(|peer| peer.heard)?;
         let (record, line) = peer.reader.watch(SHORT_SPINS)?;
+        peer.writer.expect_reply();
         if record.header() == 0 || record.piece() != record.total() {
             return None;
         }
@@ -186,6 +189,9 @@ impl Peer {
     fn drain(&mut self, from: PeerId, sink: &mut impl Sink) -> (bool, Flow) {
         for taken in 0..BURST {
             let Some((record, line)) = self.reader.peek() else { return (taken > 0, Flow::Continue) };
+            if taken == 0 {
+                self.writer.expect_reply();
+            }
             let (memory, offset) = self.piece_of(record, line);
             let piece = memory.bytes(offset, record.piece());
             let flow = match record.header() {

@@ -13,6 +13,7 @@ pub(crate) type Loans = VecDeque<(u64, usize)>;
 
 pub(crate) struct Pool {
     memory: Region,
+    /// The longest free first: reusing a chunk that its reader has only just left was a third slower.
     free: VecDeque<usize>,
 }
 

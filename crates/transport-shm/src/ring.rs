@@ -3,12 +3,15 @@
 //! A record starts at a cache line, with a word that is written last. That word has a bit that flips with each lap,
 //! so the reader polls the very line that brings the frame, and nobody has to wipe it.
 
+use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crate::layout::LINE;
 use crate::segment::Region;
 
 pub(crate) const WORD: usize = 8;
+/// How far ahead a burst claims its lines. From 8 to 16 lines did equally well, and more did worse.
+const BURST_LEAD: usize = 8 * LINE;
 /// Where the first line of a pooled record names the chunk.
 pub(crate) const CHUNK_FIELD: usize = LINE - WORD;
 
@@ -99,11 +102,13 @@ pub(crate) struct Writer {
     consumed: u64,
     /// Lines before this position may start with payload from the lap before, which could pass for a record.
     tainted_until: u64,
+    /// How many short records have been written since something came from the reader.
+    burst: u64,
 }
 
 impl Writer {
     pub fn new(ring: Region, bytes: usize, consumed: Region) -> Self {
-        Self { cursor: Cursor { ring, consumed, bytes, position: 0 }, consumed: 0, tainted_until: 0 }
+        Self { cursor: Cursor { ring, consumed, bytes, position: 0 }, consumed: 0, tainted_until: 0, burst: 0 }
     }
 
     #[inline(always)]
@@ -140,6 +145,34 @@ impl Writer {
     #[inline]
     pub fn body(&self, length: usize) -> Region {
         self.cursor.ring.part(self.cursor.offset(self.cursor.position) + LINE, length)
+    }
+
+    /// Claims the lines in a range of bytes from the next record's start.
+    #[inline(always)]
+    pub fn claim(&self, ahead: Range<usize>) {
+        for ahead in ahead.step_by(LINE) {
+            self.cursor.ring.claim(self.cursor.offset(self.cursor.position + ahead as u64));
+        }
+    }
+
+    /// Something has come from the reader, and a reply is likely. Taking the line from the reader then overlaps with
+    /// all the work up to that reply: a fifth of a round trip's time between distant cores.
+    #[inline(always)]
+    pub fn expect_reply(&mut self) {
+        self.claim(0..LINE);
+        self.burst = 0;
+    }
+
+    /// A short record has been written. Stores wait for their lines one after another, and claims do not, so from the
+    /// second record in a row the lines are claimed ahead.
+    #[inline(always)]
+    pub fn continue_burst(&mut self) {
+        self.burst += 1;
+        match self.burst {
+            1 => {}
+            2 => self.claim(0..BURST_LEAD),
+            _ => self.claim(BURST_LEAD - LINE..BURST_LEAD),
+        }
     }
 
     /// Makes sure that nothing after `record` passes for another. This comes before the first line is written,
@@ -188,6 +221,9 @@ impl Reader {
             let word = line.word(0).load(Acquire);
             if word & Record::LAP == lap {
                 return Some((Record(word), line));
+            }
+            if looks > 1 {
+                std::hint::spin_loop();
             }
         }
         None

@@ -96,6 +96,17 @@ impl Region {
         unsafe { AtomicU32::from_ptr(self.part(offset & !3, 4).start().cast()) }
     }
 
+    /// Starts to take a line away from other processors, so that a store to it need not wait. It changes nothing.
+    #[inline(always)]
+    pub fn claim(self, offset: usize) {
+        let _line = self.start().wrapping_add(offset);
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: a hint, which cannot fault.
+        unsafe {
+            std::arch::asm!("prefetchw [{}]", in(reg) _line, options(nostack, preserves_flags, readonly));
+        }
+    }
+
     /// For the process whose turn it is to read.
     #[inline(always)]
     pub fn bytes(&self, offset: usize, length: usize) -> &[u8] {

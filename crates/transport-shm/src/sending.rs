@@ -10,12 +10,13 @@ use crate::ring::{CHUNK_FIELD, Place, Record, WORD};
 
 /// The longest payload that goes through the ring by choice.
 const LONGEST_IN_RING: usize = 2048;
-/// A payload is cut into at least this many pieces, so that the two copies overlap,
-const PIECES: usize = 8;
-/// unless that would make them shorter than this.
-const SHORTEST_PIECE: usize = 4096;
+/// Into how many pieces a payload is cut so that the two copies overlap, and the shortest piece that is worth it. Each
+/// is the best of the powers of two from 256 bytes to 32 KiB, between near and distant Zen 3 cores.
+const COPIED: (usize, usize) = (8, 8 << 10);
+/// Each streamed piece ends with a fence.
+const STREAMED: (usize, usize) = (8, 16 << 10);
 /// Packing is slower than copying, so shorter pieces pay.
-const SHORTEST_PACKED_PIECE: usize = 1024;
+const PACKED: (usize, usize) = (16, 1 << 10);
 
 impl Peer {
     /// Writes a record's first line, after all else of it. `rest` fills what follows the header.
@@ -45,6 +46,7 @@ impl Mapped {
                 #[inline(always)]
                 |rest| copy_slice(payload, &mut rest[..length]),
             );
+            peer.writer.continue_burst();
         }
         fits
     }
@@ -57,12 +59,12 @@ impl Mapped {
         }
         let total = payload.remaining();
         if !header.is_empty() {
-            let shortest = match payload.contiguous() {
-                Some(_) if self.peers[to].stores.is_streaming() => CHUNK,
-                Some(_) => SHORTEST_PIECE,
-                None => SHORTEST_PACKED_PIECE,
+            let (pieces, shortest) = match payload.contiguous() {
+                Some(_) if self.peers[to].stores.is_streaming() => STREAMED,
+                Some(_) => COPIED,
+                None => PACKED,
             };
-            self.peers[to].piece = (total / PIECES).next_power_of_two().clamp(shortest, CHUNK);
+            self.peers[to].piece = (total / pieces).next_power_of_two().clamp(shortest, CHUNK);
         }
         while self.send_piece(to, header, total, payload) {
             if payload.remaining() == 0 {
@@ -112,7 +114,7 @@ impl Mapped {
         if pooled {
             let until = peer.writer.position() + LINE as u64;
             let Some((chunk, mut memory)) = self.pool.lend(&mut peer.loans, until) else { return false };
-            peer.stores.fill(memory.bytes_mut(0, piece), payload);
+            peer.stores.fill(memory.bytes_mut(0, piece), payload, &mut self.staging);
             let field = CHUNK_FIELD - WORD - header.len();
             peer.commit(record, header, |rest| rest[field..].copy_from_slice(&(chunk as u64).to_ne_bytes()));
         } else if place == Place::FirstLine {
@@ -120,6 +122,8 @@ impl Mapped {
         } else {
             payload.fill(peer.writer.body(piece).bytes_mut(0, piece));
             peer.commit(record, header, |_| {});
+            // The next payload is likely as long.
+            peer.writer.claim(LINE..record.span());
         }
         true
     }

@@ -1,14 +1,17 @@
-//! The shared slots: a stamp, written last, and a note in the same line and those after it.
+//! The shared slots: a stamp, written last, and a note in the same line or else in those after it.
 
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use rankwire_transport::{PeerId, Slots, Source};
 
-use crate::layout::{NOTE, SLOTS};
+use crate::layout::{LINE, NOTE, SLOTS};
 use crate::link::Mapped;
+use crate::ring::WORD;
 
-/// Keeps a note aligned for any element.
-const STAMP: usize = 16;
+/// The stamp and the length.
+const HEAD: usize = 2 * WORD;
+/// After a note this short, for which latency matters, all the lines of the next are claimed ahead.
+const CLAIMED: usize = 2048;
 
 impl Slots for Mapped {
     fn count(&self) -> u32 {
@@ -16,13 +19,22 @@ impl Slots for Mapped {
     }
 
     fn bytes(&self) -> usize {
-        NOTE - STAMP
+        NOTE - LINE
     }
 
     fn publish(&mut self, slot: u32, stamp: u64, note: &mut dyn Source, readers: &[PeerId]) {
         let mut memory = self.whole.part(self.layout.note(self.me, slot as usize % SLOTS, stamp), NOTE);
-        note.fill(memory.bytes_mut(STAMP, note.remaining()));
+        let length = note.remaining();
+        if length <= LINE - HEAD {
+            note.fill(memory.bytes_mut(HEAD, length));
+        } else {
+            self.peers[self.me].stores.fill(memory.bytes_mut(LINE, length), note, &mut self.staging);
+        }
+        memory.word(WORD).store(length as u64, Relaxed);
         memory.word(0).store(stamp, Release);
+        let next = self.layout.note(self.me, slot as usize % SLOTS, stamp + 1);
+        let claimed = if (LINE - HEAD + 1..=CLAIMED).contains(&length) { LINE + length } else { LINE };
+        (next..next + claimed).step_by(LINE).for_each(|line| self.whole.claim(line));
         for reader in readers.iter().filter(|reader| reader.index() != self.me) {
             self.peers[reader.index()].doorbell.ring();
         }
@@ -30,6 +42,9 @@ impl Slots for Mapped {
 
     fn read(&self, peer: PeerId, slot: u32, stamp: u64) -> Option<&[u8]> {
         let offset = self.layout.note(peer.index(), slot as usize % SLOTS, stamp);
-        (self.whole.word(offset).load(Acquire) >= stamp).then(|| self.whole.bytes(offset + STAMP, NOTE - STAMP))
+        (self.whole.word(offset).load(Acquire) >= stamp).then(|| {
+            let length = self.whole.word(offset + WORD).load(Relaxed) as usize;
+            self.whole.bytes(offset + if length <= LINE - HEAD { HEAD } else { LINE }, length.min(NOTE - LINE))
+        })
     }
 }

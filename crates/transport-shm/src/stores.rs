@@ -4,12 +4,14 @@
 //! through memory is over twice as fast as passing lines from cache to cache. A virtual machine hides which is the
 //! case and changes it at any time, so the sender times both ways now and then, and keeps to the quicker.
 
-use rankwire_transport::Source;
+use rankwire_transport::{Source, copy_slice};
 
-/// One piece in this many is timed.
-const TIMED: u32 = 8;
+/// One piece in this many is timed; an odd number, so that it is not always the same piece of a message.
+const TIMED: u32 = 7;
 /// One piece in this many is written the way that has been slower, and timed.
-const CONTRARY: u32 = 64;
+const CONTRARY: u32 = 9 * TIMED;
+/// A shorter piece shows only fixed costs.
+const SHORTEST_TIMED: usize = 2048;
 
 /// The last three timings of one way of writing, in ticks a KiB.
 #[derive(Default)]
@@ -41,24 +43,32 @@ impl Stores {
         self.streaming
     }
 
-    /// Fills `into`, which starts at a cache line.
+    /// Fills `into`, which starts at a cache line. Scattered data that is streamed or timed is packed in `staging` first.
     #[inline]
-    pub fn fill(&mut self, into: &mut [u8], payload: &mut impl Source) {
-        let Some(from) = payload.contiguous().filter(|_| machine::CAN_STREAM) else { return payload.fill(into) };
-        self.copy(&from[..into.len()], into);
-        payload.advance(into.len());
+    pub fn fill(&mut self, into: &mut [u8], payload: &mut (impl Source + ?Sized), staging: &mut Vec<u8>) {
+        let counts = machine::CAN_STREAM && into.len() >= SHORTEST_TIMED;
+        self.pieces = self.pieces.wrapping_add(counts.into());
+        let timed = counts && self.pieces.is_multiple_of(TIMED);
+        if !timed && !self.streaming {
+            payload.fill(into);
+        } else if let Some(from) = payload.contiguous() {
+            self.copy(&from[..into.len()], into, timed);
+            payload.advance(into.len());
+        } else {
+            staging.resize(staging.len().max(into.len()), 0);
+            payload.fill(&mut staging[..into.len()]);
+            self.copy(&staging[..into.len()], into, timed);
+        }
     }
 
-    fn copy(&mut self, from: &[u8], into: &mut [u8]) {
-        let counts = into.len() >= 2048;
-        self.pieces = self.pieces.wrapping_add(counts.into());
+    fn copy(&mut self, from: &[u8], into: &mut [u8], timed: bool) {
         let contrary = if self.streamed.cost() == 0 { 2 * TIMED } else { CONTRARY };
-        let streaming = self.streaming != (counts && self.pieces.is_multiple_of(contrary));
-        let began = (counts && self.pieces.is_multiple_of(TIMED)).then(machine::ticks);
+        let streaming = self.streaming != (timed && self.pieces.is_multiple_of(contrary));
+        let began = timed.then(machine::ticks);
         if streaming {
             machine::stream(from, into);
         } else {
-            into.copy_from_slice(from);
+            copy_slice(from, into);
         }
         if let Some(began) = began {
             let timings = if streaming { &mut self.streamed } else { &mut self.cached };

@@ -27,6 +27,7 @@
 
 mod address;
 mod alignment;
+mod burst;
 mod closing;
 mod flusher;
 mod frame;

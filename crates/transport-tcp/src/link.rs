@@ -14,6 +14,7 @@ use rankwire_transport::{Flow, PeerId, Sink};
 
 use crate::address::Address;
 use crate::alignment::shifted;
+use crate::burst::Burst;
 use crate::frame::{Decoder, INVITATION};
 use crate::greeting::{Arriving, Credentials, Greeting};
 use crate::outbox::SharedOutbox;
@@ -54,8 +55,7 @@ pub(crate) struct Link {
     /// The listener that this process dialed, and its greeting, until that is whole.
     answer: Option<(Address, Arriving)>,
     pub(crate) outbox: SharedOutbox,
-    /// The poll after which a frame that could have waited was last sent.
-    pub(crate) burst: Option<u64>,
+    pub(crate) burst: Burst,
     /// Whether the caller has a frame that did not fit.
     pub(crate) wants_room: bool,
     /// Whether it is in the list of links that a flush visits.
@@ -81,7 +81,7 @@ impl Link {
             position: size_of::<Greeting>(),
             decoder: Decoder::new(),
             answer: None,
-            burst: None,
+            burst: Burst::default(),
             wants_room: false,
             listed: false,
         }

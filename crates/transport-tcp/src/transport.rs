@@ -180,8 +180,7 @@ impl Transport for TcpTransport {
         }
         let link = self.peers.link(peer).ok_or(PeerDown)?;
         link.converge();
-        // A lone frame must not wait, so only the second since the last poll shows that a burst is under way.
-        let gather = urgency == Urgency::Soon && link.burst.replace(self.polls) == Some(self.polls);
+        let gather = link.burst.holds(urgency, self.polls, Instant::now);
         self.write(peer, |outbox, scratch| outbox.send(header, payload, gather, scratch))
     }
 

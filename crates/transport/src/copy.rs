@@ -1,6 +1,6 @@
-//! A copy that costs a short message no call.
+//! The copy of a message's bytes.
 
-/// [`core::ptr::copy_nonoverlapping`], inlined for up to 32 bytes.
+/// [`core::ptr::copy_nonoverlapping`], inlined for up to 32 bytes, and as quick at any alignment.
 ///
 /// # Safety
 /// As for that function.
@@ -19,6 +19,8 @@ pub unsafe fn copy(from: *const u8, to: *mut u8, length: usize) {
     // SAFETY: every arm stays inside the range that the caller vouches for.
     unsafe {
         match length {
+            #[cfg(target_arch = "x86_64")]
+            vector::SHORTEST.. => vector::copy(from, to, length),
             33.. => to.copy_from_nonoverlapping(from, length),
             16.. => ends::<u128>(from, to, length),
             8.. => ends::<u64>(from, to, length),
@@ -36,4 +38,67 @@ pub fn copy_slice(from: &[u8], to: &mut [u8]) {
     assert_eq!(from.len(), to.len());
     // SAFETY: two slices of this length, which cannot overlap.
     unsafe { copy(from.as_ptr(), to.as_mut_ptr(), to.len()) }
+}
+
+/// The C library copies more than a few KiB with `rep movsb`, which on AMD processors is over ten times slower when
+/// the two addresses differ by a few bytes within their pages, as a ring and a large `malloc` do.
+#[cfg(target_arch = "x86_64")]
+mod vector {
+    use core::arch::x86_64::{__m256i, _mm256_loadu_si256, _mm256_storeu_si256};
+
+    pub const SHORTEST: usize = 2048;
+    const VECTOR: usize = size_of::<__m256i>();
+    const STRIDE: usize = 4 * VECTOR;
+
+    cpufeatures::new!(avx, "avx");
+
+    /// # Safety
+    /// As for [`super::copy`], with at least [`SHORTEST`] bytes.
+    #[inline(never)]
+    pub unsafe fn copy(from: *const u8, to: *mut u8, length: usize) {
+        // SAFETY: the caller's promise, and the processor has the instructions.
+        unsafe { if avx::get() { with_avx(from, to, length) } else { to.copy_from_nonoverlapping(from, length) } }
+    }
+
+    #[target_feature(enable = "avx")]
+    unsafe fn with_avx(from: *const u8, to: *mut u8, length: usize) {
+        // SAFETY: every stride lies inside the range.
+        let stride = |offset: usize| unsafe {
+            let (from, to) = (from.add(offset).cast::<__m256i>(), to.add(offset).cast::<__m256i>());
+            let vectors = [
+                _mm256_loadu_si256(from),
+                _mm256_loadu_si256(from.add(1)),
+                _mm256_loadu_si256(from.add(2)),
+                _mm256_loadu_si256(from.add(3)),
+            ];
+            for (index, vector) in vectors.into_iter().enumerate() {
+                _mm256_storeu_si256(to.add(index), vector);
+            }
+        };
+        stride(0);
+        let mut offset = STRIDE - to.addr() % VECTOR;
+        while offset < length - STRIDE {
+            stride(offset);
+            offset += STRIDE;
+        }
+        stride(length - STRIDE);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use alloc::vec;
+    use alloc::vec::Vec;
+
+    #[test]
+    fn every_length_and_alignment_is_copied_exactly() {
+        let from: Vec<u8> = (0..2500).map(|index| (index % 251 + 1) as u8).collect();
+        for (length, start) in (0..70).chain(2040..2320).flat_map(|length| [0, 1, 16, 31].map(|start| (length, start)))
+        {
+            let (mut to, mut expected) = (vec![0; 2400], vec![0; 2400]);
+            super::copy_slice(&from[3..][..length], &mut to[start..][..length]);
+            expected[start..][..length].copy_from_slice(&from[3..][..length]);
+            assert!(to == expected, "{length} bytes at {start}");
+        }
+    }
 }

@@ -16,6 +16,6 @@ pub trait Slots {
     /// Publishes all of `note`, and wakes those of `readers` that sleep.
     fn publish(&mut self, slot: u32, stamp: u64, note: &mut dyn Source, readers: &[PeerId]);
 
-    /// The memory of a peer's note, [`Slots::bytes`] long, once it has been published.
+    /// A peer's note, once it has been published.
     fn read(&self, peer: PeerId, slot: u32, stamp: u64) -> Option<&[u8]>;
 }

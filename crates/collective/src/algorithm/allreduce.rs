@@ -17,7 +17,7 @@ pub(crate) fn across_hosts(plan: &mut Planner, team: &Team, operation: Operation
     let (host, leader) = (&levels.host, levels.leader);
     let has_slots = fits_slots(plan, host, input.len);
     let partial = if has_slots {
-        through_slots(plan, host, input, output);
+        through_slots(plan, host, input, input, output);
         output
     } else {
         reduce::reduce(plan, host, leader, operation, input, Some(output))
@@ -37,7 +37,9 @@ fn allreduce(plan: &mut Planner, group: &Group, operation: Operation, input: Spa
     if group.size == 1 {
         plan.copy(input, output);
     } else if fits_slots(plan, group, input.len) {
-        through_slots(plan, group, input, output);
+        through_slots(plan, group, input, input, output);
+    } else if input.len > 0 && plan.shares_long_data(group) && operation.element <= group.slot_bytes {
+        shared_out_through_slots(plan, group, operation, input, output);
     } else if operation.is_shared_out(plan, group, input.len) {
         reduce_scatter_then_allgather(plan, group, operation, input, output);
     } else if plan.crowded && group.size > 2 {
@@ -53,8 +55,20 @@ fn fits_slots(plan: &Planner, group: &Group, bytes: usize) -> bool {
     bytes > 0 && plan.fits_slots(group, bytes) && bytes <= plan.tuning.long_vector / group.size
 }
 
-fn through_slots(plan: &mut Planner, group: &Group, input: Span, output: Span) {
-    plan.push(Step::Signal { from: input });
+/// Each member reduces one piece of everyone's note, and a second round spreads the pieces.
+fn shared_out_through_slots(plan: &mut Planner, group: &Group, operation: Operation, input: Span, output: Span) {
+    let segment_bytes = group.slot_bytes - group.slot_bytes % operation.element;
+    for (segment, result) in input.segments(segment_bytes).zip(output.segments(segment_bytes)) {
+        let pieces = Pieces::cut(segment.len, operation.element, group.size);
+        let own = pieces.one(result, group.me);
+        plan.phase(|plan| through_slots(plan, group, segment, pieces.one(segment, group.me), own));
+        plan.slot_round(group, own, 0, |member| pieces.one(result, member));
+    }
+}
+
+/// Publishes `note`, and reduces the part `input` of everyone's in rank order.
+fn through_slots(plan: &mut Planner, group: &Group, note: Span, input: Span, output: Span) {
+    plan.push(Step::Signal { from: note });
     let incoming = plan.scratch(input.len);
     // In place, the output is not free until this member's own operand has been used.
     let early = if input == output && group.me > 0 { plan.scratch(input.len) } else { output };
@@ -63,7 +77,7 @@ fn through_slots(plan: &mut Planner, group: &Group, input: Span, output: Span) {
         let mut operand = input;
         if member != group.me {
             operand = if member == 0 { early } else { incoming };
-            plan.push(Step::Await { from: group.rank(member), offset: 0, into: operand });
+            plan.push(Step::Await { from: group.rank(member), offset: input.offset - note.offset, into: operand });
         }
         if member == 0 {
             partial = operand;

@@ -21,6 +21,13 @@ pub(crate) fn broadcast(plan: &mut Planner, group: &Group, root: usize, data: Sp
     if data.len >= plan.tuning.long_broadcast && group.size > 2 && !plan.crowded {
         return scatter_then_allgather(plan, group, root, data);
     }
+    if data.len >= plan.tuning.long_broadcast && plan.shares_long_data(group) {
+        for segment in data.segments(group.slot_bytes) {
+            let of = |member| if member == root { segment } else { Span::EMPTY };
+            plan.slot_round(group, of(group.me), 0, of);
+        }
+        return;
+    }
     let tree = Tree::new(plan, group, root);
     if let Some(parent) = tree.parent {
         plan.receive(group.peer(parent), data);

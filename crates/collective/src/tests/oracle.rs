@@ -38,6 +38,7 @@ pub const TINY: Tuning = Tuning {
     crowded_radix: 5,
     window: 5,
     slot_ranks: 12,
+    short_note: 48,
 };
 
 #[derive(Clone, Debug)]

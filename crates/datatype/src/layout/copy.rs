@@ -23,8 +23,9 @@ const SHORT_LOOP: usize = 8;
 /// and cost time at 4096 and 16384.
 const PREFETCHED_STRIDES: Range<usize> = 256..4096;
 
-/// How many blocks ahead to prefetch: of 4 to 64, 8 and 16 were the best.
-const PREFETCH_DISTANCE: isize = 12;
+/// How many blocks ahead to prefetch: of 2 to 64, 8 was the best. Much further, and blocks whose stride is a power of
+/// two evict each other.
+const PREFETCH_DISTANCE: isize = 8;
 
 /// Where the copies of a repeated layout are.
 trait Places: Copy {

@@ -91,6 +91,12 @@ pub(crate) fn wait(request: &Cell<RequestHandle>, status: Option<&CStatus>) -> R
 #[inline]
 pub(crate) fn waitall(_count: i64, requests: &[Cell<RequestHandle>], statuses: Option<&[CStatus]>) -> Result {
     let (mut statuses, mut access) = (Statuses::new(statuses), engine()?);
+    // The last tends to complete last, so waiting for it first takes the messages in batches. Errors come below.
+    if let [.., _, last] = requests
+        && !is_generalized(last.get())
+    {
+        let _ = access.settle(id(last.get()));
+    }
     for (index, request) in requests.iter().enumerate() {
         let status = statuses.vacant();
         if is_generalized(request.get()) {
