@@ -13,8 +13,6 @@ const LONGEST_IN_RING: usize = 2048;
 /// Into how many pieces a payload is cut so that the two copies overlap, and the shortest piece that is worth it. Each
 /// is the best of the powers of two from 256 bytes to 32 KiB, between near and distant Zen 3 cores.
 const COPIED: (usize, usize) = (8, 8 << 10);
-/// Each streamed piece ends with a fence.
-const STREAMED: (usize, usize) = (8, 16 << 10);
 /// Packing is slower than copying, so shorter pieces pay.
 const PACKED: (usize, usize) = (16, 1 << 10);
 
@@ -59,11 +57,7 @@ impl Mapped {
         }
         let total = payload.remaining();
         if !header.is_empty() {
-            let (pieces, shortest) = match payload.contiguous() {
-                Some(_) if self.peers[to].stores.is_streaming() => STREAMED,
-                Some(_) => COPIED,
-                None => PACKED,
-            };
+            let (pieces, shortest) = if payload.contiguous().is_some() { COPIED } else { PACKED };
             self.peers[to].piece = (total / pieces).next_power_of_two().clamp(shortest, CHUNK);
         }
         while self.send_piece(to, header, total, payload) {

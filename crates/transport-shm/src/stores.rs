@@ -9,7 +9,7 @@ use rankwire_transport::{Source, copy_slice};
 /// One piece in this many is timed; an odd number, so that it is not always the same piece of a message.
 const TIMED: u32 = 7;
 /// One piece in this many is written the way that has been slower, and timed.
-const CONTRARY: u32 = 9 * TIMED;
+const CONTRARY: u32 = 37 * TIMED;
 /// A shorter piece shows only fixed costs.
 const SHORTEST_TIMED: usize = 2048;
 
@@ -39,10 +39,6 @@ pub(crate) struct Stores {
 }
 
 impl Stores {
-    pub fn is_streaming(&self) -> bool {
-        self.streaming
-    }
-
     /// Fills `into`, which starts at a cache line. Scattered data that is streamed or timed is packed in `staging` first.
     #[inline]
     pub fn fill(&mut self, into: &mut [u8], payload: &mut (impl Source + ?Sized), staging: &mut Vec<u8>) {
