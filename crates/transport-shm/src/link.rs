@@ -192,6 +192,9 @@ impl Peer {
             if taken == 0 {
                 self.writer.expect_reply();
             }
+            if record.place() == Place::Chunk {
+                self.reader.fetch_next();
+            }
             let (memory, offset) = self.piece_of(record, line);
             let piece = memory.bytes(offset, record.piece());
             let flow = match record.header() {

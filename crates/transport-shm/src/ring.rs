@@ -234,6 +234,12 @@ impl Reader {
         self.cursor.ring.part(self.cursor.offset(self.cursor.position) + LINE, length)
     }
 
+    /// Starts to fetch the record after one of a single line, so that it is here when that one's chunk has been copied.
+    #[inline(always)]
+    pub fn fetch_next(&self) {
+        self.cursor.ring.fetch(self.cursor.offset(self.cursor.position + LINE as u64));
+    }
+
     /// Passes over `record`, and says whether the writer was told. It is told at once of a chunk that is free
     /// again, but otherwise only now and then, since each time costs it a cache miss.
     #[inline(always)]

@@ -107,6 +107,17 @@ impl Region {
         }
     }
 
+    /// Starts to bring a line here for reading. It changes nothing.
+    #[inline(always)]
+    pub fn fetch(self, offset: usize) {
+        let _line = self.start().wrapping_add(offset);
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: a hint, which cannot fault.
+        unsafe {
+            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_line.cast());
+        }
+    }
+
     /// For the process whose turn it is to read.
     #[inline(always)]
     pub fn bytes(&self, offset: usize, length: usize) -> &[u8] {

@@ -108,6 +108,7 @@ impl Mapped {
         if pooled {
             let until = peer.writer.position() + LINE as u64;
             let Some((chunk, mut memory)) = self.pool.lend(&mut peer.loans, until) else { return false };
+            peer.writer.claim(0..LINE);
             peer.stores.fill(memory.bytes_mut(0, piece), payload, &mut self.staging);
             let field = CHUNK_FIELD - WORD - header.len();
             peer.commit(record, header, |rest| rest[field..].copy_from_slice(&(chunk as u64).to_ne_bytes()));
@@ -117,7 +118,7 @@ impl Mapped {
             payload.fill(peer.writer.body(piece).bytes_mut(0, piece));
             peer.commit(record, header, |_| {});
             // The next payload is likely as long.
-            peer.writer.claim(LINE..record.span());
+            peer.writer.claim(LINE..record.span() + LINE);
         }
         true
     }

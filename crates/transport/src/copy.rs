@@ -76,7 +76,8 @@ mod vector {
             }
         };
         stride(0);
-        let mut offset = STRIDE - to.addr() % VECTOR;
+        // An aligned source is most likely shared memory, whose loads are the slow ones and should not be split.
+        let mut offset = if from.addr().is_multiple_of(VECTOR) { STRIDE } else { STRIDE - to.addr() % VECTOR };
         while offset < length - STRIDE {
             stride(offset);
             offset += STRIDE;
@@ -95,9 +96,10 @@ mod tests {
         let from: Vec<u8> = (0..2500).map(|index| (index % 251 + 1) as u8).collect();
         for (length, start) in (0..70).chain(2040..2320).flat_map(|length| [0, 1, 16, 31].map(|start| (length, start)))
         {
+            let skip = if length % 3 == 0 { from.as_ptr().align_offset(32) } else { 3 };
             let (mut to, mut expected) = (vec![0; 2400], vec![0; 2400]);
-            super::copy_slice(&from[3..][..length], &mut to[start..][..length]);
-            expected[start..][..length].copy_from_slice(&from[3..][..length]);
+            super::copy_slice(&from[skip..][..length], &mut to[start..][..length]);
+            expected[start..][..length].copy_from_slice(&from[skip..][..length]);
             assert!(to == expected, "{length} bytes at {start}");
         }
     }
