@@ -12,7 +12,7 @@ use crate::ring::{CHUNK_FIELD, Place, Record, WORD};
 const LONGEST_IN_RING: usize = 2048;
 /// Into how many pieces a payload is cut so that the two copies overlap, and the shortest piece that is worth it. Each
 /// is the best of the powers of two from 256 bytes to 32 KiB, between near and distant Zen 3 cores.
-const COPIED: (usize, usize) = (8, 8 << 10);
+const COPIED: (usize, usize) = (2, 8 << 10);
 /// Packing is slower than copying, so shorter pieces pay.
 const PACKED: (usize, usize) = (16, 1 << 10);
 

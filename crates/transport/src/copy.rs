@@ -77,11 +77,14 @@ mod vector {
         };
         stride(0);
         // An aligned source is most likely shared memory, whose loads are the slow ones and should not be split.
-        let mut offset = if from.addr().is_multiple_of(VECTOR) { STRIDE } else { STRIDE - to.addr() % VECTOR };
-        while offset < length - STRIDE {
+        let first = if from.addr().is_multiple_of(VECTOR) { 0 } else { to.addr().wrapping_neg() % VECTOR };
+        // Two halves side by side keep two of the processor's prefetch streams busy.
+        let half = (length - first) / (2 * STRIDE) * STRIDE;
+        for offset in (first..first + half).step_by(STRIDE) {
             stride(offset);
-            offset += STRIDE;
+            stride(offset + half);
         }
+        stride(length - 2 * STRIDE);
         stride(length - STRIDE);
     }
 }
