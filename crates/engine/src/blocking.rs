@@ -25,6 +25,8 @@ impl Access {
                 Kind::Transfer(transfer) => self.await_transfer(transfer),
                 Kind::Task(_) => self.await_task(request),
             }
+        } else if let Kind::Task(_) = request.kind() {
+            self.keep_progress();
         }
         Ok(())
     }
@@ -143,7 +145,9 @@ impl Access {
                 }
             }
         }
-        run.end(&mut self.spare_space).map_or(Ok(()), Err)
+        let error = run.end(&mut self.spare_space);
+        self.keep_progress();
+        error.map_or(Ok(()), Err)
     }
 
     #[inline(always)]

@@ -76,6 +76,16 @@ impl SendBuffers {
         sends.is_empty().then(|| (Status::EMPTY, self.failure.take()))
     }
 
+    /// Retires the oldest sends that have ended, and looks at all of an owner's only if that is not enough.
+    fn make_room<T: Transport>(&mut self, owner: Owner, length: usize, endpoint: &mut Endpoint<T>) {
+        while self.pending.keys().next().copied().is_some_and(|oldest| self.retire(oldest, endpoint)) {}
+        if self.shortage(owner, length).is_some() {
+            for serial in self.serials(owner) {
+                self.retire(serial, endpoint);
+            }
+        }
+    }
+
     /// The size and use of a budget that has no room for `length` more bytes.
     fn shortage(&self, owner: Owner, length: usize) -> Option<(usize, usize)> {
         match self.budgets.get(&owner)? {
@@ -115,16 +125,14 @@ impl<T: Transport> Engine<T> {
         else {
             refuse!(Buffer, "a buffered send of {length} bytes needs a buffer, and none is attached");
         };
-        if !self.send_buffers.pending.is_empty() {
-            self.advance(None);
+        // What has left may be known only from frames that are still to be read.
+        let mut moved = !self.send_buffers.pending.is_empty();
+        while moved {
+            moved = self.advance(None);
+            self.send_buffers.make_room(owner, length, &mut self.endpoint);
+            moved &= self.send_buffers.shortage(owner, length).is_some();
         }
         let buffers = &mut self.send_buffers;
-        while buffers.pending.keys().next().copied().is_some_and(|oldest| buffers.retire(oldest, &mut self.endpoint)) {}
-        if buffers.shortage(owner, length).is_some() {
-            for serial in buffers.serials(owner) {
-                buffers.retire(serial, &mut self.endpoint);
-            }
-        }
         if let Some((size, used)) = buffers.shortage(owner, length) {
             refuse!(
                 Buffer,

@@ -172,7 +172,7 @@ pub(crate) struct Communicator {
     /// How many collectives have been started or set up.
     pub collectives: u32,
     /// How many tags partitioned sends have taken.
-    pub partition_tags: u32,
+    pub partition_tags: u64,
     pub topology: Option<Arc<Topology>>,
 }
 

@@ -39,6 +39,7 @@ pub struct Engine<T = Links> {
     pub(crate) send_buffers: SendBuffers,
     /// Of calls that poll and return.
     pub(crate) idleness: Idleness,
+    pub(crate) unpolled_calls: u32,
 }
 
 impl<T: Transport> Engine<T> {
@@ -62,6 +63,7 @@ impl<T: Transport> Engine<T> {
             boards,
             send_buffers: SendBuffers::default(),
             idleness: Idleness::default(),
+            unpolled_calls: 0,
         };
         engine.add_predefined_communicators(size);
         engine

@@ -83,6 +83,13 @@ impl Partitioned {
         Ok(Self { side, buffer, partitions, offer, greeting, parts, settled: 0, active: false, status, error })
     }
 
+    /// If this is a send with some of the `count` tags from `first`, how far past `first` its own end.
+    fn tags_in_way(&self, first: u32, count: u32) -> Option<u32> {
+        let own = self.offer.partitions.get();
+        let end = self.offer.first_tag.get().wrapping_add(own).wrapping_sub(first) & MAX_TAG.0;
+        (matches!(self.side, Side::Send(_)) && (1..own + count).contains(&end)).then_some(end)
+    }
+
     fn part(&self, index: usize) -> Buffer {
         let length = self.offer.bytes.get() as usize / self.offer.partitions();
         let start = (index * length).min(self.buffer.len());
@@ -178,8 +185,7 @@ impl<T: Transport> Engine<T> {
             .map(|member| self.route(comm).map(|route| route.to(member, Lane::Partitions, tag)));
         let outgoing = outgoing.transpose()?;
         let mut send = Partitioned::new(Side::Send(outgoing), buffer, partitions, Status::EMPTY)?;
-        let tags = &mut self.communicator_mut(comm)?.partition_tags;
-        send.offer.first_tag = std::mem::replace(tags, tags.wrapping_add(partitions as u32)).into();
+        send.offer.first_tag = self.reserve_tags(comm, partitions as u32)?.into();
         if let Some(outgoing) = outgoing {
             let bytes = Owned::of_bytes(send.offer.as_bytes())?;
             send.greeting = self.endpoint.send(outgoing, bytes.buffer()).map(|transfer| (transfer, bytes));
@@ -212,6 +218,26 @@ impl<T: Transport> Engine<T> {
             receive.greeting = Some((self.endpoint.receive(pattern, Some(peer), bytes.buffer()), bytes));
         }
         Ok(self.add_task(comm, Work::Partitioned(Box::new(receive))).into())
+    }
+
+    /// The first of `count` consecutive tags that no live send on `comm` has.
+    fn reserve_tags(&mut self, comm: CommId, count: u32) -> Result<u32> {
+        let (all, start) = (u64::from(MAX_TAG.0) + 1, self.communicator(comm)?.partition_tags);
+        let mut first = start;
+        // Until the numbers wrap, none can be taken.
+        while first + u64::from(count) > all
+            && let Some(skip) = self.tasks.values().find_map(|task| match &task.work {
+                Work::Partitioned(live) if task.comm == comm => live.tags_in_way(first as u32, count),
+                _ => None,
+            })
+        {
+            first += u64::from(skip);
+            if first - start > all {
+                refuse!(Other, "the partitioned sends on this communicator have {all} partitions between them already");
+            }
+        }
+        self.communicator_mut(comm)?.partition_tags = first + u64::from(count);
+        Ok(first as u32)
     }
 
     fn partner(&self, comm: CommId, party: Party, tag: Tag) -> Result<Option<u32>> {

@@ -263,8 +263,9 @@ impl Run {
                     }
                     // A note is read to its end, or else is as long as this member's own.
                     let expected = start + into.len;
-                    if into.len > 0 && note.len() != expected && (note.len() != self.signalled || note.len() < expected)
-                    {
+                    if into.len == 0 {
+                        Ok(())
+                    } else if note.len() != expected && (note.len() != self.signalled || note.len() < expected) {
                         Err(counts_differ(route.members.peer(member).0, note.len(), expected.max(self.signalled)))
                     } else {
                         buffers.locate(into).map(|(whole, offset)| whole.write(offset, &note[start..expected]))

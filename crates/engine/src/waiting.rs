@@ -26,6 +26,9 @@ const LONGEST_NAP: Duration = Duration::from_millis(5);
 /// A program that polls may have work of its own, so on a crowded host it yields only once in this many polls.
 const POLLS_A_YIELD: u32 = 8;
 
+/// With nothing of its own pending, a rank still empties its rings once in this many such calls.
+const CALLS_A_POLL: u32 = 16;
+
 /// How long nothing has moved.
 #[derive(Default)]
 pub(crate) struct Idleness {
@@ -47,6 +50,20 @@ impl Access {
     #[inline(always)]
     pub(crate) fn may_spin(&self) -> bool {
         !self.crowded && self.running.is_empty() && !self.guard.is_contended()
+    }
+
+    /// For a call that may find its work done without polling. A loop of those must still move what else is pending.
+    #[inline(always)]
+    pub(crate) fn keep_progress(&mut self) {
+        self.unpolled_calls = self.unpolled_calls.wrapping_add(1);
+        if self.endpoint.is_busy() || !self.running.is_empty() || self.unpolled_calls.is_multiple_of(CALLS_A_POLL) {
+            self.step_aside();
+        }
+    }
+
+    #[inline(never)]
+    fn step_aside(&mut self) {
+        self.step(None);
     }
 
     /// One round of progress; says whether anything moved.

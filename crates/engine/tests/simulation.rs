@@ -222,3 +222,23 @@ fn a_lost_rank_is_an_error_of_the_collective_and_no_hang() {
     let error = world.wait(0, barrier).error.unwrap();
     assert!(error.class() == ErrorClass::ProcAborted && error.to_string().contains("rank 1"), "{error}");
 }
+
+#[test]
+fn partition_tags_that_wrap_avoid_a_live_send() {
+    let (_, mut world) = simulated(1, 5);
+    let (engine, me) = (&mut world.engines[0], Party::Rank(Rank(0)));
+    let mut words = [vec![111], vec![222], vec![0], vec![0]];
+    let [first, second, into_first, into_second] = words.each_mut().map(buffer);
+    let old = engine.prepare_partitioned_send(WORLD, me, Tag(1), 1, first).unwrap();
+    for partitions in std::iter::repeat_n(1 << 24, 127).chain([(1 << 24) - 1]) {
+        let passing = engine.prepare_partitioned_send(WORLD, Party::Nobody, Tag(0), partitions, Buffer::default());
+        engine.free_request(passing.unwrap()).unwrap();
+    }
+    let new = engine.prepare_partitioned_send(WORLD, me, Tag(2), 1, second).unwrap();
+    let receives = [(1, into_first), (2, into_second)]
+        .map(|(tag, into)| engine.prepare_partitioned_receive(WORLD, me, Tag(tag), 1, into).unwrap());
+    receives.into_iter().chain([new, old]).for_each(|request| engine.start(request).unwrap());
+    [new, old].into_iter().for_each(|send| engine.mark_ready(send, 0).unwrap());
+    receives.into_iter().for_each(|receive| drop(world.wait(0, receive)));
+    assert_eq!(words[2..], [[111], [222]]);
+}

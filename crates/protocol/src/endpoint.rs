@@ -42,6 +42,7 @@ pub(crate) struct Tables {
     pub pulls: Vec<Pull>,
     /// The transfer whose end lets the current poll stop.
     pub awaited: Option<TransferId>,
+    pub beginnings: u64,
     pub endings: u64,
 }
 
@@ -115,6 +116,7 @@ impl<T: Transport> Endpoint<T> {
             backlog: Vec::new(),
             pulls: Vec::new(),
             awaited: None,
+            beginnings: 0,
             endings: 0,
         };
         Self { link, tables }
@@ -154,6 +156,12 @@ impl<T: Transport> Endpoint<T> {
     #[inline]
     pub fn endings(&self) -> u64 {
         self.tables.endings
+    }
+
+    /// Whether any transfer has not ended.
+    #[inline]
+    pub fn is_busy(&self) -> bool {
+        self.tables.beginnings != self.tables.endings
     }
 
     /// Why `peer` is down, if it is.

@@ -1,6 +1,7 @@
 //! Frames that wait for room in the link, and the order in which they leave.
 
 use alloc::collections::VecDeque;
+use core::sync::atomic::{Ordering, fence};
 
 use rankwire_transport::{PeerDown, PeerId, Progress, Transport, Urgency};
 use zerocopy::IntoBytes;
@@ -195,6 +196,8 @@ impl Tables {
             state => {
                 if state == State::Streaming {
                     outbox.streams.pop_front();
+                    // A receiver that is pulling must not see the user's next stores before these frames.
+                    fence(Ordering::Release);
                 }
                 self.end(id, Ending::Delivered);
             }

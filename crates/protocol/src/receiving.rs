@@ -1,6 +1,7 @@
 //! Receives and probes, and what happens when a receive meets its message.
 
 use alloc::boxed::Box;
+use core::sync::atomic::{Ordering, fence};
 
 use rankwire_matching::{Envelope, Pattern};
 use rankwire_transport::{Flow, PeerId, Transport};
@@ -183,6 +184,7 @@ impl<T: Transport> Endpoint<T> {
         combiner: Option<Box<Combiner>>,
     ) -> TransferId {
         let tables = &mut self.tables;
+        tables.beginnings += 1;
         let (id, receive) = tables.transfers.occupy();
         receive.begin(State::Filling, peer, buffer);
         if combiner.is_some() {
@@ -254,6 +256,7 @@ impl<T: Transport> Endpoint<T> {
     /// Starts to receive a claimed message; `None` if there is no such message.
     pub fn receive_claimed(&mut self, message: MessageId, buffer: Buffer) -> Option<TransferId> {
         let label = self.tables.claimed.remove(&message)?;
+        self.tables.beginnings += 1;
         let (id, receive) = self.tables.transfers.occupy();
         receive.begin(State::Filling, None, buffer);
         receive.label = label;
@@ -279,6 +282,7 @@ impl<T: Transport> Endpoint<T> {
             }
             // The sender may have woken, sent everything and reused its buffer during the read. If so, its frames
             // are here, and overwrite what was read. If not, what was read is the message.
+            fence(Ordering::Acquire);
             self.tables.awaited = None;
             while self.link.poll(Some(peer), &mut self.tables) {}
             if self.tables.transfers.get_mut(id).filter(filling).is_some() {

@@ -79,6 +79,7 @@ impl<T: Transport> Endpoint<T> {
     #[inline(never)]
     fn send_in_general(&mut self, outgoing: Outgoing, buffer: Buffer) -> Option<TransferId> {
         let Outgoing { peer, envelope, synchronous, urgency } = outgoing;
+        self.collect_credit(peer, buffer.len());
         let mut payload = Reader { buffer: &buffer, position: 0, end: buffer.len() };
         let mut progress = Progress::Full;
         let started = self.send_eagerly(outgoing, buffer.len(), |link, header| {
@@ -86,9 +87,11 @@ impl<T: Transport> Endpoint<T> {
             progress != Progress::Full
         });
         if progress == Progress::Sent {
+            self.send_backlog();
             return None;
         }
         let (sent, tables) = (started.then_some(payload.position), &mut self.tables);
+        tables.beginnings += 1;
         let (id, send) = tables.transfers.occupy();
         send.begin(State::Queued { synchronous }, Some(peer), buffer);
         send.envelope = envelope;
@@ -101,6 +104,16 @@ impl<T: Transport> Endpoint<T> {
         }
         self.send_backlog();
         Some(id)
+    }
+
+    /// A rank that only sends never polls, so the credit that it lacks may have come back unread.
+    fn collect_credit(&mut self, peer: PeerId, length: usize) {
+        let tables = &mut self.tables;
+        tables.awaited = None;
+        while length <= tables.limits.eager
+            && !tables.peers[peer.index()].credit.allows(length, &tables.limits)
+            && self.link.poll(Some(peer), tables)
+        {}
     }
 
     /// A transfer that has ended already, for a caller that needs an id for a send that [`Endpoint::send`] ended.

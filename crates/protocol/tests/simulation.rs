@@ -220,6 +220,7 @@ fn run_random_program(seed: u64) {
         expected.resize(outcome.capacity, 0);
         assert!(memory.buffer.to_vec() == expected, "seed {seed}: wrong bytes");
     }
+    assert!(!world.ranks.iter().any(Endpoint::is_busy), "seed {seed}: a transfer is left");
     for sent in &sends {
         assert!(sent.transfer.is_none(), "seed {seed}: a send hangs");
         assert_eq!(sent.taken, sent.ending == Ending::Delivered, "seed {seed}: a message was lost");
@@ -316,4 +317,19 @@ fn a_malformed_frame_is_a_lost_peer_and_no_panic() {
     world.ranks[0].link().send(PeerId(1), &[200, 1, 2], &mut &b"noise"[..], Urgency::Now).unwrap();
     world.settle();
     assert!(world.ranks[1].loss(PeerId(0)).unwrap().0.contains("malformed"));
+}
+
+#[test]
+fn a_rank_that_only_sends_gets_its_credit_back() {
+    let mut limits = Limits::new(1000, 2);
+    limits.window = 10_000;
+    let (mut world, memory, into) = (World::new(2, 7, limits), Memory::new(1000, false), Memory::new(1000, false));
+    for _ in 0..20 {
+        let send = world.send(0, 1, 0, false, memory.buffer.clone());
+        let receive = world.ranks[1].receive(EVERYTHING, None, into.buffer.clone());
+        for _ in 0..100 {
+            world.ranks[1].progress(None);
+        }
+        assert_eq!((send, world.ranks[1].is_done(receive), world.ranks[1].is_busy()), (None, Some(true), false));
+    }
 }

@@ -3,8 +3,9 @@
 //! Each ordered pair has a small ring, touched only once it is used. A short frame is one cache line of it. A long
 //! payload goes through chunks of its sender's pool, which the receiver copies out while the sender fills the next.
 //!
-//! Invariant: every word of shared memory but the doorbells has one writer at a time, so sending takes no atomic
-//! read-modify-write and no fence. The memory has no name, so nothing outlives the processes.
+//! Invariant: every word of shared memory but the doorbells has one writer at a time, so a short frame to a
+//! peer that is awake takes no atomic read-modify-write and no fence.
+//! The memory has no name, so nothing outlives the processes.
 //!
 //! ```
 //! use rankwire_transport::{PeerId, Transport, Urgency, kit::Recorder};

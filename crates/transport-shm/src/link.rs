@@ -327,11 +327,14 @@ impl Transport for ShmTransport {
         }
     }
 
-    /// One refusal is enough: a sandbox that forbids the call will not change its mind.
     fn read_remote(&mut self, peer: PeerId, address: u64, into: &mut [u8]) -> bool {
-        let Some(readable) = self.readable.get_mut(peer.index()) else { return false };
-        *readable = readable.filter(|&pid| remote::read(pid, address, into));
-        readable.is_some()
+        let Some(&Some(pid)) = self.readable.get(peer.index()) else { return false };
+        let Err(cause) = remote::read(pid, address, into) else { return true };
+        // A bad address only means that the sender has freed its buffer. A sandbox will not change its mind.
+        if cause.raw_os_error() != Some(libc::EFAULT) {
+            self.readable[peer.index()] = None;
+        }
+        false
     }
 
     #[inline(always)]

@@ -1,5 +1,7 @@
 //! Reads another process's memory, where the kernel allows it.
 
+use std::io;
+
 use rustix::process::{PTracer, Pid, set_ptracer};
 
 /// Lets the descendants of process `ancestor` read this one's memory on systems that otherwise allow only its own
@@ -16,14 +18,14 @@ pub(crate) fn pid_namespace() -> u64 {
     rustix::fs::stat("/proc/self/ns/pid").map_or(0, |status| status.st_ino)
 }
 
-pub(crate) fn read(pid: u32, mut address: u64, mut into: &mut [u8]) -> bool {
+pub(crate) fn read(pid: u32, mut address: u64, mut into: &mut [u8]) -> io::Result<()> {
     while !into.is_empty() {
         let local = libc::iovec { iov_base: into.as_mut_ptr().cast(), iov_len: into.len() };
         let remote = libc::iovec { iov_base: std::ptr::without_provenance_mut(address as usize), iov_len: into.len() };
         // SAFETY: the kernel writes only `into`, and checks the other range itself.
         let copied = unsafe { libc::process_vm_readv(pid as libc::pid_t, &local, 1, &remote, 1, 0) };
-        let Ok(copied @ 1..) = usize::try_from(copied) else { return false };
+        let Ok(copied @ 1..) = usize::try_from(copied) else { return Err(io::Error::last_os_error()) };
         (address, into) = (address + copied as u64, &mut into[copied..]);
     }
-    true
+    Ok(())
 }
