@@ -20,7 +20,7 @@ fn negative(value: i64, name: &str) -> Failure {
 
 #[cold]
 #[inline(never)]
-fn null(name: &str) -> Failure {
+pub(crate) fn null(name: &str) -> Failure {
     Failure::new(ERR_ARG, format_args!("{name} is a null pointer"))
 }
 

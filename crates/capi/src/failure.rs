@@ -13,6 +13,7 @@ struct Details {
     code: c_int,
     message: String,
     comm: Option<CommHandle>,
+    handler: Option<ErrhandlerHandle>,
 }
 
 impl Failure {
@@ -20,7 +21,7 @@ impl Failure {
     #[cold]
     #[inline(never)]
     pub(crate) fn new(code: c_int, message: impl Display) -> Self {
-        Self(Box::new(Details { code, message: message.to_string(), comm: None }))
+        Self(Box::new(Details { code, message: message.to_string(), comm: None, handler: None }))
     }
 
     /// A failure for a handle that names no object.
@@ -38,6 +39,17 @@ impl Failure {
     pub(crate) fn on(mut self, comm: CommHandle) -> Self {
         self.0.comm = Some(comm);
         self
+    }
+
+    /// Sends the failure to `handler`, for a call that is given one because it has no communicator yet.
+    #[cold]
+    pub(crate) fn heard_by(mut self, handler: ErrhandlerHandle) -> Self {
+        self.0.handler = Some(handler);
+        self
+    }
+
+    pub(crate) fn handler(&self) -> Option<ErrhandlerHandle> {
+        self.0.handler
     }
 
     pub(crate) fn code(&self) -> c_int {

@@ -62,7 +62,10 @@ pub use error::{Error, ErrorClass, Result};
 pub use exclusive::{Exclusive, Guard};
 pub use group::*;
 pub use messaging::{MAX_TAG, SendMode};
-pub use process::{Access, ThreadLevel, abort, finalize, initialize, is_finalized, is_initialized, thread_level};
+pub use process::{
+    Access, ThreadLevel, abort, before_finalize, finalize, initialize, is_finalized, is_initialized, is_main_thread,
+    thread_level,
+};
 pub use rankwire_collective::{Collective, Neighbors, Root};
 pub use rankwire_matching::{Rank, Tag};
 pub use rankwire_protocol::{Buffer, MessageId};

@@ -1,5 +1,6 @@
 //! The process's one engine: its start, the way to it, and its end.
 
+use std::cell::Cell;
 use std::ops::{Deref, DerefMut};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -41,6 +42,12 @@ static PROCESS: Exclusive<Option<Process>> = Exclusive::new(None);
 static BEGUN: AtomicBool = AtomicBool::new(false);
 static LEVEL: OnceLock<ThreadLevel> = OnceLock::new();
 static FINALIZED: AtomicBool = AtomicBool::new(false);
+static BEFORE_FINALIZE: OnceLock<fn()> = OnceLock::new();
+
+thread_local! {
+    /// Unlike a thread's id, this can still be read in an exit handler.
+    static IS_MAIN: Cell<bool> = const { Cell::new(false) };
+}
 
 /// Joins the job and connects to its ranks. A process can do so once.
 pub fn initialize(level: ThreadLevel) -> Result<()> {
@@ -53,8 +60,14 @@ pub fn initialize(level: ThreadLevel) -> Result<()> {
     // SAFETY: locking is still on, and this thread cannot have got an `Access` yet.
     *unsafe { PROCESS.lock() } = Some(Process { engine, job });
     exclusive::set_threaded(level == ThreadLevel::Multiple);
+    IS_MAIN.set(true);
     LEVEL.get_or_init(|| level);
     Ok(())
+}
+
+/// Has [`finalize`] call `hook` first, while MPI still works. A process has one hook: the first that is given.
+pub fn before_finalize(hook: fn()) {
+    BEFORE_FINALIZE.get_or_init(|| hook);
 }
 
 /// Serves the other ranks until all have come this far, then closes the links. Pending requests are abandoned.
@@ -62,6 +75,9 @@ pub fn initialize(level: ThreadLevel) -> Result<()> {
 /// # Safety
 /// No [`Access`] may exist in any thread, even one that is waiting, until this returns.
 pub unsafe fn finalize() -> Result<()> {
+    if let Some(hook) = BEFORE_FINALIZE.get().filter(|_| !is_finalized()) {
+        hook();
+    }
     // SAFETY: passed on to the caller.
     let mut access = unsafe { Access::acquire() }?;
     let ended = access.serve_until_all_finalize();
@@ -86,6 +102,11 @@ pub fn is_finalized() -> bool {
 /// The level given to [`initialize`].
 pub fn thread_level() -> Option<ThreadLevel> {
     LEVEL.get().copied()
+}
+
+/// Whether this is the thread that called [`initialize`].
+pub fn is_main_thread() -> bool {
+    IS_MAIN.get()
 }
 
 /// Ends the whole job with `code`, saying `message` once.

@@ -1,15 +1,16 @@
 //! What C keeps for each communicator beside the engine's own state: error handler, name, hints and attributes.
-#![allow(unsafe_code)]
 
 use super::attributes::Attributes;
 use super::error_handlers::Reference;
 use super::info::{self, Info};
+use super::membership::on_engine;
 use super::predefined_attributes;
 use crate::abi::*;
 use crate::argument::write_string;
+use crate::boundary;
 use crate::failure::{Failure, Result};
 use crate::table::lock;
-use rankwire_engine::{Access, CommId};
+use rankwire_engine::CommId;
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
@@ -48,10 +49,7 @@ pub(crate) fn handle(id: CommId) -> CommHandle {
 
 /// Fails unless `comm` is a live communicator.
 pub(crate) fn check(comm: CommHandle) -> Result {
-    let id = id(comm)?;
-    // SAFETY: the program keeps to its thread level, and no caller holds the engine.
-    unsafe { Access::acquire() }?.size(id)?;
-    Ok(())
+    on_engine(comm, |engine, comm| engine.size(comm)).map(drop)
 }
 
 pub(crate) fn with_record<T>(comm: CommHandle, action: impl FnOnce(&mut Record) -> T) -> Result<T> {
@@ -94,6 +92,11 @@ pub(super) fn delete_predefined_attributes() -> Result {
         .try_for_each(|comm| ATTRIBUTES.delete_all(comm).map_err(|failure| failure.on(comm)))
 }
 
+/// For when Rust code finalizes. After `MPI_Finalize`, which needs a callback's error code, nothing is left to do.
+fn delete_remaining_attributes() {
+    boundary::enter("MPI_Finalize", Some(COMM_NULL), delete_predefined_attributes);
+}
+
 /// The communicator whose error handler hears of a failure on `comm`, and that handler.
 ///
 /// A failure on no valid communicator belongs to `MPI_COMM_SELF`. Before MPI 4 it belonged to `MPI_COMM_WORLD`, which
@@ -134,13 +137,16 @@ const HINTS: [(&str, &str); 6] = [
 
 pub(crate) fn comm_set_info(comm: CommHandle, info: InfoHandle) -> Result {
     let given = info::read(info)?;
-    with_record(comm, |record| {
-        for (key, _) in HINTS {
-            if let Some(value @ (b"true" | b"false")) = given.get(key) {
-                record.hints.set(key, value);
-            }
+    check(comm).map(|()| keep_hints(comm, &given))
+}
+
+/// `comm` is not checked, so it may be a duplicate whose request has yet to complete.
+pub(super) fn keep_hints(comm: CommHandle, given: &Info) {
+    for (key, _) in HINTS {
+        if let Some(value @ (b"true" | b"false")) = given.get(key) {
+            lock(&RECORDS).entry(comm).or_default().hints.set(key, value);
         }
-    })
+    }
 }
 
 pub(crate) fn comm_get_info(comm: CommHandle, used: &Cell<InfoHandle>) -> Result {
@@ -169,6 +175,7 @@ pub(crate) fn comm_free_keyval(key: &Cell<c_int>) -> Result {
 
 pub(crate) fn comm_set_attr(comm: CommHandle, key: c_int, value: *mut c_void) -> Result {
     check(comm)?;
+    rankwire_engine::before_finalize(delete_remaining_attributes);
     ATTRIBUTES.set(comm, key, value)
 }
 

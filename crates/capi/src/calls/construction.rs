@@ -4,6 +4,7 @@ use super::error_handlers::{self, Reference};
 use super::membership::on_engine;
 use super::{communicator, groups, info, request};
 use crate::abi::*;
+use crate::argument::null;
 use crate::failure::{Result, fail};
 use rankwire_engine::{Access, CommId, MAX_TAG, Rank, Tag};
 use std::hash::{DefaultHasher, Hasher};
@@ -34,9 +35,8 @@ pub(crate) fn comm_dup(comm: CommHandle, new: &Cell<CommHandle>) -> Result {
 }
 
 pub(crate) fn comm_dup_with_info(comm: CommHandle, hints: InfoHandle, new: &Cell<CommHandle>) -> Result {
-    info::read(hints)?;
-    comm_dup(comm, new)?;
-    communicator::comm_set_info(new.get(), hints)
+    let hints = info::read(hints)?;
+    comm_dup(comm, new).map(|()| communicator::keep_hints(new.get(), &hints))
 }
 
 /// The copy callbacks run now: the duplicate has the attributes that `comm` has at the time of the call.
@@ -59,9 +59,8 @@ pub(crate) fn comm_idup_with_info(
     new: &Cell<CommHandle>,
     request: &Cell<RequestHandle>,
 ) -> Result {
-    // The standard lets hints be ignored, and the duplicate can be given none until its request completes.
-    info::read(hints)?;
-    comm_idup(comm, new, request)
+    let hints = info::read(hints)?;
+    comm_idup(comm, new, request).map(|()| communicator::keep_hints(new.get(), &hints))
 }
 
 pub(crate) fn comm_split(comm: CommHandle, color: c_int, key: c_int, new: &Cell<CommHandle>) -> Result {
@@ -116,38 +115,48 @@ pub(crate) fn intercomm_create(
     derive(comm, new, |engine, comm| engine.create_inter(comm, leader, bridge, remote_leader, Tag(tag as u32)))
 }
 
-/// Gives the program what `make` builds with no parent. The members meet on the world, under a hash of `label`.
+/// Runs `call`, whose failures are for `handler`, unless that is itself at fault.
+fn reporting_to(handler: ErrhandlerHandle, call: impl FnOnce() -> Result) -> Result {
+    Reference::new(handler)?;
+    call().map_err(|failure| failure.heard_by(handler))
+}
+
+/// Gives the program what `make` builds with no parent. The members meet on the world, under a hash of `label`. Null
+/// pointers are refused here and not by the shim, so that `handler` hears of them.
 fn found(
-    label: &CStr,
+    label: Option<&CStr>,
     hints: InfoHandle,
     handler: ErrhandlerHandle,
-    new: &Cell<CommHandle>,
+    new: Option<&Cell<CommHandle>>,
     make: impl FnOnce(&mut Access, CommId, Tag) -> rankwire_engine::Result<Option<CommId>>,
 ) -> Result {
+    let new = new.ok_or_else(|| null("the place for the new communicator"))?;
     new.set(COMM_NULL);
+    let label = label.ok_or_else(|| null("stringtag"))?;
     if label.count_bytes() > MAX_STRINGTAG_LEN as usize {
         fail!(ERR_ARG, "a stringtag of {} characters is longer than MPI_MAX_STRINGTAG_LEN", label.count_bytes());
     }
-    info::read(hints)?;
-    Reference::new(handler)?;
+    let hints = info::read(hints)?;
     let mut hasher = DefaultHasher::new();
     hasher.write(label.to_bytes());
     let tag = Tag(hasher.finish() as u32 & MAX_TAG.0);
     let Some(made) = on_engine(COMM_WORLD, |engine, world| make(engine, world, tag))? else { return Ok(()) };
     new.set(communicator::handle(made));
-    error_handlers::comm_set_errhandler(new.get(), handler)?;
-    communicator::comm_set_info(new.get(), hints)
+    communicator::keep_hints(new.get(), &hints);
+    error_handlers::comm_set_errhandler(new.get(), handler)
 }
 
 pub(crate) fn comm_create_from_group(
     group: GroupHandle,
-    label: &CStr,
+    label: Option<&CStr>,
     hints: InfoHandle,
     handler: ErrhandlerHandle,
-    new: &Cell<CommHandle>,
+    new: Option<&Cell<CommHandle>>,
 ) -> Result {
-    let group = groups::find(group)?;
-    found(label, hints, handler, new, |engine, world, tag| engine.create_among(world, &group, tag))
+    reporting_to(handler, || {
+        let group = groups::find(group)?;
+        found(label, hints, handler, new, |engine, world, tag| engine.create_among(world, &group, tag))
+    })
 }
 
 #[expect(clippy::too_many_arguments, reason = "the standard's prototype")]
@@ -156,23 +165,25 @@ pub(crate) fn intercomm_create_from_groups(
     leader: c_int,
     remote: GroupHandle,
     remote_leader: c_int,
-    label: &CStr,
+    label: Option<&CStr>,
     hints: InfoHandle,
     handler: ErrhandlerHandle,
-    new: &Cell<CommHandle>,
+    new: Option<&Cell<CommHandle>>,
 ) -> Result {
-    let (local, remote) = (groups::find(local)?, groups::find(remote)?);
-    found(label, hints, handler, new, |engine, world, tag| {
-        if local.size() == 0 || remote.size() == 0 {
-            return Ok(None);
-        }
-        let Some(side) = engine.create_among(world, &local, tag)? else { return Ok(None) };
-        // Only the leader's view of the remote leader counts. If that is no member, it is refused as no rank.
-        let remote_leader = remote.translate(Rank(remote_leader as u32), &engine.group(world)?);
-        let contact = remote_leader.clone().ok().flatten().unwrap_or(Rank(u32::MAX));
-        let inter = engine.create_inter(side, Rank(leader as u32), world, contact, tag);
-        engine.free_communicator(side)?;
-        inter.map(Some).map_err(|error| remote_leader.err().unwrap_or(error))
+    reporting_to(handler, || {
+        let (local, remote) = (groups::find(local)?, groups::find(remote)?);
+        found(label, hints, handler, new, |engine, world, tag| {
+            if local.size() == 0 || remote.size() == 0 {
+                return Ok(None);
+            }
+            let Some(side) = engine.create_among(world, &local, tag)? else { return Ok(None) };
+            // Only the leader's view of the remote leader counts. If that is no member, it is refused as no rank.
+            let remote_leader = remote.translate(Rank(remote_leader as u32), &engine.group(world)?);
+            let contact = remote_leader.clone().ok().flatten().unwrap_or(Rank(u32::MAX));
+            let inter = engine.create_inter(side, Rank(leader as u32), world, contact, tag);
+            engine.free_communicator(side)?;
+            inter.map(Some).map_err(|error| remote_leader.err().unwrap_or(error))
+        })
     })
 }
 

@@ -1,12 +1,11 @@
 //! What a program may ask about the library, the process and the machine: versions, names and time.
-#![allow(unsafe_code)]
 
 use super::info::{self, Info};
 use super::lifecycle;
+use super::membership::on_engine;
 use crate::abi::*;
 use crate::argument::write_string;
 use crate::failure::Result;
-use rankwire_engine::{Access, CommId};
 use rustix::system::uname;
 use rustix::time::{ClockId, Timespec, clock_getres};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -69,8 +68,7 @@ pub(super) fn describe_process() -> Info {
 /// The contents of `MPI_INFO_ENV`.
 pub(super) fn describe_job() -> Info {
     let mut contents = describe_process();
-    // SAFETY: the program keeps to its thread level, and no caller holds the engine.
-    if let Ok(size) = unsafe { Access::acquire() }.and_then(|engine| engine.size(CommId::WORLD)) {
+    if let Ok(size) = on_engine(COMM_WORLD, |engine, world| engine.size(world)) {
         contents.set("maxprocs", size.to_string());
         contents.set("thread_level", lifecycle::thread_level().1);
     }

@@ -64,7 +64,9 @@ fn release(handler: ErrhandlerHandle) -> Result {
 pub(crate) fn raise(function: &str, comm: Option<CommHandle>, failure: Failure) -> c_int {
     let details = format!("{function}: {}", failure.message());
     error_codes::remember(failure.code(), details.clone());
-    if let Some(comm) = failure.comm().or(comm) {
+    if let Some(handler) = failure.handler() {
+        invoke(handler, COMM_NULL, failure.code(), &details);
+    } else if let Some(comm) = failure.comm().or(comm) {
         let (comm, handler) = communicator::responsible_handler(comm);
         invoke(handler, comm, failure.code(), &details);
     }

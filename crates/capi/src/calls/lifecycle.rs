@@ -5,8 +5,6 @@ use super::communicator;
 use crate::abi::*;
 use crate::failure::{Result, fail};
 use rankwire_engine::ThreadLevel;
-use std::sync::OnceLock;
-use std::thread::{self, ThreadId};
 
 const LEVELS: [(c_int, ThreadLevel, &str); 4] = [
     (THREAD_SINGLE, ThreadLevel::Single, "MPI_THREAD_SINGLE"),
@@ -14,8 +12,6 @@ const LEVELS: [(c_int, ThreadLevel, &str); 4] = [
     (THREAD_SERIALIZED, ThreadLevel::Serialized, "MPI_THREAD_SERIALIZED"),
     (THREAD_MULTIPLE, ThreadLevel::Multiple, "MPI_THREAD_MULTIPLE"),
 ];
-
-static MAIN_THREAD: OnceLock<ThreadId> = OnceLock::new();
 
 pub(crate) fn init(argc: Option<&Cell<c_int>>, argv: *mut *mut *mut c_char) -> Result {
     init_thread(argc, argv, THREAD_SINGLE, &Cell::new(0))
@@ -31,7 +27,6 @@ pub(crate) fn init_thread(
         fail!(ERR_ARG, "required is {required}, which is none of the MPI_THREAD_ levels")
     };
     rankwire_engine::initialize(level)?;
-    MAIN_THREAD.get_or_init(|| thread::current().id());
     query_thread(provided)
 }
 
@@ -64,7 +59,7 @@ pub(crate) fn query_thread(provided: &Cell<c_int>) -> Result {
 }
 
 pub(crate) fn is_thread_main(flag: &Cell<c_int>) -> Result {
-    flag.set((MAIN_THREAD.get() == Some(&thread::current().id())).into());
+    flag.set(rankwire_engine::is_main_thread().into());
     Ok(())
 }
 

@@ -516,7 +516,7 @@ export! { MPI_Comm_create_errhandler PMPI_Comm_create_errhandler(comm_errhandler
 export! { MPI_Comm_create_from_group PMPI_Comm_create_from_group(group: GroupHandle, stringtag: *const c_char, info: InfoHandle, errhandler: ErrhandlerHandle, newcomm: *mut CommHandle) -> c_int {
     boundary::enter("MPI_Comm_create_from_group", Some(COMM_NULL), move || {
         boundary::require_running()?;
-        calls::construction::comm_create_from_group(group, argument::string(stringtag, "stringtag")?, info, errhandler, argument::reference(argument::cell(newcomm), "newcomm")?)
+        calls::construction::comm_create_from_group(group, if stringtag.is_null() { None } else { Some(argument::string(stringtag, "stringtag")?) }, info, errhandler, if newcomm.is_null() { None } else { Some(argument::reference(argument::cell(newcomm), "newcomm")?) })
     })
 } }
 
@@ -1979,7 +1979,7 @@ export! { MPI_Intercomm_create PMPI_Intercomm_create(local_comm: CommHandle, loc
 export! { MPI_Intercomm_create_from_groups PMPI_Intercomm_create_from_groups(local_group: GroupHandle, local_leader: c_int, remote_group: GroupHandle, remote_leader: c_int, stringtag: *const c_char, info: InfoHandle, errhandler: ErrhandlerHandle, newintercomm: *mut CommHandle) -> c_int {
     boundary::enter("MPI_Intercomm_create_from_groups", Some(COMM_NULL), move || {
         boundary::require_running()?;
-        calls::construction::intercomm_create_from_groups(local_group, local_leader, remote_group, remote_leader, argument::string(stringtag, "stringtag")?, info, errhandler, argument::reference(argument::cell(newintercomm), "newintercomm")?)
+        calls::construction::intercomm_create_from_groups(local_group, local_leader, remote_group, remote_leader, if stringtag.is_null() { None } else { Some(argument::string(stringtag, "stringtag")?) }, info, errhandler, if newintercomm.is_null() { None } else { Some(argument::reference(argument::cell(newintercomm), "newintercomm")?) })
     })
 } }
 

@@ -151,6 +151,7 @@ static void hints_are_given_and_not_inherited(void) {
     MPI_Comm_idup_with_info(hinted, info, &made, &request);
     MPI_Info_free(&info);
     MPI_Wait(&request, MPI_STATUS_IGNORE);
+    expect_hint(made, "true");
     expect(made, size, 0, 1);
     expect(hinted, size, 0, 1);
 }

@@ -28,6 +28,20 @@ static void check_own_codes(void) {
     CHECK_FAILS(MPI_Error_string(code, text, &length), MPI_ERR_ARG);
 }
 
+/* Errors on the world are still fatal, so one that went there would end the job. */
+static void check_given_handler(MPI_Errhandler handler) {
+    MPI_Comm made;
+    MPI_Group alone;
+    MPI_Comm_group(MPI_COMM_SELF, &alone);
+    CHECK_FAILS(MPI_Comm_create_from_group(MPI_GROUP_NULL, "", MPI_INFO_NULL, MPI_ERRORS_RETURN, &made), MPI_ERR_GROUP);
+    CHECK_FAILS(MPI_Comm_create_from_group(alone, "", MPI_INFO_NULL, MPI_ERRORS_RETURN, NULL), MPI_ERR_ARG);
+    CHECK_FAILS(MPI_Comm_create_from_group(alone, NULL, MPI_INFO_NULL, handler, &made), MPI_ERR_ARG);
+    CHECK(heard_on == MPI_COMM_NULL && heard_code == MPI_ERR_ARG && made == MPI_COMM_NULL);
+    MPI_Intercomm_create_from_groups(alone, 0, MPI_GROUP_NULL, 0, "", MPI_INFO_NULL, handler, &made);
+    CHECK_EQ(heard_code, MPI_ERR_GROUP);
+    MPI_Group_free(&alone);
+}
+
 int main(void) {
     char text[MPI_MAX_ERROR_STRING];
     int size;
@@ -39,6 +53,7 @@ int main(void) {
     CHECK(handler == MPI_ERRORS_ARE_FATAL);
     MPI_Errhandler_free(&handler);
     MPI_Comm_create_errhandler(listen, &handler);
+    check_given_handler(handler);
     original = handler;
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, handler);
     MPI_Errhandler_free(&handler);
@@ -62,5 +77,7 @@ int main(void) {
 
     return_errors();
     CHECK_FAILS(MPI_Comm_set_errhandler(MPI_COMM_WORLD, original), MPI_ERR_ERRHANDLER);
+    CHECK_FAILS(MPI_Comm_create_from_group(MPI_GROUP_EMPTY, "", MPI_INFO_NULL, original, &(MPI_Comm){0}),
+                MPI_ERR_ERRHANDLER);
     return MPI_Finalize();
 }

@@ -3,6 +3,27 @@
 
 enum { PARTS = 6, EACH = 5000 };
 
+/* The sender's first half ends inside the receiver's, which therefore has not arrived until the whole message has. */
+static void unequal_lengths_do_not_arrive_early(void) {
+    int out[4] = {0}, in[6], arrived;
+    MPI_Request send, receive;
+    return_errors();
+    MPI_Psend_init(out, 2, 2, MPI_INT, 0, 0, MPI_COMM_SELF, MPI_INFO_NULL, &send);
+    MPI_Precv_init(in, 2, 3, MPI_INT, 0, 0, MPI_COMM_SELF, MPI_INFO_NULL, &receive);
+    MPI_Start(&send), MPI_Start(&receive), MPI_Pready(0, send);
+    for (int look = 0; look < 10; look++) {
+        CHECK_EQ(MPI_Parrived(receive, 0, &arrived), MPI_SUCCESS);
+        CHECK(!arrived);
+    }
+    CHECK_FAILS(MPI_Parrived(receive, 2, &arrived), MPI_ERR_ARG);
+    CHECK_FAILS(MPI_Parrived(send, 0, &arrived), MPI_ERR_REQUEST);
+    MPI_Pready(1, send), MPI_Wait(&send, MPI_STATUS_IGNORE);
+    CHECK_FAILS(MPI_Wait(&receive, MPI_STATUS_IGNORE), MPI_ERR_COUNT);
+    MPI_Parrived(receive, 0, &arrived);
+    CHECK(arrived);
+    MPI_Request_free(&send), MPI_Request_free(&receive);
+}
+
 int main(void) {
     static int out[PARTS * EACH], in[PARTS * EACH];
     MPI_Request requests[2];
@@ -23,5 +44,6 @@ int main(void) {
         for (int i = 0; i < PARTS * EACH; i++) CHECK_EQ(in[i], i + left + round);
     }
     MPI_Request_free(&requests[0]), MPI_Request_free(&requests[1]);
+    unequal_lengths_do_not_arrive_early();
     return MPI_Finalize();
 }

@@ -47,6 +47,42 @@ static void outliving(void) {
     MPI_Request_free(&request);
 }
 
+typedef struct { double value; int count; } Padded;
+
+/* Writes all of each element, padding included, as an assignment of a struct may. */
+static void add_padded(void *input, void *inout, int *length, MPI_Datatype *type) {
+    Padded *left = input, *right = inout;
+    (void)type;
+    for (int i = 0; i < *length; i++) {
+        double value = left[i].value + right[i].value;
+        int count = left[i].count + right[i].count;
+        memset(&right[i], 0xff, sizeof(Padded));
+        right[i].value = value, right[i].count = count;
+    }
+}
+
+/* Alone, such an element is contiguous, but it is longer than the room that the library's packed copies have. */
+static void one_padded_element(void) {
+    int size = world_size();
+    MPI_Datatype type;
+    MPI_Op op;
+    MPI_Request request;
+    MPI_Type_create_struct(2, (int[]){1, 1}, (MPI_Aint[]){0, sizeof(double)}, (MPI_Datatype[]){MPI_DOUBLE, MPI_INT},
+                           &type);
+    MPI_Type_commit(&type);
+    for (int round = 0; round < 4; round++) {
+        Padded mine = {world_rank() + 0.5, 1}, sum;
+        unsigned char *padding = (unsigned char *)(&sum.count + 1);
+        memset(&sum, 0, sizeof sum);
+        MPI_Op_create(add_padded, round / 2, &op);
+        if (round % 2 == 0) MPI_Allreduce(&mine, &sum, 1, type, op, MPI_COMM_WORLD);
+        else MPI_Iallreduce(&mine, &sum, 1, type, op, MPI_COMM_WORLD, &request), MPI_Wait(&request, MPI_STATUS_IGNORE);
+        CHECK(sum.value == size * size / 2.0 && sum.count == size && *padding == 0);
+        MPI_Op_free(&op);
+    }
+    MPI_Type_free(&type);
+}
+
 /* The terms cancel, so any difference in the order of additions shows. */
 static void same_bits_everywhere(void) {
     enum { MOST = 4096 };
@@ -62,6 +98,6 @@ static void same_bits_everywhere(void) {
 
 int main(void) {
     MPI_Init(NULL, NULL);
-    predefined(), outliving(), same_bits_everywhere();
+    predefined(), outliving(), one_padded_element(), same_bits_everywhere();
     return MPI_Finalize();
 }

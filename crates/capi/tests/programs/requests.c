@@ -39,7 +39,7 @@ static void one_at_a_time(void) {
     CHECK(which == SECOND && requests[SECOND] == MPI_REQUEST_NULL && in[SECOND] == SECOND);
     deliver(FIRST, 1), MPI_Request_get_status_all(COUNT, requests, &flag, statuses);
     CHECK(flag && statuses[FIRST].MPI_TAG == FIRST && statuses[INACTIVE].MPI_TAG == MPI_ANY_TAG);
-    MPI_Test(&requests[FIRST], &flag, &statuses[FIRST]);
+    statuses[FIRST].MPI_ERROR = UNWRITTEN, MPI_Test(&requests[FIRST], &flag, &statuses[FIRST]);
     CHECK(flag && requests[FIRST] == MPI_REQUEST_NULL && statuses[FIRST].MPI_ERROR == UNWRITTEN);
 }
 
@@ -64,6 +64,20 @@ static void errors_in_statuses(void) {
     CHECK_FAILS(MPI_Waitany(COUNT, requests, &which, statuses), MPI_ERR_TRUNCATE);
     CHECK(which == FIRST && statuses->MPI_ERROR == UNWRITTEN);
     MPI_Request_free(&requests[SECOND]);
+}
+
+static void a_stale_handle_is_refused_before_any_wait(void) {
+    char text[MPI_MAX_ERROR_STRING];
+    post(), deliver(SECOND, 1);
+    MPI_Wait(&(MPI_Request){requests[SECOND]}, MPI_STATUS_IGNORE);
+    CHECK_FAILS(MPI_Testall(COUNT, requests, &flag, statuses), MPI_ERR_REQUEST);
+    CHECK_FAILS(MPI_Waitany(COUNT, requests, &which, statuses), MPI_ERR_REQUEST);
+    CHECK_FAILS(MPI_Waitsome(COUNT, requests, &done, indices, statuses), MPI_ERR_REQUEST);
+    CHECK_FAILS(MPI_Waitall(COUNT, requests, statuses), MPI_ERR_REQUEST);
+    MPI_Error_string(MPI_ERR_REQUEST, text, &done);
+    CHECK(strstr(text, "MPI_Waitall: request 3 has been completed or freed already"));
+    requests[SECOND] = MPI_REQUEST_NULL, deliver(FIRST, 1);
+    CHECK_EQ(MPI_Waitall(COUNT, requests, statuses), MPI_SUCCESS);
 }
 
 typedef struct { int queries, frees, cancels, outcome; } Calls;
@@ -102,6 +116,6 @@ int main(void) {
     MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &provided), return_errors();
     for (int i = 0; i < COUNT; i++) requests[i] = MPI_REQUEST_NULL;
     MPI_Recv_init(in, 1, MPI_INT, 0, 0, MPI_COMM_SELF, &requests[INACTIVE]);
-    nothing_active(), one_at_a_time(), errors_in_statuses(), generalized();
+    nothing_active(), one_at_a_time(), errors_in_statuses(), a_stale_handle_is_refused_before_any_wait(), generalized();
     return MPI_Finalize();
 }

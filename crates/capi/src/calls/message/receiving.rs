@@ -5,7 +5,6 @@ use super::{buffer, party, wanted};
 use crate::abi::*;
 use crate::calls::{communicator, request};
 use crate::failure::Result;
-use rankwire_engine::Access;
 
 #[inline(always)]
 pub(crate) unsafe fn recv(
@@ -50,8 +49,8 @@ pub(crate) unsafe fn recv_init(
     made: &Cell<RequestHandle>,
 ) -> Result {
     let comm = communicator::id(comm)?;
-    // SAFETY: the program lends the memory whenever the request is active, and keeps to its thread level.
-    let (room, mut engine) = unsafe { (buffer(buf, count, datatype)?, Access::acquire()?) };
-    made.set(request::handle(engine.prepare_receive(comm, party(source), wanted(tag), room)?));
+    // SAFETY: the program lends the memory whenever the request is active.
+    let room = unsafe { buffer(buf, count, datatype) }?;
+    made.set(request::handle(request::engine()?.prepare_receive(comm, party(source), wanted(tag), room)?));
     Ok(())
 }

@@ -3,7 +3,7 @@
 use super::statuses::Statuses;
 use super::{engine, generalized, id, is_generalized, report};
 use crate::abi::*;
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
 use rankwire_engine::{Access, Engine, RequestState};
 
 /// A request as a call gets it: in a cell if the call uses it up, by value if it only looks.
@@ -87,10 +87,25 @@ pub(crate) fn wait(request: &Cell<RequestHandle>, status: Option<&CStatus>) -> R
     await_plain(&mut engine()?, request, status)
 }
 
+/// Refuses a list with a stale handle before any request is awaited, since the one it was meant for may be what the
+/// others wait for.
+#[inline(always)]
+fn check_live(engine: &Engine, requests: &[impl Given]) -> Result {
+    let is_stale = |request: RequestHandle| request != REQUEST_NULL && !engine.is_live(id(request));
+    requests.iter().map(Given::handle).position(is_stale).map_or(Ok(()), |index| Err(stale(index)))
+}
+
+#[cold]
+#[inline(never)]
+fn stale(index: usize) -> Failure {
+    Failure::new(ERR_REQUEST, format_args!("request {index} has been completed or freed already, or never was one"))
+}
+
 /// Every request completes even if one fails, so no status ever says `MPI_ERR_PENDING`.
 #[inline]
 pub(crate) fn waitall(_count: i64, requests: &[Cell<RequestHandle>], statuses: Option<&[CStatus]>) -> Result {
     let (mut statuses, mut access) = (Statuses::new(statuses), engine()?);
+    check_live(&access, requests)?;
     // The last tends to complete last, so waiting for it first takes the messages in batches. Errors come below.
     if let [.., _, last] = requests
         && !is_generalized(last.get())
@@ -203,6 +218,7 @@ fn try_any(requests: &[impl Given], index: &Cell<c_int>, flag: &Cell<c_int>, sta
 
 fn try_all(requests: &[impl Given], flag: &Cell<c_int>, statuses: Option<&[CStatus]>) -> Result {
     let mut statuses = Statuses::new(statuses);
+    check_live(&*engine()?, requests)?;
     if are_settled(requests, flag)? {
         for (index, request) in requests.iter().enumerate() {
             statuses.record(index, request.conclude(statuses.vacant()));
