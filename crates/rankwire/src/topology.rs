@@ -108,20 +108,53 @@ impl Comm<'_> {
 
     /// A communicator laid out as a directed graph, of which each rank gives its own edges.
     pub fn create_adjacent_graph(&self, sources: &[usize], destinations: &[usize]) -> Result<Self> {
-        let ends = |side: &[usize]| {
-            side.iter().map(|&end| Ok(Neighbor { rank: rank(end)?, weight: 0 })).collect::<Result<Vec<_>>>()
-        };
-        let graph = DistributedGraph { sources: ends(sources)?, destinations: ends(destinations)?, weighted: false };
+        let [sources, destinations] = [sources, destinations].map(|side| side.iter().map(|&end| (end, 0)));
+        self.adjacent_graph(sources, destinations, false)
+    }
+
+    /// Like [`create_adjacent_graph`](Self::create_adjacent_graph), with each neighbour as (rank, weight).
+    pub fn create_weighted_adjacent_graph(
+        &self,
+        sources: &[(usize, usize)],
+        destinations: &[(usize, usize)],
+    ) -> Result<Self> {
+        self.adjacent_graph(sources.iter().copied(), destinations.iter().copied(), true)
+    }
+
+    fn adjacent_graph<I: Iterator<Item = (usize, usize)>>(&self, from: I, to: I, weighted: bool) -> Result<Self> {
+        let neighbor = |(end, weight)| Ok(Neighbor { rank: rank(end)?, weight: narrow(weight)? });
+        let [sources, destinations] = [from, to].map(|side| side.map(neighbor).collect::<Result<Vec<_>>>());
+        let graph = DistributedGraph { sources: sources?, destinations: destinations?, weighted };
         let id = self.engine()?.create_adjacent_graph(self.id, graph)?;
         Self::new(self.permit, id)
     }
 
     /// A communicator laid out as a directed graph, of which any rank may give any edge, as (source, destination).
     pub fn create_distributed_graph(&self, edges: &[(usize, usize)]) -> Result<Self> {
-        let edge = |&(from, to): &(usize, usize)| Ok(Edge { source: rank(from)?, destination: rank(to)?, weight: 0 });
-        let edges = edges.iter().map(edge).collect::<Result<Vec<_>>>()?;
-        let id = self.engine()?.create_distributed_graph(self.id, &edges, false)?;
+        self.distributed_graph(edges.iter().map(|&(from, to)| (from, to, 0)), false)
+    }
+
+    /// Like [`create_distributed_graph`](Self::create_distributed_graph), with each edge as (source, destination,
+    /// weight).
+    pub fn create_weighted_distributed_graph(&self, edges: &[(usize, usize, usize)]) -> Result<Self> {
+        self.distributed_graph(edges.iter().copied(), true)
+    }
+
+    fn distributed_graph(&self, edges: impl Iterator<Item = (usize, usize, usize)>, weighted: bool) -> Result<Self> {
+        let edge =
+            |(from, to, weight)| Ok(Edge { source: rank(from)?, destination: rank(to)?, weight: narrow(weight)? });
+        let edges = edges.map(edge).collect::<Result<Vec<_>>>()?;
+        let id = self.engine()?.create_distributed_graph(self.id, &edges, weighted)?;
         Self::new(self.permit, id)
+    }
+
+    /// The weights of a directed graph's edges from its [`sources`](Self::sources) and to its
+    /// [`destinations`](Self::destinations), in their order, if it was made with weights.
+    pub fn weights(&self) -> Result<Option<(Vec<usize>, Vec<usize>)>> {
+        let engine = self.engine()?;
+        let DistributedGraph { sources, destinations, weighted } = engine.distributed_graph(self.id)?;
+        let weights = |side: &[Neighbor]| side.iter().map(|neighbor| neighbor.weight as usize).collect();
+        Ok(weighted.then(|| (weights(sources), weights(destinations))))
     }
 
     /// Who fills each block of a neighbourhood collective. On a grid these are the lower and the upper neighbour on

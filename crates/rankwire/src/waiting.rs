@@ -25,6 +25,11 @@ pub fn wait_some<B>(requests: &[Request<'_, B>]) -> Result<Vec<usize>> {
     test_some(requests)
 }
 
+/// Makes progress, and says whether [`wait_all`] would return at once.
+pub fn test_all<B>(requests: &[Request<'_, B>]) -> Result<bool> {
+    Ok(after_poll(requests, |engine| complete(engine, requests).count())? == requests.len())
+}
+
 /// Like [`wait_any`], but does not wait.
 pub fn test_any<B>(requests: &[Request<'_, B>]) -> Result<Option<usize>> {
     after_poll(requests, |engine| complete(engine, requests).next())

@@ -1,5 +1,6 @@
 //! The collectives that move data, each blocking, nonblocking and persistent.
 
+use rankwire::reduce::Sum;
 use rankwire::{Comm, ErrorKind, Layout, Operation, Regions, Result, Split, op};
 
 use crate::{Check, LONG, assert_fails, block};
@@ -10,6 +11,7 @@ pub const CHECKS: &[Check] = &[
     plain_methods_find_the_counts,
     regions_transpose_a_matrix,
     lengths_that_do_not_fit_are_errors,
+    short_lengths_that_differ_between_ranks_are_errors,
 ];
 
 /// Runs the operation that `describe` makes of some buffers in each of the three ways, and has `check` look at them.
@@ -147,11 +149,36 @@ fn lengths_that_do_not_fit_are_errors(comm: &Comm) -> Result<()> {
     assert_fails(Split::new(&room, [1, usize::MAX]), ErrorKind::Count);
     assert_fails(comm.run(op::all_gather(&0u8, &mut room)), ErrorKind::Count);
     assert_fails(comm.run(op::all_to_all(vec![0; size], &mut room)), ErrorKind::Count);
-    assert_fails(comm.run(op::all_reduce(&0u8, &mut room, rankwire::reduce::Sum)), ErrorKind::Count);
+    assert_fails(comm.run(op::all_reduce(&0u8, &mut room, Sum)), ErrorKind::Count);
     assert_fails(comm.all_to_all_varying(vec![vec![0u8]; size + 1]), ErrorKind::Count);
     assert_fails(comm.run(op::neighbor_all_gather(&0u8, &mut room)), ErrorKind::Topology);
     if size > 1 {
         assert_fails(comm.scatter(&room, 0), ErrorKind::Count);
+    }
+    Ok(())
+}
+
+/// The last rank has one item more, or one fewer, than the others. Some rank must notice, and all must return.
+fn short_lengths_that_differ_between_ranks_are_errors(comm: &Comm) -> Result<()> {
+    let last = comm.size() - 1;
+    for odd_length in [1, 3] {
+        let data = || vec![1u32; if comm.rank() == last { odd_length } else { 2 }];
+        let outcomes = [
+            comm.broadcast(&mut data(), 0),
+            comm.broadcast(&mut data(), last),
+            comm.all_reduce_in_place(&mut data(), Sum),
+            comm.start(op::all_reduce_in_place(data(), Sum))?.wait().map(drop),
+            comm.run(op::reduce_in_place(data(), Sum, 0)).map(drop),
+            comm.run(op::scan_in_place(data(), Sum)).map(drop),
+            comm.gather(&data(), 0).map(drop),
+            comm.all_gather(&data()).map(drop),
+            comm.all_to_all(&data().repeat(comm.size())).map(drop),
+        ];
+        for (index, outcome) in outcomes.into_iter().enumerate() {
+            let kind = outcome.err().map(|error| error.kind());
+            assert!(matches!(kind, None | Some(ErrorKind::Count | ErrorKind::Truncated)), "{index}: {kind:?}");
+            assert_eq!(comm.all_reduce(u32::from(kind.is_some()), Sum)? > 0, last > 0, "collective {index}");
+        }
     }
     Ok(())
 }

@@ -29,7 +29,9 @@ fn the_wait_family_finds_what_is_complete(comm: &Comm) -> Result<()> {
     assert_eq!((rankwire::wait_any(&requests)?, requests[1].test()?, requests[2].test()?), (Some(2), false, true));
     completers.remove(0).complete();
     assert_eq!(rankwire::wait_some(&requests)?, [0, 2]);
+    assert!(!rankwire::test_all(&requests)?);
     drop(completers);
+    assert!(rankwire::test_all(&requests)?);
     assert_eq!(Vec::from_iter(rankwire::wait_all(requests.drain(..))?.iter().map(|done| done.0)), [0, 1, 2]);
     assert_eq!(rankwire::wait_any(&requests)?, None);
     Ok(())

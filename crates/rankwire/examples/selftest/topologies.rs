@@ -5,7 +5,8 @@ use rankwire::{Comm, ErrorKind, Result, dims_create, op};
 use crate::collectives::in_every_form;
 use crate::{Check, assert_fails, block, ring};
 
-pub const CHECKS: &[Check] = &[a_grid_knows_its_neighbors, graphs_carry_blocks_along_their_edges];
+pub const CHECKS: &[Check] =
+    &[a_grid_knows_its_neighbors, graphs_carry_blocks_along_their_edges, weights_reach_both_ends];
 
 fn a_grid_knows_its_neighbors(comm: &Comm) -> Result<()> {
     let (me, mut sizes) = (comm.rank(), [0; 2]);
@@ -58,6 +59,21 @@ fn graphs_carry_blocks_along_their_edges(comm: &Comm) -> Result<()> {
         if at_hub { &[] } else { &[0] },
         if at_hub { &spokes } else { &[] },
     )
+}
+
+fn weights_reach_both_ends(comm: &Comm) -> Result<()> {
+    let (me, (previous, next)) = (comm.rank(), ring(comm));
+    let due = Some((vec![10 + previous], vec![10 + me]));
+    let adjacent = comm.create_weighted_adjacent_graph(&[(previous, 10 + previous)], &[(next, 10 + me)])?;
+    let distributed = comm.create_weighted_distributed_graph(&[(me, next, 10 + me)])?;
+    for graph in [adjacent.duplicate()?, distributed] {
+        assert_eq!(graph.weights()?, due);
+        check_edges(&graph, &[previous], &[next])?;
+    }
+    assert_eq!(comm.create_adjacent_graph(&[previous], &[next])?.weights()?, None);
+    assert_fails(comm.weights(), ErrorKind::Topology);
+    assert_fails(comm.create_weighted_distributed_graph(&[(me, next, 1 << 31)]), ErrorKind::Topology);
+    Ok(())
 }
 
 fn check_edges(comm: &Comm, sources: &[usize], destinations: &[usize]) -> Result<()> {
