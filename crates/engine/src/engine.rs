@@ -40,6 +40,8 @@ pub struct Engine<T = Links> {
     /// Of calls that poll and return.
     pub(crate) idleness: Idleness,
     pub(crate) unpolled_calls: u32,
+    /// How many times to sleep in place of a yield.
+    pub(crate) sleeps_owed: u32,
 }
 
 impl<T: Transport> Engine<T> {
@@ -64,6 +66,7 @@ impl<T: Transport> Engine<T> {
             send_buffers: SendBuffers::default(),
             idleness: Idleness::default(),
             unpolled_calls: 0,
+            sleeps_owed: 0,
         };
         engine.add_predefined_communicators(size);
         engine

@@ -19,9 +19,14 @@ const YIELD_AFTER: Duration = Duration::from_micros(200);
 const SLEEP_AFTER: Duration = Duration::from_millis(10);
 /// With more ranks than cores, each yielding rank takes time from the working ones.
 const CROWDED_SLEEP_AFTER: Duration = Duration::from_millis(2);
+/// A yield this long went to something that kept its whole time slice. A sleeper would have been let back in when its
+/// message came, so the next waits sleep instead.
+const DEAR_YIELD: Duration = Duration::from_millis(2);
+const SLEEPS_A_DEAR_YIELD: u32 = 64;
 const LONGEST_SLEEP: Duration = Duration::from_millis(250);
 /// A thread that shares the engine cannot sleep in the transport, so it naps for this part of its wait so far.
 const NAP_DIVISOR: u32 = 32;
+const SHORTEST_NAP: Duration = Duration::from_micros(20);
 const LONGEST_NAP: Duration = Duration::from_millis(5);
 /// A program that polls may have work of its own, so on a crowded host it yields only once in this many polls.
 const POLLS_A_YIELD: u32 = 8;
@@ -39,9 +44,10 @@ pub(crate) struct Idleness {
 }
 
 impl Idleness {
-    fn glance(&mut self) {
+    fn glance(&mut self) -> Instant {
         let now = Instant::now();
         self.waited = now - *self.since.get_or_insert(now);
+        now
     }
 }
 
@@ -143,18 +149,24 @@ impl Access {
 
     #[inline(never)]
     fn rest(&mut self, idleness: &mut Idleness) {
-        idleness.glance();
+        let now = idleness.glance();
         let waited = idleness.waited;
+        let gives_way = self.crowded || self.guard.is_shared() || waited >= YIELD_AFTER;
+        let sleep_after = if self.crowded { CROWDED_SLEEP_AFTER } else { SLEEP_AFTER };
         if waited >= PULL_AFTER && self.endpoint.pull() {
             *idleness = Idleness::default();
-        } else if waited >= if self.crowded { CROWDED_SLEEP_AFTER } else { SLEEP_AFTER } {
+        } else if waited >= sleep_after || (gives_way && self.sleeps_owed > 0) {
+            self.sleeps_owed = self.sleeps_owed.saturating_sub(1);
             if self.guard.is_shared() {
-                self.guard.unlocked(|| thread::sleep((waited / NAP_DIVISOR).min(LONGEST_NAP)));
+                self.guard.unlocked(|| thread::sleep((waited / NAP_DIVISOR).clamp(SHORTEST_NAP, LONGEST_NAP)));
             } else {
                 self.endpoint.link().sleep(LONGEST_SLEEP);
             }
-        } else if self.crowded || self.guard.is_shared() || waited >= YIELD_AFTER {
+        } else if gives_way {
             self.give_way();
+            if now.elapsed() >= DEAR_YIELD {
+                self.sleeps_owed = SLEEPS_A_DEAR_YIELD;
+            }
         }
     }
 }
