@@ -1,0 +1,256 @@
+//! The half of a reliable connection that sends requests, and goes back to the oldest one when packets are lost.
+//!
+//! Packets are counted from zero in 64 bits, so only the edge of this file sees sequence numbers wrap.
+
+use alloc::collections::VecDeque;
+use alloc::vec::Vec;
+use core::mem;
+use core::time::Duration;
+
+use super::settings::MAX_FETCHES;
+use super::window::Window;
+use super::{Completion, Done, Fault, Settings, Work};
+use crate::packet::{Operation, Packet, Service, Syndrome};
+
+/// How often the timeout doubles. With the default one, a peer that wakes is tried within a second.
+const MAX_DOUBLINGS: u32 = 5;
+
+/// Running totals over the requests.
+#[derive(Clone, Copy, Debug, Default)]
+struct Totals {
+    packets: u64,
+    receives: u64,
+    fetches: u64,
+}
+
+#[derive(Debug)]
+struct Request {
+    id: u64,
+    work: Work,
+    before: Totals,
+    /// One past its last packet.
+    end: u64,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Timer {
+    Off,
+    Answer(Duration),
+    NotReady(Duration),
+}
+
+#[derive(Debug)]
+pub(super) struct Requester {
+    queue: VecDeque<Request>,
+    posted: Totals,
+    /// The first packet that is not acknowledged, the next to send, and the first that was never sent.
+    oldest: u64,
+    next: u64,
+    sent: u64,
+    /// How many receives the peer is known to have posted since the start.
+    credit: u64,
+    /// What has arrived of the read at the front of the queue.
+    read: Vec<u8>,
+    pub(super) window: Window,
+    timer: Timer,
+    /// Both since the last progress.
+    retries: u32,
+    not_ready_retries: u32,
+}
+
+impl Requester {
+    pub(super) fn new() -> Self {
+        Self {
+            queue: VecDeque::new(),
+            posted: Totals::default(),
+            oldest: 0,
+            next: 0,
+            sent: 0,
+            credit: u64::MAX,
+            read: Vec::new(),
+            window: Window::new(),
+            timer: Timer::Off,
+            retries: 0,
+            not_ready_retries: 0,
+        }
+    }
+
+    pub(super) fn post(&mut self, settings: &Settings, id: u64, work: Work) {
+        let before = self.posted;
+        self.posted.packets += settings.mtu.packets(work.length());
+        self.posted.receives += u64::from(work.takes_receive());
+        self.posted.fetches += u64::from(work.fetches());
+        self.queue.push_back(Request { id, work, before, end: self.posted.packets });
+    }
+
+    pub(super) fn unfinished(&self) -> usize {
+        self.queue.len()
+    }
+
+    pub(super) fn deadline(&self) -> Option<Duration> {
+        match self.timer {
+            Timer::Off => None,
+            Timer::Answer(at) | Timer::NotReady(at) => Some(at),
+        }
+    }
+
+    pub(super) fn slow_down(&mut self) {
+        self.window.shrink(self.oldest, self.sent);
+    }
+
+    /// The oldest request gets `first` as its outcome, and the others are flushed.
+    pub(super) fn fail(&mut self, mut first: Fault, done: &mut VecDeque<Completion>) {
+        self.timer = Timer::Off;
+        for Request { id, .. } in self.queue.drain(..) {
+            done.push_back(Completion { id, outcome: Err(mem::replace(&mut first, Fault::Flushed)) });
+        }
+    }
+
+    pub(super) fn expire(&mut self, settings: &Settings, now: Duration) -> Result<(), Fault> {
+        match self.timer {
+            Timer::Answer(at) if at <= now => return self.go_back(settings),
+            Timer::NotReady(at) if at <= now => self.timer = Timer::Off,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn go_back(&mut self, settings: &Settings) -> Result<(), Fault> {
+        if settings.retries.is_some_and(|limit| self.retries >= limit) {
+            return Err(Fault::RetriesExceeded);
+        }
+        self.retries = self.retries.saturating_add(1);
+        self.slow_down();
+        (self.next, self.timer) = (self.oldest, Timer::Off);
+        Ok(())
+    }
+
+    /// One loss shows in many responses, so only the first sends packets again.
+    fn recover(&mut self, settings: &Settings) -> Result<(), Fault> {
+        if self.retries == 0 && matches!(self.timer, Timer::Answer(_)) { self.go_back(settings) } else { Ok(()) }
+    }
+
+    fn answer_timer(&self, settings: &Settings, now: Duration) -> Timer {
+        Timer::Answer(now.saturating_add(settings.timeout.saturating_mul(1 << self.retries.min(MAX_DOUBLINGS))))
+    }
+
+    pub(super) fn transmit(&mut self, settings: &Settings, now: Duration) -> Option<Packet<'_>> {
+        let in_flight = self.next - self.oldest;
+        if in_flight >= self.window.packets() || matches!(self.timer, Timer::NotReady(_)) {
+            return None;
+        }
+        let request = self.queue.get(self.queue.partition_point(|request| request.end <= self.next))?;
+        // Without credit, one packet at a time asks whether a receive has been posted.
+        let probing = request.work.takes_receive() && request.before.receives >= self.credit;
+        let fetching = request.before.fetches - self.queue[0].before.fetches;
+        if (probing && in_flight > 0) || (request.work.fetches() && fetching >= MAX_FETCHES as u64) {
+            return None;
+        }
+        let (index, psn) = (self.next - request.before.packets, settings.local.first.after(self.next));
+        let mut packet = request.work.packet(Service::Reliable, settings, index, psn)?;
+        self.next = if request.work.fetches() { request.end } else { self.next + 1 };
+        self.sent = self.sent.max(self.next);
+        packet.ack_request = probing || self.next == request.end || in_flight + 1 == self.window.packets();
+        if matches!(self.timer, Timer::Off) {
+            self.timer = self.answer_timer(settings, now);
+        }
+        Some(packet)
+    }
+
+    fn advance(&mut self, settings: &Settings, now: Duration, to: u64) {
+        if to > self.oldest {
+            self.window.grow(to - self.oldest);
+            (self.oldest, self.next) = (to, self.next.max(to));
+            (self.retries, self.not_ready_retries) = (0, 0);
+            self.timer = if self.next > to { self.answer_timer(settings, now) } else { Timer::Off };
+        }
+    }
+
+    /// Takes the packets before `to` as done. `false` means that a read or atomic among them lost its response.
+    fn acknowledge(&mut self, settings: &Settings, now: Duration, to: u64, done: &mut VecDeque<Completion>) -> bool {
+        while let Some(request) = self.queue.front().filter(|request| !request.work.fetches()) {
+            self.advance(settings, now, to.min(request.end));
+            let Some(Request { id, work, .. }) = self.queue.pop_front_if(|request| request.end <= to) else { break };
+            done.push_back(Completion { id, outcome: Ok(Done::Sent(work.into_data())) });
+        }
+        self.oldest == to
+    }
+
+    fn receives_used(&self) -> u64 {
+        self.queue.front().map_or(self.posted, |request| request.before).receives
+    }
+
+    pub(super) fn receive(
+        &mut self,
+        settings: &Settings,
+        now: Duration,
+        packet: &Packet<'_>,
+        done: &mut VecDeque<Completion>,
+    ) -> Result<(), Fault> {
+        let (syndrome, fetched) = (packet.aeth.syndrome(), packet.opcode.operation() != Operation::Acknowledge);
+        let is_ack = matches!(syndrome, Syndrome::Ack(_));
+        // An ACK names the last packet that is done; everything else names the one after that.
+        let inclusive = is_ack && !fetched;
+        let ahead = packet.psn.after(inclusive.into()).since(settings.local.first.after(self.oldest));
+        let Ok(to) = u64::try_from(ahead).map(|ahead| self.oldest + ahead) else { return Ok(()) };
+        if to + u64::from(!inclusive) > self.sent || syndrome == Syndrome::Reserved || (fetched && !is_ack) {
+            return Ok(());
+        }
+        let reached = self.acknowledge(settings, now, to, done);
+        match syndrome {
+            Syndrome::InvalidRequest => return Err(Fault::InvalidRequest),
+            Syndrome::AccessError => return Err(Fault::Access),
+            Syndrome::OperationalError => return Err(Fault::RemoteOperation),
+            _ if !reached => return self.recover(settings),
+            _ if fetched => return self.take_response(settings, now, packet, done),
+            Syndrome::Ack(credits) => {
+                self.credit = credits.map_or(u64::MAX, |credits| self.receives_used() + u64::from(credits));
+                if credits.is_some_and(|credits| credits > 0) && matches!(self.timer, Timer::NotReady(_)) {
+                    self.timer = Timer::Off;
+                }
+            }
+            Syndrome::NotReady(wait) if matches!(self.timer, Timer::Answer(_)) => {
+                if settings.not_ready_retries.is_some_and(|limit| self.not_ready_retries >= limit) {
+                    return Err(Fault::NotReady);
+                }
+                (self.retries, self.not_ready_retries) = (0, self.not_ready_retries.saturating_add(1));
+                (self.next, self.credit) = (self.oldest, self.receives_used());
+                self.timer = Timer::NotReady(now.saturating_add(wait));
+            }
+            Syndrome::SequenceError => return self.recover(settings),
+            Syndrome::NotReady(_) | Syndrome::Reserved => {}
+        }
+        Ok(())
+    }
+
+    /// `packet` has the sequence number of the oldest packet.
+    fn take_response(
+        &mut self,
+        settings: &Settings,
+        now: Duration,
+        packet: &Packet<'_>,
+        done: &mut VecDeque<Completion>,
+    ) -> Result<(), Fault> {
+        let Request { id, work, end, .. } = self.queue.front().ok_or(Fault::BadResponse)?;
+        let (id, last) = (*id, self.oldest + 1 == *end);
+        let outcome = match (work, packet.opcode.operation()) {
+            (Work::Read { length, .. }, Operation::ReadResponse)
+                if packet.payload.len() == settings.mtu.bytes().min(length - self.read.len())
+                    && packet.opcode.position().ends() == last =>
+            {
+                self.read.extend_from_slice(packet.payload);
+                last.then(|| Done::Read(mem::take(&mut self.read)))
+            }
+            (Work::CompareSwap { .. } | Work::FetchAdd { .. }, Operation::AtomicResponse) => {
+                Some(Done::Atomic(packet.original.get()))
+            }
+            _ => return Err(Fault::BadResponse),
+        };
+        self.advance(settings, now, self.oldest + 1);
+        if let Some(outcome) = outcome {
+            self.queue.pop_front();
+            done.push_back(Completion { id, outcome: Ok(outcome) });
+        }
+        Ok(())
+    }
+}

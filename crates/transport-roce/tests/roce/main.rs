@@ -1,0 +1,6 @@
+//! Packets, queue pairs on a virtual clock, and the transport on loopback.
+
+mod packets;
+mod reliable;
+mod unreliable;
+mod wire;
