@@ -1,7 +1,7 @@
 //! RoCE v2, InfiniBand's transport over UDP, for hosts with no adapter.
 //!
 //! [`packet`] is the wire format and [`queue`] the queue pairs. Both are `no_std`, do no I/O and take the time as
-//! an argument.
+//! an argument. With the feature `std`, which is on by default, `RoceTransport` carries Rankwire's frames on them.
 //!
 //! Invariant: a packet touches memory only after its queue pair number, partition key, sequence number, remote
 //! key, rights and bounds have all been checked.
@@ -31,3 +31,8 @@ extern crate alloc;
 
 pub mod packet;
 pub mod queue;
+#[cfg(feature = "std")]
+mod udp;
+
+#[cfg(feature = "std")]
+pub use udp::{Config, RoceTransport};

@@ -6,6 +6,9 @@ use alloc::vec::Vec;
 use super::{Completion, Done, Fault, Memory, Mtu, Remote};
 use crate::packet::{Operation, Packet, Position, Qpn};
 
+/// Room made at the first of several packets: enough that messages of one UDP datagram never move as they grow.
+const FIRST_RESERVE: usize = 64 << 10;
+
 #[derive(Debug)]
 struct Receive {
     id: u64,
@@ -117,6 +120,9 @@ impl Inbound {
         let Receive { id, mut data, limit } = self.receives.pop_front().ok_or(Rejected::NoReceive)?;
         if packet.opcode.position().starts() {
             data.clear();
+        }
+        if packet.opcode.position() == Position::First {
+            data.reserve(limit.min(FIRST_RESERVE));
         }
         self.message = Message::None;
         if packet.payload.len() > limit - data.len() {

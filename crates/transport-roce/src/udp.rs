@@ -1,0 +1,170 @@
+//! Rankwire's frames on reliable queue pairs, over one UDP socket.
+
+mod address;
+mod batch;
+mod helper;
+mod link;
+mod port;
+mod record;
+#[allow(unsafe_code)]
+mod socket;
+
+use std::fmt;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use rankwire_transport::{Capabilities, LinkError, PeerDown, PeerId, Progress, Sink, Source, Transport, Urgency};
+use zerocopy::IntoBytes;
+
+use crate::queue::Mtu;
+use address::Credentials;
+use helper::Helper;
+use port::Port;
+use socket::Socket;
+
+/// Asking first costs a round trip, estimated to equal the copy of an unexpected message of this size.
+const EAGER_LIMIT: usize = 256 << 10;
+
+/// What a process needs in order to listen.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Config {
+    /// The IPv4 address to listen on, which peers send to. `None` is 127.0.0.1.
+    pub bind: Option<IpAddr>,
+    /// `None` is 4096 on loopback and 1024 elsewhere. A pair of processes uses the smaller of theirs.
+    pub mtu: Option<Mtu>,
+    me: PeerId,
+    secret: [u8; 32],
+    version: u32,
+}
+
+impl Config {
+    /// For the process that its peers know as `me`. All must have the same `secret` and protocol `version`.
+    pub fn new(me: PeerId, secret: [u8; 32], version: u32) -> Self {
+        Self { bind: None, mtu: None, me, secret, version }
+    }
+}
+
+impl fmt::Debug for Config {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { bind, mtu, me, version, secret: _ } = self;
+        let mut fields = formatter.debug_struct("Config");
+        fields.field("bind", bind).field("mtu", mtu).field("me", me).field("version", version).finish_non_exhaustive()
+    }
+}
+
+/// Frames over RoCE v2 queue pairs that are made on first use.
+///
+/// A queue pair's number, P_Key and first sequence numbers come from the job's secret, which keeps strangers out.
+/// That does not hide or protect the frames from someone who can watch the network between two hosts.
+///
+/// Once there is a peer, a thread acknowledges and retransmits while the program computes. A peer is lost when its
+/// host says that its port is closed or, on another host, after about 24 seconds of silence. A stopped process on
+/// this host is waited for. Dropping the transport waits until every peer has what was sent to it, or is lost.
+///
+/// ```
+/// use rankwire_transport::{PeerId, Progress, Transport, Urgency, kit::Recorder};
+/// use rankwire_transport_roce::{Config, RoceTransport};
+///
+/// let (secret, version) = ([7; 32], 1);
+/// let mut first = RoceTransport::listen(Config::new(PeerId(0), secret, version))?;
+/// let mut second = RoceTransport::listen(Config::new(PeerId(1), secret, version))?;
+/// first.add_peer(PeerId(1), &second.address())?;
+/// assert_eq!(first.send(PeerId(1), b"head", &mut &b"x"[..], Urgency::Now), Ok(Progress::Sent));
+///
+/// let mut recorder = Recorder::default();
+/// while recorder.frames.is_empty() {
+///     second.poll(None, &mut recorder);
+/// }
+/// assert_eq!(recorder.frames[0].payload, b"x");
+/// # Ok::<(), rankwire_transport::LinkError>(())
+/// ```
+pub struct RoceTransport {
+    port: Arc<Mutex<Port>>,
+    helper: Helper,
+}
+
+fn lock(port: &Mutex<Port>) -> MutexGuard<'_, Port> {
+    port.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl RoceTransport {
+    /// Starts to listen, on a port that the system chooses.
+    pub fn listen(config: Config) -> Result<Self, LinkError> {
+        let ip = config.bind.map_or(Ipv4Addr::LOCALHOST.into(), |ip| ip.to_canonical());
+        let refuse =
+            |why: &dyn fmt::Display| LinkError(format!("rank {} cannot listen for RoCE on {ip}: {why}", config.me.0));
+        let IpAddr::V4(ip) = ip else { return Err(refuse(&"IPv6 is not supported; use IPv4, or the tcp transport")) };
+        if ip.is_unspecified() || ip.is_multicast() || ip.is_broadcast() {
+            return Err(refuse(&"peers cannot send to that; name one of the host's addresses"));
+        }
+        let socket = Socket::bind(ip).map_err(|error| refuse(&error))?;
+        let mtu = config.mtu.unwrap_or(if ip.is_loopback() { Mtu::MAX } else { Mtu::ETHERNET });
+        let credentials = Credentials::new(&config, socket.local(), mtu).map_err(|error| refuse(&error))?;
+        Ok(Self { port: Arc::new(Mutex::new(Port::new(socket, credentials))), helper: Helper::default() })
+    }
+
+    /// What peers pass to [`Transport::add_peer`]. It does not hold the secret.
+    pub fn address(&self) -> Vec<u8> {
+        lock(&self.port).credentials.own.as_bytes().to_vec()
+    }
+
+    /// The IP address and port that it listens on.
+    pub fn local_addr(&self) -> SocketAddr {
+        lock(&self.port).credentials.own.socket().into()
+    }
+}
+
+impl Transport for RoceTransport {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities::new("roce", EAGER_LIMIT)
+    }
+
+    fn add_peer(&mut self, peer: PeerId, address: &[u8]) -> Result<(), LinkError> {
+        lock(&self.port).add_peer(peer, address)?;
+        let failed = |error| LinkError(format!("the thread for RoCE acknowledgements cannot start: {error}"));
+        self.helper.start(&self.port).map_err(failed)
+    }
+
+    fn send(
+        &mut self,
+        peer: PeerId,
+        header: &[u8],
+        payload: &mut impl Source,
+        urgency: Urgency,
+    ) -> Result<Progress, PeerDown> {
+        lock(&self.port).write(peer, header, payload, urgency)
+    }
+
+    fn resume(&mut self, peer: PeerId, payload: &mut impl Source) -> Result<Progress, PeerDown> {
+        lock(&self.port).write(peer, &[], payload, Urgency::Now)
+    }
+
+    fn flush(&mut self) -> bool {
+        lock(&self.port).flush()
+    }
+
+    fn poll(&mut self, _awaited: Option<PeerId>, sink: &mut impl Sink) -> bool {
+        let arrived = lock(&self.port).poll(sink);
+        if arrived {
+            // For a process that has only been greeted. Without the thread, its polls still do the work.
+            _ = self.helper.start(&self.port);
+        }
+        arrived
+    }
+
+    fn sleep(&mut self, limit: Duration) {
+        // The lock is kept, so that the helper cannot take the packet that should end the sleep.
+        lock(&self.port).sleep(limit);
+    }
+}
+
+impl Drop for RoceTransport {
+    fn drop(&mut self) {
+        self.helper.stop();
+        if !std::thread::panicking() {
+            lock(&self.port).close();
+        }
+    }
+}

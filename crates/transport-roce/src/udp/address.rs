@@ -1,0 +1,134 @@
+//! What a process publishes, and what two processes derive from that and the job's secret.
+
+use std::io;
+use std::net::SocketAddrV4;
+
+use hmac::{Hmac, KeyInit, Mac};
+use rankwire_transport::{LinkError, PeerId};
+use sha2::Sha256;
+use zerocopy::little_endian::{U16, U32};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use super::Config;
+use crate::packet::{PartitionKey, Psn, Qpn};
+use crate::queue::{End, Mtu, Settings};
+
+type Proof = [u8; 16];
+
+#[derive(Clone, Copy, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub(super) struct Address {
+    /// First in every version, so that any two can name each other.
+    version: U32,
+    rank: U32,
+    /// Random, so that nothing made for one listener is of use at another.
+    nonce: [u8; 16],
+    ip: [u8; 4],
+    port: U16,
+    mtu: U16,
+    /// Of all the above. A peer with another secret would otherwise look like one that is stopped.
+    proof: Proof,
+}
+
+impl Address {
+    pub(super) fn rank(&self) -> PeerId {
+        PeerId(self.rank.get())
+    }
+
+    pub(super) fn socket(&self) -> SocketAddrV4 {
+        SocketAddrV4::new(self.ip.into(), self.port.get())
+    }
+}
+
+/// Goes ahead of a process's packets until it is answered, so that the receiver need not know it beforehand.
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub(super) struct Greeting {
+    sender: Address,
+    proof: Proof,
+}
+
+pub(super) struct Credentials {
+    keyed: Hmac<Sha256>,
+    pub(super) own: Address,
+}
+
+fn proof(mac: Hmac<Sha256>) -> Proof {
+    let digest = mac.finalize().into_bytes();
+    std::array::from_fn(|index| digest[index])
+}
+
+impl Credentials {
+    pub(super) fn new(config: &Config, socket: SocketAddrV4, mtu: Mtu) -> io::Result<Self> {
+        let mut own = Address {
+            version: config.version.into(),
+            rank: config.me.0.into(),
+            nonce: [0; 16],
+            ip: socket.ip().octets(),
+            port: socket.port().into(),
+            mtu: (mtu.bytes() as u16).into(),
+            proof: Proof::default(),
+        };
+        rustix::io::retry_on_intr(|| rustix::rand::getrandom(&mut own.nonce, rustix::rand::GetRandomFlags::empty()))?;
+        let keyed = Hmac::new_from_slice(&config.secret).expect("HMAC takes a key of any length");
+        let mut credentials = Self { keyed, own };
+        credentials.own.proof = proof(credentials.seal(&own));
+        Ok(credentials)
+    }
+
+    fn mac(&self, purpose: &str, addresses: &[Address]) -> Hmac<Sha256> {
+        self.keyed.clone().chain_update("rankwire roce ").chain_update(purpose).chain_update(addresses.as_bytes())
+    }
+
+    fn seal(&self, address: &Address) -> Hmac<Sha256> {
+        self.mac("address", &[Address { proof: Proof::default(), ..*address }])
+    }
+
+    /// Reads the address of `peer`, which must have this process's version and secret.
+    pub(super) fn parse(&self, bytes: &[u8], peer: PeerId) -> Result<Address, LinkError> {
+        let refuse = |why: String| Err(LinkError(format!("the RoCE address of rank {} is refused: {why}", peer.0)));
+        if let Ok((version, _)) = U32::read_from_prefix(bytes)
+            && version != self.own.version
+        {
+            return refuse(format!(
+                "it speaks protocol version {version} and this process version {}; use one build of Rankwire",
+                self.own.version
+            ));
+        }
+        match Address::read_from_bytes(bytes) {
+            Err(_) => refuse(format!("it has {} bytes instead of {}", bytes.len(), size_of::<Address>())),
+            Ok(address) if address.rank() != peer => refuse(format!("it belongs to rank {}", address.rank)),
+            Ok(_) if peer == self.own.rank() => refuse("a process is not its own peer".into()),
+            Ok(address) if self.seal(&address).verify_truncated_left(&address.proof).is_err() => {
+                refuse("it is damaged, or was made with another job's secret".into())
+            }
+            Ok(address) => Ok(address),
+        }
+    }
+
+    pub(super) fn greet(&self, peer: &Address) -> Greeting {
+        Greeting { sender: self.own, proof: proof(self.mac("greeting", &[self.own, *peer])) }
+    }
+
+    /// The sender of a genuine greeting to this process.
+    pub(super) fn identify(&self, bytes: &[u8]) -> Option<Address> {
+        let Greeting { sender, proof } = Greeting::read_from_bytes(bytes).ok()?;
+        self.mac("greeting", &[sender, self.own]).verify_truncated_left(&proof).ok()?;
+        self.parse(sender.as_bytes(), sender.rank()).ok()
+    }
+
+    /// This process's end of its connection with `peer`, who derives the mirror image.
+    pub(super) fn settings(&self, peer: &Address) -> Settings {
+        let derive = |pair: [Address; 2]| {
+            let bits = u128::from_le_bytes(proof(self.mac("queue pair", &pair)));
+            // Numbers 0 and 1 are for management, and all ones is for multicast.
+            let number = Qpn::new(2 + bits as u32 % 0xff_fffd);
+            (End::new(number, Psn::new((bits >> 32) as u32)), (bits >> 64) as u16)
+        };
+        let ((local, own_half), (remote, other_half)) = (derive([self.own, *peer]), derive([*peer, self.own]));
+        let mut settings = Settings::new(local, remote);
+        settings.partition = PartitionKey(0x8000 | (1 + (own_half ^ other_half) % 0x7fff));
+        settings.mtu = Mtu::new(self.own.mtu.get().min(peer.mtu.get()).into()).unwrap_or(Mtu::ETHERNET);
+        settings
+    }
+}

@@ -1,0 +1,246 @@
+//! The UDP socket: segmentation and receive offload, batched receives, congestion marks and ICMP errors.
+
+use std::io;
+use std::mem::{self, size_of};
+use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4, UdpSocket};
+use std::os::fd::AsRawFd;
+use std::ptr;
+use std::time::Duration;
+
+use libc::{c_int, iovec, msghdr, sockaddr_in};
+use rustix::event::{PollFd, PollFlags, Timespec};
+
+/// Datagrams taken in one call. Their buffers together fit a core's second-level cache.
+const BATCH: usize = 4;
+const DATAGRAM: usize = 1 << 16;
+
+/// Asked for each way: room for the full windows of a few peers. The system may grant less.
+const SOCKET_BUFFER: c_int = 4 << 20;
+
+/// In the low bits of IP's type of service.
+const CONGESTION_CAPABLE: c_int = 0b10;
+const CONGESTION_EXPERIENCED: u8 = 0b11;
+
+/// Aligned room for the control messages that are asked for.
+type Control = [u64; 16];
+
+/// A datagram, or several of one sender joined by receive offload.
+#[derive(Clone, Copy)]
+pub(super) struct Arrival {
+    pub(super) source: SocketAddrV4,
+    pub(super) congested: bool,
+    length: usize,
+    segment: usize,
+}
+
+/// Where a batch of datagrams lands.
+pub(super) struct Landing {
+    bytes: Box<[u8]>,
+    arrivals: Vec<Arrival>,
+}
+
+impl Landing {
+    pub(super) fn new() -> Self {
+        Self { bytes: vec![0; BATCH * DATAGRAM].into(), arrivals: Vec::with_capacity(BATCH) }
+    }
+
+    /// Each datagram, with its place among those that it was joined to.
+    pub(super) fn datagrams(&self) -> impl Iterator<Item = (&Arrival, u16, &[u8])> {
+        self.arrivals.iter().zip(self.bytes.chunks(DATAGRAM)).flat_map(|(arrival, bytes)| {
+            let segments = bytes[..arrival.length].chunks(arrival.segment.max(1));
+            segments.enumerate().map(move |(index, segment)| (arrival, index as u16, segment))
+        })
+    }
+}
+
+pub(super) struct Socket {
+    udp: UdpSocket,
+    local: SocketAddrV4,
+    /// A call failed, so [`Socket::refusal`] may have something.
+    has_errors: bool,
+}
+
+fn raw(address: SocketAddrV4) -> sockaddr_in {
+    sockaddr_in {
+        sin_family: libc::AF_INET as _,
+        sin_port: address.port().to_be(),
+        sin_addr: libc::in_addr { s_addr: address.ip().to_bits().to_be() },
+        sin_zero: [0; 8],
+    }
+}
+
+fn cooked(address: &sockaddr_in) -> SocketAddrV4 {
+    SocketAddrV4::new(u32::from_be(address.sin_addr.s_addr).into(), u16::from_be(address.sin_port))
+}
+
+/// The result points to the arguments, which must outlive its use.
+fn message(name: &mut sockaddr_in, data: &mut iovec, control: &mut Control) -> msghdr {
+    // SAFETY: all zeros is a valid `msghdr`.
+    let mut message: msghdr = unsafe { mem::zeroed() };
+    (message.msg_name, message.msg_namelen) = (ptr::from_mut(name).cast(), size_of::<sockaddr_in>() as _);
+    (message.msg_iov, message.msg_iovlen) = (data, 1);
+    (message.msg_control, message.msg_controllen) = (control.as_mut_ptr().cast(), size_of::<Control>() as _);
+    message
+}
+
+/// The start of a control message's data.
+///
+/// # Safety
+/// The kernel has filled `message`, and its control buffer is still there.
+unsafe fn control<T: zerocopy::FromBytes>(message: &msghdr, level: c_int, kind: c_int) -> Option<T> {
+    // SAFETY: the macros stay within the control buffer, and the length is checked before the read.
+    unsafe {
+        let mut next = libc::CMSG_FIRSTHDR(message);
+        while let Some(header) = next.as_ref() {
+            let is_long_enough = header.cmsg_len >= libc::CMSG_LEN(size_of::<T>() as _) as _;
+            if (header.cmsg_level, header.cmsg_type) == (level, kind) && is_long_enough {
+                return Some(libc::CMSG_DATA(next).cast::<T>().read_unaligned());
+            }
+            next = libc::CMSG_NXTHDR(message, next);
+        }
+    }
+    None
+}
+
+impl Socket {
+    pub(super) fn bind(ip: Ipv4Addr) -> io::Result<Self> {
+        let udp = UdpSocket::bind((ip, 0))?;
+        udp.set_nonblocking(true)?;
+        let SocketAddr::V4(local) = udp.local_addr()? else { return Err(io::ErrorKind::Unsupported.into()) };
+        let socket = Self { udp, local, has_errors: false };
+        // The invariant CRC covers "don't fragment", and the identification that the kernel uses with it.
+        socket.set(libc::IPPROTO_IP, libc::IP_MTU_DISCOVER, libc::IP_PMTUDISC_DO)?;
+        socket.set(libc::IPPROTO_IP, libc::IP_RECVERR, 1)?;
+        // The rest only help.
+        _ = socket.set(libc::IPPROTO_IP, libc::IP_TOS, CONGESTION_CAPABLE);
+        _ = socket.set(libc::IPPROTO_IP, libc::IP_RECVTOS, 1);
+        _ = socket.set(libc::SOL_UDP, libc::UDP_GRO, 1);
+        _ = socket.set(libc::SOL_SOCKET, libc::SO_RCVBUF, SOCKET_BUFFER);
+        _ = socket.set(libc::SOL_SOCKET, libc::SO_SNDBUF, SOCKET_BUFFER);
+        Ok(socket)
+    }
+
+    fn set(&self, level: c_int, option: c_int, value: c_int) -> io::Result<()> {
+        let (value, size) = (ptr::from_ref(&value).cast(), size_of::<c_int>() as _);
+        // SAFETY: `value` points to `size` readable bytes.
+        let status = unsafe { libc::setsockopt(self.udp.as_raw_fd(), level, option, value, size) };
+        if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+    }
+
+    pub(super) fn local(&self) -> SocketAddrV4 {
+        self.local
+    }
+
+    /// A kernel without segmentation would ignore the request, and send one long datagram.
+    pub(super) fn can_segment(&self) -> bool {
+        self.set(libc::SOL_UDP, libc::UDP_SEGMENT, 0).is_ok()
+    }
+
+    /// Sends `bytes` as datagrams of `segment` bytes each; the last may be shorter.
+    pub(super) fn send(&mut self, to: SocketAddrV4, bytes: &[u8], segment: usize) -> io::Result<()> {
+        let mut data = iovec { iov_base: bytes.as_ptr().cast_mut().cast(), iov_len: bytes.len() };
+        let (mut name, mut control) = (raw(to), Control::default());
+        let mut message = message(&mut name, &mut data, &mut control);
+        // SAFETY: the control buffer is aligned, and has room for a header and two bytes.
+        unsafe {
+            let header = libc::CMSG_FIRSTHDR(&message);
+            ((*header).cmsg_level, (*header).cmsg_type) = (libc::SOL_UDP, libc::UDP_SEGMENT);
+            (*header).cmsg_len = libc::CMSG_LEN(2) as _;
+            libc::CMSG_DATA(header).cast::<u16>().write_unaligned(segment as u16);
+            message.msg_controllen = if segment < bytes.len() { libc::CMSG_SPACE(2) as _ } else { 0 };
+        }
+        // The first failure may only be the news of an earlier datagram's fate.
+        for _ in 0..2 {
+            // SAFETY: all that `message` points to is alive, and is only read.
+            if unsafe { libc::sendmsg(self.udp.as_raw_fd(), &message, 0) } >= 0 {
+                return Ok(());
+            }
+            self.has_errors = true;
+        }
+        Err(io::Error::last_os_error())
+    }
+
+    /// Replaces what `landing` holds, and says whether the socket is now known to be empty.
+    pub(super) fn receive(&mut self, landing: &mut Landing) -> bool {
+        let (mut names, mut controls) = ([raw(self.local); BATCH], [Control::default(); BATCH]);
+        let mut buffers = [iovec { iov_base: ptr::null_mut(), iov_len: DATAGRAM }; BATCH];
+        for (buffer, bytes) in buffers.iter_mut().zip(landing.bytes.chunks_exact_mut(DATAGRAM)) {
+            buffer.iov_base = bytes.as_mut_ptr().cast();
+        }
+        let mut parts = names.iter_mut().zip(&mut buffers).zip(&mut controls);
+        let mut messages = [(); BATCH].map(|()| {
+            let ((name, buffer), control) = parts.next().expect("the arrays are equally long");
+            libc::mmsghdr { msg_hdr: message(name, buffer, control), msg_len: 0 }
+        });
+        // SAFETY: each message points to a name, buffer and control buffer of its own, alive and writable.
+        let count =
+            unsafe { libc::recvmmsg(self.udp.as_raw_fd(), messages.as_mut_ptr(), BATCH as _, 0, ptr::null_mut()) };
+        landing.arrivals.clear();
+        let Ok(count) = usize::try_from(count) else {
+            let is_empty = io::Error::last_os_error().kind() == io::ErrorKind::WouldBlock;
+            self.has_errors |= !is_empty;
+            return is_empty;
+        };
+        for (libc::mmsghdr { msg_hdr, msg_len }, name) in messages[..count].iter().zip(&names) {
+            // SAFETY: the kernel filled this message, and `controls` is alive.
+            let (segment, marks) = unsafe {
+                (
+                    control::<u32>(msg_hdr, libc::SOL_UDP, libc::UDP_GRO),
+                    control::<u8>(msg_hdr, libc::SOL_IP, libc::IP_TOS),
+                )
+            };
+            landing.arrivals.push(Arrival {
+                source: cooked(name),
+                congested: marks.is_some_and(|marks| marks & 3 == CONGESTION_EXPERIENCED),
+                length: *msg_len as usize,
+                segment: segment.unwrap_or(*msg_len) as usize,
+            });
+        }
+        count < BATCH && !self.has_errors
+    }
+
+    /// A destination whose host said that nothing listens there, and how the datagram that it refused began.
+    pub(super) fn refusal(&mut self) -> Option<(SocketAddrV4, [u8; 8])> {
+        while self.has_errors {
+            let (mut name, mut room, mut start) = (raw(self.local), Control::default(), [0; 8]);
+            let mut data = iovec { iov_base: start.as_mut_ptr().cast(), iov_len: start.len() };
+            let mut message = message(&mut name, &mut data, &mut room);
+            // SAFETY: all that `message` points to is alive and writable.
+            self.has_errors = unsafe { libc::recvmsg(self.udp.as_raw_fd(), &mut message, libc::MSG_ERRQUEUE) } >= 0;
+            // SAFETY: the kernel filled the message if the call succeeded. An extended error begins with its errno.
+            let errno = self.has_errors.then(|| unsafe { control(&message, libc::SOL_IP, libc::IP_RECVERR) });
+            if errno.flatten() == Some(libc::ECONNREFUSED) {
+                return Some((cooked(&name), start));
+            }
+        }
+        None
+    }
+
+    /// Until a datagram or an error arrives.
+    pub(super) fn wait(&mut self, limit: Duration) {
+        let mut watched = [PollFd::new(&self.udp, PollFlags::IN)];
+        _ = rustix::event::poll(&mut watched, Timespec::try_from(limit).ok().as_ref());
+        self.has_errors |= watched[0].revents().contains(PollFlags::ERR);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn segments_and_congestion_marks_arrive_as_sent() {
+        let [mut first, mut second] = [(); 2].map(|()| Socket::bind(Ipv4Addr::LOCALHOST).unwrap());
+        first.send(second.local(), b"aaabbbc", 3).unwrap();
+        first.set(libc::IPPROTO_IP, libc::IP_TOS, CONGESTION_EXPERIENCED.into()).unwrap();
+        first.send(second.local(), b"dd", 2).unwrap();
+        let (mut landing, mut seen) = (Landing::new(), Vec::new());
+        while seen.last().is_none_or(|(bytes, _)| bytes != b"dd") {
+            second.wait(Duration::from_secs(1));
+            second.receive(&mut landing);
+            seen.extend(landing.datagrams().map(|(arrival, _, bytes)| (bytes.to_vec(), arrival.congested)));
+        }
+        let expected = [("aaa", false), ("bbb", false), ("c", false), ("dd", true)];
+        assert_eq!(seen, expected.map(|(text, congested)| (Vec::from(text), congested)));
+    }
+}
