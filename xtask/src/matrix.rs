@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Instant;
 
-const NO_STD_CRATES: [&str; 5] = ["matching", "datatype", "transport", "protocol", "collective"];
+const NO_STD_CRATES: [&str; 6] = ["matching", "datatype", "transport", "protocol", "collective", "transport-roce"];
 const FEATURE_SETS: [&[&str]; 3] = [&["shm"], &["tcp"], &TRANSPORTS];
 /// Alone, a pair, odd, a power of two, and more than most test hosts have cores.
 const RANK_COUNTS: [u32; 5] = [1, 2, 3, 4, 7];

@@ -17,6 +17,12 @@ crate::slab::key! {
 
 pub(crate) const NO_ENVELOPE: Envelope = Envelope { context: ContextId(0), source: Rank(0), tag: Tag(0) };
 
+/// Field by field: copied whole, it would be read back from the stack with a load that stalls on the stores.
+#[inline(always)]
+pub(crate) fn copy_envelope(Envelope { context, source, tag }: Envelope, to: &mut Envelope) {
+    (to.context, to.source, to.tag) = (context, source, tag);
+}
+
 /// Where the data is. `sender` is the transfer that waits for an answer.
 #[derive(Clone, Copy, Default)]
 pub(crate) enum Body {

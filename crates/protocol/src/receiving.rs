@@ -10,7 +10,7 @@ use zerocopy::TryFromBytes;
 use crate::arrival::{Inbound, Target};
 use crate::endpoint::Tables;
 use crate::frame::{Control, Eager, Kind};
-use crate::message::{Body, Heading, Message, MessageId};
+use crate::message::{Body, Heading, Message, MessageId, copy_envelope};
 use crate::sending::as_received;
 use crate::transfer::{State, Transfer};
 use crate::{Buffer, Combiner, Ending, Endpoint, TransferId};
@@ -26,7 +26,9 @@ impl Tables {
     #[inline(always)]
     pub fn shelve(&mut self, heading: Heading, first: &[u8]) -> MessageId {
         let (id, message) = self.messages.occupy();
-        message.heading = heading;
+        let kept = &mut message.heading;
+        (kept.peer, kept.length, kept.body) = (heading.peer, heading.length, heading.body);
+        copy_envelope(heading.envelope, &mut kept.envelope);
         if let Body::Eager | Body::Synchronous { .. } = heading.body {
             message.data.start(heading.length, first, &mut self.spares);
         }

@@ -5,7 +5,7 @@ use alloc::boxed::Box;
 use rankwire_matching::{Envelope, ReceiveKey};
 use rankwire_transport::PeerId;
 
-use crate::message::NO_ENVELOPE;
+use crate::message::{NO_ENVELOPE, copy_envelope};
 use crate::{Buffer, Combiner};
 
 crate::slab::key! {
@@ -111,7 +111,8 @@ impl Transfer {
     #[inline(always)]
     pub fn bind(&mut self, peer: PeerId, envelope: Envelope, length: usize) {
         (self.state, self.matched) = (State::Filling, true);
-        (self.peer, self.envelope, self.length) = (Some(peer), envelope, length);
+        (self.peer, self.length) = (Some(peer), length);
+        copy_envelope(envelope, &mut self.envelope);
     }
 
     /// Takes the next piece of a message; what does not fit the buffer is dropped.

@@ -146,7 +146,7 @@ impl Mapped {
         }
         let peer = self.peers.get_mut(from.index()).filter(|peer| peer.heard)?;
         let (record, line) = peer.reader.watch(SHORT_SPINS)?;
-        peer.writer.expect_reply();
+        peer.writer.expect_reply(record);
         if record.header() == 0 || record.piece() != record.total() {
             return None;
         }
@@ -190,7 +190,7 @@ impl Peer {
         for taken in 0..BURST {
             let Some((record, line)) = self.reader.peek() else { return (taken > 0, Flow::Continue) };
             if taken == 0 {
-                self.writer.expect_reply();
+                self.writer.expect_reply(record);
             }
             if record.place() == Place::Chunk {
                 self.reader.fetch_next();

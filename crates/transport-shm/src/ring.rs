@@ -158,8 +158,11 @@ impl Writer {
     /// Something has come from the reader, and a reply is likely. Taking the line from the reader then overlaps with
     /// all the work up to that reply: a fifth of a round trip's time between distant cores.
     #[inline(always)]
-    pub fn expect_reply(&mut self) {
-        self.claim(0..LINE);
+    pub fn expect_reply(&mut self, record: Record) {
+        // While a longer payload is copied, the reader would only take the line back.
+        if record.place() == Place::FirstLine {
+            self.claim(0..LINE);
+        }
         self.burst = 0;
     }
 

@@ -115,6 +115,8 @@ impl Mapped {
         } else if place == Place::FirstLine {
             peer.commit(record, header, |rest| payload.fill(&mut rest[..piece]));
         } else {
+            // Stores would wait for these lines one after another.
+            peer.writer.claim(0..record.span() + LINE);
             payload.fill(peer.writer.body(piece).bytes_mut(0, piece));
             peer.commit(record, header, |_| {});
             // The next payload is likely as long.
