@@ -15,6 +15,10 @@ use crate::communicator::Route;
 /// In a round each member reads every other's note, so larger communicators do better with a tree of messages.
 const MEMBERS: RangeInclusive<u32> = 2..=32;
 
+/// How many live communicators get a slot. Having one changes how a reduction rounds, so it must follow from the
+/// program alone; the other slots stand in for those that slower members have yet to let go of.
+const LIVE_BOARDS: u32 = 16;
+
 /// A slot, and the stamp of its latest note.
 #[derive(Clone, Copy)]
 pub(crate) struct Seat {
@@ -55,33 +59,41 @@ impl Board {
 /// This process's slots.
 pub(crate) struct Boards {
     free: Vec<Seat>,
+    /// The seats of live communicators, and of those being made.
+    lent: u32,
     /// The routes of freed communicators, and whether the last note is out.
     retiring: Vec<(Rc<Route>, bool)>,
 }
 
 impl Boards {
     pub fn new(slots: u32) -> Self {
-        Self { free: (0..slots).rev().map(|slot| Seat { slot, stamp: 0 }).collect(), retiring: Vec::new() }
+        Self { free: (0..slots).rev().map(|slot| Seat { slot, stamp: 0 }).collect(), lent: 0, retiring: Vec::new() }
     }
 
     /// The board of the first communicator, for which every member has its first slot.
     pub fn first(&mut self, members: &Group) -> Option<Board> {
-        let seat = self.free.pop();
+        let seat = self.lend();
         Board::new(members, members.peers().map(|_| seat))
     }
 
     pub fn take(&mut self, slots: &mut dyn Slots) -> Option<Seat> {
         self.reclaim(slots);
-        self.free.pop()
+        self.lend()
+    }
+
+    fn lend(&mut self) -> Option<Seat> {
+        self.free.pop_if(|_| self.lent < LIVE_BOARDS).inspect(|_| self.lent += 1)
     }
 
     /// Takes back a seat that was not used.
     pub fn give_back(&mut self, seat: Seat) {
+        self.lent -= 1;
         self.free.push(seat);
     }
 
     pub fn retire(&mut self, route: Rc<Route>, slots: &mut dyn Slots) {
         if route.board.is_some() {
+            self.lent -= 1;
             self.retiring.push((route, false));
             self.reclaim(slots);
         }
@@ -100,5 +112,30 @@ impl Boards {
             }
             !deserted
         });
+    }
+}
+
+#[cfg(all(test, feature = "shm"))]
+mod tests {
+    use rankwire_transport::Transport;
+    use rankwire_transport_shm::ShmTransport;
+
+    use super::*;
+    use crate::communicator::Addresses;
+
+    #[test]
+    fn a_freed_communicator_makes_room_before_its_other_members_free_it() {
+        let mut link = ShmTransport::new(PeerId(0), 2).unwrap();
+        let slots = link.slots().unwrap();
+        let mut boards = Boards::new(slots.count());
+        for _ in 0..3 {
+            let seats: Vec<Seat> = std::iter::from_fn(|| boards.take(slots)).collect();
+            assert_eq!(seats.len(), 16);
+            for seat in seats {
+                let mut route = Route::new(Group::run(0, 2), Addresses::Same(0), 0, None);
+                route.board = Board::new(&route.members, [Some(seat); 2].into_iter());
+                boards.retire(Rc::new(route), slots);
+            }
+        }
     }
 }

@@ -10,7 +10,7 @@ const PAGE: usize = 4096;
 pub(crate) const CHUNK: usize = 32 << 10;
 pub(crate) const CHUNKS: usize = 36;
 
-pub(crate) const SLOTS: usize = 16;
+pub(crate) const SLOTS: usize = 64;
 /// A slot's notes take turns. Two may be in use; with more, the next is free to be claimed ahead of time.
 const NOTES: usize = 4;
 /// One note, with its stamp: long enough that copying it outlasts a round of context switches.
