@@ -154,16 +154,15 @@ impl Access {
     fn await_board(&mut self, is_ready: impl Fn(&Board, &dyn Slots) -> bool, setup: &Setup) {
         let Some(board) = &setup.route.board else { return };
         let is_ready = |engine: &mut Engine| engine.endpoint.link().slots().is_none_or(|slots| is_ready(board, slots));
-        if !(self.may_spin()
-            && (0..NOTE_SPINS).any(|_| {
-                is_ready(self) || {
-                    std::hint::spin_loop();
-                    false
+        if self.may_spin() {
+            for _ in 0..NOTE_SPINS {
+                if is_ready(self) {
+                    return;
                 }
-            }))
-        {
-            self.wait_until(|engine| is_ready(engine).then_some(()));
+                std::hint::spin_loop();
+            }
         }
+        self.wait_until(|engine| is_ready(engine).then_some(()));
     }
 
     /// Waits until the messages in a buffer have left, and detaches it. `None` if none was attached.

@@ -5,7 +5,7 @@ use rankwire_transport::Transport;
 
 use crate::error::refuse;
 use crate::messaging::Incoming;
-use crate::request::Work;
+use crate::request::{Kind, Work};
 use crate::run::Setup;
 use crate::{Blocks, Buffer, CommId, Engine, Operands, Party, RequestId, RequestState, Result, SendMode, Tag};
 
@@ -92,8 +92,8 @@ impl<T: Transport> Engine<T> {
     /// The communicator of a request that is not a plain send or receive.
     pub fn communicator_of(&self, request: RequestId) -> Option<CommId> {
         match request.kind() {
-            crate::request::Kind::Task(key) => self.task(key).ok().map(|task| task.comm),
-            crate::request::Kind::Transfer(_) => None,
+            Kind::Task(key) => self.task(key).ok().map(|task| task.comm),
+            Kind::Transfer(_) => None,
         }
     }
 }

@@ -102,10 +102,12 @@ impl Access {
         if self.idleness.polls.is_multiple_of(POLLS_A_YIELD) {
             if self.endpoint.may_pull() {
                 self.idleness.glance();
-                let _ = self.idleness.waited >= PULL_AFTER && self.endpoint.pull();
+                if self.idleness.waited >= PULL_AFTER {
+                    self.endpoint.pull();
+                }
             }
             if self.crowded || self.guard.is_shared() {
-                self.guard.unlocked(thread::yield_now);
+                self.give_way();
             }
         }
     }
