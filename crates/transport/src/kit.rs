@@ -1,5 +1,8 @@
 //! A conformance kit for implementers of [`Transport`].
 
+#[allow(unsafe_code)]
+mod remote;
+
 use alloc::collections::{BTreeMap, VecDeque};
 use alloc::vec::Vec;
 use alloc::{format, vec};
@@ -7,6 +10,7 @@ use core::time::Duration;
 
 use fastrand::Rng;
 
+pub use self::remote::check_remote_memory;
 use crate::{Flow, LinkError, MAX_HEADER, PeerDown, PeerId, Progress, Sink, Source, Transport, Urgency};
 
 /// Rounds in which nothing moves, each with a millisecond of sleep, after which the links count as stuck.
@@ -32,6 +36,8 @@ pub struct Recorder {
     pub frames: Vec<Frame>,
     /// The peers that went down, and why.
     pub lost: Vec<(PeerId, LinkError)>,
+    /// The tokens of the remote operations that have completed.
+    pub completed: Vec<u64>,
     unfinished: BTreeMap<PeerId, (Frame, usize)>,
 }
 
@@ -69,6 +75,11 @@ impl Sink for Recorder {
                 return Flow::Enough;
             }
         }
+        Flow::Continue
+    }
+
+    fn completed(&mut self, _peer: PeerId, token: u64) -> Flow {
+        self.completed.push(token);
         Flow::Continue
     }
 

@@ -4,7 +4,8 @@
 //! knows nothing of tags. A payload is pulled from a [`Source`] and pushed into a [`Sink`] in pieces that the
 //! transport chooses, so it is copied once on each side whatever its layout.
 //!
-//! Invariant: only [`Transport::sleep`] blocks, and a transport keeps no reference to a caller's memory.
+//! Invariant: only [`Transport::sleep`] blocks, and a transport keeps no reference to a caller's memory but what
+//! is lent through [`RemoteMemory`].
 //!
 //! [`kit`] checks an implementation, and [`simulated`] is one that delays and cuts frames from a seed.
 //!
@@ -25,19 +26,29 @@
 #![no_std]
 
 extern crate alloc;
+#[cfg(feature = "std")]
+extern crate std;
 
+#[cfg(feature = "std")]
+#[allow(unsafe_code)]
+mod background;
 #[allow(unsafe_code)]
 mod copy;
 pub mod kit;
 mod payload;
+#[allow(unsafe_code)]
+mod remote;
 pub mod simulated;
 mod slots;
 
 use alloc::string::String;
 use core::time::Duration;
 
+#[cfg(feature = "std")]
+pub use background::spawn_background;
 pub use copy::{copy, copy_slice};
 pub use payload::{Flow, Sink, Source};
+pub use remote::{Operation, Region, RemoteMemory, Rights};
 pub use slots::Slots;
 
 /// The longest header of a frame. With a word of framing it fits a cache line.
@@ -159,6 +170,12 @@ pub trait Transport {
     /// leaves `into` holding anything. After it, polls find all that the peer had sent by the time it returned.
     fn read_remote(&mut self, _peer: PeerId, _address: u64, _into: &mut [u8]) -> bool {
         false
+    }
+
+    /// Remote direct memory access, if there is any between this process and `peer`.
+    #[inline]
+    fn remote_memory(&mut self, _peer: PeerId) -> Option<&mut dyn RemoteMemory> {
+        None
     }
 
     /// The slots shared with all peers, if there are any.

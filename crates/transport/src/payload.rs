@@ -67,6 +67,11 @@ pub trait Sink {
     /// The first `bytes` of the last [`Sink::landing`] have been written.
     fn landed(&mut self, peer: PeerId, bytes: usize) -> Flow;
 
+    /// The operation that [`RemoteMemory::start`](crate::RemoteMemory::start) began with `token` has taken effect.
+    fn completed(&mut self, _peer: PeerId, _token: u64) -> Flow {
+        Flow::Continue
+    }
+
     /// Nothing more will come from this peer, and nothing can be sent to it.
     fn down(&mut self, peer: PeerId, cause: LinkError);
 }

@@ -1,0 +1,57 @@
+//! Remote direct memory access: reading and writing a peer's memory while it does something else.
+
+use crate::PeerId;
+
+/// A place in exposed memory, as the peers name it. Adding to `address` names a later place in the same memory.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Region {
+    /// Where it starts.
+    pub address: u64,
+    /// What lets a peer in. It is never 0.
+    pub key: u64,
+}
+
+/// What peers may do to exposed memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rights {
+    /// Only [`Operation::Read`]. The memory may be mapped read-only.
+    Read,
+    /// Every [`Operation`].
+    All,
+}
+
+/// What is done to a peer's memory. A length may be anything but 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs, reason = "each variant describes its fields")]
+pub enum Operation {
+    /// Copies `length` bytes from there to `into`.
+    Read { into: *mut u8, length: usize },
+    /// Copies `length` bytes from `from` to there.
+    Write { from: *const u8, length: usize },
+    /// Adds to the aligned word there, and stores what it held in `old`.
+    FetchAdd { addend: u64, old: *mut u64 },
+    /// Replaces the aligned word there with `new` if it holds `expected`, and stores what it held in `old`.
+    CompareSwap { expected: u64, new: u64, old: *mut u64 },
+}
+
+/// What a transport offers if its peers can reach memory with no copy and no help from the process that owns it.
+pub trait RemoteMemory {
+    /// Opens `length` bytes at `start` to the peers. `None` means that it cannot now: send the bytes in frames.
+    ///
+    /// # Safety
+    /// The memory must stay valid for what `rights` allows until it is withdrawn or the transport is dropped.
+    unsafe fn expose(&mut self, start: *mut u8, length: usize, rights: Rights) -> Option<Region>;
+
+    /// Closes what [`RemoteMemory::expose`] returned. No peer reaches the memory after this.
+    fn withdraw(&mut self, region: Region);
+
+    /// Starts an operation, however many are under way; `false` means that it cannot now, and nothing has happened.
+    ///
+    /// A poll gives `token` to [`Sink::completed`](crate::Sink::completed) once it has taken effect on both sides.
+    /// Operations are ordered neither among themselves nor with frames. If the peer refuses one, the peer is down.
+    ///
+    /// # Safety
+    /// The operation's local memory must stay valid until it has completed, the peer has been reported down, or the
+    /// transport is dropped.
+    unsafe fn start(&mut self, peer: PeerId, target: Region, operation: Operation, token: u64) -> bool;
+}
