@@ -1,0 +1,5 @@
+//! Plans and contracts tensor networks by slicing.
+
+pub mod network;
+pub mod plan;
+pub mod search;

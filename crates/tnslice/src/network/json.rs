@@ -1,0 +1,98 @@
+//! Networks in cotengra's and OMEinsum's JSON.
+
+use std::fmt;
+
+use serde::Deserialize;
+use serde::de::{self, DeserializeOwned, Deserializer, MapAccess};
+use serde_json::{Map, Value, json};
+
+use super::{Label, Leg, Network, NetworkError};
+
+/// The keys of both formats. Any others are ignored.
+#[derive(Deserialize)]
+struct File {
+    inputs: Option<Vec<Vec<Label>>>,
+    output: Option<Vec<Label>>,
+    size_dict: Option<Sizes>,
+    einsum: Option<Value>,
+    size: Option<Value>,
+}
+
+#[derive(Deserialize)]
+struct OmeinsumFile {
+    einsum: Einsum,
+    size: Sizes,
+}
+
+#[derive(Deserialize)]
+#[serde(expecting = "an object with `ixs` and `iy`")]
+struct Einsum {
+    ixs: Vec<Vec<Label>>,
+    iy: Vec<Label>,
+}
+
+/// A list, not a map, so that a label with two sizes is noticed.
+struct Sizes(Vec<(Label, u64)>);
+
+impl<'de> Deserialize<'de> for Sizes {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Sizes(Vec::new()))
+    }
+}
+
+impl<'de> de::Visitor<'de> for Sizes {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object that maps labels to sizes")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut entries: A) -> Result<Self, A::Error> {
+        while let Some((label, size)) = entries.next_entry::<Label, Value>()? {
+            let Some(size) = size.as_u64() else {
+                let fault = format!("leg {label} has size {size}; a size must be a positive 64-bit integer");
+                return Err(de::Error::custom(fault));
+            };
+            self.0.push((label, size));
+        }
+        Ok(self)
+    }
+}
+
+/// Reads a JSON object, with or without a byte order mark.
+pub(crate) fn parse<T: DeserializeOwned>(text: &[u8]) -> Result<T, String> {
+    let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
+    // serde would also take a list for a struct, field by field.
+    if !text.trim_ascii_start().starts_with(b"{") {
+        return Err("expected a JSON object, in UTF-8".into());
+    }
+    serde_json::from_slice(text).map_err(|error| error.to_string())
+}
+
+impl Network {
+    /// Reads cotengra's JSON (`inputs`, `output`, `size_dict`) or OMEinsum's (`einsum.ixs`, `einsum.iy`, `size`).
+    pub fn from_json(text: impl AsRef<[u8]>) -> Result<Self, NetworkError> {
+        let malformed = |fault: &str| Err(NetworkError::Malformed(fault.into()));
+        match parse(text.as_ref()).map_err(NetworkError::Malformed)? {
+            File { inputs: Some(inputs), output: Some(output), size_dict: Some(sizes), .. } => {
+                Self::new(inputs, output, sizes.0)
+            }
+            File { einsum: Some(_), size: Some(_), .. } => {
+                let OmeinsumFile { einsum, size } = parse(text.as_ref()).map_err(NetworkError::Malformed)?;
+                Self::new(einsum.ixs, einsum.iy, size.0)
+            }
+            File { inputs: Some(_), output: None, .. } => malformed("`output` is missing; a scalar's is []"),
+            File { inputs: Some(_), .. } => malformed("`size_dict` is missing"),
+            File { einsum: Some(_), .. } => malformed("`size` is missing"),
+            _ => malformed("expected cotengra's `inputs`, `output` and `size_dict`, or OMEinsum's `einsum` and `size`"),
+        }
+    }
+
+    /// Writes cotengra's JSON. Equal networks give the same text.
+    pub fn to_json(&self) -> String {
+        let labels = |legs: &[Leg]| legs.iter().map(|&leg| self.label(leg)).collect::<Vec<_>>();
+        let inputs: Vec<_> = self.inputs.iter().map(|legs| labels(legs)).collect();
+        let sizes: Map<_, _> = self.legs().map(|leg| (self.label(leg).key(), self.size(leg).into())).collect();
+        json!({ "inputs": inputs, "output": labels(&self.output), "size_dict": sizes }).to_string()
+    }
+}

@@ -1,0 +1,56 @@
+//! Finds plans: quickly by [`greedy`] and [`slice`], well by a [`Refiner`], or in parts by [`partition`].
+//!
+//! Plans are compared by [`Report::objective`](crate::plan::Report::objective); lower is better.
+
+mod greedy;
+mod partition;
+mod refiner;
+mod slicing;
+
+pub use greedy::greedy;
+pub use partition::{Partition, partition};
+pub use refiner::Refiner;
+pub use slicing::slice;
+
+use crate::plan::Plan;
+
+/// What slicing must achieve. The default asks for nothing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Limits {
+    /// The most elements that a pairwise result may have in a slice.
+    pub target_size: Option<u64>,
+    /// The fewest slices wanted. A network that has fewer gives all that it has.
+    pub min_slices: u64,
+}
+
+impl Limits {
+    /// Limits with these two fields.
+    pub fn new(target_size: Option<u64>, min_slices: u64) -> Self {
+        Self { target_size, min_slices }
+    }
+
+    /// Whether no pairwise result of the plan is over the target size.
+    pub fn fits(&self, plan: &Plan) -> bool {
+        self.target_size.is_none_or(|target| plan.report().largest.exact().is_some_and(|largest| largest <= target))
+    }
+
+    fn check(&self) -> Result<(), SearchError> {
+        // Any leg may be sliced, the output's too, which brings every result down to one element.
+        if self.target_size == Some(0) { Err(SearchError::TargetTooSmall { target: 0, least: 1 }) } else { Ok(()) }
+    }
+}
+
+/// Why no plan was found.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum SearchError {
+    /// No slicing meets the target size.
+    #[error("a target size of {target} cannot be met; the least that can is {least}")]
+    TargetTooSmall {
+        /// The size asked for.
+        target: u64,
+        /// The least size that can be met.
+        least: u64,
+    },
+}
