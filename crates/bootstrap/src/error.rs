@@ -50,6 +50,17 @@ pub enum Error {
     /// A card is longer than [`MAX_CARD`](crate::wire::MAX_CARD).
     #[error("an address card of {0} bytes is over the limit of {limit}", limit = crate::wire::MAX_CARD)]
     CardTooLong(usize),
+    /// A message is longer than [`SideChannel::MAX_MESSAGE`](crate::SideChannel::MAX_MESSAGE).
+    #[error("a message of {0} bytes to mpiexec is over the limit of {limit}", limit = crate::SideChannel::MAX_MESSAGE)]
+    MessageTooLong(usize),
+    /// A rank has died, so that what all ranks do together cannot finish.
+    #[error("{cause}")]
+    Lost {
+        /// The rank that died.
+        rank: u32,
+        /// A clause that names the rank and says how.
+        cause: String,
+    },
     /// A call came at the wrong point of the job's life.
     #[error("{0}")]
     OutOfOrder(&'static str),

@@ -3,9 +3,10 @@
 use crate::environment::{descends_from, refuse_foreign_launcher, variable};
 use crate::link::Link;
 use crate::wire::{Description, MAX_CARD, Message};
-use crate::{Error, Invitation, stdio};
+use crate::{Error, Invitation, SideChannel, stdio};
 use std::fmt;
 use std::io::Write;
+use std::net::IpAddr;
 use std::time::Duration;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -77,6 +78,36 @@ impl Job {
         self.description.cores
     }
 
+    /// The host of each rank. Hosts are numbered from 0, in order of their first rank.
+    pub fn hosts(&self) -> &[u32] {
+        &self.description.hosts
+    }
+
+    /// The name of the host of `rank`, or an empty one if there is no such rank.
+    pub fn host_name(&self, rank: u32) -> &str {
+        self.hosts().get(rank as usize).map_or("", |&host| &self.description.host_names[host as usize])
+    }
+
+    /// Whether some host has more ranks than cores. All ranks get the same answer.
+    pub fn is_crowded(&self) -> bool {
+        self.description.crowded
+    }
+
+    /// Which program of `mpiexec A : B` this rank runs, counted from 0.
+    pub fn application(&self) -> u32 {
+        self.description.application
+    }
+
+    /// An address of this host at which another has reached it.
+    pub fn address_hint(&self) -> Option<IpAddr> {
+        self.description.address_hint
+    }
+
+    /// The line to `mpiexec` for diagnostics. There is none under another launcher, or with no launcher.
+    pub fn side_channel(&self) -> Option<SideChannel> {
+        self.link.map(SideChannel)
+    }
+
     /// The launcher's process, from which every rank on this host descends.
     pub fn launcher_pid(&self) -> Option<u32> {
         self.link.map(|_| self.description.launcher_pid)
@@ -92,8 +123,8 @@ impl Job {
         }
         let Some(link) = self.link else { return Ok(vec![card.to_vec()]) };
         link.send(&Message::Card(card.to_vec()))?;
-        match link.receive()? {
-            Message::Cards(cards) if cards.len() == self.size() as usize => Ok(cards),
+        match link.answer(Duration::MAX)? {
+            Some(Message::Cards(cards)) if cards.len() == self.size() as usize => Ok(cards),
             _ => Err(Error::Protocol("mpiexec did not answer with a card for each rank")),
         }
     }
@@ -111,14 +142,11 @@ impl Job {
     pub fn all_finalizing(&mut self, wait: Duration) -> Result<bool, Error> {
         match (self.phase, self.link) {
             (Phase::Running, _) => return Err(Error::OutOfOrder("this rank has not begun to finalize")),
-            (Phase::Finalizing, Some(link)) => {
-                if !link.has_answer(wait)? {
-                    return Ok(false);
-                }
-                if link.receive()? != Message::Finalized {
-                    return Err(Error::Protocol("mpiexec did not answer the request to finalize"));
-                }
-            }
+            (Phase::Finalizing, Some(link)) => match link.answer(wait)? {
+                None => return Ok(false),
+                Some(Message::Finalized) => {}
+                Some(_) => return Err(Error::Protocol("mpiexec did not answer the request to finalize")),
+            },
             _ => {}
         }
         self.phase = Phase::Finalized;
@@ -150,7 +178,7 @@ pub fn abort(code: i32, message: &str) -> ! {
         && link.send(&Message::Abort(code, text.to_owned())).is_ok()
     {
         // Staying alive until the launcher kills the job keeps peers from failing too, and muddling the report.
-        while link.receive().is_ok() {}
+        link.outwait_launcher();
     } else {
         let line = format!("rankwire: rank {}: {text}\n", invitation.map_or(0, |invitation| invitation.rank));
         let _ = std::io::stderr().write_all(line.as_bytes());

@@ -21,6 +21,7 @@ mod environment;
 mod error;
 mod job;
 mod link;
+mod side_channel;
 #[allow(unsafe_code)]
 mod stdio;
 pub mod wire;
@@ -28,3 +29,4 @@ pub mod wire;
 pub use environment::Invitation;
 pub use error::Error;
 pub use job::{Job, abort, abort_status};
+pub use side_channel::{Notice, SideChannel};

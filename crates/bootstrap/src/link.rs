@@ -1,15 +1,18 @@
-//! A rank's connection to the launcher.
+//! A rank's connection to the launcher, which any of its threads may use.
 
 use crate::wire::{Description, Message, Unreadable, VERSION};
-use crate::{Error, Invitation};
+use crate::{Error, Invitation, Notice};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, retry_on_intr};
-use rustix::net::{SendFlags, send};
-use std::io::{self, Read};
+use rustix::net::{RecvFlags, SendFlags, recv, send};
+use std::collections::VecDeque;
+use std::io;
+use std::mem::MaybeUninit;
+use std::os::fd::AsFd;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixStream};
-use std::sync::{Mutex, OnceLock, PoisonError};
-use std::time::Duration;
+use std::sync::{Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::{Duration, Instant};
 
 /// Open until the process ends: the launcher takes its closing for the rank's death, and `abort` needs it.
 static LINK: OnceLock<Link> = OnceLock::new();
@@ -18,19 +21,85 @@ pub(crate) struct Link {
     socket: UnixStream,
     /// Keeps an abort from one thread out of the middle of another thread's frame.
     sending: Mutex<()>,
+    inbox: Mutex<Inbox>,
+    /// Wakes the threads that have left the watching of the socket to another.
+    watch_ended: Condvar,
     /// The process that joined. Its forked children share the socket, but must not use it.
     owner: u32,
+}
+
+/// Why nothing more will arrive.
+#[derive(Clone, Copy)]
+enum End {
+    Closed,
+    Failed(Errno),
+    Unreadable(Unreadable),
+}
+
+#[derive(Default)]
+struct Inbox {
+    received: Vec<u8>,
+    /// The answer to the last request.
+    answer: Option<Message>,
+    notices: VecDeque<Notice>,
+    /// The first rank to die, and how. No request is answered after that.
+    lost: Option<(u32, String)>,
+    end: Option<End>,
+    /// A thread sleeps on the socket. No other may read, or it would sleep through what it waits for.
+    watched: bool,
+}
+
+impl Inbox {
+    /// Takes in all that has arrived, without waiting.
+    fn fill(&mut self, socket: &UnixStream) {
+        let mut chunk = [MaybeUninit::uninit(); 4096];
+        while self.end.is_none() {
+            match recv(socket, &mut chunk, RecvFlags::DONTWAIT) {
+                Ok((_, 0)) | Err(Errno::CONNRESET) => self.end = Some(End::Closed),
+                Ok(((bytes, _), _)) => self.received.extend_from_slice(bytes),
+                Err(Errno::AGAIN | Errno::INTR) => return,
+                Err(errno) => self.end = Some(End::Failed(errno)),
+            }
+            while let Some(taken) = Message::take(&mut self.received, usize::MAX).transpose() {
+                match taken {
+                    Ok(Message::Diagnostic(bytes)) => self.notices.push_back(Notice::Diagnostic(bytes)),
+                    Ok(Message::Lost { rank, cause }) => {
+                        self.lost.get_or_insert_with(|| (rank, cause.clone()));
+                        self.notices.push_back(Notice::Lost { rank, cause });
+                    }
+                    Ok(answer) => self.answer = Some(answer),
+                    Err(unreadable) => return self.end = Some(End::Unreadable(unreadable)),
+                }
+            }
+        }
+    }
+}
+
+impl From<End> for Error {
+    fn from(end: End) -> Self {
+        match end {
+            End::Closed => io::Error::new(io::ErrorKind::UnexpectedEof, "it has ended").into(),
+            End::Failed(errno) => io::Error::from(errno).into(),
+            End::Unreadable(Unreadable::Version(launcher)) => Error::Version { program: VERSION, launcher },
+            End::Unreadable(Unreadable::Malformed) => Error::Protocol("mpiexec sent a malformed frame"),
+        }
+    }
 }
 
 impl Link {
     /// Joins as the invited rank.
     pub fn open(invitation: &Invitation) -> Result<(&'static Self, Description), Error> {
-        let socket = UnixStream::connect_addr(&SocketAddr::from_abstract_name(&invitation.socket)?)?;
-        let link = Self { socket, sending: Mutex::new(()), owner: std::process::id() };
+        let link = Self {
+            socket: UnixStream::connect_addr(&SocketAddr::from_abstract_name(&invitation.socket)?)?,
+            sending: Mutex::default(),
+            inbox: Mutex::default(),
+            watch_ended: Condvar::new(),
+            owner: std::process::id(),
+        };
         link.send(&Message::Join { key: invitation.key, rank: invitation.rank })?;
-        match link.receive()? {
-            Message::Welcome(description) => Ok((LINK.get_or_init(|| link), description)),
-            Message::Taken(pid) => Err(Error::RankTaken { rank: invitation.rank, pid }),
+        match link.answer(Duration::MAX)? {
+            Some(Message::Welcome(description)) => Ok((LINK.get_or_init(|| link), description)),
+            Some(Message::Taken(pid)) => Err(Error::RankTaken { rank: invitation.rank, pid }),
             _ => Err(Error::Protocol("mpiexec did not accept this process's RANKWIRE_KEY and RANKWIRE_RANK")),
         }
     }
@@ -47,40 +116,73 @@ impl Link {
     pub fn send(&self, message: &Message) -> Result<(), Error> {
         let socket = self.socket()?;
         let _sending = self.sending.lock().unwrap_or_else(PoisonError::into_inner);
-        let frame = message.encode();
-        let mut sent = 0;
-        while sent < frame.len() {
-            sent += retry_on_intr(|| send(socket, &frame[sent..], SendFlags::NOSIGNAL)).map_err(io::Error::from)?;
-        }
-        Ok(())
+        Ok(send_all(socket, &message.encode())?)
     }
 
-    /// Waits for the answer to the last request. The launcher sends nothing unasked, so no bytes follow it.
-    pub fn receive(&self) -> Result<Message, Error> {
-        let mut socket = self.socket()?;
-        let (mut received, mut chunk) = (Vec::new(), [0; 4096]);
+    /// Waits at most `wait` for the answer to the last request.
+    pub fn answer(&self, wait: Duration) -> Result<Option<Message>, Error> {
+        let answer_or_loss = |inbox: &mut Inbox| {
+            inbox
+                .answer
+                .take()
+                .map(Ok)
+                .or_else(|| inbox.lost.clone().map(|(rank, cause)| Err(Error::Lost { rank, cause })))
+        };
+        self.wait_for(wait, answer_or_loss)?.transpose()
+    }
+
+    /// Waits at most `wait` for the next notice.
+    pub fn notice(&self, wait: Duration) -> Result<Option<Notice>, Error> {
+        self.wait_for(wait, |inbox| inbox.notices.pop_front())
+    }
+
+    /// Returns once the launcher has gone.
+    pub fn outwait_launcher(&self) {
+        let _ = self.wait_for(Duration::MAX, |_| None::<()>);
+    }
+
+    fn inbox(&self) -> MutexGuard<'_, Inbox> {
+        self.inbox.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn wait_for<T>(&self, wait: Duration, take: impl Fn(&mut Inbox) -> Option<T>) -> Result<Option<T>, Error> {
+        let (socket, start) = (self.socket()?, Instant::now());
+        let mut inbox = self.inbox();
         loop {
-            match socket.read(&mut chunk) {
-                Ok(0) => return Err(io::Error::new(io::ErrorKind::UnexpectedEof, "it has ended").into()),
-                Ok(length) => received.extend(&chunk[..length]),
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                Err(error) => return Err(error.into()),
+            if !inbox.watched {
+                inbox.fill(socket);
             }
-            match Message::take(&mut received, usize::MAX) {
-                Ok(Some(message)) => return Ok(message),
-                Ok(None) => {}
-                Err(Unreadable::Version(launcher)) => return Err(Error::Version { program: VERSION, launcher }),
-                Err(Unreadable::Malformed) => return Err(Error::Protocol("mpiexec sent a malformed frame")),
+            let left = wait.saturating_sub(start.elapsed());
+            match (take(&mut inbox), inbox.end) {
+                (Some(taken), _) => return Ok(Some(taken)),
+                (None, Some(end)) => return Err(end.into()),
+                (None, None) if left.is_zero() => return Ok(None),
+                (None, None) => {}
+            }
+            if inbox.watched {
+                inbox = self.watch_ended.wait_timeout(inbox, left).unwrap_or_else(PoisonError::into_inner).0;
+            } else {
+                inbox.watched = true;
+                drop(inbox);
+                await_input(socket, left);
+                inbox = self.inbox();
+                inbox.watched = false;
+                self.watch_ended.notify_all();
             }
         }
     }
+}
 
-    /// Waits at most `wait` for an answer to start arriving.
-    pub fn has_answer(&self, wait: Duration) -> Result<bool, Error> {
-        match poll(&mut [PollFd::new(self.socket()?, PollFlags::IN)], Timespec::try_from(wait).ok().as_ref()) {
-            Ok(ready) => Ok(ready > 0),
-            Err(Errno::INTR) => Ok(false),
-            Err(errno) => Err(io::Error::from(errno).into()),
-        }
+/// Sends every byte. A closed peer is an error, not a signal.
+pub(crate) fn send_all(socket: impl AsFd, mut bytes: &[u8]) -> io::Result<()> {
+    while !bytes.is_empty() {
+        bytes = &bytes[retry_on_intr(|| send(&socket, bytes, SendFlags::NOSIGNAL))?..];
     }
+    Ok(())
+}
+
+/// Sleeps until there is something to read, for at most `wait`. Whether there is.
+pub(crate) fn await_input(socket: impl AsFd, wait: Duration) -> bool {
+    let timeout = Timespec::try_from(wait).ok();
+    poll(&mut [PollFd::new(&socket, PollFlags::IN)], timeout.as_ref()).is_ok_and(|ready| ready > 0)
 }

@@ -4,12 +4,13 @@
 //! version, so that either end can name the other's version when it refuses it.
 
 use crate::Error;
+use std::net::IpAddr;
 use zerocopy::little_endian::{I32, U32, U64, U128};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 /// The version of this protocol.
-pub const VERSION: u32 = 1;
-/// The longest card, and the longest abort message, in bytes.
+pub const VERSION: u32 = 2;
+/// The longest card, abort message or diagnostic message, in bytes.
 pub const MAX_CARD: usize = 1 << 20;
 const MAGIC: [u8; 4] = *b"RkWr";
 
@@ -29,7 +30,7 @@ struct JoinBody {
     rank: U32,
 }
 
-/// Followed by the name of the transport, if one was chosen.
+/// Followed by a list: the transport, the address hint, the ranks' hosts, and each host's name.
 #[derive(FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 struct WelcomeBody {
@@ -38,6 +39,8 @@ struct WelcomeBody {
     size: U32,
     cores: U32,
     launcher_pid: U32,
+    application: U32,
+    crowded: u8,
 }
 
 /// What every rank of a job is told.
@@ -55,15 +58,99 @@ pub struct Description {
     pub launcher_pid: u32,
     /// The transport that the user named.
     pub transport: Option<String>,
+    /// The host of each rank, as an index into `host_names`.
+    pub hosts: Vec<u32>,
+    /// The name of each host, in order of its first rank.
+    pub host_names: Vec<String>,
+    /// Whether some host has more ranks than cores.
+    pub crowded: bool,
+    /// Which of the job's programs this rank runs.
+    pub application: u32,
+    /// An address at which another host has reached this one.
+    pub address_hint: Option<IpAddr>,
 }
 
 impl Description {
-    /// Describes a new job that the calling process starts.
+    /// Describes a new job that the calling process starts on its own host.
     pub fn new(size: u32, transport: Option<String>) -> Result<Self, Error> {
         let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32);
-        let id = u64::from_le_bytes(random()?);
-        Ok(Self { id, secret: random()?, size, cores, launcher_pid: std::process::id(), transport })
+        Ok(Self {
+            id: u64::from_le_bytes(random()?),
+            secret: random()?,
+            size,
+            cores,
+            launcher_pid: std::process::id(),
+            transport,
+            hosts: vec![0; size as usize],
+            host_names: vec![host_name()],
+            crowded: size > cores,
+            application: 0,
+            address_hint: None,
+        })
     }
+
+    fn encode(&self) -> Vec<u8> {
+        let fixed = WelcomeBody {
+            id: self.id.into(),
+            secret: self.secret,
+            size: self.size.into(),
+            cores: self.cores.into(),
+            launcher_pid: self.launcher_pid.into(),
+            application: self.application.into(),
+            crowded: self.crowded.into(),
+        };
+        let hint = self.address_hint.map(|address| address.to_string()).unwrap_or_default();
+        let hosts: Vec<U32> = self.hosts.iter().map(|&host| host.into()).collect();
+        let fields = [self.transport.as_deref().unwrap_or("").as_bytes(), hint.as_bytes(), hosts.as_bytes()];
+        let names = self.host_names.iter().map(String::as_bytes);
+        [fixed.as_bytes(), &encode_list(fields.into_iter().chain(names))].concat()
+    }
+
+    fn decode(body: &[u8]) -> Option<Self> {
+        let (fixed, list) = WelcomeBody::read_from_prefix(body).ok()?;
+        let [transport, hint, hosts, ref names @ ..] = decode_list(list)?[..] else { return None };
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        let hosts: Vec<u32> = <[U32]>::ref_from_bytes(hosts).ok()?.iter().map(|host| host.get()).collect();
+        let sound = hosts.len() == fixed.size.get() as usize && hosts.iter().all(|&host| (host as usize) < names.len());
+        sound.then(|| Self {
+            id: fixed.id.get(),
+            secret: fixed.secret,
+            size: fixed.size.get(),
+            cores: fixed.cores.get(),
+            launcher_pid: fixed.launcher_pid.get(),
+            transport: Some(text(transport)).filter(|name| !name.is_empty()),
+            hosts,
+            host_names: names.iter().map(|name| text(name)).collect(),
+            crowded: fixed.crowded != 0,
+            application: fixed.application.get(),
+            address_hint: text(hint).parse().ok(),
+        })
+    }
+}
+
+/// The name that this host gives itself.
+pub fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
+
+fn encode_list<'a>(items: impl Iterator<Item = &'a [u8]>) -> Vec<u8> {
+    let mut body = Vec::new();
+    for item in items {
+        body.extend((item.len() as u32).to_le_bytes());
+        body.extend(item);
+    }
+    body
+}
+
+fn decode_list(mut body: &[u8]) -> Option<Vec<&[u8]>> {
+    let mut items = Vec::new();
+    while !body.is_empty() {
+        let (length, rest) = U32::read_from_prefix(body).ok()?;
+        let (item, rest) = rest.split_at_checked(length.get() as usize)?;
+        items.push(item);
+        body = rest;
+    }
+    Some(items)
 }
 
 /// Random bytes fit for a secret.
@@ -99,10 +186,19 @@ pub enum Message {
     Finalized,
     /// A rank ends the job, with this code and message. Not answered.
     Abort(i32, String),
+    /// A message between a rank and the job's monitor, in either direction and at any time. Not answered.
+    Diagnostic(Vec<u8>),
+    /// A rank has died, so no request will be answered. Sent unasked.
+    Lost {
+        /// The rank that died.
+        rank: u32,
+        /// A clause that names the rank and says how.
+        cause: String,
+    },
 }
 
 /// Why bytes are not a frame.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unreadable {
     /// The sender speaks this other version.
     Version(u32),
@@ -115,30 +211,16 @@ impl Message {
     pub fn encode(&self) -> Vec<u8> {
         let (kind, body) = match self {
             Self::Join { key, rank } => (1, JoinBody { key: (*key).into(), rank: (*rank).into() }.as_bytes().to_vec()),
-            Self::Welcome(job) => {
-                let fixed = WelcomeBody {
-                    id: job.id.into(),
-                    secret: job.secret,
-                    size: job.size.into(),
-                    cores: job.cores.into(),
-                    launcher_pid: job.launcher_pid.into(),
-                };
-                (2, [fixed.as_bytes(), job.transport.as_deref().unwrap_or("").as_bytes()].concat())
-            }
+            Self::Welcome(job) => (2, job.encode()),
             Self::Taken(pid) => (3, pid.to_le_bytes().to_vec()),
             Self::Refused => (4, Vec::new()),
             Self::Card(card) => (5, card.clone()),
-            Self::Cards(cards) => {
-                let mut body = Vec::new();
-                for card in cards {
-                    body.extend((card.len() as u32).to_le_bytes());
-                    body.extend(card);
-                }
-                (6, body)
-            }
+            Self::Cards(cards) => (6, encode_list(cards.iter().map(Vec::as_slice))),
             Self::Finalizing => (7, Vec::new()),
             Self::Finalized => (8, Vec::new()),
             Self::Abort(code, text) => (9, [&code.to_le_bytes(), text.as_bytes()].concat()),
+            Self::Diagnostic(bytes) => (10, bytes.clone()),
+            Self::Lost { rank, cause } => (11, [&rank.to_le_bytes(), cause.as_bytes()].concat()),
         };
         let length = U64::new(body.len() as u64);
         [Header { magic: MAGIC, version: VERSION.into(), kind: U32::new(kind), length }.as_bytes(), &body].concat()
@@ -160,40 +242,26 @@ impl Message {
         Ok(Some(message))
     }
 
-    fn decode(kind: u32, mut body: &[u8]) -> Option<Self> {
+    fn decode(kind: u32, body: &[u8]) -> Option<Self> {
         Some(match kind {
             1 => {
                 JoinBody::read_from_bytes(body).map(|it| Self::Join { key: it.key.get(), rank: it.rank.get() }).ok()?
             }
-            2 => {
-                let (fixed, transport) = WelcomeBody::read_from_prefix(body).ok()?;
-                Self::Welcome(Description {
-                    id: fixed.id.get(),
-                    secret: fixed.secret,
-                    size: fixed.size.get(),
-                    cores: fixed.cores.get(),
-                    launcher_pid: fixed.launcher_pid.get(),
-                    transport: Some(str::from_utf8(transport).ok()?.to_owned()).filter(|name| !name.is_empty()),
-                })
-            }
+            2 => Self::Welcome(Description::decode(body)?),
             3 => Self::Taken(U32::read_from_bytes(body).ok()?.get()),
             4 => Self::Refused,
             5 => Self::Card(body.to_vec()),
-            6 => {
-                let mut cards = Vec::new();
-                while !body.is_empty() {
-                    let (length, rest) = U32::read_from_prefix(body).ok()?;
-                    let (card, rest) = rest.split_at_checked(length.get() as usize)?;
-                    cards.push(card.to_vec());
-                    body = rest;
-                }
-                Self::Cards(cards)
-            }
+            6 => Self::Cards(decode_list(body)?.into_iter().map(<[u8]>::to_vec).collect()),
             7 => Self::Finalizing,
             8 => Self::Finalized,
             9 => {
                 let (code, text) = I32::read_from_prefix(body).ok()?;
                 Self::Abort(code.get(), String::from_utf8_lossy(text).into_owned())
+            }
+            10 => Self::Diagnostic(body.to_vec()),
+            11 => {
+                let (rank, cause) = U32::read_from_prefix(body).ok()?;
+                Self::Lost { rank: rank.get(), cause: String::from_utf8_lossy(cause).into_owned() }
             }
             _ => return None,
         })
@@ -209,7 +277,13 @@ mod tests {
         let sent = [
             Message::Join { key: u128::MAX - 1, rank: 7 },
             Message::Welcome(Description::new(3, Some("tcp".into())).unwrap()),
-            Message::Welcome(Description::new(1, None).unwrap()),
+            Message::Welcome(Description {
+                hosts: vec![0, 1, 0],
+                host_names: vec!["a".into(), "b".into()],
+                application: 1,
+                address_hint: "10.0.0.1".parse().ok(),
+                ..Description::new(3, None).unwrap()
+            }),
             Message::Taken(99),
             Message::Refused,
             Message::Card(vec![0, 1, 2]),
@@ -217,6 +291,8 @@ mod tests {
             Message::Finalizing,
             Message::Finalized,
             Message::Abort(-3, "größe".into()),
+            Message::Diagnostic(vec![9; 40]),
+            Message::Lost { rank: 2, cause: "rank 2 left".into() },
         ];
         let (mut received, mut decoded) = (Vec::new(), Vec::new());
         for byte in sent.iter().flat_map(Message::encode) {

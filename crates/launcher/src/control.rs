@@ -5,6 +5,7 @@ use rankwire_bootstrap::Invitation;
 use rankwire_bootstrap::wire::{self, Description, MAX_CARD, Message};
 use rustix::event::{PollFd, PollFlags};
 use rustix::process::Pid;
+use std::collections::VecDeque;
 use std::io::{ErrorKind, Read, Write};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
@@ -31,24 +32,24 @@ struct Connection {
     /// Known once it has joined.
     rank: Option<usize>,
     received: Vec<u8>,
-    /// The answer being written, and how much of it has gone. A rank asks one thing at a time.
-    unsent: Option<(Rc<[u8]>, usize)>,
+    /// The frames not yet written, each with how much of it has gone.
+    unsent: VecDeque<(Rc<[u8]>, usize)>,
     closed: bool,
 }
 
 impl Connection {
     fn send(&mut self, frame: Rc<[u8]>) {
-        self.unsent = Some((frame, 0));
+        self.unsent.push_back((frame, 0));
         self.write();
     }
 
     fn write(&mut self) {
-        let Some((frame, sent)) = &mut self.unsent else { return };
+        let Some((frame, sent)) = self.unsent.front_mut() else { return };
         match self.socket.write(&frame[*sent..]) {
             Ok(length) if *sent + length < frame.len() => *sent += length,
             Err(error) if error.kind() == ErrorKind::WouldBlock => {}
             // If the peer has gone, reading will tell.
-            _ => self.unsent = None,
+            _ => drop(self.unsent.pop_front()),
         }
     }
 
@@ -97,7 +98,7 @@ impl Control {
     /// What to wait for. The results go to [`serve`](Self::serve), in the same order.
     pub fn interests(&self) -> impl Iterator<Item = PollFd<'_>> {
         let connections = self.connections.iter().map(|connection| {
-            let writing = if connection.unsent.is_some() { PollFlags::OUT } else { PollFlags::empty() };
+            let writing = if !connection.unsent.is_empty() { PollFlags::OUT } else { PollFlags::empty() };
             PollFd::new(&connection.socket, PollFlags::IN | writing)
         });
         std::iter::once(PollFd::new(&self.listener, PollFlags::IN)).chain(connections)
@@ -130,7 +131,13 @@ impl Control {
             {
                 self.connections.remove(oldest);
             }
-            self.connections.push(Connection { socket, rank: None, received: Vec::new(), unsent: None, closed: false });
+            self.connections.push(Connection {
+                socket,
+                rank: None,
+                received: Vec::new(),
+                unsent: VecDeque::new(),
+                closed: false,
+            });
         }
         Ok(())
     }
@@ -154,6 +161,7 @@ impl Control {
                 (Some(rank), Ok(Some(Message::Abort(code, message)))) => {
                     events.push(Event::Aborted { rank, code, message });
                 }
+                (Some(_), Ok(Some(Message::Diagnostic(_)))) => {}
                 (Some(rank), _) => {
                     events.push(Event::BrokeProtocol { rank, how: "wrote to mpiexec's socket, which belongs to MPI" });
                     connection.closed = true;
@@ -202,10 +210,14 @@ impl Control {
                 });
             }
         };
-        let frame: Rc<[u8]> = answer.encode().into();
+        self.broadcast(&answer);
+        event
+    }
+
+    pub fn broadcast(&mut self, message: &Message) {
+        let frame: Rc<[u8]> = message.encode().into();
         for connection in self.connections.iter_mut().filter(|connection| connection.rank.is_some()) {
             connection.send(frame.clone());
         }
-        event
     }
 }

@@ -32,7 +32,8 @@ use compiler::Language;
 use options::Request;
 use std::ffi::OsString;
 use std::io::Write;
-use std::process::ExitCode;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, ExitCode};
 
 const VERSION: &str = concat!("Rankwire ", env!("CARGO_PKG_VERSION"), "\n");
 
@@ -41,6 +42,8 @@ Usage: rankwire COMMAND
 
 Commands:
   run [OPTIONS] PROGRAM [ARGUMENTS]   start an MPI job; the same as mpiexec
+  info [--json]                       list the transports, the settings and the RDMA ports
+  perf                                measure latency and bandwidth; start it on two ranks
   help, --help                        print this text
   --version                           print the version
 ";
@@ -66,10 +69,18 @@ fn rankwire(mut arguments: Vec<OsString>) -> Result<ExitCode> {
     let command = if arguments.is_empty() { "help".into() } else { arguments.remove(0) };
     match &*command.to_string_lossy() {
         "run" => mpiexec(arguments),
+        command @ ("info" | "perf") => inspect(command, arguments),
         "help" | "--help" | "-h" => answer(HELP),
         "--version" | "-V" => answer(VERSION),
         unknown => bail!("there is no command '{unknown}'; see rankwire --help"),
     }
+}
+
+/// Becomes the program that holds the commands which need the engine.
+fn inspect(command: &str, arguments: Vec<OsString>) -> Result<ExitCode> {
+    let program = std::env::current_exe()?.with_file_name("rankwire-inspect");
+    let error = Command::new(&program).arg(command).args(arguments).exec();
+    bail!("rankwire {command} needs {}, which `cargo xtask install` provides: {error}", program.display())
 }
 
 fn mpiexec(arguments: Vec<OsString>) -> Result<ExitCode> {

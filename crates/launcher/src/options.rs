@@ -7,7 +7,7 @@ use std::ffi::OsString;
 
 /// Far more than any host has cores, and few enough that a mistyped count does not exhaust its processes.
 const MAX_RANKS: u32 = 16_384;
-const TRANSPORTS: [&str; 2] = ["shm", "tcp"];
+const TRANSPORTS: [&str; 4] = ["shm", "tcp", "verbs", "roce"];
 
 pub const HELP: &str = "\
 Usage: mpiexec [OPTIONS] PROGRAM [ARGUMENTS]
@@ -37,7 +37,7 @@ pub struct Options {
     pub ranks: Option<u32>,
     pub transport: Option<String>,
     pub binding: Binding,
-    pub eager_limit: Option<u64>,
+    pub variables: Vec<(&'static str, String)>,
     pub program: OsString,
     pub arguments: Vec<OsString>,
 }
@@ -87,9 +87,16 @@ pub fn parse(arguments: Vec<OsString>) -> Result<Request> {
             }
             "eager-limit" => {
                 let text = value()?;
-                let bytes = text.parse().map_err(|_| anyhow!("{option} takes a number of bytes, not '{text}'"))?;
-                options.eager_limit = Some(bytes);
+                let bytes: u64 = text.parse().map_err(|_| anyhow!("{option} takes a number of bytes, not '{text}'"))?;
+                options.variables.push(("RANKWIRE_EAGER_LIMIT", bytes.to_string()));
             }
+            "verbose" => options.variables.push(("RANKWIRE_VERBOSE", "1".into())),
+            "check" => options.variables.insert(0, ("RANKWIRE_CHECK", "1".into())),
+            "check-leaks" => options.variables.push(("RANKWIRE_CHECK", "leaks".into())),
+            "trace" => options.variables.push(("RANKWIRE_TRACE", value().map(|_| "1".into())?)),
+            "on-deadlock" => options.variables.push(("RANKWIRE_ON_DEADLOCK", value()?)),
+            "interface" => options.variables.push(("RANKWIRE_INTERFACE", value()?)),
+            "port-range" => options.variables.push(("RANKWIRE_PORT_RANGE", value()?)),
             "oversubscribe" | "allow-run-as-root" => {}
             "h" | "help" => return Ok(Request::Help),
             "V" | "version" => return Ok(Request::Version),
@@ -135,7 +142,7 @@ mod tests {
             ("-n 99999999999 a", "'99999999999'"),
             ("-np", "-np needs a value"),
             ("-n 2", "no program"),
-            ("--transport verbs a", "'verbs'; choose shm or tcp"),
+            ("--transport pigeon a", "'pigeon'; choose shm or tcp"),
             ("--bind-to moon a", "'moon'"),
             ("--eager-limit lots a", "'lots'"),
             ("-hostfile f a", "no option -hostfile"),

@@ -36,7 +36,8 @@ pub fn start(
 ) -> io::Result<Pid> {
     let mut command = Command::new(&options.program);
     command.args(&options.arguments).envs(invitation.variables()).env("RANKWIRE_SIZE", size.to_string());
-    command.envs(options.eager_limit.map(|bytes| ("RANKWIRE_EAGER_LIMIT", bytes.to_string())));
+    command.envs(options.variables.iter().cloned());
+    command.envs(io::IsTerminal::is_terminal(&io::stderr()).then_some(("RANKWIRE_TERMINAL", "1")));
     // Rank 0 reads our standard input itself: nothing is copied, and a terminal stays a terminal.
     command.stdin(if rank == 0 { Stdio::inherit() } else { Stdio::null() }).stdout(stdout).stderr(stderr);
 

@@ -8,7 +8,7 @@ use crate::verdict::{Ending, Rank, Verdict, judge};
 use crate::{binding, descendants, spawn};
 use anyhow::{Context, Result};
 use rankwire_bootstrap::abort_status;
-use rankwire_bootstrap::wire::Description;
+use rankwire_bootstrap::wire::{Description, Message};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
 use rustix::process::{self, Signal, WaitOptions};
@@ -17,7 +17,7 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 /// After a failure, how long the other ranks may run on: programs often abort on every rank but explain on one.
-const LAST_WORDS: Duration = Duration::from_millis(200);
+const LAST_WORDS: Duration = Duration::from_millis(500);
 /// How long a dying rank's wrapper has to report its status, or a rank to act on SIGTERM. A job must end within 1 s.
 const LAST_CHANCE: Duration = Duration::from_millis(600);
 /// How long what the ranks leave behind, such as a `tee`, has to finish by itself once the job is over.
@@ -56,6 +56,8 @@ pub fn run(options: &Options, signals: &Signals) -> Result<ExitCode> {
     let cores = binding::usable_cores();
     let mut job = Description::new(1, options.transport.clone())?;
     job.size = options.ranks.unwrap_or(job.cores.min(cores.len() as u32).max(1));
+    job.hosts = vec![0; job.size as usize];
+    job.crowded = job.size > job.cores;
     let (size, quota) = (job.size, job.cores as usize);
     spawn::raise_descriptor_limit(size)?;
     let control = Control::listen(job)?;
@@ -165,6 +167,10 @@ impl Supervisor<'_> {
                 self.failed_late = self.failed_late.or(failed.then_some(rank));
             } else if failed || self.ranks[rank].member.is_some() {
                 self.fail(rank);
+                if self.ranks[rank].error.is_none() {
+                    let cause = judge(&self.ranks, &[rank], false).messages.concat();
+                    self.control.broadcast(&Message::Lost { rank: rank as u32, cause });
+                }
             }
         }
     }

@@ -1,0 +1,60 @@
+//! Messages between a rank and `mpiexec` that are about the job, not part of it.
+
+use crate::Error;
+use crate::link::Link;
+use crate::wire::{MAX_CARD, Message};
+use std::fmt;
+use std::time::Duration;
+
+/// What `mpiexec` tells a rank unasked.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Notice {
+    /// A message from the monitor of the job.
+    Diagnostic(Vec<u8>),
+    /// A rank has died. The job is ended about half a second later.
+    Lost {
+        /// The rank that died.
+        rank: u32,
+        /// A clause that says how, such as `rank 1 on n2 was killed by SIGSEGV (segmentation fault)`.
+        cause: String,
+    },
+}
+
+/// This rank's line to the `mpiexec` that the user started, on whichever host. Any thread may use it.
+#[derive(Clone, Copy)]
+pub struct SideChannel(pub(crate) &'static Link);
+
+impl SideChannel {
+    /// The longest message, in bytes.
+    pub const MAX_MESSAGE: usize = MAX_CARD;
+
+    /// Sends `message`, waiting while the launcher is behind. It arrives even if this process dies at once, and before
+    /// any later abort or finalize.
+    pub fn send(self, message: &[u8]) -> Result<(), Error> {
+        if message.len() > Self::MAX_MESSAGE {
+            return Err(Error::MessageTooLong(message.len()));
+        }
+        self.0.send(&Message::Diagnostic(message.to_vec()))
+    }
+
+    /// The next notice, if one has arrived. It costs two system calls and never sleeps.
+    pub fn try_receive(self) -> Option<Notice> {
+        self.receive(Duration::ZERO)
+    }
+
+    /// The next notice, waiting at most `wait` for one. Each notice goes to one caller.
+    pub fn receive(self, wait: Duration) -> Option<Notice> {
+        self.0.notice(wait).unwrap_or_else(|_| {
+            // With the launcher gone nothing will come, but a caller's loop must not spin.
+            std::thread::sleep(wait);
+            None
+        })
+    }
+}
+
+impl fmt::Debug for SideChannel {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("SideChannel").finish_non_exhaustive()
+    }
+}
