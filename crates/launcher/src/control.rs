@@ -24,6 +24,7 @@ pub enum Event {
     Aborted { rank: usize, code: i32, message: String },
     Disconnected { rank: usize },
     BrokeProtocol { rank: usize, how: &'static str },
+    Said { rank: usize, bytes: Vec<u8> },
     AllFinalized,
 }
 
@@ -54,7 +55,7 @@ impl Connection {
     }
 
     fn read(&mut self) {
-        let mut chunk = [0; 4096];
+        let mut chunk = [0; 1 << 18];
         match self.socket.read(&mut chunk) {
             Err(error) if error.kind() == ErrorKind::WouldBlock => {}
             Ok(0) | Err(_) => self.closed = true,
@@ -161,7 +162,7 @@ impl Control {
                 (Some(rank), Ok(Some(Message::Abort(code, message)))) => {
                     events.push(Event::Aborted { rank, code, message });
                 }
-                (Some(_), Ok(Some(Message::Diagnostic(_)))) => {}
+                (Some(rank), Ok(Some(Message::Diagnostic(bytes)))) => events.push(Event::Said { rank, bytes }),
                 (Some(rank), _) => {
                     events.push(Event::BrokeProtocol { rank, how: "wrote to mpiexec's socket, which belongs to MPI" });
                     connection.closed = true;
@@ -212,6 +213,12 @@ impl Control {
         };
         self.broadcast(&answer);
         event
+    }
+
+    pub fn tell(&mut self, rank: usize, message: &Message) {
+        if let Some(connection) = self.connections.iter_mut().find(|connection| connection.rank == Some(rank)) {
+            connection.send(message.encode().into());
+        }
     }
 
     pub fn broadcast(&mut self, message: &Message) {

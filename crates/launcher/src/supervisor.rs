@@ -9,6 +9,7 @@ use crate::{binding, descendants, spawn};
 use anyhow::{Context, Result};
 use rankwire_bootstrap::abort_status;
 use rankwire_bootstrap::wire::{Description, Message};
+use rankwire_diagnose::{Action, Monitor, OnDeadlock};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
 use rustix::process::{self, Signal, WaitOptions};
@@ -49,6 +50,9 @@ struct Supervisor<'a> {
     /// The first rank to end badly after `MPI_Finalize`. That does not stop the others.
     failed_late: Option<usize>,
     has_children: bool,
+    monitor: Monitor,
+    start: Instant,
+    finding: Option<String>,
 }
 
 /// Runs the job to its end, and returns its status.
@@ -78,9 +82,26 @@ pub fn run(options: &Options, signals: &Signals) -> Result<ExitCode> {
     }
     let forwarding = output.forward().context("cannot forward the ranks' output")?;
 
+    let chosen = options.variables.iter().rfind(|(name, _)| *name == "RANKWIRE_ON_DEADLOCK").map(|it| it.1.clone());
+    let on_deadlock = match chosen.or_else(|| std::env::var("RANKWIRE_ON_DEADLOCK").ok()).as_deref() {
+        Some("warn") => OnDeadlock::Warn,
+        Some("off") => OnDeadlock::Off,
+        _ => OnDeadlock::Abort,
+    };
+    let (monitor, start) = (Monitor::new(size, on_deadlock), Instant::now());
     let phase = Phase::Running;
-    let mut supervisor =
-        Supervisor { signals, control, ranks, phase, finalized: false, failed_late: None, has_children: true };
+    let mut supervisor = Supervisor {
+        signals,
+        control,
+        ranks,
+        phase,
+        finalized: false,
+        failed_late: None,
+        has_children: true,
+        monitor,
+        start,
+        finding: None,
+    };
     while supervisor.has_children && supervisor.deadline().is_none_or(|deadline| Instant::now() < deadline) {
         supervisor.step()?;
     }
@@ -110,7 +131,13 @@ impl Supervisor<'_> {
 
     /// Waits for something to happen, or for the deadline, and acts on it.
     fn step(&mut self) -> Result<()> {
-        let wait = self.deadline().map(|deadline| deadline.saturating_duration_since(Instant::now()));
+        let due = self.monitor.next_deadline().map(|due| self.start + due);
+        let wait = self
+            .deadline()
+            .into_iter()
+            .chain(due)
+            .min()
+            .map(|deadline| deadline.saturating_duration_since(Instant::now()));
         let timeout = wait.map(Timespec::try_from).transpose()?;
         let mut interests = vec![PollFd::new(self.signals, PollFlags::IN)];
         interests.extend(self.control.interests());
@@ -123,6 +150,18 @@ impl Supervisor<'_> {
         }
         for event in self.control.serve(&ready[1..])? {
             self.on_event(event);
+        }
+        self.monitor.tick(self.start.elapsed());
+        while let Some(action) = self.monitor.next_action() {
+            match action {
+                Action::Tell(rank, bytes) => self.control.tell(rank as usize, &Message::Diagnostic(bytes)),
+                Action::Warn(text) => crate::complain(&text),
+                Action::Fail(text) if matches!(self.phase, Phase::Running | Phase::Lingering { .. }) => {
+                    self.finding = Some(text);
+                    self.phase = Phase::Failing { since: Instant::now(), suspects: Vec::new() };
+                }
+                _ => {}
+            }
         }
         let absent = self.ranks.iter().position(|rank| rank.member.is_none() && rank.ending.is_some());
         if let Some(rank) = absent.filter(|_| self.ranks.iter().any(|rank| rank.member.is_some())) {
@@ -162,6 +201,7 @@ impl Supervisor<'_> {
             };
             let ending = Ending::from(status);
             self.ranks[rank].ending = Some(ending);
+            self.monitor.ended(rank as u32);
             let failed = ending != Ending::Exited(0);
             if self.finalized {
                 self.failed_late = self.failed_late.or(failed.then_some(rank));
@@ -178,6 +218,7 @@ impl Supervisor<'_> {
     fn on_event(&mut self, event: Event) {
         let (rank, error) = match event {
             Event::Joined { rank, pid } => return self.ranks[rank].member = Some(pid),
+            Event::Said { rank, bytes } => return self.monitor.hear(rank as u32, &bytes, self.start.elapsed()),
             Event::AllFinalized => return self.finalized = matches!(self.phase, Phase::Running),
             Event::Disconnected { .. } if self.finalized => return,
             Event::Disconnected { rank } => return self.fail(rank),
@@ -198,6 +239,9 @@ impl Supervisor<'_> {
     }
 
     fn verdict(&self, reader_left: bool) -> Verdict {
+        if let Some(finding) = &self.finding {
+            return Verdict::new(1, finding.clone());
+        }
         let suspects = match &self.phase {
             Phase::Stopping { signal, .. } => {
                 let message = format!("the job was stopped by {}", signals::describe(signal.as_raw()));
