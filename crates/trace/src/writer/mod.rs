@@ -1,0 +1,143 @@
+//! The launcher's side: takes chunks, and keeps the file whole.
+
+mod pairing;
+mod rank;
+mod tracks;
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::time::{Instant, SystemTime};
+
+use zerocopy::FromBytes;
+
+use crate::event::MAX_RANKS;
+use crate::record::Header;
+use crate::{Error, MAX_CHUNK};
+use rank::Rank;
+use tracks::Tracks;
+
+type Sites = Box<dyn FnMut(u32, &str) -> Option<String> + Send>;
+
+/// Writes a job's trace. Dropping it finishes the file too, but tells of no error.
+///
+/// A fault is returned once. After a bad chunk that rank is ignored, and after a failed write everything is.
+pub struct Writer {
+    path: PathBuf,
+    /// `None` once it is finished or has failed.
+    file: Option<File>,
+    /// Nanoseconds since 1970 at the trace's time 0.
+    origin: u64,
+    created: Instant,
+    /// `None` for a rank that sent a bad chunk.
+    ranks: BTreeMap<u32, Option<Rank>>,
+    tracks: Tracks,
+    sites: Sites,
+}
+
+impl Writer {
+    /// Makes or empties the file, for a job of `ranks` that is about to start.
+    pub fn create(path: impl AsRef<Path>, ranks: u32) -> Result<Self, Error> {
+        let path = path.as_ref().to_owned();
+        let file = File::create(&path).map_err(|cause| Error::Write { path: path.clone(), cause })?;
+        let mut writer = Self {
+            path,
+            file: Some(file),
+            origin: SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_nanos() as u64),
+            created: Instant::now(),
+            ranks: BTreeMap::new(),
+            tracks: Tracks::new(ranks),
+            sites: Box::new(|_, _| None),
+        };
+        writer.write()?;
+        Ok(writer)
+    }
+
+    /// Has `resolve` turn a rank's description of a site, such as an address, into `file:line`. It is asked once for
+    /// each rank and site, and `None` keeps the description.
+    #[must_use]
+    pub fn with_sites(mut self, resolve: impl FnMut(u32, &str) -> Option<String> + Send + 'static) -> Self {
+        self.sites = Box::new(resolve);
+        self
+    }
+
+    /// Says when the job began by its ranks' clock, if that is not the time of day, as in a simulation.
+    #[must_use]
+    pub fn with_origin(mut self, origin: u64) -> Self {
+        self.origin = origin;
+        self
+    }
+
+    /// Adds any number of whole chunks of `rank`. They are in the file when this returns.
+    pub fn feed(&mut self, rank: u32, mut chunks: &[u8]) -> Result<(), Error> {
+        while !chunks.is_empty() {
+            chunks = self.take(rank, chunks)?;
+        }
+        Ok(())
+    }
+
+    /// Adds what a rank that has ended left in its [`Mirror`](crate::Mirror), given all the mirror's bytes.
+    pub fn salvage(&mut self, rank: u32, mirror: &[u8]) -> Result<(), Error> {
+        match Header::read_from_prefix(mirror) {
+            Ok((header, _)) if header.length != 0 => self.take(rank, mirror).map(drop),
+            _ => Ok(()),
+        }
+    }
+
+    /// Ends the file, however the job ended.
+    pub fn finish(mut self) -> Result<(), Error> {
+        self.close()
+    }
+
+    /// Adds the first chunk of `bytes`, and returns the rest.
+    fn take<'a>(&mut self, rank: u32, bytes: &'a [u8]) -> Result<&'a [u8], Error> {
+        if rank >= MAX_RANKS {
+            return Err(Error::Chunk { rank, fault: format!("a trace holds at most {MAX_RANKS} ranks") });
+        }
+        let entry = self.ranks.entry(rank).or_insert_with(|| Some(Rank::new(rank, self.origin)));
+        let (Some(state), Some(_)) = (entry.as_mut(), &self.file) else { return Ok(&[]) };
+        let outcome = split(bytes).and_then(|(number, records, rest)| {
+            state.chunk(number, records, &mut self.tracks, &mut self.sites).map(|()| rest)
+        });
+        if outcome.is_err() {
+            *entry = None;
+        }
+        self.write()?;
+        outcome.map_err(|fault| Error::Chunk { rank, fault })
+    }
+
+    fn write(&mut self) -> Result<(), Error> {
+        let outcome = self.file.as_mut().map_or(Ok(()), |file| file.write_all(&self.tracks.text));
+        self.tracks.text.clear();
+        outcome.map_err(|cause| {
+            self.file = None;
+            Error::Write { path: self.path.clone(), cause }
+        })
+    }
+
+    fn close(&mut self) -> Result<(), Error> {
+        if self.file.is_some() {
+            self.tracks.finish(self.created.elapsed().as_nanos() as u64);
+            self.write()?;
+            self.file = None;
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Writer {
+    fn drop(&mut self) {
+        let _ = self.close();
+    }
+}
+
+/// The first chunk's number and records, and what follows it.
+fn split(bytes: &[u8]) -> Result<(u32, &[u8], &[u8]), String> {
+    let (header, _) = Header::read_from_prefix(bytes).map_err(|_| format!("a chunk has only {} bytes", bytes.len()))?;
+    let length = header.length.get() as usize;
+    match bytes.get(size_of::<Header>()..length) {
+        Some(records) if length <= MAX_CHUNK => Ok((header.number.get(), records, &bytes[length..])),
+        _ => Err(format!("a chunk of {} bytes claims to have {length}", bytes.len())),
+    }
+}

@@ -1,0 +1,189 @@
+//! Decodes one rank's records, and follows its names, its clock and its threads' calls.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use zerocopy::TryFromBytes;
+use zerocopy::little_endian::U16;
+
+use super::Sites;
+use super::tracks::{End, Matched, OpenCall, Tracks};
+use crate::Name;
+use crate::event::{MAX_RANKS, PAUSE, RESUME, Role, track};
+use crate::record::{Begin, Channel, Kind, Match, Moment, Transfer};
+
+/// Calls nest only through callbacks, so this many at once means that their ends are missing.
+const MAX_DEPTH: usize = 1024;
+/// Over a century, and far from overflow.
+const MAX_TIME: u64 = 1 << 62;
+
+struct Interned {
+    text: Arc<str>,
+    /// These two are worked out when it is first used as a site, or as a call's name.
+    site: Option<Arc<str>>,
+    role: Option<Role>,
+}
+
+pub(super) struct Rank {
+    rank: u32,
+    /// The rank's clock at the trace's time 0.
+    origin: u64,
+    latest: Option<u64>,
+    /// The last chunk's number, and how many bytes of records it had.
+    seen: (u32, usize),
+    names: Vec<Interned>,
+    /// The calls under way on each track, outermost first.
+    calls: BTreeMap<u32, Vec<OpenCall>>,
+}
+
+fn read<T: TryFromBytes>(records: &mut &[u8]) -> Result<T, String> {
+    let (record, rest) = T::try_read_from_prefix(records).map_err(|_| "a record is malformed or cut short")?;
+    *records = rest;
+    Ok(record)
+}
+
+impl Rank {
+    pub fn new(rank: u32, origin: u64) -> Self {
+        Self { rank, origin, latest: None, seen: (0, 0), names: Vec::new(), calls: BTreeMap::new() }
+    }
+
+    pub fn chunk(&mut self, number: u32, records: &[u8], tracks: &mut Tracks, sites: &mut Sites) -> Result<(), String> {
+        // A mirror repeats a chunk, or the start of one.
+        let (last, length) = self.seen;
+        let known = match number.wrapping_sub(last) as i32 {
+            -1 => return Ok(()),
+            0 => length,
+            1 if length > 0 => 0,
+            _ => return Err(format!("chunk {number} is out of order")),
+        };
+        self.seen = (number, records.len().max(known));
+        let mut records = records.get(known..).unwrap_or_default();
+        let mut outcome = Ok(());
+        while outcome.is_ok() && !records.is_empty() {
+            outcome = self.record(&mut records, tracks, sites);
+        }
+        // They may never end, and the launcher may not live to say so.
+        for (&track, calls) in &mut self.calls {
+            calls.iter_mut().for_each(|call| tracks.open(track, call));
+        }
+        outcome
+    }
+
+    fn record(&mut self, records: &mut &[u8], tracks: &mut Tracks, sites: &mut Sites) -> Result<(), String> {
+        match read(records)? {
+            Kind::Name => {
+                let length = read::<U16>(records)?.get().into();
+                let text = records.split_off(..length).ok_or("a name is cut short")?;
+                if self.names.len() == usize::from(Name::NONE.0) {
+                    return Err("there are too many names".into());
+                }
+                self.names.push(Interned { text: String::from_utf8_lossy(text).into(), site: None, role: None });
+            }
+            Kind::Begin => self.begin(read(records)?, tracks, sites)?,
+            Kind::End => {
+                let (track, time) = self.place(read(records)?, tracks);
+                let call = self.calls.get_mut(&track).and_then(Vec::pop).ok_or("a call ends that never began")?;
+                tracks.close(track, &call, time);
+            }
+            Kind::Send => {
+                let transfer: Transfer = read(records)?;
+                let end = self.end(transfer, tracks)?;
+                tracks.send(self.outgoing(transfer.channel), Some(end));
+            }
+            Kind::Match => self.matched(read(records)?, tracks, sites)?,
+            Kind::HiddenSend => tracks.send(self.outgoing(read(records)?), None),
+            Kind::HiddenMatch => tracks.matched(self.incoming(read(records)?), None),
+            kind @ (Kind::Pause | Kind::Resume) => {
+                let (track, time) = self.place(read(records)?, tracks);
+                tracks.mark(if matches!(kind, Kind::Pause) { PAUSE } else { RESUME }, track, time);
+            }
+        }
+        Ok(())
+    }
+
+    fn begin(&mut self, record: Begin, tracks: &mut Tracks, sites: &mut Sites) -> Result<(), String> {
+        let (track, time) = self.place(record.moment, tracks);
+        let name = self.name(record.name)?.ok_or("a call has no name")?;
+        let call = OpenCall {
+            role: *name.role.get_or_insert_with(|| Role::of(&name.text)),
+            name: name.text.clone(),
+            site: self.site(record.site, sites)?,
+            communicator: self.name(record.communicator)?.map(|name| name.text.clone()),
+            record,
+            began: time,
+            blocked_since: time,
+            written: false,
+        };
+        let calls = self.calls.entry(track).or_default();
+        if calls.len() == MAX_DEPTH {
+            return Err(format!("calls are nested more than {MAX_DEPTH} deep"));
+        }
+        calls.push(call);
+        Ok(())
+    }
+
+    fn matched(&mut self, record: Match, tracks: &mut Tracks, sites: &mut Sites) -> Result<(), String> {
+        let mut end = self.end(record.transfer, tracks)?;
+        end.site = self.site(record.site, sites)?.or(end.site);
+        // A call that waits for several messages is blocked on each only from the one before.
+        let call = self.innermost(end.track).filter(|call| call.role == Role::Receive);
+        let blocked = call.map(|call| end.time - std::mem::replace(&mut call.blocked_since, end.time));
+        let matched = Matched { end, unexpected: record.unexpected, waited: record.waited.get(), blocked };
+        tracks.matched(self.incoming(record.transfer.channel), Some(matched));
+        Ok(())
+    }
+
+    fn end(&mut self, transfer: Transfer, tracks: &mut Tracks) -> Result<End, String> {
+        if transfer.channel.peer.get() >= MAX_RANKS {
+            return Err(format!("a message names rank {}", transfer.channel.peer));
+        }
+        let (track, time) = self.place(transfer.moment, tracks);
+        let transport = self.name(transfer.transport)?.ok_or("a message has no transport")?.text.clone();
+        let site = self.innermost(track).and_then(|call| call.site.clone());
+        Ok(End { track, time, transfer, transport, site })
+    }
+
+    fn innermost(&mut self, track: u32) -> Option<&mut OpenCall> {
+        self.calls.get_mut(&track)?.last_mut()
+    }
+
+    /// The track and the trace's time. Times only grow, and no two are equal, so that slices nest in any viewer.
+    fn place(&mut self, moment: Moment, tracks: &mut Tracks) -> (u32, u64) {
+        if self.latest.is_none() {
+            // Only a clock that is behind can say that a rank began before its job.
+            self.origin = self.origin.min(moment.time.get());
+        }
+        let time = moment.time.get().saturating_sub(self.origin).min(MAX_TIME);
+        let time = self.latest.map_or(time, |latest| time.max(latest + 1));
+        self.latest = Some(time);
+        let track = track(self.rank, moment.thread.get());
+        self.calls.entry(track).or_insert_with(|| {
+            tracks.introduce(track);
+            Vec::new()
+        });
+        tracks.latest = tracks.latest.max(time);
+        (track, time)
+    }
+
+    fn name(&mut self, name: U16) -> Result<Option<&mut Interned>, String> {
+        match self.names.get_mut(usize::from(name.get())) {
+            None if name != Name::NONE.0 => Err(format!("name {name} was never given")),
+            found => Ok(found),
+        }
+    }
+
+    fn site(&mut self, name: U16, sites: &mut Sites) -> Result<Option<Arc<str>>, String> {
+        let rank = self.rank;
+        Ok(self.name(name)?.map(|Interned { text, site, .. }| {
+            site.get_or_insert_with(|| sites(rank, text).map_or_else(|| text.clone(), Arc::from)).clone()
+        }))
+    }
+
+    fn outgoing(&self, channel: Channel) -> [u32; 4] {
+        [self.rank, channel.peer.get(), channel.context.get(), channel.tag.get()]
+    }
+
+    fn incoming(&self, channel: Channel) -> [u32; 4] {
+        [channel.peer.get(), self.rank, channel.context.get(), channel.tag.get()]
+    }
+}
