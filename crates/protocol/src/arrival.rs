@@ -89,7 +89,8 @@ impl Tables {
                 Some(self.message(peer, eager, body, length, first, length - first.len()))
             }
             Kind::Announce => {
-                let Announcement { tracked, length, address } = Announcement::try_read_from_bytes(header).ok()?;
+                let Announcement { tracked, length, address, key } = Announcement::try_read_from_bytes(header).ok()?;
+                self.note_key(peer, tracked.sender.get(), key.get());
                 let body = Body::Announced { sender: tracked.sender.get(), address: address.get() };
                 Some(self.message(peer, tracked.eager, body, usize::try_from(length.get()).ok()?, &[], 0))
             }
@@ -160,6 +161,10 @@ impl Sink for Tables {
             self.transfers[id].moved += bytes;
         }
         self.arrived(peer, bytes)
+    }
+
+    fn completed(&mut self, peer: PeerId, token: u64) -> Flow {
+        self.was_read(peer, TransferId::from_bits(token))
     }
 
     fn down(&mut self, peer: PeerId, cause: LinkError) {

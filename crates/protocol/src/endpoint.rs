@@ -1,5 +1,6 @@
 //! One process's end of all its conversations: the tables, progress, and the end of a transfer.
 
+use alloc::boxed::Box;
 use alloc::collections::BTreeMap;
 use alloc::vec::Vec;
 
@@ -8,6 +9,7 @@ use rankwire_transport::{Flow, LinkError, PeerId, Transport};
 
 use crate::arrival::Inbound;
 use crate::credit::Credit;
+use crate::direct::Direct;
 use crate::frame::{Control, Kind};
 use crate::message::{Message, MessageId, Spares};
 use crate::outbox::Outbox;
@@ -23,6 +25,7 @@ pub(crate) struct Peer {
     pub backlogged: bool,
     pub inbound: Inbound,
     pub outbox: Outbox,
+    pub direct: Option<Box<Direct>>,
     pub down: Option<LinkError>,
 }
 
@@ -82,6 +85,7 @@ impl Tables {
             if let State::Posted(key) = self.transfers[id].state {
                 self.matcher.cancel_receive(key);
             }
+            self.withdraw(peer, id);
             self.end(id, Ending::Lost(peer));
         }
     }
@@ -90,7 +94,10 @@ impl Tables {
         let Some(transfer) = self.transfers.get(id) else { return };
         match (transfer.state, transfer.peer) {
             (State::Posted(key), _) => drop(self.matcher.cancel_receive(key)),
-            (State::Queued { .. }, Some(peer)) => self.peers[peer.index()].outbox.withdraw(id),
+            (State::Queued { .. }, Some(peer)) => {
+                self.peers[peer.index()].outbox.withdraw(id);
+                self.withdraw(peer, id);
+            }
             (State::Offered, Some(peer)) if peer == self.me && self.retract(peer, id.to_bits()) => {}
             (State::Offered | State::Leaving { synchronous: true }, Some(peer)) if peer != self.me => {
                 return self.answer(peer, Control::new(Kind::Cancel, 0, id.to_bits(), 0));

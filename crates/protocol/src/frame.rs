@@ -70,6 +70,8 @@ pub(crate) struct Announcement {
     pub length: U64,
     /// Where it lies in the sender's memory, or 0 if it cannot be read from there.
     pub address: U64,
+    /// The key to that memory if it is exposed to the receiver, or else 0.
+    pub key: U64,
 }
 
 /// Every header with no envelope.

@@ -38,6 +38,8 @@ mod buffer;
 #[allow(unsafe_code)]
 mod combine;
 mod credit;
+#[allow(unsafe_code)]
+mod direct;
 mod endpoint;
 mod frame;
 mod handshake;

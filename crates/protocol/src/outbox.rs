@@ -3,7 +3,7 @@
 use alloc::collections::VecDeque;
 use core::sync::atomic::{Ordering, fence};
 
-use rankwire_transport::{PeerDown, PeerId, Progress, Transport, Urgency};
+use rankwire_transport::{PeerDown, PeerId, Progress, Region, Transport, Urgency};
 use zerocopy::IntoBytes;
 
 use crate::buffer::Reader;
@@ -36,12 +36,15 @@ impl Outbox {
 type Whole = bool;
 
 impl Tables {
-    fn outbox(&mut self, peer: PeerId) -> &mut Outbox {
-        let record = &mut self.peers[peer.index()];
-        if !core::mem::replace(&mut record.backlogged, true) {
+    pub fn list_backlog(&mut self, peer: PeerId) {
+        if !core::mem::replace(&mut self.peers[peer.index()].backlogged, true) {
             self.backlog.push(peer);
         }
-        &mut record.outbox
+    }
+
+    fn outbox(&mut self, peer: PeerId) -> &mut Outbox {
+        self.list_backlog(peer);
+        &mut self.peers[peer.index()].outbox
     }
 
     pub fn answer(&mut self, peer: PeerId, control: Control) {
@@ -59,6 +62,7 @@ impl Tables {
 
     /// The receiver wants `length` bytes, for its transfer `partner`.
     pub fn stream(&mut self, peer: PeerId, id: TransferId, partner: u64, length: usize) {
+        self.withdraw(peer, id);
         let send = &mut self.transfers[id];
         (send.state, send.partner, send.length) = (State::Streaming, partner, length.min(send.length));
         self.outbox(peer).streams.push_back(id);
@@ -66,6 +70,7 @@ impl Tables {
 
     /// The receiver needs nothing more of a send. A frame that is partly out must still be finished.
     pub fn release(&mut self, peer: PeerId, id: TransferId, ending: Ending) {
+        self.withdraw(peer, id);
         let outbox = &mut self.peers[peer.index()].outbox;
         let send = &mut self.transfers[id];
         match (send.state, outbox.partial) {
@@ -102,6 +107,7 @@ impl<T: Transport> Endpoint<T> {
 
     /// Says whether the outbox is empty now.
     fn drain(&mut self, peer: PeerId, moved: &mut bool) -> Result<bool, PeerDown> {
+        self.do_chores(peer);
         loop {
             let outbox = &mut self.tables.peers[peer.index()].outbox;
             let whole = if let Some((id, end)) = outbox.partial {
@@ -131,6 +137,7 @@ impl<T: Transport> Endpoint<T> {
 
     /// The protocol is chosen only now, when the credit is known.
     fn send_envelope(&mut self, peer: PeerId, id: TransferId, moved: &mut bool) -> Result<Whole, PeerDown> {
+        let exposed = self.expose(peer, id);
         let Tables { peers, transfers, limits, .. } = &mut self.tables;
         let (credit, send) = (&peers[peer.index()].credit, &mut transfers[id]);
         let (repayment, length, queued) = (credit.repayment(), send.length, send.state);
@@ -141,10 +148,13 @@ impl<T: Transport> Endpoint<T> {
             (true, true) => (Kind::Synchronous, size_of::<Tracked>()),
             (false, _) => (Kind::Announce, size_of::<Announcement>()),
         };
+        let address = send.buffer.start().map_or(0, |start| start.expose_provenance() as u64);
+        let Region { address, key } = exposed.unwrap_or(Region { address, key: 0 });
         let header = Announcement {
             tracked: Tracked { eager: Eager::new(kind, repayment, send.envelope), sender: id.to_bits().into() },
             length: (length as u64).into(),
-            address: send.buffer.start().map_or(0, |start| start.expose_provenance() as u64).into(),
+            address: address.into(),
+            key: key.into(),
         };
         let mut payload = Reader { buffer: &send.buffer, position: 0, end: if eager { length } else { 0 } };
         let progress = self.link.send(peer, &header.as_bytes()[..header_length], &mut payload, Urgency::Now)?;

@@ -4,7 +4,7 @@ use alloc::boxed::Box;
 use core::sync::atomic::{Ordering, fence};
 
 use rankwire_matching::{Envelope, Pattern};
-use rankwire_transport::{Flow, PeerId, Transport};
+use rankwire_transport::{Flow, PeerId, Region, Transport};
 use zerocopy::TryFromBytes;
 
 use crate::arrival::{Inbound, Target};
@@ -44,6 +44,7 @@ impl Tables {
         if let Heading { body: Body::Synchronous { .. }, length, .. } = self.messages[id].heading {
             self.consume(peer, length);
         }
+        self.take_key(peer, sender);
         self.messages[id].data.clear(&mut self.spares);
         self.messages.vacate(id);
         true
@@ -121,29 +122,40 @@ impl Tables {
         Flow::Continue
     }
 
-    fn acknowledge(&mut self, peer: PeerId, sender: u64) {
+    pub fn acknowledge(&mut self, peer: PeerId, sender: u64) {
         self.answer(peer, Control::new(Kind::Received, sender, 0, 0));
     }
 
-    /// Asks for as much of an announced message as fits.
+    /// Reads, or asks for, as much of an announced message as fits.
     fn clear(&mut self, peer: PeerId, id: TransferId, sender: u64, address: u64) -> Flow {
+        let key = self.take_key(peer, sender);
         let receive = &mut self.transfers[id];
-        let wanted = receive.length.min(receive.buffer.len());
         receive.partner = sender;
-        if wanted == 0 {
+        if receive.length.min(receive.buffer.len()) == 0 {
             self.acknowledge(peer, sender);
             return self.end(id, Ending::Delivered);
         }
-        if address != 0 && receive.unfilled().is_some() {
+        let lands = receive.unfilled().is_some();
+        if let Some(key) = key.filter(|_| lands) {
+            self.read_directly(peer, id, Region { address, key });
+            return Flow::Enough;
+        }
+        if address != 0 && lands {
             if self.pulls.len() == self.pulls.capacity() {
                 self.pulls.retain(|pull| self.transfers.get(pull.receive).is_some_and(|t| t.state == State::Filling));
                 self.pulls.reserve(self.pulls.len());
             }
             self.pulls.push(Pull { receive: id, address });
         }
-        self.answer(peer, Control::new(Kind::Clear, sender, id.to_bits(), wanted));
+        self.ask_for_data(peer, id);
         // The sender waits for this answer, which leaves when the poll returns.
         Flow::Enough
+    }
+
+    pub fn ask_for_data(&mut self, peer: PeerId, id: TransferId) {
+        let receive = &self.transfers[id];
+        let wanted = receive.length.min(receive.buffer.len());
+        self.answer(peer, Control::new(Kind::Clear, receive.partner, id.to_bits(), wanted));
     }
 
     fn copy_own(&mut self, send: TransferId, id: TransferId) -> Flow {

@@ -1,19 +1,62 @@
 //! Seeded random programs on a simulated network, judged by the standard's matching rules.
 #![allow(unsafe_code, clippy::undocumented_unsafe_blocks, reason = "every buffer outlives its endpoint's transfers")]
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::rc::Rc;
 use std::time::Duration;
 
 use fastrand::Rng;
-use rankwire_datatype::{Datatype, Kernel, Operation, Primitive};
+use rankwire_datatype::{Datatype, Kernel, Primitive};
 use rankwire_matching::{ContextId, Envelope, Pattern, Rank, Tag};
 use rankwire_protocol::{Buffer, Combiner, Ending, Endpoint, Limits, Outcome, Outgoing, TransferId};
 use rankwire_transport::simulated::{Link, Network};
-use rankwire_transport::{Capabilities, LinkError, PeerDown, PeerId, Progress, Sink, Source, Transport, Urgency};
+use rankwire_transport::{
+    Capabilities, LinkError, Operation, PeerDown, PeerId, Progress, Region, RemoteMemory, Rights, Sink, Source,
+    Transport, Urgency,
+};
 
 const EVERYTHING: Pattern = Pattern { context: ContextId(0), source: None, tag: None };
 
-/// A simulated link that can read its peers' memory, which is this process's.
-struct Peeking(Link);
+/// The start and length of all that is exposed, by key.
+type Exposures = Rc<RefCell<BTreeMap<u64, (u64, usize)>>>;
+
+/// A simulated link that can read its peers' memory, which is this process's: at once, or as remote memory.
+struct Peeking(Link, Option<Remote>);
+
+/// It refuses now and then, and completes a read some polls later.
+struct Remote {
+    exposures: Exposures,
+    reads: Vec<(PeerId, Region, Operation, u64)>,
+    rng: Rng,
+}
+
+impl RemoteMemory for Remote {
+    unsafe fn expose(&mut self, start: *mut u8, length: usize, _: Rights) -> Option<Region> {
+        let region = Region { address: start.expose_provenance() as u64, key: self.rng.u64(1..) };
+        (self.rng.u8(..8) > 0).then(|| self.exposures.borrow_mut().insert(region.key, (region.address, length)))?;
+        Some(region)
+    }
+    fn withdraw(&mut self, region: Region) {
+        self.exposures.borrow_mut().remove(&region.key).unwrap();
+    }
+    unsafe fn start(&mut self, peer: PeerId, target: Region, operation: Operation, token: u64) -> bool {
+        (self.rng.u8(..8) > 0).then(|| self.reads.push((peer, target, operation, token))).is_some()
+    }
+}
+
+impl Remote {
+    fn complete_one(&mut self, sink: &mut impl Sink) {
+        let (peer, from, operation, token) = self.reads.swap_remove(self.rng.usize(..self.reads.len()));
+        let (Operation::Read { into, length }, (start, exposed)) = (operation, self.exposures.borrow()[&from.key])
+        else {
+            panic!("{operation:?}")
+        };
+        assert!(from.address == start && length <= exposed);
+        unsafe { into.copy_from(std::ptr::with_exposed_provenance(start as usize), length) };
+        sink.completed(peer, token);
+    }
+}
 
 impl Transport for Peeking {
     fn capabilities(&self) -> Capabilities {
@@ -38,7 +81,9 @@ impl Transport for Peeking {
         self.0.flush()
     }
     fn poll(&mut self, awaited: Option<PeerId>, sink: &mut impl Sink) -> bool {
-        self.0.poll(awaited, sink)
+        let reading = self.1.as_mut().filter(|remote| !remote.reads.is_empty());
+        reading.map(|remote| remote.rng.bool().then(|| remote.complete_one(sink))).is_some()
+            | self.0.poll(awaited, sink)
     }
     fn sleep(&mut self, limit: Duration) {
         self.0.sleep(limit)
@@ -48,9 +93,13 @@ impl Transport for Peeking {
         self.0.sleep(Duration::ZERO);
         true
     }
+    fn remote_memory(&mut self, _: PeerId) -> Option<&mut dyn RemoteMemory> {
+        self.1.as_mut().map(|remote| remote as _)
+    }
 }
 
 struct World {
+    exposures: Exposures,
     network: Network,
     ranks: Vec<Endpoint<Peeking>>,
 }
@@ -58,8 +107,15 @@ struct World {
 impl World {
     fn new(size: u32, seed: u64, limits: Limits) -> Self {
         let network = Network::new(size, seed);
-        let ranks = (0..size).map(|me| Endpoint::new(Peeking(network.link(PeerId(me))), PeerId(me), size, limits));
-        Self { ranks: ranks.collect(), network }
+        let link = |me| Peeking(network.link(PeerId(me)), None);
+        let ranks = (0..size).map(|me| Endpoint::new(link(me), PeerId(me), size, limits));
+        Self { ranks: ranks.collect(), network, exposures: Exposures::default() }
+    }
+
+    fn offer_remote_memory(&mut self, rng: &mut Rng) {
+        for rank in &mut self.ranks {
+            rank.link().1 = Some(Remote { exposures: self.exposures.clone(), reads: Vec::new(), rng: rng.fork() });
+        }
     }
 
     fn settle(&mut self) {
@@ -147,6 +203,9 @@ fn run_random_program(seed: u64) {
     let mut limits = Limits::new(rng.usize(..400), size);
     limits.window = rng.usize(..4000);
     let mut world = World::new(size, seed, limits);
+    if seed % 2 == 1 {
+        world.offer_remote_memory(&mut rng);
+    }
     let (mut sends, mut receives): (Vec<Sent>, Vec<Posted>) = Default::default();
     for _ in 0..150 {
         let (me, other, tag) = (rng.u32(..size), rng.u32(..size), rng.u32(..3));
@@ -225,6 +284,7 @@ fn run_random_program(seed: u64) {
         assert!(sent.transfer.is_none(), "seed {seed}: a send hangs");
         assert_eq!(sent.taken, sent.ending == Ending::Delivered, "seed {seed}: a message was lost");
     }
+    assert!(world.exposures.borrow().is_empty(), "seed {seed}: a buffer is still exposed");
 }
 
 #[test]
@@ -269,7 +329,7 @@ fn a_message_of_several_segments_is_reduced_as_it_arrives() {
     let theirs = Memory::holding(&pairs(|i| f64::from(i % 2 * 10), |_| 1));
     let ours = Memory::holding(&pairs(|_| 5.0, |_| 2));
     let mut world = World::new(2, 3, Limits::new(100, 2));
-    let kernel = Kernel::new(Operation::MaxLoc, Primitive::DoubleInt).unwrap();
+    let kernel = Kernel::new(rankwire_datatype::Operation::MaxLoc, Primitive::DoubleInt).unwrap();
     let combiner = Combiner::new(kernel, &ours.buffer, &ours.buffer, true).unwrap();
     world.ranks[1].receive_combining(EVERYTHING, PeerId(0), ours.buffer.clone(), combiner);
     world.send(0, 1, 0, false, theirs.buffer.clone());

@@ -1,0 +1,107 @@
+//! Rendezvous with no copy: the receiver reads the sender's buffer through the link's remote memory.
+//!
+//! A long send in one piece is exposed when it is announced. A receiver whose buffer is in one piece too reads it
+//! and answers `Received`; any other asks for frames as usual.
+
+use alloc::boxed::Box;
+use alloc::collections::{BTreeMap, VecDeque};
+
+use rankwire_transport::{Flow, Operation, PeerId, Region, Rights, Transport};
+
+use crate::endpoint::Tables;
+use crate::transfer::State;
+use crate::{Ending, Endpoint, TransferId};
+
+/// What needs the link, and so waits until a poll has returned.
+enum Chore {
+    Read(TransferId, Region),
+    Withdraw(Region),
+}
+
+/// The account with one peer. Only peers that are reached this way have one.
+#[derive(Default)]
+pub(crate) struct Direct {
+    /// The keys of the peer's unmatched messages, by the peer's ids for them.
+    keys: BTreeMap<u64, u64>,
+    exposed: BTreeMap<TransferId, Region>,
+    chores: VecDeque<Chore>,
+}
+
+impl Tables {
+    fn direct(&mut self, peer: PeerId) -> &mut Direct {
+        self.peers[peer.index()].direct.get_or_insert_with(Box::default)
+    }
+
+    fn add_chore(&mut self, peer: PeerId, chore: Chore) {
+        self.direct(peer).chores.push_back(chore);
+        self.list_backlog(peer);
+    }
+
+    pub fn note_key(&mut self, peer: PeerId, sender: u64, key: u64) {
+        if key != 0 {
+            self.direct(peer).keys.insert(sender, key);
+        }
+    }
+
+    pub fn take_key(&mut self, peer: PeerId, sender: u64) -> Option<u64> {
+        self.peers[peer.index()].direct.as_mut()?.keys.remove(&sender)
+    }
+
+    pub fn read_directly(&mut self, peer: PeerId, receive: TransferId, from: Region) {
+        self.add_chore(peer, Chore::Read(receive, from));
+    }
+
+    /// Closes a send's buffer to the peer, before the user hears that the send has ended.
+    pub fn withdraw(&mut self, peer: PeerId, send: TransferId) {
+        if let Some(region) = self.peers[peer.index()].direct.as_mut().and_then(|direct| direct.exposed.remove(&send)) {
+            self.add_chore(peer, Chore::Withdraw(region));
+        }
+    }
+
+    pub fn was_read(&mut self, peer: PeerId, id: TransferId) -> Flow {
+        let Some(receive) = self.transfers.get(id).filter(|receive| receive.state == State::Filling) else {
+            return Flow::Continue;
+        };
+        self.acknowledge(peer, receive.partner);
+        self.end(id, Ending::Delivered);
+        // The sender waits for the answer, which leaves when the poll returns.
+        Flow::Enough
+    }
+}
+
+impl<T: Transport> Endpoint<T> {
+    /// Where the peer may read a send's buffer, if it may. A short message is announced only for want of credit.
+    pub(crate) fn expose(&mut self, peer: PeerId, id: TransferId) -> Option<Region> {
+        let send = &self.tables.transfers[id];
+        let (start, length) = (send.buffer.start()?, send.length);
+        let memory = self.link.remote_memory(peer).filter(|_| length > self.tables.limits.eager)?;
+        let exposed = &mut self.tables.direct(peer).exposed;
+        // An announcement that found no room is sent again.
+        if let Some(&region) = exposed.get(&id) {
+            return Some(region);
+        }
+        // SAFETY: a buffer is valid until its transfer ends, and every way of ending withdraws it.
+        let region = unsafe { memory.expose(start, length, Rights::Read) }?;
+        exposed.insert(id, region);
+        Some(region)
+    }
+
+    pub(crate) fn do_chores(&mut self, peer: PeerId) {
+        while let Some(chore) = self.tables.peers[peer.index()].direct.as_mut().and_then(|own| own.chores.pop_front()) {
+            match chore {
+                Chore::Withdraw(region) => self.link.remote_memory(peer).into_iter().for_each(|it| it.withdraw(region)),
+                Chore::Read(id, from) => self.start_read(peer, id, from),
+            }
+        }
+    }
+
+    fn start_read(&mut self, peer: PeerId, id: TransferId, from: Region) {
+        let receive = self.tables.transfers.get_mut(id).filter(|receive| receive.state == State::Filling);
+        let Some(into) = receive.and_then(|receive| receive.unfilled()) else { return };
+        let read = Operation::Read { into: into.as_mut_ptr(), length: into.len() };
+        // SAFETY: the buffer is valid until the receive ends, which it does on completion or with its peer.
+        if !self.link.remote_memory(peer).is_some_and(|it| unsafe { it.start(peer, from, read, id.to_bits()) }) {
+            self.tables.ask_for_data(peer, id);
+        }
+    }
+}
