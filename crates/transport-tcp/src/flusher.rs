@@ -1,6 +1,5 @@
 //! The thread that writes held bytes when the program makes no more calls.
 
-use std::mem::MaybeUninit;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -37,8 +36,7 @@ impl Flusher {
     fn hand_over(&mut self, outbox: &SharedOutbox) -> bool {
         if self.running.is_none() {
             let (sender, receiver) = mpsc::channel();
-            let builder = thread::Builder::new().name("rankwire-tcp".into());
-            let spawned = with_signals_blocked(|| builder.spawn(move || run(&receiver)));
+            let spawned = rankwire_transport::spawn_background("rankwire-tcp", move || run(&receiver));
             self.running = spawned.ok().map(|thread| (sender, thread));
         }
         self.running.as_ref().is_some_and(|(sender, _)| sender.send(outbox.clone()).is_ok())
@@ -91,19 +89,4 @@ fn run(arrivals: &Receiver<SharedOutbox>) {
         });
         tick = if all_full { SLOWEST_TICK.min(tick * 2) } else { TICK };
     }
-}
-
-/// A thread spawned inside inherits the mask, so the program's signals are never delivered to it.
-#[allow(unsafe_code)]
-fn with_signals_blocked<T>(action: impl FnOnce() -> T) -> T {
-    let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
-    // SAFETY: both sets are writable, and `all` is filled before it is read.
-    unsafe {
-        libc::sigfillset(all.as_mut_ptr());
-        libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
-    }
-    let outcome = action();
-    // SAFETY: the call above, which cannot fail with these arguments, filled `before`.
-    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut()) };
-    outcome
 }

@@ -1,6 +1,6 @@
 //! Rankwire's frames over TCP, on IPv4 or IPv6.
 //!
-//! Each process listens on one port and publishes an address. The first frame for a peer dials it, with a proof of
+//! Each process listens on one port and publishes its addresses. The first frame for a peer dials it, with a proof of
 //! the job's secret in front, and waits for no answer; the connection is then used both ways. The proof keeps
 //! strangers out. It does not hide or protect the frames from someone who controls the network between two hosts.
 //!
@@ -29,6 +29,7 @@ mod address;
 mod alignment;
 mod burst;
 mod closing;
+mod dialing;
 mod flusher;
 mod frame;
 mod greeting;

@@ -9,6 +9,7 @@
 
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
+use std::time::Instant;
 
 use rankwire_transport::{Flow, PeerId, Sink};
 
@@ -19,7 +20,7 @@ use crate::frame::{Decoder, INVITATION};
 use crate::greeting::{Arriving, Credentials, Greeting};
 use crate::outbox::SharedOutbox;
 use crate::readiness::Readiness;
-use crate::socket::{self, Ended};
+use crate::socket::{self, Ended, SILENCE_LIMIT};
 
 /// The least that is read straight into place. For less, a copy is cheaper than the read that the next frame needs.
 const LANDING: usize = 8 << 10;
@@ -48,6 +49,7 @@ pub(crate) struct Harvest {
 pub(crate) struct Link {
     peer: PeerId,
     stage: Stage,
+    opened: Instant,
     input: Arc<OwnedFd>,
     /// How far into the input the next byte of a frame lies, wrapping.
     position: usize,
@@ -63,19 +65,24 @@ pub(crate) struct Link {
 }
 
 impl Link {
-    pub(crate) fn dial(address: &Address, credentials: &Credentials, readiness: &mut Readiness) -> Result<Self, Ended> {
-        let socket = socket::dial(address.socket()).map_err(Ended::Failed)?;
+    /// A link on a connection that this process has dialed, or begun to.
+    pub(crate) fn dialed(
+        socket: Arc<OwnedFd>,
+        address: &Address,
+        credentials: &Credentials,
+        readiness: &mut Readiness,
+    ) -> Self {
         let link = Self::new(address.rank(), socket, credentials.greet(address, credentials.own.rank()), readiness);
-        Ok(Self { stage: Stage::Dialed, answer: Some((*address, Arriving::new())), ..link })
+        Self { stage: Stage::Dialed, answer: Some((*address, Arriving::new())), ..link }
     }
 
     /// A link on a connection on which nothing has to be read before frames.
-    pub(crate) fn new(peer: PeerId, socket: OwnedFd, greeting: Greeting, readiness: &mut Readiness) -> Self {
-        let input = Arc::new(socket);
+    pub(crate) fn new(peer: PeerId, input: Arc<OwnedFd>, greeting: Greeting, readiness: &mut Readiness) -> Self {
         readiness.watch(peer, &input);
         Self {
             peer,
             stage: Stage::Settled,
+            opened: Instant::now(),
             outbox: SharedOutbox::new(Arc::clone(&input), greeting),
             input,
             position: size_of::<Greeting>(),
@@ -90,6 +97,11 @@ impl Link {
     /// Whether the peer may still turn out to have dialed. It dials once at most, so anything else is a replay.
     pub(crate) fn is_unanswered(&self) -> bool {
         matches!(self.stage, Stage::Dialed)
+    }
+
+    /// Whether the peer's host has stopped answering.
+    pub(crate) fn is_cut(&self) -> bool {
+        self.opened.elapsed() > SILENCE_LIMIT && socket::silence(&self.outbox.lock().socket) > SILENCE_LIMIT
     }
 
     /// Takes the connection of a peer that dialed at the same time.

@@ -1,16 +1,19 @@
 //! The table of peers, and the life of each: dialed or admitted, read, lost.
 
+use std::net::SocketAddr;
 use std::os::fd::OwnedFd;
+use std::sync::Arc;
 
 use rankwire_transport::{LinkError, PeerId, Sink};
 
 use crate::address::Address;
 use crate::alignment::LINE;
+use crate::dialing::{Atlas, Race, Routes};
 use crate::greeting::Credentials;
 use crate::link::{Harvest, Link};
 use crate::listener::Listener;
 use crate::readiness::Readiness;
-use crate::socket::{BACKLOG, Ended};
+use crate::socket::{self, BACKLOG, Ended};
 
 /// Ranks are below this, which bounds the table at about a gigabyte.
 pub(crate) const MAX_PEERS: usize = 1 << 24;
@@ -31,7 +34,7 @@ enum State {
 
 #[derive(Default)]
 struct Peer {
-    address: Option<Address>,
+    address: Option<(Address, Routes)>,
     state: State,
 }
 
@@ -39,6 +42,9 @@ pub(crate) struct Peers {
     table: Vec<Peer>,
     pub(crate) credentials: Credentials,
     pub(crate) readiness: Readiness,
+    pub(crate) atlas: Atlas,
+    /// Peers that are still unused, and whose addresses are being tried.
+    pub(crate) races: Vec<(PeerId, Race)>,
     listener: Listener,
     buffer: Box<[u8]>,
     /// Peers that were lost while no sink was at hand.
@@ -46,11 +52,21 @@ pub(crate) struct Peers {
 }
 
 impl Peers {
-    pub(crate) fn new(socket: OwnedFd, credentials: Credentials) -> rustix::io::Result<Self> {
+    pub(crate) fn new(socket: OwnedFd, credentials: Credentials, own: Routes) -> rustix::io::Result<Self> {
         let readiness = Readiness::new()?;
         let listener = Listener::new(socket, &readiness)?;
         let buffer = vec![0; READ_BUFFER + LINE].into();
-        Ok(Self { table: Vec::new(), credentials, readiness, listener, buffer, lost: Vec::new() })
+        let atlas = Atlas::new(own);
+        Ok(Self {
+            table: Vec::new(),
+            credentials,
+            readiness,
+            atlas,
+            races: Vec::new(),
+            listener,
+            buffer,
+            lost: Vec::new(),
+        })
     }
 
     /// Makes the table reach `peer`, unless that is past the limit.
@@ -62,11 +78,12 @@ impl Peers {
     }
 
     pub(crate) fn add(&mut self, peer: PeerId, address: &[u8]) -> Result<(), LinkError> {
-        let address = Address::parse(address, peer, &self.credentials.own)?;
+        let (address, routes) = Address::parse(address, peer, &self.credentials.own)?;
+        let address = (address, self.atlas.intern(routes));
         if !self.extend_to(peer) {
             return Err(LinkError(format!("rank {} is past the TCP transport's limit of {MAX_PEERS} ranks", peer.0)));
         }
-        if *self.table[peer.index()].address.get_or_insert(address) != address {
+        if *self.table[peer.index()].address.get_or_insert_with(|| address.clone()) != address {
             return Err(LinkError(format!("rank {} already has another TCP address", peer.0)));
         }
         Ok(())
@@ -87,20 +104,58 @@ impl Peers {
         })
     }
 
-    /// Opens a link to a peer that has never had one.
+    pub(crate) fn is_racing(&self, peer: PeerId) -> bool {
+        self.races.iter().any(|&(other, _)| other == peer)
+    }
+
+    /// Opens a link to a peer that has never had one, or starts to look for an address that works.
     #[cold]
     pub(crate) fn connect(&mut self, peer: PeerId) {
-        if !self.extend_to(peer) || !matches!(self.table[peer.index()].state, State::Unused) {
+        if !self.extend_to(peer) || !matches!(self.table[peer.index()].state, State::Unused) || self.is_racing(peer) {
             return;
         }
         // If the peer has dialed already, its connection will do.
         self.admit_up_to(BACKLOG);
-        let Peer { address, state: state @ State::Unused } = &mut self.table[peer.index()] else { return };
-        let dialed =
-            address.ok_or(Ended::NoAddress).and_then(|to| Link::dial(&to, &self.credentials, &mut self.readiness));
-        match dialed {
-            Ok(link) => *state = State::Open(Box::new(link)),
-            Err(cause) => self.lose(peer, cause),
+        let Peer { address, state: State::Unused } = &self.table[peer.index()] else { return };
+        let Some((address, routes)) = address else { return self.lose(peer, Ended::NoAddress) };
+        match self.atlas.worth_dialing(routes)[..] {
+            [only] => match socket::dial(SocketAddr::new(only, address.port())) {
+                Ok(socket) => self.open(peer, Arc::new(socket)),
+                Err(error) => self.lose(peer, Ended::Failed(error)),
+            },
+            ref several => self.races.push((peer, Race::begin(several, address.port()))),
+        }
+    }
+
+    fn open(&mut self, peer: PeerId, dialed: Arc<OwnedFd>) {
+        if let Peer { address: Some((address, _)), state } = &mut self.table[peer.index()] {
+            *state = State::Open(Box::new(Link::dialed(dialed, address, &self.credentials, &mut self.readiness)));
+        }
+    }
+
+    /// Opens the links whose races have been won. A race is called off if the peer has dialed meanwhile.
+    #[cold]
+    pub(crate) fn settle_races(&mut self) {
+        for (peer, mut race) in std::mem::take(&mut self.races) {
+            let Peer { address: Some((_, routes)), state: State::Unused } = &self.table[peer.index()] else { continue };
+            match race.decide() {
+                Ok(None) => self.races.push((peer, race)),
+                Ok(Some((ip, socket))) => {
+                    self.atlas.note_winner(routes, ip);
+                    self.open(peer, socket);
+                }
+                Err(cause) => self.lose(peer, cause),
+            }
+        }
+    }
+
+    /// Loses the peers whose hosts have stopped answering.
+    #[cold]
+    pub(crate) fn lose_the_silent(&mut self) {
+        for peer in (0..self.table.len() as u32).map(PeerId) {
+            if self.link(peer).is_some_and(|link| link.is_cut()) {
+                self.lose(peer, Ended::Silent);
+            }
         }
     }
 
@@ -116,7 +171,7 @@ impl Peers {
             match (&mut self.table[peer.index()].state, socket) {
                 (state @ State::Unused, Ok(socket)) => {
                     let greeting = self.credentials.greet(&self.credentials.own, peer);
-                    *state = State::Open(Box::new(Link::new(peer, socket, greeting, &mut self.readiness)));
+                    *state = State::Open(Box::new(Link::new(peer, Arc::new(socket), greeting, &mut self.readiness)));
                 }
                 (State::Open(link), Ok(socket)) if link.is_unanswered() => {
                     link.cross(socket, &self.credentials, &mut self.readiness);
@@ -173,7 +228,13 @@ impl Peers {
             if let State::Open(link) = std::mem::replace(&mut entry.state, State::Down) {
                 link.close(&mut self.readiness);
             }
-            let place = entry.address.map(|address| format!(" at {}", address.socket())).unwrap_or_default();
+            let places = entry.address.iter().flat_map(|(address, routes)| {
+                self.atlas
+                    .worth_dialing(routes)
+                    .into_iter()
+                    .map(|ip| format!(" at {}", SocketAddr::new(ip, address.port())))
+            });
+            let place = places.collect::<Vec<String>>().join(" or");
             let hint = if is_suspect { "; it has ended, or has another secret" } else { "" };
             sink.down(peer, LinkError(format!("no TCP connection to rank {}{place}: {cause}{hint}", peer.0)));
             self.lost.remove(0);

@@ -4,6 +4,7 @@ use std::fmt;
 use std::io::IoSlice;
 use std::net::SocketAddr;
 use std::os::fd::{AsRawFd, OwnedFd};
+use std::time::Duration;
 
 use rustix::io::Errno;
 use rustix::net::{self, AddressFamily, RecvFlags, SendAncillaryBuffer, SendFlags, SocketFlags, SocketType, sockopt};
@@ -19,12 +20,18 @@ pub(crate) const BACKLOG: usize = 65_535;
 /// How long the kernel keeps a silent connection to itself. A peer greets within milliseconds.
 const SILENCE_SECONDS: libc::c_int = 30;
 
+/// How long a peer's host may leave this one unanswered. Its kernel answers even for a process that is stopped.
+pub(crate) const SILENCE_LIMIT: Duration = Duration::from_secs(20);
+/// An idle connection to another host is probed after this long, and again at this interval.
+const PROBE_INTERVAL: Duration = Duration::from_secs(4);
+
 /// Why a connection is of no more use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Ended {
     Closed,
     Failed(Errno),
     NoAddress,
+    Silent,
     Impostor,
     Garbled { header: u8, payload: u32 },
 }
@@ -44,6 +51,11 @@ impl fmt::Display for Ended {
                 formatter,
                 "this process has used all its {} file descriptors; raise the limit (`ulimit -n`) to two for each peer",
                 getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)
+            ),
+            Self::Silent | Self::Failed(Errno::TIMEDOUT) => write!(
+                formatter,
+                "its host has not answered for {} seconds: it is down, or the link is cut or firewalled",
+                SILENCE_LIMIT.as_secs()
             ),
             Self::Failed(error) => write!(formatter, "{error}"),
             Self::NoAddress => write!(formatter, "its address was never given"),
@@ -76,6 +88,11 @@ fn open(address: SocketAddr) -> Result<OwnedFd> {
         // Loopback needs no pacing: 10 MiB went about 4% faster than with BBR. If this is refused, the default works.
         // Fixed buffer sizes from 256 KiB to 4 MiB were within a few percent of the kernel's own choice.
         _ = sockopt::set_tcp_congestion(&socket, "reno");
+    } else {
+        sockopt::set_socket_keepalive(&socket, true)?;
+        sockopt::set_tcp_keepidle(&socket, PROBE_INTERVAL)?;
+        sockopt::set_tcp_keepintvl(&socket, PROBE_INTERVAL)?;
+        sockopt::set_tcp_keepcnt(&socket, (SILENCE_LIMIT.as_secs() / PROBE_INTERVAL.as_secs() - 1) as u32)?;
     }
     Ok(socket)
 }
@@ -84,6 +101,11 @@ fn open(address: SocketAddr) -> Result<OwnedFd> {
 pub(crate) fn listen(address: SocketAddr) -> Result<(OwnedFd, SocketAddr)> {
     let socket = open(address)?;
     defer_accept(&socket);
+    // The last job's closed connections must not use up a narrow range of ports.
+    sockopt::set_socket_reuseaddr(&socket, address.port() != 0)?;
+    if address.is_ipv6() && address.ip().is_unspecified() {
+        sockopt::set_ipv6_v6only(&socket, false)?;
+    }
     net::bind(&socket, &address)?;
     net::listen(&socket, BACKLOG as i32)?;
     let bound = net::getsockname(&socket)?.try_into()?;
@@ -101,6 +123,34 @@ pub(crate) fn dial(address: SocketAddr) -> Result<OwnedFd> {
         Ok(()) | Err(Errno::INPROGRESS | Errno::INTR) => Ok(socket),
         Err(error) => Err(error),
     }
+}
+
+/// Whether dialing has succeeded yet.
+pub(crate) fn is_connected(socket: &OwnedFd) -> Result<bool> {
+    sockopt::socket_error(socket)??;
+    Ok(net::getpeername(socket).is_ok())
+}
+
+/// For how long the peer's host has acknowledged nothing although it was asked again; zero while all is well.
+///
+/// `TCP_USER_TIMEOUT` would do this in the kernel, but it also ends a connection whose reader is merely slow.
+#[allow(unsafe_code)]
+pub(crate) fn silence(socket: &OwnedFd) -> Duration {
+    // SAFETY: the structure is all integers; the descriptor is open, and the call writes at most `length` bytes.
+    let info = unsafe {
+        let mut info: libc::tcp_info = std::mem::zeroed();
+        let mut length = size_of_val(&info) as libc::socklen_t;
+        libc::getsockopt(
+            socket.as_raw_fd(),
+            libc::IPPROTO_TCP,
+            libc::TCP_INFO,
+            (&raw mut info).cast(),
+            &raw mut length,
+        );
+        info
+    };
+    let is_asking = info.tcpi_retransmits > 1 || info.tcpi_probes > 1;
+    Duration::from_millis(if is_asking { info.tcpi_last_ack_recv.into() } else { 0 })
 }
 
 /// Reads what is there, perhaps nothing, into a buffer that is not empty.

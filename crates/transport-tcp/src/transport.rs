@@ -2,14 +2,16 @@
 
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::ops::RangeInclusive;
+use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rankwire_transport::{Capabilities, LinkError, PeerDown, PeerId, Progress, Sink, Source, Transport, Urgency};
 use rustix::io::Errno;
-use zerocopy::IntoBytes;
 
 use crate::address::{Address, Nonce};
+use crate::dialing::Routes;
 use crate::flusher::Flusher;
 use crate::greeting::Credentials;
 use crate::link::Harvest;
@@ -26,12 +28,19 @@ const OTHERS_EVERY: u64 = 4;
 /// How often the listener is tried. It is a time, not a count, for programs that poll once a second.
 const DOOR_INTERVAL: Duration = Duration::from_micros(100);
 
+/// How often links are checked for a host that has stopped answering.
+const CHECK_INTERVAL: Duration = Duration::from_secs(1);
+
 /// What a process needs in order to listen.
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct Config {
     /// The address to listen on, which peers dial. `None` is loopback: 127.0.0.1, or ::1 where there is no IPv4.
     pub bind: Option<IpAddr>,
+    /// With no `bind`, addresses of this host for the peers to try, all at once. The first that connects is used.
+    pub addresses: Vec<IpAddr>,
+    /// The ports to choose from. `None` leaves it to the system.
+    pub ports: Option<RangeInclusive<u16>>,
     me: PeerId,
     secret: [u8; 32],
     version: u32,
@@ -40,16 +49,26 @@ pub struct Config {
 impl Config {
     /// For the process that its peers know as `me`. All must have the same `secret` and protocol `version`.
     pub fn new(me: PeerId, secret: [u8; 32], version: u32) -> Self {
-        Self { bind: None, me, secret, version }
+        Self { bind: None, addresses: Vec::new(), ports: None, me, secret, version }
+    }
+
+    /// Listens at `ip`, on the first free port of the range, counting from a place that depends on the rank.
+    fn listen_at(&self, ip: IpAddr) -> Result<(OwnedFd, SocketAddr), Errno> {
+        let ports = self.ports.clone().unwrap_or(0..=0);
+        let from_own = ports.clone().cycle().skip(self.me.index() % ports.len().max(1)).take(ports.len());
+        let mut tries = from_own.map(|port| socket::listen(SocketAddr::new(ip, port)));
+        tries.find(|tried| !matches!(tried, Err(Errno::ADDRINUSE))).unwrap_or(Err(Errno::ADDRINUSE))
     }
 }
 
 impl fmt::Debug for Config {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { bind, me, version, secret: _ } = self;
+        let Self { bind, addresses, ports, me, version, secret: _ } = self;
         formatter
             .debug_struct("Config")
             .field("bind", bind)
+            .field("addresses", addresses)
+            .field("ports", ports)
             .field("me", me)
             .field("version", version)
             .finish_non_exhaustive()
@@ -69,53 +88,69 @@ pub struct TcpTransport {
     unfinished: Vec<PeerId>,
     polls: u64,
     door_due: Instant,
+    check_due: Instant,
 }
 
 impl TcpTransport {
-    /// Starts to listen, on a port that the system chooses.
+    /// Starts to listen.
     pub fn listen(config: Config) -> Result<Self, LinkError> {
+        let offered = if config.bind.is_some() { config.bind.as_slice() } else { &config.addresses };
+        let offered: Routes = offered.iter().map(IpAddr::to_canonical).collect();
         let refuse = |why: &dyn fmt::Display| {
-            let place = config.bind.map_or("loopback".into(), |ip| ip.to_string());
+            let place = offered.first().map_or("loopback".into(), |ip| ip.to_string());
             LinkError(format!("rank {} cannot listen for TCP on {place}: {why}", config.me.0))
         };
         let failed = |error| refuse(&Ended::Failed(error));
         if config.me.index() >= MAX_PEERS {
             return Err(refuse(&format_args!("the limit is {MAX_PEERS} ranks")));
         }
-        let listen = |ip| socket::listen(SocketAddr::new(ip, 0));
-        let listening = match config.bind.map(|ip| ip.to_canonical()) {
-            Some(ip) if ip.is_unspecified() => {
+        let listening = match *offered {
+            _ if offered.iter().any(IpAddr::is_unspecified) => {
                 return Err(refuse(&"peers cannot dial that; name one of the host's addresses"));
             }
-            Some(ip) => listen(ip),
-            None => match listen(Ipv4Addr::LOCALHOST.into()) {
-                Err(Errno::AFNOSUPPORT | Errno::ADDRNOTAVAIL) => listen(Ipv6Addr::LOCALHOST.into()),
+            [] => match config.listen_at(Ipv4Addr::LOCALHOST.into()) {
+                Err(Errno::AFNOSUPPORT | Errno::ADDRNOTAVAIL) => config.listen_at(Ipv6Addr::LOCALHOST.into()),
                 other => other,
             },
+            [only] => config.listen_at(only),
+            _ if offered.iter().all(IpAddr::is_ipv4) => config.listen_at(Ipv4Addr::UNSPECIFIED.into()),
+            _ => config.listen_at(Ipv6Addr::UNSPECIFIED.into()),
         };
-        let (socket, bound) = listening.map_err(failed)?;
+        let (socket, bound) = listening.map_err(|error| match &config.ports {
+            Some(ports) if error == Errno::ADDRINUSE => {
+                refuse(&format_args!("ports {} to {} are all in use; each rank needs one", ports.start(), ports.end()))
+            }
+            _ => failed(error),
+        })?;
         let mut nonce = Nonce::default();
         rustix::io::retry_on_intr(|| rustix::rand::getrandom(&mut nonce, rustix::rand::GetRandomFlags::empty()))
             .map_err(failed)?;
-        let credentials = Credentials::new(&config.secret, Address::new(config.version, config.me, nonce, bound));
+        let credentials =
+            Credentials::new(&config.secret, Address::new(config.version, config.me, nonce, bound.port()));
         Ok(Self {
-            peers: Peers::new(socket, credentials).map_err(failed)?,
+            peers: Peers::new(
+                socket,
+                credentials,
+                if offered.is_empty() { [bound.ip()].into() } else { offered.clone() },
+            )
+            .map_err(failed)?,
             flusher: Flusher::default(),
             scratch: vec![0; SCRATCH].into(),
             unfinished: Vec::new(),
             polls: 0,
             door_due: Instant::now(),
+            check_due: Instant::now() + CHECK_INTERVAL,
         })
     }
 
     /// What peers pass to [`Transport::add_peer`]. It does not hold the secret.
     pub fn address(&self) -> Vec<u8> {
-        self.peers.credentials.own.as_bytes().to_vec()
+        self.peers.credentials.own.encode(&self.peers.atlas.own)
     }
 
-    /// The IP address and port that it listens on.
+    /// The first IP address, and the port, that it listens on.
     pub fn local_addr(&self) -> SocketAddr {
-        self.peers.credentials.own.socket()
+        SocketAddr::new(self.peers.atlas.own[0], self.peers.credentials.own.port())
     }
 
     /// Lets `write` at the peer's outbox, and arranges for whatever that leaves behind.
@@ -177,6 +212,10 @@ impl Transport for TcpTransport {
     ) -> Result<Progress, PeerDown> {
         if self.peers.link(peer).is_none() {
             self.peers.connect(peer);
+            self.peers.settle_races();
+            if self.peers.is_racing(peer) {
+                return Ok(Progress::Full);
+            }
         }
         let link = self.peers.link(peer).ok_or(PeerDown)?;
         link.converge();
@@ -220,6 +259,10 @@ impl Transport for TcpTransport {
         if !harvest.enough && (door || others_first || awaited.is_none()) {
             if door {
                 self.door_due = now + DOOR_INTERVAL;
+                if now >= self.check_due {
+                    self.check_due = now + CHECK_INTERVAL;
+                    self.peers.lose_the_silent();
+                }
             }
             self.sweep(awaited, door, sink, &mut harvest);
         }
@@ -240,12 +283,14 @@ impl Transport for TcpTransport {
         }
         // The flush has left only open links in the list.
         let output = |&peer| self.peers.link(peer).map(|link| Arc::clone(&link.outbox.lock().socket));
-        let full: Vec<_> = self.unfinished.iter().filter_map(output).collect();
+        let mut full: Vec<_> = self.unfinished.iter().filter_map(output).collect();
+        full.extend(self.peers.races.iter().flat_map(|(_, race)| race.sockets()));
         for (&peer, has_room) in self.unfinished.iter().zip(self.peers.readiness.sleep(&full, limit)) {
             if let Some(link) = self.peers.link(peer) {
                 link.wants_room &= !has_room;
             }
         }
+        self.peers.settle_races();
         self.door_due = Instant::now();
     }
 }

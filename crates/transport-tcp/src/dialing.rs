@@ -1,0 +1,93 @@
+//! Which of a peer's addresses to dial.
+//!
+//! Some of a host's addresses lead nowhere, or into a firewall that says nothing. So all are dialed at once and the
+//! first to connect is kept, for that peer and for the others on its host.
+
+use std::collections::HashMap;
+use std::net::{IpAddr, SocketAddr};
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+use std::time::Instant;
+
+use crate::socket::{self, Ended, SILENCE_LIMIT};
+
+/// The addresses that a process offers, the best first.
+pub(crate) type Routes = Arc<[IpAddr]>;
+
+/// Connections under way to one listener.
+pub(crate) struct Race {
+    runners: Vec<(IpAddr, Arc<OwnedFd>)>,
+    failure: Ended,
+    began: Instant,
+}
+
+impl Race {
+    pub(crate) fn begin(addresses: &[IpAddr], port: u16) -> Self {
+        let mut race = Self { runners: Vec::new(), failure: Ended::NoAddress, began: Instant::now() };
+        for &ip in addresses {
+            match socket::dial(SocketAddr::new(ip, port)) {
+                Ok(socket) => race.runners.push((ip, Arc::new(socket))),
+                Err(error) => race.failure = Ended::Failed(error),
+            }
+        }
+        race
+    }
+
+    pub(crate) fn sockets(&self) -> impl Iterator<Item = Arc<OwnedFd>> {
+        self.runners.iter().map(|(_, socket)| Arc::clone(socket))
+    }
+
+    /// The winner, once there is one.
+    pub(crate) fn decide(&mut self) -> Result<Option<(IpAddr, Arc<OwnedFd>)>, Ended> {
+        let mut winner = None;
+        self.runners.retain(|(ip, socket)| match socket::is_connected(socket) {
+            Ok(connected) => {
+                winner = winner.take().or(connected.then(|| (*ip, Arc::clone(socket))));
+                true
+            }
+            Err(error) => {
+                self.failure = Ended::Failed(error);
+                false
+            }
+        });
+        match winner {
+            None if self.runners.is_empty() => Err(self.failure),
+            None if self.began.elapsed() > SILENCE_LIMIT => Err(Ended::Silent),
+            winner => Ok(winner),
+        }
+    }
+}
+
+/// What this process knows of the ways to other hosts.
+pub(crate) struct Atlas {
+    pub(crate) own: Routes,
+    /// The address that won, for each list that a peer has offered.
+    winners: HashMap<Routes, Option<IpAddr>>,
+}
+
+impl Atlas {
+    pub(crate) fn new(own: Routes) -> Self {
+        Self { own, winners: HashMap::new() }
+    }
+
+    /// The one copy of a list, which all the processes of a host share.
+    pub(crate) fn intern(&mut self, routes: Routes) -> Routes {
+        let entry = self.winners.entry(routes);
+        let shared = Arc::clone(entry.key());
+        entry.or_default();
+        shared
+    }
+
+    /// What is worth dialing. An address that both hosts have, as a container bridge's, leads back to this one.
+    pub(crate) fn worth_dialing(&self, routes: &Routes) -> Vec<IpAddr> {
+        if let Some(&Some(winner)) = self.winners.get(routes) {
+            return vec![winner];
+        }
+        let foreign: Vec<IpAddr> = routes.iter().copied().filter(|ip| !self.own.contains(ip)).collect();
+        if foreign.is_empty() { routes.iter().copied().take(1).collect() } else { foreign }
+    }
+
+    pub(crate) fn note_winner(&mut self, routes: &Routes, winner: IpAddr) {
+        self.winners.insert(Arc::clone(routes), Some(winner));
+    }
+}
