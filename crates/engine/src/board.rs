@@ -37,9 +37,10 @@ pub(crate) struct Board {
 }
 
 impl Board {
-    /// `None` unless every member has a seat.
-    pub fn new(members: &Group, seats: impl Iterator<Item = Option<Seat>>) -> Option<Self> {
-        let seats: Vec<Seat> = MEMBERS.contains(&members.size()).then(|| seats.collect()).flatten()?;
+    /// `None` unless every member is on this host and has a seat.
+    pub fn new(members: &Group, seats: impl Iterator<Item = Option<Seat>>, slots: &dyn Slots) -> Option<Self> {
+        let fits = MEMBERS.contains(&members.size()) && members.peers().all(|peer| slots.reaches(peer));
+        let seats: Vec<Seat> = fits.then(|| seats.collect()).flatten()?;
         Some(Self { seats, peers: members.peers().collect(), claimed: Cell::new(0), finished: Cell::new(0) })
     }
 
@@ -71,9 +72,9 @@ impl Boards {
     }
 
     /// The board of the first communicator, for which every member has its first slot.
-    pub fn first(&mut self, members: &Group) -> Option<Board> {
+    pub fn first(&mut self, members: &Group, slots: &dyn Slots) -> Option<Board> {
         let seat = self.lend();
-        Board::new(members, members.peers().map(|_| seat))
+        Board::new(members, members.peers().map(|_| seat), slots)
     }
 
     pub fn take(&mut self, slots: &mut dyn Slots) -> Option<Seat> {
@@ -133,7 +134,7 @@ mod tests {
             assert_eq!(seats.len(), 16);
             for seat in seats {
                 let mut route = Route::new(Group::run(0, 2), Addresses::Same(0), 0, None);
-                route.board = Board::new(&route.members, [Some(seat); 2].into_iter());
+                route.board = Board::new(&route.members, [Some(seat); 2].into_iter(), slots);
                 boards.retire(Rc::new(route), slots);
             }
         }

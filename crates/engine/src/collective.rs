@@ -135,6 +135,10 @@ impl<T: Transport> Engine<T> {
         };
         team.remote_size = route.boundary().filter(|_| scope == Scope::Usual).map(|_| route.targets.len() as u32);
         team.crowded = self.crowded;
+        if !self.hosts.is_empty() {
+            let members = if scope == Scope::Usual { route.local.clone() } else { 0..route.members.size() };
+            team.hosts = members.map(|member| self.hosts[route.members.peer(member).index()]).collect();
+        }
         if on_board && route.board.is_some() {
             team.slot_bytes = self.endpoint.link().slots().map_or(0, |slots| slots.bytes());
         }

@@ -179,7 +179,7 @@ pub(crate) struct Communicator {
 impl<T: Transport> Engine<T> {
     pub(crate) fn add_predefined_communicators(&mut self, size: u32) {
         let mut world = Route::new(Group::run(0, size), Addresses::Same(self.new_context()), self.me.0, None);
-        world.board = self.boards.first(&world.members);
+        world.board = self.endpoint.link().slots().and_then(|slots| self.boards.first(&world.members, slots));
         let alone = Route::new(Group::run(self.me.0, 1), Addresses::Same(self.new_context()), 0, None);
         let ids = [world, alone].map(|route| self.add_communicator(route));
         assert_eq!(ids, [CommId::WORLD, CommId::SELF]);

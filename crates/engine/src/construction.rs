@@ -85,7 +85,8 @@ impl<T: Transport> Engine<T> {
         };
         let addresses = Addresses::of(cards.iter().map(|card| card.context.get()).collect());
         let mut route = Route::new(members, addresses, me, boundary);
-        route.board = Board::new(&route.members, cards.iter().map(Card::seat)).filter(|_| boundary.is_none());
+        let slots = self.endpoint.link().slots().filter(|_| boundary.is_none());
+        route.board = slots.and_then(|slots| Board::new(&route.members, cards.iter().map(Card::seat), slots));
         if route.board.is_none() {
             self.discard(cards[me as usize]);
         }
@@ -180,8 +181,8 @@ impl Access {
 
     /// `MPI_Comm_split_type` with `MPI_COMM_TYPE_SHARED`: a communicator of those on this host that `join`.
     pub fn split_by_host(&mut self, comm: CommId, join: bool, key: i32) -> Result<Option<CommId>> {
-        // The launcher starts all of a job's ranks on one host.
-        self.split(comm, join.then_some(0), key)
+        let host = self.hosts.get(self.me.index()).copied().unwrap_or(0);
+        self.split(comm, join.then_some(host), key)
     }
 
     /// `MPI_Comm_create`: all of `comm` call it, and the members of `group` get a communicator.

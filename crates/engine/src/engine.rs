@@ -22,6 +22,8 @@ pub struct Engine<T = Links> {
     /// With a rank in it, this names a process anywhere.
     pub(crate) job: u64,
     pub(crate) me: PeerId,
+    /// Each peer's host, or nothing if all share one.
+    pub(crate) hosts: Vec<u32>,
     /// There are more ranks than cores.
     pub(crate) crowded: bool,
     pub(crate) communicators: SlotMap<CommKey, Communicator>,
@@ -53,6 +55,7 @@ impl<T: Transport> Engine<T> {
             endpoint: Endpoint::new(link, PeerId(rank), size, limits),
             job,
             me: PeerId(rank),
+            hosts: Vec::new(),
             crowded,
             communicators: SlotMap::with_key(),
             contexts: Contexts::default(),
@@ -70,6 +73,11 @@ impl<T: Transport> Engine<T> {
         };
         engine.add_predefined_communicators(size);
         engine
+    }
+
+    /// Says which host each rank is on, so that collectives cross between hosts seldom. It comes before any of them.
+    pub fn set_hosts(&mut self, hosts: &[u32]) {
+        self.hosts = if hosts.iter().all(|&host| host == hosts[0]) { Vec::new() } else { hosts.to_vec() };
     }
 
     /// Moves everything that can move, and says whether anything did. Users' reductions run here, so on an

@@ -23,8 +23,8 @@
 //! # Ok::<(), rankwire_engine::Error>(())
 //! ```
 
-#[cfg(not(any(feature = "shm", feature = "tcp")))]
-compile_error!("Rankwire needs a transport: enable the feature `shm` or `tcp`");
+#[cfg(not(any(feature = "shm", feature = "tcp", feature = "verbs", feature = "roce")))]
+compile_error!("Rankwire needs a transport: enable the feature `shm`, `tcp`, `verbs` or `roce`");
 
 mod blocking;
 mod board;
@@ -49,6 +49,7 @@ mod process;
 mod reduction;
 mod request;
 mod run;
+#[allow(dead_code, reason = "some settings are read by only one transport")]
 mod settings;
 mod status;
 pub mod topology;
@@ -61,6 +62,7 @@ pub use engine::Engine;
 pub use error::{Error, ErrorClass, Result};
 pub use exclusive::{Exclusive, Guard};
 pub use group::*;
+pub use links::TRANSPORTS;
 pub use messaging::{MAX_TAG, SendMode};
 pub use process::{
     Access, ThreadLevel, abort, before_finalize, finalize, initialize, is_finalized, is_initialized, is_main_thread,
@@ -71,4 +73,5 @@ pub use rankwire_matching::{Rank, Tag};
 pub use rankwire_protocol::{Buffer, MessageId};
 pub use reduction::Reduction;
 pub use request::{RequestId, RequestState};
+pub use settings::{SETTINGS, Setting};
 pub use status::{Completion, Party, Status};

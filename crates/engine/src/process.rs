@@ -11,7 +11,6 @@ use rankwire_transport::Transport;
 
 use crate::error::refuse;
 use crate::exclusive::{self, Exclusive, Guard};
-use crate::settings::Settings;
 use crate::{Engine, Error, ErrorClass, Result, links};
 
 /// How long a finalizing rank may leave a peer that still needs it unanswered.
@@ -54,9 +53,8 @@ pub fn initialize(level: ThreadLevel) -> Result<()> {
     if BEGUN.swap(true, Ordering::AcqRel) {
         refuse!(Other, "MPI can be initialized only once in a process");
     }
-    let settings = Settings::from_environment()?;
     let mut job = Job::join().map_err(Error::other)?;
-    let engine = links::connect(&mut job, &settings)?;
+    let engine = links::connect(&mut job, None)?;
     // SAFETY: locking is still on, and this thread cannot have got an `Access` yet.
     *unsafe { PROCESS.lock() } = Some(Process { engine, job });
     exclusive::set_threaded(level == ThreadLevel::Multiple);
@@ -136,6 +134,21 @@ impl Access {
         // SAFETY: passed on to the caller.
         let guard = unsafe { PROCESS.lock() };
         if guard.is_some() { Ok(Self { guard }) } else { Err(not_running()) }
+    }
+
+    /// The transports that could carry all of this job's traffic, as far as this build and the command line tell.
+    pub fn transports(&mut self) -> Vec<&'static str> {
+        links::candidates(self.job())
+    }
+
+    /// Starts afresh on another transport, to compare them in one run. All ranks call it, with nothing pending, and
+    /// every id but those of the predefined communicators is void afterwards. After an error nothing has changed.
+    pub fn reconnect(&mut self, transport: &str) -> Result<()> {
+        while !self.endpoint.flush() {
+            self.step(None);
+        }
+        **self = links::connect(self.job(), Some(transport))?;
+        Ok(())
     }
 
     fn job(&mut self) -> &mut Job {

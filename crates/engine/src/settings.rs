@@ -1,31 +1,78 @@
 //! Every setting that a user can turn, read from the environment.
 
-use std::env;
+use std::fmt::Display;
+use std::str::FromStr;
 
 use rankwire_transport::MAX_PAYLOAD;
 
 use crate::Result;
 use crate::error::refuse;
 
-const EAGER_LIMIT: &str = "RANKWIRE_EAGER_LIMIT";
-
-pub(crate) struct Settings {
-    /// In place of the transport's own choice.
-    pub eager_limit: Option<usize>,
+/// An environment variable that changes what Rankwire does.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Setting {
+    /// The variable's name.
+    pub name: &'static str,
+    /// What it does, and what happens without it.
+    pub meaning: &'static str,
 }
 
-impl Settings {
-    pub fn from_environment() -> Result<Self> {
-        let text = env::var_os(EAGER_LIMIT).unwrap_or_default();
-        Ok(Self { eager_limit: eager_limit(text.to_string_lossy().trim())? })
+macro_rules! settings {
+    ($($name:ident: $meaning:literal,)*) => {
+        $(pub(crate) const $name: Setting =
+            Setting { name: concat!("RANKWIRE_", stringify!($name)), meaning: $meaning };)*
+
+        /// Every setting that a rank reads.
+        pub const SETTINGS: &[Setting] = &[$($name),*];
+    };
+}
+
+settings! {
+    EAGER_LIMIT: "the longest message sent before its receive is posted; else the transport's own limit",
+    VERBOSE: "1 says which transports a job uses, and why (--verbose)",
+    INTERFACE: "names, addresses or networks to use between hosts (--interface); else all that are up",
+    PORT_RANGE: "LOW-HIGH, the ports to listen on (--port-range); else any",
+    RDMA_DEVICE: "the RDMA device; else the best with an active port",
+    RDMA_PORT: "the device's port; else the best active one",
+    RDMA_GID_INDEX: "the port's GID; else RoCE v2 before v1, and routable before link-local",
+    RDMA_MTU: "the largest path MTU, 256 to 4096, for verbs and roce; else what the port allows",
+    RDMA_SL: "the service level, 0 to 15; else 0",
+    RDMA_PKEY: "the partition key, in hex or decimal; else the port's default partition",
+}
+
+impl Setting {
+    /// Its value in this process, unless that is blank.
+    pub fn value(&self) -> Option<String> {
+        Some(std::env::var_os(self.name)?.to_string_lossy().trim().to_owned()).filter(|text| !text.is_empty())
     }
+
+    pub(crate) fn parse<T: FromStr<Err: Display>>(&self) -> Result<Option<T>> {
+        let (Some(text), name) = (self.value(), self.name) else { return Ok(None) };
+        match text.parse() {
+            Ok(value) => Ok(Some(value)),
+            Err(cause) => refuse!(Arg, "{name} is {text:?}: {cause}"),
+        }
+    }
+
+    pub(crate) fn is_on(&self) -> bool {
+        self.value().is_some_and(|text| !["0", "no", "off", "false"].contains(&&*text.to_lowercase()))
+    }
+}
+
+pub(crate) fn chosen_eager_limit() -> Result<Option<usize>> {
+    eager_limit(&EAGER_LIMIT.value().unwrap_or_default())
 }
 
 fn eager_limit(text: &str) -> Result<Option<usize>> {
     match parse_size::Config::new().with_binary().parse_size(text) {
         _ if text.is_empty() => Ok(None),
         Ok(bytes) if bytes <= MAX_PAYLOAD as u64 => Ok(Some(bytes as usize)),
-        _ => refuse!(Arg, "{EAGER_LIMIT} is {text:?}, but must be a number of bytes from 0 to 1GiB, such as 64KiB"),
+        _ => refuse!(
+            Arg,
+            "{} is {text:?}, but must be a number of bytes from 0 to 1GiB, such as 64KiB",
+            EAGER_LIMIT.name
+        ),
     }
 }
 

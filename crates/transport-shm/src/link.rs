@@ -247,6 +247,11 @@ impl ShmTransport {
         Address { pid_namespace: self.pid_namespace, pid: std::process::id(), descriptor, inode }.as_bytes().to_vec()
     }
 
+    /// [`Transport::slots`], for reading only.
+    pub fn shared_slots(&self) -> Option<&dyn Slots> {
+        self.mapped.as_ref().map(|mapped| mapped as &dyn Slots)
+    }
+
     #[inline(always)]
     fn reaching(&mut self, peer: PeerId) -> Result<&mut Mapped, PeerDown> {
         self.mapped.as_mut().filter(|mapped| peer.index() < mapped.peers.len()).ok_or(PeerDown)

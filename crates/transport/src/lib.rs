@@ -178,7 +178,7 @@ pub trait Transport {
         None
     }
 
-    /// The slots shared with all peers, if there are any.
+    /// The slots shared with the peers on this host, if there are any.
     fn slots(&mut self) -> Option<&mut dyn Slots> {
         None
     }

@@ -10,6 +10,11 @@ pub trait Slots {
     /// How many slots a process has.
     fn count(&self) -> u32;
 
+    /// Whether `peer` shares them. Nothing else here may name one that does not.
+    fn reaches(&self, _peer: PeerId) -> bool {
+        true
+    }
+
     /// The longest note.
     fn bytes(&self) -> usize;
 

@@ -1,0 +1,171 @@
+//! Chooses a job's transports, and tells them of every rank.
+//!
+//! Each rank opens all that the job might use and publishes an offer for each: an address, or why it has none. All
+//! see the same offers, so all choose alike.
+
+use std::fmt::Display;
+use std::sync::Arc;
+
+use rankwire_bootstrap::Job;
+use rankwire_protocol::{Limits, greeting, read_greeting};
+use rankwire_transport::{PeerId, Transport};
+use zerocopy::little_endian::U16;
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use super::single::Place;
+use super::{Links, Mixed, Single, TRANSPORTS};
+use crate::error::refuse;
+use crate::settings::{RDMA_DEVICE, VERBOSE, chosen_eager_limit};
+use crate::{Engine, Error, Result};
+
+const SHM: &str = "shm";
+
+/// Followed by the transport's name, then its address or the reason for having none.
+#[derive(FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+struct Offer {
+    is_open: u8,
+    name: u8,
+    body: U16,
+}
+
+fn write_offer(card: &mut Vec<u8>, name: &str, link: &Result<Single>) {
+    let mut body = link.as_ref().map_or_else(|cause| cause.to_string().into_bytes(), Single::address);
+    body.truncate(u16::MAX.into());
+    let offer = Offer { is_open: link.is_ok().into(), name: name.len() as u8, body: (body.len() as u16).into() };
+    card.extend([offer.as_bytes(), name.as_bytes(), &body].concat());
+}
+
+fn read_offer<'a>(mut card: &'a [u8], wanted: &str) -> Result<&'a [u8], String> {
+    while let Ok((offer, rest)) = Offer::read_from_prefix(card)
+        && let Some((name, rest)) = rest.split_at_checked(offer.name.into())
+        && let Some((body, rest)) = rest.split_at_checked(offer.body.get().into())
+    {
+        if name == wanted.as_bytes() {
+            return if offer.is_open == 1 { Ok(body) } else { Err(String::from_utf8_lossy(body).into_owned()) };
+        }
+        card = rest;
+    }
+    Err(format!("its program does not offer {wanted}; build all programs alike, or give --transport"))
+}
+
+fn is_spread(job: &Job) -> bool {
+    job.hosts().iter().any(|&host| host > 0)
+}
+
+/// The transports that could carry all of the job's traffic.
+pub(crate) fn candidates(job: &Job) -> Vec<&'static str> {
+    let fits = |name: &&str| job.transport().map_or(*name != SHM || !is_spread(job), |named| named == *name);
+    TRANSPORTS.iter().copied().filter(fits).collect()
+}
+
+/// The transports to try for reaching every rank, the best first.
+fn preferences(job: &Job, named: Option<&str>) -> Result<Vec<String>> {
+    let built_in = TRANSPORTS.iter().copied().filter(|&name| name != SHM || !is_spread(job));
+    let mut names: Vec<&str> = named.map_or_else(|| built_in.collect(), |name| vec![name]);
+    match names.first() {
+        None => refuse!(Other, "the job has several hosts, but this program was built with only the transport shm"),
+        Some(&SHM) if is_spread(job) => refuse!(Other, "the transport shm cannot carry a job that has several hosts"),
+        // Only verbs has something to fall back on, and not once the user has named a device.
+        Some(&"verbs") if RDMA_DEVICE.value().is_none() => names.truncate(2),
+        Some(_) => names.truncate(1),
+    }
+    Ok(names.into_iter().map(str::to_owned).collect())
+}
+
+/// What the ranks have published.
+struct Offers<'a> {
+    job: &'a Job,
+    cards: Vec<&'a [u8]>,
+}
+
+impl Offers<'_> {
+    fn refusal(job: &Job, rank: u32, what: &str, cause: impl Display) -> Error {
+        Error::other(format_args!("cannot {what} rank {rank} on {}: {cause}", job.host_name(rank)))
+    }
+
+    /// Tells `link` of `ranks`, which it numbers in that order.
+    fn introduce(&self, name: &str, link: Result<Single>, ranks: &[u32]) -> Result<Single> {
+        let refusal = |rank: u32, cause: String| Self::refusal(self.job, rank, &format!("use {name} with"), cause);
+        let address = |&rank: &u32| read_offer(self.cards[rank as usize], name).map_err(|cause| refusal(rank, cause));
+        let addresses = ranks.iter().map(address).collect::<Result<Vec<&[u8]>>>()?;
+        let mut link = link?;
+        for ((peer, &rank), address) in
+            (0..).zip(ranks).zip(addresses).filter(|((_, rank), _)| **rank != self.job.rank())
+        {
+            link.add_peer(PeerId(peer), address).map_err(|cause| refusal(rank, cause.0))?;
+        }
+        Ok(link)
+    }
+
+    /// The first of `opened` that every rank has.
+    fn choose(&self, mut opened: Vec<(String, Result<Single>)>, ranks: &[u32]) -> Result<Single> {
+        let (name, link) = opened.remove(0);
+        let is_common = self.cards.iter().all(|card| read_offer(card, &name).is_ok());
+        match self.introduce(&name, link, ranks) {
+            Err(cause) if !is_common && !opened.is_empty() => {
+                self.explain(cause);
+                self.choose(opened, ranks)
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn explain(&self, choice: impl Display) {
+        if self.job.rank() == 0 && VERBOSE.is_on() {
+            eprintln!("rankwire: {choice}");
+        }
+    }
+}
+
+/// Opens the job's transports, or else the one that is `named`, and tells them of every other rank.
+pub(crate) fn connect(job: &mut Job, named: Option<&str>) -> Result<Engine> {
+    let eager_limit = chosen_eager_limit()?;
+    let named = named.or(job.transport()).map(str::to_owned);
+    let (me, spread) = (job.rank(), is_spread(job));
+    let everyone: Vec<u32> = (0..job.size()).collect();
+    let is_here = |&rank: &u32| job.hosts()[rank as usize] == job.hosts()[me as usize];
+    let neighbours: Vec<u32> = everyone.iter().copied().filter(is_here).collect();
+    let open = |name: &str, ranks: &[u32]| {
+        let me = PeerId(ranks.partition_point(|&rank| rank < me) as u32);
+        (name.to_owned(), Single::open(name, Place { me, size: ranks.len() as u32, secret: job.secret(), spread }, job))
+    };
+    let far: Vec<_> = preferences(job, named.as_deref())?.iter().map(|name| open(name, &everyone)).collect();
+    let has_near = spread && named.is_none() && neighbours.len() > 1 && TRANSPORTS.contains(&SHM);
+    let near = has_near.then(|| open(SHM, &neighbours));
+
+    let mut card = Vec::new();
+    far.iter().chain(&near).for_each(|(name, link)| write_offer(&mut card, name, link));
+    let greetings = job.exchange(&greeting(&card)).map_err(Error::other)?;
+    let read = |(rank, text)| read_greeting(text).map_err(|cause| Offers::refusal(job, rank, "talk to", cause));
+    let offers =
+        Offers { job, cards: (0..).zip(greetings.iter().map(Vec::as_slice)).map(read).collect::<Result<_>>()? };
+
+    let far = offers.choose(far, &everyone)?;
+    let near = near.map(|(name, link)| offers.introduce(&name, link, &neighbours)).transpose()?;
+    let name = far.capabilities().name;
+    match (&named, spread) {
+        (Some(_), _) => offers.explain(format_args!("all traffic uses {name}, as asked")),
+        (None, false) => offers.explain(format_args!("all traffic uses {name}: the job has one host")),
+        (None, true) if TRANSPORTS.contains(&"verbs") => offers.explain(format_args!("hosts talk over {name}")),
+        (None, true) => offers.explain(format_args!("hosts talk over {name}: this build lacks the feature verbs")),
+    }
+    let links = if spread { mix(job, near.map(|near| (near, &*neighbours)), (far, &everyone)) } else { far.into() };
+    let limits = Limits::new(eager_limit.unwrap_or(links.capabilities().eager_limit), job.size());
+    let mut engine = Engine::new(links, job.id(), me, job.size(), limits, job.is_crowded());
+    engine.set_hosts(job.hosts());
+    Ok(engine)
+}
+
+fn mix(job: &Job, near: Option<(Single, &[u32])>, far: (Single, &[u32])) -> Links {
+    let mut names: Vec<Arc<str>> = Vec::new();
+    for (rank, &host) in (0..).zip(job.hosts()) {
+        names.extend((host as usize == names.len()).then(|| job.host_name(rank).into()));
+    }
+    let peer = |&rank: &u32| (PeerId(rank), names[job.hosts()[rank as usize] as usize].clone());
+    let mut mixed = Mixed::default();
+    for (link, ranks) in near.into_iter().chain([far]) {
+        mixed.add(link, ranks.iter().map(peer).collect());
+    }
+    Links::Mixed(Box::new(mixed))
+}
