@@ -1,10 +1,12 @@
 //! Queue pairs. Packets and the time go in; packets, completions and a deadline come out.
 //!
 //! The time is any [`Duration`](core::time::Duration) that does not go back. Work owns its bytes, and its completion
-//! hands them back.
+//! hands them back, unless they are [`Lent`].
 
 mod datagram;
 mod inbound;
+#[allow(unsafe_code)]
+mod lent;
 mod memory;
 mod reliable;
 mod requester;
@@ -15,6 +17,7 @@ mod window;
 mod work;
 
 pub use datagram::Datagram;
+pub use lent::Lent;
 pub use memory::{Access, Memory, Remote};
 pub use reliable::Reliable;
 pub use settings::{End, Mtu, Settings};

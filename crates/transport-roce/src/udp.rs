@@ -4,27 +4,44 @@ mod address;
 mod batch;
 mod helper;
 mod link;
+mod liveness;
+mod peers;
 mod port;
 mod record;
 #[allow(unsafe_code)]
+mod remote;
+#[allow(unsafe_code)]
 mod socket;
 
-use std::fmt;
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, SocketAddrV4};
+use std::ops::RangeInclusive;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
+use std::{fmt, io, iter};
 
-use rankwire_transport::{Capabilities, LinkError, PeerDown, PeerId, Progress, Sink, Source, Transport, Urgency};
+use rankwire_transport::{
+    Capabilities, LinkError, PeerDown, PeerId, Progress, RemoteMemory, Sink, Source, Transport, Urgency,
+};
 use zerocopy::IntoBytes;
 
 use crate::queue::Mtu;
 use address::Credentials;
 use helper::Helper;
+use liveness::Witness;
 use port::Port;
+use remote::Keys;
 use socket::Socket;
 
 /// Asking first costs a round trip, estimated to equal the copy of an unexpected message of this size.
 const EAGER_LIMIT: usize = 256 << 10;
+
+/// With the time that checks take to notice, a dead peer is an error within 30 seconds.
+const PATIENCE: Duration = Duration::from_secs(20);
+/// With less, a running peer could not answer between two checks, and would pass for a stopped one.
+const LEAST_PATIENCE: Duration = Duration::from_secs(1);
+
+/// How many ports of the system's choice are tried. One that is free for TCP is nearly always free for UDP.
+const PORT_ATTEMPTS: usize = 64;
 
 /// What a process needs in order to listen.
 #[derive(Clone)]
@@ -34,6 +51,10 @@ pub struct Config {
     pub bind: Option<IpAddr>,
     /// `None` is 4096 on loopback and 1024 elsewhere. A pair of processes uses the smaller of theirs.
     pub mtu: Option<Mtu>,
+    /// The ports to choose from, for a firewall that opens only those, to both UDP and TCP. `None` is any.
+    pub ports: Option<RangeInclusive<u16>>,
+    /// The silence after which a peer that is not stopped is lost: 20 seconds unless changed, and at least one.
+    pub patience: Duration,
     me: PeerId,
     secret: [u8; 32],
     version: u32,
@@ -42,15 +63,16 @@ pub struct Config {
 impl Config {
     /// For the process that its peers know as `me`. All must have the same `secret` and protocol `version`.
     pub fn new(me: PeerId, secret: [u8; 32], version: u32) -> Self {
-        Self { bind: None, mtu: None, me, secret, version }
+        Self { bind: None, mtu: None, ports: None, patience: PATIENCE, me, secret, version }
     }
 }
 
 impl fmt::Debug for Config {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { bind, mtu, me, version, secret: _ } = self;
+        let Self { bind, mtu, ports, patience, me, version, secret: _ } = self;
         let mut fields = formatter.debug_struct("Config");
-        fields.field("bind", bind).field("mtu", mtu).field("me", me).field("version", version).finish_non_exhaustive()
+        fields.field("bind", bind).field("mtu", mtu).field("ports", ports).field("patience", patience);
+        fields.field("me", me).field("version", version).finish_non_exhaustive()
     }
 }
 
@@ -59,9 +81,9 @@ impl fmt::Debug for Config {
 /// A queue pair's number, P_Key and first sequence numbers come from the job's secret, which keeps strangers out.
 /// That does not hide or protect the frames from someone who can watch the network between two hosts.
 ///
-/// Once there is a peer, a thread acknowledges and retransmits while the program computes. A peer is lost when its
-/// host says that its port is closed or, on another host, after about 24 seconds of silence. A stopped process on
-/// this host is waited for. Dropping the transport waits until every peer has what was sent to it, or is lost.
+/// A thread acknowledges, retransmits and serves [`RemoteMemory`] while the program computes. A peer is lost when its
+/// host says that its port is closed, or after [`Config::patience`]; a stopped process is waited for. Dropping the
+/// transport waits until every peer has the frames that were sent to it, or is lost.
 ///
 /// ```
 /// use rankwire_transport::{PeerId, Progress, Transport, Urgency, kit::Recorder};
@@ -82,15 +104,28 @@ impl fmt::Debug for Config {
 /// ```
 pub struct RoceTransport {
     port: Arc<Mutex<Port>>,
-    helper: Helper,
+    keys: Keys,
+    _helper: Helper,
 }
 
 fn lock(port: &Mutex<Port>) -> MutexGuard<'_, Port> {
     port.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// Takes the first of `ports` that is free for both UDP and TCP.
+fn bind(ip: Ipv4Addr, ports: impl Iterator<Item = u16>) -> io::Result<(Socket, Witness)> {
+    for port in ports {
+        let both = Witness::bind(SocketAddrV4::new(ip, port))
+            .and_then(|witness| Ok((Socket::bind(SocketAddrV4::new(ip, witness.port()?))?, witness)));
+        if !both.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::AddrInUse) {
+            return both;
+        }
+    }
+    Err(io::Error::other("no port is free"))
+}
+
 impl RoceTransport {
-    /// Starts to listen, on a port that the system chooses.
+    /// Starts to listen.
     pub fn listen(config: Config) -> Result<Self, LinkError> {
         let ip = config.bind.map_or(Ipv4Addr::LOCALHOST.into(), |ip| ip.to_canonical());
         let refuse =
@@ -99,10 +134,20 @@ impl RoceTransport {
         if ip.is_unspecified() || ip.is_multicast() || ip.is_broadcast() {
             return Err(refuse(&"peers cannot send to that; name one of the host's addresses"));
         }
-        let socket = Socket::bind(ip).map_err(|error| refuse(&error))?;
+        if config.patience < LEAST_PATIENCE {
+            return Err(refuse(&format_args!("a patience of {:?} is less than {LEAST_PATIENCE:?}", config.patience)));
+        }
+        let (socket, witness) = match &config.ports {
+            None => bind(ip, iter::repeat_n(0, PORT_ATTEMPTS)).map_err(|error| refuse(&error))?,
+            Some(ports) => bind(ip, ports.clone().filter(|&port| port != 0))
+                .map_err(|error| refuse(&format_args!("ports {} to {}: {error}", ports.start(), ports.end())))?,
+        };
         let mtu = config.mtu.unwrap_or(if ip.is_loopback() { Mtu::MAX } else { Mtu::ETHERNET });
-        let credentials = Credentials::new(&config, socket.local(), mtu).map_err(|error| refuse(&error))?;
-        Ok(Self { port: Arc::new(Mutex::new(Port::new(socket, credentials))), helper: Helper::default() })
+        let credentials = Credentials::new(&config, &socket, mtu).map_err(|error| refuse(&error))?;
+        let port = Arc::new(Mutex::new(Port::new(socket, credentials, config.patience)));
+        let helper = Helper::start(&port, witness)
+            .map_err(|error| refuse(&format_args!("the thread for acknowledgements cannot start: {error}")))?;
+        Ok(Self { port, keys: Keys::default(), _helper: helper })
     }
 
     /// What peers pass to [`Transport::add_peer`]. It does not hold the secret.
@@ -122,9 +167,7 @@ impl Transport for RoceTransport {
     }
 
     fn add_peer(&mut self, peer: PeerId, address: &[u8]) -> Result<(), LinkError> {
-        lock(&self.port).add_peer(peer, address)?;
-        let failed = |error| LinkError(format!("the thread for RoCE acknowledgements cannot start: {error}"));
-        self.helper.start(&self.port).map_err(failed)
+        lock(&self.port).add_peer(peer, address)
     }
 
     fn send(
@@ -146,23 +189,21 @@ impl Transport for RoceTransport {
     }
 
     fn poll(&mut self, _awaited: Option<PeerId>, sink: &mut impl Sink) -> bool {
-        let arrived = lock(&self.port).poll(sink);
-        if arrived {
-            // For a process that has only been greeted. Without the thread, its polls still do the work.
-            _ = self.helper.start(&self.port);
-        }
-        arrived
+        lock(&self.port).poll(sink)
     }
 
     fn sleep(&mut self, limit: Duration) {
         // The lock is kept, so that the helper cannot take the packet that should end the sleep.
         lock(&self.port).sleep(limit);
     }
+
+    fn remote_memory(&mut self, _peer: PeerId) -> Option<&mut dyn RemoteMemory> {
+        Some(self)
+    }
 }
 
 impl Drop for RoceTransport {
     fn drop(&mut self) {
-        self.helper.stop();
         if !std::thread::panicking() {
             lock(&self.port).close();
         }

@@ -95,12 +95,12 @@ impl Inbound {
             return Err(INVALID);
         }
         // All that is left is checked, so a write that would run out of bounds changes nothing.
-        let target = memory.writable(next, left).ok_or(Rejected::Fault(Fault::Access))?;
+        let target = memory.writable(next, left, payload.len()).ok_or(Rejected::Fault(Fault::Access))?;
         if let Some(immediate) = immediate {
             let Receive { id, .. } = self.receives.pop_front().ok_or(Rejected::NoReceive)?;
             done.push_back(Completion { id, outcome: Ok(Done::Written { length, immediate }) });
         }
-        target[..payload.len()].copy_from_slice(payload);
+        target.copy_from_slice(payload);
         self.message = match left - payload.len() {
             0 => Message::None,
             left => {

@@ -2,9 +2,8 @@
 
 use alloc::collections::BTreeMap;
 use alloc::vec::Vec;
-use core::ops::Range;
 
-use super::Refused;
+use super::{Lent, Refused};
 use crate::packet::Reth;
 
 /// What peers may do to a region.
@@ -39,16 +38,24 @@ impl From<Reth> for Remote {
 }
 
 #[derive(Debug)]
+enum Bytes {
+    Owned(Vec<u8>),
+    Lent(Lent),
+}
+
+#[derive(Debug)]
 struct Region {
     base: u64,
+    length: usize,
     access: Access,
-    bytes: Vec<u8>,
+    bytes: Bytes,
 }
 
 impl Region {
-    fn range(&self, address: u64, length: usize) -> Option<Range<usize>> {
-        let start = usize::try_from(address.checked_sub(self.base)?).ok()?;
-        Some(start..start.checked_add(length)?)
+    /// Where `length` bytes at `address` start, if all of them are inside.
+    fn offset(&self, address: u64, length: usize) -> Option<usize> {
+        let offset = usize::try_from(address.checked_sub(self.base)?).ok()?;
+        (offset.checked_add(length)? <= self.length).then_some(offset)
     }
 }
 
@@ -61,45 +68,80 @@ pub struct Memory {
 impl Memory {
     /// Exposes `bytes`, the first of which peers will know as `start`. Its key should be hard to guess.
     pub fn register(&mut self, start: Remote, access: Access, bytes: Vec<u8>) -> Result<(), Refused> {
-        if self.regions.contains_key(&start.key) {
-            return Err(Refused::KeyInUse(start.key));
+        self.insert(start.key, Region { base: start.address, length: bytes.len(), access, bytes: Bytes::Owned(bytes) })
+    }
+
+    /// Like [`Memory::register`], for bytes that stay the caller's. Atomics reach only words that are aligned here.
+    pub fn lend(&mut self, start: Remote, access: Access, bytes: Lent) -> Result<(), Refused> {
+        self.insert(
+            start.key,
+            Region { base: start.address, length: bytes.length(), access, bytes: Bytes::Lent(bytes) },
+        )
+    }
+
+    fn insert(&mut self, key: u32, region: Region) -> Result<(), Refused> {
+        if self.regions.contains_key(&key) {
+            return Err(Refused::KeyInUse(key));
         }
-        let limit = usize::try_from(u64::MAX - start.address).unwrap_or(usize::MAX);
-        Refused::unless_within(bytes.len(), limit)?;
-        self.regions.insert(start.key, Region { base: start.address, access, bytes });
+        Refused::unless_within(region.length, usize::try_from(u64::MAX - region.base).unwrap_or(usize::MAX))?;
+        self.regions.insert(key, region);
         Ok(())
     }
 
-    /// Withdraws a region, even from requests that are under way.
+    /// Withdraws a region, even from requests that are under way, and gives back its bytes unless they were lent.
     pub fn deregister(&mut self, key: u32) -> Option<Vec<u8>> {
-        self.regions.remove(&key).map(|region| region.bytes)
+        match self.regions.remove(&key)?.bytes {
+            Bytes::Owned(bytes) => Some(bytes),
+            Bytes::Lent(_) => None,
+        }
     }
 
-    /// A region's bytes, for their owner.
+    /// A region's bytes, for their owner, unless they were lent.
     pub fn region(&mut self, key: u32) -> Option<&mut [u8]> {
-        self.regions.get_mut(&key).map(|region| &mut region.bytes[..])
+        match &mut self.regions.get_mut(&key)?.bytes {
+            Bytes::Owned(bytes) => Some(bytes),
+            Bytes::Lent(_) => None,
+        }
     }
 
-    /// An access to no bytes needs no key.
-    pub(super) fn readable(&self, at: Remote, length: usize) -> Option<&[u8]> {
+    /// The first `piece` bytes at `at`, if all `length` may be read. An access to no bytes needs no key.
+    pub(super) fn readable(&self, at: Remote, length: usize, piece: usize) -> Option<&[u8]> {
         if length == 0 {
             return Some(&[]);
         }
         let region = self.regions.get(&at.key).filter(|region| region.access.read)?;
-        region.bytes.get(region.range(at.address, length)?)
+        let offset = region.offset(at.address, length)?;
+        match &region.bytes {
+            Bytes::Owned(bytes) => bytes[offset..].get(..piece),
+            Bytes::Lent(bytes) => bytes.get(offset, piece),
+        }
     }
 
-    pub(super) fn writable(&mut self, at: Remote, length: usize) -> Option<&mut [u8]> {
-        if length == 0 { Some(&mut []) } else { self.changeable(at, length, |access| access.write) }
+    /// The first `piece` bytes at `at`, if all `length` may be written.
+    pub(super) fn writable(&mut self, at: Remote, length: usize, piece: usize) -> Option<&mut [u8]> {
+        if length == 0 {
+            return Some(&mut []);
+        }
+        let region = self.regions.get_mut(&at.key).filter(|region| region.access.write)?;
+        let offset = region.offset(at.address, length)?;
+        match &mut region.bytes {
+            Bytes::Owned(bytes) => bytes[offset..].get_mut(..piece),
+            Bytes::Lent(bytes) => bytes.get_mut(offset, piece),
+        }
     }
 
-    pub(super) fn word(&mut self, at: Remote) -> Option<&mut [u8; 8]> {
-        self.changeable(at, 8, |access| access.atomic)?.first_chunk_mut()
-    }
-
-    fn changeable(&mut self, at: Remote, length: usize, allows: fn(Access) -> bool) -> Option<&mut [u8]> {
-        let region = self.regions.get_mut(&at.key).filter(|region| allows(region.access))?;
-        let range = region.range(at.address, length)?;
-        region.bytes.get_mut(range)
+    /// Changes a word, and gives what it held.
+    pub(super) fn update(&mut self, at: Remote, change: impl Fn(u64) -> u64) -> Option<u64> {
+        let region = self.regions.get_mut(&at.key).filter(|region| region.access.atomic)?;
+        let offset = region.offset(at.address, 8)?;
+        match &mut region.bytes {
+            Bytes::Owned(bytes) => {
+                let word = bytes[offset..].first_chunk_mut()?;
+                let original = u64::from_ne_bytes(*word);
+                *word = change(original).to_ne_bytes();
+                Some(original)
+            }
+            Bytes::Lent(bytes) => bytes.update(offset, change),
+        }
     }
 }

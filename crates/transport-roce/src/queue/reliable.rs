@@ -22,6 +22,8 @@ pub struct Reliable {
     responder: Responder,
     done: VecDeque<Completion>,
     fault: Option<Fault>,
+    /// What the latest packet for this queue pair was.
+    latest: Option<Operation>,
     owes_notice: bool,
     next_notice: Duration,
 }
@@ -31,10 +33,11 @@ impl Reliable {
     pub fn new(settings: Settings) -> Self {
         Self {
             settings,
-            requester: Requester::new(),
+            requester: Requester::new(&settings),
             responder: Responder::new(settings.remote.first),
             done: VecDeque::new(),
             fault: None,
+            latest: None,
             owes_notice: false,
             next_notice: Duration::ZERO,
         }
@@ -64,6 +67,7 @@ impl Reliable {
         if !known || !self.settings.admits(packet) || self.fault.is_some() {
             return false;
         }
+        self.latest = Some(packet.opcode.operation());
         match packet.opcode.operation() {
             Operation::Notify => self.requester.slow_down(),
             Operation::Acknowledge | Operation::ReadResponse | Operation::AtomicResponse => {
@@ -80,9 +84,12 @@ impl Reliable {
         true
     }
 
-    /// A packet arrived with IP's mark of congestion, so the peer is to be told.
+    /// The packet that was received last had IP's mark of congestion, so whoever sets its pace is to slow down.
     pub fn congestion_experienced(&mut self, now: Duration) {
-        if now >= self.next_notice {
+        if self.latest == Some(Operation::ReadResponse) {
+            self.requester.slow_down();
+        }
+        if now >= self.next_notice && self.latest != Some(Operation::Notify) {
             (self.owes_notice, self.next_notice) = (true, now.saturating_add(NOTICE_INTERVAL));
         }
     }
@@ -101,7 +108,10 @@ impl Reliable {
         if core::mem::take(&mut self.owes_notice) {
             return Some(Packet { payload: &[0; 16], ..self.settings.packet(Opcode::NOTIFY, Psn::new(0)) });
         }
-        self.responder.transmit(&self.settings, now, memory).or_else(|| self.requester.transmit(&self.settings, now))
+        // The acknowledgement is last because it is shortest: segmentation offload can then send it with the others.
+        (self.responder.reply(&self.settings, memory))
+            .or_else(|| self.requester.transmit(&self.settings, now))
+            .or_else(|| self.responder.acknowledgement(&self.settings, now))
     }
 
     /// When there will be something to transmit even if nothing arrives.

@@ -15,6 +15,9 @@ use crate::packet::{Operation, Packet, Service, Syndrome};
 /// How often the timeout doubles. With the default one, a peer that wakes is tried within a second.
 const MAX_DOUBLINGS: u32 = 5;
 
+/// How many packets must get through after a loss before the path counts as sound again: a loss rate of 0.1%.
+const LOSSY_PACKETS: u64 = 1000;
+
 /// Running totals over the requests.
 #[derive(Clone, Copy, Debug, Default)]
 struct Totals {
@@ -52,6 +55,8 @@ pub(super) struct Requester {
     /// What has arrived of the read at the front of the queue.
     read: Vec<u8>,
     pub(super) window: Window,
+    /// The path counts as lossy until this packet is acknowledged.
+    lossy_until: u64,
     timer: Timer,
     /// Both since the last progress.
     retries: u32,
@@ -59,7 +64,7 @@ pub(super) struct Requester {
 }
 
 impl Requester {
-    pub(super) fn new() -> Self {
+    pub(super) fn new(settings: &Settings) -> Self {
         Self {
             queue: VecDeque::new(),
             posted: Totals::default(),
@@ -68,7 +73,8 @@ impl Requester {
             sent: 0,
             credit: u64::MAX,
             read: Vec::new(),
-            window: Window::new(),
+            window: Window::new(settings.window),
+            lossy_until: 0,
             timer: Timer::Off,
             retries: 0,
             not_ready_retries: 0,
@@ -108,7 +114,10 @@ impl Requester {
 
     pub(super) fn expire(&mut self, settings: &Settings, now: Duration) -> Result<(), Fault> {
         match self.timer {
-            Timer::Answer(at) if at <= now => return self.go_back(settings),
+            Timer::Answer(at) if at <= now => {
+                self.window.restart();
+                return self.go_back(settings);
+            }
             Timer::NotReady(at) if at <= now => self.timer = Timer::Off,
             _ => {}
         }
@@ -120,37 +129,48 @@ impl Requester {
             return Err(Fault::RetriesExceeded);
         }
         self.retries = self.retries.saturating_add(1);
-        self.slow_down();
         (self.next, self.timer) = (self.oldest, Timer::Off);
         Ok(())
     }
 
     /// One loss shows in many responses, so only the first sends packets again.
     fn recover(&mut self, settings: &Settings) -> Result<(), Fault> {
-        if self.retries == 0 && matches!(self.timer, Timer::Answer(_)) { self.go_back(settings) } else { Ok(()) }
+        self.lossy_until = self.sent + LOSSY_PACKETS;
+        if self.retries > 0 || !matches!(self.timer, Timer::Answer(_)) {
+            return Ok(());
+        }
+        self.slow_down();
+        self.go_back(settings)
     }
 
     fn answer_timer(&self, settings: &Settings, now: Duration) -> Timer {
-        Timer::Answer(now.saturating_add(settings.timeout.saturating_mul(1 << self.retries.min(MAX_DOUBLINGS))))
+        let first = settings.lossy_timeout.filter(|_| self.oldest < self.lossy_until).unwrap_or(settings.timeout);
+        let doubled = first.saturating_mul(2u32.saturating_pow(self.retries));
+        Timer::Answer(now.saturating_add(doubled.min(settings.timeout.saturating_mul(1 << MAX_DOUBLINGS))))
     }
 
     pub(super) fn transmit(&mut self, settings: &Settings, now: Duration) -> Option<Packet<'_>> {
-        let in_flight = self.next - self.oldest;
-        if in_flight >= self.window.packets() || matches!(self.timer, Timer::NotReady(_)) {
+        let (in_flight, window) = (self.next - self.oldest, self.window.packets());
+        if in_flight >= window || matches!(self.timer, Timer::NotReady(_)) {
             return None;
         }
         let request = self.queue.get(self.queue.partition_point(|request| request.end <= self.next))?;
         // Without credit, one packet at a time asks whether a receive has been posted.
         let probing = request.work.takes_receive() && request.before.receives >= self.credit;
         let fetching = request.before.fetches - self.queue[0].before.fetches;
-        if (probing && in_flight > 0) || (request.work.fetches() && fetching >= MAX_FETCHES as u64) {
+        // Nothing else holds back the responses, so all of them must fit the window.
+        let overflows =
+            request.work.fetches() && (fetching >= MAX_FETCHES as u64 || request.end - self.oldest > window);
+        if in_flight > 0 && (probing || overflows) {
             return None;
         }
         let (index, psn) = (self.next - request.before.packets, settings.local.first.after(self.next));
         let mut packet = request.work.packet(Service::Reliable, settings, index, psn)?;
         self.next = if request.work.fetches() { request.end } else { self.next + 1 };
         self.sent = self.sent.max(self.next);
-        packet.ack_request = probing || self.next == request.end || in_flight + 1 == self.window.packets();
+        // Twice a window, so that one half is on its way while the other is acknowledged.
+        let is_milestone = in_flight + 1 == window || self.next.is_multiple_of(window / 2);
+        packet.ack_request = probing || self.next == request.end || is_milestone;
         if matches!(self.timer, Timer::Off) {
             self.timer = self.answer_timer(settings, now);
         }
@@ -231,15 +251,19 @@ impl Requester {
         packet: &Packet<'_>,
         done: &mut VecDeque<Completion>,
     ) -> Result<(), Fault> {
-        let Request { id, work, end, .. } = self.queue.front().ok_or(Fault::BadResponse)?;
-        let (id, last) = (*id, self.oldest + 1 == *end);
+        let Request { id, work, before, end } = self.queue.front_mut().ok_or(Fault::BadResponse)?;
+        let (id, last, payload) = (*id, self.oldest + 1 == *end, packet.payload);
+        let offset = (self.oldest - before.packets) as usize * settings.mtu.bytes();
+        let fits = payload.len() == settings.mtu.bytes().min(work.length() - offset)
+            && packet.opcode.position().ends() == last;
         let outcome = match (work, packet.opcode.operation()) {
-            (Work::Read { length, .. }, Operation::ReadResponse)
-                if packet.payload.len() == settings.mtu.bytes().min(length - self.read.len())
-                    && packet.opcode.position().ends() == last =>
-            {
-                self.read.extend_from_slice(packet.payload);
+            (Work::Read { .. }, Operation::ReadResponse) if fits => {
+                self.read.extend_from_slice(payload);
                 last.then(|| Done::Read(mem::take(&mut self.read)))
+            }
+            (Work::ReadLent { into, .. }, Operation::ReadResponse) if fits => {
+                into.get_mut(offset, payload.len()).ok_or(Fault::BadResponse)?.copy_from_slice(payload);
+                last.then(|| Done::Read(Vec::new()))
             }
             (Work::CompareSwap { .. } | Work::FetchAdd { .. }, Operation::AtomicResponse) => {
                 Some(Done::Atomic(packet.original.get()))

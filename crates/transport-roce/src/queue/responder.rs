@@ -74,7 +74,7 @@ impl Responder {
         let outcome = match packet.psn.since(self.expected) {
             0 => self.execute(settings, now, packet, memory, done),
             ..0 => {
-                self.repeat(settings, packet, memory);
+                self.repeat(settings, packet);
                 return Ok(());
             }
             _ if self.has_refused => return Ok(()),
@@ -117,8 +117,11 @@ impl Responder {
         } else {
             let reply = match operation {
                 Operation::Read => {
-                    packets = settings.mtu.packets(packet.reth.length.get() as usize);
-                    Self::read(packet, memory)
+                    let length = packet.reth.length.get() as usize;
+                    packets = settings.mtu.packets(length);
+                    Self::read(packet).and_then(|reply| {
+                        memory.readable(packet.reth.into(), length, 0).map(|_| reply).ok_or(Fault::Access)
+                    })
                 }
                 _ => self.atomic(packet, memory),
             };
@@ -129,12 +132,9 @@ impl Responder {
         Ok(())
     }
 
-    fn read(packet: &Packet<'_>, memory: &Memory) -> Result<Reply, Fault> {
+    fn read(packet: &Packet<'_>) -> Result<Reply, Fault> {
         let (next, left) = (packet.reth.into(), packet.reth.length.get() as usize);
-        if left > MAX_MESSAGE {
-            return Err(Fault::InvalidRequest);
-        }
-        memory.readable(next, left).map(|_| Reply::Read { next, left, started: false }).ok_or(Fault::Access)
+        if left <= MAX_MESSAGE { Ok(Reply::Read { next, left, started: false }) } else { Err(Fault::InvalidRequest) }
     }
 
     fn atomic(&mut self, packet: &Packet<'_>, memory: &mut Memory) -> Result<Reply, Fault> {
@@ -142,21 +142,20 @@ impl Responder {
         if !request.address.get().is_multiple_of(8) {
             return Err(Fault::InvalidRequest);
         }
-        let word =
-            memory.word(Remote { key: request.key.get(), address: request.address.get() }).ok_or(Fault::Access)?;
-        let original = u64::from_ne_bytes(*word);
-        if packet.opcode.operation() == Operation::FetchAdd {
-            *word = original.wrapping_add(operand).to_ne_bytes();
-        } else if original == request.compare.get() {
-            *word = operand.to_ne_bytes();
-        }
+        let change = |word: u64| match packet.opcode.operation() {
+            Operation::FetchAdd => word.wrapping_add(operand),
+            _ if word == request.compare.get() => operand,
+            _ => word,
+        };
+        let at = Remote { key: request.key.get(), address: request.address.get() };
+        let original = memory.update(at, change).ok_or(Fault::Access)?;
         self.atomics.truncate(MAX_FETCHES - 1);
         self.atomics.push_front((packet.psn, original));
         Ok(Reply::Atomic(original))
     }
 
     /// A duplicate changes nothing: a read is done again, an atomic is answered from memory.
-    fn repeat(&mut self, settings: &Settings, packet: &Packet<'_>, memory: &Memory) {
+    fn repeat(&mut self, settings: &Settings, packet: &Packet<'_>) {
         let reply = match packet.opcode.operation() {
             Operation::Send | Operation::Write => {
                 self.ack_due = Some(Duration::ZERO);
@@ -164,7 +163,7 @@ impl Responder {
             }
             Operation::Read => {
                 let packets = settings.mtu.packets(packet.reth.length.get() as usize);
-                Self::read(packet, memory).ok().filter(|_| packets <= self.expected.since(packet.psn) as u64)
+                Self::read(packet).ok().filter(|_| packets <= self.expected.since(packet.psn) as u64)
             }
             _ => self.atomics.iter().find(|(psn, _)| *psn == packet.psn).map(|&(_, value)| Reply::Atomic(value)),
         };
@@ -182,33 +181,33 @@ impl Responder {
         Aeth::new(nak.unwrap_or(Syndrome::Ack(Some(credits))), self.messages)
     }
 
-    pub(super) fn transmit<'a>(
-        &mut self,
-        settings: &Settings,
-        now: Duration,
-        memory: &'a Memory,
-    ) -> Option<Packet<'a>> {
-        while let Some((psn, reply)) = self.replies.pop_front() {
-            let aeth = self.aeth(None);
-            match reply {
-                Reply::Atomic(original) => {
-                    let response = settings.response(Operation::AtomicResponse, Position::Only, psn)?;
-                    return Some(Packet { aeth, original: original.into(), ..response });
+    /// The next response to a read or an atomic.
+    pub(super) fn reply<'a>(&mut self, settings: &Settings, memory: &'a Memory) -> Option<Packet<'a>> {
+        let ((psn, reply), aeth) = (self.replies.pop_front()?, self.aeth(None));
+        let response = |operation, position| Some(Packet { aeth, ..settings.response(operation, position, psn)? });
+        match reply {
+            Reply::Atomic(original) => {
+                Some(Packet { original: original.into(), ..response(Operation::AtomicResponse, Position::Only)? })
+            }
+            Reply::Read { next, left, started } => {
+                let Some(payload) = memory.readable(next, left, left.min(settings.mtu.bytes())) else {
+                    // The region is gone. Only the requester knows whether it still wants this or it is a late
+                    // duplicate, so this end does not fail.
+                    let aeth = self.aeth(Some(Syndrome::AccessError));
+                    return Some(Packet { aeth, ..response(Operation::Acknowledge, Position::Only)? });
+                };
+                let left = left - payload.len();
+                if left > 0 {
+                    let next = Remote { address: next.address + payload.len() as u64, ..next };
+                    self.replies.push_front((psn.after(1), Reply::Read { next, left, started: true }));
                 }
-                Reply::Read { next, left, started } => {
-                    // A region that was withdrawn meanwhile gives no more.
-                    let Some(payload) = memory.readable(next, left.min(settings.mtu.bytes())) else { continue };
-                    let left = left - payload.len();
-                    if left > 0 {
-                        let next = Remote { address: next.address + payload.len() as u64, ..next };
-                        self.replies.push_front((psn.after(1), Reply::Read { next, left, started: true }));
-                    }
-                    let response =
-                        settings.response(Operation::ReadResponse, Position::new(!started, left == 0), psn)?;
-                    return Some(Packet { aeth, payload, ..response });
-                }
+                Some(Packet { payload, ..response(Operation::ReadResponse, Position::new(!started, left == 0))? })
             }
         }
+    }
+
+    /// The ACK or NAK that is due. No reply may be waiting.
+    pub(super) fn acknowledgement(&mut self, settings: &Settings, now: Duration) -> Option<Packet<'static>> {
         let nak = self.nak.take();
         if nak.is_none() && self.ack_due.is_none_or(|due| due > now) {
             return None;

@@ -64,6 +64,8 @@ pub struct Settings {
     pub mtu: Mtu,
     /// The silence after which packets are sent again. It doubles with each retry, up to 32 times this.
     pub timeout: Duration,
+    /// A shorter start for the timeout, used for a while after the peer has shown that packets get lost.
+    pub lossy_timeout: Option<Duration>,
     /// How many retries in a row may bring no progress. `None` is no limit.
     pub retries: Option<u32>,
     /// How many times in a row the peer may have no receive posted. `None` is no limit.
@@ -72,6 +74,8 @@ pub struct Settings {
     pub not_ready_wait: Duration,
     /// How long the acknowledgement of a one-packet message may wait to cover others too.
     pub ack_delay: Duration,
+    /// The most packets that the window grows to. One read may be longer; it then goes alone.
+    pub window: u32,
 }
 
 impl Settings {
@@ -83,10 +87,13 @@ impl Settings {
             partition: PartitionKey::DEFAULT,
             mtu: Mtu::ETHERNET,
             timeout: Duration::from_millis(25),
+            lossy_timeout: None,
             retries: Some(30),
             not_ready_retries: None,
             not_ready_wait: Duration::from_millis(10),
             ack_delay: Duration::ZERO,
+            // 1 MiB at the largest MTU: a round trip of 80 microseconds at 100 Gbit/s.
+            window: 256,
         }
     }
 

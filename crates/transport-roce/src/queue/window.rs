@@ -4,40 +4,48 @@
 const SMALLEST: u64 = 2;
 /// 128 KiB at the largest MTU, which fits Linux's default socket buffer.
 const INITIAL: u64 = 32;
-/// 1 MiB at the largest MTU: a round trip of 80 microseconds at 100 Gbit/s.
-const LARGEST: u64 = 256;
 
 #[derive(Debug)]
 pub(super) struct Window {
     packets: u64,
-    has_shrunk: bool,
+    /// Up to here it doubles each round trip; then it gains one packet each round trip.
+    threshold: u64,
+    largest: u64,
     acknowledged: u64,
     /// Trouble with packets before this one has been answered already.
     calm_from: u64,
 }
 
 impl Window {
-    pub(super) fn new() -> Self {
-        Self { packets: INITIAL, has_shrunk: false, acknowledged: 0, calm_from: 0 }
+    pub(super) fn new(largest: u32) -> Self {
+        let largest = SMALLEST.max(largest.into());
+        Self { packets: INITIAL.min(largest), threshold: largest, largest, acknowledged: 0, calm_from: 0 }
     }
 
     pub(super) fn packets(&self) -> u64 {
         self.packets
     }
 
-    /// It doubles each round trip until the first trouble, and then gains one packet each round trip.
     pub(super) fn grow(&mut self, acknowledged: u64) {
-        self.acknowledged += acknowledged;
-        let cost = if self.has_shrunk { self.packets } else { 1 };
-        self.packets = LARGEST.min(self.packets + self.acknowledged / cost);
-        self.acknowledged %= cost;
+        if self.packets < self.threshold {
+            self.packets = self.threshold.min(self.packets + acknowledged);
+        } else if self.packets < self.largest {
+            let earned = self.acknowledged + acknowledged;
+            self.acknowledged = earned % self.packets;
+            self.packets = self.largest.min(self.packets + earned / self.packets);
+        }
     }
 
     /// At most once for the packets from `oldest` to `sent` that are in flight.
     pub(super) fn shrink(&mut self, oldest: u64, sent: u64) {
         if oldest >= self.calm_from {
-            *self =
-                Self { packets: SMALLEST.max(self.packets / 2), has_shrunk: true, acknowledged: 0, calm_from: sent };
+            self.threshold = SMALLEST.max(self.packets / 2);
+            (self.packets, self.acknowledged, self.calm_from) = (self.threshold, 0, sent);
         }
+    }
+
+    /// After silence. The peer may only have been kept from its processor, so the window may come back quickly.
+    pub(super) fn restart(&mut self) {
+        (self.threshold, self.packets) = (self.threshold.max(self.packets), SMALLEST);
     }
 }

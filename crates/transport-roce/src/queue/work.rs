@@ -2,7 +2,7 @@
 
 use alloc::vec::Vec;
 
-use super::{Remote, Settings};
+use super::{Lent, Remote, Settings};
 use crate::packet::{AtomicEth, Opcode, Operation, Packet, Position, Psn, Qpn, Reth, Service};
 
 /// The longest message. At any MTU it takes at most a quarter of the sequence numbers.
@@ -35,6 +35,20 @@ pub enum Work {
         /// How many bytes.
         length: usize,
     },
+    /// A write of bytes that stay the caller's.
+    WriteLent {
+        /// Where.
+        to: Remote,
+        /// What.
+        data: Lent,
+    },
+    /// A read into bytes that stay the caller's.
+    ReadLent {
+        /// Where.
+        from: Remote,
+        /// What is filled.
+        into: Lent,
+    },
     /// Replaces a word of the peer's if it holds `expected`.
     CompareSwap {
         /// Where: a multiple of 8.
@@ -58,13 +72,14 @@ impl Work {
         match self {
             Self::Send { data, .. } | Self::Write { data, .. } => data.len(),
             Self::Read { length, .. } => *length,
+            Self::WriteLent { data: lent, .. } | Self::ReadLent { into: lent, .. } => lent.length(),
             Self::CompareSwap { .. } | Self::FetchAdd { .. } => 8,
         }
     }
 
     /// Whether only a response of its own completes it, not an acknowledgement.
     pub(super) fn fetches(&self) -> bool {
-        !matches!(self, Self::Send { .. } | Self::Write { .. })
+        !matches!(self, Self::Send { .. } | Self::Write { .. } | Self::WriteLent { .. })
     }
 
     pub(super) fn takes_receive(&self) -> bool {
@@ -93,19 +108,23 @@ impl Work {
             let atomic = AtomicEth { address, key, operand: operand.into(), compare: compare.into() };
             Some(Packet { atomic, ..whole(operation)? })
         };
-        let (operation, data, immediate, reth) = match self {
-            Self::Send { data, immediate } => (Operation::Send, data, immediate, Reth::default()),
-            Self::Write { to, data, immediate } => (Operation::Write, data, immediate, reth(to)),
-            Self::Read { from, .. } => return Some(Packet { reth: reth(from), ..whole(Operation::Read)? }),
+        let piece = rest.min(settings.mtu.bytes());
+        let (operation, payload, immediate, reth) = match self {
+            Self::Send { data, immediate } => (Operation::Send, &data[offset..][..piece], *immediate, Reth::default()),
+            Self::Write { to, data, immediate } => (Operation::Write, &data[offset..][..piece], *immediate, reth(to)),
+            Self::WriteLent { to, data } => (Operation::Write, data.get(offset, piece)?, None, reth(to)),
+            Self::Read { from, .. } | Self::ReadLent { from, .. } => {
+                return Some(Packet { reth: reth(from), ..whole(Operation::Read)? });
+            }
             Self::CompareSwap { at, expected, new } => return atomic(Operation::CompareSwap, at, *new, *expected),
             Self::FetchAdd { at, add } => return atomic(Operation::FetchAdd, at, *add, 0),
         };
-        let position = Position::new(index == 0, rest <= settings.mtu.bytes());
+        let position = Position::new(index == 0, piece == rest);
         let immediate = immediate.filter(|_| position.ends());
         Some(Packet {
             reth,
             immediate: immediate.unwrap_or(0).into(),
-            payload: &data[offset..][..rest.min(settings.mtu.bytes())],
+            payload,
             ..settings.packet(Opcode::new(service, operation, position, immediate.is_some())?, psn)
         })
     }
@@ -125,9 +144,9 @@ pub struct Completion {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Done {
-    /// A send or write, with its bytes.
+    /// A send or write, with its bytes unless they were lent.
     Sent(Vec<u8>),
-    /// A read, with what it saw.
+    /// A read, with what it saw unless that went into lent bytes.
     Read(Vec<u8>),
     /// An atomic, with what the word held before.
     Atomic(u64),

@@ -10,6 +10,7 @@ use zerocopy::little_endian::{U16, U32};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::Config;
+use super::socket::Socket;
 use crate::packet::{PartitionKey, Psn, Qpn};
 use crate::queue::{End, Mtu, Settings};
 
@@ -26,6 +27,8 @@ pub(super) struct Address {
     ip: [u8; 4],
     port: U16,
     mtu: U16,
+    /// The bytes of payload that its socket can hold.
+    room: U32,
     /// Of all the above. A peer with another secret would otherwise look like one that is stopped.
     proof: Proof,
 }
@@ -33,6 +36,10 @@ pub(super) struct Address {
 impl Address {
     pub(super) fn rank(&self) -> PeerId {
         PeerId(self.rank.get())
+    }
+
+    pub(super) fn room(&self) -> usize {
+        self.room.get() as usize
     }
 
     pub(super) fn socket(&self) -> SocketAddrV4 {
@@ -59,14 +66,15 @@ fn proof(mac: Hmac<Sha256>) -> Proof {
 }
 
 impl Credentials {
-    pub(super) fn new(config: &Config, socket: SocketAddrV4, mtu: Mtu) -> io::Result<Self> {
+    pub(super) fn new(config: &Config, socket: &Socket, mtu: Mtu) -> io::Result<Self> {
         let mut own = Address {
             version: config.version.into(),
             rank: config.me.0.into(),
             nonce: [0; 16],
-            ip: socket.ip().octets(),
-            port: socket.port().into(),
+            ip: socket.local().ip().octets(),
+            port: socket.local().port().into(),
             mtu: (mtu.bytes() as u16).into(),
+            room: socket.room().into(),
             proof: Proof::default(),
         };
         rustix::io::retry_on_intr(|| rustix::rand::getrandom(&mut own.nonce, rustix::rand::GetRandomFlags::empty()))?;
@@ -129,6 +137,7 @@ impl Credentials {
         let mut settings = Settings::new(local, remote);
         settings.partition = PartitionKey(0x8000 | (1 + (own_half ^ other_half) % 0x7fff));
         settings.mtu = Mtu::new(self.own.mtu.get().min(peer.mtu.get()).into()).unwrap_or(Mtu::ETHERNET);
+        settings.window = settings.window.min((self.own.room().min(peer.room()) / settings.mtu.bytes()) as u32);
         settings
     }
 }

@@ -1,64 +1,70 @@
-//! The thread that acknowledges, retransmits and sends gathered frames while the program makes no calls.
+//! The thread that acknowledges, retransmits and serves remote memory while the program makes no calls.
 
-use std::io;
-use std::mem::MaybeUninit;
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, TryRecvError};
 use std::sync::{Arc, Mutex};
-use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+use std::{io, mem};
 
+use super::liveness::Witness;
 use super::port::Port;
+use super::{lock, socket};
 
-/// While the helper is the one that hears the peers. Each tick interrupts the program, so it is no shorter.
-const FASTEST_TICK: Duration = Duration::from_millis(1);
+/// Each tick interrupts the program. The helper takes over within two: a third of the peers' timeout.
+const TICK: Duration = Duration::from_millis(4);
 
-/// Otherwise: a third of the time after which a peer sends its packets again.
-const SLOWEST_TICK: Duration = Duration::from_millis(8);
+/// A third of the shortest time between two of a peer's checks.
+const HANG_UP_INTERVAL: Duration = Duration::from_millis(32);
 
-#[derive(Default)]
-pub(super) struct Helper {
-    running: Option<(Sender<()>, JoinHandle<()>)>,
-}
+/// Dropping it ends the thread.
+pub(super) struct Helper(Option<(Sender<()>, JoinHandle<()>)>);
 
 impl Helper {
-    /// Does nothing if it runs already.
-    pub(super) fn start(&mut self, port: &Arc<Mutex<Port>>) -> io::Result<()> {
-        if self.running.is_none() {
-            let ((alive, stopped), port) = (mpsc::channel(), Arc::clone(port));
-            let builder = thread::Builder::new().name("rankwire-roce".into());
-            self.running = Some((alive, with_signals_blocked(|| builder.spawn(move || run(&port, &stopped)))?));
-        }
-        Ok(())
+    pub(super) fn start(port: &Arc<Mutex<Port>>, witness: Witness) -> io::Result<Self> {
+        let ((alive, stopped), port) = (mpsc::channel(), Arc::clone(port));
+        let thread = rankwire_transport::spawn_background("rankwire-roce", move || run(&port, &witness, &stopped))?;
+        Ok(Self(Some((alive, thread))))
     }
+}
 
-    pub(super) fn stop(&mut self) {
-        if let Some((alive, thread)) = self.running.take() {
+impl Drop for Helper {
+    fn drop(&mut self) {
+        if let Some((alive, thread)) = self.0.take() {
             drop(alive);
             _ = thread.join();
         }
     }
 }
 
-fn run(port: &Mutex<Port>, stopped: &Receiver<()>) {
-    let mut tick = SLOWEST_TICK;
-    while stopped.recv_timeout(tick) == Err(RecvTimeoutError::Timeout) {
-        // If the port is taken, the program is doing this work itself.
-        let heard = port.try_lock().is_ok_and(|mut port| port.turn());
-        tick = if heard { FASTEST_TICK } else { SLOWEST_TICK.min(tick * 2) };
+/// Takes a turn unless the program is doing that itself, and says how long the next can wait.
+fn stand_in(port: &Mutex<Port>, has_errors: bool) -> Option<Duration> {
+    let mut port = port.try_lock().ok()?;
+    if mem::take(&mut port.is_attended) {
+        return None;
     }
+    port.batch.socket.has_errors |= has_errors;
+    port.turn();
+    port.is_attended = false;
+    Some(port.leisure())
 }
 
-/// A thread spawned inside inherits the mask, so the program's signals are never delivered to it.
-#[allow(unsafe_code)]
-fn with_signals_blocked<T>(action: impl FnOnce() -> T) -> T {
-    let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
-    // SAFETY: both sets are writable, and `all` is filled before it is read.
-    unsafe {
-        libc::sigfillset(all.as_mut_ptr());
-        libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
+fn run(port: &Mutex<Port>, witness: &Witness, stopped: &Receiver<()>) {
+    let udp = Arc::clone(&lock(port).batch.socket.udp);
+    let (mut hung_up, mut has_errors) = (Instant::now(), false);
+    loop {
+        // The socket is watched only while the program is away, or each of its messages would wake this thread.
+        let goes_on = if let Some(leisure) = stand_in(port, has_errors) {
+            has_errors = socket::wait(&udp, leisure.min(TICK));
+            stopped.try_recv() == Err(TryRecvError::Empty)
+        } else {
+            stopped.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout)
+        };
+        if !goes_on {
+            return;
+        }
+        if hung_up.elapsed() >= HANG_UP_INTERVAL {
+            witness.hang_up();
+            hung_up = Instant::now();
+        }
     }
-    let outcome = action();
-    // SAFETY: the call above, which cannot fail with these arguments, filled `before`.
-    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut()) };
-    outcome
 }

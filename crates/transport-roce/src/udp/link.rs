@@ -9,7 +9,9 @@ use zerocopy::IntoBytes;
 
 use super::address::{Address, Credentials, Greeting};
 use super::batch::Batch;
+use super::liveness::Liveness;
 use super::record::{self, MESSAGE};
+use super::remote::Operations;
 use crate::packet::{Packet, PartitionKey, Psn, Qpn};
 use crate::queue::{Datagram, Done, End, Memory, Mtu, Reliable, Remote, Settings, Work};
 
@@ -30,11 +32,18 @@ const MESSAGE_OVERHEAD: usize = 128;
 /// Many round trips on loopback, so that few answers queue behind an acknowledgement, yet far below the timeout.
 pub(super) const ACK_DELAY: Duration = Duration::from_micros(200);
 
-/// A silent link is probed this often, so that even a process that only waits learns of a death within 30 seconds.
-const KEEPALIVE: Duration = Duration::from_secs(2);
+/// Ten times the delay of an acknowledgement. Where packets get lost, waiting costs more than a needless retry.
+const LOSSY_TIMEOUT: Duration = Duration::from_millis(2);
+
+/// What a poll has to tell.
+pub(super) enum Event {
+    Message(Vec<u8>),
+    Completed(u64),
+    Lost(LinkError),
+}
 
 /// What waits for a poll, with the position of its link.
-pub(super) type Inbox = VecDeque<(usize, Result<Vec<u8>, LinkError>)>;
+pub(super) type Inbox = VecDeque<(usize, Event)>;
 
 fn cost(message: &Vec<u8>) -> usize {
     message.capacity() + MESSAGE_OVERHEAD
@@ -48,7 +57,10 @@ pub(super) struct Link {
     pair: Option<Reliable>,
     /// Until the peer is heard.
     greeting: Option<Greeting>,
-    heard: Duration,
+    liveness: Liveness,
+    /// Whether it is among the links that a flush visits.
+    pub(super) is_listed: bool,
+    pub(super) operations: Operations,
     /// The message that frames are being gathered in.
     pub(super) open: Vec<u8>,
     unacknowledged: usize,
@@ -59,20 +71,20 @@ pub(super) struct Link {
 }
 
 impl Link {
-    pub(super) fn new(credentials: &Credentials, peer: Address, position: usize, now: Duration) -> Self {
-        let (mut settings, ip) = (credentials.settings(&peer), *peer.socket().ip());
-        settings.ack_delay = ACK_DELAY;
-        if ip.is_loopback() || ip == *credentials.own.socket().ip() {
-            // The kernel reports a closed port here, so silence means a process that is stopped, as in a debugger.
-            settings.retries = None;
-        }
+    pub(super) fn new(credentials: &Credentials, peer: Address, position: usize) -> Self {
+        let mut settings = credentials.settings(&peer);
+        // Counting retries could not tell a peer that is stopped from one that is gone.
+        settings.retries = None;
+        (settings.ack_delay, settings.lossy_timeout) = (ACK_DELAY, Some(LOSSY_TIMEOUT));
         let mut link = Self {
             peer,
             settings,
             position,
             pair: Some(Reliable::new(settings)),
             greeting: Some(credentials.greet(&peer)),
-            heard: now,
+            liveness: Liveness::default(),
+            is_listed: false,
+            operations: Operations::default(),
             open: Vec::new(),
             unacknowledged: 0,
             undelivered: 0,
@@ -97,8 +109,24 @@ impl Link {
     }
 
     pub(super) fn deadline(&self) -> Option<Duration> {
-        let pair = self.pair.as_ref()?;
-        pair.deadline().into_iter().chain((pair.unfinished() == 0).then(|| self.heard + KEEPALIVE)).min()
+        self.pair.as_ref()?.deadline()
+    }
+
+    /// How many messages and pieces of operations wait for an answer.
+    pub(super) fn unfinished(&self) -> usize {
+        self.pair.as_ref().map_or(0, Reliable::unfinished)
+    }
+
+    /// Called at even intervals. It probes a silent peer, so that even a process that only waits learns of a death.
+    pub(super) fn check(&mut self, inbox: &mut Inbox) {
+        let Some(pair) = &mut self.pair else { return };
+        match self.liveness.check(self.peer.socket()) {
+            Err(why) => self.lose(&why, inbox),
+            Ok(is_silent) if is_silent && pair.unfinished() == 0 => {
+                _ = pair.post(0, Work::Write { to: Remote::default(), data: Vec::new(), immediate: None });
+            }
+            Ok(_) => {}
+        }
     }
 
     fn post_receives(&mut self) {
@@ -117,29 +145,40 @@ impl Link {
 
     pub(super) fn lose(&mut self, why: &dyn fmt::Display, inbox: &mut Inbox) {
         if self.pair.take().is_some() {
+            (self.liveness, self.operations, self.open) = Default::default();
             let (rank, place) = (self.peer.rank().0, self.peer.socket());
             let detail = self.send_error.take().map_or(String::new(), |error| format!(" (sending said: {error})"));
             let cause = LinkError(format!("the RoCE link to rank {rank} at {place} is lost: {why}{detail}"));
-            inbox.push_back((self.position, Err(cause)));
+            inbox.push_back((self.position, Event::Lost(cause)));
         }
     }
 
     /// Takes a packet from the peer's address, and says whether it was genuine.
-    pub(super) fn receive(&mut self, now: Duration, packet: &Packet<'_>, congested: bool, inbox: &mut Inbox) -> bool {
+    pub(super) fn receive(
+        &mut self,
+        now: Duration,
+        packet: &Packet<'_>,
+        congested: bool,
+        memory: &mut Memory,
+        inbox: &mut Inbox,
+    ) -> bool {
         let Some(pair) = &mut self.pair else { return false };
-        // No memory is registered, so the peer can do nothing but send.
-        if !pair.receive(now, packet, &mut Memory::default()) {
+        if !pair.receive(now, packet, memory) {
             return false;
         }
         if congested {
             pair.congestion_experienced(now);
         }
-        (self.greeting, self.heard, self.send_error) = (None, now, None);
+        (self.greeting, self.send_error) = (None, None);
+        self.liveness.hear();
         while let Some(completion) = pair.completion() {
             match completion.outcome {
+                Ok(done) if completion.id == Operations::ID => {
+                    inbox.extend(self.operations.finish(&done).map(|token| (self.position, Event::Completed(token))));
+                }
                 Ok(Done::Received { data, .. }) => {
                     self.undelivered += cost(&data);
-                    inbox.push_back((self.position, Ok(data)));
+                    inbox.push_back((self.position, Event::Message(data)));
                 }
                 Ok(Done::Sent(data)) if !data.is_empty() => self.unacknowledged -= cost(&data),
                 _ => {}
@@ -150,17 +189,25 @@ impl Link {
     }
 
     /// Closes the open message, and sends all that is due and that the window allows.
-    pub(super) fn transmit(&mut self, now: Duration, batch: &mut Batch, inbox: &mut Inbox) {
+    ///
+    /// `share` is how many bytes of remote operations may be under way.
+    pub(super) fn transmit(
+        &mut self,
+        now: Duration,
+        share: usize,
+        memory: &Memory,
+        batch: &mut Batch,
+        inbox: &mut Inbox,
+    ) {
         let Some(pair) = &mut self.pair else { return };
         // Posting fails only after a fault, which is reported below.
         if !self.open.is_empty() {
             self.unacknowledged += cost(&self.open);
             _ = pair.post(0, Work::Send { data: mem::take(&mut self.open), immediate: None });
-        } else if pair.unfinished() == 0 && now >= self.heard + KEEPALIVE {
-            _ = pair.post(0, Work::Write { to: Remote::default(), data: Vec::new(), immediate: None });
         }
-        let (to, memory, mut greeting) = (self.peer.socket(), Memory::default(), self.greeting.as_ref());
-        while let Some(packet) = pair.transmit(now, &memory) {
+        self.operations.feed(pair, self.settings.mtu, share);
+        let (to, mut greeting) = (self.peer.socket(), self.greeting.as_ref());
+        while let Some(packet) = pair.transmit(now, memory) {
             if let Some(greeting) = greeting.take() {
                 let end = End::new(GREETER, Psn::default());
                 let mut greeter = Datagram::new(end, PartitionKey::DEFAULT, GREETING_KEY, Mtu::ETHERNET);

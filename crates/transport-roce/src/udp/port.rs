@@ -1,72 +1,57 @@
 //! One socket and all its links. The program's calls and the helper thread take turns at it.
 
-use std::collections::BTreeMap;
 use std::mem;
-use std::net::SocketAddrV4;
 use std::time::{Duration, Instant};
 
-use rankwire_transport::{Flow, LinkError, PeerDown, PeerId, Progress, Sink, Source, Urgency};
+use rankwire_transport::{Flow, LinkError, Operation, PeerDown, PeerId, Progress, Sink, Source, Urgency};
 
-use super::address::{Address, Credentials};
+use super::address::Credentials;
 use super::batch::Batch;
-use super::link::{ACK_DELAY, Inbox, Link};
+use super::link::{ACK_DELAY, Event, Inbox, Link};
+use super::liveness;
+use super::peers::Peers;
 use super::record;
-use super::socket::{Landing, Socket};
-use crate::packet::{Envelope, Packet, Qpn, Service};
+use super::socket::{self, Landing, Socket};
+use crate::packet::{self, Envelope, Packet, Position, Qpn, Service};
+use crate::queue::{Memory, Remote};
 
 /// Batches read before acknowledging: about one full window. A flood cannot hold a caller for longer.
 const BATCHES: usize = 4;
 
-/// A flush reads the socket no more often, since one comes before most waits.
-const FLUSH_READ_INTERVAL: Duration = Duration::from_micros(50);
+/// A flush or a send reads the socket no more often, since a wait follows most of them.
+const READ_INTERVAL: Duration = Duration::from_micros(50);
 
-/// The peers that are known, and the links to those that are in use.
-#[derive(Default)]
-struct Peers {
-    addresses: BTreeMap<PeerId, Address>,
-    links: Vec<Link>,
-    by_rank: BTreeMap<PeerId, usize>,
-    by_socket: BTreeMap<SocketAddrV4, usize>,
-}
-
-impl Peers {
-    /// Says whether that is now the peer's address. The first one stays.
-    fn learn(&mut self, address: Address) -> bool {
-        *self.addresses.entry(address.rank()).or_insert(address) == address
-    }
-
-    fn link(&mut self, peer: PeerId, credentials: &Credentials, now: Duration) -> Option<&mut Link> {
-        if let Some(&position) = self.by_rank.get(&peer) {
-            return self.links.get_mut(position);
-        }
-        let (address, position) = (*self.addresses.get(&peer)?, self.links.len());
-        self.by_rank.insert(peer, position);
-        self.by_socket.insert(address.socket(), position);
-        self.links.push(Link::new(credentials, address, position, now));
-        self.links.last_mut()
-    }
-
-    fn at(&mut self, socket: SocketAddrV4) -> Option<&mut Link> {
-        self.links.get_mut(*self.by_socket.get(&socket)?)
-    }
-}
+/// With this many messages unanswered, a program that only sends looks for acknowledgements: half a new window.
+const OVERDUE_MESSAGES: usize = 16;
 
 pub(super) struct Port {
     pub(super) credentials: Credentials,
+    pub(super) memory: Memory,
+    /// The socket was read since the helper last looked.
+    pub(super) is_attended: bool,
     peers: Peers,
-    batch: Batch,
+    pub(super) batch: Batch,
     landing: Landing,
     inbox: Inbox,
     epoch: Instant,
     last_read: Duration,
     /// A peer was heard since the last sleep, so there may be room that the caller has not seen.
     has_news: bool,
+    /// Something arrived that a peer is waiting to have answered.
+    owes_answer: bool,
+    /// A frame was written since the last poll, so more are likely to follow.
+    is_in_burst: bool,
+    check_interval: Duration,
+    next_check: Duration,
 }
 
 impl Port {
-    pub(super) fn new(socket: Socket, credentials: Credentials) -> Self {
+    pub(super) fn new(socket: Socket, credentials: Credentials, patience: Duration) -> Self {
+        let check_interval = patience / liveness::CHECKS;
         Self {
             credentials,
+            memory: Memory::default(),
+            is_attended: false,
             peers: Peers::default(),
             batch: Batch::new(socket),
             landing: Landing::new(),
@@ -74,6 +59,10 @@ impl Port {
             epoch: Instant::now(),
             last_read: Duration::ZERO,
             has_news: false,
+            owes_answer: false,
+            is_in_burst: false,
+            check_interval,
+            next_check: check_interval,
         }
     }
 
@@ -92,27 +81,45 @@ impl Port {
         payload: &mut impl Source,
         urgency: Urgency,
     ) -> Result<Progress, PeerDown> {
-        let now = self.epoch.elapsed();
-        let link = self.peers.link(peer, &self.credentials, now).ok_or(PeerDown)?;
-        while link.is_up() {
-            if header.is_empty() && payload.remaining() == 0 {
-                return Ok(Progress::Sent);
-            }
-            if link.is_full() {
-                return Ok(if header.is_empty() { Progress::Partial } else { Progress::Full });
+        let (now, share) = (self.epoch.elapsed(), self.share());
+        let may_wait = urgency == Urgency::Soon && mem::replace(&mut self.is_in_burst, true);
+        let link = self.peers.link(peer, &self.credentials).ok_or(PeerDown)?;
+        let progress = loop {
+            if !link.is_up() {
+                return Err(PeerDown);
+            } else if header.is_empty() && payload.remaining() == 0 {
+                break Progress::Sent;
+            } else if link.is_full() {
+                break if header.is_empty() { Progress::Partial } else { Progress::Full };
             }
             record::append(&mut link.open, mem::take(&mut header), payload);
-            if urgency == Urgency::Now || !link.has_room() {
-                link.transmit(now, &mut self.batch, &mut self.inbox);
+            if !may_wait || !link.has_room() {
+                link.transmit(now, share, &self.memory, &mut self.batch, &mut self.inbox);
             }
+        };
+        if !may_wait && link.unfinished() > OVERDUE_MESSAGES && now >= self.last_read + READ_INTERVAL {
+            self.turn();
         }
-        Err(PeerDown)
+        Ok(progress)
     }
 
-    /// Reads the socket, and says whether a peer was heard.
-    fn receive(&mut self, now: Duration) -> bool {
-        let (destination, mut heard) = (self.batch.socket.local(), false);
-        self.last_read = now;
+    /// Starts a remote operation, unless the peer is unknown or lost.
+    pub(super) fn start(&mut self, peer: PeerId, target: Remote, operation: Operation, token: u64) -> bool {
+        let (now, share) = (self.epoch.elapsed(), self.share());
+        let Some(link) = self.peers.link(peer, &self.credentials).filter(|link| link.is_up()) else { return false };
+        link.operations.push(target, operation, token);
+        link.transmit(now, share, &self.memory, &mut self.batch, &mut self.inbox);
+        true
+    }
+
+    /// The socket's room is divided among the busy links, so that reads from many peers at once do not overflow it.
+    fn share(&self) -> usize {
+        self.credentials.own.room() / self.peers.busy().len().max(1)
+    }
+
+    fn receive(&mut self, now: Duration) {
+        let destination = self.batch.socket.local();
+        (self.last_read, self.is_attended) = (now, true);
         for _ in 0..BATCHES {
             let is_empty = self.batch.socket.receive(&mut self.landing);
             for (arrival, identification, datagram) in self.landing.datagrams() {
@@ -122,10 +129,14 @@ impl Port {
                     if let Some(sender) = self.credentials.identify(packet.payload)
                         && self.peers.learn(sender)
                     {
-                        self.peers.link(sender.rank(), &self.credentials, now);
+                        self.peers.link(sender.rank(), &self.credentials);
                     }
-                } else if let Some(link) = self.peers.at(arrival.source) {
-                    heard |= link.receive(now, &packet, arrival.congested, &mut self.inbox);
+                } else if let Some(link) = self.peers.at(arrival.source)
+                    && link.receive(now, &packet, arrival.congested, &mut self.memory, &mut self.inbox)
+                {
+                    let kind = (packet.opcode.operation(), packet.opcode.position());
+                    self.owes_answer |= kind != (packet::Operation::Send, Position::Only);
+                    self.has_news = true;
                 }
             }
             if is_empty {
@@ -134,8 +145,10 @@ impl Port {
                 break;
             }
         }
-        self.has_news |= heard;
-        heard
+        if now >= self.next_check {
+            self.next_check = now.saturating_add(self.check_interval);
+            self.peers.visit_all(|link| link.check(&mut self.inbox));
+        }
     }
 
     fn take_refusals(&mut self) {
@@ -149,26 +162,31 @@ impl Port {
     }
 
     fn transmit(&mut self, now: Duration) {
-        for link in &mut self.peers.links {
-            link.transmit(now, &mut self.batch, &mut self.inbox);
-        }
+        let share = self.share();
+        self.owes_answer = false;
+        self.peers.visit_busy(|link| link.transmit(now, share, &self.memory, &mut self.batch, &mut self.inbox));
     }
 
-    /// Does all that is due, and says whether a peer was heard.
-    pub(super) fn turn(&mut self) -> bool {
+    /// Does all that is due.
+    pub(super) fn turn(&mut self) {
         let now = self.epoch.elapsed();
-        let heard = self.receive(now);
+        self.receive(now);
         self.transmit(now);
-        heard
+    }
+
+    /// How long it is until a turn has something to do even if nothing arrives.
+    pub(super) fn leisure(&self) -> Duration {
+        let deadline = self.peers.busy().filter_map(Link::deadline).fold(self.next_check, Duration::min);
+        deadline.saturating_sub(self.epoch.elapsed())
     }
 
     fn is_settled(&self) -> bool {
-        self.peers.links.iter().all(Link::is_settled)
+        self.peers.busy().all(Link::is_settled)
     }
 
     pub(super) fn flush(&mut self) -> bool {
         let now = self.epoch.elapsed();
-        if now >= self.last_read + FLUSH_READ_INTERVAL {
+        if now >= self.last_read + READ_INTERVAL {
             self.receive(now);
         }
         self.transmit(now);
@@ -176,37 +194,45 @@ impl Port {
     }
 
     pub(super) fn poll(&mut self, sink: &mut impl Sink) -> bool {
-        if self.inbox.is_empty() {
-            self.turn();
-        } else {
-            self.flush();
+        let (now, is_holding) = (self.epoch.elapsed(), mem::take(&mut self.is_in_burst));
+        if self.inbox.is_empty() || now >= self.last_read + READ_INTERVAL {
+            self.receive(now);
         }
         let arrived = !self.inbox.is_empty();
+        // The acknowledgement of a short message waits for the next call, which is often the reply.
+        if !arrived || is_holding || self.owes_answer {
+            self.transmit(now);
+        }
         while let Some((position, event)) = self.inbox.pop_front() {
-            let link = &mut self.peers.links[position];
-            let peer = link.peer.rank();
-            match event.map(|message| (record::deliver(&message, peer, &mut link.owed, sink), message)) {
-                Err(cause) => sink.down(peer, cause),
-                Ok((None, _)) => {
-                    self.inbox.retain(|(other, event)| *other != position || event.is_err());
-                    link.lose(&"it sent a malformed frame", &mut self.inbox);
-                }
-                Ok((Some(flow), message)) => {
-                    link.release(message);
-                    if flow == Flow::Enough {
-                        break;
-                    }
-                }
+            if self.deliver(position, event, sink) == Flow::Enough {
+                break;
             }
         }
         arrived
     }
 
+    fn deliver(&mut self, position: usize, event: Event, sink: &mut impl Sink) -> Flow {
+        let link = self.peers.enlist(position);
+        let peer = link.peer.rank();
+        match event {
+            Event::Completed(token) => return sink.completed(peer, token),
+            Event::Lost(cause) => sink.down(peer, cause),
+            Event::Message(message) => {
+                if let Some(flow) = record::deliver(&message, peer, &mut link.owed, sink) {
+                    link.release(message);
+                    return flow;
+                }
+                self.inbox.retain(|(other, event)| *other != position || !matches!(event, Event::Message(_)));
+                link.lose(&"it sent a malformed frame", &mut self.inbox);
+            }
+        }
+        Flow::Continue
+    }
+
     pub(super) fn sleep(&mut self, limit: Duration) {
         self.turn();
         if !mem::take(&mut self.has_news) && self.inbox.is_empty() {
-            let (deadline, now) = (self.peers.links.iter().filter_map(Link::deadline).min(), self.epoch.elapsed());
-            self.batch.socket.wait(deadline.map_or(limit, |deadline| limit.min(deadline.saturating_sub(now))));
+            self.batch.socket.has_errors |= socket::wait(&self.batch.socket.udp, limit.min(self.leisure()));
         }
     }
 
@@ -214,8 +240,8 @@ impl Port {
     pub(super) fn close(&mut self) {
         while !self.is_settled() {
             for (position, event) in self.inbox.drain(..) {
-                if let Ok(message) = event {
-                    self.peers.links[position].release(message);
+                if let Event::Message(message) = event {
+                    self.peers.enlist(position).release(message);
                 }
             }
             // The turn inside may settle the last link, which counts as news or fills the inbox.

@@ -1,10 +1,11 @@
-//! The UDP socket: segmentation and receive offload, batched receives, congestion marks and ICMP errors.
+//! The UDP socket: segmentation and receive offload, batched calls, congestion marks and ICMP errors.
 
 use std::io;
-use std::mem::{self, size_of};
-use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4, UdpSocket};
+use std::mem::{self, MaybeUninit, size_of};
+use std::net::{SocketAddr, SocketAddrV4, UdpSocket};
 use std::os::fd::AsRawFd;
 use std::ptr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use libc::{c_int, iovec, msghdr, sockaddr_in};
@@ -13,6 +14,9 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 /// Datagrams taken in one call. Their buffers together fit a core's second-level cache.
 const BATCH: usize = 4;
 const DATAGRAM: usize = 1 << 16;
+
+/// Runs sent in one call, at most. Only without segmentation offload are there more than a few.
+pub(super) const RUNS: usize = 16;
 
 /// Asked for each way: room for the full windows of a few peers. The system may grant less.
 const SOCKET_BUFFER: c_int = 4 << 20;
@@ -53,11 +57,25 @@ impl Landing {
     }
 }
 
+/// Datagrams that the kernel cuts from `length` bytes: each has `segment` bytes, but the last may be shorter.
+#[derive(Clone, Copy)]
+pub(super) struct Run {
+    pub(super) length: usize,
+    pub(super) segment: usize,
+}
+
+/// Waits until a datagram or an error arrives, and says whether there is an error.
+pub(super) fn wait(udp: &UdpSocket, limit: Duration) -> bool {
+    let mut watched = [PollFd::new(udp, PollFlags::IN)];
+    _ = rustix::event::poll(&mut watched, Timespec::try_from(limit).ok().as_ref());
+    watched[0].revents().contains(PollFlags::ERR)
+}
+
 pub(super) struct Socket {
-    udp: UdpSocket,
+    pub(super) udp: Arc<UdpSocket>,
     local: SocketAddrV4,
     /// A call failed, so [`Socket::refusal`] may have something.
-    has_errors: bool,
+    pub(super) has_errors: bool,
 }
 
 fn raw(address: SocketAddrV4) -> sockaddr_in {
@@ -74,12 +92,12 @@ fn cooked(address: &sockaddr_in) -> SocketAddrV4 {
 }
 
 /// The result points to the arguments, which must outlive its use.
-fn message(name: &mut sockaddr_in, data: &mut iovec, control: &mut Control) -> msghdr {
+fn message(name: *mut sockaddr_in, data: &mut iovec, control: &mut [u64]) -> msghdr {
     // SAFETY: all zeros is a valid `msghdr`.
     let mut message: msghdr = unsafe { mem::zeroed() };
-    (message.msg_name, message.msg_namelen) = (ptr::from_mut(name).cast(), size_of::<sockaddr_in>() as _);
+    (message.msg_name, message.msg_namelen) = (name.cast(), size_of::<sockaddr_in>() as _);
     (message.msg_iov, message.msg_iovlen) = (data, 1);
-    (message.msg_control, message.msg_controllen) = (control.as_mut_ptr().cast(), size_of::<Control>() as _);
+    (message.msg_controllen, message.msg_control) = (size_of_val(control) as _, control.as_mut_ptr().cast());
     message
 }
 
@@ -103,8 +121,8 @@ unsafe fn control<T: zerocopy::FromBytes>(message: &msghdr, level: c_int, kind: 
 }
 
 impl Socket {
-    pub(super) fn bind(ip: Ipv4Addr) -> io::Result<Self> {
-        let udp = UdpSocket::bind((ip, 0))?;
+    pub(super) fn bind(place: SocketAddrV4) -> io::Result<Self> {
+        let udp = Arc::new(UdpSocket::bind(place)?);
         udp.set_nonblocking(true)?;
         let SocketAddr::V4(local) = udp.local_addr()? else { return Err(io::ErrorKind::Unsupported.into()) };
         let socket = Self { udp, local, has_errors: false };
@@ -131,33 +149,49 @@ impl Socket {
         self.local
     }
 
+    /// The bytes of payload that it can hold. The kernel counts its own overhead too, and allows half for that.
+    pub(super) fn room(&self) -> u32 {
+        rustix::net::sockopt::socket_recv_buffer_size(&self.udp).map_or(0, |bytes| bytes as u32 / 2)
+    }
+
     /// A kernel without segmentation would ignore the request, and send one long datagram.
     pub(super) fn can_segment(&self) -> bool {
         self.set(libc::SOL_UDP, libc::UDP_SEGMENT, 0).is_ok()
     }
 
-    /// Sends `bytes` as datagrams of `segment` bytes each; the last may be shorter.
-    pub(super) fn send(&mut self, to: SocketAddrV4, bytes: &[u8], segment: usize) -> io::Result<()> {
-        let mut data = iovec { iov_base: bytes.as_ptr().cast_mut().cast(), iov_len: bytes.len() };
-        let (mut name, mut control) = (raw(to), Control::default());
-        let mut message = message(&mut name, &mut data, &mut control);
-        // SAFETY: the control buffer is aligned, and has room for a header and two bytes.
-        unsafe {
-            let header = libc::CMSG_FIRSTHDR(&message);
-            ((*header).cmsg_level, (*header).cmsg_type) = (libc::SOL_UDP, libc::UDP_SEGMENT);
-            (*header).cmsg_len = libc::CMSG_LEN(2) as _;
-            libc::CMSG_DATA(header).cast::<u16>().write_unaligned(segment as u16);
-            message.msg_controllen = if segment < bytes.len() { libc::CMSG_SPACE(2) as _ } else { 0 };
-        }
-        // The first failure may only be the news of an earlier datagram's fate.
-        for _ in 0..2 {
-            // SAFETY: all that `message` points to is alive, and is only read.
-            if unsafe { libc::sendmsg(self.udp.as_raw_fd(), &message, 0) } >= 0 {
-                return Ok(());
+    /// Sends `bytes`, which make up at most [`RUNS`] runs. An error comes with the first run that did not go.
+    pub(super) fn send(&mut self, to: SocketAddrV4, mut bytes: &[u8], runs: &[Run]) -> Result<(), (Run, io::Error)> {
+        let mut name = raw(to);
+        let mut parts = [(iovec { iov_base: ptr::null_mut(), iov_len: 0 }, [0u64; 4]); RUNS];
+        let mut messages = [const { MaybeUninit::<libc::mmsghdr>::uninit() }; RUNS];
+        let (name, messages) = (ptr::from_mut(&mut name), &mut messages[..runs.len()]);
+        for ((run, (data, control)), slot) in runs.iter().zip(&mut parts).zip(&mut *messages) {
+            let piece = bytes.split_off(..run.length).expect("the runs make up the bytes");
+            *data = iovec { iov_base: piece.as_ptr().cast_mut().cast(), iov_len: piece.len() };
+            let mut message = message(name, data, control);
+            // SAFETY: the control buffer is aligned, and has room for a header and two bytes.
+            unsafe {
+                let header = libc::CMSG_FIRSTHDR(&message);
+                ((*header).cmsg_level, (*header).cmsg_type) = (libc::SOL_UDP, libc::UDP_SEGMENT);
+                (*header).cmsg_len = libc::CMSG_LEN(2) as _;
+                libc::CMSG_DATA(header).cast::<u16>().write_unaligned(run.segment as u16);
+                message.msg_controllen = if run.segment < run.length { libc::CMSG_SPACE(2) as _ } else { 0 };
             }
-            self.has_errors = true;
+            slot.write(libc::mmsghdr { msg_hdr: message, msg_len: 0 });
         }
-        Err(io::Error::last_os_error())
+        let (mut sent, mut has_failed) = (0, false);
+        while let rest @ [_, ..] = &mut messages[sent..] {
+            // SAFETY: the loop above filled every message, and all that they point to is alive.
+            let count = unsafe { libc::sendmmsg(self.udp.as_raw_fd(), rest.as_mut_ptr().cast(), rest.len() as _, 0) };
+            self.has_errors |= count != rest.len() as c_int;
+            match usize::try_from(count) {
+                Ok(count) => sent += count,
+                Err(_) if has_failed => return Err((runs[sent], io::Error::last_os_error())),
+                // The first failure may only be the news of an earlier datagram's fate.
+                Err(_) => has_failed = true,
+            }
+        }
+        Ok(())
     }
 
     /// Replaces what `landing` holds, and says whether the socket is now known to be empty.
@@ -215,32 +249,29 @@ impl Socket {
         }
         None
     }
-
-    /// Until a datagram or an error arrives.
-    pub(super) fn wait(&mut self, limit: Duration) {
-        let mut watched = [PollFd::new(&self.udp, PollFlags::IN)];
-        _ = rustix::event::poll(&mut watched, Timespec::try_from(limit).ok().as_ref());
-        self.has_errors |= watched[0].revents().contains(PollFlags::ERR);
-    }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::net::Ipv4Addr;
+
     use super::*;
 
     #[test]
     fn segments_and_congestion_marks_arrive_as_sent() {
-        let [mut first, mut second] = [(); 2].map(|()| Socket::bind(Ipv4Addr::LOCALHOST).unwrap());
-        first.send(second.local(), b"aaabbbc", 3).unwrap();
+        let [mut first, mut second] =
+            [(); 2].map(|()| Socket::bind(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 0)).unwrap());
+        let runs = [Run { length: 7, segment: 3 }, Run { length: 2, segment: 2 }];
+        assert!(first.send(second.local(), b"aaabbbcee", &runs).is_ok());
         first.set(libc::IPPROTO_IP, libc::IP_TOS, CONGESTION_EXPERIENCED.into()).unwrap();
-        first.send(second.local(), b"dd", 2).unwrap();
+        assert!(first.send(second.local(), b"dd", &runs[1..]).is_ok());
         let (mut landing, mut seen) = (Landing::new(), Vec::new());
         while seen.last().is_none_or(|(bytes, _)| bytes != b"dd") {
-            second.wait(Duration::from_secs(1));
+            wait(&second.udp, Duration::from_secs(1));
             second.receive(&mut landing);
             seen.extend(landing.datagrams().map(|(arrival, _, bytes)| (bytes.to_vec(), arrival.congested)));
         }
-        let expected = [("aaa", false), ("bbb", false), ("c", false), ("dd", true)];
+        let expected = [("aaa", false), ("bbb", false), ("c", false), ("ee", false), ("dd", true)];
         assert_eq!(seen, expected.map(|(text, congested)| (Vec::from(text), congested)));
     }
 }

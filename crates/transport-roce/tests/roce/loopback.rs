@@ -48,6 +48,11 @@ fn the_kit_passes() {
 }
 
 #[test]
+fn the_kit_passes_for_remote_memory() {
+    assert_eq!(kit::check_remote_memory(join([0, 1].map(listen)), 1), Ok(()));
+}
+
+#[test]
 fn the_kit_passes_between_different_mtus() {
     let mut config = Config::new(PeerId(1), SECRET, 1);
     config.mtu = Mtu::new(512);

@@ -177,7 +177,7 @@ fn the_window_backs_off_on_congestion_and_loss_and_grows_again() {
     wire.loss = 100;
     wire.ends[0].post(0, write()).unwrap();
     wire.run(1);
-    assert_eq!(wire.ends[0].window(), initial / 4);
+    assert_eq!(wire.ends[0].window(), 2);
     wire.loss = 0;
     (1..20).for_each(|id| wire.ends[0].post(id, write()).unwrap());
     wire.run(5);
