@@ -9,13 +9,13 @@ use rankwire_transport_roce::packet::{Envelope, Packet, Service};
 use rankwire_transport_roce::queue::Mtu;
 use rankwire_transport_roce::{Config, RoceTransport};
 
-const SECRET: [u8; 32] = [7; 32];
+pub const SECRET: [u8; 32] = [7; 32];
 
-fn listen(rank: u32) -> RoceTransport {
+pub fn listen(rank: u32) -> RoceTransport {
     RoceTransport::listen(Config::new(PeerId(rank), SECRET, 1)).unwrap()
 }
 
-fn join<const N: usize>(mut links: [RoceTransport; N]) -> [RoceTransport; N] {
+pub fn join<const N: usize>(mut links: [RoceTransport; N]) -> [RoceTransport; N] {
     let addresses = links.each_ref().map(RoceTransport::address);
     for (me, link) in links.iter_mut().enumerate() {
         (0..N)
@@ -25,11 +25,11 @@ fn join<const N: usize>(mut links: [RoceTransport; N]) -> [RoceTransport; N] {
     links
 }
 
-fn send(link: &mut RoceTransport, peer: u32, mut payload: &[u8], urgency: Urgency) -> Result<Progress, PeerDown> {
+pub fn send(link: &mut RoceTransport, peer: u32, mut payload: &[u8], urgency: Urgency) -> Result<Progress, PeerDown> {
     link.send(PeerId(peer), b"head", &mut payload, urgency)
 }
 
-fn poll_until(link: &mut RoceTransport, is_done: impl Fn(&Recorder) -> bool) -> Recorder {
+pub fn poll_until(link: &mut RoceTransport, is_done: impl Fn(&Recorder) -> bool) -> Recorder {
     let mut recorder = Recorder::default();
     for _ in 0..20_000 {
         if !link.poll(None, &mut recorder) {
@@ -48,11 +48,6 @@ fn the_kit_passes() {
 }
 
 #[test]
-fn the_kit_passes_for_remote_memory() {
-    assert_eq!(kit::check_remote_memory(join([0, 1].map(listen)), 1), Ok(()));
-}
-
-#[test]
 fn the_kit_passes_between_different_mtus() {
     let mut config = Config::new(PeerId(1), SECRET, 1);
     config.mtu = Mtu::new(512);
@@ -62,8 +57,10 @@ fn the_kit_passes_between_different_mtus() {
 #[test]
 fn a_gathered_frame_leaves_with_no_further_call() {
     let [mut first, mut second] = join([0, 1].map(listen));
-    assert_eq!(send(&mut first, 1, b"x", Urgency::Soon), Ok(Progress::Sent));
-    assert_eq!(poll_until(&mut second, |seen| !seen.frames.is_empty()).frames[0].payload, b"x");
+    for payload in [b"x", b"y"] {
+        assert_eq!(send(&mut first, 1, payload, Urgency::Soon), Ok(Progress::Sent));
+    }
+    assert_eq!(poll_until(&mut second, |seen| seen.frames.len() == 2).frames[1].payload, b"y");
 }
 
 #[test]
@@ -133,6 +130,22 @@ fn a_stranger_is_not_heard() {
 }
 
 #[test]
+fn a_port_is_taken_from_the_range_or_the_range_is_named() {
+    let within = |ports| {
+        let mut config = Config::new(PeerId(0), SECRET, 1);
+        config.ports = Some(ports);
+        RoceTransport::listen(config)
+    };
+    let first = within(20_000..=29_999).unwrap();
+    let taken = first.local_addr().port();
+    assert!((20_000..=29_999).contains(&taken));
+    assert!((taken + 1..=29_999).contains(&within(taken..=29_999).unwrap().local_addr().port()));
+    assert!(
+        within(taken..=taken).is_err_and(|error| error.0.contains(&format!("{taken} to {taken}: no port is free")))
+    );
+}
+
+#[test]
 fn a_wrong_address_is_refused_with_the_reason() {
     let address = |secret, version| RoceTransport::listen(Config::new(PeerId(1), secret, version)).unwrap().address();
     let cases = [
@@ -146,6 +159,8 @@ fn a_wrong_address_is_refused_with_the_reason() {
         assert!(error.0.contains(reason), "{error}");
     }
     let mut config = Config::new(PeerId(0), SECRET, 1);
+    config.patience = Duration::ZERO;
+    assert!(RoceTransport::listen(config.clone()).is_err_and(|error| error.0.contains("patience")));
     config.bind = Some(Ipv6Addr::LOCALHOST.into());
     assert!(RoceTransport::listen(config).is_err_and(|error| error.0.contains("IPv6")));
 }

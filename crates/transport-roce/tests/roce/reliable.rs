@@ -183,3 +183,75 @@ fn the_window_backs_off_on_congestion_and_loss_and_grows_again() {
     wire.run(5);
     assert!(wire.ends[0].window() > initial / 2);
 }
+
+#[test]
+fn reads_wait_for_room_in_the_window_and_slow_down_when_their_responses_are_marked() {
+    let Wire { ends: [mut first, mut second], memories: [mut own, mut memory], now, .. } = Wire::new(0);
+    let window = first.window();
+    (0..8).for_each(|id| first.post(id, Work::Read { from: START, length: window as usize / 2 * 256 }).unwrap());
+    let mut requests = 0;
+    while let Some(packet) = first.transmit(now, &own) {
+        requests += u32::from(second.receive(now, &packet, &mut memory));
+    }
+    assert_eq!(requests, 2);
+    first.receive(now, &second.transmit(now, &memory).unwrap(), &mut own);
+    first.congestion_experienced(now);
+    assert_eq!(first.window(), window / 2);
+}
+
+#[test]
+fn a_read_of_a_region_that_is_withdrawn_under_it_fails_at_once() {
+    let mut wire = Wire::new(0);
+    wire.ends[0].post(0, Work::Read { from: START, length: 1000 }).unwrap();
+    wire.step();
+    wire.memories[1].deregister(START.key);
+    wire.run(1);
+    assert_eq!(wire.outcomes(0), [Err(Fault::Access)]);
+}
+
+#[test]
+fn late_duplicates_of_a_read_and_an_atomic_do_no_harm() {
+    let mut wire = Wire::new(0);
+    wire.ends[0].post(0, Work::FetchAdd { at: START, add: 1 }).unwrap();
+    wire.ends[0].post(1, Work::Read { from: START, length: 8 }).unwrap();
+    let mut duplicates = Vec::new();
+    while let Some(packet) = wire.ends[0].transmit(wire.now, &wire.memories[0]) {
+        duplicates.push((Duration::ZERO, 1, Vec::new()));
+        packet.emit(&ENVELOPE, &mut duplicates.last_mut().unwrap().2).unwrap();
+    }
+    wire.flying = [duplicates.clone(), duplicates.clone()].concat();
+    wire.run(1);
+    assert_eq!(wire.memories[1].deregister(START.key).unwrap()[..8], 1u64.to_ne_bytes());
+    wire.flying = duplicates.into_iter().map(|(_, side, bytes)| (wire.now, side, bytes)).collect();
+    wire.run(1);
+    assert_eq!(wire.outcomes(0), [Ok(Done::Atomic(0)), Ok(Done::Read(1u64.to_ne_bytes().into()))]);
+    assert_eq!(wire.ends.each_ref().map(Reliable::fault), [None; 2]);
+}
+
+#[test]
+fn a_sender_keeps_within_the_credits_that_it_was_given() {
+    let mut wire = Wire::new(0);
+    (0..5).for_each(|id| wire.ends[1].post_receive(id, Vec::new(), 1).unwrap());
+    wire.ends[0].post(0, send(b"x")).unwrap();
+    wire.run(1);
+    (1..20).for_each(|id| wire.ends[0].post(id, send(b"x")).unwrap());
+    wire.step();
+    assert_eq!(wire.packets[0], 5);
+}
+
+#[test]
+fn a_path_that_has_lost_packets_is_retried_sooner() {
+    let (mut wire, mut hasty) = (Wire::new(0), settings(0));
+    hasty.lossy_timeout = Some(Duration::from_millis(1));
+    wire.ends[0] = Reliable::new(hasty);
+    // The first packet of each write never reaches the wire.
+    let mut timeout = || {
+        wire.ends[0].post(0, Work::Write { to: START, data: vec![0; 1000], immediate: None }).unwrap();
+        let start = wire.now;
+        wire.ends[0].transmit(start, &wire.memories[0]).unwrap();
+        let timeout = wire.ends[0].deadline().unwrap() - start;
+        wire.run(1);
+        timeout
+    };
+    assert_eq!([timeout(), timeout()], [hasty.timeout, Duration::from_millis(1)]);
+}
