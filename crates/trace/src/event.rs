@@ -73,11 +73,13 @@ sparse! {
         bytes: u64,
         protocol: Text<'a>,
         transport: Text<'a>,
+        collective: bool,
         order: Text<'a>,
         waited_us: f64,
         blocked_us: f64,
         sent_us: f64,
         sent_from: Text<'a>,
+        sent_by_thread: u32,
         clock_behind_us: f64,
         arrows_dropped: bool,
     }
@@ -105,34 +107,5 @@ impl<'a> Event<'a> {
     pub fn mark(name: &'a str, track: u32, time: u64, arguments: Arguments<'a>) -> Self {
         let (cat, ts, dur) = (Some("mark".into()), Some(microseconds(time)), Some(0.0));
         Self { cat, ts, dur, ..Self::new('X', name, track, arguments) }
-    }
-}
-
-/// What a call does, which decides its colour and what its time counts as.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Role {
-    Send,
-    /// Waits for a message, or may.
-    Receive,
-    Collective,
-    Other,
-}
-
-impl Role {
-    /// Knows C's names and Rust's.
-    pub fn of(call: &str) -> Self {
-        const COLLECTIVE: &[&str] =
-            &["barrier", "bcast", "broadcast", "gather", "scatter", "reduce", "alltoall", "all_to_all", "scan"];
-        let call = call.to_ascii_lowercase();
-        let has = |words: &[&str]| words.iter().any(|word| call.contains(word));
-        if has(COLLECTIVE) && !has(&["local"]) {
-            Self::Collective
-        } else if has(&["recv", "receive", "wait", "probe", "test"]) {
-            Self::Receive
-        } else if has(&["send"]) {
-            Self::Send
-        } else {
-            Self::Other
-        }
     }
 }

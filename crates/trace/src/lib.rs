@@ -25,7 +25,7 @@
 //!     writer.feed(0, &chunk)?;
 //! }
 //! writer.finish()?;
-//! assert!(std::fs::read_to_string(&path)?.contains("ring.c:31"));
+//! assert!(rankwire_trace::report(&path)?.contains("ring.c:31"));
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
@@ -57,6 +57,8 @@ mod record;
 mod recorder;
 #[cfg(feature = "files")]
 mod report;
+#[cfg(feature = "files")]
+mod role;
 #[cfg(feature = "files")]
 mod writer;
 

@@ -140,8 +140,8 @@ mod tests {
                 assert!(pairing.sends.held + pairing.matches.held <= limit);
                 assert!(pairing.sends.queues.len() + pairing.matches.queues.len() <= limit);
             }
-            assert_eq!(returned + pairing.drain().len(), counts.iter().map(|count| count[1]).sum());
-            assert!(pairing.overflowed || paired == counts.iter().map(|count| count[0].min(count[1])).sum());
+            assert_eq!(returned + pairing.drain().len(), counts.iter().map(|count| count[1]).sum::<usize>());
+            assert!(pairing.overflowed || paired == counts.iter().map(|count| count[0].min(count[1])).sum::<usize>());
         }
     }
 }

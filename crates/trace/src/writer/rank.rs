@@ -9,8 +9,9 @@ use zerocopy::little_endian::U16;
 use super::Sites;
 use super::tracks::{End, Matched, OpenCall, Tracks};
 use crate::Name;
-use crate::event::{MAX_RANKS, PAUSE, RESUME, Role, track};
+use crate::event::{MAX_RANKS, PAUSE, RESUME, track};
 use crate::record::{Begin, Channel, Kind, Match, Moment, Transfer};
+use crate::role::Role;
 
 /// Calls nest only through callbacks, so this many at once means that their ends are missing.
 const MAX_DEPTH: usize = 1024;
@@ -32,8 +33,16 @@ pub(super) struct Rank {
     /// The last chunk's number, and how many bytes of records it had.
     seen: (u32, usize),
     names: Vec<Interned>,
-    /// The calls under way on each track, outermost first.
-    calls: BTreeMap<u32, Vec<OpenCall>>,
+    /// By track.
+    threads: BTreeMap<u32, Thread>,
+}
+
+#[derive(Default)]
+struct Thread {
+    /// Those under way, outermost first.
+    calls: Vec<OpenCall>,
+    /// When a probe began to wait for the message that the next receive takes.
+    probed: Option<u64>,
 }
 
 fn read<T: TryFromBytes>(records: &mut &[u8]) -> Result<T, String> {
@@ -44,7 +53,7 @@ fn read<T: TryFromBytes>(records: &mut &[u8]) -> Result<T, String> {
 
 impl Rank {
     pub fn new(rank: u32, origin: u64) -> Self {
-        Self { rank, origin, latest: None, seen: (0, 0), names: Vec::new(), calls: BTreeMap::new() }
+        Self { rank, origin, latest: None, seen: (0, 0), names: Vec::new(), threads: BTreeMap::new() }
     }
 
     pub fn chunk(&mut self, number: u32, records: &[u8], tracks: &mut Tracks, sites: &mut Sites) -> Result<(), String> {
@@ -63,8 +72,8 @@ impl Rank {
             outcome = self.record(&mut records, tracks, sites);
         }
         // They may never end, and the launcher may not live to say so.
-        for (&track, calls) in &mut self.calls {
-            calls.iter_mut().for_each(|call| tracks.open(track, call));
+        for (&track, thread) in &mut self.threads {
+            thread.calls.iter_mut().for_each(|call| tracks.open(track, call));
         }
         outcome
     }
@@ -82,7 +91,11 @@ impl Rank {
             Kind::Begin => self.begin(read(records)?, tracks, sites)?,
             Kind::End => {
                 let (track, time) = self.place(read(records)?, tracks);
-                let call = self.calls.get_mut(&track).and_then(Vec::pop).ok_or("a call ends that never began")?;
+                let thread = self.threads.entry(track).or_default();
+                let call = thread.calls.pop().ok_or("a call ends that never began")?;
+                if call.role == Role::Probe {
+                    thread.probed = Some(call.blocked_since);
+                }
                 tracks.close(track, &call, time);
             }
             Kind::Send => {
@@ -104,7 +117,7 @@ impl Rank {
     fn begin(&mut self, record: Begin, tracks: &mut Tracks, sites: &mut Sites) -> Result<(), String> {
         let (track, time) = self.place(record.moment, tracks);
         let name = self.name(record.name)?.ok_or("a call has no name")?;
-        let call = OpenCall {
+        let mut call = OpenCall {
             role: *name.role.get_or_insert_with(|| Role::of(&name.text)),
             name: name.text.clone(),
             site: self.site(record.site, sites)?,
@@ -114,7 +127,10 @@ impl Rank {
             blocked_since: time,
             written: false,
         };
-        let calls = self.calls.entry(track).or_default();
+        let Thread { calls, probed } = self.threads.entry(track).or_default();
+        if call.role == Role::Receive {
+            call.blocked_since = probed.take().unwrap_or(time);
+        }
         if calls.len() == MAX_DEPTH {
             return Err(format!("calls are nested more than {MAX_DEPTH} deep"));
         }
@@ -126,7 +142,7 @@ impl Rank {
         let mut end = self.end(record.transfer, tracks)?;
         end.site = self.site(record.site, sites)?.or(end.site);
         // A call that waits for several messages is blocked on each only from the one before.
-        let call = self.innermost(end.track).filter(|call| call.role == Role::Receive);
+        let call = self.innermost(end.track).filter(|call| matches!(call.role, Role::Receive | Role::Probe));
         let blocked = call.map(|call| end.time - std::mem::replace(&mut call.blocked_since, end.time));
         let matched = Matched { end, unexpected: record.unexpected, waited: record.waited.get(), blocked };
         tracks.matched(self.incoming(record.transfer.channel), Some(matched));
@@ -139,12 +155,14 @@ impl Rank {
         }
         let (track, time) = self.place(transfer.moment, tracks);
         let transport = self.name(transfer.transport)?.ok_or("a message has no transport")?.text.clone();
-        let site = self.innermost(track).and_then(|call| call.site.clone());
-        Ok(End { track, time, transfer, transport, site })
+        let call = self.innermost(track);
+        let collective = call.as_ref().is_some_and(|call| call.role == Role::Collective);
+        let site = call.and_then(|call| call.site.clone());
+        Ok(End { track, time, transfer, transport, site, collective })
     }
 
     fn innermost(&mut self, track: u32) -> Option<&mut OpenCall> {
-        self.calls.get_mut(&track)?.last_mut()
+        self.threads.get_mut(&track)?.calls.last_mut()
     }
 
     /// The track and the trace's time. Times only grow, and no two are equal, so that slices nest in any viewer.
@@ -157,9 +175,9 @@ impl Rank {
         let time = self.latest.map_or(time, |latest| time.max(latest + 1));
         self.latest = Some(time);
         let track = track(self.rank, moment.thread.get());
-        self.calls.entry(track).or_insert_with(|| {
+        self.threads.entry(track).or_insert_with(|| {
             tracks.introduce(track);
-            Vec::new()
+            Thread::default()
         });
         tracks.latest = tracks.latest.max(time);
         (track, time)

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use super::pairing::{Key, Pairing};
 use crate::Protocol;
-use crate::event::{self, Arguments, Event, Number, Role, THREADS, microseconds};
+use crate::event::{self, Arguments, Event, Number, THREADS, microseconds};
 use crate::record::{Begin, Transfer};
+use crate::role::Role;
 
 /// How many ends of messages may wait for their other ends: some tens of megabytes. A rank holds back under a
 /// thousand in its unsent chunk, so only a flood of unreceived messages comes near it.
@@ -47,6 +48,8 @@ pub(super) struct End {
     pub time: u64,
     pub transfer: Transfer,
     pub transport: Arc<str>,
+    /// Whether it happened inside a collective.
+    pub collective: bool,
     pub site: Option<Arc<str>>,
 }
 
@@ -79,6 +82,8 @@ pub(super) struct Matched {
 #[derive(Clone)]
 struct Sent {
     arrow: u64,
+    thread: u32,
+    collective: bool,
     time: u64,
     site: Option<Arc<str>>,
 }
@@ -141,10 +146,17 @@ impl Tracks {
     pub fn send(&mut self, key: Key, end: Option<End>) {
         let sent = end.map(|end| {
             self.arrows += 1;
-            let arguments = Arguments { to: Some(end.transfer.channel.peer.get()), ..end.arguments() };
+            let (to, collective) = (Some(end.transfer.channel.peer.get()), end.collective.then_some(true));
+            let arguments = Arguments { to, collective, ..end.arguments() };
             let mark = Event::mark(event::SEND, end.track, end.time, arguments);
             self.push(&Event { bind_id: Some(self.arrows), flow_out: Some(true), ..mark });
-            Sent { arrow: self.arrows, time: end.time, site: end.site }
+            Sent {
+                arrow: self.arrows,
+                thread: end.track % THREADS,
+                collective: end.collective,
+                time: end.time,
+                site: end.site,
+            }
         });
         if let Some(Some(matched)) = self.pairing.send(key, sent.clone()) {
             self.arrive(&matched, sent);
@@ -173,10 +185,12 @@ impl Tracks {
         let arguments = Arguments {
             from: Some(end.transfer.channel.peer.get()),
             order: Some(if matched.unexpected { event::UNEXPECTED } else { event::POSTED }.into()),
+            collective: sent.is_some_and(|sent| sent.collective).then_some(true),
             waited_us: Some(microseconds(matched.waited)),
             blocked_us: matched.blocked.map(microseconds),
             sent_us: sent.map(|sent| microseconds(sent.time)),
             sent_from: sent.and_then(|sent| sent.site.as_deref()).map(Into::into),
+            sent_by_thread: sent.map(|sent| sent.thread).filter(|&thread| thread != 0),
             clock_behind_us: (time > end.time).then(|| microseconds(time - end.time)),
             ..end.arguments()
         };

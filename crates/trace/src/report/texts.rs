@@ -1,0 +1,64 @@
+//! The page's names, each stored once.
+
+use std::collections::HashMap;
+use std::ops::Index;
+
+use crate::event::{Number, Text};
+
+/// Far more than a program's source has; reached only by one that makes names up as it runs.
+const MAX_BYTES: usize = 1 << 20;
+
+/// An index into the page's texts. 0 is no text.
+pub(super) type Id = u32;
+const OTHER: Id = 1;
+
+pub(super) struct Texts {
+    list: Vec<String>,
+    ids: HashMap<String, Id>,
+    bytes: usize,
+    pub overflowed: bool,
+}
+
+impl Texts {
+    pub fn new() -> Self {
+        Self { list: vec![String::new(), "(others)".into()], ids: HashMap::new(), bytes: 0, overflowed: false }
+    }
+
+    pub fn id(&mut self, text: &str) -> Id {
+        if let Some(&id) = self.ids.get(text) {
+            return id;
+        } else if self.bytes + text.len() > MAX_BYTES {
+            self.overflowed = true;
+            return OTHER;
+        }
+        let id = self.list.len() as Id;
+        self.bytes += text.len();
+        self.list.push(text.into());
+        self.ids.insert(text.into(), id);
+        id
+    }
+
+    pub fn optional(&mut self, text: &Option<Text>) -> Id {
+        text.as_ref().map_or(0, |text| self.id(text))
+    }
+
+    pub fn all(&self) -> &[String] {
+        &self.list
+    }
+}
+
+impl Index<Id> for Texts {
+    type Output = str;
+
+    fn index(&self, id: Id) -> &str {
+        &self.list[id as usize]
+    }
+}
+
+/// A peer or a tag as the page has it: -1 for any.
+pub(super) fn number(number: &Option<Number>) -> Option<i64> {
+    number.as_ref().map(|number| match number {
+        Number::Exactly(value) => (*value).into(),
+        Number::Word(_) => -1,
+    })
+}

@@ -1,0 +1,5 @@
+//! Drives the recorder, the writer and the report together, from simulated programs.
+
+mod job;
+mod reporting;
+mod writing;
