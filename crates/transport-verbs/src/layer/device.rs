@@ -1,0 +1,150 @@
+//! An open adapter, its protection domains and address handles.
+
+use std::ffi::CStr;
+use std::ptr;
+use std::sync::Arc;
+
+use rankwire_transport::LinkError;
+use rdma_sys as sys;
+
+use super::handle::{Handle, blank, check};
+use crate::{Mtu, Path, Port, Selection};
+
+/// As Linux gives IP packets.
+const HOP_LIMIT: u8 = 64;
+
+/// An open adapter.
+#[derive(Clone)]
+pub struct Device(Arc<Handle<sys::ibv_context>>);
+
+/// What a port can do.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Limits {
+    /// The most bytes that one request moves.
+    pub largest_message: u32,
+    /// The most reads and atomic operations under way on one connection, in each direction.
+    pub reads: u8,
+    /// Whether it has atomic operations.
+    pub has_atomics: bool,
+    /// Whether [`Registration::on_demand`](super::Registration::on_demand) serves reliable reads and writes.
+    pub has_implicit_paging: bool,
+}
+
+impl Device {
+    /// Opens the adapter called `name`, in such a way that the process may fork.
+    pub fn open(name: &str) -> Result<Self, LinkError> {
+        let mut count = 0;
+        // SAFETY: the list holds `count` devices, each with a name, until it is freed; an open device outlives it.
+        unsafe {
+            // It fails only if another library has registered memory already, which cannot be mended.
+            if sys::ibv_is_fork_initialized() == sys::IBV_FORK_DISABLED {
+                sys::ibv_fork_init();
+            }
+            let list = sys::ibv_get_device_list(&mut count);
+            let missing = || LinkError(format!("libibverbs finds no device '{name}'"));
+            if list.is_null() {
+                return Err(missing());
+            }
+            let mut devices = (0..count as usize).map(|index| *list.add(index));
+            let found =
+                devices.find(|&device| CStr::from_ptr(sys::ibv_get_device_name(device)).to_bytes() == name.as_bytes());
+            let action = format!("open {name}");
+            let opened = found.map(|device| Handle::new(&action, sys::ibv_open_device(device), sys::ibv_close_device));
+            sys::ibv_free_device_list(list);
+            Ok(Self(Arc::new(opened.ok_or_else(missing)??)))
+        }
+    }
+
+    pub(super) fn raw(&self) -> *mut sys::ibv_context {
+        self.0.raw()
+    }
+
+    fn port(&self, number: u8) -> Result<sys::ibv_port_attr, LinkError> {
+        // SAFETY: the context is open, and the struct is plain data that is at least as long as the call expects.
+        unsafe {
+            let mut port: sys::ibv_port_attr = blank();
+            check("query the port", sys::ibv_query_port(self.raw(), number, (&raw mut port).cast()))?;
+            Ok(port)
+        }
+    }
+
+    /// What the port with this number can do.
+    pub fn limits(&self, port: u8) -> Result<Limits, LinkError> {
+        // SAFETY: the context is open, and the struct is plain data.
+        let device = unsafe {
+            let mut device: sys::ibv_device_attr_ex = blank();
+            check("query the device", sys::ibv_query_device_ex(self.raw(), ptr::null(), &mut device))?;
+            device
+        };
+        let (basic, paging) = (device.orig_attr, device.odp_caps);
+        let needed = sys::ibv_odp_transport_cap_bits::IBV_ODP_SUPPORT_SEND
+            | sys::ibv_odp_transport_cap_bits::IBV_ODP_SUPPORT_READ
+            | sys::ibv_odp_transport_cap_bits::IBV_ODP_SUPPORT_WRITE;
+        let is_implicit = paging.general_caps & u64::from(sys::ibv_odp_general_caps::IBV_ODP_SUPPORT_IMPLICIT.0) != 0;
+        Ok(Limits {
+            largest_message: self.port(port)?.max_msg_sz,
+            reads: basic.max_qp_rd_atom.min(basic.max_qp_init_rd_atom).clamp(0, u8::MAX.into()) as u8,
+            has_atomics: basic.atomic_cap != sys::ibv_atomic_cap::IBV_ATOMIC_NONE,
+            has_implicit_paging: is_implicit && paging.per_transport_caps.rc_odp_caps & needed.0 == needed.0,
+        })
+    }
+}
+
+/// Fills in the MTUs, which the kernel's files lack. A port that cannot be opened has none.
+pub(crate) fn with_mtus(port: Port) -> Port {
+    let queried = Device::open(&port.device).and_then(|device| device.port(port.number)).ok();
+    let mtu = |code: u32| Mtu::new(128usize.checked_shl(code)?);
+    Port {
+        active_mtu: queried.and_then(|queried| mtu(queried.active_mtu)),
+        max_mtu: queried.and_then(|queried| mtu(queried.max_mtu)),
+        ..port
+    }
+}
+
+/// A set of memory and queue pairs that may be used together.
+#[derive(Clone)]
+pub struct ProtectionDomain(Arc<(Handle<sys::ibv_pd>, Device)>);
+
+impl ProtectionDomain {
+    /// An empty one.
+    pub fn new(device: &Device) -> Result<Self, LinkError> {
+        // SAFETY: the context is open, and is kept with the result.
+        let handle =
+            unsafe { Handle::new("make a protection domain", sys::ibv_alloc_pd(device.raw()), sys::ibv_dealloc_pd) };
+        Ok(Self(Arc::new((handle?, device.clone()))))
+    }
+
+    pub(super) fn raw(&self) -> *mut sys::ibv_pd {
+        self.0.0.raw()
+    }
+}
+
+/// Where datagrams go.
+pub struct AddressHandle {
+    pub(super) handle: Handle<sys::ibv_ah>,
+    _domain: ProtectionDomain,
+}
+
+impl AddressHandle {
+    /// For the port at the end of `path`.
+    pub fn new(domain: &ProtectionDomain, from: &Selection, path: &Path) -> Result<Self, LinkError> {
+        let mut vector = address_vector(from, path);
+        // SAFETY: the domain is alive, and is kept with the result.
+        let handle =
+            unsafe { Handle::new("find a route", sys::ibv_create_ah(domain.raw(), &mut vector), sys::ibv_destroy_ah) };
+        Ok(Self { handle: handle?, _domain: domain.clone() })
+    }
+}
+
+pub(super) fn address_vector(from: &Selection, path: &Path) -> sys::ibv_ah_attr {
+    // SAFETY: it is plain data.
+    let mut vector: sys::ibv_ah_attr = unsafe { blank() };
+    (vector.dlid, vector.sl, vector.port_num) = (path.lid, from.service_level, from.port.number);
+    if let Some(gid) = path.gid {
+        vector.is_global = 1;
+        vector.grh.dgid.raw = gid.octets();
+        (vector.grh.sgid_index, vector.grh.hop_limit) = (from.gid.index, HOP_LIMIT);
+    }
+    vector
+}

@@ -1,0 +1,176 @@
+//! Memory that the adapter may use.
+
+use std::ops::Range;
+use std::{io, ptr, slice};
+
+use rankwire_transport::LinkError;
+use rdma_sys as sys;
+use sys::ibv_access_flags;
+
+use super::ProtectionDomain;
+use super::handle::Handle;
+
+bitflags::bitflags! {
+    /// What may be done to memory, or through a queue pair. The adapter may always read it for this process.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub struct Access: u32 {
+        /// It takes receives and the results of reads. Remote writes and atomic operations need this too.
+        const LOCAL_WRITE = ibv_access_flags::IBV_ACCESS_LOCAL_WRITE.0;
+        /// Peers may write it.
+        const REMOTE_WRITE = ibv_access_flags::IBV_ACCESS_REMOTE_WRITE.0;
+        /// Peers may read it.
+        const REMOTE_READ = ibv_access_flags::IBV_ACCESS_REMOTE_READ.0;
+        /// Peers may operate on its words.
+        const REMOTE_ATOMIC = ibv_access_flags::IBV_ACCESS_REMOTE_ATOMIC.0;
+    }
+}
+
+/// Some registered bytes of this process. The adapter checks them against their registration when it uses them.
+#[derive(Clone, Copy)]
+pub struct Slice(pub(super) sys::ibv_sge);
+
+impl Slice {
+    /// Other bytes of the same registration.
+    pub(crate) fn moved_to(self, start: *const u8, length: u32) -> Self {
+        Self(sys::ibv_sge { addr: start.expose_provenance() as u64, length, ..self.0 })
+    }
+}
+
+/// A place in a peer's registered memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Target {
+    /// Its address there.
+    pub address: u64,
+    /// Its R_Key.
+    pub key: u32,
+}
+
+/// The adapter's leave to use memory that something else owns. Dropping it ends all access.
+pub struct Registration {
+    handle: Handle<sys::ibv_mr>,
+    _domain: ProtectionDomain,
+}
+
+impl Registration {
+    /// Pins `length` bytes at `start`.
+    ///
+    /// # Safety
+    /// They must stay valid for what `access` allows, and bear being changed by it, until this is dropped.
+    pub unsafe fn new(
+        domain: &ProtectionDomain,
+        start: *mut u8,
+        length: usize,
+        access: Access,
+    ) -> Result<Self, LinkError> {
+        // SAFETY: the domain is alive, and is kept with the result. The caller answers for the memory.
+        let handle = unsafe {
+            let region = sys::ibv_reg_mr(domain.raw(), start.cast(), length, access.bits() as i32);
+            Handle::new("register memory", region, sys::ibv_dereg_mr)
+        };
+        Ok(Self { handle: handle?, _domain: domain.clone() })
+    }
+
+    /// The whole address space, for this process's own requests. It pins nothing, and follows every remapping.
+    ///
+    /// # Safety
+    /// Each slice of it must be valid for a request until that has completed.
+    pub unsafe fn on_demand(domain: &ProtectionDomain) -> Result<Self, LinkError> {
+        let access = Access::LOCAL_WRITE | Access::from_bits_retain(ibv_access_flags::IBV_ACCESS_ON_DEMAND.0);
+        // SAFETY: passed on to the caller.
+        unsafe { Self::new(domain, ptr::null_mut(), usize::MAX, access) }
+    }
+
+    fn keys(&self) -> (u32, u32) {
+        // SAFETY: the region is alive, and its keys never change.
+        unsafe { ((*self.handle.raw()).lkey, (*self.handle.raw()).rkey) }
+    }
+
+    /// The `length` bytes at `start`.
+    pub fn slice(&self, start: *const u8, length: u32) -> Slice {
+        Slice(sys::ibv_sge { addr: start.expose_provenance() as u64, length, lkey: self.keys().0 })
+    }
+
+    /// How peers name the byte at `place`.
+    pub fn target(&self, place: *const u8) -> Target {
+        Target { address: place.expose_provenance() as u64, key: self.keys().1 }
+    }
+}
+
+/// Whole pages, so that a fork that leaves them out takes nothing else from the child.
+struct Pages {
+    start: *mut u8,
+    length: usize,
+}
+
+// SAFETY: they are owned, and changed only through `&mut`.
+unsafe impl Send for Pages {}
+// SAFETY: as above.
+unsafe impl Sync for Pages {}
+
+impl Drop for Pages {
+    fn drop(&mut self) {
+        // SAFETY: it is the mapping that `Buffer::new` made, and is no longer registered.
+        unsafe { libc::munmap(self.start.cast(), self.length) };
+    }
+}
+
+/// Registered memory that starts as zeros. Its bytes are only copied, as the adapter may change them at any time.
+///
+/// Its methods panic if given a place outside it, as indexing does.
+pub struct Buffer {
+    registration: Registration,
+    pages: Pages,
+}
+
+impl Buffer {
+    /// Allocates and registers `length` bytes, aligned to a page.
+    pub fn new(domain: &ProtectionDomain, length: u32, access: Access) -> Result<Self, LinkError> {
+        let (length, protection) = (length as usize, libc::PROT_READ | libc::PROT_WRITE);
+        // SAFETY: it makes a new mapping.
+        let start =
+            unsafe { libc::mmap(ptr::null_mut(), length, protection, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS, -1, 0) };
+        if start == libc::MAP_FAILED {
+            return Err(LinkError(format!("cannot allocate {length} bytes: {}", io::Error::last_os_error())));
+        }
+        let pages = Pages { start: start.cast(), length };
+        // SAFETY: the pages are dropped after the registration, and no safe method lends them out.
+        Ok(Self { registration: unsafe { Registration::new(domain, pages.start, length, access) }?, pages })
+    }
+
+    fn at(&self, offset: usize, length: usize) -> *mut u8 {
+        let size = self.pages.length;
+        assert!(offset <= size && length <= size - offset, "{length} bytes at {offset} are outside a buffer of {size}");
+        self.pages.start.wrapping_add(offset)
+    }
+
+    /// Copies the bytes at `offset` out.
+    pub fn read(&self, offset: usize, into: &mut [u8]) {
+        // SAFETY: the place is inside the pages, which `into` is not.
+        unsafe { ptr::copy_nonoverlapping(self.at(offset, into.len()), into.as_mut_ptr(), into.len()) }
+    }
+
+    /// Copies bytes in, to `offset`.
+    pub fn write(&mut self, offset: usize, from: &[u8]) {
+        // SAFETY: the place is inside the pages, which `from` is not.
+        unsafe { ptr::copy_nonoverlapping(from.as_ptr(), self.at(offset, from.len()), from.len()) }
+    }
+
+    /// Some of it, with no copy.
+    ///
+    /// # Safety
+    /// Neither a request nor a peer may use these bytes while the result lives.
+    pub unsafe fn bytes(&mut self, range: Range<usize>) -> &mut [u8] {
+        // SAFETY: the place is inside the pages; the caller answers for the adapter.
+        unsafe { slice::from_raw_parts_mut(self.at(range.start, range.len()), range.len()) }
+    }
+
+    /// Some of it, for a request.
+    pub fn slice(&self, range: Range<usize>) -> Slice {
+        self.registration.slice(self.at(range.start, range.len()), range.len() as u32)
+    }
+
+    /// How peers name the byte at `offset`.
+    pub fn target(&self, offset: usize) -> Target {
+        self.registration.target(self.at(offset, 0))
+    }
+}

@@ -1,0 +1,166 @@
+//! What is known of one port of an adapter.
+
+use std::fmt;
+use std::net::{IpAddr, Ipv6Addr};
+
+use crate::{Mtu, PartitionKey};
+
+/// One port of an RDMA device.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Port {
+    /// The device's name, such as `mlx5_0`.
+    pub device: String,
+    /// Its number on the device, from 1.
+    pub number: u8,
+    /// Whether it carries traffic.
+    pub state: PortState,
+    /// The state of the cable, in the kernel's words: `LinkUp`, `Polling`, `Disabled` and so on.
+    pub physical_state: String,
+    /// The kind of network.
+    pub link_layer: LinkLayer,
+    /// Its speed, in the kernel's words: `100 Gb/sec (4X EDR)`.
+    pub rate: String,
+    /// The MTU in force. Without the feature `device` it is known only on Ethernet.
+    pub active_mtu: Option<Mtu>,
+    /// The largest MTU that the hardware has. It is known only with the feature `device`.
+    pub max_mtu: Option<Mtu>,
+    /// Its address in an InfiniBand subnet, or 0.
+    pub lid: u16,
+    /// Its global addresses.
+    pub gids: Vec<Gid>,
+    /// The partitions that it belongs to.
+    pub partitions: Vec<Partition>,
+    /// The error counters that the device keeps, by name.
+    pub counters: Vec<Counter>,
+}
+
+/// How far a port is from carrying traffic.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum PortState {
+    /// There is no link.
+    #[default]
+    Down,
+    /// There is a link, which no subnet manager has configured.
+    Init,
+    /// It is configured, but not yet activated.
+    Armed,
+    /// It carries traffic.
+    Active,
+}
+
+/// The kind of network that a port is on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum LinkLayer {
+    /// InfiniBand.
+    InfiniBand,
+    /// Ethernet, with RoCE.
+    Ethernet,
+    /// Something that lacks InfiniBand's queue pairs, such as iWARP.
+    #[default]
+    Other,
+}
+
+/// An entry of a port's table of global addresses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Gid {
+    /// Its place in the table.
+    pub index: u8,
+    /// The address. RoCE maps an IPv4 address into it.
+    pub address: Ipv6Addr,
+    /// The protocol that it is for.
+    pub kind: GidKind,
+}
+
+/// The protocol that a GID is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum GidKind {
+    /// InfiniBand.
+    InfiniBand,
+    /// RoCE directly on Ethernet, which no router forwards.
+    RoceV1,
+    /// RoCE on UDP.
+    RoceV2,
+}
+
+/// An entry of a port's partition table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Partition {
+    /// Its place in the table.
+    pub index: u16,
+    /// Its key.
+    pub key: PartitionKey,
+}
+
+/// A count of errors since the device was reset.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Counter {
+    /// The kernel's name for it.
+    pub name: String,
+    /// The count.
+    pub value: u64,
+}
+
+impl Gid {
+    /// Whether it means something beyond its own link.
+    pub fn is_routable(&self) -> bool {
+        match self.address.to_canonical() {
+            IpAddr::V4(address) => !address.is_link_local(),
+            IpAddr::V6(address) => !address.is_unicast_link_local(),
+        }
+    }
+
+    pub(crate) fn is_ipv4(&self) -> bool {
+        self.address.to_ipv4_mapped().is_some()
+    }
+}
+
+/// Its name: `mlx5_0 port 1`.
+impl fmt::Display for Port {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{} port {}", self.device, self.number)
+    }
+}
+
+impl fmt::Display for PortState {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, formatter)
+    }
+}
+
+impl fmt::Display for LinkLayer {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, formatter)
+    }
+}
+
+impl fmt::Display for GidKind {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(match self {
+            Self::InfiniBand => "InfiniBand",
+            Self::RoceV1 => "RoCE v1",
+            Self::RoceV2 => "RoCE v2",
+        })
+    }
+}
+
+impl fmt::Display for Gid {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}: {} ({})", self.index, self.address.to_canonical(), self.kind)
+    }
+}
+
+impl fmt::Display for Partition {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{} ({} member)", self.key, if self.key.is_full_member() { "full" } else { "limited" })
+    }
+}
+
+impl fmt::Display for Counter {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{} {}", self.name, self.value)
+    }
+}

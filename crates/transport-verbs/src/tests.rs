@@ -1,0 +1,1 @@
+//! The parts that need no device, on described ports.

@@ -1,0 +1,41 @@
+//! Leaving without losing what was sent, which dies with its queue pair if it has not been acknowledged.
+
+use std::time::{Duration, Instant};
+
+use rankwire_transport::{Flow, Transport};
+
+use super::VerbsTransport;
+use crate::wire::Kind;
+
+/// A goodbye only spares the peer some seconds of retries, so it is not waited for long.
+const GOODBYE_PATIENCE: Duration = Duration::from_millis(100);
+
+impl VerbsTransport {
+    /// Reading on lets a peer finish that is leaving at the same time.
+    fn linger(&mut self) {
+        self.sleep(GOODBYE_PATIENCE);
+        self.receive(|_, _, _, _| Flow::Continue);
+        self.peers.take_lost().for_each(drop);
+        self.peers.outlet.finished.clear();
+    }
+}
+
+impl Drop for VerbsTransport {
+    fn drop(&mut self) {
+        // A process that is failing must not wait for a peer that may be waiting for it.
+        if std::thread::panicking() || self.setup.is_inherited() {
+            return;
+        }
+        self.peers.abandon_backlog();
+        while !self.flush() {
+            self.linger();
+        }
+        for peer in self.peers.connected() {
+            self.peers.with_link(peer, |link, outlet| link.send_control(outlet, Kind::Goodbye)).ok();
+        }
+        let start = Instant::now();
+        while self.peers.outlet.signalled > 0 && start.elapsed() < GOODBYE_PATIENCE {
+            self.linger();
+        }
+    }
+}

@@ -1,0 +1,237 @@
+//! The sending side of one connection: credits, inline sends and selective signalling.
+
+use std::collections::VecDeque;
+
+use rankwire_transport::{LinkError, PeerId, Progress, Source};
+use zerocopy::IntoBytes;
+
+use super::remote::Transfer;
+use super::slab::{PACKET_BYTES, Slab, Slot};
+use crate::layer::{CompletionQueue, Data, ProtectionDomain, QueuePair, Rc, ReadyToSend, Signal, Target};
+use crate::wire::{Head, Kind};
+
+/// The packets that a peer may have unread: 512 KiB, the round trip of a 400 Gb/s link at 10 µs.
+const WINDOW: u16 = 64;
+/// Room for a window of packets and as many other requests.
+pub(super) const SEND_DEPTH: u64 = 2 * WINDOW as u64;
+/// An inline send asks for a completion only once in this many, a small part of the queue.
+const SIGNAL_EVERY: u64 = 16;
+pub(super) const SEND_COMPLETIONS: u16 = 8192;
+/// The rest of the completion queue is for connections that break, whose every request completes.
+const MOST_SIGNALLED: usize = SEND_COMPLETIONS as usize / 4 * 3;
+/// No adapter is asked for more.
+const LONGEST_INLINE: usize = 256;
+
+pub(super) type Pair = QueuePair<Rc, ReadyToSend>;
+
+/// What all links send through.
+pub(super) struct Outlet {
+    pub(super) completions: CompletionQueue,
+    pub(super) slab: Slab,
+    /// How many completions are to come.
+    pub(super) signalled: usize,
+    /// The tokens of finished operations, for the next poll.
+    pub(super) finished: VecDeque<(PeerId, u64)>,
+}
+
+impl Outlet {
+    pub(super) fn new(domain: &ProtectionDomain, completions: &CompletionQueue) -> Result<Self, LinkError> {
+        Ok(Self { completions: completions.clone(), slab: Slab::new(domain)?, signalled: 0, finished: VecDeque::new() })
+    }
+}
+
+/// What a request keeps until it completes.
+#[derive(Default)]
+pub(super) struct Held {
+    pub(super) slot: Option<Slot>,
+    /// The operation that it is the last piece of.
+    pub(super) transfer: Option<Transfer>,
+}
+
+pub(super) struct Link {
+    peer: PeerId,
+    pub(super) pair: Pair,
+    /// Requests are counted from 1.
+    posted: u64,
+    completed: u64,
+    /// The last request that the peer must get, as against credits and probes.
+    needed: u64,
+    /// What `posted` was at the last flush.
+    flushed: u64,
+    signalled: VecDeque<(u64, Held)>,
+    pub(super) credits: u16,
+    /// The packets taken from the peer that it has not been told of.
+    pub(super) owed: u16,
+    /// How much of the peer's unfinished payload is to come.
+    pub(super) expected: usize,
+}
+
+impl Link {
+    pub(super) fn new(peer: PeerId, pair: Pair) -> Self {
+        let signalled = VecDeque::new();
+        Self {
+            peer,
+            pair,
+            posted: 0,
+            completed: 0,
+            needed: 0,
+            flushed: 0,
+            signalled,
+            credits: WINDOW,
+            owed: 0,
+            expected: 0,
+        }
+    }
+
+    pub(super) fn has_room(&self, outlet: &Outlet) -> bool {
+        self.posted - self.completed < SEND_DEPTH && outlet.signalled < MOST_SIGNALLED
+    }
+
+    /// Operations leave half of the queue to frames.
+    pub(super) fn has_room_for_operation(&self, outlet: &Outlet) -> bool {
+        self.posted - self.completed < SEND_DEPTH / 2 && self.has_room(outlet)
+    }
+
+    pub(super) fn can_send(&self, outlet: &Outlet) -> bool {
+        self.credits > 0 && self.has_room(outlet)
+    }
+
+    /// Whether the peer's adapter has all that matters.
+    pub(super) fn is_settled(&self) -> bool {
+        self.completed >= self.needed
+    }
+
+    pub(super) fn is_idle(&self) -> bool {
+        self.signalled.is_empty()
+    }
+
+    /// Posts one request, for which there must be room. It is signalled if it holds something, or its turn has come.
+    fn post(
+        &mut self,
+        outlet: &mut Outlet,
+        held: Option<Held>,
+        request: impl FnOnce(&Pair, Signal) -> Result<(), LinkError>,
+    ) -> Result<(), LinkError> {
+        self.posted += 1;
+        let id = self.peer.0.into();
+        match held.or_else(|| self.posted.is_multiple_of(SIGNAL_EVERY).then(Held::default)) {
+            None => request(&self.pair, Signal::OnFailure(id)),
+            Some(held) => {
+                self.signalled.push_back((self.posted, held));
+                outlet.signalled += 1;
+                request(&self.pair, Signal::Always(id))
+            }
+        }
+    }
+
+    /// Posts a request that the peer must get.
+    pub(super) fn post_needed(
+        &mut self,
+        outlet: &mut Outlet,
+        held: Option<Held>,
+        request: impl FnOnce(&Pair, Signal) -> Result<(), LinkError>,
+    ) -> Result<(), LinkError> {
+        self.needed = self.posted + 1;
+        self.post(outlet, held, request)
+    }
+
+    /// Sends packets while there are credits and room. `header` is empty if the frame has begun.
+    pub(super) fn send_frame(
+        &mut self,
+        outlet: &mut Outlet,
+        mut header: &[u8],
+        payload: &mut impl Source,
+    ) -> Result<Progress, LinkError> {
+        while !header.is_empty() || payload.remaining() > 0 {
+            let kind = if header.is_empty() { Kind::More } else { Kind::Begin };
+            if !self.can_send(outlet) || !self.send_packet(outlet, kind, header, payload)? {
+                return Ok(if header.is_empty() { Progress::Partial } else { Progress::Full });
+            }
+            (self.credits, self.needed, header) = (self.credits - 1, self.posted, &[]);
+        }
+        Ok(Progress::Sent)
+    }
+
+    /// `false` means that it must wait for a buffer.
+    fn send_packet(
+        &mut self,
+        outlet: &mut Outlet,
+        kind: Kind,
+        header: &[u8],
+        payload: &mut impl Source,
+    ) -> Result<bool, LinkError> {
+        let head = Head::new(kind, header, payload.remaining(), self.owed);
+        let length = PACKET_BYTES.min(size_of::<Head>() + header.len() + payload.remaining());
+        let mut compose = |packet: &mut [u8]| {
+            let (front, rest) = packet.split_at_mut(size_of::<Head>());
+            let (middle, back) = rest.split_at_mut(header.len());
+            front.copy_from_slice(head.as_bytes());
+            middle.copy_from_slice(header);
+            if !back.is_empty() {
+                payload.fill(back);
+            }
+        };
+        if length <= self.pair.inline_limit().min(LONGEST_INLINE) {
+            let packet = &mut [0; LONGEST_INLINE][..length];
+            compose(packet);
+            let held = (kind == Kind::Goodbye).then(Held::default);
+            self.post(outlet, held, |pair, signal| pair.send(signal, Data::Inline(packet)))?;
+        } else {
+            // With none free and no memory for more, completions are on their way.
+            let Ok(slot) = outlet.slab.take() else { return Ok(false) };
+            compose(&mut outlet.slab.bytes(&slot)[..length]);
+            let data = Data::Registered(outlet.slab.slice(&slot, length));
+            self.post(outlet, Some(Held { slot: Some(slot), transfer: None }), |pair, signal| pair.send(signal, data))?;
+        }
+        self.owed = 0;
+        Ok(true)
+    }
+
+    /// Sends a packet that is only a head, and says whether there was room.
+    pub(super) fn send_control(&mut self, outlet: &mut Outlet, kind: Kind) -> Result<bool, LinkError> {
+        Ok(self.has_room(outlet) && self.send_packet(outlet, kind, &[], &mut &[][..])?)
+    }
+
+    /// Whether so many credits are owed that they should not wait for a frame to ride on.
+    pub(super) fn must_return_credits(&self) -> bool {
+        self.owed >= WINDOW / 2
+    }
+
+    /// Has the peer's adapter acknowledge all so far, unless a completion is due anyway. An empty write needs nothing
+    /// of the peer's process, so one that is busy or stopped answers, and one that is dead does not.
+    pub(super) fn probe(&mut self, outlet: &mut Outlet) -> Result<(), LinkError> {
+        if !self.is_idle() || !self.has_room(outlet) {
+            return Ok(());
+        }
+        let nowhere = Target { address: 0, key: 0 };
+        self.post(outlet, Some(Held::default()), |pair, signal| pair.write(signal, Data::Inline(&[]), nowhere))
+    }
+
+    /// Probes for the last sends if the caller insists, or has sent nothing since it last asked. A stream of sends
+    /// with a flush after each thus stays unsignalled.
+    pub(super) fn settle(&mut self, outlet: &mut Outlet, insists: bool) -> Result<(), LinkError> {
+        let has_paused = std::mem::replace(&mut self.flushed, self.posted) == self.posted;
+        if !self.is_settled() && (insists || has_paused) { self.probe(outlet) } else { Ok(()) }
+    }
+
+    /// The oldest signalled request has ended, and with it all before it.
+    pub(super) fn complete(&mut self, outlet: &mut Outlet, succeeded: bool) {
+        let Some((number, Held { slot, transfer })) = self.signalled.pop_front() else { return };
+        self.completed = number;
+        outlet.signalled -= 1;
+        if let Some(transfer) = transfer.filter(|_| succeeded) {
+            let token = transfer.finish(slot.as_ref().map(|slot| &*outlet.slab.bytes(slot)));
+            outlet.finished.push_back((self.peer, token));
+        }
+        slot.into_iter().for_each(|slot| outlet.slab.give_back(slot));
+    }
+
+    /// Stops the queue pair and lets go of all that its requests held. It is not destroyed, as some adapters would
+    /// then drop the completions of the shared buffers that it had taken.
+    pub(super) fn halt(&mut self, outlet: &mut Outlet) {
+        self.pair.halt().ok();
+        while !self.is_idle() {
+            self.complete(outlet, false);
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! Messages between threads that sleep on descriptors.
+
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use rankwire_transport::LinkError;
+use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
+
+/// Readable from a post until it is cleared.
+pub(super) struct Mailbox<T> {
+    receiver: mpsc::Receiver<T>,
+    bell: Arc<OwnedFd>,
+}
+
+pub(super) struct Poster<T> {
+    sender: mpsc::Sender<T>,
+    bell: Arc<OwnedFd>,
+}
+
+pub(super) fn mailbox<T>() -> Result<(Poster<T>, Mailbox<T>), LinkError> {
+    let bell = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK);
+    let bell = Arc::new(bell.map_err(|error| LinkError(format!("cannot make an event descriptor: {error}")))?);
+    let (sender, receiver) = mpsc::channel();
+    Ok((Poster { sender, bell: bell.clone() }, Mailbox { receiver, bell }))
+}
+
+impl<T> Poster<T> {
+    /// A message for a thread that has ended is dropped.
+    pub(super) fn post(&self, message: T) {
+        if self.sender.send(message).is_ok() {
+            rustix::io::write(&self.bell, &1u64.to_ne_bytes()).ok();
+        }
+    }
+}
+
+impl<T> Clone for Poster<T> {
+    fn clone(&self) -> Self {
+        Self { sender: self.sender.clone(), bell: self.bell.clone() }
+    }
+}
+
+impl<T> Mailbox<T> {
+    pub(super) fn take(&self) -> Option<T> {
+        self.receiver.try_recv().ok()
+    }
+
+    /// To be called before the last look ahead of a wait.
+    pub(super) fn clear(&self) {
+        rustix::io::read(&self.bell, &mut [0; 8]).ok();
+    }
+}
+
+impl<T> AsFd for Mailbox<T> {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.bell.as_fd()
+    }
+}
+
+/// Sleeps until one of `sources` is readable, `limit` has passed, or a signal comes.
+pub(super) fn wait<const N: usize>(sources: [&dyn AsFd; N], limit: Option<Duration>) {
+    let mut sources = sources.map(|source| PollFd::from_borrowed_fd(source.as_fd(), PollFlags::IN));
+    poll(&mut sources, limit.and_then(|limit| Timespec::try_from(limit).ok()).as_ref()).ok();
+}

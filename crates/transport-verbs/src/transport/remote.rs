@@ -1,0 +1,147 @@
+//! Reads, writes and atomic operations on a peer's memory.
+//!
+//! A registration pins pages, not addresses, so one that outlived its transfer would reach the old pages after the
+//! program had freed or remapped them. None does, but for the one that follows the address space itself.
+
+use std::collections::VecDeque;
+use std::ptr;
+
+use rankwire_transport::{LinkError, Operation, PeerId, Region, RemoteMemory, Rights};
+
+use super::VerbsTransport;
+use super::link::{Held, Link, Outlet};
+use super::slab::PACKET_BYTES;
+use crate::layer::{Access, Data, Limits, ProtectionDomain, Registration, Slice, Target};
+
+/// Set in every key, as an R_Key may be 0.
+const KEY_MARK: u64 = 1 << 32;
+
+pub(super) fn register_everything(domain: &ProtectionDomain, limits: &Limits) -> Option<Registration> {
+    // SAFETY: it is sliced only for the memory of an operation, which the caller of `start` keeps valid.
+    limits.has_implicit_paging.then(|| unsafe { Registration::on_demand(domain) }.ok()).flatten()
+}
+
+/// An operation that has been started.
+pub(super) struct Transfer {
+    operation: Operation,
+    target: Target,
+    token: u64,
+    /// Any slice of the registration of its local memory. With none it is short, and is copied through a slot.
+    registered: Option<Slice>,
+    _registration: Option<Registration>,
+    largest_piece: usize,
+    posted: usize,
+}
+
+// SAFETY: the caller of `start` keeps the local memory valid, whichever thread has the transport.
+unsafe impl Send for Transfer {}
+
+fn local_memory(operation: Operation) -> (*mut u8, usize) {
+    match operation {
+        Operation::Read { into, length } => (into, length),
+        Operation::Write { from, length } => (from.cast_mut(), length),
+        Operation::FetchAdd { old, .. } | Operation::CompareSwap { old, .. } => (old.cast(), size_of::<u64>()),
+    }
+}
+
+impl Transfer {
+    pub(super) fn has_begun(&self) -> bool {
+        self.posted > 0
+    }
+
+    /// Posts pieces from the front of `transfers` while there is room, and says whether that was all.
+    pub(super) fn post_some(
+        transfers: &mut VecDeque<Self>,
+        link: &mut Link,
+        outlet: &mut Outlet,
+    ) -> Result<bool, LinkError> {
+        while let Some(transfer) = transfers.front_mut().filter(|_| link.has_room_for_operation(outlet)) {
+            let (operation, (start, whole)) = (transfer.operation, local_memory(transfer.operation));
+            let length = transfer.largest_piece.min(whole - transfer.posted);
+            let (slot, slice) = if let Some(registered) = transfer.registered {
+                (None, registered.moved_to(start.wrapping_add(transfer.posted), length as u32))
+            } else {
+                let Ok(slot) = outlet.slab.take() else { break };
+                if let Operation::Write { from, .. } = operation {
+                    // SAFETY: the caller of `start` keeps the memory valid, and it is no longer than a slot.
+                    unsafe { ptr::copy_nonoverlapping(from, outlet.slab.bytes(&slot).as_mut_ptr(), length) };
+                }
+                let slice = outlet.slab.slice(&slot, length);
+                (Some(slot), slice)
+            };
+            let there =
+                Target { address: transfer.target.address.wrapping_add(transfer.posted as u64), ..transfer.target };
+            transfer.posted += length;
+            let transfer = transfers.pop_front_if(|transfer| transfer.posted == whole);
+            link.post_needed(outlet, Some(Held { slot, transfer }), |pair, signal| match operation {
+                Operation::Read { .. } => pair.read(signal, slice, there),
+                Operation::Write { .. } => pair.write(signal, Data::Registered(slice), there),
+                Operation::FetchAdd { addend, .. } => pair.fetch_add(signal, slice, there, addend),
+                Operation::CompareSwap { expected, new, .. } => pair.compare_swap(signal, slice, there, expected, new),
+            })?;
+        }
+        Ok(transfers.is_empty())
+    }
+
+    /// Takes its result from its slot, if it had one, and gives its token.
+    pub(super) fn finish(self, slot: Option<&[u8]>) -> u64 {
+        let (start, length) = local_memory(self.operation);
+        if let Some(slot) = slot.filter(|_| !matches!(self.operation, Operation::Write { .. })) {
+            // SAFETY: the caller of `start` keeps the memory valid until the token is given back.
+            unsafe { ptr::copy_nonoverlapping(slot[..length].as_ptr(), start, length) };
+        }
+        self.token
+    }
+}
+
+impl RemoteMemory for VerbsTransport {
+    unsafe fn expose(&mut self, start: *mut u8, length: usize, rights: Rights) -> Option<Region> {
+        let mut access = if rights == Rights::Read { Access::REMOTE_READ } else { Access::all() };
+        if self.own.has_atomics == 0 {
+            access.remove(Access::REMOTE_ATOMIC);
+        }
+        // SAFETY: the caller keeps the memory valid until the registration is withdrawn or dropped.
+        let registration = unsafe { Registration::new(&self.domain, start, length, access) }.ok()?;
+        let Target { address, key } = registration.target(start);
+        self.exposed.insert(key, registration);
+        Some(Region { address, key: KEY_MARK | u64::from(key) })
+    }
+
+    fn withdraw(&mut self, region: Region) {
+        self.exposed.remove(&(region.key as u32));
+    }
+
+    unsafe fn start(&mut self, peer: PeerId, target: Region, operation: Operation, token: u64) -> bool {
+        let Some(address) = self.peers.get(peer).and_then(|peer| peer.address) else { return false };
+        let is_possible = match operation {
+            Operation::Write { .. } => true,
+            _ if self.own.reads == 0 || address.reads == 0 => false,
+            Operation::Read { .. } => true,
+            _ => self.own.has_atomics != 0 && address.has_atomics != 0,
+        };
+        if !is_possible || self.peers.dial(peer, &self.setup).is_err() {
+            return false;
+        }
+        let (start, length) = local_memory(operation);
+        let mut registration = None;
+        if length > PACKET_BYTES && self.everything.is_none() {
+            let access =
+                if matches!(operation, Operation::Write { .. }) { Access::empty() } else { Access::LOCAL_WRITE };
+            // SAFETY: the caller keeps the memory valid until the transfer, which holds the registration, has ended.
+            let Ok(made) = (unsafe { Registration::new(&self.domain, start, length, access) }) else { return false };
+            registration = Some(made);
+        }
+        let covering = registration.as_ref().or(self.everything.as_ref()).filter(|_| length > PACKET_BYTES);
+        let transfer = Transfer {
+            operation,
+            target: Target { address: target.address, key: target.key as u32 },
+            token,
+            registered: covering.map(|covering| covering.slice(start, 0)),
+            _registration: registration,
+            largest_piece: PACKET_BYTES.max(self.own.largest_message.min(address.largest_message).get() as usize),
+            posted: 0,
+        };
+        self.peers.enqueue(peer, transfer);
+        true
+    }
+}

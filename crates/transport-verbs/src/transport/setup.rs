@@ -1,0 +1,247 @@
+//! The thread that makes connections, so that they are made while the program computes.
+//!
+//! Each end has one queue pair for the other, and repeats its greeting until it hears that the other's is connected.
+
+use std::collections::HashMap;
+use std::net::TcpListener;
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use rankwire_transport::{LinkError, PeerId, spawn_background};
+
+use super::datagrams::Datagrams;
+use super::lifeline::{self, Verdict};
+use super::mailbox::{Mailbox, Poster, mailbox, wait};
+use crate::Selection;
+use crate::address::Address;
+use crate::layer::{Access, AddressHandle, Device, Init, ProtectionDomain, QueuePair, Queues, Rc, ReadyToSend, Remote};
+use crate::wire::{Greeting, Stage};
+
+/// The pause before a greeting is repeated doubles between these. The first is a few times a queue pair's setup.
+const FIRST_PAUSE: Duration = Duration::from_millis(16);
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+/// About 9 s, after which the lifeline is asked. It is a count, so that time spent stopped here is not held against
+/// the peer.
+const GREETINGS_A_ROUND: u32 = 15;
+
+/// What the thread tells the transport.
+pub(super) enum Event {
+    /// It comes before any packet can.
+    Connected(Address, QueuePair<Rc, ReadyToSend>),
+    /// The peer's end is connected too.
+    Ready(PeerId),
+    Failed(PeerId, LinkError),
+}
+
+enum Command {
+    Dial(Address),
+    Judge(PeerId, Verdict),
+    Stop,
+}
+
+/// What all connections of a process share.
+pub(super) struct Terms {
+    pub(super) domain: ProtectionDomain,
+    pub(super) queues: Queues,
+    pub(super) selection: Selection,
+    pub(super) own: Address,
+    pub(super) secret: [u8; 32],
+}
+
+/// The transport's end of the thread.
+pub(super) struct Setup {
+    pub(super) events: Mailbox<Event>,
+    commands: Poster<Command>,
+    thread: Option<JoinHandle<()>>,
+    process: u32,
+}
+
+impl Setup {
+    /// Also gives the process's address, now complete.
+    pub(super) fn start(device: &Device, mut terms: Terms) -> Result<(Self, Address), LinkError> {
+        // A Q_Key with its top bit set is the kernel's.
+        let key = terms.own.random_word() >> 1;
+        let datagrams = Datagrams::new(device, &terms.domain, &terms.selection, key)?;
+        let (listener, port) = lifeline::listen(&terms.own)?;
+        let own = &mut terms.own;
+        (own.queue_pair, own.queue_key, own.lifeline_port) = (datagrams.number().into(), key.into(), port.into());
+        let own = *own;
+        let ((tell, events), (commands, orders)) = (mailbox()?, mailbox()?);
+        let worker = Worker { terms, datagrams, calls: HashMap::new(), tell, itself: commands.clone() };
+        let thread = spawn_background("rankwire-verbs", move || worker.run(&orders, &listener)).map_err(no_thread)?;
+        Ok((Self { events, commands, thread: Some(thread), process: std::process::id() }, own))
+    }
+
+    pub(super) fn dial(&self, peer: Address) {
+        self.commands.post(Command::Dial(peer));
+    }
+
+    /// Whether this is a forked child, which has neither the thread nor a right to the connections.
+    pub(super) fn is_inherited(&self) -> bool {
+        self.process != std::process::id()
+    }
+}
+
+impl Drop for Setup {
+    fn drop(&mut self) {
+        let thread = self.thread.take();
+        if self.is_inherited() {
+            return std::mem::forget(thread);
+        }
+        self.commands.post(Command::Stop);
+        thread.map(JoinHandle::join);
+    }
+}
+
+fn no_thread(error: std::io::Error) -> LinkError {
+    LinkError(format!("cannot start a thread: {error}"))
+}
+
+/// The making of one connection. It is kept afterwards, to answer a peer that missed the last greeting.
+struct Call {
+    peer: Address,
+    route: AddressHandle,
+    /// Until it is connected and handed over.
+    pair: Option<QueuePair<Rc, Init>>,
+    number: u32,
+    stage: Stage,
+    /// When the greeting is repeated, if it is.
+    due: Option<Instant>,
+    greetings: u32,
+    /// The lifeline found it running after the last round.
+    is_suspect: bool,
+}
+
+struct Worker {
+    terms: Terms,
+    datagrams: Datagrams,
+    /// `None` for one that has failed.
+    calls: HashMap<PeerId, Option<Call>>,
+    tell: Poster<Event>,
+    itself: Poster<Command>,
+}
+
+impl Worker {
+    fn run(mut self, orders: &Mailbox<Command>, listener: &TcpListener) {
+        loop {
+            orders.clear();
+            // If datagrams cannot be received, calls go unanswered and fail in their time.
+            for datagram in self.datagrams.receive().unwrap_or_default() {
+                if let Some(greeting) = Greeting::open(&datagram, &self.terms.secret, &self.terms.own) {
+                    self.step(greeting.sender, |worker, call| worker.answer(call, &greeting));
+                }
+            }
+            while let Some(command) = orders.take() {
+                match command {
+                    Command::Dial(peer) => self.step(peer, |_, _| Ok(())),
+                    Command::Judge(peer, verdict) => self.resume(peer, |_, call| call.judge(verdict)),
+                    Command::Stop => return,
+                }
+            }
+            let now = Instant::now();
+            let overdue: Vec<PeerId> = self.timers().filter(|&(_, due)| due <= now).map(|(peer, _)| peer).collect();
+            overdue.into_iter().for_each(|peer| self.resume(peer, Self::repeat));
+            if !lifeline::answer(listener) {
+                thread::sleep(FIRST_PAUSE);
+            }
+            let limit = self.timers().map(|(_, due)| due.saturating_duration_since(now)).min();
+            wait([orders, &self.datagrams.channel, listener], limit);
+        }
+    }
+
+    fn timers(&self) -> impl Iterator<Item = (PeerId, Instant)> {
+        self.calls.iter().filter_map(|(&peer, call)| Some((peer, call.as_ref()?.due?)))
+    }
+
+    /// Works on the call to `peer`, which begins now if there is none.
+    fn step(&mut self, peer: Address, work: impl FnOnce(&mut Self, &mut Call) -> Result<(), LinkError>) {
+        if !self.calls.contains_key(&peer.rank()) {
+            let call = self.begin(peer).map_err(|why| self.fail(&peer, &why)).ok();
+            self.calls.insert(peer.rank(), call);
+        }
+        self.resume(peer.rank(), work);
+    }
+
+    fn resume(&mut self, peer: PeerId, work: impl FnOnce(&mut Self, &mut Call) -> Result<(), LinkError>) {
+        let Some(mut call) = self.calls.get_mut(&peer).and_then(Option::take) else { return };
+        match work(self, &mut call) {
+            Ok(()) => drop(self.calls.insert(peer, Some(call))),
+            Err(why) => self.fail(&call.peer, &why),
+        }
+    }
+
+    fn fail(&self, peer: &Address, why: &LinkError) {
+        self.tell.post(Event::Failed(peer.rank(), LinkError(format!("cannot connect to {peer}: {why}"))));
+    }
+
+    fn begin(&self, peer: Address) -> Result<Call, LinkError> {
+        let Terms { domain, queues, selection, own, .. } = &self.terms;
+        let route = AddressHandle::new(domain, selection, &own.path_to(&peer)?)?;
+        let mut access = Access::all();
+        access.set(Access::REMOTE_ATOMIC, own.has_atomics != 0);
+        let pair = QueuePair::<Rc, _>::new(domain, queues.clone())?.init(selection, access)?;
+        let (number, due) = (pair.number(), Some(Instant::now()));
+        Ok(Call { peer, route, pair: Some(pair), number, stage: Stage::Calling, due, greetings: 0, is_suspect: false })
+    }
+
+    fn answer(&mut self, call: &mut Call, greeting: &Greeting) -> Result<(), LinkError> {
+        let Terms { selection, own, .. } = &self.terms;
+        if greeting.sender != call.peer {
+            return Ok(());
+        }
+        if let Some(pair) = call.pair.take() {
+            let (path, reads) = (own.path_to(&call.peer)?, own.reads.min(call.peer.reads));
+            let (queue_pair, first_sequence) = (greeting.queue_pair.get(), call.peer.random_word());
+            let pair = pair.connect(selection, &Remote { path, queue_pair, first_sequence, reads })?;
+            self.tell.post(Event::Connected(call.peer, pair.start(own.random_word(), reads)?));
+            (call.stage, call.due) = (Stage::Connected, Some(Instant::now() + FIRST_PAUSE));
+        }
+        let settles = greeting.stage >= Stage::Connected && call.stage != Stage::Settled;
+        if settles {
+            (call.stage, call.due) = (Stage::Settled, None);
+        }
+        if greeting.stage != Stage::Settled {
+            self.greet(call)?;
+        }
+        // Last, so that the peer has its answer even if this process now sends one frame and leaves.
+        if settles {
+            self.tell.post(Event::Ready(call.peer.rank()));
+        }
+        Ok(())
+    }
+
+    fn greet(&mut self, call: &Call) -> Result<(), LinkError> {
+        let greeting = Greeting { sender: self.terms.own, stage: call.stage, queue_pair: call.number.into() };
+        self.datagrams.send(&greeting.seal(&self.terms.secret, &call.peer), &call.route, &call.peer)
+    }
+
+    fn repeat(&mut self, call: &mut Call) -> Result<(), LinkError> {
+        let pause = FIRST_PAUSE.saturating_mul(2u32.saturating_pow(call.greetings)).min(LONGEST_PAUSE);
+        (call.due, call.greetings) = (Some(Instant::now() + pause), call.greetings.saturating_add(1));
+        if call.greetings == GREETINGS_A_ROUND {
+            let (peer, worker) = (call.peer, self.itself.clone());
+            let ask = move || worker.post(Command::Judge(peer.rank(), lifeline::ask(&peer)));
+            spawn_background("rankwire-lifeline", ask).map_err(no_thread)?;
+        }
+        self.greet(call)
+    }
+}
+
+impl Call {
+    fn judge(&mut self, verdict: Verdict) -> Result<(), LinkError> {
+        let why = match verdict {
+            _ if self.stage == Stage::Settled => return Ok(()),
+            Verdict::Gone => "its process has ended, or its host is down or cannot be reached; check that host",
+            Verdict::Running if self.is_suspect => {
+                "it runs, but the fabric does not carry packets between the two ports; compare `rankwire info` on \
+                 both hosts, and check RANKWIRE_RDMA_GID_INDEX, RANKWIRE_RDMA_PKEY and RANKWIRE_RDMA_SL"
+            }
+            // It may have been stopped until a moment ago.
+            Verdict::Running | Verdict::Resumed => {
+                (self.greetings, self.is_suspect) = (0, matches!(verdict, Verdict::Running));
+                return Ok(());
+            }
+        };
+        Err(LinkError(format!("retries exceeded: {why}")))
+    }
+}
