@@ -1,17 +1,27 @@
-//! Finds plans: quickly by [`greedy`] and [`slice`], well by a [`Refiner`], or in parts by [`partition`].
+//! Finds plans: quickly by [`greedy`] and [`slice()`], well by a [`Refiner`], or in parts by [`partition`].
 //!
 //! Plans are compared by [`Report::objective`](crate::plan::Report::objective); lower is better.
 
+mod anneal;
+mod bisect;
+mod graph;
 mod greedy;
+mod layout;
+mod merger;
+mod moves;
 mod partition;
+mod population;
+mod reconfigure;
 mod refiner;
 mod slicing;
+mod tree;
 
 pub use greedy::greedy;
 pub use partition::{Partition, partition};
 pub use refiner::Refiner;
 pub use slicing::slice;
 
+use crate::network::Network;
 use crate::plan::Plan;
 
 /// What slicing must achieve. The default asks for nothing.
@@ -33,6 +43,12 @@ impl Limits {
     /// Whether no pairwise result of the plan is over the target size.
     pub fn fits(&self, plan: &Plan) -> bool {
         self.target_size.is_none_or(|target| plan.report().largest.exact().is_some_and(|largest| largest <= target))
+    }
+
+    /// Whether the plan fits and has enough slices.
+    fn are_met(&self, network: &Network, plan: &Plan) -> bool {
+        let all = network.legs().fold(1u64, |all, leg| all.saturating_mul(network.size(leg)));
+        self.fits(plan) && plan.report().slices.exact().is_none_or(|slices| slices >= self.min_slices.min(all))
     }
 
     fn check(&self) -> Result<(), SearchError> {

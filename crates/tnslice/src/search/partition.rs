@@ -2,9 +2,18 @@
 
 use std::num::NonZeroUsize;
 
-use super::greedy;
+use fastrand::Rng;
+
+use super::graph::Graph;
+use super::{bisect, greedy};
 use crate::network::Network;
 use crate::plan::Plan;
+
+/// How far each cut may stray from even shares: a little slack lets it follow the network's own seams.
+const IMBALANCE: f64 = 0.05;
+
+/// Starts for each cut, since one can settle on a poor cut.
+const ATTEMPTS: usize = 16;
 
 /// An unsliced plan in which each part's tensors are contracted to one boundary tensor before any two parts meet.
 #[derive(Clone, Debug, PartialEq)]
@@ -36,8 +45,19 @@ impl Partition {
 /// `trials` random-greedy paths that respect the cut. Parts are empty only if they outnumber the tensors. The result
 /// depends on the arguments alone.
 pub fn partition(network: &Network, parts: NonZeroUsize, trials: usize, seed: u64) -> Partition {
-    let plan = greedy(network, trials, seed);
-    let tensors = 2 * network.inputs().len() - 1;
-    let boundaries = (0..parts.get()).map(|part| (part == 0).then_some(tensors - 1)).collect();
-    Partition { plan, owners: vec![Some(0); tensors], boundaries }
+    let graph = Graph::new(network);
+    let filled = parts.get().min(graph.tensors.len());
+    let cut = bisect::split(&graph, filled, IMBALANCE, ATTEMPTS, &mut Rng::with_seed(seed));
+    let plan = graph.plan(network, &greedy::best_of(&graph, &cut, trials, seed), &[]);
+    let mut owners: Vec<_> = cut.into_iter().map(Some).collect();
+    for step in plan.steps() {
+        owners.push(owners[step.left].filter(|_| owners[step.left] == owners[step.right]));
+    }
+    let mut boundaries = vec![None; parts.get()];
+    for (tensor, owner) in owners.iter().enumerate() {
+        if let Some(part) = *owner {
+            boundaries[part] = Some(tensor);
+        }
+    }
+    Partition { plan, owners, boundaries }
 }

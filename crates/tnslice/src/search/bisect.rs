@@ -1,0 +1,136 @@
+//! Cuts a hypergraph by recursive bisection, each cut improved by Fiduccia and Mattheyses's passes.
+
+use std::collections::{BinaryHeap, VecDeque};
+use std::ops::RangeInclusive;
+
+use fastrand::Rng;
+
+use super::graph::Graph;
+use super::layout::{Bits, bits_of};
+
+/// Each tensor's part, for 1 to as many parts as tensors. No part is empty. Each cut is the best of `attempts`, and
+/// strays from even shares by the fraction `imbalance` at most.
+pub(super) fn split(graph: &Graph, parts: usize, imbalance: f64, attempts: usize, random: &mut Rng) -> Vec<usize> {
+    let mut owners = vec![0; graph.tensors.len()];
+    let mut pending = vec![((0..owners.len()).collect::<Vec<_>>(), 0..parts)];
+    while let Some((members, parts)) = pending.pop() {
+        if parts.len() == 1 {
+            members.iter().for_each(|&member| owners[member] = parts.start);
+            continue;
+        }
+        let near = parts.len() / 2;
+        let share = members.len() * near / parts.len();
+        let slack = (share as f64 * imbalance) as usize;
+        let allowed = (share - slack).max(near)..=(share + slack).min(members.len() - (parts.len() - near));
+        let piece = Piece::new(graph, &members);
+        let cuts = (0..attempts).map(|_| piece.bisect(&allowed, random));
+        let (_, is_near) = cuts.min().expect("there is at least one attempt");
+        for (side, parts) in [(true, parts.start..parts.start + near), (false, parts.start + near..parts.end)] {
+            pending.push(((0..members.len()).filter(|&at| is_near[at] == side).map(|at| members[at]).collect(), parts));
+        }
+    }
+    owners
+}
+
+/// Some of a graph's tensors and the edges among them, numbered afresh.
+struct Piece {
+    tensors: Vec<Vec<usize>>,
+    edges: Vec<(Bits, Vec<usize>)>,
+}
+
+impl Piece {
+    fn new(graph: &Graph, members: &[usize]) -> Self {
+        let ends = |(pin, &member): (usize, &usize)| graph.tensors[member].iter().map(move |&edge| (edge, pin));
+        let mut ends: Vec<_> = members.iter().enumerate().flat_map(ends).collect();
+        ends.sort_unstable();
+        let mut piece = Self { tensors: vec![Vec::new(); members.len()], edges: Vec::new() };
+        for ends in ends.chunk_by(|a, b| a.0 == b.0).filter(|ends| ends.len() > 1) {
+            ends.iter().for_each(|&(_, pin)| piece.tensors[pin].push(piece.edges.len()));
+            piece.edges.push((bits_of(graph.edges[ends[0].0].size), ends.iter().map(|&(_, pin)| pin).collect()));
+        }
+        piece
+    }
+
+    /// The weight of a cut, and which tensors are on its near side, whose count is among those allowed.
+    fn bisect(&self, allowed: &RangeInclusive<usize>, random: &mut Rng) -> (Bits, Vec<bool>) {
+        let mut is_near = self.grow(random.usize(allowed.clone()), random);
+        while self.improve(&mut is_near, allowed, random) {}
+        let is_cut = |pins: &[usize]| pins.iter().any(|&pin| is_near[pin] != is_near[pins[0]]);
+        (self.edges.iter().filter(|(_, pins)| is_cut(pins)).map(|(weight, _)| weight).sum(), is_near)
+    }
+
+    /// The `count` tensors nearest to a random one.
+    fn grow(&self, count: usize, random: &mut Rng) -> Vec<bool> {
+        let (mut is_near, mut is_crossed) = (vec![false; self.tensors.len()], vec![false; self.edges.len()]);
+        let mut seeds: Vec<_> = (0..self.tensors.len()).collect();
+        random.shuffle(&mut seeds);
+        let (mut queue, mut taken) = (VecDeque::new(), 0);
+        while let Some(tensor) = queue.pop_front().or_else(|| seeds.pop()).filter(|_| taken < count) {
+            if !std::mem::replace(&mut is_near[tensor], true) {
+                taken += 1;
+                for &edge in &self.tensors[tensor] {
+                    if !std::mem::replace(&mut is_crossed[edge], true) {
+                        queue.extend(&self.edges[edge].1);
+                    }
+                }
+            }
+        }
+        is_near
+    }
+
+    /// Moves each tensor across once, the most gainful first, then goes back to the best cut on the way. Says whether
+    /// that is better than the first.
+    fn improve(&self, is_near: &mut [bool], allowed: &RangeInclusive<usize>, random: &mut Rng) -> bool {
+        let tally = |pins: &[usize]| [false, true].map(|side| pins.iter().filter(|&&pin| is_near[pin] == side).count());
+        let mut counts: Vec<_> = self.edges.iter().map(|(_, pins)| tally(pins)).collect();
+        let gain = |edge: usize, count: [usize; 2], side: bool| {
+            let (own, other) = (count[usize::from(side)], count[usize::from(!side)]);
+            self.edges[edge].0 * (Bits::from(own == 1) - Bits::from(other == 0))
+        };
+        let mut heaps = [BinaryHeap::new(), BinaryHeap::new()];
+        let mut gains = Vec::new();
+        for (tensor, &side) in is_near.iter().enumerate() {
+            let gain: Bits = self.tensors[tensor].iter().map(|&edge| gain(edge, counts[edge], side)).sum();
+            heaps[usize::from(side)].push((gain, random.u16(..).into(), tensor));
+            gains.push(Some(gain));
+        }
+        let mut near = heaps[1].len();
+        let (mut moved, mut gained, mut best) = (Vec::new(), 0, (0, 0));
+        loop {
+            for heap in &mut heaps {
+                while heap.peek().is_some_and(|&(gain, _, tensor)| gains[tensor] != Some(gain)) {
+                    heap.pop();
+                }
+            }
+            // One step outside the range is let through, or an exact share would allow no move at all.
+            let tops = [
+                heaps[0].peek().filter(|_| near <= *allowed.end()),
+                heaps[1].peek().filter(|_| near >= *allowed.start()),
+            ];
+            let Some(&(own_gain, _, tensor)) = tops.into_iter().flatten().max() else { break };
+            let from = is_near[tensor];
+            (is_near[tensor], gains[tensor]) = (!from, None);
+            near = if from { near - 1 } else { near + 1 };
+            moved.push(tensor);
+            for &edge in &self.tensors[tensor] {
+                let before = counts[edge];
+                counts[edge][usize::from(from)] -= 1;
+                counts[edge][usize::from(!from)] += 1;
+                let changes = [false, true].map(|side| gain(edge, counts[edge], side) - gain(edge, before, side));
+                for &pin in self.edges[edge].1.iter().take_while(|_| changes != [0, 0]) {
+                    if let Some(gain) = &mut gains[pin] {
+                        *gain += changes[usize::from(is_near[pin])];
+                        // The latest first among equals, so that neighbours cross together.
+                        heaps[usize::from(is_near[pin])].push((*gain, (1 << 16) + moved.len(), pin));
+                    }
+                }
+            }
+            gained += own_gain;
+            if gained > best.0 && allowed.contains(&near) {
+                best = (gained, moved.len());
+            }
+        }
+        moved[best.1..].iter().for_each(|&tensor| is_near[tensor] ^= true);
+        best.0 > 0
+    }
+}
