@@ -3,6 +3,7 @@
 mod bench;
 mod cargo;
 mod codegen;
+mod guest;
 mod install;
 mod launch;
 mod matrix;
@@ -24,6 +25,8 @@ Tasks:
       run every test, then the multi-rank programs on each feature set, transport and rank count
   bench
       run the benchmarks, then a ping-pong on each transport
+  guest [--] COMMAND [ARGUMENTS]
+      run a command in an emulated machine that has a software RDMA device
   codegen [--check]
       write the generated files, or check that they are fresh
 
@@ -34,7 +37,7 @@ const TRANSPORTS: [&str; 2] = ["shm", "tcp"];
 
 fn main() -> ExitCode {
     match run(&mut Parser::from_env()) {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(status) => status,
         Err(error) => {
             eprintln!("rankwire: {error:#}");
             ExitCode::FAILURE
@@ -42,13 +45,14 @@ fn main() -> ExitCode {
     }
 }
 
-fn run(parser: &mut Parser) -> Result<()> {
+fn run(parser: &mut Parser) -> Result<ExitCode> {
     let task = match parser.next()? {
         Some(Arg::Value(task)) => task.string()?,
         None | Some(Arg::Long("help") | Arg::Short('h')) => "help".to_owned(),
         Some(other) => bail!(other.unexpected()),
     };
-    match &*task {
+    let done = match &*task {
+        "guest" => return guest::run(parser),
         "launch" => launch::run(parser),
         "install" => install::run(parser),
         "test-matrix" => no_more(parser).and_then(|()| matrix::run()),
@@ -63,7 +67,8 @@ fn run(parser: &mut Parser) -> Result<()> {
             Ok(())
         }
         _ => bail!("there is no task '{task}'\n\n{HELP}"),
-    }
+    };
+    done.map(|()| ExitCode::SUCCESS)
 }
 
 fn no_more(parser: &mut Parser) -> Result<()> {
