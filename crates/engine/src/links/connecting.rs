@@ -12,10 +12,10 @@ use rankwire_transport::{PeerId, Transport};
 use zerocopy::little_endian::U16;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use super::single::Place;
+use super::opening::{self, Place};
 use super::{Links, Mixed, Single, TRANSPORTS};
 use crate::error::refuse;
-use crate::settings::{RDMA_DEVICE, VERBOSE, chosen_eager_limit};
+use crate::settings::{SETTINGS, VERBOSE, chosen_eager_limit};
 use crate::{Engine, Error, Result};
 
 const SHM: &str = "shm";
@@ -66,8 +66,10 @@ fn preferences(job: &Job, named: Option<&str>) -> Result<Vec<String>> {
     match names.first() {
         None => refuse!(Other, "the job has several hosts, but this program was built with only the transport shm"),
         Some(&SHM) if is_spread(job) => refuse!(Other, "the transport shm cannot carry a job that has several hosts"),
-        // Only verbs has something to fall back on, and not once the user has named a device.
-        Some(&"verbs") if RDMA_DEVICE.value().is_none() => names.truncate(2),
+        // Only verbs has something to fall back on, and not once the user has said how to use it.
+        Some(&"verbs") if !SETTINGS.iter().any(|it| it.name.contains("_RDMA_") && it.value().is_some()) => {
+            names.truncate(2)
+        }
         Some(_) => names.truncate(1),
     }
     Ok(names.into_iter().map(str::to_owned).collect())
@@ -128,7 +130,10 @@ pub(crate) fn connect(job: &mut Job, named: Option<&str>) -> Result<Engine> {
     let neighbours: Vec<u32> = everyone.iter().copied().filter(is_here).collect();
     let open = |name: &str, ranks: &[u32]| {
         let me = PeerId(ranks.partition_point(|&rank| rank < me) as u32);
-        (name.to_owned(), Single::open(name, Place { me, size: ranks.len() as u32, secret: job.secret(), spread }, job))
+        (
+            name.to_owned(),
+            opening::open(name, Place { me, size: ranks.len() as u32, secret: job.secret(), spread }, job),
+        )
     };
     let far: Vec<_> = preferences(job, named.as_deref())?.iter().map(|name| open(name, &everyone)).collect();
     let has_near = spread && named.is_none() && neighbours.len() > 1 && TRANSPORTS.contains(&SHM);

@@ -4,6 +4,7 @@ mod connecting;
 #[cfg(any(feature = "tcp", feature = "roce"))]
 mod interfaces;
 mod mixed;
+mod opening;
 mod single;
 
 use std::time::Duration;

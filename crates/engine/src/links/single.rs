@@ -1,14 +1,10 @@
-//! Any one transport of this build, and how it is opened.
+//! Any one transport of this build.
 
 use std::time::Duration;
 
-use rankwire_bootstrap::Job;
 use rankwire_transport::{
     Capabilities, LinkError, PeerDown, PeerId, Progress, RemoteMemory, Sink, Slots, Source, Transport, Urgency,
 };
-
-use crate::error::refuse;
-use crate::{Error, Result};
 
 /// The names of the transports that this build has, the one to prefer first.
 pub const TRANSPORTS: &[&str] = &[
@@ -28,6 +24,8 @@ pub enum Single {
     Shm(Box<rankwire_transport_shm::ShmTransport>),
     #[cfg(feature = "tcp")]
     Tcp(Box<rankwire_transport_tcp::TcpTransport>),
+    #[cfg(feature = "verbs")]
+    Verbs(Box<rankwire_transport_verbs::VerbsTransport>),
     #[cfg(feature = "roce")]
     Roce(Box<rankwire_transport_roce::RoceTransport>),
 }
@@ -39,56 +37,15 @@ macro_rules! each {
             Single::Shm($link) => $call,
             #[cfg(feature = "tcp")]
             Single::Tcp($link) => $call,
+            #[cfg(feature = "verbs")]
+            Single::Verbs($link) => $call,
             #[cfg(feature = "roce")]
             Single::Roce($link) => $call,
         }
     };
 }
 
-/// A process's place among those that a transport joins.
-#[derive(Clone, Copy)]
-#[allow(dead_code, reason = "each transport reads only some of it")]
-pub struct Place {
-    pub me: PeerId,
-    pub size: u32,
-    pub secret: [u8; 32],
-    /// Whether some of them are on other hosts.
-    pub spread: bool,
-}
-
 impl Single {
-    pub(super) fn open(name: &str, place: Place, job: &Job) -> Result<Self> {
-        match name {
-            #[cfg(feature = "shm")]
-            "shm" => {
-                let link = rankwire_transport_shm::ShmTransport::new(place.me, place.size).map_err(Error::other)?;
-                job.launcher_pid().into_iter().for_each(rankwire_transport_shm::allow_reads_by_descendants_of);
-                Ok(Self::Shm(Box::new(link)))
-            }
-            #[cfg(feature = "tcp")]
-            "tcp" => {
-                let mut config =
-                    rankwire_transport_tcp::Config::new(place.me, place.secret, rankwire_protocol::VERSION);
-                config.addresses = super::interfaces::addresses(place.spread, job.address_hint())?;
-                config.ports = super::interfaces::ports()?;
-                Ok(Self::Tcp(Box::new(rankwire_transport_tcp::TcpTransport::listen(config).map_err(Error::other)?)))
-            }
-            #[cfg(feature = "roce")]
-            "roce" => {
-                let mut config =
-                    rankwire_transport_roce::Config::new(place.me, place.secret, rankwire_protocol::VERSION);
-                let addresses = super::interfaces::addresses(place.spread, job.address_hint())?;
-                config.bind = addresses.iter().find(|address| address.is_ipv4()).or(addresses.first()).copied();
-                Ok(Self::Roce(Box::new(rankwire_transport_roce::RoceTransport::listen(config).map_err(Error::other)?)))
-            }
-            _ => refuse!(
-                Other,
-                "this program was built without the transport {name}; it has {}. Add the Cargo feature of that name",
-                TRANSPORTS.join(" and ")
-            ),
-        }
-    }
-
     pub(super) fn address(&self) -> Vec<u8> {
         each!(self, link => link.address())
     }
