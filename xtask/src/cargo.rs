@@ -95,9 +95,15 @@ impl Build {
             kind => build.args([&format!("--{kind}"), &target.name]),
         };
         build.args((!self.debug).then_some("--release"));
-        if let Some(features) = &self.features {
-            build.args(["--no-default-features", "--features", features]);
-        }
+        match (&self.features, &*target.package) {
+            // It has no transports of its own, and its program needs a feature.
+            (features, "tnslice") => {
+                let named = features.iter().flat_map(|list| list.split([',', ' ']).filter(|name| !name.is_empty()));
+                build.arg("--features=mpi").args(named.map(|name| format!("--features=rankwire/{name}")))
+            }
+            (Some(features), _) => build.args(["--no-default-features", "--features", features]),
+            (None, _) => &mut build,
+        };
         let json = stdout_of(&mut build)?;
         let messages = serde_json::Deserializer::from_slice(&json).into_iter::<Value>().map_while(Result::ok);
         let mut artifacts = messages.filter(|message| {

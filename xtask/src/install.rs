@@ -24,10 +24,21 @@ pub fn run(parser: &mut Parser) -> Result<()> {
     }
     let prefix = std::path::absolute(prefix.context("install needs --prefix DIR")?).context("bad --prefix")?;
     install(&prefix, &build)?;
+    install_tools(&prefix, &build)?;
     eprintln!("rankwire: installed; the commands are in {}", prefix.join("bin").display());
     Ok(())
 }
 
+/// The programs that hold an engine of their own: `tnmpi`, and the one behind `rankwire info` and `rankwire perf`.
+pub fn install_tools(prefix: &Path, build: &Build) -> Result<()> {
+    for (package, name) in [("rankwire-inspect", "rankwire-inspect"), ("tnslice", "tnmpi")] {
+        let program = build.make(&Target::new(package, "bin", name))?;
+        replace(&prefix.join("bin").join(name), |draft| fs::copy(program, draft).map(drop))?;
+    }
+    Ok(())
+}
+
+/// What C programs need to be built and run.
 pub fn install(prefix: &Path, build: &Build) -> Result<()> {
     // Before the build, so that a prefix that cannot be made is refused at once.
     for folder in ["bin", "include", "lib/pkgconfig"].map(|folder| prefix.join(folder)) {
