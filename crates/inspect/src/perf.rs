@@ -4,7 +4,9 @@ use std::io::Write;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use rankwire_engine::{Access, Buffer, BufferSize, CommId, Party, Rank, SendMode, Tag, ThreadLevel};
+use rankwire_engine::{
+    Access, Buffer, BufferSize, Collective, CommId, Operands, Party, Rank, SendMode, Tag, ThreadLevel,
+};
 
 const WORLD: CommId = CommId::WORLD;
 const LONGEST: usize = 10 << 20;
@@ -89,6 +91,7 @@ impl Player {
             }
         }
         self.engine.detach_buffer(None)?;
+        self.engine.collective(WORLD, &Collective::Barrier, Operands::default())?;
         Ok(())
     }
 }
