@@ -19,8 +19,8 @@ impl Mirror {
         Self([const { AtomicU64::new(0) }; MAX_CHUNK / WORD])
     }
 
-    /// The chunk, to pass to `write` in a signal handler: this takes no lock and allocates nothing. Its bytes stay
-    /// as they are unless another thread goes on to fill the chunk and begin the next.
+    /// The chunk, to pass to `write` in a signal handler: this takes no lock and allocates nothing. If another
+    /// thread records while it is being sent, the writer may refuse it; a shared mapping has no such race.
     pub fn chunk(&self) -> *const [u8] {
         let length = u64::from_le(self.0[0].load(Ordering::Acquire)) as u32 as usize;
         std::ptr::slice_from_raw_parts(self.0.as_ptr().cast(), length.min(MAX_CHUNK))

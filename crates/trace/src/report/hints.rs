@@ -11,7 +11,7 @@ use super::texts::{Id, Texts};
 
 // These are judgements of what is worth a reader's time, and not measurements.
 /// The hints of one kind.
-const OF_A_KIND: usize = 3;
+const OF_A_KIND: usize = 2;
 /// The places at which calls never returned, and the runs of ranks named for each.
 const LISTED: usize = 12;
 /// How many messages are many.

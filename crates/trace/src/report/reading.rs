@@ -63,7 +63,7 @@ pub(super) struct Extent {
 
 pub(super) struct Trace<'a> {
     path: &'a Path,
-    file: BufReader<File>,
+    file: File,
     /// How many events the first reading found. Later ones stop there, though a running job may have added more.
     events: u64,
 }
@@ -71,7 +71,7 @@ pub(super) struct Trace<'a> {
 impl<'a> Trace<'a> {
     pub fn open(path: &'a Path) -> Result<Self, Error> {
         let file = File::open(path).map_err(|cause| Error::Read { path: path.into(), cause })?;
-        Ok(Self { path, file: BufReader::new(file), events: u64::MAX })
+        Ok(Self { path, file, events: u64::MAX })
     }
 
     /// Gives each item to `take`; last of all, the calls that never returned, with no duration.
@@ -80,15 +80,17 @@ impl<'a> Trace<'a> {
         let unreadable = |cause| Error::Read { path: self.path.into(), cause };
         let refused = |fault: String| Err(Error::Format { path: self.path.into(), fault });
         self.file.rewind().map_err(unreadable)?;
-        match self.file.fill_buf().map_err(unreadable)? {
+        // The parser reads byte by byte, which is quick only from a buffer that it owns.
+        let mut reader = BufReader::new(&self.file);
+        match reader.fill_buf().map_err(unreadable)? {
             [] => return refused("the file is empty, and not a trace".into()),
-            start if start.starts_with(BYTE_ORDER_MARK) => self.file.consume(BYTE_ORDER_MARK.len()),
+            start if start.starts_with(BYTE_ORDER_MARK) => reader.consume(BYTE_ORDER_MARK.len()),
             _ => {}
         }
 
         let mut pass =
             Pass { version: None, extent: Extent::default(), limit: self.events, open: BTreeMap::new(), take };
-        let mut json = serde_json::Deserializer::from_reader(&mut self.file);
+        let mut json = serde_json::Deserializer::from_reader(reader);
         match (json.deserialize_seq(&mut pass).and_then(|()| json.end()), pass.version) {
             (Err(error), _) if error.is_io() => return Err(unreadable(error.into())),
             (_, None) => return refused("this is not a trace written by `mpiexec --trace`".into()),
@@ -162,7 +164,7 @@ fn checked<T: PartialOrd + fmt::Debug>(
     match value {
         Some(value) if range.contains(&value) => Ok(value),
         Some(value) => Err(format!("`{field}` cannot be {value:?}")),
-        None => Err(format!("an event has no `{field}`")),
+        None => Err(format!("`{field}` is missing")),
     }
 }
 
@@ -198,7 +200,7 @@ impl Pass<'_> {
             }),
             ('X', true, event::PAUSE) => What::Pause,
             ('X', true, event::RESUME) => What::Resume,
-            _ => return Err(format!("an event of phase {phase:?} named {name:?} is unknown")),
+            _ => return Err(format!("phase {phase:?} and name {name:?} are unknown")),
         };
         optional(arguments.blocked_us, "blocked_us")?;
         let time = time - optional(arguments.clock_behind_us, "clock_behind_us")?.unwrap_or(0.0);

@@ -79,8 +79,8 @@ function timeline({ rows, tracks, shares, calls, messages, pauses }, texts) {
         context.fillText(texts[call.name], from + 4, middle(row));
       }
     }
-    Object.assign(context, { fillStyle: FAINT });
-    if (row % (pitch < 12 ? 4 : 1) === 0) context.fillText(label(rows[row]), 0, middle(row));
+    context.fillStyle = FAINT;
+    if (row % (pitch < 12 ? 4 : 1) === 0) context.fillText(label(rows[row]), 0, Math.max(6, middle(row)));
   }
 
   // From the edge of the sender's bar to the nearer edge of the receiver's.
