@@ -29,6 +29,8 @@
 
 extern crate alloc;
 
+#[allow(unsafe_code)]
+mod copy;
 pub mod packet;
 pub mod queue;
 #[cfg(feature = "std")]

@@ -10,6 +10,7 @@ use alloc::vec::Vec;
 use zerocopy::big_endian::{U32, U64};
 use zerocopy::{FromBytes, FromZeros, IntoBytes};
 
+use crate::copy::append;
 use headers::Bth;
 pub use headers::{Aeth, AtomicEth, Deth, Reth, Syndrome};
 pub use icrc::Envelope;
@@ -145,7 +146,7 @@ impl<'a> Packet<'a> {
         };
         into.extend_from_slice(bth.as_bytes());
         self.extensions().for_each(|header| into.extend_from_slice(header));
-        into.extend_from_slice(self.payload);
+        append(into, self.payload);
         into.extend_from_slice(&[0; 3][..padding]);
         let crc = envelope.crc(&into[start..])?;
         into.extend_from_slice(&crc.to_le_bytes());

@@ -102,6 +102,14 @@ fn series(code: u32) -> u32 {
     if code < 2 { code } else { (2 + code % 2) << (code / 2 - 1) }
 }
 
+/// The greatest code that stands for no more than `credits`.
+fn credit_code(credits: u32) -> u32 {
+    match credits.min(series(30)) {
+        credits @ ..2 => credits,
+        credits => 2 * credits.ilog2() + (credits >> (credits.ilog2() - 1) & 1),
+    }
+}
+
 /// Code 0 is the longest wait, not the shortest.
 fn wait(code: u32) -> Duration {
     Duration::from_micros(10 * u64::from(series(if code == 0 { 32 } else { code })))
@@ -112,7 +120,7 @@ impl Aeth {
     pub fn new(syndrome: Syndrome, messages: u32) -> Self {
         let code = match syndrome {
             Syndrome::Ack(None) => 31,
-            Syndrome::Ack(Some(credits)) => (0..31).rfind(|&code| series(code) <= credits).unwrap_or(0),
+            Syndrome::Ack(Some(credits)) => credit_code(credits),
             Syndrome::NotReady(least) => 0x20 | (1..32).find(|&code| wait(code) >= least).unwrap_or(0),
             Syndrome::SequenceError => 0x60,
             Syndrome::InvalidRequest => 0x61,

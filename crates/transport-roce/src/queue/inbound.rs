@@ -4,6 +4,7 @@ use alloc::collections::VecDeque;
 use alloc::vec::Vec;
 
 use super::{Completion, Done, Fault, Memory, Mtu, Remote};
+use crate::copy::{self, append};
 use crate::packet::{Operation, Packet, Position, Qpn};
 
 /// Room made at the first of several packets: enough that messages of one UDP datagram never move as they grow.
@@ -100,7 +101,7 @@ impl Inbound {
             let Receive { id, .. } = self.receives.pop_front().ok_or(Rejected::NoReceive)?;
             done.push_back(Completion { id, outcome: Ok(Done::Written { length, immediate }) });
         }
-        target.copy_from_slice(payload);
+        copy::fill(target, payload);
         self.message = match left - payload.len() {
             0 => Message::None,
             left => {
@@ -129,7 +130,7 @@ impl Inbound {
             done.push_back(Completion { id, outcome: Err(Fault::TooLong(limit)) });
             return Err(Rejected::Fault(Fault::TooLong(limit)));
         }
-        data.extend_from_slice(packet.payload);
+        append(&mut data, packet.payload);
         if packet.opcode.position().ends() {
             done.push_back(Completion { id, outcome: Ok(Done::Received { data, immediate, source }) });
         } else {

@@ -10,6 +10,7 @@ use core::time::Duration;
 use super::settings::MAX_FETCHES;
 use super::window::Window;
 use super::{Completion, Done, Fault, Settings, Work};
+use crate::copy::{self, append};
 use crate::packet::{Operation, Packet, Service, Syndrome};
 
 /// How often the timeout doubles. With the default one, a peer that wakes is tried within a second.
@@ -258,11 +259,11 @@ impl Requester {
             && packet.opcode.position().ends() == last;
         let outcome = match (work, packet.opcode.operation()) {
             (Work::Read { .. }, Operation::ReadResponse) if fits => {
-                self.read.extend_from_slice(payload);
+                append(&mut self.read, payload);
                 last.then(|| Done::Read(mem::take(&mut self.read)))
             }
             (Work::ReadLent { into, .. }, Operation::ReadResponse) if fits => {
-                into.get_mut(offset, payload.len()).ok_or(Fault::BadResponse)?.copy_from_slice(payload);
+                copy::fill(into.get_mut(offset, payload.len()).ok_or(Fault::BadResponse)?, payload);
                 last.then(|| Done::Read(Vec::new()))
             }
             (Work::CompareSwap { .. } | Work::FetchAdd { .. }, Operation::AtomicResponse) => {

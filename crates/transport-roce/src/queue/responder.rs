@@ -12,6 +12,9 @@ use crate::packet::{Aeth, Operation, Packet, Position, Psn, Syndrome};
 /// An acknowledgement waits for no more packets than this: half of a new peer's window.
 const ACK_EVERY: u32 = 16;
 
+/// After trouble the peer's window is small. It takes half this many packets to grow back to twice [`ACK_EVERY`].
+const PROMPT_PACKETS: u32 = 1024;
+
 /// A response that is owed. An acknowledgement may not overtake it.
 #[derive(Clone, Copy, Debug)]
 enum Reply {
@@ -32,6 +35,8 @@ pub(super) struct Responder {
     has_refused: bool,
     ack_due: Option<Duration>,
     unacknowledged: u32,
+    /// For how many more packets no acknowledgement waits.
+    prompt: u32,
     /// The peer was last told that no receive is posted.
     is_starved: bool,
 }
@@ -48,6 +53,7 @@ impl Responder {
             has_refused: false,
             ack_due: None,
             unacknowledged: 0,
+            prompt: 0,
             is_starved: false,
         }
     }
@@ -63,6 +69,11 @@ impl Responder {
         self.ack_due
     }
 
+    /// The peer's window has shrunk, so it may be waiting for each acknowledgement.
+    pub(super) fn hurry(&mut self) {
+        self.prompt = PROMPT_PACKETS;
+    }
+
     pub(super) fn receive(
         &mut self,
         settings: &Settings,
@@ -71,7 +82,9 @@ impl Responder {
         memory: &mut Memory,
         done: &mut VecDeque<Completion>,
     ) -> Result<(), Fault> {
-        let outcome = match packet.psn.since(self.expected) {
+        let ahead = packet.psn.since(self.expected);
+        self.prompt = if ahead == 0 { self.prompt.saturating_sub(1) } else { PROMPT_PACKETS };
+        let outcome = match ahead {
             0 => self.execute(settings, now, packet, memory, done),
             ..0 => {
                 self.repeat(settings, packet);
@@ -106,7 +119,8 @@ impl Responder {
         if matches!(operation, Operation::Send | Operation::Write) {
             self.inbound.take(packet, settings.remote.number, settings.mtu, memory, done)?;
             self.unacknowledged += 1;
-            if self.unacknowledged >= ACK_EVERY || (packet.ack_request && position != Position::Only) {
+            let may_wait = operation == Operation::Send && self.prompt == 0;
+            if self.unacknowledged >= ACK_EVERY || (packet.ack_request && !may_wait) {
                 self.ack_due = Some(now);
             } else if packet.ack_request {
                 self.ack_due.get_or_insert(now.saturating_add(settings.ack_delay));

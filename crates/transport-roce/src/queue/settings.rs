@@ -72,7 +72,7 @@ pub struct Settings {
     pub not_ready_retries: Option<u32>,
     /// How long the peer is asked to wait when no receive is posted here.
     pub not_ready_wait: Duration,
-    /// How long the acknowledgement of a one-packet message may wait to cover others too.
+    /// How long the acknowledgement of a send may wait to cover others too, unless the path has had trouble lately.
     pub ack_delay: Duration,
     /// The most packets that the window grows to. One read may be longer; it then goes alone.
     pub window: u32,

@@ -29,10 +29,10 @@ const RECEIVE_BACKLOG: usize = 2 << 20;
 /// About what a waiting message costs beyond its bytes.
 const MESSAGE_OVERHEAD: usize = 128;
 
-/// Many round trips on loopback, so that few answers queue behind an acknowledgement, yet far below the timeout.
-pub(super) const ACK_DELAY: Duration = Duration::from_micros(200);
+/// Long enough that an acknowledgement mostly rides with a reply, even on a crowded host, yet far below the timeout.
+pub(super) const ACK_DELAY: Duration = Duration::from_millis(1);
 
-/// Ten times the delay of an acknowledgement. Where packets get lost, waiting costs more than a needless retry.
+/// Twice the delay of an acknowledgement. Where packets get lost, waiting costs more than a needless retry.
 const LOSSY_TIMEOUT: Duration = Duration::from_millis(2);
 
 /// What a poll has to tell.

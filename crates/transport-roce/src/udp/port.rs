@@ -12,7 +12,7 @@ use super::liveness;
 use super::peers::Peers;
 use super::record;
 use super::socket::{self, Landing, Socket};
-use crate::packet::{self, Envelope, Packet, Position, Qpn, Service};
+use crate::packet::{self, Envelope, Packet, Qpn, Service};
 use crate::queue::{Memory, Remote};
 
 /// Batches read before acknowledging: about one full window. A flood cannot hold a caller for longer.
@@ -35,10 +35,14 @@ pub(super) struct Port {
     inbox: Inbox,
     epoch: Instant,
     last_read: Duration,
-    /// A peer was heard since the last sleep, so there may be room that the caller has not seen.
+    /// A peer was heard since the caller was last told of anything, so there may be room that the caller has not seen.
     has_news: bool,
     /// Something arrived that a peer is waiting to have answered.
     owes_answer: bool,
+    /// The last poll found a datagram and no reply followed, so there may be many more.
+    is_flowing: bool,
+    /// The last poll returned without transmitting.
+    has_deferred: bool,
     /// A frame was written since the last poll, so more are likely to follow.
     is_in_burst: bool,
     check_interval: Duration,
@@ -60,6 +64,8 @@ impl Port {
             last_read: Duration::ZERO,
             has_news: false,
             owes_answer: false,
+            has_deferred: false,
+            is_flowing: false,
             is_in_burst: false,
             check_interval,
             next_check: check_interval,
@@ -83,6 +89,9 @@ impl Port {
     ) -> Result<Progress, PeerDown> {
         let (now, share) = (self.epoch.elapsed(), self.share());
         let may_wait = urgency == Urgency::Soon && mem::replace(&mut self.is_in_burst, true);
+        self.is_flowing = false;
+        // With one busy link, what was deferred leaves with this frame.
+        self.has_deferred &= may_wait || self.peers.busy().len() > 1;
         let link = self.peers.link(peer, &self.credentials).ok_or(PeerDown)?;
         let progress = loop {
             if !link.is_up() {
@@ -92,7 +101,7 @@ impl Port {
             } else if link.is_full() {
                 break if header.is_empty() { Progress::Partial } else { Progress::Full };
             }
-            record::append(&mut link.open, mem::take(&mut header), payload);
+            record::add(&mut link.open, mem::take(&mut header), payload);
             if !may_wait || !link.has_room() {
                 link.transmit(now, share, &self.memory, &mut self.batch, &mut self.inbox);
             }
@@ -117,11 +126,11 @@ impl Port {
         self.credentials.own.room() / self.peers.busy().len().max(1)
     }
 
-    fn receive(&mut self, now: Duration) {
+    fn receive(&mut self, now: Duration, only_one: bool) {
         let destination = self.batch.socket.local();
         (self.last_read, self.is_attended) = (now, true);
-        for _ in 0..BATCHES {
-            let is_empty = self.batch.socket.receive(&mut self.landing);
+        for _ in 0..if only_one { 1 } else { BATCHES } {
+            let is_empty = self.batch.socket.receive(&mut self.landing, only_one);
             for (arrival, identification, datagram) in self.landing.datagrams() {
                 let envelope = Envelope { source: arrival.source, destination, identification };
                 let Ok(packet) = Packet::parse(datagram, &envelope) else { continue };
@@ -134,8 +143,7 @@ impl Port {
                 } else if let Some(link) = self.peers.at(arrival.source)
                     && link.receive(now, &packet, arrival.congested, &mut self.memory, &mut self.inbox)
                 {
-                    let kind = (packet.opcode.operation(), packet.opcode.position());
-                    self.owes_answer |= kind != (packet::Operation::Send, Position::Only);
+                    self.owes_answer |= packet.opcode.operation() != packet::Operation::Send;
                     self.has_news = true;
                 }
             }
@@ -163,14 +171,14 @@ impl Port {
 
     fn transmit(&mut self, now: Duration) {
         let share = self.share();
-        self.owes_answer = false;
+        (self.owes_answer, self.has_deferred) = (false, false);
         self.peers.visit_busy(|link| link.transmit(now, share, &self.memory, &mut self.batch, &mut self.inbox));
     }
 
     /// Does all that is due.
     pub(super) fn turn(&mut self) {
         let now = self.epoch.elapsed();
-        self.receive(now);
+        self.receive(now, false);
         self.transmit(now);
     }
 
@@ -187,7 +195,7 @@ impl Port {
     pub(super) fn flush(&mut self) -> bool {
         let now = self.epoch.elapsed();
         if now >= self.last_read + READ_INTERVAL {
-            self.receive(now);
+            self.receive(now, false);
         }
         self.transmit(now);
         self.is_settled()
@@ -196,11 +204,13 @@ impl Port {
     pub(super) fn poll(&mut self, sink: &mut impl Sink) -> bool {
         let (now, is_holding) = (self.epoch.elapsed(), mem::take(&mut self.is_in_burst));
         if self.inbox.is_empty() || now >= self.last_read + READ_INTERVAL {
-            self.receive(now);
+            self.receive(now, !self.is_flowing);
+            self.is_flowing = !self.landing.is_empty();
         }
         let arrived = !self.inbox.is_empty();
-        // The acknowledgement of a short message waits for the next call, which is often the reply.
-        if !arrived || is_holding || self.owes_answer {
+        self.has_news &= !arrived;
+        // The acknowledgement of a message waits for the next call, which is often the reply.
+        if !arrived || is_holding || self.owes_answer || mem::replace(&mut self.has_deferred, true) {
             self.transmit(now);
         }
         while let Some((position, event)) = self.inbox.pop_front() {
@@ -230,7 +240,7 @@ impl Port {
     }
 
     pub(super) fn sleep(&mut self, limit: Duration) {
-        self.turn();
+        self.transmit(self.epoch.elapsed());
         if !mem::take(&mut self.has_news) && self.inbox.is_empty() {
             self.batch.socket.has_errors |= socket::wait(&self.batch.socket.udp, limit.min(self.leisure()));
         }
@@ -244,8 +254,9 @@ impl Port {
                     self.peers.enlist(position).release(message);
                 }
             }
-            // The turn inside may settle the last link, which counts as news or fills the inbox.
+            // If the transmission inside loses the last link, that fills the inbox and there is no wait.
             self.sleep(Duration::MAX);
+            self.turn();
         }
         self.transmit(self.epoch.elapsed() + ACK_DELAY);
     }

@@ -4,8 +4,10 @@ use rankwire_transport::{Flow, MAX_HEADER, MAX_PAYLOAD, PeerId, Sink, Source};
 use zerocopy::little_endian::{U16, U32};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-/// As many packets of the largest MTU as one system call takes.
-pub(super) const MESSAGE: usize = 15 * 4096;
+use crate::copy::append;
+
+/// As many packets of the largest MTU as one run takes.
+pub(super) const MESSAGE: usize = 14 * 4096;
 
 #[derive(FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
@@ -23,7 +25,7 @@ pub(super) fn has_room(message: &[u8]) -> bool {
 }
 
 /// Adds a record with as much of `payload` as fits.
-pub(super) fn append(message: &mut Vec<u8>, header: &[u8], payload: &mut impl Source) {
+pub(super) fn add(message: &mut Vec<u8>, header: &[u8], payload: &mut impl Source) {
     let (remaining, start) = (payload.remaining(), message.len() + size_of::<Head>() + header.len());
     let piece = remaining.min(MESSAGE - start);
     let head = Head {
@@ -35,7 +37,7 @@ pub(super) fn append(message: &mut Vec<u8>, header: &[u8], payload: &mut impl So
     message.extend_from_slice(head.as_bytes());
     message.extend_from_slice(header);
     if let Some(bytes) = payload.contiguous() {
-        message.extend_from_slice(&bytes[..piece]);
+        append(message, &bytes[..piece]);
         payload.advance(piece);
     } else {
         message.resize(start + piece, 0);

@@ -102,7 +102,8 @@ impl Operations {
     /// Posts what fits both the window and `share` bytes, in halves, so that one moves while the next is asked for.
     pub(super) fn feed(&mut self, pair: &mut Reliable, mtu: Mtu, share: usize) {
         while let Some(started) = self.waiting.front() {
-            let half = ((pair.window() as usize).min(share / mtu.bytes()) / 2).max(1);
+            // Even, since packets are sent quickest in pairs.
+            let half = ((pair.window() as usize).min(share / mtu.bytes()) / 4 * 2).max(1);
             let (work, bytes, is_last) = started.piece(self.offset, half * mtu.bytes());
             let packets = bytes.div_ceil(mtu.bytes());
             if self.posted_packets + packets > 2 * half || pair.post(Self::ID, work).is_err() {

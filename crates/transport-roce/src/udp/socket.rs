@@ -15,6 +15,9 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 const BATCH: usize = 4;
 const DATAGRAM: usize = 1 << 16;
 
+/// Buffers start on a cache line, as the kernel's pages do, which makes its copies quicker.
+pub(super) const LINE: usize = 64;
+
 /// Runs sent in one call, at most. Only without segmentation offload are there more than a few.
 pub(super) const RUNS: usize = 16;
 
@@ -40,26 +43,34 @@ pub(super) struct Arrival {
 /// Where a batch of datagrams lands.
 pub(super) struct Landing {
     bytes: Box<[u8]>,
+    /// Where the first line starts.
+    start: usize,
     arrivals: Vec<Arrival>,
 }
 
 impl Landing {
     pub(super) fn new() -> Self {
-        Self { bytes: vec![0; BATCH * DATAGRAM].into(), arrivals: Vec::with_capacity(BATCH) }
+        let bytes: Box<[u8]> = vec![0; BATCH * DATAGRAM + LINE].into();
+        Self { start: bytes.as_ptr().addr().wrapping_neg() % LINE, bytes, arrivals: Vec::with_capacity(BATCH) }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.arrivals.is_empty()
     }
 
     /// Each datagram, with its place among those that it was joined to.
     pub(super) fn datagrams(&self) -> impl Iterator<Item = (&Arrival, u16, &[u8])> {
-        self.arrivals.iter().zip(self.bytes.chunks(DATAGRAM)).flat_map(|(arrival, bytes)| {
+        self.arrivals.iter().zip(self.bytes[self.start..].chunks(DATAGRAM)).flat_map(|(arrival, bytes)| {
             let segments = bytes[..arrival.length].chunks(arrival.segment.max(1));
             segments.enumerate().map(move |(index, segment)| (arrival, index as u16, segment))
         })
     }
 }
 
-/// Datagrams that the kernel cuts from `length` bytes: each has `segment` bytes, but the last may be shorter.
+/// Datagrams that the kernel cuts from `length` bytes at `start`: each has `segment` bytes, but the last may be shorter.
 #[derive(Clone, Copy)]
 pub(super) struct Run {
+    pub(super) start: usize,
     pub(super) length: usize,
     pub(super) segment: usize,
 }
@@ -159,14 +170,23 @@ impl Socket {
         self.set(libc::SOL_UDP, libc::UDP_SEGMENT, 0).is_ok()
     }
 
-    /// Sends `bytes`, which make up at most [`RUNS`] runs. An error comes with the first run that did not go.
-    pub(super) fn send(&mut self, to: SocketAddrV4, mut bytes: &[u8], runs: &[Run]) -> Result<(), (Run, io::Error)> {
+    /// Sends at most [`RUNS`] runs out of `bytes`. An error comes with the first run that did not go.
+    pub(super) fn send(&mut self, to: SocketAddrV4, bytes: &[u8], runs: &[Run]) -> Result<(), (Run, io::Error)> {
+        if let [run] = runs
+            && run.segment == run.length
+        {
+            // The cheapest call. After a failure, the general one tries again.
+            if self.udp.send_to(&bytes[run.start..][..run.length], to).is_ok() {
+                return Ok(());
+            }
+            self.has_errors = true;
+        }
         let mut name = raw(to);
         let mut parts = [(iovec { iov_base: ptr::null_mut(), iov_len: 0 }, [0u64; 4]); RUNS];
         let mut messages = [const { MaybeUninit::<libc::mmsghdr>::uninit() }; RUNS];
         let (name, messages) = (ptr::from_mut(&mut name), &mut messages[..runs.len()]);
         for ((run, (data, control)), slot) in runs.iter().zip(&mut parts).zip(&mut *messages) {
-            let piece = bytes.split_off(..run.length).expect("the runs make up the bytes");
+            let piece = &bytes[run.start..][..run.length];
             *data = iovec { iov_base: piece.as_ptr().cast_mut().cast(), iov_len: piece.len() };
             let mut message = message(name, data, control);
             // SAFETY: the control buffer is aligned, and has room for a header and two bytes.
@@ -195,10 +215,12 @@ impl Socket {
     }
 
     /// Replaces what `landing` holds, and says whether the socket is now known to be empty.
-    pub(super) fn receive(&mut self, landing: &mut Landing) -> bool {
+    ///
+    /// With `only_one` it saves the look for a second datagram, which costs as much as finding the first.
+    pub(super) fn receive(&mut self, landing: &mut Landing, only_one: bool) -> bool {
         let (mut names, mut controls) = ([raw(self.local); BATCH], [Control::default(); BATCH]);
         let mut buffers = [iovec { iov_base: ptr::null_mut(), iov_len: DATAGRAM }; BATCH];
-        for (buffer, bytes) in buffers.iter_mut().zip(landing.bytes.chunks_exact_mut(DATAGRAM)) {
+        for (buffer, bytes) in buffers.iter_mut().zip(landing.bytes[landing.start..].chunks_exact_mut(DATAGRAM)) {
             buffer.iov_base = bytes.as_mut_ptr().cast();
         }
         let mut parts = names.iter_mut().zip(&mut buffers).zip(&mut controls);
@@ -206,9 +228,17 @@ impl Socket {
             let ((name, buffer), control) = parts.next().expect("the arrays are equally long");
             libc::mmsghdr { msg_hdr: message(name, buffer, control), msg_len: 0 }
         });
+        let (socket, wanted) = (self.udp.as_raw_fd(), if only_one { 1 } else { BATCH });
         // SAFETY: each message points to a name, buffer and control buffer of its own, alive and writable.
-        let count =
-            unsafe { libc::recvmmsg(self.udp.as_raw_fd(), messages.as_mut_ptr(), BATCH as _, 0, ptr::null_mut()) };
+        let count = unsafe {
+            if only_one {
+                let length = libc::recvmsg(socket, &mut messages[0].msg_hdr, 0);
+                messages[0].msg_len = length as _;
+                if length < 0 { -1 } else { 1 }
+            } else {
+                libc::recvmmsg(socket, messages.as_mut_ptr(), BATCH as _, 0, ptr::null_mut())
+            }
+        };
         landing.arrivals.clear();
         let Ok(count) = usize::try_from(count) else {
             let is_empty = io::Error::last_os_error().kind() == io::ErrorKind::WouldBlock;
@@ -230,7 +260,7 @@ impl Socket {
                 segment: segment.unwrap_or(*msg_len) as usize,
             });
         }
-        count < BATCH && !self.has_errors
+        count < wanted && !self.has_errors
     }
 
     /// A destination whose host said that nothing listens there, and how the datagram that it refused began.
@@ -261,14 +291,14 @@ mod tests {
     fn segments_and_congestion_marks_arrive_as_sent() {
         let [mut first, mut second] =
             [(); 2].map(|()| Socket::bind(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 0)).unwrap());
-        let runs = [Run { length: 7, segment: 3 }, Run { length: 2, segment: 2 }];
+        let runs = [Run { start: 0, length: 7, segment: 3 }, Run { start: 7, length: 2, segment: 2 }];
         assert!(first.send(second.local(), b"aaabbbcee", &runs).is_ok());
         first.set(libc::IPPROTO_IP, libc::IP_TOS, CONGESTION_EXPERIENCED.into()).unwrap();
-        assert!(first.send(second.local(), b"dd", &runs[1..]).is_ok());
+        assert!(first.send(second.local(), b"aaabbbcdd", &runs[1..]).is_ok());
         let (mut landing, mut seen) = (Landing::new(), Vec::new());
         while seen.last().is_none_or(|(bytes, _)| bytes != b"dd") {
             wait(&second.udp, Duration::from_secs(1));
-            second.receive(&mut landing);
+            second.receive(&mut landing, seen.is_empty());
             seen.extend(landing.datagrams().map(|(arrival, _, bytes)| (bytes.to_vec(), arrival.congested)));
         }
         let expected = [("aaa", false), ("bbb", false), ("c", false), ("ee", false), ("dd", true)];

@@ -85,7 +85,7 @@ fn sequence_numbers_wrap() {
 #[test]
 fn credits_round_down_and_waits_round_up() {
     let said = |syndrome| Aeth::new(syndrome, 0).syndrome();
-    for (asked, credits) in [(0, 0), (5, 4), (7, 6), (100, 96), (1 << 20, 32_768)] {
+    for (asked, credits) in [(0, 0), (1, 1), (2, 2), (3, 3), (5, 4), (7, 6), (100, 96), (1 << 20, 32_768)] {
         assert_eq!(said(Syndrome::Ack(Some(asked))), Syndrome::Ack(Some(credits)));
     }
     let wait = |micros| Syndrome::NotReady(Duration::from_micros(micros));
