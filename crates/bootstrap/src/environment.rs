@@ -8,13 +8,16 @@ const RANK: &str = "RANKWIRE_RANK";
 
 /// Variables that mark a process as one of several ranks: who sets them, the one that counts the ranks, and the one
 /// that is proof enough when there is no count.
-const FOREIGN: [(&str, &str, &str); 6] = [
+const FOREIGN: [(&str, &str, &str); 9] = [
     ("Open MPI's mpiexec", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK"),
-    ("a PMI launcher such as MPICH's mpiexec or srun", "PMI_SIZE", "PMI_RANK"),
+    ("a PMI launcher that gave no PMI_FD", "PMI_SIZE", "PMI_RANK"),
     ("MVAPICH's mpirun_rsh", "MV2_COMM_WORLD_SIZE", "MV2_COMM_WORLD_RANK"),
-    ("Slurm's srun", "SLURM_STEP_NUM_TASKS", "SLURM_STEP_NUM_TASKS"),
+    ("Slurm's srun without --mpi=pmi2", "SLURM_STEP_NUM_TASKS", "SLURM_STEP_NUM_TASKS"),
     ("a PMIx launcher", "PMIX_SIZE", "PMIX_RANK"),
-    ("a PMI launcher such as MPICH's mpiexec", "PMI_SIZE", "PMI_PORT"),
+    ("a PMI launcher that gave no PMI_FD", "PMI_SIZE", "PMI_PORT"),
+    ("IBM's jsrun", "JSM_NAMESPACE_SIZE", "JSM_NAMESPACE_RANK"),
+    ("Cray's PALS", "PMI_SIZE", "PALS_RANKID"),
+    ("Cray's aprun", "PMI_SIZE", "ALPS_APP_PE"),
 ];
 
 /// What the launcher tells a process, through its environment, so that it can join as one rank.
@@ -49,7 +52,7 @@ pub(crate) fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok()
 }
 
-fn parsed<T: std::str::FromStr>(name: &'static str) -> Result<T, Error> {
+pub(crate) fn parsed<T: std::str::FromStr>(name: &'static str) -> Result<T, Error> {
     variable(name).and_then(|text| text.parse().ok()).ok_or(Error::Environment { variable: name })
 }
 

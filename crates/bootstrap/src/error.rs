@@ -9,7 +9,7 @@ pub enum Error {
     /// Another MPI's launcher, or a batch system, started this process as one of several.
     #[error(
         "this process was started by {launcher} ({variable}={value}), whose protocol Rankwire does not speak; \
-         start it with Rankwire's mpiexec"
+         start it with Rankwire's mpiexec, srun --mpi=pmi2 or MPICH's mpiexec"
     )]
     ForeignLauncher {
         /// Who sets `variable`.
@@ -67,6 +67,9 @@ pub enum Error {
     /// The other end sent something that the protocol does not allow.
     #[error("the launch protocol was broken: {0}")]
     Protocol(&'static str),
+    /// Another launcher offered PMI, but it did not work.
+    #[error("cannot talk to the launcher over PMI: {0}")]
+    Pmi(String),
     /// The launcher cannot be reached.
     #[error("no connection to mpiexec: {0}")]
     Launcher(#[from] io::Error),

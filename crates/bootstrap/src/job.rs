@@ -2,12 +2,16 @@
 
 use crate::environment::{descends_from, refuse_foreign_launcher, variable};
 use crate::link::Link;
+use crate::pmi::{self, Pmi};
 use crate::wire::{Description, MAX_CARD, Message};
 use crate::{Error, Invitation, SideChannel, stdio};
 use std::fmt;
 use std::io::Write;
 use std::net::IpAddr;
 use std::time::Duration;
+
+/// Other launchers drop the output that they have not yet forwarded when a rank aborts. Ample for them to be scheduled.
+const PMI_OUTPUT_DELAY: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Phase {
@@ -16,12 +20,18 @@ enum Phase {
     Finalized,
 }
 
+/// Who started this process.
+enum Launcher {
+    None,
+    Ours(&'static Link),
+    Pmi(Pmi),
+}
+
 /// This process's membership of a job.
 pub struct Job {
     rank: u32,
     description: Description,
-    /// Absent in a world of one that has no launcher.
-    link: Option<&'static Link>,
+    launcher: Launcher,
     phase: Phase,
 }
 
@@ -31,13 +41,18 @@ impl Job {
     /// A process with no launcher is a world of one, and so is a program that a rank starts after it has joined.
     pub fn join() -> Result<Self, Error> {
         let Some(invitation) = Invitation::received()? else {
+            if let Some(mut pmi) = Pmi::offered()? {
+                let description = pmi::describe(&mut pmi)?;
+                stdio::buffer_by_line();
+                return Ok(Self { rank: pmi.rank, description, launcher: Launcher::Pmi(pmi), phase: Phase::Running });
+            }
             refuse_foreign_launcher(variable)?;
             return Self::alone();
         };
         match Link::open(&invitation) {
             Ok((link, description)) => {
                 stdio::buffer_by_line();
-                Ok(Self { rank: invitation.rank, description, link: Some(link), phase: Phase::Running })
+                Ok(Self { rank: invitation.rank, description, launcher: Launcher::Ours(link), phase: Phase::Running })
             }
             Err(Error::RankTaken { pid, .. }) if descends_from(pid) => Self::alone(),
             Err(error) => Err(error),
@@ -45,7 +60,7 @@ impl Job {
     }
 
     fn alone() -> Result<Self, Error> {
-        Ok(Self { rank: 0, description: Description::new(1, None)?, link: None, phase: Phase::Running })
+        Ok(Self { rank: 0, description: Description::new(1, None)?, launcher: Launcher::None, phase: Phase::Running })
     }
 
     /// This process's rank, below [`size`](Self::size).
@@ -105,12 +120,12 @@ impl Job {
 
     /// The line to `mpiexec` for diagnostics. There is none under another launcher, or with no launcher.
     pub fn side_channel(&self) -> Option<SideChannel> {
-        self.link.map(SideChannel)
+        if let Launcher::Ours(link) = self.launcher { Some(SideChannel(link)) } else { None }
     }
 
     /// The launcher's process, from which every rank on this host descends.
     pub fn launcher_pid(&self) -> Option<u32> {
-        self.link.map(|_| self.description.launcher_pid)
+        Some(self.description.launcher_pid).filter(|&pid| pid != 0 && !matches!(self.launcher, Launcher::None))
     }
 
     /// Gives `card` to every rank and returns all their cards, in order of rank. Blocks until all have called it.
@@ -121,7 +136,11 @@ impl Job {
         if card.len() > MAX_CARD {
             return Err(Error::CardTooLong(card.len()));
         }
-        let Some(link) = self.link else { return Ok(vec![card.to_vec()]) };
+        let link = match &mut self.launcher {
+            Launcher::None => return Ok(vec![card.to_vec()]),
+            Launcher::Pmi(pmi) => return pmi.exchange(card),
+            Launcher::Ours(link) => link,
+        };
         link.send(&Message::Card(card.to_vec()))?;
         match link.answer(Duration::MAX)? {
             Some(Message::Cards(cards)) if cards.len() == self.size() as usize => Ok(cards),
@@ -132,7 +151,11 @@ impl Job {
     /// Enters the barrier that ends the job; [`all_finalizing`](Self::all_finalizing) completes it.
     pub fn begin_finalize(&mut self) -> Result<(), Error> {
         if self.phase == Phase::Running {
-            self.link.map_or(Ok(()), |link| link.send(&Message::Finalizing))?;
+            match &mut self.launcher {
+                Launcher::None => {}
+                Launcher::Ours(link) => link.send(&Message::Finalizing)?,
+                Launcher::Pmi(pmi) => pmi.begin_finalize()?,
+            }
             self.phase = Phase::Finalizing;
         }
         Ok(())
@@ -140,9 +163,15 @@ impl Job {
 
     /// Whether every rank has begun to finalize, waiting at most `wait`. Once true, this rank may exit.
     pub fn all_finalizing(&mut self, wait: Duration) -> Result<bool, Error> {
-        match (self.phase, self.link) {
+        match (self.phase, &mut self.launcher) {
             (Phase::Running, _) => return Err(Error::OutOfOrder("this rank has not begun to finalize")),
-            (Phase::Finalizing, Some(link)) => match link.answer(wait)? {
+            (Phase::Finalizing, Launcher::Pmi(pmi)) => {
+                let all_in = pmi.finalize(wait)?;
+                if !all_in {
+                    return Ok(false);
+                }
+            }
+            (Phase::Finalizing, Launcher::Ours(link)) => match link.answer(wait)? {
                 None => return Ok(false),
                 Some(Message::Finalized) => {}
                 Some(_) => return Err(Error::Protocol("mpiexec did not answer the request to finalize")),
@@ -180,8 +209,13 @@ pub fn abort(code: i32, message: &str) -> ! {
         // Staying alive until the launcher kills the job keeps peers from failing too, and muddling the report.
         link.outwait_launcher();
     } else {
-        let line = format!("rankwire: rank {}: {text}\n", invitation.map_or(0, |invitation| invitation.rank));
-        let _ = std::io::stderr().write_all(line.as_bytes());
+        let pmi = if invitation.is_none() { Pmi::offered().ok().flatten() } else { None };
+        let rank = invitation.map(|invitation| invitation.rank).or(pmi.as_ref().map(|pmi| pmi.rank)).unwrap_or(0);
+        let _ = std::io::stderr().write_all(format!("rankwire: rank {rank}: {text}\n").as_bytes());
+        if let Some(pmi) = pmi {
+            std::thread::sleep(PMI_OUTPUT_DELAY);
+            pmi.abort(abort_status(code));
+        }
     }
     stdio::exit_at_once(abort_status(code))
 }

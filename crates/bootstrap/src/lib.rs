@@ -1,4 +1,4 @@
-//! How a rank finds its peers: through Rankwire's launcher, or alone as a world of one.
+//! How a rank finds its peers: through Rankwire's launcher, through PMI, or alone as a world of one.
 //!
 //! The launcher names an abstract Unix socket in the environment, so joining survives wrapper scripts and leaves
 //! nothing on disk. [`wire`] is what travels on that socket.
@@ -19,8 +19,14 @@
 
 mod environment;
 mod error;
+#[allow(unsafe_code)]
+mod inherited;
 mod job;
 mod link;
+#[doc(hidden)]
+pub mod pmi;
+#[doc(hidden)]
+pub mod sealing;
 mod side_channel;
 #[allow(unsafe_code)]
 mod stdio;

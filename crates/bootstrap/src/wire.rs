@@ -4,6 +4,7 @@
 //! version, so that either end can name the other's version when it refuses it.
 
 use crate::Error;
+use sha2::{Digest, Sha256};
 use std::net::IpAddr;
 use zerocopy::little_endian::{I32, U32, U64, U128};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
@@ -131,6 +132,13 @@ impl Description {
 /// The name that this host gives itself.
 pub fn host_name() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
+
+/// Tells running kernels apart. Containers and namespaces of one machine have the same, and share its processors.
+pub fn kernel_identity() -> [u8; 16] {
+    let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_else(|_| host_name());
+    let digest = Sha256::digest(boot);
+    std::array::from_fn(|index| digest[index])
 }
 
 fn encode_list<'a>(items: impl Iterator<Item = &'a [u8]>) -> Vec<u8> {

@@ -1,12 +1,13 @@
-//! The launcher's end of the bootstrap protocol: admitting ranks, the exchange of cards and the final barrier.
+//! The launcher's end of the bootstrap protocol: admitting this host's ranks, and carrying their messages.
 
+use crate::frame::{News, Report, Requests};
+use crate::stream::{Inflow, Outflow, Ready, Watch};
 use anyhow::{Context, Result};
-use rankwire_bootstrap::Invitation;
 use rankwire_bootstrap::wire::{self, Description, MAX_CARD, Message};
-use rustix::event::{PollFd, PollFlags};
+use rankwire_bootstrap::{Invitation, abort_status};
 use rustix::process::Pid;
-use std::collections::VecDeque;
-use std::io::{ErrorKind, Read, Write};
+use std::collections::{BTreeMap, VecDeque};
+use std::io::{self, ErrorKind};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 use std::rc::Rc;
@@ -18,55 +19,16 @@ const MAX_FRAME: usize = MAX_CARD + size_of::<i32>();
 /// How many silent connections may wait beyond the ranks expected, before the oldest is dropped.
 const SPARE_CONNECTIONS: usize = 16;
 
-/// What the supervisor must know of.
-pub enum Event {
-    Joined { rank: usize, pid: Pid },
-    Aborted { rank: usize, code: i32, message: String },
-    Disconnected { rank: usize },
-    BrokeProtocol { rank: usize, how: &'static str },
-    Said { rank: usize, bytes: Vec<u8> },
-    AllFinalized,
-}
-
 struct Connection {
-    socket: UnixStream,
-    /// Known once it has joined.
-    rank: Option<usize>,
-    received: Vec<u8>,
-    /// The frames not yet written, each with how much of it has gone.
-    unsent: VecDeque<(Rc<[u8]>, usize)>,
-    closed: bool,
+    inflow: Inflow<Rc<UnixStream>>,
+    outflow: Outflow<Rc<UnixStream>>,
 }
 
-impl Connection {
-    fn send(&mut self, frame: Rc<[u8]>) {
-        self.unsent.push_back((frame, 0));
-        self.write();
-    }
-
-    fn write(&mut self) {
-        let Some((frame, sent)) = self.unsent.front_mut() else { return };
-        match self.socket.write(&frame[*sent..]) {
-            Ok(length) if *sent + length < frame.len() => *sent += length,
-            Err(error) if error.kind() == ErrorKind::WouldBlock => {}
-            // If the peer has gone, reading will tell.
-            _ => drop(self.unsent.pop_front()),
-        }
-    }
-
-    fn read(&mut self) {
-        let mut chunk = [0; 1 << 18];
-        match self.socket.read(&mut chunk) {
-            Err(error) if error.kind() == ErrorKind::WouldBlock => {}
-            Ok(0) | Err(_) => self.closed = true,
-            Ok(length) => self.received.extend(&chunk[..length]),
-        }
-    }
-
-    fn turn_away(&mut self, answer: Message) {
-        self.send(answer.encode().into());
-        self.closed = true;
-    }
+struct Place {
+    application: u32,
+    /// The process that has joined as this rank.
+    member: Option<Pid>,
+    connection: Option<Connection>,
 }
 
 pub struct Control {
@@ -74,48 +36,122 @@ pub struct Control {
     name: String,
     key: u128,
     job: Description,
-    connections: Vec<Connection>,
-    /// The process that has joined as each rank.
-    members: Vec<Option<Pid>>,
-    /// The `Card` or `Finalizing` that each rank waits to have answered.
-    requests: Vec<Option<Message>>,
+    /// Connections that have not said who they are, the oldest first.
+    strangers: VecDeque<Connection>,
+    places: BTreeMap<u32, Place>,
+    /// How many places have no member yet.
+    vacant: usize,
+}
+
+impl Connection {
+    fn new(socket: UnixStream) -> io::Result<Self> {
+        let socket = Rc::new(socket);
+        Ok(Self { inflow: Inflow::new(socket.clone())?, outflow: Outflow::new(socket)? })
+    }
+
+    fn send(&mut self, message: &Message) {
+        self.outflow.send(message.encode().into());
+    }
+}
+
+impl Place {
+    /// Reports the whole frames that have been read, and the connection's end.
+    fn digest(&mut self, rank: u32, reports: &mut Vec<Report>) {
+        let Some(Connection { inflow, .. }) = &mut self.connection else { return };
+        while let Some(taken) = Message::take(&mut inflow.received, MAX_FRAME).transpose() {
+            reports.push(match taken {
+                Ok(Message::Card(card)) => {
+                    Report::Requests(Requests { cards: vec![(rank, card.into())], ..Requests::default() })
+                }
+                Ok(Message::Finalizing) => {
+                    Report::Requests(Requests { cards: Vec::new(), finalizing: (1, Some(rank)) })
+                }
+                Ok(Message::Diagnostic(bytes)) => Report::Rank(rank, News::Said(bytes.into())),
+                Ok(Message::Abort(code, message)) => {
+                    Report::Rank(rank, News::Aborted { status: abort_status(code), message })
+                }
+                _ => {
+                    (inflow.received, inflow.ended) = (Vec::new(), true);
+                    let message = "wrote to mpiexec's socket, which belongs to MPI".to_owned();
+                    Report::Rank(rank, News::Aborted { status: 1, message })
+                }
+            });
+        }
+        if inflow.ended {
+            self.connection = None;
+            reports.push(Report::Rank(rank, News::Disconnected));
+        }
+    }
 }
 
 impl Control {
-    pub fn listen(job: Description) -> Result<Self> {
-        let name = format!("rankwire-{:016x}", job.id);
+    /// Listens for the ranks of `host`, each given with the program that it runs.
+    pub fn listen(job: Description, host: u32, ranks: impl Iterator<Item = (u32, u32)>) -> Result<Self> {
+        let name = format!("rankwire-{:016x}-{host}", job.id);
         let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name)?)
             .context("cannot open the socket on which ranks join")?;
         listener.set_nonblocking(true)?;
-        let (members, requests) = (vec![None; job.size as usize], vec![None; job.size as usize]);
+        let places: BTreeMap<_, _> =
+            ranks.map(|(rank, application)| (rank, Place { application, member: None, connection: None })).collect();
         let key = u128::from_le_bytes(wire::random()?);
-        Ok(Self { listener, name, key, job, connections: Vec::new(), members, requests })
+        Ok(Self { listener, name, key, job, strangers: VecDeque::new(), vacant: places.len(), places })
     }
 
     pub fn invitation(&self, rank: u32) -> Invitation {
         Invitation::new(&self.name, self.key, rank)
     }
 
-    /// What to wait for. The results go to [`serve`](Self::serve), in the same order.
-    pub fn interests(&self) -> impl Iterator<Item = PollFd<'_>> {
-        let connections = self.connections.iter().map(|connection| {
-            let writing = if !connection.unsent.is_empty() { PollFlags::OUT } else { PollFlags::empty() };
-            PollFd::new(&connection.socket, PollFlags::IN | writing)
-        });
-        std::iter::once(PollFd::new(&self.listener, PollFlags::IN)).chain(connections)
+    pub fn member(&self, rank: u32) -> Option<Pid> {
+        self.places.get(&rank)?.member
     }
 
-    pub fn serve(&mut self, ready: &[bool]) -> Result<Vec<Event>> {
-        let mut events = Vec::new();
-        for index in (0..self.connections.len()).filter(|index| ready[index + 1]) {
-            self.attend(index, &mut events);
+    pub fn members(&self) -> impl Iterator<Item = (u32, Pid)> {
+        self.places.iter().filter_map(|(&rank, place)| Some((rank, place.member?)))
+    }
+
+    pub fn watch<'a>(&'a self, watch: &mut Watch<'a>, listening: bool) {
+        watch.input(&self.listener);
+        self.strangers.iter().for_each(|stranger| stranger.inflow.watch(watch));
+        for connection in self.places.values().filter_map(|place| place.connection.as_ref()) {
+            connection.outflow.watch(watch);
+            if listening {
+                connection.inflow.watch(watch);
+            }
         }
-        events.extend(self.answer_requests());
-        self.connections.retain(|connection| !connection.closed);
-        if ready[0] {
-            self.accept()?;
+    }
+
+    /// `started` has the process that was started for each rank.
+    pub fn serve(&mut self, ready: &Ready, started: &BTreeMap<u32, Pid>, reports: &mut Vec<Report>) -> Result<()> {
+        for (&rank, place) in &mut self.places {
+            if let Some(connection) = place.connection.as_mut().filter(|it| ready.has(&it.inflow.source)) {
+                connection.outflow.flush();
+                connection.inflow.read();
+                place.digest(rank, reports);
+            }
         }
-        Ok(events)
+        for stranger in std::mem::take(&mut self.strangers) {
+            if !ready.has(&stranger.inflow.source) {
+                self.strangers.push_back(stranger);
+            } else if let Some((rank, pid)) = self.hear(stranger) {
+                reports.push(Report::Rank(rank, News::Joined { wrapped: started.get(&rank) != Some(&pid) }));
+            }
+        }
+        if ready.has(&self.listener) { self.accept() } else { Ok(()) }
+    }
+
+    /// Sends a frame to `rank`, or to all. It waits here for a rank that does not read.
+    pub fn tell(&mut self, rank: Option<u32>, frame: &[u8]) {
+        let frame: Rc<[u8]> = frame.into();
+        let places = self.places.range_mut(rank.map_or(0..=u32::MAX, |rank| rank..=rank));
+        places.filter_map(|(_, place)| place.connection.as_mut()).for_each(|it| it.outflow.send(frame.clone()));
+    }
+
+    /// Reports all that `rank`, or every rank, has sent so far.
+    pub fn drain(&mut self, rank: Option<u32>, reports: &mut Vec<Report>) {
+        for (&rank, place) in self.places.range_mut(rank.map_or(0..=u32::MAX, |rank| rank..=rank)) {
+            place.connection.iter_mut().for_each(|connection| connection.inflow.drain());
+            place.digest(rank, reports);
+        }
     }
 
     fn accept(&mut self) -> Result<()> {
@@ -126,105 +162,38 @@ impl Control {
                 Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::ConnectionAborted) => break,
                 Err(error) => return Err(error).context("cannot accept a rank's connection"),
             };
-            socket.set_nonblocking(true)?;
-            if self.connections.len() >= self.members.len() + SPARE_CONNECTIONS
-                && let Some(oldest) = self.connections.iter().position(|connection| connection.rank.is_none())
-            {
-                self.connections.remove(oldest);
+            if self.strangers.len() >= self.vacant + SPARE_CONNECTIONS {
+                self.strangers.pop_front();
             }
-            self.connections.push(Connection {
-                socket,
-                rank: None,
-                received: Vec::new(),
-                unsent: VecDeque::new(),
-                closed: false,
-            });
+            self.strangers.push_back(Connection::new(socket)?);
         }
         Ok(())
     }
 
-    fn attend(&mut self, index: usize, events: &mut Vec<Event>) {
-        self.connections[index].write();
-        self.connections[index].read();
-        while !self.connections[index].closed {
-            let connection = &mut self.connections[index];
-            let limit = if connection.rank.is_some() { MAX_FRAME } else { MAX_GREETING };
-            match (connection.rank, Message::take(&mut connection.received, limit)) {
-                (_, Ok(None)) => break,
-                (None, Ok(Some(Message::Join { key, rank }))) if key == self.key && rank < self.job.size => {
-                    events.extend(self.admit(index, rank as usize));
-                }
-                // The header of the refusal tells a program of another version which one is ours.
-                (None, _) => connection.turn_away(Message::Refused),
-                (Some(rank), Ok(Some(request @ (Message::Card(_) | Message::Finalizing)))) => {
-                    self.requests[rank] = Some(request);
-                }
-                (Some(rank), Ok(Some(Message::Abort(code, message)))) => {
-                    events.push(Event::Aborted { rank, code, message });
-                }
-                (Some(rank), Ok(Some(Message::Diagnostic(bytes)))) => events.push(Event::Said { rank, bytes }),
-                (Some(rank), _) => {
-                    events.push(Event::BrokeProtocol { rank, how: "wrote to mpiexec's socket, which belongs to MPI" });
-                    connection.closed = true;
-                }
+    /// Admits a stranger as a rank, turns it away, or lets it wait.
+    fn hear(&mut self, mut stranger: Connection) -> Option<(u32, Pid)> {
+        stranger.inflow.read();
+        let invited = match Message::take(&mut stranger.inflow.received, MAX_GREETING) {
+            Ok(None) => {
+                self.strangers.extend((!stranger.inflow.ended).then_some(stranger));
+                return None;
             }
-        }
-        let connection = &self.connections[index];
-        events.extend(connection.rank.filter(|_| connection.closed).map(|rank| Event::Disconnected { rank }));
-    }
-
-    fn admit(&mut self, index: usize, rank: usize) -> Option<Event> {
-        let connection = &mut self.connections[index];
-        let peer = rustix::net::sockopt::socket_peercred(&connection.socket);
-        match (self.members[rank], peer) {
-            (Some(member), _) => connection.turn_away(Message::Taken(member.as_raw_pid() as u32)),
-            (None, Err(_)) => connection.turn_away(Message::Refused),
-            (None, Ok(peer)) => {
-                self.members[rank] = Some(peer.pid);
-                connection.rank = Some(rank);
-                connection.send(Message::Welcome(self.job.clone()).encode().into());
-                return Some(Event::Joined { rank, pid: peer.pid });
+            Ok(Some(Message::Join { key, rank })) if key == self.key => self.places.get_mut(&rank).zip(Some(rank)),
+            _ => None,
+        };
+        match (invited, rustix::net::sockopt::socket_peercred(&stranger.inflow.source)) {
+            (Some((Place { member: Some(member), .. }, _)), _) => {
+                stranger.send(&Message::Taken(member.as_raw_pid() as u32));
             }
+            (Some((place, rank)), Ok(peer)) => {
+                stranger.send(&Message::Welcome(Description { application: place.application, ..self.job.clone() }));
+                (place.member, place.connection) = (Some(peer.pid), Some(stranger));
+                self.vacant -= 1;
+                return Some((rank, peer.pid));
+            }
+            // The header of the refusal tells a program of another version which one is ours.
+            _ => stranger.send(&Message::Refused),
         }
         None
-    }
-
-    /// Answers all ranks together, once all have asked.
-    fn answer_requests(&mut self) -> Option<Event> {
-        if self.requests.iter().any(Option::is_none) {
-            return None;
-        }
-        let (mut cards, mut finalizing) = (Vec::new(), None);
-        for (rank, request) in self.requests.iter_mut().enumerate() {
-            match request.take() {
-                Some(Message::Card(card)) => cards.push(card),
-                _ => finalizing = Some(rank),
-            }
-        }
-        let (answer, event) = match finalizing {
-            None => (Message::Cards(cards), None),
-            Some(_) if cards.is_empty() => (Message::Finalized, Some(Event::AllFinalized)),
-            Some(rank) => {
-                return Some(Event::BrokeProtocol {
-                    rank,
-                    how: "called MPI_Finalize while others wait for its address",
-                });
-            }
-        };
-        self.broadcast(&answer);
-        event
-    }
-
-    pub fn tell(&mut self, rank: usize, message: &Message) {
-        if let Some(connection) = self.connections.iter_mut().find(|connection| connection.rank == Some(rank)) {
-            connection.send(message.encode().into());
-        }
-    }
-
-    pub fn broadcast(&mut self, message: &Message) {
-        let frame: Rc<[u8]> = message.encode().into();
-        for connection in self.connections.iter_mut().filter(|connection| connection.rank.is_some()) {
-            connection.send(frame.clone());
-        }
     }
 }

@@ -1,7 +1,7 @@
 //! Finding and ending every process below this one, whatever group or session it has moved to.
 
 use anyhow::{Context, Result};
-use rustix::process::{self, Pid, Signal, WaitOptions};
+use rustix::process::{self, Pid, Signal, WaitId, WaitIdOptions, WaitOptions};
 use std::collections::HashMap;
 
 /// The kernel's PF_EXITING, in the flags of `/proc/PID/stat`.
@@ -24,11 +24,12 @@ pub fn is_dying(pid: Pid) -> bool {
     stat_field(pid, 6).map_or_else(|| process::test_kill_process(pid).is_err(), |flags| flags & EXITING != 0)
 }
 
-/// Every descendant, parents before their children.
-fn list() -> Vec<Pid> {
+/// Every descendant but `spared` and theirs, parents before their children.
+pub fn list(spared: &[Pid]) -> Vec<Pid> {
     let mut children = HashMap::<u64, Vec<Pid>>::new();
     for entry in std::fs::read_dir("/proc").into_iter().flatten().flatten() {
         if let Some(pid) = entry.file_name().to_str().and_then(|name| name.parse().ok()).and_then(Pid::from_raw)
+            && !spared.contains(&pid)
             && let Some(parent) = stat_field(pid, 1)
         {
             children.entry(parent).or_default().push(pid);
@@ -43,18 +44,18 @@ fn list() -> Vec<Pid> {
     found
 }
 
-/// Sends `signal` to every descendant, and returns those that it reached.
-pub fn signal_all(signal: Signal) -> Vec<Pid> {
-    list().into_iter().filter(|&pid| process::kill_process(pid, signal).is_ok()).collect()
+/// Sends `signal` to every descendant but `spared` and theirs, and returns those that it reached.
+pub fn signal_all(signal: Signal, spared: &[Pid]) -> Vec<Pid> {
+    list(spared).into_iter().filter(|&pid| process::kill_process(pid, signal).is_ok()).collect()
 }
 
-/// Kills and reaps every descendant, also those that are started meanwhile.
-pub fn kill_all() {
-    while process::wait(WaitOptions::NOHANG).is_ok() {
+/// Kills and reaps every descendant but `spared` and theirs, also those that are started meanwhile.
+pub fn kill_all(spared: &[Pid]) {
+    while process::waitid(WaitId::All, WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT).is_ok() {
         // Stopped first, so that no rank lives to complain of another's death.
-        signal_all(Signal::STOP);
+        signal_all(Signal::STOP, spared);
         // Parents come first, so each process has been adopted by the time that it is waited for.
-        let killed = signal_all(Signal::KILL);
+        let killed = signal_all(Signal::KILL, spared);
         if killed.into_iter().filter(|&pid| process::waitpid(Some(pid), WaitOptions::empty()).is_ok()).count() == 0 {
             return;
         }

@@ -8,7 +8,8 @@ use rustix::process::{self, Pid, Signal, WaitOptions};
 use std::process::ExitCode;
 
 /// Runs `supervise` in a child process, which gets SIGTERM if this one dies. Returns in both processes.
-pub fn run(supervise: impl FnOnce(&Signals) -> Result<ExitCode>) -> Result<ExitCode> {
+/// Messages call the pair `title`.
+pub fn run(title: &str, supervise: impl FnOnce(&Signals) -> Result<ExitCode>) -> Result<ExitCode> {
     let signals = Signals::catch().context("cannot catch signals")?;
     let guard = process::getpid();
     descendants::adopt_orphans()?;
@@ -18,7 +19,7 @@ pub fn run(supervise: impl FnOnce(&Signals) -> Result<ExitCode>) -> Result<ExitC
         bail!("cannot start a process: {}", std::io::Error::last_os_error());
     }
     if let Some(supervisor) = Pid::from_raw(forked) {
-        return watch(supervisor, &signals);
+        return watch(title, supervisor, &signals);
     }
     process::set_parent_process_death_signal(Some(Signal::TERM))?;
     if process::getppid() != Some(guard) {
@@ -27,10 +28,12 @@ pub fn run(supervise: impl FnOnce(&Signals) -> Result<ExitCode>) -> Result<ExitC
     // Under another name, it survives whoever kills mpiexec by name, and can clean up.
     rustix::thread::set_name(c"rankwire-job")?;
     descendants::adopt_orphans()?;
-    supervise(&signals).inspect_err(|_| descendants::kill_all())
+    let outcome = supervise(&signals);
+    descendants::kill_all(&[]);
+    outcome
 }
 
-fn watch(supervisor: Pid, signals: &Signals) -> Result<ExitCode> {
+fn watch(title: &str, supervisor: Pid, signals: &Signals) -> Result<ExitCode> {
     let mut interrupted = false;
     let status = loop {
         match signals.next()? {
@@ -43,11 +46,12 @@ fn watch(supervisor: Pid, signals: &Signals) -> Result<ExitCode> {
                 interrupted |= signal == Signal::INT;
                 process::kill_process(supervisor, signal)?;
             }
+            Notice::Suspend | Notice::Continue => {}
         }
     };
     if let Some(signal) = status.terminating_signal() {
-        descendants::kill_all();
-        crate::complain(&format!("the launcher was killed by {}", signals::describe(signal)));
+        descendants::kill_all(&[]);
+        crate::complain(&format!("{title} was killed by {}", signals::describe(signal)));
         return Ok(ExitCode::from(128 + signal as u8));
     }
     if interrupted {

@@ -1,38 +1,64 @@
 //! Rankwire's commands: `mpiexec` (also `mpirun`), `mpicc`, `mpicxx` and `rankwire`.
 //!
-//! `mpiexec` is two processes. The one that the user started only passes signals on (`guard`); its child starts the
-//! ranks (`spawn`), answers them (`control`), forwards what they print (`output`) and decides when the job is over
-//! (`supervisor`) and why (`verdict`).
+//! `mpiexec` is two processes. The one that the user started only passes signals on (`guard`). Its child finds the
+//! hosts (`launch`, `placement`) and starts an `agent` on each other one, as a tree. Every host has a `node`, which
+//! runs its own ranks (`host`) and talks to its children (`branch`). Orders go down the tree and reports come up
+//! (`frame`) to the `supervisor`, which answers the ranks and decides when the job is over (`course`) and why
+//! (`verdict`). A job on one host is a tree of one node.
 //!
-//! Invariant: no process of a job outlives `mpiexec`. If either of the two is killed, the other kills the rest.
+//! Invariant: no process of a job outlives `mpiexec`. If either of a host's two processes is killed, the other kills
+//! the rest, and so does an agent that loses its parent.
 //!
 //! ```
 //! let status = rankwire_launcher::run("rankwire", ["--version".into()]);
 //! assert_eq!(status, std::process::ExitCode::SUCCESS);
 //! ```
 
+mod agent;
 mod binding;
+mod branch;
 mod compiler;
 mod control;
+mod course;
 mod descendants;
+mod frame;
 #[allow(unsafe_code)]
 mod guard;
+mod host;
+mod hostfile;
+mod input;
+mod launch;
 mod lines;
+mod node;
 mod options;
 mod output;
+#[doc(hidden)]
+pub mod parsers;
+mod pipes;
+mod placement;
+mod plan;
+mod pulse;
+mod remote_shell;
 #[allow(unsafe_code)]
 mod signals;
+mod slurm;
 #[allow(unsafe_code)]
 mod spawn;
+mod status;
+mod stream;
 mod supervisor;
+mod topology;
 mod verdict;
+mod writer;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use compiler::Language;
+use lexopt::Arg;
 use options::Request;
 use std::ffi::OsString;
 use std::io::Write;
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 
 const VERSION: &str = concat!("Rankwire ", env!("CARGO_PKG_VERSION"), "\n");
@@ -42,6 +68,8 @@ Usage: rankwire COMMAND
 
 Commands:
   run [OPTIONS] PROGRAM [ARGUMENTS]   start an MPI job; the same as mpiexec
+  status [PID]                        print what each rank of your running jobs waits for
+  report FILE [-o PAGE]               make an HTML page of a trace; by default FILE with .html
   info [--json]                       list the transports, the settings and the RDMA ports
   perf                                measure latency and bandwidth; start it on two ranks
   help, --help                        print this text
@@ -52,8 +80,9 @@ Commands:
 ///
 /// This is the whole of a `main`: it may fork, replace or end the process, which must have only one thread.
 pub fn run(name: &str, arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
-    let arguments = arguments.into_iter().collect();
+    let arguments: Vec<OsString> = arguments.into_iter().collect();
     let outcome = match name {
+        _ if arguments == [remote_shell::AGENT_FLAG] => guard::run("the agent", agent::run),
         "mpiexec" | "mpirun" => mpiexec(arguments),
         "mpicc" => compiler::run(Language::C, arguments),
         "mpicxx" | "mpic++" => compiler::run(Language::Cxx, arguments),
@@ -69,11 +98,31 @@ fn rankwire(mut arguments: Vec<OsString>) -> Result<ExitCode> {
     let command = if arguments.is_empty() { "help".into() } else { arguments.remove(0) };
     match &*command.to_string_lossy() {
         "run" => mpiexec(arguments),
+        "status" => answer(status::ask(&arguments)?),
+        "report" => report(arguments),
         command @ ("info" | "perf") => inspect(command, arguments),
         "help" | "--help" | "-h" => answer(HELP),
         "--version" | "-V" => answer(VERSION),
         unknown => bail!("there is no command '{unknown}'; see rankwire --help"),
     }
+}
+
+fn report(arguments: Vec<OsString>) -> Result<ExitCode> {
+    const USAGE: &str = "usage: rankwire report FILE [-o PAGE]";
+    let (mut parser, mut trace, mut page) = (lexopt::Parser::from_args(arguments), None, None);
+    while let Some(argument) = parser.next()? {
+        match argument {
+            Arg::Short('o') | Arg::Long("output") => page = Some(PathBuf::from(parser.value()?)),
+            Arg::Value(path) if trace.is_none() => trace = Some(PathBuf::from(path)),
+            _ => bail!(USAGE),
+        }
+    }
+    let trace = trace.context(USAGE)?;
+    let (html, page) = (rankwire_trace::report(&trace)?, page.unwrap_or_else(|| trace.with_extension("html")));
+    ensure!(page.canonicalize().ok() != trace.canonicalize().ok(), "the page would replace the trace; name it with -o");
+    std::fs::write(&page, html).with_context(|| format!("cannot write {}", page.display()))?;
+    complain(&format!("wrote {}", page.display()));
+    Ok(ExitCode::SUCCESS)
 }
 
 /// Becomes the program that holds the commands which need the engine.
@@ -87,7 +136,7 @@ fn mpiexec(arguments: Vec<OsString>) -> Result<ExitCode> {
     match options::parse(arguments)? {
         Request::Help => answer(options::HELP),
         Request::Version => answer(VERSION),
-        Request::Launch(options) => guard::run(|signals| supervisor::run(&options, signals)),
+        Request::Launch(options) => guard::run("the launcher", |signals| launch::run(&options, signals)),
     }
 }
 

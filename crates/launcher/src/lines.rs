@@ -1,13 +1,14 @@
 //! Merges the output of many ranks by whole lines, with no I/O and no clock of its own.
 //!
-//! An unfinished line is normally held back. Two kinds are let through: rank 0's once it pauses, since it may be a
-//! prompt, and one too long to hold. Its rank then has the floor, and the others wait until the line ends.
+//! An unfinished line is normally held back. Two kinds are let through: that of the rank with our input once it
+//! pauses, since it may be a prompt, and one too long to hold. Its rank then has the floor, and the others wait until
+//! the line ends.
 
 use std::time::{Duration, Instant};
 
 /// Bounds the memory held for one rank. Beyond it, a line is streamed, and a rank that must wait is not read.
 const HELD_LIMIT: usize = 256 << 10;
-/// How long rank 0 must pause for its unfinished line to be shown: about the least that a person notices.
+/// How long the rank with our input must pause for its unfinished line to be shown: about the least that a person notices.
 const PROMPT_PAUSE: Duration = Duration::from_millis(50);
 /// How long a silent rank keeps the floor from others. It may be waiting for them, so it cannot be for ever.
 const FLOOR_PATIENCE: Duration = Duration::from_secs(2);
@@ -26,12 +27,14 @@ pub struct Lines {
     sources: Vec<Source>,
     /// The rank whose line the output has stopped in the middle of.
     floor: Option<usize>,
+    /// The rank that has our input.
+    prompter: usize,
 }
 
 impl Lines {
-    pub fn new(ranks: usize, now: Instant) -> Self {
+    pub fn new(ranks: usize, prompter: usize, now: Instant) -> Self {
         let source = |_| Source { held: Vec::new(), whole: 0, heard: now, ended: false, binary: false };
-        Self { sources: (0..ranks).map(source).collect(), floor: None }
+        Self { sources: (0..ranks).map(source).collect(), floor: None, prompter }
     }
 
     /// Takes what `rank` has written. No bytes means that it will write no more.
@@ -50,8 +53,9 @@ impl Lines {
         self.sources[rank].held.len() < HELD_LIMIT
     }
 
-    pub fn is_mid_line(&self) -> bool {
-        self.floor.is_some()
+    /// Makes way for a line that is no rank's. Whether the output had stopped in the middle of a line.
+    pub fn take_floor(&mut self) -> bool {
+        self.floor.take().is_some()
     }
 
     /// Appends to `output` all that may be written now. Returns when to call again, if nothing is pushed before.
@@ -61,7 +65,7 @@ impl Lines {
         let first = self.floor.map_or(0, |rank| rank + 1);
         if let Some(rank) = self.floor {
             let source = &self.sources[rank];
-            self.emit(rank, if source.whole > 0 { source.whole } else { source.held.len() }, output);
+            self.emit(rank, if source.whole > 0 { source.whole } else { source.held.len() }, now, output);
         }
         let mut wake = None;
         let mut not_before = |time: Instant| {
@@ -76,7 +80,7 @@ impl Lines {
             let everything = source.ended
                 || ranks == 1
                 || unfinished >= HELD_LIMIT
-                || (rank == 0 && unfinished > 0 && not_before(source.heard + PROMPT_PAUSE));
+                || (rank == self.prompter && unfinished > 0 && not_before(source.heard + PROMPT_PAUSE));
             let length = if everything { source.held.len() } else { source.whole };
             if length == 0 {
                 continue;
@@ -87,22 +91,22 @@ impl Lines {
                 }
                 output.extend((!holder.binary).then_some(b'\n'));
             }
-            self.emit(rank, length, output);
-            // It may have been kept from writing for long; its silence counts from now.
-            if self.floor.is_some() {
-                self.sources[rank].heard = now;
-            }
+            self.emit(rank, length, now, output);
         }
         wake
     }
 
-    fn emit(&mut self, rank: usize, length: usize, output: &mut Vec<u8>) {
+    fn emit(&mut self, rank: usize, length: usize, now: Instant, output: &mut Vec<u8>) {
         let source = &mut self.sources[rank];
         if let Some(&last) = source.held[..length].last() {
             self.floor = (last != b'\n').then_some(rank);
             output.extend(&source.held[..length]);
             source.held.drain(..length);
             source.whole = 0;
+            // It may have been kept from writing for long; its silence counts from now.
+            if self.floor.is_some() {
+                source.heard = now;
+            }
         }
     }
 }
@@ -114,7 +118,7 @@ mod tests {
     /// Plays (milliseconds, rank, bytes) to three ranks' lines, and returns what had been released after each.
     fn play(script: &[(u64, usize, Option<&str>)]) -> Vec<String> {
         let start = Instant::now();
-        let mut lines = Lines::new(3, start);
+        let mut lines = Lines::new(3, 0, start);
         let step = |&(milliseconds, rank, text): &(u64, usize, Option<&str>)| {
             let (now, mut output) = (start + Duration::from_millis(milliseconds), Vec::new());
             if let Some(text) = text {

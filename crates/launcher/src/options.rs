@@ -1,107 +1,278 @@
 //! The command line of `mpiexec`.
 
-use crate::binding::Binding;
+use crate::binding::{Binding, Mapping};
+use crate::hostfile::{self, Entry};
+use crate::output::Tag;
+use crate::placement::MAX_RANKS;
+use crate::plan::{Program, Variable};
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use lexopt::{Arg, Parser, ValueExt};
-use std::ffi::OsString;
+use lexopt::{Arg, Parser};
+use rankwire_diagnose::OnDeadlock;
+use std::ffi::{OsStr, OsString};
+use std::ops::RangeInclusive;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::time::Duration;
 
-/// Far more than any host has cores, and few enough that a mistyped count does not exhaust its processes.
-const MAX_RANKS: u32 = 16_384;
+pub const HELP: &str = include_str!("help.txt");
+
 const TRANSPORTS: [&str; 4] = ["shm", "tcp", "verbs", "roce"];
-
-pub const HELP: &str = "\
-Usage: mpiexec [OPTIONS] PROGRAM [ARGUMENTS]
-
-Starts the ranks of an MPI job on this host.
-
-Options:
-  -n, -np N              start N ranks (default: one for each usable core)
-  --transport shm|tcp    carry all traffic on this transport
-  --bind-to core|none    bind each rank to one core, or leave ranks unbound
-                         (default: share the cores out while there are enough)
-  --eager-limit BYTES    send messages up to this size without waiting for the receiver
-  --oversubscribe, --allow-run-as-root
-                         accepted, and never needed
-  -h, --help             print this text
-  -V, --version          print the version
-";
+/// How alike a misspelt option and a real one must be, from 0 to 1, for the one to be suggested for the other.
+const RESEMBLANCE: f64 = 0.5;
 
 pub enum Request {
     Help,
     Version,
-    Launch(Options),
+    Launch(Box<Options>),
+}
+
+/// What stands between two colons.
+#[derive(Debug, Default, PartialEq)]
+pub struct Section {
+    pub ranks: Option<u32>,
+    pub hosts: Vec<Entry>,
+    pub hostfile: Option<Hostfile>,
+    pub program: Program,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Hostfile {
+    pub path: PathBuf,
+    /// It was named as Open MPI names it, where a host with no count has a slot for each core.
+    pub counts_cores: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Launcher {
+    Ssh,
+    Slurm,
 }
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Options {
-    pub ranks: Option<u32>,
+    pub sections: Vec<Section>,
     pub transport: Option<String>,
     pub binding: Binding,
-    pub variables: Vec<(&'static str, String)>,
-    pub program: OsString,
-    pub arguments: Vec<OsString>,
+    pub mapping: Mapping,
+    pub report_bindings: bool,
+    /// For all ranks. A later one replaces an earlier one.
+    pub variables: Vec<Variable>,
+    pub tag: Option<Tag>,
+    pub output_folder: Option<PathBuf>,
+    pub trace: Option<PathBuf>,
+    pub timeout: Option<Duration>,
+    pub debugged: Option<u32>,
+    pub launcher: Option<Launcher>,
+    pub remote_shell: Option<String>,
+    pub prefix: Option<PathBuf>,
+    pub fanout: Option<u32>,
+    pub host_timeout: Option<Duration>,
+    /// Options that were accepted but have no effect, though the user may expect one.
+    pub ignored: Vec<String>,
+}
+
+/// An option, and the words after it.
+struct Flag<'a> {
+    name: &'a str,
+    parser: &'a mut Parser,
+}
+
+impl Flag<'_> {
+    fn value(&mut self) -> Result<OsString> {
+        self.parser.value().map_err(|_| anyhow!("{} needs a value", self.name))
+    }
+
+    fn text(&mut self) -> Result<String> {
+        self.value()?.into_string().map_err(|value| anyhow!("{} takes text, not '{}'", self.name, value.display()))
+    }
+
+    /// The value as `read` understands it. `kind` says what it should have been.
+    fn read<T>(&mut self, kind: &str, read: impl FnOnce(&str) -> Option<T>) -> Result<T> {
+        let text = self.text()?;
+        read(&text).with_context(|| format!("{} takes {kind}, not '{text}'", self.name))
+    }
+
+    fn number(&mut self, kind: &str, range: RangeInclusive<u32>) -> Result<u32> {
+        let kind = format!("{kind} from {} to {}", range.start(), range.end());
+        self.read(&kind, |text| text.parse().ok().filter(|number| range.contains(number)))
+    }
+
+    fn ranks(&mut self) -> Result<u32> {
+        self.number("a number of ranks", 1..=MAX_RANKS)
+    }
+
+    /// `NAME=VALUE`, or `NAME` with the value that `otherwise` finds.
+    fn variable(&mut self, otherwise: fn(&mut Self, &OsStr) -> Result<Option<OsString>>) -> Result<Option<Variable>> {
+        let word = self.value()?;
+        let mut parts = word.as_bytes().splitn(2, |&byte| byte == b'=').map(OsStr::from_bytes);
+        let name = parts.next().filter(|name| !name.is_empty());
+        let name = name.with_context(|| format!("{} takes a variable's name, not '{}'", self.name, word.display()))?;
+        let value = parts.next().map_or_else(|| otherwise(self, name), |value| Ok(Some(value.to_owned())))?;
+        Ok(value.map(|value| (name.to_owned(), value)))
+    }
 }
 
 pub fn parse(arguments: Vec<OsString>) -> Result<Request> {
     let mut parser = Parser::from_args(arguments);
-    let mut options = Options::default();
+    let (mut options, mut section) = (Options::default(), Section::default());
     loop {
         // MPI launchers take long options after one dash as well as after two.
         let is_long = |word: &str| word.starts_with('-') && word.as_bytes().get(1..3).is_some_and(is_alphabetic);
         let long = parser.try_raw_args().and_then(|mut raw| raw.next_if(|word| word.to_str().is_some_and(is_long)));
-        let option = match long {
+        let name = match long {
             Some(word) => word.to_string_lossy().into_owned(),
             None => match parser.next()?.context("no program to run; see mpiexec --help")? {
                 Arg::Short(letter) => format!("-{letter}"),
                 Arg::Long(name) => format!("--{name}"),
                 Arg::Value(program) => {
-                    options.program = program;
-                    options.arguments = parser.raw_args()?.collect();
-                    ensure!(
-                        !options.arguments.iter().any(|argument| argument == ":"),
-                        "several programs in one job (A : B) are not supported"
-                    );
-                    return Ok(Request::Launch(options));
+                    ensure!(program != ":", "no program to run before ':'");
+                    let mut rest: Vec<OsString> = std::iter::once(program).chain(parser.raw_args()?).collect();
+                    let end = rest.iter().position(|word| word == ":").unwrap_or(rest.len());
+                    section.program.command = rest.drain(..end).collect();
+                    options.sections.push(std::mem::take(&mut section));
+                    if rest.is_empty() {
+                        return Ok(Request::Launch(Box::new(options)));
+                    }
+                    parser = Parser::from_args(rest.into_iter().skip(1));
+                    continue;
                 }
             },
         };
-        let mut value = || anyhow::Ok(parser.value().map_err(|_| anyhow!("{option} needs a value"))?.string()?);
-        match option.trim_start_matches('-') {
-            "n" | "np" => {
-                let text = value()?;
-                let ranks = text.parse().ok().filter(|ranks| (1..=MAX_RANKS).contains(ranks));
-                ensure!(ranks.is_some(), "{option} takes a number of ranks from 1 to {MAX_RANKS}, not '{text}'");
-                options.ranks = ranks;
-            }
-            "transport" => {
-                let name = value()?;
-                ensure!(TRANSPORTS.contains(&&*name), "no transport '{name}'; choose {}", TRANSPORTS.join(" or "));
-                options.transport = Some(name);
-            }
-            "bind-to" => {
-                options.binding = match &*value()? {
-                    "core" => Binding::Core,
-                    "none" => Binding::None,
-                    other => bail!("{option} takes core or none, not '{other}'"),
-                }
-            }
-            "eager-limit" => {
-                let text = value()?;
-                let bytes: u64 = text.parse().map_err(|_| anyhow!("{option} takes a number of bytes, not '{text}'"))?;
-                options.variables.push(("RANKWIRE_EAGER_LIMIT", bytes.to_string()));
-            }
-            "verbose" => options.variables.push(("RANKWIRE_VERBOSE", "1".into())),
-            "check" => options.variables.insert(0, ("RANKWIRE_CHECK", "1".into())),
-            "check-leaks" => options.variables.push(("RANKWIRE_CHECK", "leaks".into())),
-            "trace" => options.variables.push(("RANKWIRE_TRACE", value().map(|_| "1".into())?)),
-            "on-deadlock" => options.variables.push(("RANKWIRE_ON_DEADLOCK", value()?)),
-            "interface" => options.variables.push(("RANKWIRE_INTERFACE", value()?)),
-            "port-range" => options.variables.push(("RANKWIRE_PORT_RANGE", value()?)),
-            "oversubscribe" | "allow-run-as-root" => {}
+        match name.trim_start_matches('-') {
             "h" | "help" => return Ok(Request::Help),
             "V" | "version" => return Ok(Request::Version),
-            _ => bail!("there is no option {option}; see mpiexec --help"),
+            _ => options.apply(Flag { name: &name, parser: &mut parser }, &mut section)?,
         }
+    }
+}
+
+impl Options {
+    fn apply(&mut self, mut flag: Flag, section: &mut Section) -> Result<()> {
+        let next_word = |flag: &mut Flag, _: &OsStr| flag.value().map(Some);
+        match flag.name.trim_start_matches('-') {
+            "n" | "np" | "c" => section.ranks = Some(flag.ranks()?),
+            "H" | "host" | "hosts" | "hostlist" => {
+                section.hosts.extend(hostfile::parse_list(&flag.text()?).with_context(|| flag.name.to_owned())?);
+            }
+            name @ ("f" | "hostfile" | "machinefile" | "machine") => {
+                section.hostfile = Some(Hostfile { path: flag.value()?.into(), counts_cores: name == "hostfile" });
+            }
+            "N" | "ppn" | "npernode" | "perhost" => self.mapping.per_host = Some(flag.ranks()?),
+            "pernode" => self.mapping.per_host = Some(1),
+            "map-by" => {
+                let kind = "core, socket, numa, node or none, or ppr:N:WHAT, or WHAT:PE=N";
+                self.mapping = flag.read(kind, |text| self.mapping.with(text))?;
+            }
+            "bind-to" => self.binding = flag.read("hwthread, core, socket, numa, node or none", Binding::named)?,
+            "report-bindings" => self.report_bindings = true,
+            "x" => {
+                let variable = flag.variable(|_, name| Ok(std::env::var_os(name)))?;
+                if self.sections.is_empty() { &mut self.variables } else { &mut section.program.variables }
+                    .extend(variable);
+            }
+            "genv" => self.variables.extend(flag.variable(next_word)?),
+            "env" => section.program.variables.extend(flag.variable(next_word)?),
+            "wdir" | "wd" => section.program.folder = Some(flag.value()?),
+            "tag-output" => self.tag = Some(Tag::RankAndStream),
+            "l" | "prepend-rank" => self.tag = Some(Tag::Rank),
+            "output-filename" => self.output_folder = Some(flag.value()?.into()),
+            "check" => self.variables.insert(0, ("RANKWIRE_CHECK".into(), "1".into())),
+            "check-leaks" => self.set("RANKWIRE_CHECK", "leaks"),
+            "trace" => {
+                self.trace = Some(flag.value()?.into());
+                self.set("RANKWIRE_TRACE", "1");
+            }
+            "on-deadlock" => {
+                let known = |text: &str| on_deadlock(text).map(|_| text.to_owned());
+                self.set("RANKWIRE_ON_DEADLOCK", flag.read("abort, warn or off", known)?);
+            }
+            "timeout" => self.timeout = Some(flag.read("a number of seconds", seconds)?),
+            "gdb" => self.debugged = Some(flag.number("a rank", 0..=MAX_RANKS - 1)?),
+            "v" | "verbose" => self.set("RANKWIRE_VERBOSE", "1"),
+            "transport" => {
+                let name = flag.text()?;
+                ensure!(TRANSPORTS.contains(&&*name), "no transport '{name}'; choose {}", TRANSPORTS.join(" or "));
+                self.transport = Some(name);
+            }
+            "eager-limit" => {
+                let bytes: u64 = flag.read("a number of bytes", |text| text.parse().ok())?;
+                self.set("RANKWIRE_EAGER_LIMIT", bytes.to_string());
+            }
+            "interface" | "iface" => self.set("RANKWIRE_INTERFACE", flag.value()?),
+            "port-range" => self.set("RANKWIRE_PORT_RANGE", flag.read("LOW-HIGH, from 1 to 65535", port_range)?),
+            "launcher" | "bootstrap" => {
+                let known = [("ssh", Launcher::Ssh), ("slurm", Launcher::Slurm)];
+                self.launcher = Some(flag.read("ssh or slurm", |text| known.iter().find(|it| it.0 == text))?.1);
+            }
+            "launcher-exec" | "bootstrap-exec" => self.remote_shell = Some(flag.text()?),
+            "prefix" => self.prefix = Some(flag.value()?.into()),
+            "fanout" => self.fanout = Some(flag.number("a number of agents", 1..=MAX_RANKS)?),
+            "host-timeout" => {
+                let long_enough = |text: &str| seconds(text).filter(|time| time.as_secs() >= 1);
+                self.host_timeout = Some(flag.read("at least 1 second", long_enough)?);
+            }
+            "mca" | "gmca" | "prtemca" | "pmixmca" => {
+                self.ignored.push([flag.name, &flag.text()?, &flag.text()?].join(" "));
+            }
+            // Every variable is passed on anyway.
+            "genvlist" | "envlist" => drop(flag.value()?),
+            "oversubscribe" | "allow-run-as-root" | "genvall" | "envall" => {}
+            _ => bail!("there is no option {}; {}", flag.name, advice(flag.name)),
+        }
+        Ok(())
+    }
+
+    fn set(&mut self, name: &str, value: impl Into<OsString>) {
+        self.variables.push((name.into(), value.into()));
+    }
+
+    /// The value that all ranks will find in the variable `name`.
+    fn variable(&self, name: &str) -> Option<String> {
+        let given = self.variables.iter().rfind(|variable| variable.0 == name).map(|variable| variable.1.clone());
+        Some(given.or_else(|| std::env::var_os(name))?.to_string_lossy().into_owned()).filter(|text| !text.is_empty())
+    }
+
+    pub fn on_deadlock(&self) -> Result<OnDeadlock> {
+        let Some(text) = self.variable("RANKWIRE_ON_DEADLOCK") else { return Ok(OnDeadlock::default()) };
+        on_deadlock(&text).with_context(|| format!("RANKWIRE_ON_DEADLOCK takes abort, warn or off, not '{text}'"))
+    }
+
+    /// How long the job may run. Zero means no limit, as it does to other launchers.
+    pub fn time_limit(&self) -> Result<Option<Duration>> {
+        let read =
+            |text: String| seconds(&text).with_context(|| format!("MPIEXEC_TIMEOUT takes seconds, not '{text}'"));
+        let limit = self.timeout.map(Ok).or_else(|| self.variable("MPIEXEC_TIMEOUT").map(read)).transpose()?;
+        Ok(limit.filter(|limit| !limit.is_zero()))
+    }
+}
+
+fn on_deadlock(text: &str) -> Option<OnDeadlock> {
+    match text {
+        "abort" => Some(OnDeadlock::Abort),
+        "warn" => Some(OnDeadlock::Warn),
+        "off" => Some(OnDeadlock::Off),
+        _ => None,
+    }
+}
+
+fn seconds(text: &str) -> Option<Duration> {
+    Duration::try_from_secs_f64(text.parse().ok()?).ok().filter(|time| time.as_secs() <= u32::MAX.into())
+}
+
+fn port_range(text: &str) -> Option<String> {
+    let (low, high) = text.split_once(['-', ':'])?;
+    let (low, high): (u16, u16) = (low.parse().ok()?, high.parse().ok()?);
+    (0 < low && low <= high).then(|| format!("{low}-{high}"))
+}
+
+/// Suggests the option in the help text that is most like `misspelt`.
+fn advice(misspelt: &str) -> String {
+    let bare = |name: &str| name.trim_start_matches('-').to_lowercase();
+    let known = HELP.split([' ', ',', '\n']).filter(|word| word.starts_with('-')).chain(["-machinefile"]);
+    let scored = known.map(|name| (strsim::normalized_damerau_levenshtein(&bare(name), &bare(misspelt)), name));
+    match scored.max_by(|one, other| one.0.total_cmp(&other.0)) {
+        Some((score, name)) if score >= RESEMBLANCE => format!("did you mean {name}?"),
+        _ => "see mpiexec --help".to_owned(),
     }
 }
 
@@ -110,28 +281,30 @@ fn is_alphabetic(bytes: &[u8]) -> bool {
 }
 
 #[cfg(test)]
-mod tests {
+pub mod tests {
     use super::*;
 
-    fn parsed(line: &str) -> Result<Options> {
+    pub fn parsed(line: &str) -> Result<Options> {
         match parse(line.split_whitespace().map(OsString::from).collect())? {
-            Request::Launch(options) => Ok(options),
+            Request::Launch(options) => Ok(*options),
             _ => bail!("not a launch"),
         }
     }
 
     #[test]
     fn the_count_has_many_spellings() {
-        for line in ["-n 3 a", "-np 3 a", "--np 3 a", "--np=3 a", "-n3 a", "--oversubscribe -n 3 -- a"] {
-            assert_eq!(parsed(line).unwrap(), Options { ranks: Some(3), program: "a".into(), ..Options::default() });
+        for line in ["-np 3 a", "--np 3 a", "--np=3 a", "-n3 a", "--oversubscribe -n 3 -- a"] {
+            assert_eq!(parsed(line).unwrap(), parsed("-n 3 a").unwrap());
+            assert_eq!(parsed(line).unwrap().sections[0].ranks, Some(3));
         }
     }
 
     #[test]
-    fn what_follows_the_program_belongs_to_it() {
-        let options = parsed("-bind-to none a -n 2 -- --help").unwrap();
-        assert_eq!((options.ranks, options.binding), (None, Binding::None));
-        assert_eq!(options.arguments, ["-n", "2", "--", "--help"]);
+    fn what_follows_the_program_belongs_to_it_up_to_a_colon() {
+        let options = parsed("-bind-to none a -n 2 -- --help : -n 3 b").unwrap();
+        assert_eq!((options.sections[0].ranks, options.binding), (None, Binding::None));
+        assert_eq!(options.sections[0].program.command, ["a", "-n", "2", "--", "--help"]);
+        assert_eq!((options.sections[1].ranks, &options.sections[1].program.command), (Some(3), &vec!["b".into()]));
     }
 
     #[test]
@@ -142,14 +315,31 @@ mod tests {
             ("-n 99999999999 a", "'99999999999'"),
             ("-np", "-np needs a value"),
             ("-n 2", "no program"),
+            ("a :", "no program"),
+            ("-n 1 : a", "no program"),
             ("--transport pigeon a", "'pigeon'; choose shm or tcp"),
             ("--bind-to moon a", "'moon'"),
+            ("--map-by ppr:0:node a", "'ppr:0:node'"),
             ("--eager-limit lots a", "'lots'"),
-            ("-hostfile f a", "no option -hostfile"),
-            ("-n 1 a : -n 1 b", "A : B"),
+            ("--timeout -1 a", "'-1'"),
+            ("--timeout 1e30 a", "'1e30'"),
+            ("--port-range 9-8 a", "'9-8'"),
+            ("--on-deadlock panic a", "'panic'"),
+            ("-x =1 a", "'=1'"),
+            ("--host -oProxyCommand=x a", "'-oProxyCommand=x'"),
+            ("--hostfiel f a", "no option --hostfiel; did you mean --hostfile?"),
+            ("-bindto core a", "did you mean --bind-to?"),
+            ("--zzzzzzz a", "see mpiexec --help"),
         ] {
-            let error = parsed(line).unwrap_err().to_string();
+            let error = format!("{:#}", parsed(line).unwrap_err());
             assert!(error.contains(says), "{line}: {error}");
+        }
+    }
+
+    #[test]
+    fn every_option_in_the_help_is_known() {
+        for name in HELP.split([' ', ',', '\n']).filter(|word| word.starts_with('-')) {
+            assert!(!parsed(name).unwrap_err().to_string().contains("there is no option"), "{name}");
         }
     }
 }

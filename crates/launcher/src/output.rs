@@ -1,178 +1,211 @@
-//! Carries the ranks' output to ours. Each destination has a thread, so a slow reader holds up only those who write
-//! to it, and never the handling of failures and signals.
+//! Merges the ranks' output, from whichever host, into ours.
 
+use crate::frame::{Order, Outlet};
 use crate::lines::Lines;
+use crate::options::Options;
+use crate::plan::Plan;
 use crate::signals::{Notice, Signals};
+use crate::stream::{Ready, Watch};
 use crate::verdict::Verdict;
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::io::{Errno, retry_on_intr};
-use rustix::pipe::PIPE_BUF;
-use std::io::{self, PipeReader, PipeWriter, Read};
-use std::os::fd::{AsFd, BorrowedFd};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread::{Builder, JoinHandle};
+use crate::writer::{self, Writer};
+use anyhow::{Context, Result};
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-/// What a pipe holds by default.
-const CHUNK: usize = 16 * PIPE_BUF;
+/// With this many bytes waiting for a reader, ranks are held up. Enough to keep the writing thread busy.
+const MOST_BACKLOG: usize = 1 << 20;
 
-/// The pipes of the ranks started so far.
+/// What each line begins with.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Tag {
+    /// As MPICH writes it.
+    Rank,
+    /// As Open MPI writes it.
+    RankAndStream,
+}
+
+/// One of our streams, or both if they go to one place.
+struct Sink {
+    /// What it carries. Each has a source in `lines` for each rank.
+    outlets: &'static [Outlet],
+    lines: Lines,
+    /// For tags: whether each source has begun a line.
+    mid_line: Vec<bool>,
+    /// The sources that wait to be resumed.
+    paused: Vec<usize>,
+    /// When `lines` may have something to release.
+    due: Option<Instant>,
+    writer: Writer,
+    closed: bool,
+}
+
 pub struct Output {
-    /// Absent if both of our streams go to one place. A rank then has one pipe, which keeps its lines in order.
-    stdout: Option<Vec<PipeReader>>,
-    stderr: Vec<PipeReader>,
+    /// The last takes our own messages.
+    sinks: Vec<Sink>,
+    size: usize,
+    tag: Option<Tag>,
+    /// Where copies go, until one cannot be written.
+    folder: Option<PathBuf>,
+    copy_error: Option<anyhow::Error>,
+}
+
+fn name(outlet: Outlet) -> &'static str {
+    match outlet {
+        Outlet::Stdout => "stdout",
+        Outlet::Stderr => "stderr",
+    }
+}
+
+impl Sink {
+    fn release(&mut self, now: Instant) {
+        let mut released = Vec::new();
+        self.due = self.lines.release(now, &mut released);
+        self.writer.write(released);
+    }
+
+    fn reader_left(&self) -> bool {
+        self.writer.error().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+    }
 }
 
 impl Output {
-    pub fn new() -> Self {
-        let identity = |stream: BorrowedFd| rustix::fs::fstat(stream).map(|stat| (stat.st_dev, stat.st_ino));
-        let apart = identity(io::stdout().as_fd()) != identity(io::stderr().as_fd());
-        Self { stdout: apart.then(Vec::new), stderr: Vec::new() }
-    }
-
-    /// The standard output and standard error of the next rank.
-    pub fn add_rank(&mut self) -> io::Result<(PipeWriter, PipeWriter)> {
-        let add = |readers: &mut Vec<PipeReader>| {
-            let (reader, writer) = io::pipe()?;
-            readers.push(reader);
-            io::Result::Ok(writer)
+    pub fn new(options: &Options, plan: &Plan) -> Result<Self> {
+        let (size, stdout, stderr) = (plan.size() as usize, rustix::stdio::stdout(), rustix::stdio::stderr());
+        let sink = |&(outlets, destination): &(&'static [Outlet], _)| {
+            let sources = outlets.len() * size;
+            let (lines, mid_line) = (Lines::new(sources, plan.reader() as usize, Instant::now()), vec![false; sources]);
+            let writer = Writer::new(destination)?;
+            io::Result::Ok(Sink { outlets, lines, mid_line, paused: Vec::new(), due: None, writer, closed: false })
         };
-        let stderr = add(&mut self.stderr)?;
-        Ok((self.stdout.as_mut().map_or_else(|| stderr.try_clone(), add)?, stderr))
-    }
-
-    pub fn forward(self) -> io::Result<Forwarding> {
-        let (job_ended, job_running) = io::pipe()?;
-        let shared = Arc::new(Shared { job_ended, reader_left: AtomicBool::new(false) });
-        let stdout = self.stdout.map(|pipes| shared.clone().start(pipes, io::stdout())).transpose()?;
-        let stderr = shared.clone().start(self.stderr, io::stderr())?;
-        Ok(Forwarding { stdout, stderr, shared, job_running })
-    }
-}
-
-/// A forwarding thread. It tells whether its output ended in the middle of a line.
-type Forwarder = JoinHandle<io::Result<bool>>;
-
-struct Shared {
-    /// Closes when no process of the job is left. A pipe that someone outside the job holds is then not waited for.
-    job_ended: PipeReader,
-    reader_left: AtomicBool,
-}
-
-impl Shared {
-    fn start(self: Arc<Self>, pipes: Vec<PipeReader>, to: impl AsFd + Send + 'static) -> io::Result<Forwarder> {
-        Builder::new().spawn(move || {
-            // Dropping the pipes passes a failure on to the ranks, as SIGPIPE.
-            let mut pipes: Vec<_> = pipes.into_iter().map(Some).collect();
-            match self.copy(&mut pipes, to.as_fd()) {
-                Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {
-                    self.reader_left.store(true, Ordering::SeqCst);
-                    Ok(false)
-                }
-                outcome => outcome,
+        let streams: &[(&[Outlet], _)] = match (plan.two_pipes, writer::streams_differ()) {
+            (false, _) => &[(&[Outlet::Stdout], stderr)],
+            (true, false) => &[(&[Outlet::Stdout, Outlet::Stderr], stderr)],
+            (true, true) => &[(&[Outlet::Stdout], stdout), (&[Outlet::Stderr], stderr)],
+        };
+        let sinks = streams.iter().map(sink).collect::<io::Result<_>>().context("cannot forward the ranks' output")?;
+        let output = Self { sinks, size, tag: options.tag, folder: options.output_folder.clone(), copy_error: None };
+        for rank in 0..plan.size() {
+            for path in [Outlet::Stdout, Outlet::Stderr].into_iter().filter_map(|outlet| output.copy(rank, outlet)) {
+                let made = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| File::create(&path));
+                made.with_context(|| format!("cannot write {}", path.display()))?;
             }
-        })
+        }
+        Ok(output)
     }
 
-    fn copy(&self, pipes: &mut [Option<PipeReader>], destination: BorrowedFd) -> io::Result<bool> {
-        let mut lines = Lines::new(pipes.len(), Instant::now());
-        let (mut chunk, mut released, mut wake) = (vec![0; CHUNK], Vec::new(), None::<Instant>);
-        while pipes.iter().any(Option::is_some) {
-            let open = pipes.iter().enumerate().filter_map(|(rank, pipe)| Some((rank, pipe.as_ref()?)));
-            let (ranks, mut interests): (Vec<_>, Vec<_>) = open
-                .filter(|&(rank, _)| lines.has_room(rank))
-                .map(|(rank, pipe)| (rank, PollFd::new(pipe, PollFlags::IN)))
-                .unzip();
-            interests.push(PollFd::new(&self.job_ended, PollFlags::IN));
-            let ready = wait(&mut interests, wake.map(|wake| wake.saturating_duration_since(Instant::now())))?;
-            let (now, job_ended) = (Instant::now(), ready[ranks.len()]);
-            for (rank, readable) in ranks.into_iter().zip(ready).filter(|&(_, readable)| readable || job_ended) {
-                let length = match &mut pipes[rank] {
-                    Some(pipe) if readable => pipe.read(&mut chunk)?,
-                    _ => 0,
+    /// The file that gets a copy, named as Open MPI names it.
+    fn copy(&self, rank: u32, outlet: Outlet) -> Option<PathBuf> {
+        let (folder, digits) = (self.folder.as_ref()?, self.size.ilog10() as usize + 1);
+        Some(folder.join(format!("1/rank.{rank:0digits$}/{}", name(outlet))))
+    }
+
+    /// Takes what `rank` has written. No bytes means that it will write no more.
+    pub fn push(&mut self, rank: u32, outlet: Outlet, bytes: &[u8]) {
+        if let Some(path) = self.copy(rank, outlet)
+            && let Err(error) = File::options().append(true).open(&path).and_then(|mut file| file.write_all(bytes))
+        {
+            (self.folder, self.copy_error) = (None, Some(anyhow::anyhow!("{}: {error}", path.display())));
+        }
+        for sink in &mut self.sinks {
+            let Some(position) = sink.outlets.iter().position(|&carried| carried == outlet) else { continue };
+            let (source, now) = (position * self.size + rank as usize, Instant::now());
+            let tagged = self.tag.map(|tag| {
+                let tag = match tag {
+                    Tag::Rank => format!("[{rank}] "),
+                    Tag::RankAndStream => format!("[1,{rank}]<{}>:", name(outlet)),
                 };
-                lines.push(rank, &chunk[..length], now);
-                pipes[rank].take_if(|_| length == 0);
+                with_tag(&tag, bytes, &mut sink.mid_line[source])
+            });
+            sink.lines.push(source, tagged.as_deref().unwrap_or(bytes), now);
+            sink.paused.extend((!bytes.is_empty()).then_some(source));
+            sink.due = Some(now);
+        }
+    }
+
+    /// Prints a message of ours, on lines of its own.
+    pub fn say(&mut self, message: &str) {
+        if let Some(sink) = self.sinks.last_mut() {
+            sink.release(Instant::now());
+            let newline = if sink.lines.take_floor() { "\n" } else { "" };
+            sink.writer.write(format!("{newline}rankwire: {message}\n").into());
+        }
+    }
+
+    pub fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
+        for sink in &self.sinks {
+            watch.input(sink.writer.progress());
+            watch.until(sink.due.filter(|_| sink.writer.backlog() < MOST_BACKLOG));
+        }
+    }
+
+    /// Writes what is due, and returns the orders that let the ranks go on.
+    pub fn serve(&mut self, ready: &Ready) -> Vec<Order> {
+        let (mut orders, now) = (Vec::new(), Instant::now());
+        for sink in &mut self.sinks {
+            if ready.has(sink.writer.progress()) {
+                sink.writer.note_progress();
             }
-            wake = lines.release(now, &mut released);
-            write_all(destination, &released)?;
-            released.clear();
+            if sink.due.is_some_and(|due| due <= now) && sink.writer.backlog() < MOST_BACKLOG {
+                sink.release(now);
+            }
+            if sink.writer.error().is_some() && !std::mem::replace(&mut sink.closed, true) {
+                orders.extend(sink.outlets.iter().copied().map(Order::Close));
+            }
+            let resume =
+                |source| Order::Resume { rank: (source % self.size) as u32, outlet: sink.outlets[source / self.size] };
+            orders.extend(sink.paused.extract_if(.., |source| sink.lines.has_room(*source)).map(resume));
         }
-        Ok(lines.is_mid_line())
+        orders
     }
-}
 
-fn wait(interests: &mut [PollFd], timeout: Option<Duration>) -> io::Result<Vec<bool>> {
-    let timeout = timeout.and_then(|timeout| Timespec::try_from(timeout).ok());
-    retry_on_intr(|| poll(interests, timeout.as_ref()))?;
-    Ok(interests.iter().map(|interest| !interest.revents().is_empty()).collect())
-}
-
-/// Also works when whoever shares `destination` has made it nonblocking.
-fn write_all(destination: BorrowedFd, mut bytes: &[u8]) -> io::Result<()> {
-    while !bytes.is_empty() {
-        match rustix::io::write(destination, bytes) {
-            Ok(written) => bytes = &bytes[written..],
-            Err(Errno::AGAIN | Errno::INTR) => drop(wait(&mut [PollFd::new(&destination, PollFlags::OUT)], None)?),
-            Err(errno) => return Err(errno.into()),
-        }
-    }
-    Ok(())
-}
-
-pub struct Forwarding {
-    stdout: Option<Forwarder>,
-    stderr: Forwarder,
-    shared: Arc<Shared>,
-    job_running: PipeWriter,
-}
-
-impl Forwarding {
     /// Whether the reader of our output has closed it.
     pub fn reader_left(&self) -> bool {
-        self.shared.reader_left.load(Ordering::SeqCst)
+        self.sinks.iter().any(Sink::reader_left)
     }
 
     /// Writes the rest of the output and then the verdict, and returns the job's status. Gives up on a stalled reader
     /// after `patience`, or at a signal to stop.
-    pub fn finish(self, verdict: Verdict, patience: Option<Duration>, signals: &Signals) -> io::Result<u8> {
-        let status = verdict.status;
-        let (finished, unfinished) = io::pipe()?;
-        let finisher = Builder::new().spawn(move || {
-            let _unfinished = unfinished;
-            self.conclude(verdict)
-        })?;
-        loop {
-            let mut interests = [PollFd::new(&finished, PollFlags::IN), PollFd::new(signals, PollFlags::IN)];
-            match wait(&mut interests, patience)?[..] {
-                [true, _] => return Ok(finisher.join().unwrap_or(1)),
-                [_, true] => {
-                    if let Notice::Stop { signal, .. } = signals.next()?
-                        && patience.is_none()
-                    {
-                        return Ok(128 + signal.as_raw() as u8);
-                    }
-                }
-                _ => return Ok(status),
-            }
+    pub fn finish(mut self, verdict: Verdict, patience: Option<Duration>, signals: &Signals) -> io::Result<u8> {
+        let now = Instant::now();
+        for sink in &mut self.sinks {
+            (0..sink.mid_line.len()).for_each(|source| sink.lines.push(source, &[], now));
+            sink.release(now);
         }
+        verdict.messages.iter().for_each(|message| self.say(message));
+        let deadline = patience.map(|patience| now + patience);
+        while self.sinks.iter().any(|sink| sink.writer.backlog() > 0) {
+            let mut watch = Watch::default();
+            watch.input(signals);
+            watch.until(deadline);
+            self.sinks.iter().for_each(|sink| watch.input(sink.writer.progress()));
+            if watch.wait()?.has(signals)
+                && let (Notice::Stop { signal, .. }, None) = (signals.next()?, patience)
+            {
+                return Ok(128 + signal.as_raw() as u8);
+            }
+            if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+                return Ok(verdict.status);
+            }
+            self.sinks.iter().for_each(|sink| sink.writer.note_progress());
+        }
+        let failed = self.sinks.iter().filter(|sink| !sink.reader_left()).find_map(|sink| sink.writer.error());
+        let Some(error) = failed.map(io::Error::to_string).or(self.copy_error.map(|error| error.to_string())) else {
+            return Ok(verdict.status);
+        };
+        crate::complain(&format!("cannot write the ranks' output: {error}"));
+        Ok(verdict.status.max(1))
     }
+}
 
-    fn conclude(self, verdict: Verdict) -> u8 {
-        drop(self.job_running);
-        let join = |forwarder: Forwarder| forwarder.join().unwrap_or_else(|_| Err(io::ErrorKind::Other.into()));
-        let stderr = join(self.stderr);
-        if matches!(stderr, Ok(true)) && !verdict.messages.is_empty() {
-            let _ = write_all(io::stderr().as_fd(), b"\n");
+fn with_tag(tag: &str, bytes: &[u8], mid_line: &mut bool) -> Vec<u8> {
+    let mut tagged = Vec::new();
+    for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
+        if !std::mem::replace(mid_line, !piece.ends_with(b"\n")) {
+            tagged.extend(tag.as_bytes());
         }
-        verdict.messages.iter().for_each(|message| crate::complain(message));
-        match self.stdout.map_or(Ok(false), join).and(stderr) {
-            Ok(_) => verdict.status,
-            Err(error) => {
-                crate::complain(&format!("cannot write the ranks' output: {error}"));
-                verdict.status.max(1)
-            }
-        }
+        tagged.extend(piece);
     }
+    tagged
 }

@@ -1,6 +1,6 @@
 //! Signals as events to read, and their names.
 
-use libc::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, c_int};
+use libc::{SIGCHLD, SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGTTIN, SIGTTOU, SIGUSR1, SIGUSR2, c_int};
 use rustix::process::Signal;
 use std::fs::File;
 use std::io::{self, Read};
@@ -16,6 +16,9 @@ pub enum Notice {
     },
     /// Give the ranks this signal, which batch systems send to ask for a checkpoint.
     Forward(Signal),
+    /// The terminal suspends the job, as Ctrl-Z does.
+    Suspend,
+    Continue,
 }
 
 /// The signals that the launcher handles. They are blocked, in this process and those it forks, until read.
@@ -23,18 +26,28 @@ pub struct Signals(File);
 
 impl Signals {
     pub fn catch() -> io::Result<Self> {
+        Self::catch_with(&[])
+    }
+
+    /// For a process that must go on beating while the rest of its group is suspended.
+    pub fn catch_suspension_too() -> io::Result<Self> {
+        Self::catch_with(&[SIGTSTP, SIGTTIN, SIGTTOU, SIGCONT])
+    }
+
+    fn catch_with(more: &[c_int]) -> io::Result<Self> {
         // SAFETY: the set is initialised before use, no handler is installed, and the new descriptor has no other owner.
         unsafe {
             // An inherited SIG_IGN would discard the ranks' exit statuses.
             libc::signal(SIGCHLD, libc::SIG_DFL);
             let mut set = empty_set();
-            for signal in [SIGCHLD, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2] {
+            for &signal in [SIGCHLD, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2].iter().chain(more) {
                 libc::sigaddset(&mut set, signal);
             }
             // Under nohup, a hangup must stay ignored.
-            if libc::signal(SIGHUP, libc::SIG_IGN) != libc::SIG_IGN {
+            let mut action: libc::sigaction = std::mem::zeroed();
+            libc::sigaction(SIGHUP, std::ptr::null(), &mut action);
+            if action.sa_sigaction != libc::SIG_IGN {
                 libc::sigaddset(&mut set, SIGHUP);
-                libc::signal(SIGHUP, libc::SIG_DFL);
             }
             libc::sigprocmask(libc::SIG_BLOCK, &set, std::ptr::null_mut());
             match libc::signalfd(-1, &set, libc::SFD_CLOEXEC) {
@@ -54,6 +67,8 @@ impl Signals {
         Ok(match signal.as_raw() {
             SIGCHLD => Notice::ChildEnded,
             SIGUSR1 | SIGUSR2 => Notice::Forward(signal),
+            SIGTSTP | SIGTTIN | SIGTTOU => Notice::Suspend,
+            SIGCONT => Notice::Continue,
             _ => Notice::Stop { signal, from_terminal: info.ssi_code == libc::SI_KERNEL },
         })
     }

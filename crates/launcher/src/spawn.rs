@@ -1,55 +1,94 @@
-//! Starting the process of one rank.
+//! Starting one process: a rank, or the shell that leads to an agent.
 
-use crate::binding::Core;
-use crate::options::Options;
+use crate::plan::Plan;
 use crate::signals;
 use anyhow::{Result, ensure};
-use rankwire_bootstrap::Invitation;
 use rustix::process::{self, Pid, Resource, Signal};
 use rustix::thread::{CpuSet, sched_setaffinity};
-use std::io::{self, PipeWriter};
+use std::ffi::OsStr;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
-use std::process::{Command, Stdio};
+use std::path::{Path, PathBuf};
+use std::process::Command;
 
-/// For each rank the launcher holds two pipes and a socket.
-const DESCRIPTORS_PER_RANK: u64 = 3;
+/// For a rank the launcher holds two pipes and a socket, and for an agent three pipes.
+const DESCRIPTORS_PER_CHILD: u64 = 3;
 /// For the launcher's own use, and for connections that have not yet said who they are.
-const SPARE_DESCRIPTORS: u64 = 32;
+const SPARE_DESCRIPTORS: u64 = 64;
 
-/// Makes room for the launcher's descriptors. Ranks inherit the room, and need it for their peers' sockets.
-pub fn raise_descriptor_limit(ranks: u32) -> Result<()> {
-    let needed = DESCRIPTORS_PER_RANK * u64::from(ranks) + SPARE_DESCRIPTORS;
+/// Makes room for the launcher's descriptors. Ranks inherit the room, and need two sockets for each of their `peers`.
+pub fn raise_descriptor_limit(children: u32, kind: &str, peers: u32) -> Result<()> {
+    let needed = DESCRIPTORS_PER_CHILD * u64::from(children) + SPARE_DESCRIPTORS;
     let mut limit = process::getrlimit(Resource::Nofile);
     let hard = limit.maximum.unwrap_or(u64::MAX);
-    ensure!(needed <= hard, "{ranks} ranks need {needed} open files, but the limit (ulimit -Hn) is {hard}");
-    limit.current = limit.current.map(|soft| soft.saturating_add(needed).min(hard));
+    ensure!(needed <= hard, "{children} {kind} need {needed} open files, but the limit (ulimit -Hn) is {hard}");
+    limit.current = limit.current.map(|soft| soft.saturating_add(needed.max(2 * u64::from(peers))).min(hard));
     Ok(process::setrlimit(Resource::Nofile, limit)?)
 }
 
-/// Starts `rank` of `size`, bound to `cores` unless there are none.
-pub fn start(
-    options: &Options,
-    (rank, size): (u32, u32),
-    invitation: &Invitation,
-    cores: &[Core],
-    (stdout, stderr): (PipeWriter, PipeWriter),
-) -> io::Result<Pid> {
-    let mut command = Command::new(&options.program);
-    command.args(&options.arguments).envs(invitation.variables()).env("RANKWIRE_SIZE", size.to_string());
-    command.envs(options.variables.iter().cloned());
-    command.envs(io::IsTerminal::is_terminal(&io::stderr()).then_some(("RANKWIRE_TERMINAL", "1")));
-    // Rank 0 reads our standard input itself: nothing is copied, and a terminal stays a terminal.
-    command.stdin(if rank == 0 { Stdio::inherit() } else { Stdio::null() }).stdout(stdout).stderr(stderr);
+/// The program of `rank`, with its arguments, folder and environment.
+pub fn rank_command(plan: &Plan, rank: u32, beside_mpiexec: bool) -> io::Result<Command> {
+    let program = &plan.programs[plan.application(rank)].1;
+    let origin = Path::new(if beside_mpiexec { OsStr::new("") } else { &plan.origin.folder });
+    let folder = program.folder.as_ref().map_or_else(|| origin.to_owned(), |folder| origin.join(folder));
+    let inherited = plan.origin.environment.iter().filter(|_| !beside_mpiexec);
+    let variables = inherited.chain(&plan.variables).chain(&program.variables);
+    let path = variables.clone().rfind(|(name, _)| name == "PATH").map(|(_, value)| value.clone());
+    let path = path.or_else(|| std::env::var_os("PATH")).unwrap_or_default();
+    let executable = locate(&program.command[0], &path, [&folder, origin])?;
 
-    let mut processors = CpuSet::new();
-    cores.iter().flatten().for_each(|&processor| processors.set(processor));
+    let mut command = match plan.debugging.filter(|debugging| debugging.rank == rank) {
+        None => Command::new(executable),
+        Some(debugging) => {
+            if !std::env::split_paths(&path).any(|place| place.join("gdb").is_file()) {
+                return Err(io::Error::new(io::ErrorKind::NotFound, "gdb is not on the PATH"));
+            }
+            let mut gdb = Command::new("gdb");
+            gdb.args(["-quiet", "-return-child-result"]);
+            if !debugging.interactive {
+                gdb.args(["-batch", "-ex", "run", "-ex", "thread apply all backtrace"]);
+            }
+            gdb.arg("--args").arg(executable);
+            gdb
+        }
+    };
+    command.args(&program.command[1..]).envs(variables.map(|(name, value)| (name, value)));
+    command.env("RANKWIRE_SIZE", plan.size().to_string());
+    if !folder.as_os_str().is_empty() {
+        let entered = folder.join(".").metadata().and_then(|_| std::path::absolute(&folder));
+        let folder = entered.map_err(|error| io::Error::other(format!("folder {}: {error}", folder.display())))?;
+        command.envs(program.folder.is_some().then_some(("PWD", &folder))).current_dir(&folder);
+    }
+    Ok(command)
+}
+
+/// What to execute for `name`. A bare name that is not on the `path`, and a relative one, are tried in each of
+/// `folders`: the rank's, and then that of `mpiexec`.
+fn locate(name: &OsStr, path: &OsStr, folders: [&Path; 2]) -> io::Result<PathBuf> {
+    let bare = !name.as_bytes().contains(&b'/');
+    if bare && std::env::split_paths(path).any(|place| folders[0].join(place).join(name).is_file()) {
+        return Ok(name.into());
+    }
+    match folders.iter().position(|folder| folder.join(name).is_file()) {
+        Some(0) if bare => Ok(Path::new(".").join(name)),
+        Some(1) => std::path::absolute(folders[1].join(name)),
+        _ => Ok(name.into()),
+    }
+}
+
+/// Starts `command` on `processors`, or unbound if there are none. It gets `at_our_death` if this process dies.
+pub fn start(mut command: Command, processors: &[usize], at_our_death: Signal) -> io::Result<Pid> {
+    let (mut allowed, parent) = (CpuSet::new(), process::getpid());
+    processors.iter().for_each(|&processor| allowed.set(processor));
     let prepare = move || {
         signals::unblock_all();
-        if processors.count() > 0 {
+        if allowed.count() > 0 {
             // Binding is only for speed: where it is forbidden, the rank runs unbound.
-            let _ = sched_setaffinity(None, &processors);
+            let _ = sched_setaffinity(None, &allowed);
         }
-        Ok(process::set_parent_process_death_signal(Some(Signal::KILL))?)
+        process::set_parent_process_death_signal(Some(at_our_death))?;
+        if process::getppid() == Some(parent) { Ok(()) } else { Err(io::ErrorKind::Interrupted.into()) }
     };
     // SAFETY: `prepare` makes only system calls, which are safe between `fork` and `exec`.
     unsafe { command.pre_exec(prepare) };

@@ -1,260 +1,216 @@
-//! The life of a job: start the ranks, wait for events, and end it.
+//! The top of a running job: hears every host's reports, answers the ranks, and drives the monitor.
 
-use crate::control::{Control, Event};
+use crate::course::{Course, LAST_WORDS};
+use crate::frame::{News, Order, Report, Requests};
+use crate::input::Input;
+use crate::node::Node;
 use crate::options::Options;
 use crate::output::Output;
-use crate::signals::{self, Notice, Signals};
-use crate::verdict::{Ending, Rank, Verdict, judge};
-use crate::{binding, descendants, spawn};
+use crate::plan::Plan;
+use crate::signals::{Notice, Signals};
+use crate::status::Desk;
+use crate::stream::Watch;
+use crate::verdict::Verdict;
 use anyhow::{Context, Result};
-use rankwire_bootstrap::abort_status;
-use rankwire_bootstrap::wire::{Description, Message};
-use rankwire_diagnose::{Action, Monitor, OnDeadlock};
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::io::retry_on_intr;
-use rustix::process::{self, Signal, WaitOptions};
-use std::io::ErrorKind;
+use rankwire_bootstrap::wire::Message;
+use rankwire_diagnose::{Action, Monitor};
 use std::process::ExitCode;
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-/// After a failure, how long the other ranks may run on: programs often abort on every rank but explain on one.
-const LAST_WORDS: Duration = Duration::from_millis(500);
-/// How long a dying rank's wrapper has to report its status, or a rank to act on SIGTERM. A job must end within 1 s.
-const LAST_CHANCE: Duration = Duration::from_millis(600);
-/// How long what the ranks leave behind, such as a `tee`, has to finish by itself once the job is over.
-const LINGER: Duration = Duration::from_secs(1);
+/// How long the hosts have to confirm the end, once the user has asked for it. They would clean up by themselves.
+const HURRIED_END: Duration = Duration::from_secs(2);
 
-enum Phase {
-    Running,
-    /// `suspects` are the ranks that had failed at the instant when the first failure was noticed.
-    Failing {
-        since: Instant,
-        suspects: Vec<usize>,
-    },
-    Stopping {
-        since: Instant,
-        signal: Signal,
-    },
-    /// Every rank has ended.
-    Lingering {
-        since: Instant,
-    },
+enum TimeLimit {
+    None,
+    At(Instant),
+    /// It has passed, and the ranks are being asked what they are doing.
+    Passed,
 }
 
-struct Supervisor<'a> {
-    signals: &'a Signals,
-    control: Control,
-    ranks: Vec<Rank>,
-    phase: Phase,
-    finalized: bool,
-    /// The first rank to end badly after `MPI_Finalize`. That does not stop the others.
-    failed_late: Option<usize>,
-    has_children: bool,
+pub struct Supervisor {
+    plan: Rc<Plan>,
+    course: Course,
+    output: Output,
+    input: Input,
+    desk: Desk,
     monitor: Monitor,
+    /// The monitor's zero of time.
     start: Instant,
-    finding: Option<String>,
+    trace: Option<rankwire_trace::Writer>,
+    trace_error: Option<rankwire_trace::Error>,
+    limit: TimeLimit,
+    /// When to leave, whether or not all hosts have confirmed the end.
+    leave: Option<Instant>,
+    orders: Vec<Order>,
 }
 
-/// Runs the job to its end, and returns its status.
-pub fn run(options: &Options, signals: &Signals) -> Result<ExitCode> {
-    let cores = binding::usable_cores();
-    let mut job = Description::new(1, options.transport.clone())?;
-    job.size = options.ranks.unwrap_or(job.cores.min(cores.len() as u32).max(1));
-    job.hosts = vec![0; job.size as usize];
-    job.crowded = job.size > job.cores;
-    let (size, quota) = (job.size, job.cores as usize);
-    spawn::raise_descriptor_limit(size)?;
-    let control = Control::listen(job)?;
-
-    let mut output = Output::new();
-    let mut ranks = Vec::new();
-    for rank in 0..size {
-        let cores = options.binding.cores_of(rank as usize, size as usize, &cores, quota);
-        let pipes = output.add_rank().context("cannot make a pipe for a rank's output")?;
-        match spawn::start(options, (rank, size), &control.invitation(rank), cores, pipes) {
-            Ok(child) => ranks.push(Rank { child, member: None, ending: None, error: None }),
-            Err(error) => {
-                descendants::kill_all();
-                crate::complain(&format!("cannot start '{}' as rank {rank}: {error}", options.program.display()));
-                return Ok(ExitCode::from(if error.kind() == ErrorKind::NotFound { 127 } else { 126 }));
-            }
-        }
-    }
-    let forwarding = output.forward().context("cannot forward the ranks' output")?;
-
-    let chosen = options.variables.iter().rfind(|(name, _)| *name == "RANKWIRE_ON_DEADLOCK").map(|it| it.1.clone());
-    let on_deadlock = match chosen.or_else(|| std::env::var("RANKWIRE_ON_DEADLOCK").ok()).as_deref() {
-        Some("warn") => OnDeadlock::Warn,
-        Some("off") => OnDeadlock::Off,
-        _ => OnDeadlock::Abort,
-    };
-    let (monitor, start) = (Monitor::new(size, on_deadlock), Instant::now());
-    let phase = Phase::Running;
-    let mut supervisor = Supervisor {
-        signals,
-        control,
-        ranks,
-        phase,
-        finalized: false,
-        failed_late: None,
-        has_children: true,
-        monitor,
-        start,
-        finding: None,
-    };
-    while supervisor.has_children && supervisor.deadline().is_none_or(|deadline| Instant::now() < deadline) {
-        supervisor.step()?;
-    }
-    descendants::kill_all();
-
-    // The reader of our output may take as long as it likes, unless the user wants us gone.
-    let patience = matches!(supervisor.phase, Phase::Stopping { .. }).then_some(LAST_WORDS);
-    let verdict = supervisor.verdict(forwarding.reader_left());
-    let status = forwarding.finish(verdict, patience, signals)?;
-    Ok(status.into())
-}
-
-impl Supervisor<'_> {
-    /// When to stop waiting and kill what is left.
-    fn deadline(&self) -> Option<Instant> {
-        let settled = |rank: &Rank| rank.ending.is_some() || rank.error.is_some();
-        Some(match &self.phase {
-            Phase::Running => return None,
-            Phase::Failing { since, .. } if self.ranks.iter().all(settled) => *since,
-            Phase::Failing { since, suspects } if suspects.iter().all(|&rank| settled(&self.ranks[rank])) => {
-                *since + LAST_WORDS
-            }
-            Phase::Failing { since, .. } | Phase::Stopping { since, .. } => *since + LAST_CHANCE,
-            Phase::Lingering { since } => *since + LINGER,
+impl Supervisor {
+    /// Makes all that could fail, before any rank starts.
+    pub fn new(options: &Options, plan: Plan, deadline: Option<Instant>) -> Result<Self> {
+        let plan = Rc::new(plan);
+        Ok(Self {
+            course: Course::new(plan.clone()),
+            monitor: Monitor::new(plan.size(), options.on_deadlock()?),
+            output: Output::new(options, &plan)?,
+            input: Input::new(),
+            desk: Desk::open(plan.id).context("cannot open the socket for rankwire status")?,
+            start: Instant::now(),
+            trace: options.trace.as_ref().map(|path| rankwire_trace::Writer::create(path, plan.size())).transpose()?,
+            trace_error: None,
+            limit: deadline.map_or(TimeLimit::None, TimeLimit::At),
+            leave: None,
+            orders: Vec::new(),
+            plan,
         })
     }
 
-    /// Waits for something to happen, or for the deadline, and acts on it.
-    fn step(&mut self) -> Result<()> {
-        let due = self.monitor.next_deadline().map(|due| self.start + due);
-        let wait = self
-            .deadline()
-            .into_iter()
-            .chain(due)
-            .min()
-            .map(|deadline| deadline.saturating_duration_since(Instant::now()));
-        let timeout = wait.map(Timespec::try_from).transpose()?;
-        let mut interests = vec![PollFd::new(self.signals, PollFlags::IN)];
-        interests.extend(self.control.interests());
-        retry_on_intr(|| poll(&mut interests, timeout.as_ref()))?;
-        let ready: Vec<bool> = interests.iter().map(|interest| !interest.revents().is_empty()).collect();
+    /// Runs the job to its end, and returns its status.
+    pub fn run(mut self, node: &mut Node, signals: &Signals) -> Result<ExitCode> {
+        node.obey(Order::Start(Box::new(Plan::clone(&self.plan))));
+        while !node.is_over() && self.leave.is_none_or(|leave| Instant::now() < leave) {
+            self.step(node, signals)?;
+        }
+        let mut verdict = self.course.verdict(self.output.reader_left());
+        let finished = self.trace.map(rankwire_trace::Writer::finish);
+        if let Some(error) = self.trace_error.or(finished.and_then(Result::err)) {
+            verdict.messages.push(error.to_string());
+            verdict.status = verdict.status.max(1);
+        }
+        drop(self.desk);
+        // The reader of our output may take as long as it likes, unless the user wants us gone.
+        let patience = self.course.was_stopped().then_some(LAST_WORDS);
+        Ok(self.output.finish(verdict, patience, signals)?.into())
+    }
+
+    /// Waits for something to happen or to fall due, and acts on it.
+    fn step(&mut self, node: &mut Node, signals: &Signals) -> Result<()> {
+        let mut watch = Watch::default();
+        watch.input(signals);
+        node.watch(&mut watch, true);
+        self.output.watch(&mut watch);
+        self.input.watch(&mut watch);
+        self.desk.watch(&mut watch);
+        watch.until(self.course.next_deadline());
+        watch.until(self.monitor.next_deadline().map(|due| self.start + due));
+        watch.until(if let TimeLimit::At(limit) = self.limit { Some(limit) } else { None });
+        watch.until(self.leave);
+        let ready = watch.wait()?;
 
         // Signals first: ranks that die of the user's Ctrl-C are not at fault.
-        if ready[0] {
-            self.on_signal(self.signals.next()?);
+        if ready.has(signals) {
+            self.on_signal(signals.next()?, node);
         }
-        for event in self.control.serve(&ready[1..])? {
-            self.on_event(event);
+        node.serve(&ready, true);
+        let now = Instant::now();
+        node.reports().into_iter().for_each(|report| self.on_report(report, now));
+
+        let expired = matches!(self.limit, TimeLimit::At(limit) if now >= limit);
+        if expired {
+            self.limit = TimeLimit::Passed;
         }
-        self.monitor.tick(self.start.elapsed());
-        while let Some(action) = self.monitor.next_action() {
-            match action {
-                Action::Tell(rank, bytes) => self.control.tell(rank as usize, &Message::Diagnostic(bytes)),
-                Action::Warn(text) => crate::complain(&text),
-                Action::Fail(text) if matches!(self.phase, Phase::Running | Phase::Lingering { .. }) => {
-                    self.finding = Some(text);
-                    self.phase = Phase::Failing { since: Instant::now(), suspects: Vec::new() };
-                }
-                _ => {}
-            }
+        if self.desk.serve(&ready) || expired {
+            self.monitor.ask_status(now - self.start);
         }
-        let absent = self.ranks.iter().position(|rank| rank.member.is_none() && rank.ending.is_some());
-        if let Some(rank) = absent.filter(|_| self.ranks.iter().any(|rank| rank.member.is_some())) {
-            self.fail(rank);
-        }
-        if matches!(self.phase, Phase::Running) && self.ranks.iter().all(|rank| rank.ending.is_some()) {
-            self.phase = Phase::Lingering { since: Instant::now() };
-        }
+        self.monitor.tick(now - self.start);
+        self.heed_monitor(now);
+
+        self.course.announce(now);
+        self.orders.extend(self.input.serve(&ready).into_iter().chain(self.output.serve(&ready)));
+        self.orders.append(&mut self.course.orders);
+        self.orders.extend(self.course.close(now).then_some(Order::End));
+        self.orders.drain(..).for_each(|order| node.obey(order));
         Ok(())
     }
 
-    fn on_signal(&mut self, notice: Notice) {
+    fn on_signal(&mut self, notice: Notice, node: &mut Node) {
         match notice {
-            Notice::ChildEnded => self.reap(),
-            Notice::Stop { .. } if matches!(self.phase, Phase::Stopping { .. } | Phase::Failing { .. }) => {}
+            Notice::ChildEnded => node.reap(),
             Notice::Stop { signal, from_terminal } => {
-                self.phase = Phase::Stopping { since: Instant::now(), signal };
-                if !from_terminal {
-                    descendants::signal_all(signal);
+                let (now, order) = (Instant::now(), Order::SignalAll(signal.as_raw()));
+                self.leave.get_or_insert(now + HURRIED_END);
+                match self.course.stop(signal.as_raw(), now) {
+                    true if from_terminal => node.pass_down(&order),
+                    true => node.obey(order),
+                    false => {}
                 }
             }
-            Notice::Forward(signal) => {
-                for rank in self.ranks.iter().filter(|rank| rank.ending.is_none()) {
-                    let _ = process::kill_process(rank.member.unwrap_or(rank.child), signal);
-                }
-            }
+            Notice::Forward(signal) => node.obey(Order::SignalRanks(signal.as_raw())),
+            // The ranks here are in the terminal's process group, and have had their own.
+            Notice::Suspend => node.pass_down(&Order::SignalAll(libc::SIGSTOP)),
+            Notice::Continue => node.pass_down(&Order::SignalAll(libc::SIGCONT)),
         }
     }
 
-    fn reap(&mut self) {
-        loop {
-            let reaped = process::wait(WaitOptions::NOHANG);
-            self.has_children = reaped.is_ok();
-            let Ok(Some((pid, status))) = reaped else { return };
-            let Some(rank) = self.ranks.iter().position(|rank| rank.child == pid && rank.ending.is_none()) else {
-                continue;
-            };
-            let ending = Ending::from(status);
-            self.ranks[rank].ending = Some(ending);
-            self.monitor.ended(rank as u32);
-            let failed = ending != Ending::Exited(0);
-            if self.finalized {
-                self.failed_late = self.failed_late.or(failed.then_some(rank));
-            } else if failed || self.ranks[rank].member.is_some() {
-                self.fail(rank);
-                if self.ranks[rank].error.is_none() {
-                    let cause = judge(&self.ranks, &[rank], false).messages.concat();
-                    self.control.broadcast(&Message::Lost { rank: rank as u32, cause });
-                }
-            }
+    fn on_report(&mut self, report: Report, now: Instant) {
+        match report {
+            Report::Rank(rank, news) if rank < self.plan.size() => self.on_news(rank, news, now),
+            Report::Requests(requests) => self.answer(requests, now),
+            Report::Note(text) => self.output.say(&text),
+            Report::Dying { host, ranks } => self.course.dying(host, ranks),
+            Report::Quiet(host) => self.course.quiet(host),
+            Report::CannotStart(verdict) => self.course.fail(verdict, Duration::ZERO, now),
+            Report::Lost { hosts, cause } => self.course.lost(&hosts, cause, now),
+            _ => {}
         }
     }
 
-    fn on_event(&mut self, event: Event) {
-        let (rank, error) = match event {
-            Event::Joined { rank, pid } => return self.ranks[rank].member = Some(pid),
-            Event::Said { rank, bytes } => return self.monitor.hear(rank as u32, &bytes, self.start.elapsed()),
-            Event::AllFinalized => return self.finalized = matches!(self.phase, Phase::Running),
-            Event::Disconnected { .. } if self.finalized => return,
-            Event::Disconnected { rank } => return self.fail(rank),
-            Event::Aborted { rank, code, message } => (rank, (abort_status(code), message)),
-            Event::BrokeProtocol { rank, how } => (rank, (1, how.to_owned())),
+    fn on_news(&mut self, rank: u32, news: News, now: Instant) {
+        match news {
+            News::Joined { wrapped } => self.course.joined(rank, wrapped, now),
+            News::Said(bytes) => self.monitor.hear(rank, &bytes, now - self.start),
+            News::Aborted { status, message } => self.course.aborted(rank, status, message, now),
+            News::Disconnected => self.course.disconnected(rank, now),
+            News::Ended(ending) => {
+                self.course.ended(rank, ending, now);
+                self.monitor.ended(rank);
+            }
+            News::Output(outlet, bytes) => self.output.push(rank, outlet, &bytes),
+            News::WantsInput => self.input.wanted_by = Some(rank),
+        }
+        // At once, so that a fault which a rank has reported comes before its abort.
+        self.heed_monitor(now);
+    }
+
+    /// Answers all ranks together, now that all have asked.
+    fn answer(&mut self, Requests { mut cards, finalizing }: Requests, now: Instant) {
+        let answer = match finalizing.1.filter(|&rank| rank < self.plan.size()) {
+            None => {
+                cards.sort_unstable_by_key(|card| card.0);
+                Message::Cards(cards.into_iter().map(|card| card.1.into_vec()).collect())
+            }
+            Some(_) if cards.is_empty() => {
+                self.course.all_finalizing();
+                Message::Finalized
+            }
+            Some(rank) => {
+                let message = "called MPI_Finalize while others wait for its address".to_owned();
+                return self.course.aborted(rank, 1, message, now);
+            }
         };
-        self.ranks[rank].error.get_or_insert(error);
-        self.fail(rank);
+        self.orders.push(Order::TellAll(answer.encode().into()));
     }
 
-    /// Begins to end the job. A peer can report a rank's death before the kernel does, so all dying ranks are suspects.
-    fn fail(&mut self, noticed: usize) {
-        if matches!(self.phase, Phase::Running) {
-            let dying = |&rank: &usize| !self.finalized && self.ranks[rank].member.is_some_and(descendants::is_dying);
-            let suspects = std::iter::once(noticed).chain((0..self.ranks.len()).filter(dying)).collect();
-            self.phase = Phase::Failing { since: Instant::now(), suspects };
-        }
-    }
-
-    fn verdict(&self, reader_left: bool) -> Verdict {
-        if let Some(finding) = &self.finding {
-            return Verdict::new(1, finding.clone());
-        }
-        let suspects = match &self.phase {
-            Phase::Stopping { signal, .. } => {
-                let message = format!("the job was stopped by {}", signals::describe(signal.as_raw()));
-                return Verdict::new(128 + signal.as_raw() as u8, message);
+    fn heed_monitor(&mut self, now: Instant) {
+        while let Some(action) = self.monitor.next_action() {
+            match action {
+                Action::Tell(rank, bytes) => {
+                    self.orders.push(Order::Tell { rank, frame: Message::Diagnostic(bytes).encode().into() });
+                }
+                Action::Warn(text) => self.output.say(&text),
+                Action::Fail(text) => self.course.fail(Verdict::new(1, text), LAST_WORDS, now),
+                Action::Status(text) => {
+                    let program = self.plan.programs[0].1.command[0].display();
+                    self.desk.answer(&format!("{program}, size {}\n{text}", self.plan.size()));
+                    if matches!(self.limit, TimeLimit::Passed) {
+                        self.course.fail(Verdict::timed_out(&text), Duration::ZERO, now);
+                    }
+                }
+                Action::Trace(rank, records) => {
+                    let error = self.trace.as_mut().and_then(|trace| trace.feed(rank, &records).err());
+                    self.trace_error = self.trace_error.take().or(error);
+                }
             }
-            Phase::Failing { suspects, .. } => suspects,
-            Phase::Running | Phase::Lingering { .. } => self.failed_late.as_slice(),
-        };
-        let mut verdict = judge(&self.ranks, suspects, self.finalized);
-        // As in any pipeline, dying because `head` has seen enough is not worth a message.
-        if reader_left && suspects.iter().any(|&rank| self.ranks[rank].signal() == Some(libc::SIGPIPE)) {
-            verdict.messages.clear();
         }
-        verdict
     }
 }

@@ -1,10 +1,15 @@
 //! Why a job failed: which of several faults came first, how to say it, and the exit status.
 
 use crate::signals;
-use rustix::process::{Pid, WaitStatus};
+use rustix::process::WaitStatus;
+use serde::{Deserialize, Serialize};
+use std::fmt;
+
+/// The number of ETIMEDOUT, which scripts written for Open MPI expect.
+const TIMED_OUT: u8 = 110;
 
 /// How a job ends.
-#[derive(Default)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Verdict {
     pub status: u8,
     pub messages: Vec<String>,
@@ -14,9 +19,18 @@ impl Verdict {
     pub fn new(status: u8, message: String) -> Self {
         Self { status, messages: vec![message] }
     }
+
+    pub fn stopped_by(signal: i32) -> Self {
+        Self::new((signal as u8).saturating_add(128), format!("the job was stopped by {}", signals::describe(signal)))
+    }
+
+    /// `account` says what was going on.
+    pub fn timed_out(account: &str) -> Self {
+        Self::new(TIMED_OUT, format!("the job ran into its time limit (--timeout)\n{account}"))
+    }
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Ending {
     Exited(u8),
     Killed(i32),
@@ -28,13 +42,27 @@ impl From<WaitStatus> for Ending {
     }
 }
 
+impl fmt::Display for Ending {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Exited(status) => write!(formatter, "exited with status {status}"),
+            Self::Killed(signal) => write!(formatter, "was killed by {}", signals::describe(signal)),
+        }
+    }
+}
+
 /// What is known of one rank.
+#[derive(Clone, Default)]
 pub struct Rank {
-    /// The process that the launcher started.
-    pub child: Pid,
-    /// The process that called `MPI_Init`. It is not `child` if that is a wrapper.
-    pub member: Option<Pid>,
-    /// How `child` ended.
+    /// Some process has called `MPI_Init`.
+    pub joined: bool,
+    /// That process is not the one that the launcher started.
+    pub wrapped: bool,
+    /// It has left the job before its time.
+    pub gone: bool,
+    /// Its host has been lost.
+    pub unreachable: bool,
+    /// How the process that the launcher started has ended.
     pub ending: Option<Ending>,
     /// The status and message of an error that was stated, not inferred from a death.
     pub error: Option<(u8, String)>,
@@ -50,11 +78,16 @@ enum Blame {
 }
 
 impl Rank {
+    /// Whether all is known about its end that will be.
+    pub fn is_settled(&self) -> bool {
+        self.ending.is_some() || self.error.is_some() || self.unreachable
+    }
+
     /// The signal that killed the rank, if there is any sign of one.
     pub fn signal(&self) -> Option<i32> {
         match self.ending? {
             Ending::Killed(signal) => Some(signal),
-            Ending::Exited(status @ 129..=159) if self.member != Some(self.child) => Some(i32::from(status) - 128),
+            Ending::Exited(status @ 129..=159) if self.wrapped || !self.joined => Some(i32::from(status) - 128),
             Ending::Exited(_) => None,
         }
     }
@@ -76,42 +109,41 @@ impl Rank {
         }
     }
 
-    fn describe(&self, rank: usize, finalized: bool, anyone_joined: bool) -> String {
+    pub fn describe(&self, name: &str, finalized: bool, anyone_joined: bool) -> String {
         if let Some((_, message)) = &self.error {
-            return format!("rank {rank}: {message}");
+            return format!("{name}: {message}");
         }
         let what = match (self.ending, self.signal()) {
-            (Some(Ending::Killed(signal)), _) => format!("was killed by {}", signals::describe(signal)),
             (Some(Ending::Exited(status)), Some(signal)) => {
                 format!("exited with status {status}, a shell's way to report {},", signals::describe(signal))
             }
-            (Some(Ending::Exited(status)), None) => format!("exited with status {status}"),
-            (None, _) if self.member == Some(self.child) => "closed its connection to mpiexec".to_owned(),
+            (Some(ending), _) => ending.to_string(),
+            (None, _) if self.unreachable => return format!("{name} was lost with its host"),
+            (None, _) if !self.wrapped => "closed its connection to mpiexec".to_owned(),
             (None, _) => "ended inside its wrapper".to_owned(),
         };
-        let when = match (self.member, self.ending) {
+        let when = match (self.joined, self.ending) {
             _ if finalized => " after MPI_Finalize",
-            (Some(_), Some(Ending::Killed(_))) => "",
-            (Some(_), _) => " without calling MPI_Finalize",
-            (None, _) if anyone_joined => " before MPI_Init, where other ranks wait for it",
-            (None, _) => "",
+            (true, Some(Ending::Killed(_))) => "",
+            (true, _) => " without calling MPI_Finalize",
+            (false, _) if anyone_joined => " before MPI_Init, where other ranks wait for it",
+            (false, _) => "",
         };
-        format!("rank {rank} {what}{when}").trim_end_matches(',').to_owned()
+        format!("{name} {what}{when}").trim_end_matches(',').to_owned()
     }
 }
 
 /// Finds the cause among `suspects`, the ranks that had failed when the first failure was noticed.
-pub fn judge(ranks: &[Rank], suspects: &[usize], finalized: bool) -> Verdict {
-    let Some(&first) = suspects.iter().min_by_key(|&&rank| ranks[rank].blame()) else { return Verdict::default() };
-    let anyone_joined = ranks.iter().any(|rank| rank.member.is_some());
+pub fn judge(ranks: &[Rank], suspects: &[u32], finalized: bool, name: impl Fn(u32) -> String) -> Verdict {
+    let mut suspects = suspects.iter().map(|&rank| (rank, &ranks[rank as usize]));
+    let Some(first) = suspects.clone().min_by_key(|(_, rank)| rank.blame()) else { return Verdict::default() };
+    let anyone_joined = ranks.iter().any(|rank| rank.joined);
     // Two ranks that ended in different ways, equally grave, cannot be put in order; both are named.
-    let rival = suspects
-        .iter()
-        .find(|&&rank| ranks[rank].blame() == ranks[first].blame() && ranks[rank].ending != ranks[first].ending);
-    let named = std::iter::once(first).chain(rival.copied());
+    let rival = suspects.find(|(_, rank)| rank.blame() == first.1.blame() && rank.ending != first.1.ending);
+    let named = std::iter::once(first).chain(rival);
     Verdict {
-        status: ranks[first].status(),
-        messages: named.map(|rank| ranks[rank].describe(rank, finalized, anyone_joined)).collect(),
+        status: first.1.status(),
+        messages: named.map(|(number, rank)| rank.describe(&name(number), finalized, anyone_joined)).collect(),
     }
 }
 
@@ -120,7 +152,7 @@ mod tests {
     use super::*;
 
     fn rank(ending: Option<Ending>, error: Option<&str>) -> Rank {
-        Rank { child: Pid::INIT, member: Some(Pid::INIT), ending, error: error.map(|message| (9, message.to_owned())) }
+        Rank { joined: true, ending, error: error.map(|message| (9, message.to_owned())), ..Rank::default() }
     }
 
     #[test]
@@ -135,7 +167,7 @@ mod tests {
             (&[0, 1], 1, "rank 1 exited with status 0 without calling MPI_Finalize"),
             (&[0], 9, "rank 0: lost rank 2"),
         ] {
-            let verdict = judge(&ranks, suspects, false);
+            let verdict = judge(&ranks, suspects, false, |rank| format!("rank {rank}"));
             assert_eq!((verdict.status, verdict.messages), (status, vec![message.to_owned()]));
         }
     }

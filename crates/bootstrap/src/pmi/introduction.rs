@@ -1,0 +1,91 @@
+//! Works out among the ranks what our own launcher would have told them: hosts, cores and the secret.
+
+use super::Pmi;
+use crate::Error;
+use crate::environment::variable;
+use crate::sealing::Sealer;
+use crate::wire::{Description, host_name, kernel_identity};
+use rustix::thread::{CpuSet, sched_getaffinity};
+use std::collections::HashMap;
+use std::os::unix::fs::MetadataExt;
+use zerocopy::little_endian::{U32, U64};
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
+
+/// What each rank says of itself. Its host's name follows.
+#[derive(FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+struct Introduction {
+    key: [u8; 32],
+    /// Rank 0's is the job's.
+    id: U64,
+    kernel: [u8; 16],
+    /// Ranks share a host only if they see the same processes and the same network.
+    namespaces: [U64; 2],
+    /// What the cgroup's quota is worth in cores, if that is fewer than `processors`.
+    quota: U32,
+    /// A bit for each processor that the rank may use. Launchers bind ranks, so only the union says what the job has.
+    processors: [u8; CpuSet::MAX_CPU / 8],
+}
+
+/// How many cores these ranks can use between them.
+fn cores(ranks: &[&Introduction]) -> u32 {
+    let union = |index: usize| ranks.iter().fold(0, |bits, rank| bits | rank.processors[index]).count_ones();
+    let quota = ranks.iter().map(|rank| rank.quota.get()).max().unwrap_or(1);
+    (0..CpuSet::MAX_CPU / 8).map(union).sum::<u32>().min(quota).max(1)
+}
+
+fn introduce(key: [u8; 32], alone: &Description) -> Vec<u8> {
+    let allowed = sched_getaffinity(None).unwrap_or_default();
+    let byte = |index: usize| (0..8).map(|bit| u8::from(allowed.is_set(8 * index + bit)) << bit).sum();
+    let namespace = |kind| std::fs::metadata(format!("/proc/self/ns/{kind}")).map_or(0, |file| file.ino()).into();
+    let introduction = Introduction {
+        key,
+        id: alone.id.into(),
+        kernel: kernel_identity(),
+        namespaces: ["pid", "net"].map(namespace),
+        quota: if alone.cores < allowed.count() { alone.cores } else { u32::MAX }.into(),
+        processors: std::array::from_fn(byte),
+    };
+    [introduction.as_bytes(), variable("SLURMD_NODENAME").unwrap_or_else(host_name).as_bytes()].concat()
+}
+
+/// Greets the server and the other ranks.
+pub(crate) fn describe(pmi: &mut Pmi) -> Result<Description, Error> {
+    let application = pmi.greet()?;
+    let (sealer, alone) = (Sealer::new()?, Description::new(1, None)?);
+    let said = pmi.exchange(&introduce(sealer.public(), &alone))?;
+    let ranks: Option<Vec<_>> = said.iter().map(|bytes| Introduction::ref_from_prefix(bytes).ok()).collect();
+    let ranks = ranks.ok_or(Error::Protocol("a rank comes from another release of Rankwire"))?;
+
+    if pmi.rank == 0 {
+        for (rank, (peer, _)) in ranks.iter().enumerate() {
+            pmi.put(&format!("secret-{rank}"), &sealer.seal_or_open(peer.key, alone.secret)?)?;
+        }
+    }
+    pmi.barrier()?;
+    let sealed = pmi.get(&format!("secret-{}", pmi.rank))?.try_into();
+    let secret = sealer.seal_or_open(ranks[0].0.key, sealed.map_err(|_| Error::Protocol("the secret is damaged"))?)?;
+
+    let (mut numbers, mut host_names, mut hosts) = (HashMap::new(), Vec::new(), Vec::new());
+    let mut kernels = HashMap::<_, Vec<_>>::new();
+    for &(rank, name) in &ranks {
+        hosts.push(*numbers.entry((rank.kernel, rank.namespaces, name)).or_insert_with(|| {
+            host_names.push(String::from_utf8_lossy(name).into_owned());
+            host_names.len() as u32 - 1
+        }));
+        kernels.entry(rank.kernel).or_default().push(rank);
+    }
+    let here = ranks.iter().zip(&hosts).filter(|&(_, &host)| host == hosts[pmi.rank as usize]);
+    Ok(Description {
+        id: ranks[0].0.id.get(),
+        secret,
+        size: pmi.size,
+        cores: cores(&here.map(|(rank, _)| rank.0).collect::<Vec<_>>()),
+        launcher_pid: pmi.server_pid(),
+        crowded: kernels.values().any(|ranks| ranks.len() as u32 > cores(ranks)),
+        hosts,
+        host_names,
+        application,
+        ..alone
+    })
+}

@@ -1,0 +1,107 @@
+//! From a command line to a running job: find the hosts, start their agents, and plan the ranks.
+
+use crate::frame::{Order, Report};
+use crate::host::Seat;
+use crate::node::Node;
+use crate::options::Options;
+use crate::placement::{self, Hosts};
+use crate::plan::{Origin, Plan};
+use crate::remote_shell::Route;
+use crate::signals::{Notice, Signals};
+use crate::stream::Watch;
+use crate::supervisor::Supervisor;
+use crate::topology::{Level, Machine};
+use crate::verdict::Verdict;
+use crate::{binding, slurm};
+use anyhow::{Context, Result};
+use rankwire_bootstrap::wire;
+use std::collections::HashSet;
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+/// How long the agents of a job that never began have to leave. They would by themselves, once cut off.
+const DISMISSAL: Duration = Duration::from_millis(500);
+
+/// Runs the job to its end, and returns its status.
+pub fn run(options: &Options, signals: &Signals) -> Result<ExitCode> {
+    options.ignored.iter().for_each(|option| crate::complain(&format!("{option} is ignored: it is for Open MPI")));
+    let (start, limit) = (Instant::now(), options.time_limit()?);
+    let variable = |name: &str| std::env::var(name).ok();
+    let (allocation, here, slurm_node) = (slurm::allocation(variable)?, wire::host_name(), variable("SLURMD_NODENAME"));
+    let allocated: HashSet<&str> = allocation.iter().map(|node| &*node.name).collect();
+    // A shell that Slurm did not start is outside the allocation, even on one of its nodes.
+    let is_here = |name: &str| match allocated.contains(name) {
+        true => slurm_node.as_deref() == Some(name),
+        false => placement::means_this_host(name, &here),
+    };
+    let hosts = Hosts::gather(options, &allocation, &here, is_here)?;
+
+    let mut machines = vec![Machine::default(); hosts.names.len()];
+    let secret = wire::random()?;
+    let seat = hosts.local.map(|host| {
+        let by_numa =
+            options.mapping.level == Some(Level::Numa) || options.binding == binding::Binding::To(Level::Numa);
+        machines[host as usize] = Machine::here(by_numa || hosts.names.len() > 1);
+        Seat { host, machine: machines[host as usize].clone(), secret, beside_mpiexec: true }
+    });
+    // Hosts that get no rank even if all are small are left alone.
+    let loads = placement::loads(&hosts.place(options, &machines)?.hosts, machines.len());
+    let is_wanted = |(host, _): &(u32, String)| loads[*host as usize] > 0 && Some(*host) != hosts.local;
+    let remote: Vec<(u32, String)> = (0..).zip(hosts.names.iter().cloned()).filter(is_wanted).collect();
+
+    let (mut node, deadline) = (Node::new(seat), limit.map(|limit| start + limit));
+    if remote.is_empty() {
+        let plan = Plan::new(options, &hosts, &machines, Origin::default())?;
+        return Supervisor::new(options, plan, deadline)?.run(&mut node, signals);
+    }
+    let signals = &Signals::catch_suspension_too().context("cannot catch signals")?;
+    let route = Route::choose(options, remote.iter().all(|(_, name)| allocated.contains(&**name)))?;
+    let origin = Origin::here(!route.carries_environment()).context("cannot find the working folder")?;
+    node.reach(&remote, route, secret)?;
+
+    let mut awaited: HashSet<u32> = remote.iter().map(|host| host.0).collect();
+    let mut failure = None;
+    while failure.is_none() && !awaited.is_empty() {
+        failure = step(&mut node, signals, deadline)?;
+        for report in node.reports() {
+            match report {
+                Report::Arrived { host, machine } if awaited.remove(&host) => machines[host as usize] = machine,
+                Report::Lost { cause, .. } => drop(failure.get_or_insert(Verdict::new(1, cause))),
+                _ => {}
+            }
+        }
+        if let Some(host) = awaited.iter().min().filter(|_| deadline.is_some_and(|time| Instant::now() >= time)) {
+            failure
+                .get_or_insert(Verdict::timed_out(&format!("host {} had not answered", hosts.names[*host as usize])));
+        }
+    }
+    let prepare = || Supervisor::new(options, Plan::new(options, &hosts, &machines, origin)?, deadline);
+    let verdict = match failure.map_or_else(|| prepare().map_err(|error| Verdict::new(2, format!("{error:#}"))), Err) {
+        Ok(supervisor) => return supervisor.run(&mut node, signals),
+        Err(verdict) => verdict,
+    };
+    verdict.messages.iter().for_each(|message| crate::complain(message));
+    node.obey(Order::End);
+    let dismissed = Instant::now() + DISMISSAL;
+    while !node.is_over() && Instant::now() < dismissed {
+        step(&mut node, signals, Some(dismissed))?;
+        node.reports();
+    }
+    Ok(verdict.status.into())
+}
+
+/// Serves the agents once. Returns a verdict if the user wants the job stopped.
+fn step(node: &mut Node, signals: &Signals, deadline: Option<Instant>) -> Result<Option<Verdict>> {
+    let mut watch = Watch::default();
+    watch.input(signals);
+    watch.until(deadline);
+    node.watch(&mut watch, true);
+    let ready = watch.wait()?;
+    match ready.has(signals).then(|| signals.next()).transpose()? {
+        Some(Notice::ChildEnded) => node.reap(),
+        Some(Notice::Stop { signal, .. }) => return Ok(Some(Verdict::stopped_by(signal.as_raw()))),
+        _ => {}
+    }
+    node.serve(&ready, true);
+    Ok(None)
+}

@@ -1,0 +1,195 @@
+//! Which hosts a job may use, and which rank goes to which.
+
+use crate::binding::Mapping;
+use crate::hostfile::{self, Entry};
+use crate::options::{Options, Section};
+use crate::topology::Machine;
+use anyhow::{Result, ensure};
+use std::collections::{HashMap, HashSet};
+use std::net::{IpAddr, Ipv4Addr, UdpSocket};
+
+/// The most ranks in a job.
+pub const MAX_RANKS: u32 = 1_000_000;
+/// Far more than any host has cores, and few enough that a mistyped count does not exhaust its processes.
+const MAX_RANKS_ON_A_HOST: u32 = 16_384;
+
+/// A host, and how many ranks it takes at a time. No number means one for each core.
+type Slots = (u32, Option<u32>);
+
+pub struct Hosts {
+    /// Every host that is mentioned, once. Its place here is its number.
+    pub names: Vec<String>,
+    /// The one that `mpiexec` runs on.
+    pub local: Option<u32>,
+    numbers: HashMap<String, u32>,
+    /// The hosts of each section. One that has none carries on with those of the first.
+    lists: Vec<Vec<Slots>>,
+}
+
+/// Where the ranks run.
+pub struct Placement {
+    /// The host of each rank.
+    pub hosts: Vec<u32>,
+    /// How many ranks each program has.
+    pub counts: Vec<u32>,
+}
+
+impl Hosts {
+    /// Reads the host files. `allocation` serves if no host is named, and `here` if that is empty too.
+    pub fn gather(options: &Options, allocation: &[Entry], here: &str, is_here: impl Fn(&str) -> bool) -> Result<Self> {
+        let mut hosts = Self { names: Vec::new(), local: None, numbers: HashMap::new(), lists: Vec::new() };
+        for section in &options.sections {
+            let mut entries = named_by(section)?;
+            if entries.is_empty() && hosts.lists.is_empty() {
+                entries =
+                    allocation.iter().map(|node| Entry { slots: node.slots.or(Some(1)), ..node.clone() }).collect();
+                entries.extend(allocation.is_empty().then(|| Entry { name: here.to_owned(), slots: None }));
+            }
+            let list = entries.iter().map(|entry| (hosts.number(&entry.name, &is_here), entry.slots)).collect();
+            hosts.lists.push(list);
+        }
+        Ok(hosts)
+    }
+
+    fn number(&mut self, name: &str, is_here: impl Fn(&str) -> bool) -> u32 {
+        *self.numbers.entry(name.to_ascii_lowercase()).or_insert_with(|| {
+            let next = self.names.len() as u32;
+            let number = if is_here(name) { *self.local.get_or_insert(next) } else { next };
+            self.names.extend((number == next).then(|| name.to_owned()));
+            number
+        })
+    }
+
+    /// Places the ranks, given what each host offers. Larger machines never bring further hosts into use.
+    pub fn place(&self, options: &Options, machines: &[Machine]) -> Result<Placement> {
+        let mut placement = Placement { hosts: Vec::new(), counts: Vec::new() };
+        let (shared, mut dealt) = (round(&self.lists[0], options.mapping, machines), 0);
+        for (index, (section, list)) in options.sections.iter().zip(&self.lists).enumerate() {
+            let own = (index > 0 && !list.is_empty()).then(|| round(list, options.mapping, machines));
+            let (round, start) = own.as_ref().map_or((&shared, dealt), |own| (own, 0));
+            let count = section.ranks.map_or(round.len(), |ranks| ranks as usize);
+            ensure!(count > 0, "no host has a slot");
+            ensure!(placement.hosts.len() + count <= MAX_RANKS as usize, "a job has at most {MAX_RANKS} ranks");
+            placement.hosts.extend(round.iter().cycle().skip(start).take(count));
+            placement.counts.push(count as u32);
+            dealt += if own.is_none() { count } else { 0 };
+        }
+        for (name, load) in self.names.iter().zip(loads(&placement.hosts, self.names.len())) {
+            ensure!(load <= MAX_RANKS_ON_A_HOST, "{load} ranks on {name}: a host takes at most {MAX_RANKS_ON_A_HOST}");
+        }
+        Ok(placement)
+    }
+}
+
+/// How many ranks each of `count` hosts has.
+pub fn loads(hosts: &[u32], count: usize) -> Vec<u32> {
+    let mut loads = vec![0; count];
+    hosts.iter().for_each(|&host| loads[host as usize] += 1);
+    loads
+}
+
+/// The hosts that a section names. Slots are left open only where they should be counted in cores.
+fn named_by(section: &Section) -> Result<Vec<Entry>> {
+    let file = section.hostfile.as_ref().map(|file| hostfile::read(&file.path)).transpose()?.unwrap_or_default();
+    let mut mentions = HashMap::<&str, (u32, u32)>::new();
+    for entry in &file {
+        let (times, slots) = mentions.entry(&entry.name).or_default();
+        (*times, *slots) = (*times + 1, slots.saturating_add(entry.slots.unwrap_or(1)));
+    }
+    if !section.hosts.is_empty() {
+        let slots = |entry: &Entry| entry.slots.or(mentions.get(&*entry.name).map(|known| known.1)).or(Some(1));
+        return Ok(section.hosts.iter().map(|entry| Entry { slots: slots(entry), ..entry.clone() }).collect());
+    }
+    let by_cores = section.ranks.is_none() && section.hostfile.as_ref().is_some_and(|file| file.counts_cores);
+    let slots = |entry: &Entry| entry.slots.or((!by_cores || mentions[&*entry.name].0 > 1).then_some(1));
+    Ok(file.iter().map(|entry| Entry { slots: slots(entry), ..entry.clone() }).collect())
+}
+
+/// The host of each slot, in the order in which they are filled. It is cut off just past the most ranks in a job.
+fn round(list: &[Slots], mapping: Mapping, machines: &[Machine]) -> Vec<u32> {
+    let mut seen = HashSet::new();
+    let resolve = |&(host, slots): &Slots| {
+        let machine = &machines[host as usize];
+        let parts = |(level, each): (_, u32)| each.saturating_mul(machine.parts(level).len().max(1) as u32);
+        match mapping.per_host.or(mapping.level.zip(mapping.per_part).map(parts)) {
+            Some(fixed) => seen.insert(host).then_some((host, fixed)),
+            None => Some((host, slots.unwrap_or((machine.capacity() / mapping.cores_per_rank.unwrap_or(1)).max(1)))),
+        }
+    };
+    let blocks = list.iter().filter_map(resolve).flat_map(|(host, slots)| std::iter::repeat_n(host, slots as usize));
+    let mut round: Vec<u32> = blocks.take(MAX_RANKS as usize + 1).collect();
+    if mapping.by_host {
+        let mut turns = vec![0; machines.len()];
+        let mut with_turn = |&host: &u32| {
+            turns[host as usize] += 1;
+            (turns[host as usize], host)
+        };
+        let mut slots: Vec<(u32, u32)> = round.iter().map(&mut with_turn).collect();
+        slots.sort_by_key(|slot| slot.0);
+        round = slots.into_iter().map(|slot| slot.1).collect();
+    }
+    round
+}
+
+/// Whether `name` plainly means the host that calls itself `here`. No name is looked up, since that can take long.
+pub fn means_this_host(name: &str, here: &str) -> bool {
+    if let Ok(address) = name.parse::<IpAddr>() {
+        // Connecting sends nothing, but picks the source address, which for one of our own is itself.
+        let any = if address.is_ipv4() { IpAddr::from(Ipv4Addr::UNSPECIFIED) } else { IpAddr::from([0; 16]) };
+        let source = UdpSocket::bind((any, 0)).and_then(|socket| socket.connect((address, 9)).and(socket.local_addr()));
+        return source.is_ok_and(|source| source.ip() == address);
+    }
+    let same = |long: &str, short: &str| long.split('.').next().is_some_and(|first| first.eq_ignore_ascii_case(short));
+    name.eq_ignore_ascii_case(here) || same(name, "localhost") || same(name, here) || same(here, name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{binding, options};
+
+    /// The host of each rank, where every host has 8 cores on 2 sockets and FILE holds `file`.
+    fn placed(line: &str, file: &str) -> Result<String> {
+        let path = tempfile::NamedTempFile::new()?;
+        std::fs::write(&path, file)?;
+        let options = options::tests::parsed(&line.replace("FILE", path.path().to_str().unwrap()))?;
+        let hosts = Hosts::gather(&options, &[], "h", |name| means_this_host(name, "h"))?;
+        let placement = hosts.place(&options, &vec![binding::tests::machine(16); hosts.names.len()])?;
+        Ok(placement.hosts.iter().map(|&host| &*hosts.names[host as usize]).collect())
+    }
+
+    #[test]
+    fn ranks_fill_the_slots_in_order_and_then_go_round() {
+        for (line, file, expected) in [
+            ("x", "", "hhhhhhhh"),
+            ("--map-by slot:PE=4 x", "", "hh"),
+            ("--host a,b:2 x", "", "abb"),
+            ("-n 5 -hosts a,b x", "", "ababa"),
+            ("--host h,localhost,127.0.0.1,A,a x", "", "hhhAA"),
+            ("-n 7 -f FILE x", "a:2\nb slots=3", "aabbbaa"),
+            ("-f FILE x", "a\nb", "ab"),
+            ("--hostfile FILE x", "a\nb\nb", "aaaaaaaabb"),
+            ("-n 2 --hostfile FILE x", "a\nb", "ab"),
+            ("--hostfile FILE --host b x", "a:2\nb:3", "bbb"),
+            ("-ppn 2 -f FILE x", "a:4\nb\na", "aabb"),
+            ("-N 2 -n 5 --host a,b x", "", "aabba"),
+            ("--map-by node --host a:3,b:1,c:2 x", "", "abcaca"),
+            ("--map-by ppr:2:socket --host a,b x", "", "aaaabbbb"),
+            ("--host a:2,b:2 -n 1 x : -n 2 --host c y : -n 2 z", "", "accab"),
+        ] {
+            assert_eq!(placed(line, file).unwrap(), expected, "{line}");
+        }
+    }
+
+    #[test]
+    fn too_many_ranks_are_refused() {
+        assert!(placed("-n 16385 x", "").unwrap_err().to_string().contains("16385 ranks on h"));
+        assert!(placed("-f FILE x", &"a:1000000\n".repeat(9999)).unwrap_err().to_string().contains("at most 1000000"));
+    }
+
+    #[test]
+    fn a_short_name_means_this_host_but_another_domain_does_not() {
+        assert!(means_this_host("n1", "n1.a.example") && means_this_host("N1.a.example", "n1"));
+        assert!(!means_this_host("n1.b.example", "n1.a.example") && !means_this_host("n10", "n1"));
+    }
+}

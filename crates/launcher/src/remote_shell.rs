@@ -1,0 +1,106 @@
+//! The command that starts an agent on another host.
+
+use crate::options::{Launcher, Options};
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+
+/// As the first argument, it makes any of our commands an agent.
+pub const AGENT_FLAG: &str = "--rankwire-agent";
+/// Three levels of it reach 4,368 hosts, and a host's handshakes with all its children still overlap.
+const FANOUT: u32 = 16;
+/// Leaves time to clean up within the 30 seconds in which a job must end.
+pub const HOST_TIMEOUT: Duration = Duration::from_secs(20);
+
+/// The allocation's own settings, which `srun` would take for the agent's step.
+const NOT_FOR_THE_STEP: [&str; 10] = [
+    "SLURM_CPUS_PER_TASK",
+    "SRUN_CPUS_PER_TASK",
+    "SLURM_TRES_PER_TASK",
+    "SLURM_NTASKS_PER_CORE",
+    "SLURM_NTASKS_PER_SOCKET",
+    "SLURM_DISTRIBUTION",
+    "SLURM_EXACT",
+    "SLURM_LABELIO",
+    "SLURM_STDINMODE",
+    "SLURM_STDOUTMODE",
+];
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+enum Shell {
+    /// A program, and its first arguments. It is given a host, and a line for the shell there.
+    Remote(String, Vec<String>),
+    Srun,
+}
+
+/// How any host of the job reaches another.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Route {
+    shell: Shell,
+    /// The executable of the agent.
+    agent: String,
+    pub fanout: u32,
+    pub patience: Duration,
+}
+
+impl Route {
+    /// `allocated` says that Slurm has given us all the hosts.
+    pub fn choose(options: &Options, allocated: bool) -> Result<Self> {
+        let from_environment = || std::env::var("RANKWIRE_SSH").ok().filter(|line| !line.is_empty());
+        let by_default = if allocated && options.remote_shell.is_none() { Launcher::Slurm } else { Launcher::Ssh };
+        let shell = match options.launcher.unwrap_or(by_default) {
+            Launcher::Slurm => Shell::Srun,
+            Launcher::Ssh => {
+                let line = options.remote_shell.clone().or_else(from_environment).unwrap_or_else(|| "ssh".to_owned());
+                let mut words = shell_words::split(&line).with_context(|| format!("the remote shell '{line}'"))?;
+                ensure!(!words.is_empty(), "the remote shell's command is empty");
+                Shell::Remote(words.remove(0), words)
+            }
+        };
+        let agent = match &options.prefix {
+            Some(prefix) => prefix.join("bin/mpiexec"),
+            None => std::env::current_exe().context("cannot find the path of mpiexec")?,
+        };
+        let agent = agent.to_str().with_context(|| format!("the path {} is not UTF-8", agent.display()))?.to_owned();
+        let (fanout, patience) = (options.fanout.unwrap_or(FANOUT), options.host_timeout.unwrap_or(HOST_TIMEOUT));
+        Ok(Self { shell, agent, fanout, patience })
+    }
+
+    /// Whether an agent gets the environment of `mpiexec` without being sent it.
+    pub fn carries_environment(&self) -> bool {
+        self.shell == Shell::Srun
+    }
+
+    pub fn program(&self) -> &str {
+        match &self.shell {
+            Shell::Remote(program, _) => program,
+            Shell::Srun => "srun",
+        }
+    }
+
+    /// A command whose standard input and output become those of an agent on `host`.
+    pub fn command(&self, host: &str) -> Command {
+        let mut command = Command::new(self.program());
+        match &self.shell {
+            Shell::Remote(program, arguments) => {
+                command.args(arguments);
+                if Path::new(program).ends_with("ssh") {
+                    // No terminal, which would alter bytes; no prompt, which nobody would see; no lasting master.
+                    command.args(["-T", "-x", "-o", "BatchMode=yes", "-o", "ControlMaster=no"]);
+                }
+                command.arg(host).arg(shell_words::join(["exec", &self.agent, AGENT_FLAG]));
+            }
+            Shell::Srun => {
+                command.args(["--nodes=1", "--ntasks=1", "--ntasks-per-node=1", &format!("--nodelist={host}")]);
+                command.args(["--mpi=none", "--cpu-bind=none", "--export=ALL", "--unbuffered", "--quiet"]);
+                command.args([&self.agent, AGENT_FLAG]).env("SLURM_OVERLAP", "1");
+                for name in NOT_FOR_THE_STEP {
+                    command.env_remove(name);
+                }
+            }
+        }
+        command
+    }
+}

@@ -1,0 +1,98 @@
+//! Writes to one of our own streams from a thread, so that a slow reader never holds up failures and signals.
+
+use crate::stream::Watch;
+use rustix::event::{EventfdFlags, eventfd};
+use rustix::io::Errno;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock, mpsc};
+
+/// Whether our standard output and standard error go to different places.
+pub fn streams_differ() -> bool {
+    let identity = |stream: BorrowedFd| rustix::fs::fstat(stream).map(|stat| (stat.st_dev, stat.st_ino));
+    identity(io::stdout().as_fd()) != identity(io::stderr().as_fd())
+}
+
+struct Shared {
+    backlog: AtomicUsize,
+    error: OnceLock<io::Error>,
+    /// Readable once the thread has got further.
+    progress: OwnedFd,
+}
+
+pub struct Writer {
+    destination: BorrowedFd<'static>,
+    shared: Arc<Shared>,
+    /// To the thread, which starts with the first bytes.
+    queue: Option<mpsc::Sender<Vec<u8>>>,
+}
+
+impl Writer {
+    pub fn new(destination: BorrowedFd<'static>) -> io::Result<Self> {
+        let progress = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
+        let shared = Arc::new(Shared { backlog: AtomicUsize::new(0), error: OnceLock::new(), progress });
+        Ok(Self { destination, shared, queue: None })
+    }
+
+    pub fn write(&mut self, bytes: Vec<u8>) {
+        if bytes.is_empty() || self.error().is_some() {
+            return;
+        }
+        self.shared.backlog.fetch_add(bytes.len(), Ordering::SeqCst);
+        let queue = self.queue.get_or_insert_with(|| {
+            let ((queue, queued), shared, destination) = (mpsc::channel(), self.shared.clone(), self.destination);
+            if let Err(error) = std::thread::Builder::new().spawn(move || shared.copy(&queued, destination)) {
+                self.shared.error.get_or_init(|| error);
+            }
+            queue
+        });
+        let _ = queue.send(bytes);
+    }
+
+    /// How many bytes have still to be written. After an error, none will be.
+    pub fn backlog(&self) -> usize {
+        if self.error().is_some() { 0 } else { self.shared.backlog.load(Ordering::SeqCst) }
+    }
+
+    pub fn error(&self) -> Option<&io::Error> {
+        self.shared.error.get()
+    }
+
+    pub fn progress(&self) -> &OwnedFd {
+        &self.shared.progress
+    }
+
+    /// Makes [`progress`](Self::progress) wait for the next.
+    pub fn note_progress(&self) {
+        let _ = rustix::io::read(&self.shared.progress, &mut [0; 8]);
+    }
+}
+
+impl Shared {
+    fn copy(&self, queued: &mpsc::Receiver<Vec<u8>>, destination: BorrowedFd) {
+        while let (None, Ok(bytes)) = (self.error.get(), queued.recv()) {
+            match write_all(destination, &bytes) {
+                Ok(()) => drop(self.backlog.fetch_sub(bytes.len(), Ordering::SeqCst)),
+                Err(error) => drop(self.error.set(error)),
+            }
+            let _ = rustix::io::write(&self.progress, &1_u64.to_ne_bytes());
+        }
+    }
+}
+
+/// Also works when whoever shares `destination` has made it nonblocking.
+fn write_all(destination: BorrowedFd, mut bytes: &[u8]) -> io::Result<()> {
+    while !bytes.is_empty() {
+        match rustix::io::write(destination, bytes) {
+            Ok(written) => bytes = &bytes[written..],
+            Err(Errno::AGAIN | Errno::INTR) => {
+                let mut watch = Watch::default();
+                watch.room(&destination);
+                watch.wait()?;
+            }
+            Err(errno) => return Err(errno.into()),
+        }
+    }
+    Ok(())
+}
