@@ -8,12 +8,19 @@ use rankwire_transport::LinkError;
 use crate::hints::ERROR_COUNTERS;
 use crate::{Counter, Gid, GidKind, LinkLayer, Mtu, Partition, PartitionKey, Port, PortState};
 
+const CLASSES: &str = "/sys/class";
 /// What Linux sets aside for RoCE's headers in an Ethernet payload.
 const ROCE_HEADERS: usize = 96;
 
 /// The ports of this host's RDMA devices, by device and number. A host with no device has none.
 pub fn ports() -> Result<Vec<Port>, LinkError> {
-    let ports = read_ports(Path::new("/sys/class"))?;
+    ports_without_counters()
+        .map(|ports| ports.into_iter().map(|port| with_counters(port, Path::new(CLASSES))).collect())
+}
+
+/// Reading a counter is a request to the adapter's firmware, which every rank of a job should not make as it starts.
+pub(crate) fn ports_without_counters() -> Result<Vec<Port>, LinkError> {
+    let ports = read_ports(Path::new(CLASSES))?;
     #[cfg(feature = "device")]
     let ports = ports.into_iter().map(crate::layer::with_mtus).collect();
     Ok(ports)
@@ -71,10 +78,6 @@ fn read_port(folder: &Path, classes: &Path) -> Port {
     };
     let gids: Vec<Gid> = (0..=u8::MAX).filter_map(gid).collect();
     let keys = (0..=u16::MAX).map_while(|index| Some((index, hex(&read(&format!("pkeys/{index}")))?)));
-    let counter = |name: &str| {
-        let value = ["counters", "hw_counters"].iter().find_map(|kind| read(&format!("{kind}/{name}")).parse().ok())?;
-        Some(Counter { name: name.to_owned(), value })
-    };
     let interface = gids.first().map(|gid| read(&format!("gid_attrs/ndevs/{}", gid.index)));
     let frame = interface.and_then(|name| text(&classes.join("net").join(name).join("mtu")).parse::<usize>().ok());
     Port {
@@ -91,7 +94,16 @@ fn read_port(folder: &Path, classes: &Path) -> Port {
         lid: hex(&read("lid")).unwrap_or(0),
         gids,
         partitions: keys.filter_map(|(index, bits)| Some(Partition { index, key: PartitionKey::new(bits)? })).collect(),
-        counters: ERROR_COUNTERS.iter().flat_map(|(names, _)| *names).filter_map(|name| counter(name)).collect(),
         ..Port::default()
     }
+}
+
+pub(crate) fn with_counters(port: Port, classes: &Path) -> Port {
+    let folder = classes.join(format!("infiniband/{}/ports/{}", port.device, port.number));
+    let counter = |&name: &&str| {
+        let value =
+            ["counters", "hw_counters"].iter().find_map(|kind| text(&folder.join(kind).join(name)).parse().ok())?;
+        Some(Counter { name: name.to_owned(), value })
+    };
+    Port { counters: ERROR_COUNTERS.iter().flat_map(|(names, _)| *names).filter_map(counter).collect(), ..port }
 }

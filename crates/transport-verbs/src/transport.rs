@@ -28,7 +28,8 @@ use self::receiving::Inbox;
 use self::setup::{Setup, Terms};
 use crate::address::Address;
 use crate::layer::{CompletionChannel, CompletionQueue, Device, ProtectionDomain, Queues, Registration};
-use crate::{Choice, Selection, ports};
+use crate::sysfs::ports_without_counters;
+use crate::{Choice, Selection};
 
 /// Asking first costs a round trip and two registrations, estimated to equal two copies of this much.
 const EAGER_LIMIT: usize = 64 << 10;
@@ -86,7 +87,7 @@ pub struct VerbsTransport {
 impl VerbsTransport {
     /// Opens the best port that the configuration allows. The error says why there is none, and the cure.
     pub fn listen(config: Config) -> Result<Self, LinkError> {
-        let selection = config.choice.select(&ports()?)?;
+        let selection = config.choice.select(&ports_without_counters()?)?;
         let port = selection.port.to_string();
         Self::open(config, selection).map_err(|why| LinkError(format!("{port} cannot be used: {why}")))
     }

@@ -8,15 +8,14 @@ use std::process::Command;
 /// The opcodes of RC's sends, writes, reads and atomic operations of one packet and of several, and their answers.
 const OPCODES: [u8; 17] = [0, 1, 2, 4, 6, 7, 8, 10, 12, 13, 14, 15, 16, 17, 18, 19, 20];
 const ENDS: [&str; 2] = ["192.0.2.1", "192.0.2.2"];
-/// Wireshark would otherwise guess at a protocol inside the test's random payloads.
-const PAYLOAD_PROTOCOLS: [&str; 7] = ["rpcordma", "smb_direct", "iser", "nvme-rdma", "smc", "infiniband_sdp", "fcoib"];
 
 /// Checks that every packet decodes as RoCE with nothing malformed, and that each end sent every kind.
 #[allow(dead_code, reason = "for test-matrix")]
 pub fn check_capture(file: &Path) -> Result<()> {
     let mut tshark = Command::new("tshark");
     tshark.arg("-r").arg(file).args(["-n", "-Y", "udp.dstport == 4791", "-T", "fields"]);
-    tshark.args(PAYLOAD_PROTOCOLS.iter().flat_map(|protocol| ["--disable-protocol", protocol]));
+    // Wireshark would otherwise take the random payload of a repeated packet for a damaged call to NFS.
+    tshark.args(["--disable-protocol", "rpcordma"]);
     tshark.args(
         ["ip.src", "infiniband.bth.opcode", "_ws.malformed", "frame.number"].iter().flat_map(|field| ["-e", field]),
     );

@@ -15,10 +15,12 @@ use crate::{Path, Selection};
 
 /// Verbs cannot be asked how much may be sent inline, so these are tried in turn.
 const INLINE_SIZES: [u32; 4] = [220, 96, 48, 0];
-/// 4.096 µs times 2 to this is 0.54 s. An adapter may take four times that, and eight tries still end within 18 s.
+/// 4.096 µs times 2 to this is 0.54 s. An adapter may take four times that, and all tries still end within 16 s.
 const ACKNOWLEDGEMENT_TIMEOUT: u8 = 17;
-/// The most there can be. For a receiver that is not ready it means for ever, which a busy process needs.
-const RETRIES: u8 = 7;
+/// One less than the most, which Linux's software device takes to mean for ever.
+const RETRIES: u8 = 6;
+/// This means for ever, which a receiver that is computing needs.
+const NOT_READY_RETRIES: u8 = 7;
 /// The code for 0.64 ms, which a sender waits for a receiver that is not ready.
 const NOT_READY_PAUSE: u8 = 12;
 const SEQUENCE_BITS: u32 = 0xff_ffff;
@@ -251,7 +253,7 @@ impl QueuePair<Rc, ReadyToReceive> {
     pub fn start(self, first_sequence: u32, reads: u8) -> Result<QueuePair<Rc, ReadyToSend>, LinkError> {
         self.advance(state::IBV_QPS_RTS, |attributes| {
             (attributes.timeout, attributes.max_rd_atomic) = (ACKNOWLEDGEMENT_TIMEOUT, reads);
-            (attributes.retry_cnt, attributes.rnr_retry) = (RETRIES, RETRIES);
+            (attributes.retry_cnt, attributes.rnr_retry) = (RETRIES, NOT_READY_RETRIES);
             let retries = mask::IBV_QP_TIMEOUT | mask::IBV_QP_RETRY_CNT | mask::IBV_QP_RNR_RETRY;
             number_from(attributes, first_sequence) | retries | mask::IBV_QP_MAX_QP_RD_ATOMIC
         })
