@@ -62,7 +62,8 @@ impl Victim {
         let mut settings = Settings::new(local, End::new(Qpn::new(2), Psn::new(0xff_ffff)));
         settings.mtu = Mtu::new(256).unwrap();
         let (mut memory, read_only) = (Memory::default(), Access { read: true, ..Access::default() });
-        for (key, (part, access)) in (0..).zip([(OPEN, Access::ALL), (READ_ONLY, read_only), (WITHDRAWN, Access::ALL)]) {
+        for (key, (part, access)) in (0..).zip([(OPEN, Access::ALL), (READ_ONLY, read_only), (WITHDRAWN, Access::ALL)])
+        {
             memory.lend(Remote { key, address: part.start as u64 }, access, lend(part)).unwrap();
         }
         memory.deregister(2);

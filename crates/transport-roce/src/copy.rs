@@ -22,19 +22,21 @@ fn prefetch(_place: *const u8) {
 /// # Safety
 /// `to` is valid for writing as many bytes, and does not overlap them.
 unsafe fn copy_to(bytes: &[u8], to: *mut u8) {
-    let (head, rest) = bytes.split_at(bytes.len().min(to.addr().wrapping_neg() % LINE));
-    let (lines, tail) = rest.as_chunks::<LINE>();
-    // SAFETY: the three parts together are as long as `bytes`.
+    let from = bytes.as_ptr();
+    // SAFETY: every line lies inside both ranges.
     unsafe {
-        to.copy_from_nonoverlapping(head.as_ptr(), head.len());
-        let mut to = to.add(head.len());
-        for line in lines {
-            prefetch(line.as_ptr());
-            prefetch(to);
-            to.cast::<[u8; LINE]>().write(*line);
-            to = to.add(LINE);
+        let line = |offset: usize| to.add(offset).copy_from_nonoverlapping(from.add(offset), LINE);
+        let Some(last) = bytes.len().checked_sub(LINE) else { return to.copy_from_nonoverlapping(from, bytes.len()) };
+        // The first and the last line overlap those between, which are aligned where they land.
+        line(0);
+        let mut offset = LINE - to.addr() % LINE;
+        while offset < last {
+            prefetch(from.add(offset));
+            prefetch(to.add(offset));
+            line(offset);
+            offset += LINE;
         }
-        to.copy_from_nonoverlapping(tail.as_ptr(), tail.len());
+        line(last);
     }
 }
 
@@ -52,5 +54,21 @@ pub(crate) fn append(buffer: &mut Vec<u8>, bytes: &[u8]) {
     unsafe {
         copy_to(bytes, buffer.spare_capacity_mut().as_mut_ptr().cast());
         buffer.set_len(buffer.len() + bytes.len());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use alloc::vec::Vec;
+
+    #[test]
+    fn every_length_and_alignment_is_copied_exactly() {
+        let bytes: Vec<u8> = (1..=200).collect();
+        for (length, start) in (0..200).flat_map(|length| (0..64).map(move |start| (length, start))) {
+            let (mut copied, mut expected) = ([0; 300], [0; 300]);
+            super::fill(&mut copied[start..][..length], &bytes[..length]);
+            expected[start..][..length].copy_from_slice(&bytes[..length]);
+            assert_eq!(copied, expected);
+        }
     }
 }

@@ -9,6 +9,11 @@ const UDP_HEADER: usize = 8;
 const BTH: usize = 12;
 const CRC: usize = 4;
 
+/// What the CRC covers ahead of the other headers, with some bits masked.
+const MASKED: usize = 8 + IP_HEADER + UDP_HEADER + BTH;
+/// Up to this much more is copied behind that, since a second pass of the CRC costs more than such a copy.
+const SHORT: usize = 64;
+
 /// CRC-32's polynomial, and the polynomials 1 and 1/x modulo it, all with the lowest power in the highest bit.
 const POLYNOMIAL: u32 = 0xedb8_8320;
 const ONE: u32 = 1 << 31;
@@ -56,8 +61,8 @@ impl Envelope {
     pub(super) fn crc(&self, packet: &[u8]) -> Result<u32, Malformed> {
         let length = Self::ip_length(packet.len())?;
         // What routers may change stays all ones.
-        let mut masked = [0xff; 8 + IP_HEADER + UDP_HEADER + BTH];
-        let (ip, rest) = masked[8..].split_at_mut(IP_HEADER);
+        let mut masked = [0xff; MASKED + SHORT];
+        let (ip, rest) = masked[8..MASKED].split_at_mut(IP_HEADER);
         let (udp, bth) = rest.split_at_mut(UDP_HEADER);
         ip[0] = 0x45;
         ip[2..4].copy_from_slice(&length.to_be_bytes());
@@ -72,9 +77,14 @@ impl Envelope {
         bth.copy_from_slice(&packet[..BTH]);
         bth[4] = 0xff;
 
-        let mut hasher = crc32fast::Hasher::new();
-        hasher.update(&masked);
-        hasher.update(&packet[BTH..]);
+        let (mut hasher, rest) = (crc32fast::Hasher::new(), &packet[BTH..]);
+        if rest.len() <= SHORT {
+            masked[MASKED..][..rest.len()].copy_from_slice(rest);
+            hasher.update(&masked[..MASKED + rest.len()]);
+        } else {
+            hasher.update(&masked[..MASKED]);
+            hasher.update(rest);
+        }
         Ok(hasher.finalize())
     }
 

@@ -152,7 +152,7 @@ impl Requester {
 
     pub(super) fn transmit(&mut self, settings: &Settings, now: Duration) -> Option<Packet<'_>> {
         let (in_flight, window) = (self.next - self.oldest, self.window.packets());
-        if in_flight >= window || matches!(self.timer, Timer::NotReady(_)) {
+        if self.next == self.posted.packets || in_flight >= window || matches!(self.timer, Timer::NotReady(_)) {
             return None;
         }
         let request = self.queue.get(self.queue.partition_point(|request| request.end <= self.next))?;

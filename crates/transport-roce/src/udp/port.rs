@@ -11,7 +11,7 @@ use super::link::{ACK_DELAY, Event, Inbox, Link};
 use super::liveness;
 use super::peers::Peers;
 use super::record;
-use super::socket::{self, Landing, Socket};
+use super::socket::{self, BATCH, Landing, Socket};
 use crate::packet::{self, Envelope, Packet, Qpn, Service};
 use crate::queue::{Memory, Remote};
 
@@ -130,7 +130,8 @@ impl Port {
         let destination = self.batch.socket.local();
         (self.last_read, self.is_attended) = (now, true);
         for _ in 0..if only_one { 1 } else { BATCHES } {
-            let is_empty = self.batch.socket.receive(&mut self.landing, only_one);
+            let (socket, landing) = (&mut self.batch.socket, &mut self.landing);
+            let is_empty = if only_one { socket.receive::<1>(landing) } else { socket.receive::<BATCH>(landing) };
             for (arrival, identification, datagram) in self.landing.datagrams() {
                 let envelope = Envelope { source: arrival.source, destination, identification };
                 let Ok(packet) = Packet::parse(datagram, &envelope) else { continue };

@@ -12,7 +12,7 @@ use libc::{c_int, iovec, msghdr, sockaddr_in};
 use rustix::event::{PollFd, PollFlags, Timespec};
 
 /// Datagrams taken in one call. Their buffers together fit a core's second-level cache.
-const BATCH: usize = 4;
+pub(super) const BATCH: usize = 4;
 const DATAGRAM: usize = 1 << 16;
 
 /// Buffers start on a cache line, as the kernel's pages do, which makes its copies quicker.
@@ -216,27 +216,28 @@ impl Socket {
 
     /// Replaces what `landing` holds, and says whether the socket is now known to be empty.
     ///
-    /// With `only_one` it saves the look for a second datagram, which costs as much as finding the first.
-    pub(super) fn receive(&mut self, landing: &mut Landing, only_one: bool) -> bool {
-        let (mut names, mut controls) = ([raw(self.local); BATCH], [Control::default(); BATCH]);
-        let mut buffers = [iovec { iov_base: ptr::null_mut(), iov_len: DATAGRAM }; BATCH];
+    /// It takes up to `MOST` datagrams. A look for a second one costs as much as finding the first.
+    pub(super) fn receive<const MOST: usize>(&mut self, landing: &mut Landing) -> bool {
+        const { assert!(MOST <= BATCH) };
+        let (mut names, mut controls) = ([raw(self.local); MOST], [Control::default(); MOST]);
+        let mut buffers = [iovec { iov_base: ptr::null_mut(), iov_len: DATAGRAM }; MOST];
         for (buffer, bytes) in buffers.iter_mut().zip(landing.bytes[landing.start..].chunks_exact_mut(DATAGRAM)) {
             buffer.iov_base = bytes.as_mut_ptr().cast();
         }
         let mut parts = names.iter_mut().zip(&mut buffers).zip(&mut controls);
-        let mut messages = [(); BATCH].map(|()| {
+        let mut messages = [(); MOST].map(|()| {
             let ((name, buffer), control) = parts.next().expect("the arrays are equally long");
             libc::mmsghdr { msg_hdr: message(name, buffer, control), msg_len: 0 }
         });
-        let (socket, wanted) = (self.udp.as_raw_fd(), if only_one { 1 } else { BATCH });
+        let socket = self.udp.as_raw_fd();
         // SAFETY: each message points to a name, buffer and control buffer of its own, alive and writable.
         let count = unsafe {
-            if only_one {
+            if MOST == 1 {
                 let length = libc::recvmsg(socket, &mut messages[0].msg_hdr, 0);
                 messages[0].msg_len = length as _;
                 if length < 0 { -1 } else { 1 }
             } else {
-                libc::recvmmsg(socket, messages.as_mut_ptr(), BATCH as _, 0, ptr::null_mut())
+                libc::recvmmsg(socket, messages.as_mut_ptr(), MOST as _, 0, ptr::null_mut())
             }
         };
         landing.arrivals.clear();
@@ -260,7 +261,7 @@ impl Socket {
                 segment: segment.unwrap_or(*msg_len) as usize,
             });
         }
-        count < wanted && !self.has_errors
+        count < MOST && !self.has_errors
     }
 
     /// A destination whose host said that nothing listens there, and how the datagram that it refused began.
@@ -298,7 +299,7 @@ mod tests {
         let (mut landing, mut seen) = (Landing::new(), Vec::new());
         while seen.last().is_none_or(|(bytes, _)| bytes != b"dd") {
             wait(&second.udp, Duration::from_secs(1));
-            second.receive(&mut landing, seen.is_empty());
+            _ = if seen.is_empty() { second.receive::<1>(&mut landing) } else { second.receive::<BATCH>(&mut landing) };
             seen.extend(landing.datagrams().map(|(arrival, _, bytes)| (bytes.to_vec(), arrival.congested)));
         }
         let expected = [("aaa", false), ("bbb", false), ("c", false), ("ee", false), ("dd", true)];
