@@ -1,0 +1,95 @@
+//! The partition mode: each rank contracts its part to a boundary tensor, and rank 0 combines those.
+
+use std::collections::HashMap;
+
+use anyhow::Result;
+use rankwire::reduce::Max;
+use tnslice::exec::{Buffer, ExecError, Executor, Program, Scalar, Subtree};
+use tnslice::network::Network;
+use tnslice::search::Partition;
+
+use crate::job::Job;
+use crate::slices::Outcome;
+
+const BOUNDARY_TAG: u32 = 0;
+
+/// What one rank has to contract.
+pub struct Parts<T> {
+    /// Each rank's boundary tensor.
+    boundaries: Vec<Option<usize>>,
+    own: Option<Piece<T>>,
+    /// On rank 0.
+    combination: Option<Piece<T>>,
+}
+
+struct Piece<T> {
+    subtree: Subtree,
+    program: Program<T>,
+}
+
+impl<T: Scalar> Piece<T> {
+    /// `None` if the deadline came first.
+    fn contract<'a>(&self, job: &Job, leaf: impl Fn(usize) -> &'a [T]) -> Result<Option<Buffer<T>>, ExecError> {
+        let inputs: Vec<_> = self.subtree.leaves().iter().map(|&tensor| leaf(tensor)).collect();
+        let (mut output, mut slices) = (Buffer::zeroed(self.program.output_elements())?, 0..1);
+        Executor::new(&self.program, &inputs)?.run(&mut slices, &mut output, job.deadline())?;
+        Ok(slices.is_empty().then_some(output))
+    }
+
+    fn leaf_elements(&self) -> impl Iterator<Item = u64> {
+        let network = self.subtree.network();
+        network.inputs().iter().map(|legs| network.elements(legs).unwrap_or(u64::MAX))
+    }
+}
+
+impl<T: Scalar> Parts<T> {
+    pub fn new(job: &Job, network: &Network, partition: &Partition) -> Result<Self, ExecError> {
+        let piece = |root: usize, given: &[usize]| {
+            let subtree = Subtree::new(network, partition.plan(), root, given);
+            Program::new(subtree.network(), subtree.plan()).map(|program| Piece { subtree, program })
+        };
+        let boundaries = partition.boundaries().to_vec();
+        let own = boundaries[job.world.rank()].map(|boundary| piece(boundary, &[])).transpose()?;
+        let given: Vec<_> = boundaries.iter().flatten().copied().collect();
+        let combination = job.is_root().then(|| piece(2 * network.inputs().len() - 2, &given)).transpose()?;
+        Ok(Self { boundaries, own, combination })
+    }
+
+    /// Not counting the inputs.
+    pub fn peak_bytes(&self, threads: usize) -> u64 {
+        let peak = |piece: &Option<Piece<T>>| piece.as_ref().map_or(0, |piece| piece.program.peak_bytes(threads));
+        let boundaries = self.combination.iter().flat_map(Piece::leaf_elements);
+        let bytes = boundaries.map(|elements| elements.saturating_mul(size_of::<T>() as u64));
+        bytes.fold(peak(&self.combination), u64::saturating_add).max(peak(&self.own))
+    }
+
+    pub fn run(&self, job: &Job, inputs: &[&[T]]) -> Result<Outcome<T>> {
+        let (world, stopped) = (job.world, Outcome::Stopped { slices_left: 1 });
+        let own = job.agree(self.own.as_ref().map(|piece| piece.contract(job, |input| inputs[input])).transpose())?;
+        if world.all_reduce(u8::from(matches!(own, Some(None))), Max)? > 0 {
+            return Ok(stopped);
+        }
+        let mut own = own.flatten();
+        if let Some(boundary) = own.take_if(|_| !job.is_root()) {
+            world.send(bytemuck::cast_slice::<T, f64>(&boundary), 0, BOUNDARY_TAG)?;
+        }
+        let result = match &self.combination {
+            Some(combination) => self.combine(job, combination, own)?,
+            None => Some(Buffer::zeroed(0)?),
+        };
+        let finished = world.all_reduce(u8::from(result.is_none()), Max)? == 0;
+        Ok(result.filter(|_| finished).map_or(stopped, Outcome::Finished))
+    }
+
+    fn combine(&self, job: &Job, combination: &Piece<T>, own: Option<Buffer<T>>) -> Result<Option<Buffer<T>>> {
+        let mut boundaries: HashMap<_, _> = self.boundaries[0].zip(own).into_iter().collect();
+        for (&tensor, elements) in combination.subtree.leaves().iter().zip(combination.leaf_elements()) {
+            if let Some(rank @ 1..) = self.boundaries.iter().position(|&boundary| boundary == Some(tensor)) {
+                let mut boundary = Buffer::zeroed(elements as usize)?;
+                job.world.receive(bytemuck::cast_slice_mut::<T, f64>(&mut boundary), rank, BOUNDARY_TAG)?;
+                boundaries.insert(tensor, boundary);
+            }
+        }
+        Ok(combination.contract(job, |tensor| &boundaries[&tensor][..])?)
+    }
+}

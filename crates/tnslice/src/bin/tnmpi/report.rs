@@ -1,0 +1,141 @@
+//! What a run prints: each fact once, as a line for people and as fields of JSON.
+
+use std::fmt::{self, Display};
+use std::io::Write;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use serde_json::{Map, Value, json};
+use tnslice::exec::Scalar;
+use tnslice::network::Network;
+use tnslice::plan::{Count, Plan};
+
+use crate::job::Job;
+use crate::options::Mode;
+
+/// The most elements of the result that are printed.
+const SHOWN: usize = 8;
+
+#[derive(Default)]
+pub struct Report {
+    text: String,
+    fields: Map<String, Value>,
+}
+
+/// A number of bytes, in the unit that suits it.
+pub struct Bytes(pub f64);
+
+impl Display for Bytes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let units = ["KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
+        let power = ((self.0.log2() / 10.0) as usize).clamp(1, units.len());
+        write!(f, "{:.1} {}", self.0 / 1024f64.powi(power as i32), units[power - 1])
+    }
+}
+
+/// An integer, or past 64 bits the nearest float.
+fn number(count: Count) -> Value {
+    count.exact().map_or_else(|| count.to_f64().into(), Value::from)
+}
+
+impl Report {
+    fn add(&mut self, title: &str, text: impl Display, fields: Value) {
+        self.text += &format!("{title:<22}{text}\n");
+        if let Value::Object(fields) = fields {
+            self.fields.extend(fields);
+        }
+    }
+
+    /// `peak` is `None` if it is past what can be addressed.
+    pub fn of_plan(job: &Job, network: &Network, plan: &Plan, peak: Option<u64>, time: Duration) -> Result<Self> {
+        let (mut this, costs) = (Self::default(), plan.report());
+        let mode = match job.options.mode() {
+            Mode::Normal => "normal",
+            Mode::Scaling => "scaling",
+            Mode::Partition => "partition",
+        };
+        let (ranks, threads, dtype) = (job.world.size(), rayon::current_num_threads(), job.options.dtype.name());
+        this.add("mode", format!("{mode}, {dtype}"), json!({"mode": mode, "dtype": dtype}));
+        this.add(
+            "ranks",
+            format!("{ranks}, with {threads} thread(s) each"),
+            json!({"ranks": ranks, "threads": threads}),
+        );
+        let (tensors, legs) = (network.inputs().len(), network.leg_count());
+        this.add("network", format!("{tensors} tensors, {legs} legs"), json!({"tensors": tensors, "legs": legs}));
+        let (cost, log10) = (costs.cost, costs.objective());
+        let power = cost.exact().map(|_| format!(" (10^{log10:.2})")).unwrap_or_default();
+        this.add("cost", format!("{cost} multiplications{power}"), json!({"cost": number(cost), "log10_cost": log10}));
+        let largest = costs.largest;
+        this.add(
+            "largest intermediate",
+            format!("{largest} elements (2^{:.2})", largest.log2()),
+            json!({"largest_intermediate": number(largest)}),
+        );
+        this.add(
+            "slices",
+            format!("{}, over {} leg(s)", costs.slices, plan.sliced().len()),
+            json!({"slices": number(costs.slices), "plan": serde_json::from_str::<Value>(&plan.to_json(network))?}),
+        );
+        this.add("slicing overhead", format!("{:.3}", costs.overhead()), json!({"slicing_overhead": costs.overhead()}));
+        let bytes = peak.map_or("more than 2^60".into(), |peak| format!("{peak} ({})", Bytes(peak as f64)));
+        this.add("peak bytes a rank", bytes, json!({"peak_bytes_per_rank": peak}));
+        this.add(
+            "planning time",
+            format!("{:.3} s", time.as_secs_f64()),
+            json!({"planning_seconds": time.as_secs_f64()}),
+        );
+        Ok(this)
+    }
+
+    pub fn resumed(&mut self, slices_done: u64) {
+        self.add("resumed", format!("with {slices_done} slice(s) done"), json!({"slices_resumed": slices_done}));
+    }
+
+    pub fn executed(&mut self, time: Duration) {
+        let seconds = time.as_secs_f64();
+        self.add("execution time", format!("{seconds:.3} s"), json!({"execution_seconds": seconds}));
+    }
+
+    pub fn stopped(&mut self, slices_left: u64) {
+        let text = format!("at --max-time, with {slices_left} slice(s) left; run it again to resume");
+        self.add("stopped", text, json!({"complete": false, "slices_left": slices_left}));
+    }
+
+    pub fn result<T: Scalar>(&mut self, shape: &[u64], result: &[T]) {
+        let first =
+            result.iter().take(SHOWN).map(|element| bytemuck::cast_slice::<T, f64>(std::slice::from_ref(element)));
+        let (mut texts, values): (Vec<_>, Vec<_>) = first
+            .map(|parts| match parts {
+                [real, imaginary] => (format!("{real:e}{imaginary:+e}i"), json!(parts)),
+                _ => (format!("{:e}", parts[0]), json!(parts[0])),
+            })
+            .unzip();
+        texts.extend((result.len() > SHOWN).then(|| "...".into()));
+        let fields = json!({"complete": true, "slices_left": 0, "result": values});
+        self.add("result", texts.join(", "), fields);
+        self.add("shape", format!("{shape:?}"), json!({"shape": shape}));
+    }
+
+    pub fn checked(&mut self, error: f64) {
+        self.add("check", format!("passed, with a relative error of {error:.1e}"), json!({"check_error": error}));
+    }
+
+    /// Prints the lines so far, so that the plan can be read while it runs. JSON waits for the end.
+    pub fn flush(&mut self, job: &Job) -> Result<()> {
+        let text = std::mem::take(&mut self.text);
+        if job.options.json || !job.is_root() { Ok(()) } else { print(&text) }
+    }
+
+    pub fn finish(mut self, job: &Job) -> Result<()> {
+        if job.options.json && job.is_root() {
+            print(&format!("{}\n", Value::Object(self.fields)))
+        } else {
+            self.flush(job)
+        }
+    }
+}
+
+pub fn print(text: &str) -> Result<()> {
+    std::io::stdout().write_all(text.as_bytes()).context("cannot write to standard output")
+}

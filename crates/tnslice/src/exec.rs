@@ -1,0 +1,104 @@
+//! Contracts a network by a plan.
+//!
+//! A [`Program`] is a plan compiled for one type of number: every tensor's layout, place in memory and kernel is
+//! settled there, with no array at hand. An [`Executor`] runs any range of its slices, and [`contract`] runs them all.
+
+mod arena;
+mod buffer;
+mod compiler;
+mod executor;
+mod inputs;
+mod kernel;
+mod order;
+mod program;
+mod reference;
+mod scalar;
+mod subtree;
+
+pub use buffer::Buffer;
+pub use executor::Executor;
+pub use inputs::{input_elements, seeded_inputs, split_inputs};
+pub use num_complex::Complex64;
+pub use order::order_slices;
+pub use program::Program;
+pub use reference::Reference;
+pub use scalar::Scalar;
+pub use subtree::Subtree;
+
+use crate::network::Network;
+use crate::plan::{Count, Plan, PlanError};
+
+/// Why a contraction was refused.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ExecError {
+    /// The plan cannot be run.
+    #[error(transparent)]
+    Plan(#[from] PlanError),
+    /// The tensors could not be addressed, whatever the machine.
+    #[error("the plan is too large for memory: its tensors take more than 2^60 bytes")]
+    Unaddressable,
+    /// The system refused memory.
+    #[error("the plan is too large for memory: the system refused {0} bytes")]
+    OutOfMemory(u64),
+    /// An array does not have the length that the network gives it.
+    #[error("{what} has {found} elements, but the network needs {expected}")]
+    Length {
+        /// Which array.
+        what: String,
+        /// The length that it must have.
+        expected: usize,
+        /// The length that it has.
+        found: usize,
+    },
+    /// A range of slices goes past the last.
+    #[error("slices up to {end} were asked for, but there are {slices}")]
+    NoSuchSlice {
+        /// The end of the range.
+        end: u64,
+        /// How many slices there are.
+        slices: u64,
+    },
+    /// The [`Reference`] would take too long or too much memory.
+    #[error(
+        "the network is too large to check: unsliced, it takes {cost} multiplications and a tensor of {largest} \
+         elements, and the limits are {} and {}",
+        reference::MOST_COST,
+        reference::MOST_ELEMENTS
+    )]
+    TooLargeToCheck {
+        /// The multiplications that it would take.
+        cost: Count,
+        /// The elements of its largest tensor.
+        largest: Count,
+    },
+    /// A result differs from the [`Reference`] by more than rounding.
+    #[error("the check failed: element {element} is {found}, but the reference has {expected}")]
+    Mismatch {
+        /// The element that differs most, in row-major order.
+        element: usize,
+        /// Its value in the reference.
+        expected: String,
+        /// Its value in the result.
+        found: String,
+    },
+}
+
+/// Contracts every slice on Rayon's threads. `inputs` and the result are row-major.
+pub fn contract<T: Scalar>(network: &Network, plan: &Plan, inputs: &[&[T]]) -> Result<Buffer<T>, ExecError> {
+    let program = Program::new(network, &order_slices(network, plan))?;
+    let mut executor = Executor::new(&program, inputs)?;
+    let mut output = Buffer::zeroed(program.output_elements())?;
+    executor.run(&mut (0..executor.slices()), &mut output, None)?;
+    Ok(output)
+}
+
+fn expect_length(what: impl FnOnce() -> String, found: usize, expected: usize) -> Result<(), ExecError> {
+    if found == expected { Ok(()) } else { Err(ExecError::Length { what: what(), expected, found }) }
+}
+
+/// Elements of at most 16 bytes, few enough that a sum of several such counts of bytes fits an `isize`.
+fn addressable(elements: Option<u64>) -> Result<usize, ExecError> {
+    let elements = elements.and_then(|elements| usize::try_from(elements).ok());
+    elements.filter(|&elements| elements <= usize::MAX >> 7).ok_or(ExecError::Unaddressable)
+}

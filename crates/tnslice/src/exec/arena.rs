@@ -1,0 +1,36 @@
+//! Gives each intermediate a place in one array, reusing the places of those that are no longer needed.
+
+use std::ops::Range;
+
+/// Places start on a cache line.
+const ALIGNMENT: usize = 8;
+
+#[derive(Debug, Default)]
+pub struct Arena {
+    /// In order of position.
+    taken: Vec<Range<usize>>,
+    length: usize,
+}
+
+impl Arena {
+    /// The tightest gap that holds `elements`, or else the end. Past `usize::MAX`, the length stays there.
+    pub fn take(&mut self, elements: usize) -> Range<usize> {
+        let start_of = |gap: usize| gap.checked_sub(1).map_or(0, |before| self.taken[before].end);
+        let room = elements.next_multiple_of(ALIGNMENT);
+        let gaps = (0..self.taken.len()).map(|gap| (self.taken[gap].start - start_of(gap), gap));
+        let gap = gaps.filter(|&(length, _)| length >= room).min().map_or(self.taken.len(), |(_, gap)| gap);
+        let start = start_of(gap);
+        self.taken.insert(gap, start..start.saturating_add(room));
+        self.length = self.length.max(self.taken[gap].end);
+        start..start.saturating_add(elements)
+    }
+
+    pub fn release(&mut self, place: &Range<usize>) {
+        self.taken.retain(|taken| taken.start != place.start);
+    }
+
+    /// The elements that the array needs.
+    pub fn length(&self) -> usize {
+        self.length
+    }
+}

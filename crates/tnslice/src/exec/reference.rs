@@ -1,0 +1,144 @@
+//! A slow, plain contraction to check results against. It shares no arithmetic, layout or slicing with the executor.
+
+use std::borrow::Cow;
+
+use super::inputs::{expect_inputs, input_lengths};
+use super::{ExecError, Scalar, expect_length};
+use crate::network::{Leg, Network};
+use crate::plan::Plan;
+use crate::search::greedy;
+
+/// Some tens of seconds, and a gigabyte of complex numbers in a tensor.
+pub const MOST_COST: u64 = 1 << 33;
+pub const MOST_ELEMENTS: u64 = 1 << 26;
+const TRIALS: usize = 16;
+/// Far above the rounding of any sum within the limits.
+const TOLERANCE: f64 = 1e-9;
+
+/// An independent contraction of one network, on one thread and unsliced.
+#[derive(Debug)]
+pub struct Reference<'a> {
+    network: &'a Network,
+    order: Plan,
+}
+
+struct Tensor<'a, T: Clone> {
+    legs: Vec<Leg>,
+    elements: Cow<'a, [T]>,
+}
+
+impl<'a> Reference<'a> {
+    /// Finds a path of its own, and takes that of `fallback` only if its own is over the limits: 2^33 multiplications,
+    /// and 2^26 elements in a tensor.
+    pub fn new(network: &'a Network, fallback: &Plan) -> Result<Self, ExecError> {
+        let pairs: Vec<_> = fallback.steps().iter().map(|step| [step.left, step.right]).collect();
+        let orders = [greedy(network, TRIALS, 0), Plan::from_pairs(network, &pairs, Vec::new())];
+        let [own, other] = orders.each_ref().map(Plan::report);
+        let fits = |order: &Plan| {
+            let report = order.report();
+            report.cost.to_f64() <= MOST_COST as f64 && report.largest.to_f64() <= MOST_ELEMENTS as f64
+        };
+        let least = if own.objective() < other.objective() { own } else { other };
+        let order = orders.into_iter().find(fits);
+        Ok(Self {
+            network,
+            order: order.ok_or(ExecError::TooLargeToCheck { cost: least.cost, largest: least.largest })?,
+        })
+    }
+
+    /// At most the bytes that [`Reference::check`] takes.
+    pub fn peak_bytes<T: Scalar>(&self) -> u64 {
+        let bytes =
+            |legs: &[Leg]| self.network.elements(legs).unwrap_or(u64::MAX).saturating_mul(size_of::<T>() as u64);
+        let (inputs, mut live, mut peak) = (self.network.inputs().len(), 0, 0);
+        let held = |tensor: usize| if tensor < inputs { 0 } else { bytes(self.order.legs(tensor)) };
+        for step in self.order.steps() {
+            live += held(step.result);
+            peak = peak.max(live);
+            live -= held(step.left) + held(step.right);
+        }
+        let others = self.network.inputs().iter().map(|legs| bytes(legs)).chain([2 * bytes(self.network.output())]);
+        others.fold(peak, u64::saturating_add)
+    }
+
+    /// Returns the greatest error in `result`, relative to the greatest element, if rounding can explain it.
+    pub fn check<T: Scalar>(&self, inputs: &[&[T]], result: &[T]) -> Result<f64, ExecError> {
+        expect_inputs(inputs, &input_lengths(self.network)?)?;
+        let expected = self.contract(inputs.iter().map(|&input| input.into()));
+        expect_length(|| "the result".into(), result.len(), expected.len())?;
+        // `abs` clears the sign of a NaN, which makes it the greatest error.
+        let errors = result.iter().zip(&expected).map(|(&found, &expected)| (found - expected).magnitude().abs());
+        let (element, error) = errors.enumerate().max_by(|a, b| a.1.total_cmp(&b.1)).unwrap_or_default();
+        let mut scale = expected.iter().map(|element| element.magnitude()).fold(f64::MIN_POSITIVE, f64::max);
+        if error > TOLERANCE * scale {
+            // Terms may cancel to nothing but rounding. Then the scale is what they would add up to with random signs.
+            let squares = inputs.iter().map(|input| input.iter().map(|term| term.magnitude().powi(2)).collect());
+            scale = self
+                .contract::<f64>(squares)
+                .into_iter()
+                .map(f64::sqrt)
+                .filter(|root| root.is_finite())
+                .fold(scale, f64::max);
+        }
+        if error / scale <= TOLERANCE {
+            return Ok(error / scale);
+        }
+        let show = |value: T| format!("{value:?}");
+        Err(ExecError::Mismatch { element, expected: show(expected[element]), found: show(result[element]) })
+    }
+
+    fn contract<'t, T: Scalar>(&self, inputs: impl Iterator<Item = Cow<'t, [T]>>) -> Vec<T> {
+        let one = Tensor { legs: Vec::new(), elements: vec![T::from_parts(1.0, 0.0)].into() };
+        let mut uses = vec![0; self.network.leg_count()];
+        self.network.inputs().iter().flatten().chain(self.network.output()).for_each(|leg| uses[leg.index()] += 1);
+        // Multiplies two tensors, and keeps the legs that something else still uses.
+        let mut merge = |left: &Tensor<T>, right: &Tensor<T>| {
+            let mut legs = [&left.legs[..], &right.legs].concat();
+            legs.iter().for_each(|leg| uses[leg.index()] -= 1);
+            legs.sort();
+            legs.dedup();
+            legs.retain(|leg| uses[leg.index()] > 0);
+            legs.iter().for_each(|leg| uses[leg.index()] += 1);
+            Tensor { elements: self.multiply(left, right, &legs).into(), legs }
+        };
+        let inputs = self.network.inputs().iter().zip(inputs);
+        let mut tensors: Vec<_> =
+            inputs.map(|(legs, elements)| Some(merge(&Tensor { legs: legs.to_vec(), elements }, &one))).collect();
+        for step in self.order.steps() {
+            let [left, right] = [step.left, step.right].map(|tensor| tensors[tensor].take().expect("a tree"));
+            tensors.push(Some(merge(&left, &right)));
+        }
+        self.multiply(&tensors.pop().flatten().expect("a root"), &one, self.network.output())
+    }
+
+    /// Visits every combination of the legs' values, and adds one product for each.
+    fn multiply<T: Scalar>(&self, left: &Tensor<T>, right: &Tensor<T>, kept: &[Leg]) -> Vec<T> {
+        let size = |leg: &Leg| self.network.size(*leg) as usize;
+        let stride = |legs: &[Leg], leg: Leg| -> usize {
+            let places = (0..legs.len()).filter(|&place| legs[place] == leg);
+            places.map(|place| legs[place + 1..].iter().map(size).product::<usize>()).sum()
+        };
+        let mut legs = [&left.legs[..], &right.legs].concat();
+        legs.sort();
+        legs.dedup();
+        let mut loops: Vec<_> = legs
+            .iter()
+            .rev()
+            .map(|leg| (0, size(leg), [&left.legs, &right.legs, kept].map(|legs| stride(legs, *leg))))
+            .collect();
+        let (mut result, mut at) = (vec![T::zeroed(); kept.iter().map(size).product()], [0; 3]);
+        'combinations: loop {
+            result[at[2]] += left.elements[at[0]] * right.elements[at[1]];
+            for (value, size, strides) in &mut loops {
+                if *value + 1 < *size {
+                    *value += 1;
+                    at = std::array::from_fn(|array| at[array] + strides[array]);
+                    continue 'combinations;
+                }
+                at = std::array::from_fn(|array| at[array] - *value * strides[array]);
+                *value = 0;
+            }
+            return result;
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! `tnmpi` under the launcher, against a naive sum.
+
+mod checkpoints;
+mod folder;
+#[path = "../contraction/naive.rs"]
+mod naive;
+mod refusals;
+mod results;
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+/// For all tests together, which take seconds.
+const PATIENCE: Duration = Duration::from_secs(600);
+
+macro_rules! tests {
+    ($($test:path,)*) => { [$((stringify!($test), $test as fn())),*] };
+}
+
+fn main() -> ExitCode {
+    let mut arguments = std::env::args_os().skip(1).peekable();
+    if arguments.next_if_eq(folder::AS_MPIEXEC).is_some() {
+        rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL)).unwrap();
+        return rankwire_launcher::run("mpiexec", arguments);
+    }
+    std::thread::spawn(|| {
+        std::thread::sleep(PATIENCE);
+        eprintln!("a job has hung");
+        std::process::exit(1);
+    });
+    let filter = arguments.filter_map(|argument| argument.into_string().ok()).find(|word| !word.starts_with('-'));
+    let tests = tests![
+        results::every_mode_gives_the_naive_sum_on_one_to_five_ranks,
+        results::a_network_saved_another_way_gives_the_same_result,
+        results::scaling_mode_plans_alike_on_any_number_of_ranks,
+        results::a_written_plan_runs_as_it_was_reported,
+        results::planning_alone_reports_a_plan_that_could_never_run,
+        results::npy_files_have_numpys_header,
+        results::idle_ranks_get_one_warning,
+        results::the_bar_is_drawn_only_for_a_terminal,
+        results::threads_are_shared_out_unless_set,
+        checkpoints::a_stopped_run_resumes_on_any_number_of_ranks,
+        checkpoints::a_killed_run_keeps_each_finished_slice_once,
+        checkpoints::a_checkpoint_never_meets_other_inputs,
+        checkpoints::version_1_still_opens,
+        refusals::bad_input_gets_one_message,
+        refusals::files_that_ranks_see_differently,
+    ];
+    let mut status = ExitCode::SUCCESS;
+    for (name, test) in tests.iter().filter(|(name, _)| name.contains(filter.as_deref().unwrap_or_default())) {
+        let passed = std::panic::catch_unwind(test).is_ok();
+        println!("test {name} ... {}", if passed { "ok" } else { "FAILED" });
+        status = if passed { status } else { ExitCode::FAILURE };
+    }
+    status
+}
