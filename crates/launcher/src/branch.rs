@@ -38,6 +38,8 @@ pub struct Inheritance {
     pub route: Route,
     pub sealer: Sealer,
     pub secret: [u8; 32],
+    /// It is an agent's, not that of `mpiexec`.
+    pub is_relayed: bool,
 }
 
 pub struct Branch {
@@ -196,7 +198,7 @@ impl Branch {
     }
 
     fn appoint(&mut self, key: [u8; 32]) -> Result<()> {
-        let Inheritance { route, sealer, secret } = &*self.inheritance;
+        let Inheritance { route, sealer, secret, .. } = &*self.inheritance;
         let appointment = Appointment {
             host: self.hosts[0].0,
             below: self.hosts[1..].to_vec(),
@@ -210,6 +212,7 @@ impl Branch {
     }
 
     fn lose(&mut self, why: &str, reports: &mut Vec<Report>) {
+        let relayed = self.state == State::Calling && self.inheritance.is_relayed;
         let verb = match std::mem::replace(&mut self.state, State::Lost) {
             State::Calling | State::Greeted => "cannot start on",
             State::Appointed => "lost",
@@ -218,7 +221,13 @@ impl Branch {
         keep_the_end(&mut self.complaints.received);
         let said = String::from_utf8_lossy(&self.complaints.received);
         let lines = said.lines().map(|line| line.trim().trim_start_matches("rankwire: ")).filter(|it| !it.is_empty());
-        let cause = lines.fold(format!("{verb} host {}: {why}", self.hosts[0].1), |text, line| text + "\n  " + line);
+        let mut cause =
+            lines.fold(format!("{verb} host {}: {why}", self.hosts[0].1), |text, line| text + "\n  " + line);
+        if relayed {
+            let here = rankwire_bootstrap::wire::host_name();
+            cause +=
+                &format!("\n  It was tried from {here}. With a --fanout of all the hosts, mpiexec tries each itself.");
+        }
         reports.push(Report::Lost { hosts: self.hosts.iter().map(|host| host.0).collect(), cause });
     }
 }

@@ -45,7 +45,8 @@ impl Node {
             return Ok(());
         }
         crate::spawn::raise_descriptor_limit(route.fanout.min(hosts.len() as u32), "agents", 0)?;
-        let inheritance = Rc::new(Inheritance { route, sealer: Sealer::new()?, secret });
+        let is_relayed = self.seat.as_ref().is_some_and(|seat| !seat.beside_mpiexec);
+        let inheritance = Rc::new(Inheritance { route, sealer: Sealer::new()?, secret, is_relayed });
         for subtree in subtrees(hosts, inheritance.route.fanout) {
             match Branch::start(subtree, &inheritance) {
                 Ok(branch) => self.branches.push(branch),

@@ -1,6 +1,6 @@
 //! The requests that a rank makes of a PMI server.
 
-use super::Line;
+use super::{Line, vigil};
 use crate::environment::{parsed, variable};
 use crate::link::{await_input, send_all};
 use crate::wire::MAX_CARD;
@@ -111,6 +111,7 @@ impl Pmi {
     }
 
     pub fn begin_finalize(&mut self) -> Result<(), Error> {
+        vigil::FINALIZING.store(true, Ordering::SeqCst);
         self.send("cmd=barrier_in")
     }
 
@@ -118,6 +119,7 @@ impl Pmi {
     pub fn finalize(&mut self, wait: Duration) -> Result<bool, Error> {
         let all_in = self.answer("barrier_out", wait)?.is_some();
         if all_in {
+            vigil::FINALIZED.store(true, Ordering::SeqCst);
             self.ask("cmd=finalize", "finalize_ack")?;
         }
         Ok(all_in)

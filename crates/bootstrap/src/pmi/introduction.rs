@@ -1,14 +1,15 @@
 //! Works out among the ranks what our own launcher would have told them: hosts, cores and the secret.
 
-use super::Pmi;
+use super::{Pmi, vigil};
 use crate::Error;
 use crate::environment::variable;
 use crate::sealing::Sealer;
 use crate::wire::{Description, host_name, kernel_identity};
+use rustix::process::{Pid, getpid};
 use rustix::thread::{CpuSet, sched_getaffinity};
 use std::collections::HashMap;
 use std::os::unix::fs::MetadataExt;
-use zerocopy::little_endian::{U32, U64};
+use zerocopy::little_endian::{I32, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 /// What each rank says of itself. Its host's name follows.
@@ -18,6 +19,7 @@ struct Introduction {
     key: [u8; 32],
     /// Rank 0's is the job's.
     id: U64,
+    pid: I32,
     kernel: [u8; 16],
     /// Ranks share a host only if they see the same processes and the same network.
     namespaces: [U64; 2],
@@ -41,6 +43,7 @@ fn introduce(key: [u8; 32], alone: &Description) -> Vec<u8> {
     let introduction = Introduction {
         key,
         id: alone.id.into(),
+        pid: getpid().as_raw_pid().into(),
         kernel: kernel_identity(),
         namespaces: ["pid", "net"].map(namespace),
         quota: if alone.cores < allowed.count() { alone.cores } else { u32::MAX }.into(),
@@ -75,12 +78,19 @@ pub(crate) fn describe(pmi: &mut Pmi) -> Result<Description, Error> {
         }));
         kernels.entry(rank.kernel).or_default().push(rank);
     }
-    let here = ranks.iter().zip(&hosts).filter(|&(_, &host)| host == hosts[pmi.rank as usize]);
+    let (me, host) = (pmi.rank as usize, hosts[pmi.rank as usize]);
+    let here = || (0..ranks.len()).filter(|&rank| hosts[rank] == host);
+    // The ranks of a host watch each other in a ring.
+    if let Some(next) = here().find(|&rank| rank > me).or(here().find(|&rank| rank < me))
+        && let Some(pid) = Pid::from_raw(ranks[next].0.pid.get().max(0))
+    {
+        vigil::keep(pid, format!("rank {next} on {} ended without calling MPI_Finalize", host_names[host as usize]));
+    }
     Ok(Description {
         id: ranks[0].0.id.get(),
         secret,
         size: pmi.size,
-        cores: cores(&here.map(|(rank, _)| rank.0).collect::<Vec<_>>()),
+        cores: cores(&here().map(|rank| ranks[rank].0).collect::<Vec<_>>()),
         launcher_pid: pmi.server_pid(),
         crowded: kernels.values().any(|ranks| ranks.len() as u32 > cores(ranks)),
         hosts,

@@ -3,6 +3,8 @@
 mod client;
 mod introduction;
 mod line;
+#[allow(unsafe_code)]
+mod vigil;
 
 pub(crate) use client::Pmi;
 pub(crate) use introduction::describe;

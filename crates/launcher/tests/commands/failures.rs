@@ -44,6 +44,20 @@ fn an_abort_caused_by_a_crash_does_not_hide_it() {
 }
 
 #[test]
+fn the_living_are_told_of_a_death_which_stays_the_cause() {
+    let outcome = run(&mut fakes(2, "mourn"));
+    let death = "rank 1 was killed by SIGSEGV (segmentation fault)";
+    assert_eq!((outcome.status, outcome.stderr), (Some(139), format!("told that {death}\nrankwire: {death}\n")));
+}
+
+#[test]
+fn a_time_limit_ends_the_job_with_an_account_of_its_ranks() {
+    let outcome = run(mpiexec(2).args(["--timeout", "0.1", "sleep", "1000"]));
+    let says = |part| outcome.stderr.contains(part);
+    assert!(outcome.status == Some(110) && says("time limit") && says("running"), "{outcome:?}");
+}
+
+#[test]
 fn failing_after_finalize_lets_the_others_finish() {
     let outcome = run(&mut fakes(2, "fail-late"));
     assert_eq!(outcome.status, Some(7));

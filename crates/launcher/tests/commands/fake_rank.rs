@@ -1,6 +1,6 @@
 //! A rank built on the bootstrap crate alone. `FAKE_RANK` says how it behaves; it reports on standard error.
 
-use rankwire_bootstrap::{Job, abort};
+use rankwire_bootstrap::{Job, Notice, abort};
 use rustix::process::{Signal, getpid, kill_process};
 use std::io::Read;
 use std::net::{TcpListener, TcpStream};
@@ -25,8 +25,9 @@ fn act() {
         ("introduce", _) => eprintln!("{rank} of {size} over {:?}", job.transport()),
         ("secret", _) => eprintln!("{:?}", (job.id(), job.secret())),
         ("leave", 1) => exit(0),
-        ("crash", 1) => crash(),
+        ("crash" | "mourn", 1) => crash(),
         ("abort", 1) | ("all-abort", _) => job.abort(256, "gave up"),
+        ("mourn", _) => mourn(&mut job),
         ("knock-on", _) => lose_a_peer(&mut job),
         ("parent", _) => {
             let child = |behaviour| {
@@ -49,6 +50,17 @@ fn act() {
         _ => {}
     }
     exit(0);
+}
+
+/// Hears of a death on one thread while another waits for an exchange.
+fn mourn(job: &mut Job) -> ! {
+    let channel = job.side_channel().unwrap();
+    let listener = std::thread::spawn(move || channel.receive(Duration::MAX));
+    let error = job.exchange(&[]).unwrap_err().to_string();
+    assert_eq!(listener.join().unwrap(), Some(Notice::Lost { rank: 1, cause: error.clone() }));
+    assert_eq!(channel.try_receive(), None);
+    eprintln!("told that {error}");
+    job.abort(9, "lost my peer")
 }
 
 fn crash() -> ! {

@@ -1,8 +1,10 @@
 //! The commands, run as a user runs them. Ranks are shell scripts, or this program acting as `fake_rank`.
 
+mod agents;
 mod compilers;
 mod failures;
 mod fake_rank;
+mod flags;
 mod joining;
 mod output;
 mod stopping;

@@ -1,0 +1,49 @@
+//! Ends the job when a rank on this host dies. `srun` by default does not, and shared memory gives no sign of it.
+
+use crate::link::await_input;
+use rustix::io::Errno;
+use rustix::process::{Pid, PidfdFlags, pidfd_open};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+/// How long the launcher has to end the job itself, or the answer to finalizing has to follow the neighbour's.
+const DOUBT: Duration = Duration::from_millis(500);
+/// How often to doubt a death once this rank has begun to finalize. The neighbour has most likely just finished first.
+const DOUBTS_WHILE_FINALIZING: u32 = 40;
+
+pub(crate) static FINALIZING: AtomicBool = AtomicBool::new(false);
+pub(crate) static FINALIZED: AtomicBool = AtomicBool::new(false);
+
+/// Starts a thread that sleeps until process `pid` ends, and aborts with `message` if that was too early.
+pub(crate) fn keep(pid: Pid, message: String) {
+    let process = pidfd_open(pid, PidfdFlags::empty());
+    let watch = move || {
+        block_signals();
+        match process {
+            Ok(process) => while !await_input(&process, Duration::MAX) {},
+            Err(Errno::SRCH) => {}
+            // An old kernel, which leaves it to the launcher.
+            Err(_) => return,
+        }
+        for _ in 0..DOUBTS_WHILE_FINALIZING {
+            std::thread::sleep(DOUBT);
+            if !FINALIZING.load(Ordering::SeqCst) {
+                break;
+            }
+        }
+        if !FINALIZED.load(Ordering::SeqCst) {
+            crate::abort(1, &message);
+        }
+    };
+    let _ = std::thread::Builder::new().name("rankwire-vigil".to_owned()).spawn(watch);
+}
+
+/// Signals are for the program's own threads.
+fn block_signals() {
+    // SAFETY: the set is filled before it is used, and the old one is not asked for.
+    unsafe {
+        let mut all = std::mem::zeroed();
+        libc::sigfillset(&mut all);
+        libc::pthread_sigmask(libc::SIG_BLOCK, &all, std::ptr::null_mut());
+    }
+}
