@@ -1,21 +1,19 @@
 //! Networks in cotengra's and OMEinsum's JSON.
 
+use std::collections::HashMap;
 use std::fmt;
 
 use serde::Deserialize;
-use serde::de::{self, DeserializeOwned, Deserializer, MapAccess};
+use serde::de::{self, DeserializeOwned, Deserializer, IgnoredAny, MapAccess};
 use serde_json::{Map, Value, json};
 
 use super::{Label, Leg, Network, NetworkError};
 
-/// The keys of both formats. Any others are ignored.
 #[derive(Deserialize)]
-struct File {
-    inputs: Option<Vec<Vec<Label>>>,
-    output: Option<Vec<Label>>,
-    size_dict: Option<Sizes>,
-    einsum: Option<Value>,
-    size: Option<Value>,
+struct CotengraFile {
+    inputs: Vec<Vec<Label>>,
+    output: Vec<Label>,
+    size_dict: Sizes,
 }
 
 #[derive(Deserialize)]
@@ -72,19 +70,19 @@ pub(crate) fn parse<T: DeserializeOwned>(text: &[u8]) -> Result<T, String> {
 impl Network {
     /// Reads cotengra's JSON (`inputs`, `output`, `size_dict`) or OMEinsum's (`einsum.ixs`, `einsum.iy`, `size`).
     pub fn from_json(text: impl AsRef<[u8]>) -> Result<Self, NetworkError> {
-        let malformed = |fault: &str| Err(NetworkError::Malformed(fault.into()));
-        match parse(text.as_ref()).map_err(NetworkError::Malformed)? {
-            File { inputs: Some(inputs), output: Some(output), size_dict: Some(sizes), .. } => {
-                Self::new(inputs, output, sizes.0)
-            }
-            File { einsum: Some(_), size: Some(_), .. } => {
-                let OmeinsumFile { einsum, size } = parse(text.as_ref()).map_err(NetworkError::Malformed)?;
-                Self::new(einsum.ixs, einsum.iy, size.0)
-            }
-            File { inputs: Some(_), output: None, .. } => malformed("`output` is missing; a scalar's is []"),
-            File { inputs: Some(_), .. } => malformed("`size_dict` is missing"),
-            File { einsum: Some(_), .. } => malformed("`size` is missing"),
-            _ => malformed("expected cotengra's `inputs`, `output` and `size_dict`, or OMEinsum's `einsum` and `size`"),
+        let text = text.as_ref();
+        // The keys alone choose the format, since the other format's keys may be there as extras, holding anything.
+        let keys: HashMap<String, IgnoredAny> = parse(text).map_err(NetworkError::Malformed)?;
+        let has = |key| keys.contains_key(key);
+        if has("einsum") && !(has("inputs") && has("size_dict")) {
+            let OmeinsumFile { einsum, size } = parse(text).map_err(NetworkError::Malformed)?;
+            Self::new(einsum.ixs, einsum.iy, size.0)
+        } else if has("inputs") || has("size_dict") {
+            let CotengraFile { inputs, output, size_dict } = parse(text).map_err(NetworkError::Malformed)?;
+            Self::new(inputs, output, size_dict.0)
+        } else {
+            let fault = "expected cotengra's `inputs`, `output` and `size_dict`, or OMEinsum's `einsum` and `size`";
+            Err(NetworkError::Malformed(fault.into()))
         }
     }
 

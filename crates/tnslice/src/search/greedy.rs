@@ -43,28 +43,6 @@ pub(super) fn trial<'a>(graph: &'a Graph, parts: &[usize], random: &mut Rng) -> 
     trial.merger
 }
 
-/// A path on which one tensor swallows the others, always the one that makes it grow least. Lattices and circuits have
-/// good paths of this shape, which annealing is slow to reach from a bushy tree.
-pub(super) fn snowball(graph: &Graph, random: &mut Rng) -> Vec<Pair> {
-    let count = graph.tensors.len();
-    let mut trial = Trial { merger: Merger::new(graph), parts: vec![0; count], reward: 1.0, noise: 0.0, random };
-    let mut ball = trial.random.usize(..count);
-    // Favouring the neighbours that have waited longest keeps the front flat.
-    let patience = (-8.0 * trial.random.f64()).exp2();
-    let mut met = vec![f64::INFINITY; count];
-    loop {
-        let score = |other: usize| {
-            met[other] = met[other].min(trial.merger.pairs.len() as f64 + trial.random.f64());
-            (key(trial.merger.bits_of_product(ball, other) + patience * met[other]), other)
-        };
-        let Some((_, next)) = trial.merger.neighbours(ball).into_iter().map(score).min() else { break };
-        ball = trial.merge(ball, next);
-    }
-    trial.contract_neighbours();
-    trial.contract_strangers();
-    trial.merger.pairs
-}
-
 struct Trial<'a, 'r> {
     merger: Merger<'a>,
     parts: Vec<usize>,

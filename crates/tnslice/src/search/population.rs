@@ -1,13 +1,45 @@
 //! One thread's search: many short runs from fresh starts, then more runs on ever fewer of the best.
+//!
+//! A run's cost depends far more on the valley that it falls into than on how slowly it cools, which is why runs are
+//! many and short. Times here are shares of the whole search. The constants were chosen by hand from logs of such runs.
+
+use std::f64::consts::LOG10_2;
 
 use fastrand::Rng;
 
 use super::anneal::{Anneal, Recipe};
-use super::graph::Sketch;
+use super::graph::{Graph, Sketch};
 use super::moves::Mover;
 use super::refiner::Task;
 use super::{bisect, greedy};
 use crate::plan::Plan;
+
+/// Runs start afresh until this time.
+const EXPLORE_UNTIL: f64 = 0.4;
+
+/// Another search's better plan is worked on from this time.
+const GUESTS_FROM: f64 = 0.7;
+
+/// From this time all runs are on the whole network, since simplifying it can rule out the very best plans.
+const WHOLE_FROM: f64 = 0.9;
+
+/// No run starts after this time, and a run cools within this share of the time left, so that it can be polished.
+const LAST_CALL: f64 = 0.97;
+
+/// The time that a run takes, within the two bounds that follow.
+const RUN_TIME: f64 = 0.01;
+
+/// A run with fewer sweeps than this is of little use, so a large network gets fewer and longer runs.
+const FEWEST_SWEEPS: f64 = 1500.0;
+
+/// A small network gains more from another run than from a longer one.
+const MOST_SWEEPS_PER_TENSOR: f64 = 200.0;
+
+/// Lines of descent that are kept when exploring ends. They dwindle to one.
+const LINES: usize = 6;
+
+/// A fresh start cannot be interrupted, so networks with more tensors than this get none.
+const MOST_TENSORS_FOR_FRESH_STARTS: usize = 4000;
 
 /// A run, and where it stands in the search.
 struct Run {
@@ -16,120 +48,106 @@ struct Run {
     /// The member that it started from, if any.
     parent: Option<usize>,
     began: f64,
-    length: f64,
 }
 
 /// The best plans of separate lines of descent.
 pub(super) struct Population {
     mover: Mover,
-    /// The cheapest first, between runs.
+    /// The cheapest first; never empty.
     members: Vec<Plan>,
     run: Option<Run>,
-    /// Another search's plan, to be taken in late.
-    guest: Option<Plan>,
     runs: usize,
+    guest: Option<Plan>,
 }
 
 impl Population {
     pub fn new(start: Plan, random: Rng) -> Self {
-        Self { mover: Mover::new(random), members: vec![start], run: None, guest: None, runs: 0 }
+        Self { mover: Mover::new(random), members: vec![start], run: None, runs: 0, guest: None }
     }
 
+    /// Leaves a plan to be taken in late, if it is then better than every member.
     pub fn offer(&mut self, plan: &Plan) {
         self.guest = Some(plan.clone());
     }
 
-    /// Works until the search's `progress` reaches `pause`, and returns its best plan if that is under `objective`.
-    pub fn work(&mut self, task: &Task, objective: f64, pause: f64, progress: impl Fn() -> f64) -> Option<Plan> {
-        while let Some(now) = Some(progress()).filter(|&now| now < pause) {
-            let Some(run) = &mut self.run else {
-                self.run = Some(self.begin(task, now));
-                continue;
-            };
-            let problem = task.problem(run.is_simplified);
-            let (spent, sweeps) = (now - run.began, run.anneal.sweeps as f64);
-            let most = 200.0 * problem.graph.tensors.len() as f64;
-            let cooled =
-                (spent / run.length).min(sweeps / 3000.0).max(sweeps / most).max(spent / (0.97 * (1.0 - run.began)));
-            if !run.anneal.step(problem, &mut self.mover, cooled) {
-                self.end(task);
+    /// Works until the clock reaches `pause`, and returns the best plan if it is under `objective`.
+    pub fn work(&mut self, task: &Task, objective: f64, pause: f64, clock: impl Fn() -> f64) -> Option<Plan> {
+        while let Some(now) = Some(clock()).filter(|&now| now < pause) {
+            match &mut self.run {
+                Some(run) => {
+                    let (problem, progress) = (task.problem(run.is_simplified), run.progress(task, now));
+                    if !run.anneal.step(problem, &mut self.mover, progress) {
+                        self.end(task);
+                    }
+                }
+                None if now < LAST_CALL => self.run = Some(self.begin(task, now)),
+                None => break,
             }
         }
-        let unfinished = self.run.as_ref().and_then(|run| run.plan(task, objective));
-        let finished = self.members.first().filter(|plan| plan.report().objective() < objective).cloned();
-        unfinished.into_iter().chain(finished).min_by(|a, b| a.report().objective().total_cmp(&b.report().objective()))
+        let finished = Some(&self.members[0]).filter(|plan| plan.report().objective() < objective);
+        let objective = finished.map_or(objective, |plan| plan.report().objective());
+        self.run.as_ref().and_then(|run| run.plan(task, objective)).or_else(|| finished.cloned())
     }
 
     fn begin(&mut self, task: &Task, now: f64) -> Run {
-        let explore = 0.4f64;
-        if let Some(guest) = self.guest.take_if(|_| now > 0.7) {
-            if guest.report().objective() < self.members[0].report().objective() {
-                self.members.insert(0, guest);
-            }
+        let is_better = |guest: &Plan| guest.report().objective() < self.members[0].report().objective();
+        if let Some(guest) = self.guest.take_if(|_| now >= GUESTS_FROM).filter(is_better) {
+            self.members.insert(0, guest);
         }
-        let random = &mut self.mover.random;
-        let mut between = |low: f64, high: f64| low * (high / low).powf(random.f64());
-        let tree_pressure = between(0.15f64, 1.0f64);
-        let (fresh_heat, reheat) = (between(0.25f64, 0.8f64), between(0.15f64, 0.6f64));
         self.runs += 1;
-        let is_fresh = now < explore && self.runs > 1 && task.problem(true).graph.tensors.len() <= 4000;
-        let is_simplified = is_fresh || (now < 0.9 && random.u8(..4) > 0);
+        let random = &mut self.mover.random;
+        let is_large = task.problem(true).graph.tensors.len() > MOST_TENSORS_FOR_FRESH_STARTS;
+        let is_fresh = now < EXPLORE_UNTIL && !is_large;
+        let is_simplified = is_fresh || is_large || (now < WHOLE_FROM && random.u8(..4) > 0);
         let problem = task.problem(is_simplified);
-        let graph = &problem.graph;
         let (parent, start, recipe) = if is_fresh {
-            let kind = self.runs % 3;
-            let pairs = match kind {
-                0 => greedy::trial(graph, &vec![0; graph.tensors.len()], random).pairs,
-                1 => greedy::snowball(graph, random),
-                _ => {
-                    let parts = bisect::split(
-                        graph,
-                        random.usize(2..=6).min(graph.tensors.len()),
-                        0.6 * random.f64(),
-                        2,
-                        random,
-                    );
-                    greedy::trial(graph, &parts, random).pairs
-                }
-            };
-            let unbounded = if random.bool() { 0.3 } else { 0.0 };
-            (None, Sketch { pairs, sliced: Vec::new() }, Recipe { heat: fresh_heat, unbounded, tree_pressure })
+            (None, fresh_start(&problem.graph, self.runs % 3 > 0, random), Recipe::fresh(random))
         } else {
-            let left = ((1.0 - now) / (1.0 - explore)).min(1.0);
-            let parent = random.usize(..(5.0f64.powf(left).round() as usize).clamp(1, self.members.len()));
-            let mut start = graph.sketch(&self.members[parent]);
-            let unbounded = if random.f64() < 0.25f64 {
-                start.sliced.clear();
-                0.15
-            } else {
-                0.0
-            };
-            (Some(parent), start, Recipe { heat: reheat, unbounded, tree_pressure })
+            let lines = (LINES as f64).powf((1.0 - now) / (1.0 - EXPLORE_UNTIL)).round() as usize;
+            let parent = random.usize(..lines.clamp(1, self.members.len()));
+            let recipe = if is_large { Recipe::cautious() } else { Recipe::again(random) };
+            (Some(parent), problem.graph.sketch(&self.members[parent]), recipe)
         };
-        let length = if is_fresh { 0.02f64 } else { 0.02f64 };
-        Run { anneal: Anneal::new(problem, &start, recipe), is_simplified, parent, began: now, length }
+        Run { anneal: Anneal::new(problem, start, recipe), is_simplified, parent, began: now }
     }
 
     fn end(&mut self, task: &Task) {
         let Some(run) = self.run.take() else { return };
-        let plan = run.plan(task, f64::INFINITY);
-        let Some(plan) = plan else { return };
-        match run.parent.map(|parent| &mut self.members[parent]) {
-            Some(parent) if plan.report().objective() <= parent.report().objective() => *parent = plan,
-            Some(_) => {}
+        // An equal plan replaces its parent too, so that a line can wander across a plateau.
+        let objective = run.parent.map_or(f64::INFINITY, |parent| self.members[parent].report().objective() + 1e-9);
+        let Some(plan) = run.plan(task, objective) else { return };
+        match run.parent {
+            Some(parent) => self.members[parent] = plan,
             None => self.members.push(plan),
         }
         self.members.sort_by(|a, b| a.report().objective().total_cmp(&b.report().objective()));
-        self.members.truncate(8);
+        self.members.truncate(LINES);
     }
 }
 
+/// A greedy tree, which may be made to follow a rough cut into a few parts. Cuts did better on circuits and regular
+/// graphs, and worse on a cubic lattice.
+fn fresh_start(graph: &Graph, is_cut: bool, random: &mut Rng) -> Sketch {
+    let count = if is_cut { random.usize(2..=6).min(graph.tensors.len()) } else { 1 };
+    let parts = bisect::split(graph, count, 0.6 * random.f64(), 2, random);
+    Sketch { pairs: greedy::trial(graph, &parts, random).pairs, sliced: Vec::new() }
+}
+
 impl Run {
+    /// How far the run should have cooled by now.
+    fn progress(&self, task: &Task, now: f64) -> f64 {
+        let (spent, sweeps) = (now - self.began, self.anneal.sweeps as f64);
+        let most_sweeps = MOST_SWEEPS_PER_TENSOR * task.problem(self.is_simplified).graph.tensors.len() as f64;
+        let unhurried = (spent / RUN_TIME).min(sweeps / FEWEST_SWEEPS).max(sweeps / most_sweeps);
+        unhurried.max(spent / (LAST_CALL * (1.0 - self.began)))
+    }
+
     /// The run's best plan, if it is under `objective`.
     fn plan(&self, task: &Task, objective: f64) -> Option<Plan> {
-        let (_, best) = self.anneal.best.as_ref().filter(|(cost, _)| cost * std::f64::consts::LOG10_2 < objective)?;
-        let plan = task.problem(self.is_simplified).graph.plan(task.network, &best.pairs, &best.sliced);
         // Annealing works in rounded logarithms, so the last word is the exact count's.
+        const ROUNDING: f64 = 1e-3;
+        let (_, best) = self.anneal.best.as_ref().filter(|(cost, _)| cost * LOG10_2 < objective + ROUNDING)?;
+        let plan = task.problem(self.is_simplified).graph.plan(task.network, &best.pairs, &best.sliced);
         (task.limits.are_met(task.network, &plan) && plan.report().objective() < objective).then_some(plan)
     }
 }

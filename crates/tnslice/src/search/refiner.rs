@@ -70,7 +70,7 @@ impl<'a> Refiner<'a> {
     }
 
     /// Works on Rayon's threads until `pause`. Cooling is paced to end at `deadline`, which is the same in every round.
-    /// A network too large to refine makes it return at once.
+    /// It returns early when too little time is left to start anything, or the network is too large to refine.
     pub fn run(&mut self, pause: Instant, deadline: Instant) {
         let began = *self.began.get_or_insert_with(Instant::now);
         let seconds = |end: Instant| end.saturating_duration_since(began).saturating_sub(self.reserve).as_secs_f64();

@@ -1,5 +1,8 @@
 //! A contraction tree with its sliced edges, which keeps its cost up to date as either changes.
 
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
 use super::Limits;
 use super::graph::{Graph, Pair, Sketch};
 use super::layout::{Bits, Layout, ONE, bits_of, power};
@@ -26,7 +29,8 @@ impl Problem {
         Self { graph, layout, target: limits.target_size.map_or(Bits::MAX / 2, bits_of), floor }
     }
 
-    /// How hard a result of this size breaks the target; 0 if it does not.
+    /// How hard a result of this size breaks the target; 0 if it does not. A near miss counts as half a bit, or it
+    /// would hardly be worth mending.
     #[inline(always)]
     pub fn excess(&self, size: Bits) -> Bits {
         if size > self.target { (size - self.target).max(ONE / 2) } else { 0 }
@@ -38,11 +42,11 @@ impl Problem {
 pub(super) struct Node {
     pub children: [u32; 2],
     pub parent: u32,
-    /// The last walk that came by.
+    /// The number of the last toggle that came by, since the ways up from an edge's pins join.
     walk: u32,
     pub size: Bits,
     pub cost: Bits,
-    /// The cost as a plain number.
+    /// The cost as a plain number, not a logarithm.
     pub work: f64,
 }
 
@@ -63,7 +67,7 @@ pub(super) struct Tree {
     /// The sum of the nodes' work.
     pub work: f64,
     /// The sum of the results' excesses.
-    pub excess: Bits,
+    excess: Bits,
     /// The results that have the edge that was last toggled.
     pub carriers: Vec<u32>,
     walks: u32,
@@ -94,22 +98,26 @@ impl Tree {
         for (node, pair) in (leaves..).zip(&sketch.pairs) {
             tree.link(node, *pair);
         }
-        // An edge lies on the way up from each of its pins to the first node that has them all.
-        let mut below = vec![0; count];
-        for (edge, &bit) in graph.edges.iter().zip(&layout.bits) {
-            let mut front: std::collections::BinaryHeap<_> = edge.pins.iter().map(|&pin| count - pin).collect();
-            edge.pins.iter().for_each(|&pin| below[pin] = bit + 1);
-            while let Some(node) = front.pop().map(|key| count - key).filter(|_| edge.open || !front.is_empty()) {
-                tree.sets[node * words + bit / 64] |= 1 << (bit % 64);
-                let parent = tree.nodes[node].parent as usize;
-                if parent < count && std::mem::replace(&mut below[parent], bit + 1) != bit + 1 {
-                    front.push(count - parent);
-                }
-            }
-        }
+        tree.route_edges(problem);
         (0..count).for_each(|node| tree.measure(problem, node));
         tree.add_up(problem);
         tree
+    }
+
+    /// Puts each edge on the way up from its pins to the first node that has them all, or to the root if it is open.
+    /// Needs parents to be numbered after their children, as a sketch's are.
+    fn route_edges(&mut self, Problem { graph, layout, .. }: &Problem) {
+        let mut last_seen = vec![usize::MAX; self.nodes.len()];
+        for (edge, &bit) in graph.edges.iter().zip(&layout.bits) {
+            let mut front: BinaryHeap<_> = edge.pins.iter().copied().map(Reverse).collect();
+            while let Some(Reverse(node)) = front.pop().filter(|_| edge.open || !front.is_empty()) {
+                self.set_mut(node)[bit / 64] |= 1 << (bit % 64);
+                let parent = self.nodes[node].parent as usize;
+                if last_seen.get_mut(parent).is_some_and(|seen| std::mem::replace(seen, bit) != bit) {
+                    front.push(Reverse(parent));
+                }
+            }
+        }
     }
 
     pub fn sketch(&self, problem: &Problem) -> Sketch {
@@ -124,6 +132,12 @@ impl Tree {
             pairs: steps.map(|&node| self.children(node).map(|child| numbers[child])).collect(),
             sliced: self.sliced.iter().map(|&bit| problem.layout.edges[bit]).collect(),
         }
+    }
+
+    /// How far the tree is from its limits: results that are too large, and slices that are too few.
+    #[inline(always)]
+    pub fn violation(&self, problem: &Problem) -> Bits {
+        self.excess + if self.slices < problem.floor { (problem.floor - self.slices).max(ONE) } else { 0 }
     }
 
     /// log2 of the cost of all slices.

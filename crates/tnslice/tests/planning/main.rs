@@ -1,0 +1,6 @@
+//! Networks, plans and searches, against counts made the slow way.
+
+mod networks;
+mod oracle;
+mod plans;
+mod searches;
