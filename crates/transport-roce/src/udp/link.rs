@@ -30,9 +30,9 @@ const RECEIVE_BACKLOG: usize = 2 << 20;
 const MESSAGE_OVERHEAD: usize = 128;
 
 /// Long enough that an acknowledgement mostly rides with a reply, even on a crowded host, yet far below the timeout.
-pub(super) const ACK_DELAY: Duration = Duration::from_millis(1);
+pub(super) const ACK_DELAY: Duration = Duration::from_millis(4);
 
-/// Twice the delay of an acknowledgement. Where packets get lost, waiting costs more than a needless retry.
+/// Many round trips on a local network. Where packets get lost, waiting costs more than a needless retry.
 const LOSSY_TIMEOUT: Duration = Duration::from_millis(2);
 
 /// What a poll has to tell.

@@ -249,6 +249,8 @@ impl Port {
 
     /// Waits until the peers have everything. What arrives meanwhile is dropped, since they may be closing too.
     pub(super) fn close(&mut self) {
+        // No reply will come for an acknowledgement to ride with.
+        self.transmit(self.epoch.elapsed() + ACK_DELAY);
         while !self.is_settled() {
             for (position, event) in self.inbox.drain(..) {
                 if let Event::Message(message) = event {
