@@ -60,8 +60,8 @@ impl<'a, T: Scalar> Executor<'a, T> {
 
     /// Adds slices to the row-major `output`, and takes each off the front of `slices` as it does.
     ///
-    /// It returns when none is left, or after the first step that ends past `pause`. A slice is added whole or not at
-    /// all, and the next call goes on with the one that was under way.
+    /// It returns when none is left, or between steps soon after `pause`, having always done some work. A slice is
+    /// added whole or not at all, and the next call goes on with the one that was under way.
     pub fn run(&mut self, slices: &mut Range<u64>, output: &mut [T], pause: Option<Instant>) -> Result<(), ExecError> {
         let code = self.code;
         expect_length(|| "the output".into(), output.len(), code.output_length)?;

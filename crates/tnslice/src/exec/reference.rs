@@ -8,7 +8,7 @@ use crate::network::{Leg, Network};
 use crate::plan::Plan;
 use crate::search::greedy;
 
-/// Some tens of seconds, and a gigabyte of complex numbers in a tensor.
+/// Meant to keep a check under a minute, and to a gigabyte of complex numbers in a tensor.
 pub const MOST_COST: u64 = 1 << 33;
 pub const MOST_ELEMENTS: u64 = 1 << 26;
 const TRIALS: usize = 16;

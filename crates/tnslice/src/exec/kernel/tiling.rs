@@ -4,7 +4,7 @@
 //! step as a matrix does is used where it lies; another is gathered tile by tile. The result is written a tile at a
 //! time, rows fastest.
 //!
-//! The weights of the estimate are fitted to timings of `gemm` on tiles of 4 to 1,000 a side, on AMD Zen 3.
+//! The weights of the estimate were set by hand from timings of `gemm` on tiles of 2 to 1,024 a side, with AVX2.
 
 use std::cmp::Reverse;
 
