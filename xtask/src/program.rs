@@ -1,7 +1,7 @@
 //! One multi-rank test program: what its header asks for, compiling it, and judging a run.
 
 use crate::cargo::succeed;
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -39,6 +39,16 @@ pub struct Header {
     pub slow: bool,
     /// If not empty, it must fail, with each of these on standard error.
     pub says: Vec<String>,
+    /// Options for `mpiexec`. It runs once with each line of them.
+    pub flags: Vec<String>,
+    /// The lines that are marked `HERE`, which a failure must name.
+    pub lines: Vec<usize>,
+    /// If there are any, each is a job of its own, as `cases.h` explains.
+    pub cases: Vec<(String, Header)>,
+}
+
+fn phrases(list: &str) -> impl Iterator<Item = String> {
+    list.split(',').map(|text| text.trim().to_lowercase()).filter(|text| !text.is_empty())
 }
 
 impl Header {
@@ -51,8 +61,19 @@ impl Header {
             match key {
                 "ranks" => header.ranks = Some(value.parse().with_context(|| format!("bad line 'ranks: {value}'"))?),
                 "slow" => header.slow = value == "yes",
-                "says" => header.says.extend(value.split(',').map(|text| text.trim().to_lowercase())),
+                "says" => header.says.extend(phrases(value)),
+                "flags" => header.flags.push(value.into()),
                 _ => {}
+            }
+        }
+        for (number, line) in (1..).zip(source.lines()) {
+            if let Some(arguments) = line.strip_prefix("CASE(") {
+                let parts: Vec<&str> = arguments.trim_end_matches("\") {").splitn(3, ", ").collect();
+                let [name, ranks, says] = parts[..] else { bail!("bad line '{line}'") };
+                let (ranks, says) = (Some(ranks.parse()?), phrases(says.trim_start_matches('"')).collect());
+                header.cases.push((name.into(), Self { ranks, says, ..Self::default() }));
+            } else if line.ends_with("/* HERE */") {
+                header.cases.last_mut().map_or(&mut header.lines, |case| &mut case.1.lines).push(number);
             }
         }
         Ok(header)
@@ -62,7 +83,9 @@ impl Header {
         ensure!(succeeded || !self.says.is_empty(), "it failed");
         ensure!(!succeeded || self.says.is_empty(), "it should have failed");
         let stderr = stderr.to_lowercase();
-        match self.says.iter().find(|text| !stderr.contains(*text)) {
+        ensure!(!succeeded || !stderr.contains("rankwire:"), "it should have said nothing");
+        let places = self.lines.iter().map(|line| format!(".c:{line}"));
+        match self.says.iter().cloned().chain(places).find(|text| !stderr.contains(text)) {
             Some(missing) => bail!("it did not say '{missing}'"),
             None => Ok(()),
         }
@@ -78,13 +101,32 @@ pub struct Program {
 impl Program {
     /// Runs it with the Rankwire installed in `prefix`. An error's first line says why, and the rest what it printed.
     pub fn run(&self, prefix: &Path, transport: &str, ranks: u32) -> Result<()> {
-        let stdout = prefix.join("stdout.txt");
-        let mut job = Command::new(prefix.join("bin/mpiexec"))
-            .args(["-n", &ranks.to_string(), "--transport", transport])
-            .arg(&self.executable)
+        let whole = self.header.cases.is_empty().then_some((None, &self.header, ranks));
+        let cases =
+            self.header.cases.iter().map(|(name, case)| (Some(name.as_str()), case, case.ranks.unwrap_or(ranks)));
+        let variants = self.header.flags.iter().map(String::as_str).chain(self.header.flags.is_empty().then_some(""));
+        let jobs = cases.chain(whole).flat_map(|case| variants.clone().map(move |flags| (case, flags)));
+        // Cases spend their time waiting, so they run side by side.
+        std::thread::scope(|threads| {
+            let start = |(index, ((name, expected, ranks), flags)): (usize, ((Option<&str>, _, u32), &str))| {
+                let mut command = Command::new(prefix.join("bin/mpiexec"));
+                command.args(["-n", &ranks.to_string(), "--transport", transport]).args(flags.split_whitespace());
+                command.arg(&self.executable).args(name);
+                let (stdout, label) =
+                    (prefix.join(format!("stdout-{index}.txt")), name.map(|name| format!("{name}: ")));
+                let explain = move |error| anyhow!("{}{error}", label.unwrap_or_default());
+                threads.spawn(move || self.run_job(command, &stdout, expected).map_err(explain))
+            };
+            let running: Vec<_> = jobs.enumerate().map(start).collect();
+            running.into_iter().try_for_each(|job| job.join().ok().context("a job's thread panicked")?)
+        })
+    }
+
+    fn run_job(&self, mut command: Command, stdout: &Path, expected: &Header) -> Result<()> {
+        let mut job = command
             .env_remove("LD_LIBRARY_PATH")
             .stdin(Stdio::null())
-            .stdout(File::create(&stdout)?)
+            .stdout(File::create(stdout)?)
             .stderr(Stdio::piped())
             .spawn()?;
         let mut pipe = job.stderr.take().context("no pipe from mpiexec")?;
@@ -100,7 +142,7 @@ impl Program {
         }
         let status = job.wait()?;
         let stderr = reader.join().ok().context("cannot read from mpiexec")??;
-        let why = match self.header.judge(status.success(), &String::from_utf8_lossy(&stderr)) {
+        let why = match expected.judge(status.success(), &String::from_utf8_lossy(&stderr)) {
             _ if hung => format!("it did not end within {} s", limit.as_secs()),
             Err(error) => format!("{error} ({status})"),
             Ok(()) => return Ok(()),
@@ -119,8 +161,19 @@ mod tests {
     fn only_the_first_comment_is_the_header() {
         let source = "/* What it is: a test.\n * ranks: 3\n * says: Rank 1, MPI_Recv: bad */\n/*\n * slow: yes */";
         let says = vec!["rank 1".to_owned(), "mpi_recv: bad".to_owned()];
-        assert_eq!(Header::parse(source).unwrap(), Header { ranks: Some(3), slow: false, says });
+        assert_eq!(Header::parse(source).unwrap(), Header { ranks: Some(3), says, ..Header::default() });
         assert!(Header::parse("/*\n * ranks: two */").is_err());
+    }
+
+    #[test]
+    fn a_case_must_name_its_own_marked_lines() {
+        let header = Header::parse("CASE(a, 2, \"\") {\nCASE(b, 3, \"Deadlock, tag 7\") {\n f(); /* HERE */").unwrap();
+        let [(_, correct), (name, faulty)] = &header.cases[..] else { panic!("{header:?}") };
+        assert_eq!((name.as_str(), faulty.ranks), ("b", Some(3)));
+        assert!(
+            faulty.judge(false, "deadlock at x.c:3, tag 7").is_ok() && faulty.judge(false, "deadlock, tag 7").is_err()
+        );
+        assert!(correct.judge(true, "").is_ok() && correct.judge(true, "rankwire: a warning").is_err());
     }
 
     #[test]

@@ -26,14 +26,27 @@ macro_rules! export {
 pub(crate) use export;
 
 /// Runs the body of `function`. A failure goes to the error handler of `comm` (`COMM_NULL` for a call about no
-/// communicator), or with `None` is only returned.
+/// communicator), or with `None` is only returned. Unless it may be called at `any_time`, MPI must be running.
 #[inline(always)]
-pub(crate) fn enter(function: &'static str, comm: Option<CommHandle>, body: impl FnOnce() -> Result) -> c_int {
-    match catch_unwind(AssertUnwindSafe(body)) {
+pub(crate) fn enter(
+    function: &'static str,
+    comm: Option<CommHandle>,
+    any_time: bool,
+    body: impl FnOnce() -> Result,
+) -> c_int {
+    let call = || {
+        if !rankwire_engine::is_running_untraced() {
+            enter_unusually(function, any_time)?;
+        }
+        body()
+    };
+    let code = match catch_unwind(AssertUnwindSafe(call)) {
         Ok(Ok(())) => SUCCESS,
         Ok(Err(failure)) => error_handlers::raise(function, comm, failure),
         Err(panic) => panicked(function, panic),
-    }
+    };
+    rankwire_engine::leave_call();
+    code
 }
 
 /// A panic leaves the engine in an unknown state, so no error handler may carry on from it.
@@ -41,19 +54,23 @@ pub(crate) fn enter(function: &'static str, comm: Option<CommHandle>, body: impl
 #[inline(never)]
 fn panicked(function: &str, panic: Box<dyn Any + Send>) -> ! {
     let cause = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-    rankwire_engine::abort(ERR_INTERN, &format!("{function}: internal error: {}", cause.unwrap_or("a panic")))
+    rankwire_engine::abort(ERR_INTERN, &format!("{}: internal error: {}", placed(function), cause.unwrap_or("a panic")))
 }
 
-#[inline(always)]
-pub(crate) fn require_running() -> Result {
-    if rankwire_engine::is_initialized() && !rankwire_engine::is_finalized() { Ok(()) } else { Err(not_running()) }
+/// A call with the place in the program that it was made from, for a message that ends the job.
+pub(crate) fn placed(function: &str) -> String {
+    format!("{function} at {}", rankwire_engine::Site::here().place)
 }
 
 #[cold]
 #[inline(never)]
-fn not_running() -> Failure {
+fn enter_unusually(function: &str, any_time: bool) -> Result {
+    rankwire_engine::enter_call(function);
+    if any_time || rankwire_engine::is_initialized() && !rankwire_engine::is_finalized() {
+        return Ok(());
+    }
     let when = if rankwire_engine::is_finalized() { "after MPI_Finalize" } else { "before MPI_Init" };
-    Failure::new(ERR_OTHER, format_args!("called {when}"))
+    Err(Failure::new(ERR_OTHER, format_args!("called {when}")))
 }
 
 /// The body of a function that has no implementation.

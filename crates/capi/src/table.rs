@@ -57,6 +57,10 @@ impl<H: Handle, T> Table<H, T> {
         slot.and_then(|slot| slot.value.as_mut()).ok_or_else(|| Failure::bad_handle(self.class, handle))
     }
 
+    pub(crate) fn values(&self) -> impl Iterator<Item = &T> {
+        self.slots.iter().filter_map(|slot| slot.value.as_ref())
+    }
+
     pub(crate) fn remove(&mut self, handle: H) -> Result<T> {
         let (index, generation) = split(handle);
         let slot = self.slots.get_mut(index as usize).filter(|slot| slot.generation == generation);

@@ -1,22 +1,49 @@
-//! Finds and explains deadlocks and misuse, from what the ranks of a job tell a [`Monitor`].
+//! Finds and explains deadlocks and misuse in an MPI job.
 //!
-//! Invariant: a deadlock is reported only if no rank that is running, and no message in flight, can end it.
+//! A rank that has waited long describes its [`Stall`] through a [`Witness`]. The job's one [`Monitor`] works out who
+//! can never go on, has those ranks confirm that nothing has moved, and writes the report. [`check`] holds the rules
+//! of `mpiexec --check`. None of that does I/O. With the feature `std`, a process can also find its own source lines.
+//!
+//! Invariant: a deadlock is reported only if no rank that is running, and no frame in flight, can end it.
 //!
 //! ```
 //! use core::time::Duration;
-//! use rankwire_diagnose::{Action, Monitor, OnDeadlock};
+//! use rankwire_diagnose::{Action, Monitor, Need, OnDeadlock, Portrait, Stall, Witness};
 //!
-//! let mut monitor = Monitor::new(1, OnDeadlock::Abort);
-//! monitor.ended(0);
-//! monitor.ask_status(Duration::ZERO);
-//! assert_eq!(monitor.next_action(), Some(Action::Status("rank 0 has ended".into())));
+//! let (mut monitor, mut witness) = (Monitor::new(1, OnDeadlock::Abort), Witness::default());
+//! let stall = Stall { needs: Need::Program(0), ..Stall::default() };
+//! monitor.hear(0, &witness.update(Some(stall.clone())).unwrap(), Duration::ZERO);
+//!
+//! let Some(Action::Tell(0, question)) = monitor.next_action() else { panic!() };
+//! monitor.hear(0, &witness.answer(&question, Some(stall), Portrait::default()).unwrap(), Duration::ZERO);
+//! assert!(matches!(monitor.next_action(), Some(Action::Fail(report)) if report.starts_with("deadlock")));
 //! ```
 #![no_std]
 
 extern crate alloc;
+#[cfg(feature = "std")]
+extern crate std;
 
+pub mod check;
+mod fold;
+mod graph;
+#[cfg(feature = "std")]
+#[allow(unsafe_code)]
+mod loader;
 mod monitor;
-mod wire;
+mod ranks;
+mod report;
+#[cfg(feature = "std")]
+mod site;
+mod stall;
+#[cfg(feature = "std")]
+#[allow(unsafe_code)]
+pub mod threads;
+mod witness;
 
 pub use monitor::{Action, Monitor, OnDeadlock};
-pub use wire::{Question, Remark};
+pub use ranks::Ranks;
+#[cfg(feature = "std")]
+pub use site::{Site, Stack, function_at};
+pub use stall::{Account, Need, Stall};
+pub use witness::{Activity, Portrait, Witness};

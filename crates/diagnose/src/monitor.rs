@@ -1,15 +1,19 @@
 //! The launcher's side: hears the ranks, asks them, and judges.
 
 use alloc::collections::VecDeque;
-use alloc::format;
 use alloc::string::String;
+use alloc::vec;
 use alloc::vec::Vec;
 use core::time::Duration;
 
-use crate::{Question, Remark};
+use crate::graph::Graph;
+use crate::witness::{Remark, encode};
+use crate::{Portrait, Stall, report};
 
-/// A waiting rank answers within a quarter of this, so one that has not is running.
+/// A waiting rank looks for questions ten times as often, so one that has not answered by then is running.
 const ANSWER_WITHIN: Duration = Duration::from_secs(1);
+/// Ranks that block together say so within about this time of each other, and belong in one report.
+const STRAGGLERS: Duration = Duration::from_millis(250);
 
 /// What to do about a deadlock.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -38,60 +42,174 @@ pub enum Action {
     Trace(u32, Vec<u8>),
 }
 
+/// A question to some ranks, and their answers so far.
+struct Survey {
+    question: u64,
+    due: Duration,
+    silent: Vec<bool>,
+    portraits: Vec<Option<Portrait>>,
+}
+
+impl Survey {
+    fn is_over(&self, now: Duration) -> bool {
+        now >= self.due || !self.silent.contains(&true)
+    }
+}
+
+/// The second round, which shows that stalls told at different times all held at one moment.
+struct Confirmation {
+    survey: Survey,
+    /// As told before the question. One is struck out when its rank says anything else.
+    stalls: Vec<Option<Stall>>,
+    asked: Vec<bool>,
+}
+
 /// Watches one job. It does no I/O; `now` is the time since any fixed moment.
 pub struct Monitor {
+    on_deadlock: OnDeadlock,
+    stalls: Vec<Option<Stall>>,
     ended: Vec<bool>,
-    survey: Option<(Duration, Vec<Option<String>>)>,
+    /// A report has named this rank as stuck, and it has not gone on since.
+    reported: Vec<bool>,
+    leaks: Vec<(u32, String)>,
+    /// When to judge the stalls, if they have changed.
+    judge_at: Option<Duration>,
+    confirmation: Option<Confirmation>,
+    status: Option<Survey>,
+    questions: u64,
     actions: VecDeque<Action>,
 }
 
 impl Monitor {
     /// For a job of `size` ranks.
-    pub fn new(size: u32, _on_deadlock: OnDeadlock) -> Self {
-        Self { ended: alloc::vec![false; size as usize], survey: None, actions: VecDeque::new() }
+    pub fn new(size: u32, on_deadlock: OnDeadlock) -> Self {
+        Self {
+            on_deadlock,
+            stalls: vec![None; size as usize],
+            ended: vec![false; size as usize],
+            reported: vec![false; size as usize],
+            leaks: Vec::new(),
+            judge_at: None,
+            confirmation: None,
+            status: None,
+            questions: 0,
+            actions: VecDeque::new(),
+        }
     }
 
-    /// Takes one whole message from a rank.
+    /// Takes one whole message from a rank. One that is malformed is ignored.
     pub fn hear(&mut self, rank: u32, bytes: &[u8], now: Duration) {
-        match (postcard::from_bytes(bytes), &mut self.survey) {
-            (Ok(Remark::Status(text)), Some((_, answers))) => answers[rank as usize] = Some(text),
-            (Ok(Remark::Fault(text)), _) => self.actions.push_back(Action::Fail(text)),
-            (Ok(Remark::Trace(records)), _) => self.actions.push_back(Action::Trace(rank, records)),
-            _ => {}
+        let index = rank as usize;
+        match postcard::from_bytes(bytes).ok().filter(|_| index < self.stalls.len()) {
+            Some(Remark::Trace(records)) => return self.actions.push_back(Action::Trace(rank, records)),
+            Some(Remark::State(stall)) => self.update(index, stall, now),
+            Some(Remark::Answer { question, stall, portrait }) => {
+                self.update(index, stall, now);
+                if let Some(survey) = self.surveys().find(|survey| survey.question == question) {
+                    (survey.silent[index], survey.portraits[index]) = (false, Some(portrait));
+                }
+            }
+            Some(Remark::Leaks(counts)) => {
+                self.leaks.push((rank, counts));
+                if self.leaks.len() == self.stalls.len() {
+                    self.actions.push_back(Action::Warn(report::leaks(core::mem::take(&mut self.leaks))));
+                }
+            }
+            None => {}
         }
         self.tick(now);
     }
 
-    /// Notes that a rank's process is gone.
+    fn surveys(&mut self) -> impl Iterator<Item = &mut Survey> {
+        self.status.iter_mut().chain(self.confirmation.as_mut().map(|confirmation| &mut confirmation.survey))
+    }
+
+    fn update(&mut self, rank: usize, stall: Option<Stall>, now: Duration) {
+        let stall = stall.filter(|_| !self.ended[rank]);
+        if let Some(Confirmation { stalls, asked, .. }) = &mut self.confirmation {
+            let matters = |peer| asked.get(peer as usize) == Some(&true);
+            stalls[rank].take_if(|earlier| !stall.as_ref().is_some_and(|stall| stall.continues(earlier, matters)));
+        }
+        self.reported[rank] &= stall.is_some();
+        let is_news = stall.is_some() && stall != self.stalls[rank];
+        self.stalls[rank] = stall;
+        if is_news && self.on_deadlock != OnDeadlock::Off {
+            let due = if self.stalls.iter().all(Option::is_some) { now } else { now + STRAGGLERS };
+            self.judge_at = Some(self.judge_at.map_or(due, |earlier| earlier.min(due)));
+        }
+    }
+
+    /// Notes that a rank's process is gone. Those that wait for it are not in a deadlock: they will lose it.
     pub fn ended(&mut self, rank: u32) {
-        self.ended[rank as usize] = true;
+        let rank = rank as usize;
+        if rank < self.ended.len() {
+            self.ended[rank] = true;
+            self.update(rank, None, Duration::ZERO);
+            self.surveys().for_each(|survey| survey.silent[rank] = false);
+        }
     }
 
     /// Asks what each rank waits for. An [`Action::Status`] follows within two seconds.
     pub fn ask_status(&mut self, now: Duration) {
-        let question = postcard::to_allocvec(&Question::Status).unwrap_or_default();
-        let alive = (0..).zip(&self.ended).filter(|(_, ended)| !**ended);
-        self.actions.extend(alive.map(|(rank, _)| Action::Tell(rank, question.clone())));
-        self.survey.get_or_insert((now + ANSWER_WITHIN, alloc::vec![None; self.ended.len()]));
+        if self.status.is_none() {
+            self.status = Some(self.ask(self.ended.iter().map(|ended| !ended).collect(), now));
+        }
         self.tick(now);
+    }
+
+    fn ask(&mut self, whom: Vec<bool>, now: Duration) -> Survey {
+        self.questions += 1;
+        let (question, asked) = (self.questions, (0..).zip(&whom).filter(|(_, asked)| **asked));
+        self.actions.extend(asked.map(|(rank, _)| Action::Tell(rank, encode(&question))));
+        Survey { question, due: now + ANSWER_WITHIN, portraits: vec![None; whom.len()], silent: whom }
     }
 
     /// When [`Monitor::tick`] is due, if ever. Any other call may change it.
     pub fn next_deadline(&self) -> Option<Duration> {
-        self.survey.as_ref().map(|survey| survey.0)
+        let deadlock = self.confirmation.as_ref().map(|confirmation| confirmation.survey.due).or(self.judge_at);
+        deadlock.into_iter().chain(self.status.as_ref().map(|survey| survey.due)).min()
     }
 
     /// Lets time pass.
     pub fn tick(&mut self, now: Duration) {
-        let all_in = |answers: &[Option<String>]| answers.iter().zip(&self.ended).all(|(a, &e)| e || a.is_some());
-        let Some((_, answers)) = self.survey.take_if(|(due, answers)| now >= *due || all_in(answers)) else { return };
-        let line = |(rank, answer): (usize, Option<String>)| match answer {
-            _ if self.ended[rank] => format!("rank {rank} has ended"),
-            Some(text) => format!("rank {rank} {text}"),
-            None => format!("rank {rank} is running"),
-        };
-        let lines: Vec<String> = answers.into_iter().enumerate().map(line).collect();
-        self.actions.push_back(Action::Status(lines.join("\n")));
+        if let Some(survey) = self.status.take_if(|survey| survey.is_over(now)) {
+            self.actions.push_back(Action::Status(report::status(&survey.portraits, &self.ended)));
+        }
+        if let Some(confirmation) = self.confirmation.take_if(|confirmation| confirmation.survey.is_over(now)) {
+            self.conclude(confirmation, now);
+        }
+        if self.confirmation.is_none()
+            && self.judge_at.take_if(|due| now >= *due).is_some()
+            && self.is_news(&Graph::solve(&self.stalls))
+        {
+            let asked: Vec<bool> = self.stalls.iter().map(Option::is_some).collect();
+            let (survey, stalls) = (self.ask(asked.clone(), now), self.stalls.clone());
+            self.confirmation = Some(Confirmation { survey, stalls, asked });
+        }
+    }
+
+    fn is_news(&self, graph: &Graph<'_>) -> bool {
+        graph.stuck().iter().any(|rank| !self.reported[rank as usize])
+    }
+
+    fn conclude(&mut self, Confirmation { survey, mut stalls, .. }: Confirmation, now: Duration) {
+        // A rank that is stopped counts as running until it answers.
+        for rank in (0..stalls.len()).filter(|&rank| survey.silent[rank]) {
+            (stalls[rank], self.stalls[rank]) = (None, None);
+        }
+        let graph = Graph::solve(&stalls);
+        if !self.is_news(&graph) {
+            self.judge_at.get_or_insert(now + STRAGGLERS);
+            return;
+        }
+        graph.stuck().iter().for_each(|rank| self.reported[rank as usize] = true);
+        let report = report::deadlock(&graph, &survey.portraits, &self.ended);
+        if self.on_deadlock == OnDeadlock::Abort {
+            (self.on_deadlock, self.judge_at) = (OnDeadlock::Off, None);
+            self.actions.push_back(Action::Fail(report));
+        } else {
+            self.actions.push_back(Action::Warn(report));
+        }
     }
 
     /// The next thing to do. Call it until `None` after every other call.

@@ -1,15 +1,14 @@
 //! The calls that return when their operation is complete.
 
 use rankwire_protocol::TransferId;
-use rankwire_transport::{Slots, Transport};
+use rankwire_transport::Transport;
 
-use crate::board::Board;
-use crate::collective::Scope;
+use crate::collective::{Form, Scope};
 use crate::request::{Kind, stale};
 use crate::run::{Pause, Run, Setup};
 use crate::{
-    Access, Buffer, BufferSize, Collective, CommId, Completion, Engine, Operands, Party, RequestId, RequestState,
-    Result, SendMode, Status, Tag,
+    Access, Awaited, Buffer, BufferSize, Collective, CommId, Completion, Engine, Operands, Party, RequestId,
+    RequestState, Result, SendMode, Status, Tag,
 };
 
 /// How often a note is looked for before anything else is: about a microsecond, longer than it takes to cross cores.
@@ -19,11 +18,20 @@ impl Access {
     /// Makes progress until a request is no longer pending, and leaves it as it is.
     #[inline(always)]
     pub fn settle(&mut self, request: RequestId) -> Result<()> {
+        self.settle_among(request, std::iter::empty())
+    }
+
+    /// Like [`Access::settle`], for a call that cannot return until all of `others` have settled too.
+    #[inline(always)]
+    pub fn settle_among(&mut self, request: RequestId, others: impl Iterator<Item = RequestId>) -> Result<()> {
         self.endpoint.link().flush();
         if self.state(request)? == RequestState::Pending {
-            match request.kind() {
+            let is_over = match request.kind() {
                 Kind::Transfer(transfer) => self.await_transfer(transfer),
                 Kind::Task(_) => self.await_task(request),
+            };
+            if !is_over {
+                self.watch_request(request, others);
             }
         } else if let Kind::Task(_) = request.kind() {
             self.keep_progress();
@@ -31,7 +39,15 @@ impl Access {
         Ok(())
     }
 
-    /// A shortcut for a plain send or receive: waits for it, and if it succeeds finishes it. After `None`,
+    #[cold]
+    #[inline(never)]
+    fn watch_request(&mut self, request: RequestId, others: impl Iterator<Item = RequestId>) {
+        let all: Vec<RequestId> = std::iter::once(request).chain(others.filter(|&other| other != request)).collect();
+        let explain = |engine: &mut Engine| Awaited::all(all.iter().map(|&request| engine.explain(request)));
+        self.wait_watched(&explain, &mut |engine| engine.state(request) != Ok(RequestState::Pending));
+    }
+
+    /// A shortcut for a plain send or receive: waits briefly, and if it succeeds finishes it. After `None`,
     /// [`Access::wait`] has the answer.
     #[inline(always)]
     pub fn wait_if_plain(&mut self, request: RequestId) -> Option<Status> {
@@ -44,15 +60,16 @@ impl Access {
         Some(outcome.received.map_or(Status::EMPTY, |envelope| Status::of(envelope, outcome.length)))
     }
 
+    /// Like the other `await_` methods, this is brief, and says whether the wait is over.
     #[inline(never)]
-    pub(crate) fn await_transfer(&mut self, id: TransferId) {
-        self.wait_with(|_| Some(id), |engine| (engine.endpoint.is_done(id) != Some(false)).then_some(()));
+    fn await_transfer(&mut self, id: TransferId) -> bool {
+        self.wait_briefly(|_| Some(id), |engine| (engine.endpoint.is_done(id) != Some(false)).then_some(())).is_some()
     }
 
     #[inline(never)]
-    fn await_task(&mut self, request: RequestId) {
-        let pending = Ok(RequestState::Pending);
-        self.wait_with(|engine| engine.awaited(request), |engine| (engine.state(request) != pending).then_some(()));
+    fn await_task(&mut self, request: RequestId) -> bool {
+        let is_over = |engine: &mut Engine| (engine.state(request) != Ok(RequestState::Pending)).then_some(());
+        self.wait_briefly(|engine| engine.first_transfer(request), is_over).is_some()
     }
 
     /// Waits for a request and [finishes](crate::Engine::finish) it.
@@ -64,28 +81,52 @@ impl Access {
 
     #[inline(always)]
     fn wait_for_transfer(&mut self, comm: CommId, transfer: TransferId) -> Result<Completion> {
-        self.await_transfer(transfer);
+        if !self.await_transfer(transfer) {
+            self.endpoint.label(transfer, comm.to_bits());
+            self.watch_request(transfer.into(), std::iter::empty());
+        }
         let outcome = self.endpoint.finish(transfer).ok_or_else(stale)?;
         Ok(Completion { comm, ..Completion::of(outcome, &self.endpoint) })
     }
 
     /// The completion of the receive, or of the send if only that failed.
     pub(crate) fn wait_for_both(&mut self, send: Option<TransferId>, receive: RequestId) -> Result<Completion> {
-        let mut received = self.wait(receive)?;
+        self.settle_among(receive, send.into_iter().map(RequestId::from))?;
+        let mut received = self.finish(receive)?;
         if let Some(send) = send {
             received.error = received.error.or(self.wait_for_transfer(received.comm, send)?.error);
         }
         Ok(received)
     }
 
+    /// A blocking call under observation is a request and a wait.
+    #[cold]
+    #[inline(never)]
+    fn run_observed(&mut self, start: impl FnOnce(&mut Engine) -> Result<RequestId>) -> Result<Completion> {
+        let request = start(self)?;
+        self.wait(request)
+    }
+
     /// Sends, and returns when the buffer can be reused.
     #[inline(always)]
     pub fn send(&mut self, comm: CommId, to: Party, tag: Tag, mode: SendMode, buffer: Buffer) -> Result<()> {
+        if self.is_observed() {
+            return self.send_observed(comm, to, tag, mode, buffer);
+        }
         let outgoing = self.outgoing(comm, to, tag, mode)?;
         match self.launch_send(comm, outgoing, mode, buffer)? {
             None => Ok(()),
             Some(transfer) => self.wait_for_transfer(comm, transfer)?.into_result().map(drop),
         }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn send_observed(&mut self, comm: CommId, to: Party, tag: Tag, mode: SendMode, buffer: Buffer) -> Result<()> {
+        let outgoing = self.outgoing(comm, to, tag, mode)?;
+        let sent =
+            self.run_observed(|engine| engine.observe_send(comm, outgoing, (mode, Form::Blocking), buffer, None));
+        sent?.into_result().map(drop)
     }
 
     /// Receives. A message that does not fit is an error inside the completion, beside its status.
@@ -99,6 +140,10 @@ impl Access {
         {
             return Ok(Completion::new(comm, Status::of(envelope, bytes)));
         }
+        if self.is_observed() {
+            return self
+                .run_observed(move |it| Ok(it.observe_receive(comm, Some((pattern, peer)), buffer, Form::Blocking)));
+        }
         let transfer = self.endpoint.receive(pattern, peer, buffer);
         self.wait_for_transfer(comm, transfer)
     }
@@ -110,14 +155,17 @@ impl Access {
         send: (Party, Tag, Option<Buffer>),
         receive: (Party, Option<Tag>, Buffer),
     ) -> Result<Completion> {
-        let ((to, send_tag, Some(sent)), (from, receive_tag, _)) = (&send, &receive) else {
+        let ((to, send_tag, Some(sent)), (from, receive_tag, _), None) = (&send, &receive, &self.observer) else {
             let request = self.start_exchange(comm, send, receive)?;
             return self.wait(request);
         };
         let outgoing = self.outgoing(comm, *to, *send_tag, SendMode::Standard)?;
         let incoming = self.incoming(comm, *from, *receive_tag)?;
         let send = self.launch_send(comm, outgoing, SendMode::Standard, sent.clone())?;
-        let receive = self.request_receive(comm, incoming, receive.2);
+        if let Some(send) = send {
+            self.endpoint.label(send, comm.to_bits());
+        }
+        let receive = self.post_receive(comm, incoming, receive.2);
         self.wait_for_both(send, receive)
     }
 
@@ -125,24 +173,44 @@ impl Access {
     #[inline(never)]
     pub fn collective(&mut self, comm: CommId, collective: &Collective, operands: Operands) -> Result<()> {
         let setup = self.set_up(comm, Scope::Usual, collective)?;
-        self.run(&setup, &operands)
+        self.run_in_order(comm, &setup, &operands)
+    }
+
+    /// Runs a collective that has its place in the order of a communicator's.
+    #[inline(always)]
+    pub(crate) fn run_in_order(&mut self, comm: CommId, setup: &Setup, operands: &Operands) -> Result<()> {
+        if self.is_observed()
+            && let Some(result) = self.run_if_checked(comm, setup, operands)
+        {
+            return result;
+        }
+        self.run(setup, operands)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn run_if_checked(&mut self, comm: CommId, setup: &Setup, operands: &Operands) -> Option<Result<()>> {
+        self.trace_collective(setup);
+        let start = |engine: &mut Engine| engine.start_run(comm, setup.clone(), operands.clone(), Form::Blocking, None);
+        self.is_checked().then(|| self.run_observed(start)?.into_result().map(drop))
     }
 
     #[inline(always)]
     pub(crate) fn run(&mut self, setup: &Setup, operands: &Operands) -> Result<()> {
         let mut run = Run::begin(setup, &mut self.spare_space)?;
         while let Some(pause) = run.advance(setup, operands, &mut self.endpoint) {
-            match pause {
+            let is_over = match pause {
                 Pause::Transfer(transfer) => self.await_transfer(transfer),
-                Pause::Note { member, round } => {
-                    self.await_board(|board, slots| board.read(slots, member, round).is_some(), setup)
-                }
-                Pause::EarlierRound(round) => self.await_board(|board, _| board.finished.get() >= round, setup),
+                Pause::Note { .. } | Pause::EarlierRound(_) => self.await_board(pause, setup),
                 Pause::Jobs => {
                     while let Some(job) = run.next_job() {
                         run.job_done(self.guard.unlocked(move || job.run()));
                     }
+                    true
                 }
+            };
+            if !is_over {
+                self.watch_run(&mut run, pause, setup, operands);
             }
         }
         let error = run.end(&mut self.spare_space);
@@ -151,18 +219,28 @@ impl Access {
     }
 
     #[inline(always)]
-    fn await_board(&mut self, is_ready: impl Fn(&Board, &dyn Slots) -> bool, setup: &Setup) {
-        let Some(board) = &setup.route.board else { return };
-        let is_ready = |engine: &mut Engine| engine.endpoint.link().slots().is_none_or(|slots| is_ready(board, slots));
+    fn await_board(&mut self, pause: Pause, setup: &Setup) -> bool {
         if self.may_spin() {
             for _ in 0..NOTE_SPINS {
-                if is_ready(self) {
-                    return;
+                if pause.is_over(setup, &mut self.endpoint) {
+                    return true;
                 }
                 std::hint::spin_loop();
             }
         }
-        self.wait_until(|engine| is_ready(engine).then_some(()));
+        self.endpoint.link().flush();
+        self.wait_briefly(|_| None, |engine| pause.is_over(setup, &mut engine.endpoint).then_some(())).is_some()
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn watch_run(&mut self, run: &mut Run, pause: Pause, setup: &Setup, operands: &Operands) {
+        let mut is_over =
+            |it: &mut Engine| pause.is_over(setup, &mut it.endpoint) || pause.is_futile(setup, &it.endpoint);
+        self.wait_watched(&|engine| engine.explain_run(run, setup, operands), &mut is_over);
+        if !pause.is_over(setup, &mut self.endpoint) {
+            run.give_up(pause, setup, &self.endpoint);
+        }
     }
 
     /// Waits until the messages in a buffer have left, and detaches it. `None` if none was attached.

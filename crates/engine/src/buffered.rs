@@ -67,6 +67,11 @@ impl SendBuffers {
         self.pending.iter().filter(|(_, send)| send.owner == owner).map(|(&serial, _)| serial).collect()
     }
 
+    /// The transfers of those of `sends` that have not been retired.
+    pub fn transfers(&self, sends: &[u64]) -> impl Iterator<Item = TransferId> {
+        sends.iter().filter_map(|serial| Some(self.pending.get(serial)?.transfer))
+    }
+
     pub fn flushed<T: Transport>(
         &mut self,
         sends: &mut Vec<u64>,
@@ -132,15 +137,16 @@ impl<T: Transport> Engine<T> {
             self.send_buffers.make_room(owner, length, &mut self.endpoint);
             moved &= self.send_buffers.shortage(owner, length).is_some();
         }
-        let buffers = &mut self.send_buffers;
-        if let Some((size, used)) = buffers.shortage(owner, length) {
+        if let Some((size, used)) = self.send_buffers.shortage(owner, length) {
             refuse!(
                 Buffer,
                 "a message of {length} bytes does not fit the attached buffer of {size}, of which {used} are in use"
             );
         }
         let copy = Owned::copy_of(&buffer)?;
-        if let Some(transfer) = self.endpoint.send(outgoing, copy.buffer()) {
+        if let Some(transfer) = self.send_own_copy(outgoing, &copy, &buffer) {
+            self.endpoint.label(transfer, comm.to_bits());
+            let buffers = &mut self.send_buffers;
             buffers.budgets.entry(owner).and_modify(|budget| budget.used += length);
             buffers.serial += 1;
             buffers.pending.insert(buffers.serial, Pending { owner, transfer, copy });

@@ -11,6 +11,7 @@ use crate::error::refuse;
 use crate::persistent::Standing;
 use crate::request::{TaskKey, Work};
 use crate::run::{Pause, Run, Setup};
+use crate::summary::Summary;
 use crate::{Buffer, CommId, Engine, Error, ErrorClass, MAX_TAG, Reduction, RequestId, Result, Status, Tag};
 
 /// Enough for the few shapes that a solver's inner loop cycles through.
@@ -40,6 +41,10 @@ impl Blocks {
             Self::Many(buffers) => buffers.get(block as usize),
         }
     }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &Buffer> {
+        (0..).map_while(|block| self.get(block))
+    }
 }
 
 /// What a collective works on. [`Collective`] says which sides each form uses.
@@ -57,14 +62,28 @@ pub(crate) struct Plan {
     pub schedule: Schedule,
     /// How many rounds on the board it takes.
     pub rounds: u64,
+    pub summary: Summary,
+    /// Only under `--check`.
+    pub shape: Option<Collective>,
 }
 
-/// A nonblocking collective.
+/// How an operation was called for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Form {
+    Blocking,
+    Nonblocking,
+    Persistent,
+}
+
+/// A collective that is a task.
 pub(crate) struct Started {
     pub run: Run,
-    setup: Setup,
-    operands: Operands,
-    duplication: Option<Box<Duplication>>,
+    pub setup: Setup,
+    pub operands: Operands,
+    pub form: Form,
+    /// Under `--check`, it takes no step until all members are found to agree.
+    pub awaits_agreement: bool,
+    pub duplication: Option<Box<Duplication>>,
 }
 
 /// Who takes part.
@@ -97,19 +116,10 @@ impl Plans {
     }
 }
 
-fn check_root(collective: &Collective, team: &Team) -> Result<()> {
-    use Collective::{Broadcast, Gather, Gatherv, Reduce, Scatter, Scatterv};
-    let (Broadcast { root, .. }
-    | Reduce { root, .. }
-    | Gather { root, .. }
-    | Gatherv { root, .. }
-    | Scatter { root, .. }
-    | Scatterv { root, .. }) = collective
-    else {
-        return Ok(());
-    };
+fn check_root(root: Option<Root>, team: &Team) -> Result<()> {
+    let Some(root) = root else { return Ok(()) };
     let size = team.remote_size.unwrap_or(team.size);
-    match *root {
+    match root {
         Root::Rank(rank) if rank >= size => {
             refuse!(Root, "the root is {}, but the ranks are 0 to {}", rank as i32, size - 1)
         }
@@ -142,12 +152,13 @@ impl<T: Transport> Engine<T> {
         if on_board && route.board.is_some() {
             team.slot_bytes = self.endpoint.link().slots().map_or(0, |slots| slots.bytes());
         }
-        check_root(collective, &team)?;
+        let summary = Summary::new(collective, scope, route);
+        check_root(summary.root, &team)?;
         let class = if team.remote_size.is_some() { ErrorClass::Comm } else { ErrorClass::Arg };
         let mut schedule = Schedule::default();
         collective.plan(&team, &mut schedule).map_err(|cause| Error::new(class, cause))?;
         let rounds = schedule.steps().iter().filter(|step| matches!(step, Step::Signal { .. })).count() as u64;
-        Ok(Rc::new(Plan { schedule, rounds }))
+        Ok(Rc::new(Plan { schedule, rounds, summary, shape: self.is_checked().then(|| collective.clone()) }))
     }
 
     /// Takes the communicator's next place in the order of collectives.
@@ -179,7 +190,7 @@ impl<T: Transport> Engine<T> {
     #[inline]
     pub fn start_collective(&mut self, comm: CommId, collective: &Collective, operands: Operands) -> Result<RequestId> {
         let setup = self.set_up(comm, Scope::Usual, collective)?;
-        self.start_run(comm, setup, operands, None)
+        self.start_run(comm, setup, operands, Form::Nonblocking, None)
     }
 
     /// An inactive request for a collective. Members may start such requests in different orders, so it keeps a tag
@@ -204,10 +215,16 @@ impl<T: Transport> Engine<T> {
         comm: CommId,
         setup: Setup,
         operands: Operands,
+        form: Form,
         duplication: Option<Box<Duplication>>,
     ) -> Result<RequestId> {
         let run = Run::begin(&setup, &mut self.spare_space)?;
-        let key = self.add_task(comm, Work::Collective(Box::new(Started { run, setup, operands, duplication })));
+        let awaits_agreement = setup.plan.shape.is_some();
+        let started = Started { run, setup, operands, form, awaits_agreement, duplication };
+        let key = self.add_task(comm, Work::Collective(Box::new(started)));
+        if self.is_observed() {
+            self.observe_collective(key);
+        }
         self.launch(key);
         Ok(key.into())
     }
@@ -215,14 +232,24 @@ impl<T: Transport> Engine<T> {
     /// Returns how the run ended, if it has.
     pub(crate) fn advance_run(&mut self, key: TaskKey, moved: &mut bool) -> Option<(Status, Option<Error>)> {
         let Work::Collective(started) = &mut self.tasks[key].work else { return None };
-        let Started { run, setup, operands, duplication } = &mut **started;
+        let Started { run, setup, operands, awaits_agreement, duplication, .. } = &mut **started;
+        if *awaits_agreement && !self.observer.as_mut()?.meetings.clears(setup) {
+            return None;
+        }
+        *awaits_agreement = false;
         let before = run.steps_taken();
         let pause = run.advance(setup, operands, &mut self.endpoint);
         *moved |= run.steps_taken() != before;
         match pause {
             Some(Pause::Transfer(_)) => {}
             // No transfer ends when a note appears.
-            Some(Pause::Note { .. } | Pause::EarlierRound(_)) => self.advanced_at = None,
+            Some(pause @ (Pause::Note { .. } | Pause::EarlierRound(_))) => {
+                self.advanced_at = None;
+                if pause.is_futile(setup, &self.endpoint) {
+                    run.give_up(pause, setup, &self.endpoint);
+                    *moved = true;
+                }
+            }
             Some(Pause::Jobs) => self.jobs.extend(std::iter::from_fn(|| run.next_job()).map(|job| (key, job))),
             None => {
                 let error = run.end(&mut self.spare_space);

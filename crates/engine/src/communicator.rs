@@ -3,10 +3,12 @@
 //! Each member chooses the context in which it *receives*, and tells the others when the communicator is made. So
 //! no agreement is needed, two constructions cannot collide, and only memory limits the number of communicators.
 
+use std::cell::RefCell;
 use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use rankwire_diagnose::Ranks;
 use rankwire_matching::{ContextId, Envelope, Pattern};
 use rankwire_protocol::{BY_PEER, Outgoing};
 use rankwire_transport::{PeerId, Transport};
@@ -55,7 +57,7 @@ impl CommId {
 }
 
 /// The kinds of traffic on a communicator, each in a context of its own.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Lane {
     Messages,
     Collectives,
@@ -65,6 +67,12 @@ pub(crate) enum Lane {
 }
 
 const LANES: u32 = 4;
+
+impl Lane {
+    pub fn of(context: ContextId) -> Self {
+        [Self::Messages, Self::Collectives, Self::Construction, Self::Partitions][(context.0 % LANES) as usize]
+    }
+}
 
 /// Hands out contexts in rising order, so that a stray message on a freed communicator matches nothing.
 #[derive(Default)]
@@ -106,6 +114,8 @@ pub(crate) struct Route {
     /// The members that ranks name: the remote group, or else the local one.
     pub targets: Range<u32>,
     pub board: Option<Board>,
+    /// The user's, or else one that is made up when it is first wanted.
+    name: RefCell<Option<Rc<str>>>,
 }
 
 impl Route {
@@ -117,7 +127,22 @@ impl Route {
             Some(boundary) if me < boundary => (0..boundary, boundary..size),
             Some(boundary) => (boundary..size, 0..boundary),
         };
-        Self { members, addresses, me, local, targets, board: None }
+        Self { members, addresses, me, local, targets, board: None, name: RefCell::default() }
+    }
+
+    /// What reports and traces call the communicator. Unless it has been named, all members say the same.
+    pub fn name(&self) -> Rc<str> {
+        let describe = || {
+            let ranks: Ranks = self.members.peers().map(|peer| peer.0).collect();
+            format!("communicator {} (of the job's {ranks})", self.addresses.get(0) / LANES).into()
+        };
+        Rc::clone(self.name.borrow_mut().get_or_insert_with(describe))
+    }
+
+    /// The rank by which the user names a process.
+    pub fn rank_of(&self, peer: PeerId) -> Option<Rank> {
+        let Rank(member) = self.members.rank_of(peer).filter(|member| self.targets.contains(&member.0))?;
+        Some(Rank(member - self.targets.start))
     }
 
     pub fn boundary(&self) -> Option<u32> {
@@ -183,6 +208,24 @@ impl<T: Transport> Engine<T> {
         let alone = Route::new(Group::run(self.me.0, 1), Addresses::Same(self.new_context()), 0, None);
         let ids = [world, alone].map(|route| self.add_communicator(route));
         assert_eq!(ids, [CommId::WORLD, CommId::SELF]);
+        self.set_name(CommId::WORLD, "MPI_COMM_WORLD");
+        self.set_name(CommId::SELF, "MPI_COMM_SELF");
+    }
+
+    /// Says what reports and traces are to call a communicator, if it exists.
+    pub fn set_name(&mut self, comm: CommId, name: &str) {
+        if let Ok(route) = self.route(comm) {
+            route.name.replace((!name.is_empty()).then(|| name.into()));
+        }
+    }
+
+    pub(crate) fn name_of(&self, comm: CommId) -> Rc<str> {
+        self.route(comm).map_or_else(|_| "a communicator that has been freed".into(), |route| route.name())
+    }
+
+    /// One of the processes that can send on a route, if it is lost.
+    pub(crate) fn lost_target(&self, route: &Route) -> Option<PeerId> {
+        route.targets.clone().map(|member| route.members.peer(member)).find(|&peer| self.endpoint.loss(peer).is_some())
     }
 
     pub(crate) fn new_context(&mut self) -> u32 {

@@ -7,7 +7,7 @@ use zerocopy::little_endian::{I32, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::board::{Board, Seat};
-use crate::collective::Scope;
+use crate::collective::{Form, Scope};
 use crate::communicator::{Addresses, Lane, Route};
 use crate::error::refuse;
 use crate::messaging::check_tag;
@@ -109,7 +109,10 @@ impl<T: Transport> Engine<T> {
         let copy = self.add_communicator(Route::new(route.members.clone(), addresses, route.me, route.boundary()));
         let record = &mut self.communicators[copy.key()];
         (record.unfinished, record.topology) = (true, topology);
-        Ok((copy, self.start_run(comm, setup, operands, Some(Box::new(Duplication { comm: copy, deck })))?))
+        Ok((
+            copy,
+            self.start_run(comm, setup, operands, Form::Nonblocking, Some(Box::new(Duplication { comm: copy, deck })))?,
+        ))
     }
 
     pub(crate) fn finish_duplicate(&mut self, Duplication { comm, deck }: Duplication, gathered: bool) {
@@ -147,7 +150,7 @@ impl Access {
         let route = Rc::clone(self.route(comm)?);
         let (deck, allgather, operands) = Deck::new(self.new_card(color, key), &route)?;
         let setup = self.set_up(comm, Scope::Everyone, &allgather)?;
-        self.run(&setup, &operands)?;
+        self.run_in_order(comm, &setup, &operands)?;
         Ok((route, deck.cards()))
     }
 

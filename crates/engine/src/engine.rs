@@ -11,6 +11,7 @@ use crate::buffered::SendBuffers;
 use crate::collective::Plans;
 use crate::communicator::{CommKey, Communicator, Contexts};
 use crate::links::Links;
+use crate::observer::Observer;
 use crate::reduction::Job;
 use crate::request::{Task, TaskKey};
 use crate::run::Workspace;
@@ -39,6 +40,10 @@ pub struct Engine<T = Links> {
     pub(crate) spare_space: Option<Box<Workspace>>,
     pub(crate) boards: Boards,
     pub(crate) send_buffers: SendBuffers,
+    /// A look has found that some peer is lost.
+    pub(crate) has_losses: bool,
+    /// Under `--check` or `--trace`.
+    pub(crate) observer: Option<Box<Observer>>,
     /// Of calls that poll and return.
     pub(crate) idleness: Idleness,
     pub(crate) unpolled_calls: u32,
@@ -67,6 +72,8 @@ impl<T: Transport> Engine<T> {
             spare_space: None,
             boards,
             send_buffers: SendBuffers::default(),
+            has_losses: false,
+            observer: None,
             idleness: Idleness::default(),
             unpolled_calls: 0,
             sleeps_owed: 0,

@@ -4,16 +4,35 @@ use std::cell::UnsafeCell;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32};
+
+use crate::tracing;
 
 /// Tries before a thread that wants the lock starts to yield: about as long as a short call holds it.
 const SPINS: u32 = 20;
 
-/// Locking is on until initialization finds that only one thread at a time will call.
-static THREADED: AtomicBool = AtomicBool::new(true);
+bitflags::bitflags! {
+    /// All that keeps a call from its shortest path, so that one test serves.
+    #[derive(Clone, Copy, PartialEq, Eq)]
+    pub(crate) struct Mode: u8 {
+        /// Threads may call at once.
+        const THREADED = 1;
+        const TRACED = 2;
+        /// MPI has not been initialized, or has been finalized.
+        const DOWN = 4;
+    }
+}
 
-pub(crate) fn set_threaded(threaded: bool) {
-    THREADED.store(threaded, Relaxed);
+/// Locking is on until initialization finds that only one thread at a time will call.
+static MODE: AtomicU8 = AtomicU8::new(Mode::THREADED.union(Mode::DOWN).bits());
+
+pub(crate) fn set_mode(mode: Mode) {
+    MODE.store(mode.bits(), Release);
+}
+
+#[inline(always)]
+pub(crate) fn mode() -> Mode {
+    Mode::from_bits_retain(MODE.load(Acquire))
 }
 
 /// A value for one thread at a time. Nobody sleeps while holding it, so waiting for it only yields.
@@ -29,7 +48,8 @@ unsafe impl<T: Send> Sync for Exclusive<T> {}
 /// Exclusive use of an [`Exclusive`]'s value.
 pub struct Guard<'a, T> {
     cell: &'a Exclusive<T>,
-    locked: bool,
+    /// What its drop must undo.
+    mode: Mode,
     _borrow: PhantomData<*mut T>,
 }
 
@@ -46,11 +66,38 @@ impl<T> Exclusive<T> {
     /// neither may any other.
     #[inline(always)]
     pub unsafe fn lock(&self) -> Guard<'_, T> {
-        let locked = THREADED.load(Relaxed);
-        if locked {
+        let mode = mode() & Mode::THREADED;
+        if !mode.is_empty() {
             self.acquire();
         }
-        Guard { cell: self, locked, _borrow: PhantomData }
+        Guard { cell: self, mode, _borrow: PhantomData }
+    }
+
+    /// Like [`Exclusive::lock`], but only while MPI runs, and as a call in the trace.
+    #[inline(always)]
+    pub(crate) unsafe fn lock_for_call(&self) -> Option<Guard<'_, T>> {
+        let mode = mode();
+        if !mode.is_empty() {
+            if mode == Mode::THREADED {
+                self.acquire();
+            } else if !self.enter_unusually(mode) {
+                return None;
+            }
+        }
+        Some(Guard { cell: self, mode, _borrow: PhantomData })
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn enter_unusually(&self, mode: Mode) -> bool {
+        if mode.contains(Mode::DOWN) {
+            return false;
+        }
+        tracing::hold();
+        if mode.contains(Mode::THREADED) {
+            self.acquire();
+        }
+        true
     }
 
     #[inline(always)]
@@ -80,12 +127,12 @@ impl<T> Guard<'_, T> {
     /// Whether other threads may use the value.
     #[inline(always)]
     pub(crate) fn is_shared(&self) -> bool {
-        self.locked
+        self.mode.contains(Mode::THREADED)
     }
 
     #[inline(always)]
     pub(crate) fn is_contended(&self) -> bool {
-        self.locked && self.cell.contenders.load(Relaxed) > 0
+        self.is_shared() && self.cell.contenders.load(Relaxed) > 0
     }
 
     /// Runs `work` as if this guard did not exist.
@@ -96,7 +143,7 @@ impl<T> Guard<'_, T> {
                 self.0.acquire();
             }
         }
-        let _even_on_panic = self.locked.then(|| {
+        let _even_on_panic = self.is_shared().then(|| {
             self.cell.locked.store(false, Release);
             Relock(self.cell)
         });
@@ -125,8 +172,13 @@ impl<T> DerefMut for Guard<'_, T> {
 impl<T> Drop for Guard<'_, T> {
     #[inline(always)]
     fn drop(&mut self) {
-        if self.locked {
-            self.cell.locked.store(false, Release);
+        if !self.mode.is_empty() {
+            if self.is_shared() {
+                self.cell.locked.store(false, Release);
+            }
+            if self.mode.contains(Mode::TRACED) {
+                tracing::leave();
+            }
         }
     }
 }

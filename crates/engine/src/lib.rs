@@ -39,6 +39,7 @@ mod exclusive;
 mod group;
 mod links;
 mod messaging;
+mod observer;
 #[allow(unsafe_code)]
 mod owned;
 mod partitioned;
@@ -52,8 +53,11 @@ mod run;
 #[allow(dead_code, reason = "some settings are read by only one transport")]
 mod settings;
 mod status;
+mod summary;
 pub mod topology;
+mod tracing;
 mod waiting;
+mod watch;
 
 pub use buffered::BufferSize;
 pub use collective::{Blocks, Operands};
@@ -66,12 +70,15 @@ pub use links::TRANSPORTS;
 pub use messaging::{MAX_TAG, SendMode};
 pub use process::{
     Access, ThreadLevel, abort, before_finalize, finalize, initialize, is_finalized, is_initialized, is_main_thread,
-    thread_level,
+    thread_level, world_rank,
 };
 pub use rankwire_collective::{Collective, Neighbors, Root};
+pub use rankwire_diagnose::{Site, Stack};
 pub use rankwire_matching::{Rank, Tag};
 pub use rankwire_protocol::{Buffer, MessageId};
 pub use reduction::Reduction;
 pub use request::{RequestId, RequestState};
 pub use settings::{SETTINGS, Setting};
 pub use status::{Completion, Party, Status};
+pub use tracing::{enter_call, is_running_untraced, leave_call, set_tracing};
+pub use watch::Awaited;

@@ -4,6 +4,7 @@ use rankwire_matching::{Envelope, Pattern};
 use rankwire_protocol::{Outgoing, TransferId};
 use rankwire_transport::{PeerId, Transport, Urgency};
 
+use crate::collective::Form;
 use crate::communicator::Lane;
 use crate::error::refuse;
 use crate::owned::Owned;
@@ -89,6 +90,9 @@ impl<T: Transport> Engine<T> {
         mode: SendMode,
         buffer: Buffer,
     ) -> Result<RequestId> {
+        if self.is_observed() {
+            return self.observe_send(comm, outgoing, (mode, Form::Nonblocking), buffer, None);
+        }
         if let Some(outgoing) = &mut outgoing {
             outgoing.urgency = Urgency::Soon;
         }
@@ -98,6 +102,15 @@ impl<T: Transport> Engine<T> {
 
     #[inline(always)]
     pub(crate) fn request_receive(&mut self, comm: CommId, incoming: Option<Incoming>, buffer: Buffer) -> RequestId {
+        if self.is_observed() {
+            return self.observe_receive(comm, incoming, buffer, Form::Nonblocking);
+        }
+        self.post_receive(comm, incoming, buffer)
+    }
+
+    /// For an engine that is not observed.
+    #[inline(always)]
+    pub(crate) fn post_receive(&mut self, comm: CommId, incoming: Option<Incoming>, buffer: Buffer) -> RequestId {
         let Some((pattern, peer)) = incoming else {
             return self.add_task(comm, Work::Over(Status::NOBODY, None)).into();
         };
@@ -109,6 +122,14 @@ impl<T: Transport> Engine<T> {
     fn request_of(&mut self, comm: CommId, transfer: TransferId) -> RequestId {
         self.endpoint.label(transfer, comm.to_bits());
         transfer.into()
+    }
+
+    /// Sends the engine's own memory, which stands for the user's `original`.
+    pub(crate) fn send_own_copy(&mut self, outgoing: Outgoing, copy: &Owned, original: &Buffer) -> Option<TransferId> {
+        if self.is_observed() {
+            return Some(self.send_labelled(outgoing, copy.buffer(), original, false));
+        }
+        self.endpoint.send(outgoing, copy.buffer())
     }
 
     /// Starts a send.
@@ -142,8 +163,11 @@ impl<T: Transport> Engine<T> {
         let outgoing = self.outgoing(comm, to, send_tag, SendMode::Standard)?;
         let incoming = self.incoming(comm, from, receive_tag)?;
         let copy = if sent.is_none() { Owned::copy_of(&received)? } else { Owned::default() };
+        if self.is_observed() {
+            return self.observe_exchange(comm, (outgoing, sent, copy), (incoming, received));
+        }
         let send = self.request_send(comm, outgoing, SendMode::Standard, sent.unwrap_or_else(|| copy.buffer()))?;
-        let receive = self.request_receive(comm, incoming, received);
+        let receive = self.post_receive(comm, incoming, received);
         let key = self.add_task(comm, Work::Exchange { send, receive, _copy: copy });
         self.launch(key);
         Ok(key.into())
@@ -155,6 +179,9 @@ impl<T: Transport> Engine<T> {
         match (self.endpoint.probe(&pattern), peer) {
             (Some((envelope, bytes)), _) => Ok(Some(Status::of(envelope, bytes))),
             (None, Some(peer)) if self.endpoint.loss(peer).is_some() => Err(status::lost(peer, &self.endpoint)),
+            (None, None) if self.has_losses => {
+                self.lost_target(self.route(comm)?).map_or(Ok(None), |peer| Err(status::lost(peer, &self.endpoint)))
+            }
             (None, _) => Ok(None),
         }
     }
@@ -170,14 +197,20 @@ impl<T: Transport> Engine<T> {
         let Some(status) = self.probe(comm, from, tag)? else { return Ok(None) };
         let pattern = self.incoming(comm, from, tag)?.map(|(pattern, _)| pattern);
         let message = pattern.and_then(|pattern| self.endpoint.claim(&pattern, comm.to_bits()));
+        if let Some(message) = message.filter(|_| self.is_observed()) {
+            self.observe_claim(message);
+        }
         Ok(Some((message, status)))
     }
 
     /// Starts to receive what [`Engine::claim`] kept.
     pub fn start_claimed_receive(&mut self, message: Option<MessageId>, buffer: Buffer) -> Result<RequestId> {
         let Some(message) = message else { return Ok(self.request_receive(CommId::SELF, None, buffer)) };
-        match self.endpoint.receive_claimed(message, buffer) {
-            Some(transfer) => Ok(transfer.into()),
+        match self.endpoint.receive_claimed(message, buffer.clone()) {
+            Some((transfer, comm)) if self.is_observed() => {
+                Ok(self.observe_posted(CommId::from_bits(comm), transfer, &buffer, Form::Nonblocking))
+            }
+            Some((transfer, _)) => Ok(transfer.into()),
             None => refuse!(Request, "the message has been received already, or never was one"),
         }
     }

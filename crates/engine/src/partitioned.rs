@@ -3,6 +3,7 @@
 //! When it is set up, the sender tells the receiver how it cuts the buffer and which tags it has reserved. After
 //! that each partition is a message of its own, which leaves as soon as it is ready.
 
+use rankwire_diagnose::{Need, Ranks};
 use rankwire_matching::Pattern;
 use rankwire_protocol::{Endpoint, Outgoing, TransferId};
 use rankwire_transport::{PeerId, Transport};
@@ -13,7 +14,8 @@ use crate::communicator::Lane;
 use crate::error::refuse;
 use crate::messaging::check_tag;
 use crate::owned::Owned;
-use crate::request::{TaskKey, Work};
+use crate::request::{Kind, TaskKey, Work};
+use crate::watch::{need_of, signature};
 use crate::{
     Buffer, CommId, Completion, Engine, Error, ErrorClass, MAX_TAG, Party, RequestId, RequestState, Result, Status, Tag,
 };
@@ -108,12 +110,40 @@ impl Partitioned {
         if self.active { (self.status, self.error.clone()) } else { (Status::EMPTY, None) }
     }
 
-    pub fn activate(&mut self) {
+    /// Returns the memory that it will write.
+    pub fn activate(&mut self) -> Buffer {
         (self.active, self.settled) = (true, 0);
         self.parts.clear();
         if let Side::Send(_) = self.side {
             self.parts.resize(self.partitions, Part::Waiting);
         }
+        if let Side::Receive(Some(_)) = self.side { self.buffer.clone() } else { Buffer::default() }
+    }
+
+    /// What it needs and what it is, if it is pending.
+    pub fn explain<T: Transport>(&self, me: PeerId, endpoint: &Endpoint<T>) -> Option<(Need, String)> {
+        let of = |transfer| need_of(endpoint.inspect(transfer).map(|found| found.0), Ranks::default);
+        let parts = self.parts.iter().map(|&part| match part {
+            Part::Waiting => Need::Program(me.0),
+            Part::Moving(transfer) => of(transfer),
+            Part::Done => Need::Nothing,
+        });
+        let need = Need::all(parts.chain(self.greeting.as_ref().map(|greeting| of(greeting.0))));
+        let (data, unready) =
+            (signature(&self.buffer, self.buffer.len()), self.parts.iter().filter(|&&it| it == Part::Waiting));
+        let words = match self.side {
+            Side::Receive(from) => {
+                let (pattern, peer) = from?;
+                format!("a partitioned receive of {data} from rank {} of the job, tag {}", peer.0, pattern.tag?)
+            }
+            Side::Send(to) => {
+                let to = to.map_or("MPI_PROC_NULL".into(), |to| {
+                    format!("rank {} of the job, tag {}", to.peer.0, to.envelope.tag)
+                });
+                format!("a partitioned send of {data} to {to}, with {} partitions not ready", unready.count())
+            }
+        };
+        (self.state() == RequestState::Pending).then_some((need, words))
     }
 
     pub fn deactivate(&mut self) {
@@ -188,9 +218,9 @@ impl<T: Transport> Engine<T> {
         send.offer.first_tag = self.reserve_tags(comm, partitions as u32)?.into();
         if let Some(outgoing) = outgoing {
             let bytes = Owned::of_bytes(send.offer.as_bytes())?;
-            send.greeting = self.endpoint.send(outgoing, bytes.buffer()).map(|transfer| (transfer, bytes));
+            send.greeting = self.send_own_copy(outgoing, &bytes, &send.buffer).map(|transfer| (transfer, bytes));
         }
-        Ok(self.add_task(comm, Work::Partitioned(Box::new(send))).into())
+        Ok(self.add_inactive(comm, Work::Partitioned(Box::new(send))).into())
     }
 
     /// An inactive request to receive `buffer` in `partitions` equal parts, which need not be the sender's.
@@ -217,7 +247,13 @@ impl<T: Transport> Engine<T> {
             let bytes = Owned::of_bytes(Offer::new_zeroed().as_bytes())?;
             receive.greeting = Some((self.endpoint.receive(pattern, Some(peer), bytes.buffer()), bytes));
         }
-        Ok(self.add_task(comm, Work::Partitioned(Box::new(receive))).into())
+        let expected =
+            receive.greeting.as_ref().filter(|_| self.is_observed()).map(|it| (it.0, receive.buffer.clone()));
+        let key = self.add_inactive(comm, Work::Partitioned(Box::new(receive)));
+        if let Some((greeting, buffer)) = expected {
+            self.expect_message(key, greeting, &buffer);
+        }
+        Ok(key.into())
     }
 
     /// The first of `count` consecutive tags that no live send on `comm` has.
@@ -275,6 +311,10 @@ impl<T: Transport> Engine<T> {
             endpoint.send(outgoing, send.part(partition))
         });
         send.parts[partition] = transfer.map_or(Part::Done, Part::Moving);
+        let part = send.part(partition);
+        if let (Kind::Task(key), true) = (request.kind(), self.is_observed()) {
+            self.audit_read(key, &part);
+        }
         self.advanced_at = None;
         Ok(())
     }

@@ -3,9 +3,10 @@
 use rankwire_protocol::Outgoing;
 use rankwire_transport::Transport;
 
+use crate::collective::Form;
 use crate::error::refuse;
 use crate::messaging::Incoming;
-use crate::request::{Kind, Work};
+use crate::request::{Kind, TaskKey, Work};
 use crate::run::Setup;
 use crate::{Blocks, Buffer, CommId, Engine, Operands, Party, RequestId, RequestState, Result, SendMode, Tag};
 
@@ -19,7 +20,15 @@ pub(crate) enum Standing {
 
 impl<T: Transport> Engine<T> {
     pub(crate) fn add_standing(&mut self, comm: CommId, standing: Standing) -> RequestId {
-        self.add_task(comm, Work::Persistent { standing: Box::new(standing), active: None }).into()
+        self.add_inactive(comm, Work::Persistent { standing: Box::new(standing), active: None }).into()
+    }
+
+    pub(crate) fn add_inactive(&mut self, comm: CommId, work: Work) -> TaskKey {
+        let key = self.add_task(comm, work);
+        if self.is_observed() {
+            self.audit(key, Form::Persistent);
+        }
+        key
     }
 
     /// An inactive request for a send.
@@ -63,12 +72,21 @@ impl<T: Transport> Engine<T> {
     }
 
     /// Starts an inactive request.
+    #[inline]
     pub fn start(&mut self, request: RequestId) -> Result<()> {
+        if self.is_observed() { self.start_observed(request) } else { self.activate(request) }
+    }
+
+    pub(crate) fn activate(&mut self, request: RequestId) -> Result<()> {
         let inactive = self.state(request)? == RequestState::Inactive;
         let (key, standing) = match self.work(request)? {
             Some((key, Work::Persistent { standing, .. })) if inactive => (key, Standing::clone(standing)),
             Some((key, Work::Partitioned(partitioned))) if inactive => {
-                partitioned.activate();
+                let room = partitioned.activate();
+                if self.is_observed() {
+                    self.audit(key, Form::Nonblocking);
+                    self.audit_write(key, &room);
+                }
                 self.launch(key);
                 return Ok(());
             }
@@ -81,7 +99,7 @@ impl<T: Transport> Engine<T> {
         let started = match standing {
             Standing::Send(outgoing, mode, buffer) => self.request_send(comm, outgoing, mode, buffer)?,
             Standing::Receive(incoming, buffer) => self.request_receive(comm, incoming, buffer),
-            Standing::Collective(setup, operands) => self.start_run(comm, setup, operands, None)?,
+            Standing::Collective(setup, operands) => self.start_run(comm, setup, operands, Form::Persistent, None)?,
         };
         if let Work::Persistent { active, .. } = &mut self.tasks[key].work {
             *active = Some(started);

@@ -10,8 +10,11 @@ use rankwire_bootstrap::Job;
 use rankwire_transport::Transport;
 
 use crate::error::refuse;
-use crate::exclusive::{self, Exclusive, Guard};
-use crate::{Engine, Error, ErrorClass, Result, links};
+use crate::exclusive::{self, Exclusive, Guard, Mode};
+use crate::observer::Duties;
+use crate::settings::{self, CHECK, TRACE};
+use crate::watch::Watch;
+use crate::{Awaited, Engine, Error, ErrorClass, Result, links, tracing};
 
 /// How long a finalizing rank may leave a peer that still needs it unanswered.
 const LONGEST_FINAL_WAIT: Duration = Duration::from_millis(20);
@@ -32,6 +35,7 @@ pub enum ThreadLevel {
 pub(crate) struct Process {
     engine: Engine,
     job: Job,
+    watch: Watch,
 }
 
 // SAFETY: the engine's reference counts are not atomic, but none is ever handed out, so all move together.
@@ -40,6 +44,7 @@ unsafe impl Send for Process {}
 static PROCESS: Exclusive<Option<Process>> = Exclusive::new(None);
 static BEGUN: AtomicBool = AtomicBool::new(false);
 static LEVEL: OnceLock<ThreadLevel> = OnceLock::new();
+static RANK: OnceLock<u32> = OnceLock::new();
 static FINALIZED: AtomicBool = AtomicBool::new(false);
 static BEFORE_FINALIZE: OnceLock<fn()> = OnceLock::new();
 
@@ -53,11 +58,20 @@ pub fn initialize(level: ThreadLevel) -> Result<()> {
     if BEGUN.swap(true, Ordering::AcqRel) {
         refuse!(Other, "MPI can be initialized only once in a process");
     }
+    let (began, on_deadlock) = (tracing::now(), settings::on_deadlock()?);
     let mut job = Job::join().map_err(Error::other)?;
-    let engine = links::connect(&mut job, None)?;
+    RANK.get_or_init(|| job.rank());
+    let (mut engine, watch) = (links::connect(&mut job, None)?, Watch::new(&job, on_deadlock));
+    let (checks, trace) = (CHECK.is_on(), job.side_channel().filter(|_| TRACE.is_on()));
+    let (holds_sends, counts_leaks) = (checks && watch.finds_deadlocks(), CHECK.value().as_deref() == Some("leaks"));
+    engine.start_observing(Duties { checks, holds_sends, counts_leaks, traces: trace.is_some() });
+    trace.map_or(Ok(()), |channel| tracing::start(channel, began))?;
     // SAFETY: locking is still on, and this thread cannot have got an `Access` yet.
-    *unsafe { PROCESS.lock() } = Some(Process { engine, job });
-    exclusive::set_threaded(level == ThreadLevel::Multiple);
+    *unsafe { PROCESS.lock() } = Some(Process { engine, job, watch });
+    let mut mode = Mode::empty();
+    mode.set(Mode::THREADED, level == ThreadLevel::Multiple);
+    mode.set(Mode::TRACED, trace.is_some());
+    exclusive::set_mode(mode);
     IS_MAIN.set(true);
     LEVEL.get_or_init(|| level);
     Ok(())
@@ -79,9 +93,10 @@ pub unsafe fn finalize() -> Result<()> {
     // SAFETY: passed on to the caller.
     let mut access = unsafe { Access::acquire() }?;
     let ended = access.serve_until_all_finalize();
+    tracing::stop();
+    exclusive::set_mode(Mode::THREADED | Mode::DOWN);
     *access.guard = None;
     FINALIZED.store(true, Ordering::Release);
-    exclusive::set_threaded(true);
     ended
 }
 
@@ -102,6 +117,11 @@ pub fn thread_level() -> Option<ThreadLevel> {
     LEVEL.get().copied()
 }
 
+/// This process's rank in its job, once it has joined one.
+pub fn world_rank() -> Option<u32> {
+    RANK.get().copied()
+}
+
 /// Whether this is the thread that called [`initialize`].
 pub fn is_main_thread() -> bool {
     IS_MAIN.get()
@@ -109,6 +129,7 @@ pub fn is_main_thread() -> bool {
 
 /// Ends the whole job with `code`, saying `message` once.
 pub fn abort(code: i32, message: &str) -> ! {
+    tracing::linger();
     rankwire_bootstrap::abort(code, message)
 }
 
@@ -132,8 +153,7 @@ impl Access {
     #[inline(always)]
     pub unsafe fn acquire() -> Result<Self> {
         // SAFETY: passed on to the caller.
-        let guard = unsafe { PROCESS.lock() };
-        if guard.is_some() { Ok(Self { guard }) } else { Err(not_running()) }
+        unsafe { PROCESS.lock_for_call() }.map(|guard| Self { guard }).ok_or_else(not_running)
     }
 
     /// The transports that could carry all of this job's traffic, as far as this build and the command line tell.
@@ -147,21 +167,41 @@ impl Access {
         while !self.endpoint.flush() {
             self.step(None);
         }
+        let duties = self.observer.as_ref().map(|observer| observer.duties).unwrap_or_default();
         **self = links::connect(self.job(), Some(transport))?;
+        self.start_observing(duties);
         Ok(())
     }
 
+    fn process(&mut self) -> &mut Process {
+        self.guard.as_mut().expect("an access exists only while MPI runs")
+    }
+
     fn job(&mut self) -> &mut Job {
-        &mut self.guard.as_mut().expect("an access exists only while MPI runs").job
+        &mut self.process().job
+    }
+
+    pub(crate) fn watch(&mut self) -> &mut Watch {
+        &mut self.process().watch
+    }
+
+    pub(crate) fn engine_and_watch(&mut self) -> (&mut Engine, &mut Watch) {
+        let Process { engine, watch, .. } = self.process();
+        (engine, watch)
     }
 
     fn serve_until_all_finalize(&mut self) -> Result<()> {
+        if self.is_checked() {
+            self.check_ending()?;
+            self.look_in_passing(Instant::now());
+        }
         self.job().begin_finalize().map_err(Error::other)?;
-        let mut quiet_since = Instant::now();
+        let (mut quiet_since, mut vigil) = (Instant::now(), self.begin_vigil());
         loop {
             while self.step(None) {
                 quiet_since = Instant::now();
             }
+            self.keep_vigil(&mut vigil, &|_| Awaited::finalization());
             let mut wait = (quiet_since.elapsed() / 2).min(LONGEST_FINAL_WAIT) + Duration::from_micros(200);
             if !self.endpoint.flush() {
                 self.endpoint.link().sleep(std::mem::take(&mut wait));
@@ -178,7 +218,7 @@ impl Deref for Access {
 
     #[inline(always)]
     fn deref(&self) -> &Engine {
-        // SAFETY: `acquire` found the engine, and `finalize` removes it only when there is no other access.
+        // SAFETY: `acquire` found MPI running, and `finalize` removes it only when there is no other access.
         unsafe { &self.guard.as_ref().unwrap_unchecked().engine }
     }
 }

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use rankwire_datatype::{Datatype, Kernel};
+use rankwire_datatype::{self as datatype, Datatype, Kernel};
 
 use crate::error::refuse;
 use crate::owned::Owned;
-use crate::{Buffer, Result};
+use crate::{Buffer, Collective, Result};
 
 /// The strictest alignment of a C or Rust element.
 const MAX_ALIGNMENT: usize = 64;
@@ -20,35 +20,83 @@ pub struct Reduction(Operation);
 
 #[derive(Clone)]
 enum Operation {
-    Predefined(Kernel),
-    User(Arc<(Datatype, Box<Function>)>),
+    Predefined(Kernel, datatype::Operation),
+    /// With the address of the function that does the work, or 0.
+    User(Arc<(Datatype, Box<Function>)>, usize),
 }
 
 impl Reduction {
-    /// A predefined operation.
+    /// A predefined operation, and its kernel.
     #[inline]
-    pub fn predefined(kernel: Kernel) -> Self {
-        Self(Operation::Predefined(kernel))
+    pub fn predefined(operation: datatype::Operation, kernel: Kernel) -> Self {
+        Self(Operation::Predefined(kernel, operation))
     }
 
     /// The user's operation. `function(input, inout, count)` gets two arrays of `datatype`, aligned at least as
     /// the user's own were, and stores `input[i] op inout[i]` in the second. It may call the engine.
     pub fn user(datatype: Datatype, function: impl Fn(*const u8, *mut u8, usize) + Send + Sync + 'static) -> Self {
-        Self(Operation::User(Arc::new((datatype, Box::new(function)))))
+        Self(Operation::User(Arc::new((datatype, Box::new(function))), 0))
+    }
+
+    /// Says that a user's operation calls the function at `address`, whose name `--check` compares between ranks.
+    #[must_use]
+    pub fn calling(mut self, address: usize) -> Self {
+        if let Operation::User(_, known) = &mut self.0 {
+            *known = address;
+        }
+        self
+    }
+
+    pub(crate) fn name(&self) -> &'static str {
+        use datatype::Operation::*;
+        let Operation::Predefined(_, operation) = self.0 else { return "an operation of the program's" };
+        match operation {
+            Sum => "MPI_SUM",
+            Product => "MPI_PROD",
+            Min => "MPI_MIN",
+            Max => "MPI_MAX",
+            BitAnd => "MPI_BAND",
+            BitOr => "MPI_BOR",
+            BitXor => "MPI_BXOR",
+            LogicalAnd => "MPI_LAND",
+            LogicalOr => "MPI_LOR",
+            LogicalXor => "MPI_LXOR",
+            MinLoc => "MPI_MINLOC",
+            MaxLoc => "MPI_MAXLOC",
+            Replace => "MPI_REPLACE",
+            NoOp => "MPI_NO_OP",
+        }
+    }
+
+    /// All that the ranks of a collective must agree on about their operation, in words.
+    pub(crate) fn identity(&self, shape: &Collective) -> String {
+        use Collective::{Allreduce, Reduce, ReduceScatter, ReduceScatterBlock};
+        let mut words = self.name().to_owned();
+        if let Operation::User(_, address @ 1..) = self.0 {
+            words.extend(rankwire_diagnose::function_at(address).map(|function| format!(", {function}")));
+        }
+        if let Reduce { commutative: false, .. }
+        | Allreduce { commutative: false, .. }
+        | ReduceScatter { commutative: false, .. }
+        | ReduceScatterBlock { commutative: false, .. } = shape
+        {
+            words += ", not commutative";
+        }
+        words
     }
 
     /// The packed size of what the operation takes as one element.
     #[inline]
     pub fn element_size(&self) -> usize {
         match &self.0 {
-            Operation::Predefined(kernel) => kernel.element_size(),
-            Operation::User(user) => user.0.size(),
+            Operation::Predefined(kernel, _) => kernel.element_size(),
+            Operation::User(user, _) => user.0.size(),
         }
     }
 
     #[inline]
     pub(crate) fn kernel(&self) -> Option<Kernel> {
-        if let Operation::Predefined(kernel) = self.0 { Some(kernel) } else { None }
+        if let Operation::Predefined(kernel, _) = self.0 { Some(kernel) } else { None }
     }
 
     /// Stores `left op right` in `into`, which is one of them or shares no byte with either. All have one length.
@@ -58,15 +106,15 @@ impl Reduction {
         match (&self.0, left.start(), right.start(), into.start()) {
             _ if length == 0 => {}
             // SAFETY: the three buffers have this length, and overlap only as the kernel allows.
-            (Operation::Predefined(kernel), Some(left), Some(right), Some(out)) => unsafe {
+            (Operation::Predefined(kernel, _), Some(left), Some(right), Some(out)) => unsafe {
                 kernel.apply(left, right, out, length)
             },
-            (Operation::Predefined(_), ..) => {
+            (Operation::Predefined(..), ..) => {
                 let (left, right) = (Owned::copy_of(left)?, Owned::copy_of(right)?);
                 self.apply(&left.buffer(), &right.buffer(), &right.buffer())?;
                 into.copy_from(&right.buffer());
             }
-            (Operation::User(user), ..) => apply_user(&user.0, &user.1, left, right, into)?,
+            (Operation::User(user, _), ..) => apply_user(&user.0, &user.1, left, right, into)?,
         }
         Ok(())
     }

@@ -4,8 +4,9 @@ use rankwire_protocol::TransferId;
 use rankwire_transport::Transport;
 use slotmap::{Key, KeyData};
 
-use crate::collective::Started;
+use crate::collective::{Form, Started};
 use crate::error::refuse;
+use crate::observer::Audit;
 use crate::owned::Owned;
 use crate::partitioned::Partitioned;
 use crate::persistent::Standing;
@@ -90,6 +91,10 @@ pub(crate) enum Work {
         active: Option<RequestId>,
     },
     Partitioned(Box<Partitioned>),
+    /// A plain send or receive under observation.
+    Observed(RequestId),
+    /// The observer's turn in all progress.
+    Observing,
 }
 
 pub(crate) struct Task {
@@ -97,6 +102,7 @@ pub(crate) struct Task {
     /// The user has freed it, and it goes when it is over.
     pub detached: bool,
     pub work: Work,
+    pub audit: Option<Box<Audit>>,
 }
 
 #[cold]
@@ -107,7 +113,7 @@ pub(crate) fn stale() -> Error {
 impl<T: Transport> Engine<T> {
     #[inline]
     pub(crate) fn add_task(&mut self, comm: CommId, work: Work) -> TaskKey {
-        self.tasks.insert(Task { comm, detached: false, work })
+        self.tasks.insert(Task { comm, detached: false, work, audit: None })
     }
 
     #[inline]
@@ -129,6 +135,11 @@ impl<T: Transport> Engine<T> {
             Some(Work::Partitioned(partitioned)) => return partitioned.advance(&mut self.endpoint),
             Some(&mut Work::Exchange { send, receive, .. }) => self.join(send, receive),
             Some(Work::Flush(sends)) => self.send_buffers.flushed(sends, &mut self.endpoint),
+            Some(Work::Observing) => {
+                *moved |= self.observe();
+                self.advanced_at = None;
+                return true;
+            }
             _ => return false,
         };
         let Some((status, error)) = ended else { return true };
@@ -180,13 +191,14 @@ impl<T: Transport> Engine<T> {
             Work::Over(..) => Ok(RequestState::Complete),
             Work::Persistent { active, .. } => active.map_or(Ok(RequestState::Inactive), |inner| self.state(inner)),
             Work::Partitioned(partitioned) => Ok(partitioned.state()),
+            &Work::Observed(inner) => self.state(inner),
             _ => Ok(RequestState::Pending),
         }
     }
 
     /// The transfer that a request waits for first, as a hint for polling.
     #[inline(always)]
-    pub(crate) fn awaited(&self, request: RequestId) -> Option<TransferId> {
+    pub(crate) fn first_transfer(&self, request: RequestId) -> Option<TransferId> {
         match request.kind() {
             Kind::Transfer(transfer) => Some(transfer),
             Kind::Task(key) => self.task_awaited(key),
@@ -196,31 +208,39 @@ impl<T: Transport> Engine<T> {
     fn task_awaited(&self, key: TaskKey) -> Option<TransferId> {
         match &self.tasks.get(key)?.work {
             Work::Collective(started) => started.run.awaited(),
-            Work::Exchange { receive: inner, .. } | Work::Persistent { active: Some(inner), .. } => {
-                self.awaited(*inner)
-            }
+            Work::Exchange { receive: inner, .. }
+            | Work::Persistent { active: Some(inner), .. }
+            | Work::Observed(inner) => self.first_transfer(*inner),
             _ => None,
         }
     }
 
     /// The completion of a request that is not pending, which stays as it is. An inactive one has the empty status.
-    pub fn peek(&self, request: RequestId) -> Result<Completion> {
+    pub fn peek(&mut self, request: RequestId) -> Result<Completion> {
         if self.state(request)? == RequestState::Pending {
             refuse!(Pending, "the request has not completed");
         }
-        let Task { comm, work, .. } = match request.kind() {
-            Kind::Task(key) => &self.tasks[key],
+        let key = match request.kind() {
+            Kind::Task(key) => key,
             Kind::Transfer(id) => {
                 return Ok(Completion::of(self.endpoint.outcome(id).ok_or_else(stale)?, &self.endpoint));
             }
         };
+        if self.tasks[key].audit.is_some() {
+            self.return_buffers(key);
+        }
+        let Task { comm, ref work, .. } = self.tasks[key];
+        let persistent = matches!(work, Work::Persistent { .. } | Work::Partitioned(_));
         let (status, error) = match work {
             Work::Over(status, error) => (*status, error.clone()),
-            Work::Persistent { active: Some(inner), .. } => self.peek(*inner).map(|done| (done.status, done.error))?,
+            &Work::Persistent { active: Some(inner), .. } => self.peek(inner).map(|done| (done.status, done.error))?,
             Work::Partitioned(partitioned) => partitioned.report(),
+            &Work::Observed(inner) => {
+                self.peek(inner).map(|done| (done.status, self.conclude_observed(key, inner, done.error)))?
+            }
             _ => (Status::EMPTY, None),
         };
-        Ok(Completion { status, error, comm: *comm, persistent: !matches!(work, Work::Over(..)) })
+        Ok(Completion { status, error, comm, persistent })
     }
 
     /// Like [`Engine::peek`], but a persistent request becomes inactive and any other is gone.
@@ -244,7 +264,14 @@ impl<T: Transport> Engine<T> {
                     self.finish(inner)?;
                 }
             }
-            Work::Partitioned(partitioned) => partitioned.deactivate(),
+            Work::Partitioned(partitioned) => {
+                partitioned.deactivate();
+                self.tasks[key].audit.iter_mut().for_each(|audit| audit.form = Form::Persistent);
+            }
+            &mut Work::Observed(inner) => {
+                self.tasks.remove(key);
+                self.finish(inner)?;
+            }
             _ => drop(self.tasks.remove(key)),
         }
         Ok(completion)
@@ -260,11 +287,14 @@ impl<T: Transport> Engine<T> {
                 return Ok(());
             }
         };
+        if pending && matches!(self.tasks[key].work, Work::Partitioned(_)) {
+            refuse!(Request, "a partitioned request cannot be freed while active");
+        }
+        self.excuse(request);
         let task = &mut self.tasks[key];
         match &mut task.work {
-            Work::Partitioned(_) if pending => refuse!(Request, "a partitioned request cannot be freed while active"),
             Work::Partitioned(partitioned) => partitioned.close(&mut self.endpoint),
-            &mut Work::Persistent { active: Some(inner), .. } => self.free_request(inner)?,
+            &mut (Work::Persistent { active: Some(inner), .. } | Work::Observed(inner)) => self.free_request(inner)?,
             Work::Collective(_) | Work::Exchange { .. } | Work::Flush(_) => {
                 task.detached = true;
                 return Ok(());
@@ -281,7 +311,7 @@ impl<T: Transport> Engine<T> {
         match request.kind() {
             Kind::Transfer(transfer) => self.endpoint.cancel(transfer),
             Kind::Task(key) => match self.tasks[key].work {
-                Work::Persistent { active: Some(inner), .. } => self.cancel(inner)?,
+                Work::Persistent { active: Some(inner), .. } | Work::Observed(inner) => self.cancel(inner)?,
                 Work::Persistent { .. } => refuse!(Request, "a request that has not been started cannot be cancelled"),
                 Work::Exchange { send, receive, .. } => self.cancel(send).and_then(|()| self.cancel(receive))?,
                 Work::Collective(_) | Work::Partitioned(_) => {
@@ -295,7 +325,11 @@ impl<T: Transport> Engine<T> {
 
     /// A request that is pending until [`Engine::complete_generalized`].
     pub fn start_generalized(&mut self) -> RequestId {
-        self.add_task(CommId::SELF, Work::Generalized).into()
+        let key = self.add_task(CommId::SELF, Work::Generalized);
+        if self.is_observed() {
+            self.audit(key, Form::Nonblocking);
+        }
+        key.into()
     }
 
     /// Completes a request made by [`Engine::start_generalized`].

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 
 use rankwire_collective::{self as schedule, Peer, Span, Step};
+use rankwire_diagnose::{Need, Ranks};
 use rankwire_protocol::{Combiner, Ending, Endpoint, Outcome, TransferId};
 use rankwire_transport::Transport;
 
@@ -12,6 +13,7 @@ use crate::communicator::{Lane, Route};
 use crate::error::refuse;
 use crate::owned::Owned;
 use crate::reduction::Job;
+use crate::watch::need_of;
 use crate::{Buffer, Error, ErrorClass, Operands, Reduction, Result, Tag, status};
 
 /// Scratch memory up to this size is kept for the next collective, which saves faulting it in again.
@@ -68,6 +70,7 @@ pub(crate) struct Run {
 }
 
 /// What a run waits for.
+#[derive(Clone, Copy)]
 pub(crate) enum Pause {
     Transfer(TransferId),
     Note {
@@ -77,6 +80,25 @@ pub(crate) enum Pause {
     EarlierRound(u64),
     /// Each of [`Run::next_job`] to be done.
     Jobs,
+}
+
+impl Pause {
+    #[inline(always)]
+    pub fn is_over<T: Transport>(self, setup: &Setup, endpoint: &mut Endpoint<T>) -> bool {
+        match (self, &setup.route.board) {
+            (Self::Transfer(transfer), _) => endpoint.is_done(transfer) != Some(false),
+            (Self::Note { member, round }, Some(board)) => {
+                endpoint.link().slots().is_none_or(|slots| board.read(slots, member, round).is_some())
+            }
+            (Self::EarlierRound(round), Some(board)) => board.finished.get() >= round,
+            _ => true,
+        }
+    }
+
+    /// Whether it is for the note of a rank that is lost.
+    pub fn is_futile<T: Transport>(self, setup: &Setup, endpoint: &Endpoint<T>) -> bool {
+        matches!(self, Self::Note { member, .. } if endpoint.loss(setup.route.members.peer(member)).is_some())
+    }
 }
 
 /// The buffers that spans lie in.
@@ -203,6 +225,34 @@ impl Run {
 
     pub fn awaited(&self) -> Option<TransferId> {
         self.space.as_ref()?.unfinished.front().copied()
+    }
+
+    /// What must happen before the next step can be taken.
+    pub fn need<T: Transport>(&self, setup: &Setup, endpoint: &mut Endpoint<T>) -> Need {
+        let Some(space) = self.space.as_ref().filter(|space| self.jobs_out == 0 && space.due.is_empty()) else {
+            return Need::Nothing;
+        };
+        let (pause, member) = match setup.plan.schedule.steps().get(self.next) {
+            None | Some(Step::Wait) => {
+                let stages = space.unfinished.iter().map(|&transfer| endpoint.inspect(transfer).map(|found| found.0));
+                return Need::all(stages.map(|stage| need_of(stage, Ranks::default)));
+            }
+            Some(Step::Signal { .. }) => (Pause::EarlierRound(self.round), setup.route.me),
+            Some(&Step::Await { from: member, .. }) => (Pause::Note { member, round: self.round }, member),
+            Some(_) => return Need::Nothing,
+        };
+        if pause.is_over(setup, endpoint) { Need::Nothing } else { Need::Progress(setup.route.members.peer(member).0) }
+    }
+
+    /// Goes on without the note of a member that is lost, as the run would after any other error.
+    #[cold]
+    pub fn give_up<T: Transport>(&mut self, pause: Pause, setup: &Setup, endpoint: &Endpoint<T>) {
+        let (Pause::Note { member, round }, Some(board)) = (pause, &setup.route.board) else { return };
+        self.error.get_or_insert_with(|| status::lost(setup.route.members.peer(member), endpoint));
+        (self.next, self.unread) = (self.next + 1, self.unread - 1);
+        if self.unread == 0 {
+            board.finished.set(round);
+        }
     }
 
     pub fn next_job(&mut self) -> Option<Job> {

@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::str::FromStr;
 
+use rankwire_diagnose::OnDeadlock;
 use rankwire_transport::MAX_PAYLOAD;
 
 use crate::Result;
@@ -31,6 +32,9 @@ macro_rules! settings {
 settings! {
     EAGER_LIMIT: "the longest message sent before its receive is posted; else the transport's own limit",
     VERBOSE: "1 says which transports a job uses, and why (--verbose)",
+    ON_DEADLOCK: "abort, warn or off (--on-deadlock); else abort",
+    CHECK: "1 looks for misuse (--check), and leaks also counts what is not freed (--check-leaks)",
+    TRACE: "1 sends every call and match to mpiexec, which sets it for --trace",
     INTERFACE: "names, addresses or networks to use between hosts (--interface); else all that are up",
     PORT_RANGE: "LOW-HIGH, the ports to listen on (--port-range); else any",
     RDMA_DEVICE: "the RDMA device; else the best with an active port",
@@ -57,6 +61,15 @@ impl Setting {
 
     pub(crate) fn is_on(&self) -> bool {
         self.value().is_some_and(|text| !["0", "no", "off", "false"].contains(&&*text.to_lowercase()))
+    }
+}
+
+pub(crate) fn on_deadlock() -> Result<OnDeadlock> {
+    match ON_DEADLOCK.value().as_deref() {
+        None | Some("abort") => Ok(OnDeadlock::Abort),
+        Some("warn") => Ok(OnDeadlock::Warn),
+        Some("off") => Ok(OnDeadlock::Off),
+        Some(other) => refuse!(Arg, "{} is {other:?}, but must be abort, warn or off", ON_DEADLOCK.name),
     }
 }
 

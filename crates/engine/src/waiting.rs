@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use rankwire_protocol::TransferId;
 use rankwire_transport::Transport;
 
-use crate::{Access, Engine};
+use crate::watch::Explain;
+use crate::{Access, Awaited, Engine};
 
 /// While spinning, the clock is read once in this many polls, as it costs several of them.
 const POLLS_A_GLANCE: u32 = 128;
@@ -23,7 +24,8 @@ const CROWDED_SLEEP_AFTER: Duration = Duration::from_millis(2);
 /// message came, so the next waits sleep instead.
 const DEAR_YIELD: Duration = Duration::from_millis(2);
 const SLEEPS_A_DEAR_YIELD: u32 = 64;
-const LONGEST_SLEEP: Duration = Duration::from_millis(250);
+/// The launcher's questions do not wake a sleeper, so this is how long they may wait.
+const LONGEST_SLEEP: Duration = Duration::from_millis(100);
 /// A thread that shares the engine cannot sleep in the transport, so it naps for this part of its wait so far.
 const NAP_DIVISOR: u32 = 32;
 const SHORTEST_NAP: Duration = Duration::from_micros(20);
@@ -86,7 +88,9 @@ impl Access {
     #[inline(never)]
     fn run_jobs(&mut self) {
         while let Some((key, job)) = self.jobs.pop_front() {
+            self.watch().callbacks += 1;
             let result = self.guard.unlocked(move || job.run());
+            self.watch().callbacks -= 1;
             self.job_done(key, result);
         }
     }
@@ -100,11 +104,12 @@ impl Access {
         }
         self.idleness.polls = self.idleness.polls.wrapping_add(1);
         if self.idleness.polls.is_multiple_of(POLLS_A_YIELD) {
-            if self.endpoint.may_pull() {
-                self.idleness.glance();
-                if self.idleness.waited >= PULL_AFTER {
-                    self.endpoint.pull();
-                }
+            let now = self.idleness.glance();
+            if self.idleness.waited >= PULL_AFTER {
+                self.endpoint.pull();
+            }
+            if self.watch().is_due(now) {
+                self.look_in_passing(now);
             }
             if self.crowded || self.guard.is_shared() {
                 self.give_way();
@@ -112,33 +117,69 @@ impl Access {
         }
     }
 
-    /// Makes progress until `ready` gives something.
-    pub fn wait_until<R>(&mut self, ready: impl FnMut(&mut Engine) -> Option<R>) -> R {
-        self.endpoint.link().flush();
-        self.wait_with(|_| None, ready)
-    }
-
-    #[inline(always)]
-    pub(crate) fn wait_with<R>(
+    /// Makes progress until `ready` gives something. If that takes long, `explain` is asked now and then what it is
+    /// that must happen, which is all that a blocking call needs to do to appear in reports.
+    pub fn wait_until<R>(
         &mut self,
-        awaited: impl Fn(&Engine) -> Option<TransferId>,
+        explain: impl Fn(&mut Engine) -> Awaited,
         mut ready: impl FnMut(&mut Engine) -> Option<R>,
     ) -> R {
-        let mut idleness = Idleness::default();
+        self.endpoint.link().flush();
+        let mut result = self.wait_briefly(|_| None, &mut ready);
+        if result.is_none() {
+            self.wait_watched(&explain, &mut |engine| {
+                result = ready(engine);
+                result.is_some()
+            });
+        }
+        result.expect("a watched wait ends only when it is over")
+    }
+
+    /// Makes progress until `ready` gives something, or until the wait should be [watched](Self::wait_watched).
+    #[inline(always)]
+    pub(crate) fn wait_briefly<R>(
+        &mut self,
+        awaited: impl Fn(&Engine) -> Option<TransferId>,
+        ready: impl FnMut(&mut Engine) -> Option<R>,
+    ) -> Option<R> {
+        self.wait_with(&mut Idleness::default(), None, awaited, ready)
+    }
+
+    #[cold]
+    #[inline(never)]
+    pub(crate) fn wait_watched(&mut self, explain: Explain<'_>, is_over: &mut dyn FnMut(&mut Engine) -> bool) {
+        let (mut vigil, mut idleness) = (self.begin_vigil(), Idleness::default());
+        while self.wait_with(&mut idleness, Some(vigil.next_look), |_| None, |it| is_over(it).then_some(())).is_none() {
+            self.keep_vigil(&mut vigil, explain);
+        }
+        self.end_vigil(vigil);
+    }
+
+    /// Gives up at `next_look`, or with none when the process's next look is due.
+    #[inline(always)]
+    fn wait_with<R>(
+        &mut self,
+        idleness: &mut Idleness,
+        next_look: Option<Instant>,
+        awaited: impl Fn(&Engine) -> Option<TransferId>,
+        mut ready: impl FnMut(&mut Engine) -> Option<R>,
+    ) -> Option<R> {
         loop {
             if let Some(result) = ready(self) {
-                return result;
+                return Some(result);
             }
             if self.guard.is_contended() {
                 self.give_way();
             }
             if self.step(awaited(self)) {
-                idleness = Idleness::default();
+                *idleness = Idleness::default();
             } else {
                 std::hint::spin_loop();
                 idleness.polls = idleness.polls.wrapping_add(1);
-                if self.crowded || idleness.waited >= YIELD_AFTER || idleness.polls.is_multiple_of(POLLS_A_GLANCE) {
-                    self.rest(&mut idleness);
+                if (self.crowded || idleness.waited >= YIELD_AFTER || idleness.polls.is_multiple_of(POLLS_A_GLANCE))
+                    && !self.rest(idleness, next_look)
+                {
+                    return None;
                 }
             }
         }
@@ -149,9 +190,13 @@ impl Access {
         self.guard.unlocked(thread::yield_now);
     }
 
+    /// Says `false`, and does not rest, if it is time for a look.
     #[inline(never)]
-    fn rest(&mut self, idleness: &mut Idleness) {
+    fn rest(&mut self, idleness: &mut Idleness, next_look: Option<Instant>) -> bool {
         let now = idleness.glance();
+        if next_look.map_or_else(|| self.watch().wants_vigil(now), |next_look| now >= next_look) {
+            return false;
+        }
         let waited = idleness.waited;
         let gives_way = self.crowded || self.guard.is_shared() || waited >= YIELD_AFTER;
         let sleep_after = if self.crowded { CROWDED_SLEEP_AFTER } else { SLEEP_AFTER };
@@ -170,5 +215,6 @@ impl Access {
                 self.sleeps_owed = SLEEPS_A_DEAR_YIELD;
             }
         }
+        true
     }
 }

@@ -87,6 +87,11 @@ impl<R, M, S: Storage> MatcherIn<R, M, S> {
         self.messages.remove(key.0)
     }
 
+    /// What a receive accepts, if it is still waiting.
+    pub fn pattern(&self, key: ReceiveKey) -> Option<Pattern> {
+        Some(self.receives.list.get(self.receives.list.locate(key.0)?)?.label.pattern())
+    }
+
     /// The waiting receives, earliest first.
     pub fn receives(&self) -> impl Iterator<Item = (Pattern, &R)> {
         self.receives.list.iter().map(|(_, label, receive)| (label.pattern(), receive))

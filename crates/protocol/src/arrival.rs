@@ -6,7 +6,7 @@ use rankwire_transport::{Flow, LinkError, PeerId, Sink};
 use zerocopy::TryFromBytes;
 
 use crate::endpoint::Tables;
-use crate::frame::{Announcement, Control, Eager, Kind, Tracked};
+use crate::frame::{Announcement, Control, Eager, Kind, Piece, Tracked};
 use crate::message::{Body, Heading, MessageId};
 use crate::sending::as_received;
 use crate::transfer::State;
@@ -39,15 +39,23 @@ impl Inbound {
 }
 
 impl Tables {
-    /// A frame with an envelope, whose payload has `coming` bytes after `first`.
+    /// A frame with an envelope, for a message of `length` of which `first` is here.
     #[inline(always)]
-    fn message(&mut self, peer: PeerId, header: Eager, body: Body, length: usize, first: &[u8], coming: usize) -> Flow {
+    fn message(&mut self, peer: PeerId, header: Eager, body: Body, length: usize, first: &[u8]) -> Flow {
+        let is_noted = header.kind != Kind::Eager && header.noted != 0;
         self.peers[peer.index()].credit.regain(header.credit.get().into());
         let heading = Heading { peer, envelope: as_received(header.envelope(), peer), length, body };
         if let Some(receive) = self.matcher.take_receive(&heading.envelope) {
+            if is_noted {
+                self.report_arrival(heading, Ok(receive));
+            }
             return self.accept(receive, heading, first);
         }
         let id = self.shelve(heading, first);
+        if is_noted {
+            self.report_arrival(heading, Err(id));
+        }
+        let coming = if let Body::Announced { .. } = body { 0 } else { length - first.len() };
         if coming > 0 {
             self.peers[peer.index()].inbound = Inbound { target: Target::Shelf(id), remaining: coming };
         }
@@ -81,18 +89,23 @@ impl Tables {
 
     #[inline(never)]
     fn uncommon(&mut self, peer: PeerId, header: &[u8], length: usize, first: &[u8]) -> Flow {
+        self.peers[peer.index()].frames_received += 1;
         let flow = Kind::try_read_from_prefix(header).ok().and_then(|(kind, _)| match kind {
             Kind::Eager => None,
+            Kind::Noted => {
+                Some(self.message(peer, Eager::try_read_from_bytes(header).ok()?, Body::Eager, length, first))
+            }
+            Kind::Piece => self.take_piece(peer, &Piece::try_read_from_bytes(header).ok()?).map(|()| Flow::Continue),
             Kind::Synchronous => {
                 let Tracked { eager, sender } = Tracked::try_read_from_bytes(header).ok()?;
                 let body = Body::Synchronous { sender: sender.get() };
-                Some(self.message(peer, eager, body, length, first, length - first.len()))
+                Some(self.message(peer, eager, body, length, first))
             }
             Kind::Announce => {
                 let Announcement { tracked, length, address, key } = Announcement::try_read_from_bytes(header).ok()?;
                 self.note_key(peer, tracked.sender.get(), key.get());
                 let body = Body::Announced { sender: tracked.sender.get(), address: address.get() };
-                Some(self.message(peer, tracked.eager, body, usize::try_from(length.get()).ok()?, &[], 0))
+                Some(self.message(peer, tracked.eager, body, usize::try_from(length.get()).ok()?, &[]))
             }
             _ => self.control(peer, Control::try_read_from_bytes(header).ok()?, length, first),
         });
@@ -125,9 +138,7 @@ impl Sink for Tables {
     #[inline(always)]
     fn begin(&mut self, peer: PeerId, header: &[u8], length: usize, first: &[u8]) -> Flow {
         match Eager::try_read_from_bytes(header) {
-            Ok(eager) if eager.kind == Kind::Eager => {
-                self.message(peer, eager, Body::Eager, length, first, length - first.len())
-            }
+            Ok(eager) if eager.kind == Kind::Eager => self.message(peer, eager, Body::Eager, length, first),
             _ => self.uncommon(peer, header, length, first),
         }
     }

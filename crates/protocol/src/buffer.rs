@@ -3,9 +3,10 @@
 use alloc::boxed::Box;
 use alloc::vec;
 use alloc::vec::Vec;
+use core::sync::atomic::{AtomicBool, Ordering};
 use core::{ptr, slice};
 
-use rankwire_datatype::Datatype;
+use rankwire_datatype::{Datatype, Primitive};
 use rankwire_transport::Source;
 
 /// Scattered data passes between two buffers through this many bytes of stack.
@@ -13,6 +14,12 @@ const BOUNCE_BYTES: usize = 4096;
 
 /// Set in the length of a buffer whose pointer is that of a boxed [`Scattered`].
 const SCATTERED: usize = 1 << (usize::BITS - 1);
+/// The seven bits below that are 0, or one more than the number of the predefined type that all the data have. Reports
+/// and checks need the type, and here it reaches them with no work on the way.
+const TYPE_SHIFT: u32 = usize::BITS - 8;
+const _: () = assert!(Primitive::ALL.len() < 127);
+
+static KEEPS_DATATYPES: AtomicBool = AtomicBool::new(false);
 
 /// Memory that a message is read from or written to. It owns none of it; its constructors say what is promised.
 // Two words, so that it travels in registers: anything larger is copied through the stack at each call, and each
@@ -70,6 +77,20 @@ impl Scattered {
 }
 
 impl Buffer {
+    /// The most bytes that a buffer can have, which is more than an address space holds.
+    pub const MAX_LEN: usize = (1 << TYPE_SHIFT) - 1;
+
+    /// From now on, a buffer of mixed types remembers its datatype even if it is in one piece. That costs time.
+    pub fn keep_datatypes() {
+        KEEPS_DATATYPES.store(true, Ordering::Relaxed);
+    }
+
+    /// Whether [`Buffer::keep_datatypes`] has been called.
+    #[inline]
+    pub fn keeps_datatypes() -> bool {
+        KEEPS_DATATYPES.load(Ordering::Relaxed)
+    }
+
     /// `length` bytes at `start`, which may be null if there are none.
     ///
     /// # Safety
@@ -79,28 +100,54 @@ impl Buffer {
     #[inline(always)]
     pub unsafe fn bytes(start: *const u8, length: usize) -> Self {
         let pointer = if start.is_null() { ptr::dangling_mut() } else { start.cast_mut() };
-        Self { pointer, length: length & !SCATTERED }
+        Self { pointer, length: length & Self::MAX_LEN }
+    }
+
+    /// Like [`Buffer::bytes`], for an array of one predefined type.
+    ///
+    /// # Safety
+    /// As for [`Buffer::bytes`].
+    #[inline(always)]
+    pub unsafe fn array(start: *const u8, length: usize, of: Primitive) -> Self {
+        // SAFETY: passed on to the caller.
+        let mut buffer = unsafe { Self::bytes(start, length) };
+        buffer.length |= (of as usize + 1) << TYPE_SHIFT;
+        buffer
     }
 
     /// `count` elements of `datatype` at `base`.
     ///
     /// # Safety
-    /// As for [`Buffer::bytes`], for every byte of the elements' type maps. Their size must fit an `isize`.
+    /// As for [`Buffer::bytes`], for every byte of the elements' type maps. Their size must be within [`Buffer::MAX_LEN`].
     #[inline]
     pub unsafe fn typed(base: *const u8, count: usize, datatype: &Datatype) -> Self {
         let length = count * datatype.size();
-        match datatype.contiguous_start(count) {
+        match (datatype.contiguous_start(count).map(|start| base.wrapping_offset(start)), datatype.uniform_primitive())
+        {
             // SAFETY: these are the bytes that the caller vouches for.
-            Some(start) => unsafe { Self::bytes(base.wrapping_offset(start), length) },
-            None if length == 0 => Self::default(),
-            None => Scattered { base: base.cast_mut(), skip: 0, datatype: datatype.clone() }.part(0, length),
+            (Some(start), Some(primitive)) => unsafe { Self::array(start, length, primitive) },
+            // SAFETY: as above.
+            (Some(start), None) if !Self::keeps_datatypes() => unsafe { Self::bytes(start, length) },
+            _ if length == 0 => Self::default(),
+            _ => Scattered { base: base.cast_mut(), skip: 0, datatype: datatype.clone() }.part(0, length),
         }
     }
 
     /// The number of packed bytes.
     #[inline(always)]
     pub fn len(&self) -> usize {
-        self.length & !SCATTERED
+        self.length & Self::MAX_LEN
+    }
+
+    /// The type of a buffer that is in one piece, if it is known.
+    pub fn primitive(&self) -> Option<Primitive> {
+        Primitive::ALL.get((self.length >> TYPE_SHIFT).checked_sub(1)?).copied()
+    }
+
+    /// For a buffer with no [`Buffer::start`]: the address and type of its elements, and where in their packed stream
+    /// it begins.
+    pub fn elements(&self) -> Option<(usize, &Datatype, usize)> {
+        self.scattered().map(|Scattered { base, skip, datatype }| (base.addr(), datatype, *skip))
     }
 
     /// Whether it has no bytes.
@@ -131,7 +178,7 @@ impl Buffer {
     pub fn part(&self, offset: usize, length: usize) -> Self {
         self.check(offset, length);
         match self.scattered() {
-            None => Self { pointer: self.pointer.wrapping_add(offset), length },
+            None => Self { pointer: self.pointer.wrapping_add(offset), length: length | self.length & !Self::MAX_LEN },
             Some(scattered) => scattered.part(offset, length),
         }
     }
@@ -206,13 +253,13 @@ impl Buffer {
     #[inline(always)]
     pub(crate) fn as_slice(&self) -> Option<&[u8]> {
         // SAFETY: these are the bytes promised to the constructor.
-        self.start().map(|start| unsafe { slice::from_raw_parts(start, self.length) })
+        self.start().map(|start| unsafe { slice::from_raw_parts(start, self.len()) })
     }
 
     #[inline(always)]
     pub(crate) fn as_mut_slice(&mut self) -> Option<&mut [u8]> {
         // SAFETY: these are the bytes promised to the constructor, and only a receive asks for them.
-        self.start().map(|start| unsafe { slice::from_raw_parts_mut(start, self.length) })
+        self.start().map(|start| unsafe { slice::from_raw_parts_mut(start, self.len()) })
     }
 }
 

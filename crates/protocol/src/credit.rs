@@ -32,15 +32,15 @@ impl Limits {
 }
 
 #[inline]
-fn cost(length: usize) -> usize {
+pub(crate) fn cost(length: usize) -> usize {
     RECORD_UNITS + length / UNIT
 }
 
 /// The account with one peer, in both directions.
 #[derive(Default)]
 pub(crate) struct Credit {
-    spent: usize,
-    owed: usize,
+    pub spent: usize,
+    pub owed: usize,
 }
 
 impl Credit {

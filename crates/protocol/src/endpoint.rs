@@ -4,7 +4,7 @@ use alloc::boxed::Box;
 use alloc::collections::BTreeMap;
 use alloc::vec::Vec;
 
-use rankwire_matching::Matcher;
+use rankwire_matching::{Matcher, Pattern};
 use rankwire_transport::{Flow, LinkError, PeerId, Transport};
 
 use crate::arrival::Inbound;
@@ -12,6 +12,7 @@ use crate::credit::Credit;
 use crate::direct::Direct;
 use crate::frame::{Control, Kind};
 use crate::message::{Message, MessageId, Spares};
+use crate::notes::Notes;
 use crate::outbox::Outbox;
 use crate::receiving::Pull;
 use crate::slab::Slab;
@@ -27,6 +28,9 @@ pub(crate) struct Peer {
     pub outbox: Outbox,
     pub direct: Option<Box<Direct>>,
     pub down: Option<LinkError>,
+    /// Of every kind but [`Kind::Eager`].
+    pub frames_sent: u64,
+    pub frames_received: u64,
 }
 
 /// All of an endpoint but its link, so that it can be the link's sink.
@@ -45,6 +49,7 @@ pub(crate) struct Tables {
     pub pulls: Vec<Pull>,
     /// The transfer whose end lets the current poll stop.
     pub awaited: Option<TransferId>,
+    pub notes: Option<Box<Notes>>,
     pub beginnings: u64,
     pub endings: u64,
 }
@@ -82,12 +87,17 @@ impl Tables {
         let doomed = |transfer: &Transfer| transfer.peer == Some(peer) && transfer.outcome().is_none();
         let doomed: Vec<TransferId> = self.transfers.iter().filter(|(_, t)| doomed(t)).map(|(id, _)| id).collect();
         for id in doomed {
-            if let State::Posted(key) = self.transfers[id].state {
-                self.matcher.cancel_receive(key);
-            }
-            self.withdraw(peer, id);
-            self.end(id, Ending::Lost(peer));
+            self.fail(id, peer);
         }
+    }
+
+    fn fail(&mut self, id: TransferId, lost: PeerId) {
+        if let State::Posted(key) = self.transfers[id].state {
+            self.matcher.cancel_receive(key);
+        }
+        self.withdraw(lost, id);
+        self.drop_draft(id);
+        self.end(id, Ending::Lost(lost));
     }
 
     fn cancel(&mut self, id: TransferId) {
@@ -96,6 +106,7 @@ impl Tables {
             (State::Posted(key), _) => drop(self.matcher.cancel_receive(key)),
             (State::Queued { .. }, Some(peer)) => {
                 self.peers[peer.index()].outbox.withdraw(id);
+                self.drop_draft(id);
                 self.withdraw(peer, id);
             }
             (State::Offered, Some(peer)) if peer == self.me && self.retract(peer, id.to_bits()) => {}
@@ -123,6 +134,7 @@ impl<T: Transport> Endpoint<T> {
             backlog: Vec::new(),
             pulls: Vec::new(),
             awaited: None,
+            notes: None,
             beginnings: 0,
             endings: 0,
         };
@@ -169,6 +181,21 @@ impl<T: Transport> Endpoint<T> {
     #[inline]
     pub fn is_busy(&self) -> bool {
         self.tables.beginnings != self.tables.endings
+    }
+
+    /// Takes what has arrived, and then treats `peer` as if its link had gone down.
+    pub fn lose(&mut self, peer: PeerId, cause: LinkError) {
+        if peer != self.tables.me && peer.index() < self.tables.peers.len() {
+            self.progress(None);
+            self.tables.lose(peer, cause);
+        }
+    }
+
+    /// Fails each posted receive from any source for which `lost` names a peer.
+    pub fn fail_wildcards(&mut self, lost: impl Fn(&Pattern) -> Option<PeerId>) {
+        let wildcards = self.tables.matcher.receives().filter(|(pattern, _)| pattern.source.is_none());
+        let doomed: Vec<_> = wildcards.filter_map(|(pattern, &id)| Some((id, lost(&pattern)?))).collect();
+        doomed.into_iter().for_each(|(id, peer)| self.tables.fail(id, peer));
     }
 
     /// Why `peer` is down, if it is.

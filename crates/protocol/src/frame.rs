@@ -25,6 +25,10 @@ pub(crate) enum Kind {
     Cancel,
     /// The message of transfer `yours` was forgotten.
     Cancelled,
+    /// Like `Eager`, for a message that has a note.
+    Noted,
+    /// [`Piece`].
+    Piece,
 }
 
 /// The start of every header that carries an envelope.
@@ -32,7 +36,8 @@ pub(crate) enum Kind {
 #[repr(C)]
 pub(crate) struct Eager {
     pub kind: Kind,
-    reserved: u8,
+    /// Not 0 if the pieces before it are its note.
+    pub noted: u8,
     /// Units of credit that ride back with this message.
     pub credit: U16,
     context: U32,
@@ -45,7 +50,7 @@ impl Eager {
     pub fn new(kind: Kind, credit: u16, envelope: Envelope) -> Self {
         let Envelope { context, source, tag } = envelope;
         let (context, source, tag) = (context.0.into(), source.0.into(), tag.0.into());
-        Self { kind, reserved: 0, credit: credit.into(), context, source, tag }
+        Self { kind, noted: 0, credit: credit.into(), context, source, tag }
     }
 
     #[inline]
@@ -74,7 +79,30 @@ pub(crate) struct Announcement {
     pub key: U64,
 }
 
-/// Every header with no envelope.
+/// Some bytes of a note.
+#[derive(Clone, Copy, TryFromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub(crate) struct Piece {
+    kind: Kind,
+    pub is_first: bool,
+    /// It is the last of a note that has no message.
+    pub ends_memo: bool,
+    pub length: u8,
+    pub bytes: [u8; Self::BYTES],
+}
+
+impl Piece {
+    pub const BYTES: usize = rankwire_transport::MAX_HEADER - 4;
+
+    /// With as much of `rest` as fits.
+    pub fn new(rest: &[u8], is_first: bool, ends_memo: bool) -> Self {
+        let (mut bytes, length) = ([0; Self::BYTES], rest.len().min(Self::BYTES));
+        bytes[..length].copy_from_slice(&rest[..length]);
+        Self { kind: Kind::Piece, is_first, ends_memo, length: length as u8, bytes }
+    }
+}
+
+/// Every other header with no envelope.
 #[derive(Clone, Copy, TryFromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub(crate) struct Control {

@@ -7,10 +7,11 @@ use rankwire_transport::{PeerDown, PeerId, Progress, Region, Transport, Urgency}
 use zerocopy::IntoBytes;
 
 use crate::buffer::Reader;
-use crate::endpoint::Tables;
+use crate::endpoint::{Peer, Tables};
 use crate::frame::{Announcement, Control, Eager, Kind, Tracked};
+use crate::notes::Preface;
 use crate::transfer::State;
-use crate::{Ending, Endpoint, TransferId};
+use crate::{Ending, Endpoint, Event, Sighting, TransferId};
 
 /// The payload of a data frame. Other frames to the peer wait for at most this much, and it is long enough for
 /// its header not to matter.
@@ -29,6 +30,10 @@ pub(crate) struct Outbox {
 impl Outbox {
     pub fn withdraw(&mut self, id: TransferId) {
         self.envelopes.retain(|&queued| queued != id);
+    }
+
+    pub fn skip_envelope(&mut self) {
+        self.envelopes.pop_front();
     }
 }
 
@@ -109,15 +114,16 @@ impl<T: Transport> Endpoint<T> {
     fn drain(&mut self, peer: PeerId, moved: &mut bool) -> Result<bool, PeerDown> {
         self.do_chores(peer);
         loop {
-            let outbox = &mut self.tables.peers[peer.index()].outbox;
+            let Peer { outbox, frames_sent, .. } = &mut self.tables.peers[peer.index()];
             let whole = if let Some((id, end)) = outbox.partial {
                 self.send_payload(peer, id, None, end, moved)?
             } else if let Some(answer) = outbox.answers.front() {
                 // A reply often follows the answer to a synchronous send.
                 let has_company = outbox.answers.len() > 1 || answer.kind == Kind::Received;
                 let urgency = if has_company { Urgency::Soon } else { Urgency::Now };
-                self.link.send(peer, answer.as_bytes(), &mut &[][..], urgency)? == Progress::Sent
-                    && outbox.answers.pop_front().is_some()
+                let is_sent = self.link.send(peer, answer.as_bytes(), &mut &[][..], urgency)? == Progress::Sent;
+                *frames_sent += u64::from(is_sent);
+                is_sent && outbox.answers.pop_front().is_some()
             } else if let Some(&id) = outbox.envelopes.front() {
                 self.send_envelope(peer, id, moved)?
             } else if let Some(&id) = outbox.streams.front() {
@@ -137,6 +143,10 @@ impl<T: Transport> Endpoint<T> {
 
     /// The protocol is chosen only now, when the credit is known.
     fn send_envelope(&mut self, peer: PeerId, id: TransferId, moved: &mut bool) -> Result<Whole, PeerDown> {
+        let preface = if self.tables.notes.is_some() { self.send_note(peer, id, moved)? } else { Preface::None };
+        if let Preface::Unfinished | Preface::WasAll = preface {
+            return Ok(preface == Preface::WasAll);
+        }
         let exposed = self.expose(peer, id);
         let Tables { peers, transfers, limits, .. } = &mut self.tables;
         let (credit, send) = (&peers[peer.index()].credit, &mut transfers[id]);
@@ -144,18 +154,20 @@ impl<T: Transport> Endpoint<T> {
         let synchronous = queued == State::Queued { synchronous: true };
         let eager = credit.allows(length, limits);
         let (kind, header_length) = match (eager, synchronous) {
+            (true, false) if preface == Preface::Sent => (Kind::Noted, size_of::<Eager>()),
             (true, false) => (Kind::Eager, size_of::<Eager>()),
             (true, true) => (Kind::Synchronous, size_of::<Tracked>()),
             (false, _) => (Kind::Announce, size_of::<Announcement>()),
         };
         let address = send.buffer.start().map_or(0, |start| start.expose_provenance() as u64);
         let Region { address, key } = exposed.unwrap_or(Region { address, key: 0 });
-        let header = Announcement {
+        let mut header = Announcement {
             tracked: Tracked { eager: Eager::new(kind, repayment, send.envelope), sender: id.to_bits().into() },
             length: (length as u64).into(),
             address: address.into(),
             key: key.into(),
         };
+        header.tracked.eager.noted = (preface == Preface::Sent).into();
         let mut payload = Reader { buffer: &send.buffer, position: 0, end: if eager { length } else { 0 } };
         let progress = self.link.send(peer, &header.as_bytes()[..header_length], &mut payload, Urgency::Now)?;
         if progress == Progress::Full {
@@ -165,11 +177,17 @@ impl<T: Transport> Endpoint<T> {
         let (record, end) = (&mut peers[peer.index()], payload.end);
         send.moved = payload.position;
         record.outbox.envelopes.pop_front();
+        record.frames_sent += u64::from(kind != Kind::Eager);
         record.credit.repaid(repayment);
         if eager {
             record.credit.spend(length);
         }
         send.state = State::Leaving { synchronous: synchronous || !eager };
+        if preface == Preface::Sent {
+            let sighting = Sighting { peer, envelope: send.envelope, length, is_rendezvous: !eager };
+            self.tables.drop_draft(id);
+            self.tables.report(|| Event::Left(sighting));
+        }
         Ok(self.tables.left(peer, id, end, progress))
     }
 
@@ -190,6 +208,7 @@ impl<T: Transport> Endpoint<T> {
         };
         *moved |= payload.position > send.moved;
         send.moved = payload.position;
+        self.tables.peers[peer.index()].frames_sent += u64::from(header.is_some() && progress != Progress::Full);
         Ok(progress != Progress::Full && self.tables.left(peer, id, end, progress))
     }
 }

@@ -13,7 +13,7 @@ use crate::frame::{Control, Eager, Kind};
 use crate::message::{Body, Heading, Message, MessageId, copy_envelope};
 use crate::sending::as_received;
 use crate::transfer::{State, Transfer};
-use crate::{Buffer, Combiner, Ending, Endpoint, TransferId};
+use crate::{Buffer, Combiner, Ending, Endpoint, Event, TransferId};
 
 /// A rendezvous whose data could be fetched without its sender.
 pub(crate) struct Pull {
@@ -45,6 +45,7 @@ impl Tables {
             self.consume(peer, length);
         }
         self.take_key(peer, sender);
+        self.report(|| Event::Retracted(id));
         self.messages[id].data.clear(&mut self.spares);
         self.messages.vacate(id);
         true
@@ -216,6 +217,7 @@ impl<T: Transport> Endpoint<T> {
 
     #[inline(never)]
     fn take(&mut self, id: TransferId, message: MessageId) {
+        self.tables.report(|| Event::Taken(message, id));
         self.tables.accept_shelved(id, message);
         self.send_backlog();
     }
@@ -267,20 +269,15 @@ impl<T: Transport> Endpoint<T> {
         Some(id)
     }
 
-    /// Starts to receive a claimed message; `None` if there is no such message.
-    pub fn receive_claimed(&mut self, message: MessageId, buffer: Buffer) -> Option<TransferId> {
+    /// Starts to receive a claimed message, and gives its label too; `None` if there is no such message.
+    pub fn receive_claimed(&mut self, message: MessageId, buffer: Buffer) -> Option<(TransferId, u64)> {
         let label = self.tables.claimed.remove(&message)?;
         self.tables.beginnings += 1;
         let (id, receive) = self.tables.transfers.occupy();
         receive.begin(State::Filling, None, buffer);
         receive.label = label;
         self.take(id, message);
-        Some(id)
-    }
-
-    /// Whether [`Endpoint::pull`] may find something to do.
-    pub fn may_pull(&self) -> bool {
-        !self.tables.pulls.is_empty()
+        Some((id, label))
     }
 
     /// Fetches the rest of one long message from its sender's memory, for when the sender is away computing. Says

@@ -78,7 +78,7 @@ impl<T: Transport> Endpoint<T> {
 
     #[inline(never)]
     fn send_in_general(&mut self, outgoing: Outgoing, buffer: Buffer) -> Option<TransferId> {
-        let Outgoing { peer, envelope, synchronous, urgency } = outgoing;
+        let Outgoing { peer, urgency, .. } = outgoing;
         self.collect_credit(peer, buffer.len());
         let mut payload = Reader { buffer: &buffer, position: 0, end: buffer.len() };
         let mut progress = Progress::Full;
@@ -90,20 +90,25 @@ impl<T: Transport> Endpoint<T> {
             self.send_backlog();
             return None;
         }
-        let (sent, tables) = (started.then_some(payload.position), &mut self.tables);
-        tables.beginnings += 1;
-        let (id, send) = tables.transfers.occupy();
-        send.begin(State::Queued { synchronous }, Some(peer), buffer);
-        send.envelope = envelope;
+        let sent = started.then_some(payload.position);
+        let id = self.tables.record_send(outgoing, buffer);
+        Some(self.dispatch(outgoing, id, sent))
+    }
+
+    /// Sees a recorded send on its way. If its frame has begun, `sent` bytes of it have left.
+    #[inline(always)]
+    pub(crate) fn dispatch(&mut self, outgoing: Outgoing, id: TransferId, sent: Option<usize>) -> TransferId {
+        let (Outgoing { peer, synchronous, .. }, tables) = (outgoing, &mut self.tables);
         if peer == tables.me {
             tables.send_to_self(id, synchronous);
         } else if tables.peers[peer.index()].down.is_some() {
+            tables.drop_draft(id);
             tables.end(id, Ending::Lost(peer));
         } else {
             tables.enqueue(peer, id, sent);
         }
         self.send_backlog();
-        Some(id)
+        id
     }
 
     /// A rank that only sends never polls, so the credit that it lacks may have come back unread.
@@ -126,19 +131,32 @@ impl<T: Transport> Endpoint<T> {
 }
 
 impl Tables {
+    #[inline(always)]
+    pub fn record_send(&mut self, outgoing: Outgoing, buffer: Buffer) -> TransferId {
+        self.beginnings += 1;
+        let (id, send) = self.transfers.occupy();
+        send.begin(State::Queued { synchronous: outgoing.synchronous }, Some(outgoing.peer), buffer);
+        send.envelope = outgoing.envelope;
+        id
+    }
+
     fn send_to_self(&mut self, id: TransferId, synchronous: bool) {
         let send = &mut self.transfers[id];
         send.state = State::Offered;
         let (envelope, length) = (as_received(send.envelope, self.me), send.length);
         let heading = Heading { peer: self.me, envelope, length, body: Body::Own { sender: id.to_bits() } };
-        if let Some(receive) = self.matcher.take_receive(&envelope) {
+        let fate = if let Some(receive) = self.matcher.take_receive(&envelope) {
             self.accept(receive, heading, &[]);
+            Ok(receive)
         } else if !synchronous && length <= self.limits.eager {
             let bytes = send.buffer.to_vec();
-            self.shelve(Heading { body: Body::Eager, ..heading }, &bytes);
             self.end(id, Ending::Delivered);
+            Err(self.shelve(Heading { body: Body::Eager, ..heading }, &bytes))
         } else {
-            self.shelve(heading, &[]);
+            Err(self.shelve(heading, &[]))
+        };
+        if self.deliver_draft(id) {
+            self.report_arrival(heading, fate);
         }
     }
 }

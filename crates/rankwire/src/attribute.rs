@@ -42,6 +42,8 @@ impl Comm<'_> {
     /// Names it in this process.
     pub fn set_name(&self, name: &str) {
         name.clone_into(&mut self.notes().name);
+        // It fails only after finalizing, when nothing is reported.
+        let _ = self.engine().map(|mut engine| engine.set_name(self.id, name));
     }
 
     /// Its attribute of the type `A`.

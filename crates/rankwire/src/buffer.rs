@@ -104,10 +104,10 @@ texts!(str, String);
 pub(crate) unsafe fn raw<T: Data>(start: *const T, count: usize) -> Raw {
     // SAFETY: passed on to the caller.
     unsafe {
-        if T::SHAPE.dense {
-            Raw::bytes(start.cast(), count * packed_size::<T>())
-        } else {
-            Raw::typed(start.cast(), count, datatype::<T>())
+        match (T::SHAPE.dense, T::SHAPE.uniform) {
+            (true, Some(primitive)) => Raw::array(start.cast(), count * packed_size::<T>(), primitive),
+            (true, None) if !Raw::keeps_datatypes() => Raw::bytes(start.cast(), count * packed_size::<T>()),
+            _ => Raw::typed(start.cast(), count, datatype::<T>()),
         }
     }
 }

@@ -2,14 +2,30 @@
 
 use std::fmt;
 
-use rankwire_engine::{self as engine, ErrorClass};
+use rankwire_engine::{self as engine, ErrorClass, Stack};
 
 /// The result of a call.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// What went wrong, with the values at fault.
-#[derive(Clone, PartialEq, Eq)]
-pub struct Error(pub(crate) engine::Error);
+/// What went wrong, with the values at fault. Its `Debug` form also names the rank, the call and its source line.
+#[derive(Clone)]
+pub struct Error(Box<Details>);
+
+#[derive(Clone)]
+struct Details {
+    cause: engine::Error,
+    /// Read only if the error is printed with its place.
+    stack: Stack,
+}
+
+/// Wherever they happened.
+impl PartialEq for Error {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.cause == other.0.cause
+    }
+}
+
+impl Eq for Error {}
 
 /// The kinds of [`Error`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -51,7 +67,7 @@ impl Error {
 
     /// Its kind.
     pub fn kind(&self) -> ErrorKind {
-        match self.0.class() {
+        match self.0.cause.class() {
             ErrorClass::Rank | ErrorClass::Root => ErrorKind::Rank,
             ErrorClass::Tag => ErrorKind::Tag,
             ErrorClass::Count => ErrorKind::Count,
@@ -70,28 +86,37 @@ impl Error {
 
     #[cold]
     pub(crate) fn new(class: ErrorClass, cause: impl fmt::Display) -> Self {
-        Self(engine::Error::new(class, cause))
+        engine::Error::new(class, cause).into()
+    }
+
+    /// The call that failed, and where it was made.
+    pub(crate) fn site(&self) -> impl fmt::Display {
+        self.0.stack.site()
     }
 }
 
 #[doc(hidden)]
 impl From<engine::Error> for Error {
-    #[inline]
-    fn from(error: engine::Error) -> Self {
-        Self(error)
+    #[cold]
+    #[inline(never)]
+    fn from(cause: engine::Error) -> Self {
+        Self(Box::new(Details { cause, stack: Stack::here() }))
     }
 }
 
 impl fmt::Display for Error {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(formatter)
+        self.0.cause.fmt(formatter)
     }
 }
 
 /// A sentence too, since this is what a failing `main` prints.
 impl fmt::Debug for Error {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{self} ({:?})", self.kind())
+        if let Some(rank) = engine::world_rank() {
+            write!(formatter, "rank {rank}: ")?;
+        }
+        write!(formatter, "{}: {self} ({:?})", self.site(), self.kind())
     }
 }
 

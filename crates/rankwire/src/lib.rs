@@ -74,7 +74,7 @@ pub use data::{Data, Receivable, packed_size};
 pub use error::{Error, ErrorKind, Result};
 pub use group::{Comparison, Group};
 pub use layout::{Layout, Region, Regions, View};
-pub use lifecycle::{Mpi, abort, init, init_threaded, processor_name, run, wall_time};
+pub use lifecycle::{Mpi, abort, init, init_threaded, processor_name, run, set_tracing, wall_time};
 pub use messages::Message;
 pub use operation::Operation;
 pub use partitioned::{Partition, PartitionedReceive, PartitionedSend};

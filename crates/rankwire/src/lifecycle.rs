@@ -9,7 +9,7 @@ use std::time::Instant;
 use rankwire_engine::{self as engine, Access, CommId, ThreadLevel};
 
 use crate::error::refuse;
-use crate::{Comm, Result, Shared, abandoned};
+use crate::{Comm, Error, Result, Shared, abandoned};
 
 /// The status of a Rust program that panics.
 pub(crate) const PANIC_STATUS: i32 = 101;
@@ -62,9 +62,12 @@ pub fn run<T>(main: impl FnOnce(&Comm<'_>) -> Result<T, Box<dyn std::error::Erro
     value
 }
 
-fn fail(error: &dyn std::error::Error) -> ! {
-    let causes = std::iter::successors(error.source(), |cause| cause.source());
-    abort(1, &causes.fold(error.to_string(), |text, cause| format!("{text}: {cause}")))
+fn fail(error: &(dyn std::error::Error + 'static)) -> ! {
+    let sentence = |cause: &(dyn std::error::Error + 'static)| match cause.downcast_ref::<Error>() {
+        Some(ours) => format!("{}: {ours}", ours.site()),
+        None => cause.to_string(),
+    };
+    abort(1, &std::iter::successors(Some(error), |cause| cause.source()).map(sentence).collect::<Vec<_>>().join(": "))
 }
 
 /// Joins the job, for calls from this thread only. With no launcher the process is a world of one.
@@ -169,6 +172,11 @@ fn end_at_exit() -> bool {
 /// Ends the whole job with the status `code`, or 1 if that would read as success, and prints `message` once.
 pub fn abort(code: i32, message: &str) -> ! {
     engine::abort(code, message)
+}
+
+/// Pauses or resumes this rank's part of `mpiexec --trace`, as `MPI_Pcontrol` does. Without a trace it does nothing.
+pub fn set_tracing(is_on: bool) {
+    engine::set_tracing(is_on);
 }
 
 /// Seconds since this process first asked, on a clock that never steps back.

@@ -131,7 +131,8 @@ impl Comm<'_> {
 
     fn await_message<R>(&self, from: Source, tag: TagFilter, find: Find<R>) -> Result<R> {
         let from = from.party()?;
-        Ok(self.engine()?.wait_until(|engine| find(engine, self.id, from, tag.0).transpose())?)
+        let explain = |engine: &mut Engine| engine.explain_probe(self.id, from, tag.0);
+        Ok(self.engine()?.wait_until(explain, |engine| find(engine, self.id, from, tag.0).transpose())?)
     }
 
     fn look_for_message<R>(&self, from: Source, tag: TagFilter, find: Find<R>) -> Result<Option<R>> {

@@ -39,7 +39,7 @@ pub trait Reducer<T>: sealed::Reducer {
 #[inline]
 fn predefined(operation: Operation, primitive: Primitive) -> Combiner {
     let kernel = Kernel::new(operation, primitive).expect("only pairs that have a kernel are reducers");
-    Combiner { reduction: Reduction::predefined(kernel), commutative: true }
+    Combiner { reduction: Reduction::predefined(operation, kernel), commutative: true }
 }
 
 macro_rules! reducers {

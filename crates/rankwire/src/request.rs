@@ -72,7 +72,17 @@ impl<'a, B> Request<'a, B> {
     /// Waits for the operation, and gives back its buffers.
     #[inline(always)]
     pub fn wait(self) -> Result<(B, Status)> {
-        let completion = self.permit.engine()?.wait(self.id)?;
+        self.wait_among(&[])
+    }
+
+    /// For a call that waits for `others` too.
+    #[inline(always)]
+    pub(crate) fn wait_among(self, others: &[Self]) -> Result<(B, Status)> {
+        let mut engine = self.permit.engine()?;
+        let completion =
+            engine.settle_among(self.id, others.iter().map(|it| it.id)).and_then(|()| engine.finish(self.id));
+        drop(engine);
+        let completion = completion?;
         // SAFETY: the request is over.
         Ok((unsafe { self.into_buffers() }, Status(completion.into_result()?)))
     }
@@ -105,6 +115,9 @@ impl<'a, B> Request<'a, B> {
         let Ok(mut engine) = self.permit.engine() else { return false };
         if self.fate == Fate::Cancelled && engine.state(self.id) == Ok(RequestState::Pending) {
             let _ = engine.cancel(self.id);
+        }
+        if self.fate != Fate::Scoped {
+            engine.excuse(self.id);
         }
         match engine.state(self.id) {
             Ok(RequestState::Pending) => true,

@@ -47,9 +47,9 @@ impl Ledger<'_> {
             cancel_all(&mut engine, requests.clone());
         }
         let mut outcome = Ok(());
-        for request in requests {
+        for request in requests.clone() {
             if engine.is_live(request) {
-                let completion = engine.wait(request);
+                let completion = engine.settle_among(request, requests.clone()).and_then(|()| engine.finish(request));
                 if completion.as_ref().is_ok_and(|completion| completion.persistent) {
                     let _ = engine.free_request(request);
                 }

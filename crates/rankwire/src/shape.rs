@@ -15,6 +15,8 @@ pub struct Shape {
     pub(crate) packed_size: usize,
     /// Its memory is its packed form.
     pub(crate) dense: bool,
+    /// The one type that all its data have, if there is one.
+    pub(crate) uniform: Option<Primitive>,
     parts: Parts,
 }
 
@@ -28,25 +30,29 @@ enum Parts {
 impl Shape {
     pub(crate) const fn primitive(primitive: Primitive) -> Self {
         let size = primitive.size();
-        Self { size, packed_size: size, dense: true, parts: Parts::Primitive(primitive) }
+        Self { size, packed_size: size, dense: true, uniform: Some(primitive), parts: Parts::Primitive(primitive) }
     }
 
     pub(crate) const fn array(item: &'static Self, count: usize) -> Self {
         let (size, packed_size) = (item.size * count, item.packed_size * count);
-        Self { size, packed_size, dense: item.dense, parts: Parts::Array(item, count) }
+        Self { size, packed_size, dense: item.dense, uniform: item.uniform, parts: Parts::Array(item, count) }
     }
 
     /// The shape of a `T` with these fields, each after its offset.
     pub const fn structure<T>(fields: &'static [(usize, Self)]) -> Self {
         let (mut packed_size, mut dense, mut index) = (0, true, 0);
+        let mut uniform = if fields.is_empty() { None } else { fields[0].1.uniform };
         while index < fields.len() {
             let (offset, field) = fields[index];
             dense &= field.dense && offset == packed_size;
             packed_size += field.packed_size;
+            if !matches!((uniform, field.uniform), (Some(one), Some(other)) if one as u8 == other as u8) {
+                uniform = None;
+            }
             index += 1;
         }
         let size = size_of::<T>();
-        Self { size, packed_size, dense: dense && packed_size == size, parts: Parts::Fields(fields) }
+        Self { size, packed_size, dense: dense && packed_size == size, uniform, parts: Parts::Fields(fields) }
     }
 
     fn build(&self) -> Result<Datatype, Error> {

@@ -1,14 +1,17 @@
 //! Waiting for several requests at once.
 
-use rankwire_engine::{Engine, RequestState};
+use rankwire_engine::{Awaited, Engine, RequestState};
 
 use crate::{Request, Result, Status};
 
 /// Waits for all, and gives back their buffers in order. The first error comes only once all have ended.
 pub fn wait_all<'a, B>(requests: impl IntoIterator<Item = Request<'a, B>>) -> Result<Vec<(B, Status)>> {
     // A lazy iterator must start every operation before the first is waited for.
-    let started: Vec<_> = requests.into_iter().collect();
-    let ended: Vec<_> = started.into_iter().map(Request::wait).collect();
+    let mut started = Vec::from_iter(requests).into_iter();
+    let mut ended = Vec::with_capacity(started.len());
+    while let Some(request) = started.next() {
+        ended.push(request.wait_among(started.as_slice()));
+    }
     ended.into_iter().collect()
 }
 
@@ -16,7 +19,8 @@ pub fn wait_all<'a, B>(requests: impl IntoIterator<Item = Request<'a, B>>) -> Re
 /// [wait](Request::wait) for it to get its buffers.
 pub fn wait_any<B>(requests: &[Request<'_, B>]) -> Result<Option<usize>> {
     let Some(first) = requests.first() else { return Ok(None) };
-    Ok(Some(first.permit.engine()?.wait_until(|engine| complete(engine, requests).next())))
+    let explain = |engine: &mut Engine| Awaited::any(requests.iter().map(|request| engine.explain(request.id)));
+    Ok(Some(first.permit.engine()?.wait_until(explain, |engine| complete(engine, requests).next())))
 }
 
 /// Like [`wait_any`], but returns the indices of all that are complete, in rising order.

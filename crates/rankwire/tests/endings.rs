@@ -9,21 +9,84 @@ const CHILD: &str = "ENDINGS_TEST_CHILD";
 
 /// Runs `program` as a process, and checks its exit status and what it says.
 fn check(program: fn(), status: i32, says: &str) {
+    check_with("", program, status, &[says]);
+}
+
+/// The same with `RANKWIRE_CHECK` set to `checks`.
+fn check_with(checks: &str, program: fn(), status: i32, says: &[&str]) {
     if std::env::var_os(CHILD).is_some() {
         program();
         std::process::exit(0);
     }
     let mut child = Command::new(std::env::current_exe().unwrap());
+    child.env("RANKWIRE_CHECK", checks);
     let output = child.args(["--exact", "--nocapture", std::thread::current().name().unwrap()]).env(CHILD, "").output();
     let (found, said) = output.map(|output| (output.status, String::from_utf8(output.stderr).unwrap())).unwrap();
     assert_eq!(found.code(), Some(status), "{said}");
-    assert!(if says.is_empty() { said.is_empty() } else { said.contains(says) }, "{said}");
+    assert!(says.iter().all(|says| if says.is_empty() { said.is_empty() } else { said.contains(says) }), "{said}");
+}
+
+/// How a report names the call that is `above` so many lines above the caller.
+#[track_caller]
+fn site(call: &str, above: u32) -> String {
+    format!("{call} at tests/endings.rs:{}", std::panic::Location::caller().line() - above)
 }
 
 #[test]
 fn an_error_from_run_is_reported() {
     let program = || rankwire::run(|world| Ok(world.send("", 5, 0)?));
-    check(program, 1, "rankwire: rank 0: there is no rank 5");
+    check(program, 1, &format!("rankwire: rank 0: {}: there is no rank 5", site("send", 1)));
+}
+
+#[test]
+fn an_error_that_is_unwrapped_names_its_call() {
+    let program = || rankwire::init().unwrap().world().send("", 5, 0).unwrap();
+    check(program, 101, &format!("rank 0: {}: there is no rank 5", site("send", 1)));
+}
+
+#[test]
+fn a_world_of_one_that_waits_for_itself_is_reported() {
+    let program = || rankwire::run(|world| Ok(world.receive(&mut [0f64; 3], 0, 9).map(drop)?));
+    check(program, 1, &format!("itself in {}: a receive of 3 MPI_DOUBLE from rank 0, tag 9", site("receive", 1)));
+}
+
+#[test]
+fn checking_finds_a_deadlock_that_buffering_hides() {
+    let program = || rankwire::run(|world| Ok(world.send(&1u8, 0, 0)?));
+    check_with("1", program, 1, &["deadlock", &site("send", 1), "buffering"]);
+}
+
+#[test]
+fn checking_compares_the_fields_of_structs() {
+    #[derive(Clone, Copy, rankwire::Data)]
+    #[repr(C)]
+    struct Reading(i32, f32);
+
+    let program = || {
+        rankwire::run(|world| {
+            let _request = world.start(op::send(vec![Reading(1, 2.0)], 0, 0))?;
+            Ok(world.receive(&mut [0i32; 2], 0, 0).map(drop)?)
+        })
+    };
+    check_with("1", program, 1, &["MPI_FLOAT is received as MPI_INT32_T", &site("start", 4), &site("receive", 3)]);
+}
+
+#[test]
+fn checking_finds_a_request_that_was_forgotten() {
+    let program = || rankwire::run(|world| Ok(world.start(op::receive(vec![0u8], 0, 0)).map(std::mem::forget)?));
+    check_with("1", program, 1, &["still pending", &site("start", 1)]);
+}
+
+#[test]
+fn a_request_that_is_dropped_is_no_fault_and_a_leak_is_a_count() {
+    let program = || {
+        rankwire::run(|world| {
+            drop(world.start(op::send(vec![1u8], 0, 0))?);
+            world.receive_value::<u8>(0, 0)?;
+            Ok(world.duplicate().map(std::mem::forget)?)
+        })
+    };
+    check_with("leaks", program, 0, &["rank 0: communicators 1"]);
 }
 
 #[test]

@@ -39,10 +39,12 @@ fn call(function: &Function, implementation: &Implementation) -> String {
     if function.returns.is_some() {
         return format!("    {}({})\n", implementation.path, arguments.join(", "));
     }
-    let mut body = format!("    boundary::enter(\"MPI_{}\", {}, move || {{\n", function.name, handler(function));
-    if !function.anytime {
-        body += "        boundary::require_running()?;\n";
-    }
+    let mut body = format!(
+        "    boundary::enter(\"MPI_{}\", {}, {}, move || {{\n",
+        function.name,
+        handler(function),
+        function.anytime
+    );
     for Parameter { name, .. } in function.parameters.iter().filter(|parameter| parameter.is_non_negative) {
         body += &format!("        argument::non_negative({name}, \"{name}\")?;\n");
     }

@@ -94,7 +94,7 @@ pub(super) fn delete_predefined_attributes() -> Result {
 
 /// For when Rust code finalizes. After `MPI_Finalize`, which needs a callback's error code, nothing is left to do.
 fn delete_remaining_attributes() {
-    boundary::enter("MPI_Finalize", Some(COMM_NULL), delete_predefined_attributes);
+    boundary::enter("MPI_Finalize", Some(COMM_NULL), true, delete_predefined_attributes);
 }
 
 /// The communicator whose error handler hears of a failure on `comm`, and that handler.
@@ -117,7 +117,11 @@ pub(super) fn object_name(name: &CStr) -> Vec<u8> {
 }
 
 pub(crate) fn comm_set_name(comm: CommHandle, name: &CStr) -> Result {
-    with_record(comm, |record| record.name = Some(object_name(name)))
+    let name = object_name(name);
+    let text = String::from_utf8_lossy(&name).into_owned();
+    with_record(comm, |record| record.name = Some(name))?;
+    super::request::engine()?.set_name(id(comm)?, &text);
+    Ok(())
 }
 
 pub(crate) fn comm_get_name(comm: CommHandle, name: &[Cell<c_char>], length: &Cell<c_int>) -> Result {

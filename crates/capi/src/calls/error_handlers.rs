@@ -3,6 +3,7 @@
 
 use super::{communicator, error_codes};
 use crate::abi::*;
+use crate::boundary::placed;
 use crate::failure::{Failure, Result, fail};
 use crate::table::{Table, lock};
 use std::sync::Mutex;
@@ -62,25 +63,27 @@ fn release(handler: ErrhandlerHandle) -> Result {
 #[cold]
 #[inline(never)]
 pub(crate) fn raise(function: &str, comm: Option<CommHandle>, failure: Failure) -> c_int {
-    let details = format!("{function}: {}", failure.message());
-    error_codes::remember(failure.code(), details.clone());
+    error_codes::remember(failure.code(), format!("{function}: {}", failure.message()));
     if let Some(handler) = failure.handler() {
-        invoke(handler, COMM_NULL, failure.code(), &details);
+        invoke(handler, COMM_NULL, failure.code(), function, failure.message());
     } else if let Some(comm) = failure.comm().or(comm) {
         let (comm, handler) = communicator::responsible_handler(comm);
-        invoke(handler, comm, failure.code(), &details);
+        invoke(handler, comm, failure.code(), function, failure.message());
     }
     failure.code()
 }
 
-fn invoke(handler: ErrhandlerHandle, mut comm: CommHandle, mut code: c_int, details: &str) {
+fn invoke(handler: ErrhandlerHandle, mut comm: CommHandle, mut code: c_int, call: &str, cause: &str) {
     let function = lock(&HANDLERS).get(handler).map(|user| user.function);
     match function {
         // SAFETY: the program gave this function for just this call.
         Ok(function) => unsafe { function(&mut comm, &mut code) },
         Err(_) if handler == ERRORS_RETURN => {}
         // An exit status keeps only eight bits, and must not look like success.
-        Err(_) => rankwire_engine::abort(if code as u8 == 0 { ERR_OTHER } else { code }, details),
+        Err(_) => rankwire_engine::abort(
+            if code as u8 == 0 { ERR_OTHER } else { code },
+            &format!("{}: {cause}", placed(call)),
+        ),
     }
 }
 
@@ -114,8 +117,7 @@ pub(crate) fn comm_get_errhandler(comm: CommHandle, handler: &Cell<ErrhandlerHan
 
 pub(crate) fn comm_call_errhandler(comm: CommHandle, code: c_int) -> Result {
     let text = error_codes::text_of(code).unwrap_or_default();
-    let details =
-        format!("MPI_Comm_call_errhandler: the program raised error {code} ({})", String::from_utf8_lossy(&text));
-    invoke(handler_of(comm)?, comm, code, &details);
+    let cause = format!("the program raised error {code} ({})", String::from_utf8_lossy(&text));
+    invoke(handler_of(comm)?, comm, code, "MPI_Comm_call_errhandler", &cause);
     Ok(())
 }

@@ -1,8 +1,9 @@
 //! Starting and ending MPI, and the thread level.
 #![allow(unsafe_code)]
 
-use super::communicator;
+use super::{communicator, datatype, request};
 use crate::abi::*;
+use crate::boundary::placed;
 use crate::failure::{Result, fail};
 use rankwire_engine::ThreadLevel;
 
@@ -32,6 +33,7 @@ pub(crate) fn init_thread(
 
 pub(crate) fn finalize() -> Result {
     communicator::delete_predefined_attributes()?;
+    request::engine()?.count_leaks("datatypes", datatype::unfreed());
     // SAFETY: the standard requires every other thread to have finished its calls.
     Ok(unsafe { rankwire_engine::finalize() }?)
 }
@@ -65,10 +67,13 @@ pub(crate) fn is_thread_main(flag: &Cell<c_int>) -> Result {
 
 /// Ends the whole job, whichever communicator is named, as the standard allows.
 pub(crate) fn abort(_comm: CommHandle, code: c_int) -> Result {
-    rankwire_engine::abort(code, &format!("MPI_Abort was called with error code {code}"))
+    rankwire_engine::abort(code, &format!("{}: called with error code {code}", placed("MPI_Abort")))
 }
 
-/// Only profilers, which replace this function, give it a meaning. Its variable arguments are never read.
-pub(crate) fn pcontrol(_level: c_int) -> Result {
+/// Level 0 pauses the trace and 1 resumes it. Its variable arguments are never read.
+pub(crate) fn pcontrol(level: c_int) -> Result {
+    if let 0 | 1 = level {
+        rankwire_engine::set_tracing(level == 1);
+    }
     Ok(())
 }

@@ -56,7 +56,7 @@ pub(super) fn bind(op: OpHandle, datatype: DatatypeHandle) -> Result<Bound> {
     let primitive = unsafe { datatype::committed(datatype) }?.uniform_primitive();
     match primitive.and_then(|primitive| Kernel::new(operation, primitive).or_else(|| tolerated(operation, primitive)))
     {
-        Some(kernel) => Ok(Bound { reduction: Reduction::predefined(kernel), commutative: true }),
+        Some(kernel) => Ok(Bound { reduction: Reduction::predefined(operation, kernel), commutative: true }),
         None => Err(undefined(op, primitive)),
     }
 }
@@ -82,7 +82,11 @@ fn bind_user(op: OpHandle, datatype: DatatypeHandle) -> Result<Bound> {
         // SAFETY: the engine passes two arrays of `count` elements of this type.
         loan.lend(|handle| unsafe { function.call(input.cast_mut(), inout, count, handle, loan.datatype().extent()) });
     });
-    Ok(Bound { reduction, commutative })
+    let address = match function {
+        Function::Int(function) => function as usize,
+        Function::Large(function) => function as usize,
+    };
+    Ok(Bound { reduction: reduction.calling(address), commutative })
 }
 
 impl Function {

@@ -3,43 +3,43 @@
 use crate::{abi::*, argument, boundary, boundary::export, calls};
 
 export! { MPI_Abi_get_fortran_booleans PMPI_Abi_get_fortran_booleans(logical_size: c_int, logical_true: *mut c_void, logical_false: *mut c_void, is_set: *mut c_int) -> c_int {
-    boundary::enter("MPI_Abi_get_fortran_booleans", Some(COMM_NULL), move || {
+    boundary::enter("MPI_Abi_get_fortran_booleans", Some(COMM_NULL), true, move || {
         calls::abi_queries::abi_get_fortran_booleans(logical_size, logical_true, logical_false, argument::reference(argument::cell(is_set), "is_set")?)
     })
 } }
 
 export! { MPI_Abi_get_fortran_info PMPI_Abi_get_fortran_info(info: *mut InfoHandle) -> c_int {
-    boundary::enter("MPI_Abi_get_fortran_info", Some(COMM_NULL), move || {
+    boundary::enter("MPI_Abi_get_fortran_info", Some(COMM_NULL), true, move || {
         calls::abi_queries::abi_get_fortran_info(argument::reference(argument::cell(info), "info")?)
     })
 } }
 
 export! { MPI_Abi_get_info PMPI_Abi_get_info(info: *mut InfoHandle) -> c_int {
-    boundary::enter("MPI_Abi_get_info", Some(COMM_NULL), move || {
+    boundary::enter("MPI_Abi_get_info", Some(COMM_NULL), true, move || {
         calls::abi_queries::abi_get_info(argument::reference(argument::cell(info), "info")?)
     })
 } }
 
 export! { MPI_Abi_get_version PMPI_Abi_get_version(abi_major: *mut c_int, abi_minor: *mut c_int) -> c_int {
-    boundary::enter("MPI_Abi_get_version", Some(COMM_NULL), move || {
+    boundary::enter("MPI_Abi_get_version", Some(COMM_NULL), true, move || {
         calls::abi_queries::abi_get_version(argument::reference(argument::cell(abi_major), "abi_major")?, argument::reference(argument::cell(abi_minor), "abi_minor")?)
     })
 } }
 
 export! { MPI_Abi_set_fortran_booleans PMPI_Abi_set_fortran_booleans(logical_size: c_int, logical_true: *mut c_void, logical_false: *mut c_void) -> c_int {
-    boundary::enter("MPI_Abi_set_fortran_booleans", Some(COMM_NULL), move || {
+    boundary::enter("MPI_Abi_set_fortran_booleans", Some(COMM_NULL), true, move || {
         calls::abi_queries::abi_set_fortran_booleans(logical_size, logical_true, logical_false)
     })
 } }
 
 export! { MPI_Abi_set_fortran_info PMPI_Abi_set_fortran_info(info: InfoHandle) -> c_int {
-    boundary::enter("MPI_Abi_set_fortran_info", Some(COMM_NULL), move || {
+    boundary::enter("MPI_Abi_set_fortran_info", Some(COMM_NULL), true, move || {
         calls::abi_queries::abi_set_fortran_info(info)
     })
 } }
 
 export! { MPI_Abort PMPI_Abort(comm: CommHandle, errorcode: c_int) -> c_int {
-    boundary::enter("MPI_Abort", Some(comm), move || {
+    boundary::enter("MPI_Abort", Some(comm), true, move || {
         calls::lifecycle::abort(comm, errorcode)
     })
 } }
@@ -55,19 +55,19 @@ export! { MPI_Accumulate_c PMPI_Accumulate_c(origin_addr: *const c_void, origin_
 } }
 
 export! { MPI_Add_error_class PMPI_Add_error_class(errorclass: *mut c_int) -> c_int {
-    boundary::enter("MPI_Add_error_class", Some(COMM_NULL), move || {
+    boundary::enter("MPI_Add_error_class", Some(COMM_NULL), true, move || {
         calls::error_codes::add_error_class(argument::reference(argument::cell(errorclass), "errorclass")?)
     })
 } }
 
 export! { MPI_Add_error_code PMPI_Add_error_code(errorclass: c_int, errorcode: *mut c_int) -> c_int {
-    boundary::enter("MPI_Add_error_code", Some(COMM_NULL), move || {
+    boundary::enter("MPI_Add_error_code", Some(COMM_NULL), true, move || {
         calls::error_codes::add_error_code(errorclass, argument::reference(argument::cell(errorcode), "errorcode")?)
     })
 } }
 
 export! { MPI_Add_error_string PMPI_Add_error_string(errorcode: c_int, string: *const c_char) -> c_int {
-    boundary::enter("MPI_Add_error_string", Some(COMM_NULL), move || {
+    boundary::enter("MPI_Add_error_string", Some(COMM_NULL), true, move || {
         calls::error_codes::add_error_string(errorcode, argument::string(string, "string")?)
     })
 } }
@@ -81,377 +81,324 @@ export! { MPI_Aint_diff PMPI_Aint_diff(addr1: i64, addr2: i64) -> i64 {
 } }
 
 export! { MPI_Allgather PMPI_Allgather(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
-    boundary::enter("MPI_Allgather", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Allgather", Some(comm), false, move || {
         calls::collective::everyone::allgather(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, comm)
     })
 } }
 
 export! { MPI_Allgather_c PMPI_Allgather_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
-    boundary::enter("MPI_Allgather_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Allgather_c", Some(comm), false, move || {
         calls::collective::everyone::allgather(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, comm)
     })
 } }
 
 export! { MPI_Allgather_init PMPI_Allgather_init(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Allgather_init", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Allgather_init", Some(comm), false, move || {
         calls::collective::everyone::allgather_init(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Allgather_init_c PMPI_Allgather_init_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Allgather_init_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Allgather_init_c", Some(comm), false, move || {
         calls::collective::everyone::allgather_init(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Allgatherv PMPI_Allgatherv(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, displs: *const c_int, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
-    boundary::enter("MPI_Allgatherv", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Allgatherv", Some(comm), false, move || {
         calls::collective::everyone::allgatherv(sendbuf, sendcount.into(), sendtype, recvbuf, recvcounts, displs, recvtype, comm)
     })
 } }
 
 export! { MPI_Allgatherv_c PMPI_Allgatherv_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, displs: *const i64, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
-    boundary::enter("MPI_Allgatherv_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Allgatherv_c", Some(comm), false, move || {
         calls::collective::everyone::allgatherv(sendbuf, sendcount.into(), sendtype, recvbuf, recvcounts, displs, recvtype, comm)
     })
 } }
 
 export! { MPI_Allgatherv_init PMPI_Allgatherv_init(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, displs: *const c_int, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Allgatherv_init", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Allgatherv_init", Some(comm), false, move || {
         calls::collective::everyone::allgatherv_init(sendbuf, sendcount.into(), sendtype, recvbuf, recvcounts, displs, recvtype, comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Allgatherv_init_c PMPI_Allgatherv_init_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, displs: *const i64, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Allgatherv_init_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Allgatherv_init_c", Some(comm), false, move || {
         calls::collective::everyone::allgatherv_init(sendbuf, sendcount.into(), sendtype, recvbuf, recvcounts, displs, recvtype, comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Alloc_mem PMPI_Alloc_mem(size: i64, info: InfoHandle, baseptr: *mut *mut c_void) -> c_int {
-    boundary::enter("MPI_Alloc_mem", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Alloc_mem", Some(COMM_NULL), false, move || {
         argument::non_negative(size, "size")?;
         calls::memory::alloc_mem(size.into(), info, argument::reference(argument::cell(baseptr), "baseptr")?)
     })
 } }
 
 export! { MPI_Allreduce PMPI_Allreduce(sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle) -> c_int {
-    boundary::enter("MPI_Allreduce", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Allreduce", Some(comm), false, move || {
         calls::collective::reducing::allreduce(sendbuf, recvbuf, count.into(), datatype, op, comm)
     })
 } }
 
 export! { MPI_Allreduce_c PMPI_Allreduce_c(sendbuf: *const c_void, recvbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle) -> c_int {
-    boundary::enter("MPI_Allreduce_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Allreduce_c", Some(comm), false, move || {
         calls::collective::reducing::allreduce(sendbuf, recvbuf, count.into(), datatype, op, comm)
     })
 } }
 
 export! { MPI_Allreduce_init PMPI_Allreduce_init(sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Allreduce_init", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Allreduce_init", Some(comm), false, move || {
         calls::collective::reducing::allreduce_init(sendbuf, recvbuf, count.into(), datatype, op, comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Allreduce_init_c PMPI_Allreduce_init_c(sendbuf: *const c_void, recvbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Allreduce_init_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Allreduce_init_c", Some(comm), false, move || {
         calls::collective::reducing::allreduce_init(sendbuf, recvbuf, count.into(), datatype, op, comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Alltoall PMPI_Alltoall(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
-    boundary::enter("MPI_Alltoall", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Alltoall", Some(comm), false, move || {
         calls::collective::everyone::alltoall(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, comm)
     })
 } }
 
 export! { MPI_Alltoall_c PMPI_Alltoall_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
-    boundary::enter("MPI_Alltoall_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Alltoall_c", Some(comm), false, move || {
         calls::collective::everyone::alltoall(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, comm)
     })
 } }
 
 export! { MPI_Alltoall_init PMPI_Alltoall_init(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Alltoall_init", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Alltoall_init", Some(comm), false, move || {
         calls::collective::everyone::alltoall_init(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Alltoall_init_c PMPI_Alltoall_init_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Alltoall_init_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Alltoall_init_c", Some(comm), false, move || {
         calls::collective::everyone::alltoall_init(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Alltoallv PMPI_Alltoallv(sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const c_int, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
-    boundary::enter("MPI_Alltoallv", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Alltoallv", Some(comm), false, move || {
         calls::collective::everyone::alltoallv(sendbuf, sendcounts, sdispls, sendtype, recvbuf, recvcounts, rdispls, recvtype, comm)
     })
 } }
 
 export! { MPI_Alltoallv_c PMPI_Alltoallv_c(sendbuf: *const c_void, sendcounts: *const i64, sdispls: *const i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, rdispls: *const i64, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
-    boundary::enter("MPI_Alltoallv_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Alltoallv_c", Some(comm), false, move || {
         calls::collective::everyone::alltoallv(sendbuf, sendcounts, sdispls, sendtype, recvbuf, recvcounts, rdispls, recvtype, comm)
     })
 } }
 
 export! { MPI_Alltoallv_init PMPI_Alltoallv_init(sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const c_int, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Alltoallv_init", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Alltoallv_init", Some(comm), false, move || {
         calls::collective::everyone::alltoallv_init(sendbuf, sendcounts, sdispls, sendtype, recvbuf, recvcounts, rdispls, recvtype, comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Alltoallv_init_c PMPI_Alltoallv_init_c(sendbuf: *const c_void, sendcounts: *const i64, sdispls: *const i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, rdispls: *const i64, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Alltoallv_init_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Alltoallv_init_c", Some(comm), false, move || {
         calls::collective::everyone::alltoallv_init(sendbuf, sendcounts, sdispls, sendtype, recvbuf, recvcounts, rdispls, recvtype, comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Alltoallw PMPI_Alltoallw(sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const c_int, sendtypes: *const DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const c_int, recvtypes: *const DatatypeHandle, comm: CommHandle) -> c_int {
-    boundary::enter("MPI_Alltoallw", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Alltoallw", Some(comm), false, move || {
         calls::collective::everyone::alltoallw(sendbuf, sendcounts, sdispls, sendtypes, recvbuf, recvcounts, rdispls, recvtypes, comm)
     })
 } }
 
 export! { MPI_Alltoallw_c PMPI_Alltoallw_c(sendbuf: *const c_void, sendcounts: *const i64, sdispls: *const i64, sendtypes: *const DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, rdispls: *const i64, recvtypes: *const DatatypeHandle, comm: CommHandle) -> c_int {
-    boundary::enter("MPI_Alltoallw_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Alltoallw_c", Some(comm), false, move || {
         calls::collective::everyone::alltoallw(sendbuf, sendcounts, sdispls, sendtypes, recvbuf, recvcounts, rdispls, recvtypes, comm)
     })
 } }
 
 export! { MPI_Alltoallw_init PMPI_Alltoallw_init(sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const c_int, sendtypes: *const DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const c_int, recvtypes: *const DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Alltoallw_init", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Alltoallw_init", Some(comm), false, move || {
         calls::collective::everyone::alltoallw_init(sendbuf, sendcounts, sdispls, sendtypes, recvbuf, recvcounts, rdispls, recvtypes, comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Alltoallw_init_c PMPI_Alltoallw_init_c(sendbuf: *const c_void, sendcounts: *const i64, sdispls: *const i64, sendtypes: *const DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, rdispls: *const i64, recvtypes: *const DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Alltoallw_init_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Alltoallw_init_c", Some(comm), false, move || {
         calls::collective::everyone::alltoallw_init(sendbuf, sendcounts, sdispls, sendtypes, recvbuf, recvcounts, rdispls, recvtypes, comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Attr_delete PMPI_Attr_delete(comm: CommHandle, keyval: c_int) -> c_int {
-    boundary::enter("MPI_Attr_delete", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Attr_delete", Some(comm), false, move || {
         calls::communicator::comm_delete_attr(comm, keyval)
     })
 } }
 
 export! { MPI_Attr_get PMPI_Attr_get(comm: CommHandle, keyval: c_int, attribute_val: *mut *mut c_void, flag: *mut c_int) -> c_int {
-    boundary::enter("MPI_Attr_get", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Attr_get", Some(comm), false, move || {
         calls::communicator::comm_get_attr(comm, keyval, argument::reference(argument::cell(attribute_val), "attribute_val")?, argument::reference(argument::cell(flag), "flag")?)
     })
 } }
 
 export! { MPI_Attr_put PMPI_Attr_put(comm: CommHandle, keyval: c_int, attribute_val: *mut c_void) -> c_int {
-    boundary::enter("MPI_Attr_put", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Attr_put", Some(comm), false, move || {
         calls::communicator::comm_set_attr(comm, keyval, attribute_val)
     })
 } }
 
 export! { MPI_Barrier PMPI_Barrier(comm: CommHandle) -> c_int {
-    boundary::enter("MPI_Barrier", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Barrier", Some(comm), false, move || {
         calls::collective::everyone::barrier(comm)
     })
 } }
 
 export! { MPI_Barrier_init PMPI_Barrier_init(comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Barrier_init", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Barrier_init", Some(comm), false, move || {
         calls::collective::everyone::barrier_init(comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Bcast PMPI_Bcast(buffer: *mut c_void, count: c_int, datatype: DatatypeHandle, root: c_int, comm: CommHandle) -> c_int {
-    boundary::enter("MPI_Bcast", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Bcast", Some(comm), false, move || {
         calls::collective::rooted::bcast(buffer, count.into(), datatype, root, comm)
     })
 } }
 
 export! { MPI_Bcast_c PMPI_Bcast_c(buffer: *mut c_void, count: i64, datatype: DatatypeHandle, root: c_int, comm: CommHandle) -> c_int {
-    boundary::enter("MPI_Bcast_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Bcast_c", Some(comm), false, move || {
         calls::collective::rooted::bcast(buffer, count.into(), datatype, root, comm)
     })
 } }
 
 export! { MPI_Bcast_init PMPI_Bcast_init(buffer: *mut c_void, count: c_int, datatype: DatatypeHandle, root: c_int, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Bcast_init", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Bcast_init", Some(comm), false, move || {
         calls::collective::rooted::bcast_init(buffer, count.into(), datatype, root, comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Bcast_init_c PMPI_Bcast_init_c(buffer: *mut c_void, count: i64, datatype: DatatypeHandle, root: c_int, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Bcast_init_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Bcast_init_c", Some(comm), false, move || {
         calls::collective::rooted::bcast_init(buffer, count.into(), datatype, root, comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Bsend PMPI_Bsend(buf: *const c_void, count: c_int, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle) -> c_int {
-    boundary::enter("MPI_Bsend", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Bsend", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
         calls::message::sending::bsend(buf, count.into(), datatype, dest, tag, comm)
     })
 } }
 
 export! { MPI_Bsend_c PMPI_Bsend_c(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle) -> c_int {
-    boundary::enter("MPI_Bsend_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Bsend_c", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
         calls::message::sending::bsend(buf, count.into(), datatype, dest, tag, comm)
     })
 } }
 
 export! { MPI_Bsend_init PMPI_Bsend_init(buf: *const c_void, count: c_int, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Bsend_init", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Bsend_init", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
         calls::message::sending::bsend_init(buf, count.into(), datatype, dest, tag, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Bsend_init_c PMPI_Bsend_init_c(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Bsend_init_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Bsend_init_c", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
         calls::message::sending::bsend_init(buf, count.into(), datatype, dest, tag, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Buffer_attach PMPI_Buffer_attach(buffer: *mut c_void, size: c_int) -> c_int {
-    boundary::enter("MPI_Buffer_attach", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Buffer_attach", Some(COMM_NULL), false, move || {
         calls::message::attached_buffers::buffer_attach(buffer, size.into())
     })
 } }
 
 export! { MPI_Buffer_attach_c PMPI_Buffer_attach_c(buffer: *mut c_void, size: i64) -> c_int {
-    boundary::enter("MPI_Buffer_attach_c", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Buffer_attach_c", Some(COMM_NULL), false, move || {
         calls::message::attached_buffers::buffer_attach(buffer, size.into())
     })
 } }
 
 export! { MPI_Buffer_detach PMPI_Buffer_detach(buffer_addr: *mut *mut c_void, size: *mut c_int) -> c_int {
-    boundary::enter("MPI_Buffer_detach", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Buffer_detach", Some(COMM_NULL), false, move || {
         calls::message::attached_buffers::buffer_detach(argument::reference(argument::cell(buffer_addr), "buffer_addr")?, argument::reference(argument::cell(size), "size")?)
     })
 } }
 
 export! { MPI_Buffer_detach_c PMPI_Buffer_detach_c(buffer_addr: *mut *mut c_void, size: *mut i64) -> c_int {
-    boundary::enter("MPI_Buffer_detach_c", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Buffer_detach_c", Some(COMM_NULL), false, move || {
         calls::message::attached_buffers::buffer_detach(argument::reference(argument::cell(buffer_addr), "buffer_addr")?, argument::reference(argument::cell(size), "size")?)
     })
 } }
 
 export! { MPI_Buffer_flush PMPI_Buffer_flush() -> c_int {
-    boundary::enter("MPI_Buffer_flush", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Buffer_flush", Some(COMM_NULL), false, move || {
         calls::message::attached_buffers::buffer_flush()
     })
 } }
 
 export! { MPI_Buffer_iflush PMPI_Buffer_iflush(request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Buffer_iflush", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Buffer_iflush", Some(COMM_NULL), false, move || {
         calls::message::attached_buffers::buffer_iflush(argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Cancel PMPI_Cancel(request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Cancel", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Cancel", Some(COMM_NULL), false, move || {
         calls::request::cancel(argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Cart_coords PMPI_Cart_coords(comm: CommHandle, rank: c_int, maxdims: c_int, coords: *mut c_int) -> c_int {
-    boundary::enter("MPI_Cart_coords", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Cart_coords", Some(comm), false, move || {
         calls::cartesian::cart_coords(comm, rank, maxdims, argument::slice(argument::cell(coords), argument::non_negative(maxdims, "maxdims")?, "coords")?)
     })
 } }
 
 export! { MPI_Cart_create PMPI_Cart_create(comm_old: CommHandle, ndims: c_int, dims: *const c_int, periods: *const c_int, reorder: c_int, comm_cart: *mut CommHandle) -> c_int {
-    boundary::enter("MPI_Cart_create", Some(comm_old), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Cart_create", Some(comm_old), false, move || {
         calls::cartesian::cart_create(comm_old, ndims, argument::slice(dims, argument::non_negative(ndims, "ndims")?, "dims")?, argument::slice(periods, argument::non_negative(ndims, "ndims")?, "periods")?, reorder, argument::reference(argument::cell(comm_cart), "comm_cart")?)
     })
 } }
 
 export! { MPI_Cart_get PMPI_Cart_get(comm: CommHandle, maxdims: c_int, dims: *mut c_int, periods: *mut c_int, coords: *mut c_int) -> c_int {
-    boundary::enter("MPI_Cart_get", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Cart_get", Some(comm), false, move || {
         calls::cartesian::cart_get(comm, maxdims, argument::slice(argument::cell(dims), argument::non_negative(maxdims, "maxdims")?, "dims")?, argument::slice(argument::cell(periods), argument::non_negative(maxdims, "maxdims")?, "periods")?, argument::slice(argument::cell(coords), argument::non_negative(maxdims, "maxdims")?, "coords")?)
     })
 } }
 
 export! { MPI_Cart_map PMPI_Cart_map(comm: CommHandle, ndims: c_int, dims: *const c_int, periods: *const c_int, newrank: *mut c_int) -> c_int {
-    boundary::enter("MPI_Cart_map", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Cart_map", Some(comm), false, move || {
         calls::cartesian::cart_map(comm, ndims, argument::slice(dims, argument::non_negative(ndims, "ndims")?, "dims")?, argument::slice(periods, argument::non_negative(ndims, "ndims")?, "periods")?, argument::reference(argument::cell(newrank), "newrank")?)
     })
 } }
 
 export! { MPI_Cart_rank PMPI_Cart_rank(comm: CommHandle, coords: *const c_int, rank: *mut c_int) -> c_int {
-    boundary::enter("MPI_Cart_rank", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Cart_rank", Some(comm), false, move || {
         calls::cartesian::cart_rank(comm, coords, argument::reference(argument::cell(rank), "rank")?)
     })
 } }
 
 export! { MPI_Cart_shift PMPI_Cart_shift(comm: CommHandle, direction: c_int, disp: c_int, rank_source: *mut c_int, rank_dest: *mut c_int) -> c_int {
-    boundary::enter("MPI_Cart_shift", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Cart_shift", Some(comm), false, move || {
         calls::cartesian::cart_shift(comm, direction, disp, argument::reference(argument::cell(rank_source), "rank_source")?, argument::reference(argument::cell(rank_dest), "rank_dest")?)
     })
 } }
 
 export! { MPI_Cart_sub PMPI_Cart_sub(comm: CommHandle, remain_dims: *const c_int, newcomm: *mut CommHandle) -> c_int {
-    boundary::enter("MPI_Cart_sub", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Cart_sub", Some(comm), false, move || {
         calls::cartesian::cart_sub(comm, remain_dims, argument::reference(argument::cell(newcomm), "newcomm")?)
     })
 } }
 
 export! { MPI_Cartdim_get PMPI_Cartdim_get(comm: CommHandle, ndims: *mut c_int) -> c_int {
-    boundary::enter("MPI_Cartdim_get", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Cartdim_get", Some(comm), false, move || {
         calls::cartesian::cartdim_get(comm, argument::reference(argument::cell(ndims), "ndims")?)
     })
 } }
@@ -467,29 +414,25 @@ export! { MPI_Comm_accept PMPI_Comm_accept(port_name: *const c_char, info: InfoH
 } }
 
 export! { MPI_Comm_attach_buffer PMPI_Comm_attach_buffer(comm: CommHandle, buffer: *mut c_void, size: c_int) -> c_int {
-    boundary::enter("MPI_Comm_attach_buffer", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Comm_attach_buffer", Some(comm), false, move || {
         calls::message::attached_buffers::comm_attach_buffer(comm, buffer, size.into())
     })
 } }
 
 export! { MPI_Comm_attach_buffer_c PMPI_Comm_attach_buffer_c(comm: CommHandle, buffer: *mut c_void, size: i64) -> c_int {
-    boundary::enter("MPI_Comm_attach_buffer_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Comm_attach_buffer_c", Some(comm), false, move || {
         calls::message::attached_buffers::comm_attach_buffer(comm, buffer, size.into())
     })
 } }
 
 export! { MPI_Comm_call_errhandler PMPI_Comm_call_errhandler(comm: CommHandle, errorcode: c_int) -> c_int {
-    boundary::enter("MPI_Comm_call_errhandler", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Comm_call_errhandler", Some(comm), false, move || {
         calls::error_handlers::comm_call_errhandler(comm, errorcode)
     })
 } }
 
 export! { MPI_Comm_compare PMPI_Comm_compare(comm1: CommHandle, comm2: CommHandle, result: *mut c_int) -> c_int {
-    boundary::enter("MPI_Comm_compare", Some(comm1), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Comm_compare", Some(comm1), false, move || {
         calls::membership::comm_compare(comm1, comm2, argument::reference(argument::cell(result), "result")?)
     })
 } }
@@ -500,57 +443,49 @@ export! { MPI_Comm_connect PMPI_Comm_connect(port_name: *const c_char, info: Inf
 } }
 
 export! { MPI_Comm_create PMPI_Comm_create(comm: CommHandle, group: GroupHandle, newcomm: *mut CommHandle) -> c_int {
-    boundary::enter("MPI_Comm_create", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Comm_create", Some(comm), false, move || {
         calls::construction::comm_create(comm, group, argument::reference(argument::cell(newcomm), "newcomm")?)
     })
 } }
 
 export! { MPI_Comm_create_errhandler PMPI_Comm_create_errhandler(comm_errhandler_fn: Option<CommErrhandlerFunction>, errhandler: *mut ErrhandlerHandle) -> c_int {
-    boundary::enter("MPI_Comm_create_errhandler", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Comm_create_errhandler", Some(COMM_NULL), false, move || {
         calls::error_handlers::comm_create_errhandler(comm_errhandler_fn, argument::reference(argument::cell(errhandler), "errhandler")?)
     })
 } }
 
 export! { MPI_Comm_create_from_group PMPI_Comm_create_from_group(group: GroupHandle, stringtag: *const c_char, info: InfoHandle, errhandler: ErrhandlerHandle, newcomm: *mut CommHandle) -> c_int {
-    boundary::enter("MPI_Comm_create_from_group", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Comm_create_from_group", Some(COMM_NULL), false, move || {
         calls::construction::comm_create_from_group(group, if stringtag.is_null() { None } else { Some(argument::string(stringtag, "stringtag")?) }, info, errhandler, if newcomm.is_null() { None } else { Some(argument::reference(argument::cell(newcomm), "newcomm")?) })
     })
 } }
 
 export! { MPI_Comm_create_group PMPI_Comm_create_group(comm: CommHandle, group: GroupHandle, tag: c_int, newcomm: *mut CommHandle) -> c_int {
-    boundary::enter("MPI_Comm_create_group", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Comm_create_group", Some(comm), false, move || {
         calls::construction::comm_create_group(comm, group, tag, argument::reference(argument::cell(newcomm), "newcomm")?)
     })
 } }
 
 export! { MPI_Comm_create_keyval PMPI_Comm_create_keyval(comm_copy_attr_fn: Option<CommCopyAttrFunction>, comm_delete_attr_fn: Option<CommDeleteAttrFunction>, comm_keyval: *mut c_int, extra_state: *mut c_void) -> c_int {
-    boundary::enter("MPI_Comm_create_keyval", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Comm_create_keyval", Some(COMM_NULL), false, move || {
         calls::communicator::comm_create_keyval(comm_copy_attr_fn, comm_delete_attr_fn, argument::reference(argument::cell(comm_keyval), "comm_keyval")?, extra_state)
     })
 } }
 
 export! { MPI_Comm_delete_attr PMPI_Comm_delete_attr(comm: CommHandle, comm_keyval: c_int) -> c_int {
-    boundary::enter("MPI_Comm_delete_attr", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Comm_delete_attr", Some(comm), false, move || {
         calls::communicator::comm_delete_attr(comm, comm_keyval)
     })
 } }
 
 export! { MPI_Comm_detach_buffer PMPI_Comm_detach_buffer(comm: CommHandle, buffer_addr: *mut *mut c_void, size: *mut c_int) -> c_int {
-    boundary::enter("MPI_Comm_detach_buffer", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Comm_detach_buffer", Some(comm), false, move || {
         calls::message::attached_buffers::comm_detach_buffer(comm, argument::reference(argument::cell(buffer_addr), "buffer_addr")?, argument::reference(argument::cell(size), "size")?)
     })
 } }
 
 export! { MPI_Comm_detach_buffer_c PMPI_Comm_detach_buffer_c(comm: CommHandle, buffer_addr: *mut *mut c_void, size: *mut i64) -> c_int {
-    boundary::enter("MPI_Comm_detach_buffer_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Comm_detach_buffer_c", Some(comm), false, move || {
         calls::message::attached_buffers::comm_detach_buffer(comm, argument::reference(argument::cell(buffer_addr), "buffer_addr")?, argument::reference(argument::cell(size), "size")?)
     })
 } }
@@ -561,36 +496,31 @@ export! { MPI_Comm_disconnect PMPI_Comm_disconnect(comm: *mut CommHandle) -> c_i
 } }
 
 export! { MPI_Comm_dup PMPI_Comm_dup(comm: CommHandle, newcomm: *mut CommHandle) -> c_int {
-    boundary::enter("MPI_Comm_dup", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Comm_dup", Some(comm), false, move || {
         calls::construction::comm_dup(comm, argument::reference(argument::cell(newcomm), "newcomm")?)
     })
 } }
 
 export! { MPI_Comm_dup_with_info PMPI_Comm_dup_with_info(comm: CommHandle, info: InfoHandle, newcomm: *mut CommHandle) -> c_int {
-    boundary::enter("MPI_Comm_dup_with_info", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Comm_dup_with_info", Some(comm), false, move || {
         calls::construction::comm_dup_with_info(comm, info, argument::reference(argument::cell(newcomm), "newcomm")?)
     })
 } }
 
 export! { MPI_Comm_flush_buffer PMPI_Comm_flush_buffer(comm: CommHandle) -> c_int {
-    boundary::enter("MPI_Comm_flush_buffer", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Comm_flush_buffer", Some(comm), false, move || {
         calls::message::attached_buffers::comm_flush_buffer(comm)
     })
 } }
 
 export! { MPI_Comm_free PMPI_Comm_free(comm: *mut CommHandle) -> c_int {
-    boundary::enter("MPI_Comm_free", Some(comm.as_ref().map_or(COMM_NULL, |comm| *comm)), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Comm_free", Some(comm.as_ref().map_or(COMM_NULL, |comm| *comm)), false, move || {
         calls::construction::comm_free(argument::reference(argument::cell(comm), "comm")?)
     })
 } }
 
 export! { MPI_Comm_free_keyval PMPI_Comm_free_keyval(comm_keyval: *mut c_int) -> c_int {
-    boundary::enter("MPI_Comm_free_keyval", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Comm_free_keyval", Some(COMM_NULL), false, move || {
         calls::communicator::comm_free_keyval(argument::reference(argument::cell(comm_keyval), "comm_keyval")?)
     })
 } }
@@ -600,64 +530,55 @@ export! { MPI_Comm_fromint PMPI_Comm_fromint(comm: c_int) -> CommHandle {
 } }
 
 export! { MPI_Comm_get_attr PMPI_Comm_get_attr(comm: CommHandle, comm_keyval: c_int, attribute_val: *mut *mut c_void, flag: *mut c_int) -> c_int {
-    boundary::enter("MPI_Comm_get_attr", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Comm_get_attr", Some(comm), false, move || {
         calls::communicator::comm_get_attr(comm, comm_keyval, argument::reference(argument::cell(attribute_val), "attribute_val")?, argument::reference(argument::cell(flag), "flag")?)
     })
 } }
 
 export! { MPI_Comm_get_errhandler PMPI_Comm_get_errhandler(comm: CommHandle, errhandler: *mut ErrhandlerHandle) -> c_int {
-    boundary::enter("MPI_Comm_get_errhandler", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Comm_get_errhandler", Some(comm), false, move || {
         calls::error_handlers::comm_get_errhandler(comm, argument::reference(argument::cell(errhandler), "errhandler")?)
     })
 } }
 
 export! { MPI_Comm_get_info PMPI_Comm_get_info(comm: CommHandle, info_used: *mut InfoHandle) -> c_int {
-    boundary::enter("MPI_Comm_get_info", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Comm_get_info", Some(comm), false, move || {
         calls::communicator::comm_get_info(comm, argument::reference(argument::cell(info_used), "info_used")?)
     })
 } }
 
 export! { MPI_Comm_get_name PMPI_Comm_get_name(comm: CommHandle, comm_name: *mut c_char, resultlen: *mut c_int) -> c_int {
-    boundary::enter("MPI_Comm_get_name", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Comm_get_name", Some(comm), false, move || {
         calls::communicator::comm_get_name(comm, argument::slice(argument::cell(comm_name), argument::non_negative(MAX_OBJECT_NAME, "MAX_OBJECT_NAME")?, "comm_name")?, argument::reference(argument::cell(resultlen), "resultlen")?)
     })
 } }
 
 export! { MPI_Comm_get_parent PMPI_Comm_get_parent(parent: *mut CommHandle) -> c_int {
-    boundary::enter("MPI_Comm_get_parent", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Comm_get_parent", Some(COMM_NULL), false, move || {
         calls::membership::comm_get_parent(argument::reference(argument::cell(parent), "parent")?)
     })
 } }
 
 export! { MPI_Comm_group PMPI_Comm_group(comm: CommHandle, group: *mut GroupHandle) -> c_int {
-    boundary::enter("MPI_Comm_group", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Comm_group", Some(comm), false, move || {
         calls::membership::comm_group(comm, argument::reference(argument::cell(group), "group")?)
     })
 } }
 
 export! { MPI_Comm_idup PMPI_Comm_idup(comm: CommHandle, newcomm: *mut CommHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Comm_idup", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Comm_idup", Some(comm), false, move || {
         calls::construction::comm_idup(comm, argument::reference(argument::cell(newcomm), "newcomm")?, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Comm_idup_with_info PMPI_Comm_idup_with_info(comm: CommHandle, info: InfoHandle, newcomm: *mut CommHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Comm_idup_with_info", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Comm_idup_with_info", Some(comm), false, move || {
         calls::construction::comm_idup_with_info(comm, info, argument::reference(argument::cell(newcomm), "newcomm")?, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Comm_iflush_buffer PMPI_Comm_iflush_buffer(comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Comm_iflush_buffer", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Comm_iflush_buffer", Some(comm), false, move || {
         calls::message::attached_buffers::comm_iflush_buffer(comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
@@ -668,57 +589,49 @@ export! { MPI_Comm_join PMPI_Comm_join(fd: c_int, intercomm: *mut CommHandle) ->
 } }
 
 export! { MPI_Comm_rank PMPI_Comm_rank(comm: CommHandle, rank: *mut c_int) -> c_int {
-    boundary::enter("MPI_Comm_rank", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Comm_rank", Some(comm), false, move || {
         calls::membership::comm_rank(comm, argument::reference(argument::cell(rank), "rank")?)
     })
 } }
 
 export! { MPI_Comm_remote_group PMPI_Comm_remote_group(comm: CommHandle, group: *mut GroupHandle) -> c_int {
-    boundary::enter("MPI_Comm_remote_group", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Comm_remote_group", Some(comm), false, move || {
         calls::membership::comm_remote_group(comm, argument::reference(argument::cell(group), "group")?)
     })
 } }
 
 export! { MPI_Comm_remote_size PMPI_Comm_remote_size(comm: CommHandle, size: *mut c_int) -> c_int {
-    boundary::enter("MPI_Comm_remote_size", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Comm_remote_size", Some(comm), false, move || {
         calls::membership::comm_remote_size(comm, argument::reference(argument::cell(size), "size")?)
     })
 } }
 
 export! { MPI_Comm_set_attr PMPI_Comm_set_attr(comm: CommHandle, comm_keyval: c_int, attribute_val: *mut c_void) -> c_int {
-    boundary::enter("MPI_Comm_set_attr", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Comm_set_attr", Some(comm), false, move || {
         calls::communicator::comm_set_attr(comm, comm_keyval, attribute_val)
     })
 } }
 
 export! { MPI_Comm_set_errhandler PMPI_Comm_set_errhandler(comm: CommHandle, errhandler: ErrhandlerHandle) -> c_int {
-    boundary::enter("MPI_Comm_set_errhandler", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Comm_set_errhandler", Some(comm), false, move || {
         calls::error_handlers::comm_set_errhandler(comm, errhandler)
     })
 } }
 
 export! { MPI_Comm_set_info PMPI_Comm_set_info(comm: CommHandle, info: InfoHandle) -> c_int {
-    boundary::enter("MPI_Comm_set_info", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Comm_set_info", Some(comm), false, move || {
         calls::communicator::comm_set_info(comm, info)
     })
 } }
 
 export! { MPI_Comm_set_name PMPI_Comm_set_name(comm: CommHandle, comm_name: *const c_char) -> c_int {
-    boundary::enter("MPI_Comm_set_name", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Comm_set_name", Some(comm), false, move || {
         calls::communicator::comm_set_name(comm, argument::string(comm_name, "comm_name")?)
     })
 } }
 
 export! { MPI_Comm_size PMPI_Comm_size(comm: CommHandle, size: *mut c_int) -> c_int {
-    boundary::enter("MPI_Comm_size", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Comm_size", Some(comm), false, move || {
         calls::membership::comm_size(comm, argument::reference(argument::cell(size), "size")?)
     })
 } }
@@ -734,22 +647,19 @@ export! { MPI_Comm_spawn_multiple PMPI_Comm_spawn_multiple(count: c_int, array_o
 } }
 
 export! { MPI_Comm_split PMPI_Comm_split(comm: CommHandle, color: c_int, key: c_int, newcomm: *mut CommHandle) -> c_int {
-    boundary::enter("MPI_Comm_split", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Comm_split", Some(comm), false, move || {
         calls::construction::comm_split(comm, color, key, argument::reference(argument::cell(newcomm), "newcomm")?)
     })
 } }
 
 export! { MPI_Comm_split_type PMPI_Comm_split_type(comm: CommHandle, split_type: c_int, key: c_int, info: InfoHandle, newcomm: *mut CommHandle) -> c_int {
-    boundary::enter("MPI_Comm_split_type", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Comm_split_type", Some(comm), false, move || {
         calls::construction::comm_split_type(comm, split_type, key, info, argument::reference(argument::cell(newcomm), "newcomm")?)
     })
 } }
 
 export! { MPI_Comm_test_inter PMPI_Comm_test_inter(comm: CommHandle, flag: *mut c_int) -> c_int {
-    boundary::enter("MPI_Comm_test_inter", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Comm_test_inter", Some(comm), false, move || {
         calls::membership::comm_test_inter(comm, argument::reference(argument::cell(flag), "flag")?)
     })
 } }
@@ -764,42 +674,37 @@ export! { MPI_Compare_and_swap PMPI_Compare_and_swap(origin_addr: *const c_void,
 } }
 
 export! { MPI_Dims_create PMPI_Dims_create(nnodes: c_int, ndims: c_int, dims: *mut c_int) -> c_int {
-    boundary::enter("MPI_Dims_create", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Dims_create", Some(COMM_NULL), false, move || {
         calls::cartesian::dims_create(nnodes, ndims, argument::slice(argument::cell(dims), argument::non_negative(ndims, "ndims")?, "dims")?)
     })
 } }
 
 export! { MPI_Dist_graph_create PMPI_Dist_graph_create(comm_old: CommHandle, n: c_int, sources: *const c_int, degrees: *const c_int, destinations: *const c_int, weights: *const c_int, info: InfoHandle, reorder: c_int, comm_dist_graph: *mut CommHandle) -> c_int {
-    boundary::enter("MPI_Dist_graph_create", Some(comm_old), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Dist_graph_create", Some(comm_old), false, move || {
         calls::graphs::dist_graph_create(comm_old, n, argument::slice(sources, argument::non_negative(n, "n")?, "sources")?, argument::slice(degrees, argument::non_negative(n, "n")?, "degrees")?, destinations, weights, info, reorder, argument::reference(argument::cell(comm_dist_graph), "comm_dist_graph")?)
     })
 } }
 
 export! { MPI_Dist_graph_create_adjacent PMPI_Dist_graph_create_adjacent(comm_old: CommHandle, indegree: c_int, sources: *const c_int, sourceweights: *const c_int, outdegree: c_int, destinations: *const c_int, destweights: *const c_int, info: InfoHandle, reorder: c_int, comm_dist_graph: *mut CommHandle) -> c_int {
-    boundary::enter("MPI_Dist_graph_create_adjacent", Some(comm_old), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Dist_graph_create_adjacent", Some(comm_old), false, move || {
         calls::graphs::dist_graph_create_adjacent(comm_old, indegree, argument::slice(sources, argument::non_negative(indegree, "indegree")?, "sources")?, sourceweights, outdegree, argument::slice(destinations, argument::non_negative(outdegree, "outdegree")?, "destinations")?, destweights, info, reorder, argument::reference(argument::cell(comm_dist_graph), "comm_dist_graph")?)
     })
 } }
 
 export! { MPI_Dist_graph_neighbors PMPI_Dist_graph_neighbors(comm: CommHandle, maxindegree: c_int, sources: *mut c_int, sourceweights: *mut c_int, maxoutdegree: c_int, destinations: *mut c_int, destweights: *mut c_int) -> c_int {
-    boundary::enter("MPI_Dist_graph_neighbors", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Dist_graph_neighbors", Some(comm), false, move || {
         calls::graphs::dist_graph_neighbors(comm, maxindegree, argument::slice(argument::cell(sources), argument::non_negative(maxindegree, "maxindegree")?, "sources")?, sourceweights, maxoutdegree, argument::slice(argument::cell(destinations), argument::non_negative(maxoutdegree, "maxoutdegree")?, "destinations")?, destweights)
     })
 } }
 
 export! { MPI_Dist_graph_neighbors_count PMPI_Dist_graph_neighbors_count(comm: CommHandle, indegree: *mut c_int, outdegree: *mut c_int, weighted: *mut c_int) -> c_int {
-    boundary::enter("MPI_Dist_graph_neighbors_count", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Dist_graph_neighbors_count", Some(comm), false, move || {
         calls::graphs::dist_graph_neighbors_count(comm, argument::reference(argument::cell(indegree), "indegree")?, argument::reference(argument::cell(outdegree), "outdegree")?, argument::reference(argument::cell(weighted), "weighted")?)
     })
 } }
 
 export! { MPI_Errhandler_free PMPI_Errhandler_free(errhandler: *mut ErrhandlerHandle) -> c_int {
-    boundary::enter("MPI_Errhandler_free", Some(COMM_NULL), move || {
+    boundary::enter("MPI_Errhandler_free", Some(COMM_NULL), true, move || {
         calls::error_handlers::errhandler_free(argument::reference(argument::cell(errhandler), "errhandler")?)
     })
 } }
@@ -813,41 +718,37 @@ export! { MPI_Errhandler_toint PMPI_Errhandler_toint(errhandler: ErrhandlerHandl
 } }
 
 export! { MPI_Error_class PMPI_Error_class(errorcode: c_int, errorclass: *mut c_int) -> c_int {
-    boundary::enter("MPI_Error_class", Some(COMM_NULL), move || {
+    boundary::enter("MPI_Error_class", Some(COMM_NULL), true, move || {
         calls::error_codes::error_class(errorcode, argument::reference(argument::cell(errorclass), "errorclass")?)
     })
 } }
 
 export! { MPI_Error_string PMPI_Error_string(errorcode: c_int, string: *mut c_char, resultlen: *mut c_int) -> c_int {
-    boundary::enter("MPI_Error_string", Some(COMM_NULL), move || {
+    boundary::enter("MPI_Error_string", Some(COMM_NULL), true, move || {
         calls::error_codes::error_string(errorcode, argument::slice(argument::cell(string), argument::non_negative(MAX_ERROR_STRING, "MAX_ERROR_STRING")?, "string")?, argument::reference(argument::cell(resultlen), "resultlen")?)
     })
 } }
 
 export! { MPI_Exscan PMPI_Exscan(sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle) -> c_int {
-    boundary::enter("MPI_Exscan", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Exscan", Some(comm), false, move || {
         calls::collective::reducing::exscan(sendbuf, recvbuf, count.into(), datatype, op, comm)
     })
 } }
 
 export! { MPI_Exscan_c PMPI_Exscan_c(sendbuf: *const c_void, recvbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle) -> c_int {
-    boundary::enter("MPI_Exscan_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Exscan_c", Some(comm), false, move || {
         calls::collective::reducing::exscan(sendbuf, recvbuf, count.into(), datatype, op, comm)
     })
 } }
 
 export! { MPI_Exscan_init PMPI_Exscan_init(sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Exscan_init", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Exscan_init", Some(comm), false, move || {
         calls::collective::reducing::exscan_init(sendbuf, recvbuf, count.into(), datatype, op, comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Exscan_init_c PMPI_Exscan_init_c(sendbuf: *const c_void, recvbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Exscan_init_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Exscan_init_c", Some(comm), false, move || {
         calls::collective::reducing::exscan_init(sendbuf, recvbuf, count.into(), datatype, op, comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
@@ -1306,77 +1207,67 @@ export! { MPI_File_write_shared_c PMPI_File_write_shared_c(fh: FileHandle, buf: 
 } }
 
 export! { MPI_Finalize PMPI_Finalize() -> c_int {
-    boundary::enter("MPI_Finalize", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Finalize", Some(COMM_NULL), false, move || {
         calls::lifecycle::finalize()
     })
 } }
 
 export! { MPI_Finalized PMPI_Finalized(flag: *mut c_int) -> c_int {
-    boundary::enter("MPI_Finalized", Some(COMM_NULL), move || {
+    boundary::enter("MPI_Finalized", Some(COMM_NULL), true, move || {
         calls::lifecycle::finalized(argument::reference(argument::cell(flag), "flag")?)
     })
 } }
 
 export! { MPI_Free_mem PMPI_Free_mem(base: *mut c_void) -> c_int {
-    boundary::enter("MPI_Free_mem", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Free_mem", Some(COMM_NULL), false, move || {
         calls::memory::free_mem(base)
     })
 } }
 
 export! { MPI_Gather PMPI_Gather(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, root: c_int, comm: CommHandle) -> c_int {
-    boundary::enter("MPI_Gather", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Gather", Some(comm), false, move || {
         calls::collective::rooted::gather(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, root, comm)
     })
 } }
 
 export! { MPI_Gather_c PMPI_Gather_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle) -> c_int {
-    boundary::enter("MPI_Gather_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Gather_c", Some(comm), false, move || {
         calls::collective::rooted::gather(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, root, comm)
     })
 } }
 
 export! { MPI_Gather_init PMPI_Gather_init(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Gather_init", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Gather_init", Some(comm), false, move || {
         calls::collective::rooted::gather_init(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, root, comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Gather_init_c PMPI_Gather_init_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Gather_init_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Gather_init_c", Some(comm), false, move || {
         calls::collective::rooted::gather_init(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, root, comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Gatherv PMPI_Gatherv(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, displs: *const c_int, recvtype: DatatypeHandle, root: c_int, comm: CommHandle) -> c_int {
-    boundary::enter("MPI_Gatherv", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Gatherv", Some(comm), false, move || {
         calls::collective::rooted::gatherv(sendbuf, sendcount.into(), sendtype, recvbuf, recvcounts, displs, recvtype, root, comm)
     })
 } }
 
 export! { MPI_Gatherv_c PMPI_Gatherv_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, displs: *const i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle) -> c_int {
-    boundary::enter("MPI_Gatherv_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Gatherv_c", Some(comm), false, move || {
         calls::collective::rooted::gatherv(sendbuf, sendcount.into(), sendtype, recvbuf, recvcounts, displs, recvtype, root, comm)
     })
 } }
 
 export! { MPI_Gatherv_init PMPI_Gatherv_init(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, displs: *const c_int, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Gatherv_init", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Gatherv_init", Some(comm), false, move || {
         calls::collective::rooted::gatherv_init(sendbuf, sendcount.into(), sendtype, recvbuf, recvcounts, displs, recvtype, root, comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Gatherv_init_c PMPI_Gatherv_init_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, displs: *const i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Gatherv_init_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Gatherv_init_c", Some(comm), false, move || {
         calls::collective::rooted::gatherv_init(sendbuf, sendcount.into(), sendtype, recvbuf, recvcounts, displs, recvtype, root, comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
@@ -1402,151 +1293,133 @@ export! { MPI_Get_accumulate_c PMPI_Get_accumulate_c(origin_addr: *const c_void,
 } }
 
 export! { MPI_Get_address PMPI_Get_address(location: *const c_void, address: *mut i64) -> c_int {
-    boundary::enter("MPI_Get_address", Some(COMM_NULL), move || {
+    boundary::enter("MPI_Get_address", Some(COMM_NULL), true, move || {
         calls::memory::get_address(location, argument::reference(argument::cell(address), "address")?)
     })
 } }
 
 export! { MPI_Get_count PMPI_Get_count(status: *const CStatus, datatype: DatatypeHandle, count: *mut c_int) -> c_int {
-    boundary::enter("MPI_Get_count", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Get_count", Some(COMM_NULL), false, move || {
         calls::status::get_count(argument::reference(status, "status")?, datatype, argument::reference(argument::cell(count), "count")?)
     })
 } }
 
 export! { MPI_Get_count_c PMPI_Get_count_c(status: *const CStatus, datatype: DatatypeHandle, count: *mut i64) -> c_int {
-    boundary::enter("MPI_Get_count_c", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Get_count_c", Some(COMM_NULL), false, move || {
         calls::status::get_count(argument::reference(status, "status")?, datatype, argument::reference(argument::cell(count), "count")?)
     })
 } }
 
 export! { MPI_Get_elements PMPI_Get_elements(status: *const CStatus, datatype: DatatypeHandle, count: *mut c_int) -> c_int {
-    boundary::enter("MPI_Get_elements", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Get_elements", Some(COMM_NULL), false, move || {
         calls::status::get_elements(argument::reference(status, "status")?, datatype, argument::reference(argument::cell(count), "count")?)
     })
 } }
 
 export! { MPI_Get_elements_c PMPI_Get_elements_c(status: *const CStatus, datatype: DatatypeHandle, count: *mut i64) -> c_int {
-    boundary::enter("MPI_Get_elements_c", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Get_elements_c", Some(COMM_NULL), false, move || {
         calls::status::get_elements(argument::reference(status, "status")?, datatype, argument::reference(argument::cell(count), "count")?)
     })
 } }
 
 export! { MPI_Get_elements_x PMPI_Get_elements_x(status: *const CStatus, datatype: DatatypeHandle, count: *mut i64) -> c_int {
-    boundary::enter("MPI_Get_elements_x", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Get_elements_x", Some(COMM_NULL), false, move || {
         calls::status::get_elements(argument::reference(status, "status")?, datatype, argument::reference(argument::cell(count), "count")?)
     })
 } }
 
 export! { MPI_Get_hw_resource_info PMPI_Get_hw_resource_info(hw_info: *mut InfoHandle) -> c_int {
-    boundary::enter("MPI_Get_hw_resource_info", Some(COMM_NULL), move || {
+    boundary::enter("MPI_Get_hw_resource_info", Some(COMM_NULL), true, move || {
         calls::environment::get_hw_resource_info(argument::reference(argument::cell(hw_info), "hw_info")?)
     })
 } }
 
 export! { MPI_Get_library_version PMPI_Get_library_version(version: *mut c_char, resultlen: *mut c_int) -> c_int {
-    boundary::enter("MPI_Get_library_version", Some(COMM_NULL), move || {
+    boundary::enter("MPI_Get_library_version", Some(COMM_NULL), true, move || {
         calls::environment::get_library_version(argument::slice(argument::cell(version), argument::non_negative(MAX_LIBRARY_VERSION_STRING, "MAX_LIBRARY_VERSION_STRING")?, "version")?, argument::reference(argument::cell(resultlen), "resultlen")?)
     })
 } }
 
 export! { MPI_Get_processor_name PMPI_Get_processor_name(name: *mut c_char, resultlen: *mut c_int) -> c_int {
-    boundary::enter("MPI_Get_processor_name", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Get_processor_name", Some(COMM_NULL), false, move || {
         calls::environment::get_processor_name(argument::slice(argument::cell(name), argument::non_negative(MAX_PROCESSOR_NAME, "MAX_PROCESSOR_NAME")?, "name")?, argument::reference(argument::cell(resultlen), "resultlen")?)
     })
 } }
 
 export! { MPI_Get_version PMPI_Get_version(version: *mut c_int, subversion: *mut c_int) -> c_int {
-    boundary::enter("MPI_Get_version", Some(COMM_NULL), move || {
+    boundary::enter("MPI_Get_version", Some(COMM_NULL), true, move || {
         calls::environment::get_version(argument::reference(argument::cell(version), "version")?, argument::reference(argument::cell(subversion), "subversion")?)
     })
 } }
 
 export! { MPI_Graph_create PMPI_Graph_create(comm_old: CommHandle, nnodes: c_int, indx: *const c_int, edges: *const c_int, reorder: c_int, comm_graph: *mut CommHandle) -> c_int {
-    boundary::enter("MPI_Graph_create", Some(comm_old), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Graph_create", Some(comm_old), false, move || {
         calls::graphs::graph_create(comm_old, nnodes, argument::slice(indx, argument::non_negative(nnodes, "nnodes")?, "indx")?, edges, reorder, argument::reference(argument::cell(comm_graph), "comm_graph")?)
     })
 } }
 
 export! { MPI_Graph_get PMPI_Graph_get(comm: CommHandle, maxindex: c_int, maxedges: c_int, indx: *mut c_int, edges: *mut c_int) -> c_int {
-    boundary::enter("MPI_Graph_get", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Graph_get", Some(comm), false, move || {
         calls::graphs::graph_get(comm, maxindex, maxedges, argument::slice(argument::cell(indx), argument::non_negative(maxindex, "maxindex")?, "indx")?, argument::slice(argument::cell(edges), argument::non_negative(maxedges, "maxedges")?, "edges")?)
     })
 } }
 
 export! { MPI_Graph_map PMPI_Graph_map(comm: CommHandle, nnodes: c_int, indx: *const c_int, edges: *const c_int, newrank: *mut c_int) -> c_int {
-    boundary::enter("MPI_Graph_map", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Graph_map", Some(comm), false, move || {
         calls::graphs::graph_map(comm, nnodes, argument::slice(indx, argument::non_negative(nnodes, "nnodes")?, "indx")?, edges, argument::reference(argument::cell(newrank), "newrank")?)
     })
 } }
 
 export! { MPI_Graph_neighbors PMPI_Graph_neighbors(comm: CommHandle, rank: c_int, maxneighbors: c_int, neighbors: *mut c_int) -> c_int {
-    boundary::enter("MPI_Graph_neighbors", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Graph_neighbors", Some(comm), false, move || {
         calls::graphs::graph_neighbors(comm, rank, maxneighbors, argument::slice(argument::cell(neighbors), argument::non_negative(maxneighbors, "maxneighbors")?, "neighbors")?)
     })
 } }
 
 export! { MPI_Graph_neighbors_count PMPI_Graph_neighbors_count(comm: CommHandle, rank: c_int, nneighbors: *mut c_int) -> c_int {
-    boundary::enter("MPI_Graph_neighbors_count", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Graph_neighbors_count", Some(comm), false, move || {
         calls::graphs::graph_neighbors_count(comm, rank, argument::reference(argument::cell(nneighbors), "nneighbors")?)
     })
 } }
 
 export! { MPI_Graphdims_get PMPI_Graphdims_get(comm: CommHandle, nnodes: *mut c_int, nedges: *mut c_int) -> c_int {
-    boundary::enter("MPI_Graphdims_get", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Graphdims_get", Some(comm), false, move || {
         calls::graphs::graphdims_get(comm, argument::reference(argument::cell(nnodes), "nnodes")?, argument::reference(argument::cell(nedges), "nedges")?)
     })
 } }
 
 export! { MPI_Grequest_complete PMPI_Grequest_complete(request: RequestHandle) -> c_int {
-    boundary::enter("MPI_Grequest_complete", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Grequest_complete", Some(COMM_NULL), false, move || {
         calls::request::generalized::grequest_complete(request)
     })
 } }
 
 export! { MPI_Grequest_start PMPI_Grequest_start(query_fn: Option<GrequestQueryFunction>, free_fn: Option<GrequestFreeFunction>, cancel_fn: Option<GrequestCancelFunction>, extra_state: *mut c_void, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Grequest_start", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Grequest_start", Some(COMM_NULL), false, move || {
         calls::request::generalized::grequest_start(query_fn, free_fn, cancel_fn, extra_state, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Group_compare PMPI_Group_compare(group1: GroupHandle, group2: GroupHandle, result: *mut c_int) -> c_int {
-    boundary::enter("MPI_Group_compare", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Group_compare", Some(COMM_NULL), false, move || {
         calls::groups::group_compare(group1, group2, argument::reference(argument::cell(result), "result")?)
     })
 } }
 
 export! { MPI_Group_difference PMPI_Group_difference(group1: GroupHandle, group2: GroupHandle, newgroup: *mut GroupHandle) -> c_int {
-    boundary::enter("MPI_Group_difference", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Group_difference", Some(COMM_NULL), false, move || {
         calls::groups::group_difference(group1, group2, argument::reference(argument::cell(newgroup), "newgroup")?)
     })
 } }
 
 export! { MPI_Group_excl PMPI_Group_excl(group: GroupHandle, n: c_int, ranks: *const c_int, newgroup: *mut GroupHandle) -> c_int {
-    boundary::enter("MPI_Group_excl", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Group_excl", Some(COMM_NULL), false, move || {
         calls::groups::group_excl(group, n, argument::slice(ranks, argument::non_negative(n, "n")?, "ranks")?, argument::reference(argument::cell(newgroup), "newgroup")?)
     })
 } }
 
 export! { MPI_Group_free PMPI_Group_free(group: *mut GroupHandle) -> c_int {
-    boundary::enter("MPI_Group_free", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Group_free", Some(COMM_NULL), false, move || {
         calls::groups::group_free(argument::reference(argument::cell(group), "group")?)
     })
 } }
@@ -1561,43 +1434,37 @@ export! { MPI_Group_fromint PMPI_Group_fromint(group: c_int) -> GroupHandle {
 } }
 
 export! { MPI_Group_incl PMPI_Group_incl(group: GroupHandle, n: c_int, ranks: *const c_int, newgroup: *mut GroupHandle) -> c_int {
-    boundary::enter("MPI_Group_incl", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Group_incl", Some(COMM_NULL), false, move || {
         calls::groups::group_incl(group, n, argument::slice(ranks, argument::non_negative(n, "n")?, "ranks")?, argument::reference(argument::cell(newgroup), "newgroup")?)
     })
 } }
 
 export! { MPI_Group_intersection PMPI_Group_intersection(group1: GroupHandle, group2: GroupHandle, newgroup: *mut GroupHandle) -> c_int {
-    boundary::enter("MPI_Group_intersection", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Group_intersection", Some(COMM_NULL), false, move || {
         calls::groups::group_intersection(group1, group2, argument::reference(argument::cell(newgroup), "newgroup")?)
     })
 } }
 
 export! { MPI_Group_range_excl PMPI_Group_range_excl(group: GroupHandle, n: c_int, ranges: *mut [c_int; 3], newgroup: *mut GroupHandle) -> c_int {
-    boundary::enter("MPI_Group_range_excl", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Group_range_excl", Some(COMM_NULL), false, move || {
         calls::groups::group_range_excl(group, n, argument::slice(argument::cell(ranges), argument::non_negative(n, "n")?, "ranges")?, argument::reference(argument::cell(newgroup), "newgroup")?)
     })
 } }
 
 export! { MPI_Group_range_incl PMPI_Group_range_incl(group: GroupHandle, n: c_int, ranges: *mut [c_int; 3], newgroup: *mut GroupHandle) -> c_int {
-    boundary::enter("MPI_Group_range_incl", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Group_range_incl", Some(COMM_NULL), false, move || {
         calls::groups::group_range_incl(group, n, argument::slice(argument::cell(ranges), argument::non_negative(n, "n")?, "ranges")?, argument::reference(argument::cell(newgroup), "newgroup")?)
     })
 } }
 
 export! { MPI_Group_rank PMPI_Group_rank(group: GroupHandle, rank: *mut c_int) -> c_int {
-    boundary::enter("MPI_Group_rank", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Group_rank", Some(COMM_NULL), false, move || {
         calls::groups::group_rank(group, argument::reference(argument::cell(rank), "rank")?)
     })
 } }
 
 export! { MPI_Group_size PMPI_Group_size(group: GroupHandle, size: *mut c_int) -> c_int {
-    boundary::enter("MPI_Group_size", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Group_size", Some(COMM_NULL), false, move || {
         calls::groups::group_size(group, argument::reference(argument::cell(size), "size")?)
     })
 } }
@@ -1607,301 +1474,263 @@ export! { MPI_Group_toint PMPI_Group_toint(group: GroupHandle) -> c_int {
 } }
 
 export! { MPI_Group_translate_ranks PMPI_Group_translate_ranks(group1: GroupHandle, n: c_int, ranks1: *const c_int, group2: GroupHandle, ranks2: *mut c_int) -> c_int {
-    boundary::enter("MPI_Group_translate_ranks", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Group_translate_ranks", Some(COMM_NULL), false, move || {
         calls::groups::group_translate_ranks(group1, n, argument::slice(ranks1, argument::non_negative(n, "n")?, "ranks1")?, group2, argument::slice(argument::cell(ranks2), argument::non_negative(n, "n")?, "ranks2")?)
     })
 } }
 
 export! { MPI_Group_union PMPI_Group_union(group1: GroupHandle, group2: GroupHandle, newgroup: *mut GroupHandle) -> c_int {
-    boundary::enter("MPI_Group_union", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Group_union", Some(COMM_NULL), false, move || {
         calls::groups::group_union(group1, group2, argument::reference(argument::cell(newgroup), "newgroup")?)
     })
 } }
 
 export! { MPI_Iallgather PMPI_Iallgather(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Iallgather", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Iallgather", Some(comm), false, move || {
         calls::collective::everyone::iallgather(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Iallgather_c PMPI_Iallgather_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Iallgather_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Iallgather_c", Some(comm), false, move || {
         calls::collective::everyone::iallgather(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Iallgatherv PMPI_Iallgatherv(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, displs: *const c_int, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Iallgatherv", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Iallgatherv", Some(comm), false, move || {
         calls::collective::everyone::iallgatherv(sendbuf, sendcount.into(), sendtype, recvbuf, recvcounts, displs, recvtype, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Iallgatherv_c PMPI_Iallgatherv_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, displs: *const i64, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Iallgatherv_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Iallgatherv_c", Some(comm), false, move || {
         calls::collective::everyone::iallgatherv(sendbuf, sendcount.into(), sendtype, recvbuf, recvcounts, displs, recvtype, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Iallreduce PMPI_Iallreduce(sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Iallreduce", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Iallreduce", Some(comm), false, move || {
         calls::collective::reducing::iallreduce(sendbuf, recvbuf, count.into(), datatype, op, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Iallreduce_c PMPI_Iallreduce_c(sendbuf: *const c_void, recvbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Iallreduce_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Iallreduce_c", Some(comm), false, move || {
         calls::collective::reducing::iallreduce(sendbuf, recvbuf, count.into(), datatype, op, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Ialltoall PMPI_Ialltoall(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Ialltoall", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Ialltoall", Some(comm), false, move || {
         calls::collective::everyone::ialltoall(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Ialltoall_c PMPI_Ialltoall_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Ialltoall_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Ialltoall_c", Some(comm), false, move || {
         calls::collective::everyone::ialltoall(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Ialltoallv PMPI_Ialltoallv(sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const c_int, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Ialltoallv", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Ialltoallv", Some(comm), false, move || {
         calls::collective::everyone::ialltoallv(sendbuf, sendcounts, sdispls, sendtype, recvbuf, recvcounts, rdispls, recvtype, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Ialltoallv_c PMPI_Ialltoallv_c(sendbuf: *const c_void, sendcounts: *const i64, sdispls: *const i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, rdispls: *const i64, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Ialltoallv_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Ialltoallv_c", Some(comm), false, move || {
         calls::collective::everyone::ialltoallv(sendbuf, sendcounts, sdispls, sendtype, recvbuf, recvcounts, rdispls, recvtype, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Ialltoallw PMPI_Ialltoallw(sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const c_int, sendtypes: *const DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const c_int, recvtypes: *const DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Ialltoallw", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Ialltoallw", Some(comm), false, move || {
         calls::collective::everyone::ialltoallw(sendbuf, sendcounts, sdispls, sendtypes, recvbuf, recvcounts, rdispls, recvtypes, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Ialltoallw_c PMPI_Ialltoallw_c(sendbuf: *const c_void, sendcounts: *const i64, sdispls: *const i64, sendtypes: *const DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, rdispls: *const i64, recvtypes: *const DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Ialltoallw_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Ialltoallw_c", Some(comm), false, move || {
         calls::collective::everyone::ialltoallw(sendbuf, sendcounts, sdispls, sendtypes, recvbuf, recvcounts, rdispls, recvtypes, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Ibarrier PMPI_Ibarrier(comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Ibarrier", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Ibarrier", Some(comm), false, move || {
         calls::collective::everyone::ibarrier(comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Ibcast PMPI_Ibcast(buffer: *mut c_void, count: c_int, datatype: DatatypeHandle, root: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Ibcast", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Ibcast", Some(comm), false, move || {
         calls::collective::rooted::ibcast(buffer, count.into(), datatype, root, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Ibcast_c PMPI_Ibcast_c(buffer: *mut c_void, count: i64, datatype: DatatypeHandle, root: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Ibcast_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Ibcast_c", Some(comm), false, move || {
         calls::collective::rooted::ibcast(buffer, count.into(), datatype, root, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Ibsend PMPI_Ibsend(buf: *const c_void, count: c_int, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Ibsend", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Ibsend", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
         calls::message::sending::ibsend(buf, count.into(), datatype, dest, tag, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Ibsend_c PMPI_Ibsend_c(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Ibsend_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Ibsend_c", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
         calls::message::sending::ibsend(buf, count.into(), datatype, dest, tag, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Iexscan PMPI_Iexscan(sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Iexscan", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Iexscan", Some(comm), false, move || {
         calls::collective::reducing::iexscan(sendbuf, recvbuf, count.into(), datatype, op, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Iexscan_c PMPI_Iexscan_c(sendbuf: *const c_void, recvbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Iexscan_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Iexscan_c", Some(comm), false, move || {
         calls::collective::reducing::iexscan(sendbuf, recvbuf, count.into(), datatype, op, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Igather PMPI_Igather(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Igather", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Igather", Some(comm), false, move || {
         calls::collective::rooted::igather(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, root, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Igather_c PMPI_Igather_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Igather_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Igather_c", Some(comm), false, move || {
         calls::collective::rooted::igather(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, root, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Igatherv PMPI_Igatherv(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, displs: *const c_int, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Igatherv", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Igatherv", Some(comm), false, move || {
         calls::collective::rooted::igatherv(sendbuf, sendcount.into(), sendtype, recvbuf, recvcounts, displs, recvtype, root, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Igatherv_c PMPI_Igatherv_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, displs: *const i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Igatherv_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Igatherv_c", Some(comm), false, move || {
         calls::collective::rooted::igatherv(sendbuf, sendcount.into(), sendtype, recvbuf, recvcounts, displs, recvtype, root, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Improbe PMPI_Improbe(source: c_int, tag: c_int, comm: CommHandle, flag: *mut c_int, message: *mut MessageHandle, status: *mut CStatus) -> c_int {
-    boundary::enter("MPI_Improbe", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Improbe", Some(comm), false, move || {
         calls::message::probing::improbe(source, tag, comm, argument::reference(argument::cell(flag), "flag")?, argument::reference(argument::cell(message), "message")?, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_Imrecv PMPI_Imrecv(buf: *mut c_void, count: c_int, datatype: DatatypeHandle, message: *mut MessageHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Imrecv", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Imrecv", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
         calls::message::probing::imrecv(buf, count.into(), datatype, argument::reference(argument::cell(message), "message")?, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Imrecv_c PMPI_Imrecv_c(buf: *mut c_void, count: i64, datatype: DatatypeHandle, message: *mut MessageHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Imrecv_c", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Imrecv_c", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
         calls::message::probing::imrecv(buf, count.into(), datatype, argument::reference(argument::cell(message), "message")?, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Ineighbor_allgather PMPI_Ineighbor_allgather(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Ineighbor_allgather", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Ineighbor_allgather", Some(comm), false, move || {
         calls::collective::neighborhood::ineighbor_allgather(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Ineighbor_allgather_c PMPI_Ineighbor_allgather_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Ineighbor_allgather_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Ineighbor_allgather_c", Some(comm), false, move || {
         calls::collective::neighborhood::ineighbor_allgather(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Ineighbor_allgatherv PMPI_Ineighbor_allgatherv(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, displs: *const c_int, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Ineighbor_allgatherv", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Ineighbor_allgatherv", Some(comm), false, move || {
         calls::collective::neighborhood::ineighbor_allgatherv(sendbuf, sendcount.into(), sendtype, recvbuf, recvcounts, displs, recvtype, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Ineighbor_allgatherv_c PMPI_Ineighbor_allgatherv_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, displs: *const i64, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Ineighbor_allgatherv_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Ineighbor_allgatherv_c", Some(comm), false, move || {
         calls::collective::neighborhood::ineighbor_allgatherv(sendbuf, sendcount.into(), sendtype, recvbuf, recvcounts, displs, recvtype, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Ineighbor_alltoall PMPI_Ineighbor_alltoall(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Ineighbor_alltoall", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Ineighbor_alltoall", Some(comm), false, move || {
         calls::collective::neighborhood::ineighbor_alltoall(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Ineighbor_alltoall_c PMPI_Ineighbor_alltoall_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Ineighbor_alltoall_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Ineighbor_alltoall_c", Some(comm), false, move || {
         calls::collective::neighborhood::ineighbor_alltoall(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Ineighbor_alltoallv PMPI_Ineighbor_alltoallv(sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const c_int, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Ineighbor_alltoallv", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Ineighbor_alltoallv", Some(comm), false, move || {
         calls::collective::neighborhood::ineighbor_alltoallv(sendbuf, sendcounts, sdispls, sendtype, recvbuf, recvcounts, rdispls, recvtype, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Ineighbor_alltoallv_c PMPI_Ineighbor_alltoallv_c(sendbuf: *const c_void, sendcounts: *const i64, sdispls: *const i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, rdispls: *const i64, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Ineighbor_alltoallv_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Ineighbor_alltoallv_c", Some(comm), false, move || {
         calls::collective::neighborhood::ineighbor_alltoallv(sendbuf, sendcounts, sdispls, sendtype, recvbuf, recvcounts, rdispls, recvtype, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Ineighbor_alltoallw PMPI_Ineighbor_alltoallw(sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const i64, sendtypes: *const DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const i64, recvtypes: *const DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Ineighbor_alltoallw", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Ineighbor_alltoallw", Some(comm), false, move || {
         calls::collective::neighborhood::ineighbor_alltoallw(sendbuf, sendcounts, sdispls, sendtypes, recvbuf, recvcounts, rdispls, recvtypes, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Ineighbor_alltoallw_c PMPI_Ineighbor_alltoallw_c(sendbuf: *const c_void, sendcounts: *const i64, sdispls: *const i64, sendtypes: *const DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, rdispls: *const i64, recvtypes: *const DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Ineighbor_alltoallw_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Ineighbor_alltoallw_c", Some(comm), false, move || {
         calls::collective::neighborhood::ineighbor_alltoallw(sendbuf, sendcounts, sdispls, sendtypes, recvbuf, recvcounts, rdispls, recvtypes, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Info_create PMPI_Info_create(info: *mut InfoHandle) -> c_int {
-    boundary::enter("MPI_Info_create", Some(COMM_NULL), move || {
+    boundary::enter("MPI_Info_create", Some(COMM_NULL), true, move || {
         calls::info::info_create(argument::reference(argument::cell(info), "info")?)
     })
 } }
 
 export! { MPI_Info_create_env PMPI_Info_create_env(argc: c_int, argv: *mut *mut c_char, info: *mut InfoHandle) -> c_int {
-    boundary::enter("MPI_Info_create_env", Some(COMM_NULL), move || {
+    boundary::enter("MPI_Info_create_env", Some(COMM_NULL), true, move || {
         calls::info::info_create_env(argc, argv, argument::reference(argument::cell(info), "info")?)
     })
 } }
 
 export! { MPI_Info_delete PMPI_Info_delete(info: InfoHandle, key: *const c_char) -> c_int {
-    boundary::enter("MPI_Info_delete", Some(COMM_NULL), move || {
+    boundary::enter("MPI_Info_delete", Some(COMM_NULL), true, move || {
         calls::info::info_delete(info, argument::string(key, "key")?)
     })
 } }
 
 export! { MPI_Info_dup PMPI_Info_dup(info: InfoHandle, newinfo: *mut InfoHandle) -> c_int {
-    boundary::enter("MPI_Info_dup", Some(COMM_NULL), move || {
+    boundary::enter("MPI_Info_dup", Some(COMM_NULL), true, move || {
         calls::info::info_dup(info, argument::reference(argument::cell(newinfo), "newinfo")?)
     })
 } }
 
 export! { MPI_Info_free PMPI_Info_free(info: *mut InfoHandle) -> c_int {
-    boundary::enter("MPI_Info_free", Some(COMM_NULL), move || {
+    boundary::enter("MPI_Info_free", Some(COMM_NULL), true, move || {
         calls::info::info_free(argument::reference(argument::cell(info), "info")?)
     })
 } }
@@ -1911,38 +1740,38 @@ export! { MPI_Info_fromint PMPI_Info_fromint(info: c_int) -> InfoHandle {
 } }
 
 export! { MPI_Info_get PMPI_Info_get(info: InfoHandle, key: *const c_char, valuelen: c_int, value: *mut c_char, flag: *mut c_int) -> c_int {
-    boundary::enter("MPI_Info_get", Some(COMM_NULL), move || {
+    boundary::enter("MPI_Info_get", Some(COMM_NULL), true, move || {
         argument::non_negative(valuelen, "valuelen")?;
         calls::info::info_get(info, argument::string(key, "key")?, valuelen.into(), value, argument::reference(argument::cell(flag), "flag")?)
     })
 } }
 
 export! { MPI_Info_get_nkeys PMPI_Info_get_nkeys(info: InfoHandle, nkeys: *mut c_int) -> c_int {
-    boundary::enter("MPI_Info_get_nkeys", Some(COMM_NULL), move || {
+    boundary::enter("MPI_Info_get_nkeys", Some(COMM_NULL), true, move || {
         calls::info::info_get_nkeys(info, argument::reference(argument::cell(nkeys), "nkeys")?)
     })
 } }
 
 export! { MPI_Info_get_nthkey PMPI_Info_get_nthkey(info: InfoHandle, n: c_int, key: *mut c_char) -> c_int {
-    boundary::enter("MPI_Info_get_nthkey", Some(COMM_NULL), move || {
+    boundary::enter("MPI_Info_get_nthkey", Some(COMM_NULL), true, move || {
         calls::info::info_get_nthkey(info, n, argument::slice(argument::cell(key), argument::non_negative(MAX_INFO_KEY, "MAX_INFO_KEY")?, "key")?)
     })
 } }
 
 export! { MPI_Info_get_string PMPI_Info_get_string(info: InfoHandle, key: *const c_char, buflen: *mut c_int, value: *mut c_char, flag: *mut c_int) -> c_int {
-    boundary::enter("MPI_Info_get_string", Some(COMM_NULL), move || {
+    boundary::enter("MPI_Info_get_string", Some(COMM_NULL), true, move || {
         calls::info::info_get_string(info, argument::string(key, "key")?, argument::reference(argument::cell(buflen), "buflen")?, value, argument::reference(argument::cell(flag), "flag")?)
     })
 } }
 
 export! { MPI_Info_get_valuelen PMPI_Info_get_valuelen(info: InfoHandle, key: *const c_char, valuelen: *mut c_int, flag: *mut c_int) -> c_int {
-    boundary::enter("MPI_Info_get_valuelen", Some(COMM_NULL), move || {
+    boundary::enter("MPI_Info_get_valuelen", Some(COMM_NULL), true, move || {
         calls::info::info_get_valuelen(info, argument::string(key, "key")?, argument::reference(argument::cell(valuelen), "valuelen")?, argument::reference(argument::cell(flag), "flag")?)
     })
 } }
 
 export! { MPI_Info_set PMPI_Info_set(info: InfoHandle, key: *const c_char, value: *const c_char) -> c_int {
-    boundary::enter("MPI_Info_set", Some(COMM_NULL), move || {
+    boundary::enter("MPI_Info_set", Some(COMM_NULL), true, move || {
         calls::info::info_set(info, argument::string(key, "key")?, argument::string(value, "value")?)
     })
 } }
@@ -1952,193 +1781,169 @@ export! { MPI_Info_toint PMPI_Info_toint(info: InfoHandle) -> c_int {
 } }
 
 export! { MPI_Init PMPI_Init(argc: *mut c_int, argv: *mut *mut *mut c_char) -> c_int {
-    boundary::enter("MPI_Init", Some(COMM_NULL), move || {
+    boundary::enter("MPI_Init", Some(COMM_NULL), true, move || {
         calls::lifecycle::init(if argc.is_null() { None } else { Some(argument::reference(argument::cell(argc), "argc")?) }, argv)
     })
 } }
 
 export! { MPI_Init_thread PMPI_Init_thread(argc: *mut c_int, argv: *mut *mut *mut c_char, required: c_int, provided: *mut c_int) -> c_int {
-    boundary::enter("MPI_Init_thread", Some(COMM_NULL), move || {
+    boundary::enter("MPI_Init_thread", Some(COMM_NULL), true, move || {
         calls::lifecycle::init_thread(if argc.is_null() { None } else { Some(argument::reference(argument::cell(argc), "argc")?) }, argv, required, argument::reference(argument::cell(provided), "provided")?)
     })
 } }
 
 export! { MPI_Initialized PMPI_Initialized(flag: *mut c_int) -> c_int {
-    boundary::enter("MPI_Initialized", Some(COMM_NULL), move || {
+    boundary::enter("MPI_Initialized", Some(COMM_NULL), true, move || {
         calls::lifecycle::initialized(argument::reference(argument::cell(flag), "flag")?)
     })
 } }
 
 export! { MPI_Intercomm_create PMPI_Intercomm_create(local_comm: CommHandle, local_leader: c_int, peer_comm: CommHandle, remote_leader: c_int, tag: c_int, newintercomm: *mut CommHandle) -> c_int {
-    boundary::enter("MPI_Intercomm_create", Some(local_comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Intercomm_create", Some(local_comm), false, move || {
         calls::construction::intercomm_create(local_comm, local_leader, peer_comm, remote_leader, tag, argument::reference(argument::cell(newintercomm), "newintercomm")?)
     })
 } }
 
 export! { MPI_Intercomm_create_from_groups PMPI_Intercomm_create_from_groups(local_group: GroupHandle, local_leader: c_int, remote_group: GroupHandle, remote_leader: c_int, stringtag: *const c_char, info: InfoHandle, errhandler: ErrhandlerHandle, newintercomm: *mut CommHandle) -> c_int {
-    boundary::enter("MPI_Intercomm_create_from_groups", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Intercomm_create_from_groups", Some(COMM_NULL), false, move || {
         calls::construction::intercomm_create_from_groups(local_group, local_leader, remote_group, remote_leader, if stringtag.is_null() { None } else { Some(argument::string(stringtag, "stringtag")?) }, info, errhandler, if newintercomm.is_null() { None } else { Some(argument::reference(argument::cell(newintercomm), "newintercomm")?) })
     })
 } }
 
 export! { MPI_Intercomm_merge PMPI_Intercomm_merge(intercomm: CommHandle, high: c_int, newintracomm: *mut CommHandle) -> c_int {
-    boundary::enter("MPI_Intercomm_merge", Some(intercomm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Intercomm_merge", Some(intercomm), false, move || {
         calls::construction::intercomm_merge(intercomm, high, argument::reference(argument::cell(newintracomm), "newintracomm")?)
     })
 } }
 
 export! { MPI_Iprobe PMPI_Iprobe(source: c_int, tag: c_int, comm: CommHandle, flag: *mut c_int, status: *mut CStatus) -> c_int {
-    boundary::enter("MPI_Iprobe", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Iprobe", Some(comm), false, move || {
         calls::message::probing::iprobe(source, tag, comm, argument::reference(argument::cell(flag), "flag")?, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_Irecv PMPI_Irecv(buf: *mut c_void, count: c_int, datatype: DatatypeHandle, source: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Irecv", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Irecv", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
         calls::message::receiving::irecv(buf, count.into(), datatype, source, tag, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Irecv_c PMPI_Irecv_c(buf: *mut c_void, count: i64, datatype: DatatypeHandle, source: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Irecv_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Irecv_c", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
         calls::message::receiving::irecv(buf, count.into(), datatype, source, tag, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Ireduce PMPI_Ireduce(sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: DatatypeHandle, op: OpHandle, root: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Ireduce", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Ireduce", Some(comm), false, move || {
         calls::collective::reducing::ireduce(sendbuf, recvbuf, count.into(), datatype, op, root, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Ireduce_c PMPI_Ireduce_c(sendbuf: *const c_void, recvbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle, root: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Ireduce_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Ireduce_c", Some(comm), false, move || {
         calls::collective::reducing::ireduce(sendbuf, recvbuf, count.into(), datatype, op, root, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Ireduce_scatter PMPI_Ireduce_scatter(sendbuf: *const c_void, recvbuf: *mut c_void, recvcounts: *const c_int, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Ireduce_scatter", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Ireduce_scatter", Some(comm), false, move || {
         calls::collective::reducing::ireduce_scatter(sendbuf, recvbuf, recvcounts, datatype, op, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Ireduce_scatter_c PMPI_Ireduce_scatter_c(sendbuf: *const c_void, recvbuf: *mut c_void, recvcounts: *const i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Ireduce_scatter_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Ireduce_scatter_c", Some(comm), false, move || {
         calls::collective::reducing::ireduce_scatter(sendbuf, recvbuf, recvcounts, datatype, op, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Ireduce_scatter_block PMPI_Ireduce_scatter_block(sendbuf: *const c_void, recvbuf: *mut c_void, recvcount: c_int, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Ireduce_scatter_block", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Ireduce_scatter_block", Some(comm), false, move || {
         calls::collective::reducing::ireduce_scatter_block(sendbuf, recvbuf, recvcount.into(), datatype, op, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Ireduce_scatter_block_c PMPI_Ireduce_scatter_block_c(sendbuf: *const c_void, recvbuf: *mut c_void, recvcount: i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Ireduce_scatter_block_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Ireduce_scatter_block_c", Some(comm), false, move || {
         calls::collective::reducing::ireduce_scatter_block(sendbuf, recvbuf, recvcount.into(), datatype, op, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Irsend PMPI_Irsend(buf: *const c_void, count: c_int, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Irsend", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Irsend", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
         calls::message::sending::irsend(buf, count.into(), datatype, dest, tag, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Irsend_c PMPI_Irsend_c(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Irsend_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Irsend_c", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
         calls::message::sending::irsend(buf, count.into(), datatype, dest, tag, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Is_thread_main PMPI_Is_thread_main(flag: *mut c_int) -> c_int {
-    boundary::enter("MPI_Is_thread_main", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Is_thread_main", Some(COMM_NULL), false, move || {
         calls::lifecycle::is_thread_main(argument::reference(argument::cell(flag), "flag")?)
     })
 } }
 
 export! { MPI_Iscan PMPI_Iscan(sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Iscan", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Iscan", Some(comm), false, move || {
         calls::collective::reducing::iscan(sendbuf, recvbuf, count.into(), datatype, op, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Iscan_c PMPI_Iscan_c(sendbuf: *const c_void, recvbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Iscan_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Iscan_c", Some(comm), false, move || {
         calls::collective::reducing::iscan(sendbuf, recvbuf, count.into(), datatype, op, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Iscatter PMPI_Iscatter(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Iscatter", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Iscatter", Some(comm), false, move || {
         calls::collective::rooted::iscatter(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, root, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Iscatter_c PMPI_Iscatter_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Iscatter_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Iscatter_c", Some(comm), false, move || {
         calls::collective::rooted::iscatter(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, root, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Iscatterv PMPI_Iscatterv(sendbuf: *const c_void, sendcounts: *const c_int, displs: *const c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Iscatterv", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Iscatterv", Some(comm), false, move || {
         calls::collective::rooted::iscatterv(sendbuf, sendcounts, displs, sendtype, recvbuf, recvcount.into(), recvtype, root, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Iscatterv_c PMPI_Iscatterv_c(sendbuf: *const c_void, sendcounts: *const i64, displs: *const i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Iscatterv_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Iscatterv_c", Some(comm), false, move || {
         calls::collective::rooted::iscatterv(sendbuf, sendcounts, displs, sendtype, recvbuf, recvcount.into(), recvtype, root, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Isend PMPI_Isend(buf: *const c_void, count: c_int, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Isend", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Isend", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
         calls::message::sending::isend(buf, count.into(), datatype, dest, tag, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Isend_c PMPI_Isend_c(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Isend_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Isend_c", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
         calls::message::sending::isend(buf, count.into(), datatype, dest, tag, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Isendrecv PMPI_Isendrecv(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, dest: c_int, sendtag: c_int, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, source: c_int, recvtag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Isendrecv", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Isendrecv", Some(comm), false, move || {
         argument::non_negative(sendcount, "sendcount")?;
         argument::non_negative(recvcount, "recvcount")?;
         calls::message::exchanging::isendrecv(sendbuf, sendcount.into(), sendtype, dest, sendtag, recvbuf, recvcount.into(), recvtype, source, recvtag, comm, argument::reference(argument::cell(request), "request")?)
@@ -2146,8 +1951,7 @@ export! { MPI_Isendrecv PMPI_Isendrecv(sendbuf: *const c_void, sendcount: c_int,
 } }
 
 export! { MPI_Isendrecv_c PMPI_Isendrecv_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, dest: c_int, sendtag: c_int, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, source: c_int, recvtag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Isendrecv_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Isendrecv_c", Some(comm), false, move || {
         argument::non_negative(sendcount, "sendcount")?;
         argument::non_negative(recvcount, "recvcount")?;
         calls::message::exchanging::isendrecv(sendbuf, sendcount.into(), sendtype, dest, sendtag, recvbuf, recvcount.into(), recvtype, source, recvtag, comm, argument::reference(argument::cell(request), "request")?)
@@ -2155,47 +1959,41 @@ export! { MPI_Isendrecv_c PMPI_Isendrecv_c(sendbuf: *const c_void, sendcount: i6
 } }
 
 export! { MPI_Isendrecv_replace PMPI_Isendrecv_replace(buf: *mut c_void, count: c_int, datatype: DatatypeHandle, dest: c_int, sendtag: c_int, source: c_int, recvtag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Isendrecv_replace", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Isendrecv_replace", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
         calls::message::exchanging::isendrecv_replace(buf, count.into(), datatype, dest, sendtag, source, recvtag, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Isendrecv_replace_c PMPI_Isendrecv_replace_c(buf: *mut c_void, count: i64, datatype: DatatypeHandle, dest: c_int, sendtag: c_int, source: c_int, recvtag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Isendrecv_replace_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Isendrecv_replace_c", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
         calls::message::exchanging::isendrecv_replace(buf, count.into(), datatype, dest, sendtag, source, recvtag, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Issend PMPI_Issend(buf: *const c_void, count: c_int, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Issend", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Issend", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
         calls::message::sending::issend(buf, count.into(), datatype, dest, tag, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Issend_c PMPI_Issend_c(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Issend_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Issend_c", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
         calls::message::sending::issend(buf, count.into(), datatype, dest, tag, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Keyval_create PMPI_Keyval_create(copy_fn: Option<CopyFunction>, delete_fn: Option<DeleteFunction>, keyval: *mut c_int, extra_state: *mut c_void) -> c_int {
-    boundary::enter("MPI_Keyval_create", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Keyval_create", Some(COMM_NULL), false, move || {
         calls::communicator::comm_create_keyval(copy_fn, delete_fn, argument::reference(argument::cell(keyval), "keyval")?, extra_state)
     })
 } }
 
 export! { MPI_Keyval_free PMPI_Keyval_free(keyval: *mut c_int) -> c_int {
-    boundary::enter("MPI_Keyval_free", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Keyval_free", Some(COMM_NULL), false, move || {
         calls::communicator::comm_free_keyval(argument::reference(argument::cell(keyval), "keyval")?)
     })
 } }
@@ -2214,192 +2012,165 @@ export! { MPI_Message_toint PMPI_Message_toint(message: MessageHandle) -> c_int 
 } }
 
 export! { MPI_Mprobe PMPI_Mprobe(source: c_int, tag: c_int, comm: CommHandle, message: *mut MessageHandle, status: *mut CStatus) -> c_int {
-    boundary::enter("MPI_Mprobe", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Mprobe", Some(comm), false, move || {
         calls::message::probing::mprobe(source, tag, comm, argument::reference(argument::cell(message), "message")?, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_Mrecv PMPI_Mrecv(buf: *mut c_void, count: c_int, datatype: DatatypeHandle, message: *mut MessageHandle, status: *mut CStatus) -> c_int {
-    boundary::enter("MPI_Mrecv", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Mrecv", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
         calls::message::probing::mrecv(buf, count.into(), datatype, argument::reference(argument::cell(message), "message")?, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_Mrecv_c PMPI_Mrecv_c(buf: *mut c_void, count: i64, datatype: DatatypeHandle, message: *mut MessageHandle, status: *mut CStatus) -> c_int {
-    boundary::enter("MPI_Mrecv_c", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Mrecv_c", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
         calls::message::probing::mrecv(buf, count.into(), datatype, argument::reference(argument::cell(message), "message")?, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_Neighbor_allgather PMPI_Neighbor_allgather(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
-    boundary::enter("MPI_Neighbor_allgather", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Neighbor_allgather", Some(comm), false, move || {
         calls::collective::neighborhood::neighbor_allgather(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, comm)
     })
 } }
 
 export! { MPI_Neighbor_allgather_c PMPI_Neighbor_allgather_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
-    boundary::enter("MPI_Neighbor_allgather_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Neighbor_allgather_c", Some(comm), false, move || {
         calls::collective::neighborhood::neighbor_allgather(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, comm)
     })
 } }
 
 export! { MPI_Neighbor_allgather_init PMPI_Neighbor_allgather_init(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Neighbor_allgather_init", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Neighbor_allgather_init", Some(comm), false, move || {
         calls::collective::neighborhood::neighbor_allgather_init(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Neighbor_allgather_init_c PMPI_Neighbor_allgather_init_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Neighbor_allgather_init_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Neighbor_allgather_init_c", Some(comm), false, move || {
         calls::collective::neighborhood::neighbor_allgather_init(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Neighbor_allgatherv PMPI_Neighbor_allgatherv(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, displs: *const c_int, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
-    boundary::enter("MPI_Neighbor_allgatherv", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Neighbor_allgatherv", Some(comm), false, move || {
         calls::collective::neighborhood::neighbor_allgatherv(sendbuf, sendcount.into(), sendtype, recvbuf, recvcounts, displs, recvtype, comm)
     })
 } }
 
 export! { MPI_Neighbor_allgatherv_c PMPI_Neighbor_allgatherv_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, displs: *const i64, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
-    boundary::enter("MPI_Neighbor_allgatherv_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Neighbor_allgatherv_c", Some(comm), false, move || {
         calls::collective::neighborhood::neighbor_allgatherv(sendbuf, sendcount.into(), sendtype, recvbuf, recvcounts, displs, recvtype, comm)
     })
 } }
 
 export! { MPI_Neighbor_allgatherv_init PMPI_Neighbor_allgatherv_init(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, displs: *const c_int, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Neighbor_allgatherv_init", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Neighbor_allgatherv_init", Some(comm), false, move || {
         calls::collective::neighborhood::neighbor_allgatherv_init(sendbuf, sendcount.into(), sendtype, recvbuf, recvcounts, displs, recvtype, comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Neighbor_allgatherv_init_c PMPI_Neighbor_allgatherv_init_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, displs: *const i64, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Neighbor_allgatherv_init_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Neighbor_allgatherv_init_c", Some(comm), false, move || {
         calls::collective::neighborhood::neighbor_allgatherv_init(sendbuf, sendcount.into(), sendtype, recvbuf, recvcounts, displs, recvtype, comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Neighbor_alltoall PMPI_Neighbor_alltoall(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
-    boundary::enter("MPI_Neighbor_alltoall", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Neighbor_alltoall", Some(comm), false, move || {
         calls::collective::neighborhood::neighbor_alltoall(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, comm)
     })
 } }
 
 export! { MPI_Neighbor_alltoall_c PMPI_Neighbor_alltoall_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
-    boundary::enter("MPI_Neighbor_alltoall_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Neighbor_alltoall_c", Some(comm), false, move || {
         calls::collective::neighborhood::neighbor_alltoall(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, comm)
     })
 } }
 
 export! { MPI_Neighbor_alltoall_init PMPI_Neighbor_alltoall_init(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Neighbor_alltoall_init", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Neighbor_alltoall_init", Some(comm), false, move || {
         calls::collective::neighborhood::neighbor_alltoall_init(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Neighbor_alltoall_init_c PMPI_Neighbor_alltoall_init_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Neighbor_alltoall_init_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Neighbor_alltoall_init_c", Some(comm), false, move || {
         calls::collective::neighborhood::neighbor_alltoall_init(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Neighbor_alltoallv PMPI_Neighbor_alltoallv(sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const c_int, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
-    boundary::enter("MPI_Neighbor_alltoallv", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Neighbor_alltoallv", Some(comm), false, move || {
         calls::collective::neighborhood::neighbor_alltoallv(sendbuf, sendcounts, sdispls, sendtype, recvbuf, recvcounts, rdispls, recvtype, comm)
     })
 } }
 
 export! { MPI_Neighbor_alltoallv_c PMPI_Neighbor_alltoallv_c(sendbuf: *const c_void, sendcounts: *const i64, sdispls: *const i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, rdispls: *const i64, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
-    boundary::enter("MPI_Neighbor_alltoallv_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Neighbor_alltoallv_c", Some(comm), false, move || {
         calls::collective::neighborhood::neighbor_alltoallv(sendbuf, sendcounts, sdispls, sendtype, recvbuf, recvcounts, rdispls, recvtype, comm)
     })
 } }
 
 export! { MPI_Neighbor_alltoallv_init PMPI_Neighbor_alltoallv_init(sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const c_int, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Neighbor_alltoallv_init", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Neighbor_alltoallv_init", Some(comm), false, move || {
         calls::collective::neighborhood::neighbor_alltoallv_init(sendbuf, sendcounts, sdispls, sendtype, recvbuf, recvcounts, rdispls, recvtype, comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Neighbor_alltoallv_init_c PMPI_Neighbor_alltoallv_init_c(sendbuf: *const c_void, sendcounts: *const i64, sdispls: *const i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, rdispls: *const i64, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Neighbor_alltoallv_init_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Neighbor_alltoallv_init_c", Some(comm), false, move || {
         calls::collective::neighborhood::neighbor_alltoallv_init(sendbuf, sendcounts, sdispls, sendtype, recvbuf, recvcounts, rdispls, recvtype, comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Neighbor_alltoallw PMPI_Neighbor_alltoallw(sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const i64, sendtypes: *const DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const i64, recvtypes: *const DatatypeHandle, comm: CommHandle) -> c_int {
-    boundary::enter("MPI_Neighbor_alltoallw", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Neighbor_alltoallw", Some(comm), false, move || {
         calls::collective::neighborhood::neighbor_alltoallw(sendbuf, sendcounts, sdispls, sendtypes, recvbuf, recvcounts, rdispls, recvtypes, comm)
     })
 } }
 
 export! { MPI_Neighbor_alltoallw_c PMPI_Neighbor_alltoallw_c(sendbuf: *const c_void, sendcounts: *const i64, sdispls: *const i64, sendtypes: *const DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, rdispls: *const i64, recvtypes: *const DatatypeHandle, comm: CommHandle) -> c_int {
-    boundary::enter("MPI_Neighbor_alltoallw_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Neighbor_alltoallw_c", Some(comm), false, move || {
         calls::collective::neighborhood::neighbor_alltoallw(sendbuf, sendcounts, sdispls, sendtypes, recvbuf, recvcounts, rdispls, recvtypes, comm)
     })
 } }
 
 export! { MPI_Neighbor_alltoallw_init PMPI_Neighbor_alltoallw_init(sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const i64, sendtypes: *const DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const i64, recvtypes: *const DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Neighbor_alltoallw_init", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Neighbor_alltoallw_init", Some(comm), false, move || {
         calls::collective::neighborhood::neighbor_alltoallw_init(sendbuf, sendcounts, sdispls, sendtypes, recvbuf, recvcounts, rdispls, recvtypes, comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Neighbor_alltoallw_init_c PMPI_Neighbor_alltoallw_init_c(sendbuf: *const c_void, sendcounts: *const i64, sdispls: *const i64, sendtypes: *const DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, rdispls: *const i64, recvtypes: *const DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Neighbor_alltoallw_init_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Neighbor_alltoallw_init_c", Some(comm), false, move || {
         calls::collective::neighborhood::neighbor_alltoallw_init(sendbuf, sendcounts, sdispls, sendtypes, recvbuf, recvcounts, rdispls, recvtypes, comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Op_commutative PMPI_Op_commutative(op: OpHandle, commute: *mut c_int) -> c_int {
-    boundary::enter("MPI_Op_commutative", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Op_commutative", Some(COMM_NULL), false, move || {
         calls::operation::op_commutative(op, argument::reference(argument::cell(commute), "commute")?)
     })
 } }
 
 export! { MPI_Op_create PMPI_Op_create(user_fn: Option<UserFunction>, commute: c_int, op: *mut OpHandle) -> c_int {
-    boundary::enter("MPI_Op_create", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Op_create", Some(COMM_NULL), false, move || {
         calls::operation::op_create(user_fn, commute, argument::reference(argument::cell(op), "op")?)
     })
 } }
 
 export! { MPI_Op_create_c PMPI_Op_create_c(user_fn: Option<UserFunctionC>, commute: c_int, op: *mut OpHandle) -> c_int {
-    boundary::enter("MPI_Op_create_c", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Op_create_c", Some(COMM_NULL), false, move || {
         calls::operation::op_create_c(user_fn, commute, argument::reference(argument::cell(op), "op")?)
     })
 } }
 
 export! { MPI_Op_free PMPI_Op_free(op: *mut OpHandle) -> c_int {
-    boundary::enter("MPI_Op_free", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Op_free", Some(COMM_NULL), false, move || {
         calls::operation::op_free(argument::reference(argument::cell(op), "op")?)
     })
 } }
@@ -2418,8 +2189,7 @@ export! { MPI_Open_port PMPI_Open_port(info: InfoHandle, port_name: *mut c_char)
 } }
 
 export! { MPI_Pack PMPI_Pack(inbuf: *const c_void, incount: c_int, datatype: DatatypeHandle, outbuf: *mut c_void, outsize: c_int, position: *mut c_int, comm: CommHandle) -> c_int {
-    boundary::enter("MPI_Pack", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Pack", Some(comm), false, move || {
         argument::non_negative(incount, "incount")?;
         argument::non_negative(outsize, "outsize")?;
         calls::datatype::packing::pack(inbuf, incount.into(), datatype, outbuf, outsize.into(), argument::reference(argument::cell(position), "position")?, comm)
@@ -2427,8 +2197,7 @@ export! { MPI_Pack PMPI_Pack(inbuf: *const c_void, incount: c_int, datatype: Dat
 } }
 
 export! { MPI_Pack_c PMPI_Pack_c(inbuf: *const c_void, incount: i64, datatype: DatatypeHandle, outbuf: *mut c_void, outsize: i64, position: *mut i64, comm: CommHandle) -> c_int {
-    boundary::enter("MPI_Pack_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Pack_c", Some(comm), false, move || {
         argument::non_negative(incount, "incount")?;
         argument::non_negative(outsize, "outsize")?;
         calls::datatype::packing::pack(inbuf, incount.into(), datatype, outbuf, outsize.into(), argument::reference(argument::cell(position), "position")?, comm)
@@ -2436,8 +2205,7 @@ export! { MPI_Pack_c PMPI_Pack_c(inbuf: *const c_void, incount: i64, datatype: D
 } }
 
 export! { MPI_Pack_external PMPI_Pack_external(datarep: *const c_char, inbuf: *const c_void, incount: c_int, datatype: DatatypeHandle, outbuf: *mut c_void, outsize: i64, position: *mut i64) -> c_int {
-    boundary::enter("MPI_Pack_external", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Pack_external", Some(COMM_NULL), false, move || {
         argument::non_negative(incount, "incount")?;
         argument::non_negative(outsize, "outsize")?;
         calls::datatype::packing::pack_external(argument::string(datarep, "datarep")?, inbuf, incount.into(), datatype, outbuf, outsize.into(), argument::reference(argument::cell(position), "position")?)
@@ -2445,8 +2213,7 @@ export! { MPI_Pack_external PMPI_Pack_external(datarep: *const c_char, inbuf: *c
 } }
 
 export! { MPI_Pack_external_c PMPI_Pack_external_c(datarep: *const c_char, inbuf: *const c_void, incount: i64, datatype: DatatypeHandle, outbuf: *mut c_void, outsize: i64, position: *mut i64) -> c_int {
-    boundary::enter("MPI_Pack_external_c", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Pack_external_c", Some(COMM_NULL), false, move || {
         argument::non_negative(incount, "incount")?;
         argument::non_negative(outsize, "outsize")?;
         calls::datatype::packing::pack_external(argument::string(datarep, "datarep")?, inbuf, incount.into(), datatype, outbuf, outsize.into(), argument::reference(argument::cell(position), "position")?)
@@ -2454,74 +2221,65 @@ export! { MPI_Pack_external_c PMPI_Pack_external_c(datarep: *const c_char, inbuf
 } }
 
 export! { MPI_Pack_external_size PMPI_Pack_external_size(datarep: *const c_char, incount: c_int, datatype: DatatypeHandle, size: *mut i64) -> c_int {
-    boundary::enter("MPI_Pack_external_size", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Pack_external_size", Some(COMM_NULL), false, move || {
         argument::non_negative(incount, "incount")?;
         calls::datatype::packing::pack_external_size(argument::string(datarep, "datarep")?, incount.into(), datatype, argument::reference(argument::cell(size), "size")?)
     })
 } }
 
 export! { MPI_Pack_external_size_c PMPI_Pack_external_size_c(datarep: *const c_char, incount: i64, datatype: DatatypeHandle, size: *mut i64) -> c_int {
-    boundary::enter("MPI_Pack_external_size_c", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Pack_external_size_c", Some(COMM_NULL), false, move || {
         argument::non_negative(incount, "incount")?;
         calls::datatype::packing::pack_external_size(argument::string(datarep, "datarep")?, incount.into(), datatype, argument::reference(argument::cell(size), "size")?)
     })
 } }
 
 export! { MPI_Pack_size PMPI_Pack_size(incount: c_int, datatype: DatatypeHandle, comm: CommHandle, size: *mut c_int) -> c_int {
-    boundary::enter("MPI_Pack_size", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Pack_size", Some(comm), false, move || {
         argument::non_negative(incount, "incount")?;
         calls::datatype::packing::pack_size(incount.into(), datatype, comm, argument::reference(argument::cell(size), "size")?)
     })
 } }
 
 export! { MPI_Pack_size_c PMPI_Pack_size_c(incount: i64, datatype: DatatypeHandle, comm: CommHandle, size: *mut i64) -> c_int {
-    boundary::enter("MPI_Pack_size_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Pack_size_c", Some(comm), false, move || {
         argument::non_negative(incount, "incount")?;
         calls::datatype::packing::pack_size(incount.into(), datatype, comm, argument::reference(argument::cell(size), "size")?)
     })
 } }
 
 export! { MPI_Parrived PMPI_Parrived(request: RequestHandle, partition: c_int, flag: *mut c_int) -> c_int {
-    boundary::enter("MPI_Parrived", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Parrived", Some(COMM_NULL), false, move || {
         calls::message::partitioned::parrived(request, partition, argument::reference(argument::cell(flag), "flag")?)
     })
 } }
 
 export! { MPI_Pcontrol PMPI_Pcontrol(level: c_int) -> c_int {
-    boundary::enter("MPI_Pcontrol", Some(COMM_NULL), move || {
+    boundary::enter("MPI_Pcontrol", Some(COMM_NULL), true, move || {
         calls::lifecycle::pcontrol(level)
     })
 } }
 
 export! { MPI_Pready PMPI_Pready(partition: c_int, request: RequestHandle) -> c_int {
-    boundary::enter("MPI_Pready", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Pready", Some(COMM_NULL), false, move || {
         calls::message::partitioned::pready(partition, request)
     })
 } }
 
 export! { MPI_Pready_list PMPI_Pready_list(length: c_int, array_of_partitions: *const c_int, request: RequestHandle) -> c_int {
-    boundary::enter("MPI_Pready_list", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Pready_list", Some(COMM_NULL), false, move || {
         calls::message::partitioned::pready_list(length, argument::slice(array_of_partitions, argument::non_negative(length, "length")?, "array_of_partitions")?, request)
     })
 } }
 
 export! { MPI_Pready_range PMPI_Pready_range(partition_low: c_int, partition_high: c_int, request: RequestHandle) -> c_int {
-    boundary::enter("MPI_Pready_range", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Pready_range", Some(COMM_NULL), false, move || {
         calls::message::partitioned::pready_range(partition_low, partition_high, request)
     })
 } }
 
 export! { MPI_Precv_init PMPI_Precv_init(buf: *mut c_void, partitions: c_int, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Precv_init", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Precv_init", Some(comm), false, move || {
         argument::non_negative(partitions, "partitions")?;
         argument::non_negative(count, "count")?;
         calls::message::partitioned::precv_init(buf, partitions.into(), count.into(), datatype, dest, tag, comm, info, argument::reference(argument::cell(request), "request")?)
@@ -2529,15 +2287,13 @@ export! { MPI_Precv_init PMPI_Precv_init(buf: *mut c_void, partitions: c_int, co
 } }
 
 export! { MPI_Probe PMPI_Probe(source: c_int, tag: c_int, comm: CommHandle, status: *mut CStatus) -> c_int {
-    boundary::enter("MPI_Probe", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Probe", Some(comm), false, move || {
         calls::message::probing::probe(source, tag, comm, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_Psend_init PMPI_Psend_init(buf: *const c_void, partitions: c_int, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Psend_init", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Psend_init", Some(comm), false, move || {
         argument::non_negative(partitions, "partitions")?;
         argument::non_negative(count, "count")?;
         calls::message::partitioned::psend_init(buf, partitions.into(), count.into(), datatype, dest, tag, comm, info, argument::reference(argument::cell(request), "request")?)
@@ -2560,8 +2316,7 @@ export! { MPI_Put_c PMPI_Put_c(origin_addr: *const c_void, origin_count: i64, or
 } }
 
 export! { MPI_Query_thread PMPI_Query_thread(provided: *mut c_int) -> c_int {
-    boundary::enter("MPI_Query_thread", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Query_thread", Some(COMM_NULL), false, move || {
         calls::lifecycle::query_thread(argument::reference(argument::cell(provided), "provided")?)
     })
 } }
@@ -2577,133 +2332,115 @@ export! { MPI_Raccumulate_c PMPI_Raccumulate_c(origin_addr: *const c_void, origi
 } }
 
 export! { MPI_Recv PMPI_Recv(buf: *mut c_void, count: c_int, datatype: DatatypeHandle, source: c_int, tag: c_int, comm: CommHandle, status: *mut CStatus) -> c_int {
-    boundary::enter("MPI_Recv", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Recv", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
         calls::message::receiving::recv(buf, count.into(), datatype, source, tag, comm, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_Recv_c PMPI_Recv_c(buf: *mut c_void, count: i64, datatype: DatatypeHandle, source: c_int, tag: c_int, comm: CommHandle, status: *mut CStatus) -> c_int {
-    boundary::enter("MPI_Recv_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Recv_c", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
         calls::message::receiving::recv(buf, count.into(), datatype, source, tag, comm, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_Recv_init PMPI_Recv_init(buf: *mut c_void, count: c_int, datatype: DatatypeHandle, source: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Recv_init", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Recv_init", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
         calls::message::receiving::recv_init(buf, count.into(), datatype, source, tag, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Recv_init_c PMPI_Recv_init_c(buf: *mut c_void, count: i64, datatype: DatatypeHandle, source: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Recv_init_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Recv_init_c", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
         calls::message::receiving::recv_init(buf, count.into(), datatype, source, tag, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Reduce PMPI_Reduce(sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: DatatypeHandle, op: OpHandle, root: c_int, comm: CommHandle) -> c_int {
-    boundary::enter("MPI_Reduce", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Reduce", Some(comm), false, move || {
         calls::collective::reducing::reduce(sendbuf, recvbuf, count.into(), datatype, op, root, comm)
     })
 } }
 
 export! { MPI_Reduce_c PMPI_Reduce_c(sendbuf: *const c_void, recvbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle, root: c_int, comm: CommHandle) -> c_int {
-    boundary::enter("MPI_Reduce_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Reduce_c", Some(comm), false, move || {
         calls::collective::reducing::reduce(sendbuf, recvbuf, count.into(), datatype, op, root, comm)
     })
 } }
 
 export! { MPI_Reduce_init PMPI_Reduce_init(sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: DatatypeHandle, op: OpHandle, root: c_int, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Reduce_init", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Reduce_init", Some(comm), false, move || {
         calls::collective::reducing::reduce_init(sendbuf, recvbuf, count.into(), datatype, op, root, comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Reduce_init_c PMPI_Reduce_init_c(sendbuf: *const c_void, recvbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle, root: c_int, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Reduce_init_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Reduce_init_c", Some(comm), false, move || {
         calls::collective::reducing::reduce_init(sendbuf, recvbuf, count.into(), datatype, op, root, comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Reduce_local PMPI_Reduce_local(inbuf: *const c_void, inoutbuf: *mut c_void, count: c_int, datatype: DatatypeHandle, op: OpHandle) -> c_int {
-    boundary::enter("MPI_Reduce_local", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Reduce_local", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
         calls::operation::reduce_local(inbuf, inoutbuf, count.into(), datatype, op)
     })
 } }
 
 export! { MPI_Reduce_local_c PMPI_Reduce_local_c(inbuf: *const c_void, inoutbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle) -> c_int {
-    boundary::enter("MPI_Reduce_local_c", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Reduce_local_c", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
         calls::operation::reduce_local(inbuf, inoutbuf, count.into(), datatype, op)
     })
 } }
 
 export! { MPI_Reduce_scatter PMPI_Reduce_scatter(sendbuf: *const c_void, recvbuf: *mut c_void, recvcounts: *const c_int, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle) -> c_int {
-    boundary::enter("MPI_Reduce_scatter", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Reduce_scatter", Some(comm), false, move || {
         calls::collective::reducing::reduce_scatter(sendbuf, recvbuf, recvcounts, datatype, op, comm)
     })
 } }
 
 export! { MPI_Reduce_scatter_c PMPI_Reduce_scatter_c(sendbuf: *const c_void, recvbuf: *mut c_void, recvcounts: *const i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle) -> c_int {
-    boundary::enter("MPI_Reduce_scatter_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Reduce_scatter_c", Some(comm), false, move || {
         calls::collective::reducing::reduce_scatter(sendbuf, recvbuf, recvcounts, datatype, op, comm)
     })
 } }
 
 export! { MPI_Reduce_scatter_block PMPI_Reduce_scatter_block(sendbuf: *const c_void, recvbuf: *mut c_void, recvcount: c_int, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle) -> c_int {
-    boundary::enter("MPI_Reduce_scatter_block", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Reduce_scatter_block", Some(comm), false, move || {
         calls::collective::reducing::reduce_scatter_block(sendbuf, recvbuf, recvcount.into(), datatype, op, comm)
     })
 } }
 
 export! { MPI_Reduce_scatter_block_c PMPI_Reduce_scatter_block_c(sendbuf: *const c_void, recvbuf: *mut c_void, recvcount: i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle) -> c_int {
-    boundary::enter("MPI_Reduce_scatter_block_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Reduce_scatter_block_c", Some(comm), false, move || {
         calls::collective::reducing::reduce_scatter_block(sendbuf, recvbuf, recvcount.into(), datatype, op, comm)
     })
 } }
 
 export! { MPI_Reduce_scatter_block_init PMPI_Reduce_scatter_block_init(sendbuf: *const c_void, recvbuf: *mut c_void, recvcount: c_int, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Reduce_scatter_block_init", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Reduce_scatter_block_init", Some(comm), false, move || {
         calls::collective::reducing::reduce_scatter_block_init(sendbuf, recvbuf, recvcount.into(), datatype, op, comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Reduce_scatter_block_init_c PMPI_Reduce_scatter_block_init_c(sendbuf: *const c_void, recvbuf: *mut c_void, recvcount: i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Reduce_scatter_block_init_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Reduce_scatter_block_init_c", Some(comm), false, move || {
         calls::collective::reducing::reduce_scatter_block_init(sendbuf, recvbuf, recvcount.into(), datatype, op, comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Reduce_scatter_init PMPI_Reduce_scatter_init(sendbuf: *const c_void, recvbuf: *mut c_void, recvcounts: *const c_int, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Reduce_scatter_init", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Reduce_scatter_init", Some(comm), false, move || {
         calls::collective::reducing::reduce_scatter_init(sendbuf, recvbuf, recvcounts, datatype, op, comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Reduce_scatter_init_c PMPI_Reduce_scatter_init_c(sendbuf: *const c_void, recvbuf: *mut c_void, recvcounts: *const i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Reduce_scatter_init_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Reduce_scatter_init_c", Some(comm), false, move || {
         calls::collective::reducing::reduce_scatter_init(sendbuf, recvbuf, recvcounts, datatype, op, comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
@@ -2719,26 +2456,25 @@ export! { MPI_Register_datarep_c PMPI_Register_datarep_c(datarep: *const c_char,
 } }
 
 export! { MPI_Remove_error_class PMPI_Remove_error_class(errorclass: c_int) -> c_int {
-    boundary::enter("MPI_Remove_error_class", Some(COMM_NULL), move || {
+    boundary::enter("MPI_Remove_error_class", Some(COMM_NULL), true, move || {
         calls::error_codes::remove_error_class(errorclass)
     })
 } }
 
 export! { MPI_Remove_error_code PMPI_Remove_error_code(errorcode: c_int) -> c_int {
-    boundary::enter("MPI_Remove_error_code", Some(COMM_NULL), move || {
+    boundary::enter("MPI_Remove_error_code", Some(COMM_NULL), true, move || {
         calls::error_codes::remove_error_code(errorcode)
     })
 } }
 
 export! { MPI_Remove_error_string PMPI_Remove_error_string(errorcode: c_int) -> c_int {
-    boundary::enter("MPI_Remove_error_string", Some(COMM_NULL), move || {
+    boundary::enter("MPI_Remove_error_string", Some(COMM_NULL), true, move || {
         calls::error_codes::remove_error_string(errorcode)
     })
 } }
 
 export! { MPI_Request_free PMPI_Request_free(request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Request_free", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Request_free", Some(COMM_NULL), false, move || {
         calls::request::request_free(argument::reference(argument::cell(request), "request")?)
     })
 } }
@@ -2748,31 +2484,27 @@ export! { MPI_Request_fromint PMPI_Request_fromint(request: c_int) -> RequestHan
 } }
 
 export! { MPI_Request_get_status PMPI_Request_get_status(request: RequestHandle, flag: *mut c_int, status: *mut CStatus) -> c_int {
-    boundary::enter("MPI_Request_get_status", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Request_get_status", Some(COMM_NULL), false, move || {
         calls::request::completion::request_get_status(request, argument::reference(argument::cell(flag), "flag")?, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_Request_get_status_all PMPI_Request_get_status_all(count: c_int, array_of_requests: *const RequestHandle, flag: *mut c_int, array_of_statuses: *mut CStatus) -> c_int {
-    boundary::enter("MPI_Request_get_status_all", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Request_get_status_all", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
         calls::request::completion::request_get_status_all(count.into(), argument::slice(array_of_requests, argument::non_negative(count, "count")?, "array_of_requests")?, argument::reference(argument::cell(flag), "flag")?, if array_of_statuses.is_null() { None } else { Some(argument::slice(array_of_statuses, argument::non_negative(count, "count")?, "array_of_statuses")?) })
     })
 } }
 
 export! { MPI_Request_get_status_any PMPI_Request_get_status_any(count: c_int, array_of_requests: *const RequestHandle, indx: *mut c_int, flag: *mut c_int, status: *mut CStatus) -> c_int {
-    boundary::enter("MPI_Request_get_status_any", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Request_get_status_any", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
         calls::request::completion::request_get_status_any(count.into(), argument::slice(array_of_requests, argument::non_negative(count, "count")?, "array_of_requests")?, argument::reference(argument::cell(indx), "indx")?, argument::reference(argument::cell(flag), "flag")?, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_Request_get_status_some PMPI_Request_get_status_some(incount: c_int, array_of_requests: *const RequestHandle, outcount: *mut c_int, array_of_indices: *mut c_int, array_of_statuses: *mut CStatus) -> c_int {
-    boundary::enter("MPI_Request_get_status_some", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Request_get_status_some", Some(COMM_NULL), false, move || {
         argument::non_negative(incount, "incount")?;
         calls::request::completion::request_get_status_some(incount.into(), argument::slice(array_of_requests, argument::non_negative(incount, "incount")?, "array_of_requests")?, argument::reference(argument::cell(outcount), "outcount")?, argument::slice(argument::cell(array_of_indices), argument::non_negative(incount, "incount")?, "array_of_indices")?, if array_of_statuses.is_null() { None } else { Some(argument::slice(array_of_statuses, argument::non_negative(incount, "incount")?, "array_of_statuses")?) })
     })
@@ -2813,156 +2545,135 @@ export! { MPI_Rput_c PMPI_Rput_c(origin_addr: *const c_void, origin_count: i64, 
 } }
 
 export! { MPI_Rsend PMPI_Rsend(buf: *const c_void, count: c_int, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle) -> c_int {
-    boundary::enter("MPI_Rsend", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Rsend", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
         calls::message::sending::rsend(buf, count.into(), datatype, dest, tag, comm)
     })
 } }
 
 export! { MPI_Rsend_c PMPI_Rsend_c(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle) -> c_int {
-    boundary::enter("MPI_Rsend_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Rsend_c", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
         calls::message::sending::rsend(buf, count.into(), datatype, dest, tag, comm)
     })
 } }
 
 export! { MPI_Rsend_init PMPI_Rsend_init(buf: *const c_void, count: c_int, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Rsend_init", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Rsend_init", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
         calls::message::sending::rsend_init(buf, count.into(), datatype, dest, tag, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Rsend_init_c PMPI_Rsend_init_c(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Rsend_init_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Rsend_init_c", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
         calls::message::sending::rsend_init(buf, count.into(), datatype, dest, tag, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Scan PMPI_Scan(sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle) -> c_int {
-    boundary::enter("MPI_Scan", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Scan", Some(comm), false, move || {
         calls::collective::reducing::scan(sendbuf, recvbuf, count.into(), datatype, op, comm)
     })
 } }
 
 export! { MPI_Scan_c PMPI_Scan_c(sendbuf: *const c_void, recvbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle) -> c_int {
-    boundary::enter("MPI_Scan_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Scan_c", Some(comm), false, move || {
         calls::collective::reducing::scan(sendbuf, recvbuf, count.into(), datatype, op, comm)
     })
 } }
 
 export! { MPI_Scan_init PMPI_Scan_init(sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Scan_init", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Scan_init", Some(comm), false, move || {
         calls::collective::reducing::scan_init(sendbuf, recvbuf, count.into(), datatype, op, comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Scan_init_c PMPI_Scan_init_c(sendbuf: *const c_void, recvbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Scan_init_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Scan_init_c", Some(comm), false, move || {
         calls::collective::reducing::scan_init(sendbuf, recvbuf, count.into(), datatype, op, comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Scatter PMPI_Scatter(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, root: c_int, comm: CommHandle) -> c_int {
-    boundary::enter("MPI_Scatter", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Scatter", Some(comm), false, move || {
         calls::collective::rooted::scatter(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, root, comm)
     })
 } }
 
 export! { MPI_Scatter_c PMPI_Scatter_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle) -> c_int {
-    boundary::enter("MPI_Scatter_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Scatter_c", Some(comm), false, move || {
         calls::collective::rooted::scatter(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, root, comm)
     })
 } }
 
 export! { MPI_Scatter_init PMPI_Scatter_init(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Scatter_init", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Scatter_init", Some(comm), false, move || {
         calls::collective::rooted::scatter_init(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, root, comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Scatter_init_c PMPI_Scatter_init_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Scatter_init_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Scatter_init_c", Some(comm), false, move || {
         calls::collective::rooted::scatter_init(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, root, comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Scatterv PMPI_Scatterv(sendbuf: *const c_void, sendcounts: *const c_int, displs: *const c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, root: c_int, comm: CommHandle) -> c_int {
-    boundary::enter("MPI_Scatterv", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Scatterv", Some(comm), false, move || {
         calls::collective::rooted::scatterv(sendbuf, sendcounts, displs, sendtype, recvbuf, recvcount.into(), recvtype, root, comm)
     })
 } }
 
 export! { MPI_Scatterv_c PMPI_Scatterv_c(sendbuf: *const c_void, sendcounts: *const i64, displs: *const i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle) -> c_int {
-    boundary::enter("MPI_Scatterv_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Scatterv_c", Some(comm), false, move || {
         calls::collective::rooted::scatterv(sendbuf, sendcounts, displs, sendtype, recvbuf, recvcount.into(), recvtype, root, comm)
     })
 } }
 
 export! { MPI_Scatterv_init PMPI_Scatterv_init(sendbuf: *const c_void, sendcounts: *const c_int, displs: *const c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Scatterv_init", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Scatterv_init", Some(comm), false, move || {
         calls::collective::rooted::scatterv_init(sendbuf, sendcounts, displs, sendtype, recvbuf, recvcount.into(), recvtype, root, comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Scatterv_init_c PMPI_Scatterv_init_c(sendbuf: *const c_void, sendcounts: *const i64, displs: *const i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Scatterv_init_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Scatterv_init_c", Some(comm), false, move || {
         calls::collective::rooted::scatterv_init(sendbuf, sendcounts, displs, sendtype, recvbuf, recvcount.into(), recvtype, root, comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Send PMPI_Send(buf: *const c_void, count: c_int, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle) -> c_int {
-    boundary::enter("MPI_Send", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Send", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
         calls::message::sending::send(buf, count.into(), datatype, dest, tag, comm)
     })
 } }
 
 export! { MPI_Send_c PMPI_Send_c(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle) -> c_int {
-    boundary::enter("MPI_Send_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Send_c", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
         calls::message::sending::send(buf, count.into(), datatype, dest, tag, comm)
     })
 } }
 
 export! { MPI_Send_init PMPI_Send_init(buf: *const c_void, count: c_int, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Send_init", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Send_init", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
         calls::message::sending::send_init(buf, count.into(), datatype, dest, tag, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Send_init_c PMPI_Send_init_c(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Send_init_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Send_init_c", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
         calls::message::sending::send_init(buf, count.into(), datatype, dest, tag, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Sendrecv PMPI_Sendrecv(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, dest: c_int, sendtag: c_int, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, source: c_int, recvtag: c_int, comm: CommHandle, status: *mut CStatus) -> c_int {
-    boundary::enter("MPI_Sendrecv", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Sendrecv", Some(comm), false, move || {
         argument::non_negative(sendcount, "sendcount")?;
         argument::non_negative(recvcount, "recvcount")?;
         calls::message::exchanging::sendrecv(sendbuf, sendcount.into(), sendtype, dest, sendtag, recvbuf, recvcount.into(), recvtype, source, recvtag, comm, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
@@ -2970,8 +2681,7 @@ export! { MPI_Sendrecv PMPI_Sendrecv(sendbuf: *const c_void, sendcount: c_int, s
 } }
 
 export! { MPI_Sendrecv_c PMPI_Sendrecv_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, dest: c_int, sendtag: c_int, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, source: c_int, recvtag: c_int, comm: CommHandle, status: *mut CStatus) -> c_int {
-    boundary::enter("MPI_Sendrecv_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Sendrecv_c", Some(comm), false, move || {
         argument::non_negative(sendcount, "sendcount")?;
         argument::non_negative(recvcount, "recvcount")?;
         calls::message::exchanging::sendrecv(sendbuf, sendcount.into(), sendtype, dest, sendtag, recvbuf, recvcount.into(), recvtype, source, recvtag, comm, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
@@ -2979,16 +2689,14 @@ export! { MPI_Sendrecv_c PMPI_Sendrecv_c(sendbuf: *const c_void, sendcount: i64,
 } }
 
 export! { MPI_Sendrecv_replace PMPI_Sendrecv_replace(buf: *mut c_void, count: c_int, datatype: DatatypeHandle, dest: c_int, sendtag: c_int, source: c_int, recvtag: c_int, comm: CommHandle, status: *mut CStatus) -> c_int {
-    boundary::enter("MPI_Sendrecv_replace", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Sendrecv_replace", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
         calls::message::exchanging::sendrecv_replace(buf, count.into(), datatype, dest, sendtag, source, recvtag, comm, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_Sendrecv_replace_c PMPI_Sendrecv_replace_c(buf: *mut c_void, count: i64, datatype: DatatypeHandle, dest: c_int, sendtag: c_int, source: c_int, recvtag: c_int, comm: CommHandle, status: *mut CStatus) -> c_int {
-    boundary::enter("MPI_Sendrecv_replace_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Sendrecv_replace_c", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
         calls::message::exchanging::sendrecv_replace(buf, count.into(), datatype, dest, sendtag, source, recvtag, comm, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
@@ -3083,121 +2791,105 @@ export! { MPI_Session_toint PMPI_Session_toint(session: SessionHandle) -> c_int 
 } }
 
 export! { MPI_Ssend PMPI_Ssend(buf: *const c_void, count: c_int, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle) -> c_int {
-    boundary::enter("MPI_Ssend", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Ssend", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
         calls::message::sending::ssend(buf, count.into(), datatype, dest, tag, comm)
     })
 } }
 
 export! { MPI_Ssend_c PMPI_Ssend_c(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle) -> c_int {
-    boundary::enter("MPI_Ssend_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Ssend_c", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
         calls::message::sending::ssend(buf, count.into(), datatype, dest, tag, comm)
     })
 } }
 
 export! { MPI_Ssend_init PMPI_Ssend_init(buf: *const c_void, count: c_int, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Ssend_init", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Ssend_init", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
         calls::message::sending::ssend_init(buf, count.into(), datatype, dest, tag, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Ssend_init_c PMPI_Ssend_init_c(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Ssend_init_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Ssend_init_c", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
         calls::message::sending::ssend_init(buf, count.into(), datatype, dest, tag, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Start PMPI_Start(request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Start", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Start", Some(COMM_NULL), false, move || {
         calls::request::start(argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Startall PMPI_Startall(count: c_int, array_of_requests: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_Startall", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Startall", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
         calls::request::startall(count.into(), argument::slice(argument::cell(array_of_requests), argument::non_negative(count, "count")?, "array_of_requests")?)
     })
 } }
 
 export! { MPI_Status_get_error PMPI_Status_get_error(status: *const CStatus, error: *mut c_int) -> c_int {
-    boundary::enter("MPI_Status_get_error", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Status_get_error", Some(COMM_NULL), false, move || {
         calls::status::status_get_error(argument::reference(status, "status")?, argument::reference(argument::cell(error), "error")?)
     })
 } }
 
 export! { MPI_Status_get_source PMPI_Status_get_source(status: *const CStatus, source: *mut c_int) -> c_int {
-    boundary::enter("MPI_Status_get_source", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Status_get_source", Some(COMM_NULL), false, move || {
         calls::status::status_get_source(argument::reference(status, "status")?, argument::reference(argument::cell(source), "source")?)
     })
 } }
 
 export! { MPI_Status_get_tag PMPI_Status_get_tag(status: *const CStatus, tag: *mut c_int) -> c_int {
-    boundary::enter("MPI_Status_get_tag", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Status_get_tag", Some(COMM_NULL), false, move || {
         calls::status::status_get_tag(argument::reference(status, "status")?, argument::reference(argument::cell(tag), "tag")?)
     })
 } }
 
 export! { MPI_Status_set_cancelled PMPI_Status_set_cancelled(status: *mut CStatus, flag: c_int) -> c_int {
-    boundary::enter("MPI_Status_set_cancelled", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Status_set_cancelled", Some(COMM_NULL), false, move || {
         calls::status::status_set_cancelled(argument::reference(status, "status")?, flag)
     })
 } }
 
 export! { MPI_Status_set_elements PMPI_Status_set_elements(status: *mut CStatus, datatype: DatatypeHandle, count: c_int) -> c_int {
-    boundary::enter("MPI_Status_set_elements", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Status_set_elements", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
         calls::status::status_set_elements(argument::reference(status, "status")?, datatype, count.into())
     })
 } }
 
 export! { MPI_Status_set_elements_c PMPI_Status_set_elements_c(status: *mut CStatus, datatype: DatatypeHandle, count: i64) -> c_int {
-    boundary::enter("MPI_Status_set_elements_c", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Status_set_elements_c", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
         calls::status::status_set_elements(argument::reference(status, "status")?, datatype, count.into())
     })
 } }
 
 export! { MPI_Status_set_elements_x PMPI_Status_set_elements_x(status: *mut CStatus, datatype: DatatypeHandle, count: i64) -> c_int {
-    boundary::enter("MPI_Status_set_elements_x", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Status_set_elements_x", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
         calls::status::status_set_elements(argument::reference(status, "status")?, datatype, count.into())
     })
 } }
 
 export! { MPI_Status_set_error PMPI_Status_set_error(status: *mut CStatus, error: c_int) -> c_int {
-    boundary::enter("MPI_Status_set_error", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Status_set_error", Some(COMM_NULL), false, move || {
         calls::status::status_set_error(argument::reference(status, "status")?, error)
     })
 } }
 
 export! { MPI_Status_set_source PMPI_Status_set_source(status: *mut CStatus, source: c_int) -> c_int {
-    boundary::enter("MPI_Status_set_source", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Status_set_source", Some(COMM_NULL), false, move || {
         calls::status::status_set_source(argument::reference(status, "status")?, source)
     })
 } }
 
 export! { MPI_Status_set_tag PMPI_Status_set_tag(status: *mut CStatus, tag: c_int) -> c_int {
-    boundary::enter("MPI_Status_set_tag", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Status_set_tag", Some(COMM_NULL), false, move || {
         calls::status::status_set_tag(argument::reference(status, "status")?, tag)
     })
 } }
@@ -3458,127 +3150,110 @@ export! { MPI_T_source_get_timestamp PMPI_T_source_get_timestamp(source_index: c
 } }
 
 export! { MPI_Test PMPI_Test(request: *mut RequestHandle, flag: *mut c_int, status: *mut CStatus) -> c_int {
-    boundary::enter("MPI_Test", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Test", Some(COMM_NULL), false, move || {
         calls::request::completion::test(argument::reference(argument::cell(request), "request")?, argument::reference(argument::cell(flag), "flag")?, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_Test_cancelled PMPI_Test_cancelled(status: *const CStatus, flag: *mut c_int) -> c_int {
-    boundary::enter("MPI_Test_cancelled", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Test_cancelled", Some(COMM_NULL), false, move || {
         calls::status::test_cancelled(argument::reference(status, "status")?, argument::reference(argument::cell(flag), "flag")?)
     })
 } }
 
 export! { MPI_Testall PMPI_Testall(count: c_int, array_of_requests: *mut RequestHandle, flag: *mut c_int, array_of_statuses: *mut CStatus) -> c_int {
-    boundary::enter("MPI_Testall", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Testall", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
         calls::request::completion::testall(count.into(), argument::slice(argument::cell(array_of_requests), argument::non_negative(count, "count")?, "array_of_requests")?, argument::reference(argument::cell(flag), "flag")?, if array_of_statuses.is_null() { None } else { Some(argument::slice(array_of_statuses, argument::non_negative(count, "count")?, "array_of_statuses")?) })
     })
 } }
 
 export! { MPI_Testany PMPI_Testany(count: c_int, array_of_requests: *mut RequestHandle, indx: *mut c_int, flag: *mut c_int, status: *mut CStatus) -> c_int {
-    boundary::enter("MPI_Testany", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Testany", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
         calls::request::completion::testany(count.into(), argument::slice(argument::cell(array_of_requests), argument::non_negative(count, "count")?, "array_of_requests")?, argument::reference(argument::cell(indx), "indx")?, argument::reference(argument::cell(flag), "flag")?, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_Testsome PMPI_Testsome(incount: c_int, array_of_requests: *mut RequestHandle, outcount: *mut c_int, array_of_indices: *mut c_int, array_of_statuses: *mut CStatus) -> c_int {
-    boundary::enter("MPI_Testsome", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Testsome", Some(COMM_NULL), false, move || {
         argument::non_negative(incount, "incount")?;
         calls::request::completion::testsome(incount.into(), argument::slice(argument::cell(array_of_requests), argument::non_negative(incount, "incount")?, "array_of_requests")?, argument::reference(argument::cell(outcount), "outcount")?, argument::slice(argument::cell(array_of_indices), argument::non_negative(incount, "incount")?, "array_of_indices")?, if array_of_statuses.is_null() { None } else { Some(argument::slice(array_of_statuses, argument::non_negative(incount, "incount")?, "array_of_statuses")?) })
     })
 } }
 
 export! { MPI_Topo_test PMPI_Topo_test(comm: CommHandle, status: *mut c_int) -> c_int {
-    boundary::enter("MPI_Topo_test", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Topo_test", Some(comm), false, move || {
         calls::graphs::topo_test(comm, argument::reference(argument::cell(status), "status")?)
     })
 } }
 
 export! { MPI_Type_commit PMPI_Type_commit(datatype: *mut DatatypeHandle) -> c_int {
-    boundary::enter("MPI_Type_commit", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Type_commit", Some(COMM_NULL), false, move || {
         calls::datatype::registry::type_commit(argument::reference(argument::cell(datatype), "datatype")?)
     })
 } }
 
 export! { MPI_Type_contiguous PMPI_Type_contiguous(count: c_int, oldtype: DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
-    boundary::enter("MPI_Type_contiguous", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Type_contiguous", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
         calls::datatype::constructors::type_contiguous(Form::Int, count.into(), oldtype, argument::reference(argument::cell(newtype), "newtype")?)
     })
 } }
 
 export! { MPI_Type_contiguous_c PMPI_Type_contiguous_c(count: i64, oldtype: DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
-    boundary::enter("MPI_Type_contiguous_c", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Type_contiguous_c", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
         calls::datatype::constructors::type_contiguous(Form::Large, count.into(), oldtype, argument::reference(argument::cell(newtype), "newtype")?)
     })
 } }
 
 export! { MPI_Type_create_darray PMPI_Type_create_darray(size: c_int, rank: c_int, ndims: c_int, array_of_gsizes: *const c_int, array_of_distribs: *const c_int, array_of_dargs: *const c_int, array_of_psizes: *const c_int, order: c_int, oldtype: DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
-    boundary::enter("MPI_Type_create_darray", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Type_create_darray", Some(COMM_NULL), false, move || {
         calls::datatype::constructors::type_create_darray(Form::Int, size, rank, ndims, argument::slice(array_of_gsizes, argument::non_negative(ndims, "ndims")?, "array_of_gsizes")?, argument::slice(array_of_distribs, argument::non_negative(ndims, "ndims")?, "array_of_distribs")?, argument::slice(array_of_dargs, argument::non_negative(ndims, "ndims")?, "array_of_dargs")?, argument::slice(array_of_psizes, argument::non_negative(ndims, "ndims")?, "array_of_psizes")?, order, oldtype, argument::reference(argument::cell(newtype), "newtype")?)
     })
 } }
 
 export! { MPI_Type_create_darray_c PMPI_Type_create_darray_c(size: c_int, rank: c_int, ndims: c_int, array_of_gsizes: *const i64, array_of_distribs: *const c_int, array_of_dargs: *const c_int, array_of_psizes: *const c_int, order: c_int, oldtype: DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
-    boundary::enter("MPI_Type_create_darray_c", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Type_create_darray_c", Some(COMM_NULL), false, move || {
         calls::datatype::constructors::type_create_darray(Form::Large, size, rank, ndims, argument::slice(array_of_gsizes, argument::non_negative(ndims, "ndims")?, "array_of_gsizes")?, argument::slice(array_of_distribs, argument::non_negative(ndims, "ndims")?, "array_of_distribs")?, argument::slice(array_of_dargs, argument::non_negative(ndims, "ndims")?, "array_of_dargs")?, argument::slice(array_of_psizes, argument::non_negative(ndims, "ndims")?, "array_of_psizes")?, order, oldtype, argument::reference(argument::cell(newtype), "newtype")?)
     })
 } }
 
 export! { MPI_Type_create_f90_complex PMPI_Type_create_f90_complex(p: c_int, r: c_int, newtype: *mut DatatypeHandle) -> c_int {
-    boundary::enter("MPI_Type_create_f90_complex", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Type_create_f90_complex", Some(COMM_NULL), false, move || {
         calls::datatype::fortran::type_create_f90_complex(p, r, argument::reference(argument::cell(newtype), "newtype")?)
     })
 } }
 
 export! { MPI_Type_create_f90_integer PMPI_Type_create_f90_integer(r: c_int, newtype: *mut DatatypeHandle) -> c_int {
-    boundary::enter("MPI_Type_create_f90_integer", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Type_create_f90_integer", Some(COMM_NULL), false, move || {
         calls::datatype::fortran::type_create_f90_integer(r, argument::reference(argument::cell(newtype), "newtype")?)
     })
 } }
 
 export! { MPI_Type_create_f90_real PMPI_Type_create_f90_real(p: c_int, r: c_int, newtype: *mut DatatypeHandle) -> c_int {
-    boundary::enter("MPI_Type_create_f90_real", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Type_create_f90_real", Some(COMM_NULL), false, move || {
         calls::datatype::fortran::type_create_f90_real(p, r, argument::reference(argument::cell(newtype), "newtype")?)
     })
 } }
 
 export! { MPI_Type_create_hindexed PMPI_Type_create_hindexed(count: c_int, array_of_blocklengths: *const c_int, array_of_displacements: *const i64, oldtype: DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
-    boundary::enter("MPI_Type_create_hindexed", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Type_create_hindexed", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
         calls::datatype::constructors::type_create_hindexed(Form::Int, count.into(), argument::slice(array_of_blocklengths, argument::non_negative(count, "count")?, "array_of_blocklengths")?, argument::slice(array_of_displacements, argument::non_negative(count, "count")?, "array_of_displacements")?, oldtype, argument::reference(argument::cell(newtype), "newtype")?)
     })
 } }
 
 export! { MPI_Type_create_hindexed_c PMPI_Type_create_hindexed_c(count: i64, array_of_blocklengths: *const i64, array_of_displacements: *const i64, oldtype: DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
-    boundary::enter("MPI_Type_create_hindexed_c", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Type_create_hindexed_c", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
         calls::datatype::constructors::type_create_hindexed(Form::Large, count.into(), argument::slice(array_of_blocklengths, argument::non_negative(count, "count")?, "array_of_blocklengths")?, argument::slice(array_of_displacements, argument::non_negative(count, "count")?, "array_of_displacements")?, oldtype, argument::reference(argument::cell(newtype), "newtype")?)
     })
 } }
 
 export! { MPI_Type_create_hindexed_block PMPI_Type_create_hindexed_block(count: c_int, blocklength: c_int, array_of_displacements: *const i64, oldtype: DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
-    boundary::enter("MPI_Type_create_hindexed_block", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Type_create_hindexed_block", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
         argument::non_negative(blocklength, "blocklength")?;
         calls::datatype::constructors::type_create_hindexed_block(Form::Int, count.into(), blocklength.into(), argument::slice(array_of_displacements, argument::non_negative(count, "count")?, "array_of_displacements")?, oldtype, argument::reference(argument::cell(newtype), "newtype")?)
@@ -3586,8 +3261,7 @@ export! { MPI_Type_create_hindexed_block PMPI_Type_create_hindexed_block(count: 
 } }
 
 export! { MPI_Type_create_hindexed_block_c PMPI_Type_create_hindexed_block_c(count: i64, blocklength: i64, array_of_displacements: *const i64, oldtype: DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
-    boundary::enter("MPI_Type_create_hindexed_block_c", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Type_create_hindexed_block_c", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
         argument::non_negative(blocklength, "blocklength")?;
         calls::datatype::constructors::type_create_hindexed_block(Form::Large, count.into(), blocklength.into(), argument::slice(array_of_displacements, argument::non_negative(count, "count")?, "array_of_displacements")?, oldtype, argument::reference(argument::cell(newtype), "newtype")?)
@@ -3595,8 +3269,7 @@ export! { MPI_Type_create_hindexed_block_c PMPI_Type_create_hindexed_block_c(cou
 } }
 
 export! { MPI_Type_create_hvector PMPI_Type_create_hvector(count: c_int, blocklength: c_int, stride: i64, oldtype: DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
-    boundary::enter("MPI_Type_create_hvector", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Type_create_hvector", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
         argument::non_negative(blocklength, "blocklength")?;
         calls::datatype::constructors::type_create_hvector(Form::Int, count.into(), blocklength.into(), stride.into(), oldtype, argument::reference(argument::cell(newtype), "newtype")?)
@@ -3604,8 +3277,7 @@ export! { MPI_Type_create_hvector PMPI_Type_create_hvector(count: c_int, blockle
 } }
 
 export! { MPI_Type_create_hvector_c PMPI_Type_create_hvector_c(count: i64, blocklength: i64, stride: i64, oldtype: DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
-    boundary::enter("MPI_Type_create_hvector_c", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Type_create_hvector_c", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
         argument::non_negative(blocklength, "blocklength")?;
         calls::datatype::constructors::type_create_hvector(Form::Large, count.into(), blocklength.into(), stride.into(), oldtype, argument::reference(argument::cell(newtype), "newtype")?)
@@ -3613,8 +3285,7 @@ export! { MPI_Type_create_hvector_c PMPI_Type_create_hvector_c(count: i64, block
 } }
 
 export! { MPI_Type_create_indexed_block PMPI_Type_create_indexed_block(count: c_int, blocklength: c_int, array_of_displacements: *const c_int, oldtype: DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
-    boundary::enter("MPI_Type_create_indexed_block", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Type_create_indexed_block", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
         argument::non_negative(blocklength, "blocklength")?;
         calls::datatype::constructors::type_create_indexed_block(Form::Int, count.into(), blocklength.into(), argument::slice(array_of_displacements, argument::non_negative(count, "count")?, "array_of_displacements")?, oldtype, argument::reference(argument::cell(newtype), "newtype")?)
@@ -3622,8 +3293,7 @@ export! { MPI_Type_create_indexed_block PMPI_Type_create_indexed_block(count: c_
 } }
 
 export! { MPI_Type_create_indexed_block_c PMPI_Type_create_indexed_block_c(count: i64, blocklength: i64, array_of_displacements: *const i64, oldtype: DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
-    boundary::enter("MPI_Type_create_indexed_block_c", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Type_create_indexed_block_c", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
         argument::non_negative(blocklength, "blocklength")?;
         calls::datatype::constructors::type_create_indexed_block(Form::Large, count.into(), blocklength.into(), argument::slice(array_of_displacements, argument::non_negative(count, "count")?, "array_of_displacements")?, oldtype, argument::reference(argument::cell(newtype), "newtype")?)
@@ -3631,80 +3301,69 @@ export! { MPI_Type_create_indexed_block_c PMPI_Type_create_indexed_block_c(count
 } }
 
 export! { MPI_Type_create_keyval PMPI_Type_create_keyval(type_copy_attr_fn: Option<TypeCopyAttrFunction>, type_delete_attr_fn: Option<TypeDeleteAttrFunction>, type_keyval: *mut c_int, extra_state: *mut c_void) -> c_int {
-    boundary::enter("MPI_Type_create_keyval", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Type_create_keyval", Some(COMM_NULL), false, move || {
         calls::datatype::properties::type_create_keyval(type_copy_attr_fn, type_delete_attr_fn, argument::reference(argument::cell(type_keyval), "type_keyval")?, extra_state)
     })
 } }
 
 export! { MPI_Type_create_resized PMPI_Type_create_resized(oldtype: DatatypeHandle, lb: i64, extent: i64, newtype: *mut DatatypeHandle) -> c_int {
-    boundary::enter("MPI_Type_create_resized", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Type_create_resized", Some(COMM_NULL), false, move || {
         calls::datatype::constructors::type_create_resized(Form::Int, oldtype, lb.into(), extent.into(), argument::reference(argument::cell(newtype), "newtype")?)
     })
 } }
 
 export! { MPI_Type_create_resized_c PMPI_Type_create_resized_c(oldtype: DatatypeHandle, lb: i64, extent: i64, newtype: *mut DatatypeHandle) -> c_int {
-    boundary::enter("MPI_Type_create_resized_c", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Type_create_resized_c", Some(COMM_NULL), false, move || {
         calls::datatype::constructors::type_create_resized(Form::Large, oldtype, lb.into(), extent.into(), argument::reference(argument::cell(newtype), "newtype")?)
     })
 } }
 
 export! { MPI_Type_create_struct PMPI_Type_create_struct(count: c_int, array_of_blocklengths: *const c_int, array_of_displacements: *const i64, array_of_types: *const DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
-    boundary::enter("MPI_Type_create_struct", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Type_create_struct", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
         calls::datatype::constructors::type_create_struct(Form::Int, count.into(), argument::slice(array_of_blocklengths, argument::non_negative(count, "count")?, "array_of_blocklengths")?, argument::slice(array_of_displacements, argument::non_negative(count, "count")?, "array_of_displacements")?, argument::slice(array_of_types, argument::non_negative(count, "count")?, "array_of_types")?, argument::reference(argument::cell(newtype), "newtype")?)
     })
 } }
 
 export! { MPI_Type_create_struct_c PMPI_Type_create_struct_c(count: i64, array_of_blocklengths: *const i64, array_of_displacements: *const i64, array_of_types: *const DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
-    boundary::enter("MPI_Type_create_struct_c", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Type_create_struct_c", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
         calls::datatype::constructors::type_create_struct(Form::Large, count.into(), argument::slice(array_of_blocklengths, argument::non_negative(count, "count")?, "array_of_blocklengths")?, argument::slice(array_of_displacements, argument::non_negative(count, "count")?, "array_of_displacements")?, argument::slice(array_of_types, argument::non_negative(count, "count")?, "array_of_types")?, argument::reference(argument::cell(newtype), "newtype")?)
     })
 } }
 
 export! { MPI_Type_create_subarray PMPI_Type_create_subarray(ndims: c_int, array_of_sizes: *const c_int, array_of_subsizes: *const c_int, array_of_starts: *const c_int, order: c_int, oldtype: DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
-    boundary::enter("MPI_Type_create_subarray", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Type_create_subarray", Some(COMM_NULL), false, move || {
         calls::datatype::constructors::type_create_subarray(Form::Int, ndims, argument::slice(array_of_sizes, argument::non_negative(ndims, "ndims")?, "array_of_sizes")?, argument::slice(array_of_subsizes, argument::non_negative(ndims, "ndims")?, "array_of_subsizes")?, argument::slice(array_of_starts, argument::non_negative(ndims, "ndims")?, "array_of_starts")?, order, oldtype, argument::reference(argument::cell(newtype), "newtype")?)
     })
 } }
 
 export! { MPI_Type_create_subarray_c PMPI_Type_create_subarray_c(ndims: c_int, array_of_sizes: *const i64, array_of_subsizes: *const i64, array_of_starts: *const i64, order: c_int, oldtype: DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
-    boundary::enter("MPI_Type_create_subarray_c", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Type_create_subarray_c", Some(COMM_NULL), false, move || {
         calls::datatype::constructors::type_create_subarray(Form::Large, ndims, argument::slice(array_of_sizes, argument::non_negative(ndims, "ndims")?, "array_of_sizes")?, argument::slice(array_of_subsizes, argument::non_negative(ndims, "ndims")?, "array_of_subsizes")?, argument::slice(array_of_starts, argument::non_negative(ndims, "ndims")?, "array_of_starts")?, order, oldtype, argument::reference(argument::cell(newtype), "newtype")?)
     })
 } }
 
 export! { MPI_Type_delete_attr PMPI_Type_delete_attr(datatype: DatatypeHandle, type_keyval: c_int) -> c_int {
-    boundary::enter("MPI_Type_delete_attr", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Type_delete_attr", Some(COMM_NULL), false, move || {
         calls::datatype::properties::type_delete_attr(datatype, type_keyval)
     })
 } }
 
 export! { MPI_Type_dup PMPI_Type_dup(oldtype: DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
-    boundary::enter("MPI_Type_dup", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Type_dup", Some(COMM_NULL), false, move || {
         calls::datatype::registry::type_dup(oldtype, argument::reference(argument::cell(newtype), "newtype")?)
     })
 } }
 
 export! { MPI_Type_free PMPI_Type_free(datatype: *mut DatatypeHandle) -> c_int {
-    boundary::enter("MPI_Type_free", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Type_free", Some(COMM_NULL), false, move || {
         calls::datatype::registry::type_free(argument::reference(argument::cell(datatype), "datatype")?)
     })
 } }
 
 export! { MPI_Type_free_keyval PMPI_Type_free_keyval(type_keyval: *mut c_int) -> c_int {
-    boundary::enter("MPI_Type_free_keyval", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Type_free_keyval", Some(COMM_NULL), false, move || {
         calls::datatype::properties::type_free_keyval(argument::reference(argument::cell(type_keyval), "type_keyval")?)
     })
 } }
@@ -3714,150 +3373,129 @@ export! { MPI_Type_fromint PMPI_Type_fromint(datatype: c_int) -> DatatypeHandle 
 } }
 
 export! { MPI_Type_get_attr PMPI_Type_get_attr(datatype: DatatypeHandle, type_keyval: c_int, attribute_val: *mut *mut c_void, flag: *mut c_int) -> c_int {
-    boundary::enter("MPI_Type_get_attr", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Type_get_attr", Some(COMM_NULL), false, move || {
         calls::datatype::properties::type_get_attr(datatype, type_keyval, argument::reference(argument::cell(attribute_val), "attribute_val")?, argument::reference(argument::cell(flag), "flag")?)
     })
 } }
 
 export! { MPI_Type_get_contents PMPI_Type_get_contents(datatype: DatatypeHandle, max_integers: c_int, max_addresses: c_int, max_datatypes: c_int, array_of_integers: *mut c_int, array_of_addresses: *mut i64, array_of_datatypes: *mut DatatypeHandle) -> c_int {
-    boundary::enter("MPI_Type_get_contents", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Type_get_contents", Some(COMM_NULL), false, move || {
         calls::datatype::decoding::type_get_contents(datatype, max_integers, max_addresses, max_datatypes, argument::slice(argument::cell(array_of_integers), argument::non_negative(max_integers, "max_integers")?, "array_of_integers")?, argument::slice(argument::cell(array_of_addresses), argument::non_negative(max_addresses, "max_addresses")?, "array_of_addresses")?, argument::slice(argument::cell(array_of_datatypes), argument::non_negative(max_datatypes, "max_datatypes")?, "array_of_datatypes")?)
     })
 } }
 
 export! { MPI_Type_get_contents_c PMPI_Type_get_contents_c(datatype: DatatypeHandle, max_integers: i64, max_addresses: i64, max_large_counts: i64, max_datatypes: i64, array_of_integers: *mut c_int, array_of_addresses: *mut i64, array_of_large_counts: *mut i64, array_of_datatypes: *mut DatatypeHandle) -> c_int {
-    boundary::enter("MPI_Type_get_contents_c", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Type_get_contents_c", Some(COMM_NULL), false, move || {
         calls::datatype::decoding::type_get_contents_c(datatype, max_integers, max_addresses, max_large_counts, max_datatypes, argument::slice(argument::cell(array_of_integers), argument::non_negative(max_integers, "max_integers")?, "array_of_integers")?, argument::slice(argument::cell(array_of_addresses), argument::non_negative(max_addresses, "max_addresses")?, "array_of_addresses")?, argument::slice(argument::cell(array_of_large_counts), argument::non_negative(max_large_counts, "max_large_counts")?, "array_of_large_counts")?, argument::slice(argument::cell(array_of_datatypes), argument::non_negative(max_datatypes, "max_datatypes")?, "array_of_datatypes")?)
     })
 } }
 
 export! { MPI_Type_get_envelope PMPI_Type_get_envelope(datatype: DatatypeHandle, num_integers: *mut c_int, num_addresses: *mut c_int, num_datatypes: *mut c_int, combiner: *mut c_int) -> c_int {
-    boundary::enter("MPI_Type_get_envelope", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Type_get_envelope", Some(COMM_NULL), false, move || {
         calls::datatype::decoding::type_get_envelope(datatype, argument::reference(argument::cell(num_integers), "num_integers")?, argument::reference(argument::cell(num_addresses), "num_addresses")?, argument::reference(argument::cell(num_datatypes), "num_datatypes")?, argument::reference(argument::cell(combiner), "combiner")?)
     })
 } }
 
 export! { MPI_Type_get_envelope_c PMPI_Type_get_envelope_c(datatype: DatatypeHandle, num_integers: *mut i64, num_addresses: *mut i64, num_large_counts: *mut i64, num_datatypes: *mut i64, combiner: *mut c_int) -> c_int {
-    boundary::enter("MPI_Type_get_envelope_c", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Type_get_envelope_c", Some(COMM_NULL), false, move || {
         calls::datatype::decoding::type_get_envelope_c(datatype, argument::reference(argument::cell(num_integers), "num_integers")?, argument::reference(argument::cell(num_addresses), "num_addresses")?, argument::reference(argument::cell(num_large_counts), "num_large_counts")?, argument::reference(argument::cell(num_datatypes), "num_datatypes")?, argument::reference(argument::cell(combiner), "combiner")?)
     })
 } }
 
 export! { MPI_Type_get_extent PMPI_Type_get_extent(datatype: DatatypeHandle, lb: *mut i64, extent: *mut i64) -> c_int {
-    boundary::enter("MPI_Type_get_extent", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Type_get_extent", Some(COMM_NULL), false, move || {
         calls::datatype::properties::type_get_extent(datatype, argument::reference(argument::cell(lb), "lb")?, argument::reference(argument::cell(extent), "extent")?)
     })
 } }
 
 export! { MPI_Type_get_extent_c PMPI_Type_get_extent_c(datatype: DatatypeHandle, lb: *mut i64, extent: *mut i64) -> c_int {
-    boundary::enter("MPI_Type_get_extent_c", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Type_get_extent_c", Some(COMM_NULL), false, move || {
         calls::datatype::properties::type_get_extent(datatype, argument::reference(argument::cell(lb), "lb")?, argument::reference(argument::cell(extent), "extent")?)
     })
 } }
 
 export! { MPI_Type_get_extent_x PMPI_Type_get_extent_x(datatype: DatatypeHandle, lb: *mut i64, extent: *mut i64) -> c_int {
-    boundary::enter("MPI_Type_get_extent_x", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Type_get_extent_x", Some(COMM_NULL), false, move || {
         calls::datatype::properties::type_get_extent(datatype, argument::reference(argument::cell(lb), "lb")?, argument::reference(argument::cell(extent), "extent")?)
     })
 } }
 
 export! { MPI_Type_get_name PMPI_Type_get_name(datatype: DatatypeHandle, type_name: *mut c_char, resultlen: *mut c_int) -> c_int {
-    boundary::enter("MPI_Type_get_name", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Type_get_name", Some(COMM_NULL), false, move || {
         calls::datatype::properties::type_get_name(datatype, argument::slice(argument::cell(type_name), argument::non_negative(MAX_OBJECT_NAME, "MAX_OBJECT_NAME")?, "type_name")?, argument::reference(argument::cell(resultlen), "resultlen")?)
     })
 } }
 
 export! { MPI_Type_get_true_extent PMPI_Type_get_true_extent(datatype: DatatypeHandle, true_lb: *mut i64, true_extent: *mut i64) -> c_int {
-    boundary::enter("MPI_Type_get_true_extent", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Type_get_true_extent", Some(COMM_NULL), false, move || {
         calls::datatype::properties::type_get_true_extent(datatype, argument::reference(argument::cell(true_lb), "true_lb")?, argument::reference(argument::cell(true_extent), "true_extent")?)
     })
 } }
 
 export! { MPI_Type_get_true_extent_c PMPI_Type_get_true_extent_c(datatype: DatatypeHandle, true_lb: *mut i64, true_extent: *mut i64) -> c_int {
-    boundary::enter("MPI_Type_get_true_extent_c", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Type_get_true_extent_c", Some(COMM_NULL), false, move || {
         calls::datatype::properties::type_get_true_extent(datatype, argument::reference(argument::cell(true_lb), "true_lb")?, argument::reference(argument::cell(true_extent), "true_extent")?)
     })
 } }
 
 export! { MPI_Type_get_true_extent_x PMPI_Type_get_true_extent_x(datatype: DatatypeHandle, true_lb: *mut i64, true_extent: *mut i64) -> c_int {
-    boundary::enter("MPI_Type_get_true_extent_x", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Type_get_true_extent_x", Some(COMM_NULL), false, move || {
         calls::datatype::properties::type_get_true_extent(datatype, argument::reference(argument::cell(true_lb), "true_lb")?, argument::reference(argument::cell(true_extent), "true_extent")?)
     })
 } }
 
 export! { MPI_Type_get_value_index PMPI_Type_get_value_index(value_type: DatatypeHandle, index_type: DatatypeHandle, pair_type: *mut DatatypeHandle) -> c_int {
-    boundary::enter("MPI_Type_get_value_index", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Type_get_value_index", Some(COMM_NULL), false, move || {
         calls::datatype::fortran::type_get_value_index(value_type, index_type, argument::reference(argument::cell(pair_type), "pair_type")?)
     })
 } }
 
 export! { MPI_Type_indexed PMPI_Type_indexed(count: c_int, array_of_blocklengths: *const c_int, array_of_displacements: *const c_int, oldtype: DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
-    boundary::enter("MPI_Type_indexed", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Type_indexed", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
         calls::datatype::constructors::type_indexed(Form::Int, count.into(), argument::slice(array_of_blocklengths, argument::non_negative(count, "count")?, "array_of_blocklengths")?, argument::slice(array_of_displacements, argument::non_negative(count, "count")?, "array_of_displacements")?, oldtype, argument::reference(argument::cell(newtype), "newtype")?)
     })
 } }
 
 export! { MPI_Type_indexed_c PMPI_Type_indexed_c(count: i64, array_of_blocklengths: *const i64, array_of_displacements: *const i64, oldtype: DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
-    boundary::enter("MPI_Type_indexed_c", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Type_indexed_c", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
         calls::datatype::constructors::type_indexed(Form::Large, count.into(), argument::slice(array_of_blocklengths, argument::non_negative(count, "count")?, "array_of_blocklengths")?, argument::slice(array_of_displacements, argument::non_negative(count, "count")?, "array_of_displacements")?, oldtype, argument::reference(argument::cell(newtype), "newtype")?)
     })
 } }
 
 export! { MPI_Type_match_size PMPI_Type_match_size(typeclass: c_int, size: c_int, datatype: *mut DatatypeHandle) -> c_int {
-    boundary::enter("MPI_Type_match_size", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Type_match_size", Some(COMM_NULL), false, move || {
         calls::datatype::fortran::type_match_size(typeclass, size, argument::reference(argument::cell(datatype), "datatype")?)
     })
 } }
 
 export! { MPI_Type_set_attr PMPI_Type_set_attr(datatype: DatatypeHandle, type_keyval: c_int, attribute_val: *mut c_void) -> c_int {
-    boundary::enter("MPI_Type_set_attr", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Type_set_attr", Some(COMM_NULL), false, move || {
         calls::datatype::properties::type_set_attr(datatype, type_keyval, attribute_val)
     })
 } }
 
 export! { MPI_Type_set_name PMPI_Type_set_name(datatype: DatatypeHandle, type_name: *const c_char) -> c_int {
-    boundary::enter("MPI_Type_set_name", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Type_set_name", Some(COMM_NULL), false, move || {
         calls::datatype::properties::type_set_name(datatype, argument::string(type_name, "type_name")?)
     })
 } }
 
 export! { MPI_Type_size PMPI_Type_size(datatype: DatatypeHandle, size: *mut c_int) -> c_int {
-    boundary::enter("MPI_Type_size", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Type_size", Some(COMM_NULL), false, move || {
         calls::datatype::properties::type_size(datatype, argument::reference(argument::cell(size), "size")?)
     })
 } }
 
 export! { MPI_Type_size_c PMPI_Type_size_c(datatype: DatatypeHandle, size: *mut i64) -> c_int {
-    boundary::enter("MPI_Type_size_c", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Type_size_c", Some(COMM_NULL), false, move || {
         calls::datatype::properties::type_size(datatype, argument::reference(argument::cell(size), "size")?)
     })
 } }
 
 export! { MPI_Type_size_x PMPI_Type_size_x(datatype: DatatypeHandle, size: *mut i64) -> c_int {
-    boundary::enter("MPI_Type_size_x", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Type_size_x", Some(COMM_NULL), false, move || {
         calls::datatype::properties::type_size(datatype, argument::reference(argument::cell(size), "size")?)
     })
 } }
@@ -3867,8 +3505,7 @@ export! { MPI_Type_toint PMPI_Type_toint(datatype: DatatypeHandle) -> c_int {
 } }
 
 export! { MPI_Type_vector PMPI_Type_vector(count: c_int, blocklength: c_int, stride: c_int, oldtype: DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
-    boundary::enter("MPI_Type_vector", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Type_vector", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
         argument::non_negative(blocklength, "blocklength")?;
         calls::datatype::constructors::type_vector(Form::Int, count.into(), blocklength.into(), stride.into(), oldtype, argument::reference(argument::cell(newtype), "newtype")?)
@@ -3876,8 +3513,7 @@ export! { MPI_Type_vector PMPI_Type_vector(count: c_int, blocklength: c_int, str
 } }
 
 export! { MPI_Type_vector_c PMPI_Type_vector_c(count: i64, blocklength: i64, stride: i64, oldtype: DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
-    boundary::enter("MPI_Type_vector_c", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Type_vector_c", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
         argument::non_negative(blocklength, "blocklength")?;
         calls::datatype::constructors::type_vector(Form::Large, count.into(), blocklength.into(), stride.into(), oldtype, argument::reference(argument::cell(newtype), "newtype")?)
@@ -3885,8 +3521,7 @@ export! { MPI_Type_vector_c PMPI_Type_vector_c(count: i64, blocklength: i64, str
 } }
 
 export! { MPI_Unpack PMPI_Unpack(inbuf: *const c_void, insize: c_int, position: *mut c_int, outbuf: *mut c_void, outcount: c_int, datatype: DatatypeHandle, comm: CommHandle) -> c_int {
-    boundary::enter("MPI_Unpack", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Unpack", Some(comm), false, move || {
         argument::non_negative(insize, "insize")?;
         argument::non_negative(outcount, "outcount")?;
         calls::datatype::packing::unpack(inbuf, insize.into(), argument::reference(argument::cell(position), "position")?, outbuf, outcount.into(), datatype, comm)
@@ -3894,8 +3529,7 @@ export! { MPI_Unpack PMPI_Unpack(inbuf: *const c_void, insize: c_int, position: 
 } }
 
 export! { MPI_Unpack_c PMPI_Unpack_c(inbuf: *const c_void, insize: i64, position: *mut i64, outbuf: *mut c_void, outcount: i64, datatype: DatatypeHandle, comm: CommHandle) -> c_int {
-    boundary::enter("MPI_Unpack_c", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Unpack_c", Some(comm), false, move || {
         argument::non_negative(insize, "insize")?;
         argument::non_negative(outcount, "outcount")?;
         calls::datatype::packing::unpack(inbuf, insize.into(), argument::reference(argument::cell(position), "position")?, outbuf, outcount.into(), datatype, comm)
@@ -3903,8 +3537,7 @@ export! { MPI_Unpack_c PMPI_Unpack_c(inbuf: *const c_void, insize: i64, position
 } }
 
 export! { MPI_Unpack_external PMPI_Unpack_external(datarep: *const c_char, inbuf: *const c_void, insize: i64, position: *mut i64, outbuf: *mut c_void, outcount: c_int, datatype: DatatypeHandle) -> c_int {
-    boundary::enter("MPI_Unpack_external", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Unpack_external", Some(COMM_NULL), false, move || {
         argument::non_negative(insize, "insize")?;
         argument::non_negative(outcount, "outcount")?;
         calls::datatype::packing::unpack_external(argument::string(datarep, "datarep")?, inbuf, insize.into(), argument::reference(argument::cell(position), "position")?, outbuf, outcount.into(), datatype)
@@ -3912,8 +3545,7 @@ export! { MPI_Unpack_external PMPI_Unpack_external(datarep: *const c_char, inbuf
 } }
 
 export! { MPI_Unpack_external_c PMPI_Unpack_external_c(datarep: *const c_char, inbuf: *const c_void, insize: i64, position: *mut i64, outbuf: *mut c_void, outcount: i64, datatype: DatatypeHandle) -> c_int {
-    boundary::enter("MPI_Unpack_external_c", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Unpack_external_c", Some(COMM_NULL), false, move || {
         argument::non_negative(insize, "insize")?;
         argument::non_negative(outcount, "outcount")?;
         calls::datatype::packing::unpack_external(argument::string(datarep, "datarep")?, inbuf, insize.into(), argument::reference(argument::cell(position), "position")?, outbuf, outcount.into(), datatype)
@@ -3926,31 +3558,27 @@ export! { MPI_Unpublish_name PMPI_Unpublish_name(service_name: *const c_char, in
 } }
 
 export! { MPI_Wait PMPI_Wait(request: *mut RequestHandle, status: *mut CStatus) -> c_int {
-    boundary::enter("MPI_Wait", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Wait", Some(COMM_NULL), false, move || {
         calls::request::completion::wait(argument::reference(argument::cell(request), "request")?, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_Waitall PMPI_Waitall(count: c_int, array_of_requests: *mut RequestHandle, array_of_statuses: *mut CStatus) -> c_int {
-    boundary::enter("MPI_Waitall", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Waitall", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
         calls::request::completion::waitall(count.into(), argument::slice(argument::cell(array_of_requests), argument::non_negative(count, "count")?, "array_of_requests")?, if array_of_statuses.is_null() { None } else { Some(argument::slice(array_of_statuses, argument::non_negative(count, "count")?, "array_of_statuses")?) })
     })
 } }
 
 export! { MPI_Waitany PMPI_Waitany(count: c_int, array_of_requests: *mut RequestHandle, indx: *mut c_int, status: *mut CStatus) -> c_int {
-    boundary::enter("MPI_Waitany", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Waitany", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
         calls::request::completion::waitany(count.into(), argument::slice(argument::cell(array_of_requests), argument::non_negative(count, "count")?, "array_of_requests")?, argument::reference(argument::cell(indx), "indx")?, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_Waitsome PMPI_Waitsome(incount: c_int, array_of_requests: *mut RequestHandle, outcount: *mut c_int, array_of_indices: *mut c_int, array_of_statuses: *mut CStatus) -> c_int {
-    boundary::enter("MPI_Waitsome", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Waitsome", Some(COMM_NULL), false, move || {
         argument::non_negative(incount, "incount")?;
         calls::request::completion::waitsome(incount.into(), argument::slice(argument::cell(array_of_requests), argument::non_negative(incount, "incount")?, "array_of_requests")?, argument::reference(argument::cell(outcount), "outcount")?, argument::slice(argument::cell(array_of_indices), argument::non_negative(incount, "incount")?, "array_of_indices")?, if array_of_statuses.is_null() { None } else { Some(argument::slice(array_of_statuses, argument::non_negative(incount, "incount")?, "array_of_statuses")?) })
     })
@@ -4266,62 +3894,56 @@ export! { MPI_Win_f2c PMPI_Win_f2c(win: c_int) -> WinHandle {
 } }
 
 export! { MPI_Status_c2f PMPI_Status_c2f(c_status: *const CStatus, f_status: *mut c_int) -> c_int {
-    boundary::enter("MPI_Status_c2f", Some(COMM_NULL), move || {
+    boundary::enter("MPI_Status_c2f", Some(COMM_NULL), true, move || {
         calls::status::status_c2f(argument::reference(c_status, "c_status")?, argument::slice(argument::cell(f_status), argument::non_negative(F_STATUS_SIZE, "F_STATUS_SIZE")?, "f_status")?)
     })
 } }
 
 export! { MPI_Status_f2c PMPI_Status_f2c(f_status: *const c_int, c_status: *mut CStatus) -> c_int {
-    boundary::enter("MPI_Status_f2c", Some(COMM_NULL), move || {
+    boundary::enter("MPI_Status_f2c", Some(COMM_NULL), true, move || {
         calls::status::status_f2c(argument::slice(f_status, argument::non_negative(F_STATUS_SIZE, "F_STATUS_SIZE")?, "f_status")?, argument::reference(c_status, "c_status")?)
     })
 } }
 
 export! { MPI_Address PMPI_Address(location: *const c_void, address: *mut i64) -> c_int {
-    boundary::enter("MPI_Address", Some(COMM_NULL), move || {
+    boundary::enter("MPI_Address", Some(COMM_NULL), true, move || {
         calls::memory::get_address(location, argument::reference(argument::cell(address), "address")?)
     })
 } }
 
 export! { MPI_Errhandler_create PMPI_Errhandler_create(function: Option<HandlerFunction>, errhandler: *mut ErrhandlerHandle) -> c_int {
-    boundary::enter("MPI_Errhandler_create", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Errhandler_create", Some(COMM_NULL), false, move || {
         calls::error_handlers::comm_create_errhandler(function, argument::reference(argument::cell(errhandler), "errhandler")?)
     })
 } }
 
 export! { MPI_Errhandler_get PMPI_Errhandler_get(comm: CommHandle, errhandler: *mut ErrhandlerHandle) -> c_int {
-    boundary::enter("MPI_Errhandler_get", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Errhandler_get", Some(comm), false, move || {
         calls::error_handlers::comm_get_errhandler(comm, argument::reference(argument::cell(errhandler), "errhandler")?)
     })
 } }
 
 export! { MPI_Errhandler_set PMPI_Errhandler_set(comm: CommHandle, errhandler: ErrhandlerHandle) -> c_int {
-    boundary::enter("MPI_Errhandler_set", Some(comm), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Errhandler_set", Some(comm), false, move || {
         calls::error_handlers::comm_set_errhandler(comm, errhandler)
     })
 } }
 
 export! { MPI_Type_extent PMPI_Type_extent(datatype: DatatypeHandle, extent: *mut i64) -> c_int {
-    boundary::enter("MPI_Type_extent", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Type_extent", Some(COMM_NULL), false, move || {
         calls::datatype::properties::type_extent(datatype, argument::reference(argument::cell(extent), "extent")?)
     })
 } }
 
 export! { MPI_Type_hindexed PMPI_Type_hindexed(count: c_int, blocklengths: *const c_int, displacements: *const i64, oldtype: DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
-    boundary::enter("MPI_Type_hindexed", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Type_hindexed", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
         calls::datatype::constructors::type_create_hindexed(Form::Int, count.into(), argument::slice(blocklengths, argument::non_negative(count, "count")?, "blocklengths")?, argument::slice(displacements, argument::non_negative(count, "count")?, "displacements")?, oldtype, argument::reference(argument::cell(newtype), "newtype")?)
     })
 } }
 
 export! { MPI_Type_hvector PMPI_Type_hvector(count: c_int, blocklength: c_int, stride: i64, oldtype: DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
-    boundary::enter("MPI_Type_hvector", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Type_hvector", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
         argument::non_negative(blocklength, "blocklength")?;
         calls::datatype::constructors::type_create_hvector(Form::Int, count.into(), blocklength.into(), stride, oldtype, argument::reference(argument::cell(newtype), "newtype")?)
@@ -4329,23 +3951,20 @@ export! { MPI_Type_hvector PMPI_Type_hvector(count: c_int, blocklength: c_int, s
 } }
 
 export! { MPI_Type_lb PMPI_Type_lb(datatype: DatatypeHandle, displacement: *mut i64) -> c_int {
-    boundary::enter("MPI_Type_lb", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Type_lb", Some(COMM_NULL), false, move || {
         calls::datatype::properties::type_lb(datatype, argument::reference(argument::cell(displacement), "displacement")?)
     })
 } }
 
 export! { MPI_Type_struct PMPI_Type_struct(count: c_int, blocklengths: *const c_int, displacements: *const i64, types: *const DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
-    boundary::enter("MPI_Type_struct", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Type_struct", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
         calls::datatype::constructors::type_create_struct(Form::Int, count.into(), argument::slice(blocklengths, argument::non_negative(count, "count")?, "blocklengths")?, argument::slice(displacements, argument::non_negative(count, "count")?, "displacements")?, argument::slice(types, argument::non_negative(count, "count")?, "types")?, argument::reference(argument::cell(newtype), "newtype")?)
     })
 } }
 
 export! { MPI_Type_ub PMPI_Type_ub(datatype: DatatypeHandle, displacement: *mut i64) -> c_int {
-    boundary::enter("MPI_Type_ub", Some(COMM_NULL), move || {
-        boundary::require_running()?;
+    boundary::enter("MPI_Type_ub", Some(COMM_NULL), false, move || {
         calls::datatype::properties::type_ub(datatype, argument::reference(argument::cell(displacement), "displacement")?)
     })
 } }

@@ -1,5 +1,6 @@
 /* What the test programs share. A program passes by exiting with 0, and is correct at any rank count unless its
- * opening comment has a line " * ranks: N". One that must fail lists words of its message after " * says: ". */
+ * opening comment has a line " * ranks: N". One that must fail lists words of its message after " * says: ",
+ * which must also name each line that is marked HERE. */
 #ifndef CHECK_H
 #define CHECK_H
 

@@ -7,6 +7,6 @@ int main(void) {
     static char attached[600], message[900];
     MPI_Init(NULL, NULL);
     MPI_Buffer_attach(attached, sizeof attached);
-    MPI_Bsend(message, sizeof message, MPI_CHAR, (world_rank() + 1) % world_size(), 0, MPI_COMM_WORLD);
+    MPI_Bsend(message, sizeof message, MPI_CHAR, (world_rank() + 1) % world_size(), 0, MPI_COMM_WORLD); /* HERE */
     return MPI_Finalize();
 }

@@ -6,6 +6,6 @@
 
 int main(void) {
     MPI_Init(NULL, NULL);
-    if (world_rank() == 0) MPI_Send("x", 1, MPI_CHAR, world_size(), 0, MPI_COMM_WORLD);
+    if (world_rank() == 0) MPI_Send("x", 1, MPI_CHAR, world_size(), 0, MPI_COMM_WORLD); /* HERE */
     return MPI_Finalize();
 }

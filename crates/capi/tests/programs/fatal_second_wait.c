@@ -10,6 +10,6 @@ int main(void) {
     stale = request;
     MPI_Send(NULL, 0, MPI_INT, 0, 0, MPI_COMM_SELF), MPI_Wait(&request, MPI_STATUS_IGNORE);
     MPI_Irecv(NULL, 0, MPI_INT, 0, 0, MPI_COMM_SELF, &request);
-    MPI_Wait(&stale, MPI_STATUS_IGNORE);
+    MPI_Wait(&stale, MPI_STATUS_IGNORE); /* HERE */
     return MPI_Finalize();
 }

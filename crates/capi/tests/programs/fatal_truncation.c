@@ -8,6 +8,6 @@ int main(void) {
     double values[12] = {0};
     MPI_Init(NULL, NULL);
     if (world_rank() == 1) MPI_Send(values, 12, MPI_DOUBLE, 0, 4, MPI_COMM_WORLD);
-    else MPI_Recv(values, 3, MPI_DOUBLE, 1, 4, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    else MPI_Recv(values, 3, MPI_DOUBLE, 1, 4, MPI_COMM_WORLD, MPI_STATUS_IGNORE); /* HERE */
     return MPI_Finalize();
 }

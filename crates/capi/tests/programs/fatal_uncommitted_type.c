@@ -8,6 +8,6 @@ int main(void) {
     MPI_Datatype triple;
     MPI_Init(NULL, NULL);
     MPI_Type_contiguous(3, MPI_INT, &triple);
-    MPI_Bcast(values, 1, triple, 0, MPI_COMM_WORLD);
+    MPI_Bcast(values, 1, triple, 0, MPI_COMM_WORLD); /* HERE */
     return MPI_Finalize();
 }

@@ -9,7 +9,7 @@ mod predefined;
 pub(crate) mod properties;
 pub(crate) mod registry;
 
-pub(crate) use registry::{buffer, committed, elements};
+pub(crate) use registry::{buffer, committed, elements, unfreed};
 
 use crate::abi::*;
 use crate::failure::Failure;

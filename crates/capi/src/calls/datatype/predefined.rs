@@ -20,14 +20,15 @@ const PRIMITIVES: [Option<Primitive>; RANGE] = {
 };
 
 /// Pairs are left out, as some have padding.
-const GAPLESS_SIZES: [Option<NonZeroU8>; RANGE] = {
+const GAPLESS: [Option<(NonZeroU8, Primitive)>; RANGE] = {
     let mut table = [None; RANGE];
     let mut index = 0;
     while index < RANGE {
         if let Some(primitive) = PRIMITIVES[index]
             && primitive.pair().is_none()
+            && let Some(size) = NonZeroU8::new(primitive.size() as u8)
         {
-            table[index] = NonZeroU8::new(primitive.size() as u8);
+            table[index] = Some((size, primitive));
         }
         index += 1;
     }
@@ -57,10 +58,10 @@ pub(super) fn primitive(handle: DatatypeHandle) -> Option<Primitive> {
     *PRIMITIVES.get(index(handle))?
 }
 
-/// The size of a predefined type whose arrays are plain runs of bytes.
+/// A predefined type whose arrays are plain runs of bytes, after its size.
 #[inline(always)]
-pub(super) fn gapless_size(handle: DatatypeHandle) -> Option<NonZeroU8> {
-    *GAPLESS_SIZES.get(index(handle))?
+pub(super) fn gapless(handle: DatatypeHandle) -> Option<(NonZeroU8, Primitive)> {
+    *GAPLESS.get(index(handle))?
 }
 
 #[inline(always)]

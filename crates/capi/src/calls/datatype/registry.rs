@@ -77,7 +77,7 @@ pub(crate) unsafe fn elements<'a>(
     let count = non_negative(count, "count")?;
     // SAFETY: the caller's promise.
     let datatype = unsafe { committed(handle) }?;
-    let Some(bytes) = datatype.size().checked_mul(count).filter(|&bytes| bytes <= isize::MAX as usize) else {
+    let Some(bytes) = datatype.size().checked_mul(count).filter(|&bytes| bytes <= Buffer::MAX_LEN) else {
         return Err(too_large(count, datatype));
     };
     // With `MPI_BOTTOM`, the datatype's displacements are the addresses.
@@ -104,10 +104,12 @@ fn no_buffer(base: *const c_void, count: usize) -> Failure {
 /// As for [`committed`], and the memory stays valid while the engine uses it.
 #[inline(always)]
 pub(crate) unsafe fn buffer(base: *const c_void, count: i64, handle: DatatypeHandle) -> Result<Buffer> {
-    match predefined::gapless_size(handle) {
-        Some(size) if (0..=isize::MAX as i64 >> u8::BITS).contains(&count) && base.addr() > IN_PLACE => {
+    match predefined::gapless(handle) {
+        Some((size, primitive))
+            if (0..=Buffer::MAX_LEN as i64 >> u8::BITS).contains(&count) && base.addr() > IN_PLACE =>
+        {
             // SAFETY: the caller's promise.
-            Ok(unsafe { Buffer::bytes(base.cast(), count as usize * usize::from(size.get())) })
+            Ok(unsafe { Buffer::array(base.cast(), count as usize * usize::from(size.get()), primitive) })
         }
         // SAFETY: the caller's promise.
         _ => Ok(unsafe { general_buffer(base, count, handle) }?),
@@ -148,6 +150,11 @@ pub(super) fn register(datatype: Datatype, origin: Origin, is_committed: bool) -
         }
         Ok(new)
     })
+}
+
+/// How many of the datatypes that the program has made it has not freed.
+pub(crate) fn unfreed() -> usize {
+    with_table(|table| table.values().filter(|derived| matches!(derived.origin, Origin::Constructed { .. })).count())
 }
 
 pub(crate) fn type_commit(handle: &Cell<DatatypeHandle>) -> Result {

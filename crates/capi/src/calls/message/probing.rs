@@ -6,12 +6,18 @@ use crate::abi::*;
 use crate::calls::communicator;
 use crate::calls::request::{self, engine};
 use crate::failure::{Failure, Result};
-use rankwire_engine::{Engine, MessageId, Status};
+use rankwire_engine::{CommId, Engine, MessageId, Party, Status, Tag};
 
 type Found<T> = rankwire_engine::Result<Option<T>>;
 
-fn look_until_found<T>(mut look: impl FnMut(&mut Engine) -> Found<T>) -> Result<T> {
-    Ok(engine()?.wait_until(|engine| look(engine).transpose())?)
+fn look_until_found<T>(
+    source: c_int,
+    tag: c_int,
+    comm: CommHandle,
+    look: impl Fn(&mut Engine, CommId, Party, Option<Tag>) -> Found<T>,
+) -> Result<T> {
+    let (comm, from, tag) = (communicator::id(comm)?, party(source), wanted(tag));
+    Ok(engine()?.wait_until(|it| it.explain_probe(comm, from, tag), |it| look(it, comm, from, tag).transpose())?)
 }
 
 fn look_briefly<T>(flag: &Cell<c_int>, mut look: impl FnMut(&mut Engine) -> Found<T>) -> Result<Option<T>> {
@@ -37,8 +43,7 @@ fn hand_over((id, found): (Option<MessageId>, Status), message: &Cell<MessageHan
 }
 
 pub(crate) fn probe(source: c_int, tag: c_int, comm: CommHandle, status: Option<&CStatus>) -> Result {
-    let comm = communicator::id(comm)?;
-    describe(&look_until_found(|engine| engine.probe(comm, party(source), wanted(tag)))?, status);
+    describe(&look_until_found(source, tag, comm, Engine::probe)?, status);
     Ok(())
 }
 
@@ -63,8 +68,7 @@ pub(crate) fn mprobe(
     message: &Cell<MessageHandle>,
     status: Option<&CStatus>,
 ) -> Result {
-    let comm = communicator::id(comm)?;
-    hand_over(look_until_found(|engine| engine.claim(comm, party(source), wanted(tag)))?, message, status);
+    hand_over(look_until_found(source, tag, comm, Engine::claim)?, message, status);
     Ok(())
 }
 

@@ -4,7 +4,7 @@ use super::statuses::Statuses;
 use super::{engine, generalized, id, is_generalized, report};
 use crate::abi::*;
 use crate::failure::{Failure, Result};
-use rankwire_engine::{Access, Engine, RequestState};
+use rankwire_engine::{Access, Awaited, Engine, RequestId, RequestState};
 
 /// A request as a call gets it: in a cell if the call uses it up, by value if it only looks.
 trait Given {
@@ -32,7 +32,7 @@ impl Given for RequestHandle {
         if is_generalized(*self) {
             return generalized::query(*self, status);
         }
-        let engine = engine()?;
+        let mut engine = engine()?;
         if state(&engine, *self)? == RequestState::Inactive {
             set_empty(status);
             return Ok(());
@@ -53,11 +53,21 @@ fn set_empty(status: Option<&CStatus>) {
     }
 }
 
-/// Waits for a request that is not generalized.
 #[inline(always)]
-fn await_plain(engine: &mut Access, request: &Cell<RequestHandle>, status: Option<&CStatus>) -> Result {
+fn ids(requests: &[impl Given]) -> impl Iterator<Item = RequestId> {
+    requests.iter().map(|request| id(request.handle()))
+}
+
+/// Waits for a request that is not generalized, in a call that waits for `all` these.
+#[inline(always)]
+fn await_plain(
+    engine: &mut Access,
+    request: &Cell<RequestHandle>,
+    all: &[Cell<RequestHandle>],
+    status: Option<&CStatus>,
+) -> Result {
     let Some(succeeded) = engine.wait_if_plain(id(request.get())) else {
-        return await_any_kind(engine, request, status);
+        return await_any_kind(engine, request, all, status);
     };
     request.set(REQUEST_NULL);
     if let Some(status) = status {
@@ -67,12 +77,18 @@ fn await_plain(engine: &mut Access, request: &Cell<RequestHandle>, status: Optio
 }
 
 #[inline(never)]
-fn await_any_kind(engine: &mut Access, request: &Cell<RequestHandle>, status: Option<&CStatus>) -> Result {
+fn await_any_kind(
+    engine: &mut Access,
+    request: &Cell<RequestHandle>,
+    all: &[Cell<RequestHandle>],
+    status: Option<&CStatus>,
+) -> Result {
     if state(engine, request.get())? == RequestState::Inactive {
         set_empty(status);
         return Ok(());
     }
-    let completion = engine.wait(id(request.get()))?;
+    engine.settle_among(id(request.get()), ids(all))?;
+    let completion = engine.finish(id(request.get()))?;
     if !completion.persistent {
         request.set(REQUEST_NULL);
     }
@@ -84,7 +100,7 @@ pub(crate) fn wait(request: &Cell<RequestHandle>, status: Option<&CStatus>) -> R
     if is_generalized(request.get()) {
         return generalized::await_and_free(request, status);
     }
-    await_plain(&mut engine()?, request, status)
+    await_plain(&mut engine()?, request, &[], status)
 }
 
 /// Refuses a list with a stale handle before any request is awaited, since the one it was meant for may be what the
@@ -110,7 +126,7 @@ pub(crate) fn waitall(_count: i64, requests: &[Cell<RequestHandle>], statuses: O
     if let [.., _, last] = requests
         && !is_generalized(last.get())
     {
-        let _ = access.settle(id(last.get()));
+        let _ = access.settle_among(id(last.get()), ids(requests));
     }
     for (index, request) in requests.iter().enumerate() {
         let status = statuses.vacant();
@@ -119,7 +135,7 @@ pub(crate) fn waitall(_count: i64, requests: &[Cell<RequestHandle>], statuses: O
             statuses.record(index, generalized::await_and_free(request, status));
             access = engine()?;
         } else {
-            statuses.record(index, await_plain(&mut access, request, status));
+            statuses.record(index, await_plain(&mut access, request, requests, status));
         }
     }
     statuses.verdict()
@@ -151,8 +167,13 @@ fn survey_once(requests: &[impl Given]) -> Result<Survey> {
 }
 
 fn survey_until_settled(requests: &[impl Given]) -> Result<Survey> {
-    engine()?
-        .wait_until(|engine| Some(survey(engine, requests)).filter(|found| !matches!(found, Ok(Survey::NoneComplete))))
+    let explain = |engine: &mut Engine| {
+        let active = ids(requests).filter(|&id| engine.state(id).is_ok_and(|state| state != RequestState::Inactive));
+        Awaited::any(active.collect::<Vec<_>>().into_iter().map(|id| engine.explain(id)))
+    };
+    engine()?.wait_until(explain, |engine| {
+        Some(survey(engine, requests)).filter(|found| !matches!(found, Ok(Survey::NoneComplete)))
+    })
 }
 
 fn conclude_any(found: Survey, requests: &[impl Given], index: &Cell<c_int>, status: Option<&CStatus>) -> Result {

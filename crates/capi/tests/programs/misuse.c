@@ -1,0 +1,147 @@
+/* What --check finds, with the lines on both sides.
+ * ranks: 2
+ * slow: yes
+ * flags: --check
+ */
+#include "cases.h"
+
+CASE(int_as_float, 2, "sends 4 MPI_INT, receives 4 MPI_FLOAT") {
+    if (rank == 0) MPI_Send(out, 4, MPI_INT, 1, 0, W); /* HERE */
+    else MPI_Recv(in, 4, MPI_FLOAT, 0, 0, W, NO_STATUS); /* HERE */
+}
+
+CASE(int_as_bytes_after_a_probe, 2, "MPI_INT is received as MPI_BYTE, MPI_Mrecv") {
+    MPI_Message message;
+    if (rank == 0) MPI_Send(out, MANY, MPI_INT, 1, 0, W); /* HERE */
+    if (rank == 1) MPI_Mprobe(MPI_ANY_SOURCE, 0, W, &message, NO_STATUS);
+    if (rank == 1) MPI_Mrecv(in, sizeof in, MPI_BYTE, &message, NO_STATUS); /* HERE */
+}
+
+CASE(fields_swapped, 2, "at byte 4, MPI_FLOAT is received as MPI_INT, MPI_Send_init, MPI_Start") {
+    if (rank == 0) MPI_Send_init(out, 3, pair_of(MPI_INT, MPI_FLOAT), 1, 0, W, requests); /* HERE */
+    else MPI_Recv_init(in, 1, strided(6, 2), 0, 0, W, requests); /* HERE */
+    MPI_Start(requests); /* HERE */
+    MPI_Wait(requests, NO_STATUS);
+}
+
+CASE(types_of_a_replacement, 2, "MPI_Sendrecv_replace, MPI_UNSIGNED, MPI_INT") {
+    MPI_Sendrecv_replace(in, 2, rank ? MPI_INT : MPI_UNSIGNED, other, 0, other, 0, W, NO_STATUS); /* HERE */
+}
+
+CASE(types_of_a_buffered_send_to_oneself, 1, "MPI_Bsend, MPI_DOUBLE, MPI_LONG") {
+    MPI_Buffer_attach(MPI_BUFFER_AUTOMATIC, 0);
+    MPI_Bsend(out, 1, MPI_DOUBLE, 0, 0, W); /* HERE */
+    MPI_Recv(in, 1, MPI_LONG, 0, 0, W, NO_STATUS); /* HERE */
+}
+
+CASE(types_of_partitions, 2, "MPI_INT is received as MPI_FLOAT") {
+    if (rank == 0) MPI_Psend_init(out, 2, 4, MPI_INT, 1, 0, W, MPI_INFO_NULL, requests); /* HERE */
+    else MPI_Precv_init(in, 2, 4, MPI_FLOAT, 0, 0, W, MPI_INFO_NULL, requests); /* HERE */
+    MPI_Barrier(W);
+}
+
+CASE(truncation_names_the_sender, 2, "does not fit, sent by MPI_Send") {
+    if (rank == 0) MPI_Send(out, 4, MPI_INT, 1, 0, W); /* HERE */
+    else MPI_Recv(in, 2, MPI_INT, 0, 0, W, NO_STATUS); /* HERE */
+}
+
+CASE(broadcast_meets_reduce, 2, "which collective, MPI_Bcast, MPI_Reduce") {
+    if (rank == 0) MPI_Bcast(in, 1, MPI_INT, 0, W); /* HERE */
+    else MPI_Reduce(out, in, 1, MPI_INT, MPI_SUM, 0, W); /* HERE */
+}
+
+CASE(blocking_meets_nonblocking, 2, "which collective, MPI_Ibarrier") {
+    if (rank == 0) MPI_Barrier(W); /* HERE */
+    else MPI_Ibarrier(W, requests), MPI_Wait(requests, NO_STATUS); /* HERE */
+}
+
+CASE(roots_differ, 3, "MPI_Bcast, root 0, root 1") {
+    MPI_Bcast(in, 1, MPI_INT, rank / 2, W); /* HERE */
+}
+
+CASE(operations_differ_in_a_part, 4, "the operation, rank 2, MPI_SUM, rank 3, MPI_MAX") {
+    MPI_Comm half;
+    MPI_Comm_split(W, rank / 2, 0, &half);
+    MPI_Iallreduce(out, in, 1, MPI_INT, rank == 3 ? MPI_MAX : MPI_SUM, half, requests); /* HERE */
+    MPI_Wait(requests, NO_STATUS);
+}
+
+static void keep_left(void *from, void *into, int *count, MPI_Datatype *type) { *(int *)into = *(int *)from; }
+static void add(void *from, void *into, int *count, MPI_Datatype *type) { *(int *)into += *(int *)from; }
+
+CASE(functions_differ, 2, "the operation, keep_left, add") {
+    MPI_Op op;
+    MPI_Op_create(rank ? add : keep_left, 1, &op);
+    MPI_Scan(out, in, 1, MPI_INT, op, W); /* HERE */
+}
+
+CASE(counts_differ, 2, "MPI_Allreduce, the count, 6 MPI_INT, 7 MPI_INT") {
+    MPI_Allreduce(out, in, 6 + rank, MPI_INT, MPI_SUM, W); /* HERE */
+}
+
+CASE(one_count_of_many_differs, 3, "the count, gives rank 1 2 MPI_INT, expects 1 MPI_INT of rank 2") {
+    int ones[] = {1, 1, 1}, given[] = {1, rank == 2 ? 2 : 1, 1}, places[] = {0, 2, 4};
+    MPI_Alltoallv(out, given, places, MPI_INT, in, ones, places, MPI_INT, W); /* HERE */
+}
+
+CASE(types_of_a_persistent_gather, 2, "the datatype, MPI_FLOAT is received as MPI_INT") {
+    MPI_Gather_init(out, 1, rank ? MPI_FLOAT : MPI_INT, in, 1, MPI_INT, 0, W, MPI_INFO_NULL, requests); /* HERE */
+    MPI_Start(requests);
+    MPI_Wait(requests, NO_STATUS);
+}
+
+CASE(both_send_little, 2, "deadlock, MPI_Send, buffering") {
+    MPI_Send(out, 1, MPI_INT, other, 0, W); /* HERE */
+    MPI_Recv(in, 1, MPI_INT, other, 0, W, NO_STATUS);
+}
+
+CASE(broadcast_taken_for_local, 2, "deadlock, MPI_Bcast, MPI_Recv, buffering") {
+    if (rank == 1) MPI_Recv(in, 1, MPI_INT, 0, 0, W, NO_STATUS); /* HERE */
+    MPI_Bcast(in, 1, MPI_INT, 0, W); /* HERE */
+    if (rank == 0) MPI_Send(out, 1, MPI_INT, 1, 0, W);
+}
+
+CASE(send_buffer_changed, 2, "MPI_Isend, send buffer, changed") {
+    MPI_Isend(out, 1, strided(50, 2), other, 0, W, requests); /* HERE */
+    out[98]++;
+    MPI_Recv(in, 50, MPI_INT, other, 0, W, NO_STATUS);
+    MPI_Waitall(1, requests, MPI_STATUSES_IGNORE); /* HERE */
+}
+
+CASE(buffer_of_a_collective_changed, 2, "MPI_Ibcast, send buffer, changed") {
+    MPI_Ibcast(out, 9, MPI_INT, 0, W, requests); /* HERE */
+    out[8] += rank == 0;
+    MPI_Wait(requests, NO_STATUS);
+}
+
+CASE(receives_overlap, 1, "overlapping receives, MPI_Irecv, MPI_Recv") {
+    MPI_Irecv(in, 1, strided(1000, 2), 0, 0, W, requests); /* HERE */
+    MPI_Recv(in + 1997, 2, MPI_INT, 0, 1, W, NO_STATUS); /* HERE */
+}
+
+CASE(blocks_overlap, 2, "overlapping receives, MPI_Gatherv") {
+    MPI_Gatherv(out, 2, MPI_INT, in, (int[]){2, 2}, (int[]){0, 1}, MPI_INT, 0, W); /* HERE */
+}
+
+CASE(ready_too_soon, 2, "ready send, MPI_Rsend") {
+    if (rank == 0) MPI_Rsend(out, 1, MPI_INT, 1, 0, W); /* HERE */
+    MPI_Barrier(W);
+    if (rank == 1) MPI_Recv(in, 1, MPI_INT, 0, 0, W, NO_STATUS);
+}
+
+CASE(receive_never_waited_for, 2, "MPI_Irecv, MPI_Finalize, pending") {
+    if (rank == 0) MPI_Send(out, 1, MPI_INT, 1, 0, W);
+    else MPI_Irecv(in, 1, MPI_INT, 0, 0, W, requests); /* HERE */
+}
+
+CASE(collective_never_waited_for, 2, "MPI_Ibarrier, MPI_Finalize, pending") {
+    MPI_Ibarrier(W, requests); /* HERE */
+}
+
+CASE(never_received, 2, "never received, tag 63") {
+    if (rank == 0) MPI_Send(out, 1, MPI_INT, 1, 63, W); /* HERE */
+}
+
+CASE(freed_and_never_received, 2, "MPI_Finalize, unreceived, tag 64") {
+    if (rank == 1) MPI_Isend(out, 1, MPI_INT, 0, 64, W, requests), MPI_Request_free(requests); /* HERE */
+}

@@ -1,0 +1,102 @@
+//! What a blocked rank says about itself, for the analysis.
+
+use alloc::vec::Vec;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Ranks;
+
+/// What must happen before a wait can end. Ranks are those of the job.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Need {
+    /// It will end with no rank's help.
+    #[default]
+    Nothing,
+    /// This rank's program must make another call.
+    Program(u32),
+    /// The program of one of these must.
+    AnyProgram(Ranks),
+    /// One of this rank's collectives must move on, which it may do while its program stays blocked.
+    Progress(u32),
+    /// Each of these ranks must have begun this many collectives on a communicator.
+    Joined {
+        /// As in [`Stall::collectives`].
+        communicator: u64,
+        /// Modulo 2^31.
+        count: u32,
+        /// Those without whom the collective cannot end.
+        members: Ranks,
+    },
+    /// Each of these.
+    All(Vec<Need>),
+    /// One of these.
+    Any(Vec<Need>),
+}
+
+impl Need {
+    /// Each of `needs`, without repeats.
+    pub fn all(needs: impl IntoIterator<Item = Self>) -> Self {
+        Self::All(distinct(needs))
+    }
+
+    /// One of `needs`, without repeats.
+    pub fn any(needs: impl IntoIterator<Item = Self>) -> Self {
+        Self::Any(distinct(needs))
+    }
+}
+
+fn distinct(needs: impl IntoIterator<Item = Need>) -> Vec<Need> {
+    let mut needs = Vec::from_iter(needs);
+    needs.sort_unstable();
+    needs.dedup();
+    needs
+}
+
+/// One rank's counters for one peer. If the two sides' agree, nothing is in flight between them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Account {
+    /// The other rank.
+    pub peer: u32,
+    /// What has been sent, by kind. Each entry must equal the same one of the peer's `received`.
+    pub sent: [u64; 2],
+    /// What has arrived.
+    pub received: [u64; 2],
+    /// A frame waits to leave, or is partly in.
+    pub busy: bool,
+}
+
+/// The state of a rank none of whose threads can go on by itself.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stall {
+    /// Differs between two stalls if the rank has done anything meanwhile.
+    pub moves: u64,
+    /// What its program needs, to go on.
+    pub needs: Need,
+    /// Its program will make no more calls.
+    pub finalizing: bool,
+    /// For each collective under way, what its next step needs.
+    pub steps: Vec<Need>,
+    /// How many collectives it has begun on some communicators, each named by a number that all members share.
+    pub collectives: Vec<(u64, u32)>,
+    /// Those that are not all zero, in order of peer.
+    pub accounts: Vec<Account>,
+}
+
+impl Stall {
+    pub(crate) fn account(&self, peer: u32) -> Account {
+        let found = self.accounts.binary_search_by_key(&peer, |account| account.peer);
+        found.map_or(Account { peer, ..Account::default() }, |index| self.accounts[index])
+    }
+
+    /// Whether nothing has happened since `earlier`, but for traffic with ranks that do not `matter`.
+    pub(crate) fn continues(&self, earlier: &Self, matters: impl Fn(u32) -> bool) -> bool {
+        let [now, then] = [self, earlier].map(|stall| stall.accounts.iter().filter(|account| matters(account.peer)));
+        (self.moves, &self.needs, &self.steps) == (earlier.moves, &earlier.needs, &earlier.steps) && now.eq(then)
+    }
+
+    /// A communicator that is not listed gets the benefit of the doubt.
+    pub(crate) fn has_joined(&self, communicator: u64, count: u32) -> bool {
+        let begun = self.collectives.iter().find(|entry| entry.0 == communicator);
+        begun.is_none_or(|(_, begun)| begun.wrapping_sub(count) & 1 << 30 == 0)
+    }
+}

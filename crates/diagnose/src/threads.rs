@@ -1,0 +1,55 @@
+//! Whether the threads that are outside MPI could still act, as Linux tells it.
+
+use std::format;
+use std::fs::{read_dir, read_to_string};
+use std::vec::Vec;
+
+/// A handler for one of these can wake a thread that nothing else would.
+const WAKING_SIGNALS: [i32; 5] = [libc::SIGALRM, libc::SIGCHLD, libc::SIGIO, libc::SIGUSR1, libc::SIGUSR2];
+
+/// The kernel's number for this thread.
+pub fn current() -> u32 {
+    // SAFETY: the call takes no arguments.
+    unsafe { libc::syscall(libc::SYS_gettid) as u32 }
+}
+
+/// If every thread of the program but those in `waiting` sleeps until another wakes it, a number that changes whenever
+/// one of them has run. Any doubt gives `None`: a thread that sleeps for a time, or reads, or is stopped, may go on.
+pub fn all_asleep_but(waiting: &[u32]) -> Option<u64> {
+    let names = read_dir("/proc/self/task").ok()?.map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+    let (threads, mut switches) = (names.collect::<Option<Vec<u32>>>()?, 0);
+    for thread in threads.iter().filter(|thread| !waiting.contains(thread)) {
+        let read = |name| read_to_string(format!("/proc/self/task/{thread}/{name}")).ok();
+        let status = read("status")?;
+        let field = |name: &str| status.lines().find_map(|line| line.strip_prefix(name)).map(str::trim);
+        // A main thread that has called `pthread_exit` stays as a zombie.
+        if field("State:")?.starts_with('Z') || is_helper(field("Name:")?, *thread) {
+            continue;
+        }
+        let caught = u64::from_str_radix(field("SigCgt:")?, 16).ok()?;
+        let has_handler = WAKING_SIGNALS.iter().any(|signal| caught >> (signal - 1) & 1 == 1);
+        if !field("State:")?.starts_with('S') || !sleeps_for_good(&read("syscall")?, &threads, has_handler)? {
+            return None;
+        }
+        switches += u64::from(*thread) + field("voluntary_ctxt_switches:")?.parse::<u64>().ok()?;
+    }
+    Some(switches)
+}
+
+/// The program's own threads are named after it, and its name may begin like those of Rankwire's.
+fn is_helper(name: &str, thread: u32) -> bool {
+    let is_inherited = read_to_string("/proc/self/comm").map_or(true, |main| main.trim() == name);
+    name.starts_with("rankwire-") && !is_inherited && thread != std::process::id()
+}
+
+/// Judges a line of `/proc/PID/syscall`: a futex wait with no time limit, that only this process can end.
+fn sleeps_for_good(line: &str, threads: &[u32], has_handler: bool) -> Option<bool> {
+    let mut words = line.split_whitespace();
+    let call: libc::c_long = words.next()?.parse().ok()?;
+    let mut argument = || u64::from_str_radix(words.next()?.strip_prefix("0x")?, 16).ok();
+    let (_, operation, value, limit) = (argument()?, argument()? as i32, argument()? as u32, argument()?);
+    let waits = [libc::FUTEX_WAIT, libc::FUTEX_WAIT_BITSET].contains(&(operation & libc::FUTEX_CMD_MASK));
+    // Joining is the one shared wait that is known to be for a thread: its word holds that thread's number.
+    let is_local = if operation & libc::FUTEX_PRIVATE_FLAG == 0 { threads.contains(&value) } else { !has_handler };
+    Some(call == libc::SYS_futex && waits && limit == 0 && is_local)
+}

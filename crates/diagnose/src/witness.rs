@@ -1,0 +1,74 @@
+//! A rank's side of the conversation with the monitor.
+
+use alloc::string::String;
+use alloc::vec::Vec;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Stall;
+
+/// What one thread is doing, in words.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Activity {
+    /// Its call and source line.
+    pub site: String,
+    /// The operations that it waits for, if any.
+    pub awaits: String,
+}
+
+/// A rank's state, in words.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Portrait {
+    /// One for each thread that is in a call.
+    pub activities: Vec<Activity>,
+    /// What may explain a deadlock, such as a message that nearly matches.
+    pub hints: Vec<String>,
+    /// What its queues hold.
+    pub queues: Vec<String>,
+}
+
+/// From a rank to the monitor. The other way goes only the number of a question.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Remark {
+    State(Option<Stall>),
+    Answer { question: u64, stall: Option<Stall>, portrait: Portrait },
+    Leaks(String),
+    Trace(Vec<u8>),
+}
+
+pub(crate) fn encode(value: &impl Serialize) -> Vec<u8> {
+    postcard::to_allocvec(value).expect("these types hold nothing that postcard refuses")
+}
+
+/// Speaks for one rank. What it returns goes to [`Monitor::hear`](crate::Monitor::hear), in order.
+#[derive(Debug, Default)]
+pub struct Witness {
+    told: Option<Stall>,
+}
+
+impl Witness {
+    /// Tells of a stall, or with `None` that the rank runs, unless the monitor knows that already.
+    pub fn update(&mut self, stall: Option<Stall>) -> Option<Vec<u8>> {
+        (stall != self.told).then(|| {
+            self.told.clone_from(&stall);
+            encode(&Remark::State(stall))
+        })
+    }
+
+    /// Answers an [`Action::Tell`](crate::Action::Tell) with the rank's state as of now; `None` if it is malformed.
+    pub fn answer(&mut self, question: &[u8], stall: Option<Stall>, portrait: Portrait) -> Option<Vec<u8>> {
+        let question = postcard::from_bytes(question).ok()?;
+        self.told.clone_from(&stall);
+        Some(encode(&Remark::Answer { question, stall, portrait }))
+    }
+
+    /// Says what the rank has not freed. The monitor warns once every rank has.
+    pub fn leaks(counts: String) -> Vec<u8> {
+        encode(&Remark::Leaks(counts))
+    }
+
+    /// Passes on records of a trace.
+    pub fn trace(records: &[u8]) -> Vec<u8> {
+        encode(&Remark::Trace(records.into()))
+    }
+}

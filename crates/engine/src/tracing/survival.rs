@@ -1,0 +1,79 @@
+//! Gets the records out of a rank that may end at any moment.
+//!
+//! A thread sends them at short intervals. Whatever ends the process, short of `SIGKILL`, waits for its next rounds.
+
+use std::ffi::{c_int, c_void};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
+use std::{io, mem, ptr, thread};
+
+/// This much of a rank's last records is lost to `SIGKILL`.
+const SEND_EVERY: Duration = Duration::from_millis(20);
+/// Two rounds send all of this rank's. After a third, the other ranks have sent theirs too.
+const LAST_ROUNDS: u32 = 3;
+/// A process that is ending waits no longer, as the sender may need a lock that a crashed thread holds.
+const LONGEST_LINGER: Duration = Duration::from_millis(250);
+const NAP: Duration = Duration::from_millis(5);
+const SIGNALS: [c_int; 7] =
+    [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGABRT, libc::SIGTERM, libc::SIGINT];
+
+/// The process whose thread sends, or 0.
+static SENDER: AtomicU32 = AtomicU32::new(0);
+static ROUNDS: AtomicU32 = AtomicU32::new(0);
+static EARLIER_ACTIONS: OnceLock<[libc::sigaction; SIGNALS.len()]> = OnceLock::new();
+
+/// Waits until what has been recorded has left, if there is a trace. A signal handler may call it.
+pub(crate) extern "C" fn linger() {
+    let first = ROUNDS.load(Ordering::Acquire);
+    for _ in 0..LONGEST_LINGER.as_millis() / NAP.as_millis() {
+        let is_done = ROUNDS.load(Ordering::Acquire).wrapping_sub(first) >= LAST_ROUNDS;
+        if is_done || SENDER.load(Ordering::Acquire) != std::process::id() {
+            return;
+        }
+        thread::sleep(NAP);
+    }
+}
+
+/// Lingers, and leaves the signal to the action that it had before.
+extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, _: *mut c_void) {
+    linger();
+    let earlier = SIGNALS.iter().position(|&it| it == signal).and_then(|index| Some(&EARLIER_ACTIONS.get()?[index]));
+    // SAFETY: the action is one that the kernel gave, and `info` is the kernel's.
+    unsafe {
+        libc::sigaction(signal, earlier.unwrap_or(&mem::zeroed()), ptr::null_mut());
+        // A fault comes again by itself when the handler returns.
+        if (*info).si_code <= 0 || [libc::SIGTERM, libc::SIGINT].contains(&signal) {
+            libc::raise(signal);
+        }
+    }
+}
+
+pub(super) fn ensure() -> io::Result<()> {
+    SENDER.store(std::process::id(), Ordering::Release);
+    let spawned = rankwire_transport::spawn_background("rankwire-trace", || {
+        while super::flush(super::now().saturating_sub(SEND_EVERY.as_nanos() as u64)) {
+            ROUNDS.fetch_add(1, Ordering::Release);
+            thread::sleep(SEND_EVERY);
+        }
+        SENDER.store(0, Ordering::Release);
+    });
+    spawned.inspect_err(|_| SENDER.store(0, Ordering::Release))?;
+    // SAFETY: all zeros are a valid action, and both handlers have the types that their flags say.
+    unsafe {
+        let mut ours: libc::sigaction = mem::zeroed();
+        (ours.sa_sigaction, ours.sa_flags) = (on_signal as *const () as usize, libc::SA_SIGINFO | libc::SA_ONSTACK);
+        let earlier = SIGNALS.map(|signal| {
+            let mut earlier = mem::zeroed();
+            libc::sigaction(signal, ptr::null(), &mut earlier);
+            earlier
+        });
+        for (signal, earlier) in SIGNALS.into_iter().zip(EARLIER_ACTIONS.get_or_init(|| earlier)) {
+            if earlier.sa_sigaction != libc::SIG_IGN {
+                libc::sigaction(signal, &ours, ptr::null_mut());
+            }
+        }
+        libc::atexit(linger);
+    }
+    Ok(())
+}

@@ -1,0 +1,105 @@
+//! What an endpoint shows of its state, to explain a wait. None of it is kept for that purpose but two counters.
+
+use alloc::vec::Vec;
+
+use rankwire_matching::{Envelope, Pattern};
+use rankwire_transport::{PeerId, Transport};
+
+use crate::credit::cost;
+use crate::message::Body;
+use crate::transfer::State;
+use crate::{Buffer, Endpoint, MessageId, TransferId};
+
+/// A message, as one of its ends sees it.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Sighting {
+    /// The other end.
+    pub peer: PeerId,
+    /// What a receive must match.
+    pub envelope: Envelope,
+    /// In bytes.
+    pub length: usize,
+    /// Its data moves only once it is matched.
+    pub is_rendezvous: bool,
+}
+
+/// What a transfer waits for.
+#[derive(Clone, Copy, Debug)]
+pub enum Stage {
+    /// A receive, for a message; from this peer unless its source is a wildcard.
+    Posted(Pattern, Option<PeerId>),
+    /// A send, for a receive at this peer.
+    Offered(Envelope, PeerId),
+    /// Either, for frames to pass between here and this peer.
+    Moving(PeerId),
+}
+
+/// The traffic with one peer. Nothing is in flight if each side has sent what the other has received.
+///
+/// Plain eager messages are not counted, but their credit is: what a sender has spent is in flight, or else the
+/// receiver holds it in unmatched messages or owes it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Traffic {
+    /// The credit that is spent, and the number of all other frames.
+    pub sent: [u64; 2],
+    /// The credit that is held or owed, and the number of all other frames.
+    pub received: [u64; 2],
+    /// A frame waits to leave, or data is on its way.
+    pub busy: bool,
+}
+
+impl<T: Transport> Endpoint<T> {
+    /// The stage, buffer and label of a transfer that has not ended.
+    pub fn inspect(&self, id: TransferId) -> Option<(Stage, &Buffer, u64)> {
+        let transfer = self.tables.transfers.get(id)?;
+        let stage = match transfer.state {
+            State::Done(_) => return None,
+            State::Posted(key) => Stage::Posted(self.tables.matcher.pattern(key)?, transfer.peer),
+            State::Offered => Stage::Offered(transfer.envelope, transfer.peer?),
+            _ => Stage::Moving(transfer.peer?),
+        };
+        Some((stage, &transfer.buffer, transfer.label))
+    }
+
+    /// The transfers that have not ended.
+    pub fn pending(&self) -> impl Iterator<Item = TransferId> {
+        self.tables.transfers.iter().filter(|(_, transfer)| transfer.outcome().is_none()).map(|(id, _)| id)
+    }
+
+    /// The messages that no receive has matched, earliest first.
+    pub fn unexpected(&self) -> impl Iterator<Item = (MessageId, Sighting)> {
+        self.tables.matcher.messages().map(|(.., &id)| (id, self.tables.messages[id].heading.sighting()))
+    }
+
+    /// When messages are sent eagerly.
+    pub fn limits(&self) -> crate::Limits {
+        self.tables.limits
+    }
+
+    /// By peer. This process's own entry is empty.
+    pub fn traffic(&self) -> Vec<Traffic> {
+        let tables = &self.tables;
+        let mut all: Vec<Traffic> = (tables.peers.iter())
+            .map(|peer| Traffic {
+                sent: [peer.credit.spent as u64, peer.frames_sent],
+                received: [peer.credit.owed as u64, peer.frames_received],
+                busy: peer.backlogged || peer.inbound.remaining > 0,
+            })
+            .collect();
+        for heading in tables.messages.iter().map(|(_, message)| message.heading) {
+            if let Body::Eager | Body::Synchronous { .. } = heading.body {
+                all[heading.peer.index()].received[0] += cost(heading.length) as u64;
+            }
+        }
+        // A read of remote memory is no frame.
+        for (_, transfer) in tables.transfers.iter() {
+            if let (State::Filling, Some(peer)) = (transfer.state, transfer.peer) {
+                all[peer.index()].busy = true;
+            }
+        }
+        all[tables.me.index()] = Traffic::default();
+        all
+    }
+}
