@@ -214,6 +214,7 @@ impl Options {
             "mca" | "gmca" | "prtemca" | "pmixmca" => {
                 self.ignored.push([flag.name, &flag.text()?, &flag.text()?].join(" "));
             }
+            "use-hwthread-cpus" => self.ignored.push(flag.name.to_owned()),
             // Every variable is passed on anyway.
             "genvlist" | "envlist" => drop(flag.value()?),
             "oversubscribe" | "allow-run-as-root" | "genvall" | "envall" => {}

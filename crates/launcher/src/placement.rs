@@ -133,7 +133,7 @@ fn round(list: &[Slots], mapping: Mapping, machines: &[Machine]) -> Vec<u32> {
 
 /// Whether `name` plainly means the host that calls itself `here`. No name is looked up, since that can take long.
 pub fn means_this_host(name: &str, here: &str) -> bool {
-    if let Ok(address) = name.parse::<IpAddr>() {
+    if let Some(address) = name.parse::<IpAddr>().ok().filter(|_| name != here) {
         // Connecting sends nothing, but picks the source address, which for one of our own is itself.
         let any = if address.is_ipv4() { IpAddr::from(Ipv4Addr::UNSPECIFIED) } else { IpAddr::from([0; 16]) };
         let source = UdpSocket::bind((any, 0)).and_then(|socket| socket.connect((address, 9)).and(socket.local_addr()));

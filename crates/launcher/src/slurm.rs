@@ -4,8 +4,8 @@ use crate::hostfile::{self, Entry};
 use crate::placement::MAX_RANKS;
 use anyhow::{Context, Result, ensure};
 
-/// No list expands to more items than a job can have ranks.
-const MAX_ITEMS: usize = MAX_RANKS as usize;
+/// The most nodes that a list may expand to, so that a damaged one is refused quickly.
+const MAX_ITEMS: usize = 100_000;
 
 /// The allocation's nodes, each with its tasks for slots. Empty outside an allocation.
 pub fn allocation(lookup: impl Fn(&str) -> Option<String>) -> Result<Vec<Entry>> {
@@ -68,7 +68,7 @@ fn expand_counts(text: &str) -> Result<Vec<u32>> {
     for item in text.split(',') {
         let (count, times) = item.strip_suffix(')').and_then(|item| item.split_once("(x")).unwrap_or((item, "1"));
         let (count, times): (u32, usize) = (count.parse()?, times.parse()?);
-        ensure!(count <= MAX_RANKS && times <= MAX_ITEMS - counts.len(), "a count is over {MAX_RANKS}");
+        ensure!(count <= MAX_RANKS && times <= MAX_ITEMS - counts.len(), "{item} is too many");
         counts.extend(std::iter::repeat_n(count, times));
     }
     Ok(counts)

@@ -1,0 +1,58 @@
+//! The program that the tests launch. Its argument says what it does.
+
+use rankwire::reduce::Sum;
+use rankwire::{Comm, Result};
+use rankwire_bootstrap::Job;
+use std::time::Duration;
+
+fn main() -> Result<()> {
+    let behaviour = std::env::args().nth(1).unwrap_or_default();
+    if behaviour == "introduce" {
+        return introduce().map_err(rankwire::Error::other);
+    }
+    let mpi = rankwire::init()?;
+    let world = mpi.world();
+    let (rank, size) = (world.rank(), world.size());
+    match &*behaviour {
+        "sum" => println!("{}", world.all_reduce(rank as u64, Sum)?),
+        "neighbours" => println!("{rank} among {}", world.split_by_host()?.all_reduce(1_u32, Sum)?),
+        "deadlock" => drop(world.receive_value::<u8>((rank + 1) % size, 7)?),
+        "abort" if rank == 1 => rankwire::abort(5, "gave up"),
+        "abort" => world.barrier()?,
+        "work" => {
+            if let Err(error) = work(world) {
+                println!("{rank} got an error value: {error}");
+                std::process::exit(3);
+            }
+        }
+        unknown => rankwire::abort(2, &format!("no behaviour '{unknown}'")),
+    }
+    mpi.finalize()
+}
+
+/// Prints what the launcher has told this rank, after an exchange of cards too long for one value of PMI.
+fn introduce() -> std::result::Result<(), rankwire_bootstrap::Error> {
+    let mut job = Job::join()?;
+    let secret = job.secret();
+    let card = |rank: u32| secret.repeat(100 * rank as usize);
+    assert!(job.exchange(&card(job.rank()))?.into_iter().eq((0..job.size()).map(card)));
+    let (rank, hint) = (job.rank(), job.address_hint().map(|address| format!(" at {address}")).unwrap_or_default());
+    println!("{rank} runs {} on {}{hint} of {:?}", job.application(), job.host_name(rank), job.hosts());
+    job.begin_finalize()?;
+    while !job.all_finalizing(Duration::from_secs(1))? {}
+    Ok(())
+}
+
+/// Says when all ranks are up, and then communicates until rank 0 finds the file that `STOP_FILE` names.
+fn work(world: &Comm) -> Result<()> {
+    let stop_file = std::env::var_os("STOP_FILE").filter(|_| world.rank() == 0);
+    world.barrier()?;
+    if world.rank() == 0 {
+        println!("working");
+    }
+    let stop = || stop_file.as_ref().is_some_and(|path| std::path::Path::new(path).exists());
+    while world.all_reduce(u32::from(stop()), Sum)? == 0 {
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    Ok(())
+}

@@ -1,0 +1,116 @@
+//! Jobs under Slurm, and under MPICH's `mpiexec`.
+
+use crate::hosts::{self, Host, eventually};
+use crate::job::{Job, run};
+use crate::{RANK, RANKWIRE, can_run};
+use rustix::process::{Signal, kill_process};
+use std::path::PathBuf;
+use std::process::Command;
+use tempfile::TempDir;
+
+/// Three nodes, n1 to n3, on one host.
+struct Slurm {
+    host: Host,
+    folder: TempDir,
+}
+
+impl Slurm {
+    fn new() -> Option<Self> {
+        if !hosts::available(&["slurmctld", "slurmd", "srun"]) {
+            return None;
+        }
+        let slurm = Self { host: Host::new("head"), folder: tempfile::tempdir().unwrap() };
+        let node = |node| format!("NodeName=n{node} NodeAddr=127.0.0.1 Port=700{node} CPUs=4 State=UNKNOWN\n");
+        let settings = "ClusterName=test\nSlurmctldHost=head(127.0.0.1)\nAuthType=auth/none\nCredType=cred/none\n\
+            ProctrackType=proctrack/linuxproc\nTaskPlugin=task/none\nSelectType=select/cons_tres\nReturnToService=2\n\
+            CommunicationParameters=NoInAddrAny,NoCtldInAddrAny\nSlurmdParameters=config_overrides\n\
+            StateSaveLocation=/run/state\nSlurmdSpoolDir=/run/spool-%n\nSlurmdPidFile=/run/%n.pid\nMessageTimeout=60\n\
+            SlurmctldLogFile=/run/slurmctld.log\nSlurmdLogFile=/run/%n.log\nMailProg=/bin/true\n";
+        let nodes = (1..=3).map(node).collect::<String>() + "PartitionName=all Nodes=ALL Default=YES\n";
+        let write = |name, text: &str| std::fs::write(slurm.folder.path().join(name), text).unwrap();
+        write("slurm.conf", &format!("{settings}{nodes}"));
+        write("cgroup.conf", "CgroupPlugin=cgroup/v1\n");
+        write("hosts", "127.0.0.1 localhost head\n");
+        let path = slurm.folder.path().display();
+        slurm.host.shell(&format!(
+            "mount --bind {path}/hosts /etc/hosts; ip address add 127.0.0.2/8 dev lo; export SLURM_CONF={path}/slurm.conf
+             mkdir /run/state; slurmctld; for node in n1 n2 n3; do slurmd -N $node; done"
+        ));
+        eventually("the nodes are idle", || run(&mut slurm.command("sinfo -h -t idle -o %D")).stdout == "3\n");
+        Some(slurm)
+    }
+
+    fn command(&self, line: &str) -> Command {
+        let mut words = line.split_whitespace();
+        let mut command = self.host.command(words.next().unwrap());
+        command.args(words).env("SLURM_CONF", self.folder.path().join("slurm.conf")).env("TMPDIR", "/dev/shm");
+        command
+    }
+}
+
+#[test]
+fn ranks_that_srun_starts_find_each_other_or_say_why_not() {
+    let Some(slurm) = Slurm::new() else { return };
+    let srun = |options: &str, behaviour| run(slurm.command(&format!("srun {options}")).args([RANK, behaviour]));
+    let expected =
+        [(0, 1), (1, 1), (2, 2), (3, 2)].map(|(rank, node)| format!("{rank} runs 0 on n{node} of [0, 0, 1, 1]"));
+    assert_eq!(srun("--mpi=pmi2 -N2 --ntasks-per-node=2", "introduce").lines(), expected);
+    assert_eq!(srun("--mpi=pmi2 -N3 -n6", "sum").lines(), ["15"; 6]);
+
+    for (options, behaviour, says) in [("--mpi=none", "sum", "--mpi=pmi2"), ("--mpi=pmi2", "abort", "rank 1: gave up")]
+    {
+        let outcome = srun(&format!("{options} -N2"), behaviour);
+        assert!(outcome.status != Some(0) && outcome.stdout.is_empty() && outcome.stderr.contains(says), "{outcome:?}");
+    }
+
+    let job = Job::at_work(&mut slurm.command("srun --mpi=pmi2 -N1 -n2"));
+    kill_process(slurm.host.find("cluster-rank"), Signal::KILL).unwrap();
+    assert_ne!(job.finish().status, Some(0));
+    slurm.host.assert_clean();
+}
+
+#[test]
+fn inside_an_allocation_mpiexec_takes_its_hosts_from_slurm() {
+    let Some(slurm) = Slurm::new() else { return };
+    let mpiexec = |options: &str| {
+        let mut command = slurm.command("salloc -Q -N3 --ntasks-per-node=2");
+        command.args([RANKWIRE, "run"]).args(options.split_whitespace());
+        command
+    };
+    let line = |rank| format!("{rank} runs 0 on n{} of [0, 0, 1, 1, 2, 2]", rank / 2 + 1);
+    assert_eq!(run(mpiexec("--fanout 1").args([RANK, "introduce"])).lines(), [0, 1, 2, 3, 4, 5].map(line));
+
+    let output = slurm.folder.path().join("output");
+    let mut batch = slurm.command("sbatch -Q --wait -N3 -n5 --output");
+    run(batch.arg(&output).args(["--wrap", &format!("'{RANKWIRE}' run '{RANK}' sum")])).lines();
+    assert_eq!(std::fs::read_to_string(output).unwrap(), "10\n".repeat(5));
+
+    let job = Job::at_work(&mut mpiexec(""));
+    kill_process(slurm.host.find("cluster-rank"), Signal::KILL).unwrap();
+    job.finish().assert_failed(137, &[" on n", "was killed by SIGKILL"]);
+    slurm.host.assert_clean();
+
+    // Slurm's processes are not the launcher's descendants, so their agents must notice.
+    let job = Job::at_work(&mut mpiexec(""));
+    kill_process(slurm.host.find("rankwire-job"), Signal::KILL).unwrap();
+    assert_ne!(job.finish().status, Some(0));
+    slurm.host.assert_clean();
+}
+
+#[test]
+fn ranks_that_mpich_starts_find_each_other() {
+    let header = std::env::var_os("RANKWIRE_REFERENCE_HEADER").map(PathBuf::from);
+    let hydra = header.and_then(|header| Some(header.parent()?.with_file_name("bin/mpiexec.hydra")));
+    if !can_run(hydra.as_ref().is_some_and(|path| path.exists()), "RANKWIRE_REFERENCE_HEADER, in an installed MPICH")
+        || !hosts::available(&[])
+    {
+        return;
+    }
+    let (host, hydra) = (Host::new("localhost"), hydra.unwrap());
+    let mpiexec = |arguments: &[&str]| run(host.command(hydra.to_str().unwrap()).args(arguments));
+    let programs = mpiexec(&["-n", "1", RANK, "introduce", ":", "-n", "1", RANK, "introduce"]);
+    assert_eq!(programs.lines(), ["0 runs 0 on localhost of [0, 0]", "1 runs 1 on localhost of [0, 0]"]);
+    assert_eq!(mpiexec(&["-n", "4", RANK, "sum"]).lines(), ["6"; 4]);
+    mpiexec(&["-n", "3", RANK, "abort"]).assert_failed(5, &["rank 1: gave up"]);
+    host.assert_clean();
+}
