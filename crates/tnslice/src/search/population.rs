@@ -101,7 +101,7 @@ impl Population {
         let is_simplified = is_fresh || is_large || (now < WHOLE_FROM && random.u8(..4) > 0);
         let problem = task.problem(is_simplified);
         let (parent, start, recipe) = if is_fresh {
-            (None, fresh_start(&problem.graph, self.runs % 3 > 0, random), Recipe::fresh(random))
+            (None, fresh_start(&problem.graph, !self.runs.is_multiple_of(3), random), Recipe::fresh(random))
         } else {
             let lines = (LINES as f64).powf((1.0 - now) / (1.0 - EXPLORE_UNTIL)).round() as usize;
             let parent = random.usize(..lines.clamp(1, self.members.len()));

@@ -12,6 +12,10 @@ const CHARGES: [f64; 3] = [0.01, 0.1, 1.0];
 /// stay few on large networks.
 const EXCESS_PER_LEG: f64 = 16.0;
 
+/// A plan with more sliced legs than this can never be run, so care gives way to speed: each round adds half as many
+/// again as there are past this number.
+const CAREFUL_LEGS: usize = 64;
+
 /// The plan's path, with sliced legs chosen afresh to meet the limits. The same arguments give the same plan.
 pub fn slice(network: &Network, plan: &Plan, limits: Limits) -> Result<Plan, SearchError> {
     limits.check()?;
@@ -109,7 +113,8 @@ impl<'a> Slicer<'a> {
         let free = self.network.legs().filter(|&leg| !choice.is_sliced[leg.index()] && self.network.size(leg) > 1);
         let mut rated: Vec<_> = free.map(rate).filter(|&(rate, _)| rate > 0.0).collect();
         rated.sort_by(|a, b| b.0.total_cmp(&a.0));
-        rated.into_iter().take(1 + (worst / EXCESS_PER_LEG) as usize).map(|(_, leg)| leg).collect()
+        let count = 1 + (worst / EXCESS_PER_LEG) as usize + sliced.len().saturating_sub(CAREFUL_LEGS) / 2;
+        rated.into_iter().take(count).map(|(_, leg)| leg).collect()
     }
 
     fn set(&self, choice: &mut Choice, leg: Leg, is_sliced: bool) {
