@@ -16,7 +16,6 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
 use std::time::{Duration, Instant};
 
-#[allow(unused_imports, reason = "for test-matrix")]
 pub use capture::check_capture;
 
 /// Each program that is needed, with its Debian package.
@@ -42,7 +41,6 @@ const GLANCE: Duration = Duration::from_millis(100);
 const TIMED_OUT: u8 = 124;
 
 /// How a command ended.
-#[allow(dead_code, reason = "for test-matrix")]
 pub struct Outcome {
     /// As a shell gives it: 128 more than the number of a fatal signal.
     pub status: u8,
@@ -72,7 +70,6 @@ pub fn missing_tool() -> Option<String> {
 }
 
 /// Whether this machine has an RDMA port of its own that the verbs transport can use.
-#[allow(dead_code, reason = "for test-matrix")]
 pub fn has_active_port() -> bool {
     let children = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
     let says = |file: PathBuf, word: &str| fs::read_to_string(file).is_ok_and(|text| text.trim().ends_with(word));
@@ -82,7 +79,6 @@ pub fn has_active_port() -> bool {
 }
 
 /// Runs the commands in turn in one boot, each for at most its time, with the variables and folder set on it.
-#[allow(dead_code, reason = "for test-matrix")]
 pub fn run_all(commands: &[(Command, Duration)]) -> Result<Vec<Outcome>> {
     let session = Session::prepare(commands)?;
     session.boot(|| Ok(()))?;

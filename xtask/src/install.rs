@@ -24,18 +24,20 @@ pub fn run(parser: &mut Parser) -> Result<()> {
     }
     let prefix = std::path::absolute(prefix.context("install needs --prefix DIR")?).context("bad --prefix")?;
     install(&prefix, &build)?;
-    install_tools(&prefix, &build)?;
+    install_inspector(&prefix, &build)?;
+    install_program(&prefix, &build, "tnslice", "tnmpi")?;
     eprintln!("rankwire: installed; the commands are in {}", prefix.join("bin").display());
     Ok(())
 }
 
-/// The programs that hold an engine of their own: `tnmpi`, and the one behind `rankwire info` and `rankwire perf`.
-pub fn install_tools(prefix: &Path, build: &Build) -> Result<()> {
-    for (package, name) in [("rankwire-inspect", "rankwire-inspect"), ("tnslice", "tnmpi")] {
-        let program = build.make(&Target::new(package, "bin", name))?;
-        replace(&prefix.join("bin").join(name), |draft| fs::copy(program, draft).map(drop))?;
-    }
-    Ok(())
+fn install_program(prefix: &Path, build: &Build, package: &str, name: &str) -> Result<()> {
+    let program = build.make(&Target::new(package, "bin", name))?;
+    replace(&prefix.join("bin").join(name), |draft| fs::copy(program, draft).map(drop))
+}
+
+/// The program behind `rankwire info` and `rankwire perf`.
+pub fn install_inspector(prefix: &Path, build: &Build) -> Result<()> {
+    install_program(prefix, build, "rankwire-inspect", "rankwire-inspect")
 }
 
 /// What C programs need to be built and run.

@@ -30,9 +30,9 @@ Tasks:
   codegen [--check]
       write the generated files, or check that they are fresh
 
---features replaces the default list, shm,tcp.";
+--features replaces the default list, shm,tcp; the others are verbs and roce.";
 
-/// The transports, each of which is also a Cargo feature.
+/// The default transports, each of which is also a Cargo feature.
 const TRANSPORTS: [&str; 2] = ["shm", "tcp"];
 
 fn main() -> ExitCode {

@@ -79,7 +79,7 @@ impl Header {
         Ok(header)
     }
 
-    fn judge(&self, succeeded: bool, stderr: &str) -> Result<()> {
+    pub fn judge(&self, succeeded: bool, stderr: &str) -> Result<()> {
         ensure!(succeeded || !self.says.is_empty(), "it failed");
         ensure!(!succeeded || self.says.is_empty(), "it should have failed");
         let stderr = stderr.to_lowercase();
@@ -98,26 +98,42 @@ pub struct Program {
     pub executable: PathBuf,
 }
 
+/// One run of a program.
+pub struct Job<'a> {
+    pub command: Command,
+    pub expected: &'a Header,
+    case: Option<&'a str>,
+}
+
 impl Program {
-    /// Runs it with the Rankwire installed in `prefix`. An error's first line says why, and the rest what it printed.
-    pub fn run(&self, prefix: &Path, transport: &str, ranks: u32) -> Result<()> {
+    /// Its runs with the Rankwire installed in `prefix`: one for each case and line of flags.
+    pub fn jobs(&self, prefix: &Path, transport: &str, ranks: u32) -> Vec<Job<'_>> {
         let whole = self.header.cases.is_empty().then_some((None, &self.header, ranks));
         let cases =
             self.header.cases.iter().map(|(name, case)| (Some(name.as_str()), case, case.ranks.unwrap_or(ranks)));
         let variants = self.header.flags.iter().map(String::as_str).chain(self.header.flags.is_empty().then_some(""));
         let jobs = cases.chain(whole).flat_map(|case| variants.clone().map(move |flags| (case, flags)));
+        let job = |((case, expected, ranks), flags): ((_, _, u32), &str)| {
+            let mut command = Command::new(prefix.join("bin/mpiexec"));
+            command.args(["-n", &ranks.to_string(), "--transport", transport]).args(flags.split_whitespace());
+            command.arg(&self.executable).args(case);
+            Job { command, expected, case }
+        };
+        jobs.map(job).collect()
+    }
+
+    /// Runs its jobs. An error's first line says why, and the rest what was printed.
+    pub fn run(&self, prefix: &Path, transport: &str, ranks: u32) -> Result<()> {
         // Cases spend their time waiting, so they run side by side.
         std::thread::scope(|threads| {
-            let start = |(index, ((name, expected, ranks), flags)): (usize, ((Option<&str>, _, u32), &str))| {
-                let mut command = Command::new(prefix.join("bin/mpiexec"));
-                command.args(["-n", &ranks.to_string(), "--transport", transport]).args(flags.split_whitespace());
-                command.arg(&self.executable).args(name);
-                let (stdout, label) =
-                    (prefix.join(format!("stdout-{index}.txt")), name.map(|name| format!("{name}: ")));
-                let explain = move |error| anyhow!("{}{error}", label.unwrap_or_default());
-                threads.spawn(move || self.run_job(command, &stdout, expected).map_err(explain))
-            };
-            let running: Vec<_> = jobs.enumerate().map(start).collect();
+            let mut running = Vec::new();
+            for (index, Job { command, expected, case }) in self.jobs(prefix, transport, ranks).into_iter().enumerate()
+            {
+                let stdout = prefix.join(format!("stdout-{index}.txt"));
+                let explain =
+                    move |error| anyhow!("{}{error}", case.map(|name| format!("{name}: ")).unwrap_or_default());
+                running.push(threads.spawn(move || self.run_job(command, &stdout, expected).map_err(explain)));
+            }
             running.into_iter().try_for_each(|job| job.join().ok().context("a job's thread panicked")?)
         })
     }

@@ -10,7 +10,6 @@ const OPCODES: [u8; 17] = [0, 1, 2, 4, 6, 7, 8, 10, 12, 13, 14, 15, 16, 17, 18, 
 const ENDS: [&str; 2] = ["192.0.2.1", "192.0.2.2"];
 
 /// Checks that every packet decodes as RoCE with nothing malformed, and that each end sent every kind.
-#[allow(dead_code, reason = "for test-matrix")]
 pub fn check_capture(file: &Path) -> Result<()> {
     let mut tshark = Command::new("tshark");
     tshark.arg("-r").arg(file).args(["-n", "-Y", "udp.dstport == 4791", "-T", "fields"]);

@@ -1,0 +1,71 @@
+//! The tests of the verbs transport: on this machine's adapter if it has one, or else in the guest.
+
+use super::table::Table;
+use crate::cargo::{Build, Target};
+use crate::guest;
+use crate::program::{Job, Program};
+use anyhow::{Result, anyhow, ensure};
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+
+/// Emulation makes a job a hundred times slower, so the guest runs each program at one count, and one of its cases.
+const GUEST_RANKS: u32 = 2;
+/// Only a hang should reach this.
+const GUEST_LIMIT: Duration = Duration::from_secs(400);
+/// Several of the device's tests wait out real timeouts.
+const SIDE_BY_SIDE: &str = "--test-threads=16";
+
+/// What this machine lacks for building the feature `verbs`.
+pub fn missing_library() -> Option<&'static str> {
+    let found = Command::new("pkg-config").args(["--exists", "libibverbs", "librdmacm"]).status();
+    let lack = "verbs needs the Debian packages libibverbs-dev, librdmacm-dev, libclang-dev and pkg-config";
+    (!found.is_ok_and(|status| status.success())).then_some(lack)
+}
+
+/// The command for the transport's own tests, the kit among them.
+pub fn device_tests() -> Result<Command> {
+    let build = Build { debug: true, features: Some("device".into()) };
+    let mut tests = Command::new(build.make(&Target::new("rankwire-transport-verbs", "test", "device"))?);
+    tests.arg(SIDE_BY_SIDE).envs(std::env::var_os("CI").map(|value| ("CI", value)));
+    Ok(tests)
+}
+
+/// Runs the device's tests in the guest, and then `programs`, all in one boot.
+pub fn run_in_guest(table: &mut Table, prefix: &Path, programs: &[&Program]) {
+    let row = table.row("verbs in the guest");
+    if let Some(missing) = guest::missing_tool() {
+        return row.lack(programs.len() + 2, &missing);
+    }
+    let Some(mut tests) = row.record("build", device_tests()) else { return };
+    // The guest can write only under the current folder.
+    let Some(kept) = row.record("a folder for the capture", tempfile::tempdir_in(".").map_err(Into::into)) else {
+        return;
+    };
+    let capture = std::path::absolute(kept.path().join("wire.pcap")).unwrap_or_default();
+    tests.env("RANKWIRE_TEST_CAPTURE", &capture);
+
+    let quick = programs.iter().filter(|program| !program.header.slow || !program.header.cases.is_empty());
+    let (mut commands, mut expectations) = (vec![(tests, GUEST_LIMIT)], Vec::new());
+    for program in quick {
+        let ranks = program.header.ranks.unwrap_or(GUEST_RANKS);
+        let Job { command, expected, .. } = program.jobs(prefix, "verbs", ranks).swap_remove(0);
+        commands.push((command, GUEST_LIMIT));
+        expectations.push((&program.name, expected));
+    }
+    let Some(outcomes) = row.record("boot", guest::run_all(&commands)) else { return };
+    let judge = |outcome: &guest::Outcome, verdict: Result<()>| {
+        ensure!(!outcome.timed_out, "it did not end within {GUEST_LIMIT:?}\n{}{}", outcome.stdout, outcome.stderr);
+        verdict.map_err(|why| anyhow!("{why}\n{}{}", outcome.stdout, outcome.stderr))
+    };
+    let passed = if outcomes[0].status == 0 { Ok(()) } else { Err(anyhow!("they failed")) };
+    row.record("the device's tests", judge(&outcomes[0], passed));
+    for ((name, expected), outcome) in expectations.iter().zip(&outcomes[1..]) {
+        row.record(name, judge(outcome, expected.judge(outcome.status == 0, &outcome.stderr)));
+    }
+    if Command::new("tshark").arg("--version").output().is_ok() {
+        row.record("the capture", guest::check_capture(&capture));
+    } else {
+        row.lack(1, "the capture needs the Debian package tshark");
+    }
+}
