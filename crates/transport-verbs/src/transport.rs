@@ -15,6 +15,7 @@ mod slab;
 
 use std::collections::HashMap;
 use std::fmt;
+use std::ops::RangeInclusive;
 use std::time::{Duration, Instant};
 
 use rankwire_transport::{
@@ -46,6 +47,8 @@ pub struct Config {
     pub choice: Choice,
     /// The name that peers know this host by; at first, the system's.
     pub host: String,
+    /// The TCP ports to choose from, for signs of life. `None` is any.
+    pub ports: Option<RangeInclusive<u16>>,
     me: PeerId,
     secret: [u8; 32],
     version: u32,
@@ -55,7 +58,7 @@ impl Config {
     /// For the process that its peers know as `me`. All must have the same `secret` and protocol `version`.
     pub fn new(me: PeerId, secret: [u8; 32], version: u32) -> Self {
         let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
-        Self { choice: Choice::default(), host, me, secret, version }
+        Self { choice: Choice::default(), host, ports: None, me, secret, version }
     }
 }
 
@@ -112,7 +115,7 @@ impl VerbsTransport {
         (own.reads, own.has_atomics) = (limits.reads.min(MOST_READS), limits.has_atomics.into());
         own.largest_message = limits.largest_message.into();
         let terms = Terms { domain: domain.clone(), queues, selection: selection.clone(), own, secret: config.secret };
-        let (setup, own) = Setup::start(&device, terms)?;
+        let (setup, own) = Setup::start(&device, terms, config.ports.unwrap_or(0..=0))?;
 
         Ok(Self {
             setup,

@@ -1,7 +1,8 @@
 //! The transports that this build has, as one.
 
 mod connecting;
-#[cfg(any(feature = "tcp", feature = "roce"))]
+#[cfg(any(feature = "tcp", feature = "verbs", feature = "roce"))]
+#[cfg_attr(not(any(feature = "tcp", feature = "roce")), allow(dead_code, reason = "verbs has no use for addresses"))]
 mod interfaces;
 mod mixed;
 mod opening;

@@ -62,6 +62,7 @@ fn verbs(place: Place, job: &Job) -> Result<Single> {
 
     let mut config = Config::new(place.me, place.secret, rankwire_protocol::VERSION);
     config.host = job.host_name(job.rank()).to_owned();
+    config.ports = super::interfaces::ports()?;
     config.choice.device = RDMA_DEVICE.value();
     config.choice.port = RDMA_PORT.parse()?;
     config.choice.gid_index = RDMA_GID_INDEX.parse()?;

@@ -4,6 +4,7 @@
 
 use std::collections::HashMap;
 use std::net::TcpListener;
+use std::ops::RangeInclusive;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
@@ -58,11 +59,15 @@ pub(super) struct Setup {
 
 impl Setup {
     /// Also gives the process's address, now complete.
-    pub(super) fn start(device: &Device, mut terms: Terms) -> Result<(Self, Address), LinkError> {
+    pub(super) fn start(
+        device: &Device,
+        mut terms: Terms,
+        ports: RangeInclusive<u16>,
+    ) -> Result<(Self, Address), LinkError> {
         // A Q_Key with its top bit set is the kernel's.
         let key = terms.own.random_word() >> 1;
         let datagrams = Datagrams::new(device, &terms.domain, &terms.selection, key)?;
-        let (listener, port) = lifeline::listen(&terms.own)?;
+        let (listener, port) = lifeline::listen(&terms.own, ports)?;
         let own = &mut terms.own;
         (own.queue_pair, own.queue_key, own.lifeline_port) = (datagrams.number().into(), key.into(), port.into());
         let own = *own;
