@@ -79,6 +79,20 @@ fn a_cut_link_ends_the_job_on_both_sides() {
 }
 
 #[test]
+fn a_cut_in_the_ranks_own_network_is_an_error_value_that_names_the_host() {
+    let Some(cluster) = Cluster::new(2) else { return };
+    for (node, host) in (1..).zip(&cluster.nodes) {
+        host.shell(&format!("ip address add 10.9.0.{node}/24 dev eth0"));
+    }
+    let job = Job::at_work(&mut cluster.mpiexec("--host n1,n2 --interface 10.9.0.0/24"));
+    cluster.nodes[1].shell("ip address delete 10.9.0.2/24 dev eth0");
+    let outcome = job.finish();
+    let is_named = |line: &str| line.contains("got an error value") && line.contains("its host is n");
+    assert!(outcome.status == Some(3) && outcome.stdout.lines().any(is_named), "{outcome:?}");
+    cluster.assert_clean();
+}
+
+#[test]
 fn a_missing_program_folder_or_agent_is_named_with_its_host() {
     let Some(cluster) = Cluster::new(2) else { return };
     for (options, status, says) in [

@@ -62,10 +62,16 @@ fn binary_input_reaches_a_distant_rank_zero_and_comes_back_unchanged() {
 #[test]
 fn interfaces_that_lead_nowhere_are_passed_over() {
     let Some(cluster) = Cluster::new(2) else { return };
-    for node in &cluster.nodes {
-        node.shell("ip link add docker0 up type bridge; ip address add 172.17.0.1/16 dev docker0");
+    for (node, host) in (1..).zip(&cluster.nodes) {
+        // What is sent to the other host's address on `dark` vanishes, as behind a firewall.
+        host.shell(&format!(
+            "ip link add docker0 up type bridge; ip address add 172.17.0.1/16 dev docker0
+             ip link add dark up type veth peer name void; ip link set void up; ip address add 10.9.0.{node}/24 dev dark
+             ip neighbour add 10.9.0.{} lladdr 02:00:00:00:00:09 dev dark",
+            3 - node
+        ));
     }
-    for options in ["", "--interface eth0 --port-range 7000-7009"] {
+    for options in ["", "--transport tcp", "--interface dark,eth0", "--interface eth0 --port-range 7000-7009"] {
         assert_eq!(run(cluster.mpiexec(&format!("--host n1:2,n2:2 {options}")).args([RANK, "sum"])).lines(), ["6"; 4]);
     }
 }
