@@ -16,6 +16,7 @@ use crate::{Ending, Endpoint, TransferId};
 enum Chore {
     Read(TransferId, Region),
     Withdraw(Region),
+    Abandon,
 }
 
 /// The account with one peer. Only peers that are reached this way have one.
@@ -58,6 +59,13 @@ impl Tables {
         }
     }
 
+    /// Stops the reads from a peer that is lost, before the user hears that their receives have ended.
+    pub fn abandon(&mut self, peer: PeerId) {
+        if self.peers[peer.index()].direct.is_some() {
+            self.add_chore(peer, Chore::Abandon);
+        }
+    }
+
     pub fn was_read(&mut self, peer: PeerId, id: TransferId) -> Flow {
         let Some(receive) = self.transfers.get(id).filter(|receive| receive.state == State::Filling) else {
             return Flow::Continue;
@@ -90,6 +98,7 @@ impl<T: Transport> Endpoint<T> {
         while let Some(chore) = self.tables.peers[peer.index()].direct.as_mut().and_then(|own| own.chores.pop_front()) {
             match chore {
                 Chore::Withdraw(region) => self.link.remote_memory(peer).into_iter().for_each(|it| it.withdraw(region)),
+                Chore::Abandon => self.link.remote_memory(peer).into_iter().for_each(|it| it.abandon(peer)),
                 Chore::Read(id, from) => self.start_read(peer, id, from),
             }
         }

@@ -84,6 +84,7 @@ impl Tables {
         let record = &mut self.peers[peer.index()];
         record.down.get_or_insert(cause);
         (record.inbound, record.outbox) = Default::default();
+        self.abandon(peer);
         let doomed = |transfer: &Transfer| transfer.peer == Some(peer) && transfer.outcome().is_none();
         let doomed: Vec<TransferId> = self.transfers.iter().filter(|(_, t)| doomed(t)).map(|(id, _)| id).collect();
         for id in doomed {
@@ -188,6 +189,7 @@ impl<T: Transport> Endpoint<T> {
         if peer != self.tables.me && peer.index() < self.tables.peers.len() {
             self.progress(None);
             self.tables.lose(peer, cause);
+            self.send_backlog();
         }
     }
 

@@ -3,7 +3,7 @@
 use alloc::collections::VecDeque;
 use core::sync::atomic::{Ordering, fence};
 
-use rankwire_transport::{PeerDown, PeerId, Progress, Region, Transport, Urgency};
+use rankwire_transport::{PeerDown, PeerId, Progress, Region, Source, Transport, Urgency};
 use zerocopy::IntoBytes;
 
 use crate::buffer::Reader;
@@ -22,6 +22,8 @@ const SEGMENT: usize = 2 << 20;
 pub(crate) struct Outbox {
     /// The transfer whose frame is partly out, and the offset at which that frame ends.
     partial: Option<(TransferId, usize)>,
+    /// What a frame that is partly out still lacks, once its receiver has fetched the message and will discard it.
+    padding: Padding,
     answers: VecDeque<Control>,
     envelopes: VecDeque<TransferId>,
     streams: VecDeque<TransferId>,
@@ -34,6 +36,29 @@ impl Outbox {
 
     pub fn skip_envelope(&mut self) {
         self.envelopes.pop_front();
+    }
+}
+
+/// This many zeros.
+#[derive(Default)]
+struct Padding(usize);
+
+impl Source for Padding {
+    fn remaining(&self) -> usize {
+        self.0
+    }
+
+    fn contiguous(&self) -> Option<&[u8]> {
+        None
+    }
+
+    fn advance(&mut self, bytes: usize) {
+        self.0 -= bytes;
+    }
+
+    fn fill(&mut self, into: &mut [u8]) {
+        into.fill(0);
+        self.advance(into.len());
     }
 }
 
@@ -79,9 +104,12 @@ impl Tables {
         let outbox = &mut self.peers[peer.index()].outbox;
         let send = &mut self.transfers[id];
         match (send.state, outbox.partial) {
-            (State::Streaming, Some((partial, end))) if partial == id => send.length = end,
             (State::Leaving { .. }, _) => send.state = State::Leaving { synchronous: false },
-            _ => {
+            (_, partial) => {
+                // The receiver may be away for long, and the send must not wait for it to make room.
+                if let Some((_, end)) = partial.filter(|&(partial, _)| partial == id) {
+                    (outbox.partial, outbox.padding) = (None, Padding(end - send.moved));
+                }
                 outbox.streams.retain(|&streaming| streaming != id);
                 self.end(id, ending);
             }
@@ -115,7 +143,9 @@ impl<T: Transport> Endpoint<T> {
         self.do_chores(peer);
         loop {
             let Peer { outbox, frames_sent, .. } = &mut self.tables.peers[peer.index()];
-            let whole = if let Some((id, end)) = outbox.partial {
+            let whole = if outbox.padding.0 > 0 {
+                self.link.resume(peer, &mut outbox.padding)? == Progress::Sent
+            } else if let Some((id, end)) = outbox.partial {
                 self.send_payload(peer, id, None, end, moved)?
             } else if let Some(answer) = outbox.answers.front() {
                 // A reply often follows the answer to a synchronous send.

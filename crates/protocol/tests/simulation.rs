@@ -40,6 +40,9 @@ impl RemoteMemory for Remote {
     fn withdraw(&mut self, region: Region) {
         self.exposures.borrow_mut().remove(&region.key).unwrap();
     }
+    fn abandon(&mut self, peer: PeerId) {
+        self.reads.retain(|read| read.0 != peer);
+    }
     unsafe fn start(&mut self, peer: PeerId, target: Region, operation: Operation, token: u64) -> bool {
         (self.rng.u8(..8) > 0).then(|| self.reads.push((peer, target, operation, token))).is_some()
     }
@@ -178,7 +181,7 @@ fn random_length(rng: &mut Rng) -> usize {
 fn post(world: &mut World, at: u32, pattern: Pattern, memory: Memory, claim: bool) -> Posted {
     let rank = &mut world.ranks[at as usize];
     let transfer = match claim.then(|| rank.claim(&pattern, 0)).flatten() {
-        Some(message) => rank.receive_claimed(message, memory.buffer.clone()).unwrap(),
+        Some(message) => rank.receive_claimed(message, memory.buffer.clone()).unwrap().0,
         None => rank.receive(pattern, pattern.source.map(|source| PeerId(source.0)), memory.buffer.clone()),
     };
     Posted { at, pattern, memory, transfer }
@@ -349,6 +352,50 @@ fn a_long_message_is_pulled_from_a_sender_that_is_away() {
     assert_eq!((world.ranks[1].is_done(receive), into.buffer.to_vec()), (Some(true), vec![9; 500]));
     world.settle();
     assert_eq!(world.ranks[0].is_done(send), Some(true));
+}
+
+#[test]
+fn a_send_that_was_pulled_halfway_ends_while_its_receiver_is_away() {
+    let step = |world: &mut World, rank: usize| (0..50).for_each(|_| _ = world.ranks[rank].progress(None));
+    let pulled_halfway = |&seed: &u64| {
+        let (mut world, from, into) =
+            (World::new(2, seed, Limits::new(10, 2)), Memory::holding(&[9; 5000]), Memory::new(5000, false));
+        let send = world.send(0, 1, 0, false, from.buffer.clone()).unwrap();
+        world.ranks[1].receive(EVERYTHING, None, into.buffer.clone());
+        step(&mut world, 1);
+        // These leave the link room for one piece of the data.
+        (0..7).for_each(|_| _ = world.send(0, 1, 1, false, Buffer::default()));
+        step(&mut world, 0);
+        let is_halfway = world.ranks[0].is_done(send) == Some(false) && world.ranks[1].pull();
+        step(&mut world, 0);
+        assert_eq!(world.ranks[0].is_done(send), Some(true));
+
+        world.send(0, 1, 2, false, from.buffer.part(0, 3));
+        world.settle();
+        let next = world.ranks[1].probe(&Pattern { tag: Some(Tag(2)), ..EVERYTHING });
+        assert!(next.is_some_and(|(_, length)| length == 3) && into.buffer.to_vec() == [9; 5000]);
+        is_halfway
+    };
+    assert!((0..40).filter(pulled_halfway).count() > 5);
+}
+
+#[test]
+fn a_peer_that_is_given_up_has_no_way_left_into_a_buffer() {
+    let (mut world, from, into) =
+        (World::new(2, 4, Limits::new(10, 2)), Memory::holding(&[9; 500]), Memory::new(500, false));
+    let reads = |world: &mut World| world.ranks[1].link().1.as_ref().unwrap().reads.len();
+    world.offer_remote_memory(&mut Rng::with_seed(1));
+    for _ in 0..20 {
+        world.send(0, 1, 0, false, from.buffer.clone());
+    }
+    world.settle();
+    for _ in 0..20 {
+        world.ranks[1].receive(EVERYTHING, None, into.buffer.clone());
+    }
+    assert!(reads(&mut world) > 1 && world.exposures.borrow().len() > 1);
+    world.ranks[1].lose(PeerId(0), LinkError("news".into()));
+    world.ranks[0].lose(PeerId(1), LinkError("news".into()));
+    assert_eq!((reads(&mut world), world.exposures.borrow().len()), (0, 0));
 }
 
 #[test]

@@ -17,13 +17,14 @@ pub(crate) type Routes = Arc<[IpAddr]>;
 /// Connections under way to one listener.
 pub(crate) struct Race {
     runners: Vec<(IpAddr, Arc<OwnedFd>)>,
+    port: u16,
     failure: Ended,
     began: Instant,
 }
 
 impl Race {
     pub(crate) fn begin(addresses: &[IpAddr], port: u16) -> Self {
-        let mut race = Self { runners: Vec::new(), failure: Ended::NoAddress, began: Instant::now() };
+        let mut race = Self { runners: Vec::new(), port, failure: Ended::NoAddress, began: Instant::now() };
         for &ip in addresses {
             match socket::dial(SocketAddr::new(ip, port)) {
                 Ok(socket) => race.runners.push((ip, Arc::new(socket))),
@@ -51,6 +52,11 @@ impl Race {
             }
         });
         match winner {
+            // Left silent while this process computed, it was closed as a stranger's.
+            Some((ip, socket)) if socket::is_hung_up(&socket) && self.began.elapsed() > SILENCE_LIMIT => {
+                *self = Self::begin(&[ip], self.port);
+                Ok(None)
+            }
             None if self.runners.is_empty() => Err(self.failure),
             None if self.began.elapsed() > SILENCE_LIMIT => Err(Ended::Silent),
             winner => Ok(winner),

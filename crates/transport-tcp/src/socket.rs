@@ -131,6 +131,11 @@ pub(crate) fn is_connected(socket: &OwnedFd) -> Result<bool> {
     Ok(net::getpeername(socket).is_ok())
 }
 
+/// Whether the other end has closed a connection on which it has sent nothing.
+pub(crate) fn is_hung_up(socket: &OwnedFd) -> bool {
+    matches!(net::recv(socket, &mut [0], RecvFlags::PEEK), Ok((0, _)))
+}
+
 /// For how long the peer's host has acknowledged nothing although it was asked again; zero while all is well.
 ///
 /// `TCP_USER_TIMEOUT` would do this in the kernel, but it also ends a connection whose reader is merely slow.

@@ -51,7 +51,10 @@ pub trait RemoteMemory {
     /// Operations are ordered neither among themselves nor with frames. If the peer refuses one, the peer is down.
     ///
     /// # Safety
-    /// The operation's local memory must stay valid until it has completed, the peer has been reported down, or the
-    /// transport is dropped.
+    /// The operation's local memory must stay valid until it has completed, the peer has been reported down or
+    /// abandoned, or the transport is dropped.
     unsafe fn start(&mut self, peer: PeerId, target: Region, operation: Operation, token: u64) -> bool;
+
+    /// Takes the peer for down, on news from elsewhere. Operations with it touch no local memory after this.
+    fn abandon(&mut self, peer: PeerId);
 }

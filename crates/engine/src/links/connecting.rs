@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use rankwire_bootstrap::Job;
 use rankwire_protocol::{Limits, greeting, read_greeting};
-use rankwire_transport::{PeerId, Transport};
+use rankwire_transport::{Capabilities, PeerId, Transport};
 use zerocopy::little_endian::U16;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
@@ -148,7 +148,7 @@ pub(crate) fn connect(job: &mut Job, named: Option<&str>) -> Result<Engine> {
 
     let far = offers.choose(far, &everyone)?;
     let near = near.map(|(name, link)| offers.introduce(&name, link, &neighbours)).transpose()?;
-    let name = far.capabilities().name;
+    let Capabilities { name, eager_limit: far_limit, .. } = far.capabilities();
     match (&named, spread) {
         (Some(_), _) => offers.explain(format_args!("all traffic uses {name}, as asked")),
         (None, false) => offers.explain(format_args!("all traffic uses {name}: the job has one host")),
@@ -156,7 +156,9 @@ pub(crate) fn connect(job: &mut Job, named: Option<&str>) -> Result<Engine> {
         (None, true) => offers.explain(format_args!("hosts talk over {name}: this build lacks the feature verbs")),
     }
     let links = if spread { mix(job, near.map(|near| (near, &*neighbours)), (far, &everyone)) } else { far.into() };
-    let limits = Limits::new(eager_limit.unwrap_or(links.capabilities().eager_limit), job.size());
+    // The window must be the same on all ranks, though only some have shared memory beside the network.
+    let mut limits = Limits::new(eager_limit.unwrap_or(far_limit), job.size());
+    limits.eager = eager_limit.unwrap_or(links.capabilities().eager_limit);
     let mut engine = Engine::new(links, job.id(), me, job.size(), limits, job.is_crowded());
     engine.set_hosts(job.hosts());
     Ok(engine)

@@ -210,6 +210,12 @@ impl RemoteMemory for Mixed {
         self.lent().into_iter().for_each(|memory| memory.withdraw(region));
     }
 
+    fn abandon(&mut self, peer: PeerId) {
+        if let Ok((link, peer)) = self.link(peer) {
+            link.remote_memory(peer).into_iter().for_each(|memory| memory.abandon(peer));
+        }
+    }
+
     unsafe fn start(&mut self, peer: PeerId, target: Region, operation: Operation, token: u64) -> bool {
         let Ok((link, peer)) = self.link(peer) else { return false };
         // SAFETY: passed on to the caller.

@@ -18,6 +18,7 @@ pub(super) struct Place {
     pub spread: bool,
 }
 
+#[allow(unused_variables, reason = "verbs alone needs nothing of the job")]
 pub(super) fn open(name: &str, place: Place, job: &Job) -> Result<Single> {
     match name {
         #[cfg(feature = "shm")]
@@ -25,7 +26,7 @@ pub(super) fn open(name: &str, place: Place, job: &Job) -> Result<Single> {
         #[cfg(feature = "tcp")]
         "tcp" => tcp(place, job),
         #[cfg(feature = "verbs")]
-        "verbs" => verbs(place, job),
+        "verbs" => verbs(place),
         #[cfg(feature = "roce")]
         "roce" => roce(place, job),
         _ => refuse!(
@@ -55,13 +56,12 @@ fn tcp(place: Place, job: &Job) -> Result<Single> {
 }
 
 #[cfg(feature = "verbs")]
-fn verbs(place: Place, job: &Job) -> Result<Single> {
+fn verbs(place: Place) -> Result<Single> {
     use rankwire_transport_verbs::{Config, VerbsTransport};
 
     use crate::settings::{RDMA_DEVICE, RDMA_GID_INDEX, RDMA_MTU, RDMA_PKEY, RDMA_PORT, RDMA_SL};
 
     let mut config = Config::new(place.me, place.secret, rankwire_protocol::VERSION);
-    config.host = job.host_name(job.rank()).to_owned();
     config.ports = super::interfaces::ports()?;
     config.choice.device = RDMA_DEVICE.value();
     config.choice.port = RDMA_PORT.parse()?;

@@ -121,6 +121,12 @@ impl Port {
         true
     }
 
+    pub(super) fn abandon(&mut self, peer: PeerId) {
+        if let Some(link) = self.peers.link(peer, &self.credentials) {
+            link.lose(&"it was given up", &mut self.inbox);
+        }
+    }
+
     /// The socket's room is divided among the busy links, so that reads from many peers at once do not overflow it.
     fn share(&self) -> usize {
         self.credentials.own.room() / self.peers.busy().len().max(1)

@@ -42,6 +42,10 @@ impl RemoteMemory for RoceTransport {
         }
     }
 
+    fn abandon(&mut self, peer: PeerId) {
+        lock(&self.port).abandon(peer);
+    }
+
     unsafe fn start(&mut self, peer: PeerId, target: Region, operation: Operation, token: u64) -> bool {
         let Ok(key) = target.key.try_into() else { return false };
         lock(&self.port).start(peer, Remote { key, address: target.address }, operation, token)

@@ -48,14 +48,18 @@ pub(super) fn listen(own: &Address, ports: RangeInclusive<u16>) -> Result<(TcpLi
     listening.map_err(|error| LinkError(format!("cannot open a TCP socket for signs of life: {error}")))
 }
 
-/// Tells all who are asking that this process runs. `false` means that it could not, for want of descriptors.
+/// So that a flood of callers cannot keep the thread from making connections.
+const ANSWERS_A_TURN: usize = 64;
+
+/// Tells those who are asking that this process runs. `false` means that it could not, for want of descriptors.
 pub(super) fn answer(listener: &TcpListener) -> bool {
-    loop {
+    for _ in 0..ANSWERS_A_TURN {
         match listener.accept() {
             Ok((mut stream, _)) => drop(stream.write(&[1])),
             Err(error) => return error.kind() == ErrorKind::WouldBlock,
         }
     }
+    true
 }
 
 /// Blocks for as long as the process is stopped.

@@ -111,6 +111,10 @@ impl RemoteMemory for VerbsTransport {
         self.exposed.remove(&(region.key as u32));
     }
 
+    fn abandon(&mut self, peer: PeerId) {
+        self.peers.lose(peer, &"it was given up");
+    }
+
     unsafe fn start(&mut self, peer: PeerId, target: Region, operation: Operation, token: u64) -> bool {
         let Some(address) = self.peers.get(peer).and_then(|peer| peer.address) else { return false };
         let is_possible = match operation {
