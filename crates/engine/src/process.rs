@@ -193,6 +193,7 @@ impl Access {
     fn serve_until_all_finalize(&mut self) -> Result<()> {
         if self.is_checked() {
             self.check_ending()?;
+            // A rank that is its own monitor prints its count of leaks here.
             self.look_in_passing(Instant::now());
         }
         self.job().begin_finalize().map_err(Error::other)?;

@@ -149,7 +149,7 @@ impl Process<'_> {
     }
 }
 
-/// Runs until every rank has ended, or a report has named all of `stuck`. Says whether there was a report.
+/// Runs until every rank has ended, or reports have named all of `stuck`. Says whether there was a report.
 fn simulate(program: &[Vec<Step>], stuck: &[u32], seed: u64, rng: &mut Rng) -> bool {
     let (size, mut memory) = (program.len() as u32, [0u8; 600]);
     let (network, memory) = (Network::new(size, seed), memory.as_mut_ptr());
@@ -168,6 +168,8 @@ fn simulate(program: &[Vec<Step>], stuck: &[u32], seed: u64, rng: &mut Rng) -> b
     let true_reports: Vec<String> =
         subsets.map(|subset| headline(subset.map(|index| stuck[index]).collect())).collect();
 
+    // A bit for each of `stuck`. The subsets are in the order of such masks.
+    let mut named = 0;
     for now in (0..20_000).map(|turn| Duration::from_millis(10 * turn)) {
         let rank = rng.u32(..size);
         let process = &mut processes[rank as usize];
@@ -183,8 +185,11 @@ fn simulate(program: &[Vec<Step>], stuck: &[u32], seed: u64, rng: &mut Rng) -> b
                 Action::Tell(rank, question) => processes[rank as usize].questions.push_back(question),
                 Action::Warn(report) => {
                     let found = true_reports.iter().position(|it| report.starts_with(it));
-                    assert!(found.is_some(), "seed {seed}: only {stuck:?} are stuck in {program:?}\n{report}");
-                    if found == Some(true_reports.len() - 1) {
+                    let Some(found) = found else {
+                        panic!("seed {seed}: only {stuck:?} are stuck in {program:?}\n{report}")
+                    };
+                    named |= found + 1;
+                    if named == true_reports.len() {
                         return true;
                     }
                 }

@@ -122,8 +122,9 @@ impl<T: Transport> Engine<T> {
         self.with_origin(origin, |engine| engine.activate(request))
     }
 
+    /// For a rank that polls: lets the sends end that have long been held.
     pub(crate) fn release_polled_sends(&mut self, now: Instant) {
-        for task in self.tasks.values().filter(|_| self.observer.is_some()) {
+        for task in self.tasks.values().take_while(|_| self.observer.is_some()) {
             if let (Some(since), Work::Observed(inner)) = (task.audit.as_ref().and_then(|it| it.held_since), &task.work)
                 && let Kind::Transfer(send) = inner.kind()
                 && now.saturating_duration_since(since) >= LONGEST_POLLED_HOLD
