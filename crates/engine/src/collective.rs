@@ -219,7 +219,9 @@ impl<T: Transport> Engine<T> {
         duplication: Option<Box<Duplication>>,
     ) -> Result<RequestId> {
         let run = Run::begin(&setup, &mut self.spare_space)?;
-        let awaits_agreement = setup.plan.shape.is_some();
+        // The starts of a persistent collective share a tag, so none may run ahead of its verdict.
+        let awaits_agreement =
+            setup.plan.shape.is_some() && (form == Form::Persistent || setup.plan.summary.bytes != Some(0));
         let started = Started { run, setup, operands, form, awaits_agreement, duplication };
         let key = self.add_task(comm, Work::Collective(Box::new(started)));
         if self.is_observed() {

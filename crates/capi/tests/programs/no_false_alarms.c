@@ -72,6 +72,12 @@ CASE(requests_are_freed_or_cancelled, 2, "") {
     MPI_Recv(in, 1, MPI_INT, other, 0, W, NO_STATUS);
 }
 
+CASE(an_empty_broadcast_waits_for_nobody, 3, "") {
+    if (rank == 0) MPI_Send(out, 0, MPI_BYTE, 1, 0, W);
+    MPI_Bcast(in, 0, MPI_BYTE, 2, W);
+    if (rank == 1) MPI_Recv(in, 0, MPI_BYTE, 0, 0, W, NO_STATUS);
+}
+
 CASE(a_ready_send_follows_its_receive, 2, "") {
     MPI_Irecv(in, 1, MPI_INT, other, 0, W, requests);
     MPI_Barrier(W);

@@ -45,6 +45,8 @@ pub struct Participant {
     pub partners: Range<u32>,
     /// The call and its source line.
     pub origin: String,
+    /// It has gone on, and wants no verdict.
+    pub is_ahead: bool,
     /// Which collective it is.
     pub kind: String,
     /// For the collectives that have one.

@@ -1,5 +1,6 @@
 //! Collectives under `--check`. Each member describes its call to the first, the *judge*, and no member takes a step
-//! until the judge has found that all agree. So every collective synchronizes, as the standard allows.
+//! until the judge has found that all agree. So a collective synchronizes, as the standard allows. One
+//! with no data does not: no MPI makes it wait, and programs such as HPC Challenge rely on that.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -159,7 +160,8 @@ impl<T: Transport> Engine<T> {
     #[cold]
     pub(crate) fn observe_collective(&mut self, key: TaskKey) {
         let Work::Collective(started) = &self.tasks[key].work else { return };
-        let Started { setup, operands, form, duplication, .. } = &**started;
+        let Started { setup, operands, form, duplication, awaits_agreement, .. } = &**started;
+        let is_ahead = !awaits_agreement;
         let (setup, operands, form, duplicates) = (setup.clone(), operands.clone(), *form, duplication.is_some());
         self.trace_collective(&setup);
         let (Some(shape), route, summary) = (&setup.plan.shape, &setup.route, &setup.plan.summary) else { return };
@@ -173,6 +175,7 @@ impl<T: Transport> Engine<T> {
             member: route.me,
             partners: route.targets.clone(),
             origin: origin.to_string(),
+            is_ahead,
             kind: if duplicates { "the duplication of a communicator".into() } else { summary.name(form) },
             root: summary.root.map(|root| match root {
                 Root::Rank(rank) => check::Root::Rank(rank),
@@ -191,6 +194,7 @@ impl<T: Transport> Engine<T> {
             }
         });
         let (judge, meeting) = meeting_of(&setup);
+        self.observer().addressees.extend(is_ahead.then_some(judge));
         self.attend(judge, meeting, route.members.size(), member);
     }
 
@@ -222,6 +226,8 @@ impl<T: Transport> Engine<T> {
         if let Some(report) = disagreement(&members) {
             fault(format_args!("{report}"));
         }
-        members.iter().for_each(|member| self.endpoint.send_memo(PeerId(member.rank), Memo::Agreed(meeting).encode()));
+        for member in members.iter().filter(|member| !member.is_ahead) {
+            self.endpoint.send_memo(PeerId(member.rank), Memo::Agreed(meeting).encode());
+        }
     }
 }
