@@ -57,14 +57,41 @@ impl<'de> de::Visitor<'de> for Sizes {
     }
 }
 
-/// Reads a JSON object, with or without a byte order mark.
+/// Reads a JSON object, with or without a byte order mark. Other keys may hold Python's `NaN` and `Infinity`.
 pub(crate) fn parse<T: DeserializeOwned>(text: &[u8]) -> Result<T, String> {
     let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
     // serde would also take a list for a struct, field by field.
     if !text.trim_ascii_start().starts_with(b"{") {
         return Err("expected a JSON object, in UTF-8".into());
     }
-    serde_json::from_slice(text).map_err(|error| error.to_string())
+    // No key that is read takes a fraction. A fault that changes with the fraction is about that value.
+    let read = |fraction| serde_json::from_slice::<T>(&replace_non_finite(text, fraction));
+    read(b"0.1").map_err(|error| match read(b"0.2") {
+        Err(other) if other.to_string() != error.to_string() => {
+            format!("NaN or Infinity is not allowed at line {} column {}", error.line(), error.column())
+        }
+        _ => error.to_string(),
+    })
+}
+
+/// Puts a number for each of the words that Python writes and JSON lacks. All else stays in its line and column.
+fn replace_non_finite(text: &[u8], number: &[u8; 3]) -> Vec<u8> {
+    let (mut text, mut at, mut is_quoted) = (text.to_vec(), 0, false);
+    while at < text.len() {
+        match text[at] {
+            b'"' => is_quoted = !is_quoted,
+            b'\\' => at += 1,
+            b'N' | b'I' if !is_quoted => {
+                if let Some(word) = ["NaN", "Infinity"].iter().find(|word| text[at..].starts_with(word.as_bytes())) {
+                    text[at..at + word.len()].fill(b' ');
+                    text[at..at + number.len()].copy_from_slice(number);
+                }
+            }
+            _ => {}
+        }
+        at += 1;
+    }
+    text
 }
 
 impl Network {

@@ -42,6 +42,8 @@ fn a_malformed_network_is_refused_with_its_fault() {
         (file("[]", "[]", "{}"), "no tensors"),
         (file("[[1.5]]", "[]", "{}"), "expected a label"),
         (file(r#"[["a"]]"#, "[]", "{}"), r#"leg "a" has no size"#),
+        (file("[[1]]", "[]", r#"{"1": Infinity}"#), "NaN or Infinity is not allowed at line 1"),
+        (file("[[NaN]]", "[]", "{}"), "NaN or Infinity is not allowed at line 1"),
         (file("[[1]]", "[]", r#"{"1": 0}"#), "leg 1 has size 0"),
         (file("[[1]]", "[]", r#"{"1": -2}"#), "has size -2"),
         (file("[[1]]", "[]", r#"{"1": 2.5}"#), "has size 2.5"),
@@ -54,4 +56,12 @@ fn a_malformed_network_is_refused_with_its_fault() {
         let message = Network::from_json(&text).unwrap_err().to_string();
         assert!(message.contains(fault), "{text}: {message}");
     }
+}
+
+#[test]
+fn pythons_non_finite_numbers_may_be_in_other_keys() {
+    let text = r#"{"note": ["\\", NaN, {"low": -Infinity}, Infinity],
+        "inputs": [["NaN", "\"Infinity"]], "output": [], "size_dict": {"NaN": 2, "\"Infinity": 3}}"#;
+    let expected = Network::new([["NaN", "\"Infinity"]], [""; 0], [("NaN", 2), ("\"Infinity", 3)]).unwrap();
+    assert_eq!(Network::from_json(text).unwrap(), expected);
 }
