@@ -6,7 +6,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use crate::folder::{Folder, clique};
+use crate::folder::{Folder, clique, report, stderr};
 use crate::naive::Case;
 
 const RUN: &str = "--exec --data data --out out --checkpoint saved";
@@ -97,4 +97,31 @@ pub fn version_1_still_opens() {
     folder.write("saved", include_bytes!("samples/version-1.checkpoint"));
     assert!(folder.report(3, RUN)["slices_resumed"].as_u64().unwrap() > 0);
     assert_eq!(folder.numbers::<f64>("out"), expected);
+}
+
+pub fn a_run_that_finishes_no_slice_fails() {
+    let folder = Folder::new(&clique(5, 7), &vec![1.0; 5 * 2401]);
+    // Afresh, and resumed.
+    for _ in 0..2 {
+        folder.refuses(2, &format!("{RUN} --slices-min 0 --max-time 0"), "a larger --max-time");
+    }
+}
+
+pub fn a_stopped_run_warns_of_an_earlier_result() {
+    let (folder, _) = stopped();
+    folder.write("out", "old");
+    let output = folder.tnmpi(2, &format!("{RUN} --max-time 0")).output().unwrap();
+    assert!(report(&output)["complete"] == false && folder.read("out") == b"old");
+    assert_eq!(stderr(&output), "rankwire: warning: this run has no result, so out still holds what it held before\n");
+}
+
+pub fn slices_run_during_meetings_count_once() {
+    let folder = Folder::new(&clique(9, 2), &[1.0; 9 << 8]);
+    folder.write("plan.json", json!({"path": vec![[0, 1]; 8], "sliced": Vec::from_iter(0..36)}).to_string());
+    let mut watched = folder.launcher(3);
+    watched.args(["env", "RANKWIRE_TERMINAL=1", crate::folder::TNMPI, "--net", "net.json", "--plan", "plan.json"]);
+    let report = report(&watched.args(RUN.split(' ')).args(["--json", "--max-time", "2"]).output().unwrap());
+    let saved = folder.read("saved");
+    let sum: f64 = bytemuck::pod_read_unaligned(&saved[saved.len() - 16..][..8]);
+    assert_eq!(sum, report["slices"].as_f64().unwrap() - report["slices_left"].as_f64().unwrap());
 }

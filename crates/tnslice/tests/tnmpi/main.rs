@@ -4,6 +4,7 @@ mod checkpoints;
 mod folder;
 #[path = "../contraction/naive.rs"]
 mod naive;
+mod outputs;
 mod refusals;
 mod results;
 
@@ -39,6 +40,13 @@ fn main() -> ExitCode {
         results::idle_ranks_get_one_warning,
         results::the_bar_is_drawn_only_for_a_terminal,
         results::threads_are_shared_out_unless_set,
+        results::an_output_of_several_pieces_is_summed_whole,
+        results::the_target_size_bounds_a_single_tensor_and_a_refined_plan,
+        outputs::an_output_never_overwrites_another_file_of_the_run,
+        outputs::an_output_is_replaced_whole_through_its_link,
+        checkpoints::a_run_that_finishes_no_slice_fails,
+        checkpoints::a_stopped_run_warns_of_an_earlier_result,
+        checkpoints::slices_run_during_meetings_count_once,
         checkpoints::a_stopped_run_resumes_on_any_number_of_ranks,
         checkpoints::a_killed_run_keeps_each_finished_slice_once,
         checkpoints::a_checkpoint_never_meets_other_inputs,

@@ -14,6 +14,10 @@ pub fn bad_input_gets_one_message() {
     folder.write("wide.json", clique(6, 12).json());
     let outer = Case { inputs: vec![vec![0], vec![1], vec![2]], output: vec![0, 1, 2], sizes: vec![1 << 16; 3] };
     folder.write("outer.json", outer.json());
+    // A ladder, which is cheap whole and has over 2^64 slices of one element.
+    let rails = |rung: usize| (0..2).map(move |side| vec![3 * rung + side, 3 * rung + 2, 3 * rung + 3 + side]);
+    let ladder = Case { inputs: (0..40).flat_map(rails).collect(), output: vec![], sizes: vec![4; 122] };
+    folder.write("ladder.json", ladder.json());
     let cases = [
         ("--fast", "no option --fast"),
         ("--trials 0", "--trials takes"),
@@ -31,12 +35,13 @@ pub fn bad_input_gets_one_message() {
         ("--net cut.json", "cut.json: malformed network"),
         ("--plan cut.json", "cut.json: malformed plan"),
         ("--plan stray.json", "position 3"),
-        ("--plan plan.json --target-size 2", "over --target-size 2"),
+        ("--plan plan.json --target-size 2", "over --target-size 2; the least that this plan can meet is 4"),
+        ("--exec --net ladder.json --target-size 1", "a larger --target-size"),
         ("--exec --data short", "95 bytes"),
         ("--exec --data data --dtype c128", "take 192"),
         ("--exec --data .", "not a regular file"),
         ("--exec --out missing/out", "cannot write missing/out"),
-        ("--exec --checkpoint missing/saved", "cannot write the checkpoint"),
+        ("--exec --checkpoint missing/saved --plan-time 1000", "cannot write missing/saved"),
         ("--plan-out .", "cannot write ."),
         ("--exec --net costly.json", "past 64 bits"),
         ("--exec --net outer.json", "too large for memory"),

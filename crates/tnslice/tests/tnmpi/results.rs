@@ -103,3 +103,23 @@ pub fn threads_are_shared_out_unless_set() {
     }
     assert_eq!(report(&folder.tnmpi(2, "").env("RAYON_NUM_THREADS", "3").output().unwrap())["threads"], 3);
 }
+
+pub fn an_output_of_several_pieces_is_summed_whole() {
+    let case = Case { inputs: vec![vec![0, 2], vec![1, 2]], output: vec![0, 1], sizes: vec![750, 750, 2] };
+    let folder = Folder::new(&case, &[1.0; 3000]);
+    folder.write("plan.json", r#"{"path": [[0, 1]], "sliced": [2]}"#);
+    for saving in ["", "--checkpoint saved"] {
+        folder.report(2, &format!("--exec --plan plan.json --data data --out out {saving}"));
+        assert!(folder.read("out") == 2f64.to_le_bytes().repeat(750 * 750));
+    }
+}
+
+pub fn the_target_size_bounds_a_single_tensor_and_a_refined_plan() {
+    let single = Case { inputs: vec![vec![0, 1, 2]], output: vec![1, 0], sizes: vec![3, 4, 5] };
+    let report = Folder::new::<f64>(&single, &[]).report(2, "--target-size 3 --exec --check");
+    assert!(report["largest_intermediate"] == 3 && report["slices"] == 4, "{report}");
+    let folder = small();
+    folder.report(1, "--slices-min 0 --plan-out plan.json");
+    let report = folder.report(2, "--plan plan.json --plan-time 0 --target-size 3");
+    assert!(report["largest_intermediate"].as_u64().unwrap() <= 3);
+}

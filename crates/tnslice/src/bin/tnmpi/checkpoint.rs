@@ -4,7 +4,7 @@
 //! numbers, and the 64-bit XXH3 of all that. Slices are numbered in row-major order of the stored plan's sliced legs.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{ErrorKind, Read};
 use std::ops::Range;
 use std::path::Path;
 
@@ -15,6 +15,7 @@ use tnslice::network::{Leg, Network};
 use tnslice::plan::Plan;
 use xxhash_rust::xxh3::{Xxh3, xxh3_64, xxh3_128};
 
+use crate::files;
 use crate::options::Dtype;
 
 const SIGNATURE: &str = "tnmpi checkpoint ";
@@ -71,21 +72,12 @@ impl Header {
         Ok(())
     }
 
-    /// Replaces the file in one step, so that a kill at any moment leaves the old checkpoint or the new.
     pub fn save(&self, path: &Path, sum: &[u8]) -> Result<()> {
         let head = format!("{SIGNATURE}{VERSION_LINE}{}\n", serde_json::to_string(self)?);
         let mut hash = Xxh3::new();
         hash.update(head.as_bytes());
         hash.update(sum);
-        let draft = path.with_added_extension("draft");
-        let write = || -> io::Result<()> {
-            let mut file = File::create(&draft)?;
-            [head.as_bytes(), sum, &hash.digest().to_le_bytes()].iter().try_for_each(|piece| file.write_all(piece))?;
-            file.sync_all()?;
-            fs::rename(&draft, path)
-        };
-        let outcome = write().inspect_err(|_| drop(fs::remove_file(&draft)));
-        outcome.with_context(|| format!("cannot write the checkpoint {}", path.display()))
+        files::write(path, &[head.as_bytes(), sum, &hash.digest().to_le_bytes()])
     }
 }
 

@@ -46,7 +46,7 @@ fn serve(world: &Comm<'_>, start: Instant) -> Result<()> {
     let job = Job { world, options: &options, host: Host::join(world)?, start };
     let text = job.share(0, || files::read(&options.net))?;
     let network = job.agree(Network::from_json(text).with_context(|| options.net.display().to_string()))?;
-    job.on_root(|| options.plan_out.iter().chain(&options.out).try_for_each(|path| files::try_writing(path)))?;
+    job.on_root(|| files::check_outputs(&options))?;
     match options.dtype {
         Dtype::F64 => run::<f64>(&job, &network),
         Dtype::C128 => run::<Complex64>(&job, &network),
@@ -73,11 +73,12 @@ fn run<T: Scalar>(job: &Job, network: &Network) -> Result<()> {
         return report.finish(job);
     }
 
-    job.agree(plan.report().exact_cost())?;
+    job.agree(planning::check_cost(&plan))?;
     let (work, input_bytes) = job.agree::<_, ExecError>(compiled)?;
     let reference = job.on_root(|| Ok(options.check.then(|| Reference::new(network, &plan)).transpose()?))?.flatten();
     // The pages of a mapped file are shared, and the kernel can drop them.
     let bytes = work.peak_bytes().max(reference.as_ref().map_or(0, Reference::peak_bytes::<T>));
+    let bytes = bytes.saturating_add(slices::REDUCTION_SCRATCH_BYTES);
     job.host.require_memory(bytes.saturating_add(if mapped.is_some() { 0 } else { input_bytes }))?;
     let data = mapped.map_or_else(|| Data::load(job, network), Ok)?;
     execute(job, (network, &plan), work, &data, reference, &mut report)?;
@@ -93,7 +94,8 @@ fn execute<T: Scalar>(
     report: &mut Report,
 ) -> Result<()> {
     let (options, slices) = (job.options, plan.report().slices);
-    if let Some(done) = work.slices_done() {
+    let done_before = work.slices_done();
+    if let Some(done) = done_before {
         report.resumed(done);
     }
     report.flush(job)?;
@@ -101,8 +103,16 @@ fn execute<T: Scalar>(
     let began = Instant::now();
     let outcome = work.run(job, network, data)?;
     report.executed(began.elapsed());
+    if let (Outcome::Stopped { .. }, Some(path)) = (&outcome, options.out.as_ref().filter(|path| path.is_file())) {
+        job.warn(&format!("this run has no result, so {} still holds what it held before", path.display()));
+    }
+    let is_stuck = |left: u64| slices.exact() == Some(left + done_before.unwrap_or(0));
     let finish = || {
         match outcome {
+            Outcome::Stopped { slices_left } if options.checkpoint.is_some() && is_stuck(slices_left) => bail!(
+                "--max-time ran out before this run finished any slice, with {slices_left} of {slices} left; \
+                 resume with a larger --max-time"
+            ),
             Outcome::Stopped { slices_left } if options.checkpoint.is_some() => report.stopped(slices_left),
             Outcome::Stopped { slices_left } => bail!(
                 "--max-time ran out with {slices_left} of {slices} slice(s) left, and there is no --checkpoint to resume from"

@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use tnslice::network::Network;
 use tnslice::plan::Plan;
 use tnslice::search::{self, Limits, Partition, Refiner};
@@ -54,9 +54,23 @@ pub fn check_size(job: &Job, plan: &Plan) -> Result<()> {
     let (largest, target) = (plan.report().largest, job.options.target_size.unwrap_or(u64::MAX));
     ensure!(
         limits(job).fits(plan),
-        "the plan has a result of {largest} elements, which is over --target-size {target}"
+        "the plan has a result of {largest} elements, which is over --target-size {target}; \
+         the least that this plan can meet is {largest}"
     );
     Ok(())
+}
+
+/// Fails if the plan could never be run, and says so if slicing is to blame.
+pub fn check_cost(plan: &Plan) -> Result<()> {
+    let report = plan.report();
+    match (report.exact_cost(), report.unsliced_cost.exact()) {
+        (Ok(_), _) => Ok(()),
+        (Err(error), None) => Err(error.into()),
+        (Err(error), Some(unsliced)) => bail!(
+            "{error}, in {} slices; unsliced it costs {unsliced}, so plan with a larger --target-size",
+            report.slices
+        ),
+    }
 }
 
 /// Each rank searches from its own seed. The search is repeatable, so the others learn the winner by repeating it.

@@ -1,7 +1,7 @@
 //! The normal and scaling modes: each rank runs its own slices, and the outputs are summed.
 //!
-//! The ranks meet between rounds, to agree on the deadline, show progress and save. With none of those, there is one
-//! round.
+//! The ranks meet between rounds, to agree on the deadline, show progress and save. They work on through a meeting
+//! that is only for the bar. With none of the three, they never meet before the sum.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use rankwire::op;
-use rankwire::reduce::{Max, Min, Sum};
+use rankwire::reduce::{Max, Sum};
 use tnslice::exec::{Buffer, Executor, Program, Scalar, split_inputs};
 use tnslice::network::Network;
 use tnslice::plan::Plan;
@@ -22,8 +22,14 @@ use crate::progress::{self, Bar};
 /// As often as a bar is worth redrawing, and as much work as a kill may lose.
 const BAR_PERIOD: Duration = Duration::from_millis(200);
 const SAVE_PERIOD: Duration = Duration::from_secs(1);
-/// Each period grows to this many times what its meeting took, so that meetings cost at most 2% each.
-const WORK_PER_MEETING: u32 = 50;
+/// The time between saves grows to this many times what the last cost, so that they take about 2%.
+const WORK_PER_SAVE: u32 = 50;
+/// How often a rank that works through a meeting moves it on: a few times for each drawing of the bar.
+const POLL_PERIOD: Duration = Duration::from_millis(20);
+/// Outputs are summed in pieces of 4 MiB, since a reduction takes scratch space in proportion to its buffer.
+const REDUCTION_PIECE: usize = 1 << 19;
+/// Room for a piece that arrives and for a partial sum.
+pub const REDUCTION_SCRATCH_BYTES: u64 = (2 * REDUCTION_PIECE * size_of::<f64>()) as u64;
 
 /// How far a run got.
 pub enum Outcome<T> {
@@ -54,46 +60,74 @@ pub fn run<T: Scalar>(
         saver = Some((path, Header::new(network, plan, job.options.dtype, data.fingerprint)?));
     }
     let mut own = share_of(&remaining, world.rank(), world.size());
-    let mut left = count(&remaining);
 
     let watched = world.all_reduce(u8::from(job.is_root() && progress::is_watched()), Max)? > 0;
-    let bar = (watched && job.is_root()).then(|| Bar::new(executor.slices(), left));
+    let bar = (watched && job.is_root()).then(|| Bar::new(executor.slices(), count(&remaining)));
     let mut next_draw = watched.then(|| Instant::now() + BAR_PERIOD);
-    // At once, which keeps the plan and shows that the file can be written.
+    // At once, which keeps the plan.
     let mut next_save = saver.is_some().then(Instant::now);
-    loop {
-        let pause = [job.deadline(), next_draw, next_save].into_iter().flatten().min();
-        while let Some(range) = own.front_mut() {
-            executor.run(range, &mut output, pause)?;
-            if !range.is_empty() {
-                break;
-            }
-            own.pop_front();
+    let earliest = |moments: [Option<Instant>; 3]| moments.into_iter().flatten().min();
+    let is_due = |moment: Option<Instant>| moment.is_some_and(|moment| Instant::now() >= moment);
+
+    let first_pause = earliest([job.deadline(), next_draw, next_save]);
+    work(&mut executor, &mut own, &mut output, first_pause)?;
+    let mut is_over = first_pause.is_none();
+    while !is_over {
+        let news = vec![count(&own), is_due(job.deadline()).into(), is_due(next_save).into()];
+        let meeting = world.start(op::all_reduce_in_place(news, Sum))?;
+        while !(meeting.test()? || own.is_empty() || is_due(job.deadline()) || is_due(next_save)) {
+            let pause = earliest([job.deadline(), Some(Instant::now() + POLL_PERIOD), next_save]);
+            work(&mut executor, &mut own, &mut output, pause)?;
         }
         let arrival = Instant::now();
-        let due = |moment: Option<Instant>| u64::from(moment.is_some_and(|moment| arrival >= moment));
-        let [slices, late, save] = world.all_reduce([count(&own), due(job.deadline()), due(next_save)], Sum)?;
-        left = slices;
-        let last = left == 0 || late > 0;
+        let (news, _) = meeting.wait()?;
+        let (left, late, save) = (news[0], news[1] > 0, news[2] > 0);
+        is_over = left == 0 || late;
         if let Some(bar) = &bar {
             bar.show(left);
         }
-        next_draw = next_draw.map(|_| next_meeting(job, arrival, BAR_PERIOD)).transpose()?;
-        if let Some((path, header)) = saver.as_mut().filter(|_| last || save > 0) {
+        if let Some((path, header)) = saver.as_mut().filter(|_| is_over || save) {
             header.remaining = collect_on_root(job, &own, &mut output)?;
             job.on_root(|| header.save(path, bytemuck::cast_slice(&output)))?;
-            next_save = Some(next_meeting(job, arrival, SAVE_PERIOD)?);
+            // A rank with no slices left loses nothing by waiting.
+            let lost = if own.is_empty() { 0.0 } else { arrival.elapsed().as_secs_f64() };
+            let longest = Duration::from_secs_f64(world.all_reduce(lost, Max)?);
+            next_save = Some(Instant::now() + SAVE_PERIOD.max(longest * WORK_PER_SAVE));
         }
-        if last {
-            break;
+        next_draw = next_draw.map(|_| Instant::now() + BAR_PERIOD);
+        if !is_over && !is_due(job.deadline()) {
+            work(&mut executor, &mut own, &mut output, earliest([job.deadline(), next_draw, next_save]))?;
         }
     }
-    if left > 0 {
-        return Ok(Outcome::Stopped { slices_left: left });
+    // Counted afresh, since ranks may have worked through the last meeting.
+    let slices_left = if job.deadline().is_some() { world.all_reduce(count(&own), Sum)? } else { 0 };
+    if slices_left > 0 {
+        return Ok(Outcome::Stopped { slices_left });
     }
     drop(executor);
-    world.all_reduce_in_place(bytemuck::cast_slice_mut::<T, f64>(&mut output), Sum)?;
+    pieces(&mut output).try_for_each(|piece| world.all_reduce_in_place(piece, Sum))?;
     Ok(Outcome::Finished(output))
+}
+
+/// Runs slices off the front of `own`, until there is none or `pause` has come.
+fn work<T: Scalar>(
+    executor: &mut Executor<T>,
+    own: &mut VecDeque<Range<u64>>,
+    output: &mut [T],
+    pause: Option<Instant>,
+) -> Result<()> {
+    while let Some(range) = own.front_mut() {
+        executor.run(range, output, pause)?;
+        if !range.is_empty() {
+            break;
+        }
+        own.pop_front();
+    }
+    Ok(())
+}
+
+fn pieces<T: Scalar>(output: &mut [T]) -> impl Iterator<Item = &mut [f64]> {
+    bytemuck::cast_slice_mut(output).chunks_mut(REDUCTION_PIECE)
 }
 
 fn restore<T: Scalar>(job: &Job, resumed: &Checkpoint, data: &Data<T>, output: &mut [T]) -> Result<()> {
@@ -105,15 +139,11 @@ fn restore<T: Scalar>(job: &Job, resumed: &Checkpoint, data: &Data<T>, output: &
     Ok(())
 }
 
-/// The last rank to arrive knows what the meeting itself took. The others may have run out of slices long before.
-fn next_meeting(job: &Job, arrival: Instant, period: Duration) -> Result<Instant> {
-    let seconds = job.world.all_reduce(arrival.elapsed().as_secs_f64(), Min)?;
-    Ok(Instant::now() + period.max(Duration::from_secs_f64(seconds) * WORK_PER_MEETING))
-}
-
 /// Moves every rank's sum into rank 0's, and returns the slices that are not in it.
 fn collect_on_root<T: Scalar>(job: &Job, own: &VecDeque<Range<u64>>, output: &mut [T]) -> Result<Vec<Range<u64>>> {
-    job.world.run(op::reduce_in_place(bytemuck::cast_slice_mut::<T, f64>(output), Sum, 0))?;
+    for piece in pieces(output) {
+        job.world.run(op::reduce_in_place(piece, Sum, 0))?;
+    }
     if !job.is_root() {
         output.fill(T::zeroed());
     }
