@@ -142,6 +142,18 @@ primitives! {
 }
 
 impl Primitive {
+    /// Whether it is an integer of any language, on which a sum wraps.
+    #[inline]
+    pub const fn is_integer(self) -> bool {
+        matches!(self.class(), Signed | Unsigned | Integer | Address)
+    }
+
+    /// Whether it is an integer, a logical or a byte: those that a compare-and-swap takes.
+    #[inline]
+    pub const fn is_discrete(self) -> bool {
+        self.is_integer() || matches!(self.class(), Logical | Byte)
+    }
+
     /// The types of the value and of the index, if this is one of the pairs that `MinLoc` and `MaxLoc` take.
     #[inline]
     pub const fn pair(self) -> Option<(Self, Self)> {

@@ -16,6 +16,7 @@ use crate::reduction::Job;
 use crate::request::{Task, TaskKey};
 use crate::run::Workspace;
 use crate::waiting::Idleness;
+use crate::window::Windows;
 
 /// All of one rank's MPI state. No method blocks.
 pub struct Engine<T = Links> {
@@ -44,6 +45,8 @@ pub struct Engine<T = Links> {
     pub(crate) has_losses: bool,
     /// Under `--check` or `--trace`.
     pub(crate) observer: Option<Box<Observer>>,
+    /// After the endpoint, so that their memory outlives the transport that it is exposed to.
+    pub(crate) windows: Windows,
     /// Of calls that poll and return.
     pub(crate) idleness: Idleness,
     pub(crate) unpolled_calls: u32,
@@ -74,6 +77,7 @@ impl<T: Transport> Engine<T> {
             send_buffers: SendBuffers::default(),
             has_losses: false,
             observer: None,
+            windows: Windows::default(),
             idleness: Idleness::default(),
             unpolled_calls: 0,
             sleeps_owed: 0,

@@ -1,4 +1,4 @@
-//! A lock that exists only under `MPI_THREAD_MULTIPLE`.
+//! A lock that exists only under `MPI_THREAD_MULTIPLE`, or while a helper thread serves windows.
 
 use std::cell::UnsafeCell;
 use std::marker::PhantomData;
@@ -26,6 +26,16 @@ bitflags::bitflags! {
 /// Locking is on until initialization finds that only one thread at a time will call.
 static MODE: AtomicU8 = AtomicU8::new(Mode::THREADED.union(Mode::DOWN).bits());
 
+/// Locking is on only for the helper, which never waits for the lock.
+static HELPED: AtomicBool = AtomicBool::new(false);
+
+/// Undoes [`Guard::admit_helper`], once the helper has ended.
+pub(crate) fn dismiss_helper() {
+    if HELPED.swap(false, Relaxed) && !mode().contains(Mode::DOWN) {
+        MODE.fetch_and(!Mode::THREADED.bits(), Release);
+    }
+}
+
 pub(crate) fn set_mode(mode: Mode) {
     MODE.store(mode.bits(), Release);
 }
@@ -35,7 +45,7 @@ pub(crate) fn mode() -> Mode {
     Mode::from_bits_retain(MODE.load(Acquire))
 }
 
-/// A value for one thread at a time. Nobody sleeps while holding it, so waiting for it only yields.
+/// A value for one thread at a time. Nobody sleeps while holding it if others may wait, so waiting for it only yields.
 pub struct Exclusive<T> {
     locked: AtomicBool,
     contenders: AtomicU32,
@@ -100,6 +110,11 @@ impl<T> Exclusive<T> {
         true
     }
 
+    /// Takes the value if it is free. That excludes others only while locking is on.
+    pub(crate) fn try_lock(&self) -> Option<Guard<'_, T>> {
+        (!self.locked.swap(true, Acquire)).then(|| Guard { cell: self, mode: Mode::THREADED, _borrow: PhantomData })
+    }
+
     #[inline(always)]
     fn acquire(&self) {
         if self.locked.swap(true, Acquire) {
@@ -124,15 +139,36 @@ impl<T> Exclusive<T> {
 }
 
 impl<T> Guard<'_, T> {
-    /// Whether other threads may use the value.
+    /// Whether other threads may wait for the value.
     #[inline(always)]
     pub(crate) fn is_shared(&self) -> bool {
+        self.is_locked() && !HELPED.load(Relaxed)
+    }
+
+    #[inline(always)]
+    fn is_locked(&self) -> bool {
         self.mode.contains(Mode::THREADED)
+    }
+
+    /// Turns locking on, if it is off, for a helper thread that is about to start.
+    pub(crate) fn admit_helper(&mut self) {
+        if MODE.fetch_or(Mode::THREADED.bits(), Release) & Mode::THREADED.bits() == 0 {
+            HELPED.store(true, Relaxed);
+        }
+        self.catch_up();
+    }
+
+    /// Locks if locking has been turned on since this guard was made.
+    fn catch_up(&mut self) {
+        if !self.is_locked() && mode().contains(Mode::THREADED) {
+            self.cell.acquire();
+            self.mode |= Mode::THREADED;
+        }
     }
 
     #[inline(always)]
     pub(crate) fn is_contended(&self) -> bool {
-        self.is_shared() && self.cell.contenders.load(Relaxed) > 0
+        self.is_locked() && self.cell.contenders.load(Relaxed) > 0
     }
 
     /// Runs `work` as if this guard did not exist.
@@ -143,11 +179,13 @@ impl<T> Guard<'_, T> {
                 self.0.acquire();
             }
         }
-        let _even_on_panic = self.is_shared().then(|| {
+        let _even_on_panic = self.is_locked().then(|| {
             self.cell.locked.store(false, Release);
             Relock(self.cell)
         });
-        work()
+        let result = work();
+        self.catch_up();
+        result
     }
 }
 
@@ -173,7 +211,7 @@ impl<T> Drop for Guard<'_, T> {
     #[inline(always)]
     fn drop(&mut self) {
         if !self.mode.is_empty() {
-            if self.is_shared() {
+            if self.is_locked() {
                 self.cell.locked.store(false, Release);
             }
             if self.mode.contains(Mode::TRACED) {

@@ -58,6 +58,8 @@ pub mod topology;
 mod tracing;
 mod waiting;
 mod watch;
+#[allow(unsafe_code)]
+mod window;
 
 pub use buffered::BufferSize;
 pub use collective::{Blocks, Operands};
@@ -82,3 +84,4 @@ pub use settings::{SETTINGS, Setting};
 pub use status::{Completion, Party, Status};
 pub use tracing::{enter_call, is_running_untraced, leave_call, set_tracing};
 pub use watch::Awaited;
+pub use window::{Items, Lock, Target, Update, WindowId, WindowMemory, WindowPart};

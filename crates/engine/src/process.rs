@@ -156,6 +156,11 @@ impl Access {
         unsafe { PROCESS.lock_for_call() }.map(|guard| Self { guard }).ok_or_else(not_running)
     }
 
+    /// Takes the engine if it is free, for the helper, whose existence keeps locking on.
+    pub(crate) fn for_helper() -> Option<Self> {
+        PROCESS.try_lock().filter(|guard| guard.is_some()).map(|guard| Self { guard })
+    }
+
     /// The transports that could carry all of this job's traffic, as far as this build and the command line tell.
     pub fn transports(&mut self) -> Vec<&'static str> {
         links::candidates(self.job())

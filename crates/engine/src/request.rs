@@ -95,6 +95,10 @@ pub(crate) enum Work {
     Observed(RequestId),
     /// The observer's turn in all progress.
     Observing,
+    /// Serves the far members of all windows. It is no request of the user's.
+    Windows,
+    /// Accesses to a window, whose errands end it.
+    Accesses,
 }
 
 pub(crate) struct Task {
@@ -134,6 +138,7 @@ impl<T: Transport> Engine<T> {
             Some(Work::Collective(_)) => self.advance_run(key, moved),
             Some(Work::Partitioned(partitioned)) => return partitioned.advance(&mut self.endpoint),
             Some(&mut Work::Exchange { send, receive, .. }) => self.join(send, receive),
+            Some(Work::Windows) => return self.serve_windows(moved),
             Some(Work::Flush(sends)) => self.send_buffers.flushed(sends, &mut self.endpoint),
             Some(Work::Observing) => {
                 *moved |= self.observe();

@@ -10,7 +10,7 @@ use rankwire_transport::{Flow, Operation, PeerId, Region, Rights, Transport};
 
 use crate::endpoint::Tables;
 use crate::transfer::State;
-use crate::{Ending, Endpoint, TransferId};
+use crate::{Buffer, Ending, Endpoint, TransferId};
 
 /// What needs the link, and so waits until a poll has returned.
 enum Chore {
@@ -67,6 +67,9 @@ impl Tables {
     }
 
     pub fn was_read(&mut self, peer: PeerId, id: TransferId) -> Flow {
+        if self.transfers.get(id).is_some_and(|transfer| transfer.state == State::Remote) {
+            return self.end(id, Ending::Delivered);
+        }
         let Some(receive) = self.transfers.get(id).filter(|receive| receive.state == State::Filling) else {
             return Flow::Continue;
         };
@@ -78,6 +81,26 @@ impl Tables {
 }
 
 impl<T: Transport> Endpoint<T> {
+    /// Starts an operation on memory that `peer` has exposed, unless the link cannot.
+    ///
+    /// # Safety
+    /// The operation's local memory must stay valid until the transfer has ended.
+    pub unsafe fn start_remote(&mut self, peer: PeerId, target: Region, operation: Operation) -> Option<TransferId> {
+        let memory = self.link.remote_memory(peer).filter(|_| self.tables.peers[peer.index()].down.is_none())?;
+        // With an account, the operation is abandoned if the peer is lost.
+        self.tables.direct(peer);
+        self.tables.beginnings += 1;
+        let (id, transfer) = self.tables.transfers.occupy();
+        transfer.begin(State::Remote, Some(peer), Buffer::default());
+        // SAFETY: the transfer ends on completion or with its peer.
+        if unsafe { memory.start(peer, target, operation, id.to_bits()) } {
+            return Some(id);
+        }
+        self.tables.end(id, Ending::Cancelled);
+        self.detach(id);
+        None
+    }
+
     /// Where the peer may read a send's buffer, if it may. A short message is announced only for want of credit.
     pub(crate) fn expose(&mut self, peer: PeerId, id: TransferId) -> Option<Region> {
         let send = &self.tables.transfers[id];

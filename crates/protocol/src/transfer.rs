@@ -59,6 +59,8 @@ pub(crate) enum State {
     Posted(ReceiveKey),
     /// A matched receive that waits for data.
     Filling,
+    /// An operation on the peer's memory, which is no message.
+    Remote,
     Done(Ending),
 }
 

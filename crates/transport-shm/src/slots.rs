@@ -40,6 +40,10 @@ impl Slots for Mapped {
         }
     }
 
+    fn wake(&mut self, peer: PeerId) {
+        self.peers[peer.index()].doorbell.ring();
+    }
+
     fn read(&self, peer: PeerId, slot: u32, stamp: u64) -> Option<&[u8]> {
         let offset = self.layout.note(peer.index(), slot as usize % SLOTS, stamp);
         (self.whole.word(offset).load(Acquire) >= stamp).then(|| {

@@ -45,6 +45,11 @@ pub trait RemoteMemory {
     /// Closes what [`RemoteMemory::expose`] returned. No peer reaches the memory after this.
     fn withdraw(&mut self, region: Region);
 
+    /// Whether the peers' atomics on exposed memory are atomic against this process's own. An adapter's are not.
+    fn shares_atomics(&mut self) -> bool {
+        false
+    }
+
     /// Starts an operation, however many are under way; `false` means that it cannot now, and nothing has happened.
     ///
     /// A poll gives `token` to [`Sink::completed`](crate::Sink::completed) once it has taken effect on both sides.

@@ -21,6 +21,9 @@ pub trait Slots {
     /// Publishes all of `note`, and wakes those of `readers` that sleep.
     fn publish(&mut self, slot: u32, stamp: u64, note: &mut dyn Source, readers: &[PeerId]);
 
+    /// Wakes `peer` if it sleeps, because something that it waits for has changed in memory that the two share.
+    fn wake(&mut self, _peer: PeerId) {}
+
     /// A peer's note, once it has been published.
     fn read(&self, peer: PeerId, slot: u32, stamp: u64) -> Option<&[u8]>;
 }

@@ -6,6 +6,7 @@
 mod copy;
 mod moves;
 mod ragged;
+mod stripes;
 
 use alloc::sync::Arc;
 use alloc::vec::Vec;

@@ -29,6 +29,11 @@ pub(super) struct Group {
 }
 
 impl Group {
+    /// The start in the packed stream, the offset and the length of each run.
+    pub fn runs(&self) -> impl Iterator<Item = (usize, isize, usize)> {
+        self.runs.iter().map(|run| (run.start, run.offset, run.length))
+    }
+
     /// Groups `parts`, which are all runs and have `size` bytes together.
     pub fn all(parts: Vec<Part>, size: usize) -> Arc<[Self]> {
         let mut classes = [const { Vec::new() }; moves::SIZE_CLASSES];

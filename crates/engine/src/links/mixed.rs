@@ -216,6 +216,10 @@ impl RemoteMemory for Mixed {
         }
     }
 
+    fn shares_atomics(&mut self) -> bool {
+        self.lent().is_some_and(|memory| memory.shares_atomics())
+    }
+
     unsafe fn start(&mut self, peer: PeerId, target: Region, operation: Operation, token: u64) -> bool {
         let Ok((link, peer)) = self.link(peer) else { return false };
         // SAFETY: passed on to the caller.
@@ -240,6 +244,12 @@ impl Slots for Mixed {
         let readers: TinyVec<[PeerId; 32]> = readers.iter().filter_map(|&peer| Some(self.way(peer)?.1)).collect();
         if let Some(slots) = self.parts[0].link.slots() {
             slots.publish(slot, stamp, note, &readers);
+        }
+    }
+
+    fn wake(&mut self, peer: PeerId) {
+        if let (Some((_, peer)), Some(slots)) = (self.way(peer), self.parts[0].link.slots()) {
+            slots.wake(peer);
         }
     }
 

@@ -54,7 +54,7 @@ impl Awaited {
         Self { need: combine(needs), ..whole }
     }
 
-    fn new(need: Need, words: String) -> Self {
+    pub(crate) fn new(need: Need, words: String) -> Self {
         Self { need, parts: vec![words], count: 1, ..Self::default() }
     }
 
@@ -167,6 +167,7 @@ impl<T: Transport> Engine<T> {
             &(Work::Persistent { active: Some(inner), .. } | Work::Observed(inner)) => self.explain(inner),
             &Work::Exchange { send, receive, .. } => Awaited::all([self.explain(receive), self.explain(send)]),
             Work::Flush(sends) => Awaited::all(self.send_buffers.transfers(sends).map(|it| self.explain_transfer(it))),
+            Work::Windows | Work::Accesses => Awaited::new(Need::Nothing, "accesses to a window".into()),
             Work::Generalized => Awaited::new(Need::Program(self.me.0), "a generalized request".into()),
             Work::Partitioned(partitioned) => match partitioned.explain(self.me, &self.endpoint) {
                 Some((need, words)) => Awaited::new(need, format!("{words}, on {}", self.name_of(task.comm))),

@@ -44,6 +44,7 @@ impl<T: Transport> Engine<T> {
             None => wait.need.clone(),
         };
         let needs = Need::any(waits.iter().map(&mut need));
+        let needs = if self.windows.owes_lock() { Need::Nothing } else { needs };
         let mut steps: Vec<Need> = self.running.clone().into_iter().filter_map(|key| self.next_step_of(key)).collect();
         steps.extend(waits.iter().filter_map(|wait| wait.step.clone()));
         let finished = self.communicators.values().filter(|comm| !comm.unfinished).take(LISTED_COMMUNICATORS);

@@ -46,6 +46,10 @@ impl RemoteMemory for RoceTransport {
         lock(&self.port).abandon(peer);
     }
 
+    fn shares_atomics(&mut self) -> bool {
+        cfg!(target_has_atomic = "64")
+    }
+
     unsafe fn start(&mut self, peer: PeerId, target: Region, operation: Operation, token: u64) -> bool {
         let Ok(key) = target.key.try_into() else { return false };
         lock(&self.port).start(peer, Remote { key, address: target.address }, operation, token)
