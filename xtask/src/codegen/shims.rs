@@ -21,14 +21,19 @@ pub fn render(table: &Table, built: &Built) -> String {
     text
 }
 
-/// Whose error handler hears of a failure: the first communicator that the function is given.
+/// Whose error handler hears of a failure: the first communicator that the function is given, or else its window,
+/// whose handle is that of a communicator of its own.
 fn handler(function: &Function) -> String {
     let is_input = |p: &&Parameter| p.base == "Comm" && (p.stars == 0 || p.name == "comm");
     match function.parameters.iter().find(is_input) {
         _ if function.unhandled => "None".into(),
         Some(comm) if comm.stars == 0 => format!("Some({})", comm.name),
         Some(comm) => format!("Some({}.as_ref().map_or(COMM_NULL, |comm| *comm))", comm.name),
-        None => "Some(COMM_NULL)".into(),
+        None => match function.parameters.iter().find(|p| p.base == "Win") {
+            Some(win) if win.stars == 0 => format!("Some(CommHandle({}.0))", win.name),
+            Some(win) => format!("Some({}.as_ref().map_or(COMM_NULL, |win| CommHandle(win.0)))", win.name),
+            None => "Some(COMM_NULL)".into(),
+        },
     }
 }
 

@@ -8,8 +8,16 @@ use crate::failure::{Failure, Result, fail};
 use crate::table::{Table, lock};
 use std::sync::Mutex;
 
+/// The kind of object that a user's handler was made for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Subject {
+    Communicator,
+    Window,
+}
+
 struct UserHandler {
     function: CommErrhandlerFunction,
+    subject: Subject,
     /// How many communicators use it, and how many handles to it the program has yet to free.
     references: usize,
 }
@@ -89,8 +97,12 @@ fn invoke(handler: ErrhandlerHandle, mut comm: CommHandle, mut code: c_int, call
 
 pub(crate) fn comm_create_errhandler(function: Option<CommErrhandlerFunction>, new: &Cell<ErrhandlerHandle>) -> Result {
     let Some(function) = function else { fail!(ERR_ARG, "the function is a null pointer") };
-    new.set(lock(&HANDLERS).insert(UserHandler { function, references: 1 }));
+    new.set(create(function, Subject::Communicator));
     Ok(())
+}
+
+pub(super) fn create(function: CommErrhandlerFunction, subject: Subject) -> ErrhandlerHandle {
+    lock(&HANDLERS).insert(UserHandler { function, subject, references: 1 })
 }
 
 pub(crate) fn errhandler_free(handler: &Cell<ErrhandlerHandle>) -> Result {
@@ -100,6 +112,13 @@ pub(crate) fn errhandler_free(handler: &Cell<ErrhandlerHandle>) -> Result {
 }
 
 pub(crate) fn comm_set_errhandler(comm: CommHandle, handler: ErrhandlerHandle) -> Result {
+    set(comm, handler, Subject::Communicator)
+}
+
+pub(super) fn set(comm: CommHandle, handler: ErrhandlerHandle, subject: Subject) -> Result {
+    if !is_predefined(handler) && lock(&HANDLERS).get(handler)?.subject != subject {
+        fail!(ERR_ERRHANDLER, "the error handler was made for another kind of object");
+    }
     let handler = Reference::new(handler)?;
     communicator::with_record(comm, |record| record.handler = Some(handler))
 }
@@ -116,8 +135,12 @@ pub(crate) fn comm_get_errhandler(comm: CommHandle, handler: &Cell<ErrhandlerHan
 }
 
 pub(crate) fn comm_call_errhandler(comm: CommHandle, code: c_int) -> Result {
+    call("MPI_Comm_call_errhandler", comm, code)
+}
+
+pub(super) fn call(function: &str, comm: CommHandle, code: c_int) -> Result {
     let text = error_codes::text_of(code).unwrap_or_default();
     let cause = format!("the program raised error {code} ({})", String::from_utf8_lossy(&text));
-    invoke(handler_of(comm)?, comm, code, "MPI_Comm_call_errhandler", &cause);
+    invoke(handler_of(comm)?, comm, code, function, &cause);
     Ok(())
 }

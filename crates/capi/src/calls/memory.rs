@@ -14,11 +14,15 @@ const LEAST_ALIGNMENT: usize = 64;
 
 static ALLOCATIONS: Mutex<BTreeMap<usize, Layout>> = Mutex::new(BTreeMap::new());
 
-pub(crate) fn alloc_mem(size: i64, hints: InfoHandle, base: &Cell<*mut c_void>) -> Result {
-    let hints = info::read(hints)?;
+/// The alignment of memory that is allocated with `hints`.
+pub(super) fn alignment(hints: &info::Info) -> usize {
     let asked =
         hints.get("mpi_minimum_memory_alignment").and_then(|text| str::from_utf8(text).ok()?.trim().parse().ok());
-    let alignment = asked.filter(|asked: &usize| asked.is_power_of_two()).unwrap_or(1).max(LEAST_ALIGNMENT);
+    asked.filter(|asked: &usize| asked.is_power_of_two()).unwrap_or(1).max(LEAST_ALIGNMENT)
+}
+
+pub(crate) fn alloc_mem(size: i64, hints: InfoHandle, base: &Cell<*mut c_void>) -> Result {
+    let alignment = alignment(&info::read(hints)?);
     if let Ok(layout) = Layout::from_size_align(size.max(1) as usize, alignment) {
         // SAFETY: the size is not zero.
         let memory = unsafe { alloc::alloc(layout) };

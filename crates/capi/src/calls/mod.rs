@@ -48,3 +48,4 @@ pub(crate) mod operation;
 pub(crate) mod predefined_attributes;
 pub(crate) mod request;
 pub(crate) mod status;
+pub(crate) mod window;

@@ -31,7 +31,7 @@ pub(super) struct Bound {
 
 /// `MPI_REPLACE` and `MPI_NO_OP` are left out: they serve only one-sided calls.
 #[inline(always)]
-fn predefined(op: OpHandle) -> Option<Operation> {
+pub(super) fn predefined(op: OpHandle) -> Option<Operation> {
     Some(match op {
         SUM => Operation::Sum,
         PROD => Operation::Product,

@@ -45,13 +45,19 @@ export! { MPI_Abort PMPI_Abort(comm: CommHandle, errorcode: c_int) -> c_int {
 } }
 
 export! { MPI_Accumulate PMPI_Accumulate(origin_addr: *const c_void, origin_count: c_int, origin_datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, target_count: c_int, target_datatype: DatatypeHandle, op: OpHandle, win: WinHandle) -> c_int {
-    // Would call: fn accumulate(origin_addr: *const c_void, origin_count: i64, origin_datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, target_count: i64, target_datatype: DatatypeHandle, op: OpHandle, win: WinHandle) -> Result
-    boundary::unsupported("MPI_Accumulate", Some(COMM_NULL))
+    boundary::enter("MPI_Accumulate", Some(CommHandle(win.0)), false, move || {
+        argument::non_negative(origin_count, "origin_count")?;
+        argument::non_negative(target_count, "target_count")?;
+        calls::window::access::accumulate(origin_addr, origin_count.into(), origin_datatype, target_rank, target_disp, target_count.into(), target_datatype, op, win)
+    })
 } }
 
 export! { MPI_Accumulate_c PMPI_Accumulate_c(origin_addr: *const c_void, origin_count: i64, origin_datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, target_count: i64, target_datatype: DatatypeHandle, op: OpHandle, win: WinHandle) -> c_int {
-    // Would call: fn accumulate(origin_addr: *const c_void, origin_count: i64, origin_datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, target_count: i64, target_datatype: DatatypeHandle, op: OpHandle, win: WinHandle) -> Result
-    boundary::unsupported("MPI_Accumulate_c", Some(COMM_NULL))
+    boundary::enter("MPI_Accumulate_c", Some(CommHandle(win.0)), false, move || {
+        argument::non_negative(origin_count, "origin_count")?;
+        argument::non_negative(target_count, "target_count")?;
+        calls::window::access::accumulate(origin_addr, origin_count.into(), origin_datatype, target_rank, target_disp, target_count.into(), target_datatype, op, win)
+    })
 } }
 
 export! { MPI_Add_error_class PMPI_Add_error_class(errorclass: *mut c_int) -> c_int {
@@ -669,8 +675,9 @@ export! { MPI_Comm_toint PMPI_Comm_toint(comm: CommHandle) -> c_int {
 } }
 
 export! { MPI_Compare_and_swap PMPI_Compare_and_swap(origin_addr: *const c_void, compare_addr: *const c_void, result_addr: *mut c_void, datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, win: WinHandle) -> c_int {
-    // Would call: fn compare_and_swap(origin_addr: *const c_void, compare_addr: *const c_void, result_addr: *mut c_void, datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, win: WinHandle) -> Result
-    boundary::unsupported("MPI_Compare_and_swap", Some(COMM_NULL))
+    boundary::enter("MPI_Compare_and_swap", Some(CommHandle(win.0)), false, move || {
+        calls::window::access::compare_and_swap(origin_addr, compare_addr, result_addr, datatype, target_rank, target_disp, win)
+    })
 } }
 
 export! { MPI_Dims_create PMPI_Dims_create(nnodes: c_int, ndims: c_int, dims: *mut c_int) -> c_int {
@@ -754,8 +761,9 @@ export! { MPI_Exscan_init_c PMPI_Exscan_init_c(sendbuf: *const c_void, recvbuf: 
 } }
 
 export! { MPI_Fetch_and_op PMPI_Fetch_and_op(origin_addr: *const c_void, result_addr: *mut c_void, datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, op: OpHandle, win: WinHandle) -> c_int {
-    // Would call: fn fetch_and_op(origin_addr: *const c_void, result_addr: *mut c_void, datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, op: OpHandle, win: WinHandle) -> Result
-    boundary::unsupported("MPI_Fetch_and_op", Some(COMM_NULL))
+    boundary::enter("MPI_Fetch_and_op", Some(CommHandle(win.0)), false, move || {
+        calls::window::access::fetch_and_op(origin_addr, result_addr, datatype, target_rank, target_disp, op, win)
+    })
 } }
 
 export! { MPI_File_call_errhandler PMPI_File_call_errhandler(fh: FileHandle, errorcode: c_int) -> c_int {
@@ -1273,23 +1281,35 @@ export! { MPI_Gatherv_init_c PMPI_Gatherv_init_c(sendbuf: *const c_void, sendcou
 } }
 
 export! { MPI_Get PMPI_Get(origin_addr: *mut c_void, origin_count: c_int, origin_datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, target_count: c_int, target_datatype: DatatypeHandle, win: WinHandle) -> c_int {
-    // Would call: fn get(origin_addr: *mut c_void, origin_count: i64, origin_datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, target_count: i64, target_datatype: DatatypeHandle, win: WinHandle) -> Result
-    boundary::unsupported("MPI_Get", Some(COMM_NULL))
+    boundary::enter("MPI_Get", Some(CommHandle(win.0)), false, move || {
+        argument::non_negative(origin_count, "origin_count")?;
+        argument::non_negative(target_count, "target_count")?;
+        calls::window::access::get(origin_addr, origin_count.into(), origin_datatype, target_rank, target_disp, target_count.into(), target_datatype, win)
+    })
 } }
 
 export! { MPI_Get_c PMPI_Get_c(origin_addr: *mut c_void, origin_count: i64, origin_datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, target_count: i64, target_datatype: DatatypeHandle, win: WinHandle) -> c_int {
-    // Would call: fn get(origin_addr: *mut c_void, origin_count: i64, origin_datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, target_count: i64, target_datatype: DatatypeHandle, win: WinHandle) -> Result
-    boundary::unsupported("MPI_Get_c", Some(COMM_NULL))
+    boundary::enter("MPI_Get_c", Some(CommHandle(win.0)), false, move || {
+        argument::non_negative(origin_count, "origin_count")?;
+        argument::non_negative(target_count, "target_count")?;
+        calls::window::access::get(origin_addr, origin_count.into(), origin_datatype, target_rank, target_disp, target_count.into(), target_datatype, win)
+    })
 } }
 
 export! { MPI_Get_accumulate PMPI_Get_accumulate(origin_addr: *const c_void, origin_count: c_int, origin_datatype: DatatypeHandle, result_addr: *mut c_void, result_count: c_int, result_datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, target_count: c_int, target_datatype: DatatypeHandle, op: OpHandle, win: WinHandle) -> c_int {
-    // Would call: fn get_accumulate(origin_addr: *const c_void, origin_count: i64, origin_datatype: DatatypeHandle, result_addr: *mut c_void, result_count: i64, result_datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, target_count: i64, target_datatype: DatatypeHandle, op: OpHandle, win: WinHandle) -> Result
-    boundary::unsupported("MPI_Get_accumulate", Some(COMM_NULL))
+    boundary::enter("MPI_Get_accumulate", Some(CommHandle(win.0)), false, move || {
+        argument::non_negative(result_count, "result_count")?;
+        argument::non_negative(target_count, "target_count")?;
+        calls::window::access::get_accumulate(origin_addr, origin_count.into(), origin_datatype, result_addr, result_count.into(), result_datatype, target_rank, target_disp, target_count.into(), target_datatype, op, win)
+    })
 } }
 
 export! { MPI_Get_accumulate_c PMPI_Get_accumulate_c(origin_addr: *const c_void, origin_count: i64, origin_datatype: DatatypeHandle, result_addr: *mut c_void, result_count: i64, result_datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, target_count: i64, target_datatype: DatatypeHandle, op: OpHandle, win: WinHandle) -> c_int {
-    // Would call: fn get_accumulate(origin_addr: *const c_void, origin_count: i64, origin_datatype: DatatypeHandle, result_addr: *mut c_void, result_count: i64, result_datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, target_count: i64, target_datatype: DatatypeHandle, op: OpHandle, win: WinHandle) -> Result
-    boundary::unsupported("MPI_Get_accumulate_c", Some(COMM_NULL))
+    boundary::enter("MPI_Get_accumulate_c", Some(CommHandle(win.0)), false, move || {
+        argument::non_negative(result_count, "result_count")?;
+        argument::non_negative(target_count, "target_count")?;
+        calls::window::access::get_accumulate(origin_addr, origin_count.into(), origin_datatype, result_addr, result_count.into(), result_datatype, target_rank, target_disp, target_count.into(), target_datatype, op, win)
+    })
 } }
 
 export! { MPI_Get_address PMPI_Get_address(location: *const c_void, address: *mut i64) -> c_int {
@@ -2306,13 +2326,19 @@ export! { MPI_Publish_name PMPI_Publish_name(service_name: *const c_char, info: 
 } }
 
 export! { MPI_Put PMPI_Put(origin_addr: *const c_void, origin_count: c_int, origin_datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, target_count: c_int, target_datatype: DatatypeHandle, win: WinHandle) -> c_int {
-    // Would call: fn put(origin_addr: *const c_void, origin_count: i64, origin_datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, target_count: i64, target_datatype: DatatypeHandle, win: WinHandle) -> Result
-    boundary::unsupported("MPI_Put", Some(COMM_NULL))
+    boundary::enter("MPI_Put", Some(CommHandle(win.0)), false, move || {
+        argument::non_negative(origin_count, "origin_count")?;
+        argument::non_negative(target_count, "target_count")?;
+        calls::window::access::put(origin_addr, origin_count.into(), origin_datatype, target_rank, target_disp, target_count.into(), target_datatype, win)
+    })
 } }
 
 export! { MPI_Put_c PMPI_Put_c(origin_addr: *const c_void, origin_count: i64, origin_datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, target_count: i64, target_datatype: DatatypeHandle, win: WinHandle) -> c_int {
-    // Would call: fn put(origin_addr: *const c_void, origin_count: i64, origin_datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, target_count: i64, target_datatype: DatatypeHandle, win: WinHandle) -> Result
-    boundary::unsupported("MPI_Put_c", Some(COMM_NULL))
+    boundary::enter("MPI_Put_c", Some(CommHandle(win.0)), false, move || {
+        argument::non_negative(origin_count, "origin_count")?;
+        argument::non_negative(target_count, "target_count")?;
+        calls::window::access::put(origin_addr, origin_count.into(), origin_datatype, target_rank, target_disp, target_count.into(), target_datatype, win)
+    })
 } }
 
 export! { MPI_Query_thread PMPI_Query_thread(provided: *mut c_int) -> c_int {
@@ -2322,13 +2348,19 @@ export! { MPI_Query_thread PMPI_Query_thread(provided: *mut c_int) -> c_int {
 } }
 
 export! { MPI_Raccumulate PMPI_Raccumulate(origin_addr: *const c_void, origin_count: c_int, origin_datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, target_count: c_int, target_datatype: DatatypeHandle, op: OpHandle, win: WinHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn raccumulate(origin_addr: *const c_void, origin_count: i64, origin_datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, target_count: i64, target_datatype: DatatypeHandle, op: OpHandle, win: WinHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Raccumulate", Some(COMM_NULL))
+    boundary::enter("MPI_Raccumulate", Some(CommHandle(win.0)), false, move || {
+        argument::non_negative(origin_count, "origin_count")?;
+        argument::non_negative(target_count, "target_count")?;
+        calls::window::access::raccumulate(origin_addr, origin_count.into(), origin_datatype, target_rank, target_disp, target_count.into(), target_datatype, op, win, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Raccumulate_c PMPI_Raccumulate_c(origin_addr: *const c_void, origin_count: i64, origin_datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, target_count: i64, target_datatype: DatatypeHandle, op: OpHandle, win: WinHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn raccumulate(origin_addr: *const c_void, origin_count: i64, origin_datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, target_count: i64, target_datatype: DatatypeHandle, op: OpHandle, win: WinHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Raccumulate_c", Some(COMM_NULL))
+    boundary::enter("MPI_Raccumulate_c", Some(CommHandle(win.0)), false, move || {
+        argument::non_negative(origin_count, "origin_count")?;
+        argument::non_negative(target_count, "target_count")?;
+        calls::window::access::raccumulate(origin_addr, origin_count.into(), origin_datatype, target_rank, target_disp, target_count.into(), target_datatype, op, win, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Recv PMPI_Recv(buf: *mut c_void, count: c_int, datatype: DatatypeHandle, source: c_int, tag: c_int, comm: CommHandle, status: *mut CStatus) -> c_int {
@@ -2515,33 +2547,51 @@ export! { MPI_Request_toint PMPI_Request_toint(request: RequestHandle) -> c_int 
 } }
 
 export! { MPI_Rget PMPI_Rget(origin_addr: *mut c_void, origin_count: c_int, origin_datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, target_count: c_int, target_datatype: DatatypeHandle, win: WinHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn rget(origin_addr: *mut c_void, origin_count: i64, origin_datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, target_count: i64, target_datatype: DatatypeHandle, win: WinHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Rget", Some(COMM_NULL))
+    boundary::enter("MPI_Rget", Some(CommHandle(win.0)), false, move || {
+        argument::non_negative(origin_count, "origin_count")?;
+        argument::non_negative(target_count, "target_count")?;
+        calls::window::access::rget(origin_addr, origin_count.into(), origin_datatype, target_rank, target_disp, target_count.into(), target_datatype, win, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Rget_c PMPI_Rget_c(origin_addr: *mut c_void, origin_count: i64, origin_datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, target_count: i64, target_datatype: DatatypeHandle, win: WinHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn rget(origin_addr: *mut c_void, origin_count: i64, origin_datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, target_count: i64, target_datatype: DatatypeHandle, win: WinHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Rget_c", Some(COMM_NULL))
+    boundary::enter("MPI_Rget_c", Some(CommHandle(win.0)), false, move || {
+        argument::non_negative(origin_count, "origin_count")?;
+        argument::non_negative(target_count, "target_count")?;
+        calls::window::access::rget(origin_addr, origin_count.into(), origin_datatype, target_rank, target_disp, target_count.into(), target_datatype, win, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Rget_accumulate PMPI_Rget_accumulate(origin_addr: *const c_void, origin_count: c_int, origin_datatype: DatatypeHandle, result_addr: *mut c_void, result_count: c_int, result_datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, target_count: c_int, target_datatype: DatatypeHandle, op: OpHandle, win: WinHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn rget_accumulate(origin_addr: *const c_void, origin_count: i64, origin_datatype: DatatypeHandle, result_addr: *mut c_void, result_count: i64, result_datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, target_count: i64, target_datatype: DatatypeHandle, op: OpHandle, win: WinHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Rget_accumulate", Some(COMM_NULL))
+    boundary::enter("MPI_Rget_accumulate", Some(CommHandle(win.0)), false, move || {
+        argument::non_negative(result_count, "result_count")?;
+        argument::non_negative(target_count, "target_count")?;
+        calls::window::access::rget_accumulate(origin_addr, origin_count.into(), origin_datatype, result_addr, result_count.into(), result_datatype, target_rank, target_disp, target_count.into(), target_datatype, op, win, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Rget_accumulate_c PMPI_Rget_accumulate_c(origin_addr: *const c_void, origin_count: i64, origin_datatype: DatatypeHandle, result_addr: *mut c_void, result_count: i64, result_datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, target_count: i64, target_datatype: DatatypeHandle, op: OpHandle, win: WinHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn rget_accumulate(origin_addr: *const c_void, origin_count: i64, origin_datatype: DatatypeHandle, result_addr: *mut c_void, result_count: i64, result_datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, target_count: i64, target_datatype: DatatypeHandle, op: OpHandle, win: WinHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Rget_accumulate_c", Some(COMM_NULL))
+    boundary::enter("MPI_Rget_accumulate_c", Some(CommHandle(win.0)), false, move || {
+        argument::non_negative(result_count, "result_count")?;
+        argument::non_negative(target_count, "target_count")?;
+        calls::window::access::rget_accumulate(origin_addr, origin_count.into(), origin_datatype, result_addr, result_count.into(), result_datatype, target_rank, target_disp, target_count.into(), target_datatype, op, win, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Rput PMPI_Rput(origin_addr: *const c_void, origin_count: c_int, origin_datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, target_count: c_int, target_datatype: DatatypeHandle, win: WinHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn rput(origin_addr: *const c_void, origin_count: i64, origin_datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, target_count: i64, target_datatype: DatatypeHandle, win: WinHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Rput", Some(COMM_NULL))
+    boundary::enter("MPI_Rput", Some(CommHandle(win.0)), false, move || {
+        argument::non_negative(origin_count, "origin_count")?;
+        argument::non_negative(target_count, "target_count")?;
+        calls::window::access::rput(origin_addr, origin_count.into(), origin_datatype, target_rank, target_disp, target_count.into(), target_datatype, win, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Rput_c PMPI_Rput_c(origin_addr: *const c_void, origin_count: i64, origin_datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, target_count: i64, target_datatype: DatatypeHandle, win: WinHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn rput(origin_addr: *const c_void, origin_count: i64, origin_datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, target_count: i64, target_datatype: DatatypeHandle, win: WinHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Rput_c", Some(COMM_NULL))
+    boundary::enter("MPI_Rput_c", Some(CommHandle(win.0)), false, move || {
+        argument::non_negative(origin_count, "origin_count")?;
+        argument::non_negative(target_count, "target_count")?;
+        calls::window::access::rput(origin_addr, origin_count.into(), origin_datatype, target_rank, target_disp, target_count.into(), target_datatype, win, argument::reference(argument::cell(request), "request")?)
+    })
 } }
 
 export! { MPI_Rsend PMPI_Rsend(buf: *const c_void, count: c_int, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle) -> c_int {
@@ -3585,108 +3635,129 @@ export! { MPI_Waitsome PMPI_Waitsome(incount: c_int, array_of_requests: *mut Req
 } }
 
 export! { MPI_Win_allocate PMPI_Win_allocate(size: i64, disp_unit: c_int, info: InfoHandle, comm: CommHandle, baseptr: *mut *mut c_void, win: *mut WinHandle) -> c_int {
-    // Would call: fn win_allocate(size: i64, disp_unit: i64, info: InfoHandle, comm: CommHandle, baseptr: &Cell<*mut c_void>, win: &Cell<WinHandle>) -> Result
-    boundary::unsupported("MPI_Win_allocate", Some(comm))
+    boundary::enter("MPI_Win_allocate", Some(comm), false, move || {
+        calls::window::creation::win_allocate(size, disp_unit.into(), info, comm, argument::reference(argument::cell(baseptr), "baseptr")?, argument::reference(argument::cell(win), "win")?)
+    })
 } }
 
 export! { MPI_Win_allocate_c PMPI_Win_allocate_c(size: i64, disp_unit: i64, info: InfoHandle, comm: CommHandle, baseptr: *mut *mut c_void, win: *mut WinHandle) -> c_int {
-    // Would call: fn win_allocate(size: i64, disp_unit: i64, info: InfoHandle, comm: CommHandle, baseptr: &Cell<*mut c_void>, win: &Cell<WinHandle>) -> Result
-    boundary::unsupported("MPI_Win_allocate_c", Some(comm))
+    boundary::enter("MPI_Win_allocate_c", Some(comm), false, move || {
+        calls::window::creation::win_allocate(size, disp_unit.into(), info, comm, argument::reference(argument::cell(baseptr), "baseptr")?, argument::reference(argument::cell(win), "win")?)
+    })
 } }
 
 export! { MPI_Win_allocate_shared PMPI_Win_allocate_shared(size: i64, disp_unit: c_int, info: InfoHandle, comm: CommHandle, baseptr: *mut *mut c_void, win: *mut WinHandle) -> c_int {
-    // Would call: fn win_allocate_shared(size: i64, disp_unit: i64, info: InfoHandle, comm: CommHandle, baseptr: &Cell<*mut c_void>, win: &Cell<WinHandle>) -> Result
-    boundary::unsupported("MPI_Win_allocate_shared", Some(comm))
+    boundary::enter("MPI_Win_allocate_shared", Some(comm), false, move || {
+        calls::window::creation::win_allocate_shared(size, disp_unit.into(), info, comm, argument::reference(argument::cell(baseptr), "baseptr")?, argument::reference(argument::cell(win), "win")?)
+    })
 } }
 
 export! { MPI_Win_allocate_shared_c PMPI_Win_allocate_shared_c(size: i64, disp_unit: i64, info: InfoHandle, comm: CommHandle, baseptr: *mut *mut c_void, win: *mut WinHandle) -> c_int {
-    // Would call: fn win_allocate_shared(size: i64, disp_unit: i64, info: InfoHandle, comm: CommHandle, baseptr: &Cell<*mut c_void>, win: &Cell<WinHandle>) -> Result
-    boundary::unsupported("MPI_Win_allocate_shared_c", Some(comm))
+    boundary::enter("MPI_Win_allocate_shared_c", Some(comm), false, move || {
+        calls::window::creation::win_allocate_shared(size, disp_unit.into(), info, comm, argument::reference(argument::cell(baseptr), "baseptr")?, argument::reference(argument::cell(win), "win")?)
+    })
 } }
 
 export! { MPI_Win_attach PMPI_Win_attach(win: WinHandle, base: *mut c_void, size: i64) -> c_int {
-    // Would call: fn win_attach(win: WinHandle, base: *mut c_void, size: i64) -> Result
-    boundary::unsupported("MPI_Win_attach", Some(COMM_NULL))
+    boundary::enter("MPI_Win_attach", Some(CommHandle(win.0)), false, move || {
+        calls::window::creation::win_attach(win, base, size)
+    })
 } }
 
 export! { MPI_Win_call_errhandler PMPI_Win_call_errhandler(win: WinHandle, errorcode: c_int) -> c_int {
-    // Would call: fn win_call_errhandler(win: WinHandle, errorcode: c_int) -> Result
-    boundary::unsupported("MPI_Win_call_errhandler", Some(COMM_NULL))
+    boundary::enter("MPI_Win_call_errhandler", Some(CommHandle(win.0)), false, move || {
+        calls::window::properties::win_call_errhandler(win, errorcode)
+    })
 } }
 
 export! { MPI_Win_complete PMPI_Win_complete(win: WinHandle) -> c_int {
-    // Would call: fn win_complete(win: WinHandle) -> Result
-    boundary::unsupported("MPI_Win_complete", Some(COMM_NULL))
+    boundary::enter("MPI_Win_complete", Some(CommHandle(win.0)), false, move || {
+        calls::window::synchronization::win_complete(win)
+    })
 } }
 
 export! { MPI_Win_create PMPI_Win_create(base: *mut c_void, size: i64, disp_unit: c_int, info: InfoHandle, comm: CommHandle, win: *mut WinHandle) -> c_int {
-    // Would call: fn win_create(base: *mut c_void, size: i64, disp_unit: i64, info: InfoHandle, comm: CommHandle, win: &Cell<WinHandle>) -> Result
-    boundary::unsupported("MPI_Win_create", Some(comm))
+    boundary::enter("MPI_Win_create", Some(comm), false, move || {
+        calls::window::creation::win_create(base, size, disp_unit.into(), info, comm, argument::reference(argument::cell(win), "win")?)
+    })
 } }
 
 export! { MPI_Win_create_c PMPI_Win_create_c(base: *mut c_void, size: i64, disp_unit: i64, info: InfoHandle, comm: CommHandle, win: *mut WinHandle) -> c_int {
-    // Would call: fn win_create(base: *mut c_void, size: i64, disp_unit: i64, info: InfoHandle, comm: CommHandle, win: &Cell<WinHandle>) -> Result
-    boundary::unsupported("MPI_Win_create_c", Some(comm))
+    boundary::enter("MPI_Win_create_c", Some(comm), false, move || {
+        calls::window::creation::win_create(base, size, disp_unit.into(), info, comm, argument::reference(argument::cell(win), "win")?)
+    })
 } }
 
 export! { MPI_Win_create_dynamic PMPI_Win_create_dynamic(info: InfoHandle, comm: CommHandle, win: *mut WinHandle) -> c_int {
-    // Would call: fn win_create_dynamic(info: InfoHandle, comm: CommHandle, win: &Cell<WinHandle>) -> Result
-    boundary::unsupported("MPI_Win_create_dynamic", Some(comm))
+    boundary::enter("MPI_Win_create_dynamic", Some(comm), false, move || {
+        calls::window::creation::win_create_dynamic(info, comm, argument::reference(argument::cell(win), "win")?)
+    })
 } }
 
 export! { MPI_Win_create_errhandler PMPI_Win_create_errhandler(win_errhandler_fn: Option<WinErrhandlerFunction>, errhandler: *mut ErrhandlerHandle) -> c_int {
-    // Would call: fn win_create_errhandler(win_errhandler_fn: Option<WinErrhandlerFunction>, errhandler: &Cell<ErrhandlerHandle>) -> Result
-    boundary::unsupported("MPI_Win_create_errhandler", Some(COMM_NULL))
+    boundary::enter("MPI_Win_create_errhandler", Some(COMM_NULL), false, move || {
+        calls::window::properties::win_create_errhandler(win_errhandler_fn, argument::reference(argument::cell(errhandler), "errhandler")?)
+    })
 } }
 
 export! { MPI_Win_create_keyval PMPI_Win_create_keyval(win_copy_attr_fn: Option<WinCopyAttrFunction>, win_delete_attr_fn: Option<WinDeleteAttrFunction>, win_keyval: *mut c_int, extra_state: *mut c_void) -> c_int {
-    // Would call: fn win_create_keyval(win_copy_attr_fn: Option<WinCopyAttrFunction>, win_delete_attr_fn: Option<WinDeleteAttrFunction>, win_keyval: &Cell<c_int>, extra_state: *mut c_void) -> Result
-    boundary::unsupported("MPI_Win_create_keyval", Some(COMM_NULL))
+    boundary::enter("MPI_Win_create_keyval", Some(COMM_NULL), false, move || {
+        calls::window::properties::win_create_keyval(win_copy_attr_fn, win_delete_attr_fn, argument::reference(argument::cell(win_keyval), "win_keyval")?, extra_state)
+    })
 } }
 
 export! { MPI_Win_delete_attr PMPI_Win_delete_attr(win: WinHandle, win_keyval: c_int) -> c_int {
-    // Would call: fn win_delete_attr(win: WinHandle, win_keyval: c_int) -> Result
-    boundary::unsupported("MPI_Win_delete_attr", Some(COMM_NULL))
+    boundary::enter("MPI_Win_delete_attr", Some(CommHandle(win.0)), false, move || {
+        calls::window::properties::win_delete_attr(win, win_keyval)
+    })
 } }
 
 export! { MPI_Win_detach PMPI_Win_detach(win: WinHandle, base: *const c_void) -> c_int {
-    // Would call: fn win_detach(win: WinHandle, base: *const c_void) -> Result
-    boundary::unsupported("MPI_Win_detach", Some(COMM_NULL))
+    boundary::enter("MPI_Win_detach", Some(CommHandle(win.0)), false, move || {
+        calls::window::creation::win_detach(win, base)
+    })
 } }
 
 export! { MPI_Win_fence PMPI_Win_fence(assert: c_int, win: WinHandle) -> c_int {
-    // Would call: fn win_fence(assert: c_int, win: WinHandle) -> Result
-    boundary::unsupported("MPI_Win_fence", Some(COMM_NULL))
+    boundary::enter("MPI_Win_fence", Some(CommHandle(win.0)), false, move || {
+        calls::window::synchronization::win_fence(assert, win)
+    })
 } }
 
 export! { MPI_Win_flush PMPI_Win_flush(rank: c_int, win: WinHandle) -> c_int {
-    // Would call: fn win_flush(rank: c_int, win: WinHandle) -> Result
-    boundary::unsupported("MPI_Win_flush", Some(COMM_NULL))
+    boundary::enter("MPI_Win_flush", Some(CommHandle(win.0)), false, move || {
+        calls::window::synchronization::win_flush(rank, win)
+    })
 } }
 
 export! { MPI_Win_flush_all PMPI_Win_flush_all(win: WinHandle) -> c_int {
-    // Would call: fn win_flush_all(win: WinHandle) -> Result
-    boundary::unsupported("MPI_Win_flush_all", Some(COMM_NULL))
+    boundary::enter("MPI_Win_flush_all", Some(CommHandle(win.0)), false, move || {
+        calls::window::synchronization::win_flush_all(win)
+    })
 } }
 
 export! { MPI_Win_flush_local PMPI_Win_flush_local(rank: c_int, win: WinHandle) -> c_int {
-    // Would call: fn win_flush_local(rank: c_int, win: WinHandle) -> Result
-    boundary::unsupported("MPI_Win_flush_local", Some(COMM_NULL))
+    boundary::enter("MPI_Win_flush_local", Some(CommHandle(win.0)), false, move || {
+        calls::window::synchronization::win_flush_local(rank, win)
+    })
 } }
 
 export! { MPI_Win_flush_local_all PMPI_Win_flush_local_all(win: WinHandle) -> c_int {
-    // Would call: fn win_flush_local_all(win: WinHandle) -> Result
-    boundary::unsupported("MPI_Win_flush_local_all", Some(COMM_NULL))
+    boundary::enter("MPI_Win_flush_local_all", Some(CommHandle(win.0)), false, move || {
+        calls::window::synchronization::win_flush_local_all(win)
+    })
 } }
 
 export! { MPI_Win_free PMPI_Win_free(win: *mut WinHandle) -> c_int {
-    // Would call: fn win_free(win: &Cell<WinHandle>) -> Result
-    boundary::unsupported("MPI_Win_free", Some(COMM_NULL))
+    boundary::enter("MPI_Win_free", Some(win.as_ref().map_or(COMM_NULL, |win| CommHandle(win.0))), false, move || {
+        calls::window::creation::win_free(argument::reference(argument::cell(win), "win")?)
+    })
 } }
 
 export! { MPI_Win_free_keyval PMPI_Win_free_keyval(win_keyval: *mut c_int) -> c_int {
-    // Would call: fn win_free_keyval(win_keyval: &Cell<c_int>) -> Result
-    boundary::unsupported("MPI_Win_free_keyval", Some(COMM_NULL))
+    boundary::enter("MPI_Win_free_keyval", Some(COMM_NULL), false, move || {
+        calls::window::properties::win_free_keyval(argument::reference(argument::cell(win_keyval), "win_keyval")?)
+    })
 } }
 
 export! { MPI_Win_fromint PMPI_Win_fromint(win: c_int) -> WinHandle {
@@ -3694,88 +3765,105 @@ export! { MPI_Win_fromint PMPI_Win_fromint(win: c_int) -> WinHandle {
 } }
 
 export! { MPI_Win_get_attr PMPI_Win_get_attr(win: WinHandle, win_keyval: c_int, attribute_val: *mut *mut c_void, flag: *mut c_int) -> c_int {
-    // Would call: fn win_get_attr(win: WinHandle, win_keyval: c_int, attribute_val: &Cell<*mut c_void>, flag: &Cell<c_int>) -> Result
-    boundary::unsupported("MPI_Win_get_attr", Some(COMM_NULL))
+    boundary::enter("MPI_Win_get_attr", Some(CommHandle(win.0)), false, move || {
+        calls::window::properties::win_get_attr(win, win_keyval, argument::reference(argument::cell(attribute_val), "attribute_val")?, argument::reference(argument::cell(flag), "flag")?)
+    })
 } }
 
 export! { MPI_Win_get_errhandler PMPI_Win_get_errhandler(win: WinHandle, errhandler: *mut ErrhandlerHandle) -> c_int {
-    // Would call: fn win_get_errhandler(win: WinHandle, errhandler: &Cell<ErrhandlerHandle>) -> Result
-    boundary::unsupported("MPI_Win_get_errhandler", Some(COMM_NULL))
+    boundary::enter("MPI_Win_get_errhandler", Some(CommHandle(win.0)), false, move || {
+        calls::window::properties::win_get_errhandler(win, argument::reference(argument::cell(errhandler), "errhandler")?)
+    })
 } }
 
 export! { MPI_Win_get_group PMPI_Win_get_group(win: WinHandle, group: *mut GroupHandle) -> c_int {
-    // Would call: fn win_get_group(win: WinHandle, group: &Cell<GroupHandle>) -> Result
-    boundary::unsupported("MPI_Win_get_group", Some(COMM_NULL))
+    boundary::enter("MPI_Win_get_group", Some(CommHandle(win.0)), false, move || {
+        calls::window::properties::win_get_group(win, argument::reference(argument::cell(group), "group")?)
+    })
 } }
 
 export! { MPI_Win_get_info PMPI_Win_get_info(win: WinHandle, info_used: *mut InfoHandle) -> c_int {
-    // Would call: fn win_get_info(win: WinHandle, info_used: &Cell<InfoHandle>) -> Result
-    boundary::unsupported("MPI_Win_get_info", Some(COMM_NULL))
+    boundary::enter("MPI_Win_get_info", Some(CommHandle(win.0)), false, move || {
+        calls::window::properties::win_get_info(win, argument::reference(argument::cell(info_used), "info_used")?)
+    })
 } }
 
 export! { MPI_Win_get_name PMPI_Win_get_name(win: WinHandle, win_name: *mut c_char, resultlen: *mut c_int) -> c_int {
-    // Would call: fn win_get_name(win: WinHandle, win_name: &[Cell<c_char>], resultlen: &Cell<c_int>) -> Result
-    boundary::unsupported("MPI_Win_get_name", Some(COMM_NULL))
+    boundary::enter("MPI_Win_get_name", Some(CommHandle(win.0)), false, move || {
+        calls::window::properties::win_get_name(win, argument::slice(argument::cell(win_name), argument::non_negative(MAX_OBJECT_NAME, "MAX_OBJECT_NAME")?, "win_name")?, argument::reference(argument::cell(resultlen), "resultlen")?)
+    })
 } }
 
 export! { MPI_Win_lock PMPI_Win_lock(lock_type: c_int, rank: c_int, assert: c_int, win: WinHandle) -> c_int {
-    // Would call: fn win_lock(lock_type: c_int, rank: c_int, assert: c_int, win: WinHandle) -> Result
-    boundary::unsupported("MPI_Win_lock", Some(COMM_NULL))
+    boundary::enter("MPI_Win_lock", Some(CommHandle(win.0)), false, move || {
+        calls::window::synchronization::win_lock(lock_type, rank, assert, win)
+    })
 } }
 
 export! { MPI_Win_lock_all PMPI_Win_lock_all(assert: c_int, win: WinHandle) -> c_int {
-    // Would call: fn win_lock_all(assert: c_int, win: WinHandle) -> Result
-    boundary::unsupported("MPI_Win_lock_all", Some(COMM_NULL))
+    boundary::enter("MPI_Win_lock_all", Some(CommHandle(win.0)), false, move || {
+        calls::window::synchronization::win_lock_all(assert, win)
+    })
 } }
 
 export! { MPI_Win_post PMPI_Win_post(group: GroupHandle, assert: c_int, win: WinHandle) -> c_int {
-    // Would call: fn win_post(group: GroupHandle, assert: c_int, win: WinHandle) -> Result
-    boundary::unsupported("MPI_Win_post", Some(COMM_NULL))
+    boundary::enter("MPI_Win_post", Some(CommHandle(win.0)), false, move || {
+        calls::window::synchronization::win_post(group, assert, win)
+    })
 } }
 
 export! { MPI_Win_set_attr PMPI_Win_set_attr(win: WinHandle, win_keyval: c_int, attribute_val: *mut c_void) -> c_int {
-    // Would call: fn win_set_attr(win: WinHandle, win_keyval: c_int, attribute_val: *mut c_void) -> Result
-    boundary::unsupported("MPI_Win_set_attr", Some(COMM_NULL))
+    boundary::enter("MPI_Win_set_attr", Some(CommHandle(win.0)), false, move || {
+        calls::window::properties::win_set_attr(win, win_keyval, attribute_val)
+    })
 } }
 
 export! { MPI_Win_set_errhandler PMPI_Win_set_errhandler(win: WinHandle, errhandler: ErrhandlerHandle) -> c_int {
-    // Would call: fn win_set_errhandler(win: WinHandle, errhandler: ErrhandlerHandle) -> Result
-    boundary::unsupported("MPI_Win_set_errhandler", Some(COMM_NULL))
+    boundary::enter("MPI_Win_set_errhandler", Some(CommHandle(win.0)), false, move || {
+        calls::window::properties::win_set_errhandler(win, errhandler)
+    })
 } }
 
 export! { MPI_Win_set_info PMPI_Win_set_info(win: WinHandle, info: InfoHandle) -> c_int {
-    // Would call: fn win_set_info(win: WinHandle, info: InfoHandle) -> Result
-    boundary::unsupported("MPI_Win_set_info", Some(COMM_NULL))
+    boundary::enter("MPI_Win_set_info", Some(CommHandle(win.0)), false, move || {
+        calls::window::properties::win_set_info(win, info)
+    })
 } }
 
 export! { MPI_Win_set_name PMPI_Win_set_name(win: WinHandle, win_name: *const c_char) -> c_int {
-    // Would call: fn win_set_name(win: WinHandle, win_name: &CStr) -> Result
-    boundary::unsupported("MPI_Win_set_name", Some(COMM_NULL))
+    boundary::enter("MPI_Win_set_name", Some(CommHandle(win.0)), false, move || {
+        calls::window::properties::win_set_name(win, argument::string(win_name, "win_name")?)
+    })
 } }
 
 export! { MPI_Win_shared_query PMPI_Win_shared_query(win: WinHandle, rank: c_int, size: *mut i64, disp_unit: *mut c_int, baseptr: *mut *mut c_void) -> c_int {
-    // Would call: fn win_shared_query(win: WinHandle, rank: c_int, size: &Cell<i64>, disp_unit: &Cell<impl Width>, baseptr: &Cell<*mut c_void>) -> Result
-    boundary::unsupported("MPI_Win_shared_query", Some(COMM_NULL))
+    boundary::enter("MPI_Win_shared_query", Some(CommHandle(win.0)), false, move || {
+        calls::window::creation::win_shared_query(win, rank, argument::reference(argument::cell(size), "size")?, argument::reference(argument::cell(disp_unit), "disp_unit")?, argument::reference(argument::cell(baseptr), "baseptr")?)
+    })
 } }
 
 export! { MPI_Win_shared_query_c PMPI_Win_shared_query_c(win: WinHandle, rank: c_int, size: *mut i64, disp_unit: *mut i64, baseptr: *mut *mut c_void) -> c_int {
-    // Would call: fn win_shared_query(win: WinHandle, rank: c_int, size: &Cell<i64>, disp_unit: &Cell<impl Width>, baseptr: &Cell<*mut c_void>) -> Result
-    boundary::unsupported("MPI_Win_shared_query_c", Some(COMM_NULL))
+    boundary::enter("MPI_Win_shared_query_c", Some(CommHandle(win.0)), false, move || {
+        calls::window::creation::win_shared_query(win, rank, argument::reference(argument::cell(size), "size")?, argument::reference(argument::cell(disp_unit), "disp_unit")?, argument::reference(argument::cell(baseptr), "baseptr")?)
+    })
 } }
 
 export! { MPI_Win_start PMPI_Win_start(group: GroupHandle, assert: c_int, win: WinHandle) -> c_int {
-    // Would call: fn win_start(group: GroupHandle, assert: c_int, win: WinHandle) -> Result
-    boundary::unsupported("MPI_Win_start", Some(COMM_NULL))
+    boundary::enter("MPI_Win_start", Some(CommHandle(win.0)), false, move || {
+        calls::window::synchronization::win_start(group, assert, win)
+    })
 } }
 
 export! { MPI_Win_sync PMPI_Win_sync(win: WinHandle) -> c_int {
-    // Would call: fn win_sync(win: WinHandle) -> Result
-    boundary::unsupported("MPI_Win_sync", Some(COMM_NULL))
+    boundary::enter("MPI_Win_sync", Some(CommHandle(win.0)), false, move || {
+        calls::window::synchronization::win_sync(win)
+    })
 } }
 
 export! { MPI_Win_test PMPI_Win_test(win: WinHandle, flag: *mut c_int) -> c_int {
-    // Would call: fn win_test(win: WinHandle, flag: &Cell<c_int>) -> Result
-    boundary::unsupported("MPI_Win_test", Some(COMM_NULL))
+    boundary::enter("MPI_Win_test", Some(CommHandle(win.0)), false, move || {
+        calls::window::synchronization::win_test(win, argument::reference(argument::cell(flag), "flag")?)
+    })
 } }
 
 export! { MPI_Win_toint PMPI_Win_toint(win: WinHandle) -> c_int {
@@ -3783,18 +3871,21 @@ export! { MPI_Win_toint PMPI_Win_toint(win: WinHandle) -> c_int {
 } }
 
 export! { MPI_Win_unlock PMPI_Win_unlock(rank: c_int, win: WinHandle) -> c_int {
-    // Would call: fn win_unlock(rank: c_int, win: WinHandle) -> Result
-    boundary::unsupported("MPI_Win_unlock", Some(COMM_NULL))
+    boundary::enter("MPI_Win_unlock", Some(CommHandle(win.0)), false, move || {
+        calls::window::synchronization::win_unlock(rank, win)
+    })
 } }
 
 export! { MPI_Win_unlock_all PMPI_Win_unlock_all(win: WinHandle) -> c_int {
-    // Would call: fn win_unlock_all(win: WinHandle) -> Result
-    boundary::unsupported("MPI_Win_unlock_all", Some(COMM_NULL))
+    boundary::enter("MPI_Win_unlock_all", Some(CommHandle(win.0)), false, move || {
+        calls::window::synchronization::win_unlock_all(win)
+    })
 } }
 
 export! { MPI_Win_wait PMPI_Win_wait(win: WinHandle) -> c_int {
-    // Would call: fn win_wait(win: WinHandle) -> Result
-    boundary::unsupported("MPI_Win_wait", Some(COMM_NULL))
+    boundary::enter("MPI_Win_wait", Some(CommHandle(win.0)), false, move || {
+        calls::window::synchronization::win_wait(win)
+    })
 } }
 
 export! { MPI_Wtick PMPI_Wtick() -> f64 {

@@ -5,7 +5,7 @@ pub(crate) mod decoding;
 pub(crate) mod fortran;
 pub(crate) mod loan;
 pub(crate) mod packing;
-mod predefined;
+pub(super) mod predefined;
 pub(crate) mod properties;
 pub(crate) mod registry;
 

@@ -54,13 +54,13 @@ const fn index(handle: DatatypeHandle) -> usize {
 }
 
 #[inline(always)]
-pub(super) fn primitive(handle: DatatypeHandle) -> Option<Primitive> {
+pub(crate) fn primitive(handle: DatatypeHandle) -> Option<Primitive> {
     *PRIMITIVES.get(index(handle))?
 }
 
 /// A predefined type whose arrays are plain runs of bytes, after its size.
 #[inline(always)]
-pub(super) fn gapless(handle: DatatypeHandle) -> Option<(NonZeroU8, Primitive)> {
+pub(crate) fn gapless(handle: DatatypeHandle) -> Option<(NonZeroU8, Primitive)> {
     *GAPLESS.get(index(handle))?
 }
 

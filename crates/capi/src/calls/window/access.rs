@@ -1,0 +1,279 @@
+//! Puts, gets and accumulates, and their forms with a request.
+#![allow(clippy::too_many_arguments, reason = "the standard fixes them")]
+
+use super::{check, id, rank};
+use crate::abi::*;
+use crate::calls::datatype::{self, predefined};
+use crate::calls::{operation, request};
+use crate::failure::{Failure, Result, fail};
+use rankwire_datatype::{Operation, Primitive};
+use rankwire_engine::{Buffer, Items, Target, Update};
+
+/// The widest type that can be compared and swapped.
+const WIDEST_INTEGER: usize = 16;
+
+/// `None` for `MPI_PROC_NULL`.
+///
+/// # Safety
+/// The result is used only during the current call.
+#[inline(always)]
+unsafe fn target<'a>(
+    to: c_int,
+    displacement: i64,
+    count: i64,
+    handle: DatatypeHandle,
+    win: WinHandle,
+) -> Result<Option<Target<'a>>> {
+    let items = match predefined::gapless(handle) {
+        Some((size, _)) if count <= i64::MAX >> u8::BITS => Items::Bytes(count as usize * usize::from(size.get())),
+        _ if handle == DATATYPE_NULL && count == 0 => Items::Bytes(0),
+        // SAFETY: the caller's promise.
+        _ => Items::Typed(count as usize, unsafe { datatype::committed(handle) }?),
+    };
+    match rank(to) {
+        Some(rank) => Ok(Some(Target { window: id(win), rank, displacement, items })),
+        None => check(win).map(|()| None),
+    }
+}
+
+#[inline(always)]
+fn make_request(to: c_int, win: WinHandle, made: &Cell<RequestHandle>) -> Result {
+    made.set(request::handle(request::engine()?.window_request(id(win), rank(to))?));
+    Ok(())
+}
+
+/// Defines a put or a get in both forms. They start in the first column, where `cargo xtask codegen` looks for them.
+macro_rules! transfer {
+    (
+        pub(crate) unsafe fn $plain:ident(..);
+        pub(crate) unsafe fn $requested:ident(..);
+    ) => {
+        transfer!($plain, $plain);
+        transfer!($requested, $plain, made);
+    };
+    ($name:ident, $method:ident $(, $request:ident)?) => {
+        #[inline(always)]
+        pub(crate) unsafe fn $name(
+            origin: *const c_void,
+            origin_count: i64,
+            origin_type: DatatypeHandle,
+            to: c_int,
+            displacement: i64,
+            count: i64,
+            datatype: DatatypeHandle,
+            win: WinHandle,
+            $($request: &Cell<RequestHandle>,)?
+        ) -> Result {
+            // SAFETY: the program lends the memory until the access completes, and the target is not kept.
+            unsafe {
+                if let Some(target) = target(to, displacement, count, datatype, win)? {
+                    let origin = datatype::buffer(origin, origin_count, origin_type)?;
+                    request::engine()?.$method(origin, target)?;
+                }
+            }
+            $(make_request(to, win, $request)?;)?
+            Ok(())
+        }
+    };
+}
+
+transfer! {
+pub(crate) unsafe fn put(..);
+pub(crate) unsafe fn rput(..);
+}
+
+transfer! {
+pub(crate) unsafe fn get(..);
+pub(crate) unsafe fn rget(..);
+}
+
+/// The predefined type of all data of a datatype; `None` if it has no data.
+#[inline(always)]
+fn element(handle: DatatypeHandle, count: i64) -> Result<Option<Primitive>> {
+    #[inline(never)]
+    fn of_derived(handle: DatatypeHandle) -> Result<Option<Primitive>> {
+        // SAFETY: the reference is not kept.
+        let datatype = unsafe { datatype::committed(handle) }?;
+        match datatype.uniform_primitive() {
+            _ if datatype.size() == 0 => Ok(None),
+            None => fail!(ERR_TYPE, "a datatype that mixes predefined types cannot be accumulated"),
+            uniform => Ok(uniform),
+        }
+    }
+    match predefined::primitive(handle) {
+        _ if count == 0 => Ok(None),
+        None => of_derived(handle),
+        primitive => Ok(primitive),
+    }
+}
+
+/// Integers of one size count as alike, since C has several names for each.
+#[inline(never)]
+fn check_alike(side: &str, handle: DatatypeHandle, count: i64, due: Primitive) -> Result {
+    match element(handle, count)? {
+        Some(own) if own != due && !(own.is_integer() && due.is_integer() && own.size() == due.size()) => {
+            fail!(ERR_TYPE, "the {side} holds {}, but the target {}", own.name(), due.name())
+        }
+        _ => Ok(()),
+    }
+}
+
+#[cold]
+fn not_predefined(op: OpHandle) -> Failure {
+    let name = op.name().unwrap_or("an operation of the program's");
+    Failure::new(ERR_OP, format_args!("{name} cannot be used on a window"))
+}
+
+/// A pointer, a count and a datatype.
+type Side = (*const c_void, i64, DatatypeHandle);
+
+#[inline(always)]
+unsafe fn update(
+    origin: Side,
+    result: Option<Side>,
+    there: (c_int, i64, i64, DatatypeHandle),
+    op: OpHandle,
+    win: WinHandle,
+) -> Result {
+    let (to, displacement, count, handle) = there;
+    let operation = match op {
+        REPLACE => Operation::Replace,
+        NO_OP => Operation::NoOp,
+        _ => operation::predefined(op).ok_or_else(|| not_predefined(op))?,
+    };
+    // SAFETY: the target is not kept.
+    let Some(target) = unsafe { target(to, displacement, count, handle, win) }? else { return Ok(()) };
+    let primitive = element(handle, count)?;
+    let update =
+        primitive.map_or_else(|| Update::new(Operation::Replace, Primitive::Byte), |it| Update::new(operation, it))?;
+    macro_rules! buffer {
+        ($name:literal, $side:expr) => {{
+            let (base, count, own) = $side;
+            if let Some(due) = primitive.filter(|_| own != handle) {
+                check_alike($name, own, count, due)?;
+            }
+            // SAFETY: the program lends the memory until the access completes.
+            unsafe { datatype::buffer(base, count, own) }?
+        }};
+    }
+    let operand = if op == NO_OP { Buffer::default() } else { buffer!("origin", origin) };
+    let result = match result {
+        Some(result) => Some(buffer!("result", result)),
+        None => None,
+    };
+    Ok(request::engine()?.update(update, operand, result, target)?)
+}
+
+#[inline(always)]
+pub(crate) unsafe fn accumulate(
+    origin: *const c_void,
+    origin_count: i64,
+    origin_type: DatatypeHandle,
+    to: c_int,
+    displacement: i64,
+    count: i64,
+    datatype: DatatypeHandle,
+    op: OpHandle,
+    win: WinHandle,
+) -> Result {
+    // SAFETY: the program lends the memory.
+    unsafe { update((origin, origin_count, origin_type), None, (to, displacement, count, datatype), op, win) }
+}
+
+/// The operand is free as soon as the call returns.
+pub(crate) unsafe fn raccumulate(
+    origin: *const c_void,
+    origin_count: i64,
+    origin_type: DatatypeHandle,
+    to: c_int,
+    displacement: i64,
+    count: i64,
+    datatype: DatatypeHandle,
+    op: OpHandle,
+    win: WinHandle,
+    made: &Cell<RequestHandle>,
+) -> Result {
+    // SAFETY: the program lends the memory.
+    unsafe { accumulate(origin, origin_count, origin_type, to, displacement, count, datatype, op, win) }?;
+    make_request(to, win, made)
+}
+
+#[inline(always)]
+pub(crate) unsafe fn get_accumulate(
+    origin: *const c_void,
+    origin_count: i64,
+    origin_type: DatatypeHandle,
+    result: *mut c_void,
+    result_count: i64,
+    result_type: DatatypeHandle,
+    to: c_int,
+    displacement: i64,
+    count: i64,
+    datatype: DatatypeHandle,
+    op: OpHandle,
+    win: WinHandle,
+) -> Result {
+    let (origin, result) = ((origin, origin_count, origin_type), (result.cast_const(), result_count, result_type));
+    // SAFETY: the program lends the memory until the access completes.
+    unsafe { update(origin, Some(result), (to, displacement, count, datatype), op, win) }
+}
+
+pub(crate) unsafe fn rget_accumulate(
+    origin: *const c_void,
+    origin_count: i64,
+    origin_type: DatatypeHandle,
+    result: *mut c_void,
+    result_count: i64,
+    result_type: DatatypeHandle,
+    to: c_int,
+    displacement: i64,
+    count: i64,
+    datatype: DatatypeHandle,
+    op: OpHandle,
+    win: WinHandle,
+    made: &Cell<RequestHandle>,
+) -> Result {
+    let (origin, result) = ((origin, origin_count, origin_type), (result.cast_const(), result_count, result_type));
+    // SAFETY: the program lends the memory until the access completes.
+    unsafe { update(origin, Some(result), (to, displacement, count, datatype), op, win) }?;
+    make_request(to, win, made)
+}
+
+#[inline(always)]
+pub(crate) unsafe fn fetch_and_op(
+    origin: *const c_void,
+    result: *mut c_void,
+    datatype: DatatypeHandle,
+    to: c_int,
+    displacement: i64,
+    op: OpHandle,
+    win: WinHandle,
+) -> Result {
+    // SAFETY: the program lends the memory until the access completes.
+    unsafe { get_accumulate(origin, 1, datatype, result, 1, datatype, to, displacement, 1, datatype, op, win) }
+}
+
+#[inline(always)]
+pub(crate) unsafe fn compare_and_swap(
+    origin: *const c_void,
+    expected: *const c_void,
+    result: *mut c_void,
+    datatype: DatatypeHandle,
+    to: c_int,
+    displacement: i64,
+    win: WinHandle,
+) -> Result {
+    let Some(primitive) = predefined::primitive(datatype) else {
+        fail!(ERR_TYPE, "only a predefined datatype can be compared and swapped")
+    };
+    let (update, size) = (Update::compare_and_swap(primitive)?, primitive.size());
+    let mut pair = [0; 2 * WIDEST_INTEGER];
+    // SAFETY: the program lends the result until the access completes. The rest is used only during this call.
+    unsafe {
+        let Some(target) = target(to, displacement, 1, datatype, win)? else { return Ok(()) };
+        datatype::buffer(origin, 1, datatype)?.read(0, &mut pair[..size]);
+        datatype::buffer(expected, 1, datatype)?.read(0, &mut pair[size..2 * size]);
+        let result = datatype::buffer(result, 1, datatype)?;
+        Ok(request::engine()?.update(update, Buffer::bytes(pair.as_ptr(), 2 * size), Some(result), target)?)
+    }
+}
