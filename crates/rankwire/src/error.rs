@@ -49,6 +49,8 @@ pub enum ErrorKind {
     Communicator,
     /// A topology that is missing or impossible.
     Topology,
+    /// An access outside a window or an epoch, or a window that cannot be made as asked.
+    Window,
     /// Any other bad argument.
     Argument,
     /// Not enough memory.
@@ -77,6 +79,9 @@ impl Error {
             ErrorClass::Request | ErrorClass::Pending => ErrorKind::Request,
             ErrorClass::Comm | ErrorClass::Group => ErrorKind::Communicator,
             ErrorClass::Topology | ErrorClass::Dims => ErrorKind::Topology,
+            ErrorClass::RmaRange | ErrorClass::RmaSync | ErrorClass::RmaShared | ErrorClass::RmaFlavor => {
+                ErrorKind::Window
+            }
             ErrorClass::Arg => ErrorKind::Argument,
             ErrorClass::NoMem => ErrorKind::OutOfMemory,
             ErrorClass::ProcAborted => ErrorKind::PeerLost,

@@ -31,7 +31,7 @@ impl Comparison {
 /// An ordered set of processes. It is a plain value, and clones are cheap.
 #[derive(Clone, Debug)]
 pub struct Group {
-    members: engine::Group,
+    pub(crate) members: engine::Group,
     /// This process alone, by which it finds its rank.
     me: engine::Group,
 }

@@ -63,6 +63,8 @@ mod shape;
 mod threads;
 mod topology;
 mod waiting;
+#[allow(unsafe_code)]
+mod window;
 
 pub use address::{Any, MAX_TAG, Root, Source, Status, TagFilter};
 pub use attribute::Attribute;
@@ -85,6 +87,7 @@ pub use scope::Scope;
 pub use threads::{Shareable, Shared};
 pub use topology::{Cartesian, dims_create};
 pub use waiting::{test_all, test_any, test_some, wait_all, wait_any, wait_some};
+pub use window::{Epoch, SharedWindow, Window};
 
 /// What the derive expands to. It is no part of the API.
 #[doc(hidden)]
@@ -96,3 +99,7 @@ pub mod __derive {
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/rust.md")]
 struct Manual;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/windows.md")]
+struct WindowsManual;

@@ -23,6 +23,7 @@ pub(crate) mod sealed {
     }
 
     pub trait Reducer {}
+    pub trait Accumulator<T> {}
 }
 use sealed::Combiner;
 
@@ -34,6 +35,29 @@ use sealed::Combiner;
 pub trait Reducer<T>: sealed::Reducer {
     #[doc(hidden)]
     fn combiner(&self) -> Combiner;
+}
+
+/// A way to update a `T` in a [window](crate::Epoch::accumulate): a predefined reducer, or [`Replace`].
+#[diagnostic::on_unimplemented(message = "`{Self}` cannot update items of `{T}` in a window")]
+pub trait Accumulator<T>: sealed::Accumulator<T> {
+    #[doc(hidden)]
+    const OPERATION: Operation;
+    #[doc(hidden)]
+    const PRIMITIVE: Primitive;
+}
+
+/// In a window, the new number in place of the old.
+#[derive(Clone, Copy, Debug)]
+pub struct Replace;
+
+impl<T> sealed::Accumulator<T> for Replace where Sum: Accumulator<T> {}
+
+impl<T> Accumulator<T> for Replace
+where
+    Sum: Accumulator<T>,
+{
+    const OPERATION: Operation = Operation::Replace;
+    const PRIMITIVE: Primitive = <Sum as Accumulator<T>>::PRIMITIVE;
 }
 
 #[inline]
@@ -57,6 +81,13 @@ macro_rules! reducers {
             }
         }
 
+        impl<T, const N: usize> sealed::Accumulator<[T; N]> for $name where Self: Accumulator<T> {}
+
+        impl<T, const N: usize> Accumulator<[T; N]> for $name where Self: Accumulator<T> {
+            const OPERATION: Operation = Operation::$name;
+            const PRIMITIVE: Primitive = <Self as Accumulator<T>>::PRIMITIVE;
+        }
+
         $(family!($name, $family);)*
     )*};
 }
@@ -75,6 +106,13 @@ macro_rules! family {
         family!($name; (i64, i32) => LongInt);
     };
     ($name:ident; $($type:ty => $primitive:ident),*) => {$(
+        impl sealed::Accumulator<$type> for $name {}
+
+        impl Accumulator<$type> for $name {
+            const OPERATION: Operation = Operation::$name;
+            const PRIMITIVE: Primitive = Primitive::$primitive;
+        }
+
         impl Reducer<$type> for $name {
             #[inline]
             fn combiner(&self) -> Combiner {

@@ -27,6 +27,8 @@ shareable! {
     [T: Data] PartitionedSend<'_, T>;
     [T: Data] PartitionedReceive<'_, T>;
     [T: Data] Partition<'_, T>;
+    [T: Data] crate::Window<'_, T>;
+    [T: Data] crate::SharedWindow<'_, T>;
     [T: Shareable] &T;
 }
 

@@ -11,6 +11,7 @@ mod reductions;
 mod requests;
 mod threads;
 mod topologies;
+mod windows;
 
 use std::fmt::Debug;
 use std::sync::Arc;
@@ -47,6 +48,7 @@ fn check_all(mpi: &Mpi) -> Result<()> {
         reductions::CHECKS,
         communicators::CHECKS,
         topologies::CHECKS,
+        windows::CHECKS,
     ];
     for check in checks.concat() {
         // A communicator of its own keeps one check's messages from another.
