@@ -51,7 +51,7 @@ fn the_null_rank_does_nothing(comm: &Comm) -> Result<()> {
     comm.send(&value, None, 0)?;
     let status = comm.receive(&mut value, None, 0)?;
     assert_eq!((value, status.source(), status.tag(), status.count::<u8>()), (7, None, None, Some(0)));
-    assert_eq!(comm.receive_vec::<u8>(None, 0)?.0, []);
+    assert!(comm.receive_vec::<u8>(None, 0)?.0.is_empty());
     assert_fails(comm.receive_value::<u8>(None, 0), ErrorKind::Type);
     Ok(())
 }

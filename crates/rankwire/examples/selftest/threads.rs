@@ -37,7 +37,7 @@ pub fn check<'m>(mpi: &'m Arc<Shared<Mpi>>, comm: Comm<'m>) -> Result<()> {
     // A reducer that calls MPI, from inside a call.
     let owner = Arc::clone(mpi);
     let add = Custom::commutative(move |a: usize, b| owner.alone().all_reduce(a + b, Sum).unwrap());
-    assert_eq!(comm.all_reduce(me, add)?, (0..comm.size()).sum());
+    assert_eq!(comm.all_reduce(me, add)?, (0..comm.size()).sum::<usize>());
 
     // A thread for each partition.
     let mut send = comm.prepare_partitioned_send(vec![0; THREADS * LONG], THREADS, next, 0)?;
