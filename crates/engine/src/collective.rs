@@ -252,7 +252,7 @@ impl<T: Transport> Engine<T> {
                     *moved = true;
                 }
             }
-            Some(Pause::Jobs) => self.jobs.extend(std::iter::from_fn(|| run.next_job()).map(|job| (key, job))),
+            Some(Pause::Jobs) => self.jobs.extend(std::iter::from_fn(|| Some((key, run.next_job()?.into())))),
             None => {
                 let error = run.end(&mut self.spare_space);
                 if let Some(duplication) = duplication.take() {

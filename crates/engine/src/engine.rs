@@ -12,7 +12,7 @@ use crate::collective::Plans;
 use crate::communicator::{CommKey, Communicator, Contexts};
 use crate::links::Links;
 use crate::observer::Observer;
-use crate::reduction::Job;
+use crate::procedure::Chore;
 use crate::request::{Task, TaskKey};
 use crate::run::Workspace;
 use crate::waiting::Idleness;
@@ -35,8 +35,8 @@ pub struct Engine<T = Links> {
     pub(crate) running: Vec<TaskKey>,
     /// The endpoint's count of endings when the running tasks were last advanced, unless one needs it anyway.
     pub(crate) advanced_at: Option<u64>,
-    /// Users' reductions, which run while the engine is not borrowed.
-    pub(crate) jobs: VecDeque<(TaskKey, Job)>,
+    /// Users' reductions and the stages of procedures, which run while the engine is not borrowed.
+    pub(crate) jobs: VecDeque<(TaskKey, Chore)>,
     pub(crate) plans: Plans,
     pub(crate) spare_space: Option<Box<Workspace>>,
     pub(crate) boards: Boards,
@@ -96,7 +96,7 @@ impl<T: Transport> Engine<T> {
     pub fn progress(&mut self) -> bool {
         let moved = self.advance(None);
         while let Some((key, job)) = self.jobs.pop_front() {
-            self.job_done(key, job.run());
+            self.chore_done(key, job.run());
         }
         moved
     }

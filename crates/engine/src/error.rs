@@ -51,6 +51,18 @@ pub enum ErrorClass {
     ValueTooLarge,
     Errhandler = 61,
     Abi,
+    Access = 20,
+    Amode,
+    BadFile = 23,
+    Conversion = 25,
+    FileExists = 28,
+    FileInUse,
+    Io = 35,
+    NotSame = 40,
+    NoSpace,
+    NoSuchFile,
+    Quota = 44,
+    ReadOnly,
 }
 
 /// What went wrong. It is one pointer, so that success costs nothing.

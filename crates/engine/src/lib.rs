@@ -44,6 +44,7 @@ mod observer;
 mod owned;
 mod partitioned;
 mod persistent;
+mod procedure;
 #[allow(unsafe_code)]
 mod process;
 #[allow(unsafe_code)]
@@ -70,6 +71,7 @@ pub use exclusive::{Exclusive, Guard};
 pub use group::*;
 pub use links::TRANSPORTS;
 pub use messaging::{MAX_TAG, SendMode};
+pub use procedure::Stage;
 pub use process::{
     Access, ThreadLevel, abort, before_finalize, finalize, initialize, is_finalized, is_initialized, is_main_thread,
     thread_level, world_rank,

@@ -148,7 +148,7 @@ impl Access {
     /// Takes the engine, if MPI is running.
     ///
     /// # Safety
-    /// This thread must hold no other `Access`, unless inside a reduction's function. Below
+    /// This thread must hold no other `Access`, unless inside a reduction's function or a procedure. Below
     /// [`ThreadLevel::Multiple`], neither may any other thread.
     #[inline(always)]
     pub unsafe fn acquire() -> Result<Self> {

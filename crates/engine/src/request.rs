@@ -10,6 +10,7 @@ use crate::observer::Audit;
 use crate::owned::Owned;
 use crate::partitioned::Partitioned;
 use crate::persistent::Standing;
+use crate::procedure::Procedure;
 use crate::{CommId, Completion, Engine, Error, ErrorClass, Result, Status};
 
 slotmap::new_key_type! { pub(crate) struct TaskKey; }
@@ -86,6 +87,7 @@ pub(crate) enum Work {
     /// Waits for the buffered sends with these numbers.
     Flush(Vec<u64>),
     Collective(Box<Started>),
+    Procedure(Procedure),
     Persistent {
         standing: Box<Standing>,
         active: Option<RequestId>,
@@ -135,6 +137,7 @@ impl<T: Transport> Engine<T> {
     /// Takes the steps that a task can take now, and says whether it has more.
     pub(crate) fn advance_task(&mut self, key: TaskKey, moved: &mut bool) -> bool {
         let ended = match self.tasks.get_mut(key).map(|task| &mut task.work) {
+            Some(Work::Procedure(_)) => return self.advance_procedure(key, moved),
             Some(Work::Collective(_)) => self.advance_run(key, moved),
             Some(Work::Partitioned(partitioned)) => return partitioned.advance(&mut self.endpoint),
             Some(&mut Work::Exchange { send, receive, .. }) => self.join(send, receive),
@@ -153,7 +156,7 @@ impl<T: Transport> Engine<T> {
         false
     }
 
-    fn end_task(&mut self, key: TaskKey, status: Status, error: Option<Error>) {
+    pub(crate) fn end_task(&mut self, key: TaskKey, status: Status, error: Option<Error>) {
         let task = &mut self.tasks[key];
         task.work = Work::Over(status, error);
         if task.detached {
@@ -300,7 +303,7 @@ impl<T: Transport> Engine<T> {
         match &mut task.work {
             Work::Partitioned(partitioned) => partitioned.close(&mut self.endpoint),
             &mut (Work::Persistent { active: Some(inner), .. } | Work::Observed(inner)) => self.free_request(inner)?,
-            Work::Collective(_) | Work::Exchange { .. } | Work::Flush(_) => {
+            Work::Collective(_) | Work::Exchange { .. } | Work::Flush(_) | Work::Procedure(_) => {
                 task.detached = true;
                 return Ok(());
             }

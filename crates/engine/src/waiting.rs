@@ -91,7 +91,7 @@ impl Access {
             self.watch().callbacks += 1;
             let result = self.guard.unlocked(move || job.run());
             self.watch().callbacks -= 1;
-            self.job_done(key, result);
+            self.chore_done(key, result);
         }
     }
 

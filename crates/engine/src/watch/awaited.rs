@@ -9,6 +9,7 @@ use rankwire_transport::{PeerId, Transport};
 
 use crate::collective::Form;
 use crate::communicator::{Lane, Route};
+use crate::procedure::Procedure;
 use crate::request::{Kind, TaskKey, Work};
 use crate::run::{Run, Setup};
 use crate::{Buffer, CommId, Engine, MAX_TAG, Operands, Party, Rank, RequestId, Tag};
@@ -165,6 +166,7 @@ impl<T: Transport> Engine<T> {
         let mut awaited = match &task.work {
             Work::Over(..) | Work::Persistent { active: None, .. } | Work::Observing => Awaited::default(),
             &(Work::Persistent { active: Some(inner), .. } | Work::Observed(inner)) => self.explain(inner),
+            &Work::Procedure(Procedure { awaited, .. }) => self.explain(awaited),
             &Work::Exchange { send, receive, .. } => Awaited::all([self.explain(receive), self.explain(send)]),
             Work::Flush(sends) => Awaited::all(self.send_buffers.transfers(sends).map(|it| self.explain_transfer(it))),
             Work::Windows | Work::Accesses => Awaited::new(Need::Nothing, "accesses to a window".into()),

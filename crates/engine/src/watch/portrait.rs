@@ -39,11 +39,15 @@ impl<T: Transport> Engine<T> {
 
     /// What to tell the monitor if each of the program's threads is in one of these waits.
     pub fn stall(&mut self, waits: &[&Awaited]) -> Stall {
+        // A procedure that goes on may send what a program would, so its rank is not stuck for good.
+        let mut procedures = self.running.clone();
+        procedures.retain(|&key| self.tasks.get(key).is_some_and(|task| matches!(task.work, Work::Procedure(_))));
+        let procedures: Vec<Need> = procedures.into_iter().map(|key| self.explain(key.into()).need).collect();
         let mut need = |wait: &&Awaited| match wait.probe.and_then(|pattern| self.endpoint.probe(&pattern)) {
             Some(_) => Need::Nothing,
             None => wait.need.clone(),
         };
-        let needs = Need::any(waits.iter().map(&mut need));
+        let needs = Need::any(waits.iter().map(&mut need).chain(procedures));
         let needs = if self.windows.owes_lock() { Need::Nothing } else { needs };
         let mut steps: Vec<Need> = self.running.clone().into_iter().filter_map(|key| self.next_step_of(key)).collect();
         steps.extend(waits.iter().filter_map(|wait| wait.step.clone()));
