@@ -27,6 +27,7 @@ fn handler(function: &Function) -> String {
     let is_input = |p: &&Parameter| p.base == "Comm" && (p.stars == 0 || p.name == "comm");
     match function.parameters.iter().find(is_input) {
         _ if function.unhandled => "None".into(),
+        _ if let Some(file) = file_of(function) => format!("Some(calls::file::handlers::responsible({file}))"),
         Some(comm) if comm.stars == 0 => format!("Some({})", comm.name),
         Some(comm) => format!("Some({}.as_ref().map_or(COMM_NULL, |comm| *comm))", comm.name),
         None => match function.parameters.iter().find(|p| p.base == "Win") {
@@ -34,6 +35,15 @@ fn handler(function: &Function) -> String {
             Some(win) => format!("Some({}.as_ref().map_or(COMM_NULL, |win| CommHandle(win.0)))", win.name),
             None => "Some(COMM_NULL)".into(),
         },
+    }
+}
+
+/// The file whose error handler stands in for a communicator's, in a call about files.
+fn file_of(function: &Function) -> Option<String> {
+    match function.name.as_str() {
+        "File_open" | "File_delete" | "Register_datarep" => Some("FILE_NULL".into()),
+        "File_close" => Some("fh.as_ref().map_or(FILE_NULL, |fh| *fh)".into()),
+        _ => function.parameters.iter().find(|p| p.base == "File").map(|file| file.name.clone()),
     }
 }
 

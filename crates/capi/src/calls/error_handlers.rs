@@ -13,6 +13,7 @@ use std::sync::Mutex;
 pub(super) enum Subject {
     Communicator,
     Window,
+    File,
 }
 
 struct UserHandler {
@@ -36,6 +37,13 @@ impl Reference {
         retain(handler).map(|()| Self(handler))
     }
 
+    pub(super) fn for_subject(handler: ErrhandlerHandle, subject: Subject) -> Result<Self> {
+        if !is_predefined(handler) && lock(&HANDLERS).get(handler)?.subject != subject {
+            fail!(ERR_ERRHANDLER, "the error handler was made for another kind of object");
+        }
+        Self::new(handler)
+    }
+
     pub(crate) fn handle(&self) -> ErrhandlerHandle {
         self.0
     }
@@ -48,7 +56,7 @@ impl Drop for Reference {
     }
 }
 
-fn retain(handler: ErrhandlerHandle) -> Result {
+pub(super) fn retain(handler: ErrhandlerHandle) -> Result {
     if !is_predefined(handler) {
         lock(&HANDLERS).get_mut(handler)?.references += 1;
     }
@@ -75,13 +83,18 @@ pub(crate) fn raise(function: &str, comm: Option<CommHandle>, failure: Failure) 
     if let Some(handler) = failure.handler() {
         invoke(handler, COMM_NULL, failure.code(), function, failure.message());
     } else if let Some(comm) = failure.comm().or(comm) {
+        if let Some(handler) = super::file::handlers::of(comm) {
+            // Programs written for ROMIO clear the code in their handler to make the call succeed.
+            return invoke(handler, comm, failure.code(), function, failure.message());
+        }
         let (comm, handler) = communicator::responsible_handler(comm);
         invoke(handler, comm, failure.code(), function, failure.message());
     }
     failure.code()
 }
 
-fn invoke(handler: ErrhandlerHandle, mut comm: CommHandle, mut code: c_int, call: &str, cause: &str) {
+/// Gives the code as the handler leaves it.
+fn invoke(handler: ErrhandlerHandle, mut comm: CommHandle, mut code: c_int, call: &str, cause: &str) -> c_int {
     let function = lock(&HANDLERS).get(handler).map(|user| user.function);
     match function {
         // SAFETY: the program gave this function for just this call.
@@ -93,6 +106,7 @@ fn invoke(handler: ErrhandlerHandle, mut comm: CommHandle, mut code: c_int, call
             &format!("{}: {cause}", placed(call)),
         ),
     }
+    code
 }
 
 pub(crate) fn comm_create_errhandler(function: Option<CommErrhandlerFunction>, new: &Cell<ErrhandlerHandle>) -> Result {
@@ -116,10 +130,7 @@ pub(crate) fn comm_set_errhandler(comm: CommHandle, handler: ErrhandlerHandle) -
 }
 
 pub(super) fn set(comm: CommHandle, handler: ErrhandlerHandle, subject: Subject) -> Result {
-    if !is_predefined(handler) && lock(&HANDLERS).get(handler)?.subject != subject {
-        fail!(ERR_ERRHANDLER, "the error handler was made for another kind of object");
-    }
-    let handler = Reference::new(handler)?;
+    let handler = Reference::for_subject(handler, subject)?;
     communicator::with_record(comm, |record| record.handler = Some(handler))
 }
 
@@ -141,6 +152,6 @@ pub(crate) fn comm_call_errhandler(comm: CommHandle, code: c_int) -> Result {
 pub(super) fn call(function: &str, comm: CommHandle, code: c_int) -> Result {
     let text = error_codes::text_of(code).unwrap_or_default();
     let cause = format!("the program raised error {code} ({})", String::from_utf8_lossy(&text));
-    invoke(handler_of(comm)?, comm, code, function, &cause);
+    invoke(super::file::handlers::of(comm).map_or_else(|| handler_of(comm), Ok)?, comm, code, function, &cause);
     Ok(())
 }

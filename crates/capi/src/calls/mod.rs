@@ -36,6 +36,7 @@ pub(crate) mod datatype;
 pub(crate) mod environment;
 pub(crate) mod error_codes;
 pub(crate) mod error_handlers;
+pub(crate) mod file;
 pub(crate) mod graphs;
 pub(crate) mod groups;
 pub(crate) mod info;

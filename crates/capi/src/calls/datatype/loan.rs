@@ -20,6 +20,14 @@ impl Loan {
         &self.datatype
     }
 
+    /// A handle for the program to keep: the same if the type is predefined, or else a new one that it must free.
+    pub(crate) fn give(&self) -> Result<DatatypeHandle> {
+        match self.origin {
+            Origin::Constructed { .. } => register(self.datatype.clone(), self.origin.clone(), true),
+            _ => Ok(self.handle),
+        }
+    }
+
     /// Gives `borrower` the program's own handle, which it may compare, or once that is freed a new one for the type.
     pub(crate) fn lend(&self, borrower: impl FnOnce(DatatypeHandle)) {
         // A freed handle may since name another type. Clones of one type share their contents.

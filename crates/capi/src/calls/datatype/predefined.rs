@@ -71,7 +71,7 @@ pub(super) fn datatype(handle: DatatypeHandle) -> Option<&'static Datatype> {
 }
 
 /// The handle of the first predefined type that satisfies `wanted`.
-pub(super) fn find(wanted: impl Fn(Primitive) -> bool) -> Option<DatatypeHandle> {
+pub(crate) fn find(wanted: impl Fn(Primitive) -> bool) -> Option<DatatypeHandle> {
     DatatypeHandle::PREDEFINED.iter().map(|(handle, _)| *handle).find(|handle| primitive(*handle).is_some_and(&wanted))
 }
 
