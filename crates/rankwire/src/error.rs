@@ -59,6 +59,16 @@ pub enum ErrorKind {
     PeerLost,
     /// Anything else.
     Other,
+    /// No file has that name.
+    NotFound,
+    /// A file that must be new is not.
+    AlreadyExists,
+    /// The file's permissions or access mode forbid it.
+    PermissionDenied,
+    /// A full disk, or a spent quota.
+    StorageFull,
+    /// Any other failure of a file.
+    Io,
 }
 
 impl Error {
@@ -85,6 +95,12 @@ impl Error {
             ErrorClass::Arg => ErrorKind::Argument,
             ErrorClass::NoMem => ErrorKind::OutOfMemory,
             ErrorClass::ProcAborted => ErrorKind::PeerLost,
+            ErrorClass::Amode | ErrorClass::NotSame | ErrorClass::BadFile => ErrorKind::Argument,
+            ErrorClass::NoSuchFile => ErrorKind::NotFound,
+            ErrorClass::FileExists => ErrorKind::AlreadyExists,
+            ErrorClass::Access | ErrorClass::ReadOnly => ErrorKind::PermissionDenied,
+            ErrorClass::NoSpace | ErrorClass::Quota => ErrorKind::StorageFull,
+            ErrorClass::Io | ErrorClass::FileInUse | ErrorClass::Conversion => ErrorKind::Io,
             _ => ErrorKind::Other,
         }
     }

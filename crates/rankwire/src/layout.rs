@@ -122,6 +122,15 @@ impl<T: Data> Layout<T> {
         Ok(View { buffer, datatype: self.datatype.clone() })
     }
 
+    /// The same choice among elements of `item`, repeated every `period` of them.
+    pub(crate) fn tile(&self, item: &Datatype, period: usize) -> Result<Datatype> {
+        let extent = isize::try_from(period).ok().and_then(|period| period.checked_mul(item.extent()));
+        let Some(extent) = extent.filter(|_| period >= self.reach) else {
+            refuse!(Arg, "a layout that reaches over {} items cannot repeat every {period}", self.reach)
+        };
+        Datatype::resized(&self.selection.of(item)?, 0, extent).map_err(|cause| Error::new(ErrorClass::Arg, cause))
+    }
+
     fn check(&self, items: &[T]) -> Result<()> {
         if items.len() < self.reach {
             refuse!(Count, "the layout reaches item {}, but the buffer holds {}", self.reach - 1, items.len());

@@ -37,6 +37,8 @@ mod comm;
 #[allow(unsafe_code)]
 mod data;
 mod error;
+#[allow(unsafe_code)]
+pub mod file;
 mod group;
 #[allow(unsafe_code)]
 mod layout;
@@ -103,3 +105,7 @@ struct Manual;
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/windows.md")]
 struct WindowsManual;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/files.md")]
+struct FilesManual;

@@ -21,6 +21,7 @@ macro_rules! shareable {
 shareable! {
     [] Mpi;
     [] Comm<'_>;
+    [] crate::file::File<'_>;
     [] Completer<'_>;
     [B: Send + Sync] Request<'_, B>;
     [B: Send + Sync] Persistent<'_, B>;

@@ -6,6 +6,7 @@
 mod collectives;
 mod communicators;
 mod data;
+mod files;
 mod messages;
 mod reductions;
 mod requests;
@@ -47,6 +48,7 @@ fn check_all(mpi: &Mpi) -> Result<()> {
         collectives::CHECKS,
         reductions::CHECKS,
         communicators::CHECKS,
+        files::CHECKS,
         topologies::CHECKS,
         windows::CHECKS,
     ];
