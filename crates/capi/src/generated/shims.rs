@@ -767,13 +767,13 @@ export! { MPI_Fetch_and_op PMPI_Fetch_and_op(origin_addr: *const c_void, result_
 } }
 
 export! { MPI_File_call_errhandler PMPI_File_call_errhandler(fh: FileHandle, errorcode: c_int) -> c_int {
-    boundary::enter("MPI_File_call_errhandler", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_call_errhandler", Some(calls::file::handlers::responsible(fh)), false, move || {
         calls::file::handlers::file_call_errhandler(fh, errorcode)
     })
 } }
 
 export! { MPI_File_close PMPI_File_close(fh: *mut FileHandle) -> c_int {
-    boundary::enter("MPI_File_close", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_close", Some(calls::file::handlers::responsible(fh.as_ref().map_or(FILE_NULL, |fh| *fh))), false, move || {
         calls::file::file_close(argument::reference(argument::cell(fh), "fh")?)
     })
 } }
@@ -785,7 +785,7 @@ export! { MPI_File_create_errhandler PMPI_File_create_errhandler(file_errhandler
 } }
 
 export! { MPI_File_delete PMPI_File_delete(filename: *const c_char, info: InfoHandle) -> c_int {
-    boundary::enter("MPI_File_delete", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_delete", Some(calls::file::handlers::responsible(FILE_NULL)), false, move || {
         calls::file::file_delete(argument::string(filename, "filename")?, info)
     })
 } }
@@ -795,397 +795,397 @@ export! { MPI_File_fromint PMPI_File_fromint(file: c_int) -> FileHandle {
 } }
 
 export! { MPI_File_get_amode PMPI_File_get_amode(fh: FileHandle, amode: *mut c_int) -> c_int {
-    boundary::enter("MPI_File_get_amode", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_get_amode", Some(calls::file::handlers::responsible(fh)), false, move || {
         calls::file::properties::file_get_amode(fh, argument::reference(argument::cell(amode), "amode")?)
     })
 } }
 
 export! { MPI_File_get_atomicity PMPI_File_get_atomicity(fh: FileHandle, flag: *mut c_int) -> c_int {
-    boundary::enter("MPI_File_get_atomicity", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_get_atomicity", Some(calls::file::handlers::responsible(fh)), false, move || {
         calls::file::properties::file_get_atomicity(fh, argument::reference(argument::cell(flag), "flag")?)
     })
 } }
 
 export! { MPI_File_get_byte_offset PMPI_File_get_byte_offset(fh: FileHandle, offset: i64, disp: *mut i64) -> c_int {
-    boundary::enter("MPI_File_get_byte_offset", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_get_byte_offset", Some(calls::file::handlers::responsible(fh)), false, move || {
         calls::file::properties::file_get_byte_offset(fh, offset, argument::reference(argument::cell(disp), "disp")?)
     })
 } }
 
 export! { MPI_File_get_errhandler PMPI_File_get_errhandler(file: FileHandle, errhandler: *mut ErrhandlerHandle) -> c_int {
-    boundary::enter("MPI_File_get_errhandler", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_get_errhandler", Some(calls::file::handlers::responsible(file)), false, move || {
         calls::file::handlers::file_get_errhandler(file, argument::reference(argument::cell(errhandler), "errhandler")?)
     })
 } }
 
 export! { MPI_File_get_group PMPI_File_get_group(fh: FileHandle, group: *mut GroupHandle) -> c_int {
-    boundary::enter("MPI_File_get_group", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_get_group", Some(calls::file::handlers::responsible(fh)), false, move || {
         calls::file::properties::file_get_group(fh, argument::reference(argument::cell(group), "group")?)
     })
 } }
 
 export! { MPI_File_get_info PMPI_File_get_info(fh: FileHandle, info_used: *mut InfoHandle) -> c_int {
-    boundary::enter("MPI_File_get_info", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_get_info", Some(calls::file::handlers::responsible(fh)), false, move || {
         calls::file::properties::file_get_info(fh, argument::reference(argument::cell(info_used), "info_used")?)
     })
 } }
 
 export! { MPI_File_get_position PMPI_File_get_position(fh: FileHandle, offset: *mut i64) -> c_int {
-    boundary::enter("MPI_File_get_position", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_get_position", Some(calls::file::handlers::responsible(fh)), false, move || {
         calls::file::properties::file_get_position(fh, argument::reference(argument::cell(offset), "offset")?)
     })
 } }
 
 export! { MPI_File_get_position_shared PMPI_File_get_position_shared(fh: FileHandle, offset: *mut i64) -> c_int {
-    boundary::enter("MPI_File_get_position_shared", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_get_position_shared", Some(calls::file::handlers::responsible(fh)), false, move || {
         calls::file::properties::file_get_position_shared(fh, argument::reference(argument::cell(offset), "offset")?)
     })
 } }
 
 export! { MPI_File_get_size PMPI_File_get_size(fh: FileHandle, size: *mut i64) -> c_int {
-    boundary::enter("MPI_File_get_size", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_get_size", Some(calls::file::handlers::responsible(fh)), false, move || {
         calls::file::properties::file_get_size(fh, argument::reference(argument::cell(size), "size")?)
     })
 } }
 
 export! { MPI_File_get_type_extent PMPI_File_get_type_extent(fh: FileHandle, datatype: DatatypeHandle, extent: *mut i64) -> c_int {
-    boundary::enter("MPI_File_get_type_extent", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_get_type_extent", Some(calls::file::handlers::responsible(fh)), false, move || {
         calls::file::views::file_get_type_extent(fh, datatype, argument::reference(argument::cell(extent), "extent")?)
     })
 } }
 
 export! { MPI_File_get_type_extent_c PMPI_File_get_type_extent_c(fh: FileHandle, datatype: DatatypeHandle, extent: *mut i64) -> c_int {
-    boundary::enter("MPI_File_get_type_extent_c", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_get_type_extent_c", Some(calls::file::handlers::responsible(fh)), false, move || {
         calls::file::views::file_get_type_extent(fh, datatype, argument::reference(argument::cell(extent), "extent")?)
     })
 } }
 
 export! { MPI_File_get_view PMPI_File_get_view(fh: FileHandle, disp: *mut i64, etype: *mut DatatypeHandle, filetype: *mut DatatypeHandle, datarep: *mut c_char) -> c_int {
-    boundary::enter("MPI_File_get_view", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_get_view", Some(calls::file::handlers::responsible(fh)), false, move || {
         calls::file::views::file_get_view(fh, argument::reference(argument::cell(disp), "disp")?, argument::reference(argument::cell(etype), "etype")?, argument::reference(argument::cell(filetype), "filetype")?, argument::slice(argument::cell(datarep), argument::non_negative(MAX_DATAREP_STRING, "MAX_DATAREP_STRING")?, "datarep")?)
     })
 } }
 
 export! { MPI_File_iread PMPI_File_iread(fh: FileHandle, buf: *mut c_void, count: c_int, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_File_iread", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_iread", Some(calls::file::handlers::responsible(fh)), false, move || {
         argument::non_negative(count, "count")?;
         calls::file::access::reading::file_iread(fh, buf, count.into(), datatype, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_File_iread_c PMPI_File_iread_c(fh: FileHandle, buf: *mut c_void, count: i64, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_File_iread_c", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_iread_c", Some(calls::file::handlers::responsible(fh)), false, move || {
         argument::non_negative(count, "count")?;
         calls::file::access::reading::file_iread(fh, buf, count.into(), datatype, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_File_iread_all PMPI_File_iread_all(fh: FileHandle, buf: *mut c_void, count: c_int, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_File_iread_all", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_iread_all", Some(calls::file::handlers::responsible(fh)), false, move || {
         calls::file::access::reading::file_iread_all(fh, buf, count.into(), datatype, if request.is_null() { None } else { Some(argument::reference(argument::cell(request), "request")?) })
     })
 } }
 
 export! { MPI_File_iread_all_c PMPI_File_iread_all_c(fh: FileHandle, buf: *mut c_void, count: i64, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_File_iread_all_c", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_iread_all_c", Some(calls::file::handlers::responsible(fh)), false, move || {
         calls::file::access::reading::file_iread_all(fh, buf, count.into(), datatype, if request.is_null() { None } else { Some(argument::reference(argument::cell(request), "request")?) })
     })
 } }
 
 export! { MPI_File_iread_at PMPI_File_iread_at(fh: FileHandle, offset: i64, buf: *mut c_void, count: c_int, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_File_iread_at", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_iread_at", Some(calls::file::handlers::responsible(fh)), false, move || {
         argument::non_negative(count, "count")?;
         calls::file::access::reading::file_iread_at(fh, offset, buf, count.into(), datatype, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_File_iread_at_c PMPI_File_iread_at_c(fh: FileHandle, offset: i64, buf: *mut c_void, count: i64, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_File_iread_at_c", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_iread_at_c", Some(calls::file::handlers::responsible(fh)), false, move || {
         argument::non_negative(count, "count")?;
         calls::file::access::reading::file_iread_at(fh, offset, buf, count.into(), datatype, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_File_iread_at_all PMPI_File_iread_at_all(fh: FileHandle, offset: i64, buf: *mut c_void, count: c_int, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_File_iread_at_all", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_iread_at_all", Some(calls::file::handlers::responsible(fh)), false, move || {
         calls::file::access::reading::file_iread_at_all(fh, offset, buf, count.into(), datatype, if request.is_null() { None } else { Some(argument::reference(argument::cell(request), "request")?) })
     })
 } }
 
 export! { MPI_File_iread_at_all_c PMPI_File_iread_at_all_c(fh: FileHandle, offset: i64, buf: *mut c_void, count: i64, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_File_iread_at_all_c", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_iread_at_all_c", Some(calls::file::handlers::responsible(fh)), false, move || {
         calls::file::access::reading::file_iread_at_all(fh, offset, buf, count.into(), datatype, if request.is_null() { None } else { Some(argument::reference(argument::cell(request), "request")?) })
     })
 } }
 
 export! { MPI_File_iread_shared PMPI_File_iread_shared(fh: FileHandle, buf: *mut c_void, count: c_int, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_File_iread_shared", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_iread_shared", Some(calls::file::handlers::responsible(fh)), false, move || {
         argument::non_negative(count, "count")?;
         calls::file::access::reading::file_iread_shared(fh, buf, count.into(), datatype, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_File_iread_shared_c PMPI_File_iread_shared_c(fh: FileHandle, buf: *mut c_void, count: i64, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_File_iread_shared_c", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_iread_shared_c", Some(calls::file::handlers::responsible(fh)), false, move || {
         argument::non_negative(count, "count")?;
         calls::file::access::reading::file_iread_shared(fh, buf, count.into(), datatype, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_File_iwrite PMPI_File_iwrite(fh: FileHandle, buf: *const c_void, count: c_int, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_File_iwrite", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_iwrite", Some(calls::file::handlers::responsible(fh)), false, move || {
         argument::non_negative(count, "count")?;
         calls::file::access::writing::file_iwrite(fh, buf, count.into(), datatype, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_File_iwrite_c PMPI_File_iwrite_c(fh: FileHandle, buf: *const c_void, count: i64, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_File_iwrite_c", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_iwrite_c", Some(calls::file::handlers::responsible(fh)), false, move || {
         argument::non_negative(count, "count")?;
         calls::file::access::writing::file_iwrite(fh, buf, count.into(), datatype, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_File_iwrite_all PMPI_File_iwrite_all(fh: FileHandle, buf: *const c_void, count: c_int, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_File_iwrite_all", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_iwrite_all", Some(calls::file::handlers::responsible(fh)), false, move || {
         calls::file::access::writing::file_iwrite_all(fh, buf, count.into(), datatype, if request.is_null() { None } else { Some(argument::reference(argument::cell(request), "request")?) })
     })
 } }
 
 export! { MPI_File_iwrite_all_c PMPI_File_iwrite_all_c(fh: FileHandle, buf: *const c_void, count: i64, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_File_iwrite_all_c", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_iwrite_all_c", Some(calls::file::handlers::responsible(fh)), false, move || {
         calls::file::access::writing::file_iwrite_all(fh, buf, count.into(), datatype, if request.is_null() { None } else { Some(argument::reference(argument::cell(request), "request")?) })
     })
 } }
 
 export! { MPI_File_iwrite_at PMPI_File_iwrite_at(fh: FileHandle, offset: i64, buf: *const c_void, count: c_int, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_File_iwrite_at", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_iwrite_at", Some(calls::file::handlers::responsible(fh)), false, move || {
         argument::non_negative(count, "count")?;
         calls::file::access::writing::file_iwrite_at(fh, offset, buf, count.into(), datatype, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_File_iwrite_at_c PMPI_File_iwrite_at_c(fh: FileHandle, offset: i64, buf: *const c_void, count: i64, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_File_iwrite_at_c", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_iwrite_at_c", Some(calls::file::handlers::responsible(fh)), false, move || {
         argument::non_negative(count, "count")?;
         calls::file::access::writing::file_iwrite_at(fh, offset, buf, count.into(), datatype, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_File_iwrite_at_all PMPI_File_iwrite_at_all(fh: FileHandle, offset: i64, buf: *const c_void, count: c_int, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_File_iwrite_at_all", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_iwrite_at_all", Some(calls::file::handlers::responsible(fh)), false, move || {
         calls::file::access::writing::file_iwrite_at_all(fh, offset, buf, count.into(), datatype, if request.is_null() { None } else { Some(argument::reference(argument::cell(request), "request")?) })
     })
 } }
 
 export! { MPI_File_iwrite_at_all_c PMPI_File_iwrite_at_all_c(fh: FileHandle, offset: i64, buf: *const c_void, count: i64, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_File_iwrite_at_all_c", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_iwrite_at_all_c", Some(calls::file::handlers::responsible(fh)), false, move || {
         calls::file::access::writing::file_iwrite_at_all(fh, offset, buf, count.into(), datatype, if request.is_null() { None } else { Some(argument::reference(argument::cell(request), "request")?) })
     })
 } }
 
 export! { MPI_File_iwrite_shared PMPI_File_iwrite_shared(fh: FileHandle, buf: *const c_void, count: c_int, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_File_iwrite_shared", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_iwrite_shared", Some(calls::file::handlers::responsible(fh)), false, move || {
         argument::non_negative(count, "count")?;
         calls::file::access::writing::file_iwrite_shared(fh, buf, count.into(), datatype, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_File_iwrite_shared_c PMPI_File_iwrite_shared_c(fh: FileHandle, buf: *const c_void, count: i64, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
-    boundary::enter("MPI_File_iwrite_shared_c", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_iwrite_shared_c", Some(calls::file::handlers::responsible(fh)), false, move || {
         argument::non_negative(count, "count")?;
         calls::file::access::writing::file_iwrite_shared(fh, buf, count.into(), datatype, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_File_open PMPI_File_open(comm: CommHandle, filename: *const c_char, amode: c_int, info: InfoHandle, fh: *mut FileHandle) -> c_int {
-    boundary::enter("MPI_File_open", Some(comm), false, move || {
+    boundary::enter("MPI_File_open", Some(calls::file::handlers::responsible(FILE_NULL)), false, move || {
         calls::file::file_open(comm, if filename.is_null() { None } else { Some(argument::string(filename, "filename")?) }, amode, info, if fh.is_null() { None } else { Some(argument::reference(argument::cell(fh), "fh")?) })
     })
 } }
 
 export! { MPI_File_preallocate PMPI_File_preallocate(fh: FileHandle, size: i64) -> c_int {
-    boundary::enter("MPI_File_preallocate", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_preallocate", Some(calls::file::handlers::responsible(fh)), false, move || {
         calls::file::properties::file_preallocate(fh, size)
     })
 } }
 
 export! { MPI_File_read PMPI_File_read(fh: FileHandle, buf: *mut c_void, count: c_int, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
-    boundary::enter("MPI_File_read", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_read", Some(calls::file::handlers::responsible(fh)), false, move || {
         argument::non_negative(count, "count")?;
         calls::file::access::reading::file_read(fh, buf, count.into(), datatype, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_File_read_c PMPI_File_read_c(fh: FileHandle, buf: *mut c_void, count: i64, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
-    boundary::enter("MPI_File_read_c", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_read_c", Some(calls::file::handlers::responsible(fh)), false, move || {
         argument::non_negative(count, "count")?;
         calls::file::access::reading::file_read(fh, buf, count.into(), datatype, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_File_read_all PMPI_File_read_all(fh: FileHandle, buf: *mut c_void, count: c_int, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
-    boundary::enter("MPI_File_read_all", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_read_all", Some(calls::file::handlers::responsible(fh)), false, move || {
         calls::file::access::reading::file_read_all(fh, buf, count.into(), datatype, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_File_read_all_c PMPI_File_read_all_c(fh: FileHandle, buf: *mut c_void, count: i64, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
-    boundary::enter("MPI_File_read_all_c", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_read_all_c", Some(calls::file::handlers::responsible(fh)), false, move || {
         calls::file::access::reading::file_read_all(fh, buf, count.into(), datatype, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_File_read_all_begin PMPI_File_read_all_begin(fh: FileHandle, buf: *mut c_void, count: c_int, datatype: DatatypeHandle) -> c_int {
-    boundary::enter("MPI_File_read_all_begin", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_read_all_begin", Some(calls::file::handlers::responsible(fh)), false, move || {
         calls::file::access::reading::file_read_all_begin(fh, buf, count.into(), datatype)
     })
 } }
 
 export! { MPI_File_read_all_begin_c PMPI_File_read_all_begin_c(fh: FileHandle, buf: *mut c_void, count: i64, datatype: DatatypeHandle) -> c_int {
-    boundary::enter("MPI_File_read_all_begin_c", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_read_all_begin_c", Some(calls::file::handlers::responsible(fh)), false, move || {
         calls::file::access::reading::file_read_all_begin(fh, buf, count.into(), datatype)
     })
 } }
 
 export! { MPI_File_read_all_end PMPI_File_read_all_end(fh: FileHandle, buf: *mut c_void, status: *mut CStatus) -> c_int {
-    boundary::enter("MPI_File_read_all_end", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_read_all_end", Some(calls::file::handlers::responsible(fh)), false, move || {
         calls::file::access::reading::file_read_all_end(fh, buf, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_File_read_at PMPI_File_read_at(fh: FileHandle, offset: i64, buf: *mut c_void, count: c_int, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
-    boundary::enter("MPI_File_read_at", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_read_at", Some(calls::file::handlers::responsible(fh)), false, move || {
         argument::non_negative(count, "count")?;
         calls::file::access::reading::file_read_at(fh, offset, buf, count.into(), datatype, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_File_read_at_c PMPI_File_read_at_c(fh: FileHandle, offset: i64, buf: *mut c_void, count: i64, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
-    boundary::enter("MPI_File_read_at_c", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_read_at_c", Some(calls::file::handlers::responsible(fh)), false, move || {
         argument::non_negative(count, "count")?;
         calls::file::access::reading::file_read_at(fh, offset, buf, count.into(), datatype, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_File_read_at_all PMPI_File_read_at_all(fh: FileHandle, offset: i64, buf: *mut c_void, count: c_int, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
-    boundary::enter("MPI_File_read_at_all", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_read_at_all", Some(calls::file::handlers::responsible(fh)), false, move || {
         calls::file::access::reading::file_read_at_all(fh, offset, buf, count.into(), datatype, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_File_read_at_all_c PMPI_File_read_at_all_c(fh: FileHandle, offset: i64, buf: *mut c_void, count: i64, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
-    boundary::enter("MPI_File_read_at_all_c", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_read_at_all_c", Some(calls::file::handlers::responsible(fh)), false, move || {
         calls::file::access::reading::file_read_at_all(fh, offset, buf, count.into(), datatype, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_File_read_at_all_begin PMPI_File_read_at_all_begin(fh: FileHandle, offset: i64, buf: *mut c_void, count: c_int, datatype: DatatypeHandle) -> c_int {
-    boundary::enter("MPI_File_read_at_all_begin", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_read_at_all_begin", Some(calls::file::handlers::responsible(fh)), false, move || {
         calls::file::access::reading::file_read_at_all_begin(fh, offset, buf, count.into(), datatype)
     })
 } }
 
 export! { MPI_File_read_at_all_begin_c PMPI_File_read_at_all_begin_c(fh: FileHandle, offset: i64, buf: *mut c_void, count: i64, datatype: DatatypeHandle) -> c_int {
-    boundary::enter("MPI_File_read_at_all_begin_c", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_read_at_all_begin_c", Some(calls::file::handlers::responsible(fh)), false, move || {
         calls::file::access::reading::file_read_at_all_begin(fh, offset, buf, count.into(), datatype)
     })
 } }
 
 export! { MPI_File_read_at_all_end PMPI_File_read_at_all_end(fh: FileHandle, buf: *mut c_void, status: *mut CStatus) -> c_int {
-    boundary::enter("MPI_File_read_at_all_end", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_read_at_all_end", Some(calls::file::handlers::responsible(fh)), false, move || {
         calls::file::access::reading::file_read_at_all_end(fh, buf, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_File_read_ordered PMPI_File_read_ordered(fh: FileHandle, buf: *mut c_void, count: c_int, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
-    boundary::enter("MPI_File_read_ordered", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_read_ordered", Some(calls::file::handlers::responsible(fh)), false, move || {
         calls::file::access::reading::file_read_ordered(fh, buf, count.into(), datatype, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_File_read_ordered_c PMPI_File_read_ordered_c(fh: FileHandle, buf: *mut c_void, count: i64, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
-    boundary::enter("MPI_File_read_ordered_c", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_read_ordered_c", Some(calls::file::handlers::responsible(fh)), false, move || {
         calls::file::access::reading::file_read_ordered(fh, buf, count.into(), datatype, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_File_read_ordered_begin PMPI_File_read_ordered_begin(fh: FileHandle, buf: *mut c_void, count: c_int, datatype: DatatypeHandle) -> c_int {
-    boundary::enter("MPI_File_read_ordered_begin", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_read_ordered_begin", Some(calls::file::handlers::responsible(fh)), false, move || {
         calls::file::access::reading::file_read_ordered_begin(fh, buf, count.into(), datatype)
     })
 } }
 
 export! { MPI_File_read_ordered_begin_c PMPI_File_read_ordered_begin_c(fh: FileHandle, buf: *mut c_void, count: i64, datatype: DatatypeHandle) -> c_int {
-    boundary::enter("MPI_File_read_ordered_begin_c", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_read_ordered_begin_c", Some(calls::file::handlers::responsible(fh)), false, move || {
         calls::file::access::reading::file_read_ordered_begin(fh, buf, count.into(), datatype)
     })
 } }
 
 export! { MPI_File_read_ordered_end PMPI_File_read_ordered_end(fh: FileHandle, buf: *mut c_void, status: *mut CStatus) -> c_int {
-    boundary::enter("MPI_File_read_ordered_end", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_read_ordered_end", Some(calls::file::handlers::responsible(fh)), false, move || {
         calls::file::access::reading::file_read_ordered_end(fh, buf, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_File_read_shared PMPI_File_read_shared(fh: FileHandle, buf: *mut c_void, count: c_int, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
-    boundary::enter("MPI_File_read_shared", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_read_shared", Some(calls::file::handlers::responsible(fh)), false, move || {
         argument::non_negative(count, "count")?;
         calls::file::access::reading::file_read_shared(fh, buf, count.into(), datatype, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_File_read_shared_c PMPI_File_read_shared_c(fh: FileHandle, buf: *mut c_void, count: i64, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
-    boundary::enter("MPI_File_read_shared_c", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_read_shared_c", Some(calls::file::handlers::responsible(fh)), false, move || {
         argument::non_negative(count, "count")?;
         calls::file::access::reading::file_read_shared(fh, buf, count.into(), datatype, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_File_seek PMPI_File_seek(fh: FileHandle, offset: i64, whence: c_int) -> c_int {
-    boundary::enter("MPI_File_seek", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_seek", Some(calls::file::handlers::responsible(fh)), false, move || {
         calls::file::properties::file_seek(fh, offset, whence)
     })
 } }
 
 export! { MPI_File_seek_shared PMPI_File_seek_shared(fh: FileHandle, offset: i64, whence: c_int) -> c_int {
-    boundary::enter("MPI_File_seek_shared", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_seek_shared", Some(calls::file::handlers::responsible(fh)), false, move || {
         calls::file::properties::file_seek_shared(fh, offset, whence)
     })
 } }
 
 export! { MPI_File_set_atomicity PMPI_File_set_atomicity(fh: FileHandle, flag: c_int) -> c_int {
-    boundary::enter("MPI_File_set_atomicity", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_set_atomicity", Some(calls::file::handlers::responsible(fh)), false, move || {
         calls::file::properties::file_set_atomicity(fh, flag)
     })
 } }
 
 export! { MPI_File_set_errhandler PMPI_File_set_errhandler(file: FileHandle, errhandler: ErrhandlerHandle) -> c_int {
-    boundary::enter("MPI_File_set_errhandler", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_set_errhandler", Some(calls::file::handlers::responsible(file)), false, move || {
         calls::file::handlers::file_set_errhandler(file, errhandler)
     })
 } }
 
 export! { MPI_File_set_info PMPI_File_set_info(fh: FileHandle, info: InfoHandle) -> c_int {
-    boundary::enter("MPI_File_set_info", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_set_info", Some(calls::file::handlers::responsible(fh)), false, move || {
         calls::file::properties::file_set_info(fh, info)
     })
 } }
 
 export! { MPI_File_set_size PMPI_File_set_size(fh: FileHandle, size: i64) -> c_int {
-    boundary::enter("MPI_File_set_size", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_set_size", Some(calls::file::handlers::responsible(fh)), false, move || {
         calls::file::properties::file_set_size(fh, size)
     })
 } }
 
 export! { MPI_File_set_view PMPI_File_set_view(fh: FileHandle, disp: i64, etype: DatatypeHandle, filetype: DatatypeHandle, datarep: *const c_char, info: InfoHandle) -> c_int {
-    boundary::enter("MPI_File_set_view", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_set_view", Some(calls::file::handlers::responsible(fh)), false, move || {
         calls::file::views::file_set_view(fh, disp, etype, filetype, if datarep.is_null() { None } else { Some(argument::string(datarep, "datarep")?) }, info)
     })
 } }
 
 export! { MPI_File_sync PMPI_File_sync(fh: FileHandle) -> c_int {
-    boundary::enter("MPI_File_sync", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_sync", Some(calls::file::handlers::responsible(fh)), false, move || {
         calls::file::properties::file_sync(fh)
     })
 } }
@@ -1195,132 +1195,132 @@ export! { MPI_File_toint PMPI_File_toint(file: FileHandle) -> c_int {
 } }
 
 export! { MPI_File_write PMPI_File_write(fh: FileHandle, buf: *const c_void, count: c_int, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
-    boundary::enter("MPI_File_write", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_write", Some(calls::file::handlers::responsible(fh)), false, move || {
         argument::non_negative(count, "count")?;
         calls::file::access::writing::file_write(fh, buf, count.into(), datatype, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_File_write_c PMPI_File_write_c(fh: FileHandle, buf: *const c_void, count: i64, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
-    boundary::enter("MPI_File_write_c", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_write_c", Some(calls::file::handlers::responsible(fh)), false, move || {
         argument::non_negative(count, "count")?;
         calls::file::access::writing::file_write(fh, buf, count.into(), datatype, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_File_write_all PMPI_File_write_all(fh: FileHandle, buf: *const c_void, count: c_int, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
-    boundary::enter("MPI_File_write_all", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_write_all", Some(calls::file::handlers::responsible(fh)), false, move || {
         calls::file::access::writing::file_write_all(fh, buf, count.into(), datatype, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_File_write_all_c PMPI_File_write_all_c(fh: FileHandle, buf: *const c_void, count: i64, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
-    boundary::enter("MPI_File_write_all_c", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_write_all_c", Some(calls::file::handlers::responsible(fh)), false, move || {
         calls::file::access::writing::file_write_all(fh, buf, count.into(), datatype, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_File_write_all_begin PMPI_File_write_all_begin(fh: FileHandle, buf: *const c_void, count: c_int, datatype: DatatypeHandle) -> c_int {
-    boundary::enter("MPI_File_write_all_begin", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_write_all_begin", Some(calls::file::handlers::responsible(fh)), false, move || {
         calls::file::access::writing::file_write_all_begin(fh, buf, count.into(), datatype)
     })
 } }
 
 export! { MPI_File_write_all_begin_c PMPI_File_write_all_begin_c(fh: FileHandle, buf: *const c_void, count: i64, datatype: DatatypeHandle) -> c_int {
-    boundary::enter("MPI_File_write_all_begin_c", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_write_all_begin_c", Some(calls::file::handlers::responsible(fh)), false, move || {
         calls::file::access::writing::file_write_all_begin(fh, buf, count.into(), datatype)
     })
 } }
 
 export! { MPI_File_write_all_end PMPI_File_write_all_end(fh: FileHandle, buf: *const c_void, status: *mut CStatus) -> c_int {
-    boundary::enter("MPI_File_write_all_end", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_write_all_end", Some(calls::file::handlers::responsible(fh)), false, move || {
         calls::file::access::writing::file_write_all_end(fh, buf, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_File_write_at PMPI_File_write_at(fh: FileHandle, offset: i64, buf: *const c_void, count: c_int, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
-    boundary::enter("MPI_File_write_at", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_write_at", Some(calls::file::handlers::responsible(fh)), false, move || {
         argument::non_negative(count, "count")?;
         calls::file::access::writing::file_write_at(fh, offset, buf, count.into(), datatype, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_File_write_at_c PMPI_File_write_at_c(fh: FileHandle, offset: i64, buf: *const c_void, count: i64, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
-    boundary::enter("MPI_File_write_at_c", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_write_at_c", Some(calls::file::handlers::responsible(fh)), false, move || {
         argument::non_negative(count, "count")?;
         calls::file::access::writing::file_write_at(fh, offset, buf, count.into(), datatype, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_File_write_at_all PMPI_File_write_at_all(fh: FileHandle, offset: i64, buf: *const c_void, count: c_int, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
-    boundary::enter("MPI_File_write_at_all", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_write_at_all", Some(calls::file::handlers::responsible(fh)), false, move || {
         calls::file::access::writing::file_write_at_all(fh, offset, buf, count.into(), datatype, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_File_write_at_all_c PMPI_File_write_at_all_c(fh: FileHandle, offset: i64, buf: *const c_void, count: i64, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
-    boundary::enter("MPI_File_write_at_all_c", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_write_at_all_c", Some(calls::file::handlers::responsible(fh)), false, move || {
         calls::file::access::writing::file_write_at_all(fh, offset, buf, count.into(), datatype, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_File_write_at_all_begin PMPI_File_write_at_all_begin(fh: FileHandle, offset: i64, buf: *const c_void, count: c_int, datatype: DatatypeHandle) -> c_int {
-    boundary::enter("MPI_File_write_at_all_begin", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_write_at_all_begin", Some(calls::file::handlers::responsible(fh)), false, move || {
         calls::file::access::writing::file_write_at_all_begin(fh, offset, buf, count.into(), datatype)
     })
 } }
 
 export! { MPI_File_write_at_all_begin_c PMPI_File_write_at_all_begin_c(fh: FileHandle, offset: i64, buf: *const c_void, count: i64, datatype: DatatypeHandle) -> c_int {
-    boundary::enter("MPI_File_write_at_all_begin_c", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_write_at_all_begin_c", Some(calls::file::handlers::responsible(fh)), false, move || {
         calls::file::access::writing::file_write_at_all_begin(fh, offset, buf, count.into(), datatype)
     })
 } }
 
 export! { MPI_File_write_at_all_end PMPI_File_write_at_all_end(fh: FileHandle, buf: *const c_void, status: *mut CStatus) -> c_int {
-    boundary::enter("MPI_File_write_at_all_end", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_write_at_all_end", Some(calls::file::handlers::responsible(fh)), false, move || {
         calls::file::access::writing::file_write_at_all_end(fh, buf, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_File_write_ordered PMPI_File_write_ordered(fh: FileHandle, buf: *const c_void, count: c_int, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
-    boundary::enter("MPI_File_write_ordered", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_write_ordered", Some(calls::file::handlers::responsible(fh)), false, move || {
         calls::file::access::writing::file_write_ordered(fh, buf, count.into(), datatype, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_File_write_ordered_c PMPI_File_write_ordered_c(fh: FileHandle, buf: *const c_void, count: i64, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
-    boundary::enter("MPI_File_write_ordered_c", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_write_ordered_c", Some(calls::file::handlers::responsible(fh)), false, move || {
         calls::file::access::writing::file_write_ordered(fh, buf, count.into(), datatype, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_File_write_ordered_begin PMPI_File_write_ordered_begin(fh: FileHandle, buf: *const c_void, count: c_int, datatype: DatatypeHandle) -> c_int {
-    boundary::enter("MPI_File_write_ordered_begin", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_write_ordered_begin", Some(calls::file::handlers::responsible(fh)), false, move || {
         calls::file::access::writing::file_write_ordered_begin(fh, buf, count.into(), datatype)
     })
 } }
 
 export! { MPI_File_write_ordered_begin_c PMPI_File_write_ordered_begin_c(fh: FileHandle, buf: *const c_void, count: i64, datatype: DatatypeHandle) -> c_int {
-    boundary::enter("MPI_File_write_ordered_begin_c", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_write_ordered_begin_c", Some(calls::file::handlers::responsible(fh)), false, move || {
         calls::file::access::writing::file_write_ordered_begin(fh, buf, count.into(), datatype)
     })
 } }
 
 export! { MPI_File_write_ordered_end PMPI_File_write_ordered_end(fh: FileHandle, buf: *const c_void, status: *mut CStatus) -> c_int {
-    boundary::enter("MPI_File_write_ordered_end", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_write_ordered_end", Some(calls::file::handlers::responsible(fh)), false, move || {
         calls::file::access::writing::file_write_ordered_end(fh, buf, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_File_write_shared PMPI_File_write_shared(fh: FileHandle, buf: *const c_void, count: c_int, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
-    boundary::enter("MPI_File_write_shared", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_write_shared", Some(calls::file::handlers::responsible(fh)), false, move || {
         argument::non_negative(count, "count")?;
         calls::file::access::writing::file_write_shared(fh, buf, count.into(), datatype, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_File_write_shared_c PMPI_File_write_shared_c(fh: FileHandle, buf: *const c_void, count: i64, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
-    boundary::enter("MPI_File_write_shared_c", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_File_write_shared_c", Some(calls::file::handlers::responsible(fh)), false, move || {
         argument::non_negative(count, "count")?;
         calls::file::access::writing::file_write_shared(fh, buf, count.into(), datatype, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
@@ -2590,7 +2590,7 @@ export! { MPI_Reduce_scatter_init_c PMPI_Reduce_scatter_init_c(sendbuf: *const c
 } }
 
 export! { MPI_Register_datarep PMPI_Register_datarep(datarep: *const c_char, read_conversion_fn: Option<DatarepConversionFunction>, write_conversion_fn: Option<DatarepConversionFunction>, dtype_file_extent_fn: Option<DatarepExtentFunction>, extra_state: *mut c_void) -> c_int {
-    boundary::enter("MPI_Register_datarep", Some(COMM_NULL), false, move || {
+    boundary::enter("MPI_Register_datarep", Some(calls::file::handlers::responsible(FILE_NULL)), false, move || {
         calls::file::views::register_datarep(argument::string(datarep, "datarep")?, read_conversion_fn, write_conversion_fn, dtype_file_extent_fn, extra_state)
     })
 } }
