@@ -33,6 +33,10 @@ impl<H: Handle, T> Table<H, T> {
         table
     }
 
+    pub(crate) fn stop_reusing_handles(&mut self) {
+        self.reuses_handles = false;
+    }
+
     pub(crate) fn insert(&mut self, value: T) -> H {
         let index = self.vacant.pop().unwrap_or_else(|| {
             self.slots.push(Slot { generation: 1, value: None });

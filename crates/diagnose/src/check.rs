@@ -48,6 +48,8 @@ pub enum Memo {
     Echo,
     /// The answer to that.
     Echoed,
+    /// The sender polls, perhaps for something that a held send or collective keeps back.
+    Polling,
 }
 
 impl Memo {

@@ -62,6 +62,8 @@ struct Confirmation {
     /// As told before the question. One is struck out when its rank says anything else.
     stalls: Vec<Option<Stall>>,
     asked: Vec<bool>,
+    /// How many had not answered when the survey was last given time.
+    unanswered: usize,
 }
 
 /// Watches one job. It does no I/O; `now` is the time since any fixed moment.
@@ -184,7 +186,7 @@ impl Monitor {
         {
             let asked: Vec<bool> = self.stalls.iter().map(Option::is_some).collect();
             let (survey, stalls) = (self.ask(asked.clone(), now), self.stalls.clone());
-            self.confirmation = Some(Confirmation { survey, stalls, asked });
+            self.confirmation = Some(Confirmation { survey, stalls, asked, unanswered: usize::MAX });
         }
     }
 
@@ -192,18 +194,25 @@ impl Monitor {
         graph.stuck().iter().any(|rank| !self.reported[rank as usize])
     }
 
-    fn conclude(&mut self, Confirmation { survey, mut stalls, .. }: Confirmation, now: Duration) {
+    fn conclude(&mut self, mut confirmation: Confirmation, now: Duration) {
         // A rank that is stopped counts as running until it answers.
-        for rank in (0..stalls.len()).filter(|&rank| survey.silent[rank]) {
-            (stalls[rank], self.stalls[rank]) = (None, None);
-        }
+        let mut stalls = confirmation.stalls.clone();
+        let silent: Vec<usize> = (0..stalls.len()).filter(|&rank| confirmation.survey.silent[rank]).collect();
+        silent.iter().for_each(|&rank| stalls[rank] = None);
         let graph = Graph::solve(&stalls);
+        // One may only be slow to read its debug information, so a report waits for as long as answers keep coming.
+        if self.is_news(&graph) && (1..confirmation.unanswered).contains(&silent.len()) {
+            (confirmation.unanswered, confirmation.survey.due) = (silent.len(), now + ANSWER_WITHIN);
+            self.confirmation = Some(confirmation);
+            return;
+        }
+        silent.iter().for_each(|&rank| self.stalls[rank] = None);
         if !self.is_news(&graph) {
             self.judge_at.get_or_insert(now + STRAGGLERS);
             return;
         }
         graph.stuck().iter().for_each(|rank| self.reported[rank as usize] = true);
-        let report = report::deadlock(&graph, &survey.portraits, &self.ended);
+        let report = report::deadlock(&graph, &confirmation.survey.portraits, &self.ended);
         if self.on_deadlock == OnDeadlock::Abort {
             (self.on_deadlock, self.judge_at) = (OnDeadlock::Off, None);
             self.actions.push_back(Action::Fail(report));

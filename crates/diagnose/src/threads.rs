@@ -4,8 +4,22 @@ use std::format;
 use std::fs::{read_dir, read_to_string};
 use std::vec::Vec;
 
-/// A handler for one of these can wake a thread that nothing else would.
-const WAKING_SIGNALS: [i32; 5] = [libc::SIGALRM, libc::SIGCHLD, libc::SIGIO, libc::SIGUSR1, libc::SIGUSR2];
+use libc::{SIGALRM, SIGCHLD, SIGHUP, SIGIO, SIGPROF, SIGURG, SIGUSR1, SIGUSR2, SIGVTALRM};
+
+/// A handler for one of these, or for a real-time signal, can wake a thread that nothing else would.
+const WAKING_SIGNALS: [i32; 9] = [SIGALRM, SIGCHLD, SIGHUP, SIGIO, SIGPROF, SIGURG, SIGUSR1, SIGUSR2, SIGVTALRM];
+
+fn has_waking_handler(own_handler: usize) -> bool {
+    WAKING_SIGNALS.into_iter().chain(libc::SIGRTMIN()..=libc::SIGRTMAX()).any(|signal| {
+        // SAFETY: all zeros are a valid action, and the call only fills it.
+        let action = unsafe {
+            let mut action: libc::sigaction = core::mem::zeroed();
+            libc::sigaction(signal, core::ptr::null(), &mut action);
+            action
+        };
+        ![libc::SIG_DFL, libc::SIG_IGN, own_handler].contains(&action.sa_sigaction)
+    })
+}
 
 /// The kernel's number for this thread.
 pub fn current() -> u32 {
@@ -15,7 +29,9 @@ pub fn current() -> u32 {
 
 /// If every thread of the program but those in `waiting` sleeps until another wakes it, a number that changes whenever
 /// one of them has run. Any doubt gives `None`: a thread that sleeps for a time, or reads, or is stopped, may go on.
-pub fn all_asleep_but(waiting: &[u32]) -> Option<u64> {
+/// `own_handler` is the address of a signal handler that is not the program's, and wakes nothing.
+pub fn all_asleep_but(waiting: &[u32], own_handler: usize) -> Option<u64> {
+    let has_handler = has_waking_handler(own_handler);
     let names = read_dir("/proc/self/task").ok()?.map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
     let (threads, mut switches) = (names.collect::<Option<Vec<u32>>>()?, 0);
     for thread in threads.iter().filter(|thread| !waiting.contains(thread)) {
@@ -26,8 +42,6 @@ pub fn all_asleep_but(waiting: &[u32]) -> Option<u64> {
         if field("State:")?.starts_with('Z') || is_helper(field("Name:")?, *thread) {
             continue;
         }
-        let caught = u64::from_str_radix(field("SigCgt:")?, 16).ok()?;
-        let has_handler = WAKING_SIGNALS.iter().any(|signal| caught >> (signal - 1) & 1 == 1);
         if !field("State:")?.starts_with('S') || !sleeps_for_good(&read("syscall")?, &threads, has_handler)? {
             return None;
         }

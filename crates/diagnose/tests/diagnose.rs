@@ -85,7 +85,7 @@ fn claims_collide_exactly_when_unpacking_would_write_a_byte_twice() {
                 continue;
             }
             let claimed = claims.claim(owner, Region::scattered(base, &datatype, skip..end));
-            assert_eq!(claimed.is_ok(), bytes.is_disjoint(&written), "seed {seed}");
+            assert_eq!(claimed.is_ok(), bytes.is_disjoint(&written) && bytes.len() == end - skip, "seed {seed}");
             if claimed.is_ok() {
                 written.extend(bytes);
             } else {
@@ -109,4 +109,21 @@ fn signatures_clash_exactly_when_their_lists_of_types_do() {
         let differ = list(&sent).iter().zip(list(&received)).any(|(one, other)| *one != other);
         assert_eq!(of(&sent).clash(&of(&received)).is_some(), differ, "seed {seed}");
     }
+}
+
+#[test]
+fn a_report_waits_for_a_stalled_rank_that_is_slow_to_answer() {
+    let (mut monitor, mut questions) = (Monitor::new(2, OnDeadlock::Abort), Vec::new());
+    let stall = |rank| Some(Stall { needs: Need::Program(rank), ..Stall::default() });
+    (0..2).for_each(|rank| monitor.hear(rank, &Witness::default().update(stall(rank)).unwrap(), Duration::ZERO));
+    while let Some(Action::Tell(rank, question)) = monitor.next_action() {
+        questions.push((rank, question));
+    }
+    for ((rank, question), now) in questions.into_iter().zip([0, 1500].map(Duration::from_millis)) {
+        monitor.tick(now);
+        assert_eq!(monitor.next_action(), None);
+        monitor.hear(rank, &Witness::default().answer(&question, stall(rank), Portrait::default()).unwrap(), now);
+    }
+    assert!(matches!(monitor.next_action(), Some(Action::Fail(report)) if report.contains("ranks 0-1 can never")
+        || report.contains("ranks 0, 1 can never")));
 }

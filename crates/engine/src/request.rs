@@ -309,6 +309,9 @@ impl<T: Transport> Engine<T> {
             }
             _ => {}
         }
+        if self.is_observed() {
+            self.forget_unmatchable(key);
+        }
         self.tasks.remove(key);
         Ok(())
     }
@@ -316,6 +319,9 @@ impl<T: Transport> Engine<T> {
     /// Asks that a send or receive complete without matching. Its status tells whether it did.
     pub fn cancel(&mut self, request: RequestId) -> Result<()> {
         self.state(request)?;
+        if let Kind::Task(key) = request.kind() {
+            self.tasks[key].audit.iter_mut().for_each(|audit| audit.is_cancelled = true);
+        }
         match request.kind() {
             Kind::Transfer(transfer) => self.endpoint.cancel(transfer),
             Kind::Task(key) => match self.tasks[key].work {

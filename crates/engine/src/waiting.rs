@@ -110,6 +110,7 @@ impl Access {
             }
             if self.watch().is_due(now) {
                 self.look_in_passing(now);
+                self.tell_of_polling(now);
             }
             if self.crowded || self.guard.is_shared() {
                 self.give_way();

@@ -29,7 +29,8 @@ impl Fate {
 /// An operation under way. It holds its buffers `B` until [`wait`](Self::wait) gives them back.
 ///
 /// Dropping it never waits. If a [`Scope`](crate::Scope) started it, the scope waits for it. Otherwise a receive is
-/// cancelled, anything else runs on unobserved, and the buffers are freed later.
+/// cancelled, anything else runs on unobserved, and the buffers are freed later. `mpiexec --check` takes a receive
+/// that is dropped so, with no call of [`cancel`](Self::cancel), for a mistake.
 pub struct Request<'a, B> {
     pub(crate) permit: Permit<'a>,
     pub(crate) id: RequestId,
@@ -113,6 +114,9 @@ impl<'a, B> Request<'a, B> {
     /// Does to the engine's request what its fate says, and tells whether the engine still has it.
     fn let_go(&self) -> bool {
         let Ok(mut engine) = self.permit.engine() else { return false };
+        if self.fate == Fate::Cancelled && !std::thread::panicking() {
+            engine.note_dropped_receive(self.id);
+        }
         if self.fate == Fate::Cancelled && engine.state(self.id) == Ok(RequestState::Pending) {
             let _ = engine.cancel(self.id);
         }

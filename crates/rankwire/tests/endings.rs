@@ -78,7 +78,26 @@ fn checking_finds_a_request_that_was_forgotten() {
 }
 
 #[test]
-fn a_request_that_is_dropped_is_no_fault_and_a_leak_is_a_count() {
+fn checking_finds_a_receive_that_was_dropped() {
+    let program = || rankwire::run(|world| Ok(world.start(op::receive(vec![0i32], 0, 0)).map(drop)?));
+    check_with("1", program, 1, &["dropped", &site("start", 1)]);
+}
+
+#[test]
+fn checking_allows_a_drop_after_a_cancel_or_in_a_panic() {
+    let program = || {
+        rankwire::run(|world| {
+            world.start(op::receive(vec![0i32], 0, 0))?.cancel()?;
+            let body = || world.start(op::receive(vec![0i32], 0, 0)).map(|_kept| panic::resume_unwind(Box::new(())));
+            assert!(panic::catch_unwind(AssertUnwindSafe(body)).is_err());
+            Ok(())
+        })
+    };
+    check_with("1", program, 0, &[""]);
+}
+
+#[test]
+fn a_send_that_is_dropped_is_no_fault_and_a_leak_is_a_count() {
     let program = || {
         rankwire::run(|world| {
             drop(world.start(op::send(vec![1u8], 0, 0))?);

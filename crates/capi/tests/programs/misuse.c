@@ -45,6 +45,34 @@ CASE(truncation_names_the_sender, 2, "does not fit, sent by MPI_Send") {
     else MPI_Recv(in, 2, MPI_INT, 0, 0, W, NO_STATUS); /* HERE */
 }
 
+CASE(truncation_names_a_nonblocking_receive, 2, "does not fit, begun by MPI_Irecv, sent by MPI_Send") {
+    if (rank == 0) MPI_Send(out, 4, MPI_INT, 1, 0, W); /* HERE */
+    if (rank == 1) MPI_Irecv(in, 2, MPI_INT, 0, 0, W, requests); /* HERE */
+    if (rank == 1) MPI_Wait(requests, NO_STATUS); /* HERE */
+}
+
+CASE(truncation_names_a_persistent_receive, 1, "does not fit, begun by MPI_Recv_init, MPI_Start") {
+    MPI_Recv_init(in, 2, MPI_INT, 0, 0, W, requests); /* HERE */
+    MPI_Start(requests); /* HERE */
+    MPI_Send(out, 4, MPI_INT, 0, 0, W); /* HERE */
+    MPI_Wait(requests, NO_STATUS);
+}
+
+CASE(freed_datatype_after_a_new_one, 1, "MPI_Type_size, has been freed") {
+    MPI_Datatype made = strided(2, 2), copy = made;
+    MPI_Type_free(&made), strided(3, 2);
+    MPI_Type_size(copy, in); /* HERE */
+}
+
+CASE(neighbors_blocks_crossed, 2, "the datatype, MPI_Neighbor_alltoallw") {
+    MPI_Comm ring;
+    MPI_Datatype types[] = {MPI_INT, MPI_FLOAT};
+    int ones[] = {1, 1};
+    MPI_Aint places[] = {0, 4};
+    MPI_Cart_create(W, 1, &size, ones, 0, &ring);
+    MPI_Neighbor_alltoallw(out, ones, places, types, in, ones, places, types, ring); /* HERE */
+}
+
 CASE(broadcast_meets_reduce, 2, "which collective, MPI_Bcast, MPI_Reduce") {
     if (rank == 0) MPI_Bcast(in, 1, MPI_INT, 0, W); /* HERE */
     else MPI_Reduce(out, in, 1, MPI_INT, MPI_SUM, 0, W); /* HERE */
@@ -108,6 +136,13 @@ CASE(send_buffer_changed, 2, "MPI_Isend, send buffer, changed") {
     MPI_Waitall(1, requests, MPI_STATUSES_IGNORE); /* HERE */
 }
 
+CASE(buffer_of_an_exchange_changed, 1, "MPI_Isendrecv, send buffer, changed") {
+    MPI_Isendrecv(out, 1, MPI_INT, 0, 0, in, 1, MPI_INT, 0, 0, W, requests); /* HERE */
+    MPI_Iprobe(0, 1, W, in + 1, NO_STATUS);
+    out[0]++;
+    MPI_Wait(requests, NO_STATUS); /* HERE */
+}
+
 CASE(buffer_of_a_collective_changed, 2, "MPI_Ibcast, send buffer, changed") {
     MPI_Ibcast(out, 9, MPI_INT, 0, W, requests); /* HERE */
     out[8] += rank == 0;
@@ -117,6 +152,12 @@ CASE(buffer_of_a_collective_changed, 2, "MPI_Ibcast, send buffer, changed") {
 CASE(receives_overlap, 1, "overlapping receives, MPI_Irecv, MPI_Recv") {
     MPI_Irecv(in, 1, strided(1000, 2), 0, 0, W, requests); /* HERE */
     MPI_Recv(in + 1997, 2, MPI_INT, 0, 1, W, NO_STATUS); /* HERE */
+}
+
+CASE(a_long_receive_overlaps_itself, 1, "overlapping receives, its own buffer") {
+    MPI_Datatype type;
+    MPI_Type_indexed(3, (int[]){300, 300, 1}, (int[]){0, 299, 5000}, MPI_INT, &type);
+    MPI_Irecv(in, 1, committed(type), 0, 0, W, requests); /* HERE */
 }
 
 CASE(blocks_overlap, 2, "overlapping receives, MPI_Gatherv") {
@@ -132,6 +173,11 @@ CASE(ready_too_soon, 2, "ready send, MPI_Rsend") {
 CASE(receive_never_waited_for, 2, "MPI_Irecv, MPI_Finalize, pending") {
     if (rank == 0) MPI_Send(out, 1, MPI_INT, 1, 0, W);
     else MPI_Irecv(in, 1, MPI_INT, 0, 0, W, requests); /* HERE */
+}
+
+CASE(pending_on_a_name_with_brackets, 1, "pending, row[2]") {
+    MPI_Comm_set_name(W, "row[2]");
+    MPI_Irecv(in, 1, MPI_INT, 0, 0, W, requests); /* HERE */
 }
 
 CASE(collective_never_waited_for, 2, "MPI_Ibarrier, MPI_Finalize, pending") {

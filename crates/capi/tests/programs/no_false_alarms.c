@@ -21,6 +21,58 @@ CASE(polls_and_then_sends, 2, "") {
     else MPI_Recv(in, 1, MPI_INT, 0, 0, W, NO_STATUS);
 }
 
+/* These four rely on buffering, but a rank that polls cannot be accused, so they must finish. */
+CASE(polls_for_a_later_message, 2, "") {
+    for (int round = 0; round < 100; round++) {
+        for (int found = 0; rank == 1 && !found; usleep(100)) MPI_Iprobe(0, 2, W, &found, NO_STATUS);
+        for (int tag = 1; tag <= 2; tag++) {
+            if (rank == 0) MPI_Send(out, 1, MPI_INT, 1, tag, W);
+            else MPI_Recv(in, 1, MPI_INT, 0, tag, W, NO_STATUS);
+        }
+    }
+}
+
+CASE(polls_for_a_rank_that_sends_to_another, 3, "") {
+    for (int found = 0; rank == 2 && !found; usleep(100)) MPI_Iprobe(0, 0, W, &found, NO_STATUS);
+    for (int to = 1; rank == 0 && to < 3; to++) MPI_Send(out, 1, MPI_INT, to, 0, W);
+    if (rank == 1) MPI_Recv(in, 1, MPI_INT, 2, 0, W, NO_STATUS);
+    if (rank == 2) MPI_Send(out, 1, MPI_INT, 1, 0, W);
+    if (rank > 0) MPI_Recv(in, 1, MPI_INT, 0, 0, W, NO_STATUS);
+}
+
+static void poll_until_complete(void) {
+    for (int done = 0; !done; usleep(100)) MPI_Test(requests, &done, NO_STATUS);
+}
+
+CASE(polls_broadcasts_that_the_peer_joins_later, 2, "") {
+    MPI_Bcast_init(in, 1, MPI_INT, 0, W, MPI_INFO_NULL, requests);
+    if (rank == 1) MPI_Recv(out, 1, MPI_INT, 0, 0, W, NO_STATUS);
+    for (int round = 1; round <= 3; round++) {
+        in[0] = rank ? 0 : round;
+        MPI_Start(requests), poll_until_complete();
+        CHECK_EQ(in[0], round);
+    }
+    if (rank == 0) MPI_Send(out, 1, MPI_INT, 1, 0, W);
+    MPI_Request_free(requests);
+}
+
+CASE(polls_a_send_to_itself, 1, "") {
+    out[8] = 7;
+    MPI_Isend(out, 9, MPI_INT, 0, 0, W, requests), poll_until_complete();
+    out[8] = 0;
+    MPI_Recv(in, 9, MPI_INT, 0, 0, W, NO_STATUS);
+    CHECK_EQ(in[8], 7);
+}
+
+CASE(both_neighbors_are_one_rank, 2, "") {
+    MPI_Comm ring;
+    MPI_Datatype given[] = {MPI_INT, MPI_FLOAT}, taken[] = {MPI_FLOAT, MPI_INT};
+    int ones[] = {1, 1};
+    MPI_Aint places[] = {0, 4};
+    MPI_Cart_create(W, 1, &size, ones, 0, &ring);
+    MPI_Neighbor_alltoallw(out, ones, places, given, in, ones, places, taken, ring);
+}
+
 /* Rank 3 gets the broadcast through ranks that are blocked until it has. */
 CASE(blocked_ranks_pass_a_broadcast_on, 4, "") {
     if (rank == 0) sleep(2);
@@ -49,6 +101,7 @@ CASE(signatures_match_in_other_shapes, 2, "") {
     MPI_Sendrecv(out, 2, MPI_FLOAT_INT, other, 0, in, 2, pair_of(MPI_FLOAT, MPI_INT), other, 0, W, NO_STATUS);
     MPI_Sendrecv(out, 0, MPI_DOUBLE, other, 0, in, 1, MPI_CHAR, other, 0, W, NO_STATUS);
     MPI_Sendrecv(out, 2, MPI_DOUBLE, other, 0, in, 16, MPI_PACKED, other, 0, W, NO_STATUS);
+    MPI_Sendrecv(out, 2, MPI_C_BOOL, other, 0, in, 2, MPI_UINT8_T, other, 0, W, NO_STATUS);
     MPI_Pack(in, 2, MPI_INT, out, 8, &position, W);
     MPI_Sendrecv(out, position, MPI_PACKED, other, 0, in, 2, MPI_INT, other, 0, W, NO_STATUS);
     MPI_Bcast(in, rank ? 4 : 1, rank ? MPI_INT : strided(4, 2), 0, W);
@@ -67,6 +120,9 @@ CASE(requests_are_freed_or_cancelled, 2, "") {
     MPI_Irecv(in, 1, MPI_INT, other, 5, W, requests);
     MPI_Cancel(requests);
     MPI_Wait(requests, NO_STATUS);
+    MPI_Irecv(in, 1, MPI_INT, other, 5, W, requests);
+    MPI_Cancel(requests);
+    MPI_Request_free(requests);
     MPI_Isend(out, 1, MPI_INT, other, 0, W, requests);
     MPI_Request_free(requests);
     MPI_Recv(in, 1, MPI_INT, other, 0, W, NO_STATUS);

@@ -19,7 +19,7 @@ pub enum Shares {
     Same(Signature),
     /// One for each partner, in order.
     Each(Vec<Signature>),
-    /// For these members, some perhaps more than once.
+    /// For these members, some perhaps more than once, and then in the order in which the blocks meet.
     Neighbors(Vec<(u32, Signature)>),
 }
 
@@ -60,17 +60,13 @@ pub struct Participant {
 }
 
 impl Participant {
-    /// The blocks of one side for a partner. Several for one neighbour are told apart by size.
+    /// The blocks of one side for a partner.
     fn blocks<'a>(&self, shares: &'a Shares, partner: u32) -> Option<Vec<&'a Signature>> {
         match shares {
             Shares::None => None,
             Shares::Same(block) => Some(alloc::vec![block]),
             Shares::Each(blocks) => Some(alloc::vec![blocks.get(partner.checked_sub(self.partners.start)? as usize)?]),
-            Shares::Neighbors(blocks) => {
-                let mut found: Vec<_> = blocks.iter().filter(|it| it.0 == partner).map(|it| &it.1).collect();
-                found.sort_by_key(|block| block.bytes());
-                Some(found)
-            }
+            Shares::Neighbors(blocks) => Some(blocks.iter().filter(|it| it.0 == partner).map(|it| &it.1).collect()),
         }
     }
 

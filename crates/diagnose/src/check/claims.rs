@@ -6,7 +6,7 @@ use core::ops::Range;
 
 use super::Region;
 
-/// A region this small is taken apart at once, which also finds pieces of it that overlap each other.
+/// A region this small is taken apart at once.
 const SMALL_BYTES: usize = 1024;
 
 struct Claim {
@@ -28,6 +28,9 @@ impl Claims {
     pub fn claim(&mut self, owner: u64, region: Region) -> Result<(), u64> {
         let span = region.span();
         if (SMALL_BYTES..=span.len()).contains(&region.bytes()) && self.in_way(&span).is_none() {
+            if region.overlaps_itself() {
+                return Err(owner);
+            }
             self.insert(span, owner, Some(region));
             return Ok(());
         }

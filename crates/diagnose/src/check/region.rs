@@ -48,14 +48,33 @@ impl Region {
 
     /// Its pieces, in packed order.
     pub(super) fn pieces(&self) -> Vec<Range<isize>> {
-        let Some(datatype) = &self.datatype else { return alloc::vec![self.span()] };
-        let ((base, count, wanted), mut pieces, mut position) = (self.elements(datatype), Vec::new(), 0);
+        let mut pieces = Vec::new();
+        self.for_each_piece(|piece| pieces.push(piece));
+        pieces
+    }
+
+    /// Whether it has any byte twice. The usual pieces, which rise, need no memory for that.
+    pub(super) fn overlaps_itself(&self) -> bool {
+        let (mut end, mut rises) = (isize::MIN, true);
+        self.for_each_piece(|piece| (rises, end) = (rises && piece.start >= end, piece.end));
+        if rises {
+            return false;
+        }
+        let mut pieces = self.pieces();
+        pieces.sort_unstable_by_key(|piece| piece.start);
+        pieces.windows(2).any(|pair| pair[1].start < pair[0].end)
+    }
+
+    fn for_each_piece(&self, mut visit: impl FnMut(Range<isize>)) {
+        let Some(datatype) = &self.datatype else { return visit(self.span()) };
+        let ((base, count, wanted), mut position) = (self.elements(datatype), 0);
         elements(datatype, base, count, &mut |start, length| {
             let (from, to) = (wanted.start.max(position), wanted.end.min(position + length));
-            pieces.extend((from < to).then(|| step(start, from - position, 1)..step(start, to - position, 1)));
+            if from < to {
+                visit(step(start, from - position, 1)..step(start, to - position, 1));
+            }
             position += length;
         });
-        pieces
     }
 }
 

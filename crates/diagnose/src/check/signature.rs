@@ -104,7 +104,8 @@ fn are_alike(one: Primitive, other: Primitive) -> bool {
     use Primitive::*;
     let names = |fixed: Primitive, plain: Primitive| match fixed {
         Int8 => matches!(plain, SignedChar | Char),
-        UInt8 => matches!(plain, UnsignedChar | Char | Byte),
+        // Rust cannot trust a `bool` that arrives, and so receives one as a `u8`.
+        UInt8 => matches!(plain, UnsignedChar | Char | Byte | CBool | CxxBool),
         Int16 | Int32 | Int64 => matches!(plain, Short | Int | Long | LongLong),
         UInt16 | UInt32 | UInt64 => matches!(plain, UnsignedShort | Unsigned | UnsignedLong | UnsignedLongLong),
         _ => false,

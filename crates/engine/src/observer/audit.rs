@@ -1,6 +1,6 @@
 //! What is checked of one request: that its buffers are left alone, and that it is completed.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use rankwire_diagnose::Site;
 use rankwire_diagnose::check::Region;
@@ -16,15 +16,14 @@ use crate::{Buffer, Engine, RequestId, Result};
 
 /// Data is packed for its checksum in pieces that stay in the first cache.
 const PIECE_BYTES: usize = 16 << 10;
-/// A program that polls cannot be told from one that works, so a send is held for no longer than this against it.
-const LONGEST_POLLED_HOLD: Duration = Duration::from_secs(2);
 
 pub(crate) struct Audit {
     pub origin: Origin,
     /// [`Form::Persistent`] for a request that is inactive, and need not be completed.
     pub form: Form,
-    /// It is a send that would have ended without its receive.
+    /// It is a send that would have ended without its receive, or a collective that needs only some members.
     pub held_since: Option<Instant>,
+    pub is_cancelled: bool,
     /// What it sends, each with its checksum.
     reads: Vec<(Buffer, u64)>,
     /// The call that sent the message that it received.
@@ -46,8 +45,14 @@ impl<T: Transport> Engine<T> {
     #[cold]
     pub(crate) fn audit(&mut self, key: TaskKey, form: Form) {
         let origin = self.origin();
-        self.tasks[key].audit =
-            Some(Box::new(Audit { origin, form, held_since: None, reads: Vec::new(), sender: None }));
+        self.tasks[key].audit = Some(Box::new(Audit {
+            origin,
+            form,
+            held_since: None,
+            is_cancelled: false,
+            reads: Vec::new(),
+            sender: None,
+        }));
     }
 
     /// Notes that `buffer` must stay as it is until the task is complete.
@@ -113,6 +118,16 @@ impl<T: Transport> Engine<T> {
         }
     }
 
+    /// Tells `--check` that the program has let go of a receive, and so of its data. Unless it is persistent or was
+    /// cancelled, that is a fault at the end of MPI: an error that caused it is then reported first.
+    pub fn note_dropped_receive(&mut self, request: RequestId) {
+        let Kind::Task(key) = request.kind() else { return };
+        let audit = self.tasks.get(key).and_then(|task| task.audit.as_ref()).filter(|_| self.is_checked());
+        if let Some(origin) = audit.filter(|it| it.form == Form::Nonblocking && !it.is_cancelled).map(|it| it.origin) {
+            self.observer().dropped.insert(origin.to_string());
+        }
+    }
+
     /// Starts a persistent request, whose origin is then both calls.
     #[cold]
     pub(crate) fn start_observed(&mut self, request: RequestId) -> Result<()> {
@@ -120,17 +135,5 @@ impl<T: Transport> Engine<T> {
         let prepared = task.and_then(|task| task.audit.as_ref()).map(|it| it.origin.prepared.unwrap_or(it.origin.site));
         let origin = Origin { prepared, ..self.origin() };
         self.with_origin(origin, |engine| engine.activate(request))
-    }
-
-    /// For a rank that polls: lets the sends end that have long been held.
-    pub(crate) fn release_polled_sends(&mut self, now: Instant) {
-        for task in self.tasks.values().take_while(|_| self.observer.is_some()) {
-            if let (Some(since), Work::Observed(inner)) = (task.audit.as_ref().and_then(|it| it.held_since), &task.work)
-                && let Kind::Transfer(send) = inner.kind()
-                && now.saturating_duration_since(since) >= LONGEST_POLLED_HOLD
-            {
-                self.endpoint.stop_awaiting_match(send);
-            }
-        }
     }
 }

@@ -38,8 +38,8 @@ impl<T: Transport> Engine<T> {
     fn pending_requests(&mut self) -> Vec<String> {
         let audited = self.tasks.iter().filter_map(|(key, task)| Some((key, task.audit.as_ref()?)));
         let begun: Vec<_> = audited.filter(|it| it.1.form == Form::Nonblocking).map(|it| (it.0, it.1.origin)).collect();
-        let line = |(key, origin): (crate::request::TaskKey, _)| match self.explain(key.into()).words() {
-            words if words.ends_with(']') => words,
+        let line = |(key, origin): (crate::request::TaskKey, _)| match self.explain(key.into()) {
+            awaited if awaited.has_origin => awaited.words(),
             _ => format!("an operation that was never waited for [{origin}]"),
         };
         begun.into_iter().map(line).collect()
@@ -55,6 +55,8 @@ impl Access {
     pub(crate) fn check_ending(&mut self) -> Result<()> {
         let pending = self.pending_requests();
         self.refuse_leftovers("requests are still pending", pending);
+        let dropped = self.observer().dropped.iter().cloned().collect();
+        self.refuse_leftovers("receives were dropped with no wait or cancel, and count as still pending", dropped);
         self.tell_leaks();
 
         // Buffered sends, and those whose requests were freed, may still be on their way.

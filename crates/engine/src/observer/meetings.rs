@@ -3,6 +3,7 @@
 //! with no data does not: no MPI makes it wait, and programs such as HPC Challenge rely on that.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Instant;
 
 use rankwire_diagnose::Need;
 use rankwire_diagnose::check::{self, Meeting, Memo, Participant, Shares, disagreement};
@@ -17,10 +18,13 @@ use crate::{Blocks, Buffer, Collective, Engine, Neighbors, Operands, Root, traci
 
 #[derive(Default)]
 pub(crate) struct Meetings {
-    /// Those that this rank judges, with the members that have come.
+    /// Those that this rank judges, with the members that have come. One that did not wait may have come again.
     open: BTreeMap<Meeting, Vec<Participant>>,
     /// Those that this rank may go on from, each with its judge.
     agreed: BTreeSet<(PeerId, Meeting)>,
+    /// How many verdicts are still to come for those that this rank went on from without one.
+    waived: BTreeMap<(PeerId, Meeting), usize>,
+    has_waived: bool,
 }
 
 fn meeting_of(Setup { route, tag, .. }: &Setup) -> (PeerId, Meeting) {
@@ -29,7 +33,19 @@ fn meeting_of(Setup { route, tag, .. }: &Setup) -> (PeerId, Meeting) {
 
 impl Meetings {
     pub(super) fn agreed(&mut self, judge: PeerId, meeting: Meeting) {
-        self.agreed.insert((judge, meeting));
+        match self.waived.remove(&(judge, meeting)) {
+            None => _ = self.agreed.insert((judge, meeting)),
+            Some(1) => {}
+            Some(count) => _ = self.waived.insert((judge, meeting), count - 1),
+        }
+    }
+
+    /// Notes that a collective will not wait for its verdict.
+    pub(super) fn waive(&mut self, setup: &Setup) {
+        if !self.clears(setup) {
+            *self.waived.entry(meeting_of(setup)).or_default() += 1;
+            self.has_waived = true;
+        }
     }
 
     /// Says, once, that a meeting has ended in agreement.
@@ -67,10 +83,11 @@ fn each(side: &Blocks) -> Shares {
     Shares::Each(side.iter().map(|block| signature(block, block.len())).collect())
 }
 
-/// A side that is one block for all neighbours, or a block for each.
-fn neighborly(side: &Blocks, neighbors: &[Option<u32>]) -> Shares {
+/// A side that is one block for all neighbours, or a block for each. With `swaps`, each two blocks change places.
+fn neighborly(side: &Blocks, neighbors: &[Option<u32>], swaps: bool) -> Shares {
     let block = |index: usize| side.get(if let Blocks::One(_) = side { 0 } else { index as u32 });
-    let blocks = neighbors.iter().enumerate().filter_map(|(index, &neighbor)| neighbor.zip(block(index)));
+    let order = (0..neighbors.len()).map(|index| index ^ usize::from(swaps));
+    let blocks = order.filter_map(|index| neighbors.get(index)?.zip(block(index)));
     Shares::Neighbors(blocks.map(|(neighbor, block)| (neighbor, signature(block, block.len()))).collect())
 }
 
@@ -142,7 +159,9 @@ fn shares(
         | NeighborAllgatherv { ref neighbors, .. }
         | NeighborAlltoall { ref neighbors, .. }
         | NeighborAlltoallv { ref neighbors, .. } => {
-            (neighborly(send, &neighbors.destinations), neighborly(receive, &neighbors.sources))
+            // In a grid, the block that is sent downwards arrives as the one from above.
+            let takes = neighborly(receive, &neighbors.sources, neighbors.cartesian);
+            (neighborly(send, &neighbors.destinations, false), takes)
         }
     }
 }
@@ -196,6 +215,12 @@ impl<T: Transport> Engine<T> {
         let (judge, meeting) = meeting_of(&setup);
         self.observer().addressees.extend(is_ahead.then_some(judge));
         self.attend(judge, meeting, route.members.size(), member);
+        if summary.needed.len() < route.members.size() as usize {
+            self.tasks[key].audit.iter_mut().for_each(|audit| audit.held_since = Some(Instant::now()));
+            if self.observer().meetings.has_waived {
+                self.stop_awaiting_agreement(key);
+            }
+        }
     }
 
     fn audit_operands(&mut self, key: TaskKey, shape: &Collective, operands: &Operands, is_root: bool) {
@@ -221,7 +246,14 @@ impl<T: Transport> Engine<T> {
         if present.len() < size as usize {
             return;
         }
-        let mut members = open.remove(&meeting).unwrap_or_default();
+        let mut unseated: BTreeSet<u32> = present.iter().map(|it| it.member).collect();
+        if unseated.len() < size as usize {
+            return;
+        }
+        let mut members: Vec<_> = present.extract_if(.., |it| unseated.remove(&it.member)).collect();
+        if present.is_empty() {
+            open.remove(&meeting);
+        }
         members.sort_by_key(|member| member.member);
         if let Some(report) = disagreement(&members) {
             fault(format_args!("{report}"));

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use rankwire_diagnose::check::{Label, Memo, Signature};
-use rankwire_protocol::{Outgoing, Sighting, TransferId};
+use rankwire_protocol::{Outgoing, Sighting, Stage, TransferId};
 use rankwire_trace::{Message, Protocol, Receipt, Recorder};
 use rankwire_transport::Transport;
 
@@ -189,12 +189,14 @@ impl<T: Transport> Engine<T> {
     ) -> Result<RequestId> {
         let (origin, form) = (self.origin(), Form::Nonblocking);
         self.with_origin(origin, |engine| {
-            let like = sent.is_none().then_some(&received);
+            let (like, lent) = (sent.is_none().then_some(&received), sent.clone().unwrap_or_default());
             let send =
                 engine.observe_send(comm, outgoing, (SendMode::Standard, form), sent.unwrap_or(copy.buffer()), like)?;
             let receive = engine.observe_receive(comm, incoming, received, form);
             let key = engine.add_task(comm, Work::Exchange { send, receive, _copy: copy });
             engine.audit(key, form);
+            // The halves are finished before the program is told.
+            engine.audit_read(key, &lent);
             engine.launch(key);
             Ok(key.into())
         })
@@ -213,15 +215,32 @@ impl<T: Transport> Engine<T> {
         key
     }
 
-    /// Adds the sender's line to the error of a receive that has ended, and forgets one that was never matched.
+    /// Adds the lines of both sides to the error of a transfer that has ended, and forgets one that was never matched.
     pub(crate) fn conclude_observed(&mut self, key: TaskKey, inner: RequestId, error: Option<Error>) -> Option<Error> {
         if let Kind::Transfer(transfer) = inner.kind() {
             self.observer().posted.remove(&transfer);
         }
-        let sender = self.tasks[key].audit.as_ref().and_then(|audit| audit.sender.as_ref());
-        error.map(|error| {
-            sender.map_or(error.clone(), |it| Error::new(error.class(), format_args!("{error} [sent by {it}]")))
-        })
+        let error = error?;
+        let Some(audit) = self.tasks[key].audit.as_ref().filter(|_| self.is_checked()) else { return Some(error) };
+        let begun = (audit.form != Form::Blocking).then(|| format!(" [begun by {}]", audit.origin));
+        let sent = audit.sender.as_ref().map(|sender| format!(" [sent by {sender}]"));
+        Some(Error::new(error.class(), format_args!("{error}{}", String::from_iter(begun.into_iter().chain(sent)))))
+    }
+
+    /// Forgets the receive of a task that is being freed, unless a message can still match it.
+    #[cold]
+    pub(crate) fn forget_unmatchable(&mut self, key: TaskKey) {
+        self.observe();
+        let (Some(observer), endpoint) = (&mut self.observer, &self.endpoint) else { return };
+        let is_posted = |id| matches!(endpoint.inspect(id), Some((Stage::Posted(..), ..)));
+        match self.tasks[key].work {
+            Work::Partitioned(_) => observer.posted.retain(|&id, posted| posted.task != key || is_posted(id)),
+            Work::Observed(inner) => match inner.kind() {
+                Kind::Transfer(id) if !is_posted(id) => _ = observer.posted.remove(&id),
+                _ => {}
+            },
+            _ => {}
+        }
     }
 
     pub(super) fn record_departure(&mut self, message: Sighting) {

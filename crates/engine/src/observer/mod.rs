@@ -5,11 +5,13 @@
 
 mod audit;
 mod ending;
+mod holds;
 mod meetings;
 mod messages;
 
 use std::collections::{BTreeSet, HashMap};
 use std::fmt;
+use std::time::Instant;
 
 use rankwire_diagnose::Site;
 use rankwire_diagnose::check::{Claims, Label, Memo};
@@ -65,6 +67,10 @@ pub(crate) struct Observer {
     pub meetings: Meetings,
     /// The peers that messages have been sent to, and at the end those that have yet to echo.
     addressees: BTreeSet<PeerId>,
+    /// When a rank that polls next tells the others so.
+    tell_polling_at: Option<Instant>,
+    /// The origins of the receives that the program has let go of.
+    dropped: BTreeSet<String>,
     /// Kinds of object that the caller keeps, and how many of each are left.
     leaks: Vec<(&'static str, usize)>,
 }
@@ -143,6 +149,7 @@ impl<T: Transport> Engine<T> {
                     Some(Memo::Agreed(meeting)) => self.observer().meetings.agreed(peer, meeting),
                     Some(Memo::Echo) => self.endpoint.send_memo(peer, Memo::Echoed.encode()),
                     Some(Memo::Echoed) => _ = self.observer().addressees.remove(&peer),
+                    Some(Memo::Polling) => self.end_old_holds(Instant::now()),
                     Some(Memo::Label(_)) | None => {}
                 },
             }

@@ -1,12 +1,14 @@
 //! Gets the records out of a rank that may end at any moment.
 //!
-//! A thread sends them at short intervals. Whatever ends the process, short of `SIGKILL`, waits for its next rounds.
+//! A thread sends them at short intervals. An exit, or one of the usual fatal signals, waits for its next rounds.
 
 use std::ffi::{c_int, c_void};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 use std::{io, mem, ptr, thread};
+
+use libc::{SIGABRT, SIGBUS, SIGFPE, SIGHUP, SIGILL, SIGINT, SIGPIPE, SIGQUIT, SIGSEGV, SIGTERM};
 
 /// This much of a rank's last records is lost to `SIGKILL`.
 const SEND_EVERY: Duration = Duration::from_millis(20);
@@ -15,8 +17,13 @@ const LAST_ROUNDS: u32 = 3;
 /// A process that is ending waits no longer, as the sender may need a lock that a crashed thread holds.
 const LONGEST_LINGER: Duration = Duration::from_millis(250);
 const NAP: Duration = Duration::from_millis(5);
-const SIGNALS: [c_int; 7] =
-    [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGABRT, libc::SIGTERM, libc::SIGINT];
+const SIGNALS: [c_int; 10] = [SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGPIPE];
+/// These come again by themselves when a handler returns, unless a process sent them.
+const FAULTS: [c_int; 4] = [SIGSEGV, SIGBUS, SIGFPE, SIGILL];
+/// A program that handles one of these usually goes on, so its handler is left alone.
+const SURVIVABLE: [c_int; 3] = [SIGHUP, SIGQUIT, SIGPIPE];
+/// Many times what the kernel's frame and the handler need, as a handler of the program's may run there too.
+const SIGNAL_STACK_BYTES: usize = 256 << 10;
 
 /// The process whose thread sends, or 0.
 static SENDER: AtomicU32 = AtomicU32::new(0);
@@ -42,9 +49,26 @@ extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, _: *mut c_voi
     // SAFETY: the action is one that the kernel gave, and `info` is the kernel's.
     unsafe {
         libc::sigaction(signal, earlier.unwrap_or(&mem::zeroed()), ptr::null_mut());
-        // A fault comes again by itself when the handler returns.
-        if (*info).si_code <= 0 || [libc::SIGTERM, libc::SIGINT].contains(&signal) {
+        if (*info).si_code <= 0 || !FAULTS.contains(&signal) {
             libc::raise(signal);
+        }
+    }
+}
+
+/// The address of the handler that a trace installs.
+pub(crate) fn signal_handler() -> usize {
+    on_signal as *const () as usize
+}
+
+/// Gives this thread a stack for handlers, if it has none, so that one can run when its own has overflowed.
+fn ensure_signal_stack() {
+    // SAFETY: all zeros are a valid description, and the memory is never freed or used otherwise.
+    unsafe {
+        let mut stack: libc::stack_t = mem::zeroed();
+        if libc::sigaltstack(ptr::null(), &mut stack) == 0 && stack.ss_flags & libc::SS_DISABLE != 0 {
+            let memory = vec![0u8; SIGNAL_STACK_BYTES].leak();
+            (stack.ss_sp, stack.ss_size, stack.ss_flags) = (memory.as_mut_ptr().cast(), SIGNAL_STACK_BYTES, 0);
+            libc::sigaltstack(&stack, ptr::null_mut());
         }
     }
 }
@@ -59,17 +83,20 @@ pub(super) fn ensure() -> io::Result<()> {
         SENDER.store(0, Ordering::Release);
     });
     spawned.inspect_err(|_| SENDER.store(0, Ordering::Release))?;
+    ensure_signal_stack();
     // SAFETY: all zeros are a valid action, and both handlers have the types that their flags say.
     unsafe {
         let mut ours: libc::sigaction = mem::zeroed();
-        (ours.sa_sigaction, ours.sa_flags) = (on_signal as *const () as usize, libc::SA_SIGINFO | libc::SA_ONSTACK);
+        ours.sa_sigaction = signal_handler();
         let earlier = SIGNALS.map(|signal| {
             let mut earlier = mem::zeroed();
             libc::sigaction(signal, ptr::null(), &mut earlier);
             earlier
         });
         for (signal, earlier) in SIGNALS.into_iter().zip(EARLIER_ACTIONS.get_or_init(|| earlier)) {
-            if earlier.sa_sigaction != libc::SIG_IGN {
+            let handler = earlier.sa_sigaction;
+            if handler == libc::SIG_DFL || handler != libc::SIG_IGN && !SURVIVABLE.contains(&signal) {
+                ours.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK | earlier.sa_flags & libc::SA_RESTART;
                 libc::sigaction(signal, &ours, ptr::null_mut());
             }
         }

@@ -28,6 +28,8 @@ pub struct Awaited {
     pub(super) is_final: bool,
     /// It has an operation that may wait only because of `--check`.
     pub(super) is_held: bool,
+    /// Its words name the call that began it.
+    pub(crate) has_origin: bool,
     /// The first few operations, and how many there are.
     parts: Vec<String>,
     count: usize,
@@ -49,6 +51,7 @@ impl Awaited {
         let (mut whole, mut needs) = (Self::default(), Vec::new());
         for part in parts {
             needs.push(part.need);
+            whole.has_origin |= part.has_origin;
             whole.parts.extend(part.parts.into_iter().take(SHOWN_PARTS - whole.parts.len()));
             (whole.count, whole.is_held) = (whole.count + part.count, whole.is_held | part.is_held);
         }
@@ -184,8 +187,9 @@ impl<T: Transport> Engine<T> {
             }
         };
         if let (Some(audit), [words]) = (&self.tasks[key].audit, &mut awaited.parts[..]) {
-            awaited.is_held |= audit.held_since.is_some();
-            if audit.form == Form::Nonblocking && !words.ends_with(']') {
+            awaited.is_held |= audit.held_since.is_some() && matches!(self.tasks[key].work, Work::Observed(_));
+            if audit.form == Form::Nonblocking && !awaited.has_origin {
+                awaited.has_origin = true;
                 *words += &format!(" [{}]", audit.origin);
             }
         }

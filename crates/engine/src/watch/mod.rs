@@ -130,7 +130,6 @@ impl Access {
     #[cold]
     pub(crate) fn look_in_passing(&mut self, now: Instant) {
         let questions = self.listen(now);
-        self.release_polled_sends(now);
         if !questions.is_empty() {
             self.answer(&questions, None, Some(Activity { site: Site::here().to_string(), awaits: "polling".into() }));
         }
@@ -169,7 +168,8 @@ impl Access {
         let mut stall = engine.stall(&explanations);
         if !stall.finalizing && (is_shared || engine.generalized_requests() > 0) {
             let waiting: Vec<u32> = watch.waiters.iter().map(|waiter| waiter.thread).collect();
-            stall.moves = stall.moves.wrapping_add(threads::all_asleep_but(&waiting)?);
+            stall.moves =
+                stall.moves.wrapping_add(threads::all_asleep_but(&waiting, crate::tracing::signal_handler())?);
         }
         Some(Stall { moves: stall.moves.wrapping_add(watch.vigils), ..stall })
     }

@@ -35,7 +35,7 @@ struct Derived {
 }
 
 /// Programs written on MPICH, one of its own tests among them, free a type, make another, and go on with a copy of the
-/// old handle. So datatypes alone reuse their handles.
+/// old handle. So datatypes alone reuse their handles, except under `--check`.
 static DERIVED: Exclusive<Table<DatatypeHandle, Derived>> = Exclusive::new(Table::reusing_handles(ERR_TYPE));
 
 #[inline]
@@ -178,7 +178,13 @@ pub(crate) fn type_free(handle: &Cell<DatatypeHandle>) -> Result {
         fail!(ERR_TYPE, "{} is predefined, and cannot be freed", freed.name().unwrap_or("the datatype"));
     }
     properties::forget(freed)?;
-    with_table(|table| table.remove(freed))?;
+    with_table(|table| {
+        // Only `--check` asks for that.
+        if Buffer::keeps_datatypes() {
+            table.stop_reusing_handles();
+        }
+        table.remove(freed)
+    })?;
     handle.set(DATATYPE_NULL);
     Ok(())
 }
