@@ -6,19 +6,18 @@ const SOCKET: &str = "RANKWIRE_LAUNCHER";
 const KEY: &str = "RANKWIRE_KEY";
 const RANK: &str = "RANKWIRE_RANK";
 
-/// Variables that mark a process as one of several ranks: who sets them, the one that counts the ranks, and the one
-/// that is proof enough when there is no count.
-const FOREIGN: [(&str, &str, &str); 9] = [
-    ("Open MPI's mpiexec", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK"),
-    ("a PMI launcher that gave no PMI_FD", "PMI_SIZE", "PMI_RANK"),
-    ("MVAPICH's mpirun_rsh", "MV2_COMM_WORLD_SIZE", "MV2_COMM_WORLD_RANK"),
-    ("Slurm's srun without --mpi=pmi2", "SLURM_STEP_NUM_TASKS", "SLURM_STEP_NUM_TASKS"),
-    ("a PMIx launcher", "PMIX_SIZE", "PMIX_RANK"),
-    ("a PMI launcher that gave no PMI_FD", "PMI_SIZE", "PMI_PORT"),
-    ("IBM's jsrun", "JSM_NAMESPACE_SIZE", "JSM_NAMESPACE_RANK"),
-    ("Cray's PALS", "PMI_SIZE", "PALS_RANKID"),
-    ("Cray's aprun", "PMI_SIZE", "ALPS_APP_PE"),
+/// Other launchers, each with the variable that counts its ranks and those that number them.
+const FOREIGN: [(&str, &str, &[&str]); 8] = [
+    ("Open MPI's mpiexec", "OMPI_COMM_WORLD_SIZE", &["OMPI_COMM_WORLD_RANK"]),
+    (PMI_WITHOUT_FD, "PMI_SIZE", &["PMI_RANK", "PMI_ID"]),
+    ("MVAPICH's mpirun_rsh", "MV2_COMM_WORLD_SIZE", &["MV2_COMM_WORLD_RANK"]),
+    ("Slurm's srun without --mpi=pmi2", "SLURM_STEP_NUM_TASKS", &[]),
+    ("a PMIx launcher", "PMIX_SIZE", &["PMIX_RANK"]),
+    ("IBM's jsrun", "JSM_NAMESPACE_SIZE", &["JSM_NAMESPACE_RANK"]),
+    ("Cray's PALS", "PMI_SIZE", &["PALS_RANKID"]),
+    ("Cray's aprun", "PMI_SIZE", &["ALPS_APP_PE"]),
 ];
+const PMI_WITHOUT_FD: &str = "a PMI launcher that gave no PMI_FD";
 
 /// What the launcher tells a process, through its environment, so that it can join as one rank.
 #[derive(Clone)]
@@ -56,15 +55,20 @@ pub(crate) fn parsed<T: std::str::FromStr>(name: &'static str) -> Result<T, Erro
     variable(name).and_then(|text| text.parse().ok()).ok_or(Error::Environment { variable: name })
 }
 
-/// Fails if another launcher started this process as one of several.
+/// Fails if another launcher started this process as one of several. Launchers nest, so one that counts a single rank
+/// does not speak for the others.
 pub(crate) fn refuse_foreign_launcher(lookup: impl Fn(&str) -> Option<String>) -> Result<(), Error> {
-    for (launcher, count, proof) in FOREIGN {
-        if let Some((variable, value)) = [count, proof].into_iter().find_map(|name| Some((name, lookup(name)?))) {
-            let alone = variable == count && value == "1";
-            return if alone { Ok(()) } else { Err(Error::ForeignLauncher { launcher, variable, value }) };
-        }
+    let allow = |launcher, variable, harmless: Option<&str>| match lookup(variable) {
+        Some(value) if Some(&*value) != harmless => Err(Error::ForeignLauncher { launcher, variable, value }),
+        _ => Ok(()),
+    };
+    // With no count at all, rank 0 may be the first of many.
+    let is_counted = FOREIGN.iter().any(|(_, count, _)| lookup(count).is_some());
+    for (launcher, count, ranks) in FOREIGN {
+        allow(launcher, count, Some("1"))?;
+        ranks.iter().try_for_each(|rank| allow(launcher, rank, is_counted.then_some("0")))?;
     }
-    Ok(())
+    if lookup("PMI_SIZE").is_some() { Ok(()) } else { allow(PMI_WITHOUT_FD, "PMI_PORT", None) }
 }
 
 /// Whether process `pid` started this one, directly or not.
@@ -98,6 +102,18 @@ mod tests {
     fn a_single_foreign_task_or_a_batch_script_is_a_world_of_one() {
         assert_eq!(refusal(&[("OMPI_COMM_WORLD_SIZE", "1"), ("PMIX_RANK", "0")]), None);
         assert_eq!(refusal(&[("SLURM_STEP_NUM_TASKS", "1"), ("PMIX_RANK", "0")]), None);
+        assert_eq!(refusal(&[("PMI_SIZE", "1"), ("PMI_PORT", "n1:7000")]), None);
         assert_eq!(refusal(&[("SLURM_NTASKS", "8"), ("SLURM_PROCID", "0")]), None);
+    }
+
+    #[test]
+    fn a_launcher_of_one_task_does_not_hide_another_inside_or_around_it() {
+        for (_, single, _) in FOREIGN {
+            let counts = FOREIGN.iter().map(|row| row.1).filter(|&count| count != single);
+            for name in counts.chain(FOREIGN.iter().flat_map(|row| row.2).copied()) {
+                assert!(refusal(&[(single, "1"), (name, "3")]).unwrap().contains(&format!("{name}=3")));
+            }
+        }
+        assert!(refusal(&[("SLURM_STEP_NUM_TASKS", "1"), ("PMI_PORT", "n1:7000")]).unwrap().contains("PMI_PORT=n1"));
     }
 }

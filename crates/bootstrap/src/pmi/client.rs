@@ -7,12 +7,16 @@ use crate::wire::MAX_CARD;
 use crate::{Error, inherited};
 use rustix::io::Errno;
 use rustix::net::{RecvFlags, recv, sockopt};
+use std::io::Write;
 use std::os::fd::BorrowedFd;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
 /// Slurm reads a whole request into 1,024 bytes, whatever it states as the longest value.
 const LONGEST_VALUE: usize = 640;
+
+/// How long a rank waits for the others in silence. Far longer than a healthy start should take.
+const SILENT_WAIT: Duration = Duration::from_secs(30);
 
 /// The process that has greeted the server, if not 0. Its forked children share the socket, but must not use it.
 static OWNER: AtomicU32 = AtomicU32::new(0);
@@ -107,7 +111,21 @@ impl Pmi {
     }
 
     pub fn barrier(&mut self) -> Result<(), Error> {
-        self.ask("cmd=barrier_in", "barrier_out").map(drop)
+        self.send("cmd=barrier_in")?;
+        self.await_others(SILENT_WAIT, |warning| drop(std::io::stderr().write_all(warning.as_bytes())))
+    }
+
+    /// Waits for the end of a barrier, and warns once after `patience`. PMI cannot tell a slow rank from a dead one.
+    fn await_others(&mut self, patience: Duration, warn: impl FnOnce(String)) -> Result<(), Error> {
+        if self.answer("barrier_out", patience)?.is_none() {
+            let (rank, size, seconds) = (self.rank, self.size, patience.as_secs());
+            warn(format!(
+                "rankwire: rank {rank}: still waiting, after {seconds} s, for all {size} ranks to get through MPI_Init; \
+                 if one has died, cancel the job, and give srun --kill-on-bad-exit so that a death ends it\n"
+            ));
+            self.answer("barrier_out", Duration::MAX)?;
+        }
+        Ok(())
     }
 
     pub fn begin_finalize(&mut self) -> Result<(), Error> {
@@ -162,5 +180,28 @@ impl Pmi {
                 Err(errno) => return Err(Error::Pmi(errno.to_string())),
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::os::fd::AsFd;
+    use std::os::unix::net::UnixStream;
+
+    #[test]
+    fn a_long_barrier_is_explained_and_still_completes() {
+        let (socket, mut server) = UnixStream::pair().unwrap();
+        let socket = UnixStream::as_fd(Box::leak(Box::new(socket)));
+        let mut pmi = Pmi { rank: 2, size: 4, socket, received: Vec::new(), store: String::new(), piece: 0, round: 0 };
+        let mut said = String::new();
+        let release = |warning| {
+            said = warning;
+            server.write_all(b"cmd=barrier_out\ncmd=barrier_out\n").unwrap();
+        };
+        pmi.await_others(Duration::ZERO, release).unwrap();
+        assert!(["rank 2", "4 ranks", "MPI_Init", "--kill-on-bad-exit"].iter().all(|part| said.contains(part)));
+        pmi.await_others(Duration::ZERO, |warning| panic!("{warning}")).unwrap();
+        assert!(pmi.received.is_empty());
     }
 }
