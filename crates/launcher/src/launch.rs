@@ -12,15 +12,18 @@ use crate::stream::Watch;
 use crate::supervisor::Supervisor;
 use crate::topology::{Level, Machine};
 use crate::verdict::Verdict;
-use crate::{binding, slurm};
+use crate::{binding, output, slurm};
 use anyhow::{Context, Result};
 use rankwire_bootstrap::wire;
 use std::collections::HashSet;
+use std::path::Path;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 /// How long the agents of a job that never began have to leave. They would by themselves, once cut off.
 const DISMISSAL: Duration = Duration::from_millis(500);
+/// How often to look whether the output files are made. Too short for a user to notice.
+const GLANCE: Duration = Duration::from_millis(5);
 
 /// Runs the job to its end, and returns its status.
 pub fn run(options: &Options, signals: &Signals) -> Result<ExitCode> {
@@ -29,12 +32,7 @@ pub fn run(options: &Options, signals: &Signals) -> Result<ExitCode> {
     let variable = |name: &str| std::env::var(name).ok();
     let (allocation, here, slurm_node) = (slurm::allocation(variable)?, wire::host_name(), variable("SLURMD_NODENAME"));
     let allocated: HashSet<&str> = allocation.iter().map(|node| &*node.name).collect();
-    // A shell that Slurm did not start is outside the allocation, even on one of its nodes.
-    let is_here = |name: &str| match allocated.contains(name) {
-        true => slurm_node.as_deref() == Some(name),
-        false => placement::means_this_host(name, &here),
-    };
-    let hosts = Hosts::gather(options, &allocation, &here, is_here)?;
+    let hosts = Hosts::gather(options, &allocation, &here, slurm_node.as_deref())?;
 
     let mut machines = vec![Machine::default(); hosts.names.len()];
     let secret = wire::random()?;
@@ -52,11 +50,12 @@ pub fn run(options: &Options, signals: &Signals) -> Result<ExitCode> {
     let (mut node, deadline) = (Node::new(seat), limit.map(|limit| start + limit));
     if remote.is_empty() {
         let plan = Plan::new(options, &hosts, &machines, Origin::default())?;
+        options.output_folder.iter().try_for_each(|folder| output::create_copies(folder, plan.size()))?;
         return Supervisor::new(options, plan, deadline)?.run(&mut node, signals);
     }
     let signals = &Signals::catch_suspension_too().context("cannot catch signals")?;
     let route = Route::choose(options, remote.iter().all(|(_, name)| allocated.contains(&**name)))?;
-    let origin = Origin::here(!route.carries_environment()).context("cannot find the working folder")?;
+    let origin = Origin::here(route.altered_variables().as_deref()).context("cannot find the working folder")?;
     node.reach(&remote, route, secret)?;
 
     let mut awaited: HashSet<u32> = remote.iter().map(|host| host.0).collect();
@@ -75,8 +74,17 @@ pub fn run(options: &Options, signals: &Signals) -> Result<ExitCode> {
                 .get_or_insert(Verdict::timed_out(&format!("host {} had not answered", hosts.names[*host as usize])));
         }
     }
-    let prepare = || Supervisor::new(options, Plan::new(options, &hosts, &machines, origin)?, deadline);
-    let verdict = match failure.map_or_else(|| prepare().map_err(|error| Verdict::new(2, format!("{error:#}"))), Err) {
+    let prepare = || {
+        let plan = Plan::new(options, &hosts, &machines, origin)?;
+        if let Some(folder) = &options.output_folder
+            && let Some(verdict) = create_copies_aside(folder, plan.size(), &mut node, signals, deadline)?
+        {
+            return Ok(Err(verdict));
+        }
+        Supervisor::new(options, plan, deadline).map(Ok)
+    };
+    let refusal = |error: anyhow::Error| Err(Verdict::new(2, format!("{error:#}")));
+    let verdict = match failure.map_or_else(|| prepare().unwrap_or_else(refusal), Err) {
         Ok(supervisor) => return supervisor.run(&mut node, signals),
         Err(verdict) => verdict,
     };
@@ -88,6 +96,32 @@ pub fn run(options: &Options, signals: &Signals) -> Result<ExitCode> {
         node.reports();
     }
     Ok(verdict.status.into())
+}
+
+/// Makes the output files on another thread, since the agents leave if beats stop. How many are needed is known only
+/// once all have arrived. Returns a verdict if the job must end first.
+fn create_copies_aside(
+    folder: &Path,
+    size: u32,
+    node: &mut Node,
+    signals: &Signals,
+    deadline: Option<Instant>,
+) -> Result<Option<Verdict>> {
+    let owned = folder.to_owned();
+    let creator = std::thread::Builder::new().spawn(move || output::create_copies(&owned, size))?;
+    while !creator.is_finished() {
+        let stopped = step(node, signals, Some(Instant::now() + GLANCE))?;
+        let lost = node.reports().into_iter().find_map(|report| match report {
+            Report::Lost { cause, .. } => Some(Verdict::new(1, cause)),
+            _ => None,
+        });
+        let expired = deadline.filter(|&time| Instant::now() >= time);
+        let late = expired.map(|_| Verdict::timed_out(&format!("files were still being made in {}", folder.display())));
+        if let Some(verdict) = stopped.or(lost).or(late) {
+            return Ok(Some(verdict));
+        }
+    }
+    creator.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).map(|()| None)
 }
 
 /// Serves the agents once. Returns a verdict if the user wants the job stopped.

@@ -7,11 +7,12 @@ use crate::plan::Plan;
 use crate::signals::{Notice, Signals};
 use crate::stream::{Ready, Watch};
 use crate::verdict::Verdict;
-use crate::writer::{self, Writer};
+use crate::writer::{self, Destination, Writer};
 use anyhow::{Context, Result};
 use std::fs::{self, File};
-use std::io::{self, Write};
-use std::path::PathBuf;
+use std::io;
+use std::os::fd::BorrowedFd;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 /// With this many bytes waiting for a reader, ranks are held up. Enough to keep the writing thread busy.
@@ -37,6 +38,7 @@ struct Sink {
     paused: Vec<usize>,
     /// When `lines` may have something to release.
     due: Option<Instant>,
+    stream: BorrowedFd<'static>,
     writer: Writer,
     closed: bool,
 }
@@ -46,9 +48,9 @@ pub struct Output {
     sinks: Vec<Sink>,
     size: usize,
     tag: Option<Tag>,
-    /// Where copies go, until one cannot be written.
+    /// Where copies go, once [`create_copies`] has made their files.
     folder: Option<PathBuf>,
-    copy_error: Option<anyhow::Error>,
+    copier: Writer,
 }
 
 fn name(outlet: Outlet) -> &'static str {
@@ -58,11 +60,32 @@ fn name(outlet: Outlet) -> &'static str {
     }
 }
 
+/// The file that gets a copy, named as Open MPI names it.
+fn copy_path(folder: &Path, size: u32, rank: u32, outlet: Outlet) -> PathBuf {
+    let digits = size.ilog10() as usize + 1;
+    folder.join(format!("1/rank.{rank:0digits$}/{}", name(outlet)))
+}
+
+/// Makes an empty file for each stream of `size` ranks. On slow storage this takes long.
+pub fn create_copies(folder: &Path, size: u32) -> Result<()> {
+    for rank in 0..size {
+        for path in [Outlet::Stdout, Outlet::Stderr].map(|outlet| copy_path(folder, size, rank, outlet)) {
+            let made = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| File::create(&path));
+            made.with_context(|| format!("cannot write {}", path.display()))?;
+        }
+    }
+    Ok(())
+}
+
 impl Sink {
+    fn write(&mut self, bytes: Vec<u8>) {
+        self.writer.write(Destination::Stream(self.stream), bytes);
+    }
+
     fn release(&mut self, now: Instant) {
         let mut released = Vec::new();
         self.due = self.lines.release(now, &mut released);
-        self.writer.write(released);
+        self.write(released);
     }
 
     fn reader_left(&self) -> bool {
@@ -73,11 +96,11 @@ impl Sink {
 impl Output {
     pub fn new(options: &Options, plan: &Plan) -> Result<Self> {
         let (size, stdout, stderr) = (plan.size() as usize, rustix::stdio::stdout(), rustix::stdio::stderr());
-        let sink = |&(outlets, destination): &(&'static [Outlet], _)| {
+        let sink = |&(outlets, stream): &(&'static [Outlet], _)| {
             let sources = outlets.len() * size;
             let (lines, mid_line) = (Lines::new(sources, plan.reader() as usize, Instant::now()), vec![false; sources]);
-            let writer = Writer::new(destination)?;
-            io::Result::Ok(Sink { outlets, lines, mid_line, paused: Vec::new(), due: None, writer, closed: false })
+            let (writer, paused) = (Writer::new()?, Vec::new());
+            io::Result::Ok(Sink { outlets, lines, mid_line, paused, due: None, stream, writer, closed: false })
         };
         let streams: &[(&[Outlet], _)] = match (plan.two_pipes, writer::streams_differ()) {
             (false, _) => &[(&[Outlet::Stdout], stderr)],
@@ -85,28 +108,17 @@ impl Output {
             (true, true) => &[(&[Outlet::Stdout], stdout), (&[Outlet::Stderr], stderr)],
         };
         let sinks = streams.iter().map(sink).collect::<io::Result<_>>().context("cannot forward the ranks' output")?;
-        let output = Self { sinks, size, tag: options.tag, folder: options.output_folder.clone(), copy_error: None };
-        for rank in 0..plan.size() {
-            for path in [Outlet::Stdout, Outlet::Stderr].into_iter().filter_map(|outlet| output.copy(rank, outlet)) {
-                let made = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| File::create(&path));
-                made.with_context(|| format!("cannot write {}", path.display()))?;
-            }
-        }
-        Ok(output)
+        Ok(Self { sinks, size, tag: options.tag, folder: options.output_folder.clone(), copier: Writer::new()? })
     }
 
-    /// The file that gets a copy, named as Open MPI names it.
-    fn copy(&self, rank: u32, outlet: Outlet) -> Option<PathBuf> {
-        let (folder, digits) = (self.folder.as_ref()?, self.size.ilog10() as usize + 1);
-        Some(folder.join(format!("1/rank.{rank:0digits$}/{}", name(outlet))))
+    fn writers(&self) -> impl Iterator<Item = &Writer> {
+        self.sinks.iter().map(|sink| &sink.writer).chain([&self.copier])
     }
 
     /// Takes what `rank` has written. No bytes means that it will write no more.
     pub fn push(&mut self, rank: u32, outlet: Outlet, bytes: &[u8]) {
-        if let Some(path) = self.copy(rank, outlet)
-            && let Err(error) = File::options().append(true).open(&path).and_then(|mut file| file.write_all(bytes))
-        {
-            (self.folder, self.copy_error) = (None, Some(anyhow::anyhow!("{}: {error}", path.display())));
+        if let Some(folder) = &self.folder {
+            self.copier.write(Destination::File(copy_path(folder, self.size as u32, rank, outlet)), bytes.to_vec());
         }
         for sink in &mut self.sinks {
             let Some(position) = sink.outlets.iter().position(|&carried| carried == outlet) else { continue };
@@ -129,13 +141,13 @@ impl Output {
         if let Some(sink) = self.sinks.last_mut() {
             sink.release(Instant::now());
             let newline = if sink.lines.take_floor() { "\n" } else { "" };
-            sink.writer.write(format!("{newline}rankwire: {message}\n").into());
+            sink.write(format!("{newline}rankwire: {message}\n").into());
         }
     }
 
     pub fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
+        self.writers().for_each(|writer| watch.input(writer.progress()));
         for sink in &self.sinks {
-            watch.input(sink.writer.progress());
             watch.until(sink.due.filter(|_| sink.writer.backlog() < MOST_BACKLOG));
         }
     }
@@ -143,10 +155,9 @@ impl Output {
     /// Writes what is due, and returns the orders that let the ranks go on.
     pub fn serve(&mut self, ready: &Ready) -> Vec<Order> {
         let (mut orders, now) = (Vec::new(), Instant::now());
+        self.writers().filter(|writer| ready.has(writer.progress())).for_each(Writer::note_progress);
+        let copies_keep_up = self.copier.backlog() < MOST_BACKLOG;
         for sink in &mut self.sinks {
-            if ready.has(sink.writer.progress()) {
-                sink.writer.note_progress();
-            }
             if sink.due.is_some_and(|due| due <= now) && sink.writer.backlog() < MOST_BACKLOG {
                 sink.release(now);
             }
@@ -155,7 +166,8 @@ impl Output {
             }
             let resume =
                 |source| Order::Resume { rank: (source % self.size) as u32, outlet: sink.outlets[source / self.size] };
-            orders.extend(sink.paused.extract_if(.., |source| sink.lines.has_room(*source)).map(resume));
+            let may_go_on = |source: &mut usize| copies_keep_up && sink.lines.has_room(*source);
+            orders.extend(sink.paused.extract_if(.., may_go_on).map(resume));
         }
         orders
     }
@@ -175,11 +187,11 @@ impl Output {
         }
         verdict.messages.iter().for_each(|message| self.say(message));
         let deadline = patience.map(|patience| now + patience);
-        while self.sinks.iter().any(|sink| sink.writer.backlog() > 0) {
+        while self.writers().any(|writer| writer.backlog() > 0) {
             let mut watch = Watch::default();
             watch.input(signals);
             watch.until(deadline);
-            self.sinks.iter().for_each(|sink| watch.input(sink.writer.progress()));
+            self.writers().for_each(|writer| watch.input(writer.progress()));
             if watch.wait()?.has(signals)
                 && let (Notice::Stop { signal, .. }, None) = (signals.next()?, patience)
             {
@@ -188,10 +200,10 @@ impl Output {
             if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
                 return Ok(verdict.status);
             }
-            self.sinks.iter().for_each(|sink| sink.writer.note_progress());
+            self.writers().for_each(Writer::note_progress);
         }
         let failed = self.sinks.iter().filter(|sink| !sink.reader_left()).find_map(|sink| sink.writer.error());
-        let Some(error) = failed.map(io::Error::to_string).or(self.copy_error.map(|error| error.to_string())) else {
+        let Some(error) = failed.or(self.copier.error()) else {
             return Ok(verdict.status);
         };
         crate::complain(&format!("cannot write the ranks' output: {error}"));

@@ -35,24 +35,38 @@ pub struct Placement {
 }
 
 impl Hosts {
-    /// Reads the host files. `allocation` serves if no host is named, and `here` if that is empty too.
-    pub fn gather(options: &Options, allocation: &[Entry], here: &str, is_here: impl Fn(&str) -> bool) -> Result<Self> {
+    /// Reads the host files. `allocation` serves if no host is named, and `here` if that is empty too. `slurm_node` is
+    /// the node on which Slurm started us.
+    pub fn gather(options: &Options, allocation: &[Entry], here: &str, slurm_node: Option<&str>) -> Result<Self> {
+        let mut sections = options.sections.iter().map(named_by).collect::<Result<Vec<_>>>()?;
+        if let Some(entries) = sections.first_mut().filter(|entries| entries.is_empty()) {
+            entries.extend(allocation.iter().map(|node| Entry { slots: node.slots.or(Some(1)), ..node.clone() }));
+            entries.extend(allocation.is_empty().then(|| Entry { name: here.to_owned(), slots: None }));
+        }
+        let nodes: HashMap<String, &str> = allocation.iter().map(|node| (key(&node.name), &*node.name)).collect();
+        let names = sections.iter().flatten().map(|entry| &entry.name);
+        let namesakes: HashSet<String> = names.filter(|name| shortens_to(name, here)).map(|name| key(name)).collect();
+        let is_here = |name: &str| match nodes.contains_key(&key(name)) {
+            // A shell that Slurm did not start is outside the allocation, even on one of its nodes.
+            true => slurm_node == Some(name),
+            // Our own name has no domain, so it cannot tell which of several is ours. The remote shell can.
+            false if namesakes.len() > 1 && name.contains('.') && shortens_to(name, here) => false,
+            false => means_this_host(name, here),
+        };
         let mut hosts = Self { names: Vec::new(), local: None, numbers: HashMap::new(), lists: Vec::new() };
-        for section in &options.sections {
-            let mut entries = named_by(section)?;
-            if entries.is_empty() && hosts.lists.is_empty() {
-                entries =
-                    allocation.iter().map(|node| Entry { slots: node.slots.or(Some(1)), ..node.clone() }).collect();
-                entries.extend(allocation.is_empty().then(|| Entry { name: here.to_owned(), slots: None }));
-            }
-            let list = entries.iter().map(|entry| (hosts.number(&entry.name, &is_here), entry.slots)).collect();
+        for entries in &sections {
+            let numbered = |entry: &Entry| {
+                let as_slurm_spells_it = nodes.get(&key(&entry.name)).copied();
+                (hosts.number(as_slurm_spells_it.unwrap_or(&entry.name), is_here), entry.slots)
+            };
+            let list = entries.iter().map(numbered).collect();
             hosts.lists.push(list);
         }
         Ok(hosts)
     }
 
     fn number(&mut self, name: &str, is_here: impl Fn(&str) -> bool) -> u32 {
-        *self.numbers.entry(name.to_ascii_lowercase()).or_insert_with(|| {
+        *self.numbers.entry(key(name)).or_insert_with(|| {
             let next = self.names.len() as u32;
             let number = if is_here(name) { *self.local.get_or_insert(next) } else { next };
             self.names.extend((number == next).then(|| name.to_owned()));
@@ -81,6 +95,16 @@ impl Hosts {
     }
 }
 
+/// What all spellings of a host's name have in common.
+fn key(name: &str) -> String {
+    name.to_ascii_lowercase()
+}
+
+/// Whether `name` is `short`, with or without a domain.
+fn shortens_to(name: &str, short: &str) -> bool {
+    name.split('.').next().is_some_and(|first| first.eq_ignore_ascii_case(short))
+}
+
 /// How many ranks each of `count` hosts has.
 pub fn loads(hosts: &[u32], count: usize) -> Vec<u32> {
     let mut loads = vec![0; count];
@@ -91,17 +115,17 @@ pub fn loads(hosts: &[u32], count: usize) -> Vec<u32> {
 /// The hosts that a section names. Slots are left open only where they should be counted in cores.
 fn named_by(section: &Section) -> Result<Vec<Entry>> {
     let file = section.hostfile.as_ref().map(|file| hostfile::read(&file.path)).transpose()?.unwrap_or_default();
-    let mut mentions = HashMap::<&str, (u32, u32)>::new();
+    let mut mentions = HashMap::<String, (u32, u32)>::new();
     for entry in &file {
-        let (times, slots) = mentions.entry(&entry.name).or_default();
+        let (times, slots) = mentions.entry(key(&entry.name)).or_default();
         (*times, *slots) = (*times + 1, slots.saturating_add(entry.slots.unwrap_or(1)));
     }
     if !section.hosts.is_empty() {
-        let slots = |entry: &Entry| entry.slots.or(mentions.get(&*entry.name).map(|known| known.1)).or(Some(1));
+        let slots = |entry: &Entry| entry.slots.or(mentions.get(&key(&entry.name)).map(|known| known.1)).or(Some(1));
         return Ok(section.hosts.iter().map(|entry| Entry { slots: slots(entry), ..entry.clone() }).collect());
     }
     let by_cores = section.ranks.is_none() && section.hostfile.as_ref().is_some_and(|file| file.counts_cores);
-    let slots = |entry: &Entry| entry.slots.or((!by_cores || mentions[&*entry.name].0 > 1).then_some(1));
+    let slots = |entry: &Entry| entry.slots.or((!by_cores || mentions[&key(&entry.name)].0 > 1).then_some(1));
     Ok(file.iter().map(|entry| Entry { slots: slots(entry), ..entry.clone() }).collect())
 }
 
@@ -132,15 +156,14 @@ fn round(list: &[Slots], mapping: Mapping, machines: &[Machine]) -> Vec<u32> {
 }
 
 /// Whether `name` plainly means the host that calls itself `here`. No name is looked up, since that can take long.
-pub fn means_this_host(name: &str, here: &str) -> bool {
+fn means_this_host(name: &str, here: &str) -> bool {
     if let Some(address) = name.parse::<IpAddr>().ok().filter(|_| name != here) {
         // Connecting sends nothing, but picks the source address, which for one of our own is itself.
         let any = if address.is_ipv4() { IpAddr::from(Ipv4Addr::UNSPECIFIED) } else { IpAddr::from([0; 16]) };
         let source = UdpSocket::bind((any, 0)).and_then(|socket| socket.connect((address, 9)).and(socket.local_addr()));
         return source.is_ok_and(|source| source.ip() == address);
     }
-    let same = |long: &str, short: &str| long.split('.').next().is_some_and(|first| first.eq_ignore_ascii_case(short));
-    name.eq_ignore_ascii_case(here) || same(name, "localhost") || same(name, here) || same(here, name)
+    key(name) == key(here) || shortens_to(name, "localhost") || shortens_to(name, here) || shortens_to(here, name)
 }
 
 #[cfg(test)]
@@ -153,7 +176,7 @@ mod tests {
         let path = tempfile::NamedTempFile::new()?;
         std::fs::write(&path, file)?;
         let options = options::tests::parsed(&line.replace("FILE", path.path().to_str().unwrap()))?;
-        let hosts = Hosts::gather(&options, &[], "h", |name| means_this_host(name, "h"))?;
+        let hosts = Hosts::gather(&options, &[], "h", None)?;
         let placement = hosts.place(&options, &vec![binding::tests::machine(16); hosts.names.len()])?;
         Ok(placement.hosts.iter().map(|&host| &*hosts.names[host as usize]).collect())
     }
@@ -171,6 +194,8 @@ mod tests {
             ("--hostfile FILE x", "a\nb\nb", "aaaaaaaabb"),
             ("-n 2 --hostfile FILE x", "a\nb", "ab"),
             ("--hostfile FILE --host b x", "a:2\nb:3", "bbb"),
+            ("--hostfile FILE --host node1 x", "Node1 slots=2", "node1node1"),
+            ("--hostfile FILE x", "a\nA", "aa"),
             ("-ppn 2 -f FILE x", "a:4\nb\na", "aabb"),
             ("-N 2 -n 5 --host a,b x", "", "aabba"),
             ("--map-by node --host a:3,b:1,c:2 x", "", "abcaca"),
@@ -191,5 +216,26 @@ mod tests {
     fn a_short_name_means_this_host_but_another_domain_does_not() {
         assert!(means_this_host("n1", "n1.a.example") && means_this_host("N1.a.example", "n1"));
         assert!(!means_this_host("n1.b.example", "n1.a.example") && !means_this_host("n10", "n1"));
+    }
+
+    #[test]
+    fn hosts_that_differ_only_in_domain_are_not_both_this_one() {
+        for (list, here, count, local) in [
+            ("gpu1.site-a,gpu1.site-b", "gpu1", 2, None),
+            ("gpu1.site-b,gpu1", "gpu1", 2, Some(1)),
+            ("gpu1.site-b,gpu1.site-a,gpu1", "gpu1.site-a", 2, Some(1)),
+            ("gpu1.site-a,GPU1.site-a,gpu2.site-a", "gpu1", 2, Some(0)),
+        ] {
+            let options = options::tests::parsed(&format!("--host {list} x")).unwrap();
+            let hosts = Hosts::gather(&options, &[], here, None).unwrap();
+            assert_eq!((hosts.names.len(), hosts.local), (count, local), "{list} on {here}");
+        }
+    }
+
+    #[test]
+    fn an_allocated_node_is_known_in_any_case() {
+        let (options, nodes) = (options::tests::parsed("--host N1,N2 x").unwrap(), hostfile::parse_list("n1,n2"));
+        let hosts = Hosts::gather(&options, &nodes.unwrap(), "h", Some("n2")).unwrap();
+        assert_eq!((hosts.names.join(","), hosts.local), ("n1,n2".to_owned(), Some(1)));
     }
 }

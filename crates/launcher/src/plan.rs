@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::io::{self, IsTerminal};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 
 /// A name and its value.
 pub type Variable = (OsString, OsString);
@@ -39,6 +41,8 @@ pub struct Program {
 pub struct Origin {
     pub folder: OsString,
     pub environment: Vec<Variable>,
+    /// Variables that an agent may have, but `mpiexec` has not.
+    pub unset: Vec<OsString>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -74,15 +78,27 @@ pub struct Plan {
 }
 
 impl Origin {
-    /// `with_environment` is not needed where the agents inherit it.
-    pub fn here(with_environment: bool) -> io::Result<Self> {
-        let travels = |(name, _): &Variable| {
-            let name = format!("{}=", name.display());
-            with_environment && !NOT_PASSED_ON.iter().any(|start| name.starts_with(start))
+    /// Holds the whole environment, or only the `altered` variables if agents inherit the rest.
+    pub fn here(altered: Option<&[&str]>) -> io::Result<Self> {
+        let travels = |(name, _): &Variable| match altered {
+            Some(altered) => altered.iter().any(|altered| name == altered),
+            None => !NOT_PASSED_ON.iter().any(|start| format!("{}=", name.display()).starts_with(start)),
         };
-        let folder = std::env::current_dir()?.into();
-        Ok(Self { folder, environment: std::env::vars_os().filter(travels).collect() })
+        let unset = altered.unwrap_or_default().iter().filter(|name| std::env::var_os(name).is_none());
+        Ok(Self {
+            folder: working_folder()?.into(),
+            environment: std::env::vars_os().filter(travels).collect(),
+            unset: unset.map(OsString::from).collect(),
+        })
     }
+}
+
+/// The working folder as the user's shell names it. Its links may lead elsewhere on another host.
+fn working_folder() -> io::Result<PathBuf> {
+    let identity = |path: &Path| path.metadata().ok().map(|folder| (folder.dev(), folder.ino()));
+    let is_current = |path: &PathBuf| identity(path).is_some_and(|named| Some(named) == identity(Path::new(".")));
+    let named = std::env::var_os("PWD").map(PathBuf::from).filter(|path| path.is_absolute() && is_current(path));
+    named.map_or_else(std::env::current_dir, Ok)
 }
 
 impl Plan {

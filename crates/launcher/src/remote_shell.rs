@@ -28,6 +28,20 @@ const NOT_FOR_THE_STEP: [&str; 10] = [
     "SLURM_STDOUTMODE",
 ];
 
+/// What describes the allocation, until the agent's step puts its own values there.
+const SET_BY_THE_STEP: [&str; 10] = [
+    "SLURM_NTASKS",
+    "SLURM_NPROCS",
+    "SLURM_NNODES",
+    "SLURM_JOB_NUM_NODES",
+    "SLURM_NTASKS_PER_NODE",
+    "SLURM_TASKS_PER_NODE",
+    "SLURM_NODELIST",
+    "SLURM_JOB_NODELIST",
+    "SLURM_JOB_CPUS_PER_NODE",
+    "SLURM_OVERLAP",
+];
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 enum Shell {
     /// A program, and its first arguments. It is given a host, and a line for the shell there.
@@ -68,9 +82,9 @@ impl Route {
         Ok(Self { shell, agent, fanout, patience })
     }
 
-    /// Whether an agent gets the environment of `mpiexec` without being sent it.
-    pub fn carries_environment(&self) -> bool {
-        self.shell == Shell::Srun
+    /// If an agent inherits the environment of `mpiexec`, the variables that are changed on the way.
+    pub fn altered_variables(&self) -> Option<Vec<&'static str>> {
+        (self.shell == Shell::Srun).then(|| [NOT_FOR_THE_STEP, SET_BY_THE_STEP].concat())
     }
 
     pub fn program(&self) -> &str {

@@ -53,6 +53,9 @@ pub fn rank_command(plan: &Plan, rank: u32, beside_mpiexec: bool) -> io::Result<
             gdb
         }
     };
+    for name in plan.origin.unset.iter().filter(|_| !beside_mpiexec) {
+        command.env_remove(name);
+    }
     command.args(&program.command[1..]).envs(variables.map(|(name, value)| (name, value)));
     command.env("RANKWIRE_SIZE", plan.size().to_string());
     if !folder.as_os_str().is_empty() {

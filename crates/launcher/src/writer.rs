@@ -1,10 +1,12 @@
-//! Writes to one of our own streams from a thread, so that a slow reader never holds up failures and signals.
+//! Writes from a thread, so that a slow reader or slow storage never holds up beats, failures and signals.
 
 use crate::stream::Watch;
 use rustix::event::{EventfdFlags, eventfd};
 use rustix::io::Errno;
-use std::io;
+use std::fs::File;
+use std::io::{self, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock, mpsc};
 
@@ -12,6 +14,12 @@ use std::sync::{Arc, OnceLock, mpsc};
 pub fn streams_differ() -> bool {
     let identity = |stream: BorrowedFd| rustix::fs::fstat(stream).map(|stat| (stat.st_dev, stat.st_ino));
     identity(io::stdout().as_fd()) != identity(io::stderr().as_fd())
+}
+
+pub enum Destination {
+    Stream(BorrowedFd<'static>),
+    /// The end of a file that exists.
+    File(PathBuf),
 }
 
 struct Shared {
@@ -22,32 +30,31 @@ struct Shared {
 }
 
 pub struct Writer {
-    destination: BorrowedFd<'static>,
     shared: Arc<Shared>,
     /// To the thread, which starts with the first bytes.
-    queue: Option<mpsc::Sender<Vec<u8>>>,
+    queue: Option<mpsc::Sender<(Destination, Vec<u8>)>>,
 }
 
 impl Writer {
-    pub fn new(destination: BorrowedFd<'static>) -> io::Result<Self> {
+    pub fn new() -> io::Result<Self> {
         let progress = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
         let shared = Arc::new(Shared { backlog: AtomicUsize::new(0), error: OnceLock::new(), progress });
-        Ok(Self { destination, shared, queue: None })
+        Ok(Self { shared, queue: None })
     }
 
-    pub fn write(&mut self, bytes: Vec<u8>) {
+    pub fn write(&mut self, destination: Destination, bytes: Vec<u8>) {
         if bytes.is_empty() || self.error().is_some() {
             return;
         }
         self.shared.backlog.fetch_add(bytes.len(), Ordering::SeqCst);
         let queue = self.queue.get_or_insert_with(|| {
-            let ((queue, queued), shared, destination) = (mpsc::channel(), self.shared.clone(), self.destination);
-            if let Err(error) = std::thread::Builder::new().spawn(move || shared.copy(&queued, destination)) {
+            let ((queue, queued), shared) = (mpsc::channel(), self.shared.clone());
+            if let Err(error) = std::thread::Builder::new().spawn(move || shared.copy(&queued)) {
                 self.shared.error.get_or_init(|| error);
             }
             queue
         });
-        let _ = queue.send(bytes);
+        let _ = queue.send((destination, bytes));
     }
 
     /// How many bytes have still to be written. After an error, none will be.
@@ -70,9 +77,16 @@ impl Writer {
 }
 
 impl Shared {
-    fn copy(&self, queued: &mpsc::Receiver<Vec<u8>>, destination: BorrowedFd) {
-        while let (None, Ok(bytes)) = (self.error.get(), queued.recv()) {
-            match write_all(destination, &bytes) {
+    fn copy(&self, queued: &mpsc::Receiver<(Destination, Vec<u8>)>) {
+        while let (None, Ok((destination, bytes))) = (self.error.get(), queued.recv()) {
+            let written = match destination {
+                Destination::Stream(stream) => write_all(stream, &bytes),
+                Destination::File(path) => {
+                    let appended = File::options().append(true).open(&path).and_then(|mut file| file.write_all(&bytes));
+                    appended.map_err(|error| io::Error::other(format!("{}: {error}", path.display())))
+                }
+            };
+            match written {
                 Ok(()) => drop(self.backlog.fetch_sub(bytes.len(), Ordering::SeqCst)),
                 Err(error) => drop(self.error.set(error)),
             }

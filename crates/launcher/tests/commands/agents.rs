@@ -1,9 +1,11 @@
 //! Agents on this host, behind a script in place of `ssh`. The package `cluster-tests` uses the real one.
 
-use crate::{fakes, mpiexec, run};
+use crate::{fakes, mpiexec, run, sorted_lines};
 use rustix::process::{Pid, Signal, kill_process};
 use std::io::Read;
+use std::os::unix::fs::symlink;
 use std::process::Command;
+use std::time::Duration;
 
 /// A job on the hosts a and b, where b's agent is started by a's. `script` gets the agent's command line as `$1`.
 fn through(script: &str, ranks: u32) -> Command {
@@ -65,4 +67,63 @@ fn distant_ranks_get_signals_and_time_to_act_on_them() {
         kill_process(Pid::from_child(&job), signal).unwrap();
         assert_eq!(job.wait_with_output().unwrap().stdout, b"saved\nsaved\n");
     }
+}
+
+#[test]
+fn ranks_that_srun_reaches_see_the_allocation_and_not_the_step() {
+    let folder = tempfile::tempdir().unwrap();
+    let srun = "echo '#!/bin/sh
+        while [ \"${1#--}\" != \"$1\" ]; do shift; done
+        SLURM_NTASKS=1 SLURM_NNODES=1 SLURM_NPROCS=1 SLURM_NODEID=1 exec \"$@\"' >srun; chmod +x srun";
+    assert_eq!(run(Command::new("sh").args(["-c", srun]).current_dir(&folder)).status, Some(0));
+    let path = format!("{}:{}", folder.path().display(), std::env::var("PATH").unwrap());
+    let mut job = mpiexec(2);
+    job.env_clear().env("PATH", path);
+    job.envs([("SLURM_JOB_ID", "7"), ("SLURM_JOB_NODELIST", "a,b"), ("SLURMD_NODENAME", "a"), ("SLURM_NODEID", "0")]);
+    job.envs([("SLURM_NTASKS", "2"), ("SLURM_NNODES", "2"), ("SLURM_CPUS_PER_TASK", "4")]);
+    let script = "echo $SLURM_NODEID $SLURM_NTASKS $SLURM_NNODES $SLURM_CPUS_PER_TASK ${SLURM_NPROCS-unset}";
+    let outcome = run(job.args(["sh", "-c", script]));
+    assert_eq!(sorted_lines(&outcome.stdout), ["0 2 2 4 unset", "1 2 2 4 unset"], "{outcome:?}");
+}
+
+#[test]
+fn the_working_folder_keeps_its_links_unless_pwd_is_stale() {
+    let folder = tempfile::tempdir().unwrap();
+    let [here, there, link] = ["here", "there", "link"].map(|name| folder.path().canonicalize().unwrap().join(name));
+    [&here, &there].into_iter().try_for_each(std::fs::create_dir).unwrap();
+    symlink(&here, &link).unwrap();
+    // On the other host the link leads elsewhere, and so the second time it is stale.
+    for expected in [&there, &here] {
+        let mut job = through("ln -sfn there ../link; eval \"$1\"", 1);
+        let outcome = run(job.args(["pwd", "-P"]).current_dir(&here).env("PWD", &link));
+        assert_eq!(outcome.stdout.trim_end(), expected.to_str().unwrap(), "{outcome:?}");
+    }
+}
+
+#[test]
+fn agents_are_served_while_output_files_are_slow_to_make() {
+    let folder = tempfile::tempdir().unwrap();
+    // Opening a named pipe that nobody reads stands in for slow storage.
+    run(Command::new("sh").args(["-c", "mkdir -p 1/rank.1; mkfifo 1/rank.1/stdout"]).current_dir(&folder));
+    let mut job = through("echo $$ >$0; eval \"$1\"", 2);
+    let job = job.args(["--output-filename", ".", "true"]).current_dir(&folder).spawn().unwrap();
+    while !folder.path().join("1/rank.0/stderr").exists() {
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    let agent = std::fs::read_to_string(folder.path().join("b")).unwrap().trim().parse().unwrap();
+    kill_process(Pid::from_raw(agent).unwrap(), Signal::KILL).unwrap();
+    assert!(String::from_utf8(job.wait_with_output().unwrap().stderr).unwrap().contains("lost host b"));
+}
+
+#[test]
+fn a_stalled_output_file_delays_no_news_and_loses_no_bytes() {
+    let folder = tempfile::tempdir().unwrap();
+    let script = "rm 1/rank.0/stdout; mkfifo 1/rank.0/stdout; echo kept; exit 3";
+    let mut job = through(PLAIN, 1);
+    let mut job = job.args(["--output-filename", ".", "sh", "-c", script]).current_dir(&folder).spawn().unwrap();
+    let mut report = [0; 42];
+    job.stderr.as_mut().unwrap().read_exact(&mut report).unwrap();
+    assert_eq!(&report, b"rankwire: rank 0 on a exited with status 3");
+    assert_eq!(std::fs::read_to_string(folder.path().join("1/rank.0/stdout")).unwrap(), "kept\n");
+    assert_eq!(job.wait_with_output().unwrap().status.code(), Some(3));
 }
