@@ -9,7 +9,9 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
-/// Emulation makes a job a hundred times slower, so the guest runs each program at one count, and one of its cases.
+/// Emulation is slow, so the guest runs only the programs that lean on the transport, by how their names start: each at
+/// one count, and one of its cases.
+const GUEST_PROGRAMS: [&str; 7] = ["selftest", "message", "collective", "window", "progress", "deadlocks", "misuse"];
 const GUEST_RANKS: u32 = 2;
 /// Only a hang should reach this.
 const GUEST_LIMIT: Duration = Duration::from_secs(400);
@@ -47,7 +49,7 @@ pub fn run_in_guest(table: &mut Table, prefix: &Path, programs: &[&Program]) {
 
     let quick = programs.iter().filter(|program| !program.header.slow || !program.header.cases.is_empty());
     let (mut commands, mut expectations) = (vec![(tests, GUEST_LIMIT)], Vec::new());
-    for program in quick {
+    for program in quick.filter(|program| GUEST_PROGRAMS.iter().any(|start| program.name.starts_with(start))) {
         let ranks = program.header.ranks.unwrap_or(GUEST_RANKS);
         let Job { command, expected, .. } = program.jobs(prefix, "verbs", ranks).swap_remove(0);
         commands.push((command, GUEST_LIMIT));
