@@ -53,16 +53,22 @@ fn is_spread(job: &Job) -> bool {
     job.hosts().iter().any(|&host| host > 0)
 }
 
+/// The transports of this build that reach every rank, the best first.
+fn reaching_all(job: &Job) -> Vec<&'static str> {
+    TRANSPORTS.iter().copied().filter(|&name| name != SHM || !is_spread(job)).collect()
+}
+
 /// The transports that could carry all of the job's traffic.
 pub(crate) fn candidates(job: &Job) -> Vec<&'static str> {
-    let fits = |name: &&str| job.transport().map_or(*name != SHM || !is_spread(job), |named| named == *name);
-    TRANSPORTS.iter().copied().filter(fits).collect()
+    match job.transport() {
+        Some(named) => TRANSPORTS.iter().copied().filter(|&name| name == named).collect(),
+        None => reaching_all(job),
+    }
 }
 
 /// The transports to try for reaching every rank, the best first.
 fn preferences(job: &Job, named: Option<&str>) -> Result<Vec<String>> {
-    let built_in = TRANSPORTS.iter().copied().filter(|&name| name != SHM || !is_spread(job));
-    let mut names: Vec<&str> = named.map_or_else(|| built_in.collect(), |name| vec![name]);
+    let mut names: Vec<&str> = named.map_or_else(|| reaching_all(job), |name| vec![name]);
     match names.first() {
         None => refuse!(Other, "the job has several hosts, but this program was built with only the transport shm"),
         Some(&SHM) if is_spread(job) => refuse!(Other, "the transport shm cannot carry a job that has several hosts"),
@@ -103,9 +109,9 @@ impl Offers<'_> {
     /// The first of `opened` that every rank has.
     fn choose(&self, mut opened: Vec<(String, Result<Single>)>, ranks: &[u32]) -> Result<Single> {
         let (name, link) = opened.remove(0);
-        let is_common = self.cards.iter().all(|card| read_offer(card, &name).is_ok());
+        let is_common = || self.cards.iter().all(|card| read_offer(card, &name).is_ok());
         match self.introduce(&name, link, ranks) {
-            Err(cause) if !is_common && !opened.is_empty() => {
+            Err(cause) if !opened.is_empty() && !is_common() => {
                 self.explain(cause);
                 self.choose(opened, ranks)
             }
