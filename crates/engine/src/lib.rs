@@ -32,6 +32,7 @@ mod buffered;
 mod collective;
 mod communicator;
 mod construction;
+pub mod dynamic;
 mod engine;
 mod error;
 #[allow(unsafe_code)]

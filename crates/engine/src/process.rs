@@ -74,7 +74,8 @@ pub fn initialize(level: ThreadLevel) -> Result<()> {
     exclusive::set_mode(mode);
     IS_MAIN.set(true);
     LEVEL.get_or_init(|| level);
-    Ok(())
+    // SAFETY: no other thread can know yet that MPI is running.
+    unsafe { Access::acquire() }?.meet_parents()
 }
 
 /// Has [`finalize`] call `hook` first, while MPI still works. A process has one hook: the first that is given.
@@ -92,7 +93,7 @@ pub unsafe fn finalize() -> Result<()> {
     }
     // SAFETY: passed on to the caller.
     let mut access = unsafe { Access::acquire() }?;
-    let ended = access.serve_until_all_finalize();
+    let ended = access.leave_other_jobs().and_then(|()| access.serve_until_all_finalize());
     tracing::stop();
     exclusive::set_mode(Mode::THREADED | Mode::DOWN);
     *access.guard = None;
@@ -182,7 +183,7 @@ impl Access {
         self.guard.as_mut().expect("an access exists only while MPI runs")
     }
 
-    fn job(&mut self) -> &mut Job {
+    pub(crate) fn job(&mut self) -> &mut Job {
         &mut self.process().job
     }
 

@@ -36,6 +36,7 @@ mod collectives;
 mod comm;
 #[allow(unsafe_code)]
 mod data;
+pub mod dynamic;
 mod error;
 #[allow(unsafe_code)]
 pub mod file;
@@ -61,6 +62,7 @@ mod request;
 #[allow(unsafe_code)]
 mod scope;
 mod shape;
+pub mod testing;
 #[allow(unsafe_code)]
 mod threads;
 mod topology;

@@ -1,0 +1,1 @@
+//! Processes of other jobs: spawning, ports and published names.

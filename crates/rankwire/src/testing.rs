@@ -1,0 +1,1 @@
+//! Tests on several ranks that `cargo test` runs.
