@@ -97,11 +97,11 @@ async fn open(team: Team, arguments: Result<(&Path, Mode, Hints)>) -> Result<Fil
             let start = if mode.contains(Mode::APPEND) { opened.size()? } else { 0 };
             storage = Some(opened);
             memory = (hints.pointer_in_memory && team.size > 1).then(|| Memory::create(start).ok()).flatten();
-            let [process, descriptor, token] = memory.as_ref().map_or([0; 3], |memory| memory.address);
-            Ok([start, process, descriptor, token, 0])
+            let [first, second] = memory.as_ref().map_or([0; 2], Memory::address);
+            Ok([start, first, second, 0, 0])
         });
     }
-    let [start, address @ .., _] = team.agree(Topic::Open, card).await?[0];
+    let [start, address @ .., _, _] = team.agree(Topic::Open, card).await?[0];
     // The program may change its directory before it closes the file.
     let is_temporary = team.is_leader() && mode.contains(Mode::DELETE_ON_CLOSE);
     let temporary = is_temporary.then(|| std::path::absolute(path).unwrap_or_else(|_| path.into()));

@@ -1,17 +1,14 @@
 //! The shared file pointer, which is never kept in the file system.
 //!
-//! On one host it is in anonymous memory that all ranks open through `/proc`, so that no rank needs another to be in
-//! MPI. Otherwise rank 0 keeps it, and answers the others whenever it makes progress.
+//! On one host it is in shared memory, so that no rank needs another to be in MPI. Otherwise rank 0 keeps it,
+//! and answers the others whenever it makes progress.
 
-use std::fs;
 use std::io;
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 use std::sync::{Arc, Mutex};
 
 use rankwire_engine::{Error, ErrorClass, Party, RequestId, Result};
-use rustix::fs::{MemfdFlags, memfd_create};
-use rustix::rand::{GetRandomFlags, getrandom};
+use rankwire_shared_memory::SharedFile;
 use zerocopy::IntoBytes;
 
 use crate::driving::{self, finish, finish_all, lock};
@@ -20,42 +17,36 @@ use crate::team::{Channel, Team, readable, writable};
 /// In place of a number to add: the rank has closed the file.
 const FAREWELL: u64 = u64::MAX;
 
-/// The memory of a pointer, and what other ranks on the host need to find it: a process, a descriptor and a name.
-pub(crate) struct Memory {
-    file: fs::File,
-    pub address: [u64; 3],
-}
-
-fn name(token: u64) -> String {
-    format!("rankwire-file-pointer-{token}")
-}
+/// The memory of a pointer.
+pub(crate) struct Memory(SharedFile);
 
 impl Memory {
     pub fn create(start: u64) -> io::Result<Self> {
-        let mut token = 0u64;
-        getrandom(token.as_mut_bytes(), GetRandomFlags::empty())?;
-        let file = fs::File::from(memfd_create(name(token), MemfdFlags::CLOEXEC)?);
-        file.write_all_at(start.as_bytes(), 0)?;
-        Ok(Self { address: [std::process::id().into(), file.as_raw_fd() as u64, token], file })
+        let file = SharedFile::create(size_of_val(&start))?;
+        file.as_file().write_all_at(start.as_bytes(), 0)?;
+        Ok(Self(file))
     }
 
-    pub fn find(address @ [process, descriptor, token]: [u64; 3]) -> Option<Self> {
-        let link = format!("/proc/{process}/fd/{descriptor}");
-        // On another host the link is some stranger's, and must not even be opened.
-        fs::read_link(&link).ok().filter(|target| target.to_string_lossy().contains(&name(token)))?;
-        Some(Self { file: fs::OpenOptions::new().read(true).write(true).open(link).ok()?, address })
+    /// What the other ranks on the host need to find it.
+    pub fn address(&self) -> [u64; 2] {
+        zerocopy::transmute!(self.0.address())
+    }
+
+    pub fn find(address: [u64; 2]) -> Option<Self> {
+        SharedFile::open(zerocopy::transmute!(address)).ok().map(Self)
     }
 
     fn change(&self, change: impl FnOnce(u64) -> u64) -> io::Result<u64> {
-        while let Err(cause) = self.file.lock() {
+        let file = self.0.as_file();
+        while let Err(cause) = file.lock() {
             if cause.kind() != io::ErrorKind::Interrupted {
                 return Err(cause);
             }
         }
         let mut old = 0u64;
-        let read = self.file.read_exact_at(old.as_mut_bytes(), 0);
-        let changed = read.and_then(|()| self.file.write_all_at(change(old).as_bytes(), 0));
-        self.file.unlock().and(changed).map(|()| old)
+        let read = file.read_exact_at(old.as_mut_bytes(), 0);
+        let changed = read.and_then(|()| file.write_all_at(change(old).as_bytes(), 0));
+        file.unlock().and(changed).map(|()| old)
     }
 }
 

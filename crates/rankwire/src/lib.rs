@@ -91,7 +91,7 @@ pub use scope::Scope;
 pub use threads::{Shareable, Shared};
 pub use topology::{Cartesian, dims_create};
 pub use waiting::{test_all, test_any, test_some, wait_all, wait_any, wait_some};
-pub use window::{Epoch, SharedWindow, Window};
+pub use window::{DynamicWindow, Epoch, SharedWindow, Window};
 
 /// What the derive expands to. It is no part of the API.
 #[doc(hidden)]

@@ -3,11 +3,14 @@
 //! A reference to a window's items exists only under a lock that keeps every other access out. Fences and exposures
 //! take no lock, but need their target to be inside the same scope, which borrows its window.
 
+mod dynamic;
 mod epoch;
+mod lent;
 mod shared;
 
 use std::fmt;
 use std::marker::PhantomData;
+use std::mem::ManuallyDrop;
 use std::panic::{self, AssertUnwindSafe};
 
 use rankwire_engine::{self as engine, Access, Lock, Rank, WindowId, WindowMemory};
@@ -15,6 +18,7 @@ use rankwire_engine::{self as engine, Access, Lock, Rank, WindowId, WindowMemory
 use crate::error::refuse;
 use crate::lifecycle::{PANIC_STATUS, Permit};
 use crate::{Comm, Group, Receivable, Result, abort, address};
+pub use dynamic::DynamicWindow;
 pub use epoch::Epoch;
 pub use shared::SharedWindow;
 
@@ -39,7 +43,18 @@ pub struct Window<'m, T> {
     size: usize,
     /// An epoch could not be opened or closed, so the ranks may disagree on which is open.
     is_broken: bool,
+    memory: Memory,
     items: PhantomData<fn(T) -> T>,
+}
+
+/// Whose a window's items are.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Memory {
+    Allocated,
+    /// The scope that borrows them frees the window.
+    Lent,
+    /// Their [`DynamicWindow`] gives the window up.
+    Attached,
 }
 
 impl<'m> Comm<'m> {
@@ -51,12 +66,25 @@ impl<'m> Comm<'m> {
 
 impl<'m, T: Receivable> Window<'m, T> {
     fn new(comm: &Comm<'m>, length: usize, memory: fn(usize, usize) -> WindowMemory) -> Result<Self> {
-        const { crate::packed_size::<T>() };
         // No host has the saturated size, so all ranks fail together.
         let memory = memory(length.saturating_mul(size_of::<T>()), align_of::<T>());
         // SAFETY: no memory is given.
-        let id = unsafe { comm.engine()?.create_window(comm.id, memory, size_of::<T>()) }?;
-        Ok(Self { permit: comm.permit, id, rank: comm.rank(), size: comm.size(), is_broken: false, items: PhantomData })
+        unsafe { Self::create(comm, memory) }
+    }
+
+    /// # Safety
+    /// Given memory stays lent until the window has been freed.
+    unsafe fn create(comm: &Comm<'m>, given: WindowMemory) -> Result<Self> {
+        const { crate::packed_size::<T>() };
+        let (memory, unit) = match given {
+            WindowMemory::Given { .. } => (Memory::Lent, size_of::<T>()),
+            WindowMemory::Dynamic => (Memory::Attached, 1),
+            WindowMemory::Allocated { .. } | WindowMemory::Shared { .. } => (Memory::Allocated, size_of::<T>()),
+        };
+        // SAFETY: passed on to the caller.
+        let id = unsafe { comm.engine()?.create_window(comm.id, given, unit) }?;
+        let (permit, rank, size) = (comm.permit, comm.rank(), comm.size());
+        Ok(Self { permit, id, rank, size, is_broken: false, memory, items: PhantomData })
     }
 
     /// The caller's rank.
@@ -182,7 +210,7 @@ impl<'m, T: Receivable> Window<'m, T> {
     where
         'm: 'env,
     {
-        Epoch::new(self.permit, self.id, self.size as u32)
+        Epoch::new(self.permit, self.id, self.size as u32, self.memory == Memory::Attached)
     }
 
     fn among_others<'env, R>(&self, body: impl FnOnce(&Epoch<'env, T>) -> Result<R>) -> Result<R>
@@ -195,17 +223,34 @@ impl<'m, T: Receivable> Window<'m, T> {
 
     /// Waits until every rank has freed or dropped the window, and gives its memory back at once.
     pub fn free(mut self) -> Result<()> {
+        if self.memory == Memory::Lent {
+            refuse!(Win, "a window on borrowed items is freed by the end of its scope");
+        }
+        self.close()
+    }
+
+    fn close(&mut self) -> Result<()> {
         let freed = self.synchronize(Access::free_window);
         self.is_broken = true;
         freed
     }
 }
 
+impl<T> Window<'_, T> {
+    /// Gives the window up without waiting. If other ranks cannot be told, `owner` is never dropped.
+    fn abandon(&mut self, owner: Box<dyn Send>) {
+        let owner = ManuallyDrop::new(owner);
+        if let (false, Ok(mut engine)) = (self.is_broken, self.permit.engine()) {
+            // It fails only if a rank has been lost, and then the job is ending.
+            let _ = engine.abandon_window(self.id, ManuallyDrop::into_inner(owner));
+        }
+    }
+}
+
 impl<T> Drop for Window<'_, T> {
     fn drop(&mut self) {
-        if !self.is_broken {
-            // It fails only if a rank has been lost, and then the job is ending.
-            let _ = self.permit.engine().map(|mut engine| engine.abandon_window(self.id));
+        if self.memory == Memory::Allocated {
+            self.abandon(Box::new(()));
         }
     }
 }

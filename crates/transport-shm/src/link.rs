@@ -29,10 +29,8 @@ const SHORT_SPINS: u32 = 128;
 #[repr(C)]
 struct Address {
     pid_namespace: u64,
-    pid: u32,
-    /// These two are the segment's, and count only in the first process's address.
-    descriptor: u32,
-    inode: u64,
+    pid: u64,
+    segment: rankwire_shared_memory::Address,
 }
 
 pub(crate) struct Peer {
@@ -242,9 +240,8 @@ impl ShmTransport {
 
     /// What the peers pass to [`Transport::add_peer`].
     pub fn address(&self) -> Vec<u8> {
-        let segment = self.mapped.as_ref().map(|mapped| &mapped.segment);
-        let (descriptor, inode) = segment.map_or((0, 0), |segment| (segment.descriptor(), segment.inode));
-        Address { pid_namespace: self.pid_namespace, pid: std::process::id(), descriptor, inode }.as_bytes().to_vec()
+        let segment = self.mapped.as_ref().map(|mapped| mapped.segment.address()).unwrap_or_default();
+        Address { pid_namespace: self.pid_namespace, pid: std::process::id().into(), segment }.as_bytes().to_vec()
     }
 
     /// [`Transport::slots`], for reading only.
@@ -268,13 +265,11 @@ impl Transport for ShmTransport {
         else {
             return Err(LinkError(format!("peer {} has no place in this shared memory", peer.0)));
         };
-        let Address { pid_namespace, pid, descriptor, inode } = address;
-        *readable = Some(pid).filter(|_| pid_namespace != 0 && pid_namespace == self.pid_namespace);
+        let Address { pid_namespace, pid, segment } = address;
+        *readable = Some(pid as u32).filter(|_| pid_namespace != 0 && pid_namespace == self.pid_namespace);
         if peer.0 == 0 && self.mapped.is_none() {
-            let segment = Segment::open(pid, descriptor, inode, self.layout.bytes()).map_err(|cause| {
-                LinkError(format!(
-                    "cannot open its shared memory, /proc/{pid}/fd/{descriptor}: {cause}; try --transport tcp"
-                ))
+            let segment = Segment::open(segment, self.layout.bytes()).map_err(|cause| {
+                LinkError(format!("cannot open its shared memory, {segment}: {cause}; try --transport tcp"))
             })?;
             self.mapped = Some(Mapped::new(segment, self.layout, self.me.index()));
         }

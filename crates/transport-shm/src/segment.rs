@@ -1,60 +1,43 @@
-//! The memory that a host's processes share: an anonymous file of the first, which the others open through `/proc`.
+//! The memory that a host's processes share, which the first of them makes.
 
 use std::io;
-use std::os::fd::{AsRawFd, OwnedFd};
-use std::ptr::{self, NonNull};
+use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
-use rustix::fs::{self, MemfdFlags, Mode, OFlags};
-use rustix::mm::{self, Advice, MapFlags, ProtFlags};
+use rankwire_shared_memory::{Address, Mapping, SharedFile};
 
 pub(crate) struct Segment {
     whole: Region,
-    file: OwnedFd,
-    pub inode: u64,
+    file: SharedFile,
+    _mapping: Mapping,
 }
 
 impl Segment {
     pub fn create(bytes: usize) -> io::Result<Self> {
-        let file = fs::memfd_create("rankwire", MemfdFlags::CLOEXEC)?;
-        fs::ftruncate(&file, bytes as u64)?;
-        Self::map(file, bytes)
+        Self::map(SharedFile::create_sparse(bytes)?, bytes)
     }
 
-    pub fn open(pid: u32, descriptor: u32, inode: u64, bytes: usize) -> io::Result<Self> {
-        let file = fs::open(format!("/proc/{pid}/fd/{descriptor}"), OFlags::RDWR | OFlags::CLOEXEC, Mode::empty())?;
-        let segment = Self::map(file, bytes)?;
-        if segment.inode == inode { Ok(segment) } else { Err(io::Error::other("it is another file")) }
+    pub fn open(address: Address, bytes: usize) -> io::Result<Self> {
+        Self::map(SharedFile::open(address)?, bytes)
     }
 
-    fn map(file: OwnedFd, bytes: usize) -> io::Result<Self> {
-        let status = fs::fstat(&file)?;
-        if status.st_size as u64 != bytes as u64 {
+    fn map(file: SharedFile, bytes: usize) -> io::Result<Self> {
+        if file.as_file().metadata()?.len() != bytes as u64 {
             return Err(io::Error::other("it was made for another number of processes"));
         }
-        let (protection, flags) = (ProtFlags::READ | ProtFlags::WRITE, MapFlags::SHARED | MapFlags::NORESERVE);
-        // SAFETY: a new mapping, at an address of the kernel's choice.
-        let start = unsafe { mm::mmap(ptr::null_mut(), bytes, protection, flags, &file, 0) }?;
-        // SAFETY: this changes no contents. A core dump would touch every page; if this is refused, it is only slow.
-        let _ = unsafe { mm::madvise(start, bytes, Advice::LinuxDontDump) };
-        let start = NonNull::new(start.cast()).ok_or_else(|| io::Error::other("it was mapped at address 0"))?;
-        Ok(Self { whole: Region { start, bytes }, file, inode: status.st_ino })
+        let mapping = file.map(0..bytes, 1)?;
+        mapping.leave_out_of_dumps();
+        let start = NonNull::new(mapping.start()).ok_or_else(|| io::Error::other("it was mapped at address 0"))?;
+        Ok(Self { whole: Region { start, bytes }, file, _mapping: mapping })
     }
 
-    pub fn descriptor(&self) -> u32 {
-        self.file.as_raw_fd() as u32
+    pub fn address(&self) -> Address {
+        self.file.address()
     }
 
     #[inline]
     pub fn whole(&self) -> Region {
         self.whole
-    }
-}
-
-impl Drop for Segment {
-    fn drop(&mut self) {
-        // SAFETY: regions are kept only beside their segment, in a transport that is being dropped.
-        let _ = unsafe { mm::munmap(self.whole.start.as_ptr().cast(), self.whole.bytes) };
     }
 }
 

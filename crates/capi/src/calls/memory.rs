@@ -1,4 +1,4 @@
-//! Memory from MPI, and arithmetic on addresses.
+//! Memory from MPI, which a host's ranks can map if it becomes a window, and arithmetic on addresses.
 #![allow(unsafe_code)]
 
 use super::info;
@@ -25,7 +25,7 @@ pub(crate) fn alloc_mem(size: i64, hints: InfoHandle, base: &Cell<*mut c_void>) 
     let alignment = alignment(&info::read(hints)?);
     if let Ok(layout) = Layout::from_size_align(size.max(1) as usize, alignment) {
         // SAFETY: the size is not zero.
-        let memory = unsafe { alloc::alloc(layout) };
+        let memory = rankwire_shared_memory::allocate(layout).unwrap_or_else(|| unsafe { alloc::alloc(layout) });
         if !memory.is_null() {
             lock(&ALLOCATIONS).insert(memory.addr(), layout);
             base.set(memory.cast());
@@ -38,6 +38,7 @@ pub(crate) fn alloc_mem(size: i64, hints: InfoHandle, base: &Cell<*mut c_void>) 
 pub(crate) fn free_mem(base: *mut c_void) -> Result {
     let layout = lock(&ALLOCATIONS).remove(&base.addr());
     match layout {
+        Some(_) if rankwire_shared_memory::free(base.cast()) => {}
         // SAFETY: `alloc_mem` allocated it with this layout, and it has not been freed since.
         Some(layout) => unsafe { alloc::dealloc(base.cast(), layout) },
         // Other libraries give a null pointer for no bytes, so programs free one.

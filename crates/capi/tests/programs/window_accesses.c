@@ -93,13 +93,34 @@ static void use_and_free(void) {
     MPI_Win_free(&win);
 }
 
+/* As far as the host and the transport go. All ranks call it. */
+static int can_load_from_rank_0(void) {
+    MPI_Win allocated;
+    MPI_Aint bytes;
+    void *base;
+    int unit;
+    MPI_Win_allocate(1, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &base, &allocated);
+    MPI_Win_shared_query(allocated, 0, &bytes, &unit, &base), MPI_Win_free(&allocated);
+    return bytes > 0;
+}
+
 int main(void) {
     static long given[ITEMS];
-    MPI_Aint address;
+    MPI_Aint address, bytes;
+    long *heap, *seen;
+    int unit;
     MPI_Init(NULL, NULL);
     rank = world_rank(), size = world_size(), next = (rank + 1) % size, previous = (rank + size - 1) % size;
     MPI_Win_allocate(sizeof given, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &own, &win), use_and_free();
     MPI_Win_create(own = given, sizeof given, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &win), use_and_free();
+
+    /* Memory from MPI is mapped where shared memory carries the traffic. Rank 1 gives some of its own beside it. */
+    MPI_Alloc_mem(sizeof given + 5000 * sizeof *heap, MPI_INFO_NULL, &heap);
+    MPI_Win_create(own = rank == 1 ? given : heap + 5000, sizeof given, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &win);
+    *own = 42 + rank, MPI_Win_fence(0, win);
+    MPI_Win_shared_query(win, 0, &bytes, &unit, &seen);
+    if (can_load_from_rank_0()) CHECK(bytes == sizeof given && *seen == 42);
+    use_and_free(), MPI_Free_mem(heap);
 
     /* From here on, odd ranks reach their neighbours by messages, while even ones do not need to. */
     if (rank % 2) forbid(SYS_process_vm_readv);

@@ -131,7 +131,7 @@ impl Access {
         let (given, old) = (Packed::of(&operand)?, result.as_ref().map(Packed::room_for).transpose()?);
         let into = old.as_ref().map_or(NO_RESULT, |old| old.start);
         // SAFETY: the place has been admitted, and the sizes checked.
-        unsafe { update.apply((reach, control, window.allows_atomics), &place, given.start, into) }?;
+        unsafe { update.apply((reach, control, member.allows_atomics), &place, given.start, into) }?;
         old.zip(result).into_iter().for_each(|(old, result)| old.unpack(&result));
         Ok(())
     }

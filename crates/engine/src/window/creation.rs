@@ -1,15 +1,15 @@
 //! Makes and frees windows. The members gather each other's cards, then the hosts' files, then how it all went.
 
-use std::os::fd::AsRawFd;
+use std::mem::ManuallyDrop;
 use std::sync::atomic::AtomicU64;
 use std::{io, ptr};
 
+use rankwire_shared_memory::{Address, Location, Mapping, SharedFile, locate};
 use rankwire_transport::{PeerId, Region, Rights, Transport};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::control::Control;
 use super::errands::contents;
-use super::mapping::{Mapping, create_file, open_file};
 use super::memory::{Direction, cross_once};
 use super::{Epoch, Hold, Member, Way, Window, WindowId};
 use crate::collective::{Form, Scope};
@@ -21,7 +21,8 @@ use crate::{Access, Blocks, Collective, CommId, Engine, Error, ErrorClass, Opera
 #[derive(Clone, Copy, Debug)]
 #[allow(missing_docs, reason = "each variant describes its fields")]
 pub enum WindowMemory {
-    /// The program's own `size` bytes at `base`.
+    /// The program's own `size` bytes at `base`. The host's ranks map them if they are from
+    /// [`rankwire_shared_memory::allocate`].
     Given { base: *mut u8, size: usize },
     /// `size` new bytes, all zero, at a multiple of `alignment`, which is a power of two.
     Allocated { size: usize, alignment: usize },
@@ -39,6 +40,8 @@ static PROBE: AtomicU64 = AtomicU64::new(0);
 struct Card {
     window: u64,
     base: u64,
+    /// Where given memory can be mapped from, unless this is the default.
+    location: Location,
     size: usize,
     unit: usize,
     alignment: usize,
@@ -46,14 +49,6 @@ struct Card {
     probe_value: u64,
     pid: u32,
     kind: u32,
-}
-
-#[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable)]
-#[repr(C)]
-struct File {
-    inode: u64,
-    descriptor: u32,
-    exists: u32,
 }
 
 #[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable)]
@@ -75,9 +70,11 @@ impl WindowMemory {
             Self::Shared { size, alignment } => (2, 0, size, alignment),
             Self::Dynamic => (3, 0, 0, 1),
         };
+        let location = if let Self::Given { base, size } = self { locate(base, size) } else { None };
+        let location = location.unwrap_or_default();
         PROBE.store(probe_value, std::sync::atomic::Ordering::Relaxed);
         let (window, probe) = (id.comm().to_bits(), PROBE.as_ptr().expose_provenance() as u64);
-        Card { window, base, size, unit, alignment, probe, probe_value, pid: std::process::id(), kind }
+        Card { window, base, location, size, unit, alignment, probe, probe_value, pid: std::process::id(), kind }
     }
 
     fn is_allocated(self) -> bool {
@@ -86,6 +83,10 @@ impl WindowMemory {
 }
 
 impl Card {
+    fn can_be_mapped(&self) -> bool {
+        self.location != Location::default()
+    }
+
     fn is_within_reach(&self) -> bool {
         let mut found = 0u64;
         cross_once(Direction::Get, self.pid, self.probe, found.as_mut_bytes()).is_ok()
@@ -105,7 +106,7 @@ struct Layout {
 impl Layout {
     /// A sum that overflows stays at a size that no host has.
     fn new(ranks: Vec<usize>, cards: &[Card], is_allocated: bool) -> Self {
-        let (mut bytes, mut alignment) = (ranks.len() * size_of::<Control>(), rustix::param::page_size());
+        let (mut bytes, mut alignment) = (ranks.len() * size_of::<Control>(), align_of::<Control>());
         let place = |&rank: &usize| {
             let offset = bytes.checked_next_multiple_of(cards[rank].alignment).unwrap_or(usize::MAX);
             bytes = offset.saturating_add(if is_allocated { cards[rank].size } else { 0 });
@@ -114,6 +115,14 @@ impl Layout {
         };
         let offsets = ranks.iter().map(place).collect();
         Self { ranks, offsets, bytes, alignment }
+    }
+
+    /// A rank that is alone needs no file.
+    fn map(&self, file: Option<&SharedFile>) -> io::Result<Mapping> {
+        match file {
+            Some(file) => file.map(0..self.bytes, self.alignment),
+            None => Mapping::private(self.bytes, self.alignment),
+        }
     }
 }
 
@@ -131,28 +140,27 @@ impl<T: Transport> Engine<T> {
         }
     }
 
-    fn new_member(
+    /// The way to a member that shares this host's memory, and its part if that is mapped here.
+    fn way_to(
         &mut self,
         memory: WindowMemory,
-        peer: PeerId,
-        card: &Card,
-        mapped: Option<(&'static Control, *mut u8)>,
-    ) -> Member {
-        let way = match mapped {
-            Some(_) if peer == self.me || (self.is_near(peer) && memory.is_allocated()) => Way::Direct,
-            Some(_) if self.is_near(peer) && card.is_within_reach() => Way::Foreign { pid: card.pid, base: card.base },
-            _ => Way::Far,
-        };
-        let base = match (memory, mapped) {
-            (WindowMemory::Given { base, .. }, _) if peer == self.me => base,
-            (_, Some((_, base))) if memory.is_allocated() => base,
-            _ => ptr::null_mut(),
-        };
-        let Card { window, size, unit, .. } = *card;
-        let direct = if way == Way::Direct { size } else { 0 };
-        let control = mapped.filter(|_| way != Way::Far).map(|(control, _)| control);
-        let (region, attached, far) = Default::default();
-        Member { base, direct, unit, control, hold: Hold::Nothing, way, size, peer, window, region, attached, far }
+        (peer, card): (PeerId, &Card),
+        allocated: *mut u8,
+        mappings: &mut Vec<Mapping>,
+    ) -> (Way, *mut u8) {
+        match memory {
+            _ if memory.is_allocated() => (if self.is_near(peer) { Way::Direct } else { Way::Far }, allocated),
+            WindowMemory::Given { base, .. } if peer == self.me => (Way::Direct, base),
+            _ if peer == self.me => (Way::Direct, ptr::null_mut()),
+            // Others may update it with atomics, so if it cannot be mapped the kernel's copies are no way out.
+            _ if card.can_be_mapped() => card.location.map().map_or((Way::Far, ptr::null_mut()), |mapping| {
+                let base = mapping.start();
+                mappings.push(mapping);
+                (Way::Direct, base)
+            }),
+            _ if card.is_within_reach() => (Way::Foreign { pid: card.pid, base: card.base }, ptr::null_mut()),
+            _ => (Way::Far, ptr::null_mut()),
+        }
     }
 
     /// Lists the window, so that it can be served as soon as any rank has finished making it.
@@ -165,21 +173,35 @@ impl<T: Transport> Engine<T> {
         mapping: Mapping,
     ) -> Result<Report> {
         let route = self.route(id.comm())?.clone();
+        let (start, mut mappings) = (mapping.start(), vec![mapping]);
         let mut members = Vec::with_capacity(cards.len());
         for (rank, (peer, card)) in route.members.peers().zip(cards).enumerate() {
-            let mapped = layout.ranks.binary_search(&rank).ok().map(|index| {
-                // SAFETY: the mapping starts with these controls, for which zeros are valid, and goes with the members.
-                (
-                    unsafe { &*mapping.start.cast::<Control>().add(index) },
-                    mapping.start.wrapping_add(layout.offsets[index]),
-                )
+            let index = layout.ranks.binary_search(&rank).ok();
+            let (way, base) = index.map_or((Way::Far, ptr::null_mut()), |index| {
+                self.way_to(memory, (peer, card), start.wrapping_add(layout.offsets[index]), &mut mappings)
             });
-            members.push(self.new_member(memory, peer, card, mapped));
+            // SAFETY: the mapping starts with these controls, for which zeros are valid, and goes with the members.
+            let control =
+                index.filter(|_| way != Way::Far).map(|index| unsafe { &*start.cast::<Control>().add(index) });
+            members.push(Member {
+                base,
+                direct: if way == Way::Direct { card.size } else { 0 },
+                unit: card.unit,
+                control,
+                hold: Hold::Nothing,
+                way,
+                allows_atomics: memory.is_allocated() || card.can_be_mapped() || layout.ranks.len() == 1,
+                size: card.size,
+                peer,
+                window: card.window,
+                region: Default::default(),
+                attached: Default::default(),
+                far: Default::default(),
+            });
         }
         let mut far = members.iter().filter(|member| member.way == Way::Far).map(|member| member.peer).peekable();
         let mut report = Report { is_ready: 1, is_far: far.peek().is_some().into(), ..Report::default() };
         let lender = far.find(|&peer| self.endpoint.link().remote_memory(peer).is_some());
-        let allows_atomics = memory.is_allocated() || layout.ranks.len() == 1;
         if let Some(remote) = lender.and_then(|peer| self.endpoint.link().remote_memory(peer)) {
             let own = &mut members[route.me as usize];
             if own.size > 0 {
@@ -187,7 +209,7 @@ impl<T: Transport> Engine<T> {
                 own.region = unsafe { remote.expose(own.base, own.size, Rights::All) }.unwrap_or_default();
             }
             (report.address, report.key) = (own.region.address, own.region.key);
-            report.takes_remote_atomics = (allows_atomics && remote.shares_atomics()).into();
+            report.takes_remote_atomics = (own.allows_atomics && remote.shares_atomics()).into();
         }
         let (table, index) = (&mut self.windows.table, id.comm().index());
         table.resize_with(table.len().max(index + 1), || None);
@@ -197,14 +219,13 @@ impl<T: Transport> Engine<T> {
             epoch: Epoch::Closed,
             me: route.me,
             is_dynamic: matches!(memory, WindowMemory::Dynamic),
-            allows_atomics,
             is_served: false,
             exposure: None,
             lender,
             informed: Default::default(),
             refused: Default::default(),
             failure: None,
-            _mapping: mapping,
+            _mappings: mappings,
         });
         Ok(report)
     }
@@ -223,9 +244,9 @@ impl<T: Transport> Engine<T> {
     }
 
     fn release_abandoned(&mut self) {
-        for (id, barrier) in std::mem::take(&mut self.windows.abandoned) {
+        for (id, barrier, owner) in std::mem::take(&mut self.windows.abandoned) {
             if self.state(barrier) == Ok(RequestState::Pending) {
-                self.windows.abandoned.push((id, barrier));
+                self.windows.abandoned.push((id, barrier, owner));
             } else {
                 // Nobody is left to hear of an error.
                 let _ = self.finish(barrier).and_then(|_| self.release_window(id));
@@ -275,17 +296,16 @@ impl Access {
 
         // Every rank goes through every round whatever has failed, so that all fail together.
         let (first, is_alone) = (layout.ranks[0], layout.ranks.len() == 1);
-        let created = (first == route.me as usize && !is_alone).then(|| create_file(layout.bytes));
-        let offer = match &created {
-            Some(Ok((file, inode))) => File { inode: *inode, descriptor: file.as_raw_fd() as u32, exists: 1 },
-            _ => File::default(),
-        };
+        let created = (first == route.me as usize && !is_alone).then(|| SharedFile::create(layout.bytes));
+        let offer = created.iter().flatten().map(SharedFile::address).next().unwrap_or_default();
         let offer = self.gather(id, offer)?[first];
         let file = match created {
-            Some(created) => created.map(|(file, _)| Some(file)),
+            Some(created) => created.map(Some),
             None if is_alone => Ok(None),
-            None if offer.exists == 0 => Err(io::Error::other(format!("rank {first} could not allocate them"))),
-            None => open_file(cards[first].pid, offer.descriptor, offer.inode).map(Some),
+            None if offer == Address::default() => {
+                Err(io::Error::other(format!("rank {first} could not allocate them")))
+            }
+            None => SharedFile::open(offer).map(Some),
         };
         let no_memory = |cause: &io::Error| {
             Error::new(ErrorClass::NoMem, format_args!("cannot get {} bytes for the window: {cause}", layout.bytes))
@@ -293,9 +313,7 @@ impl Access {
         let report = file
             .as_ref()
             .map_err(no_memory)
-            .and_then(|file| {
-                Mapping::new(file.as_ref(), layout.bytes, layout.alignment).map_err(|cause| no_memory(&cause))
-            })
+            .and_then(|file| layout.map(file.as_ref()).map_err(|cause| no_memory(&cause)))
             .and_then(|mapping| self.install(id, memory, &cards, &layout, mapping));
         let reports = self.gather(id, report.as_ref().copied().unwrap_or_default())?;
         report?;
@@ -341,10 +359,12 @@ impl Access {
         self.release_window(id).and(completed).and(met.map(drop))
     }
 
-    /// Like [`Access::free_window`], but returns at once. Other ranks go on using the memory until they are done.
-    pub fn abandon_window(&mut self, id: WindowId) -> Result<()> {
+    /// Like [`Access::free_window`], but returns at once. Other ranks go on using the memory until they are done, and
+    /// `owner` is dropped only then, inside the engine.
+    pub fn abandon_window(&mut self, id: WindowId, owner: Box<dyn Send>) -> Result<()> {
+        let owner = ManuallyDrop::new(owner);
         let (barrier, completed) = self.start_closing(id)?;
-        self.windows.abandoned.push((id, barrier));
+        self.windows.abandoned.push((id, barrier, ManuallyDrop::into_inner(owner)));
         self.release_abandoned();
         completed
     }

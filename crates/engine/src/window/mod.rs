@@ -12,7 +12,6 @@ mod errands;
 mod explain;
 mod helper;
 mod locks;
-mod mapping;
 mod memory;
 mod place;
 mod service;
@@ -23,6 +22,7 @@ use std::collections::{BTreeSet, VecDeque};
 use std::ops::Range;
 
 use rankwire_protocol::TransferId;
+use rankwire_shared_memory::Mapping;
 use rankwire_transport::{PeerId, Region, Transport};
 
 use crate::error::refuse;
@@ -32,7 +32,6 @@ use control::Control;
 pub use control::Lock;
 pub use creation::WindowMemory;
 use errands::Errand;
-use mapping::Mapping;
 use memory::Reach;
 pub use place::{Items, Target};
 use service::Service;
@@ -113,6 +112,8 @@ struct Member {
     control: Option<&'static Control>,
     hold: Hold,
     way: Way,
+    /// No origin updates its memory through the kernel, which has no atomics.
+    allows_atomics: bool,
     size: usize,
     peer: PeerId,
     /// Its own name for the window.
@@ -145,8 +146,6 @@ struct Window {
     epoch: Epoch,
     me: u32,
     is_dynamic: bool,
-    /// No origin updates this rank's memory through the kernel, which has no atomics.
-    allows_atomics: bool,
     /// Some rank of the window is far from another.
     is_served: bool,
     /// During an exposure epoch, its origins and the receives that their completions end.
@@ -159,7 +158,8 @@ struct Window {
     refused: BTreeSet<u32>,
     /// What went wrong after its call had returned.
     failure: Option<Error>,
-    _mapping: Mapping,
+    /// What the members' bases and controls point into.
+    _mappings: Vec<Mapping>,
 }
 
 /// All of an engine's windows.
@@ -169,8 +169,8 @@ pub(crate) struct Windows {
     table: Vec<Option<Window>>,
     /// The members that have errands.
     busy: Vec<(WindowId, u32)>,
-    /// Windows that go once their barrier is over.
-    abandoned: Vec<(WindowId, RequestId)>,
+    /// Windows that go once their barrier is over, and what owns their memory until then.
+    abandoned: Vec<(WindowId, RequestId, Box<dyn Send>)>,
     service: Service,
     tickets: u32,
     calls: u32,

@@ -70,7 +70,7 @@ impl Window {
                 Kind::Update | Kind::Fetch => header
                     .update()
                     .filter(|update| update.fits(place.bytes) && update.operand_bytes(place.bytes) == operand.len())?
-                    .apply((reach, self.own_control(), self.allows_atomics), &place, given, into),
+                    .apply((reach, self.own_control(), self.own().allows_atomics), &place, given, into),
                 _ => return None,
             }
         };

@@ -14,6 +14,9 @@ pub const CHECKS: &[Check] = &[
     locks_exclude,
     misuse_is_refused_and_leaves_the_window_usable,
     a_host_shares_items_in_place,
+    borrowed_items_come_back_changed,
+    vectors_are_reached_only_while_attached,
+    attached_items_outlast_a_dropped_window,
 ];
 
 fn active_epochs_move_blocks(comm: &Comm) -> Result<()> {
@@ -101,4 +104,50 @@ fn a_host_shares_items_in_place(comm: &Comm) -> Result<()> {
     host.barrier()?;
     assert_eq!(window.read(0, <[usize]>::to_vec)?, [0, 0, host.size() * (host.size() + 1) / 2]);
     window.free()
+}
+
+fn borrowed_items_come_back_changed(comm: &Comm) -> Result<()> {
+    let (me, (before, after)) = (comm.rank(), ring(comm));
+    let mut items = [vec![7], vec![0; LONG]].concat();
+    let failed = comm.with_window(&mut items, |window| {
+        window.local(|items| items[0] += 1)?;
+        // Nothing but the end of the scope waits for these.
+        window.lock(after, |epoch| epoch.put(&block(me, after, LONG), after, 1))?;
+        window.lock_shared(0, |epoch| epoch.accumulate(&[10], 0, 0, Sum))?;
+        window.lock(after, |epoch| epoch.put(&[1], after, LONG + 1))
+    });
+    assert_fails(failed, ErrorKind::Window);
+    assert_eq!(items[0], if me == 0 { 8 + 10 * comm.size() as u64 } else { 8 });
+    assert_eq!(items[1..], block(before, me, LONG));
+    comm.with_window::<u8, _>(&mut [], |window| window.fence(|_| Ok(())))
+}
+
+fn vectors_are_reached_only_while_attached(comm: &Comm) -> Result<()> {
+    let (me, (before, after)) = (comm.rank() as u8, ring(comm));
+    // Their addresses are seldom multiples of an item's size.
+    let mut window = comm.dynamic_window::<[u8; 7]>()?;
+    let own = (0..4).map(|length| window.attach(vec![[me; 7]; length])).collect::<Result<Vec<_>>>()?;
+    let ahead = &comm.all_gather(&own)?[4 * after..][..4];
+    window.fence(|epoch| (1..4).try_for_each(|last| epoch.put(&[[me + 100; 7]], after, ahead[last] + last - 1)))?;
+    window.local(own[1], |items| assert_eq!(items, [[before as u8 + 100; 7]]))?;
+    assert_eq!(window.detach(own[3])?, [[me; 7], [me; 7], [before as u8 + 100; 7]]);
+    assert!(window.detach(own[0])?.is_empty());
+    assert_fails(window.detach(own[3]), ErrorKind::Window);
+    assert_fails(window.local(own[2] + 1, |_| ()), ErrorKind::Window);
+    comm.barrier()?;
+    for index in [ahead[3], ahead[0], ahead[2] + 2, 0, usize::MAX] {
+        assert_fails(window.lock(after, |epoch| epoch.put(&[[0; 7]], after, index)), ErrorKind::Window);
+    }
+    window.free()
+}
+
+fn attached_items_outlast_a_dropped_window(comm: &Comm) -> Result<()> {
+    let mut window = comm.dynamic_window::<u64>()?;
+    let first = comm.all_gather(&window.attach(block(comm.rank(), 0, LONG))?)?[0];
+    let window = (comm.rank() > 0).then_some(window);
+    comm.barrier()?;
+    let (Some(mut window), mut fetched) = (window, vec![0; LONG]) else { return Ok(()) };
+    window.lock_shared(0, |epoch| epoch.get(&mut fetched, 0, first))?;
+    assert_eq!(fetched, block(0, 0, LONG));
+    Ok(())
 }

@@ -6,6 +6,7 @@ use std::marker::PhantomData;
 use rankwire_datatype::Operation;
 use rankwire_engine::{self as engine, Access, Items, Target, Update, WindowId};
 
+use super::dynamic::address_at;
 use crate::buffer::{Raw, raw};
 use crate::error::refuse;
 use crate::lifecycle::Permit;
@@ -22,13 +23,14 @@ pub struct Epoch<'env, T> {
     permit: Permit<'env>,
     window: WindowId,
     ranks: u32,
+    is_dynamic: bool,
     /// Invariant, so that the lifetime cannot be shortened to fit a local buffer.
     borrows: PhantomData<&'env mut &'env mut T>,
 }
 
 impl<'env, T: Receivable> Epoch<'env, T> {
-    pub(super) fn new(permit: Permit<'env>, window: WindowId, ranks: u32) -> Self {
-        Self { permit, window, ranks, borrows: PhantomData }
+    pub(super) fn new(permit: Permit<'env>, window: WindowId, ranks: u32, is_dynamic: bool) -> Self {
+        Self { permit, window, ranks, is_dynamic, borrows: PhantomData }
     }
 
     /// Makes an access to `count` items. If it is to `wait`, its buffers are free afterwards even if it fails.
@@ -39,7 +41,8 @@ impl<'env, T: Receivable> Epoch<'env, T> {
         wait: bool,
         access: impl FnOnce(&mut Access, Target) -> engine::Result<()>,
     ) -> Result<()> {
-        let (rank, Ok(displacement)) = (address::rank(rank)?, i64::try_from(index)) else {
+        let displacement = if self.is_dynamic { address_at::<T>(index) } else { Some(index) };
+        let (rank, Some(Ok(displacement))) = (address::rank(rank)?, displacement.map(i64::try_from)) else {
             refuse!(RmaRange, "index {index} is outside the window of rank {rank}");
         };
         let items =

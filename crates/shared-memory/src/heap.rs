@@ -1,0 +1,106 @@
+//! Memory for the program that other processes can map later. Each file is dealt out from its start to its end, and
+//! is used again once all of it has been freed.
+
+use std::alloc::Layout;
+use std::io;
+use std::ops::Range;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use crate::{Address, Mapping, SharedFile};
+
+/// Each takes one of the program's descriptors, of which there are often only 1,024.
+const MOST_FILES: usize = 32;
+/// Small allocations share a file of this size.
+const LEAST_FILE_BYTES: usize = 4 << 20;
+/// One empty file up to this size is kept, so that allocating in a loop faults no pages. glibc keeps as much.
+const MOST_SPARE_BYTES: usize = 32 << 20;
+
+struct Block {
+    file: SharedFile,
+    mapping: Mapping,
+    bytes: usize,
+    dealt: usize,
+    allocations: usize,
+}
+
+static BLOCKS: Mutex<Vec<Block>> = Mutex::new(Vec::new());
+
+fn blocks() -> MutexGuard<'static, Vec<Block>> {
+    BLOCKS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Block {
+    fn new(layout: Layout) -> io::Result<Self> {
+        let bytes = layout.size().max(LEAST_FILE_BYTES);
+        let file = SharedFile::create(bytes)?;
+        Ok(Self { mapping: file.map(0..bytes, layout.align())?, file, bytes, dealt: 0, allocations: 0 })
+    }
+
+    fn deal(&mut self, layout: Layout) -> Option<*mut u8> {
+        let start = self.mapping.start();
+        let offset = (start.addr() + self.dealt).checked_next_multiple_of(layout.align())? - start.addr();
+        self.dealt = offset.checked_add(layout.size().max(1)).filter(|&end| end <= self.bytes)?;
+        self.allocations += 1;
+        Some(start.wrapping_add(offset))
+    }
+
+    /// The offsets of `size` bytes at `start`, if they have been dealt from this block.
+    fn offsets(&self, start: *const u8, size: usize) -> Option<Range<usize>> {
+        let offset = start.addr().checked_sub(self.mapping.start().addr())?;
+        Some(offset..offset.checked_add(size)?).filter(|offsets| !offsets.is_empty() && offsets.end <= self.dealt)
+    }
+}
+
+/// Memory that stays until it is given to [`free`]. With `None`, the caller makes do with the ordinary heap.
+pub fn allocate(layout: Layout) -> Option<*mut u8> {
+    let mut blocks = blocks();
+    if let Some(start) = blocks.iter_mut().find_map(|block| block.deal(layout)) {
+        return Some(start);
+    }
+    blocks.retain(|block| block.allocations > 0);
+    let mut block = (blocks.len() < MOST_FILES).then(|| Block::new(layout).ok())??;
+    let start = block.deal(layout);
+    blocks.push(block);
+    start
+}
+
+/// Gives back an allocation, which must be freed only once. Says `false` if it is not from [`allocate`].
+pub fn free(start: *mut u8) -> bool {
+    let mut blocks = blocks();
+    let Some(index) = blocks.iter().position(|block| block.offsets(start, 1).is_some()) else { return false };
+    let has_spare = blocks.iter().any(|block| block.allocations == 0);
+    let block = &mut blocks[index];
+    block.allocations -= 1;
+    if block.allocations == 0 {
+        block.dealt = 0;
+        if has_spare || block.bytes > MOST_SPARE_BYTES {
+            blocks.swap_remove(index);
+        }
+    }
+    true
+}
+
+/// What another process needs to map memory from [`allocate`]. The default names none.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Location {
+    file: Address,
+    start: usize,
+    end: usize,
+}
+
+/// Where `size` bytes at `start` are, if they are from [`allocate`].
+pub fn locate(start: *const u8, size: usize) -> Option<Location> {
+    blocks().iter().find_map(|block| {
+        block.offsets(start, size).map(|Range { start, end }| Location { file: block.file.address(), start, end })
+    })
+}
+
+impl Location {
+    /// Maps the bytes, which their owner must not have freed yet.
+    pub fn map(&self) -> io::Result<Mapping> {
+        SharedFile::open(self.file)?.map(self.start..self.end, 1)
+    }
+}
