@@ -21,10 +21,9 @@ pub(crate) fn reduce_scatter(plan: &mut Planner, group: &Group, operation: Opera
     } else if source == Buffer::Send {
         share_out(plan, group, operation, pieces, input, None, output);
     } else {
-        // The start of the buffer is still input, so the piece moves there last.
-        let overlaps_output = (1..own.len).contains(&own.offset);
-        let result = if overlaps_output { plan.scratch(own.len) } else { own };
-        share_out(plan, group, operation, pieces, input, Some(input), result);
+        // The start of the buffer is still input, so the piece moves there last. Programs expect the rest to stay.
+        let result = if own.offset == 0 { own } else { plan.scratch(own.len) };
+        share_out(plan, group, operation, pieces, input, None, result);
         plan.copy(result, output);
     }
 }

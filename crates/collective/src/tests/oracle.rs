@@ -96,12 +96,7 @@ impl Case {
         let outcome = std::panic::catch_unwind(|| {
             let (processes, expected) = self.run(tuning, operator, self.seed);
             for (index, (process, expected)) in processes.iter().zip(expected).enumerate() {
-                if matches!(self.kind, Kind::ReduceScatter | Kind::ReduceScatterBlock) {
-                    // In place, what follows the rank's share is undefined.
-                    assert_eq!(process.receive[0][..expected[0].len()], expected[0], "at rank {index}");
-                } else {
-                    assert_eq!(process.receive, expected, "at rank {index}");
-                }
+                assert_eq!(process.receive, expected, "at rank {index}");
                 if self.kind == Kind::Barrier {
                     let heard_of: u32 = process.heard_of.iter().map(|bits| bits.count_ones()).sum();
                     assert_eq!(heard_of as usize, processes.len(), "rank {index} may leave early");
@@ -296,7 +291,10 @@ impl Oracle<'_> {
             }
             Kind::ReduceScatter | Kind::ReduceScatterBlock => {
                 let blocks = case.shares(me);
-                let share = reduction()[blocks[..rank].iter().sum()..][..blocks[rank]].to_vec();
+                let mut share = reduction()[blocks[..rank].iter().sum()..][..blocks[rank]].to_vec();
+                if in_place {
+                    share.extend(&input()[0][share.len()..]);
+                }
                 let collective = match case.kind {
                     Kind::ReduceScatter => Collective::ReduceScatter { blocks, element, commutative, in_place },
                     _ => Collective::ReduceScatterBlock { bytes: blocks[0], element, commutative, in_place },
