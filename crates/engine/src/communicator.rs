@@ -212,6 +212,11 @@ impl<T: Transport> Engine<T> {
         self.set_name(CommId::SELF, "MPI_COMM_SELF");
     }
 
+    /// Whether `comm` is a duplicate whose request has yet to complete.
+    pub fn is_unfinished(&self, comm: CommId) -> bool {
+        self.communicators.get(comm.key()).is_some_and(|found| found.unfinished)
+    }
+
     /// Says what reports and traces are to call a communicator, if it exists.
     pub fn set_name(&mut self, comm: CommId, name: &str) {
         if let Ok(route) = self.route(comm) {

@@ -52,8 +52,9 @@ pub(crate) fn check(comm: CommHandle) -> Result {
     on_engine(comm, |engine, comm| engine.size(comm)).map(drop)
 }
 
+/// A duplicate has its record from the start, since mpi4py sets its handler before the request has completed.
 pub(crate) fn with_record<T>(comm: CommHandle, action: impl FnOnce(&mut Record) -> T) -> Result<T> {
-    check(comm)?;
+    on_engine(comm, |engine, comm| if engine.is_unfinished(comm) { Ok(()) } else { engine.size(comm).map(drop) })?;
     Ok(action(lock(&RECORDS).entry(comm).or_default()))
 }
 

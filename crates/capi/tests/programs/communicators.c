@@ -119,6 +119,7 @@ static void only_duplicates_copy_attributes(void) {
 
     MPI_Comm_idup(MPI_COMM_WORLD, &made, &request);
     MPI_Comm_delete_attr(MPI_COMM_WORLD, key);
+    CHECK_EQ(MPI_Comm_set_errhandler(made, MPI_ERRORS_RETURN), MPI_SUCCESS);
     MPI_Wait(&request, MPI_STATUS_IGNORE);
     MPI_Comm_get_attr(made, key, &value, &found);
     CHECK(found && value == &rank);
