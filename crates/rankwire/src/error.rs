@@ -89,9 +89,8 @@ impl Error {
             ErrorClass::Request | ErrorClass::Pending => ErrorKind::Request,
             ErrorClass::Comm | ErrorClass::Group => ErrorKind::Communicator,
             ErrorClass::Topology | ErrorClass::Dims => ErrorKind::Topology,
-            ErrorClass::RmaRange | ErrorClass::RmaSync | ErrorClass::RmaShared | ErrorClass::RmaFlavor => {
-                ErrorKind::Window
-            }
+            ErrorClass::RmaRange | ErrorClass::RmaSync | ErrorClass::RmaAttach => ErrorKind::Window,
+            ErrorClass::RmaShared | ErrorClass::RmaFlavor => ErrorKind::Window,
             ErrorClass::Arg => ErrorKind::Argument,
             ErrorClass::NoMem => ErrorKind::OutOfMemory,
             ErrorClass::ProcAborted => ErrorKind::PeerLost,

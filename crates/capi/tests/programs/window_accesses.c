@@ -125,7 +125,7 @@ int main(void) {
     /* From here on, odd ranks reach their neighbours by messages, while even ones do not need to. */
     if (rank % 2) forbid(SYS_process_vm_readv);
     MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &win);
-    MPI_Win_attach(win, given, sizeof given), MPI_Get_address(given, &address), first = address;
+    MPI_Win_attach(win, own = given, sizeof given), MPI_Get_address(given, &address), first = address;
     MPI_Bcast(&first, 1, MPI_AINT, 0, MPI_COMM_WORLD);
     MPI_Sendrecv(&address, 1, MPI_AINT, previous, 0, &ahead, 1, MPI_AINT, next, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     use_and_free();
