@@ -21,7 +21,7 @@ fn negative(value: i64, name: &str) -> Failure {
 #[cold]
 #[inline(never)]
 pub(crate) fn null(name: &str) -> Failure {
-    Failure::new(ERR_ARG, format_args!("{name} is a null pointer"))
+    Failure::null_pointer(name)
 }
 
 #[inline(always)]

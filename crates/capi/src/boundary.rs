@@ -66,10 +66,14 @@ pub(crate) fn placed(function: &str) -> String {
 #[inline(never)]
 fn enter_unusually(function: &str, any_time: bool) -> Result {
     rankwire_engine::enter_call(function);
-    if any_time || rankwire_engine::is_initialized() && !rankwire_engine::is_finalized() {
+    if any_time || rankwire_engine::is_running() {
         return Ok(());
     }
-    let when = if rankwire_engine::is_finalized() { "after MPI_Finalize" } else { "before MPI_Init" };
+    let when = match (rankwire_engine::is_finalized(), rankwire_engine::has_had_sessions()) {
+        (true, _) => "after MPI_Finalize",
+        (false, true) => "after MPI_Session_finalize closed the last session",
+        (false, false) => "before MPI_Init or MPI_Session_init",
+    };
     Err(Failure::new(ERR_OTHER, format_args!("called {when}")))
 }
 

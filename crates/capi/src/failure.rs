@@ -13,7 +13,9 @@ struct Details {
     code: c_int,
     message: String,
     comm: Option<CommHandle>,
-    handler: Option<ErrhandlerHandle>,
+    /// With the handle that it is called with.
+    handler: Option<(ErrhandlerHandle, CommHandle)>,
+    is_null_pointer: bool,
 }
 
 impl Failure {
@@ -21,7 +23,13 @@ impl Failure {
     #[cold]
     #[inline(never)]
     pub(crate) fn new(code: c_int, message: impl Display) -> Self {
-        Self(Box::new(Details { code, message: message.to_string(), comm: None, handler: None }))
+        Self(Box::new(Details {
+            code,
+            message: message.to_string(),
+            comm: None,
+            handler: None,
+            is_null_pointer: false,
+        }))
     }
 
     /// A failure for a handle that names no object.
@@ -34,6 +42,14 @@ impl Failure {
         }
     }
 
+    /// A failure for a null pointer where the standard allows none.
+    #[cold]
+    pub(crate) fn null_pointer(name: &str) -> Self {
+        let mut failure = Self::new(ERR_ARG, format_args!("{name} is a null pointer"));
+        failure.0.is_null_pointer = true;
+        failure
+    }
+
     /// Sends the failure to the error handler of `comm`, for a call that has no communicator among its arguments.
     #[cold]
     pub(crate) fn on(mut self, comm: CommHandle) -> Self {
@@ -41,14 +57,19 @@ impl Failure {
         self
     }
 
-    /// Sends the failure to `handler`, for a call that is given one because it has no communicator yet.
+    /// Sends the failure to `handler`, which is called with `object`: a session, or a null handle in a call that is
+    /// given the handler because it has no object yet.
     #[cold]
-    pub(crate) fn heard_by(mut self, handler: ErrhandlerHandle) -> Self {
-        self.0.handler = Some(handler);
+    pub(crate) fn heard_by(mut self, handler: ErrhandlerHandle, object: impl Handle) -> Self {
+        self.0.handler = Some((handler, CommHandle(object.to_bits())));
         self
     }
 
-    pub(crate) fn handler(&self) -> Option<ErrhandlerHandle> {
+    pub(crate) fn is_null_pointer(&self) -> bool {
+        self.0.is_null_pointer
+    }
+
+    pub(crate) fn handler(&self) -> Option<(ErrhandlerHandle, CommHandle)> {
         self.0.handler
     }
 

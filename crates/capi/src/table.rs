@@ -65,6 +65,16 @@ impl<H: Handle, T> Table<H, T> {
         self.slots.iter().filter_map(|slot| slot.value.as_ref())
     }
 
+    /// Removes the values that are not `wanted`.
+    pub(crate) fn retain(&mut self, wanted: impl Fn(&T) -> bool) {
+        for index in 0..self.slots.len() {
+            let Slot { generation, value } = &self.slots[index];
+            if value.as_ref().is_some_and(|value| !wanted(value)) {
+                drop(self.remove(H::from_bits(u64::from(*generation) << 32 | index as u64)));
+            }
+        }
+    }
+
     pub(crate) fn remove(&mut self, handle: H) -> Result<T> {
         let (index, generation) = split(handle);
         let slot = self.slots.get_mut(index as usize).filter(|slot| slot.generation == generation);

@@ -7,8 +7,8 @@ use crate::collective::{Form, Scope};
 use crate::request::{Kind, stale};
 use crate::run::{Pause, Run, Setup};
 use crate::{
-    Access, Awaited, Buffer, BufferSize, Collective, CommId, Completion, Engine, Operands, Party, RequestId,
-    RequestState, Result, SendMode, Status, Tag,
+    Access, Awaited, Buffer, Collective, CommId, Completion, Engine, Operands, Party, RequestId, RequestState, Result,
+    SendMode, Status, Tag,
 };
 
 /// How often a note is looked for before anything else is: about a microsecond, longer than it takes to cross cores.
@@ -241,13 +241,5 @@ impl Access {
         if !pause.is_over(setup, &mut self.endpoint) {
             run.give_up(pause, setup, &self.endpoint);
         }
-    }
-
-    /// Waits until the messages in a buffer have left, and detaches it. `None` if none was attached.
-    pub fn detach_buffer(&mut self, owner: Option<CommId>) -> Result<Option<BufferSize>> {
-        let flush = self.start_flush(owner)?;
-        let flushed = self.wait(flush)?;
-        let size = self.remove_buffer(owner);
-        flushed.into_result().map(|_| size)
     }
 }

@@ -11,7 +11,7 @@ use rankwire_transport::Transport;
 use crate::error::refuse;
 use crate::owned::Owned;
 use crate::request::Work;
-use crate::{Buffer, CommId, Completion, Engine, Error, RequestId, Result, Status};
+use crate::{Access, Buffer, CommId, Completion, Engine, Error, RequestId, Result, SessionId, Status};
 
 /// How much the buffered sends that have not left may hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,8 +22,16 @@ pub enum BufferSize {
     Automatic,
 }
 
-/// A communicator, or `None` for the process.
-type Owner = Option<CommId>;
+/// Whose buffered sends a buffer serves. A send takes the first of these that has one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum BufferOwner {
+    /// One communicator's.
+    Comm(CommId),
+    /// Those on the communicators that derive from a session.
+    Session(SessionId),
+    /// All.
+    Process,
+}
 
 struct Budget {
     size: BufferSize,
@@ -31,14 +39,16 @@ struct Budget {
 }
 
 struct Pending {
-    owner: Owner,
+    owner: BufferOwner,
     transfer: TransferId,
     copy: Owned,
 }
 
 #[derive(Default)]
 pub(crate) struct SendBuffers {
-    budgets: HashMap<Owner, Budget>,
+    budgets: HashMap<BufferOwner, Budget>,
+    /// The communicators that derive from sessions.
+    pub sessions: HashMap<CommId, SessionId>,
     /// By serial number.
     pending: BTreeMap<u64, Pending>,
     serial: u64,
@@ -48,7 +58,8 @@ pub(crate) struct SendBuffers {
 
 impl SendBuffers {
     pub fn forget(&mut self, comm: CommId) {
-        self.budgets.remove(&Some(comm));
+        self.budgets.remove(&BufferOwner::Comm(comm));
+        self.sessions.remove(&comm);
     }
 
     /// Says whether a send is gone, having removed it if it has just ended.
@@ -63,7 +74,7 @@ impl SendBuffers {
         true
     }
 
-    fn serials(&self, owner: Owner) -> Vec<u64> {
+    fn serials(&self, owner: BufferOwner) -> Vec<u64> {
         self.pending.iter().filter(|(_, send)| send.owner == owner).map(|(&serial, _)| serial).collect()
     }
 
@@ -82,7 +93,7 @@ impl SendBuffers {
     }
 
     /// Retires the oldest sends that have ended, and looks at all of an owner's only if that is not enough.
-    fn make_room<T: Transport>(&mut self, owner: Owner, length: usize, endpoint: &mut Endpoint<T>) {
+    fn make_room<T: Transport>(&mut self, owner: BufferOwner, length: usize, endpoint: &mut Endpoint<T>) {
         while self.pending.keys().next().copied().is_some_and(|oldest| self.retire(oldest, endpoint)) {}
         if self.shortage(owner, length).is_some() {
             for serial in self.serials(owner) {
@@ -92,7 +103,7 @@ impl SendBuffers {
     }
 
     /// The size and use of a budget that has no room for `length` more bytes.
-    fn shortage(&self, owner: Owner, length: usize) -> Option<(usize, usize)> {
+    fn shortage(&self, owner: BufferOwner, length: usize) -> Option<(usize, usize)> {
         match self.budgets.get(&owner)? {
             &Budget { size: BufferSize::Bytes(size), used } if length > size - used => Some((size, used)),
             _ => None,
@@ -101,9 +112,27 @@ impl SendBuffers {
 }
 
 impl<T: Transport> Engine<T> {
-    /// Allows buffered sends on one communicator, or with `None` on all that have no buffer of their own.
-    pub fn attach_buffer(&mut self, owner: Option<CommId>, size: BufferSize) -> Result<()> {
-        owner.map(|comm| self.communicator(comm)).transpose()?;
+    /// The session that a communicator derives from.
+    pub fn session_of(&self, comm: CommId) -> Option<SessionId> {
+        self.send_buffers.sessions.get(&comm).copied()
+    }
+
+    /// Has `made` derive from the session of `parent`, if that has one.
+    pub fn inherit_session(&mut self, parent: CommId, made: CommId) {
+        if let Some(session) = self.session_of(parent) {
+            self.send_buffers.sessions.insert(made, session);
+        }
+    }
+
+    /// The communicator that an owner's requests are on, if it exists.
+    fn comm_of(&self, owner: BufferOwner) -> Result<CommId> {
+        let BufferOwner::Comm(comm) = owner else { return Ok(CommId::SELF) };
+        self.communicator(comm).map(|_| comm)
+    }
+
+    /// Allows an owner's buffered sends.
+    pub fn attach_buffer(&mut self, owner: BufferOwner, size: BufferSize) -> Result<()> {
+        self.comm_of(owner)?;
         if self.send_buffers.budgets.contains_key(&owner) {
             refuse!(Buffer, "a buffer is attached already: detach it first");
         }
@@ -112,22 +141,22 @@ impl<T: Transport> Engine<T> {
     }
 
     /// A request that completes when the messages that are now in a buffer have left.
-    pub fn start_flush(&mut self, owner: Option<CommId>) -> Result<RequestId> {
-        owner.map(|comm| self.communicator(comm)).transpose()?;
-        let key = self.add_task(owner.unwrap_or(CommId::SELF), Work::Flush(self.send_buffers.serials(owner)));
+    pub fn start_flush(&mut self, owner: BufferOwner) -> Result<RequestId> {
+        let key = self.add_task(self.comm_of(owner)?, Work::Flush(self.send_buffers.serials(owner)));
         self.launch(key);
         Ok(key.into())
     }
 
-    pub(crate) fn remove_buffer(&mut self, owner: Owner) -> Option<BufferSize> {
+    pub(crate) fn remove_buffer(&mut self, owner: BufferOwner) -> Option<BufferSize> {
         self.send_buffers.budgets.remove(&owner).map(|budget| budget.size)
     }
 
     #[inline(never)]
     pub(crate) fn send_buffered(&mut self, comm: CommId, outgoing: Outgoing, buffer: Buffer) -> Result<()> {
         let length = buffer.len();
-        let Some(owner) = [Some(comm), None].into_iter().find(|owner| self.send_buffers.budgets.contains_key(owner))
-        else {
+        let session = self.session_of(comm).map(BufferOwner::Session);
+        let mut owners = [BufferOwner::Comm(comm)].into_iter().chain(session).chain([BufferOwner::Process]);
+        let Some(owner) = owners.find(|owner| self.send_buffers.budgets.contains_key(owner)) else {
             refuse!(Buffer, "a buffered send of {length} bytes needs a buffer, and none is attached");
         };
         // What has left may be known only from frames that are still to be read.
@@ -152,5 +181,15 @@ impl<T: Transport> Engine<T> {
             buffers.pending.insert(buffers.serial, Pending { owner, transfer, copy });
         }
         Ok(())
+    }
+}
+
+impl Access {
+    /// Waits until the messages in a buffer have left, and detaches it. `None` if none was attached.
+    pub fn detach_buffer(&mut self, owner: BufferOwner) -> Result<Option<BufferSize>> {
+        let flush = self.start_flush(owner)?;
+        let flushed = self.wait(flush)?;
+        let size = self.remove_buffer(owner);
+        flushed.into_result().map(|_| size)
     }
 }

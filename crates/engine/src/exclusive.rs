@@ -18,7 +18,7 @@ bitflags::bitflags! {
         /// Threads may call at once.
         const THREADED = 1;
         const TRACED = 2;
-        /// MPI has not been initialized, or has been finalized.
+        /// Neither the world model nor a session is active.
         const DOWN = 4;
     }
 }
@@ -34,6 +34,25 @@ pub(crate) fn dismiss_helper() {
     if HELPED.swap(false, Relaxed) && !mode().contains(Mode::DOWN) {
         MODE.fetch_and(!Mode::THREADED.bits(), Release);
     }
+}
+
+/// Turns locking on for good. No other thread may be in a call.
+pub(crate) fn admit_threads() {
+    HELPED.store(false, Relaxed);
+    MODE.fetch_or(Mode::THREADED.bits(), Release);
+}
+
+/// Admits or refuses calls. While they are refused, those that work at any time must lock.
+pub(crate) fn set_running(is_running: bool) {
+    if is_running {
+        MODE.fetch_and(!Mode::DOWN.bits(), Release);
+    } else {
+        MODE.fetch_or(Mode::DOWN.union(Mode::THREADED).bits(), Release);
+    }
+}
+
+pub(crate) fn end_tracing() {
+    MODE.fetch_and(!Mode::TRACED.bits(), Release);
 }
 
 pub(crate) fn set_mode(mode: Mode) {

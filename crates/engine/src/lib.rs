@@ -1,7 +1,7 @@
 //! The core that Rankwire's Rust API and C library share: communicators, requests and progress.
 //!
 //! An [`Engine`] never blocks, so many can run in one thread on a simulated network. A real process has one, made
-//! by [`initialize`] and reached through an [`Access`], which adds the calls that wait.
+//! by [`initialize`] or [`open_session`] and reached through an [`Access`], which adds the calls that wait.
 //!
 //! Invariant: user code never runs while the engine is borrowed.
 //!
@@ -32,12 +32,17 @@ mod buffered;
 mod collective;
 mod communicator;
 mod construction;
+mod counters;
 pub mod dynamic;
 mod engine;
 mod error;
 #[allow(unsafe_code)]
 mod exclusive;
+#[allow(unsafe_code)]
+mod exit;
 mod group;
+#[allow(unsafe_code)]
+mod lifecycle;
 mod links;
 mod messaging;
 mod observer;
@@ -52,6 +57,7 @@ mod process;
 mod reduction;
 mod request;
 mod run;
+mod session;
 #[allow(dead_code, reason = "some settings are read by only one transport")]
 mod settings;
 mod status;
@@ -63,27 +69,31 @@ mod watch;
 #[allow(unsafe_code)]
 mod window;
 
-pub use buffered::BufferSize;
+pub use buffered::{BufferOwner, BufferSize};
 pub use collective::{Blocks, Operands};
 pub use communicator::CommId;
+pub use counters::{COUNTERS, Counter};
 pub use engine::Engine;
 pub use error::{Error, ErrorClass, Result};
 pub use exclusive::{Exclusive, Guard};
+pub use exit::at_exit;
 pub use group::*;
+pub use lifecycle::{
+    ThreadLevel, admit_threads, before_finalize, close_session, drop_session, finalize, has_had_sessions, initialize,
+    is_finalized, is_initialized, is_main_thread, is_running, open_session, thread_level,
+};
 pub use links::TRANSPORTS;
 pub use messaging::{MAX_TAG, SendMode};
 pub use procedure::Stage;
-pub use process::{
-    Access, ThreadLevel, abort, before_finalize, finalize, initialize, is_finalized, is_initialized, is_main_thread,
-    thread_level, world_rank,
-};
+pub use process::{Access, abort, world_rank};
 pub use rankwire_collective::{Collective, Neighbors, Root};
 pub use rankwire_diagnose::{Site, Stack};
 pub use rankwire_matching::{Rank, Tag};
 pub use rankwire_protocol::{Buffer, MessageId};
 pub use reduction::Reduction;
 pub use request::{RequestId, RequestState};
-pub use settings::{SETTINGS, Setting};
+pub use session::{PROCESS_SETS, SessionId};
+pub use settings::{SETTINGS, Setting, SettingScope};
 pub use status::{Completion, Party, Status};
 pub use tracing::{enter_call, is_running_untraced, leave_call, set_tracing};
 pub use watch::Awaited;

@@ -1,17 +1,17 @@
-//! The process's one engine: its start, the way to it, and its end.
+//! The process's one engine: its connection to the job, and the way to it.
 
-use std::cell::Cell;
 use std::ops::{Deref, DerefMut};
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use rankwire_bootstrap::Job;
 use rankwire_transport::Transport;
 
-use crate::error::refuse;
 use crate::exclusive::{self, Exclusive, Guard, Mode};
+use crate::lifecycle::{is_finalized, open_sessions};
 use crate::observer::Duties;
+use crate::request::Work;
+use crate::session::Company;
 use crate::settings::{self, CHECK, TRACE};
 use crate::watch::Watch;
 use crate::{Awaited, Engine, Error, ErrorClass, Result, links, tracing};
@@ -19,45 +19,26 @@ use crate::{Awaited, Engine, Error, ErrorClass, Result, links, tracing};
 /// How long a finalizing rank may leave a peer that still needs it unanswered.
 const LONGEST_FINAL_WAIT: Duration = Duration::from_millis(20);
 
-/// Which threads call MPI.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum ThreadLevel {
-    /// There is one thread.
-    Single,
-    /// Only the thread that initialized.
-    Funneled,
-    /// Any thread, but one at a time.
-    Serialized,
-    /// Any thread at any time.
-    Multiple,
-}
+/// The same for a rank whose other threads use sessions meanwhile, and so cannot sleep in the launcher's barrier.
+const SHARED_FINAL_NAP: Duration = Duration::from_millis(1);
 
 pub(crate) struct Process {
     engine: Engine,
     job: Job,
     watch: Watch,
+    company: Company,
+    /// The job's last barrier is behind.
+    has_left: bool,
 }
 
 // SAFETY: the engine's reference counts are not atomic, but none is ever handed out, so all move together.
 unsafe impl Send for Process {}
 
 static PROCESS: Exclusive<Option<Process>> = Exclusive::new(None);
-static BEGUN: AtomicBool = AtomicBool::new(false);
-static LEVEL: OnceLock<ThreadLevel> = OnceLock::new();
 static RANK: OnceLock<u32> = OnceLock::new();
-static FINALIZED: AtomicBool = AtomicBool::new(false);
-static BEFORE_FINALIZE: OnceLock<fn()> = OnceLock::new();
 
-thread_local! {
-    /// Unlike a thread's id, this can still be read in an exit handler.
-    static IS_MAIN: Cell<bool> = const { Cell::new(false) };
-}
-
-/// Joins the job and connects to its ranks. A process can do so once.
-pub fn initialize(level: ThreadLevel) -> Result<()> {
-    if BEGUN.swap(true, Ordering::AcqRel) {
-        refuse!(Other, "MPI can be initialized only once in a process");
-    }
+/// Joins the job and connects to its ranks, once. Calls take a lock from then on if `is_threaded`.
+pub(crate) fn start(is_threaded: bool) -> Result<()> {
     let (began, on_deadlock) = (tracing::now(), settings::on_deadlock()?);
     let mut job = Job::join().map_err(Error::other)?;
     RANK.get_or_init(|| job.rank());
@@ -67,65 +48,18 @@ pub fn initialize(level: ThreadLevel) -> Result<()> {
     engine.start_observing(Duties { checks, holds_sends, counts_leaks, traces: trace.is_some() });
     trace.map_or(Ok(()), |channel| tracing::start(channel, began))?;
     // SAFETY: locking is still on, and this thread cannot have got an `Access` yet.
-    *unsafe { PROCESS.lock() } = Some(Process { engine, job, watch });
+    *unsafe { PROCESS.lock() } = Some(Process { engine, job, watch, company: Company::default(), has_left: false });
     let mut mode = Mode::empty();
-    mode.set(Mode::THREADED, level == ThreadLevel::Multiple);
+    mode.set(Mode::THREADED, is_threaded);
     mode.set(Mode::TRACED, trace.is_some());
     exclusive::set_mode(mode);
-    IS_MAIN.set(true);
-    LEVEL.get_or_init(|| level);
     // SAFETY: no other thread can know yet that MPI is running.
     unsafe { Access::acquire() }?.meet_parents()
-}
-
-/// Has [`finalize`] call `hook` first, while MPI still works. A process has one hook: the first that is given.
-pub fn before_finalize(hook: fn()) {
-    BEFORE_FINALIZE.get_or_init(|| hook);
-}
-
-/// Serves the other ranks until all have come this far, then closes the links. Pending requests are abandoned.
-///
-/// # Safety
-/// No [`Access`] may exist in any thread, even one that is waiting, until this returns.
-pub unsafe fn finalize() -> Result<()> {
-    if let Some(hook) = BEFORE_FINALIZE.get().filter(|_| !is_finalized()) {
-        hook();
-    }
-    // SAFETY: passed on to the caller.
-    let mut access = unsafe { Access::acquire() }?;
-    let ended = access.leave_other_jobs().and_then(|()| access.serve_until_all_finalize());
-    tracing::stop();
-    exclusive::set_mode(Mode::THREADED | Mode::DOWN);
-    *access.guard = None;
-    FINALIZED.store(true, Ordering::Release);
-    ended
-}
-
-/// Whether [`initialize`] has succeeded, even if [`finalize`] has followed.
-#[inline]
-pub fn is_initialized() -> bool {
-    LEVEL.get().is_some()
-}
-
-/// Whether [`finalize`] has returned.
-#[inline]
-pub fn is_finalized() -> bool {
-    FINALIZED.load(Ordering::Acquire)
-}
-
-/// The level given to [`initialize`].
-pub fn thread_level() -> Option<ThreadLevel> {
-    LEVEL.get().copied()
 }
 
 /// This process's rank in its job, once it has joined one.
 pub fn world_rank() -> Option<u32> {
     RANK.get().copied()
-}
-
-/// Whether this is the thread that called [`initialize`].
-pub fn is_main_thread() -> bool {
-    IS_MAIN.get()
 }
 
 /// Ends the whole job with `code`, saying `message` once.
@@ -150,11 +84,20 @@ impl Access {
     ///
     /// # Safety
     /// This thread must hold no other `Access`, unless inside a reduction's function or a procedure. Below
-    /// [`ThreadLevel::Multiple`], neither may any other thread.
+    /// [`crate::ThreadLevel::Multiple`], neither may any other thread.
     #[inline(always)]
     pub unsafe fn acquire() -> Result<Self> {
         // SAFETY: passed on to the caller.
         unsafe { PROCESS.lock_for_call() }.map(|guard| Self { guard }).ok_or_else(not_running)
+    }
+
+    /// Takes the engine if there is one, even while MPI does not run.
+    ///
+    /// # Safety
+    /// As for [`Access::acquire`].
+    pub(crate) unsafe fn even_at_rest() -> Option<Self> {
+        // SAFETY: passed on to the caller.
+        Some(unsafe { PROCESS.lock() }).filter(|guard| guard.is_some()).map(|guard| Self { guard })
     }
 
     /// Takes the engine if it is free, for the helper, whose existence keeps locking on.
@@ -196,6 +139,37 @@ impl Access {
         (engine, watch)
     }
 
+    pub(crate) fn company(&mut self) -> &mut Company {
+        &mut self.process().company
+    }
+
+    pub(crate) fn has_left_job(&mut self) -> bool {
+        self.process().has_left
+    }
+
+    /// Takes the job's last barrier, unless it is behind. The links stay open.
+    pub(crate) fn leave_job(&mut self) -> Result<()> {
+        if self.has_left_job() {
+            return Ok(());
+        }
+        let ended = self.leave_other_jobs().and_then(|()| self.serve_until_all_finalize());
+        tracing::stop();
+        exclusive::end_tracing();
+        self.process().has_left = true;
+        ended
+    }
+
+    /// Whether progress would touch none of the program's memory.
+    pub(crate) fn is_at_rest(&self) -> bool {
+        let is_idle = |&key| self.tasks.get(key).is_none_or(|task| matches!(task.work, Work::Observing));
+        self.endpoint.pending().next().is_none() && self.running.iter().all(is_idle)
+    }
+
+    /// Closes the links for good. MPI must no longer run.
+    pub(crate) fn disconnect(mut self) {
+        *self.guard = None;
+    }
+
     fn serve_until_all_finalize(&mut self) -> Result<()> {
         if self.is_checked() {
             self.check_ending()?;
@@ -208,12 +182,20 @@ impl Access {
             while self.step(None) {
                 quiet_since = Instant::now();
             }
-            self.keep_vigil(&mut vigil, &|_| Awaited::finalization());
-            let mut wait = (quiet_since.elapsed() / 2).min(LONGEST_FINAL_WAIT) + Duration::from_micros(200);
-            if !self.endpoint.flush() {
-                self.endpoint.link().sleep(std::mem::take(&mut wait));
+            let mut wait = Duration::ZERO;
+            if self.guard.is_shared() && open_sessions() > 0 {
+                self.endpoint.flush();
+                self.look_in_passing(Instant::now());
+                self.guard.unlocked(|| std::thread::sleep(SHARED_FINAL_NAP));
+            } else {
+                self.keep_vigil(&mut vigil, &|_| Awaited::finalization());
+                wait = (quiet_since.elapsed() / 2).min(LONGEST_FINAL_WAIT) + Duration::from_micros(200);
+                if !self.endpoint.flush() {
+                    self.endpoint.link().sleep(std::mem::take(&mut wait));
+                }
             }
             if self.job().all_finalizing(wait).map_err(Error::other)? {
+                self.end_vigil(vigil);
                 return Ok(());
             }
         }
@@ -225,7 +207,7 @@ impl Deref for Access {
 
     #[inline(always)]
     fn deref(&self) -> &Engine {
-        // SAFETY: `acquire` found MPI running, and `finalize` removes it only when there is no other access.
+        // SAFETY: `acquire` found MPI running, and `disconnect` removes it only when there is no other access.
         unsafe { &self.guard.as_ref().unwrap_unchecked().engine }
     }
 }

@@ -1,13 +1,15 @@
-//! Every setting that a user can turn, read from the environment.
+//! Every setting that a user can turn, read from the environment unless the program has set it.
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::str::FromStr;
+use std::sync::{Mutex, PoisonError};
 
 use rankwire_diagnose::OnDeadlock;
 use rankwire_transport::MAX_PAYLOAD;
 
-use crate::Result;
 use crate::error::refuse;
+use crate::{Error, Result, lifecycle};
 
 /// An environment variable that changes what Rankwire does.
 #[derive(Clone, Copy, Debug)]
@@ -18,6 +20,20 @@ pub struct Setting {
     /// What it does, and what happens without it.
     pub meaning: &'static str,
 }
+
+/// Who chooses a setting.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SettingScope {
+    /// The launcher, which acts on it too. A program cannot set it.
+    Launcher,
+    /// All ranks, alike.
+    Job,
+    /// Each rank for itself.
+    Rank,
+}
+
+/// What the program has set, by name.
+static CHOSEN: Mutex<BTreeMap<&str, String>> = Mutex::new(BTreeMap::new());
 
 macro_rules! settings {
     ($($name:ident: $meaning:literal,)*) => {
@@ -48,7 +64,30 @@ settings! {
 impl Setting {
     /// Its value in this process, unless that is blank.
     pub fn value(&self) -> Option<String> {
-        Some(std::env::var_os(self.name)?.to_string_lossy().trim().to_owned()).filter(|text| !text.is_empty())
+        let chosen = CHOSEN.lock().unwrap_or_else(PoisonError::into_inner).get(self.name).cloned();
+        let text = chosen.or_else(|| Some(std::env::var_os(self.name)?.to_string_lossy().into_owned()))?;
+        Some(text.trim().to_owned()).filter(|text| !text.is_empty())
+    }
+
+    /// Who chooses it.
+    pub fn scope(&self) -> SettingScope {
+        let is_among = |settings: &[Setting]| settings.iter().any(|setting| setting.name == self.name);
+        match () {
+            () if is_among(&[ON_DEADLOCK, TRACE]) => SettingScope::Launcher,
+            () if is_among(&[EAGER_LIMIT, CHECK, RDMA_MTU, RDMA_PKEY]) => SettingScope::Job,
+            () => SettingScope::Rank,
+        }
+    }
+
+    /// Overrides the environment, which only works before MPI first starts. The value is judged when it is read then.
+    pub fn set(&self, value: &str) -> Result<()> {
+        let name = self.name;
+        if self.scope() == SettingScope::Launcher {
+            refuse!(Arg, "{name} is for the launcher to set, and not for the program");
+        }
+        let choose = || drop(CHOSEN.lock().unwrap_or_else(PoisonError::into_inner).insert(name, value.into()));
+        lifecycle::before_start(choose)
+            .ok_or_else(|| Error::other(format_args!("{name} cannot change once MPI has started")))
     }
 
     pub(crate) fn parse<T: FromStr<Err: Display>>(&self) -> Result<Option<T>> {

@@ -4,8 +4,8 @@
 use fastrand::Rng;
 use rankwire_datatype::{Datatype, Kernel, Operation, Primitive};
 use rankwire_engine::{
-    Blocks, Buffer, BufferSize, Collective, CommId, Completion, Engine, ErrorClass, Operands, Party, Rank, Reduction,
-    RequestId, RequestState, Root, SendMode, Tag,
+    Blocks, Buffer, BufferOwner, BufferSize, Collective, CommId, Completion, Engine, ErrorClass, Operands, Party, Rank,
+    Reduction, RequestId, RequestState, Root, SendMode, Tag,
 };
 use rankwire_protocol::Limits;
 use rankwire_transport::simulated::{Link, Network};
@@ -207,7 +207,7 @@ fn a_buffered_send_needs_room_until_it_has_left() {
             .map_err(|e| e.class())
     };
     assert_eq!(send(&mut world.engines[0]), Err(ErrorClass::Buffer));
-    world.engines[0].attach_buffer(None, BufferSize::Bytes(1500)).unwrap();
+    world.engines[0].attach_buffer(BufferOwner::Process, BufferSize::Bytes(1500)).unwrap();
     assert_eq!([send(&mut world.engines[0]), send(&mut world.engines[0])], [Ok(()), Err(ErrorClass::Buffer)]);
     let receive = world.engines[1].start_receive(WORLD, Party::Any, None, buffer(&mut into)).unwrap();
     world.wait(1, receive);

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use rankwire_engine::{
-    Access, Buffer, BufferSize, Collective, CommId, Operands, Party, Rank, SendMode, Tag, ThreadLevel,
+    Access, Buffer, BufferOwner, BufferSize, Collective, CommId, Operands, Party, Rank, SendMode, Tag, ThreadLevel,
 };
 
 const WORLD: CommId = CommId::WORLD;
@@ -81,7 +81,7 @@ impl Player {
         if let Err(cause) = self.engine.reconnect(name) {
             return Ok(writeln!(out, "{name:9} is not measured: {cause}")?);
         }
-        self.engine.attach_buffer(None, BufferSize::Automatic)?;
+        self.engine.attach_buffer(BufferOwner::Process, BufferSize::Automatic)?;
         for (mode_name, mode) in MODES {
             for size in SIZES {
                 let trips = if quick { 1 } else { (BYTES_A_FIGURE / size).clamp(FEWEST_TRIPS, MOST_TRIPS) };
@@ -90,7 +90,7 @@ impl Player {
                 writeln!(out, "{name:9} {mode_name:11} {size:9} {to_return:12.2} {to_deliver:12.2} {rate:10.1}")?;
             }
         }
-        self.engine.detach_buffer(None)?;
+        self.engine.detach_buffer(BufferOwner::Process)?;
         self.engine.collective(WORLD, &Collective::Barrier, Operands::default())?;
         Ok(())
     }

@@ -68,6 +68,11 @@ impl<T: Transport> Endpoint<T> {
         self.tables.transfers.iter().filter(|(_, transfer)| transfer.outcome().is_none()).map(|(id, _)| id)
     }
 
+    /// How many receives no message has matched.
+    pub fn posted_receives(&self) -> usize {
+        self.tables.matcher.receives().count()
+    }
+
     /// The messages that no receive has matched, earliest first.
     pub fn unexpected(&self) -> impl Iterator<Item = (MessageId, Sighting)> {
         self.tables.matcher.messages().map(|(.., &id)| (id, self.tables.messages[id].heading.sighting()))

@@ -80,8 +80,10 @@ fn sweep(permit: Permit<'_>, all: Vec<Abandoned>) {
     list().extend(pending);
 }
 
-/// For when the engine is gone.
+/// For when the world is finalized. A session's requests go on, and cannot be told from the rest.
 pub(crate) fn release_all() {
     let all = take(&mut *list());
-    drop(all);
+    if rankwire_engine::has_had_sessions() {
+        list().extend(all);
+    }
 }

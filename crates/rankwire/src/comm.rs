@@ -45,8 +45,14 @@ impl<'m> Comm<'m> {
         self.permit.engine()
     }
 
+    /// Takes charge of a communicator that was made from this one.
+    pub(crate) fn derive(&self, id: CommId) -> Result<Self> {
+        self.engine()?.inherit_session(self.id, id);
+        Self::new(self.permit, id)
+    }
+
     pub(crate) fn adopt(&self, id: Option<CommId>) -> Result<Option<Self>> {
-        id.map(|id| Self::new(self.permit, id)).transpose()
+        id.map(|id| self.derive(id)).transpose()
     }
 
     /// The caller's rank.
@@ -87,6 +93,7 @@ impl<'m> Comm<'m> {
     pub fn start_duplicate(&self) -> Result<Request<'m, Self>> {
         let (notes, neighbors) = (Mutex::new(self.inherited_notes()), self.neighbors.clone());
         let (id, request) = self.engine()?.start_duplicate(self.id)?;
+        self.engine()?.inherit_session(self.id, id);
         Ok(Request::holding(self.permit, request, Self { id, owned: true, notes, neighbors, ..*self }))
     }
 
@@ -116,13 +123,13 @@ impl<'m> Comm<'m> {
     pub fn connect(&self, leader: usize, bridge: &Comm<'_>, remote_leader: usize, tag: u32) -> Result<Self> {
         let (leader, remote_leader) = (address::rank(leader)?, address::rank(remote_leader)?);
         let id = self.engine()?.create_inter(self.id, leader, bridge.id, remote_leader, Tag(tag))?;
-        Self::new(self.permit, id)
+        self.derive(id)
     }
 
     /// Both groups of an intercommunicator as one. The group that gives `high` comes last.
     pub fn merge(&self, high: bool) -> Result<Self> {
         let id = self.engine()?.merge(self.id, high)?;
-        Self::new(self.permit, id)
+        self.derive(id)
     }
 }
 

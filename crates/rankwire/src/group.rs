@@ -1,6 +1,6 @@
 //! Ordered sets of processes, and the communicators made of them.
 
-use rankwire_engine::{self as engine, Rank, Tag};
+use rankwire_engine::{self as engine, Access, Rank, Tag};
 
 use crate::{Comm, Result, address};
 
@@ -37,6 +37,10 @@ pub struct Group {
 }
 
 impl Group {
+    pub(crate) fn new(members: engine::Group, engine: &Access) -> Result<Self> {
+        Ok(Self { members, me: engine.group(engine::CommId::SELF)? })
+    }
+
     fn with(&self, members: engine::Group) -> Self {
         Self { members, me: self.me.clone() }
     }
@@ -93,7 +97,7 @@ impl Comm<'_> {
     /// The caller's group.
     pub fn group(&self) -> Result<Group> {
         let engine = self.engine()?;
-        Ok(Group { members: engine.group(self.id)?, me: engine.group(engine::CommId::SELF)? })
+        Group::new(engine.group(self.id)?, &engine)
     }
 
     /// The other group, if this is an intercommunicator.

@@ -61,10 +61,14 @@ pub mod reduce;
 mod request;
 #[allow(unsafe_code)]
 mod scope;
+#[allow(unsafe_code)]
+mod session;
 mod shape;
 pub mod testing;
 #[allow(unsafe_code)]
 mod threads;
+#[allow(unsafe_code)]
+pub mod tools;
 mod topology;
 mod waiting;
 #[allow(unsafe_code)]
@@ -88,6 +92,7 @@ pub use persistent::Persistent;
 pub use rankwire_derive::Data;
 pub use request::{Completer, Request};
 pub use scope::Scope;
+pub use session::Session;
 pub use threads::{Shareable, Shared};
 pub use topology::{Cartesian, dims_create};
 pub use waiting::{test_all, test_any, test_some, wait_all, wait_any, wait_some};
@@ -111,3 +116,11 @@ struct WindowsManual;
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/files.md")]
 struct FilesManual;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/sessions.md")]
+struct SessionsManual;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/tools.md")]
+struct ToolsManual;

@@ -9,7 +9,7 @@ use std::time::Instant;
 use rankwire_engine::{self as engine, Access, CommId, ThreadLevel};
 
 use crate::error::refuse;
-use crate::{Comm, Error, Result, Shared, abandoned};
+use crate::{Comm, Error, Result, Session, Shared, abandoned};
 
 /// The status of a Rust program that panics.
 pub(crate) const PANIC_STATUS: i32 = 101;
@@ -17,11 +17,16 @@ pub(crate) const PANIC_STATUS: i32 = 101;
 /// Whether an [`Mpi`] exists, or has ended MPI.
 static CLAIMED: AtomicBool = AtomicBool::new(false);
 
-/// The right to call the engine: proof that an [`Mpi`] lives for `'m`, and that this thread may use it.
+/// The right to call the engine: proof that an [`Mpi`] or a session lives for `'m`, and that this thread may use it.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Permit<'m>(PhantomData<(&'m (), *const ())>);
 
-impl Permit<'_> {
+impl<'m> Permit<'m> {
+    /// The engine locks for as long as a session exists, so any thread may have this.
+    pub fn of(_session: &'m Session) -> Self {
+        Self(PhantomData)
+    }
+
     /// The engine. No code of the user's, a destructor included, may run while the result is held.
     #[inline(always)]
     pub fn engine(self) -> Result<Access> {
@@ -115,7 +120,7 @@ impl Mpi {
         &self.alone
     }
 
-    /// Waits until every rank has come this far, and ends MPI for good.
+    /// Waits until every rank has come this far, and ends the world for good. Only a [`Session`] works after it.
     pub fn finalize(mut self) -> Result<()> {
         if self.duty != Duty::Finalize {
             return Ok(());
@@ -128,7 +133,7 @@ impl Mpi {
 
 /// Only for when the [`Mpi`] that initialized is gone.
 fn end() -> Result<()> {
-    // SAFETY: there is no `Mpi`, so no permit, and the claim is never given up.
+    // SAFETY: there is no `Mpi`, so no permit but those of sessions, and the claim is never given up.
     let ended = if engine::is_finalized() { Ok(()) } else { unsafe { engine::finalize() } };
     abandoned::release_all();
     Ok(ended?)
@@ -138,35 +143,19 @@ impl Drop for Mpi {
     fn drop(&mut self) {
         match self.duty {
             Duty::Finalize if std::thread::panicking() => abort(PANIC_STATUS, "panicked"),
-            Duty::Finalize if !end_at_exit() => end().unwrap_or_else(|error| fail(&error)),
-            Duty::Finalize | Duty::Done => {}
+            Duty::Finalize => engine::at_exit(end_at_exit),
+            Duty::Done => {}
             Duty::GiveBack => CLAIMED.store(false, Ordering::Release),
         }
     }
 }
 
-/// A destructor cannot tell whether `main` is returning an error, but an exit handler is told the status. Says
-/// whether one has been registered.
-#[cfg(all(target_os = "linux", target_env = "gnu"))]
-fn end_at_exit() -> bool {
-    use std::ffi::{c_int, c_void};
-
-    unsafe extern "C" {
-        fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
+/// A destructor cannot tell whether `main` is returning an error, but an exit handler is told the status. After a
+/// failure, the launcher ends the job.
+fn end_at_exit(status: i32) {
+    if status == 0 {
+        end().unwrap_or_else(|error| fail(&error));
     }
-    extern "C" fn handler(status: c_int, process: *mut c_void) {
-        // A forked child inherits the handler. After a failure, the launcher ends the job.
-        if status == 0 && process.addr() == std::process::id() as usize {
-            end().unwrap_or_else(|error| fail(&error));
-        }
-    }
-    // SAFETY: the handler has the declared type, and takes its argument as a number.
-    unsafe { on_exit(handler, std::ptr::without_provenance_mut(std::process::id() as usize)) == 0 }
-}
-
-#[cfg(not(all(target_os = "linux", target_env = "gnu")))]
-fn end_at_exit() -> bool {
-    false
 }
 
 /// Ends the whole job with the status `code`, or 1 if that would read as success, and prints `message` once.

@@ -2,7 +2,9 @@
 
 use std::ops::{Deref, DerefMut};
 
-use crate::{Comm, Completer, Data, Mpi, Partition, PartitionedReceive, PartitionedSend, Persistent, Request, Result};
+use crate::{
+    Comm, Completer, Data, Mpi, Partition, PartitionedReceive, PartitionedSend, Persistent, Request, Result, Session,
+};
 
 mod sealed {
     pub trait Shareable {}
@@ -74,6 +76,13 @@ impl Shared<Mpi> {
     /// See [`Mpi::finalize`].
     pub fn finalize(self) -> Result<()> {
         self.0.finalize()
+    }
+}
+
+impl Session {
+    /// Lets other threads use or take a communicator, a request or a partition.
+    pub fn share<T: Shareable>(&self, handle: T) -> Shared<T> {
+        Shared(handle)
     }
 }
 

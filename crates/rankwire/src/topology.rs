@@ -84,7 +84,7 @@ impl Comm<'_> {
     /// The slice of its grid through the caller, along the axes to `keep`.
     pub fn slice_cartesian(&self, keep: &[bool]) -> Result<Self> {
         let id = self.engine()?.slice_cartesian(self.id, keep)?;
-        Self::new(self.permit, id)
+        self.derive(id)
     }
 
     /// A communicator laid out as a graph, given by all ranks as the neighbours of each. The ranks that are not in
@@ -126,7 +126,7 @@ impl Comm<'_> {
         let [sources, destinations] = [from, to].map(|side| side.map(neighbor).collect::<Result<Vec<_>>>());
         let graph = DistributedGraph { sources: sources?, destinations: destinations?, weighted };
         let id = self.engine()?.create_adjacent_graph(self.id, graph)?;
-        Self::new(self.permit, id)
+        self.derive(id)
     }
 
     /// A communicator laid out as a directed graph, of which any rank may give any edge, as (source, destination).
@@ -145,7 +145,7 @@ impl Comm<'_> {
             |(from, to, weight)| Ok(Edge { source: rank(from)?, destination: rank(to)?, weight: narrow(weight)? });
         let edges = edges.map(edge).collect::<Result<Vec<_>>>()?;
         let id = self.engine()?.create_distributed_graph(self.id, &edges, weighted)?;
-        Self::new(self.permit, id)
+        self.derive(id)
     }
 
     /// The weights of a directed graph's edges from its [`sources`](Self::sources) and to its

@@ -3,7 +3,8 @@
 use std::panic::{self, AssertUnwindSafe};
 use std::process::Command;
 
-use rankwire::op;
+use rankwire::reduce::Sum;
+use rankwire::{ErrorKind, Session, op, tools};
 
 const CHILD: &str = "ENDINGS_TEST_CHILD";
 
@@ -177,4 +178,69 @@ fn mpi_that_others_started_is_joined_and_left_running() {
         assert!(!rankwire_engine::is_finalized());
     };
     check(program, 0, "");
+}
+
+fn sum_in(session: &Session) -> usize {
+    let comm = session.create(&session.group(Session::WORLD).unwrap(), "sum").unwrap();
+    comm.all_reduce(7, Sum).unwrap()
+}
+
+#[test]
+fn sessions_work_before_beside_and_after_the_world() {
+    let program = || {
+        assert_eq!(sum_in(&Session::open().unwrap()), 7);
+        let (early, mpi) = (Session::open().unwrap(), rankwire::init().unwrap());
+        mpi.finalize().unwrap();
+        assert_eq!(sum_in(&early), 7);
+        early.finalize().unwrap();
+        assert_eq!(std::thread::spawn(|| sum_in(&Session::open().unwrap())).join().unwrap(), 7);
+    };
+    check_with("1", program, 0, &[""]);
+}
+
+#[test]
+fn a_world_without_locks_takes_its_first_session_on_its_own_thread() {
+    let program = || {
+        rankwire::run(|_| {
+            let elsewhere = || std::thread::spawn(|| Session::open().map(|session| sum_in(&session))).join().unwrap();
+            assert!(elsewhere().unwrap_err().to_string().contains("without locks"));
+            Session::open()?.finalize()?;
+            assert_eq!(elsewhere()?, 7);
+            Ok(())
+        })
+    };
+    check(program, 0, "");
+}
+
+#[test]
+fn no_session_can_fill_a_buffer_that_finalizing_has_freed() {
+    let program = || {
+        rankwire::run(|world| Ok(world.start(op::receive(vec![0u8], 0, 0)).map(drop)?));
+        Session::open().unwrap();
+    };
+    check(program, 101, "still pending at MPI_Finalize");
+}
+
+#[test]
+fn checking_finds_at_exit_what_sessions_have_left() {
+    let program = || {
+        let session = Session::open().unwrap();
+        let comm = session.create(&session.group(Session::SELF).unwrap(), "left").unwrap();
+        std::mem::forget(comm.start(op::receive(vec![0u8], 0, 0)));
+    };
+    check_with("1", program, 1, &["still pending", &site("start", 2)]);
+}
+
+#[test]
+fn a_setting_takes_effect_if_it_is_made_before_the_start() {
+    let program = || {
+        assert_eq!(tools::set("RANKWIRE_NOTHING", "1").unwrap_err().kind(), ErrorKind::Argument);
+        tools::set("RANKWIRE_CHECK", "1").unwrap();
+        rankwire::run(|world| {
+            assert!(tools::set("RANKWIRE_CHECK", "0").is_err());
+            assert!(tools::settings().iter().any(|it| it.name == "RANKWIRE_CHECK" && it.value == Some("1".into())));
+            Ok(world.send(&1u8, 0, 0)?)
+        })
+    };
+    check(program, 1, "buffering");
 }

@@ -63,7 +63,11 @@ fn call(function: &Function, implementation: &Implementation) -> String {
     for Parameter { name, .. } in function.parameters.iter().filter(|parameter| parameter.is_non_negative) {
         body += &format!("        argument::non_negative({name}, \"{name}\")?;\n");
     }
-    body + &format!("        {}({})\n    }})\n", implementation.path, arguments.join(", "))
+    let call = format!("{}({})", implementation.path, arguments.join(", "));
+    match function.parameters.iter().find(|p| p.base == "Session" && p.stars == 0) {
+        Some(session) => body + &format!("        calls::session::reporting({}, || {call})\n    }})\n", session.name),
+        None => body + &format!("        {call}\n    }})\n"),
+    }
 }
 
 fn refusal(function: &Function) -> String {

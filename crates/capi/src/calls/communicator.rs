@@ -4,13 +4,14 @@ use super::attributes::Attributes;
 use super::error_handlers::Reference;
 use super::info::{self, Info};
 use super::membership::on_engine;
+use super::message::attached_buffers;
 use super::predefined_attributes;
 use crate::abi::*;
 use crate::argument::write_string;
 use crate::boundary;
 use crate::failure::{Failure, Result};
 use crate::table::lock;
-use rankwire_engine::CommId;
+use rankwire_engine::{BufferOwner, CommId};
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
@@ -58,8 +59,9 @@ pub(crate) fn with_record<T>(comm: CommHandle, action: impl FnOnce(&mut Record) 
     Ok(action(lock(&RECORDS).entry(comm).or_default()))
 }
 
-/// To be called for each new communicator but a duplicate: it inherits the error handler of `parent`.
+/// To be called for each new communicator but a duplicate: it inherits the session and error handler of `parent`.
 pub(crate) fn created(parent: CommHandle, new: CommId) -> Result<CommHandle> {
+    super::request::engine()?.inherit_session(id(parent)?, new);
     let mut records = lock(&RECORDS);
     if let Some(handler) = records.get(&parent).and_then(|record| record.handler.as_ref()) {
         let handler = Some(Reference::new(handler.handle())?);
@@ -83,6 +85,7 @@ pub(crate) fn release(comm: CommHandle) -> Result {
     check(comm)?;
     ATTRIBUTES.delete_all(comm)?;
     lock(&RECORDS).remove(&comm);
+    attached_buffers::forget(BufferOwner::Comm(id(comm)?));
     Ok(())
 }
 
@@ -102,12 +105,16 @@ fn delete_remaining_attributes() {
 ///
 /// A failure on no valid communicator belongs to `MPI_COMM_SELF`. Before MPI 4 it belonged to `MPI_COMM_WORLD`, which
 /// therefore stands in for as long as the program has chosen no handler for `MPI_COMM_SELF`.
-pub(super) fn responsible_handler(comm: CommHandle) -> (CommHandle, ErrhandlerHandle) {
-    if rankwire_engine::is_finalized() {
+///
+/// The same two hear of a null pointer given with a communicator that has had no handler set, by call or by descent.
+/// Programs written for MPICH expect that, and the standard leaves open what such a call does.
+pub(super) fn responsible_handler(comm: CommHandle, is_null_pointer: bool) -> (CommHandle, ErrhandlerHandle) {
+    if !rankwire_engine::is_running() {
         return (COMM_SELF, ERRORS_ARE_FATAL);
     }
     let chosen = |comm| Some((comm, lock(&RECORDS).get(&comm)?.handler.as_ref()?.handle()));
-    let unowned = || if check(comm).is_ok() { None } else { chosen(COMM_SELF).or_else(|| chosen(COMM_WORLD)) };
+    let is_unowned = || !rankwire_engine::is_finalized() && (is_null_pointer || check(comm).is_err());
+    let unowned = || if is_unowned() { chosen(COMM_SELF).or_else(|| chosen(COMM_WORLD)) } else { None };
     chosen(comm).or_else(unowned).unwrap_or((comm, ERRORS_ARE_FATAL))
 }
 

@@ -6,8 +6,7 @@ use super::{communicator, groups, info, request};
 use crate::abi::*;
 use crate::argument::null;
 use crate::failure::{Result, fail};
-use rankwire_engine::{Access, CommId, MAX_TAG, Rank, Tag};
-use std::hash::{DefaultHasher, Hasher};
+use rankwire_engine::{Access, CommId, Rank, Tag};
 
 /// Gives the program what `make` derives from `parent`, with the error handler of `parent`. If that is nothing, or
 /// fails, the program gets `MPI_COMM_NULL`.
@@ -70,8 +69,8 @@ pub(crate) fn comm_split(comm: CommHandle, color: c_int, key: c_int, new: &Cell<
     derive(comm, new, |engine, comm| engine.split(comm, color.try_into().ok(), key))
 }
 
-/// The only resource known is a host's memory. For any other the standard asks for `MPI_COMM_NULL`, as it does for an
-/// unguided split that finds no smaller part, and for a process set outside a session.
+/// The only resources known are a host's memory and the process sets. For any other the standard asks for
+/// `MPI_COMM_NULL`, as it does for an unguided split that finds no smaller part.
 pub(crate) fn comm_split_type(
     comm: CommHandle,
     kind: c_int,
@@ -80,6 +79,11 @@ pub(crate) fn comm_split_type(
     new: &Cell<CommHandle>,
 ) -> Result {
     let hints = info::read(hints)?;
+    if let (COMM_TYPE_RESOURCE_GUIDED, Some(name)) = (kind, hints.get("mpi_pset_name")) {
+        return derive(comm, new, |engine, comm| {
+            engine.split_by_process_set(comm, &String::from_utf8_lossy(name), key)
+        });
+    }
     let by_host = match kind {
         COMM_TYPE_SHARED => true,
         COMM_TYPE_HW_GUIDED | COMM_TYPE_RESOURCE_GUIDED => {
@@ -118,17 +122,17 @@ pub(crate) fn intercomm_create(
 /// Runs `call`, whose failures are for `handler`, unless that is itself at fault.
 fn reporting_to(handler: ErrhandlerHandle, call: impl FnOnce() -> Result) -> Result {
     Reference::new(handler)?;
-    call().map_err(|failure| failure.heard_by(handler))
+    call().map_err(|failure| failure.heard_by(handler, COMM_NULL))
 }
 
-/// Gives the program what `make` builds with no parent. The members meet on the world, under a hash of `label`. Null
-/// pointers are refused here and not by the shim, so that `handler` hears of them.
+/// Gives the program what `make` builds with no parent. Null pointers are refused here and not by the shim, so that
+/// `handler` hears of them.
 fn found(
     label: Option<&CStr>,
     hints: InfoHandle,
     handler: ErrhandlerHandle,
     new: Option<&Cell<CommHandle>>,
-    make: impl FnOnce(&mut Access, CommId, Tag) -> rankwire_engine::Result<Option<CommId>>,
+    make: impl FnOnce(&mut Access, &[u8]) -> rankwire_engine::Result<Option<CommId>>,
 ) -> Result {
     let new = new.ok_or_else(|| null("the place for the new communicator"))?;
     new.set(COMM_NULL);
@@ -137,10 +141,7 @@ fn found(
         fail!(ERR_ARG, "a stringtag of {} characters is longer than MPI_MAX_STRINGTAG_LEN", label.count_bytes());
     }
     let hints = info::read(hints)?;
-    let mut hasher = DefaultHasher::new();
-    hasher.write(label.to_bytes());
-    let tag = Tag(hasher.finish() as u32 & MAX_TAG.0);
-    let Some(made) = on_engine(COMM_WORLD, |engine, world| make(engine, world, tag))? else { return Ok(()) };
+    let Some(made) = make(&mut request::engine()?, label.to_bytes())? else { return Ok(()) };
     new.set(communicator::handle(made));
     communicator::keep_hints(new.get(), &hints);
     error_handlers::comm_set_errhandler(new.get(), handler)
@@ -154,8 +155,8 @@ pub(crate) fn comm_create_from_group(
     new: Option<&Cell<CommHandle>>,
 ) -> Result {
     reporting_to(handler, || {
-        let group = groups::find(group)?;
-        found(label, hints, handler, new, |engine, world, tag| engine.create_among(world, &group, tag))
+        let (session, group) = (groups::session_of(group), groups::find(group)?);
+        found(label, hints, handler, new, |engine, label| engine.create_from_group(session, &group, label))
     })
 }
 
@@ -171,19 +172,9 @@ pub(crate) fn intercomm_create_from_groups(
     new: Option<&Cell<CommHandle>>,
 ) -> Result {
     reporting_to(handler, || {
-        let (local, remote) = (groups::find(local)?, groups::find(remote)?);
-        found(label, hints, handler, new, |engine, world, tag| {
-            if local.size() == 0 || remote.size() == 0 {
-                return Ok(None);
-            }
-            let Some(side) = engine.create_among(world, &local, tag)? else { return Ok(None) };
-            // Only the leader's view of the remote leader counts. If that is no member, it is refused as no rank.
-            let remote_leader = remote.translate(Rank(remote_leader as u32), &engine.group(world)?);
-            let contact = remote_leader.clone().ok().flatten().unwrap_or(Rank(u32::MAX));
-            let inter = engine.create_inter(side, Rank(leader as u32), world, contact, tag);
-            engine.free_communicator(side)?;
-            inter.map(Some).map_err(|error| remote_leader.err().unwrap_or(error))
-        })
+        let (session, local, remote) = (groups::session_of(local), groups::find(local)?, groups::find(remote)?);
+        let (local, remote) = ((&local, Rank(leader as u32)), (&remote, Rank(remote_leader as u32)));
+        found(label, hints, handler, new, |engine, label| engine.create_from_groups(session, local, remote, label))
     })
 }
 

@@ -14,6 +14,7 @@ pub(super) enum Subject {
     Communicator,
     Window,
     File,
+    Session,
 }
 
 struct UserHandler {
@@ -80,14 +81,14 @@ fn release(handler: ErrhandlerHandle) -> Result {
 #[inline(never)]
 pub(crate) fn raise(function: &str, comm: Option<CommHandle>, failure: Failure) -> c_int {
     error_codes::remember(failure.code(), format!("{function}: {}", failure.message()));
-    if let Some(handler) = failure.handler() {
-        invoke(handler, COMM_NULL, failure.code(), function, failure.message());
+    if let Some((handler, object)) = failure.handler() {
+        invoke(handler, object, failure.code(), function, failure.message());
     } else if let Some(comm) = failure.comm().or(comm) {
         if let Some(handler) = super::file::handlers::of(comm) {
             // Programs written for ROMIO clear the code in their handler to make the call succeed.
             return invoke(handler, comm, failure.code(), function, failure.message());
         }
-        let (comm, handler) = communicator::responsible_handler(comm);
+        let (comm, handler) = communicator::responsible_handler(comm, failure.is_null_pointer());
         invoke(handler, comm, failure.code(), function, failure.message());
     }
     failure.code()
@@ -150,8 +151,12 @@ pub(crate) fn comm_call_errhandler(comm: CommHandle, code: c_int) -> Result {
 }
 
 pub(super) fn call(function: &str, comm: CommHandle, code: c_int) -> Result {
+    call_with(function, super::file::handlers::of(comm).map_or_else(|| handler_of(comm), Ok)?, comm, code);
+    Ok(())
+}
+
+pub(super) fn call_with(function: &str, handler: ErrhandlerHandle, object: impl Handle, code: c_int) {
     let text = error_codes::text_of(code).unwrap_or_default();
     let cause = format!("the program raised error {code} ({})", String::from_utf8_lossy(&text));
-    invoke(super::file::handlers::of(comm).map_or_else(|| handler_of(comm), Ok)?, comm, code, function, &cause);
-    Ok(())
+    invoke(handler, CommHandle(object.to_bits()), code, function, &cause);
 }

@@ -4,18 +4,27 @@ use super::membership::on_engine;
 use crate::abi::*;
 use crate::failure::Result;
 use crate::table::{Table, lock};
-use rankwire_engine::{Comparison, Group, Rank, RankRange};
+use rankwire_engine::{Comparison, Group, Rank, RankRange, SessionId};
 use std::sync::Mutex;
 
-static GROUPS: Mutex<Table<GroupHandle, Group>> = Mutex::new(Table::new(ERR_GROUP));
+/// Each with the session that it derives from.
+static GROUPS: Mutex<Table<GroupHandle, (Group, Option<SessionId>)>> = Mutex::new(Table::new(ERR_GROUP));
 
 pub(crate) fn find(group: GroupHandle) -> Result<Group> {
-    if group == GROUP_EMPTY { Ok(Group::EMPTY) } else { lock(&GROUPS).get(group).cloned() }
+    if group == GROUP_EMPTY { Ok(Group::EMPTY) } else { lock(&GROUPS).get(group).map(|entry| entry.0.clone()) }
+}
+
+pub(super) fn session_of(group: GroupHandle) -> Option<SessionId> {
+    lock(&GROUPS).get(group).ok()?.1
 }
 
 /// Makes a handle, which the program will free.
 pub(crate) fn create(group: Group) -> GroupHandle {
-    if group.size() == 0 { GROUP_EMPTY } else { lock(&GROUPS).insert(group) }
+    create_in(None, group)
+}
+
+pub(super) fn create_in(session: Option<SessionId>, group: Group) -> GroupHandle {
+    if group.size() == 0 { GROUP_EMPTY } else { lock(&GROUPS).insert((group, session)) }
 }
 
 pub(super) fn comparison(comparison: Comparison) -> c_int {
@@ -71,27 +80,27 @@ pub(crate) fn group_compare(first: GroupHandle, second: GroupHandle, result: &Ce
 }
 
 pub(crate) fn group_union(first: GroupHandle, second: GroupHandle, new: &Cell<GroupHandle>) -> Result {
-    new.set(create(find(first)?.union(&find(second)?)));
+    new.set(create_in(session_of(first).or(session_of(second)), find(first)?.union(&find(second)?)));
     Ok(())
 }
 
 pub(crate) fn group_intersection(first: GroupHandle, second: GroupHandle, new: &Cell<GroupHandle>) -> Result {
-    new.set(create(find(first)?.intersection(&find(second)?)));
+    new.set(create_in(session_of(first), find(first)?.intersection(&find(second)?)));
     Ok(())
 }
 
 pub(crate) fn group_difference(first: GroupHandle, second: GroupHandle, new: &Cell<GroupHandle>) -> Result {
-    new.set(create(find(first)?.difference(&find(second)?)));
+    new.set(create_in(session_of(first), find(first)?.difference(&find(second)?)));
     Ok(())
 }
 
 pub(crate) fn group_incl(group: GroupHandle, _n: c_int, chosen: &[c_int], new: &Cell<GroupHandle>) -> Result {
-    new.set(create(find(group)?.include(ranks(chosen))?));
+    new.set(create_in(session_of(group), find(group)?.include(ranks(chosen))?));
     Ok(())
 }
 
 pub(crate) fn group_excl(group: GroupHandle, _n: c_int, chosen: &[c_int], new: &Cell<GroupHandle>) -> Result {
-    new.set(create(find(group)?.exclude(ranks(chosen))?));
+    new.set(create_in(session_of(group), find(group)?.exclude(ranks(chosen))?));
     Ok(())
 }
 
@@ -101,7 +110,7 @@ pub(crate) fn group_range_incl(
     chosen: &[Cell<[c_int; 3]>],
     new: &Cell<GroupHandle>,
 ) -> Result {
-    new.set(create(find(group)?.include_ranges(ranges(chosen))?));
+    new.set(create_in(session_of(group), find(group)?.include_ranges(ranges(chosen))?));
     Ok(())
 }
 
@@ -111,7 +120,7 @@ pub(crate) fn group_range_excl(
     chosen: &[Cell<[c_int; 3]>],
     new: &Cell<GroupHandle>,
 ) -> Result {
-    new.set(create(find(group)?.exclude_ranges(ranges(chosen))?));
+    new.set(create_in(session_of(group), find(group)?.exclude_ranges(ranges(chosen))?));
     Ok(())
 }
 

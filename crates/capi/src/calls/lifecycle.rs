@@ -7,12 +7,19 @@ use crate::boundary::placed;
 use crate::failure::{Result, fail};
 use rankwire_engine::ThreadLevel;
 
-const LEVELS: [(c_int, ThreadLevel, &str); 4] = [
+pub(super) const LEVELS: [(c_int, ThreadLevel, &str); 4] = [
     (THREAD_SINGLE, ThreadLevel::Single, "MPI_THREAD_SINGLE"),
     (THREAD_FUNNELED, ThreadLevel::Funneled, "MPI_THREAD_FUNNELED"),
     (THREAD_SERIALIZED, ThreadLevel::Serialized, "MPI_THREAD_SERIALIZED"),
     (THREAD_MULTIPLE, ThreadLevel::Multiple, "MPI_THREAD_MULTIPLE"),
 ];
+
+pub(super) fn level_of(required: c_int) -> Result<ThreadLevel> {
+    match LEVELS.iter().find(|(value, ..)| *value == required) {
+        Some(&(_, level, _)) => Ok(level),
+        None => fail!(ERR_ARG, "required is {required}, which is none of the MPI_THREAD_ levels"),
+    }
+}
 
 pub(crate) fn init(argc: Option<&Cell<c_int>>, argv: *mut *mut *mut c_char) -> Result {
     init_thread(argc, argv, THREAD_SINGLE, &Cell::new(0))
@@ -24,17 +31,14 @@ pub(crate) fn init_thread(
     required: c_int,
     provided: &Cell<c_int>,
 ) -> Result {
-    let Some(&(_, level, _)) = LEVELS.iter().find(|(value, ..)| *value == required) else {
-        fail!(ERR_ARG, "required is {required}, which is none of the MPI_THREAD_ levels")
-    };
-    rankwire_engine::initialize(level)?;
+    rankwire_engine::initialize(level_of(required)?)?;
     query_thread(provided)
 }
 
 pub(crate) fn finalize() -> Result {
     communicator::delete_predefined_attributes()?;
     request::engine()?.count_leaks("datatypes", datatype::unfreed());
-    // SAFETY: the standard requires every other thread to have finished its calls.
+    // SAFETY: the standard requires every other thread to have finished its calls in the world model.
     Ok(unsafe { rankwire_engine::finalize() }?)
 }
 
@@ -48,11 +52,15 @@ pub(crate) fn finalized(flag: &Cell<c_int>) -> Result {
     Ok(())
 }
 
-/// The value and the name of the thread level in force.
-pub(super) fn thread_level() -> (c_int, &'static str) {
-    let current = rankwire_engine::thread_level();
-    let (value, _, name) = LEVELS.into_iter().find(|(_, level, _)| Some(*level) == current).unwrap_or(LEVELS[0]);
+/// The value and the name of a thread level.
+pub(super) fn spelling(level: ThreadLevel) -> (c_int, &'static str) {
+    let (value, _, name) = LEVELS[level as usize];
     (value, name)
+}
+
+/// The world model's level, or that of the sessions of a process that has only those.
+pub(super) fn thread_level() -> (c_int, &'static str) {
+    spelling(rankwire_engine::thread_level().unwrap_or(ThreadLevel::Multiple))
 }
 
 pub(crate) fn query_thread(provided: &Cell<c_int>) -> Result {

@@ -32,7 +32,8 @@ pub(crate) fn comm_size(comm: CommHandle, size: &Cell<c_int>) -> Result {
 }
 
 pub(crate) fn comm_group(comm: CommHandle, group: &Cell<GroupHandle>) -> Result {
-    group.set(groups::create(on_engine(comm, |engine, comm| engine.group(comm))?));
+    let (session, members) = on_engine(comm, |engine, comm| Ok((engine.session_of(comm), engine.group(comm)?)))?;
+    group.set(groups::create_in(session, members));
     Ok(())
 }
 
@@ -47,7 +48,8 @@ pub(crate) fn comm_remote_size(comm: CommHandle, size: &Cell<c_int>) -> Result {
 }
 
 pub(crate) fn comm_remote_group(comm: CommHandle, group: &Cell<GroupHandle>) -> Result {
-    group.set(groups::create(on_engine(comm, |engine, comm| engine.remote_group(comm))?.ok_or_else(not_inter)?));
+    let (session, members) = on_engine(comm, |engine, comm| Ok((engine.session_of(comm), engine.remote_group(comm)?)))?;
+    group.set(groups::create_in(session, members.ok_or_else(not_inter)?));
     Ok(())
 }
 

@@ -48,5 +48,7 @@ pub(crate) mod message;
 pub(crate) mod operation;
 pub(crate) mod predefined_attributes;
 pub(crate) mod request;
+pub(crate) mod session;
 pub(crate) mod status;
+pub(crate) mod tool;
 pub(crate) mod window;

@@ -1557,8 +1557,9 @@ export! { MPI_Group_free PMPI_Group_free(group: *mut GroupHandle) -> c_int {
 } }
 
 export! { MPI_Group_from_session_pset PMPI_Group_from_session_pset(session: SessionHandle, pset_name: *const c_char, newgroup: *mut GroupHandle) -> c_int {
-    // Would call: fn group_from_session_pset(session: SessionHandle, pset_name: &CStr, newgroup: &Cell<GroupHandle>) -> Result
-    boundary::unsupported("MPI_Group_from_session_pset", Some(COMM_NULL))
+    boundary::enter("MPI_Group_from_session_pset", Some(COMM_NULL), false, move || {
+        calls::session::reporting(session, || calls::session::group_from_session_pset(session, argument::string(pset_name, "pset_name")?, argument::reference(argument::cell(newgroup), "newgroup")?))
+    })
 } }
 
 export! { MPI_Group_fromint PMPI_Group_fromint(group: c_int) -> GroupHandle {
@@ -2867,43 +2868,51 @@ export! { MPI_Sendrecv_replace_c PMPI_Sendrecv_replace_c(buf: *mut c_void, count
 } }
 
 export! { MPI_Session_attach_buffer PMPI_Session_attach_buffer(session: SessionHandle, buffer: *mut c_void, size: c_int) -> c_int {
-    // Would call: fn session_attach_buffer(session: SessionHandle, buffer: *mut c_void, size: i64) -> Result
-    boundary::unsupported("MPI_Session_attach_buffer", Some(COMM_NULL))
+    boundary::enter("MPI_Session_attach_buffer", Some(COMM_NULL), false, move || {
+        calls::session::reporting(session, || calls::message::attached_buffers::session_attach_buffer(session, buffer, size.into()))
+    })
 } }
 
 export! { MPI_Session_attach_buffer_c PMPI_Session_attach_buffer_c(session: SessionHandle, buffer: *mut c_void, size: i64) -> c_int {
-    // Would call: fn session_attach_buffer(session: SessionHandle, buffer: *mut c_void, size: i64) -> Result
-    boundary::unsupported("MPI_Session_attach_buffer_c", Some(COMM_NULL))
+    boundary::enter("MPI_Session_attach_buffer_c", Some(COMM_NULL), false, move || {
+        calls::session::reporting(session, || calls::message::attached_buffers::session_attach_buffer(session, buffer, size.into()))
+    })
 } }
 
 export! { MPI_Session_call_errhandler PMPI_Session_call_errhandler(session: SessionHandle, errorcode: c_int) -> c_int {
-    // Would call: fn session_call_errhandler(session: SessionHandle, errorcode: c_int) -> Result
-    boundary::unsupported("MPI_Session_call_errhandler", Some(COMM_NULL))
+    boundary::enter("MPI_Session_call_errhandler", Some(COMM_NULL), true, move || {
+        calls::session::reporting(session, || calls::session::session_call_errhandler(session, errorcode))
+    })
 } }
 
 export! { MPI_Session_create_errhandler PMPI_Session_create_errhandler(session_errhandler_fn: Option<SessionErrhandlerFunction>, errhandler: *mut ErrhandlerHandle) -> c_int {
-    // Would call: fn session_create_errhandler(session_errhandler_fn: Option<SessionErrhandlerFunction>, errhandler: &Cell<ErrhandlerHandle>) -> Result
-    boundary::unsupported("MPI_Session_create_errhandler", Some(COMM_NULL))
+    boundary::enter("MPI_Session_create_errhandler", Some(COMM_NULL), true, move || {
+        calls::session::session_create_errhandler(session_errhandler_fn, argument::reference(argument::cell(errhandler), "errhandler")?)
+    })
 } }
 
 export! { MPI_Session_detach_buffer PMPI_Session_detach_buffer(session: SessionHandle, buffer_addr: *mut *mut c_void, size: *mut c_int) -> c_int {
-    // Would call: fn session_detach_buffer(session: SessionHandle, buffer_addr: &Cell<*mut c_void>, size: &Cell<impl Width>) -> Result
-    boundary::unsupported("MPI_Session_detach_buffer", Some(COMM_NULL))
+    boundary::enter("MPI_Session_detach_buffer", Some(COMM_NULL), false, move || {
+        calls::session::reporting(session, || calls::message::attached_buffers::session_detach_buffer(session, argument::reference(argument::cell(buffer_addr), "buffer_addr")?, argument::reference(argument::cell(size), "size")?))
+    })
 } }
 
 export! { MPI_Session_detach_buffer_c PMPI_Session_detach_buffer_c(session: SessionHandle, buffer_addr: *mut *mut c_void, size: *mut i64) -> c_int {
-    // Would call: fn session_detach_buffer(session: SessionHandle, buffer_addr: &Cell<*mut c_void>, size: &Cell<impl Width>) -> Result
-    boundary::unsupported("MPI_Session_detach_buffer_c", Some(COMM_NULL))
+    boundary::enter("MPI_Session_detach_buffer_c", Some(COMM_NULL), false, move || {
+        calls::session::reporting(session, || calls::message::attached_buffers::session_detach_buffer(session, argument::reference(argument::cell(buffer_addr), "buffer_addr")?, argument::reference(argument::cell(size), "size")?))
+    })
 } }
 
 export! { MPI_Session_finalize PMPI_Session_finalize(session: *mut SessionHandle) -> c_int {
-    // Would call: fn session_finalize(session: &Cell<SessionHandle>) -> Result
-    boundary::unsupported("MPI_Session_finalize", Some(COMM_NULL))
+    boundary::enter("MPI_Session_finalize", Some(COMM_NULL), false, move || {
+        calls::session::session_finalize(argument::reference(argument::cell(session), "session")?)
+    })
 } }
 
 export! { MPI_Session_flush_buffer PMPI_Session_flush_buffer(session: SessionHandle) -> c_int {
-    // Would call: fn session_flush_buffer(session: SessionHandle) -> Result
-    boundary::unsupported("MPI_Session_flush_buffer", Some(COMM_NULL))
+    boundary::enter("MPI_Session_flush_buffer", Some(COMM_NULL), false, move || {
+        calls::session::reporting(session, || calls::message::attached_buffers::session_flush_buffer(session))
+    })
 } }
 
 export! { MPI_Session_fromint PMPI_Session_fromint(session: c_int) -> SessionHandle {
@@ -2911,43 +2920,51 @@ export! { MPI_Session_fromint PMPI_Session_fromint(session: c_int) -> SessionHan
 } }
 
 export! { MPI_Session_get_errhandler PMPI_Session_get_errhandler(session: SessionHandle, errhandler: *mut ErrhandlerHandle) -> c_int {
-    // Would call: fn session_get_errhandler(session: SessionHandle, errhandler: &Cell<ErrhandlerHandle>) -> Result
-    boundary::unsupported("MPI_Session_get_errhandler", Some(COMM_NULL))
+    boundary::enter("MPI_Session_get_errhandler", Some(COMM_NULL), false, move || {
+        calls::session::reporting(session, || calls::session::session_get_errhandler(session, argument::reference(argument::cell(errhandler), "errhandler")?))
+    })
 } }
 
 export! { MPI_Session_get_info PMPI_Session_get_info(session: SessionHandle, info_used: *mut InfoHandle) -> c_int {
-    // Would call: fn session_get_info(session: SessionHandle, info_used: &Cell<InfoHandle>) -> Result
-    boundary::unsupported("MPI_Session_get_info", Some(COMM_NULL))
+    boundary::enter("MPI_Session_get_info", Some(COMM_NULL), false, move || {
+        calls::session::reporting(session, || calls::session::session_get_info(session, argument::reference(argument::cell(info_used), "info_used")?))
+    })
 } }
 
 export! { MPI_Session_get_nth_pset PMPI_Session_get_nth_pset(session: SessionHandle, info: InfoHandle, n: c_int, pset_len: *mut c_int, pset_name: *mut c_char) -> c_int {
-    // Would call: fn session_get_nth_pset(session: SessionHandle, info: InfoHandle, n: c_int, pset_len: &Cell<c_int>, pset_name: *mut c_char) -> Result
-    boundary::unsupported("MPI_Session_get_nth_pset", Some(COMM_NULL))
+    boundary::enter("MPI_Session_get_nth_pset", Some(COMM_NULL), false, move || {
+        calls::session::reporting(session, || calls::session::session_get_nth_pset(session, info, n, argument::reference(argument::cell(pset_len), "pset_len")?, pset_name))
+    })
 } }
 
 export! { MPI_Session_get_num_psets PMPI_Session_get_num_psets(session: SessionHandle, info: InfoHandle, npset_names: *mut c_int) -> c_int {
-    // Would call: fn session_get_num_psets(session: SessionHandle, info: InfoHandle, npset_names: &Cell<c_int>) -> Result
-    boundary::unsupported("MPI_Session_get_num_psets", Some(COMM_NULL))
+    boundary::enter("MPI_Session_get_num_psets", Some(COMM_NULL), false, move || {
+        calls::session::reporting(session, || calls::session::session_get_num_psets(session, info, argument::reference(argument::cell(npset_names), "npset_names")?))
+    })
 } }
 
 export! { MPI_Session_get_pset_info PMPI_Session_get_pset_info(session: SessionHandle, pset_name: *const c_char, info: *mut InfoHandle) -> c_int {
-    // Would call: fn session_get_pset_info(session: SessionHandle, pset_name: &CStr, info: &Cell<InfoHandle>) -> Result
-    boundary::unsupported("MPI_Session_get_pset_info", Some(COMM_NULL))
+    boundary::enter("MPI_Session_get_pset_info", Some(COMM_NULL), false, move || {
+        calls::session::reporting(session, || calls::session::session_get_pset_info(session, argument::string(pset_name, "pset_name")?, argument::reference(argument::cell(info), "info")?))
+    })
 } }
 
 export! { MPI_Session_iflush_buffer PMPI_Session_iflush_buffer(session: SessionHandle, request: *mut RequestHandle) -> c_int {
-    // Would call: fn session_iflush_buffer(session: SessionHandle, request: &Cell<RequestHandle>) -> Result
-    boundary::unsupported("MPI_Session_iflush_buffer", Some(COMM_NULL))
+    boundary::enter("MPI_Session_iflush_buffer", Some(COMM_NULL), false, move || {
+        calls::session::reporting(session, || calls::message::attached_buffers::session_iflush_buffer(session, argument::reference(argument::cell(request), "request")?))
+    })
 } }
 
 export! { MPI_Session_init PMPI_Session_init(info: InfoHandle, errhandler: ErrhandlerHandle, session: *mut SessionHandle) -> c_int {
-    // Would call: fn session_init(info: InfoHandle, errhandler: ErrhandlerHandle, session: &Cell<SessionHandle>) -> Result
-    boundary::unsupported("MPI_Session_init", Some(COMM_NULL))
+    boundary::enter("MPI_Session_init", Some(COMM_NULL), true, move || {
+        calls::session::session_init(info, errhandler, if session.is_null() { None } else { Some(argument::reference(argument::cell(session), "session")?) })
+    })
 } }
 
 export! { MPI_Session_set_errhandler PMPI_Session_set_errhandler(session: SessionHandle, errhandler: ErrhandlerHandle) -> c_int {
-    // Would call: fn session_set_errhandler(session: SessionHandle, errhandler: ErrhandlerHandle) -> Result
-    boundary::unsupported("MPI_Session_set_errhandler", Some(COMM_NULL))
+    boundary::enter("MPI_Session_set_errhandler", Some(COMM_NULL), false, move || {
+        calls::session::reporting(session, || calls::session::session_set_errhandler(session, errhandler))
+    })
 } }
 
 export! { MPI_Session_toint PMPI_Session_toint(session: SessionHandle) -> c_int {
@@ -3059,258 +3076,309 @@ export! { MPI_Status_set_tag PMPI_Status_set_tag(status: *mut CStatus, tag: c_in
 } }
 
 export! { MPI_T_category_changed PMPI_T_category_changed(update_number: *mut c_int) -> c_int {
-    // Would call: fn t_category_changed(update_number: Option<&Cell<c_int>>) -> Result
-    boundary::unsupported("MPI_T_category_changed", None)
+    boundary::enter("MPI_T_category_changed", None, true, move || {
+        calls::tool::categories::t_category_changed(if update_number.is_null() { None } else { Some(argument::reference(argument::cell(update_number), "update_number")?) })
+    })
 } }
 
 export! { MPI_T_category_get_categories PMPI_T_category_get_categories(cat_index: c_int, len: c_int, indices: *mut c_int) -> c_int {
-    // Would call: fn t_category_get_categories(cat_index: c_int, len: c_int, indices: *mut c_int) -> Result
-    boundary::unsupported("MPI_T_category_get_categories", None)
+    boundary::enter("MPI_T_category_get_categories", None, true, move || {
+        calls::tool::categories::t_category_get_categories(cat_index, len, indices)
+    })
 } }
 
 export! { MPI_T_category_get_cvars PMPI_T_category_get_cvars(cat_index: c_int, len: c_int, indices: *mut c_int) -> c_int {
-    // Would call: fn t_category_get_cvars(cat_index: c_int, len: c_int, indices: *mut c_int) -> Result
-    boundary::unsupported("MPI_T_category_get_cvars", None)
+    boundary::enter("MPI_T_category_get_cvars", None, true, move || {
+        calls::tool::categories::t_category_get_cvars(cat_index, len, indices)
+    })
 } }
 
 export! { MPI_T_category_get_events PMPI_T_category_get_events(cat_index: c_int, len: c_int, indices: *mut c_int) -> c_int {
-    // Would call: fn t_category_get_events(cat_index: c_int, len: c_int, indices: *mut c_int) -> Result
-    boundary::unsupported("MPI_T_category_get_events", None)
+    boundary::enter("MPI_T_category_get_events", None, true, move || {
+        calls::tool::categories::t_category_get_events(cat_index, len, indices)
+    })
 } }
 
 export! { MPI_T_category_get_index PMPI_T_category_get_index(name: *const c_char, cat_index: *mut c_int) -> c_int {
-    // Would call: fn t_category_get_index(name: &CStr, cat_index: Option<&Cell<c_int>>) -> Result
-    boundary::unsupported("MPI_T_category_get_index", None)
+    boundary::enter("MPI_T_category_get_index", None, true, move || {
+        calls::tool::categories::t_category_get_index(if name.is_null() { None } else { Some(argument::string(name, "name")?) }, if cat_index.is_null() { None } else { Some(argument::reference(argument::cell(cat_index), "cat_index")?) })
+    })
 } }
 
 export! { MPI_T_category_get_info PMPI_T_category_get_info(cat_index: c_int, name: *mut c_char, name_len: *mut c_int, desc: *mut c_char, desc_len: *mut c_int, num_cvars: *mut c_int, num_pvars: *mut c_int, num_categories: *mut c_int) -> c_int {
-    // Would call: fn t_category_get_info(cat_index: c_int, name: *mut c_char, name_len: Option<&Cell<c_int>>, desc: *mut c_char, desc_len: Option<&Cell<c_int>>, num_cvars: Option<&Cell<c_int>>, num_pvars: Option<&Cell<c_int>>, num_categories: Option<&Cell<c_int>>) -> Result
-    boundary::unsupported("MPI_T_category_get_info", None)
+    boundary::enter("MPI_T_category_get_info", None, true, move || {
+        calls::tool::categories::t_category_get_info(cat_index, name, if name_len.is_null() { None } else { Some(argument::reference(argument::cell(name_len), "name_len")?) }, desc, if desc_len.is_null() { None } else { Some(argument::reference(argument::cell(desc_len), "desc_len")?) }, if num_cvars.is_null() { None } else { Some(argument::reference(argument::cell(num_cvars), "num_cvars")?) }, if num_pvars.is_null() { None } else { Some(argument::reference(argument::cell(num_pvars), "num_pvars")?) }, if num_categories.is_null() { None } else { Some(argument::reference(argument::cell(num_categories), "num_categories")?) })
+    })
 } }
 
 export! { MPI_T_category_get_num PMPI_T_category_get_num(num_cat: *mut c_int) -> c_int {
-    // Would call: fn t_category_get_num(num_cat: Option<&Cell<c_int>>) -> Result
-    boundary::unsupported("MPI_T_category_get_num", None)
+    boundary::enter("MPI_T_category_get_num", None, true, move || {
+        calls::tool::categories::t_category_get_num(if num_cat.is_null() { None } else { Some(argument::reference(argument::cell(num_cat), "num_cat")?) })
+    })
 } }
 
 export! { MPI_T_category_get_num_events PMPI_T_category_get_num_events(cat_index: c_int, num_events: *mut c_int) -> c_int {
-    // Would call: fn t_category_get_num_events(cat_index: c_int, num_events: Option<&Cell<c_int>>) -> Result
-    boundary::unsupported("MPI_T_category_get_num_events", None)
+    boundary::enter("MPI_T_category_get_num_events", None, true, move || {
+        calls::tool::categories::t_category_get_num_events(cat_index, if num_events.is_null() { None } else { Some(argument::reference(argument::cell(num_events), "num_events")?) })
+    })
 } }
 
 export! { MPI_T_category_get_pvars PMPI_T_category_get_pvars(cat_index: c_int, len: c_int, indices: *mut c_int) -> c_int {
-    // Would call: fn t_category_get_pvars(cat_index: c_int, len: c_int, indices: *mut c_int) -> Result
-    boundary::unsupported("MPI_T_category_get_pvars", None)
+    boundary::enter("MPI_T_category_get_pvars", None, true, move || {
+        calls::tool::categories::t_category_get_pvars(cat_index, len, indices)
+    })
 } }
 
 export! { MPI_T_cvar_get_index PMPI_T_cvar_get_index(name: *const c_char, cvar_index: *mut c_int) -> c_int {
-    // Would call: fn t_cvar_get_index(name: &CStr, cvar_index: Option<&Cell<c_int>>) -> Result
-    boundary::unsupported("MPI_T_cvar_get_index", None)
+    boundary::enter("MPI_T_cvar_get_index", None, true, move || {
+        calls::tool::control::t_cvar_get_index(if name.is_null() { None } else { Some(argument::string(name, "name")?) }, if cvar_index.is_null() { None } else { Some(argument::reference(argument::cell(cvar_index), "cvar_index")?) })
+    })
 } }
 
 export! { MPI_T_cvar_get_info PMPI_T_cvar_get_info(cvar_index: c_int, name: *mut c_char, name_len: *mut c_int, verbosity: *mut c_int, datatype: *mut DatatypeHandle, enumtype: *mut TEnumHandle, desc: *mut c_char, desc_len: *mut c_int, bind: *mut c_int, scope: *mut c_int) -> c_int {
-    // Would call: fn t_cvar_get_info(cvar_index: c_int, name: *mut c_char, name_len: Option<&Cell<c_int>>, verbosity: Option<&Cell<c_int>>, datatype: Option<&Cell<DatatypeHandle>>, enumtype: Option<&Cell<TEnumHandle>>, desc: *mut c_char, desc_len: Option<&Cell<c_int>>, bind: Option<&Cell<c_int>>, scope: Option<&Cell<c_int>>) -> Result
-    boundary::unsupported("MPI_T_cvar_get_info", None)
+    boundary::enter("MPI_T_cvar_get_info", None, true, move || {
+        calls::tool::control::t_cvar_get_info(cvar_index, name, if name_len.is_null() { None } else { Some(argument::reference(argument::cell(name_len), "name_len")?) }, if verbosity.is_null() { None } else { Some(argument::reference(argument::cell(verbosity), "verbosity")?) }, if datatype.is_null() { None } else { Some(argument::reference(argument::cell(datatype), "datatype")?) }, if enumtype.is_null() { None } else { Some(argument::reference(argument::cell(enumtype), "enumtype")?) }, desc, if desc_len.is_null() { None } else { Some(argument::reference(argument::cell(desc_len), "desc_len")?) }, if bind.is_null() { None } else { Some(argument::reference(argument::cell(bind), "bind")?) }, if scope.is_null() { None } else { Some(argument::reference(argument::cell(scope), "scope")?) })
+    })
 } }
 
 export! { MPI_T_cvar_get_num PMPI_T_cvar_get_num(num_cvar: *mut c_int) -> c_int {
-    // Would call: fn t_cvar_get_num(num_cvar: Option<&Cell<c_int>>) -> Result
-    boundary::unsupported("MPI_T_cvar_get_num", None)
+    boundary::enter("MPI_T_cvar_get_num", None, true, move || {
+        calls::tool::control::t_cvar_get_num(if num_cvar.is_null() { None } else { Some(argument::reference(argument::cell(num_cvar), "num_cvar")?) })
+    })
 } }
 
 export! { MPI_T_cvar_handle_alloc PMPI_T_cvar_handle_alloc(cvar_index: c_int, obj_handle: *mut c_void, handle: *mut TCvarHandleHandle, count: *mut c_int) -> c_int {
-    // Would call: fn t_cvar_handle_alloc(cvar_index: c_int, obj_handle: *mut c_void, handle: Option<&Cell<TCvarHandleHandle>>, count: Option<&Cell<c_int>>) -> Result
-    boundary::unsupported("MPI_T_cvar_handle_alloc", None)
+    boundary::enter("MPI_T_cvar_handle_alloc", None, true, move || {
+        calls::tool::control::t_cvar_handle_alloc(cvar_index, obj_handle, if handle.is_null() { None } else { Some(argument::reference(argument::cell(handle), "handle")?) }, if count.is_null() { None } else { Some(argument::reference(argument::cell(count), "count")?) })
+    })
 } }
 
 export! { MPI_T_cvar_handle_free PMPI_T_cvar_handle_free(handle: *mut TCvarHandleHandle) -> c_int {
-    // Would call: fn t_cvar_handle_free(handle: Option<&Cell<TCvarHandleHandle>>) -> Result
-    boundary::unsupported("MPI_T_cvar_handle_free", None)
+    boundary::enter("MPI_T_cvar_handle_free", None, true, move || {
+        calls::tool::control::t_cvar_handle_free(if handle.is_null() { None } else { Some(argument::reference(argument::cell(handle), "handle")?) })
+    })
 } }
 
 export! { MPI_T_cvar_read PMPI_T_cvar_read(handle: TCvarHandleHandle, buf: *mut c_void) -> c_int {
-    // Would call: fn t_cvar_read(handle: TCvarHandleHandle, buf: *mut c_void) -> Result
-    boundary::unsupported("MPI_T_cvar_read", None)
+    boundary::enter("MPI_T_cvar_read", None, true, move || {
+        calls::tool::control::t_cvar_read(handle, buf)
+    })
 } }
 
 export! { MPI_T_cvar_write PMPI_T_cvar_write(handle: TCvarHandleHandle, buf: *const c_void) -> c_int {
-    // Would call: fn t_cvar_write(handle: TCvarHandleHandle, buf: *const c_void) -> Result
-    boundary::unsupported("MPI_T_cvar_write", None)
+    boundary::enter("MPI_T_cvar_write", None, true, move || {
+        calls::tool::control::t_cvar_write(handle, buf)
+    })
 } }
 
 export! { MPI_T_enum_get_info PMPI_T_enum_get_info(enumtype: TEnumHandle, num: *mut c_int, name: *mut c_char, name_len: *mut c_int) -> c_int {
-    // Would call: fn t_enum_get_info(enumtype: TEnumHandle, num: Option<&Cell<c_int>>, name: *mut c_char, name_len: Option<&Cell<c_int>>) -> Result
-    boundary::unsupported("MPI_T_enum_get_info", None)
+    boundary::enter("MPI_T_enum_get_info", None, true, move || {
+        calls::tool::performance::t_enum_get_info(enumtype, if num.is_null() { None } else { Some(argument::reference(argument::cell(num), "num")?) }, name, if name_len.is_null() { None } else { Some(argument::reference(argument::cell(name_len), "name_len")?) })
+    })
 } }
 
 export! { MPI_T_enum_get_item PMPI_T_enum_get_item(enumtype: TEnumHandle, indx: c_int, value: *mut c_int, name: *mut c_char, name_len: *mut c_int) -> c_int {
-    // Would call: fn t_enum_get_item(enumtype: TEnumHandle, indx: c_int, value: Option<&Cell<c_int>>, name: *mut c_char, name_len: Option<&Cell<c_int>>) -> Result
-    boundary::unsupported("MPI_T_enum_get_item", None)
+    boundary::enter("MPI_T_enum_get_item", None, true, move || {
+        calls::tool::performance::t_enum_get_item(enumtype, indx, if value.is_null() { None } else { Some(argument::reference(argument::cell(value), "value")?) }, name, if name_len.is_null() { None } else { Some(argument::reference(argument::cell(name_len), "name_len")?) })
+    })
 } }
 
 export! { MPI_T_event_callback_get_info PMPI_T_event_callback_get_info(event_registration: TEventRegistrationHandle, cb_safety: TCbSafety, info_used: *mut InfoHandle) -> c_int {
-    // Would call: fn t_event_callback_get_info(event_registration: TEventRegistrationHandle, cb_safety: TCbSafety, info_used: Option<&Cell<InfoHandle>>) -> Result
-    boundary::unsupported("MPI_T_event_callback_get_info", None)
+    boundary::enter("MPI_T_event_callback_get_info", None, true, move || {
+        calls::tool::events::t_event_callback_get_info(event_registration, cb_safety, if info_used.is_null() { None } else { Some(argument::reference(argument::cell(info_used), "info_used")?) })
+    })
 } }
 
 export! { MPI_T_event_callback_set_info PMPI_T_event_callback_set_info(event_registration: TEventRegistrationHandle, cb_safety: TCbSafety, info: InfoHandle) -> c_int {
-    // Would call: fn t_event_callback_set_info(event_registration: TEventRegistrationHandle, cb_safety: TCbSafety, info: InfoHandle) -> Result
-    boundary::unsupported("MPI_T_event_callback_set_info", None)
+    boundary::enter("MPI_T_event_callback_set_info", None, true, move || {
+        calls::tool::events::t_event_callback_set_info(event_registration, cb_safety, info)
+    })
 } }
 
 export! { MPI_T_event_copy PMPI_T_event_copy(event_instance: TEventInstanceHandle, buffer: *mut c_void) -> c_int {
-    // Would call: fn t_event_copy(event_instance: TEventInstanceHandle, buffer: *mut c_void) -> Result
-    boundary::unsupported("MPI_T_event_copy", None)
+    boundary::enter("MPI_T_event_copy", None, true, move || {
+        calls::tool::events::t_event_copy(event_instance, buffer)
+    })
 } }
 
 export! { MPI_T_event_get_index PMPI_T_event_get_index(name: *const c_char, event_index: *mut c_int) -> c_int {
-    // Would call: fn t_event_get_index(name: &CStr, event_index: Option<&Cell<c_int>>) -> Result
-    boundary::unsupported("MPI_T_event_get_index", None)
+    boundary::enter("MPI_T_event_get_index", None, true, move || {
+        calls::tool::events::t_event_get_index(if name.is_null() { None } else { Some(argument::string(name, "name")?) }, if event_index.is_null() { None } else { Some(argument::reference(argument::cell(event_index), "event_index")?) })
+    })
 } }
 
 export! { MPI_T_event_get_info PMPI_T_event_get_info(event_index: c_int, name: *mut c_char, name_len: *mut c_int, verbosity: *mut c_int, array_of_datatypes: *mut DatatypeHandle, array_of_displacements: *mut i64, num_elements: *mut c_int, enumtype: *mut TEnumHandle, info: *mut InfoHandle, desc: *mut c_char, desc_len: *mut c_int, bind: *mut c_int) -> c_int {
-    // Would call: fn t_event_get_info(event_index: c_int, name: *mut c_char, name_len: Option<&Cell<c_int>>, verbosity: Option<&Cell<c_int>>, array_of_datatypes: *mut DatatypeHandle, array_of_displacements: *mut i64, num_elements: Option<&Cell<c_int>>, enumtype: Option<&Cell<TEnumHandle>>, info: Option<&Cell<InfoHandle>>, desc: *mut c_char, desc_len: Option<&Cell<c_int>>, bind: Option<&Cell<c_int>>) -> Result
-    boundary::unsupported("MPI_T_event_get_info", None)
+    boundary::enter("MPI_T_event_get_info", None, true, move || {
+        calls::tool::events::t_event_get_info(event_index, name, if name_len.is_null() { None } else { Some(argument::reference(argument::cell(name_len), "name_len")?) }, if verbosity.is_null() { None } else { Some(argument::reference(argument::cell(verbosity), "verbosity")?) }, array_of_datatypes, array_of_displacements, if num_elements.is_null() { None } else { Some(argument::reference(argument::cell(num_elements), "num_elements")?) }, if enumtype.is_null() { None } else { Some(argument::reference(argument::cell(enumtype), "enumtype")?) }, if info.is_null() { None } else { Some(argument::reference(argument::cell(info), "info")?) }, desc, if desc_len.is_null() { None } else { Some(argument::reference(argument::cell(desc_len), "desc_len")?) }, if bind.is_null() { None } else { Some(argument::reference(argument::cell(bind), "bind")?) })
+    })
 } }
 
 export! { MPI_T_event_get_num PMPI_T_event_get_num(num_events: *mut c_int) -> c_int {
-    // Would call: fn t_event_get_num(num_events: Option<&Cell<c_int>>) -> Result
-    boundary::unsupported("MPI_T_event_get_num", None)
+    boundary::enter("MPI_T_event_get_num", None, true, move || {
+        calls::tool::events::t_event_get_num(if num_events.is_null() { None } else { Some(argument::reference(argument::cell(num_events), "num_events")?) })
+    })
 } }
 
 export! { MPI_T_event_get_source PMPI_T_event_get_source(event_instance: TEventInstanceHandle, source_index: *mut c_int) -> c_int {
-    // Would call: fn t_event_get_source(event_instance: TEventInstanceHandle, source_index: Option<&Cell<c_int>>) -> Result
-    boundary::unsupported("MPI_T_event_get_source", None)
+    boundary::enter("MPI_T_event_get_source", None, true, move || {
+        calls::tool::events::t_event_get_source(event_instance, if source_index.is_null() { None } else { Some(argument::reference(argument::cell(source_index), "source_index")?) })
+    })
 } }
 
 export! { MPI_T_event_get_timestamp PMPI_T_event_get_timestamp(event_instance: TEventInstanceHandle, event_timestamp: *mut i64) -> c_int {
-    // Would call: fn t_event_get_timestamp(event_instance: TEventInstanceHandle, event_timestamp: Option<&Cell<i64>>) -> Result
-    boundary::unsupported("MPI_T_event_get_timestamp", None)
+    boundary::enter("MPI_T_event_get_timestamp", None, true, move || {
+        calls::tool::events::t_event_get_timestamp(event_instance, if event_timestamp.is_null() { None } else { Some(argument::reference(argument::cell(event_timestamp), "event_timestamp")?) })
+    })
 } }
 
 export! { MPI_T_event_handle_alloc PMPI_T_event_handle_alloc(event_index: c_int, obj_handle: *mut c_void, info: InfoHandle, event_registration: *mut TEventRegistrationHandle) -> c_int {
-    // Would call: fn t_event_handle_alloc(event_index: c_int, obj_handle: *mut c_void, info: InfoHandle, event_registration: Option<&Cell<TEventRegistrationHandle>>) -> Result
-    boundary::unsupported("MPI_T_event_handle_alloc", None)
+    boundary::enter("MPI_T_event_handle_alloc", None, true, move || {
+        calls::tool::events::t_event_handle_alloc(event_index, obj_handle, info, if event_registration.is_null() { None } else { Some(argument::reference(argument::cell(event_registration), "event_registration")?) })
+    })
 } }
 
 export! { MPI_T_event_handle_free PMPI_T_event_handle_free(event_registration: TEventRegistrationHandle, user_data: *mut c_void, free_cb_function: Option<TEventFreeCbFunction>) -> c_int {
-    // Would call: fn t_event_handle_free(event_registration: TEventRegistrationHandle, user_data: *mut c_void, free_cb_function: Option<TEventFreeCbFunction>) -> Result
-    boundary::unsupported("MPI_T_event_handle_free", None)
+    boundary::enter("MPI_T_event_handle_free", None, true, move || {
+        calls::tool::events::t_event_handle_free(event_registration, user_data, free_cb_function)
+    })
 } }
 
 export! { MPI_T_event_handle_get_info PMPI_T_event_handle_get_info(event_registration: TEventRegistrationHandle, info_used: *mut InfoHandle) -> c_int {
-    // Would call: fn t_event_handle_get_info(event_registration: TEventRegistrationHandle, info_used: Option<&Cell<InfoHandle>>) -> Result
-    boundary::unsupported("MPI_T_event_handle_get_info", None)
+    boundary::enter("MPI_T_event_handle_get_info", None, true, move || {
+        calls::tool::events::t_event_handle_get_info(event_registration, if info_used.is_null() { None } else { Some(argument::reference(argument::cell(info_used), "info_used")?) })
+    })
 } }
 
 export! { MPI_T_event_handle_set_info PMPI_T_event_handle_set_info(event_registration: TEventRegistrationHandle, info: InfoHandle) -> c_int {
-    // Would call: fn t_event_handle_set_info(event_registration: TEventRegistrationHandle, info: InfoHandle) -> Result
-    boundary::unsupported("MPI_T_event_handle_set_info", None)
+    boundary::enter("MPI_T_event_handle_set_info", None, true, move || {
+        calls::tool::events::t_event_handle_set_info(event_registration, info)
+    })
 } }
 
 export! { MPI_T_event_read PMPI_T_event_read(event_instance: TEventInstanceHandle, element_index: c_int, buffer: *mut c_void) -> c_int {
-    // Would call: fn t_event_read(event_instance: TEventInstanceHandle, element_index: c_int, buffer: *mut c_void) -> Result
-    boundary::unsupported("MPI_T_event_read", None)
+    boundary::enter("MPI_T_event_read", None, true, move || {
+        calls::tool::events::t_event_read(event_instance, element_index, buffer)
+    })
 } }
 
 export! { MPI_T_event_register_callback PMPI_T_event_register_callback(event_registration: TEventRegistrationHandle, cb_safety: TCbSafety, info: InfoHandle, user_data: *mut c_void, event_cb_function: Option<TEventCbFunction>) -> c_int {
-    // Would call: fn t_event_register_callback(event_registration: TEventRegistrationHandle, cb_safety: TCbSafety, info: InfoHandle, user_data: *mut c_void, event_cb_function: Option<TEventCbFunction>) -> Result
-    boundary::unsupported("MPI_T_event_register_callback", None)
+    boundary::enter("MPI_T_event_register_callback", None, true, move || {
+        calls::tool::events::t_event_register_callback(event_registration, cb_safety, info, user_data, event_cb_function)
+    })
 } }
 
 export! { MPI_T_event_set_dropped_handler PMPI_T_event_set_dropped_handler(event_registration: TEventRegistrationHandle, dropped_cb_function: Option<TEventDroppedCbFunction>) -> c_int {
-    // Would call: fn t_event_set_dropped_handler(event_registration: TEventRegistrationHandle, dropped_cb_function: Option<TEventDroppedCbFunction>) -> Result
-    boundary::unsupported("MPI_T_event_set_dropped_handler", None)
+    boundary::enter("MPI_T_event_set_dropped_handler", None, true, move || {
+        calls::tool::events::t_event_set_dropped_handler(event_registration, dropped_cb_function)
+    })
 } }
 
 export! { MPI_T_finalize PMPI_T_finalize() -> c_int {
-    // Would call: fn t_finalize() -> Result
-    boundary::unsupported("MPI_T_finalize", None)
+    boundary::enter("MPI_T_finalize", None, true, move || {
+        calls::tool::t_finalize()
+    })
 } }
 
 export! { MPI_T_init_thread PMPI_T_init_thread(required: c_int, provided: *mut c_int) -> c_int {
-    // Would call: fn t_init_thread(required: c_int, provided: Option<&Cell<c_int>>) -> Result
-    boundary::unsupported("MPI_T_init_thread", None)
+    boundary::enter("MPI_T_init_thread", None, true, move || {
+        calls::tool::t_init_thread(required, if provided.is_null() { None } else { Some(argument::reference(argument::cell(provided), "provided")?) })
+    })
 } }
 
 export! { MPI_T_pvar_get_index PMPI_T_pvar_get_index(name: *const c_char, var_class: c_int, pvar_index: *mut c_int) -> c_int {
-    // Would call: fn t_pvar_get_index(name: &CStr, var_class: c_int, pvar_index: Option<&Cell<c_int>>) -> Result
-    boundary::unsupported("MPI_T_pvar_get_index", None)
+    boundary::enter("MPI_T_pvar_get_index", None, true, move || {
+        calls::tool::performance::t_pvar_get_index(if name.is_null() { None } else { Some(argument::string(name, "name")?) }, var_class, if pvar_index.is_null() { None } else { Some(argument::reference(argument::cell(pvar_index), "pvar_index")?) })
+    })
 } }
 
 export! { MPI_T_pvar_get_info PMPI_T_pvar_get_info(pvar_index: c_int, name: *mut c_char, name_len: *mut c_int, verbosity: *mut c_int, var_class: *mut c_int, datatype: *mut DatatypeHandle, enumtype: *mut TEnumHandle, desc: *mut c_char, desc_len: *mut c_int, bind: *mut c_int, readonly: *mut c_int, continuous: *mut c_int, atomic: *mut c_int) -> c_int {
-    // Would call: fn t_pvar_get_info(pvar_index: c_int, name: *mut c_char, name_len: Option<&Cell<c_int>>, verbosity: Option<&Cell<c_int>>, var_class: Option<&Cell<c_int>>, datatype: Option<&Cell<DatatypeHandle>>, enumtype: Option<&Cell<TEnumHandle>>, desc: *mut c_char, desc_len: Option<&Cell<c_int>>, bind: Option<&Cell<c_int>>, readonly: Option<&Cell<c_int>>, continuous: Option<&Cell<c_int>>, atomic: Option<&Cell<c_int>>) -> Result
-    boundary::unsupported("MPI_T_pvar_get_info", None)
+    boundary::enter("MPI_T_pvar_get_info", None, true, move || {
+        calls::tool::performance::t_pvar_get_info(pvar_index, name, if name_len.is_null() { None } else { Some(argument::reference(argument::cell(name_len), "name_len")?) }, if verbosity.is_null() { None } else { Some(argument::reference(argument::cell(verbosity), "verbosity")?) }, if var_class.is_null() { None } else { Some(argument::reference(argument::cell(var_class), "var_class")?) }, if datatype.is_null() { None } else { Some(argument::reference(argument::cell(datatype), "datatype")?) }, if enumtype.is_null() { None } else { Some(argument::reference(argument::cell(enumtype), "enumtype")?) }, desc, if desc_len.is_null() { None } else { Some(argument::reference(argument::cell(desc_len), "desc_len")?) }, if bind.is_null() { None } else { Some(argument::reference(argument::cell(bind), "bind")?) }, if readonly.is_null() { None } else { Some(argument::reference(argument::cell(readonly), "readonly")?) }, if continuous.is_null() { None } else { Some(argument::reference(argument::cell(continuous), "continuous")?) }, if atomic.is_null() { None } else { Some(argument::reference(argument::cell(atomic), "atomic")?) })
+    })
 } }
 
 export! { MPI_T_pvar_get_num PMPI_T_pvar_get_num(num_pvar: *mut c_int) -> c_int {
-    // Would call: fn t_pvar_get_num(num_pvar: Option<&Cell<c_int>>) -> Result
-    boundary::unsupported("MPI_T_pvar_get_num", None)
+    boundary::enter("MPI_T_pvar_get_num", None, true, move || {
+        calls::tool::performance::t_pvar_get_num(if num_pvar.is_null() { None } else { Some(argument::reference(argument::cell(num_pvar), "num_pvar")?) })
+    })
 } }
 
 export! { MPI_T_pvar_handle_alloc PMPI_T_pvar_handle_alloc(session: TPvarSessionHandle, pvar_index: c_int, obj_handle: *mut c_void, handle: *mut TPvarHandleHandle, count: *mut c_int) -> c_int {
-    // Would call: fn t_pvar_handle_alloc(session: TPvarSessionHandle, pvar_index: c_int, obj_handle: *mut c_void, handle: Option<&Cell<TPvarHandleHandle>>, count: Option<&Cell<c_int>>) -> Result
-    boundary::unsupported("MPI_T_pvar_handle_alloc", None)
+    boundary::enter("MPI_T_pvar_handle_alloc", None, true, move || {
+        calls::tool::performance::t_pvar_handle_alloc(session, pvar_index, obj_handle, if handle.is_null() { None } else { Some(argument::reference(argument::cell(handle), "handle")?) }, if count.is_null() { None } else { Some(argument::reference(argument::cell(count), "count")?) })
+    })
 } }
 
 export! { MPI_T_pvar_handle_free PMPI_T_pvar_handle_free(session: TPvarSessionHandle, handle: *mut TPvarHandleHandle) -> c_int {
-    // Would call: fn t_pvar_handle_free(session: TPvarSessionHandle, handle: Option<&Cell<TPvarHandleHandle>>) -> Result
-    boundary::unsupported("MPI_T_pvar_handle_free", None)
+    boundary::enter("MPI_T_pvar_handle_free", None, true, move || {
+        calls::tool::performance::t_pvar_handle_free(session, if handle.is_null() { None } else { Some(argument::reference(argument::cell(handle), "handle")?) })
+    })
 } }
 
 export! { MPI_T_pvar_read PMPI_T_pvar_read(session: TPvarSessionHandle, handle: TPvarHandleHandle, buf: *mut c_void) -> c_int {
-    // Would call: fn t_pvar_read(session: TPvarSessionHandle, handle: TPvarHandleHandle, buf: *mut c_void) -> Result
-    boundary::unsupported("MPI_T_pvar_read", None)
+    boundary::enter("MPI_T_pvar_read", None, true, move || {
+        calls::tool::performance::t_pvar_read(session, handle, buf)
+    })
 } }
 
 export! { MPI_T_pvar_readreset PMPI_T_pvar_readreset(session: TPvarSessionHandle, handle: TPvarHandleHandle, buf: *mut c_void) -> c_int {
-    // Would call: fn t_pvar_readreset(session: TPvarSessionHandle, handle: TPvarHandleHandle, buf: *mut c_void) -> Result
-    boundary::unsupported("MPI_T_pvar_readreset", None)
+    boundary::enter("MPI_T_pvar_readreset", None, true, move || {
+        calls::tool::performance::t_pvar_readreset(session, handle, buf)
+    })
 } }
 
 export! { MPI_T_pvar_reset PMPI_T_pvar_reset(session: TPvarSessionHandle, handle: TPvarHandleHandle) -> c_int {
-    // Would call: fn t_pvar_reset(session: TPvarSessionHandle, handle: TPvarHandleHandle) -> Result
-    boundary::unsupported("MPI_T_pvar_reset", None)
+    boundary::enter("MPI_T_pvar_reset", None, true, move || {
+        calls::tool::performance::t_pvar_reset(session, handle)
+    })
 } }
 
 export! { MPI_T_pvar_session_create PMPI_T_pvar_session_create(session: *mut TPvarSessionHandle) -> c_int {
-    // Would call: fn t_pvar_session_create(session: Option<&Cell<TPvarSessionHandle>>) -> Result
-    boundary::unsupported("MPI_T_pvar_session_create", None)
+    boundary::enter("MPI_T_pvar_session_create", None, true, move || {
+        calls::tool::performance::t_pvar_session_create(if session.is_null() { None } else { Some(argument::reference(argument::cell(session), "session")?) })
+    })
 } }
 
 export! { MPI_T_pvar_session_free PMPI_T_pvar_session_free(session: *mut TPvarSessionHandle) -> c_int {
-    // Would call: fn t_pvar_session_free(session: Option<&Cell<TPvarSessionHandle>>) -> Result
-    boundary::unsupported("MPI_T_pvar_session_free", None)
+    boundary::enter("MPI_T_pvar_session_free", None, true, move || {
+        calls::tool::performance::t_pvar_session_free(if session.is_null() { None } else { Some(argument::reference(argument::cell(session), "session")?) })
+    })
 } }
 
 export! { MPI_T_pvar_start PMPI_T_pvar_start(session: TPvarSessionHandle, handle: TPvarHandleHandle) -> c_int {
-    // Would call: fn t_pvar_start(session: TPvarSessionHandle, handle: TPvarHandleHandle) -> Result
-    boundary::unsupported("MPI_T_pvar_start", None)
+    boundary::enter("MPI_T_pvar_start", None, true, move || {
+        calls::tool::performance::t_pvar_start(session, handle)
+    })
 } }
 
 export! { MPI_T_pvar_stop PMPI_T_pvar_stop(session: TPvarSessionHandle, handle: TPvarHandleHandle) -> c_int {
-    // Would call: fn t_pvar_stop(session: TPvarSessionHandle, handle: TPvarHandleHandle) -> Result
-    boundary::unsupported("MPI_T_pvar_stop", None)
+    boundary::enter("MPI_T_pvar_stop", None, true, move || {
+        calls::tool::performance::t_pvar_stop(session, handle)
+    })
 } }
 
 export! { MPI_T_pvar_write PMPI_T_pvar_write(session: TPvarSessionHandle, handle: TPvarHandleHandle, buf: *const c_void) -> c_int {
-    // Would call: fn t_pvar_write(session: TPvarSessionHandle, handle: TPvarHandleHandle, buf: *const c_void) -> Result
-    boundary::unsupported("MPI_T_pvar_write", None)
+    boundary::enter("MPI_T_pvar_write", None, true, move || {
+        calls::tool::performance::t_pvar_write(session, handle, buf)
+    })
 } }
 
 export! { MPI_T_source_get_info PMPI_T_source_get_info(source_index: c_int, name: *mut c_char, name_len: *mut c_int, desc: *mut c_char, desc_len: *mut c_int, ordering: *mut TSourceOrder, ticks_per_second: *mut i64, max_ticks: *mut i64, info: *mut InfoHandle) -> c_int {
-    // Would call: fn t_source_get_info(source_index: c_int, name: *mut c_char, name_len: Option<&Cell<c_int>>, desc: *mut c_char, desc_len: Option<&Cell<c_int>>, ordering: Option<&Cell<TSourceOrder>>, ticks_per_second: Option<&Cell<i64>>, max_ticks: Option<&Cell<i64>>, info: Option<&Cell<InfoHandle>>) -> Result
-    boundary::unsupported("MPI_T_source_get_info", None)
+    boundary::enter("MPI_T_source_get_info", None, true, move || {
+        calls::tool::events::t_source_get_info(source_index, name, if name_len.is_null() { None } else { Some(argument::reference(argument::cell(name_len), "name_len")?) }, desc, if desc_len.is_null() { None } else { Some(argument::reference(argument::cell(desc_len), "desc_len")?) }, if ordering.is_null() { None } else { Some(argument::reference(argument::cell(ordering), "ordering")?) }, if ticks_per_second.is_null() { None } else { Some(argument::reference(argument::cell(ticks_per_second), "ticks_per_second")?) }, if max_ticks.is_null() { None } else { Some(argument::reference(argument::cell(max_ticks), "max_ticks")?) }, if info.is_null() { None } else { Some(argument::reference(argument::cell(info), "info")?) })
+    })
 } }
 
 export! { MPI_T_source_get_num PMPI_T_source_get_num(num_sources: *mut c_int) -> c_int {
-    // Would call: fn t_source_get_num(num_sources: Option<&Cell<c_int>>) -> Result
-    boundary::unsupported("MPI_T_source_get_num", None)
+    boundary::enter("MPI_T_source_get_num", None, true, move || {
+        calls::tool::events::t_source_get_num(if num_sources.is_null() { None } else { Some(argument::reference(argument::cell(num_sources), "num_sources")?) })
+    })
 } }
 
 export! { MPI_T_source_get_timestamp PMPI_T_source_get_timestamp(source_index: c_int, timestamp: *mut i64) -> c_int {
-    // Would call: fn t_source_get_timestamp(source_index: c_int, timestamp: Option<&Cell<i64>>) -> Result
-    boundary::unsupported("MPI_T_source_get_timestamp", None)
+    boundary::enter("MPI_T_source_get_timestamp", None, true, move || {
+        calls::tool::events::t_source_get_timestamp(source_index, if timestamp.is_null() { None } else { Some(argument::reference(argument::cell(timestamp), "timestamp")?) })
+    })
 } }
 
 export! { MPI_Test PMPI_Test(request: *mut RequestHandle, flag: *mut c_int, status: *mut CStatus) -> c_int {

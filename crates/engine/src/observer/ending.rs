@@ -24,7 +24,8 @@ impl<T: Transport> Engine<T> {
     }
 
     fn refuse_leftovers(&mut self, what: &str, mut lines: Vec<String>) {
-        if lines.is_empty() {
+        // What is left may be an open session's.
+        if lines.is_empty() || crate::lifecycle::open_sessions() > 0 {
             return;
         }
         lines.sort();

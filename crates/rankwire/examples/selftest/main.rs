@@ -10,6 +10,7 @@ mod files;
 mod messages;
 mod reductions;
 mod requests;
+mod sessions;
 mod threads;
 mod topologies;
 mod windows;
@@ -72,11 +73,13 @@ fn main() -> Result<()> {
         let sharing = mpi.world().split(1, 0)?;
         threads::check(&mpi, sharing)?;
         check_all(&mpi)?;
+        sessions::check()?;
         Arc::into_inner(mpi).expect("the reducer that shared it is gone").finalize()
     } else {
         let mpi = rankwire::init()?;
         mpi.world().split(0, 0)?;
         check_all(&mpi)?;
+        sessions::check()?;
         mpi.finalize()
     }
 }
