@@ -130,6 +130,10 @@ impl Access {
             Awaited::all(unsent.into_iter().map(|transfer| engine.explain(transfer.into())))
         };
         self.wait_until(explain, |engine| (goes_on() || engine.unsent().next().is_none()).then_some(()));
+        self.push_out(goes_on);
+    }
+
+    fn push_out(&mut self, goes_on: impl Fn() -> bool) {
         while !goes_on() && !self.endpoint.flush() {
             self.poll();
         }
@@ -145,7 +149,9 @@ impl Access {
         }
         self.exchange_farewells(&all.leaders, &all.followers);
         self.exchange_farewells(&all.followers, &all.leaders);
-        self.finish_sending(|| false);
+        if !all.leaders.is_empty() || !all.followers.is_empty() {
+            self.push_out(|| false);
+        }
     }
 
     fn exchange_farewells(&mut self, told: &BTreeSet<u32>, heard: &BTreeSet<u32>) {

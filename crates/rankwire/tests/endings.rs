@@ -213,9 +213,9 @@ fn a_world_without_locks_takes_its_first_session_on_its_own_thread() {
 }
 
 #[test]
-fn no_session_can_fill_a_buffer_that_finalizing_has_freed() {
+fn no_session_resumes_what_finalizing_has_abandoned() {
     let program = || {
-        rankwire::run(|world| Ok(world.start(op::receive(vec![0u8], 0, 0)).map(drop)?));
+        rankwire::run(|world| Ok(world.start(op::receive(vec![0u8], 0, 0)).map(std::mem::forget)?));
         Session::open().unwrap();
     };
     check(program, 101, "still pending at MPI_Finalize");
@@ -243,4 +243,14 @@ fn a_setting_takes_effect_if_it_is_made_before_the_start() {
         })
     };
     check(program, 1, "buffering");
+}
+
+#[test]
+fn a_send_that_nobody_receives_does_not_keep_a_process_from_exiting() {
+    let program = || {
+        let session = Session::open().unwrap();
+        let comm = session.create(&session.group(Session::SELF).unwrap(), "unheard").unwrap();
+        drop(comm.start(op::send_synchronous(vec![0u8], 0, 0)).unwrap());
+    };
+    check(program, 0, "");
 }
