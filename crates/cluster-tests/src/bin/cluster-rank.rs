@@ -1,7 +1,7 @@
 //! The program that the tests launch. Its argument says what it does.
 
 use rankwire::reduce::Sum;
-use rankwire::{Comm, Result};
+use rankwire::{Comm, Result, Session};
 use rankwire_bootstrap::Job;
 use std::time::Duration;
 
@@ -9,6 +9,9 @@ fn main() -> Result<()> {
     let behaviour = std::env::args().nth(1).unwrap_or_default();
     if behaviour == "introduce" {
         return introduce().map_err(rankwire::Error::other);
+    }
+    if behaviour == "sessions" {
+        return [Session::WORLD, Session::HOST].into_iter().try_for_each(count_in_a_session);
     }
     let mpi = rankwire::init()?;
     let world = mpi.world();
@@ -28,6 +31,12 @@ fn main() -> Result<()> {
         unknown => rankwire::abort(2, &format!("no behaviour '{unknown}'")),
     }
     mpi.finalize()
+}
+
+fn count_in_a_session(process_set: &str) -> Result<()> {
+    let session = Session::open()?;
+    println!("{process_set} {}", session.create(&session.group(process_set)?, "count")?.all_reduce(1_u32, Sum)?);
+    session.finalize()
 }
 
 /// Prints what the launcher has told this rank, after an exchange of cards too long for one value of PMI.

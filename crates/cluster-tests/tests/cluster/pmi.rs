@@ -56,6 +56,8 @@ fn ranks_that_srun_starts_find_each_other_or_say_why_not() {
         [(0, 1), (1, 1), (2, 2), (3, 2)].map(|(rank, node)| format!("{rank} runs 0 on n{node} of [0, 0, 1, 1]"));
     assert_eq!(srun("--mpi=pmi2 -N2 --ntasks-per-node=2", "introduce").lines(), expected);
     assert_eq!(srun("--mpi=pmi2 -N3 -n6", "sum").lines(), ["15"; 6]);
+    let counts = [["mpi://WORLD 4"; 4], ["rankwire://HOST 2"; 4]].concat();
+    assert_eq!(srun("--mpi=pmi2 -N2 --ntasks-per-node=2", "sessions").lines(), counts);
 
     for (options, behaviour, says) in [("--mpi=none", "sum", "--mpi=pmi2"), ("--mpi=pmi2", "abort", "rank 1: gave up")]
     {
