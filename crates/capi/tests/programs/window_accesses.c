@@ -93,6 +93,24 @@ static void use_and_free(void) {
     MPI_Win_free(&win);
 }
 
+/* Between hosts it travels in pieces, the last of one element here. */
+static void a_long_update_arrives_whole(void) {
+    enum { LONG = 2 * 65536 + 1 };
+    static long added[LONG], old[LONG];
+    MPI_Win_allocate(sizeof added + sizeof *added, sizeof *added, MPI_INFO_NULL, MPI_COMM_WORLD, &own, &win);
+    memset(own, 0, sizeof added + sizeof *added);
+    for (int i = 0; i < LONG; i++) added[i] = item(rank, i);
+    MPI_Win_fence(0, win);
+    MPI_Accumulate(added, LONG, MPI_LONG, next, 1, LONG, MPI_LONG, MPI_SUM, win);
+    MPI_Get_accumulate(added, LONG, MPI_LONG, old, LONG, MPI_LONG, next, 1, LONG, MPI_LONG, MPI_SUM, win);
+    MPI_Win_fence(0, win);
+    MPI_Get_accumulate(NULL, 0, MPI_LONG, added, LONG, MPI_LONG, next, 1, LONG, MPI_LONG, MPI_NO_OP, win);
+    MPI_Win_fence(0, win);
+    for (int i = 0; i < LONG; i++) CHECK(old[i] == item(rank, i) && added[i] == 2 * old[i]);
+    CHECK(own[0] == 0 && own[LONG] == 2 * item(previous, LONG - 1));
+    MPI_Win_free(&win);
+}
+
 /* As far as the host and the transport go. All ranks call it. */
 static int can_load_from_rank_0(void) {
     MPI_Win allocated;
@@ -111,6 +129,7 @@ int main(void) {
     int unit;
     MPI_Init(NULL, NULL);
     rank = world_rank(), size = world_size(), next = (rank + 1) % size, previous = (rank + size - 1) % size;
+    a_long_update_arrives_whole();
     MPI_Win_allocate(sizeof given, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &own, &win), use_and_free();
     MPI_Win_create(own = given, sizeof given, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &win), use_and_free();
 

@@ -19,9 +19,11 @@ const LONGEST_ENCLOSED: usize = 16 << 10;
 /// Shorter runs go better packed into a message than as a remote operation each: this is one packet.
 const SHORTEST_REMOTE_RUN: usize = 4096;
 /// An origin waits once its errands for one target weigh this much. The weight is the memory that they hold.
-const HEAVIEST_LOAD: u64 = 16 << 20;
+pub(super) const HEAVIEST_LOAD: u64 = 4 << 20;
 /// So at most 1,024 are under way.
 const LEAST_WEIGHT: u64 = HEAVIEST_LOAD >> 10;
+/// A longer update travels in pieces, which stay in the second-level cache and are applied while the next ones move.
+const LONGEST_UPDATE: usize = 512 << 10;
 const WORD: usize = size_of::<u64>();
 
 /// Something to wait for. A member's errands are retired in their order.
@@ -63,6 +65,7 @@ impl<T: Transport> Engine<T> {
     /// Retires the errands that are over, and says whether there were any.
     pub(super) fn retire_errands(&mut self) -> bool {
         let (mut busy, mut moved) = (std::mem::take(&mut self.windows.busy), false);
+        let mut spares = std::mem::take(&mut self.windows.spares);
         busy.retain(|&(id, rank)| {
             let Some(window) = self.windows.find_mut(id) else { return false };
             let errands = &mut window.members[rank as usize].far.errands;
@@ -76,12 +79,12 @@ impl<T: Transport> Engine<T> {
                 if let Some(task) = errand.request.and_then(|key| self.tasks.get_mut(key)) {
                     task.work = Work::Over(Status::EMPTY, window.failure.take());
                 }
-                errands.pop_front();
+                errands.pop_front().into_iter().for_each(|errand| spares.give(errand.held));
                 moved = true;
             }
             false
         });
-        self.windows.busy = busy;
+        (self.windows.busy, self.windows.spares) = (busy, spares);
         moved
     }
 
@@ -118,6 +121,8 @@ impl<T: Transport> Engine<T> {
         }
         if let transfer @ Some(_) = self.endpoint.send(outgoing, message.buffer()) {
             self.add_errand(id, rank, Errand { transfer, held: message, ..Errand::default() })?;
+        } else {
+            self.windows.spares.give(message);
         }
         let Some(answer) = answer else {
             self.windows.member(id, rank)?.far.unconfirmed = true;
@@ -131,7 +136,8 @@ impl<T: Transport> Engine<T> {
     /// Sends a petition that is only a header. Nothing waits for it to leave.
     pub(super) fn tell(&mut self, id: WindowId, rank: u32, kind: Kind) -> Result<(Header, PeerId)> {
         let (header, peer) = self.header(id, rank, kind)?;
-        self.send_and_keep(wire::to(peer, PETITION), header.write(None, &Buffer::default())?);
+        let message = header.write(None, &Buffer::default(), &mut self.windows.spares)?;
+        self.send_and_keep(wire::to(peer, PETITION), message);
         Ok((header, peer))
     }
 
@@ -139,7 +145,8 @@ impl<T: Transport> Engine<T> {
     pub(super) fn ask_to_confirm(&mut self, id: WindowId, rank: u32) -> Result<()> {
         if std::mem::take(&mut self.windows.member(id, rank)?.far.unconfirmed) {
             let ((header, peer), held) = (self.header(id, rank, Kind::Flush)?, Owned::new(1)?);
-            self.petition((id, rank), (header, peer), header.write(None, &Buffer::default())?, Some(held.buffer()))?;
+            let message = header.write(None, &Buffer::default(), &mut self.windows.spares)?;
+            self.petition((id, rank), (header, peer), message, Some(held.buffer()))?;
             self.add_errand(id, rank, Errand { held, ..Errand::default() })?;
         }
         Ok(())
@@ -292,7 +299,8 @@ impl Access {
             Direction::Put => Kind::Put,
         };
         let ((header, peer), nothing) = (self.header(id, rank, kind)?, Buffer::default());
-        let message = header.write(Some(place), if kind == Kind::Put { &origin } else { &nothing })?;
+        let enclosed = if kind == Kind::Put { &origin } else { &nothing };
+        let message = header.write(Some(place), enclosed, &mut self.windows.spares)?;
         self.petition(to, (header, peer), message, (kind == Kind::Get).then(|| origin.clone()))?;
         if kind == Kind::LongPut {
             let transfer = self.endpoint.send(wire::to(peer, header.data_tag()), origin);
@@ -309,6 +317,15 @@ impl Access {
         target: &Target,
         place: &Place,
     ) -> Result<()> {
+        if let Some(offset) = place.only_run().filter(|_| place.bytes > LONGEST_UPDATE) {
+            let step = LONGEST_UPDATE - LONGEST_UPDATE % update.primitive.size();
+            return (0..place.bytes).step_by(step).try_for_each(|done| {
+                let bytes = step.min(place.bytes - done);
+                let operand = operand.part(update.operand_bytes(done), update.operand_bytes(bytes));
+                let result = result.as_ref().map(|result| result.part(done, bytes));
+                self.update_far(update, operand, result, target, &Place::run(offset + done, bytes))
+            });
+        }
         let to @ (id, rank) = (target.window, target.rank.0);
         let word = place.only_run().filter(|_| place.bytes == WORD && update.primitive.size() == WORD);
         if let (Some(offset), Some(result)) = (word, &result)
@@ -321,7 +338,7 @@ impl Access {
         let last_atomic = self.windows.member(id, rank)?.far.last_atomic;
         self.await_errands(id, rank, last_atomic);
         let (header, peer) = self.header(id, rank, if result.is_some() { Kind::Fetch } else { Kind::Update })?;
-        let message = header.with_update(&update).write(Some(place), &operand)?;
+        let message = header.with_update(&update).write(Some(place), &operand, &mut self.windows.spares)?;
         // The target will widen its words likewise.
         if let (Some(offset), Some(words)) = (word, &mut self.windows.member(id, rank)?.far.words) {
             *words = if words.end == 0 { offset } else { words.start.min(offset) }..words.end.max(offset + WORD);

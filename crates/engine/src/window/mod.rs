@@ -15,6 +15,7 @@ mod locks;
 mod memory;
 mod place;
 mod service;
+mod spares;
 mod update;
 mod wire;
 
@@ -35,6 +36,7 @@ use errands::Errand;
 use memory::Reach;
 pub use place::{Items, Target};
 use service::Service;
+use spares::Spares;
 pub use update::Update;
 
 /// Names a window until it is freed; after that it names nothing.
@@ -172,6 +174,7 @@ pub(crate) struct Windows {
     /// Windows that go once their barrier is over, and what owns their memory until then.
     abandoned: Vec<(WindowId, RequestId, Box<dyn Send>)>,
     service: Service,
+    spares: Spares,
     tickets: u32,
     calls: u32,
 }

@@ -105,8 +105,8 @@ impl<T: Transport> Engine<T> {
         let (mut inboxes, mut moved) = (std::mem::take(&mut self.windows.service.inboxes), false);
         while let Some((envelope, length)) = self.endpoint.probe(&wire::from(None, PETITION)) {
             let peer = PeerId(envelope.source.0);
-            let message =
-                Owned::new(length).unwrap_or_else(|cause| abort(1, &format!("cannot serve a window: {cause}")));
+            let message = self.windows.spares.take(length);
+            let message = message.unwrap_or_else(|cause| abort(1, &format!("cannot serve a window: {cause}")));
             let transfer = self.endpoint.receive(wire::from(Some(peer), PETITION), Some(peer), message.buffer());
             inboxes.entry(peer).or_default().push_back((transfer, message));
             moved = true;
@@ -118,6 +118,7 @@ impl<T: Transport> Engine<T> {
                 if let Some(data) = is_whole.then(|| self.grant(peer, contents(&message))).flatten() {
                     inbox.push_front((data, Owned::default()));
                 }
+                self.windows.spares.give(message);
                 moved = true;
             }
             !inbox.is_empty()

@@ -8,6 +8,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, TryFromBytes};
 
 use super::Update;
 use super::place::{Place, Stripe};
+use super::spares::Spares;
 use crate::owned::Owned;
 use crate::{Buffer, Rank, Result, Tag};
 
@@ -88,11 +89,11 @@ impl Header {
     }
 
     /// The whole petition.
-    pub fn write(mut self, place: Option<&Place>, operand: &Buffer) -> Result<Owned> {
+    pub fn write(mut self, place: Option<&Place>, operand: &Buffer, spares: &mut Spares) -> Result<Owned> {
         let stripes = place.map_or(&[][..], |place| &place.stripes);
         (self.bytes, self.stripes) = (place.map_or(0, |place| place.bytes as u64), stripes.len() as u64);
         let start = size_of::<Self>() + size_of_val(stripes);
-        let message = Owned::new(start + operand.len())?;
+        let message = spares.take(start + operand.len())?;
         message.buffer().write(0, self.as_bytes());
         message.buffer().write(size_of::<Self>(), stripes.as_bytes());
         message.buffer().part(start, operand.len()).copy_from(operand);
