@@ -134,6 +134,10 @@ pub(crate) fn comm_set_name(comm: CommHandle, name: &CStr) -> Result {
 
 pub(crate) fn comm_get_name(comm: CommHandle, name: &[Cell<c_char>], length: &Cell<c_int>) -> Result {
     let default = comm.name().unwrap_or_default().as_bytes();
+    if comm == COMM_NULL {
+        length.set(write_string(name, default));
+        return Ok(());
+    }
     with_record(comm, |record| length.set(write_string(name, record.name.as_deref().unwrap_or(default))))
 }
 

@@ -49,6 +49,10 @@ int main(int argc, char **argv) {
     MPI_Info_get(copy, "colour", 9, text, &flag);
     CHECK(!flag);
 
+    MPI_Comm_get_name(MPI_COMM_NULL, text, &count);
+    CHECK(count == 13 && strcmp(text, "MPI_COMM_NULL") == 0);
+    MPI_Win_get_name(MPI_WIN_NULL, text, &count);
+    CHECK(count == 12 && strcmp(text, "MPI_WIN_NULL") == 0);
     MPI_Comm_get_name(MPI_COMM_WORLD, text, &count);
     CHECK(strcmp(text, "MPI_COMM_WORLD") == 0);
     MPI_Comm_set_name(MPI_COMM_WORLD, " all  ");

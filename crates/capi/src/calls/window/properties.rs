@@ -2,6 +2,7 @@
 
 use super::{check, comm};
 use crate::abi::*;
+use crate::argument::write_string;
 use crate::calls::attributes::Attributes;
 use crate::calls::error_handlers::{self, Subject};
 use crate::calls::info::{self, Info};
@@ -99,6 +100,10 @@ pub(crate) fn win_set_name(win: WinHandle, name: &CStr) -> Result {
 }
 
 pub(crate) fn win_get_name(win: WinHandle, name: &[Cell<c_char>], length: &Cell<c_int>) -> Result {
+    if win == WIN_NULL {
+        length.set(write_string(name, win.name().unwrap_or_default().as_bytes()));
+        return Ok(());
+    }
     communicator::comm_get_name(comm(win)?, name, length)
 }
 
