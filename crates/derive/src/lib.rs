@@ -1,7 +1,7 @@
-//! `#[derive(Data)]`, which `rankwire` re-exports and documents.
+//! `#[derive(Data)]` and `#[rankwire::test]`, which `rankwire` re-exports and documents.
 //!
-//! Invariant: the expansion only lists fields and repeats their bounds. The compiler supplies every offset and checks
-//! every field's type.
+//! Invariant: the derive's expansion only lists fields and repeats their bounds. The compiler supplies every offset and
+//! checks every field's type.
 //!
 //! ```
 //! #[derive(Clone, Copy, rankwire::Data)]
@@ -12,6 +12,8 @@
 //! assert_eq!(rankwire::packed_size::<Particle>(), 25);
 //! ```
 
+mod test_attribute;
+
 use proc_macro2::TokenStream;
 use quote::{quote, quote_spanned};
 use syn::spanned::Spanned;
@@ -21,6 +23,12 @@ use syn::{DeriveInput, Error, Field, Result, parse_macro_input, parse_quote};
 #[proc_macro_derive(Data, attributes(data))]
 pub fn derive_data(input: proc_macro::TokenStream) -> proc_macro::TokenStream {
     expand(&parse_macro_input!(input)).unwrap_or_else(Error::into_compile_error).into()
+}
+
+/// Makes a test of a function that takes the world, as in `#[rankwire::test(ranks = 4)]`. See `rankwire::testing`.
+#[proc_macro_attribute]
+pub fn test(options: proc_macro::TokenStream, function: proc_macro::TokenStream) -> proc_macro::TokenStream {
+    test_attribute::expand(options.into(), function.into()).unwrap_or_else(Error::into_compile_error).into()
 }
 
 /// Whether the field is marked `#[data(bytes)]`.

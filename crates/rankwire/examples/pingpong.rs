@@ -1,40 +1,58 @@
-//! Ranks 0 and 1 bounce messages of growing size, and print the time that one way takes.
+//! Two ranks bounce messages of five sizes, and print the microseconds that one way takes. The argument is the seconds
+//! of one batch. `cargo xtask bench` sets these beside the same cases in C.
 
 use std::time::Instant;
 
-use rankwire::{Comm, Result};
+use rankwire::{Comm, Result, reduce::Max};
 
-/// Each size moves about this much, within the bounds on its rounds.
-const BYTES_A_SIZE: usize = 256 << 20;
+const SIZES: [(&str, usize); 5] =
+    [("1B", 1), ("1KiB", 1 << 10), ("32KiB", 32 << 10), ("1MiB", 1 << 20), ("10MiB", 10 << 20)];
+const BATCHES: usize = 7;
+const PAGE: usize = 4096;
 
-fn bounce(world: &Comm, message: &mut [u8], rounds: usize) -> Result<()> {
-    let other = 1 - world.rank();
-    for turn in 0..2 * rounds {
-        if turn % 2 == world.rank() {
-            world.send(message, other, 0)?;
+/// The seconds that `trips` round trips take. Each message is stamped at both ends, and checked.
+fn batch(world: &Comm, message: &mut [u8], trips: usize) -> Result<f64> {
+    let (me, last) = (world.rank(), message.len() - 1);
+    world.barrier()?;
+    let start = Instant::now();
+    for turn in 0..2 * trips {
+        if turn % 2 == me {
+            (message[0], message[last]) = (turn as u8, turn as u8);
+            world.send(message, 1 - me, 0)?;
         } else {
-            world.receive(message, other, 0)?;
+            world.receive(message, 1 - me, 0)?;
+            assert_eq!([message[0], message[last]], [turn as u8; 2]);
         }
     }
-    Ok(())
+    world.all_reduce(start.elapsed().as_secs_f64(), Max)
+}
+
+/// The median round trip, over batches of about `seconds`.
+fn round_trip(world: &Comm, message: &mut [u8], seconds: f64) -> Result<f64> {
+    batch(world, message, 2)?;
+    let (mut trips, mut taken) = (1, batch(world, message, 1)?);
+    while taken < seconds / 4.0 {
+        trips *= 2;
+        taken = batch(world, message, trips)?;
+    }
+    trips = 1 + (trips as f64 * seconds / taken) as usize;
+    let mut times = (0..BATCHES).map(|_| batch(world, message, trips)).collect::<Result<Vec<_>>>()?;
+    times.sort_by(f64::total_cmp);
+    Ok(times[BATCHES / 2] / trips as f64)
 }
 
 fn main() {
     rankwire::run(|world| {
-        match world.rank() {
-            0 if world.size() == 1 => return Err("a ping-pong needs two ranks".into()),
-            0 => println!("{:>9} {:>12} {:>10}", "bytes", "latency/µs", "MB/s"),
-            1 => {}
-            _ => return Ok(()),
+        let seconds = std::env::args().nth(1).map_or(Ok(0.02), |text| text.parse())?;
+        if world.size() != 2 {
+            return Err("a ping-pong needs two ranks".into());
         }
-        for bytes in (0..=11).map(|power| 4usize.pow(power)) {
-            let (mut message, rounds) = (vec![1u8; bytes], (BYTES_A_SIZE / bytes).min(20_000));
-            bounce(world, &mut message, rounds / 10)?;
-            let start = Instant::now();
-            bounce(world, &mut message, rounds)?;
-            let micros = start.elapsed().as_secs_f64() * 1e6 / (2 * rounds) as f64;
+        for (name, bytes) in SIZES {
+            let mut memory = vec![1u8; bytes + PAGE];
+            let aligned = memory.as_ptr().align_offset(PAGE);
+            let time = round_trip(world, &mut memory[aligned..][..bytes], seconds)?;
             if world.rank() == 0 {
-                println!("{bytes:9} {micros:12.3} {:10.1}", bytes as f64 / micros);
+                println!("pingpong-{name}\t{:.4}", time * 1e6 / 2.0);
             }
         }
         Ok(())

@@ -90,6 +90,8 @@ pub use operation::Operation;
 pub use partitioned::{Partition, PartitionedReceive, PartitionedSend};
 pub use persistent::Persistent;
 pub use rankwire_derive::Data;
+#[cfg(feature = "testing")]
+pub use rankwire_derive::test;
 pub use request::{Completer, Request};
 pub use scope::Scope;
 pub use session::Session;
