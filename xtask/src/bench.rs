@@ -1,19 +1,149 @@
-//! `bench`: the Criterion benchmarks, then a ping-pong between two ranks on each transport.
+//! `bench`: the programs of `bench/` on Rankwire and on other MPIs, in turn, round after round.
 
-use crate::TRANSPORTS;
+mod chart;
+mod contender;
+mod results;
+mod scene;
+
 use crate::cargo::{self, Build, Target, Workspace, succeed};
-use anyhow::Result;
-use std::process::Command;
+use crate::install::install;
+use anyhow::{Context, Result, bail, ensure};
+use contender::{Contender, OURS};
+use lexopt::{Arg, Parser, ValueExt};
+use results::Results;
+use scene::{SCENES, Scene, Stage};
+use std::fs;
+use std::path::{Path, PathBuf};
 
-pub fn run() -> Result<()> {
+const HELP: &str = "\
+Usage: cargo xtask bench [OPTIONS]
+
+  --peers LIST     of openmpi, openmpi-ucx, mpich and intel, each as NAME or NAME=PREFIX, or none. Without a prefix,
+                   micromamba installs it from conda-forge; intel needs one. By default the first three
+  --scenes LIST    of shm, tcp, crowded, startup, shm-sweep and tcp-sweep; by default all
+  --groups LIST    of p2p, match, type, coll, rma and thread, in the scenes that have them; by default all
+  --rounds N       3 by default
+  --batch SECONDS  the length of one of a case's seven batches; 0.015 by default
+  --prefix DIR     an installed Rankwire to measure, in place of a release build of this checkout
+  --out FILE       where the results go; by default target/xtask/bench/results.json
+  --chart FILE     where their chart goes; by default beside them, as .svg
+  --from FILE      measure nothing: print and draw earlier results
+  --criterion      run the crates' own benchmarks instead
+
+Lists are separated by commas.";
+
+struct Options {
+    scenes: Vec<&'static Scene>,
+    groups: Option<Vec<String>>,
+    rounds: usize,
+    batch_seconds: f64,
+}
+
+fn list(parser: &mut Parser) -> Result<Vec<String>> {
+    Ok(parser.value()?.string()?.split(',').map(str::to_owned).collect())
+}
+
+pub fn run(parser: &mut Parser) -> Result<()> {
+    let mut options = Options { scenes: SCENES.iter().collect(), groups: None, rounds: 3, batch_seconds: 0.015 };
+    let mut peers = ["openmpi", "openmpi-ucx", "mpich"].map(String::from).to_vec();
+    let [mut prefix, mut out, mut chart, mut from] = [const { None::<PathBuf> }; 4];
+    while let Some(argument) = parser.next()? {
+        match argument {
+            Arg::Long("peers") => peers = list(parser)?.into_iter().filter(|name| name != "none").collect(),
+            Arg::Long("scenes") => {
+                options.scenes = list(parser)?.iter().map(|name| Scene::named(name)).collect::<Result<_>>()?
+            }
+            Arg::Long("groups") => options.groups = Some(list(parser)?),
+            Arg::Long("rounds") => options.rounds = parser.value()?.parse()?,
+            Arg::Long("batch") => options.batch_seconds = parser.value()?.parse()?,
+            Arg::Long("prefix") => prefix = Some(std::path::absolute(parser.value()?)?),
+            Arg::Long("out") => out = Some(parser.value()?.into()),
+            Arg::Long("chart") => chart = Some(parser.value()?.into()),
+            Arg::Long("from") => from = Some(parser.value()?.into()),
+            Arg::Long("criterion") => return criterion(),
+            Arg::Long("help") | Arg::Short('h') => {
+                println!("{HELP}");
+                return Ok(());
+            }
+            other => bail!(other.unexpected()),
+        }
+    }
+    options.check()?;
+    let (results, path) = if let Some(path) = from {
+        let text = fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))?;
+        let results = Results::parse(&text).with_context(|| format!("in {}", path.display()))?;
+        results.tables.iter().for_each(|table| println!("{table}"));
+        (results, path)
+    } else {
+        let folder = Workspace::read()?.scratch.join("bench");
+        let mut field = peers.iter().map(|peer| Contender::peer(peer)).collect::<Result<Vec<_>>>()?;
+        if prefix.is_none() {
+            install(&folder, &Build::default())?;
+        }
+        field.insert(0, Contender::ours(prefix.as_ref().unwrap_or(&folder)));
+        let (results, path) =
+            (measure(field, &options, &Build::default())?, out.unwrap_or(folder.join("results.json")));
+        write(&path, &(serde_json::to_string_pretty(&results)? + "\n"))?;
+        (results, path)
+    };
+    chart::draw(&results).map_or(Ok(()), |svg| write(&chart.unwrap_or(path.with_extension("svg")), &svg))
+}
+
+impl Options {
+    fn check(&self) -> Result<()> {
+        ensure!(self.rounds > 0, "--rounds must be 1 or more");
+        ensure!((0.0..=0.2).contains(&self.batch_seconds), "--batch is {}, not from 0 to 0.2", self.batch_seconds);
+        for group in self.groups.iter().flatten() {
+            let is_known = self.scenes.iter().any(|scene| scene.groups.contains(&&**group));
+            ensure!(is_known, "none of these scenes has a group '{group}'; see bench --help");
+        }
+        Ok(())
+    }
+}
+
+fn write(path: &Path, text: &str) -> Result<()> {
+    let written = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(path, text));
+    written.with_context(|| format!("cannot write {}", path.display()))?;
+    eprintln!("rankwire: wrote {}", path.display());
+    Ok(())
+}
+
+fn criterion() -> Result<()> {
     for target in Workspace::read()?.targets.iter().filter(|target| target.kind == "bench") {
         succeed(cargo::command("bench").args(["--package", &target.package, "--bench", &target.name]))?;
     }
-    let build = Build::default();
-    let (launcher, pingpong) = (build.launcher()?, build.make(&Target::new("rankwire", "example", "pingpong"))?);
-    for transport in TRANSPORTS {
-        println!("\nping-pong over {transport}");
-        succeed(Command::new(&launcher).args(["run", "-n", "2", "--transport", transport]).arg(&pingpong))?;
+    Ok(())
+}
+
+/// Runs the scenes, and prints each one's table. Rankwire is the first of `field`.
+fn measure(field: Vec<Contender>, options: &Options, build: &Build) -> Result<Results> {
+    let rust = build.make(&Target::new("rankwire", "example", "pingpong"))?;
+    let (stage, mut results) = (Stage::build(field, rust, options.batch_seconds)?, Results::new());
+    for scene in &options.scenes {
+        let is_wanted = |group: &&str| options.groups.as_ref().is_none_or(|named| named.iter().any(|it| it == group));
+        let groups: Vec<&str> = scene.groups.iter().copied().filter(is_wanted).collect();
+        if !groups.is_empty() {
+            let table = stage.play(scene, &groups, options.rounds)?;
+            // A test's figures mean nothing.
+            if !build.debug {
+                println!("{table}");
+            }
+            results.tables.push(table);
+        }
+    }
+    Ok(results)
+}
+
+/// Every case runs on Rankwire and finds its data right. The times are not looked at.
+pub fn benchmark_runs_one_tiny_round(prefix: &Path) -> Result<()> {
+    let cases = [("shm", 26), ("tcp", 19), ("crowded", 8), ("startup", 2), ("shm-sweep", 53)];
+    let scenes = cases.iter().map(|(name, _)| Scene::named(name)).collect::<Result<_>>()?;
+    let options = Options { scenes, groups: None, rounds: 1, batch_seconds: 0.0 };
+    let results = measure(vec![Contender::ours(prefix)], &options, &Build { debug: true, features: None })?;
+    for (table, (scene, count)) in results.tables.iter().zip(cases) {
+        let timed = |column: &str| table.cases.iter().filter(|case| case.microseconds.contains_key(column)).count();
+        let beside = if ["shm", "tcp"].contains(&scene) { 5 } else { 0 };
+        ensure!([OURS, scene::RUST, scene::BARE].map(timed) == [count, beside, beside], "cases are missing\n{table}");
     }
     Ok(())
 }

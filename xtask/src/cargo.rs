@@ -5,6 +5,9 @@ use serde_json::Value;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+/// Only a job that hangs should reach this.
+const JOB_SECONDS: &str = "120";
+
 /// The root of the workspace.
 pub fn root() -> PathBuf {
     let xtask = std::env::var_os("CARGO_MANIFEST_DIR").unwrap_or(env!("CARGO_MANIFEST_DIR").into());
@@ -13,9 +16,28 @@ pub fn root() -> PathBuf {
 
 /// `cargo SUBCOMMAND` on the workspace. It runs in the user's folder, so that a relative `CARGO_TARGET_DIR` holds.
 pub fn command(subcommand: &str) -> Command {
-    let mut command = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
-    command.arg(subcommand).arg("--manifest-path").arg(root().join("Cargo.toml"));
+    let mut command = cargo(subcommand);
+    command.arg("--manifest-path").arg(root().join("Cargo.toml"));
     command
+}
+
+fn cargo(subcommand: &str) -> Command {
+    let mut command = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
+    command.arg(subcommand);
+    command
+}
+
+/// Runs `command`, which must succeed, and returns its standard output. A failure shows all that it printed.
+pub fn printed(command: &mut Command) -> Result<String> {
+    // Cargo sets the path for xtask; a user would not have it.
+    if command.get_envs().all(|(name, _)| name != "LD_LIBRARY_PATH") {
+        command.env_remove("LD_LIBRARY_PATH");
+    }
+    let output = command.env("MPIEXEC_TIMEOUT", JOB_SECONDS).output();
+    let output = output.with_context(|| format!("cannot run {}", command.get_program().display()))?;
+    let [stdout, stderr] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+    ensure!(output.status.success(), "{} failed ({})\n{stdout}{stderr}", name(command), output.status);
+    Ok(stdout.into_owned())
 }
 
 /// Runs `command`, which must succeed.
@@ -55,6 +77,8 @@ impl Target {
 }
 
 pub struct Workspace {
+    /// Cargo's target folder.
+    pub target: PathBuf,
     /// Where xtask may keep what it makes: a folder inside Cargo's target folder.
     pub scratch: PathBuf,
     pub targets: Vec<Target>,
@@ -72,7 +96,18 @@ impl Workspace {
                 name: text(&target["name"]),
             })
         });
-        Ok(Self { scratch: Path::new(&text(&metadata["target_directory"])).join("xtask"), targets: targets.collect() })
+        let target = PathBuf::from(text(&metadata["target_directory"]));
+        Ok(Self { scratch: target.join("xtask"), target, targets: targets.collect() })
+    }
+
+    /// `cargo SUBCOMMAND` in another workspace. With our versions, profile and target folder, it finds most
+    /// dependencies built already.
+    pub fn outside(&self, folder: &Path, subcommand: &str) -> Result<Command> {
+        std::fs::copy(root().join("Cargo.lock"), folder.join("Cargo.lock")).context("cannot copy Cargo.lock")?;
+        let mut command = cargo(subcommand);
+        command.current_dir(folder).env("CARGO_TARGET_DIR", &self.target);
+        command.env("CARGO_PROFILE_DEV_DEBUG", "line-tables-only");
+        Ok(command)
     }
 }
 

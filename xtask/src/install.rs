@@ -11,6 +11,20 @@ use std::{fs, io};
 const COMMANDS: [&str; 5] = ["mpiexec", "mpirun", "mpicc", "mpicxx", "mpic++"];
 /// The names by which build systems ask pkg-config for an MPI.
 const PACKAGES: [&str; 4] = ["rankwire", "mpi", "mpi-c", "mpi-cxx"];
+/// It names the prefix by its own place, so the prefix can be moved.
+const PKG_CONFIG: &str = concat!(
+    "prefix=${pcfiledir}/../..
+includedir=${prefix}/include
+libdir=${prefix}/lib
+
+Name: Rankwire
+Description: MPI, with the standard ABI
+Cflags: -I${includedir}
+Libs: -L${libdir} -Wl,-rpath,${libdir} -lmpi_abi
+Version: ",
+    env!("CARGO_PKG_VERSION"),
+    "\n"
+);
 
 pub fn run(parser: &mut Parser) -> Result<()> {
     let (mut prefix, mut build) = (None, Build::default());
@@ -23,9 +37,7 @@ pub fn run(parser: &mut Parser) -> Result<()> {
         }
     }
     let prefix = std::path::absolute(prefix.context("install needs --prefix DIR")?).context("bad --prefix")?;
-    install(&prefix, &build)?;
-    install_inspector(&prefix, &build)?;
-    install_program(&prefix, &build, "tnslice", "tnmpi")?;
+    install_everything(&prefix, &build)?;
     eprintln!("rankwire: installed; the commands are in {}", prefix.join("bin").display());
     Ok(())
 }
@@ -35,9 +47,10 @@ fn install_program(prefix: &Path, build: &Build, package: &str, name: &str) -> R
     replace(&prefix.join("bin").join(name), |draft| fs::copy(program, draft).map(drop))
 }
 
-/// The program behind `rankwire info` and `rankwire perf`.
-pub fn install_inspector(prefix: &Path, build: &Build) -> Result<()> {
-    install_program(prefix, build, "rankwire-inspect", "rankwire-inspect")
+pub fn install_everything(prefix: &Path, build: &Build) -> Result<()> {
+    install(prefix, build)?;
+    install_program(prefix, build, "rankwire-inspect", "rankwire-inspect")?;
+    install_program(prefix, build, "tnslice", "tnmpi")
 }
 
 /// What C programs need to be built and run.
@@ -58,7 +71,7 @@ pub fn install(prefix: &Path, build: &Build) -> Result<()> {
         replace(&prefix.join("bin").join(name), |draft| symlink("rankwire", draft))?;
     }
     for name in PACKAGES {
-        replace(&prefix.join(format!("lib/pkgconfig/{name}.pc")), |draft| fs::write(draft, pkg_config(prefix)))?;
+        replace(&prefix.join(format!("lib/pkgconfig/{name}.pc")), |draft| fs::write(draft, PKG_CONFIG))?;
     }
     Ok(())
 }
@@ -68,24 +81,4 @@ pub fn replace(path: &Path, write: impl FnOnce(&Path) -> io::Result<()>) -> Resu
     let draft = path.with_added_extension(format!("{}.new", std::process::id()));
     let outcome = write(&draft).and_then(|()| fs::rename(&draft, path));
     outcome.inspect_err(|_| drop(fs::remove_file(&draft))).with_context(|| format!("cannot write {}", path.display()))
-}
-
-fn pkg_config(prefix: &Path) -> String {
-    let mut escaped = String::new();
-    for character in prefix.to_string_lossy().chars() {
-        escaped.extend(" \t\\\"'#".contains(character).then_some('\\'));
-        escaped.push(character);
-    }
-    format!(
-        "prefix={escaped}\n\
-         includedir=${{prefix}}/include\n\
-         libdir=${{prefix}}/lib\n\
-         \n\
-         Name: Rankwire\n\
-         Description: MPI, with the standard ABI\n\
-         Version: {}\n\
-         Cflags: -I${{includedir}}\n\
-         Libs: -L${{libdir}} -Wl,-rpath,${{libdir}} -lmpi_abi\n",
-        env!("CARGO_PKG_VERSION")
-    )
 }

@@ -6,6 +6,7 @@ mod codegen;
 mod guest;
 mod install;
 mod launch;
+mod manual;
 mod matrix;
 mod program;
 
@@ -21,19 +22,17 @@ Tasks:
       build and run an example, a workspace binary, a C or C++ file, or an executable
   install --prefix DIR [--features LIST] [--debug]
       install the commands, the header and the C library
-  test-matrix
-      run every test, then the multi-rank programs on each feature set, transport and rank count
-  bench
-      run the benchmarks, then a ping-pong on each transport
+  test-matrix [outside|manual]
+      run every test, then the multi-rank programs on each feature set, transport and rank count;
+      or only the tests of use from outside the checkout, or only the manual's commands and examples
+  bench [OPTIONS]
+      compare Rankwire's speed with other MPIs'; see bench --help
   guest [--] COMMAND [ARGUMENTS]
       run a command in an emulated machine that has a software RDMA device
   codegen [--check]
       write the generated files, or check that they are fresh
 
 --features replaces the default list, shm,tcp; the others are verbs and roce.";
-
-/// The default transports, each of which is also a Cargo feature.
-const TRANSPORTS: [&str; 2] = ["shm", "tcp"];
 
 fn main() -> ExitCode {
     match run(&mut Parser::from_env()) {
@@ -55,8 +54,8 @@ fn run(parser: &mut Parser) -> Result<ExitCode> {
         "guest" => return guest::run(parser),
         "launch" => launch::run(parser),
         "install" => install::run(parser),
-        "test-matrix" => no_more(parser).and_then(|()| matrix::run()),
-        "bench" => no_more(parser).and_then(|()| bench::run()),
+        "test-matrix" => matrix::run(parser),
+        "bench" => bench::run(parser),
         "codegen" => {
             let check = parser.raw_args()?.next_if(|argument| argument == "--check").is_some();
             no_more(parser)?;

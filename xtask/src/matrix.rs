@@ -1,13 +1,16 @@
 //! `test-matrix`: every test of the project, ending in one table.
 
+mod crates;
+mod prefix;
 mod table;
 mod verbs;
 
 use crate::cargo::{self, Build, Target, Workspace, succeed};
-use crate::install::{install, install_inspector};
+use crate::install::install_everything;
 use crate::program::{self, Header, Program};
-use crate::{codegen, guest};
-use anyhow::{Context, Result, ensure};
+use crate::{bench, codegen, guest, manual};
+use anyhow::{Context, Result, bail, ensure};
+use lexopt::Parser;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -22,10 +25,26 @@ const RANK_COUNTS: [u32; 5] = [1, 2, 3, 4, 7];
 /// Where a slow program runs if it names no count.
 const SLOW_RANKS: u32 = 2;
 
-pub fn run() -> Result<()> {
-    let mut table = Table::new();
+pub fn run(parser: &mut Parser) -> Result<()> {
+    let part = parser.raw_args()?.next();
+    crate::no_more(parser)?;
+    let (mut table, workspace) = (Table::new(), Workspace::read()?);
+    let prefix = workspace.scratch.join("matrix");
+    match part {
+        None => run_everything(&mut table, &workspace, &prefix)?,
+        Some(part) if part == "outside" || part == "manual" => {
+            install_everything(&prefix, &Build { debug: true, features: Some(PORTABLE.join(",")) })?;
+            let run = if part == "outside" { run_outside } else { run_manual };
+            run(&mut table, &workspace, &prefix);
+        }
+        Some(part) => bail!("test-matrix has no part '{}'; there are outside and manual", part.display()),
+    }
+    table.finish()
+}
+
+fn run_everything(table: &mut Table, workspace: &Workspace, prefix: &Path) -> Result<()> {
     let mut tests = cargo::command("test");
-    tests.args(["--workspace", "--features=tnslice/mpi", "--no-fail-fast"]);
+    tests.args(["--workspace", "--features=tnslice/mpi,rankwire/testing", "--no-fail-fast"]);
     table.row("workspace tests").record("tests and doctests", succeed(&mut tests));
     table.row("generated files").record("codegen --check", codegen::run(&cargo::root(), true));
     let row = table.row("no_std crates, alone");
@@ -33,15 +52,43 @@ pub fn run() -> Result<()> {
         let package = format!("rankwire-{name}");
         row.record(name, succeed(cargo::command("check").args(["--package", &package, "--no-default-features"])));
     }
-    let prefix = Workspace::read()?.scratch.join("matrix");
-    if run_all_features(&mut table, &prefix)? {
+    if run_all_features(table, prefix)? {
         for transport in PORTABLE {
             let build = Build { debug: true, features: Some(transport.into()) };
             let selftest = selftest(table.row(format!("{transport:4} build")), &build);
-            run_cells(&mut table, &prefix, (transport, transport), &Vec::from_iter(&selftest), &[]);
+            run_cells(table, prefix, (transport, transport), &Vec::from_iter(&selftest), &[]);
         }
+        run_manual(table, workspace, prefix);
+        run_outside(table, workspace, prefix);
     }
-    table.finish()
+    Ok(())
+}
+
+fn run_outside(table: &mut Table, workspace: &Workspace, prefix: &Path) {
+    let row = table.row("an installed prefix");
+    if row.has_tools(&["cc", "c++", "pkg-config", "cmake", "make"]) {
+        prefix::run(row, prefix);
+        row.record("the benchmark", bench::benchmark_runs_one_tiny_round(prefix));
+    }
+    let row = table.row("the crates from outside");
+    if row.has_tools(&["cc", "git", "tar"]) {
+        crates::run(row, workspace);
+    }
+}
+
+fn run_manual(table: &mut Table, workspace: &Workspace, prefix: &Path) {
+    let row = table.row("the manual");
+    if row.has_tools(&["cc", "pkg-config", "cmake", "make"]) {
+        let outcome = manual::run(workspace, prefix, &mut |what, outcome| _ = row.record(what, outcome));
+        row.record("reading and building", outcome);
+    }
+}
+
+/// Runs `program` on four ranks. If each were a world of its own, there would be four answers.
+fn computes_pi(mpiexec: &mut Command, program: &Path) -> Result<()> {
+    let said = cargo::printed(mpiexec.args(["-n", "4"]).arg(program).arg("100000"))?;
+    ensure!(said.starts_with("pi = 3.14159265") && said.lines().count() == 1, "that is not one π\n{said}");
+    Ok(())
 }
 
 fn selftest(row: &mut Row, build: &Build) -> Option<Program> {
@@ -55,7 +102,7 @@ fn run_all_features(table: &mut Table, prefix: &Path) -> Result<bool> {
     let has_verbs = verbs::missing_library().inspect(|missing| row.lack(1, missing)).is_none();
     let features: Vec<&str> = PORTABLE.into_iter().chain(has_verbs.then_some("verbs")).collect();
     let build = Build { debug: true, features: Some(features.join(",")) };
-    if row.record("install", install(prefix, &build).and_then(|()| install_inspector(prefix, &build))).is_none() {
+    if row.record("install", install_everything(prefix, &build)).is_none() {
         return Ok(false);
     }
     row.record("rankwire perf", check_perf(prefix));

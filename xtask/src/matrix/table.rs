@@ -38,6 +38,12 @@ impl Row {
         }
         self.skip(count, reason);
     }
+
+    /// Whether all these commands are installed. If not, the row's tests count as lacking them.
+    pub fn has_tools(&mut self, tools: &[&str]) -> bool {
+        let missing = tools.iter().find(|tool| std::process::Command::new(tool).arg("--version").output().is_err());
+        missing.inspect(|tool| self.lack(1, &format!("no {tool}"))).is_none()
+    }
 }
 
 pub struct Table {

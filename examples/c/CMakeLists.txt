@@ -1,0 +1,15 @@
+cmake_minimum_required(VERSION 3.16)
+project(examples C CXX)
+find_package(MPI 5.0 REQUIRED COMPONENTS C CXX)
+
+add_executable(pi pi.c)
+target_link_libraries(pi MPI::MPI_C)
+add_executable(ranks ranks.cpp)
+target_link_libraries(ranks MPI::MPI_CXX)
+
+enable_testing()
+foreach(program pi ranks)
+    add_test(NAME ${program} COMMAND ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG} 4 $<TARGET_FILE:${program}>)
+endforeach()
+set_tests_properties(pi PROPERTIES PASS_REGULAR_EXPRESSION "pi = 3.14159[0-9]* on 4 ranks")
+set_tests_properties(ranks PROPERTIES PASS_REGULAR_EXPRESSION "the last of 4 ranks is 3")

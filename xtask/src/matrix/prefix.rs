@@ -1,0 +1,105 @@
+//! An installed prefix as C programs and their build systems meet it, once it has been moved.
+
+use super::computes_pi;
+use super::table::Row;
+use crate::cargo::{self, printed};
+use anyhow::{Context, Result, ensure};
+use std::ffi::OsString;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use tempfile::TempDir;
+
+struct Moved {
+    prefix: PathBuf,
+    work: TempDir,
+}
+
+pub fn run(row: &mut Row, installed: &Path) {
+    let Some(moved) = row.record("moving", Moved::from(installed)) else { return };
+    row.record("mpicc", moved.moved_prefix_computes_pi());
+    row.record("pkg-config", moved.pkg_config_finds_the_prefix());
+    for hint in ["PATH", "MPI_HOME", "CMAKE_PREFIX_PATH"] {
+        row.record(&format!("CMake by {hint}"), moved.cmake_finds_the_prefix(hint));
+    }
+    let header = std::env::var_os("RANKWIRE_REFERENCE_HEADER").map(PathBuf::from);
+    match header.as_ref().and_then(|header| header.ancestors().nth(2)) {
+        Some(mpich) => _ = row.record("mpicc_abi", moved.mpich_programs_run_unchanged(mpich)),
+        None => row.lack(1, "RANKWIRE_REFERENCE_HEADER does not name the mpi_abi.h of MPICH 5"),
+    }
+}
+
+fn sources() -> PathBuf {
+    cargo::root().join("examples/c")
+}
+
+impl Moved {
+    /// A copy, so it must also be seen that nothing in it leads back to the original.
+    fn from(installed: &Path) -> Result<Self> {
+        let work = tempfile::tempdir()?;
+        let prefix = work.path().canonicalize()?.join("moved here");
+        fs::create_dir(&prefix)?;
+        let folders = ["bin", "include", "lib"].map(|folder| installed.join(folder));
+        printed(Command::new("cp").arg("-a").args(folders).arg(&prefix))?;
+        Ok(Self { prefix, work })
+    }
+
+    fn command(&self, name: &str) -> Command {
+        Command::new(self.prefix.join("bin").join(name))
+    }
+
+    fn check(&self, program: &Path) -> Result<()> {
+        let libraries = printed(Command::new("ldd").arg(program))?;
+        ensure!(libraries.contains(&*self.prefix.to_string_lossy()), "it has another library\n{libraries}");
+        computes_pi(&mut self.command("mpiexec"), program)
+    }
+
+    fn moved_prefix_computes_pi(&self) -> Result<()> {
+        let program = self.work.path().join("by-mpicc");
+        printed(self.command("mpicc").arg(sources().join("pi.c")).arg("-o").arg(&program))?;
+        self.check(&program)
+    }
+
+    fn pkg_config_finds_the_prefix(&self) -> Result<()> {
+        let program = self.work.path().join("by-pkg-config");
+        // As `make` would, the shell reads the flags again, for the space in the prefix.
+        let script = r#"eval "cc \"\$1\" -o \"\$2\" $(pkg-config --cflags --libs mpi)""#;
+        let mut shell = Command::new("sh");
+        shell.args(["-c", script, "sh"]).arg(sources().join("pi.c")).arg(&program);
+        printed(shell.env("PKG_CONFIG_PATH", self.prefix.join("lib/pkgconfig")))?;
+        self.check(&program)
+    }
+
+    fn cmake_finds_the_prefix(&self, hint: &str) -> Result<()> {
+        let (build, mut value) = (self.work.path().join(hint), OsString::from(&self.prefix));
+        if hint == "PATH" {
+            value.extend(["/bin:".into(), std::env::var_os("PATH").unwrap_or_default()]);
+        }
+        printed(Command::new("cmake").arg("-S").arg(sources()).arg("-B").arg(&build).env(hint, value))?;
+        let mpiexec = format!("MPIEXEC_EXECUTABLE:FILEPATH={}/bin/mpiexec", self.prefix.display());
+        ensure!(fs::read_to_string(build.join("CMakeCache.txt"))?.contains(&mpiexec), "it found another mpiexec");
+        printed(Command::new("cmake").arg("--build").arg(&build))?;
+        printed(Command::new("ctest").args(["--output-on-failure", "--no-tests=error"]).current_dir(&build))?;
+        self.check(&build.join("pi"))
+    }
+
+    /// A program names its library's folder not at all, in RUNPATH, or in RPATH, which outranks `LD_LIBRARY_PATH`.
+    fn mpich_programs_run_unchanged(&self, mpich: &Path) -> Result<()> {
+        let (program, ours) = (self.work.path().join("by-mpich"), self.prefix.join("lib"));
+        // The loader splits LD_PRELOAD at spaces.
+        let preloaded = self.work.path().join("libmpi_abi.so.1");
+        std::os::unix::fs::symlink(ours.join("libmpi_abi.so.1"), &preloaded)?;
+        for tags in [None, Some("--enable-new-dtags"), Some("--disable-new-dtags")] {
+            let mut compiler = Command::new(mpich.join("bin/mpicc_abi"));
+            compiler.env("MPICH_CC", "cc").arg(sources().join("pi.c")).arg("-o").arg(&program);
+            printed(compiler.args(tags.map(|tags| format!("-Wl,{tags},-rpath,{}/lib", mpich.display()))))?;
+            let by_path = (tags != Some("--disable-new-dtags")).then_some(("LD_LIBRARY_PATH", &ours));
+            for (variable, path) in by_path.into_iter().chain([("LD_PRELOAD", &preloaded)]) {
+                let setting = format!("{variable}={}", path.display());
+                computes_pi(self.command("mpiexec").args(["-x", &setting]), &program)
+                    .with_context(|| format!("with {variable}, linked with {tags:?}"))?;
+            }
+        }
+        Ok(())
+    }
+}
