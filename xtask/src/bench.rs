@@ -135,11 +135,11 @@ fn measure(field: Vec<Contender>, options: &Options, build: &Build) -> Result<Re
 }
 
 /// Every case runs on Rankwire and finds its data right. The times are not looked at.
-pub fn benchmark_runs_one_tiny_round(prefix: &Path) -> Result<()> {
+pub fn benchmark_runs_one_tiny_round(prefix: &Path, build: &Build) -> Result<()> {
     let cases = [("shm", 26), ("tcp", 19), ("crowded", 8), ("startup", 2), ("shm-sweep", 53)];
     let scenes = cases.iter().map(|(name, _)| Scene::named(name)).collect::<Result<_>>()?;
     let options = Options { scenes, groups: None, rounds: 1, batch_seconds: 0.0 };
-    let results = measure(vec![Contender::ours(prefix)], &options, &Build { debug: true, features: None })?;
+    let results = measure(vec![Contender::ours(prefix)], &options, build)?;
     for (table, (scene, count)) in results.tables.iter().zip(cases) {
         let timed = |column: &str| table.cases.iter().filter(|case| case.microseconds.contains_key(column)).count();
         let beside = if ["shm", "tcp"].contains(&scene) { 5 } else { 0 };

@@ -33,9 +33,13 @@ pub fn run(parser: &mut Parser) -> Result<()> {
     match part {
         None => run_everything(&mut table, &workspace, &prefix)?,
         Some(part) if part == "outside" || part == "manual" => {
-            install_everything(&prefix, &Build { debug: true, features: Some(PORTABLE.join(",")) })?;
-            let run = if part == "outside" { run_outside } else { run_manual };
-            run(&mut table, &workspace, &prefix);
+            let build = Build { debug: true, features: Some(PORTABLE.join(",")) };
+            install_everything(&prefix, &build)?;
+            if part == "outside" {
+                run_outside(&mut table, &workspace, &prefix, &build);
+            } else {
+                run_manual(&mut table, &workspace, &prefix);
+            }
         }
         Some(part) => bail!("test-matrix has no part '{}'; there are outside and manual", part.display()),
     }
@@ -52,23 +56,23 @@ fn run_everything(table: &mut Table, workspace: &Workspace, prefix: &Path) -> Re
         let package = format!("rankwire-{name}");
         row.record(name, succeed(cargo::command("check").args(["--package", &package, "--no-default-features"])));
     }
-    if run_all_features(table, prefix)? {
+    if let Some(installed) = run_all_features(table, prefix)? {
         for transport in PORTABLE {
             let build = Build { debug: true, features: Some(transport.into()) };
             let selftest = selftest(table.row(format!("{transport:4} build")), &build);
             run_cells(table, prefix, (transport, transport), &Vec::from_iter(&selftest), &[]);
         }
         run_manual(table, workspace, prefix);
-        run_outside(table, workspace, prefix);
+        run_outside(table, workspace, prefix, &installed);
     }
     Ok(())
 }
 
-fn run_outside(table: &mut Table, workspace: &Workspace, prefix: &Path) {
+fn run_outside(table: &mut Table, workspace: &Workspace, prefix: &Path, build: &Build) {
     let row = table.row("an installed prefix");
     if row.has_tools(&["cc", "c++", "pkg-config", "cmake", "make"]) {
         prefix::run(row, prefix);
-        row.record("the benchmark", bench::benchmark_runs_one_tiny_round(prefix));
+        row.record("the benchmark", bench::benchmark_runs_one_tiny_round(prefix, build));
     }
     let row = table.row("the crates from outside");
     if row.has_tools(&["cc", "git", "tar"]) {
@@ -96,14 +100,14 @@ fn selftest(row: &mut Row, build: &Build) -> Option<Program> {
     Some(Program { name: "selftest".into(), header: Header::default(), executable })
 }
 
-/// Installs a build with every feature and runs every program on each transport. Says whether it was installed.
-fn run_all_features(table: &mut Table, prefix: &Path) -> Result<bool> {
+/// Installs a build with every feature and runs every program on each transport. Returns it, if it was installed.
+fn run_all_features(table: &mut Table, prefix: &Path) -> Result<Option<Build>> {
     let row = table.row("all  build");
     let has_verbs = verbs::missing_library().inspect(|missing| row.lack(1, missing)).is_none();
     let features: Vec<&str> = PORTABLE.into_iter().chain(has_verbs.then_some("verbs")).collect();
     let build = Build { debug: true, features: Some(features.join(",")) };
     if row.record("install", install_everything(prefix, &build)).is_none() {
-        return Ok(false);
+        return Ok(None);
     }
     row.record("rankwire perf", check_perf(prefix));
     let (selftest, c_programs) = (selftest(row, &build), CPrograms::compile(prefix, row)?);
@@ -119,7 +123,7 @@ fn run_all_features(table: &mut Table, prefix: &Path) -> Result<bool> {
     if has_verbs {
         verbs::run_in_guest(table, prefix, if has_adapter { &[] } else { &programs });
     }
-    Ok(true)
+    Ok(Some(build))
 }
 
 fn check_perf(prefix: &Path) -> Result<()> {
