@@ -30,6 +30,13 @@ fn pairs_have_the_padding_of_their_c_structs() {
 }
 
 #[test]
+fn an_extent_holds_the_padding_of_misaligned_elements() {
+    let inner = Datatype::hvector(3, 4, 25, &Datatype::primitive(Primitive::Int)).unwrap();
+    let outer = Datatype::hvector(2, 3, 273, &inner).unwrap();
+    assert_eq!((inner.extent(), outer.true_extent(), outer.extent()), (68, 475, 480));
+}
+
+#[test]
 fn explicit_bounds_are_inherited_and_outrank_data() {
     let backwards = Datatype::resized(&of(Primitive::Int), 6, -9).unwrap();
     assert_eq!(bounds(&Datatype::contiguous(3, &backwards).unwrap()), [-12, 9, -18, 22]);
