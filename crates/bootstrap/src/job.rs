@@ -3,7 +3,7 @@
 use crate::environment::{descends_from, refuse_foreign_launcher, variable};
 use crate::link::Link;
 use crate::pmi::{self, Pmi};
-use crate::wire::{Description, MAX_CARD, Message};
+use crate::wire::{Description, MAX_CARD, Message, Parents};
 use crate::{Error, Invitation, SideChannel, stdio};
 use std::fmt;
 use std::io::Write;
@@ -111,6 +111,26 @@ impl Job {
     /// Which program of `mpiexec A : B` this rank runs, counted from 0.
     pub fn application(&self) -> u32 {
         self.description.application
+    }
+
+    /// A number that all the jobs of one launcher share.
+    pub fn family(&self) -> u64 {
+        self.description.family
+    }
+
+    /// The launcher numbers the ranks of all its jobs in a row. This is its number for rank 0.
+    pub fn first(&self) -> u32 {
+        self.description.first
+    }
+
+    /// How many ranks can usefully run at a time, in all jobs: the slots, but always room for one more than this job.
+    pub fn universe(&self) -> u32 {
+        self.description.universe.max(self.size().saturating_add(1))
+    }
+
+    /// Who spawned this job.
+    pub fn parents(&self) -> Parents {
+        self.description.parents
     }
 
     /// An address of this host at which another has reached it.

@@ -18,6 +18,7 @@
 //! ```
 
 mod environment;
+pub mod errand;
 mod error;
 #[allow(unsafe_code)]
 mod inherited;

@@ -1,11 +1,12 @@
 //! A rank's connection to the launcher, which any of its threads may use.
 
+use crate::errand::Outcome;
 use crate::wire::{Description, Message, Unreadable, VERSION};
 use crate::{Error, Invitation, Notice};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, retry_on_intr};
 use rustix::net::{RecvFlags, SendFlags, recv, send};
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::AsFd;
@@ -42,6 +43,8 @@ struct Inbox {
     /// The answer to the last request.
     answer: Option<Message>,
     notices: VecDeque<Notice>,
+    /// Of errands, by ticket.
+    outcomes: BTreeMap<u64, Outcome>,
     /// The first rank to die, and how. No request is answered after that.
     lost: Option<(u32, String)>,
     end: Option<End>,
@@ -67,6 +70,7 @@ impl Inbox {
                         self.lost.get_or_insert_with(|| (rank, cause.clone()));
                         self.notices.push_back(Notice::Lost { rank, cause });
                     }
+                    Ok(Message::Outcome(ticket, outcome)) => drop(self.outcomes.insert(ticket, outcome)),
                     Ok(answer) => self.answer = Some(answer),
                     Err(unreadable) => return self.end = Some(End::Unreadable(unreadable)),
                 }
@@ -134,6 +138,11 @@ impl Link {
     /// Waits at most `wait` for the next notice.
     pub fn notice(&self, wait: Duration) -> Result<Option<Notice>, Error> {
         self.wait_for(wait, |inbox| inbox.notices.pop_front())
+    }
+
+    /// Waits at most `wait` for the outcome of an errand.
+    pub fn outcome(&self, ticket: u64, wait: Duration) -> Result<Option<Outcome>, Error> {
+        self.wait_for(wait, |inbox| inbox.outcomes.remove(&ticket))
     }
 
     /// Returns once the launcher has gone.

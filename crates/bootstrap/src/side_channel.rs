@@ -1,9 +1,11 @@
 //! Messages between a rank and `mpiexec` that are about the job, not part of it.
 
 use crate::Error;
+use crate::errand::{Errand, Outcome};
 use crate::link::Link;
 use crate::wire::{MAX_CARD, Message};
 use std::fmt;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 /// What `mpiexec` tells a rank unasked.
@@ -14,7 +16,7 @@ pub enum Notice {
     Diagnostic(Vec<u8>),
     /// A rank has died. The job is ended about half a second later.
     Lost {
-        /// The rank that died.
+        /// The launcher's number for the rank that died: see [`Job::first`](crate::Job::first).
         rank: u32,
         /// A clause that says how, such as `rank 1 on n2 was killed by SIGSEGV (segmentation fault)`.
         cause: String,
@@ -36,6 +38,22 @@ impl SideChannel {
             return Err(Error::MessageTooLong(message.len()));
         }
         self.0.send(&Message::Diagnostic(message.to_vec()))
+    }
+
+    /// Sends an errand, and returns the ticket for its [outcome](Self::outcome).
+    pub fn ask(self, errand: Errand) -> Result<u64, Error> {
+        static TICKETS: AtomicU64 = AtomicU64::new(0);
+        let ticket = TICKETS.fetch_add(1, Ordering::Relaxed);
+        let message = Message::Errand(ticket, errand);
+        match message.encode().len() {
+            length if length > Self::MAX_MESSAGE => Err(Error::MessageTooLong(length)),
+            _ => self.0.send(&message).map(|()| ticket),
+        }
+    }
+
+    /// What has come of an errand, waiting at most `wait` for that.
+    pub fn outcome(self, ticket: u64, wait: Duration) -> Result<Option<Outcome>, Error> {
+        self.0.outcome(ticket, wait)
     }
 
     /// The next notice, if one has arrived. It costs two system calls and never sleeps.

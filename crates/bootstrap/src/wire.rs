@@ -4,13 +4,14 @@
 //! version, so that either end can name the other's version when it refuses it.
 
 use crate::Error;
+use crate::errand::{Errand, Outcome};
 use sha2::{Digest, Sha256};
 use std::net::IpAddr;
 use zerocopy::little_endian::{I32, U32, U64, U128};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 /// The version of this protocol.
-pub const VERSION: u32 = 2;
+pub const VERSION: u32 = 3;
 /// The longest card, abort message or diagnostic message, in bytes.
 pub const MAX_CARD: usize = 1 << 20;
 const MAGIC: [u8; 4] = *b"RkWr";
@@ -42,6 +43,21 @@ struct WelcomeBody {
     launcher_pid: U32,
     application: U32,
     crowded: u8,
+    family: U64,
+    first: U32,
+    universe: U32,
+    parents: u8,
+}
+
+/// Where the rank is that spawned a job, as seen from the job's rank 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Parents {
+    /// The job was not spawned.
+    None,
+    /// On the same host.
+    Near,
+    /// On another host.
+    Far,
 }
 
 /// What every rank of a job is told.
@@ -69,14 +85,23 @@ pub struct Description {
     pub application: u32,
     /// An address at which another host has reached this one.
     pub address_hint: Option<IpAddr>,
+    /// The id of the first job of this job's launcher.
+    pub family: u64,
+    /// The launcher numbers the ranks of all its jobs in a row. This is its number for rank 0.
+    pub first: u32,
+    /// How many ranks can usefully run at a time, in all jobs.
+    pub universe: u32,
+    /// Who spawned the job.
+    pub parents: Parents,
 }
 
 impl Description {
     /// Describes a new job that the calling process starts on its own host.
     pub fn new(size: u32, transport: Option<String>) -> Result<Self, Error> {
         let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32);
+        let id = u64::from_le_bytes(random()?);
         Ok(Self {
-            id: u64::from_le_bytes(random()?),
+            id,
             secret: random()?,
             size,
             cores,
@@ -87,6 +112,10 @@ impl Description {
             crowded: size > cores,
             application: 0,
             address_hint: None,
+            family: id,
+            first: 0,
+            universe: cores,
+            parents: Parents::None,
         })
     }
 
@@ -99,6 +128,10 @@ impl Description {
             launcher_pid: self.launcher_pid.into(),
             application: self.application.into(),
             crowded: self.crowded.into(),
+            family: self.family.into(),
+            first: self.first.into(),
+            universe: self.universe.into(),
+            parents: self.parents as u8,
         };
         let hint = self.address_hint.map(|address| address.to_string()).unwrap_or_default();
         let hosts: Vec<U32> = self.hosts.iter().map(|&host| host.into()).collect();
@@ -113,6 +146,7 @@ impl Description {
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         let hosts: Vec<u32> = <[U32]>::ref_from_bytes(hosts).ok()?.iter().map(|host| host.get()).collect();
         let sound = hosts.len() == fixed.size.get() as usize && hosts.iter().all(|&host| (host as usize) < names.len());
+        let parents = *[Parents::None, Parents::Near, Parents::Far].get(usize::from(fixed.parents))?;
         sound.then(|| Self {
             id: fixed.id.get(),
             secret: fixed.secret,
@@ -125,6 +159,10 @@ impl Description {
             crowded: fixed.crowded != 0,
             application: fixed.application.get(),
             address_hint: text(hint).parse().ok(),
+            family: fixed.family.get(),
+            first: fixed.first.get(),
+            universe: fixed.universe.get(),
+            parents,
         })
     }
 }
@@ -198,11 +236,15 @@ pub enum Message {
     Diagnostic(Vec<u8>),
     /// A rank has died, so no request will be answered. Sent unasked.
     Lost {
-        /// The rank that died.
+        /// The launcher's number for the rank that died.
         rank: u32,
         /// A clause that names the rank and says how.
         cause: String,
     },
+    /// A request of one rank's, with a ticket that comes back in its `Outcome`.
+    Errand(u64, Errand),
+    /// What has come of the errand with this ticket.
+    Outcome(u64, Outcome),
 }
 
 /// Why bytes are not a frame.
@@ -229,6 +271,8 @@ impl Message {
             Self::Abort(code, text) => (9, [&code.to_le_bytes(), text.as_bytes()].concat()),
             Self::Diagnostic(bytes) => (10, bytes.clone()),
             Self::Lost { rank, cause } => (11, [&rank.to_le_bytes(), cause.as_bytes()].concat()),
+            Self::Errand(ticket, errand) => (12, postcard::to_allocvec(&(ticket, errand)).unwrap_or_default()),
+            Self::Outcome(ticket, outcome) => (13, postcard::to_allocvec(&(ticket, outcome)).unwrap_or_default()),
         };
         let length = U64::new(body.len() as u64);
         [Header { magic: MAGIC, version: VERSION.into(), kind: U32::new(kind), length }.as_bytes(), &body].concat()
@@ -271,6 +315,8 @@ impl Message {
                 let (rank, cause) = U32::read_from_prefix(body).ok()?;
                 Self::Lost { rank: rank.get(), cause: String::from_utf8_lossy(cause).into_owned() }
             }
+            12 => postcard::from_bytes(body).map(|(ticket, errand)| Self::Errand(ticket, errand)).ok()?,
+            13 => postcard::from_bytes(body).map(|(ticket, outcome)| Self::Outcome(ticket, outcome)).ok()?,
             _ => return None,
         })
     }
@@ -289,6 +335,8 @@ mod tests {
                 hosts: vec![0, 1, 0],
                 host_names: vec!["a".into(), "b".into()],
                 application: 1,
+                first: 5,
+                parents: Parents::Far,
                 address_hint: "10.0.0.1".parse().ok(),
                 ..Description::new(3, None).unwrap()
             }),
@@ -301,6 +349,8 @@ mod tests {
             Message::Abort(-3, "größe".into()),
             Message::Diagnostic(vec![9; 40]),
             Message::Lost { rank: 2, cause: "rank 2 left".into() },
+            Message::Errand(4, Errand::Lookup("ocean".into())),
+            Message::Outcome(4, Err("no such name".into())),
         ];
         let (mut received, mut decoded) = (Vec::new(), Vec::new());
         for byte in sent.iter().flat_map(Message::encode) {

@@ -74,6 +74,8 @@ pub struct Monitor {
     /// A report has named this rank as stuck, and it has not gone on since.
     reported: Vec<bool>,
     leaks: Vec<(u32, String)>,
+    /// How many ranks will count their leaks.
+    counters: usize,
     /// When to judge the stalls, if they have changed.
     judge_at: Option<Duration>,
     confirmation: Option<Confirmation>,
@@ -91,12 +93,35 @@ impl Monitor {
             ended: vec![false; size as usize],
             reported: vec![false; size as usize],
             leaks: Vec::new(),
+            counters: size as usize,
             judge_at: None,
             confirmation: None,
             status: None,
             questions: 0,
             actions: VecDeque::new(),
         }
+    }
+
+    /// Adds the ranks of a spawned job, which are numbered after all others.
+    pub fn grow(&mut self, ranks: u32) {
+        let size = self.stalls.len() + ranks as usize;
+        self.counters += ranks as usize;
+        self.stalls.resize(size, None);
+        self.ended.resize(size, false);
+        self.reported.resize(size, false);
+        for survey in self.surveys() {
+            survey.silent.resize(size, false);
+            survey.portraits.resize(size, None);
+        }
+        if let Some(confirmation) = &mut self.confirmation {
+            confirmation.stalls.resize(size, None);
+        }
+    }
+
+    /// Notes that a rank's job has failed to start.
+    pub fn dismiss(&mut self, rank: u32) {
+        self.counters = self.counters.saturating_sub(1);
+        self.ended(rank);
     }
 
     /// Takes one whole message from a rank. One that is malformed is ignored.
@@ -113,7 +138,7 @@ impl Monitor {
             }
             Some(Remark::Leaks(counts)) => {
                 self.leaks.push((rank, counts));
-                if self.leaks.len() == self.stalls.len() {
+                if self.leaks.len() == self.counters {
                     self.actions.push_back(Action::Warn(report::leaks(core::mem::take(&mut self.leaks))));
                 }
             }

@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::Ranks;
 
-/// What must happen before a wait can end. Ranks are those of the job.
+/// What must happen before a wait can end. The monitor numbers the ranks of all its jobs in a row, and
+/// takes a number beyond them for a process that is running.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Need {
     /// It will end with no rank's help.
@@ -43,6 +44,23 @@ impl Need {
     pub fn any(needs: impl IntoIterator<Item = Self>) -> Self {
         Self::Any(distinct(needs))
     }
+
+    fn renumber(&mut self, number: &dyn Fn(u32) -> u32) {
+        match self {
+            Self::Nothing => {}
+            Self::Program(rank) | Self::Progress(rank) => *rank = number(*rank),
+            Self::AnyProgram(ranks) => *ranks = ranks.iter().map(number).collect(),
+            Self::Joined { communicator, members, .. } => {
+                renumber_communicator(communicator, number);
+                *members = members.iter().map(number).collect();
+            }
+            Self::All(needs) | Self::Any(needs) => needs.iter_mut().for_each(|need| need.renumber(number)),
+        }
+    }
+}
+
+fn renumber_communicator(communicator: &mut u64, number: &dyn Fn(u32) -> u32) {
+    *communicator = u64::from(number((*communicator >> 32) as u32)) << 32 | u64::from(*communicator as u32);
 }
 
 fn distinct(needs: impl IntoIterator<Item = Need>) -> Vec<Need> {
@@ -77,12 +95,29 @@ pub struct Stall {
     /// For each collective under way, what its next step needs.
     pub steps: Vec<Need>,
     /// How many collectives it has begun on some communicators, each named by a number that all members share.
+    /// Its high half is the first member.
     pub collectives: Vec<(u64, u32)>,
     /// Those that are not all zero, in order of peer.
     pub accounts: Vec<Account>,
 }
 
 impl Stall {
+    /// Gives every rank that it mentions another number. Accounts that get the same number are added up.
+    pub fn renumber(&mut self, number: &dyn Fn(u32) -> u32) {
+        self.steps.iter_mut().chain([&mut self.needs]).for_each(|need| need.renumber(number));
+        self.collectives.iter_mut().for_each(|entry| renumber_communicator(&mut entry.0, number));
+        self.accounts.iter_mut().for_each(|account| account.peer = number(account.peer));
+        self.accounts.sort_by_key(|account| account.peer);
+        self.accounts.dedup_by(|next, kept| {
+            if next.peer == kept.peer {
+                kept.sent = [0, 1].map(|kind| kept.sent[kind] + next.sent[kind]);
+                kept.received = [0, 1].map(|kind| kept.received[kind] + next.received[kind]);
+                kept.busy |= next.busy;
+            }
+            next.peer == kept.peer
+        });
+    }
+
     pub(crate) fn account(&self, peer: u32) -> Account {
         let found = self.accounts.binary_search_by_key(&peer, |account| account.peer);
         found.map_or(Account { peer, ..Account::default() }, |index| self.accounts[index])

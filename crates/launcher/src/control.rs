@@ -36,8 +36,10 @@ pub struct Control {
     name: String,
     key: u128,
     job: Description,
+    number: u32,
     /// Connections that have not said who they are, the oldest first.
     strangers: VecDeque<Connection>,
+    /// By number in the roster.
     places: BTreeMap<u32, Place>,
     /// How many places have no member yet.
     vacant: usize,
@@ -56,17 +58,18 @@ impl Connection {
 
 impl Place {
     /// Reports the whole frames that have been read, and the connection's end.
-    fn digest(&mut self, rank: u32, reports: &mut Vec<Report>) {
+    fn digest(&mut self, job: u32, rank: u32, reports: &mut Vec<Report>) {
         let Some(Connection { inflow, .. }) = &mut self.connection else { return };
         while let Some(taken) = Message::take(&mut inflow.received, MAX_FRAME).transpose() {
             reports.push(match taken {
                 Ok(Message::Card(card)) => {
-                    Report::Requests(Requests { cards: vec![(rank, card.into())], ..Requests::default() })
+                    Report::Requests(Requests { job, cards: vec![(rank, card.into())], ..Requests::default() })
                 }
                 Ok(Message::Finalizing) => {
-                    Report::Requests(Requests { cards: Vec::new(), finalizing: (1, Some(rank)) })
+                    Report::Requests(Requests { job, cards: Vec::new(), finalizing: (1, Some(rank)) })
                 }
                 Ok(Message::Diagnostic(bytes)) => Report::Rank(rank, News::Said(bytes.into())),
+                Ok(Message::Errand(ticket, errand)) => Report::Rank(rank, News::Asked(ticket, errand)),
                 Ok(Message::Abort(code, message)) => {
                     Report::Rank(rank, News::Aborted { status: abort_status(code), message })
                 }
@@ -86,7 +89,7 @@ impl Place {
 
 impl Control {
     /// Listens for the ranks of `host`, each given with the program that it runs.
-    pub fn listen(job: Description, host: u32, ranks: impl Iterator<Item = (u32, u32)>) -> Result<Self> {
+    pub fn listen(job: Description, number: u32, host: u32, ranks: impl Iterator<Item = (u32, u32)>) -> Result<Self> {
         let name = format!("rankwire-{:016x}-{host}", job.id);
         let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name)?)
             .context("cannot open the socket on which ranks join")?;
@@ -94,11 +97,16 @@ impl Control {
         let places: BTreeMap<_, _> =
             ranks.map(|(rank, application)| (rank, Place { application, member: None, connection: None })).collect();
         let key = u128::from_le_bytes(wire::random()?);
-        Ok(Self { listener, name, key, job, strangers: VecDeque::new(), vacant: places.len(), places })
+        Ok(Self { listener, name, key, job, number, strangers: VecDeque::new(), vacant: places.len(), places })
     }
 
     pub fn invitation(&self, rank: u32) -> Invitation {
         Invitation::new(&self.name, self.key, rank)
+    }
+
+    /// Whether no rank is connected, and none of them is among `started`.
+    pub fn is_deserted(&self, started: &BTreeMap<u32, Pid>) -> bool {
+        self.places.iter().all(|(rank, place)| place.connection.is_none() && !started.contains_key(rank))
     }
 
     pub fn member(&self, rank: u32) -> Option<Pid> {
@@ -126,7 +134,7 @@ impl Control {
             if let Some(connection) = place.connection.as_mut().filter(|it| ready.has(&it.inflow.source)) {
                 connection.outflow.flush();
                 connection.inflow.read();
-                place.digest(rank, reports);
+                place.digest(self.number, rank, reports);
             }
         }
         for stranger in std::mem::take(&mut self.strangers) {
@@ -150,7 +158,7 @@ impl Control {
     pub fn drain(&mut self, rank: Option<u32>, reports: &mut Vec<Report>) {
         for (&rank, place) in self.places.range_mut(rank.map_or(0..=u32::MAX, |rank| rank..=rank)) {
             place.connection.iter_mut().for_each(|connection| connection.inflow.drain());
-            place.digest(rank, reports);
+            place.digest(self.number, rank, reports);
         }
     }
 
@@ -178,7 +186,9 @@ impl Control {
                 self.strangers.extend((!stranger.inflow.ended).then_some(stranger));
                 return None;
             }
-            Ok(Some(Message::Join { key, rank })) if key == self.key => self.places.get_mut(&rank).zip(Some(rank)),
+            Ok(Some(Message::Join { key, rank })) if key == self.key => {
+ self.job.first.checked_add(rank).and_then(|rank| self.places.get_mut(&rank).zip(Some(rank)))
+}
             _ => None,
         };
         match (invited, rustix::net::sockopt::socket_peercred(&stranger.inflow.source)) {

@@ -1,10 +1,12 @@
-//! The course of a job, with no I/O and no clock of its own: whether it has failed, who is to blame, and when it ends.
+//! The course of a job and of those that it spawns, with no I/O and no clock of its own: whether it has failed, who is
+//! to blame, and when it ends.
 
 use crate::frame::Order;
 use crate::plan::Plan;
+use crate::roster::Roster;
 use crate::verdict::{Ending, Rank, Verdict, judge};
 use rankwire_bootstrap::wire::Message;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -39,7 +41,9 @@ struct Failure {
     announced: BTreeSet<u32>,
 }
 
+#[derive(Default)]
 enum Phase {
+    #[default]
     Running,
     Failing(Failure),
     Stopping {
@@ -52,17 +56,16 @@ enum Phase {
     },
 }
 
+#[derive(Default)]
 pub struct Course {
-    plan: Rc<Plan>,
+    pub roster: Roster,
     ranks: Vec<Rank>,
     phase: Phase,
-    /// The hosts on which a process may be left.
-    busy: BTreeSet<u32>,
+    /// The hosts on which a process may be left, each with the last job that has ranks there.
+    busy: BTreeMap<u32, u32>,
     running: usize,
-    anyone_joined: bool,
     /// The first rank to end well without having joined. That is a fault only if others join.
     absent: Option<u32>,
-    finalized: bool,
     /// The first rank to end badly after `MPI_Finalize`. That does not stop the others.
     failed_late: Option<u32>,
     /// The job has been ended, so that what happens to ranks is our own doing.
@@ -72,25 +75,51 @@ pub struct Course {
 }
 
 impl Course {
-    pub fn new(plan: Rc<Plan>) -> Self {
-        Self {
-            ranks: vec![Rank::default(); plan.hosts.len()],
-            phase: Phase::Running,
-            busy: plan.hosts.iter().copied().collect(),
-            running: plan.hosts.len(),
-            anyone_joined: false,
-            absent: None,
-            finalized: false,
-            failed_late: None,
-            closed: false,
-            orders: Vec::new(),
-            plan,
+    pub fn add(&mut self, plan: Rc<Plan>) {
+        self.ranks.resize(plan.numbers().end as usize, Rank::default());
+        self.busy.extend(plan.hosts.iter().map(|&host| (host, plan.number)));
+        self.running += plan.hosts.len();
+        self.roster.add(plan);
+    }
+
+    /// The ranks of the job that `rank` is in.
+    fn job_of(&mut self, rank: u32) -> &mut [Rank] {
+        let numbers = self.roster.find(rank).map_or(0..0, |(plan, _)| plan.numbers());
+        &mut self.ranks[numbers.start as usize..numbers.end as usize]
+    }
+
+    pub fn is_running(&self) -> bool {
+        matches!(self.phase, Phase::Running) && !self.closed
+    }
+
+    /// The ranks whose processes have not ended.
+    pub fn living(&self) -> impl Iterator<Item = u32> {
+        (0..).zip(&self.ranks).filter(|(_, rank)| rank.ending.is_none() && !rank.dismissed).map(|(number, _)| number)
+    }
+
+    pub fn is_dismissed(&self, rank: u32) -> bool {
+        self.ranks[rank as usize].dismissed
+    }
+
+    /// Gives up the job of `plan`, which has failed to start. Nothing more may be told of its ranks.
+    pub fn dismiss(&mut self, plan: &Plan, now: Instant) {
+        self.job_of(plan.first).iter_mut().for_each(|rank| rank.dismissed = true);
+        self.orders.push(Order::Cancel(plan.number));
+        self.count_ended(plan.hosts.len(), now);
+    }
+
+    fn count_ended(&mut self, ranks: usize, now: Instant) {
+        self.running -= ranks;
+        if self.running == 0 && matches!(self.phase, Phase::Running) {
+            self.phase = Phase::Lingering { since: now };
         }
     }
 
     pub fn joined(&mut self, rank: u32, wrapped: bool, now: Instant) {
         (self.ranks[rank as usize].joined, self.ranks[rank as usize].wrapped) = (true, wrapped);
-        self.anyone_joined = true;
+        if !self.ranks[rank as usize].is_awaited {
+            self.job_of(rank).iter_mut().for_each(|rank| rank.is_awaited = true);
+        }
         self.absent.into_iter().for_each(|absent| self.suspect(absent, now));
     }
 
@@ -100,7 +129,7 @@ impl Course {
     }
 
     pub fn disconnected(&mut self, rank: u32, now: Instant) {
-        if !self.finalized && !self.closed {
+        if !self.ranks[rank as usize].finalized && !self.closed {
             self.ranks[rank as usize].gone = true;
             self.suspect(rank, now);
         }
@@ -108,36 +137,38 @@ impl Course {
 
     pub fn ended(&mut self, rank: u32, ending: Ending, now: Instant) {
         let (state, failed) = (&mut self.ranks[rank as usize], ending != Ending::Exited(0));
-        self.running -= usize::from(state.ending.replace(ending).is_none());
-        if self.finalized {
+        let is_news = state.ending.replace(ending).is_none();
+        if state.finalized {
             self.failed_late = self.failed_late.or(failed.then_some(rank));
-        } else if failed || state.joined || self.anyone_joined {
+        } else if failed || state.is_awaited {
             state.gone = true;
             self.suspect(rank, now);
         } else {
             self.absent.get_or_insert(rank);
         }
-        if self.running == 0 && matches!(self.phase, Phase::Running) {
-            self.phase = Phase::Lingering { since: now };
-        }
+        self.count_ended(is_news.into(), now);
     }
 
-    pub fn all_finalizing(&mut self) {
-        self.finalized = matches!(self.phase, Phase::Running);
+    /// All ranks of the job that `rank` is in have begun to finalize.
+    pub fn all_finalizing(&mut self, rank: u32) {
+        let finalized = matches!(self.phase, Phase::Running);
+        self.job_of(rank).iter_mut().for_each(|rank| rank.finalized = finalized);
     }
 
     /// Takes a host's answer to the census. A peer can report a rank's death before the kernel does.
     pub fn dying(&mut self, host: u32, ranks: Vec<u32>) {
         if let Phase::Failing(failure) = &mut self.phase
             && failure.unheard.remove(&host)
-            && !self.finalized
         {
-            failure.suspects.extend(ranks.into_iter().filter(|&rank| rank < self.plan.size()));
+            let is_early = |&rank: &u32| self.ranks.get(rank as usize).is_some_and(|it| !it.finalized && !it.dismissed);
+            failure.suspects.extend(ranks.into_iter().filter(is_early));
         }
     }
 
-    pub fn quiet(&mut self, host: u32) {
-        self.busy.remove(&host);
+    pub fn quiet(&mut self, host: u32, job: u32) {
+        if self.busy.get(&host) == Some(&job) {
+            self.busy.remove(&host);
+        }
     }
 
     /// Fails the job for a reason of the launcher's own, unless it has failed already.
@@ -149,10 +180,10 @@ impl Course {
 
     pub fn lost(&mut self, hosts: &[u32], cause: String, now: Instant) {
         let hosts: BTreeSet<u32> = hosts.iter().copied().collect();
-        for (rank, _) in self.ranks.iter_mut().zip(&self.plan.hosts).filter(|(_, host)| hosts.contains(host)) {
+        for (rank, _) in self.ranks.iter_mut().zip(self.roster.hosts()).filter(|(_, host)| hosts.contains(host)) {
             (rank.gone, rank.unreachable) = (true, true);
         }
-        self.busy.retain(|host| !hosts.contains(host));
+        self.busy.retain(|host, _| !hosts.contains(host));
         match &mut self.phase {
             Phase::Running | Phase::Lingering { .. } => self.begin_failing(Some(Stated::HostLost(cause)), now),
             // It has not been heard from since the first failure, which its ranks' silence will have caused.
@@ -174,7 +205,7 @@ impl Course {
     }
 
     fn begin_failing(&mut self, stated: Option<Stated>, since: Instant) {
-        let unheard = if stated.is_none() { self.plan.hosts.iter().copied().collect() } else { BTreeSet::new() };
+        let unheard = if stated.is_none() { self.roster.hosts().collect() } else { BTreeSet::new() };
         let (suspects, announced) = (Vec::new(), BTreeSet::new());
         self.phase = Phase::Failing(Failure { since, stated, suspects, unheard, is_death: None, announced });
         self.orders.push(Order::Census);
@@ -185,7 +216,7 @@ impl Course {
             self.begin_failing(None, now);
         }
         if let Phase::Failing(failure) = &mut self.phase
-            && failure.unheard.contains(&self.plan.hosts[rank as usize])
+            && self.roster.host(rank).is_some_and(|host| failure.unheard.contains(&host))
             && !self.closed
         {
             failure.suspects.push(rank);
@@ -209,13 +240,13 @@ impl Course {
             Some(Stated::HostLost(_)) => true,
             None => failure.is_death == Some(true) || failure.suspects.iter().any(is_dead),
         };
-        failure.is_death = Some(is_death && self.anyone_joined && !self.finalized);
+        failure.is_death = Some(is_death && self.ranks.iter().any(|rank| rank.joined && !rank.finalized));
         if failure.is_death == Some(false) {
             return;
         }
-        for rank in failure.suspects.iter().copied().chain(0..self.plan.size()).filter(is_dead) {
+        for rank in failure.suspects.iter().copied().chain(0..self.roster.size()).filter(is_dead) {
             if failure.announced.len() < MOST_ANNOUNCED && failure.announced.insert(rank) {
-                let cause = self.ranks[rank as usize].describe(&self.plan.name(rank), false, true);
+                let cause = self.ranks[rank as usize].describe(&self.roster.name(rank));
                 self.orders.push(Order::TellAll(Message::Lost { rank, cause }.encode().into()));
             }
         }
@@ -267,7 +298,7 @@ impl Course {
             Phase::Failing(failure) => &failure.suspects,
             Phase::Running | Phase::Lingering { .. } => self.failed_late.as_slice(),
         };
-        let mut verdict = judge(&self.ranks, suspects, self.finalized, |rank| self.plan.name(rank));
+        let mut verdict = judge(&self.ranks, suspects, |rank| self.roster.name(rank));
         // As in any pipeline, dying because `head` has seen enough is not worth a message.
         if reader_left && suspects.iter().any(|&rank| self.ranks[rank as usize].signal() == Some(libc::SIGPIPE)) {
             verdict.messages.clear();
@@ -283,8 +314,8 @@ mod tests {
     /// A job with a rank on each of the hosts a and b, in which rank 0 has just aborted for want of its peer.
     fn after_an_abort(now: Instant) -> Course {
         let host_names = vec!["a".into(), "b".into()];
-        let mut course =
-            Course::new(Rc::new(Plan { hosts: vec![0, 1], host_names, is_remote: true, ..Plan::default() }));
+        let mut course = Course::default();
+        course.add(Rc::new(Plan { hosts: vec![0, 1], host_names, is_remote: true, ..Plan::default() }));
         (0..2).for_each(|rank| course.joined(rank, false, now));
         course.aborted(0, 9, "no answer".into(), now);
         course.dying(0, Vec::new());

@@ -1,4 +1,5 @@
-//! What travels along the tree of hosts: orders go down from `mpiexec`, and reports come up.
+//! What travels along the tree of hosts: orders go down from `mpiexec`, and reports come up. Ranks go by their
+//! numbers in the roster.
 //!
 //! An agent writes [`GREETING`] and then frames: a mark, the body's length, and the body in postcard's format.
 
@@ -7,6 +8,7 @@ use crate::remote_shell::Route;
 use crate::topology::Machine;
 use crate::verdict::{Ending, Verdict};
 use anyhow::{Result, ensure};
+use rankwire_bootstrap::errand::Errand;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
@@ -15,7 +17,7 @@ use std::rc::Rc;
 /// Ends whatever the remote shell's start-up files print. The rest of its line is [`RELEASE`].
 pub const GREETING: &str = "\x01rankwire agent ";
 /// Both ends must have the same. The last number changes with this module's types.
-pub const RELEASE: &str = concat!(env!("CARGO_PKG_VERSION"), "/2");
+pub const RELEASE: &str = concat!(env!("CARGO_PKG_VERSION"), "/3");
 const MARK: [u8; 4] = *b"\x01Rkw";
 const HEADER: usize = MARK.len() + size_of::<u64>();
 
@@ -46,6 +48,13 @@ pub enum Order {
     Start(Box<Plan>),
     /// A frame of the bootstrap protocol, for every rank that has joined.
     TellAll(ByteBuf),
+    /// The same, for the ranks of one job.
+    TellJob {
+        job: u32,
+        frame: ByteBuf,
+    },
+    /// Kills the ranks of a job that has failed to start.
+    Cancel(u32),
     Tell {
         rank: u32,
         frame: ByteBuf,
@@ -74,6 +83,7 @@ pub enum Order {
 /// What ranks wait for all others to do. Each host passes one up, once all ranks on and below it have asked.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Requests {
+    pub job: u32,
     pub cards: Vec<(u32, ByteBuf)>,
     /// How many ranks have begun to finalize, and one of them.
     pub finalizing: (u32, Option<u32>),
@@ -87,6 +97,7 @@ pub enum News {
         wrapped: bool,
     },
     Said(ByteBuf),
+    Asked(u64, Errand),
     Aborted {
         status: u8,
         message: String,
@@ -122,9 +133,15 @@ pub enum Report {
         host: u32,
         ranks: Vec<u32>,
     },
-    /// No process of the job is left on this host.
-    Quiet(u32),
-    CannotStart(Verdict),
+    /// No process is left on this host, of the jobs up to `job`.
+    Quiet {
+        host: u32,
+        job: u32,
+    },
+    CannotStart {
+        job: u32,
+        verdict: Verdict,
+    },
     /// Nothing more will be heard from these hosts.
     Lost {
         hosts: Vec<u32>,
@@ -148,6 +165,7 @@ impl Requests {
     }
 
     pub fn merge(&mut self, other: Self) {
+        self.job = other.job;
         self.cards.extend(other.cards);
         self.finalizing =
             (self.finalizing.0.saturating_add(other.finalizing.0), self.finalizing.1.or(other.finalizing.1));

@@ -10,7 +10,7 @@ use crate::topology::Machine;
 use crate::verdict::{Ending, Verdict};
 use crate::{descendants, spawn};
 use anyhow::Result;
-use rankwire_bootstrap::wire::Description;
+use rankwire_bootstrap::wire::{Description, Parents};
 use rustix::process::{self, Pid, Signal};
 use std::collections::{BTreeMap, VecDeque};
 use std::io::ErrorKind;
@@ -31,14 +31,21 @@ pub struct Seat {
     pub beside_mpiexec: bool,
 }
 
-pub struct Host {
-    seat: Seat,
+/// One job's ranks on this host.
+struct Crew {
     plan: Rc<Plan>,
     control: Control,
-    pipes: Pipes,
-    /// How many ranks it has.
     count: usize,
     unstarted: VecDeque<u32>,
+}
+
+pub struct Host {
+    seat: Seat,
+    /// By the number of their job.
+    crews: BTreeMap<u32, Crew>,
+    /// The last job that was given ranks here.
+    latest: u32,
+    pipes: Pipes,
     /// The process that was started for each rank, until it ends.
     running: BTreeMap<u32, Pid>,
 }
@@ -70,99 +77,143 @@ fn describe(seat: &Seat, plan: &Plan) -> Description {
         application: 0,
         // The user's own login may have come in on a network that the other hosts do not have.
         address_hint: address_hint().filter(|_| !seat.beside_mpiexec),
+        family: plan.family,
+        first: plan.first,
+        universe: plan.universe,
+        parents: match plan.parent_host {
+            None => Parents::None,
+            Some(host) if plan.hosts.first() == Some(&host) => Parents::Near,
+            Some(_) => Parents::Far,
+        },
     }
 }
 
 impl Host {
-    pub fn new(seat: Seat, plan: Rc<Plan>) -> Result<Self> {
-        let unstarted: VecDeque<u32> =
-            (0..plan.size()).filter(|&rank| plan.hosts[rank as usize] == seat.host).collect();
-        let count = unstarted.len();
-        spawn::raise_descriptor_limit(count as u32, "ranks", plan.size())?;
-        let applications = unstarted.iter().map(|&rank| (rank, plan.application(rank) as u32));
-        let control = Control::listen(describe(&seat, &plan), seat.host, applications)?;
-        Ok(Self { seat, plan, control, pipes: Pipes::default(), count, unstarted, running: BTreeMap::new() })
+    pub fn new(seat: Seat) -> Self {
+        Self { seat, crews: BTreeMap::new(), latest: 0, pipes: Pipes::default(), running: BTreeMap::new() }
     }
 
-    pub fn number(&self) -> u32 {
-        self.seat.host
+    /// Takes on the ranks that `plan` has for this host.
+    pub fn add(&mut self, plan: Rc<Plan>) -> Result<()> {
+        self.latest = plan.number;
+        let unstarted: VecDeque<u32> =
+            (0..plan.size()).filter(|&rank| plan.hosts[rank as usize] == self.seat.host).collect();
+        let count = unstarted.len();
+        spawn::raise_descriptor_limit((self.running.len() + count) as u32, "ranks", plan.size())?;
+        let applications = unstarted.iter().map(|&rank| (plan.first + rank, plan.application(rank) as u32));
+        let control = Control::listen(describe(&self.seat, &plan), plan.number, self.seat.host, applications)?;
+        self.crews.insert(plan.number, Crew { plan, control, count, unstarted });
+        Ok(())
+    }
+
+    pub fn seat(&self) -> &Seat {
+        &self.seat
+    }
+
+    /// What to report once no process is left.
+    pub fn quiet(&self) -> Report {
+        Report::Quiet { host: self.seat.host, job: self.latest }
+    }
+
+    fn all_started(&self) -> bool {
+        self.crews.values().all(|crew| crew.unstarted.is_empty())
     }
 
     pub fn all_ended(&self) -> bool {
-        self.unstarted.is_empty() && self.running.is_empty()
+        self.all_started() && self.running.is_empty()
     }
 
     pub fn watch<'a>(&'a self, watch: &mut Watch<'a>, listening: bool) {
-        watch.until((!self.unstarted.is_empty()).then(Instant::now));
-        self.control.watch(watch, listening);
+        watch.until((!self.all_started()).then(Instant::now));
+        self.crews.values().for_each(|crew| crew.control.watch(watch, listening));
         self.pipes.watch(watch, listening);
     }
 
     pub fn serve(&mut self, ready: &Ready, reports: &mut Vec<Report>) {
         self.pipes.serve(ready, reports);
-        if let Err(error) = self.control.serve(ready, &self.running, reports) {
-            reports.push(Report::CannotStart(Verdict::new(2, format!("{error:#}"))));
-        }
-        let start = Instant::now();
-        while let Some(rank) = self.unstarted.pop_front_if(|_| start.elapsed() < STRETCH) {
-            if let Err(verdict) = self.start(rank, reports) {
-                self.unstarted.clear();
-                reports.push(Report::CannotStart(verdict));
+        let (start, mut crews) = (Instant::now(), std::mem::take(&mut self.crews));
+        for (&job, crew) in &mut crews {
+            if let Err(error) = crew.control.serve(ready, &self.running, reports) {
+                reports.push(Report::CannotStart { job, verdict: Verdict::new(2, format!("{error:#}")) });
+            }
+            while let Some(rank) = crew.unstarted.pop_front_if(|_| start.elapsed() < STRETCH) {
+                if let Err(verdict) = self.start(crew, rank, reports) {
+                    crew.unstarted.clear();
+                    reports.push(Report::CannotStart { job, verdict });
+                }
             }
         }
+        crews.retain(|&job, crew| job == 0 || !crew.unstarted.is_empty() || !crew.control.is_deserted(&self.running));
+        self.crews = crews;
     }
 
-    fn start(&mut self, rank: u32, reports: &mut Vec<Report>) -> Result<(), Verdict> {
-        let (plan, seat, local_rank) = (&*self.plan, &self.seat, self.count - self.unstarted.len() - 1);
+    fn start(&mut self, crew: &Crew, rank: u32, reports: &mut Vec<Report>) -> Result<(), Verdict> {
+        let (plan, seat, local_rank) = (&*crew.plan, &self.seat, crew.count - crew.unstarted.len() - 1);
         let failure = |error: std::io::Error| {
             let program = plan.programs[plan.application(rank)].1.command[0].display();
             let status = if error.kind() == ErrorKind::NotFound { 127 } else { 126 };
             Verdict::new(status, format!("cannot start '{program}' as {}: {error}", plan.name(rank)))
         };
         let mut command = spawn::rank_command(plan, rank, seat.beside_mpiexec).map_err(failure)?;
-        command.envs(self.control.invitation(rank).variables());
-        command.env("RANKWIRE_LOCAL_RANK", local_rank.to_string()).env("RANKWIRE_LOCAL_SIZE", self.count.to_string());
+        command.envs(crew.control.invitation(rank).variables());
+        command.env("RANKWIRE_LOCAL_RANK", local_rank.to_string()).env("RANKWIRE_LOCAL_SIZE", crew.count.to_string());
 
         // Beside mpiexec the reader has our input itself: nothing is copied, and a terminal stays a terminal.
-        let reads = rank == plan.reader();
+        let reads = !plan.is_spawned() && rank == plan.reader();
         command.stdin(match (reads, seat.beside_mpiexec) {
             (false, _) => Stdio::null(),
             (true, true) => Stdio::inherit(),
             (true, false) => self.pipes.add_input(rank, reports).map_err(failure)?.into(),
         });
         if !(reads && seat.beside_mpiexec && plan.debugging.is_some_and(|debugging| debugging.interactive)) {
-            let (stdout, stderr) = self.pipes.add_output(rank, plan.two_pipes).map_err(failure)?;
+            let (stdout, stderr) = self.pipes.add_output(plan.first + rank, plan.two_pipes).map_err(failure)?;
             command.stdout(stdout).stderr(stderr);
         }
 
         let leave_free = plan.overlapping.contains(&seat.host) && plan.binding == Binding::Share;
         let binding = if leave_free && plan.mapping.cores_per_rank.is_none() { Binding::None } else { plan.binding };
-        let processors = binding.processors(plan.mapping, local_rank, self.count, &seat.machine);
+        let processors = binding.processors(plan.mapping, local_rank, crew.count, &seat.machine);
         if plan.report_bindings {
             let list = binding::list(&processors);
             let how =
                 if list.is_empty() { "is not bound".to_owned() } else { format!("is bound to processors {list}") };
             reports.push(Report::Note(format!("rank {rank} on {} {how}", plan.host_name(rank))));
         }
-        self.running.insert(rank, spawn::start(command, &processors, Signal::KILL).map_err(failure)?);
+        self.running.insert(plan.first + rank, spawn::start(command, &processors, Signal::KILL).map_err(failure)?);
         Ok(())
+    }
+
+    fn controls(&mut self) -> impl Iterator<Item = &mut Control> {
+        self.crews.values_mut().map(|crew| &mut crew.control)
     }
 
     pub fn obey(&mut self, order: Order, reports: &mut Vec<Report>) {
         match order {
-            Order::TellAll(frame) => self.control.tell(None, &frame),
-            Order::Tell { rank, frame } => self.control.tell(Some(rank), &frame),
+            Order::TellAll(frame) => self.controls().for_each(|control| control.tell(None, &frame)),
+            Order::TellJob { job, frame } => self.crews.get_mut(&job).into_iter().for_each(|it| it.control.tell(None, &frame)),
+            Order::Tell { rank, frame } => self.controls().for_each(|control| control.tell(Some(rank), &frame)),
+            Order::Cancel(job) => {
+                if let Some(crew) = self.crews.get_mut(&job) {
+                    crew.unstarted.clear();
+                    for (&rank, &child) in self.running.range(crew.plan.numbers()) {
+                        for pid in crew.control.member(rank).into_iter().chain([child]) {
+                            let _ = process::kill_process(pid, Signal::KILL);
+                        }
+                    }
+                }
+            }
             Order::Resume { rank, outlet } => self.pipes.resume(rank, outlet),
             Order::Close(outlet) => self.pipes.close(outlet),
             Order::Input { rank, bytes } => self.pipes.give_input(rank, &bytes, reports),
             Order::Census => {
-                self.unstarted.clear();
-                let dying = self.control.members().filter(|&(_, pid)| descendants::is_dying(pid));
+                self.crews.values_mut().for_each(|crew| crew.unstarted.clear());
+                let members = self.crews.values().flat_map(|crew| crew.control.members());
+                let dying = members.filter(|&(_, pid)| descendants::is_dying(pid));
                 reports.push(Report::Dying { host: self.seat.host, ranks: dying.map(|(rank, _)| rank).collect() });
             }
             Order::SignalRanks(signal) => {
                 for (&rank, &child) in &self.running {
-                    let pid = self.control.member(rank).unwrap_or(child);
+                    let pid = self.crews.values().find_map(|crew| crew.control.member(rank)).unwrap_or(child);
                     Signal::from_named_raw(signal).map(|signal| process::kill_process(pid, signal));
                 }
             }
@@ -173,14 +224,14 @@ impl Host {
     pub fn child_ended(&mut self, pid: Pid, ending: Ending, reports: &mut Vec<Report>) {
         if let Some(rank) = self.running.iter().find_map(|(&rank, &child)| (child == pid).then_some(rank)) {
             self.running.remove(&rank);
-            self.control.drain(Some(rank), reports);
+            self.controls().for_each(|control| control.drain(Some(rank), reports));
             reports.push(Report::Rank(rank, News::Ended(ending)));
         }
     }
 
     /// Reports what the ranks, now dead, had still to say.
     pub fn end(mut self, reports: &mut Vec<Report>) {
-        self.control.drain(None, reports);
+        self.controls().for_each(|control| control.drain(None, reports));
         self.pipes.drain(reports);
     }
 }

@@ -4,10 +4,12 @@ use crate::frame::{Order, Report};
 use crate::host::Seat;
 use crate::node::Node;
 use crate::options::Options;
+use crate::outsider::Outsider;
 use crate::placement::{self, Hosts};
 use crate::plan::{Origin, Plan};
 use crate::remote_shell::Route;
 use crate::signals::{Notice, Signals};
+use crate::spawning::Estate;
 use crate::stream::Watch;
 use crate::supervisor::Supervisor;
 use crate::topology::{Level, Machine};
@@ -27,11 +29,20 @@ const GLANCE: Duration = Duration::from_millis(5);
 
 /// Runs the job to its end, and returns its status.
 pub fn run(options: &Options, signals: &Signals) -> Result<ExitCode> {
+    run_with(options, None, signals)
+}
+
+/// Runs the one job that a process with no launcher of ours spawns, after a first job that has no ranks.
+pub fn run_for_outsider(signals: &Signals) -> Result<ExitCode> {
+    run_with(&Options::default(), Some(Outsider::new()?), signals)
+}
+
+fn run_with(options: &Options, outsider: Option<Outsider>, signals: &Signals) -> Result<ExitCode> {
     options.ignored.iter().for_each(|option| crate::complain(&format!("{option} is ignored: it is for Open MPI")));
     let (start, limit) = (Instant::now(), options.time_limit()?);
     let variable = |name: &str| std::env::var(name).ok();
     let (allocation, here, slurm_node) = (slurm::allocation(variable)?, wire::host_name(), variable("SLURMD_NODENAME"));
-    let allocated: HashSet<&str> = allocation.iter().map(|node| &*node.name).collect();
+    let allocated: HashSet<String> = allocation.iter().map(|node| node.name.clone()).collect();
     let hosts = Hosts::gather(options, &allocation, &here, slurm_node.as_deref())?;
 
     let mut machines = vec![Machine::default(); hosts.names.len()];
@@ -50,11 +61,12 @@ pub fn run(options: &Options, signals: &Signals) -> Result<ExitCode> {
     let (mut node, deadline) = (Node::new(seat), limit.map(|limit| start + limit));
     if remote.is_empty() {
         let plan = Plan::new(options, &hosts, &machines, Origin::default())?;
-        options.output_folder.iter().try_for_each(|folder| output::create_copies(folder, plan.size()))?;
-        return Supervisor::new(options, plan, deadline)?.run(&mut node, signals);
+        options.output_folder.iter().try_for_each(|folder| output::create_copies(folder, 0, plan.size()))?;
+        let estate = Estate { options, hosts, machines, allocated, secret, reached: HashSet::new() };
+        return Supervisor::new(estate, plan, deadline, outsider)?.run(&mut node, signals);
     }
     let signals = &Signals::catch_suspension_too().context("cannot catch signals")?;
-    let route = Route::choose(options, remote.iter().all(|(_, name)| allocated.contains(&**name)))?;
+    let route = Route::choose(options, remote.iter().all(|(_, name)| allocated.contains(name)))?;
     let origin = Origin::here(route.altered_variables().as_deref()).context("cannot find the working folder")?;
     node.reach(&remote, route, secret)?;
 
@@ -81,7 +93,9 @@ pub fn run(options: &Options, signals: &Signals) -> Result<ExitCode> {
         {
             return Ok(Err(verdict));
         }
-        Supervisor::new(options, plan, deadline).map(Ok)
+        let reached = remote.iter().map(|host| host.0).collect();
+        let estate = Estate { options, hosts, machines, allocated, secret, reached };
+        Supervisor::new(estate, plan, deadline, outsider).map(Ok)
     };
     let refusal = |error: anyhow::Error| Err(Verdict::new(2, format!("{error:#}")));
     let verdict = match failure.map_or_else(|| prepare().unwrap_or_else(refusal), Err) {
@@ -108,7 +122,7 @@ fn create_copies_aside(
     deadline: Option<Instant>,
 ) -> Result<Option<Verdict>> {
     let owned = folder.to_owned();
-    let creator = std::thread::Builder::new().spawn(move || output::create_copies(&owned, size))?;
+    let creator = std::thread::Builder::new().spawn(move || output::create_copies(&owned, 0, size))?;
     while !creator.is_finished() {
         let stopped = step(node, signals, Some(Instant::now() + GLANCE))?;
         let lost = node.reports().into_iter().find_map(|report| match report {

@@ -4,7 +4,8 @@
 //! hosts (`launch`, `placement`) and starts an `agent` on each other one, as a tree. Every host has a `node`, which
 //! runs its own ranks (`host`) and talks to its children (`branch`). Orders go down the tree and reports come up
 //! (`frame`) to the `supervisor`, which answers the ranks and decides when the job is over (`course`) and why
-//! (`verdict`). A job on one host is a tree of one node.
+//! (`verdict`). A job on one host is a tree of one node. Jobs that ranks start (`errands`, `spawning`) run on the same
+//! tree, and the ranks of all are numbered in a row (`roster`).
 //!
 //! Invariant: no process of a job outlives `mpiexec`. If either of a host's two processes is killed, the other kills
 //! the rest, and so does an agent that loses its parent.
@@ -21,6 +22,7 @@ mod compiler;
 mod control;
 mod course;
 mod descendants;
+mod errands;
 mod frame;
 #[allow(unsafe_code)]
 mod guard;
@@ -32,6 +34,7 @@ mod lines;
 mod node;
 mod options;
 mod output;
+mod outsider;
 #[doc(hidden)]
 pub mod parsers;
 mod pipes;
@@ -39,11 +42,13 @@ mod placement;
 mod plan;
 mod pulse;
 mod remote_shell;
+mod roster;
 #[allow(unsafe_code)]
 mod signals;
 mod slurm;
 #[allow(unsafe_code)]
 mod spawn;
+mod spawning;
 mod status;
 mod stream;
 mod supervisor;
@@ -55,6 +60,7 @@ use anyhow::{Context, Result, bail, ensure};
 use compiler::Language;
 use lexopt::Arg;
 use options::Request;
+use rankwire_bootstrap::errand::SPAWN_FLAG;
 use std::ffi::OsString;
 use std::io::Write;
 use std::os::unix::process::CommandExt;
@@ -83,6 +89,7 @@ pub fn run(name: &str, arguments: impl IntoIterator<Item = OsString>) -> ExitCod
     let arguments: Vec<OsString> = arguments.into_iter().collect();
     let outcome = match name {
         _ if arguments == [remote_shell::AGENT_FLAG] => guard::run("the agent", agent::run),
+        _ if arguments == [SPAWN_FLAG] => guard::run("the launcher", launch::run_for_outsider),
         "mpiexec" | "mpirun" => mpiexec(arguments),
         "mpicc" => compiler::run(Language::C, arguments),
         "mpicxx" | "mpic++" => compiler::run(Language::Cxx, arguments),

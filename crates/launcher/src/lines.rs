@@ -33,8 +33,15 @@ pub struct Lines {
 
 impl Lines {
     pub fn new(ranks: usize, prompter: usize, now: Instant) -> Self {
-        let source = |_| Source { held: Vec::new(), whole: 0, heard: now, ended: false, binary: false };
-        Self { sources: (0..ranks).map(source).collect(), floor: None, prompter }
+        let mut lines = Self { sources: Vec::new(), floor: None, prompter };
+        lines.grow(ranks, now);
+        lines
+    }
+
+    /// Adds sources, until there are `ranks`.
+    pub fn grow(&mut self, ranks: usize, now: Instant) {
+        let source = || Source { held: Vec::new(), whole: 0, heard: now, ended: false, binary: false };
+        self.sources.resize_with(ranks, source);
     }
 
     /// Takes what `rank` has written. No bytes means that it will write no more.

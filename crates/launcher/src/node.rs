@@ -6,23 +6,23 @@ use crate::frame::{self, Order, Report, Requests};
 use crate::host::{Host, Seat};
 use crate::plan::Plan;
 use crate::remote_shell::Route;
+use crate::roster::Roster;
 use crate::stream::{Ready, Watch};
 use crate::verdict::{Ending, Verdict};
 use anyhow::Result;
 use rankwire_bootstrap::sealing::Sealer;
 use rustix::process::{self, Pid, Signal, WaitOptions};
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 #[derive(Default)]
 pub struct Node {
     /// Absent where `mpiexec` runs on a host that is not among the job's.
-    seat: Option<Seat>,
-    plan: Option<Rc<Plan>>,
     host: Option<Host>,
+    roster: Roster,
     branches: Vec<Branch>,
-    /// What the ranks on and below this host have asked for, and how many ranks those are.
-    requests: Requests,
-    ranks: usize,
+    /// For each job, what its ranks on and below this host have asked for, and how many ranks those are.
+    requests: BTreeMap<u32, (Requests, usize)>,
     quiet: bool,
     ended: bool,
     reports: Vec<Report>,
@@ -36,7 +36,7 @@ fn subtrees<T>(hosts: &[T], fanout: u32) -> impl Iterator<Item = &[T]> {
 
 impl Node {
     pub fn new(seat: Option<Seat>) -> Self {
-        Self { seat, ..Self::default() }
+        Self { host: seat.map(Host::new), quiet: true, ..Self::default() }
     }
 
     /// Starts the agents of `hosts`. Each is reported as arrived or as lost.
@@ -45,7 +45,7 @@ impl Node {
             return Ok(());
         }
         crate::spawn::raise_descriptor_limit(route.fanout.min(hosts.len() as u32), "agents", 0)?;
-        let is_relayed = self.seat.as_ref().is_some_and(|seat| !seat.beside_mpiexec);
+        let is_relayed = self.host.as_ref().is_some_and(|host| !host.seat().beside_mpiexec);
         let inheritance = Rc::new(Inheritance { route, sealer: Sealer::new()?, secret, is_relayed });
         for subtree in subtrees(hosts, inheritance.route.fanout) {
             match Branch::start(subtree, &inheritance) {
@@ -75,6 +75,10 @@ impl Node {
                 descendants::kill_all(&shells);
                 host.take().into_iter().for_each(|host| host.end(&mut self.reports));
             }
+            (order @ Order::Cancel(_), Some(host)) => {
+                host.obey(order, &mut self.reports);
+                self.reap();
+            }
             (order, Some(host)) => host.obey(order, &mut self.reports),
             (_, None) => {}
         }
@@ -82,28 +86,28 @@ impl Node {
 
     /// Sends `order` to the hosts below that it concerns.
     pub fn pass_down(&mut self, order: &Order) {
-        let host = order.addressee().and_then(|rank| self.plan.as_ref()?.hosts.get(rank as usize));
+        let host = order.addressee().and_then(|rank| self.roster.host(rank));
         let mut frame = None;
-        for branch in self.branches.iter_mut().filter(|branch| host.is_none_or(|&host| branch.leads_to(host))) {
+        for branch in self.branches.iter_mut().filter(|branch| host.is_none_or(|host| branch.leads_to(host))) {
             branch.send(frame.get_or_insert_with(|| frame::encode(order)).clone());
         }
     }
 
     fn start(&mut self, plan: Rc<Plan>) {
-        let seat = self.seat.take().filter(|seat| plan.hosts.contains(&seat.host));
-        let here = seat.as_ref().map(|seat| seat.host);
+        let host = self.host.as_mut().filter(|host| plan.hosts.contains(&host.seat().host));
+        let here = host.as_ref().map(|host| host.seat().host);
         let is_ours = |host| here == Some(host) || self.branches.iter().any(|branch| branch.leads_to(host));
         let runs = plan.hosts.chunk_by(|one, next| one == next);
-        self.ranks = runs.filter(|run| is_ours(run[0])).map(<[u32]>::len).sum();
-        match seat.map(|seat| Host::new(seat, plan.clone())).transpose() {
-            Ok(host) => self.host = host,
-            Err(error) => {
-                let name = here.filter(|_| plan.is_remote).map(|host| &plan.host_names[host as usize]);
-                let place = name.map(|name| format!("on host {name}: ")).unwrap_or_default();
-                self.reports.push(Report::CannotStart(Verdict::new(2, format!("{place}{error:#}"))));
-            }
+        let ranks = runs.filter(|run| is_ours(run[0])).map(<[u32]>::len).sum();
+        self.requests.insert(plan.number, (Requests::default(), ranks));
+        self.quiet &= here.is_none();
+        if let Some(Err(error)) = host.map(|host| host.add(plan.clone())) {
+            let name = here.filter(|_| plan.is_remote).map(|host| &plan.host_names[host as usize]);
+            let place = name.map(|name| format!("on host {name}: ")).unwrap_or_default();
+            let verdict = Verdict::new(2, format!("{place}{error:#}"));
+            self.reports.push(Report::CannotStart { job: plan.number, verdict });
         }
-        self.plan = Some(plan);
+        self.roster.add(plan);
     }
 
     fn shells(&self) -> Vec<Pid> {
@@ -137,7 +141,7 @@ impl Node {
         };
         if let Some(host) = self.host.as_ref().filter(|host| !self.quiet && host.all_ended()) {
             self.quiet = !has_children || descendants::list(&self.shells()).is_empty();
-            self.reports.extend(self.quiet.then_some(Report::Quiet(host.number())));
+            self.reports.extend(self.quiet.then(|| host.quiet()));
         }
     }
 
@@ -145,8 +149,9 @@ impl Node {
     pub fn reports(&mut self) -> Vec<Report> {
         let gather = |report| match report {
             Report::Requests(requests) => {
-                self.requests.merge(requests);
-                (self.requests.count() >= self.ranks).then(|| Report::Requests(std::mem::take(&mut self.requests)))
+                let (gathered, ranks) = self.requests.get_mut(&requests.job)?;
+                gathered.merge(requests);
+                (gathered.count() >= *ranks).then(|| Report::Requests(std::mem::take(gathered)))
             }
             report => Some(report),
         };

@@ -51,6 +51,7 @@ pub enum Launcher {
 #[derive(Debug, Default, PartialEq)]
 pub struct Options {
     pub sections: Vec<Section>,
+    pub universe: Option<u32>,
     pub transport: Option<String>,
     pub binding: Binding,
     pub mapping: Mapping,
@@ -158,6 +159,7 @@ impl Options {
                 section.hostfile = Some(Hostfile { path: flag.value()?.into(), counts_cores: name == "hostfile" });
             }
             "N" | "ppn" | "npernode" | "perhost" => self.mapping.per_host = Some(flag.ranks()?),
+            "usize" | "universe-size" => self.universe = Some(flag.ranks()?),
             "pernode" => self.mapping.per_host = Some(1),
             "map-by" => {
                 let kind = "core, socket, numa, node or none, or ppr:N:WHAT, or WHAT:PE=N";
@@ -195,7 +197,9 @@ impl Options {
                 self.transport = Some(name);
             }
             "eager-limit" => {
-                let bytes: u64 = flag.read("a number of bytes", |text| text.parse().ok())?;
+                let bytes: u64 = flag.read("a number of bytes, such as 64KiB", |text| {
+                    parse_size::Config::new().with_binary().parse_size(text).ok()
+                })?;
                 self.set("RANKWIRE_EAGER_LIMIT", bytes.to_string());
             }
             "interface" | "iface" => self.set("RANKWIRE_INTERFACE", flag.value()?),
@@ -236,6 +240,15 @@ impl Options {
     pub fn on_deadlock(&self) -> Result<OnDeadlock> {
         let Some(text) = self.variable("RANKWIRE_ON_DEADLOCK") else { return Ok(OnDeadlock::default()) };
         on_deadlock(&text).with_context(|| format!("RANKWIRE_ON_DEADLOCK takes abort, warn or off, not '{text}'"))
+    }
+
+    /// The user's value for `MPI_UNIVERSE_SIZE`.
+    pub fn universe_size(&self) -> Result<Option<u32>> {
+        let read = |text: String| {
+            let size = text.parse().ok().filter(|size| (1..=MAX_RANKS).contains(size));
+            size.with_context(|| format!("MPIEXEC_UNIVERSE_SIZE takes a number from 1 to {MAX_RANKS}, not '{text}'"))
+        };
+        self.universe.map(Ok).or_else(|| self.variable("MPIEXEC_UNIVERSE_SIZE").map(read)).transpose()
     }
 
     /// How long the job may run. Zero means no limit, as it does to other launchers.
@@ -306,6 +319,11 @@ pub mod tests {
         assert_eq!((options.sections[0].ranks, options.binding), (None, Binding::None));
         assert_eq!(options.sections[0].program.command, ["a", "-n", "2", "--", "--help"]);
         assert_eq!((options.sections[1].ranks, &options.sections[1].program.command), (Some(3), &vec!["b".into()]));
+    }
+
+    #[test]
+    fn the_eager_limit_takes_units() {
+        assert_eq!(parsed("--eager-limit 2M a").unwrap(), parsed("--eager-limit 2097152 a").unwrap());
     }
 
     #[test]

@@ -46,7 +46,6 @@ struct Sink {
 pub struct Output {
     /// The last takes our own messages.
     sinks: Vec<Sink>,
-    size: usize,
     tag: Option<Tag>,
     /// Where copies go, once [`create_copies`] has made their files.
     folder: Option<PathBuf>,
@@ -61,15 +60,15 @@ fn name(outlet: Outlet) -> &'static str {
 }
 
 /// The file that gets a copy, named as Open MPI names it.
-fn copy_path(folder: &Path, size: u32, rank: u32, outlet: Outlet) -> PathBuf {
+fn copy_path(folder: &Path, job: u32, size: u32, rank: u32, outlet: Outlet) -> PathBuf {
     let digits = size.ilog10() as usize + 1;
-    folder.join(format!("1/rank.{rank:0digits$}/{}", name(outlet)))
+    folder.join(format!("{}/rank.{rank:0digits$}/{}", job + 1, name(outlet)))
 }
 
-/// Makes an empty file for each stream of `size` ranks. On slow storage this takes long.
-pub fn create_copies(folder: &Path, size: u32) -> Result<()> {
+/// Makes an empty file for each stream of a job's `size` ranks. On slow storage this takes long.
+pub fn create_copies(folder: &Path, job: u32, size: u32) -> Result<()> {
     for rank in 0..size {
-        for path in [Outlet::Stdout, Outlet::Stderr].map(|outlet| copy_path(folder, size, rank, outlet)) {
+        for path in [Outlet::Stdout, Outlet::Stderr].map(|outlet| copy_path(folder, job, size, rank, outlet)) {
             let made = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| File::create(&path));
             made.with_context(|| format!("cannot write {}", path.display()))?;
         }
@@ -98,7 +97,8 @@ impl Output {
         let (size, stdout, stderr) = (plan.size() as usize, rustix::stdio::stdout(), rustix::stdio::stderr());
         let sink = |&(outlets, stream): &(&'static [Outlet], _)| {
             let sources = outlets.len() * size;
-            let (lines, mid_line) = (Lines::new(sources, plan.reader() as usize, Instant::now()), vec![false; sources]);
+            let prompter = outlets.len() * plan.reader() as usize;
+            let (lines, mid_line) = (Lines::new(sources, prompter, Instant::now()), vec![false; sources]);
             let (writer, paused) = (Writer::new()?, Vec::new());
             io::Result::Ok(Sink { outlets, lines, mid_line, paused, due: None, stream, writer, closed: false })
         };
@@ -108,25 +108,37 @@ impl Output {
             (true, true) => &[(&[Outlet::Stdout], stdout), (&[Outlet::Stderr], stderr)],
         };
         let sinks = streams.iter().map(sink).collect::<io::Result<_>>().context("cannot forward the ranks' output")?;
-        Ok(Self { sinks, size, tag: options.tag, folder: options.output_folder.clone(), copier: Writer::new()? })
+        Ok(Self { sinks, tag: options.tag, folder: options.output_folder.clone(), copier: Writer::new()? })
+    }
+
+    /// Makes room for the ranks of a spawned job.
+    pub fn add(&mut self, plan: &Plan) -> Result<()> {
+        self.folder.iter().try_for_each(|folder| create_copies(folder, plan.number, plan.size()))?;
+        for sink in &mut self.sinks {
+            let sources = sink.outlets.len() * plan.numbers().end as usize;
+            sink.lines.grow(sources, Instant::now());
+            sink.mid_line.resize(sources, false);
+        }
+        Ok(())
     }
 
     fn writers(&self) -> impl Iterator<Item = &Writer> {
         self.sinks.iter().map(|sink| &sink.writer).chain([&self.copier])
     }
 
-    /// Takes what `rank` has written. No bytes means that it will write no more.
-    pub fn push(&mut self, rank: u32, outlet: Outlet, bytes: &[u8]) {
+    /// Takes what `rank` of a job has written. No bytes means that it will write no more.
+    pub fn push(&mut self, plan: &Plan, rank: u32, outlet: Outlet, bytes: &[u8]) {
         if let Some(folder) = &self.folder {
-            self.copier.write(Destination::File(copy_path(folder, self.size as u32, rank, outlet)), bytes.to_vec());
+            let path = copy_path(folder, plan.number, plan.size(), rank, outlet);
+ self.copier.write(Destination::File(path), bytes.to_vec());
         }
         for sink in &mut self.sinks {
             let Some(position) = sink.outlets.iter().position(|&carried| carried == outlet) else { continue };
-            let (source, now) = (position * self.size + rank as usize, Instant::now());
+            let (source, now) = ((plan.first + rank) as usize * sink.outlets.len() + position, Instant::now());
             let tagged = self.tag.map(|tag| {
                 let tag = match tag {
                     Tag::Rank => format!("[{rank}] "),
-                    Tag::RankAndStream => format!("[1,{rank}]<{}>:", name(outlet)),
+                    Tag::RankAndStream => format!("[{},{rank}]<{}>:", plan.number + 1, name(outlet)),
                 };
                 with_tag(&tag, bytes, &mut sink.mid_line[source])
             });
@@ -164,8 +176,8 @@ impl Output {
             if sink.writer.error().is_some() && !std::mem::replace(&mut sink.closed, true) {
                 orders.extend(sink.outlets.iter().copied().map(Order::Close));
             }
-            let resume =
-                |source| Order::Resume { rank: (source % self.size) as u32, outlet: sink.outlets[source / self.size] };
+            let each = sink.outlets.len();
+            let resume = |source| Order::Resume { rank: (source / each) as u32, outlet: sink.outlets[source % each] };
             let may_go_on = |source: &mut usize| copies_keep_up && sink.lines.has_room(*source);
             orders.extend(sink.paused.extract_if(.., may_go_on).map(resume));
         }

@@ -4,7 +4,8 @@ use crate::binding::Mapping;
 use crate::hostfile::{self, Entry};
 use crate::options::{Options, Section};
 use crate::topology::Machine;
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
+use rankwire_bootstrap::errand::Launch;
 use std::collections::{HashMap, HashSet};
 use std::net::{IpAddr, Ipv4Addr, UdpSocket};
 
@@ -32,6 +33,8 @@ pub struct Placement {
     pub hosts: Vec<u32>,
     /// How many ranks each program has.
     pub counts: Vec<u32>,
+    /// How many slots the hosts of the first program have.
+    pub slots: u32,
 }
 
 impl Hosts {
@@ -39,6 +42,7 @@ impl Hosts {
     /// the node on which Slurm started us.
     pub fn gather(options: &Options, allocation: &[Entry], here: &str, slurm_node: Option<&str>) -> Result<Self> {
         let mut sections = options.sections.iter().map(named_by).collect::<Result<Vec<_>>>()?;
+        sections.resize_with(sections.len().max(1), Vec::new);
         if let Some(entries) = sections.first_mut().filter(|entries| entries.is_empty()) {
             entries.extend(allocation.iter().map(|node| Entry { slots: node.slots.or(Some(1)), ..node.clone() }));
             entries.extend(allocation.is_empty().then(|| Entry { name: here.to_owned(), slots: None }));
@@ -76,8 +80,8 @@ impl Hosts {
 
     /// Places the ranks, given what each host offers. Larger machines never bring further hosts into use.
     pub fn place(&self, options: &Options, machines: &[Machine]) -> Result<Placement> {
-        let mut placement = Placement { hosts: Vec::new(), counts: Vec::new() };
         let (shared, mut dealt) = (round(&self.lists[0], options.mapping, machines), 0);
+        let mut placement = Placement { hosts: Vec::new(), counts: Vec::new(), slots: shared.len() as u32 };
         for (index, (section, list)) in options.sections.iter().zip(&self.lists).enumerate() {
             let own = (index > 0 && !list.is_empty()).then(|| round(list, options.mapping, machines));
             let (round, start) = own.as_ref().map_or((&shared, dealt), |own| (own, 0));
@@ -88,10 +92,43 @@ impl Hosts {
             placement.counts.push(count as u32);
             dealt += if own.is_none() { count } else { 0 };
         }
-        for (name, load) in self.names.iter().zip(loads(&placement.hosts, self.names.len())) {
+        self.check_loads(&loads(&placement.hosts, self.names.len()))?;
+        Ok(placement)
+    }
+
+    fn check_loads(&self, loads: &[u32]) -> Result<()> {
+        for (name, &load) in self.names.iter().zip(loads) {
             ensure!(load <= MAX_RANKS_ON_A_HOST, "{load} ranks on {name}: a host takes at most {MAX_RANKS_ON_A_HOST}");
         }
-        Ok(placement)
+        Ok(())
+    }
+
+    /// The hosts of a spawned program's ranks: those that it names, or else the free slots and then round again.
+    /// `loads` has how many ranks run on each host. It and `machines` grow with the hosts that are new.
+    pub fn place_more(
+        &mut self,
+        launch: &Launch,
+        mapping: Mapping,
+        machines: &mut Vec<Machine>,
+        loads: &mut Vec<u32>,
+    ) -> Result<Vec<u32>> {
+        ensure!(launch.ranks <= MAX_RANKS, "a job has at most {MAX_RANKS} ranks, not {}", launch.ranks);
+        // If this host was not among the job's, nothing here can run ranks but an agent.
+        let here = self.local.map(|_| rankwire_bootstrap::wire::host_name());
+        let is_here = |name: &str| here.as_ref().is_some_and(|here| means_this_host(name, here));
+        let named = launch.hosts.as_deref().map(hostfile::parse_list).transpose().context("the key host")?;
+        let numbered = |entry: &Entry| (self.number(&entry.name, is_here), entry.slots);
+        let named: Option<Vec<Slots>> = named.map(|entries| entries.iter().map(numbered).collect());
+        machines.resize(self.names.len(), Machine::default());
+        loads.resize(self.names.len(), 0);
+
+        let round = round(named.as_ref().unwrap_or(&self.lists[0]), mapping, machines);
+        ensure!(!round.is_empty(), "no host has a slot");
+        let mut taken = loads.clone();
+        let is_free = |&host: &u32| taken[host as usize].checked_sub(1).map(|rest| taken[host as usize] = rest).is_none();
+        let placed: Vec<u32> = round.into_iter().cycle().filter(is_free).take(launch.ranks as usize).collect();
+        placed.iter().for_each(|&host| loads[host as usize] += 1);
+        self.check_loads(loads).map(|()| placed)
     }
 }
 
@@ -204,6 +241,20 @@ mod tests {
         ] {
             assert_eq!(placed(line, file).unwrap(), expected, "{line}");
         }
+    }
+
+    #[test]
+    fn spawned_ranks_take_the_free_slots_or_the_hosts_that_they_name() {
+        let options = options::tests::parsed("-n 1 --host a:2,b:2 x").unwrap();
+        let (mut hosts, mut loads) = (Hosts::gather(&options, &[], "h", None).unwrap(), vec![1]);
+        let mut place = |ranks, named: Option<&str>| {
+            let launch = Launch { ranks, hosts: named.map(String::from), ..Launch::default() };
+            hosts.place_more(&launch, options.mapping, &mut Vec::new(), &mut loads).map_err(|error| error.to_string())
+        };
+        assert_eq!(place(2, None).unwrap(), [0, 1]);
+        assert_eq!(place(2, None).unwrap(), [1, 0]);
+        assert_eq!(place(2, Some("c")).unwrap(), [2, 2]);
+        assert!(place(20_000, Some("c")).unwrap_err().contains("20002 ranks on c"));
     }
 
     #[test]

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::io::{self, IsTerminal};
+use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -34,6 +35,8 @@ pub struct Program {
     pub command: Vec<OsString>,
     pub variables: Vec<Variable>,
     pub folder: Option<OsString>,
+    /// Where to look for the executable first.
+    pub places: Vec<PathBuf>,
 }
 
 /// The surroundings of `mpiexec`, which ranks on its own host inherit.
@@ -55,6 +58,15 @@ pub struct Debugging {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
     pub id: u64,
+    /// The id of the launcher's first job.
+    pub family: u64,
+    /// 0 for that job, and counting up for those that are spawned.
+    pub number: u32,
+    /// The number of its rank 0 in the roster.
+    pub first: u32,
+    /// The host of the rank that spawned it.
+    pub parent_host: Option<u32>,
+    pub universe: u32,
     pub transport: Option<String>,
     /// The host of each rank, as an index into `host_names`.
     pub hosts: Vec<u32>,
@@ -103,7 +115,7 @@ fn working_folder() -> io::Result<PathBuf> {
 
 impl Plan {
     pub fn new(options: &Options, hosts: &Hosts, machines: &[Machine], origin: Origin) -> Result<Self> {
-        let Placement { hosts: placed, counts } = hosts.place(options, machines)?;
+        let Placement { hosts: placed, counts, slots } = hosts.place(options, machines)?;
         let size = placed.len() as u32;
         if let Some(rank) = options.debugged {
             ensure!(rank < size, "--gdb {rank} names no rank: the job has {size}");
@@ -115,8 +127,14 @@ impl Plan {
 
         let terminal = io::stderr().is_terminal().then(|| ("RANKWIRE_TERMINAL".into(), "1".into()));
         let programs = options.sections.iter().map(|section| section.program.clone());
+        let id = u64::from_le_bytes(rankwire_bootstrap::wire::random()?);
         Ok(Self {
-            id: u64::from_le_bytes(rankwire_bootstrap::wire::random()?),
+            id,
+            family: id,
+            number: 0,
+            first: 0,
+            parent_host: None,
+            universe: options.universe_size()?.unwrap_or(slots),
             transport: options.transport.clone(),
             host_names: hosts.names.clone(),
             is_remote: placed.iter().any(|&host| Some(host) != hosts.local),
@@ -138,9 +156,19 @@ impl Plan {
         self.hosts.len() as u32
     }
 
+    /// The numbers of its ranks in the roster.
+    pub fn numbers(&self) -> Range<u32> {
+        self.first..self.first + self.size()
+    }
+
+    pub fn is_spawned(&self) -> bool {
+        self.number > 0
+    }
+
     /// Whether every rank has a host and a program. One that was read from a connection may not.
     pub fn is_sound(&self) -> bool {
         self.hosts.iter().all(|&host| (host as usize) < self.host_names.len())
+            && self.first.checked_add(self.size()).is_some()
             && self.programs.iter().all(|(_, program)| !program.command.is_empty())
             && self.programs.iter().map(|(count, _)| u64::from(*count)).sum::<u64>() == self.hosts.len() as u64
     }
@@ -166,6 +194,11 @@ impl Plan {
 
     /// How messages call `rank`.
     pub fn name(&self, rank: u32) -> String {
-        if self.is_remote { format!("rank {rank} on {}", self.host_name(rank)) } else { format!("rank {rank}") }
+        let mut name = format!("rank {rank}");
+        if self.is_spawned() {
+            let program = self.programs[self.application(rank)].1.command[0].display();
+            name += &format!(" of spawned job {} ({program})", self.number);
+        }
+        if self.is_remote { format!("{name} on {}", self.host_name(rank)) } else { name }
     }
 }

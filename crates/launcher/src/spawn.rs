@@ -30,13 +30,14 @@ pub fn raise_descriptor_limit(children: u32, kind: &str, peers: u32) -> Result<(
 /// The program of `rank`, with its arguments, folder and environment.
 pub fn rank_command(plan: &Plan, rank: u32, beside_mpiexec: bool) -> io::Result<Command> {
     let program = &plan.programs[plan.application(rank)].1;
-    let origin = Path::new(if beside_mpiexec { OsStr::new("") } else { &plan.origin.folder });
+    let origin = Path::new(if beside_mpiexec && !plan.is_spawned() { OsStr::new("") } else { &plan.origin.folder });
     let folder = program.folder.as_ref().map_or_else(|| origin.to_owned(), |folder| origin.join(folder));
     let inherited = plan.origin.environment.iter().filter(|_| !beside_mpiexec);
     let variables = inherited.chain(&plan.variables).chain(&program.variables);
     let path = variables.clone().rfind(|(name, _)| name == "PATH").map(|(_, value)| value.clone());
     let path = path.or_else(|| std::env::var_os("PATH")).unwrap_or_default();
-    let executable = locate(&program.command[0], &path, [&folder, origin])?;
+    let placed = program.places.iter().map(|place| place.join(&program.command[0])).find(|file| file.is_file());
+    let executable = placed.map_or_else(|| locate(&program.command[0], &path, [&folder, origin]), Ok)?;
 
     let mut command = match plan.debugging.filter(|debugging| debugging.rank == rank) {
         None => Command::new(executable),

@@ -1,19 +1,22 @@
 //! The top of a running job: hears every host's reports, answers the ranks, and drives the monitor.
 
 use crate::course::{Course, LAST_WORDS};
+use crate::errands::Errands;
 use crate::frame::{News, Order, Report, Requests};
 use crate::input::Input;
 use crate::node::Node;
-use crate::options::Options;
 use crate::output::Output;
+use crate::outsider::Outsider;
 use crate::plan::Plan;
 use crate::signals::{Notice, Signals};
+use crate::spawning::Estate;
 use crate::status::Desk;
 use crate::stream::Watch;
 use crate::verdict::Verdict;
 use anyhow::{Context, Result};
 use rankwire_bootstrap::wire::Message;
 use rankwire_diagnose::{Action, Monitor};
+use std::collections::BTreeMap;
 use std::process::ExitCode;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -28,35 +31,43 @@ enum TimeLimit {
     Passed,
 }
 
-pub struct Supervisor {
-    plan: Rc<Plan>,
-    course: Course,
-    output: Output,
+pub struct Supervisor<'a> {
+    /// Of the job that the user started.
+    pub plan: Rc<Plan>,
+    pub estate: Estate<'a>,
+    pub errands: Errands,
+    pub course: Course,
+    pub output: Output,
     input: Input,
     desk: Desk,
-    monitor: Monitor,
+    pub monitor: Monitor,
     /// The monitor's zero of time.
     start: Instant,
-    trace: Option<rankwire_trace::Writer>,
+    /// By job, until its ranks have ended.
+    pub traces: BTreeMap<u32, rankwire_trace::Writer>,
     trace_error: Option<rankwire_trace::Error>,
     limit: TimeLimit,
     /// When to leave, whether or not all hosts have confirmed the end.
     leave: Option<Instant>,
-    orders: Vec<Order>,
+    pub orders: Vec<Order>,
 }
 
-impl Supervisor {
+impl<'a> Supervisor<'a> {
     /// Makes all that could fail, before any rank starts.
-    pub fn new(options: &Options, plan: Plan, deadline: Option<Instant>) -> Result<Self> {
-        let plan = Rc::new(plan);
+    pub fn new(estate: Estate<'a>, plan: Plan, deadline: Option<Instant>, outsider: Option<Outsider>) -> Result<Self> {
+        let (options, plan, mut course) = (estate.options, Rc::new(plan), Course::default());
+        let trace = options.trace.as_ref().map(|path| rankwire_trace::Writer::create(path, plan.size()));
+        course.add(plan.clone());
         Ok(Self {
-            course: Course::new(plan.clone()),
+            estate,
+            errands: Errands::new(outsider),
+            course,
             monitor: Monitor::new(plan.size(), options.on_deadlock()?),
             output: Output::new(options, &plan)?,
             input: Input::new(),
             desk: Desk::open(plan.id).context("cannot open the socket for rankwire status")?,
             start: Instant::now(),
-            trace: options.trace.as_ref().map(|path| rankwire_trace::Writer::create(path, plan.size())).transpose()?,
+            traces: trace.transpose()?.map(|trace| (0, trace)).into_iter().collect(),
             trace_error: None,
             limit: deadline.map_or(TimeLimit::None, TimeLimit::At),
             leave: None,
@@ -72,8 +83,8 @@ impl Supervisor {
             self.step(node, signals)?;
         }
         let mut verdict = self.course.verdict(self.output.reader_left());
-        let finished = self.trace.map(rankwire_trace::Writer::finish);
-        if let Some(error) = self.trace_error.or(finished.and_then(Result::err)) {
+        let finished = self.traces.into_values().map(|trace| trace.finish().err());
+        if let Some(error) = finished.fold(self.trace_error, Option::or) {
             verdict.messages.push(error.to_string());
             verdict.status = verdict.status.max(1);
         }
@@ -91,6 +102,7 @@ impl Supervisor {
         self.output.watch(&mut watch);
         self.input.watch(&mut watch);
         self.desk.watch(&mut watch);
+        self.errands.watch(&mut watch);
         watch.until(self.course.next_deadline());
         watch.until(self.monitor.next_deadline().map(|due| self.start + due));
         watch.until(if let TimeLimit::At(limit) = self.limit { Some(limit) } else { None });
@@ -104,6 +116,7 @@ impl Supervisor {
         node.serve(&ready, true);
         let now = Instant::now();
         node.reports().into_iter().for_each(|report| self.on_report(report, now));
+        self.serve_errands(&ready, node, now);
 
         let expired = matches!(self.limit, TimeLimit::At(limit) if now >= limit);
         if expired {
@@ -118,7 +131,8 @@ impl Supervisor {
         self.course.announce(now);
         self.orders.extend(self.input.serve(&ready).into_iter().chain(self.output.serve(&ready)));
         self.orders.append(&mut self.course.orders);
-        self.orders.extend(self.course.close(now).then_some(Order::End));
+        let awaits_job = self.errands.may_add_job() && self.course.is_running();
+        self.orders.extend((!awaits_job && self.course.close(now)).then_some(Order::End));
         self.orders.drain(..).for_each(|order| node.obey(order));
         Ok(())
     }
@@ -144,19 +158,35 @@ impl Supervisor {
 
     fn on_report(&mut self, report: Report, now: Instant) {
         match report {
-            Report::Rank(rank, news) if rank < self.plan.size() => self.on_news(rank, news, now),
+            Report::Rank(rank, news) if rank < self.course.roster.size() => self.on_news(rank, news, now),
             Report::Requests(requests) => self.answer(requests, now),
             Report::Note(text) => self.output.say(&text),
             Report::Dying { host, ranks } => self.course.dying(host, ranks),
-            Report::Quiet(host) => self.course.quiet(host),
-            Report::CannotStart(verdict) => self.course.fail(verdict, Duration::ZERO, now),
-            Report::Lost { hosts, cause } => self.course.lost(&hosts, cause, now),
+            Report::Quiet { host, job } => self.course.quiet(host, job),
+            Report::CannotStart { job, verdict } => {
+                let is_dismissed = self.course.roster.job(job).is_some_and(|it| job > 0 && self.course.is_dismissed(it.first));
+                if !is_dismissed && !self.fail_birth(job, verdict.messages.join("; "), now) {
+                    self.course.fail(verdict, Duration::ZERO, now);
+                }
+            }
+            Report::Arrived { host, machine } => self.estate.arrived(host, machine),
+            Report::Lost { hosts, cause } => {
+                self.fail_spawns_on(&hosts, &cause);
+                if self.course.roster.hosts().any(|host| hosts.contains(&host)) {
+                    self.course.lost(&hosts, cause, now);
+                }
+            }
             _ => {}
         }
     }
 
     fn on_news(&mut self, rank: u32, news: News, now: Instant) {
+        let Some((plan, own)) = self.course.roster.find(rank).map(|(plan, own)| (plan.clone(), own)) else { return };
+        self.watch_birth(&plan, own, &news, now);
         match news {
+            News::Output(outlet, bytes) => self.output.push(&plan, own, outlet, &bytes),
+            _ if self.course.is_dismissed(rank) => {}
+            News::Asked(ticket, errand) => self.run_errand(rank, ticket, errand),
             News::Joined { wrapped } => self.course.joined(rank, wrapped, now),
             News::Said(bytes) => self.monitor.hear(rank, &bytes, now - self.start),
             News::Aborted { status, message } => self.course.aborted(rank, status, message, now),
@@ -164,23 +194,27 @@ impl Supervisor {
             News::Ended(ending) => {
                 self.course.ended(rank, ending, now);
                 self.monitor.ended(rank);
+                self.errands.forget_names_of(rank);
+                if plan.is_spawned() && !self.course.living().any(|rank| plan.numbers().contains(&rank)) {
+                    let error = self.traces.remove(&plan.number).and_then(|trace| trace.finish().err());
+                    self.trace_error = self.trace_error.take().or(error);
+                }
             }
-            News::Output(outlet, bytes) => self.output.push(rank, outlet, &bytes),
             News::WantsInput => self.input.wanted_by = Some(rank),
         }
         // At once, so that a fault which a rank has reported comes before its abort.
         self.heed_monitor(now);
     }
 
-    /// Answers all ranks together, now that all have asked.
-    fn answer(&mut self, Requests { mut cards, finalizing }: Requests, now: Instant) {
-        let answer = match finalizing.1.filter(|&rank| rank < self.plan.size()) {
+    /// Answers all ranks of a job together, now that all have asked.
+    fn answer(&mut self, Requests { job, mut cards, finalizing }: Requests, now: Instant) {
+        let answer = match finalizing.1.filter(|&rank| rank < self.course.roster.size()) {
             None => {
                 cards.sort_unstable_by_key(|card| card.0);
                 Message::Cards(cards.into_iter().map(|card| card.1.into_vec()).collect())
             }
-            Some(_) if cards.is_empty() => {
-                self.course.all_finalizing();
+            Some(rank) if cards.is_empty() => {
+                self.course.all_finalizing(rank);
                 Message::Finalized
             }
             Some(rank) => {
@@ -188,7 +222,12 @@ impl Supervisor {
                 return self.course.aborted(rank, 1, message, now);
             }
         };
-        self.orders.push(Order::TellAll(answer.encode().into()));
+        self.orders.push(Order::TellJob { job, frame: answer.encode().into() });
+    }
+
+    /// Says which ranks the numbers in a text of the monitor's stand for.
+    fn with_legend(&self, text: String) -> String {
+        text + &self.course.roster.legend(self.course.living())
     }
 
     fn heed_monitor(&mut self, now: Instant) {
@@ -197,17 +236,19 @@ impl Supervisor {
                 Action::Tell(rank, bytes) => {
                     self.orders.push(Order::Tell { rank, frame: Message::Diagnostic(bytes).encode().into() });
                 }
-                Action::Warn(text) => self.output.say(&text),
-                Action::Fail(text) => self.course.fail(Verdict::new(1, text), LAST_WORDS, now),
+                Action::Warn(text) => self.output.say(&self.with_legend(text)),
+                Action::Fail(text) => self.course.fail(Verdict::new(1, self.with_legend(text)), LAST_WORDS, now),
                 Action::Status(text) => {
-                    let program = self.plan.programs[0].1.command[0].display();
-                    self.desk.answer(&format!("{program}, size {}\n{text}", self.plan.size()));
+                    let (text, first) = (self.with_legend(text), self.plan.programs.first());
+                    let title = first.map(|it| format!("{}, size {}", it.1.command[0].display(), self.plan.size()));
+                    self.desk.answer(&format!("{}\n{text}", title.as_deref().unwrap_or("a spawned job")));
                     if matches!(self.limit, TimeLimit::Passed) {
                         self.course.fail(Verdict::timed_out(&text), Duration::ZERO, now);
                     }
                 }
                 Action::Trace(rank, records) => {
-                    let error = self.trace.as_mut().and_then(|trace| trace.feed(rank, &records).err());
+                    let Some((plan, rank)) = self.course.roster.find(rank) else { continue };
+                    let error = self.traces.get_mut(&plan.number).and_then(|trace| trace.feed(rank, &records).err());
                     self.trace_error = self.trace_error.take().or(error);
                 }
             }

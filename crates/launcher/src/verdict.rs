@@ -58,6 +58,12 @@ pub struct Rank {
     pub joined: bool,
     /// That process is not the one that the launcher started.
     pub wrapped: bool,
+    /// Some rank of its job has called `MPI_Init`.
+    pub is_awaited: bool,
+    /// All ranks of its job have called `MPI_Finalize`.
+    pub finalized: bool,
+    /// Its job has failed to start, which is for the rank that spawned it to deal with.
+    pub dismissed: bool,
     /// It has left the job before its time.
     pub gone: bool,
     /// Its host has been lost.
@@ -80,7 +86,7 @@ enum Blame {
 impl Rank {
     /// Whether all is known about its end that will be.
     pub fn is_settled(&self) -> bool {
-        self.ending.is_some() || self.error.is_some() || self.unreachable
+        self.ending.is_some() || self.error.is_some() || self.unreachable || self.dismissed
     }
 
     /// The signal that killed the rank, if there is any sign of one.
@@ -109,7 +115,7 @@ impl Rank {
         }
     }
 
-    pub fn describe(&self, name: &str, finalized: bool, anyone_joined: bool) -> String {
+    pub fn describe(&self, name: &str) -> String {
         if let Some((_, message)) = &self.error {
             return format!("{name}: {message}");
         }
@@ -123,10 +129,10 @@ impl Rank {
             (None, _) => "ended inside its wrapper".to_owned(),
         };
         let when = match (self.joined, self.ending) {
-            _ if finalized => " after MPI_Finalize",
+            _ if self.finalized => " after MPI_Finalize",
             (true, Some(Ending::Killed(_))) => "",
             (true, _) => " without calling MPI_Finalize",
-            (false, _) if anyone_joined => " before MPI_Init, where other ranks wait for it",
+            (false, _) if self.is_awaited => " before MPI_Init, where other ranks wait for it",
             (false, _) => "",
         };
         format!("{name} {what}{when}").trim_end_matches(',').to_owned()
@@ -134,16 +140,15 @@ impl Rank {
 }
 
 /// Finds the cause among `suspects`, the ranks that had failed when the first failure was noticed.
-pub fn judge(ranks: &[Rank], suspects: &[u32], finalized: bool, name: impl Fn(u32) -> String) -> Verdict {
+pub fn judge(ranks: &[Rank], suspects: &[u32], name: impl Fn(u32) -> String) -> Verdict {
     let mut suspects = suspects.iter().map(|&rank| (rank, &ranks[rank as usize]));
     let Some(first) = suspects.clone().min_by_key(|(_, rank)| rank.blame()) else { return Verdict::default() };
-    let anyone_joined = ranks.iter().any(|rank| rank.joined);
     // Two ranks that ended in different ways, equally grave, cannot be put in order; both are named.
     let rival = suspects.find(|(_, rank)| rank.blame() == first.1.blame() && rank.ending != first.1.ending);
     let named = std::iter::once(first).chain(rival);
     Verdict {
         status: first.1.status(),
-        messages: named.map(|(number, rank)| rank.describe(&name(number), finalized, anyone_joined)).collect(),
+        messages: named.map(|(number, rank)| rank.describe(&name(number))).collect(),
     }
 }
 
@@ -167,7 +172,7 @@ mod tests {
             (&[0, 1], 1, "rank 1 exited with status 0 without calling MPI_Finalize"),
             (&[0], 9, "rank 0: lost rank 2"),
         ] {
-            let verdict = judge(&ranks, suspects, false, |rank| format!("rank {rank}"));
+            let verdict = judge(&ranks, suspects, |rank| format!("rank {rank}"));
             assert_eq!((verdict.status, verdict.messages), (status, vec![message.to_owned()]));
         }
     }

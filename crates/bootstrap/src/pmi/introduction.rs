@@ -88,6 +88,7 @@ pub(crate) fn describe(pmi: &mut Pmi) -> Result<Description, Error> {
     }
     Ok(Description {
         id: ranks[0].0.id.get(),
+        family: ranks[0].0.id.get(),
         secret,
         size: pmi.size,
         cores: cores(&here().map(|rank| ranks[rank].0).collect::<Vec<_>>()),
