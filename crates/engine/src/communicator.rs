@@ -15,6 +15,7 @@ use rankwire_transport::{PeerId, Transport};
 use slotmap::{Key, KeyData};
 
 use crate::board::Board;
+use crate::dynamic::Hold;
 use crate::error::refuse;
 use crate::topology::Topology;
 use crate::{Engine, Group, Rank, Result, Tag};
@@ -114,6 +115,8 @@ pub(crate) struct Route {
     /// The members that ranks name: the remote group, or else the local one.
     pub targets: Range<u32>,
     pub board: Option<Board>,
+    /// They keep the members of other jobs connected.
+    pub holds: Vec<Hold>,
     /// The user's, or else one that is made up when it is first wanted.
     name: RefCell<Option<Rc<str>>>,
 }
@@ -127,12 +130,15 @@ impl Route {
             Some(boundary) if me < boundary => (0..boundary, boundary..size),
             Some(boundary) => (boundary..size, 0..boundary),
         };
-        Self { members, addresses, me, local, targets, board: None, name: RefCell::default() }
+        Self { members, addresses, me, local, targets, board: None, holds: Vec::new(), name: RefCell::default() }
     }
 
     /// What reports and traces call the communicator. Unless it has been named, all members say the same.
     pub fn name(&self) -> Rc<str> {
         let describe = || {
+            if !self.holds.is_empty() {
+                return format!("communicator {} (of several jobs)", self.addresses.get(0) / LANES).into();
+            }
             let ranks: Ranks = self.members.peers().map(|peer| peer.0).collect();
             format!("communicator {} (of the job's {ranks})", self.addresses.get(0) / LANES).into()
         };
@@ -183,9 +189,10 @@ impl Route {
     }
 
     pub fn group(&self, range: &Range<u32>) -> Group {
+        let members = self.members.lasting();
         match self.boundary() {
-            None => self.members.clone(),
-            Some(_) => Group::of(range.clone().map(|member| self.members.peer(member))),
+            None => members.clone(),
+            Some(_) => Group::of(range.clone().map(|member| members.peer(member))),
         }
     }
 }
@@ -318,6 +325,7 @@ impl<T: Transport> Engine<T> {
         if let (Some(freed), Some(slots)) = (self.communicators.remove(comm.key()), self.endpoint.link().slots()) {
             self.boards.retire(freed.route, slots);
         }
+        self.say_goodbyes();
         Ok(())
     }
 }

@@ -9,6 +9,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 use crate::board::{Board, Seat};
 use crate::collective::{Form, Scope};
 use crate::communicator::{Addresses, Lane, Route};
+use crate::dynamic::{Name, Side};
 use crate::error::refuse;
 use crate::messaging::check_tag;
 use crate::owned::Owned;
@@ -31,6 +32,10 @@ struct Card {
 }
 
 impl Card {
+    fn name(&self) -> Name {
+        Name { job: self.job.get(), rank: self.rank.get() }
+    }
+
     fn seat(&self) -> Option<Seat> {
         (self.slot != NONE).then(|| Seat { slot: self.slot.get(), stamp: self.stamp.get() })
     }
@@ -75,16 +80,18 @@ impl<T: Transport> Engine<T> {
     }
 
     /// `cards` holds this process's own. Those before `boundary` are one group of an intercommunicator.
-    fn route_of(&mut self, cards: &[Card], boundary: Option<u32>) -> Result<Route> {
-        if cards.iter().any(|card| card.job != self.job) {
-            refuse!(UnsupportedOperation, "communicators with processes of another job are not implemented");
-        }
-        let members = Group::of(cards.iter().map(|card| PeerId(card.rank.get())));
+    /// The processes of other jobs are reached as the members of `among` are.
+    fn route_of(&mut self, cards: &[Card], boundary: Option<u32>, among: &Group) -> Result<Route> {
+        let Some(peers) = self.find(cards.iter().map(Card::name), among) else {
+            refuse!(Comm, "the ranks did not all make the same communicator");
+        };
+        let (members, holds) = self.others.gather(peers);
         let Some(Rank(me)) = members.rank_of(self.me) else {
             refuse!(Comm, "the ranks did not all make the same communicator");
         };
         let addresses = Addresses::of(cards.iter().map(|card| card.context.get()).collect());
         let mut route = Route::new(members, addresses, me, boundary);
+        route.holds = holds;
         let slots = self.endpoint.link().slots().filter(|_| boundary.is_none());
         route.board = slots.and_then(|slots| Board::new(&route.members, cards.iter().map(Card::seat), slots));
         if route.board.is_none() {
@@ -93,8 +100,8 @@ impl<T: Transport> Engine<T> {
         Ok(route)
     }
 
-    fn found(&mut self, cards: &[Card], boundary: Option<usize>) -> Result<CommId> {
-        let route = self.route_of(cards, boundary.map(|boundary| boundary as u32))?;
+    fn found(&mut self, cards: &[Card], boundary: Option<usize>, among: &Group) -> Result<CommId> {
+        let route = self.route_of(cards, boundary.map(|boundary| boundary as u32), among)?;
         Ok(self.add_communicator(route))
     }
 
@@ -116,8 +123,8 @@ impl<T: Transport> Engine<T> {
     }
 
     pub(crate) fn finish_duplicate(&mut self, Duplication { comm, deck }: Duplication, gathered: bool) {
-        let boundary = self.communicators[comm.key()].route.boundary();
-        match gathered.then(|| self.route_of(&deck.cards(), boundary)) {
+        let draft = Rc::clone(&self.communicators[comm.key()].route);
+        match gathered.then(|| self.route_of(&deck.cards(), draft.boundary(), &draft.members)) {
             Some(Ok(route)) => {
                 let record = &mut self.communicators[comm.key()];
                 (record.unfinished, record.route) = (false, Rc::new(route));
@@ -142,6 +149,14 @@ fn places(group: &Group, route: &Route) -> Result<Vec<u32>> {
         Some(places) => Ok(places),
         None => refuse!(Group, "the group has a member that is not in the communicator"),
     }
+}
+
+fn length_of(bytes: &[u8]) -> Result<Owned> {
+    Owned::of_bytes(&(bytes.len() as u64).to_le_bytes())
+}
+
+fn length_in(bytes: &[u8]) -> usize {
+    U64::read_from_bytes(bytes).map_or(0, U64::get) as usize
 }
 
 impl Access {
@@ -172,20 +187,22 @@ impl Access {
             chosen.sort_by_key(|card| card.key.get());
             chosen
         };
-        let Some(boundary) = route.boundary() else { return self.found(&chosen(&cards), None).map(Some) };
+        let Some(boundary) = route.boundary() else { return self.found(&chosen(&cards), None, &route.members).map(Some) };
         let (low, high) = cards.split_at(boundary as usize);
         let (low, high) = (chosen(low), chosen(high));
         if low.is_empty() || high.is_empty() {
             self.discard(cards[route.me as usize]);
             return Ok(None);
         }
-        self.found(&[&low[..], &high].concat(), Some(low.len())).map(Some)
+        self.found(&[&low[..], &high].concat(), Some(low.len()), &route.members).map(Some)
     }
 
     /// `MPI_Comm_split_type` with `MPI_COMM_TYPE_SHARED`: a communicator of those on this host that `join`.
     pub fn split_by_host(&mut self, comm: CommId, join: bool, key: i32) -> Result<Option<CommId>> {
-        let host = self.hosts.get(self.me.index()).copied().unwrap_or(0);
-        self.split(comm, join.then_some(host), key)
+        // Jobs number hosts differently, but agree on which member is the first on each.
+        let host = |peer: PeerId| self.hosts.get(peer.index());
+        let first = self.route(comm)?.members.peers().position(|peer| host(peer) == host(self.me));
+        self.split(comm, first.filter(|_| join).map(|first| first as u32), key)
     }
 
     /// `MPI_Comm_create`: all of `comm` call it, and the members of `group` get a communicator.
@@ -200,13 +217,15 @@ impl Access {
     /// `MPI_Comm_create_group`: only the members of `group` need call it.
     pub fn create_among(&mut self, comm: CommId, group: &Group, tag: Tag) -> Result<Option<CommId>> {
         let (parent, tag) = (self.intra_route(comm)?, check_tag(tag)?);
-        let contexts = places(group, &parent)?.into_iter().map(|place| parent.addresses.get(place)).collect();
+        let places = places(group, &parent)?;
+        let contexts = places.iter().map(|&place| parent.addresses.get(place)).collect();
         let Some(Rank(me)) = self.rank_in(group) else { return Ok(None) };
-        let route = Rc::new(Route::new(group.clone(), Addresses::of(contexts), me, None));
+        let members = Group::of(places.iter().map(|&place| parent.members.peer(place)));
+        let route = Rc::new(Route::new(members, Addresses::of(contexts), me, None));
         let (deck, allgather, operands) = Deck::new(self.new_card(0, 0), &route)?;
         let plan = self.plan(&route, Scope::Everyone, &allgather, false)?;
         self.run(&Setup { route, plan, first: 0, lane: Lane::Construction, tag }, &operands)?;
-        self.found(&deck.cards(), None).map(Some)
+        self.found(&deck.cards(), None, &parent.members).map(Some)
     }
 
     /// `MPI_Intercomm_merge`. The group that gives `high` comes last.
@@ -214,11 +233,11 @@ impl Access {
         let Some(boundary) = self.route(comm)?.boundary() else {
             refuse!(Comm, "only an intercommunicator can be merged");
         };
-        let (_, mut cards) = self.gather_cards(comm, 0, high.into())?;
+        let (route, mut cards) = self.gather_cards(comm, 0, high.into())?;
         if cards[0].key.get() > cards[boundary as usize].key.get() {
             cards.rotate_left(boundary as usize);
         }
-        self.found(&cards, None)
+        self.found(&cards, None, &route.members)
     }
 
     /// `MPI_Intercomm_create`. Only at `leader` do `bridge`, `remote_leader` and `tag` count.
@@ -230,59 +249,83 @@ impl Access {
         remote_leader: Rank,
         tag: Tag,
     ) -> Result<CommId> {
-        let leads = self.intra_route(comm).and_then(|route| Ok(route.target(leader)? == route.me))?;
-        let ends = leads.then(|| {
+        let ends = self.leads(comm, leader)?.then(|| {
             let (route, tag) = (self.route(bridge)?, check_tag(tag)?);
             Ok((Rc::clone(route), route.target(remote_leader)?, tag))
         });
         let ends: Option<Result<(Rc<Route>, u32, Tag)>> = ends;
-        let (_, ours) = self.gather_cards(comm, 0, 0)?;
-        // A leader that fails announces no cards, so that its group fails with it.
-        let swapped =
-            ends.map(|ends| ends.and_then(|(route, member, tag)| self.swap_cards(&route, member, tag, &ours)));
-        let (theirs, failure) = match swapped {
-            Some(Ok(theirs)) => (theirs, None),
-            failed => (Owned::default(), failed.and_then(Result::err)),
+        let mut bridge = |access: &mut Self, bytes: &[u8]| match ends.clone().transpose()? {
+            Some((route, member, tag)) => access.swap_bytes(&route, member, tag, bytes),
+            None => Ok(Vec::new()),
         };
-        let length = self.broadcast(comm, leader, Owned::of_bytes(&(theirs.len() as u64).to_le_bytes())?)?;
-        let length = U64::read_from_bytes(&length.buffer().to_vec()).map_or(0, U64::get) as usize;
-        let theirs = Deck(self.broadcast(comm, leader, if leads { theirs } else { Owned::new(length)? })?).cards();
-        failure.map_or(Ok(()), Err)?;
+        let (route, ours) = self.gather_cards(comm, 0, 0)?;
+        // A leader that fails announces no cards, so that its group fails with it.
+        let swapped = bridge(self, ours.as_bytes());
+        let theirs = self.broadcast_bytes(comm, leader, ends.is_some().then(|| swapped.as_deref().unwrap_or(&[])))?;
+        swapped?;
+        let theirs: Vec<Card> = theirs.chunks(size_of::<Card>()).filter_map(|it| Card::read_from_bytes(it).ok()).collect();
 
-        let name = |card: &Card| (card.job.get(), card.rank.get());
-        let names: std::collections::HashSet<(u64, u32)> = ours.iter().map(name).collect();
+        let names: std::collections::HashSet<Name> = ours.iter().map(Card::name).collect();
         match theirs.first() {
             None => refuse!(Comm, "the local leader could not reach the remote leader"),
-            Some(_) if theirs.iter().any(|card| names.contains(&name(card))) => {
+            Some(_) if theirs.iter().any(|card| names.contains(&card.name())) => {
                 refuse!(Comm, "the two groups of an intercommunicator must have no process in common")
             }
-            Some(first) if name(first) < name(&ours[0]) => {
-                self.found(&[&theirs[..], &ours].concat(), Some(theirs.len()))
+            Some(_) if theirs.iter().chain(&ours).any(|card| card.job != self.job) => {
+                self.discard(ours[route.me as usize]);
+                self.tie(comm, leader, Side::First, &mut bridge)
             }
-            Some(_) => self.found(&[&ours[..], &theirs].concat(), Some(ours.len())),
+            Some(first) if first.name() < ours[0].name() => {
+                self.found(&[&theirs[..], &ours].concat(), Some(theirs.len()), &route.members)
+            }
+            Some(_) => self.found(&[&ours[..], &theirs].concat(), Some(ours.len()), &route.members),
         }
     }
 
-    fn broadcast(&mut self, comm: CommId, root: Rank, bytes: Owned) -> Result<Owned> {
-        let broadcast = Collective::Broadcast { bytes: bytes.len(), root: Root::Rank(root.0) };
-        self.collective(comm, &broadcast, Operands { receive: Blocks::One(bytes.buffer()), ..Operands::default() })?;
-        Ok(bytes)
+    /// Whether this process is `leader` of an intracommunicator.
+    pub(crate) fn leads(&self, comm: CommId, leader: Rank) -> Result<bool> {
+        self.intra_route(comm).and_then(|route| Ok(route.target(leader)? == route.me))
     }
 
-    /// Sends `ours` to a member of the bridge, and returns the bytes of its cards.
-    fn swap_cards(&mut self, bridge: &Route, member: u32, tag: Tag, ours: &[Card]) -> Result<Owned> {
-        let count = Owned::of_bytes(&(ours.len() as u64).to_le_bytes())?;
-        let count = self.swap(bridge, member, tag, &count, count.len())?;
-        let count = U64::read_from_bytes(&count.buffer().to_vec()).map_or(0, U64::get) as usize;
-        self.swap(bridge, member, tag, &Owned::of_bytes(ours.as_bytes())?, count.saturating_mul(size_of::<Card>()))
+    /// Gives all the bytes that only `root` has.
+    pub(crate) fn broadcast_bytes(&mut self, comm: CommId, root: Rank, bytes: Option<&[u8]>) -> Result<Vec<u8>> {
+        let mut broadcast = |bytes: Owned| {
+            let broadcast = Collective::Broadcast { bytes: bytes.len(), root: Root::Rank(root.0) };
+            let operands = Operands { receive: Blocks::One(bytes.buffer()), ..Operands::default() };
+            self.collective(comm, &broadcast, operands).map(|()| bytes.buffer().to_vec())
+        };
+        let length = length_in(&broadcast(length_of(bytes.unwrap_or_default())?)?);
+        broadcast(bytes.map_or_else(|| Owned::new(length), Owned::of_bytes)?)
     }
 
-    fn swap(&mut self, bridge: &Route, member: u32, tag: Tag, ours: &Owned, length: usize) -> Result<Owned> {
+    /// The bytes of each member of an intracommunicator.
+    pub(crate) fn gather_bytes(&mut self, comm: CommId, own: &[u8]) -> Result<Vec<Vec<u8>>> {
+        let (me, size) = (self.rank(comm)?.0 as usize, self.size(comm)? as usize);
+        let mut gather = |own: &[u8], bytes: usize| {
+            let all = Owned::new(bytes * size)?;
+            all.buffer().write(bytes * me, own);
+            let operands = Operands { receive: Blocks::One(all.buffer()), ..Operands::default() };
+            let allgather = Collective::Allgather { send: bytes, receive: bytes, in_place: true };
+            self.collective(comm, &allgather, operands).map(|()| all.buffer().to_vec())
+        };
+        let lengths = gather(&(own.len() as u64).to_le_bytes(), size_of::<u64>())?;
+        let lengths: Vec<usize> = lengths.chunks(size_of::<u64>()).map(length_in).collect();
+        let longest = lengths.iter().copied().fold(1, usize::max);
+        Ok(gather(own, longest)?.chunks(longest).zip(lengths).map(|(bytes, length)| bytes[..length].into()).collect())
+    }
+
+    /// Sends `ours` to a member of the bridge, and returns its bytes.
+    fn swap_bytes(&mut self, bridge: &Route, member: u32, tag: Tag, ours: &[u8]) -> Result<Vec<u8>> {
+        let length = length_in(&self.swap(bridge, member, tag, &length_of(ours)?, size_of::<u64>())?);
+        self.swap(bridge, member, tag, &Owned::of_bytes(ours)?, length)
+    }
+
+    fn swap(&mut self, bridge: &Route, member: u32, tag: Tag, ours: &Owned, length: usize) -> Result<Vec<u8>> {
         // Tags above the users' keep this apart from `create_among`.
         let tag = Tag(tag.0 | (crate::MAX_TAG.0 + 1));
         let (theirs, (pattern, peer)) = (Owned::new(length)?, bridge.from(member, Lane::Construction, tag));
         let receive = self.endpoint.receive(pattern, Some(peer), theirs.buffer());
         let send = self.endpoint.send(bridge.to(member, Lane::Construction, tag), ours.buffer());
-        self.wait_for_both(send, receive.into())?.into_result().map(|_| theirs)
+        self.wait_for_both(send, receive.into())?.into_result().map(|_| theirs.buffer().to_vec())
     }
 }

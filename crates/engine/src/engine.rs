@@ -10,6 +10,7 @@ use crate::board::Boards;
 use crate::buffered::SendBuffers;
 use crate::collective::Plans;
 use crate::communicator::{CommKey, Communicator, Contexts};
+use crate::dynamic::Others;
 use crate::links::Links;
 use crate::observer::Observer;
 use crate::procedure::Chore;
@@ -26,6 +27,7 @@ pub struct Engine<T = Links> {
     pub(crate) me: PeerId,
     /// Each peer's host, or nothing if all share one.
     pub(crate) hosts: Vec<u32>,
+    pub(crate) others: Others,
     /// There are more ranks than cores.
     pub(crate) crowded: bool,
     pub(crate) communicators: SlotMap<CommKey, Communicator>,
@@ -64,6 +66,7 @@ impl<T: Transport> Engine<T> {
             job,
             me: PeerId(rank),
             hosts: Vec::new(),
+            others: Others::new(size),
             crowded,
             communicators: SlotMap::with_key(),
             contexts: Contexts::default(),

@@ -63,6 +63,10 @@ pub enum ErrorClass {
     NoSuchFile,
     Quota = 44,
     ReadOnly,
+    Name = 38,
+    Port = 43,
+    Service = 51,
+    Spawn = 53,
 }
 
 /// What went wrong. It is one pointer, so that success costs nothing.

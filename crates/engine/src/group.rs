@@ -56,6 +56,9 @@ enum Members {
         peers: Arc<[PeerId]>,
         /// The ranks in the order of their peers, so that finding a peer is a binary search.
         by_peer: Arc<[u32]>,
+        /// For a route that reaches processes of other jobs under further numbers: the same members, as the program's
+        /// groups know them.
+        lasting: Option<Arc<Group>>,
     },
 }
 
@@ -73,10 +76,24 @@ impl Group {
         if peers.windows(2).all(|pair| pair[0].0 + 1 == pair[1].0) {
             Self::run(peers.first().map_or(0, |first| first.0), peers.len() as u32)
         } else {
-            let mut by_peer: Vec<u32> = (0..peers.len() as u32).collect();
-            by_peer.sort_unstable_by_key(|&rank| peers[rank as usize].0);
-            Self(Members::List { peers: peers.into(), by_peer: by_peer.into() })
+            Self::list(peers, None)
         }
+    }
+
+    /// `lasting` has the same processes in the same order, and [`Group::rank_of`] finds them by either number.
+    pub(crate) fn aliased(peers: Vec<PeerId>, lasting: Self) -> Self {
+        Self::list(peers, Some(Arc::new(lasting)))
+    }
+
+    fn list(peers: Vec<PeerId>, lasting: Option<Arc<Self>>) -> Self {
+        let mut by_peer: Vec<u32> = (0..peers.len() as u32).collect();
+        by_peer.sort_unstable_by_key(|&rank| peers[rank as usize].0);
+        Self(Members::List { peers: peers.into(), by_peer: by_peer.into(), lasting })
+    }
+
+    /// As the program may have it.
+    pub(crate) fn lasting(&self) -> &Self {
+        if let Members::List { lasting: Some(lasting), .. } = &self.0 { lasting } else { self }
     }
 
     /// How many members it has.
@@ -104,9 +121,9 @@ impl Group {
     pub(crate) fn rank_of(&self, peer: PeerId) -> Option<Rank> {
         match &self.0 {
             Members::Run { first, size } => peer.0.checked_sub(*first).filter(|rank| rank < size).map(Rank),
-            Members::List { peers, by_peer } => {
-                let place = by_peer.binary_search_by_key(&peer.0, |&rank| peers[rank as usize].0).ok()?;
-                Some(Rank(by_peer[place]))
+            Members::List { peers, by_peer, lasting } => {
+                let place = by_peer.binary_search_by_key(&peer.0, |&rank| peers[rank as usize].0).ok();
+                place.map(|place| Rank(by_peer[place])).or_else(|| lasting.as_ref()?.rank_of(peer))
             }
         }
     }
@@ -162,7 +179,7 @@ impl Group {
         let ranks: Vec<Rank> = ranks.into_iter().take(self.size() as usize + 1).collect();
         let peers = ranks.iter().map(|&rank| self.checked_peer(rank)).collect::<Result<Vec<_>>>()?;
         let chosen = Self::of(peers);
-        if let Members::List { peers, by_peer } = &chosen.0
+        if let Members::List { peers, by_peer, .. } = &chosen.0
             && let Some(twins) = by_peer.windows(2).find(|pair| peers[pair[0] as usize] == peers[pair[1] as usize])
         {
             let Rank(rank) = ranks[twins[0] as usize];

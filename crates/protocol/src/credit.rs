@@ -20,6 +20,8 @@ pub struct Limits {
     pub eager: usize,
     /// How many bytes of unmatched eager messages a receiver holds for one sender.
     pub window: usize,
+    /// This many owed units are due at once: a quarter of the narrowest window that a peer has.
+    due: usize,
 }
 
 impl Limits {
@@ -27,7 +29,12 @@ impl Limits {
     pub fn new(eager: usize, ranks: u32) -> Self {
         let eager = eager.min(rankwire_transport::MAX_PAYLOAD);
         let share = (ALL_WINDOWS / ranks.max(1) as usize).clamp(SMALLEST_WINDOW, LARGEST_WINDOW);
-        Self { eager, window: share.max(eager.saturating_mul(4)) }
+        Self { eager, window: share.max(eager.saturating_mul(4)), due: usize::MAX }
+    }
+
+    /// Repays soon enough for a sender with this window.
+    pub(crate) fn serve(&mut self, window: usize) {
+        self.due = self.due.min(window / UNIT / 4);
     }
 }
 
@@ -63,7 +70,7 @@ impl Credit {
     #[inline]
     pub fn consume(&mut self, length: usize, limits: &Limits) -> Option<usize> {
         self.owed += cost(length);
-        (self.owed >= limits.window / UNIT / 4).then(|| core::mem::take(&mut self.owed))
+        (self.owed >= limits.due).then(|| core::mem::take(&mut self.owed))
     }
 
     /// What the next envelope can carry back; [`Credit::repaid`] follows if it leaves.

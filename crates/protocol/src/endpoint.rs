@@ -122,7 +122,8 @@ impl Tables {
 
 impl<T: Transport> Endpoint<T> {
     /// The endpoint of process `me`, which is one of the first `peers` peers.
-    pub fn new(link: T, me: PeerId, peers: u32, limits: Limits) -> Self {
+    pub fn new(link: T, me: PeerId, peers: u32, mut limits: Limits) -> Self {
+        limits.serve(limits.window);
         let tables = Tables {
             me,
             limits,
@@ -148,6 +149,13 @@ impl<T: Transport> Endpoint<T> {
         self.link.add_peer(peer, address)?;
         self.tables.peers.push(Peer::default());
         Ok(peer)
+    }
+
+    /// Adds a peer that the link has been told of in another way, and whose [window](Limits::window) is `window`.
+    pub fn add_known_peer(&mut self, window: usize) -> PeerId {
+        self.tables.limits.serve(window);
+        self.tables.peers.push(Peer::default());
+        PeerId(self.tables.peers.len() as u32 - 1)
     }
 
     /// The transport, to sleep on or to share slots through. Frames must not be sent or polled through it.

@@ -58,9 +58,3 @@ pub(crate) fn comm_compare(first: CommHandle, second: CommHandle, result: &Cell<
     result.set(groups::comparison(on_engine(first, |engine, first| engine.compare(first, second))?));
     Ok(())
 }
-
-/// Only a spawned process has a parent, and the launcher starts them all.
-pub(crate) fn comm_get_parent(parent: &Cell<CommHandle>) -> Result {
-    parent.set(COMM_NULL);
-    Ok(())
-}

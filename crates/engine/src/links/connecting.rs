@@ -81,37 +81,55 @@ fn preferences(job: &Job, named: Option<&str>) -> Result<Vec<String>> {
     Ok(names.into_iter().map(str::to_owned).collect())
 }
 
-/// What the ranks have published.
+/// The transports that a process has tried to open, the best first.
+pub(crate) struct Offered(Vec<(String, Result<Single>)>);
+
+/// What the processes have published.
 struct Offers<'a> {
-    job: &'a Job,
     cards: Vec<&'a [u8]>,
+    me: u32,
+    /// What messages call each process.
+    title: &'a dyn Fn(u32) -> String,
+    explains: bool,
+}
+
+impl Offered {
+    pub fn open(names: &[impl AsRef<str>], place: Place, job: &Job) -> Self {
+        Self(names.iter().map(|name| (name.as_ref().into(), opening::open(name.as_ref(), place, job))).collect())
+    }
+
+    pub fn card(&self) -> Vec<u8> {
+        let mut card = Vec::new();
+        self.0.iter().for_each(|(name, link)| write_offer(&mut card, name, link));
+        card
+    }
+
+    /// The first that all have, told of all, given each one's card.
+    pub fn choose(self, cards: &[Vec<u8>], me: u32, title: impl Fn(u32) -> String) -> Result<Single> {
+        let offers = Offers { cards: cards.iter().map(Vec::as_slice).collect(), me, title: &title, explains: false };
+        offers.choose(self, &Vec::from_iter(0..cards.len() as u32))
+    }
 }
 
 impl Offers<'_> {
-    fn refusal(job: &Job, rank: u32, what: &str, cause: impl Display) -> Error {
-        Error::other(format_args!("cannot {what} rank {rank} on {}: {cause}", job.host_name(rank)))
-    }
-
     /// Tells `link` of `ranks`, which it numbers in that order.
     fn introduce(&self, name: &str, link: Result<Single>, ranks: &[u32]) -> Result<Single> {
-        let refusal = |rank: u32, cause: String| Self::refusal(self.job, rank, &format!("use {name} with"), cause);
+        let refusal = |rank, cause| Error::other(format_args!("cannot use {name} with {}: {cause}", (self.title)(rank)));
         let address = |&rank: &u32| read_offer(self.cards[rank as usize], name).map_err(|cause| refusal(rank, cause));
         let addresses = ranks.iter().map(address).collect::<Result<Vec<&[u8]>>>()?;
         let mut link = link?;
-        for ((peer, &rank), address) in
-            (0..).zip(ranks).zip(addresses).filter(|((_, rank), _)| **rank != self.job.rank())
-        {
+        for ((peer, &rank), address) in (0..).zip(ranks).zip(addresses).filter(|((_, rank), _)| **rank != self.me) {
             link.add_peer(PeerId(peer), address).map_err(|cause| refusal(rank, cause.0))?;
         }
         Ok(link)
     }
 
     /// The first of `opened` that every rank has.
-    fn choose(&self, mut opened: Vec<(String, Result<Single>)>, ranks: &[u32]) -> Result<Single> {
-        let (name, link) = opened.remove(0);
+    fn choose(&self, mut opened: Offered, ranks: &[u32]) -> Result<Single> {
+        let (name, link) = opened.0.remove(0);
         let is_common = || self.cards.iter().all(|card| read_offer(card, &name).is_ok());
         match self.introduce(&name, link, ranks) {
-            Err(cause) if !opened.is_empty() && !is_common() => {
+            Err(cause) if !opened.0.is_empty() && !is_common() => {
                 self.explain(cause);
                 self.choose(opened, ranks)
             }
@@ -120,7 +138,7 @@ impl Offers<'_> {
     }
 
     fn explain(&self, choice: impl Display) {
-        if self.job.rank() == 0 && VERBOSE.is_on() {
+        if self.explains && VERBOSE.is_on() {
             eprintln!("rankwire: {choice}");
         }
     }
@@ -134,26 +152,24 @@ pub(crate) fn connect(job: &mut Job, named: Option<&str>) -> Result<Engine> {
     let everyone: Vec<u32> = (0..job.size()).collect();
     let is_here = |&rank: &u32| job.hosts()[rank as usize] == job.hosts()[me as usize];
     let neighbours: Vec<u32> = everyone.iter().copied().filter(is_here).collect();
-    let open = |name: &str, ranks: &[u32]| {
+    let place = |ranks: &[u32]| {
         let me = PeerId(ranks.partition_point(|&rank| rank < me) as u32);
-        (
-            name.to_owned(),
-            opening::open(name, Place { me, size: ranks.len() as u32, secret: job.secret(), spread }, job),
-        )
+        Place { me, size: ranks.len() as u32, secret: job.secret(), spread }
     };
-    let far: Vec<_> = preferences(job, named.as_deref())?.iter().map(|name| open(name, &everyone)).collect();
+    let far = Offered::open(&preferences(job, named.as_deref())?, place(&everyone), job);
     let has_near = spread && named.is_none() && neighbours.len() > 1 && TRANSPORTS.contains(&SHM);
-    let near = has_near.then(|| open(SHM, &neighbours));
+    let near = has_near.then(|| Offered::open(&[SHM], place(&neighbours), job));
 
-    let mut card = Vec::new();
-    far.iter().chain(&near).for_each(|(name, link)| write_offer(&mut card, name, link));
+    let card: Vec<u8> = std::iter::once(&far).chain(&near).flat_map(Offered::card).collect();
     let greetings = job.exchange(&greeting(&card)).map_err(Error::other)?;
-    let read = |(rank, text)| read_greeting(text).map_err(|cause| Offers::refusal(job, rank, "talk to", cause));
-    let offers =
-        Offers { job, cards: (0..).zip(greetings.iter().map(Vec::as_slice)).map(read).collect::<Result<_>>()? };
+    let title = |rank| format!("rank {rank} on {}", job.host_name(rank));
+    let refusal = |rank, cause| Error::other(format_args!("cannot talk to {}: {cause}", title(rank)));
+    let read = |(rank, text)| read_greeting(text).map_err(|cause| refusal(rank, cause));
+    let cards = (0..).zip(greetings.iter().map(Vec::as_slice)).map(read).collect::<Result<_>>()?;
+    let offers = Offers { cards, me, title: &title, explains: me == 0 };
 
     let far = offers.choose(far, &everyone)?;
-    let near = near.map(|(name, link)| offers.introduce(&name, link, &neighbours)).transpose()?;
+    let near = near.map(|near| offers.choose(near, &neighbours)).transpose()?;
     let Capabilities { name, eager_limit: far_limit, .. } = far.capabilities();
     match (&named, spread) {
         (Some(_), _) => offers.explain(format_args!("all traffic uses {name}, as asked")),
@@ -167,6 +183,7 @@ pub(crate) fn connect(job: &mut Job, named: Option<&str>) -> Result<Engine> {
     limits.eager = eager_limit.unwrap_or(links.capabilities().eager_limit);
     let mut engine = Engine::new(links, job.id(), me, job.size(), limits, job.is_crowded());
     engine.set_hosts(job.hosts());
+    engine.others.first = job.first();
     Ok(engine)
 }
 

@@ -10,7 +10,7 @@ use crate::settings::{INTERFACE, PORT_RANGE};
 use crate::{Error, Result};
 
 /// The addresses to offer the peers, `hint` first; none means loopback. A job on one host needs no other.
-pub(super) fn addresses(spread: bool, hint: Option<IpAddr>) -> Result<Vec<IpAddr>> {
+pub(crate) fn addresses(spread: bool, hint: Option<IpAddr>) -> Result<Vec<IpAddr>> {
     let wanted = INTERFACE.value();
     if !spread && wanted.is_none() {
         return Ok(Vec::new());
@@ -41,7 +41,7 @@ fn choose(all: &[(String, IpAddr)], wanted: Option<&str>, hint: Option<IpAddr>) 
 }
 
 /// The ports to choose from; `None` leaves it to the system.
-pub(super) fn ports() -> Result<Option<RangeInclusive<u16>>> {
+pub(crate) fn ports() -> Result<Option<RangeInclusive<u16>>> {
     PORT_RANGE.value().map(|text| port_range(&text)).transpose()
 }
 

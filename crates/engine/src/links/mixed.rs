@@ -23,6 +23,8 @@ struct Part {
     link: Single,
     /// The engine's number for each of the link's.
     peers: Vec<PeerId>,
+    /// It leads to other jobs.
+    is_tie: bool,
 }
 
 #[derive(Clone)]
@@ -43,6 +45,8 @@ pub struct Mixed {
     lent: (usize, PeerId),
     polls: u32,
     silent_since: Option<Instant>,
+    /// But for ties, the first part would be used on its own.
+    is_temporary: bool,
 }
 
 impl Mixed {
@@ -56,7 +60,31 @@ impl Mixed {
                 host: host.clone(),
             });
         }
-        self.parts.push(Part { link, peers: peers.into_iter().map(|(peer, _)| peer).collect() });
+        self.parts.push(Part { link, peers: peers.into_iter().map(|(peer, _)| peer).collect(), is_tie: false });
+    }
+
+    /// Makes room for ties beside a job's one link.
+    pub(super) fn around(link: Single, peers: Vec<(PeerId, Arc<str>)>) -> Self {
+        let mut mixed = Self { is_temporary: true, ..Self::default() };
+        mixed.add(link, peers);
+        mixed
+    }
+
+    pub(super) fn add_tie(&mut self, link: Single, peers: Vec<(PeerId, Arc<str>)>) {
+        self.add(link, peers);
+        self.parts.last_mut().into_iter().for_each(|part| part.is_tie = true);
+    }
+
+    /// Closes the link that serves `peer`. Returns the job's own, if that is all that is left and can stand alone.
+    pub(super) fn remove(&mut self, peer: PeerId) -> Option<Single> {
+        let (gone, _) = self.way(peer)?;
+        self.parts.remove(gone);
+        for way in &mut self.ways {
+            way.take_if(|way| way.part == gone);
+            way.iter_mut().for_each(|way| way.part -= usize::from(way.part > gone));
+        }
+        self.awaited = 0;
+        (self.is_temporary && self.parts.len() == 1).then(|| self.parts.remove(0).link)
     }
 
     #[inline]
@@ -134,6 +162,19 @@ impl Transport for Mixed {
         link.send(to, head, body, urgency)
     }
 
+    fn send_short(&mut self, peer: PeerId, header: &[u8], payload: &[u8]) -> bool {
+        self.link(peer).is_ok_and(|(link, peer)| link.send_short(peer, header, payload))
+    }
+
+    #[inline(always)]
+    fn take_short<R>(&mut self, peer: Option<PeerId>, take: impl FnOnce(PeerId, &[u8], &[u8]) -> Option<R>) -> Option<R> {
+        // When the other parts' turn has come, a poll must follow.
+        let peer = peer.filter(|_| !self.polls.is_multiple_of(OTHERS_EVERY))?;
+        self.polls = self.polls.wrapping_add(1);
+        let (link, own) = self.link(peer).ok()?;
+        link.take_short(Some(own), |_, header, payload| take(peer, header, payload))
+    }
+
     fn resume(&mut self, peer: PeerId, payload: &mut impl Source) -> Result<Progress, PeerDown> {
         let (link, peer) = self.link(peer)?;
         link.resume(peer, payload)
@@ -149,7 +190,7 @@ impl Transport for Mixed {
         let polls_all = awaited.is_none() || self.polls.is_multiple_of(OTHERS_EVERY);
         self.polls = self.polls.wrapping_add(1);
         let mut arrived = false;
-        for (index, Part { link, peers }) in self.parts.iter_mut().enumerate() {
+        for (index, Part { link, peers, .. }) in self.parts.iter_mut().enumerate() {
             let awaited = awaited.filter(|&(part, _)| part == index).map(|(_, peer)| peer);
             // Shared memory costs next to nothing to look at.
             if polls_all || awaited.is_some() || link.slots().is_some() {
@@ -176,7 +217,8 @@ impl Transport for Mixed {
     }
 
     fn remote_memory(&mut self, peer: PeerId) -> Option<&mut dyn RemoteMemory> {
-        let (part, peer) = self.way(peer)?;
+        // A window is exposed through one link, which is the job's own.
+        let (part, peer) = self.way(peer).filter(|&(part, _)| !self.parts[part].is_tie)?;
         self.parts[part].link.remote_memory(peer)?;
         self.lent = (part, peer);
         Some(self)

@@ -1,13 +1,12 @@
 //! The transports that this build has, as one.
 
 mod connecting;
-#[cfg(any(feature = "tcp", feature = "verbs", feature = "roce"))]
-#[cfg_attr(not(any(feature = "tcp", feature = "roce")), allow(dead_code, reason = "verbs has no use for addresses"))]
-mod interfaces;
+pub(crate) mod interfaces;
 mod mixed;
 mod opening;
 mod single;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use rankwire_transport::{
@@ -16,9 +15,10 @@ use rankwire_transport::{
 #[cfg(feature = "shm")]
 use rankwire_transport_shm::ShmTransport;
 
-pub(crate) use connecting::{candidates, connect};
+pub(crate) use connecting::{Offered, candidates, connect};
 use mixed::Mixed;
-use single::Single;
+pub(crate) use opening::Place;
+pub(crate) use single::Single;
 pub use single::TRANSPORTS;
 
 /// What a job runs on.
@@ -29,7 +29,7 @@ pub enum Links {
     Shm(ShmTransport),
     /// One host, and a named transport.
     Single(Single),
-    /// Several hosts.
+    /// Several hosts, or other jobs.
     Mixed(Box<Mixed>),
 }
 
@@ -68,10 +68,26 @@ impl Links {
         mixed.unwrap_or_else(|| self.capabilities().name)
     }
 
-    #[cfg(feature = "shm")]
-    #[inline(always)]
-    fn shm(&mut self) -> Option<&mut ShmTransport> {
-        if let Self::Shm(link) = self { Some(link) } else { None }
+    /// Adds the link of a tie, whose peer `i` is `peers[i]`. The job's `size` ranks, if on one host, are on `here`.
+    pub(crate) fn attach(&mut self, link: Single, peers: Vec<(PeerId, Arc<str>)>, size: u32, here: Arc<str>) {
+        let around = |own| Box::new(Mixed::around(own, (0..size).map(|rank| (PeerId(rank), here.clone())).collect()));
+        let mut mixed = match std::mem::replace(self, Self::Mixed(Box::default())) {
+            #[cfg(feature = "shm")]
+            Self::Shm(own) => around(Single::Shm(Box::new(own))),
+            Self::Single(own) => around(own),
+            Self::Mixed(mixed) => mixed,
+        };
+        mixed.add_tie(link, peers);
+        *self = Self::Mixed(mixed);
+    }
+
+    /// Closes the link of the tie that `peer` is on.
+    pub(crate) fn detach(&mut self, peer: PeerId) {
+        if let Self::Mixed(mixed) = self
+            && let Some(own) = mixed.remove(peer)
+        {
+            *self = own.into();
+        }
     }
 }
 
@@ -98,10 +114,11 @@ impl Transport for Links {
     #[inline(always)]
     #[cfg(feature = "shm")]
     fn send_short(&mut self, peer: PeerId, header: &[u8], payload: &[u8]) -> bool {
-        self.shm().is_some_and(
-            #[inline(always)]
-            |link| link.send_short(peer, header, payload),
-        )
+        match self {
+            Self::Shm(link) => link.send_short(peer, header, payload),
+            Self::Single(_) => false,
+            Self::Mixed(link) => out_of_line(move || link.send_short(peer, header, payload)),
+        }
     }
 
     #[inline(always)]
@@ -111,7 +128,11 @@ impl Transport for Links {
         peer: Option<PeerId>,
         take: impl FnOnce(PeerId, &[u8], &[u8]) -> Option<R>,
     ) -> Option<R> {
-        self.shm()?.take_short(peer, take)
+        match self {
+            Self::Shm(link) => link.take_short(peer, take),
+            Self::Single(_) => None,
+            Self::Mixed(link) => link.take_short(peer, take),
+        }
     }
 
     fn resume(&mut self, peer: PeerId, payload: &mut impl Source) -> Result<Progress, PeerDown> {

@@ -10,7 +10,7 @@ use crate::{Error, Result};
 /// A process's place among those that a transport joins.
 #[derive(Clone, Copy)]
 #[allow(dead_code, reason = "each transport reads only some of it")]
-pub(super) struct Place {
+pub(crate) struct Place {
     pub me: PeerId,
     pub size: u32,
     pub secret: [u8; 32],

@@ -80,6 +80,16 @@ impl Transport for Single {
         each!(self, link => link.send(to, head, body, urgency))
     }
 
+    #[inline]
+    fn send_short(&mut self, peer: PeerId, header: &[u8], payload: &[u8]) -> bool {
+        each!(self, link => link.send_short(peer, header, payload))
+    }
+
+    #[inline]
+    fn take_short<R>(&mut self, peer: Option<PeerId>, take: impl FnOnce(PeerId, &[u8], &[u8]) -> Option<R>) -> Option<R> {
+        each!(self, link => link.take_short(peer, take))
+    }
+
     fn resume(&mut self, peer: PeerId, payload: &mut impl Source) -> Result<Progress, PeerDown> {
         each!(self, link => link.resume(peer, payload))
     }

@@ -61,11 +61,13 @@ impl Access {
         self.tell_leaks();
 
         // Buffered sends, and those whose requests were freed, may still be on their way.
+        let size = self.size(CommId::WORLD)?;
+        self.observer().addressees.retain(|peer| peer.0 < size);
         for peer in self.observer().addressees.clone() {
             self.endpoint.send_memo(peer, Memo::Echo.encode());
         }
         self.wait_at_end(|engine| engine.observer().addressees.is_empty());
-        let (rank, size) = (self.me.0, self.size(CommId::WORLD)?);
+        let rank = self.me.0;
         self.attend(PeerId(0), FINAL, size, Participant { rank, member: rank, ..Participant::default() });
         self.wait_at_end(|engine| engine.observer().meetings.leave(PeerId(0), FINAL));
 

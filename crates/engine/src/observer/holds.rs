@@ -26,7 +26,8 @@ impl<T: Transport> Engine<T> {
             return;
         }
         self.observer().tell_polling_at = Some(now + LONGEST_POLLED_HOLD);
-        for peer in (0..self.size(CommId::WORLD).unwrap_or(0)).map(PeerId) {
+        let foreign: Vec<PeerId> = self.others.connected().filter(|&peer| self.others.is_checked(peer)).collect();
+        for peer in (0..self.size(CommId::WORLD).unwrap_or(0)).map(PeerId).chain(foreign) {
             self.observer().addressees.insert(peer);
             self.endpoint.send_memo(peer, Memo::Polling.encode());
         }

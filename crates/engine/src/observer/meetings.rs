@@ -212,6 +212,12 @@ impl<T: Transport> Engine<T> {
                 engine.audit_operands(key, shape, &operands, is_root);
             }
         });
+        if !route.holds.is_empty() && !route.members.peers().all(|peer| self.others.is_checked(peer)) {
+            if let Work::Collective(started) = &mut self.tasks[key].work {
+                started.awaits_agreement = false;
+            }
+            return;
+        }
         let (judge, meeting) = meeting_of(&setup);
         self.observer().addressees.extend(is_ahead.then_some(judge));
         self.attend(judge, meeting, route.members.size(), member);
@@ -239,7 +245,10 @@ impl<T: Transport> Engine<T> {
         self.observe();
     }
 
-    pub(super) fn arrived(&mut self, meeting: Meeting, size: u32, member: Participant) {
+    pub(super) fn arrived(&mut self, peer: PeerId, meeting: Meeting, size: u32, mut member: Participant) {
+        if self.others.is_foreign(peer) {
+            (member.rank, member.origin) = (peer.0, format!("{} in {}", member.origin, self.others.title(peer)));
+        }
         let open = &mut self.observer().meetings.open;
         let present = open.entry(meeting).or_default();
         present.push(member);

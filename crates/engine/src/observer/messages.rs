@@ -52,10 +52,13 @@ impl Observer {
     /// Has `write` record one of the program's messages, given this thread's number.
     fn record(&self, sighting: Sighting, write: impl FnOnce(&mut Recorder, u32, Message)) {
         let Sighting { peer, envelope, length, is_rendezvous, .. } = sighting;
-        if self.duties.traces && Lane::of(envelope.context) == Lane::Messages {
+        // A trace has the ranks of one job.
+        if let Some(transport) = self.transports.get(peer.index()).filter(|_| self.duties.traces)
+            && Lane::of(envelope.context) == Lane::Messages
+        {
             tracing::record(|recorder, thread| {
                 let protocol = if is_rendezvous { Protocol::Rendezvous } else { Protocol::Eager };
-                let transport = recorder.name(self.transports.get(peer.index()).unwrap_or(&"unknown"));
+                let transport = recorder.name(transport);
                 let (context, tag) = (envelope.context.0, envelope.tag.0);
                 write(recorder, thread, Message::new(peer.0, context, tag, length as u64, protocol, transport));
             });
@@ -116,7 +119,7 @@ impl<T: Transport> Engine<T> {
         let Some(mut outgoing) = outgoing else { return Ok(self.observe_nothing(comm, Status::EMPTY, form)) };
         let rank = self.route(comm).ok().and_then(|route| route.rank_of(outgoing.peer));
         self.trace_arguments(comm, rank.map(|rank| rank.0), Some(outgoing.envelope.tag.0), buffer.len());
-        let holds = mode == SendMode::Standard && self.observer().duties.holds_sends;
+        let holds = mode == SendMode::Standard && self.observer().duties.holds_sends && self.others.is_checked(outgoing.peer);
         let would_end = holds && buffer.len() <= self.endpoint.limits().eager;
         outgoing.synchronous |= holds;
         let origin = self.origin();
@@ -297,8 +300,8 @@ impl<T: Transport> Engine<T> {
         if let Some(clash) = label.signature.clash(&posted.signature) {
             fault(format_args!(
                 "the type signatures of a message do not match: {clash}\n  \
-                 rank {}: {}: sends {}, tag {}, on {}\n  rank {}: {}: receives {}",
-                message.peer.0,
+                 {}: {}: sends {}, tag {}, on {}\n  rank {}: {}: receives {}",
+                self.others.title(message.peer),
                 label.origin,
                 label.signature,
                 message.envelope.tag,

@@ -145,7 +145,7 @@ impl<T: Transport> Engine<T> {
                 Event::Taken(id, receive) => self.taken(id, receive),
                 Event::Retracted(id) => self.retracted(id),
                 Event::Memo(peer, memo) => match Memo::decode(&memo) {
-                    Some(Memo::Arrived(meeting, size, member)) => self.arrived(meeting, size, member),
+                    Some(Memo::Arrived(meeting, size, member)) => self.arrived(peer, meeting, size, member),
                     Some(Memo::Agreed(meeting)) => self.observer().meetings.agreed(peer, meeting),
                     Some(Memo::Echo) => self.endpoint.send_memo(peer, Memo::Echoed.encode()),
                     Some(Memo::Echoed) => _ = self.observer().addressees.remove(&peer),

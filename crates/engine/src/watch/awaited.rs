@@ -140,7 +140,7 @@ impl<T: Transport> Engine<T> {
         let world = self.route(CommId::WORLD).into_iter().flat_map(|world| world.members.peers());
         match self.route(comm) {
             Ok(route) => route.targets.clone().map(|member| route.members.peer(member).0).collect(),
-            Err(_) => world.map(|peer| peer.0).collect(),
+            Err(_) => world.chain(self.others.connected()).map(|peer| peer.0).collect(),
         }
     }
 
@@ -149,6 +149,7 @@ impl<T: Transport> Engine<T> {
         let (comm, data) = (CommId::from_bits(label), signature(buffer, buffer.len()));
         let rank = |peer: PeerId| match self.route(comm).ok().and_then(|route| route.rank_of(peer)) {
             Some(rank) => format!("rank {rank}"),
+            None if self.others.is_foreign(peer) => self.others.title(peer),
             None => format!("rank {} of the job", peer.0),
         };
         let words = match stage {

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use rankwire_bootstrap::{Job, Notice};
 use rankwire_diagnose::{Activity, OnDeadlock, Portrait, Site, Stack, Stall, Witness, threads};
-use rankwire_transport::{LinkError, PeerId};
+use rankwire_transport::LinkError;
 
 pub use awaited::Awaited;
 pub(crate) use awaited::{need_of, signature};
@@ -142,10 +142,12 @@ impl Access {
         while let Some(notice) = self.watch().line.listen() {
             match notice {
                 Notice::Diagnostic(question) => questions.push(question),
-                Notice::Lost { rank, cause } => self.endpoint.lose(PeerId(rank), LinkError(cause)),
+                Notice::Lost { rank, cause } => {
+ for peer in self.others.numbered(rank) { self.endpoint.lose(peer, LinkError(cause.clone())); } }
                 _ => {}
             }
         }
+        self.look_after_ties();
         self.fail_wildcards();
         questions
     }

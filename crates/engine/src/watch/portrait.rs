@@ -5,7 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use rankwire_diagnose::{Account, Need, Stall};
 use rankwire_matching::{ContextId, Pattern};
 use rankwire_protocol::{MessageId, Sighting, Stage, Traffic};
-use rankwire_transport::Transport;
+use rankwire_transport::{PeerId, Transport};
 
 use super::Awaited;
 use crate::communicator::{Lane, Route};
@@ -53,14 +53,19 @@ impl<T: Transport> Engine<T> {
         steps.extend(waits.iter().filter_map(|wait| wait.step.clone()));
         let finished = self.communicators.values().filter(|comm| !comm.unfinished).take(LISTED_COMMUNICATORS);
         let account = |(peer, Traffic { sent, received, busy, .. })| Account { peer, sent, received, busy };
-        Stall {
+        let mut stall = Stall {
             moves: self.moves(),
             needs,
             finalizing: waits.iter().any(|wait| wait.is_final),
             steps,
             collectives: finished.map(|comm| (comm.route.identity(), comm.collectives)).collect(),
             accounts: (0..).zip(self.endpoint.traffic()).filter(|it| it.1 != Traffic::default()).map(account).collect(),
+        };
+        if !self.others.are_absent() {
+            stall.accounts.retain(|account| !self.others.is_closed(PeerId(account.peer)));
+            stall.renumber(&|peer| self.others.number(PeerId(peer)));
         }
+        stall
     }
 
     /// The communicator that receives in a context, unless it has been freed.
@@ -140,12 +145,15 @@ impl<T: Transport> Engine<T> {
 
     /// A receive from any source cannot be relied on to end once one of its possible senders is lost.
     pub(super) fn fail_wildcards(&mut self) {
-        let Some(lost) = self.route(CommId::WORLD).ok().and_then(|world| self.lost_target(world)) else { return };
+        let lost = self.route(CommId::WORLD).ok().and_then(|world| self.lost_target(world));
+        if lost.is_none() && self.others.connected().all(|peer| self.endpoint.loss(peer).is_none()) {
+            return;
+        }
         self.has_losses = true;
         let routes = self.communicators.values().map(|comm| &*comm.route);
         let losses: Vec<_> =
             routes.map(|route| (route.context(route.me, Lane::Messages), self.lost_target(route))).collect();
         self.endpoint
-            .fail_wildcards(|wanted| losses.iter().find(|it| it.0 == wanted.context).map_or(Some(lost), |it| it.1));
+            .fail_wildcards(|wanted| losses.iter().find(|it| it.0 == wanted.context).map_or(lost, |it| it.1));
     }
 }

@@ -1,0 +1,87 @@
+//! Spawning for a process that has no launcher of ours: it starts one for each job.
+
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::thread::JoinHandle;
+
+use rankwire_bootstrap::errand::{Errand, Outcome, SPAWN_FLAG, Spawn};
+use rankwire_bootstrap::wire::Message;
+use rankwire_transport::spawn_background;
+
+use crate::Access;
+
+/// A thread for each launcher, which ends with it.
+static WATCHERS: Mutex<Vec<JoinHandle<()>>> = Mutex::new(Vec::new());
+
+fn watchers() -> MutexGuard<'static, Vec<JoinHandle<()>>> {
+    let mut watchers = WATCHERS.lock().unwrap_or_else(PoisonError::into_inner);
+    watchers.retain(|watcher| !watcher.is_finished());
+    watchers
+}
+
+/// The library or executable that holds this code.
+fn own_module() -> Option<PathBuf> {
+    let (maps, here) = (std::fs::read("/proc/self/maps").ok()?, (own_module as *const ()).addr());
+    String::from_utf8_lossy(&maps).lines().find_map(|line| {
+        let (start, end) = line.split(' ').next()?.split_once('-')?;
+        let range = usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?;
+        Some(line[line.find('/')?..].into()).filter(|_| range.contains(&here))
+    })
+}
+
+/// The command `rankwire`: in the same prefix or Cargo folder as this code, or else on the `PATH`.
+fn launcher() -> io::Result<PathBuf> {
+    let folder = own_module().and_then(|module| Some(module.parent()?.to_owned()));
+    let near = folder.iter().flat_map(|folder| ["../bin", ".", ".."].map(|place| folder.join(place)));
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let found = near.chain(std::env::split_paths(&path)).map(|place| place.join("rankwire")).find(|it| it.is_file());
+    found.ok_or_else(|| io::Error::other("the command rankwire is not on the PATH; or start this program with mpiexec"))
+}
+
+impl Access {
+    /// Starts a launcher, and returns what it makes of `spawn`.
+    pub(super) fn spawn_alone(&mut self, spawn: Spawn) -> io::Result<Outcome> {
+        let (socket, theirs) = UnixStream::pair()?;
+        let mut launcher = Command::new(launcher()?).arg(SPAWN_FLAG).stdin(OwnedFd::from(theirs)).spawn()?;
+        let outcome = self.ask_launcher(&socket, spawn);
+        let is_born = matches!(outcome, Ok(Ok(_)));
+        // The launcher ends its job if the socket is closed.
+        let lifeline = is_born.then_some(socket);
+        let watch = move || {
+            if let (Ok(status), Some(_)) = (launcher.wait(), &lifeline)
+                && !status.success()
+            {
+                crate::abort(status.code().unwrap_or(1), "a job that it spawned has failed");
+            }
+        };
+        watchers().push(spawn_background("rankwire-spawn", watch)?);
+        outcome
+    }
+
+    fn ask_launcher(&mut self, socket: &UnixStream, spawn: Spawn) -> io::Result<Outcome> {
+        let (mut request, mut received) = (Message::Errand(0, Errand::Spawn(spawn)).encode(), Vec::new());
+        loop {
+            // The answer is short, and its length is not known.
+            received.extend(self.converse(socket.as_fd(), &std::mem::take(&mut request), 1, None)?);
+            match Message::take(&mut received, usize::MAX) {
+                Ok(None) => {}
+                Ok(Some(Message::Outcome(_, outcome))) => return Ok(outcome),
+                _ => return Err(io::Error::other("the command rankwire comes from another release")),
+            }
+        }
+    }
+
+    /// The jobs would not survive this process, so it waits for them as `mpiexec` would.
+    pub(super) fn outwait_own_launchers(&mut self) {
+        if !watchers().is_empty() {
+            self.await_outside("the end of the jobs that it has spawned", |wait| {
+                std::thread::sleep(wait);
+                watchers().is_empty().then_some(())
+            });
+        }
+    }
+}

@@ -1,0 +1,277 @@
+//! Ties two groups whose leaders can talk. All learn who all are, then their addresses, then that all are ready.
+
+use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
+
+use rankwire_bootstrap::wire::random;
+use rankwire_transport::PeerId;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::host::Machine;
+use super::others::{Foreigner, Standing};
+use super::{Hold, Name};
+use crate::communicator::{Addresses, Route};
+use crate::error::refuse;
+use crate::links::{Offered, Place, Single};
+use crate::{Access, CommId, Error, ErrorClass, Rank, Result, TRANSPORTS};
+
+/// Gives bytes to the other group's leader, and returns its bytes. Only a leader calls it.
+pub(crate) type Bridge<'a> = &'a mut dyn FnMut(&mut Access, &[u8]) -> Result<Vec<u8>>;
+
+/// Which group comes first, if the two are merged with no other wish.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) enum Side {
+    First,
+    Second,
+    /// A whole job that has just been spawned.
+    Child,
+}
+
+/// What each process says of itself.
+#[derive(Serialize, Deserialize)]
+struct Introduction {
+    name: Name,
+    side: Side,
+    context: u32,
+    /// The first member's is the tie's.
+    secret: [u8; 32],
+    family: u64,
+    number: u32,
+    program: String,
+    pid: u32,
+    user: u32,
+    machine: Machine,
+    /// As its own job numbers hosts.
+    host: u32,
+    host_name: String,
+    named_transport: Option<String>,
+    transports: Vec<String>,
+    window: u64,
+    is_crowded: bool,
+    is_checked: bool,
+}
+
+impl Introduction {
+    fn title(&self) -> String {
+        format!("rank {} of {} (process {})", self.name.rank, self.program, self.pid)
+    }
+}
+
+/// An error as it travels. These are the classes that keep theirs.
+const CLASSES: [ErrorClass; 9] = {
+    use ErrorClass::*;
+    [Port, Spawn, Arg, Info, InfoValue, Comm, Rank, Tag, ProcAborted]
+};
+
+fn encode(value: &impl Serialize) -> Result<Vec<u8>> {
+    postcard::to_allocvec(value).map_err(Error::other)
+}
+
+fn decode<V: DeserializeOwned>(bytes: &[u8]) -> Result<V> {
+    postcard::from_bytes(bytes).map_err(|_| Error::other("the other side speaks another version of Rankwire"))
+}
+
+/// The transports to try, the best first.
+fn preferences(members: &[Introduction]) -> Result<Vec<&str>> {
+    let first = &members[0];
+    if let Some(named) = members.iter().find_map(|member| member.named_transport.as_deref()) {
+        return Ok(vec![named]);
+    }
+    let share_memory = members.iter().all(|member| (member.machine, member.user) == (first.machine, first.user));
+    let is_common = |name: &&String| members.iter().all(|member| member.transports.contains(name));
+    let names = first.transports.iter().filter(is_common).filter(|name| share_memory || *name != "shm");
+    let mut names: Vec<&str> = names.map(String::as_str).collect();
+    // Only verbs has something to fall back on.
+    names.truncate(if names.first() == Some(&"verbs") { 2 } else { 1 });
+    if names.is_empty() {
+        refuse!(Other, "no transport that all the programs were built with reaches all their processes");
+    }
+    Ok(names)
+}
+
+/// For each member, the first that shares its host. What one job counts as two hosts stays two.
+fn hosts(members: &[Introduction]) -> Vec<usize> {
+    let (mut of_job, mut counts, mut firsts) = (HashMap::new(), HashMap::new(), HashMap::new());
+    let first = |(index, member): (usize, &Introduction)| {
+        *of_job.entry((member.name.job, member.host)).or_insert_with(|| {
+            let nth = counts.entry((member.name.job, member.machine)).and_modify(|count| *count += 1).or_insert(0);
+            *firsts.entry((member.machine, *nth)).or_insert(index)
+        })
+    };
+    members.iter().enumerate().map(first).collect()
+}
+
+impl Access {
+    /// Gives all of `comm` what `leader` has found, or its error.
+    pub(super) fn announce<V: Serialize + DeserializeOwned>(
+        &mut self,
+        comm: CommId,
+        leader: Rank,
+        found: Option<Result<V>>,
+    ) -> Result<V> {
+        let found = found.map(|found| encode(&found.map_err(|error| (error.class() as i32, error.to_string()))));
+        let bytes = self.broadcast_bytes(comm, leader, found.transpose()?.as_deref())?;
+        decode::<Result<V, (i32, String)>>(&bytes)?.map_err(|(class, message)| {
+            Error::new(CLASSES.into_iter().find(|&it| it as i32 == class).unwrap_or(ErrorClass::Other), message)
+        })
+    }
+
+    /// What each member of this group has said, and each of the other.
+    fn confer<V: Serialize + DeserializeOwned>(
+        &mut self,
+        (comm, leader): (CommId, Rank),
+        bridge: Bridge<'_>,
+        own: &V,
+    ) -> Result<[Vec<V>; 2]> {
+        let ours = self.gather_bytes(comm, &encode(own)?)?;
+        let theirs = self.leads(comm, leader)?.then(|| decode(&bridge(self, &encode(&ours)?)?));
+        let theirs: Vec<Vec<u8>> = self.announce(comm, leader, theirs)?;
+        let [ours, theirs] = [ours, theirs].map(|said| said.iter().map(|it| decode(it)).collect::<Result<Vec<V>>>());
+        Ok([ours?, theirs?])
+    }
+
+    fn introduce(&mut self, side: Side) -> Result<Introduction> {
+        let (context, window, is_crowded) = (self.new_context(), self.endpoint.limits().window as u64, self.crowded);
+        let (is_checked, job) = (self.is_checked(), self.job());
+        let program = std::env::current_exe().ok().and_then(|it| Some(it.file_name()?.to_string_lossy().into_owned()));
+        Ok(Introduction {
+            name: Name { job: job.id(), rank: job.rank() },
+            side,
+            context,
+            secret: random().map_err(Error::other)?,
+            family: job.family(),
+            number: job.first() + job.rank(),
+            program: program.unwrap_or_else(|| "another job".into()),
+            pid: std::process::id(),
+            user: rustix::process::geteuid().as_raw(),
+            machine: Machine::here(),
+            host: job.hosts()[job.rank() as usize],
+            host_name: job.host_name(job.rank()).into(),
+            named_transport: job.transport().map(String::from),
+            transports: TRANSPORTS.iter().map(|&name| name.into()).collect(),
+            window,
+            is_crowded,
+            is_checked,
+        })
+    }
+
+    /// Makes an intercommunicator of `comm` and the group beyond `bridge`. If it fails, it does on all.
+    pub(crate) fn tie(&mut self, comm: CommId, leader: Rank, side: Side, bridge: Bridge<'_>) -> Result<CommId> {
+        self.close_ties();
+        let own = self.introduce(side)?;
+        let mut groups = self.confer((comm, leader), bridge, &own)?;
+        let names: HashSet<Name> = groups.iter().flatten().map(|member| member.name).collect();
+        if groups[1].is_empty() || names.len() < groups[0].len() + groups[1].len() {
+            refuse!(Comm, "the two groups of an intercommunicator must have no process in common");
+        }
+        let turn = usize::from((groups[1][0].side, groups[1][0].name) < (groups[0][0].side, groups[0][0].name));
+        groups.rotate_left(turn);
+        let (boundary, members) = (groups[0].len() as u32, groups.into_iter().flatten().collect::<Vec<_>>());
+        let me = self.rank(comm)?.0 + if turn == 1 { boundary } else { 0 };
+        let is_crowded = agree_on_crowding(&members, own.is_crowded)?;
+
+        let (peers, _holds) = if members.iter().all(|member| member.name.job == own.name.job) {
+            (members.iter().map(|member| PeerId(member.name.rank)).collect(), Vec::new())
+        } else {
+            let mut round = |access: &mut Self, own: Vec<u8>| {
+                let mut groups = access.confer((comm, leader), bridge, &own)?;
+                groups.rotate_left(turn);
+                match groups.concat() {
+                    said if said.len() == members.len() => Ok(said),
+                    _ => refuse!(Other, "the other group has changed its size"),
+                }
+            };
+            let link = self.open_link(&members, me, &mut round)?;
+            self.admit_members(&members, &own, link)
+        };
+        if side == Side::Child {
+            (self.crowded, self.plans) = (is_crowded, Default::default());
+        }
+        let (group, holds) = self.others.gather(peers);
+        let mut route = Route::new(group, Addresses::of(members.iter().map(|it| it.context).collect()), me, Some(boundary));
+        route.holds = holds;
+        Ok(self.add_communicator(route))
+    }
+
+    /// `round` gives all members each other's bytes.
+    fn open_link(
+        &mut self,
+        members: &[Introduction],
+        me: u32,
+        round: &mut dyn FnMut(&mut Self, Vec<u8>) -> Result<Vec<Vec<u8>>>,
+    ) -> Result<Single> {
+        let spread = members.iter().any(|member| member.machine != members[0].machine);
+        let place = Place { me: PeerId(me), size: members.len() as u32, secret: members[0].secret, spread };
+        let offered = Offered::open(&preferences(members)?, place, self.job());
+        let cards = round(self, offered.card())?;
+        let link = offered.choose(&cards, me, |member| {
+            let member = &members[member as usize];
+            format!("{} on {}", member.title(), member.host_name)
+        });
+        let complaints = round(self, link.as_ref().err().map(|it| it.to_string().into()).unwrap_or_default())?;
+        match complaints.iter().find(|complaint| !complaint.is_empty()) {
+            Some(complaint) => Err(Error::other(String::from_utf8_lossy(complaint))),
+            None => link,
+        }
+    }
+
+    /// Gives each member of another job a new peer on `link`. Returns all members' peers, and the first holds.
+    fn admit_members(&mut self, members: &[Introduction], own: &Introduction, link: Single) -> (Vec<PeerId>, Vec<Hold>) {
+        let (mut peers, mut holds) = (Vec::new(), Vec::new());
+        let start = self.others.size + self.others.foreigners.len() as u32;
+        for member in members {
+            if member.name.job == own.name.job {
+                peers.push(PeerId(member.name.rank));
+                continue;
+            }
+            let (peer, hold) = (self.endpoint.add_known_peer(member.window as usize), Hold::default());
+            let (is_kin, is_near) = (member.family == own.family, (member.machine, member.user) == (own.machine, own.user));
+            let foreigner = Foreigner {
+                name: member.name,
+                title: member.title(),
+                lasting: *self.others.lasting.entry(member.name).or_insert(peer),
+                number: is_kin.then_some(member.number),
+                is_checked: is_kin && member.is_checked,
+                pid: (is_near && !is_kin).then_some(member.pid),
+                hold: Rc::downgrade(&hold),
+                standing: Standing::Connected,
+            };
+            self.others.foreigners.push(foreigner);
+            peers.push(peer);
+            holds.push(hold);
+        }
+        self.others.ties.push(start..start + holds.len() as u32);
+        self.note_hosts(members, &peers);
+        let (size, here) = (self.others.size, own.host_name.as_str().into());
+        let reached = peers.iter().zip(members).map(|(&peer, member)| (peer, member.host_name.as_str().into()));
+        self.endpoint.link().attach(link, reached.collect(), size, here);
+        (peers, holds)
+    }
+
+    fn note_hosts(&mut self, members: &[Introduction], peers: &[PeerId]) {
+        let firsts = hosts(members);
+        let own = members.iter().zip(&firsts).filter(|(member, _)| member.name.job == self.job);
+        let known: HashMap<usize, u32> = own.map(|(member, &first)| (first, member.host)).collect();
+        // A foreign peer's number is above those of this job's hosts.
+        let host = |first: &usize| known.get(first).copied().unwrap_or(peers[*first].0);
+        let foreign = peers.iter().zip(&firsts).filter(|(peer, _)| self.others.is_foreign(**peer));
+        let added: Vec<u32> = foreign.map(|(_, first)| host(first)).collect();
+        if !self.hosts.is_empty() || added.iter().any(|&host| host != 0) {
+            let before = self.others.size as usize + self.others.foreigners.len() - added.len();
+            self.hosts.resize(before, 0);
+            self.hosts.extend(added);
+        }
+    }
+}
+
+/// Collectives are planned by whether a job has more ranks than cores, so all members must say the same. A job that
+/// has just been spawned can still take its parents' word.
+fn agree_on_crowding(members: &[Introduction], own: bool) -> Result<bool> {
+    let mut settled = members.iter().filter(|member| member.side != Side::Child).map(|member| member.is_crowded);
+    let first = settled.next().unwrap_or(own);
+    if members.len() > 2 && settled.any(|is_crowded| is_crowded != first) {
+        refuse!(UnsupportedOperation, "connecting a job with more ranks than cores to one without is not implemented");
+    }
+    Ok(first)
+}
