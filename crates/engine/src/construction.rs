@@ -187,7 +187,9 @@ impl Access {
             chosen.sort_by_key(|card| card.key.get());
             chosen
         };
-        let Some(boundary) = route.boundary() else { return self.found(&chosen(&cards), None, &route.members).map(Some) };
+        let Some(boundary) = route.boundary() else {
+            return self.found(&chosen(&cards), None, &route.members).map(Some);
+        };
         let (low, high) = cards.split_at(boundary as usize);
         let (low, high) = (chosen(low), chosen(high));
         if low.is_empty() || high.is_empty() {
@@ -263,7 +265,8 @@ impl Access {
         let swapped = bridge(self, ours.as_bytes());
         let theirs = self.broadcast_bytes(comm, leader, ends.is_some().then(|| swapped.as_deref().unwrap_or(&[])))?;
         swapped?;
-        let theirs: Vec<Card> = theirs.chunks(size_of::<Card>()).filter_map(|it| Card::read_from_bytes(it).ok()).collect();
+        let theirs: Vec<Card> =
+            theirs.chunks(size_of::<Card>()).filter_map(|it| Card::read_from_bytes(it).ok()).collect();
 
         let names: std::collections::HashSet<Name> = ours.iter().map(Card::name).collect();
         match theirs.first() {

@@ -187,8 +187,8 @@ impl Control {
                 return None;
             }
             Ok(Some(Message::Join { key, rank })) if key == self.key => {
- self.job.first.checked_add(rank).and_then(|rank| self.places.get_mut(&rank).zip(Some(rank)))
-}
+                self.job.first.checked_add(rank).and_then(|rank| self.places.get_mut(&rank).zip(Some(rank)))
+            }
             _ => None,
         };
         match (invited, rustix::net::sockopt::socket_peercred(&stranger.inflow.source)) {

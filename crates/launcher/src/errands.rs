@@ -84,7 +84,11 @@ impl Supervisor<'_> {
                 return self.plan_job(asker, &spawn, Parent { host: Some(plan.hosts[own as usize]), variables });
             }
             Errand::Born(port) => {
-                self.errands.births.remove(&plan.number).into_iter().for_each(|it| self.tell_outcome(it, Ok(port.clone())));
+                self.errands
+                    .births
+                    .remove(&plan.number)
+                    .into_iter()
+                    .for_each(|it| self.tell_outcome(it, Ok(port.clone())));
                 Ok(String::new())
             }
             Errand::Publish(service, port) => match names.entry(service) {
@@ -151,7 +155,8 @@ impl Supervisor<'_> {
         plan.crowded = self.estate.is_crowded(self.occupied().chain(outsider).chain(plan.hosts.iter().copied()));
         self.output.add(&plan)?;
         if let Some(first) = &self.estate.options.trace {
-            self.traces.insert(plan.number, rankwire_trace::Writer::create(&trace_path(first, plan.number), plan.size())?);
+            self.traces
+                .insert(plan.number, rankwire_trace::Writer::create(&trace_path(first, plan.number), plan.size())?);
         }
         self.monitor.grow(plan.size());
         self.errands.births.insert(plan.number, asker);

@@ -190,7 +190,9 @@ impl Host {
     pub fn obey(&mut self, order: Order, reports: &mut Vec<Report>) {
         match order {
             Order::TellAll(frame) => self.controls().for_each(|control| control.tell(None, &frame)),
-            Order::TellJob { job, frame } => self.crews.get_mut(&job).into_iter().for_each(|it| it.control.tell(None, &frame)),
+            Order::TellJob { job, frame } => {
+                self.crews.get_mut(&job).into_iter().for_each(|it| it.control.tell(None, &frame))
+            }
             Order::Tell { rank, frame } => self.controls().for_each(|control| control.tell(Some(rank), &frame)),
             Order::Cancel(job) => {
                 if let Some(crew) = self.crews.get_mut(&job) {

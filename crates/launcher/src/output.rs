@@ -130,7 +130,7 @@ impl Output {
     pub fn push(&mut self, plan: &Plan, rank: u32, outlet: Outlet, bytes: &[u8]) {
         if let Some(folder) = &self.folder {
             let path = copy_path(folder, plan.number, plan.size(), rank, outlet);
- self.copier.write(Destination::File(path), bytes.to_vec());
+            self.copier.write(Destination::File(path), bytes.to_vec());
         }
         for sink in &mut self.sinks {
             let Some(position) = sink.outlets.iter().position(|&carried| carried == outlet) else { continue };

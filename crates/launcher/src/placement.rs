@@ -125,7 +125,8 @@ impl Hosts {
         let round = round(named.as_ref().unwrap_or(&self.lists[0]), mapping, machines);
         ensure!(!round.is_empty(), "no host has a slot");
         let mut taken = loads.clone();
-        let is_free = |&host: &u32| taken[host as usize].checked_sub(1).map(|rest| taken[host as usize] = rest).is_none();
+        let is_free =
+            |&host: &u32| taken[host as usize].checked_sub(1).map(|rest| taken[host as usize] = rest).is_none();
         let placed: Vec<u32> = round.into_iter().cycle().filter(is_free).take(launch.ranks as usize).collect();
         placed.iter().for_each(|&host| loads[host as usize] += 1);
         self.check_loads(loads).map(|()| placed)

@@ -164,7 +164,8 @@ impl<'a> Supervisor<'a> {
             Report::Dying { host, ranks } => self.course.dying(host, ranks),
             Report::Quiet { host, job } => self.course.quiet(host, job),
             Report::CannotStart { job, verdict } => {
-                let is_dismissed = self.course.roster.job(job).is_some_and(|it| job > 0 && self.course.is_dismissed(it.first));
+                let is_dismissed =
+                    self.course.roster.job(job).is_some_and(|it| job > 0 && self.course.is_dismissed(it.first));
                 if !is_dismissed && !self.fail_birth(job, verdict.messages.join("; "), now) {
                     self.course.fail(verdict, Duration::ZERO, now);
                 }

@@ -146,10 +146,7 @@ pub fn judge(ranks: &[Rank], suspects: &[u32], name: impl Fn(u32) -> String) -> 
     // Two ranks that ended in different ways, equally grave, cannot be put in order; both are named.
     let rival = suspects.find(|(_, rank)| rank.blame() == first.1.blame() && rank.ending != first.1.ending);
     let named = std::iter::once(first).chain(rival);
-    Verdict {
-        status: first.1.status(),
-        messages: named.map(|(number, rank)| rank.describe(&name(number))).collect(),
-    }
+    Verdict { status: first.1.status(), messages: named.map(|(number, rank)| rank.describe(&name(number))).collect() }
 }
 
 #[cfg(test)]

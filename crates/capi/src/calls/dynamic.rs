@@ -87,7 +87,9 @@ pub(crate) unsafe fn comm_spawn(
 ) -> Result {
     // SAFETY: the standard's rules for the arrays.
     unsafe {
-        spawn((comm, root), new, codes, || Ok(vec![program(command.ok_or_else(|| null("command"))?, argv, ranks, hints)?]))
+        spawn((comm, root), new, codes, || {
+            Ok(vec![program(command.ok_or_else(|| null("command"))?, argv, ranks, hints)?])
+        })
     }
 }
 
@@ -143,7 +145,14 @@ pub(crate) fn close_port(port: &CStr) -> Result {
 
 type Meet = fn(&mut Access, CommId, Rank, EngineResult<(&str, Option<Duration>)>) -> EngineResult<CommId>;
 
-fn meet(port: Option<&CStr>, hints: InfoHandle, root: c_int, comm: CommHandle, new: &Cell<CommHandle>, how: Meet) -> Result {
+fn meet(
+    port: Option<&CStr>,
+    hints: InfoHandle,
+    root: c_int,
+    comm: CommHandle,
+    new: &Cell<CommHandle>,
+    how: Meet,
+) -> Result {
     new.set(COMM_NULL);
     let seconds = |value: &[u8]| {
         let value = String::from_utf8_lossy(value);
@@ -157,11 +166,23 @@ fn meet(port: Option<&CStr>, hints: InfoHandle, root: c_int, comm: CommHandle, n
     derive(comm, new, |engine, comm| how(engine, comm, Rank(root as u32), port))
 }
 
-pub(crate) fn comm_accept(port: Option<&CStr>, hints: InfoHandle, root: c_int, comm: CommHandle, new: &Cell<CommHandle>) -> Result {
+pub(crate) fn comm_accept(
+    port: Option<&CStr>,
+    hints: InfoHandle,
+    root: c_int,
+    comm: CommHandle,
+    new: &Cell<CommHandle>,
+) -> Result {
     meet(port, hints, root, comm, new, Access::accept)
 }
 
-pub(crate) fn comm_connect(port: Option<&CStr>, hints: InfoHandle, root: c_int, comm: CommHandle, new: &Cell<CommHandle>) -> Result {
+pub(crate) fn comm_connect(
+    port: Option<&CStr>,
+    hints: InfoHandle,
+    root: c_int,
+    comm: CommHandle,
+    new: &Cell<CommHandle>,
+) -> Result {
     meet(port, hints, root, comm, new, Access::connect)
 }
 
@@ -176,10 +197,11 @@ pub(crate) fn comm_disconnect(comm: &Cell<CommHandle>) -> Result {
     let handle = comm.get();
     communicator::check(handle).map_err(|failure| failure.on(handle))?;
     // The communicator is gone even if a member has been lost, but its handler must still hear of that.
-    let handler = communicator::responsible_handler(handle).1;
+    let handler = communicator::responsible_handler(handle, false).1;
     communicator::release(handle).map_err(|failure| failure.on(handle))?;
     comm.set(COMM_NULL);
-    on_engine(handle, Access::disconnect).map_err(|it| if handler == ERRORS_RETURN { it.heard_by(handler) } else { it })
+    on_engine(handle, Access::disconnect_communicator)
+        .map_err(|it| if handler == ERRORS_RETURN { it.heard_by(handler, handle) } else { it })
 }
 
 pub(crate) fn publish_name(service: &CStr, hints: InfoHandle, port: &CStr) -> Result {

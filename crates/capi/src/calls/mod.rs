@@ -33,6 +33,7 @@ pub(crate) mod collective;
 pub(crate) mod communicator;
 pub(crate) mod construction;
 pub(crate) mod datatype;
+pub(crate) mod dynamic;
 pub(crate) mod environment;
 pub(crate) mod error_codes;
 pub(crate) mod error_handlers;

@@ -2,8 +2,8 @@
 
 use super::{error_codes, request};
 use crate::abi::*;
-use std::sync::atomic::{AtomicI32, Ordering};
 use rankwire_engine::Access;
+use std::sync::atomic::{AtomicI32, Ordering};
 
 static HIGHEST_TAG: AtomicI32 = AtomicI32::new(c_int::MAX);
 static RANK_WITH_IO: AtomicI32 = AtomicI32::new(ANY_SOURCE);

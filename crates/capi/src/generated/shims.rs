@@ -410,13 +410,15 @@ export! { MPI_Cartdim_get PMPI_Cartdim_get(comm: CommHandle, ndims: *mut c_int) 
 } }
 
 export! { MPI_Close_port PMPI_Close_port(port_name: *const c_char) -> c_int {
-    // Would call: fn close_port(port_name: &CStr) -> Result
-    boundary::unsupported("MPI_Close_port", Some(COMM_NULL))
+    boundary::enter("MPI_Close_port", Some(COMM_NULL), false, move || {
+        calls::dynamic::close_port(argument::string(port_name, "port_name")?)
+    })
 } }
 
 export! { MPI_Comm_accept PMPI_Comm_accept(port_name: *const c_char, info: InfoHandle, root: c_int, comm: CommHandle, newcomm: *mut CommHandle) -> c_int {
-    // Would call: fn comm_accept(port_name: Option<&CStr>, info: InfoHandle, root: c_int, comm: CommHandle, newcomm: &Cell<CommHandle>) -> Result
-    boundary::unsupported("MPI_Comm_accept", Some(comm))
+    boundary::enter("MPI_Comm_accept", Some(comm), false, move || {
+        calls::dynamic::comm_accept(if port_name.is_null() { None } else { Some(argument::string(port_name, "port_name")?) }, info, root, comm, argument::reference(argument::cell(newcomm), "newcomm")?)
+    })
 } }
 
 export! { MPI_Comm_attach_buffer PMPI_Comm_attach_buffer(comm: CommHandle, buffer: *mut c_void, size: c_int) -> c_int {
@@ -444,8 +446,9 @@ export! { MPI_Comm_compare PMPI_Comm_compare(comm1: CommHandle, comm2: CommHandl
 } }
 
 export! { MPI_Comm_connect PMPI_Comm_connect(port_name: *const c_char, info: InfoHandle, root: c_int, comm: CommHandle, newcomm: *mut CommHandle) -> c_int {
-    // Would call: fn comm_connect(port_name: Option<&CStr>, info: InfoHandle, root: c_int, comm: CommHandle, newcomm: &Cell<CommHandle>) -> Result
-    boundary::unsupported("MPI_Comm_connect", Some(comm))
+    boundary::enter("MPI_Comm_connect", Some(comm), false, move || {
+        calls::dynamic::comm_connect(if port_name.is_null() { None } else { Some(argument::string(port_name, "port_name")?) }, info, root, comm, argument::reference(argument::cell(newcomm), "newcomm")?)
+    })
 } }
 
 export! { MPI_Comm_create PMPI_Comm_create(comm: CommHandle, group: GroupHandle, newcomm: *mut CommHandle) -> c_int {
@@ -497,8 +500,9 @@ export! { MPI_Comm_detach_buffer_c PMPI_Comm_detach_buffer_c(comm: CommHandle, b
 } }
 
 export! { MPI_Comm_disconnect PMPI_Comm_disconnect(comm: *mut CommHandle) -> c_int {
-    // Would call: fn comm_disconnect(comm: &Cell<CommHandle>) -> Result
-    boundary::unsupported("MPI_Comm_disconnect", Some(comm.as_ref().map_or(COMM_NULL, |comm| *comm)))
+    boundary::enter("MPI_Comm_disconnect", Some(comm.as_ref().map_or(COMM_NULL, |comm| *comm)), false, move || {
+        calls::dynamic::comm_disconnect(argument::reference(argument::cell(comm), "comm")?)
+    })
 } }
 
 export! { MPI_Comm_dup PMPI_Comm_dup(comm: CommHandle, newcomm: *mut CommHandle) -> c_int {
@@ -561,7 +565,7 @@ export! { MPI_Comm_get_name PMPI_Comm_get_name(comm: CommHandle, comm_name: *mut
 
 export! { MPI_Comm_get_parent PMPI_Comm_get_parent(parent: *mut CommHandle) -> c_int {
     boundary::enter("MPI_Comm_get_parent", Some(COMM_NULL), false, move || {
-        calls::membership::comm_get_parent(argument::reference(argument::cell(parent), "parent")?)
+        calls::dynamic::comm_get_parent(argument::reference(argument::cell(parent), "parent")?)
     })
 } }
 
@@ -590,8 +594,9 @@ export! { MPI_Comm_iflush_buffer PMPI_Comm_iflush_buffer(comm: CommHandle, reque
 } }
 
 export! { MPI_Comm_join PMPI_Comm_join(fd: c_int, intercomm: *mut CommHandle) -> c_int {
-    // Would call: fn comm_join(fd: c_int, intercomm: &Cell<CommHandle>) -> Result
-    boundary::unsupported("MPI_Comm_join", Some(COMM_NULL))
+    boundary::enter("MPI_Comm_join", Some(COMM_NULL), false, move || {
+        calls::dynamic::comm_join(fd, argument::reference(argument::cell(intercomm), "intercomm")?)
+    })
 } }
 
 export! { MPI_Comm_rank PMPI_Comm_rank(comm: CommHandle, rank: *mut c_int) -> c_int {
@@ -643,13 +648,15 @@ export! { MPI_Comm_size PMPI_Comm_size(comm: CommHandle, size: *mut c_int) -> c_
 } }
 
 export! { MPI_Comm_spawn PMPI_Comm_spawn(command: *const c_char, argv: *mut *mut c_char, maxprocs: c_int, info: InfoHandle, root: c_int, comm: CommHandle, intercomm: *mut CommHandle, array_of_errcodes: *mut c_int) -> c_int {
-    // Would call: fn comm_spawn(command: Option<&CStr>, argv: *mut *mut c_char, maxprocs: c_int, info: InfoHandle, root: c_int, comm: CommHandle, intercomm: &Cell<CommHandle>, array_of_errcodes: *mut c_int) -> Result
-    boundary::unsupported("MPI_Comm_spawn", Some(comm))
+    boundary::enter("MPI_Comm_spawn", Some(comm), false, move || {
+        calls::dynamic::comm_spawn(if command.is_null() { None } else { Some(argument::string(command, "command")?) }, argv, maxprocs, info, root, comm, argument::reference(argument::cell(intercomm), "intercomm")?, array_of_errcodes)
+    })
 } }
 
 export! { MPI_Comm_spawn_multiple PMPI_Comm_spawn_multiple(count: c_int, array_of_commands: *mut *mut c_char, array_of_argv: *mut *mut *mut c_char, array_of_maxprocs: *const c_int, array_of_info: *const InfoHandle, root: c_int, comm: CommHandle, intercomm: *mut CommHandle, array_of_errcodes: *mut c_int) -> c_int {
-    // Would call: fn comm_spawn_multiple(count: c_int, array_of_commands: *mut *mut c_char, array_of_argv: *mut *mut *mut c_char, array_of_maxprocs: *const c_int, array_of_info: *const InfoHandle, root: c_int, comm: CommHandle, intercomm: &Cell<CommHandle>, array_of_errcodes: *mut c_int) -> Result
-    boundary::unsupported("MPI_Comm_spawn_multiple", Some(comm))
+    boundary::enter("MPI_Comm_spawn_multiple", Some(comm), false, move || {
+        calls::dynamic::comm_spawn_multiple(count, array_of_commands, array_of_argv, array_of_maxprocs, array_of_info, root, comm, argument::reference(argument::cell(intercomm), "intercomm")?, array_of_errcodes)
+    })
 } }
 
 export! { MPI_Comm_split PMPI_Comm_split(comm: CommHandle, color: c_int, key: c_int, newcomm: *mut CommHandle) -> c_int {
@@ -2132,8 +2139,9 @@ export! { MPI_Keyval_free PMPI_Keyval_free(keyval: *mut c_int) -> c_int {
 } }
 
 export! { MPI_Lookup_name PMPI_Lookup_name(service_name: *const c_char, info: InfoHandle, port_name: *mut c_char) -> c_int {
-    // Would call: fn lookup_name(service_name: &CStr, info: InfoHandle, port_name: &[Cell<c_char>]) -> Result
-    boundary::unsupported("MPI_Lookup_name", Some(COMM_NULL))
+    boundary::enter("MPI_Lookup_name", Some(COMM_NULL), false, move || {
+        calls::dynamic::lookup_name(argument::string(service_name, "service_name")?, info, argument::slice(argument::cell(port_name), argument::non_negative(MAX_PORT_NAME, "MAX_PORT_NAME")?, "port_name")?)
+    })
 } }
 
 export! { MPI_Message_fromint PMPI_Message_fromint(message: c_int) -> MessageHandle {
@@ -2317,8 +2325,9 @@ export! { MPI_Op_toint PMPI_Op_toint(op: OpHandle) -> c_int {
 } }
 
 export! { MPI_Open_port PMPI_Open_port(info: InfoHandle, port_name: *mut c_char) -> c_int {
-    // Would call: fn open_port(info: InfoHandle, port_name: &[Cell<c_char>]) -> Result
-    boundary::unsupported("MPI_Open_port", Some(COMM_NULL))
+    boundary::enter("MPI_Open_port", Some(COMM_NULL), false, move || {
+        calls::dynamic::open_port(info, argument::slice(argument::cell(port_name), argument::non_negative(MAX_PORT_NAME, "MAX_PORT_NAME")?, "port_name")?)
+    })
 } }
 
 export! { MPI_Pack PMPI_Pack(inbuf: *const c_void, incount: c_int, datatype: DatatypeHandle, outbuf: *mut c_void, outsize: c_int, position: *mut c_int, comm: CommHandle) -> c_int {
@@ -2434,8 +2443,9 @@ export! { MPI_Psend_init PMPI_Psend_init(buf: *const c_void, partitions: c_int, 
 } }
 
 export! { MPI_Publish_name PMPI_Publish_name(service_name: *const c_char, info: InfoHandle, port_name: *const c_char) -> c_int {
-    // Would call: fn publish_name(service_name: &CStr, info: InfoHandle, port_name: &CStr) -> Result
-    boundary::unsupported("MPI_Publish_name", Some(COMM_NULL))
+    boundary::enter("MPI_Publish_name", Some(COMM_NULL), false, move || {
+        calls::dynamic::publish_name(argument::string(service_name, "service_name")?, info, argument::string(port_name, "port_name")?)
+    })
 } }
 
 export! { MPI_Put PMPI_Put(origin_addr: *const c_void, origin_count: c_int, origin_datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, target_count: c_int, target_datatype: DatatypeHandle, win: WinHandle) -> c_int {
@@ -3785,8 +3795,9 @@ export! { MPI_Unpack_external_c PMPI_Unpack_external_c(datarep: *const c_char, i
 } }
 
 export! { MPI_Unpublish_name PMPI_Unpublish_name(service_name: *const c_char, info: InfoHandle, port_name: *const c_char) -> c_int {
-    // Would call: fn unpublish_name(service_name: &CStr, info: InfoHandle, port_name: &CStr) -> Result
-    boundary::unsupported("MPI_Unpublish_name", Some(COMM_NULL))
+    boundary::enter("MPI_Unpublish_name", Some(COMM_NULL), false, move || {
+        calls::dynamic::unpublish_name(argument::string(service_name, "service_name")?, info, argument::string(port_name, "port_name")?)
+    })
 } }
 
 export! { MPI_Wait PMPI_Wait(request: *mut RequestHandle, status: *mut CStatus) -> c_int {

@@ -1,7 +1,8 @@
 //! The program that the tests launch. Its argument says what it does.
 
+use rankwire::dynamic::Command;
 use rankwire::reduce::Sum;
-use rankwire::{Comm, Result, Session};
+use rankwire::{Comm, Mpi, Result, Session};
 use rankwire_bootstrap::Job;
 use std::time::Duration;
 
@@ -22,6 +23,9 @@ fn main() -> Result<()> {
         "deadlock" => drop(world.receive_value::<u8>((rank + 1) % size, 7)?),
         "abort" if rank == 1 => rankwire::abort(5, "gave up"),
         "abort" => world.barrier()?,
+        "spawn" => spawn(&mpi)?,
+        "spawned" => count_with(mpi.parent()?.expect("a spawned rank has parents"), true)?,
+        "serve" | "call" | "call-and-die" => meet(&mpi, &behaviour)?,
         "work" => {
             if let Err(error) = work(world) {
                 println!("{rank} got an error value: {error}");
@@ -31,6 +35,47 @@ fn main() -> Result<()> {
         unknown => rankwire::abort(2, &format!("no behaviour '{unknown}'")),
     }
     mpi.finalize()
+}
+
+/// Spawns three ranks, on the hosts in the second argument if there is one.
+fn spawn(mpi: &Mpi) -> Result<()> {
+    let command = Command::new(std::env::current_exe().map_err(rankwire::Error::other)?, 3).args(["spawned"]);
+    let command = std::env::args().nth(2).iter().fold(command, |command, hosts| command.hosts(hosts));
+    match mpi.world().spawn(0, &[command]) {
+        Ok(children) => return count_with(children, false),
+        Err(error) => println!("{error}"),
+    }
+    Ok(())
+}
+
+/// Meets a job that was started apart, at the service in the second argument.
+fn meet(mpi: &Mpi, behaviour: &str) -> Result<()> {
+    let (world, service) = (mpi.world(), std::env::args().nth(2).unwrap_or_default());
+    if behaviour == "serve" {
+        let port = mpi.open_port()?;
+        let _publication = port.publish(&service)?;
+        return count_with(world.accept(0, Some(&port), None)?, false);
+    }
+    let port = loop {
+        match mpi.look_up(&service)? {
+            Some(port) => break port,
+            None => std::thread::sleep(Duration::from_millis(10)),
+        }
+    };
+    let server = world.connect_to(0, &port, None)?;
+    if behaviour == "call-and-die" {
+        std::process::exit(7);
+    }
+    count_with(server, true)
+}
+
+/// Prints this rank's place among both groups, and how many of them share its host.
+fn count_with(other: Comm, high: bool) -> Result<()> {
+    let all = other.merge(high)?;
+    let (size, near) = (all.all_reduce(1_u32, Sum)?, all.split_by_host()?.all_reduce(1_u32, Sum)?);
+    println!("{} of {size} among {near}", all.rank());
+    drop(all);
+    other.disconnect()
 }
 
 fn count_in_a_session(process_set: &str) -> Result<()> {

@@ -4,6 +4,7 @@ mod faults;
 mod hosts;
 mod job;
 mod pmi;
+mod spawning;
 mod ssh;
 mod starting;
 

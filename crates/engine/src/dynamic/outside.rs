@@ -71,7 +71,8 @@ impl Access {
             wanted.set(PollFlags::IN, received.len() < length);
             wanted.set(PollFlags::OUT, !bytes.is_empty());
             nap(&mut [PollFd::new(&socket, wanted)], wait);
-            match if bytes.is_empty() { Ok(0) } else { send(socket, bytes, SendFlags::DONTWAIT | SendFlags::NOSIGNAL) } {
+            match if bytes.is_empty() { Ok(0) } else { send(socket, bytes, SendFlags::DONTWAIT | SendFlags::NOSIGNAL) }
+            {
                 Ok(sent) => bytes = &bytes[sent..],
                 Err(Errno::AGAIN | Errno::INTR) => {}
                 Err(errno) => return Err(errno.into()),

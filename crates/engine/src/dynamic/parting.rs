@@ -104,7 +104,7 @@ impl Access {
     }
 
     /// `MPI_Comm_disconnect`: waits for all members and for what is pending on `comm`, and frees it.
-    pub fn disconnect(&mut self, comm: CommId) -> Result<()> {
+    pub fn disconnect_communicator(&mut self, comm: CommId) -> Result<()> {
         if comm == CommId::WORLD || comm == CommId::SELF {
             refuse!(Comm, "a predefined communicator cannot be disconnected");
         }
@@ -116,7 +116,8 @@ impl Access {
         }
         let route = &barrier.route;
         let foreign = (0..route.members.size()).filter(|&member| self.others.is_foreign(route.members.peer(member)));
-        let ends = |member| (route.to(member, Lane::Construction, Tag(0)), route.from(member, Lane::Construction, Tag(0)));
+        let ends =
+            |member| (route.to(member, Lane::Construction, Tag(0)), route.from(member, Lane::Construction, Tag(0)));
         let ends: Vec<_> = foreign.map(ends).collect();
         drop(barrier);
         self.free_communicator(comm)?;
@@ -146,7 +147,8 @@ impl Access {
             return;
         }
         self.others.connected().collect::<Vec<_>>().into_iter().for_each(|peer| self.say_goodbye(peer));
-        let all_parted = |engine: &mut Engine| engine.others.open().all(|(peer, _)| engine.has_parted(peer)).then_some(());
+        let all_parted =
+            |engine: &mut Engine| engine.others.open().all(|(peer, _)| engine.has_parted(peer)).then_some(());
         self.wait_until(|_| Awaited::finalization(), all_parted);
         self.close_ties();
     }

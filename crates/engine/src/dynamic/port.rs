@@ -93,7 +93,8 @@ impl Port {
             _ => &[Ipv6Addr::UNSPECIFIED.into()],
         };
         let numbers = interfaces::ports()?.unwrap_or(0..=0);
-        let places: Vec<_> = choices.iter().flat_map(|&ip| numbers.clone().map(move |it| SocketAddr::new(ip, it))).collect();
+        let places: Vec<_> =
+            choices.iter().flat_map(|&ip| numbers.clone().map(move |it| SocketAddr::new(ip, it))).collect();
         let listening = TcpListener::bind(&places[..]).and_then(|listener| {
             listener.set_nonblocking(true)?;
             Ok((listener.local_addr()?, listener))
@@ -150,7 +151,10 @@ impl Access {
 
     /// `MPI_Close_port`. Those who wait to be accepted at it fail.
     pub fn close_port(&mut self, name: &str) -> Result<()> {
-        ports().remove(name).map(drop).ok_or_else(|| failure(format_args!("this process has no open port of that name")))
+        ports()
+            .remove(name)
+            .map(drop)
+            .ok_or_else(|| failure(format_args!("this process has no open port of that name")))
     }
 
     fn next_entrant(&mut self, name: &str, patience: Option<Duration>) -> Result<TcpStream> {
@@ -181,7 +185,8 @@ impl Access {
         let Some(address) = Address::parse(name) else {
             refuse!(Port, "{name:?} is not a name that MPI_Open_port gives");
         };
-        let (nonce, patience): ([u8; WORD], _) = (random().map_err(Error::other)?, patience.unwrap_or(CALLERS_PATIENCE));
+        let (nonce, patience): ([u8; WORD], _) =
+            (random().map_err(Error::other)?, patience.unwrap_or(CALLERS_PATIENCE));
         let mut enter = || {
             let socket = self.guard.unlocked(|| address.dial())?;
             let knock = [nonce, address.proof("knock", &nonce)].concat();
@@ -195,7 +200,9 @@ impl Access {
             let place = SocketAddr::new(address.ips[0], address.number);
             let hint = if place.ip().is_loopback() { ", or is on another host and needs --interface" } else { "" };
             match cause.kind() {
-                io::ErrorKind::TimedOut => failure(format_args!("the port at {place} did not accept within {patience:?}")),
+                io::ErrorKind::TimedOut => {
+                    failure(format_args!("the port at {place} did not accept within {patience:?}"))
+                }
                 _ => failure(format_args!("cannot connect to the port at {place}: {cause}; it is closed{hint}")),
             }
         })
@@ -220,7 +227,9 @@ impl Access {
     /// `MPI_Comm_accept`: an intercommunicator to the next group that connects. Only at `root` do the port's name and
     /// the longest wait count; if it has an error in their place, all fail with it.
     pub fn accept(&mut self, comm: CommId, root: Rank, port: Result<(&str, Option<Duration>)>) -> Result<CommId> {
-        self.tie_through((comm, root, Side::First), |it| port.and_then(|(name, patience)| it.next_entrant(name, patience)))
+        self.tie_through((comm, root, Side::First), |it| {
+            port.and_then(|(name, patience)| it.next_entrant(name, patience))
+        })
     }
 
     /// `MPI_Comm_connect`, the other side of [`Access::accept`].

@@ -29,7 +29,8 @@ pub struct Spawned {
 /// The largest count up to `most` in a list of `A`, `A:B` and `A:B:STEP`. The outer `None` is for a bad list.
 fn largest_allowed(list: &str, most: u32) -> Option<Option<u32>> {
     let largest = |item: &str| {
-        let numbers: Vec<i64> = item.split(':').map(|it| it.trim().parse::<i32>().ok().map(i64::from)).collect::<Option<_>>()?;
+        let numbers: Vec<i64> =
+            item.split(':').map(|it| it.trim().parse::<i32>().ok().map(i64::from)).collect::<Option<_>>()?;
         let (first, last, step) = match numbers[..] {
             [only] => (only, only, 1),
             [first, last] => (first, last, 1),

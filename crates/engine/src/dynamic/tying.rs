@@ -189,7 +189,8 @@ impl Access {
             (self.crowded, self.plans) = (is_crowded, Default::default());
         }
         let (group, holds) = self.others.gather(peers);
-        let mut route = Route::new(group, Addresses::of(members.iter().map(|it| it.context).collect()), me, Some(boundary));
+        let mut route =
+            Route::new(group, Addresses::of(members.iter().map(|it| it.context).collect()), me, Some(boundary));
         route.holds = holds;
         Ok(self.add_communicator(route))
     }
@@ -217,7 +218,12 @@ impl Access {
     }
 
     /// Gives each member of another job a new peer on `link`. Returns all members' peers, and the first holds.
-    fn admit_members(&mut self, members: &[Introduction], own: &Introduction, link: Single) -> (Vec<PeerId>, Vec<Hold>) {
+    fn admit_members(
+        &mut self,
+        members: &[Introduction],
+        own: &Introduction,
+        link: Single,
+    ) -> (Vec<PeerId>, Vec<Hold>) {
         let (mut peers, mut holds) = (Vec::new(), Vec::new());
         let start = self.others.size + self.others.foreigners.len() as u32;
         for member in members {
@@ -226,7 +232,8 @@ impl Access {
                 continue;
             }
             let (peer, hold) = (self.endpoint.add_known_peer(member.window as usize), Hold::default());
-            let (is_kin, is_near) = (member.family == own.family, (member.machine, member.user) == (own.machine, own.user));
+            let (is_kin, is_near) =
+                (member.family == own.family, (member.machine, member.user) == (own.machine, own.user));
             let foreigner = Foreigner {
                 name: member.name,
                 title: member.title(),

@@ -114,7 +114,8 @@ impl Offered {
 impl Offers<'_> {
     /// Tells `link` of `ranks`, which it numbers in that order.
     fn introduce(&self, name: &str, link: Result<Single>, ranks: &[u32]) -> Result<Single> {
-        let refusal = |rank, cause| Error::other(format_args!("cannot use {name} with {}: {cause}", (self.title)(rank)));
+        let refusal =
+            |rank, cause| Error::other(format_args!("cannot use {name} with {}: {cause}", (self.title)(rank)));
         let address = |&rank: &u32| read_offer(self.cards[rank as usize], name).map_err(|cause| refusal(rank, cause));
         let addresses = ranks.iter().map(address).collect::<Result<Vec<&[u8]>>>()?;
         let mut link = link?;

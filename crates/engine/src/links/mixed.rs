@@ -167,7 +167,11 @@ impl Transport for Mixed {
     }
 
     #[inline(always)]
-    fn take_short<R>(&mut self, peer: Option<PeerId>, take: impl FnOnce(PeerId, &[u8], &[u8]) -> Option<R>) -> Option<R> {
+    fn take_short<R>(
+        &mut self,
+        peer: Option<PeerId>,
+        take: impl FnOnce(PeerId, &[u8], &[u8]) -> Option<R>,
+    ) -> Option<R> {
         // When the other parts' turn has come, a poll must follow.
         let peer = peer.filter(|_| !self.polls.is_multiple_of(OTHERS_EVERY))?;
         self.polls = self.polls.wrapping_add(1);

@@ -86,7 +86,11 @@ impl Transport for Single {
     }
 
     #[inline]
-    fn take_short<R>(&mut self, peer: Option<PeerId>, take: impl FnOnce(PeerId, &[u8], &[u8]) -> Option<R>) -> Option<R> {
+    fn take_short<R>(
+        &mut self,
+        peer: Option<PeerId>,
+        take: impl FnOnce(PeerId, &[u8], &[u8]) -> Option<R>,
+    ) -> Option<R> {
         each!(self, link => link.take_short(peer, take))
     }
 

@@ -119,7 +119,8 @@ impl<T: Transport> Engine<T> {
         let Some(mut outgoing) = outgoing else { return Ok(self.observe_nothing(comm, Status::EMPTY, form)) };
         let rank = self.route(comm).ok().and_then(|route| route.rank_of(outgoing.peer));
         self.trace_arguments(comm, rank.map(|rank| rank.0), Some(outgoing.envelope.tag.0), buffer.len());
-        let holds = mode == SendMode::Standard && self.observer().duties.holds_sends && self.others.is_checked(outgoing.peer);
+        let holds =
+            mode == SendMode::Standard && self.observer().duties.holds_sends && self.others.is_checked(outgoing.peer);
         let would_end = holds && buffer.len() <= self.endpoint.limits().eager;
         outgoing.synchronous |= holds;
         let origin = self.origin();

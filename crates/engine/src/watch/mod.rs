@@ -143,7 +143,10 @@ impl Access {
             match notice {
                 Notice::Diagnostic(question) => questions.push(question),
                 Notice::Lost { rank, cause } => {
- for peer in self.others.numbered(rank) { self.endpoint.lose(peer, LinkError(cause.clone())); } }
+                    for peer in self.others.numbered(rank) {
+                        self.endpoint.lose(peer, LinkError(cause.clone()));
+                    }
+                }
                 _ => {}
             }
         }

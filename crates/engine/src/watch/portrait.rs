@@ -153,7 +153,6 @@ impl<T: Transport> Engine<T> {
         let routes = self.communicators.values().map(|comm| &*comm.route);
         let losses: Vec<_> =
             routes.map(|route| (route.context(route.me, Lane::Messages), self.lost_target(route))).collect();
-        self.endpoint
-            .fail_wildcards(|wanted| losses.iter().find(|it| it.0 == wanted.context).map_or(lost, |it| it.1));
+        self.endpoint.fail_wildcards(|wanted| losses.iter().find(|it| it.0 == wanted.context).map_or(lost, |it| it.1));
     }
 }
