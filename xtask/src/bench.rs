@@ -90,6 +90,11 @@ pub fn run(parser: &mut Parser) -> Result<()> {
 }
 
 impl Options {
+    fn groups_of(&self, scene: &Scene) -> Vec<&'static str> {
+        let is_wanted = |group: &&str| self.groups.as_ref().is_none_or(|named| named.iter().any(|it| it == group));
+        scene.groups.iter().copied().filter(is_wanted).collect()
+    }
+
     fn check(&self) -> Result<()> {
         ensure!(self.rounds > 0, "--rounds must be 1 or more");
         ensure!((0.0..=0.2).contains(&self.batch_seconds), "--batch is {}, not from 0 to 0.2", self.batch_seconds);
@@ -117,11 +122,11 @@ fn criterion() -> Result<()> {
 
 /// Runs the scenes, and prints each one's table. Rankwire is the first of `field`.
 fn measure(field: Vec<Contender>, options: &Options, build: &Build) -> Result<Results> {
-    let rust = build.make(&Target::new("rankwire", "example", "pingpong"))?;
+    let needs_rust = options.scenes.iter().any(|scene| options.groups_of(scene).contains(&"p2p"));
+    let rust = needs_rust.then(|| build.make(&Target::new("rankwire", "example", "pingpong"))).transpose()?;
     let (stage, mut results) = (Stage::build(field, rust, options.batch_seconds)?, Results::new());
     for scene in &options.scenes {
-        let is_wanted = |group: &&str| options.groups.as_ref().is_none_or(|named| named.iter().any(|it| it == group));
-        let groups: Vec<&str> = scene.groups.iter().copied().filter(is_wanted).collect();
+        let groups = options.groups_of(scene);
         if !groups.is_empty() {
             let table = stage.play(scene, &groups, options.rounds)?;
             // A test's figures mean nothing.

@@ -22,9 +22,9 @@ Tasks:
       build and run an example, a workspace binary, a C or C++ file, or an executable
   install --prefix DIR [--features LIST] [--debug]
       install the commands, the header and the C library
-  test-matrix [outside|manual]
+  test-matrix [crates|prefix|manual]
       run every test, then the multi-rank programs on each feature set, transport and rank count;
-      or only the tests of use from outside the checkout, or only the manual's commands and examples
+      or only one part: the crates used from outside, a moved prefix, or the manual's commands and examples
   bench [OPTIONS]
       compare Rankwire's speed with other MPIs'; see bench --help
   guest [--] COMMAND [ARGUMENTS]

@@ -30,18 +30,16 @@ pub fn run(parser: &mut Parser) -> Result<()> {
     crate::no_more(parser)?;
     let (mut table, workspace) = (Table::new(), Workspace::read()?);
     let prefix = workspace.scratch.join("matrix");
+    let installed = || {
+        let build = Build { debug: true, features: Some(PORTABLE.join(",")) };
+        install_everything(&prefix, &build).map(|()| build)
+    };
     match part {
         None => run_everything(&mut table, &workspace, &prefix)?,
-        Some(part) if part == "outside" || part == "manual" => {
-            let build = Build { debug: true, features: Some(PORTABLE.join(",")) };
-            install_everything(&prefix, &build)?;
-            if part == "outside" {
-                run_outside(&mut table, &workspace, &prefix, &build);
-            } else {
-                run_manual(&mut table, &workspace, &prefix);
-            }
-        }
-        Some(part) => bail!("test-matrix has no part '{}'; there are outside and manual", part.display()),
+        Some(part) if part == "crates" => run_crates(&mut table, &workspace),
+        Some(part) if part == "prefix" => run_prefix(&mut table, &prefix, &installed()?),
+        Some(part) if part == "manual" => installed().map(|_| run_manual(&mut table, &workspace, &prefix))?,
+        Some(part) => bail!("test-matrix has no part '{}'; there are crates, prefix and manual", part.display()),
     }
     table.finish()
 }
@@ -63,17 +61,21 @@ fn run_everything(table: &mut Table, workspace: &Workspace, prefix: &Path) -> Re
             run_cells(table, prefix, (transport, transport), &Vec::from_iter(&selftest), &[]);
         }
         run_manual(table, workspace, prefix);
-        run_outside(table, workspace, prefix, &installed);
+        run_prefix(table, prefix, &installed);
     }
+    run_crates(table, workspace);
     Ok(())
 }
 
-fn run_outside(table: &mut Table, workspace: &Workspace, prefix: &Path, build: &Build) {
+fn run_prefix(table: &mut Table, prefix: &Path, build: &Build) {
     let row = table.row("an installed prefix");
     if row.has_tools(&["cc", "c++", "pkg-config", "cmake", "make"]) {
         prefix::run(row, prefix);
         row.record("the benchmark", bench::benchmark_runs_one_tiny_round(prefix, build));
     }
+}
+
+fn run_crates(table: &mut Table, workspace: &Workspace) {
     let row = table.row("the crates from outside");
     if row.has_tools(&["cc", "git", "tar"]) {
         crates::run(row, workspace);

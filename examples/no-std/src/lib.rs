@@ -51,7 +51,7 @@ unsafe impl GlobalAlloc for Heap {
 pub extern "C" fn carry_alternate_bytes(bytes: &[u8; 6], arrived: &mut [u8; 3]) {
     let (mut packed, context) = ([0; 3], ContextId(0));
     let alternate = Datatype::vector(3, 1, 2, &Datatype::primitive(Primitive::Char)).expect("the type is valid");
-    alternate.pack_slice(bytes, 1, 0, &mut packed).expect("the type fits");
+    alternate.pack_slice(bytes, 0, 0, &mut packed).expect("the type fits");
 
     let link = Network::new(2, 0);
     let [mut near, mut far] = [PeerId(0), PeerId(1)].map(|me| Endpoint::new(link.link(me), me, 2, Limits::new(8, 2)));

@@ -53,7 +53,7 @@ impl Scene {
 pub struct Stage {
     field: Vec<Contender>,
     folder: tempfile::TempDir,
-    rust: PathBuf,
+    rust: Option<PathBuf>,
     batch_seconds: f64,
 }
 
@@ -77,7 +77,7 @@ fn times(name: &str, command: &mut Command) -> Result<(Times, bool)> {
 }
 
 impl Stage {
-    pub fn build(field: Vec<Contender>, rust: PathBuf, batch_seconds: f64) -> Result<Self> {
+    pub fn build(field: Vec<Contender>, rust: Option<PathBuf>, batch_seconds: f64) -> Result<Self> {
         let folder = tempfile::tempdir()?;
         let compilers = field.iter().map(|contender| (contender.name(), contender.mpicc(), "cases.c"));
         for (name, mut compiler, source) in compilers.chain([(BARE, Command::new("cc"), "bare.c")]) {
@@ -118,9 +118,9 @@ impl Stage {
             job.args(scene.ranks.map(|_| group));
             jobs.push((contender.name(), job));
         }
-        if group == "p2p" {
+        if let ("p2p", Some(program)) = (group, &self.rust) {
             let mut rust = self.field[0].mpiexec(scene, "2");
-            rust.arg(&self.rust).arg(self.batch_seconds.to_string());
+            rust.arg(program).arg(self.batch_seconds.to_string());
             jobs.splice(1..1, [(RUST, rust), (BARE, self.bare(self.batch_seconds, scene.transport))]);
         }
 

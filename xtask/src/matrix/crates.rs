@@ -12,13 +12,13 @@ use std::process::Command;
 const EXAMPLES: [&str; 6] = ["matching", "datatype", "protocol", "roce", "tnslice", "channel-transport"];
 
 pub fn run(row: &mut Row, workspace: &Workspace) {
+    row.record("by git", git_dependency_computes_pi(workspace));
+    row.record("packaged", packages_compute_pi(workspace));
     for name in EXAMPLES {
         let run = workspace.outside(&cargo::root().join("examples"), "run");
         row.record(name, run.and_then(|mut run| printed(run.arg(format!("--package=example-{name}")))));
     }
     row.record("no-std", static_library_needs_no_std(workspace));
-    row.record("by git", git_dependency_computes_pi(workspace));
-    row.record("packaged", packages_compute_pi(workspace));
 }
 
 fn static_library_needs_no_std(workspace: &Workspace) -> Result<()> {
