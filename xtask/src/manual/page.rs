@@ -73,8 +73,8 @@ impl Page {
             ("json", _) => serde_json::Deserializer::from_str(&code)
                 .into_iter::<serde_json::Value>()
                 .try_for_each(|it| it.map(drop))?,
-            ("rust", _) => self.rust.push(Example { place, code, runs }),
-            ("rust,no_run", _) if !runs => self.rust.push(Example { place, code, runs }),
+            // `no_run` speaks to rustdoc, which has no launcher.
+            ("rust" | "rust,no_run", _) => self.rust.push(Example { place, code, runs }),
             (_, Some(name)) => self.files.push((name.to_owned(), code)),
             ("c", None) => self.c.push(Example { place, code, runs }),
             _ if !runs => {}
@@ -115,7 +115,7 @@ mod tests {
 
     #[test]
     fn a_block_that_is_neither_run_nor_marked_is_refused() {
-        for block in ["\nx", "python\nx", "rust,ignore\nx", "rust,no_run\nx", "json\n{", "c\n/* unused.c */"] {
+        for block in ["\nx", "python\nx", "rust,ignore\nx", "json\n{", "c\n/* unused.c */"] {
             assert!(Page::parse("page", &format!("```{block}\n```\n")).is_err(), "{block}");
         }
     }
