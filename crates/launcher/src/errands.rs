@@ -156,7 +156,7 @@ impl Supervisor<'_> {
         self.output.add(&plan)?;
         if let Some(first) = &self.estate.options.trace {
             self.traces
-                .insert(plan.number, rankwire_trace::Writer::create(&trace_path(first, plan.number), plan.size())?);
+                .insert(plan.number, rankwire_trace::Writer::create(trace_path(first, plan.number), plan.size())?);
         }
         self.monitor.grow(plan.size());
         self.errands.births.insert(plan.number, asker);

@@ -200,7 +200,7 @@ impl Access {
         &mut self,
         members: &[Introduction],
         me: u32,
-        round: &mut dyn FnMut(&mut Self, Vec<u8>) -> Result<Vec<Vec<u8>>>,
+        round: &mut impl FnMut(&mut Self, Vec<u8>) -> Result<Vec<Vec<u8>>>,
     ) -> Result<Single> {
         let spread = members.iter().any(|member| member.machine != members[0].machine);
         let place = Place { me: PeerId(me), size: members.len() as u32, secret: members[0].secret, spread };
