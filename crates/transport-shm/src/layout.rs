@@ -7,8 +7,11 @@ const PAGE: usize = 4096;
 
 /// Pieces of 32 KiB moved long messages a little faster than those of 16, and a pool of 8 was too small to keep both
 /// sides busy.
-pub(crate) const CHUNK: usize = 32 << 10;
+pub(crate) const LONGEST_PIECE: usize = 32 << 10;
 pub(crate) const CHUNKS: usize = 36;
+/// A piece may start anywhere in a line.
+pub(crate) const CHUNK: usize = LONGEST_PIECE + LINE;
+const POOL: usize = (CHUNKS * CHUNK).next_multiple_of(PAGE);
 
 pub(crate) const SLOTS: usize = 64;
 /// A slot's notes take turns. Two may be in use; with more, the next is free to be claimed ahead of time.
@@ -40,7 +43,7 @@ impl Layout {
         let ring_bytes = (ALL_RINGS / processes.next_power_of_two()).clamp(SMALLEST_RING, LARGEST_RING);
         let consumed = (2 * APART + processes.div_ceil(8)).next_multiple_of(APART);
         let slots = (consumed + processes * APART).next_multiple_of(PAGE);
-        let home = slots + NOTES * SLOTS * NOTE + CHUNKS * CHUNK + processes * ring_bytes;
+        let home = slots + NOTES * SLOTS * NOTE + POOL + processes * ring_bytes;
         Self { processes, ring_bytes, consumed, slots, home }
     }
 
@@ -77,6 +80,6 @@ impl Layout {
     }
 
     pub fn ring(&self, sender: usize, receiver: usize) -> usize {
-        self.pool(receiver) + CHUNKS * CHUNK + sender * self.ring_bytes
+        self.pool(receiver) + POOL + sender * self.ring_bytes
     }
 }

@@ -27,14 +27,14 @@ mod layout;
 mod link;
 mod pool;
 #[allow(unsafe_code)]
+mod region;
+#[allow(unsafe_code)]
 mod remote;
 mod ring;
 #[allow(unsafe_code)]
 mod segment;
 mod sending;
 mod slots;
-#[allow(unsafe_code)]
-mod stores;
 
 pub use link::ShmTransport;
 pub use remote::allow_reads_by_descendants_of;

@@ -4,17 +4,18 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::time::Duration;
 
 use rankwire_transport::{
-    Capabilities, Flow, LinkError, PeerDown, PeerId, Progress, Sink, Slots, Source, Transport, Urgency,
+    Capabilities, Flow, LinkError, PeerDown, PeerId, Progress, Sink, Slots, Source, Stores, Transport, Urgency,
 };
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::doorbell::{Doorbell, Sleeper};
-use crate::layout::{CHUNK, CHUNKS, LINE, Layout, MAX_PROCESSES};
+use crate::layout::{CHUNK, CHUNKS, LINE, LONGEST_PIECE, Layout, MAX_PROCESSES};
 use crate::pool::{Loans, Pool};
+use crate::region::Region;
 use crate::remote;
 use crate::ring::{CHUNK_FIELD, Place, Reader, Record, WORD, Writer};
-use crate::segment::{Region, Segment};
-use crate::stores::Stores;
+use crate::segment::Segment;
+use crate::sending::LONGEST_IN_RING;
 
 /// Above this, the copy of an unexpected message costs far more than asking first.
 const EAGER_LIMIT: usize = 64 << 10;
@@ -56,6 +57,7 @@ pub(crate) struct Mapped {
     pub peers: Vec<Peer>,
     pub pool: Pool,
     pub staging: Vec<u8>,
+    pub longest_in_ring: usize,
     senders: Vec<u32>,
     sender_count: Region,
     polls: u32,
@@ -82,13 +84,13 @@ impl Mapped {
         let doorbell = |owner| Doorbell(whole.part(layout.doorbell(owner), WORD));
         let pool = |owner| whole.part(layout.pool(owner), CHUNKS * CHUNK);
         let peer = |other| Peer {
-            writer: Writer::new(ring(me, other), ring_bytes, consumed(me, other)),
+            writer: Writer::new(ring(me, other), consumed(me, other)),
             doorbell: doorbell(other),
             introduced: false,
-            piece: CHUNK,
+            piece: LONGEST_PIECE,
             loans: Loans::new(),
             stores: Stores::default(),
-            reader: Reader::new(ring(other, me), ring_bytes, consumed(other, me)),
+            reader: Reader::new(ring(other, me), consumed(other, me)),
             heard: false,
             pool: pool(other),
         };
@@ -99,6 +101,7 @@ impl Mapped {
             peers: (0..layout.processes).map(peer).collect(),
             pool: Pool::new(pool(me)),
             staging: Vec::new(),
+            longest_in_ring: LONGEST_IN_RING.min(ring_bytes / 4),
             senders: Vec::new(),
             sender_count: whole.part(layout.sender_count(me), WORD),
             polls: 0,
@@ -143,14 +146,14 @@ impl Mapped {
             return None;
         }
         let peer = self.peers.get_mut(from.index()).filter(|peer| peer.heard)?;
-        let (record, line) = peer.reader.watch(SHORT_SPINS)?;
-        peer.writer.expect_reply(record);
-        if record.header() == 0 || record.piece() != record.total() {
-            return None;
+        let (record, line) = peer.reader.watch(SHORT_SPINS, peer.writer.has_just_replied_twice())?;
+        if record.place() != Place::Whole {
+            return peer.take_long(from, record, line, take);
         }
-        let (memory, offset) = peer.piece_of(record, line);
-        let taken = take(from, line.bytes(WORD, record.header()), memory.bytes(offset, record.piece()))?;
-        peer.consume(record);
+        peer.writer.expect_reply();
+        let (header, payload) = record.whole(&line);
+        let taken = take(from, header, payload)?;
+        peer.consume(LINE, false);
         Some(taken)
     }
 
@@ -187,19 +190,17 @@ impl Peer {
     fn drain(&mut self, from: PeerId, sink: &mut impl Sink) -> (bool, Flow) {
         for taken in 0..BURST {
             let Some((record, line)) = self.reader.peek() else { return (taken > 0, Flow::Continue) };
-            if taken == 0 {
-                self.writer.expect_reply(record);
-            }
-            if record.place() == Place::Chunk {
-                self.reader.fetch_next();
-            }
-            let (memory, offset) = self.piece_of(record, line);
-            let piece = memory.bytes(offset, record.piece());
-            let flow = match record.header() {
-                0 => sink.more(from, piece),
-                header => sink.begin(from, line.bytes(WORD, header), record.total(), piece),
+            let flow = if record.place() == Place::Whole {
+                if taken == 0 {
+                    self.writer.expect_reply();
+                }
+                let (header, payload) = record.whole(&line);
+                let flow = sink.begin(from, header, payload.len(), payload);
+                self.consume(LINE, false);
+                flow
+            } else {
+                self.deliver_long(from, record, line, sink)
             };
-            self.consume(record);
             if flow == Flow::Enough {
                 return (true, flow);
             }
@@ -207,18 +208,61 @@ impl Peer {
         (true, Flow::Continue)
     }
 
-    #[inline(always)]
-    fn piece_of(&self, record: Record, line: Region) -> (Region, usize) {
-        match record.place() {
-            Place::FirstLine => (line.part(0, LINE), WORD + record.header()),
-            Place::OwnLines => (self.reader.body(record.piece()), 0),
-            Place::Chunk => (self.pool, line.word(CHUNK_FIELD).load(Relaxed) as usize % CHUNKS * CHUNK),
+    #[inline(never)]
+    fn deliver_long(&mut self, from: PeerId, record: Record, line: Region, sink: &mut impl Sink) -> Flow {
+        if record.place() == Place::Chunk {
+            // It is then here when this chunk has been copied.
+            self.reader.fetch_next();
         }
+        let (memory, offset) = self.piece_of(record, line);
+        let piece = memory.bytes(offset, record.piece());
+        let flow = match record.header() {
+            0 => sink.more(from, piece),
+            header => sink.begin(from, line.bytes(WORD, header), record.total(), piece),
+        };
+        self.consume_long(record);
+        flow
     }
 
     #[inline(always)]
-    fn consume(&mut self, record: Record) {
-        if self.reader.consume(record) {
+    fn take_long<R>(
+        &mut self,
+        from: PeerId,
+        record: Record,
+        line: Region,
+        take: impl FnOnce(PeerId, &[u8], &[u8]) -> Option<R>,
+    ) -> Option<R> {
+        if record.header() == 0 || record.piece() != record.total() {
+            return None;
+        }
+        let (memory, offset) = self.piece_of(record, line);
+        let taken = take(from, line.bytes(WORD, record.header()), memory.bytes(offset, record.piece()))?;
+        self.consume_long(record);
+        Some(taken)
+    }
+
+    #[inline(always)]
+    fn piece_of(&self, record: Record, line: Region) -> (Region, usize) {
+        match record.place() {
+            Place::Whole | Place::FirstLine => (line, WORD + record.header()),
+            Place::OwnLines => (self.reader.body(record.piece()), 0),
+            Place::Chunk => (self.pool, line.word(CHUNK_FIELD).load(Relaxed) as usize),
+        }
+    }
+
+    /// The writer is told at once of a chunk that is free again. A reply's line is claimed only now: while the payload
+    /// was copied, the reader would have taken it back.
+    #[inline(always)]
+    fn consume_long(&mut self, record: Record) {
+        if record.place() == Place::OwnLines {
+            self.writer.expect_reply();
+        }
+        self.consume(record.span(), record.place() == Place::Chunk);
+    }
+
+    #[inline(always)]
+    fn consume(&mut self, span: usize, urgent: bool) {
+        if self.reader.consume(span, urgent) {
             self.doorbell.ring();
         }
     }

@@ -2,8 +2,8 @@
 
 use std::collections::VecDeque;
 
-use crate::layout::{CHUNK, CHUNKS};
-use crate::segment::Region;
+use crate::layout::{CHUNK, CHUNKS, LINE, LONGEST_PIECE};
+use crate::region::Region;
 
 /// What one receiver may hold, so that one that is away leaves some for the others.
 const CHUNKS_A_RECEIVER: usize = CHUNKS * 2 / 3;
@@ -15,11 +15,14 @@ pub(crate) struct Pool {
     memory: Region,
     /// The longest free first: reusing a chunk that its reader has only just left was a third slower.
     free: VecDeque<usize>,
+    /// Where in each chunk its last piece ended. Short pieces take turns, so that they too use all of the pool, which is
+    /// more than a reader's own caches hold.
+    ends: [usize; CHUNKS],
 }
 
 impl Pool {
     pub fn new(memory: Region) -> Self {
-        Self { memory, free: (0..CHUNKS).collect() }
+        Self { memory, free: (0..CHUNKS).collect(), ends: [0; CHUNKS] }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -30,11 +33,16 @@ impl Pool {
         loans.len() < CHUNKS_A_RECEIVER && !self.free.is_empty()
     }
 
-    /// A chunk for the record that ends at ring position `until`.
-    pub fn lend(&mut self, loans: &mut Loans, until: u64) -> Option<(usize, Region)> {
+    /// The offset and memory of a piece of `bytes` that starts `skew` into a line, for the record that ends at ring
+    /// position `until`.
+    #[inline]
+    pub fn lend(&mut self, loans: &mut Loans, skew: usize, bytes: usize, until: u64) -> Option<(usize, Region)> {
         let chunk = self.can_lend(loans).then(|| self.free.pop_front())??;
         loans.push_back((until, chunk));
-        Some((chunk, self.memory.part(chunk * CHUNK, CHUNK)))
+        let start = skew + if self.ends[chunk] + bytes <= LONGEST_PIECE { self.ends[chunk] } else { 0 };
+        self.ends[chunk] = (start + bytes).next_multiple_of(LINE);
+        let offset = chunk * CHUNK + start;
+        Some((offset, self.memory.part(offset, bytes)))
     }
 
     pub fn reclaim(&mut self, loans: &mut Loans, consumed: u64) {

@@ -7,17 +7,21 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crate::layout::LINE;
-use crate::segment::Region;
+use crate::region::{Circle, Region};
 
 pub(crate) const WORD: usize = 8;
 /// How far ahead a burst claims its lines. From 8 to 16 lines did equally well, and more did worse.
-const BURST_LEAD: usize = 8 * LINE;
-/// Where the first line of a pooled record names the chunk.
+const BURST_LEAD: usize = 8;
+/// How often the reader tells the writer how far it is. At most this part of the ring is free and not known to be.
+const REPORTS_A_LAP: usize = 8;
+/// Where the first line of a pooled record has the offset of its piece in the pool.
 pub(crate) const CHUNK_FIELD: usize = LINE - WORD;
 
 /// Where a record's piece of payload is.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Place {
+    /// After the header, and there is no other piece.
+    Whole,
     /// After the header.
     FirstLine,
     OwnLines,
@@ -55,10 +59,17 @@ impl Record {
     #[inline(always)]
     pub fn place(self) -> Place {
         match self.0 >> 1 & 3 {
-            0 => Place::FirstLine,
-            1 => Place::OwnLines,
+            0 => Place::Whole,
+            1 => Place::FirstLine,
+            2 => Place::OwnLines,
             _ => Place::Chunk,
         }
+    }
+
+    /// The header and the payload of a record whose place is [`Place::Whole`].
+    #[inline(always)]
+    pub fn whole(self, line: &Region) -> (&[u8], &[u8]) {
+        line.bytes(WORD, self.header() + self.piece()).split_at(self.header())
     }
 
     /// How much of the ring it takes.
@@ -70,45 +81,36 @@ impl Record {
 
 /// One side's place in a ring. Positions count bytes, and never wrap.
 struct Cursor {
-    ring: Region,
+    ring: Circle,
     /// Where the reader publishes its position.
     consumed: Region,
-    /// A power of two.
-    bytes: usize,
     position: u64,
 }
 
 impl Cursor {
-    #[inline(always)]
-    fn offset(&self, position: u64) -> usize {
-        position as usize & (self.bytes - 1)
-    }
-
     /// Set in the first lap, when the memory is still zero.
     #[inline(always)]
     fn lap(&self, position: u64) -> u64 {
-        u64::from(position & self.bytes as u64 == 0)
-    }
-
-    #[inline(always)]
-    fn line(&self) -> Region {
-        self.ring.part(self.offset(self.position), LINE)
+        u64::from(position & self.ring.len() as u64 == 0)
     }
 }
 
 pub(crate) struct Writer {
     cursor: Cursor,
-    /// The reader's position when last looked at.
-    consumed: u64,
+    /// Where the free lines end, as last seen. There are none before the first [`Writer::refresh`].
+    limit: u64,
     /// Lines before this position may start with payload from the lap before, which could pass for a record.
     tainted_until: u64,
     /// How many short records have been written since something came from the reader.
     burst: u64,
+    /// The last reply had two records, as the answer to a synchronous send and a message have.
+    replies_twice: bool,
 }
 
 impl Writer {
-    pub fn new(ring: Region, bytes: usize, consumed: Region) -> Self {
-        Self { cursor: Cursor { ring, consumed, bytes, position: 0 }, consumed: 0, tainted_until: 0, burst: 0 }
+    pub fn new(ring: Region, consumed: Region) -> Self {
+        let cursor = Cursor { ring: Circle::new(ring), consumed, position: 0 };
+        Self { cursor, limit: 0, tainted_until: 0, burst: 0, replies_twice: false }
     }
 
     #[inline(always)]
@@ -116,112 +118,119 @@ impl Writer {
         self.cursor.position
     }
 
-    /// Looks how far the reader is.
+    /// Looks how far the reader is. One line stays free, for the word after the last record.
     #[inline]
     pub fn refresh(&mut self) -> u64 {
-        self.consumed = self.cursor.consumed.word(0).load(Acquire);
-        self.consumed
+        let consumed = self.cursor.consumed.word(0).load(Acquire);
+        self.limit = consumed + (self.cursor.ring.len() - LINE) as u64;
+        consumed
     }
 
-    /// Free bytes, as last seen. One line stays free, for the word after the last record.
+    /// Whether so many bytes were free when last seen.
     #[inline(always)]
-    pub fn room(&self) -> usize {
-        self.cursor.bytes - LINE - (self.cursor.position - self.consumed) as usize
+    pub fn has_room(&self, bytes: usize) -> bool {
+        self.cursor.position + bytes as u64 <= self.limit
     }
 
     /// The longest piece that could have lines of its own here, were the ring empty.
     #[inline]
     pub fn before_end(&self) -> usize {
-        self.cursor.bytes - self.cursor.offset(self.cursor.position) - LINE
+        self.cursor.ring.len() - self.cursor.ring.offset(self.cursor.position) - LINE
     }
 
-    /// The first line of the next record, for which there must be room.
-    #[inline(always)]
-    pub fn line(&self) -> Region {
-        self.cursor.line()
-    }
-
-    /// The lines after that one.
+    /// The lines after the next record's first.
     #[inline]
     pub fn body(&self, length: usize) -> Region {
-        self.cursor.ring.part(self.cursor.offset(self.cursor.position) + LINE, length)
+        self.cursor.ring.after(self.cursor.position, length)
     }
 
-    /// Claims the lines in a range of bytes from the next record's start.
+    /// Claims a range of lines, counted from the next record's first.
     #[inline(always)]
-    pub fn claim(&self, ahead: Range<usize>) {
-        for ahead in ahead.step_by(LINE) {
-            self.cursor.ring.claim(self.cursor.offset(self.cursor.position + ahead as u64));
-        }
+    pub fn claim(&self, lines: Range<usize>) {
+        let Cursor { ring, position, .. } = self.cursor;
+        lines.for_each(|line| ring.line(position + (line * LINE) as u64).claim(0));
     }
 
     /// Something has come from the reader, and a reply is likely. Taking the line from the reader then overlaps with
     /// all the work up to that reply: a fifth of a round trip's time between distant cores.
     #[inline(always)]
-    pub fn expect_reply(&mut self, record: Record) {
-        // While a longer payload is copied, the reader would only take the line back.
-        if record.place() == Place::FirstLine {
-            self.claim(0..LINE);
+    pub fn expect_reply(&mut self) {
+        self.claim(0..1);
+        if self.burst > 0 {
+            self.replies_twice = std::mem::take(&mut self.burst) == 2;
         }
-        self.burst = 0;
+        if self.replies_twice {
+            self.claim(1..2);
+        }
+    }
+
+    /// If so, the reader is likely to do the same.
+    #[inline(always)]
+    pub fn has_just_replied_twice(&self) -> bool {
+        self.burst == 2
     }
 
     /// A short record has been written. Stores wait for their lines one after another, and claims do not, so from the
-    /// second record in a row the lines are claimed ahead.
+    /// third record in a row the lines are claimed ahead.
     #[inline(always)]
     pub fn continue_burst(&mut self) {
         self.burst += 1;
         match self.burst {
-            1 => {}
-            2 => self.claim(0..BURST_LEAD),
-            _ => self.claim(BURST_LEAD - LINE..BURST_LEAD),
+            4.. => self.claim(BURST_LEAD - 1..BURST_LEAD),
+            3 => self.claim(0..BURST_LEAD),
+            _ => {}
         }
     }
 
-    /// Makes sure that nothing after `record` passes for another. This comes before the first line is written,
-    /// so that the line, which the reader is polling, changes hands only once.
+    /// Writes the first line of a record, for which there must be room, and so hands the record over. `fill` gets all
+    /// but the first word.
     #[inline(always)]
-    pub fn seal(&mut self, record: Record) {
-        let cursor = &self.cursor;
-        let next = cursor.position + record.span() as u64;
-        if next < self.tainted_until {
-            cursor.ring.word(cursor.offset(next)).store(cursor.lap(next) ^ Record::LAP, Relaxed);
+    pub fn publish(&mut self, record: Record, fill: impl FnOnce(&mut [u8])) {
+        let (cursor, span) = (&mut self.cursor, record.span());
+        let (mut line, word) = (cursor.ring.line(cursor.position), record.0 | cursor.lap(cursor.position));
+        cursor.position += span as u64;
+        // Nothing after the record may pass for another. This comes first, so that the line that the reader is polling
+        // changes hands only once.
+        if cursor.position < self.tainted_until {
+            cursor.ring.line(cursor.position).word(0).store(cursor.lap(cursor.position) ^ Record::LAP, Relaxed);
         }
-        if record.span() > LINE {
-            self.tainted_until = next + cursor.bytes as u64;
+        if span > LINE {
+            self.tainted_until = cursor.position + cursor.ring.len() as u64;
         }
-    }
-
-    #[inline(always)]
-    pub fn publish(&mut self, record: Record) {
-        let cursor = &mut self.cursor;
-        cursor.line().word(0).store(record.0 | cursor.lap(cursor.position), Release);
-        cursor.position += record.span() as u64;
+        fill(line.bytes_mut(WORD, LINE - WORD));
+        line.word(0).store(word, Release);
     }
 }
 
 pub(crate) struct Reader {
     cursor: Cursor,
-    published: u64,
+    /// The position at which the writer is next told of it.
+    due: u64,
 }
 
 impl Reader {
-    pub fn new(ring: Region, bytes: usize, consumed: Region) -> Self {
-        Self { cursor: Cursor { ring, consumed, bytes, position: 0 }, published: 0 }
+    pub fn new(ring: Region, consumed: Region) -> Self {
+        Self {
+            cursor: Cursor { ring: Circle::new(ring), consumed, position: 0 },
+            due: (ring.len() / REPORTS_A_LAP) as u64,
+        }
     }
 
     /// The next record and its first line, if it is there.
     #[inline(always)]
     pub fn peek(&self) -> Option<(Record, Region)> {
-        self.watch(1)
+        self.watch(1, false)
     }
 
-    /// The same, looking up to `looks` times.
+    /// The same, looking up to `looks` times. With `and_next`, the line after it comes at the same time.
     #[inline(always)]
-    pub fn watch(&self, looks: u32) -> Option<(Record, Region)> {
-        let (line, lap) = (self.cursor.line(), self.cursor.lap(self.cursor.position));
+    pub fn watch(&self, looks: u32, and_next: bool) -> Option<(Record, Region)> {
+        let (line, lap) = (self.cursor.ring.line(self.cursor.position), self.cursor.lap(self.cursor.position));
         for _ in 0..looks {
             let word = line.word(0).load(Acquire);
+            if and_next {
+                self.fetch_next();
+            }
             if word & Record::LAP == lap {
                 return Some((Record(word), line));
             }
@@ -234,26 +243,26 @@ impl Reader {
 
     #[inline(always)]
     pub fn body(&self, length: usize) -> Region {
-        self.cursor.ring.part(self.cursor.offset(self.cursor.position) + LINE, length)
+        self.cursor.ring.after(self.cursor.position, length)
     }
 
-    /// Starts to fetch the record after one of a single line, so that it is here when that one's chunk has been copied.
+    /// Starts to fetch the record after one of a single line.
     #[inline(always)]
     pub fn fetch_next(&self) {
-        self.cursor.ring.fetch(self.cursor.offset(self.cursor.position + LINE as u64));
+        self.cursor.ring.line(self.cursor.position + LINE as u64).fetch(0);
     }
 
-    /// Passes over `record`, and says whether the writer was told. It is told at once of a chunk that is free
-    /// again, but otherwise only now and then, since each time costs it a cache miss.
+    /// Passes over a record of `span` bytes, and says whether the writer was told. Unless that is `urgent`, it is told
+    /// only now and then, since each time costs it a cache miss.
     #[inline(always)]
-    pub fn consume(&mut self, record: Record) -> bool {
+    pub fn consume(&mut self, span: usize, urgent: bool) -> bool {
         let cursor = &mut self.cursor;
-        cursor.position += record.span() as u64;
-        let due = record.place() == Place::Chunk || (cursor.position - self.published) as usize >= cursor.bytes / 8;
-        if due {
-            self.published = cursor.position;
+        cursor.position += span as u64;
+        let tells = urgent || cursor.position >= self.due;
+        if tells {
+            self.due = cursor.position + (cursor.ring.len() / REPORTS_A_LAP) as u64;
             cursor.consumed.word(0).store(cursor.position, Release);
         }
-        due
+        tells
     }
 }

@@ -2,17 +2,17 @@
 
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
-use rankwire_transport::{Progress, Source, copy_slice};
+use rankwire_transport::{MAX_HEADER, Progress, Source, copy_slice};
 
-use crate::layout::{CHUNK, LINE};
+use crate::layout::{LINE, LONGEST_PIECE};
 use crate::link::{Mapped, Peer};
 use crate::ring::{CHUNK_FIELD, Place, Record, WORD};
 
 /// The longest payload that goes through the ring by choice.
-const LONGEST_IN_RING: usize = 2048;
+pub(crate) const LONGEST_IN_RING: usize = 2048;
 /// Into how many pieces a payload is cut so that the two copies overlap, and the shortest piece that is worth it. Each
 /// is the best of the powers of two from 256 bytes to 32 KiB, between near and distant Zen 3 cores.
-const COPIED: (usize, usize) = (2, 8 << 10);
+const COPIED: (usize, usize) = (2, 16 << 10);
 /// Packing is slower than copying, so shorter pieces pay.
 const PACKED: (usize, usize) = (16, 1 << 10);
 
@@ -20,13 +20,39 @@ impl Peer {
     /// Writes a record's first line, after all else of it. `rest` fills what follows the header.
     #[inline(always)]
     fn commit(&mut self, record: Record, header: &[u8], rest: impl FnOnce(&mut [u8])) {
-        self.writer.seal(record);
-        let mut line = self.writer.line();
-        let (start, end) = line.bytes_mut(WORD, LINE - WORD).split_at_mut(header.len());
-        copy_slice(header, start);
-        rest(end);
-        self.writer.publish(record);
+        self.writer.publish(
+            record,
+            #[inline(always)]
+            |line| {
+                let (start, end) = line.split_at_mut(header.len());
+                copy_slice(header, start);
+                rest(end);
+            },
+        );
         self.doorbell.ring();
+    }
+
+    /// Writes a record whose piece has lines of its own.
+    #[inline(always)]
+    fn commit_lines(&mut self, record: Record, header: &[u8], fill: impl FnOnce(&mut [u8])) {
+        // Stores would wait for these lines one after another.
+        let lines = record.span() / LINE + 1;
+        self.writer.claim(0..lines);
+        fill(self.writer.body(record.piece()).bytes_mut(0, record.piece()));
+        self.commit(record, header, |_| {});
+        // The next payload is likely as long.
+        self.writer.claim(1..lines);
+    }
+
+    /// Sends a frame that is one record with lines of its own, if it can be.
+    #[inline(never)]
+    fn send_lines(&mut self, header: &[u8], payload: &[u8]) -> bool {
+        let record = Record::new(header.len(), payload.len(), payload.len(), Place::OwnLines);
+        let fits = payload.len() <= self.writer.before_end() && self.writer.has_room(record.span());
+        if fits {
+            self.commit_lines(record, header, |body| copy_slice(payload, body));
+        }
+        fits
     }
 }
 
@@ -35,11 +61,16 @@ impl Mapped {
     pub fn send_short(&mut self, to: usize, header: &[u8], payload: &[u8]) -> bool {
         let Some(peer) = self.peers.get_mut(to) else { return false };
         let length = payload.len();
-        let fits = length <= LINE - WORD - header.len() && peer.introduced && peer.writer.room() >= LINE;
+        if length > LINE - WORD - header.len() {
+            // A copy, so that the shorter frames need not put their header in memory.
+            let mut copy = [0; MAX_HEADER];
+            copy[..header.len()].copy_from_slice(header);
+            return length <= self.longest_in_ring && peer.send_lines(&copy[..header.len()], payload);
+        }
+        let fits = peer.writer.has_room(LINE);
         if fits {
-            let record = Record::new(header.len(), length, length, Place::FirstLine);
             peer.commit(
-                record,
+                Record::new(header.len(), length, length, Place::Whole),
                 header,
                 #[inline(always)]
                 |rest| copy_slice(payload, &mut rest[..length]),
@@ -58,7 +89,10 @@ impl Mapped {
         let total = payload.remaining();
         if !header.is_empty() {
             let (pieces, shortest) = if payload.contiguous().is_some() { COPIED } else { PACKED };
-            self.peers[to].piece = (total / pieces).next_power_of_two().clamp(shortest, CHUNK);
+            let longest = (total / pieces).clamp(shortest, LONGEST_PIECE);
+            // Equal pieces, and a little over the best length is no reason for another.
+            let pieces = ((total + longest * 3 / 4) / longest).max(total.div_ceil(LONGEST_PIECE)).max(1);
+            self.peers[to].piece = total.div_ceil(pieces).next_multiple_of(LINE);
         }
         while self.send_piece(to, header, total, payload) {
             if payload.remaining() == 0 {
@@ -80,8 +114,7 @@ impl Mapped {
     /// Says whether there was room.
     #[inline(always)]
     fn send_piece(&mut self, to: usize, header: &[u8], total: usize, payload: &mut impl Source) -> bool {
-        let remaining = payload.remaining();
-        let longest_in_ring = LONGEST_IN_RING.min(self.layout.ring_bytes / 4);
+        let (remaining, longest_in_ring) = (payload.remaining(), self.longest_in_ring);
         if remaining > longest_in_ring && !self.pool.can_lend(&self.peers[to].loans) {
             self.reclaim_chunks(to);
         }
@@ -95,32 +128,31 @@ impl Mapped {
         };
         let place = match pooled {
             true => Place::Chunk,
-            false if piece <= in_first_line => Place::FirstLine,
-            false => Place::OwnLines,
+            false if piece > in_first_line => Place::OwnLines,
+            false if piece == total && !header.is_empty() => Place::Whole,
+            false => Place::FirstLine,
         };
         let record = Record::new(header.len(), piece, total, place);
-        if peer.writer.room() < record.span() {
+        if !peer.writer.has_room(record.span()) {
             peer.writer.refresh();
-            if peer.writer.room() < record.span() {
+            if !peer.writer.has_room(record.span()) {
                 return false;
             }
         }
         if pooled {
             let until = peer.writer.position() + LINE as u64;
-            let Some((chunk, mut memory)) = self.pool.lend(&mut peer.loans, until) else { return false };
-            peer.writer.claim(0..LINE);
+            // Lying in their lines as the source does, and so most likely the target, bytes are copied a tenth faster.
+            let source = payload.contiguous().filter(|_| !peer.stores.is_streaming());
+            let skew = source.map_or(0, |source| source.as_ptr().addr() % LINE);
+            let Some((offset, mut memory)) = self.pool.lend(&mut peer.loans, skew, piece, until) else { return false };
+            peer.writer.claim(0..1);
             peer.stores.fill(memory.bytes_mut(0, piece), payload, &mut self.staging);
             let field = CHUNK_FIELD - WORD - header.len();
-            peer.commit(record, header, |rest| rest[field..].copy_from_slice(&(chunk as u64).to_ne_bytes()));
-        } else if place == Place::FirstLine {
-            peer.commit(record, header, |rest| payload.fill(&mut rest[..piece]));
+            peer.commit(record, header, |rest| rest[field..].copy_from_slice(&(offset as u64).to_ne_bytes()));
+        } else if place == Place::OwnLines {
+            peer.commit_lines(record, header, |body| payload.fill(body));
         } else {
-            // Stores would wait for these lines one after another.
-            peer.writer.claim(0..record.span() + LINE);
-            payload.fill(peer.writer.body(piece).bytes_mut(0, piece));
-            peer.commit(record, header, |_| {});
-            // The next payload is likely as long.
-            peer.writer.claim(LINE..record.span() + LINE);
+            peer.commit(record, header, |rest| payload.fill(&mut rest[..piece]));
         }
         true
     }

@@ -2,16 +2,32 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use rankwire_transport::{PeerId, Slots, Source};
+use rankwire_transport::{PeerId, Slots, Source, copy_slice};
 
 use crate::layout::{LINE, NOTE, SLOTS};
 use crate::link::Mapped;
+use crate::region::Region;
 use crate::ring::WORD;
 
 /// The stamp and the length.
 const HEAD: usize = 2 * WORD;
 /// After a note this short, for which latency matters, all the lines of the next are claimed ahead.
 const CLAIMED: usize = 2048;
+
+impl Mapped {
+    /// Publishes the note of `length` that has been written to `memory`.
+    #[inline(always)]
+    fn stamp(&self, memory: Region, (slot, stamp): (u32, u64), length: usize, readers: &[PeerId]) {
+        memory.word(WORD).store(length as u64, Relaxed);
+        memory.word(0).store(stamp, Release);
+        let next = self.layout.note(self.me, slot as usize % SLOTS, stamp + 1);
+        let claimed = if (LINE - HEAD + 1..=CLAIMED).contains(&length) { LINE + length } else { LINE };
+        (next..next + claimed).step_by(LINE).for_each(|line| self.whole.claim(line));
+        for reader in readers.iter().filter(|reader| reader.index() != self.me) {
+            self.peers[reader.index()].doorbell.ring();
+        }
+    }
+}
 
 impl Slots for Mapped {
     fn count(&self) -> u32 {
@@ -30,14 +46,16 @@ impl Slots for Mapped {
         } else {
             self.peers[self.me].stores.fill(memory.bytes_mut(LINE, length), note, &mut self.staging);
         }
-        memory.word(WORD).store(length as u64, Relaxed);
-        memory.word(0).store(stamp, Release);
-        let next = self.layout.note(self.me, slot as usize % SLOTS, stamp + 1);
-        let claimed = if (LINE - HEAD + 1..=CLAIMED).contains(&length) { LINE + length } else { LINE };
-        (next..next + claimed).step_by(LINE).for_each(|line| self.whole.claim(line));
-        for reader in readers.iter().filter(|reader| reader.index() != self.me) {
-            self.peers[reader.index()].doorbell.ring();
+        self.stamp(memory, (slot, stamp), length, readers);
+    }
+
+    fn publish_bytes(&mut self, slot: u32, stamp: u64, mut note: &[u8], readers: &[PeerId]) {
+        if note.len() > LINE - HEAD {
+            return self.publish(slot, stamp, &mut note, readers);
         }
+        let mut line = self.whole.part(self.layout.note(self.me, slot as usize % SLOTS, stamp), LINE);
+        copy_slice(note, line.bytes_mut(HEAD, note.len()));
+        self.stamp(line, (slot, stamp), note.len(), readers);
     }
 
     fn wake(&mut self, peer: PeerId) {

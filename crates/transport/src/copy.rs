@@ -1,6 +1,6 @@
 //! The copy of a message's bytes.
 
-/// [`core::ptr::copy_nonoverlapping`], inlined for up to 32 bytes, and as quick at any alignment.
+/// [`core::ptr::copy_nonoverlapping`], inlined for up to 64 bytes, and as quick at any alignment.
 ///
 /// # Safety
 /// As for that function.
@@ -18,16 +18,20 @@ pub unsafe fn copy(from: *const u8, to: *mut u8, length: usize) {
     }
     // SAFETY: every arm stays inside the range that the caller vouches for.
     unsafe {
-        match length {
-            #[cfg(target_arch = "x86_64")]
-            vector::SHORTEST.. => vector::copy(from, to, length),
-            33.. => to.copy_from_nonoverlapping(from, length),
-            16.. => ends::<u128>(from, to, length),
-            8.. => ends::<u64>(from, to, length),
-            4.. => ends::<u32>(from, to, length),
-            2.. => ends::<u16>(from, to, length),
-            1 => to.copy_from_nonoverlapping(from, 1),
-            0 => {}
+        if length <= 16 {
+            if length >= 8 {
+                ends::<u64>(from, to, length);
+            } else if length >= 4 {
+                ends::<u32>(from, to, length);
+            } else if length > 0 {
+                [0, length / 2, length - 1].into_iter().for_each(|at| to.add(at).copy_from(from.add(at), 1));
+            }
+        } else if length <= 32 {
+            ends::<[u8; 16]>(from, to, length);
+        } else if length <= 64 {
+            ends::<[u8; 32]>(from, to, length);
+        } else {
+            machine::copy(from, to, length);
         }
     }
 }
@@ -40,24 +44,70 @@ pub fn copy_slice(from: &[u8], to: &mut [u8]) {
     unsafe { copy(from.as_ptr(), to.as_mut_ptr(), to.len()) }
 }
 
-/// The C library copies more than a few KiB with `rep movsb`, which on AMD processors is over ten times slower when
-/// the two addresses differ by a few bytes within their pages, as a ring and a large `malloc` do.
-#[cfg(target_arch = "x86_64")]
-mod vector {
-    use core::arch::x86_64::{__m256i, _mm256_loadu_si256, _mm256_storeu_si256};
+/// Like [`copy_slice`], but writes past the caches where the processor can. It is complete when it returns.
+#[inline]
+pub fn stream(from: &[u8], to: &mut [u8]) {
+    assert_eq!(from.len(), to.len());
+    machine::stream(from, to);
+}
 
-    pub const SHORTEST: usize = 2048;
+#[cfg(not(target_arch = "x86_64"))]
+mod machine {
+    pub use core::ptr::copy_nonoverlapping as copy;
+
+    pub fn stream(from: &[u8], to: &mut [u8]) {
+        to.copy_from_slice(from);
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+mod machine {
+    use core::arch::x86_64::{__m256i, _mm_sfence, _mm256_loadu_si256, _mm256_storeu_si256, _mm256_stream_si256};
+
+    /// The C library copies more than this with `rep movsb`, which on AMD processors is over ten times slower when the
+    /// two addresses differ by a few bytes within their pages, as a ring and a large `malloc` do.
+    const SHORTEST: usize = 2048;
     const VECTOR: usize = size_of::<__m256i>();
+    const LINE: usize = 2 * VECTOR;
     const STRIDE: usize = 4 * VECTOR;
 
     cpufeatures::new!(avx, "avx");
 
     /// # Safety
-    /// As for [`super::copy`], with at least [`SHORTEST`] bytes.
+    /// As for [`super::copy`].
     #[inline(never)]
     pub unsafe fn copy(from: *const u8, to: *mut u8, length: usize) {
         // SAFETY: the caller's promise, and the processor has the instructions.
-        unsafe { if avx::get() { with_avx(from, to, length) } else { to.copy_from_nonoverlapping(from, length) } }
+        unsafe {
+            if length >= SHORTEST && avx::get() {
+                with_avx(from, to, length);
+            } else {
+                to.copy_from_nonoverlapping(from, length);
+            }
+        }
+    }
+
+    pub fn stream(from: &[u8], to: &mut [u8]) {
+        // SAFETY: the processor has the instructions.
+        if avx::get() { unsafe { stream_with_avx(from, to) } } else { to.copy_from_slice(from) }
+    }
+
+    #[target_feature(enable = "avx")]
+    fn stream_with_avx(from: &[u8], to: &mut [u8]) {
+        let start = to.as_ptr().align_offset(LINE).min(to.len());
+        let end = to.len() - (to.len() - start) % LINE;
+        super::copy_slice(&from[..start], &mut to[..start]);
+        super::copy_slice(&from[end..], &mut to[end..]);
+        for (from, to) in from[start..end].as_chunks::<LINE>().0.iter().zip(to[start..end].as_chunks_mut::<LINE>().0) {
+            let (from, to) = (from.as_ptr().cast::<__m256i>(), to.as_mut_ptr().cast::<__m256i>());
+            // SAFETY: each is two vectors long, `to` is aligned, and the fence below ends the stores.
+            unsafe {
+                let vectors = [_mm256_loadu_si256(from), _mm256_loadu_si256(from.add(1))];
+                _mm256_stream_si256(to, vectors[0]);
+                _mm256_stream_si256(to.add(1), vectors[1]);
+            }
+        }
+        _mm_sfence();
     }
 
     #[target_feature(enable = "avx")]
@@ -77,7 +127,7 @@ mod vector {
         };
         stride(0);
         // An aligned source is most likely shared memory, whose loads are the slow ones and should not be split.
-        let first = if from.addr().is_multiple_of(VECTOR) { 0 } else { to.addr().wrapping_neg() % VECTOR };
+        let first = if from.addr().is_multiple_of(VECTOR) { 0 } else { to.addr().wrapping_neg() % LINE };
         // Two halves side by side keep two of the processor's prefetch streams busy.
         let half = (length - first) / (2 * STRIDE) * STRIDE;
         for offset in (first..first + half).step_by(STRIDE) {
@@ -97,13 +147,15 @@ mod tests {
     #[test]
     fn every_length_and_alignment_is_copied_exactly() {
         let from: Vec<u8> = (0..2500).map(|index| (index % 251 + 1) as u8).collect();
-        for (length, start) in (0..70).chain(2040..2320).flat_map(|length| [0, 1, 16, 31].map(|start| (length, start)))
+        for (length, start) in (0..140).chain(2040..2320).flat_map(|length| [0, 1, 16, 31].map(|start| (length, start)))
         {
             let skip = if length % 3 == 0 { from.as_ptr().align_offset(32) } else { 3 };
-            let (mut to, mut expected) = (vec![0; 2400], vec![0; 2400]);
-            super::copy_slice(&from[skip..][..length], &mut to[start..][..length]);
-            expected[start..][..length].copy_from_slice(&from[skip..][..length]);
-            assert!(to == expected, "{length} bytes at {start}");
+            for copy in [super::copy_slice, super::stream] {
+                let (mut to, mut expected) = (vec![0; 2400], vec![0; 2400]);
+                copy(&from[skip..][..length], &mut to[start..][..length]);
+                expected[start..][..length].copy_from_slice(&from[skip..][..length]);
+                assert!(to == expected, "{length} bytes at {start}");
+            }
         }
     }
 }

@@ -40,16 +40,19 @@ mod payload;
 mod remote;
 pub mod simulated;
 mod slots;
+#[allow(unsafe_code)]
+mod stores;
 
 use alloc::string::String;
 use core::time::Duration;
 
 #[cfg(feature = "std")]
 pub use background::spawn_background;
-pub use copy::{copy, copy_slice};
+pub use copy::{copy, copy_slice, stream};
 pub use payload::{Flow, Sink, Source};
 pub use remote::{Operation, Region, RemoteMemory, Rights};
 pub use slots::Slots;
+pub use stores::Stores;
 
 /// The longest header of a frame. With a word of framing it fits a cache line.
 pub const MAX_HEADER: usize = 48;

@@ -135,6 +135,34 @@ impl Transport for Link {
         self.push(peer, Some(header), payload)
     }
 
+    fn send_short(&mut self, peer: PeerId, header: &[u8], payload: &[u8]) -> bool {
+        let State { rng, clock, wires, dead, .. } = &mut *self.network.0.borrow_mut();
+        let has_room = wires.get(&(peer, self.me)).is_none_or(|wire| wire.len() < PIECES_IN_FLIGHT);
+        let is_taken = has_room && !dead.contains(&peer) && rng.bool();
+        if is_taken {
+            let (due, begins) = (*clock + rng.u64(..LONGEST_DELAY), Some((header.to_vec(), payload.len())));
+            wires.entry((peer, self.me)).or_default().push_back(Piece { due, begins, bytes: payload.to_vec() });
+        }
+        is_taken
+    }
+
+    fn take_short<R>(
+        &mut self,
+        peer: Option<PeerId>,
+        take: impl FnOnce(PeerId, &[u8], &[u8]) -> Option<R>,
+    ) -> Option<R> {
+        let (peer, wires) = (peer?, &mut self.network.0.borrow_mut().wires);
+        let wire = wires.get_mut(&(self.me, peer))?;
+        let Piece { begins, bytes, .. } = wire.front()?;
+        let (header, _) = begins.as_ref().filter(|(_, length)| *length == bytes.len())?;
+        let taken = take(peer, header, bytes)?;
+        wire.pop_front();
+        if wire.is_empty() {
+            wires.remove(&(self.me, peer));
+        }
+        Some(taken)
+    }
+
     fn resume(&mut self, peer: PeerId, payload: &mut impl Source) -> Result<Progress, PeerDown> {
         self.push(peer, None, payload)
     }

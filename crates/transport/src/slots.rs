@@ -21,6 +21,11 @@ pub trait Slots {
     /// Publishes all of `note`, and wakes those of `readers` that sleep.
     fn publish(&mut self, slot: u32, stamp: u64, note: &mut dyn Source, readers: &[PeerId]);
 
+    /// The same for a note in one piece.
+    fn publish_bytes(&mut self, slot: u32, stamp: u64, mut note: &[u8], readers: &[PeerId]) {
+        self.publish(slot, stamp, &mut note, readers);
+    }
+
     /// Wakes `peer` if it sleeps, because something that it waits for has changed in memory that the two share.
     fn wake(&mut self, _peer: PeerId) {}
 

@@ -1,10 +1,12 @@
-//! Chooses how to write a chunk: through the cache, or past it.
+//! Chooses how to write what another core will read: through the cache, or past it.
 //!
 //! Between cores that share a cache, ordinary stores are about twice as fast. Between cores that do not, going
 //! through memory is over twice as fast as passing lines from cache to cache. A virtual machine hides which is the
 //! case and changes it at any time, so the sender times both ways now and then, and keeps to the quicker.
 
-use rankwire_transport::{Source, copy_slice};
+use alloc::vec::Vec;
+
+use crate::{Source, copy_slice, stream};
 
 /// One piece in this many is timed; an odd number, so that it is not always the same piece of a message.
 const TIMED: u32 = 7;
@@ -29,9 +31,9 @@ impl Timings {
     }
 }
 
-/// What a sender has learnt about writing for one receiver.
+/// What a sender has learnt about writing for one receiver: whether going past the caches is quicker.
 #[derive(Default)]
-pub(crate) struct Stores {
+pub struct Stores {
     cached: Timings,
     streamed: Timings,
     pieces: u32,
@@ -39,7 +41,13 @@ pub(crate) struct Stores {
 }
 
 impl Stores {
-    /// Fills `into`, which starts at a cache line. Scattered data that is streamed or timed is packed in `staging` first.
+    /// Whether going past the caches has been quicker. That is best done in whole cache lines.
+    #[inline]
+    pub fn is_streaming(&self) -> bool {
+        self.streaming
+    }
+
+    /// Fills `into`. Scattered data that is streamed or timed is packed in `staging` first.
     #[inline]
     pub fn fill(&mut self, into: &mut [u8], payload: &mut (impl Source + ?Sized), staging: &mut Vec<u8>) {
         let counts = machine::CAN_STREAM && into.len() >= SHORTEST_TIMED;
@@ -62,7 +70,7 @@ impl Stores {
         let streaming = self.streaming != (timed && self.pieces.is_multiple_of(contrary));
         let began = timed.then(machine::ticks);
         if streaming {
-            machine::stream(from, into);
+            stream(from, into);
         } else {
             copy_slice(from, into);
         }
@@ -78,9 +86,7 @@ impl Stores {
 
 #[cfg(target_arch = "x86_64")]
 mod machine {
-    use std::arch::x86_64::{_mm_lfence, _mm_loadu_si128, _mm_mfence, _mm_sfence, _mm_stream_si128, _rdtsc};
-
-    use crate::layout::LINE;
+    use core::arch::x86_64::{_mm_lfence, _mm_mfence, _rdtsc};
 
     pub const CAN_STREAM: bool = true;
 
@@ -93,24 +99,6 @@ mod machine {
             _rdtsc()
         }
     }
-
-    pub fn stream(from: &[u8], into: &mut [u8]) {
-        assert!(into.as_ptr().addr().is_multiple_of(LINE));
-        let ((from_lines, from_rest), (lines, rest)) = (from.as_chunks::<LINE>(), into.as_chunks_mut::<LINE>());
-        // SAFETY: each access is inside a line of its slice, the stores are aligned, and the fence ends them.
-        unsafe {
-            for (from, into) in from_lines.iter().zip(lines) {
-                for offset in (0..LINE).step_by(16) {
-                    _mm_stream_si128(
-                        into.as_mut_ptr().add(offset).cast(),
-                        _mm_loadu_si128(from.as_ptr().add(offset).cast()),
-                    );
-                }
-            }
-            rest.copy_from_slice(from_rest);
-            _mm_sfence();
-        }
-    }
 }
 
 #[cfg(not(target_arch = "x86_64"))]
@@ -119,9 +107,5 @@ mod machine {
 
     pub fn ticks() -> u64 {
         0
-    }
-
-    pub fn stream(from: &[u8], into: &mut [u8]) {
-        into.copy_from_slice(from);
     }
 }

@@ -1,0 +1,145 @@
+//! The ring's own source on a model of memory, under every interleaving and every reordering that its orderings allow.
+
+#[allow(dead_code)]
+#[path = "../src/ring.rs"]
+mod ring;
+
+mod layout {
+    pub const LINE: usize = 64;
+}
+
+/// Stands in for the shared memory. Each plain access counts as one to its line, and a race on a line is a failure.
+#[allow(unsafe_code)]
+mod region {
+    use loom::cell::UnsafeCell;
+    use loom::sync::atomic::AtomicU64;
+
+    use crate::layout::LINE;
+
+    pub struct Memory {
+        first_words: Vec<AtomicU64>,
+        turns: Vec<UnsafeCell<()>>,
+        bytes: *mut u8,
+    }
+
+    #[derive(Clone, Copy)]
+    pub struct Region(&'static Memory, usize, usize);
+
+    impl Region {
+        pub fn of_lines(lines: usize) -> Self {
+            let first_words = (0..lines).map(|_| AtomicU64::new(0)).collect();
+            let turns = (0..lines).map(|_| UnsafeCell::new(())).collect();
+            let bytes = vec![0; lines * LINE].leak().as_mut_ptr();
+            Self(Box::leak(Box::new(Memory { first_words, turns, bytes })), 0, lines * LINE)
+        }
+
+        pub fn len(self) -> usize {
+            self.2
+        }
+
+        pub fn word(&self, offset: usize) -> &AtomicU64 {
+            &self.0.first_words[(self.1 + offset) / LINE]
+        }
+
+        pub fn claim(self, _: usize) {}
+
+        pub fn fetch(self, _: usize) {}
+
+        fn turns(&self, offset: usize, length: usize) -> &[UnsafeCell<()>] {
+            assert!(offset + length <= self.2);
+            &self.0.turns[(self.1 + offset) / LINE..(self.1 + offset + length).div_ceil(LINE)]
+        }
+
+        pub fn bytes(&self, offset: usize, length: usize) -> &[u8] {
+            self.turns(offset, length).iter().for_each(|turn| turn.with(|_| ()));
+            // SAFETY: in bounds, and the model runs one thread at a time.
+            unsafe { std::slice::from_raw_parts(self.0.bytes.add(self.1 + offset), length) }
+        }
+
+        pub fn bytes_mut(&mut self, offset: usize, length: usize) -> &mut [u8] {
+            self.turns(offset, length).iter().for_each(|turn| turn.with_mut(|_| ()));
+            // SAFETY: as above.
+            unsafe { std::slice::from_raw_parts_mut(self.0.bytes.add(self.1 + offset), length) }
+        }
+    }
+
+    #[derive(Clone, Copy)]
+    pub struct Circle(Region);
+
+    impl Circle {
+        pub fn new(whole: Region) -> Self {
+            Self(whole)
+        }
+
+        pub fn len(&self) -> usize {
+            self.0.2
+        }
+
+        pub fn offset(&self, position: u64) -> usize {
+            position as usize % self.len()
+        }
+
+        pub fn line(&self, position: u64) -> Region {
+            Region(self.0.0, self.offset(position), LINE)
+        }
+
+        pub fn after(&self, position: u64, bytes: usize) -> Region {
+            assert!(self.offset(position) + LINE + bytes <= self.len());
+            Region(self.0.0, self.offset(position) + LINE, bytes)
+        }
+    }
+}
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use region::Region;
+use ring::{Place, Reader, Record, Writer};
+
+fn write(writer: &mut Writer, number: u8, place: Place) {
+    let record = Record::new(1, 8, 8, place);
+    while !writer.has_room(record.span()) {
+        writer.refresh();
+        loom::thread::yield_now();
+    }
+    if place == Place::OwnLines {
+        let mut body = writer.body(8);
+        body.bytes_mut(0, 8).fill(number);
+        // The worst that a payload can start with: what a record of the next lap would.
+        body.word(0).store(0, Relaxed);
+    }
+    writer.publish(record, |line| line[..9].fill(number));
+}
+
+fn read(reader: &mut Reader, number: u8, place: Place) {
+    let (record, line) = loop {
+        match reader.peek() {
+            Some(found) => break found,
+            None => loom::thread::yield_now(),
+        }
+    };
+    assert!(record.place() == place && record.total() == 8, "record {number} is something else");
+    assert_eq!(record.whole(&line), (&[number][..], &[number; 8][..]));
+    if place == Place::OwnLines {
+        assert_eq!(reader.body(8).bytes(0, 8), [number; 8]);
+    }
+    reader.consume(record.span(), false);
+}
+
+#[test]
+fn records_arrive_whole_and_in_order_and_old_payload_passes_for_none() {
+    use Place::{OwnLines, Whole};
+    // A ring of four lines. In the second lap a record starts where payload lay in the first.
+    const PLACES: [Place; 5] = [OwnLines, Whole, Whole, Whole, Whole];
+    let mut model = loom::model::Builder::new();
+    model.preemption_bound = Some(3);
+    model.check(|| {
+        let (ring, consumed) = (Region::of_lines(4), Region::of_lines(1));
+        let writing = loom::thread::spawn(move || {
+            let mut writer = Writer::new(ring, consumed);
+            (1..).zip(PLACES).for_each(|(number, place)| write(&mut writer, number, place));
+        });
+        let mut reader = Reader::new(ring, consumed);
+        (1..).zip(PLACES).for_each(|(number, place)| read(&mut reader, number, place));
+        writing.join().unwrap();
+    });
+}
