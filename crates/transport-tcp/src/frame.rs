@@ -4,6 +4,7 @@ use rankwire_transport::{Flow, MAX_HEADER, MAX_PAYLOAD, PeerId, Sink};
 use zerocopy::little_endian::U32;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
+use crate::loans::Debt;
 use crate::socket::Ended;
 
 #[derive(FromBytes, IntoBytes, Immutable)]
@@ -23,6 +24,9 @@ pub(crate) const FILLER: u8 = 0;
 
 /// Between frames, means "I have seen your connection; you may move to mine."
 pub(crate) const INVITATION: u8 = 255;
+
+/// Between frames, means "I have read one more of your long frames."
+pub(crate) const RECEIPT: u8 = 254;
 
 /// Writes what goes in front of a payload at the start of `into`, and says how long that is.
 #[inline]
@@ -54,19 +58,45 @@ pub(crate) struct Decoder {
     /// The start of a head that was cut.
     stash: [u8; MAX_HEAD],
     stashed: usize,
-    /// How much of the current payload is still to come.
-    pub(crate) missing: usize,
+    /// The length of the current payload, and how much of it is still to come.
+    length: usize,
+    missing: usize,
+    pub(crate) debt: Debt,
+    /// How many [`RECEIPT`]s have come and not been taken.
+    pub(crate) receipts: usize,
     /// Whether an [`INVITATION`] has come.
     pub(crate) invited: bool,
 }
 
 impl Decoder {
     pub(crate) fn new() -> Self {
-        Self { stash: [0; MAX_HEAD], stashed: 0, missing: 0, invited: false }
+        Self {
+            stash: [0; MAX_HEAD],
+            stashed: 0,
+            length: 0,
+            missing: 0,
+            debt: Debt::default(),
+            receipts: 0,
+            invited: false,
+        }
     }
 
     pub(crate) fn is_between_frames(&self) -> bool {
         self.stashed == 0 && self.missing == 0
+    }
+
+    #[inline]
+    pub(crate) fn missing(&self) -> usize {
+        self.missing
+    }
+
+    /// Counts some of the current payload.
+    #[inline]
+    pub(crate) fn pass(&mut self, bytes: usize) {
+        self.missing -= bytes;
+        if self.missing == 0 {
+            self.debt.add(self.length);
+        }
     }
 
     /// Delivers all of `bytes`, even after the sink has had enough.
@@ -75,13 +105,14 @@ impl Decoder {
         let mut enough = false;
         if self.missing > 0 && !bytes.is_empty() {
             let (piece, rest) = bytes.split_at(self.missing.min(bytes.len()));
-            self.missing -= piece.len();
+            self.pass(piece.len());
             enough |= sink.more(peer, piece) == Flow::Enough;
             bytes = rest;
         }
         while let [byte, rest @ ..] = bytes {
-            if self.stashed == 0 && matches!(*byte, FILLER | INVITATION) {
+            if self.stashed == 0 && matches!(*byte, FILLER | INVITATION | RECEIPT) {
                 self.invited |= *byte == INVITATION;
+                self.receipts += usize::from(*byte == RECEIPT);
                 bytes = rest;
                 continue;
             }
@@ -100,8 +131,9 @@ impl Decoder {
             };
             let body = &bytes[LENGTHS + header.len() - before..];
             let (first, rest) = body.split_at(length.min(body.len()));
-            self.missing = length - first.len();
             enough |= sink.begin(peer, header, length, first) == Flow::Enough;
+            (self.length, self.missing) = (length, length);
+            self.pass(first.len());
             bytes = rest;
         }
         Ok(if enough { Flow::Enough } else { Flow::Continue })

@@ -35,10 +35,13 @@ mod frame;
 mod greeting;
 mod link;
 mod listener;
+mod loans;
 mod outbox;
 mod peers;
 mod readiness;
 mod socket;
+#[allow(unsafe_code)]
+mod stage;
 mod transport;
 
 pub use transport::{Config, TcpTransport};

@@ -16,8 +16,9 @@ use rankwire_transport::{Flow, PeerId, Sink};
 use crate::address::Address;
 use crate::alignment::shifted;
 use crate::burst::Burst;
-use crate::frame::{Decoder, INVITATION};
+use crate::frame::{Decoder, INVITATION, RECEIPT};
 use crate::greeting::{Arriving, Credentials, Greeting};
+use crate::loans::Loans;
 use crate::outbox::SharedOutbox;
 use crate::readiness::Readiness;
 use crate::socket::{self, Ended, SILENCE_LIMIT};
@@ -53,11 +54,14 @@ pub(crate) struct Link {
     input: Arc<OwnedFd>,
     /// How far into the input the next byte of a frame lies, wrapping.
     position: usize,
-    decoder: Decoder,
+    pub(crate) decoder: Decoder,
     /// The listener that this process dialed, and its greeting, until that is whole.
     answer: Option<(Address, Arriving)>,
     pub(crate) outbox: SharedOutbox,
     pub(crate) burst: Burst,
+    pub(crate) loans: Loans,
+    /// A frame is partly out, so that nothing can be put between frames.
+    pub(crate) is_mid_frame: bool,
     /// Whether the caller has a frame that did not fit.
     pub(crate) wants_room: bool,
     /// Whether it is in the list of links that a flush visits.
@@ -89,6 +93,8 @@ impl Link {
             decoder: Decoder::new(),
             answer: None,
             burst: Burst::default(),
+            loans: Loans::default(),
+            is_mid_frame: false,
             wants_room: false,
             listed: false,
         }
@@ -141,6 +147,15 @@ impl Link {
         }
     }
 
+    /// Puts the receipts that are owed in front of the next write, unless a frame is partly out.
+    #[inline]
+    pub(crate) fn give_receipts(&mut self) {
+        if self.decoder.debt.receipts > 0 && !self.is_mid_frame {
+            let mut outbox = self.outbox.lock();
+            (0..std::mem::take(&mut self.decoder.debt).receipts).for_each(|_| outbox.hold(&[RECEIPT]));
+        }
+    }
+
     /// Delivers what has arrived, and says whether there may be more.
     #[inline]
     pub(crate) fn receive(
@@ -187,7 +202,7 @@ impl Link {
     #[inline]
     fn read_frames(&mut self, buffer: &mut [u8], sink: &mut impl Sink, harvest: &mut Harvest) -> Result<bool, Ended> {
         let buffer = shifted(buffer, self.position);
-        let landing = if self.decoder.missing >= LANDING { sink.landing(self.peer) } else { None };
+        let landing = if self.decoder.missing() >= LANDING { sink.landing(self.peer) } else { None };
         let (into, lands) = match landing {
             Some(landing) if landing.len() >= LANDING => (landing, true),
             _ => (&mut *buffer, false),
@@ -199,7 +214,7 @@ impl Link {
         harvest.arrived = true;
         self.position = self.position.wrapping_add(bytes);
         let flow = if lands {
-            self.decoder.missing -= bytes;
+            self.decoder.pass(bytes);
             sink.landed(self.peer, bytes)
         } else {
             self.decoder.feed(self.peer, &buffer[..bytes], sink)?

@@ -1,5 +1,6 @@
 //! The sending side of a link: a socket, and the accepted bytes that it has not taken yet.
 
+use std::cell::OnceCell;
 use std::os::fd::OwnedFd;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -9,7 +10,9 @@ use zerocopy::IntoBytes;
 use crate::alignment::{LINE, filler, shifted};
 use crate::frame;
 use crate::greeting::Greeting;
+use crate::loans::{LONG, Loans};
 use crate::socket::{self, Ended};
+use crate::stage::{GRANULE, Stage};
 
 /// The longest payload that is held back. Copying this much is far cheaper than a system call.
 const SMALL: usize = 8 << 10;
@@ -25,7 +28,39 @@ const COPIED: usize = 2 << 10;
 const PIECE: usize = 60 << 10;
 
 /// Room for a piece that is shifted in its line and followed by filler.
-pub(crate) const SCRATCH: usize = PIECE + 2 * LINE;
+const SCRATCH: usize = PIECE + 2 * LINE;
+
+/// How much of a payload is staged for one write. Half and twice as much were each a tenth slower.
+const STAGED: usize = 4 * GRANULE - SLACK;
+/// Room in a staged piece for all that is not payload.
+const SLACK: usize = 512;
+/// The most held bytes that are staged with a piece.
+const HELD_IN_PIECE: usize = SLACK - 4 * LINE;
+
+/// The memory through which all outboxes write.
+pub(crate) struct Workspace {
+    /// Where heads are encoded and payloads packed.
+    scratch: Box<[u8]>,
+    /// Made for the first long frame, if it can be.
+    stage: OnceCell<Option<Stage>>,
+    /// Where scattered data is packed on its way to the stage.
+    packed: Vec<u8>,
+}
+
+impl Workspace {
+    pub(crate) fn new() -> Self {
+        Self { scratch: vec![0; SCRATCH].into(), stage: OnceCell::new(), packed: Vec::new() }
+    }
+
+    pub(crate) fn stage(&mut self) -> Option<&mut Stage> {
+        self.stage.get_mut()?.as_mut()
+    }
+
+    /// Whether there is a stage, and it lacks room for a payload.
+    pub(crate) fn is_short_of(&mut self, bytes: usize) -> bool {
+        self.stage().is_some_and(|stage| stage.free_bytes() < bytes + STAGED)
+    }
+}
 
 pub(crate) struct Outbox {
     pub(crate) socket: Arc<OwnedFd>,
@@ -100,14 +135,15 @@ impl Outbox {
         self.written.wrapping_add(self.held.len())
     }
 
-    /// Starts a frame; with `gather`, a small one is only held. `scratch` has [`SCRATCH`] bytes.
+    /// Starts a frame; with `gather`, a small one is only held.
     #[inline]
     pub(crate) fn send(
         &mut self,
         header: &[u8],
         payload: &mut impl Source,
         gather: bool,
-        scratch: &mut [u8],
+        workspace: &mut Workspace,
+        loans: &mut Loans,
     ) -> Result<Progress, Ended> {
         self.failure.map_or(Ok(()), Err)?;
         let length = payload.remaining();
@@ -115,7 +151,7 @@ impl Outbox {
         if !fits && self.congested && !self.push()? {
             return Ok(Progress::Full);
         }
-        let scratch = shifted(scratch, self.position());
+        let scratch = shifted(&mut workspace.scratch, self.position());
         let head = frame::encode_head(header, length, scratch);
         self.has_gathered = fits && gather;
         if self.has_gathered {
@@ -126,11 +162,58 @@ impl Outbox {
         if let Some(body) = lendable(payload) {
             self.hold(filler(self.position().wrapping_add(head), body.as_ptr().addr()));
         }
-        self.stream(head, payload, scratch)
+        if length < LONG {
+            return self.stream(head, payload, scratch);
+        }
+        self.hold(&scratch[..head]);
+        loans.begin_frame(length);
+        self.stream_long(payload, workspace, loans)
     }
 
-    pub(crate) fn resume(&mut self, payload: &mut impl Source, scratch: &mut [u8]) -> Result<Progress, Ended> {
-        if self.push()? { self.stream(0, payload, shifted(scratch, self.position())) } else { Ok(Progress::Partial) }
+    pub(crate) fn resume(
+        &mut self,
+        payload: &mut impl Source,
+        workspace: &mut Workspace,
+        loans: &mut Loans,
+    ) -> Result<Progress, Ended> {
+        if self.push()? { self.stream_long(payload, workspace, loans) } else { Ok(Progress::Partial) }
+    }
+
+    /// Writes what is held and as much of the payload as fits, through the stage for as long as that has room. If
+    /// [`LONG`] bytes remain, they are of the last frame in `loans`.
+    #[inline(never)]
+    fn stream_long(
+        &mut self,
+        payload: &mut impl Source,
+        workspace: &mut Workspace,
+        loans: &mut Loans,
+    ) -> Result<Progress, Ended> {
+        let Workspace { scratch, stage, packed } = workspace;
+        stage.get_or_init(Stage::new);
+        while let (Some(Some(stage)), remaining @ LONG..) = (stage.get_mut(), payload.remaining()) {
+            if self.held.len() > HELD_IN_PIECE && !self.push()? {
+                return Ok(Progress::Partial);
+            }
+            let longest = if payload.contiguous().is_some() { STAGED } else { PIECE };
+            let piece = if remaining < longest + LONG { remaining } else { longest };
+            let Some((granules, offset)) = stage.lend(piece + SLACK) else { break };
+            loans.lend(granules);
+            let start = offset + self.written % LINE;
+            let (held, body) = stage.bytes()[start..].split_at_mut(self.held.len());
+            held.copy_from_slice(&self.held);
+            loans.stores.fill(&mut body[..piece], payload, packed);
+            let tail = if piece == remaining { filler(self.position().wrapping_add(piece), 0) } else { &[] };
+            body[piece..][..tail.len()].copy_from_slice(tail);
+            let end = start + self.held.len() + piece + tail.len();
+            let written = stage.write(&self.socket, start..end, piece < remaining).map_err(|cause| self.fail(cause))?;
+            (self.written, self.congested) = (self.written.wrapping_add(written), start + written < end);
+            self.held.clear();
+            self.hold(&stage.bytes()[start + written..end]);
+            if piece == remaining || self.congested {
+                return Ok(if piece == remaining { Progress::Sent } else { Progress::Partial });
+            }
+        }
+        self.stream(0, payload, shifted(scratch, self.position()))
     }
 
     /// Writes what is held, the first `head` bytes of `scratch`, and as much of the payload as fits.

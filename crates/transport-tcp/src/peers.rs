@@ -12,6 +12,7 @@ use crate::dialing::{Atlas, Race, Routes};
 use crate::greeting::Credentials;
 use crate::link::{Harvest, Link};
 use crate::listener::Listener;
+use crate::outbox::Workspace;
 use crate::readiness::Readiness;
 use crate::socket::{self, BACKLOG, Ended};
 
@@ -47,6 +48,9 @@ pub(crate) struct Peers {
     pub(crate) races: Vec<(PeerId, Race)>,
     listener: Listener,
     buffer: Box<[u8]>,
+    workspace: Workspace,
+    /// The peers whose links hold bytes, want room or owe receipts.
+    pub(crate) unfinished: Vec<PeerId>,
     /// Peers that were lost while no sink was at hand.
     pub(crate) lost: Vec<(PeerId, Ended)>,
 }
@@ -65,6 +69,8 @@ impl Peers {
             races: Vec::new(),
             listener,
             buffer,
+            workspace: Workspace::new(),
+            unfinished: Vec::new(),
             lost: Vec::new(),
         })
     }
@@ -197,6 +203,13 @@ impl Peers {
         }
     }
 
+    /// An open link, with the memory for writing to it.
+    #[inline]
+    pub(crate) fn writer(&mut self, peer: PeerId) -> Option<(&mut Link, &mut Workspace)> {
+        let Some(Peer { state: State::Open(link), .. }) = self.table.get_mut(peer.index()) else { return None };
+        Some((link, &mut self.workspace))
+    }
+
     /// Gives one peer a turn at being read.
     #[inline]
     pub(crate) fn receive(&mut self, peer: PeerId, sink: &mut impl Sink, harvest: &mut Harvest) {
@@ -208,7 +221,14 @@ impl Peers {
     #[inline]
     fn read(&mut self, peer: PeerId, sink: &mut impl Sink, harvest: &mut Harvest) -> Result<bool, Ended> {
         let Some(Peer { state: State::Open(link), .. }) = self.table.get_mut(peer.index()) else { return Ok(false) };
-        link.receive(&mut self.buffer, &self.credentials, &mut self.readiness, sink, harvest)
+        let outcome = link.receive(&mut self.buffer, &self.credentials, &mut self.readiness, sink, harvest);
+        if link.decoder.receipts > 0 {
+            link.loans.take_receipts(std::mem::take(&mut link.decoder.receipts), self.workspace.stage());
+        }
+        if link.decoder.debt.is_due() && !std::mem::replace(&mut link.listed, true) {
+            self.unfinished.push(peer);
+        }
+        outcome
     }
 
     /// Delivers the last frames of the peers that were lost, then says that they are down.

@@ -15,7 +15,8 @@ use crate::dialing::Routes;
 use crate::flusher::Flusher;
 use crate::greeting::Credentials;
 use crate::link::Harvest;
-use crate::outbox::{Outbox, SCRATCH};
+use crate::loans::Loans;
+use crate::outbox::{Outbox, Workspace};
 use crate::peers::{MAX_PEERS, Peers};
 use crate::socket::{self, Ended};
 
@@ -82,10 +83,6 @@ impl fmt::Debug for Config {
 pub struct TcpTransport {
     pub(crate) peers: Peers,
     flusher: Flusher,
-    /// Where heads are encoded and payloads packed.
-    scratch: Box<[u8]>,
-    /// The peers whose links hold bytes or want room.
-    unfinished: Vec<PeerId>,
     polls: u64,
     door_due: Instant,
     check_due: Instant,
@@ -135,8 +132,6 @@ impl TcpTransport {
             )
             .map_err(failed)?,
             flusher: Flusher::default(),
-            scratch: vec![0; SCRATCH].into(),
-            unfinished: Vec::new(),
             polls: 0,
             door_due: Instant::now(),
             check_due: Instant::now() + CHECK_INTERVAL,
@@ -158,20 +153,21 @@ impl TcpTransport {
     fn write(
         &mut self,
         peer: PeerId,
-        write: impl FnOnce(&mut Outbox, &mut [u8]) -> Result<Progress, Ended>,
+        write: impl FnOnce(&mut Outbox, &mut Workspace, &mut Loans) -> Result<Progress, Ended>,
     ) -> Result<Progress, PeerDown> {
-        let link = self.peers.link(peer).ok_or(PeerDown)?;
+        let (link, workspace) = self.peers.writer(peer).ok_or(PeerDown)?;
         let mut outbox = link.outbox.lock();
-        let outcome = write(&mut outbox, &mut self.scratch);
+        let outcome = write(&mut outbox, workspace, &mut link.loans);
         let holds_bytes = !outbox.is_empty();
         if holds_bytes {
             self.flusher.watch(&link.outbox, &mut outbox);
         }
         drop(outbox);
         link.wants_room = matches!(outcome, Ok(Progress::Partial | Progress::Full));
+        link.is_mid_frame = outcome == Ok(Progress::Partial);
         if (holds_bytes || link.wants_room) && !link.listed {
             link.listed = true;
-            self.unfinished.push(peer);
+            self.peers.unfinished.push(peer);
         }
         outcome.map_err(|cause| {
             self.peers.lose(peer, cause);
@@ -217,30 +213,43 @@ impl Transport for TcpTransport {
                 return Ok(Progress::Full);
             }
         }
-        let link = self.peers.link(peer).ok_or(PeerDown)?;
+        let (link, workspace) = self.peers.writer(peer).ok_or(PeerDown)?;
         link.converge();
+        // Waiting for the stage beats going without it, but what is short enough to be eager must not need its reader.
+        if payload.remaining() > EAGER_LIMIT
+            && link.loans.expects_receipt()
+            && workspace.is_short_of(payload.remaining())
+        {
+            link.wants_room = false;
+            return Ok(Progress::Full);
+        }
+        link.give_receipts();
         let gather = link.burst.holds(urgency, self.polls, Instant::now);
-        self.write(peer, |outbox, scratch| outbox.send(header, payload, gather, scratch))
+        self.write(peer, |outbox, workspace, loans| outbox.send(header, payload, gather, workspace, loans))
     }
 
     fn resume(&mut self, peer: PeerId, payload: &mut impl Source) -> Result<Progress, PeerDown> {
-        self.write(peer, |outbox, scratch| outbox.resume(payload, scratch))
+        self.write(peer, |outbox, workspace, loans| outbox.resume(payload, workspace, loans))
     }
 
     #[inline]
     fn flush(&mut self) -> bool {
-        let mut all_written = true;
-        self.unfinished.retain(|&peer| {
+        let (mut all_written, mut unfinished) = (true, std::mem::take(&mut self.peers.unfinished));
+        unfinished.retain(|&peer| {
             let Some(link) = self.peers.link(peer) else { return false };
+            if link.decoder.debt.is_due() {
+                link.give_receipts();
+            }
             let pushed = link.outbox.lock().push();
             all_written &= pushed != Ok(false);
-            link.listed = pushed.is_ok_and(|is_empty| !is_empty || link.wants_room);
+            link.listed = pushed.is_ok_and(|is_empty| !is_empty || link.wants_room || link.decoder.debt.is_due());
             let listed = link.listed;
             if let Err(cause) = pushed {
                 self.peers.lose(peer, cause);
             }
             listed
         });
+        self.peers.unfinished = unfinished;
         all_written
     }
 
@@ -282,10 +291,11 @@ impl Transport for TcpTransport {
             return;
         }
         // The flush has left only open links in the list.
+        let unfinished = self.peers.unfinished.clone();
         let output = |&peer| self.peers.link(peer).map(|link| Arc::clone(&link.outbox.lock().socket));
-        let mut full: Vec<_> = self.unfinished.iter().filter_map(output).collect();
+        let mut full: Vec<_> = unfinished.iter().filter_map(output).collect();
         full.extend(self.peers.races.iter().flat_map(|(_, race)| race.sockets()));
-        for (&peer, has_room) in self.unfinished.iter().zip(self.peers.readiness.sleep(&full, limit)) {
+        for (&peer, has_room) in unfinished.iter().zip(self.peers.readiness.sleep(&full, limit)) {
             if let Some(link) = self.peers.link(peer) {
                 link.wants_room &= !has_room;
             }

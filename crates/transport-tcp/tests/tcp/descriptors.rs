@@ -10,13 +10,13 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::*;
 
-fn alone(name: &str, test: impl FnOnce()) {
+pub fn alone(test: impl FnOnce()) {
     const MARK: &str = "RANKWIRE_TEST_ALONE";
     if std::env::var_os(MARK).is_some() {
         return test();
     }
     let mut command = Command::new(std::env::current_exe().unwrap());
-    let output = command.args(["--exact", &format!("descriptors::{name}")]).env(MARK, "1").output().unwrap();
+    let output = command.args(["--exact", std::thread::current().name().unwrap()]).env(MARK, "1").output().unwrap();
     let report = String::from_utf8_lossy(&output.stdout);
     assert!(output.status.success() && report.contains("1 passed"), "{report}");
 }
@@ -32,7 +32,7 @@ fn use_up_descriptors(soft: u64, hard: Option<u64>) -> Vec<File> {
 
 #[test]
 fn stammering_strangers_hold_few_descriptors() {
-    alone("stammering_strangers_hold_few_descriptors", || {
+    alone(|| {
         let [mut member, mut friend] = job();
         let before = open_descriptors();
         let strangers: Vec<_> = (0..120).map(|_| TcpStream::connect(member.local_addr()).unwrap()).collect();
@@ -45,7 +45,7 @@ fn stammering_strangers_hold_few_descriptors() {
 
 #[test]
 fn the_soft_limit_is_raised_when_it_is_in_the_way() {
-    alone("the_soft_limit_is_raised_when_it_is_in_the_way", || {
+    alone(|| {
         let [mut sender, mut receiver] = job();
         let _files = use_up_descriptors(32, getrlimit(Resource::Nofile).maximum);
         send(&mut sender, 1, b"x", Urgency::Now);
@@ -55,7 +55,7 @@ fn the_soft_limit_is_raised_when_it_is_in_the_way() {
 
 #[test]
 fn the_hard_limit_is_named_when_dialing_and_when_accepting() {
-    alone("the_hard_limit_is_named_when_dialing_and_when_accepting", || {
+    alone(|| {
         let [mut early, mut receiver, mut late] = job();
         send(&mut early, 1, b"x", Urgency::Now);
         let _files = use_up_descriptors(32, Some(32));

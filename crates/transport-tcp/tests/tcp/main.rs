@@ -2,6 +2,7 @@
 
 mod delivery;
 mod descriptors;
+mod staging;
 mod strangers;
 
 use std::net::IpAddr;
