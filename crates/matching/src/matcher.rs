@@ -42,6 +42,12 @@ impl<R, M, S: Storage> MatcherIn<R, M, S> {
         self.receives.list.oldest == NONE && self.messages.list.oldest == NONE
     }
 
+    /// Whether any message is waiting.
+    #[inline(always)]
+    pub fn has_messages(&self) -> bool {
+        self.messages.list.oldest != NONE
+    }
+
     /// Takes the earliest posted receive that accepts an arriving message.
     #[inline(always)]
     pub fn take_receive(&mut self, envelope: &Envelope) -> Option<R> {

@@ -79,8 +79,9 @@ impl<R, S: Storage> Receives<R, S> {
     #[inline(always)]
     pub(crate) fn accepting(&mut self, envelope: Label) -> Slot {
         match self.list.get(self.list.oldest) {
-            Some(oldest) if !oldest.label.accepts(envelope) => self.accepting_further(envelope),
-            _ => self.list.oldest,
+            Some(oldest) if oldest.label.accepts(envelope) => self.list.oldest,
+            Some(oldest) if oldest.newer != NONE => self.accepting_further(envelope),
+            _ => NONE,
         }
     }
 

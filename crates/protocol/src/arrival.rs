@@ -10,7 +10,7 @@ use crate::frame::{Announcement, Control, Eager, Kind, Piece, Tracked};
 use crate::message::{Body, Heading, MessageId};
 use crate::sending::as_received;
 use crate::transfer::State;
-use crate::{Ending, TransferId};
+use crate::{Buffer, Ending, TransferId};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum Target {
@@ -39,8 +39,27 @@ impl Inbound {
 }
 
 impl Tables {
-    /// A frame with an envelope, for a message of `length` of which `first` is here.
+    /// The commonest frame: a plain eager message that is all here.
     #[inline(always)]
+    fn whole_message(&mut self, peer: PeerId, header: &Eager, payload: &[u8]) -> Flow {
+        let (envelope, length) = (as_received(header.envelope(), peer), payload.len());
+        let credit = &mut self.peers[peer.index()].credit;
+        credit.regain(header.credit.get().into());
+        let Some(id) = self.matcher.take_receive(&envelope) else {
+            self.shelve(Heading { peer, envelope, length, body: Body::Eager }, payload);
+            return Flow::Continue;
+        };
+        if !self.transfers[id].deliver(envelope, payload) {
+            return self.accept(id, Heading { peer, envelope, length, body: Body::Eager }, payload);
+        }
+        self.endings += 1;
+        if let Some(units) = credit.consume(length, &self.limits) {
+            self.repay(peer, units);
+        }
+        if self.awaited == Some(id) { Flow::Enough } else { Flow::Continue }
+    }
+
+    /// A frame with an envelope, for a message of `length` of which `first` is here.
     fn message(&mut self, peer: PeerId, header: Eager, body: Body, length: usize, first: &[u8]) -> Flow {
         let is_noted = header.kind != Kind::Eager && header.noted != 0;
         self.peers[peer.index()].credit.regain(header.credit.get().into());
@@ -55,7 +74,7 @@ impl Tables {
         if is_noted {
             self.report_arrival(heading, Err(id));
         }
-        let coming = if let Body::Announced { .. } = body { 0 } else { length - first.len() };
+        let coming = heading.credited().unwrap_or(0) - first.len();
         if coming > 0 {
             self.peers[peer.index()].inbound = Inbound { target: Target::Shelf(id), remaining: coming };
         }
@@ -72,7 +91,9 @@ impl Tables {
                 self.peers[peer.index()].inbound = Inbound { target, remaining: length };
                 return Some(self.more(peer, first));
             }
-            (Kind::Clear, Some(State::Offered)) => self.stream(peer, id, header.mine.get(), amount),
+            (Kind::Clear, Some(State::Offered | State::Leaving { synchronous: true })) => {
+                self.stream(peer, id, header.mine.get(), amount)
+            }
             (Kind::Received, Some(State::Offered | State::Leaving { .. } | State::Streaming)) => {
                 self.release(peer, id, Ending::Delivered);
             }
@@ -89,10 +110,9 @@ impl Tables {
 
     #[inline(never)]
     fn uncommon(&mut self, peer: PeerId, header: &[u8], length: usize, first: &[u8]) -> Flow {
-        self.peers[peer.index()].frames_received += 1;
+        self.peers[peer.index()].frames_received += u64::from(Eager::plain(header).is_none());
         let flow = Kind::try_read_from_prefix(header).ok().and_then(|(kind, _)| match kind {
-            Kind::Eager => None,
-            Kind::Noted => {
+            Kind::Eager | Kind::Noted => {
                 Some(self.message(peer, Eager::try_read_from_bytes(header).ok()?, Body::Eager, length, first))
             }
             Kind::Piece => self.take_piece(peer, &Piece::try_read_from_bytes(header).ok()?).map(|()| Flow::Continue),
@@ -102,10 +122,12 @@ impl Tables {
                 Some(self.message(peer, eager, body, length, first))
             }
             Kind::Announce => {
+                let head = u32::try_from(length).ok()?;
                 let Announcement { tracked, length, address, key } = Announcement::try_read_from_bytes(header).ok()?;
                 self.note_key(peer, tracked.sender.get(), key.get());
-                let body = Body::Announced { sender: tracked.sender.get(), address: address.get() };
-                Some(self.message(peer, tracked.eager, body, usize::try_from(length.get()).ok()?, &[]))
+                let body = Body::Announced { sender: tracked.sender.get(), address: address.get(), head };
+                let length = usize::try_from(length.get()).ok().filter(|&length| length >= head as usize)?;
+                Some(self.message(peer, tracked.eager, body, length, first))
             }
             _ => self.control(peer, Control::try_read_from_bytes(header).ok()?, length, first),
         });
@@ -137,14 +159,17 @@ impl Tables {
 impl Sink for Tables {
     #[inline(always)]
     fn begin(&mut self, peer: PeerId, header: &[u8], length: usize, first: &[u8]) -> Flow {
-        match Eager::try_read_from_bytes(header) {
-            Ok(eager) if eager.kind == Kind::Eager => self.message(peer, eager, Body::Eager, length, first),
+        match Eager::plain(header) {
+            Some(eager) if first.len() == length => self.whole_message(peer, eager, first),
             _ => self.uncommon(peer, header, length, first),
         }
     }
 
     fn more(&mut self, peer: PeerId, piece: &[u8]) -> Flow {
         match self.peers[peer.index()].inbound.target {
+            Target::Rendezvous(id) if self.inflow.is_flood() => {
+                self.transfers[id].absorb_by(piece, Buffer::write_past_caches)
+            }
             Target::Receive(id) | Target::Rendezvous(id) => self.transfers[id].absorb(piece),
             Target::Shelf(id) => {
                 if let Some(message) = self.messages.get_mut(id) {

@@ -207,6 +207,14 @@ impl Buffer {
         }
     }
 
+    /// Like [`Buffer::write`], for bytes that would not stay in the caches anyway.
+    pub(crate) fn write_past_caches(&mut self, offset: usize, from: &[u8]) {
+        match self.as_mut_slice() {
+            Some(bytes) => rankwire_transport::stream(from, &mut bytes[offset..][..from.len()]),
+            None => self.write(offset, from),
+        }
+    }
+
     /// `length` bytes from `offset`, as a transport takes them.
     #[inline(always)]
     pub fn source(&self, offset: usize, length: usize) -> impl Source {

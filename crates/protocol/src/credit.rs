@@ -11,6 +11,8 @@ const RECORD_UNITS: usize = 3;
 const ALL_WINDOWS: usize = 64 << 20;
 const SMALLEST_WINDOW: usize = 256 << 10;
 const LARGEST_WINDOW: usize = 4 << 20;
+/// From this many times the eager limit, the wait for an answer is a few percent of a message's time.
+const HEADED_LIMITS: usize = 4;
 
 /// When messages are sent eagerly.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,6 +56,13 @@ impl Credit {
     #[inline]
     pub fn allows(&self, length: usize, limits: &Limits) -> bool {
         length <= limits.eager && self.spent + cost(length) <= limits.window / UNIT
+    }
+
+    /// How much of a message that is too long to be eager may go with its announcement, so that the link is busy while
+    /// the answer is on its way. Half of the window is kept for eager messages.
+    pub fn head(&self, length: usize, limits: &Limits) -> usize {
+        let gains = length > limits.eager && length / HEADED_LIMITS < limits.eager;
+        if gains && self.spent + cost(limits.eager) <= limits.window / UNIT / 2 { limits.eager } else { 0 }
     }
 
     #[inline]

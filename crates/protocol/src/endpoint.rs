@@ -14,7 +14,7 @@ use crate::frame::{Control, Kind};
 use crate::message::{Message, MessageId, Spares};
 use crate::notes::Notes;
 use crate::outbox::Outbox;
-use crate::receiving::Pull;
+use crate::receiving::{Inflow, Pull};
 use crate::slab::Slab;
 use crate::transfer::{State, Transfer};
 use crate::{Ending, Limits, Outcome, TransferId};
@@ -47,9 +47,12 @@ pub(crate) struct Tables {
     /// The peers with something in their outbox.
     pub backlog: Vec<PeerId>,
     pub pulls: Vec<Pull>,
+    pub inflow: Inflow,
     /// The transfer whose end lets the current poll stop.
     pub awaited: Option<TransferId>,
     pub notes: Option<Box<Notes>>,
+    /// Some peer has gone down.
+    pub has_losses: bool,
     pub beginnings: u64,
     pub endings: u64,
 }
@@ -83,6 +86,7 @@ impl Tables {
     pub fn lose(&mut self, peer: PeerId, cause: LinkError) {
         let record = &mut self.peers[peer.index()];
         record.down.get_or_insert(cause);
+        self.has_losses = true;
         (record.inbound, record.outbox) = Default::default();
         self.abandon(peer);
         let doomed = |transfer: &Transfer| transfer.peer == Some(peer) && transfer.outcome().is_none();
@@ -135,8 +139,10 @@ impl<T: Transport> Endpoint<T> {
             spares: Spares::default(),
             backlog: Vec::new(),
             pulls: Vec::new(),
+            inflow: Inflow::default(),
             awaited: None,
             notes: None,
+            has_losses: false,
             beginnings: 0,
             endings: 0,
         };
@@ -241,10 +247,15 @@ impl<T: Transport> Endpoint<T> {
     /// Like [`Endpoint::finish`], but only for a transfer that was delivered whole.
     #[inline(always)]
     pub fn finish_if_delivered(&mut self, id: TransferId) -> Option<Outcome> {
-        let outcome =
-            self.outcome(id).filter(|ended| ended.ending == Ending::Delivered && ended.length <= ended.capacity)?;
-        self.tables.forget(id);
-        Some(outcome)
+        self.tables.transfers.vacate_if(
+            id,
+            #[inline(always)]
+            |transfer| {
+                // A detached transfer is forgotten as it ends.
+                let is_whole = |ended: &Outcome| ended.ending == Ending::Delivered && ended.length <= ended.capacity;
+                transfer.outcome().filter(is_whole).inspect(|_| transfer.clear())
+            },
+        )
     }
 
     /// Gives a transfer a number of the caller's, which comes back in its outcome.

@@ -11,9 +11,9 @@ pub(crate) enum Kind {
     Eager = 1,
     /// [`Tracked`], with the message as payload; answered by `Received` once it is matched.
     Synchronous,
-    /// [`Announcement`], with no payload; answered by `Clear` once it is matched.
+    /// [`Announcement`], perhaps with the start of the message as payload; answered by `Clear` once it is matched.
     Announce,
-    /// Send `amount` bytes of transfer `yours` to transfer `mine`.
+    /// Send the rest of the first `amount` bytes of transfer `yours` to transfer `mine`.
     Clear,
     /// The payload is the next part of transfer `yours`.
     Data,
@@ -53,6 +53,12 @@ impl Eager {
         Self { kind, noted: 0, credit: credit.into(), context, source, tag }
     }
 
+    /// The header in `bytes`, if it is that of a plain eager message.
+    #[inline(always)]
+    pub fn plain(bytes: &[u8]) -> Option<&Self> {
+        Self::try_ref_from_bytes(bytes).ok().filter(|header| header.kind == Kind::Eager)
+    }
+
     #[inline]
     pub fn envelope(&self) -> Envelope {
         Envelope { context: ContextId(self.context.get()), source: Rank(self.source.get()), tag: Tag(self.tag.get()) }
@@ -65,6 +71,14 @@ impl Eager {
 pub(crate) struct Tracked {
     pub eager: Eager,
     pub sender: U64,
+}
+
+impl Tracked {
+    /// The header in `bytes`, if it is that of a synchronous message with no note.
+    #[inline(always)]
+    pub fn synchronous(bytes: &[u8]) -> Option<&Self> {
+        Self::try_ref_from_bytes(bytes).ok().filter(|it| it.eager.kind == Kind::Synchronous && it.eager.noted == 0)
+    }
 }
 
 /// A message that stays with its sender for now.
@@ -114,6 +128,7 @@ pub(crate) struct Control {
 }
 
 impl Control {
+    #[inline]
     pub fn new(kind: Kind, yours: u64, mine: u64, amount: usize) -> Self {
         Self { kind, reserved: [0; 7], yours: yours.into(), mine: mine.into(), amount: (amount as u64).into() }
     }

@@ -6,7 +6,6 @@ use rankwire_matching::{Envelope, Pattern};
 use rankwire_transport::{PeerId, Transport};
 
 use crate::credit::cost;
-use crate::message::Body;
 use crate::transfer::State;
 use crate::{Buffer, Endpoint, MessageId, TransferId};
 
@@ -94,9 +93,7 @@ impl<T: Transport> Endpoint<T> {
             })
             .collect();
         for heading in tables.messages.iter().map(|(_, message)| message.heading) {
-            if let Body::Eager | Body::Synchronous { .. } = heading.body {
-                all[heading.peer.index()].received[0] += cost(heading.length) as u64;
-            }
+            all[heading.peer.index()].received[0] += heading.credited().map_or(0, cost) as u64;
         }
         // A read of remote memory is no frame.
         for (_, transfer) in tables.transfers.iter() {

@@ -33,6 +33,7 @@
 extern crate alloc;
 
 mod arrival;
+mod at_once;
 #[allow(unsafe_code)]
 mod buffer;
 #[allow(unsafe_code)]

@@ -31,8 +31,8 @@ pub(crate) enum Body {
     Eager,
     /// The same, from a synchronous send.
     Synchronous { sender: u64 },
-    /// Still with its sender, at `address` unless that is 0.
-    Announced { sender: u64, address: u64 },
+    /// Still with its sender, at `address` unless that is 0, but for `head` bytes that come unasked.
+    Announced { sender: u64, address: u64, head: u32 },
     /// Still in the buffer of this process's own send.
     Own { sender: u64 },
 }
@@ -53,6 +53,18 @@ pub(crate) struct Heading {
     pub envelope: Envelope,
     pub length: usize,
     pub body: Body,
+}
+
+impl Heading {
+    /// How many bytes come unasked, if any of the sender's credit was spent on the message.
+    #[inline(always)]
+    pub fn credited(&self) -> Option<usize> {
+        match self.body {
+            Body::Eager | Body::Synchronous { .. } => Some(self.length),
+            Body::Announced { head: head @ 1.., .. } => Some(head as usize),
+            Body::Announced { .. } | Body::Own { .. } => None,
+        }
+    }
 }
 
 pub(crate) struct Message {

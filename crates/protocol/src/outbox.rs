@@ -13,9 +13,9 @@ use crate::notes::Preface;
 use crate::transfer::State;
 use crate::{Ending, Endpoint, Event, Sighting, TransferId};
 
-/// The payload of a data frame. Other frames to the peer wait for at most this much, and it is long enough for
-/// its header not to matter.
-const SEGMENT: usize = 2 << 20;
+/// The payload of a data frame. Other frames to the peer wait for at most this much, a link can have several in
+/// flight, and it is long enough for its header not to matter.
+const SEGMENT: usize = 512 << 10;
 
 /// In order of priority.
 #[derive(Default)]
@@ -151,7 +151,8 @@ impl<T: Transport> Endpoint<T> {
                 // A reply often follows the answer to a synchronous send.
                 let has_company = outbox.answers.len() > 1 || answer.kind == Kind::Received;
                 let urgency = if has_company { Urgency::Soon } else { Urgency::Now };
-                let is_sent = self.link.send(peer, answer.as_bytes(), &mut &[][..], urgency)? == Progress::Sent;
+                let is_sent = self.link.send_short(peer, answer.as_bytes(), &[])
+                    || self.link.send(peer, answer.as_bytes(), &mut &[][..], urgency)? == Progress::Sent;
                 *frames_sent += u64::from(is_sent);
                 is_sent && outbox.answers.pop_front().is_some()
             } else if let Some(&id) = outbox.envelopes.front() {
@@ -198,7 +199,8 @@ impl<T: Transport> Endpoint<T> {
             key: key.into(),
         };
         header.tracked.eager.noted = (preface == Preface::Sent).into();
-        let mut payload = Reader { buffer: &send.buffer, position: 0, end: if eager { length } else { 0 } };
+        let head = if exposed.is_none() { credit.head(length, limits) } else { 0 };
+        let mut payload = Reader { buffer: &send.buffer, position: 0, end: if eager { length } else { head } };
         let progress = self.link.send(peer, &header.as_bytes()[..header_length], &mut payload, Urgency::Now)?;
         if progress == Progress::Full {
             return Ok(false);
@@ -209,8 +211,8 @@ impl<T: Transport> Endpoint<T> {
         record.outbox.envelopes.pop_front();
         record.frames_sent += u64::from(kind != Kind::Eager);
         record.credit.repaid(repayment);
-        if eager {
-            record.credit.spend(length);
+        if eager || head > 0 {
+            record.credit.spend(end);
         }
         send.state = State::Leaving { synchronous: synchronous || !eager };
         if preface == Preface::Sent {

@@ -5,13 +5,11 @@ use core::sync::atomic::{Ordering, fence};
 
 use rankwire_matching::{Envelope, Pattern};
 use rankwire_transport::{Flow, PeerId, Region, Transport};
-use zerocopy::TryFromBytes;
 
 use crate::arrival::{Inbound, Target};
 use crate::endpoint::Tables;
-use crate::frame::{Control, Eager, Kind};
+use crate::frame::{Control, Kind};
 use crate::message::{Body, Heading, Message, MessageId, copy_envelope};
-use crate::sending::as_received;
 use crate::transfer::{State, Transfer};
 use crate::{Buffer, Combiner, Ending, Endpoint, Event, TransferId};
 
@@ -19,6 +17,23 @@ use crate::{Buffer, Combiner, Ending, Endpoint, Event, TransferId};
 pub(crate) struct Pull {
     receive: TransferId,
     address: u64,
+}
+
+/// How much data has been asked for at once: since `first`, and before that ended.
+#[derive(Default)]
+pub(crate) struct Inflow {
+    first: Option<TransferId>,
+    bytes: usize,
+}
+
+impl Inflow {
+    /// More than a last-level cache holds. Writing past the caches took a third off 64 MiB, and added as much to 10.
+    const FLOOD: usize = 32 << 20;
+
+    #[inline]
+    pub fn is_flood(&self) -> bool {
+        self.bytes >= Self::FLOOD
+    }
 }
 
 impl Tables {
@@ -29,8 +44,8 @@ impl Tables {
         let kept = &mut message.heading;
         (kept.peer, kept.length, kept.body) = (heading.peer, heading.length, heading.body);
         copy_envelope(heading.envelope, &mut kept.envelope);
-        if let Body::Eager | Body::Synchronous { .. } = heading.body {
-            message.data.start(heading.length, first, &mut self.spares);
+        if let Some(length) = heading.credited() {
+            message.data.start(length, first, &mut self.spares);
         }
         self.matcher.push_message(heading.envelope, id);
         id
@@ -41,7 +56,7 @@ impl Tables {
         let is_it = |heading: Heading| heading.peer == peer && heading.body.sender() == Some(sender);
         let key = self.matcher.messages().find(|&(_, _, &id)| is_it(self.messages[id].heading)).map(|(key, ..)| key);
         let Some(id) = key.and_then(|key| self.matcher.remove_message(key)) else { return false };
-        if let Heading { body: Body::Synchronous { .. }, length, .. } = self.messages[id].heading {
+        if let Some(length) = self.messages[id].heading.credited() {
             self.consume(peer, length);
         }
         self.take_key(peer, sender);
@@ -52,7 +67,7 @@ impl Tables {
     }
 
     #[inline(always)]
-    fn consume(&mut self, peer: PeerId, length: usize) {
+    pub fn consume(&mut self, peer: PeerId, length: usize) {
         if let Some(units) = self.peers[peer.index()].credit.consume(length, &self.limits) {
             self.repay(peer, units);
         }
@@ -60,14 +75,14 @@ impl Tables {
 
     #[cold]
     #[inline(never)]
-    fn repay(&mut self, peer: PeerId, units: usize) {
+    pub fn repay(&mut self, peer: PeerId, units: usize) {
         if peer != self.me {
             self.answer(peer, Control::new(Kind::Credit, 0, 0, units));
         }
     }
 
     /// Gives a receive a message, of whose data `first` is here.
-    #[inline(always)]
+    #[inline(never)]
     pub fn accept(&mut self, id: TransferId, heading: Heading, first: &[u8]) -> Flow {
         let receive = &mut self.transfers[id];
         receive.bind(heading.peer, heading.envelope, heading.length);
@@ -79,6 +94,21 @@ impl Tables {
     #[inline(always)]
     fn accept_shelved(&mut self, id: TransferId, message: MessageId) {
         let (receive, Message { heading, data }) = (&mut self.transfers[id], &mut self.messages[message]);
+        let is_whole = matches!(heading.body, Body::Eager) && data.bytes().len() == heading.length;
+        if is_whole && receive.deliver(heading.envelope, data.bytes()) {
+            let (peer, length) = (heading.peer, heading.length);
+            data.clear(&mut self.spares);
+            self.messages.vacate(message);
+            self.endings += 1;
+            self.consume(peer, length);
+        } else {
+            self.accept_shelved_in_general(id, message);
+        }
+    }
+
+    #[inline(never)]
+    fn accept_shelved_in_general(&mut self, id: TransferId, message: MessageId) {
+        let (receive, Message { heading, data }) = (&mut self.transfers[id], &mut self.messages[message]);
         let (heading, arrived) = (*heading, data.bytes().len());
         receive.bind(heading.peer, heading.envelope, heading.length);
         receive.absorb(data.bytes());
@@ -88,56 +118,41 @@ impl Tables {
     }
 
     /// Does what remains once a receive has its message's heading and `arrived` bytes of its data.
-    #[inline(always)]
-    fn follow_up(&mut self, id: TransferId, Heading { peer, length, body, .. }: Heading, arrived: usize) -> Flow {
-        if let (Body::Eager, true) = (body, arrived == length) {
-            self.consume(peer, length);
-            return self.end(id, Ending::Delivered);
-        }
-        self.follow_up_in_general(id, peer, body, length, length - arrived)
-    }
-
-    #[inline(never)]
-    fn follow_up_in_general(
-        &mut self,
-        id: TransferId,
-        peer: PeerId,
-        body: Body,
-        length: usize,
-        remaining: usize,
-    ) -> Flow {
-        if remaining > 0 && self.peers[peer.index()].down.is_some() {
+    fn follow_up(&mut self, id: TransferId, heading: Heading, arrived: usize) -> Flow {
+        let Heading { peer, length, body, .. } = heading;
+        if arrived < length && self.peers[peer.index()].down.is_some() {
             return self.end(id, Ending::Lost(peer));
         }
+        let remaining = heading.credited().inspect(|&credited| self.consume(peer, credited)).unwrap_or(0) - arrived;
+        if remaining > 0 {
+            let target = if let Body::Announced { .. } = body { Target::Rendezvous(id) } else { Target::Receive(id) };
+            self.peers[peer.index()].inbound = Inbound { target, remaining };
+        }
         match body {
-            Body::Announced { sender, address } => return self.clear(peer, id, sender, address),
+            Body::Announced { sender, address, head } => return self.clear(peer, id, sender, address, head as usize),
             Body::Own { sender } => return self.copy_own(TransferId::from_bits(sender), id),
             Body::Synchronous { sender } => self.acknowledge(peer, sender),
             Body::Eager => {}
         }
-        self.consume(peer, length);
-        if remaining == 0 {
-            return self.end(id, Ending::Delivered);
-        }
-        self.peers[peer.index()].inbound = Inbound { target: Target::Receive(id), remaining };
-        Flow::Continue
+        if remaining == 0 { self.end(id, Ending::Delivered) } else { Flow::Continue }
     }
 
     pub fn acknowledge(&mut self, peer: PeerId, sender: u64) {
         self.answer(peer, Control::new(Kind::Received, sender, 0, 0));
     }
 
-    /// Reads, or asks for, as much of an announced message as fits.
-    fn clear(&mut self, peer: PeerId, id: TransferId, sender: u64, address: u64) -> Flow {
+    /// Reads, or asks for, as much of an announced message as fits, and follows its `head`.
+    fn clear(&mut self, peer: PeerId, id: TransferId, sender: u64, address: u64, head: usize) -> Flow {
         let key = self.take_key(peer, sender);
         let receive = &mut self.transfers[id];
         receive.partner = sender;
-        if receive.length.min(receive.buffer.len()) == 0 {
+        if receive.length.min(receive.buffer.len()) <= head {
+            let is_here = receive.moved == head;
             self.acknowledge(peer, sender);
-            return self.end(id, Ending::Delivered);
+            return if is_here { self.end(id, Ending::Delivered) } else { Flow::Enough };
         }
         let lands = receive.unfilled().is_some();
-        if let Some(key) = key.filter(|_| lands) {
+        if let Some(key) = key.filter(|_| lands && head == 0) {
             self.read_directly(peer, id, Region { address, key });
             return Flow::Enough;
         }
@@ -157,6 +172,15 @@ impl Tables {
         let receive = &self.transfers[id];
         let wanted = receive.length.min(receive.buffer.len());
         self.answer(peer, Control::new(Kind::Clear, receive.partner, id.to_bits(), wanted));
+        if self
+            .inflow
+            .first
+            .and_then(|first| self.transfers.get(first))
+            .is_none_or(|first| first.state != State::Filling)
+        {
+            self.inflow = Inflow { first: Some(id), bytes: 0 };
+        }
+        self.inflow.bytes = self.inflow.bytes.saturating_add(wanted);
     }
 
     fn copy_own(&mut self, send: TransferId, id: TransferId) -> Flow {
@@ -175,7 +199,19 @@ impl<T: Transport> Endpoint<T> {
     /// Starts a receive. `peer` is the process that the pattern's source names, unless that is a wildcard.
     #[inline(always)]
     pub fn receive(&mut self, pattern: Pattern, peer: Option<PeerId>, buffer: Buffer) -> TransferId {
-        self.post(pattern, peer, buffer, None)
+        self.receive_labelled(pattern, peer, buffer, 0)
+    }
+
+    /// The same, with a [label](Endpoint::label).
+    #[inline(always)]
+    pub fn receive_labelled(
+        &mut self,
+        pattern: Pattern,
+        peer: Option<PeerId>,
+        buffer: Buffer,
+        label: u64,
+    ) -> TransferId {
+        self.post(pattern, peer, buffer, label, None)
     }
 
     /// Starts a receive that reduces its message into `buffer`, for which `combiner` was made.
@@ -187,7 +223,7 @@ impl<T: Transport> Endpoint<T> {
         buffer: Buffer,
         combiner: Combiner,
     ) -> TransferId {
-        self.post(pattern, Some(peer), buffer, Some(Box::new(combiner)))
+        self.post(pattern, Some(peer), buffer, 0, Some(Box::new(combiner)))
     }
 
     #[inline(always)]
@@ -196,19 +232,20 @@ impl<T: Transport> Endpoint<T> {
         pattern: Pattern,
         peer: Option<PeerId>,
         buffer: Buffer,
+        label: u64,
         combiner: Option<Box<Combiner>>,
     ) -> TransferId {
         let tables = &mut self.tables;
         tables.beginnings += 1;
         let (id, receive) = tables.transfers.occupy();
         receive.begin(State::Filling, peer, buffer);
+        receive.label = label;
         if combiner.is_some() {
             receive.combiner = combiner;
         }
-        if let Some((_, message)) = tables.matcher.take_message(&pattern) {
-            self.take(id, message);
-        } else if let Some(peer) = peer.filter(|peer| tables.peers[peer.index()].down.is_some()) {
-            tables.end(id, Ending::Lost(peer));
+        if tables.matcher.has_messages() || tables.has_losses {
+            // Built anew, so that the short path need not put the original in memory.
+            self.match_or_post(id, Pattern { ..pattern });
         } else {
             receive.state = State::Posted(tables.matcher.post(pattern, id));
         }
@@ -216,44 +253,23 @@ impl<T: Transport> Endpoint<T> {
     }
 
     #[inline(never)]
+    fn match_or_post(&mut self, id: TransferId, pattern: Pattern) {
+        let tables = &mut self.tables;
+        if let Some((_, message)) = tables.matcher.take_message(&pattern) {
+            return self.take(id, message);
+        }
+        let receive = &mut tables.transfers[id];
+        match receive.peer.filter(|peer| tables.peers[peer.index()].down.is_some()) {
+            Some(peer) => drop(tables.end(id, Ending::Lost(peer))),
+            None => receive.state = State::Posted(tables.matcher.post(pattern, id)),
+        }
+    }
+
+    #[inline(always)]
     fn take(&mut self, id: TransferId, message: MessageId) {
         self.tables.report(|| Event::Taken(message, id));
         self.tables.accept_shelved(id, message);
         self.send_backlog();
-    }
-
-    /// A shortcut for a blocking receive, which needs no record: if nothing else is under way and the next frame to
-    /// come is a short message that matches and fits, it is received. It may spin for a few microseconds.
-    #[inline(always)]
-    pub fn receive_at_once(
-        &mut self,
-        pattern: Pattern,
-        peer: Option<PeerId>,
-        buffer: &Buffer,
-    ) -> Option<(Envelope, usize)> {
-        let tables = &mut self.tables;
-        if !tables.matcher.is_empty() || !tables.backlog.is_empty() {
-            return None;
-        }
-        let received = self.link.take_short(
-            peer,
-            #[inline(always)]
-            |sender, header, payload| {
-                let header = Eager::try_read_from_bytes(header).ok().filter(|header| header.kind == Kind::Eager)?;
-                let envelope = as_received(header.envelope(), sender);
-                (pattern.matches(&envelope) && payload.len() <= buffer.len()).then(
-                    #[inline(always)]
-                    || {
-                        buffer.write(0, payload);
-                        tables.peers[sender.index()].credit.regain(header.credit.get().into());
-                        tables.consume(sender, payload.len());
-                        (envelope, payload.len())
-                    },
-                )
-            },
-        );
-        self.send_backlog();
-        received
     }
 
     /// The envelope and length of the message that a receive of `pattern` would take.

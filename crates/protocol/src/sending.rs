@@ -6,7 +6,7 @@ use zerocopy::IntoBytes;
 
 use crate::buffer::Reader;
 use crate::endpoint::Tables;
-use crate::frame::{Eager, Kind};
+use crate::frame::{Eager, Kind, Tracked};
 use crate::message::{Body, Heading};
 use crate::transfer::State;
 use crate::{Buffer, Ending, Endpoint, TransferId};
@@ -46,34 +46,65 @@ impl<T: Transport> Endpoint<T> {
     /// Starts a send. `None` means that it is over already, and the buffer free.
     #[inline(always)]
     pub fn send(&mut self, outgoing: Outgoing, buffer: Buffer) -> Option<TransferId> {
-        if let Some(bytes) = buffer.as_slice()
+        if let (Some(bytes), false) = (buffer.as_slice(), outgoing.synchronous)
             && self.send_eagerly(
+                Kind::Eager,
                 outgoing,
                 bytes.len(),
                 #[inline(always)]
-                |link, header| link.send_short(outgoing.peer, header, bytes),
+                |link, header| link.send_short(outgoing.peer, header.as_bytes(), bytes),
             )
         {
             return None;
         }
-        self.send_in_general(outgoing, buffer)
+        // Built anew, so that the short path need not put the original in memory.
+        let outgoing = Outgoing { ..outgoing };
+        if outgoing.synchronous {
+            Some(self.send_synchronously(outgoing, buffer))
+        } else {
+            self.send_in_general(outgoing, buffer)
+        }
     }
 
     /// If the message may go eagerly and now, gives its header to `start`, which says whether that has left.
     #[inline(always)]
-    fn send_eagerly(&mut self, outgoing: Outgoing, length: usize, start: impl FnOnce(&mut T, &[u8]) -> bool) -> bool {
+    fn send_eagerly(
+        &mut self,
+        kind: Kind,
+        outgoing: Outgoing,
+        length: usize,
+        start: impl FnOnce(&mut T, Eager) -> bool,
+    ) -> bool {
         let Tables { me, peers, limits, .. } = &mut self.tables;
         let record = &mut peers[outgoing.peer.index()];
-        if outgoing.synchronous || outgoing.peer == *me || record.backlogged || !record.credit.allows(length, limits) {
+        if outgoing.peer == *me || record.backlogged || !record.credit.allows(length, limits) {
             return false;
         }
         let repayment = record.credit.repayment();
-        let started = start(&mut self.link, Eager::new(Kind::Eager, repayment, outgoing.envelope).as_bytes());
+        let started = start(&mut self.link, Eager::new(kind, repayment, outgoing.envelope));
         if started {
             record.credit.repaid(repayment);
             record.credit.spend(length);
+            record.frames_sent += u64::from(kind != Kind::Eager);
         }
         started
+    }
+
+    #[inline(never)]
+    fn send_synchronously(&mut self, outgoing: Outgoing, buffer: Buffer) -> TransferId {
+        let (whole, length) = (buffer.start().map(|_| buffer.clone()), buffer.len());
+        self.collect_credit(outgoing.peer, length);
+        let id = self.tables.record_send(outgoing, buffer);
+        if let Some(bytes) = whole.as_ref().and_then(Buffer::as_slice)
+            && self.send_eagerly(Kind::Synchronous, outgoing, length, |link, eager| {
+                link.send_short(outgoing.peer, Tracked { eager, sender: id.to_bits().into() }.as_bytes(), bytes)
+            })
+        {
+            let send = &mut self.tables.transfers[id];
+            (send.state, send.moved) = (State::Offered, length);
+            return id;
+        }
+        self.dispatch(outgoing, id, None)
     }
 
     #[inline(never)]
@@ -82,8 +113,8 @@ impl<T: Transport> Endpoint<T> {
         self.collect_credit(peer, buffer.len());
         let mut payload = Reader { buffer: &buffer, position: 0, end: buffer.len() };
         let mut progress = Progress::Full;
-        let started = self.send_eagerly(outgoing, buffer.len(), |link, header| {
-            progress = link.send(peer, header, &mut payload, urgency).unwrap_or(Progress::Full);
+        let started = self.send_eagerly(Kind::Eager, outgoing, buffer.len(), |link, header| {
+            progress = link.send(peer, header.as_bytes(), &mut payload, urgency).unwrap_or(Progress::Full);
             progress != Progress::Full
         });
         if progress == Progress::Sent {
@@ -112,6 +143,7 @@ impl<T: Transport> Endpoint<T> {
     }
 
     /// A rank that only sends never polls, so the credit that it lacks may have come back unread.
+    #[inline]
     fn collect_credit(&mut self, peer: PeerId, length: usize) {
         let tables = &mut self.tables;
         tables.awaited = None;
@@ -124,8 +156,14 @@ impl<T: Transport> Endpoint<T> {
     /// A transfer that has ended already, for a caller that needs an id for a send that [`Endpoint::send`] ended.
     #[inline(always)]
     pub fn ended_send(&mut self) -> TransferId {
+        self.ended_send_labelled(0)
+    }
+
+    /// The same, with a [label](Endpoint::label).
+    #[inline(always)]
+    pub fn ended_send_labelled(&mut self, label: u64) -> TransferId {
         let (id, send) = self.tables.transfers.occupy();
-        (send.state, send.detached, send.matched) = (State::Done(Ending::Delivered), false, false);
+        (send.state, send.detached, send.matched, send.label) = (State::Done(Ending::Delivered), false, false, label);
         id
     }
 }

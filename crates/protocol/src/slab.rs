@@ -113,6 +113,17 @@ impl<K: Key, T: Default> Slab<K, T> {
         self.entries.get_mut(index).filter(|entry| entry.generation == generation).map(|entry| &mut entry.value)
     }
 
+    /// Vacates the entry of `key` if `take` gives something for it.
+    #[inline(always)]
+    pub fn vacate_if<R>(&mut self, key: K, take: impl FnOnce(&mut T) -> Option<R>) -> Option<R> {
+        let (index, generation) = Self::place(key);
+        let entry = self.entries.get_mut(index).filter(|entry| entry.generation == generation)?;
+        let taken = take(&mut entry.value)?;
+        (entry.generation, entry.next_vacant) = (generation.wrapping_add(1), self.vacant);
+        self.vacant = index as u32;
+        Some(taken)
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (K, &T)> {
         let live = (0u64..).zip(&self.entries).filter(|(_, entry)| entry.generation % 2 == 1);
         live.map(|(index, entry)| (K::from_bits(u64::from(entry.generation) << 32 | index), &entry.value))

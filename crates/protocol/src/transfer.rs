@@ -97,17 +97,39 @@ impl Transfer {
     pub fn begin(&mut self, state: State, peer: Option<PeerId>, buffer: Buffer) {
         (self.state, self.peer, self.length, self.moved) = (state, peer, buffer.len(), 0);
         (self.detached, self.matched, self.label) = (false, false, 0);
-        // A vacant record's buffer is empty, and needs no dropping.
+        // A vacant record's buffer owns nothing, and needs no dropping.
         core::mem::forget(core::mem::replace(&mut self.buffer, buffer));
     }
 
-    /// Lets go of what it holds.
+    /// Whether its bytes lie in one piece and are only copied, so that it owns nothing.
+    #[inline(always)]
+    fn is_plain(&self) -> bool {
+        self.buffer.start().is_some() && self.combiner.is_none()
+    }
+
+    /// Lets go of what it owns.
     #[inline(always)]
     pub fn clear(&mut self) {
-        self.buffer = Buffer::default();
-        if self.combiner.is_some() {
-            self.combiner = None;
+        #[cold]
+        #[inline(never)]
+        fn release(transfer: &mut Transfer) {
+            (transfer.buffer, transfer.combiner) = (Buffer::default(), None);
         }
+        if !self.is_plain() {
+            release(self);
+        }
+    }
+
+    /// A shortcut for a receive: takes a whole message and ends, if it is plain and attached and the message fits.
+    #[inline(always)]
+    pub fn deliver(&mut self, envelope: Envelope, payload: &[u8]) -> bool {
+        let takes = self.is_plain() && !self.detached && payload.len() <= self.buffer.len();
+        if takes {
+            self.buffer.write(0, payload);
+            (self.state, self.matched, self.length) = (State::Done(Ending::Delivered), true, payload.len());
+            copy_envelope(envelope, &mut self.envelope);
+        }
+        takes
     }
 
     #[inline(always)]
@@ -120,10 +142,16 @@ impl Transfer {
     /// Takes the next piece of a message; what does not fit the buffer is dropped.
     #[inline(always)]
     pub fn absorb(&mut self, piece: &[u8]) {
+        self.absorb_by(piece, |buffer, offset, bytes| buffer.write(offset, bytes));
+    }
+
+    /// The same, with its own way to `write` the buffer.
+    #[inline(always)]
+    pub fn absorb_by(&mut self, piece: &[u8], write: impl FnOnce(&mut Buffer, usize, &[u8])) {
         if let Some(room) = self.buffer.len().checked_sub(self.moved) {
             let fitting = &piece[..piece.len().min(room)];
             match &mut self.combiner {
-                None => self.buffer.write(self.moved, fitting),
+                None => write(&mut self.buffer, self.moved, fitting),
                 Some(combiner) => combiner.absorb(&self.buffer, self.moved, fitting),
             }
         }

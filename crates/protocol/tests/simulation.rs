@@ -77,6 +77,16 @@ impl Transport for Peeking {
     ) -> Result<Progress, PeerDown> {
         self.0.send(to, head, body, urgency)
     }
+    fn send_short(&mut self, peer: PeerId, header: &[u8], payload: &[u8]) -> bool {
+        self.0.send_short(peer, header, payload)
+    }
+    fn take_short<R>(
+        &mut self,
+        peer: Option<PeerId>,
+        take: impl FnOnce(PeerId, &[u8], &[u8]) -> Option<R>,
+    ) -> Option<R> {
+        self.0.take_short(peer, take)
+    }
     fn resume(&mut self, peer: PeerId, payload: &mut impl Source) -> Result<Progress, PeerDown> {
         self.0.resume(peer, payload)
     }
@@ -191,7 +201,9 @@ fn post(world: &mut World, at: u32, pattern: Pattern, memory: Memory, claim: boo
 fn reap(world: &mut World, sends: &mut [Sent]) {
     for sent in sends {
         let rank = &mut world.ranks[sent.envelope.source.0 as usize];
-        if let Some(outcome) = sent.transfer.and_then(|id| rank.finish(id)) {
+        if sent.transfer.is_some_and(|id| rank.finish_at_once(id)) {
+            sent.transfer = None;
+        } else if let Some(outcome) = sent.transfer.and_then(|id| rank.finish(id)) {
             (sent.transfer, sent.ending) = (None, outcome.ending);
         }
         if sent.transfer.is_none() {
@@ -283,6 +295,10 @@ fn run_random_program(seed: u64) {
         assert!(memory.buffer.to_vec() == expected, "seed {seed}: wrong bytes");
     }
     assert!(!world.ranks.iter().any(Endpoint::is_busy), "seed {seed}: a transfer is left");
+    let traffic: Vec<_> = world.ranks.iter().map(Endpoint::traffic).collect();
+    for (from, to) in (0..size as usize).flat_map(|from| (0..size as usize).map(move |to| (from, to))) {
+        assert_eq!(traffic[from][to].sent, traffic[to][from].received, "seed {seed}: credit or a frame is missing");
+    }
     for sent in &sends {
         assert!(sent.transfer.is_none(), "seed {seed}: a send hangs");
         assert_eq!(sent.taken, sent.ending == Ending::Delivered, "seed {seed}: a message was lost");
@@ -304,6 +320,36 @@ fn a_synchronous_send_ends_only_once_it_is_matched() {
     world.ranks[1].receive(EVERYTHING, None, Buffer::default());
     world.settle();
     assert_eq!(world.ranks[0].is_done(send), Some(true));
+}
+
+#[test]
+fn a_synchronous_message_that_is_received_at_once_is_answered() {
+    let mut taken_at_once = 0;
+    for seed in 0..20 {
+        let (mut world, sent, into) =
+            (World::new(2, seed, Limits::new(100, 2)), Memory::holding(b"abc"), Memory::new(3, false));
+        let send = world.send(0, 1, 0, true, sent.buffer.clone()).unwrap();
+        match world.ranks[1].receive_at_once(EVERYTHING, Some(PeerId(0)), &into.buffer) {
+            Some(_) => taken_at_once += 1,
+            None => drop(world.ranks[1].receive(EVERYTHING, None, into.buffer.clone())),
+        }
+        world.settle();
+        assert_eq!((world.ranks[0].is_done(send), into.buffer.to_vec()), (Some(true), b"abc".to_vec()));
+        assert_eq!(world.ranks[1].traffic()[0].sent, world.ranks[0].traffic()[1].received);
+        assert_eq!(world.ranks[0].traffic()[1].sent, world.ranks[1].traffic()[0].received);
+    }
+    assert!(taken_at_once > 0);
+}
+
+#[test]
+fn a_message_too_long_for_the_caches_arrives_whole() {
+    let contents: Vec<u8> = (0..251).collect::<Vec<u8>>().repeat(134_000);
+    let (mut world, sent) = (World::new(2, 3, Limits::new(100, 2)), Memory::holding(&contents));
+    let into = Memory::new(contents.len() + 1, false);
+    world.send(0, 1, 0, false, sent.buffer.clone());
+    world.ranks[1].receive(EVERYTHING, None, into.buffer.part(1, contents.len()));
+    world.settle();
+    assert!(into.buffer.to_vec()[1..] == contents);
 }
 
 #[test]
