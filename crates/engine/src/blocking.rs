@@ -1,18 +1,18 @@
 //! The calls that return when their operation is complete.
 
+use rankwire_matching::Pattern;
 use rankwire_protocol::TransferId;
 use rankwire_transport::Transport;
 
 use crate::collective::{Form, Scope};
+use crate::meeting::{Meeting, NOTE_SPINS};
+use crate::messaging::Incoming;
 use crate::request::{Kind, stale};
 use crate::run::{Pause, Run, Setup};
 use crate::{
     Access, Awaited, Buffer, Collective, CommId, Completion, Engine, Operands, Party, RequestId, RequestState, Result,
     SendMode, Status, Tag,
 };
-
-/// How often a note is looked for before anything else is: about a microsecond, longer than it takes to cross cores.
-const NOTE_SPINS: u32 = 64;
 
 impl Access {
     /// Makes progress until a request is no longer pending, and leaves it as it is.
@@ -56,8 +56,7 @@ impl Access {
         if !self.endpoint.is_done(transfer)? {
             self.await_transfer(transfer);
         }
-        let outcome = self.endpoint.finish_if_delivered(transfer)?;
-        Some(outcome.received.map_or(Status::EMPTY, |envelope| Status::of(envelope, outcome.length)))
+        self.finish_if_plain(request)
     }
 
     /// Like the other `await_` methods, this is brief, and says whether the wait is over.
@@ -81,9 +80,12 @@ impl Access {
 
     #[inline(always)]
     fn wait_for_transfer(&mut self, comm: CommId, transfer: TransferId) -> Result<Completion> {
-        if !self.await_transfer(transfer) {
+        if self.endpoint.is_done(transfer) == Some(false) && !self.await_transfer(transfer) {
             self.endpoint.label(transfer, comm.to_bits());
             self.watch_request(transfer.into(), std::iter::empty());
+        }
+        if let Some(status) = self.finish_if_plain(transfer.into()) {
+            return Ok(Completion::new(comm, status));
         }
         let outcome = self.endpoint.finish(transfer).ok_or_else(stale)?;
         Ok(Completion { comm, ..Completion::of(outcome, &self.endpoint) })
@@ -110,14 +112,28 @@ impl Access {
     /// Sends, and returns when the buffer can be reused.
     #[inline(always)]
     pub fn send(&mut self, comm: CommId, to: Party, tag: Tag, mode: SendMode, buffer: Buffer) -> Result<()> {
+        let Some(outgoing) = self.recent.outgoing(comm, to, tag, mode) else {
+            return self.send_by_route(comm, to, tag, mode, buffer);
+        };
+        self.endpoint.send(outgoing, buffer).map_or(Ok(()), |transfer| self.complete_send(comm, transfer))
+    }
+
+    #[inline(never)]
+    fn send_by_route(&mut self, comm: CommId, to: Party, tag: Tag, mode: SendMode, buffer: Buffer) -> Result<()> {
         if self.is_observed() {
             return self.send_observed(comm, to, tag, mode, buffer);
         }
         let outgoing = self.outgoing(comm, to, tag, mode)?;
-        match self.launch_send(comm, outgoing, mode, buffer)? {
-            None => Ok(()),
-            Some(transfer) => self.wait_for_transfer(comm, transfer)?.into_result().map(drop),
+        self.keep_recent(comm);
+        self.launch_send(comm, outgoing, mode, buffer)?.map_or(Ok(()), |transfer| self.complete_send(comm, transfer))
+    }
+
+    #[inline(never)]
+    fn complete_send(&mut self, comm: CommId, transfer: TransferId) -> Result<()> {
+        if self.may_spin() && self.endpoint.finish_at_once(transfer) {
+            return Ok(());
         }
+        self.wait_for_transfer(comm, transfer)?.into_result().map(drop)
     }
 
     #[cold]
@@ -132,18 +148,36 @@ impl Access {
     /// Receives. A message that does not fit is an error inside the completion, beside its status.
     #[inline(always)]
     pub fn receive(&mut self, comm: CommId, from: Party, tag: Option<Tag>, buffer: Buffer) -> Result<Completion> {
-        let Some((pattern, peer)) = self.incoming(comm, from, tag)? else {
-            return Ok(Completion::new(comm, Status::NOBODY));
-        };
+        match self.recent.incoming(comm, from, tag) {
+            Some(incoming) => self.receive_checked(comm, incoming, buffer),
+            None => self.receive_by_route(comm, from, tag, buffer),
+        }
+    }
+
+    #[inline(never)]
+    fn receive_by_route(&mut self, comm: CommId, from: Party, tag: Option<Tag>, buffer: Buffer) -> Result<Completion> {
+        let Some(incoming) = self.incoming(comm, from, tag)? else { return Ok(Completion::new(comm, Status::NOBODY)) };
+        if self.is_observed() {
+            return self.run_observed(move |it| Ok(it.observe_receive(comm, Some(incoming), buffer, Form::Blocking)));
+        }
+        self.keep_recent(comm);
+        self.receive_checked(comm, incoming, buffer)
+    }
+
+    /// For an engine that is not observed.
+    #[inline(always)]
+    fn receive_checked(&mut self, comm: CommId, (pattern, peer): Incoming, buffer: Buffer) -> Result<Completion> {
         if self.may_spin()
             && let Some((envelope, bytes)) = self.endpoint.receive_at_once(pattern, peer, &buffer)
         {
             return Ok(Completion::new(comm, Status::of(envelope, bytes)));
         }
-        if self.is_observed() {
-            return self
-                .run_observed(move |it| Ok(it.observe_receive(comm, Some((pattern, peer)), buffer, Form::Blocking)));
-        }
+        // Built anew, so that the short path need not put the original in memory.
+        self.receive_by_transfer(comm, (Pattern { ..pattern }, peer), buffer)
+    }
+
+    #[inline(never)]
+    fn receive_by_transfer(&mut self, comm: CommId, (pattern, peer): Incoming, buffer: Buffer) -> Result<Completion> {
         let transfer = self.endpoint.receive(pattern, peer, buffer);
         self.wait_for_transfer(comm, transfer)
     }
@@ -162,16 +196,31 @@ impl Access {
         let outgoing = self.outgoing(comm, *to, *send_tag, SendMode::Standard)?;
         let incoming = self.incoming(comm, *from, *receive_tag)?;
         let send = self.launch_send(comm, outgoing, SendMode::Standard, sent.clone())?;
-        if let Some(send) = send {
-            self.endpoint.label(send, comm.to_bits());
+        match (send, incoming) {
+            (Some(send), _) => self.endpoint.label(send, comm.to_bits()),
+            (None, Some(incoming)) => return self.receive_checked(comm, incoming, receive.2),
+            (None, None) => {}
         }
         let receive = self.post_receive(comm, incoming, receive.2);
         self.wait_for_both(send, receive)
     }
 
     /// Runs a collective. The run stays on the stack, and is no request.
-    #[inline(never)]
+    #[inline(always)]
     pub fn collective(&mut self, comm: CommId, collective: &Collective, operands: Operands) -> Result<()> {
+        let looks = self.looks_a_note();
+        match self.meet_if_short(comm, collective, &operands, looks) {
+            Meeting::Over => {
+                self.keep_progress();
+                Ok(())
+            }
+            Meeting::Begun => self.conclude_meeting(comm, collective, &operands),
+            Meeting::Unsuitable => self.collective_by_schedule(comm, collective, operands),
+        }
+    }
+
+    #[inline(never)]
+    fn collective_by_schedule(&mut self, comm: CommId, collective: &Collective, operands: Operands) -> Result<()> {
         let setup = self.set_up(comm, Scope::Usual, collective)?;
         self.run_in_order(comm, &setup, &operands)
     }
@@ -197,7 +246,12 @@ impl Access {
 
     #[inline(always)]
     pub(crate) fn run(&mut self, setup: &Setup, operands: &Operands) -> Result<()> {
-        let mut run = Run::begin(setup, &mut self.spare_space)?;
+        let run = Run::begin(setup, &mut self.spare_space)?;
+        self.complete_run(run, setup, operands)
+    }
+
+    #[inline(never)]
+    pub(crate) fn complete_run(&mut self, mut run: Run, setup: &Setup, operands: &Operands) -> Result<()> {
         while let Some(pause) = run.advance(setup, operands, &mut self.endpoint) {
             let is_over = match pause {
                 Pause::Transfer(transfer) => self.await_transfer(transfer),

@@ -50,6 +50,17 @@ impl Board {
         slots.publish(slot, stamp + round, note, &self.peers);
     }
 
+    #[inline(always)]
+    pub fn publish_bytes(&self, slots: &mut dyn Slots, me: u32, round: u64, note: &[u8]) {
+        let Seat { slot, stamp } = self.seats[me as usize];
+        slots.publish_bytes(slot, stamp + round, note, &self.peers);
+    }
+
+    #[inline(always)]
+    pub fn members(&self) -> u32 {
+        self.seats.len() as u32
+    }
+
     #[inline]
     pub fn read<'a>(&self, slots: &'a dyn Slots, member: u32, round: u64) -> Option<&'a [u8]> {
         let Seat { slot, stamp } = self.seats[member as usize];

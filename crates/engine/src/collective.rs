@@ -8,6 +8,7 @@ use rankwire_transport::Transport;
 use crate::communicator::{Lane, Route};
 use crate::construction::Duplication;
 use crate::error::refuse;
+use crate::meeting::Meeting;
 use crate::persistent::Standing;
 use crate::request::{TaskKey, Work};
 use crate::run::{Pause, Run, Setup};
@@ -189,8 +190,17 @@ impl<T: Transport> Engine<T> {
     /// Starts a collective. All members must start theirs in the same order.
     #[inline]
     pub fn start_collective(&mut self, comm: CommId, collective: &Collective, operands: Operands) -> Result<RequestId> {
+        // With its note out first, the rest of the start overlaps with that note's way to the others.
+        let meeting = self.meet_if_short(comm, collective, &operands, 1);
+        if let Meeting::Over = meeting {
+            return Ok(self.add_task(comm, Work::Over(Status::EMPTY, None)).into());
+        }
         let setup = self.set_up(comm, Scope::Usual, collective)?;
-        self.start_run(comm, setup, operands, Form::Nonblocking, None)
+        let mut run = Run::begin(&setup, &mut self.spare_space)?;
+        if let Meeting::Begun = meeting {
+            run.skip_signal(&setup);
+        }
+        Ok(self.add_run(comm, run, setup, operands, Form::Nonblocking, None))
     }
 
     /// An inactive request for a collective. Members may start such requests in different orders, so it keeps a tag
@@ -219,6 +229,18 @@ impl<T: Transport> Engine<T> {
         duplication: Option<Box<Duplication>>,
     ) -> Result<RequestId> {
         let run = Run::begin(&setup, &mut self.spare_space)?;
+        Ok(self.add_run(comm, run, setup, operands, form, duplication))
+    }
+
+    fn add_run(
+        &mut self,
+        comm: CommId,
+        run: Run,
+        setup: Setup,
+        operands: Operands,
+        form: Form,
+        duplication: Option<Box<Duplication>>,
+    ) -> RequestId {
         // The starts of a persistent collective share a tag, so none may run ahead of its verdict.
         let awaits_agreement =
             setup.plan.shape.is_some() && (form == Form::Persistent || setup.plan.summary.bytes != Some(0));
@@ -228,7 +250,7 @@ impl<T: Transport> Engine<T> {
             self.observe_collective(key);
         }
         self.launch(key);
-        Ok(key.into())
+        key.into()
     }
 
     /// Returns how the run ended, if it has.

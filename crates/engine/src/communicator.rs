@@ -322,6 +322,7 @@ impl<T: Transport> Engine<T> {
         self.communicator(comm)?;
         self.send_buffers.forget(comm);
         self.plans.forget(comm);
+        self.recent.forget(comm);
         if let (Some(freed), Some(slots)) = (self.communicators.remove(comm.key()), self.endpoint.link().slots()) {
             self.boards.retire(freed.route, slots);
         }

@@ -14,6 +14,7 @@ use crate::dynamic::Others;
 use crate::links::Links;
 use crate::observer::Observer;
 use crate::procedure::Chore;
+use crate::recent::Recent;
 use crate::request::{Task, TaskKey};
 use crate::run::Workspace;
 use crate::waiting::Idleness;
@@ -31,6 +32,7 @@ pub struct Engine<T = Links> {
     /// There are more ranks than cores.
     pub(crate) crowded: bool,
     pub(crate) communicators: SlotMap<CommKey, Communicator>,
+    pub(crate) recent: Recent,
     pub(crate) contexts: Contexts,
     pub(crate) tasks: SlotMap<TaskKey, Task>,
     /// The tasks that have steps left to take, oldest first.
@@ -69,6 +71,7 @@ impl<T: Transport> Engine<T> {
             others: Others::new(size),
             crowded,
             communicators: SlotMap::with_key(),
+            recent: Recent::default(),
             contexts: Contexts::default(),
             tasks: SlotMap::with_key(),
             running: Vec::new(),

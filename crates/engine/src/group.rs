@@ -114,6 +114,12 @@ impl Group {
         }
     }
 
+    /// The first member, if the others follow it one by one.
+    #[inline]
+    pub(crate) fn first_of_run(&self) -> Option<PeerId> {
+        if let Members::Run { first, .. } = self.0 { Some(PeerId(first)) } else { None }
+    }
+
     pub(crate) fn peers(&self) -> impl Iterator<Item = PeerId> + Clone {
         (0..self.size()).map(|rank| self.peer(rank))
     }

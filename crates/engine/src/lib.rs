@@ -44,6 +44,7 @@ mod group;
 #[allow(unsafe_code)]
 mod lifecycle;
 mod links;
+mod meeting;
 mod messaging;
 mod observer;
 #[allow(unsafe_code)]
@@ -53,6 +54,7 @@ mod persistent;
 mod procedure;
 #[allow(unsafe_code)]
 mod process;
+mod recent;
 #[allow(unsafe_code)]
 mod reduction;
 mod request;

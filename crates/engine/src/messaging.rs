@@ -66,6 +66,14 @@ impl<T: Transport> Engine<T> {
         Ok(Some((Pattern { context: route.context(route.me, Lane::Messages), source, tag }, peer)))
     }
 
+    /// Lets the next message on a live communicator skip its route.
+    #[inline(always)]
+    pub(crate) fn keep_recent(&mut self, comm: CommId) {
+        if let (Some(communicator), None) = (self.communicators.get(comm.key()), &self.observer) {
+            self.recent.keep(comm, &communicator.route);
+        }
+    }
+
     /// Returns the transfer to wait for, if the send is not complete already.
     #[inline(always)]
     pub(crate) fn launch_send(
@@ -96,7 +104,7 @@ impl<T: Transport> Engine<T> {
         if let Some(outgoing) = &mut outgoing {
             outgoing.urgency = Urgency::Soon;
         }
-        let transfer = self.launch_send(comm, outgoing, mode, buffer)?.unwrap_or_else(|| self.endpoint.ended_send());
+        let transfer = self.launch_send(comm, outgoing, mode, buffer)?;
         Ok(self.request_of(comm, transfer))
     }
 
@@ -114,12 +122,13 @@ impl<T: Transport> Engine<T> {
         let Some((pattern, peer)) = incoming else {
             return self.add_task(comm, Work::Over(Status::NOBODY, None)).into();
         };
-        let transfer = self.endpoint.receive(pattern, peer, buffer);
-        self.request_of(comm, transfer)
+        self.endpoint.receive_labelled(pattern, peer, buffer, comm.to_bits()).into()
     }
 
+    /// The request of a send, which has no transfer if it is complete already.
     #[inline(always)]
-    fn request_of(&mut self, comm: CommId, transfer: TransferId) -> RequestId {
+    fn request_of(&mut self, comm: CommId, transfer: Option<TransferId>) -> RequestId {
+        let Some(transfer) = transfer else { return self.endpoint.ended_send_labelled(comm.to_bits()).into() };
         self.endpoint.label(transfer, comm.to_bits());
         transfer.into()
     }
@@ -142,14 +151,47 @@ impl<T: Transport> Engine<T> {
         mode: SendMode,
         buffer: Buffer,
     ) -> Result<RequestId> {
+        let Some(mut outgoing) = self.recent.outgoing(comm, to, tag, mode) else {
+            return self.start_send_by_route(comm, to, tag, mode, buffer);
+        };
+        outgoing.urgency = Urgency::Soon;
+        let transfer = self.endpoint.send(outgoing, buffer);
+        Ok(self.request_of(comm, transfer))
+    }
+
+    #[inline(never)]
+    fn start_send_by_route(
+        &mut self,
+        comm: CommId,
+        to: Party,
+        tag: Tag,
+        mode: SendMode,
+        buffer: Buffer,
+    ) -> Result<RequestId> {
         let outgoing = self.outgoing(comm, to, tag, mode)?;
+        self.keep_recent(comm);
         self.request_send(comm, outgoing, mode, buffer)
     }
 
     /// Starts a receive. A `tag` of `None` matches any.
     #[inline(always)]
     pub fn start_receive(&mut self, comm: CommId, from: Party, tag: Option<Tag>, buffer: Buffer) -> Result<RequestId> {
+        match self.recent.incoming(comm, from, tag) {
+            Some(incoming) => Ok(self.post_receive(comm, Some(incoming), buffer)),
+            None => self.start_receive_by_route(comm, from, tag, buffer),
+        }
+    }
+
+    #[inline(never)]
+    fn start_receive_by_route(
+        &mut self,
+        comm: CommId,
+        from: Party,
+        tag: Option<Tag>,
+        buffer: Buffer,
+    ) -> Result<RequestId> {
         let incoming = self.incoming(comm, from, tag)?;
+        self.keep_recent(comm);
         Ok(self.request_receive(comm, incoming, buffer))
     }
 

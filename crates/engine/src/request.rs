@@ -185,6 +185,14 @@ impl<T: Transport> Engine<T> {
         }
     }
 
+    /// A shortcut: finishes a plain send or receive if it has succeeded. After `None`, nothing has changed.
+    #[inline(always)]
+    pub fn finish_if_plain(&mut self, request: RequestId) -> Option<Status> {
+        let Kind::Transfer(transfer) = request.kind() else { return None };
+        let outcome = self.endpoint.finish_if_delivered(transfer)?;
+        Some(outcome.received.map_or(Status::EMPTY, |envelope| Status::of(envelope, outcome.length)))
+    }
+
     /// Whether [`Engine::state`] would succeed, without the cost of an error.
     #[inline]
     pub fn is_live(&self, request: RequestId) -> bool {

@@ -212,6 +212,15 @@ impl Run {
         Ok(Self { space: Some(space), next: 0, round, unread: 0, signalled: 0, jobs_out: 0, error: None })
     }
 
+    /// Passes over the first step, a signal that has been given already.
+    pub fn skip_signal(&mut self, setup: &Setup) {
+        let Some(Step::Signal { from }) = setup.plan.schedule.steps().first() else {
+            unreachable!("a short collective on a board starts with a signal")
+        };
+        (self.next, self.round, self.unread, self.signalled) =
+            (1, self.round + 1, setup.route.members.size() - 1, from.len);
+    }
+
     /// For a run that is over. Returns its first error.
     #[inline(always)]
     pub fn end(&mut self, spare: &mut Option<Box<Workspace>>) -> Option<Error> {

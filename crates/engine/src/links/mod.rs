@@ -23,6 +23,7 @@ pub use single::TRANSPORTS;
 
 /// What a job runs on.
 #[allow(clippy::large_enum_variant, reason = "a process has one, and a box would be on the path of every message")]
+#[repr(u8)]
 pub enum Links {
     /// One host, and no other transport named.
     #[cfg(feature = "shm")]

@@ -99,6 +99,7 @@ impl Engine {
         self.endpoint.observe();
         let peers = (0..self.size(CommId::WORLD).unwrap_or(0)).map(PeerId);
         let transports = peers.map(|peer| self.endpoint.link().transport_to(peer)).collect();
+        self.recent = Default::default();
         self.observer = Some(Box::new(Observer { duties, transports, ..Observer::default() }));
         let key = self.add_task(CommId::SELF, Work::Observing);
         self.tasks[key].detached = true;

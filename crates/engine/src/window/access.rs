@@ -17,7 +17,7 @@ impl Windows {
         let offset = (target.displacement as usize).checked_mul(member.unit)?;
         let fits =
             matches!(target.items, Items::Bytes(all) if all == bytes) && offset.checked_add(bytes)? <= member.direct;
-        (fits && window.admits(member)).then_some((member, offset))
+        (fits && window.admits(member) && window.carried.is_calm()).then_some((member, offset))
     }
 }
 
@@ -25,6 +25,12 @@ impl Access {
     /// Writes `origin`, which is in use until the epoch ends or is flushed, to the start of `target`.
     #[inline(always)]
     pub fn put(&mut self, origin: Buffer, target: Target) -> Result<()> {
+        if let (Some(from), Some(window)) = (origin.start(), self.windows.find_mut(target.window))
+            // SAFETY: the buffer is valid.
+            && window.carry(unsafe { std::slice::from_raw_parts(from, origin.len()) }, &target)
+        {
+            return Ok(());
+        }
         if let (Some(from), Some((member, offset))) = (origin.start(), self.windows.direct(&target, origin.len())) {
             // SAFETY: the buffer is valid, and the other range lies in the window.
             unsafe { copy(from, member.base.wrapping_add(offset), origin.len()) };

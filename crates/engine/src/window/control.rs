@@ -50,6 +50,8 @@ pub(super) struct Control {
     pub attachments: AtomicU64,
     pub attachment_count: AtomicUsize,
     pub detachments: AtomicU64,
+    /// The last fence whose notes had puts for the owner, once it has stored them.
+    pub unloaded: AtomicU64,
 }
 
 /// The guard, until this is dropped.

@@ -217,6 +217,7 @@ impl<T: Transport> Engine<T> {
             id,
             members: members.into(),
             epoch: Epoch::Closed,
+            carried: Default::default(),
             me: route.me,
             is_dynamic: matches!(memory, WindowMemory::Dynamic),
             is_served: false,

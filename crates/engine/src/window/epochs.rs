@@ -1,12 +1,17 @@
 //! Active targets: a fence is a barrier, and a post and a completion are each an empty message.
 
+use std::rc::Rc;
+
 use rankwire_protocol::TransferId;
+use rankwire_transport::Transport;
 
 use super::{Epoch, Hold, Window, WindowId};
 use crate::communicator::Lane;
 use crate::error::refuse;
+use crate::meeting::Meeting;
 use crate::{Access, Buffer, Collective, Engine, Group, Operands, Rank, Result, Tag};
 
+const BARRIER: Collective = Collective::Barrier;
 const POSTED: Tag = Tag(0);
 const COMPLETED: Tag = Tag(1);
 
@@ -32,9 +37,40 @@ impl Access {
         let window = self.windows.get(id)?;
         window.check_idle("fenced")?;
         window.epoch = if last { Epoch::Closed } else { Epoch::Fence };
-        let ranks = 0..window.members.len() as u32;
-        let completed = if window.is_served { self.complete_far(id, ranks, true) } else { Ok(()) };
-        completed.and(self.collective(id.comm(), &Collective::Barrier, Operands::default()))
+        if window.is_served {
+            let ranks = 0..window.members.len() as u32;
+            return self.complete_far(id, ranks, true).and(self.collective(id.comm(), &BARRIER, Operands::default()));
+        }
+        let note = std::mem::take(&mut window.carried.note);
+        let looks = self.looks_a_note();
+        let meeting = self.meet(id.comm(), note.bytes(), looks, |windows, _, note| {
+            if let (false, Some(window)) = (note.is_empty(), windows.find_mut(id)) {
+                window.unload(note);
+            }
+            true
+        });
+        match meeting {
+            Meeting::Over => {}
+            Meeting::Begun => self.conclude_fence(id)?,
+            Meeting::Unsuitable => return self.collective(id.comm(), &BARRIER, Operands::default()),
+        }
+        let window = self.windows.get(id)?;
+        window.finish_unloading();
+        let failure = window.failure.take();
+        self.keep_progress();
+        failure.map_or(Ok(()), Err)
+    }
+
+    #[inline(never)]
+    fn conclude_fence(&mut self, id: WindowId) -> Result<()> {
+        let concluded = self.conclude_meeting(id.comm(), &BARRIER, &Operands::default());
+        let engine = &mut **self;
+        let (route, window) = (Rc::clone(engine.route(id.comm())?), engine.windows.get(id)?);
+        if let (Some(board), Some(slots)) = (&route.board, engine.endpoint.link().slots()) {
+            let notes = (0..board.members()).filter_map(|member| board.read(slots, member, board.claimed.get()));
+            notes.for_each(|note| window.unload(note));
+        }
+        concluded.inspect_err(|_| window.finish_unloading())
     }
 
     fn ranks_of(&mut self, id: WindowId, group: &Group) -> Result<Vec<u32>> {

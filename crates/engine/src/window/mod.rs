@@ -5,6 +5,7 @@
 
 mod access;
 mod attached;
+mod carried;
 mod control;
 mod creation;
 mod epochs;
@@ -29,6 +30,7 @@ use rankwire_transport::{PeerId, Region, Transport};
 use crate::error::refuse;
 use crate::{CommId, Engine, Error, ErrorClass, Rank, RequestId, Result};
 use attached::Attached;
+use carried::Carried;
 use control::Control;
 pub use control::Lock;
 pub use creation::WindowMemory;
@@ -146,6 +148,7 @@ struct Window {
     id: WindowId,
     members: Box<[Member]>,
     epoch: Epoch,
+    carried: Carried,
     me: u32,
     is_dynamic: bool,
     /// Some rank of the window is far from another.
@@ -250,7 +253,11 @@ impl<T: Transport> Engine<T> {
 
     /// The part of a window that `rank` gave.
     pub fn window_part(&mut self, id: WindowId, rank: Rank) -> Result<WindowPart> {
-        let Member { base, size, unit, way, .. } = *self.windows.member(id, rank.0)?;
+        let window = self.windows.get(id)?;
+        let Member { base, size, unit, way, .. } = *window.member(rank.0)?;
+        if rank.0 != window.me && !base.is_null() {
+            window.put_in_view();
+        }
         Ok(WindowPart { base: (way == Way::Direct || !base.is_null()).then_some(base), size, unit })
     }
 }

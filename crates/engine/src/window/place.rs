@@ -141,6 +141,9 @@ impl Access {
     pub(super) fn admit(&mut self, target: &Target, bytes: usize) -> Result<Option<usize>> {
         let (window, Target { rank: Rank(rank), displacement, .. }) = (self.windows.get(target.window)?, *target);
         window.member(rank)?;
+        if !window.carried.is_calm() {
+            window.calm();
+        }
         let member = &window.members[rank as usize];
         if !window.admits(member) {
             let cause = match window.epoch {

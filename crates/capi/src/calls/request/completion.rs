@@ -59,23 +59,6 @@ fn ids(requests: &[impl Given]) -> impl Iterator<Item = RequestId> {
 }
 
 /// Waits for a request that is not generalized, in a call that waits for `all` these.
-#[inline(always)]
-fn await_plain(
-    engine: &mut Access,
-    request: &Cell<RequestHandle>,
-    all: &[Cell<RequestHandle>],
-    status: Option<&CStatus>,
-) -> Result {
-    let Some(succeeded) = engine.wait_if_plain(id(request.get())) else {
-        return await_any_kind(engine, request, all, status);
-    };
-    request.set(REQUEST_NULL);
-    if let Some(status) = status {
-        status.set(&succeeded);
-    }
-    Ok(())
-}
-
 #[inline(never)]
 fn await_any_kind(
     engine: &mut Access,
@@ -100,7 +83,13 @@ pub(crate) fn wait(request: &Cell<RequestHandle>, status: Option<&CStatus>) -> R
     if is_generalized(request.get()) {
         return generalized::await_and_free(request, status);
     }
-    await_plain(&mut engine()?, request, &[], status)
+    let mut engine = engine()?;
+    let Some(succeeded) = engine.wait_if_plain(id(request.get())) else {
+        return await_any_kind(&mut engine, request, &[], status);
+    };
+    request.set(REQUEST_NULL);
+    status.inspect(|status| status.set(&succeeded));
+    Ok(())
 }
 
 /// Refuses a list with a stale handle before any request is awaited, since the one it was meant for may be what the
@@ -123,19 +112,21 @@ pub(crate) fn waitall(_count: i64, requests: &[Cell<RequestHandle>], statuses: O
     let (mut statuses, mut access) = (Statuses::new(statuses), engine()?);
     check_live(&access, requests)?;
     // The last tends to complete last, so waiting for it first takes the messages in batches. Errors come below.
-    if let [.., _, last] = requests
-        && !is_generalized(last.get())
-    {
-        let _ = access.settle_among(id(last.get()), ids(requests));
+    if let Some(last) = requests.iter().map(Cell::get).rfind(|&last| last != REQUEST_NULL && !is_generalized(last)) {
+        let _ = access.settle_among(id(last), ids(requests));
     }
     for (index, request) in requests.iter().enumerate() {
         let status = statuses.vacant();
-        if is_generalized(request.get()) {
+        if let Some(succeeded) = access.finish_if_plain(id(request.get())) {
+            request.set(REQUEST_NULL);
+            status.inspect(|status| status.set(&succeeded));
+            statuses.record(index, Ok(()));
+        } else if is_generalized(request.get()) {
             drop(access);
             statuses.record(index, generalized::await_and_free(request, status));
             access = engine()?;
         } else {
-            statuses.record(index, await_plain(&mut access, request, requests, status));
+            statuses.record(index, await_any_kind(&mut access, request, requests, status));
         }
     }
     statuses.verdict()
