@@ -1,12 +1,11 @@
-//! `cargo xtask codegen`: writes the C header, the Rust constants, the exported shims and the page of working
-//! functions from the tables in `crates/capi/abi`.
+//! `cargo xtask codegen`: writes the C header, the Rust constants and the exported shims from the tables in
+//! `crates/capi/abi`.
 
 mod constants;
 mod definitions;
 mod functions;
 mod header;
 mod implementations;
-mod page;
 mod shims;
 
 use anyhow::{Context, Result, ensure};
@@ -26,7 +25,6 @@ pub fn run(root: &Path, check: bool) -> Result<()> {
         (capi.join("src/generated/definitions.rs"), definitions::render(&constants, &table)),
         (capi.join("src/generated/shims.rs"), shims::render(&table, &built)),
         (calls.join("mod.rs"), implementations::declare_modules(&calls)?),
-        (root.join("docs/functions.md"), page::render(&table, &built)),
     ];
     for (path, text) in outputs {
         if fs::read_to_string(&path).is_ok_and(|old| old == text) {

@@ -76,11 +76,3 @@ fn enter_unusually(function: &str, any_time: bool) -> Result {
     };
     Err(Failure::new(ERR_OTHER, format_args!("called {when}")))
 }
-
-/// The body of a function that has no implementation.
-#[cold]
-#[inline(never)]
-pub(crate) fn unsupported(function: &'static str, comm: Option<CommHandle>) -> c_int {
-    let failure = Failure::new(ERR_UNSUPPORTED_OPERATION, "this function is not implemented");
-    error_handlers::raise(function, comm, failure)
-}

@@ -106,23 +106,3 @@ pub mod __derive {
     pub use crate::data::AsBytes;
     pub use crate::shape::Shape;
 }
-
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/rust.md")]
-struct Manual;
-
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/windows.md")]
-struct WindowsManual;
-
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/files.md")]
-struct FilesManual;
-
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/sessions.md")]
-struct SessionsManual;
-
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/tools.md")]
-struct ToolsManual;

@@ -70,18 +70,11 @@ fn call(function: &Function, implementation: &Implementation) -> String {
     }
 }
 
+/// Stops the build, with the signature to write.
 fn refusal(function: &Function) -> String {
     let parameters: Vec<_> = function.parameters.iter().map(|p| format!("{}: {}", p.name, convert(p).rust)).collect();
-    let (name, served_by, parameters) = (&function.name, &function.served_by, parameters.join(", "));
-    match &function.returns {
-        Some(returns) => {
-            format!("    compile_error!(\"missing: fn {served_by}({parameters}) -> {}\")\n", rust_type(returns))
-        }
-        None => format!(
-            "    // Would call: fn {served_by}({parameters}) -> Result\n    boundary::unsupported(\"MPI_{name}\", {})\n",
-            handler(function)
-        ),
-    }
+    let returns = function.returns.as_deref().map_or("Result".into(), rust_type);
+    format!("    compile_error!(\"missing: fn {}({}) -> {returns}\")\n", function.served_by, parameters.join(", "))
 }
 
 /// A parameter as the implementation receives it.

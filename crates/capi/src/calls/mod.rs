@@ -2,10 +2,10 @@
 //!
 //! # How to add a function
 //!
-//! 1. Find `MPI_Name` in `generated/shims.rs`. The comment there, "Would call", is the signature to write.
+//! 1. Add its row to `abi/functions.txt`, run `cargo xtask codegen` and build. The error gives the signature to write.
 //! 2. Write it as a free `pub(crate) fn` (or `unsafe fn`) named in lower case, in any module or folder here, with
 //!    `use crate::abi::*` and `use crate::failure::{Result, fail}`. Put `#[inline]` on those that carry messages.
-//! 3. Run `cargo xtask codegen`, and commit what it writes. Add a C program to `tests/programs`.
+//! 3. Run `cargo xtask codegen` again, and commit what it writes. Add a C program to `tests/programs`.
 //!
 //! The shim has already checked that MPI is running, and whatever the function's row in `abi/functions.txt` says: null
 //! pointers and negative counts. It passes outputs as `&Cell`, and arrays of known length as slices. A failure goes to
