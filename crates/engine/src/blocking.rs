@@ -208,8 +208,8 @@ impl Access {
     /// Runs a collective. The run stays on the stack, and is no request.
     #[inline(always)]
     pub fn collective(&mut self, comm: CommId, collective: &Collective, operands: Operands) -> Result<()> {
-        let looks = self.looks_a_note();
-        match self.meet_if_short(comm, collective, &operands, looks) {
+        let manner = self.blocking_manner();
+        match self.meet_if_short(comm, collective, &operands, manner) {
             Meeting::Over => {
                 self.keep_progress();
                 Ok(())

@@ -1,4 +1,4 @@
-//! Lends the transport's shared slots to communicators, one from each member, for their short collectives.
+//! Lends the transport's shared slots to communicators, a pair from each member, for their short collectives.
 //!
 //! A slot's stamps keep rising from one communicator to the next. When a communicator is freed, each member
 //! publishes one last note; whoever has seen all of those knows that nobody reads its slot any more.
@@ -10,6 +10,7 @@ use std::rc::Rc;
 use rankwire_transport::{PeerId, Slots, Source};
 
 use crate::Group;
+use crate::collective::Sequence;
 use crate::communicator::Route;
 
 /// In a round each member reads every other's note, so larger communicators do better with a tree of messages.
@@ -19,14 +20,14 @@ const MEMBERS: RangeInclusive<u32> = 2..=32;
 /// program alone; the other slots stand in for those that slower members have yet to let go of.
 const LIVE_BOARDS: u32 = 16;
 
-/// A slot, and the stamp of its latest note.
+/// The first of a slot for each [`Sequence`], and a stamp that none of their notes has passed.
 #[derive(Clone, Copy)]
 pub(crate) struct Seat {
     pub slot: u32,
     pub stamp: u64,
 }
 
-/// The slots of one communicator. Rounds count from 1.
+/// The slots of one sequence of a communicator. Rounds count from 1.
 pub(crate) struct Board {
     seats: Vec<Seat>,
     peers: Vec<PeerId>,
@@ -37,11 +38,16 @@ pub(crate) struct Board {
 }
 
 impl Board {
-    /// `None` unless every member is on this host and has a seat.
-    pub fn new(members: &Group, seats: impl Iterator<Item = Option<Seat>>, slots: &dyn Slots) -> Option<Self> {
+    /// One for each [`Sequence`]; `None` unless every member is on this host and has a seat.
+    pub fn pair(members: &Group, seats: impl Iterator<Item = Option<Seat>>, slots: &dyn Slots) -> Option<[Self; 2]> {
         let fits = MEMBERS.contains(&members.size()) && members.peers().all(|peer| slots.reaches(peer));
         let seats: Vec<Seat> = fits.then(|| seats.collect()).flatten()?;
-        Some(Self { seats, peers: members.peers().collect(), claimed: Cell::new(0), finished: Cell::new(0) })
+        Some([Sequence::Blocking, Sequence::Nonblocking].map(|sequence| Self {
+            seats: seats.iter().map(|&seat| Seat { slot: seat.slot + sequence as u32, ..seat }).collect(),
+            peers: members.peers().collect(),
+            claimed: Cell::new(0),
+            finished: Cell::new(0),
+        }))
     }
 
     #[inline]
@@ -79,13 +85,17 @@ pub(crate) struct Boards {
 
 impl Boards {
     pub fn new(slots: u32) -> Self {
-        Self { free: (0..slots).rev().map(|slot| Seat { slot, stamp: 0 }).collect(), lent: 0, retiring: Vec::new() }
+        Self {
+            free: (0..slots / 2).rev().map(|pair| Seat { slot: 2 * pair, stamp: 0 }).collect(),
+            lent: 0,
+            retiring: Vec::new(),
+        }
     }
 
-    /// The board of the first communicator, for which every member has its first slot.
-    pub fn first(&mut self, members: &Group, slots: &dyn Slots) -> Option<Board> {
+    /// The boards of the first communicator, for which every member has its first seat.
+    pub fn first(&mut self, members: &Group, slots: &dyn Slots) -> Option<[Board; 2]> {
         let seat = self.lend();
-        Board::new(members, members.peers().map(|_| seat), slots)
+        Board::pair(members, members.peers().map(|_| seat), slots)
     }
 
     pub fn take(&mut self, slots: &mut dyn Slots) -> Option<Seat> {
@@ -104,7 +114,7 @@ impl Boards {
     }
 
     pub fn retire(&mut self, route: Rc<Route>, slots: &mut dyn Slots) {
-        if route.board.is_some() {
+        if route.boards.is_some() {
             self.lent -= 1;
             self.retiring.push((route, false));
             self.reclaim(slots);
@@ -113,14 +123,16 @@ impl Boards {
 
     fn reclaim(&mut self, slots: &mut dyn Slots) {
         self.retiring.retain_mut(|(route, said_goodbye)| {
-            let Some(board) = route.board.as_ref().filter(|_| Rc::strong_count(route) == 1) else { return true };
+            let Some([board, other]) = route.boards.as_ref().filter(|_| Rc::strong_count(route) == 1) else {
+                return true;
+            };
             let (seat, last) = (board.seats[route.me as usize], board.claimed.get() + 1);
             if !std::mem::replace(said_goodbye, true) {
                 board.publish(slots, route.me, last, &mut &[][..]);
             }
             let deserted = (0..route.members.size()).all(|member| board.read(slots, member, last).is_some());
             if deserted {
-                self.free.push(Seat { stamp: seat.stamp + last, ..seat });
+                self.free.push(Seat { stamp: seat.stamp + last.max(other.claimed.get()), ..seat });
             }
             !deserted
         });
@@ -145,7 +157,7 @@ mod tests {
             assert_eq!(seats.len(), 16);
             for seat in seats {
                 let mut route = Route::new(Group::run(0, 2), Addresses::Same(0), 0, None);
-                route.board = Board::new(&route.members, [Some(seat); 2].into_iter(), slots);
+                route.boards = Board::pair(&route.members, [Some(seat); 2].into_iter(), slots);
                 boards.retire(Rc::new(route), slots);
             }
         }

@@ -8,7 +8,7 @@ use rankwire_transport::Transport;
 use crate::communicator::{Lane, Route};
 use crate::construction::Duplication;
 use crate::error::refuse;
-use crate::meeting::Meeting;
+use crate::meeting::{Manner, Meeting};
 use crate::persistent::Standing;
 use crate::request::{TaskKey, Work};
 use crate::run::{Pause, Run, Setup};
@@ -74,6 +74,14 @@ pub(crate) enum Form {
     Blocking,
     Nonblocking,
     Persistent,
+}
+
+/// Blocking and nonblocking collectives are matched apart. The standard demands one order for all, but other MPIs do
+/// not, and programs rely on it. Under `--check` all are in the first sequence, so that such a program is found out.
+#[derive(Clone, Copy)]
+pub(crate) enum Sequence {
+    Blocking,
+    Nonblocking,
 }
 
 /// A collective that is a task.
@@ -145,12 +153,12 @@ impl<T: Transport> Engine<T> {
             Scope::Everyone => Team::new(route.me, route.members.size()),
         };
         team.remote_size = route.boundary().filter(|_| scope == Scope::Usual).map(|_| route.targets.len() as u32);
-        team.crowded = self.crowded;
+        team.crowded = self.crowded || self.others.crowd(route);
         if !self.hosts.is_empty() {
             let members = if scope == Scope::Usual { route.local.clone() } else { 0..route.members.size() };
             team.hosts = members.map(|member| self.hosts[route.members.peer(member).index()]).collect();
         }
-        if on_board && route.board.is_some() {
+        if on_board && route.boards.is_some() {
             team.slot_bytes = self.endpoint.link().slots().map_or(0, |slots| slots.bytes());
         }
         let summary = Summary::new(collective, scope, route);
@@ -162,16 +170,22 @@ impl<T: Transport> Engine<T> {
         Ok(Rc::new(Plan { schedule, rounds, summary, shape: self.is_checked().then(|| collective.clone()) }))
     }
 
-    /// Takes the communicator's next place in the order of collectives.
+    /// Takes the next tag of a sequence, and the next place among all of the communicator's collectives.
     #[inline]
-    fn next_tag(&mut self, comm: CommId) -> Tag {
-        let count = &mut self.communicators[comm.key()].collectives;
+    fn next_turn(&mut self, comm: CommId, sequence: Sequence) -> (Tag, u32) {
+        let communicator = &mut self.communicators[comm.key()];
+        let count = &mut communicator.collectives[sequence as usize];
         *count = count.wrapping_add(1);
-        Tag(*count & MAX_TAG.0)
+        (Tag((*count << 1 | sequence as u32) & MAX_TAG.0), communicator.all_collectives())
     }
 
     #[inline(always)]
     pub(crate) fn set_up(&mut self, comm: CommId, scope: Scope, collective: &Collective) -> Result<Setup> {
+        self.set_up_in(Sequence::Blocking, comm, scope, collective)
+    }
+
+    #[inline(always)]
+    fn set_up_in(&mut self, sequence: Sequence, comm: CommId, scope: Scope, collective: &Collective) -> Result<Setup> {
         let route = Rc::clone(self.route(comm)?);
         let cached =
             self.plans.cached.iter().find(|entry| entry.0 == comm && entry.1 == scope && entry.2 == *collective);
@@ -184,18 +198,22 @@ impl<T: Transport> Engine<T> {
             }
         };
         let first = if scope == Scope::Usual { route.local.start } else { 0 };
-        Ok(Setup { route, plan, first, lane: Lane::Collectives, tag: self.next_tag(comm) })
+        let (tag, place) = self.next_turn(comm, sequence);
+        Ok(Setup { route, plan, first, lane: Lane::Collectives, tag, sequence, place })
     }
 
     /// Starts a collective. All members must start theirs in the same order.
     #[inline]
     pub fn start_collective(&mut self, comm: CommId, collective: &Collective, operands: Operands) -> Result<RequestId> {
         // With its note out first, the rest of the start overlaps with that note's way to the others.
-        let meeting = self.meet_if_short(comm, collective, &operands, 1);
+        let meeting = self.meet_if_short(comm, collective, &operands, Manner::NONBLOCKING);
         if let Meeting::Over = meeting {
             return Ok(self.add_task(comm, Work::Over(Status::EMPTY, None)).into());
         }
-        let setup = self.set_up(comm, Scope::Usual, collective)?;
+        // Another job need not be under `--check`.
+        let is_strict = self.is_checked() && self.route(comm)?.holds.is_empty();
+        let sequence = if is_strict { Sequence::Blocking } else { Sequence::Nonblocking };
+        let setup = self.set_up_in(sequence, comm, Scope::Usual, collective)?;
         let mut run = Run::begin(&setup, &mut self.spare_space)?;
         if let Meeting::Begun = meeting {
             run.skip_signal(&setup);
@@ -213,10 +231,11 @@ impl<T: Transport> Engine<T> {
     ) -> Result<RequestId> {
         let route = Rc::clone(self.route(comm)?);
         let plan = self.plan(&route, Scope::Usual, collective, false)?;
-        let (first, tag) = (route.local.start, Tag(self.next_tag(comm).0 | (MAX_TAG.0 + 1)));
+        let ((tag, place), sequence) = (self.next_turn(comm, Sequence::Blocking), Sequence::Blocking);
+        let (first, tag) = (route.local.start, Tag(tag.0 | (MAX_TAG.0 + 1)));
         Ok(self.add_standing(
             comm,
-            Standing::Collective(Setup { route, plan, first, lane: Lane::Collectives, tag }, operands),
+            Standing::Collective(Setup { route, plan, first, lane: Lane::Collectives, tag, sequence, place }, operands),
         ))
     }
 

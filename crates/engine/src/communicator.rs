@@ -15,6 +15,7 @@ use rankwire_transport::{PeerId, Transport};
 use slotmap::{Key, KeyData};
 
 use crate::board::Board;
+use crate::collective::Sequence;
 use crate::dynamic::Hold;
 use crate::error::refuse;
 use crate::topology::Topology;
@@ -114,7 +115,8 @@ pub(crate) struct Route {
     pub local: Range<u32>,
     /// The members that ranks name: the remote group, or else the local one.
     pub targets: Range<u32>,
-    pub board: Option<Board>,
+    /// By [`Sequence`].
+    pub boards: Option<[Board; 2]>,
     /// They keep the members of other jobs connected.
     pub holds: Vec<Hold>,
     /// The user's, or else one that is made up when it is first wanted.
@@ -130,7 +132,7 @@ impl Route {
             Some(boundary) if me < boundary => (0..boundary, boundary..size),
             Some(boundary) => (boundary..size, 0..boundary),
         };
-        Self { members, addresses, me, local, targets, board: None, holds: Vec::new(), name: RefCell::default() }
+        Self { members, addresses, me, local, targets, boards: None, holds: Vec::new(), name: RefCell::default() }
     }
 
     /// What reports and traces call the communicator. Unless it has been named, all members say the same.
@@ -149,6 +151,11 @@ impl Route {
     pub fn rank_of(&self, peer: PeerId) -> Option<Rank> {
         let Rank(member) = self.members.rank_of(peer).filter(|member| self.targets.contains(&member.0))?;
         Some(Rank(member - self.targets.start))
+    }
+
+    #[inline(always)]
+    pub fn board(&self, sequence: Sequence) -> Option<&Board> {
+        self.boards.as_ref().map(|boards| &boards[sequence as usize])
     }
 
     pub fn boundary(&self) -> Option<u32> {
@@ -201,17 +208,25 @@ pub(crate) struct Communicator {
     pub route: Rc<Route>,
     /// A duplicate whose members have not all been heard from.
     pub unfinished: bool,
-    /// How many collectives have been started or set up.
-    pub collectives: u32,
+    /// How many collectives have been started or set up, by [`Sequence`].
+    pub collectives: [u32; 2],
     /// How many tags partitioned sends have taken.
     pub partition_tags: u64,
     pub topology: Option<Arc<Topology>>,
 }
 
+impl Communicator {
+    /// Of both sequences.
+    #[inline]
+    pub fn all_collectives(&self) -> u32 {
+        self.collectives[0].wrapping_add(self.collectives[1])
+    }
+}
+
 impl<T: Transport> Engine<T> {
     pub(crate) fn add_predefined_communicators(&mut self, size: u32) {
         let mut world = Route::new(Group::run(0, size), Addresses::Same(self.new_context()), self.me.0, None);
-        world.board = self.endpoint.link().slots().and_then(|slots| self.boards.first(&world.members, slots));
+        world.boards = self.endpoint.link().slots().and_then(|slots| self.boards.first(&world.members, slots));
         let alone = Route::new(Group::run(self.me.0, 1), Addresses::Same(self.new_context()), 0, None);
         let ids = [world, alone].map(|route| self.add_communicator(route));
         assert_eq!(ids, [CommId::WORLD, CommId::SELF]);
@@ -256,7 +271,7 @@ impl<T: Transport> Engine<T> {
 
     pub(crate) fn add_communicator(&mut self, route: Route) -> CommId {
         let route = Rc::new(route);
-        let comm = Communicator { route, unfinished: false, collectives: 0, partition_tags: 0, topology: None };
+        let comm = Communicator { route, unfinished: false, collectives: [0; 2], partition_tags: 0, topology: None };
         CommId(self.communicators.insert(comm).data().as_ffi())
     }
 

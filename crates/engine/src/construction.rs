@@ -7,7 +7,7 @@ use zerocopy::little_endian::{I32, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::board::{Board, Seat};
-use crate::collective::{Form, Scope};
+use crate::collective::{Form, Scope, Sequence};
 use crate::communicator::{Addresses, Lane, Route};
 use crate::dynamic::{Name, Side};
 use crate::error::refuse;
@@ -93,8 +93,8 @@ impl<T: Transport> Engine<T> {
         let mut route = Route::new(members, addresses, me, boundary);
         route.holds = holds;
         let slots = self.endpoint.link().slots().filter(|_| boundary.is_none());
-        route.board = slots.and_then(|slots| Board::new(&route.members, cards.iter().map(Card::seat), slots));
-        if route.board.is_none() {
+        route.boards = slots.and_then(|slots| Board::pair(&route.members, cards.iter().map(Card::seat), slots));
+        if route.boards.is_none() {
             self.discard(cards[me as usize]);
         }
         Ok(route)
@@ -226,7 +226,10 @@ impl Access {
         let route = Rc::new(Route::new(members, Addresses::of(contexts), me, None));
         let (deck, allgather, operands) = Deck::new(self.new_card(0, 0), &route)?;
         let plan = self.plan(&route, Scope::Everyone, &allgather, false)?;
-        self.run(&Setup { route, plan, first: 0, lane: Lane::Construction, tag }, &operands)?;
+        self.run(
+            &Setup { route, plan, first: 0, lane: Lane::Construction, tag, sequence: Sequence::Blocking, place: 0 },
+            &operands,
+        )?;
         self.found(&deck.cards(), None, &parent.members).map(Some)
     }
 

@@ -6,7 +6,7 @@
 use rankwire_datatype::Kernel;
 use rankwire_transport::Transport;
 
-use crate::collective::Scope;
+use crate::collective::{Scope, Sequence};
 use crate::run::Run;
 use crate::window::Windows;
 use crate::{Access, Blocks, Buffer, Collective, CommId, Engine, Operands, Result};
@@ -16,6 +16,18 @@ pub(crate) const NOTE_SPINS: u32 = 64;
 
 /// What shares a cache line with a note's stamp.
 pub(crate) const SHORT_NOTE: usize = 48;
+
+/// How a call takes part.
+#[derive(Clone, Copy)]
+pub(crate) struct Manner {
+    sequence: Sequence,
+    /// How often it looks for each note.
+    looks: u32,
+}
+
+impl Manner {
+    pub const NONBLOCKING: Self = Self { sequence: Sequence::Nonblocking, looks: 1 };
+}
 
 /// How a meeting went.
 pub(crate) enum Meeting {
@@ -28,14 +40,14 @@ pub(crate) enum Meeting {
 }
 
 impl<T: Transport> Engine<T> {
-    /// Publishes `note`, and shows `read` each member's in turn, for as long as each comes within so many `looks` and
-    /// `read` says `true`.
+    /// Publishes `note`, and shows `read` each member's in turn, for as long as each comes in time and `read` says
+    /// `true`.
     #[inline(always)]
     pub(crate) fn meet(
         &mut self,
         comm: CommId,
         note: &[u8],
-        looks: u32,
+        manner: Manner,
         mut read: impl FnMut(&mut Windows, u32, &[u8]) -> bool,
     ) -> Meeting {
         let (Some(communicator), None, Some(slots)) =
@@ -45,7 +57,8 @@ impl<T: Transport> Engine<T> {
         };
         let route = &*communicator.route;
         let is_plain = !communicator.unfinished && route.boundary().is_none();
-        let Some(board) = route.board.as_ref().filter(|board| is_plain && board.finished == board.claimed) else {
+        let Some(board) = route.board(manner.sequence).filter(|board| is_plain && board.finished == board.claimed)
+        else {
             return Meeting::Unsuitable;
         };
         let round = board.claimed.get() + 1;
@@ -56,14 +69,15 @@ impl<T: Transport> Engine<T> {
                 note.is_none().then(std::hint::spin_loop);
                 note
             };
-            let note = if member == route.me { Some(note) } else { (0..looks).find_map(look) };
+            let note = if member == route.me { Some(note) } else { (0..manner.looks).find_map(look) };
             if !note.is_some_and(|note| read(&mut self.windows, member, note)) {
                 return Meeting::Begun;
             }
         }
         board.claimed.set(round);
         board.finished.set(round);
-        communicator.collectives = communicator.collectives.wrapping_add(1);
+        let count = &mut communicator.collectives[manner.sequence as usize];
+        *count = count.wrapping_add(1);
         Meeting::Over
     }
 
@@ -74,10 +88,10 @@ impl<T: Transport> Engine<T> {
         comm: CommId,
         collective: &Collective,
         operands: &Operands,
-        looks: u32,
+        manner: Manner,
     ) -> Meeting {
         match (collective, operands) {
-            (Collective::Barrier, _) => self.meet_in_barrier(comm, looks),
+            (Collective::Barrier, _) => self.meet_in_barrier(comm, manner),
             (
                 &Collective::Allreduce { bytes: bytes @ 1..=SHORT_NOTE, in_place, .. },
                 Operands { send: Blocks::One(send), receive: Blocks::One(output), reduction: Some(reduction) },
@@ -85,7 +99,7 @@ impl<T: Transport> Engine<T> {
                 let input = if in_place { output } else { send };
                 match reduction.kernel().filter(|kernel| bytes.is_multiple_of(kernel.element_size())) {
                     Some(kernel) if input.len() == bytes && output.len() == bytes => {
-                        self.meet_to_reduce(comm, kernel, input, output, looks)
+                        self.meet_to_reduce(comm, kernel, input, output, manner)
                     }
                     _ => Meeting::Unsuitable,
                 }
@@ -95,17 +109,24 @@ impl<T: Transport> Engine<T> {
     }
 
     #[inline(never)]
-    fn meet_in_barrier(&mut self, comm: CommId, looks: u32) -> Meeting {
-        self.meet(comm, &[], looks, |_, _, _| true)
+    fn meet_in_barrier(&mut self, comm: CommId, manner: Manner) -> Meeting {
+        self.meet(comm, &[], manner, |_, _, _| true)
     }
 
     /// In rank order, as the schedule does. The output is written only once all notes have come.
     #[inline(never)]
-    fn meet_to_reduce(&mut self, comm: CommId, kernel: Kernel, input: &Buffer, output: &Buffer, looks: u32) -> Meeting {
+    fn meet_to_reduce(
+        &mut self,
+        comm: CommId,
+        kernel: Kernel,
+        input: &Buffer,
+        output: &Buffer,
+        manner: Manner,
+    ) -> Meeting {
         let (mut own, mut total) = ([0; SHORT_NOTE], [0; SHORT_NOTE]);
         let (own, total) = (&mut own[..input.len()], &mut total[..input.len()]);
         input.read(0, own);
-        let meeting = self.meet(comm, own, looks, |_, member, note| {
+        let meeting = self.meet(comm, own, manner, |_, member, note| {
             let fits = note.len() == total.len();
             match member {
                 _ if !fits => {}
@@ -122,10 +143,9 @@ impl<T: Transport> Engine<T> {
 }
 
 impl Access {
-    /// How often a blocking call looks for each note of a meeting.
     #[inline(always)]
-    pub(crate) fn looks_a_note(&self) -> u32 {
-        if self.may_spin() { NOTE_SPINS } else { 1 }
+    pub(crate) fn blocking_manner(&self) -> Manner {
+        Manner { sequence: Sequence::Blocking, looks: if self.may_spin() { NOTE_SPINS } else { 1 } }
     }
 
     /// Runs the rest of the collective whose meeting has only [begun](Meeting::Begun).

@@ -8,7 +8,8 @@ use rankwire_diagnose::{Need, Ranks};
 use rankwire_protocol::{Combiner, Ending, Endpoint, Outcome, TransferId};
 use rankwire_transport::Transport;
 
-use crate::collective::Plan;
+use crate::board::Board;
+use crate::collective::{Plan, Sequence};
 use crate::communicator::{Lane, Route};
 use crate::error::refuse;
 use crate::owned::Owned;
@@ -28,9 +29,17 @@ pub(crate) struct Setup {
     pub first: u32,
     pub lane: Lane,
     pub tag: Tag,
+    pub sequence: Sequence,
+    /// Its number among all collectives of the communicator, for reports.
+    pub place: u32,
 }
 
 impl Setup {
+    #[inline(always)]
+    fn board(&self) -> Option<&Board> {
+        self.route.board(self.sequence)
+    }
+
     #[inline(always)]
     fn member(&self, peer: Peer) -> u32 {
         match peer {
@@ -85,7 +94,7 @@ pub(crate) enum Pause {
 impl Pause {
     #[inline(always)]
     pub fn is_over<T: Transport>(self, setup: &Setup, endpoint: &mut Endpoint<T>) -> bool {
-        match (self, &setup.route.board) {
+        match (self, setup.board()) {
             (Self::Transfer(transfer), _) => endpoint.is_done(transfer) != Some(false),
             (Self::Note { member, round }, Some(board)) => {
                 endpoint.link().slots().is_none_or(|slots| board.read(slots, member, round).is_some())
@@ -207,7 +216,7 @@ impl Run {
             space.memory = Owned::new(setup.plan.schedule.scratch_bytes())?;
             space.scratch = space.memory.buffer();
         }
-        let board = setup.route.board.as_ref();
+        let board = setup.board();
         let round = board.map_or(0, |board| board.claimed.replace(board.claimed.get() + setup.plan.rounds));
         Ok(Self { space: Some(space), next: 0, round, unread: 0, signalled: 0, jobs_out: 0, error: None })
     }
@@ -256,7 +265,7 @@ impl Run {
     /// Goes on without the note of a member that is lost, as the run would after any other error.
     #[cold]
     pub fn give_up<T: Transport>(&mut self, pause: Pause, setup: &Setup, endpoint: &Endpoint<T>) {
-        let (Pause::Note { member, round }, Some(board)) = (pause, &setup.route.board) else { return };
+        let (Pause::Note { member, round }, Some(board)) = (pause, setup.board()) else { return };
         self.error.get_or_insert_with(|| status::lost(setup.route.members.peer(member), endpoint));
         (self.next, self.unread) = (self.next + 1, self.unread - 1);
         if self.unread == 0 {
@@ -300,7 +309,7 @@ impl Run {
                     step.map(|_| Ok(()))?
                 }
                 Some(Step::Signal { from }) => {
-                    let (board, slots) = (route.board.as_ref()?, endpoint.link().slots()?);
+                    let (board, slots) = (setup.board()?, endpoint.link().slots()?);
                     if board.finished.get() < self.round {
                         return Some(Pause::EarlierRound(self.round));
                     }
@@ -312,7 +321,7 @@ impl Run {
                     located.map(drop)
                 }
                 Some(&Step::Await { from: member, offset: start, ref into }) => {
-                    let (board, slots) = (route.board.as_ref()?, endpoint.link().slots()?);
+                    let (board, slots) = (setup.board()?, endpoint.link().slots()?);
                     let Some(note) = board.read(slots, member, self.round) else {
                         return Some(Pause::Note { member, round: self.round });
                     };

@@ -96,5 +96,6 @@ fn truncated(Envelope { source, tag, .. }: Envelope, length: usize, capacity: us
 #[inline(never)]
 pub(crate) fn lost<T: Transport>(peer: PeerId, endpoint: &Endpoint<T>) -> Error {
     let cause = endpoint.loss(peer).map_or("", |cause| &cause.0);
-    Error::new(ErrorClass::ProcAborted, format_args!("lost the link to rank {} of the job: {cause}", peer.0))
+    let whom = if endpoint.is_original(peer) { format!("rank {} of the job", peer.0) } else { "another job".into() };
+    Error::new(ErrorClass::ProcAborted, format_args!("lost the link to {whom}: {cause}"))
 }

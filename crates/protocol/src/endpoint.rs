@@ -61,6 +61,7 @@ pub(crate) struct Tables {
 pub struct Endpoint<T> {
     pub(crate) link: T,
     pub(crate) tables: Tables,
+    original_peers: u32,
 }
 
 impl Tables {
@@ -146,7 +147,7 @@ impl<T: Transport> Endpoint<T> {
             beginnings: 0,
             endings: 0,
         };
-        Self { link, tables }
+        Self { link, tables, original_peers: peers }
     }
 
     /// Adds a peer, at the end of the table.
@@ -162,6 +163,11 @@ impl<T: Transport> Endpoint<T> {
         self.tables.limits.serve(window);
         self.tables.peers.push(Peer::default());
         PeerId(self.tables.peers.len() as u32 - 1)
+    }
+
+    /// Whether `peer` is one of those that the endpoint was made with.
+    pub fn is_original(&self, peer: PeerId) -> bool {
+        peer.0 < self.original_peers
     }
 
     /// The transport, to sleep on or to share slots through. Frames must not be sent or polled through it.

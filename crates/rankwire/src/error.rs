@@ -69,6 +69,12 @@ pub enum ErrorKind {
     StorageFull,
     /// Any other failure of a file.
     Io,
+    /// A program that could not be spawned.
+    Spawn,
+    /// A port that is bad or closed, or a connection that did not come in time.
+    Port,
+    /// A name that is not published, or is taken.
+    Name,
 }
 
 impl Error {
@@ -100,6 +106,9 @@ impl Error {
             ErrorClass::Access | ErrorClass::ReadOnly => ErrorKind::PermissionDenied,
             ErrorClass::NoSpace | ErrorClass::Quota => ErrorKind::StorageFull,
             ErrorClass::Io | ErrorClass::FileInUse | ErrorClass::Conversion => ErrorKind::Io,
+            ErrorClass::Spawn => ErrorKind::Spawn,
+            ErrorClass::Port => ErrorKind::Port,
+            ErrorClass::Name | ErrorClass::Service => ErrorKind::Name,
             _ => ErrorKind::Other,
         }
     }

@@ -13,7 +13,7 @@ pub(crate) const CHUNKS: usize = 36;
 pub(crate) const CHUNK: usize = LONGEST_PIECE + LINE;
 const POOL: usize = (CHUNKS * CHUNK).next_multiple_of(PAGE);
 
-pub(crate) const SLOTS: usize = 64;
+pub(crate) const SLOTS: usize = 128;
 /// A slot's notes take turns. Two may be in use; with more, the next is free to be claimed ahead of time.
 const NOTES: usize = 4;
 /// One note, with its stamp: long enough that copying it outlasts a round of context switches.

@@ -8,6 +8,7 @@ use rankwire_protocol::TransferId;
 use rankwire_transport::{PeerId, Transport};
 use serde::{Deserialize, Serialize};
 
+use crate::communicator::Route;
 use crate::{CommId, Engine, Group};
 
 /// Names a process anywhere.
@@ -40,6 +41,8 @@ pub(super) struct Foreigner {
     pub number: Option<u32>,
     /// It is under `--check`, with the same monitor as this process.
     pub is_checked: bool,
+    /// Its job has more ranks than cores.
+    pub is_crowded: bool,
     /// Its process, if nothing else would tell of its death.
     pub pid: Option<u32>,
     pub hold: Weak<()>,
@@ -99,6 +102,11 @@ impl Others {
     /// Whether `--check` may make this process and `peer` wait for each other.
     pub fn is_checked(&self, peer: PeerId) -> bool {
         self.get(peer).is_none_or(|it| it.is_checked)
+    }
+
+    /// Whether some member's job has more ranks than cores. All members must plan their collectives alike.
+    pub fn crowd(&self, route: &Route) -> bool {
+        !route.holds.is_empty() && route.members.peers().any(|peer| self.get(peer).is_some_and(|it| it.is_crowded))
     }
 
     /// What messages call `peer`.

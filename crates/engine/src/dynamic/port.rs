@@ -238,7 +238,7 @@ impl Access {
     }
 
     pub(super) fn accept_parents(&mut self, open: impl FnOnce(&mut Self) -> Result<String>) -> Result<CommId> {
-        self.tie_through((CommId::WORLD, Rank(0), Side::Child), |it| {
+        self.tie_through((CommId::WORLD, Rank(0), Side::Second), |it| {
             let port = open(it)?;
             it.next_entrant(&port, None).and_then(|socket| it.close_port(&port).map(|()| socket))
         })

@@ -24,8 +24,6 @@ pub(crate) type Bridge<'a> = &'a mut dyn FnMut(&mut Access, &[u8]) -> Result<Vec
 pub(crate) enum Side {
     First,
     Second,
-    /// A whole job that has just been spawned.
-    Child,
 }
 
 /// What each process says of itself.
@@ -169,7 +167,6 @@ impl Access {
         groups.rotate_left(turn);
         let (boundary, members) = (groups[0].len() as u32, groups.into_iter().flatten().collect::<Vec<_>>());
         let me = self.rank(comm)?.0 + if turn == 1 { boundary } else { 0 };
-        let is_crowded = agree_on_crowding(&members, own.is_crowded)?;
 
         let (peers, _holds) = if members.iter().all(|member| member.name.job == own.name.job) {
             (members.iter().map(|member| PeerId(member.name.rank)).collect(), Vec::new())
@@ -185,9 +182,6 @@ impl Access {
             let link = self.open_link(&members, me, &mut round)?;
             self.admit_members(&members, &own, link)
         };
-        if side == Side::Child {
-            (self.crowded, self.plans) = (is_crowded, Default::default());
-        }
         let (group, holds) = self.others.gather(peers);
         let mut route =
             Route::new(group, Addresses::of(members.iter().map(|it| it.context).collect()), me, Some(boundary));
@@ -240,6 +234,7 @@ impl Access {
                 lasting: *self.others.lasting.entry(member.name).or_insert(peer),
                 number: is_kin.then_some(member.number),
                 is_checked: is_kin && member.is_checked,
+                is_crowded: member.is_crowded,
                 pid: (is_near && !is_kin).then_some(member.pid),
                 hold: Rc::downgrade(&hold),
                 standing: Standing::Connected,
@@ -270,15 +265,4 @@ impl Access {
             self.hosts.extend(added);
         }
     }
-}
-
-/// Collectives are planned by whether a job has more ranks than cores, so all members must say the same. A job that
-/// has just been spawned can still take its parents' word.
-fn agree_on_crowding(members: &[Introduction], own: bool) -> Result<bool> {
-    let mut settled = members.iter().filter(|member| member.side != Side::Child).map(|member| member.is_crowded);
-    let first = settled.next().unwrap_or(own);
-    if members.len() > 2 && settled.any(|is_crowded| is_crowded != first) {
-        refuse!(UnsupportedOperation, "connecting a job with more ranks than cores to one without is not implemented");
-    }
-    Ok(first)
 }

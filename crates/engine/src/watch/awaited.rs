@@ -214,7 +214,7 @@ impl<T: Transport> Engine<T> {
 }
 
 fn explain_collective(
-    Setup { route, plan, lane, tag, .. }: &Setup,
+    Setup { route, plan, lane, tag, place, .. }: &Setup,
     operands: &Operands,
     form: Form,
     step: Need,
@@ -234,8 +234,8 @@ fn explain_collective(
         return Awaited::new(step, format!("{words}, on {}", route.name()));
     }
     let members = summary.needed.clone().map(|member| route.members.peer(member).0).collect();
-    let joined = Need::Joined { communicator: route.identity(), count: tag.0, members };
-    Awaited::new(Need::all([joined, step]), format!("{words}, collective {tag} on {}", route.name()))
+    let joined = Need::Joined { communicator: route.identity(), count: *place, members };
+    Awaited::new(Need::all([joined, step]), format!("{words}, collective {place} on {}", route.name()))
 }
 
 impl Route {

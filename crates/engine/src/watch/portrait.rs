@@ -58,7 +58,7 @@ impl<T: Transport> Engine<T> {
             needs,
             finalizing: waits.iter().any(|wait| wait.is_final),
             steps,
-            collectives: finished.map(|comm| (comm.route.identity(), comm.collectives)).collect(),
+            collectives: finished.map(|comm| (comm.route.identity(), comm.all_collectives())).collect(),
             accounts: (0..).zip(self.endpoint.traffic()).filter(|it| it.1 != Traffic::default()).map(account).collect(),
         };
         if !self.others.are_absent() {

@@ -6,6 +6,7 @@ use rankwire_protocol::TransferId;
 use rankwire_transport::Transport;
 
 use super::{Epoch, Hold, Window, WindowId};
+use crate::collective::Sequence;
 use crate::communicator::Lane;
 use crate::error::refuse;
 use crate::meeting::Meeting;
@@ -42,8 +43,8 @@ impl Access {
             return self.complete_far(id, ranks, true).and(self.collective(id.comm(), &BARRIER, Operands::default()));
         }
         let note = std::mem::take(&mut window.carried.note);
-        let looks = self.looks_a_note();
-        let meeting = self.meet(id.comm(), note.bytes(), looks, |windows, _, note| {
+        let manner = self.blocking_manner();
+        let meeting = self.meet(id.comm(), note.bytes(), manner, |windows, _, note| {
             if let (false, Some(window)) = (note.is_empty(), windows.find_mut(id)) {
                 window.unload(note);
             }
@@ -66,7 +67,7 @@ impl Access {
         let concluded = self.conclude_meeting(id.comm(), &BARRIER, &Operands::default());
         let engine = &mut **self;
         let (route, window) = (Rc::clone(engine.route(id.comm())?), engine.windows.get(id)?);
-        if let (Some(board), Some(slots)) = (&route.board, engine.endpoint.link().slots()) {
+        if let (Some(board), Some(slots)) = (route.board(Sequence::Blocking), engine.endpoint.link().slots()) {
             let notes = (0..board.members()).filter_map(|member| board.read(slots, member, board.claimed.get()));
             notes.for_each(|note| window.unload(note));
         }
