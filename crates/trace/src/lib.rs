@@ -44,15 +44,12 @@
 //! # Surviving the rank
 //!
 //! Call [`Recorder::flush`] at finalize, at abort and once a rank has been blocked for a while, so that a deadlock's
-//! calls are in the file. For a crash, give the recorder a [`Mirror`]. A signal handler can send that as it is. In
-//! memory or a file that the launcher shares, it outlives even `SIGKILL`: pass its bytes to `Writer::salvage` after
-//! the rank's last chunk. The writer skips whatever it is given twice.
+//! calls are in the file. A rank that crashes loses what it has not flushed.
 
 #[cfg(feature = "files")]
 mod error;
 #[cfg(feature = "files")]
 mod event;
-mod mirror;
 mod record;
 mod recorder;
 #[cfg(feature = "files")]
@@ -64,7 +61,6 @@ mod writer;
 
 #[cfg(feature = "files")]
 pub use error::Error;
-pub use mirror::Mirror;
 pub use record::{MAX_CHUNK, Name, Protocol};
 pub use recorder::{Call, Entered, Message, Receipt, Recorder};
 #[cfg(feature = "files")]

@@ -6,7 +6,7 @@ use zerocopy::IntoBytes;
 use zerocopy::little_endian::U16;
 
 use crate::record::{Begin, Channel, Header, Kind, Match, Moment, Transfer};
-use crate::{MAX_CHUNK, Mirror, Name, Protocol};
+use crate::{MAX_CHUNK, Name, Protocol};
 
 /// Longer names are cut to this many bytes. It is Linux's longest path.
 const MAX_NAME: usize = 4096;
@@ -101,7 +101,6 @@ pub struct Recorder {
     chunk: Vec<u8>,
     number: u32,
     outlet: Outlet,
-    mirror: Option<&'static Mirror>,
     names: HashMap<Box<str>, Name>,
     sites: HashMap<u64, Name>,
     paused: bool,
@@ -115,15 +114,7 @@ impl Recorder {
         let mut chunk = Vec::with_capacity(MAX_CHUNK);
         chunk.resize(HEADER, 0);
         let (names, sites) = Default::default();
-        Self { chunk, number: 0, outlet: Box::new(outlet), mirror: None, names, sites, paused: false }
-    }
-
-    /// Keeps the unsent chunk in `mirror` too.
-    #[must_use]
-    pub fn with_mirror(mut self, mirror: &'static Mirror) -> Self {
-        self.mirror = Some(mirror);
-        self.seal(HEADER);
-        self
+        Self { chunk, number: 0, outlet: Box::new(outlet), names, sites, paused: false }
     }
 
     /// Interns the name of a call, a site, a communicator or a transport. After 65,534 all new ones read alike.
@@ -222,10 +213,11 @@ impl Recorder {
     /// Hands what has been recorded, if anything, to the outlet. Dropping a recorder does not.
     pub fn flush(&mut self) {
         if self.chunk.len() > HEADER {
+            let header = Header { length: (self.chunk.len() as u32).into(), number: self.number.into() };
+            self.chunk[..HEADER].copy_from_slice(header.as_bytes());
             (self.outlet)(&self.chunk);
             self.chunk.truncate(HEADER);
             self.number = self.number.wrapping_add(1);
-            self.seal(HEADER);
         }
     }
 
@@ -233,18 +225,7 @@ impl Recorder {
         if self.chunk.len() + 1 + body.len() > MAX_CHUNK {
             self.flush();
         }
-        let from = self.chunk.len();
         self.chunk.push(kind as u8);
         self.chunk.extend_from_slice(body);
-        self.seal(from);
-    }
-
-    /// Makes the header and the mirror true of a chunk that is new from byte `from` on.
-    fn seal(&mut self, from: usize) {
-        let header = Header { length: (self.chunk.len() as u32).into(), number: self.number.into() };
-        self.chunk[..HEADER].copy_from_slice(header.as_bytes());
-        if let Some(mirror) = self.mirror {
-            mirror.update(&self.chunk, from);
-        }
     }
 }

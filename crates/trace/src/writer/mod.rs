@@ -77,14 +77,6 @@ impl Writer {
         Ok(())
     }
 
-    /// Adds what a rank that has ended left in its [`Mirror`](crate::Mirror), given all the mirror's bytes.
-    pub fn salvage(&mut self, rank: u32, mirror: &[u8]) -> Result<(), Error> {
-        match Header::read_from_prefix(mirror) {
-            Ok((header, _)) if header.length != 0 => self.take(rank, mirror).map(drop),
-            _ => Ok(()),
-        }
-    }
-
     /// Ends the file, however the job ended.
     pub fn finish(mut self) -> Result<(), Error> {
         self.close()

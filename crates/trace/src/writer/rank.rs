@@ -30,8 +30,7 @@ pub(super) struct Rank {
     /// The rank's clock at the trace's time 0.
     origin: u64,
     latest: Option<u64>,
-    /// The last chunk's number, and how many bytes of records it had.
-    seen: (u32, usize),
+    next_chunk: u32,
     names: Vec<Interned>,
     /// By track.
     threads: BTreeMap<u32, Thread>,
@@ -53,20 +52,20 @@ fn read<T: TryFromBytes>(records: &mut &[u8]) -> Result<T, String> {
 
 impl Rank {
     pub fn new(rank: u32, origin: u64) -> Self {
-        Self { rank, origin, latest: None, seen: (0, 0), names: Vec::new(), threads: BTreeMap::new() }
+        Self { rank, origin, latest: None, next_chunk: 0, names: Vec::new(), threads: BTreeMap::new() }
     }
 
-    pub fn chunk(&mut self, number: u32, records: &[u8], tracks: &mut Tracks, sites: &mut Sites) -> Result<(), String> {
-        // A mirror repeats a chunk, or the start of one.
-        let (last, length) = self.seen;
-        let known = match number.wrapping_sub(last) as i32 {
-            -1 => return Ok(()),
-            0 => length,
-            1 if length > 0 => 0,
-            _ => return Err(format!("chunk {number} is out of order")),
-        };
-        self.seen = (number, records.len().max(known));
-        let mut records = records.get(known..).unwrap_or_default();
+    pub fn chunk(
+        &mut self,
+        number: u32,
+        mut records: &[u8],
+        tracks: &mut Tracks,
+        sites: &mut Sites,
+    ) -> Result<(), String> {
+        if number != self.next_chunk {
+            return Err(format!("chunk {number} is out of order"));
+        }
+        self.next_chunk = number.wrapping_add(1);
         let mut outcome = Ok(());
         while outcome.is_ok() && !records.is_empty() {
             outcome = self.record(&mut records, tracks, sites);

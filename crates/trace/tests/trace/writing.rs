@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::mpsc::channel;
 
-use rankwire_trace::{Call, MAX_CHUNK, Mirror, Recorder, Writer, report};
+use rankwire_trace::{MAX_CHUNK, Recorder, Writer, report};
 use serde_json::json;
 
 use crate::job::{Job, Trace, stencil};
@@ -121,31 +121,14 @@ fn names_and_chunks_are_bounded() {
 }
 
 #[test]
-#[allow(unsafe_code)]
-fn a_mirror_gives_what_was_not_sent_and_nothing_twice() {
-    static MIRROR: Mirror = Mirror::new();
-    // SAFETY: the mirror is that many bytes, and only this thread writes them.
-    let all = || unsafe { (&raw const MIRROR).cast::<[u8; MAX_CHUNK]>().read() };
-    let ((trace, mut writer), (outlet, chunks)) = (Trace::create(1), channel());
-    writer.salvage(0, &all()).unwrap();
-    let mut recorder = Recorder::new(move |chunk| outlet.send(chunk.to_vec()).unwrap()).with_mirror(&MIRROR);
-    let (call, mut random) = (Call::new(recorder.name("MPI_Barrier")), fastrand::Rng::with_seed(0));
-    for time in 0..3000 {
-        let entered = recorder.begin(10 * time, 0, call);
-        recorder.end(10 * time + 5, entered);
-        chunks.try_iter().for_each(|chunk| writer.feed(0, &chunk).unwrap());
-        if random.u32(..200) == 0 {
-            // SAFETY: as above.
-            writer.feed(0, unsafe { &*MIRROR.chunk() }).unwrap();
-        }
-    }
-    let _crashed = recorder.begin(30_000, 0, call);
-    (0..2).for_each(|_| writer.salvage(0, &all()).unwrap());
-    writer.finish().unwrap();
-    let calls = trace.events("MPI_Barrier");
-    let begun: Vec<_> = calls.iter().filter(|call| call["ph"] != "E").map(|call| call["ts"].as_f64()).collect();
-    assert_eq!(begun, Vec::from_iter((0..=3000).map(|time| Some(f64::from(10 * time) / 1e3))));
-    assert_eq!(calls.last().unwrap()["ph"], "B");
+fn a_chunk_that_comes_twice_is_refused() {
+    let ((_trace, mut writer), (outlet, chunks)) = (Trace::create(1), channel());
+    let mut recorder = Recorder::new(move |chunk| outlet.send(chunk.to_vec()).unwrap());
+    recorder.name("MPI_Barrier");
+    recorder.flush();
+    let chunk = chunks.recv().unwrap();
+    writer.feed(0, &chunk).unwrap();
+    assert!(writer.feed(0, &chunk).unwrap_err().to_string().contains("chunk 0 is out of order"));
 }
 
 #[test]
