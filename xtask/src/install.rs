@@ -56,7 +56,7 @@ pub fn install_everything(prefix: &Path, build: &Build) -> Result<()> {
 /// What C programs need to be built and run.
 pub fn install(prefix: &Path, build: &Build) -> Result<()> {
     // Before the build, so that a prefix that cannot be made is refused at once.
-    for folder in ["bin", "include", "lib/pkgconfig"].map(|folder| prefix.join(folder)) {
+    for folder in ["bin", "include", "lib/pkgconfig", "lib/rankwire"].map(|folder| prefix.join(folder)) {
         fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
     }
     let launcher = build.launcher()?;
@@ -67,6 +67,8 @@ pub fn install(prefix: &Path, build: &Build) -> Result<()> {
         replace(&prefix.join(name), |draft| fs::copy(source, draft).map(drop))?;
     }
     replace(&prefix.join("lib/libmpi_abi.so"), |draft| symlink("libmpi_abi.so.1", draft))?;
+    // Alone in a folder, which `mpiexec` has its ranks search first.
+    replace(&prefix.join("lib/rankwire/libmpi_abi.so.1"), |draft| symlink("../libmpi_abi.so.1", draft))?;
     for name in COMMANDS {
         replace(&prefix.join("bin").join(name), |draft| symlink("rankwire", draft))?;
     }

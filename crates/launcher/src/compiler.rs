@@ -54,8 +54,7 @@ pub fn run(language: Language, mut arguments: Vec<OsString>) -> Result<ExitCode>
     let query = arguments.iter().find_map(|argument| Query::parse(argument));
     arguments.retain(|argument| Query::parse(argument).is_none());
 
-    let executable = std::env::current_exe().context("cannot tell where Rankwire is installed")?;
-    let prefix = executable.ancestors().nth(2).unwrap_or(Path::new("/"));
+    let prefix = crate::prefix::find().context("cannot tell where Rankwire is installed")?;
     let header = prefix.join("include/mpi.h");
     ensure!(header.exists(), "{} is missing; `cargo xtask install --prefix DIR` installs it", header.display());
     let compile_flags = vec![flag("-I", &prefix.join("include"))];

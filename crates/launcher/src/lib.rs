@@ -40,6 +40,7 @@ pub mod parsers;
 mod pipes;
 mod placement;
 mod plan;
+mod prefix;
 mod pulse;
 mod remote_shell;
 mod roster;

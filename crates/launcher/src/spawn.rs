@@ -1,7 +1,7 @@
 //! Starting one process: a rank, or the shell that leads to an agent.
 
 use crate::plan::Plan;
-use crate::signals;
+use crate::{prefix, signals};
 use anyhow::{Result, ensure};
 use rustix::process::{self, Pid, Resource, Signal};
 use rustix::thread::{CpuSet, sched_setaffinity};
@@ -58,6 +58,7 @@ pub fn rank_command(plan: &Plan, rank: u32, beside_mpiexec: bool) -> io::Result<
         command.env_remove(name);
     }
     command.args(&program.command[1..]).envs(variables.map(|(name, value)| (name, value)));
+    prefix::offer_library(&mut command);
     command.env("RANKWIRE_SIZE", plan.size().to_string());
     if !folder.as_os_str().is_empty() {
         let entered = folder.join(".").metadata().and_then(|_| std::path::absolute(&folder));

@@ -6,6 +6,7 @@ use crate::cargo::{self, printed};
 use anyhow::{Context, Result, ensure};
 use std::ffi::OsString;
 use std::fs;
+use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use tempfile::TempDir;
@@ -19,9 +20,13 @@ pub fn run(row: &mut Row, installed: &Path) {
     let Some(moved) = row.record("moving", Moved::from(installed)) else { return };
     row.record("mpicc", moved.moved_prefix_computes_pi());
     row.record("pkg-config", moved.pkg_config_finds_the_prefix());
-    for hint in ["PATH", "MPI_HOME", "CMAKE_PREFIX_PATH"] {
-        row.record(&format!("CMake by {hint}"), moved.cmake_finds_the_prefix(hint));
-    }
+    // CMake uses one core, and each hint has a build folder of its own.
+    std::thread::scope(|threads| {
+        let (hints, moved) = (["PATH", "MPI_HOME", "CMAKE_PREFIX_PATH"], &moved);
+        for (hint, check) in hints.map(|hint| (hint, threads.spawn(move || moved.cmake_finds_the_prefix(hint)))) {
+            row.record(&format!("CMake by {hint}"), check.join().unwrap_or_else(|panic| resume_unwind(panic)));
+        }
+    });
     let header = std::env::var_os("RANKWIRE_REFERENCE_HEADER").map(PathBuf::from);
     match header.as_ref().and_then(|header| header.ancestors().nth(2)) {
         Some(mpich) => _ = row.record("mpicc_abi", moved.mpich_programs_run_unchanged(mpich)),
@@ -85,20 +90,22 @@ impl Moved {
 
     /// A program names its library's folder not at all, in RUNPATH, or in RPATH, which outranks `LD_LIBRARY_PATH`.
     fn mpich_programs_run_unchanged(&self, mpich: &Path) -> Result<()> {
-        let (program, ours) = (self.work.path().join("by-mpich"), self.prefix.join("lib"));
+        let (program, theirs) = (self.work.path().join("by-mpich"), mpich.join("lib"));
         // The loader splits LD_PRELOAD at spaces.
         let preloaded = self.work.path().join("libmpi_abi.so.1");
-        std::os::unix::fs::symlink(ours.join("libmpi_abi.so.1"), &preloaded)?;
+        std::os::unix::fs::symlink(self.prefix.join("lib/libmpi_abi.so.1"), &preloaded)?;
         for tags in [None, Some("--enable-new-dtags"), Some("--disable-new-dtags")] {
             let mut compiler = Command::new(mpich.join("bin/mpicc_abi"));
             compiler.env("MPICH_CC", "cc").arg(sources().join("pi.c")).arg("-o").arg(&program);
-            printed(compiler.args(tags.map(|tags| format!("-Wl,{tags},-rpath,{}/lib", mpich.display()))))?;
-            let by_path = (tags != Some("--disable-new-dtags")).then_some(("LD_LIBRARY_PATH", &ours));
-            for (variable, path) in by_path.into_iter().chain([("LD_PRELOAD", &preloaded)]) {
-                let setting = format!("{variable}={}", path.display());
-                computes_pi(self.command("mpiexec").args(["-x", &setting]), &program)
-                    .with_context(|| format!("with {variable}, linked with {tags:?}"))?;
-            }
+            printed(compiler.args(tags.map(|tags| format!("-Wl,{tags},-rpath,{}", theirs.display()))))?;
+            let mut mpiexec = self.command("mpiexec");
+            match tags {
+                None => &mut mpiexec,
+                // As where MPICH's module is still loaded.
+                Some("--enable-new-dtags") => mpiexec.env("LD_LIBRARY_PATH", &theirs),
+                Some(_) => mpiexec.arg("-x").arg(format!("LD_PRELOAD={}", preloaded.display())),
+            };
+            computes_pi(&mut mpiexec, &program).with_context(|| format!("linked with {tags:?}"))?;
         }
         Ok(())
     }

@@ -1,32 +1,10 @@
 //! The compiler wrappers, installed in a prefix with an awkward name, and with `printf` for a compiler.
 
+use crate::prefix::Prefix;
 use crate::run;
-use std::fs;
-use std::path::PathBuf;
 use std::process::Command;
-use tempfile::TempDir;
-
-struct Prefix(TempDir);
 
 impl Prefix {
-    fn new() -> Self {
-        let folder = tempfile::Builder::new().prefix("my $mpi's \"").tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-        let prefix = Self(folder);
-        ["bin", "include"].into_iter().for_each(|name| fs::create_dir(prefix.path(name)).unwrap());
-        fs::write(prefix.path("include/mpi.h"), "").unwrap();
-        // Copied by another process: a file that this one has open for writing may be busy when it is run.
-        let copy = Command::new("cp").arg(env!("CARGO_BIN_EXE_rankwire")).arg(prefix.path("bin")).status();
-        assert!(copy.unwrap().success());
-        for name in ["bin/mpicc", "bin/mpicxx"] {
-            std::os::unix::fs::symlink("rankwire", prefix.path(name)).unwrap();
-        }
-        prefix
-    }
-
-    fn path(&self, name: &str) -> PathBuf {
-        self.0.path().canonicalize().unwrap().join(name)
-    }
-
     fn mpicc(&self, arguments: &[&str]) -> String {
         run(Command::new(self.path("bin/mpicc")).args(arguments).env("RANKWIRE_CC", "printf '%s|'")).stdout
     }

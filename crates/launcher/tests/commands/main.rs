@@ -7,6 +7,7 @@ mod fake_rank;
 mod flags;
 mod joining;
 mod output;
+mod prefix;
 mod stopping;
 
 use std::process::{Command, Stdio};
