@@ -73,7 +73,6 @@ fn packages_compute_pi(workspace: &Workspace) -> Result<()> {
     let scratch = tempfile::tempdir()?;
     let folder = scratch.path();
     let mut package = cargo::command("package");
-    // They are verified below, in one build.
     package.args(["--workspace", "--exclude=xtask", "--exclude=rankwire-cluster-tests", "--no-verify"]);
     printed(package.args(["--allow-dirty", "--exclude-lockfile", "--target-dir"]).arg(folder))?;
 
@@ -95,7 +94,10 @@ fn packages_compute_pi(workspace: &Workspace) -> Result<()> {
         manifest += &format!("{name} = {{ path = \"{name}-{version}\" }}\n");
     }
     write_pi(folder, &manifest)?;
-    printed(workspace.outside(folder, "build")?.arg("--workspace"))?;
+    // Apart, they ask the same features of other people's crates as by git, which are thus built already.
+    for target in [["--package=outside-pi", "--bins"], ["--package=rankwire-launcher", "--bin=mpiexec"]] {
+        printed(workspace.outside(folder, "build")?.args(target))?;
+    }
     let built = workspace.target.join("debug");
     computes_pi(&mut Command::new(built.join("mpiexec")), &built.join("outside-pi"))
 }
