@@ -96,12 +96,12 @@ static void take_a_core(void) {
     must(sched_setaffinity(0, sizeof chosen, &chosen), "sched_setaffinity");
 }
 
-static void stay_awake(void) {
+/* Once for both processes: a user other than root may lower a group only ten times a second. */
+static void give_way(void) {
     /* Where the scheduler groups by session, a priority counts only within the group, which has one of its own. */
     FILE *group = setsid() < 0 ? NULL : fopen("/proc/self/autogroup", "w");
     if (group) fputs("19", group), fclose(group);
     must(sched_setscheduler(0, SCHED_IDLE, &(struct sched_param){0}), "sched_setscheduler");
-    for (;;) sched_yield();
 }
 
 int main(int argc, char **argv) {
@@ -110,13 +110,14 @@ int main(int argc, char **argv) {
     if (!strcmp(argv[2], "tcp")) connect_on_loopback(ends);
     struct side *sides = mmap(NULL, 2 * sizeof *sides, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     must(sides == MAP_FAILED ? -1 : 0, "mmap");
+    if (is_awake) give_way();
     pid_t first = getpid();
     me = must(fork(), "fork") == 0;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (me && getppid() != first) return 1;
     mine = sides + me, theirs = sides + !me, connection = ends[me];
     take_a_core();
-    if (is_awake) stay_awake();
+    while (is_awake) sched_yield();
 
     const char *names[] = {"pingpong-1B", "pingpong-1KiB", "pingpong-32KiB", "pingpong-1MiB", "pingpong-10MiB"};
     const size_t lengths[] = {1, KIB, 32 * KIB, MIB, 10 * MIB};

@@ -1,4 +1,4 @@
-/* How a case is timed and reported. The Rust example `pingpong` does the same. */
+/* How a case is timed and reported. The Rust example `pingpong` does likewise. */
 #include <stdio.h>
 
 enum { KIB = 1 << 10, MIB = 1 << 20, BATCHES = 7 };
@@ -9,7 +9,8 @@ static double seconds_a_step(double (*time_batch)(const void *context, long step
     double sorted[BATCHES], taken = time_batch(context, 2);
     if (seconds <= 0) return taken / 2;
     long steps = 1;
-    while ((taken = time_batch(context, steps)) < seconds / 4) steps *= 2;
+    /* To a whole batch: where ranks share cores, one time slice could pass for the work of a shorter one. */
+    while ((taken = time_batch(context, steps)) < seconds) steps *= 2;
     steps = 1 + (long)(steps * seconds / taken);
     for (int done = 0; done < BATCHES; done++) {
         int place = done;

@@ -10,7 +10,9 @@ use std::process::Command;
 
 pub const OURS: &str = "rankwire";
 /// After this long a job is ended, and the cases that it has not reported count as not finished.
-const JOB_SECONDS: &str = "120";
+const JOB_SECONDS: f64 = 30.0;
+/// It gets the time of this many batches on top: more than the cases of the longest group need.
+const JOB_BATCHES: f64 = 1000.0;
 
 #[derive(Clone, Copy)]
 struct Recipe {
@@ -90,7 +92,12 @@ impl Contender {
         let (mut command, mut path) = (Command::new(program.into()), self.prefix.join("bin:").into_os_string());
         path.push(env::var_os("PATH").unwrap_or_default());
         let libraries = self.prefix.join("lib");
-        command.env("PATH", path).env("LD_LIBRARY_PATH", &libraries).envs([("OMPI_CC", "cc"), ("MPICH_CC", "cc")]);
+        command.env("PATH", path).envs([("OMPI_CC", "cc"), ("MPICH_CC", "cc")]);
+        // Only these need it, and each folder on it slows the start of every process.
+        match self.name() {
+            "mpich" | "intel" => command.env("LD_LIBRARY_PATH", &libraries),
+            _ => command.env_remove("LD_LIBRARY_PATH"),
+        };
         if self.name() == "intel" {
             command.env("I_MPI_ROOT", &self.prefix).env("FI_PROVIDER_PATH", libraries).env("I_MPI_FABRICS", "shm");
         }
@@ -102,12 +109,13 @@ impl Contender {
     }
 
     /// All of the command but the program.
-    pub fn mpiexec(&self, scene: &Scene, ranks: &str) -> Command {
+    pub fn mpiexec(&self, scene: &Scene, ranks: &str, batch_seconds: f64) -> Command {
         let Recipe { always, bound, tcp, .. } = self.recipe;
         let options =
             [always, if scene.is_pair() { bound } else { "" }, if scene.transport == "tcp" { tcp } else { "" }];
         let mut command = self.command("timeout");
-        command.args(["--foreground", "--kill-after=3", JOB_SECONDS]).arg(self.prefix.join("bin/mpiexec"));
+        let limit = (JOB_SECONDS + JOB_BATCHES * batch_seconds).to_string();
+        command.args(["--foreground", "--kill-after=3", &limit]).arg(self.prefix.join("bin/mpiexec"));
         command.args(options.iter().flat_map(|words| words.split_whitespace())).args(["-n", ranks]);
         command
     }

@@ -133,6 +133,14 @@ mod tests {
     }
 
     #[test]
+    fn the_chart_claims_no_lead_over_a_peer_that_never_ran() {
+        let timed = || vec![("case".to_owned(), 1.0)];
+        let round = vec![(OURS, timed()), ("mpich", timed()), ("intel", Times::new())];
+        let results = Results { tables: vec![Table::of("shm", &[round])], ..Results::new() };
+        assert!(crate::bench::chart::draw(&results).unwrap().contains("the fastest of mpich<"));
+    }
+
+    #[test]
     fn results_of_version_1_open_and_are_drawn() {
         let results = Results::parse(include_str!("results-v1.json")).unwrap();
         assert!(results.tables[0].to_string().contains("mean lead is 4.00, and the lowest 2.00, in first"));

@@ -101,6 +101,9 @@ impl Stage {
             for attempt in 1..=ATTEMPTS {
                 let (round, has_moved) = self.round(scene, group, is_steadied)?;
                 if !has_moved || attempt == ATTEMPTS {
+                    if has_moved {
+                        eprintln!("rankwire: the cores kept moving, so a round of {} {group} is unsure", scene.name);
+                    }
                     played.push(round);
                     break;
                 }
@@ -113,13 +116,13 @@ impl Stage {
     fn round(&self, scene: &Scene, group: &str, is_watched: bool) -> Result<(Round, bool)> {
         let mut jobs = Vec::new();
         for contender in &self.field {
-            let mut job = contender.mpiexec(scene, scene.ranks.unwrap_or(group));
+            let mut job = contender.mpiexec(scene, scene.ranks.unwrap_or(group), self.batch_seconds);
             job.arg(self.folder.path().join(contender.name())).arg(self.batch_seconds.to_string());
             job.args(scene.ranks.map(|_| group));
             jobs.push((contender.name(), job));
         }
         if let ("p2p", Some(program)) = (group, &self.rust) {
-            let mut rust = self.field[0].mpiexec(scene, "2");
+            let mut rust = self.field[0].mpiexec(scene, "2", self.batch_seconds);
             rust.arg(program).arg(self.batch_seconds.to_string());
             jobs.splice(1..1, [(RUST, rust), (BARE, self.bare(self.batch_seconds, scene.transport))]);
         }
