@@ -43,7 +43,7 @@ pub struct Inheritance {
 }
 
 pub struct Branch {
-    /// The child's host, and then those below it, in order of number.
+    /// The child's host, and then those below it that have not been lost, in order of number.
     hosts: Vec<(u32, String)>,
     inheritance: Rc<Inheritance>,
     /// Until it has ended, or has been killed.
@@ -76,8 +76,9 @@ impl Branch {
         })
     }
 
+    /// It no longer leads to a host that was lost, which a later spawn may reach by another branch.
     pub fn leads_to(&self, host: u32) -> bool {
-        self.hosts.binary_search_by_key(&host, |(number, _)| *number).is_ok()
+        self.state != State::Lost && self.hosts.binary_search_by_key(&host, |(number, _)| *number).is_ok()
     }
 
     pub fn send(&mut self, frame: Rc<[u8]>) {
@@ -171,6 +172,11 @@ impl Branch {
                 (_, Report::Stopped(signal)) => {
                     self.lose(&format!("its agent was killed, or stopped by {}", signals::describe(signal)), reports);
                     self.give_up = Some(Instant::now() + LAST_WORDS);
+                }
+                (State::Appointed, Report::Lost { hosts, cause }) => {
+                    let child = self.hosts[0].0;
+                    self.hosts.retain(|(host, _)| *host == child || hosts.binary_search(host).is_err());
+                    reports.push(Report::Lost { hosts, cause });
                 }
                 (State::Appointed, report) => reports.push(report),
                 (State::Greeted, _) => bail!("its agent spoke out of turn"),

@@ -117,7 +117,7 @@ impl Hosts {
         let here = self.local.map(|_| rankwire_bootstrap::wire::host_name());
         let is_here = |name: &str| here.as_ref().is_some_and(|here| means_this_host(name, here));
         let named = launch.hosts.as_deref().map(hostfile::parse_list).transpose().context("the key host")?;
-        let numbered = |entry: &Entry| (self.number(&entry.name, is_here), entry.slots);
+        let numbered = |entry: &Entry| (self.number(&entry.name, is_here), entry.slots.or(Some(1)));
         let named: Option<Vec<Slots>> = named.map(|entries| entries.iter().map(numbered).collect());
         machines.resize(self.names.len(), Machine::default());
         loads.resize(self.names.len(), 0);
@@ -256,6 +256,15 @@ mod tests {
         assert_eq!(place(2, None).unwrap(), [1, 0]);
         assert_eq!(place(2, Some("c")).unwrap(), [2, 2]);
         assert!(place(20_000, Some("c")).unwrap_err().contains("20002 ranks on c"));
+    }
+
+    #[test]
+    fn a_host_that_a_spawn_names_has_one_slot_however_many_cores_it_has() {
+        let options = options::tests::parsed("-n 1 --host a,b x").unwrap();
+        let mut hosts = Hosts::gather(&options, &[], "h", None).unwrap();
+        let launch = Launch { ranks: 2, hosts: Some("a,b".into()), ..Launch::default() };
+        let mut machines = vec![Machine::here(false); 2];
+        assert_eq!(hosts.place_more(&launch, options.mapping, &mut machines, &mut Vec::new()).unwrap(), [0, 1]);
     }
 
     #[test]

@@ -38,6 +38,18 @@ fn cards_longer_than_a_pipe_go_up_and_down_the_tree() {
 }
 
 #[test]
+fn a_host_that_one_spawn_could_not_reach_through_others_serves_the_next() {
+    let (folder, rank) = (tempfile::tempdir().unwrap(), fakes(1, "spawn-twice"));
+    let shell = shell_words::join(["sh", "-c", "[ $0 = c ] && mkdir tried 2>&- || eval \"$1\""]);
+    let mut job = mpiexec(1);
+    job.args(["--timeout", "20", "--fanout", "1", "--launcher-exec", &shell]).args(rank.get_args().skip(2));
+    let outcome = run(job.env("FAKE_RANK", "spawn-twice").current_dir(&folder));
+    let [first, second] = outcome.stderr.lines().collect::<Vec<_>>()[..] else { panic!("{outcome:?}") };
+    assert!(first.starts_with("Err(\"cannot start on host c"), "{outcome:?}");
+    assert_eq!((second, outcome.status), ("Ok(\"a port\")", Some(0)));
+}
+
+#[test]
 fn an_agent_of_another_release_or_noise_among_its_frames_is_named() {
     for (script, says) in [
         ("printf '\\1rankwire agent 9.9/9\\n'; cat", "host a: it has release 9.9/9"),

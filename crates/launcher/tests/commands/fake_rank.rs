@@ -1,7 +1,10 @@
 //! A rank built on the bootstrap crate alone. `FAKE_RANK` says how it behaves; it reports on standard error.
 
+use rankwire_bootstrap::errand::{Errand, Launch, Outcome, Spawn};
+use rankwire_bootstrap::wire::Parents;
 use rankwire_bootstrap::{Job, Notice, abort};
 use rustix::process::{Signal, getpid, kill_process};
+use std::ffi::OsString;
 use std::io::Read;
 use std::net::{TcpListener, TcpStream};
 use std::process::{Command, exit};
@@ -29,6 +32,8 @@ fn act() {
         ("abort", 1) | ("all-abort", _) => job.abort(256, "gave up"),
         ("mourn", _) => mourn(&mut job),
         ("knock-on", _) => lose_a_peer(&mut job),
+        ("spawn-twice", 0) if job.parents() == Parents::None => (0..2).for_each(|_| eprintln!("{:?}", spawn(&job))),
+        ("spawn-twice", 0) => assert!(ask(&job, Errand::Born("a port".into())).is_ok()),
         ("parent", _) => {
             let child = |behaviour| {
                 let mut command = Command::new(std::env::current_exe().unwrap());
@@ -50,6 +55,18 @@ fn act() {
         _ => {}
     }
     exit(0);
+}
+
+fn ask(job: &Job, errand: Errand) -> Outcome {
+    let channel = job.side_channel().unwrap();
+    channel.outcome(channel.ask(errand).unwrap(), Duration::MAX).unwrap().unwrap()
+}
+
+/// Spawns a rank like this one on each of the hosts a, b and c.
+fn spawn(job: &Job) -> Outcome {
+    let command = [std::env::current_exe().unwrap().into()].into_iter().chain(ARGUMENTS.map(OsString::from)).collect();
+    let programs = vec![Launch { command, ranks: 3, hosts: Some("a,b,c".into()), ..Launch::default() }];
+    ask(job, Errand::Spawn(Spawn { programs, folder: std::env::current_dir().unwrap().into() }))
 }
 
 /// Hears of a death on one thread while another waits for an exchange.
