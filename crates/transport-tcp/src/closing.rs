@@ -8,6 +8,7 @@ use std::time::Duration;
 use rankwire_transport::{Flow, LinkError, PeerId, Sink, Transport};
 
 use crate::link::Link;
+use crate::loans::Debt;
 use crate::{TcpTransport, socket};
 
 /// The first and the longest wait between two looks. No event tells of an acknowledgement.
@@ -22,7 +23,7 @@ impl Drop for TcpTransport {
             return;
         }
         let mut pause = FIRST_PAUSE;
-        while self.peers.links().filter(|link| !finish(link)).count() > 0 {
+        while self.peers.links().fold(false, |waits, link| !finish(link) | waits) {
             self.sleep(pause);
             // Reading on lets a peer finish that is leaving at the same time.
             self.poll(None, &mut Discard);
@@ -32,7 +33,9 @@ impl Drop for TcpTransport {
 }
 
 /// Ends the stream once all of it is written, and says whether the peer's host has it.
-fn finish(link: &Link) -> bool {
+fn finish(link: &mut Link) -> bool {
+    // A receipt written after the end would fail, and close the socket early. The peer learns enough from the end.
+    link.decoder.debt = Debt::default();
     let mut outbox = link.outbox.lock();
     match outbox.push() {
         Ok(true) => !socket::finish_writing(&outbox.socket) || socket::unacknowledged(&outbox.socket) <= 1,

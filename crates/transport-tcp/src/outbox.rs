@@ -1,5 +1,7 @@
 //! The sending side of a link: a socket, and the accepted bytes that it has not taken yet.
 
+mod staging;
+
 use std::cell::OnceCell;
 use std::os::fd::OwnedFd;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -12,7 +14,7 @@ use crate::frame;
 use crate::greeting::Greeting;
 use crate::loans::{LONG, Loans};
 use crate::socket::{self, Ended};
-use crate::stage::{GRANULE, Stage};
+use crate::stage::Stage;
 
 /// The longest payload that is held back. Copying this much is far cheaper than a system call.
 const SMALL: usize = 8 << 10;
@@ -30,13 +32,6 @@ const PIECE: usize = 60 << 10;
 /// Room for a piece that is shifted in its line and followed by filler.
 const SCRATCH: usize = PIECE + 2 * LINE;
 
-/// How much of a payload is staged for one write. Half and twice as much were each a tenth slower.
-const STAGED: usize = 4 * GRANULE - SLACK;
-/// Room in a staged piece for all that is not payload.
-const SLACK: usize = 512;
-/// The most held bytes that are staged with a piece.
-const HELD_IN_PIECE: usize = SLACK - 4 * LINE;
-
 /// The memory through which all outboxes write.
 pub(crate) struct Workspace {
     /// Where heads are encoded and payloads packed.
@@ -50,15 +45,6 @@ pub(crate) struct Workspace {
 impl Workspace {
     pub(crate) fn new() -> Self {
         Self { scratch: vec![0; SCRATCH].into(), stage: OnceCell::new(), packed: Vec::new() }
-    }
-
-    pub(crate) fn stage(&mut self) -> Option<&mut Stage> {
-        self.stage.get_mut()?.as_mut()
-    }
-
-    /// Whether there is a stage, and it lacks room for a payload.
-    pub(crate) fn is_short_of(&mut self, bytes: usize) -> bool {
-        self.stage().is_some_and(|stage| stage.free_bytes() < bytes + STAGED)
     }
 }
 
@@ -177,43 +163,6 @@ impl Outbox {
         loans: &mut Loans,
     ) -> Result<Progress, Ended> {
         if self.push()? { self.stream_long(payload, workspace, loans) } else { Ok(Progress::Partial) }
-    }
-
-    /// Writes what is held and as much of the payload as fits, through the stage for as long as that has room. If
-    /// [`LONG`] bytes remain, they are of the last frame in `loans`.
-    #[inline(never)]
-    fn stream_long(
-        &mut self,
-        payload: &mut impl Source,
-        workspace: &mut Workspace,
-        loans: &mut Loans,
-    ) -> Result<Progress, Ended> {
-        let Workspace { scratch, stage, packed } = workspace;
-        stage.get_or_init(Stage::new);
-        while let (Some(Some(stage)), remaining @ LONG..) = (stage.get_mut(), payload.remaining()) {
-            if self.held.len() > HELD_IN_PIECE && !self.push()? {
-                return Ok(Progress::Partial);
-            }
-            let longest = if payload.contiguous().is_some() { STAGED } else { PIECE };
-            let piece = if remaining < longest + LONG { remaining } else { longest };
-            let Some((granules, offset)) = stage.lend(piece + SLACK) else { break };
-            loans.lend(granules);
-            let start = offset + self.written % LINE;
-            let (held, body) = stage.bytes()[start..].split_at_mut(self.held.len());
-            held.copy_from_slice(&self.held);
-            loans.stores.fill(&mut body[..piece], payload, packed);
-            let tail = if piece == remaining { filler(self.position().wrapping_add(piece), 0) } else { &[] };
-            body[piece..][..tail.len()].copy_from_slice(tail);
-            let end = start + self.held.len() + piece + tail.len();
-            let written = stage.write(&self.socket, start..end, piece < remaining).map_err(|cause| self.fail(cause))?;
-            (self.written, self.congested) = (self.written.wrapping_add(written), start + written < end);
-            self.held.clear();
-            self.hold(&stage.bytes()[start + written..end]);
-            if piece == remaining || self.congested {
-                return Ok(if piece == remaining { Progress::Sent } else { Progress::Partial });
-            }
-        }
-        self.stream(0, payload, shifted(scratch, self.position()))
     }
 
     /// Writes what is held, the first `head` bytes of `scratch`, and as much of the payload as fits.

@@ -103,9 +103,9 @@ impl Peers {
         }
     }
 
-    pub(crate) fn links(&self) -> impl Iterator<Item = &Link> {
-        self.table.iter().filter_map(|peer| match &peer.state {
-            State::Open(link) => Some(&**link),
+    pub(crate) fn links(&mut self) -> impl Iterator<Item = &mut Link> {
+        self.table.iter_mut().filter_map(|peer| match &mut peer.state {
+            State::Open(link) => Some(&mut **link),
             _ => None,
         })
     }

@@ -41,7 +41,7 @@ impl Stage {
         let _ = unsafe { mm::madvise(memory.start().cast(), BYTES, Advice::LinuxHugepage) };
         let _ = pipe::fcntl_setpipe_size(&pipe.1, PIPE_BYTES);
         let stage = Self { memory, free: Granules::MAX, next: 0, pipe };
-        (stage.pour(0..1) == Ok(1) && rustix::io::read(&stage.pipe.0, &mut [0]) == Ok(1)).then_some(stage)
+        (stage.pour(0..1, &[]) == Ok(1) && rustix::io::read(&stage.pipe.0, &mut [0]) == Ok(1)).then_some(stage)
     }
 
     pub(crate) fn free_bytes(&self) -> usize {
@@ -67,21 +67,30 @@ impl Stage {
         unsafe { std::slice::from_raw_parts_mut(self.memory.start(), BYTES) }
     }
 
-    fn pour(&self, range: Range<usize>) -> Result<usize, Errno> {
+    fn pour(&self, range: Range<usize>, tail: &'static [u8]) -> Result<usize, Errno> {
         assert!(range.start <= range.end && range.end <= BYTES);
-        // SAFETY: the range lies in the mapping, and this end of a pipe only reads it.
+        // SAFETY: the range lies in the mapping, and this end of a pipe only reads what it is given.
         unsafe {
             let bytes = std::slice::from_raw_parts(self.memory.start().add(range.start), range.len());
-            pipe::vmsplice(&self.pipe.1, &[IoSliceRaw::from_slice(bytes)], SpliceFlags::NONBLOCK)
+            pipe::vmsplice(&self.pipe.1, &[bytes, tail].map(IoSliceRaw::from_slice), SpliceFlags::NONBLOCK)
         }
     }
 
-    /// Writes as much of a range as fits, perhaps nothing, and says how much. With `more`, another write follows.
-    pub(crate) fn write(&mut self, socket: &OwnedFd, range: Range<usize>, more: bool) -> Result<usize, Ended> {
+    /// Writes as much of a range and the filler `tail` as fits, perhaps nothing, and says how much. With `more`, another
+    /// write follows.
+    ///
+    /// The peer may give a frame's receipt before it has read the filler, so that is lent from memory that never changes.
+    pub(crate) fn write(
+        &mut self,
+        socket: &OwnedFd,
+        range: Range<usize>,
+        tail: &'static [u8],
+        more: bool,
+    ) -> Result<usize, Ended> {
         let flags = if more { SpliceFlags::NONBLOCK | SpliceFlags::MORE } else { SpliceFlags::NONBLOCK };
         let mut written = 0;
         while written < range.len() {
-            let Ok(poured @ 1..) = self.pour(range.start + written..range.end) else { break };
+            let Ok(poured @ 1..) = self.pour(range.start + written..range.end, tail) else { break };
             let spliced = without_sigpipe(poured, || pipe::splice(&self.pipe.0, None, socket, None, poured, flags));
             written += spliced.unwrap_or(0);
             if spliced != Ok(poured) {

@@ -24,7 +24,7 @@ fn crossed() -> [TcpTransport; 2] {
     let mut links = pair();
     links[0].peers.connect(PeerId(1));
     links[1].peers.connect(PeerId(0));
-    assert!(links.iter().all(|link| link.peers.links().all(Link::is_unanswered)));
+    assert!(links.iter_mut().all(|link| link.peers.links().all(|link| link.is_unanswered())));
     links
 }
 
@@ -53,7 +53,7 @@ fn crossed_connections_end_as_one() {
         links.iter_mut().for_each(|link| assert_eq!(poll_until(link, |seen| !seen.frames.is_empty()), [round]));
     }
     let has_one_socket = |link: &Link| Arc::ptr_eq(&link.input, &link.outbox.lock().socket);
-    assert_eq!(links.each_ref().map(|link| link.peers.links().filter(|link| has_one_socket(link)).count()), [1, 1]);
+    assert_eq!(links.each_mut().map(|link| link.peers.links().filter(|link| has_one_socket(link)).count()), [1, 1]);
 }
 
 #[test]

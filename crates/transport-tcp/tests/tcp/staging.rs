@@ -63,3 +63,47 @@ fn a_long_frame_for_a_peer_that_has_gone_raises_no_signal() {
         assert_eq!(until_down(&mut sender).lost[0].0, PeerId(1));
     });
 }
+
+#[test]
+fn filler_that_is_unread_when_the_receipt_comes_is_not_overwritten() {
+    let [mut sender, mut slow, mut quick] = job();
+    // The recorder has had enough after its third frame, whose end is read straight into place.
+    [1, 1, 100_002].into_iter().for_each(|length| send(&mut sender, 1, &vec![1; length], Urgency::Now));
+    receive(&mut slow, 3);
+    send(&mut slow, 0, b"with the receipt", Urgency::Now);
+    receive(&mut sender, 1);
+    for _ in 0..64 {
+        send(&mut sender, 2, &[7; 120_000], Urgency::Now);
+        receive(&mut quick, 1);
+        send(&mut quick, 0, b"with the receipt", Urgency::Now);
+        receive(&mut sender, 1);
+    }
+    send(&mut sender, 1, b"next", Urgency::Now);
+    let recorder = poll_until(&mut slow, |recorder| recorder.frames.len() + recorder.lost.len() > 0);
+    assert_eq!(recorder.lost, []);
+    assert_eq!(payloads(recorder), [b"next"]);
+}
+
+#[test]
+fn long_frames_for_one_that_is_leaving_do_not_cost_its_last_frames() {
+    let [mut leaving, mut staying] = job();
+    send(&mut leaving, 1, b"x", Urgency::Now);
+    receive(&mut staying, 1);
+    let last: Vec<_> = (0..20).map(|byte| vec![byte; 20_000]).collect();
+    last.iter().for_each(|frame| send(&mut leaving, 1, frame, Urgency::Now));
+    std::thread::scope(|scope| {
+        scope.spawn(|| drop(leaving));
+        // More than the sockets hold, so that most of it has been read by the end.
+        for _ in 0..80 {
+            let (mut rest, mut progress) = (&[0; 200_000][..], Ok(Progress::Full));
+            while let Ok(unfinished @ (Progress::Full | Progress::Partial)) = progress {
+                std::thread::yield_now();
+                progress = match unfinished {
+                    Progress::Full => staying.send(PeerId(0), b"head", &mut rest, Urgency::Now),
+                    _ => staying.resume(PeerId(0), &mut rest),
+                };
+            }
+        }
+        assert!(payloads(until_down(&mut staying)) == last);
+    });
+}
