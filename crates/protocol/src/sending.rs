@@ -96,6 +96,8 @@ impl<T: Transport> Endpoint<T> {
         self.collect_credit(outgoing.peer, length);
         let id = self.tables.record_send(outgoing, buffer);
         if let Some(bytes) = whole.as_ref().and_then(Buffer::as_slice)
+            // The link may not know of the loss, and no answer would come.
+            && self.tables.peers[outgoing.peer.index()].down.is_none()
             && self.send_eagerly(Kind::Synchronous, outgoing, length, |link, eager| {
                 link.send_short(outgoing.peer, Tracked { eager, sender: id.to_bits().into() }.as_bytes(), bytes)
             })

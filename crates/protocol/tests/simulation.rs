@@ -465,6 +465,16 @@ fn a_lost_peer_ends_all_that_needs_it_but_keeps_its_whole_messages() {
 }
 
 #[test]
+fn a_synchronous_send_fails_if_its_peer_is_lost_though_the_link_is_up() {
+    let (mut world, memory) = (World::new(2, 5, Limits::new(10, 2)), Memory::new(3, false));
+    world.ranks[0].lose(PeerId(1), LinkError("it has ended".into()));
+    for _ in 0..20 {
+        let send = world.send(0, 1, 0, true, memory.buffer.clone()).unwrap();
+        assert_eq!(world.ranks[0].finish(send).map(|outcome| outcome.ending), Some(Ending::Lost(PeerId(1))));
+    }
+}
+
+#[test]
 fn a_malformed_frame_is_a_lost_peer_and_no_panic() {
     let mut world = World::new(2, 6, Limits::new(10, 2));
     world.ranks[0].link().send(PeerId(1), &[200, 1, 2], &mut &b"noise"[..], Urgency::Now).unwrap();
