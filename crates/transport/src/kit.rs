@@ -143,6 +143,7 @@ impl Stream {
         let mut payload = Payload { rest: &frame.payload[self.started.unwrap_or(0)..], scattered };
         let urgency = if rng.bool() { Urgency::Now } else { Urgency::Soon };
         let progress = match self.started {
+            None if rng.bool() && link.send_short(self.to, &frame.header, &frame.payload) => Progress::Sent,
             None => link.send(self.to, &frame.header, &mut payload, urgency)?,
             Some(_) => link.resume(self.to, &mut payload)?,
         };
@@ -159,8 +160,17 @@ impl Stream {
     }
 }
 
+/// Tries the shortcut for a short frame, refusing some, and says whether one was taken.
+fn take_short(link: &mut impl Transport, from: Option<PeerId>, recorder: &mut Recorder, rng: &mut Rng) -> bool {
+    let taken = link.take_short(from, |sender, header, payload| {
+        assert!(from.is_none_or(|from| from == sender), "a frame of {sender:?} was shown in place of one of {from:?}");
+        rng.bool().then(|| recorder.begin(sender, header, payload.len(), payload))
+    });
+    taken.is_some()
+}
+
 /// Sends seeded random frames between all of `links` from one thread, and checks that each arrives whole, once
-/// and in order. Link `i` must know link `j` as `PeerId(j)`.
+/// and in order, with or without the shortcuts for short frames. Link `i` must know link `j` as `PeerId(j)`.
 pub fn check<T: Transport>(links: &mut [T], seed: u64) -> Result<(), LinkError> {
     let mut rng = Rng::with_seed(seed);
     let count = links.len();
@@ -180,6 +190,9 @@ pub fn check<T: Transport>(links: &mut [T], seed: u64) -> Result<(), LinkError> 
         }
         for (index, (link, recorder)) in links.iter_mut().zip(&mut recorders).enumerate() {
             let awaited = Some(rng.usize(..count)).filter(|&peer| peer != index).map(|peer| PeerId(peer as u32));
+            for _ in 0..rng.u8(..4) {
+                moved |= take_short(link, awaited, recorder, &mut rng);
+            }
             moved |= link.poll(awaited, recorder);
             if let Some((peer, cause)) = recorder.lost.first() {
                 return Err(LinkError(format!("link {index} lost link {}: {cause}", peer.0)));

@@ -1,10 +1,8 @@
-//! The simulated link, judged by the kit; and the kit, judged by a link that is wrong.
-
-use std::time::Duration;
+//! The simulated link, judged by the kit; and the kit, judged by a stray frame.
 
 use rankwire_transport::kit::{self, Recorder};
-use rankwire_transport::simulated::{Link, Network};
-use rankwire_transport::{Capabilities, LinkError, PeerDown, PeerId, Progress, Sink, Source, Transport, Urgency};
+use rankwire_transport::simulated::Network;
+use rankwire_transport::{PeerDown, PeerId, Transport, Urgency};
 
 #[test]
 fn the_simulated_link_passes_the_kit() {
@@ -30,41 +28,11 @@ fn a_killed_peer_is_reported_once_after_its_last_frame() {
     assert_eq!(second.send(PeerId(0), b"h", &mut &b""[..], Urgency::Now), Err(PeerDown));
 }
 
-struct DropsHeaderBytes(Link);
-
-impl Transport for DropsHeaderBytes {
-    fn capabilities(&self) -> Capabilities {
-        self.0.capabilities()
-    }
-    fn add_peer(&mut self, peer: PeerId, address: &[u8]) -> Result<(), LinkError> {
-        self.0.add_peer(peer, address)
-    }
-    fn send(
-        &mut self,
-        to: PeerId,
-        head: &[u8],
-        body: &mut impl Source,
-        urgency: Urgency,
-    ) -> Result<Progress, PeerDown> {
-        self.0.send(to, &head[..head.len().min(40)], body, urgency)
-    }
-    fn resume(&mut self, peer: PeerId, payload: &mut impl Source) -> Result<Progress, PeerDown> {
-        self.0.resume(peer, payload)
-    }
-    fn flush(&mut self) -> bool {
-        self.0.flush()
-    }
-    fn poll(&mut self, awaited: Option<PeerId>, sink: &mut impl Sink) -> bool {
-        self.0.poll(awaited, sink)
-    }
-    fn sleep(&mut self, limit: Duration) {
-        self.0.sleep(limit)
-    }
-}
-
 #[test]
-fn the_kit_catches_a_link_that_changes_frames() {
+fn the_kit_catches_a_frame_that_it_did_not_send() {
     let network = Network::new(2, 0);
-    let failure = kit::check(&mut [0, 1].map(|me| DropsHeaderBytes(network.link(PeerId(me)))), 0).unwrap_err();
+    let mut links = [0, 1].map(|me| network.link(PeerId(me)));
+    links[0].send(PeerId(1), b"stray", &mut &b""[..], Urgency::Now).unwrap();
+    let failure = kit::check(&mut links, 0).unwrap_err();
     assert!(failure.0.contains("were changed"), "{failure}");
 }
