@@ -20,7 +20,7 @@ use std::time::Duration;
 use std::{fmt, io, iter};
 
 use rankwire_transport::{
-    Capabilities, LinkError, PeerDown, PeerId, Progress, RemoteMemory, Sink, Source, Transport, Urgency,
+    Capabilities, LinkError, PeerDown, PeerId, Progress, RemoteMemory, Sink, Source, Transport, Urgency, ports_to_try,
 };
 use zerocopy::IntoBytes;
 
@@ -139,7 +139,7 @@ impl RoceTransport {
         }
         let (socket, witness) = match &config.ports {
             None => bind(ip, iter::repeat_n(0, PORT_ATTEMPTS)).map_err(|error| refuse(&error))?,
-            Some(ports) => bind(ip, ports.clone().filter(|&port| port != 0))
+            Some(ports) => bind(ip, ports_to_try(config.me, ports.clone()).filter(|&port| port != 0))
                 .map_err(|error| refuse(&format_args!("ports {} to {}: {error}", ports.start(), ports.end())))?,
         };
         let mtu = config.mtu.unwrap_or(if ip.is_loopback() { Mtu::MAX } else { Mtu::ETHERNET });

@@ -2,9 +2,7 @@
 
 use std::os::fd::OwnedFd;
 
-use hmac::{Hmac, KeyInit, Mac};
-use rankwire_transport::PeerId;
-use sha2::Sha256;
+use rankwire_transport::{PeerId, Secret};
 use zerocopy::little_endian::U32;
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
@@ -18,43 +16,39 @@ pub(crate) struct Greeting {
     proof: [u8; 32],
 }
 
+/// What a greeting proves. The listener's address holds its version, rank and nonce. Naming the sender stops a greeting
+/// being echoed.
+fn statement(listener: &Address, dialer: PeerId, sender: PeerId) -> Vec<u8> {
+    [b"rankwire tcp", listener.as_bytes(), [dialer.0, sender.0].map(U32::new).as_bytes()].concat()
+}
+
 /// Makes and checks the greetings of one process.
 pub(crate) struct Credentials {
-    keyed: Hmac<Sha256>,
+    secret: Secret,
     pub(crate) own: Address,
 }
 
 impl Credentials {
     pub(crate) fn new(secret: &[u8; 32], own: Address) -> Self {
-        Self { keyed: Hmac::new_from_slice(secret).expect("HMAC takes a key of any length"), own }
-    }
-
-    /// The listener's address holds its version, rank and nonce. Naming the sender stops a greeting being echoed.
-    fn proof(&self, listener: &Address, dialer: PeerId, sender: PeerId) -> Hmac<Sha256> {
-        let ranks = [U32::new(dialer.0), U32::new(sender.0)];
-        self.keyed
-            .clone()
-            .chain_update(b"rankwire tcp")
-            .chain_update(listener.as_bytes())
-            .chain_update(ranks.as_bytes())
+        Self { secret: Secret::new(secret), own }
     }
 
     /// This process's greeting on the connection from `dialer` to `listener`, one of which it is.
     pub(crate) fn greet(&self, listener: &Address, dialer: PeerId) -> Greeting {
         let me = self.own.rank();
-        Greeting { sender: me.0.into(), proof: self.proof(listener, dialer, me).finalize().into_bytes().into() }
+        Greeting { sender: me.0.into(), proof: self.secret.prove(&[&statement(listener, dialer, me)]) }
     }
 
     /// The peer that dialed this process, if the greeting is genuine.
     pub(crate) fn identify(&self, greeting: &Greeting) -> Option<PeerId> {
         let dialer = PeerId(greeting.sender.get());
-        let genuine = self.proof(&self.own, dialer, dialer).verify_slice(&greeting.proof).is_ok();
+        let genuine = self.secret.accepts(&[&statement(&self.own, dialer, dialer)], &greeting.proof);
         (genuine && dialer != self.own.rank()).then_some(dialer)
     }
 
     /// Whether the greeting comes from the listener that this process dialed.
     pub(crate) fn is_answer(&self, listener: &Address, greeting: &Greeting) -> bool {
-        self.proof(listener, self.own.rank(), listener.rank()).verify_slice(&greeting.proof).is_ok()
+        self.secret.accepts(&[&statement(listener, self.own.rank(), listener.rank())], &greeting.proof)
     }
 }
 

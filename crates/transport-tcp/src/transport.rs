@@ -7,7 +7,9 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rankwire_transport::{Capabilities, LinkError, PeerDown, PeerId, Progress, Sink, Source, Transport, Urgency};
+use rankwire_transport::{
+    Capabilities, LinkError, PeerDown, PeerId, Progress, Sink, Source, Transport, Urgency, ports_to_try,
+};
 use rustix::io::Errno;
 
 use crate::address::{Address, Nonce};
@@ -53,11 +55,10 @@ impl Config {
         Self { bind: None, addresses: Vec::new(), ports: None, me, secret, version }
     }
 
-    /// Listens at `ip`, on the first free port of the range, counting from a place that depends on the rank.
+    /// Listens at `ip`, on the first free port of the range.
     fn listen_at(&self, ip: IpAddr) -> Result<(OwnedFd, SocketAddr), Errno> {
-        let ports = self.ports.clone().unwrap_or(0..=0);
-        let from_own = ports.clone().cycle().skip(self.me.index() % ports.len().max(1)).take(ports.len());
-        let mut tries = from_own.map(|port| socket::listen(SocketAddr::new(ip, port)));
+        let ports = ports_to_try(self.me, self.ports.clone().unwrap_or(0..=0));
+        let mut tries = ports.map(|port| socket::listen(SocketAddr::new(ip, port)));
         tries.find(|tried| !matches!(tried, Err(Errno::ADDRINUSE))).unwrap_or(Err(Errno::ADDRINUSE))
     }
 }

@@ -1,7 +1,6 @@
 //! The greetings that set up a connection, and the packets that it carries.
 
-use hmac::{Hmac, KeyInit, Mac};
-use sha2::Sha256;
+use rankwire_transport::Secret;
 use zerocopy::little_endian::{U16, U32};
 use zerocopy::{Immutable, IntoBytes, KnownLayout, TryFromBytes};
 
@@ -31,20 +30,21 @@ pub(crate) struct Greeting {
     pub(crate) queue_pair: U32,
 }
 
-fn proof(secret: &[u8; 32], recipient: &Address, greeting: &[u8]) -> Hmac<Sha256> {
-    let keyed = Hmac::<Sha256>::new_from_slice(secret).expect("HMAC takes a key of any length");
-    keyed.chain_update(b"rankwire verbs").chain_update(recipient.as_bytes()).chain_update(greeting)
-}
-
 impl Greeting {
+    /// What its proof is for.
+    fn statement<'a>(&'a self, recipient: &'a Address) -> [&'a [u8]; 3] {
+        [b"rankwire verbs", recipient.as_bytes(), self.as_bytes()]
+    }
+
     pub(crate) fn seal(&self, secret: &[u8; 32], recipient: &Address) -> Vec<u8> {
-        [self.as_bytes(), &proof(secret, recipient, self.as_bytes()).finalize().into_bytes()].concat()
+        [self.as_bytes(), &Secret::new(secret).prove::<PROOF_BYTES>(&self.statement(recipient))].concat()
     }
 
     /// The greeting in `datagram`, if a holder of `secret` made it for `recipient`.
     pub(crate) fn open(datagram: &[u8], secret: &[u8; 32], recipient: &Address) -> Option<Self> {
         let (greeting, claimed) = Self::try_read_from_prefix(datagram).ok()?;
-        proof(secret, recipient, greeting.as_bytes()).verify_slice(claimed).is_ok().then_some(greeting)
+        let claimed: &[u8; PROOF_BYTES] = claimed.try_into().ok()?;
+        Secret::new(secret).accepts(&greeting.statement(recipient), claimed).then_some(greeting)
     }
 }
 

@@ -36,8 +36,11 @@ mod background;
 mod copy;
 pub mod kit;
 mod payload;
+mod ports;
 #[allow(unsafe_code)]
 mod remote;
+#[cfg(feature = "secret")]
+mod secret;
 pub mod simulated;
 mod slots;
 #[allow(unsafe_code)]
@@ -50,7 +53,10 @@ use core::time::Duration;
 pub use background::spawn_background;
 pub use copy::{copy, copy_slice, stream};
 pub use payload::{Flow, Sink, Source};
+pub use ports::ports_to_try;
 pub use remote::{Operation, Region, RemoteMemory, Rights};
+#[cfg(feature = "secret")]
+pub use secret::Secret;
 pub use slots::Slots;
 pub use stores::Stores;
 

@@ -3,9 +3,7 @@
 use std::io;
 use std::net::SocketAddrV4;
 
-use hmac::{Hmac, KeyInit, Mac};
-use rankwire_transport::{LinkError, PeerId};
-use sha2::Sha256;
+use rankwire_transport::{LinkError, PeerId, Secret};
 use zerocopy::little_endian::{U16, U32};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
@@ -56,13 +54,13 @@ pub(super) struct Greeting {
 }
 
 pub(super) struct Credentials {
-    keyed: Hmac<Sha256>,
+    secret: Secret,
     pub(super) own: Address,
 }
 
-fn proof(mac: Hmac<Sha256>) -> Proof {
-    let digest = mac.finalize().into_bytes();
-    std::array::from_fn(|index| digest[index])
+/// What a proof is for.
+fn statement<'a>(purpose: &'a str, addresses: &'a [Address]) -> [&'a [u8]; 3] {
+    [b"rankwire roce ", purpose.as_bytes(), addresses.as_bytes()]
 }
 
 impl Credentials {
@@ -78,18 +76,14 @@ impl Credentials {
             proof: Proof::default(),
         };
         rustix::io::retry_on_intr(|| rustix::rand::getrandom(&mut own.nonce, rustix::rand::GetRandomFlags::empty()))?;
-        let keyed = Hmac::new_from_slice(&config.secret).expect("HMAC takes a key of any length");
-        let mut credentials = Self { keyed, own };
-        credentials.own.proof = proof(credentials.seal(&own));
-        Ok(credentials)
+        let secret = Secret::new(&config.secret);
+        own.proof = secret.prove(&statement("address", &[own]));
+        Ok(Self { secret, own })
     }
 
-    fn mac(&self, purpose: &str, addresses: &[Address]) -> Hmac<Sha256> {
-        self.keyed.clone().chain_update("rankwire roce ").chain_update(purpose).chain_update(addresses.as_bytes())
-    }
-
-    fn seal(&self, address: &Address) -> Hmac<Sha256> {
-        self.mac("address", &[Address { proof: Proof::default(), ..*address }])
+    fn is_genuine(&self, address: &Address) -> bool {
+        let unsealed = Address { proof: Proof::default(), ..*address };
+        self.secret.accepts(&statement("address", &[unsealed]), &address.proof)
     }
 
     /// Reads the address of `peer`, which must have this process's version and secret.
@@ -107,7 +101,7 @@ impl Credentials {
             Err(_) => refuse(format!("it has {} bytes instead of {}", bytes.len(), size_of::<Address>())),
             Ok(address) if address.rank() != peer => refuse(format!("it belongs to rank {}", address.rank)),
             Ok(_) if peer == self.own.rank() => refuse("a process is not its own peer".into()),
-            Ok(address) if self.seal(&address).verify_truncated_left(&address.proof).is_err() => {
+            Ok(address) if !self.is_genuine(&address) => {
                 refuse("it is damaged, or was made with another job's secret".into())
             }
             Ok(address) => Ok(address),
@@ -115,20 +109,20 @@ impl Credentials {
     }
 
     pub(super) fn greet(&self, peer: &Address) -> Greeting {
-        Greeting { sender: self.own, proof: proof(self.mac("greeting", &[self.own, *peer])) }
+        Greeting { sender: self.own, proof: self.secret.prove(&statement("greeting", &[self.own, *peer])) }
     }
 
     /// The sender of a genuine greeting to this process.
     pub(super) fn identify(&self, bytes: &[u8]) -> Option<Address> {
         let Greeting { sender, proof } = Greeting::read_from_bytes(bytes).ok()?;
-        self.mac("greeting", &[sender, self.own]).verify_truncated_left(&proof).ok()?;
+        self.secret.accepts(&statement("greeting", &[sender, self.own]), &proof).then_some(())?;
         self.parse(sender.as_bytes(), sender.rank()).ok()
     }
 
     /// This process's end of its connection with `peer`, who derives the mirror image.
     pub(super) fn settings(&self, peer: &Address) -> Settings {
         let derive = |pair: [Address; 2]| {
-            let bits = u128::from_le_bytes(proof(self.mac("queue pair", &pair)));
+            let bits = u128::from_le_bytes(self.secret.prove(&statement("queue pair", &pair)));
             // Numbers 0 and 1 are for management, and all ones is for multicast.
             let number = Qpn::new(2 + bits as u32 % 0xff_fffd);
             (End::new(number, Psn::new((bits >> 32) as u32)), (bits >> 64) as u16)

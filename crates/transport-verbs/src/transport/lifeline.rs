@@ -8,7 +8,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream, T
 use std::ops::RangeInclusive;
 use std::time::{Duration, Instant};
 
-use rankwire_transport::LinkError;
+use rankwire_transport::{LinkError, ports_to_try};
 use rustix::net::sockopt;
 
 use crate::GidKind;
@@ -38,8 +38,9 @@ fn adapter_ip(address: &Address) -> Option<IpAddr> {
 /// Gives the socket and its port.
 pub(super) fn listen(own: &Address, ports: RangeInclusive<u16>) -> Result<(TcpListener, u16), LinkError> {
     let places = adapter_ip(own).into_iter().chain([Ipv6Addr::UNSPECIFIED.into(), Ipv4Addr::UNSPECIFIED.into()]);
-    let places: Vec<SocketAddr> =
-        places.flat_map(|ip| ports.clone().map(move |port| SocketAddr::new(ip, port))).collect();
+    let places: Vec<SocketAddr> = places
+        .flat_map(|ip| ports_to_try(own.rank(), ports.clone()).map(move |port| SocketAddr::new(ip, port)))
+        .collect();
     let listening = TcpListener::bind(&*places).and_then(|listener| {
         listener.set_nonblocking(true)?;
         let port = listener.local_addr()?.port();
