@@ -36,9 +36,23 @@ static void use(MPI_Win win, long *own, int sequel) {
         if (got != -1) CHECK_EQ(got, value((previous + size - 1) % size, round, 0));
         for (int slot = 0; slot < count; slot++) CHECK_EQ(own[place + slot], value(previous, round, slot));
     }
+    CHECK_EQ(MPI_Put(NULL, 0, MPI_LONG, next, 0, 0, MPI_LONG, win), MPI_SUCCESS);
     CHECK_FAILS(MPI_Put(own, 1, MPI_LONG, next, 2 * SLOTS, 1, MPI_LONG, win), MPI_ERR_RMA_RANGE);
     MPI_Win_fence(MPI_MODE_NOSUCCEED, win);
     CHECK_FAILS(MPI_Put(own, 1, MPI_LONG, next, 0, 1, MPI_LONG, win), MPI_ERR_RMA_SYNC);
+    MPI_Win_free(&win);
+}
+
+/* The parts of a shared window adjoin, so a rank finds the next one's with no query. */
+static void load_from_next(void) {
+    MPI_Win win;
+    long *own;
+    MPI_Win_allocate_shared(2 * SLOTS * sizeof *own, sizeof *own, MPI_INFO_NULL, MPI_COMM_WORLD, &own, &win);
+    MPI_Win_fence(0, win);
+    for (int round = 0; round < 10; round++) {
+        put_some(1, round, win);
+        CHECK_EQ(own[(next - rank) * 2 * SLOTS + round % 2 * SLOTS], value(rank, round, 0));
+    }
     MPI_Win_free(&win);
 }
 
@@ -54,5 +68,10 @@ int main(void) {
         MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
         use(win, own, sequel);
     }
+    MPI_Comm host;
+    int neighbors;
+    MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
+    MPI_Comm_size(host, &neighbors), MPI_Comm_free(&host);
+    if (neighbors == size) load_from_next();
     return MPI_Finalize();
 }

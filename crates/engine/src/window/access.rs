@@ -27,7 +27,7 @@ impl Access {
     pub fn put(&mut self, origin: Buffer, target: Target) -> Result<()> {
         if let (Some(from), Some(window)) = (origin.start(), self.windows.find_mut(target.window))
             // SAFETY: the buffer is valid.
-            && window.carry(unsafe { std::slice::from_raw_parts(from, origin.len()) }, &target)
+            && unsafe { window.carry(from, origin.len(), &target) }
         {
             return Ok(());
         }

@@ -5,14 +5,15 @@
 
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-use rankwire_transport::copy_slice;
+use rankwire_transport::{PeerId, copy};
 use zerocopy::little_endian::U32;
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 use super::memory::Direction;
 use super::place::Place;
-use super::{Epoch, Items, Target, Window};
+use super::{Epoch, Items, Target, Window, WindowId};
 use crate::meeting::SHORT_NOTE;
+use crate::{Access, Result, status};
 
 /// For how many fences nothing is carried after an access that could not be, and so may have had to wait.
 const FENCES_OF_REST: u8 = 64;
@@ -68,11 +69,15 @@ pub(super) struct Carried {
     last_addressed: [u64; u32::BITS as usize],
     fences: u64,
     resting: u8,
-    /// The program loads and stores other members' memory itself.
-    is_in_view: bool,
+    /// The program may load and store other members' memory itself, so each fence ends with [`Access::calm`].
+    pub is_in_view: bool,
 }
 
 impl Carried {
+    pub fn new(is_in_view: bool) -> Self {
+        Self { is_in_view, ..Self::default() }
+    }
+
     /// Whether all members' memory is as the program expects.
     #[inline(always)]
     pub fn is_calm(&self) -> bool {
@@ -82,19 +87,23 @@ impl Carried {
 
 impl Window {
     /// Keeps a put for the next fence, and says whether it did.
+    ///
+    /// # Safety
+    /// `length` bytes can be read at `from`, which may be null if there are none.
     #[inline(always)]
-    pub(super) fn carry(&mut self, bytes: &[u8], target: &Target) -> bool {
+    pub(super) unsafe fn carry(&mut self, from: *const u8, length: usize, target: &Target) -> bool {
         let (Carried { note, is_open: true, .. }, Epoch::Fence) = (&mut self.carried, self.epoch) else { return false };
         let mut add = || {
-            let room = note.bytes.get_mut(note.length..note.length + size_of::<Label>() + bytes.len())?;
+            let room = note.bytes.get_mut(note.length..note.length + size_of::<Label>() + length)?;
             let member = self.members.get(target.rank.0 as usize)?;
             let offset = u32::try_from((target.displacement as usize).checked_mul(member.unit)?).ok()?;
-            let is_whole = matches!(target.items, Items::Bytes(all) if all == bytes.len());
-            (is_whole && offset as usize + bytes.len() <= member.size).then_some(())?;
+            let is_whole = matches!(target.items, Items::Bytes(all) if all == length);
+            (is_whole && offset as usize + length <= member.size).then_some(())?;
             note.length += room.len();
             let (label, rest) = Label::mut_from_prefix(room).ok()?;
-            *label = Label { offset: offset.into(), rank: target.rank.0 as u8, length: bytes.len() as u8 };
-            copy_slice(bytes, rest);
+            *label = Label { offset: offset.into(), rank: target.rank.0 as u8, length: length as u8 };
+            // SAFETY: the caller vouches for the source, and the rest of the room is as long.
+            unsafe { copy(from, rest.as_mut_ptr(), length) };
             Some(())
         };
         add().is_some()
@@ -109,7 +118,7 @@ impl Window {
             carried.last_addressed[(rank % u32::BITS) as usize] = carried.fences + 1;
             if rank == self.me && offset + bytes.len() <= own.size {
                 // SAFETY: it lies in this rank's part, which the program leaves to puts during the epoch.
-                unsafe { rankwire_transport::copy(bytes.as_ptr(), own.base.add(offset), bytes.len()) };
+                unsafe { copy(bytes.as_ptr(), own.base.add(offset), bytes.len()) };
             }
         }
     }
@@ -125,36 +134,47 @@ impl Window {
         }
         carried.resting = carried.resting.saturating_sub(1);
         carried.is_open = carried.resting == 0 && !self.is_dynamic;
-        if carried.is_in_view {
-            self.calm();
-        }
     }
 
-    /// For a program that is given the address of another member's memory.
-    pub(super) fn put_in_view(&mut self) {
-        self.carried.is_in_view = true;
-        self.calm();
-    }
-
-    /// Brings all members' memory up to date. Those it waits for are in a fence that needs nothing more.
-    #[cold]
-    pub(super) fn calm(&mut self) {
+    /// A member that has yet to store its puts.
+    fn straggler(&mut self) -> Option<PeerId> {
         let carried = &mut self.carried;
-        (carried.is_open, carried.resting) = (false, FENCES_OF_REST);
         while carried.unsettled != 0 {
             let rank = carried.unsettled.trailing_zeros() as usize;
-            match self.members[rank].control {
-                Some(control) if control.unloaded.load(Acquire) < carried.last_addressed[rank] => {
-                    std::thread::yield_now()
-                }
-                _ => carried.unsettled &= !(1 << rank),
+            let member = &self.members[rank];
+            if member.control.is_some_and(|control| control.unloaded.load(Acquire) < carried.last_addressed[rank]) {
+                return Some(member.peer);
             }
+            carried.unsettled &= !(1 << rank);
         }
-        for (rank, offset, bytes) in puts(std::mem::take(&mut carried.note).bytes()) {
+        None
+    }
+
+    /// Makes the puts that were kept for the next fence.
+    fn deliver_note(&mut self) {
+        for (rank, offset, bytes) in puts(std::mem::take(&mut self.carried.note).bytes()) {
             let (reach, place) = (self.members[rank as usize].reach(), Place::run(offset, bytes.len()));
             // SAFETY: the place was checked when the put was made, and a put only reads its origin.
             let copied = reach.map(|reach| unsafe { reach.copy(Direction::Put, &place, bytes.as_ptr().cast_mut()) });
             self.failure = self.failure.take().or(copied.and_then(Result::err));
         }
+    }
+}
+
+impl Access {
+    /// Brings all members' memory up to date. Those it waits for are in a fence that needs nothing more but their
+    /// engine. Another of their threads may hold that to wait for one of ours, so ours is let go meanwhile.
+    #[cold]
+    pub(super) fn calm(&mut self, id: WindowId) -> Result<()> {
+        let carried = &mut self.windows.get(id)?.carried;
+        (carried.is_open, carried.resting) = (false, FENCES_OF_REST);
+        while let Some(peer) = self.windows.get(id)?.straggler() {
+            if self.endpoint.loss(peer).is_some() {
+                return Err(status::lost(peer, &self.endpoint));
+            }
+            self.poll();
+            self.guard.unlocked(std::thread::yield_now);
+        }
+        self.windows.get(id).map(Window::deliver_note)
     }
 }

@@ -8,6 +8,7 @@ use rankwire_shared_memory::{Address, Location, Mapping, SharedFile, locate};
 use rankwire_transport::{PeerId, Region, Rights, Transport};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
+use super::carried::Carried;
 use super::control::Control;
 use super::errands::contents;
 use super::memory::{Direction, cross_once};
@@ -217,7 +218,8 @@ impl<T: Transport> Engine<T> {
             id,
             members: members.into(),
             epoch: Epoch::Closed,
-            carried: Default::default(),
+            // The parts adjoin, so a program can find the others' without asking.
+            carried: Carried::new(matches!(memory, WindowMemory::Shared { .. })),
             me: route.me,
             is_dynamic: matches!(memory, WindowMemory::Dynamic),
             is_served: false,

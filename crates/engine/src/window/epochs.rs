@@ -58,6 +58,9 @@ impl Access {
         let window = self.windows.get(id)?;
         window.finish_unloading();
         let failure = window.failure.take();
+        if window.carried.is_in_view {
+            self.calm(id)?;
+        }
         self.keep_progress();
         failure.map_or(Ok(()), Err)
     }

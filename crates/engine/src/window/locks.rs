@@ -188,10 +188,12 @@ impl Access {
         Ok(())
     }
 
-    /// Orders this rank's loads and stores with other ranks' accesses.
+    /// Orders this rank's loads and stores with other ranks' accesses, and makes the puts that wait for a fence.
     #[inline]
     pub fn sync_window(&mut self, id: WindowId) -> Result<()> {
-        self.windows.get(id)?;
+        if !self.windows.get(id)?.carried.is_calm() {
+            self.calm(id)?;
+        }
         self.attend();
         fence(Ordering::SeqCst);
         Ok(())

@@ -28,7 +28,7 @@ use rankwire_shared_memory::Mapping;
 use rankwire_transport::{PeerId, Region, Transport};
 
 use crate::error::refuse;
-use crate::{CommId, Engine, Error, ErrorClass, Rank, RequestId, Result};
+use crate::{Access, CommId, Engine, Error, ErrorClass, Rank, RequestId, Result};
 use attached::Attached;
 use carried::Carried;
 use control::Control;
@@ -250,13 +250,18 @@ impl<T: Transport> Engine<T> {
     pub fn check_window(&self, id: WindowId) -> Result<()> {
         self.windows.find(id).map(drop).ok_or_else(no_window)
     }
+}
 
+impl Access {
     /// The part of a window that `rank` gave.
     pub fn window_part(&mut self, id: WindowId, rank: Rank) -> Result<WindowPart> {
         let window = self.windows.get(id)?;
         let Member { base, size, unit, way, .. } = *window.member(rank.0)?;
         if rank.0 != window.me && !base.is_null() {
-            window.put_in_view();
+            window.carried.is_in_view = true;
+            if !window.carried.is_calm() {
+                self.calm(id)?;
+            }
         }
         Ok(WindowPart { base: (way == Way::Direct || !base.is_null()).then_some(base), size, unit })
     }

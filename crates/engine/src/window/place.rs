@@ -142,8 +142,9 @@ impl Access {
         let (window, Target { rank: Rank(rank), displacement, .. }) = (self.windows.get(target.window)?, *target);
         window.member(rank)?;
         if !window.carried.is_calm() {
-            window.calm();
+            self.calm(target.window)?;
         }
+        let window = self.windows.get(target.window)?;
         let member = &window.members[rank as usize];
         if !window.admits(member) {
             let cause = match window.epoch {

@@ -9,6 +9,7 @@ use crate::{Check, LONG, assert_fails, block, ring};
 
 pub const CHECKS: &[Check] = &[
     active_epochs_move_blocks,
+    a_flush_delivers_short_puts_before_the_fence,
     padded_items_keep_their_fields,
     updates_are_atomic,
     locks_exclude,
@@ -30,6 +31,18 @@ fn active_epochs_move_blocks(comm: &Comm) -> Result<()> {
     window.exchange(&origins, &targets, |epoch| epoch.start_get(&mut fetched, after, after))?;
     assert_eq!(fetched, sent);
     window.free()
+}
+
+fn a_flush_delivers_short_puts_before_the_fence(comm: &Comm) -> Result<()> {
+    let (me, (before, after), mut found) = (comm.rank(), ring(comm), [0]);
+    comm.allocate_window::<usize>(1)?.fence(|epoch| {
+        epoch.put(&[me + 1], after, 0)?;
+        epoch.flush()?;
+        comm.barrier()?;
+        epoch.get(&mut found, me, 0)
+    })?;
+    assert_eq!(found, [before + 1]);
+    Ok(())
 }
 
 fn padded_items_keep_their_fields(comm: &Comm) -> Result<()> {
