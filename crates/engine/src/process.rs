@@ -147,12 +147,14 @@ impl Access {
         self.process().has_left
     }
 
-    /// Takes the job's last barrier, unless it is behind. The links stay open.
+    /// Parts from other jobs, and takes this one's last barrier unless it is behind. The job's own links stay open.
     pub(crate) fn leave_job(&mut self) -> Result<()> {
+        // A session may have made new connections since the barrier.
+        self.leave_other_jobs();
         if self.has_left_job() {
             return Ok(());
         }
-        let ended = self.leave_other_jobs().and_then(|()| self.serve_until_all_finalize());
+        let ended = self.serve_until_all_finalize();
         tracing::stop();
         exclusive::end_tracing();
         self.process().has_left = true;

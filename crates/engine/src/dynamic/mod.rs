@@ -19,7 +19,7 @@ pub(crate) use others::{Hold, Name, Others};
 pub use spawning::{Program, Spawned};
 pub(crate) use tying::Side;
 
-use crate::{Access, Result};
+use crate::Access;
 
 impl Access {
     /// Which program of `mpiexec A : B`, or of a spawn, this rank runs (`MPI_APPNUM`).
@@ -33,11 +33,10 @@ impl Access {
     }
 
     /// The first step of ending MPI.
-    pub(crate) fn leave_other_jobs(&mut self) -> Result<()> {
+    pub(crate) fn leave_other_jobs(&mut self) {
         self.unpublish_all();
         port::close_all();
         self.part_from_all();
         self.outwait_own_launchers();
-        Ok(())
     }
 }

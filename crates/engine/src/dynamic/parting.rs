@@ -2,6 +2,7 @@
 //! the end of MPI. A goodbye is a synchronous message, so once both are through, neither needs the other.
 
 use std::collections::HashSet;
+use std::ops::Range;
 
 use rankwire_matching::{Envelope, Pattern};
 use rankwire_protocol::{BY_PEER, Outgoing, Stage, TransferId};
@@ -64,23 +65,27 @@ impl Engine {
     pub(crate) fn close_ties(&mut self) {
         self.say_goodbyes();
         for tie in self.others.ties.clone() {
-            let peers = tie.clone().map(PeerId);
-            if !peers.clone().all(|peer| self.has_parted(peer))
-                || self.engaged().iter().any(|peer| tie.contains(&peer.0))
-                || !self.endpoint.flush()
-            {
-                continue;
+            if self.is_unused(&tie) && self.endpoint.flush() {
+                self.close_tie(tie);
             }
-            for peer in peers {
-                let standing = std::mem::replace(&mut self.others.get_mut(peer).standing, Standing::Closed);
-                if let Standing::Parting(both) = standing {
-                    both.into_iter().for_each(|transfer| self.endpoint.detach(transfer));
-                }
-                self.endpoint.lose(peer, LinkError("it has been disconnected".into()));
-            }
-            self.endpoint.link().detach(PeerId(tie.start));
-            self.others.ties.retain(|open| *open != tie);
         }
+    }
+
+    fn is_unused(&self, tie: &Range<u32>) -> bool {
+        tie.clone().all(|peer| self.has_parted(PeerId(peer))) && !self.engaged().iter().any(|it| tie.contains(&it.0))
+    }
+
+    /// Waits until the tie's transport has delivered what it holds.
+    fn close_tie(&mut self, tie: Range<u32>) {
+        for peer in tie.clone().map(PeerId) {
+            let standing = std::mem::replace(&mut self.others.get_mut(peer).standing, Standing::Closed);
+            if let Standing::Parting(both) = standing {
+                both.into_iter().for_each(|transfer| self.endpoint.detach(transfer));
+            }
+            self.endpoint.lose(peer, LinkError("it has been disconnected".into()));
+        }
+        self.endpoint.link().detach(PeerId(tie.start));
+        self.others.ties.retain(|open| *open != tie);
     }
 
     /// For a look. Shared memory gives no sign of a death, and our launcher tells only of its own ranks'.
@@ -150,6 +155,11 @@ impl Access {
         let all_parted =
             |engine: &mut Engine| engine.others.open().all(|(peer, _)| engine.has_parted(peer)).then_some(());
         self.wait_until(|_| Awaited::finalization(), all_parted);
-        self.close_ties();
+        // An exit closes no transport, and would lose the answer to a goodbye that one still holds.
+        for tie in self.others.ties.clone() {
+            if self.is_unused(&tie) {
+                self.close_tie(tie);
+            }
+        }
     }
 }
