@@ -263,7 +263,8 @@ impl Access {
             Some((route, member, tag)) => access.swap_bytes(&route, member, tag, bytes),
             None => Ok(Vec::new()),
         };
-        let (route, ours) = self.gather_cards(comm, 0, 0)?;
+        // With no color a card takes no seat, which an intercommunicator has no use for.
+        let (route, ours) = self.gather_cards(comm, NONE, 0)?;
         // A leader that fails announces no cards, so that its group fails with it.
         let swapped = bridge(self, ours.as_bytes());
         let theirs = self.broadcast_bytes(comm, leader, ends.is_some().then(|| swapped.as_deref().unwrap_or(&[])))?;
@@ -278,7 +279,6 @@ impl Access {
                 refuse!(Comm, "the two groups of an intercommunicator must have no process in common")
             }
             Some(_) if theirs.iter().chain(&ours).any(|card| card.job != self.job) => {
-                self.discard(ours[route.me as usize]);
                 self.tie(comm, leader, Side::First, &mut bridge)
             }
             Some(first) if first.name() < ours[0].name() => {

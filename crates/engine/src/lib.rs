@@ -60,7 +60,6 @@ mod reduction;
 mod request;
 mod run;
 mod session;
-#[allow(dead_code, reason = "some settings are read by only one transport")]
 mod settings;
 mod status;
 mod summary;

@@ -1,11 +1,11 @@
 //! What a session gives: process sets, and communicators that have no parent.
 
 use std::collections::{BTreeSet, HashMap};
-use std::hash::{DefaultHasher, Hasher};
 use std::rc::Rc;
 
 use rankwire_protocol::{Stage, TransferId};
 use rankwire_transport::{PeerId, Transport};
+use xxhash_rust::xxh3::xxh3_64;
 
 use crate::communicator::Lane;
 use crate::error::refuse;
@@ -58,9 +58,7 @@ impl<T: Transport> Engine<T> {
 
 /// The members of a communicator with no parent meet on the world, under a hash of their label.
 fn tag_of(label: &[u8]) -> Tag {
-    let mut hasher = DefaultHasher::new();
-    hasher.write(label);
-    Tag(hasher.finish() as u32 & MAX_TAG.0)
+    Tag(xxh3_64(label) as u32 & MAX_TAG.0)
 }
 
 impl Access {

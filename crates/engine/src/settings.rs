@@ -1,8 +1,6 @@
 //! Every setting that a user can turn, read from the environment unless the program has set it.
 
 use std::collections::BTreeMap;
-use std::fmt::Display;
-use std::str::FromStr;
 use std::sync::{Mutex, PoisonError};
 
 use rankwire_diagnose::OnDeadlock;
@@ -90,7 +88,8 @@ impl Setting {
             .ok_or_else(|| Error::other(format_args!("{name} cannot change once MPI has started")))
     }
 
-    pub(crate) fn parse<T: FromStr<Err: Display>>(&self) -> Result<Option<T>> {
+    #[cfg(any(feature = "verbs", feature = "roce"))]
+    pub(crate) fn parse<T: std::str::FromStr<Err: std::fmt::Display>>(&self) -> Result<Option<T>> {
         let (Some(text), name) = (self.value(), self.name) else { return Ok(None) };
         match text.parse() {
             Ok(value) => Ok(Some(value)),
