@@ -188,7 +188,8 @@ impl Access {
         let (nonce, patience): ([u8; WORD], _) =
             (random().map_err(Error::other)?, patience.unwrap_or(CALLERS_PATIENCE));
         let mut enter = || {
-            let socket = self.guard.unlocked(|| address.dial())?;
+            // An address that does not respond has not used up the caller's patience.
+            let socket = self.guard.unlocked(|| address.dial()).map_err(io::Error::other)?;
             let knock = [nonce, address.proof("knock", &nonce)].concat();
             let answer = self.converse(socket.as_fd(), &knock, 2 * WORD, deadline(patience))?;
             if answer[WORD..] != address.proof("answer", &nonce) {
