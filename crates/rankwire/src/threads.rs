@@ -32,6 +32,7 @@ shareable! {
     [T: Data] Partition<'_, T>;
     [T: Data] crate::Window<'_, T>;
     [T: Data] crate::SharedWindow<'_, T>;
+    [T: crate::Receivable] crate::DynamicWindow<'_, T>;
     [T: Shareable] &T;
 }
 

@@ -5,6 +5,7 @@
 
 mod dynamic;
 mod epoch;
+mod gate;
 mod lent;
 mod shared;
 

@@ -5,6 +5,7 @@ use std::panic::{self, AssertUnwindSafe};
 use rankwire_engine::WindowMemory;
 
 use super::Window;
+use super::gate::Gate;
 use crate::lifecycle::PANIC_STATUS;
 use crate::{Comm, ErrorKind, Receivable, Result, abort};
 
@@ -29,6 +30,7 @@ impl Comm<'_> {
         items: &mut [T],
         body: impl FnOnce(&mut Window<'_, T>) -> Result<R>,
     ) -> Result<R> {
+        let gate = Gate::new(self)?;
         let memory = WindowMemory::Given { base: items.as_mut_ptr().cast(), size: size_of_val(items) };
         // SAFETY: this returns only if no rank has made the window, or all have freed it.
         let mut window = match unsafe { Window::create(self, memory) } {
@@ -45,7 +47,7 @@ impl Comm<'_> {
         let id = window.id;
         let outcome = panic::catch_unwind(AssertUnwindSafe(|| body(&mut window)))
             .unwrap_or_else(|_| abort(PANIC_STATUS, "panicked while a window borrowed its items"));
-        if let Err(error) = self.engine().and_then(|mut engine| Ok(engine.free_window(id)?)) {
+        if let Err(error) = gate.pass().and_then(|()| Ok(self.engine()?.free_window(id)?)) {
             abort(1, &format!("cannot get back the items that a window borrowed: {error}"));
         }
         outcome
