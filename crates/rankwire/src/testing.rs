@@ -26,7 +26,7 @@ use std::ffi::OsString;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::panic::{self, AssertUnwindSafe};
 use std::process::Stdio;
-use std::{env, thread};
+use std::{env, fs, thread};
 
 use crate::Comm;
 use crate::lifecycle::PANIC_STATUS;
@@ -86,9 +86,11 @@ fn be_a_rank(body: impl FnOnce(&Comm<'_>) -> Result<(), Box<dyn std::error::Erro
 
 /// The arguments with which this program comes to the running test, and to no other.
 fn arguments() -> io::Result<Vec<OsString>> {
+    // A test may be named `main` too.
+    let is_first_thread = fs::read_link("/proc/thread-self")?.ends_with(std::process::id().to_string());
     match thread::current().name() {
         // A doctest, or a test with no harness.
-        Some("main") => Ok(env::args_os().skip(1).collect()),
+        _ if is_first_thread => Ok(env::args_os().skip(1).collect()),
         Some(test) => Ok([test, "--exact", "--include-ignored", "--nocapture", "--quiet"].map(OsString::from).into()),
         None => Err(io::Error::other("testing::run must be called on the test's own thread")),
     }

@@ -13,6 +13,12 @@ fn the_attribute_runs_on_its_ranks(world: &Comm) -> Result<()> {
     Ok(())
 }
 
+#[rankwire::test(ranks = 2)]
+#[should_panic(expected = "the test named main")]
+fn main(_: &Comm) {
+    panic!("the test named main");
+}
+
 #[test]
 #[should_panic(expected = "rank 2: panicked: the third call")]
 fn each_call_of_a_test_has_its_own_world() {
