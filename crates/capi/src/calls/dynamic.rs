@@ -4,6 +4,7 @@
 #![allow(unsafe_code)]
 
 use super::construction::derive;
+use super::error_handlers::Reference;
 use super::membership::on_engine;
 use super::{communicator, info, request};
 use crate::abi::*;
@@ -197,11 +198,10 @@ pub(crate) fn comm_disconnect(comm: &Cell<CommHandle>) -> Result {
     let handle = comm.get();
     communicator::check(handle).map_err(|failure| failure.on(handle))?;
     // The communicator is gone even if a member has been lost, but its handler must still hear of that.
-    let handler = communicator::responsible_handler(handle, false).1;
+    let handler = Reference::new(communicator::responsible_handler(handle, false).1)?;
     communicator::release(handle).map_err(|failure| failure.on(handle))?;
     comm.set(COMM_NULL);
-    on_engine(handle, Access::disconnect_communicator)
-        .map_err(|it| if handler == ERRORS_RETURN { it.heard_by(handler, handle) } else { it })
+    on_engine(handle, Access::disconnect_communicator).map_err(|failure| handler.hear_last(failure, handle))
 }
 
 pub(crate) fn publish_name(service: &CStr, hints: InfoHandle, port: &CStr) -> Result {

@@ -48,6 +48,11 @@ impl Reference {
     pub(crate) fn handle(&self) -> ErrhandlerHandle {
         self.0
     }
+
+    /// Sends the handler a failure of the call that freed `object`. It is called later, so this use never ends.
+    pub(super) fn hear_last(self, failure: Failure, object: impl Handle) -> Failure {
+        failure.heard_by(std::mem::ManuallyDrop::new(self).handle(), object)
+    }
 }
 
 impl Drop for Reference {

@@ -59,12 +59,7 @@ pub(crate) fn session_finalize(session: &Cell<SessionHandle>) -> Result {
     let closed = session.replace(SESSION_NULL);
     attached_buffers::forget(BufferOwner::Session(id));
     // SAFETY: the table had it, so it is open, and the program keeps to its thread level.
-    unsafe { rankwire_engine::close_session(id) }.map_err(|error| {
-        let failure = crate::failure::Failure::from(error).heard_by(handler.handle(), closed);
-        // The handler has yet to be called, and this may be its last use.
-        std::mem::forget(handler);
-        failure
-    })
+    unsafe { rankwire_engine::close_session(id) }.map_err(|error| handler.hear_last(error.into(), closed))
 }
 
 pub(crate) fn session_get_info(session: SessionHandle, used: &Cell<InfoHandle>) -> Result {
