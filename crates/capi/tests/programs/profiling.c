@@ -25,6 +25,9 @@ WRAP(Bcast, (void *data, int n, MPI_Datatype type, int root, MPI_Comm comm), dat
 WRAP(Allreduce, (const void *in, void *out, int n, MPI_Datatype type, MPI_Op op, MPI_Comm comm), in, out, n, type, op, comm)
 WRAP(Win_fence, (int assertion, MPI_Win window), assertion, window)
 WRAP(File_close, (MPI_File *file), file)
+WRAP(Comm_spawn, (const char *command, char **argv, int n, MPI_Info info, int root, MPI_Comm comm, MPI_Comm *made, int *codes),
+     command, argv, n, info, root, comm, made, codes)
+WRAP(Comm_disconnect, (MPI_Comm *comm), comm)
 #endif
 
 #ifndef ONLY_WRAPPERS
@@ -33,17 +36,41 @@ static void saw(const char *expected) {
     seen[0] = 0;
 }
 
-int main(void) {
+static void spawn(const char *program) {
+    MPI_Comm child;
+#ifdef ONLY_PROGRAM
+    /* No launcher is installed beside the library that `profiler.rs` uses. */
+    return_errors();
+    CHECK_FAILS(MPI_Comm_spawn("./no such program", MPI_ARGV_NULL, 1, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &child, NULL),
+                MPI_ERR_SPAWN);
+    saw(" Comm_spawn");
+#else
+    MPI_Comm_spawn(program, MPI_ARGV_NULL, 1, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &child, MPI_ERRCODES_IGNORE);
+    MPI_Comm_disconnect(&child);
+    saw(" Comm_spawn Comm_disconnect");
+#endif
+}
+
+int main(int argc, char **argv) {
     MPI_Aint low, extent;
     MPI_Count large_low, large_extent;
     MPI_Session session;
-    MPI_Comm copy;
+    MPI_Comm copy, parent;
     MPI_File file;
     MPI_Win window;
     int rank, *memory;
-    MPI_Init(NULL, NULL);
+    MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     saw(" Init Comm_rank");
+
+    MPI_Comm_get_parent(&parent);
+    if (parent != MPI_COMM_NULL) {
+        MPI_Comm_disconnect(&parent);
+        MPI_Finalize();
+        saw(" Comm_disconnect");
+        return 0;
+    }
+    spawn(argv[0]);
 
     MPI_Type_get_extent(MPI_DOUBLE, &low, &extent);
     CHECK_EQ(extent, sizeof(double));
