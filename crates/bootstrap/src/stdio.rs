@@ -1,7 +1,8 @@
 //! The C library's streams, which belong to the user's program.
 
 use std::io::Write;
-use std::sync::mpsc;
+use std::sync::atomic::{AtomicPtr, Ordering};
+use std::sync::{LazyLock, mpsc};
 use std::time::Duration;
 
 /// Ample for writing out buffers, yet an abort still ends the job within a second.
@@ -19,13 +20,16 @@ unsafe extern "C" {
 /// printed, are not lost when the job is killed, and a prompt is flushed by reading input.
 pub(crate) fn buffer_by_line() {
     const SIZE: usize = libc::BUFSIZ as usize;
+    // On the heap, to outlast an unloading of this library. Under valgrind glibc forgets it at exit, and without this
+    // pointer it would be reported as a leak.
+    static BUFFER: LazyLock<AtomicPtr<libc::c_char>> = LazyLock::new(|| vec![0; SIZE].leak().as_mut_ptr().into());
     // SAFETY: the standard streams always exist, and the new buffer is never freed. Both glibc and musl allow the mode
     // of a flushed output stream to change; for input only a flag changes, since no buffer is given.
     unsafe {
         // A buffer of one byte means that the program has turned buffering off.
         if __fbufsize(stdout) != 1 {
             libc::fflush(stdout);
-            libc::setvbuf(stdout, vec![0; SIZE].leak().as_mut_ptr(), libc::_IOLBF, SIZE);
+            libc::setvbuf(stdout, BUFFER.load(Ordering::Relaxed), libc::_IOLBF, SIZE);
         }
         // A thread that is waiting for input holds the lock.
         if ftrylockfile(stdin) == 0 {
