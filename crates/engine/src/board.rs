@@ -126,7 +126,8 @@ impl Boards {
             let Some([board, other]) = route.boards.as_ref().filter(|_| Rc::strong_count(route) == 1) else {
                 return true;
             };
-            let (seat, last) = (board.seats[route.me as usize], board.claimed.get() + 1);
+            // A round is left out, lest the last note pass for an arrival at a barrier that this member never enters.
+            let (seat, last) = (board.seats[route.me as usize], board.claimed.get() + 2);
             if !std::mem::replace(said_goodbye, true) {
                 board.publish(slots, route.me, last, &mut &[][..]);
             }

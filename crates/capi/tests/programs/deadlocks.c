@@ -22,6 +22,13 @@ CASE(barrier_skipped, 5, "ranks 0-3 wait for rank 4 in MPI_Barrier, rank 4 is in
     if (rank < 4) MPI_Barrier(W); /* HERE */
 }
 
+CASE(barrier_on_what_the_other_frees, 2, "rank 0 waits for rank 1 in MPI_Barrier") {
+    MPI_Comm copy;
+    MPI_Comm_dup(W, &copy);
+    if (rank == 0) MPI_Barrier(copy); /* HERE */
+    MPI_Comm_free(&copy);
+}
+
 CASE(wildcard_without_sender, 3, "rank 0 waits for ranks 1-2, MPI_ANY_SOURCE") {
     if (rank > 0) MPI_Send(out, 1, MPI_INT, 0, 0, W);
     for (int n = 0; rank == 0 && n < size; n++) MPI_Recv(in, 1, MPI_INT, MPI_ANY_SOURCE, 0, W, NO_STATUS); /* HERE */
