@@ -3,8 +3,9 @@
 use std::ffi::c_void;
 use std::ptr;
 
-use rankwire_engine::CommId;
+use rankwire_engine::{CommId, WindowId};
 
+use crate::error::refuse;
 use crate::{Comm, Mpi, Result};
 
 /// The standard ABI's constants. Any other communicator's handle is its id.
@@ -24,6 +25,9 @@ impl Mpi {
     pub fn comm_from_c(&self, handle: *mut c_void) -> Result<Comm<'_>> {
         let predefined = PREDEFINED.iter().find(|(_, constant)| *constant == handle.addr());
         let id = predefined.map_or(CommId::from_bits(handle.addr() as u64), |&(id, _)| id);
+        if self.world().engine()?.check_window(WindowId::of(id)).is_ok() {
+            refuse!(Comm, "the handle is a window's, not a communicator's");
+        }
         Comm::borrowed(self.world().permit, id)
     }
 }

@@ -250,9 +250,12 @@ impl<T: Transport> Engine<T> {
         for (id, barrier, owner) in std::mem::take(&mut self.windows.abandoned) {
             if self.state(barrier) == Ok(RequestState::Pending) {
                 self.windows.abandoned.push((id, barrier, owner));
-            } else {
+            } else if self.finish(barrier).is_ok_and(|ended| ended.error.is_none()) {
                 // Nobody is left to hear of an error.
-                let _ = self.finish(barrier).and_then(|_| self.release_window(id));
+                let _ = self.release_window(id);
+            } else {
+                // Some rank may still reach the memory.
+                std::mem::forget(owner);
             }
         }
     }
