@@ -53,6 +53,10 @@ pub struct Engine<T = Links> {
     pub(crate) windows: Windows,
     /// Of calls that poll and return.
     pub(crate) idleness: Idleness,
+    /// About how many there have been since this rank last went [home](crate::home).
+    pub(crate) yields: u32,
+    /// How many waiting threads have yielded, and may need the core of the one that polls.
+    pub(crate) threads_aside: u32,
     pub(crate) unpolled_calls: u32,
     /// How many times to sleep in place of a yield.
     pub(crate) sleeps_owed: u32,
@@ -85,6 +89,8 @@ impl<T: Transport> Engine<T> {
             observer: None,
             windows: Windows::default(),
             idleness: Idleness::default(),
+            yields: 0,
+            threads_aside: 0,
             unpolled_calls: 0,
             sleeps_owed: 0,
         };

@@ -41,6 +41,7 @@ mod exclusive;
 #[allow(unsafe_code)]
 mod exit;
 mod group;
+mod home;
 #[allow(unsafe_code)]
 mod lifecycle;
 mod links;

@@ -13,6 +13,8 @@ use crate::{Access, Blocks, Buffer, Collective, CommId, Engine, Operands, Result
 
 /// How often a note is looked for before anything else is: about a microsecond, longer than it takes to cross cores.
 pub(crate) const NOTE_SPINS: u32 = 64;
+/// The same on a crowded host, where one turn of every rank is usually enough.
+const NOTE_YIELDS: u32 = 4;
 
 /// What shares a cache line with a note's stamp.
 pub(crate) const SHORT_NOTE: usize = 48;
@@ -23,10 +25,12 @@ pub(crate) struct Manner {
     sequence: Sequence,
     /// How often it looks for each note.
     looks: u32,
+    /// Between two looks it gives up its core.
+    yields: bool,
 }
 
 impl Manner {
-    pub const NONBLOCKING: Self = Self { sequence: Sequence::Nonblocking, looks: 1 };
+    pub const NONBLOCKING: Self = Self { sequence: Sequence::Nonblocking, looks: 1, yields: false };
 }
 
 /// How a meeting went.
@@ -66,7 +70,11 @@ impl<T: Transport> Engine<T> {
         for member in 0..board.members() {
             let look = |_| {
                 let note = board.read(slots, member, round);
-                note.is_none().then(std::hint::spin_loop);
+                match note {
+                    None if manner.yields => std::thread::yield_now(),
+                    None => std::hint::spin_loop(),
+                    Some(_) => {}
+                }
                 note
             };
             let note = if member == route.me { Some(note) } else { (0..manner.looks).find_map(look) };
@@ -144,8 +152,13 @@ impl<T: Transport> Engine<T> {
 
 impl Access {
     #[inline(always)]
-    pub(crate) fn blocking_manner(&self) -> Manner {
-        Manner { sequence: Sequence::Blocking, looks: if self.may_spin() { NOTE_SPINS } else { 1 } }
+    pub(crate) fn blocking_manner(&mut self) -> Manner {
+        let (looks, yields) = match self.may_spin() {
+            true => (NOTE_SPINS, false),
+            false if self.may_yield_blindly() => (NOTE_YIELDS, true),
+            false => (1, false),
+        };
+        Manner { sequence: Sequence::Blocking, looks, yields }
     }
 
     /// Runs the rest of the collective whose meeting has only [begun](Meeting::Begun).

@@ -32,6 +32,8 @@ const SHORTEST_NAP: Duration = Duration::from_micros(20);
 const LONGEST_NAP: Duration = Duration::from_millis(5);
 /// A program that polls may have work of its own, so on a crowded host it yields only once in this many polls.
 const POLLS_A_YIELD: u32 = 8;
+/// One wait in this many is not blind. After a context switch every instruction runs cold, so the others gain a fifth.
+const BLIND_WAITS: u32 = 16;
 
 /// With nothing of its own pending, a rank still empties its rings once in this many such calls.
 const CALLS_A_POLL: u32 = 16;
@@ -58,6 +60,15 @@ impl Access {
     #[inline(always)]
     pub(crate) fn may_spin(&self) -> bool {
         !self.crowded && self.running.is_empty() && !self.guard.is_contended()
+    }
+
+    /// Whether this rank can give up its core a few times with no look at its links or the clock. It cannot every time,
+    /// or it would never find that yielding has become dear.
+    #[inline(always)]
+    pub(crate) fn may_yield_blindly(&mut self) -> bool {
+        self.yields = self.yields.wrapping_add(1);
+        let is_idle = self.running.is_empty() && !self.endpoint.is_busy() && !self.guard.is_shared();
+        self.crowded && is_idle && self.sleeps_owed == 0 && !self.yields.is_multiple_of(BLIND_WAITS)
     }
 
     /// For a call that may find its work done without polling. A loop of those must still move what else is pending.
@@ -177,7 +188,8 @@ impl Access {
             } else {
                 std::hint::spin_loop();
                 idleness.polls = idleness.polls.wrapping_add(1);
-                if (self.crowded || idleness.waited >= YIELD_AFTER || idleness.polls.is_multiple_of(POLLS_A_GLANCE))
+                let core_is_wanted = self.crowded || self.threads_aside > 0;
+                if (core_is_wanted || idleness.waited >= YIELD_AFTER || idleness.polls.is_multiple_of(POLLS_A_GLANCE))
                     && !self.rest(idleness, next_look)
                 {
                     return None;
@@ -188,7 +200,9 @@ impl Access {
 
     #[cold]
     fn give_way(&mut self) {
+        self.threads_aside += 1;
         self.guard.unlocked(thread::yield_now);
+        self.threads_aside -= 1;
     }
 
     /// Says `false`, and does not rest, if it is time for a look.
@@ -214,6 +228,9 @@ impl Access {
             self.give_way();
             if now.elapsed() >= DEAR_YIELD {
                 self.sleeps_owed = SLEEPS_A_DEAR_YIELD;
+            } else {
+                self.yields = self.yields.wrapping_add(1);
+                self.stay_near_home();
             }
         }
         true

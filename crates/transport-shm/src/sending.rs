@@ -14,7 +14,7 @@ pub(crate) const LONGEST_IN_RING: usize = 2048;
 /// is the best of the powers of two from 256 bytes to 32 KiB, between near and distant Zen 3 cores.
 const COPIED: (usize, usize) = (2, 16 << 10);
 /// Packing is slower than copying, so shorter pieces pay.
-const PACKED: (usize, usize) = (16, 1 << 10);
+const PACKED: (usize, usize) = (32, 1 << 10);
 
 impl Peer {
     /// Writes a record's first line, after all else of it. `rest` fills what follows the header.

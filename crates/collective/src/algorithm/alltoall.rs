@@ -10,7 +10,8 @@ use crate::{Buffer, Span};
 pub(crate) fn alltoall(plan: &mut Planner, group: &Group, source: Buffer, bytes: usize) {
     let outgoing = |member| source.nth(member, bytes);
     let incoming = |member| Buffer::Receive.nth(member, bytes);
-    if bytes > 0 && plan.fits_slots(group, bytes * group.size) {
+    let fits_one_note = plan.shares_long_data(group) && bytes * group.size <= group.slot_bytes;
+    if bytes > 0 && (plan.fits_slots(group, bytes * group.size) || fits_one_note) {
         plan.slot_round(group, source.stream(bytes * group.size), bytes * group.me, incoming);
         plan.copy(outgoing(group.me), incoming(group.me));
     } else if bytes < plan.tuning.long_alltoall_block && group.size > 2 * plan.tuning.few_ranks {

@@ -1,0 +1,44 @@
+//! Keeps ranks that outnumber the cores evenly spread.
+//!
+//! Ranks that take short turns go at the pace of the fullest core, and the kernel leaves them uneven for long. So each
+//! has a *home* core, to which it returns now and then while it is yielding. It is not bound to it: a rank that
+//! computes or sleeps is placed by the kernel.
+
+use rankwire_transport::PeerId;
+use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
+
+use crate::Engine;
+
+/// A move takes tens of microseconds, and this many yields take milliseconds.
+const YIELDS_A_RETURN: u32 = 256;
+
+impl Engine {
+    /// Follows a yield that came back soon.
+    #[inline]
+    pub(crate) fn stay_near_home(&mut self) {
+        if self.crowded && self.yields >= YIELDS_A_RETURN {
+            self.yields = 0;
+            self.go_home();
+        }
+    }
+
+    /// Consecutive ranks share a home, and so its caches.
+    #[cold]
+    fn go_home(&self) {
+        let Ok(allowed) = sched_getaffinity(None) else { return };
+        let ranks = (0..).map(PeerId).take_while(|&peer| self.endpoint.is_original(peer));
+        let here = ranks.filter(|peer| self.hosts.get(peer.index()) == self.hosts.get(self.me.index()));
+        let (place, ranks) = here.fold((0, 0), |(place, all), peer| (place + usize::from(peer < self.me), all + 1));
+        let mut cores = (0..CpuSet::MAX_CPU).filter(|&core| allowed.is_set(core));
+        let count = allowed.count() as usize;
+        let Some(home) = cores.nth(place * count / ranks).filter(|&home| count < ranks && home != sched_getcpu())
+        else {
+            return;
+        };
+        let mut only = CpuSet::new();
+        only.set(home);
+        if sched_setaffinity(None, &only).is_ok() {
+            let _ = sched_setaffinity(None, &allowed);
+        }
+    }
+}
