@@ -19,7 +19,7 @@ pub enum ShapeError {
     /// The block that a rank sends to itself is longer than its place.
     #[error("a block of {send} bytes does not fit a buffer of {receive}")]
     Truncated { send: usize, receive: usize },
-    /// The two sides of a regular all-to-all inside one group differ.
+    /// The two sides of a regular all-to-all inside one group differ, or an allgather sends nothing where data is due.
     #[error("blocks of {send} bytes are sent, but blocks of {receive} are expected")]
     UnequalBlocks { send: usize, receive: usize },
     /// A buffer would be larger than any that can exist.
@@ -59,6 +59,15 @@ pub(crate) fn shape(collective: &Collective, team: &Team) -> Checked {
         | Collective::Exscan { bytes, element, .. } => elements(*bytes, *element).and(repeated(*bytes, 1)),
         Collective::Gather { bytes, .. } | Collective::Scatter { bytes, .. } => repeated(*bytes, widest),
         Collective::Gatherv { root, .. } | Collective::Scatterv { root, .. } if !is_root(root) => Ok(()),
+        // No message goes for an empty block, so the others would wait for ever.
+        Collective::Allgather { send: 0, receive: receive @ 1.., in_place: false } if !is_inter && peers > 1 => {
+            Err(ShapeError::UnequalBlocks { send: 0, receive: *receive })
+        }
+        Collective::Allgatherv { send: 0, receive, in_place: false }
+            if !is_inter && peers > 1 && receive.get(own).is_some_and(|&due| due > 0) =>
+        {
+            Err(ShapeError::UnequalBlocks { send: 0, receive: receive[own] })
+        }
         Collective::Gatherv { send, receive, in_place, .. } | Collective::Allgatherv { send, receive, in_place } => {
             list(receive, peers as usize)?;
             if is_inter { Ok(()) } else { own_block(*in_place, *send, receive[own]) }

@@ -28,6 +28,7 @@ mod inter;
 mod intra;
 mod pieces;
 mod planner;
+mod rounds;
 mod schedule;
 mod team;
 #[cfg(test)]

@@ -1,8 +1,9 @@
 //! Allgathers.
 
 use super::{alltoall, broadcast, gather};
-use crate::pieces::{Pieces, doubling_rounds};
+use crate::pieces::Pieces;
 use crate::planner::Planner;
+use crate::rounds::doubling_rounds;
 use crate::team::Group;
 use crate::{Buffer, Span};
 

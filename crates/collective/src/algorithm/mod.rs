@@ -1,7 +1,7 @@
-//! The algorithms inside one group. Each starts and ends with no message unfinished.
+//! The algorithms inside one group. Each starts and ends with no message unfinished, unless it says why not.
 //!
-//! A choice between algorithms depends only on what all members know: never on `in_place`, and on an element's size
-//! only in a reduction.
+//! A choice between algorithms depends only on what all members know: on `in_place` only in an all-to-all, and on an
+//! element's size only in a reduction.
 
 pub(crate) mod allgather;
 pub(crate) mod allreduce;

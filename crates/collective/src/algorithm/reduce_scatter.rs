@@ -4,8 +4,9 @@ use core::iter::once;
 
 use super::reduce::{self, Operation};
 use super::scatter;
-use crate::pieces::{Pieces, doubling_rounds};
+use crate::pieces::Pieces;
 use crate::planner::Planner;
+use crate::rounds::doubling_rounds;
 use crate::team::Group;
 use crate::{Buffer, Span};
 
