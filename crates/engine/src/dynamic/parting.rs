@@ -61,11 +61,17 @@ impl<T: Transport> Engine<T> {
 }
 
 impl Engine {
-    /// Frees the transports of the ties that all have parted from.
+    /// Frees the transports of the ties that all have parted from, unless that would mean a wait.
     pub(crate) fn close_ties(&mut self) {
         self.say_goodbyes();
+        if !self.others.ties.is_empty() && self.endpoint.flush() {
+            self.close_unused_ties();
+        }
+    }
+
+    fn close_unused_ties(&mut self) {
         for tie in self.others.ties.clone() {
-            if self.is_unused(&tie) && self.endpoint.flush() {
+            if self.is_unused(&tie) {
                 self.close_tie(tie);
             }
         }
@@ -142,7 +148,7 @@ impl Access {
         };
         let goodbyes: Vec<TransferId> = ends.iter().filter_map(mutual).collect();
         self.outwait(|_| goodbyes.clone());
-        self.close_ties();
+        self.close_unused_ties();
         Ok(())
     }
 
@@ -156,10 +162,6 @@ impl Access {
             |engine: &mut Engine| engine.others.open().all(|(peer, _)| engine.has_parted(peer)).then_some(());
         self.wait_until(|_| Awaited::finalization(), all_parted);
         // An exit closes no transport, and would lose the answer to a goodbye that one still holds.
-        for tie in self.others.ties.clone() {
-            if self.is_unused(&tie) {
-                self.close_tie(tie);
-            }
-        }
+        self.close_unused_ties();
     }
 }
