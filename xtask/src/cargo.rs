@@ -7,6 +7,7 @@ use std::process::{Command, Stdio};
 
 /// Only a job that hangs should reach this.
 const JOB_SECONDS: &str = "120";
+const LAUNCHER: &str = "rankwire-launcher";
 
 /// The root of the workspace.
 pub fn root() -> PathBuf {
@@ -71,6 +72,11 @@ pub struct Target {
 }
 
 impl Target {
+    /// The `rankwire` command, which is also every other command.
+    pub fn launcher() -> Self {
+        Self::new(LAUNCHER, "bin", "rankwire")
+    }
+
     pub fn new(package: &str, kind: &str, name: &str) -> Self {
         Self { package: package.to_owned(), kind: kind.to_owned(), name: name.to_owned() }
     }
@@ -123,37 +129,54 @@ pub struct Build {
 impl Build {
     /// Builds `target` and returns its executable or shared library.
     pub fn make(&self, target: &Target) -> Result<PathBuf> {
-        let mut build = command("build");
-        build.args(["--message-format=json-render-diagnostics", "--package", &target.package]);
-        match &*target.kind {
-            "cdylib" => build.arg("--lib"),
-            kind => build.args([&format!("--{kind}"), &target.name]),
-        };
-        build.args((!self.debug).then_some("--release"));
-        match (&self.features, &*target.package) {
-            // It has no transports of its own, and its program needs a feature.
-            (features, "tnslice") => {
-                let named = features.iter().flat_map(|list| list.split([',', ' ']).filter(|name| !name.is_empty()));
-                build.arg("--features=mpi").args(named.map(|name| format!("--features=rankwire/{name}")))
-            }
-            (Some(features), _) => build.args(["--no-default-features", "--features", features]),
-            (None, _) => &mut build,
-        };
-        let json = stdout_of(&mut build)?;
-        let messages = serde_json::Deserializer::from_slice(&json).into_iter::<Value>().map_while(Result::ok);
-        let mut artifacts = messages.filter(|message| {
-            message["target"]["name"] == target.name
-                && items(&message["target"]["kind"]).any(|kind| *kind == target.kind)
-        });
-        let path = artifacts.find_map(|artifact| {
-            let library = items(&artifact["filenames"]).filter_map(Value::as_str).find(|file| file.ends_with(".so"));
-            artifact["executable"].as_str().or(library).map(PathBuf::from)
-        });
-        path.with_context(|| format!("{} has no {} named {}", target.package, target.kind, target.name))
+        Ok(self.make_all(std::slice::from_ref(target))?.remove(0))
     }
 
-    /// Builds the `rankwire` command, which is also every other command.
-    pub fn launcher(&self) -> Result<PathBuf> {
-        Self { features: None, ..*self }.make(&Target::new("rankwire-launcher", "bin", "rankwire"))
+    /// The same for several. In one run of Cargo they share their dependencies, and so the features of those.
+    pub fn make_all(&self, targets: &[Target]) -> Result<Vec<PathBuf>> {
+        let mut build = command("build");
+        build.arg("--message-format=json-render-diagnostics").args((!self.debug).then_some("--release"));
+        build.args(self.features.is_some().then_some("--no-default-features"));
+        for Target { package, kind, name } in targets {
+            build.args(["--package", package]);
+            match &**kind {
+                "cdylib" => build.arg("--lib"),
+                kind => build.args([&format!("--{kind}"), name]),
+            };
+            let owner = match &**package {
+                LAUNCHER => continue,
+                // It has no transports of its own, and its program needs a feature.
+                "tnslice" => {
+                    build.arg("--features=tnslice/mpi");
+                    "rankwire"
+                }
+                package => package,
+            };
+            build.args(self.named_features().map(|name| format!("--features={owner}/{name}")));
+        }
+        let json = stdout_of(&mut build)?;
+        let messages: Vec<Value> =
+            serde_json::Deserializer::from_slice(&json).into_iter().map_while(Result::ok).collect();
+        let path_of = |target: &Target| {
+            let mut artifacts = messages.iter().filter(|message| {
+                message["target"]["name"] == target.name
+                    && items(&message["target"]["kind"]).any(|kind| *kind == target.kind)
+            });
+            let path = artifacts.find_map(|artifact| {
+                let library =
+                    items(&artifact["filenames"]).filter_map(Value::as_str).find(|file| file.ends_with(".so"));
+                artifact["executable"].as_str().or(library).map(PathBuf::from)
+            });
+            path.with_context(|| format!("{} has no {} named {}", target.package, target.kind, target.name))
+        };
+        targets.iter().map(path_of).collect()
+    }
+
+    fn named_features(&self) -> impl Iterator<Item = &str> {
+        self.features.iter().flat_map(|list| list.split([',', ' ']).filter(|name| !name.is_empty()))
+    }
+
+    pub fn has_default_transports(&self) -> bool {
+        self.features.is_none() || ["shm", "tcp"].iter().all(|&wanted| self.named_features().any(|name| name == wanted))
     }
 }

@@ -42,30 +42,38 @@ pub fn run(parser: &mut Parser) -> Result<()> {
     Ok(())
 }
 
-fn install_program(prefix: &Path, build: &Build, package: &str, name: &str) -> Result<()> {
-    let program = build.make(&Target::new(package, "bin", name))?;
-    replace(&prefix.join("bin").join(name), |draft| fs::copy(program, draft).map(drop))
-}
-
 pub fn install_everything(prefix: &Path, build: &Build) -> Result<()> {
-    install(prefix, build)?;
-    install_program(prefix, build, "rankwire-inspect", "rankwire-inspect")?;
-    install_program(prefix, build, "tnslice", "tnmpi")
+    let [inspect, tnmpi] = [("rankwire-inspect", "rankwire-inspect"), ("tnslice", "tnmpi")]
+        .map(|(package, name)| Target::new(package, "bin", name));
+    if build.has_default_transports() {
+        return install_with(prefix, build, &[inspect, tnmpi]);
+    }
+    // It always has those, and in one build with the library would bring them there too.
+    install_with(prefix, build, &[inspect])?;
+    copy(&build.make(&tnmpi)?, &prefix.join("bin/tnmpi"))
 }
 
 /// What C programs need to be built and run.
 pub fn install(prefix: &Path, build: &Build) -> Result<()> {
+    install_with(prefix, build, &[])
+}
+
+fn copy(source: &Path, path: &Path) -> Result<()> {
+    replace(path, |draft| fs::copy(source, draft).map(drop))
+}
+
+fn install_with(prefix: &Path, build: &Build, programs: &[Target]) -> Result<()> {
     // Before the build, so that a prefix that cannot be made is refused at once.
     for folder in ["bin", "include", "lib/pkgconfig", "lib/rankwire"].map(|folder| prefix.join(folder)) {
         fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
     }
-    let launcher = build.launcher()?;
-    let library = build.make(&Target::new("rankwire-capi", "cdylib", "mpi_abi"))?;
-    let header = cargo::root().join("crates/capi/include/mpi.h");
-
-    for (source, name) in [(launcher, "bin/rankwire"), (library, "lib/libmpi_abi.so.1"), (header, "include/mpi.h")] {
-        replace(&prefix.join(name), |draft| fs::copy(source, draft).map(drop))?;
+    let targets = [&[Target::new("rankwire-capi", "cdylib", "mpi_abi"), Target::launcher()], programs].concat();
+    let built = build.make_all(&targets)?;
+    copy(&built[0], &prefix.join("lib/libmpi_abi.so.1"))?;
+    for (program, target) in built.iter().zip(&targets).skip(1) {
+        copy(program, &prefix.join("bin").join(&target.name))?;
     }
+    copy(&cargo::root().join("crates/capi/include/mpi.h"), &prefix.join("include/mpi.h"))?;
     replace(&prefix.join("lib/libmpi_abi.so"), |draft| symlink("libmpi_abi.so.1", draft))?;
     // Alone in a folder, which `mpiexec` has its ranks search first.
     replace(&prefix.join("lib/rankwire/libmpi_abi.so.1"), |draft| symlink("../libmpi_abi.so.1", draft))?;

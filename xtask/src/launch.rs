@@ -1,6 +1,6 @@
 //! `launch`: builds what an application needs, and becomes its `mpiexec`.
 
-use crate::cargo::{Build, Workspace};
+use crate::cargo::{Build, Target, Workspace};
 use crate::install::{install, replace};
 use crate::program;
 use anyhow::{Context, Result, bail, ensure};
@@ -23,8 +23,13 @@ pub fn run(parser: &mut Parser) -> Result<()> {
         }
     }
     let executable = prepare(&application.context("launch needs an application, such as pi")?, &build)?;
-    let error =
-        Command::new(build.launcher()?).arg("run").args(options).arg("--").arg(executable).args(arguments).exec();
+    let error = Command::new(build.make(&Target::launcher())?)
+        .arg("run")
+        .args(options)
+        .arg("--")
+        .arg(executable)
+        .args(arguments)
+        .exec();
     Err(error).context("cannot run the launcher")
 }
 
