@@ -16,11 +16,12 @@ pub struct Combiner {
 }
 
 impl Combiner {
-    /// For `into = incoming op operand`, or the other way round. `None` unless both are contiguous and as long as
-    /// each other. They must be the same bytes or share none.
+    /// For `into = incoming op operand`, or the other way round. `None` unless both are contiguous, as long as each
+    /// other, and either the same bytes or apart.
     #[inline]
     pub fn new(kernel: Kernel, operand: &Buffer, into: &Buffer, incoming_first: bool) -> Option<Self> {
-        let fits = operand.start().is_some() && into.start().is_some() && operand.len() == into.len();
+        let distance = operand.start()?.addr().abs_diff(into.start()?.addr());
+        let fits = operand.len() == into.len() && (distance == 0 || distance >= into.len());
         fits.then(|| Self { kernel, operand: operand.clone(), incoming_first, carry: [0; LARGEST_ELEMENT] })
     }
 
@@ -51,6 +52,7 @@ impl Combiner {
         let (operand, out) = (start(&self.operand).cast_const(), start(into));
         let (left, right) =
             if self.incoming_first { (incoming.as_ptr(), operand) } else { (operand, incoming.as_ptr()) };
+        assert!(operand == out || operand.addr().abs_diff(out.addr()) >= incoming.len(), "the operands overlap");
         // SAFETY: `part` checked both ranges, which are the same bytes or share none.
         unsafe { self.kernel.apply(left, right, out, incoming.len()) }
     }

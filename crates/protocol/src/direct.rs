@@ -1,7 +1,7 @@
 //! Rendezvous with no copy: the receiver reads the sender's buffer through the link's remote memory.
 //!
 //! A long send in one piece is exposed when it is announced. A receiver whose buffer is in one piece too reads it
-//! and answers `Received`; any other asks for frames as usual.
+//! and answers `Received`; any other asks for frames as usual. Windows start their own operations here too.
 
 use alloc::boxed::Box;
 use alloc::collections::{BTreeMap, VecDeque};

@@ -13,7 +13,6 @@ use zerocopy::IntoBytes;
 use crate::endpoint::Tables;
 use crate::frame::Piece;
 use crate::message::{Body, Heading, NO_ENVELOPE};
-use crate::transfer::State;
 use crate::{Buffer, Ending, Endpoint, MessageId, Outgoing, Sighting, TransferId};
 
 /// What has happened to a note, or to a message that may have one.
@@ -141,23 +140,6 @@ impl<T: Transport> Endpoint<T> {
         let id = self.tables.record_send(outgoing, buffer);
         self.tables.notes.get_or_insert_with(Box::default).drafts.insert(id, draft);
         self.dispatch(outgoing, id, None)
-    }
-
-    /// Lets a synchronous send whose data has left end as a standard one would have, and says whether it did.
-    pub fn stop_awaiting_match(&mut self, id: TransferId) -> bool {
-        let tables = &mut self.tables;
-        let Some(send) = tables.transfers.get(id).filter(|send| send.state == State::Offered) else { return false };
-        if send.peer == Some(tables.me) {
-            let is_its = |body| matches!(body, Body::Own { sender } if sender == id.to_bits());
-            let found = tables.messages.iter().find(|(_, message)| is_its(message.heading.body)).map(|found| found.0);
-            let Some(message) = found.and_then(|found| tables.messages.get_mut(found)) else { return false };
-            message.heading.body = Body::Eager;
-            message.data.start(send.length, &send.buffer.to_vec(), &mut tables.spares);
-        } else if send.moved != send.length {
-            return false;
-        }
-        tables.end(id, Ending::Delivered);
-        true
     }
 
     /// Sends the note of the peer's first queued send, if it has one.

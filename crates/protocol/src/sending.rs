@@ -155,6 +155,23 @@ impl<T: Transport> Endpoint<T> {
         {}
     }
 
+    /// Lets a synchronous send whose data has left end as a standard one would have, and says whether it did.
+    pub fn stop_awaiting_match(&mut self, id: TransferId) -> bool {
+        let tables = &mut self.tables;
+        let Some(send) = tables.transfers.get(id).filter(|send| send.state == State::Offered) else { return false };
+        if send.peer == Some(tables.me) {
+            let is_its = |body| matches!(body, Body::Own { sender } if sender == id.to_bits());
+            let found = tables.messages.iter().find(|(_, message)| is_its(message.heading.body)).map(|found| found.0);
+            let Some(message) = found.and_then(|found| tables.messages.get_mut(found)) else { return false };
+            message.heading.body = Body::Eager;
+            message.data.start(send.length, &send.buffer.to_vec(), &mut tables.spares);
+        } else if send.moved != send.length {
+            return false;
+        }
+        tables.end(id, Ending::Delivered);
+        true
+    }
+
     /// A transfer that has ended already, for a caller that needs an id for a send that [`Endpoint::send`] ended.
     #[inline(always)]
     pub fn ended_send(&mut self) -> TransferId {

@@ -109,7 +109,8 @@ pub struct RoceTransport {
 }
 
 fn lock(port: &Mutex<Port>) -> MutexGuard<'_, Port> {
-    port.lock().unwrap_or_else(PoisonError::into_inner)
+    // The helper would take a poisoned lock for a busy one, and never answer again.
+    port.lock().inspect_err(|_| port.clear_poison()).unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Takes the first of `ports` that is free for both UDP and TCP.

@@ -5,7 +5,8 @@ use crate::{PeerId, Source};
 /// Each process has some numbered slots that it writes and all its peers read.
 ///
 /// A note has a *stamp*, which is above 0 and rises with each note in that slot. A slot keeps its last two notes if
-/// their stamps differ by 1 or 2, and a stamp that is left out has none. It is for the user to know that nobody still reads the one that a new note replaces.
+/// their stamps differ by 1 or 2, and a stamp that is left out has none. It is for the user to know that nobody still
+/// reads the one that a new note replaces.
 pub trait Slots {
     /// How many slots a process has.
     fn count(&self) -> u32;

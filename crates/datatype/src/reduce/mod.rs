@@ -72,8 +72,8 @@ impl Kernel {
     /// Sets `out[i]` to `left[i] op right[i]` for the packed elements in `bytes`. Nothing needs to be aligned.
     ///
     /// # Safety
-    /// `bytes` is a multiple of the element size, and all three are valid for so many. `out` is `left`, is `right`, or
-    /// overlaps neither.
+    /// `bytes` is a multiple of the element size, and all three are valid for so many. `out` and each operand are the
+    /// same bytes or share none.
     #[inline]
     pub unsafe fn apply(&self, left: *const u8, right: *const u8, out: *mut u8, bytes: usize) {
         // SAFETY: the function has the same contract, and was chosen for this processor.

@@ -11,18 +11,18 @@ pub struct Lent {
 
 // SAFETY: the promise made to `Lent::new` holds for every thread.
 unsafe impl Send for Lent {}
-// SAFETY: a shared reference only reads.
+// SAFETY: as above.
 unsafe impl Sync for Lent {}
 
 impl Lent {
-    /// The `length` bytes at `start`, which is not null.
+    /// The `length` bytes at `start`, which may be null if there are none.
     ///
     /// # Safety
     /// From any thread, they must be valid for reads, and for writes if the work or the region's rights change them,
     /// until the work completes, the region is deregistered, or what holds it is dropped. Nothing else may change
     /// bytes while a request reaches them, or read bytes while a request changes them, but for atomics on one word.
     pub const unsafe fn new(start: *mut u8, length: usize) -> Self {
-        Self { start, length }
+        Self { start: if start.is_null() { core::ptr::dangling_mut() } else { start }, length }
     }
 
     pub(super) fn length(&self) -> usize {

@@ -102,7 +102,7 @@ struct Pages {
     length: usize,
 }
 
-// SAFETY: they are owned, and changed only through `&mut`.
+// SAFETY: they are owned, and this process changes them only through `&mut`.
 unsafe impl Send for Pages {}
 // SAFETY: as above.
 unsafe impl Sync for Pages {}
@@ -114,7 +114,7 @@ impl Drop for Pages {
     }
 }
 
-/// Registered memory that starts as zeros. Its bytes are only copied, as the adapter may change them at any time.
+/// Registered memory that starts as zeros. Its safe methods only copy, as the adapter may change them at any time.
 ///
 /// Its methods panic if given a place outside it, as indexing does.
 pub struct Buffer {

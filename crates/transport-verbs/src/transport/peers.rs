@@ -153,9 +153,12 @@ impl Peers {
                     let (id, added) = (address.rank(), self.add(address));
                     self.by_queue_pair.insert(pair.number(), id);
                     let peer = &mut self.table[id.index()];
-                    peer.link = Some(Box::new(Link::new(id, pair)));
-                    if peer.state == State::Unused {
-                        peer.state = State::Connecting;
+                    let link = peer.link.insert(Box::new(Link::new(id, pair)));
+                    match peer.state {
+                        State::Unused => peer.state = State::Connecting,
+                        // Or the adapter would go on acknowledging what nobody reads.
+                        State::Lost | State::Reported => link.halt(&mut self.outlet),
+                        _ => {}
                     }
                     added.unwrap_or_else(|why| self.mark_down(id, why));
                 }

@@ -54,7 +54,8 @@ impl Slab {
     /// Only for a slot that no request is using: one not yet posted, or whose completion has come.
     pub(super) fn bytes(&mut self, slot: &Slot) -> &mut [u8] {
         let start = slot.0 % SLOTS_A_BLOCK * PACKET_BYTES;
-        // SAFETY: peers have no access to a block, and a posted slot is put away until its completion.
+        // SAFETY: peers have no access to a block, and callers touch a posted slot only after its completion or once
+        // its queue pair is in the error state, in which the adapter leaves it alone.
         unsafe { self.blocks[slot.0 / SLOTS_A_BLOCK].bytes(start..start + PACKET_BYTES) }
     }
 }
