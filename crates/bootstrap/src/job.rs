@@ -38,7 +38,8 @@ pub struct Job {
 impl Job {
     /// Joins the job that the launcher started this process in, and makes C's standard output line-buffered.
     ///
-    /// A process with no launcher is a world of one, and so is a program that a rank starts after it has joined.
+    /// A process with no launcher is a world of one, and so is a program that a rank of Rankwire's
+    /// launcher starts after it has joined.
     pub fn join() -> Result<Self, Error> {
         let Some(invitation) = Invitation::received()? else {
             if let Some(mut pmi) = Pmi::offered()? {

@@ -1,4 +1,4 @@
-//! The messages between a rank and the launcher. Only the launcher needs this module, and it changes with [`VERSION`].
+//! The messages between a rank and the launcher. They change with [`VERSION`].
 //!
 //! A frame is a header (magic, version, kind, length; little-endian) and a body. The header is the same in every
 //! version, so that either end can name the other's version when it refuses it.

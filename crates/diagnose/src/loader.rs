@@ -19,7 +19,8 @@ pub(crate) struct Whereabouts {
 }
 
 pub(crate) fn whereabouts(address: usize) -> Whereabouts {
-    // SAFETY: the loader's names are terminated, and live as long as their module, whose code is on the stack.
+    // SAFETY: the loader's names are terminated, and are copied at once. Only another thread's `dlclose` of that very
+    // module could free them meanwhile.
     let text = |name: *const c_char| (!name.is_null()).then(|| unsafe { CStr::from_ptr(name) }.to_string_lossy());
     // SAFETY: all zeros are a valid `Dl_info`.
     let mut info: libc::Dl_info = unsafe { core::mem::zeroed() };

@@ -139,7 +139,8 @@ impl Monitor {
             Some(Remark::Leaks(counts)) => {
                 self.leaks.push((rank, counts));
                 if self.leaks.len() == self.counters {
-                    self.actions.push_back(Action::Warn(report::leaks(core::mem::take(&mut self.leaks))));
+                    self.actions
+                        .push_back(Action::Warn(report::leaks(core::mem::take(&mut self.leaks), self.stalls.len())));
                 }
             }
             None => {}

@@ -100,8 +100,8 @@ fn cycle(graph: &Graph<'_>, start: u32) -> Option<String> {
     (links.len() > 2).then(|| links.join(" -> "))
 }
 
-pub(crate) fn leaks(counts: Vec<(u32, String)>) -> String {
+pub(crate) fn leaks(counts: Vec<(u32, String)>, ranks: usize) -> String {
     let states: Vec<_> = counts.into_iter().map(|(rank, text)| (rank, (), text)).collect();
-    let lines = fold(&states, states.len()).into_iter().map(|entry| format!("\n  {}: {}", entry.ranks, entry.text));
+    let lines = fold(&states, ranks).into_iter().map(|entry| format!("\n  {}: {}", entry.ranks, entry.text));
     format!("not freed by MPI_Finalize:{}", String::from_iter(lines))
 }

@@ -104,7 +104,7 @@ pub fn run(quick: bool, out: &mut dyn Write) -> Result<()> {
     let transports = engine.transports();
     let mut player = Player { engine, serves, sent: vec![1; LONGEST], received: vec![2; LONGEST] };
     if size == 2 {
-        let out = if serves { out } else { &mut std::io::sink() };
+        let out: &mut dyn Write = if serves { &mut UntilClosed(out) } else { &mut std::io::sink() };
         writeln!(out, "transport mode            bytes  return (µs) deliver (µs)       MB/s")?;
         transports.iter().try_for_each(|name| player.measure_transport(name, quick, out))?;
     }
@@ -113,4 +113,19 @@ pub fn run(quick: bool, out: &mut dyn Write) -> Result<()> {
     unsafe { rankwire_engine::finalize() }?;
     ensure!(size == 2 || !serves, "perf needs 2 ranks, not {size}: run mpiexec -n 2 rankwire perf");
     Ok(())
+}
+
+/// Drops what comes after its reader has gone, as `head` does, so that both ranks still finish.
+struct UntilClosed<W>(W);
+
+impl<W: Write> Write for UntilClosed<W> {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        self.0
+            .write(bytes)
+            .or_else(|error| if error.kind() == std::io::ErrorKind::BrokenPipe { Ok(bytes.len()) } else { Err(error) })
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        self.0.flush()
+    }
 }

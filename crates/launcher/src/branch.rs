@@ -5,7 +5,7 @@ use crate::pulse::Pulse;
 use crate::remote_shell::Route;
 use crate::stream::{Inflow, Outflow, Ready, Watch};
 use crate::verdict::Ending;
-use crate::{signals, spawn};
+use crate::{child, signals};
 use anyhow::{Result, bail, ensure};
 use rankwire_bootstrap::sealing::Sealer;
 use rustix::process::{self, Pid, Signal};
@@ -17,7 +17,7 @@ use std::time::{Duration, Instant};
 /// How much is kept of what the remote shell prints. Its last lines say why it failed.
 const KEPT: usize = 2048;
 /// How long a shell whose agent has died has to exit and say why. A job must end within 1 s.
-const LAST_WORDS: Duration = Duration::from_millis(300);
+const SHELL_EXIT: Duration = Duration::from_millis(300);
 /// How long a shell has to exit after its agent has finished. `srun` closes its step meanwhile.
 const FAREWELL: Duration = Duration::from_secs(3);
 
@@ -72,7 +72,7 @@ impl Branch {
             complaints: Inflow::new(complaints)?,
             pulse: Pulse::new(inheritance.route.patience, Instant::now()),
             give_up: None,
-            shell: Some(spawn::start(command, &[], Signal::TERM)?),
+            shell: Some(child::start(command, &[], Signal::TERM)?),
         })
     }
 
@@ -91,7 +91,7 @@ impl Branch {
     pub fn end(&mut self) {
         if matches!(self.state, State::Calling | State::Greeted) {
             self.state = State::Finished;
-            self.give_up = Some(Instant::now() + LAST_WORDS);
+            self.give_up = Some(Instant::now() + SHELL_EXIT);
             self.shell.map(|shell| process::kill_process_group(shell, Signal::TERM));
         }
     }
@@ -129,7 +129,7 @@ impl Branch {
             self.send(frame::encode(&Order::Beat));
         }
         if self.up.ended {
-            self.give_up.get_or_insert(now + LAST_WORDS);
+            self.give_up.get_or_insert(now + SHELL_EXIT);
         }
         if self.give_up.map_or(self.pulse.has_stopped(), |time| now >= time) {
             let silence = format!("no answer for {} s; it or its network is down", self.pulse.patience.as_secs_f64());
@@ -171,7 +171,7 @@ impl Branch {
                 }
                 (_, Report::Stopped(signal)) => {
                     self.lose(&format!("its agent was killed, or stopped by {}", signals::describe(signal)), reports);
-                    self.give_up = Some(Instant::now() + LAST_WORDS);
+                    self.give_up = Some(Instant::now() + SHELL_EXIT);
                 }
                 (State::Appointed, Report::Lost { hosts, cause }) => {
                     let child = self.hosts[0].0;

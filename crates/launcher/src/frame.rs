@@ -59,7 +59,7 @@ pub enum Order {
         rank: u32,
         frame: ByteBuf,
     },
-    /// There is room for this rank's next [`Report::Output`].
+    /// There is room for this rank's next [`News::Output`].
     Resume {
         rank: u32,
         outlet: Outlet,

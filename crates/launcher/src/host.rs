@@ -8,7 +8,7 @@ use crate::plan::Plan;
 use crate::stream::{Ready, Watch};
 use crate::topology::Machine;
 use crate::verdict::{Ending, Verdict};
-use crate::{descendants, spawn};
+use crate::{child, descendants};
 use anyhow::Result;
 use rankwire_bootstrap::wire::{Description, Parents};
 use rustix::process::{self, Pid, Signal};
@@ -99,7 +99,7 @@ impl Host {
         let unstarted: VecDeque<u32> =
             (0..plan.size()).filter(|&rank| plan.hosts[rank as usize] == self.seat.host).collect();
         let count = unstarted.len();
-        spawn::raise_descriptor_limit((self.running.len() + count) as u32, "ranks", plan.size())?;
+        child::raise_descriptor_limit((self.running.len() + count) as u32, "ranks", plan.size())?;
         let applications = unstarted.iter().map(|&rank| (plan.first + rank, plan.application(rank) as u32));
         let control = Control::listen(describe(&self.seat, &plan), plan.number, self.seat.host, applications)?;
         self.crews.insert(plan.number, Crew { plan, control, count, unstarted });
@@ -154,7 +154,7 @@ impl Host {
             let status = if error.kind() == ErrorKind::NotFound { 127 } else { 126 };
             Verdict::new(status, format!("cannot start '{program}' as {}: {error}", plan.name(rank)))
         };
-        let mut command = spawn::rank_command(plan, rank, seat.beside_mpiexec).map_err(failure)?;
+        let mut command = child::rank_command(plan, rank, seat.beside_mpiexec).map_err(failure)?;
         command.envs(crew.control.invitation(rank).variables());
         command.env("RANKWIRE_LOCAL_RANK", local_rank.to_string()).env("RANKWIRE_LOCAL_SIZE", crew.count.to_string());
 
@@ -179,7 +179,7 @@ impl Host {
                 if list.is_empty() { "is not bound".to_owned() } else { format!("is bound to processors {list}") };
             reports.push(Report::Note(format!("rank {rank} on {} {how}", plan.host_name(rank))));
         }
-        self.running.insert(plan.first + rank, spawn::start(command, &processors, Signal::KILL).map_err(failure)?);
+        self.running.insert(plan.first + rank, child::start(command, &processors, Signal::KILL).map_err(failure)?);
         Ok(())
     }
 

@@ -18,6 +18,8 @@
 mod agent;
 mod binding;
 mod branch;
+#[allow(unsafe_code)]
+mod child;
 mod compiler;
 mod control;
 mod course;
@@ -47,8 +49,6 @@ mod roster;
 #[allow(unsafe_code)]
 mod signals;
 mod slurm;
-#[allow(unsafe_code)]
-mod spawn;
 mod spawning;
 mod status;
 mod stream;

@@ -44,7 +44,7 @@ impl Node {
         if hosts.is_empty() {
             return Ok(());
         }
-        crate::spawn::raise_descriptor_limit(route.fanout.min(hosts.len() as u32), "agents", 0)?;
+        crate::child::raise_descriptor_limit(route.fanout.min(hosts.len() as u32), "agents", 0)?;
         let is_relayed = self.host.as_ref().is_some_and(|host| !host.seat().beside_mpiexec);
         let inheritance = Rc::new(Inheritance { route, sealer: Sealer::new()?, secret, is_relayed });
         for subtree in subtrees(hosts, inheritance.route.fanout) {

@@ -136,7 +136,7 @@ impl Recorder {
 
     /// Interns a site by a `key` such as its address, and calls `describe` only for a new one.
     ///
-    /// The description is `file:line`, or whatever `Writer::with_sites` will turn into that.
+    /// The description is `file:line` if that is known.
     pub fn site(&mut self, key: u64, describe: impl FnOnce() -> String) -> Name {
         if let Some(&name) = self.sites.get(&key) {
             return name;

@@ -18,8 +18,6 @@ use crate::{Error, MAX_CHUNK};
 use rank::Rank;
 use tracks::Tracks;
 
-type Sites = Box<dyn FnMut(u32, &str) -> Option<String> + Send>;
-
 /// Writes a job's trace. Dropping it finishes the file too, but tells of no error.
 ///
 /// A fault is returned once. After a bad chunk that rank is ignored, and after a failed write everything is.
@@ -33,7 +31,6 @@ pub struct Writer {
     /// `None` for a rank that sent a bad chunk.
     ranks: BTreeMap<u32, Option<Rank>>,
     tracks: Tracks,
-    sites: Sites,
 }
 
 impl Writer {
@@ -48,18 +45,9 @@ impl Writer {
             created: Instant::now(),
             ranks: BTreeMap::new(),
             tracks: Tracks::new(ranks),
-            sites: Box::new(|_, _| None),
         };
         writer.write()?;
         Ok(writer)
-    }
-
-    /// Has `resolve` turn a rank's description of a site, such as an address, into `file:line`. It is asked once for
-    /// each rank and site, and `None` keeps the description.
-    #[must_use]
-    pub fn with_sites(mut self, resolve: impl FnMut(u32, &str) -> Option<String> + Send + 'static) -> Self {
-        self.sites = Box::new(resolve);
-        self
     }
 
     /// Says when the job began by its ranks' clock, if that is not the time of day, as in a simulation.
@@ -89,9 +77,8 @@ impl Writer {
         }
         let entry = self.ranks.entry(rank).or_insert_with(|| Some(Rank::new(rank, self.origin)));
         let (Some(state), Some(_)) = (entry.as_mut(), &self.file) else { return Ok(&[]) };
-        let outcome = split(bytes).and_then(|(number, records, rest)| {
-            state.chunk(number, records, &mut self.tracks, &mut self.sites).map(|()| rest)
-        });
+        let outcome = split(bytes)
+            .and_then(|(number, records, rest)| state.chunk(number, records, &mut self.tracks).map(|()| rest));
         if outcome.is_err() {
             *entry = None;
         }

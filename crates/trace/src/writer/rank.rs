@@ -6,7 +6,6 @@ use std::sync::Arc;
 use zerocopy::TryFromBytes;
 use zerocopy::little_endian::U16;
 
-use super::Sites;
 use super::tracks::{End, Matched, OpenCall, Tracks};
 use crate::Name;
 use crate::event::{MAX_RANKS, PAUSE, RESUME, track};
@@ -20,8 +19,7 @@ const MAX_TIME: u64 = 1 << 62;
 
 struct Interned {
     text: Arc<str>,
-    /// These two are worked out when it is first used as a site, or as a call's name.
-    site: Option<Arc<str>>,
+    /// Worked out when it is first used as a call's name.
     role: Option<Role>,
 }
 
@@ -55,20 +53,14 @@ impl Rank {
         Self { rank, origin, latest: None, next_chunk: 0, names: Vec::new(), threads: BTreeMap::new() }
     }
 
-    pub fn chunk(
-        &mut self,
-        number: u32,
-        mut records: &[u8],
-        tracks: &mut Tracks,
-        sites: &mut Sites,
-    ) -> Result<(), String> {
+    pub fn chunk(&mut self, number: u32, mut records: &[u8], tracks: &mut Tracks) -> Result<(), String> {
         if number != self.next_chunk {
             return Err(format!("chunk {number} is out of order"));
         }
         self.next_chunk = number.wrapping_add(1);
         let mut outcome = Ok(());
         while outcome.is_ok() && !records.is_empty() {
-            outcome = self.record(&mut records, tracks, sites);
+            outcome = self.record(&mut records, tracks);
         }
         // They may never end, and the launcher may not live to say so.
         for (&track, thread) in &mut self.threads {
@@ -77,7 +69,7 @@ impl Rank {
         outcome
     }
 
-    fn record(&mut self, records: &mut &[u8], tracks: &mut Tracks, sites: &mut Sites) -> Result<(), String> {
+    fn record(&mut self, records: &mut &[u8], tracks: &mut Tracks) -> Result<(), String> {
         match read(records)? {
             Kind::Name => {
                 let length = read::<U16>(records)?.get().into();
@@ -85,9 +77,9 @@ impl Rank {
                 if self.names.len() == usize::from(Name::NONE.0) {
                     return Err("there are too many names".into());
                 }
-                self.names.push(Interned { text: String::from_utf8_lossy(text).into(), site: None, role: None });
+                self.names.push(Interned { text: String::from_utf8_lossy(text).into(), role: None });
             }
-            Kind::Begin => self.begin(read(records)?, tracks, sites)?,
+            Kind::Begin => self.begin(read(records)?, tracks)?,
             Kind::End => {
                 let (track, time) = self.place(read(records)?, tracks);
                 let thread = self.threads.entry(track).or_default();
@@ -102,7 +94,7 @@ impl Rank {
                 let end = self.end(transfer, tracks)?;
                 tracks.send(self.outgoing(transfer.channel), Some(end));
             }
-            Kind::Match => self.matched(read(records)?, tracks, sites)?,
+            Kind::Match => self.matched(read(records)?, tracks)?,
             Kind::HiddenSend => tracks.send(self.outgoing(read(records)?), None),
             Kind::HiddenMatch => tracks.matched(self.incoming(read(records)?), None),
             kind @ (Kind::Pause | Kind::Resume) => {
@@ -113,13 +105,13 @@ impl Rank {
         Ok(())
     }
 
-    fn begin(&mut self, record: Begin, tracks: &mut Tracks, sites: &mut Sites) -> Result<(), String> {
+    fn begin(&mut self, record: Begin, tracks: &mut Tracks) -> Result<(), String> {
         let (track, time) = self.place(record.moment, tracks);
         let name = self.name(record.name)?.ok_or("a call has no name")?;
         let mut call = OpenCall {
             role: *name.role.get_or_insert_with(|| Role::of(&name.text)),
             name: name.text.clone(),
-            site: self.site(record.site, sites)?,
+            site: self.site(record.site)?,
             communicator: self.name(record.communicator)?.map(|name| name.text.clone()),
             record,
             began: time,
@@ -137,9 +129,9 @@ impl Rank {
         Ok(())
     }
 
-    fn matched(&mut self, record: Match, tracks: &mut Tracks, sites: &mut Sites) -> Result<(), String> {
+    fn matched(&mut self, record: Match, tracks: &mut Tracks) -> Result<(), String> {
         let mut end = self.end(record.transfer, tracks)?;
-        end.site = self.site(record.site, sites)?.or(end.site);
+        end.site = self.site(record.site)?.or(end.site);
         // A call that waits for several messages is blocked on each only from the one before.
         let call = self.innermost(end.track).filter(|call| matches!(call.role, Role::Receive | Role::Probe));
         let blocked = call.map(|call| end.time - std::mem::replace(&mut call.blocked_since, end.time));
@@ -189,11 +181,8 @@ impl Rank {
         }
     }
 
-    fn site(&mut self, name: U16, sites: &mut Sites) -> Result<Option<Arc<str>>, String> {
-        let rank = self.rank;
-        Ok(self.name(name)?.map(|Interned { text, site, .. }| {
-            site.get_or_insert_with(|| sites(rank, text).map_or_else(|| text.clone(), Arc::from)).clone()
-        }))
+    fn site(&mut self, name: U16) -> Result<Option<Arc<str>>, String> {
+        Ok(self.name(name)?.map(|interned| interned.text.clone()))
     }
 
     fn outgoing(&self, channel: Channel) -> [u32; 4] {

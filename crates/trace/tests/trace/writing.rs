@@ -91,16 +91,14 @@ fn a_call_that_pauses_ends_and_one_that_resumes_never_begins() {
 }
 
 #[test]
-fn sites_are_described_and_resolved_once() {
-    let (mut job, (trace, writer)) = (Job::new(1), Trace::create(1));
+fn sites_are_described_once() {
+    let (mut job, (trace, mut writer)) = (Job::new(1), Trace::create(1));
     let recorder = &mut job.ranks[0].recorder;
     assert_eq!(recorder.site(16, || "app+0x10".into()), recorder.site(16, || unreachable!()));
     (0..2).for_each(|_| job.send(0, 0, 0, 0, "app+0x10"));
-    let mut answer = Some("app.c:5".to_string());
-    let mut writer = writer.with_sites(move |_, site| answer.take().filter(|_| site == "app+0x10"));
     job.feed(&mut writer, 0);
     drop(writer);
-    assert_eq!(trace.events("MPI_Send")[1]["args"]["site"], "app.c:5");
+    assert_eq!(trace.events("MPI_Send")[1]["args"]["site"], "app+0x10");
 }
 
 #[test]
