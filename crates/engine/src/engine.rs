@@ -53,8 +53,10 @@ pub struct Engine<T = Links> {
     pub(crate) windows: Windows,
     /// Of calls that poll and return.
     pub(crate) idleness: Idleness,
-    /// About how many there have been since this rank last went [home](crate::home).
-    pub(crate) yields: u32,
+    /// The yields and short collectives since this rank last went [home](crate::home).
+    pub(crate) turns: u32,
+    /// How many cores the job has on this host; 0 if that is not known.
+    pub(crate) cores: u32,
     /// How many waiting threads have yielded, and may need the core of the one that polls.
     pub(crate) threads_aside: u32,
     pub(crate) unpolled_calls: u32,
@@ -89,7 +91,8 @@ impl<T: Transport> Engine<T> {
             observer: None,
             windows: Windows::default(),
             idleness: Idleness::default(),
-            yields: 0,
+            turns: 0,
+            cores: 0,
             threads_aside: 0,
             unpolled_calls: 0,
             sleeps_owed: 0,
@@ -101,6 +104,10 @@ impl<T: Transport> Engine<T> {
     /// Says which host each rank is on, so that collectives cross between hosts seldom. It comes before any of them.
     pub fn set_hosts(&mut self, hosts: &[u32]) {
         self.hosts = if hosts.iter().all(|&host| host == hosts[0]) { Vec::new() } else { hosts.to_vec() };
+    }
+
+    pub(crate) fn is_on_this_host(&self, peer: PeerId) -> bool {
+        self.hosts.get(peer.index()) == self.hosts.get(self.me.index())
     }
 
     /// Moves everything that can move, and says whether anything did. Users' reductions run here, so on an

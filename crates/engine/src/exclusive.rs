@@ -4,65 +4,13 @@ use std::cell::UnsafeCell;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32};
+use std::sync::atomic::{AtomicBool, AtomicU32};
 
+use crate::mode::{self, Mode, mode};
 use crate::tracing;
 
 /// Tries before a thread that wants the lock starts to yield: about as long as a short call holds it.
 const SPINS: u32 = 20;
-
-bitflags::bitflags! {
-    /// All that keeps a call from its shortest path, so that one test serves.
-    #[derive(Clone, Copy, PartialEq, Eq)]
-    pub(crate) struct Mode: u8 {
-        /// Threads may call at once.
-        const THREADED = 1;
-        const TRACED = 2;
-        /// Neither the world model nor a session is active.
-        const DOWN = 4;
-    }
-}
-
-/// Locking is on until initialization finds that only one thread at a time will call.
-static MODE: AtomicU8 = AtomicU8::new(Mode::THREADED.union(Mode::DOWN).bits());
-
-/// Locking is on only for the helper, which never waits for the lock.
-static HELPED: AtomicBool = AtomicBool::new(false);
-
-/// Undoes [`Guard::admit_helper`], once the helper has ended.
-pub(crate) fn dismiss_helper() {
-    if HELPED.swap(false, Relaxed) && !mode().contains(Mode::DOWN) {
-        MODE.fetch_and(!Mode::THREADED.bits(), Release);
-    }
-}
-
-/// Turns locking on for good. No other thread may be in a call.
-pub(crate) fn admit_threads() {
-    HELPED.store(false, Relaxed);
-    MODE.fetch_or(Mode::THREADED.bits(), Release);
-}
-
-/// Admits or refuses calls. While they are refused, those that work at any time must lock.
-pub(crate) fn set_running(is_running: bool) {
-    if is_running {
-        MODE.fetch_and(!Mode::DOWN.bits(), Release);
-    } else {
-        MODE.fetch_or(Mode::DOWN.union(Mode::THREADED).bits(), Release);
-    }
-}
-
-pub(crate) fn end_tracing() {
-    MODE.fetch_and(!Mode::TRACED.bits(), Release);
-}
-
-pub(crate) fn set_mode(mode: Mode) {
-    MODE.store(mode.bits(), Release);
-}
-
-#[inline(always)]
-pub(crate) fn mode() -> Mode {
-    Mode::from_bits_retain(MODE.load(Acquire))
-}
 
 /// A value for one thread at a time. Nobody sleeps while holding it if others may wait, so waiting for it only yields.
 pub struct Exclusive<T> {
@@ -71,7 +19,7 @@ pub struct Exclusive<T> {
     value: UnsafeCell<T>,
 }
 
-// SAFETY: the value is reached only through `lock`, which is exclusive.
+// SAFETY: the value is reached only through a `Guard`, of which there is one at a time.
 unsafe impl<T: Send> Sync for Exclusive<T> {}
 
 /// Exclusive use of an [`Exclusive`]'s value.
@@ -103,6 +51,9 @@ impl<T> Exclusive<T> {
     }
 
     /// Like [`Exclusive::lock`], but only while MPI runs, and as a call in the trace.
+    ///
+    /// # Safety
+    /// As for that.
     #[inline(always)]
     pub(crate) unsafe fn lock_for_call(&self) -> Option<Guard<'_, T>> {
         let mode = mode();
@@ -129,8 +80,11 @@ impl<T> Exclusive<T> {
         true
     }
 
-    /// Takes the value if it is free. That excludes others only while locking is on.
-    pub(crate) fn try_lock(&self) -> Option<Guard<'_, T>> {
+    /// Takes the value if it is free.
+    ///
+    /// # Safety
+    /// Locking must stay on while the guard lives.
+    pub(crate) unsafe fn try_lock(&self) -> Option<Guard<'_, T>> {
         (!self.locked.swap(true, Acquire)).then(|| Guard { cell: self, mode: Mode::THREADED, _borrow: PhantomData })
     }
 
@@ -161,7 +115,7 @@ impl<T> Guard<'_, T> {
     /// Whether other threads may wait for the value.
     #[inline(always)]
     pub(crate) fn is_shared(&self) -> bool {
-        self.is_locked() && !HELPED.load(Relaxed)
+        self.is_locked() && !mode::is_only_helped()
     }
 
     #[inline(always)]
@@ -171,9 +125,7 @@ impl<T> Guard<'_, T> {
 
     /// Turns locking on, if it is off, for a helper thread that is about to start.
     pub(crate) fn admit_helper(&mut self) {
-        if MODE.fetch_or(Mode::THREADED.bits(), Release) & Mode::THREADED.bits() == 0 {
-            HELPED.store(true, Relaxed);
-        }
+        mode::admit_helper();
         self.catch_up();
     }
 

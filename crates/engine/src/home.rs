@@ -9,15 +9,15 @@ use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity}
 
 use crate::Engine;
 
-/// A move takes tens of microseconds, and this many yields take milliseconds.
-const YIELDS_A_RETURN: u32 = 256;
+/// A move takes tens of microseconds, and this many turns take milliseconds.
+const TURNS_A_RETURN: u32 = 256;
 
 impl Engine {
     /// Follows a yield that came back soon.
     #[inline]
     pub(crate) fn stay_near_home(&mut self) {
-        if self.crowded && self.yields >= YIELDS_A_RETURN {
-            self.yields = 0;
+        if self.crowded && self.turns >= TURNS_A_RETURN {
+            self.turns = 0;
             self.go_home();
         }
     }
@@ -26,8 +26,12 @@ impl Engine {
     #[cold]
     fn go_home(&self) {
         let Ok(allowed) = sched_getaffinity(None) else { return };
+        // A rank that is bound has been placed by its user.
+        if allowed.count() < self.cores {
+            return;
+        }
         let ranks = (0..).map(PeerId).take_while(|&peer| self.endpoint.is_original(peer));
-        let here = ranks.filter(|peer| self.hosts.get(peer.index()) == self.hosts.get(self.me.index()));
+        let here = ranks.filter(|&peer| self.is_on_this_host(peer));
         let (place, ranks) = here.fold((0, 0), |(place, all), peer| (place + usize::from(peer < self.me), all + 1));
         let mut cores = (0..CpuSet::MAX_CPU).filter(|&core| allowed.is_set(core));
         let count = allowed.count() as usize;

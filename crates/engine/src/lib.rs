@@ -47,6 +47,7 @@ mod lifecycle;
 mod links;
 mod meeting;
 mod messaging;
+mod mode;
 mod observer;
 #[allow(unsafe_code)]
 mod owned;

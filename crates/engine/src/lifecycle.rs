@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use crate::error::refuse;
-use crate::{Access, BufferOwner, Error, ErrorClass, Result, SessionId, at_exit, exclusive, process};
+use crate::{Access, BufferOwner, Error, ErrorClass, Result, SessionId, at_exit, mode, process};
 
 /// Which threads call MPI.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -63,10 +63,10 @@ impl Life {
             Connection::NotYet => {
                 let started = process::start(self.level == ThreadLevel::Multiple);
                 self.connection = started.clone().map_or_else(Connection::Gone, |()| Connection::Open);
-                started.inspect_err(|_| exclusive::set_running(false))
+                started.inspect_err(|_| mode::set_running(false))
             }
             Connection::Open => {
-                exclusive::set_running(true);
+                mode::set_running(true);
                 Ok(())
             }
             Connection::Gone(cause) => Err(cause.clone()),
@@ -77,7 +77,7 @@ impl Life {
     fn lock_calls(&mut self) {
         if !is_running() || is_main_thread() && self.level <= ThreadLevel::Funneled {
             self.level = ThreadLevel::Multiple;
-            exclusive::admit_threads();
+            mode::admit_threads();
         }
     }
 }
@@ -118,7 +118,7 @@ pub unsafe fn finalize() -> Result<()> {
     let mut life = life();
     FINALIZED.store(true, Ordering::Release);
     if open_sessions() == 0 {
-        exclusive::set_running(false);
+        mode::set_running(false);
         if ended.is_err() || !access.is_at_rest() {
             access.disconnect();
             let cause = Error::other("MPI cannot start again: operations were still pending at MPI_Finalize");
@@ -174,7 +174,7 @@ fn forget(access: &mut Access, session: SessionId) {
     access.forget_session(session);
     let _life = life();
     OPEN_SESSIONS.fetch_sub(1, Ordering::AcqRel);
-    exclusive::set_running(is_running());
+    mode::set_running(is_running());
 }
 
 /// No call says that a process's last session is its last, so its part in the job ends here.

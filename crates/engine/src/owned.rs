@@ -7,7 +7,7 @@ use crate::error::refuse;
 use crate::{Buffer, Result};
 
 /// A cache line, which suits every element type too.
-const ALIGNMENT: usize = 64;
+pub(crate) const ALIGNMENT: usize = 64;
 
 /// Zeroed bytes that never move. Whoever holds them keeps them until every transfer on a [`Owned::buffer`] has
 /// ended, or else leaks them.
@@ -45,6 +45,11 @@ impl Owned {
     #[inline]
     pub fn len(&self) -> usize {
         self.0.map_or(0, |(_, layout)| layout.size())
+    }
+
+    #[inline]
+    pub fn start(&self) -> *mut u8 {
+        self.buffer().start().unwrap_or_default()
     }
 
     #[inline]

@@ -7,8 +7,9 @@ use std::time::{Duration, Instant};
 use rankwire_bootstrap::Job;
 use rankwire_transport::Transport;
 
-use crate::exclusive::{self, Exclusive, Guard, Mode};
+use crate::exclusive::{Exclusive, Guard};
 use crate::lifecycle::{is_finalized, open_sessions};
+use crate::mode::{self, Mode};
 use crate::observer::Duties;
 use crate::request::Work;
 use crate::session::Company;
@@ -52,7 +53,7 @@ pub(crate) fn start(is_threaded: bool) -> Result<()> {
     let mut mode = Mode::empty();
     mode.set(Mode::THREADED, is_threaded);
     mode.set(Mode::TRACED, trace.is_some());
-    exclusive::set_mode(mode);
+    mode::set_mode(mode);
     // SAFETY: no other thread can know yet that MPI is running.
     unsafe { Access::acquire() }?.meet_parents()
 }
@@ -100,9 +101,13 @@ impl Access {
         Some(unsafe { PROCESS.lock() }).filter(|guard| guard.is_some()).map(|guard| Self { guard })
     }
 
-    /// Takes the engine if it is free, for the helper, whose existence keeps locking on.
-    pub(crate) fn for_helper() -> Option<Self> {
-        PROCESS.try_lock().filter(|guard| guard.is_some()).map(|guard| Self { guard })
+    /// Takes the engine if it is free, for the helper.
+    ///
+    /// # Safety
+    /// Locking must stay on while the access lives.
+    pub(crate) unsafe fn for_helper() -> Option<Self> {
+        // SAFETY: passed on to the caller.
+        unsafe { PROCESS.try_lock() }.filter(|guard| guard.is_some()).map(|guard| Self { guard })
     }
 
     /// The transports that could carry all of this job's traffic, as far as this build and the command line tell.
@@ -156,7 +161,7 @@ impl Access {
         }
         let ended = self.serve_until_all_finalize();
         tracing::stop();
-        exclusive::end_tracing();
+        mode::end_tracing();
         self.process().has_left = true;
         ended
     }

@@ -5,11 +5,8 @@ use std::sync::Arc;
 use rankwire_datatype::{self as datatype, Datatype, Kernel};
 
 use crate::error::refuse;
-use crate::owned::Owned;
+use crate::owned::{ALIGNMENT, Owned};
 use crate::{Buffer, Collective, Result};
-
-/// The strictest alignment of a C or Rust element.
-const MAX_ALIGNMENT: usize = 64;
 
 /// Computes `inout[i] = input[i] op inout[i]` for a number of elements.
 type Function = dyn Fn(*const u8, *mut u8, usize) + Send + Sync;
@@ -122,7 +119,7 @@ impl Reduction {
 
 fn apply_user(datatype: &Datatype, function: &Function, left: &Buffer, right: &Buffer, into: &Buffer) -> Result<()> {
     let count = into.len() / datatype.size();
-    let alignment = (1 << datatype.size().trailing_zeros()).min(MAX_ALIGNMENT);
+    let alignment = (1 << datatype.size().trailing_zeros()).min(ALIGNMENT);
     let as_array = |buffer: &Buffer| {
         // The function may assign whole elements, so even a single one must have no padding.
         let base = buffer.start()?.wrapping_offset(datatype.contiguous_start(count.max(2))?.wrapping_neg());
@@ -158,12 +155,12 @@ impl Array {
         let last = (count as i128 - 1) * datatype.extent() as i128;
         let low = ends.iter().fold(lower, |low, &end| low.min(end)) + last.min(0);
         let high = ends.iter().fold(lower, |high, &end| high.max(end)) + last.max(0);
-        let low = low - low.rem_euclid(MAX_ALIGNMENT as i128);
+        let low = low - low.rem_euclid(ALIGNMENT as i128);
         let Ok(span) = usize::try_from(high - low) else {
             refuse!(NoMem, "{count} elements of the reduction's datatype span more than the address space");
         };
         let memory = Owned::new(span)?;
-        let base = memory.buffer().start().unwrap_or_default().wrapping_sub(low as usize);
+        let base = memory.start().wrapping_sub(low as usize);
         // SAFETY: the memory covers every element's bounds, and lives as long as the buffer.
         let elements = unsafe { Buffer::typed(base, count, datatype) };
         elements.copy_from(original);

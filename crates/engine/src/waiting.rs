@@ -32,8 +32,9 @@ const SHORTEST_NAP: Duration = Duration::from_micros(20);
 const LONGEST_NAP: Duration = Duration::from_millis(5);
 /// A program that polls may have work of its own, so on a crowded host it yields only once in this many polls.
 const POLLS_A_YIELD: u32 = 8;
-/// One wait in this many is not blind. After a context switch every instruction runs cold, so the others gain a fifth.
-const BLIND_WAITS: u32 = 16;
+/// One wait in this many is not blind. After a context switch every instruction runs cold, so a blind wait took a
+/// fifth off a short allreduce of 8 ranks on 2 cores.
+const WAITS_A_LOOK: u32 = 16;
 
 /// With nothing of its own pending, a rank still empties its rings once in this many such calls.
 const CALLS_A_POLL: u32 = 16;
@@ -62,13 +63,13 @@ impl Access {
         !self.crowded && self.running.is_empty() && !self.guard.is_contended()
     }
 
-    /// Whether this rank can give up its core a few times with no look at its links or the clock. It cannot every time,
+    /// Whether this rank can give up its core for a while with no look at its links or the clock. It cannot every time,
     /// or it would never find that yielding has become dear.
     #[inline(always)]
     pub(crate) fn may_yield_blindly(&mut self) -> bool {
-        self.yields = self.yields.wrapping_add(1);
+        self.turns = self.turns.wrapping_add(1);
         let is_idle = self.running.is_empty() && !self.endpoint.is_busy() && !self.guard.is_shared();
-        self.crowded && is_idle && self.sleeps_owed == 0 && !self.yields.is_multiple_of(BLIND_WAITS)
+        self.crowded && is_idle && self.sleeps_owed == 0 && !self.turns.is_multiple_of(WAITS_A_LOOK)
     }
 
     /// For a call that may find its work done without polling. A loop of those must still move what else is pending.
@@ -229,7 +230,7 @@ impl Access {
             if now.elapsed() >= DEAR_YIELD {
                 self.sleeps_owed = SLEEPS_A_DEAR_YIELD;
             } else {
-                self.yields = self.yields.wrapping_add(1);
+                self.turns = self.turns.wrapping_add(1);
                 self.stay_near_home();
             }
         }

@@ -70,7 +70,7 @@ impl File {
     }
 
     /// Closes the file on all ranks, after the collective calls that are under way. It is closed even after an error,
-    /// and no other call may follow.
+    /// unless the ranks made different calls, and no other call may follow.
     pub fn close(&self) -> Result<()> {
         block_on(self.in_turn(close(Arc::clone(&self.0))))
     }

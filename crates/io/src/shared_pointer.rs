@@ -38,11 +38,7 @@ impl Memory {
 
     fn change(&self, change: impl FnOnce(u64) -> u64) -> io::Result<u64> {
         let file = self.0.as_file();
-        while let Err(cause) = file.lock() {
-            if cause.kind() != io::ErrorKind::Interrupted {
-                return Err(cause);
-            }
-        }
+        crate::storage::uninterrupted(|| file.lock())?;
         let mut old = 0u64;
         let read = file.read_exact_at(old.as_mut_bytes(), 0);
         let changed = read.and_then(|()| file.write_all_at(change(old).as_bytes(), 0));

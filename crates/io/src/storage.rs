@@ -29,7 +29,7 @@ fn outcome_of(result: libc::c_int) -> io::Result<()> {
     if result == -1 { Err(io::Error::last_os_error()) } else { Ok(()) }
 }
 
-fn uninterrupted<T>(mut call: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+pub(crate) fn uninterrupted<T>(mut call: impl FnMut() -> io::Result<T>) -> io::Result<T> {
     loop {
         match call() {
             Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
@@ -115,7 +115,11 @@ impl Storage {
         match self.file.sync_data() {
             // A device that stores nothing has nothing to flush.
             Err(cause) if cause.raw_os_error() == Some(libc::EINVAL) => Ok(()),
-            outcome => outcome.map_err(self.cannot("flush")),
+            Err(cause) => {
+                self.has_unsynced_changes.store(true, Ordering::Relaxed);
+                Err(self.cannot("flush")(cause))
+            }
+            Ok(()) => Ok(()),
         }
     }
 

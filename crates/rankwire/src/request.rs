@@ -41,7 +41,7 @@ pub struct Request<'a, B> {
 }
 
 impl<'a, B> Request<'a, B> {
-    /// A request that only carries `value`, which the engine does not touch. It must be a communicator, or `Send`
+    /// A request that keeps `value` until the engine is done with it. It must be a communicator, or `Send`
     /// and `'static`.
     pub(crate) fn holding(permit: Permit<'a>, id: RequestId, value: B) -> Self {
         Self { permit, id, buffers: MaybeUninit::new(value), closure: None, fate: Fate::RunsOn }

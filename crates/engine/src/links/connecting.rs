@@ -184,6 +184,7 @@ pub(crate) fn connect(job: &mut Job, named: Option<&str>) -> Result<Engine> {
     limits.eager = eager_limit.unwrap_or(links.capabilities().eager_limit);
     let mut engine = Engine::new(links, job.id(), me, job.size(), limits, job.is_crowded());
     engine.set_hosts(job.hosts());
+    engine.cores = job.cores();
     engine.others.first = job.first();
     Ok(engine)
 }

@@ -16,7 +16,7 @@ use rankwire_trace::{Call, Entered, Recorder};
 
 pub(crate) use survival::{linger, signal_handler};
 
-use crate::exclusive::{self, Mode};
+use crate::mode::{self, Mode};
 use crate::{Error, Result};
 
 /// A call that a thread is in. Its beginning is recorded only when it must be, as its arguments become known late.
@@ -115,13 +115,13 @@ fn flush(time: u64) -> bool {
 /// Whether MPI is running and no call is traced, so that [`enter_call`] would do nothing.
 #[inline(always)]
 pub fn is_running_untraced() -> bool {
-    !exclusive::mode().intersects(Mode::DOWN.union(Mode::TRACED))
+    !mode::mode().intersects(Mode::DOWN.union(Mode::TRACED))
 }
 
 /// Begins a call in the trace, if there is one.
 #[cold]
 pub fn enter_call(name: &str) {
-    if exclusive::mode().contains(Mode::TRACED) {
+    if mode::mode().contains(Mode::TRACED) {
         with_tracer(|tracer| tracer.open(Some(name), None));
     }
 }
@@ -129,7 +129,7 @@ pub fn enter_call(name: &str) {
 /// Ends this thread's innermost call in the trace, if there is one.
 #[inline(always)]
 pub fn leave_call() {
-    if exclusive::mode().contains(Mode::TRACED) {
+    if mode::mode().contains(Mode::TRACED) {
         leave();
     }
 }

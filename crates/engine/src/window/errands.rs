@@ -5,7 +5,7 @@ use std::ops::Range;
 use rankwire_protocol::{Ending, TransferId};
 use rankwire_transport::{Operation, PeerId, Region, Transport, Urgency};
 
-use super::memory::{Direction, Packed, start_of};
+use super::memory::{Direction, Packed};
 use super::place::Place;
 use super::update::Method;
 use super::wire::{self, Header, Kind, PETITION};
@@ -350,5 +350,5 @@ impl Access {
 /// The bytes of a message that has arrived.
 pub(super) fn contents(message: &Owned) -> &[u8] {
     // SAFETY: they are initialized, and no transfer uses them any more.
-    unsafe { std::slice::from_raw_parts(start_of(message), message.len()) }
+    unsafe { std::slice::from_raw_parts(message.start(), message.len()) }
 }

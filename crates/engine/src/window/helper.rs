@@ -4,7 +4,7 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use crate::{Access, Error, Result, exclusive};
+use crate::{Access, Error, Result, mode};
 
 /// The longest that a petition waits for a rank that computes. Each tick interrupts the program, so it is no shorter.
 const TICK: Duration = Duration::from_millis(1);
@@ -35,13 +35,14 @@ impl Drop for Helper {
             drop(alive);
             _ = thread.join();
         }
-        exclusive::dismiss_helper();
+        mode::dismiss_helper();
     }
 }
 
 /// Makes progress unless the program has since the last time, and says whether anything moved.
 fn stand_in(rounds: &mut u64) -> Option<bool> {
-    let mut access = Access::for_helper()?;
+    // SAFETY: the `Helper` keeps locking on until this thread has ended.
+    let mut access = unsafe { Access::for_helper() }?;
     if std::mem::replace(rounds, access.windows.service.rounds) != *rounds {
         return None;
     }

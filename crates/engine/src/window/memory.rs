@@ -52,17 +52,13 @@ impl Packed {
     fn with(buffer: &Buffer, make: impl FnOnce() -> Result<Owned>) -> Result<Self> {
         match buffer.start() {
             Some(start) => Ok(Self { start, stand_in: Owned::default() }),
-            None => make().map(|stand_in| Self { start: start_of(&stand_in), stand_in }),
+            None => make().map(|stand_in| Self { start: stand_in.start(), stand_in }),
         }
     }
 
     pub fn unpack(self, buffer: &Buffer) {
         buffer.copy_from(&self.stand_in.buffer());
     }
-}
-
-pub(super) fn start_of(bytes: &Owned) -> *mut u8 {
-    bytes.buffer().start().unwrap_or_default()
 }
 
 /// Copies between `local` and runs in process `pid` that have `bytes` together.
@@ -119,14 +115,14 @@ impl Reach {
         let is_safe = direction == Direction::Get || place.bytes == span.len();
         if is_safe && runs > 2 && span.len() <= runs.saturating_mul(BYTES_WORTH_A_RUN).min(LONGEST_DETOUR) {
             let (all, whole) = (Owned::new(span.len())?, [run(base + span.start as u64, span.len())]);
-            let in_copy = Self::Direct(start_of(&all).wrapping_sub(span.start));
+            let in_copy = Self::Direct(all.start().wrapping_sub(span.start));
             // SAFETY: `all` has the span's length, and the place lies in it.
             unsafe {
                 if direction == Direction::Put {
                     in_copy.copy(direction, place, packed)?;
                 }
                 // In a dynamic window a gap may be unmapped, and then this fails.
-                if cross(direction, pid, start_of(&all), span.len(), &whole).is_ok() {
+                if cross(direction, pid, all.start(), span.len(), &whole).is_ok() {
                     return if direction == Direction::Get { in_copy.copy(direction, place, packed) } else { Ok(()) };
                 }
             }

@@ -9,7 +9,7 @@ use zerocopy::IntoBytes;
 use super::control::{Claim, Lock};
 use super::errands::contents;
 use super::helper::Helper;
-use super::memory::{Direction, Reach, start_of};
+use super::memory::{Direction, Reach};
 use super::place::Place;
 use super::update::NO_RESULT;
 use super::wire::{self, Header, Kind, PETITION};
@@ -61,7 +61,7 @@ impl Window {
         let reach = Some(Reach::Direct(self.own().base)).filter(|_| self.holds(&place))?;
         let is_answered = matches!(header.kind, Kind::Get | Kind::Fetch);
         let old = Owned::new(if is_answered { place.bytes } else { 0 }).ok()?;
-        let (given, into) = (operand.as_ptr().cast_mut(), if is_answered { start_of(&old) } else { NO_RESULT });
+        let (given, into) = (operand.as_ptr().cast_mut(), if is_answered { old.start() } else { NO_RESULT });
         // SAFETY: the place lies in the window, and each arm has memory of the size that it needs.
         let outcome = unsafe {
             match header.kind {
@@ -170,7 +170,7 @@ impl<T: Transport> Engine<T> {
         };
         match (answer, header.kind) {
             (Some(answer), _) => self.answer(back, answer),
-            (None, Kind::Put | Kind::LongPut | Kind::Update) => drop(window?.refused.insert(origin)),
+            (None, Kind::Put | Kind::LongPut | Kind::Update) => drop(window.map(|it| it.refused.insert(origin))),
             (None, Kind::UnlockShared | Kind::UnlockExclusive) => {}
             (None, _) => self.answer(back, Answer::Bytes(Owned::default())),
         }

@@ -12,7 +12,7 @@ use rankwire_datatype::{Kernel, Operation, Primitive};
 use rankwire_transport::copy;
 
 use super::control::Control;
-use super::memory::{Direction, Reach, start_of};
+use super::memory::{Direction, Reach};
 use super::place::Place;
 use crate::Result;
 use crate::error::refuse;
@@ -201,9 +201,9 @@ impl Update {
                         let piece =
                             place.only_run().map(|offset| Place::run(offset + done, step.min(place.bytes - done)));
                         let piece = piece.as_ref().unwrap_or(place);
-                        reach.copy(Direction::Get, piece, start_of(&elements))?;
-                        self.plainly(piece.bytes, start_of(&elements), operand.add(done), past(result, done));
-                        reach.copy(Direction::Put, piece, start_of(&elements))
+                        reach.copy(Direction::Get, piece, elements.start())?;
+                        self.plainly(piece.bytes, elements.start(), operand.add(done), past(result, done));
+                        reach.copy(Direction::Put, piece, elements.start())
                     })
                 }
             }
