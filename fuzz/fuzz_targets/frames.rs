@@ -8,6 +8,9 @@
 #[path = "../../crates/transport-tcp/src/frame.rs"]
 mod frame;
 #[allow(dead_code)]
+#[path = "../../crates/transport-tcp/src/receipts.rs"]
+mod receipts;
+#[allow(dead_code)]
 #[path = "../../crates/transport-tcp/src/socket.rs"]
 mod socket;
 

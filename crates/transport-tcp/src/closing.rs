@@ -8,7 +8,7 @@ use std::time::Duration;
 use rankwire_transport::{Flow, LinkError, PeerId, Sink, Transport};
 
 use crate::link::Link;
-use crate::loans::Debt;
+use crate::receipts::Debt;
 use crate::{TcpTransport, socket};
 
 /// The first and the longest wait between two looks. No event tells of an acknowledgement.

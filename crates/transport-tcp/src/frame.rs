@@ -4,7 +4,7 @@ use rankwire_transport::{Flow, MAX_HEADER, MAX_PAYLOAD, PeerId, Sink};
 use zerocopy::little_endian::U32;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use crate::loans::Debt;
+use crate::receipts::Debt;
 use crate::socket::Ended;
 
 #[derive(FromBytes, IntoBytes, Immutable)]

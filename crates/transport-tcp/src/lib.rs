@@ -39,6 +39,7 @@ mod loans;
 mod outbox;
 mod peers;
 mod readiness;
+mod receipts;
 mod socket;
 #[allow(unsafe_code)]
 mod stage;

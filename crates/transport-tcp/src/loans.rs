@@ -1,21 +1,13 @@
 //! Which parts of the [stage](crate::stage) a peer may not have read yet.
-//!
-//! TCP's own acknowledgement does not tell: between two sockets of one kernel, the pages wait at the reader. So the
-//! reader gives a receipt for each long frame, in front of its own next frame, or alone once much is owed.
 
 use std::collections::VecDeque;
 
 use rankwire_transport::Stores;
 
+use crate::receipts::PROMPT;
 use crate::stage::{Granules, Stage};
 
-/// The shortest payload that is staged, and has a receipt. At half of this, staging gained nothing.
-pub(crate) const LONG: usize = 16 << 10;
-
-/// Receipts for this many bytes do not wait for a frame. Sent alone, they cost what about 30 KiB do.
-pub(crate) const PROMPT: usize = 512 << 10;
-
-/// The long frames to one peer that have no receipt yet.
+/// The long frames to one peer that have no [receipt](crate::receipts) yet.
 #[derive(Default)]
 pub(crate) struct Loans {
     /// The length and the granules of each, oldest first.
@@ -45,27 +37,5 @@ impl Loans {
             self.bytes -= length;
             stage.iter_mut().for_each(|stage| stage.take_back(granules));
         }
-    }
-}
-
-/// The receipts that this process has yet to give one peer.
-#[derive(Default)]
-pub(crate) struct Debt {
-    pub(crate) receipts: usize,
-    bytes: usize,
-}
-
-impl Debt {
-    /// All of a frame of `length` has been read.
-    #[inline]
-    pub(crate) fn add(&mut self, length: usize) {
-        if length >= LONG {
-            (self.receipts, self.bytes) = (self.receipts + 1, self.bytes + length);
-        }
-    }
-
-    #[inline]
-    pub(crate) fn is_due(&self) -> bool {
-        self.bytes >= PROMPT
     }
 }

@@ -12,7 +12,8 @@ use zerocopy::IntoBytes;
 use crate::alignment::{LINE, filler, shifted};
 use crate::frame;
 use crate::greeting::Greeting;
-use crate::loans::{LONG, Loans};
+use crate::loans::Loans;
+use crate::receipts::LONG;
 use crate::socket::{self, Ended};
 use crate::stage::Stage;
 

@@ -4,7 +4,8 @@ use rankwire_transport::{Progress, Source};
 
 use super::{Outbox, PIECE, Workspace};
 use crate::alignment::{LINE, filler, shifted};
-use crate::loans::{LONG, Loans};
+use crate::loans::Loans;
+use crate::receipts::LONG;
 use crate::socket::Ended;
 use crate::stage::{GRANULE, Stage};
 
