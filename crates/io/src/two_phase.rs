@@ -6,6 +6,7 @@
 //! has left, so holes cost nothing.
 
 use std::ops::Range;
+use std::sync::{Mutex, PoisonError};
 
 use rankwire_datatype::{Datatype, Primitive};
 use rankwire_engine::{Buffer, RequestId, Result};
@@ -26,6 +27,14 @@ const LONG_RUN_BYTES: u64 = 256 << 10;
 const RUNS_A_DATATYPE: u64 = 16;
 /// In place of an offset, from a rank that has no bytes left.
 const NOTHING_LEFT: u64 = u64::MAX;
+/// A window up to this size is kept for the next call. Faulting 128 KiB in afresh doubled the time of a write.
+const KEPT_WINDOW_BYTES: usize = 4 << 20;
+
+static SPARE_WINDOW: Mutex<Vec<u8>> = Mutex::new(Vec::new());
+
+fn swap_spare_window(window: Vec<u8>) -> Vec<u8> {
+    std::mem::replace(&mut SPARE_WINDOW.lock().unwrap_or_else(PoisonError::into_inner), window)
+}
 
 /// What a rank tells each other rank in a round.
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
@@ -107,7 +116,8 @@ fn share(portion: &Portion) -> (Result<usize>, Range<u64>) {
 /// After an error it still takes part in every round.
 async fn run_rounds(team: Team, plan: Plan, portion: Portion<'_>) -> Result<()> {
     let Portion { storage, tiling, direction, positions, memory, .. } = portion;
-    let mut aggregator = Aggregator { team, storage, direction, window: Vec::new(), outcome: Ok(()) };
+    let mut aggregator =
+        Aggregator { team, storage, direction, window: swap_spare_window(Vec::new()), outcome: Ok(()) };
     let (mut position, mut first_offset) = (positions.start, plan.first_offset);
     while first_offset != NOTHING_LEFT {
         let mut shares = Vec::new();
@@ -136,6 +146,9 @@ async fn run_rounds(team: Team, plan: Plan, portion: Portion<'_>) -> Result<()> 
         }
         let served = aggregator.serve(&notices).await;
         finish_all(requests).await.and(served)?;
+    }
+    if aggregator.window.capacity() <= KEPT_WINDOW_BYTES {
+        swap_spare_window(aggregator.window);
     }
     aggregator.outcome
 }
