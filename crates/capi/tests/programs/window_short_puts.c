@@ -32,6 +32,9 @@ static void use(MPI_Win win, long *own, int sequel) {
         } else if (sequel == 3 && round >= 3) {
             MPI_Win_shared_query(win, previous, &bytes, &unit, &theirs);
             if (bytes > 0) got = theirs[place];
+            long *first, *any;
+            MPI_Win_shared_query(win, 0, &bytes, &unit, &first), MPI_Win_shared_query(win, MPI_PROC_NULL, &bytes, &unit, &any);
+            CHECK(any == first);
         }
         if (got != -1) CHECK_EQ(got, value((previous + size - 1) % size, round, 0));
         for (int slot = 0; slot < count; slot++) CHECK_EQ(own[place + slot], value(previous, round, slot));

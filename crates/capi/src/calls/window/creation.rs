@@ -94,7 +94,7 @@ pub(crate) fn win_detach(win: WinHandle, base: *const c_void) -> Result {
 }
 
 /// A part that this process cannot load and store has no bytes, and one with no bytes has a null base.
-/// `MPI_PROC_NULL` asks for the first that has some.
+/// `MPI_PROC_NULL` asks for the first whose owner gave some, within reach or not.
 pub(crate) fn win_shared_query(
     win: WinHandle,
     owner: c_int,
@@ -105,7 +105,7 @@ pub(crate) fn win_shared_query(
     let (mut engine, id) = (request::engine()?, id(win));
     engine.check_window(id)?;
     let mut ranks = (0..engine.size(id.comm())?).map(Rank);
-    let has_bytes = |&rank: &Rank| engine.window_part(id, rank).is_ok_and(|part| part.base.is_some() && part.size > 0);
+    let has_bytes = |&rank: &Rank| engine.window_part(id, rank).is_ok_and(|part| part.size > 0);
     let owner = rank(owner).or_else(|| ranks.find(has_bytes)).unwrap_or(Rank(0));
     let part = engine.window_part(id, owner)?;
     let start = part.base.filter(|_| part.size > 0);
