@@ -9,7 +9,7 @@ use crate::receipts::LONG;
 use crate::socket::Ended;
 use crate::stage::{GRANULE, Stage};
 
-/// How much of a payload is staged for one write. Half and twice as much were each a tenth slower.
+/// How much of a payload is staged for one write. Half and twice as much were no faster.
 const STAGED: usize = 4 * GRANULE - SLACK;
 /// Room in a staged piece for all that is not payload.
 const SLACK: usize = 512;
