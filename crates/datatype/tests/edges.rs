@@ -37,6 +37,19 @@ fn an_extent_holds_the_padding_of_misaligned_elements() {
 }
 
 #[test]
+fn blocks_that_share_sets_of_the_cache_are_copied_like_any_others() {
+    for (stride, length) in [1024, 2048, 3072, 4096, 16384].into_iter().flat_map(|stride| [(stride, 8), (stride, 33)]) {
+        let column = Datatype::hvector(20, length, stride as isize, &of(Primitive::Char)).unwrap();
+        let memory: Vec<u8> = (0..20 * stride).map(|index| (1 + index % 251) as u8).collect();
+        let (mut packed, mut copy) = (vec![0; 20 * length], vec![0; memory.len()]);
+        column.pack_slice(&memory, 0, 0, &mut packed).unwrap();
+        column.unpack_slice(&mut copy, 0, 0, &packed).unwrap();
+        assert!(packed.iter().eq(memory.chunks(stride).flat_map(|row| &row[..length])), "{stride}");
+        assert!((0..copy.len()).all(|at| copy[at] == if at % stride < length { memory[at] } else { 0 }), "{stride}");
+    }
+}
+
+#[test]
 fn explicit_bounds_are_inherited_and_outrank_data() {
     let backwards = Datatype::resized(&of(Primitive::Int), 6, -9).unwrap();
     assert_eq!(bounds(&Datatype::contiguous(3, &backwards).unwrap()), [-12, 9, -18, 22]);

@@ -27,14 +27,29 @@ const PREFETCHED_STRIDES: Range<usize> = 256..4096;
 /// two evict each other.
 const PREFETCH_DISTANCE: isize = 8;
 
+/// Blocks a multiple of this apart fall in few sets of the first-level cache, and those under way evict each other.
+/// Holding back took a fifth off unpacking at this stride on Zen 3, and half at four times as much, where all share a set.
+const CLASHING_STRIDE: usize = 1024;
+/// Longer blocks hold each other back.
+const LONGEST_HELD_BACK: usize = 32;
+
+/// How to go from block to block.
+enum Pace {
+    Plain,
+    /// Asks for the memory so far ahead.
+    Prefetching(isize),
+    Slower,
+    Slowest,
+}
+
 /// Where the copies of a repeated layout are.
 trait Places: Copy {
     fn offset(self, index: usize) -> isize;
     fn offsets(self, indices: Range<usize>) -> impl Iterator<Item = isize>;
 
-    /// How far past each copy to prefetch, if at all.
-    fn lookahead(self) -> Option<isize> {
-        None
+    /// For runs of `length`.
+    fn pace<D: Direction>(self, _length: usize) -> Pace {
+        Pace::Plain
     }
 }
 
@@ -53,8 +68,15 @@ impl Places for Stride {
     }
 
     #[inline(always)]
-    fn lookahead(self) -> Option<isize> {
-        PREFETCHED_STRIDES.contains(&self.0.unsigned_abs()).then(|| self.0 * PREFETCH_DISTANCE)
+    fn pace<D: Direction>(self, length: usize) -> Pace {
+        let stride = self.0.unsigned_abs();
+        let clashes = |times: usize| length <= LONGEST_HELD_BACK && stride.is_multiple_of(times * CLASHING_STRIDE);
+        match stride {
+            _ if clashes(4) => Pace::Slowest,
+            _ if clashes(2) || (clashes(1) && !D::PACKS) => Pace::Slower,
+            _ if PREFETCHED_STRIDES.contains(&stride) => Pace::Prefetching(self.0 * PREFETCH_DISTANCE),
+            _ => Pace::Plain,
+        }
     }
 }
 
@@ -231,12 +253,14 @@ unsafe fn runs<D: Direction>(
     });
     // SAFETY: these are the caller's blocks, and no layout has an empty run.
     unsafe {
-        match places.lookahead() {
-            Some(ahead) => moves::equal::<D>(
+        match places.pace::<D>(length) {
+            Pace::Prefetching(ahead) => moves::equal::<D>(
                 length,
                 blocks.inspect(move |block| moves::prefetch(block.memory.wrapping_offset(ahead))),
             ),
-            None => moves::equal::<D>(length, blocks),
+            Pace::Slower => moves::equal::<D>(length, blocks.inspect(|_| moves::hold_back::<2>())),
+            Pace::Slowest => moves::equal::<D>(length, blocks.inspect(|_| moves::hold_back::<5>())),
+            Pace::Plain => moves::equal::<D>(length, blocks),
         }
     }
 }

@@ -151,6 +151,16 @@ pub(super) unsafe fn single<D: Direction>(block: Block) {
     unsafe { ptr::copy_nonoverlapping(from, to, block.length) }
 }
 
+/// Takes up `STORES` places in the processor's queue of stores, and so keeps fewer blocks under way at once.
+#[inline(always)]
+pub(super) fn hold_back<const STORES: usize>() {
+    let mut spacer = 0usize;
+    for _ in 0..STORES {
+        // SAFETY: a local variable.
+        unsafe { ptr::write_volatile(&raw mut spacer, 0) }
+    }
+}
+
 /// Asks for the cache line at `address`, which need not be valid.
 #[inline(always)]
 pub(super) fn prefetch(address: *const u8) {
