@@ -1,10 +1,11 @@
 //! Frames between the processes of one host, through shared memory.
 //!
-//! Each ordered pair has a small ring, touched only once it is used. A short frame is one cache line of it. A long
-//! payload goes through chunks of its sender's pool, which the receiver copies out while the sender fills the next.
+//! Each ordered pair has a small ring, touched only once it is used. A short frame is one cache line, of the ring or one
+//! that the pair hands back and forth. A long payload goes in pieces, which the receiver copies out while the sender fills
+//! the next: in a buffer that stays with the receiver for its own next payload, or else in chunks of the sender's pool.
 //!
-//! Invariant: every word of shared memory but the doorbells has one writer at a time, so a short frame to a
-//! peer that is awake takes no atomic read-modify-write and no fence.
+//! Invariant: all that a short frame touches has one writer at a time, so one to a peer that is awake takes no atomic
+//! read-modify-write and no fence.
 //! The memory has no name, so nothing outlives the processes.
 //!
 //! ```
@@ -22,10 +23,12 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod channel;
 mod doorbell;
 mod layout;
 mod link;
 mod pool;
+mod receiving;
 #[allow(unsafe_code)]
 mod region;
 #[allow(unsafe_code)]
@@ -34,6 +37,7 @@ mod ring;
 #[allow(unsafe_code)]
 mod segment;
 mod sending;
+mod shuttles;
 mod slots;
 
 pub use link::ShmTransport;

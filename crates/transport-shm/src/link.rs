@@ -1,30 +1,25 @@
-//! The transport itself: setting up, and polling.
+//! The transport itself: setting it up, and its trait.
 
-use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::time::Duration;
 
 use rankwire_transport::{
-    Capabilities, Flow, LinkError, PeerDown, PeerId, Progress, Sink, Slots, Source, Stores, Transport, Urgency,
+    Capabilities, LinkError, PeerDown, PeerId, Progress, Sink, Slots, Source, Stores, Transport, Urgency,
 };
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
+use crate::channel::Channel;
 use crate::doorbell::{Doorbell, Sleeper};
 use crate::layout::{CHUNK, CHUNKS, LINE, LONGEST_PIECE, Layout, MAX_PROCESSES};
 use crate::pool::{Loans, Pool};
 use crate::region::Region;
 use crate::remote;
-use crate::ring::{CHUNK_FIELD, Place, Reader, Record, WORD, Writer};
+use crate::ring::{Reader, WORD, Writer};
 use crate::segment::Segment;
 use crate::sending::LONGEST_IN_RING;
+use crate::shuttles::Shuttles;
 
 /// Above this, the copy of an unexpected message costs far more than asking first.
 const EAGER_LIMIT: usize = 64 << 10;
-/// The most records taken from one ring in one poll, so that a flood starves nothing else.
-const BURST: usize = 64;
-/// While the awaited peer keeps delivering, the others are looked at once in this many polls.
-const FAIRNESS: u32 = 64;
-/// How often the shortcut for a short frame looks for it: a few microseconds, several round trips.
-const SHORT_SPINS: u32 = 128;
 
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
@@ -35,7 +30,7 @@ struct Address {
 }
 
 pub(crate) struct Peer {
-    pub writer: Writer,
+    pub channel: Channel,
     pub doorbell: Doorbell,
     /// This process is in the peer's set of senders.
     pub introduced: bool,
@@ -43,10 +38,9 @@ pub(crate) struct Peer {
     pub piece: usize,
     pub loans: Loans,
     pub stores: Stores,
-    reader: Reader,
     /// The peer is in this process's set of senders.
-    heard: bool,
-    pool: Region,
+    pub heard: bool,
+    pub pool: Region,
 }
 
 /// A transport once it has the segment.
@@ -56,11 +50,12 @@ pub(crate) struct Mapped {
     pub whole: Region,
     pub peers: Vec<Peer>,
     pub pool: Pool,
+    pub shuttles: Shuttles,
     pub staging: Vec<u8>,
     pub longest_in_ring: usize,
-    senders: Vec<u32>,
-    sender_count: Region,
-    polls: u32,
+    pub senders: Vec<u32>,
+    pub sender_count: Region,
+    pub polls: u32,
     sleeper: Sleeper,
     segment: Segment,
 }
@@ -84,13 +79,17 @@ impl Mapped {
         let doorbell = |owner| Doorbell(whole.part(layout.doorbell(owner), WORD));
         let pool = |owner| whole.part(layout.pool(owner), CHUNKS * CHUNK);
         let peer = |other| Peer {
-            writer: Writer::new(ring(me, other), consumed(me, other)),
+            channel: Channel::new(
+                Writer::new(ring(me, other), consumed(me, other)),
+                Reader::new(ring(other, me), consumed(other, me)),
+                whole.part(layout.baton(me, other), LINE),
+                me > other,
+            ),
             doorbell: doorbell(other),
             introduced: false,
             piece: LONGEST_PIECE,
             loans: Loans::new(),
             stores: Stores::default(),
-            reader: Reader::new(ring(other, me), consumed(other, me)),
             heard: false,
             pool: pool(other),
         };
@@ -100,6 +99,7 @@ impl Mapped {
             whole,
             peers: (0..layout.processes).map(peer).collect(),
             pool: Pool::new(pool(me)),
+            shuttles: Shuttles::new(whole, layout, me),
             staging: Vec::new(),
             longest_in_ring: LONGEST_IN_RING.min(ring_bytes / 4),
             senders: Vec::new(),
@@ -110,160 +110,11 @@ impl Mapped {
         }
     }
 
-    #[inline(always)]
-    fn poll(&mut self, awaited: Option<PeerId>, sink: &mut impl Sink) -> bool {
-        let mut arrived = false;
-        // A ring that was never written is left untouched, so that it takes no memory.
-        if let Some(from) = awaited
-            && let Some(peer) = self.peers.get_mut(from.index()).filter(|peer| peer.heard)
-        {
-            let flow;
-            (arrived, flow) = peer.drain(from, sink);
-            self.polls = self.polls.wrapping_add(1);
-            let served = flow == Flow::Enough && !self.polls.is_multiple_of(FAIRNESS);
-            if served || (self.senders.len() == 1 && !self.has_new_senders()) {
-                return arrived;
-            }
-        }
-        self.poll_all(sink) | arrived
-    }
-
-    #[inline(always)]
-    fn take_short<R>(
-        &mut self,
-        from: Option<PeerId>,
-        take: impl FnOnce(PeerId, &[u8], &[u8]) -> Option<R>,
-    ) -> Option<R> {
-        let from = match (from, &self.senders[..]) {
-            (Some(from), _) => from,
-            (None, &[only]) => PeerId(only),
-            (None, _) => return None,
-        };
-        self.polls = self.polls.wrapping_add(1);
-        if self.polls.is_multiple_of(FAIRNESS) && (self.senders.len() > 1 || self.has_new_senders()) {
-            // The poll that follows must be the fair one.
-            self.polls = self.polls.wrapping_sub(1);
-            return None;
-        }
-        let peer = self.peers.get_mut(from.index()).filter(|peer| peer.heard)?;
-        let (record, line) = peer.reader.watch(SHORT_SPINS, peer.writer.has_just_replied_twice())?;
-        if record.place() != Place::Whole {
-            return peer.take_long(from, record, line, take);
-        }
-        peer.writer.expect_reply();
-        let (header, payload) = record.whole(&line);
-        let taken = take(from, header, payload)?;
-        peer.consume(LINE, false);
-        Some(taken)
-    }
-
-    #[inline(always)]
-    fn has_new_senders(&self) -> bool {
-        self.sender_count.word(0).load(Acquire) > self.senders.len() as u64
-    }
-
-    #[inline(never)]
-    fn poll_all(&mut self, sink: &mut impl Sink) -> bool {
-        if self.has_new_senders() {
-            self.find_senders();
-        }
-        let mut arrived = false;
-        for &sender in &self.senders {
-            arrived |= self.peers[sender as usize].drain(PeerId(sender), sink).0;
-        }
-        arrived
-    }
-
-    #[cold]
-    fn find_senders(&mut self) {
-        for (sender, peer) in self.peers.iter_mut().enumerate().filter(|(_, peer)| !peer.heard) {
-            peer.heard =
-                self.whole.word(self.layout.sender_set(self.me, sender)).load(Relaxed) >> (sender % 64) & 1 == 1;
-            self.senders.extend(peer.heard.then_some(sender as u32));
-        }
-    }
-}
-
-impl Peer {
-    /// Says whether anything had arrived, and whether the sink wants more.
-    #[inline(always)]
-    fn drain(&mut self, from: PeerId, sink: &mut impl Sink) -> (bool, Flow) {
-        for taken in 0..BURST {
-            let Some((record, line)) = self.reader.peek() else { return (taken > 0, Flow::Continue) };
-            let flow = if record.place() == Place::Whole {
-                if taken == 0 {
-                    self.writer.expect_reply();
-                }
-                let (header, payload) = record.whole(&line);
-                let flow = sink.begin(from, header, payload.len(), payload);
-                self.consume(LINE, false);
-                flow
-            } else {
-                self.deliver_long(from, record, line, sink)
-            };
-            if flow == Flow::Enough {
-                return (true, flow);
-            }
-        }
-        (true, Flow::Continue)
-    }
-
-    #[inline(never)]
-    fn deliver_long(&mut self, from: PeerId, record: Record, line: Region, sink: &mut impl Sink) -> Flow {
-        if record.place() == Place::Chunk {
-            // It is then here when this chunk has been copied.
-            self.reader.fetch_next();
-        }
-        let (memory, offset) = self.piece_of(record, line);
-        let piece = memory.bytes(offset, record.piece());
-        let flow = match record.header() {
-            0 => sink.more(from, piece),
-            header => sink.begin(from, line.bytes(WORD, header), record.total(), piece),
-        };
-        self.consume_long(record);
-        flow
-    }
-
-    #[inline(always)]
-    fn take_long<R>(
-        &mut self,
-        from: PeerId,
-        record: Record,
-        line: Region,
-        take: impl FnOnce(PeerId, &[u8], &[u8]) -> Option<R>,
-    ) -> Option<R> {
-        if record.header() == 0 || record.piece() != record.total() {
-            return None;
-        }
-        let (memory, offset) = self.piece_of(record, line);
-        let taken = take(from, line.bytes(WORD, record.header()), memory.bytes(offset, record.piece()))?;
-        self.consume_long(record);
-        Some(taken)
-    }
-
-    #[inline(always)]
-    fn piece_of(&self, record: Record, line: Region) -> (Region, usize) {
-        match record.place() {
-            Place::Whole | Place::FirstLine => (line, WORD + record.header()),
-            Place::OwnLines => (self.reader.body(record.piece()), 0),
-            Place::Chunk => (self.pool, line.word(CHUNK_FIELD).load(Relaxed) as usize),
-        }
-    }
-
-    /// The writer is told at once of a chunk that is free again. A reply's line is claimed only now: while the payload
-    /// was copied, the reader would have taken it back.
-    #[inline(always)]
-    fn consume_long(&mut self, record: Record) {
-        if record.place() == Place::OwnLines {
-            self.writer.expect_reply();
-        }
-        self.consume(record.span(), record.place() == Place::Chunk);
-    }
-
-    #[inline(always)]
-    fn consume(&mut self, span: usize, urgent: bool) {
-        if self.reader.consume(span, urgent) {
-            self.doorbell.ring();
+    /// Called when this process starts to poll for `other`, and when it has asked `other` to poll for it.
+    pub fn offer_baton(&mut self, other: usize) {
+        let peer = &mut self.peers[other];
+        if peer.introduced && peer.heard {
+            peer.channel.pick_up_baton();
         }
     }
 }

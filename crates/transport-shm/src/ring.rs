@@ -1,7 +1,8 @@
 //! A ring of records from one process to another.
 //!
 //! A record starts at a cache line, with a word that is written last. That word has a bit that flips with each lap,
-//! so the reader polls the very line that brings the frame, and nobody has to wipe it.
+//! so the reader polls the very line that brings the frame, and nobody has to wipe it. Another bit flips with each
+//! record that goes on the [baton](crate::channel) instead, which keeps that in order with the ring's.
 
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -12,10 +13,12 @@ use crate::region::{Circle, Region};
 pub(crate) const WORD: usize = 8;
 /// How far ahead a burst claims its lines. From 8 to 16 lines did equally well, and more did worse.
 const BURST_LEAD: usize = 8;
+/// A body this short is fetched while its first line is watched. Longer ones would be taken from a writer at work.
+const LONGEST_EXPECTED_BODY: usize = 2 * LINE;
 /// How often the reader tells the writer how far it is. At most this part of the ring is free and not known to be.
 const REPORTS_A_LAP: usize = 8;
-/// Where the first line of a pooled record has the offset of its piece in the pool.
-pub(crate) const CHUNK_FIELD: usize = LINE - WORD;
+/// Where the first line of a record says in which chunk or shuttle its piece lies.
+pub(crate) const PLACE_FIELD: usize = LINE - WORD;
 
 /// Where a record's piece of payload is.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -26,6 +29,8 @@ pub(crate) enum Place {
     FirstLine,
     OwnLines,
     Chunk,
+    /// The record's `total` counts from its own piece, so that the last piece shows.
+    Shuttle,
 }
 
 /// The first word of a record.
@@ -33,12 +38,33 @@ pub(crate) enum Place {
 pub(crate) struct Record(u64);
 
 impl Record {
+    /// In a ring, flips with each lap. On the baton, says which side wrote it.
     const LAP: u64 = 1;
+    /// In a ring, flips with each of the writer's records on the baton.
+    const BATONS: u64 = 2;
+    const ON_BATON: u64 = 4;
 
     /// A record with no header continues a payload. `total` is the length of the whole payload.
     #[inline(always)]
     pub fn new(header: usize, piece: usize, total: usize, place: Place) -> Self {
-        Self((place as u64) << 1 | (header as u64) << 8 | (piece as u64) << 16 | (total as u64) << 32)
+        Self((place as u64) << 3 | (header as u64) << 8 | (piece as u64) << 16 | (total as u64) << 32)
+    }
+
+    /// The word with which `side` puts it on the baton.
+    #[inline(always)]
+    pub fn on_baton(self, side: bool) -> u64 {
+        self.0 | Self::ON_BATON | u64::from(side)
+    }
+
+    /// The record in the baton's first word, if `side` put it there.
+    #[inline(always)]
+    pub fn from_baton(word: u64, side: bool) -> Option<Self> {
+        (word & (Self::ON_BATON | Self::LAP) == Self(0).on_baton(side)).then_some(Self(word))
+    }
+
+    #[inline(always)]
+    pub fn is_on_baton(self) -> bool {
+        self.0 & Self::ON_BATON != 0
     }
 
     #[inline(always)]
@@ -58,11 +84,12 @@ impl Record {
 
     #[inline(always)]
     pub fn place(self) -> Place {
-        match self.0 >> 1 & 3 {
+        match self.0 >> 3 & 7 {
             0 => Place::Whole,
             1 => Place::FirstLine,
             2 => Place::OwnLines,
-            _ => Place::Chunk,
+            3 => Place::Chunk,
+            _ => Place::Shuttle,
         }
     }
 
@@ -85,6 +112,8 @@ struct Cursor {
     /// Where the reader publishes its position.
     consumed: Region,
     position: u64,
+    /// [`Record::BATONS`] as the next record has it.
+    batons: u64,
 }
 
 impl Cursor {
@@ -101,7 +130,7 @@ pub(crate) struct Writer {
     limit: u64,
     /// Lines before this position may start with payload from the lap before, which could pass for a record.
     tainted_until: u64,
-    /// How many short records have been written since something came from the reader.
+    /// How many records have been written since something came from the reader.
     burst: u64,
     /// The last reply had two records, as the answer to a synchronous send and a message have.
     replies_twice: bool,
@@ -109,7 +138,7 @@ pub(crate) struct Writer {
 
 impl Writer {
     pub fn new(ring: Region, consumed: Region) -> Self {
-        let cursor = Cursor { ring: Circle::new(ring), consumed, position: 0 };
+        let cursor = Cursor { ring: Circle::new(ring), consumed, position: 0, batons: 0 };
         Self { cursor, limit: 0, tainted_until: 0, burst: 0, replies_twice: false }
     }
 
@@ -151,17 +180,29 @@ impl Writer {
         lines.for_each(|line| ring.line(position + (line * LINE) as u64).claim(0));
     }
 
+    /// A record has gone on the baton.
+    #[inline(always)]
+    pub fn mark_baton(&mut self) {
+        self.cursor.batons ^= Record::BATONS;
+    }
+
     /// Something has come from the reader, and a reply is likely. Taking the line from the reader then overlaps with
     /// all the work up to that reply: a fifth of a round trip's time between distant cores.
     #[inline(always)]
-    pub fn expect_reply(&mut self) {
-        self.claim(0..1);
+    pub fn expect_reply(&mut self, has_baton: bool) {
         if self.burst > 0 {
             self.replies_twice = std::mem::take(&mut self.burst) == 2;
         }
         if self.replies_twice {
-            self.claim(1..2);
+            self.claim(0..2);
+        } else if !has_baton {
+            self.claim(0..1);
         }
+    }
+
+    #[inline(always)]
+    pub fn replies_twice(&self) -> bool {
+        self.replies_twice
     }
 
     /// If so, the reader is likely to do the same.
@@ -170,14 +211,16 @@ impl Writer {
         self.burst == 2
     }
 
-    /// A short record has been written. Stores wait for their lines one after another, and claims do not, so from the
-    /// third record in a row the lines are claimed ahead.
+    /// A record of so many `lines` has been written, and the next is likely as long. Stores wait for their lines one after
+    /// another, and claims do not, so from the third record in a row the lines are claimed ahead.
     #[inline(always)]
-    pub fn continue_burst(&mut self) {
+    pub fn continue_burst(&mut self, lines: usize) {
         self.burst += 1;
+        let lead = BURST_LEAD.max(lines);
         match self.burst {
-            4.. => self.claim(BURST_LEAD - 1..BURST_LEAD),
-            3 => self.claim(0..BURST_LEAD),
+            4.. => self.claim(lead - lines..lead),
+            3 => self.claim(0..lead),
+            _ if lines > 1 => self.claim(1..lines + 1),
             _ => {}
         }
     }
@@ -187,7 +230,8 @@ impl Writer {
     #[inline(always)]
     pub fn publish(&mut self, record: Record, fill: impl FnOnce(&mut [u8])) {
         let (cursor, span) = (&mut self.cursor, record.span());
-        let (mut line, word) = (cursor.ring.line(cursor.position), record.0 | cursor.lap(cursor.position));
+        let mut line = cursor.ring.line(cursor.position);
+        let word = record.0 | cursor.lap(cursor.position) | cursor.batons;
         cursor.position += span as u64;
         // Nothing after the record may pass for another. This comes first, so that the line that the reader is polling
         // changes hands only once.
@@ -206,32 +250,34 @@ pub(crate) struct Reader {
     cursor: Cursor,
     /// The position at which the writer is next told of it.
     due: u64,
+    /// The length of the last record.
+    last_span: usize,
 }
 
 impl Reader {
     pub fn new(ring: Region, consumed: Region) -> Self {
         Self {
-            cursor: Cursor { ring: Circle::new(ring), consumed, position: 0 },
+            cursor: Cursor { ring: Circle::new(ring), consumed, position: 0, batons: 0 },
             due: (ring.len() / REPORTS_A_LAP) as u64,
+            last_span: LINE,
         }
     }
 
     /// The next record and its first line, if it is there.
     #[inline(always)]
     pub fn peek(&self) -> Option<(Record, Region)> {
-        self.watch(1, false)
+        self.watch(1, 0)
     }
 
-    /// The same, looking up to `looks` times. With `and_next`, the line after it comes at the same time.
+    /// The same, looking up to `looks` times. So many `lines_after` it come at the same time.
     #[inline(always)]
-    pub fn watch(&self, looks: u32, and_next: bool) -> Option<(Record, Region)> {
-        let (line, lap) = (self.cursor.ring.line(self.cursor.position), self.cursor.lap(self.cursor.position));
+    pub fn watch(&self, looks: u32, lines_after: usize) -> Option<(Record, Region)> {
+        let cursor = &self.cursor;
+        let (line, due) = (cursor.ring.line(cursor.position), cursor.lap(cursor.position) | cursor.batons);
         for _ in 0..looks {
             let word = line.word(0).load(Acquire);
-            if and_next {
-                self.fetch_next();
-            }
-            if word & Record::LAP == lap {
+            (1..=lines_after).for_each(|line| cursor.ring.line(cursor.position + (line * LINE) as u64).fetch(0));
+            if word & (Record::LAP | Record::BATONS) == due {
                 return Some((Record(word), line));
             }
             if looks > 1 {
@@ -246,6 +292,18 @@ impl Reader {
         self.cursor.ring.after(self.cursor.position, length)
     }
 
+    /// How many lines after its first the next record will have if it is like the last, and has only a few.
+    #[inline(always)]
+    pub fn expected_body(&self) -> usize {
+        if self.last_span <= LINE + LONGEST_EXPECTED_BODY { self.last_span / LINE - 1 } else { 0 }
+    }
+
+    /// A record has been taken from the baton.
+    #[inline(always)]
+    pub fn mark_baton(&mut self) {
+        self.cursor.batons ^= Record::BATONS;
+    }
+
     /// Starts to fetch the record after one of a single line.
     #[inline(always)]
     pub fn fetch_next(&self) {
@@ -257,7 +315,7 @@ impl Reader {
     #[inline(always)]
     pub fn consume(&mut self, span: usize, urgent: bool) -> bool {
         let cursor = &mut self.cursor;
-        cursor.position += span as u64;
+        (cursor.position, self.last_span) = (cursor.position + span as u64, span);
         let tells = urgent || cursor.position >= self.due;
         if tells {
             self.due = cursor.position + (cursor.ring.len() / REPORTS_A_LAP) as u64;

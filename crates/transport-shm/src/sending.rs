@@ -3,32 +3,67 @@
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use rankwire_transport::{MAX_HEADER, Progress, Source, copy_slice};
+use zerocopy::transmute;
 
 use crate::layout::{LINE, LONGEST_PIECE};
 use crate::link::{Mapped, Peer};
-use crate::ring::{CHUNK_FIELD, Place, Record, WORD};
+use crate::ring::{Place, Record, WORD};
+use crate::shuttles::Berth;
 
 /// The longest payload that goes through the ring by choice.
 pub(crate) const LONGEST_IN_RING: usize = 2048;
+/// Shorter payloads cross in the ring side by side with their first line, and a shuttle only after it.
+const SHORTEST_BY_SHUTTLE: usize = 2 * LINE + 1;
 /// Into how many pieces a payload is cut so that the two copies overlap, and the shortest piece that is worth it. Each
 /// is the best of the powers of two from 256 bytes to 32 KiB, between near and distant Zen 3 cores.
 const COPIED: (usize, usize) = (2, 16 << 10);
 /// Packing is slower than copying, so shorter pieces pay.
 const PACKED: (usize, usize) = (32, 1 << 10);
 
+/// Fills a record's first line: `rest` gets what follows the header.
+#[inline(always)]
+fn after_header(header: &[u8], rest: impl FnOnce(&mut [u8])) -> impl FnOnce(&mut [u8]) {
+    #[inline(always)]
+    move |line| {
+        let (start, end) = line.split_at_mut(header.len());
+        copy_slice(header, start);
+        rest(end);
+    }
+}
+
+/// Fills what follows a header with where the piece lies.
+#[inline(always)]
+fn place_field(field: [u8; WORD]) -> impl FnOnce(&mut [u8]) {
+    #[inline(always)]
+    move |rest| *rest.last_chunk_mut().expect("a header leaves a word") = field
+}
+
+/// Where in a line to start a piece. Lying in their lines as the source does, and so most likely the target, bytes are
+/// copied a tenth faster.
+#[inline(always)]
+fn skew(payload: &impl Source) -> usize {
+    payload.contiguous().map_or(0, |source| source.as_ptr().addr() % LINE)
+}
+
+/// The length of all but the last piece of a payload.
+#[inline(always)]
+fn piece_length(payload: &impl Source) -> usize {
+    let (total, (pieces, shortest)) =
+        (payload.remaining(), if payload.contiguous().is_some() { COPIED } else { PACKED });
+    if total <= shortest {
+        return shortest;
+    }
+    let longest = (total / pieces).clamp(shortest, LONGEST_PIECE);
+    // Equal pieces, and a little over the best length is no reason for another.
+    let pieces = ((total + longest * 3 / 4) / longest).max(total.div_ceil(LONGEST_PIECE));
+    total.div_ceil(pieces).next_multiple_of(LINE)
+}
+
 impl Peer {
-    /// Writes a record's first line, after all else of it. `rest` fills what follows the header.
+    /// Writes a record's first line to the ring, after all else of it.
     #[inline(always)]
     fn commit(&mut self, record: Record, header: &[u8], rest: impl FnOnce(&mut [u8])) {
-        self.writer.publish(
-            record,
-            #[inline(always)]
-            |line| {
-                let (start, end) = line.split_at_mut(header.len());
-                copy_slice(header, start);
-                rest(end);
-            },
-        );
+        self.channel.writer.publish(record, after_header(header, rest));
         self.doorbell.ring();
     }
 
@@ -37,18 +72,17 @@ impl Peer {
     fn commit_lines(&mut self, record: Record, header: &[u8], fill: impl FnOnce(&mut [u8])) {
         // Stores would wait for these lines one after another.
         let lines = record.span() / LINE + 1;
-        self.writer.claim(0..lines);
-        fill(self.writer.body(record.piece()).bytes_mut(0, record.piece()));
+        self.channel.writer.claim(0..lines);
+        fill(self.channel.writer.body(record.piece()).bytes_mut(0, record.piece()));
         self.commit(record, header, |_| {});
-        // The next payload is likely as long.
-        self.writer.claim(1..lines);
+        self.channel.writer.continue_burst(lines - 1);
     }
 
     /// Sends a frame that is one record with lines of its own, if it can be.
-    #[inline(never)]
+    #[inline(always)]
     fn send_lines(&mut self, header: &[u8], payload: &[u8]) -> bool {
         let record = Record::new(header.len(), payload.len(), payload.len(), Place::OwnLines);
-        let fits = payload.len() <= self.writer.before_end() && self.writer.has_room(record.span());
+        let fits = payload.len() <= self.channel.writer.before_end() && self.channel.writer.has_room(record.span());
         if fits {
             self.commit_lines(record, header, |body| copy_slice(payload, body));
         }
@@ -65,19 +99,48 @@ impl Mapped {
             // A copy, so that the shorter frames need not put their header in memory.
             let mut copy = [0; MAX_HEADER];
             copy[..header.len()].copy_from_slice(header);
-            return length <= self.longest_in_ring && peer.send_lines(&copy[..header.len()], payload);
+            return length <= self.longest_in_ring && self.send_middling(to, &copy[..header.len()], payload);
         }
-        let fits = peer.writer.has_room(LINE);
+        let fill = after_header(
+            header,
+            #[inline(always)]
+            |rest| copy_slice(payload, &mut rest[..length]),
+        );
+        let fits = peer.channel.publish_whole(Record::new(header.len(), length, length, Place::Whole), fill);
         if fits {
-            peer.commit(
-                Record::new(header.len(), length, length, Place::Whole),
-                header,
-                #[inline(always)]
-                |rest| copy_slice(payload, &mut rest[..length]),
-            );
-            peer.writer.continue_burst();
+            peer.doorbell.ring();
+            peer.channel.writer.continue_burst(1);
         }
         fits
+    }
+
+    /// Sends a frame that is one record but more than a line, if it can be.
+    #[inline(never)]
+    fn send_middling(&mut self, to: usize, header: &[u8], payload: &[u8]) -> bool {
+        self.send_by_shuttle(to, header, &mut { payload }, payload.len()) || self.peers[to].send_lines(header, payload)
+    }
+
+    /// Sends a whole frame in pieces of `length`, if there is a shuttle for it and room for its records.
+    #[inline(always)]
+    fn send_by_shuttle(&mut self, to: usize, mut header: &[u8], payload: &mut impl Source, length: usize) -> bool {
+        let (peer, total) = (&mut self.peers[to], payload.remaining());
+        let lines = if total <= length { LINE } else { total.div_ceil(length) * LINE };
+        let suits = total >= SHORTEST_BY_SHUTTLE && peer.channel.writer.has_room(lines);
+        let Some((shuttle, is_warm)) = suits.then(|| self.shuttles.take(total)).flatten() else { return false };
+        let mut berth = Berth { shuttle, offset: skew(payload) as u32 };
+        while let remaining @ 1.. = payload.remaining() {
+            let piece = remaining.min(length);
+            let mut memory = self.shuttles.memory(&berth, piece);
+            peer.channel.writer.claim(0..1);
+            match is_warm {
+                true => payload.fill(memory.bytes_mut(0, piece)),
+                false => peer.stores.fill(memory.bytes_mut(0, piece), payload, &mut self.staging),
+            }
+            let record = Record::new(header.len(), piece, remaining, Place::Shuttle);
+            peer.commit(record, header, place_field(transmute!(berth)));
+            (header, berth.offset) = (&[], berth.offset + piece as u32);
+        }
+        true
     }
 
     /// With no header, this continues a frame.
@@ -88,11 +151,14 @@ impl Mapped {
         }
         let total = payload.remaining();
         if !header.is_empty() {
-            let (pieces, shortest) = if payload.contiguous().is_some() { COPIED } else { PACKED };
-            let longest = (total / pieces).clamp(shortest, LONGEST_PIECE);
-            // Equal pieces, and a little over the best length is no reason for another.
-            let pieces = ((total + longest * 3 / 4) / longest).max(total.div_ceil(LONGEST_PIECE)).max(1);
-            self.peers[to].piece = total.div_ceil(pieces).next_multiple_of(LINE);
+            let (peer, length) = (&mut self.peers[to], piece_length(payload));
+            peer.piece = length;
+            if !peer.channel.writer.has_room((total / length + 1) * LINE) {
+                peer.channel.writer.refresh();
+            }
+            if self.send_by_shuttle(to, header, payload, length) {
+                return Progress::Sent;
+            }
         }
         while self.send_piece(to, header, total, payload) {
             if payload.remaining() == 0 {
@@ -109,6 +175,7 @@ impl Mapped {
         self.whole.word(self.layout.sender_set(to, self.me)).fetch_or(1 << (self.me % 64), Relaxed);
         self.whole.word(self.layout.sender_count(to)).fetch_add(1, Release);
         self.peers[to].introduced = true;
+        self.offer_baton(to);
     }
 
     /// Says whether there was room.
@@ -124,7 +191,7 @@ impl Mapped {
         let in_first_line = LINE - WORD - header.len();
         let piece = match pooled {
             true => remaining.min(peer.piece),
-            false => remaining.min(longest_in_ring).min(peer.writer.before_end().max(in_first_line)),
+            false => remaining.min(longest_in_ring).min(peer.channel.writer.before_end().max(in_first_line)),
         };
         let place = match pooled {
             true => Place::Chunk,
@@ -133,22 +200,19 @@ impl Mapped {
             false => Place::FirstLine,
         };
         let record = Record::new(header.len(), piece, total, place);
-        if !peer.writer.has_room(record.span()) {
-            peer.writer.refresh();
-            if !peer.writer.has_room(record.span()) {
+        if !peer.channel.writer.has_room(record.span()) {
+            peer.channel.writer.refresh();
+            if !peer.channel.writer.has_room(record.span()) {
                 return false;
             }
         }
         if pooled {
-            let until = peer.writer.position() + LINE as u64;
-            // Lying in their lines as the source does, and so most likely the target, bytes are copied a tenth faster.
-            let source = payload.contiguous().filter(|_| !peer.stores.is_streaming());
-            let skew = source.map_or(0, |source| source.as_ptr().addr() % LINE);
+            let until = peer.channel.writer.position() + LINE as u64;
+            let skew = if peer.stores.is_streaming() { 0 } else { skew(payload) };
             let Some((offset, mut memory)) = self.pool.lend(&mut peer.loans, skew, piece, until) else { return false };
-            peer.writer.claim(0..1);
+            peer.channel.writer.claim(0..1);
             peer.stores.fill(memory.bytes_mut(0, piece), payload, &mut self.staging);
-            let field = CHUNK_FIELD - WORD - header.len();
-            peer.commit(record, header, |rest| rest[field..].copy_from_slice(&(offset as u64).to_ne_bytes()));
+            peer.commit(record, header, place_field((offset as u64).to_ne_bytes()));
         } else if place == Place::OwnLines {
             peer.commit_lines(record, header, |body| payload.fill(body));
         } else {
@@ -160,10 +224,10 @@ impl Mapped {
     /// Takes back what `to` has read, and what the others have if that is not enough.
     fn reclaim_chunks(&mut self, to: usize) {
         let peer = &mut self.peers[to];
-        self.pool.reclaim(&mut peer.loans, peer.writer.refresh());
+        self.pool.reclaim(&mut peer.loans, peer.channel.writer.refresh());
         if self.pool.is_empty() {
             for peer in self.peers.iter_mut().filter(|peer| !peer.loans.is_empty()) {
-                self.pool.reclaim(&mut peer.loans, peer.writer.refresh());
+                self.pool.reclaim(&mut peer.loans, peer.channel.writer.refresh());
             }
         }
     }

@@ -37,6 +37,55 @@ fn old_payload_never_passes_for_a_record() {
     }
 }
 
+/// Sends a whole frame, and checks that it arrives as the only one.
+fn deliver(links: &mut [ShmTransport], (from, to): (usize, usize), payload: &[u8]) {
+    let (peer, mut rest, mut recorder) = (PeerId(to as u32), payload, Recorder::default());
+    if !links[from].send_short(peer, b"h", payload) {
+        assert_ne!(links[from].send(peer, b"h", &mut rest, Urgency::Now), Ok(Progress::Full));
+        while !rest.is_empty() {
+            links[to].poll(None, &mut recorder);
+            links[from].resume(peer, &mut rest).unwrap();
+        }
+    }
+    while links[to].poll(None, &mut recorder) {}
+    assert!(matches!(&recorder.frames[..], [frame] if frame.payload == payload), "{} bytes", payload.len());
+}
+
+#[test]
+fn replies_of_every_size_and_alignment_arrive() {
+    let (mut links, mut bytes) = (ends(3, 3), vec![0; 2 << 20]);
+    fastrand::Rng::with_seed(1).fill(&mut bytes);
+    for length in (0..=20).flat_map(|power| [(1 << power) - 1, 1 << power, (1 << power) + 1]) {
+        for (turn, way) in [(0, 1), (1, 0), (0, 1), (1, 2), (2, 0), (0, 2)].into_iter().enumerate() {
+            deliver(&mut links, way, &bytes[21 * turn..][..length]);
+        }
+    }
+}
+
+#[test]
+fn buffers_that_pile_up_at_a_receiver_are_used_again_without_mixing_payloads() {
+    let (mut links, mut rng) = (ends(4, 4), fastrand::Rng::with_seed(2));
+    for length in [200, 5000, 100_000] {
+        for _ in 0..60 {
+            // Ranks 1 and 2 bring out a buffer for each payload from rank 0, and rank 3 never passes one on.
+            let mut sent = Vec::new();
+            for middle in (0..rng.u8(1..5)).map(|_| rng.usize(1..3)).collect::<Vec<_>>() {
+                let mut payload = vec![0; length];
+                deliver(&mut links, (0, middle), &payload);
+                rng.fill(&mut payload);
+                assert_eq!(links[middle].send(PeerId(3), b"h", &mut &payload[..], Urgency::Now), Ok(Progress::Sent));
+                sent.push((PeerId(middle as u32), payload));
+            }
+            let mut recorder = Recorder::default();
+            while links[3].poll(None, &mut recorder) {}
+            let mut arrived: Vec<_> = recorder.frames.into_iter().map(|frame| (frame.peer, frame.payload)).collect();
+            arrived.sort_by_key(|frame| frame.0);
+            sent.sort_by_key(|frame| frame.0);
+            assert!(arrived == sent, "{length} bytes");
+        }
+    }
+}
+
 #[test]
 fn receivers_that_hold_the_whole_pool_do_not_stop_another() {
     let mut links = ends(4, 4);

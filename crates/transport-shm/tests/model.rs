@@ -1,5 +1,9 @@
-//! The ring's own source on a model of memory, under every interleaving and every reordering that its orderings allow.
+//! The source of the ring and the baton on a model of memory, under every interleaving and every reordering that their
+//! orderings allow.
 
+#[allow(dead_code)]
+#[path = "../src/channel.rs"]
+mod channel;
 #[allow(dead_code)]
 #[path = "../src/ring.rs"]
 mod ring;
@@ -92,6 +96,7 @@ mod region {
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use channel::Channel;
 use region::Region;
 use ring::{Place, Reader, Record, Writer};
 
@@ -141,5 +146,54 @@ fn records_arrive_whole_and_in_order_and_old_payload_passes_for_none() {
         let mut reader = Reader::new(ring, consumed);
         (1..).zip(PLACES).for_each(|(number, place)| read(&mut reader, number, place));
         writing.join().unwrap();
+    });
+}
+
+/// The leader's end and the other.
+fn channels() -> [Channel; 2] {
+    let [out, back] = [(); 2].map(|()| (Region::of_lines(4), Region::of_lines(1)));
+    let baton = Region::of_lines(1);
+    [(out, back, true), (back, out, false)].map(|(out, back, leads)| {
+        let mut channel = Channel::new(Writer::new(out.0, out.1), Reader::new(back.0, back.1), baton, leads);
+        channel.writer.refresh();
+        channel.pick_up_baton();
+        channel
+    })
+}
+
+fn pass(channel: &mut Channel, number: u8) {
+    assert!(channel.publish_whole(Record::new(1, 8, 8, Place::Whole), |line| line[..9].fill(number)));
+}
+
+/// Says whether it came on the baton.
+fn catch(channel: &mut Channel, number: u8) -> bool {
+    let (record, line) = loop {
+        match channel.peek() {
+            Some(found) => break found,
+            None => loom::thread::yield_now(),
+        }
+    };
+    assert_eq!(record.whole(&line), (&[number][..], &[number; 8][..]));
+    channel.consume(record, record.span(), false);
+    record.is_on_baton()
+}
+
+#[test]
+fn a_record_on_the_baton_keeps_its_place_among_those_in_the_ring() {
+    let mut model = loom::model::Builder::new();
+    model.preemption_bound = Some(3);
+    model.check(|| {
+        let [mut leader, mut other] = channels();
+        let leading = loom::thread::spawn(move || {
+            write(&mut leader.writer, 1, Place::Whole);
+            pass(&mut leader, 2);
+            pass(&mut leader, 3);
+            assert!(catch(&mut leader, 4));
+            pass(&mut leader, 5);
+        });
+        assert_eq!([1, 2].map(|number| catch(&mut other, number)), [false, true]);
+        pass(&mut other, 4);
+        assert_eq!([3, 5].map(|number| catch(&mut other, number)), [false, true]);
+        leading.join().unwrap();
     });
 }

@@ -35,7 +35,7 @@ impl Source for &[u8] {
 
     #[inline]
     fn fill(&mut self, into: &mut [u8]) {
-        into.copy_from_slice(&self[..into.len()]);
+        crate::copy_slice(&self[..into.len()], into);
         self.advance(into.len());
     }
 }

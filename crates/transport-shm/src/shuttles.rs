@@ -1,0 +1,113 @@
+//! Buffers that go with their payload to the receiver, who fills them with its own next payload.
+//!
+//! The lines of a pool's chunk cross between the cores twice: the sender takes them back, and the receiver fetches them.
+//! Those of a shuttle are still in the cache of the process that has just read them, so they cross once.
+//!
+//! Each process starts with a few shuttles of each size at *home*. It brings one out only when it has received a payload
+//! of that size without one, so traffic that goes one way uses none. A process with too many sends the oldest home.
+
+use std::collections::VecDeque;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use crate::layout::{Layout, SHUTTLE_SIZES, SMALLEST_SHUTTLE, shuttles_of_size};
+use crate::region::Region;
+
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub(crate) struct Shuttle {
+    home: u16,
+    size: u8,
+    number: u8,
+}
+
+/// Where a piece lies, as its record says.
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub(crate) struct Berth {
+    pub shuttle: Shuttle,
+    pub offset: u32,
+}
+
+/// The shuttles of one size.
+struct Fleet {
+    /// Those that have come here, the latest last.
+    warm: VecDeque<Shuttle>,
+    /// A bit for each of this process's own that is known to be at home.
+    at_home: u64,
+    /// How many payloads have come without a shuttle, less those brought out for that.
+    wanted: usize,
+}
+
+pub(crate) struct Shuttles {
+    me: usize,
+    layout: Layout,
+    whole: Region,
+    fleets: [Fleet; SHUTTLE_SIZES],
+}
+
+/// The index of the smallest size that holds `bytes`.
+#[inline(always)]
+fn size_for(bytes: usize) -> usize {
+    (usize::BITS - (bytes.saturating_sub(1) / SMALLEST_SHUTTLE).leading_zeros()) as usize
+}
+
+impl Shuttles {
+    pub fn new(whole: Region, layout: Layout, me: usize) -> Self {
+        let fleet = |size| Fleet { warm: VecDeque::new(), at_home: (1 << shuttles_of_size(size)) - 1, wanted: 0 };
+        Self { me, layout, whole, fleets: std::array::from_fn(fleet) }
+    }
+
+    #[inline(always)]
+    pub fn memory(&self, Berth { shuttle, offset }: &Berth, bytes: usize) -> Region {
+        let start = self.layout.shuttle(shuttle.home.into(), shuttle.size.into(), shuttle.number.into());
+        self.whole.part(start + *offset as usize, bytes)
+    }
+
+    /// A shuttle for a payload of `bytes`, and whether its lines are likely in this core's caches.
+    #[inline(always)]
+    pub fn take(&mut self, bytes: usize) -> Option<(Shuttle, bool)> {
+        let size = size_for(bytes);
+        let fleet = self.fleets.get_mut(size)?;
+        match fleet.warm.pop_back() {
+            Some(shuttle) => Some((shuttle, true)),
+            None if fleet.wanted > 0 => self.bring_out(size).map(|shuttle| (shuttle, false)),
+            None => None,
+        }
+    }
+
+    #[inline(never)]
+    fn bring_out(&mut self, size: usize) -> Option<Shuttle> {
+        let (fleet, returned) = (&mut self.fleets[size], self.whole.word(self.layout.returned(self.me, size)));
+        fleet.wanted -= 1;
+        if fleet.at_home == 0 && returned.load(Relaxed) != 0 {
+            fleet.at_home = returned.swap(0, Acquire);
+        }
+        let number = (fleet.at_home != 0).then(|| fleet.at_home.trailing_zeros())?;
+        fleet.at_home ^= 1 << number;
+        Some(Shuttle { home: self.me as u16, size: size as u8, number: number as u8 })
+    }
+
+    /// A payload of `bytes` has come without a shuttle.
+    #[inline(always)]
+    pub fn miss(&mut self, bytes: usize) {
+        let size = size_for(bytes);
+        if let Some(fleet) = self.fleets.get_mut(size) {
+            fleet.wanted = shuttles_of_size(size).min(fleet.wanted + 1);
+        }
+    }
+
+    /// Keeps a shuttle whose payload has been read.
+    #[inline(always)]
+    pub fn keep(&mut self, shuttle: Shuttle) {
+        let size = usize::from(shuttle.size);
+        let warm = &mut self.fleets[size].warm;
+        if warm.len() == shuttles_of_size(size)
+            && let Some(Shuttle { home, number, .. }) = warm.pop_front()
+        {
+            self.whole.word(self.layout.returned(home.into(), size)).fetch_or(1 << number, Release);
+        }
+        warm.push_back(shuttle);
+    }
+}
