@@ -174,9 +174,8 @@ impl<T: Transport> Engine<T> {
     #[inline]
     fn next_turn(&mut self, comm: CommId, sequence: Sequence) -> (Tag, u32) {
         let communicator = &mut self.communicators[comm.key()];
-        let count = &mut communicator.collectives[sequence as usize];
-        *count = count.wrapping_add(1);
-        (Tag((*count << 1 | sequence as u32) & MAX_TAG.0), communicator.all_collectives())
+        let count = communicator.count_collective(sequence);
+        (Tag((count << 1 | sequence as u32) & MAX_TAG.0), communicator.all_collectives())
     }
 
     #[inline(always)]

@@ -158,6 +158,7 @@ impl Route {
         self.boards.as_ref().map(|boards| &boards[sequence as usize])
     }
 
+    #[inline(always)]
     pub fn boundary(&self) -> Option<u32> {
         (self.local != self.targets).then(|| self.local.start.max(self.targets.start))
     }
@@ -216,6 +217,14 @@ pub(crate) struct Communicator {
 }
 
 impl Communicator {
+    /// Counts another collective of `sequence`, and says which it is.
+    #[inline(always)]
+    pub fn count_collective(&mut self, sequence: Sequence) -> u32 {
+        let count = &mut self.collectives[sequence as usize];
+        *count = count.wrapping_add(1);
+        *count
+    }
+
     /// Of both sequences.
     #[inline]
     pub fn all_collectives(&self) -> u32 {

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use rankwire_transport::{PeerId, Transport};
+use rankwire_transport::Transport;
 use zerocopy::little_endian::{I32, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
@@ -202,8 +202,7 @@ impl Access {
     /// `MPI_Comm_split_type` with `MPI_COMM_TYPE_SHARED`: a communicator of those on this host that `join`.
     pub fn split_by_host(&mut self, comm: CommId, join: bool, key: i32) -> Result<Option<CommId>> {
         // Jobs number hosts differently, but agree on which member is the first on each.
-        let host = |peer: PeerId| self.hosts.get(peer.index());
-        let first = self.route(comm)?.members.peers().position(|peer| host(peer) == host(self.me));
+        let first = self.route(comm)?.members.peers().position(|peer| self.is_on_this_host(peer));
         self.split(comm, first.filter(|_| join).map(|first| first as u32), key)
     }
 

@@ -51,6 +51,7 @@ mod mode;
 mod observer;
 #[allow(unsafe_code)]
 mod owned;
+mod pair;
 mod partitioned;
 mod persistent;
 mod procedure;

@@ -9,7 +9,7 @@ use rankwire_transport::Transport;
 use crate::collective::{Scope, Sequence};
 use crate::run::Run;
 use crate::window::Windows;
-use crate::{Access, Blocks, Buffer, Collective, CommId, Engine, Operands, Result};
+use crate::{Access, Blocks, Buffer, Collective, CommId, Engine, Operands, Result, pair};
 
 /// How often a note is looked for before anything else is: about a microsecond, longer than it takes to cross cores.
 pub(crate) const NOTE_SPINS: u32 = 64;
@@ -24,13 +24,19 @@ pub(crate) const SHORT_NOTE: usize = 48;
 pub(crate) struct Manner {
     sequence: Sequence,
     /// How often it looks for each note.
-    looks: u32,
+    pub looks: u32,
     /// Between two looks it gives up its core.
-    yields: bool,
+    pub yields: bool,
 }
 
 impl Manner {
     pub const NONBLOCKING: Self = Self { sequence: Sequence::Nonblocking, looks: 1, yields: false };
+
+    /// What comes between two looks.
+    #[inline(always)]
+    pub fn rest(self) {
+        if self.yields { std::thread::yield_now() } else { std::hint::spin_loop() }
+    }
 }
 
 /// How a meeting went.
@@ -67,25 +73,33 @@ impl<T: Transport> Engine<T> {
         };
         let round = board.claimed.get() + 1;
         board.publish_bytes(slots, route.me, round, note);
+        let (mut brief, mut of_partner) = ([0; pair::ENTRY], None);
+        if let Some(line) = board.pair_line(slots, route.me) {
+            // The partner's is likely as long as this one.
+            if line.repeat(round, Some(note)) {
+                if !line.watch(round, manner) {
+                    return Meeting::Begun;
+                }
+                of_partner = line.read(round, &mut brief);
+            }
+        }
         for member in 0..board.members() {
             let look = |_| {
                 let note = board.read(slots, member, round);
-                match note {
-                    None if manner.yields => std::thread::yield_now(),
-                    None => std::hint::spin_loop(),
-                    Some(_) => {}
+                if note.is_none() {
+                    manner.rest();
                 }
                 note
             };
-            let note = if member == route.me { Some(note) } else { (0..manner.looks).find_map(look) };
+            let note =
+                if member == route.me { Some(note) } else { of_partner.or_else(|| (0..manner.looks).find_map(look)) };
             if !note.is_some_and(|note| read(&mut self.windows, member, note)) {
                 return Meeting::Begun;
             }
         }
         board.claimed.set(round);
         board.finished.set(round);
-        let count = &mut communicator.collectives[manner.sequence as usize];
-        *count = count.wrapping_add(1);
+        communicator.count_collective(manner.sequence);
         Meeting::Over
     }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
 use rankwire_protocol::{Stage, TransferId};
-use rankwire_transport::{PeerId, Transport};
+use rankwire_transport::Transport;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::communicator::Lane;
@@ -41,11 +41,10 @@ impl<T: Transport> Engine<T> {
     /// The members of one of [`PROCESS_SETS`], whose names are matched in any case.
     pub fn process_set(&self, name: &str) -> Result<Group> {
         let world = self.group(CommId::WORLD)?;
-        let host = |peer: PeerId| self.hosts.get(peer.index());
         match PROCESS_SETS.iter().position(|set| set.eq_ignore_ascii_case(name)) {
             Some(0) => Ok(world),
             Some(1) => self.group(CommId::SELF),
-            Some(_) => Ok(Group::of(world.peers().filter(|&peer| host(peer) == host(self.me)))),
+            Some(_) => Ok(Group::of(world.peers().filter(|&peer| self.is_on_this_host(peer)))),
             None => refuse!(Arg, "there is no process set {name:?}: there are {}", PROCESS_SETS.join(", ")),
         }
     }

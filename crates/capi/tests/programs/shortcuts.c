@@ -23,6 +23,28 @@ static void short_sums_have_the_same_bits_by_every_way(void) {
     }
 }
 
+/* Two ranks repeat notes of up to 14 bytes on a line of their own, with labels that wrap after 4,096 rounds. */
+static void pairs_mix_up_no_notes(void) {
+    for (int life = 0; life < 4; life++) {
+        MPI_Comm pair;
+        int me, ranks;
+        MPI_Comm_split(MPI_COMM_WORLD, rank / 2, life % 2 ? rank : -rank, &pair);
+        MPI_Comm_rank(pair, &me), MPI_Comm_size(pair, &ranks);
+        for (int round = 0; round < (life ? life : 9000); round++) {
+            unsigned char in[17], out[17], turn = round + 7 * life;
+            int count = 1 + round % 17;
+            for (int i = 0; i < count; i++) in[i] = turn + i + me;
+            MPI_Allreduce(in, out, count, MPI_UNSIGNED_CHAR, MPI_SUM, pair);
+            for (int i = 0; i < count; i++) CHECK(out[i] == (unsigned char)(ranks * (turn + i) + ranks - 1));
+            if (round % 5 == 4) MPI_Barrier(pair);
+            if (round % 7 < 6) continue;
+            MPI_Bcast(in, 1, MPI_UNSIGNED_CHAR, 0, pair);
+            CHECK_EQ(in[0], turn);
+        }
+        MPI_Comm_free(&pair);
+    }
+}
+
 static void ring_on(MPI_Comm comm, int mark) {
     int me, ranks, got;
     MPI_Request request;
@@ -54,6 +76,7 @@ int main(void) {
     MPI_Init(NULL, NULL);
     rank = world_rank(), size = world_size(), return_errors();
     short_sums_have_the_same_bits_by_every_way();
+    pairs_mix_up_no_notes();
     remembered_communicators_are_not_confused();
     return MPI_Finalize();
 }

@@ -1,6 +1,7 @@
 //! Several transports as one: each peer is reached through one of them, under that one's own number for it.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::time::{Duration, Instant};
 
 use rankwire_transport::{
@@ -297,6 +298,10 @@ impl Slots for Mixed {
         if let (Some((_, peer)), Some(slots)) = (self.way(peer), self.parts[0].link.slots()) {
             slots.wake(peer);
         }
+    }
+
+    fn common_line(&self, peer: PeerId, slot: u32) -> Option<&[AtomicU64; 8]> {
+        self.shared()?.common_line(self.way(peer)?.1, slot)
     }
 
     fn read(&self, peer: PeerId, slot: u32, stamp: u64) -> Option<&[u8]> {

@@ -293,8 +293,7 @@ impl Access {
             refuse!(RmaFlavor, "ranks 0 and {rank} make windows of different kinds");
         }
         let is_shared = matches!(memory, WindowMemory::Shared { .. });
-        let host = |peer: PeerId| self.hosts.get(peer.index());
-        if is_shared && route.members.peers().any(|peer| host(peer) != host(self.me)) {
+        if is_shared && !route.members.peers().all(|peer| self.is_on_this_host(peer)) {
             refuse!(RmaShared, "the ranks of a shared window must all be on one host");
         }
         let sharing = (0..cards.len()).filter(|&rank| is_shared || self.is_near(route.members.peer(rank as u32)));
