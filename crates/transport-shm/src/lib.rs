@@ -4,7 +4,7 @@
 //! that the pair hands back and forth. A long payload goes in pieces, which the receiver copies out while the sender fills
 //! the next: in a buffer that stays with the receiver for its own next payload, or else in chunks of the sender's pool.
 //!
-//! Invariant: all that a short frame touches has one writer at a time, so one to a peer that is awake takes no atomic
+//! Invariant: all that a frame of one line touches has one writer at a time, so one to a peer that is awake takes no atomic
 //! read-modify-write and no fence.
 //! The memory has no name, so nothing outlives the processes.
 //!

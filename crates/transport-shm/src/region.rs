@@ -82,6 +82,13 @@ impl Region {
         }
     }
 
+    /// Takes a line whose contents no longer matter, by writing its last byte. Some processors treat a
+    /// [claim](Self::claim) as a mere fetch.
+    #[inline(always)]
+    pub fn touch(mut self) {
+        self.bytes_mut(LINE - 1, 1)[0] = 0;
+    }
+
     /// For the process whose turn it is to read.
     #[inline(always)]
     pub fn bytes(&self, offset: usize, length: usize) -> &[u8] {
@@ -95,6 +102,16 @@ impl Region {
         // SAFETY: in bounds, and nobody else uses it during this turn.
         unsafe { std::slice::from_raw_parts_mut(self.part(offset, length).start(), length) }
     }
+}
+
+/// Whether a read takes a written line away whole, as on AMD's processors. Writing to it then costs nothing, and lets the
+/// next core take it as cheaply: on Zen 4 in 4 ns for each line of a run, against 20 for lines that were only read.
+pub(crate) fn lines_migrate() -> bool {
+    // Only they have this extension.
+    #[cfg(target_arch = "x86_64")]
+    return std::arch::is_x86_feature_detected!("sse4a");
+    #[cfg(not(target_arch = "x86_64"))]
+    false
 }
 
 /// A region whose size is a power of two, in which positions wrap.

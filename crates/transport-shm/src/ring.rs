@@ -8,10 +8,10 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crate::layout::LINE;
-use crate::region::{Circle, Region};
+use crate::region::{Circle, Region, lines_migrate};
 
 pub(crate) const WORD: usize = 8;
-/// How far ahead a burst claims its lines. From 8 to 16 lines did equally well, and more did worse.
+/// How many lines a burst takes at a time. From 6 to 8 did equally well, and 16 worse.
 const BURST_LEAD: usize = 8;
 /// A body this short is fetched while its first line is watched. Longer ones would be taken from a writer at work.
 const LONGEST_EXPECTED_BODY: usize = 2 * LINE;
@@ -44,7 +44,8 @@ impl Record {
     const BATONS: u64 = 2;
     const ON_BATON: u64 = 4;
 
-    /// A record with no header continues a payload. `total` is the length of the whole payload.
+    /// A record with no header continues a payload. `total` is the length of the whole payload, but see
+    /// [`Place::Shuttle`].
     #[inline(always)]
     pub fn new(header: usize, piece: usize, total: usize, place: Place) -> Self {
         Self((place as u64) << 3 | (header as u64) << 8 | (piece as u64) << 16 | (total as u64) << 32)
@@ -132,6 +133,8 @@ pub(crate) struct Writer {
     tainted_until: u64,
     /// How many records have been written since something came from the reader.
     burst: u64,
+    /// Where the lines end that a burst has taken ahead.
+    taken_until: u64,
     /// The last reply had two records, as the answer to a synchronous send and a message have.
     replies_twice: bool,
 }
@@ -139,7 +142,7 @@ pub(crate) struct Writer {
 impl Writer {
     pub fn new(ring: Region, consumed: Region) -> Self {
         let cursor = Cursor { ring: Circle::new(ring), consumed, position: 0, batons: 0 };
-        Self { cursor, limit: 0, tainted_until: 0, burst: 0, replies_twice: false }
+        Self { cursor, limit: 0, tainted_until: 0, burst: 0, taken_until: 0, replies_twice: false }
     }
 
     #[inline(always)]
@@ -211,18 +214,21 @@ impl Writer {
         self.burst == 2
     }
 
-    /// A record of so many `lines` has been written, and the next is likely as long. Stores wait for their lines one after
-    /// another, and claims do not, so from the third record in a row the lines are claimed ahead.
+    /// A record has been written. Stores that lie far apart in the program wait for their lines one after another, so from
+    /// the third record in a row the lines are taken several at a time.
     #[inline(always)]
-    pub fn continue_burst(&mut self, lines: usize) {
+    pub fn continue_burst(&mut self) {
         self.burst += 1;
-        let lead = BURST_LEAD.max(lines);
-        match self.burst {
-            4.. => self.claim(lead - lines..lead),
-            3 => self.claim(0..lead),
-            _ if lines > 1 => self.claim(1..lines + 1),
-            _ => {}
+        if self.burst >= 3 && self.taken_until <= self.cursor.position {
+            self.take_lines_ahead();
         }
+    }
+
+    #[inline(never)]
+    fn take_lines_ahead(&mut self) {
+        let Cursor { ring, position, .. } = self.cursor;
+        self.taken_until = self.limit.min(position + (BURST_LEAD * LINE) as u64);
+        (position..self.taken_until).step_by(LINE).for_each(|position| ring.line(position).touch());
     }
 
     /// Writes the first line of a record, for which there must be room, and so hands the record over. `fill` gets all
@@ -252,6 +258,8 @@ pub(crate) struct Reader {
     due: u64,
     /// The length of the last record.
     last_span: usize,
+    /// It writes to the lines that it has read, because they [migrate](lines_migrate).
+    touches: bool,
 }
 
 impl Reader {
@@ -260,6 +268,7 @@ impl Reader {
             cursor: Cursor { ring: Circle::new(ring), consumed, position: 0, batons: 0 },
             due: (ring.len() / REPORTS_A_LAP) as u64,
             last_span: LINE,
+            touches: lines_migrate(),
         }
     }
 
@@ -315,6 +324,9 @@ impl Reader {
     #[inline(always)]
     pub fn consume(&mut self, span: usize, urgent: bool) -> bool {
         let cursor = &mut self.cursor;
+        if self.touches {
+            (cursor.position..cursor.position + span as u64).step_by(LINE).for_each(|at| cursor.ring.line(at).touch());
+        }
         (cursor.position, self.last_span) = (cursor.position + span as u64, span);
         let tells = urgent || cursor.position >= self.due;
         if tells {

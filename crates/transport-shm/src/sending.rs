@@ -10,7 +10,7 @@ use crate::link::{Mapped, Peer};
 use crate::ring::{Place, Record, WORD};
 use crate::shuttles::Berth;
 
-/// The longest payload that goes through the ring by choice.
+/// The longest payload that goes through the ring while there are chunks.
 pub(crate) const LONGEST_IN_RING: usize = 2048;
 /// Shorter payloads cross in the ring side by side with their first line, and a shuttle only after it.
 const SHORTEST_BY_SHUTTLE: usize = 2 * LINE + 1;
@@ -75,7 +75,9 @@ impl Peer {
         self.channel.writer.claim(0..lines);
         fill(self.channel.writer.body(record.piece()).bytes_mut(0, record.piece()));
         self.commit(record, header, |_| {});
-        self.channel.writer.continue_burst(lines - 1);
+        // The next payload is likely as long.
+        self.channel.writer.claim(1..lines);
+        self.channel.writer.continue_burst();
     }
 
     /// Sends a frame that is one record with lines of its own, if it can be.
@@ -109,7 +111,7 @@ impl Mapped {
         let fits = peer.channel.publish_whole(Record::new(header.len(), length, length, Place::Whole), fill);
         if fits {
             peer.doorbell.ring();
-            peer.channel.writer.continue_burst(1);
+            peer.channel.writer.continue_burst();
         }
         fits
     }
@@ -127,7 +129,8 @@ impl Mapped {
         let lines = if total <= length { LINE } else { total.div_ceil(length) * LINE };
         let suits = total >= SHORTEST_BY_SHUTTLE && peer.channel.writer.has_room(lines);
         let Some((shuttle, is_warm)) = suits.then(|| self.shuttles.take(total)).flatten() else { return false };
-        let mut berth = Berth { shuttle, offset: skew(payload) as u32 };
+        let skew = if is_warm || !peer.stores.is_streaming() { skew(payload) } else { 0 };
+        let mut berth = Berth { shuttle, offset: skew as u32 };
         while let remaining @ 1.. = payload.remaining() {
             let piece = remaining.min(length);
             let mut memory = self.shuttles.memory(&berth, piece);

@@ -4,7 +4,7 @@
 //! Those of a shuttle are still in the cache of the process that has just read them, so they cross once.
 //!
 //! Each process starts with a few shuttles of each size at *home*. It brings one out only when it has received a payload
-//! of that size without one, so traffic that goes one way uses none. A process with too many sends the oldest home.
+//! of that size without one, so a mere source of traffic uses none. A process with too many sends the oldest home.
 
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};

@@ -20,6 +20,10 @@ mod region {
 
     use crate::layout::LINE;
 
+    pub fn lines_migrate() -> bool {
+        true
+    }
+
     pub struct Memory {
         first_words: Vec<AtomicU64>,
         turns: Vec<UnsafeCell<()>>,
@@ -48,6 +52,10 @@ mod region {
         pub fn claim(self, _: usize) {}
 
         pub fn fetch(self, _: usize) {}
+
+        pub fn touch(mut self) {
+            self.bytes_mut(LINE - 1, 1)[0] = 0;
+        }
 
         fn turns(&self, offset: usize, length: usize) -> &[UnsafeCell<()>] {
             assert!(offset + length <= self.2);
@@ -113,6 +121,7 @@ fn write(writer: &mut Writer, number: u8, place: Place) {
         body.word(0).store(0, Relaxed);
     }
     writer.publish(record, |line| line[..9].fill(number));
+    writer.continue_burst();
 }
 
 fn read(reader: &mut Reader, number: u8, place: Place) {
