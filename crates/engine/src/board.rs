@@ -36,6 +36,8 @@ pub(crate) struct Board {
     pub claimed: Cell<u64>,
     /// The rounds in which this member has read every note.
     pub finished: Cell<u64>,
+    /// A round has ended without a lost member, whose old labels on the pair's line would in time pass for new ones.
+    pub is_broken: Cell<bool>,
 }
 
 impl Board {
@@ -48,6 +50,7 @@ impl Board {
             peers: members.peers().collect(),
             claimed: Cell::new(0),
             finished: Cell::new(0),
+            is_broken: Cell::new(false),
         }))
     }
 

@@ -74,7 +74,7 @@ impl<T: Transport> Engine<T> {
         let round = board.claimed.get() + 1;
         board.publish_bytes(slots, route.me, round, note);
         let (mut brief, mut of_partner) = ([0; pair::ENTRY], None);
-        if let Some(line) = board.pair_line(slots, route.me) {
+        if let Some(line) = board.pair_line(slots, route.me).filter(|_| !board.is_broken.get()) {
             // The partner's is likely as long as this one.
             if line.repeat(round, Some(note)) {
                 if !line.watch(round, manner) {

@@ -19,7 +19,7 @@ const BATCH_BYTES: usize = 2048;
 /// An inner loop shorter than this costs more to enter than to run, so it is swapped with a longer one around it.
 const SHORT_LOOP: usize = 8;
 
-/// Strides for which prefetching pays. On a Zen 3 core it saved about a fifth at 272, 800 and 1024 bytes, nothing at 128,
+/// Strides for which prefetching pays. On a Zen 3 core it saved about a fifth at 272 and 800 bytes, nothing at 128,
 /// and cost time at 4096 and 16384.
 const PREFETCHED_STRIDES: Range<usize> = 256..4096;
 
