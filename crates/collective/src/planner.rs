@@ -107,6 +107,16 @@ impl<'a> Planner<'a> {
         self.has_slots(group) && bytes <= group.slot_bytes.min(self.tuning.short_note)
     }
 
+    /// The same for data that is only moved.
+    pub fn moves_by_slots(&self, group: &Group, bytes: usize) -> bool {
+        self.fits_slots(group, bytes) && (group.size > 2 || bytes <= self.tuning.short_note_of_pair)
+    }
+
+    /// Whether a crowded `group` can write `bytes` once for all their readers, in one note.
+    pub fn shares_in_one_note(&self, group: &Group, bytes: usize) -> bool {
+        self.shares_long_data(group) && bytes <= group.slot_bytes
+    }
+
     fn has_slots(&self, group: &Group) -> bool {
         group.slot_bytes > 0 && (2..=self.tuning.slot_ranks).contains(&group.size)
     }

@@ -1,4 +1,5 @@
-//! Where one algorithm gives way to another. The values are reasoned from costs, not measured.
+//! Where one algorithm gives way to another. Those for pairs and for a crowded host are measured; the others are
+//! reasoned from costs.
 
 /// The thresholds, as a value so that tests can run the algorithms for long data on short data.
 pub(crate) struct Tuning {
@@ -6,6 +7,10 @@ pub(crate) struct Tuning {
     pub short_send: usize,
     /// From this many bytes a reduction is shared out among the ranks: reducing then outlasts the extra rounds.
     pub long_vector: usize,
+    /// The same for an allreduce of two, where sharing out adds a round and saves no traffic.
+    pub long_vector_of_pair: usize,
+    /// The same for two without slots, whose rounds most likely go through the kernel.
+    pub long_vector_of_distant_pair: usize,
     /// From this many bytes a broadcast is cut into pieces: copying then far outlasts a message to each rank.
     pub long_broadcast: usize,
     /// From this many bytes a block goes straight to its owner: forwarding it costs more than a message.
@@ -24,12 +29,16 @@ pub(crate) struct Tuning {
     pub slot_ranks: usize,
     /// The longest note that beats messages when each rank has a core: longer ones gain from being pipelined.
     pub short_note: usize,
+    /// The same for two ranks that only trade data. Their messages go in buffers that cross between cores only once.
+    pub short_note_of_pair: usize,
 }
 
 impl Tuning {
     pub const DEFAULT: Tuning = Tuning {
         short_send: 4 << 10,
         long_vector: 16 << 10,
+        long_vector_of_pair: 32 << 10,
+        long_vector_of_distant_pair: 256 << 10,
         long_broadcast: 128 << 10,
         long_block: 4 << 10,
         long_alltoall_block: 2 << 10,
@@ -39,6 +48,7 @@ impl Tuning {
         window: 32,
         slot_ranks: 32,
         short_note: 2 << 10,
+        short_note_of_pair: 128,
     };
 
     /// The bytes of a segment that `ranks` share, in whole elements.

@@ -38,8 +38,8 @@ pub(crate) fn blocks(plan: &mut Planner, group: &Group, lengths: &[usize], own: 
 }
 
 fn fits_slots(plan: &Planner, group: &Group, place: impl Fn(usize) -> Span) -> bool {
-    let lengths = (0..group.size).map(|member| place(member).len);
-    lengths.max().is_some_and(|longest| longest > 0 && plan.fits_slots(group, longest))
+    let longest = (0..group.size).map(|member| place(member).len).max().unwrap_or(0);
+    longest > 0 && (plan.moves_by_slots(group, longest) || plan.shares_in_one_note(group, longest))
 }
 
 fn through_slots(plan: &mut Planner, group: &Group, own: Span, place: impl Fn(usize) -> Span) {

@@ -34,13 +34,14 @@ pub(crate) fn across_hosts(plan: &mut Planner, team: &Team, operation: Operation
 }
 
 fn allreduce(plan: &mut Planner, group: &Group, operation: Operation, input: Span, output: Span) {
+    let has_long_pieces = input.len / group.size >= plan.tuning.long_block;
     if group.size == 1 {
         plan.copy(input, output);
     } else if fits_slots(plan, group, input.len) {
         through_slots(plan, group, input, input, output);
-    } else if input.len > 0 && plan.shares_long_data(group) && operation.element <= group.slot_bytes {
+    } else if has_long_pieces && plan.shares_long_data(group) && operation.element <= group.slot_bytes {
         shared_out_through_slots(plan, group, operation, input, output);
-    } else if operation.is_shared_out(plan, group, input.len) {
+    } else if !is_short_for_pair(plan, group, input.len) && operation.is_shared_out(plan, group, input.len) {
         reduce_scatter_then_allgather(plan, group, operation, input, output);
     } else if plan.crowded && group.size > 2 {
         reduce::reduce(plan, group, 0, operation, input, Some(output));
@@ -48,6 +49,11 @@ fn allreduce(plan: &mut Planner, group: &Group, operation: Operation, input: Spa
     } else {
         recursive_doubling(plan, group, input, output);
     }
+}
+
+fn is_short_for_pair(Planner { tuning, .. }: &Planner, group: &Group, bytes: usize) -> bool {
+    let long = if group.slot_bytes > 0 { tuning.long_vector_of_pair } else { tuning.long_vector_of_distant_pair };
+    group.size == 2 && bytes < long
 }
 
 /// Through slots each member reduces all the vectors, so together they must be short.

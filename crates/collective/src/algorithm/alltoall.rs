@@ -10,11 +10,11 @@ use crate::{Buffer, Span};
 pub(crate) fn alltoall(plan: &mut Planner, group: &Group, source: Buffer, bytes: usize) {
     let outgoing = |member| source.nth(member, bytes);
     let incoming = |member| Buffer::Receive.nth(member, bytes);
-    let fits_one_note = plan.shares_long_data(group) && bytes * group.size <= group.slot_bytes;
-    if bytes > 0 && (plan.fits_slots(group, bytes * group.size) || fits_one_note) {
-        plan.slot_round(group, source.stream(bytes * group.size), bytes * group.me, incoming);
+    let (all, is_short) = (bytes * group.size, bytes < plan.tuning.long_alltoall_block);
+    if bytes > 0 && (plan.moves_by_slots(group, all) || (is_short && plan.shares_in_one_note(group, all))) {
+        plan.slot_round(group, source.stream(all), bytes * group.me, incoming);
         plan.copy(outgoing(group.me), incoming(group.me));
-    } else if bytes < plan.tuning.long_alltoall_block && group.size > 2 * plan.tuning.few_ranks {
+    } else if is_short && group.size > 2 * plan.tuning.few_ranks {
         // Each rank sends a message a round where it would send one a peer, but copies far more.
         bruck(plan, group, source, bytes);
     } else if source == Buffer::Receive {

@@ -30,6 +30,9 @@ pub enum Kind {
 pub const TINY: Tuning = Tuning {
     short_send: 8,
     long_vector: 48,
+    long_vector_of_pair: 52,
+    long_vector_of_distant_pair: 60,
+    short_note_of_pair: 8,
     long_broadcast: 48,
     long_block: 12,
     long_alltoall_block: 12,
