@@ -268,6 +268,10 @@ impl Access {
             }
         }
         let error = run.end(&mut self.spare_space);
+        // It has polled, or soon must. Emptying the rings besides would only move later messages to the shelf.
+        if setup.plan.receives {
+            self.unpolled_calls = 0;
+        }
         self.keep_progress();
         error.map_or(Ok(()), Err)
     }

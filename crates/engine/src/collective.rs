@@ -63,6 +63,8 @@ pub(crate) struct Plan {
     pub schedule: Schedule,
     /// How many rounds on the board it takes.
     pub rounds: u64,
+    /// It receives a message.
+    pub receives: bool,
     pub summary: Summary,
     /// Only under `--check`.
     pub shape: Option<Collective>,
@@ -167,7 +169,9 @@ impl<T: Transport> Engine<T> {
         let mut schedule = Schedule::default();
         collective.plan(&team, &mut schedule).map_err(|cause| Error::new(class, cause))?;
         let rounds = schedule.steps().iter().filter(|step| matches!(step, Step::Signal { .. })).count() as u64;
-        Ok(Rc::new(Plan { schedule, rounds, summary, shape: self.is_checked().then(|| collective.clone()) }))
+        let receives =
+            schedule.steps().iter().any(|step| matches!(step, Step::Receive { .. } | Step::ReceiveReduce { .. }));
+        Ok(Rc::new(Plan { schedule, rounds, receives, summary, shape: self.is_checked().then(|| collective.clone()) }))
     }
 
     /// Takes the next tag of a sequence, and the next place among all of the communicator's collectives.
