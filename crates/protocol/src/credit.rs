@@ -62,7 +62,14 @@ impl Credit {
     /// the answer is on its way. Half of the window is kept for eager messages.
     pub fn head(&self, length: usize, limits: &Limits) -> usize {
         let gains = length > limits.eager && length / HEADED_LIMITS < limits.eager;
-        if gains && self.spent + cost(limits.eager) <= limits.window / UNIT / 2 { limits.eager } else { 0 }
+        if !gains || self.spent + cost(limits.eager) > limits.window / UNIT / 2 {
+            0
+        } else if (limits.eager / 2..limits.eager).contains(&(length - limits.eager)) {
+            // Two frames of nearly one length would share a link's buffers, each leaving a part of the other's cold.
+            length.div_ceil(2)
+        } else {
+            limits.eager
+        }
     }
 
     #[inline]

@@ -184,7 +184,7 @@ impl Peer {
         match record.place() {
             Place::Shuttle if record.piece() == record.total() => {
                 self.channel.writer.expect_reply(false);
-                shuttles.keep(berth(line).shuttle);
+                shuttles.keep(berth(line), record.piece());
             }
             Place::Shuttle => {}
             _ if record.header() > 0 => shuttles.miss(record.total()),

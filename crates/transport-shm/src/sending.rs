@@ -128,16 +128,20 @@ impl Mapped {
         let (peer, total) = (&mut self.peers[to], payload.remaining());
         let lines = if total <= length { LINE } else { total.div_ceil(length) * LINE };
         let suits = total >= SHORTEST_BY_SHUTTLE && peer.channel.writer.has_room(lines);
-        let Some((shuttle, is_warm)) = suits.then(|| self.shuttles.take(total)).flatten() else { return false };
-        let skew = if is_warm || !peer.stores.is_streaming() { skew(payload) } else { 0 };
+        let Some((shuttle, warm_until)) = suits.then(|| self.shuttles.take(total)).flatten() else { return false };
+        let skew = if warm_until > 0 || !peer.stores.is_streaming() { skew(payload) } else { 0 };
         let mut berth = Berth { shuttle, offset: skew as u32 };
         while let remaining @ 1.. = payload.remaining() {
             let piece = remaining.min(length);
             let mut memory = self.shuttles.memory(&berth, piece);
             peer.channel.writer.claim(0..1);
-            match is_warm {
-                true => payload.fill(memory.bytes_mut(0, piece)),
-                false => peer.stores.fill(memory.bytes_mut(0, piece), payload, &mut self.staging),
+            let warm = warm_until.next_multiple_of(LINE).saturating_sub(berth.offset as usize).min(piece);
+            let (warm, cold) = memory.bytes_mut(0, piece).split_at_mut(warm);
+            if !warm.is_empty() {
+                payload.fill(warm);
+            }
+            if !cold.is_empty() {
+                peer.stores.fill(cold, payload, &mut self.staging);
             }
             let record = Record::new(header.len(), piece, remaining, Place::Shuttle);
             peer.commit(record, header, place_field(transmute!(berth)));

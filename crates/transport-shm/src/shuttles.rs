@@ -32,8 +32,8 @@ pub(crate) struct Berth {
 
 /// The shuttles of one size.
 struct Fleet {
-    /// Those that have come here, the latest last.
-    warm: VecDeque<Shuttle>,
+    /// Those that have come here, the latest last, each with where its payload ended.
+    warm: VecDeque<(Shuttle, u32)>,
     /// A bit for each of this process's own that is known to be at home.
     at_home: u64,
     /// How many payloads have come without a shuttle, less those brought out for that.
@@ -65,16 +65,21 @@ impl Shuttles {
         self.whole.part(start + *offset as usize, bytes)
     }
 
-    /// A shuttle for a payload of `bytes`, and whether its lines are likely in this core's caches.
+    /// A shuttle for a payload of `bytes`, and how much of it is likely in this core's caches.
     #[inline(always)]
-    pub fn take(&mut self, bytes: usize) -> Option<(Shuttle, bool)> {
+    pub fn take(&mut self, bytes: usize) -> Option<(Shuttle, usize)> {
         let size = size_for(bytes);
         let fleet = self.fleets.get_mut(size)?;
-        match fleet.warm.pop_back() {
-            Some(shuttle) => Some((shuttle, true)),
-            None if fleet.wanted > 0 => self.bring_out(size).map(|shuttle| (shuttle, false)),
-            None => None,
+        let Some(mut taken) = fleet.warm.pop_back() else {
+            return (fleet.wanted > 0).then(|| self.bring_out(size))?.map(|shuttle| (shuttle, 0));
+        };
+        let is_warm_enough = |&(_, end): &(Shuttle, u32)| end as usize >= bytes;
+        if !is_warm_enough(&taken)
+            && let Some(better) = fleet.warm.iter_mut().rfind(|other| is_warm_enough(other))
+        {
+            std::mem::swap(better, &mut taken);
         }
+        Some((taken.0, taken.1 as usize))
     }
 
     #[inline(never)]
@@ -98,16 +103,16 @@ impl Shuttles {
         }
     }
 
-    /// Keeps a shuttle whose payload has been read.
+    /// Keeps a shuttle whose last piece, of `bytes`, has been read.
     #[inline(always)]
-    pub fn keep(&mut self, shuttle: Shuttle) {
+    pub fn keep(&mut self, Berth { shuttle, offset }: Berth, bytes: usize) {
         let size = usize::from(shuttle.size);
         let warm = &mut self.fleets[size].warm;
         if warm.len() == shuttles_of_size(size)
-            && let Some(Shuttle { home, number, .. }) = warm.pop_front()
+            && let Some((Shuttle { home, number, .. }, _)) = warm.pop_front()
         {
             self.whole.word(self.layout.returned(home.into(), size)).fetch_or(1 << number, Release);
         }
-        warm.push_back(shuttle);
+        warm.push_back((shuttle, offset + bytes as u32));
     }
 }
