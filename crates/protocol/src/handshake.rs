@@ -56,7 +56,7 @@ mod tests {
         assert_eq!(read_greeting(&card), Ok(&b"here"[..]));
         card[8] = 9;
         let refusal = read_greeting(&card).unwrap_err().to_string();
-        assert!(refusal.contains("version 9") && refusal.contains("version 3"), "{refusal}");
+        assert!(refusal.contains("version 9") && refusal.contains("version 4"), "{refusal}");
         assert_eq!(read_greeting(b"GET / HTTP/1.1"), Err(HandshakeError::Foreign));
     }
 }

@@ -11,12 +11,20 @@ use crate::region::Region;
 use crate::ring::{Reader, Record, WORD, Writer};
 
 /// A look takes the baton's line away, so one that comes while the peer is preparing its reply costs two more
-/// crossings. These are the pauses, of 20 ns on Zen 3, before the first look and before each later one. Fewer were slower
-/// between distant cores, and more between near ones.
-const PAUSES_FOR_REPLY: u32 = 3;
+/// crossings. So many pauses, of about 20 ns, come before each look but the first.
 const PAUSES_A_LOOK: u32 = 2;
 /// Where both send at once, the rings are quicker. The baton is then kept for this many records before it is tried again.
 const RECORDS_OF_REST: u32 = 64;
+
+/// The pauses before the first look: 3 were best on Zen 3 and 2 on Zen 4, which is told apart by its AVX-512. Fewer were
+/// slower between distant cores, and more between near ones.
+fn pauses_for_reply() -> u32 {
+    #[cfg(target_arch = "x86_64")]
+    if std::arch::is_x86_feature_detected!("avx512f") {
+        return 2;
+    }
+    3
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Baton {
@@ -37,12 +45,13 @@ pub(crate) struct Channel {
     leads: bool,
     baton: Baton,
     resting: u32,
+    pauses_for_reply: u32,
 }
 
 impl Channel {
     /// One of the two ends `leads`. Neither holds the baton until that one [picks it up](Self::pick_up_baton).
     pub fn new(writer: Writer, reader: Reader, line: Region, leads: bool) -> Self {
-        Self { writer, reader, line, leads, baton: Baton::Away, resting: 0 }
+        Self { writer, reader, line, leads, baton: Baton::Away, resting: 0, pauses_for_reply: pauses_for_reply() }
     }
 
     /// To be called once, when each end polls for the other.
@@ -97,7 +106,7 @@ impl Channel {
         let lines_after = self.reader.expected_body().max(self.writer.has_just_replied_twice().into());
         let mut before_look = match self.baton {
             Baton::Here => return self.reader.watch(pauses, lines_after),
-            Baton::JustLeft => PAUSES_FOR_REPLY,
+            Baton::JustLeft => self.pauses_for_reply,
             Baton::Awaited | Baton::Away => 1,
         };
         if self.baton == Baton::JustLeft {

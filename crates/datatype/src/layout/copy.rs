@@ -70,7 +70,11 @@ impl Places for Stride {
     #[inline(always)]
     fn pace<D: Direction>(self, length: usize) -> Pace {
         let stride = self.0.unsigned_abs();
-        let clashes = |times: usize| length <= LONGEST_HELD_BACK && stride.is_multiple_of(times * CLASHING_STRIDE);
+        let clashes = |times: usize| {
+            length <= LONGEST_HELD_BACK
+                && stride.is_multiple_of(times * CLASHING_STRIDE)
+                && moves::gains_by_holding_back::<D>()
+        };
         match stride {
             _ if clashes(4) => Pace::Slowest,
             _ if clashes(2) || (clashes(1) && !D::PACKS) => Pace::Slower,
