@@ -285,7 +285,9 @@ impl Reader {
         let (line, due) = (cursor.ring.line(cursor.position), cursor.lap(cursor.position) | cursor.batons);
         for _ in 0..looks {
             let word = line.word(0).load(Acquire);
-            (1..=lines_after).for_each(|line| cursor.ring.line(cursor.position + (line * LINE) as u64).fetch(0));
+            for line in 1..lines_after + 1 {
+                cursor.ring.line(cursor.position + (line * LINE) as u64).fetch(0);
+            }
             if word & (Record::LAP | Record::BATONS) == due {
                 return Some((Record(word), line));
             }
