@@ -53,7 +53,7 @@ pub struct Engine<T = Links> {
     pub(crate) windows: Windows,
     /// Of calls that poll and return.
     pub(crate) idleness: Idleness,
-    /// The yields and short collectives since this rank last went [home](crate::home).
+    /// The yields and short collectives since this rank last went [home](crate::home). Every so many are timed.
     pub(crate) turns: u32,
     /// How many cores the job has on this host; 0 if that is not known.
     pub(crate) cores: u32,

@@ -35,6 +35,8 @@ const POLLS_A_YIELD: u32 = 8;
 /// One wait in this many is not blind. After a context switch every instruction runs cold, so a blind wait took a
 /// fifth off a short allreduce of 8 ranks on 2 cores.
 const WAITS_A_LOOK: u32 = 16;
+/// Most waits on a crowded host are over after so many yields.
+const UNTIMED_YIELDS: u32 = 3;
 
 /// With nothing of its own pending, a rank still empties its rings once in this many such calls.
 const CALLS_A_POLL: u32 = 16;
@@ -67,9 +69,14 @@ impl Access {
     /// or it would never find that yielding has become dear.
     #[inline(always)]
     pub(crate) fn may_yield_blindly(&mut self) -> bool {
+        self.may_yield_untimed() && self.running.is_empty() && !self.endpoint.is_busy()
+    }
+
+    /// The same, for one that still polls its links.
+    #[inline(always)]
+    fn may_yield_untimed(&mut self) -> bool {
         self.turns = self.turns.wrapping_add(1);
-        let is_idle = self.running.is_empty() && !self.endpoint.is_busy() && !self.guard.is_shared();
-        self.crowded && is_idle && self.sleeps_owed == 0 && !self.turns.is_multiple_of(WAITS_A_LOOK)
+        self.crowded && !self.guard.is_shared() && self.sleeps_owed == 0 && !self.turns.is_multiple_of(WAITS_A_LOOK)
     }
 
     /// For a call that may find its work done without polling. A loop of those must still move what else is pending.
@@ -189,6 +196,11 @@ impl Access {
             } else {
                 std::hint::spin_loop();
                 idleness.polls = idleness.polls.wrapping_add(1);
+                let is_early = self.crowded && idleness.polls <= UNTIMED_YIELDS && idleness.since.is_none();
+                if is_early && self.may_yield_untimed() {
+                    thread::yield_now();
+                    continue;
+                }
                 let core_is_wanted = self.crowded || self.threads_aside > 0;
                 if (core_is_wanted || idleness.waited >= YIELD_AFTER || idleness.polls.is_multiple_of(POLLS_A_GLANCE))
                     && !self.rest(idleness, next_look)
