@@ -97,14 +97,30 @@ impl Collective {
     ///
     /// If the shape does not fit the team. The schedule is then empty.
     pub fn plan(&self, team: &Team, schedule: &mut Schedule) -> Result<(), ShapeError> {
-        self.plan_with(team, &Tuning::DEFAULT, schedule)
+        self.plan_on_cores(team, &[], schedule)
     }
 
-    pub(crate) fn plan_with(&self, team: &Team, tuning: &Tuning, schedule: &mut Schedule) -> Result<(), ShapeError> {
+    /// The same for a crowded team on one host, with a number for the core on which each rank mostly runs. All ranks must
+    /// give the same `cores`. Unless it has one for each rank, it is ignored.
+    ///
+    /// # Errors
+    ///
+    /// As for [`plan`](Self::plan).
+    pub fn plan_on_cores(&self, team: &Team, cores: &[u32], schedule: &mut Schedule) -> Result<(), ShapeError> {
+        self.plan_with(team, cores, &Tuning::DEFAULT, schedule)
+    }
+
+    pub(crate) fn plan_with(
+        &self,
+        team: &Team,
+        cores: &[u32],
+        tuning: &Tuning,
+        schedule: &mut Schedule,
+    ) -> Result<(), ShapeError> {
         let mut plan = Planner::new(schedule, tuning, team.crowded);
         check::shape(self, team)?;
         match team.remote_size {
-            None => intra::plan(&mut plan, team, self)?,
+            None => intra::plan(&mut plan, team, cores, self)?,
             Some(remote_size) => inter::plan(&mut plan, team, remote_size as usize, self)?,
         }
         plan.drop_last_wait();

@@ -9,7 +9,7 @@ use crate::pieces::Pieces;
 use crate::planner::Planner;
 use crate::{Collective, Root, ShapeError, Team, check};
 
-pub(crate) fn plan(plan: &mut Planner, team: &Team, collective: &Collective) -> Result<(), ShapeError> {
+pub(crate) fn plan(plan: &mut Planner, team: &Team, cores: &[u32], collective: &Collective) -> Result<(), ShapeError> {
     let group = &team.everyone();
     let (me, size) = (group.me, group.size);
     let source = |in_place| if in_place { Receive } else { Send };
@@ -26,14 +26,25 @@ pub(crate) fn plan(plan: &mut Planner, team: &Team, collective: &Collective) -> 
             let root = member(root)?;
             let input = source(in_place && me == root).stream(bytes);
             let output = (me == root).then_some(Receive.stream(bytes));
-            let result = reduce::across_hosts(plan, team, root, Operation { element, commutative }, input, output);
+            let by_core = team.by_core(cores, plan.tuning, bytes);
+            let result = reduce::across_hosts(
+                plan,
+                by_core.as_ref().unwrap_or(team),
+                root,
+                Operation { element, commutative },
+                input,
+                output,
+            );
             if let Some(output) = output {
                 plan.copy(result, output);
             }
         }
         Collective::Allreduce { bytes, element, commutative, in_place } => {
-            let input = source(in_place).stream(bytes);
-            allreduce::across_hosts(plan, team, Operation { element, commutative }, input, Receive.stream(bytes));
+            let (operation, input) = (Operation { element, commutative }, source(in_place).stream(bytes));
+            match team.by_core(cores, plan.tuning, bytes) {
+                Some(team) => allreduce::across_cores(plan, &team, operation, input, Receive.stream(bytes)),
+                None => allreduce::across_hosts(plan, team, operation, input, Receive.stream(bytes)),
+            }
         }
         Collective::Gather { bytes, in_place, root } => {
             let root = member(root)?;

@@ -4,6 +4,7 @@ use alloc::collections::BTreeSet;
 use alloc::vec::Vec;
 
 use crate::Peer;
+use crate::tuning::Tuning;
 
 /// The ranks of a communicator. All ranks of a group give the same team, but for `rank`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -29,13 +30,25 @@ impl Team {
     }
 
     pub(crate) fn everyone(&self) -> Group {
-        let one_host = self.hosts.iter().all(|&host| host == self.hosts[0]);
-        let slot_bytes = if one_host { self.usable_slot_bytes() } else { 0 };
+        let slot_bytes = if self.is_on_one_host() { self.usable_slot_bytes() } else { 0 };
         Group { me: self.rank as usize, size: self.size as usize, ranks: None, slot_bytes }
+    }
+
+    fn is_on_one_host(&self) -> bool {
+        self.hosts.iter().all(|&host| host == self.hosts[0])
     }
 
     fn usable_slot_bytes(&self) -> usize {
         if self.remote_size.is_some() { 0 } else { self.slot_bytes }
+    }
+
+    /// The team with its `cores` in place of hosts, if that serves a reduction of `bytes`: the ranks of a core then reduce
+    /// in its cache, and only one result crosses to the others.
+    pub(crate) fn by_core(&self, cores: &[u32], tuning: &Tuning, bytes: usize) -> Option<Team> {
+        let suits = self.crowded && self.is_on_one_host() && cores.len() == self.size as usize;
+        let count = (suits && bytes >= tuning.long_vector).then(|| BTreeSet::from_iter(cores).len())?;
+        let is_shared = (2..=tuning.few_cores.min(cores.len() / 2)).contains(&count);
+        is_shared.then(|| Team { hosts: cores.to_vec(), slot_bytes: 0, ..*self })
     }
 
     /// Splits the team by host, with `root` leading its own. `None` if that leaves only one level, or if it would

@@ -19,6 +19,10 @@ pub(crate) struct Tuning {
     pub long_alltoall_block: usize,
     /// A rank's share of one segment of a long reduction: operands and result fit a second-level cache together.
     pub segment: usize,
+    /// One segment of an allreduce whose ranks share cores: those of all of a core's ranks fit its cache together.
+    pub core_segment: usize,
+    /// Up to this many cores, one of them can reduce the results of the others.
+    pub few_cores: usize,
     /// Up to this many ranks, a message to each is as quick as forwarding, which would save only a few.
     pub few_ranks: usize,
     /// The radix of trees on a crowded host: a context switch costs about as much as this many short messages.
@@ -43,6 +47,8 @@ impl Tuning {
         long_block: 4 << 10,
         long_alltoall_block: 2 << 10,
         segment: 256 << 10,
+        core_segment: 64 << 10,
+        few_cores: 4,
         few_ranks: 8,
         crowded_radix: 32,
         window: 32,

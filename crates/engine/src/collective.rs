@@ -166,8 +166,9 @@ impl<T: Transport> Engine<T> {
         let summary = Summary::new(collective, scope, route);
         check_root(summary.root, &team)?;
         let class = if team.remote_size.is_some() { ErrorClass::Comm } else { ErrorClass::Arg };
-        let mut schedule = Schedule::default();
-        collective.plan(&team, &mut schedule).map_err(|cause| Error::new(class, cause))?;
+        let reduces = matches!(collective, Collective::Reduce { .. } | Collective::Allreduce { .. });
+        let (homes, mut schedule) = (if reduces { self.homes(route) } else { Vec::new() }, Schedule::default());
+        collective.plan_on_cores(&team, &homes, &mut schedule).map_err(|cause| Error::new(class, cause))?;
         let rounds = schedule.steps().iter().filter(|step| matches!(step, Step::Signal { .. })).count() as u64;
         let receives =
             schedule.steps().iter().any(|step| matches!(step, Step::Receive { .. } | Step::ReceiveReduce { .. }));

@@ -4,13 +4,39 @@
 //! has a *home* core, to which it returns now and then while it is yielding. It is not bound to it: a rank that
 //! computes or sleeps is placed by the kernel.
 
-use rankwire_transport::PeerId;
+use rankwire_transport::{PeerId, Transport};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
 
 use crate::Engine;
+use crate::communicator::Route;
 
 /// A move takes tens of microseconds, and this many turns take milliseconds.
 const TURNS_A_RETURN: u32 = 256;
+
+/// Which of so many `cores` is the home of the rank at `place` among a host's `ranks`. Consecutive ranks share a home, and
+/// so its caches.
+fn home(place: usize, ranks: usize, cores: usize) -> usize {
+    place * cores / ranks
+}
+
+impl<T: Transport> Engine<T> {
+    /// The home of each member, or none unless all of them work out the same: in one job on one crowded host.
+    pub(crate) fn homes(&self, route: &Route) -> Vec<u32> {
+        let is_ours = |peer| self.endpoint.is_original(peer);
+        if !(self.crowded
+            && route.members.peers().all(is_ours)
+            && self.original_peers().all(|peer| self.is_on_this_host(peer)))
+        {
+            return Vec::new();
+        }
+        let ranks = self.original_peers().count();
+        route.members.peers().map(|peer| home(peer.index(), ranks, self.cores as usize) as u32).collect()
+    }
+
+    fn original_peers(&self) -> impl Iterator<Item = PeerId> {
+        (0..).map(PeerId).take_while(|&peer| self.endpoint.is_original(peer))
+    }
+}
 
 impl Engine {
     /// Follows a yield that came back soon.
@@ -22,7 +48,6 @@ impl Engine {
         }
     }
 
-    /// Consecutive ranks share a home, and so its caches.
     #[cold]
     fn go_home(&self) {
         let Ok(allowed) = sched_getaffinity(None) else { return };
@@ -30,12 +55,11 @@ impl Engine {
         if allowed.count() < self.cores {
             return;
         }
-        let ranks = (0..).map(PeerId).take_while(|&peer| self.endpoint.is_original(peer));
-        let here = ranks.filter(|&peer| self.is_on_this_host(peer));
+        let here = self.original_peers().filter(|&peer| self.is_on_this_host(peer));
         let (place, ranks) = here.fold((0, 0), |(place, all), peer| (place + usize::from(peer < self.me), all + 1));
         let mut cores = (0..CpuSet::MAX_CPU).filter(|&core| allowed.is_set(core));
         let count = allowed.count() as usize;
-        let Some(home) = cores.nth(place * count / ranks).filter(|&home| count < ranks && home != sched_getcpu())
+        let Some(home) = cores.nth(home(place, ranks, count)).filter(|&home| count < ranks && home != sched_getcpu())
         else {
             return;
         };

@@ -33,6 +33,15 @@ pub(crate) fn across_hosts(plan: &mut Planner, team: &Team, operation: Operation
     }
 }
 
+/// For a team [by core](Team::by_core): a segment at a time, which then stays in each core's cache for all its ranks.
+pub(crate) fn across_cores(plan: &mut Planner, team: &Team, operation: Operation, input: Span, output: Span) {
+    let element = operation.element.max(1);
+    let bytes = (plan.tuning.core_segment / element).max(1) * element;
+    for (segment, result) in input.segments(bytes).zip(output.segments(bytes)) {
+        plan.phase(|plan| across_hosts(plan, team, operation, segment, result));
+    }
+}
+
 fn allreduce(plan: &mut Planner, group: &Group, operation: Operation, input: Span, output: Span) {
     let has_long_pieces = input.len / group.size >= plan.tuning.long_block;
     if group.size == 1 {

@@ -91,6 +91,20 @@ fn a_medium_allreduce_is_logarithmic_and_sends_the_least_on_any_rank_count() {
 }
 
 #[test]
+fn a_crowd_sends_a_long_vector_once_each_way_between_two_cores() {
+    let cores = vec![0, 0, 0, 0, 1, 1, 1, 1];
+    let case = Case { crowded: true, cores: cores.clone(), slot_bytes: 200, ..Case::new(Allreduce, 8, 100) };
+    let crossing = |(process, core): (&Process, &u32)| -> usize {
+        let bytes = |step: &Step| match *step {
+            Step::Send { to: crate::Peer::Local(to), from } if cores[to as usize] != *core => from.len,
+            _ => 0,
+        };
+        process.schedule.steps().iter().map(bytes).sum()
+    };
+    assert_eq!(case.check(&TINY).iter().zip(&cores).map(crossing).sum::<usize>(), 2 * 100 * ELEMENT);
+}
+
+#[test]
 fn a_crowd_takes_at_most_two_rounds() {
     for size in 2..=16 {
         for kind in [Barrier, Broadcast, Reduce, Allreduce, Gather, Scatter, Allgather, Alltoall, ReduceScatterBlock] {

@@ -37,6 +37,8 @@ pub const TINY: Tuning = Tuning {
     long_block: 12,
     long_alltoall_block: 12,
     segment: 16,
+    core_segment: 40,
+    few_cores: 4,
     few_ranks: 3,
     crowded_radix: 5,
     window: 5,
@@ -57,6 +59,8 @@ pub struct Case {
     pub commutative: bool,
     /// The host of each rank of both groups.
     pub hosts: Vec<u32>,
+    /// The core of each rank.
+    pub cores: Vec<u32>,
     pub crowded: bool,
     pub slot_bytes: usize,
     pub seed: u64,
@@ -87,6 +91,7 @@ impl Case {
             in_place: false,
             commutative: true,
             hosts: Vec::new(),
+            cores: Vec::new(),
             crowded: false,
             slot_bytes: 0,
             seed: 0,
@@ -130,7 +135,7 @@ impl Case {
                 ..Team::new((index - own.start) as u32, own.len() as u32)
             };
             let mut schedule = Schedule::default();
-            call.collective.plan_with(&team, tuning, &mut schedule).unwrap();
+            call.collective.plan_with(&team, &self.cores, tuning, &mut schedule).unwrap();
             (Process::new(team, schedule, call.send, call.receive), call.expected)
         });
         let (mut processes, expected): (Vec<_>, _) = ranks.unzip();

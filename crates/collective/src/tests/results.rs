@@ -53,6 +53,11 @@ fn random_case(kind: Kind, size: usize, second: Option<usize>, rng: &mut Rng) ->
             1 => (0..ranks).map(|_| rng.u32(..spread)).collect(),
             _ => Vec::new(),
         },
+        cores: match rng.u8(..3) {
+            0 => (0..ranks).map(|rank| rank * spread / ranks).collect(),
+            1 => (0..ranks).map(|_| rng.u32(..spread)).collect(),
+            _ => Vec::new(),
+        },
         crowded: rng.u8(..3) == 0,
         slot_bytes: [0, 0, 8, 200][rng.usize(..4)],
         seed: rng.u64(..),
@@ -190,7 +195,7 @@ fn check_neighborhoods(topology: &[Neighbors], origin: impl Fn(usize, usize) -> 
             };
             let team = Team::new(rank as u32, topology.len() as u32);
             let mut schedule = Schedule::default();
-            collective.plan_with(&team, &TINY, &mut schedule).unwrap();
+            collective.plan_with(&team, &[], &TINY, &mut schedule).unwrap();
             (Process::new(team, schedule, outgoing, blank(&expected)), expected)
         });
         let (mut processes, expected): (Vec<_>, Vec<_>) = ranks.unzip();
