@@ -4,7 +4,7 @@
 //! Those of a shuttle are still in the cache of the process that has just read them, so they cross once.
 //!
 //! Each process starts with a few shuttles of each size at *home*. It brings one out only when it has received a payload
-//! of that size without one, so a mere source of traffic uses none. A process with too many sends the oldest home.
+//! of that size without one, so a mere source of traffic uses none. A process with too many sends another's home.
 
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -108,8 +108,10 @@ impl Shuttles {
     pub fn keep(&mut self, Berth { shuttle, offset }: Berth, bytes: usize) {
         let size = usize::from(shuttle.size);
         let warm = &mut self.fleets[size].warm;
-        if warm.len() == shuttles_of_size(size)
-            && let Some((Shuttle { home, number, .. }, _)) = warm.pop_front()
+        // Its own stay, so that one from home is always cold, and timing a write to it says how to write the next.
+        if warm.len() == 2 * shuttles_of_size(size)
+            && let Some(oldest) = warm.iter().position(|(other, _)| usize::from(other.home) != self.me)
+            && let Some((Shuttle { home, number, .. }, _)) = warm.remove(oldest)
         {
             self.whole.word(self.layout.returned(home.into(), size)).fetch_or(1 << number, Release);
         }

@@ -64,20 +64,20 @@ fn replies_of_every_size_and_alignment_arrive() {
 
 #[test]
 fn buffers_that_pile_up_at_a_receiver_are_used_again_without_mixing_payloads() {
-    let (mut links, mut rng) = (ends(4, 4), fastrand::Rng::with_seed(2));
+    let (mut links, mut rng) = (ends(5, 5), fastrand::Rng::with_seed(2));
     for length in [200, 5000, 100_000] {
         for _ in 0..60 {
-            // Ranks 1 and 2 bring out a buffer for each payload from rank 0, and rank 3 never passes one on.
+            // Ranks 1 to 3 bring out a buffer for each payload from rank 0, and rank 4 never passes one on.
             let mut sent = Vec::new();
-            for middle in (0..rng.u8(1..5)).map(|_| rng.usize(1..3)).collect::<Vec<_>>() {
+            for middle in (0..rng.u8(1..5)).map(|_| rng.usize(1..4)).collect::<Vec<_>>() {
                 let mut payload = vec![0; length];
                 deliver(&mut links, (0, middle), &payload);
                 rng.fill(&mut payload);
-                assert_eq!(links[middle].send(PeerId(3), b"h", &mut &payload[..], Urgency::Now), Ok(Progress::Sent));
+                assert_eq!(links[middle].send(PeerId(4), b"h", &mut &payload[..], Urgency::Now), Ok(Progress::Sent));
                 sent.push((PeerId(middle as u32), payload));
             }
             let mut recorder = Recorder::default();
-            while links[3].poll(None, &mut recorder) {}
+            while links[4].poll(None, &mut recorder) {}
             let mut arrived: Vec<_> = recorder.frames.into_iter().map(|frame| (frame.peer, frame.payload)).collect();
             arrived.sort_by_key(|frame| frame.0);
             sent.sort_by_key(|frame| frame.0);
