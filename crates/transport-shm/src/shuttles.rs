@@ -3,7 +3,7 @@
 //! The lines of a pool's chunk cross between the cores twice: the sender takes them back, and the receiver fetches them.
 //! Those of a shuttle are still in the cache of the process that has just read them, so they cross once.
 //!
-//! Each process starts with a few shuttles of each size at *home*. It brings one out only when it has received a payload
+//! Each process starts with a few shuttles of each size at *home*. It brings one out only when it has received payloads
 //! of that size without one, so a mere source of traffic uses none. A process with too many sends another's home.
 
 use std::collections::VecDeque;
@@ -13,6 +13,9 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::layout::{Layout, SHUTTLE_SIZES, SMALLEST_SHUTTLE, shuttles_of_size};
 use crate::region::Region;
+
+/// Faulting a shuttle's pages in costs as much as about so many trips save.
+const PATIENCE: u8 = 10;
 
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
@@ -38,6 +41,8 @@ struct Fleet {
     at_home: u64,
     /// How many payloads have come without a shuttle, less those brought out for that.
     wanted: usize,
+    /// How many more may come so before any is wanted.
+    patience: u8,
 }
 
 pub(crate) struct Shuttles {
@@ -55,7 +60,12 @@ fn size_for(bytes: usize) -> usize {
 
 impl Shuttles {
     pub fn new(whole: Region, layout: Layout, me: usize) -> Self {
-        let fleet = |size| Fleet { warm: VecDeque::new(), at_home: (1 << shuttles_of_size(size)) - 1, wanted: 0 };
+        let fleet = |size| Fleet {
+            warm: VecDeque::new(),
+            at_home: (1 << shuttles_of_size(size)) - 1,
+            wanted: 0,
+            patience: PATIENCE,
+        };
         Self { me, layout, whole, fleets: std::array::from_fn(fleet) }
     }
 
@@ -99,7 +109,10 @@ impl Shuttles {
     pub fn miss(&mut self, bytes: usize) {
         let size = size_for(bytes);
         if let Some(fleet) = self.fleets.get_mut(size) {
-            fleet.wanted = shuttles_of_size(size).min(fleet.wanted + 1);
+            match fleet.patience {
+                0 => fleet.wanted = shuttles_of_size(size).min(fleet.wanted + 1),
+                _ => fleet.patience -= 1,
+            }
         }
     }
 

@@ -56,8 +56,9 @@ fn replies_of_every_size_and_alignment_arrive() {
     let (mut links, mut bytes) = (ends(3, 3), vec![0; 2 << 20]);
     fastrand::Rng::with_seed(1).fill(&mut bytes);
     for length in (0..=20).flat_map(|power| [(1 << power) - 1, 1 << power, (1 << power) + 1]) {
-        for (turn, way) in [(0, 1), (1, 0), (0, 1), (1, 2), (2, 0), (0, 2)].into_iter().enumerate() {
-            deliver(&mut links, way, &bytes[21 * turn..][..length]);
+        for (turn, way) in [(0, 1), (1, 0), (0, 1), (1, 2), (2, 0), (0, 2)].repeat(5).into_iter().enumerate() {
+            // Some are shorter, so that the next finds a part of its buffer unused.
+            deliver(&mut links, way, &bytes[21 * turn..][..if turn % 7 == 6 { length * 5 / 8 } else { length }]);
         }
     }
 }
