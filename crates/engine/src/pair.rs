@@ -90,3 +90,26 @@ impl<'a> PairLine<'a> {
         self.words.iter().for_each(|word| word.store(0, Relaxed));
     }
 }
+
+#[cfg(all(test, feature = "shm"))]
+mod tests {
+    use rankwire_protocol::Limits;
+    use rankwire_transport::{LinkError, PeerId};
+    use rankwire_transport_shm::ShmTransport;
+
+    use crate::{Collective, CommId, Engine, ErrorClass, Operands, RequestState};
+
+    #[test]
+    fn a_lost_partner_is_not_taken_to_have_come_when_the_labels_wrap() {
+        let mut engine = Engine::new(ShmTransport::new(PeerId(0), 2).unwrap(), 1, 0, 2, Limits::new(200, 2), false);
+        engine.endpoint.lose(PeerId(1), LinkError("it was killed".into()));
+        for round in 1..=4100 {
+            let barrier = engine.start_collective(CommId::WORLD, &Collective::Barrier, Operands::default()).unwrap();
+            while engine.state(barrier) == Ok(RequestState::Pending) {
+                engine.progress();
+            }
+            let class = engine.finish(barrier).unwrap().error.map(|error| error.class());
+            assert_eq!(class, Some(ErrorClass::ProcAborted), "in round {round}");
+        }
+    }
+}

@@ -40,14 +40,3 @@ CASE(reduction, 2, "the call failed") {
     lose_rank_1();
     tell(MPI_Allreduce(out, in, 1, MPI_INT, MPI_SUM, W));
 }
-
-/* Two ranks label their rounds with a number that wraps after 4,096. */
-CASE(many_barriers, 2, "the call failed") {
-    int code = MPI_ERR_PROC_ABORTED;
-    lose_rank_1();
-    for (int round = 0; round < 4200 && code != MPI_SUCCESS; round++) {
-        MPI_Ibarrier(W, requests);
-        code = MPI_Wait(requests, NO_STATUS);
-    }
-    tell(code);
-}
