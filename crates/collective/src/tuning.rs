@@ -59,7 +59,12 @@ impl Tuning {
 
     /// The bytes of a segment that `ranks` share, in whole elements.
     pub fn segment_bytes(&self, element: usize, ranks: usize) -> usize {
-        let element = element.max(1);
-        ((self.segment / element).max(1) * element).saturating_mul(ranks)
+        whole_elements(self.segment, element).saturating_mul(ranks)
     }
+}
+
+/// The bytes of as many elements as fit in `bytes`, and of at least one.
+pub(crate) fn whole_elements(bytes: usize, element: usize) -> usize {
+    let element = element.max(1);
+    (bytes / element).max(1) * element
 }

@@ -8,6 +8,7 @@ use crate::accumulator::Accumulator;
 use crate::pieces::Pieces;
 use crate::planner::Planner;
 use crate::team::{Group, Team};
+use crate::tuning::whole_elements;
 use crate::{Span, Step};
 
 pub(crate) fn across_hosts(plan: &mut Planner, team: &Team, operation: Operation, input: Span, output: Span) {
@@ -35,8 +36,7 @@ pub(crate) fn across_hosts(plan: &mut Planner, team: &Team, operation: Operation
 
 /// For a team [by core](Team::by_core): a segment at a time, which then stays in each core's cache for all its ranks.
 pub(crate) fn across_cores(plan: &mut Planner, team: &Team, operation: Operation, input: Span, output: Span) {
-    let element = operation.element.max(1);
-    let bytes = (plan.tuning.core_segment / element).max(1) * element;
+    let bytes = whole_elements(plan.tuning.core_segment, operation.element);
     for (segment, result) in input.segments(bytes).zip(output.segments(bytes)) {
         plan.phase(|plan| across_hosts(plan, team, operation, segment, result));
     }
@@ -72,7 +72,7 @@ fn fits_slots(plan: &Planner, group: &Group, bytes: usize) -> bool {
 
 /// Each member reduces one piece of everyone's note, and a second round spreads the pieces.
 fn shared_out_through_slots(plan: &mut Planner, group: &Group, operation: Operation, input: Span, output: Span) {
-    let segment_bytes = group.slot_bytes - group.slot_bytes % operation.element;
+    let segment_bytes = whole_elements(group.slot_bytes, operation.element);
     for (segment, result) in input.segments(segment_bytes).zip(output.segments(segment_bytes)) {
         let pieces = Pieces::cut(segment.len, operation.element, group.size);
         let own = pieces.one(result, group.me);
