@@ -17,7 +17,7 @@ use std::rc::Rc;
 /// Ends whatever the remote shell's start-up files print. The rest of its line is [`RELEASE`].
 pub const GREETING: &str = "\x01rankwire agent ";
 /// Both ends must have the same. The last number changes with this module's types.
-pub const RELEASE: &str = concat!(env!("CARGO_PKG_VERSION"), "/3");
+pub const RELEASE: &str = concat!(env!("CARGO_PKG_VERSION"), "/4");
 const MARK: [u8; 4] = *b"\x01Rkw";
 const HEADER: usize = MARK.len() + size_of::<u64>();
 

@@ -4,12 +4,12 @@ use crate::binding::{self, Binding};
 use crate::control::Control;
 use crate::frame::{News, Order, Report};
 use crate::pipes::Pipes;
-use crate::plan::Plan;
+use crate::plan::{Plan, Variable};
 use crate::stream::{Ready, Watch};
 use crate::topology::Machine;
 use crate::verdict::{Ending, Verdict};
-use crate::{child, descendants};
-use anyhow::Result;
+use crate::{child, descendants, gpus};
+use anyhow::{Context, Result};
 use rankwire_bootstrap::wire::{Description, Parents};
 use rustix::process::{self, Pid, Signal};
 use std::collections::{BTreeMap, VecDeque};
@@ -37,6 +37,8 @@ struct Crew {
     control: Control,
     count: usize,
     unstarted: VecDeque<u32>,
+    /// The GPUs of each rank here, if the job deals them.
+    gpus: Vec<String>,
 }
 
 pub struct Host {
@@ -88,6 +90,25 @@ fn describe(seat: &Seat, plan: &Plan) -> Description {
     }
 }
 
+/// The processors of one of the host's `count` ranks.
+fn processors(seat: &Seat, plan: &Plan, local_rank: usize, count: usize) -> Vec<usize> {
+    let leave_free = plan.overlapping.contains(&seat.host) && plan.binding == Binding::Share;
+    let binding = if leave_free && plan.mapping.cores_per_rank.is_none() { Binding::None } else { plan.binding };
+    binding.processors(plan.mapping, local_rank, count, &seat.machine)
+}
+
+fn deal_gpus(seat: &Seat, plan: &Plan, count: usize) -> Result<Vec<String>> {
+    let Some(per_rank) = plan.gpus_per_rank else { return Ok(Vec::new()) };
+    // A scheduler sets the variable for each host, so this host's own value outranks the one beside mpiexec.
+    let given = |variables: &[Variable]| variables.iter().rfind(|it| it.0 == gpus::VISIBLE).map(|it| it.1.clone());
+    let visible =
+        given(&plan.variables).or_else(|| std::env::var_os(gpus::VISIBLE)).or_else(|| given(&plan.origin.environment));
+    let bound: Vec<_> = (0..count).map(|rank| processors(seat, plan, rank, count)).collect();
+    gpus::find(visible.as_deref().map(|text| text.to_string_lossy()).as_deref())
+        .and_then(|found| gpus::deal(&found, per_rank as usize, &bound))
+        .with_context(|| format!("cannot honour --gpus-per-rank {per_rank}"))
+}
+
 impl Host {
     pub fn new(seat: Seat) -> Self {
         Self { seat, crews: BTreeMap::new(), latest: 0, pipes: Pipes::default(), running: BTreeMap::new() }
@@ -100,9 +121,10 @@ impl Host {
             (0..plan.size()).filter(|&rank| plan.hosts[rank as usize] == self.seat.host).collect();
         let count = unstarted.len();
         child::raise_descriptor_limit((self.running.len() + count) as u32, "ranks", plan.size())?;
+        let gpus = deal_gpus(&self.seat, &plan, count)?;
         let applications = unstarted.iter().map(|&rank| (plan.first + rank, plan.application(rank) as u32));
         let control = Control::listen(describe(&self.seat, &plan), plan.number, self.seat.host, applications)?;
-        self.crews.insert(plan.number, Crew { plan, control, count, unstarted });
+        self.crews.insert(plan.number, Crew { plan, control, count, unstarted, gpus });
         Ok(())
     }
 
@@ -157,6 +179,8 @@ impl Host {
         let mut command = child::rank_command(plan, rank, seat.beside_mpiexec).map_err(failure)?;
         command.envs(crew.control.invitation(rank).variables());
         command.env("RANKWIRE_LOCAL_RANK", local_rank.to_string()).env("RANKWIRE_LOCAL_SIZE", crew.count.to_string());
+        let gpus = crew.gpus.get(local_rank);
+        command.envs(gpus.map(|gpus| (gpus::VISIBLE, gpus)));
 
         // Beside mpiexec the reader has our input itself: nothing is copied, and a terminal stays a terminal.
         let reads = !plan.is_spawned() && rank == plan.reader();
@@ -170,14 +194,13 @@ impl Host {
             command.stdout(stdout).stderr(stderr);
         }
 
-        let leave_free = plan.overlapping.contains(&seat.host) && plan.binding == Binding::Share;
-        let binding = if leave_free && plan.mapping.cores_per_rank.is_none() { Binding::None } else { plan.binding };
-        let processors = binding.processors(plan.mapping, local_rank, crew.count, &seat.machine);
+        let processors = processors(seat, plan, local_rank, crew.count);
         if plan.report_bindings {
             let list = binding::list(&processors);
             let how =
                 if list.is_empty() { "is not bound".to_owned() } else { format!("is bound to processors {list}") };
-            reports.push(Report::Note(format!("rank {rank} on {} {how}", plan.host_name(rank))));
+            let gpus = gpus.map_or(String::new(), |gpus| format!(", and has the GPUs {gpus}"));
+            reports.push(Report::Note(format!("rank {rank} on {} {how}{gpus}", plan.host_name(rank))));
         }
         self.running.insert(plan.first + rank, child::start(command, &processors, Signal::KILL).map_err(failure)?);
         Ok(())

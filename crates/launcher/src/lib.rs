@@ -26,6 +26,7 @@ mod course;
 mod descendants;
 mod errands;
 mod frame;
+mod gpus;
 #[allow(unsafe_code)]
 mod guard;
 mod host;

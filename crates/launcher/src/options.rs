@@ -55,6 +55,7 @@ pub struct Options {
     pub transport: Option<String>,
     pub binding: Binding,
     pub mapping: Mapping,
+    pub gpus_per_rank: Option<u32>,
     pub report_bindings: bool,
     /// For all ranks. A later one replaces an earlier one.
     pub variables: Vec<Variable>,
@@ -166,6 +167,7 @@ impl Options {
                 self.mapping = flag.read(kind, |text| self.mapping.with(text))?;
             }
             "bind-to" => self.binding = flag.read("hwthread, core, socket, numa, node or none", Binding::named)?,
+            "gpus-per-rank" => self.gpus_per_rank = Some(flag.number("a number of GPUs", 1..=MAX_RANKS)?),
             "report-bindings" => self.report_bindings = true,
             "x" => {
                 let variable = flag.variable(|_, name| Ok(std::env::var_os(name)))?;

@@ -80,6 +80,7 @@ pub struct Plan {
     pub variables: Vec<Variable>,
     pub binding: Binding,
     pub mapping: Mapping,
+    pub gpus_per_rank: Option<u32>,
     pub report_bindings: bool,
     pub crowded: bool,
     /// The hosts whose cores are also another host's, and so are not theirs to share out.
@@ -144,6 +145,7 @@ impl Plan {
             variables: terminal.into_iter().chain(options.variables.iter().cloned()).collect(),
             binding: options.binding,
             mapping: options.mapping,
+            gpus_per_rank: options.gpus_per_rank,
             report_bindings: options.report_bindings,
             crowded: totals.iter().any(|(machine, &total)| total > machine.quota),
             overlapping: used().filter(|(_, (machine, load))| totals[machine] > **load).map(|it| it.0).collect(),

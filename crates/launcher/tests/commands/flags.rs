@@ -119,3 +119,23 @@ fn ranks_join_past_silent_and_garbled_connections() {
     }
     assert!(job.wait_with_output().unwrap().status.success());
 }
+
+#[test]
+fn ranks_are_dealt_the_gpus_that_the_driver_lists() {
+    let folder = tempfile::tempdir().unwrap();
+    let job = |flags: &str| {
+        let mut job = mpiexec(3);
+        job.args(flags.split(' ')).args(["/bin/sh", "-c", "echo $RANKWIRE_RANK $CUDA_VISIBLE_DEVICES"]);
+        run(job.env("PATH", folder.path()).env_remove("CUDA_VISIBLE_DEVICES"))
+    };
+    let refused = job("--gpus-per-rank 1");
+    assert!(refused.status == Some(2) && refused.stderr.contains("no NVIDIA driver"), "{refused:?}");
+
+    // Another process writes it: a file that this one held open for writing while a test forks could not be run.
+    let writes = "printf '#!/bin/sh\\necho GPU-a, ffff:01:00.0; echo GPU-b, ffff:02:00.0' > $0; chmod +x $0";
+    assert!(Command::new("sh").args(["-c", writes]).arg(folder.path().join("nvidia-smi")).status().unwrap().success());
+    assert_eq!(sorted_lines(&job("--gpus-per-rank 1").stdout), ["0 GPU-a", "1 GPU-b", "2 GPU-a"]);
+    assert_eq!(sorted_lines(&job("--gpus-per-rank 1 -x CUDA_VISIBLE_DEVICES=1").stdout), ["0 1", "1 1", "2 1"]);
+    let refused = job("--gpus-per-rank 3");
+    assert!(refused.status == Some(2) && refused.stderr.contains("may use 2 of this host's GPUs"), "{refused:?}");
+}
