@@ -122,11 +122,22 @@ impl Workspace {
 pub struct Build {
     /// The dev profile, not release.
     pub debug: bool,
-    /// Replaces the default features.
-    pub features: Option<String>,
+    /// As in Cargo, they add to the default ones.
+    pub features: Vec<String>,
+    pub no_default_features: bool,
 }
 
 impl Build {
+    /// An unoptimised build with no features but these.
+    pub fn debug_with_only(features: &[&str]) -> Self {
+        Self { debug: true, features: features.iter().map(|&name| name.into()).collect(), no_default_features: true }
+    }
+
+    /// Takes the value of one `--features`.
+    pub fn add_features(&mut self, list: &str) {
+        self.features.extend(list.split([',', ' ']).filter(|name| !name.is_empty()).map(String::from));
+    }
+
     /// Builds `target` and returns its executable or shared library.
     pub fn make(&self, target: &Target) -> Result<PathBuf> {
         Ok(self.make_all(std::slice::from_ref(target))?.remove(0))
@@ -134,27 +145,7 @@ impl Build {
 
     /// The same for several. In one run of Cargo they share their dependencies, and so the features of those.
     pub fn make_all(&self, targets: &[Target]) -> Result<Vec<PathBuf>> {
-        let mut build = command("build");
-        build.arg("--message-format=json-render-diagnostics").args((!self.debug).then_some("--release"));
-        build.args(self.features.is_some().then_some("--no-default-features"));
-        for Target { package, kind, name } in targets {
-            build.args(["--package", package]);
-            match &**kind {
-                "cdylib" => build.arg("--lib"),
-                kind => build.args([&format!("--{kind}"), name]),
-            };
-            let owner = match &**package {
-                LAUNCHER => continue,
-                // It has no transports of its own, and its program needs a feature.
-                "tnslice" => {
-                    build.arg("--features=tnslice/mpi");
-                    "rankwire"
-                }
-                package => package,
-            };
-            build.args(self.named_features().map(|name| format!("--features={owner}/{name}")));
-        }
-        let json = stdout_of(&mut build)?;
+        let json = stdout_of(&mut self.command(targets)?)?;
         let messages: Vec<Value> =
             serde_json::Deserializer::from_slice(&json).into_iter().map_while(Result::ok).collect();
         let path_of = |target: &Target| {
@@ -172,11 +163,57 @@ impl Build {
         targets.iter().map(path_of).collect()
     }
 
-    fn named_features(&self) -> impl Iterator<Item = &str> {
-        self.features.iter().flat_map(|list| list.split([',', ' ']).filter(|name| !name.is_empty()))
+    fn command(&self, targets: &[Target]) -> Result<Command> {
+        ensure!(
+            !self.no_default_features || !self.features.is_empty(),
+            "--no-default-features leaves no transport; name one with --features"
+        );
+        let mut build = command("build");
+        build.arg("--message-format=json-render-diagnostics").args((!self.debug).then_some("--release"));
+        build.args(self.no_default_features.then_some("--no-default-features"));
+        for Target { package, kind, name } in targets {
+            build.args(["--package", package]);
+            match &**kind {
+                "cdylib" => build.arg("--lib"),
+                kind => build.args([&format!("--{kind}"), name]),
+            };
+            let owner = match &**package {
+                LAUNCHER => continue,
+                // It has no transports of its own, and its program needs a feature.
+                "tnslice" => {
+                    build.arg("--features=tnslice/mpi");
+                    "rankwire"
+                }
+                package => package,
+            };
+            build.args(self.features.iter().map(|name| format!("--features={owner}/{name}")));
+        }
+        Ok(build)
     }
 
     pub fn has_default_transports(&self) -> bool {
-        self.features.is_none() || ["shm", "tcp"].iter().all(|&wanted| self.named_features().any(|name| name == wanted))
+        !self.no_default_features || ["shm", "tcp"].iter().all(|wanted| self.features.iter().any(|name| name == wanted))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The words about features that Cargo is given for the C library.
+    fn passed_on(no_default_features: bool, lists: &[&str]) -> Result<String> {
+        let mut build = Build { no_default_features, ..Build::default() };
+        lists.iter().for_each(|list| build.add_features(list));
+        let command = build.command(&[Target::new("capi", "cdylib", "mpi_abi")])?;
+        let words = command.get_args().filter_map(|word| word.to_str());
+        Ok(words.filter(|word| word.starts_with("--") && word.contains("features")).collect::<Vec<_>>().join(" "))
+    }
+
+    #[test]
+    fn features_add_to_the_default_ones_unless_those_are_removed() {
+        assert_eq!(passed_on(false, &["verbs"]).unwrap(), "--features=capi/verbs");
+        assert_eq!(passed_on(false, &["a, b", "c"]).unwrap(), "--features=capi/a --features=capi/b --features=capi/c");
+        assert_eq!(passed_on(true, &["tcp"]).unwrap(), "--no-default-features --features=capi/tcp");
+        assert!(passed_on(true, &[]).unwrap_err().to_string().contains("no transport"));
     }
 }

@@ -31,7 +31,8 @@ pub fn run(parser: &mut Parser) -> Result<()> {
     while let Some(argument) = parser.next()? {
         match argument {
             Arg::Long("prefix") => prefix = Some(PathBuf::from(parser.value()?)),
-            Arg::Long("features") => build.features = Some(parser.value()?.string()?),
+            Arg::Long("features") => build.add_features(&parser.value()?.string()?),
+            Arg::Long("no-default-features") => build.no_default_features = true,
             Arg::Long("debug") => build.debug = true,
             other => bail!(other.unexpected()),
         }

@@ -16,7 +16,8 @@ pub fn run(parser: &mut Parser) -> Result<()> {
         match argument {
             Arg::Short('n') => options.extend(["-n".into(), parser.value()?]),
             Arg::Long("transport") => options.extend(["--transport".into(), parser.value()?]),
-            Arg::Long("features") => build.features = Some(parser.value()?.string()?),
+            Arg::Long("features") => build.add_features(&parser.value()?.string()?),
+            Arg::Long("no-default-features") => build.no_default_features = true,
             Arg::Value(value) if application.is_none() => application = Some(PathBuf::from(value)),
             Arg::Value(value) => arguments.push(value),
             other => bail!("{}; the application's own options go after --", other.unexpected()),

@@ -18,9 +18,9 @@ const HELP: &str = "\
 Usage: cargo xtask TASK
 
 Tasks:
-  launch -n N [--features LIST] [--transport NAME] APP [-- ARGUMENTS]
+  launch -n N [--features LIST] [--no-default-features] [--transport NAME] APP [-- ARGUMENTS]
       build and run an example, a workspace binary, a C or C++ file, or an executable
-  install --prefix DIR [--features LIST] [--debug]
+  install --prefix DIR [--features LIST] [--no-default-features] [--debug]
       install the commands, the header and the C library
   test-matrix [crates|prefix|manual]
       run every test, then the multi-rank programs on each feature set, transport and rank count;
@@ -32,7 +32,7 @@ Tasks:
   codegen [--check]
       write the generated files, or check that they are fresh
 
---features replaces the default list, shm,tcp; the others are verbs and roce.";
+--features adds transports, verbs or roce, to shm and tcp; --no-default-features removes those two.";
 
 fn main() -> ExitCode {
     match run(&mut Parser::from_env()) {

@@ -31,7 +31,7 @@ pub fn run(parser: &mut Parser) -> Result<()> {
     let (mut table, workspace) = (Table::new(), Workspace::read()?);
     let prefix = workspace.scratch.join("matrix");
     let installed = || {
-        let build = Build { debug: true, features: Some(PORTABLE.join(",")) };
+        let build = Build::debug_with_only(&PORTABLE);
         install_everything(&prefix, &build).map(|()| build)
     };
     match part {
@@ -56,7 +56,7 @@ fn run_everything(table: &mut Table, workspace: &Workspace, prefix: &Path) -> Re
     }
     if let Some(installed) = run_all_features(table, prefix)? {
         for transport in PORTABLE {
-            let build = Build { debug: true, features: Some(transport.into()) };
+            let build = Build::debug_with_only(&[transport]);
             let selftest = selftest(table.row(format!("{transport:4} build")), &build);
             run_cells(table, prefix, (transport, transport), &Vec::from_iter(&selftest), &[]);
         }
@@ -106,8 +106,9 @@ fn selftest(row: &mut Row, build: &Build) -> Option<Program> {
 fn run_all_features(table: &mut Table, prefix: &Path) -> Result<Option<Build>> {
     let row = table.row("all  build");
     let has_verbs = verbs::missing_library().inspect(|missing| row.lack(1, missing)).is_none();
-    let features: Vec<&str> = PORTABLE.into_iter().chain(has_verbs.then_some("verbs")).collect();
-    let build = Build { debug: true, features: Some(features.join(",")) };
+    // As the manual has it: shm and tcp are not named, and must still be there.
+    let mut build = Build { debug: true, ..Build::default() };
+    build.add_features(if has_verbs { "roce,verbs" } else { "roce" });
     if row.record("install", install_everything(prefix, &build)).is_none() {
         return Ok(None);
     }

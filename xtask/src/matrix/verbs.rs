@@ -27,7 +27,7 @@ pub fn missing_library() -> Option<&'static str> {
 
 /// The command for the transport's own tests, the kit among them.
 pub fn device_tests() -> Result<Command> {
-    let build = Build { debug: true, features: Some("device".into()) };
+    let build = Build::debug_with_only(&["device"]);
     let mut tests = Command::new(build.make(&Target::new("rankwire-transport-verbs", "test", "device"))?);
     tests.arg(SIDE_BY_SIDE).envs(std::env::var_os("CI").map(|value| ("CI", value)));
     Ok(tests)
