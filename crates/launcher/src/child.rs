@@ -5,7 +5,7 @@ use crate::{prefix, signals};
 use anyhow::{Result, ensure};
 use rustix::process::{self, Pid, Resource, Signal};
 use rustix::thread::{CpuSet, sched_setaffinity};
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
@@ -59,6 +59,10 @@ pub fn rank_command(plan: &Plan, rank: u32, beside_mpiexec: bool) -> io::Result<
     }
     command.args(&program.command[1..]).envs(variables.map(|(name, value)| (name, value)));
     prefix::offer_library(&mut command);
+    // Python holds back what it prints to a pipe, and that is lost if the job is killed.
+    if variable(&command, "PYTHONUNBUFFERED").is_none() {
+        command.env("PYTHONUNBUFFERED", "1");
+    }
     command.env("RANKWIRE_SIZE", plan.size().to_string());
     if !folder.as_os_str().is_empty() {
         let entered = folder.join(".").metadata().and_then(|_| std::path::absolute(&folder));
@@ -66,6 +70,12 @@ pub fn rank_command(plan: &Plan, rank: u32, beside_mpiexec: bool) -> io::Result<
         command.envs(program.folder.is_some().then_some(("PWD", &folder))).current_dir(&folder);
     }
     Ok(command)
+}
+
+/// The value that `command` will find in the variable `name`.
+pub fn variable(command: &Command, name: &str) -> Option<OsString> {
+    let given = command.get_envs().find(|(given, _)| *given == name);
+    given.map_or_else(|| std::env::var_os(name), |(_, value)| value.map(OsStr::to_owned))
 }
 
 /// What to execute for `name`. A bare name that is not on the `path`, and a relative one, are tried in each of
@@ -97,5 +107,15 @@ pub fn start(mut command: Command, processors: &[usize], at_our_death: Signal) -
     };
     // SAFETY: `prepare` makes only system calls, which are safe between `fork` and `exec`.
     unsafe { command.pre_exec(prepare) };
-    Ok(Pid::from_child(&command.spawn()?))
+    Ok(Pid::from_child(&command.spawn().map_err(name_process_limit)?))
+}
+
+/// Explains the error with which the system refuses a new process or thread.
+pub fn name_process_limit(error: io::Error) -> io::Error {
+    match error.kind() {
+        io::ErrorKind::WouldBlock => {
+            io::Error::other("the limit on processes and threads (ulimit -u, or the cgroup's pids.max) is reached")
+        }
+        _ => error,
+    }
 }

@@ -1,8 +1,8 @@
 //! The process that the user sees. No process can clean up after its own SIGKILL, so the job runs in a child, and
 //! each of the two watches the other.
 
-use crate::descendants;
 use crate::signals::{self, Notice, Signals};
+use crate::{child, descendants};
 use anyhow::{Context, Result, bail};
 use rustix::process::{self, Pid, Signal, WaitOptions};
 use std::process::ExitCode;
@@ -16,7 +16,7 @@ pub fn run(title: &str, supervise: impl FnOnce(&Signals) -> Result<ExitCode>) ->
     // SAFETY: the process has one thread, as `crate::run` requires, so the child may do anything.
     let forked = unsafe { libc::fork() };
     if forked < 0 {
-        bail!("cannot start a process: {}", std::io::Error::last_os_error());
+        bail!("cannot start a process: {}", child::name_process_limit(std::io::Error::last_os_error()));
     }
     if let Some(supervisor) = Pid::from_raw(forked) {
         return watch(title, supervisor, &signals);

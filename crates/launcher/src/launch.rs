@@ -14,7 +14,7 @@ use crate::stream::Watch;
 use crate::supervisor::Supervisor;
 use crate::topology::{Level, Machine};
 use crate::verdict::Verdict;
-use crate::{binding, output, slurm};
+use crate::{binding, child, output, slurm};
 use anyhow::{Context, Result};
 use rankwire_bootstrap::wire;
 use std::collections::HashSet;
@@ -122,7 +122,8 @@ fn create_copies_aside(
     deadline: Option<Instant>,
 ) -> Result<Option<Verdict>> {
     let owned = folder.to_owned();
-    let creator = std::thread::Builder::new().spawn(move || output::create_copies(&owned, 0, size))?;
+    let creator = std::thread::Builder::new().spawn(move || output::create_copies(&owned, 0, size));
+    let creator = creator.map_err(child::name_process_limit)?;
     while !creator.is_finished() {
         let stopped = step(node, signals, Some(Instant::now() + GLANCE))?;
         let lost = node.reports().into_iter().find_map(|report| match report {

@@ -1,34 +1,56 @@
 //! Merges the output of many ranks by whole lines, with no I/O and no clock of its own.
 //!
-//! An unfinished line is normally held back. Two kinds are let through: that of the rank with our input once it
-//! pauses, since it may be a prompt, and one too long to hold. Its rank then has the floor, and the others wait until
-//! the line ends.
+//! An unfinished line is normally held back. Three kinds are let through: that of the rank with our input, since it may
+//! be a prompt; a progress bar, which is a line that its rank draws over; and one too long to hold. Its rank then has
+//! the floor. The others wait for the end of that line, unless it is a bar.
 
 use std::time::{Duration, Instant};
 
 /// Bounds the memory held for one rank. Beyond it, a line is streamed, and a rank that must wait is not read.
 const HELD_LIMIT: usize = 256 << 10;
-/// How long the rank with our input must pause for its unfinished line to be shown: about the least that a person notices.
-const PROMPT_PAUSE: Duration = Duration::from_millis(50);
-/// How long a silent rank keeps the floor from others. It may be waiting for them, so it cannot be for ever.
+/// How long a prompt or a bar is held, in case its line ends: about the least that a person notices.
+const SHOW_AFTER: Duration = Duration::from_millis(50);
+/// How long a rank keeps the floor from others. It may be waiting for them, so it cannot be for ever.
 const FLOOR_PATIENCE: Duration = Duration::from_secs(2);
+/// The bytes with which a rank draws over its line: carriage return and backspace.
+const REDRAWING: [u8; 2] = *b"\r\x08";
 
 struct Source {
     held: Vec<u8>,
     /// How much of `held` is whole lines.
     whole: usize,
-    heard: Instant,
+    /// When the oldest of the rest came.
+    unfinished_since: Instant,
+    /// Its last line, shown or not, has one of [`REDRAWING`].
+    redraws: bool,
     ended: bool,
     /// It has written a NUL, so it is not text, and no newline may be added to it.
     binary: bool,
 }
 
+/// The line that the output has stopped in the middle of.
+#[derive(Clone, Copy)]
+struct Floor {
+    rank: usize,
+    /// How much of it has been written, and the last byte of that.
+    length: usize,
+    last: u8,
+    is_bar: bool,
+    /// When the others' patience began.
+    since: Instant,
+}
+
 pub struct Lines {
     sources: Vec<Source>,
-    /// The rank whose line the output has stopped in the middle of.
-    floor: Option<usize>,
+    floor: Option<Floor>,
     /// The rank that has our input.
     prompter: usize,
+}
+
+impl Source {
+    fn draws_bar(&self) -> bool {
+        self.redraws && !self.binary
+    }
 }
 
 impl Lines {
@@ -40,18 +62,29 @@ impl Lines {
 
     /// Adds sources, until there are `ranks`.
     pub fn grow(&mut self, ranks: usize, now: Instant) {
-        let source = || Source { held: Vec::new(), whole: 0, heard: now, ended: false, binary: false };
+        let source = || Source {
+            held: Vec::new(),
+            whole: 0,
+            unfinished_since: now,
+            redraws: false,
+            ended: false,
+            binary: false,
+        };
         self.sources.resize_with(ranks, source);
     }
 
     /// Takes what `rank` has written. No bytes means that it will write no more.
     pub fn push(&mut self, rank: usize, bytes: &[u8], now: Instant) {
         let source = &mut self.sources[rank];
-        if let Some(last) = bytes.iter().rposition(|&byte| byte == b'\n') {
-            source.whole = source.held.len() + last + 1;
+        let whole = bytes.iter().rposition(|&byte| byte == b'\n').map_or(0, |last| last + 1);
+        if whole > 0 || source.whole == source.held.len() {
+            source.unfinished_since = now;
+        }
+        if whole > 0 {
+            (source.whole, source.redraws) = (source.held.len() + whole, false);
         }
         source.held.extend(bytes);
-        source.heard = now;
+        source.redraws |= REDRAWING.iter().any(|byte| bytes[whole..].contains(byte));
         source.ended |= bytes.is_empty();
         source.binary |= bytes.contains(&0);
     }
@@ -69,8 +102,8 @@ impl Lines {
     pub fn release(&mut self, now: Instant, output: &mut Vec<u8>) -> Option<Instant> {
         // The rest of an open line goes first. Then the others have their turn before its rank can open another.
         let ranks = self.sources.len();
-        let first = self.floor.map_or(0, |rank| rank + 1);
-        if let Some(rank) = self.floor {
+        let first = self.floor.map_or(0, |floor| floor.rank + 1);
+        if let Some(Floor { rank, .. }) = self.floor {
             let source = &self.sources[rank];
             self.emit(rank, if source.whole > 0 { source.whole } else { source.held.len() }, now, output);
         }
@@ -84,37 +117,47 @@ impl Lines {
         for rank in (first..first + ranks).map(|rank| rank % ranks) {
             let source = &self.sources[rank];
             let unfinished = source.held.len() - source.whole;
+            let is_watched = unfinished > 0 && (rank == self.prompter || source.draws_bar());
             let everything = source.ended
                 || ranks == 1
                 || unfinished >= HELD_LIMIT
-                || (rank == self.prompter && unfinished > 0 && not_before(source.heard + PROMPT_PAUSE));
+                || (is_watched && not_before(source.unfinished_since + SHOW_AFTER));
             let length = if everything { source.held.len() } else { source.whole };
             if length == 0 {
                 continue;
             }
-            if let Some(holder) = self.floor.map(|holder| &self.sources[holder]) {
-                if !holder.ended && !not_before(holder.heard + FLOOR_PATIENCE) {
+            if let Some(floor) = self.floor {
+                let holder = &self.sources[floor.rank];
+                if !holder.ended && !floor.is_bar && !not_before(floor.since + FLOOR_PATIENCE) {
                     continue;
                 }
-                output.extend((!holder.binary).then_some(b'\n'));
+                // Bars draw over each other, as at a terminal. A line for each drawing would flood the screen.
+                let draws_over = floor.is_bar
+                    && !holder.ended
+                    && source.whole == 0
+                    && source.draws_bar()
+                    && [floor.last, source.held[0]].contains(&b'\r');
+                output.extend((!holder.binary && !draws_over).then_some(b'\n'));
+                self.floor = None;
             }
             self.emit(rank, length, now, output);
         }
         wake
     }
 
+    /// The floor must be free, or be that of `rank`.
     fn emit(&mut self, rank: usize, length: usize, now: Instant, output: &mut Vec<u8>) {
         let source = &mut self.sources[rank];
-        if let Some(&last) = source.held[..length].last() {
-            self.floor = (last != b'\n').then_some(rank);
-            output.extend(&source.held[..length]);
-            source.held.drain(..length);
-            source.whole = 0;
-            // It may have been kept from writing for long; its silence counts from now.
-            if self.floor.is_some() {
-                source.heard = now;
-            }
-        }
+        let Some(&last) = source.held[..length].last() else { return };
+        let open = self.floor.filter(|_| source.whole == 0);
+        let line = open.map_or(0, |floor| floor.length) + length - source.whole;
+        // A line that is streamed has the floor while it flows. A row of dots cannot keep it by adding more.
+        let since = open.filter(|_| line < HELD_LIMIT).map_or(now, |floor| floor.since);
+        let is_bar = source.draws_bar();
+        self.floor = (last != b'\n').then_some(Floor { rank, length: line, last, is_bar, since });
+        output.extend(&source.held[..length]);
+        source.held.drain(..length);
+        source.whole = 0;
     }
 }
 
@@ -153,6 +196,43 @@ mod tests {
     fn a_silent_rank_loses_the_floor() {
         let script = [(0, 0, Some("n? ")), (60, 0, None), (70, 1, Some("x\n")), (2100, 0, None)];
         assert_eq!(play(&script), ["", "n? ", "", "\nx\n"]);
+    }
+
+    #[test]
+    fn any_ranks_bar_is_shown_though_it_never_pauses_and_gives_way_to_lines() {
+        for (rank, back) in [(0, "\r"), (1, "\r"), (1, "\x08")] {
+            let [one, two, three] = [1, 2, 3].map(|number| format!("{back}{number}"));
+            let draw = |time, text| (time, rank, Some(text));
+            let script = [draw(0, &*one), draw(30, &two), draw(60, &three), (61, 2, Some("x\n"))];
+            assert_eq!(play(&script), ["", "", &format!("{one}{two}{three}"), "\nx\n"]);
+        }
+    }
+
+    #[test]
+    fn bars_of_several_ranks_draw_over_each_other() {
+        let script = [(0, 1, Some("\ra1")), (0, 2, Some("\rb1")), (60, 0, None), (70, 1, Some("\ra2")), (130, 0, None)];
+        assert_eq!(play(&script).concat(), "\ra1\rb1\ra2");
+    }
+
+    #[test]
+    fn a_line_that_ends_in_crlf_or_holds_binary_data_is_no_bar() {
+        let script =
+            [(0, 1, Some("a\r")), (1, 2, Some("b\r\n")), (2, 1, Some("\nc")), (3, 2, Some("\0\r")), (99, 0, None)];
+        assert_eq!(play(&script), ["", "b\r\n", "a\r\n", "", ""]);
+    }
+
+    #[test]
+    fn a_row_of_dots_is_shown_and_does_not_keep_the_floor() {
+        let dot = |time| (time, 0, Some("."));
+        let script = [dot(0), dot(30), dot(60), (70, 1, Some("x\n")), dot(1500), dot(2100)];
+        assert_eq!(play(&script), ["", "", "...", "", ".", ".\nx\n"]);
+    }
+
+    #[test]
+    fn a_streamed_line_keeps_the_floor_while_it_flows() {
+        let long = "a".repeat(HELD_LIMIT);
+        let script = [(0, 1, Some(&*long)), (1, 2, Some("x\n")), (1500, 1, Some("b")), (3000, 1, Some("c"))];
+        assert!(play(&script).concat() == long + "bc");
     }
 
     #[test]

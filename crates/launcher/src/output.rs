@@ -47,9 +47,8 @@ pub struct Output {
     /// The last takes our own messages.
     sinks: Vec<Sink>,
     tag: Option<Tag>,
-    /// Where copies go, once [`create_copies`] has made their files.
-    folder: Option<PathBuf>,
-    copier: Writer,
+    /// Where copies go, once [`create_copies`] has made their files, and what writes them.
+    copies: Option<(PathBuf, Writer)>,
 }
 
 fn name(outlet: Outlet) -> &'static str {
@@ -108,12 +107,13 @@ impl Output {
             (true, true) => &[(&[Outlet::Stdout], stdout), (&[Outlet::Stderr], stderr)],
         };
         let sinks = streams.iter().map(sink).collect::<io::Result<_>>().context("cannot forward the ranks' output")?;
-        Ok(Self { sinks, tag: options.tag, folder: options.output_folder.clone(), copier: Writer::new()? })
+        let copies = options.output_folder.clone().map(|folder| Writer::new().map(|copier| (folder, copier)));
+        Ok(Self { sinks, tag: options.tag, copies: copies.transpose().context("cannot copy the ranks' output")? })
     }
 
     /// Makes room for the ranks of a spawned job.
     pub fn add(&mut self, plan: &Plan) -> Result<()> {
-        self.folder.iter().try_for_each(|folder| create_copies(folder, plan.number, plan.size()))?;
+        self.copies.iter().try_for_each(|(folder, _)| create_copies(folder, plan.number, plan.size()))?;
         for sink in &mut self.sinks {
             let sources = sink.outlets.len() * plan.numbers().end as usize;
             sink.lines.grow(sources, Instant::now());
@@ -122,15 +122,19 @@ impl Output {
         Ok(())
     }
 
+    fn copier(&self) -> Option<&Writer> {
+        self.copies.as_ref().map(|(_, copier)| copier)
+    }
+
     fn writers(&self) -> impl Iterator<Item = &Writer> {
-        self.sinks.iter().map(|sink| &sink.writer).chain([&self.copier])
+        self.sinks.iter().map(|sink| &sink.writer).chain(self.copier())
     }
 
     /// Takes what `rank` of a job has written. No bytes means that it will write no more.
     pub fn push(&mut self, plan: &Plan, rank: u32, outlet: Outlet, bytes: &[u8]) {
-        if let Some(folder) = &self.folder {
+        if let Some((folder, copier)) = &mut self.copies {
             let path = copy_path(folder, plan.number, plan.size(), rank, outlet);
-            self.copier.write(Destination::File(path), bytes.to_vec());
+            copier.write(Destination::File(path), bytes.to_vec());
         }
         for sink in &mut self.sinks {
             let Some(position) = sink.outlets.iter().position(|&carried| carried == outlet) else { continue };
@@ -168,7 +172,7 @@ impl Output {
     pub fn serve(&mut self, ready: &Ready) -> Vec<Order> {
         let (mut orders, now) = (Vec::new(), Instant::now());
         self.writers().filter(|writer| ready.has(writer.progress())).for_each(Writer::note_progress);
-        let copies_keep_up = self.copier.backlog() < MOST_BACKLOG;
+        let copies_keep_up = self.copier().is_none_or(|copier| copier.backlog() < MOST_BACKLOG);
         for sink in &mut self.sinks {
             if sink.due.is_some_and(|due| due <= now) && sink.writer.backlog() < MOST_BACKLOG {
                 sink.release(now);
@@ -215,7 +219,7 @@ impl Output {
             self.writers().for_each(Writer::note_progress);
         }
         let failed = self.sinks.iter().filter(|sink| !sink.reader_left()).find_map(|sink| sink.writer.error());
-        let Some(error) = failed.or(self.copier.error()) else {
+        let Some(error) = failed.or(self.copier().and_then(Writer::error)) else {
             return Ok(verdict.status);
         };
         crate::complain(&format!("cannot write the ranks' output: {error}"));

@@ -1,6 +1,7 @@
 //! The prefix that this command is installed in, and how ranks come by its C library.
 
-use std::ffi::{OsStr, OsString};
+use crate::child;
+use std::ffi::OsString;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -24,10 +25,9 @@ pub fn find() -> io::Result<PathBuf> {
 /// Has `rank` load our library, even if it was built with another MPI of the standard ABI.
 pub fn offer_library(rank: &mut Command) {
     let Some(folder) = &*LIBRARY_FOLDER else { return };
-    let given = rank.get_envs().find(|(name, _)| *name == SEARCH_PATH).map(|(_, value)| value.map(OsStr::to_owned));
     let mut path = OsString::from(folder);
     // An empty entry would mean the working folder.
-    if let Some(rest) = given.unwrap_or_else(|| std::env::var_os(SEARCH_PATH)).filter(|rest| !rest.is_empty()) {
+    if let Some(rest) = child::variable(rank, SEARCH_PATH).filter(|rest| !rest.is_empty()) {
         path.extend([":".into(), rest]);
     }
     rank.env(SEARCH_PATH, path);

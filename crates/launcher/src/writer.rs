@@ -1,5 +1,6 @@
 //! Writes from a thread, so that a slow reader or slow storage never holds up beats, failures and signals.
 
+use crate::child;
 use crate::stream::Watch;
 use rustix::event::{EventfdFlags, eventfd};
 use rustix::io::Errno;
@@ -31,15 +32,17 @@ struct Shared {
 
 pub struct Writer {
     shared: Arc<Shared>,
-    /// To the thread, which starts with the first bytes.
-    queue: Option<mpsc::Sender<(Destination, Vec<u8>)>>,
+    queue: mpsc::Sender<(Destination, Vec<u8>)>,
 }
 
 impl Writer {
+    /// The thread starts now: later, the ranks may have used up the limit on processes.
     pub fn new() -> io::Result<Self> {
         let progress = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
         let shared = Arc::new(Shared { backlog: AtomicUsize::new(0), error: OnceLock::new(), progress });
-        Ok(Self { shared, queue: None })
+        let ((queue, queued), for_thread) = (mpsc::channel(), shared.clone());
+        std::thread::Builder::new().spawn(move || for_thread.copy(&queued)).map_err(child::name_process_limit)?;
+        Ok(Self { shared, queue })
     }
 
     pub fn write(&mut self, destination: Destination, bytes: Vec<u8>) {
@@ -47,14 +50,7 @@ impl Writer {
             return;
         }
         self.shared.backlog.fetch_add(bytes.len(), Ordering::SeqCst);
-        let queue = self.queue.get_or_insert_with(|| {
-            let ((queue, queued), shared) = (mpsc::channel(), self.shared.clone());
-            if let Err(error) = std::thread::Builder::new().spawn(move || shared.copy(&queued)) {
-                self.shared.error.get_or_init(|| error);
-            }
-            queue
-        });
-        let _ = queue.send((destination, bytes));
+        let _ = self.queue.send((destination, bytes));
     }
 
     /// How many bytes have still to be written. After an error, none will be.

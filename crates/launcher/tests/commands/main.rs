@@ -52,3 +52,12 @@ fn sorted_lines(text: &str) -> Vec<&str> {
     lines.sort_unstable();
     lines
 }
+
+/// Whether a test can run. One that cannot says so, and fails in CI.
+fn can_run(condition: bool, needs: &str) -> bool {
+    assert!(condition || std::env::var_os("CI").is_none(), "this test needs {needs}");
+    if !condition {
+        eprintln!("skipped: this test needs {needs}");
+    }
+    condition
+}

@@ -1,8 +1,10 @@
 //! Standard input, output and error.
 
-use crate::{mpiexec, run, shell, sorted_lines};
+use crate::{can_run, mpiexec, run, shell, sorted_lines};
 use std::io::{Read, Write};
-use std::process::Stdio;
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
 
 #[test]
 fn lines_written_in_pieces_stay_whole_and_on_their_stream() {
@@ -42,6 +44,59 @@ fn a_prompt_appears_before_its_answer_is_given() {
     job.stdout.as_mut().unwrap().read_exact(&mut prompt).unwrap();
     job.stdin.take().unwrap().write_all(b"you\n").unwrap();
     assert_eq!([&prompt[..], &job.wait_with_output().unwrap().stdout].concat(), b"name? hello you\n");
+}
+
+#[test]
+fn a_progress_bar_of_any_rank_appears_before_its_line_ends() {
+    let script = "[ $RANKWIRE_RANK = 0 ] && exec cat; while :; do printf '\\rbar'; sleep 0.01; done";
+    let mut job = shell(2, script).stdin(Stdio::piped()).spawn().unwrap();
+    let mut shown = Vec::new();
+    let mut read_until = |end: &[u8]| {
+        while !shown.ends_with(end) {
+            shown.push(0);
+            job.stdout.as_mut().unwrap().read_exact(shown.last_chunk_mut::<1>().unwrap()).unwrap();
+            assert!(shown.len() < 20_000, "{end:?} was held back");
+        }
+    };
+    read_until(b"\rbar");
+    job.stdin.as_mut().unwrap().write_all(b"warning\n").unwrap();
+    read_until(b"bar\nwarning\n");
+    drop(job.stdout.take());
+    assert_eq!(job.wait().unwrap().code(), Some(141));
+}
+
+#[test]
+fn what_python_has_printed_survives_its_death() {
+    if !can_run(Command::new("python3").arg("-V").output().is_ok(), "python3") {
+        return;
+    }
+    let mut job = mpiexec(1);
+    job.args(["python3", "-c", "import os; print('step one'); os.kill(os.getpid(), 9)"]);
+    assert_eq!(run(job.env_remove("PYTHONUNBUFFERED")).stdout, "step one\n");
+    assert_eq!(run(job.env("PYTHONUNBUFFERED", "")).stdout, "", "the user's own value was replaced");
+}
+
+#[test]
+fn under_any_limit_on_processes_output_arrives_or_the_limit_is_named() {
+    // The limit counts all of a user's processes and does not bind root, so the job runs as a user who has no other.
+    if !can_run(rustix::process::geteuid().is_root(), "root") {
+        return;
+    }
+    let (folder, user) = (tempfile::tempdir().unwrap(), 40_000 + std::process::id() % 20_000);
+    std::fs::set_permissions(&folder, PermissionsExt::from_mode(0o755)).unwrap();
+    assert_eq!(run(Command::new("cp").arg(mpiexec(1).get_program()).arg(folder.path())).status, Some(0));
+    let outcomes = (1..=8).map(|limit| {
+        let mut job = Command::new("prlimit");
+        job.arg(format!("--nproc={limit}")).args(["./mpiexec", "-n", "2", "sh", "-c"]);
+        job.arg("echo out; echo error >&2; exec sleep 0.2").env_clear().env("PATH", "/usr/bin:/bin");
+        run(job.current_dir(&folder).uid(user).gid(user))
+    });
+    let (ran, refused): (Vec<_>, Vec<_>) = outcomes.partition(|outcome| outcome.status == Some(0));
+    assert!(
+        !ran.is_empty() && ran.iter().all(|it| it.stdout == "out\nout\n" && it.stderr == "error\nerror\n"),
+        "{ran:?}"
+    );
+    assert!(!refused.is_empty() && refused.iter().all(|it| it.stderr.contains("ulimit -u")), "{refused:?}");
 }
 
 #[test]
