@@ -5,7 +5,7 @@ use crate::host::Seat;
 use crate::node::Node;
 use crate::pulse::Pulse;
 use crate::remote_shell::HOST_TIMEOUT;
-use crate::signals::{Notice, Signals};
+use crate::signals::{Notice, Sender, Signals};
 use crate::stream::{Inflow, Outflow, Watch};
 use crate::topology::Machine;
 use anyhow::{Result, bail};
@@ -62,10 +62,15 @@ impl Agent {
 
         match ready.has(signals).then(|| signals.next()).transpose()? {
             Some(Notice::ChildEnded) => self.node.reap(),
-            Some(Notice::Stop { signal, .. }) => {
-                self.report(&Report::Stopped(signal.as_raw()));
-                return self.leave("the agent was stopped");
-            }
+            Some(Notice::Stop { signal, sender }) => match self.node.host_at_work() {
+                Some(host) if sender != Sender::DeadGuard => {
+                    self.report(&Report::Signalled { host, signal: signal.as_raw() });
+                }
+                _ => {
+                    self.report(&Report::Stopped(signal.as_raw()));
+                    return self.leave("the agent was stopped");
+                }
+            },
             _ => {}
         }
         self.up.flush();

@@ -72,7 +72,7 @@ impl Branch {
             complaints: Inflow::new(complaints)?,
             pulse: Pulse::new(inheritance.route.patience, Instant::now()),
             give_up: None,
-            shell: Some(child::start(command, &[], Signal::TERM)?),
+            shell: Some(child::start_shell(command)?),
         })
     }
 
@@ -92,7 +92,7 @@ impl Branch {
         if matches!(self.state, State::Calling | State::Greeted) {
             self.state = State::Finished;
             self.give_up = Some(Instant::now() + SHELL_EXIT);
-            self.shell.map(|shell| process::kill_process_group(shell, Signal::TERM));
+            self.shell.map(|shell| process::kill_process_group(shell, child::HANG_UP));
         }
     }
 
@@ -151,7 +151,7 @@ impl Branch {
         if let Err(error) = self.take_frames(reports) {
             self.lose(&error.to_string(), reports);
             // The agent cleans up when its input closes.
-            self.shell.take().map(|shell| process::kill_process_group(shell, Signal::TERM));
+            self.shell.take().map(|shell| process::kill_process_group(shell, child::HANG_UP));
         }
     }
 

@@ -12,6 +12,8 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+/// Ends a remote shell, and lets `srun` close its step first.
+pub const HANG_UP: Signal = Signal::HUP;
 /// For a rank the launcher holds two pipes and a socket, and for an agent three pipes.
 const DESCRIPTORS_PER_CHILD: u64 = 3;
 /// For the launcher's own use, and for connections that have not yet said who they are.
@@ -92,12 +94,28 @@ fn locate(name: &OsStr, path: &OsStr, folders: [&Path; 2]) -> io::Result<PathBuf
     }
 }
 
-/// Starts `command` on `processors`, or unbound if there are none. It gets `at_our_death` if this process dies.
-pub fn start(mut command: Command, processors: &[usize], at_our_death: Signal) -> io::Result<Pid> {
+/// Starts a rank on `processors`, or unbound if there are none.
+pub fn start_rank(command: Command, processors: &[usize]) -> io::Result<Pid> {
+    start(command, processors, &[], Signal::KILL)
+}
+
+/// Starts the shell that leads to an agent, and that [`HANG_UP`] ends. A scheduler may signal every process of a job,
+/// and the shell must live to carry the output of ranks that act on that.
+pub fn start_shell(command: Command) -> io::Result<Pid> {
+    start(command, &[], &[Signal::INT, Signal::TERM, Signal::USR1, Signal::USR2], HANG_UP)
+}
+
+/// The process gets `at_our_death` if this one dies.
+fn start(
+    mut command: Command,
+    processors: &[usize],
+    blocked: &'static [Signal],
+    at_our_death: Signal,
+) -> io::Result<Pid> {
     let (mut allowed, parent) = (CpuSet::new(), process::getpid());
     processors.iter().for_each(|&processor| allowed.set(processor));
     let prepare = move || {
-        signals::unblock_all();
+        signals::block_only(blocked);
         if allowed.count() > 0 {
             // Binding is only for speed: where it is forbidden, the rank runs unbound.
             let _ = sched_setaffinity(None, &allowed);

@@ -4,6 +4,7 @@
 use crate::frame::Order;
 use crate::plan::Plan;
 use crate::roster::Roster;
+use crate::stopping::Stopping;
 use crate::verdict::{Ending, Rank, Verdict, judge};
 use rankwire_bootstrap::wire::Message;
 use std::collections::{BTreeMap, BTreeSet};
@@ -12,8 +13,8 @@ use std::time::{Duration, Instant};
 
 /// After a failure, how long the other ranks may run on: programs often abort on every rank but explain on one.
 pub const LAST_WORDS: Duration = Duration::from_millis(200);
-/// How long a dying rank's wrapper has to report its status, or a rank to act on SIGTERM or on the loss of a peer. A
-/// job must end within 1 s.
+/// How long a dying rank's wrapper has to report its status, or a rank to act on the loss of a peer. A job must end
+/// within 1 s.
 const LAST_CHANCE: Duration = Duration::from_millis(600);
 /// How long the news of a death may wait for its cause to be known.
 const INQUEST: Duration = Duration::from_millis(100);
@@ -47,8 +48,9 @@ enum Phase {
     Running,
     Failing(Failure),
     Stopping {
-        since: Instant,
-        signal: i32,
+        stopping: Stopping,
+        /// The ranks that have aborted, or whose MPI process has ended early. A wrapper's end says nothing of that.
+        left: BTreeSet<u32>,
     },
     /// Every rank has ended.
     Lingering {
@@ -125,13 +127,26 @@ impl Course {
 
     pub fn aborted(&mut self, rank: u32, status: u8, message: String, now: Instant) {
         self.ranks[rank as usize].error.get_or_insert((status, message));
+        self.left_while_stopping(rank);
         self.suspect(rank, now);
     }
 
     pub fn disconnected(&mut self, rank: u32, now: Instant) {
         if !self.ranks[rank as usize].finalized && !self.closed {
             self.ranks[rank as usize].gone = true;
+            self.left_while_stopping(rank);
             self.suspect(rank, now);
+        }
+    }
+
+    /// The others may still be saving their work, so they run on. They are told, lest they wait for `rank` in vain.
+    fn left_while_stopping(&mut self, rank: u32) {
+        if let Phase::Stopping { left, .. } = &mut self.phase
+            && left.insert(rank)
+            && left.len() <= MOST_ANNOUNCED
+        {
+            let cause = format!("{} has ended, since the job is being stopped", self.roster.name(rank));
+            self.orders.push(Order::TellAll(Message::Lost { rank, cause }.encode().into()));
         }
     }
 
@@ -151,7 +166,7 @@ impl Course {
 
     /// All ranks of the job that `rank` is in have begun to finalize.
     pub fn all_finalizing(&mut self, rank: u32) {
-        let finalized = matches!(self.phase, Phase::Running);
+        let finalized = matches!(self.phase, Phase::Running | Phase::Stopping { .. });
         self.job_of(rank).iter_mut().for_each(|rank| rank.finalized = finalized);
     }
 
@@ -196,12 +211,18 @@ impl Course {
     }
 
     /// Begins to end the job at the user's wish. Whether that is new.
-    pub fn stop(&mut self, signal: i32, now: Instant) -> bool {
+    pub fn stop(&mut self, stopping: Stopping) -> bool {
         let new = matches!(self.phase, Phase::Running | Phase::Lingering { .. });
         if new {
-            self.phase = Phase::Stopping { since: now, signal };
+            self.phase = Phase::Stopping { stopping, left: BTreeSet::new() };
+            // A rank that started now would never get the signal.
+            self.orders.push(Order::Census);
         }
         new
+    }
+
+    pub fn stopping(&mut self) -> Option<&mut Stopping> {
+        if let Phase::Stopping { stopping, .. } = &mut self.phase { Some(stopping) } else { None }
     }
 
     fn begin_failing(&mut self, stated: Option<Stated>, since: Instant) {
@@ -254,11 +275,12 @@ impl Course {
 
     /// When something is next due.
     pub fn next_deadline(&self) -> Option<Instant> {
-        let inquest = match &self.phase {
+        let sooner = match &self.phase {
             Phase::Failing(failure) if failure.is_death.is_none() => Some(failure.since + INQUEST),
+            Phase::Stopping { stopping, .. } => stopping.note_due(),
             _ => None,
         };
-        inquest.into_iter().chain(self.end()).min().filter(|_| !self.closed)
+        sooner.into_iter().chain(self.end()).min().filter(|_| !self.closed)
     }
 
     /// When to stop waiting and kill what is left.
@@ -271,26 +293,37 @@ impl Course {
             Phase::Failing(failure) if !self.cause_is_known(failure) => failure.since + LAST_CHANCE,
             Phase::Failing(failure) if self.ranks.iter().all(Rank::is_settled) => failure.since,
             Phase::Failing(failure) if failure.is_death == Some(false) => failure.since + LAST_WORDS,
-            Phase::Failing(Failure { since, .. }) | Phase::Stopping { since, .. } => *since + LAST_CHANCE,
+            Phase::Failing(failure) => failure.since + LAST_CHANCE,
+            Phase::Stopping { stopping, .. } => stopping.deadline(),
             Phase::Lingering { since } => *since + LINGER,
         })
     }
 
     /// Whether the time has come to end the job. True only once.
     pub fn close(&mut self, now: Instant) -> bool {
-        let due = !self.closed && (self.busy.is_empty() || self.end().is_some_and(|end| now >= end));
+        let is_done = self.busy.is_empty() || self.only_aborted_ranks_are_left();
+        let due = !self.closed && (is_done || self.end().is_some_and(|end| now >= end));
         self.closed |= due;
         due
     }
 
-    pub fn was_stopped(&self) -> bool {
-        matches!(self.phase, Phase::Stopping { .. })
+    /// They wait to be killed, so a job that is being stopped never falls quiet.
+    fn only_aborted_ranks_are_left(&self) -> bool {
+        let Phase::Stopping { left, .. } = &self.phase else { return false };
+        let is_over = |(number, rank): (u32, &Rank)| {
+            left.contains(&number) || rank.unreachable || (rank.is_settled() && (rank.finalized || !rank.wrapped))
+        };
+        self.ranks.iter().any(|rank| rank.error.is_some()) && (0..).zip(&self.ranks).all(is_over)
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.closed
     }
 
     /// `reader_left` says that the reader of our output has closed it.
     pub fn verdict(&self, reader_left: bool) -> Verdict {
         let suspects = match &self.phase {
-            Phase::Stopping { signal, .. } => return Verdict::stopped_by(*signal),
+            Phase::Stopping { stopping, .. } => return stopping.verdict(),
             Phase::Failing(Failure { stated: Some(Stated::Fault(verdict, _)), .. }) => return verdict.clone(),
             Phase::Failing(Failure { stated: Some(Stated::HostLost(cause)), .. }) => {
                 return Verdict::new(1, cause.clone());

@@ -17,7 +17,7 @@ use std::rc::Rc;
 /// Ends whatever the remote shell's start-up files print. The rest of its line is [`RELEASE`].
 pub const GREETING: &str = "\x01rankwire agent ";
 /// Both ends must have the same. The last number changes with this module's types.
-pub const RELEASE: &str = concat!(env!("CARGO_PKG_VERSION"), "/4");
+pub const RELEASE: &str = concat!(env!("CARGO_PKG_VERSION"), "/5");
 const MARK: [u8; 4] = *b"\x01Rkw";
 const HEADER: usize = MARK.len() + size_of::<u64>();
 
@@ -71,7 +71,7 @@ pub enum Order {
         rank: u32,
         bytes: ByteBuf,
     },
-    /// Asks for [`Report::Dying`].
+    /// Start no more ranks, and send [`Report::Dying`].
     Census,
     SignalRanks(i32),
     /// Signals the ranks and all that they have started.
@@ -118,8 +118,13 @@ pub enum Report {
     Key([u8; 32]),
     /// An agent's last frame. Not passed on.
     Done,
-    /// The agent has been told by a signal to stop. Not passed on.
+    /// The agent leaves because of this signal. Not passed on.
     Stopped(i32),
+    /// An agent with ranks has been told to stop, as by a scheduler. It serves them until the job ends.
+    Signalled {
+        host: u32,
+        signal: i32,
+    },
     Arrived {
         host: u32,
         machine: Machine,

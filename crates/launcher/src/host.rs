@@ -202,7 +202,7 @@ impl Host {
             let gpus = gpus.map_or(String::new(), |gpus| format!(", and has the GPUs {gpus}"));
             reports.push(Report::Note(format!("rank {rank} on {} {how}{gpus}", plan.host_name(rank))));
         }
-        self.running.insert(plan.first + rank, child::start(command, &processors, Signal::KILL).map_err(failure)?);
+        self.running.insert(plan.first + rank, child::start_rank(command, &processors).map_err(failure)?);
         Ok(())
     }
 

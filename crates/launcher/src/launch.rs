@@ -65,7 +65,7 @@ fn run_with(options: &Options, outsider: Option<Outsider>, signals: &Signals) ->
         let estate = Estate { options, hosts, machines, allocated, secret, reached: HashSet::new() };
         return Supervisor::new(estate, plan, deadline, outsider)?.run(&mut node, signals);
     }
-    let signals = &Signals::catch_suspension_too().context("cannot catch signals")?;
+    let signals = &signals.catch_suspension_too().context("cannot catch signals")?;
     let route = Route::choose(options, remote.iter().all(|(_, name)| allocated.contains(name)))?;
     let origin = Origin::here(route.altered_variables().as_deref()).context("cannot find the working folder")?;
     node.reach(&remote, route, secret)?;

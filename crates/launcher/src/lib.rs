@@ -52,6 +52,7 @@ mod signals;
 mod slurm;
 mod spawning;
 mod status;
+mod stopping;
 mod stream;
 mod supervisor;
 mod topology;

@@ -75,7 +75,7 @@ impl Node {
                 descendants::kill_all(&shells);
                 host.take().into_iter().for_each(|host| host.end(&mut self.reports));
             }
-            (order @ Order::Cancel(_), Some(host)) => {
+            (order @ (Order::Cancel(_) | Order::Census), Some(host)) => {
                 host.obey(order, &mut self.reports);
                 self.reap();
             }
@@ -108,6 +108,11 @@ impl Node {
             self.reports.push(Report::CannotStart { job: plan.number, verdict });
         }
         self.roster.add(plan);
+    }
+
+    /// This host's number, once a job has begun on the tree.
+    pub fn host_at_work(&self) -> Option<u32> {
+        self.host.as_ref().filter(|_| self.roster.size() > 0).map(|host| host.seat().host)
     }
 
     fn shells(&self) -> Vec<Pid> {

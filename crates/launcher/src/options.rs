@@ -63,6 +63,7 @@ pub struct Options {
     pub output_folder: Option<PathBuf>,
     pub trace: Option<PathBuf>,
     pub timeout: Option<Duration>,
+    pub grace_period: Option<Duration>,
     pub debugged: Option<u32>,
     pub launcher: Option<Launcher>,
     pub remote_shell: Option<String>,
@@ -191,6 +192,7 @@ impl Options {
                 self.set("RANKWIRE_ON_DEADLOCK", flag.read("abort, warn or off", known)?);
             }
             "timeout" => self.timeout = Some(flag.read("a number of seconds", seconds)?),
+            "grace-period" => self.grace_period = Some(flag.read("a number of seconds", seconds)?),
             "gdb" => self.debugged = Some(flag.number("a rank", 0..=MAX_RANKS - 1)?),
             "v" | "verbose" => self.set("RANKWIRE_VERBOSE", "1"),
             "transport" => {
@@ -344,6 +346,7 @@ pub mod tests {
             ("--eager-limit lots a", "'lots'"),
             ("--timeout -1 a", "'-1'"),
             ("--timeout 1e30 a", "'1e30'"),
+            ("--grace-period soon a", "'soon'"),
             ("--port-range 9-8 a", "'9-8'"),
             ("--on-deadlock panic a", "'panic'"),
             ("-x =1 a", "'=1'"),

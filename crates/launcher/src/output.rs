@@ -1,10 +1,12 @@
 //! Merges the ranks' output, from whichever host, into ours.
 
+use crate::course::LAST_WORDS;
 use crate::frame::{Order, Outlet};
 use crate::lines::Lines;
 use crate::options::Options;
 use crate::plan::Plan;
 use crate::signals::{Notice, Signals};
+use crate::stopping::Stopping;
 use crate::stream::{Ready, Watch};
 use crate::verdict::Verdict;
 use crate::writer::{self, Destination, Writer};
@@ -13,7 +15,7 @@ use std::fs::{self, File};
 use std::io;
 use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 /// With this many bytes waiting for a reader, ranks are held up. Enough to keep the writing thread busy.
 const MOST_BACKLOG: usize = 1 << 20;
@@ -193,25 +195,31 @@ impl Output {
         self.sinks.iter().any(Sink::reader_left)
     }
 
-    /// Writes the rest of the output and then the verdict, and returns the job's status. Gives up on a stalled reader
-    /// after `patience`, or at a signal to stop.
-    pub fn finish(mut self, verdict: Verdict, patience: Option<Duration>, signals: &Signals) -> io::Result<u8> {
+    /// Writes the rest of the output and then the verdict, and returns the job's status. A slow reader has as long as
+    /// it likes, until a signal to stop. If that has come already, it has the rest of the grace period.
+    pub fn finish(
+        mut self,
+        verdict: Verdict,
+        mut stopping: Option<&mut Stopping>,
+        signals: &Signals,
+    ) -> io::Result<u8> {
         let now = Instant::now();
         for sink in &mut self.sinks {
             (0..sink.mid_line.len()).for_each(|source| sink.lines.push(source, &[], now));
             sink.release(now);
         }
         verdict.messages.iter().for_each(|message| self.say(message));
-        let deadline = patience.map(|patience| now + patience);
         while self.writers().any(|writer| writer.backlog() > 0) {
+            let deadline = stopping.as_ref().map(|stopping| stopping.deadline().max(now + LAST_WORDS));
             let mut watch = Watch::default();
             watch.input(signals);
             watch.until(deadline);
             self.writers().for_each(|writer| watch.input(writer.progress()));
             if watch.wait()?.has(signals)
-                && let (Notice::Stop { signal, .. }, None) = (signals.next()?, patience)
+                && let Notice::Stop { signal, sender } = signals.next()?
             {
-                return Ok(128 + signal.as_raw() as u8);
+                let Some(stopping) = &mut stopping else { return Ok(128 + signal.as_raw() as u8) };
+                stopping.hear(sender, Instant::now());
             }
             if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
                 return Ok(verdict.status);

@@ -8,9 +8,10 @@ use crate::node::Node;
 use crate::output::Output;
 use crate::outsider::Outsider;
 use crate::plan::Plan;
-use crate::signals::{Notice, Signals};
+use crate::signals::{Notice, Sender, Signals};
 use crate::spawning::Estate;
 use crate::status::Desk;
+use crate::stopping::{GRACE_PERIOD, Stopping};
 use crate::stream::Watch;
 use crate::verdict::Verdict;
 use anyhow::{Context, Result};
@@ -47,6 +48,8 @@ pub struct Supervisor<'a> {
     pub traces: BTreeMap<u32, rankwire_trace::Writer>,
     trace_error: Option<rankwire_trace::Error>,
     limit: TimeLimit,
+    /// A signal has asked for the end, though perhaps after the job had failed.
+    is_hurried: bool,
     /// When to leave, whether or not all hosts have confirmed the end.
     leave: Option<Instant>,
     pub orders: Vec<Order>,
@@ -70,6 +73,7 @@ impl<'a> Supervisor<'a> {
             traces: trace.transpose()?.map(|trace| (0, trace)).into_iter().collect(),
             trace_error: None,
             limit: deadline.map_or(TimeLimit::None, TimeLimit::At),
+            is_hurried: false,
             leave: None,
             orders: Vec::new(),
             plan,
@@ -89,9 +93,7 @@ impl<'a> Supervisor<'a> {
             verdict.status = verdict.status.max(1);
         }
         drop(self.desk);
-        // The reader of our output may take as long as it likes, unless the user wants us gone.
-        let patience = self.course.was_stopped().then_some(LAST_WORDS);
-        Ok(self.output.finish(verdict, patience, signals)?.into())
+        Ok(self.output.finish(verdict, self.course.stopping(), signals)?.into())
     }
 
     /// Waits for something to happen or to fall due, and acts on it.
@@ -129,25 +131,39 @@ impl<'a> Supervisor<'a> {
         self.heed_monitor(now);
 
         self.course.announce(now);
+        if !self.course.is_closed()
+            && let Some(note) = self.course.stopping().and_then(|stopping| stopping.note(now))
+        {
+            self.output.say(&note);
+        }
         self.orders.extend(self.input.serve(&ready).into_iter().chain(self.output.serve(&ready)));
         self.orders.append(&mut self.course.orders);
         let awaits_job = self.errands.may_add_job() && self.course.is_running();
         self.orders.extend((!awaits_job && self.course.close(now)).then_some(Order::End));
         self.orders.drain(..).for_each(|order| node.obey(order));
+        if self.is_hurried && self.course.is_closed() {
+            self.leave.get_or_insert(now + HURRIED_END);
+        }
         Ok(())
+    }
+
+    /// Begins the grace period, unless the job is ending already. Whether the ranks should now get the signal.
+    fn stop(&mut self, signal: i32, host: Option<String>, now: Instant) -> bool {
+        self.is_hurried = true;
+        self.course.stop(Stopping::new(signal, host, self.estate.options.grace_period.unwrap_or(GRACE_PERIOD), now))
     }
 
     fn on_signal(&mut self, notice: Notice, node: &mut Node) {
         match notice {
             Notice::ChildEnded => node.reap(),
-            Notice::Stop { signal, from_terminal } => {
+            Notice::Stop { signal, sender } => {
                 let (now, order) = (Instant::now(), Order::SignalAll(signal.as_raw()));
-                self.leave.get_or_insert(now + HURRIED_END);
-                match self.course.stop(signal.as_raw(), now) {
-                    true if from_terminal => node.pass_down(&order),
+                match self.stop(signal.as_raw(), None, now) {
+                    true if sender == Sender::Terminal => node.pass_down(&order),
                     true => node.obey(order),
                     false => {}
                 }
+                self.course.stopping().into_iter().for_each(|stopping| stopping.hear(sender, now));
             }
             Notice::Forward(signal) => node.obey(Order::SignalRanks(signal.as_raw())),
             // The ranks here are in the terminal's process group, and have had their own.
@@ -161,6 +177,10 @@ impl<'a> Supervisor<'a> {
             Report::Rank(rank, news) if rank < self.course.roster.size() => self.on_news(rank, news, now),
             Report::Requests(requests) => self.answer(requests, now),
             Report::Note(text) => self.output.say(&text),
+            Report::Signalled { host, signal } => {
+                let is_first = self.stop(signal, self.estate.hosts.names.get(host as usize).cloned(), now);
+                self.orders.extend(is_first.then_some(Order::SignalAll(signal)));
+            }
             Report::Dying { host, ranks } => self.course.dying(host, ranks),
             Report::Quiet { host, job } => self.course.quiet(host, job),
             Report::CannotStart { job, verdict } => {

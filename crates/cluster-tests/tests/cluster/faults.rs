@@ -54,6 +54,23 @@ fn either_process_of_the_launcher_may_be_killed() {
 }
 
 #[test]
+fn ranks_save_their_work_when_a_scheduler_signals_every_process_or_one_agent() {
+    let Some(cluster) = Cluster::new(3) else { return };
+    let all = ["ssh", "cluster-rankwir", "rankwire-job"];
+    for (hosts, names) in
+        [(cluster.nodes.iter().chain([&cluster.head]).collect(), &all[..]), (vec![&cluster.nodes[1]], &all[1..])]
+    {
+        let job = Job::ready_to_save(3, &mut cluster.mpiexec(TREE));
+        let processes = hosts.iter().flat_map(|host| host.processes()).filter(|it| names.contains(&&*it.name));
+        processes.for_each(|process| signal(process.pid, Signal::TERM));
+        let outcome = job.finish();
+        let is_named = hosts.len() > 1 || outcome.stderr.contains("sent to its agent on n2");
+        assert!(outcome.status == Some(143) && outcome.stdout.matches("saved").count() == 3 && is_named, "{outcome:?}");
+        cluster.assert_clean();
+    }
+}
+
+#[test]
 fn an_unreachable_host_is_named_with_the_words_of_ssh() {
     let Some(cluster) = Cluster::new(3) else { return };
     let outcome = run(cluster.mpiexec("--fanout 2 --host n1,n2,n4").args([RANK, "sum"]));

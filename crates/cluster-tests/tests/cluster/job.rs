@@ -30,8 +30,18 @@ impl Job {
 
     /// Starts ranks that `work`, and waits until they do.
     pub fn at_work(command: &mut Command) -> Self {
-        let mut job = Self::start(command.args([crate::RANK, "work"]));
-        eventually("the ranks work", || job.printed()[0].contains("working") || job.has_ended());
+        Self::with_working(1, command.args([crate::RANK, "work"]))
+    }
+
+    /// Starts ranks that need 2 s to act on SIGTERM and then print "saved", and waits until all `ranks` are ready.
+    pub fn ready_to_save(ranks: usize, command: &mut Command) -> Self {
+        let script = "trap 'trap \"\" TERM; sleep 2; echo saved; exit' TERM; echo working; while :; do sleep 0.1; done";
+        Self::with_working(ranks, command.args(["sh", "-c", script]))
+    }
+
+    fn with_working(lines: usize, command: &mut Command) -> Self {
+        let mut job = Self::start(command);
+        eventually("the ranks work", || job.printed()[0].matches("working").count() == lines || job.has_ended());
         assert!(!job.has_ended(), "{:?}", job.printed());
         job
     }

@@ -7,6 +7,7 @@ use rustix::process::{Signal, getpid, kill_process};
 use std::ffi::OsString;
 use std::io::Read;
 use std::net::{TcpListener, TcpStream};
+use std::path::Path;
 use std::process::{Command, exit};
 use std::time::Duration;
 
@@ -31,6 +32,7 @@ fn act() {
         ("crash" | "mourn", 1) => crash(),
         ("abort", 1) | ("all-abort", _) => job.abort(256, "gave up"),
         ("mourn", _) => mourn(&mut job),
+        ("save-and-abort", _) => save_and_abort(&mut job),
         ("knock-on", _) => lose_a_peer(&mut job),
         ("spawn-twice", 0) if job.parents() == Parents::None => (0..2).for_each(|_| eprintln!("{:?}", spawn(&job))),
         ("spawn-twice", 0) => assert!(ask(&job, Errand::Born("a port".into())).is_ok()),
@@ -78,6 +80,20 @@ fn mourn(job: &mut Job) -> ! {
     assert_eq!(channel.try_receive(), None);
     eprintln!("told that {error}");
     job.abort(9, "lost my peer")
+}
+
+/// Once the file `stop` exists, rank 0 aborts. The others wait for it, and then take their time to save.
+fn save_and_abort(job: &mut Job) -> ! {
+    eprintln!("ready");
+    while !Path::new("stop").exists() {
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    if job.rank() > 0 {
+        job.exchange(&[]).unwrap_err();
+        std::thread::sleep(Duration::from_secs(1));
+        eprintln!("saved");
+    }
+    job.abort(1, "stopped")
 }
 
 fn crash() -> ! {
