@@ -71,15 +71,6 @@ pub(crate) fn refuse_foreign_launcher(lookup: impl Fn(&str) -> Option<String>) -
     if lookup("PMI_SIZE").is_some() { Ok(()) } else { allow(PMI_WITHOUT_FD, "PMI_PORT", None) }
 }
 
-/// Whether process `pid` started this one, directly or not.
-pub(crate) fn descends_from(pid: u32) -> bool {
-    let parent = |child: &u32| {
-        let status = std::fs::read_to_string(format!("/proc/{child}/status")).ok()?;
-        status.lines().find_map(|line| line.strip_prefix("PPid:"))?.trim().parse().ok()
-    };
-    std::iter::successors(Some(std::os::unix::process::parent_id()), parent).any(|ancestor| ancestor == pid)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -1,6 +1,6 @@
 //! A rank's life in its job: join, exchange, then finalize or abort.
 
-use crate::environment::{descends_from, refuse_foreign_launcher, variable};
+use crate::environment::{refuse_foreign_launcher, variable};
 use crate::link::Link;
 use crate::pmi::{self, Pmi};
 use crate::wire::{Description, MAX_CARD, Message, Parents};
@@ -50,14 +50,9 @@ impl Job {
             refuse_foreign_launcher(variable)?;
             return Self::alone();
         };
-        match Link::open(&invitation) {
-            Ok((link, description)) => {
-                stdio::buffer_by_line();
-                Ok(Self { rank: invitation.rank, description, launcher: Launcher::Ours(link), phase: Phase::Running })
-            }
-            Err(Error::RankTaken { pid, .. }) if descends_from(pid) => Self::alone(),
-            Err(error) => Err(error),
-        }
+        let Some((link, description)) = Link::open(&invitation)? else { return Self::alone() };
+        stdio::buffer_by_line();
+        Ok(Self { rank: invitation.rank, description, launcher: Launcher::Ours(link), phase: Phase::Running })
     }
 
     fn alone() -> Result<Self, Error> {
@@ -222,7 +217,7 @@ impl fmt::Debug for Job {
 pub fn abort(code: i32, message: &str) -> ! {
     stdio::flush();
     let invitation = Invitation::received().ok().flatten();
-    let link = Link::opened().or_else(|| Some(Link::open(invitation.as_ref()?).ok()?.0));
+    let link = Link::opened().or_else(|| Some(Link::open(invitation.as_ref()?).ok()??.0));
     let text = message[..message.floor_char_boundary(MAX_CARD)].trim_end();
     if let Some(link) = link
         && link.send(&Message::Abort(code, text.to_owned())).is_ok()

@@ -91,8 +91,8 @@ impl From<End> for Error {
 }
 
 impl Link {
-    /// Joins as the invited rank.
-    pub fn open(invitation: &Invitation) -> Result<(&'static Self, Description), Error> {
+    /// Joins as the invited rank. Gives nothing to a process that has only inherited the invitation from that rank.
+    pub fn open(invitation: &Invitation) -> Result<Option<(&'static Self, Description)>, Error> {
         let link = Self {
             socket: UnixStream::connect_addr(&SocketAddr::from_abstract_name(&invitation.socket)?)?,
             sending: Mutex::default(),
@@ -102,7 +102,8 @@ impl Link {
         };
         link.send(&Message::Join { key: invitation.key, rank: invitation.rank })?;
         match link.answer(Duration::MAX)? {
-            Some(Message::Welcome(description)) => Ok((LINK.get_or_init(|| link), description)),
+            Some(Message::Welcome(description)) => Ok(Some((LINK.get_or_init(|| link), description))),
+            Some(Message::Alone) => Ok(None),
             Some(Message::Taken(pid)) => Err(Error::RankTaken { rank: invitation.rank, pid }),
             _ => Err(Error::Protocol("mpiexec did not accept this process's RANKWIRE_KEY and RANKWIRE_RANK")),
         }

@@ -11,7 +11,7 @@ use zerocopy::little_endian::{I32, U32, U64, U128};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 /// The version of this protocol.
-pub const VERSION: u32 = 3;
+pub const VERSION: u32 = 4;
 /// The longest card, abort message or diagnostic message, in bytes.
 pub const MAX_CARD: usize = 1 << 20;
 const MAGIC: [u8; 4] = *b"RkWr";
@@ -209,7 +209,7 @@ pub fn random<const N: usize>() -> Result<[u8; N], Error> {
 /// One frame, in either direction.
 #[derive(Clone, PartialEq, Eq)]
 pub enum Message {
-    /// A process asks to be a rank. Answered by `Welcome`, `Taken` or `Refused`.
+    /// A process asks to be a rank. Answered by `Welcome`, `Taken`, `Alone` or `Refused`.
     Join {
         /// The key of its invitation.
         key: u128,
@@ -220,6 +220,8 @@ pub enum Message {
     Welcome(Description),
     /// The process with this id joined as that rank earlier.
     Taken(u32),
+    /// That rank has started the process, which is a world of one.
+    Alone,
     /// The request was not understood, or its key or rank is wrong.
     Refused,
     /// A rank's part of an exchange. Answered by `Cards` once every rank has sent one.
@@ -273,6 +275,7 @@ impl Message {
             Self::Lost { rank, cause } => (11, [&rank.to_le_bytes(), cause.as_bytes()].concat()),
             Self::Errand(ticket, errand) => (12, postcard::to_allocvec(&(ticket, errand)).unwrap_or_default()),
             Self::Outcome(ticket, outcome) => (13, postcard::to_allocvec(&(ticket, outcome)).unwrap_or_default()),
+            Self::Alone => (14, Vec::new()),
         };
         let length = U64::new(body.len() as u64);
         [Header { magic: MAGIC, version: VERSION.into(), kind: U32::new(kind), length }.as_bytes(), &body].concat()
@@ -317,6 +320,7 @@ impl Message {
             }
             12 => postcard::from_bytes(body).map(|(ticket, errand)| Self::Errand(ticket, errand)).ok()?,
             13 => postcard::from_bytes(body).map(|(ticket, outcome)| Self::Outcome(ticket, outcome)).ok()?,
+            14 => Self::Alone,
             _ => return None,
         })
     }
@@ -342,6 +346,7 @@ mod tests {
             }),
             Message::Taken(99),
             Message::Refused,
+            Message::Alone,
             Message::Card(vec![0, 1, 2]),
             Message::Cards(vec![vec![], vec![5; 300], vec![]]),
             Message::Finalizing,

@@ -1,5 +1,6 @@
 //! The launcher's end of the bootstrap protocol: admitting this host's ranks, and carrying their messages.
 
+use crate::descendants;
 use crate::frame::{News, Report, Requests};
 use crate::stream::{Inflow, Outflow, Ready, Watch};
 use anyhow::{Context, Result};
@@ -87,6 +88,14 @@ impl Place {
     }
 }
 
+/// Whether `member` has started `newcomer`, which is then no second program of the rank's `wrapper`. What it started in
+/// the background has lost its parent and been adopted by this process, and so does not descend from the wrapper.
+fn was_started_by(member: Pid, newcomer: Pid, wrapper: Option<Pid>) -> bool {
+    let launcher = rustix::process::getpid();
+    let nearest = descendants::lineage(newcomer).find(|&pid| pid == member || pid == launcher || Some(pid) == wrapper);
+    newcomer != member && nearest.is_some_and(|pid| pid == member || pid == launcher)
+}
+
 impl Control {
     /// Listens for the ranks of `host`, each given with the program that it runs.
     pub fn listen(job: Description, number: u32, host: u32, ranks: impl Iterator<Item = (u32, u32)>) -> Result<Self> {
@@ -140,7 +149,7 @@ impl Control {
         for stranger in std::mem::take(&mut self.strangers) {
             if !ready.has(&stranger.inflow.source) {
                 self.strangers.push_back(stranger);
-            } else if let Some((rank, pid)) = self.hear(stranger) {
+            } else if let Some((rank, pid)) = self.hear(stranger, started) {
                 reports.push(Report::Rank(rank, News::Joined { wrapped: started.get(&rank) != Some(&pid) }));
             }
         }
@@ -179,7 +188,7 @@ impl Control {
     }
 
     /// Admits a stranger as a rank, turns it away, or lets it wait.
-    fn hear(&mut self, mut stranger: Connection) -> Option<(u32, Pid)> {
+    fn hear(&mut self, mut stranger: Connection, started: &BTreeMap<u32, Pid>) -> Option<(u32, Pid)> {
         stranger.inflow.read();
         let invited = match Message::take(&mut stranger.inflow.received, MAX_GREETING) {
             Ok(None) => {
@@ -192,8 +201,9 @@ impl Control {
             _ => None,
         };
         match (invited, rustix::net::sockopt::socket_peercred(&stranger.inflow.source)) {
-            (Some((Place { member: Some(member), .. }, _)), _) => {
-                stranger.send(&Message::Taken(member.as_raw_pid() as u32));
+            (Some((Place { member: Some(member), .. }, rank)), Ok(peer)) => {
+                let is_alone = was_started_by(*member, peer.pid, started.get(&rank).copied());
+                stranger.send(&if is_alone { Message::Alone } else { Message::Taken(member.as_raw_pid() as u32) });
             }
             (Some((place, rank)), Ok(peer)) => {
                 stranger.send(&Message::Welcome(Description { application: place.application, ..self.job.clone() }));

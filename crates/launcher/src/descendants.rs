@@ -24,6 +24,11 @@ pub fn is_dying(pid: Pid) -> bool {
     stat_field(pid, 6).map_or_else(|| process::test_kill_process(pid).is_err(), |flags| flags & EXITING != 0)
 }
 
+/// `pid`, its parent, and so on.
+pub fn lineage(pid: Pid) -> impl Iterator<Item = Pid> {
+    std::iter::successors(Some(pid), |&child| Pid::from_raw(stat_field(child, 1)?.try_into().ok()?))
+}
+
 /// Every descendant but `spared` and theirs, parents before their children.
 pub fn list(spared: &[Pid]) -> Vec<Pid> {
     let mut children = HashMap::<u64, Vec<Pid>>::new();

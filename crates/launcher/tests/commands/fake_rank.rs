@@ -8,7 +8,7 @@ use std::ffi::OsString;
 use std::io::Read;
 use std::net::{TcpListener, TcpStream};
 use std::path::Path;
-use std::process::{Command, exit};
+use std::process::{Command, Stdio, exit};
 use std::time::Duration;
 
 /// The arguments that make this test program a rank.
@@ -36,6 +36,15 @@ fn act() {
         ("knock-on", _) => lose_a_peer(&mut job),
         ("spawn-twice", 0) if job.parents() == Parents::None => (0..2).for_each(|_| eprintln!("{:?}", spawn(&job))),
         ("spawn-twice", 0) => assert!(ask(&job, Errand::Born("a port".into())).is_ok()),
+        ("background", _) => {
+            // The tool begins once its shell has gone. Its output closes when it ends.
+            let script = "(while kill -0 $$ 2>&-; do sleep 0.01; done; exec \"$0\" \"$@\") &";
+            let mut shell = Command::new("sh");
+            shell.args(["-c", script]).arg(std::env::current_exe().unwrap()).args(ARGUMENTS);
+            let mut shell = shell.env("FAKE_RANK", "introduce").stdout(Stdio::piped()).spawn().unwrap();
+            shell.wait().unwrap();
+            shell.stdout.unwrap().read_to_end(&mut Vec::new()).unwrap();
+        }
         ("parent", _) => {
             let child = |behaviour| {
                 let mut command = Command::new(std::env::current_exe().unwrap());

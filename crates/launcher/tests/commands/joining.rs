@@ -53,6 +53,14 @@ fn a_program_that_a_rank_starts_is_a_world_of_one_and_cannot_end_the_job() {
 }
 
 #[test]
+fn a_program_that_a_rank_starts_in_the_background_is_a_world_of_one() {
+    for mut job in [fakes(2, "background"), shell(2, "rank background; true")] {
+        let outcome = run(&mut job);
+        assert_eq!((outcome.status, &*outcome.stderr), (Some(0), &*"0 of 1 over None\n".repeat(2)));
+    }
+}
+
+#[test]
 fn a_second_program_in_one_wrapper_is_refused() {
     let outcome = run(&mut shell(2, "rank plain; rank plain"));
     assert!(outcome.status == Some(1) && outcome.stderr.contains("has already joined"), "{outcome:?}");
