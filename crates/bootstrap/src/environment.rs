@@ -62,6 +62,11 @@ pub(crate) fn refuse_foreign_launcher(lookup: impl Fn(&str) -> Option<String>) -
         Some(value) if Some(&*value) != harmless => Err(Error::ForeignLauncher { launcher, variable, value }),
         _ => Ok(()),
     };
+    // Our launcher sets all of these, for the sake of wrappers, and no other does.
+    let sizes = ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE"].map(&lookup);
+    if sizes[0].as_ref().is_some_and(|size| size != "1") && sizes.iter().all(|size| *size == sizes[0]) {
+        return Err(Error::Environment { variable: SOCKET });
+    }
     // With no count at all, rank 0 may be the first of many.
     let is_counted = FOREIGN.iter().any(|(_, count, _)| lookup(count).is_some());
     for (launcher, count, ranks) in FOREIGN {

@@ -65,7 +65,6 @@ pub fn rank_command(plan: &Plan, rank: u32, beside_mpiexec: bool) -> io::Result<
     if variable(&command, "PYTHONUNBUFFERED").is_none() {
         command.env("PYTHONUNBUFFERED", "1");
     }
-    command.env("RANKWIRE_SIZE", plan.size().to_string());
     if !folder.as_os_str().is_empty() {
         let entered = folder.join(".").metadata().and_then(|_| std::path::absolute(&folder));
         let folder = entered.map_err(|error| io::Error::other(format!("folder {}: {error}", folder.display())))?;

@@ -5,6 +5,7 @@ use crate::control::Control;
 use crate::frame::{News, Order, Report};
 use crate::pipes::Pipes;
 use crate::plan::{Plan, Variable};
+use crate::rank_variables::{self, Place};
 use crate::stream::{Ready, Watch};
 use crate::topology::Machine;
 use crate::verdict::{Ending, Verdict};
@@ -178,7 +179,8 @@ impl Host {
         };
         let mut command = child::rank_command(plan, rank, seat.beside_mpiexec).map_err(failure)?;
         command.envs(crew.control.invitation(rank).variables());
-        command.env("RANKWIRE_LOCAL_RANK", local_rank.to_string()).env("RANKWIRE_LOCAL_SIZE", crew.count.to_string());
+        let in_job = Place { rank: rank as usize, size: plan.hosts.len() };
+        rank_variables::set(&mut command, in_job, Place { rank: local_rank, size: crew.count });
         let gpus = crew.gpus.get(local_rank);
         command.envs(gpus.map(|gpus| (gpus::VISIBLE, gpus)));
 

@@ -45,6 +45,7 @@ mod placement;
 mod plan;
 mod prefix;
 mod pulse;
+mod rank_variables;
 mod remote_shell;
 mod roster;
 #[allow(unsafe_code)]

@@ -99,6 +99,26 @@ fn ranks_that_srun_reaches_see_the_allocation_and_not_the_step() {
 }
 
 #[test]
+fn wrappers_find_the_ranks_place_under_other_launchers_names() {
+    let printed = |names: &str| {
+        let script = names.split(' ').fold("echo".to_owned(), |script, name| format!("{script} ${{{name}-unset}}"));
+        let mut job = through(PLAIN, 3);
+        job.envs([("SLURM_PROCID", "0"), ("SLURM_LOCALID", "0"), ("PMI_FD", "5")]).env_remove("PMIX_RANK");
+        sorted_lines(&run(job.args(["sh", "-c", &script])).stdout).join(", ")
+    };
+    for names in [
+        "RANKWIRE_RANK RANKWIRE_SIZE RANKWIRE_LOCAL_RANK RANKWIRE_LOCAL_SIZE",
+        "OMPI_COMM_WORLD_RANK OMPI_COMM_WORLD_SIZE OMPI_COMM_WORLD_LOCAL_RANK OMPI_COMM_WORLD_LOCAL_SIZE",
+        "MV2_COMM_WORLD_RANK MV2_COMM_WORLD_SIZE MV2_COMM_WORLD_LOCAL_RANK MV2_COMM_WORLD_LOCAL_SIZE",
+        "PMI_RANK PMI_SIZE MPI_LOCALRANKID MPI_LOCALNRANKS",
+        "SLURM_PROCID PMI_SIZE SLURM_LOCALID PMI_LOCAL_SIZE",
+    ] {
+        assert_eq!(printed(names), "0 3 0 2, 1 3 0 1, 2 3 1 2", "{names}");
+    }
+    assert_eq!(printed("PMI_FD PMIX_RANK"), ["unset unset"; 3].join(", "));
+}
+
+#[test]
 fn the_working_folder_keeps_its_links_unless_pwd_is_stale() {
     let folder = tempfile::tempdir().unwrap();
     let [here, there, link] = ["here", "there", "link"].map(|name| folder.path().canonicalize().unwrap().join(name));

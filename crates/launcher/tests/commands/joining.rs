@@ -83,6 +83,14 @@ fn with_no_launcher_a_program_is_alone_unless_another_launcher_started_it() {
 }
 
 #[test]
+fn a_rank_that_has_lost_our_variables_blames_no_other_launcher() {
+    let script = "unset RANKWIRE_LAUNCHER RANKWIRE_KEY; rank introduce";
+    let outcome = run(&mut shell(2, script));
+    assert!(outcome.status == Some(1) && outcome.stderr.contains("RANKWIRE_LAUNCHER is missing"), "{outcome:?}");
+    assert_eq!(run(&mut shell(1, script)).stderr, "0 of 1 over None\n");
+}
+
+#[test]
 fn a_launcher_of_another_version_is_refused_naming_both() {
     let name = format!("rankwire-test-{}", std::process::id());
     let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name).unwrap()).unwrap();
