@@ -1,4 +1,4 @@
-//! Lists of hosts, as Open MPI and MPICH write them.
+//! Lists of hosts, as Open MPI, MPICH and the schedulers write them.
 
 use crate::placement::MAX_RANKS;
 use anyhow::{Context, Result, bail, ensure};
@@ -20,7 +20,7 @@ pub struct Entry {
     pub slots: Option<u32>,
 }
 
-pub fn read(path: &Path) -> Result<Vec<Entry>> {
+pub fn read(path: &Path, parse: fn(&[u8]) -> Result<Vec<Entry>>) -> Result<Vec<Entry>> {
     let load = || {
         let mut bytes = Vec::new();
         std::fs::File::open(path)?.take(MAX_FILE + 1).read_to_end(&mut bytes)?;
@@ -32,6 +32,26 @@ pub fn read(path: &Path) -> Result<Vec<Entry>> {
 
 /// Reads the contents of a host file.
 pub fn parse(bytes: &[u8]) -> Result<Vec<Entry>> {
+    parse_lines(bytes, parse_line)
+}
+
+/// Reads Grid Engine's file, whose lines have a host, its slots, a queue and a binding.
+pub fn parse_grid_engine(bytes: &[u8]) -> Result<Vec<Entry>> {
+    parse_lines(bytes, |line| counted(&line.split_whitespace().collect::<Vec<_>>()))
+}
+
+/// Reads LSF's list, such as `a 2 b 4`.
+pub fn parse_lsf(text: &str) -> Result<Vec<Entry>> {
+    usable(text.split_whitespace().collect::<Vec<_>>().chunks(2).map(counted).collect::<Result<_>>()?)
+}
+
+/// The host in the first word, with the slots in the second.
+fn counted(words: &[&str]) -> Result<Entry> {
+    let [name, slots, ..] = words else { bail!("'{:.40}' has no number of slots", words.concat()) };
+    Ok(Entry { name: checked(name)?, slots: Some(count(slots)?) })
+}
+
+fn parse_lines(bytes: &[u8], parse_line: fn(&str) -> Result<Entry>) -> Result<Vec<Entry>> {
     ensure!(!bytes.contains(&0), "it is not plain text; if it is UTF-16, save it as UTF-8");
     let text = String::from_utf8_lossy(bytes).replace("\r\n", "\n");
     let mut entries = Vec::new();
@@ -121,6 +141,18 @@ mod tests {
             assert_eq!(shown(entries), "a/2 b/3 c/- c/- me@d/4 e/5 fd00::1/- fd00::2/2");
         }
         assert_eq!(shown(parse_list("a,b:2,a,").unwrap()), "a/- b/2 a/-");
+    }
+
+    #[test]
+    fn the_lists_of_grid_engine_and_lsf_are_read_or_refused_with_the_word() {
+        let grid = b"a.site 2 all.q@a.site UNDEFINED\r\n\r\nb\t3 all.q@b 0,0:0,1\r\na.site 1 long.q@a.site <NULL>";
+        assert_eq!(shown(parse_grid_engine(grid).unwrap()), "a.site/2 b/3 a.site/1");
+        assert_eq!(shown(parse_lsf("a 2 b  3 ").unwrap()), "a/2 b/3");
+        for (text, says) in [("a", "'a' has no number"), ("a two", "'two'"), ("-a 1", "'-a'"), (" ", "no host")] {
+            for outcome in [parse_lsf(text), parse_grid_engine(text.as_bytes())] {
+                assert!(format!("{:#}", outcome.unwrap_err()).contains(says), "{text}");
+            }
+        }
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! From a command line to a running job: find the hosts, start their agents, and plan the ranks.
 
+use crate::allocation::Allocation;
 use crate::frame::{Order, Report};
 use crate::host::Seat;
 use crate::node::Node;
@@ -14,8 +15,8 @@ use crate::stream::Watch;
 use crate::supervisor::Supervisor;
 use crate::topology::{Level, Machine};
 use crate::verdict::Verdict;
-use crate::{binding, child, output, slurm};
-use anyhow::{Context, Result};
+use crate::{binding, child, output};
+use anyhow::{Context, Result, anyhow};
 use rankwire_bootstrap::wire;
 use std::collections::HashSet;
 use std::path::Path;
@@ -40,10 +41,12 @@ pub fn run_for_outsider(signals: &Signals) -> Result<ExitCode> {
 fn run_with(options: &Options, outsider: Option<Outsider>, signals: &Signals) -> Result<ExitCode> {
     options.ignored.iter().for_each(|option| crate::complain(&format!("{option} is ignored: it is for Open MPI")));
     let (start, limit) = (Instant::now(), options.time_limit()?);
-    let variable = |name: &str| std::env::var(name).ok();
-    let (allocation, here, slurm_node) = (slurm::allocation(variable)?, wire::host_name(), variable("SLURMD_NODENAME"));
-    let allocated: HashSet<String> = allocation.iter().map(|node| node.name.clone()).collect();
-    let hosts = Hosts::gather(options, &allocation, &here, slurm_node.as_deref())?;
+    let allocation = match Allocation::find(|name| std::env::var(name).ok()) {
+        // A container may have the scheduler's variables, but not its files.
+        Err(_) if options.names_hosts() => Allocation::default(),
+        found => found.map_err(|error| anyhow!("{error:#}; correct or unset it, or name the hosts with --host"))?,
+    };
+    let hosts = Hosts::gather(options, &allocation, &wire::host_name())?;
 
     let mut machines = vec![Machine::default(); hosts.names.len()];
     let secret = wire::random()?;
@@ -62,12 +65,12 @@ fn run_with(options: &Options, outsider: Option<Outsider>, signals: &Signals) ->
     if remote.is_empty() {
         let plan = Plan::new(options, &hosts, &machines, Origin::default())?;
         options.output_folder.iter().try_for_each(|folder| output::create_copies(folder, 0, plan.size()))?;
-        let estate = Estate { options, hosts, machines, allocated, secret, reached: HashSet::new() };
+        let estate = Estate { options, hosts, machines, allocation, secret, reached: HashSet::new() };
         return Supervisor::new(estate, plan, deadline, outsider)?.run(&mut node, signals);
     }
     let signals = &signals.catch_suspension_too().context("cannot catch signals")?;
-    let route = Route::choose(options, remote.iter().all(|(_, name)| allocated.contains(name)))?;
-    let origin = Origin::here(route.altered_variables().as_deref()).context("cannot find the working folder")?;
+    let route = Route::choose(options, allocation.launcher_for(remote.iter().map(|(_, name)| &**name)))?;
+    let origin = Origin::here(&route).context("cannot find the working folder")?;
     node.reach(&remote, route, secret)?;
 
     let mut awaited: HashSet<u32> = remote.iter().map(|host| host.0).collect();
@@ -94,7 +97,7 @@ fn run_with(options: &Options, outsider: Option<Outsider>, signals: &Signals) ->
             return Ok(Err(verdict));
         }
         let reached = remote.iter().map(|host| host.0).collect();
-        let estate = Estate { options, hosts, machines, allocated, secret, reached };
+        let estate = Estate { options, hosts, machines, allocation, secret, reached };
         Supervisor::new(estate, plan, deadline, outsider).map(Ok)
     };
     let refusal = |error: anyhow::Error| Err(Verdict::new(2, format!("{error:#}")));

@@ -1,8 +1,10 @@
 //! Rankwire's commands: `mpiexec` (also `mpirun`), `mpicc`, `mpicxx` and `rankwire`.
 //!
 //! `mpiexec` is two processes. The one that the user started only passes signals on (`guard`). Its child finds the
-//! hosts (`launch`, `placement`) and starts an `agent` on each other one, as a tree. Every host has a `node`, which
-//! runs its own ranks (`host`) and talks to its children (`branch`). Orders go down the tree and reports come up
+//! hosts (`launch`, `allocation`, `placement`) and starts an `agent` on each other one, as a tree. Every host has a
+//! `node`, which runs its own ranks (`host`) and talks to its children (`branch`).
+//!
+//! Orders go down the tree and reports come up
 //! (`frame`) to the `supervisor`, which answers the ranks and decides when the job is over (`course`) and why
 //! (`verdict`). A job on one host is a tree of one node. Jobs that ranks start (`errands`, `spawning`) run on the same
 //! tree, and the ranks of all are numbered in a row (`roster`).
@@ -16,6 +18,7 @@
 //! ```
 
 mod agent;
+mod allocation;
 mod binding;
 mod branch;
 #[allow(unsafe_code)]

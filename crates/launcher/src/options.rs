@@ -46,6 +46,7 @@ pub struct Hostfile {
 pub enum Launcher {
     Ssh,
     Slurm,
+    GridEngine,
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -209,8 +210,8 @@ impl Options {
             "interface" | "iface" => self.set("RANKWIRE_INTERFACE", flag.value()?),
             "port-range" => self.set("RANKWIRE_PORT_RANGE", flag.read("LOW-HIGH, from 1 to 65535", port_range)?),
             "launcher" | "bootstrap" => {
-                let known = [("ssh", Launcher::Ssh), ("slurm", Launcher::Slurm)];
-                self.launcher = Some(flag.read("ssh or slurm", |text| known.iter().find(|it| it.0 == text))?.1);
+                let known = [("ssh", Launcher::Ssh), ("slurm", Launcher::Slurm), ("sge", Launcher::GridEngine)];
+                self.launcher = Some(flag.read("ssh, slurm or sge", |text| known.iter().find(|it| it.0 == text))?.1);
             }
             "launcher-exec" | "bootstrap-exec" => self.remote_shell = Some(flag.text()?),
             "prefix" => self.prefix = Some(flag.value()?.into()),
@@ -239,6 +240,11 @@ impl Options {
     fn variable(&self, name: &str) -> Option<String> {
         let given = self.variables.iter().rfind(|variable| variable.0 == name).map(|variable| variable.1.clone());
         Some(given.or_else(|| std::env::var_os(name))?.to_string_lossy().into_owned()).filter(|text| !text.is_empty())
+    }
+
+    /// Whether the first program has hosts of its own, which the others then share.
+    pub fn names_hosts(&self) -> bool {
+        self.sections.first().is_some_and(|first| !first.hosts.is_empty() || first.hostfile.is_some())
     }
 
     pub fn on_deadlock(&self) -> Result<OnDeadlock> {

@@ -1,10 +1,19 @@
 //! The parsers of outside input, as pure functions for fuzzing. Each says whether it accepted `bytes`.
 
 use crate::frame::{self, Order, Report};
+use crate::hostfile;
 
-/// A host file, and the value of `--host`.
+/// A host file, the value of `--host`, and the lists of Grid Engine and LSF.
 pub fn hosts(bytes: &[u8]) -> bool {
-    crate::hostfile::parse(bytes).is_ok() | crate::hostfile::parse_list(&String::from_utf8_lossy(bytes)).is_ok()
+    let text = String::from_utf8_lossy(bytes);
+    [
+        hostfile::parse(bytes),
+        hostfile::parse_list(&text),
+        hostfile::parse_grid_engine(bytes),
+        hostfile::parse_lsf(&text),
+    ]
+    .iter()
+    .any(Result::is_ok)
 }
 
 /// Slurm's compressed list of nodes.

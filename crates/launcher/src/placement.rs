@@ -1,8 +1,9 @@
 //! Which hosts a job may use, and which rank goes to which.
 
+use crate::allocation::Allocation;
 use crate::binding::Mapping;
 use crate::hostfile::{self, Entry};
-use crate::options::{Options, Section};
+use crate::options::{Launcher, Options, Section};
 use crate::topology::Machine;
 use anyhow::{Context, Result, ensure};
 use rankwire_bootstrap::errand::Launch;
@@ -38,21 +39,22 @@ pub struct Placement {
 }
 
 impl Hosts {
-    /// Reads the host files. `allocation` serves if no host is named, and `here` if that is empty too. `slurm_node` is
-    /// the node on which Slurm started us.
-    pub fn gather(options: &Options, allocation: &[Entry], here: &str, slurm_node: Option<&str>) -> Result<Self> {
+    /// Reads the host files. `allocation` serves if no host is named, and `here` if that is empty too.
+    pub fn gather(options: &Options, allocation: &Allocation, here: &str) -> Result<Self> {
         let mut sections = options.sections.iter().map(named_by).collect::<Result<Vec<_>>>()?;
         sections.resize_with(sections.len().max(1), Vec::new);
         if let Some(entries) = sections.first_mut().filter(|entries| entries.is_empty()) {
-            entries.extend(allocation.iter().map(|node| Entry { slots: node.slots.or(Some(1)), ..node.clone() }));
-            entries.extend(allocation.is_empty().then(|| Entry { name: here.to_owned(), slots: None }));
+            let given = allocation.default_hosts();
+            entries.extend(given.iter().map(|node| Entry { slots: node.slots.or(Some(1)), ..node.clone() }));
+            entries.extend(given.is_empty().then(|| Entry { name: here.to_owned(), slots: None }));
         }
-        let nodes: HashMap<String, &str> = allocation.iter().map(|node| (key(&node.name), &*node.name)).collect();
+        let nodes: HashMap<String, &str> = allocation.nodes.iter().map(|node| (key(&node.name), &*node.name)).collect();
         let names = sections.iter().flatten().map(|entry| &entry.name);
         let namesakes: HashSet<String> = names.filter(|name| shortens_to(name, here)).map(|name| key(name)).collect();
-        let is_here = |name: &str| match nodes.contains_key(&key(name)) {
+        let is_here = |name: &str| match allocation.launcher == Some(Launcher::Slurm) && nodes.contains_key(&key(name))
+        {
             // A shell that Slurm did not start is outside the allocation, even on one of its nodes.
-            true => slurm_node == Some(name),
+            true => allocation.slurm_node.as_deref() == Some(name),
             // Our own name has no domain, so it cannot tell which of several is ours. The remote shell can.
             false if namesakes.len() > 1 && name.contains('.') && shortens_to(name, here) => false,
             false => means_this_host(name, here),
@@ -60,8 +62,8 @@ impl Hosts {
         let mut hosts = Self { names: Vec::new(), local: None, numbers: HashMap::new(), lists: Vec::new() };
         for entries in &sections {
             let numbered = |entry: &Entry| {
-                let as_slurm_spells_it = nodes.get(&key(&entry.name)).copied();
-                (hosts.number(as_slurm_spells_it.unwrap_or(&entry.name), is_here), entry.slots)
+                let as_allocated = nodes.get(&key(&entry.name)).copied();
+                (hosts.number(as_allocated.unwrap_or(&entry.name), is_here), entry.slots)
             };
             let list = entries.iter().map(numbered).collect();
             hosts.lists.push(list);
@@ -152,7 +154,12 @@ pub fn loads(hosts: &[u32], count: usize) -> Vec<u32> {
 
 /// The hosts that a section names. Slots are left open only where they should be counted in cores.
 fn named_by(section: &Section) -> Result<Vec<Entry>> {
-    let file = section.hostfile.as_ref().map(|file| hostfile::read(&file.path)).transpose()?.unwrap_or_default();
+    let file = section
+        .hostfile
+        .as_ref()
+        .map(|file| hostfile::read(&file.path, hostfile::parse))
+        .transpose()?
+        .unwrap_or_default();
     let mut mentions = HashMap::<String, (u32, u32)>::new();
     for entry in &file {
         let (times, slots) = mentions.entry(key(&entry.name)).or_default();
@@ -214,7 +221,7 @@ mod tests {
         let path = tempfile::NamedTempFile::new()?;
         std::fs::write(&path, file)?;
         let options = options::tests::parsed(&line.replace("FILE", path.path().to_str().unwrap()))?;
-        let hosts = Hosts::gather(&options, &[], "h", None)?;
+        let hosts = Hosts::gather(&options, &Allocation::default(), "h")?;
         let placement = hosts.place(&options, &vec![binding::tests::machine(16); hosts.names.len()])?;
         Ok(placement.hosts.iter().map(|&host| &*hosts.names[host as usize]).collect())
     }
@@ -247,7 +254,7 @@ mod tests {
     #[test]
     fn spawned_ranks_take_the_free_slots_or_the_hosts_that_they_name() {
         let options = options::tests::parsed("-n 1 --host a:2,b:2 x").unwrap();
-        let (mut hosts, mut loads) = (Hosts::gather(&options, &[], "h", None).unwrap(), vec![1]);
+        let (mut hosts, mut loads) = (Hosts::gather(&options, &Allocation::default(), "h").unwrap(), vec![1]);
         let mut place = |ranks, named: Option<&str>| {
             let launch = Launch { ranks, hosts: named.map(String::from), ..Launch::default() };
             hosts.place_more(&launch, options.mapping, &mut Vec::new(), &mut loads).map_err(|error| error.to_string())
@@ -261,7 +268,7 @@ mod tests {
     #[test]
     fn a_host_that_a_spawn_names_has_one_slot_however_many_cores_it_has() {
         let options = options::tests::parsed("-n 1 --host a,b x").unwrap();
-        let mut hosts = Hosts::gather(&options, &[], "h", None).unwrap();
+        let mut hosts = Hosts::gather(&options, &Allocation::default(), "h").unwrap();
         let launch = Launch { ranks: 2, hosts: Some("a,b".into()), ..Launch::default() };
         let mut machines = vec![Machine::here(false); 2];
         assert_eq!(hosts.place_more(&launch, options.mapping, &mut machines, &mut Vec::new()).unwrap(), [0, 1]);
@@ -288,7 +295,7 @@ mod tests {
             ("gpu1.site-a,GPU1.site-a,gpu2.site-a", "gpu1", 2, Some(0)),
         ] {
             let options = options::tests::parsed(&format!("--host {list} x")).unwrap();
-            let hosts = Hosts::gather(&options, &[], here, None).unwrap();
+            let hosts = Hosts::gather(&options, &Allocation::default(), here).unwrap();
             assert_eq!((hosts.names.len(), hosts.local), (count, local), "{list} on {here}");
         }
     }
@@ -296,7 +303,9 @@ mod tests {
     #[test]
     fn an_allocated_node_is_known_in_any_case() {
         let (options, nodes) = (options::tests::parsed("--host N1,N2 x").unwrap(), hostfile::parse_list("n1,n2"));
-        let hosts = Hosts::gather(&options, &nodes.unwrap(), "h", Some("n2")).unwrap();
+        let (launcher, slurm_node) = (Some(Launcher::Slurm), Some("n2".to_owned()));
+        let allocation = Allocation { nodes: nodes.unwrap(), listed: Vec::new(), launcher, slurm_node };
+        let hosts = Hosts::gather(&options, &allocation, "h").unwrap();
         assert_eq!((hosts.names.join(","), hosts.local), ("n1,n2".to_owned(), Some(1)));
     }
 }

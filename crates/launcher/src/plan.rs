@@ -3,6 +3,7 @@
 use crate::binding::{Binding, Mapping};
 use crate::options::Options;
 use crate::placement::{self, Hosts, Placement};
+use crate::remote_shell::Route;
 use crate::topology::Machine;
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
@@ -91,11 +92,14 @@ pub struct Plan {
 }
 
 impl Origin {
-    /// Holds the whole environment, or only the `altered` variables if agents inherit the rest.
-    pub fn here(altered: Option<&[&str]>) -> io::Result<Self> {
+    /// Holds the whole environment, or only what is altered on the `route` if agents inherit the rest.
+    pub fn here(route: &Route) -> io::Result<Self> {
+        let altered = route.altered_variables();
+        let altered = altered.as_deref();
+        let stays = NOT_PASSED_ON.iter().chain(route.set_on_each_host());
         let travels = |(name, _): &Variable| match altered {
             Some(altered) => altered.iter().any(|altered| name == altered),
-            None => !NOT_PASSED_ON.iter().any(|start| format!("{}=", name.display()).starts_with(start)),
+            None => !stays.clone().any(|start| format!("{}=", name.display()).starts_with(start)),
         };
         let unset = altered.unwrap_or_default().iter().filter(|name| std::env::var_os(name).is_none());
         Ok(Self {

@@ -42,11 +42,22 @@ const SET_BY_THE_STEP: [&str; 10] = [
     "SLURM_OVERLAP",
 ];
 
+const SET_BY_GRID_ENGINE: [&str; 6] =
+    ["TMPDIR=", "TMP=", "QUEUE=", "SGE_BINDING=", "SGE_HGR_", "CUDA_VISIBLE_DEVICES="];
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 enum Shell {
     /// A program, and its first arguments. It is given a host, and a line for the shell there.
     Remote(String, Vec<String>),
     Srun,
+    /// Grid Engine's remote shell, at this path.
+    Qrsh(String),
+}
+
+/// A job's `PATH` need not lead to it.
+fn qrsh() -> String {
+    let installed = std::env::var("SGE_BINARY_PATH").map(|folder| format!("{folder}/qrsh"));
+    installed.ok().filter(|path| Path::new(path).is_file()).unwrap_or_else(|| "qrsh".to_owned())
 }
 
 /// How any host of the job reaches another.
@@ -60,12 +71,13 @@ pub struct Route {
 }
 
 impl Route {
-    /// `allocated` says that Slurm has given us all the hosts.
-    pub fn choose(options: &Options, allocated: bool) -> Result<Self> {
+    /// `scheduler` is the launcher of a scheduler that has given us all the hosts.
+    pub fn choose(options: &Options, scheduler: Option<Launcher>) -> Result<Self> {
         let from_environment = || std::env::var("RANKWIRE_SSH").ok().filter(|line| !line.is_empty());
-        let by_default = if allocated && options.remote_shell.is_none() { Launcher::Slurm } else { Launcher::Ssh };
+        let by_default = scheduler.filter(|_| options.remote_shell.is_none()).unwrap_or(Launcher::Ssh);
         let shell = match options.launcher.unwrap_or(by_default) {
             Launcher::Slurm => Shell::Srun,
+            Launcher::GridEngine => Shell::Qrsh(qrsh()),
             Launcher::Ssh => {
                 let line = options.remote_shell.clone().or_else(from_environment).unwrap_or_else(|| "ssh".to_owned());
                 let mut words = shell_words::split(&line).with_context(|| format!("the remote shell '{line}'"))?;
@@ -87,9 +99,14 @@ impl Route {
         (self.shell == Shell::Srun).then(|| [NOT_FOR_THE_STEP, SET_BY_THE_STEP].concat())
     }
 
+    /// The beginnings of variables to which the scheduler gives each host's agent its own values.
+    pub fn set_on_each_host(&self) -> &'static [&'static str] {
+        if matches!(self.shell, Shell::Qrsh(_)) { &SET_BY_GRID_ENGINE } else { &[] }
+    }
+
     pub fn program(&self) -> &str {
         match &self.shell {
-            Shell::Remote(program, _) => program,
+            Shell::Remote(program, _) | Shell::Qrsh(program) => program,
             Shell::Srun => "srun",
         }
     }
@@ -105,6 +122,9 @@ impl Route {
                     command.args(["-T", "-x", "-o", "BatchMode=yes", "-o", "ControlMaster=no"]);
                 }
                 command.arg(host).arg(shell_words::join(["exec", &self.agent, AGENT_FLAG]));
+            }
+            Shell::Qrsh(_) => {
+                command.args(["-inherit", host]).arg(shell_words::join(["exec", &self.agent, AGENT_FLAG]));
             }
             Shell::Srun => {
                 command.args(["--nodes=1", "--ntasks=1", "--ntasks-per-node=1", &format!("--nodelist={host}")]);

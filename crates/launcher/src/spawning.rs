@@ -1,5 +1,6 @@
 //! Finds hosts for a job that a rank spawns, reaches those that have no agent yet, and plans its ranks.
 
+use crate::allocation::Allocation;
 use crate::binding::Binding;
 use crate::node::Node;
 use crate::options::Options;
@@ -17,8 +18,7 @@ pub struct Estate<'a> {
     pub options: &'a Options,
     pub hosts: Hosts,
     pub machines: Vec<Machine>,
-    /// The nodes that Slurm has given us.
-    pub allocated: HashSet<String>,
+    pub allocation: Allocation,
     pub secret: [u8; 32],
     /// The hosts whose agents have arrived.
     pub reached: HashSet<u32>,
@@ -54,8 +54,8 @@ impl Estate<'_> {
     }
 
     fn route(&self, hosts: &[u32]) -> Result<Route> {
-        let mut remote = hosts.iter().filter(|&&host| Some(host) != self.hosts.local);
-        Route::choose(self.options, remote.all(|&host| self.allocated.contains(&self.hosts.names[host as usize])))
+        let remote = hosts.iter().filter(|&&host| Some(host) != self.hosts.local);
+        Route::choose(self.options, self.allocation.launcher_for(remote.map(|&host| &*self.hosts.names[host as usize])))
     }
 
     /// Starts the agents of `hosts`, which are in order.
@@ -73,7 +73,7 @@ impl Estate<'_> {
         }
         let is_remote = hosts.iter().any(|&host| Some(host) != self.hosts.local);
         let origin = match is_remote {
-            true => Origin::here(self.route(&hosts)?.altered_variables().as_deref()),
+            true => Origin::here(&self.route(&hosts)?),
             false => Ok(Origin::default()),
         };
         let folder = Path::new(&spawn.folder);

@@ -1,6 +1,8 @@
-//! Jobs on several hosts, each a set of namespaces that the test makes. They need root, `sshd`, `ip` and Slurm.
+//! Jobs on several hosts, each a set of namespaces that the test makes. They need root, `sshd`, `ip`, Slurm and
+//! Grid Engine.
 
 mod faults;
+mod grid_engine;
 mod hosts;
 mod job;
 mod pmi;

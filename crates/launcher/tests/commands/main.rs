@@ -8,6 +8,7 @@ mod flags;
 mod joining;
 mod output;
 mod prefix;
+mod schedulers;
 mod stopping;
 
 use std::process::{Command, Stdio};
