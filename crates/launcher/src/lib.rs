@@ -54,6 +54,7 @@ mod roster;
 #[allow(unsafe_code)]
 mod signals;
 mod slurm;
+mod slurm_step;
 mod spawning;
 mod status;
 mod stopping;

@@ -1,6 +1,7 @@
 //! The command that starts an agent on another host.
 
 use crate::options::{Launcher, Options};
+use crate::slurm_step::{self, Step};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use std::path::Path;
@@ -14,34 +15,6 @@ const FANOUT: u32 = 16;
 /// Leaves time to clean up within the 30 seconds in which a job must end.
 pub const HOST_TIMEOUT: Duration = Duration::from_secs(20);
 
-/// The allocation's own settings, which `srun` would take for the agent's step.
-const NOT_FOR_THE_STEP: [&str; 10] = [
-    "SLURM_CPUS_PER_TASK",
-    "SRUN_CPUS_PER_TASK",
-    "SLURM_TRES_PER_TASK",
-    "SLURM_NTASKS_PER_CORE",
-    "SLURM_NTASKS_PER_SOCKET",
-    "SLURM_DISTRIBUTION",
-    "SLURM_EXACT",
-    "SLURM_LABELIO",
-    "SLURM_STDINMODE",
-    "SLURM_STDOUTMODE",
-];
-
-/// What describes the allocation, until the agent's step puts its own values there.
-const SET_BY_THE_STEP: [&str; 10] = [
-    "SLURM_NTASKS",
-    "SLURM_NPROCS",
-    "SLURM_NNODES",
-    "SLURM_JOB_NUM_NODES",
-    "SLURM_NTASKS_PER_NODE",
-    "SLURM_TASKS_PER_NODE",
-    "SLURM_NODELIST",
-    "SLURM_JOB_NODELIST",
-    "SLURM_JOB_CPUS_PER_NODE",
-    "SLURM_OVERLAP",
-];
-
 const SET_BY_GRID_ENGINE: [&str; 6] =
     ["TMPDIR=", "TMP=", "QUEUE=", "SGE_BINDING=", "SGE_HGR_", "CUDA_VISIBLE_DEVICES="];
 
@@ -49,7 +22,7 @@ const SET_BY_GRID_ENGINE: [&str; 6] =
 enum Shell {
     /// A program, and its first arguments. It is given a host, and a line for the shell there.
     Remote(String, Vec<String>),
-    Srun,
+    Srun(Step),
     /// Grid Engine's remote shell, at this path.
     Qrsh(String),
 }
@@ -76,7 +49,7 @@ impl Route {
         let from_environment = || std::env::var("RANKWIRE_SSH").ok().filter(|line| !line.is_empty());
         let by_default = scheduler.filter(|_| options.remote_shell.is_none()).unwrap_or(Launcher::Ssh);
         let shell = match options.launcher.unwrap_or(by_default) {
-            Launcher::Slurm => Shell::Srun,
+            Launcher::Slurm => Shell::Srun(Step::in_this_allocation()),
             Launcher::GridEngine => Shell::Qrsh(qrsh()),
             Launcher::Ssh => {
                 let line = options.remote_shell.clone().or_else(from_environment).unwrap_or_else(|| "ssh".to_owned());
@@ -96,7 +69,7 @@ impl Route {
 
     /// If an agent inherits the environment of `mpiexec`, the variables that are changed on the way.
     pub fn altered_variables(&self) -> Option<Vec<&'static str>> {
-        (self.shell == Shell::Srun).then(|| [NOT_FOR_THE_STEP, SET_BY_THE_STEP].concat())
+        matches!(self.shell, Shell::Srun(_)).then(slurm_step::altered_variables)
     }
 
     /// The beginnings of variables to which the scheduler gives each host's agent its own values.
@@ -107,13 +80,14 @@ impl Route {
     pub fn program(&self) -> &str {
         match &self.shell {
             Shell::Remote(program, _) | Shell::Qrsh(program) => program,
-            Shell::Srun => "srun",
+            Shell::Srun(_) => "srun",
         }
     }
 
     /// A command whose standard input and output become those of an agent on `host`.
     pub fn command(&self, host: &str) -> Command {
         let mut command = Command::new(self.program());
+        let line = shell_words::join(["exec", &self.agent, AGENT_FLAG]);
         match &self.shell {
             Shell::Remote(program, arguments) => {
                 command.args(arguments);
@@ -121,20 +95,11 @@ impl Route {
                     // No terminal, which would alter bytes; no prompt, which nobody would see; no lasting master.
                     command.args(["-T", "-x", "-o", "BatchMode=yes", "-o", "ControlMaster=no"]);
                 }
-                command.arg(host).arg(shell_words::join(["exec", &self.agent, AGENT_FLAG]));
+                command.args([host, &line])
             }
-            Shell::Qrsh(_) => {
-                command.args(["-inherit", host]).arg(shell_words::join(["exec", &self.agent, AGENT_FLAG]));
-            }
-            Shell::Srun => {
-                command.args(["--nodes=1", "--ntasks=1", "--ntasks-per-node=1", &format!("--nodelist={host}")]);
-                command.args(["--mpi=none", "--cpu-bind=none", "--export=ALL", "--unbuffered", "--quiet"]);
-                command.args([&self.agent, AGENT_FLAG]).env("SLURM_OVERLAP", "1");
-                for name in NOT_FOR_THE_STEP {
-                    command.env_remove(name);
-                }
-            }
-        }
+            Shell::Qrsh(_) => command.args(["-inherit", host, &line]),
+            Shell::Srun(step) => step.describe(host, &mut command).args([&self.agent, AGENT_FLAG]),
+        };
         command
     }
 }

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::process::Command;
 use tempfile::TempDir;
 
-/// Three nodes, n1 to n3, on one host.
+/// Three nodes, n1 to n3, on one host. Each has four GPUs, which are only files.
 struct Slurm {
     host: Host,
     folder: TempDir,
@@ -20,24 +20,34 @@ impl Slurm {
             return None;
         }
         let slurm = Self { host: Host::new("head"), folder: tempfile::tempdir().unwrap() };
-        let node = |node| format!("NodeName=n{node} NodeAddr=127.0.0.1 Port=700{node} CPUs=4 State=UNKNOWN\n");
+        let node = |node| {
+            format!(
+                "NodeName=n{node} NodeAddr=127.0.0.1 Port=700{node} CPUs=4 RealMemory=1000 Gres=gpu:4 State=UNKNOWN\n"
+            )
+        };
         let settings = "ClusterName=test\nSlurmctldHost=head(127.0.0.1)\nAuthType=auth/none\nCredType=cred/none\n\
             ProctrackType=proctrack/linuxproc\nTaskPlugin=task/none\nSelectType=select/cons_tres\nReturnToService=2\n\
             CommunicationParameters=NoInAddrAny,NoCtldInAddrAny\nSlurmdParameters=config_overrides\n\
             StateSaveLocation=/run/state\nSlurmdSpoolDir=/run/spool-%n\nSlurmdPidFile=/run/%n.pid\nMessageTimeout=60\n\
-            SlurmctldLogFile=/run/slurmctld.log\nSlurmdLogFile=/run/%n.log\nMailProg=/bin/true\n";
+            SlurmctldLogFile=/run/slurmctld.log\nSlurmdLogFile=/run/%n.log\nMailProg=/bin/true\nGresTypes=gpu\n";
         let nodes = (1..=3).map(node).collect::<String>() + "PartitionName=all Nodes=ALL Default=YES\n";
         let write = |name, text: &str| std::fs::write(slurm.folder.path().join(name), text).unwrap();
         write("slurm.conf", &format!("{settings}{nodes}"));
         write("cgroup.conf", "CgroupPlugin=cgroup/v1\n");
+        write("gres.conf", "Name=gpu File=/run/gpu[0-3]\n");
         write("hosts", "127.0.0.1 localhost head\n");
         let path = slurm.folder.path().display();
         slurm.host.shell(&format!(
             "mount --bind {path}/hosts /etc/hosts; ip address add 127.0.0.2/8 dev lo; export SLURM_CONF={path}/slurm.conf
+             for gpu in 0 1 2 3; do mknod /run/gpu$gpu c 1 3; done
              mkdir /run/state; slurmctld; for node in n1 n2 n3; do slurmd -N $node; done"
         ));
-        eventually("the nodes are idle", || run(&mut slurm.command("sinfo -h -t idle -o %D")).stdout == "3\n");
+        eventually("the nodes are idle", || slurm.is_idle());
         Some(slurm)
+    }
+
+    fn is_idle(&self) -> bool {
+        run(&mut self.command("sinfo -h -o %D%t")).stdout == "3idle\n"
     }
 
     fn command(&self, line: &str) -> Command {
@@ -96,6 +106,46 @@ fn inside_an_allocation_mpiexec_takes_its_hosts_from_slurm() {
     let job = Job::at_work(&mut mpiexec(""));
     kill_process(slurm.host.find("rankwire-job"), Signal::KILL).unwrap();
     assert_ne!(job.finish().status, Some(0));
+    slurm.host.assert_clean();
+}
+
+#[test]
+fn ranks_see_all_the_gpus_that_the_job_has_on_their_node() {
+    let Some(slurm) = Slurm::new() else { return };
+    let (script, output) = (slurm.folder.path().join("job"), slurm.folder.path().join("output"));
+    let ranks = "sh -c 'echo $SLURMD_NODENAME $CUDA_VISIBLE_DEVICES $SLURM_GPUS_PER_TASK'";
+    let text = format!("#!/bin/sh\n[ ${{SLURM_PROCID:-0}} != 0 ] || '{RANKWIRE}' run --fanout 1 -ppn 1 {ranks}\n");
+    std::fs::write(&script, text).unwrap();
+    let batch = format!("sbatch -Q --wait --output {}", output.display());
+    for (starter, request, expected) in [
+        (&*batch, "-N2 --ntasks-per-node=4 --gpus-per-task=1", "n1 0,1,2,3 1; n2 0,1,2,3 1"),
+        ("salloc -Q", "-N3 --ntasks-per-node=2 --gpus-per-task=1", "n1 0,1 1; n2 0,1 1; n3 0,1 1"),
+        ("salloc -Q", "-N2 --gpus=8", "n1 0,1,2,3; n2 0,1,2,3"),
+        ("salloc -Q", "-N2 -n6 --gpus=6 --gpu-bind=single:1 --mem-per-gpu=100", "n1 0,1,2,3; n2 0,1"),
+        ("salloc -Q", "-N2 --gpus=8 --cpus-per-gpu=1", "n1 0,1,2,3; n2 0,1,2,3"),
+        ("salloc -Q", "-N2 -n8 --ntasks-per-gpu=1", "n1 0,1,2,3; n2 0,1,2,3"),
+        ("salloc -Q", "-N2 --gpus-per-node=3", "n1 0,1,2; n2 0,1,2"),
+        ("salloc -Q", "-N2 --gres=gpu:2", "n1 0,1; n2 0,1"),
+        ("salloc -Q", "-N2", "n1; n2"),
+        ("srun", "-N2 --gpus=8", "n1 0,1,2,3; n2 0,1,2,3"),
+    ] {
+        let mut job = slurm.command(&format!("{starter} {request}"));
+        let mut outcome = run(job.args((starter != batch).then_some("sh")).arg(&script));
+        if starter == batch {
+            outcome.stdout = std::fs::read_to_string(&output).unwrap();
+        }
+        assert_eq!(outcome.lines().join("; "), expected, "{starter} {request}");
+        eventually("the nodes are idle", || slurm.is_idle());
+    }
+}
+
+#[test]
+fn ranks_save_their_work_when_slurm_signals_the_job() {
+    let Some(slurm) = Slurm::new() else { return };
+    let job = Job::ready_to_save(2, slurm.command("salloc -Q -N2").args([RANKWIRE, "run", "-ppn", "1"]));
+    run(&mut slurm.command("scancel --signal=TERM 1")).lines();
+    let outcome = job.finish();
+    assert!(outcome.status == Some(143) && outcome.stdout.matches("saved").count() == 2, "{outcome:?}");
     slurm.host.assert_clean();
 }
 
