@@ -4,10 +4,9 @@
 //! hosts (`launch`, `allocation`, `placement`) and starts an `agent` on each other one, as a tree. Every host has a
 //! `node`, which runs its own ranks (`host`) and talks to its children (`branch`).
 //!
-//! Orders go down the tree and reports come up
-//! (`frame`) to the `supervisor`, which answers the ranks and decides when the job is over (`course`) and why
-//! (`verdict`). A job on one host is a tree of one node. Jobs that ranks start (`errands`, `spawning`) run on the same
-//! tree, and the ranks of all are numbered in a row (`roster`).
+//! Orders go down the tree and reports come up (`frame`) to the `supervisor`, which answers the ranks and decides when
+//! the job is over (`course`, `stopping`) and why (`verdict`). A job on one host is a tree of one node. Jobs that ranks
+//! start (`errands`, `spawning`) run on the same tree, and the ranks of all are numbered in a row (`roster`).
 //!
 //! Invariant: no process of a job outlives `mpiexec`. If either of a host's two processes is killed, the other kills
 //! the rest, and so does an agent that loses its parent.

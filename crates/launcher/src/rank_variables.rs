@@ -3,7 +3,7 @@
 use crate::child;
 use std::process::Command;
 
-/// Wrappers read these to pick a GPU or a log file: ours, Open MPI's, MPICH's, MVAPICH's and Cray's.
+/// Wrappers read these to pick a GPU or a log file. `RANKWIRE_RANK` comes with the rank's invitation.
 const RANK: [&str; 3] = ["OMPI_COMM_WORLD_RANK", "PMI_RANK", "MV2_COMM_WORLD_RANK"];
 const SIZE: [&str; 4] = ["RANKWIRE_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE"];
 const LOCAL_RANK: [&str; 6] = [
