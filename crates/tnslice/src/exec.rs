@@ -1,11 +1,16 @@
 //! Contracts a network by a plan.
 //!
-//! A [`Program`] is a plan compiled for one type of number: every tensor's layout, place in memory and kernel is
-//! settled there, with no array at hand. An [`Executor`] runs any range of its slices, and [`contract`] runs them all.
+//! A [`Program`] is a plan compiled for one type of number and one [`Device`]: every tensor's layout, place in memory
+//! and kernel is settled there, with no array at hand. An [`Executor`] runs any range of its slices, and [`contract`]
+//! and [`contract_on`] run them all.
 
 mod arena;
+mod axis;
 mod buffer;
 mod compiler;
+mod cpu;
+#[cfg(feature = "cuda")]
+mod cuda;
 mod executor;
 mod inputs;
 mod kernel;
@@ -16,9 +21,11 @@ mod scalar;
 mod subtree;
 
 pub use buffer::Buffer;
+#[cfg(feature = "cuda")]
+pub use cuda::{Gpu, GpuError};
 pub use executor::Executor;
 pub use inputs::{input_elements, seeded_inputs, split_inputs};
-pub use num_complex::Complex64;
+pub use num_complex::{Complex32, Complex64};
 pub use order::order_slices;
 pub use program::Program;
 pub use reference::Reference;
@@ -28,6 +35,18 @@ pub use subtree::Subtree;
 use crate::network::Network;
 use crate::plan::{Count, Plan, PlanError};
 
+/// Where a contraction runs. Its inputs and its result are in the host's memory in any case.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub enum Device {
+    /// Rayon's threads.
+    #[default]
+    Cpu,
+    /// An NVIDIA GPU, with the feature `cuda`.
+    #[cfg(feature = "cuda")]
+    Cuda(Gpu),
+}
+
 /// Why a contraction was refused.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -35,6 +54,10 @@ pub enum ExecError {
     /// The plan cannot be run.
     #[error(transparent)]
     Plan(#[from] PlanError),
+    /// The GPU cannot be used.
+    #[cfg(feature = "cuda")]
+    #[error(transparent)]
+    Gpu(#[from] GpuError),
     /// The tensors could not be addressed, whatever the machine.
     #[error("the plan is too large for memory: its tensors take more than 2^60 bytes")]
     Unaddressable,
@@ -86,11 +109,33 @@ pub enum ExecError {
 
 /// Contracts every slice on Rayon's threads. `inputs` and the result are row-major.
 pub fn contract<T: Scalar>(network: &Network, plan: &Plan, inputs: &[&[T]]) -> Result<Buffer<T>, ExecError> {
-    let program = Program::new(network, &order_slices(network, plan))?;
+    contract_on(&Device::Cpu, network, plan, inputs)
+}
+
+/// Contracts every slice on a device. `inputs` and the result are row-major.
+///
+/// ```
+/// # #[cfg(feature = "cuda")] {
+/// use tnslice::exec::{Device, Gpu, contract_on};
+/// use tnslice::{network::Network, search::greedy};
+///
+/// let device = Gpu::open(0).map_or(Device::Cpu, Device::Cuda);
+/// let network = Network::new([['i'], ['i']], [], [('i', 2)])?;
+/// let dot = contract_on(&device, &network, &greedy(&network, 1, 0), &[&[1f32, 2.0], &[3.0, 4.0]])?;
+/// assert_eq!(dot[..], [11.0]);
+/// # }
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub fn contract_on<T: Scalar>(
+    device: &Device,
+    network: &Network,
+    plan: &Plan,
+    inputs: &[&[T]],
+) -> Result<Buffer<T>, ExecError> {
+    let program = Program::on(device, network, &order_slices(network, plan))?;
     let mut executor = Executor::new(&program, inputs)?;
-    let mut output = Buffer::zeroed(program.output_elements())?;
-    executor.run(&mut (0..executor.slices()), &mut output, None)?;
-    Ok(output)
+    executor.run(&mut (0..executor.slices()), None)?;
+    executor.into_sum().map(Buffer::rounded)
 }
 
 fn expect_length(what: impl FnOnce() -> String, found: usize, expected: usize) -> Result<(), ExecError> {

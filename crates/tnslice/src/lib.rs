@@ -2,7 +2,8 @@
 //!
 //! A [`network`] says which tensors share which legs. A [`plan`] is an order of pairwise contractions, with some legs
 //! *sliced*: fixed to each of their values in turn, which cuts the work into independent pieces that fit in memory.
-//! [`search`] finds plans, and [`exec`] runs them. With the feature `mpi`, the program `tnmpi` spreads both over ranks.
+//! [`search`] finds plans, and [`exec`] runs them: on the CPU, or with the feature `cuda` on a GPU. With the feature
+//! `mpi`, the program `tnmpi` spreads both over ranks.
 //!
 //! The invariant: every plan for a network gives the same result, up to rounding, however its slices are shared out.
 //!

@@ -20,6 +20,8 @@ pub use greedy::greedy;
 pub use partition::{Partition, partition};
 pub use refiner::Refiner;
 pub use slicing::slice;
+#[cfg(feature = "cuda")]
+pub(crate) use slicing::slice_from;
 
 use crate::network::Network;
 use crate::plan::Plan;

@@ -30,6 +30,19 @@ impl<T: Scalar> Buffer<T> {
         let _ = map.advise(memmap2::Advice::HugePage);
         Ok(Self { map, bytes, element: PhantomData })
     }
+
+    /// Rounds sums to this type, in the memory that they had.
+    pub fn rounded(sums: Buffer<T::Double>) -> Self {
+        let (elements, mut map) = (sums.len(), sums.map);
+        if T::IS_SINGLE {
+            let (double, single) = (size_of::<T::Double>(), size_of::<T>());
+            for element in 0..elements {
+                let sum: T::Double = bytemuck::pod_read_unaligned(&map[element * double..][..double]);
+                map[element * single..][..single].copy_from_slice(bytemuck::bytes_of(&sum.cast::<T>()));
+            }
+        }
+        Self { map, bytes: elements * size_of::<T>(), element: PhantomData }
+    }
 }
 
 impl<T: Scalar> Deref for Buffer<T> {

@@ -6,10 +6,11 @@ use std::cmp::Reverse;
 use std::ops::Range;
 
 use super::arena::Arena;
+use super::axis::{Axis, LEFT, RESULT, RIGHT};
 use super::inputs::input_lengths;
-use super::kernel::{Axis, LEFT, Permute, Product, RESULT, RIGHT};
+use super::kernel::Permute;
 use super::program::{Code, Digit, Instruction, Operand, Shift};
-use super::{ExecError, Scalar, addressable};
+use super::{ExecError, addressable};
 use crate::network::{Leg, Network};
 use crate::plan::Plan;
 
@@ -28,8 +29,19 @@ struct Tensor {
     level: usize,
 }
 
-struct Compiler<'a> {
+/// A device's choice of kernels for each instruction in turn.
+pub trait Kernels {
+    /// Places in the arena start at multiples of this many elements.
+    const ALIGNMENT: usize;
+
+    /// Adds the product of `operands` over `axes`. Returns the result's axes, fastest first, with strides that leave no
+    /// gaps, and the elements of the arena that it needs while it runs.
+    fn push(&mut self, axes: &[Axis], operands: [&Operand; 2]) -> (Vec<Axis>, usize);
+}
+
+struct Compiler<'a, K> {
     network: &'a Network,
+    kernels: &'a mut K,
     digit_of: Vec<Option<usize>>,
     /// Each leg's axes, from the fastest. A sliced leg has none.
     axes_of: Vec<Vec<Axis>>,
@@ -40,12 +52,12 @@ struct Compiler<'a> {
     levels: Vec<usize>,
 }
 
-pub fn compile<T: Scalar>(network: &Network, plan: &Plan) -> Result<Code, ExecError> {
+pub fn compile(network: &Network, plan: &Plan, kernels: &mut impl Kernels) -> Result<Code, ExecError> {
     let input_lengths = input_lengths(network)?;
     let output_length = addressable(network.elements(network.output()))?;
     addressable(plan.report().largest.exact())?;
     let digits: Vec<_> = plan.sliced().iter().rev().filter(|&&leg| network.size(leg) > 1).copied().collect();
-    let mut compiler = Compiler::new(network, plan, &digits);
+    let mut compiler = Compiler::new(network, plan, &digits, kernels);
 
     let inputs = network.inputs().len();
     let mut tensors: Vec<_> = (0..inputs).map(|input| Some(compiler.input(input))).collect();
@@ -60,30 +72,28 @@ pub fn compile<T: Scalar>(network: &Network, plan: &Plan) -> Result<Code, ExecEr
         let mut take = |number: usize| tensors[number].take().expect("operands come before their step");
         let kept = plan.legs(number);
         tensors[number] = Some(match number.checked_sub(inputs).map(|step| plan.steps()[step]) {
-            Some(step) => compiler.multiply::<T>([take(step.left), take(step.right)], kept),
-            None => compiler.reduce::<T>(take(number), kept),
+            Some(step) => compiler.multiply([take(step.left), take(step.right)], kept),
+            None => compiler.reduce(take(number), kept, inputs == 1),
         });
     }
 
     let root = tensors.pop().flatten().expect("the last tensor is the result");
+    let Operand::Arena(root_place) = root.operand else { unreachable!("even a lone input is copied") };
     let (output_axes, output_shift) = compiler.row_major(network.output());
     let finish = Permute::new(&join(&root.axes, &output_axes, RESULT));
     let Compiler { arena, instructions, levels, .. } = compiler;
     let restart = |digit: usize| levels.partition_point(|&level| level > digit);
     let digits =
         digits.iter().enumerate().map(|(digit, &leg)| Digit { size: network.size(leg), restart: restart(digit) });
-    // Never empty, so that it can always be cut into shares.
-    let scratch = instructions.iter().map(|instruction| instruction.product.scratch()).fold(1, usize::max);
     Ok(Code {
         digits: digits.collect(),
         instructions,
-        root: root.operand,
+        root: root_place,
         finish,
         output_shift,
         input_lengths,
         output_length,
         arena_length: addressable(Some(arena.length() as u64))?,
-        scratch_length: scratch,
     })
 }
 
@@ -132,8 +142,8 @@ fn factors(mut size: u64) -> Vec<u64> {
     factors
 }
 
-impl<'a> Compiler<'a> {
-    fn new(network: &'a Network, plan: &Plan, digits: &[Leg]) -> Self {
+impl<'a, K: Kernels> Compiler<'a, K> {
+    fn new(network: &'a Network, plan: &Plan, digits: &[Leg], kernels: &'a mut K) -> Self {
         let mut digit_of = vec![None; network.leg_count()];
         for (digit, leg) in digits.iter().enumerate() {
             digit_of[leg.index()] = Some(digit);
@@ -152,10 +162,11 @@ impl<'a> Compiler<'a> {
         }
         Self {
             network,
+            kernels,
             digit_of,
             axes_of,
             leg_of,
-            arena: Arena::default(),
+            arena: Arena::new(K::ALIGNMENT),
             instructions: Vec::new(),
             levels: Vec::new(),
         }
@@ -183,20 +194,21 @@ impl<'a> Compiler<'a> {
         Tensor { operand: Operand::Input(input, shift), axes, level }
     }
 
-    /// Sums an input over the legs that are not `kept`, if it has any.
-    fn reduce<T: Scalar>(&mut self, input: Tensor, kept: &[Leg]) -> Tensor {
-        if input.axes.iter().all(|axis| kept.contains(&self.leg_of[axis.name])) {
+    /// Sums an input over the legs that are not `kept`, if it has any. The root must be in the arena in any case.
+    fn reduce(&mut self, input: Tensor, kept: &[Leg], is_root: bool) -> Tensor {
+        if !is_root && input.axes.iter().all(|axis| kept.contains(&self.leg_of[axis.name])) {
             return input;
         }
-        self.multiply::<T>([input, Tensor { operand: Operand::One, axes: Vec::new(), level: INVARIANT }], kept)
+        self.multiply([input, Tensor { operand: Operand::One, axes: Vec::new(), level: INVARIANT }], kept)
     }
 
-    fn multiply<T: Scalar>(&mut self, [left, right]: [Tensor; 2], kept: &[Leg]) -> Tensor {
+    fn multiply(&mut self, [left, right]: [Tensor; 2], kept: &[Leg]) -> Tensor {
         let mut axes = join(&left.axes, &right.axes, RIGHT);
         axes.iter_mut().for_each(|axis| axis.summed = !kept.contains(&self.leg_of[axis.name]));
-        let (product, layout) = Product::new::<T>(&axes);
+        let (layout, scratch) = self.kernels.push(&axes, [&left.operand, &right.operand]);
         let level = left.level.min(right.level);
         let result: Range<usize> = self.arena.take(layout.iter().map(|axis| axis.size).product());
+        let scratch = self.arena.borrow(scratch);
         for tensor in [&left, &right] {
             // An operand that changes less often than this step is needed again, so it keeps its place for good.
             if let (Operand::Arena(place), true) = (&tensor.operand, tensor.level == level) {
@@ -204,9 +216,9 @@ impl<'a> Compiler<'a> {
             }
         }
         self.instructions.push(Instruction {
-            product,
             operands: [left.operand, right.operand],
             result: result.clone(),
+            scratch,
         });
         self.levels.push(level);
         let axes = layout.iter().map(|axis| Axis { strides: [axis.strides[RESULT], 0, 0], ..*axis }).collect();

@@ -1,27 +1,50 @@
 //! Runs a program's slices.
 
+use std::fmt::Debug;
 use std::ops::Range;
 use std::time::Instant;
 
+use super::cpu::CpuRunner;
+#[cfg(feature = "cuda")]
+use super::cuda::GpuRunner;
 use super::inputs::expect_inputs;
-use super::program::{Code, Operand};
-use super::{Buffer, ExecError, Program, Scalar, expect_length};
+use super::program::{Code, Products};
+use super::{Buffer, ExecError, Program, Scalar};
 
-/// Estimated cycles of work between looks at the clock, which take about a hundred.
-const CYCLES_PER_LOOK: f64 = 100_000.0;
-/// What any step takes, however small.
-const CYCLES_PER_STEP: f64 = 100.0;
+/// A device with a program's inputs and intermediates. Work may go on after the call that asked for it.
+pub(super) trait Runner<T: Scalar>: Debug + Send {
+    /// Runs one or more instructions of the slice with these digits, but never past a digit's restart.
+    fn run(&mut self, first: usize, digits: &[u64]) -> Result<Progress, ExecError>;
 
-/// A program with its inputs and its memory. It allocates its arrays once, and keeps from one slice whatever the next
-/// leaves unchanged, across calls too.
+    /// Adds the slice's result to `sum` from `start` on, now or by the next `flush`. Returns its [`Progress::looks`].
+    fn add_root(&mut self, sum: &mut [T::Double], start: usize) -> Result<f64, ExecError>;
+
+    /// Returns when the work so far is done.
+    fn wait(&mut self) -> Result<(), ExecError> {
+        Ok(())
+    }
+
+    /// Adds the results that the device still holds to `sum`.
+    fn flush(&mut self, _sum: &mut [T::Double]) -> Result<(), ExecError> {
+        Ok(())
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Progress {
+    pub instructions: usize,
+    /// Their estimated time, in units of the time between looks at the clock that suits the device.
+    pub looks: f64,
+}
+
+/// A program with its inputs, its memory and the sum of the slices that it has run. It allocates its arrays once, and
+/// keeps from one slice whatever the next leaves unchanged, across calls too.
 #[derive(Debug)]
-pub struct Executor<'a, T> {
+pub struct Executor<'a, T: Scalar> {
     code: &'a Code,
-    inputs: Vec<&'a [T]>,
+    runner: Box<dyn Runner<T> + 'a>,
     slices: u64,
-    threads: usize,
-    arena: Buffer<T>,
-    scratch: Buffer<T>,
+    sum: Buffer<T::Double>,
     /// The digits of the slice in the arena, and how many of the instructions have been run for it.
     digits: Vec<u64>,
     done: usize,
@@ -29,19 +52,22 @@ pub struct Executor<'a, T> {
 }
 
 impl<'a, T: Scalar> Executor<'a, T> {
-    /// Takes each input tensor in row-major order. Large steps will use as many threads as Rayon has now.
+    /// Takes each input tensor in row-major order. On the CPU, large steps will use as many threads as Rayon has now.
+    /// For a GPU, the inputs are copied and the kernels compiled here.
     pub fn new(program: &'a Program<T>, inputs: &[&'a [T]]) -> Result<Self, ExecError> {
-        let (code, threads) = (&program.code, rayon::current_num_threads());
+        let code = &program.code;
         expect_inputs(inputs, &code.input_lengths)?;
         program.report.exact_cost()?;
         Ok(Self {
             code,
-            inputs: inputs.to_vec(),
+            runner: match &program.products {
+                Products::Cpu(products) => Box::new(CpuRunner::new(code, products, inputs)?),
+                #[cfg(feature = "cuda")]
+                Products::Cuda(products, gpu) => Box::new(GpuRunner::new(gpu, code, products, inputs)?),
+            },
             // Only a single tensor has more slices than multiplications, and it has no more than elements.
             slices: program.report.slices.exact().ok_or(ExecError::Unaddressable)?,
-            threads,
-            arena: Buffer::zeroed(code.arena_length)?,
-            scratch: Buffer::zeroed(code.scratch_length.saturating_mul(threads))?,
+            sum: Buffer::zeroed(code.output_length)?,
             digits: vec![0; code.digits.len()],
             done: 0,
             products: 0,
@@ -58,51 +84,50 @@ impl<'a, T: Scalar> Executor<'a, T> {
         self.products
     }
 
-    /// Adds slices to the row-major `output`, and takes each off the front of `slices` as it does.
+    /// Adds slices to the sum, and takes each off the front of `slices` as it does.
     ///
     /// It returns when none is left, or between steps soon after `pause`, having always done some work. A slice is
     /// added whole or not at all, and the next call goes on with the one that was under way.
-    pub fn run(&mut self, slices: &mut Range<u64>, output: &mut [T], pause: Option<Instant>) -> Result<(), ExecError> {
-        let code = self.code;
-        expect_length(|| "the output".into(), output.len(), code.output_length)?;
+    pub fn run(&mut self, slices: &mut Range<u64>, pause: Option<Instant>) -> Result<(), ExecError> {
         if slices.end > self.slices {
             return Err(ExecError::NoSuchSlice { end: slices.end, slices: self.slices });
         }
-        let mut cycles = 0.0;
+        let mut looks = 0.0;
         while !slices.is_empty() {
             self.turn_to(slices.start);
             loop {
-                if cycles > CYCLES_PER_LOOK {
-                    if pause.is_some_and(|pause| Instant::now() >= pause) {
+                if let Some(pause) = pause.filter(|_| looks > 1.0) {
+                    self.runner.wait()?;
+                    if Instant::now() >= pause {
                         return Ok(());
                     }
-                    cycles = 0.0;
+                    looks = 0.0;
                 }
-                cycles += CYCLES_PER_STEP;
-                let Some(instruction) = code.instructions.get(self.done) else { break };
-                let (before, rest) = self.arena.split_at_mut(instruction.result.start);
-                let (result, after) = rest.split_at_mut(instruction.result.len());
-                let one = [T::from_parts(1.0, 0.0)];
-                let [left, right] = instruction.operands.each_ref().map(|operand| match operand {
-                    Operand::Input(input, shift) => &self.inputs[*input][shift.at(&self.digits)..],
-                    Operand::Arena(place) if place.start < before.len() => &before[place.clone()],
-                    Operand::Arena(place) => &after[place.start - instruction.result.end..][..place.len()],
-                    Operand::One => &one,
-                });
-                instruction.product.run(left, right, result, &mut self.scratch, self.threads);
-                cycles += instruction.product.cycles();
-                self.done += 1;
-                self.products += 1;
+                if self.done == self.code.instructions.len() {
+                    break;
+                }
+                let progress = self.runner.run(self.done, &self.digits)?;
+                self.done += progress.instructions;
+                self.products += progress.instructions as u64;
+                looks += progress.looks;
             }
-            let root = match &code.root {
-                Operand::Input(input, shift) => &self.inputs[*input][shift.at(&self.digits)..],
-                Operand::Arena(place) => &self.arena[place.clone()],
-                Operand::One => unreachable!("the number 1 is only ever a factor"),
-            };
-            code.finish.add(root, &mut output[code.output_shift.at(&self.digits)..]);
+            looks += self.runner.add_root(&mut self.sum, self.code.output_shift.at(&self.digits))?;
             slices.start += 1;
         }
-        Ok(())
+        self.runner.wait()
+    }
+
+    /// The row-major sum of the slices so far, to which later ones are added. It has double precision, so that any
+    /// number of slices can be added in any type.
+    pub fn sum(&mut self) -> Result<&mut [T::Double], ExecError> {
+        self.runner.flush(&mut self.sum)?;
+        Ok(&mut self.sum)
+    }
+
+    /// Frees all but the sum. [`Buffer::rounded`] gives it the type of the inputs.
+    pub fn into_sum(mut self) -> Result<Buffer<T::Double>, ExecError> {
+        self.sum()?;
+        Ok(self.sum)
     }
 
     /// Sets the digits to a slice's, and forgets the instructions that this makes stale.

@@ -1,4 +1,4 @@
-//! The product of two strided tensors.
+//! The product of two strided tensors, on the CPU.
 //!
 //! No tensor is ever transposed as a whole. A kernel reads its operands in whatever layout they have, and writes the
 //! result in the layout that suits it. Of the kernels that could do a step, the one with the least estimated time does.
@@ -7,7 +7,7 @@
 
 #![allow(unsafe_code)]
 
-mod axis;
+mod carry;
 mod direct;
 mod permute;
 mod tiled;
@@ -17,14 +17,13 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-pub use axis::{Axis, LEFT, RESULT, RIGHT};
-use axis::{Offsets, extent, volume};
 use direct::Direct;
 pub use permute::Permute;
 use tiled::Tiled;
 use tiling::Tiling;
 
 use super::Scalar;
+use super::axis::{Axis, LEFT, Offsets, RESULT, RIGHT, extent, volume};
 
 /// Under this many multiplications, setting up a matrix product takes about as long as doing them one by one.
 const LEAST_TILED: f64 = 128.0;
@@ -74,7 +73,7 @@ impl Product {
     /// Chooses a kernel for axes whose strides in the operands are set. It returns the axes of the result, fastest
     /// first, with the strides that it has chosen for them, which leave no gaps.
     pub fn new<T: Scalar>(axes: &[Axis]) -> (Self, Vec<Axis>) {
-        let width = (size_of::<T>() / size_of::<f64>()) as f64;
+        let width = T::PARTS as f64;
         let sides = [axes.to_vec(), axes.iter().map(Axis::swapped).collect()];
         let direct = [0, 1].map(|side| Direct::estimate(&sides[side], width));
         let mut side = usize::from(direct[1] < direct[0]);

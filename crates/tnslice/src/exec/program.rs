@@ -1,14 +1,15 @@
 //! A plan compiled to a list of products on one arena.
 
-use std::marker::PhantomData;
 use std::ops::Range;
 
-use super::kernel::{Permute, Product};
-use super::{ExecError, Scalar, compiler};
+#[cfg(feature = "cuda")]
+use super::cuda;
+use super::kernel::Permute;
+use super::{Device, ExecError, Scalar, compiler, cpu};
 use crate::network::Network;
 use crate::plan::{Plan, Report};
 
-/// A plan compiled for one type of number. It holds no arrays.
+/// A plan compiled for one type of number and one device. It holds no arrays.
 ///
 /// Slices are numbered in row-major order of [`Plan::sliced`]; [`order_slices`](super::order_slices) finds the order
 /// that repeats the least work.
@@ -16,7 +17,15 @@ use crate::plan::{Plan, Report};
 pub struct Program<T> {
     pub(super) code: Code,
     pub(super) report: Report,
-    element: PhantomData<T>,
+    pub(super) products: Products<T>,
+}
+
+/// The kernels of each instruction.
+#[derive(Debug)]
+pub(super) enum Products<T> {
+    Cpu(cpu::Products<T>),
+    #[cfg(feature = "cuda")]
+    Cuda(cuda::Products<T>, cuda::Gpu),
 }
 
 /// A slice's number has a *digit* for each sliced leg, counted from the fastest.
@@ -25,15 +34,14 @@ pub(super) struct Code {
     /// Those that depend on the slowest digits alone come first, so each slice runs a tail of the list.
     pub instructions: Vec<Instruction>,
     pub digits: Vec<Digit>,
-    pub root: Operand,
+    /// Where a slice's result lies in the arena.
+    pub root: Range<usize>,
     /// Adds the root to its slice of the output.
     pub finish: Permute,
     pub output_shift: Shift,
     pub input_lengths: Vec<usize>,
     pub output_length: usize,
     pub arena_length: usize,
-    /// For each thread.
-    pub scratch_length: usize,
 }
 
 #[derive(Debug)]
@@ -45,9 +53,11 @@ pub(super) struct Digit {
 
 #[derive(Debug)]
 pub(super) struct Instruction {
-    pub product: Product,
     pub operands: [Operand; 2],
     pub result: Range<usize>,
+    /// Where the part of the arena starts that it may use while it runs.
+    #[cfg_attr(not(feature = "cuda"), expect(dead_code))]
+    pub scratch: usize,
 }
 
 #[derive(Clone, Debug)]
@@ -57,6 +67,17 @@ pub(super) enum Operand {
     Arena(Range<usize>),
     /// The number 1. A product with it sums the legs that one input alone has.
     One,
+}
+
+#[cfg(feature = "cuda")]
+impl Operand {
+    /// The input and its shift, if it starts elsewhere from slice to slice.
+    pub fn shift(&self) -> Option<(usize, &Shift)> {
+        match self {
+            Self::Input(input, shift) if !shift.0.is_empty() => Some((*input, shift)),
+            _ => None,
+        }
+    }
 }
 
 /// Where a slice of an array starts: pairs of a digit and its stride.
@@ -70,9 +91,25 @@ impl Shift {
 }
 
 impl<T: Scalar> Program<T> {
-    /// Compiles a plan that was made for this network.
+    /// Compiles a plan that was made for this network, for the CPU.
     pub fn new(network: &Network, plan: &Plan) -> Result<Self, ExecError> {
-        Ok(Self { code: compiler::compile::<T>(network, plan)?, report: plan.report(), element: PhantomData })
+        Self::on(&Device::Cpu, network, plan)
+    }
+
+    /// Compiles a plan that was made for this network. Its slices have the same numbers on every device.
+    pub fn on(device: &Device, network: &Network, plan: &Plan) -> Result<Self, ExecError> {
+        let (code, products) = match device {
+            Device::Cpu => {
+                let mut products = cpu::Products::new();
+                (compiler::compile(network, plan, &mut products)?, Products::Cpu(products))
+            }
+            #[cfg(feature = "cuda")]
+            Device::Cuda(gpu) => {
+                let (code, products) = cuda::compile(network, plan, gpu.hardware())?;
+                (code, Products::Cuda(products, gpu.clone()))
+            }
+        };
+        Ok(Self { code, report: plan.report(), products })
     }
 
     /// The elements of the whole result.
@@ -80,11 +117,29 @@ impl<T: Scalar> Program<T> {
         self.code.output_length
     }
 
-    /// The bytes of the output, and of the intermediates and scratch space of an executor with `threads` threads. The
-    /// inputs are not counted.
+    /// The bytes of the host's memory that an executor with `threads` threads takes: the output in double precision,
+    /// and on the CPU the intermediates and scratch space. The inputs are not counted.
     pub fn peak_bytes(&self, threads: usize) -> u64 {
-        let Code { output_length, arena_length, scratch_length, .. } = self.code;
-        let elements = scratch_length.saturating_mul(threads).saturating_add(arena_length + output_length);
-        (elements as u64).saturating_mul(size_of::<T>() as u64)
+        let working = match &self.products {
+            Products::Cpu(products) => {
+                bytes_of::<T>(products.scratch_length().saturating_mul(threads).saturating_add(self.code.arena_length))
+            }
+            #[cfg(feature = "cuda")]
+            Products::Cuda(..) => bytes_of::<T::Double>(self.code.root.len()),
+        };
+        working.saturating_add(bytes_of::<T::Double>(self.code.output_length))
     }
+
+    /// The bytes of the GPU's memory that an executor takes, inputs included; 0 on the CPU.
+    pub fn peak_gpu_bytes(&self) -> u64 {
+        match &self.products {
+            Products::Cpu(_) => 0,
+            #[cfg(feature = "cuda")]
+            Products::Cuda(products, _) => products.peak_bytes(&self.code),
+        }
+    }
+}
+
+pub(super) fn bytes_of<T>(elements: usize) -> u64 {
+    (elements as u64).saturating_mul(size_of::<T>() as u64)
 }

@@ -1,7 +1,5 @@
 //! A slow, plain contraction to check results against. It shares no arithmetic, layout or slicing with the executor.
 
-use std::borrow::Cow;
-
 use super::inputs::{expect_inputs, input_lengths};
 use super::{ExecError, Scalar, expect_length};
 use crate::network::{Leg, Network};
@@ -13,18 +11,20 @@ pub const MOST_COST: u64 = 1 << 33;
 pub const MOST_ELEMENTS: u64 = 1 << 26;
 const TRIALS: usize = 16;
 /// Far above the rounding of any sum within the limits.
-const TOLERANCE: f64 = 1e-9;
+const DOUBLE_TOLERANCE: f64 = 1e-9;
+/// About a thousand roundings, if all went the same way.
+const SINGLE_TOLERANCE: f64 = 1e-4;
 
-/// An independent contraction of one network, on one thread and unsliced.
+/// An independent contraction of one network, on one thread, unsliced and in double precision.
 #[derive(Debug)]
 pub struct Reference<'a> {
     network: &'a Network,
     order: Plan,
 }
 
-struct Tensor<'a, T: Clone> {
+struct Tensor<T> {
     legs: Vec<Leg>,
-    elements: Cow<'a, [T]>,
+    elements: Vec<T>,
 }
 
 impl<'a> Reference<'a> {
@@ -48,8 +48,9 @@ impl<'a> Reference<'a> {
 
     /// At most the bytes that [`Reference::check`] takes.
     pub fn peak_bytes<T: Scalar>(&self) -> u64 {
-        let bytes =
-            |legs: &[Leg]| self.network.elements(legs).unwrap_or(u64::MAX).saturating_mul(size_of::<T>() as u64);
+        let bytes = |legs: &[Leg]| {
+            self.network.elements(legs).unwrap_or(u64::MAX).saturating_mul(size_of::<T::Double>() as u64)
+        };
         let (inputs, mut live, mut peak) = (self.network.inputs().len(), 0, 0);
         let held = |tensor: usize| if tensor < inputs { 0 } else { bytes(self.order.legs(tensor)) };
         for step in self.order.steps() {
@@ -58,19 +59,26 @@ impl<'a> Reference<'a> {
             live -= held(step.left) + held(step.right);
         }
         let others = self.network.inputs().iter().map(|legs| bytes(legs)).chain([2 * bytes(self.network.output())]);
-        others.fold(peak, u64::saturating_add)
+        // Each input is converted, and then reduced to a copy.
+        let converted = self.network.inputs().iter().map(|legs| bytes(legs)).max();
+        others.chain(converted).fold(peak, u64::saturating_add)
     }
 
     /// Returns the greatest error in `result`, relative to the greatest element, if rounding can explain it.
     pub fn check<T: Scalar>(&self, inputs: &[&[T]], result: &[T]) -> Result<f64, ExecError> {
         expect_inputs(inputs, &input_lengths(self.network)?)?;
-        let expected = self.contract(inputs.iter().map(|&input| input.into()));
+        let tolerance = if T::IS_SINGLE { SINGLE_TOLERANCE } else { DOUBLE_TOLERANCE };
+        let expected =
+            self.contract::<T::Double>(inputs.iter().map(|input| input.iter().map(|term| term.cast()).collect()));
         expect_length(|| "the result".into(), result.len(), expected.len())?;
         // `abs` clears the sign of a NaN, which makes it the greatest error.
-        let errors = result.iter().zip(&expected).map(|(&found, &expected)| (found - expected).magnitude().abs());
+        let errors = result
+            .iter()
+            .zip(&expected)
+            .map(|(&found, &expected)| (found.cast::<T::Double>() - expected).magnitude().abs());
         let (element, error) = errors.enumerate().max_by(|a, b| a.1.total_cmp(&b.1)).unwrap_or_default();
         let mut scale = expected.iter().map(|element| element.magnitude()).fold(f64::MIN_POSITIVE, f64::max);
-        if error > TOLERANCE * scale {
+        if error > tolerance * scale {
             // Terms may cancel to nothing but rounding. Then the scale is what they would add up to with random signs.
             let squares = inputs.iter().map(|input| input.iter().map(|term| term.magnitude().powi(2)).collect());
             scale = self
@@ -80,15 +88,15 @@ impl<'a> Reference<'a> {
                 .filter(|root| root.is_finite())
                 .fold(scale, f64::max);
         }
-        if error / scale <= TOLERANCE {
+        if error / scale <= tolerance {
             return Ok(error / scale);
         }
-        let show = |value: T| format!("{value:?}");
-        Err(ExecError::Mismatch { element, expected: show(expected[element]), found: show(result[element]) })
+        let (expected, found) = (format!("{:?}", expected[element]), format!("{:?}", result[element]));
+        Err(ExecError::Mismatch { element, expected, found })
     }
 
-    fn contract<'t, T: Scalar>(&self, inputs: impl Iterator<Item = Cow<'t, [T]>>) -> Vec<T> {
-        let one = Tensor { legs: Vec::new(), elements: vec![T::from_parts(1.0, 0.0)].into() };
+    fn contract<T: Scalar>(&self, inputs: impl Iterator<Item = Vec<T>>) -> Vec<T> {
+        let one = Tensor { legs: Vec::new(), elements: vec![T::from_parts(1.0, 0.0)] };
         let mut uses = vec![0; self.network.leg_count()];
         self.network.inputs().iter().flatten().chain(self.network.output()).for_each(|leg| uses[leg.index()] += 1);
         // Multiplies two tensors, and keeps the legs that something else still uses.
@@ -99,7 +107,7 @@ impl<'a> Reference<'a> {
             legs.dedup();
             legs.retain(|leg| uses[leg.index()] > 0);
             legs.iter().for_each(|leg| uses[leg.index()] += 1);
-            Tensor { elements: self.multiply(left, right, &legs).into(), legs }
+            Tensor { elements: self.multiply(left, right, &legs), legs }
         };
         let inputs = self.network.inputs().iter().zip(inputs);
         let mut tensors: Vec<_> =

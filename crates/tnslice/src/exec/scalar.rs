@@ -4,9 +4,9 @@ use std::fmt::{Debug, Display};
 use std::ops::{Add, AddAssign, Mul, Sub};
 
 use bytemuck::Pod;
-use num_complex::Complex64;
+use num_complex::{Complex32, Complex64};
 
-/// `f64` or [`Complex64`]. A slice of either can be cast to `f64`s or bytes with `bytemuck`.
+/// `f32`, `f64`, [`Complex32`] or [`Complex64`]. A slice of any can be cast to its parts or to bytes with `bytemuck`.
 pub trait Scalar:
     Sealed
     + Pod
@@ -20,11 +20,33 @@ pub trait Scalar:
     + Mul<Output = Self>
     + AddAssign
 {
-    /// The number with these parts. A real type drops the second.
+    /// The same kind of number in double precision, in which slices and other long sums are added up.
+    type Double: Scalar<Double = Self::Double>;
+
+    /// The real numbers in one: 1 or 2.
+    const PARTS: usize;
+
+    /// Whether the parts are `f32`s.
+    const IS_SINGLE: bool = size_of::<Self>() < size_of::<Self::Double>();
+
+    /// The nearest number to one with these parts. A real type drops the second.
     fn from_parts(real: f64, imaginary: f64) -> Self;
 
+    /// The real and the imaginary part.
+    fn parts(self) -> [f64; 2];
+
+    /// The nearest number of another type.
+    #[inline(always)]
+    fn cast<U: Scalar>(self) -> U {
+        let [real, imaginary] = self.parts();
+        U::from_parts(real, imaginary)
+    }
+
     /// The absolute value.
-    fn magnitude(self) -> f64;
+    fn magnitude(self) -> f64 {
+        let [real, imaginary] = self.parts();
+        if Self::PARTS == 1 { real.abs() } else { real.hypot(imaginary) }
+    }
 }
 
 /// Rows, columns and depth; then the result, whether to add to it, and the two factors, each with its column and row
@@ -56,34 +78,51 @@ pub trait Sealed: Sized {
     fn gemm() -> Gemm<Self>;
 }
 
-impl Sealed for f64 {
-    fn gemm() -> Gemm<Self> {
-        gemm_f64::gemm::f64::get_gemm_fn()
-    }
+macro_rules! scalars {
+    ($real:ty, $real_gemm:path, $complex:ty, $complex_gemm:path) => {
+        impl Sealed for $real {
+            fn gemm() -> Gemm<Self> {
+                $real_gemm()
+            }
+        }
+
+        impl Scalar for $real {
+            type Double = f64;
+            const PARTS: usize = 1;
+
+            #[inline(always)]
+            fn from_parts(real: f64, _: f64) -> Self {
+                real as $real
+            }
+
+            #[inline(always)]
+            fn parts(self) -> [f64; 2] {
+                [self.into(), 0.0]
+            }
+        }
+
+        impl Sealed for $complex {
+            fn gemm() -> Gemm<Self> {
+                $complex_gemm()
+            }
+        }
+
+        impl Scalar for $complex {
+            type Double = Complex64;
+            const PARTS: usize = 2;
+
+            #[inline(always)]
+            fn from_parts(real: f64, imaginary: f64) -> Self {
+                Self::new(real as $real, imaginary as $real)
+            }
+
+            #[inline(always)]
+            fn parts(self) -> [f64; 2] {
+                [self.re.into(), self.im.into()]
+            }
+        }
+    };
 }
 
-impl Sealed for Complex64 {
-    fn gemm() -> Gemm<Self> {
-        gemm_c64::gemm::f64::get_gemm_fn()
-    }
-}
-
-impl Scalar for f64 {
-    fn from_parts(real: f64, _: f64) -> Self {
-        real
-    }
-
-    fn magnitude(self) -> f64 {
-        self.abs()
-    }
-}
-
-impl Scalar for Complex64 {
-    fn from_parts(real: f64, imaginary: f64) -> Self {
-        Self::new(real, imaginary)
-    }
-
-    fn magnitude(self) -> f64 {
-        self.re.hypot(self.im)
-    }
-}
+scalars!(f32, gemm_f32::gemm::f32::get_gemm_fn, Complex32, gemm_c32::gemm::f32::get_gemm_fn);
+scalars!(f64, gemm_f64::gemm::f64::get_gemm_fn, Complex64, gemm_c64::gemm::f64::get_gemm_fn);

@@ -18,10 +18,15 @@ const CAREFUL_LEGS: usize = 64;
 
 /// The plan's path, with sliced legs chosen afresh to meet the limits. The same arguments give the same plan.
 pub fn slice(network: &Network, plan: &Plan, limits: Limits) -> Result<Plan, SearchError> {
+    slice_from(network, plan, &[], limits)
+}
+
+/// Like [`slice`], but the choice starts from some legs, of which it keeps those that the limits need.
+pub(crate) fn slice_from(network: &Network, plan: &Plan, start: &[Leg], limits: Limits) -> Result<Plan, SearchError> {
     limits.check()?;
     let pairs: Vec<_> = plan.steps().iter().map(|step| [step.left, step.right]).collect();
     let slicer = Slicer::new(network, plan, limits);
-    let choices = CHARGES.iter().map(|&charge| slicer.choose(charge));
+    let choices = CHARGES.iter().map(|&charge| slicer.choose(start, charge));
     let (_, sliced) = choices.min_by(|a, b| a.0.total_cmp(&b.0)).expect("there is at least one charge");
     Ok(Plan::from_pairs(network, &pairs, sliced))
 }
@@ -60,14 +65,15 @@ impl<'a> Slicer<'a> {
     }
 
     /// log2 of the cost, and the legs.
-    fn choose(&self, charge: f64) -> (f64, Vec<Leg>) {
+    fn choose(&self, start: &[Leg], charge: f64) -> (f64, Vec<Leg>) {
         let mut choice = Choice {
             is_sliced: vec![false; self.network.leg_count()],
             costs: vec![0.0; self.step_count],
             sizes: vec![0.0; self.legs_of_results.len()],
         };
         self.network.legs().for_each(|leg| self.set(&mut choice, leg, false));
-        let mut sliced = Vec::new();
+        start.iter().for_each(|&leg| self.set(&mut choice, leg, true));
+        let mut sliced = start.to_vec();
         loop {
             let next = self.next_legs(&choice, &sliced, charge);
             if next.is_empty() {

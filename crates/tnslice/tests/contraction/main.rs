@@ -1,14 +1,12 @@
 //! The executor against a naive sum.
 
+mod devices;
 mod naive;
-
-use std::time::Instant;
 
 use fastrand::Rng;
 use naive::Case;
 use tnslice::exec::{
-    Complex64, ExecError, Executor, Program, Reference, Scalar, Subtree, contract, order_slices, seeded_inputs,
-    split_inputs,
+    Complex64, ExecError, Executor, Program, Reference, Subtree, contract, order_slices, seeded_inputs, split_inputs,
 };
 use tnslice::network::{Leg, Network};
 use tnslice::plan::Plan;
@@ -26,19 +24,12 @@ fn random_plan(network: &Network, random: &mut Rng, odds: usize) -> Plan {
     Plan::new(network, &path, &sliced).unwrap()
 }
 
-fn check<T: Scalar>(case: &Case, random: &mut Rng, odds: usize) {
-    let (network, data) = (network(case), case.data::<T>(random));
-    let (plan, inputs) = (random_plan(&network, random, odds), split_inputs(&network, &data).unwrap());
-    let found = contract(&network, &plan, &inputs).unwrap();
-    assert!(found[..] == case.sum(&data), "{case:?} by {}", plan.to_json(&network));
-}
-
 /// Two tensors with legs of every role, in any order, and about `work` multiplications.
 fn random_pair(random: &mut Rng, work: usize) -> Case {
     let mut case = Case { inputs: vec![vec![], vec![]], output: vec![], sizes: vec![] };
     let sizes = [&[2][..], &[2, 3, 4, 5], &[2, 10, 16], &[2, 3, 67, 1009]][random.usize(..4)];
     let roles: Vec<_> = (0..8).map(|_| [0, 0, 1, 1, 2, 2, 3][random.usize(..7)]).collect();
-    for _ in 0..24 {
+    for _ in 0..32 {
         let (leg, size, role) = (case.sizes.len(), sizes[random.usize(..sizes.len())], roles[random.usize(..8)]);
         if case.sizes.iter().product::<usize>() * size <= work {
             case.sizes.push(size);
@@ -61,25 +52,6 @@ fn legs(network: &Network, numbers: &[usize]) -> Vec<Leg> {
 }
 
 #[test]
-fn any_plan_gives_the_naive_sum() {
-    let mut random = Rng::with_seed(1);
-    for _ in 0..400 {
-        check::<f64>(&Case::random(&mut random), &mut random, 3);
-        check::<Complex64>(&Case::random(&mut random), &mut random, 8);
-    }
-}
-
-#[test]
-fn pairs_of_any_shape_and_layout_give_the_naive_sum() {
-    let mut random = Rng::with_seed(2);
-    for round in 0..90 {
-        let work = 1 << (8 + round % 9);
-        check::<f64>(&random_pair(&mut random, work), &mut random, 20);
-        check::<Complex64>(&random_pair(&mut random, work / 2), &mut random, 20);
-    }
-}
-
-#[test]
 fn steps_of_many_tiles_are_right_on_several_threads() {
     let (mut random, pool) = (Rng::with_seed(3), rayon::ThreadPoolBuilder::new().num_threads(3).build().unwrap());
     for _ in 0..5 {
@@ -92,24 +64,6 @@ fn steps_of_many_tiles_are_right_on_several_threads() {
 }
 
 #[test]
-fn slices_may_run_in_any_order_and_with_pauses() {
-    let mut random = Rng::with_seed(4);
-    for case in (0..100).map(|_| Case::random(&mut random)).chain([ring(6, 7)]).collect::<Vec<_>>() {
-        let (network, data) = (network(&case), case.data::<f64>(&mut random));
-        let program = Program::new(&network, &random_plan(&network, &mut random, 2)).unwrap();
-        let mut executor = Executor::new(&program, &split_inputs(&network, &data).unwrap()).unwrap();
-        let (mut output, slices) = (vec![0.0; program.output_elements()], executor.slices());
-        let mut cuts = [0, random.u64(..=slices), random.u64(..=slices), slices];
-        cuts.sort();
-        let mut ranges: Vec<_> = cuts.windows(2).map(|pair| pair[0]..pair[1]).collect();
-        while ranges.iter().any(|range| !range.is_empty()) {
-            executor.run(&mut ranges[random.usize(..3)], &mut output, Some(Instant::now())).unwrap();
-        }
-        assert_eq!(output, case.sum(&data), "{case:?}");
-    }
-}
-
-#[test]
 fn what_a_slice_leaves_unchanged_is_not_computed_again() {
     // A chain taken from the left. Leg 3 first touches the second step, and leg 6 the fifth.
     let case = Case { inputs: (0..7).map(|leg| vec![leg, leg + 1]).collect(), output: vec![], sizes: vec![3; 8] };
@@ -118,9 +72,9 @@ fn what_a_slice_leaves_unchanged_is_not_computed_again() {
     let plan = order_slices(&network, &Plan::new(&network, &path, &legs(&network, &[6, 3])).unwrap());
     assert_eq!(plan.sliced(), legs(&network, &[3, 6]));
     let program = Program::new(&network, &plan).unwrap();
-    let (mut executor, mut output) = (Executor::new(&program, &split_inputs(&network, &data).unwrap()).unwrap(), [0.0]);
-    executor.run(&mut (0..9), &mut output, None).unwrap();
-    assert_eq!(output[..], case.sum(&data));
+    let mut executor = Executor::new(&program, &split_inputs(&network, &data).unwrap()).unwrap();
+    executor.run(&mut (0..9), None).unwrap();
+    assert_eq!(executor.sum().unwrap(), case.sum(&data));
     // Each end is summed over its lone leg too: the first once, the last for each value of leg 6.
     assert_eq!(executor.products(), (1 + 1) + 3 * 3 + (2 + 1) * 9);
 }
@@ -190,6 +144,5 @@ fn wrong_lengths_and_ranges_are_refused() {
     );
     assert!(matches!(Executor::new(&program, &[right]), Err(ExecError::Length { .. })));
     let mut executor = Executor::new(&program, &[right, right]).unwrap();
-    assert!(matches!(executor.run(&mut (0..1), &mut [0.0; 2], None), Err(ExecError::Length { .. })));
-    assert!(matches!(executor.run(&mut (0..2), &mut [0.0], None), Err(ExecError::NoSuchSlice { .. })));
+    assert!(matches!(executor.run(&mut (0..2), None), Err(ExecError::NoSuchSlice { .. })));
 }

@@ -5,14 +5,15 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use serde_json::{Value, json};
+use tnslice::exec::Complex32;
 
 use crate::folder::{Folder, clique, report, stderr};
 use crate::naive::Case;
 
-const RUN: &str = "--exec --data data --out out --checkpoint saved";
+pub const RUN: &str = "--exec --data data --out out --checkpoint saved";
 
 /// The folder, with a checkpoint part of the way through, and the right result.
-fn stopped() -> (Folder, Vec<f64>) {
+pub fn stopped() -> (Folder, Vec<f64>) {
     let case = Case { output: vec![4, 1], ..clique(5, 3) };
     let data: Vec<f64> = (0..5 * 81).map(|index| f64::from(index * index % 7) - 2.0).collect();
     let folder = Folder::new(&case, &data);
@@ -35,6 +36,16 @@ pub fn a_stopped_run_resumes_on_any_number_of_ranks() {
         assert_eq!(folder.report(ranks, RUN)["complete"], true);
         assert_eq!(folder.numbers::<f64>("out"), expected);
     }
+}
+
+pub fn a_run_in_single_precision_resumes() {
+    let case = Case { output: vec![4, 1], ..clique(5, 3) };
+    let data = case.data::<Complex32>(&mut Rng::with_seed(1));
+    let folder = Folder::new(&case, &data);
+    assert_eq!(folder.report(2, &format!("{RUN} --dtype c64 --slices-min 1000 --max-time 0"))["complete"], false);
+    folder.refuses(2, RUN, "--dtype c64, not f64");
+    folder.report(3, &format!("{RUN} --dtype c64"));
+    assert_eq!(folder.numbers::<Complex32>("out"), case.sum(&data));
 }
 
 pub fn a_killed_run_keeps_each_finished_slice_once() {

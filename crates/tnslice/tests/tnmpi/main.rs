@@ -2,6 +2,7 @@
 
 mod checkpoints;
 mod folder;
+mod gpu;
 #[path = "../contraction/naive.rs"]
 mod naive;
 mod outputs;
@@ -37,6 +38,7 @@ fn main() -> ExitCode {
         results::a_written_plan_runs_as_it_was_reported,
         results::planning_alone_reports_a_plan_that_could_never_run,
         results::npy_files_have_numpys_header,
+        results::a_result_beyond_single_precision_gets_a_warning,
         results::idle_ranks_get_one_warning,
         results::the_bar_is_drawn_only_for_a_terminal,
         results::threads_are_shared_out_unless_set,
@@ -48,14 +50,29 @@ fn main() -> ExitCode {
         checkpoints::a_stopped_run_warns_of_an_earlier_result,
         checkpoints::slices_run_during_meetings_count_once,
         checkpoints::a_stopped_run_resumes_on_any_number_of_ranks,
+        checkpoints::a_run_in_single_precision_resumes,
         checkpoints::a_killed_run_keeps_each_finished_slice_once,
         checkpoints::a_checkpoint_never_meets_other_inputs,
         checkpoints::version_1_still_opens,
         refusals::bad_input_gets_one_message,
         refusals::files_that_ranks_see_differently,
+        gpu::asking_for_a_gpu_that_is_not_there_gets_one_message,
     ];
+    let with_gpu = tests![
+        gpu::every_mode_and_type_gives_the_naive_sum,
+        gpu::a_checkpoint_moves_between_the_cpu_and_a_gpu,
+        gpu::slices_are_sized_to_the_memory_that_ranks_share,
+        gpu::a_plan_that_does_not_fit_is_refused,
+    ];
+    let gpus = tnslice::exec::Gpu::count();
     let mut status = ExitCode::SUCCESS;
-    for (name, test) in tests.iter().filter(|(name, _)| name.contains(filter.as_deref().unwrap_or_default())) {
+    for (name, test) in
+        tests.iter().chain(&with_gpu).filter(|(name, _)| name.contains(filter.as_deref().unwrap_or_default()))
+    {
+        if let (Err(error), true) = (&gpus, with_gpu.iter().any(|(other, _)| other == name)) {
+            println!("test {name} ... skipped, since {error}");
+            continue;
+        }
         let passed = std::panic::catch_unwind(test).is_ok();
         println!("test {name} ... {}", if passed { "ok" } else { "FAILED" });
         status = if passed { status } else { ExitCode::FAILURE };

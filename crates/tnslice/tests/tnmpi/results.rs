@@ -1,12 +1,12 @@
 //! Runs that succeed.
 
 use fastrand::Rng;
-use tnslice::exec::{Complex64, Scalar};
+use tnslice::exec::{Complex32, Complex64, Scalar};
 
 use crate::folder::{Folder, clique, report, stderr};
 use crate::naive::Case;
 
-fn check<T: Scalar>(random: &mut Rng, ranks: usize, arguments: &str) {
+pub fn check<T: Scalar>(random: &mut Rng, ranks: usize, arguments: &str) {
     let case = Case::random(random);
     let data = case.data::<T>(random);
     let folder = Folder::new(&case, &data);
@@ -28,6 +28,8 @@ pub fn every_mode_gives_the_naive_sum_on_one_to_five_ranks() {
             check::<f64>(&mut random, ranks, mode);
             check::<Complex64>(&mut random, ranks, &format!("{mode} --dtype c128"));
         }
+        check::<f32>(&mut random, ranks, "--dtype f32");
+        check::<Complex32>(&mut random, ranks, "--dtype c64 --partition");
         check::<f64>(&mut random, ranks, "--plan-time 0.05 --target-size 3");
     }
 }
@@ -75,10 +77,23 @@ pub fn planning_alone_reports_a_plan_that_could_never_run() {
 
 pub fn npy_files_have_numpys_header() {
     let folder = small();
-    folder.report(1, "--exec --dtype c128 --out out");
-    folder.report(1, "--exec --dtype c128 --out out.npy");
-    let header = format!("{:117}\n", "{'descr': '<c16', 'fortran_order': False, 'shape': (3, 3), }");
-    assert_eq!(folder.read("out.npy"), [b"\x93NUMPY\x01\x00\x76\x00", header.as_bytes(), &folder.read("out")].concat());
+    for (dtype, code, bytes) in [("f32", "<f4", 4), ("f64", "<f8", 8), ("c64", "<c8", 8), ("c128", "<c16", 16)] {
+        folder.report(1, &format!("--exec --dtype {dtype} --out out"));
+        folder.report(1, &format!("--exec --dtype {dtype} --out out.npy"));
+        let header = format!("{:117}\n", format!("{{'descr': '{code}', 'fortran_order': False, 'shape': (3, 3), }}"));
+        let raw = folder.read("out");
+        assert_eq!(folder.read("out.npy"), [b"\x93NUMPY\x01\x00\x76\x00", header.as_bytes(), &raw].concat());
+        assert_eq!(raw.len(), 9 * bytes);
+    }
+}
+
+pub fn a_result_beyond_single_precision_gets_a_warning() {
+    for (element, warning) in [(1e20f32, Some("overflowed")), (1e-20, Some("underflowed")), (1e-9, None)] {
+        let output =
+            Folder::new(&clique(3, 2), &[element; 12]).tnmpi(1, "--exec --data data --dtype f32").output().unwrap();
+        let stderr = stderr(&output);
+        assert!(output.status.success() && warning.map_or(stderr.is_empty(), |word| stderr.contains(word)), "{stderr}");
+    }
 }
 
 pub fn idle_ranks_get_one_warning() {

@@ -1,7 +1,8 @@
 //! The file from which a run resumes.
 //!
 //! Version 1 is the line `tnmpi checkpoint 1`, a line of JSON, the sum of the finished slices as raw little-endian
-//! numbers, and the 64-bit XXH3 of all that. Slices are numbered in row-major order of the stored plan's sliced legs.
+//! numbers in double precision, and the 64-bit XXH3 of all that. Slices are numbered in row-major order of the stored
+//! plan's sliced legs. Nothing in it depends on the device.
 
 use std::fs::{self, File};
 use std::io::{ErrorKind, Read};

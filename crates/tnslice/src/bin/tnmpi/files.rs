@@ -126,7 +126,9 @@ pub fn write_result<T: Scalar>(path: &Path, dtype: Dtype, shape: &[u64], result:
 fn npy_header(dtype: Dtype, shape: &[u64]) -> Result<Vec<u8>> {
     const SIGNATURE: &[u8] = b"\x93NUMPY\x01\x00";
     let code = match dtype {
+        Dtype::F32 => "<f4",
         Dtype::F64 => "<f8",
+        Dtype::C64 => "<c8",
         Dtype::C128 => "<c16",
     };
     let sizes: Vec<_> = shape.iter().map(u64::to_string).collect();

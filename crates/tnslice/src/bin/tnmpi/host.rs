@@ -13,8 +13,9 @@ use crate::job::agree;
 use crate::report::Bytes;
 
 pub struct Host<'a> {
-    world: &'a Comm<'a>,
-    ranks: Comm<'a>,
+    pub world: &'a Comm<'a>,
+    /// Those on this host.
+    pub ranks: Comm<'a>,
 }
 
 impl<'a> Host<'a> {

@@ -1,12 +1,15 @@
 //! The ranks, acting as one.
 
+use std::cell::Cell;
 use std::io::Write;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use rankwire::Comm;
 use rankwire::reduce::Min;
+use tnslice::exec::Device;
 
+use crate::gpu::SharedGpu;
 use crate::host::Host;
 use crate::options::Options;
 
@@ -17,6 +20,10 @@ pub struct Job<'a> {
     pub host: Host<'a>,
     /// When this process began, from which `--plan-time` and `--max-time` count.
     pub start: Instant,
+    /// With `--device cuda`.
+    pub gpu: Option<SharedGpu>,
+    /// The time in [`Job::compute`] so far.
+    pub computing: Cell<Duration>,
 }
 
 /// Succeeds only if every rank has. Otherwise the first rank that failed returns its error, which ends the job with
@@ -51,6 +58,18 @@ impl Job<'_> {
         let mut bytes = bytes.map(Into::into).unwrap_or_default();
         self.world.broadcast_vec(&mut bytes, from)?;
         Ok(bytes)
+    }
+
+    pub fn device(&self) -> Device {
+        self.gpu.as_ref().map_or(Device::Cpu, |shared| Device::Cuda(shared.gpu.clone()))
+    }
+
+    /// Counts the time of `work` as that of contracting, as opposed to preparing for it or waiting for other ranks.
+    pub fn compute<T>(&self, work: impl FnOnce() -> T) -> T {
+        let began = Instant::now();
+        let value = work();
+        self.computing.update(|time| time + began.elapsed());
+        value
     }
 
     pub fn deadline(&self) -> Option<Instant> {

@@ -6,6 +6,7 @@
 mod checkpoint;
 mod data;
 mod files;
+mod gpu;
 mod host;
 mod job;
 mod options;
@@ -16,16 +17,18 @@ mod report;
 mod slices;
 mod work;
 
+use std::cell::Cell;
 use std::time::Instant;
 
 use anyhow::{Context, Result, bail};
 use rankwire::Comm;
 use rankwire::reduce::Max;
-use tnslice::exec::{Complex64, ExecError, Reference, Scalar, input_elements, split_inputs};
+use tnslice::exec::{Complex32, Complex64, ExecError, Reference, Scalar, input_elements, split_inputs};
 use tnslice::network::Network;
 use tnslice::plan::Plan;
 
 use data::Data;
+use gpu::SharedGpu;
 use host::Host;
 use job::{Job, agree};
 use options::{Dtype, Request};
@@ -43,12 +46,16 @@ fn serve(world: &Comm<'_>, start: Instant) -> Result<()> {
         Request::Run(options) => options,
         Request::Print(text) => return if world.rank() == 0 { report::print(text) } else { Ok(()) },
     };
-    let job = Job { world, options: &options, host: Host::join(world)?, start };
+    let host = Host::join(world)?;
+    let gpu = options.uses_gpu.then(|| SharedGpu::open(&host)).transpose()?;
+    let job = Job { world, options: &options, host, start, gpu, computing: Cell::default() };
     let text = job.share(0, || files::read(&options.net))?;
     let network = job.agree(Network::from_json(text).with_context(|| options.net.display().to_string()))?;
     job.on_root(|| files::check_outputs(&options))?;
     match options.dtype {
+        Dtype::F32 => run::<f32>(&job, &network),
         Dtype::F64 => run::<f64>(&job, &network),
+        Dtype::C64 => run::<Complex32>(&job, &network),
         Dtype::C128 => run::<Complex64>(&job, &network),
     }
 }
@@ -59,7 +66,7 @@ fn run<T: Scalar>(job: &Job, network: &Network) -> Result<()> {
     let mapped = options.data.is_some().then(|| Data::<T>::load(job, network)).transpose()?;
 
     let began = Instant::now();
-    let planned = Planned::new(job, network)?;
+    let planned = Planned::new::<T>(job, network)?;
     let plan = planned.plan().clone();
     if let Some(path) = &options.plan_out {
         job.on_root(|| files::write(path, &[plan.to_json(network).as_bytes(), b"\n"]))?;
@@ -67,8 +74,10 @@ fn run<T: Scalar>(job: &Job, network: &Network) -> Result<()> {
     let compiled = planned.compile::<T>(job, network).and_then(|work| Ok((work, input_elements(network)?)));
     let compiled = compiled.map(|(work, elements)| (work, (elements * size_of::<T>()) as u64));
     let own_peak = compiled.as_ref().map_or(u64::MAX, |(work, inputs)| work.peak_bytes().saturating_add(*inputs));
-    let peak = Some(job.world.all_reduce(own_peak, Max)?).filter(|&peak| peak < u64::MAX);
-    let mut report = Report::of_plan(job, network, &plan, peak, began.elapsed())?;
+    let own_gpu_peak = compiled.as_ref().map_or(u64::MAX, |(work, _)| work.peak_gpu_bytes());
+    let greatest = |own: u64| job.world.all_reduce(own, Max).map(|peak| Some(peak).filter(|&peak| peak < u64::MAX));
+    let peaks = [greatest(own_peak)?, greatest(own_gpu_peak)?];
+    let mut report = Report::of_plan(job, network, &plan, peaks, began.elapsed())?;
     if !options.exec {
         return report.finish(job);
     }
@@ -76,6 +85,9 @@ fn run<T: Scalar>(job: &Job, network: &Network) -> Result<()> {
     job.agree(planning::check_cost(&plan))?;
     let (work, input_bytes) = job.agree::<_, ExecError>(compiled)?;
     let reference = job.on_root(|| Ok(options.check.then(|| Reference::new(network, &plan)).transpose()?))?.flatten();
+    if let Some(gpu) = &job.gpu {
+        gpu.require_memory(&job.host, work.peak_gpu_bytes())?;
+    }
     // The pages of a mapped file are shared, and the kernel can drop them.
     let bytes = work.peak_bytes().max(reference.as_ref().map_or(0, Reference::peak_bytes::<T>));
     let bytes = bytes.saturating_add(slices::REDUCTION_SCRATCH_BYTES);
@@ -102,7 +114,7 @@ fn execute<T: Scalar>(
     job.world.barrier()?;
     let began = Instant::now();
     let outcome = work.run(job, network, data)?;
-    report.executed(began.elapsed());
+    report.executed(began.elapsed(), job.computing.get());
     if let (Outcome::Stopped { .. }, Some(path)) = (&outcome, options.out.as_ref().filter(|path| path.is_file())) {
         job.warn(&format!("this run has no result, so {} still holds what it held before", path.display()));
     }
@@ -120,6 +132,7 @@ fn execute<T: Scalar>(
             Outcome::Finished(result) => {
                 let shape: Vec<_> = network.output().iter().map(|&leg| network.size(leg)).collect();
                 report.result(&shape, &result);
+                warn_if_out_of_range(job, &result);
                 if let Some(reference) = reference {
                     report.checked(reference.check(&split_inputs(network, data.elements())?, &result)?);
                 }
@@ -131,4 +144,19 @@ fn execute<T: Scalar>(
         Ok(())
     };
     job.on_root(finish).map(drop)
+}
+
+/// Single precision spans only 10^-38 to 10^38, which a product of many tensors easily leaves.
+fn warn_if_out_of_range<T: Scalar>(job: &Job, result: &[T]) {
+    // Under this, terms that still count for the last digits have underflowed.
+    const LEAST_ACCURATE: f64 = (f32::MIN_POSITIVE / f32::EPSILON) as f64;
+    let parts = || result.iter().flat_map(|element| element.parts());
+    let (symptom, fault) = match T::IS_SINGLE {
+        true if !parts().all(f64::is_finite) => ("is not finite", "overflowed"),
+        true if parts().all(|part| part.abs() < LEAST_ACCURATE) => ("is under 1e-31", "underflowed"),
+        _ => return,
+    };
+    job.warn(&format!(
+        "the result {symptom}, so single precision may have {fault}; scale the tensors, or use --dtype f64 or c128"
+    ));
 }

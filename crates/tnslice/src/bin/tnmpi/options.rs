@@ -29,7 +29,8 @@ planning:
 
 contracting:
   --exec               contract the network; without it, only plan and report
-  --dtype f64|c128     the type of number (f64)
+  --dtype TYPE         the type of number: f32, f64, c64 or c128 (f64)
+  --device cpu|cuda    where to contract; with no --target-size or --plan, slices are sized to the GPU (cpu)
   --data FILE          the tensors in order, row-major, little-endian
   --out FILE           write the result, row-major: raw, or as NumPy's format if FILE ends in .npy
   --check              compare with an independent contraction on one rank
@@ -55,15 +56,19 @@ pub enum Mode {
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Dtype {
+    F32,
     #[default]
     F64,
+    C64,
     C128,
 }
 
 impl Dtype {
     pub fn name(self) -> &'static str {
         match self {
+            Self::F32 => "f32",
             Self::F64 => "f64",
+            Self::C64 => "c64",
             Self::C128 => "c128",
         }
     }
@@ -84,6 +89,7 @@ pub struct Options {
     pub json: bool,
     pub exec: bool,
     pub dtype: Dtype,
+    pub uses_gpu: bool,
     pub data: Option<PathBuf>,
     pub out: Option<PathBuf>,
     pub check: bool,
@@ -117,9 +123,15 @@ pub fn parse(mut parser: Parser) -> Result<Request> {
             "exec" => options.exec = true,
             "dtype" => {
                 let text = parser.value()?;
-                let dtype = [Dtype::F64, Dtype::C128].into_iter().find(|dtype| text == dtype.name());
+                let dtype =
+                    [Dtype::F32, Dtype::F64, Dtype::C64, Dtype::C128].into_iter().find(|dtype| text == dtype.name());
                 options.dtype =
-                    dtype.with_context(|| format!("--dtype takes f64 or c128, not '{}'", text.display()))?;
+                    dtype.with_context(|| format!("--dtype takes f32, f64, c64 or c128, not '{}'", text.display()))?;
+            }
+            "device" => {
+                let text = parser.value()?;
+                ensure!(text == "cpu" || text == "cuda", "--device takes cpu or cuda, not '{}'", text.display());
+                options.uses_gpu = text == "cuda";
             }
             "data" => options.data = Some(parser.value()?.into()),
             "out" => options.out = Some(parser.value()?.into()),

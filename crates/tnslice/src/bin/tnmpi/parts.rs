@@ -31,9 +31,9 @@ impl<T: Scalar> Piece<T> {
     /// `None` if the deadline came first.
     fn contract<'a>(&self, job: &Job, leaf: impl Fn(usize) -> &'a [T]) -> Result<Option<Buffer<T>>, ExecError> {
         let inputs: Vec<_> = self.subtree.leaves().iter().map(|&tensor| leaf(tensor)).collect();
-        let (mut output, mut slices) = (Buffer::zeroed(self.program.output_elements())?, 0..1);
-        Executor::new(&self.program, &inputs)?.run(&mut slices, &mut output, job.deadline())?;
-        Ok(slices.is_empty().then_some(output))
+        let (mut executor, mut slices) = (Executor::new(&self.program, &inputs)?, 0..1);
+        job.compute(|| executor.run(&mut slices, job.deadline()).and_then(|()| executor.sum().map(drop)))?;
+        slices.is_empty().then(|| executor.into_sum().map(Buffer::rounded)).transpose()
     }
 
     fn leaf_elements(&self) -> impl Iterator<Item = u64> {
@@ -46,7 +46,7 @@ impl<T: Scalar> Parts<T> {
     pub fn new(job: &Job, network: &Network, partition: &Partition) -> Result<Self, ExecError> {
         let piece = |root: usize, given: &[usize]| {
             let subtree = Subtree::new(network, partition.plan(), root, given);
-            Program::new(subtree.network(), subtree.plan()).map(|program| Piece { subtree, program })
+            Program::on(&job.device(), subtree.network(), subtree.plan()).map(|program| Piece { subtree, program })
         };
         let boundaries = partition.boundaries().to_vec();
         let own = boundaries[job.world.rank()].map(|boundary| piece(boundary, &[])).transpose()?;
@@ -63,6 +63,10 @@ impl<T: Scalar> Parts<T> {
         bytes.fold(peak(&self.combination), u64::saturating_add).max(peak(&self.own))
     }
 
+    pub fn peak_gpu_bytes(&self) -> u64 {
+        self.own.iter().chain(&self.combination).map(|piece| piece.program.peak_gpu_bytes()).max().unwrap_or(0)
+    }
+
     pub fn run(&self, job: &Job, inputs: &[&[T]]) -> Result<Outcome<T>> {
         let (world, stopped) = (job.world, Outcome::Stopped { slices_left: 1 });
         let own = job.agree(self.own.as_ref().map(|piece| piece.contract(job, |input| inputs[input])).transpose())?;
@@ -71,7 +75,7 @@ impl<T: Scalar> Parts<T> {
         }
         let mut own = own.flatten();
         if let Some(boundary) = own.take_if(|_| !job.is_root()) {
-            world.send(bytemuck::cast_slice::<T, f64>(&boundary), 0, BOUNDARY_TAG)?;
+            world.send(bytemuck::cast_slice::<T, u8>(&boundary), 0, BOUNDARY_TAG)?;
         }
         let result = match &self.combination {
             Some(combination) => self.combine(job, combination, own)?,
@@ -86,7 +90,7 @@ impl<T: Scalar> Parts<T> {
         for (&tensor, elements) in combination.subtree.leaves().iter().zip(combination.leaf_elements()) {
             if let Some(rank @ 1..) = self.boundaries.iter().position(|&boundary| boundary == Some(tensor)) {
                 let mut boundary = Buffer::zeroed(elements as usize)?;
-                job.world.receive(bytemuck::cast_slice_mut::<T, f64>(&mut boundary), rank, BOUNDARY_TAG)?;
+                job.world.receive(bytemuck::cast_slice_mut::<T, u8>(&mut boundary), rank, BOUNDARY_TAG)?;
                 boundaries.insert(tensor, boundary);
             }
         }

@@ -4,6 +4,7 @@ use std::num::NonZeroUsize;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
+use tnslice::exec::{Gpu, Scalar};
 use tnslice::network::Network;
 use tnslice::plan::Plan;
 use tnslice::search::{self, Limits, Partition, Refiner};
@@ -11,13 +12,14 @@ use tnslice::search::{self, Limits, Partition, Refiner};
 use crate::files;
 use crate::job::Job;
 use crate::options::Mode;
+use crate::report::Bytes;
 
 /// How many times the ranks share their best while refining.
 const ROUNDS: u32 = 10;
 /// With `--plan-time`, the greedy searches stop after this part of it, however many trials were asked for.
 const GREEDY_SHARE: f64 = 0.05;
 
-pub fn limits(job: &Job) -> Limits {
+fn limits(job: &Job) -> Limits {
     let options = job.options;
     let free = options.target_size.is_none() && options.mode() == Mode::Normal;
     let floor = if free { options.slices_min.saturating_mul(job.world.size() as u64) } else { 0 };
@@ -32,17 +34,31 @@ pub fn given(job: &Job, network: &Network) -> Result<Option<Plan>> {
 }
 
 /// The plan of the normal and scaling modes.
-pub fn sliced(job: &Job, network: &Network, given: Option<Plan>) -> Result<Plan> {
+pub fn sliced<T: Scalar>(job: &Job, network: &Network, given: Option<Plan>) -> Result<Plan> {
+    let Some(shared) = job.gpu.as_ref().filter(|_| given.is_none() && job.options.target_size.is_none()) else {
+        return within(job, network, given, limits(job));
+    };
+    let bytes = shared.least_share(&job.host)?;
+    let plan = within(job, network, None, Limits::new(Some(Gpu::target_size::<T>(bytes)), limits(job).min_slices))?;
+    let refusal = || {
+        let bytes = Bytes(bytes as f64);
+        format!("the network is too large for the GPU's memory however it is sliced: a rank has {bytes} there")
+    };
+    let fitted = || Ok(shared.gpu.fit::<T>(network, &plan, bytes).with_context(refusal)?.to_json(network));
+    job.agree(Plan::from_json(network, job.share(0, fitted)?))
+}
+
+fn within(job: &Job, network: &Network, given: Option<Plan>, limits: Limits) -> Result<Plan> {
     let options = job.options;
     let plan = match (options.plan_time, given) {
-        (Some(time), given) => refined(job, network, given, time.min(options.max_time.unwrap_or(time)))?,
+        (Some(time), given) => refined(job, network, given, limits, time.min(options.max_time.unwrap_or(time)))?,
         (None, Some(plan)) => plan,
         (None, None) => {
             let path = match options.mode() {
                 Mode::Scaling => job.is_root().then(|| search::greedy(network, options.trials, options.seed)),
                 _ => Some(best(job, network, &search::greedy(network, options.trials, own_seed(job)))?),
             };
-            let slice = || Ok(search::slice(network, &path.context("no path")?, limits(job))?.to_json(network));
+            let slice = || Ok(search::slice(network, &path.context("no path")?, limits)?.to_json(network));
             job.agree(Plan::from_json(network, job.share(0, slice)?))?
         }
     };
@@ -104,12 +120,12 @@ fn best(job: &Job, network: &Network, own: &Plan) -> Result<Plan> {
     job.agree(Plan::from_json(network, text))
 }
 
-fn refined(job: &Job, network: &Network, given: Option<Plan>, time: Duration) -> Result<Plan> {
+fn refined(job: &Job, network: &Network, given: Option<Plan>, limits: Limits, time: Duration) -> Result<Plan> {
     if job.options.mode() == Mode::Scaling {
         job.warn("--plan-time makes the plan differ from run to run; keep it with --plan-out and compare with --plan");
     }
     let first = given.unwrap_or_else(|| greedy_until(job, network, job.start + time.mul_f64(GREEDY_SHARE)));
-    let mut refiner = job.agree(Refiner::new(network, &first, limits(job), own_seed(job)))?;
+    let mut refiner = job.agree(Refiner::new(network, &first, limits, own_seed(job)))?;
     for round in 1..ROUNDS {
         refiner.run(job.start + time / ROUNDS * round, job.start + time);
         refiner.offer(&best(job, network, refiner.best())?);

@@ -46,8 +46,8 @@ impl Report {
         }
     }
 
-    /// `peak` is `None` if it is past what can be addressed.
-    pub fn of_plan(job: &Job, network: &Network, plan: &Plan, peak: Option<u64>, time: Duration) -> Result<Self> {
+    /// `peaks` are the bytes on the host and on the GPU, each `None` if it is past what can be addressed.
+    pub fn of_plan(job: &Job, network: &Network, plan: &Plan, peaks: [Option<u64>; 2], time: Duration) -> Result<Self> {
         let (mut this, costs) = (Self::default(), plan.report());
         let mode = match job.options.mode() {
             Mode::Normal => "normal",
@@ -61,6 +61,10 @@ impl Report {
             format!("{ranks}, with {threads} thread(s) each"),
             json!({"ranks": ranks, "threads": threads}),
         );
+        match job.gpu.as_ref().map(|shared| shared.gpu.name()) {
+            Some(name) => this.add("device", format!("cuda, {name}"), json!({"device": "cuda", "gpu": name})),
+            None => this.add("device", "cpu", json!({"device": "cpu"})),
+        }
         let (tensors, legs) = (network.inputs().len(), network.leg_count());
         this.add("network", format!("{tensors} tensors, {legs} legs"), json!({"tensors": tensors, "legs": legs}));
         let (cost, log10) = (costs.cost, costs.objective());
@@ -78,8 +82,13 @@ impl Report {
             json!({"slices": number(costs.slices), "plan": serde_json::from_str::<Value>(&plan.to_json(network))?}),
         );
         this.add("slicing overhead", format!("{:.3}", costs.overhead()), json!({"slicing_overhead": costs.overhead()}));
-        let bytes = peak.map_or("more than 2^60".into(), |peak| format!("{peak} ({})", Bytes(peak as f64)));
-        this.add("peak bytes a rank", bytes, json!({"peak_bytes_per_rank": peak}));
+        let bytes =
+            |peak: Option<u64>| peak.map_or("more than 2^60".into(), |peak| format!("{peak} ({})", Bytes(peak as f64)));
+        let [peak, gpu_peak] = peaks;
+        this.add("peak bytes a rank", bytes(peak), json!({"peak_bytes_per_rank": peak}));
+        if job.gpu.is_some() {
+            this.add("and on its GPU", bytes(gpu_peak), json!({"peak_gpu_bytes_per_rank": gpu_peak}));
+        }
         this.add(
             "planning time",
             format!("{:.3} s", time.as_secs_f64()),
@@ -92,9 +101,10 @@ impl Report {
         self.add("resumed", format!("with {slices_done} slice(s) done"), json!({"slices_resumed": slices_done}));
     }
 
-    pub fn executed(&mut self, time: Duration) {
-        let seconds = time.as_secs_f64();
-        self.add("execution time", format!("{seconds:.3} s"), json!({"execution_seconds": seconds}));
+    pub fn executed(&mut self, time: Duration, computing: Duration) {
+        let (seconds, computing) = (time.as_secs_f64(), computing.as_secs_f64());
+        let text = format!("{seconds:.3} s, of which rank 0 computed for {computing:.3} s");
+        self.add("execution time", text, json!({"execution_seconds": seconds, "compute_seconds": computing}));
     }
 
     pub fn stopped(&mut self, slices_left: u64) {
@@ -103,12 +113,16 @@ impl Report {
     }
 
     pub fn result<T: Scalar>(&mut self, shape: &[u64], result: &[T]) {
-        let first =
-            result.iter().take(SHOWN).map(|element| bytemuck::cast_slice::<T, f64>(std::slice::from_ref(element)));
+        // An `f32` is printed with its own digits, not those of the `f64` that equals it.
+        let text = |part: f64| if T::IS_SINGLE { format!("{:+e}", part as f32) } else { format!("{part:+e}") };
+        let first = result.iter().take(SHOWN).map(|element| element.parts());
         let (mut texts, values): (Vec<_>, Vec<_>) = first
-            .map(|parts| match parts {
-                [real, imaginary] => (format!("{real:e}{imaginary:+e}i"), json!(parts)),
-                _ => (format!("{:e}", parts[0]), json!(parts[0])),
+            .map(|parts @ [real, imaginary]| {
+                let real_text = text(real).trim_start_matches('+').to_owned();
+                match T::PARTS {
+                    1 => (real_text, json!(real)),
+                    _ => (format!("{real_text}{}i", text(imaginary)), json!(parts)),
+                }
             })
             .unzip();
         texts.extend((result.len() > SHOWN).then(|| "...".into()));

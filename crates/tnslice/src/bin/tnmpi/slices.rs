@@ -48,12 +48,11 @@ pub fn run<T: Scalar>(
 ) -> Result<Outcome<T>> {
     let world = job.world;
     let mut executor = job.agree(Executor::new(program, &split_inputs(network, data.elements())?))?;
-    let mut output = job.agree(Buffer::<T>::zeroed(program.output_elements()))?;
     let mut remaining = Vec::from_iter(Some(0..executor.slices()));
     let mut saver = None;
     if let Some(path) = &job.options.checkpoint {
         if let Some(resumed) = resumed {
-            let restored = restore(job, &resumed, data, &mut output);
+            let restored = restore(job, &resumed, data, executor.sum()?);
             job.agree(restored.with_context(|| checkpoint::refusal(path)))?;
             remaining = resumed.header.remaining;
         }
@@ -70,14 +69,14 @@ pub fn run<T: Scalar>(
     let is_due = |moment: Option<Instant>| moment.is_some_and(|moment| Instant::now() >= moment);
 
     let first_pause = earliest([job.deadline(), next_draw, next_save]);
-    work(&mut executor, &mut own, &mut output, first_pause)?;
+    work(job, &mut executor, &mut own, first_pause)?;
     let mut is_over = first_pause.is_none();
     while !is_over {
         let news = vec![count(&own), is_due(job.deadline()).into(), is_due(next_save).into()];
         let meeting = world.start(op::all_reduce_in_place(news, Sum))?;
         while !(meeting.test()? || own.is_empty() || is_due(job.deadline()) || is_due(next_save)) {
             let pause = earliest([job.deadline(), Some(Instant::now() + POLL_PERIOD), next_save]);
-            work(&mut executor, &mut own, &mut output, pause)?;
+            work(job, &mut executor, &mut own, pause)?;
         }
         let arrival = Instant::now();
         let (news, _) = meeting.wait()?;
@@ -87,8 +86,9 @@ pub fn run<T: Scalar>(
             bar.show(left);
         }
         if let Some((path, header)) = saver.as_mut().filter(|_| is_over || save) {
-            header.remaining = collect_on_root(job, &own, &mut output)?;
-            job.on_root(|| header.save(path, bytemuck::cast_slice(&output)))?;
+            let output = executor.sum()?;
+            header.remaining = collect_on_root(job, &own, output)?;
+            job.on_root(|| header.save(path, bytemuck::cast_slice(output)))?;
             // A rank with no slices left loses nothing by waiting.
             let lost = if own.is_empty() { 0.0 } else { arrival.elapsed().as_secs_f64() };
             let longest = Duration::from_secs_f64(world.all_reduce(lost, Max)?);
@@ -96,7 +96,7 @@ pub fn run<T: Scalar>(
         }
         next_draw = next_draw.map(|_| Instant::now() + BAR_PERIOD);
         if !is_over && !is_due(job.deadline()) {
-            work(&mut executor, &mut own, &mut output, earliest([job.deadline(), next_draw, next_save]))?;
+            work(job, &mut executor, &mut own, earliest([job.deadline(), next_draw, next_save]))?;
         }
     }
     // Counted afresh, since ranks may have worked through the last meeting.
@@ -104,20 +104,21 @@ pub fn run<T: Scalar>(
     if slices_left > 0 {
         return Ok(Outcome::Stopped { slices_left });
     }
-    drop(executor);
+    job.compute(|| executor.sum().map(drop))?;
+    let mut output = executor.into_sum()?;
     pieces(&mut output).try_for_each(|piece| world.all_reduce_in_place(piece, Sum))?;
-    Ok(Outcome::Finished(output))
+    Ok(Outcome::Finished(Buffer::rounded(output)))
 }
 
 /// Runs slices off the front of `own`, until there is none or `pause` has come.
 fn work<T: Scalar>(
+    job: &Job,
     executor: &mut Executor<T>,
     own: &mut VecDeque<Range<u64>>,
-    output: &mut [T],
     pause: Option<Instant>,
 ) -> Result<()> {
     while let Some(range) = own.front_mut() {
-        executor.run(range, output, pause)?;
+        job.compute(|| executor.run(range, pause))?;
         if !range.is_empty() {
             break;
         }
@@ -126,11 +127,12 @@ fn work<T: Scalar>(
     Ok(())
 }
 
+/// Of a sum, which has double precision.
 fn pieces<T: Scalar>(output: &mut [T]) -> impl Iterator<Item = &mut [f64]> {
     bytemuck::cast_slice_mut(output).chunks_mut(REDUCTION_PIECE)
 }
 
-fn restore<T: Scalar>(job: &Job, resumed: &Checkpoint, data: &Data<T>, output: &mut [T]) -> Result<()> {
+fn restore<T: Scalar>(job: &Job, resumed: &Checkpoint, data: &Data<T>, output: &mut [T::Double]) -> Result<()> {
     resumed.header.check_data(data.fingerprint)?;
     if job.is_root() {
         ensure!(resumed.sum.len() == size_of_val(output), "its sum does not have the output's length");

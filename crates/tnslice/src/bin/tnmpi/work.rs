@@ -26,7 +26,7 @@ pub enum Work<T> {
 }
 
 impl Planned {
-    pub fn new(job: &Job, network: &Network) -> Result<Self> {
+    pub fn new<T: Scalar>(job: &Job, network: &Network) -> Result<Self> {
         let ranks = job.world.size();
         if job.options.mode() == Mode::Partition {
             let tensors = network.inputs().len();
@@ -38,7 +38,7 @@ impl Planned {
         let given = planning::given(job, network)?;
         let planned = match Self::resume(job, network, given.as_ref())? {
             Some(resumed) => resumed,
-            None => Self::Fresh(planning::sliced(job, network, given)?),
+            None => Self::Fresh(planning::sliced::<T>(job, network, given)?),
         };
         if let Some(slices) = planned.plan().report().slices.exact().filter(|&slices| slices < ranks as u64) {
             job.warn(&format!("more ranks ({ranks}) than slices ({slices}), so some ranks are idle"));
@@ -73,7 +73,7 @@ impl Planned {
             // Its order stays, since that numbers the slices.
             Self::Resumed(plan, checkpoint) => (plan, Some(checkpoint)),
         };
-        Ok(Work::Slices { program: Program::new(network, &plan)?.into(), plan: plan.into(), resumed })
+        Ok(Work::Slices { program: Program::on(&job.device(), network, &plan)?.into(), plan: plan.into(), resumed })
     }
 }
 
@@ -83,6 +83,13 @@ impl<T: Scalar> Work<T> {
         match self {
             Self::Slices { program, .. } => program.peak_bytes(rayon::current_num_threads()),
             Self::Parts(parts) => parts.peak_bytes(rayon::current_num_threads()),
+        }
+    }
+
+    pub fn peak_gpu_bytes(&self) -> u64 {
+        match self {
+            Self::Slices { program, .. } => program.peak_gpu_bytes(),
+            Self::Parts(parts) => parts.peak_gpu_bytes(),
         }
     }
 

@@ -7,8 +7,11 @@ use std::cmp::Reverse;
 use std::ops::Range;
 
 use super::Arrays;
-use super::axis::{Axis, LEFT, Nest, Offsets, RESULT, RIGHT, adjacent, larger_operand, pack, table, volume, within};
+use super::carry::Carry;
 use crate::exec::Scalar;
+use crate::exec::axis::{
+    Axis, LEFT, Nest, Offsets, RESULT, RIGHT, adjacent, larger_operand, pack, table, volume, within,
+};
 
 /// The most elements in a run, entries in the table of runs, and entries in the table of terms. What a block reads
 /// should stay in the first cache.
@@ -39,7 +42,7 @@ fn open_axes(axes: &[Axis]) -> (Vec<Axis>, usize) {
 }
 
 impl Direct {
-    /// `width` is the `f64`s in an element.
+    /// `width` is the real numbers in an element.
     pub fn estimate(axes: &[Axis], width: f64) -> f64 {
         let (open, lanes) = open_axes(axes);
         let terms: f64 = axes.iter().filter(|axis| axis.summed).map(|axis| axis.size as f64).product();
@@ -105,14 +108,16 @@ impl Direct {
 
     #[inline(always)]
     unsafe fn run_blocks<T: Scalar>(&self, arrays: Arrays<T>, blocks: Range<usize>) {
+        let mut carry = Carry::new(self.lanes * self.runs.len(), self.passes.turns());
         for block in self.blocks.part(blocks) {
             for (pass, base) in self.passes.all(block).enumerate() {
-                // SAFETY: the promise made to `run`; all offsets come from the axes.
+                // SAFETY: the promise made to `run`; all offsets come from the axes, and a block's runs are adjacent.
                 unsafe {
                     match self.right_has_lanes {
                         true => self.run_pass::<T, 1>(arrays.at(base), pass > 0),
                         false => self.run_pass::<T, 0>(arrays.at(base), pass > 0),
                     }
+                    carry.after_pass(pass, arrays.at(block).result);
                 }
             }
         }

@@ -1,7 +1,7 @@
 //! Moves a tensor from one layout to another: a tile into scratch space, or a slice's result into the output.
 
-use super::axis::{Axis, LEFT, Nest, Offsets, RESULT, adjacent, extent, table, volume, within};
 use crate::exec::Scalar;
+use crate::exec::axis::{Axis, LEFT, Nest, Offsets, RESULT, adjacent, extent, table, volume, within};
 
 /// Enough runs to use whole cache lines on both sides, few enough that their table stays in the first cache.
 const BLOCK_RUNS: usize = 128;
@@ -32,12 +32,12 @@ impl Permute {
     }
 
     /// Adds each element of `source` to its place in `target`.
-    pub fn add<T: Scalar>(&self, source: &[T], target: &mut [T]) {
+    pub fn add<T: Scalar>(&self, source: &[T], target: &mut [T::Double]) {
         assert!(source.len() >= self.extents[0] && target.len() >= self.extents[1]);
         // SAFETY: both slices cover their extents, and each run lies within them.
         unsafe {
             self.for_each_run(source.as_ptr(), target.as_mut_ptr(), |from, to| {
-                (0..self.run).for_each(|index| *to.add(index) += *from.add(index));
+                (0..self.run).for_each(|index| *to.add(index) += (*from.add(index)).cast());
             });
         }
     }
@@ -62,7 +62,7 @@ impl Permute {
     }
 
     #[inline(always)]
-    fn for_each_run<T>(&self, source: *const T, target: *mut T, visit: impl Fn(*const T, *mut T)) {
+    fn for_each_run<T, U>(&self, source: *const T, target: *mut U, visit: impl Fn(*const T, *mut U)) {
         for base in self.blocks.all([0; 3]) {
             let (source, target) = (source.wrapping_add(base[LEFT]), target.wrapping_add(base[RESULT]));
             for offsets in &self.block {

@@ -4,10 +4,11 @@ use std::ops::Range;
 
 use gemm_common::Parallelism;
 
-use super::axis::{Axis, LEFT, Nest, RESULT, RIGHT, pack, volume};
+use super::carry::Carry;
 use super::tiling::Tiling;
 use super::{Arrays, Permute};
 use crate::exec::Scalar;
+use crate::exec::axis::{Axis, LEFT, Nest, RESULT, RIGHT, pack, volume};
 
 /// A gathered line whose length is a multiple of this is padded, or the lines would all compete for a few cache sets.
 const ALIASING: usize = 64;
@@ -91,6 +92,7 @@ impl Tiled {
         let (gemm, one) = (T::gemm(), T::from_parts(1.0, 0.0));
         let (left_scratch, right_scratch) = scratch.split_at_mut(left.scratch);
         let (mut left_held, mut right_held) = (std::ptr::null(), std::ptr::null());
+        let mut carry = Carry::new(left.open * right.open, self.passes.turns());
         for block in self.blocks.part(blocks) {
             for (pass, offsets) in self.passes.all(block).enumerate() {
                 let tile = arrays.at(offsets);
@@ -117,6 +119,7 @@ impl Tiled {
                         false,
                         Parallelism::None,
                     );
+                    carry.after_pass(pass, tile.result);
                 }
             }
         }

@@ -8,7 +8,7 @@
 
 use std::cmp::Reverse;
 
-use super::axis::{Axis, LEFT, RESULT, RIGHT, adjacent, chained, larger_operand, pack, volume, within};
+use crate::exec::axis::{Axis, LEFT, RESULT, RIGHT, adjacent, chained, larger_operand, pack, volume, within};
 
 /// Limits on a tile's rows. The lower is quicker for each tile, and the higher may save gathering the other side twice.
 const MOST_ROWS: [usize; 2] = [200, 512];
@@ -54,7 +54,7 @@ fn choices(axes: &[Axis], array: usize, limit: usize, chain_limit: usize) -> Vec
 }
 
 impl Tiling {
-    /// `width` is the `f64`s in an element.
+    /// `width` is the real numbers in an element. Single precision takes the tiles of double.
     pub fn candidates(axes: &[Axis], width: f64) -> Vec<Self> {
         let sorted = |keep: &dyn Fn(&Axis) -> bool, array: usize| {
             let mut kept: Vec<_> = axes.iter().filter(|axis| keep(axis)).copied().collect();

@@ -96,6 +96,12 @@ impl Nest {
         Self { loops, turns: volume(axes) }
     }
 
+    /// Each loop's size and strides, from the fastest.
+    #[cfg(feature = "cuda")]
+    pub fn loops(&self) -> &[(usize, Offsets)] {
+        &self.loops
+    }
+
     pub fn turns(&self) -> usize {
         self.turns
     }
