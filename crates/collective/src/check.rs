@@ -59,15 +59,6 @@ pub(crate) fn shape(collective: &Collective, team: &Team) -> Checked {
         | Collective::Exscan { bytes, element, .. } => elements(*bytes, *element).and(repeated(*bytes, 1)),
         Collective::Gather { bytes, .. } | Collective::Scatter { bytes, .. } => repeated(*bytes, widest),
         Collective::Gatherv { root, .. } | Collective::Scatterv { root, .. } if !is_root(root) => Ok(()),
-        // No message goes for an empty block, so the others would wait for ever.
-        Collective::Allgather { send: 0, receive: receive @ 1.., in_place: false } if !is_inter && peers > 1 => {
-            Err(ShapeError::UnequalBlocks { send: 0, receive: *receive })
-        }
-        Collective::Allgatherv { send: 0, receive, in_place: false }
-            if !is_inter && peers > 1 && receive.get(own).is_some_and(|&due| due > 0) =>
-        {
-            Err(ShapeError::UnequalBlocks { send: 0, receive: receive[own] })
-        }
         Collective::Gatherv { send, receive, in_place, .. } | Collective::Allgatherv { send, receive, in_place } => {
             list(receive, peers as usize)?;
             if is_inter { Ok(()) } else { own_block(*in_place, *send, receive[own]) }

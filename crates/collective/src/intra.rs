@@ -84,6 +84,9 @@ pub(crate) fn plan(plan: &mut Planner, team: &Team, cores: &[u32], collective: &
             } else {
                 alltoall::direct(plan, group, |member| Send.block(member, send[member]), incoming);
             }
+            if size > plan.tuning.window {
+                plan.drop_empty_messages();
+            }
         }
         Collective::ReduceScatter { ref blocks, element, commutative, in_place } => {
             let operation = Operation { element, commutative };

@@ -62,9 +62,10 @@ impl Pieces {
         whole.part(self.start(pieces.start), self.bytes(pieces))
     }
 
-    /// `count` pieces from `first`, round the ring: the second span is empty unless they pass the end.
-    pub fn arc(&self, whole: Span, first: usize, count: usize) -> [Span; 2] {
+    /// `count` pieces from `first`, round the ring: one span, or two if they pass the end.
+    pub fn arc(&self, whole: Span, first: usize, count: usize) -> impl Iterator<Item = Span> + Clone + use<> {
         let end = (first + count).min(self.count());
-        [self.run(whole, first..end), self.run(whole, 0..first + count - end)]
+        let rest = (first + count > end).then(|| self.run(whole, 0..first + count - end));
+        core::iter::once(self.run(whole, first..end)).chain(rest)
     }
 }

@@ -1,4 +1,6 @@
 //! Appends steps to a schedule, leaving out those that would do nothing.
+//!
+//! An empty message is sent all the same: its receiver may expect a longer one, or the other way round.
 
 use core::iter::once;
 
@@ -38,28 +40,22 @@ impl<'a> Planner<'a> {
         self.scratch_in_use = in_use;
     }
 
-    /// Appends a step as it is, even an empty one.
+    /// Appends a step as it is.
     pub fn push(&mut self, step: Step) {
         self.unfinished |= matches!(step, Step::Send { .. } | Step::Receive { .. } | Step::ReceiveReduce { .. });
         self.schedule.steps.push(step);
     }
 
     pub fn send(&mut self, to: Peer, from: Span) {
-        if from.len > 0 {
-            self.push(Step::Send { to, from });
-        }
+        self.push(Step::Send { to, from });
     }
 
     pub fn receive(&mut self, from: Peer, into: Span) {
-        if into.len > 0 {
-            self.push(Step::Receive { from, into });
-        }
+        self.push(Step::Receive { from, into });
     }
 
     pub fn receive_reduce(&mut self, from: Peer, operand: Span, into: Span, incoming_first: bool) {
-        if into.len > 0 {
-            self.push(Step::ReceiveReduce { from, operand, into, incoming_first });
-        }
+        self.push(Step::ReceiveReduce { from, operand, into, incoming_first });
     }
 
     pub fn reduce(&mut self, left: Span, right: Span, into: Span) {
@@ -84,6 +80,17 @@ impl<'a> Planner<'a> {
     /// Lets the last messages run on beside whatever comes next.
     pub fn drop_last_wait(&mut self) {
         self.unfinished |= self.schedule.steps.pop_if(|step| *step == Step::Wait).is_some();
+    }
+
+    /// For a sparse exchange in a large team, where a message to every rank would cost far more than the data do.
+    pub fn drop_empty_messages(&mut self) {
+        self.schedule.steps.retain(|step| {
+            !matches!(
+                step,
+                Step::Send { from: Span { len: 0, .. }, .. } | Step::Receive { into: Span { len: 0, .. }, .. }
+            )
+        });
+        self.schedule.steps.dedup_by(|step, before| *step == Step::Wait && *before == Step::Wait);
     }
 
     /// Starts `sends` and whatever `receives` starts. Short sends go first; long ones should find a posted receive.
@@ -132,11 +139,11 @@ impl<'a> Planner<'a> {
         group.size <= if self.crowded { self.tuning.crowded_radix / 2 } else { self.tuning.few_ranks }
     }
 
-    /// One round of slots: publishes `note`, and copies from `offset` of each other member's to `into(member)`.
-    pub fn slot_round(&mut self, group: &Group, note: Span, offset: usize, into: impl Fn(usize) -> Span) {
+    /// One round of slots: publishes `note`, and copies each other member's to `into(member)`.
+    pub fn slot_round(&mut self, group: &Group, note: Span, into: impl Fn(usize) -> Span) {
         self.push(Step::Signal { from: note });
-        for member in group.others() {
-            self.push(Step::Await { from: group.rank(member), offset, into: into(member) });
+        for (member, into) in group.others().map(|member| (member, into(member))) {
+            self.push(Step::Await { from: group.rank(member), length: into.len, offset: 0, into });
         }
     }
 }

@@ -34,9 +34,9 @@ impl Span {
         Span { offset: self.offset + offset, len, ..self }
     }
 
-    /// Consecutive parts of `len` bytes; the last may be shorter.
+    /// Consecutive parts of `len` bytes; the last may be shorter. There is at least one.
     pub(crate) fn segments(self, len: usize) -> impl Iterator<Item = Span> {
-        (0..self.len).step_by(len).map(move |offset| self.part(offset, len.min(self.len - offset)))
+        (0..self.len.max(1)).step_by(len).map(move |offset| self.part(offset, len.min(self.len - offset)))
     }
 }
 
@@ -125,6 +125,8 @@ pub enum Step {
     Await {
         /// The rank, in the own group, that signals.
         from: u32,
+        /// How long the note must be.
+        length: usize,
         /// Where the wanted bytes start in the note.
         offset: usize,
         /// Where they land; perhaps empty.

@@ -246,7 +246,7 @@ impl Access {
 
     #[inline(always)]
     pub(crate) fn run(&mut self, setup: &Setup, operands: &Operands) -> Result<()> {
-        let run = Run::begin(setup, &mut self.spare_space)?;
+        let run = Run::begin(setup, &mut self.spare_space);
         self.complete_run(run, setup, operands)
     }
 

@@ -154,6 +154,9 @@ impl<T: Transport> Engine<T> {
     #[inline(never)]
     pub(crate) fn send_buffered(&mut self, comm: CommId, outgoing: Outgoing, buffer: Buffer) -> Result<()> {
         let length = buffer.len();
+        if self.endpoint.loss(outgoing.peer).is_some() {
+            return Err(crate::status::lost(outgoing.peer, &self.endpoint));
+        }
         let session = self.session_of(comm).map(BufferOwner::Session);
         let mut owners = [BufferOwner::Comm(comm)].into_iter().chain(session).chain([BufferOwner::Process]);
         let Some(owner) = owners.find(|owner| self.send_buffers.budgets.contains_key(owner)) else {

@@ -8,6 +8,7 @@ use rankwire_transport::Transport;
 use crate::communicator::{Lane, Route};
 use crate::construction::Duplication;
 use crate::error::refuse;
+use crate::failure::RESERVED_BYTES;
 use crate::meeting::{Manner, Meeting};
 use crate::persistent::Standing;
 use crate::request::{TaskKey, Work};
@@ -161,7 +162,7 @@ impl<T: Transport> Engine<T> {
             team.hosts = members.map(|member| self.hosts[route.members.peer(member).index()]).collect();
         }
         if on_board && route.boards.is_some() {
-            team.slot_bytes = self.endpoint.link().slots().map_or(0, |slots| slots.bytes());
+            team.slot_bytes = self.endpoint.link().slots().map_or(0, |slots| slots.bytes() - RESERVED_BYTES);
         }
         let summary = Summary::new(collective, scope, route);
         check_root(summary.root, &team)?;
@@ -214,15 +215,43 @@ impl<T: Transport> Engine<T> {
         if let Meeting::Over = meeting {
             return Ok(self.add_task(comm, Work::Over(Status::EMPTY, None)).into());
         }
-        // Another job need not be under `--check`.
-        let is_strict = self.is_checked() && self.route(comm)?.holds.is_empty();
-        let sequence = if is_strict { Sequence::Blocking } else { Sequence::Nonblocking };
-        let setup = self.set_up_in(sequence, comm, Scope::Usual, collective)?;
-        let mut run = Run::begin(&setup, &mut self.spare_space)?;
+        let setup = self.set_up_nonblocking(comm, collective)?;
+        let mut run = Run::begin(&setup, &mut self.spare_space);
         if let Meeting::Begun = meeting {
             run.skip_signal(&setup);
         }
         Ok(self.add_run(comm, run, setup, operands, Form::Nonblocking, None))
+    }
+
+    #[inline(always)]
+    fn set_up_nonblocking(&mut self, comm: CommId, collective: &Collective) -> Result<Setup> {
+        // Another job need not be under `--check`.
+        let is_strict = self.is_checked() && self.route(comm)?.holds.is_empty();
+        self.set_up_in(
+            if is_strict { Sequence::Blocking } else { Sequence::Nonblocking },
+            comm,
+            Scope::Usual,
+            collective,
+        )
+    }
+
+    /// Takes this rank's part in a collective, blocking or not, to which it has nothing to give. The request ends with
+    /// `error`, and the members that needed its data fail too.
+    #[cold]
+    pub fn fail_collective(
+        &mut self,
+        comm: CommId,
+        collective: &Collective,
+        is_blocking: bool,
+        error: Error,
+    ) -> Result<RequestId> {
+        let (setup, form) = match is_blocking {
+            true => (self.set_up(comm, Scope::Usual, collective)?, Form::Blocking),
+            false => (self.set_up_nonblocking(comm, collective)?, Form::Nonblocking),
+        };
+        let mut run = Run::begin(&setup, &mut self.spare_space);
+        run.fail(error);
+        Ok(self.add_run(comm, run, setup, Operands::default(), form, None))
     }
 
     /// An inactive request for a collective. Members may start such requests in different orders, so it keeps a tag
@@ -251,7 +280,7 @@ impl<T: Transport> Engine<T> {
         form: Form,
         duplication: Option<Box<Duplication>>,
     ) -> Result<RequestId> {
-        let run = Run::begin(&setup, &mut self.spare_space)?;
+        let run = Run::begin(&setup, &mut self.spare_space);
         Ok(self.add_run(comm, run, setup, operands, form, duplication))
     }
 

@@ -40,6 +40,7 @@ mod error;
 mod exclusive;
 #[allow(unsafe_code)]
 mod exit;
+mod failure;
 mod group;
 mod home;
 #[allow(unsafe_code)]

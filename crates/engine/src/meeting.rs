@@ -115,7 +115,7 @@ impl<T: Transport> Engine<T> {
         match (collective, operands) {
             (Collective::Barrier, _) => self.meet_in_barrier(comm, manner),
             (
-                &Collective::Allreduce { bytes: bytes @ 1..=SHORT_NOTE, in_place, .. },
+                &Collective::Allreduce { bytes: bytes @ ..=SHORT_NOTE, in_place, .. },
                 Operands { send: Blocks::One(send), receive: Blocks::One(output), reduction: Some(reduction) },
             ) => {
                 let input = if in_place { output } else { send };
@@ -184,7 +184,7 @@ impl Access {
         operands: &Operands,
     ) -> Result<()> {
         let setup = self.set_up(comm, Scope::Usual, collective)?;
-        let mut run = Run::begin(&setup, &mut self.spare_space)?;
+        let mut run = Run::begin(&setup, &mut self.spare_space);
         run.skip_signal(&setup);
         self.complete_run(run, &setup, operands)
     }

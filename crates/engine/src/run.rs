@@ -12,6 +12,7 @@ use crate::board::Board;
 use crate::collective::{Plan, Sequence};
 use crate::communicator::{Lane, Route};
 use crate::error::refuse;
+use crate::failure::Failure;
 use crate::owned::Owned;
 use crate::reduction::Job;
 use crate::watch::need_of;
@@ -55,7 +56,8 @@ pub(crate) struct Workspace {
     memory: Owned,
     /// All of `memory`.
     scratch: Buffer,
-    unfinished: VecDeque<TransferId>,
+    /// Each with whether it is a receive.
+    unfinished: VecDeque<(TransferId, bool)>,
     /// Reductions of messages that could not be combined on arrival.
     after_wait: Vec<Job>,
     /// Reductions that the run waits for.
@@ -71,11 +73,24 @@ pub(crate) struct Run {
     round: u64,
     /// How many notes of that round it has still to read.
     unread: u32,
-    /// The length of its own.
-    signalled: usize,
     jobs_out: usize,
-    /// A run goes on after an error, so that the other ranks are not left waiting.
-    error: Option<Error>,
+    errors: Errors,
+}
+
+/// A run goes on after an error, so that the other ranks are not left waiting.
+#[derive(Default)]
+struct Errors {
+    first: Option<Error>,
+    /// Once its data may be wrong, it sends and signals this in their place, and drops what it receives.
+    failure: Option<Failure>,
+}
+
+impl Errors {
+    #[cold]
+    fn spoil(&mut self, error: Error) {
+        self.failure.get_or_insert(Failure::of(&error));
+        self.first.get_or_insert(error);
+    }
 }
 
 /// What a run waits for.
@@ -190,8 +205,29 @@ impl Workspace {
             }
             _ => None,
         };
-        self.unfinished.extend(transfer);
+        self.unfinished.extend(transfer.map(|transfer| (transfer, !matches!(step, Step::Send { .. }))));
         Ok(())
+    }
+
+    /// Takes a step of a run that has failed.
+    #[cold]
+    fn start_without_data<T: Transport>(
+        &mut self,
+        step: &Step,
+        setup: &Setup,
+        failure: Failure,
+        endpoint: &mut Endpoint<T>,
+    ) {
+        let Setup { route, lane, tag, .. } = setup;
+        let transfer = match *step {
+            Step::Send { to, .. } => endpoint.send_failure(route.to(setup.member(to), *lane, *tag), failure.0.into()),
+            Step::Receive { from, .. } | Step::ReceiveReduce { from, .. } => {
+                let (pattern, peer) = route.from(setup.member(from), *lane, *tag);
+                endpoint.receive(pattern, Some(peer), Buffer::default())
+            }
+            _ => return,
+        };
+        self.unfinished.push_back((transfer, false));
     }
 
     #[inline(always)]
@@ -210,31 +246,35 @@ impl Workspace {
 impl Run {
     /// Claims the schedule's rounds on the board, so runs must begin in the order of their collectives.
     #[inline(always)]
-    pub fn begin(setup: &Setup, spare: &mut Option<Box<Workspace>>) -> Result<Self> {
-        let mut space = spare.take().unwrap_or_default();
+    pub fn begin(setup: &Setup, spare: &mut Option<Box<Workspace>>) -> Self {
+        let (mut space, mut errors) = (spare.take().unwrap_or_default(), Errors::default());
         if space.memory.len() < setup.plan.schedule.scratch_bytes() {
-            space.memory = Owned::new(setup.plan.schedule.scratch_bytes())?;
+            space.memory =
+                Owned::new(setup.plan.schedule.scratch_bytes()).map_err(|it| errors.spoil(it)).unwrap_or_default();
             space.scratch = space.memory.buffer();
         }
         let board = setup.board();
         let round = board.map_or(0, |board| board.claimed.replace(board.claimed.get() + setup.plan.rounds));
-        Ok(Self { space: Some(space), next: 0, round, unread: 0, signalled: 0, jobs_out: 0, error: None })
+        Self { space: Some(space), next: 0, round, unread: 0, jobs_out: 0, errors }
+    }
+
+    /// From now on it has no data to give.
+    pub fn fail(&mut self, error: Error) {
+        self.errors.spoil(error);
     }
 
     /// Passes over the first step, a signal that has been given already.
     pub fn skip_signal(&mut self, setup: &Setup) {
-        let Some(Step::Signal { from }) = setup.plan.schedule.steps().first() else {
-            unreachable!("a short collective on a board starts with a signal")
-        };
-        (self.next, self.round, self.unread, self.signalled) =
-            (1, self.round + 1, setup.route.members.size() - 1, from.len);
+        let first = setup.plan.schedule.steps().first();
+        assert!(matches!(first, Some(Step::Signal { .. })), "a short collective on a board starts with a signal");
+        (self.next, self.round, self.unread) = (1, self.round + 1, setup.route.members.size() - 1);
     }
 
     /// For a run that is over. Returns its first error.
     #[inline(always)]
     pub fn end(&mut self, spare: &mut Option<Box<Workspace>>) -> Option<Error> {
         *spare = self.space.take().filter(|space| space.memory.len() <= KEPT_SCRATCH);
-        self.error.take()
+        self.errors.first.take()
     }
 
     pub fn steps_taken(&self) -> usize {
@@ -242,7 +282,7 @@ impl Run {
     }
 
     pub fn awaited(&self) -> Option<TransferId> {
-        self.space.as_ref()?.unfinished.front().copied()
+        self.space.as_ref()?.unfinished.front().map(|&(transfer, _)| transfer)
     }
 
     /// What must happen before the next step can be taken.
@@ -252,7 +292,8 @@ impl Run {
         };
         let (pause, member) = match setup.plan.schedule.steps().get(self.next) {
             None | Some(Step::Wait) => {
-                let stages = space.unfinished.iter().map(|&transfer| endpoint.inspect(transfer).map(|found| found.0));
+                let stages =
+                    space.unfinished.iter().map(|&(transfer, _)| endpoint.inspect(transfer).map(|found| found.0));
                 return Need::all(stages.map(|stage| need_of(stage, Ranks::default)));
             }
             Some(Step::Signal { .. }) => (Pause::EarlierRound(self.round), setup.route.me),
@@ -266,7 +307,7 @@ impl Run {
     #[cold]
     pub fn give_up<T: Transport>(&mut self, pause: Pause, setup: &Setup, endpoint: &Endpoint<T>) {
         let (Pause::Note { member, round }, Some(board)) = (pause, setup.board()) else { return };
-        self.error.get_or_insert_with(|| status::lost(setup.route.members.peer(member), endpoint));
+        self.fail(status::lost(setup.route.members.peer(member), endpoint));
         board.is_broken.set(true);
         (self.next, self.unread) = (self.next + 1, self.unread - 1);
         if self.unread == 0 {
@@ -280,7 +321,7 @@ impl Run {
 
     pub fn job_done(&mut self, result: Result<()>) {
         self.jobs_out -= 1;
-        self.error = self.error.take().or(result.err());
+        result.unwrap_or_else(|error| self.fail(error));
     }
 
     /// Goes on until it must pause, or is over.
@@ -296,14 +337,18 @@ impl Run {
             let buffers = Buffers { operands, scratch: &space.scratch };
             let result = match setup.plan.schedule.steps().get(self.next) {
                 step @ (None | Some(Step::Wait)) => {
-                    while let Some(&transfer) = space.unfinished.front() {
+                    while let Some(&(transfer, is_receive)) = space.unfinished.front() {
                         let Some(outcome) = endpoint.finish(transfer) else { return Some(Pause::Transfer(transfer)) };
                         space.unfinished.pop_front();
-                        if let Err(error) = judge(outcome, endpoint) {
-                            self.error.get_or_insert(error);
+                        match judge(outcome, endpoint) {
+                            Err(error) if is_receive => self.errors.spoil(error),
+                            Err(error) => drop(self.errors.first.get_or_insert(error)),
+                            Ok(()) => {}
                         }
                     }
                     if !space.after_wait.is_empty() {
+                        // The program's function must not see what never arrived.
+                        space.after_wait.retain(|_| self.errors.failure.is_none());
                         std::mem::swap(&mut space.after_wait, &mut space.due);
                         continue;
                     }
@@ -314,14 +359,20 @@ impl Run {
                     if board.finished.get() < self.round {
                         return Some(Pause::EarlierRound(self.round));
                     }
-                    (self.round, self.unread, self.signalled) = (self.round + 1, route.members.size() - 1, from.len);
-                    let located = buffers.locate(from);
-                    let (whole, offset, length) =
-                        located.as_ref().map_or((buffers.scratch, 0, 0), |&(whole, offset)| (whole, offset, from.len));
-                    board.publish(slots, route.me, self.round, &mut whole.source(offset, length));
-                    located.map(drop)
+                    (self.round, self.unread) = (self.round + 1, route.members.size() - 1);
+                    match (buffers.locate(from).map_err(|error| self.errors.spoil(error)), self.errors.failure) {
+                        (_, Some(failure)) => {
+                            let note = failure.note(slots);
+                            board.publish(slots, route.me, self.round, &mut &note[..]);
+                        }
+                        (Ok((whole, offset)), _) => {
+                            board.publish(slots, route.me, self.round, &mut whole.source(offset, from.len))
+                        }
+                        (Err(()), None) => unreachable!("an error spoils the run"),
+                    }
+                    Ok(())
                 }
-                Some(&Step::Await { from: member, offset: start, ref into }) => {
+                Some(&Step::Await { from: member, length, offset: start, ref into }) => {
                     let (board, slots) = (setup.board()?, endpoint.link().slots()?);
                     let Some(note) = board.read(slots, member, self.round) else {
                         return Some(Pause::Note { member, round: self.round });
@@ -330,24 +381,33 @@ impl Run {
                     if self.unread == 0 {
                         board.finished.set(self.round);
                     }
-                    // A note is read to its end, or else is as long as this member's own.
-                    let expected = start + into.len;
-                    if into.len == 0 {
-                        Ok(())
-                    } else if note.len() != expected && (note.len() != self.signalled || note.len() < expected) {
-                        Err(counts_differ(route.members.peer(member).0, note.len(), expected.max(self.signalled)))
+                    if note.len() == length {
+                        buffers.locate(into).map(|(whole, offset)| whole.write(offset, &note[start..][..into.len]))
                     } else {
-                        buffers.locate(into).map(|(whole, offset)| whole.write(offset, &note[start..expected]))
+                        let sender = route.members.peer(member).0;
+                        let failure = Failure::in_note(note, slots).map(|failure| failure.error(sender));
+                        Err(failure.unwrap_or_else(|| counts_differ(sender, note.len(), length)))
                     }
+                }
+                Some(step) if let Some(failure) = self.errors.failure => {
+                    space.start_without_data(step, setup, failure, endpoint);
+                    Ok(())
                 }
                 Some(Step::Reduce { left, right, into }) => space.reduce(operands, left, right, into),
                 Some(Step::Copy { from, into }) => {
                     buffers.part(from).and_then(|from| buffers.part(into).map(|into| into.copy_from(&from)))
                 }
-                Some(step) => space.start(step, setup, operands, endpoint),
+                Some(step) => match space.start(step, setup, operands, endpoint) {
+                    // Its other end still waits, so the step is taken again without data.
+                    Err(error) => {
+                        self.errors.spoil(error);
+                        continue;
+                    }
+                    started => started,
+                },
             };
             if let Err(error) = result {
-                self.error.get_or_insert(error);
+                self.errors.spoil(error);
             }
             self.next += 1;
         }
@@ -358,6 +418,9 @@ impl Run {
 #[inline(always)]
 fn judge<T: Transport>(outcome: Outcome, endpoint: &Endpoint<T>) -> Result<()> {
     match outcome {
+        Outcome { ending: Ending::Failed(cause), received: Some(envelope), .. } => {
+            Err(Failure(cause as u8).error(envelope.source.0))
+        }
         Outcome { ending: Ending::Lost(peer), .. } => Err(status::lost(peer, endpoint)),
         Outcome { received: Some(envelope), length, capacity, .. } if length != capacity => {
             Err(counts_differ(envelope.source.0, length, capacity))

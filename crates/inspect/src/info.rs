@@ -26,7 +26,7 @@ impl Facts {
         let mut hints = Vec::new();
         if !ports.is_empty() {
             hints.extend(locked_memory_hint(locked_memory));
-            let unused = "this build cannot use the ports; install it with --features shm,tcp,verbs";
+            let unused = "this build cannot use the ports; install it with --features verbs";
             hints.extend((!TRANSPORTS.contains(&"verbs")).then(|| unused.to_owned()));
         }
         Self { ports, hints }

@@ -121,6 +121,11 @@ impl Tables {
                 let body = Body::Synchronous { sender: sender.get() };
                 Some(self.message(peer, eager, body, length, first))
             }
+            Kind::Failure => {
+                let Tracked { eager, sender: cause } = Tracked::try_read_from_bytes(header).ok()?;
+                let body = Body::Failure { cause: cause.get().try_into().ok()? };
+                (length == 0).then(|| self.message(peer, eager, body, 0, &[]))
+            }
             Kind::Announce => {
                 let head = u32::try_from(length).ok()?;
                 let Announcement { tracked, length, address, key } = Announcement::try_read_from_bytes(header).ok()?;

@@ -14,6 +14,9 @@ const LARGEST_WINDOW: usize = 4 << 20;
 /// From this many times the eager limit, the wait for an answer is a few percent of a message's time.
 const HEADED_LIMITS: usize = 4;
 
+/// Set in the credit that is spent on a lost peer, so that no send to it ends at once and unawares.
+const CLOSED: usize = 1 << (usize::BITS - 2);
+
 /// When messages are sent eagerly.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -48,7 +51,7 @@ pub(crate) fn cost(length: usize) -> usize {
 /// The account with one peer, in both directions.
 #[derive(Default)]
 pub(crate) struct Credit {
-    pub spent: usize,
+    spent: usize,
     pub owed: usize,
 }
 
@@ -70,6 +73,14 @@ impl Credit {
         } else {
             limits.eager
         }
+    }
+
+    pub fn close(&mut self) {
+        self.spent |= CLOSED;
+    }
+
+    pub fn spent(&self) -> usize {
+        self.spent & !CLOSED
     }
 
     #[inline]

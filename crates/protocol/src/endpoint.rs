@@ -87,6 +87,7 @@ impl Tables {
     pub fn lose(&mut self, peer: PeerId, cause: LinkError) {
         let record = &mut self.peers[peer.index()];
         record.down.get_or_insert(cause);
+        record.credit.close();
         self.has_losses = true;
         (record.inbound, record.outbox) = Default::default();
         self.abandon(peer);

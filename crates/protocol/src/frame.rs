@@ -25,6 +25,8 @@ pub(crate) enum Kind {
     Cancel,
     /// The message of transfer `yours` was forgotten.
     Cancelled,
+    /// [`Tracked`], with a cause in place of the sender: it stands for a message that could not be sent.
+    Failure,
     /// Like `Eager`, for a message that has a note.
     Noted,
     /// [`Piece`].

@@ -87,7 +87,7 @@ impl<T: Transport> Endpoint<T> {
         let tables = &self.tables;
         let mut all: Vec<Traffic> = (tables.peers.iter())
             .map(|peer| Traffic {
-                sent: [peer.credit.spent as u64, peer.frames_sent],
+                sent: [peer.credit.spent() as u64, peer.frames_sent],
                 received: [peer.credit.owed as u64, peer.frames_received],
                 busy: peer.backlogged || peer.inbound.remaining > 0,
             })

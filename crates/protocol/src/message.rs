@@ -35,12 +35,14 @@ pub(crate) enum Body {
     Announced { sender: u64, address: u64, head: u32 },
     /// Still in the buffer of this process's own send.
     Own { sender: u64 },
+    /// Nowhere, as its sender has failed.
+    Failure { cause: u32 },
 }
 
 impl Body {
     pub fn sender(self) -> Option<u64> {
         match self {
-            Self::Eager => None,
+            Self::Eager | Self::Failure { .. } => None,
             Self::Synchronous { sender } | Self::Announced { sender, .. } | Self::Own { sender } => Some(sender),
         }
     }
@@ -62,7 +64,7 @@ impl Heading {
         match self.body {
             Body::Eager | Body::Synchronous { .. } => Some(self.length),
             Body::Announced { head: head @ 1.., .. } => Some(head as usize),
-            Body::Announced { .. } | Body::Own { .. } => None,
+            Body::Announced { .. } | Body::Own { .. } | Body::Failure { .. } => None,
         }
     }
 }

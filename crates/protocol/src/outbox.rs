@@ -174,6 +174,9 @@ impl<T: Transport> Endpoint<T> {
 
     /// The protocol is chosen only now, when the credit is known.
     fn send_envelope(&mut self, peer: PeerId, id: TransferId, moved: &mut bool) -> Result<Whole, PeerDown> {
+        if let State::QueuedFailure { cause } = self.tables.transfers[id].state {
+            return self.send_failure_frame(peer, id, cause);
+        }
         let preface = if self.tables.notes.is_some() { self.send_note(peer, id, moved)? } else { Preface::None };
         if let Preface::Unfinished | Preface::WasAll = preface {
             return Ok(preface == Preface::WasAll);
@@ -221,6 +224,19 @@ impl<T: Transport> Endpoint<T> {
             self.tables.report(|| Event::Left(sighting));
         }
         Ok(self.tables.left(peer, id, end, progress))
+    }
+
+    fn send_failure_frame(&mut self, peer: PeerId, id: TransferId, cause: u32) -> Result<Whole, PeerDown> {
+        let eager = Eager::new(Kind::Failure, 0, self.tables.transfers[id].envelope);
+        let header = Tracked { eager, sender: u64::from(cause).into() };
+        let is_sent = self.link.send(peer, header.as_bytes(), &mut &[][..], Urgency::Now)? == Progress::Sent;
+        if is_sent {
+            let record = &mut self.tables.peers[peer.index()];
+            record.outbox.skip_envelope();
+            record.frames_sent += 1;
+            self.tables.end(id, Ending::Delivered);
+        }
+        Ok(is_sent)
     }
 
     /// Starts a data frame, or with no header continues the partial one, up to offset `end` of the message.

@@ -132,6 +132,7 @@ impl Tables {
             Body::Announced { sender, address, head } => return self.clear(peer, id, sender, address, head as usize),
             Body::Own { sender } => return self.copy_own(TransferId::from_bits(sender), id),
             Body::Synchronous { sender } => self.acknowledge(peer, sender),
+            Body::Failure { cause } => return self.end(id, Ending::Failed(cause)),
             Body::Eager => {}
         }
         if remaining == 0 { self.end(id, Ending::Delivered) } else { Flow::Continue }

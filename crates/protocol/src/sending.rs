@@ -66,6 +66,14 @@ impl<T: Transport> Endpoint<T> {
         }
     }
 
+    /// Tells the receive that would have matched a message that there will be none. It ends as [`Ending::Failed`].
+    #[cold]
+    pub fn send_failure(&mut self, outgoing: Outgoing, cause: u32) -> TransferId {
+        let id = self.tables.record_send(outgoing, Buffer::default());
+        self.tables.transfers[id].state = State::QueuedFailure { cause };
+        self.dispatch(outgoing, id, None)
+    }
+
     /// If the message may go eagerly and now, gives its header to `start`, which says whether that has left.
     #[inline(always)]
     fn send_eagerly(
@@ -96,8 +104,6 @@ impl<T: Transport> Endpoint<T> {
         self.collect_credit(outgoing.peer, length);
         let id = self.tables.record_send(outgoing, buffer);
         if let Some(bytes) = whole.as_ref().and_then(Buffer::as_slice)
-            // The link may not know of the loss, and no answer would come.
-            && self.tables.peers[outgoing.peer.index()].down.is_none()
             && self.send_eagerly(Kind::Synchronous, outgoing, length, |link, eager| {
                 link.send_short(outgoing.peer, Tracked { eager, sender: id.to_bits().into() }.as_bytes(), bytes)
             })
@@ -199,9 +205,17 @@ impl Tables {
 
     fn send_to_self(&mut self, id: TransferId, synchronous: bool) {
         let send = &mut self.transfers[id];
-        send.state = State::Offered;
         let (envelope, length) = (as_received(send.envelope, self.me), send.length);
         let heading = Heading { peer: self.me, envelope, length, body: Body::Own { sender: id.to_bits() } };
+        if let State::QueuedFailure { cause } = core::mem::replace(&mut send.state, State::Offered) {
+            let heading = Heading { body: Body::Failure { cause }, ..heading };
+            match self.matcher.take_receive(&envelope) {
+                Some(receive) => drop(self.accept(receive, heading, &[])),
+                None => drop(self.shelve(heading, &[])),
+            }
+            self.end(id, Ending::Delivered);
+            return;
+        }
         let fate = if let Some(receive) = self.matcher.take_receive(&envelope) {
             self.accept(receive, heading, &[]);
             Ok(receive)

@@ -23,6 +23,8 @@ pub enum Ending {
     Cancelled,
     /// This peer went down.
     Lost(PeerId),
+    /// A receive has matched a [failure](crate::Endpoint::send_failure) with this cause, and no message.
+    Failed(u32),
 }
 
 /// What became of a transfer.
@@ -46,6 +48,10 @@ pub(crate) enum State {
     /// A send that waits for room for its envelope.
     Queued {
         synchronous: bool,
+    },
+    /// The same for a failure.
+    QueuedFailure {
+        cause: u32,
     },
     /// A send whose eager frame is partly out.
     Leaving {

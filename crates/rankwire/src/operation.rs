@@ -137,8 +137,9 @@ impl Form {
                 comm.engine()?.exchange(comm.id, send, (from.party()?, receive_tag.0, whole(sides.receive)))?
             }
             Self::Collective(ref collective) => {
-                let shape = collective.fit(comm, &mut sides)?;
-                comm.engine()?.collective(comm.id, &shape, sides)?;
+                let mut engine = comm.engine()?;
+                let shape = collective.fit_or_fail(comm, &mut sides, &mut engine, true)?;
+                engine.collective(comm.id, &shape, sides)?;
                 return Ok(Status(engine::Status::EMPTY));
             }
             Self::ReceiveClaimed(_) => {
@@ -161,7 +162,7 @@ impl Form {
                 engine.start_exchange(comm.id, send, (from.party()?, receive_tag.0, whole(sides.receive)))
             }
             Self::Collective(ref collective) => {
-                let shape = collective.fit(comm, &mut sides)?;
+                let shape = collective.fit_or_fail(comm, &mut sides, &mut engine, false)?;
                 engine.start_collective(comm.id, &shape, sides)
             }
         }?)

@@ -3,11 +3,11 @@
 use std::mem::take;
 use std::sync::Arc;
 
-use rankwire_engine::{Blocks, Collective as Shape, Neighbors, Operands, Reduction};
+use rankwire_engine::{Access, Blocks, Collective as Shape, ErrorClass, Neighbors, Operands, Reduction};
 
 use crate::error::refuse;
 use crate::reduce::sealed::Combiner;
-use crate::{Comm, Result, Root};
+use crate::{Comm, Error, Result, Root};
 
 /// Who gives what to whom. A side that has [`Blocks::Many`] makes it the varying form.
 pub(crate) enum Pattern {
@@ -139,6 +139,35 @@ impl Collective {
     }
 
     /// Checks the block that a rank gives itself, if it does.
+    /// Like [`Self::fit`]. If the lengths of this rank's own buffers disagree, it still takes its turn, so that the others
+    /// hear of that and do not take its next collective for this one.
+    #[inline(always)]
+    pub fn fit_or_fail(
+        &self,
+        comm: &Comm<'_>,
+        sides: &mut Operands,
+        engine: &mut Access,
+        is_blocking: bool,
+    ) -> Result<Shape> {
+        let varies =
+            [&sides.send, &sides.receive].map(|side| if let Blocks::Many(all) = side { Some(all.len()) } else { None });
+        self.fit(comm, sides).inspect_err(|error| self.fail(comm, varies, engine, is_blocking, error))
+    }
+
+    #[cold]
+    fn fail(&self, comm: &Comm<'_>, blocks: [Option<usize>; 2], engine: &mut Access, is_blocking: bool, error: &Error) {
+        let [send, receive] = blocks
+            .map(|count| count.map_or_else(Blocks::default, |count| Blocks::Many(vec![Default::default(); count])));
+        let empty = self.fit(comm, &mut Operands { send, receive, reduction: None }).ok();
+        let failure = rankwire_engine::Error::new(ErrorClass::Count, error);
+        // The caller reports the error.
+        match empty.and_then(|shape| engine.fail_collective(comm.id, &shape, is_blocking, failure).ok()) {
+            Some(request) if is_blocking => drop(engine.wait(request)),
+            Some(request) => drop(engine.free_request(request)),
+            None => {}
+        }
+    }
+
     #[inline]
     fn expect_own(&self, comm: &Comm<'_>, room: Option<&usize>, sent: Option<&usize>) -> Result<()> {
         match (room, sent) {

@@ -39,11 +39,11 @@ pub(crate) fn blocks(plan: &mut Planner, group: &Group, lengths: &[usize], own: 
 
 fn fits_slots(plan: &Planner, group: &Group, place: impl Fn(usize) -> Span) -> bool {
     let longest = (0..group.size).map(|member| place(member).len).max().unwrap_or(0);
-    longest > 0 && (plan.moves_by_slots(group, longest) || plan.shares_in_one_note(group, longest))
+    plan.moves_by_slots(group, longest) || plan.shares_in_one_note(group, longest)
 }
 
 fn through_slots(plan: &mut Planner, group: &Group, own: Span, place: impl Fn(usize) -> Span) {
-    plan.slot_round(group, own, 0, &place);
+    plan.slot_round(group, own, &place);
     plan.copy(own, place(group.me));
 }
 
@@ -51,8 +51,8 @@ fn through_slots(plan: &mut Planner, group: &Group, own: Span, place: impl Fn(us
 fn doubling(plan: &mut Planner, group: &Group, pieces: &Pieces, own: Span, whole: Span) {
     for round in doubling_rounds(group) {
         let is_first = round.have == 1;
-        let outgoing = if is_first { [own, Span::EMPTY] } else { pieces.arc(whole, round.held, round.count) };
-        plan.exchange(outgoing.into_iter().map(|from| (group.peer(round.to), from)), |plan| {
+        let outgoing = pieces.arc(whole, round.held, round.count).map(|held| if is_first { own } else { held });
+        plan.exchange(outgoing.map(|from| (group.peer(round.to), from)), |plan| {
             for into in pieces.arc(whole, round.missing, round.count) {
                 plan.receive(group.peer(round.from), into);
             }

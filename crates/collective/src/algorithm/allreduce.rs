@@ -28,7 +28,7 @@ pub(crate) fn across_hosts(plan: &mut Planner, team: &Team, operation: Operation
     }
     if has_slots {
         let of = |member| if member == leader { output } else { Span::EMPTY };
-        plan.slot_round(host, of(host.me), 0, of);
+        plan.slot_round(host, of(host.me), of);
     } else {
         broadcast::broadcast(plan, host, leader, output);
     }
@@ -67,7 +67,7 @@ fn is_short_for_pair(Planner { tuning, .. }: &Planner, group: &Group, bytes: usi
 
 /// Through slots each member reduces all the vectors, so together they must be short.
 fn fits_slots(plan: &Planner, group: &Group, bytes: usize) -> bool {
-    bytes > 0 && plan.fits_slots(group, bytes) && bytes <= plan.tuning.long_vector / group.size
+    plan.fits_slots(group, bytes) && bytes <= plan.tuning.long_vector / group.size
 }
 
 /// Each member reduces one piece of everyone's note, and a second round spreads the pieces.
@@ -77,7 +77,7 @@ fn shared_out_through_slots(plan: &mut Planner, group: &Group, operation: Operat
         let pieces = Pieces::cut(segment.len, operation.element, group.size);
         let own = pieces.one(result, group.me);
         plan.phase(|plan| through_slots(plan, group, segment, pieces.one(segment, group.me), own));
-        plan.slot_round(group, own, 0, |member| pieces.one(result, member));
+        plan.slot_round(group, own, |member| pieces.one(result, member));
     }
 }
 
@@ -92,7 +92,8 @@ fn through_slots(plan: &mut Planner, group: &Group, note: Span, input: Span, out
         let mut operand = input;
         if member != group.me {
             operand = if member == 0 { early } else { incoming };
-            plan.push(Step::Await { from: group.rank(member), offset: input.offset - note.offset, into: operand });
+            let (from, offset) = (group.rank(member), input.offset - note.offset);
+            plan.push(Step::Await { from, length: note.len, offset, into: operand });
         }
         if member == 0 {
             partial = operand;

@@ -4,15 +4,19 @@ use alloc::vec::Vec;
 
 use crate::planner::Planner;
 use crate::team::Group;
-use crate::{Buffer, Span};
+use crate::{Buffer, Span, Step};
 
 /// Blocks of `bytes` from `source`, which is the receive buffer when in place.
 pub(crate) fn alltoall(plan: &mut Planner, group: &Group, source: Buffer, bytes: usize) {
     let outgoing = |member| source.nth(member, bytes);
     let incoming = |member| Buffer::Receive.nth(member, bytes);
     let (all, is_short) = (bytes * group.size, bytes < plan.tuning.long_alltoall_block);
-    if bytes > 0 && (plan.moves_by_slots(group, all) || (is_short && plan.shares_in_one_note(group, all))) {
-        plan.slot_round(group, source.stream(all), bytes * group.me, incoming);
+    if plan.moves_by_slots(group, all) || (is_short && plan.shares_in_one_note(group, all)) {
+        plan.push(Step::Signal { from: source.stream(all) });
+        for member in group.others() {
+            let (from, into) = (group.rank(member), incoming(member));
+            plan.push(Step::Await { from, length: all, offset: bytes * group.me, into });
+        }
         plan.copy(outgoing(group.me), incoming(group.me));
     } else if is_short && group.size > 2 * plan.tuning.few_ranks {
         // Each rank sends a message a round where it would send one a peer, but copies far more.

@@ -3,7 +3,7 @@
 use crate::planner::Planner;
 use crate::team::{Group, Team};
 use crate::tree::Tree;
-use crate::{Peer, Span, Step};
+use crate::{Peer, Span};
 
 /// Gathers the team at rank 0, which plans `at_leader`, and releases it.
 pub(crate) fn around(plan: &mut Planner, team: &Team, at_leader: impl FnOnce(&mut Planner)) {
@@ -30,14 +30,14 @@ pub(crate) fn across_hosts(plan: &mut Planner, team: &Team) {
 
 /// Tells `to` that this rank has come this far, and waits to hear the same from `from`.
 pub(crate) fn handshake(plan: &mut Planner, to: Peer, from: Peer) {
-    plan.push(Step::Send { to, from: Span::EMPTY });
-    plan.push(Step::Receive { from, into: Span::EMPTY });
+    plan.send(to, Span::EMPTY);
+    plan.receive(from, Span::EMPTY);
     plan.wait();
 }
 
 fn barrier(plan: &mut Planner, group: &Group) {
     if plan.fits_slots(group, 0) {
-        plan.slot_round(group, Span::EMPTY, 0, |_| Span::EMPTY);
+        plan.slot_round(group, Span::EMPTY, |_| Span::EMPTY);
     } else if plan.crowded && group.size > 2 {
         hold(plan, group, |_| {});
     } else {
@@ -59,7 +59,7 @@ fn hold(plan: &mut Planner, group: &Group, meanwhile: impl FnOnce(&mut Planner))
     }
     let tree = Tree::new(plan, group, 0);
     for (child, _) in &tree.children {
-        plan.push(Step::Receive { from: group.peer(*child), into: Span::EMPTY });
+        plan.receive(group.peer(*child), Span::EMPTY);
     }
     plan.wait();
     match tree.parent {
@@ -67,7 +67,7 @@ fn hold(plan: &mut Planner, group: &Group, meanwhile: impl FnOnce(&mut Planner))
         None => meanwhile(plan),
     }
     for (child, _) in tree.children.iter().rev() {
-        plan.push(Step::Send { to: group.peer(*child), from: Span::EMPTY });
+        plan.send(group.peer(*child), Span::EMPTY);
     }
     plan.wait();
 }

@@ -24,7 +24,7 @@ pub(crate) fn broadcast(plan: &mut Planner, group: &Group, root: usize, data: Sp
     if data.len >= plan.tuning.long_broadcast && plan.shares_long_data(group) {
         for segment in data.segments(group.slot_bytes) {
             let of = |member| if member == root { segment } else { Span::EMPTY };
-            plan.slot_round(group, of(group.me), 0, of);
+            plan.slot_round(group, of(group.me), of);
         }
         return;
     }

@@ -63,9 +63,10 @@ fn halving(plan: &mut Planner, group: &Group, pieces: &Pieces, input: Span, work
     let mut partial = input;
     for round in doubling_rounds(group).rev() {
         let outgoing = pieces.arc(partial, round.missing, round.count);
-        let results = if round.have == 1 { [own, Span::EMPTY] } else { pieces.arc(work, round.held, round.count) };
-        plan.exchange(outgoing.into_iter().map(|from| (group.peer(round.from), from)), |plan| {
-            for (operand, into) in pieces.arc(partial, round.held, round.count).into_iter().zip(results) {
+        plan.exchange(outgoing.map(|from| (group.peer(round.from), from)), |plan| {
+            let results = (round.have > 1).then(|| pieces.arc(work, round.held, round.count));
+            let results = results.into_iter().flatten().chain([own]);
+            for (operand, into) in pieces.arc(partial, round.held, round.count).zip(results) {
                 plan.receive_reduce(group.peer(round.to), operand, into, true);
             }
         });

@@ -148,7 +148,7 @@ fn two_ranks_take_no_needless_step_and_no_scratch() {
     let mut schedule = Schedule::default();
     for (collective, outlines) in [
         (Collective::Barrier, ["sr", "sr"]),
-        (allreduce(0, false), ["", ""]),
+        (allreduce(0, false), ["sR", "sR"]),
         (allreduce(8, false), ["sR", "sR"]),
         (allreduce(64 << 10, false), ["Rs", "Rs"]),
         (allreduce(256 << 10, true), ["Rs|rs", "Rs|rs"]),

@@ -235,10 +235,11 @@ impl World<'_> {
                 process.signals += 1;
                 process.slots[process.signals % 2] = Some((process.bytes(from).to_vec(), process.past()));
             }
-            Step::Await { from, offset, into } => {
+            Step::Await { from, length, offset, into } => {
                 assert!(process.to_await.remove(&from), "{step:?} is not part of this round");
                 let slot = process.signals % 2;
                 let (note, past) = self.processes[from as usize].slots[slot].clone().unwrap();
+                assert_eq!(note.len(), length, "{step:?}");
                 self.processes[index].bytes(into).copy_from_slice(&note[offset..][..into.len]);
                 self.processes[index].learn(&past);
             }

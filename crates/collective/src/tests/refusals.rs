@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::Collective::*;
-use crate::{Neighbors, Root, Schedule, ShapeError, Team};
+use crate::{Neighbors, Root, Schedule, Team};
 
 #[test]
 fn unfit_shapes_are_refused_and_leave_the_schedule_empty() {
@@ -33,14 +33,5 @@ fn unfit_shapes_are_refused_and_leave_the_schedule_empty() {
         let error = collective.plan(team, &mut schedule).unwrap_err().to_string();
         assert!(error.contains(message), "{collective:?}: {error}");
         assert_eq!(schedule, Schedule::default());
-    }
-}
-
-#[test]
-fn an_allgather_that_sends_nothing_where_data_is_due_is_refused() {
-    let regular = Allgather { send: 0, receive: 4, in_place: false };
-    for call in [regular, Allgatherv { send: 0, receive: [4, 0].into(), in_place: false }] {
-        let planned = call.plan(&Team::new(0, 2), &mut Schedule::default());
-        assert_eq!(planned, Err(ShapeError::UnequalBlocks { send: 0, receive: 4 }));
     }
 }

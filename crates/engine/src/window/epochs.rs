@@ -40,7 +40,12 @@ impl Access {
         window.epoch = if last { Epoch::Closed } else { Epoch::Fence };
         if window.is_served {
             let ranks = 0..window.members.len() as u32;
-            return self.complete_far(id, ranks, true).and(self.collective(id.comm(), &BARRIER, Operands::default()));
+            let Err(error) = self.complete_far(id, ranks, true) else {
+                return self.collective(id.comm(), &BARRIER, Operands::default());
+            };
+            // The targets must not take their windows to be complete.
+            let failed = self.fail_collective(id.comm(), &BARRIER, true, error)?;
+            return self.wait(failed)?.into_result().map(drop);
         }
         let note = std::mem::take(&mut window.carried.note);
         let manner = self.blocking_manner();

@@ -155,13 +155,17 @@ fn lengths_that_do_not_fit_are_errors(comm: &Comm) -> Result<()> {
     if size > 1 {
         assert_fails(comm.scatter(&room, 0), ErrorKind::Count);
     }
+    // Only one rank's buffers disagree. Its next collective must not be taken for this one.
+    let mut sums = vec![0u8; if comm.rank() == 0 { 2 } else { 1 }];
+    assert_fails(comm.run(op::all_reduce(&1u8, &mut sums, Sum)), ErrorKind::Count);
+    assert_eq!(comm.all_reduce(1, Sum)?, size);
     Ok(())
 }
 
-/// The last rank has one item more, or one fewer, than the others. Some rank must notice, and all must return.
+/// The last rank has one item more or fewer than the others, or none. Some rank must notice, and all must return.
 fn short_lengths_that_differ_between_ranks_are_errors(comm: &Comm) -> Result<()> {
     let last = comm.size() - 1;
-    for odd_length in [1, 3] {
+    for odd_length in [0, 1, 3] {
         let data = || vec![1u32; if comm.rank() == last { odd_length } else { 2 }];
         let outcomes = [
             comm.broadcast(&mut data(), 0),

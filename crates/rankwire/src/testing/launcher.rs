@@ -17,10 +17,8 @@ pub fn command(ranks: usize, arguments: &[OsString]) -> io::Result<Command> {
     let program = env::current_exe()?;
     let mut command = Command::new(&program);
     // Unbound, since the jobs of tests that run side by side would all start from the first core.
-    command.args(["-n", &ranks.to_string(), "-l", "--bind-to", "none"]).arg(program).args(arguments);
-    for (name, _) in env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"SLURM")) {
-        command.env_remove(name);
-    }
+    command.args(["-n", &ranks.to_string(), "--host", "localhost", "-l", "--bind-to", "none"]);
+    command.arg(program).args(arguments);
     command.env(PARENT, process::id().to_string());
     Ok(command)
 }

@@ -1,6 +1,8 @@
 //! Many engines in one thread, against serial oracles: on a simulated network, and on shared memory for its slots.
 #![allow(unsafe_code, clippy::undocumented_unsafe_blocks, reason = "every buffer outlives the requests on it")]
 
+mod failures;
+
 use fastrand::Rng;
 use rankwire_datatype::{Datatype, Kernel, Operation, Primitive};
 use rankwire_engine::{
@@ -74,12 +76,26 @@ struct Call {
     reduction: Reduction,
 }
 
+impl Call {
+    fn operands(&mut self, rank: usize) -> Operands {
+        let (send, receive) =
+            (Blocks::One(buffer(&mut self.inputs[rank])), Blocks::One(buffer(&mut self.outputs[rank])));
+        Operands { send, receive, reduction: Some(self.reduction.clone()) }
+    }
+}
+
+const KINDS: u8 = 10;
+
 fn random_call(size: usize, rng: &mut Rng) -> Call {
-    let (count, root, commutative) = ([0, 1, 5, 40, 2500][rng.usize(..5)], rng.usize(..size), rng.bool());
-    let (kind, element, in_place, at) = (rng.u8(..7), 8, false, Root::Rank(root as u32));
-    let count = if kind >= 5 { count.min(40) } else { count };
+    let (kind, count) = (rng.u8(..KINDS), [0, 1, 5, 40, 2500][rng.usize(..5)]);
+    call(size, kind, if kind >= 5 { count.min(40) } else { count }, rng)
+}
+
+fn call(size: usize, kind: u8, count: usize, rng: &mut Rng) -> Call {
+    let (root, commutative) = (rng.usize(..size), rng.bool());
+    let (element, in_place, at) = (8, false, Root::Rank(root as u32));
     let inputs: Vec<Vec<u64>> =
-        (0..size).map(|_| (0..count * if kind == 6 { size } else { 1 }).map(|_| rng.u64(..)).collect()).collect();
+        (0..size).map(|_| (0..count * if kind >= 7 { size } else { 1 }).map(|_| rng.u64(..)).collect()).collect();
     let combine = if commutative { u64::wrapping_add } else { compose };
     let fold = |ranks: usize| {
         (0..count).map(|i| inputs[..ranks].iter().map(|input| input[i]).reduce(combine).unwrap()).collect()
@@ -96,6 +112,23 @@ fn random_call(size: usize, rng: &mut Rng) -> Call {
         ),
         4 => (Collective::Scan { bytes, element, in_place }, each(&|rank| fold(rank + 1))),
         5 => (Collective::Allgather { send: bytes, receive: bytes, in_place }, each(&|_| inputs.concat())),
+        6 => (
+            Collective::Gather { bytes, in_place, root: at },
+            each(&|rank| if rank == root { inputs.concat() } else { Vec::new() }),
+        ),
+        7 => (
+            Collective::Scatter { bytes, in_place, root: at },
+            each(&|rank| inputs[root][rank * count..][..count].into()),
+        ),
+        8 => (
+            Collective::ReduceScatterBlock { bytes, element, commutative, in_place },
+            each(&|rank| {
+                (rank * count..)
+                    .take(count)
+                    .map(|i| inputs.iter().map(|input| input[i]).reduce(combine).unwrap())
+                    .collect()
+            }),
+        ),
         _ => (
             Collective::Alltoall { send: bytes, receive: bytes, in_place },
             each(&|rank| inputs.iter().flat_map(|input| &input[rank * count..][..count]).copied().collect()),
@@ -121,9 +154,7 @@ fn overlapping_collectives_agree_with_the_oracle<T: Transport>(world: &mut World
     let mut requests = Vec::new();
     for (rank, &comm) in comms.iter().enumerate() {
         for call in &mut calls {
-            let (send, receive) =
-                (Blocks::One(buffer(&mut call.inputs[rank])), Blocks::One(buffer(&mut call.outputs[rank])));
-            let operands = Operands { send, receive, reduction: Some(call.reduction.clone()) };
+            let operands = call.operands(rank);
             requests.push((rank, world.engines[rank].start_collective(comm, &call.shape, operands).unwrap()));
             world.stir();
         }
@@ -145,14 +176,19 @@ fn collectives_are_right_on_1_to_33_ranks() {
 }
 
 #[cfg(feature = "shm")]
+fn on_shared_memory(size: u32, seed: u64) -> World<rankwire_transport_shm::ShmTransport> {
+    let link = |me| rankwire_transport_shm::ShmTransport::new(PeerId(me), size).unwrap();
+    let mut links: Vec<_> = (0..size).map(link).collect();
+    let first = links[0].address();
+    links.iter_mut().for_each(|link| link.add_peer(PeerId(0), &first).unwrap());
+    World::new(links, seed)
+}
+
+#[cfg(feature = "shm")]
 #[test]
 fn slots_are_lent_again_and_again_without_mixing_notes() {
-    use rankwire_transport_shm::ShmTransport;
     for size in [2, 3, 5] {
-        let mut links: Vec<_> = (0..size).map(|me| ShmTransport::new(PeerId(me), size).unwrap()).collect();
-        let first = links[0].address();
-        links.iter_mut().for_each(|link| link.add_peer(PeerId(0), &first).unwrap());
-        let mut world = World::new(links, size.into());
+        let mut world = on_shared_memory(size, size.into());
         (0..100).for_each(|_| overlapping_collectives_agree_with_the_oracle(&mut world));
     }
 }
