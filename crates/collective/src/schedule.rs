@@ -34,9 +34,10 @@ impl Span {
         Span { offset: self.offset + offset, len, ..self }
     }
 
-    /// Consecutive parts of `len` bytes; the last may be shorter. There is at least one.
+    /// Consecutive parts of `len` bytes, and then one that is shorter, even if it is empty. So a rank with less data than
+    /// another cannot take a segment of the other's for the last.
     pub(crate) fn segments(self, len: usize) -> impl Iterator<Item = Span> {
-        (0..self.len.max(1)).step_by(len).map(move |offset| self.part(offset, len.min(self.len - offset)))
+        (0..=self.len).step_by(len).map(move |offset| self.part(offset, len.min(self.len - offset)))
     }
 }
 

@@ -148,3 +148,19 @@ fn a_send_to_a_lost_rank_fails() {
         assert_eq!(error.class(), ErrorClass::ProcAborted);
     }
 }
+
+/// The longer rank waits for ever, which a report explains. The shorter must not succeed, wherever its data end.
+#[test]
+fn a_vector_is_not_taken_for_the_start_of_a_longer_one() {
+    for kind in [2, 4] {
+        for count in (256..=264).step_by(4).flat_map(|kib| [kib * 128, kib * 256]) {
+            let mut world = simulated(2, 1).1;
+            let mut calls = [2 * count, count].map(|count| call(2, kind, count, &mut Rng::with_seed(1)));
+            let [_, shorter] = [0, 1].map(|rank| {
+                let operands = calls[rank].operands(rank);
+                world.engines[rank].start_collective(WORLD, &calls[rank].shape, operands).unwrap()
+            });
+            assert!(world.wait(1, shorter).error.is_some(), "{:?}", calls[1].shape);
+        }
+    }
+}
