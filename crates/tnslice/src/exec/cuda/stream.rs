@@ -171,7 +171,8 @@ impl Graph {
                     .result()?;
             }
         }
-        stream.begin_capture(CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL)?;
+        // The other modes would end the recording if cuBLAS allocated while it loads a kernel.
+        stream.begin_capture(CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED)?;
         // SAFETY: the caller's promise.
         let launched =
             launches.try_for_each(|(kernel, addresses)| unsafe { launch::<T>(&loaded, stream, kernel, addresses) });
