@@ -27,14 +27,13 @@ impl Datatype {
     /// How deep constructors may be nested. Packing and dropping recurse, and at this depth fit a 2 MiB stack.
     pub const MAX_DEPTH: usize = 1024;
 
-    pub(crate) fn new(mut map: TypeMap, contents: Contents) -> Result<Self, Error> {
+    pub(crate) fn new(map: TypeMap, contents: Contents) -> Result<Self, Error> {
         let depth = contents.elements().iter().map(|element| element.0.depth + 1).max().unwrap_or(0);
         if depth > Self::MAX_DEPTH {
             return Err(Error::TooDeep);
         }
         let tally = Tally::new(&contents, map.layout.size());
         let bounds = map.bounds(tally.alignment)?;
-        map.padded = map.data.and(Some(bounds)).filter(|_| map.explicit.is_none());
         let data = map.data.unwrap_or(Bounds { lower: 0, upper: 0 });
         Ok(Self(Arc::new(Inner {
             map,

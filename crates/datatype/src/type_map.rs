@@ -50,24 +50,21 @@ pub(crate) struct TypeMap {
     pub layout: Layout,
     /// The first byte of data and the end of the last, if there are any.
     pub data: Option<Bounds>,
-    /// The same with the padding of its elements. The standard drops that, but programs count on an extent that holds
-    /// every element's. It matters only where elements are misaligned.
-    pub padded: Option<Bounds>,
     /// The markers that `resized` sets. They outrank the data in every type built from this one.
     pub explicit: Option<Bounds>,
 }
 
 impl TypeMap {
-    const EMPTY: Self = Self { layout: Layout::run(0), data: None, padded: None, explicit: None };
+    const EMPTY: Self = Self { layout: Layout::run(0), data: None, explicit: None };
 
     pub fn run(offset: usize, size: usize) -> Self {
         let data = Bounds { lower: offset as isize, upper: (offset + size) as isize };
-        Self { layout: Layout::run(size).shifted(data.lower), data: Some(data), padded: Some(data), explicit: None }
+        Self { layout: Layout::run(size).shifted(data.lower), data: Some(data), explicit: None }
     }
 
-    /// The lower and upper bound: the explicit ones, or else the elements', padded to `alignment`.
+    /// The standard's lower and upper bound: the explicit ones, or else the data's, padded to `alignment`.
     pub fn bounds(&self, alignment: usize) -> Result<Bounds, Error> {
-        match (self.explicit, self.padded) {
+        match (self.explicit, self.data) {
             (Some(explicit), _) => Ok(explicit),
             (None, Some(data)) => {
                 let padded = (data.extent()? as usize).next_multiple_of(alignment);
@@ -98,20 +95,19 @@ impl TypeMap {
 
     /// All of `parts`, one after another in the packed stream.
     pub fn sequence(parts: impl IntoIterator<Item = Result<Self, Error>>) -> Result<Self, Error> {
-        let (mut layouts, mut size, mut data, mut padded, mut explicit) = (Vec::new(), 0usize, None, None, None);
+        let (mut layouts, mut size, mut data, mut explicit) = (Vec::new(), 0usize, None, None);
         for part in parts {
             let part = part?;
             size = check_size(size.checked_add(part.layout.size()))?;
             data = Bounds::union(data, part.data);
-            padded = Bounds::union(padded, part.padded);
             explicit = Bounds::union(explicit, part.explicit);
             layouts.push(part.layout);
         }
-        Ok(Self { layout: Layout::sequence(layouts), data, padded, explicit })
+        Ok(Self { layout: Layout::sequence(layouts), data, explicit })
     }
 
     fn spread(&self, first: i128, last: i128, layout: Layout) -> Result<Self, Error> {
         let spread = |bounds: Option<Bounds>| bounds.map(|bounds| bounds.spread(first, last)).transpose();
-        Ok(Self { layout, data: spread(self.data)?, padded: spread(self.padded)?, explicit: spread(self.explicit)? })
+        Ok(Self { layout, data: spread(self.data)?, explicit: spread(self.explicit)? })
     }
 }

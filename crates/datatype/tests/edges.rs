@@ -30,10 +30,12 @@ fn pairs_have_the_padding_of_their_c_structs() {
 }
 
 #[test]
-fn an_extent_holds_the_padding_of_misaligned_elements() {
-    let inner = Datatype::hvector(3, 4, 25, &Datatype::primitive(Primitive::Int)).unwrap();
+fn an_extent_pads_the_data_and_not_the_elements() {
+    let record = Datatype::structure(&[1, 1], &[0, 8], &[of(Primitive::Double), of(Primitive::Char)]).unwrap();
+    assert_eq!((record.extent(), Datatype::hvector(2, 1, 9, &record).unwrap().extent()), (16, 24));
+    let inner = Datatype::hvector(3, 4, 25, &of(Primitive::Int)).unwrap();
     let outer = Datatype::hvector(2, 3, 273, &inner).unwrap();
-    assert_eq!((inner.extent(), outer.true_extent(), outer.extent()), (68, 475, 480));
+    assert_eq!((inner.extent(), outer.true_extent(), outer.extent()), (68, 475, 476));
 }
 
 #[test]

@@ -9,8 +9,6 @@ pub struct Naive {
     pub entries: Vec<(Primitive, isize)>,
     /// Explicit lower and upper bounds.
     markers: Vec<(isize, isize)>,
-    /// The highest upper bound of the types that it is made of. Only here does it depart from the standard.
-    reach: Option<isize>,
 }
 
 impl Naive {
@@ -19,7 +17,7 @@ impl Naive {
             Some((value, index)) => vec![(value, 0), (index, value.size().max(4) as isize)],
             None => vec![(primitive, 0)],
         };
-        Self { entries, ..Self::default() }
+        Self { entries, markers: Vec::new() }
     }
 
     /// Copies of types at displacements.
@@ -28,7 +26,6 @@ impl Naive {
         for (copy, by) in copies {
             all.entries.extend(copy.entries.iter().map(|&(basic, at)| (basic, at + by)));
             all.markers.extend(copy.markers.iter().map(|&(lower, upper)| (lower + by, upper + by)));
-            all.reach = all.reach.max(copy.entries.first().map(|_| by + copy.lower_bound() + copy.extent()));
         }
         all
     }
@@ -72,7 +69,7 @@ impl Naive {
         }
         let (lower, upper) = self.true_bounds();
         let alignment = self.entries.iter().map(|(basic, _)| basic.alignment()).max().unwrap_or(1);
-        ((self.reach.unwrap_or(upper) - lower) as usize).next_multiple_of(alignment) as isize
+        ((upper - lower) as usize).next_multiple_of(alignment) as isize
     }
 
     /// The offset of each byte of the packed stream of `count` elements.
