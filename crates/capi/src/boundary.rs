@@ -7,17 +7,17 @@ use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 /// Exports a function under both its names. Nothing in the library calls the `MPI_` one, so a program or a profiler
-/// may define its own.
+/// may define its own. A C++ exception from an error handler passes through to the caller.
 macro_rules! export {
     ($name:ident $profiling_name:ident($($parameter:ident: $type:ty),*) -> $returns:ty { $($body:tt)* }) => {
         #[unsafe(no_mangle)]
-        unsafe extern "C" fn $profiling_name($($parameter: $type),*) -> $returns {
+        unsafe extern "C-unwind" fn $profiling_name($($parameter: $type),*) -> $returns {
             // SAFETY: the standard obliges the program to pass valid memory and to keep to its thread level.
             unsafe { $($body)* }
         }
 
         #[unsafe(no_mangle)]
-        unsafe extern "C" fn $name($($parameter: $type),*) -> $returns {
+        unsafe extern "C-unwind" fn $name($($parameter: $type),*) -> $returns {
             // SAFETY: the same function under its other name.
             unsafe { $profiling_name($($parameter),*) }
         }
@@ -40,13 +40,24 @@ pub(crate) fn enter(
         }
         body()
     };
-    let code = match catch_unwind(AssertUnwindSafe(call)) {
-        Ok(Ok(())) => SUCCESS,
-        Ok(Err(failure)) => error_handlers::raise(function, comm, failure),
+    match catch_unwind(AssertUnwindSafe(call)) {
+        Ok(Ok(())) => {
+            rankwire_engine::leave_call();
+            SUCCESS
+        }
+        Ok(Err(failure)) => failed(function, comm, failure),
         Err(panic) => panicked(function, panic),
-    };
+    }
+}
+
+/// The program's handler runs last and outside `catch_unwind`, with nothing held, so it may throw or `longjmp`.
+#[cold]
+#[inline(never)]
+fn failed(function: &str, comm: Option<CommHandle>, failure: Failure) -> c_int {
+    let handling = catch_unwind(AssertUnwindSafe(|| error_handlers::raise(function, comm, failure)));
+    let handling = handling.unwrap_or_else(|panic| panicked(function, panic));
     rankwire_engine::leave_call();
-    code
+    handling.finish()
 }
 
 /// A panic leaves the engine in an unknown state, so no error handler may carry on from it.

@@ -16,6 +16,7 @@ struct Details {
     /// With the handle that it is called with.
     handler: Option<(ErrhandlerHandle, CommHandle)>,
     is_null_pointer: bool,
+    is_programs_own: bool,
 }
 
 impl Failure {
@@ -29,6 +30,7 @@ impl Failure {
             comm: None,
             handler: None,
             is_null_pointer: false,
+            is_programs_own: false,
         }))
     }
 
@@ -50,6 +52,13 @@ impl Failure {
         failure
     }
 
+    /// An error that the program raises itself. The call that does so succeeds if the handler returns.
+    pub(crate) fn programs_own(code: c_int, message: impl Display) -> Self {
+        let mut failure = Self::new(code, message);
+        failure.0.is_programs_own = true;
+        failure
+    }
+
     /// Sends the failure to the error handler of `comm`, for a call that has no communicator among its arguments.
     #[cold]
     pub(crate) fn on(mut self, comm: CommHandle) -> Self {
@@ -67,6 +76,10 @@ impl Failure {
 
     pub(crate) fn is_null_pointer(&self) -> bool {
         self.0.is_null_pointer
+    }
+
+    pub(crate) fn is_programs_own(&self) -> bool {
+        self.0.is_programs_own
     }
 
     pub(crate) fn handler(&self) -> Option<(ErrhandlerHandle, CommHandle)> {

@@ -17,8 +17,11 @@ pub(super) enum Subject {
     Session,
 }
 
+/// A [`CommErrhandlerFunction`] that may throw.
+type Function = unsafe extern "C-unwind" fn(*mut CommHandle, *mut c_int, ...);
+
 struct UserHandler {
-    function: CommErrhandlerFunction,
+    function: Function,
     subject: Subject,
     /// How many communicators use it, and how many handles to it the program has yet to free.
     references: usize,
@@ -81,38 +84,52 @@ fn release(handler: ErrhandlerHandle) -> Result {
     Ok(())
 }
 
-/// Hands the failure of `function` to the error handler of `comm`, if any, and gives the code to return.
-#[cold]
-#[inline(never)]
-pub(crate) fn raise(function: &str, comm: Option<CommHandle>, failure: Failure) -> c_int {
-    error_codes::remember(failure.code(), format!("{function}: {}", failure.message()));
-    if let Some((handler, object)) = failure.handler() {
-        invoke(handler, object, failure.code(), function, failure.message());
-    } else if let Some(comm) = failure.comm().or(comm) {
-        if let Some(handler) = super::file::handlers::of(comm) {
-            // Programs written for ROMIO clear the code in their handler to make the call succeed.
-            return invoke(handler, comm, failure.code(), function, failure.message());
-        }
-        let (comm, handler) = communicator::responsible_handler(comm, failure.is_null_pointer());
-        invoke(handler, comm, failure.code(), function, failure.message());
-    }
-    failure.code()
+/// What is left to do of a call that has failed.
+pub(crate) struct Handling {
+    /// The program's handler, and the object that it is called with.
+    handler: Option<(Function, CommHandle)>,
+    code: c_int,
+    /// What the call returns. With `None`, that is the code as the handler leaves it.
+    result: Option<c_int>,
 }
 
-/// Gives the code as the handler leaves it.
-fn invoke(handler: ErrhandlerHandle, mut comm: CommHandle, mut code: c_int, call: &str, cause: &str) -> c_int {
-    let function = lock(&HANDLERS).get(handler).map(|user| user.function);
-    match function {
-        // SAFETY: the program gave this function for just this call.
-        Ok(function) => unsafe { function(&mut comm, &mut code) },
-        Err(_) if handler == ERRORS_RETURN => {}
-        // An exit status keeps only eight bits, and must not look like success.
-        Err(_) => rankwire_engine::abort(
-            if code as u8 == 0 { ERR_OTHER } else { code },
-            &format!("{}: {cause}", placed(call)),
-        ),
+impl Handling {
+    /// Calls the program's handler, if there is one, and gives the code to return.
+    pub(crate) fn finish(mut self) -> c_int {
+        if let Some((function, mut object)) = self.handler {
+            // SAFETY: the program gave this function for just this call.
+            unsafe { function(&mut object, &mut self.code) };
+        }
+        self.result.unwrap_or(self.code)
     }
-    code
+}
+
+/// Finds the handler for a failure of `function` on `comm`, if any, and ends the job if that is a fatal one.
+pub(crate) fn raise(function: &str, comm: Option<CommHandle>, failure: Failure) -> Handling {
+    let code = failure.code();
+    if !failure.is_programs_own() {
+        error_codes::remember(code, format!("{function}: {}", failure.message()));
+    }
+    let result = Some(if failure.is_programs_own() { SUCCESS } else { code });
+    let (handler, object, result) = match (failure.handler(), failure.comm().or(comm)) {
+        (Some((handler, object)), _) => (handler, object, result),
+        (None, None) => (ERRORS_RETURN, COMM_NULL, result),
+        (None, Some(comm)) => match super::file::handlers::of(comm) {
+            // Programs written for ROMIO clear the code in their handler to make the call succeed.
+            Some(handler) => (handler, comm, None),
+            None => {
+                let (comm, handler) = communicator::responsible_handler(comm, failure.is_null_pointer());
+                (handler, comm, result)
+            }
+        },
+    };
+    let users = lock(&HANDLERS).get(handler).map(|user| (user.function, object)).ok();
+    if users.is_none() && handler != ERRORS_RETURN {
+        // An exit status keeps only eight bits, and must not look like success.
+        let status = if code as u8 == 0 { ERR_OTHER } else { code };
+        rankwire_engine::abort(status, &format!("{}: {}", placed(function), failure.message()));
+    }
+    Handling { handler: users, code, result }
 }
 
 pub(crate) fn comm_create_errhandler(function: Option<CommErrhandlerFunction>, new: &Cell<ErrhandlerHandle>) -> Result {
@@ -122,6 +139,8 @@ pub(crate) fn comm_create_errhandler(function: Option<CommErrhandlerFunction>, n
 }
 
 pub(super) fn create(function: CommErrhandlerFunction, subject: Subject) -> ErrhandlerHandle {
+    // SAFETY: the two types differ only in whether the function may unwind.
+    let function = unsafe { std::mem::transmute::<CommErrhandlerFunction, Function>(function) };
     lock(&HANDLERS).insert(UserHandler { function, subject, references: 1 })
 }
 
@@ -152,16 +171,12 @@ pub(crate) fn comm_get_errhandler(comm: CommHandle, handler: &Cell<ErrhandlerHan
 }
 
 pub(crate) fn comm_call_errhandler(comm: CommHandle, code: c_int) -> Result {
-    call("MPI_Comm_call_errhandler", comm, code)
+    call_with(super::file::handlers::of(comm).map_or_else(|| handler_of(comm), Ok)?, comm, code)
 }
 
-pub(super) fn call(function: &str, comm: CommHandle, code: c_int) -> Result {
-    call_with(function, super::file::handlers::of(comm).map_or_else(|| handler_of(comm), Ok)?, comm, code);
-    Ok(())
-}
-
-pub(super) fn call_with(function: &str, handler: ErrhandlerHandle, object: impl Handle, code: c_int) {
+/// Has `handler` called as the call returns, like that of any failure.
+pub(super) fn call_with(handler: ErrhandlerHandle, object: impl Handle, code: c_int) -> Result {
     let text = error_codes::text_of(code).unwrap_or_default();
     let cause = format!("the program raised error {code} ({})", String::from_utf8_lossy(&text));
-    invoke(handler, CommHandle(object.to_bits()), code, function, &cause);
+    Err(Failure::programs_own(code, cause).heard_by(handler, object))
 }

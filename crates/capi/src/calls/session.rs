@@ -133,6 +133,5 @@ pub(crate) fn session_get_errhandler(session: SessionHandle, handler: &Cell<Errh
 }
 
 pub(crate) fn session_call_errhandler(session: SessionHandle, code: c_int) -> Result {
-    error_handlers::call_with("MPI_Session_call_errhandler", handler_of(session)?, session, code);
-    Ok(())
+    error_handlers::call_with(handler_of(session)?, session, code)
 }

@@ -58,5 +58,5 @@ pub(crate) fn file_get_errhandler(file: FileHandle, handler: &Cell<ErrhandlerHan
 
 pub(crate) fn file_call_errhandler(file: FileHandle, code: c_int) -> Result {
     check(file)?;
-    error_handlers::call("MPI_File_call_errhandler", CommHandle(file.0), code)
+    error_handlers::comm_call_errhandler(CommHandle(file.0), code)
 }

@@ -172,5 +172,5 @@ pub(crate) fn win_get_errhandler(win: WinHandle, handler: &Cell<ErrhandlerHandle
 }
 
 pub(crate) fn win_call_errhandler(win: WinHandle, code: c_int) -> Result {
-    error_handlers::call("MPI_Win_call_errhandler", comm(win)?, code)
+    error_handlers::comm_call_errhandler(comm(win)?, code)
 }
