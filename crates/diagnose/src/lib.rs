@@ -28,6 +28,8 @@ pub mod check;
 mod fold;
 mod graph;
 #[cfg(feature = "std")]
+mod large_stack;
+#[cfg(feature = "std")]
 #[allow(unsafe_code)]
 mod loader;
 mod monitor;
@@ -41,6 +43,8 @@ mod stall;
 pub mod threads;
 mod witness;
 
+#[cfg(feature = "std")]
+pub use large_stack::on_large_stack;
 pub use monitor::{Action, Monitor, OnDeadlock};
 pub use ranks::Ranks;
 #[cfg(feature = "std")]

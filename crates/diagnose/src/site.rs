@@ -12,9 +12,10 @@ use std::sync::{Mutex, PoisonError};
 use std::vec::Vec;
 
 use crate::loader::{function_start, whereabouts};
+use crate::on_large_stack;
 
 /// Deeper than Rankwire's own frames go in an unoptimised build.
-const MAX_FRAMES: usize = 64;
+const MAX_FRAMES: usize = 96;
 /// The crates whose frames lie between a user's call and a wait or an error.
 const CRATES: [&str; 6] = ["capi", "diagnose", "engine", "io", "protocol", "rankwire"];
 
@@ -73,7 +74,7 @@ fn find(walk: Walk<'_>) -> &'static Site {
 impl Site {
     /// The call that this thread is in. The first look at a place reads debug information; later ones only unwind.
     pub fn here() -> &'static Self {
-        find(&walk_here)
+        on_large_stack(|| find(&walk_here))
     }
 }
 
@@ -85,16 +86,18 @@ impl Stack {
     /// This thread's.
     pub fn here() -> Self {
         let mut addresses = Vec::new();
-        walk_here(&mut |address| {
-            addresses.push(address);
-            addresses.len() < MAX_FRAMES
+        on_large_stack(|| {
+            walk_here(&mut |address| {
+                addresses.push(address);
+                addresses.len() < MAX_FRAMES
+            })
         });
         Self(addresses)
     }
 
     /// The call that the thread was in.
     pub fn site(&self) -> &'static Site {
-        find(&|visit| _ = self.0.iter().all(|&address| visit(address)))
+        on_large_stack(|| find(&|visit| _ = self.0.iter().all(|&address| visit(address))))
     }
 }
 
@@ -116,7 +119,7 @@ fn symbols(address: usize) -> Vec<Symbol> {
 
 /// The name of the function that starts at `address`, unless its program is stripped.
 pub fn function_at(address: usize) -> Option<String> {
-    symbols(address.wrapping_add(1)).pop()?.name
+    on_large_stack(|| symbols(address.wrapping_add(1))).pop()?.name
 }
 
 impl Symbol {
@@ -142,11 +145,13 @@ impl Symbol {
             || self.line.as_ref().is_some_and(|it| is_our_file(&it.0))
     }
 
-    /// Whether it belongs to Rust's library or to the unwinder's.
+    /// Whether it belongs to Rust's library, to the unwinder's, or to the one that switches stacks.
     fn is_runtime(&self) -> bool {
         let file = self.line.as_ref().and_then(|line| line.0.to_str()).unwrap_or_default();
-        self.is_in(&["core::", "std::", "alloc::", "backtrace::", "__rust"])
-            || ["/rustc/", "/rustlib/src/", "/backtrace-0."].iter().any(|folder| file.contains(folder))
+        self.is_in(&["core::", "std::", "alloc::", "backtrace::", "__rust", "corosensei::", "stack_call_trampoline"])
+            || ["/rustc/", "/rustlib/src/", "/backtrace-0.", "/corosensei-0."]
+                .iter()
+                .any(|folder| file.contains(folder))
     }
 }
 

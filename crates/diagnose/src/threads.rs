@@ -4,20 +4,23 @@ use std::format;
 use std::fs::{read_dir, read_to_string};
 use std::vec::Vec;
 
-use libc::{SIGALRM, SIGCHLD, SIGHUP, SIGIO, SIGPROF, SIGURG, SIGUSR1, SIGUSR2, SIGVTALRM};
+use libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGPIPE, SIGSEGV, SIGSYS, SIGTRAP, SIGXFSZ};
 
-/// A handler for one of these, or for a real-time signal, can wake a thread that nothing else would.
-const WAKING_SIGNALS: [i32; 9] = [SIGALRM, SIGCHLD, SIGHUP, SIGIO, SIGPROF, SIGURG, SIGUSR1, SIGUSR2, SIGVTALRM];
+/// These come of what a running thread does. A handler for any other can wake a thread that nothing else would.
+const FAULTS: [i32; 9] = [SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGPIPE, SIGSEGV, SIGSYS, SIGTRAP, SIGXFSZ];
 
-fn has_waking_handler(own_handler: usize) -> bool {
-    WAKING_SIGNALS.into_iter().chain(libc::SIGRTMIN()..=libc::SIGRTMAX()).any(|signal| {
+/// Gives the program's handler for a signal from the one that is installed, which may be Rankwire's in front of it.
+pub type ProgramsHandler = fn(i32, libc::sighandler_t) -> libc::sighandler_t;
+
+fn has_waking_handler(programs_handler: ProgramsHandler) -> bool {
+    (1..=libc::SIGRTMAX()).filter(|signal| !FAULTS.contains(signal)).any(|signal| {
         // SAFETY: all zeros are a valid action, and the call only fills it.
         let action = unsafe {
             let mut action: libc::sigaction = core::mem::zeroed();
             libc::sigaction(signal, core::ptr::null(), &mut action);
             action
         };
-        ![libc::SIG_DFL, libc::SIG_IGN, own_handler].contains(&action.sa_sigaction)
+        ![libc::SIG_DFL, libc::SIG_IGN].contains(&programs_handler(signal, action.sa_sigaction))
     })
 }
 
@@ -29,9 +32,8 @@ pub fn current() -> u32 {
 
 /// If every thread of the program but those in `waiting` sleeps until another wakes it, a number that changes whenever
 /// one of them has run. Any doubt gives `None`: a thread that sleeps for a time, or reads, or is stopped, may go on.
-/// `own_handler` is the address of a signal handler that is not the program's, and wakes nothing.
-pub fn all_asleep_but(waiting: &[u32], own_handler: usize) -> Option<u64> {
-    let has_handler = has_waking_handler(own_handler);
+pub fn all_asleep_but(waiting: &[u32], programs_handler: ProgramsHandler) -> Option<u64> {
+    let has_handler = has_waking_handler(programs_handler);
     let names = read_dir("/proc/self/task").ok()?.map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
     let (threads, mut switches) = (names.collect::<Option<Vec<u32>>>()?, 0);
     for thread in threads.iter().filter(|thread| !waiting.contains(thread)) {

@@ -61,7 +61,7 @@ impl Life {
     fn wake(&mut self) -> Result<()> {
         match &self.connection {
             Connection::NotYet => {
-                let started = process::start(self.level == ThreadLevel::Multiple);
+                let started = rankwire_diagnose::on_large_stack(|| process::start(self.level == ThreadLevel::Multiple));
                 self.connection = started.clone().map_or_else(Connection::Gone, |()| Connection::Open);
                 started.inspect_err(|_| mode::set_running(false))
             }

@@ -66,7 +66,7 @@ pub fn world_rank() -> Option<u32> {
 /// Ends the whole job with `code`, saying `message` once.
 pub fn abort(code: i32, message: &str) -> ! {
     tracing::linger();
-    rankwire_bootstrap::abort(code, message)
+    rankwire_diagnose::on_large_stack(|| rankwire_bootstrap::abort(code, message))
 }
 
 /// The process's engine, held by one thread. Calls that wait let other threads in meanwhile.

@@ -106,8 +106,8 @@ impl Stage {
 
     #[cold]
     fn empty_pipe(&self) {
-        let mut waste = [MaybeUninit::uninit(); GRANULE];
-        while rustix::io::read(&self.pipe.0, &mut waste).is_ok() {}
+        let mut waste = vec![0; GRANULE];
+        while rustix::io::read(&self.pipe.0, &mut waste[..]).is_ok() {}
     }
 }
 

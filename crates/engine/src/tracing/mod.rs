@@ -14,7 +14,7 @@ use rankwire_bootstrap::SideChannel;
 use rankwire_diagnose::{Site, Witness};
 use rankwire_trace::{Call, Entered, Recorder};
 
-pub(crate) use survival::{linger, signal_handler};
+pub(crate) use survival::{linger, programs_handler};
 
 use crate::mode::{self, Mode};
 use crate::{Error, Result};

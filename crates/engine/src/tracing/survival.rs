@@ -42,13 +42,16 @@ pub(crate) extern "C" fn linger() {
     }
 }
 
+fn earlier_action(signal: c_int) -> Option<&'static libc::sigaction> {
+    EARLIER_ACTIONS.get()?.get(SIGNALS.iter().position(|&it| it == signal)?)
+}
+
 /// Lingers, and leaves the signal to the action that it had before.
 extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, _: *mut c_void) {
     linger();
-    let earlier = SIGNALS.iter().position(|&it| it == signal).and_then(|index| Some(&EARLIER_ACTIONS.get()?[index]));
     // SAFETY: the action is one that the kernel gave, and `info` is the kernel's.
     unsafe {
-        libc::sigaction(signal, earlier.unwrap_or(&mem::zeroed()), ptr::null_mut());
+        libc::sigaction(signal, earlier_action(signal).unwrap_or(&mem::zeroed()), ptr::null_mut());
         if (*info).si_code <= 0 || !FAULTS.contains(&signal) {
             libc::raise(signal);
         }
@@ -56,8 +59,13 @@ extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, _: *mut c_voi
 }
 
 /// The address of the handler that a trace installs.
-pub(crate) fn signal_handler() -> usize {
+fn signal_handler() -> usize {
     on_signal as *const () as usize
+}
+
+/// The handler that is `installed` for `signal`, or if that is the trace's, the one that it passes the signal on to.
+pub(crate) fn programs_handler(signal: c_int, installed: usize) -> usize {
+    earlier_action(signal).filter(|_| installed == signal_handler()).map_or(installed, |action| action.sa_sigaction)
 }
 
 /// Gives this thread a stack for handlers, if it has none, so that one can run when its own has overflowed.

@@ -10,7 +10,7 @@ mod portrait;
 use std::time::{Duration, Instant};
 
 use rankwire_bootstrap::{Job, Notice};
-use rankwire_diagnose::{Activity, OnDeadlock, Portrait, Site, Stack, Stall, Witness, threads};
+use rankwire_diagnose::{Activity, OnDeadlock, Portrait, Site, Stack, Stall, Witness, on_large_stack, threads};
 use rankwire_transport::LinkError;
 
 pub use awaited::Awaited;
@@ -106,9 +106,12 @@ impl Access {
     /// Looks, if it is time to. The wait must not be over, as of the last progress.
     pub(crate) fn keep_vigil(&mut self, vigil: &mut Vigil, explain: Explain<'_>) {
         let now = Instant::now();
-        if now < vigil.next_look {
-            return;
+        if now >= vigil.next_look {
+            on_large_stack(|| self.look(vigil, explain, now));
         }
+    }
+
+    fn look(&mut self, vigil: &mut Vigil, explain: Explain<'_>, now: Instant) {
         let questions = self.listen(now);
         let waiters = &self.watch().waiters;
         let Some(index) = waiters.iter().position(|waiter| waiter.serial == vigil.serial) else { return };
@@ -129,10 +132,13 @@ impl Access {
     /// The look of a call that polls and returns.
     #[cold]
     pub(crate) fn look_in_passing(&mut self, now: Instant) {
-        let questions = self.listen(now);
-        if !questions.is_empty() {
-            self.answer(&questions, None, Some(Activity { site: Site::here().to_string(), awaits: "polling".into() }));
-        }
+        on_large_stack(|| {
+            let questions = self.listen(now);
+            if !questions.is_empty() {
+                let own = Activity { site: Site::here().to_string(), awaits: "polling".into() };
+                self.answer(&questions, None, Some(own));
+            }
+        });
     }
 
     /// Acts on the launcher's notices, and returns the monitor's questions.
@@ -174,7 +180,7 @@ impl Access {
         if !stall.finalizing && (is_shared || engine.generalized_requests() > 0) {
             let waiting: Vec<u32> = watch.waiters.iter().map(|waiter| waiter.thread).collect();
             stall.moves =
-                stall.moves.wrapping_add(threads::all_asleep_but(&waiting, crate::tracing::signal_handler())?);
+                stall.moves.wrapping_add(threads::all_asleep_but(&waiting, crate::tracing::programs_handler)?);
         }
         Some(Stall { moves: stall.moves.wrapping_add(watch.vigils), ..stall })
     }
