@@ -139,9 +139,13 @@ impl Job {
         if let Launcher::Ours(link) = self.launcher { Some(SideChannel(link)) } else { None }
     }
 
-    /// The launcher's process, from which every rank on this host descends.
+    /// The launcher's process, from which every rank on this host descends, unless this one's namespace hides it.
     pub fn launcher_pid(&self) -> Option<u32> {
-        Some(self.description.launcher_pid).filter(|&pid| pid != 0 && !matches!(self.launcher, Launcher::None))
+        match &self.launcher {
+            Launcher::None => None,
+            Launcher::Ours(link) => link.launcher_pid(),
+            Launcher::Pmi(pmi) => pmi.server_pid(),
+        }
     }
 
     /// Gives `card` to every rank and returns all their cards, in order of rank. Blocks until all have called it.

@@ -24,6 +24,8 @@ mod error;
 mod inherited;
 mod job;
 mod link;
+#[allow(unsafe_code)]
+mod peer;
 #[doc(hidden)]
 pub mod pmi;
 #[doc(hidden)]

@@ -118,6 +118,10 @@ impl Link {
         if self.owner == std::process::id() { Ok(&self.socket) } else { Err(Error::Forked) }
     }
 
+    pub fn launcher_pid(&self) -> Option<u32> {
+        crate::peer::pid(self.socket.as_fd())
+    }
+
     pub fn send(&self, message: &Message) -> Result<(), Error> {
         let socket = self.socket()?;
         let _sending = self.sending.lock().unwrap_or_else(PoisonError::into_inner);

@@ -11,7 +11,7 @@ use zerocopy::little_endian::{I32, U32, U64, U128};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 /// The version of this protocol.
-pub const VERSION: u32 = 4;
+pub const VERSION: u32 = 5;
 /// The longest card, abort message or diagnostic message, in bytes.
 pub const MAX_CARD: usize = 1 << 20;
 const MAGIC: [u8; 4] = *b"RkWr";
@@ -40,7 +40,6 @@ struct WelcomeBody {
     secret: [u8; 32],
     size: U32,
     cores: U32,
-    launcher_pid: U32,
     application: U32,
     crowded: u8,
     family: U64,
@@ -71,8 +70,6 @@ pub struct Description {
     pub size: u32,
     /// How many cores the job can use on this host.
     pub cores: u32,
-    /// The process from which all ranks on this host descend.
-    pub launcher_pid: u32,
     /// The transport that the user named.
     pub transport: Option<String>,
     /// The host of each rank, as an index into `host_names`.
@@ -105,7 +102,6 @@ impl Description {
             secret: random()?,
             size,
             cores,
-            launcher_pid: std::process::id(),
             transport,
             hosts: vec![0; size as usize],
             host_names: vec![host_name()],
@@ -125,7 +121,6 @@ impl Description {
             secret: self.secret,
             size: self.size.into(),
             cores: self.cores.into(),
-            launcher_pid: self.launcher_pid.into(),
             application: self.application.into(),
             crowded: self.crowded.into(),
             family: self.family.into(),
@@ -152,7 +147,6 @@ impl Description {
             secret: fixed.secret,
             size: fixed.size.get(),
             cores: fixed.cores.get(),
-            launcher_pid: fixed.launcher_pid.get(),
             transport: Some(text(transport)).filter(|name| !name.is_empty()),
             hosts,
             host_names: names.iter().map(|name| text(name)).collect(),

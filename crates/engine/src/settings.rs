@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
 
+use rankwire_bootstrap::Job;
 use rankwire_diagnose::OnDeadlock;
 use rankwire_transport::MAX_PAYLOAD;
 
@@ -44,6 +45,7 @@ macro_rules! settings {
 }
 
 settings! {
+    TRANSPORT: "the transport that carries all traffic, unless --transport names one; else the best to each rank",
     EAGER_LIMIT: "the longest message sent before its receive is posted; else the transport's own limit",
     VERBOSE: "1 says which transports a job uses, and why (--verbose)",
     ON_DEADLOCK: "abort, warn or off (--on-deadlock); else abort",
@@ -72,7 +74,7 @@ impl Setting {
         let is_among = |settings: &[Setting]| settings.iter().any(|setting| setting.name == self.name);
         match () {
             () if is_among(&[ON_DEADLOCK, TRACE]) => SettingScope::Launcher,
-            () if is_among(&[EAGER_LIMIT, CHECK, RDMA_MTU, RDMA_PKEY]) => SettingScope::Job,
+            () if is_among(&[TRANSPORT, EAGER_LIMIT, CHECK, RDMA_MTU, RDMA_PKEY]) => SettingScope::Job,
             () => SettingScope::Rank,
         }
     }
@@ -109,6 +111,11 @@ pub(crate) fn on_deadlock() -> Result<OnDeadlock> {
         Some("off") => Ok(OnDeadlock::Off),
         Some(other) => refuse!(Arg, "{} is {other:?}, but must be abort, warn or off", ON_DEADLOCK.name),
     }
+}
+
+/// The transport that the user has named.
+pub(crate) fn chosen_transport(job: &Job) -> Option<String> {
+    job.transport().map(String::from).or_else(|| TRANSPORT.value())
 }
 
 pub(crate) fn chosen_eager_limit() -> Result<Option<usize>> {

@@ -72,7 +72,6 @@ fn describe(seat: &Seat, plan: &Plan) -> Description {
         secret: seat.secret,
         size: plan.size(),
         cores: seat.machine.quota,
-        launcher_pid: std::process::id(),
         transport: plan.transport.clone(),
         hosts: plan.hosts.iter().map(renumber).collect(),
         host_names,

@@ -1,73 +1,70 @@
-//! The anonymous file, and how other processes find it.
+//! The anonymous file, and how other processes get it.
 
-use std::fs::{self, File};
-use std::hash::{BuildHasher, RandomState};
+use std::fs::File;
+use std::io;
+use std::ops::Range;
 use std::os::fd::AsRawFd;
-use std::{fmt, io};
+use std::sync::Arc;
 
 use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::process::{Resource, getrlimit};
-use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-/// What another process needs to open a [`SharedFile`] while its maker keeps it. The default names none.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
-#[repr(C)]
-pub struct Address {
-    /// Random, and a part of the file's name.
-    token: u64,
-    pid: u32,
-    descriptor: u32,
-}
+use crate::offer::Offer;
+use crate::socket::{self, Server};
+use crate::{Address, Mapping};
 
-impl fmt::Display for Address {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "/proc/{}/fd/{}", self.pid, self.descriptor)
+/// A file that may be used in full, and so must fit the host's memory.
+pub(crate) fn dense(bytes: usize) -> io::Result<Arc<File>> {
+    // The kernel would agree to any size, and end the process once that is used.
+    let host = rustix::system::sysinfo();
+    let room = (host.totalram as u128 + host.totalswap as u128) * u128::from(host.mem_unit);
+    if bytes as u128 > room {
+        return Err(io::Error::other(format!("the host has {room}")));
     }
+    sparse(bytes)
 }
 
-fn name(token: u64) -> String {
-    format!("rankwire-{token:016x}")
+fn sparse(bytes: usize) -> io::Result<Arc<File>> {
+    // The kernel would end the process with a signal.
+    if let Some(limit) = getrlimit(Resource::Fsize).current.filter(|&limit| limit < bytes as u64) {
+        return Err(io::Error::other(format!("`ulimit -f` allows only {limit}")));
+    }
+    let file = File::from(memfd_create("rankwire", MemfdFlags::CLOEXEC)?);
+    file.set_len(bytes as u64)?;
+    Ok(file.into())
 }
 
-/// Bytes that start as zeros, and take memory only once they are touched.
+/// Bytes that start as zeros, and take memory only once they are touched. A thread of the maker's gives them out.
 #[derive(Debug)]
 pub struct SharedFile {
-    file: File,
+    file: Arc<File>,
     address: Address,
+    _offer: Option<Offer>,
 }
 
 impl SharedFile {
     /// A file that may be used in full, and so must fit the host's memory.
     pub fn create(bytes: usize) -> io::Result<Self> {
-        // The kernel would agree to any size, and end the process once that is used.
-        let host = rustix::system::sysinfo();
-        let room = (host.totalram as u128 + host.totalswap as u128) * u128::from(host.mem_unit);
-        if bytes as u128 > room {
-            return Err(io::Error::other(format!("the host has {room}")));
-        }
-        Self::create_sparse(bytes)
+        Self::offer(dense(bytes)?)
     }
 
     /// A file of which most is never touched.
     pub fn create_sparse(bytes: usize) -> io::Result<Self> {
-        // The kernel would end the process with a signal.
-        if let Some(limit) = getrlimit(Resource::Fsize).current.filter(|&limit| limit < bytes as u64) {
-            return Err(io::Error::other(format!("`ulimit -f` allows only {limit}")));
-        }
-        let token = RandomState::new().hash_one(());
-        let file = File::from(memfd_create(name(token), MemfdFlags::CLOEXEC)?);
-        file.set_len(bytes as u64)?;
-        Ok(Self { address: Address { token, pid: std::process::id(), descriptor: file.as_raw_fd() as u32 }, file })
+        Self::offer(sparse(bytes)?)
     }
 
-    /// The file that a process on this host has made.
+    pub(crate) fn offer(file: Arc<File>) -> io::Result<Self> {
+        let offer = Offer::new(Arc::clone(&file))?;
+        Ok(Self { file, address: offer.address, _offer: Some(offer) })
+    }
+
+    /// The file that a process of this user has made, on this host and in this network namespace.
+    ///
+    /// It is opened anew through `/proc/self`, to have an offset and locks of its own. [`Address::map`] needs no `/proc`.
     pub fn open(address: Address) -> io::Result<Self> {
-        let link = address.to_string();
-        // On another host the link is some stranger's, and must not even be opened.
-        if !fs::read_link(&link)?.to_string_lossy().contains(&name(address.token)) {
-            return Err(io::Error::other("another file is in its place"));
-        }
-        Ok(Self { file: File::options().read(true).write(true).open(link)?, address })
+        let makers = socket::ask(address)?;
+        let file = File::options().read(true).write(true).open(format!("/proc/self/fd/{}", makers.as_raw_fd()))?;
+        Ok(Self { file: file.into(), address, _offer: None })
     }
 
     /// Where its maker has it.
@@ -78,5 +75,43 @@ impl SharedFile {
     /// For reading, writing and locking it as any file.
     pub fn as_file(&self) -> &File {
         &self.file
+    }
+
+    /// Maps some of its bytes. The page of the first starts at a multiple of `alignment`, which is a power of two.
+    pub fn map(&self, bytes: Range<usize>, alignment: usize) -> io::Result<Mapping> {
+        Mapping::shared(&self.file, bytes, alignment)
+    }
+}
+
+impl Address {
+    /// Maps some bytes of the file, as [`SharedFile::map`] does, and keeps no descriptor.
+    pub fn map(self, bytes: Range<usize>, alignment: usize) -> io::Result<Mapping> {
+        Mapping::shared(&socket::ask(self)?, bytes, alignment)
+    }
+}
+
+/// A sparse file that its maker gives out itself, and so with no thread. Those who open it wait until it does.
+#[derive(Debug)]
+pub struct Handout {
+    server: Server,
+    address: Address,
+}
+
+impl Handout {
+    /// Makes the file, and maps all of it.
+    pub fn create(bytes: usize) -> io::Result<(Self, Mapping)> {
+        let (file, server) = (sparse(bytes)?, Server::new()?);
+        let mapping = Mapping::shared(&file, 0..bytes, 1)?;
+        Ok((Self { address: server.add(file), server }, mapping))
+    }
+
+    /// Where its maker has it.
+    pub fn address(&self) -> Address {
+        self.address
+    }
+
+    /// Waits until one more process has got it.
+    pub fn give_one(&self) -> io::Result<()> {
+        self.server.give_one()
     }
 }

@@ -2,13 +2,14 @@
 //! is used again once all of it has been freed.
 
 use std::alloc::Layout;
+use std::fs::File;
 use std::io;
 use std::ops::Range;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use crate::{Address, Mapping, SharedFile};
+use crate::{Address, Mapping, SharedFile, file};
 
 /// Each takes one of the program's descriptors, of which there are often only 1,024.
 const MOST_FILES: usize = 32;
@@ -18,7 +19,7 @@ const LEAST_FILE_BYTES: usize = 4 << 20;
 const MOST_SPARE_BYTES: usize = 32 << 20;
 
 struct Block {
-    file: SharedFile,
+    file: Arc<File>,
     mapping: Mapping,
     bytes: usize,
     dealt: usize,
@@ -34,8 +35,10 @@ fn blocks() -> MutexGuard<'static, Vec<Block>> {
 impl Block {
     fn new(layout: Layout) -> io::Result<Self> {
         let bytes = layout.size().max(LEAST_FILE_BYTES);
-        let file = SharedFile::create(bytes)?;
-        Ok(Self { mapping: file.map(0..bytes, layout.align())?, file, bytes, dealt: 0, allocations: 0 })
+        let file = file::dense(bytes)?;
+        let mut mapping = Mapping::shared(&file, 0..bytes, layout.align())?;
+        mapping.copy_on_fork(0..bytes);
+        Ok(Self { mapping, file, bytes, dealt: 0, allocations: 0 })
     }
 
     fn deal(&mut self, layout: Layout) -> Option<*mut u8> {
@@ -53,7 +56,7 @@ impl Block {
     }
 }
 
-/// Memory that stays until it is given to [`free`]. With `None`, the caller makes do with the ordinary heap.
+/// Memory that stays until it is given to [`free`]. A forked child gets a copy. With `None`, the caller makes do with the ordinary heap.
 pub fn allocate(layout: Layout) -> Option<*mut u8> {
     let mut blocks = blocks();
     if let Some(start) = blocks.iter_mut().find_map(|block| block.deal(layout)) {
@@ -91,16 +94,17 @@ pub struct Location {
     end: usize,
 }
 
-/// Where `size` bytes at `start` are, if they are from [`allocate`].
-pub fn locate(start: *const u8, size: usize) -> Option<Location> {
-    blocks().iter().find_map(|block| {
-        block.offsets(start, size).map(|Range { start, end }| Location { file: block.file.address(), start, end })
-    })
+/// Where `size` bytes at `start` are, if they are from [`allocate`]. Others can map them while the file is kept.
+pub fn locate(start: *const u8, size: usize) -> Option<(Location, SharedFile)> {
+    let find = |block: &Block| Some((block.offsets(start, size)?, Arc::clone(&block.file)));
+    let (Range { start, end }, file) = blocks().iter().find_map(find)?;
+    let file = SharedFile::offer(file).ok()?;
+    Some((Location { file: file.address(), start, end }, file))
 }
 
 impl Location {
     /// Maps the bytes, which their owner must not have freed yet.
     pub fn map(&self) -> io::Result<Mapping> {
-        SharedFile::open(self.file)?.map(self.start..self.end, 1)
+        self.file.map(self.start..self.end, 1)
     }
 }

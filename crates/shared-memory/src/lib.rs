@@ -1,4 +1,4 @@
-//! Memory that the processes of one host share: an anonymous file of one, which the others open through `/proc`.
+//! Memory that the processes of one host share: an anonymous file of one, which the others get over a socket.
 //!
 //! Invariant: it has no name in any file system, so nothing is left of it once its processes have ended.
 //!
@@ -17,10 +17,18 @@
 //! ```
 
 mod file;
+#[allow(unsafe_code)]
+mod fork;
 mod heap;
 #[allow(unsafe_code)]
 mod mapping;
+mod offer;
+#[allow(unsafe_code)]
+mod peer;
+mod socket;
 
-pub use file::{Address, SharedFile};
+pub use file::{Handout, SharedFile};
 pub use heap::{Location, allocate, free, locate};
 pub use mapping::Mapping;
+pub use peer::pid_namespace;
+pub use socket::Address;

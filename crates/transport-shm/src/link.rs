@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use rankwire_shared_memory::pid_namespace;
 use rankwire_transport::{
     Capabilities, LinkError, PeerDown, PeerId, Progress, Sink, Slots, Source, Stores, Transport, Urgency,
 };
@@ -14,7 +15,7 @@ use crate::pool::{Loans, Pool};
 use crate::region::Region;
 use crate::remote;
 use crate::ring::{Reader, WORD, Writer};
-use crate::segment::Segment;
+use crate::segment::{Giver, Segment};
 use crate::sending::LONGEST_IN_RING;
 use crate::shuttles::Shuttles;
 
@@ -25,7 +26,8 @@ const EAGER_LIMIT: usize = 64 << 10;
 #[repr(C)]
 struct Address {
     pid_namespace: u64,
-    pid: u64,
+    pid: u32,
+    processes: u32,
     segment: rankwire_shared_memory::Address,
 }
 
@@ -57,7 +59,7 @@ pub(crate) struct Mapped {
     pub sender_count: Region,
     pub polls: u32,
     sleeper: Sleeper,
-    segment: Segment,
+    _segment: Segment,
 }
 
 /// One process's end of the shared memory. The processes are peers 0 to n - 1, and peer 0 must stay alive until
@@ -69,6 +71,7 @@ pub struct ShmTransport {
     /// The peers' process ids, while their memory may be readable.
     readable: Vec<Option<u32>>,
     mapped: Option<Mapped>,
+    giver: Option<Giver>,
 }
 
 impl Mapped {
@@ -106,7 +109,7 @@ impl Mapped {
             sender_count: whole.part(layout.sender_count(me), WORD),
             polls: 0,
             sleeper: Sleeper::new(doorbell(me)),
-            segment,
+            _segment: segment,
         }
     }
 
@@ -122,21 +125,33 @@ impl Mapped {
 impl ShmTransport {
     /// The end of peer `me` among `processes`.
     pub fn new(me: PeerId, processes: u32) -> Result<Self, LinkError> {
+        Self::open(me, processes, false)
+    }
+
+    /// The same for processes that have nothing to do but add each other, in order. Peer 0 then needs no thread to give
+    /// out the memory: each time that it adds a peer, it waits until one more has added it.
+    pub fn starting_together(me: PeerId, processes: u32) -> Result<Self, LinkError> {
+        Self::open(me, processes, true)
+    }
+
+    fn open(me: PeerId, processes: u32, may_wait: bool) -> Result<Self, LinkError> {
         if me.0 >= processes || processes > MAX_PROCESSES {
             let limit = format!("shared memory serves at most {MAX_PROCESSES}");
             return Err(LinkError(format!("cannot be process {} of {processes}; {limit}", me.0)));
         }
         let layout = Layout::new(processes as usize);
         let refused = |cause| LinkError(format!("cannot create {} bytes of shared memory: {cause}", layout.bytes()));
-        let segment = (me.0 == 0).then(|| Segment::create(layout.bytes())).transpose().map_err(refused)?;
-        let mapped = segment.map(|segment| Mapped::new(segment, layout, 0));
-        Ok(Self { me, layout, pid_namespace: remote::pid_namespace(), readable: vec![None; layout.processes], mapped })
+        let made = (me.0 == 0).then(|| Segment::create(layout, may_wait)).transpose().map_err(refused)?;
+        let (mapped, giver) =
+            made.map_or((None, None), |(segment, giver)| (Some(Mapped::new(segment, layout, 0)), giver));
+        Ok(Self { me, layout, pid_namespace: pid_namespace(), readable: vec![None; layout.processes], mapped, giver })
     }
 
     /// What the peers pass to [`Transport::add_peer`].
     pub fn address(&self) -> Vec<u8> {
-        let segment = self.mapped.as_ref().map(|mapped| mapped.segment.address()).unwrap_or_default();
-        Address { pid_namespace: self.pid_namespace, pid: std::process::id().into(), segment }.as_bytes().to_vec()
+        let (pid, processes) = (std::process::id(), self.layout.processes as u32);
+        let segment = self.giver.as_ref().map(Giver::address).unwrap_or_default();
+        Address { pid_namespace: self.pid_namespace, pid, processes, segment }.as_bytes().to_vec()
     }
 
     /// [`Transport::slots`], for reading only.
@@ -160,11 +175,18 @@ impl Transport for ShmTransport {
         else {
             return Err(LinkError(format!("peer {} has no place in this shared memory", peer.0)));
         };
-        let Address { pid_namespace, pid, segment } = address;
-        *readable = Some(pid as u32).filter(|_| pid_namespace != 0 && pid_namespace == self.pid_namespace);
+        let Address { pid_namespace, pid, processes, segment } = address;
+        if processes as usize != self.layout.processes {
+            return Err(LinkError("its shared memory is for another number of processes".into()));
+        }
+        *readable = Some(pid).filter(|_| pid_namespace != 0 && pid_namespace == self.pid_namespace);
+        if let Some(Giver::Caller(handout)) = &self.giver {
+            handout.give_one().map_err(|cause| LinkError(format!("cannot give out the shared memory: {cause}")))?;
+            self.giver.take_if(|_| peer.0 + 1 == processes);
+        }
         if peer.0 == 0 && self.mapped.is_none() {
             let segment = Segment::open(segment, self.layout.bytes()).map_err(|cause| {
-                LinkError(format!("cannot open its shared memory, {segment}: {cause}; try --transport tcp"))
+                LinkError(format!("cannot open its shared memory, {segment}: {cause}; try RANKWIRE_TRANSPORT=tcp"))
             })?;
             self.mapped = Some(Mapped::new(segment, self.layout, self.me.index()));
         }

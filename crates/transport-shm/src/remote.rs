@@ -13,11 +13,6 @@ pub fn allow_reads_by_descendants_of(ancestor: u32) {
     }
 }
 
-/// Identifies the namespace in which this process's id means this process; 0 if that is unknown.
-pub(crate) fn pid_namespace() -> u64 {
-    rustix::fs::stat("/proc/self/ns/pid").map_or(0, |status| status.st_ino)
-}
-
 pub(crate) fn read(pid: u32, mut address: u64, mut into: &mut [u8]) -> io::Result<()> {
     while !into.is_empty() {
         let local = libc::iovec { iov_base: into.as_mut_ptr().cast(), iov_len: into.len() };

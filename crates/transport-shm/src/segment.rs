@@ -3,38 +3,54 @@
 use std::io;
 use std::ptr::NonNull;
 
-use rankwire_shared_memory::{Address, Mapping, SharedFile};
+use rankwire_shared_memory::{Address, Handout, Mapping, SharedFile};
 
+use crate::layout::Layout;
 use crate::region::Region;
 
 pub(crate) struct Segment {
     whole: Region,
-    file: SharedFile,
     _mapping: Mapping,
 }
 
+/// How the maker gives the segment to the others.
+pub(crate) enum Giver {
+    Thread(SharedFile),
+    Caller(Handout),
+}
+
+impl Giver {
+    pub fn address(&self) -> Address {
+        match self {
+            Self::Thread(file) => file.address(),
+            Self::Caller(handout) => handout.address(),
+        }
+    }
+}
+
 impl Segment {
-    pub fn create(bytes: usize) -> io::Result<Self> {
-        Self::map(SharedFile::create_sparse(bytes)?, bytes)
+    pub fn create(layout: Layout, may_wait: bool) -> io::Result<(Self, Option<Giver>)> {
+        let bytes = layout.bytes();
+        let (mapping, giver) = if layout.processes == 1 {
+            (Mapping::private(bytes, 1)?, None)
+        } else if may_wait {
+            Handout::create(bytes).map(|(handout, mapping)| (mapping, Some(Giver::Caller(handout))))?
+        } else {
+            let file = SharedFile::create_sparse(bytes)?;
+            (file.map(0..bytes, 1)?, Some(Giver::Thread(file)))
+        };
+        Ok((Self::new(mapping, bytes)?, giver))
     }
 
     pub fn open(address: Address, bytes: usize) -> io::Result<Self> {
-        Self::map(SharedFile::open(address)?, bytes)
+        Self::new(address.map(0..bytes, 1)?, bytes)
     }
 
-    fn map(file: SharedFile, bytes: usize) -> io::Result<Self> {
-        if file.as_file().metadata()?.len() != bytes as u64 {
-            return Err(io::Error::other("it was made for another number of processes"));
-        }
-        let mapping = file.map(0..bytes, 1)?;
+    fn new(mapping: Mapping, bytes: usize) -> io::Result<Self> {
         mapping.leave_out_of_dumps();
         let start = NonNull::new(mapping.start()).ok_or_else(|| io::Error::other("it was mapped at address 0"))?;
         // SAFETY: the mapping lasts as long as the segment.
-        Ok(Self { whole: unsafe { Region::new(start, bytes) }, file, _mapping: mapping })
-    }
-
-    pub fn address(&self) -> Address {
-        self.file.address()
+        Ok(Self { whole: unsafe { Region::new(start, bytes) }, _mapping: mapping })
     }
 
     #[inline]

@@ -6,7 +6,7 @@ use crate::link::{await_input, send_all};
 use crate::wire::MAX_CARD;
 use crate::{Error, inherited};
 use rustix::io::Errno;
-use rustix::net::{RecvFlags, recv, sockopt};
+use rustix::net::{RecvFlags, recv};
 use std::io::Write;
 use std::os::fd::BorrowedFd;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -72,8 +72,8 @@ impl Pmi {
     }
 
     /// The server's process, which has started every rank on this host.
-    pub fn server_pid(&self) -> u32 {
-        sockopt::socket_peercred(self.socket).map_or(0, |peer| peer.pid.as_raw_pid() as u32)
+    pub fn server_pid(&self) -> Option<u32> {
+        crate::peer::pid(self.socket)
     }
 
     /// Gives `bytes` to every rank, and returns what each gave.

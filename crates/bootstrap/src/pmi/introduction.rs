@@ -1,15 +1,15 @@
 //! Works out among the ranks what our own launcher would have told them: hosts, cores and the secret.
 
+use super::pidfd::Mailbox;
 use super::{Pmi, vigil};
 use crate::Error;
 use crate::environment::variable;
 use crate::sealing::Sealer;
 use crate::wire::{Description, host_name, kernel_identity};
-use rustix::process::{Pid, getpid};
 use rustix::thread::{CpuSet, sched_getaffinity};
 use std::collections::HashMap;
 use std::os::unix::fs::MetadataExt;
-use zerocopy::little_endian::{I32, U32, U64};
+use zerocopy::little_endian::{U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 /// What each rank says of itself. Its host's name follows.
@@ -19,10 +19,9 @@ struct Introduction {
     key: [u8; 32],
     /// Rank 0's is the job's.
     id: U64,
-    pid: I32,
     kernel: [u8; 16],
-    /// Ranks share a host only if they see the same processes and the same network.
-    namespaces: [U64; 2],
+    /// Ranks share a host only if they see the same network, and so the same abstract sockets.
+    network: U64,
     /// What the cgroup's quota is worth in cores, if that is fewer than `processors`.
     quota: U32,
     /// A bit for each processor that the rank may use. Launchers bind ranks, so only the union says what the job has.
@@ -39,13 +38,11 @@ fn cores(ranks: &[&Introduction]) -> u32 {
 fn introduce(key: [u8; 32], alone: &Description) -> Vec<u8> {
     let allowed = sched_getaffinity(None).unwrap_or_default();
     let byte = |index: usize| (0..8).map(|bit| u8::from(allowed.is_set(8 * index + bit)) << bit).sum();
-    let namespace = |kind| std::fs::metadata(format!("/proc/self/ns/{kind}")).map_or(0, |file| file.ino()).into();
     let introduction = Introduction {
         key,
         id: alone.id.into(),
-        pid: getpid().as_raw_pid().into(),
         kernel: kernel_identity(),
-        namespaces: ["pid", "net"].map(namespace),
+        network: std::fs::metadata("/proc/self/ns/net").map_or(0, |file| file.ino()).into(),
         quota: if alone.cores < allowed.count() { alone.cores } else { u32::MAX }.into(),
         processors: std::array::from_fn(byte),
     };
@@ -56,9 +53,28 @@ fn introduce(key: [u8; 32], alone: &Description) -> Vec<u8> {
 pub(crate) fn describe(pmi: &mut Pmi) -> Result<Description, Error> {
     let application = pmi.greet()?;
     let (sealer, alone) = (Sealer::new()?, Description::new(1, None)?);
+    let mailbox = Mailbox::open(sealer.public())?;
     let said = pmi.exchange(&introduce(sealer.public(), &alone))?;
     let ranks: Option<Vec<_>> = said.iter().map(|bytes| Introduction::ref_from_prefix(bytes).ok()).collect();
     let ranks = ranks.ok_or(Error::Protocol("a rank comes from another release of Rankwire"))?;
+
+    let (mut numbers, mut host_names, mut hosts) = (HashMap::new(), Vec::new(), Vec::new());
+    let mut kernels = HashMap::<_, Vec<_>>::new();
+    for &(rank, name) in &ranks {
+        hosts.push(*numbers.entry((rank.kernel, rank.network, name)).or_insert_with(|| {
+            host_names.push(String::from_utf8_lossy(name).into_owned());
+            host_names.len() as u32 - 1
+        }));
+        kernels.entry(rank.kernel).or_default().push(rank);
+    }
+    let (me, host) = (pmi.rank as usize, hosts[pmi.rank as usize]);
+    let here = || (0..ranks.len()).filter(|&rank| hosts[rank] == host);
+    // The ranks of a host watch each other in a ring.
+    let next = here().find(|&rank| rank > me).or(here().find(|&rank| rank < me));
+    if let Some(previous) = here().rfind(|&rank| rank < me).or(here().rfind(|&rank| rank > me)) {
+        // This fails on an old kernel, which leaves deaths to the launcher.
+        let _ = mailbox.send_own(&ranks[previous].0.key);
+    }
 
     if pmi.rank == 0 {
         for (rank, (peer, _)) in ranks.iter().enumerate() {
@@ -69,22 +85,11 @@ pub(crate) fn describe(pmi: &mut Pmi) -> Result<Description, Error> {
     let sealed = pmi.get(&format!("secret-{}", pmi.rank))?.try_into();
     let secret = sealer.seal_or_open(ranks[0].0.key, sealed.map_err(|_| Error::Protocol("the secret is damaged"))?)?;
 
-    let (mut numbers, mut host_names, mut hosts) = (HashMap::new(), Vec::new(), Vec::new());
-    let mut kernels = HashMap::<_, Vec<_>>::new();
-    for &(rank, name) in &ranks {
-        hosts.push(*numbers.entry((rank.kernel, rank.namespaces, name)).or_insert_with(|| {
-            host_names.push(String::from_utf8_lossy(name).into_owned());
-            host_names.len() as u32 - 1
-        }));
-        kernels.entry(rank.kernel).or_default().push(rank);
-    }
-    let (me, host) = (pmi.rank as usize, hosts[pmi.rank as usize]);
-    let here = || (0..ranks.len()).filter(|&rank| hosts[rank] == host);
-    // The ranks of a host watch each other in a ring.
-    if let Some(next) = here().find(|&rank| rank > me).or(here().find(|&rank| rank < me))
-        && let Some(pid) = Pid::from_raw(ranks[next].0.pid.get().max(0))
-    {
-        vigil::keep(pid, format!("rank {next} on {} ended without calling MPI_Finalize", host_names[host as usize]));
+    if let Some((next, process)) = next.zip(mailbox.take()) {
+        vigil::keep(
+            process,
+            format!("rank {next} on {} ended without calling MPI_Finalize", host_names[host as usize]),
+        );
     }
     Ok(Description {
         id: ranks[0].0.id.get(),
@@ -92,7 +97,6 @@ pub(crate) fn describe(pmi: &mut Pmi) -> Result<Description, Error> {
         secret,
         size: pmi.size,
         cores: cores(&here().map(|rank| ranks[rank].0).collect::<Vec<_>>()),
-        launcher_pid: pmi.server_pid(),
         crowded: kernels.values().any(|ranks| ranks.len() as u32 > cores(ranks)),
         hosts,
         host_names,

@@ -3,6 +3,7 @@
 mod client;
 mod introduction;
 mod line;
+mod pidfd;
 #[allow(unsafe_code)]
 mod vigil;
 

@@ -1,8 +1,7 @@
 //! Ends the job when a rank on this host dies. `srun` by default does not, and shared memory gives no sign of it.
 
 use crate::link::await_input;
-use rustix::io::Errno;
-use rustix::process::{Pid, PidfdFlags, pidfd_open};
+use std::os::fd::OwnedFd;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
@@ -14,17 +13,11 @@ const DOUBTS_WHILE_FINALIZING: u32 = 40;
 pub(crate) static FINALIZING: AtomicBool = AtomicBool::new(false);
 pub(crate) static FINALIZED: AtomicBool = AtomicBool::new(false);
 
-/// Starts a thread that sleeps until process `pid` ends, and aborts with `message` if that was too early.
-pub(crate) fn keep(pid: Pid, message: String) {
-    let process = pidfd_open(pid, PidfdFlags::empty());
+/// Starts a thread that sleeps until `process` ends, and aborts with `message` if that was too early.
+pub(crate) fn keep(process: OwnedFd, message: String) {
     let watch = move || {
         block_signals();
-        match process {
-            Ok(process) => while !await_input(&process, Duration::MAX) {},
-            Err(Errno::SRCH) => {}
-            // An old kernel, which leaves it to the launcher.
-            Err(_) => return,
-        }
+        while !await_input(&process, Duration::MAX) {}
         for _ in 0..DOUBTS_WHILE_FINALIZING {
             std::thread::sleep(DOUBT);
             if !FINALIZING.load(Ordering::SeqCst) {

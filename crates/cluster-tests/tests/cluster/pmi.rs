@@ -82,6 +82,23 @@ fn ranks_that_srun_starts_find_each_other_or_say_why_not() {
 }
 
 #[test]
+fn under_srun_ranks_in_pid_namespaces_of_their_own_share_a_host() {
+    let Some(slurm) = Slurm::new() else { return };
+    let srun = "srun --mpi=pmi2 -N1 -n2 unshare --user --map-root-user --pid --fork --kill-child";
+    for (named, used) in [("", "uses shm"), ("tcp", "uses tcp")] {
+        let mut job = slurm.command(srun);
+        let outcome =
+            run(job.args([RANK, "neighbours"]).envs([("RANKWIRE_VERBOSE", "1"), ("RANKWIRE_TRANSPORT", named)]));
+        assert!(outcome.stdout.matches("among 2").count() == 2 && outcome.stderr.contains(used), "{outcome:?}");
+    }
+
+    let job = Job::at_work(&mut slurm.command(srun));
+    kill_process(slurm.host.find("cluster-rank"), Signal::KILL).unwrap();
+    assert_ne!(job.finish().status, Some(0));
+    slurm.host.assert_clean();
+}
+
+#[test]
 fn inside_an_allocation_mpiexec_takes_its_hosts_from_slurm() {
     let Some(slurm) = Slurm::new() else { return };
     let mpiexec = |options: &str| {

@@ -38,6 +38,7 @@ struct Introduction {
     number: u32,
     program: String,
     pid: u32,
+    pid_namespace: u64,
     user: u32,
     machine: Machine,
     /// As its own job numbers hosts.
@@ -51,6 +52,12 @@ struct Introduction {
 }
 
 impl Introduction {
+    /// Shared memory gives no sign of a death, so the two need one launcher, or to see each other's processes.
+    fn can_share_memory_with(&self, other: &Self) -> bool {
+        (self.machine, self.user) == (other.machine, other.user)
+            && (self.family == other.family || self.pid_namespace == other.pid_namespace)
+    }
+
     fn title(&self) -> String {
         format!("rank {} of {} (process {})", self.name.rank, self.program, self.pid)
     }
@@ -76,7 +83,7 @@ fn preferences(members: &[Introduction]) -> Result<Vec<&str>> {
     if let Some(named) = members.iter().find_map(|member| member.named_transport.as_deref()) {
         return Ok(vec![named]);
     }
-    let share_memory = members.iter().all(|member| (member.machine, member.user) == (first.machine, first.user));
+    let share_memory = members.iter().all(|one| members.iter().all(|other| one.can_share_memory_with(other)));
     let is_common = |name: &&String| members.iter().all(|member| member.transports.contains(name));
     let names = first.transports.iter().filter(is_common).filter(|name| share_memory || *name != "shm");
     let mut names: Vec<&str> = names.map(String::as_str).collect();
@@ -142,11 +149,12 @@ impl Access {
             number: job.first() + job.rank(),
             program: program.unwrap_or_else(|| "another job".into()),
             pid: std::process::id(),
+            pid_namespace: rankwire_shared_memory::pid_namespace(),
             user: rustix::process::geteuid().as_raw(),
             machine: Machine::here(),
             host: job.hosts()[job.rank() as usize],
             host_name: job.host_name(job.rank()).into(),
-            named_transport: job.transport().map(String::from),
+            named_transport: crate::settings::chosen_transport(job),
             transports: TRANSPORTS.iter().map(|&name| name.into()).collect(),
             window,
             is_crowded,
@@ -197,7 +205,8 @@ impl Access {
         round: &mut impl FnMut(&mut Self, Vec<u8>) -> Result<Vec<Vec<u8>>>,
     ) -> Result<Single> {
         let spread = members.iter().any(|member| member.machine != members[0].machine);
-        let place = Place { me: PeerId(me), size: members.len() as u32, secret: members[0].secret, spread };
+        let place =
+            Place { me: PeerId(me), size: members.len() as u32, secret: members[0].secret, spread, is_start: false };
         let offered = Offered::open(&preferences(members)?, place, self.job());
         let cards = round(self, offered.card())?;
         let link = offered.choose(&cards, me, |member| {
@@ -226,8 +235,7 @@ impl Access {
                 continue;
             }
             let (peer, hold) = (self.endpoint.add_known_peer(member.window as usize), Hold::default());
-            let (is_kin, is_near) =
-                (member.family == own.family, (member.machine, member.user) == (own.machine, own.user));
+            let (is_kin, is_near) = (member.family == own.family, member.can_share_memory_with(own));
             let foreigner = Foreigner {
                 name: member.name,
                 title: member.title(),

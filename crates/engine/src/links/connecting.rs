@@ -15,7 +15,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 use super::opening::{self, Place};
 use super::{Links, Mixed, Single, TRANSPORTS};
 use crate::error::refuse;
-use crate::settings::{SETTINGS, VERBOSE, chosen_eager_limit};
+use crate::settings::{SETTINGS, VERBOSE, chosen_eager_limit, chosen_transport};
 use crate::{Engine, Error, Result};
 
 const SHM: &str = "shm";
@@ -46,7 +46,9 @@ fn read_offer<'a>(mut card: &'a [u8], wanted: &str) -> Result<&'a [u8], String> 
         }
         card = rest;
     }
-    Err(format!("its program does not offer {wanted}; build all programs alike, or give --transport"))
+    Err(format!(
+        "its program does not offer {wanted}; build all programs alike, and give all one --transport or RANKWIRE_TRANSPORT"
+    ))
 }
 
 fn is_spread(job: &Job) -> bool {
@@ -60,7 +62,7 @@ fn reaching_all(job: &Job) -> Vec<&'static str> {
 
 /// The transports that could carry all of the job's traffic.
 pub(crate) fn candidates(job: &Job) -> Vec<&'static str> {
-    match job.transport() {
+    match chosen_transport(job) {
         Some(named) => TRANSPORTS.iter().copied().filter(|&name| name == named).collect(),
         None => reaching_all(job),
     }
@@ -148,14 +150,14 @@ impl Offers<'_> {
 /// Opens the job's transports, or else the one that is `named`, and tells them of every other rank.
 pub(crate) fn connect(job: &mut Job, named: Option<&str>) -> Result<Engine> {
     let eager_limit = chosen_eager_limit()?;
-    let named = named.or(job.transport()).map(str::to_owned);
+    let named = named.map(str::to_owned).or_else(|| chosen_transport(job));
     let (me, spread) = (job.rank(), is_spread(job));
     let everyone: Vec<u32> = (0..job.size()).collect();
     let is_here = |&rank: &u32| job.hosts()[rank as usize] == job.hosts()[me as usize];
     let neighbours: Vec<u32> = everyone.iter().copied().filter(is_here).collect();
     let place = |ranks: &[u32]| {
         let me = PeerId(ranks.partition_point(|&rank| rank < me) as u32);
-        Place { me, size: ranks.len() as u32, secret: job.secret(), spread }
+        Place { me, size: ranks.len() as u32, secret: job.secret(), spread, is_start: true }
     };
     let far = Offered::open(&preferences(job, named.as_deref())?, place(&everyone), job);
     let has_near = spread && named.is_none() && neighbours.len() > 1 && TRANSPORTS.contains(&SHM);

@@ -16,6 +16,8 @@ pub(crate) struct Place {
     pub secret: [u8; 32],
     /// Whether some of them are on other hosts.
     pub spread: bool,
+    /// Whether MPI is starting in all of them, so that one may wait for another without making progress.
+    pub is_start: bool,
 }
 
 #[allow(unused_variables, reason = "verbs alone needs nothing of the job")]
@@ -29,6 +31,9 @@ pub(super) fn open(name: &str, place: Place, job: &Job) -> Result<Single> {
         "verbs" => verbs(place),
         #[cfg(feature = "roce")]
         "roce" => roce(place, job),
+        _ if !["shm", "tcp", "verbs", "roce"].contains(&name) => {
+            refuse!(Arg, "{} is {name:?}, but must be {}", crate::settings::TRANSPORT.name, TRANSPORTS.join(" or "))
+        }
         _ => refuse!(
             Other,
             "this program was built without the transport {name}; it has {}. Add the Cargo feature of that name",
@@ -42,7 +47,8 @@ fn shm(place: Place, job: &Job) -> Result<Single> {
     use rankwire_transport_shm::{ShmTransport, allow_reads_by_descendants_of};
 
     job.launcher_pid().into_iter().for_each(allow_reads_by_descendants_of);
-    Ok(Single::Shm(Box::new(ShmTransport::new(place.me, place.size).map_err(Error::other)?)))
+    let open = if place.is_start { ShmTransport::starting_together } else { ShmTransport::new };
+    Ok(Single::Shm(Box::new(open(place.me, place.size).map_err(Error::other)?)))
 }
 
 #[cfg(feature = "tcp")]

@@ -1,10 +1,11 @@
 //! Makes and frees windows. The members gather each other's cards, then the hosts' files, then how it all went.
 
 use std::mem::ManuallyDrop;
+use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 use std::{io, ptr};
 
-use rankwire_shared_memory::{Address, Location, Mapping, SharedFile, locate};
+use rankwire_shared_memory::{Address, Location, Mapping, SharedFile, locate, pid_namespace};
 use rankwire_transport::{PeerId, Region, Rights, Transport};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
@@ -48,6 +49,7 @@ struct Card {
     alignment: usize,
     probe: u64,
     probe_value: u64,
+    pid_namespace: u64,
     pid: u32,
     kind: u32,
 }
@@ -64,18 +66,17 @@ struct Report {
 }
 
 impl WindowMemory {
-    fn card(self, id: WindowId, unit: usize, probe_value: u64) -> Card {
+    fn card(self, id: WindowId, unit: usize, location: Location, probe_value: u64) -> Card {
         let (kind, base, size, alignment) = match self {
             Self::Given { base, size } => (0, base.expose_provenance() as u64, size, 1),
             Self::Allocated { size, alignment } => (1, 0, size, alignment.max(align_of::<Control>())),
             Self::Shared { size, alignment } => (2, 0, size, alignment),
             Self::Dynamic => (3, 0, 0, 1),
         };
-        let location = if let Self::Given { base, size } = self { locate(base, size) } else { None };
-        let location = location.unwrap_or_default();
         PROBE.store(probe_value, std::sync::atomic::Ordering::Relaxed);
         let (window, probe) = (id.comm().to_bits(), PROBE.as_ptr().expose_provenance() as u64);
-        Card { window, base, location, size, unit, alignment, probe, probe_value, pid: std::process::id(), kind }
+        let (pid_namespace, pid) = (pid_namespace(), std::process::id());
+        Card { window, base, location, size, unit, alignment, probe, probe_value, pid_namespace, pid, kind }
     }
 
     fn is_allocated(self) -> bool {
@@ -88,9 +89,11 @@ impl Card {
         self.location != Location::default()
     }
 
-    fn is_within_reach(&self) -> bool {
+    fn is_within_reach(&self, own: &Self) -> bool {
         let mut found = 0u64;
-        cross_once(Direction::Get, self.pid, self.probe, found.as_mut_bytes()).is_ok()
+        // In another namespace its id names a stranger, or this very process.
+        self.pid_namespace == own.pid_namespace
+            && cross_once(Direction::Get, self.pid, self.probe, found.as_mut_bytes()).is_ok()
             && found == self.probe_value
             && cross_once(Direction::Put, self.pid, self.probe, found.as_mut_bytes()).is_ok()
     }
@@ -118,12 +121,10 @@ impl Layout {
         Self { ranks, offsets, bytes, alignment }
     }
 
-    /// A rank that is alone needs no file.
-    fn map(&self, file: Option<&SharedFile>) -> io::Result<Mapping> {
-        match file {
-            Some(file) => file.map(0..self.bytes, self.alignment),
-            None => Mapping::private(self.bytes, self.alignment),
-        }
+    /// The bytes of the part of `rank`, which must be one of these.
+    fn part(&self, rank: usize, size: usize) -> Range<usize> {
+        let start = self.offsets[self.ranks.partition_point(|&other| other < rank)];
+        start..start + size
     }
 }
 
@@ -146,6 +147,7 @@ impl<T: Transport> Engine<T> {
         &mut self,
         memory: WindowMemory,
         (peer, card): (PeerId, &Card),
+        own: &Card,
         allocated: *mut u8,
         mappings: &mut Vec<Mapping>,
     ) -> (Way, *mut u8) {
@@ -159,7 +161,7 @@ impl<T: Transport> Engine<T> {
                 mappings.push(mapping);
                 (Way::Direct, base)
             }),
-            _ if card.is_within_reach() => (Way::Foreign { pid: card.pid, base: card.base }, ptr::null_mut()),
+            _ if card.is_within_reach(own) => (Way::Foreign { pid: card.pid, base: card.base }, ptr::null_mut()),
             _ => (Way::Far, ptr::null_mut()),
         }
     }
@@ -179,7 +181,8 @@ impl<T: Transport> Engine<T> {
         for (rank, (peer, card)) in route.members.peers().zip(cards).enumerate() {
             let index = layout.ranks.binary_search(&rank).ok();
             let (way, base) = index.map_or((Way::Far, ptr::null_mut()), |index| {
-                self.way_to(memory, (peer, card), start.wrapping_add(layout.offsets[index]), &mut mappings)
+                let allocated = start.wrapping_add(layout.offsets[index]);
+                self.way_to(memory, (peer, card), &cards[route.me as usize], allocated, &mut mappings)
             });
             // SAFETY: the mapping starts with these controls, for which zeros are valid, and goes with the members.
             let control =
@@ -287,7 +290,15 @@ impl Access {
     }
 
     fn build_window(&mut self, id: WindowId, memory: WindowMemory, unit: usize) -> Result<()> {
-        let (route, own) = (self.route(id.comm())?.clone(), memory.card(id, unit, self.job ^ u64::from(self.me.0)));
+        let route = self.route(id.comm())?.clone();
+        let has_neighbour = route.members.peers().any(|peer| peer != self.me && self.is_near(peer));
+        // The files stay on offer until the last round is over.
+        let located = match memory {
+            WindowMemory::Given { base, size } if has_neighbour => locate(base, size),
+            _ => None,
+        };
+        let location = located.as_ref().map(|(location, _)| *location).unwrap_or_default();
+        let own = memory.card(id, unit, location, self.job ^ u64::from(self.me.0));
         let cards = self.gather(id, own)?;
         if let Some(rank) = cards.iter().position(|card| card.kind != cards[0].kind) {
             refuse!(RmaFlavor, "ranks 0 and {rank} make windows of different kinds");
@@ -304,22 +315,24 @@ impl Access {
         let created = (first == route.me as usize && !is_alone).then(|| SharedFile::create(layout.bytes));
         let offer = created.iter().flatten().map(SharedFile::address).next().unwrap_or_default();
         let offer = self.gather(id, offer)?[first];
-        let file = match created {
-            Some(created) => created.map(Some),
-            None if is_alone => Ok(None),
+        let mapping = match &created {
+            Some(Ok(file)) => file.map(0..layout.bytes, layout.alignment),
+            Some(Err(cause)) => Err(io::Error::other(cause.to_string())),
+            None if is_alone => Mapping::private(layout.bytes, layout.alignment),
             None if offer == Address::default() => {
                 Err(io::Error::other(format!("rank {first} could not allocate them")))
             }
-            None => SharedFile::open(offer).map(Some),
+            None => offer.map(0..layout.bytes, layout.alignment),
         };
-        let no_memory = |cause: &io::Error| {
+        let no_memory = |cause: io::Error| {
             Error::new(ErrorClass::NoMem, format_args!("cannot get {} bytes for the window: {cause}", layout.bytes))
         };
-        let report = file
-            .as_ref()
-            .map_err(no_memory)
-            .and_then(|file| layout.map(file.as_ref()).map_err(|cause| no_memory(&cause)))
-            .and_then(|mapping| self.install(id, memory, &cards, &layout, mapping));
+        let report = mapping.map_err(no_memory).and_then(|mut mapping| {
+            if matches!(memory, WindowMemory::Allocated { .. }) && !is_alone {
+                mapping.copy_on_fork(layout.part(route.me as usize, own.size));
+            }
+            self.install(id, memory, &cards, &layout, mapping)
+        });
         let reports = self.gather(id, report.as_ref().copied().unwrap_or_default())?;
         report?;
         if let Some(rank) = reports.iter().position(|report| report.is_ready == 0) {

@@ -1,0 +1,52 @@
+//! Passes a rank's pidfd to the rank that watches it, for which its process id may name another process, or none.
+
+use rustix::net::{self, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
+use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, SocketAddrUnix};
+use rustix::process::{PidfdFlags, getpid, pidfd_open};
+use std::io::{self, IoSlice, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixDatagram;
+
+/// A rank's socket, named after the first half of its key. Anyone can list the name, so a message carries the whole.
+pub(super) struct Mailbox {
+    socket: UnixDatagram,
+    key: [u8; 32],
+}
+
+fn address(key: &[u8; 32]) -> io::Result<SocketAddrUnix> {
+    Ok(SocketAddrUnix::new_abstract_name(format!("rankwire-rank-{}", hex::encode(&key[..16])).as_bytes())?)
+}
+
+impl Mailbox {
+    pub fn open(key: [u8; 32]) -> io::Result<Self> {
+        let socket = UnixDatagram::unbound()?;
+        net::bind(&socket, &address(&key)?)?;
+        Ok(Self { socket, key })
+    }
+
+    /// Leaves this process's pidfd in the mailbox of the rank that has `key`, without waiting.
+    pub fn send_own(&self, key: &[u8; 32]) -> io::Result<()> {
+        let process = pidfd_open(getpid(), PidfdFlags::empty())?;
+        let (mut space, descriptors) = ([MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))], [process.as_fd()]);
+        let mut rights = SendAncillaryBuffer::new(&mut space);
+        rights.push(SendAncillaryMessage::ScmRights(&descriptors));
+        net::sendmsg_addr(&self.socket, &address(key)?, &[IoSlice::new(key)], &mut rights, SendFlags::DONTWAIT)?;
+        Ok(())
+    }
+
+    /// The pidfd that has been left here, if any.
+    pub fn take(self) -> Option<OwnedFd> {
+        loop {
+            let (mut space, mut key) = ([MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))], [0; 32]);
+            let (mut rights, flags) =
+                (RecvAncillaryBuffer::new(&mut space), RecvFlags::DONTWAIT | RecvFlags::CMSG_CLOEXEC);
+            net::recvmsg(&self.socket, &mut [IoSliceMut::new(&mut key)], &mut rights, flags).ok()?;
+            if let Some(RecvAncillaryMessage::ScmRights(mut descriptors)) =
+                rights.drain().next().filter(|_| key == self.key)
+            {
+                return descriptors.next();
+            }
+        }
+    }
+}
