@@ -104,6 +104,7 @@ impl Access {
     }
 
     /// Looks, if it is time to. The wait must not be over, as of the last progress.
+    #[inline(never)]
     pub(crate) fn keep_vigil(&mut self, vigil: &mut Vigil, explain: Explain<'_>) {
         let now = Instant::now();
         if now >= vigil.next_look {
