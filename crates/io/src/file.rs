@@ -1,11 +1,12 @@
 //! An open file, and the calls on it that move no data.
 
 use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use rankwire_datatype::Datatype;
 use rankwire_engine::{CommId, RequestId, Result};
 
+use crate::atomicity::Exclusion;
 use crate::driving::{block_on, engine, finish, lock, own_request};
 use crate::error::refuse;
 use crate::opening::Temporary;
@@ -25,6 +26,8 @@ pub(crate) struct Open {
     pub mode: Mode,
     pub storage: Storage,
     pub pointer: SharedPointer,
+    /// Chosen when atomic mode is first turned on.
+    pub exclusion: OnceLock<Exclusion>,
     pub temporary: Mutex<Temporary>,
     /// Never held during a wait or a user's callback.
     pub state: Mutex<State>,
@@ -39,6 +42,10 @@ pub(crate) struct State {
     pub hints: Hints,
     /// Completes when the nonblocking collective call that was started last has ended.
     pub last_turn: Option<RequestId>,
+    /// How many nonblocking independent calls are under way.
+    pub independent_calls: usize,
+    /// Closing waits for this, which the last of them completes.
+    pub last_independent_call: Option<RequestId>,
 }
 
 /// What a seek counts from.
@@ -83,6 +90,20 @@ impl Open {
         }
     }
 
+    /// Waits for the independent calls that are under way, which may be waiting for rank 0.
+    pub async fn finish_independent_calls(&self) -> Result<()> {
+        let last = own_request(|engine| Ok(engine.start_generalized()))?;
+        let is_idle = {
+            let mut state = lock(&self.state);
+            state.last_independent_call = (state.independent_calls > 0).then_some(last);
+            state.independent_calls == 0
+        };
+        if is_idle {
+            engine()?.complete_generalized(last)?;
+        }
+        finish(last).await.map(drop)
+    }
+
     /// Has rank 0 do `work`, and gives all ranks the outcome.
     pub async fn lead(&self, topic: Topic, work: impl FnOnce() -> Result<u64>) -> Result<u64> {
         let outcome = if self.team.is_leader() { work() } else { Ok(0) };
@@ -116,6 +137,24 @@ impl File {
             let outcome = operation.await;
             engine()?.complete_generalized(turn).and(outcome)
         })
+    }
+
+    /// Makes closing wait for an independent operation.
+    pub(crate) fn ahead_of_closing<T, F: Future<Output = Result<T>>>(
+        &self,
+        operation: F,
+    ) -> impl Future<Output = Result<T>> + use<T, F> {
+        let open = Arc::clone(&self.0);
+        lock(&open.state).independent_calls += 1;
+        async move {
+            let outcome = operation.await;
+            let awaited = {
+                let mut state = lock(&open.state);
+                state.independent_calls -= 1;
+                state.last_independent_call.filter(|_| state.independent_calls == 0)
+            };
+            awaited.map_or(Ok(()), |last| engine()?.complete_generalized(last)).and(outcome)
+        }
     }
 
     /// The file's own communicator, which is that of its requests. It must carry nothing else.
@@ -184,9 +223,16 @@ impl File {
 
     /// Collective: turns atomic mode on or off.
     pub fn set_atomic(&self, is_atomic: bool) -> Result<()> {
-        block_on(self.in_turn(self.0.team.same(Topic::Atomicity, "the atomicity", Ok(is_atomic.into()))))?;
-        lock(&self.0.state).is_atomic = is_atomic;
-        Ok(())
+        let open = &*self.0;
+        block_on(self.in_turn(async {
+            open.team.same(Topic::Atomicity, "the atomicity", Ok(is_atomic.into())).await?;
+            if is_atomic && open.exclusion.get().is_none() {
+                let chosen = Exclusion::choose(open.team, &open.storage, open.mode).await?;
+                open.exclusion.get_or_init(|| chosen);
+            }
+            lock(&open.state).is_atomic = is_atomic;
+            Ok(())
+        }))
     }
 
     /// Collective: changes the view, and puts both pointers at its start. After an error the old view stays.

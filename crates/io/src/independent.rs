@@ -5,6 +5,7 @@ use std::ops::Range;
 use rankwire_engine::{Buffer, Result};
 
 use crate::Direction;
+use crate::atomicity::Exclusion;
 use crate::storage::Storage;
 use crate::tiling::Tiling;
 
@@ -22,7 +23,8 @@ pub(crate) struct Portion<'a> {
     pub span: Range<u64>,
     /// A byte for each position, as the file has it.
     pub memory: Buffer,
-    pub is_atomic: bool,
+    /// In atomic mode.
+    pub exclusion: Option<&'a Exclusion>,
 }
 
 /// A copy of the file's bytes from `offset` on.
@@ -34,11 +36,9 @@ struct Sieve {
 
 impl Portion<'_> {
     /// Says how many bytes moved, which is fewer than all only at the end of the file.
-    pub fn move_alone(&self) -> Result<usize> {
-        match self.is_atomic && !self.span.is_empty() {
-            true => self.storage.alone_in(self.span.clone(), self.direction, || self.move_runs()),
-            false => self.move_runs(),
-        }
+    pub async fn move_alone(&mut self) -> Result<usize> {
+        let Some(exclusion) = self.exclusion.filter(|_| !self.span.is_empty()) else { return self.move_runs() };
+        exclusion.run_alone(self.storage, self.span.clone(), self.direction, move || self.move_runs()).await
     }
 
     fn move_runs(&self) -> Result<usize> {

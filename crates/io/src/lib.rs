@@ -26,6 +26,8 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+#[allow(unsafe_code)]
+mod atomicity;
 mod coverage;
 #[allow(unsafe_code)]
 mod driving;

@@ -3,15 +3,16 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use rankwire_engine::{CommId, Result};
 
 use crate::driving::{self, block_on, engine, lock};
 use crate::error::{refuse, refused};
 use crate::file::{Open, State};
+use crate::options::Striping;
 use crate::shared_pointer::{Memory, SharedPointer};
-use crate::storage::Storage;
+use crate::storage::{self, Storage};
 use crate::team::{Team, Topic};
 use crate::view::Layout;
 use crate::{File, Hints, Mode, View};
@@ -30,7 +31,7 @@ fn without_prefix(name: &Path) -> &Path {
 
 /// Removes a file. It is not collective.
 pub fn delete(name: &Path) -> Result<()> {
-    std::fs::remove_file(without_prefix(name)).map_err(|cause| refused("delete", name, cause))
+    storage::remove(without_prefix(name)).map_err(|cause| refused("delete", name, cause))
 }
 
 /// A file that goes when it is closed, or else when its last user does.
@@ -69,8 +70,7 @@ impl File {
         block_on(open(team, arguments)).or_else(|error| engine()?.free_communicator(team.comm).and(Err(error)))
     }
 
-    /// Closes the file on all ranks, after the collective calls that are under way. It is closed even after an error,
-    /// unless the ranks made different calls, and no other call may follow.
+    /// Closes the file on all ranks, after the calls that are under way. Even after an error, no other call may follow.
     pub fn close(&self) -> Result<()> {
         block_on(self.in_turn(close(Arc::clone(&self.0))))
     }
@@ -93,20 +93,22 @@ async fn open(team: Team, arguments: Result<(&Path, Mode, Hints)>) -> Result<Fil
     // Rank 0 goes first, so that only it creates the file.
     let (mut storage, mut memory, mut card) = (None, None, Ok([0; 5]));
     if team.is_leader() {
-        card = Storage::open(path, mode, hints.permissions).and_then(|opened| {
+        card = Storage::open_first(path, mode, &hints).and_then(|opened| {
             let start = if mode.contains(Mode::APPEND) { opened.size()? } else { 0 };
+            let Striping { unit, factor } = opened.striping()?.unwrap_or(hints.striping);
             storage = Some(opened);
             memory = (hints.pointer_in_memory && team.size > 1).then(|| Memory::create(start).ok()).flatten();
             let [first, second] = memory.as_ref().map_or([0; 2], Memory::address);
-            Ok([start, first, second, 0, 0])
+            Ok([start, first, second, unit.unwrap_or(0), factor.unwrap_or(0)])
         });
     }
-    let [start, address @ .., _, _] = team.agree(Topic::Open, card).await?[0];
+    let [start, address @ .., unit, factor] = team.agree(Topic::Open, card).await?[0];
+    hints.striping = Striping { unit: (unit > 0).then_some(unit), factor: (factor > 0).then_some(factor) };
     // The program may change its directory before it closes the file.
     let is_temporary = team.is_leader() && mode.contains(Mode::DELETE_ON_CLOSE);
     let temporary = is_temporary.then(|| std::path::absolute(path).unwrap_or_else(|_| path.into()));
 
-    let storage = storage.map_or_else(|| Storage::open(path, mode - Mode::CREATE, 0), Ok);
+    let storage = storage.map_or_else(|| Storage::open_after(path, mode, &hints), Ok);
     let memory = memory.or_else(|| Memory::find(address));
     let found = storage.as_ref().map(|_| memory.is_some().into()).map_err(Clone::clone);
     let all_found = !team.gather(Topic::Open, found).await?.contains(&0);
@@ -114,12 +116,22 @@ async fn open(team: Team, arguments: Result<(&Path, Mode, Hints)>) -> Result<Fil
     hints.aggregators = hints.aggregators.min(team.size as u64);
 
     let layout = Arc::new(Layout::new(&View::default(), mode - Mode::SEQUENTIAL)?);
-    let state = State { layout, displacement: 0, place: start, is_atomic: false, hints, last_turn: None };
+    let state = State {
+        layout,
+        displacement: 0,
+        place: start,
+        is_atomic: false,
+        hints,
+        last_turn: None,
+        independent_calls: 0,
+        last_independent_call: None,
+    };
     Ok(File(Arc::new(Open {
         team,
         mode,
         storage: storage?,
         pointer: SharedPointer::new(team, memory.filter(|_| all_found), start)?,
+        exclusion: OnceLock::new(),
         temporary: Mutex::new(Temporary(temporary)),
         state: Mutex::new(state),
     })))
@@ -127,12 +139,17 @@ async fn open(team: Team, arguments: Result<(&Path, Mode, Hints)>) -> Result<Fil
 
 async fn close(open: Arc<Open>) -> Result<()> {
     let team = open.team;
-    let mut closed = team.confirm(Topic::Close, open.storage.hand_over()).await;
+    // All ranks close before any goes on to delete the file: NFS would keep an open one under another name.
+    let closed = open.finish_independent_calls().await.and(open.storage.close());
+    let mut closed = team.confirm(Topic::Close, closed).await;
     // Ranks that made another call will not come to the rest of this one.
     if closed.as_ref().is_err_and(|error| error.class() == rankwire_engine::ErrorClass::NotSame) {
         return closed;
     }
     closed = closed.and(open.pointer.close(team).await);
+    if let Some(exclusion) = open.exclusion.get() {
+        closed = closed.and(exclusion.close().await);
+    }
     if open.mode.contains(Mode::DELETE_ON_CLOSE) {
         let deleted = lock(&open.temporary).delete();
         closed = closed.and(team.confirm(Topic::Close, deleted).await);

@@ -54,6 +54,15 @@ impl Mode {
     }
 }
 
+/// How a file is dealt to its servers, as far as that is known or asked for. Neither number is 0.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Striping {
+    /// The bytes that each server gets in its turn.
+    pub unit: Option<u64>,
+    /// How many servers there are.
+    pub factor: Option<u64>,
+}
+
 /// The hints that have an effect. Those of rank 0 count.
 #[derive(Clone, Debug)]
 pub struct Hints {
@@ -62,6 +71,7 @@ pub struct Hints {
     pub(crate) two_phase: bool,
     pub(crate) permissions: u32,
     pub(crate) pointer_in_memory: bool,
+    pub(crate) striping: Striping,
 }
 
 impl Default for Hints {
@@ -72,6 +82,7 @@ impl Default for Hints {
             two_phase: true,
             permissions: 0o666,
             pointer_in_memory: true,
+            striping: Striping::default(),
         }
     }
 }
@@ -84,14 +95,30 @@ impl Hints {
         let (least, most) = WINDOW_LIMITS;
         self.window_bytes = positive("cb_buffer_size").unwrap_or(self.window_bytes).clamp(least, most);
         self.aggregators = positive("cb_nodes").unwrap_or(self.aggregators);
+        self.striping.unit = positive("striping_unit").or(self.striping.unit);
+        self.striping.factor = positive("striping_factor").or(self.striping.factor);
         self.two_phase = flag("collective_buffering").unwrap_or(self.two_phase);
         self.pointer_in_memory = flag("shared_pointer_in_memory").unwrap_or(self.pointer_in_memory);
         let permissions = value_of("file_perm").and_then(|octal| u32::from_str_radix(octal.trim(), 8).ok());
         self.permissions = permissions.unwrap_or(self.permissions) & 0o777;
     }
 
+    /// Whole stripes, so that no two aggregators compete for the file system's lock on one.
+    pub(crate) fn aligned_window_bytes(&self) -> u64 {
+        let (least, most) = WINDOW_LIMITS;
+        let unit = self.striping.unit.filter(|&unit| unit <= most).unwrap_or(1);
+        (self.window_bytes / unit * unit).max(least.next_multiple_of(unit))
+    }
+
+    /// A multiple of the servers, if there are enough, so that each aggregator's windows are on the same servers.
+    pub(crate) fn aligned_aggregators(&self) -> u64 {
+        let factor = self.striping.factor.filter(|&factor| factor <= self.aggregators).unwrap_or(1);
+        self.aggregators / factor * factor
+    }
+
     /// Each key and its value.
     pub fn pairs(&self) -> impl Iterator<Item = (&'static str, String)> {
+        let striping = [("striping_factor", self.striping.factor), ("striping_unit", self.striping.unit)];
         [
             ("cb_buffer_size", self.window_bytes.to_string()),
             ("cb_nodes", self.aggregators.to_string()),
@@ -100,5 +127,6 @@ impl Hints {
             ("shared_pointer_in_memory", self.pointer_in_memory.to_string()),
         ]
         .into_iter()
+        .chain(striping.into_iter().filter_map(|(key, value)| Some((key, value?.to_string()))))
     }
 }

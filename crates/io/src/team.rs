@@ -34,6 +34,9 @@ pub(crate) enum Channel {
     Data,
     PointerChange,
     PointerValue,
+    LockQuestion,
+    LockGrant,
+    LockRelease,
 }
 
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]

@@ -147,10 +147,10 @@ impl Open {
             positions,
             span,
             memory,
-            is_atomic,
+            exclusion: self.exclusion.get().filter(|_| is_atomic),
         });
         let bytes = match participants {
-            Participants::One => portion?.move_alone()?,
+            Participants::One => portion?.move_alone().await?,
             Participants::All => move_together(self.team, hints, portion).await?,
         };
         let memory_bytes = match (&mut staged, direction) {
@@ -194,7 +194,7 @@ impl File {
         let performing = Arc::clone(&self.0).perform(participants, accepted);
         let operation = async { Ok(performing.await?.memory_bytes) };
         let request = match participants {
-            Participants::One => driving::start(self.comm(), operation)?,
+            Participants::One => driving::start(self.comm(), self.ahead_of_closing(operation))?,
             Participants::All => driving::start(self.comm(), self.ahead_of_others(operation)?)?,
         };
         match refusal {

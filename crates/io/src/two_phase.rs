@@ -78,16 +78,15 @@ pub(crate) async fn move_together(team: Team, hints: Hints, portion: Result<Port
         let Range { start, end } = if can_be_shared(portion) { portion.span.clone() } else { 0..0 };
         let has_gaps = end - start > portion.positions.end - portion.positions.start;
         let has_short_runs = has_gaps && portion.tiling.mean_run_bytes < LONG_RUN_BYTES;
-        let aggregators = if hints.two_phase { hints.aggregators.min(team.size as u64) } else { 0 };
-        [start, end, has_short_runs.into(), hints.window_bytes, aggregators]
+        let aggregators = if hints.two_phase { hints.aligned_aggregators() } else { 0 };
+        [start, end, has_short_runs.into(), hints.aligned_window_bytes(), aggregators]
     });
     let plan = Plan::new(&team.agree(topic, card).await?);
     let mut portion = portion?;
     let moved = match plan {
-        None => portion.move_alone(),
+        None => portion.move_alone().await,
         Some(plan) => {
-            let (moved, positions) = share(&portion);
-            portion.positions = positions;
+            let moved = share(&mut portion).await;
             run_rounds(team, plan, portion).await.and(moved)
         }
     };
@@ -96,21 +95,24 @@ pub(crate) async fn move_together(team: Team, hints: Hints, portion: Result<Port
 
 /// An atomic access needs its own lock, and a window must be one range of a rank's positions.
 fn can_be_shared(portion: &Portion) -> bool {
-    let Portion { storage, tiling, positions, is_atomic, .. } = portion;
-    !is_atomic && storage.is_regular && !positions.is_empty() && tiling.rises(positions)
+    let Portion { storage, tiling, positions, exclusion, .. } = portion;
+    exclusion.is_none() && storage.is_regular && !positions.is_empty() && tiling.rises(positions)
 }
 
-/// How many bytes the portion moves, and the positions that it leaves to the aggregators.
-fn share(portion: &Portion) -> (Result<usize>, Range<u64>) {
+/// How many bytes the portion moves. It keeps only the positions that it leaves to the aggregators.
+async fn share(portion: &mut Portion<'_>) -> Result<usize> {
     let Range { start, end } = portion.positions;
     if !can_be_shared(portion) {
-        return (portion.move_alone(), start..start);
+        let moved = portion.move_alone().await;
+        portion.positions.end = start;
+        return moved;
     }
     let end = match portion.direction {
         Direction::Read => portion.storage.size().map(|size| portion.tiling.first_from(start..end, size)),
         Direction::Write => Ok(end),
     };
-    (end.clone().map(|end| (end - start) as usize), start..end.unwrap_or(start))
+    portion.positions.end = end.clone().unwrap_or(start);
+    end.map(|end| (end - start) as usize)
 }
 
 /// After an error it still takes part in every round.

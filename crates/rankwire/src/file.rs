@@ -225,7 +225,7 @@ impl<'m> File<'m> {
         Ok(self.inner.sync()?)
     }
 
-    /// Collective: closes the file, after the collective calls that are under way.
+    /// Collective: closes the file, after the calls that are under way.
     pub fn close(mut self) -> Result<()> {
         self.is_closed = true;
         Ok(self.inner.close()?)

@@ -1,5 +1,5 @@
-/* Short writes, a full disk, a denied path and one rank's bad arguments. The program stands in for the system's
- * `pwrite64` and `open64`, to make them fail and to count the writes. */
+/* Short writes, a full disk, a denied path, missing locks and one rank's bad arguments. The program stands in for the
+ * system's `pwrite64`, `open64` and `fcntl`, to make them fail and to count the writes. */
 #define _GNU_SOURCE
 #include "scratch.h"
 
@@ -8,14 +8,15 @@
 #include <stdarg.h>
 #include <sys/syscall.h>
 
-enum { BYTES = 64 * 1024 };
+enum { BYTES = 64 * 1024, STRIPE = 8192 };
 
 static char data[BYTES], back[BYTES];
 static size_t longest_write = (size_t)-1;
-static int writes, write_error, open_error, heard;
+static int writes, unaligned_writes, write_error, open_error, lock_error, heard;
 
 ssize_t pwrite64(int descriptor, const void *bytes, size_t length, off64_t offset) {
     writes++;
+    unaligned_writes += offset % STRIPE || length % STRIPE;
     errno = write_error;
     if (length > longest_write) length = longest_write;
     return errno ? -1 : syscall(SYS_pwrite64, descriptor, bytes, length, offset);
@@ -28,6 +29,15 @@ int open64(const char *name, int flags, ...) {
     va_end(rest);
     errno = strcmp(name, path) ? 0 : open_error;
     return errno ? -1 : syscall(SYS_openat, AT_FDCWD, name, flags, permissions);
+}
+
+int fcntl(int descriptor, int command, ...) {
+    va_list rest;
+    va_start(rest, command);
+    void *argument = va_arg(rest, void *);
+    va_end(rest);
+    errno = command == F_OFD_GETLK || command == F_OFD_SETLK || command == F_OFD_SETLKW ? lock_error : 0;
+    return errno ? -1 : syscall(SYS_fcntl, descriptor, command, argument);
 }
 
 static void hear(MPI_File *file, int *code, ...) {
@@ -45,6 +55,46 @@ static void small_pieces_become_large_writes_and_short_ones_are_completed(MPI_Fi
     OK(MPI_File_write_at_all(file, 0, data, BYTES, MPI_BYTE, MPI_STATUS_IGNORE));
     OK(MPI_File_read_at(file, 0, back, BYTES, MPI_BYTE, MPI_STATUS_IGNORE));
     CHECK(!memcmp(data, back, BYTES));
+}
+
+static void aggregators_follow_the_striping(void) {
+    const char *hints[][2] = {{"striping_unit", "8192"}, {"striping_factor", "2"}, {"cb_buffer_size", "20000"}};
+    MPI_File file;
+    MPI_Info info;
+    MPI_Info_create(&info);
+    for (int i = 0; i < 3; i++) MPI_Info_set(info, hints[i][0], hints[i][1]);
+    OK(MPI_File_open(MPI_COMM_WORLD, path, MPI_MODE_CREATE | MPI_MODE_WRONLY | MPI_MODE_DELETE_ON_CLOSE, info, &file));
+    MPI_Info_free(&info);
+    OK(MPI_File_get_info(file, &info));
+    for (int i = 0; i < 3; i++) {
+        char value[20];
+        int length = sizeof value, is_found;
+        MPI_Info_get_string(info, hints[i][0], &length, value, &is_found);
+        CHECK(is_found && !strcmp(value, hints[i][1]));
+    }
+    MPI_Info_free(&info);
+
+    view_in_turn(file, MPI_BYTE, 64, 0, "native");
+    writes = unaligned_writes = 0;
+    OK(MPI_File_write_all(file, data, BYTES, MPI_BYTE, MPI_STATUS_IGNORE));
+    CHECK_EQ(unaligned_writes, 0);
+    int writers = writes > 0;
+    MPI_Allreduce(MPI_IN_PLACE, &writers, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+    CHECK_EQ(writers, world_size() == 1 ? 1 : world_size() / 2 * 2);
+    OK(MPI_File_close(&file));
+}
+
+/* As on Lustre with `noflock`. Each write takes several system calls, so two that ran at once would mix. */
+static void atomic_mode_needs_no_locks(MPI_File file, int is_culprit) {
+    lock_error = is_culprit ? ENOSYS : 0;
+    OK(MPI_File_set_view(file, 0, MPI_BYTE, MPI_BYTE, "native", MPI_INFO_NULL));
+    OK(MPI_File_set_atomicity(file, 1));
+    memset(data, world_rank(), BYTES);
+    for (int round = 0; round < 10; round++) {
+        OK(MPI_File_write_at(file, 0, data, BYTES, MPI_BYTE, MPI_STATUS_IGNORE));
+        OK(MPI_File_read_at(file, 0, back, BYTES, MPI_BYTE, MPI_STATUS_IGNORE));
+        CHECK(!memcmp(back, back + 1, BYTES - 1));
+    }
 }
 
 static void one_full_disk_fails_all(MPI_File file, int is_culprit) {
@@ -114,12 +164,14 @@ int main(void) {
     MPI_Init(NULL, NULL);
     int is_culprit = world_rank() == world_size() - 1;
     make_scratch();
+    aggregators_follow_the_striping();
     MPI_File file = open_scratch("cb_buffer_size", "65536");
     view_in_turn(file, MPI_BYTE, 64, 0, "native");
     small_pieces_become_large_writes_and_short_ones_are_completed(file);
     one_full_disk_fails_all(file, is_culprit);
     one_bad_argument_fails_all(file, is_culprit);
     opening_fails_everywhere(is_culprit);
+    atomic_mode_needs_no_locks(file, is_culprit);
     OK(MPI_File_close(&file));
     files_inherit_the_null_file_s_handler();
     remove_scratch();

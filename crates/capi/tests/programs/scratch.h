@@ -4,6 +4,7 @@
 
 #include "check.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #define OK(call) CHECK_EQ((call), MPI_SUCCESS)
@@ -52,6 +53,8 @@ static inline void view_in_turn(MPI_File file, MPI_Datatype element, int length,
 static inline size_t read_plainly(void *into, size_t room) {
     FILE *stream = fopen(path, "rb");
     CHECK(stream);
+    /* An NFS 3 client keeps its copy if the file changed twice in one tick of the clock. */
+    posix_fadvise(fileno(stream), 0, 0, POSIX_FADV_DONTNEED);
     size_t length = fread(into, 1, room, stream);
     fclose(stream);
     return length;

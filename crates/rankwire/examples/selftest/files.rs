@@ -12,6 +12,7 @@ pub const CHECKS: &[Check] = &[
     interleaved_views_make_one_array,
     external32_stores_fields_big_endian,
     the_shared_pointer_keeps_rank_order,
+    closing_waits_for_independent_writes,
     one_rank_s_error_reaches_all,
 ];
 
@@ -69,6 +70,17 @@ fn the_shared_pointer_keeps_rank_order(comm: &Comm) -> Result<()> {
     assert_eq!(file.shared_position()?, expected.len() as u64);
     // Dropped on one rank and closed on the others.
     if comm.rank() == 0 { Ok(()) } else { file.close() }
+}
+
+fn closing_waits_for_independent_writes(comm: &Comm) -> Result<()> {
+    let (path, hints) = (scratch(comm, "pending")?, [("shared_pointer_in_memory", "false")]);
+    let file = comm.open_file_with(&path, Mode::CREATE | Mode::WRITE_ONLY, &hints)?;
+    let write = file.start_write(Position::Shared, vec![7u8])?;
+    file.close()?;
+    assert_eq!(std::fs::read(&path).unwrap(), vec![7; comm.size()]);
+    write.wait()?;
+    comm.barrier()?;
+    if comm.rank() == 0 { file::delete(&path) } else { Ok(()) }
 }
 
 fn one_rank_s_error_reaches_all(comm: &Comm) -> Result<()> {
