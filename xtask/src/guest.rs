@@ -1,4 +1,4 @@
-//! `guest`: an emulated machine with Linux's software RoCE device, for hosts that have no adapter.
+//! `guest`: an emulated machine with Linux's software RoCE device and NFS, for hosts that have neither.
 //!
 //! It sees this machine's files. What it writes is forgotten, except under the current folder. Its only network is a
 //! cable from `rxe0` on `wire0` (192.0.2.1) to `wire1` (192.0.2.2) in its namespace `far`.
@@ -64,9 +64,12 @@ pub fn missing_tool() -> Option<String> {
     if !cfg!(target_arch = "x86_64") {
         return Some("the guest runs this machine's programs, which must be for x86-64".into());
     }
-    let tool = TOOLS.into_iter().find(|(tool, _)| find(tool).is_none());
-    let (what, package) = tool.or((!Path::new(PROVIDER).exists()).then_some((PROVIDER, "ibverbs-providers")))?;
-    Some(format!("the guest needs {what}; install the Debian package {package}"))
+    TOOLS.into_iter().chain([(PROVIDER, "ibverbs-providers")]).find_map(|(what, package)| lacks(what, package))
+}
+
+/// What to tell a user whose machine does not have `what`, which is a program or a whole path.
+pub fn lacks(what: &str, package: &str) -> Option<String> {
+    find(what).is_none().then(|| format!("the guest needs {what}; install the Debian package {package}"))
 }
 
 /// Whether this machine has an RDMA port of its own that the verbs transport can use.

@@ -22,9 +22,10 @@ Tasks:
       build and run an example, a workspace binary, a C or C++ file, or an executable
   install --prefix DIR [--features LIST] [--no-default-features] [--debug]
       install the commands, the header and the C library
-  test-matrix [crates|prefix|manual]
+  test-matrix [crates|prefix|manual|nfs]
       run every test, then the multi-rank programs on each feature set, transport and rank count;
-      or only one part: the crates used from outside, a moved prefix, or the manual's commands and examples
+      or only one part: the crates used from outside, a moved prefix, the manual's commands and examples,
+      or files on NFS
   bench [OPTIONS]
       compare Rankwire's speed with other MPIs'; see bench --help
   guest [--] COMMAND [ARGUMENTS]

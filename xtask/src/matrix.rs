@@ -1,6 +1,7 @@
 //! `test-matrix`: every test of the project, ending in one table.
 
 mod crates;
+mod nfs;
 mod prefix;
 mod table;
 mod verbs;
@@ -39,7 +40,8 @@ pub fn run(parser: &mut Parser) -> Result<()> {
         Some(part) if part == "crates" => run_crates(&mut table, &workspace),
         Some(part) if part == "prefix" => run_prefix(&mut table, &prefix, &installed()?),
         Some(part) if part == "manual" => installed().map(|_| run_manual(&mut table, &workspace, &prefix))?,
-        Some(part) => bail!("test-matrix has no part '{}'; there are crates, prefix and manual", part.display()),
+        Some(part) if part == "nfs" => installed().map(|_| nfs::run_in_guest(&mut table, &prefix))?,
+        Some(part) => bail!("test-matrix has no part '{}'; there are crates, prefix, manual and nfs", part.display()),
     }
     table.finish()
 }
@@ -60,6 +62,7 @@ fn run_everything(table: &mut Table, workspace: &Workspace, prefix: &Path) -> Re
             let selftest = selftest(table.row(format!("{transport:4} build")), &build);
             run_cells(table, prefix, (transport, transport), &Vec::from_iter(&selftest), &[]);
         }
+        nfs::run_in_guest(table, prefix);
         run_manual(table, workspace, prefix);
         run_prefix(table, prefix, &installed);
     }

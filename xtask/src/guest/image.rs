@@ -10,9 +10,21 @@ use std::process::Command;
 
 const KERNEL_PACKAGE: &str = "linux-image-amd64";
 /// Those that a kernel has built in, or no longer has, are passed over. Change `CACHED` with this list.
-const MODULES: [&str; 9] =
-    ["virtio_pci", "9pnet_virtio", "9p", "overlay", "veth", "crc32_generic", "ib_uverbs", "rdma_rxe", "rdma_ucm"];
-const CACHED: &str = "rankwire/guest-kernel-1";
+const MODULES: [&str; 12] = [
+    "virtio_pci",
+    "9pnet_virtio",
+    "9p",
+    "overlay",
+    "veth",
+    "crc32_generic",
+    "ib_uverbs",
+    "rdma_rxe",
+    "rdma_ucm",
+    "nfsd",
+    "nfsv3",
+    "nfsv4",
+];
+const CACHED: &str = "rankwire/guest-kernel-2";
 
 fn tool(name: &str) -> Result<Command> {
     Ok(Command::new(find(name).with_context(|| format!("cannot find {name}"))?))
