@@ -3,6 +3,9 @@
 //! A [`Program`] is a plan compiled for one type of number and one [`Device`]: every tensor's layout, place in memory
 //! and kernel is settled there, with no array at hand. An [`Executor`] runs any range of its slices, and [`contract`]
 //! and [`contract_on`] run them all.
+//!
+//! Tensors are rescaled when they would leave the range of their type, so a result may be of any size.
+//! [`contract_scaled`] gives it as mantissas and an exponent.
 
 mod arena;
 mod axis;
@@ -12,24 +15,31 @@ mod cpu;
 #[cfg(feature = "cuda")]
 mod cuda;
 mod executor;
+mod float;
 mod inputs;
 mod kernel;
 mod order;
 mod program;
 mod reference;
+mod rescaler;
 mod scalar;
+mod scaled;
 mod subtree;
+#[cfg(feature = "cuda")]
+mod unscaled;
+mod wide;
 
 pub use buffer::Buffer;
 #[cfg(feature = "cuda")]
 pub use cuda::{Gpu, GpuError};
 pub use executor::Executor;
-pub use inputs::{input_elements, seeded_inputs, split_inputs};
+pub use inputs::{expect_finite, input_elements, seeded_inputs, split_inputs};
 pub use num_complex::{Complex32, Complex64};
 pub use order::order_slices;
 pub use program::Program;
 pub use reference::Reference;
 pub use scalar::Scalar;
+pub use scaled::{Scale, Scaled};
 pub use subtree::Subtree;
 
 use crate::network::Network;
@@ -74,6 +84,34 @@ pub enum ExecError {
         /// The length that it has.
         found: usize,
     },
+    /// An input has a NaN or an infinity.
+    #[error("element {element} of input {input} is {value}, and inputs must be finite")]
+    NotFinite {
+        /// Which input, from 0.
+        input: usize,
+        /// Its first such element, in row-major order.
+        element: usize,
+        /// That element.
+        value: String,
+    },
+    /// Plain numbers were asked for, and their type cannot hold the result. A [`Scaled`] can.
+    #[error("the result reaches 10^{log10:.2}, which {precision} precision cannot hold")]
+    OutOfRange {
+        /// The decimal logarithm of its largest part.
+        log10: f64,
+        /// `single` or `double`.
+        precision: &'static str,
+    },
+    /// A mantissa is not finite, as when a device that does not rescale its intermediates has overflowed.
+    #[error("an intermediate overflowed and was not rescaled; contract on the CPU, or in double precision")]
+    Overflow,
+    /// The result may depend on numbers that were too small to keep.
+    #[error(
+        "underflow may have spoiled the result: one tensor's elements differ by more than their type can span, or a \
+         GPU's intermediates became too small; use double precision, the CPU, or a plan that slices the legs along \
+         which they differ"
+    )]
+    Underflow,
     /// A range of slices goes past the last.
     #[error("slices up to {end} were asked for, but there are {slices}")]
     NoSuchSlice {
@@ -95,6 +133,9 @@ pub enum ExecError {
         /// The elements of its largest tensor.
         largest: Count,
     },
+    /// The [`Reference`] has only zeros to compare.
+    #[error("the check proves nothing: every term of the result is 0")]
+    NothingToCheck,
     /// A result differs from the [`Reference`] by more than rounding.
     #[error("the check failed: element {element} is {found}, but the reference has {expected}")]
     Mismatch {
@@ -108,6 +149,8 @@ pub enum ExecError {
 }
 
 /// Contracts every slice on Rayon's threads. `inputs` and the result are row-major.
+///
+/// A result beyond the range of `T` is an error; see [`contract_scaled`].
 pub fn contract<T: Scalar>(network: &Network, plan: &Plan, inputs: &[&[T]]) -> Result<Buffer<T>, ExecError> {
     contract_on(&Device::Cpu, network, plan, inputs)
 }
@@ -132,10 +175,31 @@ pub fn contract_on<T: Scalar>(
     plan: &Plan,
     inputs: &[&[T]],
 ) -> Result<Buffer<T>, ExecError> {
+    contract_scaled(device, network, plan, inputs)?.into_plain()
+}
+
+/// Like [`contract_on`], for a result of any size.
+///
+/// ```
+/// use tnslice::exec::{Device, contract_scaled};
+/// use tnslice::{network::Network, search::greedy};
+///
+/// let network = Network::new([['i'], ['i']], [], [('i', 2)])?;
+/// let dot = contract_scaled(&Device::Cpu, &network, &greedy(&network, 1, 0), &[&[1e300, 2e300][..]; 2])?;
+/// let (mantissa, tens) = dot.decimal(0);
+/// assert_eq!(format!("{mantissa:.3}e{tens}"), "5.000e600");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub fn contract_scaled<T: Scalar>(
+    device: &Device,
+    network: &Network,
+    plan: &Plan,
+    inputs: &[&[T]],
+) -> Result<Scaled<T>, ExecError> {
     let program = Program::on(device, network, &order_slices(network, plan))?;
     let mut executor = Executor::new(&program, inputs)?;
     executor.run(&mut (0..executor.slices()), None)?;
-    executor.into_sum().map(Buffer::rounded)
+    Scaled::rounded(executor.into_sum()?)
 }
 
 fn expect_length(what: impl FnOnce() -> String, found: usize, expected: usize) -> Result<(), ExecError> {

@@ -32,7 +32,7 @@ impl<T: Scalar> Buffer<T> {
     }
 
     /// Rounds sums to this type, in the memory that they had.
-    pub fn rounded(sums: Buffer<T::Double>) -> Self {
+    pub(super) fn rounded(sums: Buffer<T::Double>) -> Self {
         let (elements, mut map) = (sums.len(), sums.map);
         if T::IS_SINGLE {
             let (double, single) = (size_of::<T::Double>(), size_of::<T>());

@@ -4,10 +4,11 @@ use std::marker::PhantomData;
 
 use super::axis::Axis;
 use super::compiler::Kernels;
-use super::executor::{Progress, Runner};
+use super::executor::{Progress, ScaledRunner};
 use super::kernel::Product;
 use super::program::{Code, Operand};
-use super::{Buffer, ExecError, Scalar};
+use super::rescaler::{Policy, Rescaler};
+use super::{Buffer, ExecError, Scalar, Scale, Scaled};
 
 const CACHE_LINE_BYTES: usize = 64;
 /// Estimated cycles of work between looks at the clock, which take about a hundred.
@@ -41,22 +42,26 @@ impl<T: Scalar> Kernels for Products<T> {
 }
 
 #[derive(Debug)]
-pub struct CpuRunner<'a, T> {
+pub struct CpuRunner<'a, T: Scalar> {
     code: &'a Code,
     products: &'a [Product],
-    inputs: Vec<&'a [T]>,
+    inputs: Vec<(&'a [T], Scale)>,
+    /// None while plain numbers do.
+    rescaler: Option<Rescaler<'a, T>>,
     threads: usize,
     arena: Buffer<T>,
     scratch: Buffer<T>,
 }
 
 impl<'a, T: Scalar> CpuRunner<'a, T> {
-    pub fn new(code: &'a Code, products: &'a Products<T>, inputs: &[&'a [T]]) -> Result<Self, ExecError> {
+    pub fn new(code: &'a Code, products: &'a Products<T>, inputs: &[(&'a [T], Scale)]) -> Result<Self, ExecError> {
         let threads = rayon::current_num_threads();
+        let is_plain = inputs.iter().all(|&(_, scale)| scale == Scale::ONE);
         Ok(Self {
             code,
             products: &products.0,
             inputs: inputs.to_vec(),
+            rescaler: (!is_plain).then(|| Rescaler::new(code, inputs, Policy::WhenFar)),
             threads,
             arena: Buffer::zeroed(code.arena_length)?,
             scratch: Buffer::zeroed(products.scratch_length().saturating_mul(threads))?,
@@ -64,24 +69,37 @@ impl<'a, T: Scalar> CpuRunner<'a, T> {
     }
 }
 
-impl<T: Scalar> Runner<T> for CpuRunner<'_, T> {
-    fn run(&mut self, first: usize, digits: &[u64]) -> Result<Progress, ExecError> {
+impl<T: Scalar> ScaledRunner<T> for CpuRunner<'_, T> {
+    fn run(&mut self, first: usize, digits: &[u64]) -> Result<Option<Progress>, ExecError> {
         let (instruction, product) = (&self.code.instructions[first], &self.products[first]);
         let (before, rest) = self.arena.split_at_mut(instruction.result.start);
         let (result, after) = rest.split_at_mut(instruction.result.len());
         let one = [T::from_parts(1.0, 0.0)];
         let [left, right] = instruction.operands.each_ref().map(|operand| match operand {
-            Operand::Input(input, shift) => &self.inputs[*input][shift.at(digits)..],
+            Operand::Input(input, shift) => match &self.rescaler {
+                None => &self.inputs[*input].0[shift.at(digits)..],
+                Some(rescaler) => &rescaler.inputs[*input].mantissas[shift.at(digits)..],
+            },
             Operand::Arena(place) if place.start < before.len() => &before[place.clone()],
             Operand::Arena(place) => &after[place.start - instruction.result.end..][..place.len()],
             Operand::One => &one,
         });
-        product.run(left, right, result, &mut self.scratch, self.threads);
-        Ok(Progress { instructions: 1, looks: (CYCLES_PER_STEP + product.cycles()) / CYCLES_PER_LOOK })
+        let has_left_range = product.run(left, right, result, &mut self.scratch, self.threads);
+        let is_sound = match &mut self.rescaler {
+            None => !has_left_range,
+            Some(rescaler) => rescaler.settle(first, digits, result, has_left_range),
+        };
+        if !is_sound {
+            let policy = self.rescaler.take().map_or(Policy::WhenFar, |_| Policy::Always);
+            self.rescaler = Some(Rescaler::new(self.code, &self.inputs, policy));
+            return Ok(None);
+        }
+        Ok(Some(Progress { instructions: 1, looks: (CYCLES_PER_STEP + product.cycles()) / CYCLES_PER_LOOK }))
     }
 
-    fn add_root(&mut self, sum: &mut [T::Double], start: usize) -> Result<f64, ExecError> {
-        self.code.finish.add(&self.arena[self.code.root.clone()], &mut sum[start..]);
+    fn add_root(&mut self, sum: &mut Scaled<T::Double>, start: usize) -> Result<f64, ExecError> {
+        let scale = self.rescaler.as_ref().map_or(Scale::ONE, Rescaler::root);
+        sum.add(&self.arena[self.code.root.clone()], scale, &self.code.finish, start)?;
         Ok(CYCLES_PER_STEP / CYCLES_PER_LOOK)
     }
 }

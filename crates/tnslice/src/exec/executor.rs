@@ -9,9 +9,29 @@ use super::cpu::CpuRunner;
 use super::cuda::GpuRunner;
 use super::inputs::expect_inputs;
 use super::program::{Code, Products};
-use super::{Buffer, ExecError, Program, Scalar};
+#[cfg(feature = "cuda")]
+use super::unscaled::Unscaled;
+use super::{ExecError, Program, Scalar, Scale, Scaled};
 
-/// A device with a program's inputs and intermediates. Work may go on after the call that asked for it.
+/// Runs slices and adds them up with their exponents. Its methods are as in a `Runner`.
+pub(super) trait ScaledRunner<T: Scalar>: Debug + Send {
+    /// `None` if the slice must start again from its first instruction.
+    fn run(&mut self, first: usize, digits: &[u64]) -> Result<Option<Progress>, ExecError>;
+
+    fn add_root(&mut self, sum: &mut Scaled<T::Double>, start: usize) -> Result<f64, ExecError>;
+
+    fn wait(&mut self) -> Result<(), ExecError> {
+        Ok(())
+    }
+
+    fn flush(&mut self, _sum: &mut Scaled<T::Double>) -> Result<(), ExecError> {
+        Ok(())
+    }
+}
+
+/// A device with a program's inputs and intermediates, as plain numbers. Work may go on after the call that asked
+/// for it.
+#[cfg(feature = "cuda")]
 pub(super) trait Runner<T: Scalar>: Debug + Send {
     /// Runs one or more instructions of the slice with these digits, but never past a digit's restart.
     fn run(&mut self, first: usize, digits: &[u64]) -> Result<Progress, ExecError>;
@@ -42,9 +62,9 @@ pub(super) struct Progress {
 #[derive(Debug)]
 pub struct Executor<'a, T: Scalar> {
     code: &'a Code,
-    runner: Box<dyn Runner<T> + 'a>,
+    runner: Box<dyn ScaledRunner<T> + 'a>,
     slices: u64,
-    sum: Buffer<T::Double>,
+    sum: Scaled<T::Double>,
     /// The digits of the slice in the arena, and how many of the instructions have been run for it.
     digits: Vec<u64>,
     done: usize,
@@ -55,19 +75,26 @@ impl<'a, T: Scalar> Executor<'a, T> {
     /// Takes each input tensor in row-major order. On the CPU, large steps will use as many threads as Rayon has now.
     /// For a GPU, the inputs are copied and the kernels compiled here.
     pub fn new(program: &'a Program<T>, inputs: &[&'a [T]]) -> Result<Self, ExecError> {
+        Self::with_scales(program, &Vec::from_iter(inputs.iter().map(|&input| (input, Scale::ONE))))
+    }
+
+    /// Like [`Executor::new`], for inputs that are mantissas with a scale, as the results of other contractions are.
+    pub fn with_scales(program: &'a Program<T>, inputs: &[(&'a [T], Scale)]) -> Result<Self, ExecError> {
         let code = &program.code;
-        expect_inputs(inputs, &code.input_lengths)?;
+        expect_inputs(&Vec::from_iter(inputs.iter().map(|&(input, _)| input)), &code.input_lengths)?;
         program.report.exact_cost()?;
         Ok(Self {
             code,
             runner: match &program.products {
                 Products::Cpu(products) => Box::new(CpuRunner::new(code, products, inputs)?),
                 #[cfg(feature = "cuda")]
-                Products::Cuda(products, gpu) => Box::new(GpuRunner::new(gpu, code, products, inputs)?),
+                Products::Cuda(products, gpu) => Box::new(Unscaled::new(inputs, code.output_length, |inputs| {
+                    GpuRunner::new(gpu, code, products, inputs)
+                })?),
             },
             // Only a single tensor has more slices than multiplications, and it has no more than elements.
             slices: program.report.slices.exact().ok_or(ExecError::Unaddressable)?,
-            sum: Buffer::zeroed(code.output_length)?,
+            sum: Scaled::zeroed(code.output_length)?,
             digits: vec![0; code.digits.len()],
             done: 0,
             products: 0,
@@ -106,7 +133,10 @@ impl<'a, T: Scalar> Executor<'a, T> {
                 if self.done == self.code.instructions.len() {
                     break;
                 }
-                let progress = self.runner.run(self.done, &self.digits)?;
+                let Some(progress) = self.runner.run(self.done, &self.digits)? else {
+                    self.done = 0;
+                    continue;
+                };
                 self.done += progress.instructions;
                 self.products += progress.instructions as u64;
                 looks += progress.looks;
@@ -119,13 +149,13 @@ impl<'a, T: Scalar> Executor<'a, T> {
 
     /// The row-major sum of the slices so far, to which later ones are added. It has double precision, so that any
     /// number of slices can be added in any type.
-    pub fn sum(&mut self) -> Result<&mut [T::Double], ExecError> {
+    pub fn sum(&mut self) -> Result<&mut Scaled<T::Double>, ExecError> {
         self.runner.flush(&mut self.sum)?;
         Ok(&mut self.sum)
     }
 
-    /// Frees all but the sum. [`Buffer::rounded`] gives it the type of the inputs.
-    pub fn into_sum(mut self) -> Result<Buffer<T::Double>, ExecError> {
+    /// Frees all but the sum. [`Scaled::rounded`] gives it the type of the inputs.
+    pub fn into_sum(mut self) -> Result<Scaled<T::Double>, ExecError> {
         self.sum()?;
         Ok(self.sum)
     }

@@ -1,5 +1,6 @@
 //! All of a network's tensors as one array: in order, each row-major.
 
+use super::float::largest;
 use super::{Buffer, ExecError, Scalar, addressable, expect_length};
 use crate::network::Network;
 
@@ -34,12 +35,22 @@ pub fn seeded_inputs<T: Scalar>(network: &Network, seed: u64) -> Result<Buffer<T
     Ok(data)
 }
 
+/// Fails at the first NaN or infinity.
+pub fn expect_finite<T: Scalar>(inputs: &[&[T]]) -> Result<(), ExecError> {
+    let is_finite = |elements: &[T]| largest(elements).is_finite();
+    let Some(input) = inputs.iter().position(|input| !is_finite(input)) else { return Ok(()) };
+    let element = inputs[input].chunks(1).take_while(|element| is_finite(element)).count();
+    Err(ExecError::NotFinite { input, element, value: inputs[input][element].to_string() })
+}
+
 pub(super) fn input_lengths(network: &Network) -> Result<Vec<usize>, ExecError> {
     network.inputs().iter().map(|legs| addressable(network.elements(legs))).collect()
 }
 
-pub(super) fn expect_inputs<T>(inputs: &[&[T]], lengths: &[usize]) -> Result<(), ExecError> {
+pub(super) fn expect_inputs<T: Scalar>(inputs: &[&[T]], lengths: &[usize]) -> Result<(), ExecError> {
     expect_length(|| "the list of inputs".into(), inputs.len(), lengths.len())?;
     let mut pairs = inputs.iter().zip(lengths).enumerate();
-    pairs.try_for_each(|(number, (input, &length))| expect_length(|| format!("input {number}"), input.len(), length))
+    pairs
+        .try_for_each(|(number, (input, &length))| expect_length(|| format!("input {number}"), input.len(), length))?;
+    expect_finite(inputs)
 }

@@ -24,6 +24,7 @@ use tiling::Tiling;
 
 use super::Scalar;
 use super::axis::{Axis, LEFT, Offsets, RESULT, RIGHT, extent, volume};
+use super::float::leaves_range;
 
 /// Under this many multiplications, setting up a matrix product takes about as long as doing them one by one.
 const LEAST_TILED: f64 = 128.0;
@@ -108,8 +109,9 @@ impl Product {
         self.cycles
     }
 
-    /// Overwrites `result`. `scratch` is cut into equal shares for up to `threads` threads.
-    pub fn run<T: Scalar>(&self, left: &[T], right: &[T], result: &mut [T], scratch: &mut [T], threads: usize) {
+    /// Overwrites `result`. `scratch` is cut into equal shares for up to `threads` threads. Returns whether any
+    /// number overflowed or underflowed.
+    pub fn run<T: Scalar>(&self, left: &[T], right: &[T], result: &mut [T], scratch: &mut [T], threads: usize) -> bool {
         let lengths = [left.len(), right.len(), result.len()];
         assert!(lengths.iter().zip(self.extents).all(|(&length, extent)| length >= extent));
         let (left, right) = if self.swapped { (right, left) } else { (left, right) };
@@ -131,12 +133,14 @@ impl Product {
         };
         let tasks = threads.min(blocks).min((self.cycles / CYCLES_PER_THREAD) as usize);
         if tasks <= 1 {
-            return run(0..blocks, scratch);
+            return leaves_range(|| run(0..blocks, scratch));
         }
         let (shares, start) =
             (scratch.len() / threads, |task: usize| task * (blocks / tasks) + task.min(blocks % tasks));
         let shares = scratch.par_chunks_exact_mut(shares).take(tasks);
         assert_eq!(shares.len(), tasks);
-        shares.enumerate().for_each(|(task, scratch)| run(start(task)..start(task + 1), scratch));
+        let outcomes =
+            shares.enumerate().map(|(task, scratch)| leaves_range(|| run(start(task)..start(task + 1), scratch)));
+        outcomes.reduce(|| false, |first, second| first || second)
     }
 }

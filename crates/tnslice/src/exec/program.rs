@@ -125,7 +125,7 @@ impl<T: Scalar> Program<T> {
                 bytes_of::<T>(products.scratch_length().saturating_mul(threads).saturating_add(self.code.arena_length))
             }
             #[cfg(feature = "cuda")]
-            Products::Cuda(..) => bytes_of::<T::Double>(self.code.root.len()),
+            Products::Cuda(..) => bytes_of::<T::Double>(self.code.root.len() + self.code.output_length),
         };
         working.saturating_add(bytes_of::<T::Double>(self.code.output_length))
     }

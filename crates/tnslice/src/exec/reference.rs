@@ -1,12 +1,14 @@
-//! A slow, plain contraction to check results against. It shares no arithmetic, layout or slicing with the executor.
+//! A slow, plain contraction to check results against. It shares no arithmetic, layout or slicing with the executor,
+//! and each of its numbers has an exponent of its own.
 
 use super::inputs::{expect_inputs, input_lengths};
+use super::wide::Wide;
 use super::{ExecError, Scalar, expect_length};
 use crate::network::{Leg, Network};
 use crate::plan::Plan;
 use crate::search::greedy;
 
-/// Meant to keep a check under a minute, and to a gigabyte of complex numbers in a tensor.
+/// Meant to keep a check to a minute or two, and to 1.5 GiB of complex numbers in a tensor.
 pub const MOST_COST: u64 = 1 << 33;
 pub const MOST_ELEMENTS: u64 = 1 << 26;
 const TRIALS: usize = 16;
@@ -24,7 +26,7 @@ pub struct Reference<'a> {
 
 struct Tensor<T> {
     legs: Vec<Leg>,
-    elements: Vec<T>,
+    elements: Vec<Wide<T>>,
 }
 
 impl<'a> Reference<'a> {
@@ -49,7 +51,7 @@ impl<'a> Reference<'a> {
     /// At most the bytes that [`Reference::check`] takes.
     pub fn peak_bytes<T: Scalar>(&self) -> u64 {
         let bytes = |legs: &[Leg]| {
-            self.network.elements(legs).unwrap_or(u64::MAX).saturating_mul(size_of::<T::Double>() as u64)
+            self.network.elements(legs).unwrap_or(u64::MAX).saturating_mul(size_of::<Wide<T::Double>>() as u64)
         };
         let (inputs, mut live, mut peak) = (self.network.inputs().len(), 0, 0);
         let held = |tensor: usize| if tensor < inputs { 0 } else { bytes(self.order.legs(tensor)) };
@@ -64,39 +66,41 @@ impl<'a> Reference<'a> {
         others.chain(converted).fold(peak, u64::saturating_add)
     }
 
-    /// Returns the greatest error in `result`, relative to the greatest element, if rounding can explain it.
-    pub fn check<T: Scalar>(&self, inputs: &[&[T]], result: &[T]) -> Result<f64, ExecError> {
+    /// Returns the greatest error in `result` times 2 to the power `exponent`, relative to the greatest element, if
+    /// rounding can explain it. A result of zeros passes only if there are terms, and they cancel exactly.
+    pub fn check<T: Scalar>(&self, inputs: &[&[T]], result: &[T], exponent: i64) -> Result<f64, ExecError> {
         expect_inputs(inputs, &input_lengths(self.network)?)?;
         let tolerance = if T::IS_SINGLE { SINGLE_TOLERANCE } else { DOUBLE_TOLERANCE };
-        let expected =
-            self.contract::<T::Double>(inputs.iter().map(|input| input.iter().map(|term| term.cast()).collect()));
+        let wide = |number: &T, exponent: i64| Wide::<T::Double>::new(number.cast(), exponent);
+        let expected = self.contract(inputs.iter().map(|input| input.iter().map(|term| wide(term, 0)).collect()));
         expect_length(|| "the result".into(), result.len(), expected.len())?;
-        // `abs` clears the sign of a NaN, which makes it the greatest error.
-        let errors = result
-            .iter()
-            .zip(&expected)
-            .map(|(&found, &expected)| (found.cast::<T::Double>() - expected).magnitude().abs());
+        // Errors and sizes are binary logarithms from here on.
+        let errors = result.iter().zip(&expected).map(|(&found, &expected)| {
+            let mut difference = wide(&(T::zeroed() - found), exponent);
+            difference += expected;
+            if found.parts().iter().all(|part| part.is_finite()) { difference.log2() } else { f64::INFINITY }
+        });
         let (element, error) = errors.enumerate().max_by(|a, b| a.1.total_cmp(&b.1)).unwrap_or_default();
-        let mut scale = expected.iter().map(|element| element.magnitude()).fold(f64::MIN_POSITIVE, f64::max);
-        if error > tolerance * scale {
-            // Terms may cancel to nothing but rounding. Then the scale is what they would add up to with random signs.
-            let squares = inputs.iter().map(|input| input.iter().map(|term| term.magnitude().powi(2)).collect());
-            scale = self
-                .contract::<f64>(squares)
-                .into_iter()
-                .map(f64::sqrt)
-                .filter(|root| root.is_finite())
-                .fold(scale, f64::max);
+        let mut size = expected.iter().map(|element| element.log2()).fold(f64::NEG_INFINITY, f64::max);
+        let has_vanished = size.is_finite() && result.iter().all(|&found| found == T::zeroed());
+        if !has_vanished && error >= size + tolerance.log2() {
+            // Terms may cancel to nothing but rounding. Then the size is what they would add up to with random signs.
+            let squares =
+                inputs.iter().map(|input| input.iter().map(|term| wide(term, 0).squared_magnitude()).collect());
+            size = self.contract(squares).iter().map(|square| square.log2() / 2.0).fold(size, f64::max);
         }
-        if error / scale <= tolerance {
-            return Ok(error / scale);
+        match (error - size).exp2() {
+            relative if relative <= tolerance => Ok(relative),
+            relative if relative.is_nan() => Err(ExecError::NothingToCheck),
+            _ => {
+                let (expected, found) = (expected[element].to_string(), wide(&result[element], exponent).to_string());
+                Err(ExecError::Mismatch { element, expected, found })
+            }
         }
-        let (expected, found) = (format!("{:?}", expected[element]), format!("{:?}", result[element]));
-        Err(ExecError::Mismatch { element, expected, found })
     }
 
-    fn contract<T: Scalar>(&self, inputs: impl Iterator<Item = Vec<T>>) -> Vec<T> {
-        let one = Tensor { legs: Vec::new(), elements: vec![T::from_parts(1.0, 0.0)] };
+    fn contract<T: Scalar>(&self, inputs: impl Iterator<Item = Vec<Wide<T>>>) -> Vec<Wide<T>> {
+        let one = Tensor { legs: Vec::new(), elements: vec![Wide::new(T::from_parts(1.0, 0.0), 0)] };
         let mut uses = vec![0; self.network.leg_count()];
         self.network.inputs().iter().flatten().chain(self.network.output()).for_each(|leg| uses[leg.index()] += 1);
         // Multiplies two tensors, and keeps the legs that something else still uses.
@@ -120,7 +124,7 @@ impl<'a> Reference<'a> {
     }
 
     /// Visits every combination of the legs' values, and adds one product for each.
-    fn multiply<T: Scalar>(&self, left: &Tensor<T>, right: &Tensor<T>, kept: &[Leg]) -> Vec<T> {
+    fn multiply<T: Scalar>(&self, left: &Tensor<T>, right: &Tensor<T>, kept: &[Leg]) -> Vec<Wide<T>> {
         let size = |leg: &Leg| self.network.size(*leg) as usize;
         let stride = |legs: &[Leg], leg: Leg| -> usize {
             let places = (0..legs.len()).filter(|&place| legs[place] == leg);
@@ -134,7 +138,7 @@ impl<'a> Reference<'a> {
             .rev()
             .map(|leg| (0, size(leg), [&left.legs, &right.legs, kept].map(|legs| stride(legs, *leg))))
             .collect();
-        let (mut result, mut at) = (vec![T::zeroed(); kept.iter().map(size).product()], [0; 3]);
+        let (mut result, mut at) = (vec![Wide::new(T::zeroed(), 0); kept.iter().map(size).product()], [0; 3]);
         'combinations: loop {
             result[at[2]] += left.elements[at[0]] * right.elements[at[1]];
             for (value, size, strides) in &mut loops {
@@ -146,7 +150,7 @@ impl<'a> Reference<'a> {
                 at = std::array::from_fn(|array| at[array] - *value * strides[array]);
                 *value = 0;
             }
-            return result;
+            return result.into_iter().map(Wide::normalised).collect();
         }
     }
 }

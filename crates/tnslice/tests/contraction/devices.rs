@@ -94,7 +94,7 @@ fn slices_may_run_in_any_order_and_with_pauses(device: &Device) {
                 executor.sum().unwrap();
             }
         }
-        assert_eq!(executor.sum().unwrap(), case.sum(&data), "{case:?}");
+        assert_eq!(executor.sum().unwrap().mantissas(), case.sum(&data), "{case:?}");
     }
 }
 
@@ -134,7 +134,7 @@ fn the_reference_allows_each_type_its_own_rounding() {
         let (plan, data) = (greedy(&network, 1, 0), seeded_inputs::<T>(&network, 1).unwrap());
         let inputs = split_inputs(&network, &data).unwrap();
         let result = contract(&network, &plan, &inputs).unwrap()[0] * T::from_parts(1.0 + error, 0.0);
-        Reference::new(&network, &plan).unwrap().check(&inputs, &[result]).is_ok()
+        Reference::new(&network, &plan).unwrap().check(&inputs, &[result], 0).is_ok()
     }
     assert!(accepts::<f32>(0.0) && accepts::<Complex32>(1e-5) && !accepts::<f32>(1e-3));
     assert!(accepts::<f64>(0.0) && !accepts::<Complex64>(1e-8));

@@ -1,6 +1,7 @@
 //! The executor against a naive sum.
 
 mod devices;
+mod exponents;
 mod naive;
 
 use fastrand::Rng;
@@ -59,7 +60,7 @@ fn steps_of_many_tiles_are_right_on_several_threads() {
         let (network, data) = (network(&case), case.data::<Complex64>(&mut random));
         let (plan, inputs) = (greedy(&network, 1, 0), split_inputs(&network, &data).unwrap());
         let found = pool.install(|| contract(&network, &plan, &inputs)).unwrap();
-        assert_eq!(Reference::new(&network, &plan).unwrap().check(&inputs, &found).unwrap(), 0.0, "{case:?}");
+        assert_eq!(Reference::new(&network, &plan).unwrap().check(&inputs, &found, 0).unwrap(), 0.0, "{case:?}");
     }
 }
 
@@ -74,7 +75,7 @@ fn what_a_slice_leaves_unchanged_is_not_computed_again() {
     let program = Program::new(&network, &plan).unwrap();
     let mut executor = Executor::new(&program, &split_inputs(&network, &data).unwrap()).unwrap();
     executor.run(&mut (0..9), None).unwrap();
-    assert_eq!(executor.sum().unwrap(), case.sum(&data));
+    assert_eq!(executor.sum().unwrap().mantissas(), case.sum(&data));
     // Each end is summed over its lone leg too: the first once, the last for each value of leg 6.
     assert_eq!(executor.products(), (1 + 1) + 3 * 3 + (2 + 1) * 9);
 }
@@ -117,10 +118,10 @@ fn the_reference_accepts_the_naive_sum_and_nothing_else() {
         let (reference, inputs) =
             (Reference::new(&network, &greedy(&network, 1, 0)).unwrap(), split_inputs(&network, &data).unwrap());
         let mut result = case.sum(&data);
-        assert_eq!(reference.check(&inputs, &result).unwrap(), 0.0);
+        assert_eq!(reference.check(&inputs, &result, 0).unwrap(), 0.0);
         for wrong in [result[0] + 1.0, f64::NAN, f64::INFINITY] {
             result[0] = wrong;
-            assert!(matches!(reference.check(&inputs, &result), Err(ExecError::Mismatch { element: 0, .. })));
+            assert!(matches!(reference.check(&inputs, &result, 0), Err(ExecError::Mismatch { element: 0, .. })));
         }
     }
 }

@@ -7,7 +7,7 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 use tnslice::exec::Complex32;
 
-use crate::folder::{Folder, clique, report, stderr};
+use crate::folder::{Folder, clique, stderr, stopped_report};
 use crate::naive::Case;
 
 pub const RUN: &str = "--exec --data data --out out --checkpoint saved";
@@ -17,8 +17,8 @@ pub fn stopped() -> (Folder, Vec<f64>) {
     let case = Case { output: vec![4, 1], ..clique(5, 3) };
     let data: Vec<f64> = (0..5 * 81).map(|index| f64::from(index * index % 7) - 2.0).collect();
     let folder = Folder::new(&case, &data);
-    let report = folder.report(2, &format!("{RUN} --slices-min 1000 --max-time 0"));
-    assert!(report["complete"] == false && !folder.path("out").exists());
+    folder.stops(2, &format!("{RUN} --slices-min 1000 --max-time 0"));
+    assert!(!folder.path("out").exists());
     (folder, case.sum(&data))
 }
 
@@ -26,7 +26,7 @@ pub fn a_stopped_run_resumes_on_any_number_of_ranks() {
     let ((folder, expected), mut random) = (stopped(), Rng::with_seed(1));
     let mut left = u64::MAX;
     for search in ["", "--plan-time 100", "--slices-min 0"] {
-        let report = folder.report(random.usize(1..=3), &format!("{RUN} {search} --max-time 0"));
+        let report = folder.stops(random.usize(1..=3), &format!("{RUN} {search} --max-time 0"));
         let now = report["slices_left"].as_u64().unwrap();
         assert!((1..left).contains(&now), "{report}");
         left = now;
@@ -42,7 +42,7 @@ pub fn a_run_in_single_precision_resumes() {
     let case = Case { output: vec![4, 1], ..clique(5, 3) };
     let data = case.data::<Complex32>(&mut Rng::with_seed(1));
     let folder = Folder::new(&case, &data);
-    assert_eq!(folder.report(2, &format!("{RUN} --dtype c64 --slices-min 1000 --max-time 0"))["complete"], false);
+    folder.stops(2, &format!("{RUN} --dtype c64 --slices-min 1000 --max-time 0"));
     folder.refuses(2, RUN, "--dtype c64, not f64");
     folder.report(3, &format!("{RUN} --dtype c64"));
     assert_eq!(folder.numbers::<Complex32>("out"), case.sum(&data));
@@ -67,7 +67,7 @@ pub fn a_killed_run_keeps_each_finished_slice_once() {
     }
     job.kill().unwrap();
     job.wait().unwrap();
-    let report: Value = folder.report(2, &format!("{RUN} --max-time 0"));
+    let report: Value = folder.stops(2, &format!("{RUN} --max-time 0"));
     let count = |field: &str| report[field].as_f64().unwrap();
     assert!(count("slices_resumed") > first.unwrap());
     assert_eq!(sum(), Some(count("slices") - count("slices_left")));
@@ -93,7 +93,7 @@ pub fn a_checkpoint_never_meets_other_inputs() {
         (&flipped, "damaged"),
         (&saved[..saved.len() - 8], "damaged"),
         (&saved[..18], "damaged"),
-        (b"tnmpi checkpoint 2\n", "version"),
+        (b"tnmpi checkpoint 3\n", "version"),
         (b"notes", "not a checkpoint"),
     ];
     for (content, reason) in broken {
@@ -122,8 +122,9 @@ pub fn a_stopped_run_warns_of_an_earlier_result() {
     let (folder, _) = stopped();
     folder.write("out", "old");
     let output = folder.tnmpi(2, &format!("{RUN} --max-time 0")).output().unwrap();
-    assert!(report(&output)["complete"] == false && folder.read("out") == b"old");
-    assert_eq!(stderr(&output), "rankwire: warning: this run has no result, so out still holds what it held before\n");
+    stopped_report(&output);
+    assert_eq!(folder.read("out"), b"old");
+    assert!(stderr(&output).starts_with("rankwire: warning: this run has no result, so out still holds what it held"));
 }
 
 pub fn slices_run_during_meetings_count_once() {
@@ -131,7 +132,7 @@ pub fn slices_run_during_meetings_count_once() {
     folder.write("plan.json", json!({"path": vec![[0, 1]; 8], "sliced": Vec::from_iter(0..36)}).to_string());
     let mut watched = folder.launcher(3);
     watched.args(["env", "RANKWIRE_TERMINAL=1", crate::folder::TNMPI, "--net", "net.json", "--plan", "plan.json"]);
-    let report = report(&watched.args(RUN.split(' ')).args(["--json", "--max-time", "2"]).output().unwrap());
+    let report = stopped_report(&watched.args(RUN.split(' ')).args(["--json", "--max-time", "2"]).output().unwrap());
     let saved = folder.read("saved");
     let sum: f64 = bytemuck::pod_read_unaligned(&saved[saved.len() - 16..][..8]);
     assert_eq!(sum, report["slices"].as_f64().unwrap() - report["slices_left"].as_f64().unwrap());

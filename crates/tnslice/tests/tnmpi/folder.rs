@@ -59,6 +59,10 @@ impl Folder {
         report(&self.tnmpi(ranks, arguments).output().unwrap())
     }
 
+    pub fn stops(&self, ranks: usize, arguments: &str) -> Value {
+        stopped_report(&self.tnmpi(ranks, arguments).output().unwrap())
+    }
+
     pub fn refuses(&self, ranks: usize, arguments: &str, reason: &str) {
         refused(&self.tnmpi(ranks, arguments).output().unwrap(), reason);
     }
@@ -71,6 +75,14 @@ pub fn stderr(output: &Output) -> String {
 pub fn report(output: &Output) -> Value {
     assert!(output.status.success(), "{}", stderr(output));
     serde_json::from_slice(&output.stdout).unwrap()
+}
+
+/// Of a run that `--max-time` stopped.
+pub fn stopped_report(output: &Output) -> Value {
+    assert_eq!(output.status.code(), Some(75), "{}", stderr(output));
+    let report: Value = serde_json::from_slice(&output.stdout).unwrap();
+    assert_eq!(report["complete"], false);
+    report
 }
 
 pub fn refused(output: &Output, reason: &str) {

@@ -27,7 +27,7 @@ pub fn a_checkpoint_moves_between_the_cpu_and_a_gpu() {
     let (folder, expected) = stopped();
     let mut left = u64::MAX;
     for device in ["cpu", "cuda", "cpu"] {
-        let report = folder.report(1, &format!("{RUN} --device {device} --max-time 0"));
+        let report = folder.stops(1, &format!("{RUN} --device {device} --max-time 0"));
         let now = report["slices_left"].as_u64().unwrap();
         assert!((1..left).contains(&now) && report["device"] == device, "{report}");
         left = now;

@@ -1,6 +1,7 @@
 //! `tnmpi` under the launcher, against a naive sum.
 
 mod checkpoints;
+mod exponents;
 mod folder;
 mod gpu;
 #[path = "../contraction/naive.rs"]
@@ -38,7 +39,6 @@ fn main() -> ExitCode {
         results::a_written_plan_runs_as_it_was_reported,
         results::planning_alone_reports_a_plan_that_could_never_run,
         results::npy_files_have_numpys_header,
-        results::a_result_beyond_single_precision_gets_a_warning,
         results::idle_ranks_get_one_warning,
         results::the_bar_is_drawn_only_for_a_terminal,
         results::threads_are_shared_out_unless_set,
@@ -54,6 +54,11 @@ fn main() -> ExitCode {
         checkpoints::a_killed_run_keeps_each_finished_slice_once,
         checkpoints::a_checkpoint_never_meets_other_inputs,
         checkpoints::version_1_still_opens,
+        exponents::every_mode_and_type_gives_the_right_exponent,
+        exponents::ranks_with_sums_of_very_different_size_add_up,
+        exponents::a_checkpoint_keeps_the_exponent,
+        exponents::version_2_of_the_checkpoint_still_opens,
+        exponents::a_result_that_the_output_cannot_hold_is_reported_and_not_written,
         refusals::bad_input_gets_one_message,
         refusals::files_that_ranks_see_differently,
         gpu::asking_for_a_gpu_that_is_not_there_gets_one_message,

@@ -7,6 +7,13 @@ pub fn bad_input_gets_one_message() {
     let folder = Folder::new(&clique(3, 2), &[1.0; 12]);
     folder.write("cut.json", r#"{"inputs": [["#);
     folder.write("short", [0; 95]);
+    // These have the right length.
+    let starting_with = |start: &[u8]| [start, &folder.read("data")[start.len()..]].concat();
+    folder.write("numpy", starting_with(b"\x93NUMPY"));
+    folder.write("zip", starting_with(b"PK\x03\x04"));
+    folder.write("nan", starting_with(bytemuck::cast_slice(&[1.0, 1.0, 1.0, 1.0, 1.0, f64::NAN])));
+    folder.write("infinite", starting_with(&f64::INFINITY.to_le_bytes()));
+    folder.write("zeros", [0; 96]);
     folder.write("stray.json", r#"{"path": [[0, 3]], "sliced": []}"#);
     folder.write("plan.json", r#"{"path": [[0, 1], [0, 1]], "sliced": []}"#);
     folder.write("costly.json", clique(8, 10).json());
@@ -40,6 +47,11 @@ pub fn bad_input_gets_one_message() {
         ("--exec --net ladder.json --target-size 1", "a larger --target-size"),
         ("--exec --data short", "95 bytes"),
         ("--exec --data data --dtype c128", "take 192"),
+        ("--exec --data numpy", "numpy is a NumPy file"),
+        ("--exec --data zip", "zip is a zip archive"),
+        ("--exec --data nan --partition", "nan: element 1 of input 1 is NaN"),
+        ("--exec --data infinite", "element 0 of input 0 is inf"),
+        ("--exec --data zeros --check", "the check proves nothing"),
         ("--exec --data .", "not a regular file"),
         ("--exec --out missing/out", "cannot write missing/out"),
         ("--exec --checkpoint missing/saved --plan-time 1000", "cannot write missing/saved"),

@@ -87,15 +87,6 @@ pub fn npy_files_have_numpys_header() {
     }
 }
 
-pub fn a_result_beyond_single_precision_gets_a_warning() {
-    for (element, warning) in [(1e20f32, Some("overflowed")), (1e-20, Some("underflowed")), (1e-9, None)] {
-        let output =
-            Folder::new(&clique(3, 2), &[element; 12]).tnmpi(1, "--exec --data data --dtype f32").output().unwrap();
-        let stderr = stderr(&output);
-        assert!(output.status.success() && warning.map_or(stderr.is_empty(), |word| stderr.contains(word)), "{stderr}");
-    }
-}
-
 pub fn idle_ranks_get_one_warning() {
     let output = small().tnmpi(3, "--slices-min 0 --exec --check").output().unwrap();
     assert_eq!(report(&output)["slices"], 1);

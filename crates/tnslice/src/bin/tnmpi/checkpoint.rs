@@ -1,8 +1,8 @@
 //! The file from which a run resumes.
 //!
-//! Version 1 is the line `tnmpi checkpoint 1`, a line of JSON, the sum of the finished slices as raw little-endian
-//! numbers in double precision, and the 64-bit XXH3 of all that. Slices are numbered in row-major order of the stored
-//! plan's sliced legs. Nothing in it depends on the device.
+//! Version 2 is the line `tnmpi checkpoint 2`, a line of JSON, the mantissas of the sum of the finished slices as raw
+//! little-endian numbers in double precision, and the 64-bit XXH3 of all that. Slices are numbered in row-major order of
+//! the stored plan's sliced legs. Nothing in it depends on the device. Version 1 lacks the sum's scale.
 
 use std::fs::{self, File};
 use std::io::{ErrorKind, Read};
@@ -12,6 +12,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use tnslice::exec::Scale;
 use tnslice::network::{Leg, Network};
 use tnslice::plan::Plan;
 use xxhash_rust::xxh3::{Xxh3, xxh3_64, xxh3_128};
@@ -20,7 +21,8 @@ use crate::files;
 use crate::options::Dtype;
 
 const SIGNATURE: &str = "tnmpi checkpoint ";
-const VERSION_LINE: &str = "1\n";
+const VERSION_LINE: &str = "2\n";
+const READABLE_VERSION_LINES: [&str; 2] = ["1\n", VERSION_LINE];
 
 /// What was being computed, and how much is left.
 #[derive(Serialize, Deserialize)]
@@ -30,6 +32,9 @@ pub struct Header {
     data: String,
     plan: Value,
     pub remaining: Vec<Range<u64>>,
+    #[serde(default)]
+    exponent: i64,
+    log2_lost: Option<f64>,
 }
 
 /// A checkpoint's content. Only rank 0 has the sum.
@@ -52,7 +57,15 @@ fn hex(fingerprint: u128) -> String {
 impl Header {
     pub fn new(network: &Network, plan: &Plan, dtype: Dtype, data: u128) -> Result<Self> {
         let plan = serde_json::from_str(&plan.to_json(network))?;
-        Ok(Self { network: fingerprint(network), dtype: dtype.name().into(), data: hex(data), plan, remaining: vec![] })
+        Ok(Self {
+            network: fingerprint(network),
+            dtype: dtype.name().into(),
+            data: hex(data),
+            plan,
+            remaining: vec![],
+            exponent: 0,
+            log2_lost: None,
+        })
     }
 
     /// The stored plan, if the checkpoint is for this network and type, and for the `given` plan if there is one.
@@ -73,7 +86,13 @@ impl Header {
         Ok(())
     }
 
-    pub fn save(&self, path: &Path, sum: &[u8]) -> Result<()> {
+    /// That of the sum.
+    pub fn scale(&self) -> Scale {
+        Scale { exponent: self.exponent, log2_lost: self.log2_lost.unwrap_or(f64::NEG_INFINITY) }
+    }
+
+    pub fn save(&mut self, path: &Path, sum: &[u8], scale: Scale) -> Result<()> {
+        (self.exponent, self.log2_lost) = (scale.exponent, Some(scale.log2_lost).filter(|lost| lost.is_finite()));
         let head = format!("{SIGNATURE}{VERSION_LINE}{}\n", serde_json::to_string(self)?);
         let mut hash = Xxh3::new();
         hash.update(head.as_bytes());
@@ -94,7 +113,8 @@ impl Checkpoint {
             return Ok(None);
         }
         let Some(version) = bytes.strip_prefix(SIGNATURE.as_bytes()) else { bail!("it is not a checkpoint") };
-        ensure!(VERSION_LINE.as_bytes().starts_with(version), "it is not of version 1, which this release reads");
+        let is_readable = READABLE_VERSION_LINES.iter().any(|line| line.as_bytes().starts_with(version));
+        ensure!(is_readable, "it is not of version 1 or 2, which this release reads");
         file.read_to_end(&mut bytes)?;
         let body = bytes.split_last_chunk().filter(|(body, hash)| xxh3_64(body) == u64::from_le_bytes(**hash));
         let body = body.and_then(|(body, _)| body.get(start..)).context("it is damaged or cut short")?;

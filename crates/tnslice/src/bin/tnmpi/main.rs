@@ -18,6 +18,8 @@ mod slices;
 mod work;
 
 use std::cell::Cell;
+use std::path::PathBuf;
+use std::process::ExitCode;
 use std::time::Instant;
 
 use anyhow::{Context, Result, bail};
@@ -36,15 +38,20 @@ use report::Report;
 use slices::Outcome;
 use work::{Planned, Work};
 
-fn main() {
+/// `EX_TEMPFAIL` of `sysexits.h`: there is no result yet, and the same command will go on.
+const STOPPED_STATUS: u8 = 75;
+
+fn main() -> ExitCode {
     let start = Instant::now();
-    rankwire::run(|world| Ok(serve(world, start)?));
+    rankwire::run(|world| Ok(serve(world, start)?))
 }
 
-fn serve(world: &Comm<'_>, start: Instant) -> Result<()> {
+fn serve(world: &Comm<'_>, start: Instant) -> Result<ExitCode> {
     let options = match agree(world, options::parse(lexopt::Parser::from_env()))? {
         Request::Run(options) => options,
-        Request::Print(text) => return if world.rank() == 0 { report::print(text) } else { Ok(()) },
+        Request::Print(text) => {
+            return if world.rank() == 0 { report::print(text) } else { Ok(()) }.map(|()| ExitCode::SUCCESS);
+        }
     };
     let host = Host::join(world)?;
     let gpu = options.uses_gpu.then(|| SharedGpu::open(&host)).transpose()?;
@@ -60,7 +67,7 @@ fn serve(world: &Comm<'_>, start: Instant) -> Result<()> {
     }
 }
 
-fn run<T: Scalar>(job: &Job, network: &Network) -> Result<()> {
+fn run<T: Scalar>(job: &Job, network: &Network) -> Result<ExitCode> {
     let options = job.options;
     // Before planning, so that a wrong file is refused at once.
     let mapped = options.data.is_some().then(|| Data::<T>::load(job, network)).transpose()?;
@@ -77,9 +84,9 @@ fn run<T: Scalar>(job: &Job, network: &Network) -> Result<()> {
     let own_gpu_peak = compiled.as_ref().map_or(u64::MAX, |(work, _)| work.peak_gpu_bytes());
     let greatest = |own: u64| job.world.all_reduce(own, Max).map(|peak| Some(peak).filter(|&peak| peak < u64::MAX));
     let peaks = [greatest(own_peak)?, greatest(own_gpu_peak)?];
-    let mut report = Report::of_plan(job, network, &plan, peaks, began.elapsed())?;
+    let report = Report::of_plan(job, network, &plan, peaks, began.elapsed())?;
     if !options.exec {
-        return report.finish(job);
+        return report.finish(job).map(|()| ExitCode::SUCCESS);
     }
 
     job.agree(planning::check_cost(&plan))?;
@@ -93,8 +100,7 @@ fn run<T: Scalar>(job: &Job, network: &Network) -> Result<()> {
     let bytes = bytes.saturating_add(slices::REDUCTION_SCRATCH_BYTES);
     job.host.require_memory(bytes.saturating_add(if mapped.is_some() { 0 } else { input_bytes }))?;
     let data = mapped.map_or_else(|| Data::load(job, network), Ok)?;
-    execute(job, (network, &plan), work, &data, reference, &mut report)?;
-    report.finish(job)
+    execute(job, (network, &plan), work, &data, reference, report)
 }
 
 fn execute<T: Scalar>(
@@ -103,8 +109,8 @@ fn execute<T: Scalar>(
     work: Work<T>,
     data: &Data<T>,
     reference: Option<Reference>,
-    report: &mut Report,
-) -> Result<()> {
+    mut report: Report,
+) -> Result<ExitCode> {
     let (options, slices) = (job.options, plan.report().slices);
     let done_before = work.slices_done();
     if let Some(done) = done_before {
@@ -125,38 +131,34 @@ fn execute<T: Scalar>(
                 "--max-time ran out before this run finished any slice, with {slices_left} of {slices} left; \
                  resume with a larger --max-time"
             ),
-            Outcome::Stopped { slices_left } if options.checkpoint.is_some() => report.stopped(slices_left),
+            Outcome::Stopped { slices_left } if options.checkpoint.is_some() => {
+                report.stopped(slices_left);
+                report.finish(job)?;
+                return Ok(ExitCode::from(STOPPED_STATUS));
+            }
             Outcome::Stopped { slices_left } => bail!(
                 "--max-time ran out with {slices_left} of {slices} slice(s) left, and there is no --checkpoint to resume from"
             ),
             Outcome::Finished(result) => {
+                let result = result.expect("rank 0 has the result");
                 let shape: Vec<_> = network.output().iter().map(|&leg| network.size(leg)).collect();
                 report.result(&shape, &result);
-                warn_if_out_of_range(job, &result);
                 if let Some(reference) = reference {
-                    report.checked(reference.check(&split_inputs(network, data.elements())?, &result)?);
+                    let inputs = split_inputs(network, data.elements())?;
+                    report.checked(reference.check(&inputs, result.mantissas(), result.scale().exponent)?);
                 }
-                if let Some(path) = &options.out {
-                    files::write_result(path, options.dtype, &shape, &result)?;
-                }
+                let write = |path: &PathBuf| {
+                    let plain = result.into_plain().with_context(|| format!("cannot write {}", path.display()))?;
+                    files::write_result(path, options.dtype, &shape, &plain)
+                };
+                // The report has the result even if the file cannot.
+                let written = options.out.as_ref().map_or(Ok(()), write);
+                report.finish(job)?;
+                written?;
             }
         }
-        Ok(())
+        Ok(ExitCode::SUCCESS)
     };
-    job.on_root(finish).map(drop)
-}
-
-/// Single precision spans only 10^-38 to 10^38, which a product of many tensors easily leaves.
-fn warn_if_out_of_range<T: Scalar>(job: &Job, result: &[T]) {
-    // Under this, terms that still count for the last digits have underflowed.
-    const LEAST_ACCURATE: f64 = (f32::MIN_POSITIVE / f32::EPSILON) as f64;
-    let parts = || result.iter().flat_map(|element| element.parts());
-    let (symptom, fault) = match T::IS_SINGLE {
-        true if !parts().all(f64::is_finite) => ("is not finite", "overflowed"),
-        true if parts().all(|part| part.abs() < LEAST_ACCURATE) => ("is under 1e-31", "underflowed"),
-        _ => return,
-    };
-    job.warn(&format!(
-        "the result {symptom}, so single precision may have {fault}; scale the tensors, or use --dtype f64 or c128"
-    ));
+    // The launcher gives the job the status of rank 0, if the others succeed.
+    Ok(job.on_root(finish)?.unwrap_or(ExitCode::SUCCESS))
 }

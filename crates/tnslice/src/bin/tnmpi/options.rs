@@ -35,7 +35,7 @@ contracting:
   --out FILE           write the result, row-major: raw, or as NumPy's format if FILE ends in .npy
   --check              compare with an independent contraction on one rank
   --checkpoint FILE    save progress there, and resume from it if it exists
-  --max-time SECONDS   stop this long after starting
+  --max-time SECONDS   stop this long after starting; the status is 75 if the run can be resumed
 
 RAYON_NUM_THREADS sets the threads a rank; otherwise the ranks on a host share its cores.
 ";

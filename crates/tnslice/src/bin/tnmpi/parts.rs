@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use anyhow::Result;
 use rankwire::reduce::Max;
-use tnslice::exec::{Buffer, ExecError, Executor, Program, Scalar, Subtree};
+use tnslice::exec::{Buffer, ExecError, Executor, Program, Scalar, Scale, Scaled, Subtree};
 use tnslice::network::Network;
 use tnslice::search::Partition;
 
@@ -29,11 +29,15 @@ struct Piece<T> {
 
 impl<T: Scalar> Piece<T> {
     /// `None` if the deadline came first.
-    fn contract<'a>(&self, job: &Job, leaf: impl Fn(usize) -> &'a [T]) -> Result<Option<Buffer<T>>, ExecError> {
+    fn contract<'a>(
+        &self,
+        job: &Job,
+        leaf: impl Fn(usize) -> (&'a [T], Scale),
+    ) -> Result<Option<Scaled<T>>, ExecError> {
         let inputs: Vec<_> = self.subtree.leaves().iter().map(|&tensor| leaf(tensor)).collect();
-        let (mut executor, mut slices) = (Executor::new(&self.program, &inputs)?, 0..1);
+        let (mut executor, mut slices) = (Executor::with_scales(&self.program, &inputs)?, 0..1);
         job.compute(|| executor.run(&mut slices, job.deadline()).and_then(|()| executor.sum().map(drop)))?;
-        slices.is_empty().then(|| executor.into_sum().map(Buffer::rounded)).transpose()
+        slices.is_empty().then(|| executor.into_sum().and_then(Scaled::rounded)).transpose()
     }
 
     fn leaf_elements(&self) -> impl Iterator<Item = u64> {
@@ -69,31 +73,34 @@ impl<T: Scalar> Parts<T> {
 
     pub fn run(&self, job: &Job, inputs: &[&[T]]) -> Result<Outcome<T>> {
         let (world, stopped) = (job.world, Outcome::Stopped { slices_left: 1 });
-        let own = job.agree(self.own.as_ref().map(|piece| piece.contract(job, |input| inputs[input])).transpose())?;
+        let own = job.agree(
+            self.own.as_ref().map(|piece| piece.contract(job, |input| (inputs[input], Scale::ONE))).transpose(),
+        )?;
         if world.all_reduce(u8::from(matches!(own, Some(None))), Max)? > 0 {
             return Ok(stopped);
         }
         let mut own = own.flatten();
         if let Some(boundary) = own.take_if(|_| !job.is_root()) {
-            world.send(bytemuck::cast_slice::<T, u8>(&boundary), 0, BOUNDARY_TAG)?;
+            let Scale { exponent, log2_lost } = boundary.scale();
+            world.send(&[exponent as u64, log2_lost.to_bits()][..], 0, BOUNDARY_TAG)?;
+            world.send(bytemuck::cast_slice::<T, u8>(boundary.mantissas()), 0, BOUNDARY_TAG)?;
         }
-        let result = match &self.combination {
-            Some(combination) => self.combine(job, combination, own)?,
-            None => Some(Buffer::zeroed(0)?),
-        };
-        let finished = world.all_reduce(u8::from(result.is_none()), Max)? == 0;
-        Ok(result.filter(|_| finished).map_or(stopped, Outcome::Finished))
+        let result = self.combination.as_ref().map(|combination| self.combine(job, combination, own)).transpose()?;
+        let finished = world.all_reduce(u8::from(matches!(result, Some(None))), Max)? == 0;
+        Ok(if finished { Outcome::Finished(result.flatten()) } else { stopped })
     }
 
-    fn combine(&self, job: &Job, combination: &Piece<T>, own: Option<Buffer<T>>) -> Result<Option<Buffer<T>>> {
+    fn combine(&self, job: &Job, combination: &Piece<T>, own: Option<Scaled<T>>) -> Result<Option<Scaled<T>>> {
         let mut boundaries: HashMap<_, _> = self.boundaries[0].zip(own).into_iter().collect();
         for (&tensor, elements) in combination.subtree.leaves().iter().zip(combination.leaf_elements()) {
             if let Some(rank @ 1..) = self.boundaries.iter().position(|&boundary| boundary == Some(tensor)) {
-                let mut boundary = Buffer::zeroed(elements as usize)?;
-                job.world.receive(bytemuck::cast_slice_mut::<T, u8>(&mut boundary), rank, BOUNDARY_TAG)?;
-                boundaries.insert(tensor, boundary);
+                let (mut scale, mut mantissas) = ([0u64; 2], Buffer::zeroed(elements as usize)?);
+                job.world.receive(&mut scale[..], rank, BOUNDARY_TAG)?;
+                job.world.receive(bytemuck::cast_slice_mut::<T, u8>(&mut mantissas), rank, BOUNDARY_TAG)?;
+                let scale = Scale { exponent: scale[0] as i64, log2_lost: f64::from_bits(scale[1]) };
+                boundaries.insert(tensor, Scaled::new(mantissas, scale)?);
             }
         }
-        Ok(combination.contract(job, |tensor| &boundaries[&tensor][..])?)
+        Ok(combination.contract(job, |tensor| (boundaries[&tensor].mantissas(), boundaries[&tensor].scale()))?)
     }
 }

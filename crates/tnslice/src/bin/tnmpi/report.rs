@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use serde_json::{Map, Value, json};
-use tnslice::exec::Scalar;
+use tnslice::exec::{Scalar, Scaled};
 use tnslice::network::Network;
 use tnslice::plan::{Count, Plan};
 
@@ -36,6 +36,21 @@ impl Display for Bytes {
 /// An integer, or past 64 bits the nearest float.
 fn number(count: Count) -> Value {
     count.exact().map_or_else(|| count.to_f64().into(), Value::from)
+}
+
+fn element_text<T: Scalar>(result: &Scaled<T>, element: usize) -> String {
+    // An `f32` is printed with its own digits, not those of the `f64` that equals it.
+    let plain = |part: f64| if T::IS_SINGLE { format!("{:+e}", part as f32) } else { format!("{part:+e}") };
+    let [real, imaginary] = match result.get(element).filter(|number| number.cast::<T>().cast::<T::Double>() == *number)
+    {
+        Some(number) => number.parts().map(plain),
+        None => {
+            let ((mantissa, tens), places) = (result.decimal(element), if T::IS_SINGLE { 7 } else { 15 });
+            mantissa.parts().map(|part| format!("{part:+.places$}e{tens}"))
+        }
+    };
+    let real = real.trim_start_matches('+');
+    if T::PARTS == 1 { real.into() } else { format!("{real}{imaginary}i") }
 }
 
 impl Report {
@@ -112,21 +127,20 @@ impl Report {
         self.add("stopped", text, json!({"complete": false, "slices_left": slices_left}));
     }
 
-    pub fn result<T: Scalar>(&mut self, shape: &[u64], result: &[T]) {
-        // An `f32` is printed with its own digits, not those of the `f64` that equals it.
-        let text = |part: f64| if T::IS_SINGLE { format!("{:+e}", part as f32) } else { format!("{part:+e}") };
-        let first = result.iter().take(SHOWN).map(|element| element.parts());
-        let (mut texts, values): (Vec<_>, Vec<_>) = first
-            .map(|parts @ [real, imaginary]| {
-                let real_text = text(real).trim_start_matches('+').to_owned();
-                match T::PARTS {
-                    1 => (real_text, json!(real)),
-                    _ => (format!("{real_text}{}i", text(imaginary)), json!(parts)),
-                }
-            })
-            .unzip();
-        texts.extend((result.len() > SHOWN).then(|| "...".into()));
-        let fields = json!({"complete": true, "slices_left": 0, "result": values});
+    pub fn result<T: Scalar>(&mut self, shape: &[u64], result: &Scaled<T>) {
+        let elements = result.mantissas().len();
+        let shown = || 0..elements.min(SHOWN);
+        let mut texts: Vec<_> = shown().map(|element| element_text(result, element)).collect();
+        texts.extend((elements > SHOWN).then(|| "...".into()));
+        let value = |number: T::Double| if T::PARTS == 1 { json!(number.parts()[0]) } else { json!(number.parts()) };
+        let values: Vec<_> = shown().map(|element| result.get(element).map(value)).collect();
+        let (mantissas, exponents): (Vec<_>, Vec<_>) =
+            shown().map(|element| result.decimal(element)).map(|(mantissa, tens)| (value(mantissa), tens)).unzip();
+        let mut fields = json!({"complete": true, "slices_left": 0, "result": values, "mantissas": mantissas, "exponents": exponents});
+        if elements == 1 {
+            let (mantissa, tens) = result.decimal(0);
+            fields["log10_abs"] = json!(mantissa.magnitude().log10() + tens as f64);
+        }
         self.add("result", texts.join(", "), fields);
         self.add("shape", format!("{shape:?}"), json!({"shape": shape}));
     }

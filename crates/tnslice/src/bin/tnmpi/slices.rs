@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use rankwire::op;
 use rankwire::reduce::{Max, Sum};
-use tnslice::exec::{Buffer, Executor, Program, Scalar, split_inputs};
+use tnslice::exec::{Buffer, Executor, Program, Scalar, Scaled, split_inputs};
 use tnslice::network::Network;
 use tnslice::plan::Plan;
 
@@ -33,8 +33,8 @@ pub const REDUCTION_SCRATCH_BYTES: u64 = (2 * REDUCTION_PIECE * size_of::<f64>()
 
 /// How far a run got.
 pub enum Outcome<T> {
-    /// Rank 0 has the result.
-    Finished(Buffer<T>),
+    /// Only rank 0 has the result.
+    Finished(Option<Scaled<T>>),
     Stopped {
         slices_left: u64,
     },
@@ -52,7 +52,7 @@ pub fn run<T: Scalar>(
     let mut saver = None;
     if let Some(path) = &job.options.checkpoint {
         if let Some(resumed) = resumed {
-            let restored = restore(job, &resumed, data, executor.sum()?);
+            let restored = restore(job, &resumed, data, &mut executor);
             job.agree(restored.with_context(|| checkpoint::refusal(path)))?;
             remaining = resumed.header.remaining;
         }
@@ -86,9 +86,9 @@ pub fn run<T: Scalar>(
             bar.show(left);
         }
         if let Some((path, header)) = saver.as_mut().filter(|_| is_over || save) {
-            let output = executor.sum()?;
+            let output = job.agree(executor.sum())?;
             header.remaining = collect_on_root(job, &own, output)?;
-            job.on_root(|| header.save(path, bytemuck::cast_slice(output)))?;
+            job.on_root(|| header.save(path, bytemuck::cast_slice(output.mantissas()), output.scale()))?;
             // A rank with no slices left loses nothing by waiting.
             let lost = if own.is_empty() { 0.0 } else { arrival.elapsed().as_secs_f64() };
             let longest = Duration::from_secs_f64(world.all_reduce(lost, Max)?);
@@ -104,10 +104,19 @@ pub fn run<T: Scalar>(
     if slices_left > 0 {
         return Ok(Outcome::Stopped { slices_left });
     }
-    job.compute(|| executor.sum().map(drop))?;
+    job.agree(job.compute(|| executor.sum().map(drop)))?;
     let mut output = executor.into_sum()?;
-    pieces(&mut output).try_for_each(|piece| world.all_reduce_in_place(piece, Sum))?;
-    Ok(Outcome::Finished(Buffer::rounded(output)))
+    share_exponent(job, &mut output)?;
+    pieces(output.mantissas_mut()).try_for_each(|piece| world.all_reduce_in_place(piece, Sum))?;
+    Ok(Outcome::Finished(job.on_root(|| Ok(Scaled::rounded(output)?))?))
+}
+
+/// Gives every rank's sum the same exponent, at which their total cannot overflow.
+fn share_exponent<T: Scalar>(job: &Job, output: &mut Scaled<T>) -> Result<()> {
+    let mut logarithms = [output.log2_largest(), output.scale().log2_lost];
+    job.world.all_reduce_in_place(&mut logarithms[..], Max)?;
+    output.make_room(logarithms[0] + (job.world.size() as f64).log2(), logarithms[1]);
+    Ok(())
 }
 
 /// Runs slices off the front of `own`, until there is none or `pause` has come.
@@ -132,22 +141,30 @@ fn pieces<T: Scalar>(output: &mut [T]) -> impl Iterator<Item = &mut [f64]> {
     bytemuck::cast_slice_mut(output).chunks_mut(REDUCTION_PIECE)
 }
 
-fn restore<T: Scalar>(job: &Job, resumed: &Checkpoint, data: &Data<T>, output: &mut [T::Double]) -> Result<()> {
+fn restore<T: Scalar>(job: &Job, resumed: &Checkpoint, data: &Data<T>, executor: &mut Executor<T>) -> Result<()> {
     resumed.header.check_data(data.fingerprint)?;
     if job.is_root() {
-        ensure!(resumed.sum.len() == size_of_val(output), "its sum does not have the output's length");
-        bytemuck::cast_slice_mut(output).copy_from_slice(&resumed.sum);
+        let mut sum = Buffer::<T::Double>::zeroed(executor.sum()?.mantissas().len())?;
+        ensure!(resumed.sum.len() == size_of_val(&sum[..]), "its sum does not have the output's length");
+        bytemuck::cast_slice_mut(&mut sum).copy_from_slice(&resumed.sum);
+        let sum = Scaled::new(sum, resumed.header.scale()).ok();
+        *executor.sum()? = sum.context("its sum has overflowed; delete it to start afresh")?;
     }
     Ok(())
 }
 
 /// Moves every rank's sum into rank 0's, and returns the slices that are not in it.
-fn collect_on_root<T: Scalar>(job: &Job, own: &VecDeque<Range<u64>>, output: &mut [T]) -> Result<Vec<Range<u64>>> {
-    for piece in pieces(output) {
+fn collect_on_root<T: Scalar>(
+    job: &Job,
+    own: &VecDeque<Range<u64>>,
+    output: &mut Scaled<T>,
+) -> Result<Vec<Range<u64>>> {
+    share_exponent(job, output)?;
+    for piece in pieces(output.mantissas_mut()) {
         job.world.run(op::reduce_in_place(piece, Sum, 0))?;
     }
     if !job.is_root() {
-        output.fill(T::zeroed());
+        output.mantissas_mut().fill(T::zeroed());
     }
     let own: Vec<_> = own.iter().map(|range| [range.start, range.end]).collect();
     let all = job.world.all_gather_varying(&own)?;

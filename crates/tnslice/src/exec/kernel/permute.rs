@@ -33,11 +33,16 @@ impl Permute {
 
     /// Adds each element of `source` to its place in `target`.
     pub fn add<T: Scalar>(&self, source: &[T], target: &mut [T::Double]) {
+        self.add_mapped(source, target, |element| element);
+    }
+
+    /// Adds what `map` makes of each element of `source` to its place in `target`.
+    pub fn add_mapped<T: Scalar>(&self, source: &[T], target: &mut [T::Double], map: impl Fn(T::Double) -> T::Double) {
         assert!(source.len() >= self.extents[0] && target.len() >= self.extents[1]);
         // SAFETY: both slices cover their extents, and each run lies within them.
         unsafe {
             self.for_each_run(source.as_ptr(), target.as_mut_ptr(), |from, to| {
-                (0..self.run).for_each(|index| *to.add(index) += (*from.add(index)).cast());
+                (0..self.run).for_each(|index| *to.add(index) += map((*from.add(index)).cast()));
             });
         }
     }
