@@ -2,6 +2,9 @@
 //!
 //! A wait starts out unwatched, and pays nothing. One that lasts until the next *look* is due goes on as a *vigil*, and
 //! from then on can say what it waits for.
+//!
+//! The deep parts of a look run on a large stack. They are given the engine and not the `Access`: if its address
+//! escaped, the compiler would reload it after each call on a message's path.
 
 mod awaited;
 mod line;
@@ -81,6 +84,10 @@ impl Watch {
         self.line.say(remark);
     }
 
+    fn listen(&mut self) -> Option<Notice> {
+        on_large_stack(|| self.line.listen())
+    }
+
     fn tell(&mut self, stall: Option<Stall>) {
         if let Some(remark) = self.witness.update(stall) {
             self.line.say(&remark);
@@ -104,20 +111,17 @@ impl Access {
     }
 
     /// Looks, if it is time to. The wait must not be over, as of the last progress.
-    #[inline(never)]
     pub(crate) fn keep_vigil(&mut self, vigil: &mut Vigil, explain: Explain<'_>) {
         let now = Instant::now();
-        if now >= vigil.next_look {
-            on_large_stack(|| self.look(vigil, explain, now));
+        if now < vigil.next_look {
+            return;
         }
-    }
-
-    fn look(&mut self, vigil: &mut Vigil, explain: Explain<'_>, now: Instant) {
         let questions = self.listen(now);
         let waiters = &self.watch().waiters;
         let Some(index) = waiters.iter().position(|waiter| waiter.serial == vigil.serial) else { return };
         if !questions.is_empty() || now - waiters[index].since >= EXPLAIN_AFTER {
-            let awaited = (explain(self), now, self.moves());
+            let engine: &mut Engine = self;
+            let awaited = on_large_stack(|| (explain(engine), now, engine.moves()));
             let waiter = &mut self.watch().waiters[index];
             waiter.stack.get_or_insert_with(Stack::here);
             waiter.awaited = Some(awaited);
@@ -133,20 +137,17 @@ impl Access {
     /// The look of a call that polls and returns.
     #[cold]
     pub(crate) fn look_in_passing(&mut self, now: Instant) {
-        on_large_stack(|| {
-            let questions = self.listen(now);
-            if !questions.is_empty() {
-                let own = Activity { site: Site::here().to_string(), awaits: "polling".into() };
-                self.answer(&questions, None, Some(own));
-            }
-        });
+        let questions = self.listen(now);
+        if !questions.is_empty() {
+            self.answer(&questions, None, Some(Activity { site: Site::here().to_string(), awaits: "polling".into() }));
+        }
     }
 
     /// Acts on the launcher's notices, and returns the monitor's questions.
     fn listen(&mut self, now: Instant) -> Vec<Vec<u8>> {
         self.watch().next_look = now + LOOK_EVERY;
         let mut questions = Vec::new();
-        while let Some(notice) = self.watch().line.listen() {
+        while let Some(notice) = self.watch().listen() {
             match notice {
                 Notice::Diagnostic(question) => questions.push(question),
                 Notice::Lost { rank, cause } => {
@@ -177,25 +178,28 @@ impl Access {
             (*then == moves && now.saturating_duration_since(*at) <= 2 * LOOK_AT_LEAST_EVERY).then_some(awaited)
         });
         let explanations: Vec<&Awaited> = explanations.collect::<Option<_>>()?;
-        let mut stall = engine.stall(&explanations);
+        let mut stall = on_large_stack(|| engine.stall(&explanations));
         if !stall.finalizing && (is_shared || engine.generalized_requests() > 0) {
             let waiting: Vec<u32> = watch.waiters.iter().map(|waiter| waiter.thread).collect();
-            stall.moves =
-                stall.moves.wrapping_add(threads::all_asleep_but(&waiting, crate::tracing::programs_handler)?);
+            let switches = on_large_stack(|| threads::all_asleep_but(&waiting, crate::tracing::programs_handler))?;
+            stall.moves = stall.moves.wrapping_add(switches);
         }
         Some(Stall { moves: stall.moves.wrapping_add(watch.vigils), ..stall })
     }
 
     fn answer(&mut self, questions: &[Vec<u8>], stall: Option<Stall>, own: Option<Activity>) {
         let (engine, watch) = self.engine_and_watch();
-        let explained = || watch.waiters.iter().filter_map(|it| Some((it.stack.as_ref()?, &it.awaited.as_ref()?.0)));
-        let activities = explained().map(|(stack, awaited)| awaited.activity(stack.site())).chain(own).collect();
-        let hints = engine.hints(&explained().map(|(_, awaited)| awaited).collect::<Vec<_>>());
-        let portrait = Portrait { activities, hints, queues: engine.queues() };
-        for question in questions {
-            if let Some(answer) = watch.witness.answer(question, stall.clone(), portrait.clone()) {
-                watch.line.say(&answer);
+        on_large_stack(|| {
+            let explained =
+                || watch.waiters.iter().filter_map(|it| Some((it.stack.as_ref()?, &it.awaited.as_ref()?.0)));
+            let activities = explained().map(|(stack, awaited)| awaited.activity(stack.site())).chain(own).collect();
+            let hints = engine.hints(&explained().map(|(_, awaited)| awaited).collect::<Vec<_>>());
+            let portrait = Portrait { activities, hints, queues: engine.queues() };
+            for question in questions {
+                if let Some(answer) = watch.witness.answer(question, stall.clone(), portrait.clone()) {
+                    watch.line.say(&answer);
+                }
             }
-        }
+        });
     }
 }
