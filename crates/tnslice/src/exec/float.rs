@@ -94,6 +94,20 @@ pub fn times_power_of_two<T: Scalar>(exponent: i64) -> impl Fn(T) -> T + Copy {
 
 /// Multiplies all numbers by 2 to a power, and tells whether any left the range.
 pub fn scale<T: Scalar>(numbers: &mut [T], exponent: i64) -> bool {
-    let times = times_power_of_two(exponent);
-    exponent != 0 && leaves_range(|| numbers.iter_mut().for_each(|number| *number = times(*number)))
+    if exponent == 0 {
+        return false;
+    }
+    leaves_range(|| {
+        // One factor in the numbers' own precision is several times quicker than three in double.
+        if exponent.abs() > -min_exponent::<T>() {
+            let times = times_power_of_two(exponent);
+            numbers.iter_mut().for_each(|number| *number = times(*number));
+        } else if T::IS_SINGLE {
+            let factor = power_of_two(exponent) as f32;
+            bytemuck::cast_slice_mut::<T, f32>(numbers).iter_mut().for_each(|part| *part *= factor);
+        } else {
+            let factor = power_of_two(exponent);
+            bytemuck::cast_slice_mut::<T, f64>(numbers).iter_mut().for_each(|part| *part *= factor);
+        }
+    })
 }

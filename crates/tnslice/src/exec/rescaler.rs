@@ -6,7 +6,7 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
-use super::float::{exponent_of, largest, leaves_range, max_exponent, power_of_two, times_power_of_two};
+use super::float::{self, exponent_of, largest, max_exponent, power_of_two};
 use super::program::{Code, Operand};
 use super::{Scalar, Scale};
 
@@ -31,11 +31,19 @@ const fn lowest<T: Scalar>() -> i64 {
 
 impl Policy {
     /// What to add to the exponent of a tensor whose largest mantissa is this.
-    fn shift<T: Scalar>(self, largest: f64) -> i64 {
+    pub fn shift<T: Scalar>(self, largest: f64) -> i64 {
         match (self, exponent_of(largest)) {
             (Self::Always, Some(top)) => top - highest::<T>(),
             (Self::WhenFar, Some(top)) if !(lowest::<T>()..=highest::<T>()).contains(&top) => top,
             _ => 0,
+        }
+    }
+
+    /// The same for an input, which is scaled only once. Left a little off 1, it would make each product drift.
+    fn input_shift<T: Scalar>(self, largest: f64) -> i64 {
+        match self {
+            Self::WhenFar => exponent_of(largest).map_or(0, |top| top + 1),
+            Self::Always => self.shift::<T>(largest),
         }
     }
 }
@@ -62,8 +70,8 @@ pub struct Input<'a, T: Clone> {
 }
 
 impl<'a, T: Scalar> Input<'a, T> {
-    /// Copies the mantissas only if they must change.
-    pub fn new(mantissas: &'a [T], scale: Scale, sliced: Vec<[usize; 3]>, policy: Policy) -> Self {
+    /// `shift` gives what to add to a slice's exponent, from its largest mantissa. They are copied only if they change.
+    pub fn new(mantissas: &'a [T], scale: Scale, sliced: Vec<[usize; 3]>, shift: impl Fn(f64) -> i64) -> Self {
         let slice_of =
             |index: usize| sliced.iter().fold(0, |slice, [_, stride, size]| slice * size + index / stride % size);
         // The elements of a run are in the same slice.
@@ -74,15 +82,14 @@ impl<'a, T: Scalar> Input<'a, T> {
             *most = most.max(largest(elements));
         }
         let size = |&most: &f64| Size {
-            scale: Scale { exponent: scale.exponent + policy.shift::<T>(most), ..scale },
+            scale: Scale { exponent: scale.exponent + shift(most), ..scale },
             log2_largest: most.log2() + scale.exponent as f64,
         };
         let (mut sizes, mut mantissas) = (Vec::from_iter(most.iter().map(size)), Cow::Borrowed(mantissas));
         if sizes.iter().any(|size| size.scale.exponent != scale.exponent) {
             for (number, elements) in mantissas.to_mut().chunks_mut(run).enumerate() {
                 let own = &mut sizes[slice_of(number * run)].scale;
-                let times = times_power_of_two(scale.exponent - own.exponent);
-                own.note_underflow::<T>(leaves_range(|| elements.iter_mut().for_each(|x| *x = times(*x))));
+                own.note_underflow::<T>(float::scale(elements, scale.exponent - own.exponent));
             }
         }
         Self { mantissas, sliced, sizes }
@@ -126,8 +133,10 @@ impl<'a, T: Scalar> Rescaler<'a, T> {
             }));
             writers.insert(instruction.result.start, number);
         }
-        let scaled =
-            inputs.iter().zip(sliced).map(|(&(input, scale), sliced)| Input::new(input, scale, sliced, policy));
+        let scaled = inputs
+            .iter()
+            .zip(sliced)
+            .map(|(&(input, scale), sliced)| Input::new(input, scale, sliced, |most| policy.input_shift::<T>(most)));
         let scaled: Vec<_> = scaled.collect();
         let has_lost = scaled.iter().flat_map(|input| &input.sizes).any(|size| size.scale.log2_lost.is_finite());
         if has_lost && policy == Policy::WhenFar {

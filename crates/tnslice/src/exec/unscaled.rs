@@ -1,6 +1,6 @@
 //! Runs slices on a device that does not rescale its intermediates.
 //!
-//! Its inputs are brought near 1, and its sums are looked at when they come back: overflow leaves them not finite, and
+//! Inputs that are far from 1 are brought near it, and its sums are looked at when they come back: overflow leaves them not finite, and
 //! underflow leaves them too small to trust.
 
 use super::axis::Axis;
@@ -27,7 +27,7 @@ impl<T: Scalar, R: Runner<T>> Unscaled<T, R> {
         output_length: usize,
         start: impl FnOnce(&[&[T]]) -> Result<R, ExecError>,
     ) -> Result<Self, ExecError> {
-        let normalise = |&(input, scale)| Input::new(input, scale, Vec::new(), Policy::WhenFar);
+        let normalise = |&(input, scale)| Input::new(input, scale, Vec::new(), |most| Policy::WhenFar.shift::<T>(most));
         let inputs: Vec<Input<T>> = inputs.iter().map(normalise).collect();
         let mantissas: Vec<_> = inputs.iter().map(|input| &input.mantissas[..]).collect();
         let mut scale =
