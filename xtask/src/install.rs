@@ -74,7 +74,9 @@ fn install_with(prefix: &Path, build: &Build, programs: &[Target]) -> Result<()>
     for (program, target) in built.iter().zip(&targets).skip(1) {
         copy(program, &prefix.join("bin").join(&target.name))?;
     }
-    copy(&cargo::root().join("crates/capi/include/mpi.h"), &prefix.join("include/mpi.h"))?;
+    for header in ["include/mpi.h", "include/mpi-ext.h"] {
+        copy(&cargo::root().join("crates/capi").join(header), &prefix.join(header))?;
+    }
     replace(&prefix.join("lib/libmpi_abi.so"), |draft| symlink("libmpi_abi.so.1", draft))?;
     // Alone in a folder, which `mpiexec` has its ranks search first.
     replace(&prefix.join("lib/rankwire/libmpi_abi.so.1"), |draft| symlink("../libmpi_abi.so.1", draft))?;

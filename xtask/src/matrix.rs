@@ -48,7 +48,7 @@ pub fn run(parser: &mut Parser) -> Result<()> {
 
 fn run_everything(table: &mut Table, workspace: &Workspace, prefix: &Path) -> Result<()> {
     let mut tests = cargo::command("test");
-    tests.args(["--workspace", "--features=tnslice/mpi,rankwire/testing", "--no-fail-fast"]);
+    tests.args(["--workspace", "--features=tnslice/mpi,rankwire/testing,rankwire/cuda", "--no-fail-fast"]);
     table.row("workspace tests").record("tests and doctests", succeed(&mut tests));
     table.row("generated files").record("codegen --check", codegen::run(&cargo::root(), true));
     let row = table.row("no_std crates, alone");

@@ -110,6 +110,16 @@ impl Collective {
         self.plan_with(team, cores, &Tuning::DEFAULT, schedule)
     }
 
+    /// The same for a team whose data are all on GPUs, where a step takes long to start and then runs fast. All ranks must
+    /// choose alike.
+    ///
+    /// # Errors
+    ///
+    /// As for [`plan`](Self::plan).
+    pub fn plan_on_gpus(&self, team: &Team, schedule: &mut Schedule) -> Result<(), ShapeError> {
+        self.plan_with(&Team { crowded: false, slot_bytes: 0, ..team.clone() }, &[], &Tuning::GPUS, schedule)
+    }
+
     pub(crate) fn plan_with(
         &self,
         team: &Team,

@@ -35,8 +35,10 @@ mod team;
 mod tests;
 mod tree;
 mod tuning;
+mod usage;
 
 pub use check::ShapeError;
 pub use collective::{Collective, Neighbors, Root};
 pub use schedule::{Buffer, Peer, Schedule, Span, Step};
 pub use team::Team;
+pub use usage::Usage;

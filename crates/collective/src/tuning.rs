@@ -58,6 +58,9 @@ impl Tuning {
         short_note_of_pair: 128,
     };
 
+    /// A segment only bounds the scratch memory.
+    pub const GPUS: Tuning = Tuning { segment: 32 << 20, ..Self::DEFAULT };
+
     /// The bytes of a segment that `ranks` share, in whole elements.
     pub fn segment_bytes(&self, element: usize, ranks: usize) -> usize {
         whole_elements(self.segment, element).saturating_mul(ranks)

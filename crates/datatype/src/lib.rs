@@ -37,6 +37,6 @@ mod type_map;
 pub use contents::{Combiner, Contents, Distribution, Envelope, Order};
 pub use datatype::Datatype;
 pub use error::Error;
-pub use primitive::Primitive;
+pub use primitive::{Number, Primitive};
 pub use reduce::{Kernel, Operation};
 pub use signature::Signature;

@@ -25,6 +25,16 @@ pub(crate) enum Class {
     Pair(Primitive, Primitive),
 }
 
+/// What kind of number a predefined type's bytes are. Reals and the parts of complex numbers are IEEE 754's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs, reason = "the names say all")]
+pub enum Number {
+    Signed,
+    Unsigned,
+    Real,
+    Complex,
+}
+
 const WORD: usize = size_of::<isize>();
 const LONG: usize = size_of::<c_long>();
 const CHAR: Class = if c_char::MIN == 0 { Unsigned } else { Signed };
@@ -152,6 +162,17 @@ impl Primitive {
     #[inline]
     pub const fn is_discrete(self) -> bool {
         self.is_integer() || matches!(self.class(), Logical | Byte)
+    }
+
+    /// How its bytes are computed with. Text, pairs and `long double` have no such kind.
+    pub const fn number(self) -> Option<Number> {
+        match self.class() {
+            Signed | Integer | Address => Some(Number::Signed),
+            Unsigned | Logical | Byte => Some(Number::Unsigned),
+            Real => Some(Number::Real),
+            Complex => Some(Number::Complex),
+            LongDouble | LongComplex | Opaque | Pair(..) => None,
+        }
     }
 
     /// The types of the value and of the index, if this is one of the pairs that `MinLoc` and `MaxLoc` take.

@@ -221,7 +221,10 @@ impl Access {
 
     #[inline(never)]
     fn collective_by_schedule(&mut self, comm: CommId, collective: &Collective, operands: Operands) -> Result<()> {
-        let setup = self.set_up(comm, Scope::Usual, collective)?;
+        let mut setup = self.set_up(comm, Scope::Usual, collective)?;
+        if self.has_gpus {
+            self.choose_schedule(collective, &mut setup, &operands)?;
+        }
         self.run_in_order(comm, &setup, &operands)
     }
 
@@ -246,7 +249,7 @@ impl Access {
 
     #[inline(always)]
     pub(crate) fn run(&mut self, setup: &Setup, operands: &Operands) -> Result<()> {
-        let run = Run::begin(setup, &mut self.spare_space);
+        let run = Run::begin(setup, operands, &mut self.spare_space);
         self.complete_run(run, setup, operands)
     }
 

@@ -44,6 +44,13 @@ impl Blocks {
         }
     }
 
+    pub(crate) fn as_mut_slice(&mut self) -> &mut [Buffer] {
+        match self {
+            Self::One(buffer) => std::slice::from_mut(buffer),
+            Self::Many(buffers) => buffers,
+        }
+    }
+
     pub(crate) fn iter(&self) -> impl Iterator<Item = &Buffer> {
         (0..).map_while(|block| self.get(block))
     }
@@ -107,6 +114,16 @@ pub(crate) enum Scope {
     Everyone,
 }
 
+/// What a plan is made for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Means {
+    Messages,
+    /// Those, and the board.
+    Slots,
+    /// Messages between GPUs.
+    Gpus,
+}
+
 /// The plans used last.
 #[derive(Default)]
 pub(crate) struct Plans {
@@ -144,13 +161,7 @@ fn check_root(root: Option<Root>, team: &Team) -> Result<()> {
 
 impl<T: Transport> Engine<T> {
     #[inline(never)]
-    pub(crate) fn plan(
-        &mut self,
-        route: &Route,
-        scope: Scope,
-        collective: &Collective,
-        on_board: bool,
-    ) -> Result<Rc<Plan>> {
+    pub(crate) fn plan(&mut self, route: &Route, scope: Scope, collective: &Collective, means: Means) -> Result<Plan> {
         let mut team = match scope {
             Scope::Usual => Team::new(route.rank().0, route.local.len() as u32),
             Scope::Everyone => Team::new(route.me, route.members.size()),
@@ -161,7 +172,7 @@ impl<T: Transport> Engine<T> {
             let members = if scope == Scope::Usual { route.local.clone() } else { 0..route.members.size() };
             team.hosts = members.map(|member| self.hosts[route.members.peer(member).index()]).collect();
         }
-        if on_board && route.boards.is_some() {
+        if means == Means::Slots && route.boards.is_some() {
             team.slot_bytes = self.endpoint.link().slots().map_or(0, |slots| slots.bytes() - RESERVED_BYTES);
         }
         let summary = Summary::new(collective, scope, route);
@@ -169,11 +180,15 @@ impl<T: Transport> Engine<T> {
         let class = if team.remote_size.is_some() { ErrorClass::Comm } else { ErrorClass::Arg };
         let reduces = matches!(collective, Collective::Reduce { .. } | Collective::Allreduce { .. });
         let (homes, mut schedule) = (if reduces { self.homes(route) } else { Vec::new() }, Schedule::default());
-        collective.plan_on_cores(&team, &homes, &mut schedule).map_err(|cause| Error::new(class, cause))?;
+        let planned = match means {
+            Means::Gpus => collective.plan_on_gpus(&team, &mut schedule),
+            Means::Messages | Means::Slots => collective.plan_on_cores(&team, &homes, &mut schedule),
+        };
+        planned.map_err(|cause| Error::new(class, cause))?;
         let rounds = schedule.steps().iter().filter(|step| matches!(step, Step::Signal { .. })).count() as u64;
         let receives =
             schedule.steps().iter().any(|step| matches!(step, Step::Receive { .. } | Step::ReceiveReduce { .. }));
-        Ok(Rc::new(Plan { schedule, rounds, receives, summary, shape: self.is_checked().then(|| collective.clone()) }))
+        Ok(Plan { schedule, rounds, receives, summary, shape: self.is_checked().then(|| collective.clone()) })
     }
 
     /// Takes the next tag of a sequence, and the next place among all of the communicator's collectives.
@@ -197,7 +212,7 @@ impl<T: Transport> Engine<T> {
         let plan = match cached {
             Some(entry) => Rc::clone(&entry.3),
             None => {
-                let plan = self.plan(&route, scope, collective, true)?;
+                let plan = Rc::new(self.plan(&route, scope, collective, Means::Slots)?);
                 self.plans.remember((comm, scope, collective.clone(), Rc::clone(&plan)));
                 plan
             }
@@ -216,7 +231,7 @@ impl<T: Transport> Engine<T> {
             return Ok(self.add_task(comm, Work::Over(Status::EMPTY, None)).into());
         }
         let setup = self.set_up_nonblocking(comm, collective)?;
-        let mut run = Run::begin(&setup, &mut self.spare_space);
+        let mut run = Run::begin(&setup, &operands, &mut self.spare_space);
         if let Meeting::Begun = meeting {
             run.skip_signal(&setup);
         }
@@ -249,7 +264,7 @@ impl<T: Transport> Engine<T> {
             true => (self.set_up(comm, Scope::Usual, collective)?, Form::Blocking),
             false => (self.set_up_nonblocking(comm, collective)?, Form::Nonblocking),
         };
-        let mut run = Run::begin(&setup, &mut self.spare_space);
+        let mut run = Run::begin(&setup, &Operands::default(), &mut self.spare_space);
         run.fail(error);
         Ok(self.add_run(comm, run, setup, Operands::default(), form, None))
     }
@@ -263,7 +278,7 @@ impl<T: Transport> Engine<T> {
         operands: Operands,
     ) -> Result<RequestId> {
         let route = Rc::clone(self.route(comm)?);
-        let plan = self.plan(&route, Scope::Usual, collective, false)?;
+        let plan = Rc::new(self.plan(&route, Scope::Usual, collective, Means::Messages)?);
         let ((tag, place), sequence) = (self.next_turn(comm, Sequence::Blocking), Sequence::Blocking);
         let (first, tag) = (route.local.start, Tag(tag.0 | (MAX_TAG.0 + 1)));
         Ok(self.add_standing(
@@ -280,7 +295,7 @@ impl<T: Transport> Engine<T> {
         form: Form,
         duplication: Option<Box<Duplication>>,
     ) -> Result<RequestId> {
-        let run = Run::begin(&setup, &mut self.spare_space);
+        let run = Run::begin(&setup, &operands, &mut self.spare_space);
         Ok(self.add_run(comm, run, setup, operands, form, duplication))
     }
 

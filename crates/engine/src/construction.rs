@@ -7,7 +7,7 @@ use zerocopy::little_endian::{I32, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::board::{Board, Seat};
-use crate::collective::{Form, Scope, Sequence};
+use crate::collective::{Form, Means, Scope, Sequence};
 use crate::communicator::{Addresses, Lane, Route};
 use crate::dynamic::{Name, Side};
 use crate::error::refuse;
@@ -224,7 +224,7 @@ impl Access {
         let members = Group::of(places.iter().map(|&place| parent.members.peer(place)));
         let route = Rc::new(Route::new(members, Addresses::of(contexts), me, None));
         let (deck, allgather, operands) = Deck::new(self.new_card(0, 0), &route)?;
-        let plan = self.plan(&route, Scope::Everyone, &allgather, false)?;
+        let plan = Rc::new(self.plan(&route, Scope::Everyone, &allgather, Means::Messages)?);
         self.run(
             &Setup { route, plan, first: 0, lane: Lane::Construction, tag, sequence: Sequence::Blocking, place: 0 },
             &operands,

@@ -31,6 +31,8 @@ pub struct Engine<T = Links> {
     pub(crate) others: Others,
     /// There are more ranks than cores.
     pub(crate) crowded: bool,
+    /// Every rank's host has a GPU's driver.
+    pub(crate) has_gpus: bool,
     pub(crate) communicators: SlotMap<CommKey, Communicator>,
     pub(crate) recent: Recent,
     pub(crate) contexts: Contexts,
@@ -76,6 +78,7 @@ impl<T: Transport> Engine<T> {
             hosts: Vec::new(),
             others: Others::new(size),
             crowded,
+            has_gpus: false,
             communicators: SlotMap::with_key(),
             recent: Recent::default(),
             contexts: Contexts::default(),

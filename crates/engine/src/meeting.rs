@@ -120,7 +120,8 @@ impl<T: Transport> Engine<T> {
             ) => {
                 let input = if in_place { output } else { send };
                 match reduction.kernel().filter(|kernel| bytes.is_multiple_of(kernel.element_size())) {
-                    Some(kernel) if input.len() == bytes && output.len() == bytes => {
+                    // If a note were late, the schedule would fetch the input from its device a second time.
+                    Some(kernel) if input.len() == bytes && output.len() == bytes && !input.is_on_device() => {
                         self.meet_to_reduce(comm, kernel, input, output, manner)
                     }
                     _ => Meeting::Unsuitable,
@@ -132,7 +133,8 @@ impl<T: Transport> Engine<T> {
 
     #[inline(never)]
     fn meet_in_barrier(&mut self, comm: CommId, manner: Manner) -> Meeting {
-        self.meet(comm, &[], manner, |_, _, _| true)
+        // A longer note is a failure, which the schedule reports.
+        self.meet(comm, &[], manner, |_, _, note| note.len() <= SHORT_NOTE)
     }
 
     /// In rank order, as the schedule does. The output is written only once all notes have come.
@@ -184,7 +186,7 @@ impl Access {
         operands: &Operands,
     ) -> Result<()> {
         let setup = self.set_up(comm, Scope::Usual, collective)?;
-        let mut run = Run::begin(&setup, &mut self.spare_space);
+        let mut run = Run::begin(&setup, operands, &mut self.spare_space);
         run.skip_signal(&setup);
         self.complete_run(run, &setup, operands)
     }

@@ -306,6 +306,7 @@ impl<T: Transport> Engine<T> {
         if send.parts[partition] != Part::Waiting {
             refuse!(Arg, "partition {partition} has been marked as ready already");
         }
+        crate::device::await_copies(&send.buffer);
         let transfer = outgoing.and_then(|mut outgoing| {
             outgoing.envelope.tag = send.offer.tag(partition);
             endpoint.send(outgoing, send.part(partition))

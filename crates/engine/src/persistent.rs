@@ -8,7 +8,7 @@ use crate::error::refuse;
 use crate::messaging::Incoming;
 use crate::request::{Kind, TaskKey, Work};
 use crate::run::Setup;
-use crate::{Blocks, Buffer, CommId, Engine, Operands, Party, RequestId, RequestState, Result, SendMode, Tag};
+use crate::{Blocks, Buffer, CommId, Engine, Operands, Party, RequestId, RequestState, Result, SendMode, Tag, device};
 
 /// What each start does. It needs nothing of the communicator, which may be freed meanwhile.
 #[derive(Clone)]
@@ -83,6 +83,7 @@ impl<T: Transport> Engine<T> {
             Some((key, Work::Persistent { standing, .. })) if inactive => (key, Standing::clone(standing)),
             Some((key, Work::Partitioned(partitioned))) if inactive => {
                 let room = partitioned.activate();
+                device::await_copies(&room);
                 if self.is_observed() {
                     self.audit(key, Form::Nonblocking);
                     self.audit_write(key, &room);
@@ -95,6 +96,12 @@ impl<T: Transport> Engine<T> {
             }
             _ => refuse!(Request, "only a persistent request can be started"),
         };
+        match &standing {
+            Standing::Send(.., buffer) | Standing::Receive(_, buffer) => device::await_copies(buffer),
+            Standing::Collective(_, sides) => {
+                sides.send.iter().chain(sides.receive.iter()).for_each(device::await_copies)
+            }
+        }
         let comm = self.tasks[key].comm;
         let started = match standing {
             Standing::Send(outgoing, mode, buffer) => self.request_send(comm, outgoing, mode, buffer)?,

@@ -6,7 +6,7 @@ use rankwire_datatype::{self as datatype, Datatype, Kernel};
 
 use crate::error::refuse;
 use crate::owned::{ALIGNMENT, Owned};
-use crate::{Buffer, Collective, Result};
+use crate::{Buffer, Collective, Result, device};
 
 /// Computes `inout[i] = input[i] op inout[i]` for a number of elements.
 type Function = dyn Fn(*const u8, *mut u8, usize) + Send + Sync;
@@ -17,16 +17,16 @@ pub struct Reduction(Operation);
 
 #[derive(Clone)]
 enum Operation {
-    Predefined(Kernel, datatype::Operation),
+    Predefined(Kernel),
     /// With the address of the function that does the work, or 0.
     User(Arc<(Datatype, Box<Function>)>, usize),
 }
 
 impl Reduction {
-    /// A predefined operation, and its kernel.
+    /// A predefined operation.
     #[inline]
-    pub fn predefined(operation: datatype::Operation, kernel: Kernel) -> Self {
-        Self(Operation::Predefined(kernel, operation))
+    pub fn predefined(kernel: Kernel) -> Self {
+        Self(Operation::Predefined(kernel))
     }
 
     /// The user's operation. `function(input, inout, count)` gets two arrays of `datatype`, aligned at least as
@@ -46,8 +46,8 @@ impl Reduction {
 
     pub(crate) fn name(&self) -> &'static str {
         use datatype::Operation::*;
-        let Operation::Predefined(_, operation) = self.0 else { return "an operation of the program's" };
-        match operation {
+        let Operation::Predefined(kernel) = self.0 else { return "an operation of the program's" };
+        match kernel.operation() {
             Sum => "MPI_SUM",
             Product => "MPI_PROD",
             Min => "MPI_MIN",
@@ -86,14 +86,14 @@ impl Reduction {
     #[inline]
     pub fn element_size(&self) -> usize {
         match &self.0 {
-            Operation::Predefined(kernel, _) => kernel.element_size(),
+            Operation::Predefined(kernel) => kernel.element_size(),
             Operation::User(user, _) => user.0.size(),
         }
     }
 
     #[inline]
     pub(crate) fn kernel(&self) -> Option<Kernel> {
-        if let Operation::Predefined(kernel, _) = self.0 { Some(kernel) } else { None }
+        if let Operation::Predefined(kernel) = self.0 { Some(kernel) } else { None }
     }
 
     /// Stores `left op right` in `into`, which is one of them or shares no byte with either. All have one length.
@@ -103,9 +103,10 @@ impl Reduction {
         match (&self.0, left.start(), right.start(), into.start()) {
             _ if length == 0 => {}
             // SAFETY: the three buffers have this length, and overlap only as the kernel allows.
-            (Operation::Predefined(kernel, _), Some(left), Some(right), Some(out)) => unsafe {
+            (Operation::Predefined(kernel), Some(left), Some(right), Some(out)) => unsafe {
                 kernel.apply(left, right, out, length)
             },
+            (Operation::Predefined(kernel), ..) if device::reduce(*kernel, left, right, into) => {}
             (Operation::Predefined(..), ..) => {
                 let (left, right) = (Owned::copy_of(left)?, Owned::copy_of(right)?);
                 self.apply(&left.buffer(), &right.buffer(), &right.buffer())?;
@@ -134,21 +135,24 @@ fn apply_user(datatype: &Datatype, function: &Function, left: &Buffer, right: &B
         function(input, inout, count);
         return Ok(());
     }
-    let (input, inout) = (Array::of(left, datatype, count)?, Array::of(right, datatype, count)?);
+    let (input, inout) = (HostArray::of(left, datatype, count)?, HostArray::of(right, datatype, count)?);
     function(input.base, inout.base, count);
     into.copy_from(&inout.elements);
     Ok(())
 }
 
-/// A copy of some elements, laid out as their datatype says.
-struct Array {
-    base: *mut u8,
-    elements: Buffer,
+/// A copy of some elements in the host's memory, laid out as their datatype says.
+pub struct HostArray {
+    /// The address that the datatype's displacements count from.
+    pub base: *mut u8,
+    /// The same bytes, for as long as the array lives.
+    pub elements: Buffer,
     _memory: Owned,
 }
 
-impl Array {
-    fn of(original: &Buffer, datatype: &Datatype, count: usize) -> Result<Self> {
+impl HostArray {
+    /// A copy of `original`, which has `count` elements of `datatype`, and at least one.
+    pub fn of(original: &Buffer, datatype: &Datatype, count: usize) -> Result<Self> {
         // The function may assign whole elements, padding included, so the nominal bounds count too.
         let (lower, true_lower) = (datatype.lower_bound() as i128, datatype.true_lower_bound() as i128);
         let ends = [lower, lower + datatype.extent() as i128, true_lower, true_lower + datatype.true_extent() as i128];
@@ -157,7 +161,7 @@ impl Array {
         let high = ends.iter().fold(lower, |high, &end| high.max(end)) + last.max(0);
         let low = low - low.rem_euclid(ALIGNMENT as i128);
         let Ok(span) = usize::try_from(high - low) else {
-            refuse!(NoMem, "{count} elements of the reduction's datatype span more than the address space");
+            refuse!(NoMem, "{count} elements of the datatype span more than the address space");
         };
         let memory = Owned::new(span)?;
         let base = memory.start().wrapping_sub(low as usize);

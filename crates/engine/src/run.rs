@@ -11,12 +11,13 @@ use rankwire_transport::Transport;
 use crate::board::Board;
 use crate::collective::{Plan, Sequence};
 use crate::communicator::{Lane, Route};
+use crate::device::collective::OnGpu;
 use crate::error::refuse;
 use crate::failure::Failure;
 use crate::owned::Owned;
 use crate::reduction::Job;
 use crate::watch::need_of;
-use crate::{Buffer, Error, ErrorClass, Operands, Reduction, Result, Tag, status};
+use crate::{Buffer, Error, ErrorClass, Operands, Reduction, Result, Tag, device, status};
 
 /// Scratch memory up to this size is kept for the next collective, which saves faulting it in again.
 const KEPT_SCRATCH: usize = 32 << 20;
@@ -54,7 +55,7 @@ impl Setup {
 #[derive(Default)]
 pub(crate) struct Workspace {
     memory: Owned,
-    /// All of `memory`.
+    /// All of `memory`, unless the run is on a GPU.
     scratch: Buffer,
     /// Each with whether it is a receive.
     unfinished: VecDeque<(TransferId, bool)>,
@@ -75,6 +76,7 @@ pub(crate) struct Run {
     unread: u32,
     jobs_out: usize,
     errors: Errors,
+    on_gpu: Option<Box<OnGpu>>,
 }
 
 /// A run goes on after an error, so that the other ranks are not left waiting.
@@ -187,6 +189,12 @@ impl Workspace {
                 let (reduction, operand, into) = (buffers.reduction()?, buffers.part(operand)?, buffers.part(into)?);
                 match reduction.kernel().and_then(|kernel| Combiner::new(kernel, &operand, &into, incoming_first)) {
                     Some(combiner) => Some(endpoint.receive_combining(pattern, peer, into, combiner)),
+                    None if let Some(reducing) = reduction
+                        .kernel()
+                        .and_then(|kernel| device::reducing(kernel, &operand, &into, incoming_first)) =>
+                    {
+                        Some(endpoint.receive(pattern, Some(peer), reducing))
+                    }
                     None => {
                         let message = Owned::new(into.len())?;
                         let transfer = endpoint.receive(pattern, Some(peer), message.buffer());
@@ -246,16 +254,19 @@ impl Workspace {
 impl Run {
     /// Claims the schedule's rounds on the board, so runs must begin in the order of their collectives.
     #[inline(always)]
-    pub fn begin(setup: &Setup, spare: &mut Option<Box<Workspace>>) -> Self {
+    pub fn begin(setup: &Setup, operands: &Operands, spare: &mut Option<Box<Workspace>>) -> Self {
         let (mut space, mut errors) = (spare.take().unwrap_or_default(), Errors::default());
-        if space.memory.len() < setup.plan.schedule.scratch_bytes() {
+        let on_gpu = if device::is_in_use() { OnGpu::prepare(&setup.plan.schedule, operands) } else { None };
+        if let Some(OnGpu::InPlace(scratch)) = on_gpu.as_deref() {
+            space.scratch = scratch.clone();
+        } else if space.memory.len() < setup.plan.schedule.scratch_bytes() {
             space.memory =
                 Owned::new(setup.plan.schedule.scratch_bytes()).map_err(|it| errors.spoil(it)).unwrap_or_default();
             space.scratch = space.memory.buffer();
         }
         let board = setup.board();
         let round = board.map_or(0, |board| board.claimed.replace(board.claimed.get() + setup.plan.rounds));
-        Self { space: Some(space), next: 0, round, unread: 0, jobs_out: 0, errors }
+        Self { space: Some(space), next: 0, round, unread: 0, jobs_out: 0, errors, on_gpu }
     }
 
     /// From now on it has no data to give.
@@ -273,6 +284,10 @@ impl Run {
     /// For a run that is over. Returns its first error.
     #[inline(always)]
     pub fn end(&mut self, spare: &mut Option<Box<Workspace>>) -> Option<Error> {
+        if let (Some(on_gpu), Some(space)) = (self.on_gpu.take(), &mut self.space) {
+            space.scratch = space.memory.buffer();
+            on_gpu.finish();
+        }
         *spare = self.space.take().filter(|space| space.memory.len() <= KEPT_SCRATCH);
         self.errors.first.take()
     }
@@ -333,6 +348,8 @@ impl Run {
         endpoint: &mut Endpoint<T>,
     ) -> Option<Pause> {
         let (space, route) = (self.space.as_deref_mut()?, &*setup.route);
+        let operands =
+            if let Some(OnGpu::Staged(staged)) = self.on_gpu.as_deref() { &staged.operands } else { operands };
         while self.jobs_out == 0 && space.due.is_empty() {
             let buffers = Buffers { operands, scratch: &space.scratch };
             let result = match setup.plan.schedule.steps().get(self.next) {

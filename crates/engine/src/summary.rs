@@ -6,6 +6,7 @@ use crate::collective::{Form, Scope};
 use crate::communicator::Route;
 use crate::{Collective, Root};
 
+#[derive(Clone)]
 pub(crate) struct Summary {
     /// The blocking call's name, without `MPI_`.
     kind: &'static str,

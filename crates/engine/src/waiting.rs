@@ -230,7 +230,7 @@ impl Access {
         let sleep_after = if self.crowded { CROWDED_SLEEP_AFTER } else { SLEEP_AFTER };
         if waited >= PULL_AFTER && self.endpoint.pull() {
             *idleness = Idleness::default();
-        } else if waited >= sleep_after || (gives_way && self.sleeps_owed > 0) {
+        } else if (waited >= sleep_after || (gives_way && self.sleeps_owed > 0)) && !self.endpoint.awaits_device() {
             self.sleeps_owed = self.sleeps_owed.saturating_sub(1);
             if self.guard.is_shared() {
                 self.guard.unlocked(|| thread::sleep((waited / NAP_DIVISOR).clamp(SHORTEST_NAP, LONGEST_NAP)));

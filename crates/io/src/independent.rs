@@ -6,6 +6,7 @@ use rankwire_engine::{Buffer, Result};
 
 use crate::Direction;
 use crate::atomicity::Exclusion;
+use crate::host_copy::on_host;
 use crate::storage::Storage;
 use crate::tiling::Tiling;
 
@@ -42,9 +43,16 @@ impl Portion<'_> {
     }
 
     fn move_runs(&self) -> Result<usize> {
+        match self.span.end - self.span.start == self.memory.len() as u64 {
+            true => self.move_runs_of(&self.memory),
+            false => on_host(&self.memory, self.direction, |memory| self.move_runs_of(memory)),
+        }
+    }
+
+    fn move_runs_of(&self, all: &Buffer) -> Result<usize> {
         let (mut done, mut sieve) = (0, Sieve::default());
         for run in self.tiling.runs(self.positions.clone()) {
-            let memory = self.memory.part(done, (run.end - run.start) as usize);
+            let memory = all.part(done, (run.end - run.start) as usize);
             let is_worth_sieving = self.direction == Direction::Read && memory.len() < SIEVE_BYTES && run != self.span;
             let direct = (!is_worth_sieving).then(|| self.storage.move_in_place(self.direction, run.start, &memory));
             let moved = direct.flatten().unwrap_or_else(|| match self.direction {

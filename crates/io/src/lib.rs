@@ -33,6 +33,8 @@ mod coverage;
 mod driving;
 mod error;
 mod file;
+#[allow(unsafe_code)]
+mod host_copy;
 mod independent;
 #[allow(unsafe_code)]
 mod opening;

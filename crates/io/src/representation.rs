@@ -7,6 +7,7 @@ use rankwire_datatype::{Contents, Datatype, Primitive};
 use rankwire_engine::{Buffer, Error, ErrorClass, Result};
 
 use crate::error::refuse;
+use crate::host_copy::on_host;
 use crate::{Direction, Transfer};
 
 /// Converts the first so many basic elements of one transfer's memory to the bytes of the file, or from them.
@@ -98,12 +99,20 @@ impl Representation {
 
     /// Converts as many whole basic elements as `staged` holds, and says how many bytes they have in memory.
     pub(crate) fn convert(&self, transfer: &mut Transfer, staged: &mut [u8]) -> Result<usize> {
+        match (transfer.memory.clone(), &transfer.converter) {
+            (memory, None) => on_host(&memory, transfer.direction, |memory| self.convert_in(memory, transfer, staged)),
+            // The program's function is given the program's address.
+            (memory, Some(_)) => self.convert_in(&memory, transfer, staged),
+        }
+    }
+
+    fn convert_in(&self, memory: &Buffer, transfer: &mut Transfer, staged: &mut [u8]) -> Result<usize> {
         let (mut elements, mut in_memory, mut in_file) = (0, 0, 0);
         for (basic, wanted) in transfer.datatype.signature(transfer.count()) {
             let size = self.size_of(basic)?;
             let count = wanted.min((staged.len() - in_file) / size);
             if transfer.converter.is_none() {
-                let memory = transfer.memory.part(in_memory, count * basic.size());
+                let memory = memory.part(in_memory, count * basic.size());
                 convert_external32(transfer.direction, basic, &memory, &mut staged[in_file..][..count * size])?;
             }
             (elements, in_memory, in_file) =

@@ -6,7 +6,7 @@ use rankwire_transport::{Flow, LinkError, PeerId, Sink};
 use zerocopy::TryFromBytes;
 
 use crate::endpoint::Tables;
-use crate::frame::{Announcement, Control, Eager, Kind, Piece, Tracked};
+use crate::frame::{Announcement, Control, Description, Eager, Kind, Piece, Tracked};
 use crate::message::{Body, Heading, MessageId};
 use crate::sending::as_received;
 use crate::transfer::State;
@@ -94,6 +94,7 @@ impl Tables {
             (Kind::Clear, Some(State::Offered | State::Leaving { synchronous: true })) => {
                 self.stream(peer, id, header.mine.get(), amount)
             }
+            (Kind::Written, Some(State::Filling)) => drop(self.end(id, Ending::Delivered)),
             (Kind::Received, Some(State::Offered | State::Leaving { .. } | State::Streaming)) => {
                 self.release(peer, id, Ending::Delivered);
             }
@@ -116,6 +117,9 @@ impl Tables {
                 Some(self.message(peer, Eager::try_read_from_bytes(header).ok()?, Body::Eager, length, first))
             }
             Kind::Piece => self.take_piece(peer, &Piece::try_read_from_bytes(header).ok()?).map(|()| Flow::Continue),
+            Kind::Description => {
+                self.note_description(peer, &Description::try_read_from_bytes(header).ok()?).map(|()| Flow::Continue)
+            }
             Kind::Synchronous => {
                 let Tracked { eager, sender } = Tracked::try_read_from_bytes(header).ok()?;
                 let body = Body::Synchronous { sender: sender.get() };

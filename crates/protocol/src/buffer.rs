@@ -1,13 +1,17 @@
 //! The user's memory, seen as a stream of packed bytes.
 
 use alloc::boxed::Box;
+use alloc::sync::Arc;
 use alloc::vec;
 use alloc::vec::Vec;
+use core::cell::RefCell;
 use core::sync::atomic::{AtomicBool, Ordering};
 use core::{ptr, slice};
 
 use rankwire_datatype::{Datatype, Primitive};
 use rankwire_transport::Source;
+
+use crate::{DeviceMemory, DeviceTransfer};
 
 /// Scattered data passes between two buffers through this many bytes of stack.
 const BOUNCE_BYTES: usize = 4096;
@@ -29,12 +33,45 @@ pub struct Buffer {
     length: usize,
 }
 
-#[derive(Clone)]
+/// Bytes that are no slice: they have gaps, or are on a device.
 struct Scattered {
     base: *mut u8,
     /// Where in the packed stream of the elements at `base` the buffer starts.
     skip: usize,
     datatype: Datatype,
+    device: Option<OnDevice>,
+}
+
+struct OnDevice {
+    memory: Arc<dyn DeviceMemory>,
+    /// Where in `memory` the buffer starts.
+    offset: usize,
+    /// While the buffer is that of a send or a receive. Its parts and clones have none.
+    transfer: Option<RefCell<Box<dyn DeviceTransfer>>>,
+    /// The receiver has been told where it lies.
+    is_described: bool,
+}
+
+impl OnDevice {
+    fn new(memory: Arc<dyn DeviceMemory>, offset: usize) -> Self {
+        Self { memory, offset, transfer: None, is_described: false }
+    }
+
+    #[inline(never)]
+    fn read(&self, offset: usize, into: &mut [u8]) {
+        match &self.transfer {
+            Some(transfer) => transfer.borrow_mut().read(offset, into),
+            None => self.memory.transfer(self.offset + offset, into.len()).read(0, into),
+        }
+    }
+
+    #[inline(never)]
+    fn write(&self, offset: usize, from: &[u8]) {
+        match &self.transfer {
+            Some(transfer) => transfer.borrow_mut().write(from),
+            None => self.memory.transfer(self.offset + offset, from.len()).write(from),
+        }
+    }
 }
 
 // SAFETY: the constructors' promise holds for whichever thread uses the buffer.
@@ -71,8 +108,13 @@ impl Drop for Buffer {
 impl Scattered {
     #[inline(never)]
     fn part(&self, offset: usize, length: usize) -> Buffer {
-        let part = Box::new(Self { skip: self.skip + offset, ..self.clone() });
-        Buffer { pointer: Box::into_raw(part).cast(), length: length | SCATTERED }
+        let device = self.device.as_ref().map(|device| OnDevice::new(device.memory.clone(), device.offset + offset));
+        Self { base: self.base, skip: self.skip + offset, datatype: self.datatype.clone(), device }.buffer(length)
+    }
+
+    #[inline(never)]
+    fn buffer(self, length: usize) -> Buffer {
+        Buffer { pointer: Box::into_raw(Box::new(self)).cast(), length: length | SCATTERED }
     }
 }
 
@@ -129,8 +171,66 @@ impl Buffer {
             // SAFETY: as above.
             (Some(start), None) if !Self::keeps_datatypes() => unsafe { Self::bytes(start, length) },
             _ if length == 0 => Self::default(),
-            _ => Scattered { base: base.cast_mut(), skip: 0, datatype: datatype.clone() }.part(0, length),
+            _ => Scattered { base: base.cast_mut(), skip: 0, datatype: datatype.clone(), device: None }.buffer(length),
         }
+    }
+
+    /// The same bytes, which are on a device and are reached only through `memory`. It has no [`Buffer::start`].
+    #[must_use]
+    pub fn on_device(&self, memory: Arc<dyn DeviceMemory>) -> Self {
+        let (base, skip, datatype) = match self.scattered() {
+            Some(Scattered { base, skip, datatype, .. }) => (*base, *skip, datatype.clone()),
+            None => (self.pointer, 0, Datatype::primitive(self.primitive().unwrap_or(Primitive::Byte))),
+        };
+        Scattered { base, skip, datatype, device: Some(OnDevice::new(memory, 0)) }.buffer(self.len())
+    }
+
+    /// For a buffer [on a device](Buffer::on_device): its memory, and where in that it begins.
+    pub fn device(&self) -> Option<(&dyn DeviceMemory, usize)> {
+        self.as_on_device().map(|device| (&*device.memory, device.offset))
+    }
+
+    /// Whether it is [on a device](Buffer::on_device).
+    #[inline(always)]
+    pub fn is_on_device(&self) -> bool {
+        self.as_on_device().is_some()
+    }
+
+    #[inline(always)]
+    fn as_on_device(&self) -> Option<&OnDevice> {
+        self.scattered()?.device.as_ref()
+    }
+
+    #[inline(always)]
+    fn as_on_device_mut(&mut self) -> Option<&mut OnDevice> {
+        // SAFETY: the flag says that this buffer owns such a box.
+        (self.length & SCATTERED != 0).then(|| unsafe { &mut *self.pointer.cast::<Scattered>() })?.device.as_mut()
+    }
+
+    /// From now on the first `length` bytes are only read, or else only written and in their order.
+    #[inline(always)]
+    pub(crate) fn begin_transfer(&mut self, length: usize) {
+        if let Some(device) = self.as_on_device_mut() {
+            device.transfer = Some(device.memory.transfer(device.offset, length).into());
+        }
+    }
+
+    /// Waits until the device has left the bytes alone.
+    pub(crate) fn end_transfer(&mut self) {
+        self.as_on_device_mut().map(|device| device.transfer.take());
+    }
+
+    pub(crate) fn device_transfer(&mut self) -> Option<&mut dyn DeviceTransfer> {
+        Some(&mut **self.as_on_device_mut()?.transfer.as_mut()?.get_mut())
+    }
+
+    pub(crate) fn mark_described(&mut self) {
+        self.as_on_device_mut().into_iter().for_each(|device| device.is_described = true);
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_described(&self) -> bool {
+        self.as_on_device().is_some_and(|device| device.is_described)
     }
 
     /// The number of packed bytes.
@@ -147,7 +247,7 @@ impl Buffer {
     /// For a buffer with no [`Buffer::start`]: the address and type of its elements, and where in their packed stream
     /// it begins.
     pub fn elements(&self) -> Option<(usize, &Datatype, usize)> {
-        self.scattered().map(|Scattered { base, skip, datatype }| (base.addr(), datatype, *skip))
+        self.scattered().map(|Scattered { base, skip, datatype, .. }| (base.addr(), datatype, *skip))
     }
 
     /// Whether it has no bytes.
@@ -156,10 +256,20 @@ impl Buffer {
         self.len() == 0
     }
 
-    /// The first byte, if all lie in one piece.
+    /// The first byte, if all lie in one piece of the host's memory.
     #[inline(always)]
     pub fn start(&self) -> Option<*mut u8> {
         (self.length & SCATTERED == 0).then_some(self.pointer)
+    }
+
+    /// The same, on the host or on a device.
+    #[inline(always)]
+    pub fn address(&self) -> Option<usize> {
+        let Some(Scattered { base, skip, datatype, device }) = self.scattered() else {
+            return Some(self.pointer.addr());
+        };
+        let start = device.as_ref().and_then(|_| datatype.contiguous_start(2))?;
+        Some(base.addr().wrapping_add_signed(start).wrapping_add(*skip))
     }
 
     #[inline(always)]
@@ -190,8 +300,9 @@ impl Buffer {
         match self.scattered() {
             // SAFETY: the range is inside the bytes promised to the constructor.
             None => unsafe { rankwire_transport::copy(self.pointer.add(offset), into.as_mut_ptr(), into.len()) },
+            Some(Scattered { device: Some(device), .. }) => device.read(offset, into),
             // SAFETY: as above.
-            Some(Scattered { base, skip, datatype }) => unsafe { datatype.pack(*base, skip + offset, into) },
+            Some(Scattered { base, skip, datatype, .. }) => unsafe { datatype.pack(*base, skip + offset, into) },
         }
     }
 
@@ -202,8 +313,9 @@ impl Buffer {
         match self.scattered() {
             // SAFETY: the range is inside the bytes promised to the constructor.
             None => unsafe { rankwire_transport::copy(from.as_ptr(), self.pointer.add(offset), from.len()) },
+            Some(Scattered { device: Some(device), .. }) => device.write(offset, from),
             // SAFETY: as above.
-            Some(Scattered { base, skip, datatype }) => unsafe { datatype.unpack(*base, skip + offset, from) },
+            Some(Scattered { base, skip, datatype, .. }) => unsafe { datatype.unpack(*base, skip + offset, from) },
         }
     }
 
@@ -250,6 +362,12 @@ impl Buffer {
 
     #[inline(never)]
     fn bounce_from(&self, from: &Self) {
+        match (self.device(), from.device()) {
+            (Some((memory, offset)), Some(source)) => return memory.copy(offset, source, from.len()),
+            // Each copy to or from a device takes microseconds, however short it is.
+            (Some(_), None) | (None, Some(_)) => return self.write(0, &from.to_vec()),
+            (None, None) => {}
+        }
         let mut bounce = [0; BOUNCE_BYTES];
         for offset in (0..from.len()).step_by(BOUNCE_BYTES) {
             let piece = &mut bounce[..BOUNCE_BYTES.min(from.len() - offset)];

@@ -23,6 +23,8 @@ const CLOSED: usize = 1 << (usize::BITS - 2);
 pub struct Limits {
     /// The longest eager message, in bytes.
     pub eager: usize,
+    /// The same from a device that the receiver may be able to read.
+    pub device_eager: usize,
     /// How many bytes of unmatched eager messages a receiver holds for one sender.
     pub window: usize,
     /// This many owed units are due at once: a quarter of the narrowest window that a peer has.
@@ -30,11 +32,20 @@ pub struct Limits {
 }
 
 impl Limits {
+    /// From a device, a longer message goes by one copy between the devices in place of two through the host. Programs that
+    /// count on short sends not waiting have had this much from other MPIs.
+    pub const DEVICE_EAGER: usize = 8 << 10;
+
     /// The limits for a job of `ranks`. An `eager` past the longest frame is lowered to that.
     pub fn new(eager: usize, ranks: u32) -> Self {
         let eager = eager.min(rankwire_transport::MAX_PAYLOAD);
         let share = (ALL_WINDOWS / ranks.max(1) as usize).clamp(SMALLEST_WINDOW, LARGEST_WINDOW);
-        Self { eager, window: share.max(eager.saturating_mul(4)), due: usize::MAX }
+        Self {
+            eager,
+            device_eager: eager.min(Self::DEVICE_EAGER),
+            window: share.max(eager.saturating_mul(4)),
+            due: usize::MAX,
+        }
     }
 
     /// Repays soon enough for a sender with this window.

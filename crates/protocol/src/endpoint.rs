@@ -9,6 +9,7 @@ use rankwire_transport::{Flow, LinkError, PeerId, Transport};
 
 use crate::arrival::Inbound;
 use crate::credit::Credit;
+use crate::device_copy::DeviceCopies;
 use crate::direct::Direct;
 use crate::frame::{Control, Kind};
 use crate::message::{Message, MessageId, Spares};
@@ -27,6 +28,7 @@ pub(crate) struct Peer {
     pub inbound: Inbound,
     pub outbox: Outbox,
     pub direct: Option<Box<Direct>>,
+    pub device_copies: Option<Box<DeviceCopies>>,
     pub down: Option<LinkError>,
     /// Of every kind but [`Kind::Eager`].
     pub frames_sent: u64,
@@ -89,7 +91,7 @@ impl Tables {
         record.down.get_or_insert(cause);
         record.credit.close();
         self.has_losses = true;
-        (record.inbound, record.outbox) = Default::default();
+        (record.inbound, record.outbox, record.device_copies) = Default::default();
         self.abandon(peer);
         let doomed = |transfer: &Transfer| transfer.peer == Some(peer) && transfer.outcome().is_none();
         let doomed: Vec<TransferId> = self.transfers.iter().filter(|(_, t)| doomed(t)).map(|(id, _)| id).collect();
@@ -102,6 +104,7 @@ impl Tables {
         if let State::Posted(key) = self.transfers[id].state {
             self.matcher.cancel_receive(key);
         }
+        self.transfers[id].buffer.end_transfer();
         self.withdraw(lost, id);
         self.drop_draft(id);
         self.end(id, Ending::Lost(lost));
@@ -112,6 +115,9 @@ impl Tables {
         match (transfer.state, transfer.peer) {
             (State::Posted(key), _) => drop(self.matcher.cancel_receive(key)),
             (State::Queued { .. }, Some(peer)) => {
+                if transfer.buffer.is_described() {
+                    self.answer(peer, Control::new(Kind::Cancel, 0, id.to_bits(), 0));
+                }
                 self.peers[peer.index()].outbox.withdraw(id);
                 self.drop_draft(id);
                 self.withdraw(peer, id);

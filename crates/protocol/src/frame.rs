@@ -31,6 +31,10 @@ pub(crate) enum Kind {
     Noted,
     /// [`Piece`].
     Piece,
+    /// [`Description`].
+    Description,
+    /// The sender has copied all that transfer `yours` asked for to its device.
+    Written,
 }
 
 /// The start of every header that carries an envelope.
@@ -115,6 +119,42 @@ impl Piece {
         let (mut bytes, length) = ([0; Self::BYTES], rest.len().min(Self::BYTES));
         bytes[..length].copy_from_slice(&rest[..length]);
         Self { kind: Kind::Piece, is_first, ends_memo, length: length as u8, bytes }
+    }
+}
+
+/// An end of a message.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, TryFromBytes, IntoBytes, Immutable)]
+#[repr(u8)]
+pub(crate) enum Side {
+    Sender,
+    Receiver,
+}
+
+/// The next bytes of what tells where one side's buffer lies on its device.
+#[derive(Clone, Copy, TryFromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub(crate) struct Description {
+    kind: Kind,
+    pub side: Side,
+    length: u8,
+    /// The sender's id for the message.
+    pub send: U64,
+    bytes: [u8; Self::BYTES],
+}
+
+impl Description {
+    const BYTES: usize = rankwire_transport::MAX_HEADER - 11;
+
+    pub fn pieces(side: Side, send: u64, whole: &[u8]) -> impl Iterator<Item = Self> {
+        whole.chunks(Self::BYTES).map(move |piece| {
+            let mut bytes = [0; Self::BYTES];
+            bytes[..piece.len()].copy_from_slice(piece);
+            Self { kind: Kind::Description, side, length: piece.len() as u8, send: send.into(), bytes }
+        })
+    }
+
+    pub fn bytes(&self) -> Option<&[u8]> {
+        self.bytes.get(..self.length.into())
     }
 }
 

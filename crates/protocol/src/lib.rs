@@ -39,6 +39,8 @@ mod buffer;
 #[allow(unsafe_code)]
 mod combine;
 mod credit;
+mod device;
+mod device_copy;
 #[allow(unsafe_code)]
 mod direct;
 mod endpoint;
@@ -56,6 +58,7 @@ mod transfer;
 pub use buffer::Buffer;
 pub use combine::Combiner;
 pub use credit::Limits;
+pub use device::{DeviceMemory, DeviceTransfer, Fetch};
 pub use endpoint::Endpoint;
 pub use handshake::{HandshakeError, VERSION, greeting, read_greeting};
 pub use inspection::{Sighting, Stage, Traffic};

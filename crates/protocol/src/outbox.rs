@@ -92,6 +92,9 @@ impl Tables {
 
     /// The receiver wants `length` bytes, for its transfer `partner`.
     pub fn stream(&mut self, peer: PeerId, id: TransferId, partner: u64, length: usize) {
+        if self.deliver_to_device(peer, id, partner) {
+            return;
+        }
         self.withdraw(peer, id);
         let send = &mut self.transfers[id];
         (send.state, send.partner, send.length) = (State::Streaming, partner, length.min(send.length));
@@ -138,15 +141,22 @@ impl<T: Transport> Endpoint<T> {
         moved
     }
 
-    /// Says whether the outbox is empty now.
+    /// Says whether nothing is left to do for the peer.
     fn drain(&mut self, peer: PeerId, moved: &mut bool) -> Result<bool, PeerDown> {
         self.do_chores(peer);
+        *moved |= self.tables.end_device_copies(peer);
         loop {
-            let Peer { outbox, frames_sent, .. } = &mut self.tables.peers[peer.index()];
+            let Peer { outbox, device_copies, frames_sent, .. } = &mut self.tables.peers[peer.index()];
             let whole = if outbox.padding.0 > 0 {
                 self.link.resume(peer, &mut outbox.padding)? == Progress::Sent
             } else if let Some((id, end)) = outbox.partial {
                 self.send_payload(peer, id, None, end, moved)?
+            } else if let Some(copies) = device_copies
+                && let Some(piece) = copies.leaving.front()
+            {
+                let is_sent = self.link.send(peer, piece.as_bytes(), &mut &[][..], Urgency::Soon)? == Progress::Sent;
+                *frames_sent += u64::from(is_sent);
+                is_sent && copies.leaving.pop_front().is_some()
             } else if let Some(answer) = outbox.answers.front() {
                 // A reply often follows the answer to a synchronous send.
                 let has_company = outbox.answers.len() > 1 || answer.kind == Kind::Received;
@@ -163,7 +173,7 @@ impl<T: Transport> Endpoint<T> {
                     (Control::new(Kind::Data, send.partner, 0, 0), send.length.min(send.moved + SEGMENT));
                 self.send_payload(peer, id, Some(header.as_bytes()), end, moved)?
             } else {
-                return Ok(true);
+                return Ok(device_copies.as_ref().is_none_or(|copies| copies.running.is_empty()));
             };
             if !whole {
                 return Ok(false);
@@ -186,7 +196,8 @@ impl<T: Transport> Endpoint<T> {
         let (credit, send) = (&peers[peer.index()].credit, &mut transfers[id]);
         let (repayment, length, queued) = (credit.repayment(), send.length, send.state);
         let synchronous = queued == State::Queued { synchronous: true };
-        let eager = credit.allows(length, limits);
+        let is_described = send.buffer.is_described();
+        let eager = !is_described && credit.allows(length, limits);
         let (kind, header_length) = match (eager, synchronous) {
             (true, false) if preface == Preface::Sent => (Kind::Noted, size_of::<Eager>()),
             (true, false) => (Kind::Eager, size_of::<Eager>()),
@@ -202,7 +213,7 @@ impl<T: Transport> Endpoint<T> {
             key: key.into(),
         };
         header.tracked.eager.noted = (preface == Preface::Sent).into();
-        let head = if exposed.is_none() { credit.head(length, limits) } else { 0 };
+        let head = if exposed.is_none() && !is_described { credit.head(length, limits) } else { 0 };
         let mut payload = Reader { buffer: &send.buffer, position: 0, end: if eager { length } else { head } };
         let progress = self.link.send(peer, &header.as_bytes()[..header_length], &mut payload, Urgency::Now)?;
         if progress == Progress::Full {

@@ -8,7 +8,7 @@ use rankwire_transport::{Flow, PeerId, Region, Transport};
 
 use crate::arrival::{Inbound, Target};
 use crate::endpoint::Tables;
-use crate::frame::{Control, Kind};
+use crate::frame::{Control, Kind, Side};
 use crate::message::{Body, Heading, Message, MessageId, copy_envelope};
 use crate::transfer::{State, Transfer};
 use crate::{Buffer, Combiner, Ending, Endpoint, Event, TransferId};
@@ -53,6 +53,7 @@ impl Tables {
 
     /// Forgets the unmatched message of a peer's send, and says whether there was one.
     pub fn retract(&mut self, peer: PeerId, sender: u64) -> bool {
+        self.take_description(peer, Side::Sender, sender);
         let is_it = |heading: Heading| heading.peer == peer && heading.body.sender() == Some(sender);
         let key = self.matcher.messages().find(|&(_, _, &id)| is_it(self.messages[id].heading)).map(|(key, ..)| key);
         let Some(id) = key.and_then(|key| self.matcher.remove_message(key)) else { return false };
@@ -144,7 +145,7 @@ impl Tables {
 
     /// Reads, or asks for, as much of an announced message as fits, and follows its `head`.
     fn clear(&mut self, peer: PeerId, id: TransferId, sender: u64, address: u64, head: usize) -> Flow {
-        let key = self.take_key(peer, sender);
+        let (key, description) = (self.take_key(peer, sender), self.take_description(peer, Side::Sender, sender));
         let receive = &mut self.transfers[id];
         receive.partner = sender;
         if receive.length.min(receive.buffer.len()) <= head {
@@ -153,6 +154,9 @@ impl Tables {
             return if is_here { self.end(id, Ending::Delivered) } else { Flow::Enough };
         }
         let lands = receive.unfilled().is_some();
+        if description.is_some_and(|sender| self.fetch_from_device(peer, id, &sender)) {
+            return Flow::Enough;
+        }
         if let Some(key) = key.filter(|_| lands && head == 0) {
             self.read_directly(peer, id, Region { address, key });
             return Flow::Enough;

@@ -119,6 +119,10 @@ impl<T: Transport> Endpoint<T> {
     fn send_in_general(&mut self, outgoing: Outgoing, buffer: Buffer) -> Option<TransferId> {
         let Outgoing { peer, urgency, .. } = outgoing;
         self.collect_credit(peer, buffer.len());
+        if buffer.is_on_device() {
+            let id = self.tables.record_send(outgoing, buffer);
+            return Some(self.dispatch(outgoing, id, None));
+        }
         let mut payload = Reader { buffer: &buffer, position: 0, end: buffer.len() };
         let mut progress = Progress::Full;
         let started = self.send_eagerly(Kind::Eager, outgoing, buffer.len(), |link, header| {
@@ -145,6 +149,9 @@ impl<T: Transport> Endpoint<T> {
             tables.end(id, Ending::Lost(peer));
         } else {
             tables.enqueue(peer, id, sent);
+            if tables.transfers[id].buffer.is_on_device() {
+                self.prepare_device_send(outgoing, id);
+            }
         }
         self.send_backlog();
         id

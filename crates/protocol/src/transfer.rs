@@ -65,7 +65,7 @@ pub(crate) enum State {
     Posted(ReceiveKey),
     /// A matched receive that waits for data.
     Filling,
-    /// An operation on the peer's memory, which is no message.
+    /// An operation on the peer's memory, or a send that is being copied to it.
     Remote,
     Done(Ending),
 }
@@ -142,6 +142,7 @@ impl Transfer {
     pub fn bind(&mut self, peer: PeerId, envelope: Envelope, length: usize) {
         (self.state, self.matched) = (State::Filling, true);
         (self.peer, self.length) = (Some(peer), length);
+        self.buffer.begin_transfer(length.min(self.buffer.len()));
         copy_envelope(envelope, &mut self.envelope);
     }
 

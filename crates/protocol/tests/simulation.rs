@@ -1,18 +1,21 @@
 //! Seeded random programs on a simulated network, judged by the standard's matching rules.
 #![allow(unsafe_code, clippy::undocumented_unsafe_blocks, reason = "every buffer outlives its endpoint's transfers")]
 
+mod devices;
+
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
+use devices::{Devices, OneHost};
 use fastrand::Rng;
 use rankwire_datatype::{Datatype, Kernel, Primitive};
 use rankwire_matching::{ContextId, Envelope, Pattern, Rank, Tag};
 use rankwire_protocol::{Buffer, Combiner, Ending, Endpoint, Limits, Outcome, Outgoing, TransferId};
 use rankwire_transport::simulated::{Link, Network};
 use rankwire_transport::{
-    Capabilities, LinkError, Operation, PeerDown, PeerId, Progress, Region, RemoteMemory, Rights, Sink, Source,
+    Capabilities, LinkError, Operation, PeerDown, PeerId, Progress, Region, RemoteMemory, Rights, Sink, Slots, Source,
     Transport, Urgency,
 };
 
@@ -109,6 +112,9 @@ impl Transport for Peeking {
     fn remote_memory(&mut self, _: PeerId) -> Option<&mut dyn RemoteMemory> {
         self.1.as_mut().map(|remote| remote as _)
     }
+    fn slots(&mut self) -> Option<&mut dyn Slots> {
+        Some(Box::leak(Box::new(OneHost)))
+    }
 }
 
 struct World {
@@ -132,8 +138,8 @@ impl World {
     }
 
     fn settle(&mut self) {
-        while self.ranks.iter_mut().fold(false, |moved, rank| rank.progress(None) | moved) || !self.network.is_quiet() {
-        }
+        let step = |moved, rank: &mut Endpoint<_>| rank.progress(None) | rank.awaits_device() | moved;
+        while self.ranks.iter_mut().fold(false, step) || !self.network.is_quiet() {}
     }
 
     fn send(&mut self, from: u32, to: u32, tag: u32, synchronous: bool, buffer: Buffer) -> Option<TransferId> {
@@ -157,6 +163,14 @@ impl Memory {
         let spaced = Datatype::resized(&run, 0, if scattered { 5 } else { 3 }).unwrap();
         let buffer = unsafe { Buffer::typed(bytes.as_mut_ptr(), length.div_ceil(3), &spaced) }.part(0, length);
         Self { _bytes: bytes, buffer }
+    }
+
+    /// Moves it to a device half of the time, if there are any.
+    fn perhaps_on(mut self, devices: Option<&Devices>, rng: &mut Rng) -> Self {
+        if let Some(devices) = devices.filter(|_| rng.bool()) {
+            self.buffer = devices.hold(&self.buffer, rng.fork());
+        }
+        self
     }
 
     fn holding(contents: &[u8]) -> Self {
@@ -212,11 +226,11 @@ fn reap(world: &mut World, sends: &mut [Sent]) {
     }
 }
 
-fn run_random_program(seed: u64) {
+fn run_random_program(seed: u64, devices: Option<&Devices>) {
     let mut rng = Rng::with_seed(seed);
     let size = rng.u32(1..=4);
     let mut limits = Limits::new(rng.usize(..400), size);
-    limits.window = rng.usize(..4000);
+    (limits.window, limits.device_eager) = (rng.usize(..4000), limits.eager / 3);
     let mut world = World::new(size, seed, limits);
     if seed % 2 == 1 {
         world.offer_remote_memory(&mut rng);
@@ -227,7 +241,7 @@ fn run_random_program(seed: u64) {
         match rng.u8(..20) {
             0..5 => {
                 let contents: Vec<u8> = (0..random_length(&mut rng)).map(|_| rng.u8(..)).collect();
-                let memory = Memory::new(contents.len(), rng.u8(..4) == 0);
+                let memory = Memory::new(contents.len(), rng.u8(..4) == 0).perhaps_on(devices, &mut rng);
                 memory.buffer.write(0, &contents);
                 let transfer = world.send(me, other, tag, rng.u8(..4) == 0, memory.buffer.clone());
                 let envelope = Envelope { context: ContextId(0), source: Rank(me), tag: Tag(tag) };
@@ -249,7 +263,7 @@ fn run_random_program(seed: u64) {
                 };
                 let memory =
                     Memory::new(if rng.u8(..5) == 0 { random_length(&mut rng) } else { 3000 }, rng.u8(..4) == 0);
-                receives.push(post(&mut world, me, pattern, memory, rng.bool()));
+                receives.push(post(&mut world, me, pattern, memory.perhaps_on(devices, &mut rng), rng.bool()));
             }
             9 => {
                 if let Some(Sent { envelope, transfer: Some(id), .. }) = rng.choice(&sends) {
@@ -308,7 +322,14 @@ fn run_random_program(seed: u64) {
 
 #[test]
 fn random_programs_match_in_order_and_lose_nothing() {
-    (0..600).for_each(run_random_program);
+    (0..600).for_each(|seed| run_random_program(seed, None));
+}
+
+#[test]
+fn random_programs_lose_nothing_between_devices() {
+    let devices = Devices::default();
+    (0..400).for_each(|seed| run_random_program(seed, Some(&devices)));
+    assert!(devices.were_described());
 }
 
 #[test]

@@ -7,7 +7,7 @@ use crate::data::{zero, zeroed};
 use crate::error::refuse;
 use crate::pattern::neighbors;
 use crate::reduce::Reducer;
-use crate::{Blocks, Buffer, BufferMut, Comm, Receivable, Result, Root, Split, op};
+use crate::{Blocks, Buffer, Comm, Input, Output, Receivable, Result, Root, Split, op};
 
 /// Room for blocks of these lengths, which other ranks have named.
 fn room_for<T: Receivable>(counts: Vec<usize>) -> Result<Split<Vec<T>>> {
@@ -23,7 +23,10 @@ impl Comm<'_> {
 
     /// Copies the root's `buffer` to every rank's, which must be as long.
     #[inline]
-    pub fn broadcast<B: BufferMut + ?Sized>(&self, buffer: &mut B, root: impl Into<Root>) -> Result<()> {
+    pub fn broadcast<'a, B: ?Sized>(&self, buffer: &'a mut B, root: impl Into<Root>) -> Result<()>
+    where
+        &'a mut B: Output,
+    {
         self.run(op::broadcast(buffer, root)).map(drop)
     }
 
@@ -60,11 +63,14 @@ impl Comm<'_> {
 
     /// Replaces each item of `buffer` with its reduction over all ranks.
     #[inline]
-    pub fn all_reduce_in_place<B: BufferMut + ?Sized>(
+    pub fn all_reduce_in_place<'a, B: ?Sized>(
         &self,
-        buffer: &mut B,
-        reducer: impl Reducer<B::Item>,
-    ) -> Result<()> {
+        buffer: &'a mut B,
+        reducer: impl Reducer<<&'a mut B as Input>::Item>,
+    ) -> Result<()>
+    where
+        &'a mut B: Output,
+    {
         self.run(op::all_reduce_in_place(buffer, reducer)).map(drop)
     }
 

@@ -118,8 +118,12 @@ impl<T: Data> Layout<T> {
 
     /// The chosen items of `buffer`, which must hold them all.
     pub fn view<B: Input<Item = T> + Deref<Target: Buffer<Item = T>>>(&self, buffer: B) -> Result<View<B>> {
-        self.check(buffer.items())?;
-        Ok(View { buffer, datatype: self.datatype.clone() })
+        self.datatype_within(buffer.items().len()).map(|datatype| View { buffer, datatype })
+    }
+
+    /// Its datatype, if a buffer of `items` holds all that it chooses.
+    pub(crate) fn datatype_within(&self, items: usize) -> Result<Datatype> {
+        self.check(items).map(|()| self.datatype.clone())
     }
 
     /// The same choice among elements of `item`, repeated every `period` of them.
@@ -131,9 +135,9 @@ impl<T: Data> Layout<T> {
         Datatype::resized(&self.selection.of(item)?, 0, extent).map_err(|cause| Error::new(ErrorClass::Arg, cause))
     }
 
-    fn check(&self, items: &[T]) -> Result<()> {
-        if items.len() < self.reach {
-            refuse!(Count, "the layout reaches item {}, but the buffer holds {}", self.reach - 1, items.len());
+    fn check(&self, items: usize) -> Result<()> {
+        if items < self.reach {
+            refuse!(Count, "the layout reaches item {}, but the buffer holds {items}", self.reach - 1);
         }
         Ok(())
     }
@@ -211,7 +215,7 @@ impl<T: Data> Regions<T> {
 
     /// The region of `items` under each layout, in order.
     pub fn split<'a>(&'a self, items: &'a mut [T]) -> Result<Vec<Region<'a, T>>> {
-        self.0.iter().try_for_each(|layout| layout.check(items))?;
+        self.0.iter().try_for_each(|layout| layout.check(items.len()))?;
         let start = items.as_mut_ptr();
         Ok(self.0.iter().map(|layout| Region { start, datatype: &layout.datatype, items: PhantomData }).collect())
     }

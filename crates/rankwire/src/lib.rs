@@ -40,6 +40,9 @@ pub mod dynamic;
 mod error;
 #[allow(unsafe_code)]
 pub mod file;
+#[cfg(feature = "cuda")]
+#[allow(unsafe_code)]
+mod gpu;
 mod group;
 #[allow(unsafe_code)]
 mod layout;
@@ -82,6 +85,8 @@ pub use buffered::BufferSize;
 pub use comm::Comm;
 pub use data::{Data, Receivable, packed_size};
 pub use error::{Error, ErrorKind, Result};
+#[cfg(feature = "cuda")]
+pub use gpu::{GpuInput, GpuOutput, GpuView};
 pub use group::{Comparison, Group};
 pub use layout::{Layout, Region, Regions, View};
 pub use lifecycle::{Mpi, abort, init, init_threaded, processor_name, run, set_tracing, wall_time};
@@ -92,6 +97,7 @@ pub use persistent::Persistent;
 pub use rankwire_derive::Data;
 #[cfg(feature = "testing")]
 pub use rankwire_derive::test;
+pub use rankwire_engine::device::is_supported as supports_gpus;
 pub use request::{Completer, Request};
 pub use scope::Scope;
 pub use session::Session;

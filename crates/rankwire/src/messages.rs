@@ -8,7 +8,7 @@ use rankwire_engine::{self as engine, Engine, MessageId, Party, SendMode, Tag};
 use crate::address::destination;
 use crate::data::{zero, zeroed};
 use crate::error::refuse;
-use crate::{Buffer, BufferMut, Comm, Input, Output, Receivable, Result, Source, Status, TagFilter, op, packed_size};
+use crate::{Comm, Input, Output, Receivable, Result, Source, Status, TagFilter, op, packed_size};
 
 /// A message that has been [claimed](Comm::claim), and that only [`op::receive_claimed`] can receive.
 #[derive(Debug)]
@@ -39,7 +39,10 @@ fn not_of_type<T>(status: Status, expected: &str) -> Result<T> {
 impl Comm<'_> {
     /// Sends `data`, and returns when it can be changed. That may be only once the receive has been posted.
     #[inline]
-    pub fn send<B: Buffer + ?Sized>(&self, data: &B, to: impl Into<Option<usize>>, tag: u32) -> Result<()> {
+    pub fn send<'a, B: ?Sized>(&self, data: &'a B, to: impl Into<Option<usize>>, tag: u32) -> Result<()>
+    where
+        &'a B: Input,
+    {
         // SAFETY: the borrow outlasts the send.
         let (to, data) = (destination(to.into())?, unsafe { Input::raw(&data) });
         Ok(self.engine()?.send(self.id, to, Tag(tag), SendMode::Standard, data)?)
@@ -47,12 +50,15 @@ impl Comm<'_> {
 
     /// Receives into the start of `buffer`. A longer message is an error.
     #[inline]
-    pub fn receive<B: BufferMut + ?Sized>(
+    pub fn receive<'a, B: ?Sized>(
         &self,
-        mut buffer: &mut B,
+        mut buffer: &'a mut B,
         from: impl Into<Source>,
         tag: impl Into<TagFilter>,
-    ) -> Result<Status> {
+    ) -> Result<Status>
+    where
+        &'a mut B: Output,
+    {
         // SAFETY: the borrow outlasts the receive.
         let (from, tag, buffer) = (from.into().party()?, tag.into().0, unsafe { Output::raw_mut(&mut buffer) });
         Ok(Status(self.engine()?.receive(self.id, from, tag, buffer)?.into_result()?))
@@ -98,14 +104,18 @@ impl Comm<'_> {
 
     /// Sends and receives at once under one tag, so that a ring or a halo cannot deadlock.
     #[inline]
-    pub fn send_receive<S: Buffer + ?Sized, R: BufferMut + ?Sized>(
+    pub fn send_receive<'a, S: ?Sized, R: ?Sized>(
         &self,
-        data: &S,
+        data: &'a S,
         to: impl Into<Option<usize>>,
-        buffer: &mut R,
+        buffer: &'a mut R,
         from: impl Into<Source>,
         tag: u32,
-    ) -> Result<Status> {
+    ) -> Result<Status>
+    where
+        &'a S: Input,
+        &'a mut R: Output,
+    {
         self.run(op::send_receive(data, to, tag, buffer, from, tag))
     }
 

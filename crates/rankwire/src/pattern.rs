@@ -10,6 +10,7 @@ use crate::reduce::sealed::Combiner;
 use crate::{Comm, Error, Result, Root};
 
 /// Who gives what to whom. A side that has [`Blocks::Many`] makes it the varying form.
+#[derive(Clone)]
 pub(crate) enum Pattern {
     Barrier,
     Broadcast(Root),
@@ -22,6 +23,7 @@ pub(crate) enum Pattern {
     Reducing(Reducing, Combiner),
 }
 
+#[derive(Clone)]
 pub(crate) enum Reducing {
     ToRoot(Root),
     ToAll,
@@ -31,12 +33,15 @@ pub(crate) enum Reducing {
     Scatter(Option<Vec<usize>>),
 }
 
+#[derive(Clone)]
 pub(crate) struct Collective {
     pub pattern: Pattern,
     /// The packed size of an item.
     pub item: usize,
     /// There is one buffer, which comes as the receiving side.
     pub in_place: bool,
+    /// Lengths that do not go together are let through, for a call that is known to fail.
+    pub is_lenient: bool,
 }
 
 #[inline]
@@ -82,7 +87,7 @@ impl Collective {
     /// The bytes of one of `count` equal blocks.
     #[inline]
     fn share(&self, bytes: usize, count: usize) -> Result<usize> {
-        if !bytes.is_multiple_of(self.item * count) {
+        if !bytes.is_multiple_of(self.item * count) && !self.is_lenient {
             refuse!(Count, "{} items cannot be cut into {count} equal blocks", bytes / self.item);
         }
         Ok(bytes.checked_div(count).unwrap_or(0))
@@ -90,7 +95,7 @@ impl Collective {
 
     #[inline]
     fn expect(&self, room: usize, blocks: usize, bytes: usize) -> Result<()> {
-        if Some(room) != blocks.checked_mul(bytes) {
+        if Some(room) != blocks.checked_mul(bytes) && !self.is_lenient {
             let (room, due) = (room / self.item, (bytes / self.item) as u128 * blocks as u128);
             refuse!(Count, "the buffer to receive into holds {room} items, but {due} are due");
         }
@@ -149,19 +154,24 @@ impl Collective {
         engine: &mut Access,
         is_blocking: bool,
     ) -> Result<Shape> {
-        let varies =
-            [&sides.send, &sides.receive].map(|side| if let Blocks::Many(all) = side { Some(all.len()) } else { None });
-        self.fit(comm, sides).inspect_err(|error| self.fail(comm, varies, engine, is_blocking, error))
+        self.fit(comm, sides).inspect_err(|error| self.fail(comm, sides, engine, is_blocking, error))
     }
 
     #[cold]
-    fn fail(&self, comm: &Comm<'_>, blocks: [Option<usize>; 2], engine: &mut Access, is_blocking: bool, error: &Error) {
-        let [send, receive] = blocks
-            .map(|count| count.map_or_else(Blocks::default, |count| Blocks::Many(vec![Default::default(); count])));
-        let empty = self.fit(comm, &mut Operands { send, receive, reduction: None }).ok();
-        let failure = rankwire_engine::Error::new(ErrorClass::Count, error);
+    fn fail(&self, comm: &Comm<'_>, sides: &Operands, engine: &mut Access, is_blocking: bool, error: &Error) {
+        let emptied = |side: &Blocks| match side {
+            Blocks::One(_) => Blocks::default(),
+            Blocks::Many(blocks) => Blocks::Many(vec![Default::default(); blocks.len()]),
+        };
+        let empty = Operands { send: emptied(&sides.send), receive: emptied(&sides.receive), reduction: None };
+        // The length that this rank sends is the likeliest to be the others', and so to give their algorithm.
+        let failing = [sides.clone(), empty].into_iter().find_map(|mut sides| {
+            let shape = Self { is_lenient: true, ..self.clone() }.fit(comm, &mut sides).ok()?;
+            let failure = rankwire_engine::Error::new(ErrorClass::Count, error);
+            engine.fail_collective(comm.id, &shape, is_blocking, failure).ok()
+        });
         // The caller reports the error.
-        match empty.and_then(|shape| engine.fail_collective(comm.id, &shape, is_blocking, failure).ok()) {
+        match failing {
             Some(request) if is_blocking => drop(engine.wait(request)),
             Some(request) => drop(engine.free_request(request)),
             None => {}

@@ -63,7 +63,7 @@ where
 #[inline]
 fn predefined(operation: Operation, primitive: Primitive) -> Combiner {
     let kernel = Kernel::new(operation, primitive).expect("only pairs that have a kernel are reducers");
-    Combiner { reduction: Reduction::predefined(operation, kernel), commutative: true }
+    Combiner { reduction: Reduction::predefined(kernel), commutative: true }
 }
 
 macro_rules! reducers {

@@ -137,6 +137,9 @@ impl<'m, T: Receivable> Window<'m, T> {
         let Some(base) = part.base.map(|base| base.cast::<T>()).filter(|base| base.is_aligned()) else {
             refuse!(Type, "rank {rank} made its part of the window for another type");
         };
+        if part.size > 0 && engine::device::holds(base.cast()) {
+            refuse!(Buffer, "the items of the window are on a GPU: put and get them");
+        }
         let items = std::ptr::slice_from_raw_parts_mut(base, part.size / size_of::<T>());
         self.locked(Some((rank, lock)), || Ok(body(items)))
     }

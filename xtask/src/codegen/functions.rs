@@ -8,19 +8,21 @@ pub struct Table {
     pub callbacks: Vec<Function>,
     pub standard: Vec<Function>,
     pub compatibility: Vec<Function>,
+    pub extensions: Vec<Function>,
 }
 
 impl Table {
     /// The functions that the library exports.
     pub fn exported(&self) -> impl Iterator<Item = &Function> {
-        self.standard.iter().chain(&self.compatibility)
+        self.standard.iter().chain(&self.compatibility).chain(&self.extensions)
     }
 }
 
 #[derive(Default)]
 pub struct Function {
-    /// The name without `MPI_`.
+    /// The name without `MPI_` or `MPIX_`.
     pub name: String,
+    pub is_extension: bool,
     /// The name of the Rust function that serves it.
     pub served_by: String,
     pub parameters: Vec<Parameter>,
@@ -30,6 +32,12 @@ pub struct Function {
     pub returns: Option<String>,
     pub anytime: bool,
     pub unhandled: bool,
+}
+
+impl Function {
+    pub fn c_name(&self) -> String {
+        format!("{}_{}", if self.is_extension { "MPIX" } else { "MPI" }, self.name)
+    }
 }
 
 pub struct Parameter {
@@ -59,6 +67,7 @@ pub fn parse(text: &str) -> Result<Table> {
             "callbacks" => &mut table.callbacks,
             "standard" => &mut table.standard,
             "compatibility" => &mut table.compatibility,
+            "extensions" => &mut table.extensions,
             _ => bail!("unknown heading [{heading}]"),
         };
         for row in rows {
@@ -68,6 +77,7 @@ pub fn parse(text: &str) -> Result<Table> {
             }
         }
     }
+    table.extensions.iter_mut().for_each(|function| function.is_extension = true);
     Ok(table)
 }
 

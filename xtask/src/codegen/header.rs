@@ -11,6 +11,12 @@ const OPENING: &str = r#"#ifndef MPI_H_ABI
 
 #define RANKWIRE 1
 
+/* The library can take buffers on a GPU; MPIX_Query_cuda_support says whether this host has one. */
+#define MPIX_CUDA_AWARE_SUPPORT 1
+#define MPIX_GPU_SUPPORT_CUDA 0
+#define MPIX_GPU_SUPPORT_ZE 1
+#define MPIX_GPU_SUPPORT_HIP 2
+
 #ifdef __cplusplus
 extern "C" {
 #endif
@@ -39,12 +45,16 @@ pub fn render(constants: &[Section], table: &Table) -> String {
     for callback in &table.callbacks {
         text += &format!("typedef {};\n", prototype(callback, &format!("(MPI_{})", callback.name)));
     }
-    for prefix in ["MPI", "PMPI"] {
-        for (title, functions) in [("The standard ABI", &table.standard), ("For older programs", &table.compatibility)]
-        {
-            text += &format!("\n/* {title}: {prefix}_ names */\n");
+    let groups = [
+        ("The standard ABI", &table.standard),
+        ("For older programs", &table.compatibility),
+        ("Other MPIs' extensions", &table.extensions),
+    ];
+    for prefix in ["", "P"] {
+        for (title, functions) in groups {
+            text += &format!("\n/* {title}: {prefix}MPI_ names */\n");
             for function in functions {
-                text += &format!("{};\n", prototype(function, &format!("{prefix}_{}", function.name)));
+                text += &format!("{};\n", prototype(function, &format!("{prefix}{}", function.c_name())));
             }
         }
     }

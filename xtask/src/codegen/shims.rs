@@ -8,15 +8,14 @@ pub fn render(table: &Table, built: &Built) -> String {
     let mut text =
         format!("// {}\n\nuse crate::{{abi::*, argument, boundary, boundary::export, calls}};\n", super::NOTICE);
     for function in table.exported() {
-        let name = &function.name;
+        let name = function.c_name();
         let parameters: Vec<_> = function.parameters.iter().map(|p| format!("{}: {}", p.name, raw_type(p))).collect();
         let returns = rust_type(function.returns.as_deref().unwrap_or("int"));
         let body = match built.find(function) {
             Some(implementation) => call(function, implementation),
             None => refusal(function),
         };
-        text +=
-            &format!("\nexport! {{ MPI_{name} PMPI_{name}({}) -> {returns} {{\n{body}}} }}\n", parameters.join(", "));
+        text += &format!("\nexport! {{ {name} P{name}({}) -> {returns} {{\n{body}}} }}\n", parameters.join(", "));
     }
     text
 }
@@ -55,8 +54,8 @@ fn call(function: &Function, implementation: &Implementation) -> String {
         return format!("    {}({})\n", implementation.path, arguments.join(", "));
     }
     let mut body = format!(
-        "    boundary::enter(\"MPI_{}\", {}, {}, move || {{\n",
-        function.name,
+        "    boundary::enter(\"{}\", {}, {}, move || {{\n",
+        function.c_name(),
         handler(function),
         function.anytime
     );

@@ -141,14 +141,13 @@ pub(crate) fn comm_get_name(comm: CommHandle, name: &[Cell<c_char>], length: &Ce
     with_record(comm, |record| length.set(write_string(name, record.name.as_deref().unwrap_or(default))))
 }
 
-/// The hints of the standard, with their defaults. `MPI_Comm_get_info` reports no others.
-const HINTS: [(&str, &str); 6] = [
+/// The hints of the standard that a program can set, with their defaults.
+const HINTS: [(&str, &str); 5] = [
     ("mpi_assert_no_any_tag", "false"),
     ("mpi_assert_no_any_source", "false"),
     ("mpi_assert_exact_length", "false"),
     ("mpi_assert_allow_overtaking", "false"),
     ("mpi_assert_strict_persistent_collective_ordering", "false"),
-    ("mpi_memory_alloc_kinds", "mpi,system"),
 ];
 
 pub(crate) fn comm_set_info(comm: CommHandle, info: InfoHandle) -> Result {
@@ -172,6 +171,7 @@ pub(crate) fn comm_get_info(comm: CommHandle, used: &Cell<InfoHandle>) -> Result
             hints.set(key, default);
         }
     }
+    hints.set_memory_kinds();
     used.set(info::create(hints));
     Ok(())
 }

@@ -13,6 +13,13 @@ use std::sync::Mutex;
 pub(crate) struct Info(Vec<(Vec<u8>, Vec<u8>)>);
 
 impl Info {
+    /// Says which kinds of memory a buffer may be in.
+    pub(crate) fn set_memory_kinds(&mut self) {
+        let gpus =
+            if rankwire_engine::device::is_supported() { ",cuda,cuda:device,cuda:managed,cuda:host" } else { "" };
+        self.set("mpi_memory_alloc_kinds", format!("mpi,system{gpus}"));
+    }
+
     pub(crate) fn get(&self, key: impl AsRef<[u8]>) -> Option<&[u8]> {
         self.0.iter().find(|(name, _)| name == key.as_ref()).map(|(_, value)| &value[..])
     }

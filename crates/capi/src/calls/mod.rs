@@ -38,6 +38,7 @@ pub(crate) mod environment;
 pub(crate) mod error_codes;
 pub(crate) mod error_handlers;
 pub(crate) mod file;
+pub(crate) mod gpu;
 pub(crate) mod graphs;
 pub(crate) mod groups;
 pub(crate) mod info;

@@ -56,7 +56,7 @@ pub(super) fn bind(op: OpHandle, datatype: DatatypeHandle) -> Result<Bound> {
     let primitive = unsafe { datatype::committed(datatype) }?.uniform_primitive();
     match primitive.and_then(|primitive| Kernel::new(operation, primitive).or_else(|| tolerated(operation, primitive)))
     {
-        Some(kernel) => Ok(Bound { reduction: Reduction::predefined(operation, kernel), commutative: true }),
+        Some(kernel) => Ok(Bound { reduction: Reduction::predefined(kernel), commutative: true }),
         None => Err(undefined(op, primitive)),
     }
 }

@@ -65,7 +65,7 @@ pub(crate) fn session_finalize(session: &Cell<SessionHandle>) -> Result {
 pub(crate) fn session_get_info(session: SessionHandle, used: &Cell<InfoHandle>) -> Result {
     let mut hints = Info::default();
     hints.set("thread_level", lifecycle::spelling(lock(&SESSIONS).get(session)?.level).1);
-    hints.set("mpi_memory_alloc_kinds", "mpi,system");
+    hints.set_memory_kinds();
     used.set(info::create(hints));
     Ok(())
 }

@@ -4252,3 +4252,25 @@ export! { MPI_Type_ub PMPI_Type_ub(datatype: DatatypeHandle, displacement: *mut 
         calls::datatype::properties::type_ub(datatype, argument::reference(argument::cell(displacement), "displacement")?)
     })
 } }
+
+export! { MPIX_GPU_query_support PMPIX_GPU_query_support(gpu_type: c_int, is_supported: *mut c_int) -> c_int {
+    boundary::enter("MPIX_GPU_query_support", Some(COMM_NULL), true, move || {
+        calls::gpu::gpu_query_support(gpu_type, argument::reference(argument::cell(is_supported), "is_supported")?)
+    })
+} }
+
+export! { MPIX_Query_cuda_support PMPIX_Query_cuda_support() -> c_int {
+    calls::gpu::query_cuda_support()
+} }
+
+export! { MPIX_Query_hip_support PMPIX_Query_hip_support() -> c_int {
+    calls::gpu::query_other_gpus()
+} }
+
+export! { MPIX_Query_rocm_support PMPIX_Query_rocm_support() -> c_int {
+    calls::gpu::query_other_gpus()
+} }
+
+export! { MPIX_Query_ze_support PMPIX_Query_ze_support() -> c_int {
+    calls::gpu::query_other_gpus()
+} }

@@ -47,11 +47,24 @@ pub enum Operation {
     NoOp,
 }
 
+impl Operation {
+    /// Every predefined operation; `ALL[o as usize]` is `o`.
+    pub const ALL: &[Self] = {
+        use Operation::*;
+        &[
+            Sum, Product, Min, Max, BitAnd, BitOr, BitXor, LogicalAnd, LogicalOr, LogicalXor, MinLoc, MaxLoc, Replace,
+            NoOp,
+        ]
+    };
+}
+
 /// An operation on one predefined type, compiled for this processor.
 #[derive(Clone, Copy, Debug)]
 pub struct Kernel {
     function: Function,
-    element_size: usize,
+    element_size: u32,
+    operation: Operation,
+    primitive: Primitive,
 }
 
 impl Kernel {
@@ -60,13 +73,30 @@ impl Kernel {
     /// `MPI_CHAR` counts as an integer. Half and quadruple precision have no arithmetic, so neither has `long double`
     /// outside x86-64.
     pub fn new(operation: Operation, primitive: Primitive) -> Option<Self> {
-        Some(Self { function: select(operation, primitive)?, element_size: primitive.size() })
+        Some(Self {
+            function: select(operation, primitive)?,
+            element_size: primitive.size() as u32,
+            operation,
+            primitive,
+        })
+    }
+
+    /// What it does.
+    #[inline]
+    pub fn operation(&self) -> Operation {
+        self.operation
+    }
+
+    /// What it does that to.
+    #[inline]
+    pub fn primitive(&self) -> Primitive {
+        self.primitive
     }
 
     /// The packed size of one element in bytes: at most 32.
     #[inline]
     pub fn element_size(&self) -> usize {
-        self.element_size
+        self.element_size as usize
     }
 
     /// Sets `out[i]` to `left[i] op right[i]` for the packed elements in `bytes`. Nothing needs to be aligned.
@@ -85,7 +115,7 @@ impl Kernel {
     /// # Panics
     /// If the slices differ in length or do not hold whole elements.
     pub fn apply_slice(&self, left: &mut [u8], right: &[u8]) {
-        let (bytes, size) = (left.len(), self.element_size);
+        let (bytes, size) = (left.len(), self.element_size());
         assert!(
             bytes == right.len() && bytes.is_multiple_of(size),
             "operands of {bytes} and {} bytes are not equally many elements of {size}",

@@ -16,9 +16,11 @@ use super::opening::{self, Place};
 use super::{Links, Mixed, Single, TRANSPORTS};
 use crate::error::refuse;
 use crate::settings::{SETTINGS, VERBOSE, chosen_eager_limit, chosen_transport};
-use crate::{Engine, Error, Result};
+use crate::{Engine, Error, Result, device};
 
 const SHM: &str = "shm";
+/// An offer of no transport: the rank's host has a GPU's driver.
+const GPUS: &str = "cuda";
 
 /// Followed by the transport's name, then its address or the reason for having none.
 #[derive(FromBytes, IntoBytes, Immutable)]
@@ -29,10 +31,10 @@ struct Offer {
     body: U16,
 }
 
-fn write_offer(card: &mut Vec<u8>, name: &str, link: &Result<Single>) {
-    let mut body = link.as_ref().map_or_else(|cause| cause.to_string().into_bytes(), Single::address);
+fn write_offer(card: &mut Vec<u8>, name: &str, address: Result<Vec<u8>, &Error>) {
+    let (is_open, mut body) = (address.is_ok().into(), address.unwrap_or_else(|cause| cause.to_string().into_bytes()));
     body.truncate(u16::MAX.into());
-    let offer = Offer { is_open: link.is_ok().into(), name: name.len() as u8, body: (body.len() as u16).into() };
+    let offer = Offer { is_open, name: name.len() as u8, body: (body.len() as u16).into() };
     card.extend([offer.as_bytes(), name.as_bytes(), &body].concat());
 }
 
@@ -102,7 +104,7 @@ impl Offered {
 
     pub fn card(&self) -> Vec<u8> {
         let mut card = Vec::new();
-        self.0.iter().for_each(|(name, link)| write_offer(&mut card, name, link));
+        self.0.iter().for_each(|(name, link)| write_offer(&mut card, name, link.as_ref().map(Single::address)));
         card
     }
 
@@ -163,7 +165,10 @@ pub(crate) fn connect(job: &mut Job, named: Option<&str>) -> Result<Engine> {
     let has_near = spread && named.is_none() && neighbours.len() > 1 && TRANSPORTS.contains(&SHM);
     let near = has_near.then(|| Offered::open(&[SHM], place(&neighbours), job));
 
-    let card: Vec<u8> = std::iter::once(&far).chain(&near).flat_map(Offered::card).collect();
+    let mut card: Vec<u8> = std::iter::once(&far).chain(&near).flat_map(Offered::card).collect();
+    if device::is_supported() {
+        write_offer(&mut card, GPUS, Ok(Vec::new()));
+    }
     let greetings = job.exchange(&greeting(&card)).map_err(Error::other)?;
     let title = |rank| format!("rank {rank} on {}", job.host_name(rank));
     let refusal = |rank, cause| Error::other(format_args!("cannot talk to {}: {cause}", title(rank)));
@@ -184,8 +189,10 @@ pub(crate) fn connect(job: &mut Job, named: Option<&str>) -> Result<Engine> {
     // The window must be the same on all ranks, though only some have shared memory beside the network.
     let mut limits = Limits::new(eager_limit.unwrap_or(far_limit), job.size());
     limits.eager = eager_limit.unwrap_or(links.capabilities().eager_limit);
+    limits.device_eager = eager_limit.unwrap_or(limits.device_eager);
     let mut engine = Engine::new(links, job.id(), me, job.size(), limits, job.is_crowded());
     engine.set_hosts(job.hosts());
+    engine.has_gpus = offers.cards.iter().all(|card| read_offer(card, GPUS).is_ok());
     engine.cores = job.cores();
     engine.others.first = job.first();
     Ok(engine)

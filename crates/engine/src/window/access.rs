@@ -71,11 +71,12 @@ impl Access {
                         Items::Typed(count, datatype) => Buffer::typed(at, count, datatype),
                     }
                 };
-                if direction == Direction::Put {
-                    items.copy_from(&origin)
-                } else {
-                    origin.copy_from(&items)
-                }
+                direction.copy(&origin, &items);
+                Ok(())
+            }
+            Some(Reach::Gpu(base)) => {
+                // SAFETY: as above.
+                direction.copy(&origin, &unsafe { target.place(offset, bytes).locate(base) }?);
                 Ok(())
             }
             Some(reach) => {

@@ -16,7 +16,7 @@ use super::wire::Kind;
 use super::{Way, Window, WindowId};
 use crate::error::refuse;
 use crate::owned::Owned;
-use crate::{Access, Engine, Result};
+use crate::{Access, Engine, Result, device};
 
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
@@ -102,6 +102,9 @@ impl<T: Transport> Engine<T> {
     /// Other ranks may read and write them until they are detached or the window is freed.
     pub unsafe fn attach(&mut self, id: WindowId, base: *mut u8, size: usize) -> Result<()> {
         let window = self.dynamic_window(id)?;
+        if size > 0 && window.own().way != Way::Gpu && device::holds(base) {
+            refuse!(RmaAttach, "a GPU's memory cannot be attached: make the window after the first call of CUDA");
+        }
         let (start, lender, list) = (base.expose_provenance(), window.lender, &window.own().attached.list);
         let Some(end) = start.checked_add(size).filter(|&end| end <= isize::MAX as usize && (start > 0 || size == 0))
         else {

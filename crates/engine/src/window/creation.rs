@@ -17,7 +17,9 @@ use super::{Epoch, Hold, Member, Way, Window, WindowId};
 use crate::collective::{Form, Scope};
 use crate::error::refuse;
 use crate::owned::Owned;
-use crate::{Access, Blocks, Collective, CommId, Engine, Error, ErrorClass, Operands, RequestId, RequestState, Result};
+use crate::{
+    Access, Blocks, Collective, CommId, Engine, Error, ErrorClass, Operands, RequestId, RequestState, Result, device,
+};
 
 /// Where a rank's part of a new window comes from. All ranks give the same kind.
 #[derive(Clone, Copy, Debug)]
@@ -51,7 +53,9 @@ struct Card {
     probe_value: u64,
     pid_namespace: u64,
     pid: u32,
-    kind: u32,
+    kind: u16,
+    /// Some of its part is on a GPU, or may be once it is attached.
+    on_gpu: u16,
 }
 
 #[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable)]
@@ -60,7 +64,7 @@ struct Report {
     address: u64,
     key: u64,
     is_ready: u16,
-    /// It reaches some member only by messages.
+    /// It reaches some member only by messages, or is reached so.
     is_far: u16,
     takes_remote_atomics: u32,
 }
@@ -75,8 +79,16 @@ impl WindowMemory {
         };
         PROBE.store(probe_value, std::sync::atomic::Ordering::Relaxed);
         let (window, probe) = (id.comm().to_bits(), PROBE.as_ptr().expose_provenance() as u64);
-        let (pid_namespace, pid) = (pid_namespace(), std::process::id());
-        Card { window, base, location, size, unit, alignment, probe, probe_value, pid_namespace, pid, kind }
+        let (pid_namespace, pid, on_gpu) = (pid_namespace(), std::process::id(), self.may_be_on_gpu().into());
+        Card { window, base, location, size, unit, alignment, probe, probe_value, pid_namespace, pid, kind, on_gpu }
+    }
+
+    fn may_be_on_gpu(self) -> bool {
+        match self {
+            Self::Given { base, size } => size > 0 && device::holds(base),
+            Self::Dynamic => device::is_in_use(),
+            Self::Allocated { .. } | Self::Shared { .. } => false,
+        }
     }
 
     fn is_allocated(self) -> bool {
@@ -153,8 +165,11 @@ impl<T: Transport> Engine<T> {
     ) -> (Way, *mut u8) {
         match memory {
             _ if memory.is_allocated() => (if self.is_near(peer) { Way::Direct } else { Way::Far }, allocated),
-            WindowMemory::Given { base, .. } if peer == self.me => (Way::Direct, base),
-            _ if peer == self.me => (Way::Direct, ptr::null_mut()),
+            _ if peer == self.me => {
+                let way = if card.on_gpu == 0 { Way::Direct } else { Way::Gpu };
+                (way, ptr::with_exposed_provenance_mut(card.base as usize))
+            }
+            _ if card.on_gpu != 0 => (Way::Far, ptr::null_mut()),
             // Others may update it with atomics, so if it cannot be mapped the kernel's copies are no way out.
             _ if card.can_be_mapped() => card.location.map().map_or((Way::Far, ptr::null_mut()), |mapping| {
                 let base = mapping.start();
@@ -194,7 +209,8 @@ impl<T: Transport> Engine<T> {
                 control,
                 hold: Hold::Nothing,
                 way,
-                allows_atomics: memory.is_allocated() || card.can_be_mapped() || layout.ranks.len() == 1,
+                allows_atomics: card.on_gpu == 0
+                    && (memory.is_allocated() || card.can_be_mapped() || layout.ranks.len() == 1),
                 size: card.size,
                 peer,
                 window: card.window,
@@ -204,8 +220,9 @@ impl<T: Transport> Engine<T> {
             });
         }
         let mut far = members.iter().filter(|member| member.way == Way::Far).map(|member| member.peer).peekable();
-        let mut report = Report { is_ready: 1, is_far: far.peek().is_some().into(), ..Report::default() };
-        let lender = far.find(|&peer| self.endpoint.link().remote_memory(peer).is_some());
+        let on_gpu = cards[route.me as usize].on_gpu != 0;
+        let mut report = Report { is_ready: 1, is_far: (on_gpu || far.peek().is_some()).into(), ..Report::default() };
+        let lender = far.find(|&peer| !on_gpu && self.endpoint.link().remote_memory(peer).is_some());
         if let Some(remote) = lender.and_then(|peer| self.endpoint.link().remote_memory(peer)) {
             let own = &mut members[route.me as usize];
             if own.size > 0 {

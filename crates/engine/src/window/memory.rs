@@ -22,7 +22,12 @@ const LONGEST_DETOUR: usize = 16 << 20;
 #[derive(Clone, Copy)]
 pub(super) enum Reach {
     Direct(*mut u8),
-    Foreign { pid: u32, base: u64 },
+    Foreign {
+        pid: u32,
+        base: u64,
+    },
+    /// In this process, and perhaps on a GPU.
+    Gpu(*mut u8),
 }
 
 /// Which way bytes go.
@@ -30,6 +35,13 @@ pub(super) enum Reach {
 pub(super) enum Direction {
     Get,
     Put,
+}
+
+impl Direction {
+    #[inline]
+    pub fn copy(self, origin: &Buffer, target: &Buffer) {
+        if self == Self::Put { target.copy_from(origin) } else { origin.copy_from(target) }
+    }
 }
 
 /// A buffer's bytes in one piece: its own, or else a stand-in.
@@ -99,6 +111,12 @@ impl Reach {
     pub unsafe fn copy(self, direction: Direction, place: &Place, mut packed: *mut u8) -> Result<()> {
         let (pid, base) = match self {
             Self::Foreign { pid, base } => (pid, base),
+            Self::Gpu(base) => {
+                // SAFETY: the caller's promise.
+                let (there, packed) = unsafe { (place.locate(base)?, Buffer::bytes(packed, place.bytes)) };
+                direction.copy(&packed, &there);
+                return Ok(());
+            }
             Self::Direct(base) => {
                 place.runs().for_each(|(offset, length)| {
                     let there = base.wrapping_add(offset);

@@ -1,6 +1,6 @@
 //! Windows: memory that the ranks of a communicator read, write and update without its owner's help.
 //!
-//! An origin checks each access against what it knows of the target, and then takes one of three [`Way`]s. Locks and
+//! An origin checks each access against what it knows of the target, and then takes one of four [`Way`]s. Locks and
 //! updates of all ways meet in the target's [`Control`], which far origins reach through the target's own engine.
 
 mod access;
@@ -78,6 +78,8 @@ enum Way {
     Direct,
     /// By the kernel's copies from and to another process.
     Foreign { pid: u32, base: u64 },
+    /// By a GPU's copies, where it lies on one. Only its owner has this way, and to all others it is far.
+    Gpu,
     /// By messages, or by remote direct memory access.
     Far,
 }
@@ -240,6 +242,7 @@ impl Member {
         match self.way {
             Way::Direct => Some(Reach::Direct(self.base)),
             Way::Foreign { pid, base } => Some(Reach::Foreign { pid, base }),
+            Way::Gpu => Some(Reach::Gpu(self.base)),
             Way::Far => None,
         }
     }

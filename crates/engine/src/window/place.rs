@@ -2,13 +2,13 @@
 
 use std::ops::Range;
 
-use rankwire_datatype::Datatype;
+use rankwire_datatype::{Datatype, Primitive};
 use tinyvec::TinyVec;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::{Epoch, Member, WindowId};
 use crate::error::refuse;
-use crate::{Access, Rank, Result};
+use crate::{Access, Buffer, Error, ErrorClass, Rank, Result, device};
 
 /// What an access finds at its displacement.
 #[derive(Clone, Copy, Debug)]
@@ -85,6 +85,26 @@ impl Place {
             *left -= length;
             (length > 0).then_some((offset, length))
         })
+    }
+
+    /// Its bytes in the part at `base`, on the host or on a GPU.
+    ///
+    /// # Safety
+    /// As for [`Buffer::bytes`].
+    pub unsafe fn locate(&self, base: *mut u8) -> Result<Buffer> {
+        if let Some(offset) = self.only_run() {
+            // SAFETY: the caller's promise.
+            return device::locate(unsafe { Buffer::bytes(base.wrapping_add(offset), self.bytes) });
+        }
+        let byte = Datatype::primitive(Primitive::Byte);
+        let fields =
+            self.stripes.iter().map(|stripe| Datatype::hvector(stripe.count, stripe.length, stripe.stride, &byte));
+        let offsets: Vec<isize> = self.stripes.iter().map(|stripe| stripe.offset as isize).collect();
+        let datatype = (fields.collect::<Result<Vec<_>, _>>())
+            .and_then(|fields| Datatype::structure(&vec![1; fields.len()], &offsets, &fields))
+            .map_err(|cause| Error::new(ErrorClass::RmaRange, cause))?;
+        // SAFETY: the caller's promise.
+        device::locate(unsafe { Buffer::typed(base, 1, &datatype) }.part(0, self.bytes))
     }
 
     /// At most so many.

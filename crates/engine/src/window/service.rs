@@ -9,7 +9,7 @@ use zerocopy::IntoBytes;
 use super::control::{Claim, Lock};
 use super::errands::contents;
 use super::helper::Helper;
-use super::memory::{Direction, Reach};
+use super::memory::Direction;
 use super::place::Place;
 use super::update::NO_RESULT;
 use super::wire::{self, Header, Kind, PETITION};
@@ -48,9 +48,9 @@ impl Window {
 
     /// The memory of a place that is one run.
     fn run(&mut self, place: &Place) -> Option<Buffer> {
-        let offset = place.only_run().filter(|_| self.holds(place))?;
+        place.only_run().filter(|_| self.holds(place))?;
         // SAFETY: it lies in the window, which is not freed while an origin's access is under way.
-        Some(unsafe { Buffer::bytes(self.own().base.wrapping_add(offset), place.bytes) })
+        unsafe { place.locate(self.own().base) }.ok()
     }
 
     /// Carries out a petition that is about a place. `None` refuses it.
@@ -58,7 +58,7 @@ impl Window {
         if let (Kind::Get, Some(memory)) = (header.kind, self.run(&place)) {
             return Some(Answer::Memory(memory));
         }
-        let reach = Some(Reach::Direct(self.own().base)).filter(|_| self.holds(&place))?;
+        let reach = self.own().reach().filter(|_| self.holds(&place))?;
         let is_answered = matches!(header.kind, Kind::Get | Kind::Fetch);
         let old = Owned::new(if is_answered { place.bytes } else { 0 }).ok()?;
         let (given, into) = (operand.as_ptr().cast_mut(), if is_answered { old.start() } else { NO_RESULT });

@@ -17,11 +17,6 @@ const CONTEXT: ContextId = ContextId(u32::MAX - 1);
 /// Answers have their petition's ticket as their tag, which is below this.
 pub(super) const PETITION: Tag = Tag(1 << 30);
 
-const OPERATIONS: [Operation; 14] = {
-    use Operation::*;
-    [Sum, Product, Min, Max, BitAnd, BitOr, BitXor, LogicalAnd, LogicalOr, LogicalXor, MinLoc, MaxLoc, Replace, NoOp]
-};
-
 /// An answer that has the wrong length is a refusal.
 #[derive(Clone, Copy, PartialEq, Eq, TryFromBytes, IntoBytes, Immutable)]
 #[repr(u32)]
@@ -68,13 +63,16 @@ impl Header {
     }
 
     pub fn with_update(self, update: &Update) -> Self {
-        let operation = OPERATIONS.iter().position(|&known| Some(known) == update.operation);
-        Self { operation: operation.map_or(u16::MAX, |code| code as u16), primitive: update.primitive as u16, ..self }
+        Self {
+            operation: update.operation.map_or(u16::MAX, |operation| operation as u16),
+            primitive: update.primitive as u16,
+            ..self
+        }
     }
 
     pub fn update(&self) -> Option<Update> {
         let primitive = *Primitive::ALL.get(usize::from(self.primitive))?;
-        match OPERATIONS.get(usize::from(self.operation)) {
+        match Operation::ALL.get(usize::from(self.operation)) {
             Some(&operation) => Update::new(operation, primitive).ok(),
             None => Update::compare_and_swap(primitive).ok(),
         }

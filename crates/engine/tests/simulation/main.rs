@@ -137,7 +137,7 @@ fn call(size: usize, kind: u8, count: usize, rng: &mut Rng) -> Call {
     let outputs =
         each(&|rank| if kind == 1 && rank == root { inputs[root].clone() } else { vec![0; expected[rank].len()] });
     let reduction = match commutative {
-        true => Reduction::predefined(Operation::Sum, Kernel::new(Operation::Sum, Primitive::UInt64).unwrap()),
+        true => Reduction::predefined(Kernel::new(Operation::Sum, Primitive::UInt64).unwrap()),
         false => Reduction::user(Datatype::primitive(Primitive::UInt64), |input, inout, count| {
             let (input, inout) = (input.cast::<u64>(), inout.cast::<u64>());
             (0..count).for_each(|i| unsafe { *inout.add(i) = compose(*input.add(i), *inout.add(i)) });

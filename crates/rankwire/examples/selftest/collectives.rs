@@ -156,8 +156,10 @@ fn lengths_that_do_not_fit_are_errors(comm: &Comm) -> Result<()> {
         assert_fails(comm.scatter(&room, 0), ErrorKind::Count);
     }
     // Only one rank's buffers disagree. Its next collective must not be taken for this one.
-    let mut sums = vec![0u8; if comm.rank() == 0 { 2 } else { 1 }];
-    assert_fails(comm.run(op::all_reduce(&1u8, &mut sums, Sum)), ErrorKind::Count);
+    for length in [1, 10_000] {
+        let (ones, mut sums) = (vec![1u8; length], vec![0u8; length + usize::from(comm.rank() == 0)]);
+        assert_fails(comm.run(op::all_reduce(&ones, &mut sums, Sum)), ErrorKind::Count);
+    }
     assert_eq!(comm.all_reduce(1, Sum)?, size);
     Ok(())
 }

@@ -6,7 +6,7 @@ use crate::{Blocks, BlocksMut, Data, Input, Operation, Output, Root, packed_size
 
 #[inline(always)]
 pub(super) fn collective<T: Data>(pattern: Pattern, in_place: bool) -> Form {
-    Form::Collective(Collective { pattern, item: packed_size::<T>(), in_place })
+    Form::Collective(Collective { pattern, item: packed_size::<T>(), in_place, is_lenient: false })
 }
 
 /// Completes once every rank has begun it.

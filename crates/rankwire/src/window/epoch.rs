@@ -12,7 +12,7 @@ use crate::error::refuse;
 use crate::lifecycle::Permit;
 use crate::reduce::{Accumulator, BitOr};
 use crate::shape::datatype;
-use crate::{Data, Receivable, Result, address};
+use crate::{Data, Input, Output, Receivable, Result, address, packed_size};
 
 /// The right to access a [`Window`](crate::Window), inside one of its scopes. Each access names a rank and the index
 /// of its first item there, and has taken effect when the scope ends or is [flushed](Self::flush).
@@ -80,6 +80,20 @@ impl<'env, T: Receivable> Epoch<'env, T> {
     pub fn start_get(&self, into: &'env mut [T], rank: usize, index: usize) -> Result<()> {
         // SAFETY: the borrow outlasts the scope, whose end completes the access.
         self.access((rank, index, into.len()), false, |engine, target| engine.get(unsafe { lend_mut(into) }, target))
+    }
+
+    /// Like [`Epoch::put`], from anything that an operation reads, such as a [`View`](crate::View) or a slice on a GPU.
+    pub fn put_from(&self, data: impl Input<Item = T>, rank: usize, index: usize) -> Result<()> {
+        // SAFETY: the access is waited for.
+        let origin = unsafe { data.raw() };
+        self.access((rank, index, origin.len() / packed_size::<T>()), true, |engine, target| engine.put(origin, target))
+    }
+
+    /// Like [`Epoch::get`], into anything that an operation writes.
+    pub fn get_into(&self, mut into: impl Output<Item = T>, rank: usize, index: usize) -> Result<()> {
+        // SAFETY: the access is waited for.
+        let origin = unsafe { into.raw_mut() };
+        self.access((rank, index, origin.len() / packed_size::<T>()), true, |engine, target| engine.get(origin, target))
     }
 
     #[inline(always)]

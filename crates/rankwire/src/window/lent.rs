@@ -30,8 +30,20 @@ impl Comm<'_> {
         items: &mut [T],
         body: impl FnOnce(&mut Window<'_, T>) -> Result<R>,
     ) -> Result<R> {
+        // SAFETY: the borrow outlasts the call.
+        unsafe { self.lend_to_window(items.as_mut_ptr(), items.len(), body) }
+    }
+
+    /// # Safety
+    /// Other ranks may read and write the `count` items at `start` until this returns.
+    pub(crate) unsafe fn lend_to_window<T: Receivable, R>(
+        &self,
+        start: *mut T,
+        count: usize,
+        body: impl FnOnce(&mut Window<'_, T>) -> Result<R>,
+    ) -> Result<R> {
         let gate = Gate::new(self)?;
-        let memory = WindowMemory::Given { base: items.as_mut_ptr().cast(), size: size_of_val(items) };
+        let memory = WindowMemory::Given { base: start.cast(), size: count * size_of::<T>() };
         // SAFETY: this returns only if no rank has made the window, or all have freed it.
         let mut window = match unsafe { Window::create(self, memory) } {
             Ok(window) => window,

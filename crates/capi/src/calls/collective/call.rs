@@ -50,8 +50,8 @@ pub(super) fn only_if<T: Default>(is_used: bool, read: impl FnOnce() -> Result<T
 /// Scattered buffers never count as overlapping, since they may interleave.
 #[inline(always)]
 fn overlap(one: &Buffer, other: &Buffer) -> bool {
-    let (Some(first), Some(second)) = (one.start(), other.start()) else { return false };
-    first.max(second).addr() < (first.addr().wrapping_add(one.len())).min(second.addr().wrapping_add(other.len()))
+    let (Some(first), Some(second)) = (one.address(), other.address()) else { return false };
+    first.max(second) < first.wrapping_add(one.len()).min(second.wrapping_add(other.len()))
 }
 
 #[cold]

@@ -1,20 +1,23 @@
 //! `MPI_Pack`, `MPI_Unpack` and their external32 forms.
 #![allow(unsafe_code)]
 
-use super::elements;
 use super::registry::{any, too_large};
+use super::{buffer, elements};
 use crate::abi::*;
 use crate::argument::non_negative;
 use crate::calls::communicator;
 use crate::failure::{Result, fail};
 use rankwire_datatype::Datatype;
-use std::ptr::slice_from_raw_parts_mut;
+use rankwire_engine::{Buffer, HostArray, device};
 
 /// The `bytes` at `position` in a packed buffer of `size`.
-fn window(packed: *const c_void, size: i64, position: impl Width, bytes: usize) -> Result<*mut [u8]> {
+///
+/// # Safety
+/// The buffer is as large as described.
+unsafe fn window(packed: *const c_void, size: i64, position: impl Width, bytes: usize) -> Result<Buffer> {
     let position = non_negative(position, "position")?;
     if bytes == 0 {
-        return Ok(slice_from_raw_parts_mut(std::ptr::dangling_mut(), 0));
+        return Ok(Buffer::default());
     }
     if packed.is_null() {
         fail!(ERR_BUFFER, "the packed buffer is a null pointer");
@@ -22,7 +25,36 @@ fn window(packed: *const c_void, size: i64, position: impl Width, bytes: usize) 
     if position + bytes > size as usize {
         fail!(ERR_TRUNCATE, "{bytes} bytes at position {position} do not fit a packed buffer of {size}");
     }
-    Ok(slice_from_raw_parts_mut(packed.cast_mut().cast::<u8>().wrapping_add(position), bytes))
+    // SAFETY: the bytes lie in the buffer.
+    Ok(device::locate(unsafe { Buffer::bytes(packed.cast::<u8>().wrapping_add(position), bytes) })?)
+}
+
+/// Packs to external32 or unpacks from it, and says how many bytes that has. What is on a GPU is converted in a copy.
+///
+/// # Safety
+/// As for [`pack`].
+unsafe fn convert(
+    (base, count, handle): (*const c_void, i64, DatatypeHandle),
+    window: impl FnOnce(usize) -> Result<Buffer>,
+    is_packing: bool,
+) -> Result<usize> {
+    // SAFETY: the caller's promise, and a copy has the original's layout.
+    unsafe {
+        let ((datatype, elements, _), data) = (elements(base, count, handle)?, buffer(base, count, handle)?);
+        let window = window(elements * datatype.external32_size())?;
+        let copy = data.is_on_device().then(|| HostArray::of(&data, datatype, elements)).transpose()?;
+        let base = copy.as_ref().map_or(base.cast_mut().cast(), |copy| copy.base);
+        let mut staged = if window.is_on_device() { window.to_vec() } else { Vec::new() };
+        let bytes = std::ptr::slice_from_raw_parts_mut(window.start().unwrap_or(staged.as_mut_ptr()), window.len());
+        if is_packing {
+            let converted = datatype.pack_external32(base, elements, &mut *bytes)?;
+            window.write(0, &staged);
+            return Ok(converted);
+        }
+        let converted = datatype.unpack_external32(base, elements, &*bytes)?;
+        copy.iter().for_each(|copy| data.copy_from(&copy.elements));
+        Ok(converted)
+    }
 }
 
 fn advance<C: Width>(position: &Cell<C>, bytes: usize) {
@@ -50,9 +82,9 @@ pub(crate) unsafe fn pack(
     communicator::check(comm)?;
     // SAFETY: the caller's promise; the window lies in the packed buffer.
     unsafe {
-        let (datatype, _, bytes) = elements(data, count, handle)?;
-        datatype.pack(data.cast(), 0, &mut *window(packed, size, position.get(), bytes)?);
-        advance(position, bytes);
+        let data = buffer(data, count, handle)?;
+        window(packed, size, position.get(), data.len())?.copy_from(&data);
+        advance(position, data.len());
     }
     Ok(())
 }
@@ -71,9 +103,9 @@ pub(crate) unsafe fn unpack(
     communicator::check(comm)?;
     // SAFETY: the caller's promise; the window lies in the packed buffer.
     unsafe {
-        let (datatype, _, bytes) = elements(data, count, handle)?;
-        datatype.unpack(data.cast(), 0, &*window(packed, size, position.get(), bytes)?);
-        advance(position, bytes);
+        let data = buffer(data, count, handle)?;
+        data.copy_from(&window(packed, size, position.get(), data.len())?);
+        advance(position, data.len());
     }
     Ok(())
 }
@@ -92,9 +124,8 @@ pub(crate) unsafe fn pack_external(
     require_external32(representation)?;
     // SAFETY: the caller's promise; the window lies in the packed buffer.
     unsafe {
-        let (datatype, count, _) = elements(data, count, handle)?;
-        let window = window(packed, size, position.get(), count * datatype.external32_size())?;
-        advance(position, datatype.pack_external32(data.cast(), count, &mut *window)?);
+        let window = |bytes| window(packed, size, position.get(), bytes);
+        advance(position, convert((data, count, handle), window, true)?);
     }
     Ok(())
 }
@@ -113,9 +144,8 @@ pub(crate) unsafe fn unpack_external(
     require_external32(representation)?;
     // SAFETY: the caller's promise; the window lies in the packed buffer.
     unsafe {
-        let (datatype, count, _) = elements(data, count, handle)?;
-        let window = window(packed, size, position.get(), count * datatype.external32_size())?;
-        advance(position, datatype.unpack_external32(data.cast(), count, &*window)?);
+        let window = |bytes| window(packed, size, position.get(), bytes);
+        advance(position, convert((data, count, handle), window, false)?);
     }
     Ok(())
 }

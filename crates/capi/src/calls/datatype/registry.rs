@@ -7,7 +7,7 @@ use crate::argument::non_negative;
 use crate::failure::{Failure, Result, fail};
 use crate::table::Table;
 use rankwire_datatype::Datatype;
-use rankwire_engine::{Buffer, Exclusive};
+use rankwire_engine::{Buffer, Exclusive, device};
 use std::sync::Arc;
 
 /// What C can ask about how a type was made, beyond what the type itself knows.
@@ -106,7 +106,9 @@ fn no_buffer(base: *const c_void, count: usize) -> Failure {
 pub(crate) unsafe fn buffer(base: *const c_void, count: i64, handle: DatatypeHandle) -> Result<Buffer> {
     match predefined::gapless(handle) {
         Some((size, primitive))
-            if (0..=Buffer::MAX_LEN as i64 >> u8::BITS).contains(&count) && base.addr() > IN_PLACE =>
+            if (0..=Buffer::MAX_LEN as i64 >> u8::BITS).contains(&count)
+                && base.addr() > IN_PLACE
+                && !device::is_in_use() =>
         {
             // SAFETY: the caller's promise.
             Ok(unsafe { Buffer::array(base.cast(), count as usize * usize::from(size.get()), primitive) })
@@ -123,7 +125,10 @@ unsafe fn general_buffer(base: *const c_void, count: i64, handle: DatatypeHandle
         return Ok(Buffer::default());
     }
     // SAFETY: the promise of the caller of `buffer`, and `elements` checks the size.
-    unsafe { elements(base, count, handle).map(|(datatype, count, _)| Buffer::typed(base.cast(), count, datatype)) }
+    let data = unsafe {
+        elements(base, count, handle).map(|(datatype, count, _)| Buffer::typed(base.cast(), count, datatype))
+    };
+    Ok(device::locate(data?)?)
 }
 
 /// A datatype, committed or not, and its origin.

@@ -70,7 +70,7 @@ pub(crate) fn file_get_info(file: FileHandle, used: &Cell<InfoHandle>) -> Result
     if name.len() < MAX_INFO_VAL as usize {
         hints.set("filename", name);
     }
-    hints.set("mpi_memory_alloc_kinds", "mpi,system");
+    hints.set_memory_kinds();
     used.set(info::create(hints));
     Ok(())
 }

@@ -13,7 +13,7 @@ use rankwire_engine::Buffer;
 #[inline(always)]
 fn check_apart(data: &Buffer, dest: c_int, room: &Buffer, source: c_int) -> Result {
     let is_used = |buffer: &Buffer, rank| !buffer.is_empty() && rank != PROC_NULL;
-    if data.start() == room.start() && data.start().is_some() && is_used(data, dest) && is_used(room, source) {
+    if data.address() == room.address() && data.address().is_some() && is_used(data, dest) && is_used(room, source) {
         fail!(ERR_BUFFER, "the send and receive buffers are the same memory: use MPI_Sendrecv_replace");
     }
     Ok(())

@@ -27,7 +27,7 @@ static DESCRIPTIONS: Mutex<BTreeMap<WinHandle, Box<Description>>> = Mutex::new(B
 static ATTRIBUTES: Attributes<WinHandle> = Attributes::new();
 
 /// The hints of the standard, with their defaults. They are kept and reported, and promise nothing that is needed.
-const HINTS: [(&str, &str); 8] = [
+const HINTS: [(&str, &str); 7] = [
     ("no_locks", "false"),
     ("accumulate_ordering", "rar,raw,war,waw"),
     ("accumulate_ops", "same_op_no_op"),
@@ -35,7 +35,6 @@ const HINTS: [(&str, &str); 8] = [
     ("same_size", "false"),
     ("same_disp_unit", "false"),
     ("alloc_shared_noncontig", "false"),
-    ("mpi_memory_alloc_kinds", "mpi,system"),
 ];
 
 fn is_valid(key: &str, value: &str) -> bool {
@@ -45,7 +44,6 @@ fn is_valid(key: &str, value: &str) -> bool {
         }
         "accumulate_ops" => ["same_op", "same_op_no_op"].contains(&value),
         "mpi_accumulate_granularity" => value.parse::<u64>().is_ok(),
-        "mpi_memory_alloc_kinds" => false,
         _ => ["true", "false"].contains(&value),
     }
 }
@@ -59,6 +57,7 @@ fn keep_hints(win: WinHandle, given: &Info) -> Result {
                 _ => {}
             }
         }
+        record.hints.set_memory_kinds();
     })
 }
 
