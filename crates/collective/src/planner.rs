@@ -143,7 +143,7 @@ impl<'a> Planner<'a> {
     pub fn slot_round(&mut self, group: &Group, note: Span, into: impl Fn(usize) -> Span) {
         self.push(Step::Signal { from: note });
         for (member, into) in group.others().map(|member| (member, into(member))) {
-            self.push(Step::Await { from: group.rank(member), length: into.len, offset: 0, into });
+            self.push(Step::Await { from: group.rank(member), length: Some(into.len), offset: 0, into });
         }
     }
 }

@@ -126,8 +126,8 @@ pub enum Step {
     Await {
         /// The rank, in the own group, that signals.
         from: u32,
-        /// How long the note must be.
-        length: usize,
+        /// How long the note must be. A barrier's may be anything, so that its caller can send data along.
+        length: Option<usize>,
         /// Where the wanted bytes start in the note.
         offset: usize,
         /// Where they land; perhaps empty.

@@ -398,12 +398,14 @@ impl Run {
                     if self.unread == 0 {
                         board.finished.set(self.round);
                     }
-                    if note.len() == length {
-                        buffers.locate(into).map(|(whole, offset)| whole.write(offset, &note[start..][..into.len]))
-                    } else {
-                        let sender = route.members.peer(member).0;
-                        let failure = Failure::in_note(note, slots).map(|failure| failure.error(sender));
-                        Err(failure.unwrap_or_else(|| counts_differ(sender, note.len(), length)))
+                    let sender = || route.members.peer(member).0;
+                    match length {
+                        Some(length) if note.len() == length => {
+                            buffers.locate(into).map(|(whole, offset)| whole.write(offset, &note[start..][..into.len]))
+                        }
+                        _ if let Some(failure) = Failure::in_note(note, slots) => Err(failure.error(sender())),
+                        Some(length) => Err(counts_differ(sender(), note.len(), length)),
+                        None => Ok(()),
                     }
                 }
                 Some(step) if let Some(failure) = self.errors.failure => {

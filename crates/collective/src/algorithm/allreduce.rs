@@ -93,7 +93,7 @@ fn through_slots(plan: &mut Planner, group: &Group, note: Span, input: Span, out
         if member != group.me {
             operand = if member == 0 { early } else { incoming };
             let (from, offset) = (group.rank(member), input.offset - note.offset);
-            plan.push(Step::Await { from, length: note.len, offset, into: operand });
+            plan.push(Step::Await { from, length: Some(note.len), offset, into: operand });
         }
         if member == 0 {
             partial = operand;

@@ -15,7 +15,7 @@ pub(crate) fn alltoall(plan: &mut Planner, group: &Group, source: Buffer, bytes:
         plan.push(Step::Signal { from: source.stream(all) });
         for member in group.others() {
             let (from, into) = (group.rank(member), incoming(member));
-            plan.push(Step::Await { from, length: all, offset: bytes * group.me, into });
+            plan.push(Step::Await { from, length: Some(all), offset: bytes * group.me, into });
         }
         plan.copy(outgoing(group.me), incoming(group.me));
     } else if is_short && group.size > 2 * plan.tuning.few_ranks {

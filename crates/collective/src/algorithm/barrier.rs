@@ -3,7 +3,7 @@
 use crate::planner::Planner;
 use crate::team::{Group, Team};
 use crate::tree::Tree;
-use crate::{Peer, Span};
+use crate::{Peer, Span, Step};
 
 /// Gathers the team at rank 0, which plans `at_leader`, and releases it.
 pub(crate) fn around(plan: &mut Planner, team: &Team, at_leader: impl FnOnce(&mut Planner)) {
@@ -37,7 +37,10 @@ pub(crate) fn handshake(plan: &mut Planner, to: Peer, from: Peer) {
 
 fn barrier(plan: &mut Planner, group: &Group) {
     if plan.fits_slots(group, 0) {
-        plan.slot_round(group, Span::EMPTY, |_| Span::EMPTY);
+        plan.push(Step::Signal { from: Span::EMPTY });
+        for member in group.others() {
+            plan.push(Step::Await { from: group.rank(member), length: None, offset: 0, into: Span::EMPTY });
+        }
     } else if plan.crowded && group.size > 2 {
         hold(plan, group, |_| {});
     } else {

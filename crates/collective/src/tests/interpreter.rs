@@ -239,7 +239,7 @@ impl World<'_> {
                 assert!(process.to_await.remove(&from), "{step:?} is not part of this round");
                 let slot = process.signals % 2;
                 let (note, past) = self.processes[from as usize].slots[slot].clone().unwrap();
-                assert_eq!(note.len(), length, "{step:?}");
+                assert_eq!(note.len(), length.unwrap_or(0), "{step:?}");
                 self.processes[index].bytes(into).copy_from_slice(&note[offset..][..into.len]);
                 self.processes[index].learn(&past);
             }
