@@ -46,9 +46,10 @@ impl Tuning {
         long_broadcast: 128 << 10,
         long_block: 4 << 10,
         long_alltoall_block: 2 << 10,
-        // A page more than a power of two, so that the commonest lengths need no empty segment at their end.
+        // A page more than a power of two, so that the commonest lengths need no further segment at their end.
         segment: 260 << 10,
-        core_segment: 68 << 10,
+        // Any more would not be eager in shared memory, which made 8 MiB take 1.8 times as long.
+        core_segment: 64 << 10,
         few_cores: 4,
         few_ranks: 8,
         crowded_radix: 32,
