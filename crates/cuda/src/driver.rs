@@ -97,8 +97,9 @@ pub(crate) fn driver() -> Option<&'static Driver> {
     }
 }
 
-/// Whether the program has loaded the CUDA driver by now. Ask only where it [is installed](crate::is_installed).
-#[inline]
+/// Whether the program has loaded the CUDA driver by now. [`may_be_loaded`](crate::may_be_loaded) is quicker.
+#[cold]
+#[inline(never)]
 pub fn is_loaded() -> bool {
     driver().is_some()
 }

@@ -28,7 +28,7 @@ mod work;
 
 pub use driver::{Error, Result, is_loaded};
 pub use gpu::Pending;
-pub use loader::is_installed;
+pub use loader::{is_installed, may_be_loaded, watch_for_driver};
 pub use memory::{Memory, Pinned};
 pub use pipeline::{Download, Upload};
 pub use sharing::Description;

@@ -20,8 +20,11 @@ struct LinkMap {
     next: AtomicPtr<LinkMap>,
 }
 
-/// The link from a library that was the last one loaded, at a time when the driver was not.
-static END_OF_LIST: OnceLock<Option<&AtomicPtr<LinkMap>>> = OnceLock::new();
+/// What [`may_be_loaded`] looks at: [`NEVER`], [`ALWAYS`], or the link from a library that was the last one loaded at a
+/// time when the driver was not.
+static WATCHED: AtomicPtr<AtomicPtr<LinkMap>> = AtomicPtr::new((&raw const NEVER).cast_mut());
+static NEVER: AtomicPtr<LinkMap> = AtomicPtr::new(ptr::null_mut());
+static ALWAYS: AtomicPtr<LinkMap> = AtomicPtr::new(ptr::dangling_mut());
 /// How many libraries had ever been loaded at the last search.
 static SEARCHED_AT: AtomicU64 = AtomicU64::new(0);
 
@@ -33,25 +36,29 @@ pub fn is_installed() -> bool {
     *INSTALLED.get_or_init(|| has_file() || find_driver().is_some())
 }
 
-/// The driver's library, if the program has loaded it. It then stays loaded.
-#[inline]
-pub(crate) fn driver_library() -> Option<NonNull<c_void>> {
-    match END_OF_LIST.get() {
-        Some(Some(next)) if next.load(Relaxed).is_null() => None,
-        _ => search(),
+/// Comes before [`may_be_loaded`].
+pub fn watch_for_driver() {
+    if is_installed() {
+        // Before the search, so that a driver that another thread is loading is found by it or else follows this library.
+        let last = pin_last_library().filter(|_| find_driver().is_none());
+        WATCHED.store(ptr::from_ref(last.unwrap_or(&ALWAYS)).cast_mut(), Relaxed);
     }
 }
 
-#[inline(never)]
-fn search() -> Option<NonNull<c_void>> {
+/// `false` if the program has certainly not loaded the driver.
+#[inline(always)]
+pub fn may_be_loaded() -> bool {
+    // SAFETY: whichever it points to lives for ever.
+    !unsafe { &*WATCHED.load(Relaxed) }.load(Relaxed).is_null()
+}
+
+/// The driver's library, if the program has loaded it. It then stays loaded.
+pub(crate) fn driver_library() -> Option<NonNull<c_void>> {
     let loads = loads_so_far();
     if SEARCHED_AT.load(Relaxed) == loads {
         return None;
     }
-    // Before the search, so that a driver that another thread is loading is found by it or else follows this library.
-    let last = END_OF_LIST.get().is_none().then(pin_last_library).flatten();
     let library = find_driver();
-    END_OF_LIST.get_or_init(|| last.filter(|_| library.is_none()));
     if library.is_none() {
         SEARCHED_AT.store(loads, Relaxed);
     }

@@ -15,7 +15,7 @@ use crate::request::Work;
 use crate::session::Company;
 use crate::settings::{self, CHECK, TRACE};
 use crate::watch::Watch;
-use crate::{Awaited, Engine, Error, ErrorClass, Result, device, links, tracing};
+use crate::{Awaited, Engine, Error, ErrorClass, Result, links, tracing};
 
 /// How long a finalizing rank may leave a peer that still needs it unanswered.
 const LONGEST_FINAL_WAIT: Duration = Duration::from_millis(20);
@@ -41,7 +41,7 @@ static RANK: OnceLock<u32> = OnceLock::new();
 /// Joins the job and connects to its ranks, once. Calls take a lock from then on if `is_threaded`.
 pub(crate) fn start(is_threaded: bool) -> Result<()> {
     let (began, on_deadlock) = (tracing::now(), settings::on_deadlock()?);
-    device::start();
+    rankwire_cuda::watch_for_driver();
     let mut job = Job::join().map_err(Error::other)?;
     RANK.get_or_init(|| job.rank());
     let (mut engine, watch) = (links::connect(&mut job, None)?, Watch::new(&job, on_deadlock));

@@ -80,8 +80,8 @@ impl OnGpu {
 
     /// For a run that is over.
     #[cold]
-    pub fn finish(self: Box<Self>) {
-        if let Self::Staged(staged) = *self {
+    pub fn finish(&self) {
+        if let Self::Staged(staged) = self {
             copy_all(&staged.results);
         }
     }

@@ -7,7 +7,6 @@ pub(crate) mod collective;
 mod memory;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use rankwire_cuda::{self as cuda, Destination, Memory};
 use rankwire_datatype::Kernel;
@@ -15,28 +14,15 @@ use rankwire_datatype::Kernel;
 use crate::{Buffer, Error, ErrorClass, Result, abort};
 use memory::{GpuMemory, gpu_memory};
 
-/// A copy of [`is_supported`], which costs a buffer one load.
-static MAY_BE_IN_USE: AtomicBool = AtomicBool::new(false);
-
 /// Whether buffers may be on NVIDIA's GPUs: this host has their driver.
 pub fn is_supported() -> bool {
     cuda::is_installed()
 }
 
-/// Comes before any buffer is located.
-pub(crate) fn start() {
-    MAY_BE_IN_USE.store(is_supported(), Relaxed);
-}
-
 /// Whether the program has loaded the CUDA driver by now. If not, all its buffers are on the host.
 #[inline(always)]
 pub fn is_in_use() -> bool {
-    #[cold]
-    #[inline(never)]
-    fn is_loaded() -> bool {
-        cuda::is_loaded()
-    }
-    MAY_BE_IN_USE.load(Relaxed) && is_loaded()
+    cuda::may_be_loaded() && cuda::is_loaded()
 }
 
 /// Whether the byte at `address` is on a GPU, or is managed memory.
