@@ -36,7 +36,10 @@ pub(crate) fn across_hosts(plan: &mut Planner, team: &Team, operation: Operation
 
 /// For a team [by core](Team::by_core): a segment at a time, which then stays in each core's cache for all its ranks.
 pub(crate) fn across_cores(plan: &mut Planner, team: &Team, operation: Operation, input: Span, output: Span) {
-    let bytes = whole_elements(plan.tuning.core_segment, operation.element);
+    // A segment that more follow is a cache line short of the longest, so a vector as long as that needs no second one.
+    let (longest, line) = (plan.tuning.core_segment, 64);
+    let full = whole_elements(longest.saturating_sub(line), operation.element);
+    let bytes = if (full + 1..=longest).contains(&input.len) { longest + 1 } else { full };
     for (segment, result) in input.segments(bytes).zip(output.segments(bytes)) {
         plan.phase(|plan| across_hosts(plan, team, operation, segment, result));
     }
