@@ -79,13 +79,14 @@ pub(crate) fn plan(plan: &mut Planner, team: &Team, cores: &[u32], collective: &
         Collective::Alltoall { receive, in_place, .. } => alltoall::alltoall(plan, group, source(in_place), receive),
         Collective::Alltoallv { ref send, ref receive, in_place } => {
             let incoming = |member| Receive.block(member, receive[member]);
-            if in_place {
-                alltoall::in_place(plan, group, incoming);
-            } else {
-                alltoall::direct(plan, group, |member| Send.block(member, send[member]), incoming);
-            }
+            let exchange = |plan: &mut Planner| match in_place {
+                true => alltoall::in_place(plan, group, incoming),
+                false => alltoall::direct(plan, group, |member| Send.block(member, send[member]), incoming),
+            };
             if size > plan.tuning.window {
-                plan.drop_empty_messages();
+                alltoall::sparse(plan, team, if in_place { receive } else { send }, receive, exchange);
+            } else {
+                exchange(plan);
             }
         }
         Collective::ReduceScatter { ref blocks, element, commutative, in_place } => {

@@ -82,15 +82,18 @@ impl<'a> Planner<'a> {
         self.unfinished |= self.schedule.steps.pop_if(|step| *step == Step::Wait).is_some();
     }
 
-    /// For a sparse exchange in a large team, where a message to every rank would cost far more than the data do.
-    pub fn drop_empty_messages(&mut self) {
-        self.schedule.steps.retain(|step| {
+    pub fn without_empty_messages(&mut self, body: impl FnOnce(&mut Self)) {
+        let start = self.schedule.steps.len();
+        body(self);
+        let mut steps = self.schedule.steps.split_off(start);
+        steps.retain(|step| {
             !matches!(
                 step,
                 Step::Send { from: Span { len: 0, .. }, .. } | Step::Receive { into: Span { len: 0, .. }, .. }
             )
         });
-        self.schedule.steps.dedup_by(|step, before| *step == Step::Wait && *before == Step::Wait);
+        steps.dedup_by(|step, before| *step == Step::Wait && *before == Step::Wait);
+        self.schedule.steps.append(&mut steps);
     }
 
     /// Starts `sends` and whatever `receives` starts. Short sends go first; long ones should find a posted receive.

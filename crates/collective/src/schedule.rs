@@ -112,6 +112,18 @@ pub enum Step {
         /// The destination.
         into: Span,
     },
+    /// Stores this rank's share of a checksum. Until [`Step::Verify`], reductions are the exclusive or of bytes.
+    Checksum {
+        /// Its value.
+        share: u64,
+        /// Eight bytes of scratch.
+        into: Span,
+    },
+    /// Unless the checksum of all ranks is 0, their counts differ, and all end the collective here with an error.
+    Verify {
+        /// The checksum.
+        sum: Span,
+    },
     /// Waits for all started steps. One is implied at the end.
     Wait,
     /// Publishes this rank's next note to the other ranks of its host.

@@ -47,7 +47,7 @@ impl Schedule {
                     ([from, Span::EMPTY], into)
                 }
                 Step::Reduce { left, right, into } => ([left, right], into),
-                Step::Wait => continue,
+                Step::Wait | Step::Checksum { .. } | Step::Verify { .. } => continue,
             };
             read.into_iter().for_each(|span| note(span, Usage::read));
             note(written, Usage::write);

@@ -2,8 +2,10 @@
 
 use std::collections::VecDeque;
 use std::rc::Rc;
+use std::sync::LazyLock;
 
 use rankwire_collective::{self as schedule, Peer, Span, Step};
+use rankwire_datatype::{Kernel, Operation, Primitive};
 use rankwire_diagnose::{Need, Ranks};
 use rankwire_protocol::{Combiner, Ending, Endpoint, Outcome, TransferId};
 use rankwire_transport::Transport;
@@ -88,6 +90,19 @@ struct Errors {
 }
 
 impl Errors {
+    /// Whether the ranks go on after a checksum. All decide alike: they have the same sum, or have all heard of the
+    /// failure that spoilt it. Only a rank's death can have reached just some of them.
+    #[inline(never)]
+    fn verify(&mut self, sum: Result<Buffer>) -> bool {
+        if self.failure.is_none() && !sum.is_ok_and(|sum| sum.to_vec().iter().all(|&byte| byte == 0)) {
+            self.spoil(Error::new(
+                ErrorClass::Count,
+                "the counts differ: some rank does not expect what another sends it",
+            ));
+        }
+        self.first.as_ref().is_none_or(|error| error.class() == ErrorClass::ProcAborted)
+    }
+
     #[cold]
     fn spoil(&mut self, error: Error) {
         self.failure.get_or_insert(Failure::of(&error));
@@ -159,8 +174,12 @@ impl<'a> Buffers<'a> {
     }
 
     #[inline(always)]
-    fn reduction(self) -> Result<&'a Reduction> {
-        match &self.operands.reduction {
+    fn reduction(self, into: &Span) -> Result<&'a Reduction> {
+        static OF_CHECKSUMS: LazyLock<Option<Reduction>> =
+            LazyLock::new(|| Kernel::new(Operation::BitXor, Primitive::Byte).map(Reduction::predefined));
+        // Only a collective with no operation has a checksum.
+        let of_checksum = || OF_CHECKSUMS.as_ref().filter(|_| into.buffer == schedule::Buffer::Scratch);
+        match self.operands.reduction.as_ref().or_else(of_checksum) {
             Some(reduction) => Ok(reduction),
             None => refuse!(Op, "the reduction has no operation"),
         }
@@ -186,7 +205,8 @@ impl Workspace {
             }
             &Step::ReceiveReduce { from, ref operand, ref into, incoming_first } => {
                 let (pattern, peer) = route.from(setup.member(from), *lane, *tag);
-                let (reduction, operand, into) = (buffers.reduction()?, buffers.part(operand)?, buffers.part(into)?);
+                let (reduction, operand, into) =
+                    (buffers.reduction(into)?, buffers.part(operand)?, buffers.part(into)?);
                 match reduction.kernel().and_then(|kernel| Combiner::new(kernel, &operand, &into, incoming_first)) {
                     Some(combiner) => Some(endpoint.receive_combining(pattern, peer, into, combiner)),
                     None if let Some(reducing) = reduction
@@ -242,7 +262,7 @@ impl Workspace {
     fn reduce(&mut self, operands: &Operands, left: &Span, right: &Span, into: &Span) -> Result<()> {
         let buffers = Buffers { operands, scratch: &self.scratch };
         let (reduction, left, right, into) =
-            (buffers.reduction()?, buffers.part(left)?, buffers.part(right)?, buffers.part(into)?);
+            (buffers.reduction(into)?, buffers.part(left)?, buffers.part(right)?, buffers.part(into)?);
         if reduction.kernel().is_some() {
             return reduction.apply(&left, &right, &into);
         }
@@ -408,9 +428,18 @@ impl Run {
                         None => Ok(()),
                     }
                 }
+                Some(Step::Verify { sum }) => {
+                    if !self.errors.verify(buffers.part(sum)) {
+                        self.next = setup.plan.schedule.steps().len() - 1;
+                    }
+                    Ok(())
+                }
                 Some(step) if let Some(failure) = self.errors.failure => {
                     space.start_without_data(step, setup, failure, endpoint);
                     Ok(())
+                }
+                Some(Step::Checksum { share, into }) => {
+                    buffers.part(into).map(|into| into.write(0, &share.to_le_bytes()))
                 }
                 Some(Step::Reduce { left, right, into }) => space.reduce(operands, left, right, into),
                 Some(Step::Copy { from, into }) => {

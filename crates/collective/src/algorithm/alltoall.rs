@@ -2,8 +2,12 @@
 
 use alloc::vec::Vec;
 
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::allreduce;
+use super::reduce::Operation;
 use crate::planner::Planner;
-use crate::team::Group;
+use crate::team::{Group, Team};
 use crate::{Buffer, Span, Step};
 
 /// Blocks of `bytes` from `source`, which is the receive buffer when in place.
@@ -26,6 +30,34 @@ pub(crate) fn alltoall(plan: &mut Planner, group: &Group, source: Buffer, bytes:
     } else {
         direct(plan, group, outgoing, incoming);
     }
+}
+
+/// Plans an `exchange` of blocks without its empty messages, which in a large team would cost far more than the data.
+///
+/// No message then shows that a rank takes a block for empty which is not. So a checksum goes first, to which each block
+/// adds the same at both its ends.
+pub(crate) fn sparse(
+    plan: &mut Planner,
+    team: &Team,
+    send: &[usize],
+    receive: &[usize],
+    exchange: impl FnOnce(&mut Planner),
+) {
+    let of_block = |from: usize, to: usize, bytes: usize| {
+        xxh3_64([from, to, bytes].map(|it| (it as u64).to_le_bytes()).as_flattened())
+    };
+    let me = team.rank as usize;
+    let others = (0..team.size as usize).filter(|&other| other != me);
+    let share =
+        others.fold(0, |share, other| share ^ of_block(me, other, send[other]) ^ of_block(other, me, receive[other]));
+    plan.phase(|plan| {
+        let sum = plan.scratch(size_of::<u64>());
+        plan.push(Step::Checksum { share, into: sum });
+        allreduce::across_hosts(plan, team, Operation { element: sum.len, commutative: true }, sum, sum);
+        plan.wait();
+        plan.push(Step::Verify { sum });
+    });
+    plan.without_empty_messages(exchange);
 }
 
 /// One message for each pair, a window of peers at a time.

@@ -26,6 +26,7 @@ fn outline(schedule: &Schedule) -> String {
         Step::ReceiveReduce { .. } => 'R',
         Step::Reduce { .. } => '+',
         Step::Copy { .. } => 'c',
+        Step::Checksum { .. } | Step::Verify { .. } => '#',
         Step::Wait => '|',
         Step::Signal { .. } => '!',
         Step::Await { .. } => '?',

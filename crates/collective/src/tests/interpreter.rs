@@ -85,7 +85,9 @@ impl Process {
 
     fn reduce(&mut self, operator: Operator, left: &[u8], right: &[u8], into: Span) {
         assert!(into.offset.is_multiple_of(ELEMENT), "{into:?} cuts an element");
-        self.bytes(into).copy_from_slice(&combine(operator, left, right));
+        let is_checksum = matches!(self.schedule.steps().first(), Some(Step::Checksum { .. }));
+        let xor = || left.iter().zip(right).map(|(left, right)| left ^ right).collect();
+        self.bytes(into).copy_from_slice(&if is_checksum { xor() } else { combine(operator, left, right) });
     }
 
     fn past(&self) -> Past {
@@ -107,6 +109,8 @@ impl Process {
             Step::Copy { from, into } => ([from, none], into, false),
             Step::Signal { from } => ([from, none], none, false),
             Step::Await { into, .. } => ([none, none], into, false),
+            Step::Checksum { into, .. } => ([none, none], into, false),
+            Step::Verify { sum } => ([sum, none], none, false),
             Step::Wait => return,
         };
         assert!(write.buffer != Buffer::Send || write.len == 0, "{step:?} writes the send buffer");
@@ -221,6 +225,8 @@ impl World<'_> {
                 let bytes = process.bytes(from).to_vec();
                 process.bytes(into).copy_from_slice(&bytes);
             }
+            Step::Checksum { share, into } => process.bytes(into).copy_from_slice(&share.to_le_bytes()),
+            Step::Verify { sum } => assert_eq!(process.bytes(sum), [0; 8]),
             Step::Wait => {
                 process.in_use.clear();
                 std::mem::take(&mut process.arrived).iter().for_each(|past| process.learn(past));

@@ -42,7 +42,7 @@ fn passes_through_host(step: &Step) -> bool {
         | Step::Receive { into: span, .. }
         | Step::ReceiveReduce { into: span, .. }
         | Step::Copy { from: span, .. } => span.len <= Limits::DEVICE_EAGER,
-        Step::Reduce { .. } | Step::Wait | Step::Signal { .. } | Step::Await { .. } => true,
+        _ => true,
     }
 }
 

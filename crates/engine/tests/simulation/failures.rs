@@ -164,3 +164,27 @@ fn a_vector_is_not_taken_for_the_start_of_a_longer_one() {
         }
     }
 }
+
+#[test]
+fn a_sparse_exchange_in_a_large_team_notices_a_block_that_only_one_end_has() {
+    const SIZE: usize = 35;
+    let mut world = simulated(SIZE as u32, 1).1;
+    for (sent, expected) in [(1, 1), (1, 0), (0, 1), (1, 1)] {
+        let (mut out, mut into) = (vec![7; sent], vec![0; expected]);
+        let start = |(rank, engine): (usize, &mut Engine<Link>)| {
+            let side = |owner, peer, words: &mut Vec<u64>| -> Vec<Buffer> {
+                (0..SIZE)
+                    .map(|other| if (rank, other) == (owner, peer) { buffer(words) } else { Buffer::default() })
+                    .collect()
+            };
+            let (send, receive) = (side(3, 20, &mut out), side(20, 3, &mut into));
+            let lengths = |blocks: &[Buffer]| blocks.iter().map(Buffer::len).collect();
+            let shape = Collective::Alltoallv { send: lengths(&send), receive: lengths(&receive), in_place: false };
+            let operands = Operands { send: Blocks::Many(send), receive: Blocks::Many(receive), reduction: None };
+            engine.start_collective(WORLD, &shape, operands).unwrap()
+        };
+        let requests: Vec<_> = world.engines.iter_mut().enumerate().map(start).collect();
+        let failed = failed_ranks(&mut world, &requests, None, |_| into == out, "a sparse exchange");
+        assert_eq!(failed.len(), if sent == expected { 0 } else { SIZE });
+    }
+}
