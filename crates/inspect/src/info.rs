@@ -124,6 +124,9 @@ mod tests {
     #[test]
     fn a_host_with_no_port_gets_no_hint_and_every_setting() {
         let json = Facts::new(Vec::new(), Some(64 << 10)).to_json();
-        assert_eq!((&json["hints"], &json["settings"][0]["name"]), (&json!([]), &json!("RANKWIRE_EAGER_LIMIT")));
+        assert_eq!(json["hints"], json!([]));
+        let settings = json["settings"].as_array().unwrap();
+        assert_eq!(settings.len(), SETTINGS.len());
+        assert!(settings.iter().any(|setting| setting["name"] == "RANKWIRE_EAGER_LIMIT"));
     }
 }

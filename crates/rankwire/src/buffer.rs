@@ -134,7 +134,8 @@ pub trait Input: sealed::Input + Send + Sync {
 /// one of those, or a [`Region`](crate::Region).
 #[diagnostic::on_unimplemented(
     message = "an operation cannot write to `{Self}`",
-    note = "pass a `&mut` to the data, or a `Vec` or `Box` that holds them; a `bool` cannot be received"
+    note = "pass a `&mut` to the data, or a `Vec` or `Box` that holds them",
+    note = "any bytes must be valid for it: receive a `bool` as a `u8`, and text with `receive_string`"
 )]
 pub trait Output: Input {
     /// The memory, which stays where it is when `self` moves.

@@ -1,7 +1,7 @@
 //! Buffers in a GPU's memory.
 //!
 //! A binding passes each of the program's buffers through [`locate`]. One on a GPU then has no [`Buffer::start`], so every
-//! shortcut passes it by, and it is read and written only through [`memory`].
+//! shortcut passes it by, and it is read and written only through `memory.rs`.
 
 pub(crate) mod collective;
 mod memory;
