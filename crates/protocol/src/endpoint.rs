@@ -5,6 +5,7 @@ use alloc::collections::BTreeMap;
 use alloc::vec::Vec;
 
 use rankwire_matching::{Matcher, Pattern};
+use rankwire_slab::Slab;
 use rankwire_transport::{Flow, LinkError, PeerId, Transport};
 
 use crate::arrival::Inbound;
@@ -16,7 +17,6 @@ use crate::message::{Message, MessageId, Spares};
 use crate::notes::Notes;
 use crate::outbox::Outbox;
 use crate::receiving::{Inflow, Pull};
-use crate::slab::Slab;
 use crate::transfer::{State, Transfer};
 use crate::{Ending, Limits, Outcome, TransferId};
 

@@ -52,7 +52,6 @@ mod notes;
 mod outbox;
 mod receiving;
 mod sending;
-mod slab;
 mod transfer;
 
 pub use buffer::Buffer;

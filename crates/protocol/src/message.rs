@@ -10,7 +10,7 @@ const INLINE_BYTES: usize = 16;
 /// The most memory that is kept for the next unexpected messages.
 const SPARE_BYTES: usize = 1 << 20;
 
-crate::slab::key! {
+rankwire_slab::key! {
     /// Names a message that a matched probe has claimed, until it is received.
     MessageId
 }

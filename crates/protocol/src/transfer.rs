@@ -8,7 +8,7 @@ use rankwire_transport::PeerId;
 use crate::message::{NO_ENVELOPE, copy_envelope};
 use crate::{Buffer, Combiner};
 
-crate::slab::key! {
+rankwire_slab::key! {
     /// Names a send or receive until it is finished or detached; after that it names nothing.
     TransferId
 }

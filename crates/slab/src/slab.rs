@@ -4,49 +4,9 @@ use alloc::vec::Vec;
 use core::marker::PhantomData;
 use core::ops::{Index, IndexMut};
 
+use crate::Key;
+
 const END: u32 = u32::MAX;
-
-/// A generation in the high half, odd so that it never names a vacant entry, and an index in the low.
-pub(crate) trait Key: Copy {
-    fn from_bits(bits: u64) -> Self;
-    fn to_bits(self) -> u64;
-}
-
-/// Declares a public [`Key`].
-macro_rules! key {
-    ($(#[$doc:meta])* $name:ident) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        pub struct $name(core::num::NonZeroU64);
-
-        impl $name {
-            /// The id as a number: a generation, always odd, in the high half and a small index in the low.
-            #[inline(always)]
-            pub fn to_bits(self) -> u64 {
-                self.0.get()
-            }
-
-            /// The inverse of [`Self::to_bits`]. Any number is safe.
-            #[inline(always)]
-            pub fn from_bits(bits: u64) -> Self {
-                Self(const { core::num::NonZeroU64::new(1 << 32).unwrap() } | bits)
-            }
-        }
-
-        impl $crate::slab::Key for $name {
-            #[inline(always)]
-            fn from_bits(bits: u64) -> Self {
-                Self::from_bits(bits)
-            }
-
-            #[inline(always)]
-            fn to_bits(self) -> u64 {
-                self.to_bits()
-            }
-        }
-    };
-}
-pub(crate) use key;
 
 #[repr(C)]
 struct Entry<T> {
@@ -55,14 +15,16 @@ struct Entry<T> {
     value: T,
 }
 
-pub(crate) struct Slab<K, T> {
+/// A table whose vacant entries keep their values. Only keys with an odd generation may be given to it.
+pub struct Slab<K, T> {
     entries: Vec<Entry<T>>,
     vacant: u32,
     _key: PhantomData<K>,
 }
 
 impl<K: Key, T: Default> Slab<K, T> {
-    pub fn new() -> Self {
+    /// An empty one.
+    pub const fn new() -> Self {
         Self { entries: Vec::new(), vacant: END, _key: PhantomData }
     }
 
@@ -101,12 +63,14 @@ impl<K: Key, T: Default> Slab<K, T> {
         self.vacant = index as u32;
     }
 
+    /// The value of `key`, if that is live.
     #[inline(always)]
     pub fn get(&self, key: K) -> Option<&T> {
         let (index, generation) = Self::place(key);
         self.entries.get(index).filter(|entry| entry.generation == generation).map(|entry| &entry.value)
     }
 
+    /// The value of `key`, if that is live.
     #[inline(always)]
     pub fn get_mut(&mut self, key: K) -> Option<&mut T> {
         let (index, generation) = Self::place(key);
@@ -124,9 +88,16 @@ impl<K: Key, T: Default> Slab<K, T> {
         Some(taken)
     }
 
+    /// The live entries.
     pub fn iter(&self) -> impl Iterator<Item = (K, &T)> {
         let live = (0u64..).zip(&self.entries).filter(|(_, entry)| entry.generation % 2 == 1);
         live.map(|(index, entry)| (K::from_bits(u64::from(entry.generation) << 32 | index), &entry.value))
+    }
+}
+
+impl<K: Key, T: Default> Default for Slab<K, T> {
+    fn default() -> Self {
+        Self::new()
     }
 }
 
