@@ -1,6 +1,5 @@
 //! The calls that return when their operation is complete.
 
-use rankwire_matching::Pattern;
 use rankwire_protocol::TransferId;
 use rankwire_transport::Transport;
 
@@ -62,6 +61,9 @@ impl Access {
     /// Like the other `await_` methods, this is brief, and says whether the wait is over.
     #[inline(never)]
     fn await_transfer(&mut self, id: TransferId) -> bool {
+        if self.may_spin() {
+            self.endpoint.watch(id);
+        }
         self.wait_briefly(|_| Some(id), |engine| (engine.endpoint.is_done(id) != Some(false)).then_some(())).is_some()
     }
 
@@ -130,9 +132,6 @@ impl Access {
 
     #[inline(never)]
     fn complete_send(&mut self, comm: CommId, transfer: TransferId) -> Result<()> {
-        if self.may_spin() && self.endpoint.finish_at_once(transfer) {
-            return Ok(());
-        }
         self.wait_for_transfer(comm, transfer)?.into_result().map(drop)
     }
 
@@ -167,17 +166,6 @@ impl Access {
     /// For an engine that is not observed.
     #[inline(always)]
     fn receive_checked(&mut self, comm: CommId, (pattern, peer): Incoming, buffer: Buffer) -> Result<Completion> {
-        if self.may_spin()
-            && let Some((envelope, bytes)) = self.endpoint.receive_at_once(pattern, peer, &buffer)
-        {
-            return Ok(Completion::new(comm, Status::of(envelope, bytes)));
-        }
-        // Built anew, so that the short path need not put the original in memory.
-        self.receive_by_transfer(comm, (Pattern { ..pattern }, peer), buffer)
-    }
-
-    #[inline(never)]
-    fn receive_by_transfer(&mut self, comm: CommId, (pattern, peer): Incoming, buffer: Buffer) -> Result<Completion> {
         let transfer = self.endpoint.receive(pattern, peer, buffer);
         self.wait_for_transfer(comm, transfer)
     }

@@ -12,7 +12,6 @@ use rankwire_transport::{PeerId, Slots, Source};
 use crate::Group;
 use crate::collective::Sequence;
 use crate::communicator::Route;
-use crate::pair::PairLine;
 
 /// In a round each member reads every other's note, so larger communicators do better with a tree of messages.
 const MEMBERS: RangeInclusive<u32> = 2..=32;
@@ -36,8 +35,6 @@ pub(crate) struct Board {
     pub claimed: Cell<u64>,
     /// The rounds in which this member has read every note.
     pub finished: Cell<u64>,
-    /// A round has ended without a lost member, whose old labels on the pair's line would in time pass for new ones.
-    pub is_broken: Cell<bool>,
 }
 
 impl Board {
@@ -50,7 +47,6 @@ impl Board {
             peers: members.peers().collect(),
             claimed: Cell::new(0),
             finished: Cell::new(0),
-            is_broken: Cell::new(false),
         }))
     }
 
@@ -58,19 +54,8 @@ impl Board {
     pub fn publish(&self, slots: &mut dyn Slots, me: u32, round: u64, note: &mut dyn Source) {
         let Seat { slot, stamp } = self.seats[me as usize];
         slots.publish(slot, stamp + round, note, &self.peers);
-        if let Some(line) = self.pair_line(slots, me) {
-            line.repeat(round, None);
-        }
     }
 
-    /// For a board of two members, whose first lends the line.
-    #[inline(always)]
-    pub fn pair_line<'a>(&self, slots: &'a dyn Slots, me: u32) -> Option<PairLine<'a>> {
-        let [first, _] = self.seats[..] else { return None };
-        slots.common_line(self.peers[0], first.slot).map(|words| PairLine::new(words, me))
-    }
-
-    /// The caller repeats it on the [pair's line](Self::pair_line), if there is one.
     #[inline(always)]
     pub fn publish_bytes(&self, slots: &mut dyn Slots, me: u32, round: u64, note: &[u8]) {
         let Seat { slot, stamp } = self.seats[me as usize];
@@ -144,13 +129,10 @@ impl Boards {
             // A round is left out, lest the last note pass for an arrival at a barrier that this member never enters.
             let (seat, last) = (board.seats[route.me as usize], board.claimed.get() + 2);
             if !std::mem::replace(said_goodbye, true) {
-                // Not on the pair's line, where it would replace a note that may be unread.
                 board.publish_bytes(slots, route.me, last, &[]);
             }
             let deserted = (0..route.members.size()).all(|member| board.read(slots, member, last).is_some());
             if deserted {
-                let lent = [board, other].into_iter().filter(|_| route.me == 0);
-                lent.filter_map(|board| board.pair_line(slots, 0)).for_each(PairLine::wipe);
                 self.free.push(Seat { stamp: seat.stamp + last.max(other.claimed.get()), ..seat });
             }
             !deserted

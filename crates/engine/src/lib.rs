@@ -54,7 +54,6 @@ mod mode;
 mod observer;
 #[allow(unsafe_code)]
 mod owned;
-mod pair;
 mod partitioned;
 mod persistent;
 mod procedure;

@@ -9,7 +9,7 @@ use rankwire_transport::Transport;
 use crate::collective::{Scope, Sequence};
 use crate::run::Run;
 use crate::window::Windows;
-use crate::{Access, Blocks, Buffer, Collective, CommId, Engine, Operands, Result, pair};
+use crate::{Access, Blocks, Buffer, Collective, CommId, Engine, Operands, Result};
 
 /// How often a note is looked for before anything else is: about a microsecond, longer than it takes to cross cores.
 pub(crate) const NOTE_SPINS: u32 = 64;
@@ -73,16 +73,6 @@ impl<T: Transport> Engine<T> {
         };
         let round = board.claimed.get() + 1;
         board.publish_bytes(slots, route.me, round, note);
-        let (mut brief, mut of_partner) = ([0; pair::ENTRY], None);
-        if let Some(line) = board.pair_line(slots, route.me).filter(|_| !board.is_broken.get()) {
-            // The partner's is likely as long as this one.
-            if line.repeat(round, Some(note)) {
-                if !line.watch(round, manner) {
-                    return Meeting::Begun;
-                }
-                of_partner = line.read(round, &mut brief);
-            }
-        }
         for member in 0..board.members() {
             let look = |_| {
                 let note = board.read(slots, member, round);
@@ -91,8 +81,7 @@ impl<T: Transport> Engine<T> {
                 }
                 note
             };
-            let note =
-                if member == route.me { Some(note) } else { of_partner.or_else(|| (0..manner.looks).find_map(look)) };
+            let note = if member == route.me { Some(note) } else { (0..manner.looks).find_map(look) };
             if !note.is_some_and(|note| read(&mut self.windows, member, note)) {
                 return Meeting::Begun;
             }

@@ -128,7 +128,7 @@ impl<T: Transport> Engine<T> {
     /// The request of a send, which has no transfer if it is complete already.
     #[inline(always)]
     fn request_of(&mut self, comm: CommId, transfer: Option<TransferId>) -> RequestId {
-        let Some(transfer) = transfer else { return self.endpoint.ended_send_labelled(comm.to_bits()).into() };
+        let Some(transfer) = transfer else { return self.endpoint.ended_send(comm.to_bits()).into() };
         self.endpoint.label(transfer, comm.to_bits());
         transfer.into()
     }

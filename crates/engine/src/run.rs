@@ -343,7 +343,6 @@ impl Run {
     pub fn give_up<T: Transport>(&mut self, pause: Pause, setup: &Setup, endpoint: &Endpoint<T>) {
         let (Pause::Note { member, round }, Some(board)) = (pause, setup.board()) else { return };
         self.fail(status::lost(setup.route.members.peer(member), endpoint));
-        board.is_broken.set(true);
         (self.next, self.unread) = (self.next + 1, self.unread - 1);
         if self.unread == 0 {
             board.finished.set(round);

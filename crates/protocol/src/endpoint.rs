@@ -67,6 +67,12 @@ pub struct Endpoint<T> {
 }
 
 impl Tables {
+    /// The peer of a transfer, unless that is unknown or is this process.
+    #[inline(always)]
+    fn remote_peer(&self, id: TransferId) -> Option<PeerId> {
+        self.transfers.get(id)?.peer.filter(|&peer| peer != self.me)
+    }
+
     #[inline(always)]
     pub fn end(&mut self, id: TransferId, ending: Ending) -> Flow {
         self.endings += 1;
@@ -184,14 +190,25 @@ impl<T: Transport> Endpoint<T> {
     }
 
     /// Takes what has arrived and sends what there is room for; says whether anything moved. It returns early
-    /// once `awaited` has ended.
+    /// once `awaited` has ended, and never spins: see [`Endpoint::watch`].
     #[inline]
     pub fn progress(&mut self, awaited: Option<TransferId>) -> bool {
-        let tables = &mut self.tables;
-        let peer = awaited.and_then(|id| tables.transfers.get(id)?.peer).filter(|&peer| peer != tables.me);
-        tables.awaited = awaited;
-        let arrived = self.link.poll(peer, tables);
+        let peer = awaited.and_then(|id| self.tables.remote_peer(id));
+        self.tables.awaited = awaited;
+        let arrived = self.link.poll(peer, &mut self.tables);
         self.send_backlog() | arrived
+    }
+
+    /// Spins, for about a microsecond at most, until the peer of `awaited` has sent something. It takes nothing, so it
+    /// works whatever else is pending. It returns at once if frames wait to leave.
+    ///
+    /// A blocking call that has a core to itself should call it once, when it finds its transfer not done, and then loop
+    /// over [`Endpoint::progress`]. That notices a prompt reply sooner than the loop alone would.
+    #[inline(always)]
+    pub fn watch(&mut self, awaited: TransferId) {
+        if let Some(peer) = self.tables.remote_peer(awaited).filter(|_| self.tables.backlog.is_empty()) {
+            self.link.watch(peer);
+        }
     }
 
     /// Pushes out what the link held back, and says whether no frame is left to send.

@@ -79,14 +79,6 @@ pub(crate) struct Tracked {
     pub sender: U64,
 }
 
-impl Tracked {
-    /// The header in `bytes`, if it is that of a synchronous message with no note.
-    #[inline(always)]
-    pub fn synchronous(bytes: &[u8]) -> Option<&Self> {
-        Self::try_ref_from_bytes(bytes).ok().filter(|it| it.eager.kind == Kind::Synchronous && it.eager.noted == 0)
-    }
-}
-
 /// A message that stays with its sender for now.
 #[derive(Clone, Copy, TryFromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]

@@ -6,7 +6,7 @@ use zerocopy::little_endian::U32;
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 /// The version of the frames and of the transports' formats. All ranks of a job must have the same.
-pub const VERSION: u32 = 5;
+pub const VERSION: u32 = 6;
 
 const MAGIC: [u8; 8] = *b"rankwire";
 
@@ -56,7 +56,7 @@ mod tests {
         assert_eq!(read_greeting(&card), Ok(&b"here"[..]));
         card[8] = 9;
         let refusal = read_greeting(&card).unwrap_err().to_string();
-        assert!(refusal.contains("version 9") && refusal.contains("version 5"), "{refusal}");
+        assert!(refusal.contains("version 9") && refusal.contains("version 6"), "{refusal}");
         assert_eq!(read_greeting(b"GET / HTTP/1.1"), Err(HandshakeError::Foreign));
     }
 }

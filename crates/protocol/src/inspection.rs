@@ -12,7 +12,7 @@ use crate::{Buffer, Endpoint, MessageId, TransferId};
 /// A message, as one of its ends sees it.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
-pub struct Sighting {
+pub struct MessageInfo {
     /// The other end.
     pub peer: PeerId,
     /// What a receive must match.
@@ -73,7 +73,7 @@ impl<T: Transport> Endpoint<T> {
     }
 
     /// The messages that no receive has matched, earliest first.
-    pub fn unexpected(&self) -> impl Iterator<Item = (MessageId, Sighting)> {
+    pub fn unexpected(&self) -> impl Iterator<Item = (MessageId, MessageInfo)> {
         self.tables.matcher.messages().map(|(.., &id)| (id, self.tables.messages[id].heading.sighting()))
     }
 

@@ -33,7 +33,6 @@
 extern crate alloc;
 
 mod arrival;
-mod at_once;
 #[allow(unsafe_code)]
 mod buffer;
 #[allow(unsafe_code)]
@@ -60,7 +59,7 @@ pub use credit::Limits;
 pub use device::{DeviceMemory, DeviceTransfer, Fetch};
 pub use endpoint::Endpoint;
 pub use handshake::{HandshakeError, VERSION, greeting, read_greeting};
-pub use inspection::{Sighting, Stage, Traffic};
+pub use inspection::{MessageInfo, Stage, Traffic};
 pub use message::MessageId;
 pub use notes::Event;
 pub use sending::{BY_PEER, Outgoing};

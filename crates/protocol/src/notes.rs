@@ -13,17 +13,17 @@ use zerocopy::IntoBytes;
 use crate::endpoint::Tables;
 use crate::frame::Piece;
 use crate::message::{Body, Heading, NO_ENVELOPE};
-use crate::{Buffer, Ending, Endpoint, MessageId, Outgoing, Sighting, TransferId};
+use crate::{Buffer, Ending, Endpoint, MessageId, MessageInfo, Outgoing, TransferId};
 
 /// What has happened to a note, or to a message that may have one.
 #[derive(Debug)]
 pub enum Event {
     /// A message with a note has left.
-    Left(Sighting),
+    Left(MessageInfo),
     /// One has arrived and met this receive.
-    Matched(Sighting, Vec<u8>, TransferId),
+    Matched(MessageInfo, Vec<u8>, TransferId),
     /// One has arrived before any receive.
-    Shelved(Sighting, Vec<u8>, MessageId),
+    Unexpected(MessageInfo, Vec<u8>, MessageId),
     /// A message that had arrived first has met this receive.
     Taken(MessageId, TransferId),
     /// Its sender has cancelled it.
@@ -75,7 +75,7 @@ impl Tables {
         }
         notes.record(match fate {
             Ok(receive) => Event::Matched(sighting, note, receive),
-            Err(message) => Event::Shelved(sighting, note, message),
+            Err(message) => Event::Unexpected(sighting, note, message),
         });
     }
 
@@ -104,9 +104,9 @@ impl Notes {
 }
 
 impl Heading {
-    pub fn sighting(self) -> Sighting {
+    pub fn sighting(self) -> MessageInfo {
         let Self { peer, envelope, length, body } = self;
-        Sighting { peer, envelope, length, is_rendezvous: matches!(body, Body::Announced { .. }) }
+        MessageInfo { peer, envelope, length, is_rendezvous: matches!(body, Body::Announced { .. }) }
     }
 }
 
@@ -121,9 +121,9 @@ impl<T: Transport> Endpoint<T> {
         self.tables.notes.as_mut()?.events.pop_front()
     }
 
-    /// Starts a send with a note, which may be empty.
-    pub fn send_noted(&mut self, outgoing: Outgoing, buffer: Buffer, note: Vec<u8>) -> TransferId {
-        self.send_draft(outgoing, buffer, Draft { bytes: note, sent: 0, is_alone: false })
+    /// Starts a send with a note, which may be empty. The result is that of [`Endpoint::send`].
+    pub fn send_annotated(&mut self, outgoing: Outgoing, buffer: Buffer, note: Vec<u8>) -> Option<TransferId> {
+        Some(self.send_draft(outgoing, buffer, Draft { bytes: note, sent: 0, is_alone: false }))
     }
 
     /// Sends a note alone, behind all messages that have been started to `peer`, which may be this process.

@@ -11,7 +11,7 @@ use crate::endpoint::{Peer, Tables};
 use crate::frame::{Announcement, Control, Eager, Kind, Tracked};
 use crate::notes::Preface;
 use crate::transfer::State;
-use crate::{Ending, Endpoint, Event, Sighting, TransferId};
+use crate::{Ending, Endpoint, Event, MessageInfo, TransferId};
 
 /// The payload of a data frame. Other frames to the peer wait for at most this much, a link can have several in
 /// flight, and it is long enough for its header not to matter.
@@ -230,7 +230,7 @@ impl<T: Transport> Endpoint<T> {
         }
         send.state = State::Leaving { synchronous: synchronous || !eager };
         if preface == Preface::Sent {
-            let sighting = Sighting { peer, envelope: send.envelope, length, is_rendezvous: !eager };
+            let sighting = MessageInfo { peer, envelope: send.envelope, length, is_rendezvous: !eager };
             self.tables.drop_draft(id);
             self.tables.report(|| Event::Left(sighting));
         }

@@ -185,15 +185,10 @@ impl<T: Transport> Endpoint<T> {
         true
     }
 
-    /// A transfer that has ended already, for a caller that needs an id for a send that [`Endpoint::send`] ended.
+    /// A transfer with this [label](Endpoint::label) that has ended already, for a caller that needs an id for a send
+    /// that [`Endpoint::send`] ended.
     #[inline(always)]
-    pub fn ended_send(&mut self) -> TransferId {
-        self.ended_send_labelled(0)
-    }
-
-    /// The same, with a [label](Endpoint::label).
-    #[inline(always)]
-    pub fn ended_send_labelled(&mut self, label: u64) -> TransferId {
+    pub fn ended_send(&mut self, label: u64) -> TransferId {
         let (id, send) = self.tables.transfers.occupy();
         (send.state, send.detached, send.matched, send.label) = (State::Done(Ending::Delivered), false, false, label);
         id

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
-use devices::{Devices, OneHost};
+use devices::Devices;
 use fastrand::Rng;
 use rankwire_datatype::{Datatype, Kernel, Primitive};
 use rankwire_matching::{ContextId, Envelope, Pattern, Rank, Tag};
@@ -83,13 +83,6 @@ impl Transport for Peeking {
     fn send_short(&mut self, peer: PeerId, header: &[u8], payload: &[u8]) -> bool {
         self.0.send_short(peer, header, payload)
     }
-    fn take_short<R>(
-        &mut self,
-        peer: Option<PeerId>,
-        take: impl FnOnce(PeerId, &[u8], &[u8]) -> Option<R>,
-    ) -> Option<R> {
-        self.0.take_short(peer, take)
-    }
     fn resume(&mut self, peer: PeerId, payload: &mut impl Source) -> Result<Progress, PeerDown> {
         self.0.resume(peer, payload)
     }
@@ -113,7 +106,7 @@ impl Transport for Peeking {
         self.1.as_mut().map(|remote| remote as _)
     }
     fn slots(&mut self) -> Option<&mut dyn Slots> {
-        Some(Box::leak(Box::new(OneHost)))
+        self.0.slots()
     }
 }
 
@@ -125,7 +118,7 @@ struct World {
 
 impl World {
     fn new(size: u32, seed: u64, limits: Limits) -> Self {
-        let network = Network::new(size, seed);
+        let network = Network::new(size, seed).with_slots(size);
         let link = |me| Peeking(network.link(PeerId(me)), None);
         let ranks = (0..size).map(|me| Endpoint::new(link(me), PeerId(me), size, limits));
         Self { ranks: ranks.collect(), network, exposures: Exposures::default() }
@@ -215,9 +208,7 @@ fn post(world: &mut World, at: u32, pattern: Pattern, memory: Memory, claim: boo
 fn reap(world: &mut World, sends: &mut [Sent]) {
     for sent in sends {
         let rank = &mut world.ranks[sent.envelope.source.0 as usize];
-        if sent.transfer.is_some_and(|id| rank.finish_at_once(id)) {
-            sent.transfer = None;
-        } else if let Some(outcome) = sent.transfer.and_then(|id| rank.finish(id)) {
+        if let Some(outcome) = sent.transfer.and_then(|id| rank.finish(id)) {
             (sent.transfer, sent.ending) = (None, outcome.ending);
         }
         if sent.transfer.is_none() {
@@ -341,25 +332,6 @@ fn a_synchronous_send_ends_only_once_it_is_matched() {
     world.ranks[1].receive(EVERYTHING, None, Buffer::default());
     world.settle();
     assert_eq!(world.ranks[0].is_done(send), Some(true));
-}
-
-#[test]
-fn a_synchronous_message_that_is_received_at_once_is_answered() {
-    let mut taken_at_once = 0;
-    for seed in 0..20 {
-        let (mut world, sent, into) =
-            (World::new(2, seed, Limits::new(100, 2)), Memory::holding(b"abc"), Memory::new(3, false));
-        let send = world.send(0, 1, 0, true, sent.buffer.clone()).unwrap();
-        match world.ranks[1].receive_at_once(EVERYTHING, Some(PeerId(0)), &into.buffer) {
-            Some(_) => taken_at_once += 1,
-            None => drop(world.ranks[1].receive(EVERYTHING, None, into.buffer.clone())),
-        }
-        world.settle();
-        assert_eq!((world.ranks[0].is_done(send), into.buffer.to_vec()), (Some(true), b"abc".to_vec()));
-        assert_eq!(world.ranks[1].traffic()[0].sent, world.ranks[0].traffic()[1].received);
-        assert_eq!(world.ranks[0].traffic()[1].sent, world.ranks[1].traffic()[0].received);
-    }
-    assert!(taken_at_once > 0);
 }
 
 #[test]

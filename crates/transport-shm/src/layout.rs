@@ -65,7 +65,6 @@ pub(crate) struct Layout {
     pub ring_bytes: usize,
     consumed: usize,
     batons: usize,
-    common_lines: usize,
     slots: usize,
     home: usize,
 }
@@ -75,10 +74,9 @@ impl Layout {
         let ring_bytes = (ALL_RINGS / processes.next_power_of_two()).clamp(SMALLEST_RING, LARGEST_RING);
         let consumed = (3 * APART + processes.div_ceil(8)).next_multiple_of(APART);
         let batons = (consumed + processes * APART).next_multiple_of(PAGE);
-        let common_lines = (batons + processes * APART).next_multiple_of(PAGE);
-        let slots = (common_lines + SLOTS * APART).next_multiple_of(PAGE);
+        let slots = (batons + processes * APART).next_multiple_of(PAGE);
         let home = slots + NOTES * SLOTS * NOTE + POOL + FLEETS[SHUTTLE_SIZES] + processes * ring_bytes;
-        Self { processes, ring_bytes, consumed, batons, common_lines, slots, home }
+        Self { processes, ring_bytes, consumed, batons, slots, home }
     }
 
     pub fn bytes(&self) -> usize {
@@ -112,11 +110,6 @@ impl Layout {
 
     pub fn baton(&self, one: usize, other: usize) -> usize {
         one.min(other) * self.home + self.batons + one.max(other) * APART
-    }
-
-    #[inline]
-    pub fn common_line(&self, owner: usize, slot: usize) -> usize {
-        owner * self.home + self.common_lines + slot * APART
     }
 
     #[inline]

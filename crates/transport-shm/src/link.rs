@@ -213,12 +213,10 @@ impl Transport for ShmTransport {
     }
 
     #[inline(always)]
-    fn take_short<R>(
-        &mut self,
-        peer: Option<PeerId>,
-        take: impl FnOnce(PeerId, &[u8], &[u8]) -> Option<R>,
-    ) -> Option<R> {
-        self.mapped.as_mut()?.take_short(peer, take)
+    fn watch(&mut self, peer: PeerId) {
+        if let Some(mapped) = &mut self.mapped {
+            mapped.watch(peer);
+        }
     }
 
     fn resume(&mut self, peer: PeerId, payload: &mut impl Source) -> Result<Progress, PeerDown> {

@@ -15,8 +15,8 @@ use crate::shuttles::{Berth, Shuttles};
 const BURST: usize = 64;
 /// While the awaited peer keeps delivering, the others are looked at once in this many polls.
 const FAIRNESS: u32 = 64;
-/// How often the shortcut for a short frame looks for it: a few microseconds, several round trips.
-const SHORT_SPINS: u32 = 128;
+/// How long a peer is watched: about a microsecond, which is a few round trips between distant cores.
+const WATCH_PAUSES: u32 = 64;
 
 impl Mapped {
     #[inline(always)]
@@ -39,32 +39,10 @@ impl Mapped {
     }
 
     #[inline(always)]
-    pub fn take_short<R>(
-        &mut self,
-        from: Option<PeerId>,
-        take: impl FnOnce(PeerId, &[u8], &[u8]) -> Option<R>,
-    ) -> Option<R> {
-        let from = match (from, &self.senders[..]) {
-            (Some(from), _) => from,
-            (None, &[only]) => PeerId(only),
-            (None, _) => return None,
-        };
-        self.polls = self.polls.wrapping_add(1);
-        if self.polls.is_multiple_of(FAIRNESS) && (self.senders.len() > 1 || self.has_new_senders()) {
-            // The poll that follows must be the fair one.
-            self.polls = self.polls.wrapping_sub(1);
-            return None;
+    pub fn watch(&mut self, from: PeerId) {
+        if let Some(peer) = self.peers.get_mut(from.index()).filter(|peer| peer.heard) {
+            peer.channel.watch(WATCH_PAUSES);
         }
-        let peer = self.peers.get_mut(from.index()).filter(|peer| peer.heard)?;
-        let (record, line) = peer.channel.watch(SHORT_SPINS)?;
-        if record.place() != Place::Whole {
-            return peer.take_long(from, record, line, &mut self.shuttles, take);
-        }
-        peer.channel.expect_reply(record);
-        let (header, payload) = record.whole(&line);
-        let taken = take(from, header, payload)?;
-        peer.consume(record, LINE, false);
-        Some(taken)
     }
 
     #[inline(always)]
@@ -147,24 +125,6 @@ impl Peer {
         };
         self.consume_long(record, line, shuttles);
         flow
-    }
-
-    #[inline(always)]
-    fn take_long<R>(
-        &mut self,
-        from: PeerId,
-        record: Record,
-        line: Region,
-        shuttles: &mut Shuttles,
-        take: impl FnOnce(PeerId, &[u8], &[u8]) -> Option<R>,
-    ) -> Option<R> {
-        if record.header() == 0 || record.piece() != record.total() {
-            return None;
-        }
-        let (memory, offset) = self.piece_of(record, line, shuttles);
-        let taken = take(from, line.bytes(WORD, record.header()), memory.bytes(offset, record.piece()))?;
-        self.consume_long(record, line, shuttles);
-        Some(taken)
     }
 
     #[inline(always)]

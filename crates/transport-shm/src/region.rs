@@ -47,13 +47,6 @@ impl Region {
         unsafe { AtomicU64::from_ptr(self.part(offset & !7, 8).start().cast()) }
     }
 
-    /// The words of a line.
-    #[inline(always)]
-    pub fn words(&self, offset: usize) -> &[AtomicU64; LINE / 8] {
-        // SAFETY: as for `word`.
-        unsafe { &*self.part(offset & !(LINE - 1), LINE).start().cast() }
-    }
-
     #[inline(always)]
     pub fn half_word(&self, offset: usize) -> &AtomicU32 {
         // SAFETY: as for `word`.

@@ -1,6 +1,5 @@
 //! The shared slots: a stamp, written last, and a note in the same line or else in those after it.
 
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use rankwire_transport::{PeerId, Slots, Source, copy_slice};
@@ -61,10 +60,6 @@ impl Slots for Mapped {
 
     fn wake(&mut self, peer: PeerId) {
         self.peers[peer.index()].doorbell.ring();
-    }
-
-    fn common_line(&self, peer: PeerId, slot: u32) -> Option<&[AtomicU64; 8]> {
-        Some(self.whole.words(self.layout.common_line(peer.index(), slot as usize % SLOTS)))
     }
 
     fn read(&self, peer: PeerId, slot: u32, stamp: u64) -> Option<&[u8]> {

@@ -160,17 +160,8 @@ impl Stream {
     }
 }
 
-/// Tries the shortcut for a short frame, refusing some, and says whether one was taken.
-fn take_short(link: &mut impl Transport, from: Option<PeerId>, recorder: &mut Recorder, rng: &mut Rng) -> bool {
-    let taken = link.take_short(from, |sender, header, payload| {
-        assert!(from.is_none_or(|from| from == sender), "a frame of {sender:?} was shown in place of one of {from:?}");
-        rng.bool().then(|| recorder.begin(sender, header, payload.len(), payload))
-    });
-    taken.is_some()
-}
-
 /// Sends seeded random frames between all of `links` from one thread, and checks that each arrives whole, once
-/// and in order, with or without the shortcuts for short frames. Link `i` must know link `j` as `PeerId(j)`.
+/// and in order, with or without the shortcut for short frames. Link `i` must know link `j` as `PeerId(j)`.
 pub fn check<T: Transport>(links: &mut [T], seed: u64) -> Result<(), LinkError> {
     let mut rng = Rng::with_seed(seed);
     let count = links.len();
@@ -190,8 +181,8 @@ pub fn check<T: Transport>(links: &mut [T], seed: u64) -> Result<(), LinkError> 
         }
         for (index, (link, recorder)) in links.iter_mut().zip(&mut recorders).enumerate() {
             let awaited = Some(rng.usize(..count)).filter(|&peer| peer != index).map(|peer| PeerId(peer as u32));
-            for _ in 0..rng.u8(..4) {
-                moved |= take_short(link, awaited, recorder, &mut rng);
+            if let Some(peer) = awaited.filter(|_| rng.bool()) {
+                link.watch(peer);
             }
             moved |= link.poll(awaited, recorder);
             if let Some((peer, cause)) = recorder.lost.first() {

@@ -159,17 +159,12 @@ pub trait Transport {
     /// `awaited` names the peer to try first. The others may be tried less often, but are never starved.
     fn poll(&mut self, awaited: Option<PeerId>, sink: &mut impl Sink) -> bool;
 
-    /// A shortcut for a short frame: spins for a few microseconds at most until `peer`, or any peer, has something.
-    /// If that is a whole frame, `take` is shown its sender, header and payload, and may consume it by giving
-    /// `Some`. After `None`, everything is still there for a poll.
+    /// Spins until a poll would find something from `peer`, for about a microsecond at most. It takes nothing.
+    ///
+    /// It is a hint from a caller that has a core to itself: one tight loop notices a frame sooner than repeated polls
+    /// do. A transport that wraps others should pass it on.
     #[inline(always)]
-    fn take_short<R>(
-        &mut self,
-        _peer: Option<PeerId>,
-        _take: impl FnOnce(PeerId, &[u8], &[u8]) -> Option<R>,
-    ) -> Option<R> {
-        None
-    }
+    fn watch(&mut self, _peer: PeerId) {}
 
     /// Waits, using no processor, until there may be something to poll, or room for a frame that did not fit, or
     /// until `limit` has passed. It may return early for no reason.

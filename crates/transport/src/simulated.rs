@@ -1,7 +1,10 @@
 //! Links between ranks that all live in one thread, on a virtual clock.
 //!
 //! From a seed, the network delays pieces, cuts payloads anywhere, runs out of room and reorders what different
-//! peers send. Each peer's frames stay in order, as [`Transport`] demands.
+//! peers send. Each peer's frames stay in order, as [`Transport`] demands. [`Network::with_slots`] adds
+//! shared slots.
+
+mod slots;
 
 use alloc::collections::{BTreeMap, BTreeSet, VecDeque};
 use alloc::rc::Rc;
@@ -12,7 +15,8 @@ use core::time::Duration;
 
 use fastrand::Rng;
 
-use crate::{Capabilities, Flow, LinkError, PeerDown, PeerId, Progress, Sink, Source, Transport, Urgency};
+use self::slots::{NotesInFlight, View};
+use crate::{Capabilities, Flow, LinkError, PeerDown, PeerId, Progress, Sink, Slots, Source, Transport, Urgency};
 
 /// Pieces in flight between two links at which the sender finds no room.
 const PIECES_IN_FLIGHT: usize = 8;
@@ -35,6 +39,9 @@ struct State {
     /// By receiver, then sender.
     wires: BTreeMap<(PeerId, PeerId), VecDeque<Piece>>,
     dead: BTreeSet<PeerId>,
+    /// `None` if there are no slots.
+    peers_per_host: Option<u32>,
+    notes: NotesInFlight,
 }
 
 /// The medium that joins a set of [`Link`]s.
@@ -44,23 +51,39 @@ pub struct Network(Rc<RefCell<State>>);
 impl Network {
     /// A network for the peers numbered below `size`, whose every choice follows from `seed`.
     pub fn new(size: u32, seed: u64) -> Self {
-        let state = State { rng: Rng::with_seed(seed), size, clock: 0, wires: BTreeMap::new(), dead: BTreeSet::new() };
-        Self(Rc::new(RefCell::new(state)))
+        let (rng, (wires, dead, notes)) = (Rng::with_seed(seed), Default::default());
+        Self(Rc::new(RefCell::new(State { rng, size, clock: 0, wires, dead, peers_per_host: None, notes })))
+    }
+
+    /// Gives [`Slots`] to the links that are made from now on. Each run of `peers_per_host` peers shares them, as the
+    /// processes of a host do. A link sees new notes only when [`Transport::slots`] is called again.
+    #[must_use]
+    pub fn with_slots(self, peers_per_host: u32) -> Self {
+        self.0.borrow_mut().peers_per_host = Some(peers_per_host);
+        self
     }
 
     /// The end that `me` uses. It knows all its peers already.
     pub fn link(&self, me: PeerId) -> Link {
-        Link { network: self.clone(), me, mourned: BTreeSet::new() }
+        let State { size, peers_per_host, .. } = *self.0.borrow();
+        let slots = peers_per_host.map(|count| {
+            let first = me.0 / count * count;
+            View::new(self.clone(), me, first..size.min(first + count))
+        });
+        Link { network: self.clone(), me, reported_down: BTreeSet::new(), slots }
     }
 
-    /// Makes `peer` go down for all the others, once what it has sent has arrived.
+    /// Makes `peer` go down for all the others, once what it has sent or published has arrived.
     pub fn kill(&self, peer: PeerId) {
-        self.0.borrow_mut().dead.insert(peer);
+        let state = &mut *self.0.borrow_mut();
+        state.clock = state.clock.max(state.notes.last_due);
+        state.dead.insert(peer);
     }
 
     /// Whether nothing is in flight.
     pub fn is_quiet(&self) -> bool {
-        self.0.borrow().wires.is_empty()
+        let state = self.0.borrow();
+        state.wires.is_empty() && state.clock >= state.notes.last_due
     }
 }
 
@@ -68,12 +91,13 @@ impl Network {
 pub struct Link {
     network: Network,
     me: PeerId,
-    mourned: BTreeSet<PeerId>,
+    reported_down: BTreeSet<PeerId>,
+    slots: Option<View>,
 }
 
 impl Link {
     fn push(&self, peer: PeerId, mut header: Option<&[u8]>, payload: &mut impl Source) -> Result<Progress, PeerDown> {
-        let State { rng, clock, wires, dead, .. } = &mut *self.network.0.borrow_mut();
+        let State { rng, clock, wires, dead, notes, .. } = &mut *self.network.0.borrow_mut();
         if dead.contains(&peer) {
             return Err(PeerDown);
         }
@@ -82,7 +106,7 @@ impl Link {
             let begins = header.take().map(|header| (header.to_vec(), payload.remaining()));
             let mut bytes = vec![0; if rng.bool() { payload.remaining() } else { rng.usize(..=payload.remaining()) }];
             payload.fill(&mut bytes);
-            wire.push_back(Piece { due: *clock + rng.u64(..LONGEST_DELAY), begins, bytes });
+            wire.push_back(Piece { due: notes.last_due.max(*clock + rng.u64(..LONGEST_DELAY)), begins, bytes });
             if payload.remaining() == 0 {
                 return Ok(Progress::Sent);
             }
@@ -108,7 +132,7 @@ impl Link {
     fn report_deaths(&mut self, sink: &mut impl Sink) {
         let state = self.network.0.borrow();
         for &peer in &state.dead {
-            if peer != self.me && !state.wires.contains_key(&(self.me, peer)) && self.mourned.insert(peer) {
+            if peer != self.me && !state.wires.contains_key(&(self.me, peer)) && self.reported_down.insert(peer) {
                 sink.down(peer, LinkError("the simulation killed it".into()));
             }
         }
@@ -136,31 +160,15 @@ impl Transport for Link {
     }
 
     fn send_short(&mut self, peer: PeerId, header: &[u8], payload: &[u8]) -> bool {
-        let State { rng, clock, wires, dead, .. } = &mut *self.network.0.borrow_mut();
+        let State { rng, clock, wires, dead, notes, .. } = &mut *self.network.0.borrow_mut();
         let has_room = wires.get(&(peer, self.me)).is_none_or(|wire| wire.len() < PIECES_IN_FLIGHT);
         let is_taken = has_room && !dead.contains(&peer) && rng.bool();
         if is_taken {
-            let (due, begins) = (*clock + rng.u64(..LONGEST_DELAY), Some((header.to_vec(), payload.len())));
+            let due = notes.last_due.max(*clock + rng.u64(..LONGEST_DELAY));
+            let begins = Some((header.to_vec(), payload.len()));
             wires.entry((peer, self.me)).or_default().push_back(Piece { due, begins, bytes: payload.to_vec() });
         }
         is_taken
-    }
-
-    fn take_short<R>(
-        &mut self,
-        peer: Option<PeerId>,
-        take: impl FnOnce(PeerId, &[u8], &[u8]) -> Option<R>,
-    ) -> Option<R> {
-        let (peer, wires) = (peer?, &mut self.network.0.borrow_mut().wires);
-        let wire = wires.get_mut(&(self.me, peer))?;
-        let Piece { begins, bytes, .. } = wire.front()?;
-        let (header, _) = begins.as_ref().filter(|(_, length)| *length == bytes.len())?;
-        let taken = take(peer, header, bytes)?;
-        wire.pop_front();
-        if wire.is_empty() {
-            wires.remove(&(self.me, peer));
-        }
-        Some(taken)
     }
 
     fn resume(&mut self, peer: PeerId, payload: &mut impl Source) -> Result<Progress, PeerDown> {
@@ -196,5 +204,11 @@ impl Transport for Link {
 
     fn sleep(&mut self, _limit: Duration) {
         self.network.0.borrow_mut().clock += LONGEST_DELAY;
+    }
+
+    fn slots(&mut self) -> Option<&mut dyn Slots> {
+        let view = self.slots.as_mut()?;
+        view.refresh();
+        Some(view)
     }
 }

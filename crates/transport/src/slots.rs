@@ -1,7 +1,5 @@
 //! Memory in which the processes of one host leave notes for each other.
 
-use core::sync::atomic::AtomicU64;
-
 use crate::{PeerId, Source};
 
 /// Each process has some numbered slots that it writes and all its peers read.
@@ -31,11 +29,6 @@ pub trait Slots {
 
     /// Wakes `peer` if it sleeps, because something that it waits for has changed in memory that the two share.
     fn wake(&mut self, _peer: PeerId) {}
-
-    /// A cache line that goes with a peer's slot, if there is one. It starts as zeros, and every process may write it.
-    fn common_line(&self, _peer: PeerId, _slot: u32) -> Option<&[AtomicU64; 8]> {
-        None
-    }
 
     /// A peer's note, once it has been published.
     fn read(&self, peer: PeerId, slot: u32, stamp: u64) -> Option<&[u8]>;

@@ -36,3 +36,20 @@ fn the_kit_catches_a_frame_that_it_did_not_send() {
     let failure = kit::check(&mut links, 0).unwrap_err();
     assert!(failure.0.contains("were changed"), "{failure}");
 }
+
+#[test]
+fn a_note_is_delayed_but_no_later_frame_overtakes_it() {
+    let was_delayed = |&seed: &u64| {
+        let network = Network::new(3, seed).with_slots(2);
+        let [mut writer, mut reader, mut far] = [0, 1, 2].map(|me| network.link(PeerId(me)));
+        assert!(!far.slots().unwrap().reaches(PeerId(0)));
+        writer.slots().unwrap().publish_bytes(5, 1, b"note", &[PeerId(1)]);
+        writer.send(PeerId(1), b"h", &mut &b""[..], Urgency::Now).unwrap();
+        let is_late = reader.slots().unwrap().read(PeerId(0), 5, 1).is_none();
+        while !reader.poll(None, &mut Recorder::default()) {}
+        let slots = reader.slots().unwrap();
+        assert_eq!([1, 2].map(|stamp| slots.read(PeerId(0), 5, stamp)), [Some(&b"note"[..]), None]);
+        is_late
+    };
+    assert!((0..50).filter(was_delayed).count() > 10);
+}

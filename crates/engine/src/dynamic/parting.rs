@@ -33,7 +33,7 @@ impl<T: Transport> Engine<T> {
         let mut outgoing = Outgoing::new(peer, Envelope { context, source: BY_PEER, tag });
         outgoing.synchronous = true;
         let receive = self.endpoint.receive(pattern, Some(peer), Buffer::default());
-        let send = self.endpoint.send(outgoing, Buffer::default()).unwrap_or_else(|| self.endpoint.ended_send());
+        let send = self.endpoint.send(outgoing, Buffer::default()).unwrap_or_else(|| self.endpoint.ended_send(0));
         self.others.get_mut(peer).standing = Standing::Parting([send, receive]);
     }
 

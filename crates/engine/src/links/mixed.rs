@@ -1,7 +1,6 @@
 //! Several transports as one: each peer is reached through one of them, under that one's own number for it.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::time::{Duration, Instant};
 
 use rankwire_transport::{
@@ -168,16 +167,10 @@ impl Transport for Mixed {
     }
 
     #[inline(always)]
-    fn take_short<R>(
-        &mut self,
-        peer: Option<PeerId>,
-        take: impl FnOnce(PeerId, &[u8], &[u8]) -> Option<R>,
-    ) -> Option<R> {
-        // When the other parts' turn has come, a poll must follow.
-        let peer = peer.filter(|_| !self.polls.is_multiple_of(OTHERS_EVERY))?;
-        self.polls = self.polls.wrapping_add(1);
-        let (link, own) = self.link(peer).ok()?;
-        link.take_short(Some(own), |_, header, payload| take(peer, header, payload))
+    fn watch(&mut self, peer: PeerId) {
+        if let Ok((link, peer)) = self.link(peer) {
+            link.watch(peer);
+        }
     }
 
     fn resume(&mut self, peer: PeerId, payload: &mut impl Source) -> Result<Progress, PeerDown> {
@@ -298,10 +291,6 @@ impl Slots for Mixed {
         if let (Some((_, peer)), Some(slots)) = (self.way(peer), self.parts[0].link.slots()) {
             slots.wake(peer);
         }
-    }
-
-    fn common_line(&self, peer: PeerId, slot: u32) -> Option<&[AtomicU64; 8]> {
-        self.shared()?.common_line(self.way(peer)?.1, slot)
     }
 
     fn read(&self, peer: PeerId, slot: u32, stamp: u64) -> Option<&[u8]> {

@@ -124,16 +124,8 @@ impl Transport for Links {
 
     #[inline(always)]
     #[cfg(feature = "shm")]
-    fn take_short<R>(
-        &mut self,
-        peer: Option<PeerId>,
-        take: impl FnOnce(PeerId, &[u8], &[u8]) -> Option<R>,
-    ) -> Option<R> {
-        match self {
-            Self::Shm(link) => link.take_short(peer, take),
-            Self::Single(_) => None,
-            Self::Mixed(link) => link.take_short(peer, take),
-        }
+    fn watch(&mut self, peer: PeerId) {
+        each!(self, link => link.watch(peer))
     }
 
     fn resume(&mut self, peer: PeerId, payload: &mut impl Source) -> Result<Progress, PeerDown> {

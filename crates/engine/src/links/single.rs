@@ -86,12 +86,8 @@ impl Transport for Single {
     }
 
     #[inline]
-    fn take_short<R>(
-        &mut self,
-        peer: Option<PeerId>,
-        take: impl FnOnce(PeerId, &[u8], &[u8]) -> Option<R>,
-    ) -> Option<R> {
-        each!(self, link => link.take_short(peer, take))
+    fn watch(&mut self, peer: PeerId) {
+        each!(self, link => link.watch(peer))
     }
 
     fn resume(&mut self, peer: PeerId, payload: &mut impl Source) -> Result<Progress, PeerDown> {

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use rankwire_diagnose::check::{Label, Memo, Signature};
-use rankwire_protocol::{Outgoing, Sighting, Stage, TransferId};
+use rankwire_protocol::{MessageInfo, Outgoing, Stage, TransferId};
 use rankwire_trace::{Message, Protocol, Receipt, Recorder};
 use rankwire_transport::Transport;
 
@@ -30,7 +30,7 @@ pub(super) struct Posted {
 
 /// A message that no receive has taken.
 pub(super) struct Shelved {
-    pub message: Sighting,
+    pub message: MessageInfo,
     pub label: Option<Label>,
     /// `None` once a matching probe has claimed it.
     since: Option<u64>,
@@ -50,8 +50,8 @@ impl Observer {
     }
 
     /// Has `write` record one of the program's messages, given this thread's number.
-    fn record(&self, sighting: Sighting, write: impl FnOnce(&mut Recorder, u32, Message)) {
-        let Sighting { peer, envelope, length, is_rendezvous, .. } = sighting;
+    fn record(&self, sighting: MessageInfo, write: impl FnOnce(&mut Recorder, u32, Message)) {
+        let MessageInfo { peer, envelope, length, is_rendezvous, .. } = sighting;
         // A trace has the ranks of one job.
         if let Some(transport) = self.transports.get(peer.index()).filter(|_| self.duties.traces)
             && Lane::of(envelope.context) == Lane::Messages
@@ -66,7 +66,7 @@ impl Observer {
     }
 
     /// `arrived` is the time at which the message came, if it came first.
-    fn record_match(&self, message: Sighting, arrived: Option<u64>, receive: Option<&Posted>) {
+    fn record_match(&self, message: MessageInfo, arrived: Option<u64>, receive: Option<&Posted>) {
         self.record(message, |recorder, thread, message| {
             let (now, site) = (self.now(), receive.map(|receive| recorder.name(receive.origin.site.place)));
             let receipt = match arrived {
@@ -100,10 +100,13 @@ impl<T: Transport> Engine<T> {
             Label { origin: self.origin().to_string(), signature: signature(like, like.len()), ready }
         });
         self.observe();
-        let send =
-            self.endpoint.send_noted(outgoing, buffer, label.map(|it| Memo::Label(it).encode()).unwrap_or_default());
+        let send = self.endpoint.send_annotated(
+            outgoing,
+            buffer,
+            label.map(|it| Memo::Label(it).encode()).unwrap_or_default(),
+        );
         self.observe();
-        send
+        send.unwrap_or_else(|| self.endpoint.ended_send(0))
     }
 
     /// Starts a send of `buffer`, whose types are those of `like`.
@@ -126,7 +129,7 @@ impl<T: Transport> Engine<T> {
         let origin = self.origin();
         self.with_origin(origin, |engine| {
             let transfer = if mode == SendMode::Buffered {
-                engine.send_buffered(comm, outgoing, buffer.clone()).map(|()| engine.endpoint.ended_send())?
+                engine.send_buffered(comm, outgoing, buffer.clone()).map(|()| engine.endpoint.ended_send(0))?
             } else {
                 engine.send_labelled(outgoing, buffer.clone(), like.unwrap_or(&buffer), mode == SendMode::Ready)
             };
@@ -247,19 +250,19 @@ impl<T: Transport> Engine<T> {
         }
     }
 
-    pub(super) fn record_departure(&mut self, message: Sighting) {
+    pub(super) fn record_departure(&mut self, message: MessageInfo) {
         let observer = self.observer();
         observer
             .record(message, |recorder, thread, message| recorder.sent(observer.before_departures, thread, message));
     }
 
-    pub(super) fn matched_on_arrival(&mut self, message: Sighting, note: &[u8], receive: TransferId) {
+    pub(super) fn matched_on_arrival(&mut self, message: MessageInfo, note: &[u8], receive: TransferId) {
         let posted = self.observer().posted.remove(&receive);
         self.observer().record_match(message, None, posted.as_ref());
         self.check_match(message, read_label(note), posted);
     }
 
-    pub(super) fn shelved(&mut self, message: Sighting, note: &[u8], id: MessageId) {
+    pub(super) fn shelved(&mut self, message: MessageInfo, note: &[u8], id: MessageId) {
         let (label, since) = (read_label(note), Some(self.observer().now()));
         let is_early = label.as_ref().is_some_and(|label| label.ready);
         self.observer().shelved.insert(id, Shelved { message, label, since });
@@ -296,7 +299,7 @@ impl<T: Transport> Engine<T> {
         }
     }
 
-    fn check_match(&mut self, message: Sighting, label: Option<Label>, posted: Option<Posted>) {
+    fn check_match(&mut self, message: MessageInfo, label: Option<Label>, posted: Option<Posted>) {
         let (Some(label), Some(posted)) = (label, posted) else { return };
         if let Some(clash) = label.signature.clash(&posted.signature) {
             fault(format_args!(

@@ -142,7 +142,7 @@ impl<T: Transport> Engine<T> {
             match event {
                 Event::Left(message) => self.record_departure(message),
                 Event::Matched(message, note, receive) => self.matched_on_arrival(message, &note, receive),
-                Event::Shelved(message, note, id) => self.shelved(message, &note, id),
+                Event::Unexpected(message, note, id) => self.shelved(message, &note, id),
                 Event::Taken(id, receive) => self.taken(id, receive),
                 Event::Retracted(id) => self.retracted(id),
                 Event::Memo(peer, memo) => match Memo::decode(&memo) {

@@ -4,7 +4,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use rankwire_diagnose::{Account, Need, Stall};
 use rankwire_matching::{ContextId, Pattern};
-use rankwire_protocol::{MessageId, Sighting, Stage, Traffic};
+use rankwire_protocol::{MessageId, MessageInfo, Stage, Traffic};
 use rankwire_transport::{PeerId, Transport};
 
 use super::Awaited;
@@ -74,12 +74,12 @@ impl<T: Transport> Engine<T> {
         routes.find(|route| route.context(route.me, Lane::Messages) == context)
     }
 
-    fn unexpected(&self) -> impl Iterator<Item = (MessageId, Sighting)> {
+    fn unexpected(&self) -> impl Iterator<Item = (MessageId, MessageInfo)> {
         self.endpoint.unexpected().filter(|(_, message)| Lane::of(message.envelope.context) == Lane::Messages)
     }
 
     /// Such as `80 bytes from rank 1, tag 7, on MPI_COMM_WORLD`, with its types and its send if those are known.
-    pub(crate) fn describe_message(&self, id: MessageId, Sighting { envelope, length, .. }: Sighting) -> String {
+    pub(crate) fn describe_message(&self, id: MessageId, MessageInfo { envelope, length, .. }: MessageInfo) -> String {
         let comm = self.route_in(envelope.context).map_or_else(|| self.name_of(CommId::from_bits(0)), Route::name);
         let address = format!("from rank {}, tag {}, on {comm}", envelope.source, envelope.tag);
         match self.observer.as_ref().and_then(|observer| observer.label(id)) {
@@ -96,7 +96,7 @@ impl<T: Transport> Engine<T> {
         });
         let wanted: Vec<_> =
             waits.iter().filter_map(|wait| Some((wait.probe?, None))).chain(posted).take(COMPARED).collect();
-        let difference = |&Sighting { peer: sender, envelope, .. }: &Sighting| {
+        let difference = |&MessageInfo { peer: sender, envelope, .. }: &MessageInfo| {
             let differences = wanted.iter().filter_map(|&(Pattern { context, source, tag }, peer)| {
                 let is_sender = peer.map_or(source.is_none_or(|source| source == envelope.source), |it| it == sender);
                 match (context == envelope.context, is_sender, tag.is_none_or(|tag| tag == envelope.tag)) {

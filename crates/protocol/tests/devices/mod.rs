@@ -5,7 +5,6 @@ use std::sync::{Arc, Mutex};
 
 use fastrand::Rng;
 use rankwire_protocol::{Buffer, DeviceMemory, DeviceTransfer, Fetch};
-use rankwire_transport::{PeerId, Slots, Source};
 
 /// What all processes have described, by its index.
 #[derive(Clone, Default)]
@@ -99,21 +98,5 @@ impl DeviceTransfer for Transfer {
             into.copy_from(&from.part(0, into.len()));
         }
         self.copy.is_none()
-    }
-}
-
-/// Slots that only say that all peers are on this host.
-pub struct OneHost;
-
-impl Slots for OneHost {
-    fn count(&self) -> u32 {
-        0
-    }
-    fn bytes(&self) -> usize {
-        0
-    }
-    fn publish(&mut self, _: u32, _: u64, _: &mut dyn Source, _: &[PeerId]) {}
-    fn read(&self, _: PeerId, _: u32, _: u64) -> Option<&[u8]> {
-        None
     }
 }
