@@ -1,10 +1,10 @@
-//! A hash table over the older part of a list, from a label to its oldest entry.
+//! A hash table over the older part of a list, from match bits to their oldest entry.
 //!
-//! Entries with the same label form a *ring* in order of age, and a bucket chains only the oldest of each ring. So a
-//! thousand equal messages cost a search for another label one step, not a thousand.
+//! Entries with the same match bits form a *ring* in order of age, and a bucket chains only the oldest of each ring. So a
+//! thousand equal messages cost a search for other bits one step, not a thousand.
 
-use crate::label::{Class, Label};
 use crate::list::{Entry, List, NONE, Slot};
+use crate::match_bits::{Class, MatchBits};
 use crate::storage::{Array, Storage};
 
 /// Buckets for each slot of the list, where there is room. At two, consecutive tags rarely share one.
@@ -19,7 +19,7 @@ struct Links {
 }
 
 pub(crate) struct Index<S: Storage> {
-    /// Entries are filed under their label widened by this.
+    /// Entries are filed under their match bits widened by this.
     class: Class,
     buckets: S::Array<Slot>,
     /// Parallel to the list's slab.
@@ -61,9 +61,9 @@ impl<S: Storage> Index<S> {
         let (buckets, links) = (&mut *self.buckets, &mut *self.links);
         let mut slot = list.get(self.newest).map_or(list.oldest, |entry| entry.newer);
         while let Some(entry) = list.get(slot) {
-            let label = entry.label.widened(self.class);
-            let bucket = &mut buckets[label.bucket(buckets.len())];
-            let oldest = search(&list.entries, links, *bucket, self.class, label);
+            let bits = entry.bits.widened(self.class);
+            let bucket = &mut buckets[bits.bucket(buckets.len())];
+            let oldest = search(&list.entries, links, *bucket, self.class, bits);
             if oldest == NONE {
                 links[slot as usize] = Links { chain: *bucket, older: slot, newer: slot };
                 *bucket = slot;
@@ -72,7 +72,7 @@ impl<S: Storage> Index<S> {
                 links[older as usize].newer = slot;
                 links[slot as usize] = Links { chain: NONE, older, newer: oldest };
             }
-            self.classes |= 1 << label.class();
+            self.classes |= 1 << bits.class();
             self.newest = slot;
             slot = entry.newer;
         }
@@ -93,10 +93,10 @@ impl<S: Storage> Index<S> {
         self.newest = NONE;
     }
 
-    /// The oldest entry filed under `label`, or [`NONE`]. Something must have been filed before.
+    /// The oldest entry filed under `bits`, or [`NONE`]. Something must have been filed before.
     #[inline]
-    pub(crate) fn find<T>(&self, entries: &[Entry<T>], label: Label) -> Slot {
-        search(entries, &self.links, self.buckets[label.bucket(self.buckets.len())], self.class, label)
+    pub(crate) fn find<T>(&self, entries: &[Entry<T>], bits: MatchBits) -> Slot {
+        search(entries, &self.links, self.buckets[bits.bucket(self.buckets.len())], self.class, bits)
     }
 
     /// Forgets a filed entry, which is still in the list.
@@ -118,7 +118,7 @@ impl<S: Storage> Index<S> {
             links[newer as usize].chain = chain;
             successor = newer;
         }
-        let mut link = &mut buckets[entry.label.widened(self.class).bucket(buckets.len())];
+        let mut link = &mut buckets[entry.bits.widened(self.class).bucket(buckets.len())];
         while *link != slot {
             let next = *link as usize;
             link = &mut links[next].chain;
@@ -127,10 +127,10 @@ impl<S: Storage> Index<S> {
     }
 }
 
-/// Follows a bucket's chain from `slot` to the ring of `label`, or to [`NONE`].
+/// Follows a bucket's chain from `slot` to the ring of `bits`, or to [`NONE`].
 #[inline]
-fn search<T>(entries: &[Entry<T>], links: &[Links], mut slot: Slot, class: Class, label: Label) -> Slot {
-    while entries.get(slot as usize).is_some_and(|entry| entry.label.widened(class) != label) {
+fn search<T>(entries: &[Entry<T>], links: &[Links], mut slot: Slot, class: Class, bits: MatchBits) -> Slot {
+    while entries.get(slot as usize).is_some_and(|entry| entry.bits.widened(class) != bits) {
         slot = links[slot as usize].chain;
     }
     slot

@@ -27,8 +27,8 @@ extern crate alloc;
 
 mod envelope;
 mod index;
-mod label;
 mod list;
+mod match_bits;
 mod matcher;
 mod queue;
 mod storage;

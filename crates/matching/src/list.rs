@@ -1,6 +1,6 @@
 //! Entries in order of age: a doubly linked list in a slab.
 
-use crate::label::Label;
+use crate::match_bits::MatchBits;
 use crate::storage::{Array, Storage};
 
 /// A position in the slab.
@@ -10,7 +10,7 @@ pub(crate) type Slot = u32;
 pub(crate) const NONE: Slot = Slot::MAX;
 
 pub(crate) struct Entry<T> {
-    pub(crate) label: Label,
+    pub(crate) bits: MatchBits,
     /// How many entries were pushed before it.
     pub(crate) serial: u64,
     pub(crate) older: Slot,
@@ -46,15 +46,15 @@ impl<T, S: Storage> List<T, S> {
 
     /// Appends an entry, or gives its item back for want of room.
     #[inline(always)]
-    pub(crate) fn push(&mut self, label: Label, item: T) -> Result<Handle, T> {
-        if self.vacant == NONE && !self.grow(label) {
+    pub(crate) fn push(&mut self, bits: MatchBits, item: T) -> Result<Handle, T> {
+        if self.vacant == NONE && !self.grow(bits) {
             return Err(item);
         }
         let (slot, serial, older) = (self.vacant, self.pushed, self.newest);
         let entries = &mut *self.entries;
         let entry = &mut entries[slot as usize];
         self.vacant = entry.newer;
-        *entry = Entry { label, serial, older, newer: NONE, item: Some(item) };
+        *entry = Entry { bits, serial, older, newer: NONE, item: Some(item) };
         match entries.get_mut(older as usize) {
             Some(older) => older.newer = slot,
             None => self.oldest = slot,
@@ -65,11 +65,11 @@ impl<T, S: Storage> List<T, S> {
     }
 
     #[cold]
-    fn grow(&mut self, label: Label) -> bool {
+    fn grow(&mut self, bits: MatchBits) -> bool {
         let slot = self.entries.len();
         let has_room = slot < S::Array::<Entry<T>>::LIMIT.min(NONE as usize);
         if has_room {
-            self.entries.append(Entry { label, serial: 0, older: NONE, newer: NONE, item: None });
+            self.entries.append(Entry { bits, serial: 0, older: NONE, newer: NONE, item: None });
             self.vacant = slot as Slot;
         }
         has_room
@@ -101,13 +101,13 @@ impl<T, S: Storage> List<T, S> {
     }
 
     /// The entries, oldest first.
-    pub(crate) fn iter(&self) -> impl Iterator<Item = (Handle, Label, &T)> {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (Handle, MatchBits, &T)> {
         let mut next = self.oldest;
         core::iter::from_fn(move || {
             let entry = self.get(next)?;
             let handle = Handle { slot: next, serial: entry.serial as u32 };
             next = entry.newer;
-            Some((handle, entry.label, entry.item.as_ref()?))
+            Some((handle, entry.bits, entry.item.as_ref()?))
         })
     }
 }

@@ -2,8 +2,8 @@
 
 use core::fmt;
 
-use crate::label::Label;
 use crate::list::{Handle, NONE};
+use crate::match_bits::MatchBits;
 use crate::queue::{Messages, Receives};
 use crate::{Envelope, Fixed, Pattern, Storage};
 
@@ -51,36 +51,36 @@ impl<R, M, S: Storage> MatcherIn<R, M, S> {
     /// Takes the earliest posted receive that accepts an arriving message.
     #[inline(always)]
     pub fn take_receive(&mut self, envelope: &Envelope) -> Option<R> {
-        let slot = self.receives.accepting(Label::of_envelope(envelope));
+        let slot = self.receives.accepting(MatchBits::of_envelope(envelope));
         self.receives.take(slot)
     }
 
     /// Takes the earliest message that the pattern accepts, for a receive or a matched probe.
     #[inline(always)]
     pub fn take_message(&mut self, pattern: &Pattern) -> Option<(Envelope, M)> {
-        let slot = self.messages.accepted_by(Label::of_pattern(pattern));
-        let envelope = self.messages.list.get(slot)?.label.envelope();
+        let slot = self.messages.accepted_by(MatchBits::of_pattern(pattern));
+        let envelope = self.messages.list.get(slot)?.bits.envelope();
         Some((envelope, self.messages.take(slot)?))
     }
 
     /// Shows the message that [`Self::take_message`] would take, for a probe.
     #[inline(always)]
     pub fn peek_message(&mut self, pattern: &Pattern) -> Option<(Envelope, &M)> {
-        let slot = self.messages.accepted_by(Label::of_pattern(pattern));
+        let slot = self.messages.accepted_by(MatchBits::of_pattern(pattern));
         let entry = self.messages.list.get(slot)?;
-        Some((entry.label.envelope(), entry.item.as_ref()?))
+        Some((entry.bits.envelope(), entry.item.as_ref()?))
     }
 
     /// Queues a receive that no message matched, or gives it back if the queue is full.
     #[inline(always)]
     pub fn try_post(&mut self, pattern: Pattern, receive: R) -> Result<ReceiveKey, R> {
-        self.receives.list.push(Label::of_pattern(&pattern), receive).map(ReceiveKey)
+        self.receives.list.push(MatchBits::of_pattern(&pattern), receive).map(ReceiveKey)
     }
 
     /// Queues a message that no receive matched, or gives it back if the queue is full.
     #[inline(always)]
     pub fn try_push_message(&mut self, envelope: Envelope, message: M) -> Result<MessageKey, M> {
-        self.messages.list.push(Label::of_envelope(&envelope), message).map(MessageKey)
+        self.messages.list.push(MatchBits::of_envelope(&envelope), message).map(MessageKey)
     }
 
     /// Withdraws a receive, if it is still waiting.
@@ -95,17 +95,17 @@ impl<R, M, S: Storage> MatcherIn<R, M, S> {
 
     /// What a receive accepts, if it is still waiting.
     pub fn pattern(&self, key: ReceiveKey) -> Option<Pattern> {
-        Some(self.receives.list.get(self.receives.list.locate(key.0)?)?.label.pattern())
+        Some(self.receives.list.get(self.receives.list.locate(key.0)?)?.bits.pattern())
     }
 
     /// The waiting receives, earliest first.
     pub fn receives(&self) -> impl Iterator<Item = (Pattern, &R)> {
-        self.receives.list.iter().map(|(_, label, receive)| (label.pattern(), receive))
+        self.receives.list.iter().map(|(_, bits, receive)| (bits.pattern(), receive))
     }
 
     /// The waiting messages, earliest first.
     pub fn messages(&self) -> impl Iterator<Item = (MessageKey, Envelope, &M)> {
-        self.messages.list.iter().map(|(handle, label, message)| (MessageKey(handle), label.envelope(), message))
+        self.messages.list.iter().map(|(handle, bits, message)| (MessageKey(handle), bits.envelope(), message))
     }
 }
 

@@ -4,14 +4,14 @@
 //! and an entry is filed in each index at most once between two doublings of the list.
 
 use crate::index::Index;
-use crate::label::{CLASSES, Class, Label};
 use crate::list::{Handle, List, NONE, Slot};
+use crate::match_bits::{CLASSES, Class, MatchBits};
 use crate::storage::Storage;
 
 /// How many entries are tried in turn before an index is started: enough for a halo exchange in three dimensions.
 const SCAN: usize = 8;
 
-/// Index `n` files entries under their label widened by class `n`.
+/// Index `n` files entries under their match bits widened by class `n`.
 pub(crate) struct Queue<T, S: Storage, const INDEXES: usize> {
     pub(crate) list: List<T, S>,
     /// The greatest horizon of any index, so that removing an entry that none has filed costs one comparison.
@@ -57,13 +57,13 @@ impl<T, S: Storage, const INDEXES: usize> Queue<T, S, INDEXES> {
     /// Settles a search without index `which` if that is idle and the first few entries suffice, giving the slot or
     /// [`NONE`]. Otherwise brings that index up to date.
     #[inline(always)]
-    fn scan_or_index(&mut self, which: usize, wanted: impl Fn(Label) -> bool) -> Option<Slot> {
+    fn scan_or_index(&mut self, which: usize, wanted: impl Fn(MatchBits) -> bool) -> Option<Slot> {
         let index = &mut self.indexes[which];
         if index.is_empty() {
             let mut slot = self.list.oldest;
             for _ in 0..=SCAN {
                 match self.list.get(slot) {
-                    Some(entry) if !wanted(entry.label) => slot = entry.newer,
+                    Some(entry) if !wanted(entry.bits) => slot = entry.newer,
                     _ => return Some(slot),
                 }
             }
@@ -77,16 +77,16 @@ impl<T, S: Storage, const INDEXES: usize> Queue<T, S, INDEXES> {
 impl<R, S: Storage> Receives<R, S> {
     /// The oldest receive that accepts the envelope, or [`NONE`].
     #[inline(always)]
-    pub(crate) fn accepting(&mut self, envelope: Label) -> Slot {
+    pub(crate) fn accepting(&mut self, envelope: MatchBits) -> Slot {
         match self.list.get(self.list.oldest) {
-            Some(oldest) if oldest.label.accepts(envelope) => self.list.oldest,
+            Some(oldest) if oldest.bits.accepts(envelope) => self.list.oldest,
             Some(oldest) if oldest.newer != NONE => self.accepting_further(envelope),
             _ => NONE,
         }
     }
 
     #[inline(never)]
-    fn accepting_further(&mut self, envelope: Label) -> Slot {
+    fn accepting_further(&mut self, envelope: MatchBits) -> Slot {
         if let Some(slot) = self.scan_or_index(0, |pattern| pattern.accepts(envelope)) {
             return slot;
         }
@@ -107,15 +107,15 @@ impl<R, S: Storage> Receives<R, S> {
 impl<M, S: Storage> Messages<M, S> {
     /// The oldest message that the pattern accepts, or [`NONE`].
     #[inline(always)]
-    pub(crate) fn accepted_by(&mut self, pattern: Label) -> Slot {
+    pub(crate) fn accepted_by(&mut self, pattern: MatchBits) -> Slot {
         match self.list.get(self.list.oldest) {
-            Some(oldest) if !pattern.accepts(oldest.label) => self.accepted_further(pattern),
+            Some(oldest) if !pattern.accepts(oldest.bits) => self.accepted_further(pattern),
             _ => self.list.oldest,
         }
     }
 
     #[inline(never)]
-    fn accepted_further(&mut self, pattern: Label) -> Slot {
+    fn accepted_further(&mut self, pattern: MatchBits) -> Slot {
         let which = pattern.class() as usize;
         self.scan_or_index(which, |envelope| pattern.accepts(envelope))
             .unwrap_or_else(|| self.indexes[which].find(&self.list.entries, pattern))

@@ -20,7 +20,7 @@ fn take_first<T>(list: &mut Vec<T>, wanted: impl Fn(&T) -> bool) -> Option<T> {
     list.iter().position(wanted).map(|position| list.remove(position))
 }
 
-/// Each seed has its own ranges, so that some runs have long rings of equal labels and others long chains.
+/// Each seed has its own ranges, so that some runs have long rings of equal match bits and others long chains.
 struct Traffic {
     rng: Rng,
     ranges: [u32; 3],

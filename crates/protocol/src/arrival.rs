@@ -2,12 +2,12 @@
 
 use alloc::format;
 
-use rankwire_transport::{Flow, LinkError, PeerId, Sink};
+use rankwire_transport::{Flow, LinkError, PeerId, Region, Sink};
 use zerocopy::TryFromBytes;
 
 use crate::endpoint::Tables;
-use crate::frame::{Announcement, Control, Description, Eager, Kind, Piece, Tracked};
-use crate::message::{Body, Heading, MessageId};
+use crate::frame::{AnnotationPiece, Announcement, Control, Description, Eager, Kind, Tracked};
+use crate::message::{Body, Message, MessageId, Metadata, copy_envelope};
 use crate::sending::as_received;
 use crate::transfer::State;
 use crate::{Buffer, Ending, TransferId};
@@ -20,7 +20,7 @@ pub(crate) enum Target {
     Receive(TransferId),
     /// A rendezvous, which ends when its buffer has all that was asked for.
     Rendezvous(TransferId),
-    Shelf(MessageId),
+    Unexpected(MessageId),
 }
 
 /// Where the rest of a peer's current payload goes.
@@ -39,46 +39,46 @@ impl Inbound {
 }
 
 impl Tables {
-    /// The commonest frame: a plain eager message that is all here.
+    /// Gives a message to the earliest receive that matches it, or else keeps it as unexpected and returns its id.
+    /// `first` is the data that is here. Every message passes through this function, those to this process too.
     #[inline(always)]
-    fn whole_message(&mut self, peer: PeerId, header: &Eager, payload: &[u8]) -> Flow {
-        let (envelope, length) = (as_received(header.envelope(), peer), payload.len());
-        let credit = &mut self.peers[peer.index()].credit;
-        credit.regain(header.credit.get().into());
-        let Some(id) = self.matcher.take_receive(&envelope) else {
-            self.shelve(Heading { peer, envelope, length, body: Body::Eager }, payload);
-            return Flow::Continue;
+    pub fn match_message(&mut self, message: Metadata, is_annotated: bool, first: &[u8]) -> Result<Flow, MessageId> {
+        let Some(receive) = self.matcher.take_receive(&message.envelope) else {
+            let id = self.keep_unexpected(message, first);
+            if is_annotated {
+                self.report_arrival(message.info(), Err(id));
+            }
+            return Err(id);
         };
-        if !self.transfers[id].deliver(envelope, payload) {
-            return self.accept(id, Heading { peer, envelope, length, body: Body::Eager }, payload);
+        if is_annotated {
+            self.report_arrival(message.info(), Ok(receive));
         }
-        self.endings += 1;
-        if let Some(units) = credit.consume(length, &self.limits) {
-            self.repay(peer, units);
+        self.transfers[receive].accept(&message, first);
+        Ok(self.complete_match(receive, message, first.len()))
+    }
+
+    #[inline(always)]
+    fn keep_unexpected(&mut self, message: Metadata, first: &[u8]) -> MessageId {
+        let (id, Message { metadata, data }) = self.messages.occupy();
+        (metadata.peer, metadata.length, metadata.body) = (message.peer, message.length, message.body);
+        copy_envelope(message.envelope, &mut metadata.envelope);
+        if let Some(length) = message.credited() {
+            data.start(length, first, &mut self.spares);
+            if let remaining @ 1.. = length - first.len() {
+                self.peers[message.peer.index()].inbound = Inbound { target: Target::Unexpected(id), remaining };
+            }
         }
-        if self.awaited == Some(id) { Flow::Enough } else { Flow::Continue }
+        self.matcher.push_message(message.envelope, id);
+        id
     }
 
     /// A frame with an envelope, for a message of `length` of which `first` is here.
-    fn message(&mut self, peer: PeerId, header: Eager, body: Body, length: usize, first: &[u8]) -> Flow {
-        let is_noted = header.kind != Kind::Eager && header.noted != 0;
+    #[inline(always)]
+    fn envelope_frame(&mut self, peer: PeerId, header: &Eager, body: Body, length: usize, first: &[u8]) -> Flow {
+        let message = Metadata { peer, envelope: as_received(header.envelope(), peer), length, body };
+        let is_annotated = header.annotated != 0;
         self.peers[peer.index()].credit.regain(header.credit.get().into());
-        let heading = Heading { peer, envelope: as_received(header.envelope(), peer), length, body };
-        if let Some(receive) = self.matcher.take_receive(&heading.envelope) {
-            if is_noted {
-                self.report_arrival(heading, Ok(receive));
-            }
-            return self.accept(receive, heading, first);
-        }
-        let id = self.shelve(heading, first);
-        if is_noted {
-            self.report_arrival(heading, Err(id));
-        }
-        let coming = heading.credited().unwrap_or(0) - first.len();
-        if coming > 0 {
-            self.peers[peer.index()].inbound = Inbound { target: Target::Shelf(id), remaining: coming };
-        }
-        Flow::Continue
+        self.match_message(message, is_annotated, first).unwrap_or(Flow::Continue)
     }
 
     /// A frame about a transfer that has ended is ignored: a pull or a cancellation can overtake it.
@@ -91,7 +91,7 @@ impl Tables {
                 self.peers[peer.index()].inbound = Inbound { target, remaining: length };
                 return Some(self.more(peer, first));
             }
-            (Kind::Clear, Some(State::Offered | State::Leaving { synchronous: true })) => {
+            (Kind::ClearToSend, Some(State::Offered | State::Leaving { synchronous: true })) => {
                 self.stream(peer, id, header.mine.get(), amount)
             }
             (Kind::Written, Some(State::Filling)) => drop(self.end(id, Ending::Delivered)),
@@ -109,38 +109,44 @@ impl Tables {
         Some(if state.is_some() && self.awaited == Some(id) { Flow::Enough } else { Flow::Continue })
     }
 
-    #[inline(never)]
-    fn uncommon(&mut self, peer: PeerId, header: &[u8], length: usize, first: &[u8]) -> Flow {
-        self.peers[peer.index()].frames_received += u64::from(Eager::plain(header).is_none());
-        let flow = Kind::try_read_from_prefix(header).ok().and_then(|(kind, _)| match kind {
-            Kind::Eager | Kind::Noted => {
-                Some(self.message(peer, Eager::try_read_from_bytes(header).ok()?, Body::Eager, length, first))
-            }
-            Kind::Piece => self.take_piece(peer, &Piece::try_read_from_bytes(header).ok()?).map(|()| Flow::Continue),
-            Kind::Description => {
-                self.note_description(peer, &Description::try_read_from_bytes(header).ok()?).map(|()| Flow::Continue)
-            }
+    /// Acts on a frame of any kind; `None` if it is malformed.
+    fn frame(&mut self, peer: PeerId, header: &[u8], mut length: usize, first: &[u8]) -> Option<Flow> {
+        let (kind, _) = Kind::try_read_from_prefix(header).ok()?;
+        self.peers[peer.index()].frames_received += u64::from(kind != Kind::Eager);
+        let (eager, body) = match kind {
+            Kind::Eager => (*Eager::parse(header)?, Body::Eager),
             Kind::Synchronous => {
                 let Tracked { eager, sender } = Tracked::try_read_from_bytes(header).ok()?;
-                let body = Body::Synchronous { sender: sender.get() };
-                Some(self.message(peer, eager, body, length, first))
+                (eager, Body::Synchronous { sender: sender.get() })
             }
             Kind::Failure => {
-                let Tracked { eager, sender: cause } = Tracked::try_read_from_bytes(header).ok()?;
-                let body = Body::Failure { cause: cause.get().try_into().ok()? };
-                (length == 0).then(|| self.message(peer, eager, body, 0, &[]))
+                let Tracked { eager, sender: cause } =
+                    Tracked::try_read_from_bytes(header).ok().filter(|_| length == 0)?;
+                (eager, Body::Failure { cause: cause.get().try_into().ok()? })
             }
             Kind::Announce => {
-                let head = u32::try_from(length).ok()?;
-                let Announcement { tracked, length, address, key } = Announcement::try_read_from_bytes(header).ok()?;
-                self.note_key(peer, tracked.sender.get(), key.get());
-                let body = Body::Announced { sender: tracked.sender.get(), address: address.get(), head };
-                let length = usize::try_from(length.get()).ok().filter(|&length| length >= head as usize)?;
-                Some(self.message(peer, tracked.eager, body, length, first))
+                let Announcement { tracked, length: total, address, key } =
+                    Announcement::try_read_from_bytes(header).ok()?;
+                let (head, source) = (u32::try_from(length).ok()?, Region { address: address.get(), key: key.get() });
+                length = usize::try_from(total.get()).ok().filter(|&total| total >= length)?;
+                (tracked.eager, Body::Announced { sender: tracked.sender.get(), source, head })
             }
-            _ => self.control(peer, Control::try_read_from_bytes(header).ok()?, length, first),
-        });
-        flow.unwrap_or_else(|| {
+            Kind::Annotation => {
+                self.take_annotation_piece(peer, &AnnotationPiece::try_read_from_bytes(header).ok()?)?;
+                return Some(Flow::Continue);
+            }
+            Kind::Description => {
+                self.keep_description(peer, &Description::try_read_from_bytes(header).ok()?)?;
+                return Some(Flow::Continue);
+            }
+            _ => return self.control(peer, Control::try_read_from_bytes(header).ok()?, length, first),
+        };
+        Some(self.envelope_frame(peer, &eager, body, length, first))
+    }
+
+    #[inline(never)]
+    fn frame_or_loss(&mut self, peer: PeerId, header: &[u8], length: usize, first: &[u8]) -> Flow {
+        self.frame(peer, header, length, first).unwrap_or_else(|| {
             self.lose(peer, LinkError(format!("it sent a malformed frame, {header:02x?}")));
             Flow::Continue
         })
@@ -160,7 +166,7 @@ impl Tables {
                 let whole = receive.moved >= receive.length.min(receive.buffer.len());
                 if whole { self.end(id, Ending::Delivered) } else { Flow::Continue }
             }
-            Target::Shelf(_) | Target::Nowhere => Flow::Continue,
+            Target::Unexpected(_) | Target::Nowhere => Flow::Continue,
         }
     }
 }
@@ -168,19 +174,20 @@ impl Tables {
 impl Sink for Tables {
     #[inline(always)]
     fn begin(&mut self, peer: PeerId, header: &[u8], length: usize, first: &[u8]) -> Flow {
-        match Eager::plain(header) {
-            Some(eager) if first.len() == length => self.whole_message(peer, eager, first),
-            _ => self.uncommon(peer, header, length, first),
+        match Eager::parse(header) {
+            // `frame` would make the same call. Here the compiler can fit it to an eager message that is all here.
+            Some(eager) if first.len() == length => self.envelope_frame(peer, eager, Body::Eager, first.len(), first),
+            _ => self.frame_or_loss(peer, header, length, first),
         }
     }
 
     fn more(&mut self, peer: PeerId, piece: &[u8]) -> Flow {
         match self.peers[peer.index()].inbound.target {
-            Target::Rendezvous(id) if self.inflow.is_flood() => {
+            Target::Rendezvous(id) if self.requested.exceeds_caches() => {
                 self.transfers[id].absorb_by(piece, Buffer::write_past_caches)
             }
             Target::Receive(id) | Target::Rendezvous(id) => self.transfers[id].absorb(piece),
-            Target::Shelf(id) => {
+            Target::Unexpected(id) => {
                 if let Some(message) = self.messages.get_mut(id) {
                     message.data.extend(piece);
                 }
@@ -209,7 +216,7 @@ impl Sink for Tables {
     }
 
     fn completed(&mut self, peer: PeerId, token: u64) -> Flow {
-        self.was_read(peer, TransferId::from_bits(token))
+        self.end_rdma(peer, TransferId::from_bits(token))
     }
 
     fn down(&mut self, peer: PeerId, cause: LinkError) {

@@ -12,9 +12,9 @@ const ALL_WINDOWS: usize = 64 << 20;
 const SMALLEST_WINDOW: usize = 256 << 10;
 const LARGEST_WINDOW: usize = 4 << 20;
 /// From this many times the eager limit, the wait for an answer is a few percent of a message's time.
-const HEADED_LIMITS: usize = 4;
+const LONGEST_WITH_HEAD: usize = 4;
 
-/// Set in the credit that is spent on a lost peer, so that no send to it ends at once and unawares.
+/// Set in the credit that is spent on a lost peer, so that every send to it is queued and finds the loss.
 const CLOSED: usize = 1 << (usize::BITS - 2);
 
 /// When messages are sent eagerly.
@@ -75,7 +75,7 @@ impl Credit {
     /// How much of a message that is too long to be eager may go with its announcement, so that the link is busy while
     /// the answer is on its way. Half of the window is kept for eager messages.
     pub fn head(&self, length: usize, limits: &Limits) -> usize {
-        let gains = length > limits.eager && length / HEADED_LIMITS < limits.eager;
+        let gains = length > limits.eager && length / LONGEST_WITH_HEAD < limits.eager;
         if !gains || self.spent + cost(limits.eager) > limits.window / UNIT / 2 {
             0
         } else if (limits.eager / 2..limits.eager).contains(&(length - limits.eager)) {
@@ -104,7 +104,7 @@ impl Credit {
         self.spent = self.spent.saturating_sub(units);
     }
 
-    /// Notes that a message was matched. Returns units that are due in a frame of their own.
+    /// Records that a message was matched. Returns units that are due in a frame of their own.
     #[inline]
     pub fn consume(&mut self, length: usize, limits: &Limits) -> Option<usize> {
         self.owed += cost(length);

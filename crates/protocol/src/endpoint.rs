@@ -1,4 +1,4 @@
-//! One process's end of all its conversations: the tables, progress, and the end of a transfer.
+//! One process's end of all its messages: the tables, progress, and the end of a transfer.
 
 use alloc::boxed::Box;
 use alloc::collections::BTreeMap;
@@ -10,15 +10,15 @@ use rankwire_transport::{Flow, LinkError, PeerId, Transport};
 
 use crate::arrival::Inbound;
 use crate::credit::Credit;
-use crate::device_copy::DeviceCopies;
-use crate::direct::Direct;
 use crate::frame::{Control, Kind};
 use crate::message::{Message, MessageId, Spares};
-use crate::notes::Notes;
 use crate::outbox::Outbox;
-use crate::receiving::{Inflow, Pull};
+use crate::rendezvous::device_copy::DeviceCopies;
+use crate::rendezvous::rdma::Rdma;
+use crate::rendezvous::{Pull, Requested};
+use crate::tools::annotation::Observer;
 use crate::transfer::{State, Transfer};
-use crate::{Ending, Limits, Outcome, TransferId};
+use crate::{Buffer, Ending, Limits, Outcome, TransferId};
 
 #[derive(Default)]
 pub(crate) struct Peer {
@@ -27,7 +27,7 @@ pub(crate) struct Peer {
     pub backlogged: bool,
     pub inbound: Inbound,
     pub outbox: Outbox,
-    pub direct: Option<Box<Direct>>,
+    pub rdma: Option<Box<Rdma>>,
     pub device_copies: Option<Box<DeviceCopies>>,
     pub down: Option<LinkError>,
     /// Of every kind but [`Kind::Eager`].
@@ -49,10 +49,10 @@ pub(crate) struct Tables {
     /// The peers with something in their outbox.
     pub backlog: Vec<PeerId>,
     pub pulls: Vec<Pull>,
-    pub inflow: Inflow,
+    pub requested: Requested,
     /// The transfer whose end lets the current poll stop.
     pub awaited: Option<TransferId>,
-    pub notes: Option<Box<Notes>>,
+    pub observer: Option<Box<Observer>>,
     /// Some peer has gone down.
     pub has_losses: bool,
     pub beginnings: u64,
@@ -71,6 +71,19 @@ impl Tables {
     #[inline(always)]
     fn remote_peer(&self, id: TransferId) -> Option<PeerId> {
         self.transfers.get(id)?.peer.filter(|&peer| peer != self.me)
+    }
+
+    #[inline(always)]
+    pub fn begin_transfer(
+        &mut self,
+        state: State,
+        peer: Option<PeerId>,
+        buffer: Buffer,
+    ) -> (TransferId, &mut Transfer) {
+        self.beginnings += 1;
+        let (id, transfer) = self.transfers.occupy();
+        transfer.begin(state, peer, buffer);
+        (id, transfer)
     }
 
     #[inline(always)]
@@ -112,7 +125,6 @@ impl Tables {
         }
         self.transfers[id].buffer.end_transfer();
         self.withdraw(lost, id);
-        self.drop_draft(id);
         self.end(id, Ending::Lost(lost));
     }
 
@@ -124,8 +136,7 @@ impl Tables {
                 if transfer.buffer.is_described() {
                     self.answer(peer, Control::new(Kind::Cancel, 0, id.to_bits(), 0));
                 }
-                self.peers[peer.index()].outbox.withdraw(id);
-                self.drop_draft(id);
+                self.peers[peer.index()].outbox.remove(id);
                 self.withdraw(peer, id);
             }
             (State::Offered, Some(peer)) if peer == self.me && self.retract(peer, id.to_bits()) => {}
@@ -153,9 +164,9 @@ impl<T: Transport> Endpoint<T> {
             spares: Spares::default(),
             backlog: Vec::new(),
             pulls: Vec::new(),
-            inflow: Inflow::default(),
+            requested: Requested::default(),
             awaited: None,
-            notes: None,
+            observer: None,
             has_losses: false,
             beginnings: 0,
             endings: 0,
@@ -222,10 +233,10 @@ impl<T: Transport> Endpoint<T> {
         self.tables.endings
     }
 
-    /// Whether any transfer has not ended.
+    /// Whether any transfer has not ended, or a frame waits to leave.
     #[inline]
     pub fn is_busy(&self) -> bool {
-        self.tables.beginnings != self.tables.endings
+        self.tables.beginnings != self.tables.endings || !self.tables.backlog.is_empty()
     }
 
     /// Takes what has arrived, and then treats `peer` as if its link had gone down.
@@ -242,6 +253,12 @@ impl<T: Transport> Endpoint<T> {
         let wildcards = self.tables.matcher.receives().filter(|(pattern, _)| pattern.source.is_none());
         let doomed: Vec<_> = wildcards.filter_map(|(pattern, &id)| Some((id, lost(&pattern)?))).collect();
         doomed.into_iter().for_each(|(id, peer)| self.tables.fail(id, peer));
+    }
+
+    /// Whether any peer is down. It stays true from then on, and [`Endpoint::loss`] says which.
+    #[inline]
+    pub fn has_losses(&self) -> bool {
+        self.tables.has_losses
     }
 
     /// Why `peer` is down, if it is.

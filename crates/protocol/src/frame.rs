@@ -1,8 +1,11 @@
 //! The headers on the wire, all little-endian. The first byte of each is its [`Kind`].
 
 use rankwire_matching::{ContextId, Envelope, Rank, Tag};
+use rankwire_transport::Region;
 use zerocopy::little_endian::{U16, U32, U64};
 use zerocopy::{Immutable, IntoBytes, KnownLayout, TryFromBytes};
+
+use crate::message::{Body, Metadata};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, TryFromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(u8)]
@@ -11,10 +14,10 @@ pub(crate) enum Kind {
     Eager = 1,
     /// [`Tracked`], with the message as payload; answered by `Received` once it is matched.
     Synchronous,
-    /// [`Announcement`], perhaps with the start of the message as payload; answered by `Clear` once it is matched.
+    /// [`Announcement`], perhaps with the start of the message as payload; answered by `ClearToSend` once it is matched.
     Announce,
     /// Send the rest of the first `amount` bytes of transfer `yours` to transfer `mine`.
-    Clear,
+    ClearToSend,
     /// The payload is the next part of transfer `yours`.
     Data,
     /// Nothing more is needed of transfer `yours`.
@@ -27,10 +30,8 @@ pub(crate) enum Kind {
     Cancelled,
     /// [`Tracked`], with a cause in place of the sender: it stands for a message that could not be sent.
     Failure,
-    /// Like `Eager`, for a message that has a note.
-    Noted,
-    /// [`Piece`].
-    Piece,
+    /// [`AnnotationPiece`].
+    Annotation,
     /// [`Description`].
     Description,
     /// The sender has copied all that transfer `yours` asked for to its device.
@@ -42,8 +43,8 @@ pub(crate) enum Kind {
 #[repr(C)]
 pub(crate) struct Eager {
     pub kind: Kind,
-    /// Not 0 if the pieces before it are its note.
-    pub noted: u8,
+    /// Not 0 if the pieces before it are its annotation.
+    pub annotated: u8,
     /// Units of credit that ride back with this message.
     pub credit: U16,
     context: U32,
@@ -52,16 +53,9 @@ pub(crate) struct Eager {
 }
 
 impl Eager {
-    #[inline]
-    pub fn new(kind: Kind, credit: u16, envelope: Envelope) -> Self {
-        let Envelope { context, source, tag } = envelope;
-        let (context, source, tag) = (context.0.into(), source.0.into(), tag.0.into());
-        Self { kind, noted: 0, credit: credit.into(), context, source, tag }
-    }
-
-    /// The header in `bytes`, if it is that of a plain eager message.
+    /// The header in `bytes`, if it has the kind [`Kind::Eager`].
     #[inline(always)]
-    pub fn plain(bytes: &[u8]) -> Option<&Self> {
+    pub fn parse(bytes: &[u8]) -> Option<&Self> {
         Self::try_ref_from_bytes(bytes).ok().filter(|header| header.kind == Kind::Eager)
     }
 
@@ -91,26 +85,58 @@ pub(crate) struct Announcement {
     pub key: U64,
 }
 
-/// Some bytes of a note.
-#[derive(Clone, Copy, TryFromBytes, IntoBytes, Immutable, KnownLayout)]
-#[repr(C)]
-pub(crate) struct Piece {
-    kind: Kind,
-    pub is_first: bool,
-    /// It is the last of a note that has no message.
-    pub ends_memo: bool,
-    pub length: u8,
-    pub bytes: [u8; Self::BYTES],
+impl Announcement {
+    /// The header of a message's first frame, which is a prefix of this type, and the length of that prefix.
+    #[inline(always)]
+    pub fn of(message: &Metadata, is_annotated: bool, credit: u16) -> (Self, usize) {
+        const NOWHERE: Region = Region { address: 0, key: 0 };
+        let (kind, size, sender, source) = match message.body {
+            Body::Eager => (Kind::Eager, size_of::<Eager>(), 0, NOWHERE),
+            Body::Synchronous { sender } => (Kind::Synchronous, size_of::<Tracked>(), sender, NOWHERE),
+            Body::Failure { cause } => (Kind::Failure, size_of::<Tracked>(), cause.into(), NOWHERE),
+            Body::Announced { sender, source, .. } => (Kind::Announce, size_of::<Self>(), sender, source),
+            Body::Own { .. } => unreachable!("a message to this process has no frame"),
+        };
+        let eager = Eager {
+            kind,
+            annotated: is_annotated.into(),
+            credit: credit.into(),
+            context: message.envelope.context.0.into(),
+            source: message.envelope.source.0.into(),
+            tag: message.envelope.tag.0.into(),
+        };
+        let (tracked, length) = (Tracked { eager, sender: sender.into() }, (message.length as u64).into());
+        (Self { tracked, length, address: source.address.into(), key: source.key.into() }, size)
+    }
 }
 
-impl Piece {
-    pub const BYTES: usize = rankwire_transport::MAX_HEADER - 4;
+/// Some bytes of an annotation or a memo.
+#[derive(Clone, Copy, TryFromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub(crate) struct AnnotationPiece {
+    kind: Kind,
+    pub is_first: bool,
+    /// It is the last of a memo, so no message follows.
+    pub ends_memo: bool,
+    length: u8,
+    bytes: [u8; Self::BYTES],
+}
 
-    /// With as much of `rest` as fits.
-    pub fn new(rest: &[u8], is_first: bool, ends_memo: bool) -> Self {
-        let (mut bytes, length) = ([0; Self::BYTES], rest.len().min(Self::BYTES));
-        bytes[..length].copy_from_slice(&rest[..length]);
-        Self { kind: Kind::Piece, is_first, ends_memo, length: length as u8, bytes }
+impl AnnotationPiece {
+    const BYTES: usize = rankwire_transport::MAX_HEADER - 4;
+
+    /// The pieces of `whole`: at least one.
+    pub fn cut(whole: &[u8], is_memo: bool) -> impl Iterator<Item = Self> {
+        (0..whole.len().max(1)).step_by(Self::BYTES).map(move |start| {
+            let (mut bytes, length) = ([0; Self::BYTES], Self::BYTES.min(whole.len() - start));
+            bytes[..length].copy_from_slice(&whole[start..][..length]);
+            let ends_memo = is_memo && start + length == whole.len();
+            Self { kind: Kind::Annotation, is_first: start == 0, ends_memo, length: length as u8, bytes }
+        })
+    }
+
+    pub fn bytes(&self) -> Option<&[u8]> {
+        self.bytes.get(..self.length.into())
     }
 }
 

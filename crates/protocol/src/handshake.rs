@@ -52,10 +52,10 @@ mod tests {
 
     #[test]
     fn another_version_is_refused_naming_both() {
-        let mut card = greeting(b"here");
-        assert_eq!(read_greeting(&card), Ok(&b"here"[..]));
-        card[8] = 9;
-        let refusal = read_greeting(&card).unwrap_err().to_string();
+        let mut bytes = greeting(b"here");
+        assert_eq!(read_greeting(&bytes), Ok(&b"here"[..]));
+        bytes[8] = 9;
+        let refusal = read_greeting(&bytes).unwrap_err().to_string();
         assert!(refusal.contains("version 9") && refusal.contains("version 6"), "{refusal}");
         assert_eq!(read_greeting(b"GET / HTTP/1.1"), Err(HandshakeError::Foreign));
     }

@@ -33,34 +33,27 @@
 extern crate alloc;
 
 mod arrival;
-#[allow(unsafe_code)]
-mod buffer;
-#[allow(unsafe_code)]
-mod combine;
 mod credit;
-mod device;
-mod device_copy;
-#[allow(unsafe_code)]
-mod direct;
 mod endpoint;
 mod frame;
 mod handshake;
-mod inspection;
+mod memory;
 mod message;
-mod notes;
 mod outbox;
 mod receiving;
+mod rendezvous;
 mod sending;
+mod tools;
 mod transfer;
 
-pub use buffer::Buffer;
-pub use combine::Combiner;
 pub use credit::Limits;
-pub use device::{DeviceMemory, DeviceTransfer, Fetch};
 pub use endpoint::Endpoint;
 pub use handshake::{HandshakeError, VERSION, greeting, read_greeting};
-pub use inspection::{MessageInfo, Stage, Traffic};
+pub use memory::buffer::Buffer;
+pub use memory::combine::Combiner;
+pub use memory::device::{DeviceMemory, DeviceTransfer, Fetch};
 pub use message::MessageId;
-pub use notes::Event;
 pub use sending::{BY_PEER, Outgoing};
+pub use tools::annotation::Event;
+pub use tools::inspection::{MessageInfo, Stage, Traffic};
 pub use transfer::{Ending, Outcome, TransferId};

@@ -1,9 +1,9 @@
-//! A message that no receive has taken yet.
+//! What is known of a message, and how an unexpected one is stored.
 
 use alloc::vec::Vec;
 
 use rankwire_matching::{ContextId, Envelope, Rank, Tag};
-use rankwire_transport::PeerId;
+use rankwire_transport::{PeerId, Region};
 
 /// A message this short is kept with no allocation.
 const INLINE_BYTES: usize = 16;
@@ -23,16 +23,15 @@ pub(crate) fn copy_envelope(Envelope { context, source, tag }: Envelope, to: &mu
     (to.context, to.source, to.tag) = (context, source, tag);
 }
 
-/// Where the data is. `sender` is the transfer that waits for an answer.
-#[derive(Clone, Copy, Default)]
+/// Where a message's data is, as its receiver sees it. `sender` is the transfer that waits for an answer.
+#[derive(Clone, Copy)]
 pub(crate) enum Body {
     /// Here, as far as it has arrived.
-    #[default]
     Eager,
     /// The same, from a synchronous send.
     Synchronous { sender: u64 },
-    /// Still with its sender, at `address` unless that is 0, but for `head` bytes that come unasked.
-    Announced { sender: u64, address: u64, head: u32 },
+    /// Still with its sender, but for `head` bytes that come unasked. The address or key of `source` is 0 if there is none.
+    Announced { sender: u64, source: Region, head: u32 },
     /// Still in the buffer of this process's own send.
     Own { sender: u64 },
     /// Nowhere, as its sender has failed.
@@ -40,6 +39,11 @@ pub(crate) enum Body {
 }
 
 impl Body {
+    #[inline(always)]
+    pub fn is_announced(self) -> bool {
+        matches!(self, Self::Announced { .. })
+    }
+
     pub fn sender(self) -> Option<u64> {
         match self {
             Self::Eager | Self::Failure { .. } => None,
@@ -50,14 +54,15 @@ impl Body {
 
 /// All that is known of a message but its data.
 #[derive(Clone, Copy)]
-pub(crate) struct Heading {
+pub(crate) struct Metadata {
+    /// The other end.
     pub peer: PeerId,
     pub envelope: Envelope,
     pub length: usize,
     pub body: Body,
 }
 
-impl Heading {
+impl Metadata {
     /// How many bytes come unasked, if any of the sender's credit was spent on the message.
     #[inline(always)]
     pub fn credited(&self) -> Option<usize> {
@@ -70,18 +75,18 @@ impl Heading {
 }
 
 pub(crate) struct Message {
-    pub heading: Heading,
+    pub metadata: Metadata,
     pub data: Stored,
 }
 
 impl Default for Message {
     fn default() -> Self {
-        let heading = Heading { peer: PeerId(0), envelope: NO_ENVELOPE, length: 0, body: Body::Eager };
-        Self { heading, data: Stored::default() }
+        let metadata = Metadata { peer: PeerId(0), envelope: NO_ENVELOPE, length: 0, body: Body::Eager };
+        Self { metadata, data: Stored::default() }
     }
 }
 
-/// The bytes of an eager message.
+/// The bytes of an unexpected message that have arrived.
 #[derive(Default)]
 pub(crate) struct Stored {
     inline: [u8; INLINE_BYTES],

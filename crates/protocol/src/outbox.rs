@@ -6,18 +6,25 @@ use core::sync::atomic::{Ordering, fence};
 use rankwire_transport::{PeerDown, PeerId, Progress, Region, Source, Transport, Urgency};
 use zerocopy::IntoBytes;
 
-use crate::buffer::Reader;
 use crate::endpoint::{Peer, Tables};
-use crate::frame::{Announcement, Control, Eager, Kind, Tracked};
-use crate::notes::Preface;
+use crate::frame::{AnnotationPiece, Control, Kind};
+use crate::memory::buffer::Reader;
+use crate::message::{Body, Metadata};
+use crate::sending::write_envelope;
 use crate::transfer::State;
-use crate::{Ending, Endpoint, Event, MessageInfo, TransferId};
+use crate::{Ending, Endpoint, TransferId};
 
 /// The payload of a data frame. Other frames to the peer wait for at most this much, a link can have several in
 /// flight, and it is long enough for its header not to matter.
 const SEGMENT: usize = 512 << 10;
 
-/// In order of priority.
+/// What leaves in the order in which the program sent it.
+pub(crate) enum Queued {
+    Send(TransferId),
+    Annotation(AnnotationPiece),
+}
+
+/// The fields are in order of priority.
 #[derive(Default)]
 pub(crate) struct Outbox {
     /// The transfer whose frame is partly out, and the offset at which that frame ends.
@@ -25,17 +32,13 @@ pub(crate) struct Outbox {
     /// What a frame that is partly out still lacks, once its receiver has fetched the message and will discard it.
     padding: Padding,
     answers: VecDeque<Control>,
-    envelopes: VecDeque<TransferId>,
+    envelopes: VecDeque<Queued>,
     streams: VecDeque<TransferId>,
 }
 
 impl Outbox {
-    pub fn withdraw(&mut self, id: TransferId) {
-        self.envelopes.retain(|&queued| queued != id);
-    }
-
-    pub fn skip_envelope(&mut self) {
-        self.envelopes.pop_front();
+    pub fn remove(&mut self, id: TransferId) {
+        self.envelopes.retain(|queued| !matches!(queued, Queued::Send(send) if *send == id));
     }
 }
 
@@ -83,8 +86,12 @@ impl Tables {
         }
     }
 
-    pub fn enqueue(&mut self, peer: PeerId, id: TransferId, sent: Option<usize>) {
-        let Some(sent) = sent else { return self.outbox(peer).envelopes.push_back(id) };
+    pub fn enqueue(&mut self, peer: PeerId, queued: Queued) {
+        self.outbox(peer).envelopes.push_back(queued);
+    }
+
+    /// For an eager send whose frame has begun, with `sent` bytes of data.
+    pub fn enqueue_rest(&mut self, peer: PeerId, id: TransferId, sent: usize) {
         let send = &mut self.transfers[id];
         (send.state, send.moved) = (State::Leaving { synchronous: false }, sent);
         self.outbox(peer).partial = Some((id, send.length));
@@ -143,10 +150,16 @@ impl<T: Transport> Endpoint<T> {
 
     /// Says whether nothing is left to do for the peer.
     fn drain(&mut self, peer: PeerId, moved: &mut bool) -> Result<bool, PeerDown> {
-        self.do_chores(peer);
+        self.run_deferred_rdma(peer);
         *moved |= self.tables.end_device_copies(peer);
         loop {
             let Peer { outbox, device_copies, frames_sent, .. } = &mut self.tables.peers[peer.index()];
+            let mut send_header = |header: &[u8], urgency| {
+                let is_sent = self.link.send_short(peer, header, &[])
+                    || self.link.send(peer, header, &mut &[][..], urgency)? == Progress::Sent;
+                *frames_sent += u64::from(is_sent);
+                Ok(is_sent)
+            };
             let whole = if outbox.padding.0 > 0 {
                 self.link.resume(peer, &mut outbox.padding)? == Progress::Sent
             } else if let Some((id, end)) = outbox.partial {
@@ -154,18 +167,16 @@ impl<T: Transport> Endpoint<T> {
             } else if let Some(copies) = device_copies
                 && let Some(piece) = copies.leaving.front()
             {
-                let is_sent = self.link.send(peer, piece.as_bytes(), &mut &[][..], Urgency::Soon)? == Progress::Sent;
-                *frames_sent += u64::from(is_sent);
-                is_sent && copies.leaving.pop_front().is_some()
+                send_header(piece.as_bytes(), Urgency::Soon)? && copies.leaving.pop_front().is_some()
             } else if let Some(answer) = outbox.answers.front() {
                 // A reply often follows the answer to a synchronous send.
                 let has_company = outbox.answers.len() > 1 || answer.kind == Kind::Received;
                 let urgency = if has_company { Urgency::Soon } else { Urgency::Now };
-                let is_sent = self.link.send_short(peer, answer.as_bytes(), &[])
-                    || self.link.send(peer, answer.as_bytes(), &mut &[][..], urgency)? == Progress::Sent;
-                *frames_sent += u64::from(is_sent);
-                is_sent && outbox.answers.pop_front().is_some()
-            } else if let Some(&id) = outbox.envelopes.front() {
+                send_header(answer.as_bytes(), urgency)? && outbox.answers.pop_front().is_some()
+            } else if let Some(Queued::Annotation(piece)) = outbox.envelopes.front() {
+                let urgency = if piece.ends_memo { Urgency::Now } else { Urgency::Soon };
+                send_header(piece.as_bytes(), urgency)? && outbox.envelopes.pop_front().is_some()
+            } else if let Some(&Queued::Send(id)) = outbox.envelopes.front() {
                 self.send_envelope(peer, id, moved)?
             } else if let Some(&id) = outbox.streams.front() {
                 let send = &self.tables.transfers[id];
@@ -184,70 +195,31 @@ impl<T: Transport> Endpoint<T> {
 
     /// The protocol is chosen only now, when the credit is known.
     fn send_envelope(&mut self, peer: PeerId, id: TransferId, moved: &mut bool) -> Result<Whole, PeerDown> {
-        if let State::QueuedFailure { cause } = self.tables.transfers[id].state {
-            return self.send_failure_frame(peer, id, cause);
-        }
-        let preface = if self.tables.notes.is_some() { self.send_note(peer, id, moved)? } else { Preface::None };
-        if let Preface::Unfinished | Preface::WasAll = preface {
-            return Ok(preface == Preface::WasAll);
-        }
         let exposed = self.expose(peer, id);
-        let Tables { peers, transfers, limits, .. } = &mut self.tables;
-        let (credit, send) = (&peers[peer.index()].credit, &mut transfers[id]);
-        let (repayment, length, queued) = (credit.repayment(), send.length, send.state);
-        let synchronous = queued == State::Queued { synchronous: true };
-        let is_described = send.buffer.is_described();
-        let eager = !is_described && credit.allows(length, limits);
-        let (kind, header_length) = match (eager, synchronous) {
-            (true, false) if preface == Preface::Sent => (Kind::Noted, size_of::<Eager>()),
-            (true, false) => (Kind::Eager, size_of::<Eager>()),
-            (true, true) => (Kind::Synchronous, size_of::<Tracked>()),
-            (false, _) => (Kind::Announce, size_of::<Announcement>()),
+        let Tables { peers, transfers, limits, observer, .. } = &mut self.tables;
+        let (record, send) = (&mut peers[peer.index()], &mut transfers[id]);
+        let (length, sender, is_described) = (send.length, id.to_bits(), send.buffer.is_described());
+        let body = match send.state {
+            State::QueuedFailure { cause } => Body::Failure { cause },
+            _ if is_described || !record.credit.allows(length, limits) => {
+                let address = send.buffer.start().map_or(0, |start| start.expose_provenance() as u64);
+                let head = if exposed.is_none() && !is_described { record.credit.head(length, limits) } else { 0 };
+                Body::Announced { sender, source: exposed.unwrap_or(Region { address, key: 0 }), head: head as u32 }
+            }
+            State::Queued { synchronous: true, .. } => Body::Synchronous { sender },
+            _ => Body::Eager,
         };
-        let address = send.buffer.start().map_or(0, |start| start.expose_provenance() as u64);
-        let Region { address, key } = exposed.unwrap_or(Region { address, key: 0 });
-        let mut header = Announcement {
-            tracked: Tracked { eager: Eager::new(kind, repayment, send.envelope), sender: id.to_bits().into() },
-            length: (length as u64).into(),
-            address: address.into(),
-            key: key.into(),
-        };
-        header.tracked.eager.noted = (preface == Preface::Sent).into();
-        let head = if exposed.is_none() && !is_described { credit.head(length, limits) } else { 0 };
-        let mut payload = Reader { buffer: &send.buffer, position: 0, end: if eager { length } else { head } };
-        let progress = self.link.send(peer, &header.as_bytes()[..header_length], &mut payload, Urgency::Now)?;
+        let message = Metadata { peer, envelope: send.envelope, length, body };
+        let is_annotated = matches!(send.state, State::Queued { is_annotated: true, .. });
+        let (progress, sent) =
+            write_envelope(&mut self.link, record, observer, (message, is_annotated), &send.buffer, Urgency::Now)?;
         if progress == Progress::Full {
             return Ok(false);
         }
         *moved = true;
-        let (record, end) = (&mut peers[peer.index()], payload.end);
-        send.moved = payload.position;
         record.outbox.envelopes.pop_front();
-        record.frames_sent += u64::from(kind != Kind::Eager);
-        record.credit.repaid(repayment);
-        if eager || head > 0 {
-            record.credit.spend(end);
-        }
-        send.state = State::Leaving { synchronous: synchronous || !eager };
-        if preface == Preface::Sent {
-            let sighting = MessageInfo { peer, envelope: send.envelope, length, is_rendezvous: !eager };
-            self.tables.drop_draft(id);
-            self.tables.report(|| Event::Left(sighting));
-        }
-        Ok(self.tables.left(peer, id, end, progress))
-    }
-
-    fn send_failure_frame(&mut self, peer: PeerId, id: TransferId, cause: u32) -> Result<Whole, PeerDown> {
-        let eager = Eager::new(Kind::Failure, 0, self.tables.transfers[id].envelope);
-        let header = Tracked { eager, sender: u64::from(cause).into() };
-        let is_sent = self.link.send(peer, header.as_bytes(), &mut &[][..], Urgency::Now)? == Progress::Sent;
-        if is_sent {
-            let record = &mut self.tables.peers[peer.index()];
-            record.outbox.skip_envelope();
-            record.frames_sent += 1;
-            self.tables.end(id, Ending::Delivered);
-        }
-        Ok(is_sent)
+        (send.state, send.moved) = (State::Leaving { synchronous: body.sender().is_some() }, sent);
+        Ok(self.tables.left(peer, id, message.credited().unwrap_or(0), progress))
     }
 
     /// Starts a data frame, or with no header continues the partial one, up to offset `end` of the message.
@@ -273,7 +245,7 @@ impl<T: Transport> Endpoint<T> {
 }
 
 impl Tables {
-    /// Notes that a frame of a send, which ends at offset `end`, has left wholly or in part.
+    /// Records that a frame of a send, which ends at offset `end`, has left wholly or in part.
     fn left(&mut self, peer: PeerId, id: TransferId, end: usize, progress: Progress) -> Whole {
         let (outbox, send) = (&mut self.peers[peer.index()].outbox, &mut self.transfers[id]);
         outbox.partial = (progress == Progress::Partial).then_some((id, end));

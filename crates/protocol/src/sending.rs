@@ -1,15 +1,19 @@
-//! The start of a send: at once if it can, else through the peer's outbox.
+//! The start of a send. An eager message leaves at once if it can; all else waits in the peer's outbox.
+
+use alloc::boxed::Box;
 
 use rankwire_matching::{Envelope, Rank};
-use rankwire_transport::{PeerId, Progress, Transport, Urgency};
+use rankwire_transport::{PeerDown, PeerId, Progress, Transport, Urgency};
 use zerocopy::IntoBytes;
 
-use crate::buffer::Reader;
-use crate::endpoint::Tables;
-use crate::frame::{Eager, Kind, Tracked};
-use crate::message::{Body, Heading};
+use crate::endpoint::{Peer, Tables};
+use crate::frame::Announcement;
+use crate::memory::buffer::Reader;
+use crate::message::{Body, MessageId, Metadata};
+use crate::outbox::Queued;
+use crate::tools::annotation::Observer;
 use crate::transfer::State;
-use crate::{Buffer, Ending, Endpoint, TransferId};
+use crate::{Buffer, Ending, Endpoint, Event, TransferId};
 
 /// As the source of an envelope, this arrives as the number of the sender's [`PeerId`] at the receiver. It lets
 /// processes talk that have no ranks in common.
@@ -42,113 +46,105 @@ pub(crate) fn as_received(envelope: Envelope, sender: PeerId) -> Envelope {
     if envelope.source == BY_PEER { Envelope { source: Rank(sender.0), ..envelope } } else { envelope }
 }
 
+/// Writes the frame with a message's envelope and the data that goes unasked, and settles the credit for it. Returns how
+/// far the frame got, and how many bytes of data have left. Every message to another process leaves through this function.
+#[inline(always)]
+pub(crate) fn write_envelope(
+    link: &mut impl Transport,
+    record: &mut Peer,
+    observer: &mut Option<Box<Observer>>,
+    (message, is_annotated): (Metadata, bool),
+    buffer: &Buffer,
+    urgency: Urgency,
+) -> Result<(Progress, usize), PeerDown> {
+    let (repayment, unasked) = (record.credit.repayment(), message.credited().unwrap_or(0));
+    let (header, size) = Announcement::of(&message, is_annotated, repayment);
+    let (progress, sent) = match buffer.as_slice() {
+        Some(bytes) if link.send_short(message.peer, &header.as_bytes()[..size], &bytes[..unasked]) => {
+            (Progress::Sent, unasked)
+        }
+        _ => {
+            // Built anew, so that the first header can stay in registers.
+            let (header, size) = Announcement::of(&message, is_annotated, repayment);
+            let mut payload = Reader { buffer, position: 0, end: unasked };
+            (link.send(message.peer, &header.as_bytes()[..size], &mut payload, urgency)?, payload.position)
+        }
+    };
+    if progress != Progress::Full {
+        record.credit.repaid(repayment);
+        if let Some(length) = message.credited() {
+            record.credit.spend(length);
+        }
+        record.frames_sent += u64::from(!matches!(message.body, Body::Eager));
+        if is_annotated && let Some(observer) = observer {
+            observer.record(Event::Left(message.info()));
+        }
+    }
+    Ok((progress, sent))
+}
+
 impl<T: Transport> Endpoint<T> {
-    /// Starts a send. `None` means that it is over already, and the buffer free.
+    /// Starts a send. `None` means that it is over already, and the buffer free; a synchronous send never gives that.
     #[inline(always)]
     pub fn send(&mut self, outgoing: Outgoing, buffer: Buffer) -> Option<TransferId> {
-        if let (Some(bytes), false) = (buffer.as_slice(), outgoing.synchronous)
-            && self.send_eagerly(
-                Kind::Eager,
-                outgoing,
-                bytes.len(),
-                #[inline(always)]
-                |link, header| link.send_short(outgoing.peer, header.as_bytes(), bytes),
-            )
-        {
-            return None;
+        self.start_send(outgoing, buffer, false)
+    }
+
+    #[inline(always)]
+    pub(crate) fn start_send(&mut self, outgoing: Outgoing, buffer: Buffer, is_annotated: bool) -> Option<TransferId> {
+        let Outgoing { peer, envelope, synchronous, urgency } = outgoing;
+        let Tables { me, peers, limits, observer, .. } = &mut self.tables;
+        let (record, length) = (&mut peers[peer.index()], buffer.len());
+        let must_queue = synchronous || peer == *me || record.backlogged || buffer.is_on_device();
+        let mut sent = None;
+        if !must_queue && record.credit.allows(length, limits) {
+            let message = Metadata { peer, envelope, length, body: Body::Eager };
+            match write_envelope(&mut self.link, record, observer, (message, is_annotated), &buffer, urgency) {
+                Ok((Progress::Sent, _)) => return None,
+                Ok((Progress::Partial, bytes)) => sent = Some(bytes),
+                Ok((Progress::Full, _)) | Err(PeerDown) => {}
+            }
         }
-        // Built anew, so that the short path need not put the original in memory.
-        let outgoing = Outgoing { ..outgoing };
-        if outgoing.synchronous {
-            Some(self.send_synchronously(outgoing, buffer))
-        } else {
-            self.send_in_general(outgoing, buffer)
+        // Built anew, so that a send that is over need not put the original in memory.
+        self.queue_send(Outgoing { peer, envelope, synchronous, urgency }, buffer, is_annotated, sent)
+    }
+
+    /// Records a send that could not leave whole at once. If its frame has begun, `sent` bytes of it have left.
+    #[inline(never)]
+    fn queue_send(
+        &mut self,
+        outgoing: Outgoing,
+        buffer: Buffer,
+        is_annotated: bool,
+        sent: Option<usize>,
+    ) -> Option<TransferId> {
+        let Outgoing { peer, synchronous, .. } = outgoing;
+        if sent.is_none() {
+            self.collect_credit(peer, buffer.len());
         }
+        let id = self.dispatch(outgoing, buffer, State::Queued { synchronous, is_annotated }, sent);
+        (synchronous || self.finish_if_delivered(id).is_none()).then_some(id)
     }
 
     /// Tells the receive that would have matched a message that there will be none. It ends as [`Ending::Failed`].
     #[cold]
     pub fn send_failure(&mut self, outgoing: Outgoing, cause: u32) -> TransferId {
-        let id = self.tables.record_send(outgoing, Buffer::default());
-        self.tables.transfers[id].state = State::QueuedFailure { cause };
-        self.dispatch(outgoing, id, None)
+        self.dispatch(outgoing, Buffer::default(), State::QueuedFailure { cause }, None)
     }
 
-    /// If the message may go eagerly and now, gives its header to `start`, which says whether that has left.
-    #[inline(always)]
-    fn send_eagerly(
-        &mut self,
-        kind: Kind,
-        outgoing: Outgoing,
-        length: usize,
-        start: impl FnOnce(&mut T, Eager) -> bool,
-    ) -> bool {
-        let Tables { me, peers, limits, .. } = &mut self.tables;
-        let record = &mut peers[outgoing.peer.index()];
-        if outgoing.peer == *me || record.backlogged || !record.credit.allows(length, limits) {
-            return false;
-        }
-        let repayment = record.credit.repayment();
-        let started = start(&mut self.link, Eager::new(kind, repayment, outgoing.envelope));
-        if started {
-            record.credit.repaid(repayment);
-            record.credit.spend(length);
-            record.frames_sent += u64::from(kind != Kind::Eager);
-        }
-        started
-    }
-
-    #[inline(never)]
-    fn send_synchronously(&mut self, outgoing: Outgoing, buffer: Buffer) -> TransferId {
-        let (whole, length) = (buffer.start().map(|_| buffer.clone()), buffer.len());
-        self.collect_credit(outgoing.peer, length);
-        let id = self.tables.record_send(outgoing, buffer);
-        if let Some(bytes) = whole.as_ref().and_then(Buffer::as_slice)
-            && self.send_eagerly(Kind::Synchronous, outgoing, length, |link, eager| {
-                link.send_short(outgoing.peer, Tracked { eager, sender: id.to_bits().into() }.as_bytes(), bytes)
-            })
-        {
-            let send = &mut self.tables.transfers[id];
-            (send.state, send.moved) = (State::Offered, length);
-            return id;
-        }
-        self.dispatch(outgoing, id, None)
-    }
-
-    #[inline(never)]
-    fn send_in_general(&mut self, outgoing: Outgoing, buffer: Buffer) -> Option<TransferId> {
-        let Outgoing { peer, urgency, .. } = outgoing;
-        self.collect_credit(peer, buffer.len());
-        if buffer.is_on_device() {
-            let id = self.tables.record_send(outgoing, buffer);
-            return Some(self.dispatch(outgoing, id, None));
-        }
-        let mut payload = Reader { buffer: &buffer, position: 0, end: buffer.len() };
-        let mut progress = Progress::Full;
-        let started = self.send_eagerly(Kind::Eager, outgoing, buffer.len(), |link, header| {
-            progress = link.send(peer, header.as_bytes(), &mut payload, urgency).unwrap_or(Progress::Full);
-            progress != Progress::Full
-        });
-        if progress == Progress::Sent {
-            self.send_backlog();
-            return None;
-        }
-        let sent = started.then_some(payload.position);
-        let id = self.tables.record_send(outgoing, buffer);
-        Some(self.dispatch(outgoing, id, sent))
-    }
-
-    /// Sees a recorded send on its way. If its frame has begun, `sent` bytes of it have left.
-    #[inline(always)]
-    pub(crate) fn dispatch(&mut self, outgoing: Outgoing, id: TransferId, sent: Option<usize>) -> TransferId {
-        let (Outgoing { peer, synchronous, .. }, tables) = (outgoing, &mut self.tables);
+    #[inline]
+    fn dispatch(&mut self, outgoing: Outgoing, buffer: Buffer, state: State, sent: Option<usize>) -> TransferId {
+        let (peer, tables) = (outgoing.peer, &mut self.tables);
+        let (id, send) = tables.begin_transfer(state, Some(peer), buffer);
+        send.envelope = outgoing.envelope;
         if peer == tables.me {
-            tables.send_to_self(id, synchronous);
+            tables.send_to_self(id);
         } else if tables.peers[peer.index()].down.is_some() {
-            tables.drop_draft(id);
             tables.end(id, Ending::Lost(peer));
+        } else if let Some(sent) = sent {
+            tables.enqueue_rest(peer, id, sent);
         } else {
-            tables.enqueue(peer, id, sent);
+            tables.enqueue(peer, Queued::Send(id));
             if tables.transfers[id].buffer.is_on_device() {
                 self.prepare_device_send(outgoing, id);
             }
@@ -174,10 +170,9 @@ impl<T: Transport> Endpoint<T> {
         let Some(send) = tables.transfers.get(id).filter(|send| send.state == State::Offered) else { return false };
         if send.peer == Some(tables.me) {
             let is_its = |body| matches!(body, Body::Own { sender } if sender == id.to_bits());
-            let found = tables.messages.iter().find(|(_, message)| is_its(message.heading.body)).map(|found| found.0);
-            let Some(message) = found.and_then(|found| tables.messages.get_mut(found)) else { return false };
-            message.heading.body = Body::Eager;
-            message.data.start(send.length, &send.buffer.to_vec(), &mut tables.spares);
+            let found = tables.messages.iter().find(|(_, message)| is_its(message.metadata.body));
+            let Some((message, _)) = found else { return false };
+            tables.buffer_own(id, message);
         } else if send.moved != send.length {
             return false;
         }
@@ -196,40 +191,30 @@ impl<T: Transport> Endpoint<T> {
 }
 
 impl Tables {
-    #[inline(always)]
-    pub fn record_send(&mut self, outgoing: Outgoing, buffer: Buffer) -> TransferId {
-        self.beginnings += 1;
-        let (id, send) = self.transfers.occupy();
-        send.begin(State::Queued { synchronous: outgoing.synchronous }, Some(outgoing.peer), buffer);
-        send.envelope = outgoing.envelope;
-        id
+    fn send_to_self(&mut self, id: TransferId) {
+        let send = &mut self.transfers[id];
+        let queued = core::mem::replace(&mut send.state, State::Offered);
+        let (envelope, length) = (as_received(send.envelope, self.me), send.length);
+        let body = match queued {
+            State::QueuedFailure { cause } => Body::Failure { cause },
+            _ => Body::Own { sender: id.to_bits() },
+        };
+        let is_annotated = matches!(queued, State::Queued { is_annotated: true, .. });
+        match (queued, self.match_message(Metadata { peer: self.me, envelope, length, body }, is_annotated, &[])) {
+            (State::QueuedFailure { .. }, _) => {}
+            (State::Queued { synchronous: false, .. }, Err(message)) if length <= self.limits.eager => {
+                self.buffer_own(id, message);
+            }
+            // It ends when a receive copies it.
+            _ => return,
+        }
+        self.end(id, Ending::Delivered);
     }
 
-    fn send_to_self(&mut self, id: TransferId, synchronous: bool) {
-        let send = &mut self.transfers[id];
-        let (envelope, length) = (as_received(send.envelope, self.me), send.length);
-        let heading = Heading { peer: self.me, envelope, length, body: Body::Own { sender: id.to_bits() } };
-        if let State::QueuedFailure { cause } = core::mem::replace(&mut send.state, State::Offered) {
-            let heading = Heading { body: Body::Failure { cause }, ..heading };
-            match self.matcher.take_receive(&envelope) {
-                Some(receive) => drop(self.accept(receive, heading, &[])),
-                None => drop(self.shelve(heading, &[])),
-            }
-            self.end(id, Ending::Delivered);
-            return;
-        }
-        let fate = if let Some(receive) = self.matcher.take_receive(&envelope) {
-            self.accept(receive, heading, &[]);
-            Ok(receive)
-        } else if !synchronous && length <= self.limits.eager {
-            let bytes = send.buffer.to_vec();
-            self.end(id, Ending::Delivered);
-            Err(self.shelve(Heading { body: Body::Eager, ..heading }, &bytes))
-        } else {
-            Err(self.shelve(heading, &[]))
-        };
-        if self.deliver_draft(id) {
-            self.report_arrival(heading, fate);
-        }
+    /// Copies the data of a send to this process into its unexpected message, which then needs the send no more.
+    fn buffer_own(&mut self, send: TransferId, message: MessageId) {
+        let (bytes, message) = (self.transfers[send].buffer.to_vec(), &mut self.messages[message]);
+        message.metadata.body = Body::Eager;
+        message.data.start(bytes.len(), &bytes, &mut self.spares);
     }
 }

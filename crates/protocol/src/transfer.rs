@@ -5,7 +5,7 @@ use alloc::boxed::Box;
 use rankwire_matching::{Envelope, ReceiveKey};
 use rankwire_transport::PeerId;
 
-use crate::message::{NO_ENVELOPE, copy_envelope};
+use crate::message::{Metadata, NO_ENVELOPE, copy_envelope};
 use crate::{Buffer, Combiner};
 
 rankwire_slab::key! {
@@ -48,6 +48,7 @@ pub(crate) enum State {
     /// A send that waits for room for its envelope.
     Queued {
         synchronous: bool,
+        is_annotated: bool,
     },
     /// The same for a failure.
     QueuedFailure {
@@ -126,24 +127,14 @@ impl Transfer {
         }
     }
 
-    /// A shortcut for a receive: takes a whole message and ends, if it is plain and attached and the message fits.
+    /// Gives a receive the message that it has matched, of whose data `first` is here.
     #[inline(always)]
-    pub fn deliver(&mut self, envelope: Envelope, payload: &[u8]) -> bool {
-        let takes = self.is_plain() && !self.detached && payload.len() <= self.buffer.len();
-        if takes {
-            self.buffer.write(0, payload);
-            (self.state, self.matched, self.length) = (State::Done(Ending::Delivered), true, payload.len());
-            copy_envelope(envelope, &mut self.envelope);
-        }
-        takes
-    }
-
-    #[inline(always)]
-    pub fn bind(&mut self, peer: PeerId, envelope: Envelope, length: usize) {
-        (self.state, self.matched) = (State::Filling, true);
-        (self.peer, self.length) = (Some(peer), length);
-        self.buffer.begin_transfer(length.min(self.buffer.len()));
-        copy_envelope(envelope, &mut self.envelope);
+    pub fn accept(&mut self, message: &Metadata, first: &[u8]) {
+        (self.state, self.matched, self.peer) = (State::Filling, true, Some(message.peer));
+        copy_envelope(message.envelope, &mut self.envelope);
+        self.buffer.begin_transfer(message.length.min(self.buffer.len()));
+        (self.length, self.moved) = (message.length, 0);
+        self.absorb(first);
     }
 
     /// Takes the next piece of a message; what does not fit the buffer is dropped.

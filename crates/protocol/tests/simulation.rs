@@ -2,6 +2,7 @@
 #![allow(unsafe_code, clippy::undocumented_unsafe_blocks, reason = "every buffer outlives its endpoint's transfers")]
 
 mod devices;
+mod shortcuts;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -25,7 +26,14 @@ const EVERYTHING: Pattern = Pattern { context: ContextId(0), source: None, tag: 
 type Exposures = Rc<RefCell<BTreeMap<u64, (u64, usize)>>>;
 
 /// A simulated link that can read its peers' memory, which is this process's: at once, or as remote memory.
-struct Peeking(Link, Option<Remote>);
+struct TestLink {
+    link: Link,
+    remote: Option<Remote>,
+    /// It has no room for any frame.
+    is_full: bool,
+    /// It delivers each header before any of its payload.
+    splits_frames: bool,
+}
 
 /// It refuses now and then, and completes a read some polls later.
 struct Remote {
@@ -64,12 +72,12 @@ impl Remote {
     }
 }
 
-impl Transport for Peeking {
+impl Transport for TestLink {
     fn capabilities(&self) -> Capabilities {
-        self.0.capabilities()
+        self.link.capabilities()
     }
     fn add_peer(&mut self, peer: PeerId, address: &[u8]) -> Result<(), LinkError> {
-        self.0.add_peer(peer, address)
+        self.link.add_peer(peer, address)
     }
     fn send(
         &mut self,
@@ -78,55 +86,59 @@ impl Transport for Peeking {
         body: &mut impl Source,
         urgency: Urgency,
     ) -> Result<Progress, PeerDown> {
-        self.0.send(to, head, body, urgency)
+        if self.is_full { Ok(Progress::Full) } else { self.link.send(to, head, body, urgency) }
     }
     fn send_short(&mut self, peer: PeerId, header: &[u8], payload: &[u8]) -> bool {
-        self.0.send_short(peer, header, payload)
+        !self.is_full && !self.splits_frames && self.link.send_short(peer, header, payload)
     }
     fn resume(&mut self, peer: PeerId, payload: &mut impl Source) -> Result<Progress, PeerDown> {
-        self.0.resume(peer, payload)
+        self.link.resume(peer, payload)
     }
     fn flush(&mut self) -> bool {
-        self.0.flush()
+        self.link.flush()
     }
     fn poll(&mut self, awaited: Option<PeerId>, sink: &mut impl Sink) -> bool {
-        let reading = self.1.as_mut().filter(|remote| !remote.reads.is_empty());
+        let reading = self.remote.as_mut().filter(|remote| !remote.reads.is_empty());
         reading.map(|remote| remote.rng.bool().then(|| remote.complete_one(sink))).is_some()
-            | self.0.poll(awaited, sink)
+            | if self.splits_frames {
+                self.link.poll(awaited, &mut shortcuts::Splitting(sink))
+            } else {
+                self.link.poll(awaited, sink)
+            }
     }
     fn sleep(&mut self, limit: Duration) {
-        self.0.sleep(limit)
+        self.link.sleep(limit)
     }
     fn read_remote(&mut self, _: PeerId, address: u64, into: &mut [u8]) -> bool {
         unsafe { into.as_mut_ptr().copy_from(std::ptr::with_exposed_provenance(address as usize), into.len()) };
-        self.0.sleep(Duration::ZERO);
+        self.link.sleep(Duration::ZERO);
         true
     }
     fn remote_memory(&mut self, _: PeerId) -> Option<&mut dyn RemoteMemory> {
-        self.1.as_mut().map(|remote| remote as _)
+        self.remote.as_mut().map(|remote| remote as _)
     }
     fn slots(&mut self) -> Option<&mut dyn Slots> {
-        self.0.slots()
+        self.link.slots()
     }
 }
 
 struct World {
     exposures: Exposures,
     network: Network,
-    ranks: Vec<Endpoint<Peeking>>,
+    ranks: Vec<Endpoint<TestLink>>,
 }
 
 impl World {
     fn new(size: u32, seed: u64, limits: Limits) -> Self {
         let network = Network::new(size, seed).with_slots(size);
-        let link = |me| Peeking(network.link(PeerId(me)), None);
+        let link = |me| TestLink { link: network.link(PeerId(me)), remote: None, is_full: false, splits_frames: false };
         let ranks = (0..size).map(|me| Endpoint::new(link(me), PeerId(me), size, limits));
         Self { ranks: ranks.collect(), network, exposures: Exposures::default() }
     }
 
     fn offer_remote_memory(&mut self, rng: &mut Rng) {
         for rank in &mut self.ranks {
-            rank.link().1 = Some(Remote { exposures: self.exposures.clone(), reads: Vec::new(), rng: rng.fork() });
+            rank.link().remote = Some(Remote { exposures: self.exposures.clone(), reads: Vec::new(), rng: rng.fork() });
         }
     }
 
@@ -422,7 +434,7 @@ fn a_send_that_was_pulled_halfway_ends_while_its_receiver_is_away() {
 fn a_peer_that_is_given_up_has_no_way_left_into_a_buffer() {
     let (mut world, from, into) =
         (World::new(2, 4, Limits::new(10, 2)), Memory::holding(&[9; 500]), Memory::new(500, false));
-    let reads = |world: &mut World| world.ranks[1].link().1.as_ref().unwrap().reads.len();
+    let reads = |world: &mut World| world.ranks[1].link().remote.as_ref().unwrap().reads.len();
     world.offer_remote_memory(&mut Rng::with_seed(1));
     for _ in 0..20 {
         world.send(0, 1, 0, false, from.buffer.clone());
@@ -446,8 +458,10 @@ fn a_lost_peer_ends_all_that_needs_it_but_keeps_its_whole_messages() {
     let mut doomed = vec![world.send(1, 0, 0, true, Buffer::default()).unwrap()];
     doomed.push(world.ranks[1].receive(from_first(3), Some(PeerId(0)), Buffer::default()));
     world.settle();
+    assert!(!world.ranks[1].has_losses());
     world.network.kill(PeerId(0));
     world.settle();
+    assert!(world.ranks[1].has_losses());
     doomed.extend(world.send(1, 0, 0, false, Buffer::default()));
     doomed.extend([2, 4].map(|tag| world.ranks[1].receive(from_first(tag), Some(PeerId(0)), memory.buffer.clone())));
     let ending = |outcome: Option<Outcome>| outcome.map(|outcome| outcome.ending);

@@ -92,12 +92,12 @@ impl Address {
 
 /// A sparse file that its maker gives out itself, and so with no thread. Those who open it wait until it does.
 #[derive(Debug)]
-pub struct Handout {
+pub struct FileServer {
     server: Server,
     address: Address,
 }
 
-impl Handout {
+impl FileServer {
     /// Makes the file, and maps all of it.
     pub fn create(bytes: usize) -> io::Result<(Self, Mapping)> {
         let (file, server) = (sparse(bytes)?, Server::new()?);

@@ -5,7 +5,7 @@ use std::alloc::Layout;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixStream};
 
-use rankwire_shared_memory::{Address, Handout, SharedFile, allocate, free, locate};
+use rankwire_shared_memory::{Address, FileServer, SharedFile, allocate, free, locate};
 
 #[test]
 fn an_address_opens_only_the_file_that_it_was_made_for() {
@@ -25,13 +25,13 @@ fn the_maker_and_each_opener_lock_each_other_out() {
 
 #[test]
 fn an_asker_that_is_silent_or_has_no_token_does_not_count() {
-    let (handout, mapping) = Handout::create(8).unwrap();
+    let (server, mapping) = FileServer::create(8).unwrap();
     // SAFETY: it has eight bytes, and nothing else uses them yet.
     unsafe { mapping.start().write(7) };
-    let address = handout.address();
+    let address = server.address();
     let _silent =
         UnixStream::connect_addr(&SocketAddr::from_abstract_name(&address.to_string()[1..]).unwrap()).unwrap();
-    let maker = std::thread::spawn(move || handout.give_one().unwrap());
+    let maker = std::thread::spawn(move || server.give_one().unwrap());
     let [socket, token]: [u64; 2] = zerocopy::transmute!(address);
     let guess: Address = zerocopy::transmute!([socket, !token]);
     assert!(guess.map(0..8, 1).unwrap_err().to_string().contains("no longer has it"));

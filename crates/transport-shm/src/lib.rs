@@ -1,8 +1,9 @@
 //! Frames between the processes of one host, through shared memory.
 //!
-//! Each ordered pair has a small ring, touched only once it is used. A short frame is one cache line, of the ring or one
-//! that the pair hands back and forth. A long payload goes in pieces, which the receiver copies out while the sender fills
-//! the next: in a buffer that stays with the receiver for its own next payload, or else in chunks of the sender's pool.
+//! Each ordered pair has a small ring, touched only once it is used. A short frame is one cache line: of the ring, or the
+//! *reply line* that the pair hands back and forth. A long payload goes in pieces, which the receiver copies out while the
+//! sender fills the next: in a *migrating buffer*, which stays with the receiver for its own next payload, or else in
+//! chunks of the sender's pool.
 //!
 //! Invariant: all that a frame of one line touches has one writer at a time, so one to a peer that is awake takes no atomic
 //! read-modify-write and no fence.
@@ -27,6 +28,7 @@ mod channel;
 mod doorbell;
 mod layout;
 mod link;
+mod migrating;
 mod pool;
 mod receiving;
 #[allow(unsafe_code)]
@@ -37,7 +39,6 @@ mod ring;
 #[allow(unsafe_code)]
 mod segment;
 mod sending;
-mod shuttles;
 mod slots;
 
 pub use link::ShmTransport;

@@ -4,20 +4,21 @@ use std::time::Duration;
 
 use rankwire_shared_memory::pid_namespace;
 use rankwire_transport::{
-    Capabilities, LinkError, PeerDown, PeerId, Progress, Sink, Slots, Source, Stores, Transport, Urgency,
+    Capabilities, LinkError, MAX_HEADER, PeerDown, PeerId, Progress, Sink, Slots, Source, Stores, Transport, Urgency,
+    copy_slice,
 };
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::channel::Channel;
 use crate::doorbell::{Doorbell, Sleeper};
 use crate::layout::{CHUNK, CHUNKS, LINE, LONGEST_PIECE, Layout, MAX_PROCESSES};
+use crate::migrating::MigratingBuffers;
 use crate::pool::{Loans, Pool};
 use crate::region::Region;
 use crate::remote;
-use crate::ring::{Reader, WORD, Writer};
-use crate::segment::{Giver, Segment};
+use crate::ring::{Place, Reader, Record, WORD, Writer, after_header};
+use crate::segment::{Segment, SegmentServer};
 use crate::sending::LONGEST_IN_RING;
-use crate::shuttles::Shuttles;
 
 /// Above this, the copy of an unexpected message costs far more than asking first.
 const EAGER_LIMIT: usize = 64 << 10;
@@ -35,13 +36,13 @@ pub(crate) struct Peer {
     pub channel: Channel,
     pub doorbell: Doorbell,
     /// This process is in the peer's set of senders.
-    pub introduced: bool,
+    pub is_receiver: bool,
     /// The length of the pieces of the payload that is being sent.
     pub piece: usize,
     pub loans: Loans,
     pub stores: Stores,
     /// The peer is in this process's set of senders.
-    pub heard: bool,
+    pub is_sender: bool,
     pub pool: Region,
 }
 
@@ -52,7 +53,7 @@ pub(crate) struct Mapped {
     pub whole: Region,
     pub peers: Vec<Peer>,
     pub pool: Pool,
-    pub shuttles: Shuttles,
+    pub migrating: MigratingBuffers,
     pub staging: Vec<u8>,
     pub longest_in_ring: usize,
     pub senders: Vec<u32>,
@@ -71,7 +72,7 @@ pub struct ShmTransport {
     /// The peers' process ids, while their memory may be readable.
     readable: Vec<Option<u32>>,
     mapped: Option<Mapped>,
-    giver: Option<Giver>,
+    server: Option<SegmentServer>,
 }
 
 impl Mapped {
@@ -85,15 +86,15 @@ impl Mapped {
             channel: Channel::new(
                 Writer::new(ring(me, other), consumed(me, other)),
                 Reader::new(ring(other, me), consumed(other, me)),
-                whole.part(layout.baton(me, other), LINE),
+                whole.part(layout.reply_line(me, other), LINE),
                 me > other,
             ),
             doorbell: doorbell(other),
-            introduced: false,
+            is_receiver: false,
             piece: LONGEST_PIECE,
             loans: Loans::new(),
             stores: Stores::default(),
-            heard: false,
+            is_sender: false,
             pool: pool(other),
         };
         Self {
@@ -102,7 +103,7 @@ impl Mapped {
             whole,
             peers: (0..layout.processes).map(peer).collect(),
             pool: Pool::new(pool(me)),
-            shuttles: Shuttles::new(whole, layout, me),
+            migrating: MigratingBuffers::new(whole, layout, me),
             staging: Vec::new(),
             longest_in_ring: LONGEST_IN_RING.min(ring_bytes / 4),
             senders: Vec::new(),
@@ -114,10 +115,10 @@ impl Mapped {
     }
 
     /// Called when this process starts to poll for `other`, and when it has asked `other` to poll for it.
-    pub fn offer_baton(&mut self, other: usize) {
+    pub fn open_reply_line_if_mutual(&mut self, other: usize) {
         let peer = &mut self.peers[other];
-        if peer.introduced && peer.heard {
-            peer.channel.pick_up_baton();
+        if peer.is_receiver && peer.is_sender {
+            peer.channel.open_reply_line();
         }
     }
 }
@@ -142,15 +143,15 @@ impl ShmTransport {
         let layout = Layout::new(processes as usize);
         let refused = |cause| LinkError(format!("cannot create {} bytes of shared memory: {cause}", layout.bytes()));
         let made = (me.0 == 0).then(|| Segment::create(layout, may_wait)).transpose().map_err(refused)?;
-        let (mapped, giver) =
-            made.map_or((None, None), |(segment, giver)| (Some(Mapped::new(segment, layout, 0)), giver));
-        Ok(Self { me, layout, pid_namespace: pid_namespace(), readable: vec![None; layout.processes], mapped, giver })
+        let (mapped, server) =
+            made.map_or((None, None), |(segment, server)| (Some(Mapped::new(segment, layout, 0)), server));
+        Ok(Self { me, layout, pid_namespace: pid_namespace(), readable: vec![None; layout.processes], mapped, server })
     }
 
     /// What the peers pass to [`Transport::add_peer`].
     pub fn address(&self) -> Vec<u8> {
         let (pid, processes) = (std::process::id(), self.layout.processes as u32);
-        let segment = self.giver.as_ref().map(Giver::address).unwrap_or_default();
+        let segment = self.server.as_ref().map(SegmentServer::address).unwrap_or_default();
         Address { pid_namespace: self.pid_namespace, pid, processes, segment }.as_bytes().to_vec()
     }
 
@@ -180,9 +181,9 @@ impl Transport for ShmTransport {
             return Err(LinkError("its shared memory is for another number of processes".into()));
         }
         *readable = Some(pid).filter(|_| pid_namespace != 0 && pid_namespace == self.pid_namespace);
-        if let Some(Giver::Caller(handout)) = &self.giver {
-            handout.give_one().map_err(|cause| LinkError(format!("cannot give out the shared memory: {cause}")))?;
-            self.giver.take_if(|_| peer.0 + 1 == processes);
+        if let Some(SegmentServer::Caller(file_server)) = &self.server {
+            file_server.give_one().map_err(|cause| LinkError(format!("cannot give out the shared memory: {cause}")))?;
+            self.server.take_if(|_| peer.0 + 1 == processes);
         }
         if peer.0 == 0 && self.mapped.is_none() {
             let segment = Segment::open(segment, self.layout.bytes()).map_err(|cause| {
@@ -206,10 +207,32 @@ impl Transport for ShmTransport {
 
     #[inline(always)]
     fn send_short(&mut self, peer: PeerId, header: &[u8], payload: &[u8]) -> bool {
-        match &mut self.mapped {
-            Some(mapped) => mapped.send_short(peer.index(), header, payload),
-            None => false,
+        let Ok(mapped) = self.reaching(peer) else { return false };
+        let length = payload.len();
+        if length > LINE - WORD - header.len() {
+            // A copy, so that the shorter frames need not put their header in memory.
+            let mut copy = [0; MAX_HEADER];
+            copy[..header.len()].copy_from_slice(header);
+            return length <= mapped.longest_in_ring
+                && mapped.send_one_record(peer.index(), &copy[..header.len()], payload);
         }
+        let Peer { channel, doorbell, .. } = &mut mapped.peers[peer.index()];
+        let record = Record::new(header.len(), length, length, Place::Whole);
+        let fill = after_header(
+            header,
+            #[inline(always)]
+            |rest| copy_slice(payload, &mut rest[..length]),
+        );
+        if channel.may_use_reply_line() {
+            channel.publish_on_reply_line(record, fill);
+        } else if channel.writer.has_room(LINE) {
+            channel.writer.publish(record, fill);
+        } else {
+            return false;
+        }
+        doorbell.ring();
+        channel.writer.continue_burst();
+        true
     }
 
     #[inline(always)]

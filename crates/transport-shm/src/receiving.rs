@@ -7,9 +7,9 @@ use zerocopy::transmute;
 
 use crate::layout::LINE;
 use crate::link::{Mapped, Peer};
+use crate::migrating::{Location, MigratingBuffers};
 use crate::region::Region;
 use crate::ring::{PLACE_FIELD, Place, Record, WORD};
-use crate::shuttles::{Berth, Shuttles};
 
 /// The most records taken from one ring in one poll, so that a flood starves nothing else.
 const BURST: usize = 64;
@@ -21,43 +21,37 @@ const WATCH_PAUSES: u32 = 64;
 impl Mapped {
     #[inline(always)]
     pub fn poll(&mut self, awaited: Option<PeerId>, sink: &mut impl Sink) -> bool {
-        let mut arrived = false;
         // A ring that was never written is left untouched, so that it takes no memory.
-        if let Some(from) = awaited
-            && let Some(peer) = self.peers.get_mut(from.index()).filter(|peer| peer.heard)
-        {
-            let flow;
-            peer.channel.allow_for_reply();
-            (arrived, flow) = peer.drain(from, &mut self.shuttles, sink);
-            self.polls = self.polls.wrapping_add(1);
-            let served = flow == Flow::Enough && !self.polls.is_multiple_of(FAIRNESS);
-            if served || (self.senders.len() == 1 && !self.has_new_senders()) {
-                return arrived;
-            }
+        let Some((from, peer)) =
+            awaited.and_then(|from| Some((from, self.peers.get_mut(from.index()).filter(|peer| peer.is_sender)?)))
+        else {
+            return self.poll_others(None, sink);
+        };
+        peer.channel.allow_for_reply();
+        let (arrived, flow) = peer.drain(from, &mut self.migrating, sink);
+        self.polls = self.polls.wrapping_add(1);
+        if flow == Flow::Enough && !self.polls.is_multiple_of(FAIRNESS) {
+            return arrived;
         }
-        self.poll_all(sink) | arrived
+        self.poll_others(awaited, sink) | arrived
     }
 
     #[inline(always)]
     pub fn watch(&mut self, from: PeerId) {
-        if let Some(peer) = self.peers.get_mut(from.index()).filter(|peer| peer.heard) {
+        if let Some(peer) = self.peers.get_mut(from.index()).filter(|peer| peer.is_sender) {
             peer.channel.watch(WATCH_PAUSES);
         }
     }
 
-    #[inline(always)]
-    fn has_new_senders(&self) -> bool {
-        self.sender_count.word(0).load(Acquire) > self.senders.len() as u64
-    }
-
+    /// Polls every sender but the one that has been polled already.
     #[inline(never)]
-    fn poll_all(&mut self, sink: &mut impl Sink) -> bool {
-        if self.has_new_senders() {
+    fn poll_others(&mut self, polled: Option<PeerId>, sink: &mut impl Sink) -> bool {
+        if self.sender_count.word(0).load(Acquire) > self.senders.len() as u64 {
             self.find_senders();
         }
         let mut arrived = false;
-        for &sender in &self.senders {
-            arrived |= self.peers[sender as usize].drain(PeerId(sender), &mut self.shuttles, sink).0;
+        for sender in self.senders.iter().map(|&sender| PeerId(sender)).filter(|&sender| Some(sender) != polled) {
+            arrived |= self.peers[sender.index()].drain(sender, &mut self.migrating, sink).0;
         }
         arrived
     }
@@ -66,24 +60,24 @@ impl Mapped {
     fn find_senders(&mut self) {
         for sender in 0..self.peers.len() {
             let set = self.whole.word(self.layout.sender_set(self.me, sender)).load(Relaxed);
-            if !self.peers[sender].heard && set >> (sender % 64) & 1 == 1 {
-                self.peers[sender].heard = true;
+            if !self.peers[sender].is_sender && set >> (sender % 64) & 1 == 1 {
+                self.peers[sender].is_sender = true;
                 self.senders.push(sender as u32);
-                self.offer_baton(sender);
+                self.open_reply_line_if_mutual(sender);
             }
         }
     }
 }
 
 #[inline(always)]
-fn berth(line: Region) -> Berth {
+fn location(line: Region) -> Location {
     transmute!(line.word(PLACE_FIELD).load(Relaxed))
 }
 
 impl Peer {
     /// Says whether anything had arrived, and whether the sink wants more.
     #[inline(always)]
-    fn drain(&mut self, from: PeerId, shuttles: &mut Shuttles, sink: &mut impl Sink) -> (bool, Flow) {
+    fn drain(&mut self, from: PeerId, migrating: &mut MigratingBuffers, sink: &mut impl Sink) -> (bool, Flow) {
         for taken in 0..BURST {
             let Some((record, line)) = self.channel.peek() else { return (taken > 0, Flow::Continue) };
             let flow = if record.place() == Place::Whole {
@@ -95,7 +89,7 @@ impl Peer {
                 self.consume(record, LINE, false);
                 flow
             } else {
-                self.deliver_long(from, record, line, shuttles, sink)
+                self.deliver_long(from, record, line, migrating, sink)
             };
             if flow == Flow::Enough {
                 return (true, flow);
@@ -110,48 +104,48 @@ impl Peer {
         from: PeerId,
         record: Record,
         line: Region,
-        shuttles: &mut Shuttles,
+        migrating: &mut MigratingBuffers,
         sink: &mut impl Sink,
     ) -> Flow {
-        if record.place() == Place::Chunk || (record.place() == Place::Shuttle && record.piece() < record.total()) {
+        if record.place() == Place::Chunk || (record.place() == Place::Migrating && record.piece() < record.total()) {
             // It is then here when this piece has been copied.
-            self.channel.reader.fetch_next();
+            self.channel.reader.prefetch_next();
         }
-        let (memory, offset) = self.piece_of(record, line, shuttles);
+        let (memory, offset) = self.piece_of(record, line, migrating);
         let piece = memory.bytes(offset, record.piece());
         let flow = match record.header() {
             0 => sink.more(from, piece),
             header => sink.begin(from, line.bytes(WORD, header), record.total(), piece),
         };
-        self.consume_long(record, line, shuttles);
+        self.consume_long(record, line, migrating);
         flow
     }
 
     #[inline(always)]
-    fn piece_of(&self, record: Record, line: Region, shuttles: &Shuttles) -> (Region, usize) {
+    fn piece_of(&self, record: Record, line: Region, migrating: &MigratingBuffers) -> (Region, usize) {
         match record.place() {
             Place::Whole | Place::FirstLine => (line, WORD + record.header()),
             Place::OwnLines => (self.channel.reader.body(record.piece()), 0),
             Place::Chunk => (self.pool, line.word(PLACE_FIELD).load(Relaxed) as usize),
-            Place::Shuttle => (shuttles.memory(&berth(line), record.piece()), 0),
+            Place::Migrating => (migrating.memory(&location(line), record.piece()), 0),
         }
     }
 
-    /// The writer is told at once of a chunk that is free again. A reply's line is claimed only now: while the payload
+    /// The writer is told at once of a chunk that is free again. A reply's line is prefetched only now: while the payload
     /// was copied, the reader would have taken it back.
     #[inline(always)]
-    fn consume_long(&mut self, record: Record, line: Region, shuttles: &mut Shuttles) {
+    fn consume_long(&mut self, record: Record, line: Region, migrating: &mut MigratingBuffers) {
         match record.place() {
-            Place::Shuttle if record.piece() == record.total() => {
-                self.channel.writer.expect_reply(false);
-                shuttles.keep(berth(line), record.piece());
+            Place::Migrating if record.piece() == record.total() => {
+                self.channel.writer.expect_reply(true);
+                migrating.keep(location(line), record.piece());
             }
-            Place::Shuttle => {}
-            _ if record.header() > 0 => shuttles.miss(record.total()),
+            Place::Migrating => {}
+            _ if record.header() > 0 => migrating.miss(record.total()),
             _ => {}
         }
         if record.place() == Place::OwnLines {
-            self.channel.writer.expect_reply(false);
+            self.channel.writer.expect_reply(true);
         }
         self.consume(record, record.span(), record.place() == Place::Chunk);
     }

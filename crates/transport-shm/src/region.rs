@@ -36,6 +36,12 @@ impl Region {
         Self { start: unsafe { self.start.add(offset) }, bytes }
     }
 
+    /// With a length that the compiler knows, so that it can leave out further checks.
+    #[inline(always)]
+    pub fn first_line(self) -> Self {
+        self.part(0, LINE)
+    }
+
     #[inline(always)]
     pub fn start(self) -> *mut u8 {
         self.start.as_ptr()
@@ -55,7 +61,7 @@ impl Region {
 
     /// Starts to take a line away from other processors, so that a store to it need not wait. It changes nothing.
     #[inline(always)]
-    pub fn claim(self, offset: usize) {
+    pub fn prefetch_for_write(self, offset: usize) {
         let _line = self.start().wrapping_add(offset);
         #[cfg(target_arch = "x86_64")]
         // SAFETY: a hint, which cannot fault.
@@ -66,7 +72,7 @@ impl Region {
 
     /// Starts to bring a line here for reading. It changes nothing.
     #[inline(always)]
-    pub fn fetch(self, offset: usize) {
+    pub fn prefetch(self, offset: usize) {
         let _line = self.start().wrapping_add(offset);
         #[cfg(target_arch = "x86_64")]
         // SAFETY: a hint, which cannot fault.
@@ -76,7 +82,7 @@ impl Region {
     }
 
     /// Takes a line whose contents no longer matter, by writing its last byte. Some processors treat a
-    /// [claim](Self::claim) as a mere fetch.
+    /// [prefetch for writing](Self::prefetch_for_write) as one for reading.
     #[inline(always)]
     pub fn touch(mut self) {
         self.bytes_mut(LINE - 1, 1)[0] = 0;
@@ -97,25 +103,15 @@ impl Region {
     }
 }
 
-/// Whether a read takes a written line away whole, as on AMD's processors. Writing to it then costs nothing, and lets the
-/// next core take it as cheaply: on Zen 4 in 4 ns for each line of a run, against 20 for lines that were only read.
-pub(crate) fn lines_migrate() -> bool {
-    // Only they have this extension.
-    #[cfg(target_arch = "x86_64")]
-    return std::arch::is_x86_feature_detected!("sse4a");
-    #[cfg(not(target_arch = "x86_64"))]
-    false
-}
-
 /// A region whose size is a power of two, in which positions wrap.
 #[derive(Clone, Copy)]
-pub(crate) struct Circle {
+pub(crate) struct RingMemory {
     whole: Region,
     /// The offset of the last line, which is also the mask of all lines' offsets.
     last_line: usize,
 }
 
-impl Circle {
+impl RingMemory {
     pub fn new(whole: Region) -> Self {
         assert!(whole.bytes.is_power_of_two() && whole.bytes >= LINE);
         Self { whole, last_line: whole.bytes - LINE }

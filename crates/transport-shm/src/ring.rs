@@ -2,22 +2,22 @@
 //!
 //! A record starts at a cache line, with a word that is written last. That word has a bit that flips with each lap,
 //! so the reader polls the very line that brings the frame, and nobody has to wipe it. Another bit flips with each
-//! record that goes on the [baton](crate::channel) instead, which keeps that in order with the ring's.
+//! record that goes on the [reply line](crate::channel) instead, which keeps that in order with the ring's.
 
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+use rankwire_transport::copy_slice;
+
 use crate::layout::LINE;
-use crate::region::{Circle, Region, lines_migrate};
+use crate::region::{Region, RingMemory};
 
 pub(crate) const WORD: usize = 8;
 /// How many lines a burst takes at a time. From 6 to 8 did equally well, and 16 worse.
 const BURST_LEAD: usize = 8;
-/// A body this short is fetched while its first line is watched. Longer ones would be taken from a writer at work.
-const LONGEST_EXPECTED_BODY: usize = 2 * LINE;
 /// How often the reader tells the writer how far it is. At most this part of the ring is free and not known to be.
 const REPORTS_A_LAP: usize = 8;
-/// Where the first line of a record says in which chunk or shuttle its piece lies.
+/// Where the first line of a record says in which chunk or migrating buffer its piece lies.
 pub(crate) const PLACE_FIELD: usize = LINE - WORD;
 
 /// Where a record's piece of payload is.
@@ -30,7 +30,7 @@ pub(crate) enum Place {
     OwnLines,
     Chunk,
     /// The record's `total` counts from its own piece, so that the last piece shows.
-    Shuttle,
+    Migrating,
 }
 
 /// The first word of a record.
@@ -38,34 +38,34 @@ pub(crate) enum Place {
 pub(crate) struct Record(u64);
 
 impl Record {
-    /// In a ring, flips with each lap. On the baton, says which side wrote it.
+    /// In a ring, flips with each lap. On the reply line, says which side wrote it.
     const LAP: u64 = 1;
-    /// In a ring, flips with each of the writer's records on the baton.
-    const BATONS: u64 = 2;
-    const ON_BATON: u64 = 4;
+    /// In a ring, flips with each of the writer's records on the reply line.
+    const REPLIES: u64 = 2;
+    const ON_REPLY_LINE: u64 = 4;
 
     /// A record with no header continues a payload. `total` is the length of the whole payload, but see
-    /// [`Place::Shuttle`].
+    /// [`Place::Migrating`].
     #[inline(always)]
     pub fn new(header: usize, piece: usize, total: usize, place: Place) -> Self {
         Self((place as u64) << 3 | (header as u64) << 8 | (piece as u64) << 16 | (total as u64) << 32)
     }
 
-    /// The word with which `side` puts it on the baton.
+    /// The word with which `side` puts it on the reply line.
     #[inline(always)]
-    pub fn on_baton(self, side: bool) -> u64 {
-        self.0 | Self::ON_BATON | u64::from(side)
+    pub fn on_reply_line(self, side: bool) -> u64 {
+        self.0 | Self::ON_REPLY_LINE | u64::from(side)
     }
 
-    /// The record in the baton's first word, if `side` put it there.
+    /// The record in the reply line's first word, if `side` put it there.
     #[inline(always)]
-    pub fn from_baton(word: u64, side: bool) -> Option<Self> {
-        (word & (Self::ON_BATON | Self::LAP) == Self(0).on_baton(side)).then_some(Self(word))
+    pub fn from_reply_line(word: u64, side: bool) -> Option<Self> {
+        (word & (Self::ON_REPLY_LINE | Self::LAP) == Self(0).on_reply_line(side)).then_some(Self(word))
     }
 
     #[inline(always)]
-    pub fn is_on_baton(self) -> bool {
-        self.0 & Self::ON_BATON != 0
+    pub fn is_on_reply_line(self) -> bool {
+        self.0 & Self::ON_REPLY_LINE != 0
     }
 
     #[inline(always)]
@@ -90,14 +90,15 @@ impl Record {
             1 => Place::FirstLine,
             2 => Place::OwnLines,
             3 => Place::Chunk,
-            _ => Place::Shuttle,
+            _ => Place::Migrating,
         }
     }
 
     /// The header and the payload of a record whose place is [`Place::Whole`].
     #[inline(always)]
     pub fn whole(self, line: &Region) -> (&[u8], &[u8]) {
-        line.bytes(WORD, self.header() + self.piece()).split_at(self.header())
+        let (header, rest) = line.bytes(WORD, LINE - WORD).split_at(self.header());
+        (header, &rest[..self.piece()])
     }
 
     /// How much of the ring it takes.
@@ -107,14 +108,25 @@ impl Record {
     }
 }
 
+/// Fills a record's first line: `rest` gets what follows the header.
+#[inline(always)]
+pub(crate) fn after_header(header: &[u8], rest: impl FnOnce(&mut [u8])) -> impl FnOnce(&mut [u8]) {
+    #[inline(always)]
+    move |line| {
+        let (start, end) = line.split_at_mut(header.len());
+        copy_slice(header, start);
+        rest(end);
+    }
+}
+
 /// One side's place in a ring. Positions count bytes, and never wrap.
 struct Cursor {
-    ring: Circle,
+    ring: RingMemory,
     /// Where the reader publishes its position.
     consumed: Region,
     position: u64,
-    /// [`Record::BATONS`] as the next record has it.
-    batons: u64,
+    /// [`Record::REPLIES`] as the next record has it.
+    replies: u64,
 }
 
 impl Cursor {
@@ -130,19 +142,17 @@ pub(crate) struct Writer {
     /// Where the free lines end, as last seen. There are none before the first [`Writer::refresh`].
     limit: u64,
     /// Lines before this position may start with payload from the lap before, which could pass for a record.
-    tainted_until: u64,
+    old_payload_until: u64,
     /// How many records have been written since something came from the reader.
     burst: u64,
     /// Where the lines end that a burst has taken ahead.
     taken_until: u64,
-    /// The last reply had two records, as the answer to a synchronous send and a message have.
-    replies_twice: bool,
 }
 
 impl Writer {
     pub fn new(ring: Region, consumed: Region) -> Self {
-        let cursor = Cursor { ring: Circle::new(ring), consumed, position: 0, batons: 0 };
-        Self { cursor, limit: 0, tainted_until: 0, burst: 0, taken_until: 0, replies_twice: false }
+        let cursor = Cursor { ring: RingMemory::new(ring), consumed, position: 0, replies: 0 };
+        Self { cursor, limit: 0, old_payload_until: 0, burst: 0, taken_until: 0 }
     }
 
     #[inline(always)]
@@ -176,42 +186,27 @@ impl Writer {
         self.cursor.ring.after(self.cursor.position, length)
     }
 
-    /// Claims a range of lines, counted from the next record's first.
+    /// Prefetches a range of lines for writing, counted from the next record's first.
     #[inline(always)]
-    pub fn claim(&self, lines: Range<usize>) {
+    pub fn prefetch_for_write(&self, lines: Range<usize>) {
         let Cursor { ring, position, .. } = self.cursor;
-        lines.for_each(|line| ring.line(position + (line * LINE) as u64).claim(0));
+        lines.for_each(|line| ring.line(position + (line * LINE) as u64).prefetch_for_write(0));
     }
 
-    /// A record has gone on the baton.
+    /// A record has gone on the reply line.
     #[inline(always)]
-    pub fn mark_baton(&mut self) {
-        self.cursor.batons ^= Record::BATONS;
+    pub fn count_reply(&mut self) {
+        self.cursor.replies ^= Record::REPLIES;
     }
 
-    /// Something has come from the reader, and a reply is likely. Taking the line from the reader then overlaps with
-    /// all the work up to that reply: a fifth of a round trip's time between distant cores.
+    /// Something has come from the reader, and a reply is likely. If that would go `in_ring`, taking its line from the
+    /// reader now overlaps with all the work up to the reply: a fifth of a round trip's time between distant cores.
     #[inline(always)]
-    pub fn expect_reply(&mut self, has_baton: bool) {
-        if self.burst > 0 {
-            self.replies_twice = std::mem::take(&mut self.burst) == 2;
+    pub fn expect_reply(&mut self, in_ring: bool) {
+        self.burst = 0;
+        if in_ring {
+            self.cursor.ring.line(self.cursor.position).prefetch_for_write(0);
         }
-        if self.replies_twice {
-            self.claim(0..2);
-        } else if !has_baton {
-            self.claim(0..1);
-        }
-    }
-
-    #[inline(always)]
-    pub fn replies_twice(&self) -> bool {
-        self.replies_twice
-    }
-
-    /// If so, the reader is likely to do the same.
-    #[inline(always)]
-    pub fn has_just_replied_twice(&self) -> bool {
-        self.burst == 2
     }
 
     /// A record has been written. Stores that lie far apart in the program wait for their lines one after another, so from
@@ -237,15 +232,15 @@ impl Writer {
     pub fn publish(&mut self, record: Record, fill: impl FnOnce(&mut [u8])) {
         let (cursor, span) = (&mut self.cursor, record.span());
         let mut line = cursor.ring.line(cursor.position);
-        let word = record.0 | cursor.lap(cursor.position) | cursor.batons;
+        let word = record.0 | cursor.lap(cursor.position) | cursor.replies;
         cursor.position += span as u64;
         // Nothing after the record may pass for another. This comes first, so that the line that the reader is polling
         // changes hands only once.
-        if cursor.position < self.tainted_until {
+        if cursor.position < self.old_payload_until {
             cursor.ring.line(cursor.position).word(0).store(cursor.lap(cursor.position) ^ Record::LAP, Relaxed);
         }
         if span > LINE {
-            self.tainted_until = cursor.position + cursor.ring.len() as u64;
+            self.old_payload_until = cursor.position + cursor.ring.len() as u64;
         }
         fill(line.bytes_mut(WORD, LINE - WORD));
         line.word(0).store(word, Release);
@@ -256,46 +251,35 @@ pub(crate) struct Reader {
     cursor: Cursor,
     /// The position at which the writer is next told of it.
     due: u64,
-    /// The length of the last record.
-    last_span: usize,
-    /// It writes to the lines that it has read, because they [migrate](lines_migrate).
-    touches: bool,
 }
 
 impl Reader {
     pub fn new(ring: Region, consumed: Region) -> Self {
         Self {
-            cursor: Cursor { ring: Circle::new(ring), consumed, position: 0, batons: 0 },
+            cursor: Cursor { ring: RingMemory::new(ring), consumed, position: 0, replies: 0 },
             due: (ring.len() / REPORTS_A_LAP) as u64,
-            last_span: LINE,
-            touches: lines_migrate(),
         }
     }
 
     /// The next record and its first line, if it is there.
     #[inline(always)]
     pub fn peek(&self) -> Option<(Record, Region)> {
-        self.watch(1, 0)
+        let cursor = &self.cursor;
+        let (line, due) = (cursor.ring.line(cursor.position), cursor.lap(cursor.position) | cursor.replies);
+        let word = line.word(0).load(Acquire);
+        (word & (Record::LAP | Record::REPLIES) == due).then_some((Record(word), line))
     }
 
-    /// The same, looking up to `looks` times. So many `lines_after` it come at the same time.
+    /// Looks for the next record before each of up to `pauses`, and says whether it came.
     #[inline(always)]
-    pub fn watch(&self, looks: u32, lines_after: usize) -> Option<(Record, Region)> {
-        let cursor = &self.cursor;
-        let (line, due) = (cursor.ring.line(cursor.position), cursor.lap(cursor.position) | cursor.batons);
-        for _ in 0..looks {
-            let word = line.word(0).load(Acquire);
-            for line in 1..lines_after + 1 {
-                cursor.ring.line(cursor.position + (line * LINE) as u64).fetch(0);
+    pub fn watch(&self, pauses: u32) -> bool {
+        for _ in 0..pauses {
+            if self.peek().is_some() {
+                return true;
             }
-            if word & (Record::LAP | Record::BATONS) == due {
-                return Some((Record(word), line));
-            }
-            if looks > 1 {
-                std::hint::spin_loop();
-            }
+            std::hint::spin_loop();
         }
-        None
+        false
     }
 
     #[inline(always)]
@@ -303,22 +287,16 @@ impl Reader {
         self.cursor.ring.after(self.cursor.position, length)
     }
 
-    /// How many lines after its first the next record will have if it is like the last, and has only a few.
+    /// A record has been taken from the reply line.
     #[inline(always)]
-    pub fn expected_body(&self) -> usize {
-        if self.last_span <= LINE + LONGEST_EXPECTED_BODY { self.last_span / LINE - 1 } else { 0 }
-    }
-
-    /// A record has been taken from the baton.
-    #[inline(always)]
-    pub fn mark_baton(&mut self) {
-        self.cursor.batons ^= Record::BATONS;
+    pub fn count_reply(&mut self) {
+        self.cursor.replies ^= Record::REPLIES;
     }
 
     /// Starts to fetch the record after one of a single line.
     #[inline(always)]
-    pub fn fetch_next(&self) {
-        self.cursor.ring.line(self.cursor.position + LINE as u64).fetch(0);
+    pub fn prefetch_next(&self) {
+        self.cursor.ring.line(self.cursor.position + LINE as u64).prefetch(0);
     }
 
     /// Passes over a record of `span` bytes, and says whether the writer was told. Unless that is `urgent`, it is told
@@ -326,10 +304,12 @@ impl Reader {
     #[inline(always)]
     pub fn consume(&mut self, span: usize, urgent: bool) -> bool {
         let cursor = &mut self.cursor;
-        if self.touches {
-            (cursor.position..cursor.position + span as u64).step_by(LINE).for_each(|at| cursor.ring.line(at).touch());
+        // Where a read takes a written line away whole, writing to it costs nothing and lets the writer take it back
+        // cheaply: in 4 ns for each line of a run, against 20 for lines that were only read.
+        for _ in 0..span / LINE {
+            cursor.ring.line(cursor.position).touch();
+            cursor.position += LINE as u64;
         }
-        (cursor.position, self.last_span) = (cursor.position + span as u64, span);
         let tells = urgent || cursor.position >= self.due;
         if tells {
             self.due = cursor.position + (cursor.ring.len() / REPORTS_A_LAP) as u64;

@@ -3,7 +3,7 @@
 use std::io;
 use std::ptr::NonNull;
 
-use rankwire_shared_memory::{Address, Handout, Mapping, SharedFile};
+use rankwire_shared_memory::{Address, FileServer, Mapping, SharedFile};
 
 use crate::layout::Layout;
 use crate::region::Region;
@@ -14,32 +14,33 @@ pub(crate) struct Segment {
 }
 
 /// How the maker gives the segment to the others.
-pub(crate) enum Giver {
+pub(crate) enum SegmentServer {
     Thread(SharedFile),
-    Caller(Handout),
+    Caller(FileServer),
 }
 
-impl Giver {
+impl SegmentServer {
     pub fn address(&self) -> Address {
         match self {
             Self::Thread(file) => file.address(),
-            Self::Caller(handout) => handout.address(),
+            Self::Caller(file_server) => file_server.address(),
         }
     }
 }
 
 impl Segment {
-    pub fn create(layout: Layout, may_wait: bool) -> io::Result<(Self, Option<Giver>)> {
+    pub fn create(layout: Layout, may_wait: bool) -> io::Result<(Self, Option<SegmentServer>)> {
         let bytes = layout.bytes();
-        let (mapping, giver) = if layout.processes == 1 {
+        let (mapping, server) = if layout.processes == 1 {
             (Mapping::private(bytes, 1)?, None)
         } else if may_wait {
-            Handout::create(bytes).map(|(handout, mapping)| (mapping, Some(Giver::Caller(handout))))?
+            FileServer::create(bytes)
+                .map(|(file_server, mapping)| (mapping, Some(SegmentServer::Caller(file_server))))?
         } else {
             let file = SharedFile::create_sparse(bytes)?;
-            (file.map(0..bytes, 1)?, Some(Giver::Thread(file)))
+            (file.map(0..bytes, 1)?, Some(SegmentServer::Thread(file)))
         };
-        Ok((Self::new(mapping, bytes)?, giver))
+        Ok((Self::new(mapping, bytes)?, server))
     }
 
     pub fn open(address: Address, bytes: usize) -> io::Result<Self> {

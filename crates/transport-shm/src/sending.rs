@@ -2,34 +2,23 @@
 
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
-use rankwire_transport::{MAX_HEADER, Progress, Source, copy_slice};
+use rankwire_transport::{Progress, Source, copy_slice};
 use zerocopy::transmute;
 
 use crate::layout::{LINE, LONGEST_PIECE};
 use crate::link::{Mapped, Peer};
-use crate::ring::{Place, Record, WORD};
-use crate::shuttles::Berth;
+use crate::migrating::Location;
+use crate::ring::{Place, Record, WORD, after_header};
 
 /// The longest payload that goes through the ring while there are chunks.
 pub(crate) const LONGEST_IN_RING: usize = 2048;
-/// Shorter payloads cross in the ring side by side with their first line, and a shuttle only after it.
-const SHORTEST_BY_SHUTTLE: usize = 2 * LINE + 1;
+/// Shorter payloads cross in the ring side by side with their first line, and a migrating buffer only after it.
+const SHORTEST_MIGRATING: usize = 2 * LINE + 1;
 /// Into how many pieces a payload is cut so that the two copies overlap, and the shortest piece that is worth it. Each
-/// is the best of the powers of two from 256 bytes to 32 KiB, between near and distant Zen 3 cores.
+/// is the best of the powers of two from 256 bytes to 32 KiB, both between near and between distant cores.
 const COPIED: (usize, usize) = (2, 16 << 10);
 /// Packing is slower than copying, so shorter pieces pay.
 const PACKED: (usize, usize) = (32, 1 << 10);
-
-/// Fills a record's first line: `rest` gets what follows the header.
-#[inline(always)]
-fn after_header(header: &[u8], rest: impl FnOnce(&mut [u8])) -> impl FnOnce(&mut [u8]) {
-    #[inline(always)]
-    move |line| {
-        let (start, end) = line.split_at_mut(header.len());
-        copy_slice(header, start);
-        rest(end);
-    }
-}
 
 /// Fills what follows a header with where the piece lies.
 #[inline(always)]
@@ -72,11 +61,11 @@ impl Peer {
     fn commit_lines(&mut self, record: Record, header: &[u8], fill: impl FnOnce(&mut [u8])) {
         // Stores would wait for these lines one after another.
         let lines = record.span() / LINE + 1;
-        self.channel.writer.claim(0..lines);
+        self.channel.writer.prefetch_for_write(0..lines);
         fill(self.channel.writer.body(record.piece()).bytes_mut(0, record.piece()));
         self.commit(record, header, |_| {});
         // The next payload is likely as long.
-        self.channel.writer.claim(1..lines);
+        self.channel.writer.prefetch_for_write(1..lines);
         self.channel.writer.continue_burst();
     }
 
@@ -93,49 +82,26 @@ impl Peer {
 }
 
 impl Mapped {
-    #[inline(always)]
-    pub fn send_short(&mut self, to: usize, header: &[u8], payload: &[u8]) -> bool {
-        let Some(peer) = self.peers.get_mut(to) else { return false };
-        let length = payload.len();
-        if length > LINE - WORD - header.len() {
-            // A copy, so that the shorter frames need not put their header in memory.
-            let mut copy = [0; MAX_HEADER];
-            copy[..header.len()].copy_from_slice(header);
-            return length <= self.longest_in_ring && self.send_middling(to, &copy[..header.len()], payload);
-        }
-        let fill = after_header(
-            header,
-            #[inline(always)]
-            |rest| copy_slice(payload, &mut rest[..length]),
-        );
-        let fits = peer.channel.publish_whole(Record::new(header.len(), length, length, Place::Whole), fill);
-        if fits {
-            peer.doorbell.ring();
-            peer.channel.writer.continue_burst();
-        }
-        fits
-    }
-
     /// Sends a frame that is one record but more than a line, if it can be.
     #[inline(never)]
-    fn send_middling(&mut self, to: usize, header: &[u8], payload: &[u8]) -> bool {
-        self.send_by_shuttle(to, header, &mut { payload }, payload.len()) || self.peers[to].send_lines(header, payload)
+    pub fn send_one_record(&mut self, to: usize, header: &[u8], payload: &[u8]) -> bool {
+        self.send_migrating(to, header, &mut { payload }, payload.len()) || self.peers[to].send_lines(header, payload)
     }
 
-    /// Sends a whole frame in pieces of `length`, if there is a shuttle for it and room for its records.
+    /// Sends a whole frame in pieces of `length`, if there is a migrating buffer for it and room for its records.
     #[inline(always)]
-    fn send_by_shuttle(&mut self, to: usize, mut header: &[u8], payload: &mut impl Source, length: usize) -> bool {
+    fn send_migrating(&mut self, to: usize, mut header: &[u8], payload: &mut impl Source, length: usize) -> bool {
         let (peer, total) = (&mut self.peers[to], payload.remaining());
         let lines = if total <= length { LINE } else { total.div_ceil(length) * LINE };
-        let suits = total >= SHORTEST_BY_SHUTTLE && peer.channel.writer.has_room(lines);
-        let Some((shuttle, warm_until)) = suits.then(|| self.shuttles.take(total)).flatten() else { return false };
+        let suits = total >= SHORTEST_MIGRATING && peer.channel.writer.has_room(lines);
+        let Some((buffer, warm_until)) = suits.then(|| self.migrating.take(total)).flatten() else { return false };
         let skew = if warm_until > 0 || !peer.stores.is_streaming() { skew(payload) } else { 0 };
-        let mut berth = Berth { shuttle, offset: skew as u32 };
+        let mut location = Location { buffer, offset: skew as u32 };
         while let remaining @ 1.. = payload.remaining() {
             let piece = remaining.min(length);
-            let mut memory = self.shuttles.memory(&berth, piece);
-            peer.channel.writer.claim(0..1);
-            let warm = warm_until.next_multiple_of(LINE).saturating_sub(berth.offset as usize).min(piece);
+            let mut memory = self.migrating.memory(&location, piece);
+            peer.channel.writer.prefetch_for_write(0..1);
+            let warm = warm_until.next_multiple_of(LINE).saturating_sub(location.offset as usize).min(piece);
             let (warm, cold) = memory.bytes_mut(0, piece).split_at_mut(warm);
             if !warm.is_empty() {
                 payload.fill(warm);
@@ -143,9 +109,9 @@ impl Mapped {
             if !cold.is_empty() {
                 peer.stores.fill(cold, payload, &mut self.staging);
             }
-            let record = Record::new(header.len(), piece, remaining, Place::Shuttle);
-            peer.commit(record, header, place_field(transmute!(berth)));
-            (header, berth.offset) = (&[], berth.offset + piece as u32);
+            let record = Record::new(header.len(), piece, remaining, Place::Migrating);
+            peer.commit(record, header, place_field(transmute!(location)));
+            (header, location.offset) = (&[], location.offset + piece as u32);
         }
         true
     }
@@ -153,8 +119,8 @@ impl Mapped {
     /// With no header, this continues a frame.
     #[inline(never)]
     pub fn send(&mut self, to: usize, mut header: &[u8], payload: &mut impl Source) -> Progress {
-        if !self.peers[to].introduced {
-            self.introduce(to);
+        if !self.peers[to].is_receiver {
+            self.register_as_sender(to);
         }
         let total = payload.remaining();
         if !header.is_empty() {
@@ -163,7 +129,7 @@ impl Mapped {
             if !peer.channel.writer.has_room((total / length + 1) * LINE) {
                 peer.channel.writer.refresh();
             }
-            if self.send_by_shuttle(to, header, payload, length) {
+            if self.send_migrating(to, header, payload, length) {
                 return Progress::Sent;
             }
         }
@@ -178,11 +144,11 @@ impl Mapped {
 
     /// Makes the receiver poll this ring from now on.
     #[cold]
-    fn introduce(&mut self, to: usize) {
+    fn register_as_sender(&mut self, to: usize) {
         self.whole.word(self.layout.sender_set(to, self.me)).fetch_or(1 << (self.me % 64), Relaxed);
         self.whole.word(self.layout.sender_count(to)).fetch_add(1, Release);
-        self.peers[to].introduced = true;
-        self.offer_baton(to);
+        self.peers[to].is_receiver = true;
+        self.open_reply_line_if_mutual(to);
     }
 
     /// Says whether there was room.
@@ -217,7 +183,7 @@ impl Mapped {
             let until = peer.channel.writer.position() + LINE as u64;
             let skew = if peer.stores.is_streaming() { 0 } else { skew(payload) };
             let Some((offset, mut memory)) = self.pool.lend(&mut peer.loans, skew, piece, until) else { return false };
-            peer.channel.writer.claim(0..1);
+            peer.channel.writer.prefetch_for_write(0..1);
             peer.stores.fill(memory.bytes_mut(0, piece), payload, &mut self.staging);
             peer.commit(record, header, place_field((offset as u64).to_ne_bytes()));
         } else if place == Place::OwnLines {

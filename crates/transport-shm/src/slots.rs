@@ -11,8 +11,8 @@ use crate::ring::WORD;
 
 /// The stamp and the length.
 const HEAD: usize = 2 * WORD;
-/// After a note this short, for which latency matters, all the lines of the next are claimed ahead.
-const CLAIMED: usize = 2048;
+/// After a note this short, for which latency matters, all the lines of the next are prefetched.
+const LONGEST_PREFETCHED: usize = 2048;
 
 impl Mapped {
     /// Publishes the note of `length` that has been written to `memory`.
@@ -21,8 +21,8 @@ impl Mapped {
         memory.word(WORD).store(length as u64, Relaxed);
         memory.word(0).store(stamp, Release);
         let next = self.layout.note(self.me, slot as usize % SLOTS, stamp + 1);
-        let claimed = if (LINE - HEAD + 1..=CLAIMED).contains(&length) { LINE + length } else { LINE };
-        (next..next + claimed).step_by(LINE).for_each(|line| self.whole.claim(line));
+        let ahead = if (LINE - HEAD + 1..=LONGEST_PREFETCHED).contains(&length) { LINE + length } else { LINE };
+        (next..next + ahead).step_by(LINE).for_each(|line| self.whole.prefetch_for_write(line));
         for reader in readers.iter().filter(|reader| reader.index() != self.me) {
             self.peers[reader.index()].doorbell.ring();
         }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use rankwire_transport::kit::{self, Recorder};
+use rankwire_transport::kit::{self, Frame, Recorder};
 use rankwire_transport::{PeerId, Progress, Transport, Urgency};
 use rankwire_transport_shm::ShmTransport;
 
@@ -22,6 +22,63 @@ fn ends(used: u32, processes: u32) -> Vec<ShmTransport> {
 fn it_passes_the_kit_with_the_largest_and_the_smallest_rings() {
     for (seed, (used, processes)) in (0..).zip([(2, 2), (3, 3), (5, 5), (2, 300), (4, 300)]) {
         assert_eq!(kit::check(&mut ends(used, processes), seed), Ok(()));
+    }
+}
+
+/// What each of five ends receives from each other, in a seeded run where most frames are replies.
+fn converse(seed: u64, takes_shortcuts: bool) -> Vec<Vec<Frame>> {
+    let (mut links, mut rng) = (ends(5, 5), fastrand::Rng::with_seed(seed));
+    let mut recorders: Vec<_> = links.iter().map(|_| Recorder::default()).collect();
+    let (mut from, mut to, mut shortcuts) = (0, 1, 0);
+    for number in 0..2000_u32 {
+        (from, to) = match rng.u8(..8) {
+            0 => (to, (to + rng.usize(1..5)) % 5),
+            1 => (from, to),
+            _ => (to, from),
+        };
+        let longest = [8, 60, 60, 300, 3000][rng.usize(..5)];
+        let (header, mut payload) = (number.to_le_bytes(), vec![0; rng.usize(..=longest)]);
+        rng.fill(&mut payload);
+        if takes_shortcuts && links[from].send_short(PeerId(to as u32), &header, &payload) {
+            shortcuts += 1;
+        } else {
+            let progress = links[from].send(PeerId(to as u32), &header, &mut &payload[..], Urgency::Now);
+            assert_eq!(progress, Ok(Progress::Sent));
+        }
+        // Some frames stay pending while others pass.
+        if rng.u8(..4) > 0 {
+            let awaited = takes_shortcuts.then_some(PeerId(from as u32));
+            awaited.into_iter().for_each(|peer| links[to].watch(peer));
+            while links[to].poll(awaited, &mut recorders[to]) {}
+        }
+    }
+    assert_eq!(shortcuts > 1000, takes_shortcuts);
+    let received = links.iter_mut().zip(recorders).map(|(link, mut recorder)| {
+        while link.poll(None, &mut recorder) {}
+        recorder.frames.sort_by_key(|frame| frame.peer);
+        recorder.frames
+    });
+    received.collect()
+}
+
+#[test]
+fn short_sends_the_reply_line_and_watching_deliver_what_the_general_path_does() {
+    for seed in 0..10 {
+        let general = converse(seed, false);
+        assert_eq!(general.iter().map(Vec::len).sum::<usize>(), 2000);
+        assert!(converse(seed, true) == general, "seed {seed}");
+    }
+}
+
+#[test]
+fn a_note_published_as_bytes_equals_one_published_from_a_source() {
+    let [first, second] = &mut ends(2, 2)[..] else { unreachable!() };
+    let (writer, reader, mut rng) = (first.slots().unwrap(), second.slots().unwrap(), fastrand::Rng::with_seed(3));
+    for stamp in 1..500 {
+        let note: Vec<u8> = (0..rng.usize(..100)).map(|_| rng.u8(..)).collect();
+        writer.publish(0, stamp, &mut &note[..], &[PeerId(1)]);
+        writer.publish_bytes(1, stamp, &note, &[PeerId(1)]);
+        assert_eq!([0, 1].map(|slot| reader.read(PeerId(0), slot, stamp)), [Some(&note[..]); 2]);
     }
 }
 
@@ -56,9 +113,9 @@ fn replies_of_every_size_and_alignment_arrive() {
     let (mut links, mut bytes) = (ends(3, 3), vec![0; 2 << 20]);
     fastrand::Rng::with_seed(1).fill(&mut bytes);
     for length in (0..=20).flat_map(|power| [(1 << power) - 1, 1 << power, (1 << power) + 1]) {
-        for (turn, way) in [(0, 1), (1, 0), (0, 1), (1, 2), (2, 0), (0, 2)].repeat(5).into_iter().enumerate() {
+        for (turn, ends) in [(0, 1), (1, 0), (0, 1), (1, 2), (2, 0), (0, 2)].repeat(5).into_iter().enumerate() {
             // Some are shorter, so that the next finds a part of its buffer unused.
-            deliver(&mut links, way, &bytes[21 * turn..][..if turn % 7 == 6 { length * 5 / 8 } else { length }]);
+            deliver(&mut links, ends, &bytes[21 * turn..][..if turn % 7 == 6 { length * 5 / 8 } else { length }]);
         }
     }
 }
@@ -68,7 +125,7 @@ fn buffers_that_pile_up_at_a_receiver_are_used_again_without_mixing_payloads() {
     let (mut links, mut rng) = (ends(5, 5), fastrand::Rng::with_seed(2));
     for length in [200, 5000, 100_000] {
         for _ in 0..60 {
-            // Ranks 1 to 3 bring out a buffer for each payload from rank 0, and rank 4 never passes one on.
+            // Ranks 1 to 3 use a migrating buffer for each payload from rank 0, and rank 4 never passes one on.
             let mut sent = Vec::new();
             for middle in (0..rng.u8(1..5)).map(|_| rng.usize(1..4)).collect::<Vec<_>>() {
                 let mut payload = vec![0; length];

@@ -1,4 +1,4 @@
-//! The source of the ring and the baton on a model of memory, under every interleaving and every reordering that their
+//! The source of the ring and the reply line on a model of memory, under every interleaving and every reordering that their
 //! orderings allow.
 
 #[allow(dead_code)]
@@ -19,10 +19,6 @@ mod region {
     use loom::sync::atomic::AtomicU64;
 
     use crate::layout::LINE;
-
-    pub fn lines_migrate() -> bool {
-        true
-    }
 
     pub struct Memory {
         first_words: Vec<AtomicU64>,
@@ -45,13 +41,17 @@ mod region {
             self.2
         }
 
+        pub fn first_line(self) -> Self {
+            Self(self.0, self.1, LINE)
+        }
+
         pub fn word(&self, offset: usize) -> &AtomicU64 {
             &self.0.first_words[(self.1 + offset) / LINE]
         }
 
-        pub fn claim(self, _: usize) {}
+        pub fn prefetch_for_write(self, _: usize) {}
 
-        pub fn fetch(self, _: usize) {}
+        pub fn prefetch(self, _: usize) {}
 
         pub fn touch(mut self) {
             self.bytes_mut(LINE - 1, 1)[0] = 0;
@@ -76,9 +76,9 @@ mod region {
     }
 
     #[derive(Clone, Copy)]
-    pub struct Circle(Region);
+    pub struct RingMemory(Region);
 
-    impl Circle {
+    impl RingMemory {
         pub fn new(whole: Region) -> Self {
             Self(whole)
         }
@@ -161,20 +161,24 @@ fn records_arrive_whole_and_in_order_and_old_payload_passes_for_none() {
 /// The leader's end and the other.
 fn channels() -> [Channel; 2] {
     let [out, back] = [(); 2].map(|()| (Region::of_lines(4), Region::of_lines(1)));
-    let baton = Region::of_lines(1);
+    let reply_line = Region::of_lines(1);
     [(out, back, true), (back, out, false)].map(|(out, back, leads)| {
-        let mut channel = Channel::new(Writer::new(out.0, out.1), Reader::new(back.0, back.1), baton, leads);
+        let mut channel = Channel::new(Writer::new(out.0, out.1), Reader::new(back.0, back.1), reply_line, leads);
         channel.writer.refresh();
-        channel.pick_up_baton();
+        channel.open_reply_line();
         channel
     })
 }
 
 fn pass(channel: &mut Channel, number: u8) {
-    assert!(channel.publish_whole(Record::new(1, 8, 8, Place::Whole), |line| line[..9].fill(number)));
+    if channel.may_use_reply_line() {
+        channel.publish_on_reply_line(Record::new(1, 8, 8, Place::Whole), |line| line[..9].fill(number));
+    } else {
+        write(&mut channel.writer, number, Place::Whole);
+    }
 }
 
-/// Says whether it came on the baton.
+/// Says whether it came on the reply line.
 fn catch(channel: &mut Channel, number: u8) -> bool {
     let (record, line) = loop {
         match channel.peek() {
@@ -184,11 +188,11 @@ fn catch(channel: &mut Channel, number: u8) -> bool {
     };
     assert_eq!(record.whole(&line), (&[number][..], &[number; 8][..]));
     channel.consume(record, record.span(), false);
-    record.is_on_baton()
+    record.is_on_reply_line()
 }
 
 #[test]
-fn a_record_on_the_baton_keeps_its_place_among_those_in_the_ring() {
+fn a_record_on_the_reply_line_keeps_its_place_among_those_in_the_ring() {
     let mut model = loom::model::Builder::new();
     model.preemption_bound = Some(3);
     model.check(|| {

@@ -1,8 +1,8 @@
 //! Rendezvous between devices of one host: one side copies from device to device, and no data goes in frames.
 //!
 //! The sender's description of its buffer goes before its announcement. The receiver copies and answers `Received`, or
-//! it describes its own buffer before `Clear`, and the sender copies and answers `Written`. If a side cannot reach the
-//! other's memory, `Clear` has its usual meaning.
+//! it describes its own buffer before `ClearToSend`, and the sender copies and answers `Written`. If a side cannot reach the
+//! other's memory, `ClearToSend` has its usual meaning.
 
 use alloc::boxed::Box;
 use alloc::collections::{BTreeMap, VecDeque};
@@ -15,7 +15,7 @@ use crate::frame::{Control, Description, Kind, Side};
 use crate::transfer::State;
 use crate::{Ending, Endpoint, Fetch, Outgoing, TransferId};
 
-/// The account with one peer. Only peers that are reached this way have one.
+/// The state of such copies with one peer. Only peers that are reached this way have one.
 #[derive(Default)]
 pub(crate) struct DeviceCopies {
     /// Frames that leave before any answer or envelope.
@@ -36,7 +36,7 @@ impl Tables {
         self.device_copies(peer).leaving.extend(Description::pieces(side, send, description));
     }
 
-    pub fn note_description(&mut self, peer: PeerId, piece: &Description) -> Option<()> {
+    pub fn keep_description(&mut self, peer: PeerId, piece: &Description) -> Option<()> {
         let described = &mut self.peers[peer.index()].device_copies.get_or_insert_with(Box::default).described;
         described.entry((piece.side, piece.send.get())).or_default().extend(piece.bytes()?);
         Some(())
@@ -46,7 +46,7 @@ impl Tables {
         self.peers[peer.index()].device_copies.as_mut()?.described.remove(&(side, send))
     }
 
-    /// Starts the copy for a receive that has matched, and says whether it did. If not, `Clear` must follow.
+    /// Starts the copy for a receive that has matched, and says whether it did. If not, `ClearToSend` must follow.
     pub fn fetch_from_device(&mut self, peer: PeerId, id: TransferId, sender: &[u8]) -> bool {
         let receive = &mut self.transfers[id];
         let send = receive.partner;

@@ -13,11 +13,11 @@ pub(crate) const CLASSES: usize = 4;
 /// For each class, the bits of source and tag that count.
 const SIGNIFICANT: [u64; CLASSES] = [u64::MAX, 0xffff_ffff, 0xffff_ffff << 32, 0];
 
-/// A pattern whose wild fields are zero. An envelope is a label of class [`EXACT`].
+/// A pattern whose wild fields are zero. An envelope has match bits of class [`EXACT`].
 ///
 /// It is two words, not four fields, so that it travels in registers.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Label {
+pub(crate) struct MatchBits {
     source_and_tag: u64,
     class_and_context: u64,
 }
@@ -27,7 +27,7 @@ fn join(high: u32, low: u32) -> u64 {
     u64::from(high) << 32 | u64::from(low)
 }
 
-impl Label {
+impl MatchBits {
     #[inline(always)]
     pub(crate) fn of_envelope(envelope: &Envelope) -> Self {
         Self {
@@ -69,7 +69,7 @@ impl Label {
         }
     }
 
-    /// This label with the wildcards of `class` added: for an envelope, the one pattern of that class that accepts it.
+    /// These bits with the wildcards of `class` added: for an envelope, the one pattern of that class that accepts it.
     #[inline(always)]
     pub(crate) fn widened(self, class: Class) -> Self {
         Self {

@@ -57,6 +57,12 @@ impl OnDevice {
         Self { memory, offset, transfer: None, is_described: false }
     }
 
+    #[cold]
+    #[inline(never)]
+    fn begin_transfer(&mut self, length: usize) {
+        self.transfer = Some(self.memory.transfer(self.offset, length).into());
+    }
+
     #[inline(never)]
     fn read(&self, offset: usize, into: &mut [u8]) {
         match &self.transfer {
@@ -211,7 +217,7 @@ impl Buffer {
     #[inline(always)]
     pub(crate) fn begin_transfer(&mut self, length: usize) {
         if let Some(device) = self.as_on_device_mut() {
-            device.transfer = Some(device.memory.transfer(device.offset, length).into());
+            device.begin_transfer(length);
         }
     }
 

@@ -13,60 +13,48 @@ use crate::transfer::State;
 use crate::{Buffer, Ending, Endpoint, TransferId};
 
 /// What needs the link, and so waits until a poll has returned.
-enum Chore {
+enum Deferred {
     Read(TransferId, Region),
     Withdraw(Region),
     Abandon,
 }
 
-/// The account with one peer. Only peers that are reached this way have one.
+/// The state of RDMA with one peer. Only peers that are reached this way have one.
 #[derive(Default)]
-pub(crate) struct Direct {
-    /// The keys of the peer's unmatched messages, by the peer's ids for them.
-    keys: BTreeMap<u64, u64>,
+pub(crate) struct Rdma {
     exposed: BTreeMap<TransferId, Region>,
-    chores: VecDeque<Chore>,
+    deferred: VecDeque<Deferred>,
 }
 
 impl Tables {
-    fn direct(&mut self, peer: PeerId) -> &mut Direct {
-        self.peers[peer.index()].direct.get_or_insert_with(Box::default)
+    fn rdma(&mut self, peer: PeerId) -> &mut Rdma {
+        self.peers[peer.index()].rdma.get_or_insert_with(Box::default)
     }
 
-    fn add_chore(&mut self, peer: PeerId, chore: Chore) {
-        self.direct(peer).chores.push_back(chore);
+    fn defer(&mut self, peer: PeerId, action: Deferred) {
+        self.rdma(peer).deferred.push_back(action);
         self.list_backlog(peer);
     }
 
-    pub fn note_key(&mut self, peer: PeerId, sender: u64, key: u64) {
-        if key != 0 {
-            self.direct(peer).keys.insert(sender, key);
-        }
-    }
-
-    pub fn take_key(&mut self, peer: PeerId, sender: u64) -> Option<u64> {
-        self.peers[peer.index()].direct.as_mut()?.keys.remove(&sender)
-    }
-
-    pub fn read_directly(&mut self, peer: PeerId, receive: TransferId, from: Region) {
-        self.add_chore(peer, Chore::Read(receive, from));
+    pub fn read_by_rdma(&mut self, peer: PeerId, receive: TransferId, from: Region) {
+        self.defer(peer, Deferred::Read(receive, from));
     }
 
     /// Closes a send's buffer to the peer, before the user hears that the send has ended.
     pub fn withdraw(&mut self, peer: PeerId, send: TransferId) {
-        if let Some(region) = self.peers[peer.index()].direct.as_mut().and_then(|direct| direct.exposed.remove(&send)) {
-            self.add_chore(peer, Chore::Withdraw(region));
+        if let Some(region) = self.peers[peer.index()].rdma.as_mut().and_then(|rdma| rdma.exposed.remove(&send)) {
+            self.defer(peer, Deferred::Withdraw(region));
         }
     }
 
     /// Stops the reads from a peer that is lost, before the user hears that their receives have ended.
     pub fn abandon(&mut self, peer: PeerId) {
-        if self.peers[peer.index()].direct.is_some() {
-            self.add_chore(peer, Chore::Abandon);
+        if self.peers[peer.index()].rdma.is_some() {
+            self.defer(peer, Deferred::Abandon);
         }
     }
 
-    pub fn was_read(&mut self, peer: PeerId, id: TransferId) -> Flow {
+    pub fn end_rdma(&mut self, peer: PeerId, id: TransferId) -> Flow {
         if self.transfers.get(id).is_some_and(|transfer| transfer.state == State::Remote) {
             return self.end(id, Ending::Delivered);
         }
@@ -87,11 +75,9 @@ impl<T: Transport> Endpoint<T> {
     /// The operation's local memory must stay valid until the transfer has ended.
     pub unsafe fn start_remote(&mut self, peer: PeerId, target: Region, operation: Operation) -> Option<TransferId> {
         let memory = self.link.remote_memory(peer).filter(|_| self.tables.peers[peer.index()].down.is_none())?;
-        // With an account, the operation is abandoned if the peer is lost.
-        self.tables.direct(peer);
-        self.tables.beginnings += 1;
-        let (id, transfer) = self.tables.transfers.occupy();
-        transfer.begin(State::Remote, Some(peer), Buffer::default());
+        // With this state, the operation is abandoned if the peer is lost.
+        self.tables.rdma(peer);
+        let (id, _) = self.tables.begin_transfer(State::Remote, Some(peer), Buffer::default());
         // SAFETY: the transfer ends on completion or with its peer.
         if unsafe { memory.start(peer, target, operation, id.to_bits()) } {
             return Some(id);
@@ -106,7 +92,7 @@ impl<T: Transport> Endpoint<T> {
         let send = &self.tables.transfers[id];
         let (start, length) = (send.buffer.start()?, send.length);
         let memory = self.link.remote_memory(peer).filter(|_| length > self.tables.limits.eager)?;
-        let exposed = &mut self.tables.direct(peer).exposed;
+        let exposed = &mut self.tables.rdma(peer).exposed;
         // An announcement that found no room is sent again.
         if let Some(&region) = exposed.get(&id) {
             return Some(region);
@@ -117,12 +103,15 @@ impl<T: Transport> Endpoint<T> {
         Some(region)
     }
 
-    pub(crate) fn do_chores(&mut self, peer: PeerId) {
-        while let Some(chore) = self.tables.peers[peer.index()].direct.as_mut().and_then(|own| own.chores.pop_front()) {
-            match chore {
-                Chore::Withdraw(region) => self.link.remote_memory(peer).into_iter().for_each(|it| it.withdraw(region)),
-                Chore::Abandon => self.link.remote_memory(peer).into_iter().for_each(|it| it.abandon(peer)),
-                Chore::Read(id, from) => self.start_read(peer, id, from),
+    pub(crate) fn run_deferred_rdma(&mut self, peer: PeerId) {
+        while let Some(action) = self.tables.peers[peer.index()].rdma.as_mut().and_then(|own| own.deferred.pop_front())
+        {
+            match action {
+                Deferred::Withdraw(region) => {
+                    self.link.remote_memory(peer).into_iter().for_each(|it| it.withdraw(region))
+                }
+                Deferred::Abandon => self.link.remote_memory(peer).into_iter().for_each(|it| it.abandon(peer)),
+                Deferred::Read(id, from) => self.start_read(peer, id, from),
             }
         }
     }

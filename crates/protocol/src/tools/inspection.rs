@@ -74,7 +74,7 @@ impl<T: Transport> Endpoint<T> {
 
     /// The messages that no receive has matched, earliest first.
     pub fn unexpected(&self) -> impl Iterator<Item = (MessageId, MessageInfo)> {
-        self.tables.matcher.messages().map(|(.., &id)| (id, self.tables.messages[id].heading.sighting()))
+        self.tables.matcher.messages().map(|(.., &id)| (id, self.tables.messages[id].metadata.info()))
     }
 
     /// When messages are sent eagerly.
@@ -92,8 +92,8 @@ impl<T: Transport> Endpoint<T> {
                 busy: peer.backlogged || peer.inbound.remaining > 0,
             })
             .collect();
-        for heading in tables.messages.iter().map(|(_, message)| message.heading) {
-            all[heading.peer.index()].received[0] += heading.credited().map_or(0, cost) as u64;
+        for metadata in tables.messages.iter().map(|(_, message)| message.metadata) {
+            all[metadata.peer.index()].received[0] += metadata.credited().map_or(0, cost) as u64;
         }
         // A read of remote memory is no frame.
         for (_, transfer) in tables.transfers.iter() {
