@@ -5,6 +5,7 @@ use crate::link::Link;
 use crate::pmi::{self, Pmi};
 use crate::wire::{Description, MAX_CARD, Message, Parents};
 use crate::{Error, Invitation, SideChannel, stdio};
+use serde_bytes::ByteBuf;
 use std::fmt;
 use std::io::Write;
 use std::net::IpAddr;
@@ -163,7 +164,9 @@ impl Job {
         };
         link.send(&Message::Card(card.to_vec()))?;
         match link.answer(Duration::MAX)? {
-            Some(Message::Cards(cards)) if cards.len() == self.size() as usize => Ok(cards),
+            Some(Message::Cards(cards)) if cards.len() == self.size() as usize => {
+                Ok(cards.into_iter().map(ByteBuf::into_vec).collect())
+            }
             _ => Err(Error::Protocol("mpiexec did not answer with a card for each rank")),
         }
     }

@@ -1,19 +1,23 @@
 //! The messages between a rank and the launcher. They change with [`VERSION`].
 //!
-//! A frame is a header (magic, version, kind, length; little-endian) and a body. The header is the same in every
-//! version, so that either end can name the other's version when it refuses it.
+//! A frame is a header and one [`Message`] in postcard's format. The header has the same layout in every version, so
+//! that either end can name the other's version when it refuses it.
 
 use crate::Error;
 use crate::errand::{Errand, Outcome};
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
 use sha2::{Digest, Sha256};
 use std::net::IpAddr;
-use zerocopy::little_endian::{I32, U32, U64, U128};
+use zerocopy::little_endian::{U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 /// The version of this protocol.
-pub const VERSION: u32 = 5;
+pub const VERSION: u32 = 6;
 /// The longest card, abort message or diagnostic message, in bytes.
 pub const MAX_CARD: usize = 1 << 20;
+/// The longest body that a rank sends: [`MAX_CARD`] bytes, and the few numbers beside them.
+pub const MAX_BODY: usize = MAX_CARD + 16;
 const MAGIC: [u8; 4] = *b"RkWr";
 
 #[derive(FromBytes, IntoBytes, Immutable, KnownLayout)]
@@ -21,35 +25,13 @@ const MAGIC: [u8; 4] = *b"RkWr";
 struct Header {
     magic: [u8; 4],
     version: U32,
-    kind: U32,
+    /// Programs up to version 5 wait for a header of this length before they look at the version.
+    unused: [u8; 4],
     length: U64,
 }
 
-#[derive(FromBytes, IntoBytes, Immutable, KnownLayout)]
-#[repr(C)]
-struct JoinBody {
-    key: U128,
-    rank: U32,
-}
-
-/// Followed by a list: the transport, the address hint, the ranks' hosts, and each host's name.
-#[derive(FromBytes, IntoBytes, Immutable, KnownLayout)]
-#[repr(C)]
-struct WelcomeBody {
-    id: U64,
-    secret: [u8; 32],
-    size: U32,
-    cores: U32,
-    application: U32,
-    crowded: u8,
-    family: U64,
-    first: U32,
-    universe: U32,
-    parents: u8,
-}
-
 /// Where the rank is that spawned a job, as seen from the job's rank 0.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Parents {
     /// The job was not spawned.
     None,
@@ -60,7 +42,7 @@ pub enum Parents {
 }
 
 /// What every rank of a job is told.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Description {
     /// Tells jobs apart; random, but not secret.
     pub id: u64,
@@ -115,49 +97,9 @@ impl Description {
         })
     }
 
-    fn encode(&self) -> Vec<u8> {
-        let fixed = WelcomeBody {
-            id: self.id.into(),
-            secret: self.secret,
-            size: self.size.into(),
-            cores: self.cores.into(),
-            application: self.application.into(),
-            crowded: self.crowded.into(),
-            family: self.family.into(),
-            first: self.first.into(),
-            universe: self.universe.into(),
-            parents: self.parents as u8,
-        };
-        let hint = self.address_hint.map(|address| address.to_string()).unwrap_or_default();
-        let hosts: Vec<U32> = self.hosts.iter().map(|&host| host.into()).collect();
-        let fields = [self.transport.as_deref().unwrap_or("").as_bytes(), hint.as_bytes(), hosts.as_bytes()];
-        let names = self.host_names.iter().map(String::as_bytes);
-        [fixed.as_bytes(), &encode_list(fields.into_iter().chain(names))].concat()
-    }
-
-    fn decode(body: &[u8]) -> Option<Self> {
-        let (fixed, list) = WelcomeBody::read_from_prefix(body).ok()?;
-        let [transport, hint, hosts, ref names @ ..] = decode_list(list)?[..] else { return None };
-        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        let hosts: Vec<u32> = <[U32]>::ref_from_bytes(hosts).ok()?.iter().map(|host| host.get()).collect();
-        let sound = hosts.len() == fixed.size.get() as usize && hosts.iter().all(|&host| (host as usize) < names.len());
-        let parents = *[Parents::None, Parents::Near, Parents::Far].get(usize::from(fixed.parents))?;
-        sound.then(|| Self {
-            id: fixed.id.get(),
-            secret: fixed.secret,
-            size: fixed.size.get(),
-            cores: fixed.cores.get(),
-            transport: Some(text(transport)).filter(|name| !name.is_empty()),
-            hosts,
-            host_names: names.iter().map(|name| text(name)).collect(),
-            crowded: fixed.crowded != 0,
-            application: fixed.application.get(),
-            address_hint: text(hint).parse().ok(),
-            family: fixed.family.get(),
-            first: fixed.first.get(),
-            universe: fixed.universe.get(),
-            parents,
-        })
+    /// Whether every rank has a host, and every host a name.
+    fn is_consistent(&self) -> bool {
+        self.hosts.len() == self.size as usize && self.hosts.iter().all(|&host| (host as usize) < self.host_names.len())
     }
 }
 
@@ -173,26 +115,6 @@ pub fn kernel_identity() -> [u8; 16] {
     std::array::from_fn(|index| digest[index])
 }
 
-fn encode_list<'a>(items: impl Iterator<Item = &'a [u8]>) -> Vec<u8> {
-    let mut body = Vec::new();
-    for item in items {
-        body.extend((item.len() as u32).to_le_bytes());
-        body.extend(item);
-    }
-    body
-}
-
-fn decode_list(mut body: &[u8]) -> Option<Vec<&[u8]>> {
-    let mut items = Vec::new();
-    while !body.is_empty() {
-        let (length, rest) = U32::read_from_prefix(body).ok()?;
-        let (item, rest) = rest.split_at_checked(length.get() as usize)?;
-        items.push(item);
-        body = rest;
-    }
-    Some(items)
-}
-
 /// Random bytes fit for a secret.
 pub fn random<const N: usize>() -> Result<[u8; N], Error> {
     let mut bytes = [0; N];
@@ -201,7 +123,7 @@ pub fn random<const N: usize>() -> Result<[u8; N], Error> {
 }
 
 /// One frame, in either direction.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Message {
     /// A process asks to be a rank. Answered by `Welcome`, `Taken`, `Alone` or `Refused`.
     Join {
@@ -219,9 +141,9 @@ pub enum Message {
     /// The request was not understood, or its key or rank is wrong.
     Refused,
     /// A rank's part of an exchange. Answered by `Cards` once every rank has sent one.
-    Card(Vec<u8>),
+    Card(#[serde(with = "serde_bytes")] Vec<u8>),
     /// Every rank's card, in order of rank.
-    Cards(Vec<Vec<u8>>),
+    Cards(Vec<ByteBuf>),
     /// A rank has begun to finalize. Answered by `Finalized` once all have.
     Finalizing,
     /// Every rank has begun to finalize.
@@ -229,7 +151,7 @@ pub enum Message {
     /// A rank ends the job, with this code and message. Not answered.
     Abort(i32, String),
     /// A message between a rank and the job's monitor, in either direction and at any time. Not answered.
-    Diagnostic(Vec<u8>),
+    Diagnostic(#[serde(with = "serde_bytes")] Vec<u8>),
     /// A rank has died, so no request will be answered. Sent unasked.
     Lost {
         /// The launcher's number for the rank that died.
@@ -255,24 +177,9 @@ pub enum Unreadable {
 impl Message {
     /// The frame that carries this message.
     pub fn encode(&self) -> Vec<u8> {
-        let (kind, body) = match self {
-            Self::Join { key, rank } => (1, JoinBody { key: (*key).into(), rank: (*rank).into() }.as_bytes().to_vec()),
-            Self::Welcome(job) => (2, job.encode()),
-            Self::Taken(pid) => (3, pid.to_le_bytes().to_vec()),
-            Self::Refused => (4, Vec::new()),
-            Self::Card(card) => (5, card.clone()),
-            Self::Cards(cards) => (6, encode_list(cards.iter().map(Vec::as_slice))),
-            Self::Finalizing => (7, Vec::new()),
-            Self::Finalized => (8, Vec::new()),
-            Self::Abort(code, text) => (9, [&code.to_le_bytes(), text.as_bytes()].concat()),
-            Self::Diagnostic(bytes) => (10, bytes.clone()),
-            Self::Lost { rank, cause } => (11, [&rank.to_le_bytes(), cause.as_bytes()].concat()),
-            Self::Errand(ticket, errand) => (12, postcard::to_allocvec(&(ticket, errand)).unwrap_or_default()),
-            Self::Outcome(ticket, outcome) => (13, postcard::to_allocvec(&(ticket, outcome)).unwrap_or_default()),
-            Self::Alone => (14, Vec::new()),
-        };
+        let body = postcard::to_allocvec(self).expect("every list in a message knows its length");
         let length = U64::new(body.len() as u64);
-        [Header { magic: MAGIC, version: VERSION.into(), kind: U32::new(kind), length }.as_bytes(), &body].concat()
+        [Header { magic: MAGIC, version: VERSION.into(), unused: [0; 4], length }.as_bytes(), &body].concat()
     }
 
     /// Removes the first frame from `received`, if all of it is there. A body over `limit` bytes is malformed.
@@ -286,37 +193,16 @@ impl Message {
         }
         let length = usize::try_from(header.length.get()).ok().filter(|&length| length <= limit);
         let Some(body) = rest.get(..length.ok_or(Unreadable::Malformed)?) else { return Ok(None) };
-        let message = Self::decode(header.kind.get(), body).ok_or(Unreadable::Malformed)?;
+        let message = Self::decode(body).ok_or(Unreadable::Malformed)?;
         received.drain(..size_of::<Header>() + body.len());
         Ok(Some(message))
     }
 
-    fn decode(kind: u32, body: &[u8]) -> Option<Self> {
-        Some(match kind {
-            1 => {
-                JoinBody::read_from_bytes(body).map(|it| Self::Join { key: it.key.get(), rank: it.rank.get() }).ok()?
-            }
-            2 => Self::Welcome(Description::decode(body)?),
-            3 => Self::Taken(U32::read_from_bytes(body).ok()?.get()),
-            4 => Self::Refused,
-            5 => Self::Card(body.to_vec()),
-            6 => Self::Cards(decode_list(body)?.into_iter().map(<[u8]>::to_vec).collect()),
-            7 => Self::Finalizing,
-            8 => Self::Finalized,
-            9 => {
-                let (code, text) = I32::read_from_prefix(body).ok()?;
-                Self::Abort(code.get(), String::from_utf8_lossy(text).into_owned())
-            }
-            10 => Self::Diagnostic(body.to_vec()),
-            11 => {
-                let (rank, cause) = U32::read_from_prefix(body).ok()?;
-                Self::Lost { rank: rank.get(), cause: String::from_utf8_lossy(cause).into_owned() }
-            }
-            12 => postcard::from_bytes(body).map(|(ticket, errand)| Self::Errand(ticket, errand)).ok()?,
-            13 => postcard::from_bytes(body).map(|(ticket, outcome)| Self::Outcome(ticket, outcome)).ok()?,
-            14 => Self::Alone,
-            _ => return None,
-        })
+    fn decode(body: &[u8]) -> Option<Self> {
+        match postcard::take_from_bytes(body).ok()? {
+            (Self::Welcome(job), _) if !job.is_consistent() => None,
+            (message, rest) => rest.is_empty().then_some(message),
+        }
     }
 }
 
@@ -342,7 +228,7 @@ mod tests {
             Message::Refused,
             Message::Alone,
             Message::Card(vec![0, 1, 2]),
-            Message::Cards(vec![vec![], vec![5; 300], vec![]]),
+            Message::Cards(vec![ByteBuf::new(), vec![5; 300].into(), ByteBuf::new()]),
             Message::Finalizing,
             Message::Finalized,
             Message::Abort(-3, "größe".into()),
@@ -354,18 +240,50 @@ mod tests {
         let (mut received, mut decoded) = (Vec::new(), Vec::new());
         for byte in sent.iter().flat_map(Message::encode) {
             received.push(byte);
-            decoded.extend(Message::take(&mut received, MAX_CARD).unwrap());
+            decoded.extend(Message::take(&mut received, MAX_BODY).unwrap());
         }
         assert!(decoded == sent && received.is_empty());
     }
 
     #[test]
     fn another_version_garbage_and_long_frames_are_refused_from_the_header() {
-        let mut frame = Message::Card(vec![0; 100]).encode();
+        let mut frame = Message::Card(vec![0; 98]).encode();
         frame.truncate(size_of::<Header>());
         assert_eq!(Message::take(&mut frame, 99).err(), Some(Unreadable::Malformed));
         frame[4] = 9;
         assert_eq!(Message::take(&mut frame, 100).err(), Some(Unreadable::Version(9)));
         assert_eq!(Message::take(&mut vec![b'x'; 64], 100).err(), Some(Unreadable::Malformed));
+    }
+
+    #[test]
+    fn the_longest_messages_of_a_rank_fit_the_limit() {
+        let abort = Message::Abort(i32::MIN, "x".repeat(MAX_CARD));
+        for message in [Message::Card(vec![0; MAX_CARD]), Message::Diagnostic(vec![0; MAX_CARD]), abort] {
+            assert!(Message::take(&mut message.encode(), MAX_BODY) == Ok(Some(message)));
+        }
+    }
+
+    #[test]
+    fn a_body_that_is_cut_padded_or_inconsistent_is_refused() {
+        let body = |message: Message| message.encode().split_off(size_of::<Header>());
+        let job = || Description::new(2, None).unwrap();
+        let mut endless_list = body(Message::Cards(Vec::new()));
+        endless_list.splice(1.., postcard::to_allocvec(&u64::MAX).unwrap());
+        for bad in [
+            endless_list,
+            body(Message::Card(vec![0; 9]))[..5].to_vec(),
+            [body(Message::Finalized), vec![0]].concat(),
+            body(Message::Welcome(Description { hosts: vec![0], ..job() })),
+            body(Message::Welcome(Description { hosts: vec![0, 1], ..job() })),
+        ] {
+            assert!(Message::decode(&bad).is_none(), "{bad:?}");
+        }
+    }
+
+    /// Version 5 reads 20 bytes, and expects the version in the second four.
+    #[test]
+    fn a_refusal_has_the_header_that_earlier_versions_read() {
+        let refusal = Message::Refused.encode();
+        assert!(refusal.len() >= 20 && refusal.starts_with(&[*b"RkWr", VERSION.to_le_bytes()].concat()));
     }
 }

@@ -4,7 +4,7 @@ use crate::descendants;
 use crate::frame::{News, Report, Requests};
 use crate::stream::{Inflow, Outflow, Ready, Watch};
 use anyhow::{Context, Result};
-use rankwire_bootstrap::wire::{self, Description, MAX_CARD, Message};
+use rankwire_bootstrap::wire::{self, Description, MAX_BODY, Message};
 use rankwire_bootstrap::{Invitation, abort_status};
 use rustix::process::Pid;
 use std::collections::{BTreeMap, VecDeque};
@@ -15,8 +15,6 @@ use std::rc::Rc;
 
 /// The longest frame from a process that has not yet shown the key.
 const MAX_GREETING: usize = 256;
-/// The longest frame from a rank: a card, or an abort's code and message.
-const MAX_FRAME: usize = MAX_CARD + size_of::<i32>();
 /// How many silent connections may wait beyond the ranks expected, before the oldest is dropped.
 const SPARE_CONNECTIONS: usize = 16;
 
@@ -61,7 +59,7 @@ impl Place {
     /// Reports the whole frames that have been read, and the connection's end.
     fn digest(&mut self, job: u32, rank: u32, reports: &mut Vec<Report>) {
         let Some(Connection { inflow, .. }) = &mut self.connection else { return };
-        while let Some(taken) = Message::take(&mut inflow.received, MAX_FRAME).transpose() {
+        while let Some(taken) = Message::take(&mut inflow.received, MAX_BODY).transpose() {
             reports.push(match taken {
                 Ok(Message::Card(card)) => {
                     Report::Requests(Requests { job, cards: vec![(rank, card.into())], ..Requests::default() })

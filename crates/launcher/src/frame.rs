@@ -16,8 +16,9 @@ use std::rc::Rc;
 
 /// Ends whatever the remote shell's start-up files print. The rest of its line is [`RELEASE`].
 pub const GREETING: &str = "\x01rankwire agent ";
-/// Both ends must have the same. The last number changes with this module's types.
-pub const RELEASE: &str = concat!(env!("CARGO_PKG_VERSION"), "/5");
+/// Both ends must have the same. The last number changes with this module's types, and with the frames of the
+/// bootstrap protocol that they carry.
+pub const RELEASE: &str = concat!(env!("CARGO_PKG_VERSION"), "/6");
 const MARK: [u8; 4] = *b"\x01Rkw";
 const HEADER: usize = MARK.len() + size_of::<u64>();
 
@@ -222,9 +223,9 @@ mod tests {
             let cards = (100_000 - ranks..100_000).map(|rank| (rank, vec![0; 100].into())).collect();
             encode(&Report::Requests(Requests { cards, ..Requests::default() })).len()
         };
-        let cards = rankwire_bootstrap::wire::Message::Cards(vec![vec![0; 100]; 100_000]).encode();
+        let cards = rankwire_bootstrap::wire::Message::Cards(vec![vec![0; 100].into(); 100_000]).encode();
         let start = encode(&Order::Start(Box::new(Plan { hosts, host_names, ..Plan::default() }))).len();
         let down = encode(&Order::TellAll(cards.into())).len();
-        assert_eq!([start, up(128), up(49 * 128), down].map(|bytes| bytes.div_ceil(1000)), [191, 14, 653, 10_401]);
+        assert_eq!([start, up(128), up(49 * 128), down].map(|bytes| bytes.div_ceil(1000)), [191, 14, 653, 10_101]);
     }
 }

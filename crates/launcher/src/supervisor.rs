@@ -232,7 +232,7 @@ impl<'a> Supervisor<'a> {
         let answer = match finalizing.1.filter(|&rank| rank < self.course.roster.size()) {
             None => {
                 cards.sort_unstable_by_key(|card| card.0);
-                Message::Cards(cards.into_iter().map(|card| card.1.into_vec()).collect())
+                Message::Cards(cards.into_iter().map(|card| card.1).collect())
             }
             Some(rank) if cards.is_empty() => {
                 self.course.all_finalizing(rank);
