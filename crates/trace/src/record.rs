@@ -1,4 +1,4 @@
-//! What a chunk holds: a [`Header`], then records, each a [`Kind`] and that kind's struct. All is little-endian.
+//! What a chunk holds: its [`ChunkNumber`], then records, each a [`Kind`] and that kind's struct. All is little-endian.
 
 use zerocopy::little_endian::{I32, U16, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, TryFromBytes};
@@ -26,14 +26,8 @@ pub enum Protocol {
     Rendezvous,
 }
 
-#[derive(FromBytes, IntoBytes, Immutable)]
-#[repr(C)]
-pub(crate) struct Header {
-    /// Of the whole chunk.
-    pub length: U32,
-    /// Counts a rank's chunks from 0, and wraps.
-    pub number: U32,
-}
+/// Counts a rank's chunks from 0, and wraps. A lost chunk would otherwise pair later messages wrongly.
+pub(crate) type ChunkNumber = U32;
 
 #[derive(Clone, Copy, TryFromBytes, IntoBytes, Immutable)]
 #[repr(u8)]

@@ -5,14 +5,14 @@ use std::collections::HashMap;
 use zerocopy::IntoBytes;
 use zerocopy::little_endian::U16;
 
-use crate::record::{Begin, Channel, Header, Kind, Match, Moment, Transfer};
+use crate::record::{Begin, Channel, ChunkNumber, Kind, Match, Moment, Transfer};
 use crate::{MAX_CHUNK, Name, Protocol};
 
 /// Longer names are cut to this many bytes. It is Linux's longest path.
 const MAX_NAME: usize = 4096;
 /// The last name that can be interned, which stands for all later ones.
 const OVERFLOW: Name = Name(Name::NONE.0 - 1);
-const HEADER: usize = size_of::<Header>();
+const HEADER: usize = size_of::<ChunkNumber>();
 
 /// A call that begins.
 #[derive(Clone, Copy, Debug)]
@@ -107,9 +107,7 @@ pub struct Recorder {
 }
 
 impl Recorder {
-    /// `outlet` is given each chunk that is full or flushed. It may block, and must lose none.
-    ///
-    /// A chunk's first four bytes are its whole length, little-endian, which is at most [`MAX_CHUNK`].
+    /// `outlet` is given each chunk when it is flushed or nears [`MAX_CHUNK`]. It may block, and must lose none.
     pub fn new(outlet: impl FnMut(&[u8]) + Send + 'static) -> Self {
         let mut chunk = Vec::with_capacity(MAX_CHUNK);
         chunk.resize(HEADER, 0);
@@ -213,8 +211,7 @@ impl Recorder {
     /// Hands what has been recorded, if anything, to the outlet. Dropping a recorder does not.
     pub fn flush(&mut self) {
         if self.chunk.len() > HEADER {
-            let header = Header { length: (self.chunk.len() as u32).into(), number: self.number.into() };
-            self.chunk[..HEADER].copy_from_slice(header.as_bytes());
+            self.chunk[..HEADER].copy_from_slice(ChunkNumber::new(self.number).as_bytes());
             (self.outlet)(&self.chunk);
             self.chunk.truncate(HEADER);
             self.number = self.number.wrapping_add(1);

@@ -10,11 +10,8 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::{Instant, SystemTime};
 
-use zerocopy::FromBytes;
-
+use crate::Error;
 use crate::event::MAX_RANKS;
-use crate::record::Header;
-use crate::{Error, MAX_CHUNK};
 use rank::Rank;
 use tracks::Tracks;
 
@@ -57,33 +54,24 @@ impl Writer {
         self
     }
 
-    /// Adds any number of whole chunks of `rank`. They are in the file when this returns.
-    pub fn feed(&mut self, rank: u32, mut chunks: &[u8]) -> Result<(), Error> {
-        while !chunks.is_empty() {
-            chunks = self.take(rank, chunks)?;
-        }
-        Ok(())
-    }
-
-    /// Ends the file, however the job ended.
-    pub fn finish(mut self) -> Result<(), Error> {
-        self.close()
-    }
-
-    /// Adds the first chunk of `bytes`, and returns the rest.
-    fn take<'a>(&mut self, rank: u32, bytes: &'a [u8]) -> Result<&'a [u8], Error> {
+    /// Adds the next chunk of `rank`. It is in the file when this returns.
+    pub fn feed(&mut self, rank: u32, chunk: &[u8]) -> Result<(), Error> {
         if rank >= MAX_RANKS {
             return Err(Error::Chunk { rank, fault: format!("a trace holds at most {MAX_RANKS} ranks") });
         }
         let entry = self.ranks.entry(rank).or_insert_with(|| Some(Rank::new(rank, self.origin)));
-        let (Some(state), Some(_)) = (entry.as_mut(), &self.file) else { return Ok(&[]) };
-        let outcome = split(bytes)
-            .and_then(|(number, records, rest)| state.chunk(number, records, &mut self.tracks).map(|()| rest));
+        let (Some(state), Some(_)) = (entry.as_mut(), &self.file) else { return Ok(()) };
+        let outcome = state.chunk(chunk, &mut self.tracks);
         if outcome.is_err() {
             *entry = None;
         }
         self.write()?;
         outcome.map_err(|fault| Error::Chunk { rank, fault })
+    }
+
+    /// Ends the file, however the job ended.
+    pub fn finish(mut self) -> Result<(), Error> {
+        self.close()
     }
 
     fn write(&mut self) -> Result<(), Error> {
@@ -108,15 +96,5 @@ impl Writer {
 impl Drop for Writer {
     fn drop(&mut self) {
         let _ = self.close();
-    }
-}
-
-/// The first chunk's number and records, and what follows it.
-fn split(bytes: &[u8]) -> Result<(u32, &[u8], &[u8]), String> {
-    let (header, _) = Header::read_from_prefix(bytes).map_err(|_| format!("a chunk has only {} bytes", bytes.len()))?;
-    let length = header.length.get() as usize;
-    match bytes.get(size_of::<Header>()..length) {
-        Some(records) if length <= MAX_CHUNK => Ok((header.number.get(), records, &bytes[length..])),
-        _ => Err(format!("a chunk of {} bytes claims to have {length}", bytes.len())),
     }
 }

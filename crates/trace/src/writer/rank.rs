@@ -7,10 +7,10 @@ use zerocopy::TryFromBytes;
 use zerocopy::little_endian::U16;
 
 use super::tracks::{End, Matched, OpenCall, Tracks};
-use crate::Name;
 use crate::event::{MAX_RANKS, PAUSE, RESUME, track};
-use crate::record::{Begin, Channel, Kind, Match, Moment, Transfer};
+use crate::record::{Begin, Channel, ChunkNumber, Kind, Match, Moment, Transfer};
 use crate::role::Role;
+use crate::{MAX_CHUNK, Name};
 
 /// Calls nest only through callbacks, so this many at once means that their ends are missing.
 const MAX_DEPTH: usize = 1024;
@@ -53,7 +53,11 @@ impl Rank {
         Self { rank, origin, latest: None, next_chunk: 0, names: Vec::new(), threads: BTreeMap::new() }
     }
 
-    pub fn chunk(&mut self, number: u32, mut records: &[u8], tracks: &mut Tracks) -> Result<(), String> {
+    pub fn chunk(&mut self, mut records: &[u8], tracks: &mut Tracks) -> Result<(), String> {
+        if records.len() > MAX_CHUNK {
+            return Err(format!("a chunk has {} bytes", records.len()));
+        }
+        let number = read::<ChunkNumber>(&mut records)?.get();
         if number != self.next_chunk {
             return Err(format!("chunk {number} is out of order"));
         }

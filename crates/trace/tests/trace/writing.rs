@@ -111,7 +111,7 @@ fn names_and_chunks_are_bounded() {
     let chunks: Vec<_> = job.ranks[0].chunks.try_iter().collect();
     assert!(chunks.iter().all(|chunk| chunk.len() <= MAX_CHUNK));
     let (trace, mut writer) = Trace::create(1);
-    writer.feed(0, &chunks.concat()).unwrap();
+    chunks.iter().for_each(|chunk| writer.feed(0, chunk).unwrap());
     writer.finish().unwrap();
     let sends = trace.events("send");
     assert_eq!(sends[0]["args"]["site"], "€".repeat(1365));
