@@ -1,7 +1,7 @@
 //! The parsers of outside input, as pure functions for fuzzing. Each says whether it accepted `bytes`.
 
-use crate::frame::{self, Order, Report};
-use crate::hostfile;
+use crate::placement::hostfile;
+use crate::tree::frame::{self, Order, Report};
 
 /// A host file, the value of `--host`, and the lists of Grid Engine and LSF.
 pub fn hosts(bytes: &[u8]) -> bool {
@@ -18,7 +18,7 @@ pub fn hosts(bytes: &[u8]) -> bool {
 
 /// Slurm's compressed list of nodes.
 pub fn slurm_nodes(bytes: &[u8]) -> bool {
-    crate::slurm::expand_nodes(&String::from_utf8_lossy(bytes)).is_ok()
+    crate::placement::slurm::expand_nodes(&String::from_utf8_lossy(bytes)).is_ok()
 }
 
 /// Frames between agents, in either direction.

@@ -1,0 +1,107 @@
+//! The command line: which command was asked for, the `options` of `mpiexec`, the `compiler` wrappers and `status`.
+
+mod compiler;
+pub mod options;
+pub mod status;
+
+use crate::complain;
+use crate::supervision::{guard, launch};
+use crate::tree::{agent, remote_shell};
+use anyhow::{Context, Result, bail, ensure};
+use compiler::Language;
+use lexopt::Arg;
+use options::Request;
+use rankwire_bootstrap::errand::SPAWN_FLAG;
+use std::ffi::OsString;
+use std::io::Write;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Command, ExitCode};
+
+const VERSION: &str = concat!("Rankwire ", env!("CARGO_PKG_VERSION"), "\n");
+
+const HELP: &str = "\
+Usage: rankwire COMMAND
+
+Commands:
+  run [OPTIONS] PROGRAM [ARGUMENTS]   start an MPI job; the same as mpiexec
+  status [PID]                        print what each rank of your running jobs waits for
+  report FILE [-o PAGE]               make an HTML page of a trace; by default FILE with .html
+  info [--json]                       list the transports, the settings and the RDMA ports
+  perf                                measure latency and bandwidth; start it on two ranks
+  help, --help                        print this text
+  --version                           print the version
+";
+
+/// Runs the command called `name`; a name that is no command's means `rankwire`.
+///
+/// This is the whole of a `main`: it may fork, replace or end the process, which must have only one thread.
+pub fn run(name: &str, arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
+    let arguments: Vec<OsString> = arguments.into_iter().collect();
+    let outcome = match name {
+        _ if arguments == [remote_shell::AGENT_FLAG] => guard::run("the agent", agent::run),
+        _ if arguments == [SPAWN_FLAG] => guard::run("the launcher", launch::run_for_outsider),
+        "mpiexec" | "mpirun" => mpiexec(arguments),
+        "mpicc" => compiler::run(Language::C, arguments),
+        "mpicxx" | "mpic++" => compiler::run(Language::Cxx, arguments),
+        _ => rankwire(arguments),
+    };
+    outcome.unwrap_or_else(|error| {
+        complain(&format!("{error:#}"));
+        ExitCode::from(2)
+    })
+}
+
+fn rankwire(mut arguments: Vec<OsString>) -> Result<ExitCode> {
+    let command = if arguments.is_empty() { "help".into() } else { arguments.remove(0) };
+    match &*command.to_string_lossy() {
+        "run" => mpiexec(arguments),
+        "status" => answer(status::ask(&arguments)?),
+        "report" => report(arguments),
+        command @ ("info" | "perf") => inspect(command, arguments),
+        "help" | "--help" | "-h" => answer(HELP),
+        "--version" | "-V" => answer(VERSION),
+        unknown => bail!("there is no command '{unknown}'; see rankwire --help"),
+    }
+}
+
+fn report(arguments: Vec<OsString>) -> Result<ExitCode> {
+    const USAGE: &str = "usage: rankwire report FILE [-o PAGE]";
+    let (mut parser, mut trace, mut page) = (lexopt::Parser::from_args(arguments), None, None);
+    while let Some(argument) = parser.next()? {
+        match argument {
+            Arg::Short('o') | Arg::Long("output") => page = Some(PathBuf::from(parser.value()?)),
+            Arg::Value(path) if trace.is_none() => trace = Some(PathBuf::from(path)),
+            _ => bail!(USAGE),
+        }
+    }
+    let trace = trace.context(USAGE)?;
+    let (html, page) = (rankwire_trace::report(&trace)?, page.unwrap_or_else(|| trace.with_extension("html")));
+    ensure!(page.canonicalize().ok() != trace.canonicalize().ok(), "the page would replace the trace; name it with -o");
+    std::fs::write(&page, html).with_context(|| format!("cannot write {}", page.display()))?;
+    complain(&format!("wrote {}", page.display()));
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Becomes the program that holds the commands which need the engine.
+fn inspect(command: &str, arguments: Vec<OsString>) -> Result<ExitCode> {
+    let program = std::env::current_exe()?.with_file_name("rankwire-inspect");
+    let error = Command::new(&program).arg(command).args(arguments).exec();
+    bail!("rankwire {command} needs {}, which `cargo xtask install` provides: {error}", program.display())
+}
+
+fn mpiexec(arguments: Vec<OsString>) -> Result<ExitCode> {
+    match options::parse(arguments)? {
+        Request::Help => answer(options::HELP),
+        Request::Version => answer(VERSION),
+        Request::Launch(options) => guard::run("the launcher", |signals| launch::run(&options, signals)),
+    }
+}
+
+/// Prints what the user asked for.
+fn answer(text: impl AsRef<[u8]>) -> Result<ExitCode> {
+    match std::io::stdout().write_all(text.as_ref()) {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => bail!("cannot write the output: {error}"),
+        _ => Ok(ExitCode::SUCCESS),
+    }
+}

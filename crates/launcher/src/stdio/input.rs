@@ -1,0 +1,45 @@
+//! Carries our standard input to a rank on another host, one piece at a time.
+
+use crate::polling::{CHUNK, Ready, Watch};
+use crate::tree::frame::Order;
+use rustix::io::Errno;
+use std::io::{self, Stdin};
+use std::time::{Duration, Instant};
+
+/// How often a job in the background looks whether it has been brought to the foreground.
+const GLANCE: Duration = Duration::from_millis(250);
+
+pub struct Input {
+    stdin: Stdin,
+    /// The rank that is ready for the next piece.
+    pub wanted_by: Option<u32>,
+}
+
+impl Input {
+    pub fn new() -> Self {
+        Self { stdin: io::stdin(), wanted_by: None }
+    }
+
+    pub fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
+        if self.wanted_by.is_none() {
+            return;
+        }
+        // In the background, what is typed is for the shell.
+        match rustix::termios::tcgetpgrp(&self.stdin) {
+            Ok(foreground) if foreground != rustix::process::getpgrp() => watch.until(Some(Instant::now() + GLANCE)),
+            _ => watch.input(&self.stdin),
+        }
+    }
+
+    pub fn serve(&mut self, ready: &Ready) -> Option<Order> {
+        let rank = self.wanted_by.filter(|_| ready.has(&self.stdin))?;
+        let mut bytes = vec![0; CHUNK];
+        let length = match rustix::io::read(&self.stdin, &mut bytes) {
+            Err(Errno::AGAIN | Errno::INTR) => return None,
+            outcome => outcome.unwrap_or(0),
+        };
+        bytes.truncate(length);
+        self.wanted_by = None;
+        Some(Order::Input { rank, bytes: bytes.into() })
+    }
+}

@@ -1,0 +1,247 @@
+//! Merges the ranks' output, from whichever host, into ours.
+
+use crate::command_line::options::Options;
+use crate::placement::plan::Plan;
+use crate::polling::{Ready, Watch};
+use crate::stdio::lines::Lines;
+use crate::stdio::writer::{self, Destination, Writer};
+use crate::supervision::course::LAST_WORDS;
+use crate::supervision::signals::{Notice, Signals};
+use crate::supervision::stopping::Stopping;
+use crate::supervision::verdict::Verdict;
+use crate::tree::frame::{Order, Outlet};
+use anyhow::{Context, Result};
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::BorrowedFd;
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+/// With this many bytes waiting for a reader, ranks are held up. Enough to keep the writing thread busy.
+const MOST_BACKLOG: usize = 1 << 20;
+
+/// What each line begins with.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Tag {
+    /// As MPICH writes it.
+    Rank,
+    /// As Open MPI writes it.
+    RankAndStream,
+}
+
+/// One of our streams, or both if they go to one place.
+struct Sink {
+    /// What it carries. Each has a source in `lines` for each rank.
+    outlets: &'static [Outlet],
+    lines: Lines,
+    /// For tags: whether each source has begun a line.
+    mid_line: Vec<bool>,
+    /// The sources that wait to be resumed.
+    paused: Vec<usize>,
+    /// When `lines` may have something to release.
+    due: Option<Instant>,
+    stream: BorrowedFd<'static>,
+    writer: Writer,
+    closed: bool,
+}
+
+pub struct Output {
+    /// The last takes our own messages.
+    sinks: Vec<Sink>,
+    tag: Option<Tag>,
+    /// Where copies go, once [`create_copies`] has made their files, and what writes them.
+    copies: Option<(PathBuf, Writer)>,
+}
+
+fn name(outlet: Outlet) -> &'static str {
+    match outlet {
+        Outlet::Stdout => "stdout",
+        Outlet::Stderr => "stderr",
+    }
+}
+
+/// The file that gets a copy, named as Open MPI names it.
+fn copy_path(folder: &Path, job: u32, size: u32, rank: u32, outlet: Outlet) -> PathBuf {
+    let digits = size.ilog10() as usize + 1;
+    folder.join(format!("{}/rank.{rank:0digits$}/{}", job + 1, name(outlet)))
+}
+
+/// Makes an empty file for each stream of a job's `size` ranks. On slow storage this takes long.
+pub fn create_copies(folder: &Path, job: u32, size: u32) -> Result<()> {
+    for rank in 0..size {
+        for path in [Outlet::Stdout, Outlet::Stderr].map(|outlet| copy_path(folder, job, size, rank, outlet)) {
+            let made = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| File::create(&path));
+            made.with_context(|| format!("cannot write {}", path.display()))?;
+        }
+    }
+    Ok(())
+}
+
+impl Sink {
+    fn write(&mut self, bytes: Vec<u8>) {
+        self.writer.write(Destination::Stream(self.stream), bytes);
+    }
+
+    fn release(&mut self, now: Instant) {
+        let mut released = Vec::new();
+        self.due = self.lines.release(now, &mut released);
+        self.write(released);
+    }
+
+    fn reader_left(&self) -> bool {
+        self.writer.error().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+    }
+}
+
+impl Output {
+    pub fn new(options: &Options, plan: &Plan) -> Result<Self> {
+        let (size, stdout, stderr) = (plan.size() as usize, rustix::stdio::stdout(), rustix::stdio::stderr());
+        let sink = |&(outlets, stream): &(&'static [Outlet], _)| {
+            let sources = outlets.len() * size;
+            let prompter = outlets.len() * plan.reader() as usize;
+            let (lines, mid_line) = (Lines::new(sources, prompter, Instant::now()), vec![false; sources]);
+            let (writer, paused) = (Writer::new()?, Vec::new());
+            io::Result::Ok(Sink { outlets, lines, mid_line, paused, due: None, stream, writer, closed: false })
+        };
+        let streams: &[(&[Outlet], _)] = match (plan.two_pipes, writer::streams_differ()) {
+            (false, _) => &[(&[Outlet::Stdout], stderr)],
+            (true, false) => &[(&[Outlet::Stdout, Outlet::Stderr], stderr)],
+            (true, true) => &[(&[Outlet::Stdout], stdout), (&[Outlet::Stderr], stderr)],
+        };
+        let sinks = streams.iter().map(sink).collect::<io::Result<_>>().context("cannot forward the ranks' output")?;
+        let copies = options.output_folder.clone().map(|folder| Writer::new().map(|copier| (folder, copier)));
+        Ok(Self { sinks, tag: options.tag, copies: copies.transpose().context("cannot copy the ranks' output")? })
+    }
+
+    /// Makes room for the ranks of a spawned job.
+    pub fn add(&mut self, plan: &Plan) -> Result<()> {
+        self.copies.iter().try_for_each(|(folder, _)| create_copies(folder, plan.number, plan.size()))?;
+        for sink in &mut self.sinks {
+            let sources = sink.outlets.len() * plan.numbers().end as usize;
+            sink.lines.grow(sources, Instant::now());
+            sink.mid_line.resize(sources, false);
+        }
+        Ok(())
+    }
+
+    fn copier(&self) -> Option<&Writer> {
+        self.copies.as_ref().map(|(_, copier)| copier)
+    }
+
+    fn writers(&self) -> impl Iterator<Item = &Writer> {
+        self.sinks.iter().map(|sink| &sink.writer).chain(self.copier())
+    }
+
+    /// Takes what `rank` of a job has written. No bytes means that it will write no more.
+    pub fn push(&mut self, plan: &Plan, rank: u32, outlet: Outlet, bytes: &[u8]) {
+        if let Some((folder, copier)) = &mut self.copies {
+            let path = copy_path(folder, plan.number, plan.size(), rank, outlet);
+            copier.write(Destination::File(path), bytes.to_vec());
+        }
+        for sink in &mut self.sinks {
+            let Some(position) = sink.outlets.iter().position(|&carried| carried == outlet) else { continue };
+            let (source, now) = ((plan.first + rank) as usize * sink.outlets.len() + position, Instant::now());
+            let tagged = self.tag.map(|tag| {
+                let tag = match tag {
+                    Tag::Rank => format!("[{rank}] "),
+                    Tag::RankAndStream => format!("[{},{rank}]<{}>:", plan.number + 1, name(outlet)),
+                };
+                with_tag(&tag, bytes, &mut sink.mid_line[source])
+            });
+            sink.lines.push(source, tagged.as_deref().unwrap_or(bytes), now);
+            sink.paused.extend((!bytes.is_empty()).then_some(source));
+            sink.due = Some(now);
+        }
+    }
+
+    /// Prints a message of ours, on lines of its own.
+    pub fn say(&mut self, message: &str) {
+        if let Some(sink) = self.sinks.last_mut() {
+            sink.release(Instant::now());
+            let newline = if sink.lines.take_floor() { "\n" } else { "" };
+            sink.write(format!("{newline}rankwire: {message}\n").into());
+        }
+    }
+
+    pub fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
+        self.writers().for_each(|writer| watch.input(writer.progress()));
+        for sink in &self.sinks {
+            watch.until(sink.due.filter(|_| sink.writer.backlog() < MOST_BACKLOG));
+        }
+    }
+
+    /// Writes what is due, and returns the orders that let the ranks go on.
+    pub fn serve(&mut self, ready: &Ready) -> Vec<Order> {
+        let (mut orders, now) = (Vec::new(), Instant::now());
+        self.writers().filter(|writer| ready.has(writer.progress())).for_each(Writer::note_progress);
+        let copies_keep_up = self.copier().is_none_or(|copier| copier.backlog() < MOST_BACKLOG);
+        for sink in &mut self.sinks {
+            if sink.due.is_some_and(|due| due <= now) && sink.writer.backlog() < MOST_BACKLOG {
+                sink.release(now);
+            }
+            if sink.writer.error().is_some() && !std::mem::replace(&mut sink.closed, true) {
+                orders.extend(sink.outlets.iter().copied().map(Order::Close));
+            }
+            let each = sink.outlets.len();
+            let resume = |source| Order::Resume { rank: (source / each) as u32, outlet: sink.outlets[source % each] };
+            let may_go_on = |source: &mut usize| copies_keep_up && sink.lines.has_room(*source);
+            orders.extend(sink.paused.extract_if(.., may_go_on).map(resume));
+        }
+        orders
+    }
+
+    /// Whether the reader of our output has closed it.
+    pub fn reader_left(&self) -> bool {
+        self.sinks.iter().any(Sink::reader_left)
+    }
+
+    /// Writes the rest of the output and then the verdict, and returns the job's status. A slow reader has as long as
+    /// it likes, until a signal to stop. If that has come already, it has the rest of the grace period.
+    pub fn finish(
+        mut self,
+        verdict: Verdict,
+        mut stopping: Option<&mut Stopping>,
+        signals: &Signals,
+    ) -> io::Result<u8> {
+        let now = Instant::now();
+        for sink in &mut self.sinks {
+            (0..sink.mid_line.len()).for_each(|source| sink.lines.push(source, &[], now));
+            sink.release(now);
+        }
+        verdict.messages.iter().for_each(|message| self.say(message));
+        while self.writers().any(|writer| writer.backlog() > 0) {
+            let deadline = stopping.as_ref().map(|stopping| stopping.deadline().max(now + LAST_WORDS));
+            let mut watch = Watch::default();
+            watch.input(signals);
+            watch.until(deadline);
+            self.writers().for_each(|writer| watch.input(writer.progress()));
+            if watch.wait()?.has(signals)
+                && let Notice::Stop { signal, sender } = signals.next()?
+            {
+                let Some(stopping) = &mut stopping else { return Ok(128 + signal.as_raw() as u8) };
+                stopping.hear(sender, Instant::now());
+            }
+            if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+                return Ok(verdict.status);
+            }
+            self.writers().for_each(Writer::note_progress);
+        }
+        let failed = self.sinks.iter().filter(|sink| !sink.reader_left()).find_map(|sink| sink.writer.error());
+        let Some(error) = failed.or(self.copier().and_then(Writer::error)) else {
+            return Ok(verdict.status);
+        };
+        crate::complain(&format!("cannot write the ranks' output: {error}"));
+        Ok(verdict.status.max(1))
+    }
+}
+
+fn with_tag(tag: &str, bytes: &[u8], mid_line: &mut bool) -> Vec<u8> {
+    let mut tagged = Vec::new();
+    for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
+        if !std::mem::replace(mid_line, !piece.ends_with(b"\n")) {
+            tagged.extend(tag.as_bytes());
+        }
+        tagged.extend(piece);
+    }
+    tagged
+}

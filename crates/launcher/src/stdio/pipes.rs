@@ -1,0 +1,112 @@
+//! The standard streams of one host's ranks. Each has one piece on its way at a time, so a slow reader holds up only
+//! those who write to it, and never the news of a failure.
+
+use crate::polling::{Inflow, Outflow, Ready, Watch};
+use crate::tree::frame::{News, Outlet, Report};
+use std::collections::BTreeMap;
+use std::io::{self, PipeReader, PipeWriter};
+
+struct Pipe {
+    inflow: Inflow<PipeReader>,
+    /// Its last piece has not been taken yet.
+    paused: bool,
+}
+
+#[derive(Default)]
+pub struct Pipes {
+    outputs: BTreeMap<(u32, Outlet), Pipe>,
+    /// Outlets that nobody reads.
+    closed: Vec<Outlet>,
+    input: Option<(u32, Outflow<PipeWriter>)>,
+}
+
+impl Pipe {
+    fn report(&mut self, (rank, outlet): (u32, Outlet), reports: &mut Vec<Report>) {
+        let mut report = |bytes: &[u8]| reports.push(Report::Rank(rank, News::Output(outlet, bytes.to_vec().into())));
+        if !self.inflow.received.is_empty() {
+            report(&self.inflow.received);
+            self.inflow.received.clear();
+            self.paused = true;
+        }
+        if self.inflow.ended {
+            report(&[]);
+        }
+    }
+}
+
+impl Pipes {
+    /// The standard output and standard error of `rank`.
+    pub fn add_output(&mut self, rank: u32, two_pipes: bool) -> io::Result<(PipeWriter, PipeWriter)> {
+        let mut add = |outlet| {
+            let (reader, writer) = io::pipe()?;
+            if !self.closed.contains(&outlet) {
+                self.outputs.insert((rank, outlet), Pipe { inflow: Inflow::new(reader)?, paused: false });
+            }
+            io::Result::Ok(writer)
+        };
+        let stdout = add(Outlet::Stdout)?;
+        let stderr = if two_pipes { add(Outlet::Stderr) } else { stdout.try_clone() }?;
+        Ok((stdout, stderr))
+    }
+
+    /// The standard input of `rank`, which comes from another host.
+    pub fn add_input(&mut self, rank: u32, reports: &mut Vec<Report>) -> io::Result<PipeReader> {
+        let (reader, writer) = io::pipe()?;
+        self.input = Some((rank, Outflow::new(writer)?));
+        reports.push(Report::Rank(rank, News::WantsInput));
+        Ok(reader)
+    }
+
+    pub fn watch<'a>(&'a self, watch: &mut Watch<'a>, listening: bool) {
+        self.outputs.values().filter(|pipe| listening && !pipe.paused).for_each(|pipe| pipe.inflow.watch(watch));
+        self.input.iter().for_each(|(_, input)| input.watch(watch));
+    }
+
+    pub fn serve(&mut self, ready: &Ready, reports: &mut Vec<Report>) {
+        self.outputs.retain(|&key, pipe| {
+            if !pipe.paused && ready.has(&pipe.inflow.source) {
+                pipe.inflow.read();
+                pipe.report(key, reports);
+            }
+            !pipe.inflow.ended
+        });
+        if let Some((_, input)) = self.input.as_mut().filter(|(_, input)| input.backlog() > 0) {
+            input.flush();
+            self.ask_for_input(reports);
+        }
+    }
+
+    pub fn resume(&mut self, rank: u32, outlet: Outlet) {
+        self.outputs.get_mut(&(rank, outlet)).into_iter().for_each(|pipe| pipe.paused = false);
+    }
+
+    /// Passes the loss of the reader on to the ranks, as SIGPIPE.
+    pub fn close(&mut self, outlet: Outlet) {
+        self.closed.push(outlet);
+        self.outputs.retain(|key, _| key.1 != outlet);
+    }
+
+    pub fn give_input(&mut self, rank: u32, bytes: &[u8], reports: &mut Vec<Report>) {
+        match &mut self.input {
+            Some((reader, _)) if *reader == rank && bytes.is_empty() => self.input = None,
+            Some((reader, input)) if *reader == rank => {
+                input.send(bytes.into());
+                self.ask_for_input(reports);
+            }
+            _ => {}
+        }
+    }
+
+    fn ask_for_input(&self, reports: &mut Vec<Report>) {
+        let hungry = self.input.as_ref().filter(|(_, input)| input.backlog() == 0 && !input.broken);
+        reports.extend(hungry.map(|&(rank, _)| Report::Rank(rank, News::WantsInput)));
+    }
+
+    /// Reports what the pipes hold. One that someone outside the job keeps open is not waited for.
+    pub fn drain(self, reports: &mut Vec<Report>) {
+        for (key, mut pipe) in self.outputs {
+            pipe.inflow.drain();
+            pipe.report(key, reports);
+        }
+    }
+}

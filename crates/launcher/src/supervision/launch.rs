@@ -1,0 +1,161 @@
+//! From a command line to a running job: find the hosts, start their agents, and plan the ranks.
+
+use crate::command_line::options::Options;
+use crate::placement::allocation::Allocation;
+use crate::placement::binding;
+use crate::placement::hosts::{Hosts, loads};
+use crate::placement::plan::{Origin, Plan};
+use crate::placement::topology::{Level, Machine};
+use crate::polling::Watch;
+use crate::stdio::output;
+use crate::supervision::outsider::Outsider;
+use crate::supervision::signals::{Notice, Signals};
+use crate::supervision::spawning::Estate;
+use crate::supervision::supervisor::Supervisor;
+use crate::supervision::verdict::Verdict;
+use crate::tree::child;
+use crate::tree::frame::{Order, Report};
+use crate::tree::host::Seat;
+use crate::tree::node::Node;
+use crate::tree::remote_shell::Route;
+use anyhow::{Context, Result, anyhow};
+use rankwire_bootstrap::wire;
+use std::collections::HashSet;
+use std::path::Path;
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+/// How long the agents of a job that never began have to leave. They would by themselves, once cut off.
+const DISMISSAL: Duration = Duration::from_millis(500);
+/// How often to look whether the output files are made. Too short for a user to notice.
+const GLANCE: Duration = Duration::from_millis(5);
+
+/// Runs the job to its end, and returns its status.
+pub fn run(options: &Options, signals: &Signals) -> Result<ExitCode> {
+    run_with(options, None, signals)
+}
+
+/// Runs the one job that a process with no launcher of ours spawns, after a first job that has no ranks.
+pub fn run_for_outsider(signals: &Signals) -> Result<ExitCode> {
+    run_with(&Options::default(), Some(Outsider::new()?), signals)
+}
+
+fn run_with(options: &Options, outsider: Option<Outsider>, signals: &Signals) -> Result<ExitCode> {
+    options.ignored.iter().for_each(|option| crate::complain(&format!("{option} is ignored: it is for Open MPI")));
+    let (start, limit) = (Instant::now(), options.time_limit()?);
+    let allocation = match Allocation::find(|name| std::env::var(name).ok()) {
+        // A container may have the scheduler's variables, but not its files.
+        Err(_) if options.names_hosts() => Allocation::default(),
+        found => found.map_err(|error| anyhow!("{error:#}; correct or unset it, or name the hosts with --host"))?,
+    };
+    let hosts = Hosts::gather(options, &allocation, &wire::host_name())?;
+
+    let mut machines = vec![Machine::default(); hosts.names.len()];
+    let secret = wire::random()?;
+    let seat = hosts.local.map(|host| {
+        let by_numa =
+            options.mapping.level == Some(Level::Numa) || options.binding == binding::Binding::To(Level::Numa);
+        machines[host as usize] = Machine::here(by_numa || hosts.names.len() > 1);
+        Seat { host, machine: machines[host as usize].clone(), secret, beside_mpiexec: true }
+    });
+    // Hosts that get no rank even if all are small are left alone.
+    let loads = loads(&hosts.place(options, &machines)?.hosts, machines.len());
+    let is_wanted = |(host, _): &(u32, String)| loads[*host as usize] > 0 && Some(*host) != hosts.local;
+    let remote: Vec<(u32, String)> = (0..).zip(hosts.names.iter().cloned()).filter(is_wanted).collect();
+
+    let (mut node, deadline) = (Node::new(seat), limit.map(|limit| start + limit));
+    if remote.is_empty() {
+        let plan = Plan::new(options, &hosts, &machines, Origin::default())?;
+        options.output_folder.iter().try_for_each(|folder| output::create_copies(folder, 0, plan.size()))?;
+        let estate = Estate { options, hosts, machines, allocation, secret, reached: HashSet::new() };
+        return Supervisor::new(estate, plan, deadline, outsider)?.run(&mut node, signals);
+    }
+    let signals = &signals.catch_suspension_too().context("cannot catch signals")?;
+    let route = Route::choose(options, allocation.launcher_for(remote.iter().map(|(_, name)| &**name)))?;
+    let origin = Origin::here(&route).context("cannot find the working folder")?;
+    node.reach(&remote, route, secret)?;
+
+    let mut awaited: HashSet<u32> = remote.iter().map(|host| host.0).collect();
+    let mut failure = None;
+    while failure.is_none() && !awaited.is_empty() {
+        failure = step(&mut node, signals, deadline)?;
+        for report in node.reports() {
+            match report {
+                Report::Arrived { host, machine } if awaited.remove(&host) => machines[host as usize] = machine,
+                Report::Lost { cause, .. } => drop(failure.get_or_insert(Verdict::new(1, cause))),
+                _ => {}
+            }
+        }
+        if let Some(host) = awaited.iter().min().filter(|_| deadline.is_some_and(|time| Instant::now() >= time)) {
+            failure
+                .get_or_insert(Verdict::timed_out(&format!("host {} had not answered", hosts.names[*host as usize])));
+        }
+    }
+    let prepare = || {
+        let plan = Plan::new(options, &hosts, &machines, origin)?;
+        if let Some(folder) = &options.output_folder
+            && let Some(verdict) = create_copies_aside(folder, plan.size(), &mut node, signals, deadline)?
+        {
+            return Ok(Err(verdict));
+        }
+        let reached = remote.iter().map(|host| host.0).collect();
+        let estate = Estate { options, hosts, machines, allocation, secret, reached };
+        Supervisor::new(estate, plan, deadline, outsider).map(Ok)
+    };
+    let refusal = |error: anyhow::Error| Err(Verdict::new(2, format!("{error:#}")));
+    let verdict = match failure.map_or_else(|| prepare().unwrap_or_else(refusal), Err) {
+        Ok(supervisor) => return supervisor.run(&mut node, signals),
+        Err(verdict) => verdict,
+    };
+    verdict.messages.iter().for_each(|message| crate::complain(message));
+    node.obey(Order::End);
+    let dismissed = Instant::now() + DISMISSAL;
+    while !node.is_over() && Instant::now() < dismissed {
+        step(&mut node, signals, Some(dismissed))?;
+        node.reports();
+    }
+    Ok(verdict.status.into())
+}
+
+/// Makes the output files on another thread, since the agents leave if beats stop. How many are needed is known only
+/// once all have arrived. Returns a verdict if the job must end first.
+fn create_copies_aside(
+    folder: &Path,
+    size: u32,
+    node: &mut Node,
+    signals: &Signals,
+    deadline: Option<Instant>,
+) -> Result<Option<Verdict>> {
+    let owned = folder.to_owned();
+    let creator = std::thread::Builder::new().spawn(move || output::create_copies(&owned, 0, size));
+    let creator = creator.map_err(child::name_process_limit)?;
+    while !creator.is_finished() {
+        let stopped = step(node, signals, Some(Instant::now() + GLANCE))?;
+        let lost = node.reports().into_iter().find_map(|report| match report {
+            Report::Lost { cause, .. } => Some(Verdict::new(1, cause)),
+            _ => None,
+        });
+        let expired = deadline.filter(|&time| Instant::now() >= time);
+        let late = expired.map(|_| Verdict::timed_out(&format!("files were still being made in {}", folder.display())));
+        if let Some(verdict) = stopped.or(lost).or(late) {
+            return Ok(Some(verdict));
+        }
+    }
+    creator.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).map(|()| None)
+}
+
+/// Serves the agents once. Returns a verdict if the user wants the job stopped.
+fn step(node: &mut Node, signals: &Signals, deadline: Option<Instant>) -> Result<Option<Verdict>> {
+    let mut watch = Watch::default();
+    watch.input(signals);
+    watch.until(deadline);
+    node.watch(&mut watch, true);
+    let ready = watch.wait()?;
+    match ready.has(signals).then(|| signals.next()).transpose()? {
+        Some(Notice::ChildEnded) => node.reap(),
+        Some(Notice::Stop { signal, .. }) => return Ok(Some(Verdict::stopped_by(signal.as_raw()))),
+        _ => {}
+    }
+    node.serve(&ready, true);
+    Ok(None)
+}

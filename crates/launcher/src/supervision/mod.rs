@@ -1,0 +1,19 @@
+//! Supervision: running a job to its end.
+//!
+//! `mpiexec` is two processes. The one that the user started only passes signals on (`guard`). Its child prepares the
+//! job (`launch`) and becomes the `supervisor`, which answers the ranks and decides when the job is over (`course`,
+//! `stopping`) and why (`verdict`). Jobs that ranks start (`errands`, `spawning`) run on the same tree of agents.
+
+pub mod course;
+pub mod descendants;
+mod errands;
+#[allow(unsafe_code)]
+pub mod guard;
+pub mod launch;
+mod outsider;
+#[allow(unsafe_code)]
+pub mod signals;
+mod spawning;
+pub mod stopping;
+mod supervisor;
+pub mod verdict;

@@ -1,0 +1,114 @@
+//! The launcher's process on another host. It talks to its parent over standard input and output, so no port listens.
+
+use crate::placement::topology::Machine;
+use crate::polling::{Inflow, Outflow, Watch};
+use crate::supervision::signals::{Notice, Sender, Signals};
+use crate::tree::frame::{self, Appointment, GREETING, Order, RELEASE, Report};
+use crate::tree::host::Seat;
+use crate::tree::node::Node;
+use crate::tree::pulse::Pulse;
+use crate::tree::remote_shell::HOST_TIMEOUT;
+use anyhow::{Result, bail};
+use rankwire_bootstrap::sealing::Sealer;
+use std::io::{self, Stdin, Stdout};
+use std::process::ExitCode;
+use std::time::Instant;
+
+/// With this many bytes waiting to go up, ranks and children are not read. A few of the longest messages of a rank.
+const MOST_BACKLOG: usize = 4 << 20;
+
+struct Agent {
+    down: Inflow<Stdin>,
+    up: Outflow<Stdout>,
+    pulse: Pulse,
+    sealer: Sealer,
+    node: Node,
+}
+
+/// Serves the parent until it ends the job or is lost. The caller kills whatever is left.
+pub fn run(signals: &Signals) -> Result<ExitCode> {
+    let mut agent = Agent {
+        down: Inflow::new(io::stdin())?,
+        up: Outflow::new(io::stdout())?,
+        pulse: Pulse::new(HOST_TIMEOUT, Instant::now()),
+        sealer: Sealer::new()?,
+        node: Node::default(),
+    };
+    agent.up.send(format!("{GREETING}{RELEASE}\n").as_bytes().into());
+    agent.report(&Report::Key(agent.sealer.public()));
+    while !agent.node.is_over() {
+        agent.step(signals)?;
+    }
+    agent.report(&Report::Done);
+    while agent.up.backlog() > 0 {
+        agent.step(signals)?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+impl Agent {
+    fn report(&mut self, report: &Report) {
+        self.up.send(frame::encode(report));
+    }
+
+    fn step(&mut self, signals: &Signals) -> Result<()> {
+        let (mut watch, listening) = (Watch::default(), self.up.backlog() < MOST_BACKLOG);
+        watch.input(signals);
+        watch.until(Some(self.pulse.next_beat));
+        self.down.watch(&mut watch);
+        self.up.watch(&mut watch);
+        self.node.watch(&mut watch, listening);
+        let ready = watch.wait()?;
+
+        match ready.has(signals).then(|| signals.next()).transpose()? {
+            Some(Notice::ChildEnded) => self.node.reap(),
+            Some(Notice::Stop { signal, sender }) => match self.node.host_at_work() {
+                Some(host) if sender != Sender::DeadGuard => {
+                    self.report(&Report::Signalled { host, signal: signal.as_raw() });
+                }
+                _ => {
+                    self.report(&Report::Stopped(signal.as_raw()));
+                    return self.leave("the agent was stopped");
+                }
+            },
+            _ => {}
+        }
+        self.up.flush();
+        if ready.has(&self.down.source) && self.down.read() {
+            self.pulse.hear();
+            frame::take_all(&mut self.down.received)?.into_iter().try_for_each(|order| self.obey(order))?;
+        }
+        self.node.serve(&ready, listening);
+        self.node.reports().iter().for_each(|report| self.report(report));
+        if self.pulse.is_due(Instant::now()) {
+            self.report(&Report::Beat);
+        }
+        if self.down.ended || self.up.broken || self.pulse.has_stopped() {
+            return self.leave("the agent has lost mpiexec");
+        }
+        Ok(())
+    }
+
+    /// Ends what is on and below this host, without waiting to hear of it.
+    fn leave(&mut self, why: &'static str) -> Result<()> {
+        self.node.obey(Order::End);
+        bail!(why)
+    }
+
+    fn obey(&mut self, order: Order) -> Result<()> {
+        match order {
+            Order::Beat => {}
+            Order::Appoint(appointment) => {
+                let Appointment { host, below, route, key, sealed_secret } = *appointment;
+                let (secret, machine) = (self.sealer.seal_or_open(key, sealed_secret)?, Machine::here(true));
+                self.report(&Report::Arrived { host, machine: machine.clone() });
+                self.pulse = Pulse::new(route.patience, Instant::now());
+                self.node = Node::new(Some(Seat { host, machine, secret, beside_mpiexec: false }));
+                self.node.reach(&below, route, secret)?;
+            }
+            Order::Start(plan) if !plan.is_sound() => bail!("the agent was sent a plan that makes no sense"),
+            order => self.node.obey(order),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,244 @@
+//! The connection to one child in the tree: an agent, behind the standard input and output of `ssh` or `srun`.
+
+use crate::polling::{Inflow, Outflow, Ready, Watch};
+use crate::supervision::signals;
+use crate::supervision::verdict::Ending;
+use crate::tree::child;
+use crate::tree::frame::{self, Appointment, GREETING, Order, RELEASE, Report};
+use crate::tree::pulse::Pulse;
+use crate::tree::remote_shell::Route;
+use anyhow::{Result, bail, ensure};
+use rankwire_bootstrap::sealing::Sealer;
+use rustix::process::{self, Pid, Signal};
+use std::io::{self, PipeReader, PipeWriter};
+use std::os::unix::process::CommandExt;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+/// How much is kept of what the remote shell prints. Its last lines say why it failed.
+const KEPT: usize = 2048;
+/// How long a shell whose agent has died has to exit and say why. A job must end within 1 s.
+const SHELL_EXIT: Duration = Duration::from_millis(300);
+/// How long a shell has to exit after its agent has finished. `srun` closes its step meanwhile.
+const FAREWELL: Duration = Duration::from_secs(3);
+
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    /// The agent has not spoken, so what arrives is from start-up files.
+    Calling,
+    Greeted,
+    Appointed,
+    /// It has sent its last frame.
+    Finished,
+    /// It has been reported lost.
+    Lost,
+}
+
+/// What a host hands on to its children.
+pub struct Inheritance {
+    pub route: Route,
+    pub sealer: Sealer,
+    pub secret: [u8; 32],
+    /// It is an agent's, not that of `mpiexec`.
+    pub is_relayed: bool,
+}
+
+pub struct Branch {
+    /// The child's host, and then those below it that have not been lost, in order of number.
+    hosts: Vec<(u32, String)>,
+    inheritance: Rc<Inheritance>,
+    /// Until it has ended, or has been killed.
+    pub shell: Option<Pid>,
+    state: State,
+    down: Outflow<PipeWriter>,
+    up: Inflow<PipeReader>,
+    complaints: Inflow<PipeReader>,
+    pulse: Pulse,
+    /// When to stop waiting for the shell to exit.
+    give_up: Option<Instant>,
+}
+
+impl Branch {
+    pub fn start(hosts: &[(u32, String)], inheritance: &Rc<Inheritance>) -> io::Result<Self> {
+        let ((input, down), (up, output), (complaints, errors)) = (io::pipe()?, io::pipe()?, io::pipe()?);
+        let mut command = inheritance.route.command(&hosts[0].1);
+        // In a group of its own it does not get the terminal's Ctrl-C, which it must live to pass on.
+        command.stdin(input).stdout(output).stderr(errors).process_group(0);
+        Ok(Self {
+            hosts: hosts.to_vec(),
+            inheritance: inheritance.clone(),
+            state: State::Calling,
+            down: Outflow::new(down)?,
+            up: Inflow::new(up)?,
+            complaints: Inflow::new(complaints)?,
+            pulse: Pulse::new(inheritance.route.patience, Instant::now()),
+            give_up: None,
+            shell: Some(child::start_shell(command)?),
+        })
+    }
+
+    /// It no longer leads to a host that was lost, which a later spawn may reach by another branch.
+    pub fn leads_to(&self, host: u32) -> bool {
+        self.state != State::Lost && self.hosts.binary_search_by_key(&host, |(number, _)| *number).is_ok()
+    }
+
+    pub fn send(&mut self, frame: Rc<[u8]>) {
+        if self.state == State::Appointed {
+            self.down.send(frame);
+        }
+    }
+
+    /// Called after [`Order::End`] has been sent. An agent that could not be sent it has started nothing.
+    pub fn end(&mut self) {
+        if matches!(self.state, State::Calling | State::Greeted) {
+            self.state = State::Finished;
+            self.give_up = Some(Instant::now() + SHELL_EXIT);
+            self.shell.map(|shell| process::kill_process_group(shell, child::HANG_UP));
+        }
+    }
+
+    pub fn watch<'a>(&'a self, watch: &mut Watch<'a>, listening: bool) {
+        if self.shell.is_some() {
+            self.down.watch(watch);
+            self.complaints.watch(watch);
+            if listening {
+                self.up.watch(watch);
+            }
+            watch.until(self.give_up.or(Some(self.pulse.next_beat)));
+        }
+    }
+
+    /// While not `listening`, nothing is read, and so silence means nothing.
+    pub fn serve(&mut self, ready: &Ready, listening: bool, reports: &mut Vec<Report>) {
+        if self.shell.is_none() {
+            return;
+        }
+        self.down.flush();
+        if ready.has(&self.complaints.source) {
+            self.complaints.read();
+            keep_the_end(&mut self.complaints.received);
+        }
+        let heard = ready.has(&self.up.source) && self.up.read();
+        if heard {
+            self.digest(reports);
+        }
+        if !listening || (heard && self.state != State::Calling) {
+            self.pulse.hear();
+        }
+        let now = Instant::now();
+        if self.pulse.is_due(now) {
+            self.send(frame::encode(&Order::Beat));
+        }
+        if self.up.ended {
+            self.give_up.get_or_insert(now + SHELL_EXIT);
+        }
+        if self.give_up.map_or(self.pulse.has_stopped(), |time| now >= time) {
+            let silence = format!("no answer for {} s; it or its network is down", self.pulse.patience.as_secs_f64());
+            self.lose(if self.up.ended { "the connection to its agent was closed" } else { &silence }, reports);
+            self.shell.take().map(|shell| process::kill_process_group(shell, Signal::KILL));
+        }
+    }
+
+    pub fn shell_ended(&mut self, ending: Ending, reports: &mut Vec<Report>) {
+        self.shell = None;
+        self.up.drain();
+        self.complaints.drain();
+        self.digest(reports);
+        let how = format!("{} {ending}", self.inheritance.route.program());
+        self.lose(&if self.state == State::Calling { how } else { format!("its agent has gone, and {how}") }, reports);
+    }
+
+    fn digest(&mut self, reports: &mut Vec<Report>) {
+        if let Err(error) = self.take_frames(reports) {
+            self.lose(&error.to_string(), reports);
+            // The agent cleans up when its input closes.
+            self.shell.take().map(|shell| process::kill_process_group(shell, child::HANG_UP));
+        }
+    }
+
+    fn take_frames(&mut self, reports: &mut Vec<Report>) -> Result<()> {
+        if self.state == State::Calling && !self.take_greeting()? {
+            return Ok(());
+        }
+        if matches!(self.state, State::Finished | State::Lost) {
+            self.up.received.clear();
+        }
+        for report in frame::take_all(&mut self.up.received)? {
+            match (self.state, report) {
+                (State::Greeted, Report::Key(key)) => self.appoint(key)?,
+                (State::Appointed, Report::Beat) => {}
+                (State::Appointed, Report::Done) => {
+                    (self.state, self.give_up) = (State::Finished, Some(Instant::now() + FAREWELL));
+                }
+                (_, Report::Stopped(signal)) => {
+                    self.lose(&format!("its agent was killed, or stopped by {}", signals::describe(signal)), reports);
+                    self.give_up = Some(Instant::now() + SHELL_EXIT);
+                }
+                (State::Appointed, Report::Lost { hosts, cause }) => {
+                    let child = self.hosts[0].0;
+                    self.hosts.retain(|(host, _)| *host == child || hosts.binary_search(host).is_err());
+                    reports.push(Report::Lost { hosts, cause });
+                }
+                (State::Appointed, report) => reports.push(report),
+                (State::Greeted, _) => bail!("its agent spoke out of turn"),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// Skips to the end of the agent's greeting. Whether that has come.
+    fn take_greeting(&mut self) -> Result<bool> {
+        let received = &mut self.up.received;
+        let start = received.windows(GREETING.len()).position(|window| window == GREETING.as_bytes());
+        let start = start.map_or(received.len(), |start| start + GREETING.len());
+        let Some(length) = received[start..].iter().position(|&byte| byte == b'\n') else {
+            keep_the_end(received);
+            return Ok(false);
+        };
+        let release = received[start..start + length].escape_ascii().to_string();
+        ensure!(release == RELEASE, "it has release {release} of Rankwire, and mpiexec has {RELEASE}");
+        received.drain(..=start + length);
+        self.complaints.received.clear();
+        self.state = State::Greeted;
+        Ok(true)
+    }
+
+    fn appoint(&mut self, key: [u8; 32]) -> Result<()> {
+        let Inheritance { route, sealer, secret, .. } = &*self.inheritance;
+        let appointment = Appointment {
+            host: self.hosts[0].0,
+            below: self.hosts[1..].to_vec(),
+            route: route.clone(),
+            key: sealer.public(),
+            sealed_secret: sealer.seal_or_open(key, *secret)?,
+        };
+        self.state = State::Appointed;
+        self.send(frame::encode(&Order::Appoint(Box::new(appointment))));
+        Ok(())
+    }
+
+    fn lose(&mut self, why: &str, reports: &mut Vec<Report>) {
+        let relayed = self.state == State::Calling && self.inheritance.is_relayed;
+        let verb = match std::mem::replace(&mut self.state, State::Lost) {
+            State::Calling | State::Greeted => "cannot start on",
+            State::Appointed => "lost",
+            State::Finished | State::Lost => return,
+        };
+        keep_the_end(&mut self.complaints.received);
+        let said = String::from_utf8_lossy(&self.complaints.received);
+        let lines = said.lines().map(|line| line.trim().trim_start_matches("rankwire: ")).filter(|it| !it.is_empty());
+        let mut cause =
+            lines.fold(format!("{verb} host {}: {why}", self.hosts[0].1), |text, line| text + "\n  " + line);
+        if relayed {
+            let here = rankwire_bootstrap::wire::host_name();
+            cause +=
+                &format!("\n  It was tried from {here}. With a --fanout of all the hosts, mpiexec tries each itself.");
+        }
+        reports.push(Report::Lost { hosts: self.hosts.iter().map(|host| host.0).collect(), cause });
+    }
+}
+
+fn keep_the_end(bytes: &mut Vec<u8>) {
+    bytes.drain(..bytes.len().saturating_sub(KEPT));
+}

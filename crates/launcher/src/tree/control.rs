@@ -1,0 +1,217 @@
+//! The launcher's end of the bootstrap protocol: admitting this host's ranks, and carrying their messages.
+
+use crate::polling::{Inflow, Outflow, Ready, Watch};
+use crate::supervision::descendants;
+use crate::tree::frame::{News, Report, Requests};
+use anyhow::{Context, Result};
+use rankwire_bootstrap::wire::{self, Description, MAX_BODY, Message};
+use rankwire_bootstrap::{Invitation, abort_status};
+use rustix::process::Pid;
+use std::collections::{BTreeMap, VecDeque};
+use std::io::{self, ErrorKind};
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
+use std::rc::Rc;
+
+/// The longest frame from a process that has not yet shown the key.
+const MAX_GREETING: usize = 256;
+/// How many silent connections may wait beyond the ranks expected, before the oldest is dropped.
+const SPARE_CONNECTIONS: usize = 16;
+
+struct Connection {
+    inflow: Inflow<Rc<UnixStream>>,
+    outflow: Outflow<Rc<UnixStream>>,
+}
+
+struct Place {
+    application: u32,
+    /// The process that has joined as this rank.
+    member: Option<Pid>,
+    connection: Option<Connection>,
+}
+
+pub struct Control {
+    listener: UnixListener,
+    name: String,
+    key: u128,
+    job: Description,
+    number: u32,
+    /// Connections that have not said who they are, the oldest first.
+    strangers: VecDeque<Connection>,
+    /// By number in the roster.
+    places: BTreeMap<u32, Place>,
+    /// How many places have no member yet.
+    vacant: usize,
+}
+
+impl Connection {
+    fn new(socket: UnixStream) -> io::Result<Self> {
+        let socket = Rc::new(socket);
+        Ok(Self { inflow: Inflow::new(socket.clone())?, outflow: Outflow::new(socket)? })
+    }
+
+    fn send(&mut self, message: &Message) {
+        self.outflow.send(message.encode().into());
+    }
+}
+
+impl Place {
+    /// Reports the whole frames that have been read, and the connection's end.
+    fn digest(&mut self, job: u32, rank: u32, reports: &mut Vec<Report>) {
+        let Some(Connection { inflow, .. }) = &mut self.connection else { return };
+        while let Some(taken) = Message::take(&mut inflow.received, MAX_BODY).transpose() {
+            reports.push(match taken {
+                Ok(Message::Card(card)) => {
+                    Report::Requests(Requests { job, cards: vec![(rank, card.into())], ..Requests::default() })
+                }
+                Ok(Message::Finalizing) => {
+                    Report::Requests(Requests { job, cards: Vec::new(), finalizing: (1, Some(rank)) })
+                }
+                Ok(Message::Diagnostic(bytes)) => Report::Rank(rank, News::Said(bytes.into())),
+                Ok(Message::Errand(ticket, errand)) => Report::Rank(rank, News::Asked(ticket, errand)),
+                Ok(Message::Abort(code, message)) => {
+                    Report::Rank(rank, News::Aborted { status: abort_status(code), message })
+                }
+                _ => {
+                    (inflow.received, inflow.ended) = (Vec::new(), true);
+                    let message = "wrote to mpiexec's socket, which belongs to MPI".to_owned();
+                    Report::Rank(rank, News::Aborted { status: 1, message })
+                }
+            });
+        }
+        if inflow.ended {
+            self.connection = None;
+            reports.push(Report::Rank(rank, News::Disconnected));
+        }
+    }
+}
+
+/// Whether `member` has started `newcomer`, which is then no second program of the rank's `wrapper`. What it started in
+/// the background has lost its parent and been adopted by this process, and so does not descend from the wrapper.
+fn was_started_by(member: Pid, newcomer: Pid, wrapper: Option<Pid>) -> bool {
+    let launcher = rustix::process::getpid();
+    let nearest = descendants::lineage(newcomer).find(|&pid| pid == member || pid == launcher || Some(pid) == wrapper);
+    newcomer != member && nearest.is_some_and(|pid| pid == member || pid == launcher)
+}
+
+impl Control {
+    /// Listens for the ranks of `host`, each given with the program that it runs.
+    pub fn listen(job: Description, number: u32, host: u32, ranks: impl Iterator<Item = (u32, u32)>) -> Result<Self> {
+        let name = format!("rankwire-{:016x}-{host}", job.id);
+        let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name)?)
+            .context("cannot open the socket on which ranks join")?;
+        listener.set_nonblocking(true)?;
+        let places: BTreeMap<_, _> =
+            ranks.map(|(rank, application)| (rank, Place { application, member: None, connection: None })).collect();
+        let key = u128::from_le_bytes(wire::random()?);
+        Ok(Self { listener, name, key, job, number, strangers: VecDeque::new(), vacant: places.len(), places })
+    }
+
+    pub fn invitation(&self, rank: u32) -> Invitation {
+        Invitation::new(&self.name, self.key, rank)
+    }
+
+    /// Whether no rank is connected, and none of them is among `started`.
+    pub fn is_deserted(&self, started: &BTreeMap<u32, Pid>) -> bool {
+        self.places.iter().all(|(rank, place)| place.connection.is_none() && !started.contains_key(rank))
+    }
+
+    pub fn member(&self, rank: u32) -> Option<Pid> {
+        self.places.get(&rank)?.member
+    }
+
+    pub fn members(&self) -> impl Iterator<Item = (u32, Pid)> {
+        self.places.iter().filter_map(|(&rank, place)| Some((rank, place.member?)))
+    }
+
+    pub fn watch<'a>(&'a self, watch: &mut Watch<'a>, listening: bool) {
+        watch.input(&self.listener);
+        self.strangers.iter().for_each(|stranger| stranger.inflow.watch(watch));
+        for connection in self.places.values().filter_map(|place| place.connection.as_ref()) {
+            connection.outflow.watch(watch);
+            if listening {
+                connection.inflow.watch(watch);
+            }
+        }
+    }
+
+    /// `started` has the process that was started for each rank.
+    pub fn serve(&mut self, ready: &Ready, started: &BTreeMap<u32, Pid>, reports: &mut Vec<Report>) -> Result<()> {
+        for (&rank, place) in &mut self.places {
+            if let Some(connection) = place.connection.as_mut().filter(|it| ready.has(&it.inflow.source)) {
+                connection.outflow.flush();
+                connection.inflow.read();
+                place.digest(self.number, rank, reports);
+            }
+        }
+        for stranger in std::mem::take(&mut self.strangers) {
+            if !ready.has(&stranger.inflow.source) {
+                self.strangers.push_back(stranger);
+            } else if let Some((rank, pid)) = self.hear(stranger, started) {
+                reports.push(Report::Rank(rank, News::Joined { wrapped: started.get(&rank) != Some(&pid) }));
+            }
+        }
+        if ready.has(&self.listener) { self.accept() } else { Ok(()) }
+    }
+
+    /// Sends a frame to `rank`, or to all. It waits here for a rank that does not read.
+    pub fn tell(&mut self, rank: Option<u32>, frame: &[u8]) {
+        let frame: Rc<[u8]> = frame.into();
+        let places = self.places.range_mut(rank.map_or(0..=u32::MAX, |rank| rank..=rank));
+        places.filter_map(|(_, place)| place.connection.as_mut()).for_each(|it| it.outflow.send(frame.clone()));
+    }
+
+    /// Reports all that `rank`, or every rank, has sent so far.
+    pub fn drain(&mut self, rank: Option<u32>, reports: &mut Vec<Report>) {
+        for (&rank, place) in self.places.range_mut(rank.map_or(0..=u32::MAX, |rank| rank..=rank)) {
+            place.connection.iter_mut().for_each(|connection| connection.inflow.drain());
+            place.digest(self.number, rank, reports);
+        }
+    }
+
+    fn accept(&mut self) -> Result<()> {
+        // Bounded, so that each connection is heard before newer ones can push it out.
+        for _ in 0..SPARE_CONNECTIONS {
+            let socket = match self.listener.accept() {
+                Ok((socket, _)) => socket,
+                Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::ConnectionAborted) => break,
+                Err(error) => return Err(error).context("cannot accept a rank's connection"),
+            };
+            if self.strangers.len() >= self.vacant + SPARE_CONNECTIONS {
+                self.strangers.pop_front();
+            }
+            self.strangers.push_back(Connection::new(socket)?);
+        }
+        Ok(())
+    }
+
+    /// Admits a stranger as a rank, turns it away, or lets it wait.
+    fn hear(&mut self, mut stranger: Connection, started: &BTreeMap<u32, Pid>) -> Option<(u32, Pid)> {
+        stranger.inflow.read();
+        let invited = match Message::take(&mut stranger.inflow.received, MAX_GREETING) {
+            Ok(None) => {
+                self.strangers.extend((!stranger.inflow.ended).then_some(stranger));
+                return None;
+            }
+            Ok(Some(Message::Join { key, rank })) if key == self.key => {
+                self.job.first.checked_add(rank).and_then(|rank| self.places.get_mut(&rank).zip(Some(rank)))
+            }
+            _ => None,
+        };
+        match (invited, rustix::net::sockopt::socket_peercred(&stranger.inflow.source)) {
+            (Some((Place { member: Some(member), .. }, rank)), Ok(peer)) => {
+                let is_alone = was_started_by(*member, peer.pid, started.get(&rank).copied());
+                stranger.send(&if is_alone { Message::Alone } else { Message::Taken(member.as_raw_pid() as u32) });
+            }
+            (Some((place, rank)), Ok(peer)) => {
+                stranger.send(&Message::Welcome(Description { application: place.application, ..self.job.clone() }));
+                (place.member, place.connection) = (Some(peer.pid), Some(stranger));
+                self.vacant -= 1;
+                return Some((rank, peer.pid));
+            }
+            // The header of the refusal tells a program of another version which one is ours.
+            _ => stranger.send(&Message::Refused),
+        }
+        None
+    }
+}

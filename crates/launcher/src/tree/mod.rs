@@ -1,0 +1,19 @@
+//! The tree of agents, which starts the ranks and connects them to `mpiexec`.
+//!
+//! A `remote_shell` starts an `agent` on each other host. Every host has a `node`, which runs its own ranks (`host`,
+//! `control`) and has a `branch` to each child. Orders go down and reports come up, each in a `frame`. A job on one host
+//! is a tree of one node.
+
+pub mod agent;
+mod branch;
+#[allow(unsafe_code)]
+pub mod child;
+mod control;
+pub mod frame;
+pub mod host;
+pub mod node;
+pub mod prefix;
+mod pulse;
+mod rank_variables;
+pub mod remote_shell;
+mod slurm_step;
