@@ -11,7 +11,7 @@ use anyhow::{Context, Result, bail, ensure};
 use contender::{Contender, OURS};
 use lexopt::{Arg, Parser, ValueExt};
 use results::Results;
-use scene::{SCENES, Scene, Stage};
+use scene::{Programs, SCENES, Scene};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -76,13 +76,13 @@ pub fn run(parser: &mut Parser) -> Result<()> {
         (results, path)
     } else {
         let folder = Workspace::read()?.scratch.join("bench");
-        let mut field = peers.iter().map(|peer| Contender::peer(peer)).collect::<Result<Vec<_>>>()?;
+        let mut contenders = peers.iter().map(|peer| Contender::peer(peer)).collect::<Result<Vec<_>>>()?;
         if prefix.is_none() {
             install(&folder, &Build::default())?;
         }
-        field.insert(0, Contender::ours(prefix.as_ref().unwrap_or(&folder)));
+        contenders.insert(0, Contender::ours(prefix.as_ref().unwrap_or(&folder)));
         let (results, path) =
-            (measure(field, &options, &Build::default())?, out.unwrap_or(folder.join("results.json")));
+            (measure(contenders, &options, &Build::default())?, out.unwrap_or(folder.join("results.json")));
         write(&path, &(serde_json::to_string_pretty(&results)? + "\n"))?;
         (results, path)
     };
@@ -120,15 +120,15 @@ fn criterion() -> Result<()> {
     Ok(())
 }
 
-/// Runs the scenes, and prints each one's table. Rankwire is the first of `field`.
-fn measure(field: Vec<Contender>, options: &Options, build: &Build) -> Result<Results> {
+/// Runs the scenes, and prints each one's table. Rankwire is the first of `contenders`.
+fn measure(contenders: Vec<Contender>, options: &Options, build: &Build) -> Result<Results> {
     let needs_rust = options.scenes.iter().any(|scene| options.groups_of(scene).contains(&"p2p"));
     let rust = needs_rust.then(|| build.make(&Target::new("rankwire", "example", "pingpong"))).transpose()?;
-    let (stage, mut results) = (Stage::build(field, rust, options.batch_seconds)?, Results::new());
+    let (programs, mut results) = (Programs::build(contenders, rust, options.batch_seconds)?, Results::new());
     for scene in &options.scenes {
         let groups = options.groups_of(scene);
         if !groups.is_empty() {
-            let table = stage.play(scene, &groups, options.rounds)?;
+            let table = programs.run(scene, &groups, options.rounds)?;
             // A test's figures mean nothing.
             if !build.debug {
                 println!("{table}");

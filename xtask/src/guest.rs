@@ -36,7 +36,7 @@ const PASSED_ON: [&str; 3] = ["RANKWIRE_", "RUST_", "CI"];
 /// Only a hang should reach these, even on a busy host.
 const BOOT_LIMIT: Duration = Duration::from_secs(300);
 const COMMAND_LIMIT: Duration = Duration::from_secs(3600);
-const GLANCE: Duration = Duration::from_millis(100);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 /// What `timeout` exits with.
 const TIMED_OUT: u8 = 124;
 
@@ -158,7 +158,7 @@ impl Session {
         let mut qemu = qemu.stdin(Stdio::null()).stdout(console.try_clone()?).stderr(console).spawn()?;
         let (start, mut watched) = (Instant::now(), Ok(()));
         while qemu.try_wait()?.is_none() && watched.is_ok() && start.elapsed() < self.limit {
-            std::thread::sleep(GLANCE);
+            std::thread::sleep(POLL_INTERVAL);
             watched = watch();
         }
         qemu.kill()?;

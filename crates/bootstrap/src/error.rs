@@ -47,9 +47,9 @@ pub enum Error {
     /// A forked copy of a rank tried to act for it.
     #[error("a process forked from a rank cannot act as that rank")]
     Forked,
-    /// A card is longer than [`MAX_CARD`](crate::wire::MAX_CARD).
-    #[error("an address card of {0} bytes is over the limit of {limit}", limit = crate::wire::MAX_CARD)]
-    CardTooLong(usize),
+    /// An address is longer than [`MAX_PAYLOAD`](crate::wire::MAX_PAYLOAD).
+    #[error("an address of {0} bytes is over the limit of {limit}", limit = crate::wire::MAX_PAYLOAD)]
+    AddressTooLong(usize),
     /// A message is longer than [`SideChannel::MAX_MESSAGE`](crate::SideChannel::MAX_MESSAGE).
     #[error("a message of {0} bytes to mpiexec is over the limit of {limit}", limit = crate::SideChannel::MAX_MESSAGE)]
     MessageTooLong(usize),

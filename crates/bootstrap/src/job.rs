@@ -3,7 +3,7 @@
 use crate::environment::{refuse_foreign_launcher, variable};
 use crate::link::Link;
 use crate::pmi::{self, Pmi};
-use crate::wire::{Description, MAX_CARD, Message, Parents};
+use crate::wire::{Description, MAX_PAYLOAD, Message, Parents};
 use crate::{Error, Invitation, SideChannel, stdio};
 use serde_bytes::ByteBuf;
 use std::fmt;
@@ -149,25 +149,25 @@ impl Job {
         }
     }
 
-    /// Gives `card` to every rank and returns all their cards, in order of rank. Blocks until all have called it.
-    pub fn exchange(&mut self, card: &[u8]) -> Result<Vec<Vec<u8>>, Error> {
+    /// Gives `address` to every rank and returns all of theirs, in order of rank. Blocks until all have called it.
+    pub fn exchange(&mut self, address: &[u8]) -> Result<Vec<Vec<u8>>, Error> {
         if self.phase != Phase::Running {
-            return Err(Error::OutOfOrder("a rank cannot exchange cards once it has begun to finalize"));
+            return Err(Error::OutOfOrder("a rank cannot exchange addresses once it has begun to finalize"));
         }
-        if card.len() > MAX_CARD {
-            return Err(Error::CardTooLong(card.len()));
+        if address.len() > MAX_PAYLOAD {
+            return Err(Error::AddressTooLong(address.len()));
         }
         let link = match &mut self.launcher {
-            Launcher::None => return Ok(vec![card.to_vec()]),
-            Launcher::Pmi(pmi) => return pmi.exchange(card),
+            Launcher::None => return Ok(vec![address.to_vec()]),
+            Launcher::Pmi(pmi) => return pmi.exchange(address),
             Launcher::Ours(link) => link,
         };
-        link.send(&Message::Card(card.to_vec()))?;
+        link.send(&Message::Address(address.to_vec()))?;
         match link.answer(Duration::MAX)? {
-            Some(Message::Cards(cards)) if cards.len() == self.size() as usize => {
-                Ok(cards.into_iter().map(ByteBuf::into_vec).collect())
+            Some(Message::Addresses(addresses)) if addresses.len() == self.size() as usize => {
+                Ok(addresses.into_iter().map(ByteBuf::into_vec).collect())
             }
-            _ => Err(Error::Protocol("mpiexec did not answer with a card for each rank")),
+            _ => Err(Error::Protocol("mpiexec did not answer with an address for each rank")),
         }
     }
 
@@ -225,7 +225,7 @@ pub fn abort(code: i32, message: &str) -> ! {
     stdio::flush();
     let invitation = Invitation::received().ok().flatten();
     let link = Link::opened().or_else(|| Some(Link::open(invitation.as_ref()?).ok()??.0));
-    let text = message[..message.floor_char_boundary(MAX_CARD)].trim_end();
+    let text = message[..message.floor_char_boundary(MAX_PAYLOAD)].trim_end();
     if let Some(link) = link
         && link.send(&Message::Abort(code, text.to_owned())).is_ok()
     {

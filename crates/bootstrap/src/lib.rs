@@ -10,15 +10,14 @@
 //! use std::time::Duration;
 //!
 //! let mut job = rankwire_bootstrap::Job::join()?;
-//! let cards = job.exchange(b"how to reach me")?;
-//! assert_eq!(cards[job.rank() as usize], b"how to reach me");
+//! let addresses = job.exchange(b"how to reach me")?;
+//! assert_eq!(addresses[job.rank() as usize], b"how to reach me");
 //! job.begin_finalize()?;
 //! while !job.all_finalizing(Duration::from_millis(1))? {}
 //! # Ok::<(), rankwire_bootstrap::Error>(())
 //! ```
 
 mod environment;
-pub mod errand;
 mod error;
 #[allow(unsafe_code)]
 mod inherited;
@@ -28,6 +27,7 @@ mod link;
 mod peer;
 #[doc(hidden)]
 pub mod pmi;
+pub mod request;
 #[doc(hidden)]
 pub mod sealing;
 mod side_channel;

@@ -1,6 +1,6 @@
 //! A rank's connection to the launcher, which any of its threads may use.
 
-use crate::errand::Outcome;
+use crate::request::Outcome;
 use crate::wire::{Description, Message, Unreadable, VERSION};
 use crate::{Error, Invitation, Notice};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -43,7 +43,7 @@ struct Inbox {
     /// The answer to the last request.
     answer: Option<Message>,
     notices: VecDeque<Notice>,
-    /// Of errands, by ticket.
+    /// Of requests, by ticket.
     outcomes: BTreeMap<u64, Outcome>,
     /// The first rank to die, and how. No request is answered after that.
     lost: Option<(u32, String)>,
@@ -145,7 +145,7 @@ impl Link {
         self.wait_for(wait, |inbox| inbox.notices.pop_front())
     }
 
-    /// Waits at most `wait` for the outcome of an errand.
+    /// Waits at most `wait` for the outcome of a request.
     pub fn outcome(&self, ticket: u64, wait: Duration) -> Result<Option<Outcome>, Error> {
         self.wait_for(wait, |inbox| inbox.outcomes.remove(&ticket))
     }

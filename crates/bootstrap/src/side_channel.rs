@@ -1,9 +1,9 @@
 //! Messages between a rank and `mpiexec` that are about the job, not part of it.
 
 use crate::Error;
-use crate::errand::{Errand, Outcome};
 use crate::link::Link;
-use crate::wire::{MAX_CARD, Message};
+use crate::request::{LauncherRequest, Outcome};
+use crate::wire::{MAX_PAYLOAD, Message};
 use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
@@ -29,7 +29,7 @@ pub struct SideChannel(pub(crate) &'static Link);
 
 impl SideChannel {
     /// The longest message, in bytes.
-    pub const MAX_MESSAGE: usize = MAX_CARD;
+    pub const MAX_MESSAGE: usize = MAX_PAYLOAD;
 
     /// Sends `message`, waiting while the launcher is behind. It arrives even if this process dies at once, and before
     /// any later abort or finalize.
@@ -40,18 +40,18 @@ impl SideChannel {
         self.0.send(&Message::Diagnostic(message.to_vec()))
     }
 
-    /// Sends an errand, and returns the ticket for its [outcome](Self::outcome).
-    pub fn ask(self, errand: Errand) -> Result<u64, Error> {
+    /// Sends a request, and returns the ticket for its [outcome](Self::outcome).
+    pub fn ask(self, request: LauncherRequest) -> Result<u64, Error> {
         static TICKETS: AtomicU64 = AtomicU64::new(0);
         let ticket = TICKETS.fetch_add(1, Ordering::Relaxed);
-        let message = Message::Errand(ticket, errand);
+        let message = Message::Request(ticket, request);
         match message.encode().len() {
             length if length > Self::MAX_MESSAGE => Err(Error::MessageTooLong(length)),
             _ => self.0.send(&message).map(|()| ticket),
         }
     }
 
-    /// What has come of an errand, waiting at most `wait` for that.
+    /// What has come of a request, waiting at most `wait` for that.
     pub fn outcome(self, ticket: u64, wait: Duration) -> Result<Option<Outcome>, Error> {
         self.0.outcome(ticket, wait)
     }

@@ -4,7 +4,7 @@
 //! that either end can name the other's version when it refuses it.
 
 use crate::Error;
-use crate::errand::{Errand, Outcome};
+use crate::request::{LauncherRequest, Outcome};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use sha2::{Digest, Sha256};
@@ -14,10 +14,10 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 /// The version of this protocol.
 pub const VERSION: u32 = 6;
-/// The longest card, abort message or diagnostic message, in bytes.
-pub const MAX_CARD: usize = 1 << 20;
-/// The longest body that a rank sends: [`MAX_CARD`] bytes, and the few numbers beside them.
-pub const MAX_BODY: usize = MAX_CARD + 16;
+/// The longest address, abort message or diagnostic message, in bytes.
+pub const MAX_PAYLOAD: usize = 1 << 20;
+/// The longest body that a rank sends: [`MAX_PAYLOAD`] bytes, and the few numbers beside them.
+pub const MAX_BODY: usize = MAX_PAYLOAD + 16;
 const MAGIC: [u8; 4] = *b"RkWr";
 
 #[derive(FromBytes, IntoBytes, Immutable, KnownLayout)]
@@ -140,10 +140,10 @@ pub enum Message {
     Alone,
     /// The request was not understood, or its key or rank is wrong.
     Refused,
-    /// A rank's part of an exchange. Answered by `Cards` once every rank has sent one.
-    Card(#[serde(with = "serde_bytes")] Vec<u8>),
-    /// Every rank's card, in order of rank.
-    Cards(Vec<ByteBuf>),
+    /// A rank's part of an exchange. Answered by `Addresses` once every rank has sent one.
+    Address(#[serde(with = "serde_bytes")] Vec<u8>),
+    /// Every rank's address, in order of rank.
+    Addresses(Vec<ByteBuf>),
     /// A rank has begun to finalize. Answered by `Finalized` once all have.
     Finalizing,
     /// Every rank has begun to finalize.
@@ -160,8 +160,8 @@ pub enum Message {
         cause: String,
     },
     /// A request of one rank's, with a ticket that comes back in its `Outcome`.
-    Errand(u64, Errand),
-    /// What has come of the errand with this ticket.
+    Request(u64, LauncherRequest),
+    /// What has come of the request with this ticket.
     Outcome(u64, Outcome),
 }
 
@@ -227,14 +227,14 @@ mod tests {
             Message::Taken(99),
             Message::Refused,
             Message::Alone,
-            Message::Card(vec![0, 1, 2]),
-            Message::Cards(vec![ByteBuf::new(), vec![5; 300].into(), ByteBuf::new()]),
+            Message::Address(vec![0, 1, 2]),
+            Message::Addresses(vec![ByteBuf::new(), vec![5; 300].into(), ByteBuf::new()]),
             Message::Finalizing,
             Message::Finalized,
             Message::Abort(-3, "größe".into()),
             Message::Diagnostic(vec![9; 40]),
             Message::Lost { rank: 2, cause: "rank 2 left".into() },
-            Message::Errand(4, Errand::Lookup("ocean".into())),
+            Message::Request(4, LauncherRequest::Lookup("ocean".into())),
             Message::Outcome(4, Err("no such name".into())),
         ];
         let (mut received, mut decoded) = (Vec::new(), Vec::new());
@@ -247,7 +247,7 @@ mod tests {
 
     #[test]
     fn another_version_garbage_and_long_frames_are_refused_from_the_header() {
-        let mut frame = Message::Card(vec![0; 98]).encode();
+        let mut frame = Message::Address(vec![0; 98]).encode();
         frame.truncate(size_of::<Header>());
         assert_eq!(Message::take(&mut frame, 99).err(), Some(Unreadable::Malformed));
         frame[4] = 9;
@@ -257,8 +257,8 @@ mod tests {
 
     #[test]
     fn the_longest_messages_of_a_rank_fit_the_limit() {
-        let abort = Message::Abort(i32::MIN, "x".repeat(MAX_CARD));
-        for message in [Message::Card(vec![0; MAX_CARD]), Message::Diagnostic(vec![0; MAX_CARD]), abort] {
+        let abort = Message::Abort(i32::MIN, "x".repeat(MAX_PAYLOAD));
+        for message in [Message::Address(vec![0; MAX_PAYLOAD]), Message::Diagnostic(vec![0; MAX_PAYLOAD]), abort] {
             assert!(Message::take(&mut message.encode(), MAX_BODY) == Ok(Some(message)));
         }
     }
@@ -267,11 +267,11 @@ mod tests {
     fn a_body_that_is_cut_padded_or_inconsistent_is_refused() {
         let body = |message: Message| message.encode().split_off(size_of::<Header>());
         let job = || Description::new(2, None).unwrap();
-        let mut endless_list = body(Message::Cards(Vec::new()));
+        let mut endless_list = body(Message::Addresses(Vec::new()));
         endless_list.splice(1.., postcard::to_allocvec(&u64::MAX).unwrap());
         for bad in [
             endless_list,
-            body(Message::Card(vec![0; 9]))[..5].to_vec(),
+            body(Message::Address(vec![0; 9]))[..5].to_vec(),
             [body(Message::Finalized), vec![0]].concat(),
             body(Message::Welcome(Description { hosts: vec![0], ..job() })),
             body(Message::Welcome(Description { hosts: vec![0, 1], ..job() })),

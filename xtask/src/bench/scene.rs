@@ -50,8 +50,8 @@ impl Scene {
 }
 
 /// The programs, built.
-pub struct Stage {
-    field: Vec<Contender>,
+pub struct Programs {
+    contenders: Vec<Contender>,
     folder: tempfile::TempDir,
     rust: Option<PathBuf>,
     batch_seconds: f64,
@@ -76,15 +76,15 @@ fn times(name: &str, command: &mut Command) -> Result<(Times, bool)> {
     Ok((String::from_utf8_lossy(&output.stdout).lines().filter_map(case).collect(), output.status.success()))
 }
 
-impl Stage {
-    pub fn build(field: Vec<Contender>, rust: Option<PathBuf>, batch_seconds: f64) -> Result<Self> {
+impl Programs {
+    pub fn build(contenders: Vec<Contender>, rust: Option<PathBuf>, batch_seconds: f64) -> Result<Self> {
         let folder = tempfile::tempdir()?;
-        let compilers = field.iter().map(|contender| (contender.name(), contender.mpicc(), "cases.c"));
+        let compilers = contenders.iter().map(|contender| (contender.name(), contender.mpicc(), "cases.c"));
         for (name, mut compiler, source) in compilers.chain([(BARE, Command::new("cc"), "bare.c")]) {
             compiler.arg("-O2").arg(cargo::root().join("bench").join(source)).arg("-o").arg(folder.path().join(name));
             printed(&mut compiler).with_context(|| format!("cannot compile for {name}"))?;
         }
-        Ok(Self { field, folder, rust, batch_seconds })
+        Ok(Self { contenders, folder, rust, batch_seconds })
     }
 
     fn bare(&self, batch_seconds: f64, mode: &str) -> Command {
@@ -93,10 +93,10 @@ impl Stage {
         command
     }
 
-    pub fn play(&self, scene: &Scene, groups: &[&str], rounds: usize) -> Result<Table> {
+    pub fn run(&self, scene: &Scene, groups: &[&str], rounds: usize) -> Result<Table> {
         let is_steadied = scene.is_pair() && self.batch_seconds > 0.0;
         let _awake = is_steadied.then(|| self.bare(0.0, "awake").spawn().map(Awake)).transpose()?;
-        let mut played = Vec::new();
+        let mut finished = Vec::new();
         for group in groups.iter().cycle().take(rounds.saturating_mul(groups.len())) {
             for attempt in 1..=ATTEMPTS {
                 let (round, has_moved) = self.round(scene, group, is_steadied)?;
@@ -104,25 +104,25 @@ impl Stage {
                     if has_moved {
                         eprintln!("rankwire: the cores kept moving, so a round of {} {group} is unsure", scene.name);
                     }
-                    played.push(round);
+                    finished.push(round);
                     break;
                 }
             }
         }
-        Ok(Table::of(scene.name, &played))
+        Ok(Table::of(scene.name, &finished))
     }
 
     /// Runs `group` on each contender, and says whether the cores were seen to move meanwhile.
     fn round(&self, scene: &Scene, group: &str, is_watched: bool) -> Result<(Round, bool)> {
         let mut jobs = Vec::new();
-        for contender in &self.field {
+        for contender in &self.contenders {
             let mut job = contender.mpiexec(scene, scene.ranks.unwrap_or(group), self.batch_seconds);
             job.arg(self.folder.path().join(contender.name())).arg(self.batch_seconds.to_string());
             job.args(scene.ranks.map(|_| group));
             jobs.push((contender.name(), job));
         }
         if let ("p2p", Some(program)) = (group, &self.rust) {
-            let mut rust = self.field[0].mpiexec(scene, "2", self.batch_seconds);
+            let mut rust = self.contenders[0].mpiexec(scene, "2", self.batch_seconds);
             rust.arg(program).arg(self.batch_seconds.to_string());
             jobs.splice(1..1, [(RUST, rust), (BARE, self.bare(self.batch_seconds, scene.transport))]);
         }

@@ -1,9 +1,9 @@
 //! The requests that a rank makes of a PMI server.
 
-use super::{Line, vigil};
+use super::{Line, watchdog};
 use crate::environment::{parsed, variable};
 use crate::link::{await_input, send_all};
-use crate::wire::MAX_CARD;
+use crate::wire::MAX_PAYLOAD;
 use crate::{Error, inherited};
 use rustix::io::Errno;
 use rustix::net::{RecvFlags, recv};
@@ -103,7 +103,7 @@ impl Pmi {
             let (length, bytes) = stored.split_first_chunk().ok_or_else(damaged)?;
             match u32::from_le_bytes(*length) as usize {
                 length if length == bytes.len() => return Ok(bytes.to_vec()),
-                length if length < bytes.len() || length > MAX_CARD => break,
+                length if length < bytes.len() || length > MAX_PAYLOAD => break,
                 _ => {}
             }
         }
@@ -129,7 +129,7 @@ impl Pmi {
     }
 
     pub fn begin_finalize(&mut self) -> Result<(), Error> {
-        vigil::FINALIZING.store(true, Ordering::SeqCst);
+        watchdog::FINALIZING.store(true, Ordering::SeqCst);
         self.send("cmd=barrier_in")
     }
 
@@ -137,7 +137,7 @@ impl Pmi {
     pub fn finalize(&mut self, wait: Duration) -> Result<bool, Error> {
         let all_in = self.answer("barrier_out", wait)?.is_some();
         if all_in {
-            vigil::FINALIZED.store(true, Ordering::SeqCst);
+            watchdog::FINALIZED.store(true, Ordering::SeqCst);
             self.ask("cmd=finalize", "finalize_ack")?;
         }
         Ok(all_in)

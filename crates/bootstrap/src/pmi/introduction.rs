@@ -1,7 +1,7 @@
 //! Works out among the ranks what our own launcher would have told them: hosts, cores and the secret.
 
 use super::pidfd::Mailbox;
-use super::{Pmi, vigil};
+use super::{Pmi, watchdog};
 use crate::Error;
 use crate::environment::variable;
 use crate::sealing::Sealer;
@@ -86,7 +86,7 @@ pub(crate) fn describe(pmi: &mut Pmi) -> Result<Description, Error> {
     let secret = sealer.seal_or_open(ranks[0].0.key, sealed.map_err(|_| Error::Protocol("the secret is damaged"))?)?;
 
     if let Some((next, process)) = next.zip(mailbox.take()) {
-        vigil::keep(
+        watchdog::start(
             process,
             format!("rank {next} on {} ended without calling MPI_Finalize", host_names[host as usize]),
         );

@@ -5,7 +5,7 @@ mod introduction;
 mod line;
 mod pidfd;
 #[allow(unsafe_code)]
-mod vigil;
+mod watchdog;
 
 pub(crate) use client::Pmi;
 pub(crate) use introduction::describe;

@@ -84,12 +84,12 @@ fn count_in_a_session(process_set: &str) -> Result<()> {
     session.finalize()
 }
 
-/// Prints what the launcher has told this rank, after an exchange of cards too long for one value of PMI.
+/// Prints what the launcher has told this rank, after an exchange of addresses too long for one value of PMI.
 fn introduce() -> std::result::Result<(), rankwire_bootstrap::Error> {
     let mut job = Job::join()?;
     let secret = job.secret();
-    let card = |rank: u32| secret.repeat(100 * rank as usize);
-    assert!(job.exchange(&card(job.rank()))?.into_iter().eq((0..job.size()).map(card)));
+    let address = |rank: u32| secret.repeat(100 * rank as usize);
+    assert!(job.exchange(&address(job.rank()))?.into_iter().eq((0..job.size()).map(address)));
     let (rank, hint) = (job.rank(), job.address_hint().map(|address| format!(" at {address}")).unwrap_or_default());
     println!("{rank} runs {} on {}{hint} of {:?}", job.application(), job.host_name(rank), job.hosts());
     job.begin_finalize()?;

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use rankwire_bootstrap::errand::Errand;
+use rankwire_bootstrap::request::LauncherRequest;
 use rankwire_transport::spawn_background;
 use rustix::net::{Shutdown, sockopt};
 use rustix::process::geteuid;
@@ -94,7 +94,7 @@ impl Access {
             }
             Err(cause) => refuse!(Service, "cannot publish {service:?}: {cause}"),
         };
-        if let Some(Err(cause)) = self.run_errand(WORDS, Errand::Publish(service.into(), port.into()))? {
+        if let Some(Err(cause)) = self.run_errand(WORDS, LauncherRequest::Publish(service.into(), port.into()))? {
             refuse!(Service, "cannot publish {service:?}: {cause}");
         }
         published().insert(service.into(), publication);
@@ -107,12 +107,12 @@ impl Access {
             refuse!(Service, "this process has not published {service:?} with that port");
         }
         published().remove(service);
-        self.run_errand(WORDS, Errand::Unpublish(service.into())).map(drop)
+        self.run_errand(WORDS, LauncherRequest::Unpublish(service.into())).map(drop)
     }
 
     /// `MPI_Lookup_name`. It does not wait for the name to be published.
     pub fn look_up(&mut self, service: &str) -> Result<String> {
-        let known = self.run_errand(WORDS, Errand::Lookup(service.into()))?.and_then(Result::ok);
+        let known = self.run_errand(WORDS, LauncherRequest::Lookup(service.into()))?.and_then(Result::ok);
         match known.or_else(|| self.guard.unlocked(|| ask_this_host(service))) {
             Some(port) => Ok(port),
             None => refuse!(Name, "no port has been published as {service:?}"),
@@ -123,7 +123,7 @@ impl Access {
         let services = std::mem::take(&mut *published());
         for service in services.into_keys() {
             // With the launcher gone, so are its names.
-            let _ = self.run_errand(WORDS, Errand::Unpublish(service));
+            let _ = self.run_errand(WORDS, LauncherRequest::Unpublish(service));
         }
     }
 }

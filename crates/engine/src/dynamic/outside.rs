@@ -4,7 +4,7 @@ use std::io;
 use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
 
-use rankwire_bootstrap::errand::{Errand, Outcome};
+use rankwire_bootstrap::request::{LauncherRequest, Outcome};
 use rankwire_diagnose::Need;
 use rankwire_protocol::{greeting, read_greeting};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -96,7 +96,7 @@ impl Access {
     }
 
     /// What the launcher makes of an errand; `None` if it is not ours.
-    pub(super) fn run_errand(&mut self, words: &str, errand: Errand) -> Result<Option<Outcome>> {
+    pub(super) fn run_errand(&mut self, words: &str, errand: LauncherRequest) -> Result<Option<Outcome>> {
         let Some(channel) = self.job().side_channel() else { return Ok(None) };
         let ticket = channel.ask(errand).map_err(Error::other)?;
         self.await_outside(words, |wait| channel.outcome(ticket, wait).transpose()).map(Some).map_err(Error::other)

@@ -8,7 +8,7 @@ use std::process::Command;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 
-use rankwire_bootstrap::errand::{Errand, Outcome, SPAWN_FLAG, Spawn};
+use rankwire_bootstrap::request::{LauncherRequest, Outcome, SPAWN_FLAG, Spawn};
 use rankwire_bootstrap::wire::Message;
 use rankwire_transport::spawn_background;
 
@@ -63,7 +63,7 @@ impl Access {
     }
 
     fn ask_launcher(&mut self, socket: &UnixStream, spawn: Spawn) -> io::Result<Outcome> {
-        let (mut request, mut received) = (Message::Errand(0, Errand::Spawn(spawn)).encode(), Vec::new());
+        let (mut request, mut received) = (Message::Request(0, LauncherRequest::Spawn(spawn)).encode(), Vec::new());
         loop {
             // The answer is short, and its length is not known.
             received.extend(self.converse(socket.as_fd(), &std::mem::take(&mut request), 1, None)?);

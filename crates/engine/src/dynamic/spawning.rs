@@ -2,7 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 
-use rankwire_bootstrap::errand::{Errand, Launch, Spawn};
+use rankwire_bootstrap::request::{Launch, LauncherRequest, Spawn};
 use rankwire_bootstrap::wire::Parents;
 
 use super::Side;
@@ -81,7 +81,8 @@ impl Access {
     fn start_job(&mut self, programs: Vec<Program>) -> Result<String> {
         let folder = std::env::current_dir().map_err(|cause| failure(format_args!("no working folder: {cause}")))?;
         let spawn = Spawn { programs: programs.into_iter().map(|it| it.launch).collect(), folder: folder.into() };
-        let asked = self.run_errand("the ranks that it spawns, to call MPI_Init", Errand::Spawn(spawn.clone()));
+        let asked =
+            self.run_errand("the ranks that it spawns, to call MPI_Init", LauncherRequest::Spawn(spawn.clone()));
         match asked.map_err(failure)? {
             Some(outcome) => outcome.map_err(failure),
             None => self.spawn_alone(spawn).map_err(failure)?.map_err(failure),
@@ -114,7 +115,7 @@ impl Access {
         }
         let parent = self.accept_parents(|access| {
             let port = access.open_port_for(parents == Parents::Far)?;
-            access.run_errand("mpiexec, to tell its parents", Errand::Born(port.clone())).map(|_| port)
+            access.run_errand("mpiexec, to tell its parents", LauncherRequest::Started(port.clone())).map(|_| port)
         })?;
         self.set_name(parent, "MPI_COMM_PARENT");
         self.others.parent = Some(parent);

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, bail, ensure};
 use compiler::Language;
 use lexopt::Arg;
 use options::Request;
-use rankwire_bootstrap::errand::SPAWN_FLAG;
+use rankwire_bootstrap::request::SPAWN_FLAG;
 use std::ffi::OsString;
 use std::io::Write;
 use std::os::unix::process::CommandExt;
@@ -40,7 +40,7 @@ pub fn run(name: &str, arguments: impl IntoIterator<Item = OsString>) -> ExitCod
     let arguments: Vec<OsString> = arguments.into_iter().collect();
     let outcome = match name {
         _ if arguments == [remote_shell::AGENT_FLAG] => guard::run("the agent", agent::run),
-        _ if arguments == [SPAWN_FLAG] => guard::run("the launcher", launch::run_for_outsider),
+        _ if arguments == [SPAWN_FLAG] => guard::run("the launcher", launch::run_for_external_parent),
         "mpiexec" | "mpirun" => mpiexec(arguments),
         "mpicc" => compiler::run(Language::C, arguments),
         "mpicxx" | "mpic++" => compiler::run(Language::Cxx, arguments),

@@ -26,13 +26,13 @@ fn is_ours(socket: &UnixStream) -> bool {
     socket_peercred(socket).is_ok_and(|peer| peer.uid == process::geteuid())
 }
 
-pub struct Desk {
+pub struct StatusServer {
     listener: UnixListener,
     waiting: VecDeque<Outflow<UnixStream>>,
     answered: VecDeque<Outflow<UnixStream>>,
 }
 
-impl Desk {
+impl StatusServer {
     pub fn open(job: u64) -> io::Result<Self> {
         let name = format!("{}{}-{}-{job:x}", prefix(), std::os::unix::process::parent_id(), std::process::id());
         let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(name)?)?;

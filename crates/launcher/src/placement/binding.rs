@@ -106,8 +106,8 @@ impl Binding {
             (Self::To(level), _) => {
                 // Unless told to fill core after core, spread the ranks over the larger parts.
                 let packed = level == Level::Core || mapping.level == Some(Level::Core) || width.is_some();
-                let home = nth(if packed { place * width.unwrap_or(1) } else { place * count / mates });
-                machine.cores.iter().filter(|core| core.part(level) == home.part(level)).collect()
+                let first = nth(if packed { place * width.unwrap_or(1) } else { place * count / mates });
+                machine.cores.iter().filter(|core| core.part(level) == first.part(level)).collect()
             }
         };
         let mut processors: Vec<usize> = chosen.iter().flat_map(|core| core.processors.iter().copied()).collect();

@@ -6,7 +6,7 @@ use crate::placement::binding::Mapping;
 use crate::placement::hostfile::{self, Entry};
 use crate::placement::topology::Machine;
 use anyhow::{Context, Result, ensure};
-use rankwire_bootstrap::errand::Launch;
+use rankwire_bootstrap::request::Launch;
 use std::collections::{HashMap, HashSet};
 use std::net::{IpAddr, Ipv4Addr, UdpSocket};
 

@@ -63,7 +63,7 @@ pub struct Plan {
     pub family: u64,
     /// 0 for that job, and counting up for those that are spawned.
     pub number: u32,
-    /// The number of its rank 0 in the roster.
+    /// The number of its rank 0 in the job table.
     pub first: u32,
     /// The host of the rank that spawned it.
     pub parent_host: Option<u32>,
@@ -164,7 +164,7 @@ impl Plan {
         self.hosts.len() as u32
     }
 
-    /// The numbers of its ranks in the roster.
+    /// The numbers of its ranks in the job table.
     pub fn numbers(&self) -> Range<u32> {
         self.first..self.first + self.size()
     }

@@ -7,7 +7,7 @@ use std::io::{self, Stdin};
 use std::time::{Duration, Instant};
 
 /// How often a job in the background looks whether it has been brought to the foreground.
-const GLANCE: Duration = Duration::from_millis(250);
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
 pub struct Input {
     stdin: Stdin,
@@ -26,7 +26,9 @@ impl Input {
         }
         // In the background, what is typed is for the shell.
         match rustix::termios::tcgetpgrp(&self.stdin) {
-            Ok(foreground) if foreground != rustix::process::getpgrp() => watch.until(Some(Instant::now() + GLANCE)),
+            Ok(foreground) if foreground != rustix::process::getpgrp() => {
+                watch.until(Some(Instant::now() + POLL_INTERVAL))
+            }
             _ => watch.input(&self.stdin),
         }
     }

@@ -1,8 +1,8 @@
 //! Merges the output of many ranks by whole lines, with no I/O and no clock of its own.
 //!
 //! An unfinished line is normally held back. Three kinds are let through: that of the rank with our input, since it may
-//! be a prompt; a progress bar, which is a line that its rank draws over; and one too long to hold. Its rank then has
-//! the floor. The others wait for the end of that line, unless it is a bar.
+//! be a prompt; a progress bar, which is a line that its rank draws over; and one too long to hold. It is then the open
+//! line. The other ranks wait for its end, unless it is a bar.
 
 use std::time::{Duration, Instant};
 
@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 const HELD_LIMIT: usize = 256 << 10;
 /// How long a prompt or a bar is held, in case its line ends: about the least that a person notices.
 const SHOW_AFTER: Duration = Duration::from_millis(50);
-/// How long a rank keeps the floor from others. It may be waiting for them, so it cannot be for ever.
-const FLOOR_PATIENCE: Duration = Duration::from_secs(2);
+/// How long a rank may make others wait for its open line. It may be waiting for them, so it cannot be for ever.
+const OPEN_LINE_TIMEOUT: Duration = Duration::from_secs(2);
 /// The bytes with which a rank draws over its line: carriage return and backspace.
 const REDRAWING: [u8; 2] = *b"\r\x08";
 
@@ -30,7 +30,7 @@ struct Source {
 
 /// The line that the output has stopped in the middle of.
 #[derive(Clone, Copy)]
-struct Floor {
+struct OpenLine {
     rank: usize,
     /// How much of it has been written, and the last byte of that.
     length: usize,
@@ -42,7 +42,7 @@ struct Floor {
 
 pub struct Lines {
     sources: Vec<Source>,
-    floor: Option<Floor>,
+    open_line: Option<OpenLine>,
     /// The rank that has our input.
     prompter: usize,
 }
@@ -55,7 +55,7 @@ impl Source {
 
 impl Lines {
     pub fn new(ranks: usize, prompter: usize, now: Instant) -> Self {
-        let mut lines = Self { sources: Vec::new(), floor: None, prompter };
+        let mut lines = Self { sources: Vec::new(), open_line: None, prompter };
         lines.grow(ranks, now);
         lines
     }
@@ -94,16 +94,16 @@ impl Lines {
     }
 
     /// Makes way for a line that is no rank's. Whether the output had stopped in the middle of a line.
-    pub fn take_floor(&mut self) -> bool {
-        self.floor.take().is_some()
+    pub fn end_open_line(&mut self) -> bool {
+        self.open_line.take().is_some()
     }
 
     /// Appends to `output` all that may be written now. Returns when to call again, if nothing is pushed before.
     pub fn release(&mut self, now: Instant, output: &mut Vec<u8>) -> Option<Instant> {
         // The rest of an open line goes first. Then the others have their turn before its rank can open another.
         let ranks = self.sources.len();
-        let first = self.floor.map_or(0, |floor| floor.rank + 1);
-        if let Some(Floor { rank, .. }) = self.floor {
+        let first = self.open_line.map_or(0, |open_line| open_line.rank + 1);
+        if let Some(OpenLine { rank, .. }) = self.open_line {
             let source = &self.sources[rank];
             self.emit(rank, if source.whole > 0 { source.whole } else { source.held.len() }, now, output);
         }
@@ -126,35 +126,35 @@ impl Lines {
             if length == 0 {
                 continue;
             }
-            if let Some(floor) = self.floor {
-                let holder = &self.sources[floor.rank];
-                if !holder.ended && !floor.is_bar && !not_before(floor.since + FLOOR_PATIENCE) {
+            if let Some(open_line) = self.open_line {
+                let holder = &self.sources[open_line.rank];
+                if !holder.ended && !open_line.is_bar && !not_before(open_line.since + OPEN_LINE_TIMEOUT) {
                     continue;
                 }
                 // Bars draw over each other, as at a terminal. A line for each drawing would flood the screen.
-                let draws_over = floor.is_bar
+                let draws_over = open_line.is_bar
                     && !holder.ended
                     && source.whole == 0
                     && source.draws_bar()
-                    && [floor.last, source.held[0]].contains(&b'\r');
+                    && [open_line.last, source.held[0]].contains(&b'\r');
                 output.extend((!holder.binary && !draws_over).then_some(b'\n'));
-                self.floor = None;
+                self.open_line = None;
             }
             self.emit(rank, length, now, output);
         }
         wake
     }
 
-    /// The floor must be free, or be that of `rank`.
+    /// There must be no open line, except that of `rank`.
     fn emit(&mut self, rank: usize, length: usize, now: Instant, output: &mut Vec<u8>) {
         let source = &mut self.sources[rank];
         let Some(&last) = source.held[..length].last() else { return };
-        let open = self.floor.filter(|_| source.whole == 0);
-        let line = open.map_or(0, |floor| floor.length) + length - source.whole;
-        // A line that is streamed has the floor while it flows. A row of dots cannot keep it by adding more.
-        let since = open.filter(|_| line < HELD_LIMIT).map_or(now, |floor| floor.since);
+        let open = self.open_line.filter(|_| source.whole == 0);
+        let line = open.map_or(0, |open_line| open_line.length) + length - source.whole;
+        // A line that is streamed stays open while it flows. A row of dots cannot stay open by adding more.
+        let since = open.filter(|_| line < HELD_LIMIT).map_or(now, |open_line| open_line.since);
         let is_bar = source.draws_bar();
-        self.floor = (last != b'\n').then_some(Floor { rank, length: line, last, is_bar, since });
+        self.open_line = (last != b'\n').then_some(OpenLine { rank, length: line, last, is_bar, since });
         output.extend(&source.held[..length]);
         source.held.drain(..length);
         source.whole = 0;
@@ -193,7 +193,7 @@ mod tests {
     }
 
     #[test]
-    fn a_silent_rank_loses_the_floor() {
+    fn the_open_line_of_a_silent_rank_is_ended() {
         let script = [(0, 0, Some("n? ")), (60, 0, None), (70, 1, Some("x\n")), (2100, 0, None)];
         assert_eq!(play(&script), ["", "n? ", "", "\nx\n"]);
     }
@@ -222,14 +222,14 @@ mod tests {
     }
 
     #[test]
-    fn a_row_of_dots_is_shown_and_does_not_keep_the_floor() {
+    fn a_row_of_dots_is_shown_and_does_not_hold_up_others() {
         let dot = |time| (time, 0, Some("."));
         let script = [dot(0), dot(30), dot(60), (70, 1, Some("x\n")), dot(1500), dot(2100)];
         assert_eq!(play(&script), ["", "", "...", "", ".", ".\nx\n"]);
     }
 
     #[test]
-    fn a_streamed_line_keeps_the_floor_while_it_flows() {
+    fn a_streamed_line_stays_open_while_it_flows() {
         let long = "a".repeat(HELD_LIMIT);
         let script = [(0, 1, Some(&*long)), (1, 2, Some("x\n")), (1500, 1, Some("b")), (3000, 1, Some("c"))];
         assert!(play(&script).concat() == long + "bc");

@@ -5,11 +5,11 @@ use crate::placement::plan::Plan;
 use crate::polling::{Ready, Watch};
 use crate::stdio::lines::Lines;
 use crate::stdio::writer::{self, Destination, Writer};
-use crate::supervision::course::LAST_WORDS;
+use crate::supervision::lifecycle::ABORT_GRACE;
 use crate::supervision::signals::{Notice, Signals};
 use crate::supervision::stopping::Stopping;
 use crate::supervision::verdict::Verdict;
-use crate::tree::frame::{Order, Outlet};
+use crate::tree::frame::{Order, OutputStream};
 use anyhow::{Context, Result};
 use std::fs::{self, File};
 use std::io;
@@ -32,7 +32,7 @@ pub enum Tag {
 /// One of our streams, or both if they go to one place.
 struct Sink {
     /// What it carries. Each has a source in `lines` for each rank.
-    outlets: &'static [Outlet],
+    streams: &'static [OutputStream],
     lines: Lines,
     /// For tags: whether each source has begun a line.
     mid_line: Vec<bool>,
@@ -40,7 +40,7 @@ struct Sink {
     paused: Vec<usize>,
     /// When `lines` may have something to release.
     due: Option<Instant>,
-    stream: BorrowedFd<'static>,
+    descriptor: BorrowedFd<'static>,
     writer: Writer,
     closed: bool,
 }
@@ -53,23 +53,25 @@ pub struct Output {
     copies: Option<(PathBuf, Writer)>,
 }
 
-fn name(outlet: Outlet) -> &'static str {
-    match outlet {
-        Outlet::Stdout => "stdout",
-        Outlet::Stderr => "stderr",
+fn name(stream: OutputStream) -> &'static str {
+    match stream {
+        OutputStream::Stdout => "stdout",
+        OutputStream::Stderr => "stderr",
     }
 }
 
 /// The file that gets a copy, named as Open MPI names it.
-fn copy_path(folder: &Path, job: u32, size: u32, rank: u32, outlet: Outlet) -> PathBuf {
+fn copy_path(folder: &Path, job: u32, size: u32, rank: u32, stream: OutputStream) -> PathBuf {
     let digits = size.ilog10() as usize + 1;
-    folder.join(format!("{}/rank.{rank:0digits$}/{}", job + 1, name(outlet)))
+    folder.join(format!("{}/rank.{rank:0digits$}/{}", job + 1, name(stream)))
 }
 
 /// Makes an empty file for each stream of a job's `size` ranks. On slow storage this takes long.
 pub fn create_copies(folder: &Path, job: u32, size: u32) -> Result<()> {
     for rank in 0..size {
-        for path in [Outlet::Stdout, Outlet::Stderr].map(|outlet| copy_path(folder, job, size, rank, outlet)) {
+        for path in
+            [OutputStream::Stdout, OutputStream::Stderr].map(|stream| copy_path(folder, job, size, rank, stream))
+        {
             let made = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| File::create(&path));
             made.with_context(|| format!("cannot write {}", path.display()))?;
         }
@@ -79,7 +81,7 @@ pub fn create_copies(folder: &Path, job: u32, size: u32) -> Result<()> {
 
 impl Sink {
     fn write(&mut self, bytes: Vec<u8>) {
-        self.writer.write(Destination::Stream(self.stream), bytes);
+        self.writer.write(Destination::Stream(self.descriptor), bytes);
     }
 
     fn release(&mut self, now: Instant) {
@@ -96,19 +98,19 @@ impl Sink {
 impl Output {
     pub fn new(options: &Options, plan: &Plan) -> Result<Self> {
         let (size, stdout, stderr) = (plan.size() as usize, rustix::stdio::stdout(), rustix::stdio::stderr());
-        let sink = |&(outlets, stream): &(&'static [Outlet], _)| {
-            let sources = outlets.len() * size;
-            let prompter = outlets.len() * plan.reader() as usize;
+        let sink = |&(streams, descriptor): &(&'static [OutputStream], _)| {
+            let sources = streams.len() * size;
+            let prompter = streams.len() * plan.reader() as usize;
             let (lines, mid_line) = (Lines::new(sources, prompter, Instant::now()), vec![false; sources]);
             let (writer, paused) = (Writer::new()?, Vec::new());
-            io::Result::Ok(Sink { outlets, lines, mid_line, paused, due: None, stream, writer, closed: false })
+            io::Result::Ok(Sink { streams, lines, mid_line, paused, due: None, descriptor, writer, closed: false })
         };
-        let streams: &[(&[Outlet], _)] = match (plan.two_pipes, writer::streams_differ()) {
-            (false, _) => &[(&[Outlet::Stdout], stderr)],
-            (true, false) => &[(&[Outlet::Stdout, Outlet::Stderr], stderr)],
-            (true, true) => &[(&[Outlet::Stdout], stdout), (&[Outlet::Stderr], stderr)],
+        let sinks: &[(&[OutputStream], _)] = match (plan.two_pipes, writer::streams_differ()) {
+            (false, _) => &[(&[OutputStream::Stdout], stderr)],
+            (true, false) => &[(&[OutputStream::Stdout, OutputStream::Stderr], stderr)],
+            (true, true) => &[(&[OutputStream::Stdout], stdout), (&[OutputStream::Stderr], stderr)],
         };
-        let sinks = streams.iter().map(sink).collect::<io::Result<_>>().context("cannot forward the ranks' output")?;
+        let sinks = sinks.iter().map(sink).collect::<io::Result<_>>().context("cannot forward the ranks' output")?;
         let copies = options.output_folder.clone().map(|folder| Writer::new().map(|copier| (folder, copier)));
         Ok(Self { sinks, tag: options.tag, copies: copies.transpose().context("cannot copy the ranks' output")? })
     }
@@ -117,7 +119,7 @@ impl Output {
     pub fn add(&mut self, plan: &Plan) -> Result<()> {
         self.copies.iter().try_for_each(|(folder, _)| create_copies(folder, plan.number, plan.size()))?;
         for sink in &mut self.sinks {
-            let sources = sink.outlets.len() * plan.numbers().end as usize;
+            let sources = sink.streams.len() * plan.numbers().end as usize;
             sink.lines.grow(sources, Instant::now());
             sink.mid_line.resize(sources, false);
         }
@@ -133,18 +135,18 @@ impl Output {
     }
 
     /// Takes what `rank` of a job has written. No bytes means that it will write no more.
-    pub fn push(&mut self, plan: &Plan, rank: u32, outlet: Outlet, bytes: &[u8]) {
+    pub fn push(&mut self, plan: &Plan, rank: u32, stream: OutputStream, bytes: &[u8]) {
         if let Some((folder, copier)) = &mut self.copies {
-            let path = copy_path(folder, plan.number, plan.size(), rank, outlet);
+            let path = copy_path(folder, plan.number, plan.size(), rank, stream);
             copier.write(Destination::File(path), bytes.to_vec());
         }
         for sink in &mut self.sinks {
-            let Some(position) = sink.outlets.iter().position(|&carried| carried == outlet) else { continue };
-            let (source, now) = ((plan.first + rank) as usize * sink.outlets.len() + position, Instant::now());
+            let Some(position) = sink.streams.iter().position(|&carried| carried == stream) else { continue };
+            let (source, now) = ((plan.first + rank) as usize * sink.streams.len() + position, Instant::now());
             let tagged = self.tag.map(|tag| {
                 let tag = match tag {
                     Tag::Rank => format!("[{rank}] "),
-                    Tag::RankAndStream => format!("[{},{rank}]<{}>:", plan.number + 1, name(outlet)),
+                    Tag::RankAndStream => format!("[{},{rank}]<{}>:", plan.number + 1, name(stream)),
                 };
                 with_tag(&tag, bytes, &mut sink.mid_line[source])
             });
@@ -158,7 +160,7 @@ impl Output {
     pub fn say(&mut self, message: &str) {
         if let Some(sink) = self.sinks.last_mut() {
             sink.release(Instant::now());
-            let newline = if sink.lines.take_floor() { "\n" } else { "" };
+            let newline = if sink.lines.end_open_line() { "\n" } else { "" };
             sink.write(format!("{newline}rankwire: {message}\n").into());
         }
     }
@@ -180,10 +182,10 @@ impl Output {
                 sink.release(now);
             }
             if sink.writer.error().is_some() && !std::mem::replace(&mut sink.closed, true) {
-                orders.extend(sink.outlets.iter().copied().map(Order::Close));
+                orders.extend(sink.streams.iter().copied().map(Order::Close));
             }
-            let each = sink.outlets.len();
-            let resume = |source| Order::Resume { rank: (source / each) as u32, outlet: sink.outlets[source % each] };
+            let each = sink.streams.len();
+            let resume = |source| Order::Resume { rank: (source / each) as u32, stream: sink.streams[source % each] };
             let may_go_on = |source: &mut usize| copies_keep_up && sink.lines.has_room(*source);
             orders.extend(sink.paused.extract_if(.., may_go_on).map(resume));
         }
@@ -210,7 +212,7 @@ impl Output {
         }
         verdict.messages.iter().for_each(|message| self.say(message));
         while self.writers().any(|writer| writer.backlog() > 0) {
-            let deadline = stopping.as_ref().map(|stopping| stopping.deadline().max(now + LAST_WORDS));
+            let deadline = stopping.as_ref().map(|stopping| stopping.deadline().max(now + ABORT_GRACE));
             let mut watch = Watch::default();
             watch.input(signals);
             watch.until(deadline);

@@ -1,8 +1,8 @@
 //! The standard streams of one host's ranks. Each has one piece on its way at a time, so a slow reader holds up only
-//! those who write to it, and never the news of a failure.
+//! those who write to it, and never the report of a failure.
 
 use crate::polling::{Inflow, Outflow, Ready, Watch};
-use crate::tree::frame::{News, Outlet, Report};
+use crate::tree::frame::{OutputStream, RankEvent, Report};
 use std::collections::BTreeMap;
 use std::io::{self, PipeReader, PipeWriter};
 
@@ -14,15 +14,16 @@ struct Pipe {
 
 #[derive(Default)]
 pub struct Pipes {
-    outputs: BTreeMap<(u32, Outlet), Pipe>,
-    /// Outlets that nobody reads.
-    closed: Vec<Outlet>,
+    outputs: BTreeMap<(u32, OutputStream), Pipe>,
+    /// Streams that nobody reads.
+    closed: Vec<OutputStream>,
     input: Option<(u32, Outflow<PipeWriter>)>,
 }
 
 impl Pipe {
-    fn report(&mut self, (rank, outlet): (u32, Outlet), reports: &mut Vec<Report>) {
-        let mut report = |bytes: &[u8]| reports.push(Report::Rank(rank, News::Output(outlet, bytes.to_vec().into())));
+    fn report(&mut self, (rank, stream): (u32, OutputStream), reports: &mut Vec<Report>) {
+        let mut report =
+            |bytes: &[u8]| reports.push(Report::Rank(rank, RankEvent::Output(stream, bytes.to_vec().into())));
         if !self.inflow.received.is_empty() {
             report(&self.inflow.received);
             self.inflow.received.clear();
@@ -37,15 +38,15 @@ impl Pipe {
 impl Pipes {
     /// The standard output and standard error of `rank`.
     pub fn add_output(&mut self, rank: u32, two_pipes: bool) -> io::Result<(PipeWriter, PipeWriter)> {
-        let mut add = |outlet| {
+        let mut add = |stream| {
             let (reader, writer) = io::pipe()?;
-            if !self.closed.contains(&outlet) {
-                self.outputs.insert((rank, outlet), Pipe { inflow: Inflow::new(reader)?, paused: false });
+            if !self.closed.contains(&stream) {
+                self.outputs.insert((rank, stream), Pipe { inflow: Inflow::new(reader)?, paused: false });
             }
             io::Result::Ok(writer)
         };
-        let stdout = add(Outlet::Stdout)?;
-        let stderr = if two_pipes { add(Outlet::Stderr) } else { stdout.try_clone() }?;
+        let stdout = add(OutputStream::Stdout)?;
+        let stderr = if two_pipes { add(OutputStream::Stderr) } else { stdout.try_clone() }?;
         Ok((stdout, stderr))
     }
 
@@ -53,7 +54,7 @@ impl Pipes {
     pub fn add_input(&mut self, rank: u32, reports: &mut Vec<Report>) -> io::Result<PipeReader> {
         let (reader, writer) = io::pipe()?;
         self.input = Some((rank, Outflow::new(writer)?));
-        reports.push(Report::Rank(rank, News::WantsInput));
+        reports.push(Report::Rank(rank, RankEvent::WantsInput));
         Ok(reader)
     }
 
@@ -76,14 +77,14 @@ impl Pipes {
         }
     }
 
-    pub fn resume(&mut self, rank: u32, outlet: Outlet) {
-        self.outputs.get_mut(&(rank, outlet)).into_iter().for_each(|pipe| pipe.paused = false);
+    pub fn resume(&mut self, rank: u32, stream: OutputStream) {
+        self.outputs.get_mut(&(rank, stream)).into_iter().for_each(|pipe| pipe.paused = false);
     }
 
     /// Passes the loss of the reader on to the ranks, as SIGPIPE.
-    pub fn close(&mut self, outlet: Outlet) {
-        self.closed.push(outlet);
-        self.outputs.retain(|key, _| key.1 != outlet);
+    pub fn close(&mut self, stream: OutputStream) {
+        self.closed.push(stream);
+        self.outputs.retain(|key, _| key.1 != stream);
     }
 
     pub fn give_input(&mut self, rank: u32, bytes: &[u8], reports: &mut Vec<Report>) {
@@ -99,7 +100,7 @@ impl Pipes {
 
     fn ask_for_input(&self, reports: &mut Vec<Report>) {
         let hungry = self.input.as_ref().filter(|(_, input)| input.backlog() == 0 && !input.broken);
-        reports.extend(hungry.map(|&(rank, _)| Report::Rank(rank, News::WantsInput)));
+        reports.extend(hungry.map(|&(rank, _)| Report::Rank(rank, RankEvent::WantsInput)));
     }
 
     /// Reports what the pipes hold. One that someone outside the job keeps open is not waited for.

@@ -8,14 +8,14 @@ use crate::placement::plan::{Origin, Plan};
 use crate::placement::topology::{Level, Machine};
 use crate::polling::Watch;
 use crate::stdio::output;
-use crate::supervision::outsider::Outsider;
+use crate::supervision::external_parent::ExternalParent;
 use crate::supervision::signals::{Notice, Signals};
-use crate::supervision::spawning::Estate;
+use crate::supervision::spawning::Cluster;
 use crate::supervision::supervisor::Supervisor;
 use crate::supervision::verdict::Verdict;
 use crate::tree::child;
 use crate::tree::frame::{Order, Report};
-use crate::tree::host::Seat;
+use crate::tree::host::HostIdentity;
 use crate::tree::node::Node;
 use crate::tree::remote_shell::Route;
 use anyhow::{Context, Result, anyhow};
@@ -26,9 +26,9 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 /// How long the agents of a job that never began have to leave. They would by themselves, once cut off.
-const DISMISSAL: Duration = Duration::from_millis(500);
+const AGENT_EXIT: Duration = Duration::from_millis(500);
 /// How often to look whether the output files are made. Too short for a user to notice.
-const GLANCE: Duration = Duration::from_millis(5);
+const POLL_INTERVAL: Duration = Duration::from_millis(5);
 
 /// Runs the job to its end, and returns its status.
 pub fn run(options: &Options, signals: &Signals) -> Result<ExitCode> {
@@ -36,11 +36,11 @@ pub fn run(options: &Options, signals: &Signals) -> Result<ExitCode> {
 }
 
 /// Runs the one job that a process with no launcher of ours spawns, after a first job that has no ranks.
-pub fn run_for_outsider(signals: &Signals) -> Result<ExitCode> {
-    run_with(&Options::default(), Some(Outsider::new()?), signals)
+pub fn run_for_external_parent(signals: &Signals) -> Result<ExitCode> {
+    run_with(&Options::default(), Some(ExternalParent::new()?), signals)
 }
 
-fn run_with(options: &Options, outsider: Option<Outsider>, signals: &Signals) -> Result<ExitCode> {
+fn run_with(options: &Options, external_parent: Option<ExternalParent>, signals: &Signals) -> Result<ExitCode> {
     options.ignored.iter().for_each(|option| crate::complain(&format!("{option} is ignored: it is for Open MPI")));
     let (start, limit) = (Instant::now(), options.time_limit()?);
     let allocation = match Allocation::find(|name| std::env::var(name).ok()) {
@@ -52,23 +52,23 @@ fn run_with(options: &Options, outsider: Option<Outsider>, signals: &Signals) ->
 
     let mut machines = vec![Machine::default(); hosts.names.len()];
     let secret = wire::random()?;
-    let seat = hosts.local.map(|host| {
+    let identity = hosts.local.map(|host| {
         let by_numa =
             options.mapping.level == Some(Level::Numa) || options.binding == binding::Binding::To(Level::Numa);
         machines[host as usize] = Machine::here(by_numa || hosts.names.len() > 1);
-        Seat { host, machine: machines[host as usize].clone(), secret, beside_mpiexec: true }
+        HostIdentity { host, machine: machines[host as usize].clone(), secret, beside_mpiexec: true }
     });
     // Hosts that get no rank even if all are small are left alone.
     let loads = loads(&hosts.place(options, &machines)?.hosts, machines.len());
     let is_wanted = |(host, _): &(u32, String)| loads[*host as usize] > 0 && Some(*host) != hosts.local;
     let remote: Vec<(u32, String)> = (0..).zip(hosts.names.iter().cloned()).filter(is_wanted).collect();
 
-    let (mut node, deadline) = (Node::new(seat), limit.map(|limit| start + limit));
+    let (mut node, deadline) = (Node::new(identity), limit.map(|limit| start + limit));
     if remote.is_empty() {
         let plan = Plan::new(options, &hosts, &machines, Origin::default())?;
         options.output_folder.iter().try_for_each(|folder| output::create_copies(folder, 0, plan.size()))?;
-        let estate = Estate { options, hosts, machines, allocation, secret, reached: HashSet::new() };
-        return Supervisor::new(estate, plan, deadline, outsider)?.run(&mut node, signals);
+        let cluster = Cluster { options, hosts, machines, allocation, secret, reached: HashSet::new() };
+        return Supervisor::new(cluster, plan, deadline, external_parent)?.run(&mut node, signals);
     }
     let signals = &signals.catch_suspension_too().context("cannot catch signals")?;
     let route = Route::choose(options, allocation.launcher_for(remote.iter().map(|(_, name)| &**name)))?;
@@ -99,8 +99,8 @@ fn run_with(options: &Options, outsider: Option<Outsider>, signals: &Signals) ->
             return Ok(Err(verdict));
         }
         let reached = remote.iter().map(|host| host.0).collect();
-        let estate = Estate { options, hosts, machines, allocation, secret, reached };
-        Supervisor::new(estate, plan, deadline, outsider).map(Ok)
+        let cluster = Cluster { options, hosts, machines, allocation, secret, reached };
+        Supervisor::new(cluster, plan, deadline, external_parent).map(Ok)
     };
     let refusal = |error: anyhow::Error| Err(Verdict::new(2, format!("{error:#}")));
     let verdict = match failure.map_or_else(|| prepare().unwrap_or_else(refusal), Err) {
@@ -109,7 +109,7 @@ fn run_with(options: &Options, outsider: Option<Outsider>, signals: &Signals) ->
     };
     verdict.messages.iter().for_each(|message| crate::complain(message));
     node.obey(Order::End);
-    let dismissed = Instant::now() + DISMISSAL;
+    let dismissed = Instant::now() + AGENT_EXIT;
     while !node.is_over() && Instant::now() < dismissed {
         step(&mut node, signals, Some(dismissed))?;
         node.reports();
@@ -130,7 +130,7 @@ fn create_copies_aside(
     let creator = std::thread::Builder::new().spawn(move || output::create_copies(&owned, 0, size));
     let creator = creator.map_err(child::name_process_limit)?;
     while !creator.is_finished() {
-        let stopped = step(node, signals, Some(Instant::now() + GLANCE))?;
+        let stopped = step(node, signals, Some(Instant::now() + POLL_INTERVAL))?;
         let lost = node.reports().into_iter().find_map(|report| match report {
             Report::Lost { cause, .. } => Some(Verdict::new(1, cause)),
             _ => None,

@@ -1,16 +1,16 @@
 //! Supervision: running a job to its end.
 //!
 //! `mpiexec` is two processes. The one that the user started only passes signals on (`guard`). Its child prepares the
-//! job (`launch`) and becomes the `supervisor`, which answers the ranks and decides when the job is over (`course`,
-//! `stopping`) and why (`verdict`). Jobs that ranks start (`errands`, `spawning`) run on the same tree of agents.
+//! job (`launch`) and becomes the `supervisor`, which answers the ranks and decides when the job is over (`lifecycle`,
+//! `stopping`) and why (`verdict`). Jobs that ranks start (`requests`, `spawning`) run on the same tree of agents.
 
-pub mod course;
 pub mod descendants;
-mod errands;
+mod external_parent;
 #[allow(unsafe_code)]
 pub mod guard;
 pub mod launch;
-mod outsider;
+pub mod lifecycle;
+mod requests;
 #[allow(unsafe_code)]
 pub mod signals;
 mod spawning;

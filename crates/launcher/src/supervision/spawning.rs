@@ -9,12 +9,12 @@ use crate::placement::topology::Machine;
 use crate::tree::node::Node;
 use crate::tree::remote_shell::Route;
 use anyhow::{Context, Result, ensure};
-use rankwire_bootstrap::errand::{Launch, Spawn};
+use rankwire_bootstrap::request::{Launch, Spawn};
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 /// What spawned jobs can be run on.
-pub struct Estate<'a> {
+pub struct Cluster<'a> {
     pub options: &'a Options,
     pub hosts: Hosts,
     pub machines: Vec<Machine>,
@@ -41,7 +41,7 @@ fn program(launch: &Launch, folder: &Path, variables: &[Variable]) -> Program {
     }
 }
 
-impl Estate<'_> {
+impl Cluster<'_> {
     pub fn arrived(&mut self, host: u32, machine: Machine) {
         if let Some(known) = self.machines.get_mut(host as usize) {
             *known = machine;
@@ -79,7 +79,7 @@ impl Estate<'_> {
         let folder = Path::new(&spawn.folder);
         let plan = Plan {
             id: u64::from_le_bytes(rankwire_bootstrap::wire::random()?),
-            // An outsider is on our own host, which need not be one of those that take ranks.
+            // An external parent is on our own host, which need not be one of those that take ranks.
             parent_host: parent.host.or(self.hosts.local).or(Some(u32::MAX)),
             hosts,
             host_names: self.hosts.names.clone(),

@@ -1,18 +1,18 @@
 //! The top of a running job: hears every host's reports, answers the ranks, and drives the monitor.
 
-use crate::command_line::status::Desk;
+use crate::command_line::status::StatusServer;
 use crate::placement::plan::Plan;
 use crate::polling::Watch;
 use crate::stdio::input::Input;
 use crate::stdio::output::Output;
-use crate::supervision::course::{Course, LAST_WORDS};
-use crate::supervision::errands::Errands;
-use crate::supervision::outsider::Outsider;
+use crate::supervision::external_parent::ExternalParent;
+use crate::supervision::lifecycle::{ABORT_GRACE, Lifecycle};
+use crate::supervision::requests::RankRequests;
 use crate::supervision::signals::{Notice, Sender, Signals};
-use crate::supervision::spawning::Estate;
+use crate::supervision::spawning::Cluster;
 use crate::supervision::stopping::{GRACE_PERIOD, Stopping};
 use crate::supervision::verdict::Verdict;
-use crate::tree::frame::{News, Order, Report, Requests};
+use crate::tree::frame::{Order, RankEvent, Report, Requests};
 use crate::tree::node::Node;
 use anyhow::{Context, Result};
 use rankwire_bootstrap::wire::Message;
@@ -35,12 +35,12 @@ enum TimeLimit {
 pub struct Supervisor<'a> {
     /// Of the job that the user started.
     pub plan: Rc<Plan>,
-    pub estate: Estate<'a>,
-    pub errands: Errands,
-    pub course: Course,
+    pub cluster: Cluster<'a>,
+    pub requests: RankRequests,
+    pub lifecycle: Lifecycle,
     pub output: Output,
     input: Input,
-    desk: Desk,
+    status: StatusServer,
     pub monitor: Monitor,
     /// The monitor's zero of time.
     start: Instant,
@@ -57,18 +57,23 @@ pub struct Supervisor<'a> {
 
 impl<'a> Supervisor<'a> {
     /// Makes all that could fail, before any rank starts.
-    pub fn new(estate: Estate<'a>, plan: Plan, deadline: Option<Instant>, outsider: Option<Outsider>) -> Result<Self> {
-        let (options, plan, mut course) = (estate.options, Rc::new(plan), Course::default());
+    pub fn new(
+        cluster: Cluster<'a>,
+        plan: Plan,
+        deadline: Option<Instant>,
+        external_parent: Option<ExternalParent>,
+    ) -> Result<Self> {
+        let (options, plan, mut lifecycle) = (cluster.options, Rc::new(plan), Lifecycle::default());
         let trace = options.trace.as_ref().map(|path| rankwire_trace::Writer::create(path, plan.size()));
-        course.add(plan.clone());
+        lifecycle.add(plan.clone());
         Ok(Self {
-            estate,
-            errands: Errands::new(outsider),
-            course,
+            cluster,
+            requests: RankRequests::new(external_parent),
+            lifecycle,
             monitor: Monitor::new(plan.size(), options.on_deadlock()?),
             output: Output::new(options, &plan)?,
             input: Input::new(),
-            desk: Desk::open(plan.id).context("cannot open the socket for rankwire status")?,
+            status: StatusServer::open(plan.id).context("cannot open the socket for rankwire status")?,
             start: Instant::now(),
             traces: trace.transpose()?.map(|trace| (0, trace)).into_iter().collect(),
             trace_error: None,
@@ -86,14 +91,14 @@ impl<'a> Supervisor<'a> {
         while !node.is_over() && self.leave.is_none_or(|leave| Instant::now() < leave) {
             self.step(node, signals)?;
         }
-        let mut verdict = self.course.verdict(self.output.reader_left());
+        let mut verdict = self.lifecycle.verdict(self.output.reader_left());
         let finished = self.traces.into_values().map(|trace| trace.finish().err());
         if let Some(error) = finished.fold(self.trace_error, Option::or) {
             verdict.messages.push(error.to_string());
             verdict.status = verdict.status.max(1);
         }
-        drop(self.desk);
-        Ok(self.output.finish(verdict, self.course.stopping(), signals)?.into())
+        drop(self.status);
+        Ok(self.output.finish(verdict, self.lifecycle.stopping(), signals)?.into())
     }
 
     /// Waits for something to happen or to fall due, and acts on it.
@@ -103,9 +108,9 @@ impl<'a> Supervisor<'a> {
         node.watch(&mut watch, true);
         self.output.watch(&mut watch);
         self.input.watch(&mut watch);
-        self.desk.watch(&mut watch);
-        self.errands.watch(&mut watch);
-        watch.until(self.course.next_deadline());
+        self.status.watch(&mut watch);
+        self.requests.watch(&mut watch);
+        watch.until(self.lifecycle.next_deadline());
         watch.until(self.monitor.next_deadline().map(|due| self.start + due));
         watch.until(if let TimeLimit::At(limit) = self.limit { Some(limit) } else { None });
         watch.until(self.leave);
@@ -118,30 +123,30 @@ impl<'a> Supervisor<'a> {
         node.serve(&ready, true);
         let now = Instant::now();
         node.reports().into_iter().for_each(|report| self.on_report(report, now));
-        self.serve_errands(&ready, node, now);
+        self.serve_requests(&ready, node, now);
 
         let expired = matches!(self.limit, TimeLimit::At(limit) if now >= limit);
         if expired {
             self.limit = TimeLimit::Passed;
         }
-        if self.desk.serve(&ready) || expired {
+        if self.status.serve(&ready) || expired {
             self.monitor.ask_status(now - self.start);
         }
         self.monitor.tick(now - self.start);
         self.heed_monitor(now);
 
-        self.course.announce(now);
-        if !self.course.is_closed()
-            && let Some(note) = self.course.stopping().and_then(|stopping| stopping.note(now))
+        self.lifecycle.announce(now);
+        if !self.lifecycle.is_closed()
+            && let Some(note) = self.lifecycle.stopping().and_then(|stopping| stopping.note(now))
         {
             self.output.say(&note);
         }
         self.orders.extend(self.input.serve(&ready).into_iter().chain(self.output.serve(&ready)));
-        self.orders.append(&mut self.course.orders);
-        let awaits_job = self.errands.may_add_job() && self.course.is_running();
-        self.orders.extend((!awaits_job && self.course.close(now)).then_some(Order::End));
+        self.orders.append(&mut self.lifecycle.orders);
+        let awaits_job = self.requests.may_add_job() && self.lifecycle.is_running();
+        self.orders.extend((!awaits_job && self.lifecycle.close(now)).then_some(Order::End));
         self.orders.drain(..).for_each(|order| node.obey(order));
-        if self.is_hurried && self.course.is_closed() {
+        if self.is_hurried && self.lifecycle.is_closed() {
             self.leave.get_or_insert(now + HURRIED_END);
         }
         Ok(())
@@ -150,7 +155,7 @@ impl<'a> Supervisor<'a> {
     /// Begins the grace period, unless the job is ending already. Whether the ranks should now get the signal.
     fn stop(&mut self, signal: i32, host: Option<String>, now: Instant) -> bool {
         self.is_hurried = true;
-        self.course.stop(Stopping::new(signal, host, self.estate.options.grace_period.unwrap_or(GRACE_PERIOD), now))
+        self.lifecycle.stop(Stopping::new(signal, host, self.cluster.options.grace_period.unwrap_or(GRACE_PERIOD), now))
     }
 
     fn on_signal(&mut self, notice: Notice, node: &mut Node) {
@@ -163,7 +168,7 @@ impl<'a> Supervisor<'a> {
                     true => node.obey(order),
                     false => {}
                 }
-                self.course.stopping().into_iter().for_each(|stopping| stopping.hear(sender, now));
+                self.lifecycle.stopping().into_iter().for_each(|stopping| stopping.hear(sender, now));
             }
             Notice::Forward(signal) => node.obey(Order::SignalRanks(signal.as_raw())),
             // The ranks here are in the terminal's process group, and have had their own.
@@ -174,73 +179,78 @@ impl<'a> Supervisor<'a> {
 
     fn on_report(&mut self, report: Report, now: Instant) {
         match report {
-            Report::Rank(rank, news) if rank < self.course.roster.size() => self.on_news(rank, news, now),
+            Report::Rank(rank, event) if rank < self.lifecycle.job_table.size() => self.on_event(rank, event, now),
             Report::Requests(requests) => self.answer(requests, now),
             Report::Note(text) => self.output.say(&text),
             Report::Signalled { host, signal } => {
-                let is_first = self.stop(signal, self.estate.hosts.names.get(host as usize).cloned(), now);
+                let is_first = self.stop(signal, self.cluster.hosts.names.get(host as usize).cloned(), now);
                 self.orders.extend(is_first.then_some(Order::SignalAll(signal)));
             }
-            Report::Dying { host, ranks } => self.course.dying(host, ranks),
-            Report::Quiet { host, job } => self.course.quiet(host, job),
+            Report::Dying { host, ranks } => self.lifecycle.dying(host, ranks),
+            Report::Quiet { host, job } => self.lifecycle.quiet(host, job),
             Report::CannotStart { job, verdict } => {
-                let is_dismissed =
-                    self.course.roster.job(job).is_some_and(|it| job > 0 && self.course.is_dismissed(it.first));
-                if !is_dismissed && !self.fail_birth(job, verdict.messages.join("; "), now) {
-                    self.course.fail(verdict, Duration::ZERO, now);
+                let is_dismissed = self
+                    .lifecycle
+                    .job_table
+                    .job(job)
+                    .is_some_and(|it| job > 0 && self.lifecycle.is_dismissed(it.first));
+                if !is_dismissed && !self.fail_start(job, verdict.messages.join("; "), now) {
+                    self.lifecycle.fail(verdict, Duration::ZERO, now);
                 }
             }
-            Report::Arrived { host, machine } => self.estate.arrived(host, machine),
+            Report::Arrived { host, machine } => self.cluster.arrived(host, machine),
             Report::Lost { hosts, cause } => {
                 self.fail_spawns_on(&hosts, &cause);
-                if self.course.roster.hosts().any(|host| hosts.contains(&host)) {
-                    self.course.lost(&hosts, cause, now);
+                if self.lifecycle.job_table.hosts().any(|host| hosts.contains(&host)) {
+                    self.lifecycle.lost(&hosts, cause, now);
                 }
             }
             _ => {}
         }
     }
 
-    fn on_news(&mut self, rank: u32, news: News, now: Instant) {
-        let Some((plan, own)) = self.course.roster.find(rank).map(|(plan, own)| (plan.clone(), own)) else { return };
-        self.watch_birth(&plan, own, &news, now);
-        match news {
-            News::Output(outlet, bytes) => self.output.push(&plan, own, outlet, &bytes),
-            _ if self.course.is_dismissed(rank) => {}
-            News::Asked(ticket, errand) => self.run_errand(rank, ticket, errand),
-            News::Joined { wrapped } => self.course.joined(rank, wrapped, now),
-            News::Said(bytes) => self.monitor.hear(rank, &bytes, now - self.start),
-            News::Aborted { status, message } => self.course.aborted(rank, status, message, now),
-            News::Disconnected => self.course.disconnected(rank, now),
-            News::Ended(ending) => {
-                self.course.ended(rank, ending, now);
+    fn on_event(&mut self, rank: u32, event: RankEvent, now: Instant) {
+        let Some((plan, own)) = self.lifecycle.job_table.find(rank).map(|(plan, own)| (plan.clone(), own)) else {
+            return;
+        };
+        self.watch_start(&plan, own, &event, now);
+        match event {
+            RankEvent::Output(stream, bytes) => self.output.push(&plan, own, stream, &bytes),
+            _ if self.lifecycle.is_dismissed(rank) => {}
+            RankEvent::Request(ticket, request) => self.run_request(rank, ticket, request),
+            RankEvent::Joined { wrapped } => self.lifecycle.joined(rank, wrapped, now),
+            RankEvent::Diagnostic(bytes) => self.monitor.hear(rank, &bytes, now - self.start),
+            RankEvent::Aborted { status, message } => self.lifecycle.aborted(rank, status, message, now),
+            RankEvent::Disconnected => self.lifecycle.disconnected(rank, now),
+            RankEvent::Ended(ending) => {
+                self.lifecycle.ended(rank, ending, now);
                 self.monitor.ended(rank);
-                self.errands.forget_names_of(rank);
-                if plan.is_spawned() && !self.course.living().any(|rank| plan.numbers().contains(&rank)) {
+                self.requests.forget_names_of(rank);
+                if plan.is_spawned() && !self.lifecycle.living().any(|rank| plan.numbers().contains(&rank)) {
                     let error = self.traces.remove(&plan.number).and_then(|trace| trace.finish().err());
                     self.trace_error = self.trace_error.take().or(error);
                 }
             }
-            News::WantsInput => self.input.wanted_by = Some(rank),
+            RankEvent::WantsInput => self.input.wanted_by = Some(rank),
         }
         // At once, so that a fault which a rank has reported comes before its abort.
         self.heed_monitor(now);
     }
 
     /// Answers all ranks of a job together, now that all have asked.
-    fn answer(&mut self, Requests { job, mut cards, finalizing }: Requests, now: Instant) {
-        let answer = match finalizing.1.filter(|&rank| rank < self.course.roster.size()) {
+    fn answer(&mut self, Requests { job, mut addresses, finalizing }: Requests, now: Instant) {
+        let answer = match finalizing.1.filter(|&rank| rank < self.lifecycle.job_table.size()) {
             None => {
-                cards.sort_unstable_by_key(|card| card.0);
-                Message::Cards(cards.into_iter().map(|card| card.1).collect())
+                addresses.sort_unstable_by_key(|address| address.0);
+                Message::Addresses(addresses.into_iter().map(|address| address.1).collect())
             }
-            Some(rank) if cards.is_empty() => {
-                self.course.all_finalizing(rank);
+            Some(rank) if addresses.is_empty() => {
+                self.lifecycle.all_finalizing(rank);
                 Message::Finalized
             }
             Some(rank) => {
                 let message = "called MPI_Finalize while others wait for its address".to_owned();
-                return self.course.aborted(rank, 1, message, now);
+                return self.lifecycle.aborted(rank, 1, message, now);
             }
         };
         self.orders.push(Order::TellJob { job, frame: answer.encode().into() });
@@ -248,7 +258,7 @@ impl<'a> Supervisor<'a> {
 
     /// Says which ranks the numbers in a text of the monitor's stand for.
     fn with_legend(&self, text: String) -> String {
-        text + &self.course.roster.legend(self.course.living())
+        text + &self.lifecycle.job_table.legend(self.lifecycle.living())
     }
 
     fn heed_monitor(&mut self, now: Instant) {
@@ -258,17 +268,17 @@ impl<'a> Supervisor<'a> {
                     self.orders.push(Order::Tell { rank, frame: Message::Diagnostic(bytes).encode().into() });
                 }
                 Action::Warn(text) => self.output.say(&self.with_legend(text)),
-                Action::Fail(text) => self.course.fail(Verdict::new(1, self.with_legend(text)), LAST_WORDS, now),
+                Action::Fail(text) => self.lifecycle.fail(Verdict::new(1, self.with_legend(text)), ABORT_GRACE, now),
                 Action::Status(text) => {
                     let (text, first) = (self.with_legend(text), self.plan.programs.first());
                     let title = first.map(|it| format!("{}, size {}", it.1.command[0].display(), self.plan.size()));
-                    self.desk.answer(&format!("{}\n{text}", title.as_deref().unwrap_or("a spawned job")));
+                    self.status.answer(&format!("{}\n{text}", title.as_deref().unwrap_or("a spawned job")));
                     if matches!(self.limit, TimeLimit::Passed) {
-                        self.course.fail(Verdict::timed_out(&text), Duration::ZERO, now);
+                        self.lifecycle.fail(Verdict::timed_out(&text), Duration::ZERO, now);
                     }
                 }
                 Action::Trace(rank, records) => {
-                    let Some((plan, rank)) = self.course.roster.find(rank) else { continue };
+                    let Some((plan, rank)) = self.lifecycle.job_table.find(rank) else { continue };
                     let error = self.traces.get_mut(&plan.number).and_then(|trace| trace.feed(rank, &records).err());
                     self.trace_error = self.trace_error.take().or(error);
                 }

@@ -3,10 +3,10 @@
 use crate::placement::topology::Machine;
 use crate::polling::{Inflow, Outflow, Watch};
 use crate::supervision::signals::{Notice, Sender, Signals};
-use crate::tree::frame::{self, Appointment, GREETING, Order, RELEASE, Report};
-use crate::tree::host::Seat;
+use crate::tree::frame::{self, Assignment, GREETING, Order, RELEASE, Report};
+use crate::tree::heartbeat::Heartbeat;
+use crate::tree::host::HostIdentity;
 use crate::tree::node::Node;
-use crate::tree::pulse::Pulse;
 use crate::tree::remote_shell::HOST_TIMEOUT;
 use anyhow::{Result, bail};
 use rankwire_bootstrap::sealing::Sealer;
@@ -20,7 +20,7 @@ const MOST_BACKLOG: usize = 4 << 20;
 struct Agent {
     down: Inflow<Stdin>,
     up: Outflow<Stdout>,
-    pulse: Pulse,
+    heartbeat: Heartbeat,
     sealer: Sealer,
     node: Node,
 }
@@ -30,7 +30,7 @@ pub fn run(signals: &Signals) -> Result<ExitCode> {
     let mut agent = Agent {
         down: Inflow::new(io::stdin())?,
         up: Outflow::new(io::stdout())?,
-        pulse: Pulse::new(HOST_TIMEOUT, Instant::now()),
+        heartbeat: Heartbeat::new(HOST_TIMEOUT, Instant::now()),
         sealer: Sealer::new()?,
         node: Node::default(),
     };
@@ -54,7 +54,7 @@ impl Agent {
     fn step(&mut self, signals: &Signals) -> Result<()> {
         let (mut watch, listening) = (Watch::default(), self.up.backlog() < MOST_BACKLOG);
         watch.input(signals);
-        watch.until(Some(self.pulse.next_beat));
+        watch.until(Some(self.heartbeat.next_beat));
         self.down.watch(&mut watch);
         self.up.watch(&mut watch);
         self.node.watch(&mut watch, listening);
@@ -75,15 +75,15 @@ impl Agent {
         }
         self.up.flush();
         if ready.has(&self.down.source) && self.down.read() {
-            self.pulse.hear();
+            self.heartbeat.hear();
             frame::take_all(&mut self.down.received)?.into_iter().try_for_each(|order| self.obey(order))?;
         }
         self.node.serve(&ready, listening);
         self.node.reports().iter().for_each(|report| self.report(report));
-        if self.pulse.is_due(Instant::now()) {
+        if self.heartbeat.is_due(Instant::now()) {
             self.report(&Report::Beat);
         }
-        if self.down.ended || self.up.broken || self.pulse.has_stopped() {
+        if self.down.ended || self.up.broken || self.heartbeat.has_stopped() {
             return self.leave("the agent has lost mpiexec");
         }
         Ok(())
@@ -98,12 +98,12 @@ impl Agent {
     fn obey(&mut self, order: Order) -> Result<()> {
         match order {
             Order::Beat => {}
-            Order::Appoint(appointment) => {
-                let Appointment { host, below, route, key, sealed_secret } = *appointment;
+            Order::Assign(assignment) => {
+                let Assignment { host, below, route, key, sealed_secret } = *assignment;
                 let (secret, machine) = (self.sealer.seal_or_open(key, sealed_secret)?, Machine::here(true));
                 self.report(&Report::Arrived { host, machine: machine.clone() });
-                self.pulse = Pulse::new(route.patience, Instant::now());
-                self.node = Node::new(Some(Seat { host, machine, secret, beside_mpiexec: false }));
+                self.heartbeat = Heartbeat::new(route.patience, Instant::now());
+                self.node = Node::new(Some(HostIdentity { host, machine, secret, beside_mpiexec: false }));
                 self.node.reach(&below, route, secret)?;
             }
             Order::Start(plan) if !plan.is_sound() => bail!("the agent was sent a plan that makes no sense"),

@@ -4,8 +4,8 @@ use crate::polling::{Inflow, Outflow, Ready, Watch};
 use crate::supervision::signals;
 use crate::supervision::verdict::Ending;
 use crate::tree::child;
-use crate::tree::frame::{self, Appointment, GREETING, Order, RELEASE, Report};
-use crate::tree::pulse::Pulse;
+use crate::tree::frame::{self, Assignment, GREETING, Order, RELEASE, Report};
+use crate::tree::heartbeat::Heartbeat;
 use crate::tree::remote_shell::Route;
 use anyhow::{Result, bail, ensure};
 use rankwire_bootstrap::sealing::Sealer;
@@ -20,14 +20,14 @@ const KEPT: usize = 2048;
 /// How long a shell whose agent has died has to exit and say why. A job must end within 1 s.
 const SHELL_EXIT: Duration = Duration::from_millis(300);
 /// How long a shell has to exit after its agent has finished. `srun` closes its step meanwhile.
-const FAREWELL: Duration = Duration::from_secs(3);
+const CLEAN_SHELL_EXIT: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy, PartialEq)]
 enum State {
     /// The agent has not spoken, so what arrives is from start-up files.
     Calling,
     Greeted,
-    Appointed,
+    Assigned,
     /// It has sent its last frame.
     Finished,
     /// It has been reported lost.
@@ -35,7 +35,7 @@ enum State {
 }
 
 /// What a host hands on to its children.
-pub struct Inheritance {
+pub struct BranchSettings {
     pub route: Route,
     pub sealer: Sealer,
     pub secret: [u8; 32],
@@ -46,32 +46,32 @@ pub struct Inheritance {
 pub struct Branch {
     /// The child's host, and then those below it that have not been lost, in order of number.
     hosts: Vec<(u32, String)>,
-    inheritance: Rc<Inheritance>,
+    settings: Rc<BranchSettings>,
     /// Until it has ended, or has been killed.
     pub shell: Option<Pid>,
     state: State,
     down: Outflow<PipeWriter>,
     up: Inflow<PipeReader>,
-    complaints: Inflow<PipeReader>,
-    pulse: Pulse,
+    stderr: Inflow<PipeReader>,
+    heartbeat: Heartbeat,
     /// When to stop waiting for the shell to exit.
     give_up: Option<Instant>,
 }
 
 impl Branch {
-    pub fn start(hosts: &[(u32, String)], inheritance: &Rc<Inheritance>) -> io::Result<Self> {
-        let ((input, down), (up, output), (complaints, errors)) = (io::pipe()?, io::pipe()?, io::pipe()?);
-        let mut command = inheritance.route.command(&hosts[0].1);
+    pub fn start(hosts: &[(u32, String)], settings: &Rc<BranchSettings>) -> io::Result<Self> {
+        let ((input, down), (up, output), (stderr, errors)) = (io::pipe()?, io::pipe()?, io::pipe()?);
+        let mut command = settings.route.command(&hosts[0].1);
         // In a group of its own it does not get the terminal's Ctrl-C, which it must live to pass on.
         command.stdin(input).stdout(output).stderr(errors).process_group(0);
         Ok(Self {
             hosts: hosts.to_vec(),
-            inheritance: inheritance.clone(),
+            settings: settings.clone(),
             state: State::Calling,
             down: Outflow::new(down)?,
             up: Inflow::new(up)?,
-            complaints: Inflow::new(complaints)?,
-            pulse: Pulse::new(inheritance.route.patience, Instant::now()),
+            stderr: Inflow::new(stderr)?,
+            heartbeat: Heartbeat::new(settings.route.patience, Instant::now()),
             give_up: None,
             shell: Some(child::start_shell(command)?),
         })
@@ -83,7 +83,7 @@ impl Branch {
     }
 
     pub fn send(&mut self, frame: Rc<[u8]>) {
-        if self.state == State::Appointed {
+        if self.state == State::Assigned {
             self.down.send(frame);
         }
     }
@@ -100,11 +100,11 @@ impl Branch {
     pub fn watch<'a>(&'a self, watch: &mut Watch<'a>, listening: bool) {
         if self.shell.is_some() {
             self.down.watch(watch);
-            self.complaints.watch(watch);
+            self.stderr.watch(watch);
             if listening {
                 self.up.watch(watch);
             }
-            watch.until(self.give_up.or(Some(self.pulse.next_beat)));
+            watch.until(self.give_up.or(Some(self.heartbeat.next_beat)));
         }
     }
 
@@ -114,26 +114,27 @@ impl Branch {
             return;
         }
         self.down.flush();
-        if ready.has(&self.complaints.source) {
-            self.complaints.read();
-            keep_the_end(&mut self.complaints.received);
+        if ready.has(&self.stderr.source) {
+            self.stderr.read();
+            keep_the_end(&mut self.stderr.received);
         }
         let heard = ready.has(&self.up.source) && self.up.read();
         if heard {
             self.digest(reports);
         }
         if !listening || (heard && self.state != State::Calling) {
-            self.pulse.hear();
+            self.heartbeat.hear();
         }
         let now = Instant::now();
-        if self.pulse.is_due(now) {
+        if self.heartbeat.is_due(now) {
             self.send(frame::encode(&Order::Beat));
         }
         if self.up.ended {
             self.give_up.get_or_insert(now + SHELL_EXIT);
         }
-        if self.give_up.map_or(self.pulse.has_stopped(), |time| now >= time) {
-            let silence = format!("no answer for {} s; it or its network is down", self.pulse.patience.as_secs_f64());
+        if self.give_up.map_or(self.heartbeat.has_stopped(), |time| now >= time) {
+            let silence =
+                format!("no answer for {} s; it or its network is down", self.heartbeat.patience.as_secs_f64());
             self.lose(if self.up.ended { "the connection to its agent was closed" } else { &silence }, reports);
             self.shell.take().map(|shell| process::kill_process_group(shell, Signal::KILL));
         }
@@ -142,9 +143,9 @@ impl Branch {
     pub fn shell_ended(&mut self, ending: Ending, reports: &mut Vec<Report>) {
         self.shell = None;
         self.up.drain();
-        self.complaints.drain();
+        self.stderr.drain();
         self.digest(reports);
-        let how = format!("{} {ending}", self.inheritance.route.program());
+        let how = format!("{} {ending}", self.settings.route.program());
         self.lose(&if self.state == State::Calling { how } else { format!("its agent has gone, and {how}") }, reports);
     }
 
@@ -165,21 +166,21 @@ impl Branch {
         }
         for report in frame::take_all(&mut self.up.received)? {
             match (self.state, report) {
-                (State::Greeted, Report::Key(key)) => self.appoint(key)?,
-                (State::Appointed, Report::Beat) => {}
-                (State::Appointed, Report::Done) => {
-                    (self.state, self.give_up) = (State::Finished, Some(Instant::now() + FAREWELL));
+                (State::Greeted, Report::Key(key)) => self.assign(key)?,
+                (State::Assigned, Report::Beat) => {}
+                (State::Assigned, Report::Done) => {
+                    (self.state, self.give_up) = (State::Finished, Some(Instant::now() + CLEAN_SHELL_EXIT));
                 }
                 (_, Report::Stopped(signal)) => {
                     self.lose(&format!("its agent was killed, or stopped by {}", signals::describe(signal)), reports);
                     self.give_up = Some(Instant::now() + SHELL_EXIT);
                 }
-                (State::Appointed, Report::Lost { hosts, cause }) => {
+                (State::Assigned, Report::Lost { hosts, cause }) => {
                     let child = self.hosts[0].0;
                     self.hosts.retain(|(host, _)| *host == child || hosts.binary_search(host).is_err());
                     reports.push(Report::Lost { hosts, cause });
                 }
-                (State::Appointed, report) => reports.push(report),
+                (State::Assigned, report) => reports.push(report),
                 (State::Greeted, _) => bail!("its agent spoke out of turn"),
                 _ => {}
             }
@@ -199,34 +200,34 @@ impl Branch {
         let release = received[start..start + length].escape_ascii().to_string();
         ensure!(release == RELEASE, "it has release {release} of Rankwire, and mpiexec has {RELEASE}");
         received.drain(..=start + length);
-        self.complaints.received.clear();
+        self.stderr.received.clear();
         self.state = State::Greeted;
         Ok(true)
     }
 
-    fn appoint(&mut self, key: [u8; 32]) -> Result<()> {
-        let Inheritance { route, sealer, secret, .. } = &*self.inheritance;
-        let appointment = Appointment {
+    fn assign(&mut self, key: [u8; 32]) -> Result<()> {
+        let BranchSettings { route, sealer, secret, .. } = &*self.settings;
+        let assignment = Assignment {
             host: self.hosts[0].0,
             below: self.hosts[1..].to_vec(),
             route: route.clone(),
             key: sealer.public(),
             sealed_secret: sealer.seal_or_open(key, *secret)?,
         };
-        self.state = State::Appointed;
-        self.send(frame::encode(&Order::Appoint(Box::new(appointment))));
+        self.state = State::Assigned;
+        self.send(frame::encode(&Order::Assign(Box::new(assignment))));
         Ok(())
     }
 
     fn lose(&mut self, why: &str, reports: &mut Vec<Report>) {
-        let relayed = self.state == State::Calling && self.inheritance.is_relayed;
+        let relayed = self.state == State::Calling && self.settings.is_relayed;
         let verb = match std::mem::replace(&mut self.state, State::Lost) {
             State::Calling | State::Greeted => "cannot start on",
-            State::Appointed => "lost",
+            State::Assigned => "lost",
             State::Finished | State::Lost => return,
         };
-        keep_the_end(&mut self.complaints.received);
-        let said = String::from_utf8_lossy(&self.complaints.received);
+        keep_the_end(&mut self.stderr.received);
+        let said = String::from_utf8_lossy(&self.stderr.received);
         let lines = said.lines().map(|line| line.trim().trim_start_matches("rankwire: ")).filter(|it| !it.is_empty());
         let mut cause =
             lines.fold(format!("{verb} host {}: {why}", self.hosts[0].1), |text, line| text + "\n  " + line);

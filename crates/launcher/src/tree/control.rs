@@ -2,7 +2,7 @@
 
 use crate::polling::{Inflow, Outflow, Ready, Watch};
 use crate::supervision::descendants;
-use crate::tree::frame::{News, Report, Requests};
+use crate::tree::frame::{RankEvent, Report, Requests};
 use anyhow::{Context, Result};
 use rankwire_bootstrap::wire::{self, Description, MAX_BODY, Message};
 use rankwire_bootstrap::{Invitation, abort_status};
@@ -37,8 +37,8 @@ pub struct Control {
     job: Description,
     number: u32,
     /// Connections that have not said who they are, the oldest first.
-    strangers: VecDeque<Connection>,
-    /// By number in the roster.
+    unidentified: VecDeque<Connection>,
+    /// By number in the job table.
     places: BTreeMap<u32, Place>,
     /// How many places have no member yet.
     vacant: usize,
@@ -61,27 +61,27 @@ impl Place {
         let Some(Connection { inflow, .. }) = &mut self.connection else { return };
         while let Some(taken) = Message::take(&mut inflow.received, MAX_BODY).transpose() {
             reports.push(match taken {
-                Ok(Message::Card(card)) => {
-                    Report::Requests(Requests { job, cards: vec![(rank, card.into())], ..Requests::default() })
+                Ok(Message::Address(address)) => {
+                    Report::Requests(Requests { job, addresses: vec![(rank, address.into())], ..Requests::default() })
                 }
                 Ok(Message::Finalizing) => {
-                    Report::Requests(Requests { job, cards: Vec::new(), finalizing: (1, Some(rank)) })
+                    Report::Requests(Requests { job, addresses: Vec::new(), finalizing: (1, Some(rank)) })
                 }
-                Ok(Message::Diagnostic(bytes)) => Report::Rank(rank, News::Said(bytes.into())),
-                Ok(Message::Errand(ticket, errand)) => Report::Rank(rank, News::Asked(ticket, errand)),
+                Ok(Message::Diagnostic(bytes)) => Report::Rank(rank, RankEvent::Diagnostic(bytes.into())),
+                Ok(Message::Request(ticket, request)) => Report::Rank(rank, RankEvent::Request(ticket, request)),
                 Ok(Message::Abort(code, message)) => {
-                    Report::Rank(rank, News::Aborted { status: abort_status(code), message })
+                    Report::Rank(rank, RankEvent::Aborted { status: abort_status(code), message })
                 }
                 _ => {
                     (inflow.received, inflow.ended) = (Vec::new(), true);
                     let message = "wrote to mpiexec's socket, which belongs to MPI".to_owned();
-                    Report::Rank(rank, News::Aborted { status: 1, message })
+                    Report::Rank(rank, RankEvent::Aborted { status: 1, message })
                 }
             });
         }
         if inflow.ended {
             self.connection = None;
-            reports.push(Report::Rank(rank, News::Disconnected));
+            reports.push(Report::Rank(rank, RankEvent::Disconnected));
         }
     }
 }
@@ -104,7 +104,7 @@ impl Control {
         let places: BTreeMap<_, _> =
             ranks.map(|(rank, application)| (rank, Place { application, member: None, connection: None })).collect();
         let key = u128::from_le_bytes(wire::random()?);
-        Ok(Self { listener, name, key, job, number, strangers: VecDeque::new(), vacant: places.len(), places })
+        Ok(Self { listener, name, key, job, number, unidentified: VecDeque::new(), vacant: places.len(), places })
     }
 
     pub fn invitation(&self, rank: u32) -> Invitation {
@@ -112,7 +112,7 @@ impl Control {
     }
 
     /// Whether no rank is connected, and none of them is among `started`.
-    pub fn is_deserted(&self, started: &BTreeMap<u32, Pid>) -> bool {
+    pub fn is_unused(&self, started: &BTreeMap<u32, Pid>) -> bool {
         self.places.iter().all(|(rank, place)| place.connection.is_none() && !started.contains_key(rank))
     }
 
@@ -126,7 +126,7 @@ impl Control {
 
     pub fn watch<'a>(&'a self, watch: &mut Watch<'a>, listening: bool) {
         watch.input(&self.listener);
-        self.strangers.iter().for_each(|stranger| stranger.inflow.watch(watch));
+        self.unidentified.iter().for_each(|connection| connection.inflow.watch(watch));
         for connection in self.places.values().filter_map(|place| place.connection.as_ref()) {
             connection.outflow.watch(watch);
             if listening {
@@ -144,11 +144,11 @@ impl Control {
                 place.digest(self.number, rank, reports);
             }
         }
-        for stranger in std::mem::take(&mut self.strangers) {
-            if !ready.has(&stranger.inflow.source) {
-                self.strangers.push_back(stranger);
-            } else if let Some((rank, pid)) = self.hear(stranger, started) {
-                reports.push(Report::Rank(rank, News::Joined { wrapped: started.get(&rank) != Some(&pid) }));
+        for connection in std::mem::take(&mut self.unidentified) {
+            if !ready.has(&connection.inflow.source) {
+                self.unidentified.push_back(connection);
+            } else if let Some((rank, pid)) = self.hear(connection, started) {
+                reports.push(Report::Rank(rank, RankEvent::Joined { wrapped: started.get(&rank) != Some(&pid) }));
             }
         }
         if ready.has(&self.listener) { self.accept() } else { Ok(()) }
@@ -177,20 +177,20 @@ impl Control {
                 Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::ConnectionAborted) => break,
                 Err(error) => return Err(error).context("cannot accept a rank's connection"),
             };
-            if self.strangers.len() >= self.vacant + SPARE_CONNECTIONS {
-                self.strangers.pop_front();
+            if self.unidentified.len() >= self.vacant + SPARE_CONNECTIONS {
+                self.unidentified.pop_front();
             }
-            self.strangers.push_back(Connection::new(socket)?);
+            self.unidentified.push_back(Connection::new(socket)?);
         }
         Ok(())
     }
 
-    /// Admits a stranger as a rank, turns it away, or lets it wait.
-    fn hear(&mut self, mut stranger: Connection, started: &BTreeMap<u32, Pid>) -> Option<(u32, Pid)> {
-        stranger.inflow.read();
-        let invited = match Message::take(&mut stranger.inflow.received, MAX_GREETING) {
+    /// Admits a new connection as a rank, turns it away, or lets it wait.
+    fn hear(&mut self, mut connection: Connection, started: &BTreeMap<u32, Pid>) -> Option<(u32, Pid)> {
+        connection.inflow.read();
+        let invited = match Message::take(&mut connection.inflow.received, MAX_GREETING) {
             Ok(None) => {
-                self.strangers.extend((!stranger.inflow.ended).then_some(stranger));
+                self.unidentified.extend((!connection.inflow.ended).then_some(connection));
                 return None;
             }
             Ok(Some(Message::Join { key, rank })) if key == self.key => {
@@ -198,19 +198,19 @@ impl Control {
             }
             _ => None,
         };
-        match (invited, rustix::net::sockopt::socket_peercred(&stranger.inflow.source)) {
+        match (invited, rustix::net::sockopt::socket_peercred(&connection.inflow.source)) {
             (Some((Place { member: Some(member), .. }, rank)), Ok(peer)) => {
                 let is_alone = was_started_by(*member, peer.pid, started.get(&rank).copied());
-                stranger.send(&if is_alone { Message::Alone } else { Message::Taken(member.as_raw_pid() as u32) });
+                connection.send(&if is_alone { Message::Alone } else { Message::Taken(member.as_raw_pid() as u32) });
             }
             (Some((place, rank)), Ok(peer)) => {
-                stranger.send(&Message::Welcome(Description { application: place.application, ..self.job.clone() }));
-                (place.member, place.connection) = (Some(peer.pid), Some(stranger));
+                connection.send(&Message::Welcome(Description { application: place.application, ..self.job.clone() }));
+                (place.member, place.connection) = (Some(peer.pid), Some(connection));
                 self.vacant -= 1;
                 return Some((rank, peer.pid));
             }
             // The header of the refusal tells a program of another version which one is ours.
-            _ => stranger.send(&Message::Refused),
+            _ => connection.send(&Message::Refused),
         }
         None
     }

@@ -1,5 +1,5 @@
 //! What travels along the tree of hosts: orders go down from `mpiexec`, and reports come up. Ranks go by their
-//! numbers in the roster.
+//! numbers in the job table.
 //!
 //! An agent writes [`GREETING`] and then frames: a mark, the body's length, and the body in postcard's format.
 
@@ -8,7 +8,7 @@ use crate::placement::topology::Machine;
 use crate::supervision::verdict::{Ending, Verdict};
 use crate::tree::remote_shell::Route;
 use anyhow::{Result, ensure};
-use rankwire_bootstrap::errand::Errand;
+use rankwire_bootstrap::request::LauncherRequest;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
@@ -23,14 +23,14 @@ const MARK: [u8; 4] = *b"\x01Rkw";
 const HEADER: usize = MARK.len() + size_of::<u64>();
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Outlet {
+pub enum OutputStream {
     Stdout,
     Stderr,
 }
 
 /// An agent's place in the tree.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Appointment {
+pub struct Assignment {
     pub host: u32,
     /// The hosts that it must reach, in order of number.
     pub below: Vec<(u32, String)>,
@@ -45,7 +45,7 @@ pub enum Order {
     /// Says only that the sender is alive. Not passed on.
     Beat,
     /// Answers [`Report::Key`]. Not passed on.
-    Appoint(Box<Appointment>),
+    Assign(Box<Assignment>),
     Start(Box<Plan>),
     /// A frame of the bootstrap protocol, for every rank that has joined.
     TellAll(ByteBuf),
@@ -60,20 +60,20 @@ pub enum Order {
         rank: u32,
         frame: ByteBuf,
     },
-    /// There is room for this rank's next [`News::Output`].
+    /// There is room for this rank's next [`RankEvent::Output`].
     Resume {
         rank: u32,
-        outlet: Outlet,
+        stream: OutputStream,
     },
     /// Nobody reads this any more.
-    Close(Outlet),
+    Close(OutputStream),
     /// Standard input. No bytes means its end.
     Input {
         rank: u32,
         bytes: ByteBuf,
     },
     /// Start no more ranks, and send [`Report::Dying`].
-    Census,
+    ListDying,
     SignalRanks(i32),
     /// Signals the ranks and all that they have started.
     SignalAll(i32),
@@ -85,20 +85,20 @@ pub enum Order {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Requests {
     pub job: u32,
-    pub cards: Vec<(u32, ByteBuf)>,
+    pub addresses: Vec<(u32, ByteBuf)>,
     /// How many ranks have begun to finalize, and one of them.
     pub finalizing: (u32, Option<u32>),
 }
 
 /// What has happened to one rank.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum News {
+pub enum RankEvent {
     /// `wrapped` if the process that called `MPI_Init` is not the one that was started.
     Joined {
         wrapped: bool,
     },
-    Said(ByteBuf),
-    Asked(u64, Errand),
+    Diagnostic(ByteBuf),
+    Request(u64, LauncherRequest),
     Aborted {
         status: u8,
         message: String,
@@ -106,7 +106,7 @@ pub enum News {
     Disconnected,
     Ended(Ending),
     /// No bytes means that there will be no more.
-    Output(Outlet, ByteBuf),
+    Output(OutputStream, ByteBuf),
     /// The last [`Order::Input`] has been delivered.
     WantsInput,
 }
@@ -130,7 +130,7 @@ pub enum Report {
         host: u32,
         machine: Machine,
     },
-    Rank(u32, News),
+    Rank(u32, RankEvent),
     Requests(Requests),
     /// A line for the user.
     Note(String),
@@ -167,12 +167,12 @@ impl Order {
 
 impl Requests {
     pub fn count(&self) -> usize {
-        self.cards.len() + self.finalizing.0 as usize
+        self.addresses.len() + self.finalizing.0 as usize
     }
 
     pub fn merge(&mut self, other: Self) {
         self.job = other.job;
-        self.cards.extend(other.cards);
+        self.addresses.extend(other.addresses);
         self.finalizing =
             (self.finalizing.0.saturating_add(other.finalizing.0), self.finalizing.1.or(other.finalizing.1));
     }
@@ -204,7 +204,8 @@ mod tests {
 
     #[test]
     fn frames_survive_arriving_a_byte_at_a_time_and_noise_is_refused() {
-        let sent = [Report::Beat, Report::Rank(7, News::Output(Outlet::Stderr, vec![1; 300].into())), Report::Done];
+        let sent =
+            [Report::Beat, Report::Rank(7, RankEvent::Output(OutputStream::Stderr, vec![1; 300].into())), Report::Done];
         let (mut received, mut taken) = (Vec::new(), Vec::<Report>::new());
         for byte in sent.iter().flat_map(|report| encode(report).to_vec()) {
             received.push(byte);
@@ -214,18 +215,18 @@ mod tests {
         assert!(take_all::<Report>(&mut b"You have new mail.\n".to_vec()).is_err());
     }
 
-    /// The figures of docs/clusters.md: 100,000 ranks, 128 on each host, with cards of 100 bytes.
+    /// The figures of docs/clusters.md: 100,000 ranks, 128 on each host, with addresses of 100 bytes.
     #[test]
     fn an_exchange_among_100_000_ranks_costs_a_host_what_the_docs_say() {
         let hosts: Vec<u32> = (0..100_000).map(|rank| rank / 128).collect();
         let host_names = (0..782).map(|host| format!("node{host:04}")).collect();
         let up = |ranks: u32| {
-            let cards = (100_000 - ranks..100_000).map(|rank| (rank, vec![0; 100].into())).collect();
-            encode(&Report::Requests(Requests { cards, ..Requests::default() })).len()
+            let addresses = (100_000 - ranks..100_000).map(|rank| (rank, vec![0; 100].into())).collect();
+            encode(&Report::Requests(Requests { addresses, ..Requests::default() })).len()
         };
-        let cards = rankwire_bootstrap::wire::Message::Cards(vec![vec![0; 100].into(); 100_000]).encode();
+        let addresses = rankwire_bootstrap::wire::Message::Addresses(vec![vec![0; 100].into(); 100_000]).encode();
         let start = encode(&Order::Start(Box::new(Plan { hosts, host_names, ..Plan::default() }))).len();
-        let down = encode(&Order::TellAll(cards.into())).len();
+        let down = encode(&Order::TellAll(addresses.into())).len();
         assert_eq!([start, up(128), up(49 * 128), down].map(|bytes| bytes.div_ceil(1000)), [191, 14, 653, 10_101]);
     }
 }

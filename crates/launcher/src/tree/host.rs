@@ -10,7 +10,7 @@ use crate::supervision::descendants;
 use crate::supervision::verdict::{Ending, Verdict};
 use crate::tree::child;
 use crate::tree::control::Control;
-use crate::tree::frame::{News, Order, Report};
+use crate::tree::frame::{Order, RankEvent, Report};
 use crate::tree::rank_variables::{self, Place};
 use anyhow::{Context, Result};
 use rankwire_bootstrap::wire::{Description, Parents};
@@ -23,10 +23,10 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 /// How long ranks are started for at a stretch. Between stretches, beats and failures are attended to.
-const STRETCH: Duration = Duration::from_millis(100);
+const START_SLICE: Duration = Duration::from_millis(100);
 
 /// Which host this is.
-pub struct Seat {
+pub struct HostIdentity {
     pub host: u32,
     pub machine: Machine,
     pub secret: [u8; 32],
@@ -35,7 +35,7 @@ pub struct Seat {
 }
 
 /// One job's ranks on this host.
-struct Crew {
+struct LocalJob {
     plan: Rc<Plan>,
     control: Control,
     count: usize,
@@ -45,9 +45,9 @@ struct Crew {
 }
 
 pub struct Host {
-    seat: Seat,
+    identity: HostIdentity,
     /// By the number of their job.
-    crews: BTreeMap<u32, Crew>,
+    jobs: BTreeMap<u32, LocalJob>,
     /// The last job that was given ranks here.
     latest: u32,
     pipes: Pipes,
@@ -61,7 +61,7 @@ fn address_hint() -> Option<IpAddr> {
     Some(address.to_canonical()).filter(|address| !address.is_loopback())
 }
 
-fn describe(seat: &Seat, plan: &Plan) -> Description {
+fn describe(identity: &HostIdentity, plan: &Plan) -> Description {
     let (mut numbers, mut host_names) = (vec![None; plan.host_names.len()], Vec::new());
     let renumber = |&host: &u32| {
         *numbers[host as usize].get_or_insert_with(|| {
@@ -71,16 +71,16 @@ fn describe(seat: &Seat, plan: &Plan) -> Description {
     };
     Description {
         id: plan.id,
-        secret: seat.secret,
+        secret: identity.secret,
         size: plan.size(),
-        cores: seat.machine.quota,
+        cores: identity.machine.quota,
         transport: plan.transport.clone(),
         hosts: plan.hosts.iter().map(renumber).collect(),
         host_names,
         crowded: plan.crowded,
         application: 0,
         // The user's own login may have come in on a network that the other hosts do not have.
-        address_hint: address_hint().filter(|_| !seat.beside_mpiexec),
+        address_hint: address_hint().filter(|_| !identity.beside_mpiexec),
         family: plan.family,
         first: plan.first,
         universe: plan.universe,
@@ -93,54 +93,54 @@ fn describe(seat: &Seat, plan: &Plan) -> Description {
 }
 
 /// The processors of one of the host's `count` ranks.
-fn processors(seat: &Seat, plan: &Plan, local_rank: usize, count: usize) -> Vec<usize> {
-    let leave_free = plan.overlapping.contains(&seat.host) && plan.binding == Binding::Share;
+fn processors(identity: &HostIdentity, plan: &Plan, local_rank: usize, count: usize) -> Vec<usize> {
+    let leave_free = plan.overlapping.contains(&identity.host) && plan.binding == Binding::Share;
     let binding = if leave_free && plan.mapping.cores_per_rank.is_none() { Binding::None } else { plan.binding };
-    binding.processors(plan.mapping, local_rank, count, &seat.machine)
+    binding.processors(plan.mapping, local_rank, count, &identity.machine)
 }
 
-fn deal_gpus(seat: &Seat, plan: &Plan, count: usize) -> Result<Vec<String>> {
+fn deal_gpus(identity: &HostIdentity, plan: &Plan, count: usize) -> Result<Vec<String>> {
     let Some(per_rank) = plan.gpus_per_rank else { return Ok(Vec::new()) };
     // A scheduler sets the variable for each host, so this host's own value outranks the one beside mpiexec.
     let given = |variables: &[Variable]| variables.iter().rfind(|it| it.0 == gpus::VISIBLE).map(|it| it.1.clone());
     let visible =
         given(&plan.variables).or_else(|| std::env::var_os(gpus::VISIBLE)).or_else(|| given(&plan.origin.environment));
-    let bound: Vec<_> = (0..count).map(|rank| processors(seat, plan, rank, count)).collect();
+    let bound: Vec<_> = (0..count).map(|rank| processors(identity, plan, rank, count)).collect();
     gpus::find(visible.as_deref().map(|text| text.to_string_lossy()).as_deref())
         .and_then(|found| gpus::deal(&found, per_rank as usize, &bound))
         .with_context(|| format!("cannot honour --gpus-per-rank {per_rank}"))
 }
 
 impl Host {
-    pub fn new(seat: Seat) -> Self {
-        Self { seat, crews: BTreeMap::new(), latest: 0, pipes: Pipes::default(), running: BTreeMap::new() }
+    pub fn new(identity: HostIdentity) -> Self {
+        Self { identity, jobs: BTreeMap::new(), latest: 0, pipes: Pipes::default(), running: BTreeMap::new() }
     }
 
     /// Takes on the ranks that `plan` has for this host.
     pub fn add(&mut self, plan: Rc<Plan>) -> Result<()> {
         self.latest = plan.number;
         let unstarted: VecDeque<u32> =
-            (0..plan.size()).filter(|&rank| plan.hosts[rank as usize] == self.seat.host).collect();
+            (0..plan.size()).filter(|&rank| plan.hosts[rank as usize] == self.identity.host).collect();
         let count = unstarted.len();
         child::raise_descriptor_limit((self.running.len() + count) as u32, "ranks", plan.size())?;
-        let gpus = deal_gpus(&self.seat, &plan, count)?;
+        let gpus = deal_gpus(&self.identity, &plan, count)?;
         let applications = unstarted.iter().map(|&rank| (plan.first + rank, plan.application(rank) as u32));
-        let control = Control::listen(describe(&self.seat, &plan), plan.number, self.seat.host, applications)?;
-        self.crews.insert(plan.number, Crew { plan, control, count, unstarted, gpus });
+        let control = Control::listen(describe(&self.identity, &plan), plan.number, self.identity.host, applications)?;
+        self.jobs.insert(plan.number, LocalJob { plan, control, count, unstarted, gpus });
         Ok(())
     }
 
-    pub fn seat(&self) -> &Seat {
-        &self.seat
+    pub fn identity(&self) -> &HostIdentity {
+        &self.identity
     }
 
     /// What to report once no process is left.
     pub fn quiet(&self) -> Report {
-        Report::Quiet { host: self.seat.host, job: self.latest }
+        Report::Quiet { host: self.identity.host, job: self.latest }
     }
 
     fn all_started(&self) -> bool {
-        self.crews.values().all(|crew| crew.unstarted.is_empty())
+        self.jobs.values().all(|local| local.unstarted.is_empty())
     }
 
     pub fn all_ended(&self) -> bool {
@@ -149,55 +149,55 @@ impl Host {
 
     pub fn watch<'a>(&'a self, watch: &mut Watch<'a>, listening: bool) {
         watch.until((!self.all_started()).then(Instant::now));
-        self.crews.values().for_each(|crew| crew.control.watch(watch, listening));
+        self.jobs.values().for_each(|local| local.control.watch(watch, listening));
         self.pipes.watch(watch, listening);
     }
 
     pub fn serve(&mut self, ready: &Ready, reports: &mut Vec<Report>) {
         self.pipes.serve(ready, reports);
-        let (start, mut crews) = (Instant::now(), std::mem::take(&mut self.crews));
-        for (&job, crew) in &mut crews {
-            if let Err(error) = crew.control.serve(ready, &self.running, reports) {
+        let (start, mut jobs) = (Instant::now(), std::mem::take(&mut self.jobs));
+        for (&job, local) in &mut jobs {
+            if let Err(error) = local.control.serve(ready, &self.running, reports) {
                 reports.push(Report::CannotStart { job, verdict: Verdict::new(2, format!("{error:#}")) });
             }
-            while let Some(rank) = crew.unstarted.pop_front_if(|_| start.elapsed() < STRETCH) {
-                if let Err(verdict) = self.start(crew, rank, reports) {
-                    crew.unstarted.clear();
+            while let Some(rank) = local.unstarted.pop_front_if(|_| start.elapsed() < START_SLICE) {
+                if let Err(verdict) = self.start(local, rank, reports) {
+                    local.unstarted.clear();
                     reports.push(Report::CannotStart { job, verdict });
                 }
             }
         }
-        crews.retain(|&job, crew| job == 0 || !crew.unstarted.is_empty() || !crew.control.is_deserted(&self.running));
-        self.crews = crews;
+        jobs.retain(|&job, local| job == 0 || !local.unstarted.is_empty() || !local.control.is_unused(&self.running));
+        self.jobs = jobs;
     }
 
-    fn start(&mut self, crew: &Crew, rank: u32, reports: &mut Vec<Report>) -> Result<(), Verdict> {
-        let (plan, seat, local_rank) = (&*crew.plan, &self.seat, crew.count - crew.unstarted.len() - 1);
+    fn start(&mut self, local: &LocalJob, rank: u32, reports: &mut Vec<Report>) -> Result<(), Verdict> {
+        let (plan, identity, local_rank) = (&*local.plan, &self.identity, local.count - local.unstarted.len() - 1);
         let failure = |error: std::io::Error| {
             let program = plan.programs[plan.application(rank)].1.command[0].display();
             let status = if error.kind() == ErrorKind::NotFound { 127 } else { 126 };
             Verdict::new(status, format!("cannot start '{program}' as {}: {error}", plan.name(rank)))
         };
-        let mut command = child::rank_command(plan, rank, seat.beside_mpiexec).map_err(failure)?;
-        command.envs(crew.control.invitation(rank).variables());
+        let mut command = child::rank_command(plan, rank, identity.beside_mpiexec).map_err(failure)?;
+        command.envs(local.control.invitation(rank).variables());
         let in_job = Place { rank: rank as usize, size: plan.hosts.len() };
-        rank_variables::set(&mut command, in_job, Place { rank: local_rank, size: crew.count });
-        let gpus = crew.gpus.get(local_rank);
+        rank_variables::set(&mut command, in_job, Place { rank: local_rank, size: local.count });
+        let gpus = local.gpus.get(local_rank);
         command.envs(gpus.map(|gpus| (gpus::VISIBLE, gpus)));
 
         // Beside mpiexec the reader has our input itself: nothing is copied, and a terminal stays a terminal.
         let reads = !plan.is_spawned() && rank == plan.reader();
-        command.stdin(match (reads, seat.beside_mpiexec) {
+        command.stdin(match (reads, identity.beside_mpiexec) {
             (false, _) => Stdio::null(),
             (true, true) => Stdio::inherit(),
             (true, false) => self.pipes.add_input(rank, reports).map_err(failure)?.into(),
         });
-        if !(reads && seat.beside_mpiexec && plan.debugging.is_some_and(|debugging| debugging.interactive)) {
+        if !(reads && identity.beside_mpiexec && plan.debugging.is_some_and(|debugging| debugging.interactive)) {
             let (stdout, stderr) = self.pipes.add_output(plan.first + rank, plan.two_pipes).map_err(failure)?;
             command.stdout(stdout).stderr(stderr);
         }
 
-        let processors = processors(seat, plan, local_rank, crew.count);
+        let processors = processors(identity, plan, local_rank, local.count);
         if plan.report_bindings {
             let list = binding::list(&processors);
             let how =
@@ -210,42 +210,42 @@ impl Host {
     }
 
     fn controls(&mut self) -> impl Iterator<Item = &mut Control> {
-        self.crews.values_mut().map(|crew| &mut crew.control)
+        self.jobs.values_mut().map(|local| &mut local.control)
     }
 
     pub fn obey(&mut self, order: Order, reports: &mut Vec<Report>) {
         match order {
             Order::TellAll(frame) => self.controls().for_each(|control| control.tell(None, &frame)),
             Order::TellJob { job, frame } => {
-                self.crews.get_mut(&job).into_iter().for_each(|it| it.control.tell(None, &frame))
+                self.jobs.get_mut(&job).into_iter().for_each(|it| it.control.tell(None, &frame))
             }
             Order::Tell { rank, frame } => self.controls().for_each(|control| control.tell(Some(rank), &frame)),
             Order::Cancel(job) => {
-                if let Some(crew) = self.crews.get_mut(&job) {
-                    crew.unstarted.clear();
-                    for (&rank, &child) in self.running.range(crew.plan.numbers()) {
-                        for pid in crew.control.member(rank).into_iter().chain([child]) {
+                if let Some(local) = self.jobs.get_mut(&job) {
+                    local.unstarted.clear();
+                    for (&rank, &child) in self.running.range(local.plan.numbers()) {
+                        for pid in local.control.member(rank).into_iter().chain([child]) {
                             let _ = process::kill_process(pid, Signal::KILL);
                         }
                     }
                 }
             }
-            Order::Resume { rank, outlet } => self.pipes.resume(rank, outlet),
-            Order::Close(outlet) => self.pipes.close(outlet),
+            Order::Resume { rank, stream } => self.pipes.resume(rank, stream),
+            Order::Close(stream) => self.pipes.close(stream),
             Order::Input { rank, bytes } => self.pipes.give_input(rank, &bytes, reports),
-            Order::Census => {
-                self.crews.values_mut().for_each(|crew| crew.unstarted.clear());
-                let members = self.crews.values().flat_map(|crew| crew.control.members());
+            Order::ListDying => {
+                self.jobs.values_mut().for_each(|local| local.unstarted.clear());
+                let members = self.jobs.values().flat_map(|local| local.control.members());
                 let dying = members.filter(|&(_, pid)| descendants::is_dying(pid));
-                reports.push(Report::Dying { host: self.seat.host, ranks: dying.map(|(rank, _)| rank).collect() });
+                reports.push(Report::Dying { host: self.identity.host, ranks: dying.map(|(rank, _)| rank).collect() });
             }
             Order::SignalRanks(signal) => {
                 for (&rank, &child) in &self.running {
-                    let pid = self.crews.values().find_map(|crew| crew.control.member(rank)).unwrap_or(child);
+                    let pid = self.jobs.values().find_map(|local| local.control.member(rank)).unwrap_or(child);
                     Signal::from_named_raw(signal).map(|signal| process::kill_process(pid, signal));
                 }
             }
-            Order::Beat | Order::Appoint(_) | Order::Start(_) | Order::SignalAll(_) | Order::End => {}
+            Order::Beat | Order::Assign(_) | Order::Start(_) | Order::SignalAll(_) | Order::End => {}
         }
     }
 
@@ -253,7 +253,7 @@ impl Host {
         if let Some(rank) = self.running.iter().find_map(|(&rank, &child)| (child == pid).then_some(rank)) {
             self.running.remove(&rank);
             self.controls().for_each(|control| control.drain(Some(rank), reports));
-            reports.push(Report::Rank(rank, News::Ended(ending)));
+            reports.push(Report::Rank(rank, RankEvent::Ended(ending)));
         }
     }
 

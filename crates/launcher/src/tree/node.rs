@@ -1,13 +1,13 @@
 //! One host's place in the tree: its own ranks, and the branches to its children. `mpiexec` and each agent have one.
 
+use crate::placement::job_table::JobTable;
 use crate::placement::plan::Plan;
-use crate::placement::roster::Roster;
 use crate::polling::{Ready, Watch};
 use crate::supervision::descendants;
 use crate::supervision::verdict::{Ending, Verdict};
-use crate::tree::branch::{Branch, Inheritance};
+use crate::tree::branch::{Branch, BranchSettings};
 use crate::tree::frame::{self, Order, Report, Requests};
-use crate::tree::host::{Host, Seat};
+use crate::tree::host::{Host, HostIdentity};
 use crate::tree::remote_shell::Route;
 use anyhow::Result;
 use rankwire_bootstrap::sealing::Sealer;
@@ -19,7 +19,7 @@ use std::rc::Rc;
 pub struct Node {
     /// Absent where `mpiexec` runs on a host that is not among the job's.
     host: Option<Host>,
-    roster: Roster,
+    job_table: JobTable,
     branches: Vec<Branch>,
     /// For each job, what its ranks on and below this host have asked for, and how many ranks those are.
     requests: BTreeMap<u32, (Requests, usize)>,
@@ -35,8 +35,8 @@ fn subtrees<T>(hosts: &[T], fanout: u32) -> impl Iterator<Item = &[T]> {
 }
 
 impl Node {
-    pub fn new(seat: Option<Seat>) -> Self {
-        Self { host: seat.map(Host::new), quiet: true, ..Self::default() }
+    pub fn new(identity: Option<HostIdentity>) -> Self {
+        Self { host: identity.map(Host::new), quiet: true, ..Self::default() }
     }
 
     /// Starts the agents of `hosts`. Each is reported as arrived or as lost.
@@ -45,13 +45,13 @@ impl Node {
             return Ok(());
         }
         crate::tree::child::raise_descriptor_limit(route.fanout.min(hosts.len() as u32), "agents", 0)?;
-        let is_relayed = self.host.as_ref().is_some_and(|host| !host.seat().beside_mpiexec);
-        let inheritance = Rc::new(Inheritance { route, sealer: Sealer::new()?, secret, is_relayed });
-        for subtree in subtrees(hosts, inheritance.route.fanout) {
-            match Branch::start(subtree, &inheritance) {
+        let is_relayed = self.host.as_ref().is_some_and(|host| !host.identity().beside_mpiexec);
+        let settings = Rc::new(BranchSettings { route, sealer: Sealer::new()?, secret, is_relayed });
+        for subtree in subtrees(hosts, settings.route.fanout) {
+            match Branch::start(subtree, &settings) {
                 Ok(branch) => self.branches.push(branch),
                 Err(error) => {
-                    let (name, program) = (&subtree[0].1, inheritance.route.program());
+                    let (name, program) = (&subtree[0].1, settings.route.program());
                     let cause = format!("cannot start on host {name}: cannot run '{program}': {error}");
                     self.reports.push(Report::Lost { hosts: subtree.iter().map(|host| host.0).collect(), cause });
                 }
@@ -75,7 +75,7 @@ impl Node {
                 descendants::kill_all(&shells);
                 host.take().into_iter().for_each(|host| host.end(&mut self.reports));
             }
-            (order @ (Order::Cancel(_) | Order::Census), Some(host)) => {
+            (order @ (Order::Cancel(_) | Order::ListDying), Some(host)) => {
                 host.obey(order, &mut self.reports);
                 self.reap();
             }
@@ -86,7 +86,7 @@ impl Node {
 
     /// Sends `order` to the hosts below that it concerns.
     pub fn pass_down(&mut self, order: &Order) {
-        let host = order.addressee().and_then(|rank| self.roster.host(rank));
+        let host = order.addressee().and_then(|rank| self.job_table.host(rank));
         let mut frame = None;
         for branch in self.branches.iter_mut().filter(|branch| host.is_none_or(|host| branch.leads_to(host))) {
             branch.send(frame.get_or_insert_with(|| frame::encode(order)).clone());
@@ -94,8 +94,8 @@ impl Node {
     }
 
     fn start(&mut self, plan: Rc<Plan>) {
-        let host = self.host.as_mut().filter(|host| plan.hosts.contains(&host.seat().host));
-        let here = host.as_ref().map(|host| host.seat().host);
+        let host = self.host.as_mut().filter(|host| plan.hosts.contains(&host.identity().host));
+        let here = host.as_ref().map(|host| host.identity().host);
         let is_ours = |host| here == Some(host) || self.branches.iter().any(|branch| branch.leads_to(host));
         let runs = plan.hosts.chunk_by(|one, next| one == next);
         let ranks = runs.filter(|run| is_ours(run[0])).map(<[u32]>::len).sum();
@@ -107,12 +107,12 @@ impl Node {
             let verdict = Verdict::new(2, format!("{place}{error:#}"));
             self.reports.push(Report::CannotStart { job: plan.number, verdict });
         }
-        self.roster.add(plan);
+        self.job_table.add(plan);
     }
 
     /// This host's number, once a job has begun on the tree.
     pub fn host_at_work(&self) -> Option<u32> {
-        self.host.as_ref().filter(|_| self.roster.size() > 0).map(|host| host.seat().host)
+        self.host.as_ref().filter(|_| self.job_table.size() > 0).map(|host| host.identity().host)
     }
 
     fn shells(&self) -> Vec<Pid> {

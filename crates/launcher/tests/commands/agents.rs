@@ -32,9 +32,9 @@ fn the_secret_is_not_among_the_bytes_that_agents_are_sent() {
 }
 
 #[test]
-fn cards_longer_than_a_pipe_go_up_and_down_the_tree() {
-    let rank = fakes(1, "long-cards");
-    assert_eq!(run(through(PLAIN, 5).args(rank.get_args().skip(2)).env("FAKE_RANK", "long-cards")).status, Some(0));
+fn addresses_longer_than_a_pipe_go_up_and_down_the_tree() {
+    let rank = fakes(1, "long-addresses");
+    assert_eq!(run(through(PLAIN, 5).args(rank.get_args().skip(2)).env("FAKE_RANK", "long-addresses")).status, Some(0));
 }
 
 #[test]

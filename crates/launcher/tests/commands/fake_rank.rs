@@ -1,6 +1,6 @@
 //! A rank built on the bootstrap crate alone. `FAKE_RANK` says how it behaves; it reports on standard error.
 
-use rankwire_bootstrap::errand::{Errand, Launch, Outcome, Spawn};
+use rankwire_bootstrap::request::{Launch, LauncherRequest, Outcome, Spawn};
 use rankwire_bootstrap::wire::Parents;
 use rankwire_bootstrap::{Job, Notice, abort};
 use rustix::process::{Signal, getpid, kill_process};
@@ -23,8 +23,8 @@ fn act() {
     }
     let mut job = Job::join().unwrap_or_else(|error| abort(1, &error.to_string()));
     let (rank, size) = (job.rank(), job.size());
-    let card = |rank: u32| vec![rank as u8; if behaviour == "long-cards" { 300_000 } else { rank as usize }];
-    assert!(job.exchange(&card(rank)).unwrap().into_iter().eq((0..size).map(card)));
+    let address = |rank: u32| vec![rank as u8; if behaviour == "long-addresses" { 300_000 } else { rank as usize }];
+    assert!(job.exchange(&address(rank)).unwrap().into_iter().eq((0..size).map(address)));
     match (&*behaviour, rank) {
         ("introduce", _) => eprintln!("{rank} of {size} over {:?}", job.transport()),
         ("secret", _) => eprintln!("{:?}", (job.id(), job.secret())),
@@ -35,7 +35,7 @@ fn act() {
         ("save-and-abort", _) => save_and_abort(&mut job),
         ("knock-on", _) => lose_a_peer(&mut job),
         ("spawn-twice", 0) if job.parents() == Parents::None => (0..2).for_each(|_| eprintln!("{:?}", spawn(&job))),
-        ("spawn-twice", 0) => assert!(ask(&job, Errand::Born("a port".into())).is_ok()),
+        ("spawn-twice", 0) => assert!(ask(&job, LauncherRequest::Started("a port".into())).is_ok()),
         ("background", _) => {
             // The tool begins once its shell has gone. Its output closes when it ends.
             let script = "(while kill -0 $$ 2>&-; do sleep 0.01; done; exec \"$0\" \"$@\") &";
@@ -68,16 +68,16 @@ fn act() {
     exit(0);
 }
 
-fn ask(job: &Job, errand: Errand) -> Outcome {
+fn ask(job: &Job, request: LauncherRequest) -> Outcome {
     let channel = job.side_channel().unwrap();
-    channel.outcome(channel.ask(errand).unwrap(), Duration::MAX).unwrap().unwrap()
+    channel.outcome(channel.ask(request).unwrap(), Duration::MAX).unwrap().unwrap()
 }
 
 /// Spawns a rank like this one on each of the hosts a, b and c.
 fn spawn(job: &Job) -> Outcome {
     let command = [std::env::current_exe().unwrap().into()].into_iter().chain(ARGUMENTS.map(OsString::from)).collect();
     let programs = vec![Launch { command, ranks: 3, hosts: Some("a,b,c".into()), ..Launch::default() }];
-    ask(job, Errand::Spawn(Spawn { programs, folder: std::env::current_dir().unwrap().into() }))
+    ask(job, LauncherRequest::Spawn(Spawn { programs, folder: std::env::current_dir().unwrap().into() }))
 }
 
 /// Hears of a death on one thread while another waits for an exchange.
@@ -115,10 +115,10 @@ fn crash() -> ! {
 /// Rank 1 crashes, and rank 0 aborts as soon as their connection closes.
 fn lose_a_peer(job: &mut Job) -> ! {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let cards = job.exchange(listener.local_addr().unwrap().to_string().as_bytes()).unwrap();
+    let addresses = job.exchange(listener.local_addr().unwrap().to_string().as_bytes()).unwrap();
     let mut peer = match job.rank() {
         0 => listener.accept().unwrap().0,
-        _ => TcpStream::connect(str::from_utf8(&cards[0]).unwrap()).unwrap(),
+        _ => TcpStream::connect(str::from_utf8(&addresses[0]).unwrap()).unwrap(),
     };
     job.exchange(&[]).unwrap();
     if job.rank() == 1 {

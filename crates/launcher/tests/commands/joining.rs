@@ -41,8 +41,8 @@ fn many_ranks_start_under_a_low_descriptor_limit() {
 }
 
 #[test]
-fn cards_longer_than_a_socket_buffer_are_exchanged() {
-    assert_eq!(run(&mut fakes(3, "long-cards")).status, Some(0));
+fn addresses_longer_than_a_socket_buffer_are_exchanged() {
+    assert_eq!(run(&mut fakes(3, "long-addresses")).status, Some(0));
 }
 
 #[test]

@@ -5,13 +5,13 @@ use std::time::{Duration, Instant};
 /// How many beats may be missed. They are counted, not timed, so a pause of our own accuses nobody.
 const BEATS: u32 = 10;
 
-pub struct Pulse {
+pub struct Heartbeat {
     pub patience: Duration,
     pub next_beat: Instant,
     missed: u32,
 }
 
-impl Pulse {
+impl Heartbeat {
     pub fn new(patience: Duration, now: Instant) -> Self {
         Self { patience, next_beat: now + patience / BEATS, missed: 0 }
     }
@@ -41,8 +41,8 @@ mod tests {
     #[test]
     fn silence_is_fatal_but_our_own_pause_is_not() {
         let start = Instant::now();
-        let mut pulse = Pulse::new(Duration::from_secs(20), start);
-        let mut stopped_at = |second| pulse.is_due(start + Duration::from_secs(second)) && pulse.has_stopped();
+        let mut heartbeat = Heartbeat::new(Duration::from_secs(20), start);
+        let mut stopped_at = |second| heartbeat.is_due(start + Duration::from_secs(second)) && heartbeat.has_stopped();
         assert!(!stopped_at(1000));
         assert_eq!((1001..1100).find(|&second| stopped_at(second)), Some(1020));
     }

@@ -6,20 +6,20 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 /// How long the launcher has to end the job itself, or the answer to finalizing has to follow the neighbour's.
-const DOUBT: Duration = Duration::from_millis(500);
-/// How often to doubt a death once this rank has begun to finalize. The neighbour has most likely just finished first.
-const DOUBTS_WHILE_FINALIZING: u32 = 40;
+const ABORT_DELAY: Duration = Duration::from_millis(500);
+/// How many such delays pass once this rank has begun to finalize. The neighbour has most likely just finished first.
+const DELAYS_WHILE_FINALIZING: u32 = 40;
 
 pub(crate) static FINALIZING: AtomicBool = AtomicBool::new(false);
 pub(crate) static FINALIZED: AtomicBool = AtomicBool::new(false);
 
 /// Starts a thread that sleeps until `process` ends, and aborts with `message` if that was too early.
-pub(crate) fn keep(process: OwnedFd, message: String) {
+pub(crate) fn start(process: OwnedFd, message: String) {
     let watch = move || {
         block_signals();
         while !await_input(&process, Duration::MAX) {}
-        for _ in 0..DOUBTS_WHILE_FINALIZING {
-            std::thread::sleep(DOUBT);
+        for _ in 0..DELAYS_WHILE_FINALIZING {
+            std::thread::sleep(ABORT_DELAY);
             if !FINALIZING.load(Ordering::SeqCst) {
                 break;
             }
@@ -28,7 +28,7 @@ pub(crate) fn keep(process: OwnedFd, message: String) {
             crate::abort(1, &message);
         }
     };
-    let _ = std::thread::Builder::new().name("rankwire-vigil".to_owned()).spawn(watch);
+    let _ = std::thread::Builder::new().name("rankwire-watch".to_owned()).spawn(watch);
 }
 
 /// Signals are for the program's own threads.

@@ -1,18 +1,18 @@
 //! The line to a process that has no launcher of ours, and has started this one to spawn a job.
 
 use crate::polling::{Inflow, Outflow, Ready, Watch};
-use rankwire_bootstrap::errand::{Errand, Outcome, Spawn};
+use rankwire_bootstrap::request::{LauncherRequest, Outcome, Spawn};
 use rankwire_bootstrap::wire::Message;
 use std::io::{self, Stdin};
 
 /// Standard input is a socket.
-pub struct Outsider {
+pub struct ExternalParent {
     inflow: Inflow<Stdin>,
     outflow: Outflow<Stdin>,
     pub has_asked: bool,
 }
 
-impl Outsider {
+impl ExternalParent {
     pub fn new() -> io::Result<Self> {
         Ok(Self { inflow: Inflow::new(io::stdin())?, outflow: Outflow::new(io::stdin())?, has_asked: false })
     }
@@ -30,7 +30,7 @@ impl Outsider {
         }
         match Message::take(&mut self.inflow.received, usize::MAX) {
             Ok(None) => return None,
-            Ok(Some(Message::Errand(_, Errand::Spawn(spawn)))) => {
+            Ok(Some(Message::Request(_, LauncherRequest::Spawn(spawn)))) => {
                 self.has_asked = true;
                 return Some(spawn);
             }

@@ -1,8 +1,8 @@
-//! The course of a job and of those that it spawns, with no I/O and no clock of its own: whether it has failed, who is
+//! The state of a job and of those that it spawns, with no I/O and no clock of its own: whether it has failed, who is
 //! to blame, and when it ends.
 
+use crate::placement::job_table::JobTable;
 use crate::placement::plan::Plan;
-use crate::placement::roster::Roster;
 use crate::supervision::stopping::Stopping;
 use crate::supervision::verdict::{Ending, Rank, Verdict, judge};
 use crate::tree::frame::Order;
@@ -12,19 +12,19 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 /// After a failure, how long the other ranks may run on: programs often abort on every rank but explain on one.
-pub const LAST_WORDS: Duration = Duration::from_millis(200);
+pub const ABORT_GRACE: Duration = Duration::from_millis(200);
 /// How long a dying rank's wrapper has to report its status, or a rank to act on the loss of a peer. A job must end
 /// within 1 s.
-const LAST_CHANCE: Duration = Duration::from_millis(600);
-/// How long the news of a death may wait for its cause to be known.
-const INQUEST: Duration = Duration::from_millis(100);
+const DEATH_GRACE: Duration = Duration::from_millis(600);
+/// How long the announcement of a death may wait for its cause to be known.
+const CAUSE_WAIT: Duration = Duration::from_millis(100);
 /// How long what the ranks leave behind, such as a `tee`, has to finish by itself once the job is over.
 const LINGER: Duration = Duration::from_secs(1);
 /// How many deaths the living are told of. Each goes to every rank.
 const MOST_ANNOUNCED: usize = 256;
 
 /// A cause that is not some rank's end.
-enum Stated {
+enum StatedCause {
     /// The ranks get this long to finish.
     Fault(Verdict, Duration),
     HostLost(String),
@@ -32,12 +32,12 @@ enum Stated {
 
 struct Failure {
     since: Instant,
-    stated: Option<Stated>,
+    stated: Option<StatedCause>,
     /// The ranks that had failed when their host heard of the first failure.
     suspects: Vec<u32>,
     /// The hosts that have not yet said which those are.
     unheard: BTreeSet<u32>,
-    /// Whether the cause is a death, which the other ranks are told of. Unknown until the inquest is over.
+    /// Whether the cause is a death, which the other ranks are told of. Unknown for up to [`CAUSE_WAIT`].
     is_death: Option<bool>,
     announced: BTreeSet<u32>,
 }
@@ -59,8 +59,8 @@ enum Phase {
 }
 
 #[derive(Default)]
-pub struct Course {
-    pub roster: Roster,
+pub struct Lifecycle {
+    pub job_table: JobTable,
     ranks: Vec<Rank>,
     phase: Phase,
     /// The hosts on which a process may be left, each with the last job that has ranks there.
@@ -76,17 +76,17 @@ pub struct Course {
     pub orders: Vec<Order>,
 }
 
-impl Course {
+impl Lifecycle {
     pub fn add(&mut self, plan: Rc<Plan>) {
         self.ranks.resize(plan.numbers().end as usize, Rank::default());
         self.busy.extend(plan.hosts.iter().map(|&host| (host, plan.number)));
         self.running += plan.hosts.len();
-        self.roster.add(plan);
+        self.job_table.add(plan);
     }
 
     /// The ranks of the job that `rank` is in.
     fn job_of(&mut self, rank: u32) -> &mut [Rank] {
-        let numbers = self.roster.find(rank).map_or(0..0, |(plan, _)| plan.numbers());
+        let numbers = self.job_table.find(rank).map_or(0..0, |(plan, _)| plan.numbers());
         &mut self.ranks[numbers.start as usize..numbers.end as usize]
     }
 
@@ -145,14 +145,14 @@ impl Course {
             && left.insert(rank)
             && left.len() <= MOST_ANNOUNCED
         {
-            let cause = format!("{} has ended, since the job is being stopped", self.roster.name(rank));
+            let cause = format!("{} has ended, since the job is being stopped", self.job_table.name(rank));
             self.orders.push(Order::TellAll(Message::Lost { rank, cause }.encode().into()));
         }
     }
 
     pub fn ended(&mut self, rank: u32, ending: Ending, now: Instant) {
         let (state, failed) = (&mut self.ranks[rank as usize], ending != Ending::Exited(0));
-        let is_news = state.ending.replace(ending).is_none();
+        let is_new = state.ending.replace(ending).is_none();
         if state.finalized {
             self.failed_late = self.failed_late.or(failed.then_some(rank));
         } else if failed || state.is_awaited {
@@ -161,7 +161,7 @@ impl Course {
         } else {
             self.absent.get_or_insert(rank);
         }
-        self.count_ended(is_news.into(), now);
+        self.count_ended(is_new.into(), now);
     }
 
     /// All ranks of the job that `rank` is in have begun to finalize.
@@ -170,7 +170,7 @@ impl Course {
         self.job_of(rank).iter_mut().for_each(|rank| rank.finalized = finalized);
     }
 
-    /// Takes a host's answer to the census. A peer can report a rank's death before the kernel does.
+    /// Takes a host's answer to [`Order::ListDying`]. A peer can report a rank's death before the kernel does.
     pub fn dying(&mut self, host: u32, ranks: Vec<u32>) {
         if let Phase::Failing(failure) = &mut self.phase
             && failure.unheard.remove(&host)
@@ -189,21 +189,21 @@ impl Course {
     /// Fails the job for a reason of the launcher's own, unless it has failed already.
     pub fn fail(&mut self, verdict: Verdict, grace: Duration, now: Instant) {
         if matches!(self.phase, Phase::Running | Phase::Lingering { .. }) {
-            self.begin_failing(Some(Stated::Fault(verdict, grace)), now);
+            self.begin_failing(Some(StatedCause::Fault(verdict, grace)), now);
         }
     }
 
     pub fn lost(&mut self, hosts: &[u32], cause: String, now: Instant) {
         let hosts: BTreeSet<u32> = hosts.iter().copied().collect();
-        for (rank, _) in self.ranks.iter_mut().zip(self.roster.hosts()).filter(|(_, host)| hosts.contains(host)) {
+        for (rank, _) in self.ranks.iter_mut().zip(self.job_table.hosts()).filter(|(_, host)| hosts.contains(host)) {
             (rank.gone, rank.unreachable) = (true, true);
         }
         self.busy.retain(|host, _| !hosts.contains(host));
         match &mut self.phase {
-            Phase::Running | Phase::Lingering { .. } => self.begin_failing(Some(Stated::HostLost(cause)), now),
+            Phase::Running | Phase::Lingering { .. } => self.begin_failing(Some(StatedCause::HostLost(cause)), now),
             // It has not been heard from since the first failure, which its ranks' silence will have caused.
             Phase::Failing(failure) if !failure.unheard.is_disjoint(&hosts) => {
-                failure.stated.get_or_insert(Stated::HostLost(cause));
+                failure.stated.get_or_insert(StatedCause::HostLost(cause));
                 failure.unheard.retain(|host| !hosts.contains(host));
             }
             _ => {}
@@ -216,7 +216,7 @@ impl Course {
         if new {
             self.phase = Phase::Stopping { stopping, left: BTreeSet::new() };
             // A rank that started now would never get the signal.
-            self.orders.push(Order::Census);
+            self.orders.push(Order::ListDying);
         }
         new
     }
@@ -225,11 +225,11 @@ impl Course {
         if let Phase::Stopping { stopping, .. } = &mut self.phase { Some(stopping) } else { None }
     }
 
-    fn begin_failing(&mut self, stated: Option<Stated>, since: Instant) {
-        let unheard = if stated.is_none() { self.roster.hosts().collect() } else { BTreeSet::new() };
+    fn begin_failing(&mut self, stated: Option<StatedCause>, since: Instant) {
+        let unheard = if stated.is_none() { self.job_table.hosts().collect() } else { BTreeSet::new() };
         let (suspects, announced) = (Vec::new(), BTreeSet::new());
         self.phase = Phase::Failing(Failure { since, stated, suspects, unheard, is_death: None, announced });
-        self.orders.push(Order::Census);
+        self.orders.push(Order::ListDying);
     }
 
     fn suspect(&mut self, rank: u32, now: Instant) {
@@ -237,7 +237,7 @@ impl Course {
             self.begin_failing(None, now);
         }
         if let Phase::Failing(failure) = &mut self.phase
-            && self.roster.host(rank).is_some_and(|host| failure.unheard.contains(&host))
+            && self.job_table.host(rank).is_some_and(|host| failure.unheard.contains(&host))
             && !self.closed
         {
             failure.suspects.push(rank);
@@ -251,23 +251,23 @@ impl Course {
     /// Tells the living of the dead, once it is known that a death is what the job fails of.
     pub fn announce(&mut self, now: Instant) {
         let Phase::Failing(failure) = &self.phase else { return };
-        if failure.is_death.is_none() && !self.cause_is_known(failure) && now < failure.since + INQUEST {
+        if failure.is_death.is_none() && !self.cause_is_known(failure) && now < failure.since + CAUSE_WAIT {
             return;
         }
         let Phase::Failing(failure) = &mut self.phase else { return };
         let is_dead = |&rank: &u32| self.ranks[rank as usize].gone && self.ranks[rank as usize].error.is_none();
         let is_death = match failure.stated {
-            Some(Stated::Fault(..)) => false,
-            Some(Stated::HostLost(_)) => true,
+            Some(StatedCause::Fault(..)) => false,
+            Some(StatedCause::HostLost(_)) => true,
             None => failure.is_death == Some(true) || failure.suspects.iter().any(is_dead),
         };
         failure.is_death = Some(is_death && self.ranks.iter().any(|rank| rank.joined && !rank.finalized));
         if failure.is_death == Some(false) {
             return;
         }
-        for rank in failure.suspects.iter().copied().chain(0..self.roster.size()).filter(is_dead) {
+        for rank in failure.suspects.iter().copied().chain(0..self.job_table.size()).filter(is_dead) {
             if failure.announced.len() < MOST_ANNOUNCED && failure.announced.insert(rank) {
-                let cause = self.ranks[rank as usize].describe(&self.roster.name(rank));
+                let cause = self.ranks[rank as usize].describe(&self.job_table.name(rank));
                 self.orders.push(Order::TellAll(Message::Lost { rank, cause }.encode().into()));
             }
         }
@@ -276,7 +276,7 @@ impl Course {
     /// When something is next due.
     pub fn next_deadline(&self) -> Option<Instant> {
         let sooner = match &self.phase {
-            Phase::Failing(failure) if failure.is_death.is_none() => Some(failure.since + INQUEST),
+            Phase::Failing(failure) if failure.is_death.is_none() => Some(failure.since + CAUSE_WAIT),
             Phase::Stopping { stopping, .. } => stopping.note_due(),
             _ => None,
         };
@@ -287,13 +287,13 @@ impl Course {
     fn end(&self) -> Option<Instant> {
         Some(match &self.phase {
             Phase::Running => return None,
-            Phase::Failing(Failure { since, stated: Some(Stated::Fault(_, grace)), .. }) if self.running > 0 => {
+            Phase::Failing(Failure { since, stated: Some(StatedCause::Fault(_, grace)), .. }) if self.running > 0 => {
                 *since + *grace
             }
-            Phase::Failing(failure) if !self.cause_is_known(failure) => failure.since + LAST_CHANCE,
+            Phase::Failing(failure) if !self.cause_is_known(failure) => failure.since + DEATH_GRACE,
             Phase::Failing(failure) if self.ranks.iter().all(Rank::is_settled) => failure.since,
-            Phase::Failing(failure) if failure.is_death == Some(false) => failure.since + LAST_WORDS,
-            Phase::Failing(failure) => failure.since + LAST_CHANCE,
+            Phase::Failing(failure) if failure.is_death == Some(false) => failure.since + ABORT_GRACE,
+            Phase::Failing(failure) => failure.since + DEATH_GRACE,
             Phase::Stopping { stopping, .. } => stopping.deadline(),
             Phase::Lingering { since } => *since + LINGER,
         })
@@ -324,14 +324,14 @@ impl Course {
     pub fn verdict(&self, reader_left: bool) -> Verdict {
         let suspects = match &self.phase {
             Phase::Stopping { stopping, .. } => return stopping.verdict(),
-            Phase::Failing(Failure { stated: Some(Stated::Fault(verdict, _)), .. }) => return verdict.clone(),
-            Phase::Failing(Failure { stated: Some(Stated::HostLost(cause)), .. }) => {
+            Phase::Failing(Failure { stated: Some(StatedCause::Fault(verdict, _)), .. }) => return verdict.clone(),
+            Phase::Failing(Failure { stated: Some(StatedCause::HostLost(cause)), .. }) => {
                 return Verdict::new(1, cause.clone());
             }
             Phase::Failing(failure) => &failure.suspects,
             Phase::Running | Phase::Lingering { .. } => self.failed_late.as_slice(),
         };
-        let mut verdict = judge(&self.ranks, suspects, |rank| self.roster.name(rank));
+        let mut verdict = judge(&self.ranks, suspects, |rank| self.job_table.name(rank));
         // As in any pipeline, dying because `head` has seen enough is not worth a message.
         if reader_left && suspects.iter().any(|&rank| self.ranks[rank as usize].signal() == Some(libc::SIGPIPE)) {
             verdict.messages.clear();
@@ -345,43 +345,43 @@ mod tests {
     use super::*;
 
     /// A job with a rank on each of the hosts a and b, in which rank 0 has just aborted for want of its peer.
-    fn after_an_abort(now: Instant) -> Course {
+    fn after_an_abort(now: Instant) -> Lifecycle {
         let host_names = vec!["a".into(), "b".into()];
-        let mut course = Course::default();
-        course.add(Rc::new(Plan { hosts: vec![0, 1], host_names, is_remote: true, ..Plan::default() }));
-        (0..2).for_each(|rank| course.joined(rank, false, now));
-        course.aborted(0, 9, "no answer".into(), now);
-        course.dying(0, Vec::new());
-        course
+        let mut lifecycle = Lifecycle::default();
+        lifecycle.add(Rc::new(Plan { hosts: vec![0, 1], host_names, is_remote: true, ..Plan::default() }));
+        (0..2).for_each(|rank| lifecycle.joined(rank, false, now));
+        lifecycle.aborted(0, 9, "no answer".into(), now);
+        lifecycle.dying(0, Vec::new());
+        lifecycle
     }
 
     #[test]
     fn a_crash_that_is_reported_after_the_abort_that_it_caused_is_still_the_cause() {
         let now = Instant::now();
-        let mut course = after_an_abort(now);
-        course.dying(1, vec![1]);
-        assert!(!course.close(now + LAST_WORDS));
-        course.ended(1, Ending::Killed(libc::SIGSEGV), now);
-        assert_eq!(course.verdict(false).messages, ["rank 1 on b was killed by SIGSEGV (segmentation fault)"]);
+        let mut lifecycle = after_an_abort(now);
+        lifecycle.dying(1, vec![1]);
+        assert!(!lifecycle.close(now + ABORT_GRACE));
+        lifecycle.ended(1, Ending::Killed(libc::SIGSEGV), now);
+        assert_eq!(lifecycle.verdict(false).messages, ["rank 1 on b was killed by SIGSEGV (segmentation fault)"]);
     }
 
     #[test]
-    fn a_death_after_the_census_is_not_the_cause_and_is_not_announced() {
+    fn a_death_after_the_hosts_have_answered_is_not_the_cause_and_is_not_announced() {
         let now = Instant::now();
-        let mut course = after_an_abort(now);
-        course.dying(1, Vec::new());
-        course.ended(1, Ending::Killed(libc::SIGSEGV), now);
-        course.announce(now);
-        assert_eq!(course.orders, [Order::Census]);
-        assert_eq!(course.verdict(false), Verdict::new(9, "rank 0 on a: no answer".into()));
+        let mut lifecycle = after_an_abort(now);
+        lifecycle.dying(1, Vec::new());
+        lifecycle.ended(1, Ending::Killed(libc::SIGSEGV), now);
+        lifecycle.announce(now);
+        assert_eq!(lifecycle.orders, [Order::ListDying]);
+        assert_eq!(lifecycle.verdict(false), Verdict::new(9, "rank 0 on a: no answer".into()));
     }
 
     #[test]
-    fn a_host_that_never_answers_the_census_is_the_cause() {
+    fn a_host_that_never_lists_its_dying_ranks_is_the_cause() {
         let now = Instant::now();
-        let mut course = after_an_abort(now);
-        assert!(course.close(now + LAST_CHANCE));
-        course.lost(&[1], "lost host b".into(), now + Duration::from_secs(5));
-        assert_eq!(course.verdict(false), Verdict::new(1, "lost host b".into()));
+        let mut lifecycle = after_an_abort(now);
+        assert!(lifecycle.close(now + DEATH_GRACE));
+        lifecycle.lost(&[1], "lost host b".into(), now + Duration::from_secs(5));
+        assert_eq!(lifecycle.verdict(false), Verdict::new(1, "lost host b".into()));
     }
 }

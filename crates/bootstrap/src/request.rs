@@ -33,11 +33,11 @@ pub struct Spawn {
 
 /// A request of one rank's.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Errand {
+pub enum LauncherRequest {
     /// Answered with the port at which the new job waits for its parents.
     Spawn(Spawn),
     /// From rank 0 of a spawned job: all its ranks have joined, and it waits at this port.
-    Born(String),
+    Started(String),
     /// Keeps a port under a service's name, for as long as the asker lives.
     Publish(String, String),
     /// Forgets the asker's service of this name.
@@ -46,5 +46,5 @@ pub enum Errand {
     Lookup(String),
 }
 
-/// A port's name or nothing, or else why the errand failed.
+/// A port's name or nothing, or else why the request failed.
 pub type Outcome = Result<String, String>;

@@ -9,9 +9,9 @@ const SHOWN_JOBS: usize = 16;
 
 /// In order of number. A host that was reached late lacks the first ones.
 #[derive(Default)]
-pub struct Roster(Vec<Rc<Plan>>);
+pub struct JobTable(Vec<Rc<Plan>>);
 
-impl Roster {
+impl JobTable {
     pub fn add(&mut self, plan: Rc<Plan>) {
         self.0.push(plan);
     }
