@@ -19,6 +19,7 @@
 
 mod environment;
 mod error;
+pub mod exchange;
 #[allow(unsafe_code)]
 mod inherited;
 mod job;
@@ -27,6 +28,7 @@ mod link;
 mod peer;
 #[doc(hidden)]
 pub mod pmi;
+pub mod port;
 pub mod request;
 #[doc(hidden)]
 pub mod sealing;

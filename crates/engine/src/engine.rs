@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use rankwire_multiplexer::Multiplexer;
 use rankwire_protocol::{Endpoint, Limits, TransferId};
 use rankwire_transport::{PeerId, Transport};
 use slotmap::SlotMap;
@@ -11,7 +12,6 @@ use crate::buffered::SendBuffers;
 use crate::collective::Plans;
 use crate::communicator::{CommKey, Communicator, Contexts};
 use crate::dynamic::Others;
-use crate::links::Links;
 use crate::observer::Observer;
 use crate::procedure::Chore;
 use crate::recent::Recent;
@@ -21,7 +21,7 @@ use crate::waiting::Idleness;
 use crate::window::Windows;
 
 /// All of one rank's MPI state. No method blocks.
-pub struct Engine<T = Links> {
+pub struct Engine<T = Multiplexer> {
     pub(crate) endpoint: Endpoint<T>,
     /// With a rank in it, this names a process anywhere.
     pub(crate) job: u64,

@@ -23,9 +23,6 @@
 //! # Ok::<(), rankwire_engine::Error>(())
 //! ```
 
-#[cfg(not(any(feature = "shm", feature = "tcp", feature = "verbs", feature = "roce")))]
-compile_error!("Rankwire needs a transport: enable the feature `shm`, `tcp`, `verbs` or `roce`");
-
 mod blocking;
 mod board;
 mod buffered;
@@ -88,13 +85,13 @@ pub use lifecycle::{
     ThreadLevel, admit_threads, before_finalize, close_session, drop_session, finalize, has_had_sessions, initialize,
     is_finalized, is_initialized, is_main_thread, is_running, open_session, thread_level,
 };
-pub use links::TRANSPORTS;
 pub use messaging::{MAX_TAG, SendMode};
 pub use procedure::Stage;
 pub use process::{Access, abort, world_rank};
 pub use rankwire_collective::{Collective, Neighbors, Root};
 pub use rankwire_diagnose::{Site, Stack};
 pub use rankwire_matching::{Rank, Tag};
+pub use rankwire_multiplexer::TRANSPORTS;
 pub use rankwire_protocol::{Buffer, MessageId};
 pub use reduction::{HostArray, Reduction};
 pub use request::{RequestId, RequestState};

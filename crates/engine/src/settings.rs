@@ -90,15 +90,6 @@ impl Setting {
             .ok_or_else(|| Error::other(format_args!("{name} cannot change once MPI has started")))
     }
 
-    #[cfg(any(feature = "verbs", feature = "roce"))]
-    pub(crate) fn parse<T: std::str::FromStr<Err: std::fmt::Display>>(&self) -> Result<Option<T>> {
-        let (Some(text), name) = (self.value(), self.name) else { return Ok(None) };
-        match text.parse() {
-            Ok(value) => Ok(Some(value)),
-            Err(cause) => refuse!(Arg, "{name} is {text:?}: {cause}"),
-        }
-    }
-
     pub(crate) fn is_on(&self) -> bool {
         self.value().is_some_and(|text| !["0", "no", "off", "false"].contains(&&*text.to_lowercase()))
     }

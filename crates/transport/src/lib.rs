@@ -36,6 +36,7 @@ mod background;
 mod copy;
 pub mod kit;
 mod payload;
+#[cfg(feature = "std")]
 mod ports;
 #[allow(unsafe_code)]
 mod remote;
@@ -53,7 +54,8 @@ use core::time::Duration;
 pub use background::spawn_background;
 pub use copy::{copy, copy_slice, stream};
 pub use payload::{Flow, Sink, Source};
-pub use ports::ports_to_try;
+#[cfg(feature = "std")]
+pub use ports::{bind_in_range, ips_to_bind, ports_to_try};
 pub use remote::{Operation, Region, RemoteMemory, Rights};
 #[cfg(feature = "secret")]
 pub use secret::Secret;

@@ -4,40 +4,19 @@ use std::io;
 use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
 
+use rankwire_bootstrap::exchange::Exchange;
 use rankwire_bootstrap::request::{LauncherRequest, Outcome};
 use rankwire_diagnose::Need;
 use rankwire_protocol::{greeting, read_greeting};
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::io::Errno;
-use rustix::net::{RecvFlags, SendFlags, recv, send};
 
 use crate::{Access, Awaited, Error, Result};
 
+/// What a process waits for while it connects.
+pub(super) const OTHER_SIDE: &str = "word from the other side of a new connection";
 /// The transports are left alone for this part of their silence so far, within the two bounds below.
 const NAP_DIVISOR: u32 = 16;
 const SHORTEST_NAP: Duration = Duration::from_micros(200);
 const LONGEST_NAP: Duration = Duration::from_millis(10);
-/// The most that is read at a time, so that memory follows what arrives and not what is announced.
-const CHUNK: usize = 64 << 10;
-
-/// Sleeps until something happens on one of `interests`, for at most `wait`. The caller looks for itself what has.
-pub(super) fn nap(interests: &mut [PollFd<'_>], wait: Duration) {
-    let _ = poll(interests, Timespec::try_from(wait).ok().as_ref());
-}
-
-/// Reads what has come, but no more than fills `received` to `length`.
-pub(super) fn fill(socket: BorrowedFd<'_>, received: &mut Vec<u8>, length: usize) -> io::Result<()> {
-    while received.len() < length {
-        let mut chunk = vec![0; CHUNK.min(length - received.len())];
-        match recv(socket, &mut chunk[..], RecvFlags::DONTWAIT) {
-            Ok((_, 0)) => return Err(io::Error::new(io::ErrorKind::UnexpectedEof, "the other end has closed it")),
-            Ok((_, bytes)) => received.extend(&chunk[..bytes]),
-            Err(Errno::AGAIN | Errno::INTR) => break,
-            Err(errno) => return Err(errno.into()),
-        }
-    }
-    Ok(())
-}
 
 impl Access {
     /// Makes progress until `attempt` gives something. It may sleep for as long as it is told, and other threads
@@ -58,41 +37,17 @@ impl Access {
     }
 
     /// Writes `bytes` to a socket while it reads exactly `length` from it.
-    pub(super) fn converse(
-        &mut self,
-        socket: BorrowedFd<'_>,
-        mut bytes: &[u8],
-        length: usize,
-        deadline: Option<Instant>,
-    ) -> io::Result<Vec<u8>> {
-        let mut received = Vec::new();
-        let mut attempt = |wait| {
-            let mut wanted = PollFlags::empty();
-            wanted.set(PollFlags::IN, received.len() < length);
-            wanted.set(PollFlags::OUT, !bytes.is_empty());
-            nap(&mut [PollFd::new(&socket, wanted)], wait);
-            match if bytes.is_empty() { Ok(0) } else { send(socket, bytes, SendFlags::DONTWAIT | SendFlags::NOSIGNAL) }
-            {
-                Ok(sent) => bytes = &bytes[sent..],
-                Err(Errno::AGAIN | Errno::INTR) => {}
-                Err(errno) => return Err(errno.into()),
-            }
-            fill(socket, &mut received, length)?;
-            match bytes.is_empty() && received.len() == length {
-                true => Ok(Some(std::mem::take(&mut received))),
-                false if deadline.is_some_and(|end| Instant::now() >= end) => Err(io::ErrorKind::TimedOut.into()),
-                false => Ok(None),
-            }
-        };
-        self.await_outside("word from the other side of a new connection", |wait| attempt(wait).transpose())
+    pub(super) fn converse(&mut self, socket: BorrowedFd<'_>, bytes: &[u8], length: usize) -> io::Result<Vec<u8>> {
+        let mut exchange = Exchange::new(bytes.into(), length, None);
+        self.await_outside(OTHER_SIDE, |wait| exchange.advance(socket, wait).transpose())
     }
 
     /// Gives `bytes` to the process at the other end of a socket, which makes the same call, and returns its bytes.
     pub(super) fn swap_on(&mut self, socket: BorrowedFd<'_>, bytes: &[u8]) -> io::Result<Vec<u8>> {
         let header = greeting(&(bytes.len() as u64).to_le_bytes());
-        let theirs = self.converse(socket, &header, header.len(), None)?;
+        let theirs = self.converse(socket, &header, header.len())?;
         let length = read_greeting(&theirs).map_err(io::Error::other)?.try_into().map_err(io::Error::other)?;
-        self.converse(socket, bytes, usize::try_from(u64::from_le_bytes(length)).map_err(io::Error::other)?, None)
+        self.converse(socket, bytes, usize::try_from(u64::from_le_bytes(length)).map_err(io::Error::other)?)
     }
 
     /// What the launcher makes of an errand; `None` if it is not ours.

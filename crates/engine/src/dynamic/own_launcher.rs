@@ -66,7 +66,7 @@ impl Access {
         let (mut request, mut received) = (Message::Request(0, LauncherRequest::Spawn(spawn)).encode(), Vec::new());
         loop {
             // The answer is short, and its length is not known.
-            received.extend(self.converse(socket.as_fd(), &std::mem::take(&mut request), 1, None)?);
+            received.extend(self.converse(socket.as_fd(), &std::mem::take(&mut request), 1)?);
             match Message::take(&mut received, usize::MAX) {
                 Ok(None) => {}
                 Ok(Some(Message::Outcome(_, outcome))) => return Ok(outcome),

@@ -90,7 +90,7 @@ impl Engine {
             }
             self.endpoint.lose(peer, LinkError("it has been disconnected".into()));
         }
-        self.endpoint.link().detach(PeerId(tie.start));
+        self.endpoint.link().remove_connection(PeerId(tie.start));
         self.others.ties.retain(|open| *open != tie);
     }
 

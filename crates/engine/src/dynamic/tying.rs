@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use rankwire_bootstrap::wire::random;
+use rankwire_multiplexer::{Candidates, Config, Member, OpenTransport, worth_trying};
 use rankwire_transport::PeerId;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -13,8 +14,7 @@ use super::others::{Foreigner, Standing};
 use super::{Hold, Name};
 use crate::communicator::{Addresses, Route};
 use crate::error::refuse;
-use crate::links::{Offered, Place, Single};
-use crate::{Access, CommId, Error, ErrorClass, Rank, Result, TRANSPORTS};
+use crate::{Access, CommId, Error, ErrorClass, Rank, Result, TRANSPORTS, links};
 
 /// Gives bytes to the other group's leader, and returns its bytes. Only a leader calls it.
 pub(crate) type Bridge<'a> = &'a mut dyn FnMut(&mut Access, &[u8]) -> Result<Vec<u8>>;
@@ -86,9 +86,7 @@ fn preferences(members: &[Introduction]) -> Result<Vec<&str>> {
     let share_memory = members.iter().all(|one| members.iter().all(|other| one.can_share_memory_with(other)));
     let is_common = |name: &&String| members.iter().all(|member| member.transports.contains(name));
     let names = first.transports.iter().filter(is_common).filter(|name| share_memory || *name != "shm");
-    let mut names: Vec<&str> = names.map(String::as_str).collect();
-    // Only verbs has something to fall back on.
-    names.truncate(if names.first() == Some(&"verbs") { 2 } else { 1 });
+    let names = worth_trying(names.map(String::as_str).collect());
     if names.is_empty() {
         refuse!(Other, "no transport that all the programs were built with reaches all their processes");
     }
@@ -203,20 +201,25 @@ impl Access {
         members: &[Introduction],
         me: u32,
         round: &mut impl FnMut(&mut Self, Vec<u8>) -> Result<Vec<Vec<u8>>>,
-    ) -> Result<Single> {
-        let spread = members.iter().any(|member| member.machine != members[0].machine);
-        let place =
-            Place { me: PeerId(me), size: members.len() as u32, secret: members[0].secret, spread, is_start: false };
-        let offered = Offered::open(&preferences(members)?, place, self.job());
-        let cards = round(self, offered.card())?;
-        let link = offered.choose(&cards, me, |member| {
+    ) -> Result<OpenTransport> {
+        let config = Config {
+            me: PeerId(me),
+            size: members.len() as u32,
+            secret: members[0].secret,
+            is_spread: members.iter().any(|member| member.machine != members[0].machine),
+            is_start: false,
+            ..links::config(self.job())
+        };
+        let candidates = Candidates::open(&preferences(members)?, &config);
+        let offers = round(self, candidates.offers())?;
+        let link = candidates.choose(&offers, |member| {
             let member = &members[member as usize];
             format!("{} on {}", member.title(), member.host_name)
         });
         let complaints = round(self, link.as_ref().err().map(|it| it.to_string().into()).unwrap_or_default())?;
         match complaints.iter().find(|complaint| !complaint.is_empty()) {
             Some(complaint) => Err(Error::other(String::from_utf8_lossy(complaint))),
-            None => link,
+            None => link.map_err(Error::other),
         }
     }
 
@@ -225,7 +228,7 @@ impl Access {
         &mut self,
         members: &[Introduction],
         own: &Introduction,
-        link: Single,
+        link: OpenTransport,
     ) -> (Vec<PeerId>, Vec<Hold>) {
         let (mut peers, mut holds) = (Vec::new(), Vec::new());
         let start = self.others.size + self.others.foreigners.len() as u32;
@@ -253,9 +256,8 @@ impl Access {
         }
         self.others.ties.push(start..start + holds.len() as u32);
         self.note_hosts(members, &peers);
-        let (size, here) = (self.others.size, own.host_name.as_str().into());
-        let reached = peers.iter().zip(members).map(|(&peer, member)| (peer, member.host_name.as_str().into()));
-        self.endpoint.link().attach(link, reached.collect(), size, here);
+        let reached = peers.iter().zip(members).map(|(&peer, it)| Member { peer, host: it.host_name.as_str().into() });
+        self.endpoint.link().add_connection(link, reached.collect());
         (peers, holds)
     }
 

@@ -4,24 +4,29 @@ use std::net::IpAddr;
 use std::ops::RangeInclusive;
 
 use ipnet::IpNet;
+use rankwire_transport::LinkError;
 
-use crate::error::refuse;
-use crate::settings::{INTERFACE, PORT_RANGE};
-use crate::{Error, Result};
+use crate::config::Settings;
 
-/// The addresses to offer the peers, `hint` first; none means loopback. A job on one host needs no other.
-pub(crate) fn addresses(spread: bool, hint: Option<IpAddr>) -> Result<Vec<IpAddr>> {
-    let wanted = INTERFACE.value();
-    if !spread && wanted.is_none() {
-        return Ok(Vec::new());
+impl Settings {
+    /// The addresses to offer the peers, the best first. None means loopback, which is enough unless the peers are
+    /// spread over several hosts.
+    pub fn addresses(&self, is_spread: bool) -> Result<Vec<IpAddr>, LinkError> {
+        if !is_spread && self.interface.is_none() {
+            return Ok(Vec::new());
+        }
+        let all = if_addrs::get_if_addrs().map_err(|cause| LinkError(format!("cannot list interfaces: {cause}")))?;
+        let all: Vec<(String, IpAddr)> = all.iter().map(|interface| (interface.name.clone(), interface.ip())).collect();
+        choose(&all, self.interface.as_deref(), self.address_hint)
     }
-    let all =
-        if_addrs::get_if_addrs().map_err(|cause| Error::other(format_args!("cannot list interfaces: {cause}")))?;
-    let all: Vec<(String, IpAddr)> = all.iter().map(|interface| (interface.name.clone(), interface.ip())).collect();
-    choose(&all, wanted.as_deref(), hint)
+
+    /// The ports to choose from; `None` leaves it to the system.
+    pub fn ports(&self) -> Result<Option<RangeInclusive<u16>>, LinkError> {
+        self.port_range.as_deref().map(port_range).transpose()
+    }
 }
 
-fn choose(all: &[(String, IpAddr)], wanted: Option<&str>, hint: Option<IpAddr>) -> Result<Vec<IpAddr>> {
+fn choose(all: &[(String, IpAddr)], wanted: Option<&str>, hint: Option<IpAddr>) -> Result<Vec<IpAddr>, LinkError> {
     let is_wanted = |name: &str, ip: IpAddr| match wanted {
         None => !ip.is_loopback(),
         Some(list) => list.split(',').map(str::trim).any(|item| {
@@ -34,22 +39,21 @@ fn choose(all: &[(String, IpAddr)], wanted: Option<&str>, hint: Option<IpAddr>) 
         all.iter().filter(|(name, ip)| is_dialable(*ip) && is_wanted(name, *ip)).map(|&(_, ip)| ip).collect();
     if let Some(wanted) = wanted.filter(|_| chosen.is_empty()) {
         let has = all.iter().map(|(name, ip)| format!("{name} ({ip})")).collect::<Vec<_>>().join(", ");
-        refuse!(Arg, "no interface of this host fits {wanted:?} (--interface, {}); it has {has}", INTERFACE.name);
+        return Err(LinkError(format!(
+            "no interface of this host fits {wanted:?} (--interface, RANKWIRE_INTERFACE); it has {has}"
+        )));
     }
     chosen.sort_by_key(|&ip| (Some(ip) != hint, ip.is_ipv6()));
     Ok(chosen)
 }
 
-/// The ports to choose from; `None` leaves it to the system.
-pub(crate) fn ports() -> Result<Option<RangeInclusive<u16>>> {
-    PORT_RANGE.value().map(|text| port_range(&text)).transpose()
-}
-
-fn port_range(text: &str) -> Result<RangeInclusive<u16>> {
+fn port_range(text: &str) -> Result<RangeInclusive<u16>, LinkError> {
     let (low, high) = text.split_once(['-', ':']).unwrap_or((text, text));
     match (low.trim().parse::<u16>(), high.trim().parse::<u16>()) {
         (Ok(low @ 1..), Ok(high)) if low <= high => Ok(low..=high),
-        _ => refuse!(Arg, "{} is {text:?}, but must be LOW-HIGH between 1 and 65535, as 50000-50100", PORT_RANGE.name),
+        _ => Err(LinkError(format!(
+            "RANKWIRE_PORT_RANGE is {text:?}, but must be LOW-HIGH between 1 and 65535, as 50000-50100"
+        ))),
     }
 }
 
@@ -57,7 +61,7 @@ fn port_range(text: &str) -> Result<RangeInclusive<u16>> {
 mod tests {
     use super::*;
 
-    fn chosen(wanted: Option<&str>, hint: Option<&str>) -> Result<String> {
+    fn chosen(wanted: Option<&str>, hint: Option<&str>) -> Result<String, LinkError> {
         let all = [("lo", "127.0.0.1"), ("eth0", "fd00::1"), ("eth0", "fe80::1"), ("eth0", "10.0.0.1")];
         let all =
             all.into_iter().chain([("docker0", "172.17.0.1")]).map(|(name, ip)| (name.into(), ip.parse().unwrap()));

@@ -1,0 +1,30 @@
+//! All the transports of a process as one.
+//!
+//! A [`Multiplexer`] reaches the ranks of its own host through shared memory, and the rest of its job through one
+//! other transport. Each connection to another job adds a transport of its own.
+//!
+//! Setting up takes one exchange, which the caller carries out. Every process opens the transports that might be used,
+//! and publishes an *offer* for each: its address, or why it has none. [`JobCandidates`] does this for a job, and
+//! [`Candidates`] for a connection between jobs.
+//!
+//! Invariant: all processes see the same offers, so all choose the same transport.
+
+#[cfg(not(any(feature = "shm", feature = "tcp", feature = "verbs", feature = "roce")))]
+compile_error!("Rankwire needs a transport: enable at least one of the features shm, tcp, verbs and roce");
+
+mod config;
+mod interfaces;
+mod job;
+mod multiplexer;
+mod offers;
+mod opening;
+mod routes;
+#[cfg(feature = "shm")]
+mod slots;
+
+pub use config::{Config, Settings};
+pub use job::{JobCandidates, reaching_all};
+pub use multiplexer::{Multiplexer, OpenTransport};
+pub use offers::Candidates;
+pub use opening::{TRANSPORTS, worth_trying};
+pub use routes::Member;

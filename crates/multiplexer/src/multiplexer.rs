@@ -1,0 +1,315 @@
+//! Forwards each call to the transport that reaches the peer.
+//!
+//! The job's shared memory is called inline. All other transports make system calls or serve other jobs, and their code
+//! is kept out of line.
+
+use std::time::{Duration, Instant};
+
+use rankwire_transport::{
+    Capabilities, LinkError, PeerDown, PeerId, Progress, RemoteMemory, Sink, Source, Transport, Urgency,
+};
+#[cfg(feature = "shm")]
+use rankwire_transport_shm::ShmTransport;
+
+use crate::routes::{Carrier, Member, Renumbered, Routes};
+
+/// While a peer of one transport is awaited, the others, which may cost a system call, get one poll in this many.
+const OTHERS_EVERY: u32 = 16;
+/// A process cannot sleep in two transports at once. It sleeps in one for this fraction of the silence so far, which
+/// bounds how late it sees a message in another.
+const NAP_DIVISOR: u32 = 16;
+const SHORTEST_NAP: Duration = Duration::from_micros(100);
+const LONGEST_NAP: Duration = Duration::from_millis(10);
+
+/// Any one transport of this build, ready to be given to a [`Multiplexer`].
+pub struct OpenTransport(pub(crate) Kind);
+
+pub(crate) enum Kind {
+    #[cfg(feature = "shm")]
+    Shm(Box<ShmTransport>),
+    #[cfg(feature = "tcp")]
+    Tcp(Box<rankwire_transport_tcp::TcpTransport>),
+    #[cfg(feature = "verbs")]
+    Verbs(Box<rankwire_transport_verbs::VerbsTransport>),
+    #[cfg(feature = "roce")]
+    Roce(Box<rankwire_transport_roce::RoceTransport>),
+}
+
+/// Runs `$call` on whichever transport `$kind` holds. `Transport` has generic methods, so it cannot be `dyn`.
+macro_rules! dispatch {
+    ($kind:expr, $transport:ident => $call:expr) => {
+        match $kind {
+            #[cfg(feature = "shm")]
+            Kind::Shm($transport) => $call,
+            #[cfg(feature = "tcp")]
+            Kind::Tcp($transport) => $call,
+            #[cfg(feature = "verbs")]
+            Kind::Verbs($transport) => $call,
+            #[cfg(feature = "roce")]
+            Kind::Roce($transport) => $call,
+        }
+    };
+}
+
+/// Runs `$call` on the transport of `$peer`, which inside it is that transport's number. `None` if there is none.
+macro_rules! forward {
+    ($self:ident, $peer:ident, $transport:ident => $call:expr) => {
+        match $self.local_number($peer) {
+            #[cfg(feature = "shm")]
+            Some($peer) if let Some($transport) = &mut $self.local => Some($call),
+            _ => out_of_line(move || {
+                let (Carrier::Other(index), $peer) = $self.routes.get($peer)? else { return None };
+                Some(dispatch!(&mut $self.others[index as usize].transport.0, $transport => $call))
+            }),
+        }
+    };
+}
+
+#[inline(never)]
+fn out_of_line<R>(call: impl FnOnce() -> R) -> R {
+    call()
+}
+
+impl OpenTransport {
+    pub(crate) fn address(&self) -> Vec<u8> {
+        dispatch!(&self.0, transport => transport.address())
+    }
+
+    pub(crate) fn capabilities(&self) -> Capabilities {
+        dispatch!(&self.0, transport => transport.capabilities())
+    }
+
+    pub(crate) fn add_peer(&mut self, peer: PeerId, address: &[u8]) -> Result<(), LinkError> {
+        dispatch!(&mut self.0, transport => transport.add_peer(peer, address))
+    }
+
+    fn flush(&mut self) -> bool {
+        dispatch!(&mut self.0, transport => transport.flush())
+    }
+}
+
+/// A transport other than the job's shared memory.
+struct Other {
+    transport: OpenTransport,
+    members: Vec<Member>,
+    /// It belongs to a connection between jobs.
+    is_connection: bool,
+}
+
+/// The transports of a job and of its connections to other jobs, as one.
+#[derive(Default)]
+pub struct Multiplexer {
+    /// The shared memory of the job's ranks on this host.
+    #[cfg(feature = "shm")]
+    pub(crate) local: Option<ShmTransport>,
+    #[cfg(feature = "shm")]
+    local_members: Vec<Member>,
+    /// The job's network transport, if it has one, and then one for each connection. While there are none, peers have
+    /// the same numbers as in `local`.
+    others: Vec<Other>,
+    routes: Routes,
+    /// Where to sleep: the carrier of the peer that was last awaited.
+    awaited: Option<Carrier>,
+    polls: u32,
+    silent_since: Option<Instant>,
+}
+
+impl Multiplexer {
+    /// Adds one of the job's own transports, whose peer `i` is `members[i]`. It serves those that have none yet.
+    pub(crate) fn add_job_transport(&mut self, transport: OpenTransport, members: Vec<Member>) {
+        match transport {
+            #[cfg(feature = "shm")]
+            OpenTransport(Kind::Shm(local)) => {
+                self.routes.add(Carrier::Local, &members);
+                (self.local, self.local_members) = (Some(*local), members);
+            }
+            #[allow(unreachable_patterns, reason = "shared memory may be the only transport")]
+            transport => self.add_other(Other { transport, members, is_connection: false }),
+        }
+    }
+
+    /// Adds the transport of a connection to other jobs, whose peer `i` is `members[i]`. The ranks of this job keep
+    /// the transports that they have.
+    pub fn add_connection(&mut self, transport: OpenTransport, members: Vec<Member>) {
+        self.add_other(Other { transport, members, is_connection: true });
+    }
+
+    fn add_other(&mut self, other: Other) {
+        self.routes.add(Carrier::Other(self.others.len() as u32), &other.members);
+        self.others.push(other);
+    }
+
+    /// Closes the transport of the connection that `peer`, a process of another job, belongs to.
+    pub fn remove_connection(&mut self, peer: PeerId) {
+        if let Some((Carrier::Other(index), _)) = self.routes.get(peer) {
+            self.others.remove(index as usize);
+            self.routes.remove(index);
+            self.awaited = None;
+        }
+    }
+
+    /// The name of the transport that carries the frames for `peer`.
+    pub fn transport_to(&self, peer: PeerId) -> &'static str {
+        let carrier = self.routes.get(peer).and_then(|(carrier, _)| self.capabilities_of(carrier));
+        carrier.unwrap_or_else(|| self.capabilities()).name
+    }
+
+    /// The capabilities of the transport that reaches every rank of the job. They are the same on all ranks.
+    pub fn job_capabilities(&self) -> Capabilities {
+        let has_network = self.others.first().is_some_and(|other| !other.is_connection);
+        let carrier = if has_network { Carrier::Other(0) } else { Carrier::Local };
+        self.capabilities_of(carrier).unwrap_or_else(|| self.capabilities())
+    }
+
+    fn capabilities_of(&self, carrier: Carrier) -> Option<Capabilities> {
+        match carrier {
+            #[cfg(feature = "shm")]
+            Carrier::Local => self.local.as_ref().map(Transport::capabilities),
+            #[cfg(not(feature = "shm"))]
+            Carrier::Local => None,
+            Carrier::Other(index) => Some(self.others[index as usize].transport.capabilities()),
+        }
+    }
+
+    /// The number of `peer` in the job's shared memory, if that is what reaches it.
+    #[inline(always)]
+    pub(crate) fn local_number(&self, peer: PeerId) -> Option<PeerId> {
+        if self.others.is_empty() { Some(peer) } else { self.routes.number_on(Carrier::Local, peer) }
+    }
+
+    #[inline(never)]
+    fn poll_several(&mut self, awaited: Option<PeerId>, sink: &mut impl Sink) -> bool {
+        let route = awaited.and_then(|peer| self.routes.get(peer));
+        let awaited_on = |carrier| route.and_then(|(its, peer)| (its == carrier).then_some(peer));
+        let polls_all = route.is_none() || self.polls.is_multiple_of(OTHERS_EVERY);
+        self.awaited = route.map(|(carrier, _)| carrier);
+        self.polls = self.polls.wrapping_add(1);
+
+        let mut arrived = false;
+        #[cfg(feature = "shm")]
+        if let Some(local) = &mut self.local {
+            arrived = local.poll(awaited_on(Carrier::Local), &mut Renumbered { sink, members: &self.local_members });
+        }
+        for (index, Other { transport, members, .. }) in (0..).zip(&mut self.others) {
+            let awaited = awaited_on(Carrier::Other(index));
+            // Only shared memory has slots, and it costs next to nothing to poll.
+            if polls_all || awaited.is_some() || dispatch!(&mut transport.0, it => it.slots().is_some()) {
+                arrived |= dispatch!(&mut transport.0, it => it.poll(awaited, &mut Renumbered { sink, members }));
+            } else {
+                transport.flush();
+            }
+        }
+        if arrived {
+            self.silent_since = None;
+        }
+        arrived
+    }
+
+    fn all_capabilities(&self) -> impl Iterator<Item = Capabilities> {
+        let others = self.others.iter().map(|other| other.transport.capabilities());
+        self.capabilities_of(Carrier::Local).into_iter().chain(others)
+    }
+}
+
+impl Transport for Multiplexer {
+    fn capabilities(&self) -> Capabilities {
+        let mix =
+            |one: Capabilities, other: Capabilities| Capabilities::new("mixed", one.eager_limit.min(other.eager_limit));
+        self.all_capabilities().reduce(mix).unwrap_or(Capabilities::new("none", 0))
+    }
+
+    fn add_peer(&mut self, peer: PeerId, address: &[u8]) -> Result<(), LinkError> {
+        forward!(self, peer, transport => transport.add_peer(peer, address))
+            .unwrap_or_else(|| Err(LinkError(format!("no transport has a place for {peer:?}"))))
+    }
+
+    #[inline(always)]
+    fn send(
+        &mut self,
+        peer: PeerId,
+        header: &[u8],
+        payload: &mut impl Source,
+        urgency: Urgency,
+    ) -> Result<Progress, PeerDown> {
+        forward!(self, peer, transport => transport.send(peer, header, payload, urgency)).unwrap_or(Err(PeerDown))
+    }
+
+    #[inline(always)]
+    #[cfg(feature = "shm")]
+    fn send_short(&mut self, peer: PeerId, header: &[u8], payload: &[u8]) -> bool {
+        match (self.local_number(peer), &mut self.local) {
+            (Some(peer), Some(local)) => local.send_short(peer, header, payload),
+            _ => false,
+        }
+    }
+
+    #[inline(always)]
+    #[cfg(feature = "shm")]
+    fn watch(&mut self, peer: PeerId) {
+        if let (Some(peer), Some(local)) = (self.local_number(peer), &mut self.local) {
+            local.watch(peer);
+        }
+    }
+
+    fn resume(&mut self, peer: PeerId, payload: &mut impl Source) -> Result<Progress, PeerDown> {
+        forward!(self, peer, transport => transport.resume(peer, payload)).unwrap_or(Err(PeerDown))
+    }
+
+    /// Shared memory holds nothing back, so only the others are flushed.
+    #[inline(always)]
+    fn flush(&mut self) -> bool {
+        self.others.is_empty()
+            || out_of_line(|| self.others.iter_mut().fold(true, |done, other| other.transport.flush() & done))
+    }
+
+    #[inline(always)]
+    fn poll(&mut self, awaited: Option<PeerId>, sink: &mut impl Sink) -> bool {
+        #[cfg(feature = "shm")]
+        if let (true, Some(local)) = (self.others.is_empty(), &mut self.local) {
+            return local.poll(awaited, sink);
+        }
+        self.poll_several(awaited, sink)
+    }
+
+    fn sleep(&mut self, mut limit: Duration) {
+        if self.all_capabilities().count() > 1 {
+            let silence = self.silent_since.get_or_insert_with(Instant::now).elapsed();
+            limit = limit.min((silence / NAP_DIVISOR).clamp(SHORTEST_NAP, LONGEST_NAP));
+        }
+        self.polls = 0;
+        let other = match self.awaited {
+            Some(Carrier::Local) => None,
+            Some(Carrier::Other(index)) => self.others.get_mut(index as usize),
+            None => self.others.last_mut(),
+        };
+        match other {
+            Some(other) => dispatch!(&mut other.transport.0, transport => transport.sleep(limit)),
+            #[cfg(feature = "shm")]
+            None if let Some(local) = &mut self.local => local.sleep(limit),
+            None => {}
+        }
+    }
+
+    fn read_remote(&mut self, peer: PeerId, address: u64, into: &mut [u8]) -> bool {
+        forward!(self, peer, transport => transport.read_remote(peer, address, into)).unwrap_or(false)
+    }
+
+    /// Only the job's network transport gives it, because a window is exposed through one transport. That one joins
+    /// all the ranks in order, so its numbers need no translation.
+    #[inline]
+    fn remote_memory(&mut self, peer: PeerId) -> Option<&mut dyn RemoteMemory> {
+        let network = self.others.first_mut().filter(|other| !other.is_connection)?;
+        self.routes.number_on(Carrier::Other(0), peer)?;
+        dispatch!(&mut network.transport.0, transport => transport.remote_memory(peer))
+    }
+
+    #[inline(always)]
+    #[cfg(feature = "shm")]
+    fn slots(&mut self) -> Option<&mut dyn rankwire_transport::Slots> {
+        if self.others.is_empty() {
+            return self.local.as_mut()?.slots();
+        }
+        self.local.as_ref()?;
+        Some(self)
+    }
+}
