@@ -134,6 +134,15 @@ impl<T: Transport> Endpoint<T> {
         !self.tables.backlog.is_empty() && self.drain_outboxes()
     }
 
+    /// Writes a send's envelope now if nothing waits before it and there is room.
+    pub(crate) fn send_or_enqueue(&mut self, peer: PeerId, id: TransferId) {
+        let mut has_begun = false;
+        if !self.tables.peers[peer.index()].backlogged && self.send_envelope(peer, id, &mut has_begun) == Ok(true) {
+            return;
+        }
+        if has_begun { self.tables.list_backlog(peer) } else { self.tables.enqueue(peer, Queued::Send(id)) }
+    }
+
     #[inline(never)]
     fn drain_outboxes(&mut self) -> bool {
         let mut moved = false;

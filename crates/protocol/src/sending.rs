@@ -1,4 +1,4 @@
-//! The start of a send. An eager message leaves at once if it can; all else waits in the peer's outbox.
+//! The start of a send. Its first frame leaves at once if it can, and else waits in the peer's outbox.
 
 use alloc::boxed::Box;
 
@@ -143,11 +143,11 @@ impl<T: Transport> Endpoint<T> {
             tables.end(id, Ending::Lost(peer));
         } else if let Some(sent) = sent {
             tables.enqueue_rest(peer, id, sent);
-        } else {
+        } else if tables.transfers[id].buffer.is_on_device() {
             tables.enqueue(peer, Queued::Send(id));
-            if tables.transfers[id].buffer.is_on_device() {
-                self.prepare_device_send(outgoing, id);
-            }
+            self.prepare_device_send(outgoing, id);
+        } else {
+            self.send_or_enqueue(peer, id);
         }
         self.send_backlog();
         id
