@@ -1,9 +1,10 @@
-//! Runs the commands and examples of README.md and docs/*.md. `docs/testing.md` has the rules for their blocks.
+//! Runs the commands and examples of README.md and docs/*.md. `docs/developing.md` has the rules for their blocks.
 
 mod page;
+mod settings;
 
 use crate::cargo::{self, Workspace, printed};
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use page::{Example, Page};
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
@@ -24,6 +25,7 @@ pub fn run(workspace: &Workspace, prefix: &Path, record: &mut dyn FnMut(&str, Re
     paths.retain(|path| path.extension().is_some_and(|extension| extension == "md"));
     paths.sort();
 
+    record("the list of settings", settings::check(prefix));
     let mut rust = Vec::new();
     for path in paths {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
@@ -36,20 +38,20 @@ pub fn run(workspace: &Workspace, prefix: &Path, record: &mut dyn FnMut(&str, Re
         };
         page.stand_ins.iter().for_each(|test| record(&name, exists(test)));
         if !page.script.is_empty() || !page.c.is_empty() {
-            let home = Home::new(prefix, &page.files)?;
-            record(&name, home.shell(&page.script));
-            page.c.iter().for_each(|example| record(&example.place, home.run_c(example)));
+            let user = UserFolder::new(prefix)?;
+            record(&name, user.shell(&page.script).and_then(|printed| page.check_output(&printed)));
+            page.c.iter().for_each(|example| record(&example.place, user.run_c(example)));
         }
         rust.extend(page.rust);
     }
 
-    let (folder, home) = (workspace.scratch.join("manual"), Home::new(prefix, &[])?);
+    let (folder, user) = (workspace.scratch.join("manual"), UserFolder::new(prefix)?);
     write_crate(&folder, &rust)?;
     printed(&mut workspace.outside(&folder, "build")?)?;
     record("the examples of tests", printed(&mut workspace.outside(&folder, "test")?).map(drop));
-    symlink(workspace.target.join("debug/manual"), home.folder.path().join("manual"))?;
+    symlink(workspace.target.join("debug/manual"), user.folder.path().join("manual"))?;
     for (index, example) in rust.iter().enumerate().filter(|(_, example)| example.runs && !is_test(example)) {
-        record(&example.place, home.shell(&format!("{EXAMPLE}={index} mpiexec -n 4 ./manual")));
+        record(&example.place, user.shell(&format!("{EXAMPLE}={index} mpiexec -n 4 ./manual")).map(drop));
     }
     Ok(())
 }
@@ -70,16 +72,12 @@ fn is_test(example: &Example) -> bool {
 fn write_crate(folder: &Path, examples: &[Example]) -> Result<()> {
     let (mut modules, mut arms) = (String::new(), String::new());
     for (index, example @ Example { place, code, .. }) in examples.iter().enumerate() {
-        // As in a doctest, `# ` hides a line from the reader, and `main` may be left out.
-        let code: Vec<&str> = code.lines().map(|line| line.trim_start().strip_prefix("# ").unwrap_or(line)).collect();
-        let mut code = code.join("\n");
         if is_test(example) {
             modules += &format!("// {place}\n#[cfg(test)]\nmod example_{index} {{\n{code}\n}}\n");
             continue;
         }
-        if !code.contains("fn main(") {
-            code = format!("fn main() -> impl std::process::Termination {{\n{code}\n}}");
-        }
+        // As in a doctest, `main` may be left out.
+        let code = if code.contains("fn main(") { code.clone() } else { format!("fn main() {{\n{code}}}") };
         let entry = "pub fn run() -> std::process::ExitCode { std::process::Termination::report(main()) }";
         modules += &format!("// {place}\nmod example_{index} {{\n{code}\n{entry}\n}}\n");
         arms += &format!("Ok(\"{index}\") => example_{index}::run(),\n");
@@ -95,32 +93,30 @@ fn write_crate(folder: &Path, examples: &[Example]) -> Result<()> {
 }
 
 /// A reader's home folder, with Rankwire installed in `~/rankwire` and on the `PATH`.
-struct Home {
+struct UserFolder {
     folder: tempfile::TempDir,
 }
 
-impl Home {
-    fn new(prefix: &Path, files: &[(String, String)]) -> Result<Self> {
-        let home = Self { folder: tempfile::tempdir()? };
-        let folder = home.folder.path();
+impl UserFolder {
+    fn new(prefix: &Path) -> Result<Self> {
+        let user = Self { folder: tempfile::tempdir()? };
+        let folder = user.folder.path();
         symlink(prefix, folder.join("rankwire"))?;
         fs::create_dir(folder.join("target"))?;
         symlink(prefix.join("bin"), folder.join("target/release"))?;
         fs::write(folder.join("network.json"), NETWORK)?;
         fs::copy(cargo::root().join("examples/c/ring.c"), folder.join("ring.c"))?;
-        home.shell(&format!("mpicc ring.c; for name in {}; do cp a.out $name; done", PROGRAMS.join(" ")))?;
-        for (name, text) in files {
-            fs::write(folder.join(name), text).with_context(|| format!("cannot write {name}"))?;
-        }
-        Ok(home)
+        user.shell(&format!("mpicc ring.c; for name in {}; do cp a.out $name; done", PROGRAMS.join(" ")))?;
+        Ok(user)
     }
 
-    fn shell(&self, script: &str) -> Result<()> {
+    /// Returns all that `script` printed, on either stream.
+    fn shell(&self, script: &str) -> Result<String> {
         let (folder, inherited) = (self.folder.path(), env::var_os("PATH").unwrap_or_default());
         let path = env::join_paths([folder.join("rankwire/bin")].into_iter().chain(env::split_paths(&inherited)))?;
         let mut bash = Command::new("bash");
-        bash.args(["-euxo", "pipefail", "-c", script]).current_dir(folder);
-        printed(bash.env("HOME", folder).env("PATH", path)).map(drop)
+        bash.args(["-euxo", "pipefail", "-c", &format!("exec 2>&1\n{script}")]).current_dir(folder);
+        printed(bash.env("HOME", folder).env("PATH", path))
     }
 
     /// A program is run, a file with no `main` is preloaded into one, and statements are given a `main`.
@@ -137,6 +133,6 @@ impl Home {
         let (flags, job) =
             if is_library { ("-shared -fPIC", "-x LD_PRELOAD=./example ./ring") } else { ("", "./example") };
         self.shell(&format!("mpicc -Wall -Werror {flags} example.c -o example"))?;
-        if *runs { self.shell(&format!("mpiexec -n 4 {job}")) } else { Ok(()) }
+        if *runs { self.shell(&format!("mpiexec -n 4 {job}")).map(drop) } else { Ok(()) }
     }
 }
