@@ -5,7 +5,7 @@ mod contender;
 mod results;
 mod scene;
 
-use crate::cargo::{self, Build, Target, Workspace, succeed};
+use crate::cargo::{self, Build, Profile, Target, Workspace, succeed};
 use crate::install::install;
 use anyhow::{Context, Result, bail, ensure};
 use contender::{Contender, OURS};
@@ -123,14 +123,14 @@ fn criterion() -> Result<()> {
 /// Runs the scenes, and prints each one's table. Rankwire is the first of `contenders`.
 fn measure(contenders: Vec<Contender>, options: &Options, build: &Build) -> Result<Results> {
     let needs_rust = options.scenes.iter().any(|scene| options.groups_of(scene).contains(&"p2p"));
-    let rust = needs_rust.then(|| build.make(&Target::new("rankwire", "example", "pingpong"))).transpose()?;
+    let rust = needs_rust.then(|| build.make(&Target::new(cargo::EXAMPLES, "bin", "pingpong"))).transpose()?;
     let (programs, mut results) = (Programs::build(contenders, rust, options.batch_seconds)?, Results::new());
     for scene in &options.scenes {
         let groups = options.groups_of(scene);
         if !groups.is_empty() {
             let table = programs.run(scene, &groups, options.rounds)?;
             // A test's figures mean nothing.
-            if !build.debug {
+            if build.profile == Profile::Release {
                 println!("{table}");
             }
             results.tables.push(table);

@@ -8,6 +8,8 @@ use std::process::{Command, Stdio};
 /// Only a job that hangs should reach this.
 const JOB_SECONDS: &str = "120";
 const LAUNCHER: &str = "rankwire-launcher";
+/// The package whose binaries are the examples.
+pub const EXAMPLES: &str = "rankwire-examples";
 
 /// The root of the workspace.
 pub fn root() -> PathBuf {
@@ -63,7 +65,7 @@ fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 
-/// An example, binary, benchmark or library of a package.
+/// A binary, benchmark or library of a package.
 #[derive(Clone)]
 pub struct Target {
     pub package: String,
@@ -117,11 +119,19 @@ impl Workspace {
     }
 }
 
+/// One of the profiles in the workspace's `Cargo.toml`.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Profile {
+    Dev,
+    Launch,
+    #[default]
+    Release,
+}
+
 /// How to build.
 #[derive(Clone, Default)]
 pub struct Build {
-    /// The dev profile, not release.
-    pub debug: bool,
+    pub profile: Profile,
     /// As in Cargo, they add to the default ones.
     pub features: Vec<String>,
     pub no_default_features: bool,
@@ -130,7 +140,8 @@ pub struct Build {
 impl Build {
     /// An unoptimised build with no features but these.
     pub fn debug_with_only(features: &[&str]) -> Self {
-        Self { debug: true, features: features.iter().map(|&name| name.into()).collect(), no_default_features: true }
+        let features = features.iter().map(|&name| name.into()).collect();
+        Self { profile: Profile::Dev, features, no_default_features: true }
     }
 
     /// Takes the value of one `--features`.
@@ -169,7 +180,11 @@ impl Build {
             "--no-default-features leaves no transport; name one with --features"
         );
         let mut build = command("build");
-        build.arg("--message-format=json-render-diagnostics").args((!self.debug).then_some("--release"));
+        build.arg("--message-format=json-render-diagnostics").arg(match self.profile {
+            Profile::Dev => "--profile=dev",
+            Profile::Launch => "--profile=launch",
+            Profile::Release => "--profile=release",
+        });
         build.args(self.no_default_features.then_some("--no-default-features"));
         for Target { package, kind, name } in targets {
             build.args(["--package", package]);

@@ -1,6 +1,6 @@
 //! `install`: fills a prefix with the commands, the header and the C library.
 
-use crate::cargo::{self, Build, Target};
+use crate::cargo::{self, Build, Profile, Target};
 use anyhow::{Context, Result, bail};
 use lexopt::{Arg, Parser, ValueExt};
 use std::os::unix::fs::symlink;
@@ -33,7 +33,7 @@ pub fn run(parser: &mut Parser) -> Result<()> {
             Arg::Long("prefix") => prefix = Some(PathBuf::from(parser.value()?)),
             Arg::Long("features") => build.add_features(&parser.value()?.string()?),
             Arg::Long("no-default-features") => build.no_default_features = true,
-            Arg::Long("debug") => build.debug = true,
+            Arg::Long("debug") => build.profile = Profile::Dev,
             other => bail!(other.unexpected()),
         }
     }

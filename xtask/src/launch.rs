@@ -1,6 +1,6 @@
 //! `launch`: builds what an application needs, and becomes its `mpiexec`.
 
-use crate::cargo::{Build, Target, Workspace};
+use crate::cargo::{Build, EXAMPLES, Profile, Target, Workspace};
 use crate::install::{install, replace};
 use crate::program;
 use anyhow::{Context, Result, bail, ensure};
@@ -23,44 +23,74 @@ pub fn run(parser: &mut Parser) -> Result<()> {
             other => bail!("{}; the application's own options go after --", other.unexpected()),
         }
     }
-    let executable = prepare(&application.context("launch needs an application, such as pi")?, &build)?;
-    let error = Command::new(build.make(&Target::launcher())?)
-        .arg("run")
-        .args(options)
-        .arg("--")
-        .arg(executable)
-        .args(arguments)
-        .exec();
+    let [launcher, executable] = prepare(&application.context("launch needs an application, such as pi")?, build)?;
+    let error = Command::new(launcher).arg("run").args(options).arg("--").arg(executable).args(arguments).exec();
     Err(error).context("cannot run the launcher")
 }
 
-/// The executable for `application`, built if it is ours or a source file.
-fn prepare(application: &Path, build: &Build) -> Result<PathBuf> {
+/// The launcher, and the executable for `application`, which is built if it is ours or a source file.
+fn prepare(application: &Path, mut build: Build) -> Result<[PathBuf; 2]> {
     let workspace = Workspace::read()?;
-    let of_kind = |kind: &'static str| workspace.targets.iter().filter(move |target| target.kind == kind);
-    let examples = of_kind("example").filter(|target| target.package == "rankwire");
-    if let Some(target) =
-        examples.clone().chain(of_kind("bin")).find(|target| application.as_os_str() == target.name.as_str())
-    {
-        return build.make(target);
+    let programs = workspace.targets.iter().filter(|target| target.kind == "bin");
+    if let Some(target) = programs.clone().find(|target| application.as_os_str() == target.name.as_str()) {
+        // The others do real work, and repay the longer build.
+        if target.package == EXAMPLES {
+            build.profile = Profile::Launch;
+        }
+        let built = build.make_all(&[Target::launcher(), target.clone()])?;
+        return Ok([built[0].clone(), built[1].clone()]);
     }
     if program::wrapper_for(application).is_some() {
         ensure!(application.is_file(), "there is no file {}", application.display());
         let prefix = workspace.scratch.join("launch");
-        install(&prefix, build)?;
+        install(&prefix, &build)?;
         let executable = prefix.join(application.with_extension("out").file_name().unwrap_or_default());
         replace(&executable, |draft| program::compile(&prefix, application, draft).map_err(std::io::Error::other))?;
-        return Ok(executable);
+        return Ok([prefix.join("bin/rankwire"), executable]);
     }
-    if application.is_file() {
-        return Ok(std::path::absolute(application)?);
-    }
+    let executable = if application.is_file() { std::path::absolute(application)? } else { application.to_owned() };
     let path = std::env::var_os("PATH").unwrap_or_default();
+    let examples: Vec<&str> =
+        programs.filter(|target| target.package == EXAMPLES).map(|target| &*target.name).collect();
     ensure!(
-        std::env::split_paths(&path).any(|folder| folder.join(application).is_file()),
+        std::env::split_paths(&path).any(|folder| folder.join(&executable).is_file()),
         "'{}' is not a file, a command or an example; the examples are {}",
         application.display(),
-        examples.map(|target| &*target.name).collect::<Vec<_>>().join(", ")
+        examples.join(", ")
     );
-    Ok(application.to_owned())
+    Ok([build.make(&Target::launcher())?, executable])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cargo;
+
+    /// The packages that Cargo builds for a binary of `package`.
+    fn built_for(package: &str, options: &[&str]) -> Vec<String> {
+        let mut tree = cargo::command("tree");
+        tree.args(["--package", package, "--edges=normal,build", "--prefix=none"]).args(options);
+        cargo::printed(&mut tree).unwrap().lines().filter_map(|line| Some(line.split_once(' ')?.0.into())).collect()
+    }
+
+    /// Cargo builds dev-dependencies for every kind of program but a binary.
+    #[test]
+    fn launching_an_example_builds_no_dev_dependency() {
+        let targets = Workspace::read().unwrap().targets;
+        let pi = targets.iter().find(|target| target.name == "pi").unwrap();
+        for target in [pi, &Target::launcher()] {
+            assert_eq!(target.kind, "bin");
+            let built = built_for(&target.package, &[]);
+            assert!(built.iter().any(|name| name == "rankwire-bootstrap"), "{built:?}");
+            for tool in ["criterion", "loom", "tempfile", "trybuild"] {
+                assert!(!built.iter().any(|name| name == tool), "{} needs {tool}", target.name);
+            }
+        }
+    }
+
+    #[test]
+    fn launching_builds_no_dependency_of_the_other_tasks() {
+        let direct = built_for("xtask", &["--no-default-features", "--depth=1"]);
+        assert_eq!(direct, ["xtask", "anyhow", "lexopt", "serde_json"], "put the others under the feature `develop`");
+    }
 }

@@ -1,12 +1,19 @@
 //! Builds, installs, launches and tests Rankwire. It only orchestrates: nothing here is needed at run time.
 
+#![cfg_attr(not(feature = "develop"), allow(dead_code))]
+
+#[cfg(feature = "develop")]
 mod bench;
 mod cargo;
+#[cfg(feature = "develop")]
 mod codegen;
+#[cfg(feature = "develop")]
 mod guest;
 mod install;
 mod launch;
+#[cfg(feature = "develop")]
 mod manual;
+#[cfg(feature = "develop")]
 mod matrix;
 mod program;
 
@@ -51,24 +58,38 @@ fn run(parser: &mut Parser) -> Result<ExitCode> {
         None | Some(Arg::Long("help") | Arg::Short('h')) => "help".to_owned(),
         Some(other) => bail!(other.unexpected()),
     };
-    let done = match &*task {
+    match &*task {
+        "launch" => launch::run(parser)?,
+        "install" => install::run(parser)?,
+        "help" => println!("{HELP}"),
+        _ => return develop(&task, parser),
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+#[cfg(feature = "develop")]
+fn develop(task: &str, parser: &mut Parser) -> Result<ExitCode> {
+    match task {
         "guest" => return guest::run(parser),
-        "launch" => launch::run(parser),
-        "install" => install::run(parser),
-        "test-matrix" => matrix::run(parser),
-        "bench" => bench::run(parser),
+        "test-matrix" => matrix::run(parser)?,
+        "bench" => bench::run(parser)?,
         "codegen" => {
             let check = parser.raw_args()?.next_if(|argument| argument == "--check").is_some();
             no_more(parser)?;
-            codegen::run(&cargo::root(), check)
-        }
-        "help" => {
-            println!("{HELP}");
-            Ok(())
+            codegen::run(&cargo::root(), check)?;
         }
         _ => bail!("there is no task '{task}'\n\n{HELP}"),
-    };
-    done.map(|()| ExitCode::SUCCESS)
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Becomes the build of this program that has all tasks.
+#[cfg(not(feature = "develop"))]
+fn develop(task: &str, parser: &mut Parser) -> Result<ExitCode> {
+    use std::os::unix::process::CommandExt;
+    let mut run = cargo::command("run");
+    run.args(["--quiet", "--package=xtask", "--features=develop", "--", task]).args(parser.raw_args()?);
+    bail!("cannot run cargo: {}", run.exec())
 }
 
 fn no_more(parser: &mut Parser) -> Result<()> {

@@ -6,7 +6,7 @@ mod prefix;
 mod table;
 mod verbs;
 
-use crate::cargo::{self, Build, Target, Workspace, succeed};
+use crate::cargo::{self, Build, Profile, Target, Workspace, succeed};
 use crate::install::install_everything;
 use crate::program::{self, Header, Program};
 use crate::{bench, codegen, guest, manual};
@@ -101,7 +101,7 @@ fn computes_pi(mpiexec: &mut Command, program: &Path) -> Result<()> {
 }
 
 fn selftest(row: &mut Row, build: &Build) -> Option<Program> {
-    let executable = row.record("selftest", build.make(&Target::new("rankwire", "example", "selftest")))?;
+    let executable = row.record("selftest", build.make(&Target::new(cargo::EXAMPLES, "bin", "selftest")))?;
     Some(Program { name: "selftest".into(), header: Header::default(), executable })
 }
 
@@ -110,7 +110,7 @@ fn run_all_features(table: &mut Table, prefix: &Path) -> Result<Option<Build>> {
     let row = table.row("all  build");
     let has_verbs = verbs::missing_library().inspect(|missing| row.lack(1, missing)).is_none();
     // As the manual has it: shm and tcp are not named, and must still be there.
-    let mut build = Build { debug: true, ..Build::default() };
+    let mut build = Build { profile: Profile::Dev, ..Build::default() };
     build.add_features(if has_verbs { "roce,verbs" } else { "roce" });
     if row.record("install", install_everything(prefix, &build)).is_none() {
         return Ok(None);

@@ -32,7 +32,7 @@ fn static_library_needs_no_std(workspace: &Workspace) -> Result<()> {
 /// Writes a user's crate whose program is the example `pi`. `rest` ends its manifest.
 fn write_pi(folder: &Path, rest: &str) -> Result<()> {
     fs::create_dir(folder.join("src"))?;
-    fs::copy(cargo::root().join("crates/rankwire/examples/pi.rs"), folder.join("src/main.rs"))?;
+    fs::copy(cargo::root().join("crates/examples/src/bin/pi.rs"), folder.join("src/main.rs"))?;
     let manifest = format!("[package]\nname = \"outside-pi\"\nedition = \"2024\"\n[dependencies]\n{rest}");
     Ok(fs::write(folder.join("Cargo.toml"), manifest)?)
 }
@@ -74,6 +74,7 @@ fn packages_compute_pi(workspace: &Workspace) -> Result<()> {
     let folder = scratch.path();
     let mut package = cargo::command("package");
     package.args(["--workspace", "--exclude=xtask", "--exclude=rankwire-cluster-tests", "--no-verify"]);
+    package.args(["--exclude", cargo::EXAMPLES]);
     printed(package.args(["--allow-dirty", "--exclude-lockfile", "--target-dir"]).arg(folder))?;
 
     let version = env!("CARGO_PKG_VERSION");
