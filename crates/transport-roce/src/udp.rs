@@ -17,17 +17,18 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr, SocketAddrV4};
 use std::ops::RangeInclusive;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
-use std::{fmt, io, iter};
+use std::{fmt, io};
 
+use rankwire_transport::liveness::Responder;
 use rankwire_transport::{
-    Capabilities, LinkError, PeerDown, PeerId, Progress, RemoteMemory, Sink, Source, Transport, Urgency, ports_to_try,
+    Capabilities, LinkError, PeerDown, PeerId, Progress, RemoteMemory, Secret, Sink, Source, Transport, Urgency,
+    bind_in_range,
 };
 use zerocopy::IntoBytes;
 
 use crate::queue::Mtu;
 use address::Credentials;
 use helper::Helper;
-use liveness::Witness;
 use port::Port;
 use remote::Keys;
 use socket::Socket;
@@ -40,11 +41,8 @@ const PATIENCE: Duration = Duration::from_secs(20);
 /// With less, a running peer could not answer between two checks, and would pass for a stopped one.
 const LEAST_PATIENCE: Duration = Duration::from_secs(1);
 
-/// How many ports of the system's choice are tried. One that is free for TCP is nearly always free for UDP.
-const PORT_ATTEMPTS: usize = 64;
-
 /// What a process needs in order to listen.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Config {
     /// The IPv4 address to listen on, which peers send to. `None` is 127.0.0.1.
@@ -56,23 +54,14 @@ pub struct Config {
     /// The silence after which a peer that is not stopped is lost: 20 seconds unless changed, and at least one.
     pub patience: Duration,
     me: PeerId,
-    secret: [u8; 32],
+    secret: Secret,
     version: u32,
 }
 
 impl Config {
     /// For the process that its peers know as `me`. All must have the same `secret` and protocol `version`.
     pub fn new(me: PeerId, secret: [u8; 32], version: u32) -> Self {
-        Self { bind: None, mtu: None, ports: None, patience: PATIENCE, me, secret, version }
-    }
-}
-
-impl fmt::Debug for Config {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { bind, mtu, ports, patience, me, version, secret: _ } = self;
-        let mut fields = formatter.debug_struct("Config");
-        fields.field("bind", bind).field("mtu", mtu).field("ports", ports).field("patience", patience);
-        fields.field("me", me).field("version", version).finish_non_exhaustive()
+        Self { bind: None, mtu: None, ports: None, patience: PATIENCE, me, secret: Secret::new(&secret), version }
     }
 }
 
@@ -113,16 +102,10 @@ fn lock(port: &Mutex<Port>) -> MutexGuard<'_, Port> {
     port.lock().inspect_err(|_| port.clear_poison()).unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Takes the first of `ports` that is free for both UDP and TCP.
-fn bind(ip: Ipv4Addr, ports: impl Iterator<Item = u16>) -> io::Result<(Socket, Witness)> {
-    for port in ports {
-        let both = Witness::bind(SocketAddrV4::new(ip, port))
-            .and_then(|witness| Ok((Socket::bind(SocketAddrV4::new(ip, witness.port()?))?, witness)));
-        if !both.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::AddrInUse) {
-            return both;
-        }
-    }
-    Err(io::Error::other("no port is free"))
+/// Takes one port number for both UDP and TCP.
+fn bind(ip: Ipv4Addr, port: u16) -> io::Result<(Socket, Responder)> {
+    let responder = Responder::bind((ip, port).into())?;
+    Ok((Socket::bind(SocketAddrV4::new(ip, responder.local_addr()?.port()))?, responder))
 }
 
 impl RoceTransport {
@@ -138,15 +121,13 @@ impl RoceTransport {
         if config.patience < LEAST_PATIENCE {
             return Err(refuse(&format_args!("a patience of {:?} is less than {LEAST_PATIENCE:?}", config.patience)));
         }
-        let (socket, witness) = match &config.ports {
-            None => bind(ip, iter::repeat_n(0, PORT_ATTEMPTS)).map_err(|error| refuse(&error))?,
-            Some(ports) => bind(ip, ports_to_try(config.me, ports.clone()).filter(|&port| port != 0))
-                .map_err(|error| refuse(&format_args!("ports {} to {}: {error}", ports.start(), ports.end())))?,
-        };
+        let (socket, responder) =
+            bind_in_range(config.me, &[ip.into()], config.ports.clone(), |place| bind(ip, place.port()))
+                .map_err(|error| refuse(&error))?;
         let mtu = config.mtu.unwrap_or(if ip.is_loopback() { Mtu::MAX } else { Mtu::ETHERNET });
         let credentials = Credentials::new(&config, &socket, mtu).map_err(|error| refuse(&error))?;
         let port = Arc::new(Mutex::new(Port::new(socket, credentials, config.patience)));
-        let helper = Helper::start(&port, witness)
+        let helper = Helper::start(&port, responder)
             .map_err(|error| refuse(&format_args!("the thread for acknowledgements cannot start: {error}")))?;
         Ok(Self { port, keys: Keys::default(), _helper: helper })
     }

@@ -29,8 +29,8 @@ pub(crate) struct Credentials {
 }
 
 impl Credentials {
-    pub(crate) fn new(secret: &[u8; 32], own: Address) -> Self {
-        Self { secret: Secret::new(secret), own }
+    pub(crate) fn new(secret: Secret, own: Address) -> Self {
+        Self { secret, own }
     }
 
     /// This process's greeting on the connection from `dialer` to `listener`, one of which it is.

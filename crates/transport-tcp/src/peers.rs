@@ -1,5 +1,6 @@
 //! The table of peers, and the life of each: dialed or admitted, read, lost.
 
+use std::io;
 use std::net::SocketAddr;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
@@ -56,7 +57,7 @@ pub(crate) struct Peers {
 }
 
 impl Peers {
-    pub(crate) fn new(socket: OwnedFd, credentials: Credentials, own: Routes) -> rustix::io::Result<Self> {
+    pub(crate) fn new(socket: OwnedFd, credentials: Credentials, own: Routes) -> io::Result<Self> {
         let readiness = Readiness::new()?;
         let listener = Listener::new(socket, &readiness)?;
         let buffer = vec![0; READ_BUFFER + LINE].into();

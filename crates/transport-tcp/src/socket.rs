@@ -6,6 +6,7 @@ use std::net::SocketAddr;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::time::Duration;
 
+use rankwire_transport::liveness::keep_alive;
 use rustix::io::Errno;
 use rustix::net::{self, AddressFamily, RecvFlags, SendAncillaryBuffer, SendFlags, SocketFlags, SocketType, sockopt};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -22,8 +23,6 @@ const SILENCE_SECONDS: libc::c_int = 30;
 
 /// How long a peer's host may leave this one unanswered. Its kernel answers even for a process that is stopped.
 pub(crate) const SILENCE_LIMIT: Duration = Duration::from_secs(20);
-/// An idle connection to another host is probed after this long, and again at this interval.
-const PROBE_INTERVAL: Duration = Duration::from_secs(4);
 
 /// Why a connection is of no more use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -89,10 +88,7 @@ fn open(address: SocketAddr) -> Result<OwnedFd> {
         // Fixed buffer sizes from 256 KiB to 4 MiB were within a few percent of the kernel's own choice.
         _ = sockopt::set_tcp_congestion(&socket, "reno");
     } else {
-        sockopt::set_socket_keepalive(&socket, true)?;
-        sockopt::set_tcp_keepidle(&socket, PROBE_INTERVAL)?;
-        sockopt::set_tcp_keepintvl(&socket, PROBE_INTERVAL)?;
-        sockopt::set_tcp_keepcnt(&socket, (SILENCE_LIMIT.as_secs() / PROBE_INTERVAL.as_secs() - 1) as u32)?;
+        keep_alive(&socket, SILENCE_LIMIT)?;
     }
     Ok(socket)
 }

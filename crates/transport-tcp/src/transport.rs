@@ -1,18 +1,18 @@
 //! The transport itself: when to write, and which sockets a poll reads.
 
-use std::fmt;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, SocketAddr};
 use std::ops::RangeInclusive;
-use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
+use std::{fmt, io};
 
 use rankwire_transport::{
-    Capabilities, LinkError, PeerDown, PeerId, Progress, Sink, Source, Transport, Urgency, ports_to_try,
+    AddressHeader, Capabilities, LinkError, PeerDown, PeerId, Progress, Secret, Sink, Source, Transport, Urgency,
+    bind_in_range, ips_to_bind,
 };
 use rustix::io::Errno;
 
-use crate::address::{Address, Nonce};
+use crate::address::Address;
 use crate::dialing::Routes;
 use crate::flusher::Flusher;
 use crate::greeting::Credentials;
@@ -35,7 +35,7 @@ const DOOR_INTERVAL: Duration = Duration::from_micros(100);
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
 /// What a process needs in order to listen.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Config {
     /// The address to listen on, which peers dial. `None` is loopback: 127.0.0.1, or ::1 where there is no IPv4.
@@ -45,35 +45,14 @@ pub struct Config {
     /// The ports to choose from. `None` leaves it to the system.
     pub ports: Option<RangeInclusive<u16>>,
     me: PeerId,
-    secret: [u8; 32],
+    secret: Secret,
     version: u32,
 }
 
 impl Config {
     /// For the process that its peers know as `me`. All must have the same `secret` and protocol `version`.
     pub fn new(me: PeerId, secret: [u8; 32], version: u32) -> Self {
-        Self { bind: None, addresses: Vec::new(), ports: None, me, secret, version }
-    }
-
-    /// Listens at `ip`, on the first free port of the range.
-    fn listen_at(&self, ip: IpAddr) -> Result<(OwnedFd, SocketAddr), Errno> {
-        let ports = ports_to_try(self.me, self.ports.clone().unwrap_or(0..=0));
-        let mut tries = ports.map(|port| socket::listen(SocketAddr::new(ip, port)));
-        tries.find(|tried| !matches!(tried, Err(Errno::ADDRINUSE))).unwrap_or(Err(Errno::ADDRINUSE))
-    }
-}
-
-impl fmt::Debug for Config {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { bind, addresses, ports, me, version, secret: _ } = self;
-        formatter
-            .debug_struct("Config")
-            .field("bind", bind)
-            .field("addresses", addresses)
-            .field("ports", ports)
-            .field("me", me)
-            .field("version", version)
-            .finish_non_exhaustive()
+        Self { bind: None, addresses: Vec::new(), ports: None, me, secret: Secret::new(&secret), version }
     }
 }
 
@@ -98,40 +77,22 @@ impl TcpTransport {
             let place = offered.first().map_or("loopback".into(), |ip| ip.to_string());
             LinkError(format!("rank {} cannot listen for TCP on {place}: {why}", config.me.0))
         };
-        let failed = |error| refuse(&Ended::Failed(error));
+        let failed = |error: io::Error| match Errno::from_io_error(&error) {
+            Some(errno) => refuse(&Ended::Failed(errno)),
+            None => refuse(&error),
+        };
         if config.me.index() >= MAX_PEERS {
             return Err(refuse(&format_args!("the limit is {MAX_PEERS} ranks")));
         }
-        let listening = match *offered {
-            _ if offered.iter().any(IpAddr::is_unspecified) => {
-                return Err(refuse(&"peers cannot dial that; name one of the host's addresses"));
-            }
-            [] => match config.listen_at(Ipv4Addr::LOCALHOST.into()) {
-                Err(Errno::AFNOSUPPORT | Errno::ADDRNOTAVAIL) => config.listen_at(Ipv6Addr::LOCALHOST.into()),
-                other => other,
-            },
-            [only] => config.listen_at(only),
-            _ if offered.iter().all(IpAddr::is_ipv4) => config.listen_at(Ipv4Addr::UNSPECIFIED.into()),
-            _ => config.listen_at(Ipv6Addr::UNSPECIFIED.into()),
-        };
-        let (socket, bound) = listening.map_err(|error| match &config.ports {
-            Some(ports) if error == Errno::ADDRINUSE => {
-                refuse(&format_args!("ports {} to {} are all in use; each rank needs one", ports.start(), ports.end()))
-            }
-            _ => failed(error),
-        })?;
-        let mut nonce = Nonce::default();
-        rustix::io::retry_on_intr(|| rustix::rand::getrandom(&mut nonce, rustix::rand::GetRandomFlags::empty()))
-            .map_err(failed)?;
-        let credentials =
-            Credentials::new(&config.secret, Address::new(config.version, config.me, nonce, bound.port()));
+        if offered.iter().any(IpAddr::is_unspecified) {
+            return Err(refuse(&"peers cannot dial that; name one of the host's addresses"));
+        }
+        let listen = |place| Ok(socket::listen(place)?);
+        let (socket, bound) = bind_in_range(config.me, &ips_to_bind(&offered), config.ports, listen).map_err(failed)?;
+        let own = Address::new(AddressHeader::new(config.version, config.me).map_err(failed)?, bound.port());
+        let ips = if offered.is_empty() { [bound.ip()].into() } else { offered.clone() };
         Ok(Self {
-            peers: Peers::new(
-                socket,
-                credentials,
-                if offered.is_empty() { [bound.ip()].into() } else { offered.clone() },
-            )
-            .map_err(failed)?,
+            peers: Peers::new(socket, Credentials::new(config.secret, own), ips).map_err(failed)?,
             flusher: Flusher::default(),
             polls: 0,
             door_due: Instant::now(),

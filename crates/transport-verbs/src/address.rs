@@ -3,7 +3,7 @@
 use std::fmt;
 use std::net::Ipv6Addr;
 
-use rankwire_transport::{LinkError, PeerId};
+use rankwire_transport::{AddressHeader, LinkError, PeerId};
 use zerocopy::little_endian::{U16, U32};
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout};
 
@@ -29,11 +29,7 @@ pub struct Path {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub(crate) struct Address {
-    /// First in every version, so that any two can name each other.
-    version: U32,
-    rank: U32,
-    /// Random, so that a greeting made for one process is worthless at any other.
-    pub(crate) nonce: [u8; 16],
+    header: AddressHeader,
     gid: [u8; 16],
     gid_kind: u8,
     /// How many reads and atomic operations it serves at once on one connection.
@@ -49,17 +45,16 @@ pub(crate) struct Address {
     /// The datagram queue pair that takes its greetings.
     pub(crate) queue_pair: U32,
     pub(crate) queue_key: U32,
-    pub(crate) lifeline_port: U16,
+    pub(crate) liveness_port: U16,
     host: [u8; HOST_BYTES],
 }
 
 impl Address {
     /// The fields that come from an open device are left 0.
-    pub(crate) fn new(version: u32, rank: PeerId, host: &str, selection: &Selection, insists_on_mtu: bool) -> Self {
+    pub(crate) fn new(header: AddressHeader, host: &str, selection: &Selection, insists_on_mtu: bool) -> Self {
         let bytes = |mtu: Mtu| U16::new(mtu.bytes() as u16);
         let mut address = Self {
-            version: version.into(),
-            rank: rank.0.into(),
+            header,
             gid: selection.gid.address.octets(),
             gid_kind: GID_KINDS.iter().take_while(|&&kind| kind != selection.gid.kind).count() as u8,
             lid: selection.port.lid.into(),
@@ -76,31 +71,22 @@ impl Address {
 
     /// Reads the address of `peer`, which must be able to talk to `self`.
     pub(crate) fn parse_peer(&self, bytes: &[u8], peer: PeerId) -> Result<Self, LinkError> {
-        let refuse = |why: String| Err(LinkError(format!("the verbs address of rank {} is refused: {why}", peer.0)));
-        if let Ok((version, _)) = U32::read_from_prefix(bytes)
-            && version != self.version
-        {
-            return refuse(format!(
-                "its protocol is version {version}, not {}; use one build of Rankwire",
-                self.version
-            ));
-        }
+        let refuse = |why: String| LinkError(format!("the verbs address of rank {} is refused: {why}", peer.0));
+        self.header.check_peer(bytes, peer).map_err(refuse)?;
         match Self::read_from_bytes(bytes) {
-            Err(_) => refuse(format!("it has {} bytes instead of {}", bytes.len(), size_of::<Self>())),
-            Ok(address) if address.rank() != peer => refuse(format!("it belongs to rank {}", address.rank)),
-            Ok(_) if peer == self.rank() => refuse("a process is not its own peer".into()),
-            Ok(_) if peer.index() >= MAX_PEERS => refuse(format!("the limit is {MAX_PEERS} ranks")),
+            Err(_) => Err(refuse(format!("no address has {} bytes", bytes.len()))),
+            Ok(_) if peer.index() >= MAX_PEERS => Err(refuse(format!("the limit is {MAX_PEERS} ranks"))),
             Ok(address) => self.path_to(&address).map(|_| address),
         }
     }
 
     pub(crate) fn rank(&self) -> PeerId {
-        PeerId(self.rank.get())
+        self.header.rank()
     }
 
     /// Part of the nonce, from which its Q_Key and first sequence number come.
     pub(crate) fn random_word(&self) -> u32 {
-        u128::from_le_bytes(self.nonce) as u32
+        u128::from_le_bytes(self.header.nonce) as u32
     }
 
     pub(crate) fn host(&self) -> String {
@@ -155,6 +141,6 @@ impl Address {
 
 impl fmt::Display for Address {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "rank {} on host {}", self.rank, self.host())
+        write!(formatter, "rank {} on host {}", self.rank().0, self.host())
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use rankwire_transport::{LinkError, PeerId};
+use rankwire_transport::{AddressHeader, LinkError, PeerId, Secret};
 use zerocopy::IntoBytes;
 
 use crate::address::Address;
@@ -48,7 +48,8 @@ fn choice(set: impl FnOnce(&mut Choice)) -> Choice {
 }
 
 fn address(rank: u32, port: Port, choice: &Choice) -> Address {
-    Address::new(1, PeerId(rank), &format!("node{rank}"), &choice.select(&[port]).unwrap(), choice.mtu.is_some())
+    let header = AddressHeader::new(1, PeerId(rank)).unwrap();
+    Address::new(header, &format!("node{rank}"), &choice.select(&[port]).unwrap(), choice.mtu.is_some())
 }
 
 /// The path from the first to the second, which must agree with the way back.
@@ -191,21 +192,25 @@ fn a_wrong_address_is_refused() {
     assert_refused(own.parse_peer(own.as_bytes(), PeerId(0)), &["its own peer"]);
     assert_refused(own.parse_peer(&[&bytes[..8], &vec![0xfe; bytes.len() - 8]].concat(), PeerId(1)), &["damaged"]);
     let selection = Choice::default().select(&[roce()]).unwrap();
-    assert_eq!(Address::new(1, PeerId(0), &"€".repeat(30), &selection, false).host(), "€".repeat(21));
+    assert_eq!(
+        Address::new(AddressHeader::new(1, PeerId(0)).unwrap(), &"€".repeat(30), &selection, false).host(),
+        "€".repeat(21)
+    );
 }
 
 #[test]
 fn a_greeting_opens_only_unchanged_with_the_secret_and_at_its_recipient() {
     let [sender, recipient, other] = [0, 1, 2].map(|rank| address(rank, roce(), &Choice::default()));
     let greeting = Greeting { sender, stage: Stage::Connected, queue_pair: 17.into() };
-    let datagram = greeting.seal(&[1; 32], &recipient);
-    assert_eq!((datagram.len(), Greeting::open(&datagram, &[1; 32], &recipient)), (DATAGRAM_BYTES, Some(greeting)));
-    assert_eq!(Greeting::open(&datagram, &[2; 32], &recipient).or(Greeting::open(&datagram, &[1; 32], &other)), None);
+    let [secret, wrong] = [1, 2].map(|byte| Secret::new(&[byte; 32]));
+    let datagram = greeting.seal(&secret, &recipient);
+    assert_eq!((datagram.len(), Greeting::open(&datagram, &secret, &recipient)), (DATAGRAM_BYTES, Some(greeting)));
+    assert_eq!(Greeting::open(&datagram, &wrong, &recipient).or(Greeting::open(&datagram, &secret, &other)), None);
     for index in 0..datagram.len() {
         let mut changed = datagram.clone();
         changed[index] ^= 1;
         assert!(
-            [&changed, &datagram[..index]].iter().all(|bytes| Greeting::open(bytes, &[1; 32], &recipient).is_none())
+            [&changed, &datagram[..index]].iter().all(|bytes| Greeting::open(bytes, &secret, &recipient).is_none())
         );
     }
 }

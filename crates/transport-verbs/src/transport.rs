@@ -2,8 +2,8 @@
 
 mod closing;
 mod datagrams;
-mod lifeline;
 mod link;
+mod liveness;
 mod mailbox;
 mod peers;
 mod receiving;
@@ -14,13 +14,12 @@ mod setup;
 mod slab;
 
 use std::collections::HashMap;
-use std::fmt;
 use std::ops::RangeInclusive;
 use std::time::{Duration, Instant};
 
 use rankwire_transport::{
-    Capabilities, LinkError, MAX_HEADER, MAX_PAYLOAD, PeerDown, PeerId, Progress, RemoteMemory, Sink, Source,
-    Transport, Urgency,
+    AddressHeader, Capabilities, LinkError, MAX_HEADER, MAX_PAYLOAD, PeerDown, PeerId, Progress, RemoteMemory, Secret,
+    Sink, Source, Transport, Urgency,
 };
 
 use self::link::{Outlet, SEND_COMPLETIONS, SEND_DEPTH};
@@ -40,7 +39,7 @@ const PROBE_INTERVAL: Duration = Duration::from_secs(4);
 const MOST_READS: u8 = 16;
 
 /// What a process needs in order to listen.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Config {
     /// The port, address and partition to use.
@@ -50,7 +49,7 @@ pub struct Config {
     /// The TCP ports to choose from, for signs of life. `None` is any.
     pub ports: Option<RangeInclusive<u16>>,
     me: PeerId,
-    secret: [u8; 32],
+    secret: Secret,
     version: u32,
 }
 
@@ -58,13 +57,7 @@ impl Config {
     /// For the process that its peers know as `me`. All must have the same `secret` and protocol `version`.
     pub fn new(me: PeerId, secret: [u8; 32], version: u32) -> Self {
         let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
-        Self { choice: Choice::default(), host, ports: None, me, secret, version }
-    }
-}
-
-impl fmt::Debug for Config {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "Config for rank {} on {:?} with {:?}", self.me.0, self.host, self.choice)
+        Self { choice: Choice::default(), host, ports: None, me, secret: Secret::new(&secret), version }
     }
 }
 
@@ -109,13 +102,13 @@ impl VerbsTransport {
             depth: SEND_DEPTH as u32,
         };
 
-        let mut own = Address::new(config.version, config.me, &config.host, &selection, config.choice.mtu.is_some());
-        rustix::io::retry_on_intr(|| rustix::rand::getrandom(&mut own.nonce, rustix::rand::GetRandomFlags::empty()))
+        let header = AddressHeader::new(config.version, config.me)
             .map_err(|error| LinkError(format!("cannot get random bytes: {error}")))?;
+        let mut own = Address::new(header, &config.host, &selection, config.choice.mtu.is_some());
         (own.reads, own.has_atomics) = (limits.reads.min(MOST_READS), limits.has_atomics.into());
         own.largest_message = limits.largest_message.into();
         let terms = Terms { domain: domain.clone(), queues, selection: selection.clone(), own, secret: config.secret };
-        let (setup, own) = Setup::start(&device, terms, config.ports.unwrap_or(0..=0))?;
+        let (setup, own) = Setup::start(&device, terms, config.ports)?;
 
         Ok(Self {
             setup,

@@ -36,15 +36,15 @@ impl Greeting {
         [b"rankwire verbs", recipient.as_bytes(), self.as_bytes()]
     }
 
-    pub(crate) fn seal(&self, secret: &[u8; 32], recipient: &Address) -> Vec<u8> {
-        [self.as_bytes(), &Secret::new(secret).prove::<PROOF_BYTES>(&self.statement(recipient))].concat()
+    pub(crate) fn seal(&self, secret: &Secret, recipient: &Address) -> Vec<u8> {
+        [self.as_bytes(), &secret.prove::<PROOF_BYTES>(&self.statement(recipient))].concat()
     }
 
     /// The greeting in `datagram`, if a holder of `secret` made it for `recipient`.
-    pub(crate) fn open(datagram: &[u8], secret: &[u8; 32], recipient: &Address) -> Option<Self> {
+    pub(crate) fn open(datagram: &[u8], secret: &Secret, recipient: &Address) -> Option<Self> {
         let (greeting, claimed) = Self::try_read_from_prefix(datagram).ok()?;
         let claimed: &[u8; PROOF_BYTES] = claimed.try_into().ok()?;
-        Secret::new(secret).accepts(&greeting.statement(recipient), claimed).then_some(greeting)
+        secret.accepts(&greeting.statement(recipient), claimed).then_some(greeting)
     }
 }
 

@@ -30,11 +30,15 @@ extern crate alloc;
 extern crate std;
 
 #[cfg(feature = "std")]
+mod address;
+#[cfg(feature = "std")]
 #[allow(unsafe_code)]
 mod background;
 #[allow(unsafe_code)]
 mod copy;
 pub mod kit;
+#[cfg(feature = "std")]
+pub mod liveness;
 mod payload;
 #[cfg(feature = "std")]
 mod ports;
@@ -51,11 +55,13 @@ use alloc::string::String;
 use core::time::Duration;
 
 #[cfg(feature = "std")]
+pub use address::AddressHeader;
+#[cfg(feature = "std")]
 pub use background::spawn_background;
 pub use copy::{copy, copy_slice, stream};
 pub use payload::{Flow, Sink, Source};
 #[cfg(feature = "std")]
-pub use ports::{bind_in_range, ips_to_bind, ports_to_try};
+pub use ports::{bind_in_range, ips_to_bind};
 pub use remote::{Operation, Region, RemoteMemory, Rights};
 #[cfg(feature = "secret")]
 pub use secret::Secret;

@@ -1,10 +1,19 @@
 //! Proofs that a process holds the job's secret: HMAC-SHA-256, cut to the length that a transport has room for.
 
+use core::fmt;
+
 use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
 
 /// The job's secret, ready to make and check proofs.
+#[derive(Clone)]
 pub struct Secret(Hmac<Sha256>);
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("Secret(..)")
+    }
+}
 
 impl Secret {
     /// From the bytes that all of a job's processes have.

@@ -3,7 +3,7 @@
 use std::io;
 use std::net::SocketAddrV4;
 
-use rankwire_transport::{LinkError, PeerId, Secret};
+use rankwire_transport::{AddressHeader, LinkError, PeerId, Secret};
 use zerocopy::little_endian::{U16, U32};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
@@ -17,11 +17,7 @@ type Proof = [u8; 16];
 #[derive(Clone, Copy, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 pub(super) struct Address {
-    /// First in every version, so that any two can name each other.
-    version: U32,
-    rank: U32,
-    /// Random, so that nothing made for one listener is of use at another.
-    nonce: [u8; 16],
+    header: AddressHeader,
     ip: [u8; 4],
     port: U16,
     mtu: U16,
@@ -33,7 +29,7 @@ pub(super) struct Address {
 
 impl Address {
     pub(super) fn rank(&self) -> PeerId {
-        PeerId(self.rank.get())
+        self.header.rank()
     }
 
     pub(super) fn room(&self) -> usize {
@@ -66,17 +62,14 @@ fn statement<'a>(purpose: &'a str, addresses: &'a [Address]) -> [&'a [u8]; 3] {
 impl Credentials {
     pub(super) fn new(config: &Config, socket: &Socket, mtu: Mtu) -> io::Result<Self> {
         let mut own = Address {
-            version: config.version.into(),
-            rank: config.me.0.into(),
-            nonce: [0; 16],
+            header: AddressHeader::new(config.version, config.me)?,
             ip: socket.local().ip().octets(),
             port: socket.local().port().into(),
             mtu: (mtu.bytes() as u16).into(),
             room: socket.room().into(),
             proof: Proof::default(),
         };
-        rustix::io::retry_on_intr(|| rustix::rand::getrandom(&mut own.nonce, rustix::rand::GetRandomFlags::empty()))?;
-        let secret = Secret::new(&config.secret);
+        let secret = config.secret.clone();
         own.proof = secret.prove(&statement("address", &[own]));
         Ok(Self { secret, own })
     }
@@ -88,24 +81,10 @@ impl Credentials {
 
     /// Reads the address of `peer`, which must have this process's version and secret.
     pub(super) fn parse(&self, bytes: &[u8], peer: PeerId) -> Result<Address, LinkError> {
-        let refuse = |why: String| Err(LinkError(format!("the RoCE address of rank {} is refused: {why}", peer.0)));
-        if let Ok((version, _)) = U32::read_from_prefix(bytes)
-            && version != self.own.version
-        {
-            return refuse(format!(
-                "it speaks protocol version {version} and this process version {}; use one build of Rankwire",
-                self.own.version
-            ));
-        }
-        match Address::read_from_bytes(bytes) {
-            Err(_) => refuse(format!("it has {} bytes instead of {}", bytes.len(), size_of::<Address>())),
-            Ok(address) if address.rank() != peer => refuse(format!("it belongs to rank {}", address.rank)),
-            Ok(_) if peer == self.own.rank() => refuse("a process is not its own peer".into()),
-            Ok(address) if !self.is_genuine(&address) => {
-                refuse("it is damaged, or was made with another job's secret".into())
-            }
-            Ok(address) => Ok(address),
-        }
+        let refuse = |why: String| LinkError(format!("the RoCE address of rank {} is refused: {why}", peer.0));
+        self.own.header.check_peer(bytes, peer).map_err(refuse)?;
+        let address = Address::read_from_bytes(bytes).ok().filter(|address| self.is_genuine(address));
+        address.ok_or_else(|| refuse("it is damaged, or was made with another job's secret".into()))
     }
 
     pub(super) fn greet(&self, peer: &Address) -> Greeting {

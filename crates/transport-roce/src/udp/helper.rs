@@ -6,7 +6,8 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 use std::{io, mem};
 
-use super::liveness::Witness;
+use rankwire_transport::liveness::Responder;
+
 use super::port::Port;
 use super::{lock, socket};
 
@@ -14,15 +15,15 @@ use super::{lock, socket};
 const TICK: Duration = Duration::from_millis(4);
 
 /// A third of the shortest time between two of a peer's checks.
-const HANG_UP_INTERVAL: Duration = Duration::from_millis(32);
+const ANSWER_INTERVAL: Duration = Duration::from_millis(32);
 
 /// Dropping it ends the thread.
 pub(super) struct Helper(Option<(Sender<()>, JoinHandle<()>)>);
 
 impl Helper {
-    pub(super) fn start(port: &Arc<Mutex<Port>>, witness: Witness) -> io::Result<Self> {
+    pub(super) fn start(port: &Arc<Mutex<Port>>, responder: Responder) -> io::Result<Self> {
         let ((alive, stopped), port) = (mpsc::channel(), Arc::clone(port));
-        let thread = rankwire_transport::spawn_background("rankwire-roce", move || run(&port, &witness, &stopped))?;
+        let thread = rankwire_transport::spawn_background("rankwire-roce", move || run(&port, &responder, &stopped))?;
         Ok(Self(Some((alive, thread))))
     }
 }
@@ -48,9 +49,9 @@ fn stand_in(port: &Mutex<Port>, has_errors: bool) -> Option<Duration> {
     Some(port.leisure())
 }
 
-fn run(port: &Mutex<Port>, witness: &Witness, stopped: &Receiver<()>) {
+fn run(port: &Mutex<Port>, responder: &Responder, stopped: &Receiver<()>) {
     let udp = Arc::clone(&lock(port).batch.socket.udp);
-    let (mut hung_up, mut has_errors) = (Instant::now(), false);
+    let (mut answered, mut has_errors) = (Instant::now(), false);
     loop {
         // The socket is watched only while the program is away, or each of its messages would wake this thread.
         let goes_on = if let Some(leisure) = stand_in(port, has_errors) {
@@ -62,9 +63,9 @@ fn run(port: &Mutex<Port>, witness: &Witness, stopped: &Receiver<()>) {
         if !goes_on {
             return;
         }
-        if hung_up.elapsed() >= HANG_UP_INTERVAL {
-            witness.hang_up();
-            hung_up = Instant::now();
+        if answered.elapsed() >= ANSWER_INTERVAL {
+            _ = responder.answer();
+            answered = Instant::now();
         }
     }
 }

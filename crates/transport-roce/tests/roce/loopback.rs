@@ -140,9 +140,7 @@ fn a_port_is_taken_from_the_range_or_the_range_is_named() {
     let taken = first.local_addr().port();
     assert!((20_000..=29_999).contains(&taken));
     assert!((taken + 1..=29_999).contains(&within(taken..=29_999).unwrap().local_addr().port()));
-    assert!(
-        within(taken..=taken).is_err_and(|error| error.0.contains(&format!("{taken} to {taken}: no port is free")))
-    );
+    assert!(within(taken..=taken).is_err_and(|error| error.0.contains(&format!("{taken} to {taken} are all in use"))));
 }
 
 #[test]

@@ -84,7 +84,7 @@ fn a_greeting_is_good_once_and_at_one_listener() {
     };
     let own = listener.peers.credentials.own;
     let mut renewed = own;
-    renewed.nonce = elsewhere.peers.credentials.own.nonce;
+    renewed.header.nonce = elsewhere.peers.credentials.own.header.nonce;
     drop([call(renewed, 1), call(own, 2), call(own, 3)]);
     assert_eq!(poll_until(&mut listener, |seen| !seen.lost.is_empty()), [2]);
 }

@@ -3,15 +3,15 @@
 //! Each end has one queue pair for the other, and repeats its greeting until it hears that the other's is connected.
 
 use std::collections::HashMap;
-use std::net::TcpListener;
 use std::ops::RangeInclusive;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use rankwire_transport::{LinkError, PeerId, spawn_background};
+use rankwire_transport::liveness::Responder;
+use rankwire_transport::{LinkError, PeerId, Secret, spawn_background};
 
 use super::datagrams::Datagrams;
-use super::lifeline::{self, Verdict};
+use super::liveness::{self, Verdict};
 use super::mailbox::{Mailbox, Poster, mailbox, wait};
 use crate::Selection;
 use crate::address::Address;
@@ -21,7 +21,7 @@ use crate::wire::{Greeting, Stage};
 /// The pause before a greeting is repeated doubles between these. The first is a few times a queue pair's setup.
 const FIRST_PAUSE: Duration = Duration::from_millis(16);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
-/// About 9 s, after which the lifeline is asked. It is a count, so that time spent stopped here is not held against
+/// About 9 s, after which the peer is probed over TCP. It is a count, so that time spent stopped here is not held against
 /// the peer.
 const GREETINGS_A_ROUND: u32 = 15;
 
@@ -46,7 +46,7 @@ pub(super) struct Terms {
     pub(super) queues: Queues,
     pub(super) selection: Selection,
     pub(super) own: Address,
-    pub(super) secret: [u8; 32],
+    pub(super) secret: Secret,
 }
 
 /// The transport's end of the thread.
@@ -62,18 +62,18 @@ impl Setup {
     pub(super) fn start(
         device: &Device,
         mut terms: Terms,
-        ports: RangeInclusive<u16>,
+        ports: Option<RangeInclusive<u16>>,
     ) -> Result<(Self, Address), LinkError> {
         // A Q_Key with its top bit set is the kernel's.
         let key = terms.own.random_word() >> 1;
         let datagrams = Datagrams::new(device, &terms.domain, &terms.selection, key)?;
-        let (listener, port) = lifeline::listen(&terms.own, ports)?;
+        let (responder, port) = liveness::listen(&terms.own, ports)?;
         let own = &mut terms.own;
-        (own.queue_pair, own.queue_key, own.lifeline_port) = (datagrams.number().into(), key.into(), port.into());
+        (own.queue_pair, own.queue_key, own.liveness_port) = (datagrams.number().into(), key.into(), port.into());
         let own = *own;
         let ((tell, events), (commands, orders)) = (mailbox()?, mailbox()?);
         let worker = Worker { terms, datagrams, calls: HashMap::new(), tell, itself: commands.clone() };
-        let thread = spawn_background("rankwire-verbs", move || worker.run(&orders, &listener)).map_err(no_thread)?;
+        let thread = spawn_background("rankwire-verbs", move || worker.run(&orders, &responder)).map_err(no_thread)?;
         Ok((Self { events, commands, thread: Some(thread), process: std::process::id() }, own))
     }
 
@@ -113,7 +113,7 @@ struct Call {
     /// When the greeting is repeated, if it is.
     due: Option<Instant>,
     greetings: u32,
-    /// The lifeline found it running after the last round.
+    /// The probe found it running after the last round.
     is_suspect: bool,
 }
 
@@ -127,7 +127,7 @@ struct Worker {
 }
 
 impl Worker {
-    fn run(mut self, orders: &Mailbox<Command>, listener: &TcpListener) {
+    fn run(mut self, orders: &Mailbox<Command>, responder: &Responder) {
         loop {
             orders.clear();
             // If datagrams cannot be received, calls go unanswered and fail in their time.
@@ -146,11 +146,11 @@ impl Worker {
             let now = Instant::now();
             let overdue: Vec<PeerId> = self.timers().filter(|&(_, due)| due <= now).map(|(peer, _)| peer).collect();
             overdue.into_iter().for_each(|peer| self.resume(peer, Self::repeat));
-            if !lifeline::answer(listener) {
+            if responder.answer().is_err() {
                 thread::sleep(FIRST_PAUSE);
             }
             let limit = self.timers().map(|(_, due)| due.saturating_duration_since(now)).min();
-            wait([orders, &self.datagrams.channel, listener], limit);
+            wait([orders, &self.datagrams.channel, responder], limit);
         }
     }
 
@@ -225,8 +225,8 @@ impl Worker {
         (call.due, call.greetings) = (Some(Instant::now() + pause), call.greetings.saturating_add(1));
         if call.greetings == GREETINGS_A_ROUND {
             let (peer, worker) = (call.peer, self.itself.clone());
-            let ask = move || worker.post(Command::Judge(peer.rank(), lifeline::ask(&peer)));
-            spawn_background("rankwire-lifeline", ask).map_err(no_thread)?;
+            let ask = move || worker.post(Command::Judge(peer.rank(), liveness::probe(&peer)));
+            spawn_background("rankwire-liveness", ask).map_err(no_thread)?;
         }
         self.greet(call)
     }
