@@ -1,12 +1,12 @@
 //! Rankwire's frames on reliable queue pairs, over one UDP socket.
 
 mod address;
+mod background;
 mod batch;
-mod helper;
+mod driver;
 mod link;
 mod liveness;
 mod peers;
-mod port;
 mod record;
 #[allow(unsafe_code)]
 mod remote;
@@ -28,8 +28,8 @@ use zerocopy::IntoBytes;
 
 use crate::queue::Mtu;
 use address::Credentials;
-use helper::Helper;
-use port::Port;
+use background::BackgroundThread;
+use driver::Driver;
 use remote::Keys;
 use socket::Socket;
 
@@ -92,14 +92,14 @@ impl Config {
 /// # Ok::<(), rankwire_transport::LinkError>(())
 /// ```
 pub struct RoceTransport {
-    port: Arc<Mutex<Port>>,
+    driver: Arc<Mutex<Driver>>,
     keys: Keys,
-    _helper: Helper,
+    _thread: BackgroundThread,
 }
 
-fn lock(port: &Mutex<Port>) -> MutexGuard<'_, Port> {
-    // The helper would take a poisoned lock for a busy one, and never answer again.
-    port.lock().inspect_err(|_| port.clear_poison()).unwrap_or_else(PoisonError::into_inner)
+fn lock(driver: &Mutex<Driver>) -> MutexGuard<'_, Driver> {
+    // The background thread would take a poisoned lock for a busy one, and never answer again.
+    driver.lock().inspect_err(|_| driver.clear_poison()).unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Takes one port number for both UDP and TCP.
@@ -126,20 +126,20 @@ impl RoceTransport {
                 .map_err(|error| refuse(&error))?;
         let mtu = config.mtu.unwrap_or(if ip.is_loopback() { Mtu::MAX } else { Mtu::ETHERNET });
         let credentials = Credentials::new(&config, &socket, mtu).map_err(|error| refuse(&error))?;
-        let port = Arc::new(Mutex::new(Port::new(socket, credentials, config.patience)));
-        let helper = Helper::start(&port, responder)
+        let driver = Arc::new(Mutex::new(Driver::new(socket, credentials, config.patience)));
+        let thread = BackgroundThread::start(&driver, responder)
             .map_err(|error| refuse(&format_args!("the thread for acknowledgements cannot start: {error}")))?;
-        Ok(Self { port, keys: Keys::default(), _helper: helper })
+        Ok(Self { driver, keys: Keys::default(), _thread: thread })
     }
 
     /// What peers pass to [`Transport::add_peer`]. It does not hold the secret.
     pub fn address(&self) -> Vec<u8> {
-        lock(&self.port).credentials.own.as_bytes().to_vec()
+        lock(&self.driver).credentials.own.as_bytes().to_vec()
     }
 
     /// The IP address and port that it listens on.
     pub fn local_addr(&self) -> SocketAddr {
-        lock(&self.port).credentials.own.socket().into()
+        lock(&self.driver).credentials.own.socket().into()
     }
 }
 
@@ -149,7 +149,7 @@ impl Transport for RoceTransport {
     }
 
     fn add_peer(&mut self, peer: PeerId, address: &[u8]) -> Result<(), LinkError> {
-        lock(&self.port).add_peer(peer, address)
+        lock(&self.driver).add_peer(peer, address)
     }
 
     fn send(
@@ -159,24 +159,24 @@ impl Transport for RoceTransport {
         payload: &mut impl Source,
         urgency: Urgency,
     ) -> Result<Progress, PeerDown> {
-        lock(&self.port).write(peer, header, payload, urgency)
+        lock(&self.driver).write(peer, header, payload, urgency)
     }
 
     fn resume(&mut self, peer: PeerId, payload: &mut impl Source) -> Result<Progress, PeerDown> {
-        lock(&self.port).write(peer, &[], payload, Urgency::Now)
+        lock(&self.driver).write(peer, &[], payload, Urgency::Now)
     }
 
     fn flush(&mut self) -> bool {
-        lock(&self.port).flush()
+        lock(&self.driver).flush()
     }
 
     fn poll(&mut self, _awaited: Option<PeerId>, sink: &mut impl Sink) -> bool {
-        lock(&self.port).poll(sink)
+        lock(&self.driver).poll(sink)
     }
 
     fn sleep(&mut self, limit: Duration) {
-        // The lock is kept, so that the helper cannot take the packet that should end the sleep.
-        lock(&self.port).sleep(limit);
+        // The lock is kept, so that the background thread cannot take the packet that should end the sleep.
+        lock(&self.driver).sleep(limit);
     }
 
     fn remote_memory(&mut self, _peer: PeerId) -> Option<&mut dyn RemoteMemory> {
@@ -187,7 +187,7 @@ impl Transport for RoceTransport {
 impl Drop for RoceTransport {
     fn drop(&mut self) {
         if !std::thread::panicking() {
-            lock(&self.port).close();
+            lock(&self.driver).close();
         }
     }
 }

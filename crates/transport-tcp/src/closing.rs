@@ -8,7 +8,7 @@ use std::time::Duration;
 use rankwire_transport::{Flow, LinkError, PeerId, Sink, Transport};
 
 use crate::link::Link;
-use crate::receipts::Debt;
+use crate::receipts::OwedReceipts;
 use crate::{TcpTransport, socket};
 
 /// The first and the longest wait between two looks. No event tells of an acknowledgement.
@@ -35,7 +35,7 @@ impl Drop for TcpTransport {
 /// Ends the stream once all of it is written, and says whether the peer's host has it.
 fn finish(link: &mut Link) -> bool {
     // A receipt written after the end would fail, and close the socket early. The peer learns enough from the end.
-    link.decoder.debt = Debt::default();
+    link.decoder.owed = OwedReceipts::default();
     let mut outbox = link.outbox.lock();
     match outbox.push() {
         Ok(true) => !socket::finish_writing(&outbox.socket) || socket::unacknowledged(&outbox.socket) <= 1,

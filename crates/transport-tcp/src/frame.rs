@@ -4,7 +4,7 @@ use rankwire_transport::{Flow, MAX_HEADER, MAX_PAYLOAD, PeerId, Sink};
 use zerocopy::little_endian::U32;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use crate::receipts::Debt;
+use crate::receipts::OwedReceipts;
 use crate::socket::Ended;
 
 #[derive(FromBytes, IntoBytes, Immutable)]
@@ -61,7 +61,7 @@ pub(crate) struct Decoder {
     /// The length of the current payload, and how much of it is still to come.
     length: usize,
     missing: usize,
-    pub(crate) debt: Debt,
+    pub(crate) owed: OwedReceipts,
     /// How many [`RECEIPT`]s have come and not been taken.
     pub(crate) receipts: usize,
     /// Whether an [`INVITATION`] has come.
@@ -75,7 +75,7 @@ impl Decoder {
             stashed: 0,
             length: 0,
             missing: 0,
-            debt: Debt::default(),
+            owed: OwedReceipts::default(),
             receipts: 0,
             invited: false,
         }
@@ -95,7 +95,7 @@ impl Decoder {
     pub(crate) fn pass(&mut self, bytes: usize) {
         self.missing -= bytes;
         if self.missing == 0 {
-            self.debt.add(self.length);
+            self.owed.add(self.length);
         }
     }
 

@@ -25,24 +25,16 @@
 //! # Ok::<(), rankwire_transport::LinkError>(())
 //! ```
 
-mod address;
 mod alignment;
-mod burst;
 mod closing;
-mod dialing;
-mod flusher;
+mod connecting;
 mod frame;
-mod greeting;
 mod link;
-mod listener;
-mod loans;
-mod outbox;
 mod peers;
 mod readiness;
 mod receipts;
+mod sending;
 mod socket;
-#[allow(unsafe_code)]
-mod stage;
 mod transport;
 
 pub use transport::{Config, TcpTransport};

@@ -13,14 +13,14 @@ use std::time::Instant;
 
 use rankwire_transport::{Flow, PeerId, Sink};
 
-use crate::address::Address;
 use crate::alignment::shifted;
-use crate::burst::Burst;
+use crate::connecting::address::Address;
+use crate::connecting::greeting::{Credentials, Greeting, PartialGreeting};
 use crate::frame::{Decoder, INVITATION, RECEIPT};
-use crate::greeting::{Arriving, Credentials, Greeting};
-use crate::loans::Loans;
-use crate::outbox::SharedOutbox;
 use crate::readiness::Readiness;
+use crate::sending::burst::Burst;
+use crate::sending::loans::Loans;
+use crate::sending::outbox::SharedOutbox;
 use crate::socket::{self, Ended, SILENCE_LIMIT};
 
 /// The least that is read straight into place. For less, a copy is cheaper than the read that the next frame needs.
@@ -29,7 +29,7 @@ const LANDING: usize = 8 << 10;
 /// How many reads one peer gets before the others have a turn.
 const READS_PER_TURN: usize = 16;
 
-enum Stage {
+enum Phase {
     /// This process dialed, and has heard nothing yet.
     Dialed,
     /// Both dialed, and this process's connection will stay.
@@ -42,21 +42,21 @@ enum Stage {
 
 /// What reading achieved.
 #[derive(Default)]
-pub(crate) struct Harvest {
+pub(crate) struct ReadSummary {
     pub(crate) arrived: bool,
     pub(crate) enough: bool,
 }
 
 pub(crate) struct Link {
     peer: PeerId,
-    stage: Stage,
+    phase: Phase,
     opened: Instant,
     input: Arc<OwnedFd>,
     /// How far into the input the next byte of a frame lies, wrapping.
     position: usize,
     pub(crate) decoder: Decoder,
     /// The listener that this process dialed, and its greeting, until that is whole.
-    answer: Option<(Address, Arriving)>,
+    answer: Option<(Address, PartialGreeting)>,
     pub(crate) outbox: SharedOutbox,
     pub(crate) burst: Burst,
     pub(crate) loans: Loans,
@@ -77,7 +77,7 @@ impl Link {
         readiness: &mut Readiness,
     ) -> Self {
         let link = Self::new(address.rank(), socket, credentials.greet(address, credentials.own.rank()), readiness);
-        Self { stage: Stage::Dialed, answer: Some((*address, Arriving::new())), ..link }
+        Self { phase: Phase::Dialed, answer: Some((*address, PartialGreeting::new())), ..link }
     }
 
     /// A link on a connection on which nothing has to be read before frames.
@@ -85,7 +85,7 @@ impl Link {
         readiness.watch(peer, &input);
         Self {
             peer,
-            stage: Stage::Settled,
+            phase: Phase::Settled,
             opened: Instant::now(),
             outbox: SharedOutbox::new(Arc::clone(&input), greeting),
             input,
@@ -102,21 +102,21 @@ impl Link {
 
     /// Whether the peer may still turn out to have dialed. It dials once at most, so anything else is a replay.
     pub(crate) fn is_unanswered(&self) -> bool {
-        matches!(self.stage, Stage::Dialed)
+        matches!(self.phase, Phase::Dialed)
     }
 
     /// Whether the peer's host has stopped answering.
-    pub(crate) fn is_cut(&self) -> bool {
+    pub(crate) fn is_unreachable(&self) -> bool {
         self.opened.elapsed() > SILENCE_LIMIT && socket::silence(&self.outbox.lock().socket) > SILENCE_LIMIT
     }
 
     /// Takes the connection of a peer that dialed at the same time.
     pub(crate) fn cross(&mut self, socket: OwnedFd, credentials: &Credentials, readiness: &mut Readiness) {
-        self.stage = if credentials.own.rank() < self.peer {
-            Stage::Staying { has_invited: false }
+        self.phase = if credentials.own.rank() < self.peer {
+            Phase::Staying { has_invited: false }
         } else {
             self.answer = None;
-            Stage::Moving(credentials.greet(&credentials.own, self.peer))
+            Phase::Moving(credentials.greet(&credentials.own, self.peer))
         };
         self.read_from(Arc::new(socket), readiness);
     }
@@ -130,17 +130,17 @@ impl Link {
     /// Takes the next step towards one connection. It is called only between two outgoing frames.
     #[inline]
     pub(crate) fn converge(&mut self) {
-        match self.stage {
-            Stage::Staying { has_invited: false } => {
+        match self.phase {
+            Phase::Staying { has_invited: false } => {
                 self.outbox.lock().hold(&[INVITATION]);
-                self.stage = Stage::Staying { has_invited: true };
+                self.phase = Phase::Staying { has_invited: true };
             }
-            Stage::Moving(greeting) if self.decoder.invited => {
+            Phase::Moving(greeting) if self.decoder.invited => {
                 let mut outbox = self.outbox.lock();
                 // The kernel gives up on the unsent bytes of a closed socket if the peer is slow to read.
                 if outbox.is_empty() && socket::unsent(&outbox.socket) == 0 {
                     outbox.redirect(Arc::clone(&self.input), greeting);
-                    self.stage = Stage::Settled;
+                    self.phase = Phase::Settled;
                 }
             }
             _ => {}
@@ -150,9 +150,9 @@ impl Link {
     /// Puts the receipts that are owed in front of the next write, unless a frame is partly out.
     #[inline]
     pub(crate) fn give_receipts(&mut self) {
-        if self.decoder.debt.receipts > 0 && !self.is_mid_frame {
+        if self.decoder.owed.receipts > 0 && !self.is_mid_frame {
             let mut outbox = self.outbox.lock();
-            (0..std::mem::take(&mut self.decoder.debt).receipts).for_each(|_| outbox.hold(&[RECEIPT]));
+            (0..std::mem::take(&mut self.decoder.owed).receipts).for_each(|_| outbox.hold(&[RECEIPT]));
         }
     }
 
@@ -164,23 +164,23 @@ impl Link {
         credentials: &Credentials,
         readiness: &mut Readiness,
         sink: &mut impl Sink,
-        harvest: &mut Harvest,
+        summary: &mut ReadSummary,
     ) -> Result<bool, Ended> {
         for _ in 0..READS_PER_TURN {
-            let reads_own = !matches!(self.stage, Stage::Staying { .. });
+            let reads_own = !matches!(self.phase, Phase::Staying { .. });
             let outcome = if self.answer.is_some() && reads_own {
                 self.read_answer(credentials)
             } else {
-                self.read_frames(buffer, sink, harvest)
+                self.read_frames(buffer, sink, summary)
             };
             match outcome {
-                Ok(true) if !harvest.enough => {}
+                Ok(true) if !summary.enough => {}
                 Err(Ended::Closed)
-                    if matches!(self.stage, Stage::Staying { .. }) && self.decoder.is_between_frames() =>
+                    if matches!(self.phase, Phase::Staying { .. }) && self.decoder.is_between_frames() =>
                 {
                     let own = Arc::clone(&self.outbox.lock().socket);
                     self.read_from(own, readiness);
-                    self.stage = Stage::Settled;
+                    self.phase = Phase::Settled;
                 }
                 other => return other,
             }
@@ -189,18 +189,23 @@ impl Link {
     }
 
     fn read_answer(&mut self, credentials: &Credentials) -> Result<bool, Ended> {
-        let Some((listener, arriving)) = &mut self.answer else { return Ok(true) };
-        let Some(greeting) = arriving.read(&self.input)? else { return Ok(false) };
+        let Some((listener, partial)) = &mut self.answer else { return Ok(true) };
+        let Some(greeting) = partial.read(&self.input)? else { return Ok(false) };
         if !credentials.is_answer(listener, &greeting) {
             return Err(Ended::Impostor);
         }
-        (self.stage, self.answer) = (Stage::Settled, None);
+        (self.phase, self.answer) = (Phase::Settled, None);
         Ok(true)
     }
 
     /// Reads once, and says whether that filled all the room it had.
     #[inline]
-    fn read_frames(&mut self, buffer: &mut [u8], sink: &mut impl Sink, harvest: &mut Harvest) -> Result<bool, Ended> {
+    fn read_frames(
+        &mut self,
+        buffer: &mut [u8],
+        sink: &mut impl Sink,
+        summary: &mut ReadSummary,
+    ) -> Result<bool, Ended> {
         let buffer = shifted(buffer, self.position);
         let landing = if self.decoder.missing() >= LANDING { sink.landing(self.peer) } else { None };
         let (into, lands) = match landing {
@@ -211,7 +216,7 @@ impl Link {
         if bytes == 0 {
             return Ok(false);
         }
-        harvest.arrived = true;
+        summary.arrived = true;
         self.position = self.position.wrapping_add(bytes);
         let flow = if lands {
             self.decoder.pass(bytes);
@@ -219,7 +224,7 @@ impl Link {
         } else {
             self.decoder.feed(self.peer, &buffer[..bytes], sink)?
         };
-        harvest.enough |= flow == Flow::Enough;
+        summary.enough |= flow == Flow::Enough;
         Ok(bytes == room)
     }
 

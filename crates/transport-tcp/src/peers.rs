@@ -7,14 +7,14 @@ use std::sync::Arc;
 
 use rankwire_transport::{LinkError, PeerId, Sink};
 
-use crate::address::Address;
 use crate::alignment::LINE;
-use crate::dialing::{Atlas, Race, Routes};
-use crate::greeting::Credentials;
-use crate::link::{Harvest, Link};
-use crate::listener::Listener;
-use crate::outbox::Workspace;
+use crate::connecting::address::Address;
+use crate::connecting::dialing::{IpList, Race, Reachability};
+use crate::connecting::greeting::Credentials;
+use crate::connecting::listener::Listener;
+use crate::link::{Link, ReadSummary};
 use crate::readiness::Readiness;
+use crate::sending::outbox::WriteBuffers;
 use crate::socket::{self, BACKLOG, Ended};
 
 /// Ranks are below this, which bounds the table at about a gigabyte.
@@ -36,7 +36,7 @@ enum State {
 
 #[derive(Default)]
 struct Peer {
-    address: Option<(Address, Routes)>,
+    address: Option<(Address, IpList)>,
     state: State,
 }
 
@@ -44,12 +44,12 @@ pub(crate) struct Peers {
     table: Vec<Peer>,
     pub(crate) credentials: Credentials,
     pub(crate) readiness: Readiness,
-    pub(crate) atlas: Atlas,
+    pub(crate) reachability: Reachability,
     /// Peers that are still unused, and whose addresses are being tried.
     pub(crate) races: Vec<(PeerId, Race)>,
     listener: Listener,
     buffer: Box<[u8]>,
-    workspace: Workspace,
+    buffers: WriteBuffers,
     /// The peers whose links hold bytes, want room or owe receipts.
     pub(crate) unfinished: Vec<PeerId>,
     /// Peers that were lost while no sink was at hand.
@@ -57,20 +57,20 @@ pub(crate) struct Peers {
 }
 
 impl Peers {
-    pub(crate) fn new(socket: OwnedFd, credentials: Credentials, own: Routes) -> io::Result<Self> {
+    pub(crate) fn new(socket: OwnedFd, credentials: Credentials, own: IpList) -> io::Result<Self> {
         let readiness = Readiness::new()?;
         let listener = Listener::new(socket, &readiness)?;
         let buffer = vec![0; READ_BUFFER + LINE].into();
-        let atlas = Atlas::new(own);
+        let reachability = Reachability::new(own);
         Ok(Self {
             table: Vec::new(),
             credentials,
             readiness,
-            atlas,
+            reachability,
             races: Vec::new(),
             listener,
             buffer,
-            workspace: Workspace::new(),
+            buffers: WriteBuffers::new(),
             unfinished: Vec::new(),
             lost: Vec::new(),
         })
@@ -85,8 +85,8 @@ impl Peers {
     }
 
     pub(crate) fn add(&mut self, peer: PeerId, address: &[u8]) -> Result<(), LinkError> {
-        let (address, routes) = Address::parse(address, peer, &self.credentials.own)?;
-        let address = (address, self.atlas.intern(routes));
+        let (address, ips) = Address::parse(address, peer, &self.credentials.own)?;
+        let address = (address, self.reachability.intern(ips));
         if !self.extend_to(peer) {
             return Err(LinkError(format!("rank {} is past the TCP transport's limit of {MAX_PEERS} ranks", peer.0)));
         }
@@ -124,8 +124,8 @@ impl Peers {
         // If the peer has dialed already, its connection will do.
         self.admit_up_to(BACKLOG);
         let Peer { address, state: State::Unused } = &self.table[peer.index()] else { return };
-        let Some((address, routes)) = address else { return self.lose(peer, Ended::NoAddress) };
-        match self.atlas.worth_dialing(routes)[..] {
+        let Some((address, ips)) = address else { return self.lose(peer, Ended::NoAddress) };
+        match self.reachability.worth_dialing(ips)[..] {
             [only] => match socket::dial(SocketAddr::new(only, address.port())) {
                 Ok(socket) => self.open(peer, Arc::new(socket)),
                 Err(error) => self.lose(peer, Ended::Failed(error)),
@@ -144,11 +144,11 @@ impl Peers {
     #[cold]
     pub(crate) fn settle_races(&mut self) {
         for (peer, mut race) in std::mem::take(&mut self.races) {
-            let Peer { address: Some((_, routes)), state: State::Unused } = &self.table[peer.index()] else { continue };
+            let Peer { address: Some((_, ips)), state: State::Unused } = &self.table[peer.index()] else { continue };
             match race.decide() {
                 Ok(None) => self.races.push((peer, race)),
                 Ok(Some((ip, socket))) => {
-                    self.atlas.note_winner(routes, ip);
+                    self.reachability.note_winner(ips, ip);
                     self.open(peer, socket);
                 }
                 Err(cause) => self.lose(peer, cause),
@@ -158,9 +158,9 @@ impl Peers {
 
     /// Loses the peers whose hosts have stopped answering.
     #[cold]
-    pub(crate) fn lose_the_silent(&mut self) {
+    pub(crate) fn lose_unreachable(&mut self) {
         for peer in (0..self.table.len() as u32).map(PeerId) {
-            if self.link(peer).is_some_and(|link| link.is_cut()) {
+            if self.link(peer).is_some_and(|link| link.is_unreachable()) {
                 self.lose(peer, Ended::Silent);
             }
         }
@@ -206,27 +206,27 @@ impl Peers {
 
     /// An open link, with the memory for writing to it.
     #[inline]
-    pub(crate) fn writer(&mut self, peer: PeerId) -> Option<(&mut Link, &mut Workspace)> {
+    pub(crate) fn writer(&mut self, peer: PeerId) -> Option<(&mut Link, &mut WriteBuffers)> {
         let Some(Peer { state: State::Open(link), .. }) = self.table.get_mut(peer.index()) else { return None };
-        Some((link, &mut self.workspace))
+        Some((link, &mut self.buffers))
     }
 
     /// Gives one peer a turn at being read.
     #[inline]
-    pub(crate) fn receive(&mut self, peer: PeerId, sink: &mut impl Sink, harvest: &mut Harvest) {
-        if let Err(cause) = self.read(peer, sink, harvest) {
+    pub(crate) fn receive(&mut self, peer: PeerId, sink: &mut impl Sink, summary: &mut ReadSummary) {
+        if let Err(cause) = self.read(peer, sink, summary) {
             self.lose(peer, cause);
         }
     }
 
     #[inline]
-    fn read(&mut self, peer: PeerId, sink: &mut impl Sink, harvest: &mut Harvest) -> Result<bool, Ended> {
+    fn read(&mut self, peer: PeerId, sink: &mut impl Sink, summary: &mut ReadSummary) -> Result<bool, Ended> {
         let Some(Peer { state: State::Open(link), .. }) = self.table.get_mut(peer.index()) else { return Ok(false) };
-        let outcome = link.receive(&mut self.buffer, &self.credentials, &mut self.readiness, sink, harvest);
+        let outcome = link.receive(&mut self.buffer, &self.credentials, &mut self.readiness, sink, summary);
         if link.decoder.receipts > 0 {
-            link.loans.take_receipts(std::mem::take(&mut link.decoder.receipts), self.workspace.stage());
+            link.loans.take_receipts(std::mem::take(&mut link.decoder.receipts), self.buffers.staging());
         }
-        if link.decoder.debt.is_due() && !std::mem::replace(&mut link.listed, true) {
+        if link.decoder.owed.is_due() && !std::mem::replace(&mut link.listed, true) {
             self.unfinished.push(peer);
         }
         outcome
@@ -239,19 +239,19 @@ impl Peers {
             let unanswered = |peers: &mut Self| peers.link(peer).is_some_and(|link| link.is_unanswered());
             let is_trusted = !matches!(cause, Ended::Impostor | Ended::Garbled { .. });
             if is_trusted && unanswered(self) {
-                // Its frames may be in a connection of its own that still waits at the door.
+                // Its frames may be in a connection of its own that still waits at the listener.
                 self.admit_up_to(BACKLOG);
             }
-            while is_trusted && self.read(peer, sink, &mut Harvest::default()) == Ok(true) {}
+            while is_trusted && self.read(peer, sink, &mut ReadSummary::default()) == Ok(true) {}
 
             let is_suspect = unanswered(self) && cause.is_hang_up();
             let entry = &mut self.table[peer.index()];
             if let State::Open(link) = std::mem::replace(&mut entry.state, State::Down) {
                 link.close(&mut self.readiness);
             }
-            let places = entry.address.iter().flat_map(|(address, routes)| {
-                self.atlas
-                    .worth_dialing(routes)
+            let places = entry.address.iter().flat_map(|(address, ips)| {
+                self.reachability
+                    .worth_dialing(ips)
                     .into_iter()
                     .map(|ip| format!(" at {}", SocketAddr::new(ip, address.port())))
             });

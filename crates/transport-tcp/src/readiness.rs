@@ -19,7 +19,7 @@ const FEW: usize = 3;
 const BATCH: usize = 64;
 
 /// The token of the listener and of connections that have not greeted yet. Other tokens are peers.
-const DOOR: u64 = u64::MAX;
+const LISTENER: u64 = u64::MAX;
 
 pub(crate) struct Readiness {
     epoll: OwnedFd,
@@ -37,8 +37,8 @@ impl Readiness {
         Ok(Self { epoll, direct: Vec::new(), registered: 0, candidates: VecDeque::new() })
     }
 
-    pub(crate) fn watch_door(&self, socket: &OwnedFd) -> Result<()> {
-        register(&self.epoll, socket, DOOR)
+    pub(crate) fn watch_listener(&self, socket: &OwnedFd) -> Result<()> {
+        register(&self.epoll, socket, LISTENER)
     }
 
     /// Closing is not enough: a forked child may hold the socket open. Says whether epoll was watching it.
@@ -63,14 +63,14 @@ impl Readiness {
     }
 
     /// Finds new candidates if none are left, and says whether the listener has work. That is asked only if
-    /// `door` is set or it costs nothing more.
+    /// `is_accept_due` is set or it costs nothing more.
     #[inline]
-    pub(crate) fn survey(&mut self, door: bool) -> bool {
+    pub(crate) fn find_candidates(&mut self, is_accept_due: bool) -> bool {
         let refill = self.candidates.is_empty();
         if refill {
             self.candidates.extend(self.direct.iter().map(|&(peer, _)| peer));
         }
-        (door || (refill && self.registered > 0)) && self.collect(refill)
+        (is_accept_due || (refill && self.registered > 0)) && self.collect(refill)
     }
 
     fn collect(&mut self, refill: bool) -> bool {
@@ -80,7 +80,7 @@ impl Readiness {
         if refill {
             self.candidates.extend(tokens.clone().filter_map(|token| token.try_into().ok().map(PeerId)));
         }
-        events.len() == BATCH || tokens.clone().any(|token| token == DOOR)
+        events.len() == BATCH || tokens.clone().any(|token| token == LISTENER)
     }
 
     /// Waits for input, or for room in one of `full`, and says which of those have it.

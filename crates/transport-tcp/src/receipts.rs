@@ -7,16 +7,16 @@
 pub(crate) const LONG: usize = 16 << 10;
 
 /// Receipts for this many bytes do not wait for a frame. Sent alone, they cost what about 30 KiB do.
-pub(crate) const PROMPT: usize = 512 << 10;
+pub(crate) const MOST_OWED_BYTES: usize = 512 << 10;
 
 /// The receipts that this process has yet to give one peer.
 #[derive(Default)]
-pub(crate) struct Debt {
+pub(crate) struct OwedReceipts {
     pub(crate) receipts: usize,
     bytes: usize,
 }
 
-impl Debt {
+impl OwedReceipts {
     /// All of a frame of `length` has been read.
     #[inline]
     pub(crate) fn add(&mut self, length: usize) {
@@ -27,6 +27,6 @@ impl Debt {
 
     #[inline]
     pub(crate) fn is_due(&self) -> bool {
-        self.bytes >= PROMPT
+        self.bytes >= MOST_OWED_BYTES
     }
 }

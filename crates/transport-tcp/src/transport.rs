@@ -12,14 +12,14 @@ use rankwire_transport::{
 };
 use rustix::io::Errno;
 
-use crate::address::Address;
-use crate::dialing::Routes;
-use crate::flusher::Flusher;
-use crate::greeting::Credentials;
-use crate::link::Harvest;
-use crate::loans::Loans;
-use crate::outbox::{Outbox, Workspace};
+use crate::connecting::address::Address;
+use crate::connecting::dialing::IpList;
+use crate::connecting::greeting::Credentials;
+use crate::link::ReadSummary;
 use crate::peers::{MAX_PEERS, Peers};
+use crate::sending::flusher::Flusher;
+use crate::sending::loans::Loans;
+use crate::sending::outbox::{Outbox, WriteBuffers};
 use crate::socket::{self, Ended};
 
 /// Asking first costs a round trip, estimated to equal the copy of an unexpected message of this size.
@@ -29,7 +29,7 @@ const EAGER_LIMIT: usize = 256 << 10;
 const OTHERS_EVERY: u64 = 4;
 
 /// How often the listener is tried. It is a time, not a count, for programs that poll once a second.
-const DOOR_INTERVAL: Duration = Duration::from_micros(100);
+const ACCEPT_INTERVAL: Duration = Duration::from_micros(100);
 
 /// How often links are checked for a host that has stopped answering.
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
@@ -64,7 +64,7 @@ pub struct TcpTransport {
     pub(crate) peers: Peers,
     flusher: Flusher,
     polls: u64,
-    door_due: Instant,
+    accept_due: Instant,
     check_due: Instant,
 }
 
@@ -72,7 +72,7 @@ impl TcpTransport {
     /// Starts to listen.
     pub fn listen(config: Config) -> Result<Self, LinkError> {
         let offered = if config.bind.is_some() { config.bind.as_slice() } else { &config.addresses };
-        let offered: Routes = offered.iter().map(IpAddr::to_canonical).collect();
+        let offered: IpList = offered.iter().map(IpAddr::to_canonical).collect();
         let refuse = |why: &dyn fmt::Display| {
             let place = offered.first().map_or("loopback".into(), |ip| ip.to_string());
             LinkError(format!("rank {} cannot listen for TCP on {place}: {why}", config.me.0))
@@ -95,19 +95,19 @@ impl TcpTransport {
             peers: Peers::new(socket, Credentials::new(config.secret, own), ips).map_err(failed)?,
             flusher: Flusher::default(),
             polls: 0,
-            door_due: Instant::now(),
+            accept_due: Instant::now(),
             check_due: Instant::now() + CHECK_INTERVAL,
         })
     }
 
     /// What peers pass to [`Transport::add_peer`]. It does not hold the secret.
     pub fn address(&self) -> Vec<u8> {
-        self.peers.credentials.own.encode(&self.peers.atlas.own)
+        self.peers.credentials.own.encode(&self.peers.reachability.own)
     }
 
     /// The first IP address, and the port, that it listens on.
     pub fn local_addr(&self) -> SocketAddr {
-        SocketAddr::new(self.peers.atlas.own[0], self.peers.credentials.own.port())
+        SocketAddr::new(self.peers.reachability.own[0], self.peers.credentials.own.port())
     }
 
     /// Lets `write` at the peer's outbox, and arranges for whatever that leaves behind.
@@ -115,11 +115,11 @@ impl TcpTransport {
     fn write(
         &mut self,
         peer: PeerId,
-        write: impl FnOnce(&mut Outbox, &mut Workspace, &mut Loans) -> Result<Progress, Ended>,
+        write: impl FnOnce(&mut Outbox, &mut WriteBuffers, &mut Loans) -> Result<Progress, Ended>,
     ) -> Result<Progress, PeerDown> {
-        let (link, workspace) = self.peers.writer(peer).ok_or(PeerDown)?;
+        let (link, buffers) = self.peers.writer(peer).ok_or(PeerDown)?;
         let mut outbox = link.outbox.lock();
-        let outcome = write(&mut outbox, workspace, &mut link.loans);
+        let outcome = write(&mut outbox, buffers, &mut link.loans);
         let holds_bytes = !outbox.is_empty();
         if holds_bytes {
             self.flusher.watch(&link.outbox, &mut outbox);
@@ -138,15 +138,21 @@ impl TcpTransport {
     }
 
     /// Reads the peers that may have something, but for `awaited`.
-    fn sweep(&mut self, awaited: Option<PeerId>, door: bool, sink: &mut impl Sink, harvest: &mut Harvest) {
-        if self.peers.readiness.survey(door) {
+    fn read_others(
+        &mut self,
+        awaited: Option<PeerId>,
+        is_accept_due: bool,
+        sink: &mut impl Sink,
+        summary: &mut ReadSummary,
+    ) {
+        if self.peers.readiness.find_candidates(is_accept_due) {
             self.peers.admit();
         }
-        while !harvest.enough
+        while !summary.enough
             && let Some(peer) = self.peers.readiness.candidates.pop_front()
         {
             if Some(peer) != awaited {
-                self.peers.receive(peer, sink, harvest);
+                self.peers.receive(peer, sink, summary);
             }
         }
     }
@@ -175,23 +181,21 @@ impl Transport for TcpTransport {
                 return Ok(Progress::Full);
             }
         }
-        let (link, workspace) = self.peers.writer(peer).ok_or(PeerDown)?;
+        let (link, buffers) = self.peers.writer(peer).ok_or(PeerDown)?;
         link.converge();
-        // Waiting for the stage beats going without it, but what is short enough to be eager must not need its reader.
-        if payload.remaining() > EAGER_LIMIT
-            && link.loans.expects_receipt()
-            && workspace.is_short_of(payload.remaining())
+        // Waiting for the staging buffer beats going without it, but an eager frame must not wait for its reader.
+        if payload.remaining() > EAGER_LIMIT && link.loans.expects_receipt() && buffers.is_short_of(payload.remaining())
         {
             link.wants_room = false;
             return Ok(Progress::Full);
         }
         link.give_receipts();
         let gather = link.burst.holds(urgency, self.polls, Instant::now);
-        self.write(peer, |outbox, workspace, loans| outbox.send(header, payload, gather, workspace, loans))
+        self.write(peer, |outbox, buffers, loans| outbox.send(header, payload, gather, buffers, loans))
     }
 
     fn resume(&mut self, peer: PeerId, payload: &mut impl Source) -> Result<Progress, PeerDown> {
-        self.write(peer, |outbox, workspace, loans| outbox.resume(payload, workspace, loans))
+        self.write(peer, |outbox, buffers, loans| outbox.resume(payload, buffers, loans))
     }
 
     #[inline]
@@ -199,12 +203,12 @@ impl Transport for TcpTransport {
         let (mut all_written, mut unfinished) = (true, std::mem::take(&mut self.peers.unfinished));
         unfinished.retain(|&peer| {
             let Some(link) = self.peers.link(peer) else { return false };
-            if link.decoder.debt.is_due() {
+            if link.decoder.owed.is_due() {
                 link.give_receipts();
             }
             let pushed = link.outbox.lock().push();
             all_written &= pushed != Ok(false);
-            link.listed = pushed.is_ok_and(|is_empty| !is_empty || link.wants_room || link.decoder.debt.is_due());
+            link.listed = pushed.is_ok_and(|is_empty| !is_empty || link.wants_room || link.decoder.owed.is_due());
             let listed = link.listed;
             if let Err(cause) = pushed {
                 self.peers.lose(peer, cause);
@@ -218,33 +222,33 @@ impl Transport for TcpTransport {
     fn poll(&mut self, awaited: Option<PeerId>, sink: &mut impl Sink) -> bool {
         self.flush();
         self.polls += 1;
-        let mut harvest = Harvest::default();
+        let mut summary = ReadSummary::default();
         let awaited = awaited.filter(|&peer| self.peers.link(peer).is_some());
         let now = Instant::now();
-        let door = now >= self.door_due;
+        let is_accept_due = now >= self.accept_due;
         // The others go first when their turn has come, since nothing is read once the sink has had enough.
         let others_first = awaited.is_some() && self.polls.is_multiple_of(OTHERS_EVERY);
         if let Some(peer) = awaited.filter(|_| !others_first) {
-            self.peers.receive(peer, sink, &mut harvest);
+            self.peers.receive(peer, sink, &mut summary);
         }
-        if !harvest.enough && (door || others_first || awaited.is_none()) {
-            if door {
-                self.door_due = now + DOOR_INTERVAL;
+        if !summary.enough && (is_accept_due || others_first || awaited.is_none()) {
+            if is_accept_due {
+                self.accept_due = now + ACCEPT_INTERVAL;
                 if now >= self.check_due {
                     self.check_due = now + CHECK_INTERVAL;
-                    self.peers.lose_the_silent();
+                    self.peers.lose_unreachable();
                 }
             }
-            self.sweep(awaited, door, sink, &mut harvest);
+            self.read_others(awaited, is_accept_due, sink, &mut summary);
         }
-        if let Some(peer) = awaited.filter(|_| others_first && !harvest.enough) {
-            self.peers.receive(peer, sink, &mut harvest);
+        if let Some(peer) = awaited.filter(|_| others_first && !summary.enough) {
+            self.peers.receive(peer, sink, &mut summary);
         }
         if !self.peers.lost.is_empty() {
             self.peers.report_lost(sink);
             return true;
         }
-        harvest.arrived
+        summary.arrived
     }
 
     fn sleep(&mut self, limit: Duration) {
@@ -263,7 +267,7 @@ impl Transport for TcpTransport {
             }
         }
         self.peers.settle_races();
-        self.door_due = Instant::now();
+        self.accept_due = Instant::now();
     }
 }
 

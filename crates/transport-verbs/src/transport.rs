@@ -5,13 +5,13 @@ mod datagrams;
 mod link;
 mod liveness;
 mod mailbox;
+#[allow(unsafe_code)]
+mod packet_pool;
 mod peers;
 mod receiving;
 #[allow(unsafe_code)]
 mod remote;
 mod setup;
-#[allow(unsafe_code)]
-mod slab;
 
 use std::collections::HashMap;
 use std::ops::RangeInclusive;
@@ -22,10 +22,10 @@ use rankwire_transport::{
     Sink, Source, Transport, Urgency,
 };
 
-use self::link::{Outlet, SEND_COMPLETIONS, SEND_DEPTH};
+use self::link::{SEND_COMPLETIONS, SEND_DEPTH, SendResources};
 use self::peers::Peers;
 use self::receiving::Inbox;
-use self::setup::{Setup, Terms};
+use self::setup::{Setup, SetupConfig};
 use crate::address::Address;
 use crate::layer::{CompletionChannel, CompletionQueue, Device, ProtectionDomain, Queues, Registration};
 use crate::sysfs::ports_without_counters;
@@ -94,7 +94,7 @@ impl VerbsTransport {
         let (domain, channel) = (ProtectionDomain::new(&device)?, CompletionChannel::new(&device)?);
         let inbox = Inbox::new(&device, &domain, &channel)?;
         let sent = CompletionQueue::new(&device, SEND_COMPLETIONS, Some(&channel))?;
-        let outlet = Outlet::new(&domain, &sent)?;
+        let resources = SendResources::new(&domain, &sent)?;
         let queues = Queues {
             sent,
             received: inbox.completions.clone(),
@@ -107,12 +107,13 @@ impl VerbsTransport {
         let mut own = Address::new(header, &config.host, &selection, config.choice.mtu.is_some());
         (own.reads, own.has_atomics) = (limits.reads.min(MOST_READS), limits.has_atomics.into());
         own.largest_message = limits.largest_message.into();
-        let terms = Terms { domain: domain.clone(), queues, selection: selection.clone(), own, secret: config.secret };
-        let (setup, own) = Setup::start(&device, terms, config.ports)?;
+        let setup =
+            SetupConfig { domain: domain.clone(), queues, selection: selection.clone(), own, secret: config.secret };
+        let (setup, own) = Setup::start(&device, setup, config.ports)?;
 
         Ok(Self {
             setup,
-            peers: Peers::new(outlet),
+            peers: Peers::new(resources),
             inbox,
             channel,
             exposed: HashMap::new(),
@@ -136,7 +137,7 @@ impl VerbsTransport {
 
     /// Takes in new connections and finished requests.
     fn catch_up(&mut self) {
-        self.peers.hear(&self.setup);
+        self.peers.take_events(&self.setup);
         self.peers.reap();
     }
 
@@ -155,7 +156,7 @@ impl VerbsTransport {
             self.peers.dial(peer, &self.setup)?;
         }
         let unsent = if header.is_empty() { Progress::Partial } else { Progress::Full };
-        Ok(self.peers.with_link(peer, |link, outlet| link.send_frame(outlet, header, payload))?.unwrap_or(unsent))
+        Ok(self.peers.with_link(peer, |link, resources| link.send_frame(resources, header, payload))?.unwrap_or(unsent))
     }
 }
 
@@ -200,7 +201,7 @@ impl Transport for VerbsTransport {
             _ => sink.begin(peer, header, length, piece),
         });
         let has_news = self.peers.has_news();
-        while let Some((peer, token)) = self.peers.outlet.finished.pop_front() {
+        while let Some((peer, token)) = self.peers.resources.finished.pop_front() {
             sink.completed(peer, token);
         }
         self.peers.take_lost().for_each(|(peer, cause)| sink.down(peer, cause));
@@ -212,10 +213,11 @@ impl Transport for VerbsTransport {
         self.peers.settle(true);
         self.channel.clear();
         self.setup.events.clear();
-        let is_armed = self.inbox.completions.arm().and(self.peers.outlet.completions.arm()).is_ok();
+        let is_armed = self.inbox.completions.arm().and(self.peers.resources.completions.arm()).is_ok();
         // What came before the arming wakes nothing.
         self.catch_up();
-        let is_quiet = !std::mem::take(&mut self.peers.is_stirred) && !self.peers.has_news() && self.inbox.is_empty();
+        let is_quiet =
+            !std::mem::take(&mut self.peers.may_have_room) && !self.peers.has_news() && self.inbox.is_empty();
         if is_armed && is_quiet {
             mailbox::wait([&self.channel, &self.setup.events], Some(limit.min(PROBE_INTERVAL)));
         }

@@ -89,7 +89,7 @@ impl Reliable {
         if self.latest == Some(Operation::ReadResponse) {
             self.requester.slow_down();
         }
-        self.responder.hurry();
+        self.responder.acknowledge_promptly();
         if now >= self.next_notice && self.latest != Some(Operation::Notify) {
             (self.owes_notice, self.next_notice) = (true, now.saturating_add(NOTICE_INTERVAL));
         }

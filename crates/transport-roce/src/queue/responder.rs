@@ -70,7 +70,7 @@ impl Responder {
     }
 
     /// The peer's window has shrunk, so it may be waiting for each acknowledgement.
-    pub(super) fn hurry(&mut self) {
+    pub(super) fn acknowledge_promptly(&mut self) {
         self.prompt = PROMPT_PACKETS;
     }
 

@@ -28,20 +28,20 @@ impl Peers {
     /// The link to a peer whose address is known, made on first use.
     pub(super) fn link(&mut self, peer: PeerId, credentials: &Credentials) -> Option<&mut Link> {
         if let Some(&position) = self.by_rank.get(&peer) {
-            return Some(self.enlist(position));
+            return Some(self.mark_busy(position));
         }
         let (address, position) = (*self.addresses.get(&peer)?, self.links.len());
         self.by_rank.insert(peer, position);
         self.by_socket.insert(address.socket(), position);
         self.links.push(Link::new(credentials, address, position));
-        Some(self.enlist(position))
+        Some(self.mark_busy(position))
     }
 
     pub(super) fn at(&mut self, socket: SocketAddrV4) -> Option<&mut Link> {
-        Some(self.enlist(*self.by_socket.get(&socket)?))
+        Some(self.mark_busy(*self.by_socket.get(&socket)?))
     }
 
-    pub(super) fn enlist(&mut self, position: usize) -> &mut Link {
+    pub(super) fn mark_busy(&mut self, position: usize) -> &mut Link {
         let link = &mut self.links[position];
         if !mem::replace(&mut link.is_listed, true) {
             self.busy.push(position);
@@ -64,6 +64,6 @@ impl Peers {
     }
 
     pub(super) fn visit_all(&mut self, mut visit: impl FnMut(&mut Link)) {
-        (0..self.links.len()).for_each(|position| visit(self.enlist(position)));
+        (0..self.links.len()).for_each(|position| visit(self.mark_busy(position)));
     }
 }

@@ -29,7 +29,7 @@ impl RemoteMemory for RoceTransport {
         let (bytes, address) = (unsafe { Lent::new(start, length) }, start.addr() as u64);
         loop {
             let key = self.keys.next();
-            match lock(&self.port).memory.lend(Remote { key, address }, access, bytes) {
+            match lock(&self.driver).memory.lend(Remote { key, address }, access, bytes) {
                 Err(Refused::KeyInUse(_)) => {}
                 outcome => return outcome.ok().map(|()| Region { address, key: key.into() }),
             }
@@ -38,12 +38,12 @@ impl RemoteMemory for RoceTransport {
 
     fn withdraw(&mut self, region: Region) {
         if let Ok(key) = region.key.try_into() {
-            lock(&self.port).memory.deregister(key);
+            lock(&self.driver).memory.deregister(key);
         }
     }
 
     fn abandon(&mut self, peer: PeerId) {
-        lock(&self.port).abandon(peer);
+        lock(&self.driver).abandon(peer);
     }
 
     fn shares_atomics(&mut self) -> bool {
@@ -52,7 +52,7 @@ impl RemoteMemory for RoceTransport {
 
     unsafe fn start(&mut self, peer: PeerId, target: Region, operation: Operation, token: u64) -> bool {
         let Ok(key) = target.key.try_into() else { return false };
-        lock(&self.port).start(peer, Remote { key, address: target.address }, operation, token)
+        lock(&self.driver).start(peer, Remote { key, address: target.address }, operation, token)
     }
 }
 

@@ -41,14 +41,14 @@ pub(super) struct Arrival {
 }
 
 /// Where a batch of datagrams lands.
-pub(super) struct Landing {
+pub(super) struct ReceiveBuffer {
     bytes: Box<[u8]>,
     /// Where the first line starts.
     start: usize,
     arrivals: Vec<Arrival>,
 }
 
-impl Landing {
+impl ReceiveBuffer {
     pub(super) fn new() -> Self {
         let bytes: Box<[u8]> = vec![0; BATCH * DATAGRAM + LINE].into();
         Self { start: bytes.as_ptr().addr().wrapping_neg() % LINE, bytes, arrivals: Vec::with_capacity(BATCH) }
@@ -89,7 +89,7 @@ pub(super) struct Socket {
     pub(super) has_errors: bool,
 }
 
-fn raw(address: SocketAddrV4) -> sockaddr_in {
+fn to_sockaddr(address: SocketAddrV4) -> sockaddr_in {
     sockaddr_in {
         sin_family: libc::AF_INET as _,
         sin_port: address.port().to_be(),
@@ -98,7 +98,7 @@ fn raw(address: SocketAddrV4) -> sockaddr_in {
     }
 }
 
-fn cooked(address: &sockaddr_in) -> SocketAddrV4 {
+fn from_sockaddr(address: &sockaddr_in) -> SocketAddrV4 {
     SocketAddrV4::new(u32::from_be(address.sin_addr.s_addr).into(), u16::from_be(address.sin_port))
 }
 
@@ -181,7 +181,7 @@ impl Socket {
             }
             self.has_errors = true;
         }
-        let mut name = raw(to);
+        let mut name = to_sockaddr(to);
         let mut parts = [(iovec { iov_base: ptr::null_mut(), iov_len: 0 }, [0u64; 4]); RUNS];
         let mut messages = [const { MaybeUninit::<libc::mmsghdr>::uninit() }; RUNS];
         let (name, messages) = (ptr::from_mut(&mut name), &mut messages[..runs.len()]);
@@ -214,14 +214,14 @@ impl Socket {
         Ok(())
     }
 
-    /// Replaces what `landing` holds, and says whether the socket is now known to be empty.
+    /// Replaces what `received` holds, and says whether the socket is now known to be empty.
     ///
     /// It takes up to `MOST` datagrams. A look for a second one costs as much as finding the first.
-    pub(super) fn receive<const MOST: usize>(&mut self, landing: &mut Landing) -> bool {
+    pub(super) fn receive<const MOST: usize>(&mut self, received: &mut ReceiveBuffer) -> bool {
         const { assert!(MOST <= BATCH) };
-        let (mut names, mut controls) = ([raw(self.local); MOST], [Control::default(); MOST]);
+        let (mut names, mut controls) = ([to_sockaddr(self.local); MOST], [Control::default(); MOST]);
         let mut buffers = [iovec { iov_base: ptr::null_mut(), iov_len: DATAGRAM }; MOST];
-        for (buffer, bytes) in buffers.iter_mut().zip(landing.bytes[landing.start..].chunks_exact_mut(DATAGRAM)) {
+        for (buffer, bytes) in buffers.iter_mut().zip(received.bytes[received.start..].chunks_exact_mut(DATAGRAM)) {
             buffer.iov_base = bytes.as_mut_ptr().cast();
         }
         let mut parts = names.iter_mut().zip(&mut buffers).zip(&mut controls);
@@ -240,7 +240,7 @@ impl Socket {
                 libc::recvmmsg(socket, messages.as_mut_ptr(), MOST as _, 0, ptr::null_mut())
             }
         };
-        landing.arrivals.clear();
+        received.arrivals.clear();
         let Ok(count) = usize::try_from(count) else {
             let is_empty = io::Error::last_os_error().kind() == io::ErrorKind::WouldBlock;
             self.has_errors |= !is_empty;
@@ -254,8 +254,8 @@ impl Socket {
                     control::<u8>(msg_hdr, libc::SOL_IP, libc::IP_TOS),
                 )
             };
-            landing.arrivals.push(Arrival {
-                source: cooked(name),
+            received.arrivals.push(Arrival {
+                source: from_sockaddr(name),
                 congested: marks.is_some_and(|marks| marks & 3 == CONGESTION_EXPERIENCED),
                 length: *msg_len as usize,
                 segment: segment.unwrap_or(*msg_len) as usize,
@@ -267,7 +267,7 @@ impl Socket {
     /// A destination whose host said that nothing listens there, and how the datagram that it refused began.
     pub(super) fn refusal(&mut self) -> Option<(SocketAddrV4, [u8; 8])> {
         while self.has_errors {
-            let (mut name, mut room, mut start) = (raw(self.local), Control::default(), [0; 8]);
+            let (mut name, mut room, mut start) = (to_sockaddr(self.local), Control::default(), [0; 8]);
             let mut data = iovec { iov_base: start.as_mut_ptr().cast(), iov_len: start.len() };
             let mut message = message(&mut name, &mut data, &mut room);
             // SAFETY: all that `message` points to is alive and writable.
@@ -275,7 +275,7 @@ impl Socket {
             // SAFETY: the kernel filled the message if the call succeeded. An extended error begins with its errno.
             let errno = self.has_errors.then(|| unsafe { control(&message, libc::SOL_IP, libc::IP_RECVERR) });
             if errno.flatten() == Some(libc::ECONNREFUSED) {
-                return Some((cooked(&name), start));
+                return Some((from_sockaddr(&name), start));
             }
         }
         None
@@ -296,11 +296,15 @@ mod tests {
         assert!(first.send(second.local(), b"aaabbbcee", &runs).is_ok());
         first.set(libc::IPPROTO_IP, libc::IP_TOS, CONGESTION_EXPERIENCED.into()).unwrap();
         assert!(first.send(second.local(), b"aaabbbcdd", &runs[1..]).is_ok());
-        let (mut landing, mut seen) = (Landing::new(), Vec::new());
+        let (mut received, mut seen) = (ReceiveBuffer::new(), Vec::new());
         while seen.last().is_none_or(|(bytes, _)| bytes != b"dd") {
             wait(&second.udp, Duration::from_secs(1));
-            _ = if seen.is_empty() { second.receive::<1>(&mut landing) } else { second.receive::<BATCH>(&mut landing) };
-            seen.extend(landing.datagrams().map(|(arrival, _, bytes)| (bytes.to_vec(), arrival.congested)));
+            _ = if seen.is_empty() {
+                second.receive::<1>(&mut received)
+            } else {
+                second.receive::<BATCH>(&mut received)
+            };
+            seen.extend(received.datagrams().map(|(arrival, _, bytes)| (bytes.to_vec(), arrival.congested)));
         }
         let expected = [("aaa", false), ("bbb", false), ("c", false), ("ee", false), ("dd", true)];
         assert_eq!(seen, expected.map(|(text, congested)| (Vec::from(text), congested)));

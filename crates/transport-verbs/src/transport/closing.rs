@@ -16,7 +16,7 @@ impl VerbsTransport {
         self.sleep(GOODBYE_PATIENCE);
         self.receive(|_, _, _, _| Flow::Continue);
         self.peers.take_lost().for_each(drop);
-        self.peers.outlet.finished.clear();
+        self.peers.resources.finished.clear();
     }
 }
 
@@ -31,10 +31,10 @@ impl Drop for VerbsTransport {
             self.linger();
         }
         for peer in self.peers.connected() {
-            self.peers.with_link(peer, |link, outlet| link.send_control(outlet, Kind::Goodbye)).ok();
+            self.peers.with_link(peer, |link, resources| link.send_control(resources, Kind::Goodbye)).ok();
         }
         let start = Instant::now();
-        while self.peers.outlet.signalled > 0 && start.elapsed() < GOODBYE_PATIENCE {
+        while self.peers.resources.signalled > 0 && start.elapsed() < GOODBYE_PATIENCE {
             self.linger();
         }
     }

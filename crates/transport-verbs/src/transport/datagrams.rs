@@ -13,10 +13,10 @@ use crate::layer::{
 use crate::wire::DATAGRAM_BYTES;
 
 /// Slots in each direction. A greeting that finds none is lost, and sent again later.
-const SLOTS: usize = 128;
+const BUFFERS: usize = 128;
 
 /// Holds any datagram: one that was too long would break the queue pair, and a stranger can send that.
-fn slot_bytes(selection: &Selection) -> usize {
+fn buffer_bytes(selection: &Selection) -> usize {
     GRH_BYTES + selection.port.active_mtu.unwrap_or(selection.mtu).bytes()
 }
 
@@ -25,12 +25,12 @@ pub(super) struct Datagrams {
     queues: Queues,
     pub(super) channel: CompletionChannel,
     incoming: Buffer,
-    slot_bytes: usize,
+    buffer_bytes: usize,
     outgoing: Buffer,
     free: Vec<usize>,
 }
 
-fn slot(index: usize, bytes: usize) -> Range<usize> {
+fn buffer_range(index: usize, bytes: usize) -> Range<usize> {
     index * bytes..(index + 1) * bytes
 }
 
@@ -42,15 +42,16 @@ impl Datagrams {
         key: u32,
     ) -> Result<Self, LinkError> {
         let channel = CompletionChannel::new(device)?;
-        let mut queues = Queues::new(&CompletionQueue::new(device, SLOTS as u16, Some(&channel))?, SLOTS as u32);
-        queues.sent = CompletionQueue::new(device, SLOTS as u16, None)?;
-        let slot_bytes = slot_bytes(selection);
-        let incoming = Buffer::new(domain, (SLOTS * slot_bytes) as u32, Access::LOCAL_WRITE)?;
-        let outgoing = Buffer::new(domain, (SLOTS * DATAGRAM_BYTES) as u32, Access::empty())?;
+        let mut queues = Queues::new(&CompletionQueue::new(device, BUFFERS as u16, Some(&channel))?, BUFFERS as u32);
+        queues.sent = CompletionQueue::new(device, BUFFERS as u16, None)?;
+        let buffer_bytes = buffer_bytes(selection);
+        let incoming = Buffer::new(domain, (BUFFERS * buffer_bytes) as u32, Access::LOCAL_WRITE)?;
+        let outgoing = Buffer::new(domain, (BUFFERS * DATAGRAM_BYTES) as u32, Access::empty())?;
         let pair = QueuePair::<Ud, _>::new(domain, queues.clone())?.init(selection, key)?;
-        (0..SLOTS).try_for_each(|index| pair.receive(index as u64, incoming.slice(slot(index, slot_bytes))))?;
+        (0..BUFFERS)
+            .try_for_each(|index| pair.receive(index as u64, incoming.slice(buffer_range(index, buffer_bytes))))?;
         let pair = pair.listen()?.start()?;
-        Ok(Self { pair, queues, channel, incoming, slot_bytes, outgoing, free: (0..SLOTS).collect() })
+        Ok(Self { pair, queues, channel, incoming, buffer_bytes, outgoing, free: (0..BUFFERS).collect() })
     }
 
     pub(super) fn number(&self) -> u32 {
@@ -63,7 +64,7 @@ impl Datagrams {
         self.free.extend(sent.iter().map(|completion| completion.id as usize));
         let Some(index) = self.free.pop() else { return Ok(()) };
         self.outgoing.write(index * DATAGRAM_BYTES, datagram);
-        let data = Data::Registered(self.outgoing.slice(slot(index, DATAGRAM_BYTES)));
+        let data = Data::Registered(self.outgoing.slice(buffer_range(index, DATAGRAM_BYTES)));
         self.pair.send_to(Signal::Always(index as u64), data, route, to.queue_pair.get(), to.queue_key.get())
     }
 
@@ -75,11 +76,11 @@ impl Datagrams {
         while self.queues.received.poll(&mut completions)? > 0 {}
         for completion in completions {
             let length = completion.outcome.map_err(|why| LinkError(format!("cannot receive greetings: {why}")))?;
-            let slot = slot(completion.id as usize, self.slot_bytes);
+            let buffer = buffer_range(completion.id as usize, self.buffer_bytes);
             if length == GRH_BYTES + DATAGRAM_BYTES {
-                self.incoming.read(slot.start + GRH_BYTES, datagrams.push_mut([0; DATAGRAM_BYTES]));
+                self.incoming.read(buffer.start + GRH_BYTES, datagrams.push_mut([0; DATAGRAM_BYTES]));
             }
-            self.pair.receive(completion.id, self.incoming.slice(slot))?;
+            self.pair.receive(completion.id, self.incoming.slice(buffer))?;
         }
         Ok(datagrams)
     }

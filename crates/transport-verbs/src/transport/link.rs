@@ -5,8 +5,8 @@ use std::collections::VecDeque;
 use rankwire_transport::{LinkError, PeerId, Progress, Source};
 use zerocopy::IntoBytes;
 
+use super::packet_pool::{BufferId, PACKET_BYTES, PacketPool};
 use super::remote::Transfer;
-use super::slab::{PACKET_BYTES, Slab, Slot};
 use crate::layer::{CompletionQueue, Data, ProtectionDomain, QueuePair, Rc, ReadyToSend, Signal, Target};
 use crate::wire::{Head, Kind};
 
@@ -25,25 +25,30 @@ const LONGEST_INLINE: usize = 256;
 pub(super) type Pair = QueuePair<Rc, ReadyToSend>;
 
 /// What all links send through.
-pub(super) struct Outlet {
+pub(super) struct SendResources {
     pub(super) completions: CompletionQueue,
-    pub(super) slab: Slab,
+    pub(super) pool: PacketPool,
     /// How many completions are to come.
     pub(super) signalled: usize,
     /// The tokens of finished operations, for the next poll.
     pub(super) finished: VecDeque<(PeerId, u64)>,
 }
 
-impl Outlet {
+impl SendResources {
     pub(super) fn new(domain: &ProtectionDomain, completions: &CompletionQueue) -> Result<Self, LinkError> {
-        Ok(Self { completions: completions.clone(), slab: Slab::new(domain)?, signalled: 0, finished: VecDeque::new() })
+        Ok(Self {
+            completions: completions.clone(),
+            pool: PacketPool::new(domain)?,
+            signalled: 0,
+            finished: VecDeque::new(),
+        })
     }
 }
 
 /// What a request keeps until it completes.
 #[derive(Default)]
 pub(super) struct Held {
-    pub(super) slot: Option<Slot>,
+    pub(super) buffer: Option<BufferId>,
     /// The operation that it is the last piece of.
     pub(super) transfer: Option<Transfer>,
 }
@@ -83,17 +88,17 @@ impl Link {
         }
     }
 
-    pub(super) fn has_room(&self, outlet: &Outlet) -> bool {
-        self.posted - self.completed < SEND_DEPTH && outlet.signalled < MOST_SIGNALLED
+    pub(super) fn has_room(&self, resources: &SendResources) -> bool {
+        self.posted - self.completed < SEND_DEPTH && resources.signalled < MOST_SIGNALLED
     }
 
     /// Operations leave half of the queue to frames.
-    pub(super) fn has_room_for_operation(&self, outlet: &Outlet) -> bool {
-        self.posted - self.completed < SEND_DEPTH / 2 && self.has_room(outlet)
+    pub(super) fn has_room_for_operation(&self, resources: &SendResources) -> bool {
+        self.posted - self.completed < SEND_DEPTH / 2 && self.has_room(resources)
     }
 
-    pub(super) fn can_send(&self, outlet: &Outlet) -> bool {
-        self.credits > 0 && self.has_room(outlet)
+    pub(super) fn can_send(&self, resources: &SendResources) -> bool {
+        self.credits > 0 && self.has_room(resources)
     }
 
     /// Whether the peer's adapter has all that matters.
@@ -108,7 +113,7 @@ impl Link {
     /// Posts one request, for which there must be room. It is signalled if it holds something, or its turn has come.
     fn post(
         &mut self,
-        outlet: &mut Outlet,
+        resources: &mut SendResources,
         held: Option<Held>,
         request: impl FnOnce(&Pair, Signal) -> Result<(), LinkError>,
     ) -> Result<(), LinkError> {
@@ -118,7 +123,7 @@ impl Link {
             None => request(&self.pair, Signal::OnFailure(id)),
             Some(held) => {
                 self.signalled.push_back((self.posted, held));
-                outlet.signalled += 1;
+                resources.signalled += 1;
                 request(&self.pair, Signal::Always(id))
             }
         }
@@ -127,24 +132,24 @@ impl Link {
     /// Posts a request that the peer must get.
     pub(super) fn post_needed(
         &mut self,
-        outlet: &mut Outlet,
+        resources: &mut SendResources,
         held: Option<Held>,
         request: impl FnOnce(&Pair, Signal) -> Result<(), LinkError>,
     ) -> Result<(), LinkError> {
         self.needed = self.posted + 1;
-        self.post(outlet, held, request)
+        self.post(resources, held, request)
     }
 
     /// Sends packets while there are credits and room. `header` is empty if the frame has begun.
     pub(super) fn send_frame(
         &mut self,
-        outlet: &mut Outlet,
+        resources: &mut SendResources,
         mut header: &[u8],
         payload: &mut impl Source,
     ) -> Result<Progress, LinkError> {
         while !header.is_empty() || payload.remaining() > 0 {
             let kind = if header.is_empty() { Kind::More } else { Kind::Begin };
-            if !self.can_send(outlet) || !self.send_packet(outlet, kind, header, payload)? {
+            if !self.can_send(resources) || !self.send_packet(resources, kind, header, payload)? {
                 return Ok(if header.is_empty() { Progress::Partial } else { Progress::Full });
             }
             (self.credits, self.needed, header) = (self.credits - 1, self.posted, &[]);
@@ -155,7 +160,7 @@ impl Link {
     /// `false` means that it must wait for a buffer.
     fn send_packet(
         &mut self,
-        outlet: &mut Outlet,
+        resources: &mut SendResources,
         kind: Kind,
         header: &[u8],
         payload: &mut impl Source,
@@ -175,21 +180,23 @@ impl Link {
             let packet = &mut [0; LONGEST_INLINE][..length];
             compose(packet);
             let held = (kind == Kind::Goodbye).then(Held::default);
-            self.post(outlet, held, |pair, signal| pair.send(signal, Data::Inline(packet)))?;
+            self.post(resources, held, |pair, signal| pair.send(signal, Data::Inline(packet)))?;
         } else {
             // With none free and no memory for more, completions are on their way.
-            let Ok(slot) = outlet.slab.take() else { return Ok(false) };
-            compose(&mut outlet.slab.bytes(&slot)[..length]);
-            let data = Data::Registered(outlet.slab.slice(&slot, length));
-            self.post(outlet, Some(Held { slot: Some(slot), transfer: None }), |pair, signal| pair.send(signal, data))?;
+            let Ok(buffer) = resources.pool.take() else { return Ok(false) };
+            compose(&mut resources.pool.bytes(&buffer)[..length]);
+            let data = Data::Registered(resources.pool.slice(&buffer, length));
+            self.post(resources, Some(Held { buffer: Some(buffer), transfer: None }), |pair, signal| {
+                pair.send(signal, data)
+            })?;
         }
         self.owed = 0;
         Ok(true)
     }
 
     /// Sends a packet that is only a head, and says whether there was room.
-    pub(super) fn send_control(&mut self, outlet: &mut Outlet, kind: Kind) -> Result<bool, LinkError> {
-        Ok(self.has_room(outlet) && self.send_packet(outlet, kind, &[], &mut &[][..])?)
+    pub(super) fn send_control(&mut self, resources: &mut SendResources, kind: Kind) -> Result<bool, LinkError> {
+        Ok(self.has_room(resources) && self.send_packet(resources, kind, &[], &mut &[][..])?)
     }
 
     /// Whether so many credits are owed that they should not wait for a frame to ride on.
@@ -199,39 +206,39 @@ impl Link {
 
     /// Has the peer's adapter acknowledge all so far, unless a completion is due anyway. An empty write needs nothing
     /// of the peer's process, so one that is busy or stopped answers, and one that is dead does not.
-    pub(super) fn probe(&mut self, outlet: &mut Outlet) -> Result<(), LinkError> {
-        if !self.is_idle() || !self.has_room(outlet) {
+    pub(super) fn probe(&mut self, resources: &mut SendResources) -> Result<(), LinkError> {
+        if !self.is_idle() || !self.has_room(resources) {
             return Ok(());
         }
         let nowhere = Target { address: 0, key: 0 };
-        self.post(outlet, Some(Held::default()), |pair, signal| pair.write(signal, Data::Inline(&[]), nowhere))
+        self.post(resources, Some(Held::default()), |pair, signal| pair.write(signal, Data::Inline(&[]), nowhere))
     }
 
     /// Probes for the last sends if the caller insists, or has sent nothing since it last asked. A stream of sends
     /// with a flush after each thus stays unsignalled.
-    pub(super) fn settle(&mut self, outlet: &mut Outlet, insists: bool) -> Result<(), LinkError> {
+    pub(super) fn settle(&mut self, resources: &mut SendResources, insists: bool) -> Result<(), LinkError> {
         let has_paused = std::mem::replace(&mut self.flushed, self.posted) == self.posted;
-        if !self.is_settled() && (insists || has_paused) { self.probe(outlet) } else { Ok(()) }
+        if !self.is_settled() && (insists || has_paused) { self.probe(resources) } else { Ok(()) }
     }
 
     /// The oldest signalled request has ended, and with it all before it.
-    pub(super) fn complete(&mut self, outlet: &mut Outlet, succeeded: bool) {
-        let Some((number, Held { slot, transfer })) = self.signalled.pop_front() else { return };
+    pub(super) fn complete(&mut self, resources: &mut SendResources, succeeded: bool) {
+        let Some((number, Held { buffer, transfer })) = self.signalled.pop_front() else { return };
         self.completed = number;
-        outlet.signalled -= 1;
+        resources.signalled -= 1;
         if let Some(transfer) = transfer.filter(|_| succeeded) {
-            let token = transfer.finish(slot.as_ref().map(|slot| &*outlet.slab.bytes(slot)));
-            outlet.finished.push_back((self.peer, token));
+            let token = transfer.finish(buffer.as_ref().map(|buffer| &*resources.pool.bytes(buffer)));
+            resources.finished.push_back((self.peer, token));
         }
-        slot.into_iter().for_each(|slot| outlet.slab.give_back(slot));
+        buffer.into_iter().for_each(|buffer| resources.pool.give_back(buffer));
     }
 
     /// Stops the queue pair and lets go of all that its requests held. It is not destroyed, as some adapters would
     /// then drop the completions of the shared buffers that it had taken.
-    pub(super) fn halt(&mut self, outlet: &mut Outlet) {
+    pub(super) fn halt(&mut self, resources: &mut SendResources) {
         self.pair.halt().ok();
         while !self.is_idle() {
-            self.complete(outlet, false);
+            self.complete(resources, false);
         }
     }
 }

@@ -10,33 +10,33 @@ use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
 /// Readable from a post until it is cleared.
 pub(super) struct Mailbox<T> {
     receiver: mpsc::Receiver<T>,
-    bell: Arc<OwnedFd>,
+    event_fd: Arc<OwnedFd>,
 }
 
-pub(super) struct Poster<T> {
+pub(super) struct MailboxSender<T> {
     sender: mpsc::Sender<T>,
-    bell: Arc<OwnedFd>,
+    event_fd: Arc<OwnedFd>,
 }
 
-pub(super) fn mailbox<T>() -> Result<(Poster<T>, Mailbox<T>), LinkError> {
-    let bell = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK);
-    let bell = Arc::new(bell.map_err(|error| LinkError(format!("cannot make an event descriptor: {error}")))?);
+pub(super) fn mailbox<T>() -> Result<(MailboxSender<T>, Mailbox<T>), LinkError> {
+    let event_fd = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK);
+    let event_fd = Arc::new(event_fd.map_err(|error| LinkError(format!("cannot make an event descriptor: {error}")))?);
     let (sender, receiver) = mpsc::channel();
-    Ok((Poster { sender, bell: bell.clone() }, Mailbox { receiver, bell }))
+    Ok((MailboxSender { sender, event_fd: event_fd.clone() }, Mailbox { receiver, event_fd }))
 }
 
-impl<T> Poster<T> {
+impl<T> MailboxSender<T> {
     /// A message for a thread that has ended is dropped.
     pub(super) fn post(&self, message: T) {
         if self.sender.send(message).is_ok() {
-            rustix::io::write(&self.bell, &1u64.to_ne_bytes()).ok();
+            rustix::io::write(&self.event_fd, &1u64.to_ne_bytes()).ok();
         }
     }
 }
 
-impl<T> Clone for Poster<T> {
+impl<T> Clone for MailboxSender<T> {
     fn clone(&self) -> Self {
-        Self { sender: self.sender.clone(), bell: self.bell.clone() }
+        Self { sender: self.sender.clone(), event_fd: self.event_fd.clone() }
     }
 }
 
@@ -47,13 +47,13 @@ impl<T> Mailbox<T> {
 
     /// To be called before the last look ahead of a wait.
     pub(super) fn clear(&self) {
-        rustix::io::read(&self.bell, &mut [0; 8]).ok();
+        rustix::io::read(&self.event_fd, &mut [0; 8]).ok();
     }
 }
 
 impl<T> AsFd for Mailbox<T> {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.bell.as_fd()
+        self.event_fd.as_fd()
     }
 }
 

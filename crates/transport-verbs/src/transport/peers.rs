@@ -1,10 +1,10 @@
-//! The table of peers: each one's way from an address to a connection, and to being down.
+//! The table of peers: each goes from an address to a connection, and at last is down.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use rankwire_transport::{LinkError, PeerDown, PeerId};
 
-use super::link::{Link, Outlet};
+use super::link::{Link, SendResources};
 use super::remote::Transfer;
 use super::setup::{Event, Setup};
 use crate::address::Address;
@@ -41,22 +41,22 @@ pub(super) struct Peers {
     backlog: BTreeSet<PeerId>,
     lost: Vec<(PeerId, LinkError)>,
     /// There may be room that a sender has not seen, so the next sleep must not block.
-    pub(super) is_stirred: bool,
+    pub(super) may_have_room: bool,
     completions: Vec<Completion>,
-    pub(super) outlet: Outlet,
+    pub(super) resources: SendResources,
 }
 
 impl Peers {
-    pub(super) fn new(outlet: Outlet) -> Self {
+    pub(super) fn new(resources: SendResources) -> Self {
         Self {
             table: Vec::new(),
             by_queue_pair: BTreeMap::new(),
             unsettled: Vec::new(),
             backlog: BTreeSet::new(),
             lost: Vec::new(),
-            is_stirred: false,
+            may_have_room: false,
             completions: Vec::new(),
-            outlet,
+            resources,
         }
     }
 
@@ -85,7 +85,7 @@ impl Peers {
 
     pub(super) fn can_send(&self, peer: PeerId) -> bool {
         let ready = self.table.get(peer.index()).filter(|peer| peer.state == State::Ready);
-        ready.and_then(|peer| peer.link.as_ref()).is_some_and(|link| link.can_send(&self.outlet))
+        ready.and_then(|peer| peer.link.as_ref()).is_some_and(|link| link.can_send(&self.resources))
     }
 
     /// Begins to connect, if that has not begun.
@@ -102,7 +102,7 @@ impl Peers {
     pub(super) fn with_link<R>(
         &mut self,
         id: PeerId,
-        work: impl FnOnce(&mut Link, &mut Outlet) -> Result<R, LinkError>,
+        work: impl FnOnce(&mut Link, &mut SendResources) -> Result<R, LinkError>,
     ) -> Result<Option<R>, PeerDown> {
         let peer = self.table.get_mut(id.index()).ok_or(PeerDown)?;
         let link = match (peer.state, &mut peer.link) {
@@ -110,7 +110,7 @@ impl Peers {
             (State::Lost | State::Reported, _) => return Err(PeerDown),
             _ => return Ok(None),
         };
-        let result = work(link, &mut self.outlet);
+        let result = work(link, &mut self.resources);
         if !link.is_settled() && !std::mem::replace(&mut peer.is_unsettled, true) {
             self.unsettled.push(id);
         }
@@ -135,7 +135,7 @@ impl Peers {
         let Some(peer) = self.table.get_mut(id.index()) else { return };
         if !matches!(peer.state, State::Lost | State::Reported) {
             peer.state = State::Lost;
-            peer.link.iter_mut().for_each(|link| link.halt(&mut self.outlet));
+            peer.link.iter_mut().for_each(|link| link.halt(&mut self.resources));
             peer.transfers.clear();
             self.lost.push((id, cause));
         }
@@ -146,7 +146,7 @@ impl Peers {
     }
 
     /// Takes in what the thread has done.
-    pub(super) fn hear(&mut self, setup: &Setup) {
+    pub(super) fn take_events(&mut self, setup: &Setup) {
         while let Some(event) = setup.events.take() {
             match event {
                 Event::Connected(address, pair) => {
@@ -157,7 +157,7 @@ impl Peers {
                     match peer.state {
                         State::Unused => peer.state = State::Connecting,
                         // Or the adapter would go on acknowledging what nobody reads.
-                        State::Lost | State::Reported => link.halt(&mut self.outlet),
+                        State::Lost | State::Reported => link.halt(&mut self.resources),
                         _ => {}
                     }
                     added.unwrap_or_else(|why| self.mark_down(id, why));
@@ -173,28 +173,28 @@ impl Peers {
     pub(super) fn set_ready(&mut self, id: PeerId) {
         if let Some(peer) = self.get(id).filter(|peer| peer.state == State::Connecting) {
             peer.state = State::Ready;
-            self.is_stirred = true;
-            self.pump(id);
+            self.may_have_room = true;
+            self.post_due(id);
         }
     }
 
     /// Takes in finished requests, and posts what waited for their room.
     pub(super) fn reap(&mut self) {
         let mut completions = std::mem::take(&mut self.completions);
-        if let Err(why) = self.outlet.completions.poll(&mut completions) {
+        if let Err(why) = self.resources.completions.poll(&mut completions) {
             self.lose_all(&why);
         }
         for Completion { id, outcome, .. } in &completions {
             let peer = PeerId(*id as u32);
             match (outcome, self.table.get_mut(peer.index()).and_then(|peer| peer.link.as_mut())) {
-                (Ok(_), Some(link)) => link.complete(&mut self.outlet, true),
+                (Ok(_), Some(link)) => link.complete(&mut self.resources, true),
                 (Ok(_), None) => {}
                 (Err(why), _) => self.lose(peer, why),
             }
         }
         if !completions.is_empty() {
-            self.is_stirred = true;
-            std::mem::take(&mut self.backlog).into_iter().for_each(|peer| self.pump(peer));
+            self.may_have_room = true;
+            std::mem::take(&mut self.backlog).into_iter().for_each(|peer| self.post_due(peer));
         }
         completions.clear();
         self.completions = completions;
@@ -203,15 +203,15 @@ impl Peers {
     /// Starts an operation on a peer that has been dialed.
     pub(super) fn enqueue(&mut self, id: PeerId, transfer: Transfer) {
         self.table[id.index()].transfers.push_back(transfer);
-        self.pump(id);
+        self.post_due(id);
     }
 
     /// Posts the credits and operations that are due, as far as there is room.
-    pub(super) fn pump(&mut self, id: PeerId) {
+    pub(super) fn post_due(&mut self, id: PeerId) {
         let mut transfers = std::mem::take(&mut self.table[id.index()].transfers);
-        let is_done = self.with_link(id, |link, outlet| {
-            let has_returned = !link.must_return_credits() || link.send_control(outlet, Kind::Credit)?;
-            Ok(Transfer::post_some(&mut transfers, link, outlet)? && has_returned)
+        let is_done = self.with_link(id, |link, resources| {
+            let has_returned = !link.must_return_credits() || link.send_control(resources, Kind::Credit)?;
+            Ok(Transfer::post_some(&mut transfers, link, resources)? && has_returned)
         });
         if let Ok(is_done) = is_done {
             self.table[id.index()].transfers = transfers;
@@ -223,7 +223,8 @@ impl Peers {
     pub(super) fn settle(&mut self, insists: bool) -> bool {
         let mut unsettled = std::mem::take(&mut self.unsettled);
         unsettled.retain(|&id| {
-            let settled = self.with_link(id, |link, outlet| link.settle(outlet, insists).map(|()| link.is_settled()));
+            let settled =
+                self.with_link(id, |link, resources| link.settle(resources, insists).map(|()| link.is_settled()));
             self.table[id.index()].is_unsettled = settled == Ok(Some(false));
             self.table[id.index()].is_unsettled
         });
@@ -244,7 +245,7 @@ impl Peers {
 
     /// Whether a poll has something to tell besides frames.
     pub(super) fn has_news(&self) -> bool {
-        self.has_lost() || !self.outlet.finished.is_empty()
+        self.has_lost() || !self.resources.finished.is_empty()
     }
 
     pub(super) fn take_lost(&mut self) -> impl Iterator<Item = (PeerId, LinkError)> {
@@ -255,7 +256,7 @@ impl Peers {
     pub(super) fn abandon_backlog(&mut self) {
         for id in std::mem::take(&mut self.backlog) {
             self.table[id.index()].transfers.retain(Transfer::has_begun);
-            self.pump(id);
+            self.post_due(id);
         }
         self.backlog.retain(|id| !self.table[id.index()].transfers.is_empty());
     }

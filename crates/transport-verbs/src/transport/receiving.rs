@@ -6,8 +6,8 @@ use rankwire_transport::{Flow, LinkError, MAX_HEADER, MAX_PAYLOAD, PeerId};
 
 use super::VerbsTransport;
 use super::link::Link;
+use super::packet_pool::{BufferId, PACKET_BYTES, PacketPool};
 use super::peers::State;
-use super::slab::{PACKET_BYTES, Slab, Slot};
 use crate::layer::{Completion, CompletionChannel, CompletionQueue, Device, ProtectionDomain, SharedReceiveQueue};
 use crate::wire::{Head, Kind};
 
@@ -17,9 +17,9 @@ const BUFFERS: u16 = 256;
 pub(super) struct Inbox {
     pub(super) completions: CompletionQueue,
     pub(super) shared: SharedReceiveQueue,
-    slab: Slab,
+    pool: PacketPool,
     /// By the id of their receives.
-    slots: Vec<Slot>,
+    buffers: Vec<BufferId>,
     arrived: VecDeque<Completion>,
 }
 
@@ -29,12 +29,12 @@ impl Inbox {
         domain: &ProtectionDomain,
         channel: &CompletionChannel,
     ) -> Result<Self, LinkError> {
-        let mut slab = Slab::new(domain)?;
+        let mut pool = PacketPool::new(domain)?;
         let inbox = Self {
             completions: CompletionQueue::new(device, BUFFERS, Some(channel))?,
             shared: SharedReceiveQueue::new(domain, BUFFERS.into())?,
-            slots: (0..BUFFERS).map(|_| slab.take()).collect::<Result<_, _>>()?,
-            slab,
+            buffers: (0..BUFFERS).map(|_| pool.take()).collect::<Result<_, _>>()?,
+            pool,
             arrived: VecDeque::new(),
         };
         (0..BUFFERS.into()).try_for_each(|id| inbox.post(id))?;
@@ -42,7 +42,7 @@ impl Inbox {
     }
 
     fn post(&self, id: u64) -> Result<(), LinkError> {
-        self.shared.receive(id, self.slab.slice(&self.slots[id as usize], PACKET_BYTES))
+        self.shared.receive(id, self.pool.slice(&self.buffers[id as usize], PACKET_BYTES))
     }
 
     fn fetch(&mut self) -> Result<(), LinkError> {
@@ -94,13 +94,13 @@ impl VerbsTransport {
         deliver: &mut impl FnMut(PeerId, &[u8], usize, &[u8]) -> Flow,
     ) -> Option<Flow> {
         let id = self.peers.by_queue_pair(completion.queue_pair).or_else(|| {
-            self.peers.hear(&self.setup);
+            self.peers.take_events(&self.setup);
             self.peers.by_queue_pair(completion.queue_pair)
         })?;
         let length = completion.outcome.map_err(|why| self.peers.lose(id, &why)).ok()?;
         self.peers.set_ready(id);
         let link = self.peers.get(id).filter(|peer| peer.state != State::Reported)?.link.as_mut()?;
-        let packet = self.inbox.slab.bytes(&self.inbox.slots[completion.id as usize]).get(..length);
+        let packet = self.inbox.pool.bytes(&self.inbox.buffers[completion.id as usize]).get(..length);
         let admitted =
             packet.and_then(Head::parse).filter(|(head, header, piece)| admit(link, head, header, piece).is_some());
         let must_return_credits = link.must_return_credits();
@@ -109,9 +109,9 @@ impl VerbsTransport {
             return None;
         };
         if must_return_credits {
-            self.peers.pump(id);
+            self.peers.post_due(id);
         }
-        self.peers.is_stirred |= head.credits != 0;
+        self.peers.may_have_room |= head.credits != 0;
         match head.kind {
             Kind::Begin | Kind::More => Some(deliver(id, header, head.payload_length.get() as usize, piece)),
             Kind::Credit => None,

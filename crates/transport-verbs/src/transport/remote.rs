@@ -9,8 +9,8 @@ use std::ptr;
 use rankwire_transport::{LinkError, Operation, PeerId, Region, RemoteMemory, Rights};
 
 use super::VerbsTransport;
-use super::link::{Held, Link, Outlet};
-use super::slab::PACKET_BYTES;
+use super::link::{Held, Link, SendResources};
+use super::packet_pool::PACKET_BYTES;
 use crate::layer::{Access, Data, Limits, ProtectionDomain, Registration, Slice, Target};
 
 /// Set in every key, as an R_Key may be 0.
@@ -26,7 +26,7 @@ pub(super) struct Transfer {
     operation: Operation,
     target: Target,
     token: u64,
-    /// Any slice of the registration of its local memory. With none it is short, and is copied through a slot.
+    /// Any slice of the registration of its local memory. With none it is short, and is copied through a buffer.
     registered: Option<Slice>,
     _registration: Option<Registration>,
     largest_piece: usize,
@@ -53,27 +53,27 @@ impl Transfer {
     pub(super) fn post_some(
         transfers: &mut VecDeque<Self>,
         link: &mut Link,
-        outlet: &mut Outlet,
+        resources: &mut SendResources,
     ) -> Result<bool, LinkError> {
-        while let Some(transfer) = transfers.front_mut().filter(|_| link.has_room_for_operation(outlet)) {
+        while let Some(transfer) = transfers.front_mut().filter(|_| link.has_room_for_operation(resources)) {
             let (operation, (start, whole)) = (transfer.operation, local_memory(transfer.operation));
             let length = transfer.largest_piece.min(whole - transfer.posted);
-            let (slot, slice) = if let Some(registered) = transfer.registered {
+            let (buffer, slice) = if let Some(registered) = transfer.registered {
                 (None, registered.moved_to(start.wrapping_add(transfer.posted), length as u32))
             } else {
-                let Ok(slot) = outlet.slab.take() else { break };
+                let Ok(buffer) = resources.pool.take() else { break };
                 if let Operation::Write { from, .. } = operation {
-                    // SAFETY: the caller of `start` keeps the memory valid, and it is no longer than a slot.
-                    unsafe { ptr::copy_nonoverlapping(from, outlet.slab.bytes(&slot).as_mut_ptr(), length) };
+                    // SAFETY: the caller of `start` keeps the memory valid, and it is no longer than a buffer.
+                    unsafe { ptr::copy_nonoverlapping(from, resources.pool.bytes(&buffer).as_mut_ptr(), length) };
                 }
-                let slice = outlet.slab.slice(&slot, length);
-                (Some(slot), slice)
+                let slice = resources.pool.slice(&buffer, length);
+                (Some(buffer), slice)
             };
             let there =
                 Target { address: transfer.target.address.wrapping_add(transfer.posted as u64), ..transfer.target };
             transfer.posted += length;
             let transfer = transfers.pop_front_if(|transfer| transfer.posted == whole);
-            link.post_needed(outlet, Some(Held { slot, transfer }), |pair, signal| match operation {
+            link.post_needed(resources, Some(Held { buffer, transfer }), |pair, signal| match operation {
                 Operation::Read { .. } => pair.read(signal, slice, there),
                 Operation::Write { .. } => pair.write(signal, Data::Registered(slice), there),
                 Operation::FetchAdd { addend, .. } => pair.fetch_add(signal, slice, there, addend),
@@ -83,12 +83,12 @@ impl Transfer {
         Ok(transfers.is_empty())
     }
 
-    /// Takes its result from its slot, if it had one, and gives its token.
-    pub(super) fn finish(self, slot: Option<&[u8]>) -> u64 {
+    /// Takes its result from its buffer, if it had one, and gives its token.
+    pub(super) fn finish(self, buffer: Option<&[u8]>) -> u64 {
         let (start, length) = local_memory(self.operation);
-        if let Some(slot) = slot.filter(|_| !matches!(self.operation, Operation::Write { .. })) {
+        if let Some(buffer) = buffer.filter(|_| !matches!(self.operation, Operation::Write { .. })) {
             // SAFETY: the caller of `start` keeps the memory valid until the token is given back.
-            unsafe { ptr::copy_nonoverlapping(slot[..length].as_ptr(), start, length) };
+            unsafe { ptr::copy_nonoverlapping(buffer[..length].as_ptr(), start, length) };
         }
         self.token
     }

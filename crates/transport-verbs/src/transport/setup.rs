@@ -12,7 +12,7 @@ use rankwire_transport::{LinkError, PeerId, Secret, spawn_background};
 
 use super::datagrams::Datagrams;
 use super::liveness::{self, Verdict};
-use super::mailbox::{Mailbox, Poster, mailbox, wait};
+use super::mailbox::{Mailbox, MailboxSender, mailbox, wait};
 use crate::Selection;
 use crate::address::Address;
 use crate::layer::{Access, AddressHandle, Device, Init, ProtectionDomain, QueuePair, Queues, Rc, ReadyToSend, Remote};
@@ -21,8 +21,8 @@ use crate::wire::{Greeting, Stage};
 /// The pause before a greeting is repeated doubles between these. The first is a few times a queue pair's setup.
 const FIRST_PAUSE: Duration = Duration::from_millis(16);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
-/// About 9 s, after which the peer is probed over TCP. It is a count, so that time spent stopped here is not held against
-/// the peer.
+/// About 9 s, after which the peer is probed over TCP. It is a count, so that time spent stopped here is not
+/// held against the peer.
 const GREETINGS_A_ROUND: u32 = 15;
 
 /// What the thread tells the transport.
@@ -36,12 +36,12 @@ pub(super) enum Event {
 
 enum Command {
     Dial(Address),
-    Judge(PeerId, Verdict),
+    ProbeEnded(PeerId, Verdict),
     Stop,
 }
 
 /// What all connections of a process share.
-pub(super) struct Terms {
+pub(super) struct SetupConfig {
     pub(super) domain: ProtectionDomain,
     pub(super) queues: Queues,
     pub(super) selection: Selection,
@@ -52,7 +52,7 @@ pub(super) struct Terms {
 /// The transport's end of the thread.
 pub(super) struct Setup {
     pub(super) events: Mailbox<Event>,
-    commands: Poster<Command>,
+    commands: MailboxSender<Command>,
     thread: Option<JoinHandle<()>>,
     process: u32,
 }
@@ -61,19 +61,20 @@ impl Setup {
     /// Also gives the process's address, now complete.
     pub(super) fn start(
         device: &Device,
-        mut terms: Terms,
+        mut config: SetupConfig,
         ports: Option<RangeInclusive<u16>>,
     ) -> Result<(Self, Address), LinkError> {
         // A Q_Key with its top bit set is the kernel's.
-        let key = terms.own.random_word() >> 1;
-        let datagrams = Datagrams::new(device, &terms.domain, &terms.selection, key)?;
-        let (responder, port) = liveness::listen(&terms.own, ports)?;
-        let own = &mut terms.own;
+        let key = config.own.random_word() >> 1;
+        let datagrams = Datagrams::new(device, &config.domain, &config.selection, key)?;
+        let (responder, port) = liveness::listen(&config.own, ports)?;
+        let own = &mut config.own;
         (own.queue_pair, own.queue_key, own.liveness_port) = (datagrams.number().into(), key.into(), port.into());
         let own = *own;
-        let ((tell, events), (commands, orders)) = (mailbox()?, mailbox()?);
-        let worker = Worker { terms, datagrams, calls: HashMap::new(), tell, itself: commands.clone() };
-        let thread = spawn_background("rankwire-verbs", move || worker.run(&orders, &responder)).map_err(no_thread)?;
+        let ((event_sender, events), (commands, inbox)) = (mailbox()?, mailbox()?);
+        let worker =
+            Worker { config, datagrams, handshakes: HashMap::new(), event_sender, command_sender: commands.clone() };
+        let thread = spawn_background("rankwire-verbs", move || worker.run(&inbox, &responder)).map_err(no_thread)?;
         Ok((Self { events, commands, thread: Some(thread), process: std::process::id() }, own))
     }
 
@@ -103,7 +104,7 @@ fn no_thread(error: std::io::Error) -> LinkError {
 }
 
 /// The making of one connection. It is kept afterwards, to answer a peer that missed the last greeting.
-struct Call {
+struct Handshake {
     peer: Address,
     route: AddressHandle,
     /// Until it is connected and handed over.
@@ -118,28 +119,30 @@ struct Call {
 }
 
 struct Worker {
-    terms: Terms,
+    config: SetupConfig,
     datagrams: Datagrams,
     /// `None` for one that has failed.
-    calls: HashMap<PeerId, Option<Call>>,
-    tell: Poster<Event>,
-    itself: Poster<Command>,
+    handshakes: HashMap<PeerId, Option<Handshake>>,
+    event_sender: MailboxSender<Event>,
+    command_sender: MailboxSender<Command>,
 }
 
 impl Worker {
-    fn run(mut self, orders: &Mailbox<Command>, responder: &Responder) {
+    fn run(mut self, inbox: &Mailbox<Command>, responder: &Responder) {
         loop {
-            orders.clear();
-            // If datagrams cannot be received, calls go unanswered and fail in their time.
+            inbox.clear();
+            // If datagrams cannot be received, handshakes go unanswered and fail in their time.
             for datagram in self.datagrams.receive().unwrap_or_default() {
-                if let Some(greeting) = Greeting::open(&datagram, &self.terms.secret, &self.terms.own) {
-                    self.step(greeting.sender, |worker, call| worker.answer(call, &greeting));
+                if let Some(greeting) = Greeting::open(&datagram, &self.config.secret, &self.config.own) {
+                    self.step(greeting.sender, |worker, handshake| worker.answer(handshake, &greeting));
                 }
             }
-            while let Some(command) = orders.take() {
+            while let Some(command) = inbox.take() {
                 match command {
                     Command::Dial(peer) => self.step(peer, |_, _| Ok(())),
-                    Command::Judge(peer, verdict) => self.resume(peer, |_, call| call.judge(verdict)),
+                    Command::ProbeEnded(peer, verdict) => {
+                        self.resume(peer, |_, handshake| handshake.take_verdict(verdict))
+                    }
                     Command::Stop => return,
                 }
             }
@@ -150,90 +153,100 @@ impl Worker {
                 thread::sleep(FIRST_PAUSE);
             }
             let limit = self.timers().map(|(_, due)| due.saturating_duration_since(now)).min();
-            wait([orders, &self.datagrams.channel, responder], limit);
+            wait([inbox, &self.datagrams.channel, responder], limit);
         }
     }
 
     fn timers(&self) -> impl Iterator<Item = (PeerId, Instant)> {
-        self.calls.iter().filter_map(|(&peer, call)| Some((peer, call.as_ref()?.due?)))
+        self.handshakes.iter().filter_map(|(&peer, handshake)| Some((peer, handshake.as_ref()?.due?)))
     }
 
-    /// Works on the call to `peer`, which begins now if there is none.
-    fn step(&mut self, peer: Address, work: impl FnOnce(&mut Self, &mut Call) -> Result<(), LinkError>) {
-        if !self.calls.contains_key(&peer.rank()) {
-            let call = self.begin(peer).map_err(|why| self.fail(&peer, &why)).ok();
-            self.calls.insert(peer.rank(), call);
+    /// Works on the handshake with `peer`, which begins now if there is none.
+    fn step(&mut self, peer: Address, work: impl FnOnce(&mut Self, &mut Handshake) -> Result<(), LinkError>) {
+        if !self.handshakes.contains_key(&peer.rank()) {
+            let handshake = self.begin(peer).map_err(|why| self.fail(&peer, &why)).ok();
+            self.handshakes.insert(peer.rank(), handshake);
         }
         self.resume(peer.rank(), work);
     }
 
-    fn resume(&mut self, peer: PeerId, work: impl FnOnce(&mut Self, &mut Call) -> Result<(), LinkError>) {
-        let Some(mut call) = self.calls.get_mut(&peer).and_then(Option::take) else { return };
-        match work(self, &mut call) {
-            Ok(()) => drop(self.calls.insert(peer, Some(call))),
-            Err(why) => self.fail(&call.peer, &why),
+    fn resume(&mut self, peer: PeerId, work: impl FnOnce(&mut Self, &mut Handshake) -> Result<(), LinkError>) {
+        let Some(mut handshake) = self.handshakes.get_mut(&peer).and_then(Option::take) else { return };
+        match work(self, &mut handshake) {
+            Ok(()) => drop(self.handshakes.insert(peer, Some(handshake))),
+            Err(why) => self.fail(&handshake.peer, &why),
         }
     }
 
     fn fail(&self, peer: &Address, why: &LinkError) {
-        self.tell.post(Event::Failed(peer.rank(), LinkError(format!("cannot connect to {peer}: {why}"))));
+        self.event_sender.post(Event::Failed(peer.rank(), LinkError(format!("cannot connect to {peer}: {why}"))));
     }
 
-    fn begin(&self, peer: Address) -> Result<Call, LinkError> {
-        let Terms { domain, queues, selection, own, .. } = &self.terms;
+    fn begin(&self, peer: Address) -> Result<Handshake, LinkError> {
+        let SetupConfig { domain, queues, selection, own, .. } = &self.config;
         let route = AddressHandle::new(domain, selection, &own.path_to(&peer)?)?;
         let mut access = Access::all();
         access.set(Access::REMOTE_ATOMIC, own.has_atomics != 0);
         let pair = QueuePair::<Rc, _>::new(domain, queues.clone())?.init(selection, access)?;
         let (number, due) = (pair.number(), Some(Instant::now()));
-        Ok(Call { peer, route, pair: Some(pair), number, stage: Stage::Calling, due, greetings: 0, is_suspect: false })
+        Ok(Handshake {
+            peer,
+            route,
+            pair: Some(pair),
+            number,
+            stage: Stage::Calling,
+            due,
+            greetings: 0,
+            is_suspect: false,
+        })
     }
 
-    fn answer(&mut self, call: &mut Call, greeting: &Greeting) -> Result<(), LinkError> {
-        let Terms { selection, own, .. } = &self.terms;
-        if greeting.sender != call.peer {
+    fn answer(&mut self, handshake: &mut Handshake, greeting: &Greeting) -> Result<(), LinkError> {
+        let SetupConfig { selection, own, .. } = &self.config;
+        if greeting.sender != handshake.peer {
             return Ok(());
         }
-        if let Some(pair) = call.pair.take() {
-            let (path, reads) = (own.path_to(&call.peer)?, own.reads.min(call.peer.reads));
-            let (queue_pair, first_sequence) = (greeting.queue_pair.get(), call.peer.random_word());
+        if let Some(pair) = handshake.pair.take() {
+            let (path, reads) = (own.path_to(&handshake.peer)?, own.reads.min(handshake.peer.reads));
+            let (queue_pair, first_sequence) = (greeting.queue_pair.get(), handshake.peer.random_word());
             let pair = pair.connect(selection, &Remote { path, queue_pair, first_sequence, reads })?;
-            self.tell.post(Event::Connected(call.peer, pair.start(own.random_word(), reads)?));
-            (call.stage, call.due) = (Stage::Connected, Some(Instant::now() + FIRST_PAUSE));
+            self.event_sender.post(Event::Connected(handshake.peer, pair.start(own.random_word(), reads)?));
+            (handshake.stage, handshake.due) = (Stage::Connected, Some(Instant::now() + FIRST_PAUSE));
         }
-        let settles = greeting.stage >= Stage::Connected && call.stage != Stage::Settled;
+        let settles = greeting.stage >= Stage::Connected && handshake.stage != Stage::Settled;
         if settles {
-            (call.stage, call.due) = (Stage::Settled, None);
+            (handshake.stage, handshake.due) = (Stage::Settled, None);
         }
         if greeting.stage != Stage::Settled {
-            self.greet(call)?;
+            self.greet(handshake)?;
         }
         // Last, so that the peer has its answer even if this process now sends one frame and leaves.
         if settles {
-            self.tell.post(Event::Ready(call.peer.rank()));
+            self.event_sender.post(Event::Ready(handshake.peer.rank()));
         }
         Ok(())
     }
 
-    fn greet(&mut self, call: &Call) -> Result<(), LinkError> {
-        let greeting = Greeting { sender: self.terms.own, stage: call.stage, queue_pair: call.number.into() };
-        self.datagrams.send(&greeting.seal(&self.terms.secret, &call.peer), &call.route, &call.peer)
+    fn greet(&mut self, handshake: &Handshake) -> Result<(), LinkError> {
+        let greeting =
+            Greeting { sender: self.config.own, stage: handshake.stage, queue_pair: handshake.number.into() };
+        self.datagrams.send(&greeting.seal(&self.config.secret, &handshake.peer), &handshake.route, &handshake.peer)
     }
 
-    fn repeat(&mut self, call: &mut Call) -> Result<(), LinkError> {
-        let pause = FIRST_PAUSE.saturating_mul(2u32.saturating_pow(call.greetings)).min(LONGEST_PAUSE);
-        (call.due, call.greetings) = (Some(Instant::now() + pause), call.greetings.saturating_add(1));
-        if call.greetings == GREETINGS_A_ROUND {
-            let (peer, worker) = (call.peer, self.itself.clone());
-            let ask = move || worker.post(Command::Judge(peer.rank(), liveness::probe(&peer)));
+    fn repeat(&mut self, handshake: &mut Handshake) -> Result<(), LinkError> {
+        let pause = FIRST_PAUSE.saturating_mul(2u32.saturating_pow(handshake.greetings)).min(LONGEST_PAUSE);
+        (handshake.due, handshake.greetings) = (Some(Instant::now() + pause), handshake.greetings.saturating_add(1));
+        if handshake.greetings == GREETINGS_A_ROUND {
+            let (peer, worker) = (handshake.peer, self.command_sender.clone());
+            let ask = move || worker.post(Command::ProbeEnded(peer.rank(), liveness::probe(&peer)));
             spawn_background("rankwire-liveness", ask).map_err(no_thread)?;
         }
-        self.greet(call)
+        self.greet(handshake)
     }
 }
 
-impl Call {
-    fn judge(&mut self, verdict: Verdict) -> Result<(), LinkError> {
+impl Handshake {
+    fn take_verdict(&mut self, verdict: Verdict) -> Result<(), LinkError> {
         let why = match verdict {
             _ if self.stage == Stage::Settled => return Ok(()),
             Verdict::Gone => "its process has ended, or its host is down or cannot be reached; check that host",

@@ -12,11 +12,11 @@ use std::time::Instant;
 use crate::socket::{self, Ended, SILENCE_LIMIT};
 
 /// The addresses that a process offers, the best first.
-pub(crate) type Routes = Arc<[IpAddr]>;
+pub(crate) type IpList = Arc<[IpAddr]>;
 
 /// Connections under way to one listener.
 pub(crate) struct Race {
-    runners: Vec<(IpAddr, Arc<OwnedFd>)>,
+    attempts: Vec<(IpAddr, Arc<OwnedFd>)>,
     port: u16,
     failure: Ended,
     began: Instant,
@@ -24,10 +24,10 @@ pub(crate) struct Race {
 
 impl Race {
     pub(crate) fn begin(addresses: &[IpAddr], port: u16) -> Self {
-        let mut race = Self { runners: Vec::new(), port, failure: Ended::NoAddress, began: Instant::now() };
+        let mut race = Self { attempts: Vec::new(), port, failure: Ended::NoAddress, began: Instant::now() };
         for &ip in addresses {
             match socket::dial(SocketAddr::new(ip, port)) {
-                Ok(socket) => race.runners.push((ip, Arc::new(socket))),
+                Ok(socket) => race.attempts.push((ip, Arc::new(socket))),
                 Err(error) => race.failure = Ended::Failed(error),
             }
         }
@@ -35,13 +35,13 @@ impl Race {
     }
 
     pub(crate) fn sockets(&self) -> impl Iterator<Item = Arc<OwnedFd>> {
-        self.runners.iter().map(|(_, socket)| Arc::clone(socket))
+        self.attempts.iter().map(|(_, socket)| Arc::clone(socket))
     }
 
     /// The winner, once there is one.
     pub(crate) fn decide(&mut self) -> Result<Option<(IpAddr, Arc<OwnedFd>)>, Ended> {
         let mut winner = None;
-        self.runners.retain(|(ip, socket)| match socket::is_connected(socket) {
+        self.attempts.retain(|(ip, socket)| match socket::is_connected(socket) {
             Ok(connected) => {
                 winner = winner.take().or(connected.then(|| (*ip, Arc::clone(socket))));
                 true
@@ -57,43 +57,43 @@ impl Race {
                 *self = Self::begin(&[ip], self.port);
                 Ok(None)
             }
-            None if self.runners.is_empty() => Err(self.failure),
+            None if self.attempts.is_empty() => Err(self.failure),
             None if self.began.elapsed() > SILENCE_LIMIT => Err(Ended::Silent),
             winner => Ok(winner),
         }
     }
 }
 
-/// What this process knows of the ways to other hosts.
-pub(crate) struct Atlas {
-    pub(crate) own: Routes,
+/// What this process knows of the addresses of other hosts.
+pub(crate) struct Reachability {
+    pub(crate) own: IpList,
     /// The address that won, for each list that a peer has offered.
-    winners: HashMap<Routes, Option<IpAddr>>,
+    winners: HashMap<IpList, Option<IpAddr>>,
 }
 
-impl Atlas {
-    pub(crate) fn new(own: Routes) -> Self {
+impl Reachability {
+    pub(crate) fn new(own: IpList) -> Self {
         Self { own, winners: HashMap::new() }
     }
 
     /// The one copy of a list, which all the processes of a host share.
-    pub(crate) fn intern(&mut self, routes: Routes) -> Routes {
-        let entry = self.winners.entry(routes);
+    pub(crate) fn intern(&mut self, ips: IpList) -> IpList {
+        let entry = self.winners.entry(ips);
         let shared = Arc::clone(entry.key());
         entry.or_default();
         shared
     }
 
     /// What is worth dialing. An address that both hosts have, as a container bridge's, leads back to this one.
-    pub(crate) fn worth_dialing(&self, routes: &Routes) -> Vec<IpAddr> {
-        if let Some(&Some(winner)) = self.winners.get(routes) {
+    pub(crate) fn worth_dialing(&self, ips: &IpList) -> Vec<IpAddr> {
+        if let Some(&Some(winner)) = self.winners.get(ips) {
             return vec![winner];
         }
-        let foreign: Vec<IpAddr> = routes.iter().copied().filter(|ip| !self.own.contains(ip)).collect();
-        if foreign.is_empty() { routes.iter().copied().take(1).collect() } else { foreign }
+        let foreign: Vec<IpAddr> = ips.iter().copied().filter(|ip| !self.own.contains(ip)).collect();
+        if foreign.is_empty() { ips.iter().copied().take(1).collect() } else { foreign }
     }
 
-    pub(crate) fn note_winner(&mut self, routes: &Routes, winner: IpAddr) {
-        self.winners.insert(Arc::clone(routes), Some(winner));
+    pub(crate) fn note_winner(&mut self, ips: &IpList, winner: IpAddr) {
+        self.winners.insert(Arc::clone(ips), Some(winner));
     }
 }

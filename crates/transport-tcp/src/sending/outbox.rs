@@ -10,12 +10,12 @@ use rankwire_transport::{Progress, Source};
 use zerocopy::IntoBytes;
 
 use crate::alignment::{LINE, filler, shifted};
+use crate::connecting::greeting::Greeting;
 use crate::frame;
-use crate::greeting::Greeting;
-use crate::loans::Loans;
 use crate::receipts::LONG;
+use crate::sending::loans::Loans;
+use crate::sending::staging_buffer::StagingBuffer;
 use crate::socket::{self, Ended};
-use crate::stage::Stage;
 
 /// The longest payload that is held back. Copying this much is far cheaper than a system call.
 const SMALL: usize = 8 << 10;
@@ -34,18 +34,18 @@ const PIECE: usize = 60 << 10;
 const SCRATCH: usize = PIECE + 2 * LINE;
 
 /// The memory through which all outboxes write.
-pub(crate) struct Workspace {
+pub(crate) struct WriteBuffers {
     /// Where heads are encoded and payloads packed.
     scratch: Box<[u8]>,
     /// Made for the first long frame, if it can be.
-    stage: OnceCell<Option<Stage>>,
-    /// Where scattered data is packed on its way to the stage.
+    staging: OnceCell<Option<StagingBuffer>>,
+    /// Where scattered data is packed on its way to the staging buffer.
     packed: Vec<u8>,
 }
 
-impl Workspace {
+impl WriteBuffers {
     pub(crate) fn new() -> Self {
-        Self { scratch: vec![0; SCRATCH].into(), stage: OnceCell::new(), packed: Vec::new() }
+        Self { scratch: vec![0; SCRATCH].into(), staging: OnceCell::new(), packed: Vec::new() }
     }
 }
 
@@ -129,7 +129,7 @@ impl Outbox {
         header: &[u8],
         payload: &mut impl Source,
         gather: bool,
-        workspace: &mut Workspace,
+        buffers: &mut WriteBuffers,
         loans: &mut Loans,
     ) -> Result<Progress, Ended> {
         self.failure.map_or(Ok(()), Err)?;
@@ -138,7 +138,7 @@ impl Outbox {
         if !fits && self.congested && !self.push()? {
             return Ok(Progress::Full);
         }
-        let scratch = shifted(&mut workspace.scratch, self.position());
+        let scratch = shifted(&mut buffers.scratch, self.position());
         let head = frame::encode_head(header, length, scratch);
         self.has_gathered = fits && gather;
         if self.has_gathered {
@@ -154,16 +154,16 @@ impl Outbox {
         }
         self.hold(&scratch[..head]);
         loans.begin_frame(length);
-        self.stream_long(payload, workspace, loans)
+        self.stream_long(payload, buffers, loans)
     }
 
     pub(crate) fn resume(
         &mut self,
         payload: &mut impl Source,
-        workspace: &mut Workspace,
+        buffers: &mut WriteBuffers,
         loans: &mut Loans,
     ) -> Result<Progress, Ended> {
-        if self.push()? { self.stream_long(payload, workspace, loans) } else { Ok(Progress::Partial) }
+        if self.push()? { self.stream_long(payload, buffers, loans) } else { Ok(Progress::Partial) }
     }
 
     /// Writes what is held, the first `head` bytes of `scratch`, and as much of the payload as fits.

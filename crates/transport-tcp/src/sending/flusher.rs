@@ -4,7 +4,7 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use crate::outbox::{Outbox, SharedOutbox};
+use crate::sending::outbox::{Outbox, SharedOutbox};
 
 /// How long a gathered frame may wait. Each tick interrupts the program, so it is no shorter.
 const TICK: Duration = Duration::from_millis(1);

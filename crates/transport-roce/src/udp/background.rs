@@ -8,27 +8,27 @@ use std::{io, mem};
 
 use rankwire_transport::liveness::Responder;
 
-use super::port::Port;
+use super::driver::Driver;
 use super::{lock, socket};
 
-/// Each tick interrupts the program. The helper takes over within two: a third of the peers' timeout.
+/// Each tick interrupts the program. The background thread takes over within two: a third of the peers' timeout.
 const TICK: Duration = Duration::from_millis(4);
 
 /// A third of the shortest time between two of a peer's checks.
 const ANSWER_INTERVAL: Duration = Duration::from_millis(32);
 
 /// Dropping it ends the thread.
-pub(super) struct Helper(Option<(Sender<()>, JoinHandle<()>)>);
+pub(super) struct BackgroundThread(Option<(Sender<()>, JoinHandle<()>)>);
 
-impl Helper {
-    pub(super) fn start(port: &Arc<Mutex<Port>>, responder: Responder) -> io::Result<Self> {
-        let ((alive, stopped), port) = (mpsc::channel(), Arc::clone(port));
-        let thread = rankwire_transport::spawn_background("rankwire-roce", move || run(&port, &responder, &stopped))?;
+impl BackgroundThread {
+    pub(super) fn start(driver: &Arc<Mutex<Driver>>, responder: Responder) -> io::Result<Self> {
+        let ((alive, stopped), driver) = (mpsc::channel(), Arc::clone(driver));
+        let thread = rankwire_transport::spawn_background("rankwire-roce", move || run(&driver, &responder, &stopped))?;
         Ok(Self(Some((alive, thread))))
     }
 }
 
-impl Drop for Helper {
+impl Drop for BackgroundThread {
     fn drop(&mut self) {
         if let Some((alive, thread)) = self.0.take() {
             drop(alive);
@@ -37,25 +37,25 @@ impl Drop for Helper {
     }
 }
 
-/// Takes a turn unless the program is doing that itself, and says how long the next can wait.
-fn stand_in(port: &Mutex<Port>, has_errors: bool) -> Option<Duration> {
-    let mut port = port.try_lock().ok()?;
-    if mem::take(&mut port.is_attended) {
+/// Makes progress unless the program is doing that itself, and says how long that can now wait.
+fn progress_if_idle(driver: &Mutex<Driver>, has_errors: bool) -> Option<Duration> {
+    let mut driver = driver.try_lock().ok()?;
+    if mem::take(&mut driver.was_read) {
         return None;
     }
-    port.batch.socket.has_errors |= has_errors;
-    port.turn();
-    port.is_attended = false;
-    Some(port.leisure())
+    driver.batch.socket.has_errors |= has_errors;
+    driver.progress();
+    driver.was_read = false;
+    Some(driver.time_until_due())
 }
 
-fn run(port: &Mutex<Port>, responder: &Responder, stopped: &Receiver<()>) {
-    let udp = Arc::clone(&lock(port).batch.socket.udp);
+fn run(driver: &Mutex<Driver>, responder: &Responder, stopped: &Receiver<()>) {
+    let udp = Arc::clone(&lock(driver).batch.socket.udp);
     let (mut answered, mut has_errors) = (Instant::now(), false);
     loop {
         // The socket is watched only while the program is away, or each of its messages would wake this thread.
-        let goes_on = if let Some(leisure) = stand_in(port, has_errors) {
-            has_errors = socket::wait(&udp, leisure.min(TICK));
+        let goes_on = if let Some(time_until_due) = progress_if_idle(driver, has_errors) {
+            has_errors = socket::wait(&udp, time_until_due.min(TICK));
             stopped.try_recv() == Err(TryRecvError::Empty)
         } else {
             stopped.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout)

@@ -6,7 +6,7 @@ use rankwire_transport::{PeerId, Secret};
 use zerocopy::little_endian::U32;
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
-use crate::address::Address;
+use crate::connecting::address::Address;
 use crate::socket::{self, Ended};
 
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
@@ -53,12 +53,12 @@ impl Credentials {
 }
 
 /// A greeting on its way in.
-pub(crate) struct Arriving {
+pub(crate) struct PartialGreeting {
     greeting: Greeting,
     filled: usize,
 }
 
-impl Arriving {
+impl PartialGreeting {
     pub(crate) fn new() -> Self {
         Self { greeting: Greeting::new_zeroed(), filled: 0 }
     }

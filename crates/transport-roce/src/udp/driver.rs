@@ -1,4 +1,4 @@
-//! One socket and all its links. The program's calls and the helper thread take turns at it.
+//! One socket and all its links. The program's calls and the background thread take turns at it.
 
 use std::mem;
 use std::time::{Duration, Instant};
@@ -11,7 +11,7 @@ use super::link::{ACK_DELAY, Event, Inbox, Link};
 use super::liveness;
 use super::peers::Peers;
 use super::record;
-use super::socket::{self, BATCH, Landing, Socket};
+use super::socket::{self, BATCH, ReceiveBuffer, Socket};
 use crate::packet::{self, Envelope, Packet, Qpn, Service};
 use crate::queue::{Memory, Remote};
 
@@ -24,14 +24,14 @@ const READ_INTERVAL: Duration = Duration::from_micros(50);
 /// With this many messages unanswered, a program that only sends looks for acknowledgements: half a new window.
 const OVERDUE_MESSAGES: usize = 16;
 
-pub(super) struct Port {
+pub(super) struct Driver {
     pub(super) credentials: Credentials,
     pub(super) memory: Memory,
-    /// The socket was read since the helper last looked.
-    pub(super) is_attended: bool,
+    /// The socket was read since the background thread last looked.
+    pub(super) was_read: bool,
     peers: Peers,
     pub(super) batch: Batch,
-    landing: Landing,
+    received: ReceiveBuffer,
     inbox: Inbox,
     epoch: Instant,
     last_read: Duration,
@@ -49,16 +49,16 @@ pub(super) struct Port {
     next_check: Duration,
 }
 
-impl Port {
+impl Driver {
     pub(super) fn new(socket: Socket, credentials: Credentials, patience: Duration) -> Self {
         let check_interval = patience / liveness::CHECKS;
         Self {
             credentials,
             memory: Memory::default(),
-            is_attended: false,
+            was_read: false,
             peers: Peers::default(),
             batch: Batch::new(socket),
-            landing: Landing::new(),
+            received: ReceiveBuffer::new(),
             inbox: Inbox::new(),
             epoch: Instant::now(),
             last_read: Duration::ZERO,
@@ -107,7 +107,7 @@ impl Port {
             }
         };
         if !may_wait && link.unfinished() > OVERDUE_MESSAGES && now >= self.last_read + READ_INTERVAL {
-            self.turn();
+            self.progress();
         }
         Ok(progress)
     }
@@ -134,11 +134,11 @@ impl Port {
 
     fn receive(&mut self, now: Duration, only_one: bool) {
         let destination = self.batch.socket.local();
-        (self.last_read, self.is_attended) = (now, true);
+        (self.last_read, self.was_read) = (now, true);
         for _ in 0..if only_one { 1 } else { BATCHES } {
-            let (socket, landing) = (&mut self.batch.socket, &mut self.landing);
-            let is_empty = if only_one { socket.receive::<1>(landing) } else { socket.receive::<BATCH>(landing) };
-            for (arrival, identification, datagram) in self.landing.datagrams() {
+            let (socket, received) = (&mut self.batch.socket, &mut self.received);
+            let is_empty = if only_one { socket.receive::<1>(received) } else { socket.receive::<BATCH>(received) };
+            for (arrival, identification, datagram) in self.received.datagrams() {
                 let envelope = Envelope { source: arrival.source, destination, identification };
                 let Ok(packet) = Packet::parse(datagram, &envelope) else { continue };
                 if packet.opcode.service() == Service::Datagram {
@@ -183,14 +183,14 @@ impl Port {
     }
 
     /// Does all that is due.
-    pub(super) fn turn(&mut self) {
+    pub(super) fn progress(&mut self) {
         let now = self.epoch.elapsed();
         self.receive(now, false);
         self.transmit(now);
     }
 
-    /// How long it is until a turn has something to do even if nothing arrives.
-    pub(super) fn leisure(&self) -> Duration {
+    /// How long it is until there is something to do even if nothing arrives.
+    pub(super) fn time_until_due(&self) -> Duration {
         let deadline = self.peers.busy().filter_map(Link::deadline).fold(self.next_check, Duration::min);
         deadline.saturating_sub(self.epoch.elapsed())
     }
@@ -212,7 +212,7 @@ impl Port {
         let (now, is_holding) = (self.epoch.elapsed(), mem::take(&mut self.is_in_burst));
         if self.inbox.is_empty() || now >= self.last_read + READ_INTERVAL {
             self.receive(now, !self.is_flowing);
-            self.is_flowing = !self.landing.is_empty();
+            self.is_flowing = !self.received.is_empty();
         }
         let arrived = !self.inbox.is_empty();
         self.has_news &= !arrived;
@@ -229,7 +229,7 @@ impl Port {
     }
 
     fn deliver(&mut self, position: usize, event: Event, sink: &mut impl Sink) -> Flow {
-        let link = self.peers.enlist(position);
+        let link = self.peers.mark_busy(position);
         let peer = link.peer.rank();
         match event {
             Event::Completed(token) => return sink.completed(peer, token),
@@ -249,7 +249,7 @@ impl Port {
     pub(super) fn sleep(&mut self, limit: Duration) {
         self.transmit(self.epoch.elapsed());
         if !mem::take(&mut self.has_news) && self.inbox.is_empty() {
-            self.batch.socket.has_errors |= socket::wait(&self.batch.socket.udp, limit.min(self.leisure()));
+            self.batch.socket.has_errors |= socket::wait(&self.batch.socket.udp, limit.min(self.time_until_due()));
         }
     }
 
@@ -260,12 +260,12 @@ impl Port {
         while !self.is_settled() {
             for (position, event) in self.inbox.drain(..) {
                 if let Event::Message(message) = event {
-                    self.peers.enlist(position).release(message);
+                    self.peers.mark_busy(position).release(message);
                 }
             }
             // If the transmission inside loses the last link, that fills the inbox and there is no wait.
             self.sleep(Duration::MAX);
-            self.turn();
+            self.progress();
         }
         self.transmit(self.epoch.elapsed() + ACK_DELAY);
     }

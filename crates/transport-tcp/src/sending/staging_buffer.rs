@@ -2,7 +2,7 @@
 //!
 //! For an ordinary write the kernel allocates pages, may zero them, and copies through the cache. Here a long payload is
 //! copied once, in the way that is quickest for its reader, to pages that go to the socket through a pipe. They must
-//! then stay as they are until the peer has [read them](crate::loans).
+//! then stay as they are until the peer has [read them](crate::sending::loans).
 
 use std::mem::MaybeUninit;
 use std::ops::Range;
@@ -15,7 +15,7 @@ use rustix::pipe::{self, IoSliceRaw, PipeFlags, SpliceFlags};
 
 use crate::socket::Ended;
 
-/// The stage is lent in runs of these. Together they are one huge page, which the kernel passes on in few fragments.
+/// The buffer is lent in runs of these. Together they are one huge page, which the kernel passes on in few fragments.
 pub(crate) const GRANULE: usize = 32 << 10;
 const BYTES: usize = GRANULE * Granules::BITS as usize;
 const PIPE_BYTES: usize = 256 << 10;
@@ -23,7 +23,7 @@ const PIPE_BYTES: usize = 256 << 10;
 /// A bit for each granule.
 pub(crate) type Granules = u64;
 
-pub(crate) struct Stage {
+pub(crate) struct StagingBuffer {
     memory: Mapping,
     free: Granules,
     /// Runs are lent in turn from here, so that what a reader has just left is not written at once.
@@ -32,7 +32,7 @@ pub(crate) struct Stage {
     pipe: (OwnedFd, OwnedFd),
 }
 
-impl Stage {
+impl StagingBuffer {
     /// `None` where the kernel refuses any part of it, as some sandboxes do.
     pub(crate) fn new() -> Option<Self> {
         let pipe = pipe::pipe_with(PipeFlags::CLOEXEC | PipeFlags::NONBLOCK).ok()?;
@@ -40,8 +40,9 @@ impl Stage {
         // SAFETY: this changes no contents. If it or a longer pipe is refused, lending is only slower.
         let _ = unsafe { mm::madvise(memory.start().cast(), BYTES, Advice::LinuxHugepage) };
         let _ = pipe::fcntl_setpipe_size(&pipe.1, PIPE_BYTES);
-        let stage = Self { memory, free: Granules::MAX, next: 0, pipe };
-        (stage.pour(0..1, &[]) == Ok(1) && rustix::io::read(&stage.pipe.0, &mut [0]) == Ok(1)).then_some(stage)
+        let staging = Self { memory, free: Granules::MAX, next: 0, pipe };
+        (staging.put_in_pipe(0..1, &[]) == Ok(1) && rustix::io::read(&staging.pipe.0, &mut [0]) == Ok(1))
+            .then_some(staging)
     }
 
     pub(crate) fn free_bytes(&self) -> usize {
@@ -67,7 +68,7 @@ impl Stage {
         unsafe { std::slice::from_raw_parts_mut(self.memory.start(), BYTES) }
     }
 
-    fn pour(&self, range: Range<usize>, tail: &'static [u8]) -> Result<usize, Errno> {
+    fn put_in_pipe(&self, range: Range<usize>, tail: &'static [u8]) -> Result<usize, Errno> {
         assert!(range.start <= range.end && range.end <= BYTES);
         // SAFETY: the range lies in the mapping, and this end of a pipe only reads what it is given.
         unsafe {
@@ -90,10 +91,10 @@ impl Stage {
         let flags = if more { SpliceFlags::NONBLOCK | SpliceFlags::MORE } else { SpliceFlags::NONBLOCK };
         let mut written = 0;
         while written < range.len() {
-            let Ok(poured @ 1..) = self.pour(range.start + written..range.end, tail) else { break };
-            let spliced = without_sigpipe(poured, || pipe::splice(&self.pipe.0, None, socket, None, poured, flags));
+            let Ok(in_pipe @ 1..) = self.put_in_pipe(range.start + written..range.end, tail) else { break };
+            let spliced = without_sigpipe(in_pipe, || pipe::splice(&self.pipe.0, None, socket, None, in_pipe, flags));
             written += spliced.unwrap_or(0);
-            if spliced != Ok(poured) {
+            if spliced != Ok(in_pipe) {
                 self.empty_pipe();
                 return match spliced {
                     Ok(_) | Err(Errno::AGAIN | Errno::INTR) => Ok(written),

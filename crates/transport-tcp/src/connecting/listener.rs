@@ -1,4 +1,4 @@
-//! The door: accepts connections, and lets through those that prove the job's secret.
+//! Accepts connections, and lets through those that prove the job's secret.
 
 use std::collections::VecDeque;
 use std::os::fd::OwnedFd;
@@ -6,7 +6,7 @@ use std::os::fd::OwnedFd;
 use rankwire_transport::PeerId;
 use rustix::io::{Errno, Result, fcntl_dupfd_cloexec};
 
-use crate::greeting::{Arriving, Credentials};
+use crate::connecting::greeting::{Credentials, PartialGreeting};
 use crate::readiness::Readiness;
 use crate::socket;
 
@@ -19,25 +19,26 @@ pub(crate) type Arrival = (PeerId, Result<OwnedFd>);
 pub(crate) struct Listener {
     socket: OwnedFd,
     /// Connections whose greeting is not whole, oldest first.
-    waiting: VecDeque<(OwnedFd, Arriving)>,
+    waiting: VecDeque<(OwnedFd, PartialGreeting)>,
     /// Given up when descriptors run out, to learn which peer has to be turned away.
     spare: Option<OwnedFd>,
 }
 
 impl Listener {
     pub(crate) fn new(socket: OwnedFd, readiness: &Readiness) -> Result<Self> {
-        readiness.watch_door(&socket)?;
+        readiness.watch_listener(&socket)?;
         let spare = socket::with_descriptor(|| fcntl_dupfd_cloexec(&socket, 0))?;
         Ok(Self { socket, waiting: VecDeque::new(), spare: Some(spare) })
     }
 
-    /// Hears those that wait, and at most `limit` new connections.
+    /// Reads the greetings of the waiting connections, and of at most `limit` new ones.
     pub(crate) fn admit(&mut self, limit: usize, credentials: &Credentials, readiness: &Readiness) -> Vec<Arrival> {
         let mut arrivals = Vec::new();
         for (socket, greeting) in std::mem::take(&mut self.waiting) {
             readiness.unregister(&socket);
-            arrivals
-                .extend(self.hear(socket, greeting, credentials, readiness).map(|(peer, socket)| (peer, Ok(socket))));
+            arrivals.extend(
+                self.read_greeting(socket, greeting, credentials, readiness).map(|(peer, socket)| (peer, Ok(socket))),
+            );
         }
         for _ in 0..limit {
             let mut accepted = socket::accept(&self.socket);
@@ -45,7 +46,7 @@ impl Listener {
                 accepted = socket::accept(&self.socket);
             }
             let admitted = match accepted {
-                Ok(socket) => self.hear(socket, Arriving::new(), credentials, readiness),
+                Ok(socket) => self.read_greeting(socket, PartialGreeting::new(), credentials, readiness),
                 Err(Errno::CONNABORTED) => continue,
                 Err(_) => break,
             };
@@ -57,10 +58,10 @@ impl Listener {
         arrivals
     }
 
-    fn hear(
+    fn read_greeting(
         &mut self,
         socket: OwnedFd,
-        mut greeting: Arriving,
+        mut greeting: PartialGreeting,
         credentials: &Credentials,
         readiness: &Readiness,
     ) -> Option<(PeerId, OwnedFd)> {
@@ -70,12 +71,12 @@ impl Listener {
         if self.waiting.len() == MAX_WAITING {
             self.evict(readiness);
         }
-        readiness.watch_door(&socket).ok()?;
+        readiness.watch_listener(&socket).ok()?;
         self.waiting.push_back((socket, greeting));
         None
     }
 
-    /// Closes a waiting connection, if there is one. A peer greets in one piece, so those that stammer go first.
+    /// Closes a waiting connection, if there is one. A peer greets in one piece, so partial greetings go first.
     fn evict(&mut self, readiness: &Readiness) -> bool {
         let position = self.waiting.iter().position(|(_, greeting)| greeting.has_begun()).unwrap_or(0);
         self.waiting.remove(position).map(|(socket, _)| readiness.unregister(&socket)).is_some()

@@ -1,11 +1,11 @@
-//! Which parts of the [stage](crate::stage) a peer may not have read yet.
+//! Which parts of the [staging buffer](crate::sending::staging_buffer) a peer may not have read yet.
 
 use std::collections::VecDeque;
 
 use rankwire_transport::Stores;
 
-use crate::receipts::PROMPT;
-use crate::stage::{Granules, Stage};
+use crate::receipts::MOST_OWED_BYTES;
+use crate::sending::staging_buffer::{Granules, StagingBuffer};
 
 /// The long frames to one peer that have no [receipt](crate::receipts) yet.
 #[derive(Default)]
@@ -29,13 +29,13 @@ impl Loans {
 
     /// Whether a receipt is sure to come once the peer has read what was sent.
     pub(crate) fn expects_receipt(&self) -> bool {
-        self.bytes >= PROMPT
+        self.bytes >= MOST_OWED_BYTES
     }
 
-    pub(crate) fn take_receipts(&mut self, receipts: usize, mut stage: Option<&mut Stage>) {
+    pub(crate) fn take_receipts(&mut self, receipts: usize, mut staging: Option<&mut StagingBuffer>) {
         for (length, granules) in self.frames.drain(..receipts.min(self.frames.len())) {
             self.bytes -= length;
-            stage.iter_mut().for_each(|stage| stage.take_back(granules));
+            staging.iter_mut().for_each(|staging| staging.take_back(granules));
         }
     }
 }
