@@ -1,11 +1,10 @@
-//! `cargo xtask codegen`: writes the C header, the Rust constants and the exported shims from the tables in
-//! `crates/capi/abi`.
+//! `cargo xtask codegen`: writes the C header, the Rust constants, the error texts and the exported shims from the
+//! tables in `crates/capi/abi`. It reads no Rust: the compiler checks each shim against the function that it calls.
 
 mod constants;
 mod definitions;
 mod functions;
 mod header;
-mod implementations;
 mod shims;
 
 use anyhow::{Context, Result, ensure};
@@ -18,13 +17,11 @@ pub fn run(root: &Path, check: bool) -> Result<()> {
     let capi = root.join("crates/capi");
     let constants = constants::parse(&read(&capi.join("abi/constants.txt"))?).context("in constants.txt")?;
     let table = functions::parse(&read(&capi.join("abi/functions.txt"))?).context("in functions.txt")?;
-    let calls = capi.join("src/calls");
-    let built = implementations::scan(&calls, &table)?;
     let outputs = [
         (capi.join("include/mpi.h"), header::render(&constants, &table)),
         (capi.join("src/generated/definitions.rs"), definitions::render(&constants, &table)),
-        (capi.join("src/generated/shims.rs"), shims::render(&table, &built)),
-        (calls.join("mod.rs"), implementations::declare_modules(&calls)?),
+        (capi.join("src/generated/shims.rs"), shims::render(&table)),
+        (root.join("crates/objects/src/error_texts.rs"), definitions::error_texts(&constants)),
     ];
     for (path, text) in outputs {
         if fs::read_to_string(&path).is_ok_and(|old| old == text) {

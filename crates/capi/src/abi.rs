@@ -1,66 +1,44 @@
 //! The vocabulary of the C interface: handles, constants, the status and the two widths of a count.
 
+pub(crate) use crate::c_types::*;
 pub(crate) use crate::generated::definitions::*;
-pub(crate) use std::cell::Cell;
-pub(crate) use std::ffi::{CStr, c_char, c_int, c_void};
+use rankwire_engine::{Party, Status};
 
 const _: () = assert!(size_of::<usize>() == 8, "MPI_Aint and handles are taken to have 64 bits");
 
 /// The ABI keeps the values below this for predefined handles.
 pub(crate) const PREDEFINED_HANDLES: u64 = 4096;
 
-/// A handle: one of the ABI's small constants, or a slot in its low half and a generation in its high half.
-pub(crate) trait Handle: Copy + Eq + 'static {
-    /// The name of the C type.
-    const TYPE: &str;
-    /// The predefined values and their C names.
-    const PREDEFINED: &[(Self, &str)];
+impl CStatus {
+    /// Writes all but `MPI_ERROR`, which only calls that complete several requests may touch.
+    #[inline(always)]
+    pub(crate) fn set(&self, status: &Status) {
+        self.source.set(match status.source {
+            Party::Rank(rank) => rank.0 as c_int,
+            Party::Any => ANY_SOURCE,
+            Party::Nobody => PROC_NULL,
+        });
+        self.tag.set(status.tag.map_or(ANY_TAG, |tag| tag.0 as c_int));
+        self.set_byte_count(status.bytes);
+        self.cancelled.set(status.cancelled.into());
+    }
 
-    fn from_bits(bits: u64) -> Self;
-    fn to_bits(self) -> u64;
+    /// The status of a null or inactive request.
+    pub(crate) fn set_empty(&self) {
+        self.set(&Status::EMPTY);
+        self.error.set(SUCCESS);
+    }
 
-    /// The C name of a predefined handle.
-    fn name(self) -> Option<&'static str> {
-        Self::PREDEFINED.iter().find(|(handle, _)| *handle == self).map(|(_, name)| *name)
+    #[inline(always)]
+    pub(crate) fn set_byte_count(&self, bytes: usize) {
+        self.bytes.set([bytes as u32, (bytes >> 32) as u32]);
+    }
+
+    pub(crate) fn byte_count(&self) -> usize {
+        let [low, high] = self.bytes.get();
+        (high as usize) << 32 | low as usize
     }
 }
-
-macro_rules! handle_type {
-    ($handle:ident, $c_type:literal, $predefined:expr) => {
-        #[repr(transparent)]
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-        pub struct $handle(pub u64);
-
-        impl Handle for $handle {
-            const TYPE: &str = $c_type;
-            const PREDEFINED: &[(Self, &str)] = &$predefined;
-
-            fn from_bits(bits: u64) -> Self {
-                Self(bits)
-            }
-
-            fn to_bits(self) -> u64 {
-                self.0
-            }
-        }
-    };
-}
-pub(crate) use handle_type;
-
-/// `MPI_Status`. Its fields are cells because C may pass one status for two parameters.
-#[repr(C)]
-#[derive(Clone, Default)]
-pub(crate) struct CStatus {
-    pub source: Cell<c_int>,
-    pub tag: Cell<c_int>,
-    pub error: Cell<c_int>,
-    pub cancelled: Cell<c_int>,
-    /// The size of the message, low half first: a status is aligned only as an `int`.
-    pub bytes: Cell<[u32; 2]>,
-    pub reserved: Cell<[c_int; 2]>,
-}
-
-const _: () = assert!(size_of::<CStatus>() == 32 && align_of::<CStatus>() == 4);
 
 /// Which form of a function the program called.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

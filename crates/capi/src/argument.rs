@@ -11,17 +11,16 @@ pub(crate) fn non_negative(value: impl Into<i64>, name: &'static str) -> Result<
     usize::try_from(value).map_err(|_| negative(value, name))
 }
 
+/// The same, for a place or a size in a file.
+pub(crate) fn unsigned(value: i64, name: &'static str) -> Result<u64> {
+    non_negative(value, name).map(|value| value as u64)
+}
+
 #[cold]
 #[inline(never)]
 fn negative(value: i64, name: &str) -> Failure {
     let class = if name.contains("count") { ERR_COUNT } else { ERR_ARG };
     Failure::new(class, format_args!("{name} is {value}, but may not be negative"))
-}
-
-#[cold]
-#[inline(never)]
-pub(crate) fn null(name: &str) -> Failure {
-    Failure::null_pointer(name)
 }
 
 #[inline(always)]
@@ -34,7 +33,7 @@ pub(crate) fn cell<T>(pointer: *mut T) -> *const Cell<T> {
 #[inline(always)]
 pub(crate) unsafe fn reference<'a, T>(pointer: *const T, name: &'static str) -> Result<&'a T> {
     // SAFETY: the caller's promise.
-    unsafe { pointer.as_ref() }.ok_or_else(|| null(name))
+    unsafe { pointer.as_ref() }.ok_or_else(|| Failure::null_pointer(name))
 }
 
 /// An empty array may be a null pointer.
@@ -45,7 +44,7 @@ pub(crate) unsafe fn reference<'a, T>(pointer: *const T, name: &'static str) -> 
 pub(crate) unsafe fn slice<'a, T>(pointer: *const T, length: usize, name: &'static str) -> Result<&'a [T]> {
     match length {
         0 => Ok(&[]),
-        _ if pointer.is_null() => Err(null(name)),
+        _ if pointer.is_null() => Err(Failure::null_pointer(name)),
         // SAFETY: the caller's promise.
         _ => Ok(unsafe { std::slice::from_raw_parts(pointer, length) }),
     }
@@ -55,7 +54,7 @@ pub(crate) unsafe fn slice<'a, T>(pointer: *const T, length: usize, name: &'stat
 /// `pointer` is null or a terminated string that is valid for `'a`.
 pub(crate) unsafe fn string<'a>(pointer: *const c_char, name: &'static str) -> Result<&'a CStr> {
     // SAFETY: the caller's promise.
-    if pointer.is_null() { Err(null(name)) } else { Ok(unsafe { CStr::from_ptr(pointer) }) }
+    if pointer.is_null() { Err(Failure::null_pointer(name)) } else { Ok(unsafe { CStr::from_ptr(pointer) }) }
 }
 
 /// Writes as much of `text` as fits before a terminator, and returns the number of characters written.

@@ -1,8 +1,10 @@
 //! The border with C: every exported function runs inside [`enter`], which turns failures and panics into error codes.
+#![allow(unsafe_code)]
 
 use crate::abi::*;
-use crate::calls::error_handlers;
 use crate::failure::{Failure, Result};
+use crate::handles::{ObjectHandle, check_comm, comm_handle};
+use rankwire_objects::raising::{self, Handling};
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -25,12 +27,12 @@ macro_rules! export {
 }
 pub(crate) use export;
 
-/// Runs the body of `function`. A failure goes to the error handler of `comm` (`COMM_NULL` for a call about no
-/// communicator), or with `None` is only returned. Unless it may be called at `any_time`, MPI must be running.
+/// Runs the body of `function`. A failure goes to the error handler of `about` (`COMM_NULL` for a call about no
+/// object), or with `None` is only returned. Unless it may be called at `any_time`, MPI must be running.
 #[inline(always)]
 pub(crate) fn enter(
     function: &'static str,
-    comm: Option<CommHandle>,
+    about: Option<impl ObjectHandle>,
     any_time: bool,
     body: impl FnOnce() -> Result,
 ) -> c_int {
@@ -45,7 +47,7 @@ pub(crate) fn enter(
             rankwire_engine::leave_call();
             SUCCESS
         }
-        Ok(Err(failure)) => failed(function, comm, failure),
+        Ok(Err(failure)) => failed(function, about, failure),
         Err(panic) => panicked(function, panic),
     }
 }
@@ -53,11 +55,17 @@ pub(crate) fn enter(
 /// The program's handler runs last and outside `catch_unwind`, with nothing held, so it may throw or `longjmp`.
 #[cold]
 #[inline(never)]
-fn failed(function: &str, comm: Option<CommHandle>, failure: Failure) -> c_int {
-    let handling = catch_unwind(AssertUnwindSafe(|| error_handlers::raise(function, comm, failure)));
-    let handling = handling.unwrap_or_else(|panic| panicked(function, panic));
+fn failed(function: &str, about: Option<impl ObjectHandle>, failure: Failure) -> c_int {
+    let exists = |comm| check_comm(comm_handle(comm)).is_ok();
+    let raise = || raising::raise(function, about.map(ObjectHandle::object), failure, exists);
+    let Handling { callback, mut code, result } =
+        catch_unwind(AssertUnwindSafe(raise)).unwrap_or_else(|panic| panicked(function, panic));
     rankwire_engine::leave_call();
-    handling.finish()
+    if let Some((callback, object)) = callback {
+        // SAFETY: the adapter was made for this function, which the program gave for just this call.
+        unsafe { (callback.adapter)(callback.function, object, &mut code) };
+    }
+    result.unwrap_or(code)
 }
 
 /// A panic leaves the engine in an unknown state, so no error handler may carry on from it.
@@ -65,12 +73,7 @@ fn failed(function: &str, comm: Option<CommHandle>, failure: Failure) -> c_int {
 #[inline(never)]
 fn panicked(function: &str, panic: Box<dyn Any + Send>) -> ! {
     let cause = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-    rankwire_engine::abort(ERR_INTERN, &format!("{}: internal error: {}", placed(function), cause.unwrap_or("a panic")))
-}
-
-/// A call with the place in the program that it was made from, for a message that ends the job.
-pub(crate) fn placed(function: &str) -> String {
-    format!("{function} at {}", rankwire_engine::Site::here().place)
+    raising::abort(function, ERR_INTERN, &format!("internal error: {}", cause.unwrap_or("a panic")))
 }
 
 #[cold]

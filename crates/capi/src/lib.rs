@@ -2,6 +2,7 @@
 //!
 //! The tables in `abi/` give every prototype and constant. From them `cargo xtask codegen` writes `include/mpi.h` and
 //! one shim for each function, which checks its arguments and calls the function of the same name under `src/calls`.
+//! What the objects and arguments mean is left to `rankwire-objects`.
 //!
 //! Invariant: no panic crosses into C, and no handle is ever followed as a pointer, so a stale or invented one is an
 //! error and not a crash.
@@ -20,7 +21,8 @@
 mod abi;
 mod argument;
 mod boundary;
+mod c_types;
 mod calls;
 mod failure;
 mod generated;
-mod table;
+mod handles;

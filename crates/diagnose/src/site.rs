@@ -17,7 +17,7 @@ use crate::on_large_stack;
 /// Deeper than Rankwire's own frames go in an unoptimised build.
 const MAX_FRAMES: usize = 96;
 /// The crates whose frames lie between a user's call and a wait or an error.
-const CRATES: [&str; 6] = ["capi", "diagnose", "engine", "io", "protocol", "rankwire"];
+const CRATES: [&str; 7] = ["capi", "diagnose", "engine", "io", "objects", "protocol", "rankwire"];
 
 /// A place in the user's program that calls Rankwire.
 #[derive(Debug)]
@@ -139,7 +139,14 @@ impl Symbol {
             let is_ours = folders.next().is_some_and(|name| CRATES.contains(&name) || name.starts_with("rankwire-"));
             is_ours && folders.next() == Some("src")
         };
-        let modules = ["rankwire::", "rankwire_engine::", "rankwire_io::", "rankwire_diagnose::", "mpi_abi::"];
+        let modules = [
+            "rankwire::",
+            "rankwire_engine::",
+            "rankwire_io::",
+            "rankwire_objects::",
+            "rankwire_diagnose::",
+            "mpi_abi::",
+        ];
         self.is_in(&["MPI_", "PMPI_"])
             || self.is_in(&modules)
             || self.line.as_ref().is_some_and(|it| is_our_file(&it.0))

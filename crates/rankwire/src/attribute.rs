@@ -1,8 +1,10 @@
 //! What a communicator remembers for its users: a name, and one value of each attribute type.
 
 use std::any::{Any, TypeId};
-use std::collections::BTreeMap;
-use std::sync::{Arc, MutexGuard, PoisonError};
+use std::sync::{Arc, PoisonError};
+
+use rankwire_objects::Object;
+use rankwire_objects::attributes::{Attributes, Key, KeyId};
 
 use crate::Comm;
 
@@ -14,60 +16,38 @@ pub trait Attribute: Any + Send + Sync + Sized {
     }
 }
 
-type Value = Arc<dyn Any + Send + Sync>;
-
-#[derive(Clone)]
-struct Entry {
-    value: Value,
-    duplicate: fn(&Value) -> Option<Value>,
-}
-
-#[derive(Default)]
-pub(crate) struct Notes {
-    name: String,
-    attributes: BTreeMap<TypeId, Entry>,
-}
-
+// The key of a type has no callback that can fail.
 impl Comm<'_> {
-    /// No code of the user's runs under this lock.
-    fn notes(&self) -> MutexGuard<'_, Notes> {
-        self.notes.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// Its name in this process, which is empty until one is set.
     pub fn name(&self) -> String {
-        self.notes().name.clone()
+        self.name.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     /// Names it in this process.
     pub fn set_name(&self, name: &str) {
-        name.clone_into(&mut self.notes().name);
+        *self.name.lock().unwrap_or_else(PoisonError::into_inner) = name.into();
         // It fails only after finalizing, when nothing is reported.
         let _ = self.engine().map(|mut engine| engine.set_name(self.id, name));
     }
 
     /// Its attribute of the type `A`.
     pub fn attribute<A: Attribute>(&self) -> Option<Arc<A>> {
-        Arc::clone(&self.notes().attributes.get(&TypeId::of::<A>())?.value).downcast().ok()
+        self.attributes.get(KeyId::Type(TypeId::of::<A>()))
     }
 
     /// Keeps `value`, and returns the one that it replaces.
     pub fn set_attribute<A: Attribute>(&self, value: A) -> Option<Arc<A>> {
-        let duplicate = |value: &Value| Some(Arc::new(value.downcast_ref::<A>()?.duplicate()?) as Value);
-        let entry = Entry { value: Arc::new(value), duplicate };
-        self.notes().attributes.insert(TypeId::of::<A>(), entry)?.value.downcast().ok()
+        self.attributes.set(Object::comm(self.id), Key::of_type(A::duplicate), Arc::new(value)).ok()??.downcast().ok()
     }
 
     /// Takes out its attribute of the type `A`.
     pub fn remove_attribute<A: Attribute>(&self) -> Option<Arc<A>> {
-        self.notes().attributes.remove(&TypeId::of::<A>())?.value.downcast().ok()
+        self.attributes.delete(Object::comm(self.id), KeyId::Type(TypeId::of::<A>())).ok()??.downcast().ok()
     }
 
-    /// The notes of a duplicate.
-    pub(crate) fn inherited_notes(&self) -> Notes {
-        let attributes = self.notes().attributes.clone();
-        let copy =
-            |(key, entry): (TypeId, Entry)| Some((key, Entry { value: (entry.duplicate)(&entry.value)?, ..entry }));
-        Notes { name: String::new(), attributes: attributes.into_iter().filter_map(copy).collect() }
+    pub(crate) fn attributes_of_duplicate(&self) -> Attributes {
+        let copies = Attributes::default();
+        let _ = self.attributes.copy_to(Object::comm(self.id), &copies);
+        copies
     }
 }

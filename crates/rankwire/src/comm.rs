@@ -4,8 +4,9 @@ use std::fmt;
 use std::sync::{Arc, Mutex};
 
 use rankwire_engine::{Access, CommId, ErrorClass, Neighbors, Tag};
+use rankwire_objects::attributes::Attributes;
+use rankwire_objects::collective::Members;
 
-use crate::attribute::Notes;
 use crate::lifecycle::Permit;
 use crate::{Error, Request, Result, Root, address};
 
@@ -17,11 +18,10 @@ pub struct Comm<'m> {
     pub(crate) permit: Permit<'m>,
     pub(crate) id: CommId,
     owned: bool,
-    rank: usize,
-    size: usize,
-    remote_size: Option<usize>,
+    pub(crate) members: Members,
     pub(crate) neighbors: Option<Arc<Neighbors>>,
-    pub(crate) notes: Mutex<Notes>,
+    pub(crate) name: Mutex<String>,
+    pub(crate) attributes: Attributes,
 }
 
 impl<'m> Comm<'m> {
@@ -34,10 +34,9 @@ impl<'m> Comm<'m> {
     /// One that is not freed when dropped.
     pub(crate) fn borrowed(permit: Permit<'m>, id: CommId) -> Result<Self> {
         let engine = permit.engine()?;
-        let (rank, size) = (engine.rank(id)?.0 as usize, engine.size(id)? as usize);
-        let remote_size = engine.remote_size(id)?.map(|size| size as usize);
+        let (members, name, attributes) = (Members::of(&engine, id)?, Mutex::default(), Attributes::default());
         let neighbors = engine.layout(id)?.map(|_| engine.neighbors(id)).transpose()?;
-        Ok(Self { permit, id, owned: false, rank, size, remote_size, neighbors, notes: Mutex::default() })
+        Ok(Self { permit, id, owned: false, members, neighbors, name, attributes })
     }
 
     #[inline(always)]
@@ -58,30 +57,30 @@ impl<'m> Comm<'m> {
     /// The caller's rank.
     #[inline]
     pub fn rank(&self) -> usize {
-        self.rank
+        self.members.rank
     }
 
     /// How many ranks the caller's group has.
     #[inline]
     pub fn size(&self) -> usize {
-        self.size
+        self.members.size
     }
 
     /// How many ranks the other group has, if this is an intercommunicator.
     #[inline]
     pub fn remote_size(&self) -> Option<usize> {
-        self.remote_size
+        self.members.remote_size
     }
 
     /// How many ranks can be sent to.
     #[inline]
     pub(crate) fn peers(&self) -> usize {
-        self.remote_size.unwrap_or(self.size)
+        self.members.peers()
     }
 
     #[inline]
     pub(crate) fn is_root(&self, root: Root) -> bool {
-        root == if self.remote_size.is_some() { Root::Here } else { Root::Rank(self.rank) }
+        root.for_engine().is_ok_and(|root| self.members.is_root(root))
     }
 
     /// The same ranks and topology, with traffic of its own and the [attributes](crate::Attribute) that ask for it.
@@ -91,10 +90,10 @@ impl<'m> Comm<'m> {
 
     /// The nonblocking form of [`duplicate`](Self::duplicate).
     pub fn start_duplicate(&self) -> Result<Request<'m, Self>> {
-        let (notes, neighbors) = (Mutex::new(self.inherited_notes()), self.neighbors.clone());
+        let (name, attributes, neighbors) = (Mutex::default(), self.attributes_of_duplicate(), self.neighbors.clone());
         let (id, request) = self.engine()?.start_duplicate(self.id)?;
         self.engine()?.inherit_session(self.id, id);
-        Ok(Request::holding(self.permit, request, Self { id, owned: true, notes, neighbors, ..*self }))
+        Ok(Request::holding(self.permit, request, Self { id, owned: true, name, attributes, neighbors, ..*self }))
     }
 
     /// A communicator of the ranks that give the same `color`, ordered by `key` and then by rank.
@@ -144,7 +143,7 @@ impl Drop for Comm<'_> {
 
 impl fmt::Debug for Comm<'_> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { rank, size, remote_size, .. } = self;
+        let Members { rank, size, remote_size } = &self.members;
         let mut fields = formatter.debug_struct("Comm");
         fields.field("name", &self.name()).field("rank", rank).field("size", size).field("remote_size", remote_size);
         fields.finish_non_exhaustive()

@@ -89,7 +89,7 @@ pub use error::{Error, ErrorKind, Result};
 pub use gpu::{GpuInput, GpuOutput, GpuView};
 pub use group::{Comparison, Group};
 pub use layout::{Layout, Region, Regions, View};
-pub use lifecycle::{Mpi, abort, init, init_threaded, processor_name, run, set_tracing, wall_time};
+pub use lifecycle::{Mpi, abort, init, init_threaded, run, set_tracing};
 pub use messages::Message;
 pub use operation::Operation;
 pub use partitioned::{Partition, PartitionedReceive, PartitionedSend};
@@ -98,6 +98,7 @@ pub use rankwire_derive::Data;
 #[cfg(feature = "testing")]
 pub use rankwire_derive::test;
 pub use rankwire_engine::device::is_supported as supports_gpus;
+pub use rankwire_objects::environment::{processor_name, wall_time};
 pub use request::{Completer, Request};
 pub use scope::Scope;
 pub use session::Session;

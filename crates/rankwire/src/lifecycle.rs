@@ -2,9 +2,7 @@
 
 use std::marker::PhantomData;
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Instant;
 
 use rankwire_engine::{self as engine, Access, CommId, ThreadLevel};
 
@@ -166,15 +164,4 @@ pub fn abort(code: i32, message: &str) -> ! {
 /// Pauses or resumes this rank's part of `mpiexec --trace`, as `MPI_Pcontrol` does. Without a trace it does nothing.
 pub fn set_tracing(is_on: bool) {
     engine::set_tracing(is_on);
-}
-
-/// Seconds since this process first asked, on a clock that never steps back.
-pub fn wall_time() -> f64 {
-    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
-    START.elapsed().as_secs_f64()
-}
-
-/// The name of this host.
-pub fn processor_name() -> String {
-    rustix::system::uname().nodename().to_string_lossy().into_owned()
 }

@@ -1,5 +1,6 @@
 //! A table that owns its values.
 
+use alloc::vec::Vec;
 use core::ops::{Index, IndexMut};
 
 use crate::{Key, Slab};
@@ -37,6 +38,12 @@ impl<K: Key, T> Table<K, T> {
     #[inline]
     pub fn remove(&mut self, key: K) -> Option<T> {
         self.0.vacate_if(key, Option::take)
+    }
+
+    /// Removes the values that are not `wanted`.
+    pub fn retain(&mut self, wanted: impl Fn(&T) -> bool) {
+        let unwanted: Vec<K> = self.iter().filter(|(_, value)| !wanted(value)).map(|(key, _)| key).collect();
+        unwanted.into_iter().for_each(|key| drop(self.remove(key)));
     }
 
     /// The keys with their values.

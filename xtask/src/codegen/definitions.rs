@@ -4,13 +4,20 @@ use super::constants::{Constant, Kind, Section};
 use super::functions::{Function, Parameter, Table};
 
 pub fn render(constants: &[Section], table: &Table) -> String {
-    let mut text = format!("// {}\n\nuse crate::abi::*;\n", super::NOTICE);
+    let mut text = format!("// {}\n\nuse crate::c_types::*;\n", super::NOTICE);
     for section in constants {
         text += &format!("\n{}", definitions(section));
     }
     text += "\n";
     text.extend(table.callbacks.iter().map(callback));
     text
+}
+
+pub fn error_texts(constants: &[Section]) -> String {
+    let errors = constants.iter().filter(|section| matches!(section.kind, Kind::Errors));
+    let rows = errors.flat_map(|section| &section.constants);
+    let rows: String = rows.map(|row| format!("    ({}, \"{}\"),\n", row.value, row.description)).collect();
+    format!("// {}\n\npub(crate) const ERROR_TEXTS: &[(i32, &str)] = &[\n{rows}];\n", super::NOTICE)
 }
 
 fn definitions(section: &Section) -> String {
@@ -27,14 +34,10 @@ fn definitions(section: &Section) -> String {
             });
             format!("handle_type!({handle}, \"MPI_{name}\", [\n{names}]);\n{values}")
         }
-        Kind::Errors => {
-            let texts = each(&|row| format!("    ({}, \"{}\"),\n", row.name, row.description));
-            format!("{}pub const ERROR_TEXTS: &[(c_int, &str)] = &[\n{texts}];\n", plain("c_int"))
-        }
         Kind::Cast(name) if name.ends_with('*') => plain("usize"),
         Kind::Cast(name) => plain(&rust_type(name)),
         Kind::Enum(name) => format!("pub type {} = c_int;\n{}", rust_type(name), plain("c_int")),
-        Kind::Int => plain("c_int"),
+        Kind::Errors | Kind::Int => plain("c_int"),
     }
 }
 

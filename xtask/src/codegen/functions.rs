@@ -32,6 +32,8 @@ pub struct Function {
     pub returns: Option<String>,
     pub anytime: bool,
     pub unhandled: bool,
+    /// Whether the Rust function is first told which of the twins was called.
+    pub takes_form: bool,
 }
 
 impl Function {
@@ -103,6 +105,8 @@ fn parse_function(row: &str, is_large_twin: bool) -> Result<Function> {
             "=" => function.served_by = marks.next().context("no name after `=`")?.into(),
             "anytime" => function.anytime = true,
             "unhandled" => function.unhandled = true,
+            "with_form" => function.takes_form = true,
+            "separately" => function.served_by = function.name.to_lowercase(),
             _ => bail!("unknown mark `{mark}`"),
         }
     }

@@ -1,12 +1,14 @@
 //! The collectives that move data without combining it.
 
+use rankwire_objects::collective::Lengths;
+
 use crate::operation::{Form, Read, ReadBlocks, Written, WrittenBlocks};
 use crate::pattern::{Collective, Pattern};
 use crate::{Blocks, BlocksMut, Data, Input, Operation, Output, Root, packed_size};
 
 #[inline(always)]
 pub(super) fn collective<T: Data>(pattern: Pattern, in_place: bool) -> Form {
-    Form::Collective(Collective { pattern, item: packed_size::<T>(), in_place, is_lenient: false })
+    Form::Collective(Collective { pattern, in_place, lengths: Lengths::Exact(packed_size::<T>()) })
 }
 
 /// Completes once every rank has begun it.

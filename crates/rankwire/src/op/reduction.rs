@@ -1,14 +1,20 @@
 //! The collectives that combine the ranks' data, item by item.
 
+use rankwire_objects::collective::Reducing;
+
 use super::movement::collective;
 use crate::operation::{Form, Read, ReadWhole, Written, WrittenWhole};
-use crate::pattern::{Pattern, Reducing};
+use crate::pattern::Pattern;
 use crate::reduce::Reducer;
-use crate::{Data, Input, Operation, Output, Root, Split};
+use crate::{Data, Input, Operation, Output, Root, Split, packed_size};
 
 #[inline(always)]
 fn reducing<T: Data>(reducing: Reducing, reducer: impl Reducer<T>, in_place: bool) -> Form {
     collective::<T>(Pattern::Reducing(reducing, reducer.combiner()), in_place)
+}
+
+fn shares<B: Input>(blocks: &Split<B>) -> Reducing {
+    Reducing::Scatter(Some(blocks.counts().iter().map(|count| count * packed_size::<B::Item>()).collect()))
 }
 
 /// The root gets the reduction of every rank's `data`.
@@ -19,13 +25,15 @@ pub fn reduce<S: Input, R: Output<Item = S::Item>>(
     reducer: impl Reducer<S::Item>,
     root: impl Into<Root>,
 ) -> Operation<(S, R)> {
-    Operation::both::<Read, Written>(data, into, reducing(Reducing::ToRoot(root.into()), reducer, false))
+    let form = collective::<S::Item>(Pattern::Reduce(root.into(), reducer.combiner()), false);
+    Operation::both::<Read, Written>(data, into, form)
 }
 
 /// A [`reduce`] whose result replaces the root's data.
 #[inline]
 pub fn reduce_in_place<B: Output>(buffer: B, reducer: impl Reducer<B::Item>, root: impl Into<Root>) -> Operation<B> {
-    Operation::receiving::<Written>(buffer, reducing(Reducing::ToRoot(root.into()), reducer, true))
+    let form = collective::<B::Item>(Pattern::Reduce(root.into(), reducer.combiner()), true);
+    Operation::receiving::<Written>(buffer, form)
 }
 
 /// Every rank gets the reduction of every rank's `data`, the same to the last bit.
@@ -98,7 +106,7 @@ pub fn reduce_scatter_varying<S: Input, R: Output<Item = S::Item>>(
     into: R,
     reducer: impl Reducer<S::Item>,
 ) -> Operation<(Split<S>, R)> {
-    let form = reducing(Reducing::Scatter(Some(data.counts().into())), reducer, false);
+    let form = reducing(shares(&data), reducer, false);
     Operation::both::<ReadWhole, Written>(data, into, form)
 }
 
@@ -107,6 +115,6 @@ pub fn reduce_scatter_varying_in_place<B: Output>(
     buffer: Split<B>,
     reducer: impl Reducer<B::Item>,
 ) -> Operation<Split<B>> {
-    let form = reducing(Reducing::Scatter(Some(buffer.counts().into())), reducer, true);
+    let form = reducing(shares(&buffer), reducer, true);
     Operation::receiving::<WrittenWhole>(buffer, form)
 }

@@ -23,7 +23,7 @@ fn derive(
     build: impl FnOnce(&Datatype) -> std::result::Result<Datatype, Error>,
 ) -> Result {
     let (element, origin) = lookup(old)?;
-    new.set(register(build(&element)?, Origin::Constructed { form, elements: [origin].into() }, false)?);
+    new.set(register(build(&element)?, Origin::Constructed { form, elements: [origin].into() }, false));
     Ok(())
 }
 
@@ -117,7 +117,7 @@ pub(crate) fn type_create_struct(
 ) -> Result {
     let (elements, origins): (Vec<_>, Vec<_>) = types.iter().map(|&handle| lookup(handle)).collect::<Result<_>>()?;
     let datatype = Datatype::structure(&lengths(blocks, "a block length")?, &offsets(displacements), &elements)?;
-    new.set(register(datatype, Origin::Constructed { form, elements: origins.into() }, false)?);
+    new.set(register(datatype, Origin::Constructed { form, elements: origins.into() }, false));
     Ok(())
 }
 

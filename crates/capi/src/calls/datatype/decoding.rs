@@ -153,7 +153,7 @@ impl Arguments {
         for (place, (datatype, origin)) in datatypes.iter().zip(self.datatypes) {
             place.set(match origin {
                 Origin::Named(handle) | Origin::Fortran { handle, .. } => handle,
-                Origin::Constructed { .. } => register(datatype, origin, true)?,
+                Origin::Constructed { .. } => register(datatype, origin, true),
             });
         }
         Ok(())

@@ -4,7 +4,7 @@ use super::predefined;
 use super::registry::{Origin, any, register};
 use crate::abi::*;
 use crate::failure::{Result, fail};
-use crate::table::lock;
+use crate::handles::lock;
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::sync::Mutex;
@@ -29,7 +29,7 @@ fn make(parameters @ (combiner, precision, range): Parameters, kind: DatatypeHan
     let origin = Origin::Fortran { handle: DATATYPE_NULL, combiner, precision, range };
     Ok(match lock(&MADE).entry(parameters) {
         Entry::Occupied(made) => *made.get(),
-        Entry::Vacant(place) => *place.insert(register(any(kind)?, origin, true)?),
+        Entry::Vacant(place) => *place.insert(register(any(kind)?, origin, true)),
     })
 }
 

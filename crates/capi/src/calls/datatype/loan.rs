@@ -21,10 +21,10 @@ impl Loan {
     }
 
     /// A handle for the program to keep: the same if the type is predefined, or else a new one that it must free.
-    pub(crate) fn give(&self) -> Result<DatatypeHandle> {
+    pub(crate) fn give(&self) -> DatatypeHandle {
         match self.origin {
             Origin::Constructed { .. } => register(self.datatype.clone(), self.origin.clone(), true),
-            _ => Ok(self.handle),
+            _ => self.handle,
         }
     }
 
@@ -35,7 +35,7 @@ impl Loan {
         if self.handle.0 < PREDEFINED_HANDLES || lookup(self.handle).is_ok_and(is_same) {
             return borrower(self.handle);
         }
-        let stand_in = register(self.datatype.clone(), self.origin.clone(), true).unwrap_or(DATATYPE_NULL);
+        let stand_in = register(self.datatype.clone(), self.origin.clone(), true);
         borrower(stand_in);
         // This fails only if the borrower freed it first.
         let _ = type_free(&Cell::new(stand_in));

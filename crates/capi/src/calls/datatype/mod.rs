@@ -10,20 +10,3 @@ pub(crate) mod properties;
 pub(crate) mod registry;
 
 pub(crate) use registry::{buffer, committed, elements, unfreed};
-
-use crate::abi::*;
-use crate::failure::Failure;
-use rankwire_datatype::Error;
-
-impl From<Error> for Failure {
-    #[cold]
-    fn from(error: Error) -> Self {
-        let class = match error {
-            Error::BufferTooShort { .. } => ERR_TRUNCATE,
-            Error::NotRepresentable { .. } => ERR_CONVERSION,
-            Error::TooDeep | Error::Empty { .. } => ERR_TYPE,
-            _ => ERR_ARG,
-        };
-        Self::new(class, error)
-    }
-}

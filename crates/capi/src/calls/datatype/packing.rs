@@ -5,8 +5,8 @@ use super::registry::{any, too_large};
 use super::{buffer, elements};
 use crate::abi::*;
 use crate::argument::non_negative;
-use crate::calls::communicator;
 use crate::failure::{Result, fail};
+use crate::handles::check_comm;
 use rankwire_datatype::Datatype;
 use rankwire_engine::{Buffer, HostArray, device};
 
@@ -79,7 +79,7 @@ pub(crate) unsafe fn pack(
     position: &Cell<impl Width>,
     comm: CommHandle,
 ) -> Result {
-    communicator::check(comm)?;
+    check_comm(comm)?;
     // SAFETY: the caller's promise; the window lies in the packed buffer.
     unsafe {
         let data = buffer(data, count, handle)?;
@@ -100,7 +100,7 @@ pub(crate) unsafe fn unpack(
     handle: DatatypeHandle,
     comm: CommHandle,
 ) -> Result {
-    communicator::check(comm)?;
+    check_comm(comm)?;
     // SAFETY: the caller's promise; the window lies in the packed buffer.
     unsafe {
         let data = buffer(data, count, handle)?;
@@ -157,7 +157,7 @@ fn total<C: Width>(count: i64, handle: DatatypeHandle, size_of_one: fn(&Datatype
 }
 
 pub(crate) fn pack_size(count: i64, handle: DatatypeHandle, comm: CommHandle, size: &Cell<impl Width>) -> Result {
-    communicator::check(comm)?;
+    check_comm(comm)?;
     size.set(total(count, handle, Datatype::size)?);
     Ok(())
 }

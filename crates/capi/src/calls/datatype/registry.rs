@@ -1,13 +1,15 @@
 //! From datatype handles to datatypes, and the life of a derived one.
 #![allow(unsafe_code)]
 
-use super::{predefined, properties};
+use super::predefined;
 use crate::abi::*;
 use crate::argument::non_negative;
-use crate::failure::{Failure, Result, fail};
-use crate::table::Table;
+use crate::failure::{Failure, Result, bad_handle, fail};
+use crate::handles::ObjectHandle;
 use rankwire_datatype::Datatype;
 use rankwire_engine::{Buffer, Exclusive, device};
+use rankwire_objects::{copy_attributes, release};
+use rankwire_slab::Table;
 use std::sync::Arc;
 
 /// What C can ask about how a type was made, beyond what the type itself knows.
@@ -34,14 +36,27 @@ struct Derived {
     is_committed: bool,
 }
 
+/// The derived types. An entry with no type is a handle that has been freed, and waits to be given out again.
+///
 /// Programs written on MPICH, one of its own tests among them, free a type, make another, and go on with a copy of the
 /// old handle. So datatypes alone reuse their handles, except under `--check`.
-static DERIVED: Exclusive<Table<DatatypeHandle, Derived>> = Exclusive::new(Table::reusing_handles(ERR_TYPE));
+struct Registry {
+    types: Table<DatatypeHandle, Option<Derived>>,
+    freed: Vec<DatatypeHandle>,
+}
+
+impl Registry {
+    #[inline]
+    fn get(&mut self, handle: DatatypeHandle) -> Result<&mut Derived> {
+        self.types.get_mut(handle).and_then(Option::as_mut).ok_or_else(|| bad_handle(ERR_TYPE, handle))
+    }
+}
 
 #[inline]
-fn with_table<T>(action: impl FnOnce(&mut Table<DatatypeHandle, Derived>) -> T) -> T {
+fn with_registry<T>(action: impl FnOnce(&mut Registry) -> T) -> T {
+    static REGISTRY: Exclusive<Registry> = Exclusive::new(Registry { types: Table::new(), freed: Vec::new() });
     // SAFETY: the program keeps to its thread level, and no action in this file comes back here.
-    action(&mut *unsafe { DERIVED.lock() })
+    action(&mut *unsafe { REGISTRY.lock() })
 }
 
 /// The datatype of a handle that is ready for communication.
@@ -58,7 +73,7 @@ pub(crate) unsafe fn committed<'a>(handle: DatatypeHandle) -> Result<&'a Datatyp
 }
 
 fn committed_derived(handle: DatatypeHandle) -> Result<*const Datatype> {
-    with_table(|table| match table.get(handle)? {
+    with_registry(|registry| match registry.get(handle)? {
         Derived { datatype, is_committed: true, .. } => Ok(&raw const **datatype),
         _ => fail!(ERR_TYPE, "the datatype is not committed: call MPI_Type_commit first"),
     })
@@ -135,9 +150,9 @@ unsafe fn general_buffer(base: *const c_void, count: i64, handle: DatatypeHandle
 pub(super) fn lookup(handle: DatatypeHandle) -> Result<(Datatype, Origin)> {
     match predefined::datatype(handle) {
         Some(datatype) => Ok((datatype.clone(), Origin::Named(handle))),
-        None => {
-            with_table(|table| table.get(handle).map(|derived| (*derived.datatype.clone(), derived.origin.clone())))
-        }
+        None => with_registry(|registry| {
+            registry.get(handle).map(|derived| (*derived.datatype.clone(), derived.origin.clone()))
+        }),
     }
 }
 
@@ -147,24 +162,27 @@ pub(crate) fn any(handle: DatatypeHandle) -> Result<Datatype> {
 }
 
 /// Gives a datatype a new handle. A Fortran origin learns that handle here.
-pub(super) fn register(datatype: Datatype, origin: Origin, is_committed: bool) -> Result<DatatypeHandle> {
-    with_table(|table| {
-        let new = table.insert(Derived { datatype: Box::new(datatype), origin, is_committed });
-        if let Origin::Fortran { handle, .. } = &mut table.get_mut(new)?.origin {
+pub(super) fn register(datatype: Datatype, mut origin: Origin, is_committed: bool) -> DatatypeHandle {
+    with_registry(|registry| {
+        let new = registry.freed.pop().unwrap_or_else(|| registry.types.insert(None));
+        if let Origin::Fortran { handle, .. } = &mut origin {
             *handle = new;
         }
-        Ok(new)
+        registry.types[new] = Some(Derived { datatype: Box::new(datatype), origin, is_committed });
+        new
     })
 }
 
 /// How many of the datatypes that the program has made it has not freed.
 pub(crate) fn unfreed() -> usize {
-    with_table(|table| table.values().filter(|derived| matches!(derived.origin, Origin::Constructed { .. })).count())
+    with_registry(|registry| {
+        registry.types.values().flatten().filter(|derived| matches!(derived.origin, Origin::Constructed { .. })).count()
+    })
 }
 
 pub(crate) fn type_commit(handle: &Cell<DatatypeHandle>) -> Result {
     if predefined::primitive(handle.get()).is_none() {
-        with_table(|table| table.get_mut(handle.get()).map(|derived| derived.is_committed = true))?;
+        with_registry(|registry| registry.get(handle.get()).map(|derived| derived.is_committed = true))?;
     }
     Ok(())
 }
@@ -173,8 +191,8 @@ pub(crate) fn type_dup(old: DatatypeHandle, new: &Cell<DatatypeHandle>) -> Resul
     let (element, origin) = lookup(old)?;
     let is_committed = predefined::primitive(old).is_some() || committed_derived(old).is_ok();
     let origin = Origin::Constructed { form: Form::Int, elements: [origin].into() };
-    new.set(register(Datatype::dup(&element)?, origin, is_committed)?);
-    properties::ATTRIBUTES.copy_all(old, new.get()).or_else(|failure| type_free(new).and(Err(failure)))
+    new.set(register(Datatype::dup(&element)?, origin, is_committed));
+    copy_attributes(old.object(), new.get().object()).or_else(|failure| type_free(new).and(Err(failure)))
 }
 
 pub(crate) fn type_free(handle: &Cell<DatatypeHandle>) -> Result {
@@ -182,14 +200,15 @@ pub(crate) fn type_free(handle: &Cell<DatatypeHandle>) -> Result {
     if !matches!(lookup(freed)?.1, Origin::Constructed { .. }) {
         fail!(ERR_TYPE, "{} is predefined, and cannot be freed", freed.name().unwrap_or("the datatype"));
     }
-    properties::forget(freed)?;
-    with_table(|table| {
+    release(freed.object())?;
+    with_registry(|registry| {
         // Only `--check` asks for that.
         if Buffer::keeps_datatypes() {
-            table.stop_reusing_handles();
+            registry.types.remove(freed);
+        } else if registry.types.get_mut(freed).and_then(Option::take).is_some() {
+            registry.freed.push(freed);
         }
-        table.remove(freed)
-    })?;
+    });
     handle.set(DATATYPE_NULL);
     Ok(())
 }

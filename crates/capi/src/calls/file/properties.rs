@@ -1,22 +1,20 @@
 //! A file's size, group, mode, hints and pointers.
 
-use super::{find, hint, together};
+use super::opening::{find, together};
 use crate::abi::*;
-use crate::argument::non_negative;
-use crate::calls::info::{self, Info};
-use crate::calls::{groups, request};
+use crate::argument::unsigned;
+use crate::calls::communicator::groups;
+use crate::calls::object::info;
 use crate::failure::{Result, fail};
+use crate::handles::engine;
 use rankwire_io::Whence;
+use rankwire_objects::info::Info;
 use std::os::unix::ffi::OsStrExt;
 
 /// No size, place or offset of a file needs more than 63 bits.
 fn give(value: rankwire_engine::Result<u64>, place: &Cell<i64>) -> Result {
     place.set(value?.cast_signed());
     Ok(())
-}
-
-pub(super) fn unsigned(value: i64, name: &'static str) -> Result<u64> {
-    non_negative(value, name).map(|value| value as u64)
 }
 
 fn origin(whence: c_int) -> Result<Whence> {
@@ -48,7 +46,7 @@ pub(crate) fn file_sync(file: FileHandle) -> Result {
 
 pub(crate) fn file_get_group(file: FileHandle, group: &Cell<GroupHandle>) -> Result {
     let comm = find(file)?.file.comm();
-    let members = request::engine()?.group(comm)?;
+    let members = engine()?.group(comm)?;
     group.set(groups::create(members));
     Ok(())
 }
@@ -59,19 +57,18 @@ pub(crate) fn file_get_amode(file: FileHandle, mode: &Cell<c_int>) -> Result {
 
 pub(crate) fn file_set_info(file: FileHandle, info: InfoHandle) -> Result {
     let (record, given) = (find(file)?, info::read(info)?);
-    record.file.update_hints(|key| hint(&given, key));
+    record.file.update_hints(|key| given.text(key));
     Ok(())
 }
 
 pub(crate) fn file_get_info(file: FileHandle, used: &Cell<InfoHandle>) -> Result {
-    let (record, mut hints) = (find(file)?, Info::default());
-    record.file.hints().pairs().for_each(|(key, value)| hints.set(key, value));
+    let record = find(file)?;
+    let mut hints = Info::from_iter(record.file.hints().pairs());
     let name = record.file.path().as_os_str().as_bytes();
     if name.len() < MAX_INFO_VAL as usize {
         hints.set("filename", name);
     }
-    hints.set_memory_kinds();
-    used.set(info::create(hints));
+    used.set(info::create(hints.with_memory_kinds()));
     Ok(())
 }
 

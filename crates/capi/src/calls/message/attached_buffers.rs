@@ -1,37 +1,38 @@
-//! The buffers of buffered sends. The engine takes only their size, so their addresses wait here to be given back.
+//! The buffers of buffered sends.
 
 use crate::abi::*;
 use crate::argument::non_negative;
-use crate::calls::request::{self, engine};
-use crate::calls::{communicator, session};
+use crate::calls::process::session;
+use crate::calls::request;
 use crate::failure::{Result, fail};
-use crate::table::lock;
+use crate::handles::{ObjectHandle, comm_id, engine};
 use rankwire_engine::{BufferOwner, BufferSize};
-use std::collections::HashMap;
-use std::sync::{LazyLock, Mutex};
+use rankwire_objects::{Object, objects};
 
-static ADDRESSES: LazyLock<Mutex<HashMap<BufferOwner, usize>>> = LazyLock::new(Mutex::default);
-
-/// For an owner that goes, and takes its buffer with it.
-pub(in crate::calls) fn forget(owner: BufferOwner) {
-    lock(&ADDRESSES).remove(&owner);
+/// Notes the address of the buffer of `object`, or with `None` of the process, and returns the one before.
+fn replace_address(object: Option<Object>, address: usize) -> usize {
+    let objects = &mut *objects();
+    std::mem::replace(
+        if let Some(object) = object { &mut objects.record(object).buffer } else { &mut objects.buffer },
+        address,
+    )
 }
 
-fn attach(owner: BufferOwner, buffer: *mut c_void, size: i64) -> Result {
+fn attach(owner: BufferOwner, object: Option<Object>, buffer: *mut c_void, size: i64) -> Result {
     let size = match buffer.addr() {
         BUFFER_AUTOMATIC => BufferSize::Automatic,
         0 if size > 0 => fail!(ERR_BUFFER, "the buffer of {size} bytes is a null pointer"),
         _ => BufferSize::Bytes(non_negative(size, "size")?),
     };
     engine()?.attach_buffer(owner, size)?;
-    lock(&ADDRESSES).insert(owner, buffer.expose_provenance());
+    replace_address(object, buffer.expose_provenance());
     Ok(())
 }
 
 /// With nothing attached, gives a null pointer and no bytes.
-fn detach<C: Width>(owner: BufferOwner, buffer: &Cell<*mut c_void>, size: &Cell<C>) -> Result {
+fn detach<C: Width>(owner: BufferOwner, object: Option<Object>, buffer: &Cell<*mut c_void>, size: &Cell<C>) -> Result {
     let detached = engine()?.detach_buffer(owner)?;
-    let address = detached.and(lock(&ADDRESSES).remove(&owner));
+    let address = detached.map(|_| replace_address(object, 0));
     buffer.set(std::ptr::with_exposed_provenance_mut(address.unwrap_or(0)));
     size.set(if let Some(BufferSize::Bytes(bytes)) = detached { C::or_undefined(bytes) } else { 0.into() });
     Ok(())
@@ -49,11 +50,11 @@ fn flush(owner: BufferOwner) -> Result {
 }
 
 pub(crate) fn buffer_attach(buffer: *mut c_void, size: i64) -> Result {
-    attach(BufferOwner::Process, buffer, size)
+    attach(BufferOwner::Process, None, buffer, size)
 }
 
 pub(crate) fn buffer_detach(buffer: &Cell<*mut c_void>, size: &Cell<impl Width>) -> Result {
-    detach(BufferOwner::Process, buffer, size)
+    detach(BufferOwner::Process, None, buffer, size)
 }
 
 pub(crate) fn buffer_flush() -> Result {
@@ -65,23 +66,23 @@ pub(crate) fn buffer_iflush(made: &Cell<RequestHandle>) -> Result {
 }
 
 pub(crate) fn comm_attach_buffer(comm: CommHandle, buffer: *mut c_void, size: i64) -> Result {
-    attach(BufferOwner::Comm(communicator::id(comm)?), buffer, size)
+    attach(BufferOwner::Comm(comm_id(comm)?), Some(comm.object()), buffer, size)
 }
 
 pub(crate) fn comm_detach_buffer(comm: CommHandle, buffer: &Cell<*mut c_void>, size: &Cell<impl Width>) -> Result {
-    detach(BufferOwner::Comm(communicator::id(comm)?), buffer, size)
+    detach(BufferOwner::Comm(comm_id(comm)?), Some(comm.object()), buffer, size)
 }
 
 pub(crate) fn comm_flush_buffer(comm: CommHandle) -> Result {
-    flush(BufferOwner::Comm(communicator::id(comm)?))
+    flush(BufferOwner::Comm(comm_id(comm)?))
 }
 
 pub(crate) fn comm_iflush_buffer(comm: CommHandle, made: &Cell<RequestHandle>) -> Result {
-    start_flush(BufferOwner::Comm(communicator::id(comm)?), made)
+    start_flush(BufferOwner::Comm(comm_id(comm)?), made)
 }
 
 pub(crate) fn session_attach_buffer(session: SessionHandle, buffer: *mut c_void, size: i64) -> Result {
-    attach(BufferOwner::Session(session::id(session)?), buffer, size)
+    attach(BufferOwner::Session(session::id(session)?), Some(session.object()), buffer, size)
 }
 
 pub(crate) fn session_detach_buffer(
@@ -89,7 +90,7 @@ pub(crate) fn session_detach_buffer(
     buffer: &Cell<*mut c_void>,
     size: &Cell<impl Width>,
 ) -> Result {
-    detach(BufferOwner::Session(session::id(session)?), buffer, size)
+    detach(BufferOwner::Session(session::id(session)?), Some(session.object()), buffer, size)
 }
 
 pub(crate) fn session_flush_buffer(session: SessionHandle) -> Result {

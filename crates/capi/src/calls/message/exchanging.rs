@@ -4,9 +4,9 @@
 
 use super::{buffer, exact, party, wanted};
 use crate::abi::*;
-use crate::calls::communicator;
-use crate::calls::request::{self, engine};
+use crate::calls::request;
 use crate::failure::{Result, fail};
+use crate::handles::{comm_id, engine};
 use rankwire_engine::Buffer;
 
 /// Only a shared start is refused: derived types may interleave, and a receive may offer more room than it will fill.
@@ -38,7 +38,7 @@ pub(crate) unsafe fn sendrecv(
     let (data, room) = unsafe { (buffer(sendbuf, sendcount, sendtype)?, buffer(recvbuf, recvcount, recvtype)?) };
     check_apart(&data, dest, &room, source)?;
     let (send, receive) = ((party(dest), exact(sendtag), Some(data)), (party(source), wanted(recvtag), room));
-    request::report(engine()?.exchange(communicator::id(comm)?, send, receive)?, status)
+    request::report(engine()?.exchange(comm_id(comm)?, send, receive)?, status)
 }
 
 pub(crate) unsafe fn isendrecv(
@@ -59,7 +59,7 @@ pub(crate) unsafe fn isendrecv(
     let (data, room) = unsafe { (buffer(sendbuf, sendcount, sendtype)?, buffer(recvbuf, recvcount, recvtype)?) };
     check_apart(&data, dest, &room, source)?;
     let (send, receive) = ((party(dest), exact(sendtag), Some(data)), (party(source), wanted(recvtag), room));
-    made.set(request::handle(engine()?.start_exchange(communicator::id(comm)?, send, receive)?));
+    made.set(request::handle(engine()?.start_exchange(comm_id(comm)?, send, receive)?));
     Ok(())
 }
 
@@ -77,7 +77,7 @@ pub(crate) unsafe fn sendrecv_replace(
     // SAFETY: the program lends the memory for the call.
     let room = unsafe { buffer(buf, count, datatype) }?;
     let (send, receive) = ((party(dest), exact(sendtag), None), (party(source), wanted(recvtag), room));
-    request::report(engine()?.exchange(communicator::id(comm)?, send, receive)?, status)
+    request::report(engine()?.exchange(comm_id(comm)?, send, receive)?, status)
 }
 
 pub(crate) unsafe fn isendrecv_replace(
@@ -94,6 +94,6 @@ pub(crate) unsafe fn isendrecv_replace(
     // SAFETY: the program lends the memory until the request completes.
     let room = unsafe { buffer(buf, count, datatype) }?;
     let (send, receive) = ((party(dest), exact(sendtag), None), (party(source), wanted(recvtag), room));
-    made.set(request::handle(engine()?.start_exchange(communicator::id(comm)?, send, receive)?));
+    made.set(request::handle(engine()?.start_exchange(comm_id(comm)?, send, receive)?));
     Ok(())
 }

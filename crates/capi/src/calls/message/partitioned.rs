@@ -3,9 +3,10 @@
 
 use super::{buffer, exact, party};
 use crate::abi::*;
-use crate::calls::request::{self, engine};
-use crate::calls::{communicator, info};
+use crate::calls::object::info;
+use crate::calls::request;
 use crate::failure::{Result, fail};
+use crate::handles::{comm_id, engine};
 
 fn total(partitions: i64, count: i64) -> Result<i64> {
     let Some(total) = partitions.checked_mul(count) else {
@@ -28,7 +29,7 @@ pub(crate) unsafe fn psend_init(
 ) -> Result {
     info::read(hints)?;
     // SAFETY: the program lends the memory whenever the request is active.
-    let (comm, data) = (communicator::id(comm)?, unsafe { buffer(buf, total(partitions, count)?, datatype) }?);
+    let (comm, data) = (comm_id(comm)?, unsafe { buffer(buf, total(partitions, count)?, datatype) }?);
     let id = engine()?.prepare_partitioned_send(comm, party(dest), exact(tag), partitions as usize, data)?;
     made.set(request::handle(id));
     Ok(())
@@ -48,7 +49,7 @@ pub(crate) unsafe fn precv_init(
 ) -> Result {
     info::read(hints)?;
     // SAFETY: the program lends the memory whenever the request is active.
-    let (comm, room) = (communicator::id(comm)?, unsafe { buffer(buf, total(partitions, count)?, datatype) }?);
+    let (comm, room) = (comm_id(comm)?, unsafe { buffer(buf, total(partitions, count)?, datatype) }?);
     let id = engine()?.prepare_partitioned_receive(comm, party(source), exact(tag), partitions as usize, room)?;
     made.set(request::handle(id));
     Ok(())

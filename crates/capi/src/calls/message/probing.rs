@@ -3,9 +3,9 @@
 
 use super::{buffer, party, wanted};
 use crate::abi::*;
-use crate::calls::communicator;
-use crate::calls::request::{self, engine};
-use crate::failure::{Failure, Result};
+use crate::calls::request;
+use crate::failure::{Result, bad_handle};
+use crate::handles::{comm_id, engine};
 use rankwire_engine::{CommId, Engine, MessageId, Party, Status, Tag};
 
 type Found<T> = rankwire_engine::Result<Option<T>>;
@@ -16,7 +16,7 @@ fn look_until_found<T>(
     comm: CommHandle,
     look: impl Fn(&mut Engine, CommId, Party, Option<Tag>) -> Found<T>,
 ) -> Result<T> {
-    let (comm, from, tag) = (communicator::id(comm)?, party(source), wanted(tag));
+    let (comm, from, tag) = (comm_id(comm)?, party(source), wanted(tag));
     Ok(engine()?.wait_until(|it| it.explain_probe(comm, from, tag), |it| look(it, comm, from, tag).transpose())?)
 }
 
@@ -54,7 +54,7 @@ pub(crate) fn iprobe(
     flag: &Cell<c_int>,
     status: Option<&CStatus>,
 ) -> Result {
-    let comm = communicator::id(comm)?;
+    let comm = comm_id(comm)?;
     if let Some(found) = look_briefly(flag, |engine| engine.probe(comm, party(source), wanted(tag)))? {
         describe(&found, status);
     }
@@ -80,7 +80,7 @@ pub(crate) fn improbe(
     message: &Cell<MessageHandle>,
     status: Option<&CStatus>,
 ) -> Result {
-    let comm = communicator::id(comm)?;
+    let comm = comm_id(comm)?;
     match look_briefly(flag, |engine| engine.claim(comm, party(source), wanted(tag)))? {
         Some(claimed) => hand_over(claimed, message, status),
         None => message.set(MESSAGE_NULL),
@@ -97,7 +97,7 @@ pub(crate) unsafe fn imrecv(
 ) -> Result {
     let id = match message.get() {
         MESSAGE_NO_PROC => None,
-        MessageHandle(..PREDEFINED_HANDLES) => return Err(Failure::bad_handle(ERR_REQUEST, message.get())),
+        MessageHandle(..PREDEFINED_HANDLES) => return Err(bad_handle(ERR_REQUEST, message.get())),
         MessageHandle(bits) => Some(MessageId::from_bits(bits)),
     };
     // SAFETY: the program lends the memory until the receive completes.

@@ -3,8 +3,9 @@
 
 use super::{buffer, party, wanted};
 use crate::abi::*;
-use crate::calls::{communicator, request};
+use crate::calls::request;
 use crate::failure::Result;
+use crate::handles::{comm_id, engine};
 
 #[inline(always)]
 pub(crate) unsafe fn recv(
@@ -16,10 +17,10 @@ pub(crate) unsafe fn recv(
     comm: CommHandle,
     status: Option<&CStatus>,
 ) -> Result {
-    let comm = communicator::id(comm)?;
+    let comm = comm_id(comm)?;
     // SAFETY: the program lends the memory for the call.
     let room = unsafe { buffer(buf, count, datatype) }?;
-    request::report(request::engine()?.receive(comm, party(source), wanted(tag), room)?, status)
+    request::report(engine()?.receive(comm, party(source), wanted(tag), room)?, status)
 }
 
 #[inline(always)]
@@ -32,10 +33,10 @@ pub(crate) unsafe fn irecv(
     comm: CommHandle,
     made: &Cell<RequestHandle>,
 ) -> Result {
-    let comm = communicator::id(comm)?;
+    let comm = comm_id(comm)?;
     // SAFETY: the program lends the memory until the receive completes.
     let room = unsafe { buffer(buf, count, datatype) }?;
-    made.set(request::handle(request::engine()?.start_receive(comm, party(source), wanted(tag), room)?));
+    made.set(request::handle(engine()?.start_receive(comm, party(source), wanted(tag), room)?));
     Ok(())
 }
 
@@ -48,9 +49,9 @@ pub(crate) unsafe fn recv_init(
     comm: CommHandle,
     made: &Cell<RequestHandle>,
 ) -> Result {
-    let comm = communicator::id(comm)?;
+    let comm = comm_id(comm)?;
     // SAFETY: the program lends the memory whenever the request is active.
     let room = unsafe { buffer(buf, count, datatype) }?;
-    made.set(request::handle(request::engine()?.prepare_receive(comm, party(source), wanted(tag), room)?));
+    made.set(request::handle(engine()?.prepare_receive(comm, party(source), wanted(tag), room)?));
     Ok(())
 }

@@ -3,18 +3,14 @@
 
 use super::{exact, party};
 use crate::abi::*;
-use crate::calls::{communicator, datatype, request};
+use crate::calls::{datatype, request};
 use crate::failure::Result;
+use crate::handles::{comm_id, engine};
 use rankwire_engine::SendMode;
 
-/// Defines the three forms of one mode. They start in the first column, where `cargo xtask codegen` looks for them.
+/// Defines the three forms of one mode.
 macro_rules! mode {
-    (
-        $mode:expr;
-        pub(crate) unsafe fn $blocking:ident(..);
-        pub(crate) unsafe fn $nonblocking:ident(..);
-        pub(crate) unsafe fn $persistent:ident(..);
-    ) => {
+    ($mode:expr; $blocking:ident, $nonblocking:ident, $persistent:ident) => {
         mode!($blocking, send, $mode);
         mode!($nonblocking, start_send, $mode, made);
         mode!($persistent, prepare_send, $mode, made);
@@ -30,36 +26,17 @@ macro_rules! mode {
             comm: CommHandle,
             $($request: &Cell<RequestHandle>,)?
         ) -> Result {
-            let comm = communicator::id(comm)?;
+            let comm = comm_id(comm)?;
             // SAFETY: the program lends the memory until the send completes.
             let data = unsafe { datatype::buffer(buf, count, datatype) }?;
-            let _outcome = request::engine()?.$method(comm, party(dest), exact(tag), $mode, data)?;
+            let _outcome = engine()?.$method(comm, party(dest), exact(tag), $mode, data)?;
             $($request.set(request::handle(_outcome));)?
             Ok(())
         }
     };
 }
 
-mode! { SendMode::Standard;
-pub(crate) unsafe fn send(..);
-pub(crate) unsafe fn isend(..);
-pub(crate) unsafe fn send_init(..);
-}
-
-mode! { SendMode::Synchronous;
-pub(crate) unsafe fn ssend(..);
-pub(crate) unsafe fn issend(..);
-pub(crate) unsafe fn ssend_init(..);
-}
-
-mode! { SendMode::Buffered;
-pub(crate) unsafe fn bsend(..);
-pub(crate) unsafe fn ibsend(..);
-pub(crate) unsafe fn bsend_init(..);
-}
-
-mode! { SendMode::Ready;
-pub(crate) unsafe fn rsend(..);
-pub(crate) unsafe fn irsend(..);
-pub(crate) unsafe fn rsend_init(..);
-}
+mode!(SendMode::Standard; send, isend, send_init);
+mode!(SendMode::Synchronous; ssend, issend, ssend_init);
+mode!(SendMode::Buffered; bsend, ibsend, bsend_init);
+mode!(SendMode::Ready; rsend, irsend, rsend_init);

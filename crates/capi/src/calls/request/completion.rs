@@ -1,9 +1,10 @@
 //! The wait and test families, and `MPI_Request_get_status` with its relatives, which leave a request as it is.
 
 use super::statuses::Statuses;
-use super::{engine, generalized, id, is_generalized, report};
+use super::{generalized, id, is_generalized, report};
 use crate::abi::*;
 use crate::failure::{Failure, Result};
+use crate::handles::engine;
 use rankwire_engine::{Access, Awaited, Engine, RequestId, RequestState};
 
 /// A request as a call gets it: in a cell if the call uses it up, by value if it only looks.

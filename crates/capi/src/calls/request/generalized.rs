@@ -1,10 +1,10 @@
 //! Generalized requests. The engine knows whether one is complete; its callbacks are kept here.
 #![allow(unsafe_code)]
 
-use super::{GENERALIZED, engine, id};
+use super::{GENERALIZED, id};
 use crate::abi::*;
-use crate::failure::{Failure, Result, fail};
-use crate::table::lock;
+use crate::failure::{Failure, Result, bad_handle, fail};
+use crate::handles::{engine, lock};
 use rankwire_engine::{RequestState, Status};
 use std::collections::BTreeMap;
 use std::sync::Mutex;
@@ -26,7 +26,7 @@ unsafe impl Send for Callbacks {}
 static REQUESTS: Mutex<BTreeMap<RequestHandle, Callbacks>> = Mutex::new(BTreeMap::new());
 
 fn unknown(request: RequestHandle) -> Failure {
-    Failure::bad_handle(ERR_REQUEST, request)
+    bad_handle(ERR_REQUEST, request)
 }
 
 fn callbacks(request: RequestHandle) -> Result<Callbacks> {

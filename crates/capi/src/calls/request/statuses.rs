@@ -2,6 +2,7 @@
 
 use crate::abi::*;
 use crate::failure::{Failure, Result};
+use crate::handles::ObjectHandle;
 
 /// Fills the array in order. The standard promises `MPI_ERROR` only if some request fails, but programs written for
 /// MPICH read it after success too, so it is always written.
@@ -40,7 +41,7 @@ impl<'a> Statuses<'a> {
     fn record_failure(&mut self, index: usize, failure: Failure) {
         if self.first_failure.is_none() {
             let summary = Failure::new(ERR_IN_STATUS, format_args!("request {index}: {}", failure.message()));
-            self.first_failure = Some(summary.on(failure.comm().unwrap_or(COMM_NULL)));
+            self.first_failure = Some(summary.on(failure.object().unwrap_or(COMM_NULL.object())));
         }
     }
 

@@ -1,6 +1,6 @@
 //! Control variables: the engine's settings, each as the text that its environment variable would have.
 
-use super::{Out, give, give_count, give_index, give_string, nth, required, tools};
+use super::{Out, give, give_count, give_index, give_string, invalid, nth, required, tools};
 use crate::abi::*;
 use crate::argument::{self, write_string};
 use crate::failure::{Failure, Result, fail};
@@ -65,13 +65,13 @@ pub(crate) fn t_cvar_handle_alloc(
 
 pub(crate) fn t_cvar_handle_free(handle: Out<TCvarHandleHandle>) -> Result {
     let (mut tools, handle) = (tools()?, required(handle, "handle")?);
-    tools.controls.remove(handle.get()).map(|_| handle.set(T_CVAR_HANDLE_NULL))
+    tools.controls.remove(handle.get()).map(|_| handle.set(T_CVAR_HANDLE_NULL)).ok_or_else(|| invalid(handle.get()))
 }
 
 /// # Safety
 /// `buffer` is null, or has the room that `MPI_T_cvar_handle_alloc` gave.
 pub(crate) unsafe fn t_cvar_read(handle: TCvarHandleHandle, buffer: *mut c_void) -> Result {
-    let value = tools()?.controls.get(handle)?.value().unwrap_or_default();
+    let value = tools()?.controls.get(handle).ok_or_else(|| invalid(handle))?.value().unwrap_or_default();
     // SAFETY: the caller's promise.
     let room = unsafe { argument::slice(argument::cell(buffer.cast()), VALUE_ROOM.min(value.len() + 1), "buf") };
     write_string(required(room.ok(), "buf")?, value);
@@ -81,7 +81,7 @@ pub(crate) unsafe fn t_cvar_read(handle: TCvarHandleHandle, buffer: *mut c_void)
 /// # Safety
 /// `buffer` is null or a terminated string.
 pub(crate) unsafe fn t_cvar_write(handle: TCvarHandleHandle, buffer: *const c_void) -> Result {
-    let setting = *tools()?.controls.get(handle)?;
+    let setting = *tools()?.controls.get(handle).ok_or_else(|| invalid(handle))?;
     // SAFETY: the caller's promise.
     let value = required(unsafe { argument::string(buffer.cast(), "buf") }.ok(), "buf")?;
     if value.count_bytes() >= VALUE_ROOM {

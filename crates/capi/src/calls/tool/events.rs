@@ -1,9 +1,9 @@
 //! Events and their sources. There are none, as raising one would lengthen the path of a message. So every index and
 //! every handle is an invalid one.
 
-use super::{Out, check_initialized, give_count, give_index, nth};
+use super::{Out, check_initialized, give_count, give_index, invalid, nth};
 use crate::abi::*;
-use crate::failure::{Failure, Result};
+use crate::failure::Result;
 
 type Registration = TEventRegistrationHandle;
 
@@ -12,7 +12,7 @@ fn no_index(index: c_int, kind: &str) -> Result {
 }
 
 fn no_handle(handle: impl Handle) -> Result {
-    check_initialized().and(Err(Failure::bad_handle(T_ERR_INVALID_HANDLE, handle)))
+    check_initialized().and(Err(invalid(handle)))
 }
 
 pub(crate) fn t_event_get_num(count: Out) -> Result {

@@ -6,12 +6,13 @@ pub(crate) mod control;
 pub(crate) mod events;
 pub(crate) mod performance;
 
-use super::lifecycle;
 use crate::abi::*;
 use crate::argument::{self, write_string};
-use crate::failure::{Failure, Result, fail};
-use crate::table::{Table, lock};
+use crate::calls::process::lifecycle;
+use crate::failure::{Failure, Result, bad_handle, fail};
+use crate::handles::lock;
 use rankwire_engine::{Setting, ThreadLevel};
+use rankwire_slab::Table;
 use std::sync::{Mutex, MutexGuard};
 
 /// An output, which a tool may leave out.
@@ -22,15 +23,22 @@ struct Tools {
     users: usize,
     controls: Table<TCvarHandleHandle, &'static Setting>,
     sessions: Table<TPvarSessionHandle, ()>,
-    gauges: Table<TPvarHandleHandle, (TPvarSessionHandle, performance::Variable)>,
+    /// Each with its session and the index of its variable.
+    gauges: Table<TPvarHandleHandle, (TPvarSessionHandle, c_int)>,
 }
 
-static TOOLS: Mutex<Tools> = Mutex::new(Tools {
-    users: 0,
-    controls: Table::new(T_ERR_INVALID_HANDLE),
-    sessions: Table::new(T_ERR_INVALID_SESSION),
-    gauges: Table::new(T_ERR_INVALID_HANDLE),
-});
+static TOOLS: Mutex<Tools> =
+    Mutex::new(Tools { users: 0, controls: Table::new(), sessions: Table::new(), gauges: Table::new() });
+
+impl Tools {
+    fn check_session(&self, session: TPvarSessionHandle) -> Result {
+        self.sessions.get(session).copied().ok_or_else(|| bad_handle(T_ERR_INVALID_SESSION, session))
+    }
+}
+
+fn invalid(handle: impl Handle) -> Failure {
+    bad_handle(T_ERR_INVALID_HANDLE, handle)
+}
 
 /// The interface's state, if it is initialized.
 fn tools() -> Result<MutexGuard<'static, Tools>> {

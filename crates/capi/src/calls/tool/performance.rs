@@ -1,9 +1,9 @@
 //! Performance variables: the engine's counters, and the state of MPI with its enumeration. All are continuous and
 //! read-only, so a session holds nothing but its handles.
 
-use super::{Out, check_initialized, give, give_count, give_index, give_string, nth, required, tools};
+use super::{Out, check_initialized, give, give_count, give_index, give_string, invalid, nth, required, tools};
 use crate::abi::*;
-use crate::failure::{Failure, Result, fail};
+use crate::failure::{Result, fail};
 use rankwire_engine::{COUNTERS, Counter};
 use std::ptr::NonNull;
 
@@ -48,11 +48,13 @@ fn variable(index: c_int) -> Result<Variable> {
 
 fn find(session: TPvarSessionHandle, handle: TPvarHandleHandle) -> Result<Variable> {
     let tools = tools()?;
-    tools.sessions.get(session)?;
-    match *tools.gauges.get(handle)? {
-        (owner, variable) if owner == session => Ok(variable),
-        _ => fail!(T_ERR_INVALID_HANDLE, "the handle belongs to another session"),
+    tools.check_session(session)?;
+    let (owner, index) = *tools.gauges.get(handle).ok_or_else(|| invalid(handle))?;
+    if owner != session {
+        fail!(T_ERR_INVALID_HANDLE, "the handle belongs to another session");
     }
+    drop(tools);
+    variable(index)
 }
 
 pub(crate) fn t_pvar_get_num(count: Out) -> Result {
@@ -106,7 +108,8 @@ pub(crate) fn t_pvar_session_create(new: Out<TPvarSessionHandle>) -> Result {
 
 pub(crate) fn t_pvar_session_free(session: Out<TPvarSessionHandle>) -> Result {
     let (mut tools, session) = (tools()?, required(session, "session")?);
-    tools.sessions.remove(session.get())?;
+    tools.check_session(session.get())?;
+    tools.sessions.remove(session.get());
     tools.gauges.retain(|(owner, _)| *owner != session.get());
     session.set(T_PVAR_SESSION_NULL);
     Ok(())
@@ -119,9 +122,9 @@ pub(crate) fn t_pvar_handle_alloc(
     new: Out<TPvarHandleHandle>,
     count: Out,
 ) -> Result {
-    let (variable, mut tools) = (variable(index)?, tools()?);
-    tools.sessions.get(session)?;
-    required(new, "handle")?.set(tools.gauges.insert((session, variable)));
+    let mut tools = variable(index).and_then(|_| tools())?;
+    tools.check_session(session)?;
+    required(new, "handle")?.set(tools.gauges.insert((session, index)));
     give(count, 1);
     Ok(())
 }
@@ -129,7 +132,8 @@ pub(crate) fn t_pvar_handle_alloc(
 pub(crate) fn t_pvar_handle_free(session: TPvarSessionHandle, handle: Out<TPvarHandleHandle>) -> Result {
     let handle = check_initialized().and(required(handle, "handle"))?;
     find(session, handle.get())?;
-    tools()?.gauges.remove(handle.get()).map(|_| handle.set(T_PVAR_HANDLE_NULL))
+    tools()?.gauges.remove(handle.replace(T_PVAR_HANDLE_NULL));
+    Ok(())
 }
 
 /// # Safety
@@ -157,7 +161,7 @@ fn refuse(session: TPvarSessionHandle, handle: TPvarHandleHandle, code: c_int) -
 
 /// A call on all of a session's handles passes over those that it does not suit.
 fn refuse_unless_all(session: TPvarSessionHandle, handle: TPvarHandleHandle, code: c_int) -> Result {
-    if handle == T_PVAR_ALL_HANDLES { tools()?.sessions.get(session).copied() } else { refuse(session, handle, code) }
+    if handle == T_PVAR_ALL_HANDLES { tools()?.check_session(session) } else { refuse(session, handle, code) }
 }
 
 pub(crate) fn t_pvar_start(session: TPvarSessionHandle, handle: TPvarHandleHandle) -> Result {
@@ -182,7 +186,7 @@ pub(crate) fn t_pvar_readreset(session: TPvarSessionHandle, handle: TPvarHandleH
 
 fn check_enumeration(enumeration: TEnumHandle) -> Result {
     check_initialized()?;
-    if enumeration == STATES { Ok(()) } else { Err(Failure::bad_handle(T_ERR_INVALID_HANDLE, enumeration)) }
+    if enumeration == STATES { Ok(()) } else { Err(invalid(enumeration)) }
 }
 
 /// # Safety

@@ -4,8 +4,9 @@
 use super::{check, id, rank};
 use crate::abi::*;
 use crate::calls::datatype::{self, predefined};
-use crate::calls::{operation, request};
+use crate::calls::{collective::operation, request};
 use crate::failure::{Failure, Result, fail};
+use crate::handles::engine;
 use rankwire_datatype::{Operation, Primitive};
 use rankwire_engine::{Buffer, Items, Target, Update};
 
@@ -38,19 +39,12 @@ unsafe fn target<'a>(
 
 #[inline(always)]
 fn make_request(to: c_int, win: WinHandle, made: &Cell<RequestHandle>) -> Result {
-    made.set(request::handle(request::engine()?.window_request(id(win), rank(to))?));
+    made.set(request::handle(engine()?.window_request(id(win), rank(to))?));
     Ok(())
 }
 
-/// Defines a put or a get in both forms. They start in the first column, where `cargo xtask codegen` looks for them.
+/// Defines a put or a get, with or without a request.
 macro_rules! transfer {
-    (
-        pub(crate) unsafe fn $plain:ident(..);
-        pub(crate) unsafe fn $requested:ident(..);
-    ) => {
-        transfer!($plain, $plain);
-        transfer!($requested, $plain, made);
-    };
     ($name:ident, $method:ident $(, $request:ident)?) => {
         #[inline(always)]
         pub(crate) unsafe fn $name(
@@ -68,7 +62,7 @@ macro_rules! transfer {
             unsafe {
                 if let Some(target) = target(to, displacement, count, datatype, win)? {
                     let origin = datatype::buffer(origin, origin_count, origin_type)?;
-                    request::engine()?.$method(origin, target)?;
+                    engine()?.$method(origin, target)?;
                 }
             }
             $(make_request(to, win, $request)?;)?
@@ -77,15 +71,10 @@ macro_rules! transfer {
     };
 }
 
-transfer! {
-pub(crate) unsafe fn put(..);
-pub(crate) unsafe fn rput(..);
-}
-
-transfer! {
-pub(crate) unsafe fn get(..);
-pub(crate) unsafe fn rget(..);
-}
+transfer!(put, put);
+transfer!(rput, put, made);
+transfer!(get, get);
+transfer!(rget, get, made);
 
 /// The predefined type of all data of a datatype; `None` if it has no data.
 #[inline(always)]
@@ -161,7 +150,7 @@ unsafe fn update(
         Some(result) => Some(buffer!("result", result)),
         None => None,
     };
-    Ok(request::engine()?.update(update, operand, result, target)?)
+    Ok(engine()?.update(update, operand, result, target)?)
 }
 
 #[inline(always)]
@@ -274,6 +263,6 @@ pub(crate) unsafe fn compare_and_swap(
         datatype::buffer(origin, 1, datatype)?.read(0, &mut pair[..size]);
         datatype::buffer(expected, 1, datatype)?.read(0, &mut pair[size..2 * size]);
         let result = datatype::buffer(result, 1, datatype)?;
-        Ok(request::engine()?.update(update, Buffer::bytes(pair.as_ptr(), 2 * size), Some(result), target)?)
+        Ok(engine()?.update(update, Buffer::bytes(pair.as_ptr(), 2 * size), Some(result), target)?)
     }
 }

@@ -2,11 +2,12 @@
 
 use super::{id, properties, rank};
 use crate::abi::*;
-use crate::calls::info::{self, Info};
-use crate::calls::membership::on_engine;
-use crate::calls::{communicator, memory, request};
+use crate::calls::object::info;
+use crate::calls::process::memory;
 use crate::failure::{Result, fail};
+use crate::handles::{ObjectHandle, engine, on_engine};
 use rankwire_engine::{Rank, WindowMemory};
+use rankwire_objects::{info::Info, release};
 
 fn checked_size(size: i64) -> Result<usize> {
     let Ok(size) = usize::try_from(size) else { fail!(ERR_SIZE, "size is {size}, but may not be negative") };
@@ -86,11 +87,11 @@ pub(crate) fn win_create_dynamic(hints: InfoHandle, comm: CommHandle, win: &Cell
 
 pub(crate) unsafe fn win_attach(win: WinHandle, base: *mut c_void, size: i64) -> Result {
     // SAFETY: the program lends the memory until it detaches it.
-    Ok(unsafe { request::engine()?.attach(id(win), base.cast(), checked_size(size)?) }?)
+    Ok(unsafe { engine()?.attach(id(win), base.cast(), checked_size(size)?) }?)
 }
 
 pub(crate) fn win_detach(win: WinHandle, base: *const c_void) -> Result {
-    Ok(request::engine()?.detach(id(win), base.cast())?)
+    Ok(engine()?.detach(id(win), base.cast())?)
 }
 
 /// A part that this process cannot load and store has no bytes, and one with no bytes has a null base.
@@ -102,7 +103,7 @@ pub(crate) fn win_shared_query(
     unit: &Cell<impl Width>,
     base: &Cell<*mut c_void>,
 ) -> Result {
-    let (mut engine, id) = (request::engine()?, id(win));
+    let (mut engine, id) = (engine()?, id(win));
     engine.check_window(id)?;
     let mut ranks = (0..engine.size(id.comm())?).map(Rank);
     let has_bytes = |&rank: &Rank| engine.window_part(id, rank).is_ok_and(|part| part.size > 0);
@@ -117,9 +118,8 @@ pub(crate) fn win_shared_query(
 
 pub(crate) fn win_free(win: &Cell<WinHandle>) -> Result {
     let freed = win.get();
-    request::engine()?.check_window_idle(id(freed))?;
-    properties::release(freed)?;
-    communicator::release(CommHandle(freed.0))?;
+    engine()?.check_window_idle(id(freed))?;
+    release(freed.object())?;
     win.set(WIN_NULL);
-    Ok(request::engine()?.free_window(id(freed))?)
+    Ok(engine()?.free_window(id(freed))?)
 }

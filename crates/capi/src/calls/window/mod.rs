@@ -1,6 +1,6 @@
 //! One-sided communication.
 //!
-//! A window's handle has the bits of its own communicator's, whose record keeps its error handler, name and hints.
+//! A window's handle has the bits of its own communicator's.
 #![allow(unsafe_code)]
 
 pub(crate) mod access;
@@ -8,9 +8,9 @@ pub(crate) mod creation;
 pub(crate) mod properties;
 pub(crate) mod synchronization;
 
-use super::request;
 use crate::abi::*;
 use crate::failure::Result;
+use crate::handles::engine;
 use rankwire_engine::{CommId, Rank, WindowId};
 
 /// The engine checks on each use that the window exists.
@@ -20,12 +20,7 @@ fn id(win: WinHandle) -> WindowId {
 }
 
 fn check(win: WinHandle) -> Result {
-    Ok(request::engine()?.check_window(id(win))?)
-}
-
-/// The communicator of a live window.
-fn comm(win: WinHandle) -> Result<CommHandle> {
-    check(win).map(|()| CommHandle(win.0))
+    Ok(engine()?.check_window(id(win))?)
 }
 
 /// `None` for `MPI_PROC_NULL`. Any other negative rank becomes a huge one, which the engine refuses.

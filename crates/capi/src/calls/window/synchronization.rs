@@ -2,9 +2,9 @@
 
 use super::{check, id, rank};
 use crate::abi::*;
-use crate::calls::groups;
-use crate::calls::request::engine;
+use crate::calls::communicator::groups;
 use crate::failure::{Failure, Result, fail};
+use crate::handles::engine;
 use rankwire_engine::Lock;
 
 /// Says whether `assert` has `wanted`. Programs give assertions that a call has no use for, so any are let through.

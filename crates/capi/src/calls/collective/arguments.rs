@@ -1,0 +1,118 @@
+//! The pointers, counts and datatypes of a collective, to be read when `rankwire-objects` asks for them.
+//!
+//! # Safety
+//! The values here are made only in `forms`, of the program's own arguments, for memory that it lends as the standard
+//! says.
+#![allow(clippy::undocumented_unsafe_blocks, reason = "all rely on the promise above")]
+
+use super::operation;
+use crate::abi::*;
+use crate::argument::{non_negative, slice};
+use crate::calls::datatype::{buffer, elements};
+use crate::failure::{Result, fail};
+use rankwire_engine::{Blocks, Buffer, Reduction, Root};
+use rankwire_objects::collective::arguments::{Side, Vectors};
+
+/// Any other negative root becomes a huge one, which the engine refuses.
+#[inline(always)]
+pub(super) fn root_of(root: c_int) -> Root {
+    match root {
+        ROOT => Root::Here,
+        PROC_NULL => Root::Bystander,
+        _ => Root::Rank(root.cast_unsigned()),
+    }
+}
+
+/// Equal blocks, as one stream: a buffer, and the count and datatype of a block.
+#[derive(Clone, Copy)]
+pub(super) struct Regular(pub *const c_void, pub i64, pub DatatypeHandle);
+
+impl Side for Regular {
+    const VARIES: bool = false;
+
+    #[inline(always)]
+    fn is_in_place(self) -> bool {
+        self.0.addr() == IN_PLACE
+    }
+
+    #[inline(always)]
+    fn read(self, blocks: usize) -> Result<Blocks> {
+        let Self(base, count, datatype) = self;
+        non_negative(count, "count")?;
+        let Some(total) = count.checked_mul(blocks as i64) else {
+            fail!(ERR_COUNT, "{blocks} blocks of {count} elements exceed the address space")
+        };
+        unsafe { buffer(base, total, datatype) }.map(Blocks::One)
+    }
+}
+
+/// The datatypes of a side whose blocks vary.
+#[derive(Clone, Copy)]
+pub(super) enum Types {
+    /// A v form, whose displacements count extents.
+    One(DatatypeHandle),
+    /// A w form, whose displacements count bytes, and so are addresses if the buffer is `MPI_BOTTOM`.
+    Each(*const DatatypeHandle),
+}
+
+/// A buffer, its counts, its displacements and its datatypes.
+#[derive(Clone, Copy)]
+pub(super) struct Varying<C, D>(pub *const c_void, pub *const C, pub *const D, pub Types);
+
+impl<C: Width, D: Width> Side for Varying<C, D> {
+    const VARIES: bool = true;
+
+    fn is_in_place(self) -> bool {
+        self.0.addr() == IN_PLACE
+    }
+
+    fn read(self, blocks: usize) -> Result<Blocks> {
+        let Self(base, counts, displacements, types) = self;
+        let counts = unsafe { slice(counts, blocks, "the array of counts") }?;
+        let displacements = unsafe { slice(displacements, blocks, "the array of displacements") }?;
+        let each = match types {
+            Types::One(_) => &[],
+            Types::Each(types) => unsafe { slice(types, blocks, "the array of datatypes") }?,
+        };
+        let block = |index: usize| {
+            let (count, displacement): (i64, i64) = (counts[index].into(), displacements[index].into());
+            let (datatype, unit) = match types {
+                _ if count == 0 => return Ok(Buffer::default()),
+                Types::One(datatype) => (datatype, unsafe { elements(base, count, datatype) }?.0.extent()),
+                // `MPI_IN_PLACE` is not moved, so that it is refused.
+                Types::Each(_) => (each[index], isize::from(!self.is_in_place())),
+            };
+            let Some(offset) = (displacement as isize).checked_mul(unit) else {
+                fail!(ERR_ARG, "a displacement of {displacement} times {unit} bytes exceeds the address space")
+            };
+            unsafe { buffer(base.wrapping_byte_offset(offset), count, datatype) }
+        };
+        (0..blocks).map(block).collect::<Result<_>>().map(Blocks::Many)
+    }
+}
+
+/// The send buffer, the receive buffer, the datatype and the operation of a reduction.
+#[derive(Clone, Copy)]
+pub(super) struct Reduced(pub *const c_void, pub *const c_void, pub DatatypeHandle, pub OpHandle);
+
+impl Vectors for Reduced {
+    #[inline(always)]
+    fn addresses(self) -> (Option<usize>, usize) {
+        ((self.0.addr() != IN_PLACE).then_some(self.0.addr()), self.1.addr())
+    }
+
+    #[inline(always)]
+    fn send(self, count: i64) -> Result<Buffer> {
+        unsafe { buffer(self.0, count, self.2) }
+    }
+
+    #[inline(always)]
+    fn receive(self, count: i64) -> Result<Buffer> {
+        unsafe { buffer(self.1, count, self.2) }
+    }
+
+    #[inline(always)]
+    fn operation(self) -> Result<(Reduction, bool)> {
+        operation::bind(self.3, self.2)
+    }
+}

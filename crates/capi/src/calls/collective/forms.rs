@@ -1,0 +1,223 @@
+//! The collectives. Each is described once, for its blocking, nonblocking and persistent forms.
+#![allow(clippy::too_many_arguments, reason = "the parameters are the standard's")]
+
+use super::arguments::Types::{Each, One};
+use super::arguments::{Reduced, Regular, Varying, root_of};
+use crate::abi::*;
+use crate::argument::slice;
+use crate::calls::object::info;
+use crate::calls::request;
+use crate::failure::Result;
+use crate::handles::{comm_id, engine};
+use rankwire_engine::{Access, Collective, CommId, Neighbors, Operands};
+use rankwire_objects::collective::Members;
+use rankwire_objects::collective::arguments::{self as describe, Description};
+use std::sync::Arc;
+
+type Address = *const c_void;
+
+/// The communicator that a collective is called on.
+struct On {
+    engine: Access,
+    comm: CommId,
+    members: Members,
+}
+
+impl On {
+    #[inline(always)]
+    fn new(comm: CommHandle) -> Result<Self> {
+        let (comm, engine) = (comm_id(comm)?, engine()?);
+        Ok(Self { members: Members::of(&engine, comm)?, engine, comm })
+    }
+
+    fn neighbors(&self) -> Result<Arc<Neighbors>> {
+        Ok(self.engine.neighbors(self.comm)?)
+    }
+
+    fn counts<C>(&self, counts: *const C) -> Result<&[C]> {
+        // SAFETY: the program gives a count for each rank.
+        unsafe { slice(counts, self.members.size, "recvcounts") }
+    }
+}
+
+/// Defines the three forms of each collective, from the parameters that come before its communicator and a closure
+/// that describes it.
+macro_rules! collectives {
+    ($(
+        $blocking:ident, $nonblocking:ident, $persistent:ident($($parameter:ident: $type:ty),* $(,)?)
+        |$on:pat_param| $description:expr;
+    )*) => {$(
+        impl On {
+            #[inline(always)]
+            fn $blocking($on: &Self, $($parameter: $type),*) -> Result<Description> {
+                $description
+            }
+        }
+
+        #[inline(always)]
+        pub(crate) unsafe fn $blocking($($parameter: $type,)* comm: CommHandle) -> Result {
+            let mut on = On::new(comm)?;
+            let (collective, operands) = On::$blocking(&on, $($parameter),*)?;
+            Ok(on.engine.collective(on.comm, &collective, operands)?)
+        }
+
+        pub(crate) unsafe fn $nonblocking(
+            $($parameter: $type,)*
+            comm: CommHandle,
+            made: &Cell<RequestHandle>,
+        ) -> Result {
+            let mut on = On::new(comm)?;
+            let (collective, operands) = On::$blocking(&on, $($parameter),*)?;
+            made.set(request::handle(on.engine.start_collective(on.comm, &collective, operands)?));
+            Ok(())
+        }
+
+        pub(crate) unsafe fn $persistent(
+            $($parameter: $type,)*
+            comm: CommHandle,
+            hints: InfoHandle,
+            made: &Cell<RequestHandle>,
+        ) -> Result {
+            info::read(hints)?;
+            let mut on = On::new(comm)?;
+            let (collective, operands) = On::$blocking(&on, $($parameter),*)?;
+            made.set(request::handle(on.engine.prepare_collective(on.comm, &collective, operands)?));
+            Ok(())
+        }
+    )*};
+}
+
+collectives! {
+    barrier, ibarrier, barrier_init() |_| Ok((Collective::Barrier, Operands::default()));
+
+    bcast, ibcast, bcast_init(buffer: Address, count: i64, datatype: DatatypeHandle, root: c_int)
+        |on| describe::broadcast(on.members, Regular(buffer, count, datatype), root_of(root));
+
+    gather, igather, gather_init(
+        sendbuf: Address, sendcount: i64, sendtype: DatatypeHandle,
+        recvbuf: Address, recvcount: i64, recvtype: DatatypeHandle,
+        root: c_int,
+    ) |on| describe::gather(
+        on.members, Regular(sendbuf, sendcount, sendtype), Regular(recvbuf, recvcount, recvtype), root_of(root),
+    );
+
+    gatherv, igatherv, gatherv_init(
+        sendbuf: Address, sendcount: i64, sendtype: DatatypeHandle,
+        recvbuf: Address, recvcounts: *const impl Width, rdispls: *const impl Width, recvtype: DatatypeHandle,
+        root: c_int,
+    ) |on| describe::gather(
+        on.members, Regular(sendbuf, sendcount, sendtype),
+        Varying(recvbuf, recvcounts, rdispls, One(recvtype)), root_of(root),
+    );
+
+    scatter, iscatter, scatter_init(
+        sendbuf: Address, sendcount: i64, sendtype: DatatypeHandle,
+        recvbuf: Address, recvcount: i64, recvtype: DatatypeHandle,
+        root: c_int,
+    ) |on| describe::scatter(
+        on.members, Regular(sendbuf, sendcount, sendtype), Regular(recvbuf, recvcount, recvtype), root_of(root),
+    );
+
+    scatterv, iscatterv, scatterv_init(
+        sendbuf: Address, sendcounts: *const impl Width, sdispls: *const impl Width, sendtype: DatatypeHandle,
+        recvbuf: Address, recvcount: i64, recvtype: DatatypeHandle,
+        root: c_int,
+    ) |on| describe::scatter(
+        on.members, Varying(sendbuf, sendcounts, sdispls, One(sendtype)), Regular(recvbuf, recvcount, recvtype), root_of(root),
+    );
+
+    allgather, iallgather, allgather_init(
+        sendbuf: Address, sendcount: i64, sendtype: DatatypeHandle,
+        recvbuf: Address, recvcount: i64, recvtype: DatatypeHandle,
+    ) |on| describe::allgather(
+        on.members, Regular(sendbuf, sendcount, sendtype), Regular(recvbuf, recvcount, recvtype),
+    );
+
+    allgatherv, iallgatherv, allgatherv_init(
+        sendbuf: Address, sendcount: i64, sendtype: DatatypeHandle,
+        recvbuf: Address, recvcounts: *const impl Width, rdispls: *const impl Width, recvtype: DatatypeHandle,
+    ) |on| describe::allgather(
+        on.members, Regular(sendbuf, sendcount, sendtype), Varying(recvbuf, recvcounts, rdispls, One(recvtype)),
+    );
+
+    alltoall, ialltoall, alltoall_init(
+        sendbuf: Address, sendcount: i64, sendtype: DatatypeHandle,
+        recvbuf: Address, recvcount: i64, recvtype: DatatypeHandle,
+    ) |on| describe::alltoall(on.members, Regular(sendbuf, sendcount, sendtype), Regular(recvbuf, recvcount, recvtype));
+
+    alltoallv, ialltoallv, alltoallv_init(
+        sendbuf: Address, sendcounts: *const impl Width, sdispls: *const impl Width, sendtype: DatatypeHandle,
+        recvbuf: Address, recvcounts: *const impl Width, rdispls: *const impl Width, recvtype: DatatypeHandle,
+    ) |on| describe::alltoall(
+        on.members, Varying(sendbuf, sendcounts, sdispls, One(sendtype)),
+        Varying(recvbuf, recvcounts, rdispls, One(recvtype)),
+    );
+
+    alltoallw, ialltoallw, alltoallw_init(
+        sendbuf: Address, sendcounts: *const impl Width, sdispls: *const impl Width, sendtypes: *const DatatypeHandle,
+        recvbuf: Address, recvcounts: *const impl Width, rdispls: *const impl Width, recvtypes: *const DatatypeHandle,
+    ) |on| describe::alltoall(
+        on.members, Varying(sendbuf, sendcounts, sdispls, Each(sendtypes)),
+        Varying(recvbuf, recvcounts, rdispls, Each(recvtypes)),
+    );
+
+    neighbor_allgather, ineighbor_allgather, neighbor_allgather_init(
+        sendbuf: Address, sendcount: i64, sendtype: DatatypeHandle,
+        recvbuf: Address, recvcount: i64, recvtype: DatatypeHandle,
+    ) |on| describe::neighbor_allgather(
+        on.members, on.neighbors()?, Regular(sendbuf, sendcount, sendtype), Regular(recvbuf, recvcount, recvtype),
+    );
+
+    neighbor_allgatherv, ineighbor_allgatherv, neighbor_allgatherv_init(
+        sendbuf: Address, sendcount: i64, sendtype: DatatypeHandle,
+        recvbuf: Address, recvcounts: *const impl Width, rdispls: *const impl Width, recvtype: DatatypeHandle,
+    ) |on| describe::neighbor_allgather(
+        on.members, on.neighbors()?, Regular(sendbuf, sendcount, sendtype),
+        Varying(recvbuf, recvcounts, rdispls, One(recvtype)),
+    );
+
+    neighbor_alltoall, ineighbor_alltoall, neighbor_alltoall_init(
+        sendbuf: Address, sendcount: i64, sendtype: DatatypeHandle,
+        recvbuf: Address, recvcount: i64, recvtype: DatatypeHandle,
+    ) |on| describe::neighbor_alltoall(
+        on.members, on.neighbors()?, Regular(sendbuf, sendcount, sendtype), Regular(recvbuf, recvcount, recvtype),
+    );
+
+    neighbor_alltoallv, ineighbor_alltoallv, neighbor_alltoallv_init(
+        sendbuf: Address, sendcounts: *const impl Width, sdispls: *const impl Width, sendtype: DatatypeHandle,
+        recvbuf: Address, recvcounts: *const impl Width, rdispls: *const impl Width, recvtype: DatatypeHandle,
+    ) |on| describe::neighbor_alltoall(
+        on.members, on.neighbors()?, Varying(sendbuf, sendcounts, sdispls, One(sendtype)),
+        Varying(recvbuf, recvcounts, rdispls, One(recvtype)),
+    );
+
+    neighbor_alltoallw, ineighbor_alltoallw, neighbor_alltoallw_init(
+        sendbuf: Address, sendcounts: *const impl Width, sdispls: *const impl Width, sendtypes: *const DatatypeHandle,
+        recvbuf: Address, recvcounts: *const impl Width, rdispls: *const impl Width, recvtypes: *const DatatypeHandle,
+    ) |on| describe::neighbor_alltoall(
+        on.members, on.neighbors()?, Varying(sendbuf, sendcounts, sdispls, Each(sendtypes)),
+        Varying(recvbuf, recvcounts, rdispls, Each(recvtypes)),
+    );
+
+    reduce, ireduce, reduce_init(
+        sendbuf: Address, recvbuf: Address, count: i64, datatype: DatatypeHandle, op: OpHandle, root: c_int,
+    ) |on| describe::reduce(on.members, Reduced(sendbuf, recvbuf, datatype, op), count, root_of(root));
+
+    allreduce, iallreduce, allreduce_init(
+        sendbuf: Address, recvbuf: Address, count: i64, datatype: DatatypeHandle, op: OpHandle,
+    ) |on| describe::allreduce(on.members, Reduced(sendbuf, recvbuf, datatype, op), count);
+
+    scan, iscan, scan_init(sendbuf: Address, recvbuf: Address, count: i64, datatype: DatatypeHandle, op: OpHandle)
+        |on| describe::scan(on.members, Reduced(sendbuf, recvbuf, datatype, op), count);
+
+    exscan, iexscan, exscan_init(sendbuf: Address, recvbuf: Address, count: i64, datatype: DatatypeHandle, op: OpHandle)
+        |on| describe::exscan(on.members, Reduced(sendbuf, recvbuf, datatype, op), count);
+
+    reduce_scatter_block, ireduce_scatter_block, reduce_scatter_block_init(
+        sendbuf: Address, recvbuf: Address, count: i64, datatype: DatatypeHandle, op: OpHandle,
+    ) |on| describe::reduce_scatter_block(on.members, Reduced(sendbuf, recvbuf, datatype, op), count);
+
+    reduce_scatter, ireduce_scatter, reduce_scatter_init(
+        sendbuf: Address, recvbuf: Address, recvcounts: *const impl Width, datatype: DatatypeHandle, op: OpHandle,
+    ) |on| describe::reduce_scatter(on.members, Reduced(sendbuf, recvbuf, datatype, op), on.counts(recvcounts)?);
+}

@@ -1,0 +1,239 @@
+//! Collectives as the standard's prototypes give them. An argument is read only on the ranks where it has a meaning,
+//! since elsewhere it may be anything.
+
+use std::sync::Arc;
+
+use rankwire_engine::{Blocks, Buffer, Collective, Neighbors, Operands, Reduction, Root};
+
+use super::call::{Call, Lengths, Members, Reducing};
+use crate::failure::{Result, refuse};
+
+/// What the engine needs to know of a collective.
+pub type Description = (Collective, Operands);
+
+/// The arguments for the sending or the receiving side, not yet read.
+pub trait Side: Copy {
+    /// Whether each block has a count of its own, so that [`Self::read`] gives [`Blocks::Many`].
+    const VARIES: bool;
+
+    /// Whether the buffer is `MPI_IN_PLACE`.
+    fn is_in_place(self) -> bool;
+
+    /// The memory of this many blocks.
+    fn read(self, blocks: usize) -> Result<Blocks>;
+}
+
+/// The two buffers, the datatype and the operation of a reduction, not yet read.
+pub trait Vectors: Copy {
+    /// The address of the send buffer, or `None` for `MPI_IN_PLACE`; and that of the receive buffer.
+    fn addresses(self) -> (Option<usize>, usize);
+
+    /// The first `count` elements of the send buffer.
+    fn send(self, count: i64) -> Result<Buffer>;
+
+    /// The first `count` elements of the receive buffer.
+    fn receive(self, count: i64) -> Result<Buffer>;
+
+    /// The operation on the datatype, and whether it commutes.
+    fn operation(self) -> Result<(Reduction, bool)>;
+}
+
+#[inline(always)]
+fn read_if<S: Side>(is_used: bool, side: S, blocks: usize) -> Result<Blocks> {
+    match is_used {
+        true => side.read(blocks),
+        false if S::VARIES => Ok(Blocks::Many(Vec::new())),
+        false => Ok(Blocks::default()),
+    }
+}
+
+#[cold]
+fn aliased<T>() -> Result<T> {
+    refuse!(Buffer, "the send and receive buffers overlap: use separate memory, or MPI_IN_PLACE")
+}
+
+/// Scattered buffers never count as overlapping, since they may interleave.
+#[inline(always)]
+fn overlap(one: &Buffer, other: &Buffer) -> bool {
+    let (Some(first), Some(second)) = (one.address(), other.address()) else { return false };
+    first.max(second) < first.wrapping_add(one.len()).min(second.wrapping_add(other.len()))
+}
+
+/// Refuses sides that overlap. Two lists are compared only block by block, which takes linear time.
+#[inline(always)]
+fn if_apart(collective: Collective, sides: Operands) -> Result<Description> {
+    let is_aliased = match (&sides.send, &sides.receive) {
+        (Blocks::One(one), Blocks::One(other)) => overlap(one, other),
+        (Blocks::One(one), Blocks::Many(many)) | (Blocks::Many(many), Blocks::One(one)) => {
+            many.iter().any(|other| overlap(one, other))
+        }
+        (Blocks::Many(many), Blocks::Many(others)) => many.iter().zip(others).any(|(one, other)| overlap(one, other)),
+    };
+    if is_aliased { aliased() } else { Ok((collective, sides)) }
+}
+
+#[inline(always)]
+fn operands(send: Blocks, receive: Blocks) -> Operands {
+    Operands { send, receive, reduction: None }
+}
+
+#[inline(always)]
+fn call(members: Members, in_place: bool) -> Call {
+    Call { members, in_place, lengths: Lengths::Counted }
+}
+
+/// Whether the caller is the root, and whether it has a block of its own. The root of an intracommunicator has. The
+/// engine refuses a root that does not exist.
+#[inline(always)]
+fn role(members: Members, root: Root) -> (bool, bool) {
+    (members.is_root(root), matches!(root, Root::Rank(_)))
+}
+
+/// `MPI_Bcast`.
+#[inline(always)]
+pub fn broadcast(members: Members, data: impl Side, root: Root) -> Result<Description> {
+    let (is_root, has_block) = role(members, root);
+    let sides = operands(Blocks::default(), read_if(is_root || has_block, data, 1)?);
+    Ok((call(members, false).broadcast(&sides, root), sides))
+}
+
+/// `MPI_Gather` and `MPI_Gatherv`.
+#[inline(always)]
+pub fn gather(members: Members, send: impl Side, receive: impl Side, root: Root) -> Result<Description> {
+    let (is_root, has_block) = role(members, root);
+    let in_place = is_root && has_block && send.is_in_place();
+    let mut sides = operands(read_if(has_block && !in_place, send, 1)?, read_if(is_root, receive, members.peers())?);
+    if_apart(call(members, in_place).gather(&mut sides, root)?, sides)
+}
+
+/// `MPI_Scatter` and `MPI_Scatterv`.
+#[inline(always)]
+pub fn scatter(members: Members, send: impl Side, receive: impl Side, root: Root) -> Result<Description> {
+    let (is_root, has_block) = role(members, root);
+    let (in_place, all) = (is_root && has_block && receive.is_in_place(), read_if(is_root, send, members.peers())?);
+    let mut sides =
+        if in_place { operands(Blocks::default(), all) } else { operands(all, read_if(has_block, receive, 1)?) };
+    if_apart(call(members, in_place).scatter(&mut sides, root)?, sides)
+}
+
+/// `MPI_Allgather` and `MPI_Allgatherv`.
+#[inline(always)]
+pub fn allgather(members: Members, send: impl Side, receive: impl Side) -> Result<Description> {
+    let in_place = send.is_in_place();
+    let sides = operands(read_if(!in_place, send, 1)?, receive.read(members.peers())?);
+    if_apart(call(members, in_place).allgather(&sides)?, sides)
+}
+
+/// `MPI_Alltoall` and its v and w forms.
+#[inline(always)]
+pub fn alltoall(members: Members, send: impl Side, receive: impl Side) -> Result<Description> {
+    let (in_place, peers) = (send.is_in_place(), members.peers());
+    let sides = operands(if in_place { Blocks::default() } else { send.read(peers)? }, receive.read(peers)?);
+    if_apart(call(members, in_place).alltoall(&sides)?, sides)
+}
+
+/// `MPI_Neighbor_allgather` and its v form.
+pub fn neighbor_allgather(
+    members: Members,
+    neighbors: Arc<Neighbors>,
+    send: impl Side,
+    receive: impl Side,
+) -> Result<Description> {
+    let (to, from) = (neighbors.destinations.len(), neighbors.sources.len());
+    let mut sides = operands(read_if(to > 0, send, 1)?, read_if(from > 0, receive, from)?);
+    if_apart(call(members, false).neighbor_allgather(&mut sides, neighbors)?, sides)
+}
+
+/// `MPI_Neighbor_alltoall` and its v and w forms.
+pub fn neighbor_alltoall(
+    members: Members,
+    neighbors: Arc<Neighbors>,
+    send: impl Side,
+    receive: impl Side,
+) -> Result<Description> {
+    let (to, from) = (neighbors.destinations.len(), neighbors.sources.len());
+    let mut sides = operands(read_if(to > 0, send, to)?, read_if(from > 0, receive, from)?);
+    if_apart(call(members, false).neighbor_alltoall(&mut sides, neighbors)?, sides)
+}
+
+/// A side has a count, or `None` where this rank does not use it. In place, the receive buffer holds what the send
+/// buffer would have. `reducing` is told the bytes that are sent.
+#[inline(always)]
+fn reduction(
+    members: Members,
+    vectors: impl Vectors,
+    counts: (Option<i64>, Option<i64>),
+    reducing: impl FnOnce(usize) -> Reducing,
+) -> Result<Description> {
+    let (sent, room, in_place) = match (counts, vectors.addresses()) {
+        ((Some(count), Some(_)), (None, _)) => (None, Some(count), true),
+        ((Some(1..), Some(1..)), (Some(from @ 1..), into)) if from == into => return aliased(),
+        ((sent, room), _) => (sent, room, false),
+    };
+    let send = sent.map(|count| vectors.send(count)).transpose()?.unwrap_or_default();
+    let receive = room.map(|count| vectors.receive(count)).transpose()?.unwrap_or_default();
+    let ((operation, commutative), reducing) = (vectors.operation()?, reducing(send.len().max(receive.len())));
+    let mut sides = operands(Blocks::One(send), Blocks::One(receive));
+    if_apart(call(members, in_place).reduction(&mut sides, reducing, operation, commutative)?, sides)
+}
+
+/// `MPI_Reduce`.
+#[inline(always)]
+pub fn reduce(members: Members, vectors: impl Vectors, count: i64, root: Root) -> Result<Description> {
+    if root == Root::Bystander {
+        let idle = Collective::Reduce { bytes: 0, element: 1, commutative: true, in_place: false, root };
+        return Ok((idle, Operands::default()));
+    }
+    let (is_root, has_block) = role(members, root);
+    reduction(members, vectors, (has_block.then_some(count), is_root.then_some(count)), |_| Reducing::ToRoot(root))
+}
+
+/// `MPI_Allreduce`.
+#[inline(always)]
+pub fn allreduce(members: Members, vectors: impl Vectors, count: i64) -> Result<Description> {
+    reduction(members, vectors, (Some(count), Some(count)), |_| Reducing::ToAll)
+}
+
+/// `MPI_Scan`.
+#[inline(always)]
+pub fn scan(members: Members, vectors: impl Vectors, count: i64) -> Result<Description> {
+    reduction(members, vectors, (Some(count), Some(count)), |_| Reducing::Scan)
+}
+
+/// `MPI_Exscan`.
+#[inline(always)]
+pub fn exscan(members: Members, vectors: impl Vectors, count: i64) -> Result<Description> {
+    // Rank 0 gets no result, but refuses aliased buffers as the others do, or it would be left waiting for them.
+    let (from, into) = vectors.addresses();
+    let room = (members.rank > 0 || from.is_none_or(|from| from == into)).then_some(count);
+    reduction(members, vectors, (Some(count), room), |_| Reducing::ExclusiveScan)
+}
+
+/// The number of elements in all the shares of a reduce-scatter.
+fn total(mut counts: impl Iterator<Item = i64>) -> Result<i64> {
+    counts.try_fold(0, |sum: i64, count| match sum.checked_add(count) {
+        _ if count < 0 => refuse!(Count, "a receive count is {count}, but may not be negative"),
+        Some(sum) => Ok(sum),
+        None => refuse!(Count, "the sum of the counts exceeds 64 bits"),
+    })
+}
+
+/// `MPI_Reduce_scatter_block`.
+#[inline(always)]
+pub fn reduce_scatter_block(members: Members, vectors: impl Vectors, count: i64) -> Result<Description> {
+    let total = total(std::iter::repeat_n(count, members.size))?;
+    reduction(members, vectors, (Some(total), Some(count)), |_| Reducing::Scatter(None))
+}
+
+/// `MPI_Reduce_scatter`. `counts` has an entry for each rank of the caller's group.
+pub fn reduce_scatter<C: Copy + Into<i64>>(
+    members: Members,
+    vectors: impl Vectors,
+    counts: &[C],
+) -> Result<Description> {
+    let total = total(counts.iter().map(|&count| count.into()))?;
+    reduction(members, vectors, (Some(total), Some(counts[members.rank].into())), |bytes| {
+        let size = bytes.checked_div(total as usize).unwrap_or(0);
+        Reducing::Scatter(Some(counts.iter().map(|&count| count.into() as usize * size).collect()))
+    })
+}
