@@ -1,6 +1,8 @@
 //! `test-matrix`: every test of the project, ending in one table.
 
 mod crates;
+#[cfg(test)]
+mod imports;
 mod nfs;
 mod prefix;
 mod table;
