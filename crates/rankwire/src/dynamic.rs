@@ -11,8 +11,9 @@ use std::time::Duration;
 use rankwire_engine::dynamic::Program;
 use rankwire_engine::{self as engine, ErrorClass};
 
-use crate::lifecycle::Permit;
-use crate::{Comm, Mpi, Result, address};
+use crate::message::address;
+use crate::runtime::lifecycle::Permit;
+use crate::{Comm, Mpi, Result};
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/processes.md")]

@@ -25,9 +25,9 @@ use rankwire_engine::{self as engine, ErrorClass, RequestId};
 use rankwire_io::{self as io, Direction, Hints, Participants, Representation, Transfer};
 pub use rankwire_io::{Mode, Position, Whence};
 
-use crate::buffer::Raw;
-use crate::lifecycle::Permit;
-use crate::shape::datatype;
+use crate::data::buffer::Raw;
+use crate::data::shape::datatype;
+use crate::runtime::lifecycle::Permit;
 use crate::{Comm, Data, Input, Layout, Output, Request, Result, packed_size};
 
 /// Which items of a file a rank sees.

@@ -22,94 +22,58 @@
 //! });
 //! ```
 
-#[allow(unsafe_code)]
-mod abandoned;
-mod address;
-mod attribute;
-#[allow(unsafe_code)]
-mod blocks;
-#[allow(unsafe_code)]
-mod buffer;
-mod buffered;
-mod c_handle;
-mod collectives;
+mod collective;
 mod comm;
-#[allow(unsafe_code)]
 mod data;
 pub mod dynamic;
 mod error;
 #[allow(unsafe_code)]
 pub mod file;
-#[cfg(feature = "cuda")]
-#[allow(unsafe_code)]
-mod gpu;
-mod group;
-#[allow(unsafe_code)]
-mod layout;
-#[allow(unsafe_code)]
-mod lifecycle;
-#[allow(unsafe_code)]
-mod messages;
+mod message;
 pub mod op;
 #[allow(unsafe_code)]
-mod operation;
-#[allow(unsafe_code)]
-mod partitioned;
-mod pattern;
-#[allow(unsafe_code)]
-mod persistent;
-#[allow(unsafe_code)]
 pub mod reduce;
-#[allow(unsafe_code)]
 mod request;
-#[allow(unsafe_code)]
-mod scope;
-#[allow(unsafe_code)]
-mod session;
-mod shape;
+mod runtime;
 pub mod testing;
 #[allow(unsafe_code)]
-mod threads;
-#[allow(unsafe_code)]
 pub mod tools;
-mod topology;
-mod waiting;
 #[allow(unsafe_code)]
 mod window;
 
-pub use address::{Any, MAX_TAG, Root, Source, Status, TagFilter};
-pub use attribute::Attribute;
-pub use blocks::{Blocks, BlocksMut, Split};
-pub use buffer::{Buffer, BufferMut, Input, Output};
-pub use buffered::BufferSize;
 pub use comm::Comm;
-pub use data::{Data, Receivable, packed_size};
-pub use error::{Error, ErrorKind, Result};
+pub use comm::attribute::Attribute;
+pub use comm::group::{Comparison, Group};
+pub use comm::topology::{Cartesian, dims_create};
+pub use data::blocks::{Blocks, BlocksMut, Split};
+pub use data::buffer::{Buffer, BufferMut, Input, Output};
 #[cfg(feature = "cuda")]
-pub use gpu::{GpuInput, GpuOutput, GpuView};
-pub use group::{Comparison, Group};
-pub use layout::{Layout, Region, Regions, View};
-pub use lifecycle::{Mpi, abort, init, init_threaded, run, set_tracing};
-pub use messages::Message;
-pub use operation::Operation;
-pub use partitioned::{Partition, PartitionedReceive, PartitionedSend};
-pub use persistent::Persistent;
+pub use data::gpu::{GpuInput, GpuOutput, GpuView};
+pub use data::layout::{Layout, Region, Regions, View};
+pub use data::types::{Data, Receivable, packed_size};
+pub use error::{Error, ErrorKind, Result};
+pub use message::address::{Any, MAX_TAG, Root, Source, Status, TagFilter};
+pub use message::blocking::Message;
+pub use message::buffered::BufferSize;
+pub use message::partitioned::{Partition, PartitionedReceive, PartitionedSend};
 pub use rankwire_derive::Data;
 #[cfg(feature = "testing")]
 pub use rankwire_derive::test;
 pub use rankwire_engine::device::is_supported as supports_gpus;
 pub use rankwire_objects::environment::{processor_name, wall_time};
-pub use request::{Completer, Request};
-pub use scope::Scope;
-pub use session::Session;
-pub use threads::{Shareable, Shared};
-pub use topology::{Cartesian, dims_create};
-pub use waiting::{test_all, test_any, test_some, wait_all, wait_any, wait_some};
+pub use request::nonblocking::{Completer, Request};
+pub use request::operation::Operation;
+pub use request::persistent::Persistent;
+pub use request::scope::Scope;
+pub use request::waiting::{test_all, test_any, test_some, wait_all, wait_any, wait_some};
+pub use runtime::lifecycle::{Mpi, abort, init, init_threaded, run, set_tracing};
+pub use runtime::session::Session;
+pub use runtime::threads::{Shareable, Shared};
 pub use window::{DynamicWindow, Epoch, SharedWindow, Window};
 
 /// What the derive expands to. It is no part of the API.
 #[doc(hidden)]
 pub mod __derive {
-    pub use crate::data::AsBytes;
-    pub use crate::shape::Shape;
+    pub use crate::data::shape::Shape;
+    pub use crate::data::types::AsBytes;
 }

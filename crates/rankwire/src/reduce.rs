@@ -10,8 +10,8 @@ use std::slice;
 use rankwire_datatype::{Datatype, Kernel, Operation, Primitive};
 use rankwire_engine::Reduction;
 
-use crate::data::zero;
-use crate::shape::datatype;
+use crate::data::shape::datatype;
+use crate::data::types::zero;
 use crate::{Receivable, abort, packed_size};
 
 pub(crate) mod sealed {
@@ -184,7 +184,7 @@ impl<T: Receivable> Custom<T> {
                 }
             };
             if panic::catch_unwind(AssertUnwindSafe(combine_all)).is_err() {
-                abort(crate::lifecycle::PANIC_STATUS, "the closure of a reduction panicked");
+                abort(crate::runtime::lifecycle::PANIC_STATUS, "the closure of a reduction panicked");
             }
         });
         Self { combiner: Combiner { reduction, commutative }, item: PhantomData }

@@ -29,7 +29,7 @@ use std::process::Stdio;
 use std::{env, fs, thread};
 
 use crate::Comm;
-use crate::lifecycle::PANIC_STATUS;
+use crate::runtime::lifecycle::PANIC_STATUS;
 
 /// In a rank, which of its test's calls of [`run`] it was started for.
 const CALL: &str = "RANKWIRE_TEST_CALL";

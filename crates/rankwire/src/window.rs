@@ -17,8 +17,9 @@ use std::panic::{self, AssertUnwindSafe};
 use rankwire_engine::{self as engine, Access, Lock, Rank, WindowId, WindowMemory};
 
 use crate::error::refuse;
-use crate::lifecycle::{PANIC_STATUS, Permit};
-use crate::{Comm, Group, Receivable, Result, abort, address};
+use crate::message::address;
+use crate::runtime::lifecycle::{PANIC_STATUS, Permit};
+use crate::{Comm, Group, Receivable, Result, abort};
 pub use dynamic::DynamicWindow;
 pub use epoch::Epoch;
 pub use shared::SharedWindow;

@@ -2,8 +2,8 @@
 
 use rankwire_objects::collective::Lengths;
 
-use crate::operation::{Form, Read, ReadBlocks, Written, WrittenBlocks};
-use crate::pattern::{Collective, Pattern};
+use crate::collective::pattern::{Collective, Pattern};
+use crate::request::operation::{Form, Read, ReadBlocks, Written, WrittenBlocks};
 use crate::{Blocks, BlocksMut, Data, Input, Operation, Output, Root, packed_size};
 
 #[inline(always)]

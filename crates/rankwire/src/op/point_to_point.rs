@@ -2,7 +2,7 @@
 
 use rankwire_engine::{SendMode, Tag};
 
-use crate::operation::{Form, Read, Written};
+use crate::request::operation::{Form, Read, Written};
 use crate::{Input, Message, Operation, Output, Source, TagFilter};
 
 #[inline(always)]

@@ -3,9 +3,9 @@
 use rankwire_objects::collective::Reducing;
 
 use super::movement::collective;
-use crate::operation::{Form, Read, ReadWhole, Written, WrittenWhole};
-use crate::pattern::Pattern;
+use crate::collective::pattern::Pattern;
 use crate::reduce::Reducer;
+use crate::request::operation::{Form, Read, ReadWhole, Written, WrittenWhole};
 use crate::{Data, Input, Operation, Output, Root, Split, packed_size};
 
 #[inline(always)]

@@ -7,12 +7,13 @@ use rankwire_datatype::Operation;
 use rankwire_engine::{self as engine, Access, Items, Target, Update, WindowId};
 
 use super::dynamic::address_at;
-use crate::buffer::{Raw, raw};
+use crate::data::buffer::{Raw, raw};
+use crate::data::shape::datatype;
 use crate::error::refuse;
-use crate::lifecycle::Permit;
+use crate::message::address;
 use crate::reduce::{Accumulator, BitOr};
-use crate::shape::datatype;
-use crate::{Data, Input, Output, Receivable, Result, address, packed_size};
+use crate::runtime::lifecycle::Permit;
+use crate::{Data, Input, Output, Receivable, Result, packed_size};
 
 /// The right to access a [`Window`](crate::Window), inside one of its scopes. Each access names a rank and the index
 /// of its first item there, and has taken effect when the scope ends or is [flushed](Self::flush).
@@ -112,14 +113,14 @@ impl<'env, T: Receivable> Epoch<'env, T> {
 
     /// Like [`accumulate`](Self::accumulate), and returns what the items held.
     pub fn get_accumulate<A: Accumulator<T>>(&self, data: &[T], rank: usize, index: usize, _how: A) -> Result<Vec<T>> {
-        let mut old = crate::data::zeroed(data.len())?;
+        let mut old = crate::data::types::zeroed(data.len())?;
         self.update(Update::new(A::OPERATION, A::PRIMITIVE)?, data, Some(&mut old), (rank, index, data.len()))?;
         Ok(old)
     }
 
     #[inline(always)]
     fn fetch(&self, update: Update, operand: &[T], rank: usize, index: usize) -> Result<T> {
-        let mut old = [crate::data::zero()];
+        let mut old = [crate::data::types::zero()];
         self.update(update, operand, Some(&mut old), (rank, index, 1)).map(|()| old[0])
     }
 

@@ -6,7 +6,7 @@ use rankwire_engine::WindowMemory;
 
 use super::Window;
 use super::gate::Gate;
-use crate::lifecycle::PANIC_STATUS;
+use crate::runtime::lifecycle::PANIC_STATUS;
 use crate::{Comm, ErrorKind, Receivable, Result, abort};
 
 impl Comm<'_> {

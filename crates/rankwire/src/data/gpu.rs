@@ -7,7 +7,7 @@ use cudarc::driver::{CudaSlice, CudaView, CudaViewMut, DevicePtr, DevicePtrMut, 
 use rankwire_datatype::Datatype;
 use rankwire_engine::device;
 
-use crate::buffer::{Raw, raw, sealed};
+use crate::data::buffer::{Raw, raw, sealed};
 use crate::{Comm, Data, Input, Layout, Output, Receivable, Result, Window, abort};
 
 /// Consecutive items on a GPU: a `CudaSlice`, `CudaView` or `CudaViewMut`, or a reference to one.

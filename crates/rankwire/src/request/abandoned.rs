@@ -5,7 +5,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rankwire_engine::{Reduction, RequestId, RequestState};
 
-use crate::lifecycle::Permit;
+use crate::runtime::lifecycle::Permit;
 
 /// Buffers of a type that has been forgotten, lifetimes and all.
 struct Erased {

@@ -5,8 +5,9 @@ use std::mem::ManuallyDrop;
 use rankwire_engine::{self as engine, SessionId, ThreadLevel};
 
 use crate::error::refuse;
-use crate::lifecycle::Permit;
-use crate::{Comm, Group, Result, address};
+use crate::message::address;
+use crate::runtime::lifecycle::Permit;
+use crate::{Comm, Group, Result};
 
 /// A use of MPI that is apart from all others. A process may open any number, from any thread, before, beside, after
 /// or without [`init`](crate::init). Its communicators borrow it.

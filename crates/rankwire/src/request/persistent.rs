@@ -5,8 +5,8 @@ use std::fmt;
 use rankwire_engine::{Collective, RequestId};
 
 use crate::error::refuse;
-use crate::operation::{Form, Sides};
-use crate::request::Fate;
+use crate::request::nonblocking::Fate;
+use crate::request::operation::{Form, Sides};
 use crate::{Comm, Operation, Request, Result, Status};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,9 +3,9 @@
 use rankwire_engine::Rank;
 use rankwire_engine::topology::{self as engine, Dimension, DistributedGraph, Edge, Graph, Neighbor};
 
-use crate::address::{number, rank, ranks};
+use crate::collective::pattern::neighbors;
 use crate::error::refuse;
-use crate::pattern::neighbors;
+use crate::message::address::{number, rank, ranks};
 use crate::{Comm, Result};
 
 fn narrow(value: usize) -> Result<u32> {

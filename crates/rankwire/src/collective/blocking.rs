@@ -2,10 +2,10 @@
 
 use std::slice;
 
-use crate::blocks::counts_of;
-use crate::data::{zero, zeroed};
+use crate::collective::pattern::neighbors;
+use crate::data::blocks::counts_of;
+use crate::data::types::{zero, zeroed};
 use crate::error::refuse;
-use crate::pattern::neighbors;
 use crate::reduce::Reducer;
 use crate::{Blocks, Buffer, Comm, Input, Output, Receivable, Result, Root, Split, op};
 

@@ -2,7 +2,7 @@
 
 use std::ops::{Deref, DerefMut};
 
-use crate::buffer::Raw;
+use crate::data::buffer::Raw;
 use crate::error::refuse;
 use crate::{Buffer, BufferMut, Data, Input, Output, Receivable, Result, packed_size};
 

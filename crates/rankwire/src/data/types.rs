@@ -7,8 +7,8 @@ use rankwire_datatype::Primitive;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::Result;
+use crate::data::shape::Shape;
 use crate::error::refuse;
-use crate::shape::Shape;
 
 /// A type whose values can be sent: a number, `bool`, `char`, or an array, tuple or derived struct of such.
 ///

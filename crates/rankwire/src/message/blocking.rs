@@ -5,9 +5,9 @@ use std::slice;
 
 use rankwire_engine::{self as engine, Engine, MessageId, Party, SendMode, Tag};
 
-use crate::address::destination;
-use crate::data::{zero, zeroed};
+use crate::data::types::{zero, zeroed};
 use crate::error::refuse;
+use crate::message::address::destination;
 use crate::{Comm, Input, Output, Receivable, Result, Source, Status, TagFilter, op, packed_size};
 
 /// A message that has been [claimed](Comm::claim), and that only [`op::receive_claimed`] can receive.

@@ -7,7 +7,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use rankwire_engine::{self as engine, Access, CommId, ThreadLevel};
 
 use crate::error::refuse;
-use crate::{Comm, Error, Result, Session, Shared, abandoned};
+use crate::request::abandoned;
+use crate::{Comm, Error, Result, Session, Shared};
 
 /// The status of a Rust program that panics.
 pub(crate) const PANIC_STATUS: i32 = 101;

@@ -2,7 +2,8 @@
 
 use rankwire_engine::{self as engine, Access, Rank, Tag};
 
-use crate::{Comm, Result, address};
+use crate::message::address;
+use crate::{Comm, Result};
 
 /// How alike two groups or two communicators are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

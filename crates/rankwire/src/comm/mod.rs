@@ -1,5 +1,10 @@
 //! Communicators, and the ways to make one from another.
 
+pub(crate) mod attribute;
+mod c_handle;
+pub(crate) mod group;
+pub(crate) mod topology;
+
 use std::fmt;
 use std::sync::{Arc, Mutex};
 
@@ -7,8 +12,9 @@ use rankwire_engine::{Access, CommId, ErrorClass, Neighbors, Tag};
 use rankwire_objects::attributes::Attributes;
 use rankwire_objects::collective::Members;
 
-use crate::lifecycle::Permit;
-use crate::{Error, Request, Result, Root, address};
+use crate::message::address;
+use crate::runtime::lifecycle::Permit;
+use crate::{Error, Request, Result, Root};
 
 /// Ranks that can reach each other, apart from all other traffic. Dropping it frees it, without waiting for anyone.
 ///

@@ -3,7 +3,7 @@
 use std::slice;
 use std::sync::Arc;
 
-use crate::shape::datatype;
+use crate::data::shape::datatype;
 use crate::{Data, Receivable, packed_size};
 
 /// The engine's view of memory. It has no lifetime: whoever makes one keeps the memory until the engine is done.

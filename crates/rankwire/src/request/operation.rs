@@ -4,10 +4,10 @@ use std::fmt;
 
 use rankwire_engine::{self as engine, MessageId, Operands, Reduction, RequestId, SendMode, Tag};
 
-use crate::address::destination;
-use crate::buffer::Raw;
+use crate::collective::pattern::Collective;
+use crate::data::buffer::Raw;
 use crate::error::refuse;
-use crate::pattern::Collective;
+use crate::message::address::destination;
 use crate::{Blocks, BlocksMut, Comm, Input, Output, Result, Source, Split, Status, TagFilter};
 
 /// An operation and its buffers `B`, described by a function of [`op`](crate::op) and not yet begun.

@@ -7,10 +7,10 @@ use std::sync::Arc;
 use rankwire_datatype::{Datatype, Order};
 use rankwire_engine::ErrorClass;
 
-use crate::buffer::{Raw, sealed};
-use crate::data::zeroed;
+use crate::data::buffer::{Raw, sealed};
+use crate::data::shape::datatype;
+use crate::data::types::zeroed;
 use crate::error::refuse;
-use crate::shape::datatype;
 use crate::{Buffer, BufferMut, Data, Error, Input, Output, Receivable, Result, packed_size};
 
 /// Which indices are chosen, whatever the item.

@@ -5,9 +5,10 @@ use std::mem::{ManuallyDrop, MaybeUninit, needs_drop, replace};
 
 use rankwire_engine::{Operands, Reduction, RequestId, RequestState};
 
-use crate::lifecycle::Permit;
-use crate::operation::{Form, Sides};
-use crate::{Comm, Operation, Result, Status, abandoned};
+use crate::request::abandoned;
+use crate::request::operation::{Form, Sides};
+use crate::runtime::lifecycle::Permit;
+use crate::{Comm, Operation, Result, Status};
 
 /// What becomes of a pending request that is dropped.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -5,10 +5,10 @@ use std::{ptr, slice};
 
 use rankwire_engine::{self as engine, Access, CommId, Party, RequestId, Tag};
 
-use crate::address::destination;
-use crate::buffer::{Raw, raw};
+use crate::data::buffer::{Raw, raw};
 use crate::error::refuse;
-use crate::lifecycle::Permit;
+use crate::message::address::destination;
+use crate::runtime::lifecycle::Permit;
 use crate::{Comm, Data, Receivable, Request, Result, Status};
 
 type Prepare = fn(&mut engine::Engine, CommId, Party, Tag, usize, Raw) -> engine::Result<RequestId>;

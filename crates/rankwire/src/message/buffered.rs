@@ -2,7 +2,7 @@
 
 use rankwire_engine::{self as engine, BufferOwner};
 
-use crate::lifecycle::Permit;
+use crate::runtime::lifecycle::Permit;
 use crate::{Comm, Mpi, Request, Result, Session};
 
 /// How much the [buffered sends](crate::op::send_buffered) that have not left may hold. The library provides the

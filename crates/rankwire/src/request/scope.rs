@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 use rankwire_engine::{Access, RequestId, RequestState};
 use tinyvec::TinyVec;
 
-use crate::lifecycle::{PANIC_STATUS, Permit};
-use crate::request::Fate;
+use crate::request::nonblocking::Fate;
+use crate::runtime::lifecycle::{PANIC_STATUS, Permit};
 use crate::{Comm, Operation, Persistent, Request, Result, abort};
 
 /// The sends and receives of a three-dimensional halo fit without allocating.

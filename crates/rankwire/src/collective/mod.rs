@@ -1,0 +1,4 @@
+//! Collective communication.
+
+mod blocking;
+pub(crate) mod pattern;
