@@ -17,7 +17,7 @@ pub use signature::Signature;
 
 /// Names one collective call among those that a rank judges.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Meeting {
+pub struct CollectiveId {
     /// The judge's context for the communicator.
     pub context: u32,
     /// The call's tag there.
@@ -41,9 +41,9 @@ pub enum Memo {
     /// It comes with a message.
     Label(Label),
     /// To the judge: one of so many members has begun a collective.
-    Arrived(Meeting, u32, Participant),
+    Arrived(CollectiveId, u32, Participant),
     /// From the judge: all have, and agree.
-    Agreed(Meeting),
+    Agreed(CollectiveId),
     /// Asks for an `Echoed`, which shows that all before it has arrived.
     Echo,
     /// The answer to that.
@@ -55,7 +55,7 @@ pub enum Memo {
 impl Memo {
     /// Its bytes.
     pub fn encode(&self) -> Vec<u8> {
-        crate::witness::encode(self)
+        crate::reporter::encode(self)
     }
 
     /// The inverse of [`Memo::encode`].

@@ -10,7 +10,7 @@ unsafe extern "C" {
 
 /// Where an address of code lies.
 #[derive(Default)]
-pub(crate) struct Whereabouts {
+pub(crate) struct CodeLocation {
     /// The name of its executable or library, without the folder.
     pub module: String,
     pub module_start: usize,
@@ -18,7 +18,7 @@ pub(crate) struct Whereabouts {
     pub export: Option<String>,
 }
 
-pub(crate) fn whereabouts(address: usize) -> Whereabouts {
+pub(crate) fn locate(address: usize) -> CodeLocation {
     // SAFETY: the loader's names are terminated, and are copied at once. Only another thread's `dlclose` of that very
     // module could free them meanwhile.
     let text = |name: *const c_char| (!name.is_null()).then(|| unsafe { CStr::from_ptr(name) }.to_string_lossy());
@@ -26,10 +26,10 @@ pub(crate) fn whereabouts(address: usize) -> Whereabouts {
     let mut info: libc::Dl_info = unsafe { core::mem::zeroed() };
     // SAFETY: the address is only looked up.
     if unsafe { libc::dladdr(without_provenance_mut(address), &mut info) } == 0 {
-        return Whereabouts::default();
+        return CodeLocation::default();
     }
     let module = text(info.dli_fname).unwrap_or_default().rsplit('/').next().unwrap_or_default().into();
-    Whereabouts { module, module_start: info.dli_fbase.addr(), export: text(info.dli_sname).map(String::from) }
+    CodeLocation { module, module_start: info.dli_fbase.addr(), export: text(info.dli_sname).map(String::from) }
 }
 
 /// The start of the function that a call returns into.

@@ -7,8 +7,8 @@ use alloc::vec::Vec;
 use core::time::Duration;
 
 use crate::graph::Graph;
-use crate::witness::{Remark, encode};
-use crate::{Portrait, Stall, report};
+use crate::reporter::{RankMessage, encode};
+use crate::{Snapshot, Stall, report};
 
 /// A waiting rank looks for questions ten times as often, so one that has not answered by then is running.
 const ANSWER_WITHIN: Duration = Duration::from_secs(1);
@@ -47,7 +47,7 @@ struct Survey {
     question: u64,
     due: Duration,
     silent: Vec<bool>,
-    portraits: Vec<Option<Portrait>>,
+    snapshots: Vec<Option<Snapshot>>,
 }
 
 impl Survey {
@@ -111,7 +111,7 @@ impl Monitor {
         self.reported.resize(size, false);
         for survey in self.surveys() {
             survey.silent.resize(size, false);
-            survey.portraits.resize(size, None);
+            survey.snapshots.resize(size, None);
         }
         if let Some(confirmation) = &mut self.confirmation {
             confirmation.stalls.resize(size, None);
@@ -128,15 +128,15 @@ impl Monitor {
     pub fn hear(&mut self, rank: u32, bytes: &[u8], now: Duration) {
         let index = rank as usize;
         match postcard::from_bytes(bytes).ok().filter(|_| index < self.stalls.len()) {
-            Some(Remark::Trace(records)) => return self.actions.push_back(Action::Trace(rank, records)),
-            Some(Remark::State(stall)) => self.update(index, stall, now),
-            Some(Remark::Answer { question, stall, portrait }) => {
+            Some(RankMessage::Trace(records)) => return self.actions.push_back(Action::Trace(rank, records)),
+            Some(RankMessage::State(stall)) => self.update(index, stall, now),
+            Some(RankMessage::Answer { question, stall, snapshot }) => {
                 self.update(index, stall, now);
                 if let Some(survey) = self.surveys().find(|survey| survey.question == question) {
-                    (survey.silent[index], survey.portraits[index]) = (false, Some(portrait));
+                    (survey.silent[index], survey.snapshots[index]) = (false, Some(snapshot));
                 }
             }
-            Some(Remark::Leaks(counts)) => {
+            Some(RankMessage::Leaks(counts)) => {
                 self.leaks.push((rank, counts));
                 if self.leaks.len() == self.counters {
                     self.actions
@@ -189,7 +189,7 @@ impl Monitor {
         self.questions += 1;
         let (question, asked) = (self.questions, (0..).zip(&whom).filter(|(_, asked)| **asked));
         self.actions.extend(asked.map(|(rank, _)| Action::Tell(rank, encode(&question))));
-        Survey { question, due: now + ANSWER_WITHIN, portraits: vec![None; whom.len()], silent: whom }
+        Survey { question, due: now + ANSWER_WITHIN, snapshots: vec![None; whom.len()], silent: whom }
     }
 
     /// When [`Monitor::tick`] is due, if ever. Any other call may change it.
@@ -201,7 +201,7 @@ impl Monitor {
     /// Lets time pass.
     pub fn tick(&mut self, now: Duration) {
         if let Some(survey) = self.status.take_if(|survey| survey.is_over(now)) {
-            self.actions.push_back(Action::Status(report::status(&survey.portraits, &self.ended)));
+            self.actions.push_back(Action::Status(report::status(&survey.snapshots, &self.ended)));
         }
         if let Some(confirmation) = self.confirmation.take_if(|confirmation| confirmation.survey.is_over(now)) {
             self.conclude(confirmation, now);
@@ -238,7 +238,7 @@ impl Monitor {
             return;
         }
         graph.stuck().iter().for_each(|rank| self.reported[rank as usize] = true);
-        let report = report::deadlock(&graph, &confirmation.survey.portraits, &self.ended);
+        let report = report::deadlock(&graph, &confirmation.survey.snapshots, &self.ended);
         if self.on_deadlock == OnDeadlock::Abort {
             (self.on_deadlock, self.judge_at) = (OnDeadlock::Off, None);
             self.actions.push_back(Action::Fail(report));

@@ -6,7 +6,7 @@ use alloc::vec::Vec;
 
 use crate::fold::{Entry, fold};
 use crate::graph::Graph;
-use crate::{Activity, Portrait, Ranks};
+use crate::{Activity, Ranks, Snapshot};
 
 /// A report has at most this many entries, of a line or three each.
 const SHOWN_ENTRIES: usize = 16;
@@ -21,17 +21,17 @@ enum State {
     Ended,
 }
 
-fn lines(portrait: &Portrait, details: &[String]) -> String {
+fn lines(snapshot: &Snapshot, details: &[String]) -> String {
     let activity = |Activity { site, awaits }: &Activity| match awaits.is_empty() {
         true => format!(" in {site}"),
         false => format!(" in {site}: {awaits}"),
     };
-    let threads: Vec<String> = portrait.activities.iter().map(activity).collect();
+    let threads: Vec<String> = snapshot.activities.iter().map(activity).collect();
     details.iter().fold(threads.join("\n    and another thread"), |text, line| format!("{text}\n    {line}"))
 }
 
-fn state(rank: usize, portrait: Option<String>, ended: &[bool]) -> (u32, State, String) {
-    match portrait {
+fn state(rank: usize, snapshot: Option<String>, ended: &[bool]) -> (u32, State, String) {
+    match snapshot {
         _ if ended[rank] => (rank as u32, State::Ended, String::new()),
         Some(text) => (rank as u32, State::Waiting, text),
         None => (rank as u32, State::Running, String::new()),
@@ -46,15 +46,15 @@ fn line(Entry { ranks, key, text }: &Entry<State>) -> String {
     }
 }
 
-pub(crate) fn status(portraits: &[Option<Portrait>], ended: &[bool]) -> String {
-    let text = |portrait: &Portrait| lines(portrait, &portrait.queues);
-    let states: Vec<_> = (0..ended.len()).map(|rank| state(rank, portraits[rank].as_ref().map(text), ended)).collect();
+pub(crate) fn status(snapshots: &[Option<Snapshot>], ended: &[bool]) -> String {
+    let text = |snapshot: &Snapshot| lines(snapshot, &snapshot.queues);
+    let states: Vec<_> = (0..ended.len()).map(|rank| state(rank, snapshots[rank].as_ref().map(text), ended)).collect();
     fold(&states, ended.len()).iter().map(line).collect::<Vec<_>>().join("\n")
 }
 
-pub(crate) fn deadlock(graph: &Graph<'_>, portraits: &[Option<Portrait>], ended: &[bool]) -> String {
-    let text = |portrait: &Portrait| lines(portrait, &portrait.hints);
-    let states = (0..ended.len()).map(|rank| match state(rank, portraits[rank].as_ref().map(text), ended) {
+pub(crate) fn deadlock(graph: &Graph<'_>, snapshots: &[Option<Snapshot>], ended: &[bool]) -> String {
+    let text = |snapshot: &Snapshot| lines(snapshot, &snapshot.hints);
+    let states = (0..ended.len()).map(|rank| match state(rank, snapshots[rank].as_ref().map(text), ended) {
         (rank, _, text) if graph.is_stuck(rank) => (rank, State::Stuck, text),
         other => other,
     });

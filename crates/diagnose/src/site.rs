@@ -11,7 +11,7 @@ use std::string::String;
 use std::sync::{Mutex, PoisonError};
 use std::vec::Vec;
 
-use crate::loader::{function_start, whereabouts};
+use crate::loader::{function_start, locate};
 use crate::on_large_stack;
 
 /// Deeper than Rankwire's own frames go in an unoptimised build.
@@ -176,7 +176,7 @@ fn short_name(path: &str) -> Option<&'static str> {
 
 impl Frame {
     fn at(address: usize) -> Self {
-        let found = whereabouts(address.wrapping_sub(1));
+        let found = locate(address.wrapping_sub(1));
         // The C library is known by its exports, which saves reading its symbols.
         if found.module.starts_with("libmpi_abi") {
             return Self { call: found.export.as_deref().and_then(short_name), place: None };

@@ -6,14 +6,14 @@ use std::time::Duration;
 use fastrand::Rng;
 use rankwire_datatype::{Datatype, Distribution, Order, Primitive};
 use rankwire_diagnose::check::{Claims, Region, Signature};
-use rankwire_diagnose::{Action, Activity, Monitor, Need, OnDeadlock, Portrait, Stall, Witness};
+use rankwire_diagnose::{Action, Activity, Monitor, Need, OnDeadlock, Reporter, Snapshot, Stall};
 
 /// Each rank waits for the next. The `silent` one does not answer. Returns all that the monitor says.
 fn ring(size: u32, on_deadlock: OnDeadlock, silent: Option<u32>) -> Vec<Action> {
     let (mut monitor, mut said) = (Monitor::new(size, on_deadlock), Vec::new());
     let stall = |rank| Some(Stall { needs: Need::Program((rank + 1) % size), ..Stall::default() });
     for rank in 0..size {
-        monitor.hear(rank, &Witness::default().update(stall(rank)).unwrap(), Duration::ZERO);
+        monitor.hear(rank, &Reporter::default().update(stall(rank)).unwrap(), Duration::ZERO);
     }
     for now in (0..10).map(Duration::from_secs) {
         monitor.tick(now);
@@ -23,8 +23,8 @@ fn ring(size: u32, on_deadlock: OnDeadlock, silent: Option<u32>) -> Vec<Action> 
                 Action::Tell(rank, question) => {
                     let awaits = format!("a receive from rank {}, tag 5", (rank + 1) % size);
                     let activities = vec![Activity { site: "MPI_Recv at ring.c:9".into(), awaits }];
-                    let portrait = Portrait { activities, ..Portrait::default() };
-                    monitor.hear(rank, &Witness::default().answer(&question, stall(rank), portrait).unwrap(), now);
+                    let snapshot = Snapshot { activities, ..Snapshot::default() };
+                    monitor.hear(rank, &Reporter::default().answer(&question, stall(rank), snapshot).unwrap(), now);
                 }
                 other => said.push(other),
             }
@@ -115,14 +115,14 @@ fn signatures_clash_exactly_when_their_lists_of_types_do() {
 fn a_report_waits_for_a_stalled_rank_that_is_slow_to_answer() {
     let (mut monitor, mut questions) = (Monitor::new(2, OnDeadlock::Abort), Vec::new());
     let stall = |rank| Some(Stall { needs: Need::Program(rank), ..Stall::default() });
-    (0..2).for_each(|rank| monitor.hear(rank, &Witness::default().update(stall(rank)).unwrap(), Duration::ZERO));
+    (0..2).for_each(|rank| monitor.hear(rank, &Reporter::default().update(stall(rank)).unwrap(), Duration::ZERO));
     while let Some(Action::Tell(rank, question)) = monitor.next_action() {
         questions.push((rank, question));
     }
     for ((rank, question), now) in questions.into_iter().zip([0, 1500].map(Duration::from_millis)) {
         monitor.tick(now);
         assert_eq!(monitor.next_action(), None);
-        monitor.hear(rank, &Witness::default().answer(&question, stall(rank), Portrait::default()).unwrap(), now);
+        monitor.hear(rank, &Reporter::default().answer(&question, stall(rank), Snapshot::default()).unwrap(), now);
     }
     assert!(matches!(monitor.next_action(), Some(Action::Fail(report)) if report.contains("ranks 0-1 can never")
         || report.contains("ranks 0, 1 can never")));

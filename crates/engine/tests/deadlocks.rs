@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use fastrand::Rng;
-use rankwire_diagnose::{Action, Monitor, OnDeadlock, Portrait, Ranks, Stall, Witness};
+use rankwire_diagnose::{Action, Monitor, OnDeadlock, Ranks, Reporter, Snapshot, Stall};
 use rankwire_engine::{
     Awaited, Buffer, Collective, CommId, Engine, Operands, Party, Rank, RequestId, RequestState, SendMode, Tag,
 };
@@ -98,7 +98,7 @@ struct Process<'a> {
     steps: &'a [Step],
     /// Those of the first step, once it has begun.
     requests: Vec<RequestId>,
-    witness: Witness,
+    witness: Reporter,
     questions: VecDeque<Vec<u8>>,
     remarks: VecDeque<Vec<u8>>,
 }
@@ -143,7 +143,7 @@ impl Process<'_> {
             if self.steps.first().is_some_and(|it| it.needs_all) { Awaited::all(parts) } else { Awaited::any(parts) };
         let stall = Some(Stall { finalizing: self.steps.is_empty(), ..self.engine.stall(&[&awaited]) });
         self.remarks.extend(match self.questions.pop_front() {
-            Some(question) => self.witness.answer(&question, stall, Portrait::default()),
+            Some(question) => self.witness.answer(&question, stall, Snapshot::default()),
             None => self.witness.update(stall),
         });
     }
@@ -157,7 +157,7 @@ fn simulate(program: &[Vec<Step>], stuck: &[u32], seed: u64, rng: &mut Rng) -> b
         engine: Engine::new(network.link(PeerId(rank)), seed, rank, size, Limits::new(EAGER_LIMIT, size), false),
         steps: &program[rank as usize],
         requests: Vec::new(),
-        witness: Witness::default(),
+        witness: Reporter::default(),
         questions: VecDeque::new(),
         remarks: VecDeque::new(),
     };

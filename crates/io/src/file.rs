@@ -288,9 +288,9 @@ impl File {
     pub fn seek_shared(&self, target: Result<(i64, Whence)>) -> Result<()> {
         let (open, target) = (&*self.0, self.0.require_random_access().and(target));
         block_on(self.in_turn(async {
-            let card = target.clone().map(|(offset, whence)| [offset.cast_unsigned(), whence as u64, 0, 0, 0]);
-            let cards = open.team.agree(Topic::Seek, card).await?;
-            if let Some(rank) = cards.iter().position(|card| *card != cards[0]) {
+            let values = target.clone().map(|(offset, whence)| [offset.cast_unsigned(), whence as u64, 0, 0, 0]);
+            let all_values = open.team.agree(Topic::Seek, values).await?;
+            if let Some(rank) = all_values.iter().position(|values| *values != all_values[0]) {
                 refuse!(NotSame, "ranks 0 and {rank} seek to different places");
             }
             let (offset, whence) = target?;

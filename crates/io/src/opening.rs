@@ -91,9 +91,9 @@ async fn open(team: Team, arguments: Result<(&Path, Mode, Hints)>) -> Result<Fil
     let path = without_prefix(name);
 
     // Rank 0 goes first, so that only it creates the file.
-    let (mut storage, mut memory, mut card) = (None, None, Ok([0; 5]));
+    let (mut storage, mut memory, mut values) = (None, None, Ok([0; 5]));
     if team.is_leader() {
-        card = Storage::open_first(path, mode, &hints).and_then(|opened| {
+        values = Storage::open_first(path, mode, &hints).and_then(|opened| {
             let start = if mode.contains(Mode::APPEND) { opened.size()? } else { 0 };
             let Striping { unit, factor } = opened.striping()?.unwrap_or(hints.striping);
             storage = Some(opened);
@@ -102,7 +102,7 @@ async fn open(team: Team, arguments: Result<(&Path, Mode, Hints)>) -> Result<Fil
             Ok([start, first, second, unit.unwrap_or(0), factor.unwrap_or(0)])
         });
     }
-    let [start, address @ .., unit, factor] = team.agree(Topic::Open, card).await?[0];
+    let [start, address @ .., unit, factor] = team.agree(Topic::Open, values).await?[0];
     hints.striping = Striping { unit: (unit > 0).then_some(unit), factor: (factor > 0).then_some(factor) };
     // The program may change its directory before it closes the file.
     let is_temporary = team.is_leader() && mode.contains(Mode::DELETE_ON_CLOSE);

@@ -41,7 +41,7 @@ pub(crate) enum Channel {
 
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
-struct Card {
+struct Contribution {
     topic: u32,
     /// Of the rank's error, or 0.
     class: i32,
@@ -106,28 +106,32 @@ impl Team {
     /// Gives every rank's values. If any has an error instead, all fail: with their own, or else the lowest rank's.
     pub async fn agree(self, topic: Topic, mine: Result<Values>) -> Result<Vec<Values>> {
         let mut message = mine.as_ref().err().map(Error::to_string).unwrap_or_default().into_bytes();
-        let mut cards = vec![Card::new_zeroed(); self.size];
-        cards[self.rank] = Card {
+        let mut contributions = vec![Contribution::new_zeroed(); self.size];
+        contributions[self.rank] = Contribution {
             topic: topic as u32,
             class: mine.as_ref().err().map_or(0, |error| error.class() as i32),
             message_bytes: message.len() as u64,
             values: mine.clone().unwrap_or_default(),
         };
-        let bytes = size_of::<Card>();
-        self.in_place(Collective::Allgather { send: bytes, receive: bytes, in_place: true }, &mut cards).await?;
+        let bytes = size_of::<Contribution>();
+        self.in_place(Collective::Allgather { send: bytes, receive: bytes, in_place: true }, &mut contributions)
+            .await?;
 
-        if let Some(rank) = cards.iter().position(|card| card.class != 0) {
-            message.resize(cards[rank].message_bytes as usize, 0);
+        if let Some(rank) = contributions.iter().position(|contribution| contribution.class != 0) {
+            message.resize(contributions[rank].message_bytes as usize, 0);
             let broadcast = Collective::Broadcast { bytes: message.len(), root: Root::Rank(rank as u32) };
             self.in_place(broadcast, &mut message).await?;
             mine?;
             let message = String::from_utf8_lossy(&message);
-            return Err(error_of_code(cards[rank].class, format_args!("on rank {rank} of the file: {message}")));
+            return Err(error_of_code(
+                contributions[rank].class,
+                format_args!("on rank {rank} of the file: {message}"),
+            ));
         }
-        if let Some(rank) = cards.iter().position(|card| card.topic != topic as u32) {
+        if let Some(rank) = contributions.iter().position(|contribution| contribution.topic != topic as u32) {
             refuse!(NotSame, "ranks {} and {rank} made different collective calls on the file", self.rank);
         }
-        Ok(cards.iter().map(|card| card.values).collect())
+        Ok(contributions.iter().map(|contribution| contribution.values).collect())
     }
 
     /// Like [`Team::agree`], for one value a rank.

@@ -55,12 +55,13 @@ struct Plan {
 
 impl Plan {
     /// There is none unless the ranks' spans overlap and some rank has short runs. Rank 0's hints count.
-    fn new(cards: &[Values]) -> Option<Self> {
-        let [.., window_bytes, aggregators] = cards[0];
-        let mut spans: Vec<_> = cards.iter().map(|card| (card[0], card[1])).filter(|span| span.0 < span.1).collect();
+    fn new(all_values: &[Values]) -> Option<Self> {
+        let [.., window_bytes, aggregators] = all_values[0];
+        let mut spans: Vec<_> =
+            all_values.iter().map(|values| (values[0], values[1])).filter(|span| span.0 < span.1).collect();
         spans.sort_unstable();
         let interleave = spans.windows(2).any(|pair| pair[1].0 < pair[0].1);
-        let is_worthwhile = aggregators > 0 && interleave && cards.iter().any(|card| card[2] != 0);
+        let is_worthwhile = aggregators > 0 && interleave && all_values.iter().any(|values| values[2] != 0);
         is_worthwhile.then(|| Self { first_offset: spans[0].0, window_bytes, aggregators })
     }
 
@@ -74,14 +75,14 @@ impl Plan {
 pub(crate) async fn move_together(team: Team, hints: Hints, portion: Result<Portion<'_>>) -> Result<usize> {
     let is_read = portion.as_ref().is_ok_and(|portion| portion.direction == Direction::Read);
     let topic = if is_read { Topic::Read } else { Topic::Write };
-    let card = portion.as_ref().map_err(Clone::clone).map(|portion| {
+    let values = portion.as_ref().map_err(Clone::clone).map(|portion| {
         let Range { start, end } = if can_be_shared(portion) { portion.span.clone() } else { 0..0 };
         let has_gaps = end - start > portion.positions.end - portion.positions.start;
         let has_short_runs = has_gaps && portion.tiling.mean_run_bytes < LONG_RUN_BYTES;
         let aggregators = if hints.two_phase { hints.aligned_aggregators() } else { 0 };
         [start, end, has_short_runs.into(), hints.aligned_window_bytes(), aggregators]
     });
-    let plan = Plan::new(&team.agree(topic, card).await?);
+    let plan = Plan::new(&team.agree(topic, values).await?);
     let mut portion = portion?;
     let moved = match plan {
         None => portion.move_alone().await,

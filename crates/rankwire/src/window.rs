@@ -5,9 +5,9 @@
 
 mod dynamic;
 mod epoch;
-mod gate;
 mod lent;
 mod shared;
+mod strict_barrier;
 
 use std::fmt;
 use std::marker::PhantomData;

@@ -1,7 +1,7 @@
 //! What `--check` looks for when MPI ends.
 
-use rankwire_diagnose::Witness;
-use rankwire_diagnose::check::{Meeting, Memo, Participant};
+use rankwire_diagnose::Reporter;
+use rankwire_diagnose::check::{CollectiveId, Memo, Participant};
 use rankwire_protocol::Stage;
 use rankwire_transport::{PeerId, Transport};
 
@@ -13,7 +13,7 @@ use crate::{Access, Awaited, CommId, Engine, Result};
 /// As many requests or messages as this are written out.
 const SHOWN: usize = 4;
 /// No communicator has this context.
-const FINAL: Meeting = Meeting { context: u32::MAX, tag: 0 };
+const FINAL: CollectiveId = CollectiveId { context: u32::MAX, tag: 0 };
 
 impl<T: Transport> Engine<T> {
     /// Tells `--check-leaks` how many objects of a kind that the caller keeps, such as `datatypes`, are left.
@@ -86,7 +86,7 @@ impl Access {
             let requests = self.tasks.values().filter(|task| is_standing(&task.work)).count();
             let own = [("communicators", self.communicators.len() - 2), ("persistent requests", requests)];
             let counts = own.iter().chain(&self.observer().leaks).map(|(kind, count)| format!("{kind} {count}"));
-            let remark = Witness::leaks(counts.collect::<Vec<_>>().join(", "));
+            let remark = Reporter::leaks(counts.collect::<Vec<_>>().join(", "));
             self.watch().say(&remark);
         }
     }

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
 use rankwire_diagnose::Need;
-use rankwire_diagnose::check::{self, Meeting, Memo, Participant, Shares, disagreement};
+use rankwire_diagnose::check::{self, CollectiveId, Memo, Participant, Shares, disagreement};
 use rankwire_transport::{PeerId, Transport};
 
 use super::fault;
@@ -19,20 +19,20 @@ use crate::{Blocks, Buffer, Collective, Engine, Neighbors, Operands, Root, traci
 #[derive(Default)]
 pub(crate) struct Meetings {
     /// Those that this rank judges, with the members that have come. One that did not wait may have come again.
-    open: BTreeMap<Meeting, Vec<Participant>>,
+    open: BTreeMap<CollectiveId, Vec<Participant>>,
     /// Those that this rank may go on from, each with its judge.
-    agreed: BTreeSet<(PeerId, Meeting)>,
+    agreed: BTreeSet<(PeerId, CollectiveId)>,
     /// How many verdicts are still to come for those that this rank went on from without one.
-    waived: BTreeMap<(PeerId, Meeting), usize>,
+    waived: BTreeMap<(PeerId, CollectiveId), usize>,
     has_waived: bool,
 }
 
-fn meeting_of(Setup { route, tag, .. }: &Setup) -> (PeerId, Meeting) {
-    (route.members.peer(0), Meeting { context: route.addresses.get(0), tag: tag.0 })
+fn meeting_of(Setup { route, tag, .. }: &Setup) -> (PeerId, CollectiveId) {
+    (route.members.peer(0), CollectiveId { context: route.addresses.get(0), tag: tag.0 })
 }
 
 impl Meetings {
-    pub(super) fn agreed(&mut self, judge: PeerId, meeting: Meeting) {
+    pub(super) fn agreed(&mut self, judge: PeerId, meeting: CollectiveId) {
         match self.waived.remove(&(judge, meeting)) {
             None => _ = self.agreed.insert((judge, meeting)),
             Some(1) => {}
@@ -49,7 +49,7 @@ impl Meetings {
     }
 
     /// Says, once, that a meeting has ended in agreement.
-    pub(super) fn leave(&mut self, judge: PeerId, meeting: Meeting) -> bool {
+    pub(super) fn leave(&mut self, judge: PeerId, meeting: CollectiveId) -> bool {
         self.agreed.remove(&(judge, meeting))
     }
 
@@ -240,12 +240,12 @@ impl<T: Transport> Engine<T> {
         }
     }
 
-    pub(super) fn attend(&mut self, judge: PeerId, meeting: Meeting, size: u32, member: Participant) {
+    pub(super) fn attend(&mut self, judge: PeerId, meeting: CollectiveId, size: u32, member: Participant) {
         self.endpoint.send_memo(judge, Memo::Arrived(meeting, size, member).encode());
         self.observe();
     }
 
-    pub(super) fn arrived(&mut self, peer: PeerId, meeting: Meeting, size: u32, mut member: Participant) {
+    pub(super) fn arrived(&mut self, peer: PeerId, meeting: CollectiveId, size: u32, mut member: Participant) {
         if self.others.is_foreign(peer) {
             (member.rank, member.origin) = (peer.0, format!("{} in {}", member.origin, self.others.title(peer)));
         }

@@ -11,7 +11,7 @@ use std::sync::{LazyLock, Mutex, PoisonError};
 use std::time::{Instant, SystemTime};
 
 use rankwire_bootstrap::SideChannel;
-use rankwire_diagnose::{Site, Witness};
+use rankwire_diagnose::{Reporter, Site};
 use rankwire_trace::{Call, Entered, Recorder};
 
 pub(crate) use survival::{linger, programs_handler};
@@ -85,7 +85,7 @@ impl Tracer {
 /// Starts to trace, with the call that initializes MPI, which `began` then.
 pub(crate) fn start(channel: SideChannel, began: u64) -> Result<()> {
     // With the launcher gone, there is nobody to keep the records.
-    let recorder = Recorder::new(move |chunk| drop(channel.send(&Witness::trace(chunk))));
+    let recorder = Recorder::new(move |chunk| drop(channel.send(&Reporter::trace(chunk))));
     let mut tracer = Tracer { recorder, spans: Vec::new(), is_paused: false };
     tracer.open(None, Some(began));
     tracer.close(0);

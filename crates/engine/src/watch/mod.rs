@@ -13,7 +13,7 @@ mod portrait;
 use std::time::{Duration, Instant};
 
 use rankwire_bootstrap::{Job, Notice};
-use rankwire_diagnose::{Activity, OnDeadlock, Portrait, Site, Stack, Stall, Witness, on_large_stack, threads};
+use rankwire_diagnose::{Activity, OnDeadlock, Reporter, Site, Snapshot, Stack, Stall, on_large_stack, threads};
 use rankwire_transport::LinkError;
 
 pub use awaited::Awaited;
@@ -51,7 +51,7 @@ struct Waiter {
 
 pub(crate) struct Watch {
     line: Line,
-    witness: Witness,
+    witness: Reporter,
     on_deadlock: OnDeadlock,
     waiters: Vec<Waiter>,
     vigils: u64,
@@ -62,7 +62,8 @@ pub(crate) struct Watch {
 
 impl Watch {
     pub fn new(job: &Job, on_deadlock: OnDeadlock) -> Self {
-        let (line, witness, next_look) = (Line::new(job, on_deadlock), Witness::default(), Instant::now() + LOOK_EVERY);
+        let (line, witness, next_look) =
+            (Line::new(job, on_deadlock), Reporter::default(), Instant::now() + LOOK_EVERY);
         Self { line, witness, on_deadlock, waiters: Vec::new(), vigils: 0, next_look, callbacks: 0 }
     }
 
@@ -194,7 +195,7 @@ impl Access {
                 || watch.waiters.iter().filter_map(|it| Some((it.stack.as_ref()?, &it.awaited.as_ref()?.0)));
             let activities = explained().map(|(stack, awaited)| awaited.activity(stack.site())).chain(own).collect();
             let hints = engine.hints(&explained().map(|(_, awaited)| awaited).collect::<Vec<_>>());
-            let portrait = Portrait { activities, hints, queues: engine.queues() };
+            let portrait = Snapshot { activities, hints, queues: engine.queues() };
             for question in questions {
                 if let Some(answer) = watch.witness.answer(question, stall.clone(), portrait.clone()) {
                     watch.line.say(&answer);

@@ -70,8 +70,8 @@ impl Collective {
         })
     }
 
-    /// Like [`Self::fit`]. If the lengths of this rank's own buffers disagree, it still takes its turn, so that the others
-    /// hear of that and do not take its next collective for this one.
+    /// Like [`Self::fit`]. If the lengths of this rank's own buffers disagree, it still takes its turn, so that the
+    /// others hear of that and do not take its next collective for this one.
     #[inline(always)]
     pub fn fit_or_fail(
         &self,

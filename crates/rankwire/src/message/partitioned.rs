@@ -15,7 +15,7 @@ type Prepare = fn(&mut engine::Engine, CommId, Party, Tag, usize, Raw) -> engine
 
 /// A vector in equal partitions, and the request that moves it.
 #[derive(Debug)]
-struct Parted<'m, T> {
+struct Partitioned<'m, T> {
     request: Request<'m, Vec<T>>,
     /// The only way to the items while the request lives.
     start: *mut T,
@@ -24,7 +24,7 @@ struct Parted<'m, T> {
     length: usize,
 }
 
-impl<'m, T: Data> Parted<'m, T> {
+impl<'m, T: Data> Partitioned<'m, T> {
     fn new(
         comm: &Comm<'m>,
         mut items: Vec<T>,
@@ -77,7 +77,7 @@ impl<'m, T: Data> Parted<'m, T> {
 /// ```
 #[derive(Debug)]
 pub struct PartitionedSend<'m, T> {
-    parted: Parted<'m, T>,
+    partitioned: Partitioned<'m, T>,
     /// Which partitions the engine has.
     ready: Vec<bool>,
     active: bool,
@@ -86,7 +86,7 @@ pub struct PartitionedSend<'m, T> {
 impl<T: Data> PartitionedSend<'_, T> {
     /// Begins a round, in which every partition must be marked [ready](Partition::ready).
     pub fn start(&mut self) -> Result<()> {
-        self.parted.start()?;
+        self.partitioned.start()?;
         self.active = true;
         Ok(())
     }
@@ -94,7 +94,7 @@ impl<T: Data> PartitionedSend<'_, T> {
     /// The partitions that have not been marked ready in this round. Each can be [shared](crate::Shared) with a
     /// thread of its own.
     pub fn partitions(&mut self) -> impl Iterator<Item = Partition<'_, T>> {
-        let Parted { request: Request { permit, id, .. }, start, length, .. } = self.parted;
+        let Partitioned { request: Request { permit, id, .. }, start, length, .. } = self.partitioned;
         self.ready.iter_mut().enumerate().filter(|(_, ready)| !**ready).map(move |(index, ready)| {
             let items = ptr::slice_from_raw_parts_mut(start.wrapping_add(index * length), length);
             Partition { permit, request: id, index, items, ready }
@@ -106,7 +106,7 @@ impl<T: Data> PartitionedSend<'_, T> {
         if let Some(index) = self.ready.iter().position(|&ready| self.active && !ready) {
             refuse!(Request, "partition {index} has not been marked ready, so the send cannot complete");
         }
-        let ended = self.parted.wait();
+        let ended = self.partitioned.wait();
         self.ready.fill(false);
         self.active = false;
         ended.map(drop)
@@ -114,7 +114,7 @@ impl<T: Data> PartitionedSend<'_, T> {
 
     /// See [`Request::test`].
     pub fn test(&self) -> Result<bool> {
-        self.parted.request.test()
+        self.partitioned.request.test()
     }
 }
 
@@ -160,7 +160,7 @@ impl<T> DerefMut for Partition<'_, T> {
 
 /// A persistent receive whose partitions can be read as each arrives. See [`PartitionedSend`].
 #[derive(Debug)]
-pub struct PartitionedReceive<'m, T>(Parted<'m, T>);
+pub struct PartitionedReceive<'m, T>(Partitioned<'m, T>);
 
 impl<T: Receivable> PartitionedReceive<'_, T> {
     /// Begins a round.
@@ -170,7 +170,7 @@ impl<T: Receivable> PartitionedReceive<'_, T> {
 
     /// Makes progress, and gives a partition if it has arrived. Between rounds, all have.
     pub fn arrived(&self, partition: usize) -> Result<Option<&[T]>> {
-        let (Parted { request, start, length, .. }, mut engine) = (&self.0, self.0.engine()?);
+        let (Partitioned { request, start, length, .. }, mut engine) = (&self.0, self.0.engine()?);
         engine.poll();
         let arrived = engine.has_arrived(request.id, partition)?;
         // SAFETY: the engine has checked the index, and does not write the partition again until `start`.
@@ -200,8 +200,8 @@ impl<'m> Comm<'m> {
         tag: u32,
     ) -> Result<PartitionedSend<'m, T>> {
         let prepare = engine::Engine::prepare_partitioned_send;
-        let parted = Parted::new(self, items, partitions, destination(to.into())?, tag, prepare)?;
-        Ok(PartitionedSend { parted, ready: vec![false; partitions], active: false })
+        let partitioned = Partitioned::new(self, items, partitions, destination(to.into())?, tag, prepare)?;
+        Ok(PartitionedSend { partitioned, ready: vec![false; partitions], active: false })
     }
 
     /// Sets up a receive into `items`, which must be as many as the sender's, in equal `partitions`, which need not.
@@ -213,6 +213,6 @@ impl<'m> Comm<'m> {
         tag: u32,
     ) -> Result<PartitionedReceive<'m, T>> {
         let prepare = engine::Engine::prepare_partitioned_receive;
-        Parted::new(self, items, partitions, destination(from.into())?, tag, prepare).map(PartitionedReceive)
+        Partitioned::new(self, items, partitions, destination(from.into())?, tag, prepare).map(PartitionedReceive)
     }
 }

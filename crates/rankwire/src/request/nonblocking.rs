@@ -12,7 +12,7 @@ use crate::{Comm, Operation, Result, Status};
 
 /// What becomes of a pending request that is dropped.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Fate {
+pub(crate) enum OnDrop {
     RunsOn,
     /// Left alone, it would take a message meant for a later receive.
     Cancelled,
@@ -20,7 +20,7 @@ pub(crate) enum Fate {
     Scoped,
 }
 
-impl Fate {
+impl OnDrop {
     #[inline(always)]
     pub fn outside_scope(form: &Form) -> Self {
         if form.is_receive() { Self::Cancelled } else { Self::RunsOn }
@@ -38,14 +38,14 @@ pub struct Request<'a, B> {
     /// Always initialized. The wrapper keeps a move from asserting that a `&mut` or `Box` in it is unaliased.
     pub(crate) buffers: MaybeUninit<B>,
     closure: Option<Reduction>,
-    fate: Fate,
+    on_drop: OnDrop,
 }
 
 impl<'a, B> Request<'a, B> {
     /// A request that keeps `value` until the engine is done with it. It must be a communicator, or `Send`
     /// and `'static`.
     pub(crate) fn holding(permit: Permit<'a>, id: RequestId, value: B) -> Self {
-        Self { permit, id, buffers: MaybeUninit::new(value), closure: None, fate: Fate::RunsOn }
+        Self { permit, id, buffers: MaybeUninit::new(value), closure: None, on_drop: OnDrop::RunsOn }
     }
 
     /// Hands the memory of `buffers` to `begin`, and holds them for the request that it makes.
@@ -56,13 +56,13 @@ impl<'a, B> Request<'a, B> {
     pub(crate) unsafe fn begin(
         permit: Permit<'a>,
         (buffers, sides, form): (B, Sides<B>, &Form),
-        fate: Fate,
+        on_drop: OnDrop,
         begin: impl FnOnce(Operands) -> Result<RequestId>,
     ) -> Result<Self> {
         let mut buffers = MaybeUninit::new(buffers);
         // SAFETY: the buffers are initialized, and are kept unused for as long as the request is pending.
         match begin(unsafe { sides(buffers.assume_init_mut()) }) {
-            Ok(id) => Ok(Self { permit, id, buffers, closure: form.closure(), fate }),
+            Ok(id) => Ok(Self { permit, id, buffers, closure: form.closure(), on_drop }),
             Err(error) => {
                 // SAFETY: nothing has begun.
                 unsafe { buffers.assume_init_drop() };
@@ -112,21 +112,21 @@ impl<'a, B> Request<'a, B> {
         Ok(self.permit.engine()?.cancel(self.id)?)
     }
 
-    /// Does to the engine's request what its fate says, and tells whether the engine still has it.
+    /// Does to the engine's request what `on_drop` says, and tells whether the engine still has it.
     fn let_go(&self) -> bool {
         let Ok(mut engine) = self.permit.engine() else { return false };
-        if self.fate == Fate::Cancelled && !std::thread::panicking() {
+        if self.on_drop == OnDrop::Cancelled && !std::thread::panicking() {
             engine.note_dropped_receive(self.id);
         }
-        if self.fate == Fate::Cancelled && engine.state(self.id) == Ok(RequestState::Pending) {
+        if self.on_drop == OnDrop::Cancelled && engine.state(self.id) == Ok(RequestState::Pending) {
             let _ = engine.cancel(self.id);
         }
-        if self.fate != Fate::Scoped {
+        if self.on_drop != OnDrop::Scoped {
             engine.excuse(self.id);
         }
         match engine.state(self.id) {
             Ok(RequestState::Pending) => true,
-            Ok(RequestState::Complete) if self.fate == Fate::Scoped => true,
+            Ok(RequestState::Complete) if self.on_drop == OnDrop::Scoped => true,
             _ => {
                 let _ = engine.free_request(self.id);
                 false
@@ -137,7 +137,7 @@ impl<'a, B> Request<'a, B> {
 
 impl<B> Drop for Request<'_, B> {
     fn drop(&mut self) {
-        let (needed, scoped) = (self.let_go(), self.fate == Fate::Scoped);
+        let (needed, scoped) = (self.let_go(), self.on_drop == OnDrop::Scoped);
         let mut buffers = replace(&mut self.buffers, MaybeUninit::uninit());
         if needed && (!scoped || needs_drop::<B>() || self.closure.is_some()) {
             // SAFETY: an operation's buffers are `Send`, and dropping them never looks at what they borrow. For the
@@ -181,9 +181,9 @@ impl<'m> Comm<'m> {
     #[inline(always)]
     pub fn start<B: 'static>(&self, operation: Operation<B>) -> Result<Request<'m, B>> {
         let Operation { buffers, sides, form } = operation;
-        let fate = Fate::outside_scope(&form);
+        let on_drop = OnDrop::outside_scope(&form);
         // SAFETY: the buffers borrow nothing that ends.
-        unsafe { Request::begin(self.permit, (buffers, sides, &form), fate, |sides| form.start(self, sides)) }
+        unsafe { Request::begin(self.permit, (buffers, sides, &form), on_drop, |sides| form.start(self, sides)) }
     }
 
     /// A request for work of the caller's own, to be waited for among others. It gives back `value`.

@@ -5,7 +5,7 @@ use std::fmt;
 use rankwire_engine::{Collective, RequestId};
 
 use crate::error::refuse;
-use crate::request::nonblocking::Fate;
+use crate::request::nonblocking::OnDrop;
 use crate::request::operation::{Form, Sides};
 use crate::{Comm, Operation, Request, Result, Status};
 
@@ -33,7 +33,7 @@ pub struct Persistent<'a, B> {
 impl<'a, B> Persistent<'a, B> {
     /// # Safety
     /// As for [`Request::begin`].
-    pub(crate) unsafe fn new(comm: &'a Comm<'a>, operation: Operation<B>, fate: Fate) -> Result<Self> {
+    pub(crate) unsafe fn new(comm: &'a Comm<'a>, operation: Operation<B>, on_drop: OnDrop) -> Result<Self> {
         let (Operation { buffers, sides, form }, mut shape) = (operation, None);
         let prepare = |sides| {
             let id;
@@ -41,7 +41,7 @@ impl<'a, B> Persistent<'a, B> {
             Ok(id)
         };
         // SAFETY: passed on to the caller.
-        let request = unsafe { Request::begin(comm.permit, (buffers, sides, &form), fate, prepare) }?;
+        let request = unsafe { Request::begin(comm.permit, (buffers, sides, &form), on_drop, prepare) }?;
         Ok(Self { request, comm, sides, form, shape, state: State::Idle })
     }
 
@@ -118,8 +118,8 @@ impl Comm<'_> {
     /// Sets up an operation that owns its buffers, to be started many times. For a collective, all ranks call this
     /// in the same order.
     pub fn prepare<B: 'static>(&self, operation: Operation<B>) -> Result<Persistent<'_, B>> {
-        let fate = Fate::outside_scope(&operation.form);
+        let on_drop = OnDrop::outside_scope(&operation.form);
         // SAFETY: the buffers borrow nothing that ends.
-        unsafe { Persistent::new(self, operation, fate) }
+        unsafe { Persistent::new(self, operation, on_drop) }
     }
 }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use rankwire_engine::{Access, RequestId, RequestState};
 use tinyvec::TinyVec;
 
-use crate::request::nonblocking::Fate;
+use crate::request::nonblocking::OnDrop;
 use crate::runtime::lifecycle::{PANIC_STATUS, Permit};
 use crate::{Comm, Operation, Persistent, Request, Result, abort};
 
@@ -18,12 +18,12 @@ const INLINE_REQUESTS: usize = 12;
 const PANIC_GRACE: Duration = Duration::from_secs(1);
 
 /// The requests that a scope has made. Those that have been waited for name nothing, and are harmless.
-struct Ledger<'m> {
+struct Started<'m> {
     permit: Permit<'m>,
     requests: RefCell<TinyVec<[u64; INLINE_REQUESTS]>>,
 }
 
-impl Ledger<'_> {
+impl Started<'_> {
     #[inline]
     fn record(&self, request: RequestId) {
         let mut requests = self.requests.borrow_mut();
@@ -78,7 +78,7 @@ fn cancel_all(engine: &mut Access, requests: impl Iterator<Item = RequestId> + C
     }
 }
 
-impl Drop for Ledger<'_> {
+impl Drop for Started<'_> {
     #[inline]
     fn drop(&mut self) {
         // Only a panic leaves any.
@@ -91,7 +91,7 @@ impl Drop for Ledger<'_> {
 /// Starts operations on buffers that live for `'env`. See [`Comm::scope`].
 pub struct Scope<'scope, 'env: 'scope> {
     comm: &'env Comm<'env>,
-    ledger: &'scope Ledger<'env>,
+    started: &'scope Started<'env>,
     /// Invariant, so that neither lifetime can be shortened to fit a local buffer.
     lifetimes: PhantomData<(&'scope mut &'scope (), &'env mut &'env ())>,
 }
@@ -101,19 +101,19 @@ impl<'scope> Scope<'scope, '_> {
     #[inline(always)]
     pub fn start<B: 'scope>(&self, operation: Operation<B>) -> Result<Request<'scope, B>> {
         let (Operation { buffers, sides, form }, comm) = (operation, self.comm);
-        // SAFETY: the buffers are borrowed for the whole scope, whose ledger ends the request.
+        // SAFETY: the buffers are borrowed for the whole scope, which ends the request.
         let request = unsafe {
-            Request::begin(comm.permit, (buffers, sides, &form), Fate::Scoped, |sides| form.start(comm, sides))
+            Request::begin(comm.permit, (buffers, sides, &form), OnDrop::Scoped, |sides| form.start(comm, sides))
         }?;
-        self.ledger.record(request.id);
+        self.started.record(request.id);
         Ok(request)
     }
 
     /// Sets up an operation to be started many times inside this scope.
     pub fn prepare<B: 'scope>(&self, operation: Operation<B>) -> Result<Persistent<'scope, B>> {
         // SAFETY: as for `start`.
-        let persistent = unsafe { Persistent::new(self.comm, operation, Fate::Scoped) }?;
-        self.ledger.record(persistent.id());
+        let persistent = unsafe { Persistent::new(self.comm, operation, OnDrop::Scoped) }?;
+        self.started.record(persistent.id());
         Ok(persistent)
     }
 }
@@ -146,9 +146,9 @@ impl Comm<'_> {
     /// ```
     #[inline]
     pub fn scope<'env, T>(&'env self, body: impl for<'scope> FnOnce(&Scope<'scope, 'env>) -> Result<T>) -> Result<T> {
-        let ledger = Ledger { permit: self.permit, requests: RefCell::default() };
-        let outcome = body(&Scope { comm: self, ledger: &ledger, lifetimes: PhantomData });
-        let closed = ledger.close(outcome.is_err());
+        let started = Started { permit: self.permit, requests: RefCell::default() };
+        let outcome = body(&Scope { comm: self, started: &started, lifetimes: PhantomData });
+        let closed = started.close(outcome.is_err());
         outcome.and_then(|value| closed.map(|()| value))
     }
 }

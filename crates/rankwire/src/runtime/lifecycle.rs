@@ -43,12 +43,12 @@ impl<'m> Permit<'m> {
 pub struct Mpi {
     world: Comm<'static>,
     alone: Comm<'static>,
-    duty: Duty,
+    ending: Ending,
 }
 
 /// What an [`Mpi`] has to do when it goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Duty {
+enum Ending {
     Finalize,
     Done,
     /// C code initialized MPI and will finalize it. Until then, `init` can be called again.
@@ -96,15 +96,15 @@ impl Mpi {
         if CLAIMED.swap(true, Ordering::AcqRel) {
             refuse!(Other, "MPI can be initialized only once in a process");
         }
-        let duty = if engine::is_initialized() { Duty::GiveBack } else { Duty::Finalize };
-        if duty == Duty::Finalize {
+        let ending = if engine::is_initialized() { Ending::GiveBack } else { Ending::Finalize };
+        if ending == Ending::Finalize {
             engine::initialize(level)?;
         }
         let permit = Permit(PhantomData);
         let (world, alone) = (Comm::borrowed(permit, CommId::WORLD)?, Comm::borrowed(permit, CommId::SELF)?);
         world.set_name("MPI_COMM_WORLD");
         alone.set_name("MPI_COMM_SELF");
-        Ok(Self { world, alone, duty })
+        Ok(Self { world, alone, ending })
     }
 
     /// All ranks of the job.
@@ -121,10 +121,10 @@ impl Mpi {
 
     /// Waits until every rank has come this far, and ends the world for good. Only a [`Session`] works after it.
     pub fn finalize(mut self) -> Result<()> {
-        if self.duty != Duty::Finalize {
+        if self.ending != Ending::Finalize {
             return Ok(());
         }
-        self.duty = Duty::Done;
+        self.ending = Ending::Done;
         drop(self);
         end()
     }
@@ -140,11 +140,11 @@ fn end() -> Result<()> {
 
 impl Drop for Mpi {
     fn drop(&mut self) {
-        match self.duty {
-            Duty::Finalize if std::thread::panicking() => abort(PANIC_STATUS, "panicked"),
-            Duty::Finalize => engine::at_exit(end_at_exit),
-            Duty::Done => {}
-            Duty::GiveBack => CLAIMED.store(false, Ordering::Release),
+        match self.ending {
+            Ending::Finalize if std::thread::panicking() => abort(PANIC_STATUS, "panicked"),
+            Ending::Finalize => engine::at_exit(end_at_exit),
+            Ending::Done => {}
+            Ending::GiveBack => CLAIMED.store(false, Ordering::Release),
         }
     }
 }

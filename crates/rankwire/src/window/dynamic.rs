@@ -5,7 +5,7 @@ use std::{fmt, mem};
 
 use rankwire_engine::{Lock, WindowMemory};
 
-use super::gate::Gate;
+use super::strict_barrier::StrictBarrier;
 use super::{Epoch, Window};
 use crate::error::refuse;
 use crate::{Comm, Group, Receivable, Result};
@@ -47,7 +47,7 @@ pub(super) fn address_at<T>(index: usize) -> Option<usize> {
 pub struct DynamicWindow<'m, T: Receivable> {
     window: Window<'m, T>,
     /// Passed before each fence, since a drop cannot wait to pass it.
-    gate: Gate<'m>,
+    barrier: StrictBarrier<'m>,
     /// By the index of their first items. No reference to those exists but under the rank's exclusive lock.
     attached: BTreeMap<usize, Vec<T>>,
 }
@@ -55,10 +55,10 @@ pub struct DynamicWindow<'m, T: Receivable> {
 impl<'m> Comm<'m> {
     /// A window with no items yet. All ranks call it.
     pub fn dynamic_window<T: Receivable>(&self) -> Result<DynamicWindow<'m, T>> {
-        let gate = Gate::new(self)?;
+        let barrier = StrictBarrier::new(self)?;
         // SAFETY: no memory is given.
         let window = unsafe { Window::create(self, WindowMemory::Dynamic) }?;
-        Ok(DynamicWindow { window, gate, attached: BTreeMap::new() })
+        Ok(DynamicWindow { window, barrier, attached: BTreeMap::new() })
     }
 }
 
@@ -140,7 +140,7 @@ impl<'m, T: Receivable> DynamicWindow<'m, T> {
     where
         'm: 'env,
     {
-        self.gate.pass()?;
+        self.barrier.wait()?;
         self.window.fence(body)
     }
 
@@ -167,14 +167,14 @@ impl<T: Receivable> Drop for DynamicWindow<'_, T> {
     fn drop(&mut self) {
         // A freed window counts as broken, and a box of nothing leaks nothing.
         let attached = mem::take(&mut self.attached);
-        self.window.abandon(if attached.is_empty() { Box::new(()) } else { Box::new(Orphans(attached)) });
+        self.window.abandon(if attached.is_empty() { Box::new(()) } else { Box::new(StillAttached(attached)) });
     }
 }
 
 /// The vectors of a dropped window, which the engine keeps until no rank has the window.
-struct Orphans<T>(BTreeMap<usize, Vec<T>>);
+struct StillAttached<T>(BTreeMap<usize, Vec<T>>);
 
-impl<T> Drop for Orphans<T> {
+impl<T> Drop for StillAttached<T> {
     fn drop(&mut self) {
         // Finalizing drops the engine, while another rank's session may still have the window.
         if !rankwire_engine::is_running() {
@@ -199,7 +199,7 @@ mod tests {
     #[test]
     fn vectors_are_not_freed_by_the_end_of_mpi() {
         let item = Rc::new(());
-        drop(Orphans([(0, vec![Rc::clone(&item)])].into()));
+        drop(StillAttached([(0, vec![Rc::clone(&item)])].into()));
         assert_eq!(Rc::strong_count(&item), 2);
     }
 }

@@ -5,7 +5,7 @@ use std::panic::{self, AssertUnwindSafe};
 use rankwire_engine::WindowMemory;
 
 use super::Window;
-use super::gate::Gate;
+use super::strict_barrier::StrictBarrier;
 use crate::runtime::lifecycle::PANIC_STATUS;
 use crate::{Comm, ErrorKind, Receivable, Result, abort};
 
@@ -42,7 +42,7 @@ impl Comm<'_> {
         count: usize,
         body: impl FnOnce(&mut Window<'_, T>) -> Result<R>,
     ) -> Result<R> {
-        let gate = Gate::new(self)?;
+        let barrier = StrictBarrier::new(self)?;
         let memory = WindowMemory::Given { base: start.cast(), size: count * size_of::<T>() };
         // SAFETY: this returns only if no rank has made the window, or all have freed it.
         let mut window = match unsafe { Window::create(self, memory) } {
@@ -59,7 +59,7 @@ impl Comm<'_> {
         let id = window.id;
         let outcome = panic::catch_unwind(AssertUnwindSafe(|| body(&mut window)))
             .unwrap_or_else(|_| abort(PANIC_STATUS, "panicked while a window borrowed its items"));
-        if let Err(error) = gate.pass().and_then(|()| Ok(self.engine()?.free_window(id)?)) {
+        if let Err(error) = barrier.wait().and_then(|()| Ok(self.engine()?.free_window(id)?)) {
             abort(1, &format!("cannot get back the items that a window borrowed: {error}"));
         }
         outcome

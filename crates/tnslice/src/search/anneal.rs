@@ -8,7 +8,7 @@ use std::ops::Range;
 use fastrand::Rng;
 
 use super::graph::Sketch;
-use super::moves::{Climate, Mover};
+use super::moves::{Acceptance, Mover};
 use super::reconfigure::reconfigure;
 use super::tree::{Problem, Tree};
 
@@ -43,7 +43,7 @@ const SWEEPS_PER_STEP: usize = 16;
 
 /// How one run cools.
 #[derive(Clone, Copy)]
-pub(super) struct Recipe {
+pub(super) struct Cooling {
     heat: f64,
     /// The share of the run, at its start, in which there are no slices and no limits.
     unbounded: f64,
@@ -51,7 +51,7 @@ pub(super) struct Recipe {
     least_pressure: f64,
 }
 
-impl Recipe {
+impl Cooling {
     /// For a tree that is yet to be improved. Most such runs first look for a good unsliced tree.
     pub fn fresh(random: &mut Rng) -> Self {
         Self::draw(FRESH_HEAT, (0.8 * random.f64() - 0.2).max(0.0), random)
@@ -90,7 +90,7 @@ fn between(range: Range<f64>, share: f64) -> f64 {
 /// A run in progress.
 pub(super) struct Anneal {
     tree: Tree,
-    recipe: Recipe,
+    cooling: Cooling,
     /// Rises while the tree breaks the limits and falls while it keeps them, so that the run stays near their edge,
     /// forever adding slices and dropping others.
     pressure: f64,
@@ -102,11 +102,11 @@ pub(super) struct Anneal {
 }
 
 impl Anneal {
-    pub fn new(problem: &Problem, mut start: Sketch, recipe: Recipe) -> Self {
-        if recipe.unbounded > 0.0 {
+    pub fn new(problem: &Problem, mut start: Sketch, cooling: Cooling) -> Self {
+        if cooling.unbounded > 0.0 {
             start.sliced.clear();
         }
-        Self { tree: Tree::new(problem, &start), recipe, pressure: 1.0, sweeps: 0, best: None, unpolished: None }
+        Self { tree: Tree::new(problem, &start), cooling, pressure: 1.0, sweeps: 0, best: None, unpolished: None }
     }
 
     /// Works a little. `progress` goes from 0 to 1 as the run cools; polishing follows. Says whether work is left.
@@ -128,16 +128,16 @@ impl Anneal {
     }
 
     fn cool(&mut self, problem: &Problem, mover: &mut Mover, progress: f64) {
-        let temperature = self.recipe.temperature(progress);
-        let is_bounded = progress >= self.recipe.unbounded;
-        let size_penalty = if is_bounded { self.recipe.size_penalty } else { 0.0 };
+        let temperature = self.cooling.temperature(progress);
+        let is_bounded = progress >= self.cooling.unbounded;
+        let size_penalty = if is_bounded { self.cooling.size_penalty } else { 0.0 };
         for _ in 0..WORDS_PER_STEP.div_ceil(self.tree.leaves * (problem.layout.words + 1)).min(SWEEPS_PER_STEP) {
-            let climate = Climate { temperature, size_penalty, pressure: is_bounded.then_some(self.pressure) };
-            mover.sweep(problem, &mut self.tree, &climate);
+            let acceptance = Acceptance { temperature, size_penalty, pressure: is_bounded.then_some(self.pressure) };
+            mover.sweep(problem, &mut self.tree, &acceptance);
             self.sweeps += 1;
             if is_bounded {
                 let change = if self.tree.violation(problem) > 0 { PRESSURE_STEP } else { 1.0 / PRESSURE_STEP };
-                self.pressure = (self.pressure * change).clamp(self.recipe.least_pressure, MOST_PRESSURE);
+                self.pressure = (self.pressure * change).clamp(self.cooling.least_pressure, MOST_PRESSURE);
             }
             self.keep_if_best(problem);
         }

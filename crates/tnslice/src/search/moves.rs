@@ -22,7 +22,7 @@ const SAMPLES: usize = 8;
 const QUANTILES: usize = 1024;
 
 /// How readily moves are taken.
-pub(super) struct Climate {
+pub(super) struct Acceptance {
     pub temperature: f64,
     /// The bits of cost that a rotation pays for each bit by which its result is over the target.
     pub size_penalty: f64,
@@ -49,30 +49,30 @@ impl Mover {
 
     /// Tries a rotation at every step, then a few changes to the slices.
     #[allow(unsafe_code)]
-    pub fn sweep(&mut self, problem: &Problem, tree: &mut Tree, climate: &Climate) {
+    pub fn sweep(&mut self, problem: &Problem, tree: &mut Tree, acceptance: &Acceptance) {
         // The x86-64 baseline has no population count, and a rotation needs one for every word.
         #[cfg(target_arch = "x86_64")]
         if is_x86_feature_detected!("popcnt") {
             #[target_feature(enable = "popcnt")]
-            fn counting(mover: &mut Mover, problem: &Problem, tree: &mut Tree, climate: &Climate) {
-                mover.sweep_anywhere(problem, tree, climate);
+            fn counting(mover: &mut Mover, problem: &Problem, tree: &mut Tree, acceptance: &Acceptance) {
+                mover.sweep_anywhere(problem, tree, acceptance);
             }
             // SAFETY: the processor was just seen to have the one feature that the function needs.
-            return unsafe { counting(self, problem, tree, climate) };
+            return unsafe { counting(self, problem, tree, acceptance) };
         }
-        self.sweep_anywhere(problem, tree, climate);
+        self.sweep_anywhere(problem, tree, acceptance);
     }
 
     #[inline(always)]
-    fn sweep_anywhere(&mut self, problem: &Problem, tree: &mut Tree, climate: &Climate) {
+    fn sweep_anywhere(&mut self, problem: &Problem, tree: &mut Tree, acceptance: &Acceptance) {
         for node in tree.leaves..tree.nodes.len() - 1 {
-            self.rotate(problem, tree, climate, node);
+            self.rotate(problem, tree, acceptance, node);
         }
         tree.add_up(problem);
-        let Some(pressure) = climate.pressure else { return };
+        let Some(pressure) = acceptance.pressure else { return };
         let moves = (tree.leaves as f64 / TENSORS_PER_SLICE_MOVE).max(0.5);
         for _ in 0..(moves + self.random.f64()) as usize {
-            self.reslice(problem, tree, SLICE_COOLNESS * climate.temperature, pressure);
+            self.reslice(problem, tree, SLICE_COOLNESS * acceptance.temperature, pressure);
         }
     }
 
@@ -81,7 +81,7 @@ impl Mover {
     /// It is judged by the ratio of these two steps' cost after and before, not by the whole tree's. So every part of
     /// the tree is kept lean, whether or not it dominates just now, which gave far cheaper plans.
     #[inline(always)]
-    fn rotate(&mut self, problem: &Problem, tree: &mut Tree, climate: &Climate, inner: usize) {
+    fn rotate(&mut self, problem: &Problem, tree: &mut Tree, acceptance: &Acceptance, inner: usize) {
         let draw = self.random.u64(..) as usize;
         let old = tree.nodes[inner];
         let top = old.parent as usize;
@@ -92,7 +92,7 @@ impl Mover {
         let shared = layout.weigh([tree.set(kept), tree.set(aunt), &tree.whole], |[a, b, whole]| a & b & whole);
         let cost = tree.nodes[kept].size + tree.nodes[aunt].size - shared;
         let work = power(cost);
-        let allowance = (f64::from(self.allowances[(draw >> 1) % QUANTILES]) * climate.temperature) as Bits;
+        let allowance = (f64::from(self.allowances[(draw >> 1) % QUANTILES]) * acceptance.temperature) as Bits;
         let before = old.work + above.work;
         let mut bound = before * power(allowance);
         if work > bound && old.size <= problem.target {
@@ -110,7 +110,7 @@ impl Mover {
         let top_work = power(top_cost);
         let excess = problem.excess(size) - problem.excess(old.size);
         if excess != 0 {
-            let penalty = climate.size_penalty * excess as f64;
+            let penalty = acceptance.size_penalty * excess as f64;
             bound = before * power(allowance - penalty as Bits);
         }
         if work + top_work > bound {

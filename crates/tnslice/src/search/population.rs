@@ -7,7 +7,7 @@ use std::f64::consts::LOG10_2;
 
 use fastrand::Rng;
 
-use super::anneal::{Anneal, Recipe};
+use super::anneal::{Anneal, Cooling};
 use super::graph::{Graph, Sketch};
 use super::moves::Mover;
 use super::refiner::Task;
@@ -100,15 +100,15 @@ impl Population {
         let is_fresh = now < EXPLORE_UNTIL && !is_large;
         let is_simplified = is_fresh || is_large || (now < WHOLE_FROM && random.u8(..4) > 0);
         let problem = task.problem(is_simplified);
-        let (parent, start, recipe) = if is_fresh {
-            (None, fresh_start(&problem.graph, !self.runs.is_multiple_of(3), random), Recipe::fresh(random))
+        let (parent, start, cooling) = if is_fresh {
+            (None, fresh_start(&problem.graph, !self.runs.is_multiple_of(3), random), Cooling::fresh(random))
         } else {
             let lines = (LINES as f64).powf((1.0 - now) / (1.0 - EXPLORE_UNTIL)).round() as usize;
             let parent = random.usize(..lines.clamp(1, self.members.len()));
-            let recipe = if is_large { Recipe::cautious() } else { Recipe::again(random) };
-            (Some(parent), problem.graph.sketch(&self.members[parent]), recipe)
+            let cooling = if is_large { Cooling::cautious() } else { Cooling::again(random) };
+            (Some(parent), problem.graph.sketch(&self.members[parent]), cooling)
         };
-        Run { anneal: Anneal::new(problem, start, recipe), is_simplified, parent, began: now }
+        Run { anneal: Anneal::new(problem, start, cooling), is_simplified, parent, began: now }
     }
 
     fn end(&mut self, task: &Task) {

@@ -8,7 +8,7 @@ const OPERANDS: usize = 8;
 
 /// The best way found to contract one subset of the operands.
 #[derive(Clone, Copy)]
-struct Way {
+struct BestSplit {
     work: f64,
     /// The subset that is one child; the rest is the other.
     half: usize,
@@ -37,33 +37,33 @@ pub(super) fn reconfigure(problem: &Problem, tree: &mut Tree, top: usize) {
     let set = |subset: usize| &sets[subset * words..][..words];
 
     let present: f64 = steps.iter().map(|&step| tree.nodes[step].work).sum();
-    let mut ways = vec![Way { work: 0.0, half: 0 }; all + 1];
+    let mut splits = vec![BestSplit { work: 0.0, half: 0 }; all + 1];
     for subset in (1..=all).filter(|subset| !subset.is_power_of_two()) {
         let size = problem.layout.weigh([set(subset), &tree.whole], |[set, whole]| set & whole);
         // Only a way that beats the present one is of use, and by more than rounding.
-        let mut best = Way { work: present * (1.0 - 1e-9), half: 0 };
+        let mut best = BestSplit { work: present * (1.0 - 1e-9), half: 0 };
         let rest = subset & (subset - 1);
         let mut half = if size > problem.target { 0 } else { rest };
         while half != 0 {
-            let below = ways[half].work + ways[subset ^ half].work;
+            let below = splits[half].work + splits[subset ^ half].work;
             if below + power(size) < best.work {
                 let sets = [set(half), set(subset ^ half), &tree.whole];
                 let work = below + power(problem.layout.weigh(sets, |[a, b, whole]| (a | b) & whole));
                 if work < best.work {
-                    best = Way { work, half };
+                    best = BestSplit { work, half };
                 }
             }
             half = (half - 1) & rest;
         }
-        ways[subset] = best;
+        splits[subset] = best;
     }
-    if ways[all].half == 0 {
+    if splits[all].half == 0 {
         return;
     }
 
     let mut subsets = vec![all];
     for at in 0..steps.len() {
-        let (subset, half) = (subsets[at], ways[subsets[at]].half);
+        let (subset, half) = (subsets[at], splits[subsets[at]].half);
         let children = [half, subset ^ half].map(|child| {
             if child.is_power_of_two() {
                 return operands[child.trailing_zeros() as usize];

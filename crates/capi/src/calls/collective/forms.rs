@@ -98,7 +98,8 @@ collectives! {
         recvbuf: Address, recvcount: i64, recvtype: DatatypeHandle,
         root: c_int,
     ) |on| describe::gather(
-        on.members, Regular(sendbuf, sendcount, sendtype), Regular(recvbuf, recvcount, recvtype), root_of(root),
+        on.members, Regular(sendbuf, sendcount, sendtype), Regular(recvbuf, recvcount, recvtype),
+        root_of(root),
     );
 
     gatherv, igatherv, gatherv_init(
@@ -115,7 +116,8 @@ collectives! {
         recvbuf: Address, recvcount: i64, recvtype: DatatypeHandle,
         root: c_int,
     ) |on| describe::scatter(
-        on.members, Regular(sendbuf, sendcount, sendtype), Regular(recvbuf, recvcount, recvtype), root_of(root),
+        on.members, Regular(sendbuf, sendcount, sendtype), Regular(recvbuf, recvcount, recvtype),
+        root_of(root),
     );
 
     scatterv, iscatterv, scatterv_init(
@@ -123,7 +125,8 @@ collectives! {
         recvbuf: Address, recvcount: i64, recvtype: DatatypeHandle,
         root: c_int,
     ) |on| describe::scatter(
-        on.members, Varying(sendbuf, sendcounts, sdispls, One(sendtype)), Regular(recvbuf, recvcount, recvtype), root_of(root),
+        on.members, Varying(sendbuf, sendcounts, sdispls, One(sendtype)), Regular(recvbuf, recvcount, recvtype),
+        root_of(root),
     );
 
     allgather, iallgather, allgather_init(

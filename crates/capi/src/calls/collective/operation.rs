@@ -1,7 +1,7 @@
 //! The operations of reductions, predefined and the user's.
 
 use crate::abi::*;
-use crate::calls::datatype::{self, loan::Loan};
+use crate::calls::datatype::{self, retained::RetainedType};
 use crate::failure::{Failure, Result, bad_handle, fail};
 use crate::handles::lock;
 use rankwire_datatype::{Kernel, Operation, Primitive};
@@ -76,10 +76,12 @@ fn undefined(op: OpHandle, primitive: Option<Primitive>) -> Failure {
 #[inline(never)]
 fn bind_user(op: OpHandle, datatype: DatatypeHandle) -> Result<(Reduction, bool)> {
     let UserOperation { function, commutative } = find(op)?;
-    let loan = Loan::new(datatype)?;
-    let reduction = Reduction::user(loan.datatype().clone(), move |input, inout, count| {
+    let retained = RetainedType::new(datatype)?;
+    let reduction = Reduction::user(retained.datatype().clone(), move |input, inout, count| {
         // SAFETY: the engine passes two arrays of `count` elements of this type.
-        loan.lend(|handle| unsafe { function.call(input.cast_mut(), inout, count, handle, loan.datatype().extent()) });
+        retained.lend(|handle| unsafe {
+            function.call(input.cast_mut(), inout, count, handle, retained.datatype().extent())
+        });
     });
     let address = match function {
         Function::Int(function) => function as usize,

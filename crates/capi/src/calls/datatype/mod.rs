@@ -3,10 +3,10 @@
 pub(crate) mod constructors;
 pub(crate) mod decoding;
 pub(crate) mod fortran;
-pub(crate) mod loan;
 pub(crate) mod packing;
 pub(super) mod predefined;
 pub(crate) mod properties;
 pub(crate) mod registry;
+pub(crate) mod retained;
 
 pub(crate) use registry::{buffer, committed, elements, unfreed};

@@ -1,6 +1,6 @@
 //! The handles of files, and their opening and closing.
 
-use super::representations::Given;
+use super::representations::GivenView;
 use crate::abi::*;
 use crate::calls::object::info;
 use crate::failure::{Failure, Result, bad_handle};
@@ -24,7 +24,7 @@ pub(super) struct Split {
 /// What C keeps for an open file.
 pub(super) struct Record {
     pub file: File,
-    pub view: Mutex<Arc<Given>>,
+    pub view: Mutex<Arc<GivenView>>,
     pub split: Mutex<Option<Split>>,
 }
 
@@ -69,7 +69,7 @@ pub(crate) fn file_open(
     // SAFETY: the program keeps to its thread level, and no call here holds the engine while it uses a file.
     let file = together(arguments, |arguments| unsafe { File::open(comm, arguments) })?;
     let handle = FileHandle(file.comm().to_bits());
-    let record = Record { file, view: Mutex::new(Arc::new(Given::bytes()?)), split: Mutex::new(None) };
+    let record = Record { file, view: Mutex::new(Arc::new(GivenView::bytes()?)), split: Mutex::new(None) };
     lock(&FILES).insert(handle, Arc::new(record));
     opened.inspect(|opened| opened.set(handle));
     let mut objects = objects();

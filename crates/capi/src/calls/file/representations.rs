@@ -2,7 +2,7 @@
 
 use crate::abi::*;
 use crate::argument::unsigned;
-use crate::calls::datatype::loan::Loan;
+use crate::calls::datatype::retained::RetainedType;
 use crate::calls::datatype::{committed, predefined};
 use crate::failure::{Failure, Result, fail};
 use crate::handles::lock;
@@ -88,17 +88,22 @@ impl Conversion {
 }
 
 /// A view as the program gave it.
-pub(super) struct Given {
-    pub etype: Loan,
-    pub filetype: Loan,
+pub(super) struct GivenView {
+    pub etype: RetainedType,
+    pub filetype: RetainedType,
     pub name: Vec<u8>,
     registered: Option<Registered>,
 }
 
-impl Given {
+impl GivenView {
     /// That of a file just opened.
     pub(super) fn bytes() -> Result<Self> {
-        Ok(Self { etype: Loan::new(BYTE)?, filetype: Loan::new(BYTE)?, name: "native".into(), registered: None })
+        Ok(Self {
+            etype: RetainedType::new(BYTE)?,
+            filetype: RetainedType::new(BYTE)?,
+            name: "native".into(),
+            registered: None,
+        })
     }
 
     /// The program's conversion function, if it has one for `direction`, bound to the memory of one transfer.
@@ -113,7 +118,7 @@ impl Given {
     ) -> Result<Option<Converter>> {
         let Some(Registered { read, write, state, .. }) = self.registered else { return Ok(None) };
         let Some(conversion) = (if direction == Direction::Read { read } else { write }) else { return Ok(None) };
-        let (memory, datatype) = (Opaque(memory.cast_mut()), Loan::new(datatype)?);
+        let (memory, datatype) = (Opaque(memory.cast_mut()), RetainedType::new(datatype)?);
         Ok(Some(Box::new(move |count, file| {
             let mut outcome = Ok(());
             // SAFETY: the caller's promise, and a converter is given room for its count.
@@ -131,7 +136,11 @@ fn built_in(name: &[u8]) -> Option<Representation> {
     }
 }
 
-pub(super) fn describe(displacement: i64, types: [DatatypeHandle; 2], name: Option<&CStr>) -> Result<(View, Given)> {
+pub(super) fn describe(
+    displacement: i64,
+    types: [DatatypeHandle; 2],
+    name: Option<&CStr>,
+) -> Result<(View, GivenView)> {
     let name = name.ok_or_else(|| Failure::null_pointer("datarep"))?;
     let registered = lock(&REGISTERED).get(name.to_bytes()).copied();
     let custom = registered.map(|own| Representation::Custom(Arc::new(move |primitive| own.size_of(primitive))));
@@ -139,8 +148,8 @@ pub(super) fn describe(displacement: i64, types: [DatatypeHandle; 2], name: Opti
         fail!(ERR_UNSUPPORTED_DATAREP, "{name:?} is not native, internal, external32 or a registered representation")
     };
     // SAFETY: the reference is dropped at once.
-    let [etype, filetype] = types.map(|handle| unsafe { committed(handle) }.and_then(|_| Loan::new(handle)));
-    let given = Given { etype: etype?, filetype: filetype?, name: name.to_bytes().into(), registered };
+    let [etype, filetype] = types.map(|handle| unsafe { committed(handle) }.and_then(|_| RetainedType::new(handle)));
+    let given = GivenView { etype: etype?, filetype: filetype?, name: name.to_bytes().into(), registered };
     let displacement = (displacement != DISPLACEMENT_CURRENT).then(|| unsigned(displacement, "disp")).transpose()?;
     let (etype, filetype) = (given.etype.datatype().clone(), given.filetype.datatype().clone());
     Ok((View { displacement, etype, filetype, representation }, given))

@@ -47,7 +47,7 @@ impl Category {
         (0..).zip(SETTINGS).filter(|(_, setting)| (self.has_setting)(setting.name)).map(|(index, _)| index).collect()
     }
 
-    fn gauges(&self) -> Vec<c_int> {
+    fn performance_variables(&self) -> Vec<c_int> {
         (0..).zip(Variable::all()).filter(|_| self.has_counters).map(|(index, _)| index).collect()
     }
 }
@@ -84,12 +84,12 @@ pub(crate) unsafe fn t_category_get_info(
     meaning: *mut c_char,
     meaning_length: Out,
     controls: Out,
-    gauges: Out,
+    performance_variables: Out,
     categories: Out,
 ) -> Result {
     let category = Category::at(index)?;
     give(controls, category.controls().len() as c_int);
-    give(gauges, category.gauges().len() as c_int);
+    give(performance_variables, category.performance_variables().len() as c_int);
     give(categories, 0);
     // SAFETY: the caller's promise.
     unsafe { give_string(name, name_length, category.name).and(give_string(meaning, meaning_length, category.meaning)) }
@@ -110,7 +110,7 @@ pub(crate) unsafe fn t_category_get_cvars(index: c_int, room: c_int, indices: *m
 /// `indices` is null, or has room for `room`.
 pub(crate) unsafe fn t_category_get_pvars(index: c_int, room: c_int, indices: *mut c_int) -> Result {
     // SAFETY: the caller's promise.
-    unsafe { give_indices(&Category::at(index)?.gauges(), room, indices) }
+    unsafe { give_indices(&Category::at(index)?.performance_variables(), room, indices) }
 }
 
 pub(crate) fn t_category_get_events(index: c_int, _room: c_int, _indices: *mut c_int) -> Result {

@@ -24,11 +24,11 @@ struct Tools {
     controls: Table<TCvarHandleHandle, &'static Setting>,
     sessions: Table<TPvarSessionHandle, ()>,
     /// Each with its session and the index of its variable.
-    gauges: Table<TPvarHandleHandle, (TPvarSessionHandle, c_int)>,
+    performance_variables: Table<TPvarHandleHandle, (TPvarSessionHandle, c_int)>,
 }
 
 static TOOLS: Mutex<Tools> =
-    Mutex::new(Tools { users: 0, controls: Table::new(), sessions: Table::new(), gauges: Table::new() });
+    Mutex::new(Tools { users: 0, controls: Table::new(), sessions: Table::new(), performance_variables: Table::new() });
 
 impl Tools {
     fn check_session(&self, session: TPvarSessionHandle) -> Result {
@@ -113,7 +113,7 @@ pub(crate) fn t_finalize() -> Result {
     if tools.users == 0 {
         tools.controls.retain(|_| false);
         tools.sessions.retain(|()| false);
-        tools.gauges.retain(|_| false);
+        tools.performance_variables.retain(|_| false);
     }
     Ok(())
 }

@@ -49,7 +49,7 @@ fn variable(index: c_int) -> Result<Variable> {
 fn find(session: TPvarSessionHandle, handle: TPvarHandleHandle) -> Result<Variable> {
     let tools = tools()?;
     tools.check_session(session)?;
-    let (owner, index) = *tools.gauges.get(handle).ok_or_else(|| invalid(handle))?;
+    let (owner, index) = *tools.performance_variables.get(handle).ok_or_else(|| invalid(handle))?;
     if owner != session {
         fail!(T_ERR_INVALID_HANDLE, "the handle belongs to another session");
     }
@@ -110,7 +110,7 @@ pub(crate) fn t_pvar_session_free(session: Out<TPvarSessionHandle>) -> Result {
     let (mut tools, session) = (tools()?, required(session, "session")?);
     tools.check_session(session.get())?;
     tools.sessions.remove(session.get());
-    tools.gauges.retain(|(owner, _)| *owner != session.get());
+    tools.performance_variables.retain(|(owner, _)| *owner != session.get());
     session.set(T_PVAR_SESSION_NULL);
     Ok(())
 }
@@ -124,7 +124,7 @@ pub(crate) fn t_pvar_handle_alloc(
 ) -> Result {
     let mut tools = variable(index).and_then(|_| tools())?;
     tools.check_session(session)?;
-    required(new, "handle")?.set(tools.gauges.insert((session, index)));
+    required(new, "handle")?.set(tools.performance_variables.insert((session, index)));
     give(count, 1);
     Ok(())
 }
@@ -132,7 +132,7 @@ pub(crate) fn t_pvar_handle_alloc(
 pub(crate) fn t_pvar_handle_free(session: TPvarSessionHandle, handle: Out<TPvarHandleHandle>) -> Result {
     let handle = check_initialized().and(required(handle, "handle"))?;
     find(session, handle.get())?;
-    tools()?.gauges.remove(handle.replace(T_PVAR_HANDLE_NULL));
+    tools()?.performance_variables.remove(handle.replace(T_PVAR_HANDLE_NULL));
     Ok(())
 }
 

@@ -1,7 +1,7 @@
 //! The normal and scaling modes: each rank runs its own slices, and the outputs are summed.
 //!
-//! The ranks meet between rounds, to agree on the deadline, show progress and save. They work on through a meeting
-//! that is only for the bar. With none of the three, they never meet before the sum.
+//! Between rounds, an allreduce lets the ranks agree on the deadline, show progress and save. They work on through one
+//! that is only for the bar. With none of the three, there is no allreduce before the sum.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -24,7 +24,7 @@ const BAR_PERIOD: Duration = Duration::from_millis(200);
 const SAVE_PERIOD: Duration = Duration::from_secs(1);
 /// The time between saves grows to this many times what the last cost, so that they take about 2%.
 const WORK_PER_SAVE: u32 = 50;
-/// How often a rank that works through a meeting moves it on: a few times for each drawing of the bar.
+/// How often a rank that works through an allreduce moves it on: a few times for each drawing of the bar.
 const POLL_PERIOD: Duration = Duration::from_millis(20);
 /// Outputs are summed in pieces of 4 MiB, since a reduction takes scratch space in proportion to its buffer.
 const REDUCTION_PIECE: usize = 1 << 19;
@@ -73,13 +73,13 @@ pub fn run<T: Scalar>(
     let mut is_over = first_pause.is_none();
     while !is_over {
         let news = vec![count(&own), is_due(job.deadline()).into(), is_due(next_save).into()];
-        let meeting = world.start(op::all_reduce_in_place(news, Sum))?;
-        while !(meeting.test()? || own.is_empty() || is_due(job.deadline()) || is_due(next_save)) {
+        let allreduce = world.start(op::all_reduce_in_place(news, Sum))?;
+        while !(allreduce.test()? || own.is_empty() || is_due(job.deadline()) || is_due(next_save)) {
             let pause = earliest([job.deadline(), Some(Instant::now() + POLL_PERIOD), next_save]);
             work(job, &mut executor, &mut own, pause)?;
         }
         let arrival = Instant::now();
-        let (news, _) = meeting.wait()?;
+        let (news, _) = allreduce.wait()?;
         let (left, late, save) = (news[0], news[1] > 0, news[2] > 0);
         is_over = left == 0 || late;
         if let Some(bar) = &bar {
@@ -99,7 +99,7 @@ pub fn run<T: Scalar>(
             work(job, &mut executor, &mut own, earliest([job.deadline(), next_draw, next_save]))?;
         }
     }
-    // Counted afresh, since ranks may have worked through the last meeting.
+    // Counted afresh, since ranks may have worked through the last allreduce.
     let slices_left = if job.deadline().is_some() { world.all_reduce(count(&own), Sum)? } else { 0 };
     if slices_left > 0 {
         return Ok(Outcome::Stopped { slices_left });

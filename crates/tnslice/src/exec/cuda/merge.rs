@@ -23,7 +23,7 @@ struct Tensor {
 
 /// The quickest way found to make a tensor.
 #[derive(Clone, Default)]
-struct Way {
+struct Choice {
     /// With all steps under it.
     seconds: f64,
     stem: usize,
@@ -44,30 +44,31 @@ pub fn merge_branches(network: &Network, plan: &Plan, model: &Model) -> Plan {
         Some(if is_left_larger { (step.left, step.right) } else { (step.right, step.left) })
     };
 
-    let mut ways = vec![Way::default(); inputs];
+    let mut choices = vec![Choice::default(); inputs];
     for number in inputs..tensors.len() {
         let result = &tensors[number];
         let (mut stem, branch) = stem_and_branch(number).expect("it is the result of a step");
-        let (mut branches, mut product, mut before) = (vec![branch], tensors[branch].clone(), ways[branch].seconds);
-        let way = |stem: usize, branches: &[usize], product: &Tensor, before: f64| {
-            let seconds = before + ways[stem].seconds + seconds(&tensors[stem], product, result);
-            Way { seconds, stem, branches: branches.to_vec() }
+        let (mut branches, mut product, mut before) = (vec![branch], tensors[branch].clone(), choices[branch].seconds);
+        let choice = |stem: usize, branches: &[usize], product: &Tensor, before: f64| {
+            let seconds = before + choices[stem].seconds + seconds(&tensors[stem], product, result);
+            Choice { seconds, stem, branches: branches.to_vec() }
         };
-        let mut best = way(stem, &branches, &product, before);
+        let mut best = choice(stem, &branches, &product, before);
         while let Some((earlier, branch)) = stem_and_branch(stem).filter(|_| branches.len() < MOST_BRANCHES) {
             let merged = merged(network, [&product, &tensors[branch]], [&tensors[earlier], result]);
             if merged.elements > largest.min(tensors[earlier].elements) {
                 break;
             }
-            before += ways[branch].seconds + seconds(&product, &tensors[branch], &merged);
+            before += choices[branch].seconds + seconds(&product, &tensors[branch], &merged);
             (stem, product) = (earlier, merged);
             branches.push(branch);
-            best =
-                std::cmp::min_by(best, way(stem, &branches, &product, before), |a, b| a.seconds.total_cmp(&b.seconds));
+            best = std::cmp::min_by(best, choice(stem, &branches, &product, before), |a, b| {
+                a.seconds.total_cmp(&b.seconds)
+            });
         }
-        ways.push(best);
+        choices.push(best);
     }
-    Plan::from_pairs(network, &pairs(&ways, inputs), plan.sliced().to_vec())
+    Plan::from_pairs(network, &pairs(&choices, inputs), plan.sliced().to_vec())
 }
 
 fn tensors(network: &Network, plan: &Plan) -> Vec<Tensor> {
@@ -118,23 +119,27 @@ fn volumes(network: &Network, left: &Tensor, right: &Tensor, result: &Tensor) ->
     Volumes { rows: left.elements / blocks / terms, columns: right.elements / blocks / terms, terms, blocks }
 }
 
-/// The steps of the ways that lead to the last tensor.
-fn pairs(ways: &[Way], inputs: usize) -> Vec<[usize; 2]> {
-    let mut is_needed = vec![false; ways.len()];
-    is_needed[ways.len() - 1] = true;
-    for tensor in (inputs..ways.len()).rev() {
+/// The steps of the choices that lead to the last tensor.
+fn pairs(choices: &[Choice], inputs: usize) -> Vec<[usize; 2]> {
+    let mut is_needed = vec![false; choices.len()];
+    is_needed[choices.len() - 1] = true;
+    for tensor in (inputs..choices.len()).rev() {
         if is_needed[tensor] {
-            ways[tensor].branches.iter().chain([&ways[tensor].stem]).for_each(|&operand| is_needed[operand] = true);
+            choices[tensor]
+                .branches
+                .iter()
+                .chain([&choices[tensor].stem])
+                .for_each(|&operand| is_needed[operand] = true);
         }
     }
-    let (mut numbers, mut pairs) = (Vec::from_iter(0..ways.len()), Vec::new());
-    for tensor in (inputs..ways.len()).filter(|&tensor| is_needed[tensor]) {
-        let operands = ways[tensor].branches.iter().chain([&ways[tensor].stem]).map(|&operand| numbers[operand]);
+    let (mut numbers, mut pairs) = (Vec::from_iter(0..choices.len()), Vec::new());
+    for tensor in (inputs..choices.len()).filter(|&tensor| is_needed[tensor]) {
+        let operands = choices[tensor].branches.iter().chain([&choices[tensor].stem]).map(|&operand| numbers[operand]);
         let product = operands.reduce(|product, operand| {
             pairs.push([operand, product]);
             inputs + pairs.len() - 1
         });
-        numbers[tensor] = product.expect("a way has a stem");
+        numbers[tensor] = product.expect("a choice has a stem");
     }
     pairs
 }

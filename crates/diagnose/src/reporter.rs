@@ -18,7 +18,7 @@ pub struct Activity {
 
 /// A rank's state, in words.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Portrait {
+pub struct Snapshot {
     /// One for each thread that is in a call.
     pub activities: Vec<Activity>,
     /// What may explain a deadlock, such as a message that nearly matches.
@@ -29,9 +29,9 @@ pub struct Portrait {
 
 /// From a rank to the monitor. The other way goes only the number of a question.
 #[derive(Serialize, Deserialize)]
-pub(crate) enum Remark {
+pub(crate) enum RankMessage {
     State(Option<Stall>),
-    Answer { question: u64, stall: Option<Stall>, portrait: Portrait },
+    Answer { question: u64, stall: Option<Stall>, snapshot: Snapshot },
     Leaks(String),
     Trace(Vec<u8>),
 }
@@ -42,33 +42,33 @@ pub(crate) fn encode(value: &impl Serialize) -> Vec<u8> {
 
 /// Speaks for one rank. What it returns goes to [`Monitor::hear`](crate::Monitor::hear), in order.
 #[derive(Debug, Default)]
-pub struct Witness {
+pub struct Reporter {
     told: Option<Stall>,
 }
 
-impl Witness {
+impl Reporter {
     /// Tells of a stall, or with `None` that the rank runs, unless the monitor knows that already.
     pub fn update(&mut self, stall: Option<Stall>) -> Option<Vec<u8>> {
         (stall != self.told).then(|| {
             self.told.clone_from(&stall);
-            encode(&Remark::State(stall))
+            encode(&RankMessage::State(stall))
         })
     }
 
     /// Answers an [`Action::Tell`](crate::Action::Tell) with the rank's state as of now; `None` if it is malformed.
-    pub fn answer(&mut self, question: &[u8], stall: Option<Stall>, portrait: Portrait) -> Option<Vec<u8>> {
+    pub fn answer(&mut self, question: &[u8], stall: Option<Stall>, snapshot: Snapshot) -> Option<Vec<u8>> {
         let question = postcard::from_bytes(question).ok()?;
         self.told.clone_from(&stall);
-        Some(encode(&Remark::Answer { question, stall, portrait }))
+        Some(encode(&RankMessage::Answer { question, stall, snapshot }))
     }
 
     /// Says what the rank has not freed. The monitor warns once every rank has.
     pub fn leaks(counts: String) -> Vec<u8> {
-        encode(&Remark::Leaks(counts))
+        encode(&RankMessage::Leaks(counts))
     }
 
     /// Passes on records of a trace.
     pub fn trace(records: &[u8]) -> Vec<u8> {
-        encode(&Remark::Trace(records.into()))
+        encode(&RankMessage::Trace(records.into()))
     }
 }

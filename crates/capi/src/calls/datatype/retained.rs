@@ -5,13 +5,13 @@ use crate::abi::*;
 use crate::failure::Result;
 use rankwire_datatype::Datatype;
 
-pub(crate) struct Loan {
+pub(crate) struct RetainedType {
     handle: DatatypeHandle,
     datatype: Datatype,
     origin: Origin,
 }
 
-impl Loan {
+impl RetainedType {
     pub(crate) fn new(handle: DatatypeHandle) -> Result<Self> {
         lookup(handle).map(|(datatype, origin)| Self { handle, datatype, origin })
     }
