@@ -17,6 +17,7 @@
 //! # Ok::<(), rankwire_bootstrap::Error>(())
 //! ```
 
+mod cores;
 mod environment;
 mod error;
 pub mod exchange;
@@ -37,6 +38,7 @@ mod side_channel;
 mod stdio;
 pub mod wire;
 
+pub use cores::{preferred_core, return_to_preferred_core};
 pub use environment::Invitation;
 pub use error::Error;
 pub use job::{Job, abort, abort_status};

@@ -9,7 +9,7 @@ use std::pin::{Pin, pin};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, Waker};
 
-use rankwire_engine::{Access, CommId, Engine, RequestId, RequestState, Result, Stage, Status};
+use rankwire_engine::{Access, CommId, RequestId, RequestState, Result, Stage, Status};
 
 thread_local! {
     /// What the operation that was polled last is waiting for.
@@ -28,7 +28,7 @@ pub(crate) fn lock<T>(state: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 /// Starts a request that is none of the program's, and so one that `--check` must not hold against it.
-pub(crate) fn own_request(start: impl FnOnce(&mut Engine) -> Result<RequestId>) -> Result<RequestId> {
+pub(crate) fn own_request(start: impl FnOnce(&mut Access) -> Result<RequestId>) -> Result<RequestId> {
     let mut engine = engine()?;
     start(&mut engine).inspect(|&request| engine.excuse(request))
 }

@@ -202,7 +202,6 @@ fn the_c_library_and_the_objects_have_no_cycle_of_files() -> Result<()> {
 }
 
 #[test]
-#[ignore = "the engine is not yet made of these parts"]
 fn the_parts_of_the_engine_keep_their_order() -> Result<()> {
     check_order(&read_crate("engine")?, &ENGINE_PARTS)
 }

@@ -15,13 +15,15 @@ use rustix::net::{Shutdown, sockopt};
 use rustix::process::geteuid;
 use sha2::{Digest, Sha256};
 
-use crate::error::refuse;
-use crate::{Access, Result};
+use super::Connects;
+use super::external::ask_launcher;
+use crate::base::{Result, refuse};
+use crate::wait::Caller;
 
 /// A port's name is shorter than this many bytes.
 pub const MAX_PORT_NAME: usize = 1024;
 /// A publisher answers at once unless it is stopped; the rest is for a busy host.
-const PATIENCE: Duration = Duration::from_secs(10);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a publisher that has no descriptor left waits before it tries again.
 const RETRY: Duration = Duration::from_millis(50);
 const WORDS: &str = "mpiexec's answer about a published name";
@@ -45,43 +47,51 @@ fn is_ours(socket: &UnixStream) -> bool {
 struct Publication {
     port: String,
     listener: Arc<UnixListener>,
-    teller: Option<JoinHandle<()>>,
+    server: Option<JoinHandle<()>>,
 }
 
 impl Publication {
     fn new(service: &str, port: &str) -> io::Result<Self> {
         let listener = Arc::new(UnixListener::bind_addr(&address(service)?)?);
-        let (door, text) = (Arc::clone(&listener), port.to_owned());
-        let tell = move || {
-            for asker in door.incoming() {
-                match asker {
-                    Ok(mut asker) => drop(is_ours(&asker).then(|| asker.write_all(text.as_bytes()))),
+        let (shared, text) = (Arc::clone(&listener), port.to_owned());
+        let serve = move || {
+            for client in shared.incoming() {
+                match client {
+                    Ok(mut client) => drop(is_ours(&client).then(|| client.write_all(text.as_bytes()))),
                     // It has been shut down.
                     Err(error) if error.kind() == io::ErrorKind::InvalidInput => return,
                     Err(_) => std::thread::sleep(RETRY),
                 }
             }
         };
-        Ok(Self { port: port.into(), listener, teller: Some(spawn_background("rankwire-name", tell)?) })
+        Ok(Self { port: port.into(), listener, server: Some(spawn_background("rankwire-name", serve)?) })
     }
 }
 
 impl Drop for Publication {
     fn drop(&mut self) {
         if rustix::net::shutdown(&*self.listener, Shutdown::Both).is_ok() {
-            self.teller.take().map(JoinHandle::join);
+            self.server.take().map(JoinHandle::join);
         }
     }
 }
 
 fn ask_this_host(service: &str) -> Option<String> {
     let socket = UnixStream::connect_addr(&address(service).ok()?).ok().filter(is_ours)?;
-    socket.set_read_timeout(Some(PATIENCE)).ok()?;
+    socket.set_read_timeout(Some(ANSWER_TIMEOUT)).ok()?;
     let mut port = String::new();
     socket.take(MAX_PORT_NAME as u64 - 1).read_to_string(&mut port).ok().filter(|&length| length > 0).map(|_| port)
 }
 
-impl Access {
+pub(super) fn unpublish_all(caller: &mut Caller<impl Connects>) {
+    let services = std::mem::take(&mut *published());
+    for service in services.into_keys() {
+        // With the launcher gone, so are its names.
+        let _ = ask_launcher(caller, WORDS, LauncherRequest::Unpublish(service));
+    }
+}
+
+impl<H: Connects> Caller<H> {
     /// `MPI_Publish_name`: lets this launcher's jobs, and this user's on this host, look `port` up.
     pub fn publish(&mut self, service: &str, port: &str) -> Result<()> {
         if !(1..MAX_PORT_NAME).contains(&port.len()) {
@@ -94,7 +104,7 @@ impl Access {
             }
             Err(cause) => refuse!(Service, "cannot publish {service:?}: {cause}"),
         };
-        if let Some(Err(cause)) = self.run_errand(WORDS, LauncherRequest::Publish(service.into(), port.into()))? {
+        if let Some(Err(cause)) = ask_launcher(self, WORDS, LauncherRequest::Publish(service.into(), port.into()))? {
             refuse!(Service, "cannot publish {service:?}: {cause}");
         }
         published().insert(service.into(), publication);
@@ -107,23 +117,15 @@ impl Access {
             refuse!(Service, "this process has not published {service:?} with that port");
         }
         published().remove(service);
-        self.run_errand(WORDS, LauncherRequest::Unpublish(service.into())).map(drop)
+        ask_launcher(self, WORDS, LauncherRequest::Unpublish(service.into())).map(drop)
     }
 
     /// `MPI_Lookup_name`. It does not wait for the name to be published.
     pub fn look_up(&mut self, service: &str) -> Result<String> {
-        let known = self.run_errand(WORDS, LauncherRequest::Lookup(service.into()))?.and_then(Result::ok);
-        match known.or_else(|| self.guard.unlocked(|| ask_this_host(service))) {
+        let known = ask_launcher(self, WORDS, LauncherRequest::Lookup(service.into()))?.and_then(Result::ok);
+        match known.or_else(|| self.0.unlocked(|| ask_this_host(service))) {
             Some(port) => Ok(port),
             None => refuse!(Name, "no port has been published as {service:?}"),
-        }
-    }
-
-    pub(super) fn unpublish_all(&mut self) {
-        let services = std::mem::take(&mut *published());
-        for service in services.into_keys() {
-            // With the launcher gone, so are its names.
-            let _ = self.run_errand(WORDS, LauncherRequest::Unpublish(service));
         }
     }
 }

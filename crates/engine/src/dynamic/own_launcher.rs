@@ -12,7 +12,9 @@ use rankwire_bootstrap::request::{LauncherRequest, Outcome, SPAWN_FLAG, Spawn};
 use rankwire_bootstrap::wire::Message;
 use rankwire_transport::spawn_background;
 
-use crate::Access;
+use super::{Connects, external};
+use crate::base::{Platform, abort};
+use crate::wait::Caller;
 
 /// A thread for each launcher, which ends with it.
 static WATCHERS: Mutex<Vec<JoinHandle<()>>> = Mutex::new(Vec::new());
@@ -42,46 +44,44 @@ fn launcher() -> io::Result<PathBuf> {
     found.ok_or_else(|| io::Error::other("the command rankwire is not on the PATH; or start this program with mpiexec"))
 }
 
-impl Access {
-    /// Starts a launcher, and returns what it makes of `spawn`.
-    pub(super) fn spawn_alone(&mut self, spawn: Spawn) -> io::Result<Outcome> {
-        let (socket, theirs) = UnixStream::pair()?;
-        let mut launcher = Command::new(launcher()?).arg(SPAWN_FLAG).stdin(OwnedFd::from(theirs)).spawn()?;
-        let outcome = self.ask_launcher(&socket, spawn);
-        let is_born = matches!(outcome, Ok(Ok(_)));
-        // The launcher ends its job if the socket is closed.
-        let lifeline = is_born.then_some(socket);
-        let watch = move || {
-            if let (Ok(status), Some(_)) = (launcher.wait(), &lifeline)
-                && !status.success()
-            {
-                crate::abort(status.code().unwrap_or(1), "a job that it spawned has failed");
-            }
-        };
-        watchers().push(spawn_background("rankwire-spawn", watch)?);
-        outcome
-    }
+/// Starts a launcher, and returns what it makes of `spawn`.
+pub(super) fn spawn(caller: &mut Caller<impl Connects>, spawn: Spawn) -> io::Result<Outcome> {
+    let (socket, theirs) = UnixStream::pair()?;
+    let mut launcher = Command::new(launcher()?).arg(SPAWN_FLAG).stdin(OwnedFd::from(theirs)).spawn()?;
+    let outcome = ask(caller, &socket, spawn);
+    let has_started = matches!(outcome, Ok(Ok(_)));
+    // The launcher ends its job if the socket is closed.
+    let lifeline = has_started.then_some(socket);
+    let watch = move || {
+        if let (Ok(status), Some(_)) = (launcher.wait(), &lifeline)
+            && !status.success()
+        {
+            abort(status.code().unwrap_or(1), "a job that it spawned has failed");
+        }
+    };
+    watchers().push(spawn_background("rankwire-spawn", watch)?);
+    outcome
+}
 
-    fn ask_launcher(&mut self, socket: &UnixStream, spawn: Spawn) -> io::Result<Outcome> {
-        let (mut request, mut received) = (Message::Request(0, LauncherRequest::Spawn(spawn)).encode(), Vec::new());
-        loop {
-            // The answer is short, and its length is not known.
-            received.extend(self.converse(socket.as_fd(), &std::mem::take(&mut request), 1)?);
-            match Message::take(&mut received, usize::MAX) {
-                Ok(None) => {}
-                Ok(Some(Message::Outcome(_, outcome))) => return Ok(outcome),
-                _ => return Err(io::Error::other("the command rankwire comes from another release")),
-            }
+fn ask(caller: &mut Caller<impl Connects>, socket: &UnixStream, spawn: Spawn) -> io::Result<Outcome> {
+    let (mut request, mut received) = (Message::Request(0, LauncherRequest::Spawn(spawn)).encode(), Vec::new());
+    loop {
+        // The answer is short, and its length is not known.
+        received.extend(external::write_and_read(caller, socket.as_fd(), &std::mem::take(&mut request), 1)?);
+        match Message::take(&mut received, usize::MAX) {
+            Ok(None) => {}
+            Ok(Some(Message::Outcome(_, outcome))) => return Ok(outcome),
+            _ => return Err(io::Error::other("the command rankwire comes from another release")),
         }
     }
+}
 
-    /// The jobs would not survive this process, so it waits for them as `mpiexec` would.
-    pub(super) fn outwait_own_launchers(&mut self) {
-        if !watchers().is_empty() {
-            self.await_outside("the end of the jobs that it has spawned", |wait| {
-                std::thread::sleep(wait);
-                watchers().is_empty().then_some(())
-            });
-        }
+/// The jobs would not survive this process, so it waits for them as `mpiexec` would.
+pub(super) fn wait_for_all<H: Connects>(caller: &mut Caller<H>) {
+    if !watchers().is_empty() {
+        external::wait_for(caller, "the end of the jobs that it has spawned", |nap| {
+            H::Platform::sleep(nap);
+            watchers().is_empty().then_some(())
+        });
     }
 }

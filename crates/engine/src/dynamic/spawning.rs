@@ -2,12 +2,16 @@
 
 use std::ffi::{OsStr, OsString};
 
+use rankwire_bootstrap::Job;
 use rankwire_bootstrap::request::{Launch, LauncherRequest, Spawn};
 use rankwire_bootstrap::wire::Parents;
 
-use super::Side;
-use crate::error::refuse;
-use crate::{Access, CommId, Error, ErrorClass, Rank, Result};
+use super::connecting::broadcast_result;
+use super::external::ask_launcher;
+use super::introduction::Side;
+use super::{Connects, own_launcher, port};
+use crate::base::{CommId, Error, ErrorClass, Rank, Result, refuse};
+use crate::wait::Caller;
 
 /// One program of a job that is to be spawned.
 #[derive(Clone, Debug)]
@@ -76,30 +80,30 @@ fn failure(cause: impl std::fmt::Display) -> Error {
     Error::new(ErrorClass::Spawn, format_args!("cannot spawn: {cause}"))
 }
 
-impl Access {
-    /// Has the job started, and returns the port at which it waits.
-    fn start_job(&mut self, programs: Vec<Program>) -> Result<String> {
-        let folder = std::env::current_dir().map_err(|cause| failure(format_args!("no working folder: {cause}")))?;
-        let spawn = Spawn { programs: programs.into_iter().map(|it| it.launch).collect(), folder: folder.into() };
-        let asked =
-            self.run_errand("the ranks that it spawns, to call MPI_Init", LauncherRequest::Spawn(spawn.clone()));
-        match asked.map_err(failure)? {
-            Some(outcome) => outcome.map_err(failure),
-            None => self.spawn_alone(spawn).map_err(failure)?.map_err(failure),
-        }
+/// Has the job started, and returns the port at which it waits.
+fn start_job(caller: &mut Caller<impl Connects>, programs: Vec<Program>) -> Result<String> {
+    let folder = std::env::current_dir().map_err(|cause| failure(format_args!("no working folder: {cause}")))?;
+    let spawn = Spawn { programs: programs.into_iter().map(|it| it.launch).collect(), folder: folder.into() };
+    let asked =
+        ask_launcher(caller, "the ranks that it spawns, to call MPI_Init", LauncherRequest::Spawn(spawn.clone()));
+    match asked.map_err(failure)? {
+        Some(outcome) => outcome.map_err(failure),
+        None => own_launcher::spawn(caller, spawn).map_err(failure)?.map_err(failure),
     }
+}
 
+impl<H: Connects> Caller<H> {
     /// `MPI_Comm_spawn_multiple`. Only at `root` do the programs count; if it has an error instead, all fail with it.
     pub fn spawn(&mut self, comm: CommId, root: Rank, programs: Result<Vec<Program>>) -> Spawned {
         let count = |program: &Program| (program.asked, program.launch.ranks);
         let own = programs.as_ref().map(|programs| programs.iter().map(count).collect()).map_err(Error::clone);
-        let counts = self.leads(comm, root).and_then(|leads| self.announce(comm, root, leads.then_some(own)));
+        let counts = self.leads(comm, root).and_then(|leads| broadcast_result(self, comm, root, leads.then_some(own)));
         let mut counts: Vec<(u32, u32)> = match counts {
             Ok(counts) => counts,
             Err(error) => return Spawned { comm: Err(error), counts: Vec::new() },
         };
-        let reach = |access: &mut Self| access.start_job(programs?).and_then(|port| access.call(&port, None));
-        let comm = self.tie_through((comm, root, Side::First), reach).map_err(|error| match error.class() {
+        let reach = |it: &mut Self| start_job(it, programs?).and_then(|name| port::dial(it, &name, None));
+        let comm = port::connect_through(self, (comm, root, Side::First), reach).map_err(|error| match error.class() {
             ErrorClass::Spawn => error,
             _ => failure(error),
         });
@@ -109,17 +113,23 @@ impl Access {
 
     /// The last step of starting MPI.
     pub(crate) fn meet_parents(&mut self) -> Result<()> {
-        let parents = self.job().parents();
+        let parents = self.part::<Job>().0.parents();
         if parents == Parents::None {
             return Ok(());
         }
-        let parent = self.accept_parents(|access| {
-            let port = access.open_port_for(parents == Parents::Far)?;
-            access.run_errand("mpiexec, to tell its parents", LauncherRequest::Started(port.clone())).map(|_| port)
+        let parent = port::connect_through(self, (CommId::WORLD, Rank(0), Side::Second), |it| {
+            let name = port::open(it.part::<Job>().0, parents == Parents::Far)?;
+            ask_launcher(it, "mpiexec, to tell its parents", LauncherRequest::Started(name.clone()))?;
+            port::next_client(it, &name, None).and_then(|socket| it.close_port(&name).map(|()| socket))
         })?;
         self.set_name(parent, "MPI_COMM_PARENT");
-        self.others.parent = Some(parent);
+        self.peers.others_mut().set_parent(parent);
         Ok(())
+    }
+
+    /// The intercommunicator to the ranks that spawned this job, unless there are none or it has been freed.
+    pub fn parent(&self) -> Option<CommId> {
+        self.peers.others().parent().filter(|&comm| self.route(comm).is_ok())
     }
 }
 

@@ -1,8 +1,17 @@
 //! Whatever goes wrong on one rank of a collective, no rank ends it with success and a wrong result.
 
-use rankwire_engine::Error;
+use fastrand::Rng;
+use rankwire_engine::{
+    Blocks, Buffer, BufferOwner, BufferSize, Collective, Error, ErrorClass, Operands, Party, Rank, RequestId,
+    RequestState, Root, SendMode, Tag,
+};
+use rankwire_transport::simulated::Link;
+use rankwire_transport::{PeerId, Transport};
 
-use super::*;
+use crate::cluster::Engine;
+use crate::nonblocking::{World, on_hosts, overlapping_collectives_agree_with_the_oracle, simulated};
+use crate::oracle::{KINDS, call};
+use crate::{WORLD, buffer};
 
 /// Ends the requests of all ranks but `dead`, and says which of them failed. The others must have their results.
 fn failed_ranks<T: Transport>(
@@ -33,9 +42,7 @@ fn failed_ranks<T: Transport>(
 /// Kills `victim` once it has had so many turns, and says whether it had finished by then.
 fn kill_after(turns: usize, victim: usize, (size, kind, count, hosts): (usize, u8, usize, u32)) -> bool {
     let seed = (size * count + victim) as u64 + u64::from(kind);
-    let (network, mut world) = simulated(size as u32, seed);
-    let on_hosts: Vec<u32> = (0..size as u32).map(|rank| rank * hosts / size as u32).collect();
-    world.engines.iter_mut().for_each(|engine| engine.set_hosts(&on_hosts));
+    let (network, mut world) = on_hosts(size as u32, hosts, seed);
     let mut call = call(size, kind, count, &mut world.rng);
     let case = format!("{:?} on {size} ranks, of which {victim} dies after {turns} turns", call.shape);
     let start = |(rank, engine): (usize, &mut Engine<Link>)| {
@@ -128,7 +135,7 @@ fn a_rank_that_errs_fails_those_that_need_it() {
 #[test]
 fn a_failure_passes_through_slots() {
     for size in [2, 3, 5] {
-        let mut world = on_shared_memory(size, size.into());
+        let mut world = crate::nonblocking::on_shared_memory(size, size.into());
         (0..150).for_each(|_| one_rank_errs(&mut world));
     }
 }

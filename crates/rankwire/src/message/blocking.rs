@@ -3,7 +3,7 @@
 use std::any::type_name;
 use std::slice;
 
-use rankwire_engine::{self as engine, Engine, MessageId, Party, SendMode, Tag};
+use rankwire_engine::{self as engine, Access, MessageId, Party, SendMode, Tag};
 
 use crate::data::types::{zero, zeroed};
 use crate::error::refuse;
@@ -121,27 +121,27 @@ impl Comm<'_> {
 
     /// Waits for a message, and leaves it to be received.
     pub fn probe(&self, from: impl Into<Source>, tag: impl Into<TagFilter>) -> Result<Status> {
-        self.await_message(from.into(), tag.into(), Engine::probe).map(Status)
+        self.await_message(from.into(), tag.into(), Access::probe).map(Status)
     }
 
     /// Like [`probe`](Self::probe), but does not wait.
     pub fn try_probe(&self, from: impl Into<Source>, tag: impl Into<TagFilter>) -> Result<Option<Status>> {
-        Ok(self.look_for_message(from.into(), tag.into(), Engine::probe)?.map(Status))
+        Ok(self.look_for_message(from.into(), tag.into(), Access::probe)?.map(Status))
     }
 
     /// Waits for a message, and keeps it from all other receives: a matched probe.
     pub fn claim(&self, from: impl Into<Source>, tag: impl Into<TagFilter>) -> Result<Message> {
-        self.await_message(from.into(), tag.into(), Engine::claim).map(Message::new)
+        self.await_message(from.into(), tag.into(), Access::claim).map(Message::new)
     }
 
     /// Like [`claim`](Self::claim), but does not wait.
     pub fn try_claim(&self, from: impl Into<Source>, tag: impl Into<TagFilter>) -> Result<Option<Message>> {
-        Ok(self.look_for_message(from.into(), tag.into(), Engine::claim)?.map(Message::new))
+        Ok(self.look_for_message(from.into(), tag.into(), Access::claim)?.map(Message::new))
     }
 
     fn await_message<R>(&self, from: Source, tag: TagFilter, find: Find<R>) -> Result<R> {
         let from = from.party()?;
-        let explain = |engine: &mut Engine| engine.explain_probe(self.id, from, tag.0);
+        let explain = |engine: &mut Access| engine.explain_probe(self.id, from, tag.0);
         Ok(self.engine()?.wait_until(explain, |engine| find(engine, self.id, from, tag.0).transpose())?)
     }
 
@@ -152,4 +152,4 @@ impl Comm<'_> {
     }
 }
 
-type Find<R> = fn(&mut Engine, engine::CommId, Party, Option<Tag>) -> engine::Result<Option<R>>;
+type Find<R> = fn(&mut Access, engine::CommId, Party, Option<Tag>) -> engine::Result<Option<R>>;

@@ -11,7 +11,7 @@ use crate::message::address::destination;
 use crate::runtime::lifecycle::Permit;
 use crate::{Comm, Data, Receivable, Request, Result, Status};
 
-type Prepare = fn(&mut engine::Engine, CommId, Party, Tag, usize, Raw) -> engine::Result<RequestId>;
+type Prepare = fn(&mut engine::Access, CommId, Party, Tag, usize, Raw) -> engine::Result<RequestId>;
 
 /// A vector in equal partitions, and the request that moves it.
 #[derive(Debug)]
@@ -39,7 +39,7 @@ impl<'m, T: Data> Partitioned<'m, T> {
         let (start, length) = (items.as_mut_ptr(), items.len() / partitions);
         // SAFETY: the request keeps the vector, and a partition is lent only while the engine leaves it alone.
         let memory = unsafe { raw(start, items.len()) };
-        let id = prepare(&mut *comm.engine()?, comm.id, peer, Tag(tag), partitions, memory)?;
+        let id = prepare(&mut comm.engine()?, comm.id, peer, Tag(tag), partitions, memory)?;
         Ok(Self { request: Request::holding(comm.permit, id, items), start, partitions, length })
     }
 
@@ -199,7 +199,7 @@ impl<'m> Comm<'m> {
         to: impl Into<Option<usize>>,
         tag: u32,
     ) -> Result<PartitionedSend<'m, T>> {
-        let prepare = engine::Engine::prepare_partitioned_send;
+        let prepare = engine::Access::prepare_partitioned_send;
         let partitioned = Partitioned::new(self, items, partitions, destination(to.into())?, tag, prepare)?;
         Ok(PartitionedSend { partitioned, ready: vec![false; partitions], active: false })
     }
@@ -212,7 +212,7 @@ impl<'m> Comm<'m> {
         from: impl Into<Option<usize>>,
         tag: u32,
     ) -> Result<PartitionedReceive<'m, T>> {
-        let prepare = engine::Engine::prepare_partitioned_receive;
+        let prepare = engine::Access::prepare_partitioned_receive;
         Partitioned::new(self, items, partitions, destination(from.into())?, tag, prepare).map(PartitionedReceive)
     }
 }

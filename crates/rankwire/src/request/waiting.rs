@@ -1,6 +1,6 @@
 //! Waiting for several requests at once.
 
-use rankwire_engine::{Awaited, Engine, RequestState};
+use rankwire_engine::{Access, Awaited, RequestState};
 
 use crate::{Request, Result, Status};
 
@@ -19,7 +19,7 @@ pub fn wait_all<'a, B>(requests: impl IntoIterator<Item = Request<'a, B>>) -> Re
 /// [wait](Request::wait) for it to get its buffers.
 pub fn wait_any<B>(requests: &[Request<'_, B>]) -> Result<Option<usize>> {
     let Some(first) = requests.first() else { return Ok(None) };
-    let explain = |engine: &mut Engine| Awaited::any(requests.iter().map(|request| engine.explain(request.id)));
+    let explain = |engine: &mut Access| Awaited::any(requests.iter().map(|request| engine.explain(request.id)));
     Ok(Some(first.permit.engine()?.wait_until(explain, |engine| complete(engine, requests).next())))
 }
 
@@ -44,13 +44,13 @@ pub fn test_some<B>(requests: &[Request<'_, B>]) -> Result<Vec<usize>> {
     after_poll(requests, |engine| complete(engine, requests).collect())
 }
 
-fn after_poll<B, R: Default>(requests: &[Request<'_, B>], look: impl FnOnce(&Engine) -> R) -> Result<R> {
+fn after_poll<B, R: Default>(requests: &[Request<'_, B>], look: impl FnOnce(&Access) -> R) -> Result<R> {
     let Some(first) = requests.first() else { return Ok(R::default()) };
     let mut engine = first.permit.engine()?;
     engine.poll();
     Ok(look(&engine))
 }
 
-fn complete<B>(engine: &Engine, requests: &[Request<'_, B>]) -> impl Iterator<Item = usize> {
+fn complete<B>(engine: &Access, requests: &[Request<'_, B>]) -> impl Iterator<Item = usize> {
     (0..requests.len()).filter(|&index| engine.state(requests[index].id) != Ok(RequestState::Pending))
 }

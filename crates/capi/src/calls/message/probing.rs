@@ -6,7 +6,7 @@ use crate::abi::*;
 use crate::calls::request;
 use crate::failure::{Result, bad_handle};
 use crate::handles::{comm_id, engine};
-use rankwire_engine::{CommId, Engine, MessageId, Party, Status, Tag};
+use rankwire_engine::{Access, CommId, MessageId, Party, Status, Tag};
 
 type Found<T> = rankwire_engine::Result<Option<T>>;
 
@@ -14,13 +14,13 @@ fn look_until_found<T>(
     source: c_int,
     tag: c_int,
     comm: CommHandle,
-    look: impl Fn(&mut Engine, CommId, Party, Option<Tag>) -> Found<T>,
+    look: impl Fn(&mut Access, CommId, Party, Option<Tag>) -> Found<T>,
 ) -> Result<T> {
     let (comm, from, tag) = (comm_id(comm)?, party(source), wanted(tag));
     Ok(engine()?.wait_until(|it| it.explain_probe(comm, from, tag), |it| look(it, comm, from, tag).transpose())?)
 }
 
-fn look_briefly<T>(flag: &Cell<c_int>, mut look: impl FnMut(&mut Engine) -> Found<T>) -> Result<Option<T>> {
+fn look_briefly<T>(flag: &Cell<c_int>, mut look: impl FnMut(&mut Access) -> Found<T>) -> Result<Option<T>> {
     let mut engine = engine()?;
     let mut found = look(&mut engine)?;
     if found.is_none() {
@@ -43,7 +43,7 @@ fn hand_over((id, found): (Option<MessageId>, Status), message: &Cell<MessageHan
 }
 
 pub(crate) fn probe(source: c_int, tag: c_int, comm: CommHandle, status: Option<&CStatus>) -> Result {
-    describe(&look_until_found(source, tag, comm, Engine::probe)?, status);
+    describe(&look_until_found(source, tag, comm, Access::probe)?, status);
     Ok(())
 }
 
@@ -68,7 +68,7 @@ pub(crate) fn mprobe(
     message: &Cell<MessageHandle>,
     status: Option<&CStatus>,
 ) -> Result {
-    hand_over(look_until_found(source, tag, comm, Engine::claim)?, message, status);
+    hand_over(look_until_found(source, tag, comm, Access::claim)?, message, status);
     Ok(())
 }
 

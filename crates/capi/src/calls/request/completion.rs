@@ -5,7 +5,7 @@ use super::{generalized, id, is_generalized, report};
 use crate::abi::*;
 use crate::failure::{Failure, Result};
 use crate::handles::engine;
-use rankwire_engine::{Access, Awaited, Engine, RequestId, RequestState};
+use rankwire_engine::{Access, Awaited, RequestId, RequestState};
 
 /// A request as a call gets it: in a cell if the call uses it up, by value if it only looks.
 trait Given {
@@ -43,7 +43,7 @@ impl Given for RequestHandle {
 }
 
 #[inline(always)]
-fn state(engine: &Engine, request: RequestHandle) -> Result<RequestState> {
+fn state(engine: &Access, request: RequestHandle) -> Result<RequestState> {
     Ok(if request == REQUEST_NULL { RequestState::Inactive } else { engine.state(id(request))? })
 }
 
@@ -96,7 +96,7 @@ pub(crate) fn wait(request: &Cell<RequestHandle>, status: Option<&CStatus>) -> R
 /// Refuses a list with a stale handle before any request is awaited, since the one it was meant for may be what the
 /// others wait for.
 #[inline(always)]
-fn check_live(engine: &Engine, requests: &[impl Given]) -> Result {
+fn check_live(engine: &Access, requests: &[impl Given]) -> Result {
     let is_stale = |request: RequestHandle| request != REQUEST_NULL && !engine.is_live(id(request));
     requests.iter().map(Given::handle).position(is_stale).map_or(Ok(()), |index| Err(stale(index)))
 }
@@ -140,7 +140,7 @@ enum Survey {
     FirstComplete(usize),
 }
 
-fn survey(engine: &Engine, requests: &[impl Given]) -> Result<Survey> {
+fn survey(engine: &Access, requests: &[impl Given]) -> Result<Survey> {
     let mut found = Survey::AllInactive;
     for (index, request) in requests.iter().enumerate() {
         match state(engine, request.handle())? {
@@ -159,7 +159,7 @@ fn survey_once(requests: &[impl Given]) -> Result<Survey> {
 }
 
 fn survey_until_settled(requests: &[impl Given]) -> Result<Survey> {
-    let explain = |engine: &mut Engine| {
+    let explain = |engine: &mut Access| {
         let active = ids(requests).filter(|&id| engine.state(id).is_ok_and(|state| state != RequestState::Inactive));
         Awaited::any(active.collect::<Vec<_>>().into_iter().map(|id| engine.explain(id)))
     };
@@ -192,7 +192,7 @@ fn conclude_some(
     let Survey::FirstComplete(first) = found else { return Ok(()) };
     let (mut statuses, mut concluded) = (Statuses::new(statuses), 0);
     for (index, request) in requests.iter().enumerate().skip(first) {
-        let is_complete = state(&*engine()?, request.handle())? == RequestState::Complete;
+        let is_complete = state(&engine()?, request.handle())? == RequestState::Complete;
         if is_complete {
             statuses.record(index, request.conclude(statuses.vacant()));
             indices[concluded].set(index as c_int);
@@ -231,7 +231,7 @@ fn try_any(requests: &[impl Given], index: &Cell<c_int>, flag: &Cell<c_int>, sta
 
 fn try_all(requests: &[impl Given], flag: &Cell<c_int>, statuses: Option<&[CStatus]>) -> Result {
     let mut statuses = Statuses::new(statuses);
-    check_live(&*engine()?, requests)?;
+    check_live(&engine()?, requests)?;
     if are_settled(requests, flag)? {
         for (index, request) in requests.iter().enumerate() {
             statuses.record(index, request.conclude(statuses.vacant()));

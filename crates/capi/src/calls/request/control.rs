@@ -3,11 +3,11 @@
 use super::{act_on, generalized, is_generalized};
 use crate::abi::*;
 use crate::failure::Result;
-use rankwire_engine::Engine;
+use rankwire_engine::Access;
 
 #[inline]
 pub(crate) fn start(request: &Cell<RequestHandle>) -> Result {
-    act_on(request.get(), Engine::start)
+    act_on(request.get(), |engine, request| engine.start(request))
 }
 
 pub(crate) fn startall(_count: i64, requests: &[Cell<RequestHandle>]) -> Result {
@@ -18,7 +18,7 @@ pub(crate) fn cancel(request: &Cell<RequestHandle>) -> Result {
     if is_generalized(request.get()) {
         generalized::ask_to_cancel(request.get())
     } else {
-        act_on(request.get(), Engine::cancel)
+        act_on(request.get(), |engine, request| engine.cancel(request))
     }
 }
 
@@ -26,7 +26,7 @@ pub(crate) fn request_free(request: &Cell<RequestHandle>) -> Result {
     if is_generalized(request.get()) {
         return generalized::free(request);
     }
-    act_on(request.get(), Engine::free_request)?;
+    act_on(request.get(), |engine, request| engine.free_request(request))?;
     request.set(REQUEST_NULL);
     Ok(())
 }

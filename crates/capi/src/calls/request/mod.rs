@@ -9,7 +9,7 @@ mod statuses;
 use crate::abi::*;
 use crate::failure::{Failure, Result, bad_handle};
 use crate::handles::engine;
-use rankwire_engine::{CommId, Completion, Engine, Error, RequestId};
+use rankwire_engine::{Access, CommId, Completion, Error, RequestId};
 use rankwire_objects::Object;
 
 /// Set in the handle of a generalized request, so that no other request pays for a look-up. No index gets so high.
@@ -51,7 +51,7 @@ pub(super) fn report(completion: Completion, status: Option<&CStatus>) -> Result
 #[inline]
 pub(super) fn act_on<T>(
     request: RequestHandle,
-    action: impl FnOnce(&mut Engine, RequestId) -> rankwire_engine::Result<T>,
+    action: impl FnOnce(&mut Access, RequestId) -> rankwire_engine::Result<T>,
 ) -> Result<T> {
     if request.0 < PREDEFINED_HANDLES {
         return Err(bad_handle(ERR_REQUEST, request));

@@ -1,0 +1,58 @@
+//! The ends of a process: its exit, and the abort of its job.
+
+use std::sync::{Mutex, OnceLock, PoisonError};
+
+type Handler = fn(i32);
+
+/// Each with the process that gave it. The C library calls `run_latest` once for each.
+static HANDLERS: Mutex<Vec<(u32, Handler)>> = Mutex::new(Vec::new());
+
+static BEFORE_ABORT: OnceLock<fn()> = OnceLock::new();
+
+/// Has [`abort`] call `hook` first. A process has one hook.
+pub(crate) fn before_abort(hook: fn()) {
+    BEFORE_ABORT.get_or_init(|| hook);
+}
+
+/// Ends the whole job with `code`, saying `message` once.
+pub fn abort(code: i32, message: &str) -> ! {
+    BEFORE_ABORT.get().inspect(|hook| hook());
+    rankwire_diagnose::on_large_stack(|| rankwire_bootstrap::abort(code, message))
+}
+
+/// Has `handler` called with the status when this process exits, but not when a forked child does. Only glibc tells
+/// the status; elsewhere it reads as 0.
+pub fn at_exit(handler: Handler) {
+    HANDLERS.lock().unwrap_or_else(PoisonError::into_inner).push((std::process::id(), handler));
+    register();
+}
+
+fn run_latest(status: i32) {
+    let latest = HANDLERS.lock().unwrap_or_else(PoisonError::into_inner).pop();
+    if let Some((_, handler)) = latest.filter(|&(process, _)| process == std::process::id()) {
+        handler(status);
+    }
+}
+
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+fn register() {
+    use std::ffi::{c_int, c_void};
+
+    unsafe extern "C" {
+        fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
+    }
+    extern "C" fn handler(status: c_int, _: *mut c_void) {
+        run_latest(status);
+    }
+    // SAFETY: the handler has the declared type, and ignores its argument.
+    unsafe { on_exit(handler, std::ptr::null_mut()) };
+}
+
+#[cfg(not(all(target_os = "linux", target_env = "gnu")))]
+fn register() {
+    extern "C" fn handler() {
+        run_latest(0);
+    }
+    // SAFETY: the handler has the declared type.
+    unsafe { libc::atexit(handler) };
+}

@@ -1,0 +1,153 @@
+//! Collectives that return when they are complete. Their run stays on the stack, and is no request.
+
+use rankwire_transport::Transport;
+
+use super::run::{Pause, Run};
+use super::setup::{Collectives, Setup};
+use super::single_round::{self, Round, SHORT_NOTE};
+use super::summary::Scope;
+use crate::base::{Collective, CommId, Form, Operands, Result};
+use crate::comm::Sequence;
+use crate::wait::{Caller, Holder, Holds};
+
+impl<H: Holds<Collectives>> Caller<H> {
+    /// Runs a collective. All members must call theirs in the same order.
+    #[inline(always)]
+    pub fn collective(&mut self, comm: CommId, collective: &Collective, operands: Operands) -> Result<()> {
+        self.announce(comm, Scope::Usual, collective, &operands)?;
+        match single_round::try_collective(self, comm, collective, &operands) {
+            Round::Over => {
+                self.keep_progress();
+                Ok(())
+            }
+            round => self.run_schedule(comm, Scope::Usual, collective, &operands, round),
+        }
+    }
+
+    /// Runs a collective among all members as one group, even on an intercommunicator.
+    pub(super) fn collective_of_all(&mut self, comm: CommId, shape: &Collective, operands: &Operands) -> Result<()> {
+        self.announce(comm, Scope::Everyone, shape, operands)?;
+        self.run_schedule(comm, Scope::Everyone, shape, operands, Round::Unsuitable)
+    }
+
+    /// A barrier of both groups, if it is an intercommunicator.
+    pub(crate) fn barrier_of_all_members(&mut self, comm: CommId) -> Result<()> {
+        self.collective_of_all(comm, &Collective::Barrier, &Operands::default())
+    }
+
+    /// A barrier. If the communicator has shared slots, it publishes `note`, of [`SHORT_NOTE`] bytes at most, and shows
+    /// `read` each member's that arrives, in rank order.
+    #[inline(always)]
+    pub(crate) fn barrier_with_notes(&mut self, comm: CommId, note: &[u8], mut read: impl FnMut(&[u8])) -> Result<()> {
+        let (barrier, operands, mut seen) = (&Collective::Barrier, &Operands::default(), 0);
+        self.announce(comm, Scope::Usual, barrier, operands)?;
+        let round = single_round::exchange_notes(self, comm, note, |_, note| {
+            seen += 1;
+            // A longer note is a failure, which the schedule reports.
+            (note.len() <= SHORT_NOTE).then(|| read(note)).is_some()
+        });
+        if round == Round::Over {
+            self.keep_progress();
+            return Ok(());
+        }
+        let outcome = self.run_schedule(comm, Scope::Usual, barrier, operands, round);
+        if round == Round::Begun {
+            single_round::read_late_notes(self, comm, seen, &mut read);
+        }
+        outcome
+    }
+
+    #[inline(always)]
+    fn announce(&mut self, comm: CommId, scope: Scope, shape: &Collective, operands: &Operands) -> Result<()> {
+        if self.is_observed() { self.announce_to_tool(comm, scope, shape, operands) } else { Ok(()) }
+    }
+
+    /// Afterwards the call goes on as if there were no tool.
+    #[cold]
+    #[inline(never)]
+    fn announce_to_tool(&mut self, comm: CommId, scope: Scope, shape: &Collective, operands: &Operands) -> Result<()> {
+        let (collectives, core) = self.part::<Collectives>();
+        let setup = collectives.set_up(core, comm, (scope, Sequence::Blocking), shape)?;
+        if setup.report(core, (shape, operands), Form::Blocking, None) {
+            let explain = |it: &mut Self| setup.explain(operands, Form::Blocking, setup.tools_need(it), true);
+            self.wait_until(explain, |it| setup.may_step(it).then_some(()));
+        }
+        self.comms.return_turn(comm, setup.turn);
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn run_schedule(
+        &mut self,
+        comm: CommId,
+        scope: Scope,
+        collective: &Collective,
+        operands: &Operands,
+        round: Round,
+    ) -> Result<()> {
+        let (collectives, core) = self.part::<Collectives>();
+        let mut setup = collectives.set_up(core, comm, (scope, Sequence::Blocking), collective)?;
+        if self.peers.has_gpus() {
+            super::gpu_schedule::choose(self, collective, &mut setup, operands)?;
+        }
+        let mut run = Run::begin(&setup, operands);
+        if round == Round::Begun {
+            run.skip_signal(&setup);
+        }
+        complete(self, run, &setup, operands)
+    }
+}
+
+/// Takes a run to its end.
+#[inline(never)]
+pub(super) fn complete<H: Holder>(
+    caller: &mut Caller<H>,
+    mut run: Run,
+    setup: &Setup,
+    operands: &Operands,
+) -> Result<()> {
+    while let Some(pause) = run.advance(setup, operands, &mut caller.endpoint) {
+        let is_over = match pause {
+            Pause::Transfer(transfer) => caller.wait_briefly_for_transfer(transfer),
+            Pause::Note { .. } | Pause::EarlierRound(_) => wait_briefly_for_slot(caller, pause, setup),
+            Pause::Reductions => {
+                while let Some(reduction) = run.next_reduction() {
+                    run.reduction_done(caller.0.unlocked(move || reduction.run()));
+                }
+                true
+            }
+        };
+        if !is_over {
+            wait_long(caller, &mut run, pause, setup, operands);
+        }
+    }
+    let error = run.end(setup);
+    // It has polled, or soon must. Emptying the rings besides would only make later messages unexpected ones.
+    if setup.plan.receives {
+        caller.waiting().count_as_polled();
+    }
+    caller.keep_progress();
+    error.map_or(Ok(()), Err)
+}
+
+#[inline(always)]
+fn wait_briefly_for_slot<H: Holder>(caller: &mut Caller<H>, pause: Pause, setup: &Setup) -> bool {
+    let is_over = |it: &mut Caller<H>| pause.is_over(setup, &mut it.endpoint).then_some(());
+    if caller.may_spin() && caller.patience().watch::<H::Platform, _>(|| is_over(caller)).is_some() {
+        return true;
+    }
+    caller.endpoint.link().flush();
+    caller.wait_briefly(|_| None, is_over).is_some()
+}
+
+#[cold]
+#[inline(never)]
+fn wait_long<H: Holder>(caller: &mut Caller<H>, run: &mut Run, pause: Pause, setup: &Setup, operands: &Operands) {
+    caller.wait_long(
+        &|it| setup.explain(operands, Form::Blocking, run.need(setup, &mut it.endpoint), false),
+        &mut |it| pause.is_over(setup, &mut it.endpoint) || pause.is_futile(setup, &it.endpoint),
+    );
+    if !pause.is_over(setup, &mut caller.endpoint) {
+        run.give_up(pause, setup, &caller.endpoint);
+    }
+}

@@ -1,0 +1,56 @@
+//! Lets the members of a long reduction find out whether all have it on GPUs, and so want another schedule.
+//!
+//! The usual schedule cuts the vector into segments that fit a processor's cache. On a GPU each of those would take
+//! longer to start than to run.
+
+use std::rc::Rc;
+
+use rankwire_datatype::{Kernel, Operation, Primitive};
+
+use super::blocking::complete;
+use super::plan::Means;
+use super::run::Run;
+use super::setup::{Collectives, Setup};
+use super::summary::Scope;
+use crate::base::{Blocks, Collective, Operands, Owned, Reduction, Result, device};
+use crate::wait::{Caller, Holds};
+
+/// From this many bytes there is more than one segment, and asking costs a program without CUDA under 1% of its time.
+const LONG: usize = 1 << 20;
+
+/// For a blocking collective in a job whose hosts all have a GPU's driver.
+#[cold]
+pub(super) fn choose<H: Holds<Collectives>>(
+    caller: &mut Caller<H>,
+    collective: &Collective,
+    setup: &mut Setup,
+    operands: &Operands,
+) -> Result<()> {
+    use Collective::{Allreduce, Exscan, Reduce, Scan};
+    let (Allreduce { bytes: LONG.., .. }
+    | Reduce { bytes: LONG.., .. }
+    | Scan { bytes: LONG.., .. }
+    | Exscan { bytes: LONG.., .. }) = collective
+    else {
+        return Ok(());
+    };
+    let (route, (collectives, core)) = (&setup.route, caller.part::<Collectives>());
+    // Between hosts the network sets the pace.
+    if route.boundary().is_some() || !route.members().peers().all(|peer| core.peers.is_neighbor(peer)) {
+        return Ok(());
+    }
+    let question = Allreduce { bytes: 1, element: 1, commutative: true, in_place: true };
+    let mut plan = collectives.plan(core, route, (Scope::Usual, Means::Slots), &question)?;
+    // A report of a wait here is about the program's call.
+    plan.summary = setup.plan.summary.clone();
+    let answer = Owned::of_bytes(&[device::collective::suits_gpu(operands).into()])?;
+    let reduction = Kernel::new(Operation::BitAnd, Primitive::Byte).map(Reduction::predefined);
+    let votes = Operands { send: Blocks::default(), receive: Blocks::One(answer.buffer()), reduction };
+    let vote = Setup { plan: Rc::new(plan), ..setup.clone() };
+    complete(caller, Run::begin(&vote, &votes), &vote, &votes)?;
+    if answer.buffer().to_vec() == [1] {
+        let (collectives, core) = caller.part::<Collectives>();
+        setup.plan = Rc::new(collectives.plan(core, route, (Scope::Usual, Means::Gpus), collective)?);
+    }
+    Ok(())
+}

@@ -1,0 +1,87 @@
+//! Makes the schedule of a collective for the members of a route.
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+use rankwire_collective::{Schedule, Step, Team};
+
+use super::failure::RESERVED_BYTES;
+use super::summary::{Scope, Summary};
+use super::workspace::Workspace;
+use crate::base::{Collective, Error, ErrorClass, Result, Root, refuse};
+use crate::comm::{Route, Sequence};
+use crate::request::{Core, Link};
+
+/// The workspace of the last run, which all plans of an engine share.
+pub(super) type Spare = Rc<Cell<Option<Box<Workspace>>>>;
+
+pub(super) struct Plan {
+    pub schedule: Schedule,
+    /// The member that is the schedule's local rank 0.
+    pub first: u32,
+    /// How many rounds in the shared slots it takes.
+    pub rounds: u64,
+    /// It receives a message.
+    pub receives: bool,
+    pub summary: Summary,
+    pub spare: Spare,
+}
+
+/// What a plan may use.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Means {
+    Messages,
+    /// Those, and the communicator's shared slots.
+    Slots,
+    /// Messages between GPUs.
+    Gpus,
+}
+
+fn check_root(root: Option<Root>, team: &Team) -> Result<()> {
+    let size = team.remote_size.unwrap_or(team.size);
+    match root {
+        Some(Root::Rank(rank)) if rank >= size => {
+            refuse!(Root, "the root is {}, but the ranks are 0 to {}", rank as i32, size - 1)
+        }
+        Some(Root::Here | Root::Bystander) if team.remote_size.is_none() => {
+            refuse!(Root, "MPI_ROOT and MPI_PROC_NULL are roots only on an intercommunicator")
+        }
+        _ => Ok(()),
+    }
+}
+
+impl Plan {
+    #[inline(never)]
+    pub fn new<T: Link>(
+        core: &mut Core<T>,
+        route: &Route,
+        (scope, means): (Scope, Means),
+        collective: &Collective,
+        spare: &Spare,
+    ) -> Result<Self> {
+        let members = if scope == Scope::Usual { route.local() } else { 0..route.members().size() };
+        let mut team = Team::new(route.me() - members.start, members.len() as u32);
+        team.remote_size = route.boundary().filter(|_| scope == Scope::Usual).map(|_| route.targets().len() as u32);
+        // All members must plan alike, so one crowded job counts for all.
+        team.crowded = core.peers.is_crowded()
+            || route.spans_jobs() && route.members().peers().any(|peer| core.peers.others().is_crowded(peer));
+        team.hosts = core.peers.hosts_of(members.clone().map(|member| route.peer(member))).into_iter().collect();
+        if means == Means::Slots && route.slots(Sequence::Blocking).is_some() {
+            team.slot_bytes = core.endpoint.link().slots().map_or(0, |slots| slots.bytes() - RESERVED_BYTES);
+        }
+        let (summary, mut schedule) = (Summary::new(collective, scope, route), Schedule::default());
+        check_root(summary.root, &team)?;
+        let reduces = matches!(collective, Collective::Reduce { .. } | Collective::Allreduce { .. });
+        let cores = if reduces { core.peers.preferred_cores(route.members().peers()) } else { Vec::new() };
+        let planned = match means {
+            Means::Gpus => collective.plan_on_gpus(&team, &mut schedule),
+            Means::Messages | Means::Slots => collective.plan_on_cores(&team, &cores, &mut schedule),
+        };
+        let class = if team.remote_size.is_some() { ErrorClass::Comm } else { ErrorClass::Arg };
+        planned.map_err(|cause| Error::new(class, cause))?;
+        let steps = schedule.steps();
+        let rounds = steps.iter().filter(|step| matches!(step, Step::Signal { .. })).count() as u64;
+        let receives = steps.iter().any(|step| matches!(step, Step::Receive { .. } | Step::ReceiveReduce { .. }));
+        Ok(Self { schedule, first: members.start, rounds, receives, summary, spare: Rc::clone(spare) })
+    }
+}

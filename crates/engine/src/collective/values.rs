@@ -1,0 +1,105 @@
+//! Collectives on the engine's own values, for the parts that make communicators, windows and connections.
+
+use std::marker::PhantomData;
+use std::rc::Rc;
+
+use zerocopy::little_endian::U64;
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use super::blocking::complete;
+use super::plan::Means;
+use super::run::Run;
+use super::setup::{Collectives, Setup};
+use super::summary::Scope;
+use super::task::Running;
+use crate::base::{Blocks, Collective, CommId, Form, Operands, Owned, Rank, RequestId, Result, Root, Tag};
+use crate::comm::{Lane, Route, Sequence, Turn};
+use crate::request::Core;
+use crate::wait::{Caller, Holds};
+
+/// The values that lie in `bytes`.
+pub(crate) fn unpack<V: FromBytes>(bytes: &Owned) -> Vec<V> {
+    bytes.buffer().to_vec().chunks(size_of::<V>()).filter_map(|value| V::read_from_bytes(value).ok()).collect()
+}
+
+/// Room for a block of each member, with this member's in place. The blocks consist of `V`s.
+struct Allgather<V>(Owned, Collective, PhantomData<V>);
+
+impl<V: FromBytes + IntoBytes + Immutable> Allgather<V> {
+    fn of_blocks(route: &Route, own: &[V], bytes: usize) -> Result<Self> {
+        let all = Owned::new(bytes * route.members().size() as usize)?;
+        all.buffer().write(bytes * route.me() as usize, own.as_bytes());
+        Ok(Self(all, Collective::Allgather { send: bytes, receive: bytes, in_place: true }, PhantomData))
+    }
+
+    fn new(route: &Route, own: &V) -> Result<Self> {
+        Self::of_blocks(route, std::slice::from_ref(own), size_of::<V>())
+    }
+
+    fn operands(&self) -> Operands {
+        Operands { receive: Blocks::One(self.0.buffer()), ..Operands::default() }
+    }
+
+    fn run<H: Holds<Collectives>>(self, caller: &mut Caller<H>, comm: CommId) -> Result<Vec<V>> {
+        caller.collective_of_all(comm, &self.1, &self.operands()).map(|()| unpack(&self.0))
+    }
+}
+
+impl<H: Holds<Collectives>> Caller<H> {
+    /// The value of each member, of both groups on an intercommunicator.
+    pub fn allgather_value<V: FromBytes + IntoBytes + Immutable>(&mut self, comm: CommId, own: &V) -> Result<Vec<V>> {
+        Allgather::new(self.route(comm)?, own)?.run(self, comm)
+    }
+
+    /// Starts [`Self::allgather_value`]. Before the request completes, `sequel` gets the values, unless it has failed.
+    pub(crate) fn start_allgather_value<V: FromBytes + IntoBytes + Immutable + 'static>(
+        &mut self,
+        comm: CommId,
+        own: &V,
+        sequel: impl FnOnce(&mut Core<H::Link>, Option<Vec<V>>) + 'static,
+    ) -> Result<RequestId> {
+        let (collectives, core) = self.part::<Collectives>();
+        let gather = Allgather::new(core.route(comm)?, own)?;
+        let (operands, Allgather(all, shape, _)) = (gather.operands(), gather);
+        let setup = collectives.set_up(core, comm, (Scope::Everyone, Sequence::Blocking), &shape)?;
+        let mut task = Running::new(setup, operands, Form::Nonblocking);
+        task.sequel = Some(Box::new(move |core, has_succeeded| sequel(core, has_succeeded.then(|| unpack(&all)))));
+        Ok(task.launch(core, comm, &shape))
+    }
+
+    /// Like [`Self::allgather_value`], under a tag of the user's and among the members of a route that is no communicator's.
+    pub(crate) fn allgather_value_among<V: FromBytes + IntoBytes + Immutable>(
+        &mut self,
+        route: Route,
+        tag: Tag,
+        own: &V,
+    ) -> Result<Vec<V>> {
+        let (gather, (collectives, core)) = (Allgather::new(&route, own)?, self.part::<Collectives>());
+        let plan = Rc::new(collectives.plan(core, &route, (Scope::Everyone, Means::Messages), &gather.1)?);
+        let turn = Turn { sequence: Sequence::Blocking, tag, number: 0 };
+        let (setup, operands) =
+            (Setup { route: Rc::new(route), plan, lane: Lane::Construction, turn }, gather.operands());
+        complete(self, Run::begin(&setup, &operands), &setup, &operands).map(|()| unpack(&gather.0))
+    }
+
+    /// The bytes of each member.
+    pub(crate) fn gather_bytes(&mut self, comm: CommId, own: &[u8]) -> Result<Vec<Vec<u8>>> {
+        let lengths = self.allgather_value(comm, &U64::new(own.len() as u64))?;
+        let lengths = lengths.into_iter().map(|length| length.get() as usize);
+        let longest = lengths.clone().fold(1, usize::max);
+        let all = Allgather::of_blocks(self.route(comm)?, own, longest)?.run(self, comm)?;
+        Ok(all.chunks(longest).zip(lengths).map(|(bytes, length)| bytes[..length].into()).collect())
+    }
+
+    /// Gives all the bytes that only `root` has.
+    pub(crate) fn broadcast_bytes(&mut self, comm: CommId, root: Rank, bytes: Option<&[u8]>) -> Result<Vec<u8>> {
+        let mut broadcast = |bytes: Owned| {
+            let broadcast = Collective::Broadcast { bytes: bytes.len(), root: Root::Rank(root.0) };
+            let operands = Operands { receive: Blocks::One(bytes.buffer()), ..Operands::default() };
+            self.collective(comm, &broadcast, operands).map(|()| bytes)
+        };
+        let length = broadcast(Owned::of_bytes(U64::new(bytes.map_or(0, <[u8]>::len) as u64).as_bytes())?)?;
+        let length = unpack::<U64>(&length)[0].get() as usize;
+        Ok(broadcast(bytes.map_or_else(|| Owned::new(length), Owned::of_bytes)?)?.buffer().to_vec())
+    }
+}

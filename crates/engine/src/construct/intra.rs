@@ -1,0 +1,122 @@
+//! Duplicates, splits and frees communicators.
+
+use std::rc::Rc;
+
+use rankwire_transport::Transport;
+
+use super::Constructs;
+use super::entry::{Entry, NONE, communicator_of, route_of};
+use crate::base::{CommId, Rank, RequestId, Result, Tag, check_tag, refuse};
+use crate::collective::Collectives;
+use crate::comm::{Contexts, Group, Route};
+use crate::p2p::{BufferOwner, SendBuffers};
+use crate::wait::Caller;
+
+/// The place in `route` of each member of `group`.
+fn places(group: &Group, route: &Route) -> Result<Vec<u32>> {
+    let place = |peer| route.members().rank_of(peer).map(|rank| rank.0).filter(|place| route.local().contains(place));
+    match group.peers().map(place).collect() {
+        Some(places) => Ok(places),
+        None => refuse!(Group, "the group has a member that is not in the communicator"),
+    }
+}
+
+impl<H: Constructs> Caller<H> {
+    /// The entries of all members of `comm`, in their order.
+    pub(super) fn gather_entries(&mut self, comm: CommId, color: u32, key: i32) -> Result<(Rc<Route>, Vec<Entry>)> {
+        let (route, own) = (Rc::clone(self.route(comm)?), Entry::new(self, color, key));
+        Ok((route, self.allgather_value(comm, &own)?))
+    }
+
+    pub(super) fn intra_route(&self, comm: CommId) -> Result<Rc<Route>> {
+        let route = self.route(comm)?;
+        if route.boundary().is_some() {
+            refuse!(Comm, "this call needs an intracommunicator, and was given an intercommunicator");
+        }
+        Ok(Rc::clone(route))
+    }
+
+    /// Starts to duplicate a communicator and its topology. The copy can be used once the request completes.
+    pub fn start_duplicate(&mut self, comm: CommId) -> Result<(CommId, RequestId)> {
+        let (original, own) = (Rc::clone(self.route(comm)?), Entry::new(self, 0, 0));
+        let copy = self.comms.add_unfinished(comm, own.context.get())?;
+        let request = self.start_allgather_value(comm, &own, move |core, entries| {
+            let route =
+                entries.and_then(|entries| route_of(core, &entries, original.boundary(), original.members()).ok());
+            core.comms.finish_duplicate(copy, route);
+        });
+        Ok((copy, request.inspect_err(|_| self.comms.finish_duplicate(copy, None))?))
+    }
+
+    /// `MPI_Comm_dup`.
+    pub fn duplicate(&mut self, comm: CommId) -> Result<CommId> {
+        let (copy, request) = self.start_duplicate(comm)?;
+        self.wait(request)?.into_result().map(|_| copy)
+    }
+
+    /// `MPI_Comm_split`: a communicator of those who give the same `color`, ordered by `key` and then by rank.
+    pub fn split(&mut self, comm: CommId, color: Option<u32>, key: i32) -> Result<Option<CommId>> {
+        if color == Some(NONE) {
+            refuse!(Arg, "the color must be below {NONE}");
+        }
+        let (route, entries) = self.gather_entries(comm, color.unwrap_or(NONE), key)?;
+        let Some(color) = color else { return Ok(None) };
+        let chosen = |entries: &[Entry]| {
+            let mut chosen: Vec<Entry> = entries.iter().filter(|entry| entry.color == color).copied().collect();
+            chosen.sort_by_key(|entry| entry.key.get());
+            chosen
+        };
+        let Some(boundary) = route.boundary() else {
+            return communicator_of(self, &chosen(&entries), None, route.members()).map(Some);
+        };
+        let (low, high) = entries.split_at(boundary as usize);
+        let (low, high) = (chosen(low), chosen(high));
+        if low.is_empty() || high.is_empty() {
+            self.comms.give_slot_back(entries[route.me() as usize].slot());
+            return Ok(None);
+        }
+        communicator_of(self, &[&low[..], &high].concat(), Some(low.len()), route.members()).map(Some)
+    }
+
+    /// `MPI_Comm_split_type` with `MPI_COMM_TYPE_SHARED`: a communicator of those on this host that `join`.
+    pub fn split_by_host(&mut self, comm: CommId, join: bool, key: i32) -> Result<Option<CommId>> {
+        // Jobs number hosts differently, but agree on which member is the first on each.
+        let first = self.route(comm)?.members().peers().position(|peer| self.peers.is_on_this_host(peer));
+        self.split(comm, first.filter(|_| join).map(|first| first as u32), key)
+    }
+
+    /// `MPI_Comm_create`: all of `comm` call it, and the members of `group` get a communicator.
+    pub fn create(&mut self, comm: CommId, group: &Group) -> Result<Option<CommId>> {
+        let route = self.route(comm)?;
+        let (places, rank) = (places(group, route)?, self.rank_in(group));
+        // Disjoint groups differ in their first member.
+        let color = rank.map(|_| if route.boundary().is_some() { 0 } else { places[0] });
+        self.split(comm, color, rank.map_or(0, |rank| rank.0 as i32))
+    }
+
+    /// `MPI_Comm_create_group`: only the members of `group` need call it.
+    pub fn create_among(&mut self, comm: CommId, group: &Group, tag: Tag) -> Result<Option<CommId>> {
+        let (parent, tag) = (self.intra_route(comm)?, check_tag(tag)?);
+        let places = places(group, &parent)?;
+        let Some(Rank(me)) = self.rank_in(group) else { return Ok(None) };
+        let contexts = Contexts::of(places.iter().map(|&place| parent.contexts().get(place)).collect());
+        let members = Group::of(places.iter().map(|&place| parent.peer(place)));
+        let own = Entry::new(self, 0, 0);
+        let entries = self.allgather_value_among(Route::new(members, contexts, me, None), tag, &own)?;
+        communicator_of(self, &entries, None, parent.members()).map(Some)
+    }
+
+    /// Frees a communicator, without waiting for anyone. What is pending on it still completes.
+    pub fn free_communicator(&mut self, comm: CommId) -> Result<()> {
+        let spans_jobs = self.find_route(comm).is_some_and(Route::spans_jobs);
+        let (collectives, core) = self.part::<Collectives>();
+        core.comms.remove(comm, core.endpoint.link().slots())?;
+        collectives.forget(comm);
+        self.part::<SendBuffers>().0.remove(BufferOwner::Comm(comm));
+        // It may have been the last with some other job, which then need not wait for this one at its end.
+        if spans_jobs {
+            H::check_in(self, None);
+        }
+        Ok(())
+    }
+}

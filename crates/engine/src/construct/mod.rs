@@ -1,0 +1,18 @@
+//! Makes and frees communicators. In every form the members gather each other's [entries](entry::Entry), and build the
+//! route from those.
+
+mod entry;
+mod inter;
+mod intra;
+mod topologies;
+
+pub use inter::Bridge;
+
+use crate::collective::Collectives;
+use crate::p2p::SendBuffers;
+use crate::wait::Holds;
+
+/// A holder whose engine can make and free communicators.
+pub trait Constructs: Holds<Collectives> + Holds<SendBuffers> {}
+
+impl<H: Holds<Collectives> + Holds<SendBuffers>> Constructs for H {}

@@ -1,0 +1,97 @@
+//! A send and a receive as one call: `MPI_Sendrecv` and its kin.
+
+use rankwire_protocol::TransferId;
+
+use super::send::Send;
+use super::{SendBuffers, receive};
+use crate::base::hooks::Event;
+use crate::base::{
+    Awaited, Buffer, CommId, Completion, Form, Kind, Owned, Party, RequestId, Result, SendMode, Tag, TaskKey,
+};
+use crate::request::{Core, Link, Step, Task};
+use crate::wait::{Caller, Holds};
+
+/// Both halves, under way.
+struct Halves {
+    send: Option<TransferId>,
+    receive: RequestId,
+    /// What is sent, if that is what the receive buffer held.
+    copy: Owned,
+}
+
+/// The receive, and the send if it has not ended at once.
+struct Exchange(Vec<RequestId>, #[expect(dead_code, reason = "the send reads it")] Owned);
+
+impl<T: Link> Task<T> for Exchange {
+    fn advance(&mut self, core: &mut Core<T>, _: TaskKey) -> Step {
+        if self.0.iter().any(|&half| core.is_pending(half)) {
+            return Step::Blocked;
+        }
+        let halves = self.0.iter().filter_map(|&half| core.finish(half).ok()).map(|done| (done.status, done.error));
+        halves.reduce(|received, sent| (received.0, received.1.or(sent.1))).map_or(Step::Blocked, Step::Over)
+    }
+
+    fn explain(&self, core: &mut Core<T>, _: TaskKey) -> Awaited {
+        Awaited::all(self.0.iter().map(|&half| core.explain(half)))
+    }
+
+    fn first_transfer(&self) -> Option<TransferId> {
+        if let Kind::Transfer(receive) = self.0[0].kind() { Some(receive) } else { None }
+    }
+
+    fn parts(&self) -> &[RequestId] {
+        &self.0
+    }
+}
+
+impl<H: Holds<SendBuffers>> Caller<H> {
+    #[inline(always)]
+    fn begin_exchange(
+        &mut self,
+        comm: CommId,
+        (to, send_tag, sent): (Party, Tag, Option<Buffer>),
+        (from, receive_tag, received): (Party, Option<Tag>, Buffer),
+        form: Form,
+    ) -> Result<Halves> {
+        let (buffers, core) = self.part::<SendBuffers>();
+        let send = Send::new(core, comm, to, send_tag, SendMode::Standard)?;
+        let from = core.comms.incoming(comm, from, receive_tag)?;
+        let copy = if sent.is_none() { Owned::copy_of(&received)? } else { Owned::default() };
+        let send = match sent {
+            None if core.is_observed() => Some(send.begin_and_report(core, buffers, form, copy.buffer(), &received)?),
+            sent => send.begin(core, buffers, form, sent.unwrap_or_else(|| copy.buffer()))?,
+        };
+        Ok(Halves { send, receive: receive::start(core, comm, from, form, received), copy })
+    }
+
+    /// Sends and receives. With no buffer to send, it sends what the other holds now.
+    pub fn exchange(
+        &mut self,
+        comm: CommId,
+        send: (Party, Tag, Option<Buffer>),
+        receive: (Party, Option<Tag>, Buffer),
+    ) -> Result<Completion> {
+        let halves = self.begin_exchange(comm, send, receive, Form::Blocking)?;
+        match (halves.send, halves.receive.kind()) {
+            (None, Kind::Transfer(receive)) => self.wait_for_transfer(comm, receive),
+            _ => self.wait_for_both(halves.send, halves.receive),
+        }
+    }
+
+    /// Starts an [exchange](Self::exchange).
+    pub fn start_exchange(
+        &mut self,
+        comm: CommId,
+        send: (Party, Tag, Option<Buffer>),
+        receive: (Party, Option<Tag>, Buffer),
+    ) -> Result<RequestId> {
+        let lent = send.2.clone().unwrap_or_default();
+        let Halves { send, receive, copy } = self.begin_exchange(comm, send, receive, Form::Nonblocking)?;
+        let halves = std::iter::once(receive).chain(send.map(RequestId::from)).collect();
+        let key = self.requests.add_task(comm, Exchange(halves, copy));
+        self.report(Event::Began { request: key.into(), form: Form::Nonblocking, sent: None });
+        // The halves are finished before the program is told.
+        self.report(Event::Reads(key.into(), &lent));
+        Ok(self.launch(key))
+    }
+}

@@ -1,0 +1,76 @@
+//! Sets up the job's transports from the settings.
+
+use rankwire_bootstrap::Job;
+use rankwire_multiplexer::{Config, JobCandidates, Multiplexer, Settings, TRANSPORTS, reaching_all};
+use rankwire_protocol::{Limits, VERSION, greeting, read_greeting};
+use rankwire_transport::{PeerId, Transport};
+
+use super::Placement;
+use crate::base::settings::{self, chosen_eager_limit, chosen_transport};
+use crate::base::{Error, Result, device};
+
+pub(crate) fn settings(job: &Job) -> Settings {
+    Settings {
+        interface: settings::INTERFACE.value(),
+        address_hint: job.address_hint(),
+        port_range: settings::PORT_RANGE.value(),
+        rdma_device: settings::RDMA_DEVICE.value(),
+        rdma_port: settings::RDMA_PORT.value(),
+        rdma_gid_index: settings::RDMA_GID_INDEX.value(),
+        rdma_mtu: settings::RDMA_MTU.value(),
+        rdma_service_level: settings::RDMA_SL.value(),
+        rdma_partition_key: settings::RDMA_PKEY.value(),
+        is_verbose: settings::VERBOSE.is_on(),
+    }
+}
+
+/// This rank's place in its job.
+pub(crate) fn config(job: &Job) -> Config {
+    Config {
+        me: PeerId(job.rank()),
+        size: job.size(),
+        secret: job.secret(),
+        version: VERSION,
+        is_spread: job.hosts().iter().any(|&host| host > 0),
+        is_start: true,
+        launcher_pid: job.launcher_pid(),
+        settings: settings(job),
+    }
+}
+
+/// The transports that could carry all of the job's traffic.
+pub(crate) fn candidates(job: &Job) -> Vec<&'static str> {
+    match chosen_transport(job) {
+        Some(named) => TRANSPORTS.iter().copied().filter(|&name| name == named).collect(),
+        None => reaching_all(config(job).is_spread),
+    }
+}
+
+/// Opens the job's transports, or else the one that is `named`, and tells them of every other rank.
+pub(crate) fn connect(job: &mut Job, named: Option<&str>) -> Result<(Multiplexer, Placement, Limits)> {
+    let eager_limit = chosen_eager_limit()?;
+    let named = named.map(str::to_owned).or_else(|| chosen_transport(job));
+    let candidates = JobCandidates::open(config(job), job.hosts(), named.as_deref()).map_err(Error::other)?;
+
+    let own = postcard::to_allocvec(&(device::is_supported(), candidates.offers())).map_err(Error::other)?;
+    let greetings = job.exchange(&greeting(&own)).map_err(Error::other)?;
+    let (mut has_gpus, mut offers) = (true, Vec::new());
+    for (rank, theirs) in (0..).zip(&greetings) {
+        let refusal = |cause| Error::other(format!("cannot talk to rank {rank} on {}: {cause}", job.host_name(rank)));
+        let published = read_greeting(theirs).map_err(|cause| refusal(cause.to_string()))?;
+        let (has_gpu, offered): (bool, &[u8]) =
+            postcard::from_bytes(published).map_err(|cause| refusal(cause.to_string()))?;
+        has_gpus &= has_gpu;
+        offers.push(offered);
+    }
+    let multiplexer = candidates.choose(&offers, |rank| job.host_name(rank)).map_err(Error::other)?;
+
+    // The window must be the same on all ranks, though only some have shared memory beside the network.
+    let mut limits = Limits::new(eager_limit.unwrap_or(multiplexer.job_capabilities().eager_limit), job.size());
+    limits.eager = eager_limit.unwrap_or(multiplexer.capabilities().eager_limit);
+    limits.device_eager = eager_limit.unwrap_or(limits.device_eager);
+    let (rank, hosts, is_crowded) = (job.rank(), job.hosts().to_vec(), job.is_crowded());
+    let placement =
+        Placement { job: job.id(), rank, hosts, is_crowded, cores: job.cores(), has_gpus, first_number: job.first() };
+    Ok((multiplexer, placement, limits))
+}

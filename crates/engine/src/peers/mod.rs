@@ -1,0 +1,140 @@
+//! The processes that this one can talk to: where each runs, and which are lost.
+
+pub(crate) mod links;
+mod loss;
+mod other_jobs;
+
+use rankwire_transport::PeerId;
+
+pub(crate) use loss::{completion, lost};
+pub(crate) use other_jobs::{ConnectionState, ForeignPeer, Hold, Name, OtherJobs};
+
+/// Where the ranks of a job run. All ranks must be given the same, but for `rank` and `cores`.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Placement {
+    /// With a rank in it, this names a process anywhere.
+    pub job: u64,
+    /// This process's rank.
+    pub rank: u32,
+    /// The number of each rank's host.
+    pub hosts: Vec<u32>,
+    /// There are more ranks than cores.
+    pub is_crowded: bool,
+    /// How many cores the job has on this host; 0 if that is not known.
+    pub cores: u32,
+    /// Every rank's host has a GPU's driver.
+    pub has_gpus: bool,
+    /// The launcher's number for rank 0, which is above 0 in a spawned job.
+    pub first_number: u32,
+}
+
+impl Placement {
+    /// `rank` of `size` on one host that has cores enough.
+    pub fn new(job: u64, rank: u32, size: u32) -> Self {
+        Self { job, rank, hosts: vec![0; size as usize], ..Self::default() }
+    }
+}
+
+/// The ranks of this process's job, which are the first peers, and the processes of other jobs after them.
+pub(crate) struct Peers {
+    job: u64,
+    me: PeerId,
+    size: u32,
+    /// Each peer's host, or nothing if all share one.
+    hosts: Vec<u32>,
+    is_crowded: bool,
+    cores: u32,
+    has_gpus: bool,
+    others: OtherJobs,
+}
+
+impl Peers {
+    pub fn new(Placement { job, rank, hosts, is_crowded, cores, has_gpus, first_number }: Placement) -> Self {
+        let size = hosts.len() as u32;
+        let hosts = if hosts.iter().all(|&host| host == hosts[0]) { Vec::new() } else { hosts };
+        let others = OtherJobs::new(size, first_number);
+        Self { job, me: PeerId(rank), size, hosts, is_crowded, cores, has_gpus, others }
+    }
+
+    #[inline(always)]
+    pub fn me(&self) -> PeerId {
+        self.me
+    }
+
+    pub fn name(&self) -> Name {
+        Name { job: self.job, rank: self.me.0 }
+    }
+
+    /// The ranks of this process's job.
+    pub fn of_job(&self) -> impl ExactSizeIterator<Item = PeerId> + use<> {
+        (0..self.size).map(PeerId)
+    }
+
+    #[inline(always)]
+    pub fn is_crowded(&self) -> bool {
+        self.is_crowded
+    }
+
+    pub fn cores(&self) -> u32 {
+        self.cores
+    }
+
+    #[inline(always)]
+    pub fn has_gpus(&self) -> bool {
+        self.has_gpus
+    }
+
+    pub fn others(&self) -> &OtherJobs {
+        &self.others
+    }
+
+    pub fn others_mut(&mut self) -> &mut OtherJobs {
+        &mut self.others
+    }
+
+    /// Adds the processes of a new job connection, which run on `hosts`.
+    pub fn add_connection(&mut self, peers: Vec<ForeignPeer>, hosts: Vec<u32>) {
+        let first = self.others.add_connection(peers);
+        if self.span_hosts() || hosts.iter().any(|&host| host != 0) {
+            self.hosts.resize(first.index(), 0);
+            self.hosts.extend(hosts);
+        }
+    }
+
+    /// Whether the known processes are on more than one host.
+    pub fn span_hosts(&self) -> bool {
+        !self.hosts.is_empty()
+    }
+
+    /// The host of each of `peers`, or nothing if all known processes share one.
+    pub fn hosts_of(&self, peers: impl Iterator<Item = PeerId>) -> Vec<u32> {
+        peers.map_while(|peer| self.hosts.get(peer.index()).copied()).collect()
+    }
+
+    pub fn is_on_this_host(&self, peer: PeerId) -> bool {
+        self.hosts.get(peer.index()) == self.hosts.get(self.me.index())
+    }
+
+    /// Whether `peer` is a rank of this job on this host.
+    pub fn is_neighbor(&self, peer: PeerId) -> bool {
+        peer.0 < self.size && self.is_on_this_host(peer)
+    }
+
+    /// This rank's place among its job's on this host, and how many those are.
+    pub fn place_on_host(&self) -> (usize, usize) {
+        let here = || self.of_job().filter(|&peer| self.is_on_this_host(peer));
+        (here().filter(|&peer| peer < self.me).count(), here().count())
+    }
+
+    /// The preferred core of each of `peers`, or nothing unless all of them work out the same: in one job on one crowded
+    /// host.
+    pub fn preferred_cores(&self, peers: impl Iterator<Item = PeerId>) -> Vec<u32> {
+        if !self.is_crowded || !self.of_job().all(|peer| self.is_on_this_host(peer)) {
+            return Vec::new();
+        }
+        let core =
+            |peer: PeerId| rankwire_bootstrap::preferred_core(peer.index(), self.size as usize, self.cores as usize);
+        peers.map(|peer| (peer.0 < self.size).then(|| core(peer) as u32)).collect::<Option<_>>().unwrap_or_default()
+    }
+}

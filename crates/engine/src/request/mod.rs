@@ -1,0 +1,103 @@
+//! Requests, and the progress that completes them.
+//!
+//! One send or receive is a *transfer*, which the endpoint keeps. Any other request is an entry in [`Requests`], and
+//! most of those hold a [`Task`]. The parts below this one add their operations as tasks, and so need not be known here.
+
+mod completion;
+mod explanation;
+mod persistent;
+mod procedure;
+mod progress;
+mod task;
+
+use std::ops::{Deref, DerefMut};
+
+use rankwire_protocol::{Endpoint, Limits};
+use rankwire_transport::Transport;
+
+pub use completion::RequestState;
+pub(crate) use explanation::{Outlook, need_of};
+pub(crate) use persistent::Persistent;
+pub use procedure::Stage;
+pub(crate) use progress::Requests;
+pub(crate) use task::{Callback, Outcome, Step, Task};
+
+use crate::base::hooks::{Event, Hooks};
+use crate::comm::{Communicators, Route};
+use crate::peers::{Peers, Placement};
+
+/// A transport that an engine can keep.
+pub trait Link: Transport + 'static {}
+
+impl<T: Transport + 'static> Link for T {}
+
+pub(crate) type Tool<T> = dyn Hooks<Core<T>, Route>;
+
+/// The parts that every operation works with. None of its methods blocks.
+pub struct Core<T> {
+    pub(crate) endpoint: Endpoint<T>,
+    pub(crate) peers: Peers,
+    pub(crate) comms: Communicators,
+    pub(crate) requests: Requests<T>,
+    /// Under `--check` or `--trace`. It is absent while it is being called.
+    tool: Option<Box<Tool<T>>>,
+}
+
+impl<T: Link> Core<T> {
+    /// `link` knows the job's ranks as the peers of the same numbers.
+    pub(crate) fn new(mut link: T, placement: Placement, limits: Limits) -> Self {
+        let peers = Peers::new(placement);
+        let (me, size) = (peers.me(), peers.of_job().len() as u32);
+        let comms = Communicators::new(me, size, link.slots());
+        Self { endpoint: Endpoint::new(link, me, size, limits), peers, comms, requests: Requests::new(), tool: None }
+    }
+
+    pub(crate) fn attach_tool(&mut self, tool: Box<Tool<T>>) {
+        self.tool = Some(tool);
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_observed(&self) -> bool {
+        self.tool.is_some()
+    }
+
+    pub(crate) fn is_checked(&self) -> bool {
+        self.tool().is_some_and(Tool::checks)
+    }
+
+    pub(crate) fn tool(&self) -> Option<&Tool<T>> {
+        self.tool.as_deref()
+    }
+
+    /// Calls the tool, if there is one. What it does with the core is not observed.
+    pub(crate) fn with_tool<R>(&mut self, call: impl FnOnce(&mut Tool<T>, &mut Self) -> R) -> Option<R> {
+        let mut tool = self.tool.take()?;
+        let result = call(&mut *tool, self);
+        self.tool = Some(tool);
+        Some(result)
+    }
+
+    /// Tells the tool, if there is one.
+    #[cold]
+    #[inline(never)]
+    pub(crate) fn report(&mut self, event: Event<'_>) {
+        self.with_tool(|tool, core| tool.observe(core, event));
+    }
+}
+
+/// So that a caller can ask for a rank or a size as it asks for anything else.
+impl<T> Deref for Core<T> {
+    type Target = Communicators;
+
+    #[inline(always)]
+    fn deref(&self) -> &Communicators {
+        &self.comms
+    }
+}
+
+impl<T> DerefMut for Core<T> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut Communicators {
+        &mut self.comms
+    }
+}

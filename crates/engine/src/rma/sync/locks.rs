@@ -1,0 +1,226 @@
+//! Passive targets: locks and flushes.
+
+use std::ops::Range;
+use std::sync::atomic::{Ordering, fence};
+
+use rankwire_diagnose::Need;
+use rankwire_transport::Transport;
+
+use super::{Epoch, Permission, store_carried_puts};
+use crate::base::{Awaited, Owned, Platform, Rank, Result, refuse};
+use crate::rma::local::{Lock, LockWaiter};
+use crate::rma::remote::{self, Kind, Origin};
+use crate::rma::{Window, WindowId, Windows};
+use crate::wait::{Caller, Holds};
+
+/// A program may wait by looping over calls that find nothing to wait for. One in this many makes progress.
+const CALLS_PER_POLL: u32 = 32;
+
+impl Window {
+    /// Wakes the window's other ranks on this host, one of which waits for a lock.
+    #[cold]
+    pub fn wake_neighbors(&self, link: &mut impl Transport) {
+        let Some(slots) = link.slots() else { return };
+        for (rank, member) in (0..).zip(&self.members) {
+            if rank != self.me && slots.reaches(member.peer) {
+                slots.wake(member.peer);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn count_unlock(&mut self) {
+        self.epoch = if let Epoch::Locks(locks @ 2..) = self.epoch { Epoch::Locks(locks - 1) } else { Epoch::Closed };
+    }
+}
+
+impl<H: Holds<Windows>> Caller<H> {
+    /// Opens an epoch on `rank`, once its lock has been granted. With no `lock`, the program says that it needs none.
+    #[inline(always)]
+    pub fn lock(&mut self, id: WindowId, rank: Rank, lock: Option<Lock>) -> Result<()> {
+        let mut window = self.window(id)?;
+        let (me, epoch, member) = (window.me, window.epoch, window.member(rank.0)?);
+        let locks = match epoch {
+            Epoch::Closed | Epoch::Fence => 0,
+            Epoch::Locks(locks) if member.permission == Permission::Nothing => locks,
+            Epoch::Started => refuse!(RmaSync, "the window cannot be locked between a start and its completion"),
+            _ => refuse!(RmaSync, "this rank has locked the window of rank {rank} already"),
+        };
+        let awaited = lock.filter(|&lock| !member.control.is_some_and(|control| control.lock_at_once(lock, me)));
+        member.permission =
+            if awaited.is_some() { Permission::Asked } else { lock.map_or(Permission::Unchecked, Permission::Locked) };
+        window.epoch = Epoch::Locks(locks + 1);
+        drop(window);
+        awaited.map_or(Ok(()), |lock| await_lock(self, id, rank.0, lock))
+    }
+
+    /// Completes the accesses to `rank` and closes its epoch.
+    #[inline(always)]
+    pub fn unlock(&mut self, id: WindowId, rank: Rank) -> Result<()> {
+        let (mut state, core) = self.windows();
+        let window = state.table.get(id)?;
+        let (me, epoch, member) = (window.me, window.epoch, window.member(rank.0)?);
+        let (Epoch::Locks(_), Permission::Locked(_) | Permission::Unchecked) = (epoch, member.permission) else {
+            refuse!(RmaSync, "this rank has not locked the window of rank {rank} by itself, and so cannot unlock it");
+        };
+        let (Permission::Locked(lock), Some(control)) = (member.permission, member.control) else {
+            drop(state);
+            return unlock_in_general(self, id, rank.0);
+        };
+        member.permission = Permission::Nothing;
+        window.count_unlock();
+        if control.unlock(lock, me) {
+            window.wake_neighbors(core.endpoint.link());
+        }
+        drop(state);
+        poll_now_and_then(self);
+        Ok(())
+    }
+
+    /// Opens an epoch on all ranks. Their shared locks are taken in order, unless the program vouches for no `check`.
+    pub fn lock_all(&mut self, id: WindowId, check: bool) -> Result<()> {
+        let mut window = self.window(id)?;
+        if !matches!(window.epoch, Epoch::Closed | Epoch::Fence) {
+            refuse!(RmaSync, "all of the window cannot be locked while this rank has an epoch open on it");
+        }
+        window.epoch = Epoch::LockAll;
+        let (permission, ranks) = if check { (Permission::Asked, window.size()) } else { (Permission::Unchecked, 0) };
+        window.members.iter_mut().for_each(|member| member.permission = permission);
+        let me = window.me;
+        drop(window);
+        for rank in 0..ranks {
+            if self.member(id, rank)?.control.is_some_and(|control| control.lock_at_once(Lock::Shared, me)) {
+                self.member(id, rank)?.permission = Permission::Locked(Lock::Shared);
+            } else {
+                await_lock(self, id, rank, Lock::Shared)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Completes all accesses, and closes the epoch of [`Self::lock_all`].
+    pub fn unlock_all(&mut self, id: WindowId) -> Result<()> {
+        let (Epoch::LockAll, size) = self.window(id).map(|window| (window.epoch, window.size()))? else {
+            refuse!(RmaSync, "this rank has not locked all of the window, and so cannot unlock it");
+        };
+        let completed = self.complete_accesses(id, 0..size, true);
+        let released = (0..size).fold(completed, |so_far, rank| so_far.and(release(self, id, rank)));
+        self.window(id)?.epoch = Epoch::Closed;
+        poll_now_and_then(self);
+        released
+    }
+
+    /// Completes the accesses to a locked rank, or to all: `at_target`, or only so far that their buffers are free.
+    #[inline(always)]
+    pub fn flush(&mut self, id: WindowId, rank: Option<Rank>, at_target: bool) -> Result<()> {
+        let mut window = self.window(id)?;
+        if !matches!(window.epoch, Epoch::Locks(_) | Epoch::LockAll) {
+            refuse!(RmaSync, "the window is flushed outside an epoch: this rank holds no lock on it");
+        }
+        let ranks = match rank {
+            Some(rank) if window.member(rank.0)?.permission == Permission::Nothing => {
+                refuse!(RmaSync, "the window of rank {rank} is flushed outside an epoch: it is not locked")
+            }
+            Some(Rank(rank)) => rank..rank + 1,
+            None => 0..window.size(),
+        };
+        drop(window);
+        self.complete_accesses(id, ranks, at_target)?;
+        poll_now_and_then(self);
+        Ok(())
+    }
+
+    /// Orders this rank's loads and stores with other ranks' accesses, and makes the puts that wait for a fence.
+    #[inline]
+    pub fn sync_window(&mut self, id: WindowId) -> Result<()> {
+        store_carried_puts(self, id)?;
+        poll_now_and_then(self);
+        fence(Ordering::SeqCst);
+        Ok(())
+    }
+
+    /// Completes the accesses to `ranks` in an epoch of any kind, as [`Self::flush`] does.
+    #[inline(always)]
+    pub fn complete_accesses(&mut self, id: WindowId, ranks: Range<u32>, at_target: bool) -> Result<()> {
+        let is_served = self.window(id)?.is_served;
+        fence(if at_target { Ordering::SeqCst } else { Ordering::AcqRel });
+        if is_served { remote::complete(self, id, ranks, at_target) } else { Ok(()) }
+    }
+}
+
+#[inline(always)]
+fn poll_now_and_then<H: Holds<Windows>>(caller: &mut Caller<H>) {
+    let (mut state, core) = caller.windows();
+    state.calls = state.calls.wrapping_add(1);
+    if state.calls.is_multiple_of(CALLS_PER_POLL) || core.requests.has_running_tasks() {
+        drop(state);
+        caller.poll();
+    }
+}
+
+/// After a failure the member counts as held with no lock, so that its epoch can be closed.
+#[inline(never)]
+fn await_lock<H: Holds<Windows>>(caller: &mut Caller<H>, id: WindowId, rank: u32, lock: Lock) -> Result<()> {
+    let (me, mut granted) = (caller.window(id)?.me, Ok(()));
+    // The control outlives the wait, since a window with a lock asked for is not freed.
+    let control = caller.member(id, rank)?.control;
+    if let Some(control) = control {
+        let mut waiter = LockWaiter::new(lock, me, H::Platform::now());
+        while !waiter.attempt::<H::Platform>(control) {
+            if !waiter.is_deferring() {
+                let is_taken = |_: &mut _| waiter.attempt::<H::Platform>(control).then_some(());
+                caller.wait_until(|caller| explain_lock(caller, id, rank, lock), is_taken);
+                break;
+            }
+            caller.poll();
+            caller.give_way();
+        }
+    } else {
+        let kind = if lock == Lock::Shared { Kind::LockShared } else { Kind::LockExclusive };
+        let answer = Owned::new(1).and_then(|answer| remote::ask(caller, id, rank, kind, &answer));
+        granted = answer.and_then(|length| if length == 1 { Ok(()) } else { Err(remote::refusal(rank)) });
+    }
+    caller.member(id, rank)?.permission =
+        if granted.is_ok() { Permission::Locked(lock) } else { Permission::Unchecked };
+    granted
+}
+
+/// Only an exclusive holder on this host is known. Otherwise any other rank may be the one to let go.
+pub fn explain_lock<H: Holds<Windows>>(caller: &mut Caller<H>, id: WindowId, rank: u32, lock: Lock) -> Awaited {
+    let (state, core) = caller.windows();
+    let Some(window) = state.table.find(id) else { return Awaited::default() };
+    let others = window.members.iter().filter(|member| member.peer != core.peers.me()).map(|member| member.peer.0);
+    let (need, holder) = match window.members[rank as usize].control.map(|control| control.obstacle(lock)) {
+        Some(None) => return Awaited::default(),
+        Some(Some(Some(holder))) => (Need::Program(window.members[holder as usize].peer.0), format!("rank {holder}")),
+        _ => (Need::AnyProgram(others.collect()), "another rank".into()),
+    };
+    let (kind, name) = (if lock == Lock::Shared { "a shared" } else { "an exclusive" }, core.name_of(id.comm()));
+    Awaited::new(need, format!("{kind} lock on rank {rank}, which {holder} has locked, on {name}"))
+}
+
+#[inline(never)]
+fn unlock_in_general<H: Holds<Windows>>(caller: &mut Caller<H>, id: WindowId, rank: u32) -> Result<()> {
+    let released = caller.complete_accesses(id, rank..rank + 1, true).and(release(caller, id, rank));
+    caller.window(id)?.count_unlock();
+    poll_now_and_then(caller);
+    released
+}
+
+fn release<H: Holds<Windows>>(caller: &mut Caller<H>, id: WindowId, rank: u32) -> Result<()> {
+    let (mut state, core) = caller.windows();
+    let window = state.table.get(id)?;
+    let (me, member) = (window.me, window.member(rank)?);
+    match (std::mem::replace(&mut member.permission, Permission::Nothing), member.control) {
+        (Permission::Locked(lock), Some(control)) if control.unlock(lock, me) => {
+            window.wake_neighbors(core.endpoint.link());
+        }
+        (Permission::Locked(lock), None) => {
+            drop(state);
+            let kind = if lock == Lock::Shared { Kind::UnlockShared } else { Kind::UnlockExclusive };
+            Origin::new(caller, id, rank)?.tell(kind)?;
+        }
+        _ => {}
+    }
+    Ok(())
+}

@@ -1,0 +1,75 @@
+//! A rank's last steps in its job: it serves the others until all have come as far.
+
+use std::time::{Duration, Instant};
+
+use rankwire_bootstrap::Job;
+use rankwire_transport::Transport;
+
+use super::lifecycle::open_sessions;
+use super::process::{Access, Locked};
+use super::session::SessionPartners;
+use crate::base::{Awaited, Error, Result};
+use crate::tools::deadlock::LongWaits;
+use crate::tools::{observer, trace};
+use crate::wait::{Holder, LongWait};
+
+/// How long a finalizing rank may leave a peer that still needs it unanswered.
+const LONGEST_FINAL_WAIT: Duration = Duration::from_millis(20);
+
+/// The same for a rank whose other threads use sessions meanwhile, and so cannot sleep in the launcher's barrier.
+const SHARED_FINAL_NAP: Duration = Duration::from_millis(1);
+
+/// Parts from other jobs, and takes this one's last barrier unless it is behind. The job's own links stay open.
+pub(super) fn leave_job(access: &mut Access) -> Result<()> {
+    // A session may have made new connections since the barrier.
+    access.leave_other_jobs();
+    if access.part::<SessionPartners>().0.has_left_job {
+        return Ok(());
+    }
+    if access.is_checked() {
+        check_ending(access);
+    }
+    let begun = access.part::<Job>().0.begin_finalize().map_err(Error::other);
+    let ended = begun.and_then(|()| access.as_long_wait(&|_| Awaited::finalization(), serve_until_all_finalize));
+    trace::stop();
+    access.part::<SessionPartners>().0.has_left_job = true;
+    ended
+}
+
+/// What is left may be an open session's, and is then no fault.
+fn check_ending(access: &mut Access) {
+    if open_sessions() == 0 {
+        observer::refuse_pending_requests(access);
+    }
+    if let Some(leaks) = observer::leaks(access) {
+        access.part::<LongWaits>().0.tell_leaks(leaks);
+    }
+    observer::refuse_unmatched_messages(access, || open_sessions() > 0);
+    // A rank that is its own monitor prints its count of leaks here.
+    Locked::check_in(access, None);
+}
+
+fn serve_until_all_finalize(access: &mut Access, long_wait: &mut LongWait<'_, Locked>) -> Result<()> {
+    let mut quiet_since = Instant::now();
+    access.part::<LongWaits>().0.add(long_wait.serial, quiet_since);
+    loop {
+        while access.progress() {
+            quiet_since = Instant::now();
+        }
+        let mut wait = Duration::ZERO;
+        if access.0.is_shared() && open_sessions() > 0 {
+            access.endpoint.flush();
+            Locked::check_in(access, None);
+            access.0.unlocked(|| std::thread::sleep(SHARED_FINAL_NAP));
+        } else {
+            Locked::check_in(access, Some(long_wait));
+            wait = (quiet_since.elapsed() / 2).min(LONGEST_FINAL_WAIT) + Duration::from_micros(200);
+            if !access.endpoint.flush() {
+                access.endpoint.link().sleep(std::mem::take(&mut wait));
+            }
+        }
+        if access.part::<Job>().0.all_finalizing(wait).map_err(Error::other)? {
+            return Ok(());
+        }
+    }
+}

@@ -1,0 +1,193 @@
+//! A lock that exists only under `MPI_THREAD_MULTIPLE`, or while the progress thread runs.
+
+use std::cell::UnsafeCell;
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU32};
+
+use crate::base::mode::{self, Mode, mode};
+use crate::tools::trace;
+
+/// Tries before a thread that wants the lock starts to yield: about as long as a short call holds it.
+const SPINS: u32 = 20;
+
+/// A value for one thread at a time. Nobody sleeps while holding it if others may wait, so waiting for it only yields.
+pub struct Exclusive<T> {
+    locked: AtomicBool,
+    contenders: AtomicU32,
+    value: UnsafeCell<T>,
+}
+
+// SAFETY: the value is reached only through a `Guard`, of which there is one at a time.
+unsafe impl<T: Send> Sync for Exclusive<T> {}
+
+/// Exclusive use of an [`Exclusive`]'s value.
+pub struct Guard<'a, T> {
+    cell: &'a Exclusive<T>,
+    /// What its drop must undo.
+    mode: Mode,
+    _borrow: PhantomData<*mut T>,
+}
+
+impl<T> Exclusive<T> {
+    /// Wraps `value`.
+    pub const fn new(value: T) -> Self {
+        Self { locked: AtomicBool::new(false), contenders: AtomicU32::new(0), value: UnsafeCell::new(value) }
+    }
+
+    /// Takes the value until the guard is dropped.
+    ///
+    /// # Safety
+    /// This thread must hold no other guard of it. Once MPI is initialized below `MPI_THREAD_MULTIPLE`,
+    /// neither may any other.
+    #[inline(always)]
+    pub unsafe fn lock(&self) -> Guard<'_, T> {
+        let mode = mode() & Mode::THREADED;
+        if !mode.is_empty() {
+            self.acquire();
+        }
+        Guard { cell: self, mode, _borrow: PhantomData }
+    }
+
+    /// Like [`Exclusive::lock`], but only while MPI runs, and as a call in the trace.
+    ///
+    /// # Safety
+    /// As for that.
+    #[inline(always)]
+    pub(crate) unsafe fn lock_for_call(&self) -> Option<Guard<'_, T>> {
+        let mode = mode();
+        if !mode.is_empty() {
+            if mode == Mode::THREADED {
+                self.acquire();
+            } else if !self.enter_unusually(mode) {
+                return None;
+            }
+        }
+        Some(Guard { cell: self, mode, _borrow: PhantomData })
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn enter_unusually(&self, mode: Mode) -> bool {
+        if mode.contains(Mode::DOWN) {
+            return false;
+        }
+        trace::hold();
+        if mode.contains(Mode::THREADED) {
+            self.acquire();
+        }
+        true
+    }
+
+    /// Takes the value if it is free.
+    ///
+    /// # Safety
+    /// Locking must stay on while the guard lives.
+    pub(crate) unsafe fn try_lock(&self) -> Option<Guard<'_, T>> {
+        (!self.locked.swap(true, Acquire)).then(|| Guard { cell: self, mode: Mode::THREADED, _borrow: PhantomData })
+    }
+
+    #[inline(always)]
+    fn acquire(&self) {
+        if self.locked.swap(true, Acquire) {
+            self.contend();
+        }
+    }
+
+    #[cold]
+    fn contend(&self) {
+        self.contenders.fetch_add(1, Relaxed);
+        let mut tries = 0;
+        while self.locked.load(Relaxed) || self.locked.swap(true, Acquire) {
+            if tries < SPINS {
+                tries += 1;
+                std::hint::spin_loop();
+            } else {
+                std::thread::yield_now();
+            }
+        }
+        self.contenders.fetch_sub(1, Relaxed);
+    }
+}
+
+impl<T> Guard<'_, T> {
+    /// Whether other threads may wait for the value.
+    #[inline(always)]
+    pub(crate) fn is_shared(&self) -> bool {
+        self.is_locked() && !mode::is_only_for_progress_thread()
+    }
+
+    #[inline(always)]
+    fn is_locked(&self) -> bool {
+        self.mode.contains(Mode::THREADED)
+    }
+
+    /// Turns locking on, if it is off, for a progress thread that is about to start.
+    pub(crate) fn admit_progress_thread(&mut self) {
+        mode::admit_progress_thread();
+        self.catch_up();
+    }
+
+    /// Locks if locking has been turned on since this guard was made.
+    fn catch_up(&mut self) {
+        if !self.is_locked() && mode().contains(Mode::THREADED) {
+            self.cell.acquire();
+            self.mode |= Mode::THREADED;
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_contended(&self) -> bool {
+        self.is_locked() && self.cell.contenders.load(Relaxed) > 0
+    }
+
+    /// Runs `work` as if this guard did not exist.
+    pub(crate) fn unlocked<R>(&mut self, work: impl FnOnce() -> R) -> R {
+        struct Relock<'a, T>(&'a Exclusive<T>);
+        impl<T> Drop for Relock<'_, T> {
+            fn drop(&mut self) {
+                self.0.acquire();
+            }
+        }
+        let _even_on_panic = self.is_locked().then(|| {
+            self.cell.locked.store(false, Release);
+            Relock(self.cell)
+        });
+        let result = work();
+        self.catch_up();
+        result
+    }
+}
+
+impl<T> Deref for Guard<'_, T> {
+    type Target = T;
+
+    #[inline(always)]
+    fn deref(&self) -> &T {
+        // SAFETY: this guard is the only one.
+        unsafe { &*self.cell.value.get() }
+    }
+}
+
+impl<T> DerefMut for Guard<'_, T> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut T {
+        // SAFETY: this guard is the only one.
+        unsafe { &mut *self.cell.value.get() }
+    }
+}
+
+impl<T> Drop for Guard<'_, T> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if !self.mode.is_empty() {
+            if self.is_locked() {
+                self.cell.locked.store(false, Release);
+            }
+            if self.mode.contains(Mode::TRACED) {
+                trace::leave();
+            }
+        }
+    }
+}

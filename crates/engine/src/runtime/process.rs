@@ -1,0 +1,237 @@
+//! The process's one engine: its connection to the job, and the way to it.
+
+use std::any::Any;
+use std::sync::OnceLock;
+use std::time::Instant;
+
+use rankwire_bootstrap::{Job, Notice};
+use rankwire_multiplexer::Multiplexer;
+use rankwire_transport::LinkError;
+
+use super::engine::{Engine, HoldsEngine};
+use super::lifecycle::is_finalized;
+use super::lock::{Exclusive, Guard};
+use super::progress_thread::ProgressThread;
+use super::session::SessionPartners;
+use crate::base::mode::{self, Mode};
+use crate::base::settings::{self, CHECK, TRACE};
+use crate::base::{Error, Result, System};
+use crate::peers::links;
+use crate::request::Core;
+use crate::tools::deadlock::{self, LongWaits};
+use crate::tools::observer::{Duties, Observer};
+use crate::tools::trace;
+use crate::wait::{Caller, Holder, Holds, LongWait, Waiting};
+
+struct Process {
+    engine: Engine<Multiplexer>,
+    job: Job,
+    long_waits: LongWaits,
+    partners: SessionPartners,
+}
+
+// SAFETY: the engine's reference counts are not atomic, but none is ever handed out, so all move together.
+unsafe impl Send for Process {}
+
+static PROCESS: Exclusive<Option<Process>> = Exclusive::new(None);
+static RANK: OnceLock<u32> = OnceLock::new();
+
+/// An engine on the job's transports, or else on the one that is `named`.
+fn connect(job: &mut Job, named: Option<&str>, duties: Duties) -> Result<Engine<Multiplexer>> {
+    let (link, placement, limits) = links::connect(job, named)?;
+    let mut engine = Engine::new::<System>(link, placement, limits);
+    Observer::attach(&mut engine.core, duties, |link, peer| link.transport_to(peer));
+    Ok(engine)
+}
+
+/// Joins the job and connects to its ranks, once. Calls take a lock from then on if `is_threaded`.
+pub(super) fn start(is_threaded: bool) -> Result<()> {
+    let (began, on_deadlock) = (trace::now(), settings::on_deadlock()?);
+    rankwire_cuda::watch_for_driver();
+    let mut job = Job::join().map_err(Error::other)?;
+    RANK.get_or_init(|| job.rank());
+    let long_waits = LongWaits::new(&job, on_deadlock);
+    let (checks, channel) = (CHECK.is_on(), job.side_channel().filter(|_| TRACE.is_on()));
+    let (holds_sends, counts_leaks) =
+        (checks && long_waits.finds_deadlocks(), CHECK.value().as_deref() == Some("leaks"));
+    let engine = connect(&mut job, None, Duties { checks, holds_sends, counts_leaks, traces: channel.is_some() })?;
+    channel.map_or(Ok(()), |channel| trace::start(channel, began))?;
+    // SAFETY: locking is still on, and this thread cannot have got an `Access` yet.
+    *unsafe { PROCESS.lock() } = Some(Process { engine, job, long_waits, partners: SessionPartners::default() });
+    let mut mode = Mode::empty();
+    mode.set(Mode::THREADED, is_threaded);
+    mode.set(Mode::TRACED, channel.is_some());
+    mode::set_mode(mode);
+    // SAFETY: no other thread can know yet that MPI is running.
+    unsafe { Access::acquire() }?.meet_parents()
+}
+
+/// This process's rank in its job, once it has joined one.
+pub fn world_rank() -> Option<u32> {
+    RANK.get().copied()
+}
+
+/// Holds the process's engine for one thread.
+pub struct Locked(Guard<'static, Option<Process>>);
+
+/// The process's engine, held by one thread. Calls that wait let other threads in meanwhile.
+pub type Access = Caller<Locked>;
+
+#[cold]
+fn not_running() -> Error {
+    Error::other(if is_finalized() { "MPI has been finalized" } else { "MPI has not been initialized" })
+}
+
+impl Access {
+    /// Takes the engine, if MPI is running.
+    ///
+    /// # Safety
+    /// This thread must hold no other `Access`, unless inside a reduction's function or a procedure. Below
+    /// `MPI_THREAD_MULTIPLE`, neither may any other thread.
+    #[inline(always)]
+    pub unsafe fn acquire() -> Result<Self> {
+        // SAFETY: passed on to the caller.
+        unsafe { PROCESS.lock_for_call() }.map(|guard| Self(Locked(guard))).ok_or_else(not_running)
+    }
+
+    /// Takes the engine if there is one, even while MPI does not run.
+    ///
+    /// # Safety
+    /// As for [`Access::acquire`].
+    pub(super) unsafe fn even_at_rest() -> Option<Self> {
+        // SAFETY: passed on to the caller.
+        Some(unsafe { PROCESS.lock() }).filter(|guard| guard.is_some()).map(|guard| Self(Locked(guard)))
+    }
+
+    /// Takes the engine if it is free.
+    ///
+    /// # Safety
+    /// Locking must stay on while the access lives.
+    pub(super) unsafe fn if_free() -> Option<Self> {
+        // SAFETY: passed on to the caller.
+        unsafe { PROCESS.try_lock() }.filter(|guard| guard.is_some()).map(|guard| Self(Locked(guard)))
+    }
+
+    /// The transports that could carry all of this job's traffic, as far as this build and the command line tell.
+    pub fn transports(&mut self) -> Vec<&'static str> {
+        links::candidates(&self.0.process().job)
+    }
+
+    /// Starts afresh on another transport, to compare them in one run. All ranks call it, with nothing pending, and
+    /// every id but those of the predefined communicators is void afterwards. After an error nothing has changed.
+    pub fn reconnect(&mut self, transport: &str) -> Result<()> {
+        while !self.endpoint.flush() {
+            self.progress();
+        }
+        let (duties, process) = (Observer::of(self).map(Observer::duties).unwrap_or_default(), self.0.process());
+        process.engine = connect(&mut process.job, Some(transport), duties)?;
+        Ok(())
+    }
+
+    /// Closes the links for good. MPI must no longer run.
+    pub(super) fn disconnect(mut self) {
+        *self.0.0 = None;
+    }
+}
+
+impl Locked {
+    #[inline(always)]
+    fn process(&mut self) -> &mut Process {
+        // SAFETY: `acquire` found MPI running, and `disconnect` removes it only when there is no other access.
+        unsafe { self.0.as_mut().unwrap_unchecked() }
+    }
+
+    /// Loses the ranks that the launcher says are dead, and returns its monitor's questions.
+    fn read_notices(&mut self) -> Vec<Vec<u8>> {
+        let (Process { engine: Engine { core, .. }, job, .. }, mut questions) = (self.process(), Vec::new());
+        while let Some(notice) = job.side_channel().and_then(|channel| channel.try_receive()) {
+            match notice {
+                Notice::Diagnostic(question) => questions.push(question),
+                Notice::Lost { rank, cause } => {
+                    let lost = core.peers.others().numbered(rank);
+                    lost.into_iter().for_each(|peer| core.endpoint.lose(peer, LinkError(cause.clone())));
+                }
+                _ => {}
+            }
+        }
+        questions
+    }
+}
+
+impl Holder for Locked {
+    type Link = Multiplexer;
+    type Platform = System;
+
+    #[inline(always)]
+    fn core(&self) -> &Core<Multiplexer> {
+        // SAFETY: as for `process`.
+        unsafe { &self.0.as_ref().unwrap_unchecked().engine.core }
+    }
+
+    #[inline(always)]
+    fn core_and_waiting(&mut self) -> (&mut Core<Multiplexer>, &mut Waiting) {
+        let engine = self.engine();
+        (&mut engine.core, &mut engine.waiting)
+    }
+
+    #[inline(always)]
+    fn is_shared(&self) -> bool {
+        self.0.is_shared()
+    }
+
+    #[inline(always)]
+    fn is_contended(&self) -> bool {
+        self.0.is_contended()
+    }
+
+    fn unlocked<R>(&mut self, work: impl FnOnce() -> R) -> R {
+        self.0.unlocked(work)
+    }
+
+    fn start_progress_thread(&mut self) -> Result<Box<dyn Any>> {
+        self.0.admit_progress_thread();
+        Ok(Box::new(ProgressThread::start()?))
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn check_in(access: &mut Access, wait: Option<&mut LongWait<'_, Self>>) {
+        let now = Instant::now();
+        if let Some(wait) = &wait {
+            access.0.process().long_waits.add(wait.serial, now);
+            if now < wait.next_check_in {
+                return;
+            }
+        }
+        access.waiting().checked_in(now);
+        let questions = rankwire_diagnose::on_large_stack(|| access.0.read_notices());
+        access.look_after_connections();
+        let core = &mut **access;
+        core.comms.fail_wildcards(&mut core.endpoint);
+        deadlock::check_in(access, wait, questions, now);
+    }
+
+    fn long_wait_ended(&mut self, serial: u64) {
+        self.process().long_waits.remove(serial);
+    }
+}
+
+impl HoldsEngine for Locked {
+    #[inline(always)]
+    fn engine(&mut self) -> &mut Engine<Multiplexer> {
+        &mut self.process().engine
+    }
+}
+
+macro_rules! parts {
+    ($($field:ident: $part:ty),*) => {$(
+        impl Holds<$part> for Locked {
+            fn part(&mut self) -> (&mut $part, &mut Core<Multiplexer>) {
+                let process = self.process();
+                (&mut process.$field, &mut process.engine.core)
+            }
+        }
+    )*};
+}
+
+parts!(job: Job, long_waits: LongWaits, partners: SessionPartners);

@@ -1,0 +1,90 @@
+//! What is checked of one request: that its buffers are left alone, and that it is completed.
+
+use std::time::Instant;
+
+use rankwire_diagnose::Site;
+use rankwire_diagnose::check::Region;
+use xxhash_rust::xxh3::Xxh3Default;
+
+use super::{Observer, Origin, fault};
+use crate::base::{Buffer, Form, RequestId, signature};
+
+/// Data is packed for its checksum in pieces that stay in the first cache.
+const PIECE_BYTES: usize = 16 << 10;
+
+pub(super) struct Audit {
+    pub origin: Origin,
+    /// [`Form::Persistent`] for a request that need not be completed: each of its starts has an audit of its own.
+    pub form: Form,
+    /// It is a send that would have ended without its receive.
+    pub held_since: Option<Instant>,
+    pub is_cancelled: bool,
+    /// What it sends, each with its checksum.
+    reads: Vec<(Buffer, u64)>,
+    /// The call that sent the message that it received.
+    pub sender: Option<String>,
+}
+
+fn checksum(buffer: &Buffer) -> u64 {
+    let (mut hasher, mut piece) = (Xxh3Default::new(), vec![0; buffer.len().min(PIECE_BYTES)]);
+    for offset in (0..buffer.len()).step_by(PIECE_BYTES) {
+        let piece = &mut piece[..PIECE_BYTES.min(buffer.len() - offset)];
+        buffer.read(offset, piece);
+        hasher.update(piece);
+    }
+    hasher.digest()
+}
+
+impl Observer {
+    pub(super) fn begin_audit(&mut self, request: RequestId, form: Form, origin: Origin, is_held: bool) {
+        let held_since = is_held.then(Instant::now);
+        let audit = Audit { origin, form, held_since, is_cancelled: false, reads: Vec::new(), sender: None };
+        self.audits.insert(request, audit);
+    }
+
+    pub(super) fn end_audit(&mut self, request: RequestId) -> Option<Audit> {
+        self.claims.release(request.to_bits());
+        self.audits.remove(&request)
+    }
+
+    /// Notes that `buffer` must stay as it is until the request is complete.
+    pub(super) fn audit_read(&mut self, request: RequestId, buffer: &Buffer) {
+        let is_checked = self.duties.checks && !buffer.is_empty();
+        if let Some(audit) = self.audits.get_mut(&request).filter(|audit| is_checked && audit.form != Form::Blocking) {
+            audit.reads.push((buffer.clone(), checksum(buffer)));
+        }
+    }
+
+    /// Notes that nothing else may be received into `buffer` until the request is complete.
+    pub(super) fn audit_write(&mut self, request: RequestId, buffer: &Buffer) {
+        let Some(Audit { origin, .. }) = self.audits.get(&request).filter(|_| self.duties.checks) else { return };
+        let region = match buffer.elements() {
+            Some((base, datatype, skip)) => Region::scattered(base, datatype, skip..skip + buffer.len()),
+            None => Region::contiguous(buffer.start().unwrap_or_default().addr(), buffer.len()),
+        };
+        let Err(other) = self.claims.claim(request.to_bits(), region) else { return };
+        let (data, other) = (signature(buffer, buffer.len()), RequestId::from_bits(other));
+        match self.audits.get(&other).filter(|_| other != request) {
+            Some(pending) => fault(format_args!(
+                "{origin}: overlapping receives: its buffer of {data} overlaps that of {}, which is still pending",
+                pending.origin
+            )),
+            None => fault(format_args!("{origin}: overlapping receives: parts of its own buffer overlap each other")),
+        }
+    }
+
+    /// The program is told that a request is complete, and has its buffers back.
+    pub(super) fn return_buffers(&mut self, request: RequestId) {
+        self.claims.release(request.to_bits());
+        let Some(Audit { origin, reads, .. }) = self.audits.get_mut(&request) else { return };
+        if let Some((buffer, _)) = reads.drain(..).find(|(buffer, sum)| checksum(buffer) != *sum) {
+            let (data, here) = (signature(&buffer, buffer.len()), Site::here());
+            fault(format_args!("{origin}: its send buffer of {data} was changed while it was pending, before {here}"));
+        }
+    }
+
+    pub(super) fn note_dropped(&mut self, request: RequestId) {
+        let is_lost = |audit: &&Audit| self.duties.checks && audit.form == Form::Nonblocking && !audit.is_cancelled;
+        self.dropped.extend(self.audits.get(&request).filter(is_lost).map(|audit| audit.origin.to_string()));
+    }
+}

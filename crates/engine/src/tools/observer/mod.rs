@@ -1,0 +1,212 @@
+//! The tool that `--check` and `--trace` attach to an engine. It labels every message, and keeps an [`Audit`] of
+//! every request.
+
+mod audit;
+mod collectives;
+mod ending;
+mod holds;
+mod messages;
+mod shares;
+
+use std::any::Any;
+use std::collections::{BTreeSet, HashMap};
+use std::fmt;
+use std::time::Instant;
+
+use rankwire_diagnose::check::{Claims, Memo};
+use rankwire_diagnose::{Need, Site};
+use rankwire_protocol::{self as protocol, Outgoing, TransferId};
+use rankwire_transport::PeerId;
+
+use audit::Audit;
+use collectives::Verdicts;
+pub(crate) use ending::{leaks, refuse_pending_requests, refuse_unmatched_messages};
+pub(super) use messages::describe_message;
+use messages::{Posted, Unexpected};
+
+use super::trace;
+use crate::base::hooks::{CollectiveCall, Event, Hooks, Label};
+use crate::base::{Awaited, Buffer, CommId, Form, MessageId, RequestId, SendMode, Tag, abort};
+use crate::comm::Route;
+use crate::request::{Core, Link};
+
+/// What an observer is for.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Duties {
+    pub checks: bool,
+    /// Standard sends wait for their receives, so that a deadlock which buffering would hide happens.
+    pub holds_sends: bool,
+    pub counts_leaks: bool,
+    pub traces: bool,
+}
+
+/// The call that began an operation.
+#[derive(Clone, Copy)]
+struct Origin {
+    site: &'static Site,
+    /// The call that set it up, if it is persistent.
+    prepared: Option<&'static Site>,
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.prepared {
+            Some(prepared) => write!(formatter, "{prepared}, started by {}", self.site),
+            None => self.site.fmt(formatter),
+        }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Observer {
+    duties: Duties,
+    /// The name of each peer's transport.
+    transports: Vec<&'static str>,
+    audits: HashMap<RequestId, Audit>,
+    /// The call that set up the persistent request that is being started.
+    restarting: Option<&'static Site>,
+    posted: HashMap<TransferId, Posted>,
+    unexpected: HashMap<MessageId, Unexpected>,
+    /// A time in the trace from before any message that is still to be recorded left.
+    before_departures: u64,
+    claims: Claims,
+    verdicts: Verdicts,
+    /// The peers that messages have been sent to, and at the end those that have yet to echo.
+    addressees: BTreeSet<PeerId>,
+    /// When a rank that polls next tells the others so.
+    tell_polling_at: Option<Instant>,
+    /// The origins of the receives that the program has let go of.
+    dropped: BTreeSet<String>,
+    /// Kinds of object that the caller keeps, and how many of each are left.
+    leaks: Vec<(&'static str, usize)>,
+}
+
+/// Ends the job for a mistake that a check has found.
+fn fault(report: fmt::Arguments<'_>) -> ! {
+    abort(1, &report.to_string())
+}
+
+impl Observer {
+    /// Gives a new engine an observer, if it has any duties. `transports` names that of each rank.
+    pub fn attach<T: Link>(core: &mut Core<T>, duties: Duties, transports: impl Fn(&mut T, PeerId) -> &'static str) {
+        if duties.checks {
+            Buffer::keep_datatypes();
+        }
+        if duties.checks || duties.traces {
+            core.endpoint.observe();
+            let transports = core.peers.of_job().map(|peer| transports(core.endpoint.link(), peer)).collect();
+            core.attach_tool(Box::new(Self { duties, transports, ..Self::default() }));
+        }
+    }
+
+    /// The engine's observer, unless it has none or that is being called.
+    pub fn of<T: Link>(core: &Core<T>) -> Option<&Self> {
+        (core.tool()? as &dyn Any).downcast_ref()
+    }
+
+    fn with<T: Link, R>(core: &mut Core<T>, call: impl FnOnce(&mut Self, &mut Core<T>) -> R) -> Option<R> {
+        core.with_tool(|tool, core| Some(call((tool as &mut dyn Any).downcast_mut()?, core)))?
+    }
+
+    pub fn duties(&self) -> Duties {
+        self.duties
+    }
+
+    fn origin(&self) -> Origin {
+        Origin { site: trace::site().unwrap_or_else(Site::here), prepared: self.restarting }
+    }
+
+    /// Acts on all that has happened to labels and their messages, and says whether anything had.
+    fn catch_up<T: Link>(&mut self, core: &mut Core<T>) -> bool {
+        let mut any = false;
+        while let Some(event) = core.endpoint.next_event() {
+            any = true;
+            match event {
+                protocol::Event::Left(message) => self.record_departure(message),
+                protocol::Event::Matched(message, label, receive) => self.matched(core, message, &label, receive),
+                protocol::Event::Unexpected(message, label, id) => self.arrived_early(core, message, &label, id),
+                protocol::Event::Taken(id, receive) => self.taken(core, id, receive),
+                protocol::Event::Retracted(id) => self.retracted(id),
+                protocol::Event::Memo(peer, memo) => match Memo::decode(&memo) {
+                    Some(Memo::Arrived(call, size, member)) => self.verdicts.judge(core, peer, call, size, member),
+                    Some(Memo::Agreed(call)) => self.verdicts.agreed((peer, call)),
+                    Some(Memo::Echo) => core.endpoint.send_memo(peer, Memo::Echoed.encode()),
+                    Some(Memo::Echoed) => _ = self.addressees.remove(&peer),
+                    Some(Memo::Polling) => self.end_old_holds(core, Instant::now()),
+                    Some(Memo::Label(_)) | None => {}
+                },
+            }
+        }
+        self.before_departures = self.now();
+        any
+    }
+}
+
+impl<T: Link> Hooks<Core<T>, Route> for Observer {
+    fn checks(&self) -> bool {
+        self.duties.checks
+    }
+
+    fn observe(&mut self, core: &mut Core<T>, event: Event<'_>) {
+        match event {
+            Event::Receiving { comm, pattern, bytes } => self.before_receive(core, comm, pattern, bytes),
+            Event::Began { request, form, sent: None } => self.begin_audit(request, form, self.origin(), false),
+            Event::Began { request, form, sent: Some(sent) } => {
+                self.begin_audit(request, form, Origin { site: sent.site, prepared: self.restarting }, sent.is_held);
+                self.catch_up(core);
+            }
+            Event::Reads(request, buffer) => self.audit_read(request, buffer),
+            Event::Writes(request, buffer) => self.audit_write(request, buffer),
+            Event::Expects { request, comm, receive, like } => self.expect(core, request, comm, receive, like),
+            Event::Claimed(message) => self.claimed(core, message),
+            Event::Restarting(request) => {
+                self.restarting = request.and_then(|request| Some(self.audits.get(&request)?.origin.site));
+            }
+            Event::Cancelled(request) => {
+                self.audits.get_mut(&request).into_iter().for_each(|it| it.is_cancelled = true)
+            }
+            Event::Excused(request) => drop(self.end_audit(request)),
+            Event::Dropped(request) => self.note_dropped(request),
+            Event::Completed(request, error) => {
+                self.catch_up(core);
+                self.return_buffers(request);
+                self.conclude_transfer(request, error);
+            }
+            Event::Released(request) => {
+                self.catch_up(core);
+                let form = self.end_audit(request).map(|audit| audit.form);
+                self.forget_unmatchable(core, request, form == Some(Form::Persistent));
+            }
+            Event::Polling(now) => self.tell_of_polling(core, now),
+        }
+    }
+
+    fn label(&mut self, core: &mut Core<T>, comm: CommId, to: &mut Outgoing, mode: SendMode, like: &Buffer) -> Label {
+        self.label_message(core, comm, to, mode, like)
+    }
+
+    fn begin_collective(&mut self, core: &mut Core<T>, call: CollectiveCall<'_, Route>) -> bool {
+        self.announce(core, call)
+    }
+
+    fn may_step(&mut self, route: &Route, tag: Tag) -> bool {
+        self.verdicts.take(collectives::identify(route, tag))
+    }
+
+    fn step_need(&self, route: &Route, tag: Tag) -> Need {
+        self.verdicts.need(route, tag)
+    }
+
+    fn progress(&mut self, core: &mut Core<T>) -> bool {
+        self.catch_up(core)
+    }
+
+    fn annotate(&self, request: RequestId, awaited: &mut Awaited) {
+        if let Some(audit) = self.audits.get(&request) {
+            awaited.is_held |= audit.held_since.is_some();
+            if audit.form == Form::Nonblocking {
+                awaited.add_origin(audit.origin);
+            }
+        }
+    }
+}

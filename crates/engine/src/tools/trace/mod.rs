@@ -1,0 +1,199 @@
+//! The rank's side of `--trace`: the calls that its threads are in, and the way of their records to the launcher.
+//!
+//! A call of the C library is traced from [`enter_call`] to [`leave_call`]. Any other is traced for as long as it holds
+//! the engine, under the name that the stack gives, so a new one has nothing to do.
+
+#[allow(unsafe_code)]
+mod survival;
+
+use std::cell::Cell;
+use std::sync::{LazyLock, Mutex, PoisonError};
+use std::time::{Instant, SystemTime};
+
+use rankwire_bootstrap::SideChannel;
+use rankwire_diagnose::{Reporter, Site};
+use rankwire_trace::{Call, Entered, Recorder};
+
+pub(super) use survival::programs_handler;
+
+use crate::base::mode::{self, Mode};
+use crate::base::{Error, Result, before_abort};
+
+/// A call that a thread is in. Its beginning is recorded only when it must be, as its arguments become known late.
+struct Span {
+    began: u64,
+    call: Call,
+    site: Option<&'static Site>,
+    entered: Option<Entered>,
+    /// How many times it must be left.
+    depth: u32,
+}
+
+struct Tracer {
+    recorder: Recorder,
+    /// By thread, the outermost first.
+    spans: Vec<Vec<Span>>,
+    is_paused: bool,
+}
+
+static TRACER: Mutex<Option<Tracer>> = Mutex::new(None);
+
+thread_local! {
+    static THREAD: Cell<Option<usize>> = const { Cell::new(None) };
+}
+
+/// Nanoseconds since 1970, on a clock that never steps.
+pub(crate) fn now() -> u64 {
+    static START: LazyLock<(SystemTime, Instant)> = LazyLock::new(|| (SystemTime::now(), Instant::now()));
+    (START.0.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default() + START.1.elapsed()).as_nanos() as u64
+}
+
+fn with_tracer<R>(work: impl FnOnce(&mut Tracer) -> R) -> Option<R> {
+    TRACER.lock().unwrap_or_else(PoisonError::into_inner).as_mut().map(work)
+}
+
+impl Tracer {
+    fn thread(&mut self) -> usize {
+        let thread = THREAD.get().unwrap_or(self.spans.len());
+        THREAD.set(Some(thread));
+        self.spans.resize_with(self.spans.len().max(thread + 1), Vec::new);
+        thread
+    }
+
+    /// Records the beginnings of a thread's calls, of those that began before `time`.
+    fn begin(&mut self, thread: usize, time: u64) {
+        for span in self.spans[thread].iter_mut().filter(|span| span.began < time) {
+            span.entered.get_or_insert_with(|| self.recorder.begin(span.began, thread as u32, span.call));
+        }
+    }
+
+    fn open(&mut self, name: Option<&str>, began: Option<u64>) {
+        let (site, thread) = ((!self.is_paused).then(Site::here), self.thread());
+        let mut call = Call::new(self.recorder.name(name.or(site.and_then(|site| site.call)).unwrap_or("a call")));
+        call.site = site.map(|site| self.recorder.name(site.place));
+        self.spans[thread].push(Span { began: began.unwrap_or_else(now), call, site, entered: None, depth: 1 });
+    }
+
+    fn close(&mut self, thread: usize) {
+        self.begin(thread, u64::MAX);
+        if let Some(entered) = self.spans[thread].pop().and_then(|span| span.entered) {
+            self.recorder.end(now(), entered);
+        }
+    }
+}
+
+/// Starts to trace, with the call that initializes MPI, which `began` then.
+pub(crate) fn start(channel: SideChannel, began: u64) -> Result<()> {
+    // With the launcher gone, there is nobody to keep the records.
+    let recorder = Recorder::new(move |chunk| drop(channel.send(&Reporter::trace(chunk))));
+    let mut tracer = Tracer { recorder, spans: Vec::new(), is_paused: false };
+    tracer.open(None, Some(began));
+    tracer.close(0);
+    *TRACER.lock().unwrap_or_else(PoisonError::into_inner) = Some(tracer);
+    before_abort(|| survival::linger());
+    survival::ensure()
+        .map_err(|cause| Error::other(format_args!("cannot start the thread that sends the trace: {cause}")))
+}
+
+/// Ends this thread's calls, and the trace.
+pub(crate) fn stop() {
+    mode::end_tracing();
+    if let Some(mut tracer) = TRACER.lock().unwrap_or_else(PoisonError::into_inner).take() {
+        let thread = tracer.thread();
+        (0..tracer.spans[thread].len()).for_each(|_| tracer.close(thread));
+        tracer.recorder.flush();
+    }
+}
+
+/// Sends all records, and those of calls that began before `time`. Says whether the trace goes on.
+fn flush(time: u64) -> bool {
+    let flush = |tracer: &mut Tracer| {
+        (0..tracer.spans.len()).for_each(|thread| tracer.begin(thread, time));
+        tracer.recorder.flush();
+    };
+    with_tracer(flush).is_some()
+}
+
+/// Whether MPI is running and no call is traced, so that [`enter_call`] would do nothing.
+#[inline(always)]
+pub fn is_running_untraced() -> bool {
+    !mode::mode().intersects(Mode::DOWN.union(Mode::TRACED))
+}
+
+/// Begins a call in the trace, if there is one.
+#[cold]
+pub fn enter_call(name: &str) {
+    if mode::mode().contains(Mode::TRACED) {
+        with_tracer(|tracer| tracer.open(Some(name), None));
+    }
+}
+
+/// Ends this thread's innermost call in the trace, if there is one.
+#[inline(always)]
+pub fn leave_call() {
+    if mode::mode().contains(Mode::TRACED) {
+        leave();
+    }
+}
+
+/// Begins a call unless the thread is in one. [`leave`] must follow.
+#[cold]
+#[inline(never)]
+pub(crate) fn hold() {
+    with_tracer(|tracer| {
+        let thread = tracer.thread();
+        match tracer.spans[thread].last_mut() {
+            Some(span) => span.depth += 1,
+            None => tracer.open(None, None),
+        }
+    });
+}
+
+/// It cannot unwind, which keeps the callers' short paths free of landing pads.
+#[cold]
+#[inline(never)]
+pub(crate) extern "C" fn leave() {
+    with_tracer(|tracer| {
+        let thread = tracer.thread();
+        match tracer.spans[thread].last_mut() {
+            Some(Span { depth: depth @ 2.., .. }) => *depth -= 1,
+            _ => tracer.close(thread),
+        }
+    });
+}
+
+/// Pauses or resumes this rank's trace, if there is one: `MPI_Pcontrol`.
+pub fn set_tracing(is_on: bool) {
+    with_tracer(|tracer| {
+        (0..tracer.spans.len()).for_each(|thread| tracer.begin(thread, u64::MAX));
+        tracer.is_paused = !is_on;
+        if is_on { tracer.recorder.resume(now()) } else { tracer.recorder.pause(now()) }
+    });
+}
+
+/// The site of the call that this thread is in, if the trace has found it already.
+pub(crate) fn site() -> Option<&'static Site> {
+    let thread = THREAD.get()?;
+    with_tracer(|tracer| tracer.spans[thread].last()?.site)?
+}
+
+/// Gives this thread's call its arguments, unless it has some.
+pub(crate) fn describe(communicator: &str, peer: Option<i32>, tag: Option<i32>, bytes: Option<usize>) {
+    with_tracer(|tracer| {
+        let thread = tracer.thread();
+        if let Some(Span { call, entered: None, .. }) = tracer.spans[thread].last_mut() {
+            (call.peer, call.tag, call.bytes) = (peer, tag, bytes.map(|bytes| bytes as u64));
+            call.communicator = Some(tracer.recorder.name(communicator));
+            tracer.begin(thread, u64::MAX);
+        }
+    });
+}
+
+/// Has `write` record something inside this thread's call, given the thread's number.
+pub(crate) fn record(write: impl FnOnce(&mut Recorder, u32)) {
+    with_tracer(|tracer| {
+        let thread = tracer.thread();
+        tracer.begin(thread, u64::MAX);
+        write(&mut tracer.recorder, thread as u32);
+    });
+}

@@ -1,0 +1,371 @@
+//! How a rank waits: it spins, then yields, then sleeps.
+
+use std::time::{Duration, Instant};
+
+use rankwire_protocol::TransferId;
+use rankwire_transport::Transport;
+
+use super::{CHECK_IN_EVERY, Caller, Explain, Holder, LongWait};
+use crate::base::hooks::Event;
+use crate::base::{Awaited, Platform};
+
+/// While spinning, the clock is read once in this many polls, as it costs several of them.
+const POLLS_PER_CLOCK_READ: u32 = 128;
+/// After this much silence a sender counts as away, and its long messages are fetched without it. An attentive one
+/// answers in a microsecond or two.
+const PULL_AFTER: Duration = Duration::from_micros(40);
+/// Past this, the microsecond that a yield adds to the wait is under 1% of it.
+const YIELD_AFTER: Duration = Duration::from_micros(200);
+/// Waking a sleeper takes tens of microseconds, again under 1% of a wait this long.
+const SLEEP_AFTER: Duration = Duration::from_millis(10);
+/// With more ranks than cores, each yielding rank takes time from the working ones.
+const CROWDED_SLEEP_AFTER: Duration = Duration::from_millis(2);
+/// A yield this long went to something that kept its whole time slice. A sleeper would have been let back in when its
+/// message came, so the next waits sleep instead.
+const SLOW_YIELD: Duration = Duration::from_millis(2);
+const SLEEPS_PER_SLOW_YIELD: u32 = 64;
+/// The launcher's questions do not wake a sleeper, so this is how long they may wait.
+const LONGEST_SLEEP: Duration = Duration::from_millis(100);
+/// A thread that shares the engine cannot sleep in the transport, so it naps for this part of its wait so far.
+const NAP_DIVISOR: u32 = 32;
+const SHORTEST_NAP: Duration = Duration::from_micros(20);
+const LONGEST_NAP: Duration = Duration::from_millis(5);
+/// A program that polls may have work of its own, so on a crowded host it yields only once in this many polls.
+const POLLS_PER_YIELD: u32 = 8;
+/// On a crowded host one yield in this many is timed. After a context switch every instruction runs cold, so not reading
+/// the clock took a fifth off a short allreduce of 8 ranks on 2 cores.
+const YIELDS_PER_TIMED: u32 = 16;
+/// Most waits on a crowded host are over after so many yields.
+const UNTIMED_YIELDS: u32 = 3;
+/// Moving to the preferred core takes tens of microseconds, and this many yields take milliseconds.
+const YIELDS_PER_MOVE: u32 = 256;
+/// How often a shared slot is read before the links are polled: for about a microsecond, longer than it takes to cross
+/// between cores.
+const SLOT_SPINS: u32 = 64;
+/// The same on a crowded host, where one turn of every rank is usually enough.
+const SLOT_YIELDS: u32 = 4;
+/// With nothing of its own pending, a rank still empties its rings once in this many such calls.
+const CALLS_PER_POLL: u32 = 16;
+
+/// How long nothing has moved.
+#[derive(Default)]
+struct Idleness {
+    polls: u32,
+    since: Option<Instant>,
+    /// As of the last reading of the clock.
+    waited: Duration,
+}
+
+impl Idleness {
+    fn update(&mut self, now: Instant) {
+        self.waited = now - *self.since.get_or_insert(now);
+    }
+}
+
+/// What the policy remembers from one wait to the next.
+pub struct Waiting {
+    /// Of calls that poll and return.
+    idleness: Idleness,
+    /// The yields since this rank last moved to its preferred core.
+    yields: u32,
+    /// How many waiting threads have yielded, and may need the core of the one that polls.
+    threads_aside: u32,
+    unpolled_calls: u32,
+    /// How many times to sleep in place of a yield.
+    sleeps_owed: u32,
+    next_check_in: Instant,
+    /// How many long waits there are now, and how many there have been.
+    long_waits: (u32, u64),
+    /// How many threads are in the program's callbacks.
+    in_callbacks: u32,
+}
+
+impl Waiting {
+    pub(crate) fn new(now: Instant) -> Self {
+        Self {
+            idleness: Idleness::default(),
+            yields: 0,
+            threads_aside: 0,
+            unpolled_calls: 0,
+            sleeps_owed: 0,
+            next_check_in: now + CHECK_IN_EVERY,
+            long_waits: (0, 0),
+            in_callbacks: 0,
+        }
+    }
+
+    /// Notes a check-in, and says when the next is due.
+    pub(crate) fn checked_in(&mut self, now: Instant) -> Instant {
+        self.next_check_in = now + CHECK_IN_EVERY;
+        self.next_check_in
+    }
+
+    /// Whether some thread is running the program's code from inside a call.
+    pub(crate) fn is_in_callback(&self) -> bool {
+        self.in_callbacks > 0
+    }
+
+    /// The current call has polled, or soon must.
+    #[inline(always)]
+    pub(crate) fn count_as_polled(&mut self) {
+        self.unpolled_calls = 0;
+    }
+}
+
+/// How long a rank may watch shared memory without making progress.
+#[derive(Clone, Copy)]
+pub(crate) struct Patience {
+    reads: u32,
+    /// Between two reads it gives up its core.
+    yields: bool,
+}
+
+impl Patience {
+    /// Calls `read` until it gives something, or patience runs out.
+    #[inline(always)]
+    pub fn watch<P: Platform, R>(self, mut read: impl FnMut() -> Option<R>) -> Option<R> {
+        for _ in 0..self.reads {
+            if let Some(found) = read() {
+                return Some(found);
+            }
+            if self.yields { P::yield_now() } else { P::spin() }
+        }
+        None
+    }
+}
+
+impl<H: Holder> Caller<H> {
+    /// Whether watching shared memory for a moment would hold up no task, thread or rank.
+    #[inline(always)]
+    pub(crate) fn may_spin(&self) -> bool {
+        !self.peers.is_crowded() && !self.requests.has_running_tasks() && !self.0.is_contended()
+    }
+
+    /// On a crowded host a rank does not watch longer every time, or it would never find that yielding has become slow.
+    #[inline(always)]
+    pub(crate) fn patience(&mut self) -> Patience {
+        let is_free = !self.requests.has_running_tasks() && !self.0.is_contended();
+        match self.peers.is_crowded() {
+            false if is_free => Patience { reads: SLOT_SPINS, yields: false },
+            true if self.may_yield_untimed() && is_free && !self.endpoint.is_busy() => {
+                Patience { reads: SLOT_YIELDS, yields: true }
+            }
+            _ => Patience { reads: 1, yields: false },
+        }
+    }
+
+    /// For a crowded host.
+    #[inline(always)]
+    fn may_yield_untimed(&mut self) -> bool {
+        let (is_shared, waiting) = (self.0.is_shared(), self.waiting());
+        waiting.yields = waiting.yields.wrapping_add(1);
+        !is_shared && waiting.sleeps_owed == 0 && !waiting.yields.is_multiple_of(YIELDS_PER_TIMED)
+    }
+
+    /// For a call that may find its work done without polling. A loop of those must still move what else is pending.
+    #[inline(always)]
+    pub(crate) fn keep_progress(&mut self) {
+        let (core, waiting) = self.0.core_and_waiting();
+        waiting.unpolled_calls = waiting.unpolled_calls.wrapping_add(1);
+        let is_due = waiting.unpolled_calls.is_multiple_of(CALLS_PER_POLL);
+        if is_due || core.endpoint.is_busy() || core.requests.has_running_tasks() {
+            self.progress();
+        }
+    }
+
+    /// Moves everything that can move, and says whether anything did.
+    #[inline(never)]
+    pub fn progress(&mut self) -> bool {
+        self.step(None)
+    }
+
+    #[inline(always)]
+    fn step(&mut self, awaited: Option<TransferId>) -> bool {
+        let moved = self.advance(awaited);
+        if self.requests.has_callbacks() {
+            self.run_callbacks();
+            return true;
+        }
+        moved
+    }
+
+    #[inline(never)]
+    fn run_callbacks(&mut self) {
+        while let Some(callback) = self.requests.next_callback() {
+            self.waiting().in_callbacks += 1;
+            let conclude = self.0.unlocked(callback);
+            self.waiting().in_callbacks -= 1;
+            conclude(self);
+        }
+    }
+
+    /// Makes progress once and returns, as the test calls and nonblocking probes must.
+    #[inline(never)]
+    pub fn poll(&mut self) {
+        let (moved, idleness) = (self.step(None), &mut self.waiting().idleness);
+        if moved {
+            *idleness = Idleness::default();
+            return;
+        }
+        idleness.polls = idleness.polls.wrapping_add(1);
+        if !idleness.polls.is_multiple_of(POLLS_PER_YIELD) {
+            return;
+        }
+        let now = H::Platform::now();
+        idleness.update(now);
+        if idleness.waited >= PULL_AFTER {
+            self.endpoint.pull();
+        }
+        if now >= self.waiting().next_check_in {
+            H::check_in(self, None);
+            self.report(Event::Polling(now));
+        }
+        if self.peers.is_crowded() || self.0.is_shared() {
+            self.give_way();
+        }
+    }
+
+    /// Makes progress until `ready` gives something. If that takes long, `explain` is asked now and then what it is
+    /// that must happen, which is all that a blocking call needs to do to appear in reports.
+    pub fn wait_until<R>(
+        &mut self,
+        explain: impl Fn(&mut Self) -> Awaited,
+        mut ready: impl FnMut(&mut Self) -> Option<R>,
+    ) -> R {
+        self.endpoint.link().flush();
+        let mut result = self.wait_briefly(|_| None, &mut ready);
+        if result.is_none() {
+            self.wait_long(&explain, &mut |caller| {
+                result = ready(caller);
+                result.is_some()
+            });
+        }
+        result.expect("a long wait ends only when it is over")
+    }
+
+    /// Makes progress until `ready` gives something, or until the wait must go on as a [long one](Self::wait_long).
+    #[inline(always)]
+    pub(crate) fn wait_briefly<R>(
+        &mut self,
+        awaited: impl Fn(&Self) -> Option<TransferId>,
+        ready: impl FnMut(&mut Self) -> Option<R>,
+    ) -> Option<R> {
+        self.wait_with(&mut Idleness::default(), None, awaited, ready)
+    }
+
+    #[cold]
+    #[inline(never)]
+    pub(crate) fn wait_long(&mut self, explain: Explain<'_, H>, is_over: &mut dyn FnMut(&mut Self) -> bool) {
+        self.as_long_wait(explain, |caller, wait| {
+            let mut idleness = Idleness::default();
+            loop {
+                H::check_in(caller, Some(wait));
+                let until = Some(wait.next_check_in);
+                if caller.wait_with(&mut idleness, until, |_| None, |it| is_over(it).then_some(())).is_some() {
+                    return;
+                }
+            }
+        });
+    }
+
+    /// Runs `wait`, which must check in now and then.
+    pub(crate) fn as_long_wait<R>(
+        &mut self,
+        explain: Explain<'_, H>,
+        wait: impl FnOnce(&mut Self, &mut LongWait<'_, H>) -> R,
+    ) -> R {
+        let Waiting { long_waits: (now, ever), next_check_in, .. } = self.waiting();
+        (*now, *ever) = (*now + 1, *ever + 1);
+        let mut long = LongWait { serial: *ever, next_check_in: *next_check_in, explain };
+        let result = wait(self, &mut long);
+        self.waiting().long_waits.0 -= 1;
+        self.0.long_wait_ended(long.serial);
+        result
+    }
+
+    /// Gives up at `until`, or with none when the next check-in is due.
+    #[inline(always)]
+    fn wait_with<R>(
+        &mut self,
+        idleness: &mut Idleness,
+        until: Option<Instant>,
+        awaited: impl Fn(&Self) -> Option<TransferId>,
+        mut ready: impl FnMut(&mut Self) -> Option<R>,
+    ) -> Option<R> {
+        loop {
+            if let Some(result) = ready(self) {
+                return Some(result);
+            }
+            if self.0.is_contended() {
+                self.give_way();
+            }
+            if self.step(awaited(self)) {
+                *idleness = Idleness::default();
+                continue;
+            }
+            H::Platform::spin();
+            idleness.polls = idleness.polls.wrapping_add(1);
+            let is_crowded = self.peers.is_crowded();
+            if is_crowded && idleness.polls <= UNTIMED_YIELDS && idleness.since.is_none() && self.may_yield_untimed() {
+                H::Platform::yield_now();
+                continue;
+            }
+            let core_is_wanted = is_crowded || self.waiting().threads_aside > 0;
+            if (core_is_wanted || idleness.waited >= YIELD_AFTER || idleness.polls.is_multiple_of(POLLS_PER_CLOCK_READ))
+                && !self.rest(idleness, until)
+            {
+                return None;
+            }
+        }
+    }
+
+    /// Offers the engine to other threads, and the core to other processes.
+    #[cold]
+    pub(crate) fn give_way(&mut self) {
+        self.waiting().threads_aside += 1;
+        self.0.unlocked(H::Platform::yield_now);
+        self.waiting().threads_aside -= 1;
+    }
+
+    /// Says `false`, and does not rest, if it is time to check in.
+    #[inline(never)]
+    fn rest(&mut self, idleness: &mut Idleness, until: Option<Instant>) -> bool {
+        let (now, is_shared, is_crowded) = (H::Platform::now(), self.0.is_shared(), self.peers.is_crowded());
+        idleness.update(now);
+        let (waited, waiting) = (idleness.waited, self.waiting());
+        // While one thread's long wait makes the check-ins, the others' waits must be known to them too.
+        if until.map_or(now >= waiting.next_check_in || waiting.long_waits.0 > 0, |until| now >= until) {
+            return false;
+        }
+        let gives_way = is_crowded || is_shared || waited >= YIELD_AFTER;
+        let sleeps = waited >= if is_crowded { CROWDED_SLEEP_AFTER } else { SLEEP_AFTER }
+            || (gives_way && waiting.sleeps_owed > 0);
+        if waited >= PULL_AFTER && self.endpoint.pull() {
+            *idleness = Idleness::default();
+        } else if sleeps && !self.endpoint.awaits_device() {
+            self.waiting().sleeps_owed = self.waiting().sleeps_owed.saturating_sub(1);
+            match is_shared {
+                true => self.0.unlocked(|| H::Platform::sleep((waited / NAP_DIVISOR).clamp(SHORTEST_NAP, LONGEST_NAP))),
+                false => self.endpoint.link().sleep(LONGEST_SLEEP),
+            }
+        } else if gives_way {
+            self.give_way();
+            self.learn_from_yield(H::Platform::now() - now);
+        }
+        true
+    }
+
+    fn learn_from_yield(&mut self, took: Duration) {
+        let (core, waiting) = self.0.core_and_waiting();
+        if took >= SLOW_YIELD {
+            waiting.sleeps_owed = SLEEPS_PER_SLOW_YIELD;
+            return;
+        }
+        waiting.yields = waiting.yields.wrapping_add(1);
+        if core.peers.is_crowded() && waiting.yields >= YIELDS_PER_MOVE {
+            waiting.yields = 0;
+            let (place, ranks) = core.peers.place_on_host();
+            H::Platform::return_to_preferred_core(place, ranks, core.peers.cores());
+        }
+    }
+}
