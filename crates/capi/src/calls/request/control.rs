@@ -3,7 +3,6 @@
 use super::{act_on, generalized, is_generalized};
 use crate::abi::*;
 use crate::failure::Result;
-use rankwire_engine::Access;
 
 #[inline]
 pub(crate) fn start(request: &Cell<RequestHandle>) -> Result {
