@@ -73,8 +73,6 @@ pub struct VerbsTransport {
     domain: ProtectionDomain,
     /// By R_Key.
     exposed: HashMap<u32, Registration>,
-    /// The whole address space, where the adapter has implicit on-demand paging.
-    everything: Option<Registration>,
     selection: Selection,
     own: Address,
     probe_due: Instant,
@@ -117,7 +115,6 @@ impl VerbsTransport {
             inbox,
             channel,
             exposed: HashMap::new(),
-            everything: remote::register_everything(&domain, &limits),
             domain,
             selection,
             own,

@@ -1,7 +1,6 @@
 //! An open adapter, its protection domains and address handles.
 
 use std::ffi::CStr;
-use std::ptr;
 use std::sync::Arc;
 
 use rankwire_transport::LinkError;
@@ -27,8 +26,6 @@ pub struct Limits {
     pub reads: u8,
     /// Whether it has atomic operations.
     pub has_atomics: bool,
-    /// Whether [`Registration::on_demand`](super::Registration::on_demand) serves reliable reads and writes.
-    pub has_implicit_paging: bool,
 }
 
 impl Device {
@@ -73,20 +70,14 @@ impl Device {
     pub fn limits(&self, port: u8) -> Result<Limits, LinkError> {
         // SAFETY: the context is open, and the struct is plain data.
         let device = unsafe {
-            let mut device: sys::ibv_device_attr_ex = blank();
-            check("query the device", sys::ibv_query_device_ex(self.raw(), ptr::null(), &mut device))?;
+            let mut device: sys::ibv_device_attr = blank();
+            check("query the device", sys::ibv_query_device(self.raw(), &mut device))?;
             device
         };
-        let (basic, paging) = (device.orig_attr, device.odp_caps);
-        let needed = sys::ibv_odp_transport_cap_bits::IBV_ODP_SUPPORT_SEND
-            | sys::ibv_odp_transport_cap_bits::IBV_ODP_SUPPORT_READ
-            | sys::ibv_odp_transport_cap_bits::IBV_ODP_SUPPORT_WRITE;
-        let is_implicit = paging.general_caps & u64::from(sys::ibv_odp_general_caps::IBV_ODP_SUPPORT_IMPLICIT.0) != 0;
         Ok(Limits {
             largest_message: self.port(port)?.max_msg_sz,
-            reads: basic.max_qp_rd_atom.min(basic.max_qp_init_rd_atom).clamp(0, u8::MAX.into()) as u8,
-            has_atomics: basic.atomic_cap != sys::ibv_atomic_cap::IBV_ATOMIC_NONE,
-            has_implicit_paging: is_implicit && paging.per_transport_caps.rc_odp_caps & needed.0 == needed.0,
+            reads: device.max_qp_rd_atom.min(device.max_qp_init_rd_atom).clamp(0, u8::MAX.into()) as u8,
+            has_atomics: device.atomic_cap != sys::ibv_atomic_cap::IBV_ATOMIC_NONE,
         })
     }
 }

@@ -29,13 +29,6 @@ bitflags::bitflags! {
 #[derive(Clone, Copy)]
 pub struct Slice(pub(super) sys::ibv_sge);
 
-impl Slice {
-    /// Other bytes of the same registration.
-    pub(crate) fn moved_to(self, start: *const u8, length: u32) -> Self {
-        Self(sys::ibv_sge { addr: start.expose_provenance() as u64, length, ..self.0 })
-    }
-}
-
 /// A place in a peer's registered memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Target {
@@ -68,16 +61,6 @@ impl Registration {
             Handle::new("register memory", region, sys::ibv_dereg_mr)
         };
         Ok(Self { handle: handle?, _domain: domain.clone() })
-    }
-
-    /// The whole address space, for this process's own requests. It pins nothing, and follows every remapping.
-    ///
-    /// # Safety
-    /// Each slice of it must be valid for a request until that has completed.
-    pub unsafe fn on_demand(domain: &ProtectionDomain) -> Result<Self, LinkError> {
-        let access = Access::LOCAL_WRITE | Access::from_bits_retain(ibv_access_flags::IBV_ACCESS_ON_DEMAND.0);
-        // SAFETY: passed on to the caller.
-        unsafe { Self::new(domain, ptr::null_mut(), usize::MAX, access) }
     }
 
     fn keys(&self) -> (u32, u32) {

@@ -1,7 +1,7 @@
 //! Reads, writes and atomic operations on a peer's memory.
 //!
 //! A registration pins pages, not addresses, so one that outlived its transfer would reach the old pages after the
-//! program had freed or remapped them. None does, but for the one that follows the address space itself.
+//! program had freed or remapped them. None does.
 
 use std::collections::VecDeque;
 use std::ptr;
@@ -11,24 +11,18 @@ use rankwire_transport::{LinkError, Operation, PeerId, Region, RemoteMemory, Rig
 use super::VerbsTransport;
 use super::link::{Held, Link, SendResources};
 use super::packet_pool::PACKET_BYTES;
-use crate::layer::{Access, Data, Limits, ProtectionDomain, Registration, Slice, Target};
+use crate::layer::{Access, Data, Registration, Target};
 
 /// Set in every key, as an R_Key may be 0.
 const KEY_MARK: u64 = 1 << 32;
-
-pub(super) fn register_everything(domain: &ProtectionDomain, limits: &Limits) -> Option<Registration> {
-    // SAFETY: it is sliced only for the memory of an operation, which the caller of `start` keeps valid.
-    limits.has_implicit_paging.then(|| unsafe { Registration::on_demand(domain) }.ok()).flatten()
-}
 
 /// An operation that has been started.
 pub(super) struct Transfer {
     operation: Operation,
     target: Target,
     token: u64,
-    /// Any slice of the registration of its local memory. With none it is short, and is copied through a buffer.
-    registered: Option<Slice>,
-    _registration: Option<Registration>,
+    /// Of its local memory. With none it is short, and is copied through a buffer.
+    registration: Option<Registration>,
     largest_piece: usize,
     posted: usize,
 }
@@ -58,8 +52,8 @@ impl Transfer {
         while let Some(transfer) = transfers.front_mut().filter(|_| link.has_room_for_operation(resources)) {
             let (operation, (start, whole)) = (transfer.operation, local_memory(transfer.operation));
             let length = transfer.largest_piece.min(whole - transfer.posted);
-            let (buffer, slice) = if let Some(registered) = transfer.registered {
-                (None, registered.moved_to(start.wrapping_add(transfer.posted), length as u32))
+            let (buffer, slice) = if let Some(registration) = &transfer.registration {
+                (None, registration.slice(start.wrapping_add(transfer.posted), length as u32))
             } else {
                 let Ok(buffer) = resources.pool.take() else { break };
                 if let Operation::Write { from, .. } = operation {
@@ -128,20 +122,18 @@ impl RemoteMemory for VerbsTransport {
         }
         let (start, length) = local_memory(operation);
         let mut registration = None;
-        if length > PACKET_BYTES && self.everything.is_none() {
+        if length > PACKET_BYTES {
             let access =
                 if matches!(operation, Operation::Write { .. }) { Access::empty() } else { Access::LOCAL_WRITE };
             // SAFETY: the caller keeps the memory valid until the transfer, which holds the registration, has ended.
             let Ok(made) = (unsafe { Registration::new(&self.domain, start, length, access) }) else { return false };
             registration = Some(made);
         }
-        let covering = registration.as_ref().or(self.everything.as_ref()).filter(|_| length > PACKET_BYTES);
         let transfer = Transfer {
             operation,
             target: Target { address: target.address, key: target.key as u32 },
             token,
-            registered: covering.map(|covering| covering.slice(start, 0)),
-            _registration: registration,
+            registration,
             largest_piece: PACKET_BYTES.max(self.own.largest_message.min(address.largest_message).get() as usize),
             posted: 0,
         };
