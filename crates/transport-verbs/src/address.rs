@@ -1,8 +1,8 @@
 //! What a process publishes, and the path between two that have.
 
-use std::fmt;
 use std::net::Ipv6Addr;
 
+use derive_more::Display;
 use rankwire_transport::{AddressHeader, LinkError, PeerId};
 use zerocopy::little_endian::{U16, U32};
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout};
@@ -26,8 +26,9 @@ pub struct Path {
     pub mtu: Mtu,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
+#[display("rank {} on host {}", self.rank().0, self.host())]
 pub(crate) struct Address {
     header: AddressHeader,
     gid: [u8; 16],
@@ -136,11 +137,5 @@ impl Address {
         }
         let in_one_subnet = gid.kind == GidKind::InfiniBand && self.gid[..8] == peer.gid[..8] && peer.lid != 0;
         Ok(Path { lid: peer.lid.get(), gid: (!in_one_subnet).then_some(gid.address), mtu: own_mtu.min(mtu) })
-    }
-}
-
-impl fmt::Display for Address {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "rank {} on host {}", self.rank().0, self.host())
     }
 }

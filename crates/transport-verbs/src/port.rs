@@ -1,13 +1,15 @@
 //! What is known of one port of an adapter.
 
-use std::fmt;
 use std::net::{IpAddr, Ipv6Addr};
+
+use derive_more::Display;
 
 use crate::{Mtu, PartitionKey};
 
-/// One port of an RDMA device.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+/// One port of an RDMA device. It is displayed as its name: `mlx5_0 port 1`.
+#[derive(Clone, Debug, Default, Display, PartialEq, Eq)]
 #[non_exhaustive]
+#[display("{device} port {number}")]
 pub struct Port {
     /// The device's name, such as `mlx5_0`.
     pub device: String,
@@ -36,7 +38,7 @@ pub struct Port {
 }
 
 /// How far a port is from carrying traffic.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, Display, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum PortState {
     /// There is no link.
@@ -51,7 +53,7 @@ pub enum PortState {
 }
 
 /// The kind of network that a port is on.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, Display, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum LinkLayer {
     /// InfiniBand.
@@ -64,7 +66,8 @@ pub enum LinkLayer {
 }
 
 /// An entry of a port's table of global addresses.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq)]
+#[display("{index}: {} ({kind})", address.to_canonical())]
 pub struct Gid {
     /// Its place in the table.
     pub index: u8,
@@ -75,19 +78,22 @@ pub struct Gid {
 }
 
 /// The protocol that a GID is for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum GidKind {
     /// InfiniBand.
     InfiniBand,
     /// RoCE directly on Ethernet, which no router forwards.
+    #[display("RoCE v1")]
     RoceV1,
     /// RoCE on UDP.
+    #[display("RoCE v2")]
     RoceV2,
 }
 
 /// An entry of a port's partition table.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq)]
+#[display("{key} ({} member)", if key.is_full_member() { "full" } else { "limited" })]
 pub struct Partition {
     /// Its place in the table.
     pub index: u16,
@@ -96,7 +102,8 @@ pub struct Partition {
 }
 
 /// A count of errors since the device was reset.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Display, PartialEq, Eq)]
+#[display("{name} {value}")]
 pub struct Counter {
     /// The kernel's name for it.
     pub name: String,
@@ -115,52 +122,5 @@ impl Gid {
 
     pub(crate) fn is_ipv4(&self) -> bool {
         self.address.to_ipv4_mapped().is_some()
-    }
-}
-
-/// Its name: `mlx5_0 port 1`.
-impl fmt::Display for Port {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{} port {}", self.device, self.number)
-    }
-}
-
-impl fmt::Display for PortState {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Debug::fmt(self, formatter)
-    }
-}
-
-impl fmt::Display for LinkLayer {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Debug::fmt(self, formatter)
-    }
-}
-
-impl fmt::Display for GidKind {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.pad(match self {
-            Self::InfiniBand => "InfiniBand",
-            Self::RoceV1 => "RoCE v1",
-            Self::RoceV2 => "RoCE v2",
-        })
-    }
-}
-
-impl fmt::Display for Gid {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{}: {} ({})", self.index, self.address.to_canonical(), self.kind)
-    }
-}
-
-impl fmt::Display for Partition {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{} ({} member)", self.key, if self.key.is_full_member() { "full" } else { "limited" })
-    }
-}
-
-impl fmt::Display for Counter {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{} {}", self.name, self.value)
     }
 }

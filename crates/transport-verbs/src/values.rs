@@ -1,12 +1,12 @@
 //! The two values that users type: an MTU and a partition key.
 
-use std::fmt;
 use std::str::FromStr;
 
+use derive_more::Display;
 use rankwire_transport::LinkError;
 
 /// The most payload in one packet: 256, 512, 1024, 2048 or 4096 bytes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Mtu(u16);
 
 impl Mtu {
@@ -37,14 +37,9 @@ impl FromStr for Mtu {
     }
 }
 
-impl fmt::Display for Mtu {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(formatter)
-    }
-}
-
 /// A P_Key: 15 bits that name a partition, under one that is set for a full member and clear for a limited one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq)]
+#[display("{_0:#06x}")]
 pub struct PartitionKey(u16);
 
 impl PartitionKey {
@@ -84,11 +79,5 @@ impl FromStr for PartitionKey {
         let bits = u16::from_str_radix(digits, radix).ok().filter(|_| !digits.starts_with('+'));
         let bits = bits.ok_or_else(|| refuse("give 16 bits in hex, as 0x8001, or in decimal, as 32769"))?;
         Self::new(bits).ok_or_else(|| refuse("its low 15 bits name the partition, and must not all be 0"))
-    }
-}
-
-impl fmt::Display for PartitionKey {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{:#06x}", self.0)
     }
 }

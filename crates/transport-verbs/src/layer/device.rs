@@ -1,12 +1,13 @@
 //! An open adapter, its protection domains and address handles.
 
 use std::ffi::CStr;
+use std::mem;
 use std::sync::Arc;
 
 use rankwire_transport::LinkError;
 use rdma_sys as sys;
 
-use super::handle::{Handle, blank, check};
+use super::handle::{Handle, check};
 use crate::{Mtu, Path, Port, Selection};
 
 /// As Linux gives IP packets.
@@ -60,7 +61,7 @@ impl Device {
     fn port(&self, number: u8) -> Result<sys::ibv_port_attr, LinkError> {
         // SAFETY: the context is open, and the struct is plain data that is at least as long as the call expects.
         unsafe {
-            let mut port: sys::ibv_port_attr = blank();
+            let mut port: sys::ibv_port_attr = mem::zeroed();
             check("query the port", sys::ibv_query_port(self.raw(), number, (&raw mut port).cast()))?;
             Ok(port)
         }
@@ -70,7 +71,7 @@ impl Device {
     pub fn limits(&self, port: u8) -> Result<Limits, LinkError> {
         // SAFETY: the context is open, and the struct is plain data.
         let device = unsafe {
-            let mut device: sys::ibv_device_attr = blank();
+            let mut device: sys::ibv_device_attr = mem::zeroed();
             check("query the device", sys::ibv_query_device(self.raw(), &mut device))?;
             device
         };
@@ -130,7 +131,7 @@ impl AddressHandle {
 
 pub(super) fn address_vector(from: &Selection, path: &Path) -> sys::ibv_ah_attr {
     // SAFETY: it is plain data.
-    let mut vector: sys::ibv_ah_attr = unsafe { blank() };
+    let mut vector: sys::ibv_ah_attr = unsafe { mem::zeroed() };
     (vector.dlid, vector.sl, vector.port_num) = (path.lid, from.service_level, from.port.number);
     if let Some(gid) = path.gid {
         vector.is_global = 1;

@@ -73,12 +73,3 @@ fn explain(action: &str, error: io::Error) -> LinkError {
     };
     LinkError(format!("cannot {action}: {error}{cure}"))
 }
-
-/// A struct of libibverbs with nothing set.
-///
-/// # Safety
-/// `T` must be plain C data.
-pub(super) unsafe fn blank<T>() -> T {
-    // SAFETY: passed on to the caller.
-    unsafe { std::mem::zeroed() }
-}

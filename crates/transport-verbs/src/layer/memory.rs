@@ -1,8 +1,9 @@
 //! Memory that the adapter may use.
 
 use std::ops::Range;
-use std::{io, ptr, slice};
+use std::{ptr, slice};
 
+use memmap2::{MmapMut, MmapRaw};
 use rankwire_transport::LinkError;
 use rdma_sys as sys;
 use sys::ibv_access_flags;
@@ -79,51 +80,28 @@ impl Registration {
     }
 }
 
-/// Whole pages, so that a fork that leaves them out takes nothing else from the child.
-struct Pages {
-    start: *mut u8,
-    length: usize,
-}
-
-// SAFETY: they are owned, and this process changes them only through `&mut`.
-unsafe impl Send for Pages {}
-// SAFETY: as above.
-unsafe impl Sync for Pages {}
-
-impl Drop for Pages {
-    fn drop(&mut self) {
-        // SAFETY: it is the mapping that `Buffer::new` made, and is no longer registered.
-        unsafe { libc::munmap(self.start.cast(), self.length) };
-    }
-}
-
 /// Registered memory that starts as zeros. Its safe methods only copy, as the adapter may change them at any time.
 ///
 /// Its methods panic if given a place outside it, as indexing does.
 pub struct Buffer {
     registration: Registration,
-    pages: Pages,
+    /// Whole pages, so that a fork that leaves them out takes nothing else from the child.
+    pages: MmapRaw,
 }
 
 impl Buffer {
     /// Allocates and registers `length` bytes, aligned to a page.
     pub fn new(domain: &ProtectionDomain, length: u32, access: Access) -> Result<Self, LinkError> {
-        let (length, protection) = (length as usize, libc::PROT_READ | libc::PROT_WRITE);
-        // SAFETY: it makes a new mapping.
-        let start =
-            unsafe { libc::mmap(ptr::null_mut(), length, protection, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS, -1, 0) };
-        if start == libc::MAP_FAILED {
-            return Err(LinkError(format!("cannot allocate {length} bytes: {}", io::Error::last_os_error())));
-        }
-        let pages = Pages { start: start.cast(), length };
+        let pages = MmapMut::map_anon(length as usize).map(MmapRaw::from);
+        let pages = pages.map_err(|error| LinkError(format!("cannot allocate {length} bytes: {error}")))?;
         // SAFETY: the pages are dropped after the registration, and no safe method lends them out.
-        Ok(Self { registration: unsafe { Registration::new(domain, pages.start, length, access) }?, pages })
+        Ok(Self { registration: unsafe { Registration::new(domain, pages.as_mut_ptr(), pages.len(), access) }?, pages })
     }
 
     fn at(&self, offset: usize, length: usize) -> *mut u8 {
-        let size = self.pages.length;
+        let size = self.pages.len();
         assert!(offset <= size && length <= size - offset, "{length} bytes at {offset} are outside a buffer of {size}");
-        self.pages.start.wrapping_add(offset)
+        self.pages.as_mut_ptr().wrapping_add(offset)
     }
 
     /// Copies the bytes at `offset` out.

@@ -1,15 +1,15 @@
 //! Queue pairs, and their way from reset to ready to send.
 
 use std::marker::PhantomData;
-use std::ptr;
 use std::sync::Arc;
+use std::{mem, ptr};
 
 use rankwire_transport::LinkError;
 use rdma_sys as sys;
 use sys::{ibv_qp_attr_mask as mask, ibv_qp_state as state};
 
 use super::device::address_vector;
-use super::handle::{Handle, blank, check};
+use super::handle::{Handle, check};
 use super::{Access, CompletionQueue, ProtectionDomain};
 use crate::{Path, Selection};
 
@@ -29,7 +29,6 @@ mod sealed {
     pub trait Kind {
         const TYPE: u32;
     }
-    pub trait Receiving {}
 }
 
 /// [`Rc`], [`Uc`] or [`Ud`].
@@ -37,7 +36,7 @@ pub trait Kind: sealed::Kind {}
 /// The kinds that have one peer.
 pub trait Connected: Kind {}
 /// The states in which receives may be posted.
-pub trait Receiving: sealed::Receiving {}
+pub trait Receiving {}
 
 /// A reliable connection.
 pub enum Rc {}
@@ -66,10 +65,9 @@ impl sealed::Kind for Ud {
 impl<K: sealed::Kind> Kind for K {}
 impl Connected for Rc {}
 impl Connected for Uc {}
-impl sealed::Receiving for Init {}
-impl sealed::Receiving for ReadyToReceive {}
-impl sealed::Receiving for ReadyToSend {}
-impl<S: sealed::Receiving> Receiving for S {}
+impl Receiving for Init {}
+impl Receiving for ReadyToReceive {}
+impl Receiving for ReadyToSend {}
 
 /// Receive buffers that many queue pairs draw on.
 #[derive(Clone)]
@@ -155,7 +153,7 @@ impl<K: Kind, S> QueuePair<K, S> {
     fn modify(&self, to: state::Type, set: impl FnOnce(&mut sys::ibv_qp_attr) -> mask) -> Result<(), LinkError> {
         // SAFETY: the queue pair is alive, and the attributes are plain data.
         let status = unsafe {
-            let mut attributes = sys::ibv_qp_attr { qp_state: to, ..blank() };
+            let mut attributes = sys::ibv_qp_attr { qp_state: to, ..mem::zeroed() };
             let which = set(&mut attributes) | mask::IBV_QP_STATE;
             sys::ibv_modify_qp(self.handle.raw(), &mut attributes, which.0 as i32)
         };

@@ -1,12 +1,12 @@
 //! Posting requests.
 
-use std::ptr;
+use std::{mem, ptr};
 
 use rankwire_transport::LinkError;
 use rdma_sys as sys;
 use sys::{ibv_send_flags as flags, ibv_wr_opcode as opcode};
 
-use super::handle::{blank, check};
+use super::handle::check;
 use super::{
     AddressHandle, Connected, Kind, QueuePair, Rc, ReadyToSend, Receiving, SharedReceiveQueue, Slice, Target, Ud,
 };
@@ -82,7 +82,7 @@ impl<K: Kind> QueuePair<K, ReadyToSend> {
         // SAFETY: the queue pair is alive, and the request is plain data, which is copied with any inline bytes.
         let status = unsafe {
             let mut request =
-                sys::ibv_send_wr { wr_id, sg_list: &mut piece, num_sge, opcode, send_flags, wr, ..blank() };
+                sys::ibv_send_wr { wr_id, sg_list: &mut piece, num_sge, opcode, send_flags, wr, ..mem::zeroed() };
             sys::ibv_post_send(self.handle.raw(), &mut request, &mut ptr::null_mut())
         };
         check("post a request", status)

@@ -15,11 +15,6 @@ use crate::wire::DATAGRAM_BYTES;
 /// Slots in each direction. A greeting that finds none is lost, and sent again later.
 const BUFFERS: usize = 128;
 
-/// Holds any datagram: one that was too long would break the queue pair, and a stranger can send that.
-fn buffer_bytes(selection: &Selection) -> usize {
-    GRH_BYTES + selection.port.active_mtu.unwrap_or(selection.mtu).bytes()
-}
-
 pub(super) struct Datagrams {
     pair: QueuePair<Ud, ReadyToSend>,
     queues: Queues,
@@ -44,7 +39,8 @@ impl Datagrams {
         let channel = CompletionChannel::new(device)?;
         let mut queues = Queues::new(&CompletionQueue::new(device, BUFFERS as u16, Some(&channel))?, BUFFERS as u32);
         queues.sent = CompletionQueue::new(device, BUFFERS as u16, None)?;
-        let buffer_bytes = buffer_bytes(selection);
+        // It holds any datagram: one that was too long would break the queue pair, and a stranger can send that.
+        let buffer_bytes = GRH_BYTES + selection.port.active_mtu.unwrap_or(selection.mtu).bytes();
         let incoming = Buffer::new(domain, (BUFFERS * buffer_bytes) as u32, Access::LOCAL_WRITE)?;
         let outgoing = Buffer::new(domain, (BUFFERS * DATAGRAM_BYTES) as u32, Access::empty())?;
         let pair = QueuePair::<Ud, _>::new(domain, queues.clone())?.init(selection, key)?;
