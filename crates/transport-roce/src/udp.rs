@@ -15,20 +15,19 @@ mod socket;
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, SocketAddrV4};
 use std::ops::RangeInclusive;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use std::time::Duration;
 use std::{fmt, io};
 
 use rankwire_transport::liveness::Responder;
 use rankwire_transport::{
-    Capabilities, LinkError, PeerDown, PeerId, Progress, RemoteMemory, Secret, Sink, Source, Transport, Urgency,
-    bind_in_range,
+    BackgroundThread, Capabilities, LinkError, PeerDown, PeerId, Progress, RemoteMemory, Secret, Sink, Source,
+    Transport, Urgency, bind_in_range,
 };
 use zerocopy::IntoBytes;
 
 use crate::queue::Mtu;
 use address::Credentials;
-use background::BackgroundThread;
 use driver::Driver;
 use remote::Keys;
 use socket::Socket;
@@ -94,7 +93,7 @@ impl Config {
 pub struct RoceTransport {
     driver: Arc<Mutex<Driver>>,
     keys: Keys,
-    _thread: BackgroundThread,
+    _thread: (mpsc::Sender<()>, BackgroundThread),
 }
 
 fn lock(driver: &Mutex<Driver>) -> MutexGuard<'_, Driver> {
@@ -127,7 +126,7 @@ impl RoceTransport {
         let mtu = config.mtu.unwrap_or(if ip.is_loopback() { Mtu::MAX } else { Mtu::ETHERNET });
         let credentials = Credentials::new(&config, &socket, mtu).map_err(|error| refuse(&error))?;
         let driver = Arc::new(Mutex::new(Driver::new(socket, credentials, config.patience)));
-        let thread = BackgroundThread::start(&driver, responder)
+        let thread = background::start(Arc::clone(&driver), responder)
             .map_err(|error| refuse(&format_args!("the thread for acknowledgements cannot start: {error}")))?;
         Ok(Self { driver, keys: Keys::default(), _thread: thread })
     }

@@ -2,9 +2,10 @@
 
 use core::mem::MaybeUninit;
 use std::thread::{Builder, JoinHandle};
+use std::{io, mem, process};
 
 /// Starts a thread that takes no signals, so that the program's handlers run where it expects them to.
-pub fn spawn_background(name: &str, work: impl FnOnce() + Send + 'static) -> std::io::Result<JoinHandle<()>> {
+pub fn spawn_background(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
     let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
     // SAFETY: both sets are writable, and `all` is filled before it is read.
     unsafe {
@@ -15,4 +16,32 @@ pub fn spawn_background(name: &str, work: impl FnOnce() + Send + 'static) -> std
     // SAFETY: the call above, which cannot fail with these arguments, filled `before`.
     unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), core::ptr::null_mut()) };
     thread
+}
+
+/// A thread of [`spawn_background`] that is waited for when this is dropped. Its owner must have told it to end.
+#[derive(Debug)]
+pub struct BackgroundThread {
+    thread: Option<JoinHandle<()>>,
+    process: u32,
+}
+
+impl BackgroundThread {
+    /// Starts it.
+    pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<Self> {
+        Ok(Self { thread: Some(spawn_background(name, work)?), process: process::id() })
+    }
+
+    /// Whether this process is a forked child, which does not have the thread.
+    pub fn is_inherited(&self) -> bool {
+        self.process != process::id()
+    }
+}
+
+impl Drop for BackgroundThread {
+    fn drop(&mut self) {
+        match self.thread.take() {
+            Some(thread) if !self.is_inherited() => _ = thread.join(),
+            absent => mem::forget(absent),
+        }
+    }
 }

@@ -57,7 +57,7 @@ use core::time::Duration;
 #[cfg(feature = "std")]
 pub use address::AddressHeader;
 #[cfg(feature = "std")]
-pub use background::spawn_background;
+pub use background::{BackgroundThread, spawn_background};
 pub use copy::{copy, copy_slice, stream};
 pub use payload::{Flow, Sink, Source};
 #[cfg(feature = "std")]

@@ -2,10 +2,10 @@
 
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, TryRecvError};
 use std::sync::{Arc, Mutex};
-use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 use std::{io, mem};
 
+use rankwire_transport::BackgroundThread;
 use rankwire_transport::liveness::Responder;
 
 use super::driver::Driver;
@@ -17,24 +17,10 @@ const TICK: Duration = Duration::from_millis(4);
 /// A third of the shortest time between two of a peer's checks.
 const ANSWER_INTERVAL: Duration = Duration::from_millis(32);
 
-/// Dropping it ends the thread.
-pub(super) struct BackgroundThread(Option<(Sender<()>, JoinHandle<()>)>);
-
-impl BackgroundThread {
-    pub(super) fn start(driver: &Arc<Mutex<Driver>>, responder: Responder) -> io::Result<Self> {
-        let ((alive, stopped), driver) = (mpsc::channel(), Arc::clone(driver));
-        let thread = rankwire_transport::spawn_background("rankwire-roce", move || run(&driver, &responder, &stopped))?;
-        Ok(Self(Some((alive, thread))))
-    }
-}
-
-impl Drop for BackgroundThread {
-    fn drop(&mut self) {
-        if let Some((alive, thread)) = self.0.take() {
-            drop(alive);
-            _ = thread.join();
-        }
-    }
+/// Dropping the sender ends the thread.
+pub(super) fn start(driver: Arc<Mutex<Driver>>, responder: Responder) -> io::Result<(Sender<()>, BackgroundThread)> {
+    let (alive, stopped) = mpsc::channel();
+    Ok((alive, BackgroundThread::spawn("rankwire-roce", move || run(&driver, &responder, &stopped))?))
 }
 
 /// Makes progress unless the program is doing that itself, and says how long that can now wait.

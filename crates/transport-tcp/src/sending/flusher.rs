@@ -1,8 +1,10 @@
 //! The thread that writes held bytes when the program makes no more calls.
 
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
-use std::thread::{self, JoinHandle};
+use std::thread;
 use std::time::Duration;
+
+use rankwire_transport::BackgroundThread;
 
 use crate::sending::outbox::{Outbox, SharedOutbox};
 
@@ -17,7 +19,8 @@ const IDLE_TICKS: u32 = 8;
 
 #[derive(Default)]
 pub(crate) struct Flusher {
-    running: Option<(Sender<SharedOutbox>, JoinHandle<()>)>,
+    /// Dropping the sender ends the thread.
+    running: Option<(Sender<SharedOutbox>, BackgroundThread)>,
 }
 
 impl Flusher {
@@ -36,19 +39,10 @@ impl Flusher {
     fn hand_over(&mut self, outbox: &SharedOutbox) -> bool {
         if self.running.is_none() {
             let (sender, receiver) = mpsc::channel();
-            let spawned = rankwire_transport::spawn_background("rankwire-tcp", move || run(&receiver));
+            let spawned = BackgroundThread::spawn("rankwire-tcp", move || run(&receiver));
             self.running = spawned.ok().map(|thread| (sender, thread));
         }
         self.running.as_ref().is_some_and(|(sender, _)| sender.send(outbox.clone()).is_ok())
-    }
-}
-
-impl Drop for Flusher {
-    fn drop(&mut self) {
-        if let Some((sender, thread)) = self.running.take() {
-            drop(sender);
-            _ = thread.join();
-        }
     }
 }
 

@@ -22,8 +22,9 @@ impl VerbsTransport {
 
 impl Drop for VerbsTransport {
     fn drop(&mut self) {
-        // A process that is failing must not wait for a peer that may be waiting for it.
-        if std::thread::panicking() || self.setup.is_inherited() {
+        // A process that is failing must not wait for a peer that may be waiting for it. A forked child has no right
+        // to the connections.
+        if std::thread::panicking() || self.setup.thread.is_inherited() {
             return;
         }
         self.peers.abandon_backlog();

@@ -4,11 +4,11 @@
 
 use std::collections::HashMap;
 use std::ops::RangeInclusive;
-use std::thread::{self, JoinHandle};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use rankwire_transport::liveness::Responder;
-use rankwire_transport::{LinkError, PeerId, Secret, spawn_background};
+use rankwire_transport::{BackgroundThread, LinkError, PeerId, Secret, spawn_background};
 
 use super::datagrams::Datagrams;
 use super::liveness::{self, Verdict};
@@ -51,10 +51,9 @@ pub(super) struct SetupConfig {
 
 /// The transport's end of the thread.
 pub(super) struct Setup {
+    pub(super) thread: BackgroundThread,
     pub(super) events: Mailbox<Event>,
     commands: MailboxSender<Command>,
-    thread: Option<JoinHandle<()>>,
-    process: u32,
 }
 
 impl Setup {
@@ -74,28 +73,20 @@ impl Setup {
         let ((event_sender, events), (commands, inbox)) = (mailbox()?, mailbox()?);
         let worker =
             Worker { config, datagrams, handshakes: HashMap::new(), event_sender, command_sender: commands.clone() };
-        let thread = spawn_background("rankwire-verbs", move || worker.run(&inbox, &responder)).map_err(no_thread)?;
-        Ok((Self { events, commands, thread: Some(thread), process: std::process::id() }, own))
+        let thread = BackgroundThread::spawn("rankwire-verbs", move || worker.run(&inbox, &responder));
+        Ok((Self { thread: thread.map_err(no_thread)?, events, commands }, own))
     }
 
     pub(super) fn dial(&self, peer: Address) {
         self.commands.post(Command::Dial(peer));
     }
-
-    /// Whether this is a forked child, which has neither the thread nor a right to the connections.
-    pub(super) fn is_inherited(&self) -> bool {
-        self.process != std::process::id()
-    }
 }
 
 impl Drop for Setup {
     fn drop(&mut self) {
-        let thread = self.thread.take();
-        if self.is_inherited() {
-            return std::mem::forget(thread);
+        if !self.thread.is_inherited() {
+            self.commands.post(Command::Stop);
         }
-        self.commands.post(Command::Stop);
-        thread.map(JoinHandle::join);
     }
 }
 
