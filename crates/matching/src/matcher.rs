@@ -1,7 +1,5 @@
 //! The two queues, in MPI's terms.
 
-use core::fmt;
-
 use crate::list::{Handle, NONE};
 use crate::match_bits::MatchBits;
 use crate::queue::{Messages, Receives};
@@ -133,15 +131,5 @@ impl<R, M> Matcher<R, M> {
 impl<R, M, S: Storage> Default for MatcherIn<R, M, S> {
     fn default() -> Self {
         Self::new()
-    }
-}
-
-impl<R, M, S: Storage> fmt::Debug for MatcherIn<R, M, S> {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter
-            .debug_struct("Matcher")
-            .field("receives", &self.receives().count())
-            .field("messages", &self.messages().count())
-            .finish()
     }
 }

@@ -29,7 +29,6 @@ use zerocopy::IntoBytes;
 use crate::queue::Mtu;
 use address::Credentials;
 use driver::Driver;
-use remote::Keys;
 use socket::Socket;
 
 /// Asking first costs a round trip, estimated to equal the copy of an unexpected message of this size.
@@ -92,7 +91,6 @@ impl Config {
 /// ```
 pub struct RoceTransport {
     driver: Arc<Mutex<Driver>>,
-    keys: Keys,
     _thread: (mpsc::Sender<()>, BackgroundThread),
 }
 
@@ -128,7 +126,7 @@ impl RoceTransport {
         let driver = Arc::new(Mutex::new(Driver::new(socket, credentials, config.patience)));
         let thread = background::start(Arc::clone(&driver), responder)
             .map_err(|error| refuse(&format_args!("the thread for acknowledgements cannot start: {error}")))?;
-        Ok(Self { driver, keys: Keys::default(), _thread: thread })
+        Ok(Self { driver, _thread: thread })
     }
 
     /// What peers pass to [`Transport::add_peer`]. It does not hold the secret.

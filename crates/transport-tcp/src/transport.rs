@@ -38,9 +38,8 @@ const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Config {
-    /// The address to listen on, which peers dial. `None` is loopback: 127.0.0.1, or ::1 where there is no IPv4.
-    pub bind: Option<IpAddr>,
-    /// With no `bind`, addresses of this host for the peers to try, all at once. The first that connects is used.
+    /// Addresses of this host for the peers to try, all at once. The first that connects is used. None means loopback:
+    /// 127.0.0.1, or ::1 where there is no IPv4.
     pub addresses: Vec<IpAddr>,
     /// The ports to choose from. `None` leaves it to the system.
     pub ports: Option<RangeInclusive<u16>>,
@@ -52,7 +51,7 @@ pub struct Config {
 impl Config {
     /// For the process that its peers know as `me`. All must have the same `secret` and protocol `version`.
     pub fn new(me: PeerId, secret: [u8; 32], version: u32) -> Self {
-        Self { bind: None, addresses: Vec::new(), ports: None, me, secret: Secret::new(&secret), version }
+        Self { addresses: Vec::new(), ports: None, me, secret: Secret::new(&secret), version }
     }
 }
 
@@ -71,8 +70,7 @@ pub struct TcpTransport {
 impl TcpTransport {
     /// Starts to listen.
     pub fn listen(config: Config) -> Result<Self, LinkError> {
-        let offered = if config.bind.is_some() { config.bind.as_slice() } else { &config.addresses };
-        let offered: IpList = offered.iter().map(IpAddr::to_canonical).collect();
+        let offered: IpList = config.addresses.iter().map(IpAddr::to_canonical).collect();
         let refuse = |why: &dyn fmt::Display| {
             let place = offered.first().map_or("loopback".into(), |ip| ip.to_string());
             LinkError(format!("rank {} cannot listen for TCP on {place}: {why}", config.me.0))
@@ -268,11 +266,5 @@ impl Transport for TcpTransport {
         }
         self.peers.settle_races();
         self.accept_due = Instant::now();
-    }
-}
-
-impl fmt::Debug for TcpTransport {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_struct("TcpTransport").field("local_addr", &self.local_addr()).finish_non_exhaustive()
     }
 }

@@ -14,6 +14,7 @@ const TIMED: u32 = 7;
 const CONTRARY: u32 = 37 * TIMED;
 /// A shorter piece shows only fixed costs.
 const SHORTEST_TIMED: usize = 2048;
+const CAN_STREAM: bool = cfg!(target_arch = "x86_64");
 
 /// The last three timings of one way of writing, in ticks a KiB.
 #[derive(Default)]
@@ -50,7 +51,7 @@ impl Stores {
     /// Fills `into`. Scattered data that is streamed or timed is packed in `staging` first.
     #[inline]
     pub fn fill(&mut self, into: &mut [u8], payload: &mut (impl Source + ?Sized), staging: &mut Vec<u8>) {
-        let counts = machine::CAN_STREAM && into.len() >= SHORTEST_TIMED;
+        let counts = CAN_STREAM && into.len() >= SHORTEST_TIMED;
         self.pieces = self.pieces.wrapping_add(counts.into());
         let timed = counts && self.pieces.is_multiple_of(TIMED);
         if !timed && !self.streaming {
@@ -68,7 +69,7 @@ impl Stores {
     fn copy(&mut self, from: &[u8], into: &mut [u8], timed: bool) {
         let contrary = if self.streamed.cost() == 0 { 2 * TIMED } else { CONTRARY };
         let streaming = self.streaming != (timed && self.pieces.is_multiple_of(contrary));
-        let began = timed.then(machine::ticks);
+        let began = timed.then(ticks);
         if streaming {
             stream(from, into);
         } else {
@@ -76,7 +77,7 @@ impl Stores {
         }
         if let Some(began) = began {
             let timings = if streaming { &mut self.streamed } else { &mut self.cached };
-            timings.record(machine::ticks().wrapping_sub(began), into.len());
+            timings.record(ticks().wrapping_sub(began), into.len());
             // What is streamed also costs the receiver more, so it has to win clearly.
             let streamed = self.streamed.cost();
             self.streaming = streamed > 0 && streamed.saturating_add(streamed / 2) < self.cached.cost();
@@ -84,28 +85,19 @@ impl Stores {
     }
 }
 
+/// The time once all earlier stores are done.
 #[cfg(target_arch = "x86_64")]
-mod machine {
+fn ticks() -> u64 {
     use core::arch::x86_64::{_mm_lfence, _mm_mfence, _rdtsc};
-
-    pub const CAN_STREAM: bool = true;
-
-    /// The time once all earlier stores are done.
-    pub fn ticks() -> u64 {
-        // SAFETY: every x86-64 processor has these, and they touch no memory.
-        unsafe {
-            _mm_mfence();
-            _mm_lfence();
-            _rdtsc()
-        }
+    // SAFETY: every x86-64 processor has these, and they touch no memory.
+    unsafe {
+        _mm_mfence();
+        _mm_lfence();
+        _rdtsc()
     }
 }
 
 #[cfg(not(target_arch = "x86_64"))]
-mod machine {
-    pub const CAN_STREAM: bool = false;
-
-    pub fn ticks() -> u64 {
-        0
-    }
+fn ticks() -> u64 {
+    0
 }

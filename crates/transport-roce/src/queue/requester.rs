@@ -36,14 +36,15 @@ struct Request {
     end: u64,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 enum Timer {
+    #[default]
     Off,
     Answer(Duration),
     NotReady(Duration),
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct Requester {
     queue: VecDeque<Request>,
     posted: Totals,
@@ -66,20 +67,7 @@ pub(super) struct Requester {
 
 impl Requester {
     pub(super) fn new(settings: &Settings) -> Self {
-        Self {
-            queue: VecDeque::new(),
-            posted: Totals::default(),
-            oldest: 0,
-            next: 0,
-            sent: 0,
-            credit: u64::MAX,
-            read: Vec::new(),
-            window: Window::new(settings.window),
-            lossy_until: 0,
-            timer: Timer::Off,
-            retries: 0,
-            not_ready_retries: 0,
-        }
+        Self { credit: u64::MAX, window: Window::new(settings.window), ..Self::default() }
     }
 
     pub(super) fn post(&mut self, settings: &Settings, id: u64, work: Work) {

@@ -22,7 +22,7 @@ enum Reply {
     Atomic(u64),
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct Responder {
     pub(super) inbound: Inbound,
     expected: Psn,
@@ -43,19 +43,7 @@ pub(super) struct Responder {
 
 impl Responder {
     pub(super) fn new(expected: Psn) -> Self {
-        Self {
-            inbound: Inbound::default(),
-            expected,
-            messages: 0,
-            replies: VecDeque::new(),
-            atomics: VecDeque::new(),
-            nak: None,
-            has_refused: false,
-            ack_due: None,
-            unacknowledged: 0,
-            prompt: 0,
-            is_starved: false,
-        }
+        Self { expected, ..Self::default() }
     }
 
     pub(super) fn post(&mut self, id: u64, buffer: Vec<u8>, limit: usize) {

@@ -5,7 +5,7 @@ const SMALLEST: u64 = 2;
 /// 128 KiB at the largest MTU, which fits Linux's default socket buffer.
 const INITIAL: u64 = 32;
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct Window {
     packets: u64,
     /// Up to here it doubles each round trip; then it gains one packet each round trip.

@@ -8,27 +8,14 @@ use rankwire_transport::{Operation, PeerId, Region, RemoteMemory, Rights};
 use super::{RoceTransport, lock};
 use crate::queue::{Access, Done, Lent, Mtu, Refused, Reliable, Remote, Work};
 
-/// R_Keys that cannot be guessed from the earlier ones.
-#[derive(Default)]
-pub(super) struct Keys {
-    secret: RandomState,
-    made: u64,
-}
-
-impl Keys {
-    fn next(&mut self) -> u32 {
-        self.made += 1;
-        (self.secret.hash_one(self.made) as u32).max(1)
-    }
-}
-
 impl RemoteMemory for RoceTransport {
     unsafe fn expose(&mut self, start: *mut u8, length: usize, rights: Rights) -> Option<Region> {
         let access = if rights == Rights::All { Access::ALL } else { Access { read: true, ..Access::default() } };
         // SAFETY: the caller keeps it valid for these rights until it is withdrawn.
         let (bytes, address) = (unsafe { Lent::new(start, length) }, start.addr() as u64);
         loop {
-            let key = self.keys.next();
+            // An R_Key must not be guessed from the earlier ones. Each `RandomState` has another secret key.
+            let key = (RandomState::new().hash_one(address) as u32).max(1);
             match lock(&self.driver).memory.lend(Remote { key, address }, access, bytes) {
                 Err(Refused::KeyInUse(_)) => {}
                 outcome => return outcome.ok().map(|()| Region { address, key: key.into() }),

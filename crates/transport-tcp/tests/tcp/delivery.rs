@@ -107,6 +107,6 @@ fn bad_addresses_are_refused_with_the_values_at_fault() {
     assert!(refusal(1, &listen(2, None).address()).contains("belongs to rank 2"));
 
     let mut config = Config::new(PeerId(0), SECRET, 1);
-    config.bind = Some([0; 4].into());
-    assert!(TcpTransport::listen(config).unwrap_err().0.contains("0.0.0.0: peers cannot dial that"));
+    config.addresses = vec![[0; 4].into()];
+    assert!(TcpTransport::listen(config).err().unwrap().0.contains("0.0.0.0: peers cannot dial that"));
 }

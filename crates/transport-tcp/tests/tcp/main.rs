@@ -19,7 +19,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 
 fn listen(rank: u32, bind: Option<IpAddr>) -> TcpTransport {
     let mut config = Config::new(PeerId(rank), SECRET, 1);
-    config.bind = bind;
+    config.addresses.extend(bind);
     TcpTransport::listen(config).unwrap()
 }
 
