@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use super::axis::Axis;
 use super::compiler::Kernels;
-use super::executor::{Progress, ScaledRunner};
+use super::executor::{Progress, Runner};
 use super::kernel::Product;
 use super::program::{Code, Operand};
 use super::rescaler::{Policy, Rescaler};
@@ -69,7 +69,7 @@ impl<'a, T: Scalar> CpuRunner<'a, T> {
     }
 }
 
-impl<T: Scalar> ScaledRunner<T> for CpuRunner<'_, T> {
+impl<T: Scalar> Runner<T> for CpuRunner<'_, T> {
     fn run(&mut self, first: usize, digits: &[u64]) -> Result<Option<Progress>, ExecError> {
         let (instruction, product) = (&self.code.instructions[first], &self.products[first]);
         let (before, rest) = self.arena.split_at_mut(instruction.result.start);

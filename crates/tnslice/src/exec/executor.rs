@@ -9,35 +9,16 @@ use super::cpu::CpuRunner;
 use super::cuda::GpuRunner;
 use super::inputs::expect_inputs;
 use super::program::{Code, Products};
-#[cfg(feature = "cuda")]
-use super::unscaled::Unscaled;
 use super::{ExecError, Program, Scalar, Scale, Scaled};
 
-/// Runs slices and adds them up with their exponents. Its methods are as in a `Runner`.
-pub(super) trait ScaledRunner<T: Scalar>: Debug + Send {
-    /// `None` if the slice must start again from its first instruction.
+/// A device with a program's inputs and intermediates. Work may go on after the call that asked for it.
+pub(super) trait Runner<T: Scalar>: Debug + Send {
+    /// Runs one or more instructions of the slice with these digits, but never past a digit's restart. `None` if the
+    /// slice must start again from its first instruction.
     fn run(&mut self, first: usize, digits: &[u64]) -> Result<Option<Progress>, ExecError>;
 
-    fn add_root(&mut self, sum: &mut Scaled<T::Double>, start: usize) -> Result<f64, ExecError>;
-
-    fn wait(&mut self) -> Result<(), ExecError> {
-        Ok(())
-    }
-
-    fn flush(&mut self, _sum: &mut Scaled<T::Double>) -> Result<(), ExecError> {
-        Ok(())
-    }
-}
-
-/// A device with a program's inputs and intermediates, as plain numbers. Work may go on after the call that asked
-/// for it.
-#[cfg(feature = "cuda")]
-pub(super) trait Runner<T: Scalar>: Debug + Send {
-    /// Runs one or more instructions of the slice with these digits, but never past a digit's restart.
-    fn run(&mut self, first: usize, digits: &[u64]) -> Result<Progress, ExecError>;
-
     /// Adds the slice's result to `sum` from `start` on, now or by the next `flush`. Returns its [`Progress::looks`].
-    fn add_root(&mut self, sum: &mut [T::Double], start: usize) -> Result<f64, ExecError>;
+    fn add_root(&mut self, sum: &mut Scaled<T::Double>, start: usize) -> Result<f64, ExecError>;
 
     /// Returns when the work so far is done.
     fn wait(&mut self) -> Result<(), ExecError> {
@@ -45,7 +26,7 @@ pub(super) trait Runner<T: Scalar>: Debug + Send {
     }
 
     /// Adds the results that the device still holds to `sum`.
-    fn flush(&mut self, _sum: &mut [T::Double]) -> Result<(), ExecError> {
+    fn flush(&mut self, _sum: &mut Scaled<T::Double>) -> Result<(), ExecError> {
         Ok(())
     }
 }
@@ -62,7 +43,7 @@ pub(super) struct Progress {
 #[derive(Debug)]
 pub struct Executor<'a, T: Scalar> {
     code: &'a Code,
-    runner: Box<dyn ScaledRunner<T> + 'a>,
+    runner: Box<dyn Runner<T> + 'a>,
     slices: u64,
     sum: Scaled<T::Double>,
     /// The digits of the slice in the arena, and how many of the instructions have been run for it.
@@ -88,9 +69,7 @@ impl<'a, T: Scalar> Executor<'a, T> {
             runner: match &program.products {
                 Products::Cpu(products) => Box::new(CpuRunner::new(code, products, inputs)?),
                 #[cfg(feature = "cuda")]
-                Products::Cuda(products, gpu) => Box::new(Unscaled::new(inputs, code.output_length, |inputs| {
-                    GpuRunner::new(gpu, code, products, inputs)
-                })?),
+                Products::Cuda(products, gpu) => Box::new(GpuRunner::new(gpu, code, products, inputs)?),
             },
             // Only a single tensor has more slices than multiplications, and it has no more than elements.
             slices: program.report.slices.exact().ok_or(ExecError::Unaddressable)?,

@@ -105,16 +105,11 @@ impl<T: Scalar> Program<T> {
             }
             #[cfg(feature = "cuda")]
             Device::Cuda(gpu) => {
-                let (code, products) = cuda::compile(network, plan, gpu.hardware())?;
+                let (code, products) = cuda::compile(network, plan, gpu.hardware)?;
                 (code, Products::Cuda(products, gpu.clone()))
             }
         };
         Ok(Self { code, report: plan.report(), products })
-    }
-
-    /// The elements of the whole result.
-    pub fn output_elements(&self) -> usize {
-        self.code.output_length
     }
 
     /// The bytes of the host's memory that an executor with `threads` threads takes: the output in double precision,

@@ -1,18 +1,20 @@
-//! Runs slices on a device that does not rescale its intermediates.
+//! Keeps the exponent for a device that does not rescale its intermediates.
 //!
 //! Inputs that are far from 1 are brought near it, and its sums are looked at when they come back: overflow leaves them not finite, and
 //! underflow leaves them too small to trust.
 
+use std::borrow::Cow;
+
 use super::axis::Axis;
-use super::executor::{Progress, Runner, ScaledRunner};
 use super::float::{exponent_of, min_exponent};
 use super::kernel::Permute;
 use super::rescaler::{Input, Policy};
 use super::{Buffer, ExecError, Scalar, Scale, Scaled};
 
-#[derive(Debug)]
-pub struct Unscaled<T: Scalar, R> {
-    runner: R,
+/// Of each input.
+type Mantissas<'a, T> = Vec<Cow<'a, [T]>>;
+
+pub struct Unscaled<T: Scalar> {
     /// Of every slice.
     scale: Scale,
     /// The slices since the last flush, as a whole output.
@@ -20,13 +22,9 @@ pub struct Unscaled<T: Scalar, R> {
     has_pending: bool,
 }
 
-impl<T: Scalar, R: Runner<T>> Unscaled<T, R> {
-    /// `start` must copy the inputs that it is given.
-    pub fn new(
-        inputs: &[(&[T], Scale)],
-        output_length: usize,
-        start: impl FnOnce(&[&[T]]) -> Result<R, ExecError>,
-    ) -> Result<Self, ExecError> {
+impl<T: Scalar> Unscaled<T> {
+    /// Also returns the inputs that the device must be given.
+    pub fn new<'a>(inputs: &[(&'a [T], Scale)], output_length: usize) -> Result<(Self, Mantissas<'a, T>), ExecError> {
         let normalise = |&(input, scale)| Input::new(input, scale, Vec::new(), |most| Policy::WhenFar.shift::<T>(most));
         let inputs: Vec<Input<T>> = inputs.iter().map(normalise).collect();
         let mantissas: Vec<_> = inputs.iter().map(|input| &input.mantissas[..]).collect();
@@ -35,7 +33,24 @@ impl<T: Scalar, R: Runner<T>> Unscaled<T, R> {
         if inputs.iter().any(|input| input.sizes[0].scale.log2_lost.is_finite()) || may_underflow(&mantissas) {
             scale.log2_lost = (scale.exponent + min_exponent::<T>()) as f64;
         }
-        Ok(Self { runner: start(&mantissas)?, scale, pending: Buffer::zeroed(output_length)?, has_pending: false })
+        let this = Self { scale, pending: Buffer::zeroed(output_length)?, has_pending: false };
+        Ok((this, inputs.into_iter().map(|input| input.mantissas).collect()))
+    }
+
+    /// Where the device adds its slices.
+    pub fn pending(&mut self) -> &mut [T::Double] {
+        self.has_pending = true;
+        &mut self.pending
+    }
+
+    /// Moves those slices to `sum`.
+    pub fn flush(&mut self, sum: &mut Scaled<T::Double>) -> Result<(), ExecError> {
+        if self.has_pending {
+            let in_order = Permute::new(&[Axis { size: self.pending.len(), strides: [1, 0, 1], ..Axis::default() }]);
+            sum.add::<T::Double>(&self.pending, self.scale, &in_order, 0)?;
+            (self.pending, self.has_pending) = (Buffer::zeroed(self.pending.len())?, false);
+        }
+        Ok(())
     }
 }
 
@@ -50,56 +65,17 @@ fn may_underflow<T: Scalar>(inputs: &[&[T]]) -> bool {
     inputs.iter().map(lowest).sum::<i64>() < min_exponent::<T>()
 }
 
-impl<T: Scalar, R: Runner<T>> ScaledRunner<T> for Unscaled<T, R> {
-    fn run(&mut self, first: usize, digits: &[u64]) -> Result<Option<Progress>, ExecError> {
-        self.runner.run(first, digits).map(Some)
-    }
-
-    fn add_root(&mut self, _: &mut Scaled<T::Double>, start: usize) -> Result<f64, ExecError> {
-        self.has_pending = true;
-        self.runner.add_root(&mut self.pending, start)
-    }
-
-    fn wait(&mut self) -> Result<(), ExecError> {
-        self.runner.wait()
-    }
-
-    fn flush(&mut self, sum: &mut Scaled<T::Double>) -> Result<(), ExecError> {
-        if self.has_pending {
-            self.runner.flush(&mut self.pending)?;
-            let in_order = Permute::new(&[Axis { size: self.pending.len(), strides: [1, 0, 1], ..Axis::default() }]);
-            sum.add::<T::Double>(&self.pending, self.scale, &in_order, 0)?;
-            (self.pending, self.has_pending) = (Buffer::zeroed(self.pending.len())?, false);
-        }
-        Ok(())
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    /// A device for networks of scalars.
-    #[derive(Debug)]
-    struct Multiplier(Vec<f32>);
-
-    impl Runner<f32> for Multiplier {
-        fn run(&mut self, _: usize, _: &[u64]) -> Result<Progress, ExecError> {
-            Ok(Progress { instructions: 1, looks: 0.0 })
-        }
-
-        fn add_root(&mut self, sum: &mut [f64], start: usize) -> Result<f64, ExecError> {
-            sum[start] += f64::from(self.0.iter().product::<f32>());
-            Ok(0.0)
-        }
-    }
-
+    /// Plays a device for networks of scalars.
     fn log2_product(factors: &[f32]) -> Result<f64, ExecError> {
         let inputs: Vec<_> = factors.chunks(1).map(|factor| (factor, Scale::ONE)).collect();
-        let mut device = Unscaled::new(&inputs, 1, |inputs| Ok(Multiplier(inputs.concat())))?;
+        let (mut unscaled, mantissas) = Unscaled::new(&inputs, 1)?;
         let mut sum = Scaled::zeroed(1)?;
-        device.add_root(&mut sum, 0)?;
-        device.flush(&mut sum)?;
+        unscaled.pending()[0] += f64::from(mantissas.concat().iter().product::<f32>());
+        unscaled.flush(&mut sum)?;
         Ok(Scaled::<f32>::rounded(sum)?.log2_largest())
     }
 

@@ -19,7 +19,7 @@ impl Gpu {
     /// The plan, sliced further until its [`peak_gpu_bytes`](crate::exec::Program::peak_gpu_bytes) on this GPU are at
     /// most `bytes`, and with its slices in the order of [`order_slices`]. `None` if no slicing is enough.
     pub fn fit<T: Scalar>(&self, network: &Network, plan: &Plan, bytes: u64) -> Option<Plan> {
-        fit::<T>(network, plan, self.hardware(), bytes)
+        fit::<T>(network, plan, self.hardware, bytes)
     }
 }
 

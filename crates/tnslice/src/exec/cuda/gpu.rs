@@ -64,15 +64,13 @@ impl From<CublasError> for GpuError {
 
 /// An open NVIDIA GPU, in its primary context. Clones share the kernels that have been compiled for it.
 #[derive(Clone)]
-pub struct Gpu(Arc<Opened>);
-
-struct Opened {
-    context: Arc<CudaContext>,
+pub struct Gpu {
+    pub(super) context: Arc<CudaContext>,
     name: String,
     uuid: [u8; 16],
-    capability: (i32, i32),
-    hardware: Hardware,
-    loaded: Mutex<Loaded>,
+    pub(super) capability: (i32, i32),
+    pub(in crate::exec) hardware: Hardware,
+    loaded: Arc<Mutex<Loaded>>,
 }
 
 /// What is slow to make, and so is made when a program first needs it and then kept.
@@ -110,51 +108,39 @@ impl Gpu {
         // SAFETY: it only orders the uses of `CudaSlice`s, and there are none.
         unsafe { context.disable_event_tracking() };
         let capability = context.compute_capability()?;
-        Ok(Self(Arc::new(Opened {
+        Ok(Self {
             name: context.name()?,
             uuid: bytemuck::cast(context.uuid()?.bytes),
             hardware: hardware(&context, capability)?,
             capability,
             context,
-            loaded: Mutex::default(),
-        })))
+            loaded: Arc::default(),
+        })
     }
 
     /// Its model, such as `NVIDIA H200`.
     pub fn name(&self) -> &str {
-        &self.0.name
+        &self.name
     }
 
     /// The same in every process that uses this GPU, whatever its number there.
     pub fn uuid(&self) -> [u8; 16] {
-        self.0.uuid
+        self.uuid
     }
 
     /// The bytes of its memory that no process holds now.
     pub fn free_bytes(&self) -> Result<u64, GpuError> {
-        Ok(self.0.context.mem_get_info()?.0 as u64)
-    }
-
-    pub(in crate::exec) fn hardware(&self) -> Hardware {
-        self.0.hardware
-    }
-
-    pub(super) fn context(&self) -> &Arc<CudaContext> {
-        &self.0.context
-    }
-
-    pub(super) fn capability(&self) -> (i32, i32) {
-        self.0.capability
+        Ok(self.context.mem_get_info()?.0 as u64)
     }
 
     pub(super) fn loaded(&self) -> MutexGuard<'_, Loaded> {
-        self.0.loaded.lock().unwrap_or_else(PoisonError::into_inner)
+        self.loaded.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 impl fmt::Debug for Gpu {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Gpu").field(&self.0.name).finish()
+        f.debug_tuple("Gpu").field(&self.name).finish()
     }
 }
 

@@ -121,21 +121,17 @@ fn volumes(network: &Network, left: &Tensor, right: &Tensor, result: &Tensor) ->
 
 /// The steps of the choices that lead to the last tensor.
 fn pairs(choices: &[Choice], inputs: usize) -> Vec<[usize; 2]> {
+    let operands = |tensor: usize| choices[tensor].branches.iter().chain([&choices[tensor].stem]);
     let mut is_needed = vec![false; choices.len()];
     is_needed[choices.len() - 1] = true;
     for tensor in (inputs..choices.len()).rev() {
         if is_needed[tensor] {
-            choices[tensor]
-                .branches
-                .iter()
-                .chain([&choices[tensor].stem])
-                .for_each(|&operand| is_needed[operand] = true);
+            operands(tensor).for_each(|&operand| is_needed[operand] = true);
         }
     }
     let (mut numbers, mut pairs) = (Vec::from_iter(0..choices.len()), Vec::new());
     for tensor in (inputs..choices.len()).filter(|&tensor| is_needed[tensor]) {
-        let operands = choices[tensor].branches.iter().chain([&choices[tensor].stem]).map(|&operand| numbers[operand]);
-        let product = operands.reduce(|product, operand| {
+        let product = operands(tensor).map(|&operand| numbers[operand]).reduce(|product, operand| {
             pairs.push([operand, product]);
             inputs + pairs.len() - 1
         });

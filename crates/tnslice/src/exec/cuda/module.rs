@@ -80,8 +80,8 @@ impl Module {
 pub fn load(gpu: &Gpu, mut modules: HashSet<Module>) -> Result<(), GpuError> {
     modules.retain(|module| !gpu.loaded().functions.contains_key(module));
     Vec::from_iter(modules).into_par_iter().try_for_each(|module| {
-        let code = Ptx::from_binary(module.compile(gpu.capability())?);
-        let function = gpu.context().load_module(code)?.load_function(module.kernel().0)?;
+        let code = Ptx::from_binary(module.compile(gpu.capability)?);
+        let function = gpu.context.load_module(code)?.load_function(module.kernel().0)?;
         // Another thread may have been quicker, and its graphs need its function to stay.
         gpu.loaded().functions.entry(module).or_insert(function);
         Ok(())

@@ -3,6 +3,7 @@
 //! A graph's addresses are fixed. So where a slice of an input starts is kept in the GPU's memory, for the kernels to
 //! read. Slices add up on the GPU too, until they belong to another part of the output or the sum is asked for.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
@@ -17,7 +18,8 @@ use super::{Gpu, GpuError, Products, SECONDS_PER_LOOK, WORKSPACE_BYTES};
 use crate::exec::axis::{LEFT, RIGHT};
 use crate::exec::executor::{Progress, Runner};
 use crate::exec::program::{Code, Instruction, Operand, Shift};
-use crate::exec::{Buffer, ExecError, Scalar};
+use crate::exec::unscaled::Unscaled;
+use crate::exec::{Buffer, ExecError, Scalar, Scale, Scaled};
 
 pub struct GpuRunner<'a, T: Scalar> {
     code: &'a Code,
@@ -25,19 +27,15 @@ pub struct GpuRunner<'a, T: Scalar> {
     stream: Arc<CudaStream>,
     arrays: Arrays<T>,
     /// By their first instructions.
-    segments: BTreeMap<usize, Segment>,
+    segments: BTreeMap<usize, (Graph, Progress)>,
     /// Each input's shift, if it has one, and the digits for which the GPU has them.
     shifts: Vec<Option<&'a Shift>>,
     digits: Option<Vec<u64>>,
     /// Where in the output the sums on the GPU belong, if any slice is in them.
     sums_start: Option<usize>,
     fetched_sums: Buffer<T::Double>,
+    unscaled: Unscaled<T>,
     gpu: &'a Gpu,
-}
-
-struct Segment {
-    graph: Graph,
-    progress: Progress,
 }
 
 struct Arrays<T: Scalar> {
@@ -51,7 +49,12 @@ struct Arrays<T: Scalar> {
 }
 
 impl<T: Scalar> Arrays<T> {
-    fn new(stream: &Arc<CudaStream>, code: &Code, products: &Products<T>, inputs: &[&[T]]) -> Result<Self, GpuError> {
+    fn new(
+        stream: &Arc<CudaStream>,
+        code: &Code,
+        products: &Products<T>,
+        inputs: &[Cow<[T]>],
+    ) -> Result<Self, GpuError> {
         let input_starts = Products::<T>::input_starts(code);
         let mut this = Self {
             inputs: Memory::new(stream, input_starts[inputs.len()] + 1)?,
@@ -62,7 +65,7 @@ impl<T: Scalar> Arrays<T> {
             workspace: products.uses_cublas().then(|| Memory::new(stream, WORKSPACE_BYTES)).transpose()?,
         };
         let one = [T::from_parts(1.0, 0.0)];
-        for (input, &start) in inputs.iter().chain([&&one[..]]).zip(&this.input_starts) {
+        for (input, &start) in inputs.iter().map(|input| &input[..]).chain([&one[..]]).zip(&this.input_starts) {
             this.inputs.write(start, input)?;
         }
         this.sums.zero()?;
@@ -94,9 +97,15 @@ impl<T: Scalar> Arrays<T> {
 
 impl<'a, T: Scalar> GpuRunner<'a, T> {
     #[allow(unsafe_code)]
-    pub fn new(gpu: &'a Gpu, code: &'a Code, products: &'a Products<T>, inputs: &[&[T]]) -> Result<Self, ExecError> {
-        let stream = gpu.context().new_stream().map_err(GpuError::from)?;
-        let arrays = Arrays::new(&stream, code, products, inputs)?;
+    pub fn new(
+        gpu: &'a Gpu,
+        code: &'a Code,
+        products: &'a Products<T>,
+        inputs: &[(&[T], Scale)],
+    ) -> Result<Self, ExecError> {
+        let (unscaled, inputs) = Unscaled::new(inputs, code.output_length)?;
+        let stream = gpu.context.new_stream().map_err(GpuError::from)?;
+        let arrays = Arrays::new(&stream, code, products, &inputs)?;
         let sources = products.kernels().filter_map(|kernel| match kernel {
             Kernel::Fused(fused) => Some(Source::Fused(fused.shape)),
             Kernel::Permute(_) => Some(Source::Permute),
@@ -115,7 +124,7 @@ impl<'a, T: Scalar> GpuRunner<'a, T> {
             // the runner owns both the memory and the graphs.
             let graph = unsafe { Graph::record::<T>(gpu, &stream, arrays.workspace.as_ref(), launches) }?;
             let progress = Progress { instructions: run.len(), looks: seconds / SECONDS_PER_LOOK };
-            segments.insert(run.start, Segment { graph, progress });
+            segments.insert(run.start, (graph, progress));
         }
 
         let mut shifts = vec![None; inputs.len()];
@@ -133,28 +142,36 @@ impl<'a, T: Scalar> GpuRunner<'a, T> {
             digits: None,
             sums_start: None,
             fetched_sums,
+            unscaled,
             gpu,
         };
         this.wait()?;
         Ok(this)
     }
+
+    fn fetch_sums(&mut self) -> Result<(), ExecError> {
+        let Some(start) = self.sums_start.take() else { return Ok(()) };
+        self.arrays.sums.read(&mut self.fetched_sums)?;
+        self.code.finish.add::<T::Double>(&self.fetched_sums, &mut self.unscaled.pending()[start..]);
+        Ok(self.arrays.sums.zero()?)
+    }
 }
 
 impl<T: Scalar> Runner<T> for GpuRunner<'_, T> {
-    fn run(&mut self, first: usize, digits: &[u64]) -> Result<Progress, ExecError> {
+    fn run(&mut self, first: usize, digits: &[u64]) -> Result<Option<Progress>, ExecError> {
         if self.digits.as_deref() != Some(digits) {
             let shifts: Vec<_> = self.shifts.iter().map(|shift| shift.map_or(0, |shift| shift.at(digits))).collect();
             self.arrays.shifts.write(0, &shifts)?;
             self.digits = Some(digits.to_vec());
         }
-        let segment = self.segments.get_mut(&first).expect("a slice restarts where a segment starts");
-        segment.graph.replay()?;
-        Ok(segment.progress)
+        let (graph, progress) = self.segments.get_mut(&first).expect("a slice restarts where a segment starts");
+        graph.replay()?;
+        Ok(Some(*progress))
     }
 
-    fn add_root(&mut self, sum: &mut [T::Double], start: usize) -> Result<f64, ExecError> {
+    fn add_root(&mut self, _: &mut Scaled<T::Double>, start: usize) -> Result<f64, ExecError> {
         if self.sums_start != Some(start) {
-            self.flush(sum)?;
+            self.fetch_sums()?;
         }
         stream::accumulate(self.gpu, &self.arrays.arena, self.code.root.start, &mut self.arrays.sums)?;
         self.sums_start = Some(start);
@@ -166,11 +183,9 @@ impl<T: Scalar> Runner<T> for GpuRunner<'_, T> {
         Ok(self.stream.synchronize().map_err(GpuError::from)?)
     }
 
-    fn flush(&mut self, sum: &mut [T::Double]) -> Result<(), ExecError> {
-        let Some(start) = self.sums_start.take() else { return Ok(()) };
-        self.arrays.sums.read(&mut self.fetched_sums)?;
-        self.code.finish.add::<T::Double>(&self.fetched_sums, &mut sum[start..]);
-        Ok(self.arrays.sums.zero()?)
+    fn flush(&mut self, sum: &mut Scaled<T::Double>) -> Result<(), ExecError> {
+        self.fetch_sums()?;
+        self.unscaled.flush(sum)
     }
 }
 
