@@ -52,11 +52,6 @@ impl Limits {
         let all = network.legs().fold(1u64, |all, leg| all.saturating_mul(network.size(leg)));
         self.fits(plan) && plan.report().slices.exact().is_none_or(|slices| slices >= self.min_slices.min(all))
     }
-
-    fn check(&self) -> Result<(), SearchError> {
-        // Any leg may be sliced, the output's too, which brings every result down to one element.
-        if self.target_size == Some(0) { Err(SearchError::TargetTooSmall { target: 0, least: 1 }) } else { Ok(()) }
-    }
 }
 
 /// Why no plan was found.

@@ -3,10 +3,10 @@
 use std::fmt;
 
 use serde::de::{self, Deserialize, Deserializer};
-use serde::{Serialize, Serializer};
 
 /// A leg's name, kept as it was written so that plans name legs the way their network does.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize)]
+#[serde(untagged)]
 #[non_exhaustive]
 pub enum Label {
     /// A JSON string.
@@ -55,15 +55,6 @@ impl From<char> for Label {
 impl From<i64> for Label {
     fn from(number: i64) -> Self {
         Self::Integer(number)
-    }
-}
-
-impl Serialize for Label {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match self {
-            Self::Text(text) => serializer.serialize_str(text),
-            Self::Integer(number) => serializer.serialize_i64(*number),
-        }
     }
 }
 

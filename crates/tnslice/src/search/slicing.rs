@@ -23,7 +23,10 @@ pub fn slice(network: &Network, plan: &Plan, limits: Limits) -> Result<Plan, Sea
 
 /// Like [`slice`], but the choice starts from some legs, of which it keeps those that the limits need.
 pub(crate) fn slice_from(network: &Network, plan: &Plan, start: &[Leg], limits: Limits) -> Result<Plan, SearchError> {
-    limits.check()?;
+    // Any leg may be sliced, the output's too, which brings every result down to one element.
+    if limits.target_size == Some(0) {
+        return Err(SearchError::TargetTooSmall { target: 0, least: 1 });
+    }
     let pairs: Vec<_> = plan.steps().iter().map(|step| [step.left, step.right]).collect();
     let slicer = Slicer::new(network, plan, limits);
     let choices = CHARGES.iter().map(|&charge| slicer.choose(start, charge));

@@ -25,7 +25,7 @@ const VERSION_LINE: &str = "2\n";
 const READABLE_VERSION_LINES: [&str; 2] = ["1\n", VERSION_LINE];
 
 /// What was being computed, and how much is left.
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Header {
     network: String,
     dtype: String,
@@ -56,16 +56,8 @@ fn hex(fingerprint: u128) -> String {
 
 impl Header {
     pub fn new(network: &Network, plan: &Plan, dtype: Dtype, data: u128) -> Result<Self> {
-        let plan = serde_json::from_str(&plan.to_json(network))?;
-        Ok(Self {
-            network: fingerprint(network),
-            dtype: dtype.name().into(),
-            data: hex(data),
-            plan,
-            remaining: vec![],
-            exponent: 0,
-            log2_lost: None,
-        })
+        let (plan, dtype) = (serde_json::from_str(&plan.to_json(network))?, dtype.name().into());
+        Ok(Self { network: fingerprint(network), dtype, data: hex(data), plan, ..Self::default() })
     }
 
     /// The stored plan, if the checkpoint is for this network and type, and for the `given` plan if there is one.
