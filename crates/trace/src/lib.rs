@@ -11,7 +11,7 @@
 //! let (outlet, chunks) = std::sync::mpsc::channel();
 //! let mut recorder = Recorder::new(move |chunk| outlet.send(chunk.to_vec()).unwrap());
 //! let mut call = Call::new(recorder.name("MPI_Send"));
-//! call.site = Some(recorder.site(0x1234, || "ring.c:31".into()));
+//! call.site = Some(recorder.name("ring.c:31"));
 //! let message = Message::new(1, 0, 7, 80, Protocol::Eager, recorder.name("shm"));
 //! let entered = recorder.begin(1_000, 0, call);
 //! recorder.sent(1_100, 0, message);

@@ -71,8 +71,7 @@ impl Message {
 }
 
 /// How a message met its receive.
-#[derive(Clone, Copy, Debug, Default)]
-#[non_exhaustive]
+#[derive(Clone, Copy, Debug)]
 pub struct Receipt {
     /// Whether the message came first.
     pub unexpected: bool,
@@ -80,18 +79,6 @@ pub struct Receipt {
     pub waited: u64,
     /// Where the receive was posted; `None` for the call under way.
     pub site: Option<Name>,
-}
-
-impl Receipt {
-    /// The receive came first, by `waited` nanoseconds.
-    pub fn posted(waited: u64, site: Option<Name>) -> Self {
-        Self { unexpected: false, waited, site }
-    }
-
-    /// The message came first, by `waited` nanoseconds.
-    pub fn unexpected(waited: u64, site: Option<Name>) -> Self {
-        Self { unexpected: true, waited, site }
-    }
 }
 
 type Outlet = Box<dyn FnMut(&[u8]) + Send>;
@@ -102,7 +89,6 @@ pub struct Recorder {
     number: u32,
     outlet: Outlet,
     names: HashMap<Box<str>, Name>,
-    sites: HashMap<u64, Name>,
     paused: bool,
 }
 
@@ -111,8 +97,7 @@ impl Recorder {
     pub fn new(outlet: impl FnMut(&[u8]) + Send + 'static) -> Self {
         let mut chunk = Vec::with_capacity(MAX_CHUNK);
         chunk.resize(HEADER, 0);
-        let (names, sites) = Default::default();
-        Self { chunk, number: 0, outlet: Box::new(outlet), names, sites, paused: false }
+        Self { chunk, number: 0, outlet: Box::new(outlet), names: HashMap::new(), paused: false }
     }
 
     /// Interns the name of a call, a site, a communicator or a transport. After 65,534 all new ones read alike.
@@ -129,20 +114,6 @@ impl Recorder {
         }
         self.names.insert(text.into(), name);
         self.push(Kind::Name, &[U16::new(text.len() as u16).as_bytes(), text.as_bytes()].concat());
-        name
-    }
-
-    /// Interns a site by a `key` such as its address, and calls `describe` only for a new one.
-    ///
-    /// The description is `file:line` if that is known.
-    pub fn site(&mut self, key: u64, describe: impl FnOnce() -> String) -> Name {
-        if let Some(&name) = self.sites.get(&key) {
-            return name;
-        }
-        let name = self.name(&describe());
-        if self.sites.len() < OVERFLOW.0.into() {
-            self.sites.insert(key, name);
-        }
         name
     }
 

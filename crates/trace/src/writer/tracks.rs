@@ -43,6 +43,7 @@ impl OpenCall {
 }
 
 /// Either end of a message.
+#[derive(Clone)]
 pub(super) struct End {
     pub track: u32,
     pub time: u64,
@@ -82,10 +83,7 @@ pub(super) struct Matched {
 #[derive(Clone)]
 struct Sent {
     arrow: u64,
-    thread: u32,
-    collective: bool,
-    time: u64,
-    site: Option<Arc<str>>,
+    end: End,
 }
 
 pub(super) struct Tracks {
@@ -150,13 +148,7 @@ impl Tracks {
             let arguments = Arguments { to, collective, ..end.arguments() };
             let mark = Event::mark(event::SEND, end.track, end.time, arguments);
             self.push(&Event { bind_id: Some(self.arrows), flow_out: Some(true), ..mark });
-            Sent {
-                arrow: self.arrows,
-                thread: end.track % THREADS,
-                collective: end.collective,
-                time: end.time,
-                site: end.site,
-            }
+            Sent { arrow: self.arrows, end }
         });
         if let Some(Some(matched)) = self.pairing.send(key, sent.clone()) {
             self.arrive(&matched, sent);
@@ -179,7 +171,8 @@ impl Tracks {
     }
 
     fn arrive(&mut self, matched: &Matched, sent: Option<Sent>) {
-        let (end, sent) = (&matched.end, sent.as_ref());
+        let end = &matched.end;
+        let (arrow, sent) = sent.as_ref().map(|sent| (sent.arrow, &sent.end)).unzip();
         // Perfetto drops an arrow that points back in time, as it can between two hosts' clocks.
         let time = sent.map_or(end.time, |sent| end.time.max(sent.time + 1));
         let arguments = Arguments {
@@ -190,12 +183,12 @@ impl Tracks {
             blocked_us: matched.blocked.map(microseconds),
             sent_us: sent.map(|sent| microseconds(sent.time)),
             sent_from: sent.and_then(|sent| sent.site.as_deref()).map(Into::into),
-            sent_by_thread: sent.map(|sent| sent.thread).filter(|&thread| thread != 0),
+            sent_by_thread: sent.map(|sent| sent.track % THREADS).filter(|&thread| thread != 0),
             clock_behind_us: (time > end.time).then(|| microseconds(time - end.time)),
             ..end.arguments()
         };
         let mark = Event::mark(event::MATCH, end.track, time, arguments);
-        self.push(&Event { bind_id: sent.map(|sent| sent.arrow), flow_in: sent.map(|_| true), ..mark });
+        self.push(&Event { bind_id: arrow, flow_in: sent.map(|_| true), ..mark });
     }
 
     /// The last event gives the calls that never returned their length.

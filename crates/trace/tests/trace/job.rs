@@ -84,7 +84,7 @@ impl Job {
         let message = self.message(to, from, tag, bytes);
         let Rank { recorder, now, skew, thread, .. } = &mut self.ranks[to];
         let waited = arrival.abs_diff(*now);
-        let receipt = if arrival < *now { Receipt::unexpected(waited, None) } else { Receipt::posted(waited, None) };
+        let receipt = Receipt { unexpected: arrival < *now, waited, site: None };
         *now = arrival.max(*now + STEP);
         recorder.matched(*now + *skew, *thread, message, receipt);
         self.compute(to, bytes / 8);

@@ -94,7 +94,7 @@ fn a_call_that_pauses_ends_and_one_that_resumes_never_begins() {
 fn sites_are_described_once() {
     let (mut job, (trace, mut writer)) = (Job::new(1), Trace::create(1));
     let recorder = &mut job.ranks[0].recorder;
-    assert_eq!(recorder.site(16, || "app+0x10".into()), recorder.site(16, || unreachable!()));
+    assert_eq!(recorder.name("app+0x10"), recorder.name("app+0x10"));
     (0..2).for_each(|_| job.send(0, 0, 0, 0, "app+0x10"));
     job.feed(&mut writer, 0);
     drop(writer);

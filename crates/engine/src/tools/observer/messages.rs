@@ -77,11 +77,8 @@ impl Observer {
     fn record_match(&self, message: MessageInfo, arrived: Option<u64>, receive: Option<&Posted>) {
         self.record(message, |recorder, thread, message| {
             let (now, site) = (self.now(), receive.map(|receive| recorder.name(receive.origin.site.place)));
-            let receipt = match arrived {
-                Some(since) => Receipt::unexpected(now.saturating_sub(since), site),
-                None => Receipt::posted(receive.map_or(0, |receive| now.saturating_sub(receive.since)), site),
-            };
-            recorder.matched(now, thread, message, receipt);
+            let waited = arrived.or(receive.map(|receive| receive.since)).map_or(0, |since| now.saturating_sub(since));
+            recorder.matched(now, thread, message, Receipt { unexpected: arrived.is_some(), waited, site });
         });
     }
 
