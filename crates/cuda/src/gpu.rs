@@ -3,16 +3,16 @@
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::CString;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rankwire_datatype::Datatype;
 use zerocopy::IntoBytes;
 
+use crate::Memory;
 use crate::driver::{Allocation, DEFAULT_STREAM, Driver, Entered, Handle, Result};
 use crate::layout::Layout;
 use crate::pool::{Block, Pool};
 use crate::ptx::Program;
-use crate::{Memory, Pinned};
 
 const THREADS_A_BLOCK: u64 = 256;
 /// Enough to fill the largest GPU many times over. Each thread of a longer kernel takes several items.
@@ -149,11 +149,7 @@ impl Gpu {
 
     /// Memory of the library's own on the GPU.
     pub fn scratch(&'static self, length: usize) -> Result<Memory> {
-        Block::take(self, length, false).map(|block| Memory::of_block(self, Arc::new(block), length))
-    }
-
-    pub fn pinned(&'static self, length: usize) -> Result<Pinned> {
-        Block::take(self, length, true).map(|block| Pinned::of_block(self, Arc::new(block), length))
+        Block::take(self, length, false)
     }
 
     fn kernel(&self, program: Program) -> Result<Handle> {

@@ -69,14 +69,8 @@ impl Memory {
             let cause = format!("{length} bytes at offset {offset} overrun an allocation of {size} on the GPU");
             return Some(Err(Error(cause)));
         }
-        let (layout, allocation_of_all) = (Layout::run(start), Some(allocation));
-        Some(adopt(driver, &allocation).map(|gpu| Self {
-            gpu,
-            layout,
-            length,
-            allocation: allocation_of_all,
-            _kept: None,
-        }))
+        let gpu = adopt(driver, &allocation);
+        Some(gpu.map(|gpu| Self { gpu, layout: Layout::run(start), length, allocation: Some(allocation), _kept: None }))
     }
 
     /// The same for `count` elements at `base`, which may lie in several allocations. It is an error if only some of
@@ -123,10 +117,6 @@ impl Memory {
         Self { gpu, layout, length, allocation: None, _kept: Some(kept) }
     }
 
-    pub(crate) fn of_block(gpu: &'static Gpu, block: Arc<Block>, length: usize) -> Self {
-        Self::new(gpu, Layout::run(block.start), length, block)
-    }
-
     /// Waits for the program's `cudaMemcpy` and `cudaMemset` since the bytes were [found](Memory::find).
     pub fn await_copies(&self) -> Result<()> {
         if self.allocation.is_some_and(|it| it.is_shareable) { Ok(()) } else { self.gpu.await_default_stream() }
@@ -166,15 +156,11 @@ impl Memory {
 
     /// New memory of the host for copies to and from this, which holds anything.
     pub fn pinned(&self, length: usize) -> Result<Pinned> {
-        self.gpu.pinned(length)
+        Block::take(self.gpu, length, true).map(Pinned)
     }
 }
 
 impl Pinned {
-    pub(crate) fn of_block(gpu: &'static Gpu, block: Arc<Block>, length: usize) -> Self {
-        Self(Memory::of_block(gpu, block, length))
-    }
-
     /// As the GPU sees it. The host may use the address too.
     pub fn memory(&self) -> &Memory {
         &self.0
