@@ -61,12 +61,8 @@ fn group<'a, K: Ord, T: Ord, V>(
 
 /// Each state is a rank of a job of `size`, a key that must be equal, and a text. Entries come in order of rank.
 pub(crate) fn fold<K: Ord + Clone>(states: &[(u32, K, String)], size: usize) -> Vec<Entry<K>> {
-    let exact = group(states, |text| (text, ()));
-    let groups = if exact.len() > EXACT_ENTRIES {
-        group(states, split)
-    } else {
-        group(states, |text| (alloc::vec![text], Vec::new()))
-    };
+    let exact = group(states, |text| (alloc::vec![text], Vec::new()));
+    let groups = if exact.len() > EXACT_ENTRIES { group(states, split) } else { exact };
     let mut entries = Vec::new();
     for ((key, words), members) in groups {
         let mut text = String::from(words[0]);

@@ -67,6 +67,7 @@ struct Confirmation {
 }
 
 /// Watches one job. It does no I/O; `now` is the time since any fixed moment.
+#[derive(Default)]
 pub struct Monitor {
     on_deadlock: OnDeadlock,
     stalls: Vec<Option<Stall>>,
@@ -87,19 +88,9 @@ pub struct Monitor {
 impl Monitor {
     /// For a job of `size` ranks.
     pub fn new(size: u32, on_deadlock: OnDeadlock) -> Self {
-        Self {
-            on_deadlock,
-            stalls: vec![None; size as usize],
-            ended: vec![false; size as usize],
-            reported: vec![false; size as usize],
-            leaks: Vec::new(),
-            counters: size as usize,
-            judge_at: None,
-            confirmation: None,
-            status: None,
-            questions: 0,
-            actions: VecDeque::new(),
-        }
+        let mut monitor = Self { on_deadlock, ..Self::default() };
+        monitor.grow(size);
+        monitor
     }
 
     /// Adds the ranks of a spawned job, which are numbered after all others.

@@ -30,15 +30,9 @@ impl Ranks {
 
 impl FromIterator<u32> for Ranks {
     fn from_iter<I: IntoIterator<Item = u32>>(ranks: I) -> Self {
-        let (mut ranks, mut ranges) = (Vec::from_iter(ranks), Vec::<(u32, u32)>::new());
+        let mut ranks = Vec::from_iter(ranks);
         ranks.sort_unstable();
-        for rank in ranks {
-            match ranges.last_mut() {
-                Some((_, last)) if rank - *last <= 1 => *last = rank,
-                _ => ranges.push((rank, rank)),
-            }
-        }
-        Self(ranges)
+        Self(ranks.chunk_by(|one, next| next - one <= 1).map(|run| (run[0], run[run.len() - 1])).collect())
     }
 }
 

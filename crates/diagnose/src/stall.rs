@@ -1,5 +1,6 @@
 //! What a blocked rank says about itself, for the analysis.
 
+use alloc::collections::BTreeSet;
 use alloc::vec::Vec;
 
 use serde::{Deserialize, Serialize};
@@ -64,10 +65,7 @@ fn renumber_communicator(communicator: &mut u64, number: &dyn Fn(u32) -> u32) {
 }
 
 fn distinct(needs: impl IntoIterator<Item = Need>) -> Vec<Need> {
-    let mut needs = Vec::from_iter(needs);
-    needs.sort_unstable();
-    needs.dedup();
-    needs
+    BTreeSet::from_iter(needs).into_iter().collect()
 }
 
 /// One rank's counters for one peer. If the two sides' agree, nothing is in flight between them.
