@@ -3,12 +3,10 @@
 use crate::environment::{refuse_foreign_launcher, variable};
 use crate::link::Link;
 use crate::pmi::{self, Pmi};
-use crate::wire::{Description, MAX_PAYLOAD, Message, Parents};
+use crate::wire::{Description, MAX_PAYLOAD, Message};
 use crate::{Error, Invitation, SideChannel, stdio};
 use serde_bytes::ByteBuf;
-use std::fmt;
 use std::io::Write;
-use std::net::IpAddr;
 use std::time::Duration;
 
 /// Other launchers drop the output that they have not yet forwarded when a rank aborts. Ample for them to be scheduled.
@@ -70,69 +68,19 @@ impl Job {
         self.description.size
     }
 
-    /// A random number that tells this job from others. It is not secret.
-    pub fn id(&self) -> u64 {
-        self.description.id
-    }
-
-    /// Random bytes that only this job's ranks know. They are on no command line and in no environment.
-    pub fn secret(&self) -> [u8; 32] {
-        self.description.secret
-    }
-
-    /// The transport named by `--transport`.
-    pub fn transport(&self) -> Option<&str> {
-        self.description.transport.as_deref()
-    }
-
-    /// How many cores the job can use on this host, by affinity and cgroup quota, before any rank was bound.
-    pub fn cores(&self) -> u32 {
-        self.description.cores
-    }
-
-    /// The host of each rank. Hosts are numbered from 0, in order of their first rank.
-    pub fn hosts(&self) -> &[u32] {
-        &self.description.hosts
+    /// What every rank of the job has been told.
+    pub fn description(&self) -> &Description {
+        &self.description
     }
 
     /// The name of the host of `rank`, or an empty one if there is no such rank.
     pub fn host_name(&self, rank: u32) -> &str {
-        self.hosts().get(rank as usize).map_or("", |&host| &self.description.host_names[host as usize])
-    }
-
-    /// Whether some host has more ranks than cores. All ranks get the same answer.
-    pub fn is_crowded(&self) -> bool {
-        self.description.crowded
-    }
-
-    /// Which program of `mpiexec A : B` this rank runs, counted from 0.
-    pub fn application(&self) -> u32 {
-        self.description.application
-    }
-
-    /// A number that all the jobs of one launcher share.
-    pub fn family(&self) -> u64 {
-        self.description.family
-    }
-
-    /// The launcher numbers the ranks of all its jobs in a row. This is its number for rank 0.
-    pub fn first(&self) -> u32 {
-        self.description.first
+        self.description.hosts.get(rank as usize).map_or("", |&host| &self.description.host_names[host as usize])
     }
 
     /// How many ranks can usefully run at a time, in all jobs: the slots, but always room for one more than this job.
     pub fn universe(&self) -> u32 {
         self.description.universe.max(self.size().saturating_add(1))
-    }
-
-    /// Who spawned this job.
-    pub fn parents(&self) -> Parents {
-        self.description.parents
-    }
-
-    /// An address of this host at which another has reached it.
-    pub fn address_hint(&self) -> Option<IpAddr> {
-        self.description.address_hint
     }
 
     /// The line to `mpiexec` for diagnostics. There is none under another launcher, or with no launcher.
@@ -203,17 +151,6 @@ impl Job {
         }
         self.phase = Phase::Finalized;
         Ok(true)
-    }
-
-    /// Ends the whole job, as [`abort`] does.
-    pub fn abort(&self, code: i32, message: &str) -> ! {
-        abort(code, message)
-    }
-}
-
-impl fmt::Debug for Job {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_struct("Job").field("rank", &self.rank).field("size", &self.size()).finish_non_exhaustive()
     }
 }
 

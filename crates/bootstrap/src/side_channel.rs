@@ -4,7 +4,6 @@ use crate::Error;
 use crate::link::Link;
 use crate::request::{LauncherRequest, Outcome};
 use crate::wire::{MAX_PAYLOAD, Message};
-use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
@@ -16,7 +15,7 @@ pub enum Notice {
     Diagnostic(Vec<u8>),
     /// A rank has died. The job is ended about half a second later.
     Lost {
-        /// The launcher's number for the rank that died: see [`Job::first`](crate::Job::first).
+        /// The launcher's number for the rank that died: see [`first`](crate::wire::Description::first).
         rank: u32,
         /// A clause that says how, such as `rank 1 on n2 was killed by SIGSEGV (segmentation fault)`.
         cause: String,
@@ -68,11 +67,5 @@ impl SideChannel {
             std::thread::sleep(wait);
             None
         })
-    }
-}
-
-impl fmt::Debug for SideChannel {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_struct("SideChannel").finish_non_exhaustive()
     }
 }

@@ -46,11 +46,11 @@ pub enum Parents {
 pub struct Description {
     /// Tells jobs apart; random, but not secret.
     pub id: u64,
-    /// Known only to the job's ranks.
+    /// Random bytes that only the job's ranks know. They are on no command line and in no environment.
     pub secret: [u8; 32],
     /// How many ranks there are.
     pub size: u32,
-    /// How many cores the job can use on this host.
+    /// How many cores the job can use on this host, by affinity and cgroup quota, before any rank was bound.
     pub cores: u32,
     /// The transport that the user named.
     pub transport: Option<String>,
@@ -58,9 +58,9 @@ pub struct Description {
     pub hosts: Vec<u32>,
     /// The name of each host, in order of its first rank.
     pub host_names: Vec<String>,
-    /// Whether some host has more ranks than cores.
+    /// Whether some host has more ranks than cores. All ranks get the same answer.
     pub crowded: bool,
-    /// Which of the job's programs this rank runs.
+    /// Which program of `mpiexec A : B` this rank runs, counted from 0.
     pub application: u32,
     /// An address at which another host has reached this one.
     pub address_hint: Option<IpAddr>,

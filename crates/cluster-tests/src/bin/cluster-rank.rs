@@ -87,11 +87,13 @@ fn count_in_a_session(process_set: &str) -> Result<()> {
 /// Prints what the launcher has told this rank, after an exchange of addresses too long for one value of PMI.
 fn introduce() -> std::result::Result<(), rankwire_bootstrap::Error> {
     let mut job = Job::join()?;
-    let secret = job.secret();
+    let secret = job.description().secret;
     let address = |rank: u32| secret.repeat(100 * rank as usize);
     assert!(job.exchange(&address(job.rank()))?.into_iter().eq((0..job.size()).map(address)));
-    let (rank, hint) = (job.rank(), job.address_hint().map(|address| format!(" at {address}")).unwrap_or_default());
-    println!("{rank} runs {} on {}{hint} of {:?}", job.application(), job.host_name(rank), job.hosts());
+    let description = job.description();
+    let (rank, hint) =
+        (job.rank(), description.address_hint.map(|address| format!(" at {address}")).unwrap_or_default());
+    println!("{rank} runs {} on {}{hint} of {:?}", description.application, job.host_name(rank), description.hosts);
     job.begin_finalize()?;
     while !job.all_finalizing(Duration::from_secs(1))? {}
     Ok(())

@@ -122,7 +122,7 @@ pub(crate) fn on_deadlock() -> Result<OnDeadlock> {
 
 /// The transport that the user has named.
 pub(crate) fn chosen_transport(job: &Job) -> Option<String> {
-    job.transport().map(String::from).or_else(|| TRANSPORT.value())
+    job.description().transport.clone().or_else(|| TRANSPORT.value())
 }
 
 pub(crate) fn chosen_eager_limit() -> Result<Option<usize>> {

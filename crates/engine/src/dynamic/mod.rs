@@ -24,7 +24,7 @@ use crate::wait::Caller;
 impl<H: Connects> Caller<H> {
     /// Which program of `mpiexec A : B`, or of a spawn, this rank runs (`MPI_APPNUM`).
     pub fn application(&mut self) -> u32 {
-        self.part::<Job>().0.application()
+        self.part::<Job>().0.description().application
     }
 
     /// How many ranks can usefully run at a time, in all jobs (`MPI_UNIVERSE_SIZE`).

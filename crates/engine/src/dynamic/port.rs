@@ -114,7 +114,7 @@ impl<H: Connects> Caller<H> {
     /// `MPI_Open_port`: returns the port's name.
     pub fn open_port(&mut self) -> Result<String> {
         let (job, core) = self.part::<Job>();
-        open(job, core.peers.span_hosts() || job.parents() == Parents::Far)
+        open(job, core.peers.span_hosts() || job.description().parents == Parents::Far)
     }
 
     /// `MPI_Close_port`. Those who wait to be accepted at it fail.

@@ -113,7 +113,7 @@ impl<H: Connects> Caller<H> {
 
     /// The last step of starting MPI.
     pub(crate) fn meet_parents(&mut self) -> Result<()> {
-        let parents = self.part::<Job>().0.parents();
+        let parents = self.part::<Job>().0.description().parents;
         if parents == Parents::None {
             return Ok(());
         }

@@ -1,6 +1,7 @@
 //! Sets up the job's transports from the settings.
 
 use rankwire_bootstrap::Job;
+use rankwire_bootstrap::wire::Description;
 use rankwire_multiplexer::{Config, JobCandidates, Multiplexer, Settings, TRANSPORTS, reaching_all};
 use rankwire_protocol::{Limits, VERSION, greeting, read_greeting};
 use rankwire_transport::{PeerId, Transport};
@@ -12,7 +13,7 @@ use crate::base::{Error, Result, device};
 pub(crate) fn settings(job: &Job) -> Settings {
     Settings {
         interface: settings::INTERFACE.value(),
-        address_hint: job.address_hint(),
+        address_hint: job.description().address_hint,
         port_range: settings::PORT_RANGE.value(),
         rdma_device: settings::RDMA_DEVICE.value(),
         rdma_port: settings::RDMA_PORT.value(),
@@ -29,9 +30,9 @@ pub(crate) fn config(job: &Job) -> Config {
     Config {
         me: PeerId(job.rank()),
         size: job.size(),
-        secret: job.secret(),
+        secret: job.description().secret,
         version: VERSION,
-        is_spread: job.hosts().iter().any(|&host| host > 0),
+        is_spread: job.description().hosts.iter().any(|&host| host > 0),
         is_start: true,
         launcher_pid: job.launcher_pid(),
         settings: settings(job),
@@ -50,7 +51,8 @@ pub(crate) fn candidates(job: &Job) -> Vec<&'static str> {
 pub(crate) fn connect(job: &mut Job, named: Option<&str>) -> Result<(Multiplexer, Placement, Limits)> {
     let eager_limit = chosen_eager_limit()?;
     let named = named.map(str::to_owned).or_else(|| chosen_transport(job));
-    let candidates = JobCandidates::open(config(job), job.hosts(), named.as_deref()).map_err(Error::other)?;
+    let candidates =
+        JobCandidates::open(config(job), &job.description().hosts, named.as_deref()).map_err(Error::other)?;
 
     let own = postcard::to_allocvec(&(device::is_supported(), candidates.offers())).map_err(Error::other)?;
     let greetings = job.exchange(&greeting(&own)).map_err(Error::other)?;
@@ -69,8 +71,8 @@ pub(crate) fn connect(job: &mut Job, named: Option<&str>) -> Result<(Multiplexer
     let mut limits = Limits::new(eager_limit.unwrap_or(multiplexer.job_capabilities().eager_limit), job.size());
     limits.eager = eager_limit.unwrap_or(multiplexer.capabilities().eager_limit);
     limits.device_eager = eager_limit.unwrap_or(limits.device_eager);
-    let (rank, hosts, is_crowded) = (job.rank(), job.hosts().to_vec(), job.is_crowded());
-    let placement =
-        Placement { job: job.id(), rank, hosts, is_crowded, cores: job.cores(), has_gpus, first_number: job.first() };
+    let &Description { id, ref hosts, crowded: is_crowded, cores, first: first_number, .. } = job.description();
+    let (rank, hosts) = (job.rank(), hosts.clone());
+    let placement = Placement { job: id, rank, hosts, is_crowded, cores, has_gpus, first_number };
     Ok((multiplexer, placement, limits))
 }

@@ -26,15 +26,17 @@ fn act() {
     let address = |rank: u32| vec![rank as u8; if behaviour == "long-addresses" { 300_000 } else { rank as usize }];
     assert!(job.exchange(&address(rank)).unwrap().into_iter().eq((0..size).map(address)));
     match (&*behaviour, rank) {
-        ("introduce", _) => eprintln!("{rank} of {size} over {:?}", job.transport()),
-        ("secret", _) => eprintln!("{:?}", (job.id(), job.secret())),
+        ("introduce", _) => eprintln!("{rank} of {size} over {:?}", job.description().transport),
+        ("secret", _) => eprintln!("{:?}", (job.description().id, job.description().secret)),
         ("leave", 1) => exit(0),
         ("crash" | "mourn", 1) => crash(),
-        ("abort", 1) | ("all-abort", _) => job.abort(256, "gave up"),
+        ("abort", 1) | ("all-abort", _) => abort(256, "gave up"),
         ("mourn", _) => mourn(&mut job),
         ("save-and-abort", _) => save_and_abort(&mut job),
         ("knock-on", _) => lose_a_peer(&mut job),
-        ("spawn-twice", 0) if job.parents() == Parents::None => (0..2).for_each(|_| eprintln!("{:?}", spawn(&job))),
+        ("spawn-twice", 0) if job.description().parents == Parents::None => {
+            (0..2).for_each(|_| eprintln!("{:?}", spawn(&job)))
+        }
         ("spawn-twice", 0) => assert!(ask(&job, LauncherRequest::Started("a port".into())).is_ok()),
         ("background", _) => {
             // The tool begins once its shell has gone. Its output closes when it ends.
@@ -88,7 +90,7 @@ fn mourn(job: &mut Job) -> ! {
     assert_eq!(listener.join().unwrap(), Some(Notice::Lost { rank: 1, cause: error.clone() }));
     assert_eq!(channel.try_receive(), None);
     eprintln!("told that {error}");
-    job.abort(9, "lost my peer")
+    abort(9, "lost my peer")
 }
 
 /// Once the file `stop` exists, rank 0 aborts. The others wait for it, and then take their time to save.
@@ -102,7 +104,7 @@ fn save_and_abort(job: &mut Job) -> ! {
         std::thread::sleep(Duration::from_secs(1));
         eprintln!("saved");
     }
-    job.abort(1, "stopped")
+    abort(1, "stopped")
 }
 
 fn crash() -> ! {
@@ -125,5 +127,5 @@ fn lose_a_peer(job: &mut Job) -> ! {
         crash();
     }
     let _ = peer.read(&mut [0]);
-    job.abort(1, "lost my peer")
+    abort(1, "lost my peer")
 }
