@@ -11,22 +11,6 @@ use std::process::{Command, ExitCode};
 /// Flags that stop the compiler before it links.
 const NO_LINK: [&str; 6] = ["-c", "-E", "-S", "-M", "-MM", "-fsyntax-only"];
 
-#[derive(Clone, Copy)]
-pub enum Language {
-    C,
-    Cxx,
-}
-
-impl Language {
-    /// The variable that names the compiler, and the compiler without it.
-    fn compiler(self) -> (&'static str, &'static str) {
-        match self {
-            Self::C => ("RANKWIRE_CC", "cc"),
-            Self::Cxx => ("RANKWIRE_CXX", "c++"),
-        }
-    }
-}
-
 /// What build systems ask of a wrapper, in MPICH's spelling or Open MPI's.
 #[derive(Clone, Copy, PartialEq)]
 enum Query {
@@ -51,7 +35,8 @@ impl Query {
     }
 }
 
-pub fn run(language: Language, mut arguments: Vec<OsString>) -> Result<ExitCode> {
+/// `variable` names the compiler, and `default` is the compiler without it.
+pub fn run(variable: &str, default: &str, mut arguments: Vec<OsString>) -> Result<ExitCode> {
     let query = arguments.iter().find_map(|argument| Query::parse(argument));
     arguments.retain(|argument| Query::parse(argument).is_none());
 
@@ -61,7 +46,6 @@ pub fn run(language: Language, mut arguments: Vec<OsString>) -> Result<ExitCode>
     let compile_flags = vec![flag("-I", &prefix.join("include"))];
     let link_flags = link_flags(&prefix.join("lib"));
 
-    let (variable, default) = language.compiler();
     let setting = std::env::var_os(variable).unwrap_or_default();
     let mut compiler: Vec<OsString> = if Path::new(&setting).is_file() {
         vec![setting]

@@ -8,7 +8,6 @@ use crate::complain;
 use crate::supervision::{guard, launch};
 use crate::tree::{agent, remote_shell};
 use anyhow::{Context, Result, bail, ensure};
-use compiler::Language;
 use lexopt::Arg;
 use options::Request;
 use rankwire_bootstrap::request::SPAWN_FLAG;
@@ -42,8 +41,8 @@ pub fn run(name: &str, arguments: impl IntoIterator<Item = OsString>) -> ExitCod
         _ if arguments == [remote_shell::AGENT_FLAG] => guard::run("the agent", agent::run),
         _ if arguments == [SPAWN_FLAG] => guard::run("the launcher", launch::run_for_external_parent),
         "mpiexec" | "mpirun" => mpiexec(arguments),
-        "mpicc" => compiler::run(Language::C, arguments),
-        "mpicxx" | "mpic++" => compiler::run(Language::Cxx, arguments),
+        "mpicc" => compiler::run("RANKWIRE_CC", "cc", arguments),
+        "mpicxx" | "mpic++" => compiler::run("RANKWIRE_CXX", "c++", arguments),
         _ => rankwire(arguments),
     };
     outcome.unwrap_or_else(|error| {

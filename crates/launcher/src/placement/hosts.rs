@@ -154,12 +154,7 @@ pub fn loads(hosts: &[u32], count: usize) -> Vec<u32> {
 
 /// The hosts that a section names. Slots are left open only where they should be counted in cores.
 fn named_by(section: &Section) -> Result<Vec<Entry>> {
-    let file = section
-        .hostfile
-        .as_ref()
-        .map(|file| hostfile::read(&file.path, hostfile::parse))
-        .transpose()?
-        .unwrap_or_default();
+    let file = section.hostfile.as_ref().map_or(Ok(Vec::new()), |file| hostfile::read(&file.path, hostfile::parse))?;
     let mut mentions = HashMap::<String, (u32, u32)>::new();
     for entry in &file {
         let (times, slots) = mentions.entry(key(&entry.name)).or_default();

@@ -17,7 +17,6 @@ use crate::tree::child;
 use crate::tree::frame::{Order, Report};
 use crate::tree::host::HostIdentity;
 use crate::tree::node::Node;
-use crate::tree::remote_shell::Route;
 use anyhow::{Context, Result, anyhow};
 use rankwire_bootstrap::wire;
 use std::collections::HashSet;
@@ -60,50 +59,36 @@ fn run_with(options: &Options, external_parent: Option<ExternalParent>, signals:
     });
     // Hosts that get no rank even if all are small are left alone.
     let loads = loads(&hosts.place(options, &machines)?.hosts, machines.len());
-    let is_wanted = |(host, _): &(u32, String)| loads[*host as usize] > 0 && Some(*host) != hosts.local;
-    let remote: Vec<(u32, String)> = (0..).zip(hosts.names.iter().cloned()).filter(is_wanted).collect();
+    let is_wanted = |&host: &u32| loads[host as usize] > 0 && Some(host) != hosts.local;
+    let remote: Vec<u32> = (0..loads.len() as u32).filter(is_wanted).collect();
 
+    let mut cluster = Cluster { options, hosts, machines, allocation, secret, reached: HashSet::new() };
     let (mut node, deadline) = (Node::new(identity), limit.map(|limit| start + limit));
     if remote.is_empty() {
-        let plan = Plan::new(options, &hosts, &machines, Origin::default())?;
+        let plan = Plan::new(options, &cluster.hosts, &cluster.machines, Origin::default())?;
         options.output_folder.iter().try_for_each(|folder| output::create_copies(folder, 0, plan.size()))?;
-        let cluster = Cluster { options, hosts, machines, allocation, secret, reached: HashSet::new() };
         return Supervisor::new(cluster, plan, deadline, external_parent)?.run(&mut node, signals);
     }
     let signals = &signals.catch_suspension_too().context("cannot catch signals")?;
-    let route = Route::choose(options, allocation.launcher_for(remote.iter().map(|(_, name)| &**name)))?;
-    let origin = Origin::here(&route).context("cannot find the working folder")?;
-    node.reach(&remote, route, secret)?;
+    let origin = Origin::here(&cluster.route(&remote)?).context("cannot find the working folder")?;
+    cluster.reach(&remote, &mut node)?;
 
-    let mut awaited: HashSet<u32> = remote.iter().map(|host| host.0).collect();
-    let mut failure = None;
-    while failure.is_none() && !awaited.is_empty() {
-        failure = step(&mut node, signals, deadline)?;
-        for report in node.reports() {
-            match report {
-                Report::Arrived { host, machine } if awaited.remove(&host) => machines[host as usize] = machine,
-                Report::Lost { cause, .. } => drop(failure.get_or_insert(Verdict::new(1, cause))),
-                _ => {}
+    let prepare = || -> Result<Supervisor, Verdict> {
+        while let Some(&host) = remote.iter().find(|&&host| !cluster.is_ready(host)) {
+            in_time(deadline, &format!("host {} had not answered", cluster.hosts.names[host as usize]))?;
+            for report in step(&mut node, signals, deadline)? {
+                if let Report::Arrived { host, machine } = report {
+                    cluster.arrived(host, machine);
+                }
             }
         }
-        if let Some(host) = awaited.iter().min().filter(|_| deadline.is_some_and(|time| Instant::now() >= time)) {
-            failure
-                .get_or_insert(Verdict::timed_out(&format!("host {} had not answered", hosts.names[*host as usize])));
+        let plan = Plan::new(options, &cluster.hosts, &cluster.machines, origin)?;
+        if let Some(folder) = &options.output_folder {
+            create_copies_aside(folder, plan.size(), &mut node, signals, deadline)?;
         }
-    }
-    let prepare = || {
-        let plan = Plan::new(options, &hosts, &machines, origin)?;
-        if let Some(folder) = &options.output_folder
-            && let Some(verdict) = create_copies_aside(folder, plan.size(), &mut node, signals, deadline)?
-        {
-            return Ok(Err(verdict));
-        }
-        let reached = remote.iter().map(|host| host.0).collect();
-        let cluster = Cluster { options, hosts, machines, allocation, secret, reached };
-        Supervisor::new(cluster, plan, deadline, external_parent).map(Ok)
+        Ok(Supervisor::new(cluster, plan, deadline, external_parent)?)
     };
-    let refusal = |error: anyhow::Error| Err(Verdict::new(2, format!("{error:#}")));
-    let verdict = match failure.map_or_else(|| prepare().unwrap_or_else(refusal), Err) {
+    let verdict = match prepare() {
         Ok(supervisor) => return supervisor.run(&mut node, signals),
         Err(verdict) => verdict,
     };
@@ -111,41 +96,37 @@ fn run_with(options: &Options, external_parent: Option<ExternalParent>, signals:
     node.obey(Order::End);
     let dismissed = Instant::now() + AGENT_EXIT;
     while !node.is_over() && Instant::now() < dismissed {
-        step(&mut node, signals, Some(dismissed))?;
-        node.reports();
+        let _ = step(&mut node, signals, Some(dismissed));
     }
     Ok(verdict.status.into())
 }
 
+/// `account` says what is going on.
+fn in_time(deadline: Option<Instant>, account: &str) -> Result<(), Verdict> {
+    if deadline.is_some_and(|time| Instant::now() >= time) { Err(Verdict::timed_out(account)) } else { Ok(()) }
+}
+
 /// Makes the output files on another thread, since the agents leave if beats stop. How many are needed is known only
-/// once all have arrived. Returns a verdict if the job must end first.
+/// once all have arrived.
 fn create_copies_aside(
     folder: &Path,
     size: u32,
     node: &mut Node,
     signals: &Signals,
     deadline: Option<Instant>,
-) -> Result<Option<Verdict>> {
+) -> Result<(), Verdict> {
     let owned = folder.to_owned();
     let creator = std::thread::Builder::new().spawn(move || output::create_copies(&owned, 0, size));
     let creator = creator.map_err(child::name_process_limit)?;
     while !creator.is_finished() {
-        let stopped = step(node, signals, Some(Instant::now() + POLL_INTERVAL))?;
-        let lost = node.reports().into_iter().find_map(|report| match report {
-            Report::Lost { cause, .. } => Some(Verdict::new(1, cause)),
-            _ => None,
-        });
-        let expired = deadline.filter(|&time| Instant::now() >= time);
-        let late = expired.map(|_| Verdict::timed_out(&format!("files were still being made in {}", folder.display())));
-        if let Some(verdict) = stopped.or(lost).or(late) {
-            return Ok(Some(verdict));
-        }
+        step(node, signals, Some(Instant::now() + POLL_INTERVAL))?;
+        in_time(deadline, &format!("files were still being made in {}", folder.display()))?;
     }
-    creator.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).map(|()| None)
+    Ok(creator.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?)
 }
 
-/// Serves the agents once. Returns a verdict if the user wants the job stopped.
-fn step(node: &mut Node, signals: &Signals, deadline: Option<Instant>) -> Result<Option<Verdict>> {
+/// Serves the agents once, and gives their reports. Fails if the user stops the job, or a host is lost.
+fn step(node: &mut Node, signals: &Signals, deadline: Option<Instant>) -> Result<Vec<Report>, Verdict> {
     let mut watch = Watch::default();
     watch.input(signals);
     watch.until(deadline);
@@ -153,9 +134,13 @@ fn step(node: &mut Node, signals: &Signals, deadline: Option<Instant>) -> Result
     let ready = watch.wait()?;
     match ready.has(signals).then(|| signals.next()).transpose()? {
         Some(Notice::ChildEnded) => node.reap(),
-        Some(Notice::Stop { signal, .. }) => return Ok(Some(Verdict::stopped_by(signal.as_raw()))),
+        Some(Notice::Stop { signal, .. }) => return Err(Verdict::stopped_by(signal.as_raw())),
         _ => {}
     }
     node.serve(&ready, true);
-    Ok(None)
+    let unless_lost = |report| match report {
+        Report::Lost { cause, .. } => Err(Verdict::new(1, cause)),
+        report => Ok(report),
+    };
+    node.reports().into_iter().map(unless_lost).collect()
 }

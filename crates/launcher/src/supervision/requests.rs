@@ -4,8 +4,7 @@
 //! and end nothing else.
 
 use crate::placement::plan::Plan;
-use crate::polling::{Ready, Watch};
-use crate::supervision::external_parent::ExternalParent;
+use crate::polling::Ready;
 use crate::supervision::lifecycle::ABORT_GRACE;
 use crate::supervision::spawning::Parent;
 use crate::supervision::supervisor::Supervisor;
@@ -30,7 +29,6 @@ enum Asker {
 
 #[derive(Default)]
 pub struct RankRequests {
-    external_parent: Option<ExternalParent>,
     /// Each service's publisher and port.
     names: BTreeMap<String, (u32, String)>,
     /// Jobs that wait for the agents of their hosts.
@@ -41,38 +39,27 @@ pub struct RankRequests {
     starting: BTreeMap<u32, Asker>,
 }
 
-impl RankRequests {
-    pub fn new(external_parent: Option<ExternalParent>) -> Self {
-        Self { external_parent, ..Self::default() }
-    }
-
-    pub fn watch<'a>(&'a self, watch: &mut Watch<'a>) {
-        self.external_parent.iter().for_each(|external_parent| external_parent.watch(watch));
-    }
-
-    /// Whether a job may yet start, though no rank runs.
-    pub fn may_add_job(&self) -> bool {
-        !self.planned.is_empty()
-            || self.external_parent.as_ref().is_some_and(|external_parent| !external_parent.has_asked)
-    }
-
-    pub fn forget_names_of(&mut self, rank: u32) {
-        self.names.retain(|_, (publisher, _)| *publisher != rank);
-    }
-}
-
 /// Where the trace of a spawned job goes: `run.trace` becomes `run.2.trace`.
 fn trace_path(first: &Path, job: u32) -> PathBuf {
     first.with_extension(job.to_string()).with_added_extension(first.extension().unwrap_or_default())
 }
 
 impl Supervisor<'_> {
+    /// Whether a job may yet start, though no rank runs.
+    pub fn may_add_job(&self) -> bool {
+        !self.requests.planned.is_empty() || self.external_parent.as_ref().is_some_and(|parent| !parent.has_asked)
+    }
+
+    pub fn forget_names_of(&mut self, rank: u32) {
+        self.requests.names.retain(|_, (publisher, _)| *publisher != rank);
+    }
+
     fn tell_outcome(&mut self, asker: Asker, outcome: Outcome) {
         match asker {
             Asker::Rank { rank, ticket } => {
                 self.orders.push(Order::Tell { rank, frame: Message::Outcome(ticket, outcome).encode().into() });
             }
-            Asker::ExternalParent => self.requests.external_parent.iter_mut().for_each(|it| it.answer(outcome.clone())),
+            Asker::ExternalParent => self.external_parent.iter_mut().for_each(|it| it.answer(outcome.clone())),
         }
     }
 
@@ -85,11 +72,9 @@ impl Supervisor<'_> {
                 return self.plan_job(asker, &spawn, Parent { host: Some(plan.hosts[own as usize]), variables });
             }
             LauncherRequest::Started(port) => {
-                self.requests
-                    .starting
-                    .remove(&plan.number)
-                    .into_iter()
-                    .for_each(|it| self.tell_outcome(it, Ok(port.clone())));
+                if let Some(spawner) = self.requests.starting.remove(&plan.number) {
+                    self.tell_outcome(spawner, Ok(port));
+                }
                 Ok(String::new())
             }
             LauncherRequest::Publish(service, port) => match names.entry(service) {
@@ -107,15 +92,15 @@ impl Supervisor<'_> {
         self.tell_outcome(asker, outcome);
     }
 
-    /// The host of each rank that runs.
+    /// The host of each rank that runs, and that of the external parent.
     fn occupied(&self) -> impl Iterator<Item = u32> {
-        self.lifecycle.living().filter_map(|rank| self.lifecycle.job_table.host(rank))
+        let external_parent = self.external_parent.as_ref().and(self.cluster.hosts.local);
+        self.lifecycle.living().filter_map(|rank| self.lifecycle.job_table.host(rank)).chain(external_parent)
     }
 
     fn plan_job(&mut self, asker: Asker, spawn: &Spawn, parent: Parent) {
         let promised = self.requests.planned.iter().flat_map(|(_, plan)| plan.hosts.iter().copied());
-        let external_parent = self.requests.external_parent.as_ref().and(self.cluster.hosts.local);
-        let occupied: Vec<u32> = self.occupied().chain(promised).chain(external_parent).collect();
+        let occupied: Vec<u32> = self.occupied().chain(promised).collect();
         match self.cluster.plan(spawn, parent, &self.plan, &occupied) {
             Ok(plan) => self.requests.planned.push((asker, plan)),
             Err(error) => self.tell_outcome(asker, Err(format!("{error:#}"))),
@@ -124,14 +109,10 @@ impl Supervisor<'_> {
 
     /// Hears the external parent, and takes the planned jobs as far as they can go.
     pub fn serve_requests(&mut self, ready: &Ready, node: &mut Node, now: Instant) {
-        if let Some(spawn) =
-            self.requests.external_parent.as_mut().and_then(|external_parent| external_parent.serve(ready))
-        {
+        if let Some(spawn) = self.external_parent.as_mut().and_then(|parent| parent.serve(ready)) {
             self.plan_job(Asker::ExternalParent, &spawn, Parent { host: None, variables: Vec::new() });
         }
-        if self.requests.external_parent.take_if(|external_parent| external_parent.has_gone()).is_some()
-            && self.lifecycle.is_running()
-        {
+        if self.external_parent.take_if(|parent| parent.has_gone()).is_some() && self.lifecycle.is_running() {
             let message = "the process that spawned this job has ended without calling MPI_Finalize".to_owned();
             self.lifecycle.fail(Verdict::new(1, message), ABORT_GRACE, now);
         }
@@ -158,9 +139,7 @@ impl Supervisor<'_> {
         (plan.number, plan.first) = (self.lifecycle.job_table.jobs(), self.lifecycle.job_table.size());
         // Higher numbers stand for the processes of other launchers.
         i32::try_from(plan.first + plan.size()).ok().context("too many ranks have been spawned")?;
-        let external_parent = self.requests.external_parent.as_ref().and(self.cluster.hosts.local);
-        plan.crowded =
-            self.cluster.is_crowded(self.occupied().chain(external_parent).chain(plan.hosts.iter().copied()));
+        plan.crowded = self.cluster.is_crowded(self.occupied().chain(plan.hosts.iter().copied()));
         self.output.add(&plan)?;
         if let Some(first) = &self.cluster.options.trace {
             self.traces

@@ -53,7 +53,7 @@ impl Cluster<'_> {
         Some(host) == self.hosts.local || self.reached.contains(&host)
     }
 
-    fn route(&self, hosts: &[u32]) -> Result<Route> {
+    pub fn route(&self, hosts: &[u32]) -> Result<Route> {
         let remote = hosts.iter().filter(|&&host| Some(host) != self.hosts.local);
         Route::choose(self.options, self.allocation.launcher_for(remote.map(|&host| &*self.hosts.names[host as usize])))
     }

@@ -25,18 +25,12 @@ use std::time::{Duration, Instant};
 /// How long the hosts have to confirm the end, once the user has asked for it. They would clean up by themselves.
 const HURRIED_END: Duration = Duration::from_secs(2);
 
-enum TimeLimit {
-    None,
-    At(Instant),
-    /// It has passed, and the ranks are being asked what they are doing.
-    Passed,
-}
-
 pub struct Supervisor<'a> {
     /// Of the job that the user started.
     pub plan: Rc<Plan>,
     pub cluster: Cluster<'a>,
     pub requests: RankRequests,
+    pub external_parent: Option<ExternalParent>,
     pub lifecycle: Lifecycle,
     pub output: Output,
     input: Input,
@@ -47,7 +41,10 @@ pub struct Supervisor<'a> {
     /// By job, until its ranks have ended.
     pub traces: BTreeMap<u32, rankwire_trace::Writer>,
     trace_error: Option<rankwire_trace::Error>,
-    limit: TimeLimit,
+    /// The time limit, until it has passed.
+    deadline: Option<Instant>,
+    /// It has, and the ranks are being asked what they are doing.
+    is_overdue: bool,
     /// A signal has asked for the end, though perhaps after the job had failed.
     is_hurried: bool,
     /// When to leave, whether or not all hosts have confirmed the end.
@@ -68,16 +65,18 @@ impl<'a> Supervisor<'a> {
         lifecycle.add(plan.clone());
         Ok(Self {
             cluster,
-            requests: RankRequests::new(external_parent),
+            requests: RankRequests::default(),
+            external_parent,
             lifecycle,
             monitor: Monitor::new(plan.size(), options.on_deadlock()?),
             output: Output::new(options, &plan)?,
-            input: Input::new(),
+            input: Input::default(),
             status: StatusServer::open(plan.id).context("cannot open the socket for rankwire status")?,
             start: Instant::now(),
             traces: trace.transpose()?.map(|trace| (0, trace)).into_iter().collect(),
             trace_error: None,
-            limit: deadline.map_or(TimeLimit::None, TimeLimit::At),
+            deadline,
+            is_overdue: false,
             is_hurried: false,
             leave: None,
             orders: Vec::new(),
@@ -109,10 +108,10 @@ impl<'a> Supervisor<'a> {
         self.output.watch(&mut watch);
         self.input.watch(&mut watch);
         self.status.watch(&mut watch);
-        self.requests.watch(&mut watch);
+        self.external_parent.iter().for_each(|parent| parent.watch(&mut watch));
         watch.until(self.lifecycle.next_deadline());
         watch.until(self.monitor.next_deadline().map(|due| self.start + due));
-        watch.until(if let TimeLimit::At(limit) = self.limit { Some(limit) } else { None });
+        watch.until(self.deadline);
         watch.until(self.leave);
         let ready = watch.wait()?;
 
@@ -125,10 +124,8 @@ impl<'a> Supervisor<'a> {
         node.reports().into_iter().for_each(|report| self.on_report(report, now));
         self.serve_requests(&ready, node, now);
 
-        let expired = matches!(self.limit, TimeLimit::At(limit) if now >= limit);
-        if expired {
-            self.limit = TimeLimit::Passed;
-        }
+        let expired = self.deadline.take_if(|deadline| now >= *deadline).is_some();
+        self.is_overdue |= expired;
         if self.status.serve(&ready) || expired {
             self.monitor.ask_status(now - self.start);
         }
@@ -143,7 +140,7 @@ impl<'a> Supervisor<'a> {
         }
         self.orders.extend(self.input.serve(&ready).into_iter().chain(self.output.serve(&ready)));
         self.orders.append(&mut self.lifecycle.orders);
-        let awaits_job = self.requests.may_add_job() && self.lifecycle.is_running();
+        let awaits_job = self.may_add_job() && self.lifecycle.is_running();
         self.orders.extend((!awaits_job && self.lifecycle.close(now)).then_some(Order::End));
         self.orders.drain(..).for_each(|order| node.obey(order));
         if self.is_hurried && self.lifecycle.is_closed() {
@@ -179,7 +176,7 @@ impl<'a> Supervisor<'a> {
 
     fn on_report(&mut self, report: Report, now: Instant) {
         match report {
-            Report::Rank(rank, event) if rank < self.lifecycle.job_table.size() => self.on_event(rank, event, now),
+            Report::Rank(rank, event) => self.on_event(rank, event, now),
             Report::Requests(requests) => self.answer(requests, now),
             Report::Note(text) => self.output.say(&text),
             Report::Signalled { host, signal } => {
@@ -189,11 +186,8 @@ impl<'a> Supervisor<'a> {
             Report::Dying { host, ranks } => self.lifecycle.dying(host, ranks),
             Report::Quiet { host, job } => self.lifecycle.quiet(host, job),
             Report::CannotStart { job, verdict } => {
-                let is_dismissed = self
-                    .lifecycle
-                    .job_table
-                    .job(job)
-                    .is_some_and(|it| job > 0 && self.lifecycle.is_dismissed(it.first));
+                let spawned = self.lifecycle.job_table.job(job).filter(|plan| plan.is_spawned());
+                let is_dismissed = spawned.is_some_and(|plan| self.lifecycle.is_dismissed(plan.first));
                 if !is_dismissed && !self.fail_start(job, verdict.messages.join("; "), now) {
                     self.lifecycle.fail(verdict, Duration::ZERO, now);
                 }
@@ -225,7 +219,7 @@ impl<'a> Supervisor<'a> {
             RankEvent::Ended(ending) => {
                 self.lifecycle.ended(rank, ending, now);
                 self.monitor.ended(rank);
-                self.requests.forget_names_of(rank);
+                self.forget_names_of(rank);
                 if plan.is_spawned() && !self.lifecycle.living().any(|rank| plan.numbers().contains(&rank)) {
                     let error = self.traces.remove(&plan.number).and_then(|trace| trace.finish().err());
                     self.trace_error = self.trace_error.take().or(error);
@@ -273,7 +267,7 @@ impl<'a> Supervisor<'a> {
                     let (text, first) = (self.with_legend(text), self.plan.programs.first());
                     let title = first.map(|it| format!("{}, size {}", it.1.command[0].display(), self.plan.size()));
                     self.status.answer(&format!("{}\n{text}", title.as_deref().unwrap_or("a spawned job")));
-                    if matches!(self.limit, TimeLimit::Passed) {
+                    if self.is_overdue {
                         self.lifecycle.fail(Verdict::timed_out(&text), Duration::ZERO, now);
                     }
                 }

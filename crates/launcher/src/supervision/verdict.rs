@@ -30,6 +30,13 @@ impl Verdict {
     }
 }
 
+/// A fault of the launcher's own.
+impl<E: Into<anyhow::Error>> From<E> for Verdict {
+    fn from(error: E) -> Self {
+        Self::new(2, format!("{:#}", error.into()))
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Ending {
     Exited(u8),

@@ -158,7 +158,7 @@ impl Host {
         let (start, mut jobs) = (Instant::now(), std::mem::take(&mut self.jobs));
         for (&job, local) in &mut jobs {
             if let Err(error) = local.control.serve(ready, &self.running, reports) {
-                reports.push(Report::CannotStart { job, verdict: Verdict::new(2, format!("{error:#}")) });
+                reports.push(Report::CannotStart { job, verdict: error.into() });
             }
             while let Some(rank) = local.unstarted.pop_front_if(|_| start.elapsed() < START_SLICE) {
                 if let Err(verdict) = self.start(local, rank, reports) {
