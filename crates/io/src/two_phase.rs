@@ -6,14 +6,14 @@
 //! has left, so holes cost nothing.
 
 use std::ops::Range;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use rankwire_datatype::{Datatype, Primitive};
 use rankwire_engine::{Buffer, RequestId, Result};
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
 use crate::coverage::Coverage;
-use crate::driving::finish_all;
+use crate::driving::{finish_all, lock};
 use crate::independent::Portion;
 use crate::representation::primitive;
 use crate::storage::Storage;
@@ -31,10 +31,6 @@ const NOTHING_LEFT: u64 = u64::MAX;
 const KEPT_WINDOW_BYTES: usize = 4 << 20;
 
 static SPARE_WINDOW: Mutex<Vec<u8>> = Mutex::new(Vec::new());
-
-fn swap_spare_window(window: Vec<u8>) -> Vec<u8> {
-    std::mem::replace(&mut SPARE_WINDOW.lock().unwrap_or_else(PoisonError::into_inner), window)
-}
 
 /// What a rank tells each other rank in a round.
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
@@ -119,8 +115,8 @@ async fn share(portion: &mut Portion<'_>) -> Result<usize> {
 /// After an error it still takes part in every round.
 async fn run_rounds(team: Team, plan: Plan, portion: Portion<'_>) -> Result<()> {
     let Portion { storage, tiling, direction, positions, memory, .. } = portion;
-    let mut aggregator =
-        Aggregator { team, storage, direction, window: swap_spare_window(Vec::new()), outcome: Ok(()) };
+    let window = std::mem::take(&mut *lock(&SPARE_WINDOW));
+    let mut aggregator = Aggregator { team, storage, direction, window, outcome: Ok(()) };
     let (mut position, mut first_offset) = (positions.start, plan.first_offset);
     while first_offset != NOTHING_LEFT {
         let mut shares = Vec::new();
@@ -151,7 +147,7 @@ async fn run_rounds(team: Team, plan: Plan, portion: Portion<'_>) -> Result<()> 
         finish_all(requests).await.and(served)?;
     }
     if aggregator.window.capacity() <= KEPT_WINDOW_BYTES {
-        swap_spare_window(aggregator.window);
+        *lock(&SPARE_WINDOW) = aggregator.window;
     }
     aggregator.outcome
 }
