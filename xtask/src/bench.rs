@@ -78,7 +78,7 @@ pub fn run(parser: &mut Parser) -> Result<()> {
         let folder = Workspace::read()?.scratch.join("bench");
         let mut contenders = peers.iter().map(|peer| Contender::peer(peer)).collect::<Result<Vec<_>>>()?;
         if prefix.is_none() {
-            install(&folder, &Build::default())?;
+            install(&folder, &Build::default(), &[])?;
         }
         contenders.insert(0, Contender::ours(prefix.as_ref().unwrap_or(&folder)));
         let (results, path) =

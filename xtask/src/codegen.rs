@@ -29,10 +29,7 @@ pub fn run(root: &Path, check: bool) -> Result<()> {
         }
         ensure!(!check, "{} is stale: run `cargo xtask codegen`", path.display());
         // A build that runs meanwhile must never see half a file.
-        let draft = path.with_extension(format!("{}.tmp", std::process::id()));
-        fs::write(&draft, text)
-            .and_then(|()| fs::rename(&draft, &path))
-            .with_context(|| format!("cannot write {}", path.display()))?;
+        crate::install::replace(&path, |draft| fs::write(draft, text))?;
     }
     Ok(())
 }

@@ -6,7 +6,7 @@
 mod capture;
 mod image;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use lexopt::Parser;
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
@@ -35,6 +35,7 @@ const PROVIDER: &str = "/etc/libibverbs.d/rxe.driver";
 const PASSED_ON: [&str; 3] = ["RANKWIRE_", "RUST_", "CI"];
 /// Only a hang should reach these, even on a busy host.
 const BOOT_LIMIT: Duration = Duration::from_secs(300);
+const TEST_LIMIT: Duration = Duration::from_secs(400);
 const COMMAND_LIMIT: Duration = Duration::from_secs(3600);
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 /// What `timeout` exits with.
@@ -44,9 +45,16 @@ const TIMED_OUT: u8 = 124;
 pub struct Outcome {
     /// As a shell gives it: 128 more than the number of a fatal signal.
     pub status: u8,
-    pub timed_out: bool,
-    pub stdout: String,
+    stdout: String,
     pub stderr: String,
+}
+
+impl Outcome {
+    /// Fails with all that the command printed, if it hung or `verdict` is against it.
+    pub fn judge(&self, verdict: Result<()>) -> Result<()> {
+        ensure!(self.status != TIMED_OUT, "it did not end within {TEST_LIMIT:?}\n{}{}", self.stdout, self.stderr);
+        verdict.map_err(|why| anyhow!("{why}\n{}{}", self.stdout, self.stderr))
+    }
 }
 
 fn search_path() -> OsString {
@@ -81,14 +89,13 @@ pub fn has_active_port() -> bool {
     Path::new("/dev/infiniband").exists() && ports.any(|port| says(port.join("state"), "ACTIVE"))
 }
 
-/// Runs the commands in turn in one boot, each for at most its time, with the variables and folder set on it.
-pub fn run_all(commands: &[(Command, Duration)]) -> Result<Vec<Outcome>> {
-    let session = Session::prepare(commands)?;
+/// Runs the commands in turn in one boot, each with the variables and folder set on it.
+pub fn run_all(commands: &[Command]) -> Result<Vec<Outcome>> {
+    let session = Session::prepare(commands, TEST_LIMIT)?;
     session.boot(|| Ok(()))?;
     let outcome = |index| {
         let text = |name| fs::read(session.file(index, name)).map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-        let status = session.status(index)?;
-        Ok(Outcome { status, timed_out: status == TIMED_OUT, stdout: text("stdout")?, stderr: text("stderr")? })
+        Ok(Outcome { status: session.status(index)?, stdout: text("stdout")?, stderr: text("stderr")? })
     };
     (0..commands.len()).map(outcome).collect()
 }
@@ -100,7 +107,7 @@ pub fn run(parser: &mut Parser) -> Result<ExitCode> {
     let mut command = Command::new(words.next().context("guest needs a command to run")?);
     let is_passed_on = |name: &OsStr| PASSED_ON.iter().any(|start| name.as_bytes().starts_with(start.as_bytes()));
     command.args(words).envs(std::env::vars_os().filter(|(name, _)| is_passed_on(name)));
-    let session = Session::prepare(&[(command, COMMAND_LIMIT)])?;
+    let session = Session::prepare(&[command], COMMAND_LIMIT)?;
     let (mut stdout, mut stderr) = (File::open(session.file(0, "stdout"))?, File::open(session.file(0, "stderr"))?);
     session
         .boot(|| io::copy(&mut stdout, &mut io::stdout()).and(io::copy(&mut stderr, &mut io::stderr())).map(drop))?;
@@ -115,15 +122,14 @@ struct Session {
 
 impl Session {
     /// A command is stored as words that each end in a zero byte, so no shell ever reads it as code.
-    fn prepare(commands: &[(Command, Duration)]) -> Result<Self> {
+    fn prepare(commands: &[Command], limit: Duration) -> Result<Self> {
         if let Some(missing) = missing_tool() {
             bail!(missing);
         }
-        let limit = BOOT_LIMIT + commands.iter().map(|(_, limit)| *limit).sum();
-        let session = Self { folder: tempfile::tempdir()?, limit };
+        let session = Self { folder: tempfile::tempdir()?, limit: BOOT_LIMIT + limit * commands.len() as u32 };
         let here = std::env::current_dir()?;
         fs::write(session.folder.path().join("folder"), here.as_os_str().as_bytes())?;
-        for (index, (command, limit)) in commands.iter().enumerate() {
+        for (index, command) in commands.iter().enumerate() {
             let mut words: Vec<OsString> = vec!["env".into(), "--chdir".into()];
             words.push(here.join(command.get_current_dir().unwrap_or(Path::new(""))).into());
             let (path, home) = (search_path(), std::env::var_os("HOME"));

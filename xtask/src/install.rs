@@ -47,23 +47,19 @@ pub fn install_everything(prefix: &Path, build: &Build) -> Result<()> {
     let [inspect, tnmpi] = [("rankwire-inspect", "rankwire-inspect"), ("tnslice", "tnmpi")]
         .map(|(package, name)| Target::new(package, "bin", name));
     if build.has_default_transports() {
-        return install_with(prefix, build, &[inspect, tnmpi]);
+        return install(prefix, build, &[inspect, tnmpi]);
     }
     // It always has those, and in one build with the library would bring them there too.
-    install_with(prefix, build, &[inspect])?;
+    install(prefix, build, &[inspect])?;
     copy(&build.make(&tnmpi)?, &prefix.join("bin/tnmpi"))
-}
-
-/// What C programs need to be built and run.
-pub fn install(prefix: &Path, build: &Build) -> Result<()> {
-    install_with(prefix, build, &[])
 }
 
 fn copy(source: &Path, path: &Path) -> Result<()> {
     replace(path, |draft| fs::copy(source, draft).map(drop))
 }
 
-fn install_with(prefix: &Path, build: &Build, programs: &[Target]) -> Result<()> {
+/// What C programs need to be built and run, and these `programs`.
+pub fn install(prefix: &Path, build: &Build, programs: &[Target]) -> Result<()> {
     // Before the build, so that a prefix that cannot be made is refused at once.
     for folder in ["bin", "include", "lib/pkgconfig", "lib/rankwire"].map(|folder| prefix.join(folder)) {
         fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;

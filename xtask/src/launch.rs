@@ -43,7 +43,7 @@ fn prepare(application: &Path, mut build: Build) -> Result<[PathBuf; 2]> {
     if program::wrapper_for(application).is_some() {
         ensure!(application.is_file(), "there is no file {}", application.display());
         let prefix = workspace.scratch.join("launch");
-        install(&prefix, &build)?;
+        install(&prefix, &build, &[])?;
         let executable = prefix.join(application.with_extension("out").file_name().unwrap_or_default());
         replace(&executable, |draft| program::compile(&prefix, application, draft).map_err(std::io::Error::other))?;
         return Ok([prefix.join("bin/rankwire"), executable]);

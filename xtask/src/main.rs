@@ -43,13 +43,10 @@ Tasks:
 --features adds transports, verbs or roce, to shm and tcp; --no-default-features removes those two.";
 
 fn main() -> ExitCode {
-    match run(&mut Parser::from_env()) {
-        Ok(status) => status,
-        Err(error) => {
-            eprintln!("rankwire: {error:#}");
-            ExitCode::FAILURE
-        }
-    }
+    run(&mut Parser::from_env()).unwrap_or_else(|error| {
+        eprintln!("rankwire: {error:#}");
+        ExitCode::FAILURE
+    })
 }
 
 fn run(parser: &mut Parser) -> Result<ExitCode> {

@@ -2,11 +2,10 @@
 
 use super::table::Table;
 use crate::{cargo, guest, program};
-use anyhow::{Result, ensure};
+use anyhow::Context;
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::process::Command;
-use std::time::Duration;
 
 /// Mount options, each with its programs and their rank counts. Ranks 0 and 1 are clients, and rank 2 is on the server.
 const RUNS: [(&str, &[(&str, u32)]); 2] = [
@@ -16,8 +15,6 @@ const RUNS: [(&str, &[(&str, u32)]); 2] = [
 ];
 /// Each rank has the programs' folder under the same name, through its own mount.
 const IN_OWN_MOUNT: &str = r#"cd "/run/mounts/$1/$RANKWIRE_RANK" && TMPDIR=. exec "$2""#;
-/// Only a hang should reach this.
-const LIMIT: Duration = Duration::from_secs(400);
 
 pub fn run_in_guest(table: &mut Table, prefix: &Path) {
     let row = table.row("files on NFS in the guest");
@@ -41,22 +38,16 @@ pub fn run_in_guest(table: &mut Table, prefix: &Path) {
         let mut mount = Command::new("bash");
         mount.args(["-c", include_str!("nfs.bash"), "nfs.bash", options]);
         names.push(format!("mounting with {options}"));
-        commands.push((mount, LIMIT));
+        commands.push(mount);
         for (name, ranks) in jobs {
             let mut job = Command::new(prefix.join("bin/mpiexec"));
             job.args(["-n", &ranks.to_string(), "sh", "-c", IN_OWN_MOUNT, "sh", options]).arg(executable(name));
             names.push(format!("{name} -n {ranks} with {options}"));
-            commands.push((job, LIMIT));
+            commands.push(job);
         }
     }
     let Some(outcomes) = row.record("boot", guest::run_all(&commands)) else { return };
     for (name, outcome) in names.iter().zip(&outcomes) {
-        row.record(name, judge(outcome));
+        row.record(name, outcome.judge((outcome.status == 0).then_some(()).context("it failed")));
     }
-}
-
-fn judge(outcome: &guest::Outcome) -> Result<()> {
-    let why = if outcome.timed_out { format!("it did not end within {LIMIT:?}") } else { "it failed".into() };
-    ensure!(outcome.status == 0, "{why}\n{}{}", outcome.stdout, outcome.stderr);
-    Ok(())
 }

@@ -4,17 +4,14 @@ use super::table::Table;
 use crate::cargo::{Build, Target};
 use crate::guest;
 use crate::program::{Job, Program};
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, anyhow};
 use std::path::Path;
 use std::process::Command;
-use std::time::Duration;
 
 /// Emulation is slow, so the guest runs only the programs that lean on the transport, by how their names start: each at
 /// one count, and one of its cases.
 const GUEST_PROGRAMS: [&str; 7] = ["selftest", "message", "collective", "window", "progress", "deadlocks", "misuse"];
 const GUEST_RANKS: u32 = 2;
-/// Only a hang should reach this.
-const GUEST_LIMIT: Duration = Duration::from_secs(400);
 /// Several of the device's tests wait out real timeouts.
 const SIDE_BY_SIDE: &str = "--test-threads=16";
 
@@ -48,22 +45,18 @@ pub fn run_in_guest(table: &mut Table, prefix: &Path, programs: &[&Program]) {
     tests.env("RANKWIRE_TEST_CAPTURE", &capture);
 
     let quick = programs.iter().filter(|program| !program.header.slow || !program.header.cases.is_empty());
-    let (mut commands, mut expectations) = (vec![(tests, GUEST_LIMIT)], Vec::new());
+    let (mut commands, mut expectations) = (vec![tests], Vec::new());
     for program in quick.filter(|program| GUEST_PROGRAMS.iter().any(|start| program.name.starts_with(start))) {
         let ranks = program.header.ranks.unwrap_or(GUEST_RANKS);
         let Job { command, expected, .. } = program.jobs(prefix, "verbs", ranks).swap_remove(0);
-        commands.push((command, GUEST_LIMIT));
+        commands.push(command);
         expectations.push((&program.name, expected));
     }
     let Some(outcomes) = row.record("boot", guest::run_all(&commands)) else { return };
-    let judge = |outcome: &guest::Outcome, verdict: Result<()>| {
-        ensure!(!outcome.timed_out, "it did not end within {GUEST_LIMIT:?}\n{}{}", outcome.stdout, outcome.stderr);
-        verdict.map_err(|why| anyhow!("{why}\n{}{}", outcome.stdout, outcome.stderr))
-    };
     let passed = if outcomes[0].status == 0 { Ok(()) } else { Err(anyhow!("they failed")) };
-    row.record("the device's tests", judge(&outcomes[0], passed));
+    row.record("the device's tests", outcomes[0].judge(passed));
     for ((name, expected), outcome) in expectations.iter().zip(&outcomes[1..]) {
-        row.record(name, judge(outcome, expected.judge(outcome.status == 0, &outcome.stderr)));
+        row.record(name, outcome.judge(expected.judge(outcome.status == 0, &outcome.stderr)));
     }
     if Command::new("tshark").arg("--version").output().is_ok() {
         row.record("the capture", guest::check_capture(&capture));
