@@ -28,8 +28,8 @@ const PREFETCHED_STRIDES: Range<usize> = 256..4096;
 const PREFETCH_DISTANCE: isize = 8;
 
 /// Blocks a multiple of this apart fall in few sets of the first-level cache, and those under way evict each other.
-/// Holding back took a fifth off unpacking at this stride on Zen 3, and half at four times as much, where all share a set.
-const CLASHING_STRIDE: usize = 1024;
+/// Holding back speeds up packing on Zen 3 and 4. Unpacking loses a seventh on Zen 4, so it is never held back.
+const CLASHING_STRIDE: usize = 2048;
 /// Longer blocks hold each other back.
 const LONGEST_HELD_BACK: usize = 32;
 
@@ -70,14 +70,10 @@ impl Places for Stride {
     #[inline(always)]
     fn pace<D: Direction>(self, length: usize) -> Pace {
         let stride = self.0.unsigned_abs();
-        let clashes = |times: usize| {
-            length <= LONGEST_HELD_BACK
-                && stride.is_multiple_of(times * CLASHING_STRIDE)
-                && moves::gains_by_holding_back::<D>()
-        };
+        let may_hold_back = cfg!(target_arch = "x86_64") && D::PACKS && length <= LONGEST_HELD_BACK;
         match stride {
-            _ if clashes(4) => Pace::Slowest,
-            _ if clashes(2) || (clashes(1) && !D::PACKS) => Pace::Slower,
+            _ if may_hold_back && stride.is_multiple_of(2 * CLASHING_STRIDE) => Pace::Slowest,
+            _ if may_hold_back && stride.is_multiple_of(CLASHING_STRIDE) => Pace::Slower,
             _ if PREFETCHED_STRIDES.contains(&stride) => Pace::Prefetching(self.0 * PREFETCH_DISTANCE),
             _ => Pace::Plain,
         }

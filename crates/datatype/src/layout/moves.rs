@@ -151,15 +151,6 @@ pub(super) unsafe fn single<D: Direction>(block: Block) {
     unsafe { ptr::copy_nonoverlapping(from, to, block.length) }
 }
 
-/// Packing gains on Zen 3 and 4. Unpacking loses a seventh on Zen 4, which is told apart by its AVX-512.
-#[inline(always)]
-pub(super) fn gains_by_holding_back<D: Direction>() -> bool {
-    #[cfg(target_arch = "x86_64")]
-    return D::PACKS || !crate::processor::has_avx512();
-    #[cfg(not(target_arch = "x86_64"))]
-    false
-}
-
 /// Takes up `STORES` places in the processor's queue of stores, and so keeps fewer blocks under way at once.
 #[inline(always)]
 pub(super) fn hold_back<const STORES: usize>() {
