@@ -98,39 +98,6 @@ pub enum Contents {
     },
 }
 
-/// A constructor without its arguments: the standard's `MPI_COMBINER_` constants.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[allow(missing_docs, reason = "named as in the standard")]
-pub enum Combiner {
-    Named,
-    Dup,
-    Contiguous,
-    Vector,
-    Hvector,
-    Indexed,
-    Hindexed,
-    IndexedBlock,
-    HindexedBlock,
-    Structure,
-    Subarray,
-    Darray,
-    Resized,
-}
-
-/// A constructor and how many arguments of each C type it takes in its `int` form.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Envelope {
-    /// The constructor.
-    pub combiner: Combiner,
-    /// How many are `int`.
-    pub integers: usize,
-    /// How many are `MPI_Aint`.
-    pub addresses: usize,
-    /// How many are datatypes.
-    pub datatypes: usize,
-}
-
 impl Contents {
     /// The datatypes among the arguments.
     pub fn elements(&self) -> &[Datatype] {
@@ -151,22 +118,21 @@ impl Contents {
         }
     }
 
-    pub(crate) fn envelope(&self) -> Envelope {
-        let (combiner, integers, addresses) = match self {
-            Self::Primitive(_) => (Combiner::Named, 0, 0),
-            Self::Dup { .. } => (Combiner::Dup, 0, 0),
-            Self::Contiguous { .. } => (Combiner::Contiguous, 1, 0),
-            Self::Vector { .. } => (Combiner::Vector, 3, 0),
-            Self::Hvector { .. } => (Combiner::Hvector, 2, 1),
-            Self::Indexed { displacements, .. } => (Combiner::Indexed, 1 + 2 * displacements.len(), 0),
-            Self::Hindexed { displacements, .. } => (Combiner::Hindexed, 1 + displacements.len(), displacements.len()),
-            Self::IndexedBlock { displacements, .. } => (Combiner::IndexedBlock, 2 + displacements.len(), 0),
-            Self::HindexedBlock { displacements, .. } => (Combiner::HindexedBlock, 2, displacements.len()),
-            Self::Structure { elements, .. } => (Combiner::Structure, 1 + elements.len(), elements.len()),
-            Self::Subarray { sizes, .. } => (Combiner::Subarray, 2 + 3 * sizes.len(), 0),
-            Self::Darray { sizes, .. } => (Combiner::Darray, 4 + 4 * sizes.len(), 0),
-            Self::Resized { .. } => (Combiner::Resized, 0, 2),
-        };
-        Envelope { combiner, integers, addresses, datatypes: self.elements().len() }
+    pub(crate) fn name(&self) -> &'static str {
+        match self {
+            Self::Primitive(primitive) => primitive.name(),
+            Self::Dup { .. } => "Dup",
+            Self::Contiguous { .. } => "Contiguous",
+            Self::Vector { .. } => "Vector",
+            Self::Hvector { .. } => "Hvector",
+            Self::Indexed { .. } => "Indexed",
+            Self::Hindexed { .. } => "Hindexed",
+            Self::IndexedBlock { .. } => "IndexedBlock",
+            Self::HindexedBlock { .. } => "HindexedBlock",
+            Self::Structure { .. } => "Structure",
+            Self::Subarray { .. } => "Subarray",
+            Self::Darray { .. } => "Darray",
+            Self::Resized { .. } => "Resized",
+        }
     }
 }

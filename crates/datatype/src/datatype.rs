@@ -6,7 +6,7 @@ use core::ops::Range;
 
 use crate::signature::Tally;
 use crate::type_map::{Bounds, TypeMap, displacement};
-use crate::{Contents, Envelope, Error, Primitive};
+use crate::{Contents, Error, Primitive};
 
 /// An MPI datatype: immutable, ready to use as soon as it is built, and cheap to clone.
 #[derive(Clone)]
@@ -115,11 +115,6 @@ impl Datatype {
         self.0.tally.uniform
     }
 
-    /// The constructor and the number of its arguments.
-    pub fn envelope(&self) -> Envelope {
-        self.0.contents.envelope()
-    }
-
     /// The constructor and its arguments.
     #[inline]
     pub fn contents(&self) -> &Contents {
@@ -131,8 +126,8 @@ impl Datatype {
 impl fmt::Debug for Datatype {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.contents() {
-            Contents::Primitive(primitive) => formatter.write_str(primitive.name()),
-            _ => write!(formatter, "{:?}(size {}, extent {})", self.envelope().combiner, self.size(), self.extent()),
+            named @ Contents::Primitive(_) => formatter.write_str(named.name()),
+            derived => write!(formatter, "{}(size {}, extent {})", derived.name(), self.size(), self.extent()),
         }
     }
 }

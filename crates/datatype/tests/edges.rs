@@ -2,7 +2,7 @@
 
 use std::{ptr, thread};
 
-use rankwire_datatype::{Combiner, Contents, Datatype, Distribution, Error, Order, Primitive};
+use rankwire_datatype::{Contents, Datatype, Distribution, Error, Order, Primitive};
 
 fn of(primitive: Primitive) -> Datatype {
     Datatype::primitive(primitive)
@@ -82,11 +82,7 @@ fn contents_are_the_arguments_as_given() {
     let Contents::Indexed { block_lengths, displacements, element } = datatype.contents() else { panic!() };
     assert_eq!((&block_lengths[..], &displacements[..]), (&[2, 0, 2][..], &[0, 9, 2][..]));
     assert!(matches!(element.contents(), Contents::Primitive(Primitive::Int)));
-    let envelope = datatype.envelope();
-    assert_eq!(
-        (envelope.combiner, envelope.integers, envelope.addresses, envelope.datatypes),
-        (Combiner::Indexed, 7, 0, 1)
-    );
+    assert_eq!(format!("{datatype:?}"), "Indexed(size 16, extent 16)");
 }
 
 #[test]
