@@ -43,7 +43,7 @@ mod window;
 
 pub use comm::Comm;
 pub use comm::attribute::Attribute;
-pub use comm::group::{Comparison, Group};
+pub use comm::group::Group;
 pub use comm::topology::{Cartesian, dims_create};
 pub use data::blocks::{Blocks, BlocksMut, Split};
 pub use data::buffer::{Buffer, BufferMut, Input, Output};
@@ -59,6 +59,7 @@ pub use message::partitioned::{Partition, PartitionedReceive, PartitionedSend};
 pub use rankwire_derive::Data;
 #[cfg(feature = "testing")]
 pub use rankwire_derive::test;
+pub use rankwire_engine::Comparison;
 pub use rankwire_engine::device::is_supported as supports_gpus;
 pub use rankwire_objects::environment::{processor_name, wall_time};
 pub use request::nonblocking::{Completer, Request};

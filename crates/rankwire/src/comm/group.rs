@@ -1,33 +1,9 @@
 //! Ordered sets of processes, and the communicators made of them.
 
-use rankwire_engine::{self as engine, Access, Rank, Tag};
+use rankwire_engine::{self as engine, Access, Comparison, Rank, Tag};
 
 use crate::message::address;
 use crate::{Comm, Result};
-
-/// How alike two groups or two communicators are.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Comparison {
-    /// One communicator, or groups with the same members in the same order.
-    Identical,
-    /// Two communicators with the same members in the same order.
-    Congruent,
-    /// The same members in another order.
-    Similar,
-    /// Other members.
-    Unequal,
-}
-
-impl Comparison {
-    fn of(comparison: engine::Comparison) -> Self {
-        match comparison {
-            engine::Comparison::Identical => Self::Identical,
-            engine::Comparison::Congruent => Self::Congruent,
-            engine::Comparison::Similar => Self::Similar,
-            engine::Comparison::Unequal => Self::Unequal,
-        }
-    }
-}
 
 /// An ordered set of processes. It is a plain value, and clones are cheap.
 #[derive(Clone, Debug)]
@@ -63,7 +39,7 @@ impl Group {
 
     /// How alike the two are.
     pub fn compare(&self, other: &Self) -> Comparison {
-        Comparison::of(self.members.compare(&other.members))
+        self.members.compare(&other.members)
     }
 
     /// These members, and then those that only `other` has.
@@ -109,7 +85,7 @@ impl Comm<'_> {
 
     /// How alike the two are.
     pub fn compare(&self, other: &Comm<'_>) -> Result<Comparison> {
-        Ok(Comparison::of(self.engine()?.compare(self.id, other.id)?))
+        Ok(self.engine()?.compare(self.id, other.id)?)
     }
 
     /// A communicator for the members of `group`. All ranks call it, with one group or with disjoint ones.

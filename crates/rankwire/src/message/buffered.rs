@@ -1,25 +1,16 @@
 //! Room for buffered sends.
 
-use rankwire_engine::{self as engine, BufferOwner};
+use rankwire_engine::BufferOwner;
 
 use crate::runtime::lifecycle::Permit;
 use crate::{Comm, Mpi, Request, Result, Session};
 
-/// How much the [buffered sends](crate::op::send_buffered) that have not left may hold. The library provides the
-/// memory.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum BufferSize {
-    /// This many packed bytes, with no overhead for a message.
-    Bytes(usize),
-    /// As much as there is memory for.
-    Automatic,
-}
+/// The room for [buffered sends](crate::op::send_buffered), in packed bytes with no overhead for a message. The library
+/// provides the memory.
+#[doc(inline)]
+pub use rankwire_engine::BufferSize;
 
 fn attach(permit: Permit<'_>, owner: BufferOwner, size: BufferSize) -> Result<()> {
-    let size = match size {
-        BufferSize::Bytes(bytes) => engine::BufferSize::Bytes(bytes),
-        BufferSize::Automatic => engine::BufferSize::Automatic,
-    };
     Ok(permit.engine()?.attach_buffer(owner, size)?)
 }
 

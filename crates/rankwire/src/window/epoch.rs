@@ -11,7 +11,7 @@ use crate::data::buffer::{Raw, raw};
 use crate::data::shape::datatype;
 use crate::error::refuse;
 use crate::message::address;
-use crate::reduce::{Accumulator, BitOr};
+use crate::reduce::{Accumulator, BitOr, Replace};
 use crate::runtime::lifecycle::Permit;
 use crate::{Data, Input, Output, Receivable, Result, packed_size};
 
@@ -134,14 +134,9 @@ impl<'env, T: Receivable> Epoch<'env, T> {
     #[inline]
     pub fn load(&self, rank: usize, index: usize) -> Result<T>
     where
-        crate::reduce::Replace: Accumulator<T>,
+        Replace: Accumulator<T>,
     {
-        self.fetch(
-            Update::new(Operation::NoOp, <crate::reduce::Replace as Accumulator<T>>::PRIMITIVE)?,
-            &[],
-            rank,
-            index,
-        )
+        self.fetch(Update::new(Operation::NoOp, <Replace as Accumulator<T>>::PRIMITIVE)?, &[], rank, index)
     }
 
     /// Replaces one integer with `new` if it is `expected`, and returns what it was.
