@@ -53,6 +53,12 @@ pub struct Parameter {
     pub varies: bool,
     pub is_nullable: bool,
     pub is_non_negative: bool,
+    /// Whether the Rust function gets it.
+    pub is_passed: bool,
+    /// The Rust type of a group of parameters that starts here.
+    pub opens: Option<String>,
+    /// How many groups end here.
+    pub closes: usize,
 }
 
 pub struct Array {
@@ -114,6 +120,9 @@ fn parse_function(row: &str, is_large_twin: bool) -> Result<Function> {
 }
 
 fn parse_parameter(text: &str, is_large_twin: bool) -> Result<Parameter> {
+    let (opens, text) = text.split_once('{').map_or((None, text), |(group, rest)| (Some(group.into()), rest));
+    let (is_passed, closes) = (!text.starts_with('~'), text.matches('}').count());
+    let text = text.trim_start_matches('~').trim_end_matches('}');
     let bare = text.trim_start_matches("const ").trim_end_matches('?').trim_end_matches(">=0");
     let (types, declarator) = bare.split_once(' ').with_context(|| format!("`{text}` has no name"))?;
     let (small, large) = types.split_once('|').unwrap_or((types, types));
@@ -127,5 +136,8 @@ fn parse_parameter(text: &str, is_large_twin: bool) -> Result<Parameter> {
         varies: small != large,
         is_nullable: text.ends_with('?'),
         is_non_negative: text.ends_with(">=0"),
+        is_passed,
+        opens,
+        closes,
     })
 }

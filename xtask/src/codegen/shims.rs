@@ -40,7 +40,10 @@ fn handler(function: &Function) -> String {
 fn call(function: &Function) -> String {
     let form = if function.is_large_twin { "Form::Large" } else { "Form::Int" };
     let mut arguments = Vec::from_iter(function.takes_form.then(|| form.to_owned()));
-    arguments.extend(function.parameters.iter().map(convert));
+    for parameter in function.parameters.iter().filter(|parameter| parameter.is_passed) {
+        let opening = parameter.opens.as_ref().map(|group| format!("calls::{group}(")).unwrap_or_default();
+        arguments.push(opening + &convert(parameter) + &")".repeat(parameter.closes));
+    }
     let call = format!("calls::{}({})", function.served_by, arguments.join(", "));
     if function.returns.is_some() {
         return format!("    {call}\n");

@@ -17,7 +17,7 @@
 //! | from C | use |
 //! |---|---|
 //! | communicator | `handles::{comm_id, comm_handle, on_engine}` |
-//! | pointer, count and datatype | `datatype::buffer`; `datatype::committed` for the type alone |
+//! | pointer, count and datatype | `Data::buffer`; `datatype::committed` for the type alone |
 //! | status | `CStatus::set` |
 //! | info | `info::{read, create}` |
 //! | array of a length that only MPI knows | `argument::slice` |
@@ -36,14 +36,16 @@ mod tool;
 mod window;
 
 // The shims find every function here. The compiler refuses a name that two modules define.
-pub(crate) use collective::{forms::*, operation::*};
+pub(crate) use collective::{arguments::*, forms::*, operation::*};
 pub(crate) use communicator::{cartesian::*, construction::*, dynamic::*, graphs::*, groups::*, membership::*};
 pub(crate) use datatype::{constructors::*, decoding::*, fortran::*, packing::*, properties::*, registry::*};
 pub(crate) use file::{access::*, opening::*, properties::*, representations::*, views::*};
-pub(crate) use message::{attached_buffers::*, exchanging::*, partitioned::*, probing::*, receiving::*, sending::*};
+pub(crate) use message::{
+    Peer, attached_buffers::*, exchanging::*, partitioned::*, probing::*, receiving::*, sending::*,
+};
 pub(crate) use object::{attributes::*, error_codes::*, error_handlers::*, info::*, integer_handles::*};
 pub(crate) use object::{predefined_attributes::*, properties::*};
 pub(crate) use process::{abi_queries::*, environment::*, gpu::*, lifecycle::*, memory::*, session::*};
 pub(crate) use request::{completion::*, control::*, generalized::*, status::*};
-pub(crate) use tool::{categories::*, control::*, events::*, performance::*, t_finalize, t_init_thread};
+pub(crate) use tool::{Text, categories::*, control::*, events::*, performance::*, t_finalize, t_init_thread};
 pub(crate) use window::{access::*, creation::*, properties::*, synchronization::*};

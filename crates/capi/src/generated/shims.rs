@@ -40,7 +40,7 @@ export! { MPI_Abi_set_fortran_info PMPI_Abi_set_fortran_info(info: InfoHandle) -
 
 export! { MPI_Abort PMPI_Abort(comm: CommHandle, errorcode: c_int) -> c_int {
     boundary::enter("MPI_Abort", Some(comm), true, move || {
-        calls::abort(comm, errorcode)
+        calls::abort(errorcode)
     })
 } }
 
@@ -48,7 +48,7 @@ export! { MPI_Accumulate PMPI_Accumulate(origin_addr: *const c_void, origin_coun
     boundary::enter("MPI_Accumulate", Some(win), false, move || {
         argument::non_negative(origin_count, "origin_count")?;
         argument::non_negative(target_count, "target_count")?;
-        calls::accumulate(origin_addr, origin_count.into(), origin_datatype, target_rank, target_disp, target_count.into(), target_datatype, op, win)
+        calls::accumulate(calls::Data(origin_addr, origin_count.into(), origin_datatype), calls::TargetData(target_rank, target_disp, target_count.into(), target_datatype), op, win)
     })
 } }
 
@@ -56,7 +56,7 @@ export! { MPI_Accumulate_c PMPI_Accumulate_c(origin_addr: *const c_void, origin_
     boundary::enter("MPI_Accumulate_c", Some(win), false, move || {
         argument::non_negative(origin_count, "origin_count")?;
         argument::non_negative(target_count, "target_count")?;
-        calls::accumulate(origin_addr, origin_count.into(), origin_datatype, target_rank, target_disp, target_count.into(), target_datatype, op, win)
+        calls::accumulate(calls::Data(origin_addr, origin_count.into(), origin_datatype), calls::TargetData(target_rank, target_disp, target_count.into(), target_datatype), op, win)
     })
 } }
 
@@ -88,49 +88,49 @@ export! { MPI_Aint_diff PMPI_Aint_diff(addr1: i64, addr2: i64) -> i64 {
 
 export! { MPI_Allgather PMPI_Allgather(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Allgather", Some(comm), false, move || {
-        calls::allgather(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, comm)
+        calls::allgather(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Data(recvbuf, recvcount.into(), recvtype), comm)
     })
 } }
 
 export! { MPI_Allgather_c PMPI_Allgather_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Allgather_c", Some(comm), false, move || {
-        calls::allgather(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, comm)
+        calls::allgather(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Data(recvbuf, recvcount.into(), recvtype), comm)
     })
 } }
 
 export! { MPI_Allgather_init PMPI_Allgather_init(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Allgather_init", Some(comm), false, move || {
-        calls::allgather_init(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, comm, info, argument::reference(argument::cell(request), "request")?)
+        calls::allgather_init(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Data(recvbuf, recvcount.into(), recvtype), comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Allgather_init_c PMPI_Allgather_init_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Allgather_init_c", Some(comm), false, move || {
-        calls::allgather_init(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, comm, info, argument::reference(argument::cell(request), "request")?)
+        calls::allgather_init(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Data(recvbuf, recvcount.into(), recvtype), comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Allgatherv PMPI_Allgatherv(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, displs: *const c_int, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Allgatherv", Some(comm), false, move || {
-        calls::allgatherv(sendbuf, sendcount.into(), sendtype, recvbuf, recvcounts, displs, recvtype, comm)
+        calls::allgather(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Varying(recvbuf, recvcounts, displs, calls::Types::One(recvtype)), comm)
     })
 } }
 
 export! { MPI_Allgatherv_c PMPI_Allgatherv_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, displs: *const i64, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Allgatherv_c", Some(comm), false, move || {
-        calls::allgatherv(sendbuf, sendcount.into(), sendtype, recvbuf, recvcounts, displs, recvtype, comm)
+        calls::allgather(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Varying(recvbuf, recvcounts, displs, calls::Types::One(recvtype)), comm)
     })
 } }
 
 export! { MPI_Allgatherv_init PMPI_Allgatherv_init(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, displs: *const c_int, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Allgatherv_init", Some(comm), false, move || {
-        calls::allgatherv_init(sendbuf, sendcount.into(), sendtype, recvbuf, recvcounts, displs, recvtype, comm, info, argument::reference(argument::cell(request), "request")?)
+        calls::allgather_init(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Varying(recvbuf, recvcounts, displs, calls::Types::One(recvtype)), comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Allgatherv_init_c PMPI_Allgatherv_init_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, displs: *const i64, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Allgatherv_init_c", Some(comm), false, move || {
-        calls::allgatherv_init(sendbuf, sendcount.into(), sendtype, recvbuf, recvcounts, displs, recvtype, comm, info, argument::reference(argument::cell(request), "request")?)
+        calls::allgather_init(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Varying(recvbuf, recvcounts, displs, calls::Types::One(recvtype)), comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
@@ -167,73 +167,73 @@ export! { MPI_Allreduce_init_c PMPI_Allreduce_init_c(sendbuf: *const c_void, rec
 
 export! { MPI_Alltoall PMPI_Alltoall(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Alltoall", Some(comm), false, move || {
-        calls::alltoall(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, comm)
+        calls::alltoall(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Data(recvbuf, recvcount.into(), recvtype), comm)
     })
 } }
 
 export! { MPI_Alltoall_c PMPI_Alltoall_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Alltoall_c", Some(comm), false, move || {
-        calls::alltoall(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, comm)
+        calls::alltoall(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Data(recvbuf, recvcount.into(), recvtype), comm)
     })
 } }
 
 export! { MPI_Alltoall_init PMPI_Alltoall_init(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Alltoall_init", Some(comm), false, move || {
-        calls::alltoall_init(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, comm, info, argument::reference(argument::cell(request), "request")?)
+        calls::alltoall_init(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Data(recvbuf, recvcount.into(), recvtype), comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Alltoall_init_c PMPI_Alltoall_init_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Alltoall_init_c", Some(comm), false, move || {
-        calls::alltoall_init(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, comm, info, argument::reference(argument::cell(request), "request")?)
+        calls::alltoall_init(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Data(recvbuf, recvcount.into(), recvtype), comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Alltoallv PMPI_Alltoallv(sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const c_int, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Alltoallv", Some(comm), false, move || {
-        calls::alltoallv(sendbuf, sendcounts, sdispls, sendtype, recvbuf, recvcounts, rdispls, recvtype, comm)
+        calls::alltoall(calls::Varying(sendbuf, sendcounts, sdispls, calls::Types::One(sendtype)), calls::Varying(recvbuf, recvcounts, rdispls, calls::Types::One(recvtype)), comm)
     })
 } }
 
 export! { MPI_Alltoallv_c PMPI_Alltoallv_c(sendbuf: *const c_void, sendcounts: *const i64, sdispls: *const i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, rdispls: *const i64, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Alltoallv_c", Some(comm), false, move || {
-        calls::alltoallv(sendbuf, sendcounts, sdispls, sendtype, recvbuf, recvcounts, rdispls, recvtype, comm)
+        calls::alltoall(calls::Varying(sendbuf, sendcounts, sdispls, calls::Types::One(sendtype)), calls::Varying(recvbuf, recvcounts, rdispls, calls::Types::One(recvtype)), comm)
     })
 } }
 
 export! { MPI_Alltoallv_init PMPI_Alltoallv_init(sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const c_int, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Alltoallv_init", Some(comm), false, move || {
-        calls::alltoallv_init(sendbuf, sendcounts, sdispls, sendtype, recvbuf, recvcounts, rdispls, recvtype, comm, info, argument::reference(argument::cell(request), "request")?)
+        calls::alltoall_init(calls::Varying(sendbuf, sendcounts, sdispls, calls::Types::One(sendtype)), calls::Varying(recvbuf, recvcounts, rdispls, calls::Types::One(recvtype)), comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Alltoallv_init_c PMPI_Alltoallv_init_c(sendbuf: *const c_void, sendcounts: *const i64, sdispls: *const i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, rdispls: *const i64, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Alltoallv_init_c", Some(comm), false, move || {
-        calls::alltoallv_init(sendbuf, sendcounts, sdispls, sendtype, recvbuf, recvcounts, rdispls, recvtype, comm, info, argument::reference(argument::cell(request), "request")?)
+        calls::alltoall_init(calls::Varying(sendbuf, sendcounts, sdispls, calls::Types::One(sendtype)), calls::Varying(recvbuf, recvcounts, rdispls, calls::Types::One(recvtype)), comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Alltoallw PMPI_Alltoallw(sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const c_int, sendtypes: *const DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const c_int, recvtypes: *const DatatypeHandle, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Alltoallw", Some(comm), false, move || {
-        calls::alltoallw(sendbuf, sendcounts, sdispls, sendtypes, recvbuf, recvcounts, rdispls, recvtypes, comm)
+        calls::alltoall(calls::Varying(sendbuf, sendcounts, sdispls, calls::Types::Each(sendtypes)), calls::Varying(recvbuf, recvcounts, rdispls, calls::Types::Each(recvtypes)), comm)
     })
 } }
 
 export! { MPI_Alltoallw_c PMPI_Alltoallw_c(sendbuf: *const c_void, sendcounts: *const i64, sdispls: *const i64, sendtypes: *const DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, rdispls: *const i64, recvtypes: *const DatatypeHandle, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Alltoallw_c", Some(comm), false, move || {
-        calls::alltoallw(sendbuf, sendcounts, sdispls, sendtypes, recvbuf, recvcounts, rdispls, recvtypes, comm)
+        calls::alltoall(calls::Varying(sendbuf, sendcounts, sdispls, calls::Types::Each(sendtypes)), calls::Varying(recvbuf, recvcounts, rdispls, calls::Types::Each(recvtypes)), comm)
     })
 } }
 
 export! { MPI_Alltoallw_init PMPI_Alltoallw_init(sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const c_int, sendtypes: *const DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const c_int, recvtypes: *const DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Alltoallw_init", Some(comm), false, move || {
-        calls::alltoallw_init(sendbuf, sendcounts, sdispls, sendtypes, recvbuf, recvcounts, rdispls, recvtypes, comm, info, argument::reference(argument::cell(request), "request")?)
+        calls::alltoall_init(calls::Varying(sendbuf, sendcounts, sdispls, calls::Types::Each(sendtypes)), calls::Varying(recvbuf, recvcounts, rdispls, calls::Types::Each(recvtypes)), comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Alltoallw_init_c PMPI_Alltoallw_init_c(sendbuf: *const c_void, sendcounts: *const i64, sdispls: *const i64, sendtypes: *const DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, rdispls: *const i64, recvtypes: *const DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Alltoallw_init_c", Some(comm), false, move || {
-        calls::alltoallw_init(sendbuf, sendcounts, sdispls, sendtypes, recvbuf, recvcounts, rdispls, recvtypes, comm, info, argument::reference(argument::cell(request), "request")?)
+        calls::alltoall_init(calls::Varying(sendbuf, sendcounts, sdispls, calls::Types::Each(sendtypes)), calls::Varying(recvbuf, recvcounts, rdispls, calls::Types::Each(recvtypes)), comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
@@ -269,53 +269,53 @@ export! { MPI_Barrier_init PMPI_Barrier_init(comm: CommHandle, info: InfoHandle,
 
 export! { MPI_Bcast PMPI_Bcast(buffer: *mut c_void, count: c_int, datatype: DatatypeHandle, root: c_int, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Bcast", Some(comm), false, move || {
-        calls::bcast(buffer, count.into(), datatype, root, comm)
+        calls::bcast(calls::Data(buffer, count.into(), datatype), root, comm)
     })
 } }
 
 export! { MPI_Bcast_c PMPI_Bcast_c(buffer: *mut c_void, count: i64, datatype: DatatypeHandle, root: c_int, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Bcast_c", Some(comm), false, move || {
-        calls::bcast(buffer, count.into(), datatype, root, comm)
+        calls::bcast(calls::Data(buffer, count.into(), datatype), root, comm)
     })
 } }
 
 export! { MPI_Bcast_init PMPI_Bcast_init(buffer: *mut c_void, count: c_int, datatype: DatatypeHandle, root: c_int, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Bcast_init", Some(comm), false, move || {
-        calls::bcast_init(buffer, count.into(), datatype, root, comm, info, argument::reference(argument::cell(request), "request")?)
+        calls::bcast_init(calls::Data(buffer, count.into(), datatype), root, comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Bcast_init_c PMPI_Bcast_init_c(buffer: *mut c_void, count: i64, datatype: DatatypeHandle, root: c_int, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Bcast_init_c", Some(comm), false, move || {
-        calls::bcast_init(buffer, count.into(), datatype, root, comm, info, argument::reference(argument::cell(request), "request")?)
+        calls::bcast_init(calls::Data(buffer, count.into(), datatype), root, comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Bsend PMPI_Bsend(buf: *const c_void, count: c_int, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Bsend", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
-        calls::bsend(buf, count.into(), datatype, dest, tag, comm)
+        calls::bsend(calls::Data(buf, count.into(), datatype), calls::Peer(dest, tag), comm)
     })
 } }
 
 export! { MPI_Bsend_c PMPI_Bsend_c(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Bsend_c", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
-        calls::bsend(buf, count.into(), datatype, dest, tag, comm)
+        calls::bsend(calls::Data(buf, count.into(), datatype), calls::Peer(dest, tag), comm)
     })
 } }
 
 export! { MPI_Bsend_init PMPI_Bsend_init(buf: *const c_void, count: c_int, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Bsend_init", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
-        calls::bsend_init(buf, count.into(), datatype, dest, tag, comm, argument::reference(argument::cell(request), "request")?)
+        calls::bsend_init(calls::Data(buf, count.into(), datatype), calls::Peer(dest, tag), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Bsend_init_c PMPI_Bsend_init_c(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Bsend_init_c", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
-        calls::bsend_init(buf, count.into(), datatype, dest, tag, comm, argument::reference(argument::cell(request), "request")?)
+        calls::bsend_init(calls::Data(buf, count.into(), datatype), calls::Peer(dest, tag), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
@@ -369,7 +369,7 @@ export! { MPI_Cart_coords PMPI_Cart_coords(comm: CommHandle, rank: c_int, maxdim
 
 export! { MPI_Cart_create PMPI_Cart_create(comm_old: CommHandle, ndims: c_int, dims: *const c_int, periods: *const c_int, reorder: c_int, comm_cart: *mut CommHandle) -> c_int {
     boundary::enter("MPI_Cart_create", Some(comm_old), false, move || {
-        calls::cart_create(comm_old, ndims, argument::slice(dims, argument::non_negative(ndims, "ndims")?, "dims")?, argument::slice(periods, argument::non_negative(ndims, "ndims")?, "periods")?, reorder, argument::reference(argument::cell(comm_cart), "comm_cart")?)
+        calls::cart_create(comm_old, argument::slice(dims, argument::non_negative(ndims, "ndims")?, "dims")?, argument::slice(periods, argument::non_negative(ndims, "ndims")?, "periods")?, argument::reference(argument::cell(comm_cart), "comm_cart")?)
     })
 } }
 
@@ -381,7 +381,7 @@ export! { MPI_Cart_get PMPI_Cart_get(comm: CommHandle, maxdims: c_int, dims: *mu
 
 export! { MPI_Cart_map PMPI_Cart_map(comm: CommHandle, ndims: c_int, dims: *const c_int, periods: *const c_int, newrank: *mut c_int) -> c_int {
     boundary::enter("MPI_Cart_map", Some(comm), false, move || {
-        calls::cart_map(comm, ndims, argument::slice(dims, argument::non_negative(ndims, "ndims")?, "dims")?, argument::slice(periods, argument::non_negative(ndims, "ndims")?, "periods")?, argument::reference(argument::cell(newrank), "newrank")?)
+        calls::cart_map(comm, argument::slice(dims, argument::non_negative(ndims, "ndims")?, "dims")?, argument::slice(periods, argument::non_negative(ndims, "ndims")?, "periods")?, argument::reference(argument::cell(newrank), "newrank")?)
     })
 } }
 
@@ -689,25 +689,25 @@ export! { MPI_Compare_and_swap PMPI_Compare_and_swap(origin_addr: *const c_void,
 
 export! { MPI_Dims_create PMPI_Dims_create(nnodes: c_int, ndims: c_int, dims: *mut c_int) -> c_int {
     boundary::enter("MPI_Dims_create", Some(COMM_NULL), false, move || {
-        calls::dims_create(nnodes, ndims, argument::slice(argument::cell(dims), argument::non_negative(ndims, "ndims")?, "dims")?)
+        calls::dims_create(nnodes, argument::slice(argument::cell(dims), argument::non_negative(ndims, "ndims")?, "dims")?)
     })
 } }
 
 export! { MPI_Dist_graph_create PMPI_Dist_graph_create(comm_old: CommHandle, n: c_int, sources: *const c_int, degrees: *const c_int, destinations: *const c_int, weights: *const c_int, info: InfoHandle, reorder: c_int, comm_dist_graph: *mut CommHandle) -> c_int {
     boundary::enter("MPI_Dist_graph_create", Some(comm_old), false, move || {
-        calls::dist_graph_create(comm_old, n, argument::slice(sources, argument::non_negative(n, "n")?, "sources")?, argument::slice(degrees, argument::non_negative(n, "n")?, "degrees")?, destinations, weights, info, reorder, argument::reference(argument::cell(comm_dist_graph), "comm_dist_graph")?)
+        calls::dist_graph_create(comm_old, argument::slice(sources, argument::non_negative(n, "n")?, "sources")?, argument::slice(degrees, argument::non_negative(n, "n")?, "degrees")?, destinations, weights, info, argument::reference(argument::cell(comm_dist_graph), "comm_dist_graph")?)
     })
 } }
 
 export! { MPI_Dist_graph_create_adjacent PMPI_Dist_graph_create_adjacent(comm_old: CommHandle, indegree: c_int, sources: *const c_int, sourceweights: *const c_int, outdegree: c_int, destinations: *const c_int, destweights: *const c_int, info: InfoHandle, reorder: c_int, comm_dist_graph: *mut CommHandle) -> c_int {
     boundary::enter("MPI_Dist_graph_create_adjacent", Some(comm_old), false, move || {
-        calls::dist_graph_create_adjacent(comm_old, indegree, argument::slice(sources, argument::non_negative(indegree, "indegree")?, "sources")?, sourceweights, outdegree, argument::slice(destinations, argument::non_negative(outdegree, "outdegree")?, "destinations")?, destweights, info, reorder, argument::reference(argument::cell(comm_dist_graph), "comm_dist_graph")?)
+        calls::dist_graph_create_adjacent(comm_old, argument::slice(sources, argument::non_negative(indegree, "indegree")?, "sources")?, sourceweights, argument::slice(destinations, argument::non_negative(outdegree, "outdegree")?, "destinations")?, destweights, info, argument::reference(argument::cell(comm_dist_graph), "comm_dist_graph")?)
     })
 } }
 
 export! { MPI_Dist_graph_neighbors PMPI_Dist_graph_neighbors(comm: CommHandle, maxindegree: c_int, sources: *mut c_int, sourceweights: *mut c_int, maxoutdegree: c_int, destinations: *mut c_int, destweights: *mut c_int) -> c_int {
     boundary::enter("MPI_Dist_graph_neighbors", Some(comm), false, move || {
-        calls::dist_graph_neighbors(comm, maxindegree, argument::slice(argument::cell(sources), argument::non_negative(maxindegree, "maxindegree")?, "sources")?, sourceweights, maxoutdegree, argument::slice(argument::cell(destinations), argument::non_negative(maxoutdegree, "maxoutdegree")?, "destinations")?, destweights)
+        calls::dist_graph_neighbors(comm, argument::slice(argument::cell(sources), argument::non_negative(maxindegree, "maxindegree")?, "sources")?, sourceweights, argument::slice(argument::cell(destinations), argument::non_negative(maxoutdegree, "maxoutdegree")?, "destinations")?, destweights)
     })
 } }
 
@@ -876,132 +876,132 @@ export! { MPI_File_get_view PMPI_File_get_view(fh: FileHandle, disp: *mut i64, e
 export! { MPI_File_iread PMPI_File_iread(fh: FileHandle, buf: *mut c_void, count: c_int, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_File_iread", Some(fh), false, move || {
         argument::non_negative(count, "count")?;
-        calls::file_iread(fh, buf, count.into(), datatype, argument::reference(argument::cell(request), "request")?)
+        calls::file_iread(fh, calls::Data(buf, count.into(), datatype), argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_File_iread_c PMPI_File_iread_c(fh: FileHandle, buf: *mut c_void, count: i64, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_File_iread_c", Some(fh), false, move || {
         argument::non_negative(count, "count")?;
-        calls::file_iread(fh, buf, count.into(), datatype, argument::reference(argument::cell(request), "request")?)
+        calls::file_iread(fh, calls::Data(buf, count.into(), datatype), argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_File_iread_all PMPI_File_iread_all(fh: FileHandle, buf: *mut c_void, count: c_int, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_File_iread_all", Some(fh), false, move || {
-        calls::file_iread_all(fh, buf, count.into(), datatype, if request.is_null() { None } else { Some(argument::reference(argument::cell(request), "request")?) })
+        calls::file_iread_all(fh, calls::Data(buf, count.into(), datatype), if request.is_null() { None } else { Some(argument::reference(argument::cell(request), "request")?) })
     })
 } }
 
 export! { MPI_File_iread_all_c PMPI_File_iread_all_c(fh: FileHandle, buf: *mut c_void, count: i64, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_File_iread_all_c", Some(fh), false, move || {
-        calls::file_iread_all(fh, buf, count.into(), datatype, if request.is_null() { None } else { Some(argument::reference(argument::cell(request), "request")?) })
+        calls::file_iread_all(fh, calls::Data(buf, count.into(), datatype), if request.is_null() { None } else { Some(argument::reference(argument::cell(request), "request")?) })
     })
 } }
 
 export! { MPI_File_iread_at PMPI_File_iread_at(fh: FileHandle, offset: i64, buf: *mut c_void, count: c_int, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_File_iread_at", Some(fh), false, move || {
         argument::non_negative(count, "count")?;
-        calls::file_iread_at(fh, offset, buf, count.into(), datatype, argument::reference(argument::cell(request), "request")?)
+        calls::file_iread_at(fh, offset, calls::Data(buf, count.into(), datatype), argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_File_iread_at_c PMPI_File_iread_at_c(fh: FileHandle, offset: i64, buf: *mut c_void, count: i64, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_File_iread_at_c", Some(fh), false, move || {
         argument::non_negative(count, "count")?;
-        calls::file_iread_at(fh, offset, buf, count.into(), datatype, argument::reference(argument::cell(request), "request")?)
+        calls::file_iread_at(fh, offset, calls::Data(buf, count.into(), datatype), argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_File_iread_at_all PMPI_File_iread_at_all(fh: FileHandle, offset: i64, buf: *mut c_void, count: c_int, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_File_iread_at_all", Some(fh), false, move || {
-        calls::file_iread_at_all(fh, offset, buf, count.into(), datatype, if request.is_null() { None } else { Some(argument::reference(argument::cell(request), "request")?) })
+        calls::file_iread_at_all(fh, offset, calls::Data(buf, count.into(), datatype), if request.is_null() { None } else { Some(argument::reference(argument::cell(request), "request")?) })
     })
 } }
 
 export! { MPI_File_iread_at_all_c PMPI_File_iread_at_all_c(fh: FileHandle, offset: i64, buf: *mut c_void, count: i64, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_File_iread_at_all_c", Some(fh), false, move || {
-        calls::file_iread_at_all(fh, offset, buf, count.into(), datatype, if request.is_null() { None } else { Some(argument::reference(argument::cell(request), "request")?) })
+        calls::file_iread_at_all(fh, offset, calls::Data(buf, count.into(), datatype), if request.is_null() { None } else { Some(argument::reference(argument::cell(request), "request")?) })
     })
 } }
 
 export! { MPI_File_iread_shared PMPI_File_iread_shared(fh: FileHandle, buf: *mut c_void, count: c_int, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_File_iread_shared", Some(fh), false, move || {
         argument::non_negative(count, "count")?;
-        calls::file_iread_shared(fh, buf, count.into(), datatype, argument::reference(argument::cell(request), "request")?)
+        calls::file_iread_shared(fh, calls::Data(buf, count.into(), datatype), argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_File_iread_shared_c PMPI_File_iread_shared_c(fh: FileHandle, buf: *mut c_void, count: i64, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_File_iread_shared_c", Some(fh), false, move || {
         argument::non_negative(count, "count")?;
-        calls::file_iread_shared(fh, buf, count.into(), datatype, argument::reference(argument::cell(request), "request")?)
+        calls::file_iread_shared(fh, calls::Data(buf, count.into(), datatype), argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_File_iwrite PMPI_File_iwrite(fh: FileHandle, buf: *const c_void, count: c_int, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_File_iwrite", Some(fh), false, move || {
         argument::non_negative(count, "count")?;
-        calls::file_iwrite(fh, buf, count.into(), datatype, argument::reference(argument::cell(request), "request")?)
+        calls::file_iwrite(fh, calls::Data(buf, count.into(), datatype), argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_File_iwrite_c PMPI_File_iwrite_c(fh: FileHandle, buf: *const c_void, count: i64, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_File_iwrite_c", Some(fh), false, move || {
         argument::non_negative(count, "count")?;
-        calls::file_iwrite(fh, buf, count.into(), datatype, argument::reference(argument::cell(request), "request")?)
+        calls::file_iwrite(fh, calls::Data(buf, count.into(), datatype), argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_File_iwrite_all PMPI_File_iwrite_all(fh: FileHandle, buf: *const c_void, count: c_int, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_File_iwrite_all", Some(fh), false, move || {
-        calls::file_iwrite_all(fh, buf, count.into(), datatype, if request.is_null() { None } else { Some(argument::reference(argument::cell(request), "request")?) })
+        calls::file_iwrite_all(fh, calls::Data(buf, count.into(), datatype), if request.is_null() { None } else { Some(argument::reference(argument::cell(request), "request")?) })
     })
 } }
 
 export! { MPI_File_iwrite_all_c PMPI_File_iwrite_all_c(fh: FileHandle, buf: *const c_void, count: i64, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_File_iwrite_all_c", Some(fh), false, move || {
-        calls::file_iwrite_all(fh, buf, count.into(), datatype, if request.is_null() { None } else { Some(argument::reference(argument::cell(request), "request")?) })
+        calls::file_iwrite_all(fh, calls::Data(buf, count.into(), datatype), if request.is_null() { None } else { Some(argument::reference(argument::cell(request), "request")?) })
     })
 } }
 
 export! { MPI_File_iwrite_at PMPI_File_iwrite_at(fh: FileHandle, offset: i64, buf: *const c_void, count: c_int, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_File_iwrite_at", Some(fh), false, move || {
         argument::non_negative(count, "count")?;
-        calls::file_iwrite_at(fh, offset, buf, count.into(), datatype, argument::reference(argument::cell(request), "request")?)
+        calls::file_iwrite_at(fh, offset, calls::Data(buf, count.into(), datatype), argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_File_iwrite_at_c PMPI_File_iwrite_at_c(fh: FileHandle, offset: i64, buf: *const c_void, count: i64, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_File_iwrite_at_c", Some(fh), false, move || {
         argument::non_negative(count, "count")?;
-        calls::file_iwrite_at(fh, offset, buf, count.into(), datatype, argument::reference(argument::cell(request), "request")?)
+        calls::file_iwrite_at(fh, offset, calls::Data(buf, count.into(), datatype), argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_File_iwrite_at_all PMPI_File_iwrite_at_all(fh: FileHandle, offset: i64, buf: *const c_void, count: c_int, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_File_iwrite_at_all", Some(fh), false, move || {
-        calls::file_iwrite_at_all(fh, offset, buf, count.into(), datatype, if request.is_null() { None } else { Some(argument::reference(argument::cell(request), "request")?) })
+        calls::file_iwrite_at_all(fh, offset, calls::Data(buf, count.into(), datatype), if request.is_null() { None } else { Some(argument::reference(argument::cell(request), "request")?) })
     })
 } }
 
 export! { MPI_File_iwrite_at_all_c PMPI_File_iwrite_at_all_c(fh: FileHandle, offset: i64, buf: *const c_void, count: i64, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_File_iwrite_at_all_c", Some(fh), false, move || {
-        calls::file_iwrite_at_all(fh, offset, buf, count.into(), datatype, if request.is_null() { None } else { Some(argument::reference(argument::cell(request), "request")?) })
+        calls::file_iwrite_at_all(fh, offset, calls::Data(buf, count.into(), datatype), if request.is_null() { None } else { Some(argument::reference(argument::cell(request), "request")?) })
     })
 } }
 
 export! { MPI_File_iwrite_shared PMPI_File_iwrite_shared(fh: FileHandle, buf: *const c_void, count: c_int, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_File_iwrite_shared", Some(fh), false, move || {
         argument::non_negative(count, "count")?;
-        calls::file_iwrite_shared(fh, buf, count.into(), datatype, argument::reference(argument::cell(request), "request")?)
+        calls::file_iwrite_shared(fh, calls::Data(buf, count.into(), datatype), argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_File_iwrite_shared_c PMPI_File_iwrite_shared_c(fh: FileHandle, buf: *const c_void, count: i64, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_File_iwrite_shared_c", Some(fh), false, move || {
         argument::non_negative(count, "count")?;
-        calls::file_iwrite_shared(fh, buf, count.into(), datatype, argument::reference(argument::cell(request), "request")?)
+        calls::file_iwrite_shared(fh, calls::Data(buf, count.into(), datatype), argument::reference(argument::cell(request), "request")?)
     })
 } }
 
@@ -1020,132 +1020,132 @@ export! { MPI_File_preallocate PMPI_File_preallocate(fh: FileHandle, size: i64) 
 export! { MPI_File_read PMPI_File_read(fh: FileHandle, buf: *mut c_void, count: c_int, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_File_read", Some(fh), false, move || {
         argument::non_negative(count, "count")?;
-        calls::file_read(fh, buf, count.into(), datatype, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
+        calls::file_read(fh, calls::Data(buf, count.into(), datatype), if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_File_read_c PMPI_File_read_c(fh: FileHandle, buf: *mut c_void, count: i64, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_File_read_c", Some(fh), false, move || {
         argument::non_negative(count, "count")?;
-        calls::file_read(fh, buf, count.into(), datatype, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
+        calls::file_read(fh, calls::Data(buf, count.into(), datatype), if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_File_read_all PMPI_File_read_all(fh: FileHandle, buf: *mut c_void, count: c_int, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_File_read_all", Some(fh), false, move || {
-        calls::file_read_all(fh, buf, count.into(), datatype, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
+        calls::file_read_all(fh, calls::Data(buf, count.into(), datatype), if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_File_read_all_c PMPI_File_read_all_c(fh: FileHandle, buf: *mut c_void, count: i64, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_File_read_all_c", Some(fh), false, move || {
-        calls::file_read_all(fh, buf, count.into(), datatype, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
+        calls::file_read_all(fh, calls::Data(buf, count.into(), datatype), if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_File_read_all_begin PMPI_File_read_all_begin(fh: FileHandle, buf: *mut c_void, count: c_int, datatype: DatatypeHandle) -> c_int {
     boundary::enter("MPI_File_read_all_begin", Some(fh), false, move || {
-        calls::file_read_all_begin(fh, buf, count.into(), datatype)
+        calls::file_read_all_begin(fh, calls::Data(buf, count.into(), datatype))
     })
 } }
 
 export! { MPI_File_read_all_begin_c PMPI_File_read_all_begin_c(fh: FileHandle, buf: *mut c_void, count: i64, datatype: DatatypeHandle) -> c_int {
     boundary::enter("MPI_File_read_all_begin_c", Some(fh), false, move || {
-        calls::file_read_all_begin(fh, buf, count.into(), datatype)
+        calls::file_read_all_begin(fh, calls::Data(buf, count.into(), datatype))
     })
 } }
 
 export! { MPI_File_read_all_end PMPI_File_read_all_end(fh: FileHandle, buf: *mut c_void, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_File_read_all_end", Some(fh), false, move || {
-        calls::file_read_all_end(fh, buf, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
+        calls::file_read_all_end(fh, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_File_read_at PMPI_File_read_at(fh: FileHandle, offset: i64, buf: *mut c_void, count: c_int, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_File_read_at", Some(fh), false, move || {
         argument::non_negative(count, "count")?;
-        calls::file_read_at(fh, offset, buf, count.into(), datatype, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
+        calls::file_read_at(fh, offset, calls::Data(buf, count.into(), datatype), if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_File_read_at_c PMPI_File_read_at_c(fh: FileHandle, offset: i64, buf: *mut c_void, count: i64, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_File_read_at_c", Some(fh), false, move || {
         argument::non_negative(count, "count")?;
-        calls::file_read_at(fh, offset, buf, count.into(), datatype, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
+        calls::file_read_at(fh, offset, calls::Data(buf, count.into(), datatype), if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_File_read_at_all PMPI_File_read_at_all(fh: FileHandle, offset: i64, buf: *mut c_void, count: c_int, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_File_read_at_all", Some(fh), false, move || {
-        calls::file_read_at_all(fh, offset, buf, count.into(), datatype, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
+        calls::file_read_at_all(fh, offset, calls::Data(buf, count.into(), datatype), if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_File_read_at_all_c PMPI_File_read_at_all_c(fh: FileHandle, offset: i64, buf: *mut c_void, count: i64, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_File_read_at_all_c", Some(fh), false, move || {
-        calls::file_read_at_all(fh, offset, buf, count.into(), datatype, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
+        calls::file_read_at_all(fh, offset, calls::Data(buf, count.into(), datatype), if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_File_read_at_all_begin PMPI_File_read_at_all_begin(fh: FileHandle, offset: i64, buf: *mut c_void, count: c_int, datatype: DatatypeHandle) -> c_int {
     boundary::enter("MPI_File_read_at_all_begin", Some(fh), false, move || {
-        calls::file_read_at_all_begin(fh, offset, buf, count.into(), datatype)
+        calls::file_read_at_all_begin(fh, offset, calls::Data(buf, count.into(), datatype))
     })
 } }
 
 export! { MPI_File_read_at_all_begin_c PMPI_File_read_at_all_begin_c(fh: FileHandle, offset: i64, buf: *mut c_void, count: i64, datatype: DatatypeHandle) -> c_int {
     boundary::enter("MPI_File_read_at_all_begin_c", Some(fh), false, move || {
-        calls::file_read_at_all_begin(fh, offset, buf, count.into(), datatype)
+        calls::file_read_at_all_begin(fh, offset, calls::Data(buf, count.into(), datatype))
     })
 } }
 
 export! { MPI_File_read_at_all_end PMPI_File_read_at_all_end(fh: FileHandle, buf: *mut c_void, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_File_read_at_all_end", Some(fh), false, move || {
-        calls::file_read_at_all_end(fh, buf, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
+        calls::file_read_at_all_end(fh, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_File_read_ordered PMPI_File_read_ordered(fh: FileHandle, buf: *mut c_void, count: c_int, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_File_read_ordered", Some(fh), false, move || {
-        calls::file_read_ordered(fh, buf, count.into(), datatype, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
+        calls::file_read_ordered(fh, calls::Data(buf, count.into(), datatype), if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_File_read_ordered_c PMPI_File_read_ordered_c(fh: FileHandle, buf: *mut c_void, count: i64, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_File_read_ordered_c", Some(fh), false, move || {
-        calls::file_read_ordered(fh, buf, count.into(), datatype, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
+        calls::file_read_ordered(fh, calls::Data(buf, count.into(), datatype), if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_File_read_ordered_begin PMPI_File_read_ordered_begin(fh: FileHandle, buf: *mut c_void, count: c_int, datatype: DatatypeHandle) -> c_int {
     boundary::enter("MPI_File_read_ordered_begin", Some(fh), false, move || {
-        calls::file_read_ordered_begin(fh, buf, count.into(), datatype)
+        calls::file_read_ordered_begin(fh, calls::Data(buf, count.into(), datatype))
     })
 } }
 
 export! { MPI_File_read_ordered_begin_c PMPI_File_read_ordered_begin_c(fh: FileHandle, buf: *mut c_void, count: i64, datatype: DatatypeHandle) -> c_int {
     boundary::enter("MPI_File_read_ordered_begin_c", Some(fh), false, move || {
-        calls::file_read_ordered_begin(fh, buf, count.into(), datatype)
+        calls::file_read_ordered_begin(fh, calls::Data(buf, count.into(), datatype))
     })
 } }
 
 export! { MPI_File_read_ordered_end PMPI_File_read_ordered_end(fh: FileHandle, buf: *mut c_void, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_File_read_ordered_end", Some(fh), false, move || {
-        calls::file_read_ordered_end(fh, buf, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
+        calls::file_read_ordered_end(fh, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_File_read_shared PMPI_File_read_shared(fh: FileHandle, buf: *mut c_void, count: c_int, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_File_read_shared", Some(fh), false, move || {
         argument::non_negative(count, "count")?;
-        calls::file_read_shared(fh, buf, count.into(), datatype, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
+        calls::file_read_shared(fh, calls::Data(buf, count.into(), datatype), if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_File_read_shared_c PMPI_File_read_shared_c(fh: FileHandle, buf: *mut c_void, count: i64, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_File_read_shared_c", Some(fh), false, move || {
         argument::non_negative(count, "count")?;
-        calls::file_read_shared(fh, buf, count.into(), datatype, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
+        calls::file_read_shared(fh, calls::Data(buf, count.into(), datatype), if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
@@ -1204,132 +1204,132 @@ export! { MPI_File_toint PMPI_File_toint(file: FileHandle) -> c_int {
 export! { MPI_File_write PMPI_File_write(fh: FileHandle, buf: *const c_void, count: c_int, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_File_write", Some(fh), false, move || {
         argument::non_negative(count, "count")?;
-        calls::file_write(fh, buf, count.into(), datatype, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
+        calls::file_write(fh, calls::Data(buf, count.into(), datatype), if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_File_write_c PMPI_File_write_c(fh: FileHandle, buf: *const c_void, count: i64, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_File_write_c", Some(fh), false, move || {
         argument::non_negative(count, "count")?;
-        calls::file_write(fh, buf, count.into(), datatype, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
+        calls::file_write(fh, calls::Data(buf, count.into(), datatype), if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_File_write_all PMPI_File_write_all(fh: FileHandle, buf: *const c_void, count: c_int, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_File_write_all", Some(fh), false, move || {
-        calls::file_write_all(fh, buf, count.into(), datatype, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
+        calls::file_write_all(fh, calls::Data(buf, count.into(), datatype), if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_File_write_all_c PMPI_File_write_all_c(fh: FileHandle, buf: *const c_void, count: i64, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_File_write_all_c", Some(fh), false, move || {
-        calls::file_write_all(fh, buf, count.into(), datatype, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
+        calls::file_write_all(fh, calls::Data(buf, count.into(), datatype), if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_File_write_all_begin PMPI_File_write_all_begin(fh: FileHandle, buf: *const c_void, count: c_int, datatype: DatatypeHandle) -> c_int {
     boundary::enter("MPI_File_write_all_begin", Some(fh), false, move || {
-        calls::file_write_all_begin(fh, buf, count.into(), datatype)
+        calls::file_write_all_begin(fh, calls::Data(buf, count.into(), datatype))
     })
 } }
 
 export! { MPI_File_write_all_begin_c PMPI_File_write_all_begin_c(fh: FileHandle, buf: *const c_void, count: i64, datatype: DatatypeHandle) -> c_int {
     boundary::enter("MPI_File_write_all_begin_c", Some(fh), false, move || {
-        calls::file_write_all_begin(fh, buf, count.into(), datatype)
+        calls::file_write_all_begin(fh, calls::Data(buf, count.into(), datatype))
     })
 } }
 
 export! { MPI_File_write_all_end PMPI_File_write_all_end(fh: FileHandle, buf: *const c_void, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_File_write_all_end", Some(fh), false, move || {
-        calls::file_write_all_end(fh, buf, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
+        calls::file_write_all_end(fh, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_File_write_at PMPI_File_write_at(fh: FileHandle, offset: i64, buf: *const c_void, count: c_int, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_File_write_at", Some(fh), false, move || {
         argument::non_negative(count, "count")?;
-        calls::file_write_at(fh, offset, buf, count.into(), datatype, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
+        calls::file_write_at(fh, offset, calls::Data(buf, count.into(), datatype), if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_File_write_at_c PMPI_File_write_at_c(fh: FileHandle, offset: i64, buf: *const c_void, count: i64, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_File_write_at_c", Some(fh), false, move || {
         argument::non_negative(count, "count")?;
-        calls::file_write_at(fh, offset, buf, count.into(), datatype, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
+        calls::file_write_at(fh, offset, calls::Data(buf, count.into(), datatype), if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_File_write_at_all PMPI_File_write_at_all(fh: FileHandle, offset: i64, buf: *const c_void, count: c_int, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_File_write_at_all", Some(fh), false, move || {
-        calls::file_write_at_all(fh, offset, buf, count.into(), datatype, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
+        calls::file_write_at_all(fh, offset, calls::Data(buf, count.into(), datatype), if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_File_write_at_all_c PMPI_File_write_at_all_c(fh: FileHandle, offset: i64, buf: *const c_void, count: i64, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_File_write_at_all_c", Some(fh), false, move || {
-        calls::file_write_at_all(fh, offset, buf, count.into(), datatype, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
+        calls::file_write_at_all(fh, offset, calls::Data(buf, count.into(), datatype), if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_File_write_at_all_begin PMPI_File_write_at_all_begin(fh: FileHandle, offset: i64, buf: *const c_void, count: c_int, datatype: DatatypeHandle) -> c_int {
     boundary::enter("MPI_File_write_at_all_begin", Some(fh), false, move || {
-        calls::file_write_at_all_begin(fh, offset, buf, count.into(), datatype)
+        calls::file_write_at_all_begin(fh, offset, calls::Data(buf, count.into(), datatype))
     })
 } }
 
 export! { MPI_File_write_at_all_begin_c PMPI_File_write_at_all_begin_c(fh: FileHandle, offset: i64, buf: *const c_void, count: i64, datatype: DatatypeHandle) -> c_int {
     boundary::enter("MPI_File_write_at_all_begin_c", Some(fh), false, move || {
-        calls::file_write_at_all_begin(fh, offset, buf, count.into(), datatype)
+        calls::file_write_at_all_begin(fh, offset, calls::Data(buf, count.into(), datatype))
     })
 } }
 
 export! { MPI_File_write_at_all_end PMPI_File_write_at_all_end(fh: FileHandle, buf: *const c_void, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_File_write_at_all_end", Some(fh), false, move || {
-        calls::file_write_at_all_end(fh, buf, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
+        calls::file_write_at_all_end(fh, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_File_write_ordered PMPI_File_write_ordered(fh: FileHandle, buf: *const c_void, count: c_int, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_File_write_ordered", Some(fh), false, move || {
-        calls::file_write_ordered(fh, buf, count.into(), datatype, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
+        calls::file_write_ordered(fh, calls::Data(buf, count.into(), datatype), if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_File_write_ordered_c PMPI_File_write_ordered_c(fh: FileHandle, buf: *const c_void, count: i64, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_File_write_ordered_c", Some(fh), false, move || {
-        calls::file_write_ordered(fh, buf, count.into(), datatype, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
+        calls::file_write_ordered(fh, calls::Data(buf, count.into(), datatype), if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_File_write_ordered_begin PMPI_File_write_ordered_begin(fh: FileHandle, buf: *const c_void, count: c_int, datatype: DatatypeHandle) -> c_int {
     boundary::enter("MPI_File_write_ordered_begin", Some(fh), false, move || {
-        calls::file_write_ordered_begin(fh, buf, count.into(), datatype)
+        calls::file_write_ordered_begin(fh, calls::Data(buf, count.into(), datatype))
     })
 } }
 
 export! { MPI_File_write_ordered_begin_c PMPI_File_write_ordered_begin_c(fh: FileHandle, buf: *const c_void, count: i64, datatype: DatatypeHandle) -> c_int {
     boundary::enter("MPI_File_write_ordered_begin_c", Some(fh), false, move || {
-        calls::file_write_ordered_begin(fh, buf, count.into(), datatype)
+        calls::file_write_ordered_begin(fh, calls::Data(buf, count.into(), datatype))
     })
 } }
 
 export! { MPI_File_write_ordered_end PMPI_File_write_ordered_end(fh: FileHandle, buf: *const c_void, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_File_write_ordered_end", Some(fh), false, move || {
-        calls::file_write_ordered_end(fh, buf, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
+        calls::file_write_ordered_end(fh, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_File_write_shared PMPI_File_write_shared(fh: FileHandle, buf: *const c_void, count: c_int, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_File_write_shared", Some(fh), false, move || {
         argument::non_negative(count, "count")?;
-        calls::file_write_shared(fh, buf, count.into(), datatype, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
+        calls::file_write_shared(fh, calls::Data(buf, count.into(), datatype), if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_File_write_shared_c PMPI_File_write_shared_c(fh: FileHandle, buf: *const c_void, count: i64, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_File_write_shared_c", Some(fh), false, move || {
         argument::non_negative(count, "count")?;
-        calls::file_write_shared(fh, buf, count.into(), datatype, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
+        calls::file_write_shared(fh, calls::Data(buf, count.into(), datatype), if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
@@ -1353,49 +1353,49 @@ export! { MPI_Free_mem PMPI_Free_mem(base: *mut c_void) -> c_int {
 
 export! { MPI_Gather PMPI_Gather(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, root: c_int, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Gather", Some(comm), false, move || {
-        calls::gather(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, root, comm)
+        calls::gather(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Data(recvbuf, recvcount.into(), recvtype), root, comm)
     })
 } }
 
 export! { MPI_Gather_c PMPI_Gather_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Gather_c", Some(comm), false, move || {
-        calls::gather(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, root, comm)
+        calls::gather(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Data(recvbuf, recvcount.into(), recvtype), root, comm)
     })
 } }
 
 export! { MPI_Gather_init PMPI_Gather_init(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Gather_init", Some(comm), false, move || {
-        calls::gather_init(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, root, comm, info, argument::reference(argument::cell(request), "request")?)
+        calls::gather_init(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Data(recvbuf, recvcount.into(), recvtype), root, comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Gather_init_c PMPI_Gather_init_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Gather_init_c", Some(comm), false, move || {
-        calls::gather_init(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, root, comm, info, argument::reference(argument::cell(request), "request")?)
+        calls::gather_init(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Data(recvbuf, recvcount.into(), recvtype), root, comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Gatherv PMPI_Gatherv(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, displs: *const c_int, recvtype: DatatypeHandle, root: c_int, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Gatherv", Some(comm), false, move || {
-        calls::gatherv(sendbuf, sendcount.into(), sendtype, recvbuf, recvcounts, displs, recvtype, root, comm)
+        calls::gather(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Varying(recvbuf, recvcounts, displs, calls::Types::One(recvtype)), root, comm)
     })
 } }
 
 export! { MPI_Gatherv_c PMPI_Gatherv_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, displs: *const i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Gatherv_c", Some(comm), false, move || {
-        calls::gatherv(sendbuf, sendcount.into(), sendtype, recvbuf, recvcounts, displs, recvtype, root, comm)
+        calls::gather(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Varying(recvbuf, recvcounts, displs, calls::Types::One(recvtype)), root, comm)
     })
 } }
 
 export! { MPI_Gatherv_init PMPI_Gatherv_init(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, displs: *const c_int, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Gatherv_init", Some(comm), false, move || {
-        calls::gatherv_init(sendbuf, sendcount.into(), sendtype, recvbuf, recvcounts, displs, recvtype, root, comm, info, argument::reference(argument::cell(request), "request")?)
+        calls::gather_init(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Varying(recvbuf, recvcounts, displs, calls::Types::One(recvtype)), root, comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Gatherv_init_c PMPI_Gatherv_init_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, displs: *const i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Gatherv_init_c", Some(comm), false, move || {
-        calls::gatherv_init(sendbuf, sendcount.into(), sendtype, recvbuf, recvcounts, displs, recvtype, root, comm, info, argument::reference(argument::cell(request), "request")?)
+        calls::gather_init(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Varying(recvbuf, recvcounts, displs, calls::Types::One(recvtype)), root, comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
@@ -1403,7 +1403,7 @@ export! { MPI_Get PMPI_Get(origin_addr: *mut c_void, origin_count: c_int, origin
     boundary::enter("MPI_Get", Some(win), false, move || {
         argument::non_negative(origin_count, "origin_count")?;
         argument::non_negative(target_count, "target_count")?;
-        calls::get(origin_addr, origin_count.into(), origin_datatype, target_rank, target_disp, target_count.into(), target_datatype, win)
+        calls::get(calls::Data(origin_addr, origin_count.into(), origin_datatype), calls::TargetData(target_rank, target_disp, target_count.into(), target_datatype), win)
     })
 } }
 
@@ -1411,7 +1411,7 @@ export! { MPI_Get_c PMPI_Get_c(origin_addr: *mut c_void, origin_count: i64, orig
     boundary::enter("MPI_Get_c", Some(win), false, move || {
         argument::non_negative(origin_count, "origin_count")?;
         argument::non_negative(target_count, "target_count")?;
-        calls::get(origin_addr, origin_count.into(), origin_datatype, target_rank, target_disp, target_count.into(), target_datatype, win)
+        calls::get(calls::Data(origin_addr, origin_count.into(), origin_datatype), calls::TargetData(target_rank, target_disp, target_count.into(), target_datatype), win)
     })
 } }
 
@@ -1419,7 +1419,7 @@ export! { MPI_Get_accumulate PMPI_Get_accumulate(origin_addr: *const c_void, ori
     boundary::enter("MPI_Get_accumulate", Some(win), false, move || {
         argument::non_negative(result_count, "result_count")?;
         argument::non_negative(target_count, "target_count")?;
-        calls::get_accumulate(origin_addr, origin_count.into(), origin_datatype, result_addr, result_count.into(), result_datatype, target_rank, target_disp, target_count.into(), target_datatype, op, win)
+        calls::get_accumulate(calls::Data(origin_addr, origin_count.into(), origin_datatype), calls::Data(result_addr, result_count.into(), result_datatype), calls::TargetData(target_rank, target_disp, target_count.into(), target_datatype), op, win)
     })
 } }
 
@@ -1427,7 +1427,7 @@ export! { MPI_Get_accumulate_c PMPI_Get_accumulate_c(origin_addr: *const c_void,
     boundary::enter("MPI_Get_accumulate_c", Some(win), false, move || {
         argument::non_negative(result_count, "result_count")?;
         argument::non_negative(target_count, "target_count")?;
-        calls::get_accumulate(origin_addr, origin_count.into(), origin_datatype, result_addr, result_count.into(), result_datatype, target_rank, target_disp, target_count.into(), target_datatype, op, win)
+        calls::get_accumulate(calls::Data(origin_addr, origin_count.into(), origin_datatype), calls::Data(result_addr, result_count.into(), result_datatype), calls::TargetData(target_rank, target_disp, target_count.into(), target_datatype), op, win)
     })
 } }
 
@@ -1493,25 +1493,25 @@ export! { MPI_Get_version PMPI_Get_version(version: *mut c_int, subversion: *mut
 
 export! { MPI_Graph_create PMPI_Graph_create(comm_old: CommHandle, nnodes: c_int, indx: *const c_int, edges: *const c_int, reorder: c_int, comm_graph: *mut CommHandle) -> c_int {
     boundary::enter("MPI_Graph_create", Some(comm_old), false, move || {
-        calls::graph_create(comm_old, nnodes, argument::slice(indx, argument::non_negative(nnodes, "nnodes")?, "indx")?, edges, reorder, argument::reference(argument::cell(comm_graph), "comm_graph")?)
+        calls::graph_create(comm_old, argument::slice(indx, argument::non_negative(nnodes, "nnodes")?, "indx")?, edges, argument::reference(argument::cell(comm_graph), "comm_graph")?)
     })
 } }
 
 export! { MPI_Graph_get PMPI_Graph_get(comm: CommHandle, maxindex: c_int, maxedges: c_int, indx: *mut c_int, edges: *mut c_int) -> c_int {
     boundary::enter("MPI_Graph_get", Some(comm), false, move || {
-        calls::graph_get(comm, maxindex, maxedges, argument::slice(argument::cell(indx), argument::non_negative(maxindex, "maxindex")?, "indx")?, argument::slice(argument::cell(edges), argument::non_negative(maxedges, "maxedges")?, "edges")?)
+        calls::graph_get(comm, argument::slice(argument::cell(indx), argument::non_negative(maxindex, "maxindex")?, "indx")?, argument::slice(argument::cell(edges), argument::non_negative(maxedges, "maxedges")?, "edges")?)
     })
 } }
 
 export! { MPI_Graph_map PMPI_Graph_map(comm: CommHandle, nnodes: c_int, indx: *const c_int, edges: *const c_int, newrank: *mut c_int) -> c_int {
     boundary::enter("MPI_Graph_map", Some(comm), false, move || {
-        calls::graph_map(comm, nnodes, argument::slice(indx, argument::non_negative(nnodes, "nnodes")?, "indx")?, edges, argument::reference(argument::cell(newrank), "newrank")?)
+        calls::graph_map(comm, argument::slice(indx, argument::non_negative(nnodes, "nnodes")?, "indx")?, edges, argument::reference(argument::cell(newrank), "newrank")?)
     })
 } }
 
 export! { MPI_Graph_neighbors PMPI_Graph_neighbors(comm: CommHandle, rank: c_int, maxneighbors: c_int, neighbors: *mut c_int) -> c_int {
     boundary::enter("MPI_Graph_neighbors", Some(comm), false, move || {
-        calls::graph_neighbors(comm, rank, maxneighbors, argument::slice(argument::cell(neighbors), argument::non_negative(maxneighbors, "maxneighbors")?, "neighbors")?)
+        calls::graph_neighbors(comm, rank, argument::slice(argument::cell(neighbors), argument::non_negative(maxneighbors, "maxneighbors")?, "neighbors")?)
     })
 } }
 
@@ -1553,7 +1553,7 @@ export! { MPI_Group_difference PMPI_Group_difference(group1: GroupHandle, group2
 
 export! { MPI_Group_excl PMPI_Group_excl(group: GroupHandle, n: c_int, ranks: *const c_int, newgroup: *mut GroupHandle) -> c_int {
     boundary::enter("MPI_Group_excl", Some(COMM_NULL), false, move || {
-        calls::group_excl(group, n, argument::slice(ranks, argument::non_negative(n, "n")?, "ranks")?, argument::reference(argument::cell(newgroup), "newgroup")?)
+        calls::group_excl(group, argument::slice(ranks, argument::non_negative(n, "n")?, "ranks")?, argument::reference(argument::cell(newgroup), "newgroup")?)
     })
 } }
 
@@ -1575,7 +1575,7 @@ export! { MPI_Group_fromint PMPI_Group_fromint(group: c_int) -> GroupHandle {
 
 export! { MPI_Group_incl PMPI_Group_incl(group: GroupHandle, n: c_int, ranks: *const c_int, newgroup: *mut GroupHandle) -> c_int {
     boundary::enter("MPI_Group_incl", Some(COMM_NULL), false, move || {
-        calls::group_incl(group, n, argument::slice(ranks, argument::non_negative(n, "n")?, "ranks")?, argument::reference(argument::cell(newgroup), "newgroup")?)
+        calls::group_incl(group, argument::slice(ranks, argument::non_negative(n, "n")?, "ranks")?, argument::reference(argument::cell(newgroup), "newgroup")?)
     })
 } }
 
@@ -1587,13 +1587,13 @@ export! { MPI_Group_intersection PMPI_Group_intersection(group1: GroupHandle, gr
 
 export! { MPI_Group_range_excl PMPI_Group_range_excl(group: GroupHandle, n: c_int, ranges: *mut [c_int; 3], newgroup: *mut GroupHandle) -> c_int {
     boundary::enter("MPI_Group_range_excl", Some(COMM_NULL), false, move || {
-        calls::group_range_excl(group, n, argument::slice(argument::cell(ranges), argument::non_negative(n, "n")?, "ranges")?, argument::reference(argument::cell(newgroup), "newgroup")?)
+        calls::group_range_excl(group, argument::slice(argument::cell(ranges), argument::non_negative(n, "n")?, "ranges")?, argument::reference(argument::cell(newgroup), "newgroup")?)
     })
 } }
 
 export! { MPI_Group_range_incl PMPI_Group_range_incl(group: GroupHandle, n: c_int, ranges: *mut [c_int; 3], newgroup: *mut GroupHandle) -> c_int {
     boundary::enter("MPI_Group_range_incl", Some(COMM_NULL), false, move || {
-        calls::group_range_incl(group, n, argument::slice(argument::cell(ranges), argument::non_negative(n, "n")?, "ranges")?, argument::reference(argument::cell(newgroup), "newgroup")?)
+        calls::group_range_incl(group, argument::slice(argument::cell(ranges), argument::non_negative(n, "n")?, "ranges")?, argument::reference(argument::cell(newgroup), "newgroup")?)
     })
 } }
 
@@ -1615,7 +1615,7 @@ export! { MPI_Group_toint PMPI_Group_toint(group: GroupHandle) -> c_int {
 
 export! { MPI_Group_translate_ranks PMPI_Group_translate_ranks(group1: GroupHandle, n: c_int, ranks1: *const c_int, group2: GroupHandle, ranks2: *mut c_int) -> c_int {
     boundary::enter("MPI_Group_translate_ranks", Some(COMM_NULL), false, move || {
-        calls::group_translate_ranks(group1, n, argument::slice(ranks1, argument::non_negative(n, "n")?, "ranks1")?, group2, argument::slice(argument::cell(ranks2), argument::non_negative(n, "n")?, "ranks2")?)
+        calls::group_translate_ranks(group1, argument::slice(ranks1, argument::non_negative(n, "n")?, "ranks1")?, group2, argument::slice(argument::cell(ranks2), argument::non_negative(n, "n")?, "ranks2")?)
     })
 } }
 
@@ -1627,25 +1627,25 @@ export! { MPI_Group_union PMPI_Group_union(group1: GroupHandle, group2: GroupHan
 
 export! { MPI_Iallgather PMPI_Iallgather(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Iallgather", Some(comm), false, move || {
-        calls::iallgather(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, comm, argument::reference(argument::cell(request), "request")?)
+        calls::iallgather(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Data(recvbuf, recvcount.into(), recvtype), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Iallgather_c PMPI_Iallgather_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Iallgather_c", Some(comm), false, move || {
-        calls::iallgather(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, comm, argument::reference(argument::cell(request), "request")?)
+        calls::iallgather(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Data(recvbuf, recvcount.into(), recvtype), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Iallgatherv PMPI_Iallgatherv(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, displs: *const c_int, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Iallgatherv", Some(comm), false, move || {
-        calls::iallgatherv(sendbuf, sendcount.into(), sendtype, recvbuf, recvcounts, displs, recvtype, comm, argument::reference(argument::cell(request), "request")?)
+        calls::iallgather(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Varying(recvbuf, recvcounts, displs, calls::Types::One(recvtype)), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Iallgatherv_c PMPI_Iallgatherv_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, displs: *const i64, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Iallgatherv_c", Some(comm), false, move || {
-        calls::iallgatherv(sendbuf, sendcount.into(), sendtype, recvbuf, recvcounts, displs, recvtype, comm, argument::reference(argument::cell(request), "request")?)
+        calls::iallgather(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Varying(recvbuf, recvcounts, displs, calls::Types::One(recvtype)), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
@@ -1663,37 +1663,37 @@ export! { MPI_Iallreduce_c PMPI_Iallreduce_c(sendbuf: *const c_void, recvbuf: *m
 
 export! { MPI_Ialltoall PMPI_Ialltoall(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Ialltoall", Some(comm), false, move || {
-        calls::ialltoall(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, comm, argument::reference(argument::cell(request), "request")?)
+        calls::ialltoall(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Data(recvbuf, recvcount.into(), recvtype), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Ialltoall_c PMPI_Ialltoall_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Ialltoall_c", Some(comm), false, move || {
-        calls::ialltoall(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, comm, argument::reference(argument::cell(request), "request")?)
+        calls::ialltoall(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Data(recvbuf, recvcount.into(), recvtype), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Ialltoallv PMPI_Ialltoallv(sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const c_int, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Ialltoallv", Some(comm), false, move || {
-        calls::ialltoallv(sendbuf, sendcounts, sdispls, sendtype, recvbuf, recvcounts, rdispls, recvtype, comm, argument::reference(argument::cell(request), "request")?)
+        calls::ialltoall(calls::Varying(sendbuf, sendcounts, sdispls, calls::Types::One(sendtype)), calls::Varying(recvbuf, recvcounts, rdispls, calls::Types::One(recvtype)), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Ialltoallv_c PMPI_Ialltoallv_c(sendbuf: *const c_void, sendcounts: *const i64, sdispls: *const i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, rdispls: *const i64, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Ialltoallv_c", Some(comm), false, move || {
-        calls::ialltoallv(sendbuf, sendcounts, sdispls, sendtype, recvbuf, recvcounts, rdispls, recvtype, comm, argument::reference(argument::cell(request), "request")?)
+        calls::ialltoall(calls::Varying(sendbuf, sendcounts, sdispls, calls::Types::One(sendtype)), calls::Varying(recvbuf, recvcounts, rdispls, calls::Types::One(recvtype)), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Ialltoallw PMPI_Ialltoallw(sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const c_int, sendtypes: *const DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const c_int, recvtypes: *const DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Ialltoallw", Some(comm), false, move || {
-        calls::ialltoallw(sendbuf, sendcounts, sdispls, sendtypes, recvbuf, recvcounts, rdispls, recvtypes, comm, argument::reference(argument::cell(request), "request")?)
+        calls::ialltoall(calls::Varying(sendbuf, sendcounts, sdispls, calls::Types::Each(sendtypes)), calls::Varying(recvbuf, recvcounts, rdispls, calls::Types::Each(recvtypes)), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Ialltoallw_c PMPI_Ialltoallw_c(sendbuf: *const c_void, sendcounts: *const i64, sdispls: *const i64, sendtypes: *const DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, rdispls: *const i64, recvtypes: *const DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Ialltoallw_c", Some(comm), false, move || {
-        calls::ialltoallw(sendbuf, sendcounts, sdispls, sendtypes, recvbuf, recvcounts, rdispls, recvtypes, comm, argument::reference(argument::cell(request), "request")?)
+        calls::ialltoall(calls::Varying(sendbuf, sendcounts, sdispls, calls::Types::Each(sendtypes)), calls::Varying(recvbuf, recvcounts, rdispls, calls::Types::Each(recvtypes)), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
@@ -1705,27 +1705,27 @@ export! { MPI_Ibarrier PMPI_Ibarrier(comm: CommHandle, request: *mut RequestHand
 
 export! { MPI_Ibcast PMPI_Ibcast(buffer: *mut c_void, count: c_int, datatype: DatatypeHandle, root: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Ibcast", Some(comm), false, move || {
-        calls::ibcast(buffer, count.into(), datatype, root, comm, argument::reference(argument::cell(request), "request")?)
+        calls::ibcast(calls::Data(buffer, count.into(), datatype), root, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Ibcast_c PMPI_Ibcast_c(buffer: *mut c_void, count: i64, datatype: DatatypeHandle, root: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Ibcast_c", Some(comm), false, move || {
-        calls::ibcast(buffer, count.into(), datatype, root, comm, argument::reference(argument::cell(request), "request")?)
+        calls::ibcast(calls::Data(buffer, count.into(), datatype), root, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Ibsend PMPI_Ibsend(buf: *const c_void, count: c_int, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Ibsend", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
-        calls::ibsend(buf, count.into(), datatype, dest, tag, comm, argument::reference(argument::cell(request), "request")?)
+        calls::ibsend(calls::Data(buf, count.into(), datatype), calls::Peer(dest, tag), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Ibsend_c PMPI_Ibsend_c(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Ibsend_c", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
-        calls::ibsend(buf, count.into(), datatype, dest, tag, comm, argument::reference(argument::cell(request), "request")?)
+        calls::ibsend(calls::Data(buf, count.into(), datatype), calls::Peer(dest, tag), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
@@ -1743,105 +1743,105 @@ export! { MPI_Iexscan_c PMPI_Iexscan_c(sendbuf: *const c_void, recvbuf: *mut c_v
 
 export! { MPI_Igather PMPI_Igather(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Igather", Some(comm), false, move || {
-        calls::igather(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, root, comm, argument::reference(argument::cell(request), "request")?)
+        calls::igather(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Data(recvbuf, recvcount.into(), recvtype), root, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Igather_c PMPI_Igather_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Igather_c", Some(comm), false, move || {
-        calls::igather(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, root, comm, argument::reference(argument::cell(request), "request")?)
+        calls::igather(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Data(recvbuf, recvcount.into(), recvtype), root, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Igatherv PMPI_Igatherv(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, displs: *const c_int, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Igatherv", Some(comm), false, move || {
-        calls::igatherv(sendbuf, sendcount.into(), sendtype, recvbuf, recvcounts, displs, recvtype, root, comm, argument::reference(argument::cell(request), "request")?)
+        calls::igather(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Varying(recvbuf, recvcounts, displs, calls::Types::One(recvtype)), root, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Igatherv_c PMPI_Igatherv_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, displs: *const i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Igatherv_c", Some(comm), false, move || {
-        calls::igatherv(sendbuf, sendcount.into(), sendtype, recvbuf, recvcounts, displs, recvtype, root, comm, argument::reference(argument::cell(request), "request")?)
+        calls::igather(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Varying(recvbuf, recvcounts, displs, calls::Types::One(recvtype)), root, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Improbe PMPI_Improbe(source: c_int, tag: c_int, comm: CommHandle, flag: *mut c_int, message: *mut MessageHandle, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_Improbe", Some(comm), false, move || {
-        calls::improbe(source, tag, comm, argument::reference(argument::cell(flag), "flag")?, argument::reference(argument::cell(message), "message")?, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
+        calls::improbe(calls::Peer(source, tag), comm, argument::reference(argument::cell(flag), "flag")?, argument::reference(argument::cell(message), "message")?, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_Imrecv PMPI_Imrecv(buf: *mut c_void, count: c_int, datatype: DatatypeHandle, message: *mut MessageHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Imrecv", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
-        calls::imrecv(buf, count.into(), datatype, argument::reference(argument::cell(message), "message")?, argument::reference(argument::cell(request), "request")?)
+        calls::imrecv(calls::Data(buf, count.into(), datatype), argument::reference(argument::cell(message), "message")?, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Imrecv_c PMPI_Imrecv_c(buf: *mut c_void, count: i64, datatype: DatatypeHandle, message: *mut MessageHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Imrecv_c", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
-        calls::imrecv(buf, count.into(), datatype, argument::reference(argument::cell(message), "message")?, argument::reference(argument::cell(request), "request")?)
+        calls::imrecv(calls::Data(buf, count.into(), datatype), argument::reference(argument::cell(message), "message")?, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Ineighbor_allgather PMPI_Ineighbor_allgather(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Ineighbor_allgather", Some(comm), false, move || {
-        calls::ineighbor_allgather(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, comm, argument::reference(argument::cell(request), "request")?)
+        calls::ineighbor_allgather(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Data(recvbuf, recvcount.into(), recvtype), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Ineighbor_allgather_c PMPI_Ineighbor_allgather_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Ineighbor_allgather_c", Some(comm), false, move || {
-        calls::ineighbor_allgather(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, comm, argument::reference(argument::cell(request), "request")?)
+        calls::ineighbor_allgather(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Data(recvbuf, recvcount.into(), recvtype), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Ineighbor_allgatherv PMPI_Ineighbor_allgatherv(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, displs: *const c_int, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Ineighbor_allgatherv", Some(comm), false, move || {
-        calls::ineighbor_allgatherv(sendbuf, sendcount.into(), sendtype, recvbuf, recvcounts, displs, recvtype, comm, argument::reference(argument::cell(request), "request")?)
+        calls::ineighbor_allgather(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Varying(recvbuf, recvcounts, displs, calls::Types::One(recvtype)), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Ineighbor_allgatherv_c PMPI_Ineighbor_allgatherv_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, displs: *const i64, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Ineighbor_allgatherv_c", Some(comm), false, move || {
-        calls::ineighbor_allgatherv(sendbuf, sendcount.into(), sendtype, recvbuf, recvcounts, displs, recvtype, comm, argument::reference(argument::cell(request), "request")?)
+        calls::ineighbor_allgather(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Varying(recvbuf, recvcounts, displs, calls::Types::One(recvtype)), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Ineighbor_alltoall PMPI_Ineighbor_alltoall(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Ineighbor_alltoall", Some(comm), false, move || {
-        calls::ineighbor_alltoall(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, comm, argument::reference(argument::cell(request), "request")?)
+        calls::ineighbor_alltoall(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Data(recvbuf, recvcount.into(), recvtype), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Ineighbor_alltoall_c PMPI_Ineighbor_alltoall_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Ineighbor_alltoall_c", Some(comm), false, move || {
-        calls::ineighbor_alltoall(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, comm, argument::reference(argument::cell(request), "request")?)
+        calls::ineighbor_alltoall(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Data(recvbuf, recvcount.into(), recvtype), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Ineighbor_alltoallv PMPI_Ineighbor_alltoallv(sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const c_int, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Ineighbor_alltoallv", Some(comm), false, move || {
-        calls::ineighbor_alltoallv(sendbuf, sendcounts, sdispls, sendtype, recvbuf, recvcounts, rdispls, recvtype, comm, argument::reference(argument::cell(request), "request")?)
+        calls::ineighbor_alltoall(calls::Varying(sendbuf, sendcounts, sdispls, calls::Types::One(sendtype)), calls::Varying(recvbuf, recvcounts, rdispls, calls::Types::One(recvtype)), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Ineighbor_alltoallv_c PMPI_Ineighbor_alltoallv_c(sendbuf: *const c_void, sendcounts: *const i64, sdispls: *const i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, rdispls: *const i64, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Ineighbor_alltoallv_c", Some(comm), false, move || {
-        calls::ineighbor_alltoallv(sendbuf, sendcounts, sdispls, sendtype, recvbuf, recvcounts, rdispls, recvtype, comm, argument::reference(argument::cell(request), "request")?)
+        calls::ineighbor_alltoall(calls::Varying(sendbuf, sendcounts, sdispls, calls::Types::One(sendtype)), calls::Varying(recvbuf, recvcounts, rdispls, calls::Types::One(recvtype)), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Ineighbor_alltoallw PMPI_Ineighbor_alltoallw(sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const i64, sendtypes: *const DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const i64, recvtypes: *const DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Ineighbor_alltoallw", Some(comm), false, move || {
-        calls::ineighbor_alltoallw(sendbuf, sendcounts, sdispls, sendtypes, recvbuf, recvcounts, rdispls, recvtypes, comm, argument::reference(argument::cell(request), "request")?)
+        calls::ineighbor_alltoall(calls::Varying(sendbuf, sendcounts, sdispls, calls::Types::Each(sendtypes)), calls::Varying(recvbuf, recvcounts, rdispls, calls::Types::Each(recvtypes)), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Ineighbor_alltoallw_c PMPI_Ineighbor_alltoallw_c(sendbuf: *const c_void, sendcounts: *const i64, sdispls: *const i64, sendtypes: *const DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, rdispls: *const i64, recvtypes: *const DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Ineighbor_alltoallw_c", Some(comm), false, move || {
-        calls::ineighbor_alltoallw(sendbuf, sendcounts, sdispls, sendtypes, recvbuf, recvcounts, rdispls, recvtypes, comm, argument::reference(argument::cell(request), "request")?)
+        calls::ineighbor_alltoall(calls::Varying(sendbuf, sendcounts, sdispls, calls::Types::Each(sendtypes)), calls::Varying(recvbuf, recvcounts, rdispls, calls::Types::Each(recvtypes)), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
@@ -1853,7 +1853,7 @@ export! { MPI_Info_create PMPI_Info_create(info: *mut InfoHandle) -> c_int {
 
 export! { MPI_Info_create_env PMPI_Info_create_env(argc: c_int, argv: *mut *mut c_char, info: *mut InfoHandle) -> c_int {
     boundary::enter("MPI_Info_create_env", Some(COMM_NULL), true, move || {
-        calls::info_create_env(argc, argv, argument::reference(argument::cell(info), "info")?)
+        calls::info_create_env(argument::reference(argument::cell(info), "info")?)
     })
 } }
 
@@ -1922,13 +1922,13 @@ export! { MPI_Info_toint PMPI_Info_toint(info: InfoHandle) -> c_int {
 
 export! { MPI_Init PMPI_Init(argc: *mut c_int, argv: *mut *mut *mut c_char) -> c_int {
     boundary::enter("MPI_Init", Some(COMM_NULL), true, move || {
-        calls::init(if argc.is_null() { None } else { Some(argument::reference(argument::cell(argc), "argc")?) }, argv)
+        calls::init()
     })
 } }
 
 export! { MPI_Init_thread PMPI_Init_thread(argc: *mut c_int, argv: *mut *mut *mut c_char, required: c_int, provided: *mut c_int) -> c_int {
     boundary::enter("MPI_Init_thread", Some(COMM_NULL), true, move || {
-        calls::init_thread(if argc.is_null() { None } else { Some(argument::reference(argument::cell(argc), "argc")?) }, argv, required, argument::reference(argument::cell(provided), "provided")?)
+        calls::init_thread(required, argument::reference(argument::cell(provided), "provided")?)
     })
 } }
 
@@ -1958,21 +1958,21 @@ export! { MPI_Intercomm_merge PMPI_Intercomm_merge(intercomm: CommHandle, high: 
 
 export! { MPI_Iprobe PMPI_Iprobe(source: c_int, tag: c_int, comm: CommHandle, flag: *mut c_int, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_Iprobe", Some(comm), false, move || {
-        calls::iprobe(source, tag, comm, argument::reference(argument::cell(flag), "flag")?, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
+        calls::iprobe(calls::Peer(source, tag), comm, argument::reference(argument::cell(flag), "flag")?, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_Irecv PMPI_Irecv(buf: *mut c_void, count: c_int, datatype: DatatypeHandle, source: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Irecv", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
-        calls::irecv(buf, count.into(), datatype, source, tag, comm, argument::reference(argument::cell(request), "request")?)
+        calls::irecv(calls::Data(buf, count.into(), datatype), calls::Peer(source, tag), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Irecv_c PMPI_Irecv_c(buf: *mut c_void, count: i64, datatype: DatatypeHandle, source: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Irecv_c", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
-        calls::irecv(buf, count.into(), datatype, source, tag, comm, argument::reference(argument::cell(request), "request")?)
+        calls::irecv(calls::Data(buf, count.into(), datatype), calls::Peer(source, tag), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
@@ -2015,14 +2015,14 @@ export! { MPI_Ireduce_scatter_block_c PMPI_Ireduce_scatter_block_c(sendbuf: *con
 export! { MPI_Irsend PMPI_Irsend(buf: *const c_void, count: c_int, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Irsend", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
-        calls::irsend(buf, count.into(), datatype, dest, tag, comm, argument::reference(argument::cell(request), "request")?)
+        calls::irsend(calls::Data(buf, count.into(), datatype), calls::Peer(dest, tag), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Irsend_c PMPI_Irsend_c(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Irsend_c", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
-        calls::irsend(buf, count.into(), datatype, dest, tag, comm, argument::reference(argument::cell(request), "request")?)
+        calls::irsend(calls::Data(buf, count.into(), datatype), calls::Peer(dest, tag), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
@@ -2046,39 +2046,39 @@ export! { MPI_Iscan_c PMPI_Iscan_c(sendbuf: *const c_void, recvbuf: *mut c_void,
 
 export! { MPI_Iscatter PMPI_Iscatter(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Iscatter", Some(comm), false, move || {
-        calls::iscatter(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, root, comm, argument::reference(argument::cell(request), "request")?)
+        calls::iscatter(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Data(recvbuf, recvcount.into(), recvtype), root, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Iscatter_c PMPI_Iscatter_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Iscatter_c", Some(comm), false, move || {
-        calls::iscatter(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, root, comm, argument::reference(argument::cell(request), "request")?)
+        calls::iscatter(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Data(recvbuf, recvcount.into(), recvtype), root, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Iscatterv PMPI_Iscatterv(sendbuf: *const c_void, sendcounts: *const c_int, displs: *const c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Iscatterv", Some(comm), false, move || {
-        calls::iscatterv(sendbuf, sendcounts, displs, sendtype, recvbuf, recvcount.into(), recvtype, root, comm, argument::reference(argument::cell(request), "request")?)
+        calls::iscatter(calls::Varying(sendbuf, sendcounts, displs, calls::Types::One(sendtype)), calls::Data(recvbuf, recvcount.into(), recvtype), root, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Iscatterv_c PMPI_Iscatterv_c(sendbuf: *const c_void, sendcounts: *const i64, displs: *const i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Iscatterv_c", Some(comm), false, move || {
-        calls::iscatterv(sendbuf, sendcounts, displs, sendtype, recvbuf, recvcount.into(), recvtype, root, comm, argument::reference(argument::cell(request), "request")?)
+        calls::iscatter(calls::Varying(sendbuf, sendcounts, displs, calls::Types::One(sendtype)), calls::Data(recvbuf, recvcount.into(), recvtype), root, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Isend PMPI_Isend(buf: *const c_void, count: c_int, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Isend", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
-        calls::isend(buf, count.into(), datatype, dest, tag, comm, argument::reference(argument::cell(request), "request")?)
+        calls::isend(calls::Data(buf, count.into(), datatype), calls::Peer(dest, tag), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Isend_c PMPI_Isend_c(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Isend_c", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
-        calls::isend(buf, count.into(), datatype, dest, tag, comm, argument::reference(argument::cell(request), "request")?)
+        calls::isend(calls::Data(buf, count.into(), datatype), calls::Peer(dest, tag), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
@@ -2086,7 +2086,7 @@ export! { MPI_Isendrecv PMPI_Isendrecv(sendbuf: *const c_void, sendcount: c_int,
     boundary::enter("MPI_Isendrecv", Some(comm), false, move || {
         argument::non_negative(sendcount, "sendcount")?;
         argument::non_negative(recvcount, "recvcount")?;
-        calls::isendrecv(sendbuf, sendcount.into(), sendtype, dest, sendtag, recvbuf, recvcount.into(), recvtype, source, recvtag, comm, argument::reference(argument::cell(request), "request")?)
+        calls::sendrecv(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Peer(dest, sendtag), calls::Data(recvbuf, recvcount.into(), recvtype), calls::Peer(source, recvtag), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
@@ -2094,35 +2094,35 @@ export! { MPI_Isendrecv_c PMPI_Isendrecv_c(sendbuf: *const c_void, sendcount: i6
     boundary::enter("MPI_Isendrecv_c", Some(comm), false, move || {
         argument::non_negative(sendcount, "sendcount")?;
         argument::non_negative(recvcount, "recvcount")?;
-        calls::isendrecv(sendbuf, sendcount.into(), sendtype, dest, sendtag, recvbuf, recvcount.into(), recvtype, source, recvtag, comm, argument::reference(argument::cell(request), "request")?)
+        calls::sendrecv(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Peer(dest, sendtag), calls::Data(recvbuf, recvcount.into(), recvtype), calls::Peer(source, recvtag), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Isendrecv_replace PMPI_Isendrecv_replace(buf: *mut c_void, count: c_int, datatype: DatatypeHandle, dest: c_int, sendtag: c_int, source: c_int, recvtag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Isendrecv_replace", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
-        calls::isendrecv_replace(buf, count.into(), datatype, dest, sendtag, source, recvtag, comm, argument::reference(argument::cell(request), "request")?)
+        calls::sendrecv_replace(calls::Data(buf, count.into(), datatype), calls::Peer(dest, sendtag), calls::Peer(source, recvtag), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Isendrecv_replace_c PMPI_Isendrecv_replace_c(buf: *mut c_void, count: i64, datatype: DatatypeHandle, dest: c_int, sendtag: c_int, source: c_int, recvtag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Isendrecv_replace_c", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
-        calls::isendrecv_replace(buf, count.into(), datatype, dest, sendtag, source, recvtag, comm, argument::reference(argument::cell(request), "request")?)
+        calls::sendrecv_replace(calls::Data(buf, count.into(), datatype), calls::Peer(dest, sendtag), calls::Peer(source, recvtag), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Issend PMPI_Issend(buf: *const c_void, count: c_int, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Issend", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
-        calls::issend(buf, count.into(), datatype, dest, tag, comm, argument::reference(argument::cell(request), "request")?)
+        calls::issend(calls::Data(buf, count.into(), datatype), calls::Peer(dest, tag), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Issend_c PMPI_Issend_c(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Issend_c", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
-        calls::issend(buf, count.into(), datatype, dest, tag, comm, argument::reference(argument::cell(request), "request")?)
+        calls::issend(calls::Data(buf, count.into(), datatype), calls::Peer(dest, tag), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
@@ -2154,141 +2154,141 @@ export! { MPI_Message_toint PMPI_Message_toint(message: MessageHandle) -> c_int 
 
 export! { MPI_Mprobe PMPI_Mprobe(source: c_int, tag: c_int, comm: CommHandle, message: *mut MessageHandle, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_Mprobe", Some(comm), false, move || {
-        calls::mprobe(source, tag, comm, argument::reference(argument::cell(message), "message")?, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
+        calls::mprobe(calls::Peer(source, tag), comm, argument::reference(argument::cell(message), "message")?, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_Mrecv PMPI_Mrecv(buf: *mut c_void, count: c_int, datatype: DatatypeHandle, message: *mut MessageHandle, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_Mrecv", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
-        calls::mrecv(buf, count.into(), datatype, argument::reference(argument::cell(message), "message")?, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
+        calls::mrecv(calls::Data(buf, count.into(), datatype), argument::reference(argument::cell(message), "message")?, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_Mrecv_c PMPI_Mrecv_c(buf: *mut c_void, count: i64, datatype: DatatypeHandle, message: *mut MessageHandle, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_Mrecv_c", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
-        calls::mrecv(buf, count.into(), datatype, argument::reference(argument::cell(message), "message")?, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
+        calls::mrecv(calls::Data(buf, count.into(), datatype), argument::reference(argument::cell(message), "message")?, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_Neighbor_allgather PMPI_Neighbor_allgather(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Neighbor_allgather", Some(comm), false, move || {
-        calls::neighbor_allgather(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, comm)
+        calls::neighbor_allgather(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Data(recvbuf, recvcount.into(), recvtype), comm)
     })
 } }
 
 export! { MPI_Neighbor_allgather_c PMPI_Neighbor_allgather_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Neighbor_allgather_c", Some(comm), false, move || {
-        calls::neighbor_allgather(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, comm)
+        calls::neighbor_allgather(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Data(recvbuf, recvcount.into(), recvtype), comm)
     })
 } }
 
 export! { MPI_Neighbor_allgather_init PMPI_Neighbor_allgather_init(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Neighbor_allgather_init", Some(comm), false, move || {
-        calls::neighbor_allgather_init(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, comm, info, argument::reference(argument::cell(request), "request")?)
+        calls::neighbor_allgather_init(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Data(recvbuf, recvcount.into(), recvtype), comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Neighbor_allgather_init_c PMPI_Neighbor_allgather_init_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Neighbor_allgather_init_c", Some(comm), false, move || {
-        calls::neighbor_allgather_init(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, comm, info, argument::reference(argument::cell(request), "request")?)
+        calls::neighbor_allgather_init(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Data(recvbuf, recvcount.into(), recvtype), comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Neighbor_allgatherv PMPI_Neighbor_allgatherv(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, displs: *const c_int, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Neighbor_allgatherv", Some(comm), false, move || {
-        calls::neighbor_allgatherv(sendbuf, sendcount.into(), sendtype, recvbuf, recvcounts, displs, recvtype, comm)
+        calls::neighbor_allgather(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Varying(recvbuf, recvcounts, displs, calls::Types::One(recvtype)), comm)
     })
 } }
 
 export! { MPI_Neighbor_allgatherv_c PMPI_Neighbor_allgatherv_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, displs: *const i64, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Neighbor_allgatherv_c", Some(comm), false, move || {
-        calls::neighbor_allgatherv(sendbuf, sendcount.into(), sendtype, recvbuf, recvcounts, displs, recvtype, comm)
+        calls::neighbor_allgather(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Varying(recvbuf, recvcounts, displs, calls::Types::One(recvtype)), comm)
     })
 } }
 
 export! { MPI_Neighbor_allgatherv_init PMPI_Neighbor_allgatherv_init(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, displs: *const c_int, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Neighbor_allgatherv_init", Some(comm), false, move || {
-        calls::neighbor_allgatherv_init(sendbuf, sendcount.into(), sendtype, recvbuf, recvcounts, displs, recvtype, comm, info, argument::reference(argument::cell(request), "request")?)
+        calls::neighbor_allgather_init(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Varying(recvbuf, recvcounts, displs, calls::Types::One(recvtype)), comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Neighbor_allgatherv_init_c PMPI_Neighbor_allgatherv_init_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, displs: *const i64, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Neighbor_allgatherv_init_c", Some(comm), false, move || {
-        calls::neighbor_allgatherv_init(sendbuf, sendcount.into(), sendtype, recvbuf, recvcounts, displs, recvtype, comm, info, argument::reference(argument::cell(request), "request")?)
+        calls::neighbor_allgather_init(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Varying(recvbuf, recvcounts, displs, calls::Types::One(recvtype)), comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Neighbor_alltoall PMPI_Neighbor_alltoall(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Neighbor_alltoall", Some(comm), false, move || {
-        calls::neighbor_alltoall(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, comm)
+        calls::neighbor_alltoall(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Data(recvbuf, recvcount.into(), recvtype), comm)
     })
 } }
 
 export! { MPI_Neighbor_alltoall_c PMPI_Neighbor_alltoall_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Neighbor_alltoall_c", Some(comm), false, move || {
-        calls::neighbor_alltoall(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, comm)
+        calls::neighbor_alltoall(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Data(recvbuf, recvcount.into(), recvtype), comm)
     })
 } }
 
 export! { MPI_Neighbor_alltoall_init PMPI_Neighbor_alltoall_init(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Neighbor_alltoall_init", Some(comm), false, move || {
-        calls::neighbor_alltoall_init(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, comm, info, argument::reference(argument::cell(request), "request")?)
+        calls::neighbor_alltoall_init(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Data(recvbuf, recvcount.into(), recvtype), comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Neighbor_alltoall_init_c PMPI_Neighbor_alltoall_init_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Neighbor_alltoall_init_c", Some(comm), false, move || {
-        calls::neighbor_alltoall_init(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, comm, info, argument::reference(argument::cell(request), "request")?)
+        calls::neighbor_alltoall_init(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Data(recvbuf, recvcount.into(), recvtype), comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Neighbor_alltoallv PMPI_Neighbor_alltoallv(sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const c_int, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Neighbor_alltoallv", Some(comm), false, move || {
-        calls::neighbor_alltoallv(sendbuf, sendcounts, sdispls, sendtype, recvbuf, recvcounts, rdispls, recvtype, comm)
+        calls::neighbor_alltoall(calls::Varying(sendbuf, sendcounts, sdispls, calls::Types::One(sendtype)), calls::Varying(recvbuf, recvcounts, rdispls, calls::Types::One(recvtype)), comm)
     })
 } }
 
 export! { MPI_Neighbor_alltoallv_c PMPI_Neighbor_alltoallv_c(sendbuf: *const c_void, sendcounts: *const i64, sdispls: *const i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, rdispls: *const i64, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Neighbor_alltoallv_c", Some(comm), false, move || {
-        calls::neighbor_alltoallv(sendbuf, sendcounts, sdispls, sendtype, recvbuf, recvcounts, rdispls, recvtype, comm)
+        calls::neighbor_alltoall(calls::Varying(sendbuf, sendcounts, sdispls, calls::Types::One(sendtype)), calls::Varying(recvbuf, recvcounts, rdispls, calls::Types::One(recvtype)), comm)
     })
 } }
 
 export! { MPI_Neighbor_alltoallv_init PMPI_Neighbor_alltoallv_init(sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const c_int, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Neighbor_alltoallv_init", Some(comm), false, move || {
-        calls::neighbor_alltoallv_init(sendbuf, sendcounts, sdispls, sendtype, recvbuf, recvcounts, rdispls, recvtype, comm, info, argument::reference(argument::cell(request), "request")?)
+        calls::neighbor_alltoall_init(calls::Varying(sendbuf, sendcounts, sdispls, calls::Types::One(sendtype)), calls::Varying(recvbuf, recvcounts, rdispls, calls::Types::One(recvtype)), comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Neighbor_alltoallv_init_c PMPI_Neighbor_alltoallv_init_c(sendbuf: *const c_void, sendcounts: *const i64, sdispls: *const i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, rdispls: *const i64, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Neighbor_alltoallv_init_c", Some(comm), false, move || {
-        calls::neighbor_alltoallv_init(sendbuf, sendcounts, sdispls, sendtype, recvbuf, recvcounts, rdispls, recvtype, comm, info, argument::reference(argument::cell(request), "request")?)
+        calls::neighbor_alltoall_init(calls::Varying(sendbuf, sendcounts, sdispls, calls::Types::One(sendtype)), calls::Varying(recvbuf, recvcounts, rdispls, calls::Types::One(recvtype)), comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Neighbor_alltoallw PMPI_Neighbor_alltoallw(sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const i64, sendtypes: *const DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const i64, recvtypes: *const DatatypeHandle, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Neighbor_alltoallw", Some(comm), false, move || {
-        calls::neighbor_alltoallw(sendbuf, sendcounts, sdispls, sendtypes, recvbuf, recvcounts, rdispls, recvtypes, comm)
+        calls::neighbor_alltoall(calls::Varying(sendbuf, sendcounts, sdispls, calls::Types::Each(sendtypes)), calls::Varying(recvbuf, recvcounts, rdispls, calls::Types::Each(recvtypes)), comm)
     })
 } }
 
 export! { MPI_Neighbor_alltoallw_c PMPI_Neighbor_alltoallw_c(sendbuf: *const c_void, sendcounts: *const i64, sdispls: *const i64, sendtypes: *const DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, rdispls: *const i64, recvtypes: *const DatatypeHandle, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Neighbor_alltoallw_c", Some(comm), false, move || {
-        calls::neighbor_alltoallw(sendbuf, sendcounts, sdispls, sendtypes, recvbuf, recvcounts, rdispls, recvtypes, comm)
+        calls::neighbor_alltoall(calls::Varying(sendbuf, sendcounts, sdispls, calls::Types::Each(sendtypes)), calls::Varying(recvbuf, recvcounts, rdispls, calls::Types::Each(recvtypes)), comm)
     })
 } }
 
 export! { MPI_Neighbor_alltoallw_init PMPI_Neighbor_alltoallw_init(sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const i64, sendtypes: *const DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const i64, recvtypes: *const DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Neighbor_alltoallw_init", Some(comm), false, move || {
-        calls::neighbor_alltoallw_init(sendbuf, sendcounts, sdispls, sendtypes, recvbuf, recvcounts, rdispls, recvtypes, comm, info, argument::reference(argument::cell(request), "request")?)
+        calls::neighbor_alltoall_init(calls::Varying(sendbuf, sendcounts, sdispls, calls::Types::Each(sendtypes)), calls::Varying(recvbuf, recvcounts, rdispls, calls::Types::Each(recvtypes)), comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Neighbor_alltoallw_init_c PMPI_Neighbor_alltoallw_init_c(sendbuf: *const c_void, sendcounts: *const i64, sdispls: *const i64, sendtypes: *const DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, rdispls: *const i64, recvtypes: *const DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Neighbor_alltoallw_init_c", Some(comm), false, move || {
-        calls::neighbor_alltoallw_init(sendbuf, sendcounts, sdispls, sendtypes, recvbuf, recvcounts, rdispls, recvtypes, comm, info, argument::reference(argument::cell(request), "request")?)
+        calls::neighbor_alltoall_init(calls::Varying(sendbuf, sendcounts, sdispls, calls::Types::Each(sendtypes)), calls::Varying(recvbuf, recvcounts, rdispls, calls::Types::Each(recvtypes)), comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
@@ -2334,7 +2334,7 @@ export! { MPI_Pack PMPI_Pack(inbuf: *const c_void, incount: c_int, datatype: Dat
     boundary::enter("MPI_Pack", Some(comm), false, move || {
         argument::non_negative(incount, "incount")?;
         argument::non_negative(outsize, "outsize")?;
-        calls::pack(inbuf, incount.into(), datatype, outbuf, outsize.into(), argument::reference(argument::cell(position), "position")?, comm)
+        calls::pack(calls::Data(inbuf, incount.into(), datatype), calls::Packed(outbuf, outsize.into(), argument::reference(argument::cell(position), "position")?), comm)
     })
 } }
 
@@ -2342,7 +2342,7 @@ export! { MPI_Pack_c PMPI_Pack_c(inbuf: *const c_void, incount: i64, datatype: D
     boundary::enter("MPI_Pack_c", Some(comm), false, move || {
         argument::non_negative(incount, "incount")?;
         argument::non_negative(outsize, "outsize")?;
-        calls::pack(inbuf, incount.into(), datatype, outbuf, outsize.into(), argument::reference(argument::cell(position), "position")?, comm)
+        calls::pack(calls::Data(inbuf, incount.into(), datatype), calls::Packed(outbuf, outsize.into(), argument::reference(argument::cell(position), "position")?), comm)
     })
 } }
 
@@ -2350,7 +2350,7 @@ export! { MPI_Pack_external PMPI_Pack_external(datarep: *const c_char, inbuf: *c
     boundary::enter("MPI_Pack_external", Some(COMM_NULL), false, move || {
         argument::non_negative(incount, "incount")?;
         argument::non_negative(outsize, "outsize")?;
-        calls::pack_external(argument::string(datarep, "datarep")?, inbuf, incount.into(), datatype, outbuf, outsize.into(), argument::reference(argument::cell(position), "position")?)
+        calls::pack_external(argument::string(datarep, "datarep")?, calls::Data(inbuf, incount.into(), datatype), calls::Packed(outbuf, outsize.into(), argument::reference(argument::cell(position), "position")?))
     })
 } }
 
@@ -2358,7 +2358,7 @@ export! { MPI_Pack_external_c PMPI_Pack_external_c(datarep: *const c_char, inbuf
     boundary::enter("MPI_Pack_external_c", Some(COMM_NULL), false, move || {
         argument::non_negative(incount, "incount")?;
         argument::non_negative(outsize, "outsize")?;
-        calls::pack_external(argument::string(datarep, "datarep")?, inbuf, incount.into(), datatype, outbuf, outsize.into(), argument::reference(argument::cell(position), "position")?)
+        calls::pack_external(argument::string(datarep, "datarep")?, calls::Data(inbuf, incount.into(), datatype), calls::Packed(outbuf, outsize.into(), argument::reference(argument::cell(position), "position")?))
     })
 } }
 
@@ -2410,7 +2410,7 @@ export! { MPI_Pready PMPI_Pready(partition: c_int, request: RequestHandle) -> c_
 
 export! { MPI_Pready_list PMPI_Pready_list(length: c_int, array_of_partitions: *const c_int, request: RequestHandle) -> c_int {
     boundary::enter("MPI_Pready_list", Some(COMM_NULL), false, move || {
-        calls::pready_list(length, argument::slice(array_of_partitions, argument::non_negative(length, "length")?, "array_of_partitions")?, request)
+        calls::pready_list(argument::slice(array_of_partitions, argument::non_negative(length, "length")?, "array_of_partitions")?, request)
     })
 } }
 
@@ -2424,13 +2424,13 @@ export! { MPI_Precv_init PMPI_Precv_init(buf: *mut c_void, partitions: c_int, co
     boundary::enter("MPI_Precv_init", Some(comm), false, move || {
         argument::non_negative(partitions, "partitions")?;
         argument::non_negative(count, "count")?;
-        calls::precv_init(buf, partitions.into(), count.into(), datatype, dest, tag, comm, info, argument::reference(argument::cell(request), "request")?)
+        calls::precv_init(calls::Partitioned(buf, partitions.into(), count.into(), datatype), calls::Peer(dest, tag), comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Probe PMPI_Probe(source: c_int, tag: c_int, comm: CommHandle, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_Probe", Some(comm), false, move || {
-        calls::probe(source, tag, comm, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
+        calls::probe(calls::Peer(source, tag), comm, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
@@ -2438,7 +2438,7 @@ export! { MPI_Psend_init PMPI_Psend_init(buf: *const c_void, partitions: c_int, 
     boundary::enter("MPI_Psend_init", Some(comm), false, move || {
         argument::non_negative(partitions, "partitions")?;
         argument::non_negative(count, "count")?;
-        calls::psend_init(buf, partitions.into(), count.into(), datatype, dest, tag, comm, info, argument::reference(argument::cell(request), "request")?)
+        calls::psend_init(calls::Partitioned(buf, partitions.into(), count.into(), datatype), calls::Peer(dest, tag), comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
@@ -2452,7 +2452,7 @@ export! { MPI_Put PMPI_Put(origin_addr: *const c_void, origin_count: c_int, orig
     boundary::enter("MPI_Put", Some(win), false, move || {
         argument::non_negative(origin_count, "origin_count")?;
         argument::non_negative(target_count, "target_count")?;
-        calls::put(origin_addr, origin_count.into(), origin_datatype, target_rank, target_disp, target_count.into(), target_datatype, win)
+        calls::put(calls::Data(origin_addr, origin_count.into(), origin_datatype), calls::TargetData(target_rank, target_disp, target_count.into(), target_datatype), win)
     })
 } }
 
@@ -2460,7 +2460,7 @@ export! { MPI_Put_c PMPI_Put_c(origin_addr: *const c_void, origin_count: i64, or
     boundary::enter("MPI_Put_c", Some(win), false, move || {
         argument::non_negative(origin_count, "origin_count")?;
         argument::non_negative(target_count, "target_count")?;
-        calls::put(origin_addr, origin_count.into(), origin_datatype, target_rank, target_disp, target_count.into(), target_datatype, win)
+        calls::put(calls::Data(origin_addr, origin_count.into(), origin_datatype), calls::TargetData(target_rank, target_disp, target_count.into(), target_datatype), win)
     })
 } }
 
@@ -2474,7 +2474,7 @@ export! { MPI_Raccumulate PMPI_Raccumulate(origin_addr: *const c_void, origin_co
     boundary::enter("MPI_Raccumulate", Some(win), false, move || {
         argument::non_negative(origin_count, "origin_count")?;
         argument::non_negative(target_count, "target_count")?;
-        calls::raccumulate(origin_addr, origin_count.into(), origin_datatype, target_rank, target_disp, target_count.into(), target_datatype, op, win, argument::reference(argument::cell(request), "request")?)
+        calls::raccumulate(calls::Data(origin_addr, origin_count.into(), origin_datatype), calls::TargetData(target_rank, target_disp, target_count.into(), target_datatype), op, win, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
@@ -2482,35 +2482,35 @@ export! { MPI_Raccumulate_c PMPI_Raccumulate_c(origin_addr: *const c_void, origi
     boundary::enter("MPI_Raccumulate_c", Some(win), false, move || {
         argument::non_negative(origin_count, "origin_count")?;
         argument::non_negative(target_count, "target_count")?;
-        calls::raccumulate(origin_addr, origin_count.into(), origin_datatype, target_rank, target_disp, target_count.into(), target_datatype, op, win, argument::reference(argument::cell(request), "request")?)
+        calls::raccumulate(calls::Data(origin_addr, origin_count.into(), origin_datatype), calls::TargetData(target_rank, target_disp, target_count.into(), target_datatype), op, win, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Recv PMPI_Recv(buf: *mut c_void, count: c_int, datatype: DatatypeHandle, source: c_int, tag: c_int, comm: CommHandle, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_Recv", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
-        calls::recv(buf, count.into(), datatype, source, tag, comm, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
+        calls::recv(calls::Data(buf, count.into(), datatype), calls::Peer(source, tag), comm, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_Recv_c PMPI_Recv_c(buf: *mut c_void, count: i64, datatype: DatatypeHandle, source: c_int, tag: c_int, comm: CommHandle, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_Recv_c", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
-        calls::recv(buf, count.into(), datatype, source, tag, comm, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
+        calls::recv(calls::Data(buf, count.into(), datatype), calls::Peer(source, tag), comm, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_Recv_init PMPI_Recv_init(buf: *mut c_void, count: c_int, datatype: DatatypeHandle, source: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Recv_init", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
-        calls::recv_init(buf, count.into(), datatype, source, tag, comm, argument::reference(argument::cell(request), "request")?)
+        calls::recv_init(calls::Data(buf, count.into(), datatype), calls::Peer(source, tag), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Recv_init_c PMPI_Recv_init_c(buf: *mut c_void, count: i64, datatype: DatatypeHandle, source: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Recv_init_c", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
-        calls::recv_init(buf, count.into(), datatype, source, tag, comm, argument::reference(argument::cell(request), "request")?)
+        calls::recv_init(calls::Data(buf, count.into(), datatype), calls::Peer(source, tag), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
@@ -2649,21 +2649,21 @@ export! { MPI_Request_get_status PMPI_Request_get_status(request: RequestHandle,
 export! { MPI_Request_get_status_all PMPI_Request_get_status_all(count: c_int, array_of_requests: *const RequestHandle, flag: *mut c_int, array_of_statuses: *mut CStatus) -> c_int {
     boundary::enter("MPI_Request_get_status_all", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
-        calls::request_get_status_all(count.into(), argument::slice(array_of_requests, argument::non_negative(count, "count")?, "array_of_requests")?, argument::reference(argument::cell(flag), "flag")?, if array_of_statuses.is_null() { None } else { Some(argument::slice(array_of_statuses, argument::non_negative(count, "count")?, "array_of_statuses")?) })
+        calls::testall(argument::slice(array_of_requests, argument::non_negative(count, "count")?, "array_of_requests")?, argument::reference(argument::cell(flag), "flag")?, if array_of_statuses.is_null() { None } else { Some(argument::slice(array_of_statuses, argument::non_negative(count, "count")?, "array_of_statuses")?) })
     })
 } }
 
 export! { MPI_Request_get_status_any PMPI_Request_get_status_any(count: c_int, array_of_requests: *const RequestHandle, indx: *mut c_int, flag: *mut c_int, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_Request_get_status_any", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
-        calls::request_get_status_any(count.into(), argument::slice(array_of_requests, argument::non_negative(count, "count")?, "array_of_requests")?, argument::reference(argument::cell(indx), "indx")?, argument::reference(argument::cell(flag), "flag")?, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
+        calls::testany(argument::slice(array_of_requests, argument::non_negative(count, "count")?, "array_of_requests")?, argument::reference(argument::cell(indx), "indx")?, argument::reference(argument::cell(flag), "flag")?, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_Request_get_status_some PMPI_Request_get_status_some(incount: c_int, array_of_requests: *const RequestHandle, outcount: *mut c_int, array_of_indices: *mut c_int, array_of_statuses: *mut CStatus) -> c_int {
     boundary::enter("MPI_Request_get_status_some", Some(COMM_NULL), false, move || {
         argument::non_negative(incount, "incount")?;
-        calls::request_get_status_some(incount.into(), argument::slice(array_of_requests, argument::non_negative(incount, "incount")?, "array_of_requests")?, argument::reference(argument::cell(outcount), "outcount")?, argument::slice(argument::cell(array_of_indices), argument::non_negative(incount, "incount")?, "array_of_indices")?, if array_of_statuses.is_null() { None } else { Some(argument::slice(array_of_statuses, argument::non_negative(incount, "incount")?, "array_of_statuses")?) })
+        calls::testsome(argument::slice(array_of_requests, argument::non_negative(incount, "incount")?, "array_of_requests")?, argument::reference(argument::cell(outcount), "outcount")?, argument::slice(argument::cell(array_of_indices), argument::non_negative(incount, "incount")?, "array_of_indices")?, if array_of_statuses.is_null() { None } else { Some(argument::slice(array_of_statuses, argument::non_negative(incount, "incount")?, "array_of_statuses")?) })
     })
 } }
 
@@ -2675,7 +2675,7 @@ export! { MPI_Rget PMPI_Rget(origin_addr: *mut c_void, origin_count: c_int, orig
     boundary::enter("MPI_Rget", Some(win), false, move || {
         argument::non_negative(origin_count, "origin_count")?;
         argument::non_negative(target_count, "target_count")?;
-        calls::rget(origin_addr, origin_count.into(), origin_datatype, target_rank, target_disp, target_count.into(), target_datatype, win, argument::reference(argument::cell(request), "request")?)
+        calls::rget(calls::Data(origin_addr, origin_count.into(), origin_datatype), calls::TargetData(target_rank, target_disp, target_count.into(), target_datatype), win, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
@@ -2683,7 +2683,7 @@ export! { MPI_Rget_c PMPI_Rget_c(origin_addr: *mut c_void, origin_count: i64, or
     boundary::enter("MPI_Rget_c", Some(win), false, move || {
         argument::non_negative(origin_count, "origin_count")?;
         argument::non_negative(target_count, "target_count")?;
-        calls::rget(origin_addr, origin_count.into(), origin_datatype, target_rank, target_disp, target_count.into(), target_datatype, win, argument::reference(argument::cell(request), "request")?)
+        calls::rget(calls::Data(origin_addr, origin_count.into(), origin_datatype), calls::TargetData(target_rank, target_disp, target_count.into(), target_datatype), win, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
@@ -2691,7 +2691,7 @@ export! { MPI_Rget_accumulate PMPI_Rget_accumulate(origin_addr: *const c_void, o
     boundary::enter("MPI_Rget_accumulate", Some(win), false, move || {
         argument::non_negative(result_count, "result_count")?;
         argument::non_negative(target_count, "target_count")?;
-        calls::rget_accumulate(origin_addr, origin_count.into(), origin_datatype, result_addr, result_count.into(), result_datatype, target_rank, target_disp, target_count.into(), target_datatype, op, win, argument::reference(argument::cell(request), "request")?)
+        calls::rget_accumulate(calls::Data(origin_addr, origin_count.into(), origin_datatype), calls::Data(result_addr, result_count.into(), result_datatype), calls::TargetData(target_rank, target_disp, target_count.into(), target_datatype), op, win, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
@@ -2699,7 +2699,7 @@ export! { MPI_Rget_accumulate_c PMPI_Rget_accumulate_c(origin_addr: *const c_voi
     boundary::enter("MPI_Rget_accumulate_c", Some(win), false, move || {
         argument::non_negative(result_count, "result_count")?;
         argument::non_negative(target_count, "target_count")?;
-        calls::rget_accumulate(origin_addr, origin_count.into(), origin_datatype, result_addr, result_count.into(), result_datatype, target_rank, target_disp, target_count.into(), target_datatype, op, win, argument::reference(argument::cell(request), "request")?)
+        calls::rget_accumulate(calls::Data(origin_addr, origin_count.into(), origin_datatype), calls::Data(result_addr, result_count.into(), result_datatype), calls::TargetData(target_rank, target_disp, target_count.into(), target_datatype), op, win, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
@@ -2707,7 +2707,7 @@ export! { MPI_Rput PMPI_Rput(origin_addr: *const c_void, origin_count: c_int, or
     boundary::enter("MPI_Rput", Some(win), false, move || {
         argument::non_negative(origin_count, "origin_count")?;
         argument::non_negative(target_count, "target_count")?;
-        calls::rput(origin_addr, origin_count.into(), origin_datatype, target_rank, target_disp, target_count.into(), target_datatype, win, argument::reference(argument::cell(request), "request")?)
+        calls::rput(calls::Data(origin_addr, origin_count.into(), origin_datatype), calls::TargetData(target_rank, target_disp, target_count.into(), target_datatype), win, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
@@ -2715,35 +2715,35 @@ export! { MPI_Rput_c PMPI_Rput_c(origin_addr: *const c_void, origin_count: i64, 
     boundary::enter("MPI_Rput_c", Some(win), false, move || {
         argument::non_negative(origin_count, "origin_count")?;
         argument::non_negative(target_count, "target_count")?;
-        calls::rput(origin_addr, origin_count.into(), origin_datatype, target_rank, target_disp, target_count.into(), target_datatype, win, argument::reference(argument::cell(request), "request")?)
+        calls::rput(calls::Data(origin_addr, origin_count.into(), origin_datatype), calls::TargetData(target_rank, target_disp, target_count.into(), target_datatype), win, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Rsend PMPI_Rsend(buf: *const c_void, count: c_int, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Rsend", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
-        calls::rsend(buf, count.into(), datatype, dest, tag, comm)
+        calls::rsend(calls::Data(buf, count.into(), datatype), calls::Peer(dest, tag), comm)
     })
 } }
 
 export! { MPI_Rsend_c PMPI_Rsend_c(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Rsend_c", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
-        calls::rsend(buf, count.into(), datatype, dest, tag, comm)
+        calls::rsend(calls::Data(buf, count.into(), datatype), calls::Peer(dest, tag), comm)
     })
 } }
 
 export! { MPI_Rsend_init PMPI_Rsend_init(buf: *const c_void, count: c_int, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Rsend_init", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
-        calls::rsend_init(buf, count.into(), datatype, dest, tag, comm, argument::reference(argument::cell(request), "request")?)
+        calls::rsend_init(calls::Data(buf, count.into(), datatype), calls::Peer(dest, tag), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Rsend_init_c PMPI_Rsend_init_c(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Rsend_init_c", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
-        calls::rsend_init(buf, count.into(), datatype, dest, tag, comm, argument::reference(argument::cell(request), "request")?)
+        calls::rsend_init(calls::Data(buf, count.into(), datatype), calls::Peer(dest, tag), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
@@ -2773,77 +2773,77 @@ export! { MPI_Scan_init_c PMPI_Scan_init_c(sendbuf: *const c_void, recvbuf: *mut
 
 export! { MPI_Scatter PMPI_Scatter(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, root: c_int, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Scatter", Some(comm), false, move || {
-        calls::scatter(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, root, comm)
+        calls::scatter(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Data(recvbuf, recvcount.into(), recvtype), root, comm)
     })
 } }
 
 export! { MPI_Scatter_c PMPI_Scatter_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Scatter_c", Some(comm), false, move || {
-        calls::scatter(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, root, comm)
+        calls::scatter(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Data(recvbuf, recvcount.into(), recvtype), root, comm)
     })
 } }
 
 export! { MPI_Scatter_init PMPI_Scatter_init(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Scatter_init", Some(comm), false, move || {
-        calls::scatter_init(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, root, comm, info, argument::reference(argument::cell(request), "request")?)
+        calls::scatter_init(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Data(recvbuf, recvcount.into(), recvtype), root, comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Scatter_init_c PMPI_Scatter_init_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Scatter_init_c", Some(comm), false, move || {
-        calls::scatter_init(sendbuf, sendcount.into(), sendtype, recvbuf, recvcount.into(), recvtype, root, comm, info, argument::reference(argument::cell(request), "request")?)
+        calls::scatter_init(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Data(recvbuf, recvcount.into(), recvtype), root, comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Scatterv PMPI_Scatterv(sendbuf: *const c_void, sendcounts: *const c_int, displs: *const c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, root: c_int, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Scatterv", Some(comm), false, move || {
-        calls::scatterv(sendbuf, sendcounts, displs, sendtype, recvbuf, recvcount.into(), recvtype, root, comm)
+        calls::scatter(calls::Varying(sendbuf, sendcounts, displs, calls::Types::One(sendtype)), calls::Data(recvbuf, recvcount.into(), recvtype), root, comm)
     })
 } }
 
 export! { MPI_Scatterv_c PMPI_Scatterv_c(sendbuf: *const c_void, sendcounts: *const i64, displs: *const i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Scatterv_c", Some(comm), false, move || {
-        calls::scatterv(sendbuf, sendcounts, displs, sendtype, recvbuf, recvcount.into(), recvtype, root, comm)
+        calls::scatter(calls::Varying(sendbuf, sendcounts, displs, calls::Types::One(sendtype)), calls::Data(recvbuf, recvcount.into(), recvtype), root, comm)
     })
 } }
 
 export! { MPI_Scatterv_init PMPI_Scatterv_init(sendbuf: *const c_void, sendcounts: *const c_int, displs: *const c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Scatterv_init", Some(comm), false, move || {
-        calls::scatterv_init(sendbuf, sendcounts, displs, sendtype, recvbuf, recvcount.into(), recvtype, root, comm, info, argument::reference(argument::cell(request), "request")?)
+        calls::scatter_init(calls::Varying(sendbuf, sendcounts, displs, calls::Types::One(sendtype)), calls::Data(recvbuf, recvcount.into(), recvtype), root, comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Scatterv_init_c PMPI_Scatterv_init_c(sendbuf: *const c_void, sendcounts: *const i64, displs: *const i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Scatterv_init_c", Some(comm), false, move || {
-        calls::scatterv_init(sendbuf, sendcounts, displs, sendtype, recvbuf, recvcount.into(), recvtype, root, comm, info, argument::reference(argument::cell(request), "request")?)
+        calls::scatter_init(calls::Varying(sendbuf, sendcounts, displs, calls::Types::One(sendtype)), calls::Data(recvbuf, recvcount.into(), recvtype), root, comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Send PMPI_Send(buf: *const c_void, count: c_int, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Send", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
-        calls::send(buf, count.into(), datatype, dest, tag, comm)
+        calls::send(calls::Data(buf, count.into(), datatype), calls::Peer(dest, tag), comm)
     })
 } }
 
 export! { MPI_Send_c PMPI_Send_c(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Send_c", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
-        calls::send(buf, count.into(), datatype, dest, tag, comm)
+        calls::send(calls::Data(buf, count.into(), datatype), calls::Peer(dest, tag), comm)
     })
 } }
 
 export! { MPI_Send_init PMPI_Send_init(buf: *const c_void, count: c_int, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Send_init", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
-        calls::send_init(buf, count.into(), datatype, dest, tag, comm, argument::reference(argument::cell(request), "request")?)
+        calls::send_init(calls::Data(buf, count.into(), datatype), calls::Peer(dest, tag), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Send_init_c PMPI_Send_init_c(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Send_init_c", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
-        calls::send_init(buf, count.into(), datatype, dest, tag, comm, argument::reference(argument::cell(request), "request")?)
+        calls::send_init(calls::Data(buf, count.into(), datatype), calls::Peer(dest, tag), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
@@ -2851,7 +2851,7 @@ export! { MPI_Sendrecv PMPI_Sendrecv(sendbuf: *const c_void, sendcount: c_int, s
     boundary::enter("MPI_Sendrecv", Some(comm), false, move || {
         argument::non_negative(sendcount, "sendcount")?;
         argument::non_negative(recvcount, "recvcount")?;
-        calls::sendrecv(sendbuf, sendcount.into(), sendtype, dest, sendtag, recvbuf, recvcount.into(), recvtype, source, recvtag, comm, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
+        calls::sendrecv(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Peer(dest, sendtag), calls::Data(recvbuf, recvcount.into(), recvtype), calls::Peer(source, recvtag), comm, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
@@ -2859,21 +2859,21 @@ export! { MPI_Sendrecv_c PMPI_Sendrecv_c(sendbuf: *const c_void, sendcount: i64,
     boundary::enter("MPI_Sendrecv_c", Some(comm), false, move || {
         argument::non_negative(sendcount, "sendcount")?;
         argument::non_negative(recvcount, "recvcount")?;
-        calls::sendrecv(sendbuf, sendcount.into(), sendtype, dest, sendtag, recvbuf, recvcount.into(), recvtype, source, recvtag, comm, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
+        calls::sendrecv(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Peer(dest, sendtag), calls::Data(recvbuf, recvcount.into(), recvtype), calls::Peer(source, recvtag), comm, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_Sendrecv_replace PMPI_Sendrecv_replace(buf: *mut c_void, count: c_int, datatype: DatatypeHandle, dest: c_int, sendtag: c_int, source: c_int, recvtag: c_int, comm: CommHandle, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_Sendrecv_replace", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
-        calls::sendrecv_replace(buf, count.into(), datatype, dest, sendtag, source, recvtag, comm, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
+        calls::sendrecv_replace(calls::Data(buf, count.into(), datatype), calls::Peer(dest, sendtag), calls::Peer(source, recvtag), comm, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_Sendrecv_replace_c PMPI_Sendrecv_replace_c(buf: *mut c_void, count: i64, datatype: DatatypeHandle, dest: c_int, sendtag: c_int, source: c_int, recvtag: c_int, comm: CommHandle, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_Sendrecv_replace_c", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
-        calls::sendrecv_replace(buf, count.into(), datatype, dest, sendtag, source, recvtag, comm, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
+        calls::sendrecv_replace(calls::Data(buf, count.into(), datatype), calls::Peer(dest, sendtag), calls::Peer(source, recvtag), comm, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
@@ -2943,19 +2943,19 @@ export! { MPI_Session_get_info PMPI_Session_get_info(session: SessionHandle, inf
 
 export! { MPI_Session_get_nth_pset PMPI_Session_get_nth_pset(session: SessionHandle, info: InfoHandle, n: c_int, pset_len: *mut c_int, pset_name: *mut c_char) -> c_int {
     boundary::enter("MPI_Session_get_nth_pset", Some(COMM_NULL), false, move || {
-        calls::in_session(session, || calls::session_get_nth_pset(session, info, n, argument::reference(argument::cell(pset_len), "pset_len")?, pset_name))
+        calls::in_session(session, || calls::session_get_nth_pset(info, n, argument::reference(argument::cell(pset_len), "pset_len")?, pset_name))
     })
 } }
 
 export! { MPI_Session_get_num_psets PMPI_Session_get_num_psets(session: SessionHandle, info: InfoHandle, npset_names: *mut c_int) -> c_int {
     boundary::enter("MPI_Session_get_num_psets", Some(COMM_NULL), false, move || {
-        calls::in_session(session, || calls::session_get_num_psets(session, info, argument::reference(argument::cell(npset_names), "npset_names")?))
+        calls::in_session(session, || calls::session_get_num_psets(info, argument::reference(argument::cell(npset_names), "npset_names")?))
     })
 } }
 
 export! { MPI_Session_get_pset_info PMPI_Session_get_pset_info(session: SessionHandle, pset_name: *const c_char, info: *mut InfoHandle) -> c_int {
     boundary::enter("MPI_Session_get_pset_info", Some(COMM_NULL), false, move || {
-        calls::in_session(session, || calls::session_get_pset_info(session, argument::string(pset_name, "pset_name")?, argument::reference(argument::cell(info), "info")?))
+        calls::in_session(session, || calls::session_get_pset_info(argument::string(pset_name, "pset_name")?, argument::reference(argument::cell(info), "info")?))
     })
 } }
 
@@ -2984,28 +2984,28 @@ export! { MPI_Session_toint PMPI_Session_toint(session: SessionHandle) -> c_int 
 export! { MPI_Ssend PMPI_Ssend(buf: *const c_void, count: c_int, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Ssend", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
-        calls::ssend(buf, count.into(), datatype, dest, tag, comm)
+        calls::ssend(calls::Data(buf, count.into(), datatype), calls::Peer(dest, tag), comm)
     })
 } }
 
 export! { MPI_Ssend_c PMPI_Ssend_c(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Ssend_c", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
-        calls::ssend(buf, count.into(), datatype, dest, tag, comm)
+        calls::ssend(calls::Data(buf, count.into(), datatype), calls::Peer(dest, tag), comm)
     })
 } }
 
 export! { MPI_Ssend_init PMPI_Ssend_init(buf: *const c_void, count: c_int, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Ssend_init", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
-        calls::ssend_init(buf, count.into(), datatype, dest, tag, comm, argument::reference(argument::cell(request), "request")?)
+        calls::ssend_init(calls::Data(buf, count.into(), datatype), calls::Peer(dest, tag), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
 export! { MPI_Ssend_init_c PMPI_Ssend_init_c(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Ssend_init_c", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
-        calls::ssend_init(buf, count.into(), datatype, dest, tag, comm, argument::reference(argument::cell(request), "request")?)
+        calls::ssend_init(calls::Data(buf, count.into(), datatype), calls::Peer(dest, tag), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
@@ -3018,7 +3018,7 @@ export! { MPI_Start PMPI_Start(request: *mut RequestHandle) -> c_int {
 export! { MPI_Startall PMPI_Startall(count: c_int, array_of_requests: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Startall", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
-        calls::startall(count.into(), argument::slice(argument::cell(array_of_requests), argument::non_negative(count, "count")?, "array_of_requests")?)
+        calls::startall(argument::slice(argument::cell(array_of_requests), argument::non_negative(count, "count")?, "array_of_requests")?)
     })
 } }
 
@@ -3093,7 +3093,7 @@ export! { MPI_T_category_changed PMPI_T_category_changed(update_number: *mut c_i
 
 export! { MPI_T_category_get_categories PMPI_T_category_get_categories(cat_index: c_int, len: c_int, indices: *mut c_int) -> c_int {
     boundary::enter("MPI_T_category_get_categories", None::<CommHandle>, true, move || {
-        calls::t_category_get_categories(cat_index, len, indices)
+        calls::t_category_get_events(cat_index)
     })
 } }
 
@@ -3105,7 +3105,7 @@ export! { MPI_T_category_get_cvars PMPI_T_category_get_cvars(cat_index: c_int, l
 
 export! { MPI_T_category_get_events PMPI_T_category_get_events(cat_index: c_int, len: c_int, indices: *mut c_int) -> c_int {
     boundary::enter("MPI_T_category_get_events", None::<CommHandle>, true, move || {
-        calls::t_category_get_events(cat_index, len, indices)
+        calls::t_category_get_events(cat_index)
     })
 } }
 
@@ -3117,7 +3117,7 @@ export! { MPI_T_category_get_index PMPI_T_category_get_index(name: *const c_char
 
 export! { MPI_T_category_get_info PMPI_T_category_get_info(cat_index: c_int, name: *mut c_char, name_len: *mut c_int, desc: *mut c_char, desc_len: *mut c_int, num_cvars: *mut c_int, num_pvars: *mut c_int, num_categories: *mut c_int) -> c_int {
     boundary::enter("MPI_T_category_get_info", None::<CommHandle>, true, move || {
-        calls::t_category_get_info(cat_index, name, if name_len.is_null() { None } else { Some(argument::reference(argument::cell(name_len), "name_len")?) }, desc, if desc_len.is_null() { None } else { Some(argument::reference(argument::cell(desc_len), "desc_len")?) }, if num_cvars.is_null() { None } else { Some(argument::reference(argument::cell(num_cvars), "num_cvars")?) }, if num_pvars.is_null() { None } else { Some(argument::reference(argument::cell(num_pvars), "num_pvars")?) }, if num_categories.is_null() { None } else { Some(argument::reference(argument::cell(num_categories), "num_categories")?) })
+        calls::t_category_get_info(cat_index, calls::Text(name, if name_len.is_null() { None } else { Some(argument::reference(argument::cell(name_len), "name_len")?) }), calls::Text(desc, if desc_len.is_null() { None } else { Some(argument::reference(argument::cell(desc_len), "desc_len")?) }), if num_cvars.is_null() { None } else { Some(argument::reference(argument::cell(num_cvars), "num_cvars")?) }, if num_pvars.is_null() { None } else { Some(argument::reference(argument::cell(num_pvars), "num_pvars")?) }, if num_categories.is_null() { None } else { Some(argument::reference(argument::cell(num_categories), "num_categories")?) })
     })
 } }
 
@@ -3147,7 +3147,7 @@ export! { MPI_T_cvar_get_index PMPI_T_cvar_get_index(name: *const c_char, cvar_i
 
 export! { MPI_T_cvar_get_info PMPI_T_cvar_get_info(cvar_index: c_int, name: *mut c_char, name_len: *mut c_int, verbosity: *mut c_int, datatype: *mut DatatypeHandle, enumtype: *mut TEnumHandle, desc: *mut c_char, desc_len: *mut c_int, bind: *mut c_int, scope: *mut c_int) -> c_int {
     boundary::enter("MPI_T_cvar_get_info", None::<CommHandle>, true, move || {
-        calls::t_cvar_get_info(cvar_index, name, if name_len.is_null() { None } else { Some(argument::reference(argument::cell(name_len), "name_len")?) }, if verbosity.is_null() { None } else { Some(argument::reference(argument::cell(verbosity), "verbosity")?) }, if datatype.is_null() { None } else { Some(argument::reference(argument::cell(datatype), "datatype")?) }, if enumtype.is_null() { None } else { Some(argument::reference(argument::cell(enumtype), "enumtype")?) }, desc, if desc_len.is_null() { None } else { Some(argument::reference(argument::cell(desc_len), "desc_len")?) }, if bind.is_null() { None } else { Some(argument::reference(argument::cell(bind), "bind")?) }, if scope.is_null() { None } else { Some(argument::reference(argument::cell(scope), "scope")?) })
+        calls::t_cvar_get_info(cvar_index, calls::Text(name, if name_len.is_null() { None } else { Some(argument::reference(argument::cell(name_len), "name_len")?) }), if verbosity.is_null() { None } else { Some(argument::reference(argument::cell(verbosity), "verbosity")?) }, if datatype.is_null() { None } else { Some(argument::reference(argument::cell(datatype), "datatype")?) }, if enumtype.is_null() { None } else { Some(argument::reference(argument::cell(enumtype), "enumtype")?) }, calls::Text(desc, if desc_len.is_null() { None } else { Some(argument::reference(argument::cell(desc_len), "desc_len")?) }), if bind.is_null() { None } else { Some(argument::reference(argument::cell(bind), "bind")?) }, if scope.is_null() { None } else { Some(argument::reference(argument::cell(scope), "scope")?) })
     })
 } }
 
@@ -3159,7 +3159,7 @@ export! { MPI_T_cvar_get_num PMPI_T_cvar_get_num(num_cvar: *mut c_int) -> c_int 
 
 export! { MPI_T_cvar_handle_alloc PMPI_T_cvar_handle_alloc(cvar_index: c_int, obj_handle: *mut c_void, handle: *mut TCvarHandleHandle, count: *mut c_int) -> c_int {
     boundary::enter("MPI_T_cvar_handle_alloc", None::<CommHandle>, true, move || {
-        calls::t_cvar_handle_alloc(cvar_index, obj_handle, if handle.is_null() { None } else { Some(argument::reference(argument::cell(handle), "handle")?) }, if count.is_null() { None } else { Some(argument::reference(argument::cell(count), "count")?) })
+        calls::t_cvar_handle_alloc(cvar_index, if handle.is_null() { None } else { Some(argument::reference(argument::cell(handle), "handle")?) }, if count.is_null() { None } else { Some(argument::reference(argument::cell(count), "count")?) })
     })
 } }
 
@@ -3183,31 +3183,31 @@ export! { MPI_T_cvar_write PMPI_T_cvar_write(handle: TCvarHandleHandle, buf: *co
 
 export! { MPI_T_enum_get_info PMPI_T_enum_get_info(enumtype: TEnumHandle, num: *mut c_int, name: *mut c_char, name_len: *mut c_int) -> c_int {
     boundary::enter("MPI_T_enum_get_info", None::<CommHandle>, true, move || {
-        calls::t_enum_get_info(enumtype, if num.is_null() { None } else { Some(argument::reference(argument::cell(num), "num")?) }, name, if name_len.is_null() { None } else { Some(argument::reference(argument::cell(name_len), "name_len")?) })
+        calls::t_enum_get_info(enumtype, if num.is_null() { None } else { Some(argument::reference(argument::cell(num), "num")?) }, calls::Text(name, if name_len.is_null() { None } else { Some(argument::reference(argument::cell(name_len), "name_len")?) }))
     })
 } }
 
 export! { MPI_T_enum_get_item PMPI_T_enum_get_item(enumtype: TEnumHandle, indx: c_int, value: *mut c_int, name: *mut c_char, name_len: *mut c_int) -> c_int {
     boundary::enter("MPI_T_enum_get_item", None::<CommHandle>, true, move || {
-        calls::t_enum_get_item(enumtype, indx, if value.is_null() { None } else { Some(argument::reference(argument::cell(value), "value")?) }, name, if name_len.is_null() { None } else { Some(argument::reference(argument::cell(name_len), "name_len")?) })
+        calls::t_enum_get_item(enumtype, indx, if value.is_null() { None } else { Some(argument::reference(argument::cell(value), "value")?) }, calls::Text(name, if name_len.is_null() { None } else { Some(argument::reference(argument::cell(name_len), "name_len")?) }))
     })
 } }
 
 export! { MPI_T_event_callback_get_info PMPI_T_event_callback_get_info(event_registration: TEventRegistrationHandle, cb_safety: TCbSafety, info_used: *mut InfoHandle) -> c_int {
     boundary::enter("MPI_T_event_callback_get_info", None::<CommHandle>, true, move || {
-        calls::t_event_callback_get_info(event_registration, cb_safety, if info_used.is_null() { None } else { Some(argument::reference(argument::cell(info_used), "info_used")?) })
+        calls::no_event_handle(event_registration)
     })
 } }
 
 export! { MPI_T_event_callback_set_info PMPI_T_event_callback_set_info(event_registration: TEventRegistrationHandle, cb_safety: TCbSafety, info: InfoHandle) -> c_int {
     boundary::enter("MPI_T_event_callback_set_info", None::<CommHandle>, true, move || {
-        calls::t_event_callback_set_info(event_registration, cb_safety, info)
+        calls::no_event_handle(event_registration)
     })
 } }
 
 export! { MPI_T_event_copy PMPI_T_event_copy(event_instance: TEventInstanceHandle, buffer: *mut c_void) -> c_int {
     boundary::enter("MPI_T_event_copy", None::<CommHandle>, true, move || {
-        calls::t_event_copy(event_instance, buffer)
+        calls::no_event_handle(event_instance)
     })
 } }
 
@@ -3219,7 +3219,7 @@ export! { MPI_T_event_get_index PMPI_T_event_get_index(name: *const c_char, even
 
 export! { MPI_T_event_get_info PMPI_T_event_get_info(event_index: c_int, name: *mut c_char, name_len: *mut c_int, verbosity: *mut c_int, array_of_datatypes: *mut DatatypeHandle, array_of_displacements: *mut i64, num_elements: *mut c_int, enumtype: *mut TEnumHandle, info: *mut InfoHandle, desc: *mut c_char, desc_len: *mut c_int, bind: *mut c_int) -> c_int {
     boundary::enter("MPI_T_event_get_info", None::<CommHandle>, true, move || {
-        calls::t_event_get_info(event_index, name, if name_len.is_null() { None } else { Some(argument::reference(argument::cell(name_len), "name_len")?) }, if verbosity.is_null() { None } else { Some(argument::reference(argument::cell(verbosity), "verbosity")?) }, array_of_datatypes, array_of_displacements, if num_elements.is_null() { None } else { Some(argument::reference(argument::cell(num_elements), "num_elements")?) }, if enumtype.is_null() { None } else { Some(argument::reference(argument::cell(enumtype), "enumtype")?) }, if info.is_null() { None } else { Some(argument::reference(argument::cell(info), "info")?) }, desc, if desc_len.is_null() { None } else { Some(argument::reference(argument::cell(desc_len), "desc_len")?) }, if bind.is_null() { None } else { Some(argument::reference(argument::cell(bind), "bind")?) })
+        calls::no_event(event_index)
     })
 } }
 
@@ -3231,55 +3231,55 @@ export! { MPI_T_event_get_num PMPI_T_event_get_num(num_events: *mut c_int) -> c_
 
 export! { MPI_T_event_get_source PMPI_T_event_get_source(event_instance: TEventInstanceHandle, source_index: *mut c_int) -> c_int {
     boundary::enter("MPI_T_event_get_source", None::<CommHandle>, true, move || {
-        calls::t_event_get_source(event_instance, if source_index.is_null() { None } else { Some(argument::reference(argument::cell(source_index), "source_index")?) })
+        calls::no_event_handle(event_instance)
     })
 } }
 
 export! { MPI_T_event_get_timestamp PMPI_T_event_get_timestamp(event_instance: TEventInstanceHandle, event_timestamp: *mut i64) -> c_int {
     boundary::enter("MPI_T_event_get_timestamp", None::<CommHandle>, true, move || {
-        calls::t_event_get_timestamp(event_instance, if event_timestamp.is_null() { None } else { Some(argument::reference(argument::cell(event_timestamp), "event_timestamp")?) })
+        calls::no_event_handle(event_instance)
     })
 } }
 
 export! { MPI_T_event_handle_alloc PMPI_T_event_handle_alloc(event_index: c_int, obj_handle: *mut c_void, info: InfoHandle, event_registration: *mut TEventRegistrationHandle) -> c_int {
     boundary::enter("MPI_T_event_handle_alloc", None::<CommHandle>, true, move || {
-        calls::t_event_handle_alloc(event_index, obj_handle, info, if event_registration.is_null() { None } else { Some(argument::reference(argument::cell(event_registration), "event_registration")?) })
+        calls::no_event(event_index)
     })
 } }
 
 export! { MPI_T_event_handle_free PMPI_T_event_handle_free(event_registration: TEventRegistrationHandle, user_data: *mut c_void, free_cb_function: Option<TEventFreeCbFunction>) -> c_int {
     boundary::enter("MPI_T_event_handle_free", None::<CommHandle>, true, move || {
-        calls::t_event_handle_free(event_registration, user_data, free_cb_function)
+        calls::no_event_handle(event_registration)
     })
 } }
 
 export! { MPI_T_event_handle_get_info PMPI_T_event_handle_get_info(event_registration: TEventRegistrationHandle, info_used: *mut InfoHandle) -> c_int {
     boundary::enter("MPI_T_event_handle_get_info", None::<CommHandle>, true, move || {
-        calls::t_event_handle_get_info(event_registration, if info_used.is_null() { None } else { Some(argument::reference(argument::cell(info_used), "info_used")?) })
+        calls::no_event_handle(event_registration)
     })
 } }
 
 export! { MPI_T_event_handle_set_info PMPI_T_event_handle_set_info(event_registration: TEventRegistrationHandle, info: InfoHandle) -> c_int {
     boundary::enter("MPI_T_event_handle_set_info", None::<CommHandle>, true, move || {
-        calls::t_event_handle_set_info(event_registration, info)
+        calls::no_event_handle(event_registration)
     })
 } }
 
 export! { MPI_T_event_read PMPI_T_event_read(event_instance: TEventInstanceHandle, element_index: c_int, buffer: *mut c_void) -> c_int {
     boundary::enter("MPI_T_event_read", None::<CommHandle>, true, move || {
-        calls::t_event_read(event_instance, element_index, buffer)
+        calls::no_event_handle(event_instance)
     })
 } }
 
 export! { MPI_T_event_register_callback PMPI_T_event_register_callback(event_registration: TEventRegistrationHandle, cb_safety: TCbSafety, info: InfoHandle, user_data: *mut c_void, event_cb_function: Option<TEventCbFunction>) -> c_int {
     boundary::enter("MPI_T_event_register_callback", None::<CommHandle>, true, move || {
-        calls::t_event_register_callback(event_registration, cb_safety, info, user_data, event_cb_function)
+        calls::no_event_handle(event_registration)
     })
 } }
 
 export! { MPI_T_event_set_dropped_handler PMPI_T_event_set_dropped_handler(event_registration: TEventRegistrationHandle, dropped_cb_function: Option<TEventDroppedCbFunction>) -> c_int {
     boundary::enter("MPI_T_event_set_dropped_handler", None::<CommHandle>, true, move || {
-        calls::t_event_set_dropped_handler(event_registration, dropped_cb_function)
+        calls::no_event_handle(event_registration)
     })
 } }
 
@@ -3303,7 +3303,7 @@ export! { MPI_T_pvar_get_index PMPI_T_pvar_get_index(name: *const c_char, var_cl
 
 export! { MPI_T_pvar_get_info PMPI_T_pvar_get_info(pvar_index: c_int, name: *mut c_char, name_len: *mut c_int, verbosity: *mut c_int, var_class: *mut c_int, datatype: *mut DatatypeHandle, enumtype: *mut TEnumHandle, desc: *mut c_char, desc_len: *mut c_int, bind: *mut c_int, readonly: *mut c_int, continuous: *mut c_int, atomic: *mut c_int) -> c_int {
     boundary::enter("MPI_T_pvar_get_info", None::<CommHandle>, true, move || {
-        calls::t_pvar_get_info(pvar_index, name, if name_len.is_null() { None } else { Some(argument::reference(argument::cell(name_len), "name_len")?) }, if verbosity.is_null() { None } else { Some(argument::reference(argument::cell(verbosity), "verbosity")?) }, if var_class.is_null() { None } else { Some(argument::reference(argument::cell(var_class), "var_class")?) }, if datatype.is_null() { None } else { Some(argument::reference(argument::cell(datatype), "datatype")?) }, if enumtype.is_null() { None } else { Some(argument::reference(argument::cell(enumtype), "enumtype")?) }, desc, if desc_len.is_null() { None } else { Some(argument::reference(argument::cell(desc_len), "desc_len")?) }, if bind.is_null() { None } else { Some(argument::reference(argument::cell(bind), "bind")?) }, if readonly.is_null() { None } else { Some(argument::reference(argument::cell(readonly), "readonly")?) }, if continuous.is_null() { None } else { Some(argument::reference(argument::cell(continuous), "continuous")?) }, if atomic.is_null() { None } else { Some(argument::reference(argument::cell(atomic), "atomic")?) })
+        calls::t_pvar_get_info(pvar_index, calls::Text(name, if name_len.is_null() { None } else { Some(argument::reference(argument::cell(name_len), "name_len")?) }), if verbosity.is_null() { None } else { Some(argument::reference(argument::cell(verbosity), "verbosity")?) }, if var_class.is_null() { None } else { Some(argument::reference(argument::cell(var_class), "var_class")?) }, if datatype.is_null() { None } else { Some(argument::reference(argument::cell(datatype), "datatype")?) }, if enumtype.is_null() { None } else { Some(argument::reference(argument::cell(enumtype), "enumtype")?) }, calls::Text(desc, if desc_len.is_null() { None } else { Some(argument::reference(argument::cell(desc_len), "desc_len")?) }), if bind.is_null() { None } else { Some(argument::reference(argument::cell(bind), "bind")?) }, if readonly.is_null() { None } else { Some(argument::reference(argument::cell(readonly), "readonly")?) }, if continuous.is_null() { None } else { Some(argument::reference(argument::cell(continuous), "continuous")?) }, if atomic.is_null() { None } else { Some(argument::reference(argument::cell(atomic), "atomic")?) })
     })
 } }
 
@@ -3315,7 +3315,7 @@ export! { MPI_T_pvar_get_num PMPI_T_pvar_get_num(num_pvar: *mut c_int) -> c_int 
 
 export! { MPI_T_pvar_handle_alloc PMPI_T_pvar_handle_alloc(session: TPvarSessionHandle, pvar_index: c_int, obj_handle: *mut c_void, handle: *mut TPvarHandleHandle, count: *mut c_int) -> c_int {
     boundary::enter("MPI_T_pvar_handle_alloc", None::<CommHandle>, true, move || {
-        calls::t_pvar_handle_alloc(session, pvar_index, obj_handle, if handle.is_null() { None } else { Some(argument::reference(argument::cell(handle), "handle")?) }, if count.is_null() { None } else { Some(argument::reference(argument::cell(count), "count")?) })
+        calls::t_pvar_handle_alloc(session, pvar_index, if handle.is_null() { None } else { Some(argument::reference(argument::cell(handle), "handle")?) }, if count.is_null() { None } else { Some(argument::reference(argument::cell(count), "count")?) })
     })
 } }
 
@@ -3333,7 +3333,7 @@ export! { MPI_T_pvar_read PMPI_T_pvar_read(session: TPvarSessionHandle, handle: 
 
 export! { MPI_T_pvar_readreset PMPI_T_pvar_readreset(session: TPvarSessionHandle, handle: TPvarHandleHandle, buf: *mut c_void) -> c_int {
     boundary::enter("MPI_T_pvar_readreset", None::<CommHandle>, true, move || {
-        calls::t_pvar_readreset(session, handle, buf)
+        calls::t_pvar_write(session, handle)
     })
 } }
 
@@ -3363,31 +3363,31 @@ export! { MPI_T_pvar_start PMPI_T_pvar_start(session: TPvarSessionHandle, handle
 
 export! { MPI_T_pvar_stop PMPI_T_pvar_stop(session: TPvarSessionHandle, handle: TPvarHandleHandle) -> c_int {
     boundary::enter("MPI_T_pvar_stop", None::<CommHandle>, true, move || {
-        calls::t_pvar_stop(session, handle)
+        calls::t_pvar_start(session, handle)
     })
 } }
 
 export! { MPI_T_pvar_write PMPI_T_pvar_write(session: TPvarSessionHandle, handle: TPvarHandleHandle, buf: *const c_void) -> c_int {
     boundary::enter("MPI_T_pvar_write", None::<CommHandle>, true, move || {
-        calls::t_pvar_write(session, handle, buf)
+        calls::t_pvar_write(session, handle)
     })
 } }
 
 export! { MPI_T_source_get_info PMPI_T_source_get_info(source_index: c_int, name: *mut c_char, name_len: *mut c_int, desc: *mut c_char, desc_len: *mut c_int, ordering: *mut TSourceOrder, ticks_per_second: *mut i64, max_ticks: *mut i64, info: *mut InfoHandle) -> c_int {
     boundary::enter("MPI_T_source_get_info", None::<CommHandle>, true, move || {
-        calls::t_source_get_info(source_index, name, if name_len.is_null() { None } else { Some(argument::reference(argument::cell(name_len), "name_len")?) }, desc, if desc_len.is_null() { None } else { Some(argument::reference(argument::cell(desc_len), "desc_len")?) }, if ordering.is_null() { None } else { Some(argument::reference(argument::cell(ordering), "ordering")?) }, if ticks_per_second.is_null() { None } else { Some(argument::reference(argument::cell(ticks_per_second), "ticks_per_second")?) }, if max_ticks.is_null() { None } else { Some(argument::reference(argument::cell(max_ticks), "max_ticks")?) }, if info.is_null() { None } else { Some(argument::reference(argument::cell(info), "info")?) })
+        calls::no_source(source_index)
     })
 } }
 
 export! { MPI_T_source_get_num PMPI_T_source_get_num(num_sources: *mut c_int) -> c_int {
     boundary::enter("MPI_T_source_get_num", None::<CommHandle>, true, move || {
-        calls::t_source_get_num(if num_sources.is_null() { None } else { Some(argument::reference(argument::cell(num_sources), "num_sources")?) })
+        calls::t_event_get_num(if num_sources.is_null() { None } else { Some(argument::reference(argument::cell(num_sources), "num_sources")?) })
     })
 } }
 
 export! { MPI_T_source_get_timestamp PMPI_T_source_get_timestamp(source_index: c_int, timestamp: *mut i64) -> c_int {
     boundary::enter("MPI_T_source_get_timestamp", None::<CommHandle>, true, move || {
-        calls::t_source_get_timestamp(source_index, if timestamp.is_null() { None } else { Some(argument::reference(argument::cell(timestamp), "timestamp")?) })
+        calls::no_source(source_index)
     })
 } }
 
@@ -3406,21 +3406,21 @@ export! { MPI_Test_cancelled PMPI_Test_cancelled(status: *const CStatus, flag: *
 export! { MPI_Testall PMPI_Testall(count: c_int, array_of_requests: *mut RequestHandle, flag: *mut c_int, array_of_statuses: *mut CStatus) -> c_int {
     boundary::enter("MPI_Testall", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
-        calls::testall(count.into(), argument::slice(argument::cell(array_of_requests), argument::non_negative(count, "count")?, "array_of_requests")?, argument::reference(argument::cell(flag), "flag")?, if array_of_statuses.is_null() { None } else { Some(argument::slice(array_of_statuses, argument::non_negative(count, "count")?, "array_of_statuses")?) })
+        calls::testall(argument::slice(argument::cell(array_of_requests), argument::non_negative(count, "count")?, "array_of_requests")?, argument::reference(argument::cell(flag), "flag")?, if array_of_statuses.is_null() { None } else { Some(argument::slice(array_of_statuses, argument::non_negative(count, "count")?, "array_of_statuses")?) })
     })
 } }
 
 export! { MPI_Testany PMPI_Testany(count: c_int, array_of_requests: *mut RequestHandle, indx: *mut c_int, flag: *mut c_int, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_Testany", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
-        calls::testany(count.into(), argument::slice(argument::cell(array_of_requests), argument::non_negative(count, "count")?, "array_of_requests")?, argument::reference(argument::cell(indx), "indx")?, argument::reference(argument::cell(flag), "flag")?, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
+        calls::testany(argument::slice(argument::cell(array_of_requests), argument::non_negative(count, "count")?, "array_of_requests")?, argument::reference(argument::cell(indx), "indx")?, argument::reference(argument::cell(flag), "flag")?, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_Testsome PMPI_Testsome(incount: c_int, array_of_requests: *mut RequestHandle, outcount: *mut c_int, array_of_indices: *mut c_int, array_of_statuses: *mut CStatus) -> c_int {
     boundary::enter("MPI_Testsome", Some(COMM_NULL), false, move || {
         argument::non_negative(incount, "incount")?;
-        calls::testsome(incount.into(), argument::slice(argument::cell(array_of_requests), argument::non_negative(incount, "incount")?, "array_of_requests")?, argument::reference(argument::cell(outcount), "outcount")?, argument::slice(argument::cell(array_of_indices), argument::non_negative(incount, "incount")?, "array_of_indices")?, if array_of_statuses.is_null() { None } else { Some(argument::slice(array_of_statuses, argument::non_negative(incount, "incount")?, "array_of_statuses")?) })
+        calls::testsome(argument::slice(argument::cell(array_of_requests), argument::non_negative(incount, "incount")?, "array_of_requests")?, argument::reference(argument::cell(outcount), "outcount")?, argument::slice(argument::cell(array_of_indices), argument::non_negative(incount, "incount")?, "array_of_indices")?, if array_of_statuses.is_null() { None } else { Some(argument::slice(array_of_statuses, argument::non_negative(incount, "incount")?, "array_of_statuses")?) })
     })
 } }
 
@@ -3452,13 +3452,13 @@ export! { MPI_Type_contiguous_c PMPI_Type_contiguous_c(count: i64, oldtype: Data
 
 export! { MPI_Type_create_darray PMPI_Type_create_darray(size: c_int, rank: c_int, ndims: c_int, array_of_gsizes: *const c_int, array_of_distribs: *const c_int, array_of_dargs: *const c_int, array_of_psizes: *const c_int, order: c_int, oldtype: DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
     boundary::enter("MPI_Type_create_darray", Some(COMM_NULL), false, move || {
-        calls::type_create_darray(Form::Int, size, rank, ndims, argument::slice(array_of_gsizes, argument::non_negative(ndims, "ndims")?, "array_of_gsizes")?, argument::slice(array_of_distribs, argument::non_negative(ndims, "ndims")?, "array_of_distribs")?, argument::slice(array_of_dargs, argument::non_negative(ndims, "ndims")?, "array_of_dargs")?, argument::slice(array_of_psizes, argument::non_negative(ndims, "ndims")?, "array_of_psizes")?, order, oldtype, argument::reference(argument::cell(newtype), "newtype")?)
+        calls::type_create_darray(Form::Int, size, rank, argument::slice(array_of_gsizes, argument::non_negative(ndims, "ndims")?, "array_of_gsizes")?, argument::slice(array_of_distribs, argument::non_negative(ndims, "ndims")?, "array_of_distribs")?, argument::slice(array_of_dargs, argument::non_negative(ndims, "ndims")?, "array_of_dargs")?, argument::slice(array_of_psizes, argument::non_negative(ndims, "ndims")?, "array_of_psizes")?, order, oldtype, argument::reference(argument::cell(newtype), "newtype")?)
     })
 } }
 
 export! { MPI_Type_create_darray_c PMPI_Type_create_darray_c(size: c_int, rank: c_int, ndims: c_int, array_of_gsizes: *const i64, array_of_distribs: *const c_int, array_of_dargs: *const c_int, array_of_psizes: *const c_int, order: c_int, oldtype: DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
     boundary::enter("MPI_Type_create_darray_c", Some(COMM_NULL), false, move || {
-        calls::type_create_darray(Form::Large, size, rank, ndims, argument::slice(array_of_gsizes, argument::non_negative(ndims, "ndims")?, "array_of_gsizes")?, argument::slice(array_of_distribs, argument::non_negative(ndims, "ndims")?, "array_of_distribs")?, argument::slice(array_of_dargs, argument::non_negative(ndims, "ndims")?, "array_of_dargs")?, argument::slice(array_of_psizes, argument::non_negative(ndims, "ndims")?, "array_of_psizes")?, order, oldtype, argument::reference(argument::cell(newtype), "newtype")?)
+        calls::type_create_darray(Form::Large, size, rank, argument::slice(array_of_gsizes, argument::non_negative(ndims, "ndims")?, "array_of_gsizes")?, argument::slice(array_of_distribs, argument::non_negative(ndims, "ndims")?, "array_of_distribs")?, argument::slice(array_of_dargs, argument::non_negative(ndims, "ndims")?, "array_of_dargs")?, argument::slice(array_of_psizes, argument::non_negative(ndims, "ndims")?, "array_of_psizes")?, order, oldtype, argument::reference(argument::cell(newtype), "newtype")?)
     })
 } }
 
@@ -3483,14 +3483,14 @@ export! { MPI_Type_create_f90_real PMPI_Type_create_f90_real(p: c_int, r: c_int,
 export! { MPI_Type_create_hindexed PMPI_Type_create_hindexed(count: c_int, array_of_blocklengths: *const c_int, array_of_displacements: *const i64, oldtype: DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
     boundary::enter("MPI_Type_create_hindexed", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
-        calls::type_create_hindexed(Form::Int, count.into(), argument::slice(array_of_blocklengths, argument::non_negative(count, "count")?, "array_of_blocklengths")?, argument::slice(array_of_displacements, argument::non_negative(count, "count")?, "array_of_displacements")?, oldtype, argument::reference(argument::cell(newtype), "newtype")?)
+        calls::type_create_hindexed(Form::Int, argument::slice(array_of_blocklengths, argument::non_negative(count, "count")?, "array_of_blocklengths")?, argument::slice(array_of_displacements, argument::non_negative(count, "count")?, "array_of_displacements")?, oldtype, argument::reference(argument::cell(newtype), "newtype")?)
     })
 } }
 
 export! { MPI_Type_create_hindexed_c PMPI_Type_create_hindexed_c(count: i64, array_of_blocklengths: *const i64, array_of_displacements: *const i64, oldtype: DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
     boundary::enter("MPI_Type_create_hindexed_c", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
-        calls::type_create_hindexed(Form::Large, count.into(), argument::slice(array_of_blocklengths, argument::non_negative(count, "count")?, "array_of_blocklengths")?, argument::slice(array_of_displacements, argument::non_negative(count, "count")?, "array_of_displacements")?, oldtype, argument::reference(argument::cell(newtype), "newtype")?)
+        calls::type_create_hindexed(Form::Large, argument::slice(array_of_blocklengths, argument::non_negative(count, "count")?, "array_of_blocklengths")?, argument::slice(array_of_displacements, argument::non_negative(count, "count")?, "array_of_displacements")?, oldtype, argument::reference(argument::cell(newtype), "newtype")?)
     })
 } }
 
@@ -3498,7 +3498,7 @@ export! { MPI_Type_create_hindexed_block PMPI_Type_create_hindexed_block(count: 
     boundary::enter("MPI_Type_create_hindexed_block", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
         argument::non_negative(blocklength, "blocklength")?;
-        calls::type_create_hindexed_block(Form::Int, count.into(), blocklength.into(), argument::slice(array_of_displacements, argument::non_negative(count, "count")?, "array_of_displacements")?, oldtype, argument::reference(argument::cell(newtype), "newtype")?)
+        calls::type_create_hindexed_block(Form::Int, blocklength.into(), argument::slice(array_of_displacements, argument::non_negative(count, "count")?, "array_of_displacements")?, oldtype, argument::reference(argument::cell(newtype), "newtype")?)
     })
 } }
 
@@ -3506,7 +3506,7 @@ export! { MPI_Type_create_hindexed_block_c PMPI_Type_create_hindexed_block_c(cou
     boundary::enter("MPI_Type_create_hindexed_block_c", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
         argument::non_negative(blocklength, "blocklength")?;
-        calls::type_create_hindexed_block(Form::Large, count.into(), blocklength.into(), argument::slice(array_of_displacements, argument::non_negative(count, "count")?, "array_of_displacements")?, oldtype, argument::reference(argument::cell(newtype), "newtype")?)
+        calls::type_create_hindexed_block(Form::Large, blocklength.into(), argument::slice(array_of_displacements, argument::non_negative(count, "count")?, "array_of_displacements")?, oldtype, argument::reference(argument::cell(newtype), "newtype")?)
     })
 } }
 
@@ -3530,7 +3530,7 @@ export! { MPI_Type_create_indexed_block PMPI_Type_create_indexed_block(count: c_
     boundary::enter("MPI_Type_create_indexed_block", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
         argument::non_negative(blocklength, "blocklength")?;
-        calls::type_create_indexed_block(Form::Int, count.into(), blocklength.into(), argument::slice(array_of_displacements, argument::non_negative(count, "count")?, "array_of_displacements")?, oldtype, argument::reference(argument::cell(newtype), "newtype")?)
+        calls::type_create_indexed_block(Form::Int, blocklength.into(), argument::slice(array_of_displacements, argument::non_negative(count, "count")?, "array_of_displacements")?, oldtype, argument::reference(argument::cell(newtype), "newtype")?)
     })
 } }
 
@@ -3538,7 +3538,7 @@ export! { MPI_Type_create_indexed_block_c PMPI_Type_create_indexed_block_c(count
     boundary::enter("MPI_Type_create_indexed_block_c", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
         argument::non_negative(blocklength, "blocklength")?;
-        calls::type_create_indexed_block(Form::Large, count.into(), blocklength.into(), argument::slice(array_of_displacements, argument::non_negative(count, "count")?, "array_of_displacements")?, oldtype, argument::reference(argument::cell(newtype), "newtype")?)
+        calls::type_create_indexed_block(Form::Large, blocklength.into(), argument::slice(array_of_displacements, argument::non_negative(count, "count")?, "array_of_displacements")?, oldtype, argument::reference(argument::cell(newtype), "newtype")?)
     })
 } }
 
@@ -3563,26 +3563,26 @@ export! { MPI_Type_create_resized_c PMPI_Type_create_resized_c(oldtype: Datatype
 export! { MPI_Type_create_struct PMPI_Type_create_struct(count: c_int, array_of_blocklengths: *const c_int, array_of_displacements: *const i64, array_of_types: *const DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
     boundary::enter("MPI_Type_create_struct", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
-        calls::type_create_struct(Form::Int, count.into(), argument::slice(array_of_blocklengths, argument::non_negative(count, "count")?, "array_of_blocklengths")?, argument::slice(array_of_displacements, argument::non_negative(count, "count")?, "array_of_displacements")?, argument::slice(array_of_types, argument::non_negative(count, "count")?, "array_of_types")?, argument::reference(argument::cell(newtype), "newtype")?)
+        calls::type_create_struct(Form::Int, argument::slice(array_of_blocklengths, argument::non_negative(count, "count")?, "array_of_blocklengths")?, argument::slice(array_of_displacements, argument::non_negative(count, "count")?, "array_of_displacements")?, argument::slice(array_of_types, argument::non_negative(count, "count")?, "array_of_types")?, argument::reference(argument::cell(newtype), "newtype")?)
     })
 } }
 
 export! { MPI_Type_create_struct_c PMPI_Type_create_struct_c(count: i64, array_of_blocklengths: *const i64, array_of_displacements: *const i64, array_of_types: *const DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
     boundary::enter("MPI_Type_create_struct_c", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
-        calls::type_create_struct(Form::Large, count.into(), argument::slice(array_of_blocklengths, argument::non_negative(count, "count")?, "array_of_blocklengths")?, argument::slice(array_of_displacements, argument::non_negative(count, "count")?, "array_of_displacements")?, argument::slice(array_of_types, argument::non_negative(count, "count")?, "array_of_types")?, argument::reference(argument::cell(newtype), "newtype")?)
+        calls::type_create_struct(Form::Large, argument::slice(array_of_blocklengths, argument::non_negative(count, "count")?, "array_of_blocklengths")?, argument::slice(array_of_displacements, argument::non_negative(count, "count")?, "array_of_displacements")?, argument::slice(array_of_types, argument::non_negative(count, "count")?, "array_of_types")?, argument::reference(argument::cell(newtype), "newtype")?)
     })
 } }
 
 export! { MPI_Type_create_subarray PMPI_Type_create_subarray(ndims: c_int, array_of_sizes: *const c_int, array_of_subsizes: *const c_int, array_of_starts: *const c_int, order: c_int, oldtype: DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
     boundary::enter("MPI_Type_create_subarray", Some(COMM_NULL), false, move || {
-        calls::type_create_subarray(Form::Int, ndims, argument::slice(array_of_sizes, argument::non_negative(ndims, "ndims")?, "array_of_sizes")?, argument::slice(array_of_subsizes, argument::non_negative(ndims, "ndims")?, "array_of_subsizes")?, argument::slice(array_of_starts, argument::non_negative(ndims, "ndims")?, "array_of_starts")?, order, oldtype, argument::reference(argument::cell(newtype), "newtype")?)
+        calls::type_create_subarray(Form::Int, argument::slice(array_of_sizes, argument::non_negative(ndims, "ndims")?, "array_of_sizes")?, argument::slice(array_of_subsizes, argument::non_negative(ndims, "ndims")?, "array_of_subsizes")?, argument::slice(array_of_starts, argument::non_negative(ndims, "ndims")?, "array_of_starts")?, order, oldtype, argument::reference(argument::cell(newtype), "newtype")?)
     })
 } }
 
 export! { MPI_Type_create_subarray_c PMPI_Type_create_subarray_c(ndims: c_int, array_of_sizes: *const i64, array_of_subsizes: *const i64, array_of_starts: *const i64, order: c_int, oldtype: DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
     boundary::enter("MPI_Type_create_subarray_c", Some(COMM_NULL), false, move || {
-        calls::type_create_subarray(Form::Large, ndims, argument::slice(array_of_sizes, argument::non_negative(ndims, "ndims")?, "array_of_sizes")?, argument::slice(array_of_subsizes, argument::non_negative(ndims, "ndims")?, "array_of_subsizes")?, argument::slice(array_of_starts, argument::non_negative(ndims, "ndims")?, "array_of_starts")?, order, oldtype, argument::reference(argument::cell(newtype), "newtype")?)
+        calls::type_create_subarray(Form::Large, argument::slice(array_of_sizes, argument::non_negative(ndims, "ndims")?, "array_of_sizes")?, argument::slice(array_of_subsizes, argument::non_negative(ndims, "ndims")?, "array_of_subsizes")?, argument::slice(array_of_starts, argument::non_negative(ndims, "ndims")?, "array_of_starts")?, order, oldtype, argument::reference(argument::cell(newtype), "newtype")?)
     })
 } }
 
@@ -3622,13 +3622,13 @@ export! { MPI_Type_get_attr PMPI_Type_get_attr(datatype: DatatypeHandle, type_ke
 
 export! { MPI_Type_get_contents PMPI_Type_get_contents(datatype: DatatypeHandle, max_integers: c_int, max_addresses: c_int, max_datatypes: c_int, array_of_integers: *mut c_int, array_of_addresses: *mut i64, array_of_datatypes: *mut DatatypeHandle) -> c_int {
     boundary::enter("MPI_Type_get_contents", Some(COMM_NULL), false, move || {
-        calls::type_get_contents(datatype, max_integers, max_addresses, max_datatypes, argument::slice(argument::cell(array_of_integers), argument::non_negative(max_integers, "max_integers")?, "array_of_integers")?, argument::slice(argument::cell(array_of_addresses), argument::non_negative(max_addresses, "max_addresses")?, "array_of_addresses")?, argument::slice(argument::cell(array_of_datatypes), argument::non_negative(max_datatypes, "max_datatypes")?, "array_of_datatypes")?)
+        calls::type_get_contents(datatype, argument::slice(argument::cell(array_of_integers), argument::non_negative(max_integers, "max_integers")?, "array_of_integers")?, argument::slice(argument::cell(array_of_addresses), argument::non_negative(max_addresses, "max_addresses")?, "array_of_addresses")?, argument::slice(argument::cell(array_of_datatypes), argument::non_negative(max_datatypes, "max_datatypes")?, "array_of_datatypes")?)
     })
 } }
 
 export! { MPI_Type_get_contents_c PMPI_Type_get_contents_c(datatype: DatatypeHandle, max_integers: i64, max_addresses: i64, max_large_counts: i64, max_datatypes: i64, array_of_integers: *mut c_int, array_of_addresses: *mut i64, array_of_large_counts: *mut i64, array_of_datatypes: *mut DatatypeHandle) -> c_int {
     boundary::enter("MPI_Type_get_contents_c", Some(COMM_NULL), false, move || {
-        calls::type_get_contents_c(datatype, max_integers, max_addresses, max_large_counts, max_datatypes, argument::slice(argument::cell(array_of_integers), argument::non_negative(max_integers, "max_integers")?, "array_of_integers")?, argument::slice(argument::cell(array_of_addresses), argument::non_negative(max_addresses, "max_addresses")?, "array_of_addresses")?, argument::slice(argument::cell(array_of_large_counts), argument::non_negative(max_large_counts, "max_large_counts")?, "array_of_large_counts")?, argument::slice(argument::cell(array_of_datatypes), argument::non_negative(max_datatypes, "max_datatypes")?, "array_of_datatypes")?)
+        calls::type_get_contents_c(datatype, argument::slice(argument::cell(array_of_integers), argument::non_negative(max_integers, "max_integers")?, "array_of_integers")?, argument::slice(argument::cell(array_of_addresses), argument::non_negative(max_addresses, "max_addresses")?, "array_of_addresses")?, argument::slice(argument::cell(array_of_large_counts), argument::non_negative(max_large_counts, "max_large_counts")?, "array_of_large_counts")?, argument::slice(argument::cell(array_of_datatypes), argument::non_negative(max_datatypes, "max_datatypes")?, "array_of_datatypes")?)
     })
 } }
 
@@ -3695,14 +3695,14 @@ export! { MPI_Type_get_value_index PMPI_Type_get_value_index(value_type: Datatyp
 export! { MPI_Type_indexed PMPI_Type_indexed(count: c_int, array_of_blocklengths: *const c_int, array_of_displacements: *const c_int, oldtype: DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
     boundary::enter("MPI_Type_indexed", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
-        calls::type_indexed(Form::Int, count.into(), argument::slice(array_of_blocklengths, argument::non_negative(count, "count")?, "array_of_blocklengths")?, argument::slice(array_of_displacements, argument::non_negative(count, "count")?, "array_of_displacements")?, oldtype, argument::reference(argument::cell(newtype), "newtype")?)
+        calls::type_indexed(Form::Int, argument::slice(array_of_blocklengths, argument::non_negative(count, "count")?, "array_of_blocklengths")?, argument::slice(array_of_displacements, argument::non_negative(count, "count")?, "array_of_displacements")?, oldtype, argument::reference(argument::cell(newtype), "newtype")?)
     })
 } }
 
 export! { MPI_Type_indexed_c PMPI_Type_indexed_c(count: i64, array_of_blocklengths: *const i64, array_of_displacements: *const i64, oldtype: DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
     boundary::enter("MPI_Type_indexed_c", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
-        calls::type_indexed(Form::Large, count.into(), argument::slice(array_of_blocklengths, argument::non_negative(count, "count")?, "array_of_blocklengths")?, argument::slice(array_of_displacements, argument::non_negative(count, "count")?, "array_of_displacements")?, oldtype, argument::reference(argument::cell(newtype), "newtype")?)
+        calls::type_indexed(Form::Large, argument::slice(array_of_blocklengths, argument::non_negative(count, "count")?, "array_of_blocklengths")?, argument::slice(array_of_displacements, argument::non_negative(count, "count")?, "array_of_displacements")?, oldtype, argument::reference(argument::cell(newtype), "newtype")?)
     })
 } }
 
@@ -3766,7 +3766,7 @@ export! { MPI_Unpack PMPI_Unpack(inbuf: *const c_void, insize: c_int, position: 
     boundary::enter("MPI_Unpack", Some(comm), false, move || {
         argument::non_negative(insize, "insize")?;
         argument::non_negative(outcount, "outcount")?;
-        calls::unpack(inbuf, insize.into(), argument::reference(argument::cell(position), "position")?, outbuf, outcount.into(), datatype, comm)
+        calls::unpack(calls::Packed(inbuf, insize.into(), argument::reference(argument::cell(position), "position")?), calls::Data(outbuf, outcount.into(), datatype), comm)
     })
 } }
 
@@ -3774,7 +3774,7 @@ export! { MPI_Unpack_c PMPI_Unpack_c(inbuf: *const c_void, insize: i64, position
     boundary::enter("MPI_Unpack_c", Some(comm), false, move || {
         argument::non_negative(insize, "insize")?;
         argument::non_negative(outcount, "outcount")?;
-        calls::unpack(inbuf, insize.into(), argument::reference(argument::cell(position), "position")?, outbuf, outcount.into(), datatype, comm)
+        calls::unpack(calls::Packed(inbuf, insize.into(), argument::reference(argument::cell(position), "position")?), calls::Data(outbuf, outcount.into(), datatype), comm)
     })
 } }
 
@@ -3782,7 +3782,7 @@ export! { MPI_Unpack_external PMPI_Unpack_external(datarep: *const c_char, inbuf
     boundary::enter("MPI_Unpack_external", Some(COMM_NULL), false, move || {
         argument::non_negative(insize, "insize")?;
         argument::non_negative(outcount, "outcount")?;
-        calls::unpack_external(argument::string(datarep, "datarep")?, inbuf, insize.into(), argument::reference(argument::cell(position), "position")?, outbuf, outcount.into(), datatype)
+        calls::unpack_external(argument::string(datarep, "datarep")?, calls::Packed(inbuf, insize.into(), argument::reference(argument::cell(position), "position")?), calls::Data(outbuf, outcount.into(), datatype))
     })
 } }
 
@@ -3790,7 +3790,7 @@ export! { MPI_Unpack_external_c PMPI_Unpack_external_c(datarep: *const c_char, i
     boundary::enter("MPI_Unpack_external_c", Some(COMM_NULL), false, move || {
         argument::non_negative(insize, "insize")?;
         argument::non_negative(outcount, "outcount")?;
-        calls::unpack_external(argument::string(datarep, "datarep")?, inbuf, insize.into(), argument::reference(argument::cell(position), "position")?, outbuf, outcount.into(), datatype)
+        calls::unpack_external(argument::string(datarep, "datarep")?, calls::Packed(inbuf, insize.into(), argument::reference(argument::cell(position), "position")?), calls::Data(outbuf, outcount.into(), datatype))
     })
 } }
 
@@ -3809,21 +3809,21 @@ export! { MPI_Wait PMPI_Wait(request: *mut RequestHandle, status: *mut CStatus) 
 export! { MPI_Waitall PMPI_Waitall(count: c_int, array_of_requests: *mut RequestHandle, array_of_statuses: *mut CStatus) -> c_int {
     boundary::enter("MPI_Waitall", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
-        calls::waitall(count.into(), argument::slice(argument::cell(array_of_requests), argument::non_negative(count, "count")?, "array_of_requests")?, if array_of_statuses.is_null() { None } else { Some(argument::slice(array_of_statuses, argument::non_negative(count, "count")?, "array_of_statuses")?) })
+        calls::waitall(argument::slice(argument::cell(array_of_requests), argument::non_negative(count, "count")?, "array_of_requests")?, if array_of_statuses.is_null() { None } else { Some(argument::slice(array_of_statuses, argument::non_negative(count, "count")?, "array_of_statuses")?) })
     })
 } }
 
 export! { MPI_Waitany PMPI_Waitany(count: c_int, array_of_requests: *mut RequestHandle, indx: *mut c_int, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_Waitany", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
-        calls::waitany(count.into(), argument::slice(argument::cell(array_of_requests), argument::non_negative(count, "count")?, "array_of_requests")?, argument::reference(argument::cell(indx), "indx")?, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
+        calls::waitany(argument::slice(argument::cell(array_of_requests), argument::non_negative(count, "count")?, "array_of_requests")?, argument::reference(argument::cell(indx), "indx")?, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
 export! { MPI_Waitsome PMPI_Waitsome(incount: c_int, array_of_requests: *mut RequestHandle, outcount: *mut c_int, array_of_indices: *mut c_int, array_of_statuses: *mut CStatus) -> c_int {
     boundary::enter("MPI_Waitsome", Some(COMM_NULL), false, move || {
         argument::non_negative(incount, "incount")?;
-        calls::waitsome(incount.into(), argument::slice(argument::cell(array_of_requests), argument::non_negative(incount, "incount")?, "array_of_requests")?, argument::reference(argument::cell(outcount), "outcount")?, argument::slice(argument::cell(array_of_indices), argument::non_negative(incount, "incount")?, "array_of_indices")?, if array_of_statuses.is_null() { None } else { Some(argument::slice(array_of_statuses, argument::non_negative(incount, "incount")?, "array_of_statuses")?) })
+        calls::waitsome(argument::slice(argument::cell(array_of_requests), argument::non_negative(incount, "incount")?, "array_of_requests")?, argument::reference(argument::cell(outcount), "outcount")?, argument::slice(argument::cell(array_of_indices), argument::non_negative(incount, "incount")?, "array_of_indices")?, if array_of_statuses.is_null() { None } else { Some(argument::slice(array_of_statuses, argument::non_negative(incount, "incount")?, "array_of_statuses")?) })
     })
 } }
 
@@ -4222,7 +4222,7 @@ export! { MPI_Type_extent PMPI_Type_extent(datatype: DatatypeHandle, extent: *mu
 export! { MPI_Type_hindexed PMPI_Type_hindexed(count: c_int, blocklengths: *const c_int, displacements: *const i64, oldtype: DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
     boundary::enter("MPI_Type_hindexed", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
-        calls::type_create_hindexed(Form::Int, count.into(), argument::slice(blocklengths, argument::non_negative(count, "count")?, "blocklengths")?, argument::slice(displacements, argument::non_negative(count, "count")?, "displacements")?, oldtype, argument::reference(argument::cell(newtype), "newtype")?)
+        calls::type_create_hindexed(Form::Int, argument::slice(blocklengths, argument::non_negative(count, "count")?, "blocklengths")?, argument::slice(displacements, argument::non_negative(count, "count")?, "displacements")?, oldtype, argument::reference(argument::cell(newtype), "newtype")?)
     })
 } }
 
@@ -4243,7 +4243,7 @@ export! { MPI_Type_lb PMPI_Type_lb(datatype: DatatypeHandle, displacement: *mut 
 export! { MPI_Type_struct PMPI_Type_struct(count: c_int, blocklengths: *const c_int, displacements: *const i64, types: *const DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
     boundary::enter("MPI_Type_struct", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
-        calls::type_create_struct(Form::Int, count.into(), argument::slice(blocklengths, argument::non_negative(count, "count")?, "blocklengths")?, argument::slice(displacements, argument::non_negative(count, "count")?, "displacements")?, argument::slice(types, argument::non_negative(count, "count")?, "types")?, argument::reference(argument::cell(newtype), "newtype")?)
+        calls::type_create_struct(Form::Int, argument::slice(blocklengths, argument::non_negative(count, "count")?, "blocklengths")?, argument::slice(displacements, argument::non_negative(count, "count")?, "displacements")?, argument::slice(types, argument::non_negative(count, "count")?, "types")?, argument::reference(argument::cell(newtype), "newtype")?)
     })
 } }
 

@@ -1,14 +1,14 @@
 //! The pointers, counts and datatypes of a collective, to be read when `rankwire-objects` asks for them.
 //!
 //! # Safety
-//! The values here are made only in `forms`, of the program's own arguments, for memory that it lends as the standard
-//! says.
+//! The values here are made only in the shims and in `forms`, of the program's own arguments, for memory that it lends
+//! as the standard says.
 #![allow(clippy::undocumented_unsafe_blocks, reason = "all rely on the promise above")]
 
 use super::operation;
 use crate::abi::*;
 use crate::argument::{non_negative, slice};
-use crate::calls::datatype::{buffer, elements};
+use crate::calls::datatype::{Data, buffer, elements};
 use crate::failure::{Result, fail};
 use rankwire_engine::{Blocks, Buffer, Reduction, Root};
 use rankwire_objects::collective::arguments::{Side, Vectors};
@@ -23,11 +23,8 @@ pub(super) fn root_of(root: c_int) -> Root {
     }
 }
 
-/// Equal blocks, as one stream: a buffer, and the count and datatype of a block.
-#[derive(Clone, Copy)]
-pub(super) struct Regular(pub *const c_void, pub i64, pub DatatypeHandle);
-
-impl Side for Regular {
+/// Equal blocks, as one stream. The count and the datatype are those of a block.
+impl Side for Data {
     const VARIES: bool = false;
 
     #[inline(always)]
@@ -48,7 +45,7 @@ impl Side for Regular {
 
 /// The datatypes of a side whose blocks vary.
 #[derive(Clone, Copy)]
-pub(super) enum Types {
+pub(crate) enum Types {
     /// A v form, whose displacements count extents.
     One(DatatypeHandle),
     /// A w form, whose displacements count bytes, and so are addresses if the buffer is `MPI_BOTTOM`.
@@ -57,7 +54,7 @@ pub(super) enum Types {
 
 /// A buffer, its counts, its displacements and its datatypes.
 #[derive(Clone, Copy)]
-pub(super) struct Varying<C, D>(pub *const c_void, pub *const C, pub *const D, pub Types);
+pub(crate) struct Varying<C, D>(pub *const c_void, pub *const C, pub *const D, pub Types);
 
 impl<C: Width, D: Width> Side for Varying<C, D> {
     const VARIES: bool = true;

@@ -1,8 +1,8 @@
-//! The collectives. Each is described once, for its blocking, nonblocking and persistent forms.
+//! The collectives. Each is described once, for its blocking, nonblocking and persistent forms, and for its v and w
+//! forms, whose sides are of another type.
 #![allow(clippy::too_many_arguments, reason = "the parameters are the standard's")]
 
-use super::arguments::Types::{Each, One};
-use super::arguments::{Reduced, Regular, Varying, root_of};
+use super::arguments::{Reduced, root_of};
 use crate::abi::*;
 use crate::argument::slice;
 use crate::calls::object::info;
@@ -11,7 +11,7 @@ use crate::failure::Result;
 use crate::handles::{comm_id, engine};
 use rankwire_engine::{Access, Collective, CommId, Neighbors, Operands};
 use rankwire_objects::collective::Members;
-use rankwire_objects::collective::arguments::{self as describe, Description};
+use rankwire_objects::collective::arguments::{self as describe, Description, Side};
 use std::sync::Arc;
 
 type Address = *const c_void;
@@ -90,117 +90,25 @@ macro_rules! collectives {
 collectives! {
     barrier, ibarrier, barrier_init() |_| Ok((Collective::Barrier, Operands::default()));
 
-    bcast, ibcast, bcast_init(buffer: Address, count: i64, datatype: DatatypeHandle, root: c_int)
-        |on| describe::broadcast(on.members, Regular(buffer, count, datatype), root_of(root));
+    bcast, ibcast, bcast_init(data: impl Side, root: c_int) |on| describe::broadcast(on.members, data, root_of(root));
 
-    gather, igather, gather_init(
-        sendbuf: Address, sendcount: i64, sendtype: DatatypeHandle,
-        recvbuf: Address, recvcount: i64, recvtype: DatatypeHandle,
-        root: c_int,
-    ) |on| describe::gather(
-        on.members, Regular(sendbuf, sendcount, sendtype), Regular(recvbuf, recvcount, recvtype),
-        root_of(root),
-    );
+    gather, igather, gather_init(send: impl Side, receive: impl Side, root: c_int)
+        |on| describe::gather(on.members, send, receive, root_of(root));
 
-    gatherv, igatherv, gatherv_init(
-        sendbuf: Address, sendcount: i64, sendtype: DatatypeHandle,
-        recvbuf: Address, recvcounts: *const impl Width, rdispls: *const impl Width, recvtype: DatatypeHandle,
-        root: c_int,
-    ) |on| describe::gather(
-        on.members, Regular(sendbuf, sendcount, sendtype),
-        Varying(recvbuf, recvcounts, rdispls, One(recvtype)), root_of(root),
-    );
+    scatter, iscatter, scatter_init(send: impl Side, receive: impl Side, root: c_int)
+        |on| describe::scatter(on.members, send, receive, root_of(root));
 
-    scatter, iscatter, scatter_init(
-        sendbuf: Address, sendcount: i64, sendtype: DatatypeHandle,
-        recvbuf: Address, recvcount: i64, recvtype: DatatypeHandle,
-        root: c_int,
-    ) |on| describe::scatter(
-        on.members, Regular(sendbuf, sendcount, sendtype), Regular(recvbuf, recvcount, recvtype),
-        root_of(root),
-    );
+    allgather, iallgather, allgather_init(send: impl Side, receive: impl Side)
+        |on| describe::allgather(on.members, send, receive);
 
-    scatterv, iscatterv, scatterv_init(
-        sendbuf: Address, sendcounts: *const impl Width, sdispls: *const impl Width, sendtype: DatatypeHandle,
-        recvbuf: Address, recvcount: i64, recvtype: DatatypeHandle,
-        root: c_int,
-    ) |on| describe::scatter(
-        on.members, Varying(sendbuf, sendcounts, sdispls, One(sendtype)), Regular(recvbuf, recvcount, recvtype),
-        root_of(root),
-    );
+    alltoall, ialltoall, alltoall_init(send: impl Side, receive: impl Side)
+        |on| describe::alltoall(on.members, send, receive);
 
-    allgather, iallgather, allgather_init(
-        sendbuf: Address, sendcount: i64, sendtype: DatatypeHandle,
-        recvbuf: Address, recvcount: i64, recvtype: DatatypeHandle,
-    ) |on| describe::allgather(
-        on.members, Regular(sendbuf, sendcount, sendtype), Regular(recvbuf, recvcount, recvtype),
-    );
+    neighbor_allgather, ineighbor_allgather, neighbor_allgather_init(send: impl Side, receive: impl Side)
+        |on| describe::neighbor_allgather(on.members, on.neighbors()?, send, receive);
 
-    allgatherv, iallgatherv, allgatherv_init(
-        sendbuf: Address, sendcount: i64, sendtype: DatatypeHandle,
-        recvbuf: Address, recvcounts: *const impl Width, rdispls: *const impl Width, recvtype: DatatypeHandle,
-    ) |on| describe::allgather(
-        on.members, Regular(sendbuf, sendcount, sendtype), Varying(recvbuf, recvcounts, rdispls, One(recvtype)),
-    );
-
-    alltoall, ialltoall, alltoall_init(
-        sendbuf: Address, sendcount: i64, sendtype: DatatypeHandle,
-        recvbuf: Address, recvcount: i64, recvtype: DatatypeHandle,
-    ) |on| describe::alltoall(on.members, Regular(sendbuf, sendcount, sendtype), Regular(recvbuf, recvcount, recvtype));
-
-    alltoallv, ialltoallv, alltoallv_init(
-        sendbuf: Address, sendcounts: *const impl Width, sdispls: *const impl Width, sendtype: DatatypeHandle,
-        recvbuf: Address, recvcounts: *const impl Width, rdispls: *const impl Width, recvtype: DatatypeHandle,
-    ) |on| describe::alltoall(
-        on.members, Varying(sendbuf, sendcounts, sdispls, One(sendtype)),
-        Varying(recvbuf, recvcounts, rdispls, One(recvtype)),
-    );
-
-    alltoallw, ialltoallw, alltoallw_init(
-        sendbuf: Address, sendcounts: *const impl Width, sdispls: *const impl Width, sendtypes: *const DatatypeHandle,
-        recvbuf: Address, recvcounts: *const impl Width, rdispls: *const impl Width, recvtypes: *const DatatypeHandle,
-    ) |on| describe::alltoall(
-        on.members, Varying(sendbuf, sendcounts, sdispls, Each(sendtypes)),
-        Varying(recvbuf, recvcounts, rdispls, Each(recvtypes)),
-    );
-
-    neighbor_allgather, ineighbor_allgather, neighbor_allgather_init(
-        sendbuf: Address, sendcount: i64, sendtype: DatatypeHandle,
-        recvbuf: Address, recvcount: i64, recvtype: DatatypeHandle,
-    ) |on| describe::neighbor_allgather(
-        on.members, on.neighbors()?, Regular(sendbuf, sendcount, sendtype), Regular(recvbuf, recvcount, recvtype),
-    );
-
-    neighbor_allgatherv, ineighbor_allgatherv, neighbor_allgatherv_init(
-        sendbuf: Address, sendcount: i64, sendtype: DatatypeHandle,
-        recvbuf: Address, recvcounts: *const impl Width, rdispls: *const impl Width, recvtype: DatatypeHandle,
-    ) |on| describe::neighbor_allgather(
-        on.members, on.neighbors()?, Regular(sendbuf, sendcount, sendtype),
-        Varying(recvbuf, recvcounts, rdispls, One(recvtype)),
-    );
-
-    neighbor_alltoall, ineighbor_alltoall, neighbor_alltoall_init(
-        sendbuf: Address, sendcount: i64, sendtype: DatatypeHandle,
-        recvbuf: Address, recvcount: i64, recvtype: DatatypeHandle,
-    ) |on| describe::neighbor_alltoall(
-        on.members, on.neighbors()?, Regular(sendbuf, sendcount, sendtype), Regular(recvbuf, recvcount, recvtype),
-    );
-
-    neighbor_alltoallv, ineighbor_alltoallv, neighbor_alltoallv_init(
-        sendbuf: Address, sendcounts: *const impl Width, sdispls: *const impl Width, sendtype: DatatypeHandle,
-        recvbuf: Address, recvcounts: *const impl Width, rdispls: *const impl Width, recvtype: DatatypeHandle,
-    ) |on| describe::neighbor_alltoall(
-        on.members, on.neighbors()?, Varying(sendbuf, sendcounts, sdispls, One(sendtype)),
-        Varying(recvbuf, recvcounts, rdispls, One(recvtype)),
-    );
-
-    neighbor_alltoallw, ineighbor_alltoallw, neighbor_alltoallw_init(
-        sendbuf: Address, sendcounts: *const impl Width, sdispls: *const impl Width, sendtypes: *const DatatypeHandle,
-        recvbuf: Address, recvcounts: *const impl Width, rdispls: *const impl Width, recvtypes: *const DatatypeHandle,
-    ) |on| describe::neighbor_alltoall(
-        on.members, on.neighbors()?, Varying(sendbuf, sendcounts, sdispls, Each(sendtypes)),
-        Varying(recvbuf, recvcounts, rdispls, Each(recvtypes)),
-    );
+    neighbor_alltoall, ineighbor_alltoall, neighbor_alltoall_init(send: impl Side, receive: impl Side)
+        |on| describe::neighbor_alltoall(on.members, on.neighbors()?, send, receive);
 
     reduce, ireduce, reduce_init(
         sendbuf: Address, recvbuf: Address, count: i64, datatype: DatatypeHandle, op: OpHandle, root: c_int,

@@ -27,7 +27,7 @@ fn check_room(comm: CommHandle, room: c_int) -> Result {
     Ok(())
 }
 
-pub(crate) fn dims_create(nodes: c_int, _ndims: c_int, dims: &[Cell<c_int>]) -> Result {
+pub(crate) fn dims_create(nodes: c_int, dims: &[Cell<c_int>]) -> Result {
     if let Some(axis) = dims.iter().position(|size| size.get() < 0) {
         fail!(ERR_DIMS, "dims[{axis}] is {}, but may not be negative", dims[axis].get());
     }
@@ -37,25 +37,12 @@ pub(crate) fn dims_create(nodes: c_int, _ndims: c_int, dims: &[Cell<c_int>]) -> 
     Ok(())
 }
 
-pub(crate) fn cart_create(
-    comm: CommHandle,
-    _ndims: c_int,
-    sizes: &[c_int],
-    periods: &[c_int],
-    _reorder: c_int,
-    new: &Cell<CommHandle>,
-) -> Result {
+pub(crate) fn cart_create(comm: CommHandle, sizes: &[c_int], periods: &[c_int], new: &Cell<CommHandle>) -> Result {
     let grid = grid(sizes, periods)?;
     derive(comm, new, |engine, comm| engine.create_cartesian(comm, grid))
 }
 
-pub(crate) fn cart_map(
-    comm: CommHandle,
-    _ndims: c_int,
-    sizes: &[c_int],
-    periods: &[c_int],
-    rank: &Cell<c_int>,
-) -> Result {
+pub(crate) fn cart_map(comm: CommHandle, sizes: &[c_int], periods: &[c_int], rank: &Cell<c_int>) -> Result {
     let nodes = grid(sizes, periods)?.size();
     rank.set(rank_or(on_engine(comm, |engine, comm| engine.rank_in_topology(comm, nodes))?, UNDEFINED));
     Ok(())

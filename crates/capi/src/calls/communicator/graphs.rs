@@ -48,10 +48,8 @@ unsafe fn read_graph(index: &[c_int], edges: *const c_int) -> Result<Graph> {
 /// As for [`read_graph`].
 pub(crate) unsafe fn graph_create(
     comm: CommHandle,
-    _nodes: c_int,
     index: &[c_int],
     edges: *const c_int,
-    _reorder: c_int,
     new: &Cell<CommHandle>,
 ) -> Result {
     // SAFETY: the caller's promise.
@@ -61,13 +59,7 @@ pub(crate) unsafe fn graph_create(
 
 /// # Safety
 /// As for [`read_graph`].
-pub(crate) unsafe fn graph_map(
-    comm: CommHandle,
-    _nodes: c_int,
-    index: &[c_int],
-    edges: *const c_int,
-    rank: &Cell<c_int>,
-) -> Result {
+pub(crate) unsafe fn graph_map(comm: CommHandle, index: &[c_int], edges: *const c_int, rank: &Cell<c_int>) -> Result {
     // SAFETY: the caller's promise.
     let nodes = unsafe { read_graph(index, edges) }?.size();
     rank.set(rank_or(on_engine(comm, |engine, comm| engine.rank_in_topology(comm, nodes))?, UNDEFINED));
@@ -83,13 +75,7 @@ pub(crate) fn graphdims_get(comm: CommHandle, nodes: &Cell<c_int>, edges: &Cell<
     })
 }
 
-pub(crate) fn graph_get(
-    comm: CommHandle,
-    _index_room: c_int,
-    _edge_room: c_int,
-    index: &[Cell<c_int>],
-    edges: &[Cell<c_int>],
-) -> Result {
+pub(crate) fn graph_get(comm: CommHandle, index: &[Cell<c_int>], edges: &[Cell<c_int>]) -> Result {
     on_engine(comm, |engine, comm| {
         let graph = engine.graph(comm)?;
         fill(index, graph.ends().iter().copied());
@@ -103,7 +89,7 @@ pub(crate) fn graph_neighbors_count(comm: CommHandle, rank: c_int, count: &Cell<
     Ok(())
 }
 
-pub(crate) fn graph_neighbors(comm: CommHandle, rank: c_int, _room: c_int, neighbors: &[Cell<c_int>]) -> Result {
+pub(crate) fn graph_neighbors(comm: CommHandle, rank: c_int, neighbors: &[Cell<c_int>]) -> Result {
     on_engine(comm, |engine, comm| {
         fill(neighbors, engine.graph(comm)?.neighbors(Rank(rank as u32))?.iter().map(|rank| rank.0));
         Ok(())
@@ -133,17 +119,13 @@ unsafe fn read_neighbors(ends: &[c_int], weights: *const c_int, name: &'static s
 
 /// # Safety
 /// Each array of weights is one of the standard's two constants, or is as long as its array of ranks.
-#[expect(clippy::too_many_arguments, reason = "the standard's prototype")]
 pub(crate) unsafe fn dist_graph_create_adjacent(
     comm: CommHandle,
-    _indegree: c_int,
     sources: &[c_int],
     source_weights: *const c_int,
-    _outdegree: c_int,
     destinations: &[c_int],
     destination_weights: *const c_int,
     hints: InfoHandle,
-    _reorder: c_int,
     new: &Cell<CommHandle>,
 ) -> Result {
     info::read(hints)?;
@@ -162,16 +144,13 @@ pub(crate) unsafe fn dist_graph_create_adjacent(
 
 /// # Safety
 /// `destinations` has as many elements as `degrees` add up to. So has `weights`, or it is one of the two constants.
-#[expect(clippy::too_many_arguments, reason = "the standard's prototype")]
 pub(crate) unsafe fn dist_graph_create(
     comm: CommHandle,
-    _n: c_int,
     sources: &[c_int],
     degrees: &[c_int],
     destinations: *const c_int,
     weights: *const c_int,
     hints: InfoHandle,
-    _reorder: c_int,
     new: &Cell<CommHandle>,
 ) -> Result {
     info::read(hints)?;
@@ -204,10 +183,8 @@ pub(crate) fn dist_graph_neighbors_count(
 /// Each array of weights is one of the standard's two constants, or is as long as its array of ranks.
 pub(crate) unsafe fn dist_graph_neighbors(
     comm: CommHandle,
-    _source_room: c_int,
     sources: &[Cell<c_int>],
     source_weights: *mut c_int,
-    _destination_room: c_int,
     destinations: &[Cell<c_int>],
     destination_weights: *mut c_int,
 ) -> Result {

@@ -61,7 +61,6 @@ pub(crate) fn group_rank(group: GroupHandle, rank: &Cell<c_int>) -> Result {
 
 pub(crate) fn group_translate_ranks(
     from: GroupHandle,
-    _n: c_int,
     ranks: &[c_int],
     to: GroupHandle,
     translated: &[Cell<c_int>],
@@ -93,32 +92,22 @@ pub(crate) fn group_difference(first: GroupHandle, second: GroupHandle, new: &Ce
     Ok(())
 }
 
-pub(crate) fn group_incl(group: GroupHandle, _n: c_int, chosen: &[c_int], new: &Cell<GroupHandle>) -> Result {
+pub(crate) fn group_incl(group: GroupHandle, chosen: &[c_int], new: &Cell<GroupHandle>) -> Result {
     new.set(create_in(session_of(group), find(group)?.include(ranks(chosen))?));
     Ok(())
 }
 
-pub(crate) fn group_excl(group: GroupHandle, _n: c_int, chosen: &[c_int], new: &Cell<GroupHandle>) -> Result {
+pub(crate) fn group_excl(group: GroupHandle, chosen: &[c_int], new: &Cell<GroupHandle>) -> Result {
     new.set(create_in(session_of(group), find(group)?.exclude(ranks(chosen))?));
     Ok(())
 }
 
-pub(crate) fn group_range_incl(
-    group: GroupHandle,
-    _n: c_int,
-    chosen: &[Cell<[c_int; 3]>],
-    new: &Cell<GroupHandle>,
-) -> Result {
+pub(crate) fn group_range_incl(group: GroupHandle, chosen: &[Cell<[c_int; 3]>], new: &Cell<GroupHandle>) -> Result {
     new.set(create_in(session_of(group), find(group)?.include_ranges(ranges(chosen))?));
     Ok(())
 }
 
-pub(crate) fn group_range_excl(
-    group: GroupHandle,
-    _n: c_int,
-    chosen: &[Cell<[c_int; 3]>],
-    new: &Cell<GroupHandle>,
-) -> Result {
+pub(crate) fn group_range_excl(group: GroupHandle, chosen: &[Cell<[c_int; 3]>], new: &Cell<GroupHandle>) -> Result {
     new.set(create_in(session_of(group), find(group)?.exclude_ranges(ranges(chosen))?));
     Ok(())
 }

@@ -63,7 +63,6 @@ pub(crate) fn type_create_hvector(
 
 pub(crate) fn type_indexed(
     form: Form,
-    _count: i64,
     blocks: &[impl Width],
     displacements: &[impl Width],
     old: DatatypeHandle,
@@ -75,7 +74,6 @@ pub(crate) fn type_indexed(
 
 pub(crate) fn type_create_hindexed(
     form: Form,
-    _count: i64,
     blocks: &[impl Width],
     displacements: &[i64],
     old: DatatypeHandle,
@@ -87,7 +85,6 @@ pub(crate) fn type_create_hindexed(
 
 pub(crate) fn type_create_indexed_block(
     form: Form,
-    _count: i64,
     block: i64,
     displacements: &[impl Width],
     old: DatatypeHandle,
@@ -98,7 +95,6 @@ pub(crate) fn type_create_indexed_block(
 
 pub(crate) fn type_create_hindexed_block(
     form: Form,
-    _count: i64,
     block: i64,
     displacements: &[i64],
     old: DatatypeHandle,
@@ -109,7 +105,6 @@ pub(crate) fn type_create_hindexed_block(
 
 pub(crate) fn type_create_struct(
     form: Form,
-    _count: i64,
     blocks: &[impl Width],
     displacements: &[i64],
     types: &[DatatypeHandle],
@@ -127,7 +122,6 @@ pub(crate) fn type_create_resized(form: Form, old: DatatypeHandle, lower_bound: 
 
 pub(crate) fn type_create_subarray<C: Width>(
     form: Form,
-    _dimensions: c_int,
     sizes: &[C],
     subsizes: &[C],
     starts: &[C],
@@ -144,7 +138,6 @@ pub(crate) fn type_create_darray(
     form: Form,
     processes: c_int,
     rank: c_int,
-    _dimensions: c_int,
     sizes: &[impl Width],
     distributions: &[c_int],
     blocks: &[c_int],

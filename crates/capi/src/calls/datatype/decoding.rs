@@ -1,5 +1,4 @@
 //! `MPI_Type_get_envelope` and `MPI_Type_get_contents`: a constructor's arguments, sorted by their C types.
-#![allow(clippy::too_many_arguments, reason = "the parameters are the standard's")]
 
 use super::constructors::{DISTRIBUTIONS, ORDERS};
 use super::registry::{Origin, lookup, register};
@@ -189,9 +188,6 @@ pub(crate) fn type_get_envelope_c(
 
 pub(crate) fn type_get_contents(
     handle: DatatypeHandle,
-    _max_integers: c_int,
-    _max_addresses: c_int,
-    _max_datatypes: c_int,
     integers: &[Cell<c_int>],
     addresses: &[Cell<i64>],
     datatypes: &[Cell<DatatypeHandle>],
@@ -201,10 +197,6 @@ pub(crate) fn type_get_contents(
 
 pub(crate) fn type_get_contents_c(
     handle: DatatypeHandle,
-    _max_integers: i64,
-    _max_addresses: i64,
-    _max_large_counts: i64,
-    _max_datatypes: i64,
     integers: &[Cell<c_int>],
     addresses: &[Cell<i64>],
     large_counts: &[Cell<i64>],

@@ -1,4 +1,4 @@
-//! Datatypes. The rest of the library needs only [`buffer`], [`elements`] and [`committed`].
+//! Datatypes. The rest of the library needs only [`Data`], [`buffer`], [`elements`] and [`committed`].
 
 pub(crate) mod constructors;
 pub(crate) mod decoding;
@@ -9,4 +9,4 @@ pub(crate) mod properties;
 pub(crate) mod registry;
 pub(crate) mod retained;
 
-pub(crate) use registry::{buffer, committed, elements, unfreed};
+pub(crate) use registry::{Data, buffer, committed, elements, unfreed};

@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use super::registry::{any, too_large};
-use super::{buffer, elements};
+use super::{Data, buffer, elements};
 use crate::abi::*;
 use crate::argument::non_negative;
 use crate::failure::{Result, fail};
@@ -10,38 +10,43 @@ use crate::handles::check_comm;
 use rankwire_datatype::Datatype;
 use rankwire_engine::{Buffer, HostArray, device};
 
-/// The `bytes` at `position` in a packed buffer of `size`.
-///
-/// # Safety
-/// The buffer is as large as described.
-unsafe fn window(packed: *const c_void, size: i64, position: impl Width, bytes: usize) -> Result<Buffer> {
-    let position = non_negative(position, "position")?;
-    if bytes == 0 {
-        return Ok(Buffer::default());
+/// A packed buffer, its size, and the position in it.
+pub(crate) struct Packed<'a, C>(pub *const c_void, pub i64, pub &'a Cell<C>);
+
+impl<C: Width> Packed<'_, C> {
+    /// The `bytes` at the position.
+    ///
+    /// # Safety
+    /// The buffer is as large as described.
+    unsafe fn window(&self, bytes: usize) -> Result<Buffer> {
+        let (packed, size, position) = (self.0, self.1, non_negative(self.2.get(), "position")?);
+        if bytes == 0 {
+            return Ok(Buffer::default());
+        }
+        if packed.is_null() {
+            fail!(ERR_BUFFER, "the packed buffer is a null pointer");
+        }
+        if position + bytes > size as usize {
+            fail!(ERR_TRUNCATE, "{bytes} bytes at position {position} do not fit a packed buffer of {size}");
+        }
+        // SAFETY: the bytes lie in the buffer.
+        Ok(device::locate(unsafe { Buffer::bytes(packed.cast::<u8>().wrapping_add(position), bytes) })?)
     }
-    if packed.is_null() {
-        fail!(ERR_BUFFER, "the packed buffer is a null pointer");
+
+    fn advance(&self, bytes: usize) {
+        self.2.set(C::or_undefined(self.2.get().into() + bytes as i64));
     }
-    if position + bytes > size as usize {
-        fail!(ERR_TRUNCATE, "{bytes} bytes at position {position} do not fit a packed buffer of {size}");
-    }
-    // SAFETY: the bytes lie in the buffer.
-    Ok(device::locate(unsafe { Buffer::bytes(packed.cast::<u8>().wrapping_add(position), bytes) })?)
 }
 
 /// Packs to external32 or unpacks from it, and says how many bytes that has. What is on a GPU is converted in a copy.
 ///
 /// # Safety
 /// As for [`pack`].
-unsafe fn convert(
-    (base, count, handle): (*const c_void, i64, DatatypeHandle),
-    window: impl FnOnce(usize) -> Result<Buffer>,
-    is_packing: bool,
-) -> Result<usize> {
+unsafe fn convert(Data(base, count, handle): Data, packed: &Packed<i64>, is_packing: bool) -> Result<usize> {
     // SAFETY: the caller's promise, and a copy has the original's layout.
     unsafe {
         let ((datatype, elements, _), data) = (elements(base, count, handle)?, buffer(base, count, handle)?);
-        let window = window(elements * datatype.external32_size())?;
+        let window = packed.window(elements * datatype.external32_size())?;
         let copy = data.is_on_device().then(|| HostArray::of(&data, datatype, elements)).transpose()?;
         let base = copy.as_ref().map_or(base.cast_mut().cast(), |copy| copy.base);
         let mut staged = if window.is_on_device() { window.to_vec() } else { Vec::new() };
@@ -57,10 +62,6 @@ unsafe fn convert(
     }
 }
 
-fn advance<C: Width>(position: &Cell<C>, bytes: usize) {
-    position.set(C::or_undefined(position.get().into() + bytes as i64));
-}
-
 fn require_external32(representation: &CStr) -> Result {
     if representation != c"external32" {
         fail!(ERR_UNSUPPORTED_DATAREP, "the data representation is {representation:?}, not \"external32\"");
@@ -70,83 +71,45 @@ fn require_external32(representation: &CStr) -> Result {
 
 /// # Safety
 /// Both buffers are as large as described, and do not overlap.
-pub(crate) unsafe fn pack(
-    data: *const c_void,
-    count: i64,
-    handle: DatatypeHandle,
-    packed: *mut c_void,
-    size: i64,
-    position: &Cell<impl Width>,
-    comm: CommHandle,
-) -> Result {
+pub(crate) unsafe fn pack(data: Data, packed: Packed<impl Width>, comm: CommHandle) -> Result {
     check_comm(comm)?;
     // SAFETY: the caller's promise; the window lies in the packed buffer.
     unsafe {
-        let data = buffer(data, count, handle)?;
-        window(packed, size, position.get(), data.len())?.copy_from(&data);
-        advance(position, data.len());
+        let data = data.buffer()?;
+        packed.window(data.len())?.copy_from(&data);
+        packed.advance(data.len());
     }
     Ok(())
 }
 
 /// # Safety
 /// As for [`pack`].
-pub(crate) unsafe fn unpack(
-    packed: *const c_void,
-    size: i64,
-    position: &Cell<impl Width>,
-    data: *mut c_void,
-    count: i64,
-    handle: DatatypeHandle,
-    comm: CommHandle,
-) -> Result {
+pub(crate) unsafe fn unpack(packed: Packed<impl Width>, data: Data, comm: CommHandle) -> Result {
     check_comm(comm)?;
     // SAFETY: the caller's promise; the window lies in the packed buffer.
     unsafe {
-        let data = buffer(data, count, handle)?;
-        data.copy_from(&window(packed, size, position.get(), data.len())?);
-        advance(position, data.len());
+        let data = data.buffer()?;
+        data.copy_from(&packed.window(data.len())?);
+        packed.advance(data.len());
     }
     Ok(())
 }
 
 /// # Safety
 /// As for [`pack`].
-pub(crate) unsafe fn pack_external(
-    representation: &CStr,
-    data: *const c_void,
-    count: i64,
-    handle: DatatypeHandle,
-    packed: *mut c_void,
-    size: i64,
-    position: &Cell<i64>,
-) -> Result {
+pub(crate) unsafe fn pack_external(representation: &CStr, data: Data, packed: Packed<i64>) -> Result {
     require_external32(representation)?;
     // SAFETY: the caller's promise; the window lies in the packed buffer.
-    unsafe {
-        let window = |bytes| window(packed, size, position.get(), bytes);
-        advance(position, convert((data, count, handle), window, true)?);
-    }
+    packed.advance(unsafe { convert(data, &packed, true) }?);
     Ok(())
 }
 
 /// # Safety
 /// As for [`pack`].
-pub(crate) unsafe fn unpack_external(
-    representation: &CStr,
-    packed: *const c_void,
-    size: i64,
-    position: &Cell<i64>,
-    data: *mut c_void,
-    count: i64,
-    handle: DatatypeHandle,
-) -> Result {
+pub(crate) unsafe fn unpack_external(representation: &CStr, packed: Packed<i64>, data: Data) -> Result {
     require_external32(representation)?;
     // SAFETY: the caller's promise; the window lies in the packed buffer.
-    unsafe {
-        let window = |bytes| window(packed, size, position.get(), bytes);
-        advance(position, convert((data, count, handle), window, false)?);
-    }
+    packed.advance(unsafe { convert(data, &packed, false) }?);
     Ok(())
 }
 

@@ -113,6 +113,20 @@ fn no_buffer(base: *const c_void, count: usize) -> Failure {
     Failure::new(ERR_BUFFER, format_args!("the buffer for {count} elements is {what}"))
 }
 
+/// A buffer, a count and a datatype, as the program gave them.
+#[derive(Clone, Copy)]
+pub(crate) struct Data(pub *const c_void, pub i64, pub DatatypeHandle);
+
+impl Data {
+    /// # Safety
+    /// As for [`buffer`].
+    #[inline(always)]
+    pub(crate) unsafe fn buffer(self) -> Result<Buffer> {
+        // SAFETY: the caller's promise.
+        unsafe { buffer(self.0, self.1, self.2) }
+    }
+}
+
 /// The engine's form of a pointer, a count and a datatype.
 ///
 /// # Safety

@@ -7,7 +7,7 @@
 use super::opening::{Record, Split, find, together};
 use crate::abi::*;
 use crate::argument::unsigned;
-use crate::calls::datatype::{buffer, registry};
+use crate::calls::datatype::{Data, registry};
 use crate::calls::request;
 use crate::failure::{Failure, Result, fail};
 use crate::handles::{engine, lock};
@@ -30,22 +30,20 @@ struct Call {
     file: FileHandle,
     direction: Direction,
     place: Place,
-    memory: *const c_void,
-    count: i64,
-    datatype: DatatypeHandle,
+    data: Data,
 }
 
 impl Call {
     unsafe fn transfer(&self, record: &Record) -> Result<Transfer> {
-        let memory = unsafe { buffer(self.memory, self.count, self.datatype) }?;
+        let (Data(base, _, datatype), memory) = (self.data, unsafe { self.data.buffer() }?);
         let position = match self.place {
             Place::At(offset) => Position::At(unsigned(offset, "offset")?),
             Place::Individual => Position::Individual,
             Place::Shared => Position::Shared,
         };
-        let datatype = if memory.is_empty() { BYTE } else { self.datatype };
+        let datatype = if memory.is_empty() { BYTE } else { datatype };
         let view = Arc::clone(&lock(&record.view));
-        let converter = unsafe { view.converter(self.direction, self.memory, datatype) }?;
+        let converter = unsafe { view.converter(self.direction, base, datatype) }?;
         Ok(Transfer::new(self.direction, position, memory, registry::any(datatype)?).converted_by(converter))
     }
 
@@ -101,23 +99,16 @@ macro_rules! accesses {
         $name:ident: $direction:ident $place:ident $(($offset:ident))?,
         $method:ident($how:expr $(, $last:ident: $type:ty)?);
     )*) => {$(
-        pub(crate) unsafe fn $name(
-            file: FileHandle,
-            $($offset: i64,)?
-            memory: *const c_void,
-            count: i64,
-            datatype: DatatypeHandle,
-            $($last: $type,)?
-        ) -> Result {
+        pub(crate) unsafe fn $name(file: FileHandle, $($offset: i64,)? data: Data, $($last: $type)?) -> Result {
             let (direction, place) = (Direction::$direction, Place::$place $(($offset))?);
-            unsafe { Call { file, direction, place, memory, count, datatype }.$method($how $(, $last.into())?) }
+            unsafe { Call { file, direction, place, data }.$method($how $(, $last.into())?) }
         }
     )*};
 }
 
 macro_rules! ends {
     ($($name:ident: $c_name:literal;)*) => {$(
-        pub(crate) fn $name(file: FileHandle, _memory: *const c_void, status: Option<&CStatus>) -> Result {
+        pub(crate) fn $name(file: FileHandle, status: Option<&CStatus>) -> Result {
             end(file, $c_name, status)
         }
     )*};

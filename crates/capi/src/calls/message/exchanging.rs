@@ -1,13 +1,34 @@
 //! A send and a receive in one call.
 #![allow(unsafe_code)]
-#![expect(clippy::too_many_arguments, reason = "the standard's signatures")]
 
-use super::{buffer, exact, party, wanted};
+use super::{Data, Peer};
 use crate::abi::*;
 use crate::calls::request;
 use crate::failure::{Result, fail};
 use crate::handles::{comm_id, engine};
-use rankwire_engine::Buffer;
+use rankwire_engine::{Buffer, Party, Tag};
+
+type Sending = (Party, Tag, Option<Buffer>);
+type Receiving = (Party, Option<Tag>, Buffer);
+
+/// The last parameter of an exchange: the status of the blocking form, or the request of the nonblocking one.
+pub(crate) trait Outcome {
+    fn exchange(self, comm: CommHandle, send: Sending, receive: Receiving) -> Result;
+}
+
+impl Outcome for Option<&CStatus> {
+    #[inline(always)]
+    fn exchange(self, comm: CommHandle, send: Sending, receive: Receiving) -> Result {
+        request::report(engine()?.exchange(comm_id(comm)?, send, receive)?, self)
+    }
+}
+
+impl Outcome for &Cell<RequestHandle> {
+    fn exchange(self, comm: CommHandle, send: Sending, receive: Receiving) -> Result {
+        self.set(request::handle(engine()?.start_exchange(comm_id(comm)?, send, receive)?));
+        Ok(())
+    }
+}
 
 /// Only a shared start is refused: derived types may interleave, and a receive may offer more room than it will fill.
 #[inline(always)]
@@ -21,79 +42,27 @@ fn check_apart(data: &Buffer, dest: c_int, room: &Buffer, source: c_int) -> Resu
 
 #[inline(always)]
 pub(crate) unsafe fn sendrecv(
-    sendbuf: *const c_void,
-    sendcount: i64,
-    sendtype: DatatypeHandle,
-    dest: c_int,
-    sendtag: c_int,
-    recvbuf: *mut c_void,
-    recvcount: i64,
-    recvtype: DatatypeHandle,
-    source: c_int,
-    recvtag: c_int,
+    data: Data,
+    to: Peer,
+    room: Data,
+    from: Peer,
     comm: CommHandle,
-    status: Option<&CStatus>,
+    outcome: impl Outcome,
 ) -> Result {
-    // SAFETY: the program lends the memory for the call.
-    let (data, room) = unsafe { (buffer(sendbuf, sendcount, sendtype)?, buffer(recvbuf, recvcount, recvtype)?) };
-    check_apart(&data, dest, &room, source)?;
-    let (send, receive) = ((party(dest), exact(sendtag), Some(data)), (party(source), wanted(recvtag), room));
-    request::report(engine()?.exchange(comm_id(comm)?, send, receive)?, status)
-}
-
-pub(crate) unsafe fn isendrecv(
-    sendbuf: *const c_void,
-    sendcount: i64,
-    sendtype: DatatypeHandle,
-    dest: c_int,
-    sendtag: c_int,
-    recvbuf: *mut c_void,
-    recvcount: i64,
-    recvtype: DatatypeHandle,
-    source: c_int,
-    recvtag: c_int,
-    comm: CommHandle,
-    made: &Cell<RequestHandle>,
-) -> Result {
-    // SAFETY: the program lends the memory until the request completes.
-    let (data, room) = unsafe { (buffer(sendbuf, sendcount, sendtype)?, buffer(recvbuf, recvcount, recvtype)?) };
-    check_apart(&data, dest, &room, source)?;
-    let (send, receive) = ((party(dest), exact(sendtag), Some(data)), (party(source), wanted(recvtag), room));
-    made.set(request::handle(engine()?.start_exchange(comm_id(comm)?, send, receive)?));
-    Ok(())
+    // SAFETY: the program lends the memory until the exchange completes.
+    let (data, room) = unsafe { (data.buffer()?, room.buffer()?) };
+    check_apart(&data, to.0, &room, from.0)?;
+    outcome.exchange(comm, (to.party(), to.tag(), Some(data)), (from.party(), from.wanted_tag(), room))
 }
 
 pub(crate) unsafe fn sendrecv_replace(
-    buf: *mut c_void,
-    count: i64,
-    datatype: DatatypeHandle,
-    dest: c_int,
-    sendtag: c_int,
-    source: c_int,
-    recvtag: c_int,
+    room: Data,
+    to: Peer,
+    from: Peer,
     comm: CommHandle,
-    status: Option<&CStatus>,
+    outcome: impl Outcome,
 ) -> Result {
-    // SAFETY: the program lends the memory for the call.
-    let room = unsafe { buffer(buf, count, datatype) }?;
-    let (send, receive) = ((party(dest), exact(sendtag), None), (party(source), wanted(recvtag), room));
-    request::report(engine()?.exchange(comm_id(comm)?, send, receive)?, status)
-}
-
-pub(crate) unsafe fn isendrecv_replace(
-    buf: *mut c_void,
-    count: i64,
-    datatype: DatatypeHandle,
-    dest: c_int,
-    sendtag: c_int,
-    source: c_int,
-    recvtag: c_int,
-    comm: CommHandle,
-    made: &Cell<RequestHandle>,
-) -> Result {
-    // SAFETY: the program lends the memory until the request completes.
-    let room = unsafe { buffer(buf, count, datatype) }?;
-    let (send, receive) = ((party(dest), exact(sendtag), None), (party(source), wanted(recvtag), room));
-    made.set(request::handle(engine()?.start_exchange(comm_id(comm)?, send, receive)?));
-    Ok(())
+    // SAFETY: the program lends the memory until the exchange completes.
+    let room = unsafe { room.buffer() }?;
+    outcome.exchange(comm, (to.party(), to.tag(), None), (from.party(), from.wanted_tag(), room))
 }

@@ -8,27 +8,33 @@ pub(crate) mod probing;
 pub(crate) mod receiving;
 pub(crate) mod sending;
 
-use super::datatype::buffer;
+use super::datatype::Data;
 use crate::abi::*;
 use rankwire_engine::{Party, Rank, Tag};
 
-/// Any other negative rank becomes a huge one, which the engine refuses.
-#[inline(always)]
-fn party(rank: c_int) -> Party {
-    match rank {
-        ANY_SOURCE => Party::Any,
-        PROC_NULL => Party::Nobody,
-        _ => Party::Rank(Rank(rank.cast_unsigned())),
+/// The rank at the other end of a message, and the tag.
+#[derive(Clone, Copy)]
+pub(crate) struct Peer(pub c_int, pub c_int);
+
+impl Peer {
+    /// Any other negative rank becomes a huge one, which the engine refuses.
+    #[inline(always)]
+    fn party(self) -> Party {
+        match self.0 {
+            ANY_SOURCE => Party::Any,
+            PROC_NULL => Party::Nobody,
+            rank => Party::Rank(Rank(rank.cast_unsigned())),
+        }
     }
-}
 
-/// A negative tag becomes a huge one, which the engine refuses.
-#[inline(always)]
-fn exact(tag: c_int) -> Tag {
-    Tag(tag.cast_unsigned())
-}
+    /// A negative tag becomes a huge one, which the engine refuses.
+    #[inline(always)]
+    fn tag(self) -> Tag {
+        Tag(self.1.cast_unsigned())
+    }
 
-#[inline(always)]
-fn wanted(tag: c_int) -> Option<Tag> {
-    (tag != ANY_TAG).then_some(exact(tag))
+    #[inline(always)]
+    fn wanted_tag(self) -> Option<Tag> {
+        (self.1 != ANY_TAG).then_some(self.tag())
+    }
 }

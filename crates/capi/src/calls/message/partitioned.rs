@@ -1,57 +1,57 @@
 //! Partitioned sends and receives.
 #![allow(unsafe_code)]
 
-use super::{buffer, exact, party};
+use super::Peer;
 use crate::abi::*;
 use crate::calls::object::info;
-use crate::calls::request;
+use crate::calls::{datatype, request};
 use crate::failure::{Result, fail};
 use crate::handles::{comm_id, engine};
+use rankwire_engine::{Access, Buffer, CommId, Party, RequestId, Tag};
 
-fn total(partitions: i64, count: i64) -> Result<i64> {
+/// A buffer, its number of partitions, and the count and datatype of one.
+pub(crate) struct Partitioned(pub *const c_void, pub i64, pub i64, pub DatatypeHandle);
+
+type Prepare = fn(&mut Access, CommId, Party, Tag, usize, Buffer) -> rankwire_engine::Result<RequestId>;
+
+unsafe fn prepare(
+    data: Partitioned,
+    peer: Peer,
+    comm: CommHandle,
+    hints: InfoHandle,
+    how: Prepare,
+) -> Result<RequestId> {
+    info::read(hints)?;
+    let (comm, Partitioned(base, partitions, count, datatype)) = (comm_id(comm)?, data);
     let Some(total) = partitions.checked_mul(count) else {
         fail!(ERR_COUNT, "{partitions} partitions of {count} elements exceed the address space")
     };
-    Ok(total)
+    // SAFETY: the program lends the memory whenever the request is active.
+    let memory = unsafe { datatype::buffer(base, total, datatype) }?;
+    Ok(how(&mut engine()?, comm, peer.party(), peer.tag(), partitions as usize, memory)?)
 }
 
-#[expect(clippy::too_many_arguments, reason = "the standard's signature")]
 pub(crate) unsafe fn psend_init(
-    buf: *const c_void,
-    partitions: i64,
-    count: i64,
-    datatype: DatatypeHandle,
-    dest: c_int,
-    tag: c_int,
+    data: Partitioned,
+    to: Peer,
     comm: CommHandle,
     hints: InfoHandle,
     made: &Cell<RequestHandle>,
 ) -> Result {
-    info::read(hints)?;
-    // SAFETY: the program lends the memory whenever the request is active.
-    let (comm, data) = (comm_id(comm)?, unsafe { buffer(buf, total(partitions, count)?, datatype) }?);
-    let id = engine()?.prepare_partitioned_send(comm, party(dest), exact(tag), partitions as usize, data)?;
-    made.set(request::handle(id));
+    // SAFETY: the program lends the memory.
+    made.set(request::handle(unsafe { prepare(data, to, comm, hints, Access::prepare_partitioned_send) }?));
     Ok(())
 }
 
-#[expect(clippy::too_many_arguments, reason = "the standard's signature")]
 pub(crate) unsafe fn precv_init(
-    buf: *mut c_void,
-    partitions: i64,
-    count: i64,
-    datatype: DatatypeHandle,
-    source: c_int,
-    tag: c_int,
+    room: Partitioned,
+    from: Peer,
     comm: CommHandle,
     hints: InfoHandle,
     made: &Cell<RequestHandle>,
 ) -> Result {
-    info::read(hints)?;
-    // SAFETY: the program lends the memory whenever the request is active.
-    let (comm, room) = (comm_id(comm)?, unsafe { buffer(buf, total(partitions, count)?, datatype) }?);
-    let id = engine()?.prepare_partitioned_receive(comm, party(source), exact(tag), partitions as usize, room)?;
-    made.set(request::handle(id));
+    // SAFETY: the program lends the memory.
+    made.set(request::handle(unsafe { prepare(room, from, comm, hints, Access::prepare_partitioned_receive) }?));
     Ok(())
 }
 
@@ -70,7 +70,7 @@ pub(crate) fn pready_range(low: c_int, high: c_int, send: RequestHandle) -> Resu
     mark_ready(low..=high, send)
 }
 
-pub(crate) fn pready_list(_length: c_int, partitions: &[c_int], send: RequestHandle) -> Result {
+pub(crate) fn pready_list(partitions: &[c_int], send: RequestHandle) -> Result {
     mark_ready(partitions.iter().copied(), send)
 }
 

@@ -1,7 +1,7 @@
 //! Probes, and the receives of messages that a probe has matched.
 #![allow(unsafe_code)]
 
-use super::{buffer, party, wanted};
+use super::{Data, Peer};
 use crate::abi::*;
 use crate::calls::request;
 use crate::failure::{Result, bad_handle};
@@ -11,12 +11,11 @@ use rankwire_engine::{Access, CommId, MessageId, Party, Status, Tag};
 type Found<T> = rankwire_engine::Result<Option<T>>;
 
 fn look_until_found<T>(
-    source: c_int,
-    tag: c_int,
+    from: Peer,
     comm: CommHandle,
     look: impl Fn(&mut Access, CommId, Party, Option<Tag>) -> Found<T>,
 ) -> Result<T> {
-    let (comm, from, tag) = (comm_id(comm)?, party(source), wanted(tag));
+    let (comm, from, tag) = (comm_id(comm)?, from.party(), from.wanted_tag());
     Ok(engine()?.wait_until(|it| it.explain_probe(comm, from, tag), |it| look(it, comm, from, tag).transpose())?)
 }
 
@@ -42,80 +41,55 @@ fn hand_over((id, found): (Option<MessageId>, Status), message: &Cell<MessageHan
     describe(&found, status);
 }
 
-pub(crate) fn probe(source: c_int, tag: c_int, comm: CommHandle, status: Option<&CStatus>) -> Result {
-    describe(&look_until_found(source, tag, comm, Access::probe)?, status);
+pub(crate) fn probe(from: Peer, comm: CommHandle, status: Option<&CStatus>) -> Result {
+    describe(&look_until_found(from, comm, Access::probe)?, status);
     Ok(())
 }
 
-pub(crate) fn iprobe(
-    source: c_int,
-    tag: c_int,
-    comm: CommHandle,
-    flag: &Cell<c_int>,
-    status: Option<&CStatus>,
-) -> Result {
+pub(crate) fn iprobe(from: Peer, comm: CommHandle, flag: &Cell<c_int>, status: Option<&CStatus>) -> Result {
     let comm = comm_id(comm)?;
-    if let Some(found) = look_briefly(flag, |engine| engine.probe(comm, party(source), wanted(tag)))? {
+    if let Some(found) = look_briefly(flag, |engine| engine.probe(comm, from.party(), from.wanted_tag()))? {
         describe(&found, status);
     }
     Ok(())
 }
 
-pub(crate) fn mprobe(
-    source: c_int,
-    tag: c_int,
-    comm: CommHandle,
-    message: &Cell<MessageHandle>,
-    status: Option<&CStatus>,
-) -> Result {
-    hand_over(look_until_found(source, tag, comm, Access::claim)?, message, status);
+pub(crate) fn mprobe(from: Peer, comm: CommHandle, message: &Cell<MessageHandle>, status: Option<&CStatus>) -> Result {
+    hand_over(look_until_found(from, comm, Access::claim)?, message, status);
     Ok(())
 }
 
 pub(crate) fn improbe(
-    source: c_int,
-    tag: c_int,
+    from: Peer,
     comm: CommHandle,
     flag: &Cell<c_int>,
     message: &Cell<MessageHandle>,
     status: Option<&CStatus>,
 ) -> Result {
     let comm = comm_id(comm)?;
-    match look_briefly(flag, |engine| engine.claim(comm, party(source), wanted(tag)))? {
+    match look_briefly(flag, |engine| engine.claim(comm, from.party(), from.wanted_tag()))? {
         Some(claimed) => hand_over(claimed, message, status),
         None => message.set(MESSAGE_NULL),
     }
     Ok(())
 }
 
-pub(crate) unsafe fn imrecv(
-    buf: *mut c_void,
-    count: i64,
-    datatype: DatatypeHandle,
-    message: &Cell<MessageHandle>,
-    made: &Cell<RequestHandle>,
-) -> Result {
+pub(crate) unsafe fn imrecv(room: Data, message: &Cell<MessageHandle>, made: &Cell<RequestHandle>) -> Result {
     let id = match message.get() {
         MESSAGE_NO_PROC => None,
         MessageHandle(..PREDEFINED_HANDLES) => return Err(bad_handle(ERR_REQUEST, message.get())),
         MessageHandle(bits) => Some(MessageId::from_bits(bits)),
     };
     // SAFETY: the program lends the memory until the receive completes.
-    let room = unsafe { buffer(buf, count, datatype) }?;
+    let room = unsafe { room.buffer() }?;
     made.set(request::handle(engine()?.start_claimed_receive(id, room)?));
     message.set(MESSAGE_NULL);
     Ok(())
 }
 
-pub(crate) unsafe fn mrecv(
-    buf: *mut c_void,
-    count: i64,
-    datatype: DatatypeHandle,
-    message: &Cell<MessageHandle>,
-    status: Option<&CStatus>,
-) -> Result {
+pub(crate) unsafe fn mrecv(room: Data, message: &Cell<MessageHandle>, status: Option<&CStatus>) -> Result {
     let receive = Cell::new(REQUEST_NULL);
     // SAFETY: the program lends the memory for the call, in which the receive completes.
-    unsafe { imrecv(buf, count, datatype, message, &receive) }?;
+    unsafe { imrecv(room, message, &receive) }?;
     request::completion::wait(&receive, status)
 }

@@ -1,9 +1,9 @@
 //! Sends: four modes, each blocking, nonblocking and persistent.
 #![allow(unsafe_code)]
 
-use super::{exact, party};
+use super::{Data, Peer};
 use crate::abi::*;
-use crate::calls::{datatype, request};
+use crate::calls::request;
 use crate::failure::Result;
 use crate::handles::{comm_id, engine};
 use rankwire_engine::SendMode;
@@ -18,18 +18,12 @@ macro_rules! mode {
     ($name:ident, $method:ident, $mode:expr $(, $request:ident)?) => {
         #[inline(always)]
         pub(crate) unsafe fn $name(
-            buf: *const c_void,
-            count: i64,
-            datatype: DatatypeHandle,
-            dest: c_int,
-            tag: c_int,
-            comm: CommHandle,
-            $($request: &Cell<RequestHandle>,)?
+            data: Data, to: Peer, comm: CommHandle, $($request: &Cell<RequestHandle>)?
         ) -> Result {
             let comm = comm_id(comm)?;
             // SAFETY: the program lends the memory until the send completes.
-            let data = unsafe { datatype::buffer(buf, count, datatype) }?;
-            let _outcome = engine()?.$method(comm, party(dest), exact(tag), $mode, data)?;
+            let data = unsafe { data.buffer() }?;
+            let _outcome = engine()?.$method(comm, to.party(), to.tag(), $mode, data)?;
             $($request.set(request::handle(_outcome));)?
             Ok(())
         }

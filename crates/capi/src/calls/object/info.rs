@@ -56,7 +56,7 @@ pub(crate) fn info_create(info: &Cell<InfoHandle>) -> Result {
 }
 
 /// The operating system knows the command line, so the program's copy of it is not needed.
-pub(crate) fn info_create_env(_argc: c_int, _argv: *mut *mut c_char, info: &Cell<InfoHandle>) -> Result {
+pub(crate) fn info_create_env(info: &Cell<InfoHandle>) -> Result {
     info.set(create(environment::describe(None, LONGEST_VALUE)));
     Ok(())
 }

@@ -23,16 +23,11 @@ pub(crate) fn level_of(required: c_int) -> Result<ThreadLevel> {
     }
 }
 
-pub(crate) fn init(argc: Option<&Cell<c_int>>, argv: *mut *mut *mut c_char) -> Result {
-    init_thread(argc, argv, THREAD_SINGLE, &Cell::new(0))
+pub(crate) fn init() -> Result {
+    init_thread(THREAD_SINGLE, &Cell::new(0))
 }
 
-pub(crate) fn init_thread(
-    _argc: Option<&Cell<c_int>>,
-    _argv: *mut *mut *mut c_char,
-    required: c_int,
-    provided: &Cell<c_int>,
-) -> Result {
+pub(crate) fn init_thread(required: c_int, provided: &Cell<c_int>) -> Result {
     rankwire_engine::initialize(level_of(required)?)?;
     query_thread(provided)
 }
@@ -65,7 +60,7 @@ pub(crate) fn is_thread_main(flag: &Cell<c_int>) -> Result {
 }
 
 /// Ends the whole job, whichever communicator is named, as the standard allows.
-pub(crate) fn abort(_comm: CommHandle, code: c_int) -> Result {
+pub(crate) fn abort(code: c_int) -> Result {
     raising::abort("MPI_Abort", code, &format!("called with error code {code}"))
 }
 

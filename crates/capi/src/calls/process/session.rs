@@ -55,14 +55,13 @@ pub(crate) fn session_get_info(session: SessionHandle, used: &Cell<InfoHandle>) 
     Ok(())
 }
 
-pub(crate) fn session_get_num_psets(_session: SessionHandle, hints: InfoHandle, count: &Cell<c_int>) -> Result {
+pub(crate) fn session_get_num_psets(hints: InfoHandle, count: &Cell<c_int>) -> Result {
     info::read(hints).map(|_| count.set(PROCESS_SETS.len() as c_int))
 }
 
 /// # Safety
 /// `name` has room for `room` characters.
 pub(crate) unsafe fn session_get_nth_pset(
-    _session: SessionHandle,
     hints: InfoHandle,
     n: c_int,
     room: &Cell<c_int>,
@@ -83,7 +82,7 @@ fn process_set(name: &CStr) -> Result<Group> {
     Ok(engine()?.process_set(&name.to_string_lossy())?)
 }
 
-pub(crate) fn session_get_pset_info(_session: SessionHandle, name: &CStr, facts: &Cell<InfoHandle>) -> Result {
+pub(crate) fn session_get_pset_info(name: &CStr, facts: &Cell<InfoHandle>) -> Result {
     facts.set(info::create(Info::from_iter([("mpi_size", process_set(name)?.size().to_string())])));
     Ok(())
 }

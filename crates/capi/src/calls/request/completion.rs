@@ -8,7 +8,7 @@ use crate::handles::engine;
 use rankwire_engine::{Access, Awaited, RequestId, RequestState};
 
 /// A request as a call gets it: in a cell if the call uses it up, by value if it only looks.
-trait Given {
+pub(crate) trait Given {
     fn handle(&self) -> RequestHandle;
     /// Reports on a request that is not pending.
     fn conclude(&self, status: Option<&CStatus>) -> Result;
@@ -109,7 +109,7 @@ fn stale(index: usize) -> Failure {
 
 /// Every request completes even if one fails, so no status ever says `MPI_ERR_PENDING`.
 #[inline]
-pub(crate) fn waitall(_count: i64, requests: &[Cell<RequestHandle>], statuses: Option<&[CStatus]>) -> Result {
+pub(crate) fn waitall(requests: &[Cell<RequestHandle>], statuses: Option<&[CStatus]>) -> Result {
     let (mut statuses, mut access) = (Statuses::new(statuses), engine()?);
     check_live(&access, requests)?;
     // The last tends to complete last, so waiting for it first takes the messages in batches. Errors come below.
@@ -223,13 +223,18 @@ fn try_one(request: &impl Given, flag: &Cell<c_int>, status: Option<&CStatus>) -
     if are_settled(std::slice::from_ref(request), flag)? { request.conclude(status) } else { Ok(()) }
 }
 
-fn try_any(requests: &[impl Given], index: &Cell<c_int>, flag: &Cell<c_int>, status: Option<&CStatus>) -> Result {
+pub(crate) fn testany(
+    requests: &[impl Given],
+    index: &Cell<c_int>,
+    flag: &Cell<c_int>,
+    status: Option<&CStatus>,
+) -> Result {
     let found = survey_once(requests)?;
     flag.set((!matches!(found, Survey::NoneComplete)).into());
     conclude_any(found, requests, index, status)
 }
 
-fn try_all(requests: &[impl Given], flag: &Cell<c_int>, statuses: Option<&[CStatus]>) -> Result {
+pub(crate) fn testall(requests: &[impl Given], flag: &Cell<c_int>, statuses: Option<&[CStatus]>) -> Result {
     let mut statuses = Statuses::new(statuses);
     check_live(&engine()?, requests)?;
     if are_settled(requests, flag)? {
@@ -240,17 +245,11 @@ fn try_all(requests: &[impl Given], flag: &Cell<c_int>, statuses: Option<&[CStat
     statuses.verdict()
 }
 
-pub(crate) fn waitany(
-    _count: i64,
-    requests: &[Cell<RequestHandle>],
-    index: &Cell<c_int>,
-    status: Option<&CStatus>,
-) -> Result {
+pub(crate) fn waitany(requests: &[Cell<RequestHandle>], index: &Cell<c_int>, status: Option<&CStatus>) -> Result {
     conclude_any(survey_until_settled(requests)?, requests, index, status)
 }
 
 pub(crate) fn waitsome(
-    _count: i64,
     requests: &[Cell<RequestHandle>],
     count: &Cell<c_int>,
     indices: &[Cell<c_int>],
@@ -266,28 +265,8 @@ pub(crate) fn test(request: &Cell<RequestHandle>, flag: &Cell<c_int>, status: Op
     try_one(request, flag, status)
 }
 
-pub(crate) fn testany(
-    _count: i64,
-    requests: &[Cell<RequestHandle>],
-    index: &Cell<c_int>,
-    flag: &Cell<c_int>,
-    status: Option<&CStatus>,
-) -> Result {
-    try_any(requests, index, flag, status)
-}
-
-pub(crate) fn testall(
-    _count: i64,
-    requests: &[Cell<RequestHandle>],
-    flag: &Cell<c_int>,
-    statuses: Option<&[CStatus]>,
-) -> Result {
-    try_all(requests, flag, statuses)
-}
-
 pub(crate) fn testsome(
-    _count: i64,
-    requests: &[Cell<RequestHandle>],
+    requests: &[impl Given],
     count: &Cell<c_int>,
     indices: &[Cell<c_int>],
     statuses: Option<&[CStatus]>,
@@ -297,33 +276,4 @@ pub(crate) fn testsome(
 
 pub(crate) fn request_get_status(request: RequestHandle, flag: &Cell<c_int>, status: Option<&CStatus>) -> Result {
     try_one(&request, flag, status)
-}
-
-pub(crate) fn request_get_status_any(
-    _count: i64,
-    requests: &[RequestHandle],
-    index: &Cell<c_int>,
-    flag: &Cell<c_int>,
-    status: Option<&CStatus>,
-) -> Result {
-    try_any(requests, index, flag, status)
-}
-
-pub(crate) fn request_get_status_all(
-    _count: i64,
-    requests: &[RequestHandle],
-    flag: &Cell<c_int>,
-    statuses: Option<&[CStatus]>,
-) -> Result {
-    try_all(requests, flag, statuses)
-}
-
-pub(crate) fn request_get_status_some(
-    _count: i64,
-    requests: &[RequestHandle],
-    count: &Cell<c_int>,
-    indices: &[Cell<c_int>],
-    statuses: Option<&[CStatus]>,
-) -> Result {
-    conclude_some(survey_once(requests)?, requests, count, indices, statuses)
 }

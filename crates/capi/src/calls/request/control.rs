@@ -9,7 +9,7 @@ pub(crate) fn start(request: &Cell<RequestHandle>) -> Result {
     act_on(request.get(), |engine, request| engine.start(request))
 }
 
-pub(crate) fn startall(_count: i64, requests: &[Cell<RequestHandle>]) -> Result {
+pub(crate) fn startall(requests: &[Cell<RequestHandle>]) -> Result {
     requests.iter().try_for_each(start)
 }
 

@@ -1,7 +1,7 @@
 //! The categories of variables. They never change, and none holds another.
 
 use super::performance::Variable;
-use super::{Out, give, give_count, give_index, give_string, nth, required};
+use super::{Out, Text, give, give_count, give_index, give_string, nth, required};
 use crate::abi::*;
 use crate::argument;
 use crate::failure::{Result, fail};
@@ -76,13 +76,10 @@ pub(crate) fn t_category_get_index(name: Option<&CStr>, index: Out) -> Result {
 
 /// # Safety
 /// Each string is null, or has the room that its length says.
-#[expect(clippy::too_many_arguments, reason = "the standard's prototype")]
 pub(crate) unsafe fn t_category_get_info(
     index: c_int,
-    name: *mut c_char,
-    name_length: Out,
-    meaning: *mut c_char,
-    meaning_length: Out,
+    name: Text,
+    meaning: Text,
     controls: Out,
     performance_variables: Out,
     categories: Out,
@@ -92,7 +89,7 @@ pub(crate) unsafe fn t_category_get_info(
     give(performance_variables, category.performance_variables().len() as c_int);
     give(categories, 0);
     // SAFETY: the caller's promise.
-    unsafe { give_string(name, name_length, category.name).and(give_string(meaning, meaning_length, category.meaning)) }
+    unsafe { give_string(name, category.name).and(give_string(meaning, category.meaning)) }
 }
 
 pub(crate) fn t_category_get_num_events(index: c_int, count: Out) -> Result {
@@ -113,10 +110,6 @@ pub(crate) unsafe fn t_category_get_pvars(index: c_int, room: c_int, indices: *m
     unsafe { give_indices(&Category::at(index)?.performance_variables(), room, indices) }
 }
 
-pub(crate) fn t_category_get_events(index: c_int, _room: c_int, _indices: *mut c_int) -> Result {
-    Category::at(index).map(drop)
-}
-
-pub(crate) fn t_category_get_categories(index: c_int, _room: c_int, _indices: *mut c_int) -> Result {
+pub(crate) fn t_category_get_events(index: c_int) -> Result {
     Category::at(index).map(drop)
 }

@@ -1,6 +1,6 @@
 //! Control variables: the engine's settings, each as the text that its environment variable would have.
 
-use super::{Out, give, give_count, give_index, give_string, invalid, nth, required, tools};
+use super::{Out, Text, give, give_count, give_index, give_string, invalid, nth, required, tools};
 use crate::abi::*;
 use crate::argument::{self, write_string};
 use crate::failure::{Failure, Result, fail};
@@ -26,13 +26,11 @@ pub(crate) fn t_cvar_get_index(name: Option<&CStr>, index: Out) -> Result {
 #[expect(clippy::too_many_arguments, reason = "the standard's prototype")]
 pub(crate) unsafe fn t_cvar_get_info(
     index: c_int,
-    name: *mut c_char,
-    name_length: Out,
+    name: Text,
     verbosity: Out,
     datatype: Out<DatatypeHandle>,
     enumeration: Out<TEnumHandle>,
-    meaning: *mut c_char,
-    meaning_length: Out,
+    meaning: Text,
     binding: Out,
     scope: Out,
 ) -> Result {
@@ -48,15 +46,10 @@ pub(crate) unsafe fn t_cvar_get_info(
     };
     give(scope, value);
     // SAFETY: the caller's promise.
-    unsafe { give_string(name, name_length, setting.name).and(give_string(meaning, meaning_length, setting.meaning)) }
+    unsafe { give_string(name, setting.name).and(give_string(meaning, setting.meaning)) }
 }
 
-pub(crate) fn t_cvar_handle_alloc(
-    index: c_int,
-    _object: *mut c_void,
-    new: Out<TCvarHandleHandle>,
-    count: Out,
-) -> Result {
+pub(crate) fn t_cvar_handle_alloc(index: c_int, new: Out<TCvarHandleHandle>, count: Out) -> Result {
     let setting = setting(index)?;
     required(new, "handle")?.set(tools()?.controls.insert(setting));
     give(count, VALUE_ROOM as c_int);

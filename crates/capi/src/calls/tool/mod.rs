@@ -18,6 +18,9 @@ use std::sync::{Mutex, MutexGuard};
 /// An output, which a tool may leave out.
 type Out<'a, T = c_int> = Option<&'a Cell<T>>;
 
+/// The place for a string, and for its length.
+pub(crate) struct Text<'a>(pub *mut c_char, pub Out<'a>);
+
 struct Tools {
     /// How many more times `MPI_T_init_thread` has been called than `MPI_T_finalize`.
     users: usize,
@@ -89,7 +92,7 @@ fn give_index<'a>(names: impl IntoIterator<Item = Option<&'a str>>, name: Option
 ///
 /// # Safety
 /// `buffer` is null, or has room for `room` characters.
-unsafe fn give_string(buffer: *mut c_char, room: Out, text: &str) -> Result {
+unsafe fn give_string(Text(buffer, room): Text, text: &str) -> Result {
     let Some(room) = room else { return Ok(()) };
     let length = if buffer.is_null() { 0 } else { room.get().try_into().unwrap_or(0) };
     // SAFETY: the caller's promise.

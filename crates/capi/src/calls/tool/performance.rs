@@ -1,7 +1,7 @@
 //! Performance variables: the engine's counters, and the state of MPI with its enumeration. All are continuous and
 //! read-only, so a session holds nothing but its handles.
 
-use super::{Out, check_initialized, give, give_count, give_index, give_string, invalid, nth, required, tools};
+use super::{Out, Text, check_initialized, give, give_count, give_index, give_string, invalid, nth, required, tools};
 use crate::abi::*;
 use crate::failure::{Result, fail};
 use rankwire_engine::{COUNTERS, Counter};
@@ -74,14 +74,12 @@ pub(crate) fn t_pvar_get_index(name: Option<&CStr>, class: c_int, index: Out) ->
 #[expect(clippy::too_many_arguments, reason = "the standard's prototype")]
 pub(crate) unsafe fn t_pvar_get_info(
     index: c_int,
-    name: *mut c_char,
-    name_length: Out,
+    name: Text,
     verbosity: Out,
     class: Out,
     datatype: Out<DatatypeHandle>,
     enumeration: Out<TEnumHandle>,
-    meaning: *mut c_char,
-    meaning_length: Out,
+    meaning: Text,
     binding: Out,
     is_read_only: Out,
     is_continuous: Out,
@@ -98,7 +96,7 @@ pub(crate) unsafe fn t_pvar_get_info(
     give(is_continuous, 1);
     give(is_atomic, 0);
     // SAFETY: the caller's promise.
-    unsafe { give_string(name, name_length, texts.0).and(give_string(meaning, meaning_length, texts.1)) }
+    unsafe { give_string(name, texts.0).and(give_string(meaning, texts.1)) }
 }
 
 pub(crate) fn t_pvar_session_create(new: Out<TPvarSessionHandle>) -> Result {
@@ -118,7 +116,6 @@ pub(crate) fn t_pvar_session_free(session: Out<TPvarSessionHandle>) -> Result {
 pub(crate) fn t_pvar_handle_alloc(
     session: TPvarSessionHandle,
     index: c_int,
-    _object: *mut c_void,
     new: Out<TPvarHandleHandle>,
     count: Out,
 ) -> Result {
@@ -168,19 +165,11 @@ pub(crate) fn t_pvar_start(session: TPvarSessionHandle, handle: TPvarHandleHandl
     refuse_unless_all(session, handle, T_ERR_PVAR_NO_STARTSTOP)
 }
 
-pub(crate) fn t_pvar_stop(session: TPvarSessionHandle, handle: TPvarHandleHandle) -> Result {
-    refuse_unless_all(session, handle, T_ERR_PVAR_NO_STARTSTOP)
-}
-
 pub(crate) fn t_pvar_reset(session: TPvarSessionHandle, handle: TPvarHandleHandle) -> Result {
     refuse_unless_all(session, handle, T_ERR_PVAR_NO_WRITE)
 }
 
-pub(crate) fn t_pvar_write(session: TPvarSessionHandle, handle: TPvarHandleHandle, _value: *const c_void) -> Result {
-    refuse(session, handle, T_ERR_PVAR_NO_WRITE)
-}
-
-pub(crate) fn t_pvar_readreset(session: TPvarSessionHandle, handle: TPvarHandleHandle, _value: *mut c_void) -> Result {
+pub(crate) fn t_pvar_write(session: TPvarSessionHandle, handle: TPvarHandleHandle) -> Result {
     refuse(session, handle, T_ERR_PVAR_NO_WRITE)
 }
 
@@ -190,25 +179,19 @@ fn check_enumeration(enumeration: TEnumHandle) -> Result {
 }
 
 /// # Safety
-/// `name` is null, or has room for `length` characters.
-pub(crate) unsafe fn t_enum_get_info(enumeration: TEnumHandle, count: Out, name: *mut c_char, length: Out) -> Result {
+/// The string is null, or has the room that its length says.
+pub(crate) unsafe fn t_enum_get_info(enumeration: TEnumHandle, count: Out, name: Text) -> Result {
     check_enumeration(enumeration)?;
     give(count, STATE_NAMES.len() as c_int);
     // SAFETY: the caller's promise.
-    unsafe { give_string(name, length, "states") }
+    unsafe { give_string(name, "states") }
 }
 
 /// # Safety
-/// `name` is null, or has room for `length` characters.
-pub(crate) unsafe fn t_enum_get_item(
-    enumeration: TEnumHandle,
-    index: c_int,
-    value: Out,
-    name: *mut c_char,
-    length: Out,
-) -> Result {
+/// The string is null, or has the room that its length says.
+pub(crate) unsafe fn t_enum_get_item(enumeration: TEnumHandle, index: c_int, value: Out, name: Text) -> Result {
     let item = check_enumeration(enumeration).and(nth(STATE_NAMES, index, "item"))?;
     give(value, index);
     // SAFETY: the caller's promise.
-    unsafe { give_string(name, length, item) }
+    unsafe { give_string(name, item) }
 }

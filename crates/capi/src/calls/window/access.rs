@@ -1,9 +1,8 @@
 //! Puts, gets and accumulates, and their forms with a request.
-#![allow(clippy::too_many_arguments, reason = "the standard fixes them")]
 
 use super::{check, id, rank};
 use crate::abi::*;
-use crate::calls::datatype::{self, predefined};
+use crate::calls::datatype::{self, Data, predefined};
 use crate::calls::{collective::operation, request};
 use crate::failure::{Failure, Result, fail};
 use crate::handles::engine;
@@ -13,18 +12,17 @@ use rankwire_engine::{Buffer, Items, Target, Update};
 /// The widest type that can be compared and swapped.
 const WIDEST_INTEGER: usize = 16;
 
+/// The rank, the displacement, the count and the datatype of an access at its target.
+#[derive(Clone, Copy)]
+pub(crate) struct TargetData(pub c_int, pub i64, pub i64, pub DatatypeHandle);
+
 /// `None` for `MPI_PROC_NULL`.
 ///
 /// # Safety
 /// The result is used only during the current call.
 #[inline(always)]
-unsafe fn target<'a>(
-    to: c_int,
-    displacement: i64,
-    count: i64,
-    handle: DatatypeHandle,
-    win: WinHandle,
-) -> Result<Option<Target<'a>>> {
+unsafe fn target<'a>(there: TargetData, win: WinHandle) -> Result<Option<Target<'a>>> {
+    let TargetData(to, displacement, count, handle) = there;
     let items = match predefined::gapless(handle) {
         Some((size, _)) if count <= i64::MAX >> u8::BITS => Items::Bytes(count as usize * usize::from(size.get())),
         _ if handle == DATATYPE_NULL && count == 0 => Items::Bytes(0),
@@ -38,7 +36,7 @@ unsafe fn target<'a>(
 }
 
 #[inline(always)]
-fn make_request(to: c_int, win: WinHandle, made: &Cell<RequestHandle>) -> Result {
+fn make_request(TargetData(to, ..): TargetData, win: WinHandle, made: &Cell<RequestHandle>) -> Result {
     made.set(request::handle(engine()?.window_request(id(win), rank(to))?));
     Ok(())
 }
@@ -48,24 +46,16 @@ macro_rules! transfer {
     ($name:ident, $method:ident $(, $request:ident)?) => {
         #[inline(always)]
         pub(crate) unsafe fn $name(
-            origin: *const c_void,
-            origin_count: i64,
-            origin_type: DatatypeHandle,
-            to: c_int,
-            displacement: i64,
-            count: i64,
-            datatype: DatatypeHandle,
-            win: WinHandle,
-            $($request: &Cell<RequestHandle>,)?
+            origin: Data, there: TargetData, win: WinHandle, $($request: &Cell<RequestHandle>)?
         ) -> Result {
             // SAFETY: the program lends the memory until the access completes, and the target is not kept.
             unsafe {
-                if let Some(target) = target(to, displacement, count, datatype, win)? {
-                    let origin = datatype::buffer(origin, origin_count, origin_type)?;
+                if let Some(target) = target(there, win)? {
+                    let origin = origin.buffer()?;
                     engine()?.$method(origin, target)?;
                 }
             }
-            $(make_request(to, win, $request)?;)?
+            $(make_request(there, win, $request)?;)?
             Ok(())
         }
     };
@@ -113,31 +103,22 @@ fn not_predefined(op: OpHandle) -> Failure {
     Failure::new(ERR_OP, format_args!("{name} cannot be used on a window"))
 }
 
-/// A pointer, a count and a datatype.
-type Side = (*const c_void, i64, DatatypeHandle);
-
 #[inline(always)]
-unsafe fn update(
-    origin: Side,
-    result: Option<Side>,
-    there: (c_int, i64, i64, DatatypeHandle),
-    op: OpHandle,
-    win: WinHandle,
-) -> Result {
-    let (to, displacement, count, handle) = there;
+unsafe fn update(origin: Data, result: Option<Data>, there: TargetData, op: OpHandle, win: WinHandle) -> Result {
+    let TargetData(.., count, handle) = there;
     let operation = match op {
         REPLACE => Operation::Replace,
         NO_OP => Operation::NoOp,
         _ => operation::predefined(op).ok_or_else(|| not_predefined(op))?,
     };
     // SAFETY: the target is not kept.
-    let Some(target) = unsafe { target(to, displacement, count, handle, win) }? else { return Ok(()) };
+    let Some(target) = unsafe { target(there, win) }? else { return Ok(()) };
     let primitive = element(handle, count)?;
     let update =
         primitive.map_or_else(|| Update::new(Operation::Replace, Primitive::Byte), |it| Update::new(operation, it))?;
     macro_rules! buffer {
         ($name:literal, $side:expr) => {{
-            let (base, count, own) = $side;
+            let Data(base, count, own) = $side;
             if let Some(due) = primitive.filter(|_| own != handle) {
                 check_alike($name, own, count, due)?;
             }
@@ -154,78 +135,47 @@ unsafe fn update(
 }
 
 #[inline(always)]
-pub(crate) unsafe fn accumulate(
-    origin: *const c_void,
-    origin_count: i64,
-    origin_type: DatatypeHandle,
-    to: c_int,
-    displacement: i64,
-    count: i64,
-    datatype: DatatypeHandle,
-    op: OpHandle,
-    win: WinHandle,
-) -> Result {
+pub(crate) unsafe fn accumulate(origin: Data, there: TargetData, op: OpHandle, win: WinHandle) -> Result {
     // SAFETY: the program lends the memory.
-    unsafe { update((origin, origin_count, origin_type), None, (to, displacement, count, datatype), op, win) }
+    unsafe { update(origin, None, there, op, win) }
 }
 
 /// The operand is free as soon as the call returns.
 pub(crate) unsafe fn raccumulate(
-    origin: *const c_void,
-    origin_count: i64,
-    origin_type: DatatypeHandle,
-    to: c_int,
-    displacement: i64,
-    count: i64,
-    datatype: DatatypeHandle,
+    origin: Data,
+    there: TargetData,
     op: OpHandle,
     win: WinHandle,
     made: &Cell<RequestHandle>,
 ) -> Result {
     // SAFETY: the program lends the memory.
-    unsafe { accumulate(origin, origin_count, origin_type, to, displacement, count, datatype, op, win) }?;
-    make_request(to, win, made)
+    unsafe { accumulate(origin, there, op, win) }?;
+    make_request(there, win, made)
 }
 
 #[inline(always)]
 pub(crate) unsafe fn get_accumulate(
-    origin: *const c_void,
-    origin_count: i64,
-    origin_type: DatatypeHandle,
-    result: *mut c_void,
-    result_count: i64,
-    result_type: DatatypeHandle,
-    to: c_int,
-    displacement: i64,
-    count: i64,
-    datatype: DatatypeHandle,
+    origin: Data,
+    result: Data,
+    there: TargetData,
     op: OpHandle,
     win: WinHandle,
 ) -> Result {
-    let (origin, result) = ((origin, origin_count, origin_type), (result.cast_const(), result_count, result_type));
     // SAFETY: the program lends the memory until the access completes.
-    unsafe { update(origin, Some(result), (to, displacement, count, datatype), op, win) }
+    unsafe { update(origin, Some(result), there, op, win) }
 }
 
 pub(crate) unsafe fn rget_accumulate(
-    origin: *const c_void,
-    origin_count: i64,
-    origin_type: DatatypeHandle,
-    result: *mut c_void,
-    result_count: i64,
-    result_type: DatatypeHandle,
-    to: c_int,
-    displacement: i64,
-    count: i64,
-    datatype: DatatypeHandle,
+    origin: Data,
+    result: Data,
+    there: TargetData,
     op: OpHandle,
     win: WinHandle,
     made: &Cell<RequestHandle>,
 ) -> Result {
-    let (origin, result) = ((origin, origin_count, origin_type), (result.cast_const(), result_count, result_type));
     // SAFETY: the program lends the memory until the access completes.
-    unsafe { update(origin, Some(result), (to, displacement, count, datatype), op, win) }?;
-    make_request(to, win, made)
+    unsafe { update(origin, Some(result), there, op, win) }?;
+    make_request(there, win, made)
 }
 
 #[inline(always)]
@@ -238,8 +188,9 @@ pub(crate) unsafe fn fetch_and_op(
     op: OpHandle,
     win: WinHandle,
 ) -> Result {
+    let there = TargetData(to, displacement, 1, datatype);
     // SAFETY: the program lends the memory until the access completes.
-    unsafe { get_accumulate(origin, 1, datatype, result, 1, datatype, to, displacement, 1, datatype, op, win) }
+    unsafe { get_accumulate(Data(origin, 1, datatype), Data(result, 1, datatype), there, op, win) }
 }
 
 #[inline(always)]
@@ -259,7 +210,7 @@ pub(crate) unsafe fn compare_and_swap(
     let mut pair = [0; 2 * WIDEST_INTEGER];
     // SAFETY: the program lends the result until the access completes. The rest is used only during this call.
     unsafe {
-        let Some(target) = target(to, displacement, 1, datatype, win)? else { return Ok(()) };
+        let Some(target) = target(TargetData(to, displacement, 1, datatype), win)? else { return Ok(()) };
         datatype::buffer(origin, 1, datatype)?.read(0, &mut pair[..size]);
         datatype::buffer(expected, 1, datatype)?.read(0, &mut pair[size..2 * size]);
         let result = datatype::buffer(result, 1, datatype)?;
