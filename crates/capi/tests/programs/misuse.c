@@ -143,6 +143,11 @@ CASE(buffer_of_an_exchange_changed, 1, "MPI_Isendrecv, send buffer, changed") {
     MPI_Wait(requests, NO_STATUS); /* HERE */
 }
 
+CASE(halves_of_an_exchange_overlap, 1, "MPI_Sendrecv, send buffer, changed") {
+    int row[12] = {1, 2, 3, 4, 5, 6, 7, 8};
+    MPI_Sendrecv(row, 8, MPI_INT, 0, 0, row + 4, 8, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE); /* HERE */
+}
+
 CASE(buffer_of_a_collective_changed, 2, "MPI_Ibcast, send buffer, changed") {
     MPI_Ibcast(out, 9, MPI_INT, 0, W, requests); /* HERE */
     out[8] += rank == 0;

@@ -15,6 +15,7 @@ use super::{Contexts, Group, Lane, Route, Sequence, Slot};
 use crate::base::{
     CommId, Error, ErrorClass, MAX_TAG, Party, Rank, Result, SendMode, SessionId, Tag, check_tag, refuse,
 };
+use crate::peers::Peers;
 
 /// A checked source: what to match, and the peer that it names unless that is a wildcard.
 pub(crate) type Incoming = (Pattern, Option<PeerId>);
@@ -85,13 +86,22 @@ pub struct Communicators {
     /// The contexts that were in use when the numbers last wrapped, in order.
     contexts_in_use: Vec<u32>,
     slots: SlotPool,
+    /// A check-in has found that a process is lost, and not just disconnected.
+    has_lost_member: bool,
 }
 
 impl Communicators {
     /// The two predefined ones.
     pub(crate) fn new(me: PeerId, size: u32, mut memory: Option<&mut (dyn Slots + '_)>) -> Self {
         let slots = SlotPool::new(memory.as_ref().map_or(0, |memory| memory.count()));
-        let mut all = Self { table: Table::new(), me, next_context: 0, contexts_in_use: Vec::new(), slots };
+        let mut all = Self {
+            table: Table::new(),
+            me,
+            next_context: 0,
+            contexts_in_use: Vec::new(),
+            slots,
+            has_lost_member: false,
+        };
         let mut world = Route::new(Group::run(0, size), Contexts::Same(all.new_context()), me.0, None);
         // Every member takes its first slot.
         let slot = all.take_slot(memory.as_deref_mut());
@@ -261,10 +271,17 @@ impl Communicators {
         Ok(())
     }
 
+    /// A process that could have sent on `comm`, if a check-in has found it lost.
+    pub(crate) fn lost_sender<T: Transport>(&self, comm: CommId, endpoint: &Endpoint<T>) -> Option<PeerId> {
+        self.find_route(comm).filter(|_| self.has_lost_member)?.lost_target(endpoint)
+    }
+
     /// Fails each receive from any source of which a possible sender is lost, as it cannot be relied on to end.
     /// One on a freed communicator fails for the loss of any rank of the job.
-    pub(crate) fn fail_wildcards<T: Transport>(&self, endpoint: &mut Endpoint<T>) {
-        if !endpoint.has_losses() {
+    pub(crate) fn fail_wildcards<T: Transport>(&mut self, endpoint: &mut Endpoint<T>, peers: &Peers) {
+        let mut connected = peers.of_job().chain(peers.others().connected());
+        self.has_lost_member |= endpoint.has_losses() && connected.any(|peer| endpoint.loss(peer).is_some());
+        if !self.has_lost_member {
             return;
         }
         let of_job = self.table[CommId::WORLD].route.lost_target(endpoint);

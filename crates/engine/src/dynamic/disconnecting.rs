@@ -145,7 +145,6 @@ impl<H: Connects> Caller<H> {
             wait_for_all(self, |core| core.endpoint.pending().filter(|&id| is_on_comm(core, id)).collect());
         }
         self.free_communicator(comm)?;
-        say_goodbyes(self);
         barrier?;
 
         // An empty message follows the goodbyes, if there are any, so that each knows whether the other has said one.

@@ -32,7 +32,6 @@ pub(super) fn wait_for<H: Connects, R>(
         return result;
     }
     caller.as_long_wait(&|_| Awaited::new(Need::Nothing, words.into()), |caller, wait| {
-        H::check_in(caller, Some(wait));
         let mut quiet_since = H::Platform::now();
         loop {
             let now = H::Platform::now();
@@ -40,9 +39,7 @@ pub(super) fn wait_for<H: Connects, R>(
             if caller.progress() {
                 (quiet_since, nap) = (now, Duration::ZERO);
             }
-            if now >= wait.next_check_in {
-                H::check_in(caller, Some(wait));
-            }
+            H::check_in(caller, Some(wait));
             if let Some(result) = caller.0.unlocked(|| attempt(nap)) {
                 return result;
             }

@@ -51,9 +51,9 @@ impl<H: Holds<SendBuffers>> Caller<H> {
         comm: CommId,
         (to, send_tag, sent): (Party, Tag, Option<Buffer>),
         (from, receive_tag, received): (Party, Option<Tag>, Buffer),
-        form: Form,
     ) -> Result<Halves> {
-        let (buffers, core) = self.part::<SendBuffers>();
+        // Even in a blocking call, each half is pending while the other runs.
+        let (form, (buffers, core)) = (Form::Nonblocking, self.part::<SendBuffers>());
         let send = Send::new(core, comm, to, send_tag, SendMode::Standard)?;
         let from = core.comms.incoming(comm, from, receive_tag)?;
         let copy = if sent.is_none() { Owned::copy_of(&received)? } else { Owned::default() };
@@ -71,7 +71,7 @@ impl<H: Holds<SendBuffers>> Caller<H> {
         send: (Party, Tag, Option<Buffer>),
         receive: (Party, Option<Tag>, Buffer),
     ) -> Result<Completion> {
-        let halves = self.begin_exchange(comm, send, receive, Form::Blocking)?;
+        let halves = self.begin_exchange(comm, send, receive)?;
         match (halves.send, halves.receive.kind()) {
             (None, Kind::Transfer(receive)) => self.wait_for_transfer(comm, receive),
             _ => self.wait_for_both(halves.send, halves.receive),
@@ -86,7 +86,7 @@ impl<H: Holds<SendBuffers>> Caller<H> {
         receive: (Party, Option<Tag>, Buffer),
     ) -> Result<RequestId> {
         let lent = send.2.clone().unwrap_or_default();
-        let Halves { send, receive, copy } = self.begin_exchange(comm, send, receive, Form::Nonblocking)?;
+        let Halves { send, receive, copy } = self.begin_exchange(comm, send, receive)?;
         let halves = std::iter::once(receive).chain(send.map(RequestId::from)).collect();
         let key = self.requests.add_task(comm, Exchange(halves, copy));
         self.report(Event::Began { request: key.into(), form: Form::Nonblocking, sent: None });

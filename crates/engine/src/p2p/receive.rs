@@ -82,9 +82,8 @@ impl<H: Holder> Caller<H> {
         let Some((pattern, peer)) = self.comms.incoming(comm, from, tag)? else { return Ok(Some(Status::NOBODY)) };
         let gone = match (self.endpoint.probe(&pattern), peer) {
             (Some((envelope, bytes)), _) => return Ok(Some(Status::of(envelope, bytes))),
-            _ if !self.endpoint.has_losses() => None,
             (None, Some(peer)) => self.endpoint.loss(peer).map(|_| peer),
-            (None, None) => self.route(comm)?.lost_target(&self.endpoint),
+            (None, None) => self.comms.lost_sender(comm, &self.endpoint),
         };
         gone.map_or(Ok(None), |peer| Err(lost(peer, &self.endpoint)))
     }

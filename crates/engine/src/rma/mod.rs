@@ -232,7 +232,7 @@ fn await_transfer<H: Holder>(
     explain: impl Fn(&mut Caller<H>) -> Awaited,
 ) -> Result<usize> {
     let finish = |caller: &mut Caller<H>| caller.endpoint.finish(transfer);
-    let outcome = caller.wait_briefly(|_| Some(transfer), finish).unwrap_or_else(|| caller.wait_until(explain, finish));
+    let outcome = caller.wait_on(|_| Some(transfer), explain, finish);
     match outcome.ending {
         Ending::Lost(peer) => Err(lost(peer, &caller.endpoint)),
         _ => Ok(outcome.length),

@@ -207,7 +207,7 @@ impl Holder for Locked {
         let questions = rankwire_diagnose::on_large_stack(|| access.0.read_notices());
         access.look_after_connections();
         let core = &mut **access;
-        core.comms.fail_wildcards(&mut core.endpoint);
+        core.comms.fail_wildcards(&mut core.endpoint, &core.peers);
         deadlock::check_in(access, wait, questions, now);
     }
 

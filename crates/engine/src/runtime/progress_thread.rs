@@ -1,8 +1,9 @@
 //! The thread that makes progress while the program makes no calls, so that other hosts can use its windows.
 
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
-use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
+
+use rankwire_transport::BackgroundThread;
 
 use super::process::Access;
 use crate::base::{Error, Result, mode};
@@ -15,7 +16,7 @@ const NAP_DIVISOR: u32 = 4;
 const SHORTEST_NAP: Duration = Duration::from_micros(10);
 
 /// While it exists the engine is locked at every thread level. Dropping it ends the thread.
-pub(super) struct ProgressThread(Option<(Sender<()>, JoinHandle<()>)>);
+pub(super) struct ProgressThread(Option<(Sender<()>, BackgroundThread)>);
 
 impl ProgressThread {
     /// Locking must have been turned on for it.
@@ -23,7 +24,7 @@ impl ProgressThread {
         // If there is no thread to be had, dropping this ends the locking again.
         let mut started = Self(None);
         let (alive, stopped) = mpsc::channel();
-        let thread = rankwire_transport::spawn_background("rankwire-window", move || run(&stopped))
+        let thread = BackgroundThread::spawn("rankwire-window", move || run(&stopped))
             .map_err(|cause| Error::other(format_args!("cannot start the thread that serves windows: {cause}")))?;
         started.0 = Some((alive, thread));
         Ok(started)
@@ -33,10 +34,7 @@ impl ProgressThread {
 impl Drop for ProgressThread {
     fn drop(&mut self) {
         // The thread never waits for the engine, so it can be joined by one that holds it.
-        if let Some((alive, thread)) = self.0.take() {
-            drop(alive);
-            _ = thread.join();
-        }
+        self.0 = None;
         mode::dismiss_progress_thread();
     }
 }

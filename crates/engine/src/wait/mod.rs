@@ -69,7 +69,7 @@ pub trait Holder: Sized + 'static {
     /// during a wait that is not over, or with no `wait` by a call that polls.
     fn check_in(caller: &mut Caller<Self>, wait: Option<&mut LongWait<'_, Self>>) {
         let core = &mut **caller;
-        core.comms.fail_wildcards(&mut core.endpoint);
+        core.comms.fail_wildcards(&mut core.endpoint, &core.peers);
         let next = caller.waiting().checked_in(Self::Platform::now());
         wait.into_iter().for_each(|wait| wait.next_check_in = next);
     }

@@ -230,10 +230,20 @@ impl<H: Holder> Caller<H> {
     pub fn wait_until<R>(
         &mut self,
         explain: impl Fn(&mut Self) -> Awaited,
-        mut ready: impl FnMut(&mut Self) -> Option<R>,
+        ready: impl FnMut(&mut Self) -> Option<R>,
     ) -> R {
         self.endpoint.link().flush();
-        let mut result = self.wait_briefly(|_| None, &mut ready);
+        self.wait_on(|_| None, explain, ready)
+    }
+
+    /// Like [`Self::wait_until`], but polls the peer of the `awaited` transfer first.
+    pub(crate) fn wait_on<R>(
+        &mut self,
+        awaited: impl Fn(&Self) -> Option<TransferId>,
+        explain: impl Fn(&mut Self) -> Awaited,
+        mut ready: impl FnMut(&mut Self) -> Option<R>,
+    ) -> R {
+        let mut result = self.wait_briefly(awaited, &mut ready);
         if result.is_none() {
             self.wait_long(&explain, &mut |caller| {
                 result = ready(caller);

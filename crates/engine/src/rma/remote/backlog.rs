@@ -98,9 +98,7 @@ pub fn await_retired<H: Holds<Windows>>(
         (*serial <= last).then_some(oldest.transfer)
     };
     let is_over = |_: &mut Caller<H>| oldest().is_none().then_some(());
-    if caller.wait_briefly(|_| oldest().flatten(), is_over).is_none() {
-        caller.wait_until(|caller| explain_answer(caller, id, rank), is_over);
-    }
+    caller.wait_on(|_| oldest().flatten(), |caller| explain_answer(caller, id, rank), is_over);
     Ok(())
 }
 

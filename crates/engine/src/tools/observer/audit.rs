@@ -4,6 +4,7 @@ use std::time::Instant;
 
 use rankwire_diagnose::Site;
 use rankwire_diagnose::check::Region;
+use rankwire_protocol::TransferId;
 use xxhash_rust::xxh3::Xxh3Default;
 
 use super::{Observer, Origin, fault};
@@ -21,6 +22,8 @@ pub(super) struct Audit {
     pub is_cancelled: bool,
     /// What it sends, each with its checksum.
     reads: Vec<(Buffer, u64)>,
+    /// The receive whose message is compared with it.
+    pub receive: Option<TransferId>,
     /// The call that sent the message that it received.
     pub sender: Option<String>,
 }
@@ -38,7 +41,8 @@ fn checksum(buffer: &Buffer) -> u64 {
 impl Observer {
     pub(super) fn begin_audit(&mut self, request: RequestId, form: Form, origin: Origin, is_held: bool) {
         let held_since = is_held.then(Instant::now);
-        let audit = Audit { origin, form, held_since, is_cancelled: false, reads: Vec::new(), sender: None };
+        let audit =
+            Audit { origin, form, held_since, is_cancelled: false, reads: Vec::new(), receive: None, sender: None };
         self.audits.insert(request, audit);
     }
 

@@ -135,7 +135,9 @@ impl Observer {
         receive: TransferId,
         like: &Buffer,
     ) {
-        let origin = self.audits.get(&request).map_or_else(|| self.origin(), |audit| audit.origin);
+        let Some(audit) = self.audits.get_mut(&request) else { return };
+        audit.receive = Some(receive);
+        let origin = audit.origin;
         let posted = Posted { origin, comm, signature: signature(like, like.len()), since: self.now(), request };
         self.posted.insert(receive, posted);
         self.catch_up(core);
@@ -153,12 +155,9 @@ impl Observer {
     }
 
     /// Forgets the receive of a request that is gone, unless a message can still match it.
-    pub(super) fn forget_unmatchable<T: Link>(&mut self, core: &Core<T>, request: RequestId, is_persistent: bool) {
-        let is_posted = |id| matches!(core.endpoint.inspect(id), Some((Stage::Posted(..), ..)));
-        match request.kind() {
-            Kind::Transfer(id) if !is_posted(id) => _ = self.posted.remove(&id),
-            Kind::Task(_) if is_persistent => self.posted.retain(|&id, it| it.request != request || is_posted(id)),
-            _ => {}
+    pub(super) fn forget_unmatchable<T: Link>(&mut self, core: &Core<T>, receive: TransferId) {
+        if !matches!(core.endpoint.inspect(receive), Some((Stage::Posted(..), ..))) {
+            self.posted.remove(&receive);
         }
     }
 

@@ -26,7 +26,7 @@ use messages::{Posted, Unexpected};
 
 use super::trace;
 use crate::base::hooks::{CollectiveCall, Event, Hooks, Label};
-use crate::base::{Awaited, Buffer, CommId, Form, MessageId, RequestId, SendMode, Tag, abort};
+use crate::base::{Awaited, Buffer, CommId, Form, Kind, MessageId, RequestId, SendMode, Tag, abort};
 use crate::comm::Route;
 use crate::request::{Core, Link};
 
@@ -174,8 +174,9 @@ impl<T: Link> Hooks<Core<T>, Route> for Observer {
             }
             Event::Released(request) => {
                 self.catch_up(core);
-                let form = self.end_audit(request).map(|audit| audit.form);
-                self.forget_unmatchable(core, request, form == Some(Form::Persistent));
+                let own = if let Kind::Transfer(transfer) = request.kind() { Some(transfer) } else { None };
+                let expected = self.end_audit(request).and_then(|audit| audit.receive);
+                own.or(expected).into_iter().for_each(|receive| self.forget_unmatchable(core, receive));
             }
             Event::Polling(now) => self.tell_of_polling(core, now),
         }
