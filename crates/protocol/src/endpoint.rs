@@ -204,22 +204,27 @@ impl<T: Transport> Endpoint<T> {
     /// once `awaited` has ended, and never spins: see [`Endpoint::watch`].
     #[inline]
     pub fn progress(&mut self, awaited: Option<TransferId>) -> bool {
-        let peer = awaited.and_then(|id| self.tables.remote_peer(id));
+        self.poll(awaited, awaited.and_then(|id| self.tables.remote_peer(id)))
+    }
+
+    #[inline(always)]
+    fn poll(&mut self, awaited: Option<TransferId>, its_peer: Option<PeerId>) -> bool {
         self.tables.awaited = awaited;
-        let arrived = self.link.poll(peer, &mut self.tables);
+        let arrived = self.link.poll(its_peer, &mut self.tables);
         self.send_backlog() | arrived
     }
 
-    /// Spins, for about a microsecond at most, until the peer of `awaited` has sent something. It takes nothing, so it
-    /// works whatever else is pending. It returns at once if frames wait to leave.
+    /// Like [`Endpoint::progress`], but first spins, for about a microsecond at most, until the peer of `awaited` has sent
+    /// something. It does not spin if frames wait to leave.
     ///
-    /// A blocking call that has a core to itself should call it once, when it finds its transfer not done, and then loop
-    /// over [`Endpoint::progress`]. That notices a prompt reply sooner than the loop alone would.
+    /// A blocking call that has a core to itself should begin its wait with this, which notices a prompt reply sooner.
     #[inline(always)]
-    pub fn watch(&mut self, awaited: TransferId) {
-        if let Some(peer) = self.tables.remote_peer(awaited).filter(|_| self.tables.backlog.is_empty()) {
+    pub fn watch(&mut self, awaited: TransferId) -> bool {
+        let peer = self.tables.remote_peer(awaited);
+        if let Some(peer) = peer.filter(|_| self.tables.backlog.is_empty()) {
             self.link.watch(peer);
         }
+        self.poll(Some(awaited), peer)
     }
 
     /// Pushes out what the link held back, and says whether no frame is left to send.

@@ -2,7 +2,7 @@
 
 use alloc::boxed::Box;
 
-use rankwire_matching::{Envelope, Pattern};
+use rankwire_matching::{ContextId, Envelope, Pattern, Rank, Tag};
 use rankwire_transport::{Flow, PeerId, Transport};
 
 use crate::arrival::{Inbound, Target};
@@ -150,17 +150,17 @@ impl<T: Transport> Endpoint<T> {
             receive.combiner = combiner;
         }
         if may_end_at_once {
-            // Built anew, so that the other branch need not put the original in memory.
-            self.match_or_post(id, Pattern { ..pattern });
+            self.match_or_post(id, pattern.context, pattern.source, pattern.tag);
         } else {
             receive.state = State::Posted(tables.matcher.post(pattern, id));
         }
         id
     }
 
+    /// It takes the fields of a [`Pattern`], so that the caller can keep them in registers.
     #[inline(never)]
-    fn match_or_post(&mut self, id: TransferId, pattern: Pattern) {
-        let tables = &mut self.tables;
+    fn match_or_post(&mut self, id: TransferId, context: ContextId, source: Option<Rank>, tag: Option<Tag>) {
+        let (tables, pattern) = (&mut self.tables, Pattern { context, source, tag });
         if let Some((_, message)) = tables.matcher.take_message(&pattern) {
             return self.take(id, message);
         }

@@ -105,20 +105,22 @@ impl<T: Transport> Endpoint<T> {
                 Ok((Progress::Full, _)) | Err(PeerDown) => {}
             }
         }
-        // Built anew, so that a send that is over need not put the original in memory.
-        self.queue_send(Outgoing { peer, envelope, synchronous, urgency }, buffer, is_annotated, sent)
+        self.queue_send(peer, envelope, (synchronous, urgency), buffer, is_annotated, sent)
     }
 
     /// Records a send that could not leave whole at once. If its frame has begun, `sent` bytes of it have left.
+    /// It takes the fields of an [`Outgoing`], so that the caller can keep them in registers.
     #[inline(never)]
     fn queue_send(
         &mut self,
-        outgoing: Outgoing,
+        peer: PeerId,
+        envelope: Envelope,
+        (synchronous, urgency): (bool, Urgency),
         buffer: Buffer,
         is_annotated: bool,
         sent: Option<usize>,
     ) -> Option<TransferId> {
-        let Outgoing { peer, synchronous, .. } = outgoing;
+        let outgoing = Outgoing { peer, envelope, synchronous, urgency };
         if sent.is_none() {
             self.collect_credit(peer, buffer.len());
         }

@@ -140,7 +140,11 @@ impl Transfer {
     /// Takes the next piece of a message; what does not fit the buffer is dropped.
     #[inline(always)]
     pub fn absorb(&mut self, piece: &[u8]) {
-        self.absorb_by(piece, |buffer, offset, bytes| buffer.write(offset, bytes));
+        self.absorb_by(
+            piece,
+            #[inline(always)]
+            |buffer, offset, bytes| buffer.write(offset, bytes),
+        );
     }
 
     /// The same, with its own way to `write` the buffer.

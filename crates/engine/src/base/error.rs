@@ -107,8 +107,9 @@ macro_rules! refuse {
 }
 pub(crate) use refuse;
 
+/// Keeps `work` off the fast path.
 #[cold]
 #[inline(never)]
-pub(crate) fn cold(build: impl FnOnce() -> Error) -> Error {
-    build()
+pub(crate) fn cold<R>(work: impl FnOnce() -> R) -> R {
+    work()
 }

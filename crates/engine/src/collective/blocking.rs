@@ -90,22 +90,22 @@ impl<H: Holds<Collectives>> Caller<H> {
         if self.peers.has_gpus() {
             super::gpu_schedule::choose(self, collective, &mut setup, operands)?;
         }
-        let mut run = Run::begin(&setup, operands);
-        if round == Round::Begun {
-            run.skip_signal(&setup);
-        }
-        complete(self, run, &setup, operands)
+        complete(self, &setup, operands, round == Round::Begun)
     }
 }
 
-/// Takes a run to its end.
+/// Runs a schedule to its end, from its second step if the shortcut `has_signalled`.
 #[inline(never)]
 pub(super) fn complete<H: Holder>(
     caller: &mut Caller<H>,
-    mut run: Run,
     setup: &Setup,
     operands: &Operands,
+    has_signalled: bool,
 ) -> Result<()> {
+    let mut run = Run::begin(setup, operands);
+    if has_signalled {
+        run.skip_signal(setup);
+    }
     while let Some(pause) = run.advance(setup, operands, &mut caller.endpoint) {
         let is_over = match pause {
             Pause::Transfer(transfer) => caller.wait_briefly_for_transfer(transfer),

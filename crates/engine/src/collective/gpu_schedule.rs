@@ -9,7 +9,6 @@ use rankwire_datatype::{Kernel, Operation, Primitive};
 
 use super::blocking::complete;
 use super::plan::Means;
-use super::run::Run;
 use super::setup::{Collectives, Setup};
 use super::summary::Scope;
 use crate::base::{Blocks, Collective, Operands, Owned, Reduction, Result, device};
@@ -47,7 +46,7 @@ pub(super) fn choose<H: Holds<Collectives>>(
     let reduction = Kernel::new(Operation::BitAnd, Primitive::Byte).map(Reduction::predefined);
     let votes = Operands { send: Blocks::default(), receive: Blocks::One(answer.buffer()), reduction };
     let vote = Setup { plan: Rc::new(plan), ..setup.clone() };
-    complete(caller, Run::begin(&vote, &votes), &vote, &votes)?;
+    complete(caller, &vote, &votes, false)?;
     if answer.buffer().to_vec() == [1] {
         let (collectives, core) = caller.part::<Collectives>();
         setup.plan = Rc::new(collectives.plan(core, route, (Scope::Usual, Means::Gpus), collective)?);

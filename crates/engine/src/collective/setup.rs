@@ -23,6 +23,22 @@ const CACHED_PLANS: usize = 8;
 struct Cache {
     plans: Vec<(Scope, Collective, Rc<Plan>)>,
     next_out: usize,
+    /// A loop repeats its calls in order, so a search starts where the last one ended.
+    last_found: usize,
+}
+
+impl Cache {
+    #[inline(always)]
+    fn find(&mut self, scope: Scope, collective: &Collective) -> Option<Rc<Plan>> {
+        for _ in 0..self.plans.len() {
+            let entry = &self.plans[self.last_found];
+            if entry.0 == scope && entry.1 == *collective {
+                return Some(Rc::clone(&entry.2));
+            }
+            self.last_found = if self.last_found + 1 == self.plans.len() { 0 } else { self.last_found + 1 };
+        }
+        None
+    }
 }
 
 /// What collectives keep from one call to the next.
@@ -60,9 +76,8 @@ impl Collectives {
         collective: &Collective,
     ) -> Result<Setup> {
         let route = Rc::clone(core.route(comm)?);
-        let mut cached = self.caches.get(comm.index()).map_or(&[][..], |cache| &cache.plans).iter();
-        let plan = match cached.find(|entry| entry.0 == scope && entry.1 == *collective) {
-            Some(entry) => Rc::clone(&entry.2),
+        let plan = match self.caches.get_mut(comm.index()).and_then(|cache| cache.find(scope, collective)) {
+            Some(plan) => plan,
             None => {
                 let plan = self.plan(core, &route, (scope, Means::Slots), collective)?;
                 self.remember(comm, scope, collective, plan)

@@ -8,7 +8,6 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::blocking::complete;
 use super::plan::Means;
-use super::run::Run;
 use super::setup::{Collectives, Setup};
 use super::summary::Scope;
 use super::task::Running;
@@ -79,7 +78,7 @@ impl<H: Holds<Collectives>> Caller<H> {
         let turn = Turn { sequence: Sequence::Blocking, tag, number: 0 };
         let (setup, operands) =
             (Setup { route: Rc::new(route), plan, lane: Lane::Construction, turn }, gather.operands());
-        complete(self, Run::begin(&setup, &operands), &setup, &operands).map(|()| unpack(&gather.0))
+        complete(self, &setup, &operands, false).map(|()| unpack(&gather.0))
     }
 
     /// The bytes of each member.

@@ -2,8 +2,9 @@
 
 use rankwire_protocol::TransferId;
 
+use super::SendBuffers;
+use super::receive::Receive;
 use super::send::Send;
-use super::{SendBuffers, receive};
 use crate::base::hooks::Event;
 use crate::base::{
     Awaited, Buffer, CommId, Completion, Form, Kind, Owned, Party, RequestId, Result, SendMode, Tag, TaskKey,
@@ -55,13 +56,13 @@ impl<H: Holds<SendBuffers>> Caller<H> {
         // Even in a blocking call, each half is pending while the other runs.
         let (form, (buffers, core)) = (Form::Nonblocking, self.part::<SendBuffers>());
         let send = Send::new(core, comm, to, send_tag, SendMode::Standard)?;
-        let from = core.comms.incoming(comm, from, receive_tag)?;
+        let receive = Receive::new(core, comm, from, receive_tag)?;
         let copy = if sent.is_none() { Owned::copy_of(&received)? } else { Owned::default() };
         let send = match sent {
             None if core.is_observed() => Some(send.begin_and_report(core, buffers, form, copy.buffer(), &received)?),
             sent => send.begin(core, buffers, form, sent.unwrap_or_else(|| copy.buffer()))?,
         };
-        Ok(Halves { send, receive: receive::start(core, comm, from, form, received), copy })
+        Ok(Halves { send, receive: receive.start(core, received), copy })
     }
 
     /// Sends and receives. With no buffer to send, it sends what the other holds now.

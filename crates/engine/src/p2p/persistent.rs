@@ -2,27 +2,27 @@
 
 use std::rc::Rc;
 
+use super::SendBuffers;
+use super::receive::Receive;
 use super::send::Send;
-use super::{SendBuffers, receive};
-use crate::base::{Blocks, Buffer, CommId, Form, Operands, Party, RequestId, Result, SendMode, Tag, device, refuse};
-use crate::comm::Incoming;
+use crate::base::{Blocks, Buffer, CommId, Operands, Party, RequestId, Result, SendMode, Tag, device, refuse};
 use crate::request::{Core, Link, Persistent};
 use crate::wait::{Caller, Holds};
 
 #[derive(Clone)]
 enum Direction {
     Send(Send, SendBuffers),
-    Receive(Option<Incoming>),
+    Receive(Receive),
 }
 
 struct PersistentMessage(Direction, Buffer);
 
 impl<T: Link> Persistent<T> for PersistentMessage {
-    fn start(self: Rc<Self>, core: &mut Core<T>, comm: CommId) -> Result<RequestId> {
+    fn start(self: Rc<Self>, core: &mut Core<T>, _: CommId) -> Result<RequestId> {
         device::await_copies(&self.1);
         match &self.0 {
             Direction::Send(send, buffers) => send.start(core, buffers, self.1.clone()),
-            Direction::Receive(from) => Ok(receive::start(core, comm, *from, Form::Nonblocking, self.1.clone())),
+            Direction::Receive(receive) => Ok(receive.start(core, self.1.clone())),
         }
     }
 
@@ -57,7 +57,7 @@ impl<H: Holds<SendBuffers>> Caller<H> {
         tag: Option<Tag>,
         buffer: Buffer,
     ) -> Result<RequestId> {
-        let direction = Direction::Receive(self.comms.incoming(comm, from, tag)?);
+        let direction = Direction::Receive(Receive::new(self, comm, from, tag)?);
         Ok(self.add_persistent(comm, PersistentMessage(direction, buffer)))
     }
 }

@@ -1,4 +1,4 @@
-//! Receives and probes. Every form of receive is posted by [`post`].
+//! Receives and probes. Every form of receive is posted by [`Receive::post`].
 
 use rankwire_protocol::TransferId;
 
@@ -9,24 +9,42 @@ use crate::peers::lost;
 use crate::request::{Core, Link};
 use crate::wait::{Caller, Holder};
 
-#[inline(always)]
-fn post<T: Link>(core: &mut Core<T>, comm: CommId, (pattern, peer): Incoming, form: Form, into: Buffer) -> TransferId {
-    if core.is_observed() {
-        // Built anew, so that a receive that is not observed need not put the original in memory.
-        return post_and_report(core, comm, (rankwire_matching::Pattern { ..pattern }, peer), form, into);
+/// A receive whose arguments have been checked.
+#[derive(Clone, Copy)]
+pub(super) struct Receive {
+    comm: CommId,
+    /// `None` for [`Party::Nobody`].
+    incoming: Option<Incoming>,
+    is_observed: bool,
+}
+
+impl Receive {
+    #[inline(always)]
+    pub fn new<T: Link>(core: &Core<T>, comm: CommId, from: Party, tag: Option<Tag>) -> Result<Self> {
+        Ok(Self { is_observed: core.is_observed(), comm, incoming: core.comms.incoming(comm, from, tag)? })
     }
-    core.endpoint.receive_labelled(pattern, peer, into, comm.to_bits())
+
+    /// Posts it, unless it is from nobody.
+    #[inline(always)]
+    fn post<T: Link>(self, core: &mut Core<T>, form: Form, into: Buffer) -> Option<TransferId> {
+        let (comm, (pattern, peer), like) = (self.comm, self.incoming?, self.is_observed.then(|| into.clone()));
+        if self.is_observed {
+            core.report(Event::Receiving { comm, pattern, bytes: into.len() });
+        }
+        let receive = core.endpoint.receive_labelled(pattern, peer, into, comm.to_bits());
+        like.inspect(|like| report_posted(core, comm, receive, form, like));
+        Some(receive)
+    }
+
+    /// Begins it as a request.
+    #[inline(always)]
+    pub fn start<T: Link>(self, core: &mut Core<T>, into: Buffer) -> RequestId {
+        self.post(core, Form::Nonblocking, into).map_or_else(|| from_nobody(core, self.comm), RequestId::from)
+    }
 }
 
 #[cold]
 #[inline(never)]
-fn post_and_report<T: Link>(core: &mut Core<T>, comm: CommId, from: Incoming, form: Form, into: Buffer) -> TransferId {
-    core.report(Event::Receiving { comm, pattern: from.0, bytes: into.len() });
-    let receive = core.endpoint.receive_labelled(from.0, from.1, into.clone(), comm.to_bits());
-    report_posted(core, comm, receive, form, &into);
-    receive
-}
-
 fn report_posted<T: Link>(core: &mut Core<T>, comm: CommId, receive: TransferId, form: Form, like: &Buffer) {
     let request = receive.into();
     core.report(Event::Began { request, form, sent: None });
@@ -34,26 +52,11 @@ fn report_posted<T: Link>(core: &mut Core<T>, comm: CommId, receive: TransferId,
     core.report(Event::Expects { request, comm, receive, like });
 }
 
-/// Begins a receive as a request. `from` is `None` for [`Party::Nobody`].
-#[inline(always)]
-pub(super) fn start<T: Link>(
-    core: &mut Core<T>,
-    comm: CommId,
-    from: Option<Incoming>,
-    form: Form,
-    into: Buffer,
-) -> RequestId {
-    match from {
-        Some(from) => post(core, comm, from, form, into).into(),
-        None => from_nobody(core, comm, form),
-    }
-}
-
 #[inline(never)]
-fn from_nobody<T: Link>(core: &mut Core<T>, comm: CommId, form: Form) -> RequestId {
+fn from_nobody<T: Link>(core: &mut Core<T>, comm: CommId) -> RequestId {
     let request = core.requests.add_ended(comm, (Status::NOBODY, None));
     if core.is_observed() {
-        core.report(Event::Began { request, form, sent: None });
+        core.report(Event::Began { request, form: Form::Nonblocking, sent: None });
     }
     request
 }
@@ -63,18 +66,18 @@ impl<H: Holder> Caller<H> {
     /// its status.
     #[inline(always)]
     pub fn receive(&mut self, comm: CommId, from: Party, tag: Option<Tag>, buffer: Buffer) -> Result<Completion> {
-        let Some(from) = self.comms.incoming(comm, from, tag)? else {
-            return Ok(Completion::new(comm, Status::NOBODY));
-        };
-        let receive = post(self, comm, from, Form::Blocking, buffer);
-        self.wait_for_transfer(comm, receive)
+        inline_unless_observed!(self, {
+            match Receive::new(self, comm, from, tag)?.post(self, Form::Blocking, buffer) {
+                Some(receive) => self.wait_for_transfer(comm, receive),
+                None => Ok(Completion::new(comm, Status::NOBODY)),
+            }
+        })
     }
 
     /// Starts a receive.
     #[inline(always)]
     pub fn start_receive(&mut self, comm: CommId, from: Party, tag: Option<Tag>, buffer: Buffer) -> Result<RequestId> {
-        let from = self.comms.incoming(comm, from, tag)?;
-        Ok(start(self, comm, from, Form::Nonblocking, buffer))
+        inline_unless_observed!(self, Ok(Receive::new(self, comm, from, tag)?.start(self, buffer)))
     }
 
     /// The status of the message that this receive would take, if it has arrived. It makes no progress.
@@ -105,7 +108,7 @@ impl<H: Holder> Caller<H> {
 
     /// Starts to receive what [`Self::claim`] kept.
     pub fn start_claimed_receive(&mut self, message: Option<MessageId>, buffer: Buffer) -> Result<RequestId> {
-        let Some(message) = message else { return Ok(from_nobody(self, CommId::SELF, Form::Nonblocking)) };
+        let Some(message) = message else { return Ok(from_nobody(self, CommId::SELF)) };
         let Some((receive, comm)) = self.endpoint.receive_claimed(message, buffer.clone()) else {
             refuse!(Request, "the message has been received already, or never was one");
         };

@@ -16,6 +16,7 @@ pub(super) struct Send {
     /// `None` for [`Party::Nobody`].
     pub outgoing: Option<Outgoing>,
     pub mode: SendMode,
+    is_observed: bool,
 }
 
 /// Returns the transfer to wait for, unless the message has left already. Its label is its communicator.
@@ -37,8 +38,8 @@ pub(super) fn transmit<T: Link>(
 
 impl Send {
     #[inline(always)]
-    pub fn new<T>(core: &Core<T>, comm: CommId, to: Party, tag: Tag, mode: SendMode) -> Result<Self> {
-        Ok(Self { comm, outgoing: core.comms.outgoing(comm, to, tag, mode)?, mode })
+    pub fn new<T: Link>(core: &Core<T>, comm: CommId, to: Party, tag: Tag, mode: SendMode) -> Result<Self> {
+        Ok(Self { is_observed: core.is_observed(), comm, outgoing: core.comms.outgoing(comm, to, tag, mode)?, mode })
     }
 
     /// Returns the transfer to wait for, unless the send is complete already.
@@ -50,9 +51,8 @@ impl Send {
         form: Form,
         buffer: Buffer,
     ) -> Result<Option<TransferId>> {
-        match core.is_observed() {
-            // Built anew, so that a send that is not observed need not put the original in memory.
-            true => Self { ..self }.begin_and_report(core, buffers, form, buffer.clone(), &buffer).map(Some),
+        match self.is_observed {
+            true => self.begin_and_report(core, buffers, form, buffer.clone(), &buffer).map(Some),
             false => self.begin_with(core, buffers, buffer, None),
         }
     }
@@ -110,11 +110,13 @@ impl<H: Holds<SendBuffers>> Caller<H> {
     /// Sends, and returns when the buffer can be reused.
     #[inline(always)]
     pub fn send(&mut self, comm: CommId, to: Party, tag: Tag, mode: SendMode, buffer: Buffer) -> Result<()> {
-        let (buffers, core) = self.part::<SendBuffers>();
-        match Send::new(core, comm, to, tag, mode)?.begin(core, buffers, Form::Blocking, buffer)? {
-            Some(transfer) => self.complete_send(comm, transfer),
-            None => Ok(()),
-        }
+        inline_unless_observed!(self, {
+            let (buffers, core) = self.part::<SendBuffers>();
+            match Send::new(core, comm, to, tag, mode)?.begin(core, buffers, Form::Blocking, buffer)? {
+                Some(transfer) => self.complete_send(comm, transfer),
+                None => Ok(()),
+            }
+        })
     }
 
     #[inline(never)]
@@ -132,7 +134,9 @@ impl<H: Holds<SendBuffers>> Caller<H> {
         mode: SendMode,
         buffer: Buffer,
     ) -> Result<RequestId> {
-        let (buffers, core) = self.part::<SendBuffers>();
-        Send::new(core, comm, to, tag, mode)?.start(core, buffers, buffer)
+        inline_unless_observed!(self, {
+            let (buffers, core) = self.part::<SendBuffers>();
+            Send::new(core, comm, to, tag, mode)?.start(core, buffers, buffer)
+        })
     }
 }

@@ -84,7 +84,15 @@ impl<H: Holder> Caller<H> {
     pub(crate) fn wait_briefly_for_transfer(&mut self, id: TransferId) -> bool {
         if self.may_spin() {
             self.endpoint.watch(id);
+            if self.endpoint.is_done(id) != Some(false) {
+                return true;
+            }
         }
+        self.poll_briefly_for_transfer(id)
+    }
+
+    #[inline(never)]
+    fn poll_briefly_for_transfer(&mut self, id: TransferId) -> bool {
         self.wait_briefly(|_| Some(id), |it| (it.endpoint.is_done(id) != Some(false)).then_some(())).is_some()
     }
 

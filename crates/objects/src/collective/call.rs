@@ -101,7 +101,7 @@ fn only_block(side: Blocks) -> Result<Blocks> {
 
 impl Call {
     /// The bytes of one of `count` equal blocks.
-    #[inline]
+    #[inline(always)]
     fn share(self, bytes: usize, count: usize) -> Result<usize> {
         if let Lengths::Exact(item) = self.lengths
             && !bytes.is_multiple_of(item * count)
@@ -120,7 +120,7 @@ impl Call {
         Ok(bytes)
     }
 
-    #[inline]
+    #[inline(always)]
     fn expect(self, room: usize, blocks: usize, bytes: usize) -> Result<()> {
         if let Lengths::Exact(item) = self.lengths
             && Some(room) != blocks.checked_mul(bytes)
@@ -131,19 +131,19 @@ impl Call {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn sends_to_itself(self) -> bool {
         !self.in_place && self.members.remote_size.is_none()
     }
 
     /// Checks the block that a rank gives itself, if it does.
-    #[inline]
+    #[inline(always)]
     fn expect_own(self, room: Option<&usize>, sent: Option<&usize>) -> Result<()> {
         room.zip(sent).filter(|_| self.sends_to_itself()).map_or(Ok(()), |(&room, &sent)| self.expect(room, 1, sent))
     }
 
     /// The engine is told one size for both sides of a gather or a scatter, so it cannot check this itself.
-    #[inline]
+    #[inline(always)]
     fn check_root_fits(self, sent: usize, room: usize) -> Result<()> {
         if self.lengths == Lengths::Counted && self.sends_to_itself() && sent > room {
             refuse!(Truncate, "the root's own block of {sent} bytes does not fit a buffer of {room}");
@@ -152,7 +152,7 @@ impl Call {
     }
 
     /// The bytes of the block that comes from each peer, at a rank that sends `sent`.
-    #[inline]
+    #[inline(always)]
     fn gathered(self, sent: usize, room: usize) -> Result<usize> {
         match self.sends_to_itself() && self.lengths != Lengths::Counted {
             true => self.expect(room, self.members.peers(), sent).map(|()| sent),
@@ -161,13 +161,13 @@ impl Call {
     }
 
     /// `MPI_Bcast`.
-    #[inline]
+    #[inline(always)]
     pub fn broadcast(self, sides: &Operands, root: Root) -> Collective {
         Collective::Broadcast { bytes: length(&sides.receive), root }
     }
 
     /// `MPI_Gather` and `MPI_Gatherv`.
-    #[inline]
+    #[inline(always)]
     pub fn gather(self, sides: &mut Operands, root: Root) -> Result<Collective> {
         let (is_root, blocks) = (self.members.is_root(root), lengths(&sides.receive));
         if self.in_place && !is_root {
@@ -183,7 +183,7 @@ impl Call {
     }
 
     /// `MPI_Scatter` and `MPI_Scatterv`.
-    #[inline]
+    #[inline(always)]
     pub fn scatter(self, sides: &mut Operands, root: Root) -> Result<Collective> {
         let is_root = self.members.is_root(root);
         let blocks = lengths(if self.in_place { &sides.receive } else { &sides.send });
@@ -203,7 +203,7 @@ impl Call {
     }
 
     /// `MPI_Allgather` and `MPI_Allgatherv`.
-    #[inline]
+    #[inline(always)]
     pub fn allgather(self, sides: &Operands) -> Result<Collective> {
         let (send, in_place) = (length(&sides.send), self.in_place);
         let Some(receive) = lengths(&sides.receive) else {
@@ -214,7 +214,7 @@ impl Call {
     }
 
     /// `MPI_Alltoall` and its v and w forms.
-    #[inline]
+    #[inline(always)]
     pub fn alltoall(self, sides: &Operands) -> Result<Collective> {
         let (rank, peers, in_place) = (self.members.rank, self.members.peers(), self.in_place);
         if let Some(receive) = lengths(&sides.receive) {

@@ -84,7 +84,12 @@ impl<C: Width, D: Width> Side for Varying<C, D> {
             };
             unsafe { buffer(base.wrapping_byte_offset(offset), count, datatype) }
         };
-        (0..blocks).map(block).collect::<Result<_>>().map(Blocks::Many)
+        // Collecting results takes twice the instructions.
+        let mut buffers = Vec::with_capacity(blocks);
+        for index in 0..blocks {
+            buffers.push(block(index)?);
+        }
+        Ok(Blocks::Many(buffers))
     }
 }
 

@@ -118,7 +118,8 @@ pub(crate) fn waitall(requests: &[Cell<RequestHandle>], statuses: Option<&[CStat
     }
     for (index, request) in requests.iter().enumerate() {
         let status = statuses.vacant();
-        if let Some(succeeded) = access.finish_if_plain(id(request.get())) {
+        let plain = access.finish_if_plain(id(request.get()));
+        if let Some(succeeded) = plain.or_else(|| access.wait_if_plain(id(request.get()))) {
             request.set(REQUEST_NULL);
             status.inspect(|status| status.set(&succeeded));
             statuses.record(index, Ok(()));
