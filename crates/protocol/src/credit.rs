@@ -18,7 +18,7 @@ const LONGEST_WITH_HEAD: usize = 4;
 const CLOSED: usize = 1 << (usize::BITS - 2);
 
 /// When messages are sent eagerly.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Limits {
     /// The longest eager message, in bytes.

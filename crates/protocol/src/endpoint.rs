@@ -36,6 +36,7 @@ pub(crate) struct Peer {
 }
 
 /// All of an endpoint but its link, so that it can be the link's sink.
+#[derive(Default)]
 pub(crate) struct Tables {
     pub me: PeerId,
     pub limits: Limits,
@@ -153,36 +154,11 @@ impl<T: Transport> Endpoint<T> {
     /// The endpoint of process `me`, which is one of the first `peers` peers.
     pub fn new(link: T, me: PeerId, peers: u32, mut limits: Limits) -> Self {
         limits.serve(limits.window);
-        let tables = Tables {
-            me,
-            limits,
-            peers: (0..peers).map(|_| Peer::default()).collect(),
-            matcher: Matcher::new(),
-            transfers: Slab::new(),
-            messages: Slab::new(),
-            claimed: BTreeMap::new(),
-            spares: Spares::default(),
-            backlog: Vec::new(),
-            pulls: Vec::new(),
-            requested: Requested::default(),
-            awaited: None,
-            observer: None,
-            has_losses: false,
-            beginnings: 0,
-            endings: 0,
-        };
+        let tables = Tables { me, limits, peers: (0..peers).map(|_| Peer::default()).collect(), ..Tables::default() };
         Self { link, tables, original_peers: peers }
     }
 
-    /// Adds a peer, at the end of the table.
-    pub fn add_peer(&mut self, address: &[u8]) -> Result<PeerId, LinkError> {
-        let peer = PeerId(self.tables.peers.len() as u32);
-        self.link.add_peer(peer, address)?;
-        self.tables.peers.push(Peer::default());
-        Ok(peer)
-    }
-
-    /// Adds a peer that the link has been told of in another way, and whose [window](Limits::window) is `window`.
+    /// Adds a peer that the link has been told of, and whose [window](Limits::window) is `window`.
     pub fn add_known_peer(&mut self, window: usize) -> PeerId {
         self.tables.limits.serve(window);
         self.tables.peers.push(Peer::default());

@@ -46,6 +46,7 @@ pub fn read_greeting(greeting: &[u8]) -> Result<&[u8], HandshakeError> {
 
 #[cfg(test)]
 mod tests {
+    use alloc::format;
     use alloc::string::ToString;
 
     use super::*;
@@ -56,7 +57,7 @@ mod tests {
         assert_eq!(read_greeting(&bytes), Ok(&b"here"[..]));
         bytes[8] = 9;
         let refusal = read_greeting(&bytes).unwrap_err().to_string();
-        assert!(refusal.contains("version 9") && refusal.contains("version 6"), "{refusal}");
+        assert!(refusal.contains("version 9") && refusal.contains(&format!("version {VERSION}")), "{refusal}");
         assert_eq!(read_greeting(b"GET / HTTP/1.1"), Err(HandshakeError::Foreign));
     }
 }

@@ -24,9 +24,10 @@ pub(crate) fn copy_envelope(Envelope { context, source, tag }: Envelope, to: &mu
 }
 
 /// Where a message's data is, as its receiver sees it. `sender` is the transfer that waits for an answer.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(crate) enum Body {
     /// Here, as far as it has arrived.
+    #[default]
     Eager,
     /// The same, from a synchronous send.
     Synchronous { sender: u64 },
@@ -53,7 +54,7 @@ impl Body {
 }
 
 /// All that is known of a message but its data.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Metadata {
     /// The other end.
     pub peer: PeerId,
@@ -74,16 +75,10 @@ impl Metadata {
     }
 }
 
+#[derive(Default)]
 pub(crate) struct Message {
     pub metadata: Metadata,
     pub data: Stored,
-}
-
-impl Default for Message {
-    fn default() -> Self {
-        let metadata = Metadata { peer: PeerId(0), envelope: NO_ENVELOPE, length: 0, body: Body::Eager };
-        Self { metadata, data: Stored::default() }
-    }
 }
 
 /// The bytes of an unexpected message that have arrived.
