@@ -23,7 +23,7 @@ pub struct Awaited {
     /// It has an operation that may wait only because of `--check`.
     pub(crate) is_held: bool,
     /// Its words name the call that began it.
-    has_origin: bool,
+    pub(crate) has_origin: bool,
     /// The first few operations, and how many there are.
     parts: Vec<String>,
     count: usize,
@@ -67,10 +67,6 @@ impl Awaited {
             *words += &format!(" [{origin}]");
             self.has_origin = true;
         }
-    }
-
-    pub(crate) fn has_origin(&self) -> bool {
-        self.has_origin
     }
 
     pub(crate) fn words(&self) -> String {

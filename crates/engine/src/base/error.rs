@@ -5,7 +5,7 @@ use std::fmt;
 /// The result of a call to the engine.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// The standard's error classes, with the standard ABI's values.
+/// The standard's error classes that Rankwire raises, with the standard ABI's values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(i32)]
 #[non_exhaustive]
@@ -29,11 +29,8 @@ pub enum ErrorClass {
     Other,
     Intern,
     Pending,
-    InStatus,
-    Base = 24,
     Disp = 26,
-    InfoKey = 31,
-    InfoNoKey,
+    InfoNoKey = 32,
     InfoValue,
     Info,
     Keyval = 36,
@@ -50,7 +47,6 @@ pub enum ErrorClass {
     ProcAborted = 58,
     ValueTooLarge,
     Errhandler = 61,
-    Abi,
     Access = 20,
     Amode,
     BadFile = 23,
@@ -70,7 +66,8 @@ pub enum ErrorClass {
 }
 
 /// What went wrong. It is one pointer, so that success costs nothing.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{}", (self.0).1)]
 pub struct Error(Box<(ErrorClass, String)>);
 
 impl Error {
@@ -90,14 +87,6 @@ impl Error {
         Self::new(ErrorClass::Other, message)
     }
 }
-
-impl fmt::Display for Error {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&self.0.1)
-    }
-}
-
-impl std::error::Error for Error {}
 
 /// Returns an error of a class with a formatted message, which is built off the fast path.
 macro_rules! refuse {

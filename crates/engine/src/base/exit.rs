@@ -1,6 +1,8 @@
 //! The ends of a process: its exit, and the abort of its job.
 
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Mutex, OnceLock};
+
+use super::locked;
 
 type Handler = fn(i32);
 
@@ -23,12 +25,12 @@ pub fn abort(code: i32, message: &str) -> ! {
 /// Has `handler` called with the status when this process exits, but not when a forked child does. Only glibc tells
 /// the status; elsewhere it reads as 0.
 pub fn at_exit(handler: Handler) {
-    HANDLERS.lock().unwrap_or_else(PoisonError::into_inner).push((std::process::id(), handler));
+    locked(&HANDLERS).push((std::process::id(), handler));
     register();
 }
 
 fn run_latest(status: i32) {
-    let latest = HANDLERS.lock().unwrap_or_else(PoisonError::into_inner).pop();
+    let latest = locked(&HANDLERS).pop();
     if let Some((_, handler)) = latest.filter(|&(process, _)| process == std::process::id()) {
         handler(status);
     }

@@ -17,6 +17,8 @@ mod reduction;
 pub(crate) mod settings;
 mod status;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 pub use awaited::Awaited;
 pub(crate) use awaited::signature;
 pub use error::{Error, ErrorClass, Result};
@@ -35,3 +37,8 @@ pub use rankwire_protocol::{Buffer, MessageId};
 pub(crate) use reduction::DeferredReduction;
 pub use reduction::{HostArray, Reduction};
 pub use status::{Completion, Status};
+
+/// Takes a lock even if a thread has panicked with it.
+pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,13 +1,13 @@
 //! Every setting that a user can turn, read from the environment unless the program has set it.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use rankwire_bootstrap::Job;
 use rankwire_diagnose::OnDeadlock;
 use rankwire_transport::MAX_PAYLOAD;
 
-use super::{Result, refuse};
+use super::{Result, locked, refuse};
 
 /// An environment variable that changes what Rankwire does.
 #[derive(Clone, Copy, Debug)]
@@ -39,7 +39,7 @@ struct Chosen {
 
 fn chosen() -> MutexGuard<'static, Chosen> {
     static CHOSEN: Mutex<Chosen> = Mutex::new(Chosen { by_name: BTreeMap::new(), is_frozen: false });
-    CHOSEN.lock().unwrap_or_else(PoisonError::into_inner)
+    locked(&CHOSEN)
 }
 
 /// Refuses all later changes.

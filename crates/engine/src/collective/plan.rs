@@ -64,7 +64,7 @@ impl Plan {
         team.remote_size = route.boundary().filter(|_| scope == Scope::Usual).map(|_| route.targets().len() as u32);
         // All members must plan alike, so one crowded job counts for all.
         team.crowded = core.peers.is_crowded()
-            || route.spans_jobs() && route.members().peers().any(|peer| core.peers.others().is_crowded(peer));
+            || route.spans_jobs() && route.members().peers().any(|peer| core.peers.others.is_crowded(peer));
         team.hosts = core.peers.hosts_of(members.clone().map(|member| route.peer(member))).into_iter().collect();
         if means == Means::Slots && route.slots(Sequence::Blocking).is_some() {
             team.slot_bytes = core.endpoint.link().slots().map_or(0, |slots| slots.bytes() - RESERVED_BYTES);

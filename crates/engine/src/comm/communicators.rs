@@ -49,7 +49,7 @@ pub(super) struct Communicator {
 
 impl Communicator {
     fn new(route: Route) -> Self {
-        let first_peer = route.members().first_of_run().filter(|_| matches!(route.contexts(), Contexts::Same(_)));
+        let first_peer = route.members().first_of_run().filter(|_| matches!(route.contexts, Contexts::Same(_)));
         Self {
             targets: route.targets().len() as u32,
             rank: route.rank(),
@@ -279,7 +279,7 @@ impl Communicators {
     /// Fails each receive from any source of which a possible sender is lost, as it cannot be relied on to end.
     /// One on a freed communicator fails for the loss of any rank of the job.
     pub(crate) fn fail_wildcards<T: Transport>(&mut self, endpoint: &mut Endpoint<T>, peers: &Peers) {
-        let mut connected = peers.of_job().chain(peers.others().connected());
+        let mut connected = peers.of_job().chain(peers.others.connected());
         self.has_lost_member |= endpoint.has_losses() && connected.any(|peer| endpoint.loss(peer).is_some());
         if !self.has_lost_member {
             return;

@@ -63,7 +63,7 @@ impl Contexts {
 /// A communicator's members and their contexts. Operations that are under way keep it after the communicator is freed.
 pub(crate) struct Route {
     members: Group,
-    contexts: Contexts,
+    pub contexts: Contexts,
     me: u32,
     local: Range<u32>,
     targets: Range<u32>,
@@ -113,11 +113,6 @@ impl Route {
     #[inline(always)]
     pub fn peer(&self, member: u32) -> PeerId {
         self.members.peer(member)
-    }
-
-    #[inline(always)]
-    pub fn contexts(&self) -> &Contexts {
-        &self.contexts
     }
 
     /// This process's place among the members.

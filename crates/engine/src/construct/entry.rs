@@ -52,7 +52,7 @@ pub(super) fn route_of<T: Link>(
     boundary: Option<u32>,
     among: &Group,
 ) -> Result<Route> {
-    let (job, others) = (core.peers.name().job, core.peers.others());
+    let (job, others) = (core.peers.name().job, &core.peers.others);
     let peer = |name: Name| match name.job == job {
         true => Some(PeerId(name.rank)).filter(|&peer| !others.is_foreign(peer)),
         false => Some(among.peer(among.rank_of(others.lasting_number(name)?)?.0)),
@@ -60,7 +60,7 @@ pub(super) fn route_of<T: Link>(
     let peers: Option<Vec<PeerId>> = entries.iter().map(Entry::name).map(peer).collect();
     let contexts = Contexts::of(entries.iter().map(|entry| entry.context.get()).collect());
     let Some(mut route) =
-        peers.and_then(|peers| Route::across_jobs(peers, contexts, (core.peers.me(), others), boundary))
+        peers.and_then(|peers| Route::across_jobs(peers, contexts, (core.peers.me, others), boundary))
     else {
         refuse!(Comm, "the ranks did not all make the same communicator");
     };

@@ -99,7 +99,7 @@ impl<H: Constructs> Caller<H> {
         let (parent, tag) = (self.intra_route(comm)?, check_tag(tag)?);
         let places = places(group, &parent)?;
         let Some(Rank(me)) = self.rank_in(group) else { return Ok(None) };
-        let contexts = Contexts::of(places.iter().map(|&place| parent.contexts().get(place)).collect());
+        let contexts = Contexts::of(places.iter().map(|&place| parent.contexts.get(place)).collect());
         let members = Group::of(places.iter().map(|&place| parent.peer(place)));
         let own = Entry::new(self, 0, 0);
         let entries = self.allgather_value_among(Route::new(members, contexts, me, None), tag, &own)?;

@@ -34,12 +34,12 @@ fn say_goodbye(core: &mut Core, peer: PeerId) {
     outgoing.synchronous = true;
     let receive = core.endpoint.receive(pattern, Some(peer), Buffer::default());
     let send = core.endpoint.send(outgoing, Buffer::default()).unwrap_or_else(|| core.endpoint.ended_send(0));
-    core.peers.others_mut().get_mut(peer).state = ConnectionState::Closing([send, receive]);
+    core.peers.others.get_mut(peer).state = ConnectionState::Closing([send, receive]);
 }
 
 /// Says goodbye to those that nothing needs any more.
 fn say_goodbyes(core: &mut Core) {
-    let others = core.peers.others();
+    let others = &core.peers.others;
     let unheld: Vec<PeerId> = others.connected().filter(|&peer| others.hold(peer).is_none()).collect();
     // A persistent request can be started after its communicator has been freed.
     if unheld.is_empty() || core.persistent_requests().any(|(comm, _)| core.route(comm).is_err()) {
@@ -51,7 +51,7 @@ fn say_goodbyes(core: &mut Core) {
 
 /// The goodbye to `peer` and the one from it, once this process has said its own.
 fn goodbyes(core: &Core, peer: PeerId) -> Option<[TransferId; 2]> {
-    if let ConnectionState::Closing(both) = core.peers.others().get(peer)?.state { Some(both) } else { None }
+    if let ConnectionState::Closing(both) = core.peers.others.get(peer)?.state { Some(both) } else { None }
 }
 
 fn is_over(core: &Core, transfer: TransferId) -> bool {
@@ -64,7 +64,7 @@ fn have_both_said_goodbye(core: &Core, peer: PeerId) -> bool {
 
 /// Closes the connections on which all goodbyes are through. Their transports first deliver what they hold.
 fn close_finished(core: &mut Core) {
-    for connection in core.peers.others().connections().to_vec() {
+    for connection in core.peers.others.connections().to_vec() {
         let peers = connection.clone().map(PeerId);
         let is_finished = peers.clone().all(|peer| have_both_said_goodbye(core, peer));
         if !is_finished || busy_peers(core).iter().any(|peer| connection.contains(&peer.0)) {
@@ -75,14 +75,14 @@ fn close_finished(core: &mut Core) {
             core.endpoint.lose(peer, LinkError("it has been disconnected".into()));
         }
         core.endpoint.link().remove_connection(PeerId(connection.start));
-        core.peers.others_mut().close_connection(connection);
+        core.peers.others.close_connection(connection);
     }
 }
 
 /// Says the goodbyes that are due, and closes what is finished, unless that would mean a wait.
 pub(super) fn release_unused(core: &mut Core) {
     say_goodbyes(core);
-    if !core.peers.others().connections().is_empty() && core.endpoint.flush() {
+    if !core.peers.others.connections().is_empty() && core.endpoint.flush() {
         close_finished(core);
     }
 }
@@ -105,13 +105,13 @@ fn wait_for_all(caller: &mut Caller<impl Connects>, transfers: impl Fn(&Core) ->
 
 /// Returns once every process of another job that is still connected has come this far too, or has let go.
 pub(super) fn disconnect_all(caller: &mut Caller<impl Connects>) {
-    if caller.peers.others().connections().is_empty() {
+    if caller.peers.others.connections().is_empty() {
         return;
     }
-    caller.peers.others().connected().collect::<Vec<_>>().into_iter().for_each(|peer| say_goodbye(caller, peer));
+    caller.peers.others.connected().collect::<Vec<_>>().into_iter().for_each(|peer| say_goodbye(caller, peer));
     caller.wait_until(
         |_| Awaited::finalization(),
-        |it| it.peers.others().open().all(|(peer, _)| have_both_said_goodbye(it, peer)).then_some(()),
+        |it| it.peers.others.open().all(|(peer, _)| have_both_said_goodbye(it, peer)).then_some(()),
     );
     // An exit closes no transport, and would lose the answer to a goodbye that one still holds.
     close_finished(caller);
@@ -120,11 +120,11 @@ pub(super) fn disconnect_all(caller: &mut Caller<impl Connects>) {
 impl<H: Connects> Caller<H> {
     /// For each check-in. Shared memory gives no sign of a death, and our launcher tells only of its own ranks'.
     pub(crate) fn look_after_connections(&mut self) {
-        let alive = self.peers.others().open().filter(|&(peer, _)| self.endpoint.loss(peer).is_none());
+        let alive = self.peers.others.open().filter(|&(peer, _)| self.endpoint.loss(peer).is_none());
         let dead: Vec<PeerId> = alive.filter(|(_, it)| it.pid.is_some_and(has_ended)).map(|it| it.0).collect();
         for peer in dead {
             while self.endpoint.progress(None) && busy_peers(self).contains(&peer) {}
-            let cause = format!("{} has ended while it was connected", self.peers.others().title(peer));
+            let cause = format!("{} has ended while it was connected", self.peers.others.title(peer));
             self.endpoint.lose(peer, LinkError(cause));
         }
         release_unused(self);
@@ -136,7 +136,7 @@ impl<H: Connects> Caller<H> {
             refuse!(Comm, "a predefined communicator cannot be disconnected");
         }
         let (route, lane) = (self.route(comm)?, Lane::Construction);
-        let foreign = (0..route.members().size()).filter(|&member| self.peers.others().is_foreign(route.peer(member)));
+        let foreign = (0..route.members().size()).filter(|&member| self.peers.others.is_foreign(route.peer(member)));
         let ends: Vec<_> = foreign.map(|it| (route.to(it, lane, Tag(0)), route.from(it, lane, Tag(0)))).collect();
 
         let barrier = self.barrier_of_all_members(comm);

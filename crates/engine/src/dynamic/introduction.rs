@@ -152,7 +152,7 @@ pub(super) fn add_peers(
         foreign.push(ForeignPeer {
             name: member.name,
             title: member.title(),
-            lasting: core.peers.others().lasting_number(member.name).unwrap_or(peer),
+            lasting: core.peers.others.lasting_number(member.name).unwrap_or(peer),
             number: shares_launcher.then_some(member.number),
             is_checked: shares_launcher && member.is_checked,
             is_crowded: member.is_crowded,

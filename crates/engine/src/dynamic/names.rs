@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
@@ -17,7 +17,7 @@ use sha2::{Digest, Sha256};
 
 use super::Connects;
 use super::external::ask_launcher;
-use crate::base::{Result, refuse};
+use crate::base::{Result, locked, refuse};
 use crate::wait::Caller;
 
 /// A port's name is shorter than this many bytes.
@@ -30,10 +30,6 @@ const WORDS: &str = "mpiexec's answer about a published name";
 
 /// This process's, by service.
 static PUBLISHED: Mutex<BTreeMap<String, Publication>> = Mutex::new(BTreeMap::new());
-
-fn published() -> MutexGuard<'static, BTreeMap<String, Publication>> {
-    PUBLISHED.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 fn address(service: &str) -> io::Result<SocketAddr> {
     let digest = hex::encode(Sha256::digest(service));
@@ -84,7 +80,7 @@ fn ask_this_host(service: &str) -> Option<String> {
 }
 
 pub(super) fn unpublish_all(caller: &mut Caller<impl Connects>) {
-    let services = std::mem::take(&mut *published());
+    let services = std::mem::take(&mut *locked(&PUBLISHED));
     for service in services.into_keys() {
         // With the launcher gone, so are its names.
         let _ = ask_launcher(caller, WORDS, LauncherRequest::Unpublish(service));
@@ -107,16 +103,16 @@ impl<H: Connects> Caller<H> {
         if let Some(Err(cause)) = ask_launcher(self, WORDS, LauncherRequest::Publish(service.into(), port.into()))? {
             refuse!(Service, "cannot publish {service:?}: {cause}");
         }
-        published().insert(service.into(), publication);
+        locked(&PUBLISHED).insert(service.into(), publication);
         Ok(())
     }
 
     /// `MPI_Unpublish_name`, for the process that published it.
     pub fn unpublish(&mut self, service: &str, port: &str) -> Result<()> {
-        if published().get(service).is_none_or(|publication| publication.port != port) {
+        if locked(&PUBLISHED).get(service).is_none_or(|publication| publication.port != port) {
             refuse!(Service, "this process has not published {service:?} with that port");
         }
-        published().remove(service);
+        locked(&PUBLISHED).remove(service);
         ask_launcher(self, WORDS, LauncherRequest::Unpublish(service.into())).map(drop)
     }
 

@@ -5,7 +5,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::process::Command;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::thread::JoinHandle;
 
 use rankwire_bootstrap::request::{LauncherRequest, Outcome, SPAWN_FLAG, Spawn};
@@ -13,14 +13,14 @@ use rankwire_bootstrap::wire::Message;
 use rankwire_transport::spawn_background;
 
 use super::{Connects, external};
-use crate::base::{Platform, abort};
+use crate::base::{Platform, abort, locked};
 use crate::wait::Caller;
 
 /// A thread for each launcher, which ends with it.
 static WATCHERS: Mutex<Vec<JoinHandle<()>>> = Mutex::new(Vec::new());
 
 fn watchers() -> MutexGuard<'static, Vec<JoinHandle<()>>> {
-    let mut watchers = WATCHERS.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut watchers = locked(&WATCHERS);
     watchers.retain(|watcher| !watcher.is_finished());
     watchers
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::net::TcpStream;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use rankwire_bootstrap::Job;
@@ -16,7 +16,7 @@ use super::connecting::connect_groups;
 use super::external::{self, OTHER_SIDE};
 use super::introduction::Side;
 use super::{Connects, MAX_PORT_NAME};
-use crate::base::{CommId, Error, ErrorClass, Platform, Rank, Result, refuse};
+use crate::base::{CommId, Error, ErrorClass, Platform, Rank, Result, locked, refuse};
 use crate::peers::links;
 use crate::wait::Caller;
 
@@ -28,12 +28,8 @@ const _: () = assert!(LONGEST_NAME < MAX_PORT_NAME);
 /// The open ports, by name.
 static PORTS: Mutex<BTreeMap<String, Arc<Port>>> = Mutex::new(BTreeMap::new());
 
-fn ports() -> MutexGuard<'static, BTreeMap<String, Arc<Port>>> {
-    PORTS.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 pub(super) fn close_all() {
-    ports().clear();
+    locked(&PORTS).clear();
 }
 
 fn failure(message: impl std::fmt::Display) -> Error {
@@ -50,7 +46,7 @@ pub(super) fn open(job: &Job, for_other_hosts: bool) -> Result<String> {
     let port = Port::open(settings.addresses(for_other_hosts).map_err(invalid)?, settings.ports().map_err(invalid)?)
         .map_err(|cause| failure(format_args!("cannot open a port: {cause}")))?;
     let name = port.address().to_string();
-    ports().insert(name.clone(), Arc::new(port));
+    locked(&PORTS).insert(name.clone(), Arc::new(port));
     Ok(name)
 }
 
@@ -67,7 +63,7 @@ pub(super) fn next_client<H: Connects>(
 ) -> Result<TcpStream> {
     let start = H::Platform::now();
     let attempt = |nap| {
-        let port = ports().get(name).cloned().ok_or_else(not_open)?;
+        let port = locked(&PORTS).get(name).cloned().ok_or_else(not_open)?;
         match (port.next_caller(nap).map_err(|cause| failure(format_args!("cannot accept: {cause}")))?, timeout) {
             (None, Some(timeout)) if H::Platform::now() - start >= timeout => {
                 refuse!(Port, "nobody has connected within {timeout:?}")
@@ -119,7 +115,7 @@ impl<H: Connects> Caller<H> {
 
     /// `MPI_Close_port`. Those who wait to be accepted at it fail.
     pub fn close_port(&mut self, name: &str) -> Result<()> {
-        ports().remove(name).map(drop).ok_or_else(not_open)
+        locked(&PORTS).remove(name).map(drop).ok_or_else(not_open)
     }
 
     /// `MPI_Comm_accept`: an intercommunicator to the next group that connects. Only at `root` do the port's name and

@@ -123,13 +123,13 @@ impl<H: Connects> Caller<H> {
             port::next_client(it, &name, None).and_then(|socket| it.close_port(&name).map(|()| socket))
         })?;
         self.set_name(parent, "MPI_COMM_PARENT");
-        self.peers.others_mut().set_parent(parent);
+        self.peers.others.parent = Some(parent);
         Ok(())
     }
 
     /// The intercommunicator to the ranks that spawned this job, unless there are none or it has been freed.
     pub fn parent(&self) -> Option<CommId> {
-        self.peers.others().parent().filter(|&comm| self.route(comm).is_ok())
+        self.peers.others.parent.filter(|&comm| self.route(comm).is_ok())
     }
 }
 

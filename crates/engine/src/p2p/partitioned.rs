@@ -19,7 +19,7 @@ use crate::base::{
     Awaited, Buffer, CommId, Error, ErrorClass, Form, MAX_TAG, Owned, Party, RequestId, Result, SendMode, Status, Tag,
     TaskKey, check_tag, device, refuse, signature,
 };
-use crate::comm::Lane;
+use crate::comm::{Lane, Route};
 use crate::peers::completion;
 use crate::request::{Core, Link, Persistent, Step, Task, need_of};
 use crate::wait::{Caller, Holder};
@@ -210,7 +210,7 @@ impl<T: Link> Task<T> for Rc<Shared> {
     }
 
     fn explain(&self, core: &mut Core<T>, key: TaskKey) -> Awaited {
-        let (explained, comm) = (self.0.borrow().explain(core.peers.me(), &core.endpoint), core.requests.comm(key));
+        let (explained, comm) = (self.0.borrow().explain(core.peers.me, &core.endpoint), core.requests.comm(key));
         let on_comm = |(need, words)| Awaited::new(need, format!("{words}, on {}", core.name_of(comm)));
         explained.map(on_comm).unwrap_or_default()
     }
@@ -230,10 +230,7 @@ impl<H: Holder> Caller<H> {
         partitions: usize,
         buffer: Buffer,
     ) -> Result<RequestId> {
-        let outgoing = self
-            .partner(comm, to, tag)?
-            .map(|member| self.route(comm).map(|route| route.to(member, Lane::Partitions, tag)));
-        let outgoing = outgoing.transpose()?;
+        let outgoing = self.partner(comm, to, tag)?.map(|(route, member)| route.to(member, Lane::Partitions, tag));
         let mut send = Partitioned::new(Side::Send(outgoing), buffer, partitions, Status::EMPTY)?;
         send.offer.first_tag = self.reserve_tags(comm, partitions as u32)?.into();
         if let Some(mut to) = outgoing {
@@ -254,16 +251,9 @@ impl<H: Holder> Caller<H> {
         partitions: usize,
         buffer: Buffer,
     ) -> Result<RequestId> {
-        let incoming = self
-            .partner(comm, from, tag)?
-            .map(|member| self.route(comm).map(|route| route.from(member, Lane::Partitions, tag)));
-        let incoming = incoming.transpose()?;
-        let status = incoming.map_or(Status::NOBODY, |_| Status {
-            source: from,
-            tag: Some(tag),
-            bytes: buffer.len(),
-            cancelled: false,
-        });
+        let incoming = self.partner(comm, from, tag)?.map(|(route, member)| route.from(member, Lane::Partitions, tag));
+        let whole = Status { source: from, tag: Some(tag), bytes: buffer.len(), cancelled: false };
+        let status = if incoming.is_some() { whole } else { Status::NOBODY };
         let mut receive = Partitioned::new(Side::Receive(incoming), buffer, partitions, status)?;
         if let Some((pattern, peer)) = incoming {
             let bytes = Owned::of_bytes(Offer::new_zeroed().as_bytes())?;
@@ -294,10 +284,10 @@ impl<H: Holder> Caller<H> {
         Ok(first as u32)
     }
 
-    fn partner(&self, comm: CommId, party: Party, tag: Tag) -> Result<Option<u32>> {
+    fn partner(&self, comm: CommId, party: Party, tag: Tag) -> Result<Option<(&Route, u32)>> {
         check_tag(tag)?;
         match (self.route(comm)?, party) {
-            (route, Party::Rank(rank)) => route.target(rank).map(Some),
+            (route, Party::Rank(rank)) => Ok(Some((route, route.target(rank)?))),
             (_, Party::Any) => refuse!(Rank, "a partitioned operation cannot use MPI_ANY_SOURCE"),
             (_, Party::Nobody) => Ok(None),
         }

@@ -39,14 +39,14 @@ impl Placement {
 /// The ranks of this process's job, which are the first peers, and the processes of other jobs after them.
 pub(crate) struct Peers {
     job: u64,
-    me: PeerId,
+    pub me: PeerId,
     size: u32,
     /// Each peer's host, or nothing if all share one.
     hosts: Vec<u32>,
     is_crowded: bool,
     cores: u32,
     has_gpus: bool,
-    others: OtherJobs,
+    pub others: OtherJobs,
 }
 
 impl Peers {
@@ -55,11 +55,6 @@ impl Peers {
         let hosts = if hosts.iter().all(|&host| host == hosts[0]) { Vec::new() } else { hosts };
         let others = OtherJobs::new(size, first_number);
         Self { job, me: PeerId(rank), size, hosts, is_crowded, cores, has_gpus, others }
-    }
-
-    #[inline(always)]
-    pub fn me(&self) -> PeerId {
-        self.me
     }
 
     pub fn name(&self) -> Name {
@@ -83,14 +78,6 @@ impl Peers {
     #[inline(always)]
     pub fn has_gpus(&self) -> bool {
         self.has_gpus
-    }
-
-    pub fn others(&self) -> &OtherJobs {
-        &self.others
-    }
-
-    pub fn others_mut(&mut self) -> &mut OtherJobs {
-        &mut self.others
     }
 
     /// Adds the processes of a new job connection, which run on `hosts`.

@@ -60,7 +60,7 @@ pub(crate) struct OtherJobs {
     /// The peers of each open connection.
     connections: Vec<Range<u32>>,
     /// The intercommunicator to the ranks that spawned this job.
-    parent: Option<CommId>,
+    pub parent: Option<CommId>,
 }
 
 impl OtherJobs {
@@ -92,14 +92,6 @@ impl OtherJobs {
 
     pub fn connections(&self) -> &[Range<u32>] {
         &self.connections
-    }
-
-    pub fn parent(&self) -> Option<CommId> {
-        self.parent
-    }
-
-    pub fn set_parent(&mut self, comm: CommId) {
-        self.parent = Some(comm);
     }
 
     /// Those whose connections are open.

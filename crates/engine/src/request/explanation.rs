@@ -70,7 +70,7 @@ impl<T: Link> Core<T> {
 
     fn explain_entry(&mut self, key: TaskKey) -> Awaited {
         match self.requests.table.get(key).map(|entry| &entry.work) {
-            Some(Work::Generalized) => Awaited::new(Need::Program(self.peers.me().0), "a generalized request".into()),
+            Some(Work::Generalized) => Awaited::new(Need::Program(self.peers.me.0), "a generalized request".into()),
             Some(&Work::Pending(what)) => Awaited::new(Need::Nothing, what.into()),
             Some(&Work::Persistent { active: Some(inner), .. }) => self.explain(inner),
             _ => self.with_task(key, |task, core| task.explain(core, key)).unwrap_or_default(),
@@ -81,7 +81,7 @@ impl<T: Link> Core<T> {
     fn senders(&self, comm: CommId) -> Ranks {
         match self.route(comm) {
             Ok(route) => route.targets().map(|member| route.peer(member).0).collect(),
-            Err(_) => self.peers.of_job().chain(self.peers.others().connected()).map(|peer| peer.0).collect(),
+            Err(_) => self.peers.of_job().chain(self.peers.others.connected()).map(|peer| peer.0).collect(),
         }
     }
 
@@ -90,7 +90,7 @@ impl<T: Link> Core<T> {
         let (comm, data) = (CommId::from_bits(label), signature(buffer, buffer.len()));
         let rank = |peer: PeerId| match self.route(comm).ok().and_then(|route| route.rank_of(peer)) {
             Some(rank) => format!("rank {rank}"),
-            None if self.peers.others().is_foreign(peer) => self.peers.others().title(peer),
+            None if self.peers.others.is_foreign(peer) => self.peers.others.title(peer),
             None => format!("rank {} of the job", peer.0),
         };
         let words = match stage {

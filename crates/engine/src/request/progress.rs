@@ -39,7 +39,7 @@ pub(crate) struct Requests<T> {
     /// The endpoint's count of endings when the running tasks were last advanced, unless one needs a turn anyway.
     advanced_at: Option<u64>,
     /// How often they have been advanced.
-    turns: u64,
+    pub turns: u64,
     callbacks: VecDeque<Callback<T>>,
 }
 
@@ -101,11 +101,6 @@ impl<T: Link> Requests<T> {
     #[inline(always)]
     pub fn has_running_tasks(&self) -> bool {
         !self.running.is_empty()
-    }
-
-    /// Rises whenever the running tasks have a turn.
-    pub fn turns(&self) -> u64 {
-        self.turns
     }
 
     /// Has `callback` run at the end of this round of progress.

@@ -172,7 +172,7 @@ impl Layout {
 
 /// Whether shared memory carries the traffic to `peer`.
 fn is_near<T: Link>(core: &mut Core<T>, peer: PeerId) -> bool {
-    peer == core.peers.me() || core.endpoint.link().slots().is_some_and(|slots| slots.reaches(peer))
+    peer == core.peers.me || core.endpoint.link().slots().is_some_and(|slots| slots.reaches(peer))
 }
 
 impl Window {
@@ -280,7 +280,7 @@ fn build<H: Holds<Windows> + Constructs>(
     unit: usize,
 ) -> Result<()> {
     let (route, name) = (caller.route(id.comm())?.clone(), caller.peers.name());
-    let has_neighbor = route.members().peers().any(|peer| peer != caller.peers.me() && is_near(caller, peer));
+    let has_neighbor = route.members().peers().any(|peer| peer != caller.peers.me && is_near(caller, peer));
     // The files stay on offer until the last round is over.
     let located = match memory {
         WindowMemory::Given { base, size } if has_neighbor => locate(base, size),

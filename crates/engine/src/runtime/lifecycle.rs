@@ -5,11 +5,11 @@
 
 use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Mutex, OnceLock};
 
 use super::finalization::leave_job;
 use super::process::{self, Access};
-use crate::base::{Error, ErrorClass, Result, SessionId, abort, at_exit, mode, refuse, settings};
+use crate::base::{Error, ErrorClass, Result, SessionId, abort, at_exit, locked, mode, refuse, settings};
 use crate::p2p::BufferOwner;
 
 /// Which threads call MPI.
@@ -54,10 +54,6 @@ thread_local! {
     static IS_MAIN: Cell<bool> = const { Cell::new(false) };
 }
 
-fn life() -> MutexGuard<'static, Life> {
-    LIFE.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Life {
     /// Makes MPI run, if it does not.
     fn wake(&mut self) -> Result<()> {
@@ -87,7 +83,7 @@ impl Life {
 
 /// Starts the world model. A process can do so once.
 pub fn initialize(level: ThreadLevel) -> Result<()> {
-    let mut life = life();
+    let mut life = locked(&LIFE);
     if is_initialized() {
         refuse!(Other, "MPI can be initialized only once in a process");
     }
@@ -118,7 +114,7 @@ pub unsafe fn finalize() -> Result<()> {
     // SAFETY: passed on to the caller.
     let mut access = unsafe { Access::acquire() }?;
     let ended = leave_job(&mut access);
-    let mut life = life();
+    let mut life = locked(&LIFE);
     FINALIZED.store(true, Ordering::Release);
     if open_sessions() == 0 {
         mode::set_running(false);
@@ -136,7 +132,7 @@ pub unsafe fn finalize() -> Result<()> {
 ///
 /// Only a process's first call of this or [`initialize`] waits for the other ranks to make one.
 pub fn open_session(wanted: ThreadLevel) -> Result<(SessionId, ThreadLevel)> {
-    let mut life = life();
+    let mut life = locked(&LIFE);
     // A later session may come from any thread, when it is too late to start locking.
     if wanted > life.level || !is_running() {
         life.lock_calls();
@@ -175,7 +171,7 @@ pub unsafe fn close_session(session: SessionId) -> Result<()> {
 
 fn forget(access: &mut Access, session: SessionId) {
     access.forget_session(session);
-    let _life = life();
+    let _life = locked(&LIFE);
     OPEN_SESSIONS.fetch_sub(1, Ordering::AcqRel);
     mode::set_running(is_running());
 }
@@ -200,7 +196,7 @@ fn end_sessions(status: i32) {
 /// Lets any thread call at any time from now on, and says whether that holds. Once the world model runs without locks,
 /// only its main thread can ask, and only below [`ThreadLevel::Serialized`].
 pub fn admit_threads() -> bool {
-    let mut life = life();
+    let mut life = locked(&LIFE);
     life.lock_calls();
     life.level == ThreadLevel::Multiple
 }

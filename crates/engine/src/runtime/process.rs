@@ -123,7 +123,7 @@ impl Access {
         while !self.endpoint.flush() {
             self.progress();
         }
-        let (duties, process) = (Observer::of(self).map(Observer::duties).unwrap_or_default(), self.0.process());
+        let (duties, process) = (Observer::of(self).map(|it| it.duties).unwrap_or_default(), self.0.process());
         process.engine = connect(&mut process.job, Some(transport), duties)?;
         Ok(())
     }
@@ -148,7 +148,7 @@ impl Locked {
             match notice {
                 Notice::Diagnostic(question) => questions.push(question),
                 Notice::Lost { rank, cause } => {
-                    let lost = core.peers.others().numbered(rank);
+                    let lost = core.peers.others.numbered(rank);
                     lost.into_iter().for_each(|peer| core.endpoint.lose(peer, LinkError(cause.clone())));
                 }
                 _ => {}

@@ -43,7 +43,7 @@ impl Drop for ProgressThread {
 fn stand_in(turns: &mut u64) -> Option<bool> {
     // SAFETY: the `ProgressThread` keeps locking on until this thread has ended.
     let mut access = unsafe { Access::if_free() }?;
-    if std::mem::replace(turns, access.requests.turns()) != *turns {
+    if std::mem::replace(turns, access.requests.turns) != *turns {
         return None;
     }
     let mut moved = false;
@@ -52,7 +52,7 @@ fn stand_in(turns: &mut u64) -> Option<bool> {
     }
     // A long answer leaves piece by piece, and no piece counts as movement.
     moved |= !access.endpoint.flush();
-    *turns = access.requests.turns();
+    *turns = access.requests.turns;
     Some(moved)
 }
 

@@ -35,6 +35,11 @@ pub struct SessionPartners {
     late: Vec<Partners>,
 }
 
+/// The members of a communicator with no parent meet on the world, under a hash of their label.
+fn tag_of(label: &[u8]) -> Tag {
+    Tag(xxh3_64(label) as u32 & MAX_TAG.0)
+}
+
 impl Access {
     /// The members of one of [`PROCESS_SETS`], whose names are matched in any case.
     pub fn process_set(&self, name: &str) -> Result<Group> {
@@ -51,14 +56,7 @@ impl Access {
     fn unsent(&self) -> impl Iterator<Item = TransferId> {
         self.endpoint.pending().filter(|&id| !matches!(self.endpoint.inspect(id), Some((Stage::Posted(..), ..))))
     }
-}
 
-/// The members of a communicator with no parent meet on the world, under a hash of their label.
-fn tag_of(label: &[u8]) -> Tag {
-    Tag(xxh3_64(label) as u32 & MAX_TAG.0)
-}
-
-impl Access {
     /// `MPI_Comm_create_from_group`: the members of `group` call it with one `label`.
     pub fn create_from_group(
         &mut self,
@@ -101,7 +99,7 @@ impl Access {
     fn enrol(&mut self, comm: CommId, session: Option<SessionId>) -> Result<CommId> {
         let Some(session) = session else { return Ok(comm) };
         self.comms.set_session(comm, session);
-        let (members, me) = (self.route(comm)?.members().clone(), self.peers.me().0);
+        let (members, me) = (self.route(comm)?.members().clone(), self.peers.me.0);
         let partners = self.part::<SessionPartners>().0.of_open_sessions.entry(session).or_default();
         let others = members.peers().map(|peer| peer.0).filter(|&peer| peer != me);
         match others.clone().min() {

@@ -1,7 +1,6 @@
 //! Chooses the shape of a grid.
 
-use crate::base::Result;
-use crate::base::refuse;
+use crate::base::{Result, refuse};
 
 /// `MPI_Dims_create`: replaces the zeros in `sizes`, largest first, so that the product of all is `nodes`.
 ///

@@ -1,8 +1,7 @@
 //! Grids, numbered with the last coordinate changing fastest.
 
 use super::check_node;
-use crate::base::refuse;
-use crate::base::{Neighbors, Rank, Result};
+use crate::base::{Neighbors, Rank, Result, refuse};
 
 /// One axis of a grid.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

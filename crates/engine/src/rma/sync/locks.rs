@@ -189,7 +189,7 @@ fn await_lock<H: Holds<Windows>>(caller: &mut Caller<H>, id: WindowId, rank: u32
 pub fn explain_lock<H: Holds<Windows>>(caller: &mut Caller<H>, id: WindowId, rank: u32, lock: Lock) -> Awaited {
     let (state, core) = caller.windows();
     let Some(window) = state.table.find(id) else { return Awaited::default() };
-    let others = window.members.iter().filter(|member| member.peer != core.peers.me()).map(|member| member.peer.0);
+    let others = window.members.iter().filter(|member| member.peer != core.peers.me).map(|member| member.peer.0);
     let (need, holder) = match window.members[rank as usize].control.map(|control| control.obstacle(lock)) {
         Some(None) => return Awaited::default(),
         Some(Some(Some(holder))) => (Need::Program(window.members[holder as usize].peer.0), format!("rank {holder}")),

@@ -36,7 +36,7 @@ pub(crate) fn stall<T: Link>(core: &mut Core<T>, waits: &[&Awaited]) -> Stall {
         collectives: core.routes().take(LISTED_COMMUNICATORS).map(|(route, count)| (route.identity(), count)).collect(),
         accounts: (0..).zip(core.endpoint.traffic()).filter(|it| it.1 != Traffic::default()).map(account).collect(),
     };
-    let others = core.peers.others();
+    let others = &core.peers.others;
     if !others.are_absent() {
         stall.accounts.retain(|account| !others.is_closed(PeerId(account.peer)));
         stall.renumber(&|peer| others.number(PeerId(peer)));
@@ -70,11 +70,9 @@ pub(super) fn hints<T: Link>(core: &Core<T>, waits: &[&Awaited]) -> Vec<String> 
     };
     let mut messages: Vec<_> = unexpected(core).take(COMPARED).map(|it| (difference(&it.1), it)).collect();
     messages.sort_by_key(|(difference, _)| (difference.is_none(), *difference));
-    let hint = |&(difference, (id, message)): &(Option<(u8, &str)>, _)| match difference {
-        Some((_, part)) => {
-            format!("a message matches but for its {part}: {}", describe_message(core, Observer::of(core), id, message))
-        }
-        None => format!("a message was never received: {}", describe_message(core, Observer::of(core), id, message)),
+    let hint = |&(difference, (id, message)): &(Option<(u8, &str)>, _)| {
+        let fate = difference.map_or("was never received".into(), |(_, part)| format!("matches but for its {part}"));
+        format!("a message {fate}: {}", describe_message(core, Observer::of(core), id, message))
     };
     let mut hints: Vec<String> = messages.iter().take(SHOWN).map(hint).collect();
     hints.dedup();

@@ -24,7 +24,7 @@ type Judged = (PeerId, CollectiveId);
 const BLOCKING: RequestId = RequestId::from_bits(0);
 
 pub(super) fn identify(route: &Route, tag: Tag) -> Judged {
-    (route.peer(0), CollectiveId { context: route.contexts().get(0), tag: tag.0 })
+    (route.peer(0), CollectiveId { context: route.contexts.get(0), tag: tag.0 })
 }
 
 #[derive(Default)]
@@ -88,9 +88,8 @@ impl Verdicts {
         size: u32,
         mut member: Participant,
     ) {
-        if core.peers.others().is_foreign(peer) {
-            (member.rank, member.origin) =
-                (peer.0, format!("{} in {}", member.origin, core.peers.others().title(peer)));
+        if core.peers.others.is_foreign(peer) {
+            (member.rank, member.origin) = (peer.0, format!("{} in {}", member.origin, core.peers.others.title(peer)));
         }
         let present = self.open.entry(call).or_default();
         present.push(member);
@@ -133,7 +132,7 @@ impl Observer {
             root => (root == Some(Root::Here), root.is_none()),
         };
         let mut member = Participant {
-            rank: core.peers.me().0,
+            rank: core.peers.me.0,
             member: route.me(),
             partners: route.targets(),
             origin: origin.to_string(),
@@ -154,7 +153,7 @@ impl Observer {
             self.audit_operands(request, shape, operands, is_root);
         }
         self.end_audit(BLOCKING);
-        if route.spans_jobs() && !route.members().peers().all(|peer| core.peers.others().is_checked(peer)) {
+        if route.spans_jobs() && !route.members().peers().all(|peer| core.peers.others.is_checked(peer)) {
             return false;
         }
         let judged = identify(route, call.tag);

@@ -39,7 +39,7 @@ pub(crate) fn refuse_pending_requests<T: Link>(core: &mut Core<T>) {
     let audits = Observer::of(core).into_iter().flat_map(|observer| &observer.audits);
     let begun: Vec<_> = audits.filter(|it| it.1.form == Form::Nonblocking).map(|it| (*it.0, it.1.origin)).collect();
     let line = |(request, origin): (RequestId, _)| match core.explain(request) {
-        awaited if awaited.has_origin() => awaited.words(),
+        awaited if awaited.has_origin => awaited.words(),
         _ => format!("an operation that was never waited for [{origin}]"),
     };
     let lines: Vec<String> = begun.into_iter().map(line).collect();
@@ -53,9 +53,8 @@ pub(crate) fn refuse_pending_requests<T: Link>(core: &mut Core<T>) {
 pub(crate) fn leaks<T: Link>(core: &Core<T>) -> Option<String> {
     let observer = Observer::of(core).filter(|observer| observer.duties.counts_leaks)?;
     let own = [("communicators", core.comms.count() - 2), ("persistent requests", core.persistent_requests().count())];
-    Some(
-        own.iter().chain(&observer.leaks).map(|(kind, count)| format!("{kind} {count}")).collect::<Vec<_>>().join(", "),
-    )
+    let counts: Vec<_> = own.iter().chain(&observer.leaks).map(|(kind, count)| format!("{kind} {count}")).collect();
+    Some(counts.join(", "))
 }
 
 /// Returns once all ranks have come this far, if no message or receive is left unmatched here. What is left while a
@@ -67,12 +66,12 @@ pub(crate) fn refuse_unmatched_messages<H: Holder>(caller: &mut Caller<H>, is_op
     };
     // Buffered sends, and those whose requests were freed, may still be on their way.
     Observer::with(caller, |observer, core| {
-        observer.addressees.retain(|&peer| !core.peers.others().is_foreign(peer));
+        observer.addressees.retain(|&peer| !core.peers.others.is_foreign(peer));
         observer.addressees.iter().for_each(|&peer| core.endpoint.send_memo(peer, Memo::Echo.encode()));
     });
     wait(caller, |observer| observer.addressees.is_empty());
     Observer::with(caller, |observer, core| {
-        let (rank, size) = (core.peers.me().0, core.peers.of_job().len() as u32);
+        let (rank, size) = (core.peers.me.0, core.peers.of_job().len() as u32);
         observer.attend(core, FINAL, size, Participant { rank, member: rank, ..Participant::default() });
     });
     wait(caller, |observer| observer.verdicts.take(FINAL));

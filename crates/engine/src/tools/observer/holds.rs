@@ -25,7 +25,7 @@ impl Observer {
             return;
         }
         self.tell_polling_at = Some(now + LONGEST_POLLED_HOLD);
-        let others = core.peers.others();
+        let others = &core.peers.others;
         let foreign: Vec<PeerId> = others.connected().filter(|&peer| others.is_checked(peer)).collect();
         for peer in core.peers.of_job().chain(foreign) {
             self.addressees.insert(peer);

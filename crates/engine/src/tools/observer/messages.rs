@@ -107,7 +107,7 @@ impl Observer {
     ) -> hooks::Label {
         let rank = core.find_route(comm).and_then(|route| route.rank_of(to.peer));
         self.trace_arguments(core, comm, rank.map(|rank| rank.0), Some(to.envelope.tag.0), like.len());
-        let holds = mode == SendMode::Standard && self.duties.holds_sends && core.peers.others().is_checked(to.peer);
+        let holds = mode == SendMode::Standard && self.duties.holds_sends && core.peers.others.is_checked(to.peer);
         to.synchronous |= holds;
         let (origin, ready) = (self.origin(), mode == SendMode::Ready);
         let label = self.duties.checks.then(|| {
@@ -216,12 +216,12 @@ impl Observer {
             fault(format_args!(
                 "the type signatures of a message do not match: {clash}\n  \
                  {}: {}: sends {}, tag {}, on {}\n  rank {}: {}: receives {}",
-                core.peers.others().title(message.peer),
+                core.peers.others.title(message.peer),
                 label.origin,
                 label.signature,
                 message.envelope.tag,
                 core.name_of(posted.comm),
-                core.peers.me().0,
+                core.peers.me.0,
                 posted.origin,
                 posted.signature
             ));

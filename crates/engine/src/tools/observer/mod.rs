@@ -59,7 +59,7 @@ impl fmt::Display for Origin {
 
 #[derive(Default)]
 pub(crate) struct Observer {
-    duties: Duties,
+    pub duties: Duties,
     /// The name of each peer's transport.
     transports: Vec<&'static str>,
     audits: HashMap<RequestId, Audit>,
@@ -106,10 +106,6 @@ impl Observer {
 
     fn with<T: Link, R>(core: &mut Core<T>, call: impl FnOnce(&mut Self, &mut Core<T>) -> R) -> Option<R> {
         core.with_tool(|tool, core| Some(call((tool as &mut dyn Any).downcast_mut()?, core)))?
-    }
-
-    pub fn duties(&self) -> Duties {
-        self.duties
     }
 
     fn origin(&self) -> Origin {

@@ -7,7 +7,7 @@
 mod survival;
 
 use std::cell::Cell;
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::sync::{LazyLock, Mutex};
 use std::time::{Instant, SystemTime};
 
 use rankwire_bootstrap::SideChannel;
@@ -17,7 +17,7 @@ use rankwire_trace::{Call, Entered, Recorder};
 pub(super) use survival::programs_handler;
 
 use crate::base::mode::{self, Mode};
-use crate::base::{Error, Result, before_abort};
+use crate::base::{Error, Result, before_abort, locked};
 
 /// A call that a thread is in. Its beginning is recorded only when it must be, as its arguments become known late.
 struct Span {
@@ -49,7 +49,7 @@ pub(crate) fn now() -> u64 {
 }
 
 fn with_tracer<R>(work: impl FnOnce(&mut Tracer) -> R) -> Option<R> {
-    TRACER.lock().unwrap_or_else(PoisonError::into_inner).as_mut().map(work)
+    locked(&TRACER).as_mut().map(work)
 }
 
 impl Tracer {
@@ -89,7 +89,7 @@ pub(crate) fn start(channel: SideChannel, began: u64) -> Result<()> {
     let mut tracer = Tracer { recorder, spans: Vec::new(), is_paused: false };
     tracer.open(None, Some(began));
     tracer.close(0);
-    *TRACER.lock().unwrap_or_else(PoisonError::into_inner) = Some(tracer);
+    *locked(&TRACER) = Some(tracer);
     before_abort(|| survival::linger());
     survival::ensure()
         .map_err(|cause| Error::other(format_args!("cannot start the thread that sends the trace: {cause}")))
@@ -98,7 +98,7 @@ pub(crate) fn start(channel: SideChannel, began: u64) -> Result<()> {
 /// Ends this thread's calls, and the trace.
 pub(crate) fn stop() {
     mode::end_tracing();
-    if let Some(mut tracer) = TRACER.lock().unwrap_or_else(PoisonError::into_inner).take() {
+    if let Some(mut tracer) = locked(&TRACER).take() {
         let thread = tracer.thread();
         (0..tracer.spans[thread].len()).for_each(|_| tracer.close(thread));
         tracer.recorder.flush();
