@@ -13,6 +13,16 @@ CASE(one_rank_is_slow, 4, "") {
     MPI_Barrier(W);
 }
 
+CASE(one_buffer_for_both_halves_at_the_end_of_a_pipeline, 2, "") {
+    MPI_Request request;
+    int to = rank == 0 ? 1 : MPI_PROC_NULL, from = rank == 0 ? MPI_PROC_NULL : 0, value = rank;
+    MPI_Sendrecv(&value, 1, MPI_INT, to, 0, &value, 1, MPI_INT, from, 0, W, NO_STATUS);
+    value += rank + 1;
+    MPI_Isendrecv(&value, 1, MPI_INT, to, 0, &value, 1, MPI_INT, from, 0, W, &request);
+    MPI_Wait(&request, NO_STATUS);
+    if (value != 1) MPI_Abort(W, 1);
+}
+
 CASE(polls_and_then_sends, 2, "") {
     int found;
     for (double end = MPI_Wtime() + 2; rank == 0 && MPI_Wtime() < end; usleep(1000))

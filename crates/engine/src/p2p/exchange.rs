@@ -86,7 +86,7 @@ impl<H: Holds<SendBuffers>> Caller<H> {
         send: (Party, Tag, Option<Buffer>),
         receive: (Party, Option<Tag>, Buffer),
     ) -> Result<RequestId> {
-        let lent = send.2.clone().unwrap_or_default();
+        let lent = send.2.clone().filter(|_| send.0 != Party::Nobody).unwrap_or_default();
         let Halves { send, receive, copy } = self.begin_exchange(comm, send, receive)?;
         let halves = std::iter::once(receive).chain(send.map(RequestId::from)).collect();
         let key = self.requests.add_task(comm, Exchange(halves, copy));

@@ -88,7 +88,10 @@ impl Send {
         let transfer = self.begin_with(core, buffers, buffer.clone(), label)?;
         let transfer = self.or_ended(core, transfer);
         core.report(Event::Began { request: transfer.into(), form, sent });
-        core.report(Event::Reads(transfer.into(), &buffer));
+        // What is sent to nobody is not read, and may be received into meanwhile.
+        if self.outgoing.is_some() {
+            core.report(Event::Reads(transfer.into(), &buffer));
+        }
         Ok(transfer)
     }
 

@@ -91,7 +91,7 @@ fn a_call_that_pauses_ends_and_one_that_resumes_never_begins() {
 }
 
 #[test]
-fn sites_are_described_once() {
+fn a_site_that_is_named_twice_has_one_name() {
     let (mut job, (trace, mut writer)) = (Job::new(1), Trace::create(1));
     let recorder = &mut job.ranks[0].recorder;
     assert_eq!(recorder.name("app+0x10"), recorder.name("app+0x10"));
