@@ -82,7 +82,7 @@ impl Blocks {
     }
 }
 
-/// What a collective works on. [`Collective`] says which sides each form uses.
+/// What a collective works on. [`Collective`](super::Collective) says which sides each form uses.
 #[derive(Clone, Default)]
 pub struct Operands {
     /// Only read.
