@@ -41,6 +41,10 @@ impl Owned {
         Ok(copy)
     }
 
+    pub fn to_vec(&self) -> Vec<u8> {
+        self.buffer().to_vec()
+    }
+
     #[inline]
     pub fn len(&self) -> usize {
         self.0.map_or(0, |(_, layout)| layout.size())

@@ -17,8 +17,8 @@ use crate::request::Core;
 use crate::wait::{Caller, Holds};
 
 /// The values that lie in `bytes`.
-pub(crate) fn unpack<V: FromBytes>(bytes: &Owned) -> Vec<V> {
-    bytes.buffer().to_vec().chunks(size_of::<V>()).filter_map(|value| V::read_from_bytes(value).ok()).collect()
+pub(crate) fn unpack<V: FromBytes>(bytes: &[u8]) -> Vec<V> {
+    bytes.chunks(size_of::<V>()).filter_map(|value| V::read_from_bytes(value).ok()).collect()
 }
 
 /// Room for a block of each member, with this member's in place. The blocks consist of `V`s.
@@ -40,7 +40,7 @@ impl<V: FromBytes + IntoBytes + Immutable> Allgather<V> {
     }
 
     fn run<H: Holds<Collectives>>(self, caller: &mut Caller<H>, comm: CommId) -> Result<Vec<V>> {
-        caller.collective_of_all(comm, &self.1, &self.operands()).map(|()| unpack(&self.0))
+        caller.collective_of_all(comm, &self.1, &self.operands()).map(|()| unpack(&self.0.to_vec()))
     }
 }
 
@@ -62,7 +62,8 @@ impl<H: Holds<Collectives>> Caller<H> {
         let (operands, Allgather(all, shape, _)) = (gather.operands(), gather);
         let setup = collectives.set_up(core, comm, (Scope::Everyone, Sequence::Blocking), &shape)?;
         let mut task = Running::new(setup, operands, Form::Nonblocking);
-        task.sequel = Some(Box::new(move |core, has_succeeded| sequel(core, has_succeeded.then(|| unpack(&all)))));
+        task.sequel =
+            Some(Box::new(move |core, has_succeeded| sequel(core, has_succeeded.then(|| unpack(&all.to_vec())))));
         Ok(task.launch(core, comm, &shape))
     }
 
@@ -78,7 +79,7 @@ impl<H: Holds<Collectives>> Caller<H> {
         let turn = Turn { sequence: Sequence::Blocking, tag, number: 0 };
         let (setup, operands) =
             (Setup { route: Rc::new(route), plan, lane: Lane::Construction, turn }, gather.operands());
-        complete(self, &setup, &operands, false).map(|()| unpack(&gather.0))
+        complete(self, &setup, &operands, false).map(|()| unpack(&gather.0.to_vec()))
     }
 
     /// The bytes of each member.
@@ -95,10 +96,10 @@ impl<H: Holds<Collectives>> Caller<H> {
         let mut broadcast = |bytes: Owned| {
             let broadcast = Collective::Broadcast { bytes: bytes.len(), root: Root::Rank(root.0) };
             let operands = Operands { receive: Blocks::One(bytes.buffer()), ..Operands::default() };
-            self.collective(comm, &broadcast, operands).map(|()| bytes)
+            self.collective(comm, &broadcast, operands).map(|()| bytes.to_vec())
         };
         let length = broadcast(Owned::of_bytes(U64::new(bytes.map_or(0, <[u8]>::len) as u64).as_bytes())?)?;
         let length = unpack::<U64>(&length)[0].get() as usize;
-        Ok(broadcast(bytes.map_or_else(|| Owned::new(length), Owned::of_bytes)?)?.buffer().to_vec())
+        broadcast(bytes.map_or_else(|| Owned::new(length), Owned::of_bytes)?)
     }
 }

@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 use std::rc::Rc;
 
+use zerocopy::IntoBytes;
 use zerocopy::little_endian::U64;
-use zerocopy::{FromBytes, IntoBytes};
 
 use super::Constructs;
 use super::entry::{Entry, NONE, communicator_of};
@@ -35,15 +35,15 @@ impl<H: Constructs> Caller<H> {
     /// Sends `ours` to the other leader, and returns its bytes. A rank that is no leader gets none.
     pub(crate) fn swap_over(&mut self, bridge: &Bridge, ours: &[u8]) -> Result<Vec<u8>> {
         let Some((route, member, tag)) = bridge.0.clone().transpose()? else { return Ok(Vec::new()) };
-        let mut swap = |ours: &[u8], length: usize| -> Result<Owned> {
+        let mut swap = |ours: &[u8], length: usize| -> Result<Vec<u8>> {
             let (ours, theirs) = (Owned::of_bytes(ours)?, Owned::new(length)?);
             let (pattern, peer) = route.from(member, Lane::Construction, tag);
             let receive = self.endpoint.receive(pattern, Some(peer), theirs.buffer());
             let send = self.endpoint.send(route.to(member, Lane::Construction, tag), ours.buffer());
-            self.wait_for_both(send, receive.into())?.into_result().map(|_| theirs)
+            self.wait_for_both(send, receive.into())?.into_result().map(|_| theirs.to_vec())
         };
         let length = unpack::<U64>(&swap(U64::new(ours.len() as u64).as_bytes(), size_of::<U64>())?)[0];
-        Ok(swap(ours, length.get() as usize)?.buffer().to_vec())
+        swap(ours, length.get() as usize)
     }
 
     /// `MPI_Intercomm_create`. `None` means that the two groups are not all of one job, and must be connected instead.
@@ -55,8 +55,7 @@ impl<H: Constructs> Caller<H> {
         let theirs =
             self.broadcast_bytes(comm, leader, bridge.0.is_some().then(|| swapped.as_deref().unwrap_or(&[])))?;
         swapped?;
-        let theirs: Vec<Entry> =
-            theirs.chunks(size_of::<Entry>()).filter_map(|it| Entry::read_from_bytes(it).ok()).collect();
+        let theirs: Vec<Entry> = unpack(&theirs);
 
         let (names, job) = (ours.iter().map(Entry::name).collect::<HashSet<Name>>(), self.peers.name().job);
         let (low, high) = match theirs.first() {

@@ -74,13 +74,14 @@ impl<H: Constructs> Caller<H> {
         let lengths = Owned::of_bytes(lengths.as_bytes())?;
         let alltoall = Collective::Alltoall { send: size_of::<U64>(), receive: size_of::<U64>(), in_place: true };
         self.collective(comm, &alltoall, Operands { receive: Blocks::One(lengths.buffer()), ..Operands::default() })?;
-        let receive: Vec<usize> = unpack::<U64>(&lengths).into_iter().map(|bytes| bytes.get() as usize).collect();
+        let receive: Vec<usize> =
+            unpack::<U64>(&lengths.to_vec()).into_iter().map(|bytes| bytes.get() as usize).collect();
 
         let sent = outgoing.iter().map(|edges| Owned::of_bytes(edges.as_bytes())).collect::<Result<Vec<_>>>()?;
         let received = receive.iter().map(|&bytes| Owned::new(bytes)).collect::<Result<Vec<_>>>()?;
         let blocks = |side: &[Owned]| Blocks::Many(side.iter().map(Owned::buffer).collect());
         let operands = Operands { send: blocks(&sent), receive: blocks(&received), reduction: None };
         self.collective(comm, &Collective::Alltoallv { send, receive, in_place: false }, operands)?;
-        Ok(received.iter().flat_map(unpack).collect())
+        Ok(received.iter().flat_map(|edges| unpack(&edges.to_vec())).collect())
     }
 }

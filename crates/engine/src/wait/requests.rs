@@ -4,7 +4,7 @@ use rankwire_protocol::TransferId;
 use rankwire_transport::Transport;
 
 use super::{Caller, Holder};
-use crate::base::{Awaited, CommId, Completion, Kind, RequestId, Result, Status};
+use crate::base::{Awaited, CommId, Completion, Kind, RequestId, Result, Status, cold};
 use crate::request::RequestState;
 
 impl<H: Holder> Caller<H> {
@@ -59,14 +59,8 @@ impl<H: Holder> Caller<H> {
         }
         match self.finish_if_plain(transfer.into()) {
             Some(status) => Ok(Completion::new(comm, status)),
-            None => self.wait_out_of_line(transfer.into()),
+            None => cold(move || self.wait(transfer.into())),
         }
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn wait_out_of_line(&mut self, request: RequestId) -> Result<Completion> {
-        self.wait(request)
     }
 
     /// The completion of the receive, or of the send if only that failed.
