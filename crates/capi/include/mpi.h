@@ -156,6 +156,10 @@ typedef struct MPI_ABI_Datatype *MPI_Datatype;
 #define MPI_REAL16 ((MPI_Datatype)0x2e2)
 #define MPI_COMPLEX16 ((MPI_Datatype)0x2e3)
 #define MPI_COMPLEX32 ((MPI_Datatype)0x2eb)
+#define MPI_LB ((MPI_Datatype)0x204)
+#define MPI_UB ((MPI_Datatype)0x205)
+#define MPI_2COMPLEX ((MPI_Datatype)0x233)
+#define MPI_2DOUBLE_COMPLEX ((MPI_Datatype)0x234)
 
 typedef struct MPI_T_enum_t *MPI_T_enum;
 #define MPI_T_ENUM_NULL ((MPI_T_enum)0x0)

@@ -3,7 +3,7 @@
 use alloc::vec::Vec;
 
 use crate::type_map::{TypeMap, displacement};
-use crate::{Contents, Datatype, Error, Primitive};
+use crate::{Contents, Datatype, Error, Marker, Primitive};
 
 /// Blocks of gapped elements are listed element by element up to this mean length, which bounds the memory at about
 /// what a layout for each block would take.
@@ -20,6 +20,11 @@ impl Datatype {
             }
         };
         map.and_then(|map| Self::new(map, Contents::Primitive(primitive))).expect("predefined types are small")
+    }
+
+    /// `MPI_LB` or `MPI_UB`. As a field of a structure, it sets that bound alone, as [`resized`](Self::resized) sets both.
+    pub fn marker(marker: Marker) -> Self {
+        Self::new(TypeMap::marker(marker), Contents::Marker(marker)).expect("a marker is empty")
     }
 
     /// The same type map as `element`, reported as a duplicate.

@@ -25,11 +25,21 @@ pub enum Distribution {
     Cyclic,
 }
 
+/// One of MPI-1's types without data, which set a bound of every type that is built from them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Marker {
+    /// `MPI_LB`.
+    LowerBound,
+    /// `MPI_UB`.
+    UpperBound,
+}
+
 /// The constructor of a datatype and its arguments, which the [`Datatype`] function of the same name explains.
 #[derive(Clone, Debug)]
 #[allow(missing_docs, reason = "the constructors document their arguments")]
 pub enum Contents {
     Primitive(Primitive),
+    Marker(Marker),
     Dup {
         element: Datatype,
     },
@@ -102,7 +112,7 @@ impl Contents {
     /// The datatypes among the arguments.
     pub fn elements(&self) -> &[Datatype] {
         match self {
-            Self::Primitive(_) => &[],
+            Self::Primitive(_) | Self::Marker(_) => &[],
             Self::Structure { elements, .. } => elements,
             Self::Dup { element }
             | Self::Contiguous { element, .. }
@@ -121,6 +131,8 @@ impl Contents {
     pub(crate) fn name(&self) -> &'static str {
         match self {
             Self::Primitive(primitive) => primitive.name(),
+            Self::Marker(Marker::LowerBound) => "MPI_LB",
+            Self::Marker(Marker::UpperBound) => "MPI_UB",
             Self::Dup { .. } => "Dup",
             Self::Contiguous { .. } => "Contiguous",
             Self::Vector { .. } => "Vector",

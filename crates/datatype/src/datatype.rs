@@ -126,7 +126,7 @@ impl Datatype {
 impl fmt::Debug for Datatype {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.contents() {
-            named @ Contents::Primitive(_) => formatter.write_str(named.name()),
+            named @ (Contents::Primitive(_) | Contents::Marker(_)) => formatter.write_str(named.name()),
             derived => write!(formatter, "{}(size {}, extent {})", derived.name(), self.size(), self.extent()),
         }
     }

@@ -34,7 +34,7 @@ mod reduce;
 mod signature;
 mod type_map;
 
-pub use contents::{Contents, Distribution, Order};
+pub use contents::{Contents, Distribution, Marker, Order};
 pub use datatype::Datatype;
 pub use error::Error;
 pub use primitive::{Number, Primitive};

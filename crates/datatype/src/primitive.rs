@@ -41,7 +41,7 @@ const CHAR: Class = if c_char::MIN == 0 { Unsigned } else { Signed };
 
 macro_rules! primitives {
     ($($variant:ident, $name:literal, $class:expr, $size:expr, $external32:expr;)*) => {
-        /// A predefined datatype of the standard ABI. Fortran's have gfortran's sizes.
+        /// A predefined datatype that holds data. Fortran's have gfortran's sizes.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[non_exhaustive]
         #[repr(u8)]
@@ -149,6 +149,8 @@ primitives! {
     Complex8, "MPI_COMPLEX8", Complex, 8, 8;
     Complex16, "MPI_COMPLEX16", Complex, 16, 16;
     Complex32, "MPI_COMPLEX32", Complex, 32, 32;
+    TwoComplex, "MPI_2COMPLEX", Pair(Self::Complex, Self::Complex), 16, 16;
+    TwoDoubleComplex, "MPI_2DOUBLE_COMPLEX", Pair(Self::DoubleComplex, Self::DoubleComplex), 32, 32;
 }
 
 impl Primitive {
@@ -175,7 +177,7 @@ impl Primitive {
         }
     }
 
-    /// The types of the value and of the index, if this is one of the pairs that `MinLoc` and `MaxLoc` take.
+    /// The types of the value and of the index, if this is a pair, such as `MinLoc` and `MaxLoc` take.
     #[inline]
     pub const fn pair(self) -> Option<(Self, Self)> {
         match self.class() {
@@ -187,8 +189,8 @@ impl Primitive {
     /// The alignment in bytes that C gives it.
     pub const fn alignment(self) -> usize {
         match self.class() {
-            Pair(value, index) if value.size() > index.size() => value.size(),
-            Pair(_, index) => index.size(),
+            Pair(value, index) if value.size() > index.size() => value.alignment(),
+            Pair(_, index) => index.alignment(),
             _ => self.scalar_size(),
         }
     }

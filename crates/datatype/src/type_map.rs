@@ -2,8 +2,8 @@
 
 use alloc::vec::Vec;
 
-use crate::Error;
 use crate::layout::Layout;
+use crate::{Error, Marker};
 
 /// A lower and an upper bound. Explicit ones may be in either order.
 #[derive(Clone, Copy)]
@@ -13,10 +13,6 @@ pub(crate) struct Bounds {
 }
 
 impl Bounds {
-    pub fn new(lower: isize, extent: isize) -> Result<Self, Error> {
-        Ok(Self { lower, upper: narrow(lower as i128 + extent as i128, "upper bound")? })
-    }
-
     pub fn extent(self) -> Result<isize, Error> {
         narrow(self.upper as i128 - self.lower as i128, "extent")
     }
@@ -29,6 +25,28 @@ impl Bounds {
 
     fn union(one: Option<Self>, other: Option<Self>) -> Option<Self> {
         one.into_iter().chain(other).reduce(|a, b| Self { lower: a.lower.min(b.lower), upper: a.upper.max(b.upper) })
+    }
+}
+
+/// The least of the markers of the lower bound and the greatest of those of the upper. They outrank the data.
+#[derive(Clone, Copy)]
+struct Markers {
+    lower: Option<isize>,
+    upper: Option<isize>,
+}
+
+impl Markers {
+    const NONE: Self = Self { lower: None, upper: None };
+
+    /// As [`Bounds::spread`].
+    fn spread(self, first: i128, last: i128) -> Result<Self, Error> {
+        let shift = |bound: Option<isize>, by, name| bound.map(|bound| narrow(bound as i128 + by, name)).transpose();
+        let lower = shift(self.lower, first.min(last), "lower bound")?;
+        Ok(Self { lower, upper: shift(self.upper, first.max(last), "upper bound")? })
+    }
+
+    fn union(self, other: Self) -> Self {
+        Self { lower: self.lower.into_iter().chain(other.lower).min(), upper: self.upper.max(other.upper) }
     }
 }
 
@@ -50,32 +68,37 @@ pub(crate) struct TypeMap {
     pub layout: Layout,
     /// The first byte of data and the end of the last, if there are any.
     pub data: Option<Bounds>,
-    /// The markers that `resized` sets. They outrank the data in every type built from this one.
-    pub explicit: Option<Bounds>,
+    markers: Markers,
 }
 
 impl TypeMap {
-    const EMPTY: Self = Self { layout: Layout::run(0), data: None, explicit: None };
+    const EMPTY: Self = Self { layout: Layout::run(0), data: None, markers: Markers::NONE };
 
     pub fn run(offset: usize, size: usize) -> Self {
         let data = Bounds { lower: offset as isize, upper: (offset + size) as isize };
-        Self { layout: Layout::run(size).shifted(data.lower), data: Some(data), explicit: None }
+        Self { layout: Layout::run(size).shifted(data.lower), data: Some(data), markers: Markers::NONE }
     }
 
-    /// The standard's lower and upper bound: the explicit ones, or else the data's, padded to `alignment`.
+    pub fn marker(marker: Marker) -> Self {
+        let at_zero = |wanted| (marker == wanted).then_some(0);
+        let markers = Markers { lower: at_zero(Marker::LowerBound), upper: at_zero(Marker::UpperBound) };
+        Self { markers, ..Self::EMPTY }
+    }
+
+    /// The standard's bounds: each is its marker's, or else the data's, with the extent padded to `alignment`.
     pub fn bounds(&self, alignment: usize) -> Result<Bounds, Error> {
-        match (self.explicit, self.data) {
-            (Some(explicit), _) => Ok(explicit),
-            (None, Some(data)) => {
-                let padded = (data.extent()? as usize).next_multiple_of(alignment);
-                Bounds::new(data.lower, narrow(padded as i128, "extent")?)
-            }
-            (None, None) => Ok(Bounds { lower: 0, upper: 0 }),
+        let lower = self.markers.lower.or(self.data.map(|data| data.lower)).unwrap_or(0);
+        if let Some(upper) = self.markers.upper {
+            return Ok(Bounds { lower, upper });
         }
+        let extent = self.data.map_or(0, |data| data.upper as i128 - lower as i128);
+        let padded = narrow(extent + (-extent).rem_euclid(alignment as i128), "extent")?;
+        Ok(Bounds { lower, upper: narrow(lower as i128 + padded as i128, "upper bound")? })
     }
 
     pub fn resized(self, lower_bound: isize, extent: isize) -> Result<Self, Error> {
-        Ok(Self { explicit: Some(Bounds::new(lower_bound, extent)?), ..self })
+        let upper = narrow(lower_bound as i128 + extent as i128, "upper bound")?;
+        Ok(Self { markers: Markers { lower: Some(lower_bound), upper: Some(upper) }, ..self })
     }
 
     /// `count` copies, the first at `start`, each `stride` bytes after the one before.
@@ -95,19 +118,19 @@ impl TypeMap {
 
     /// All of `parts`, one after another in the packed stream.
     pub fn sequence(parts: impl IntoIterator<Item = Result<Self, Error>>) -> Result<Self, Error> {
-        let (mut layouts, mut size, mut data, mut explicit) = (Vec::new(), 0usize, None, None);
+        let (mut layouts, mut size, mut data, mut markers) = (Vec::new(), 0usize, None, Markers::NONE);
         for part in parts {
             let part = part?;
             size = check_size(size.checked_add(part.layout.size()))?;
             data = Bounds::union(data, part.data);
-            explicit = Bounds::union(explicit, part.explicit);
+            markers = markers.union(part.markers);
             layouts.push(part.layout);
         }
-        Ok(Self { layout: Layout::sequence(layouts), data, explicit })
+        Ok(Self { layout: Layout::sequence(layouts), data, markers })
     }
 
     fn spread(&self, first: i128, last: i128, layout: Layout) -> Result<Self, Error> {
-        let spread = |bounds: Option<Bounds>| bounds.map(|bounds| bounds.spread(first, last)).transpose();
-        Ok(Self { layout, data: spread(self.data)?, explicit: spread(self.explicit)? })
+        let data = self.data.map(|data| data.spread(first, last)).transpose()?;
+        Ok(Self { layout, data, markers: self.markers.spread(first, last)? })
     }
 }

@@ -43,7 +43,9 @@ fn allowed(operation: Operation, primitive: Primitive) -> bool {
         Min | Max => &[Group::CInteger, Group::OtherInteger, Group::Real],
         BitAnd | BitOr | BitXor => &[Group::CInteger, Group::OtherInteger, Group::Byte],
         LogicalAnd | LogicalOr | LogicalXor => &[Group::CInteger, Group::Logical],
-        MinLoc | MaxLoc => return primitive.pair().is_some_and(|(value, _)| group(value) != Group::Other),
+        MinLoc | MaxLoc => {
+            return primitive.pair().is_some_and(|(value, _)| !matches!(group(value), Group::Other | Group::Complex));
+        }
         Replace | NoOp => return true,
     };
     groups.contains(&group(primitive))

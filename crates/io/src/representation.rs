@@ -151,6 +151,7 @@ fn with_elements(contents: &Contents, elements: &[Datatype]) -> Result<Datatype,
     use Contents::*;
     match contents {
         Primitive(value) => Ok(primitive(*value).clone()),
+        Marker(marker) => Ok(Datatype::marker(*marker)),
         Dup { .. } => Ok(elements[0].clone()),
         Contiguous { count, .. } => Datatype::contiguous(*count, &elements[0]),
         Vector { count, block_length, stride, .. } => Datatype::vector(*count, *block_length, *stride, &elements[0]),

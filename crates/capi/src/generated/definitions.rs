@@ -168,6 +168,10 @@ handle_type!(DatatypeHandle, "MPI_Datatype", [
     (REAL16, "MPI_REAL16"),
     (COMPLEX16, "MPI_COMPLEX16"),
     (COMPLEX32, "MPI_COMPLEX32"),
+    (LB, "MPI_LB"),
+    (UB, "MPI_UB"),
+    (TWO_COMPLEX, "MPI_2COMPLEX"),
+    (TWO_DOUBLE_COMPLEX, "MPI_2DOUBLE_COMPLEX"),
 ]);
 pub const DATATYPE_NULL: DatatypeHandle = DatatypeHandle(0x200);
 pub const AINT: DatatypeHandle = DatatypeHandle(0x201);
@@ -242,6 +246,10 @@ pub const INTEGER16: DatatypeHandle = DatatypeHandle(0x2e1);
 pub const REAL16: DatatypeHandle = DatatypeHandle(0x2e2);
 pub const COMPLEX16: DatatypeHandle = DatatypeHandle(0x2e3);
 pub const COMPLEX32: DatatypeHandle = DatatypeHandle(0x2eb);
+pub const LB: DatatypeHandle = DatatypeHandle(0x204);
+pub const UB: DatatypeHandle = DatatypeHandle(0x205);
+pub const TWO_COMPLEX: DatatypeHandle = DatatypeHandle(0x233);
+pub const TWO_DOUBLE_COMPLEX: DatatypeHandle = DatatypeHandle(0x234);
 
 handle_type!(TEnumHandle, "MPI_T_enum", [
     (T_ENUM_NULL, "MPI_T_ENUM_NULL"),

@@ -69,7 +69,7 @@ impl Arguments {
     /// Adds a constructor's arguments in the standard's order, and returns its combiner.
     fn add(&mut self, contents: &Contents) -> c_int {
         let (combiner, _) = match contents {
-            Contents::Primitive(_) => (COMBINER_NAMED, self),
+            Contents::Primitive(_) | Contents::Marker(_) => (COMBINER_NAMED, self),
             Contents::Dup { .. } => (COMBINER_DUP, self),
             Contents::Contiguous { count, .. } => (COMBINER_CONTIGUOUS, self.counts(&[*count])),
             Contents::Vector { count, block_length, stride, .. } => {

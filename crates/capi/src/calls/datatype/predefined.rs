@@ -1,7 +1,7 @@
 //! The predefined datatypes, in tables indexed by handle.
 
 use crate::abi::*;
-use rankwire_datatype::{Datatype, Primitive};
+use rankwire_datatype::{Datatype, Marker, Primitive};
 use std::num::NonZeroU8;
 use std::sync::OnceLock;
 
@@ -67,7 +67,16 @@ pub(crate) fn gapless(handle: DatatypeHandle) -> Option<(NonZeroU8, Primitive)> 
 #[inline(always)]
 pub(super) fn datatype(handle: DatatypeHandle) -> Option<&'static Datatype> {
     let built = DATATYPES.get(index(handle))?;
-    built.get().or_else(|| primitive(handle).map(|primitive| built.get_or_init(|| Datatype::primitive(primitive))))
+    built.get().or_else(|| build(handle).map(|datatype| built.get_or_init(|| datatype)))
+}
+
+#[cold]
+fn build(handle: DatatypeHandle) -> Option<Datatype> {
+    match handle {
+        LB => Some(Datatype::marker(Marker::LowerBound)),
+        UB => Some(Datatype::marker(Marker::UpperBound)),
+        _ => primitive(handle).map(Datatype::primitive),
+    }
 }
 
 /// The handle of the first predefined type that satisfies `wanted`.
@@ -82,7 +91,8 @@ mod tests {
     #[test]
     fn every_predefined_handle_has_the_type_of_its_name() {
         for &(handle, name) in DatatypeHandle::PREDEFINED {
-            assert_eq!(primitive(handle).map(Primitive::name), (handle != DATATYPE_NULL).then_some(name));
+            let found = datatype(handle).map(|datatype| format!("{datatype:?}"));
+            assert_eq!(found.as_deref(), (handle != DATATYPE_NULL).then_some(name));
         }
     }
 }

@@ -195,7 +195,7 @@ pub(crate) fn unfreed() -> usize {
 }
 
 pub(crate) fn type_commit(handle: &Cell<DatatypeHandle>) -> Result {
-    if predefined::primitive(handle.get()).is_none() {
+    if predefined::datatype(handle.get()).is_none() {
         with_registry(|registry| registry.get(handle.get()).map(|derived| derived.is_committed = true))?;
     }
     Ok(())
@@ -203,7 +203,7 @@ pub(crate) fn type_commit(handle: &Cell<DatatypeHandle>) -> Result {
 
 pub(crate) fn type_dup(old: DatatypeHandle, new: &Cell<DatatypeHandle>) -> Result {
     let (element, origin) = lookup(old)?;
-    let is_committed = predefined::primitive(old).is_some() || committed_derived(old).is_ok();
+    let is_committed = predefined::datatype(old).is_some() || committed_derived(old).is_ok();
     let origin = Origin::Constructed { form: Form::Int, elements: [origin].into() };
     new.set(register(Datatype::dup(&element)?, origin, is_committed));
     copy_attributes(old.object(), new.get().object()).or_else(|failure| type_free(new).and(Err(failure)))
