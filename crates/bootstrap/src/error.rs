@@ -36,8 +36,8 @@ pub enum Error {
         /// The launcher's version.
         launcher: u32,
     },
-    /// The rank belongs to a process that joined earlier.
-    #[error("process {pid} has already joined this job as rank {rank}; each MPI program needs an mpiexec of its own")]
+    /// The rank belongs to a process that joined earlier, and has not been finalized.
+    #[error("process {pid} has already joined this job as rank {rank}, and has not finished MPI_Finalize")]
     RankTaken {
         /// The rank asked for.
         rank: u32,

@@ -75,7 +75,7 @@ pub struct Monitor {
     /// A report has named this rank as stuck, and it has not gone on since.
     reported: Vec<bool>,
     leaks: Vec<(u32, String)>,
-    /// How many ranks will count their leaks.
+    /// How many counts of leaks the next report waits for.
     counters: usize,
     /// When to judge the stalls, if they have changed.
     judge_at: Option<Duration>,
@@ -109,6 +109,12 @@ impl Monitor {
         }
     }
 
+    /// Notes that a rank has finished one MPI program, and is expected in another.
+    pub fn restart(&mut self, rank: u32) {
+        self.counters += 1;
+        self.update(rank as usize, None, Duration::ZERO);
+    }
+
     /// Notes that a rank's job has failed to start.
     pub fn dismiss(&mut self, rank: u32) {
         self.counters = self.counters.saturating_sub(1);
@@ -130,6 +136,7 @@ impl Monitor {
             Some(RankMessage::Leaks(counts)) => {
                 self.leaks.push((rank, counts));
                 if self.leaks.len() == self.counters {
+                    self.counters = 0;
                     self.actions
                         .push_back(Action::Warn(report::leaks(core::mem::take(&mut self.leaks), self.stalls.len())));
                 }

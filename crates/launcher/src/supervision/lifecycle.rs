@@ -8,6 +8,7 @@ use crate::supervision::verdict::{Ending, Rank, Verdict, judge};
 use crate::tree::frame::Order;
 use rankwire_bootstrap::wire::Message;
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -84,9 +85,13 @@ impl Lifecycle {
         self.job_table.add(plan);
     }
 
+    fn numbers_of_job(&self, rank: u32) -> Range<u32> {
+        self.job_table.find(rank).map_or(0..0, |(plan, _)| plan.numbers())
+    }
+
     /// The ranks of the job that `rank` is in.
     fn job_of(&mut self, rank: u32) -> &mut [Rank] {
-        let numbers = self.job_table.find(rank).map_or(0..0, |(plan, _)| plan.numbers());
+        let numbers = self.numbers_of_job(rank);
         &mut self.ranks[numbers.start as usize..numbers.end as usize]
     }
 
@@ -117,12 +122,27 @@ impl Lifecycle {
         }
     }
 
-    pub fn joined(&mut self, rank: u32, wrapped: bool, now: Instant) {
-        (self.ranks[rank as usize].joined, self.ranks[rank as usize].wrapped) = (true, wrapped);
-        if !self.ranks[rank as usize].is_awaited {
-            self.job_of(rank).iter_mut().for_each(|rank| rank.is_awaited = true);
+    /// Whether `rank` is the first of its job to begin this MPI program.
+    pub fn joined(&mut self, rank: u32, wrapped: bool, now: Instant) -> bool {
+        let program = self.ranks[rank as usize].programs + 1;
+        let is_first = program > self.ranks[rank as usize].programs_of_job;
+        for number in if is_first { self.numbers_of_job(rank) } else { 0..0 } {
+            let state = &mut self.ranks[number as usize];
+            state.programs_of_job = program;
+            if std::mem::take(&mut state.finalized) {
+                (state.joined, state.gone) = (false, state.ending.is_some());
+                self.absent = self.absent.or(state.gone.then_some(number));
+            }
         }
+        let state = &mut self.ranks[rank as usize];
+        (state.joined, state.wrapped, state.programs) = (true, wrapped, program);
         self.absent.into_iter().for_each(|absent| self.suspect(absent, now));
+        is_first
+    }
+
+    /// How many MPI programs `rank` has begun.
+    pub fn programs(&self, rank: u32) -> u32 {
+        self.ranks.get(rank as usize).map_or(0, |rank| rank.programs)
     }
 
     pub fn aborted(&mut self, rank: u32, status: u8, message: String, now: Instant) {
@@ -132,7 +152,7 @@ impl Lifecycle {
     }
 
     pub fn disconnected(&mut self, rank: u32, now: Instant) {
-        if !self.ranks[rank as usize].finalized && !self.closed {
+        if self.ranks[rank as usize].is_in_mpi() && !self.closed {
             self.ranks[rank as usize].gone = true;
             self.left_while_stopping(rank);
             self.suspect(rank, now);
@@ -155,7 +175,7 @@ impl Lifecycle {
         let is_new = state.ending.replace(ending).is_none();
         if state.finalized {
             self.failed_late = self.failed_late.or(failed.then_some(rank));
-        } else if failed || state.is_awaited {
+        } else if failed || state.programs_of_job > 0 {
             state.gone = true;
             self.suspect(rank, now);
         } else {
@@ -175,7 +195,8 @@ impl Lifecycle {
         if let Phase::Failing(failure) = &mut self.phase
             && failure.unheard.remove(&host)
         {
-            let is_early = |&rank: &u32| self.ranks.get(rank as usize).is_some_and(|it| !it.finalized && !it.dismissed);
+            let is_early =
+                |&rank: &u32| self.ranks.get(rank as usize).is_some_and(|it| it.is_in_mpi() && !it.dismissed);
             failure.suspects.extend(ranks.into_iter().filter(is_early));
         }
     }
@@ -261,7 +282,7 @@ impl Lifecycle {
             Some(StatedCause::HostLost(_)) => true,
             None => failure.is_death == Some(true) || failure.suspects.iter().any(is_dead),
         };
-        failure.is_death = Some(is_death && self.ranks.iter().any(|rank| rank.joined && !rank.finalized));
+        failure.is_death = Some(is_death && self.ranks.iter().any(Rank::is_in_mpi));
         if failure.is_death == Some(false) {
             return;
         }
@@ -349,7 +370,7 @@ mod tests {
         let host_names = vec!["a".into(), "b".into()];
         let mut lifecycle = Lifecycle::default();
         lifecycle.add(Rc::new(Plan { hosts: vec![0, 1], host_names, is_remote: true, ..Plan::default() }));
-        (0..2).for_each(|rank| lifecycle.joined(rank, false, now));
+        (0..2).for_each(|rank| _ = lifecycle.joined(rank, false, now));
         lifecycle.aborted(0, 9, "no answer".into(), now);
         lifecycle.dying(0, Vec::new());
         lifecycle
@@ -374,6 +395,21 @@ mod tests {
         lifecycle.announce(now);
         assert_eq!(lifecycle.orders, [Order::ListDying]);
         assert_eq!(lifecycle.verdict(false), Verdict::new(9, "rank 0 on a: no answer".into()));
+    }
+
+    #[test]
+    fn the_end_of_a_slow_rank_s_first_program_is_no_fault_of_the_second() {
+        let (now, mut lifecycle) = (Instant::now(), Lifecycle::default());
+        lifecycle.add(Rc::new(Plan { hosts: vec![0, 0], ..Plan::default() }));
+        assert_eq!([0, 1].map(|rank| lifecycle.joined(rank, true, now)), [true, false]);
+        lifecycle.all_finalizing(0);
+        assert!(lifecycle.joined(0, true, now));
+        lifecycle.disconnected(1, now);
+        assert!(lifecycle.is_running());
+
+        lifecycle.aborted(0, 9, "gave up".into(), now);
+        lifecycle.dying(0, vec![1]);
+        assert_eq!(lifecycle.verdict(false), Verdict::new(9, "rank 0: gave up".into()));
     }
 
     #[test]

@@ -16,4 +16,5 @@ pub mod signals;
 mod spawning;
 pub mod stopping;
 mod supervisor;
+mod traces;
 pub mod verdict;

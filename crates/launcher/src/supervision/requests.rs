@@ -16,7 +16,6 @@ use rankwire_bootstrap::request::{LauncherRequest, Outcome, Spawn};
 use rankwire_bootstrap::wire::Message;
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Instant;
 
@@ -37,11 +36,6 @@ pub struct RankRequests {
     called: BTreeSet<u32>,
     /// The jobs that have been started, and whose ranks have not all joined.
     starting: BTreeMap<u32, Asker>,
-}
-
-/// Where the trace of a spawned job goes: `run.trace` becomes `run.2.trace`.
-fn trace_path(first: &Path, job: u32) -> PathBuf {
-    first.with_extension(job.to_string()).with_added_extension(first.extension().unwrap_or_default())
 }
 
 impl Supervisor<'_> {
@@ -141,10 +135,7 @@ impl Supervisor<'_> {
         i32::try_from(plan.first + plan.size()).ok().context("too many ranks have been spawned")?;
         plan.crowded = self.cluster.is_crowded(self.occupied().chain(plan.hosts.iter().copied()));
         self.output.add(&plan)?;
-        if let Some(first) = &self.cluster.options.trace {
-            self.traces
-                .insert(plan.number, rankwire_trace::Writer::create(trace_path(first, plan.number), plan.size())?);
-        }
+        self.traces.begin(&plan, 1)?;
         self.monitor.grow(plan.size());
         self.requests.starting.insert(plan.number, asker);
         self.lifecycle.add(Rc::new(plan.clone()));
@@ -182,8 +173,7 @@ impl Supervisor<'_> {
         };
         self.lifecycle.dismiss(&plan, now);
         plan.numbers().for_each(|rank| self.monitor.dismiss(rank));
-        // The trace of a job that never ran has nothing to lose.
-        self.traces.remove(&job).map(rankwire_trace::Writer::finish);
+        self.traces.finish(job, 1..u32::MAX);
         self.tell_outcome(asker, Err(cause));
         true
     }

@@ -11,13 +11,13 @@ use crate::supervision::requests::RankRequests;
 use crate::supervision::signals::{Notice, Sender, Signals};
 use crate::supervision::spawning::Cluster;
 use crate::supervision::stopping::{GRACE_PERIOD, Stopping};
+use crate::supervision::traces::Traces;
 use crate::supervision::verdict::Verdict;
 use crate::tree::frame::{Order, RankEvent, Report, Requests};
 use crate::tree::node::Node;
 use anyhow::{Context, Result};
 use rankwire_bootstrap::wire::Message;
 use rankwire_diagnose::{Action, Monitor};
-use std::collections::BTreeMap;
 use std::process::ExitCode;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -38,9 +38,7 @@ pub struct Supervisor<'a> {
     pub monitor: Monitor,
     /// The monitor's zero of time.
     start: Instant,
-    /// By job, until its ranks have ended.
-    pub traces: BTreeMap<u32, rankwire_trace::Writer>,
-    trace_error: Option<rankwire_trace::Error>,
+    pub traces: Traces,
     /// The time limit, until it has passed.
     deadline: Option<Instant>,
     /// It has, and the ranks are being asked what they are doing.
@@ -61,7 +59,8 @@ impl<'a> Supervisor<'a> {
         external_parent: Option<ExternalParent>,
     ) -> Result<Self> {
         let (options, plan, mut lifecycle) = (cluster.options, Rc::new(plan), Lifecycle::default());
-        let trace = options.trace.as_ref().map(|path| rankwire_trace::Writer::create(path, plan.size()));
+        let mut traces = Traces::new(options.trace.clone());
+        traces.begin(&plan, 1)?;
         lifecycle.add(plan.clone());
         Ok(Self {
             cluster,
@@ -73,8 +72,7 @@ impl<'a> Supervisor<'a> {
             input: Input::default(),
             status: StatusServer::open(plan.id).context("cannot open the socket for rankwire status")?,
             start: Instant::now(),
-            traces: trace.transpose()?.map(|trace| (0, trace)).into_iter().collect(),
-            trace_error: None,
+            traces,
             deadline,
             is_overdue: false,
             is_hurried: false,
@@ -91,8 +89,7 @@ impl<'a> Supervisor<'a> {
             self.step(node, signals)?;
         }
         let mut verdict = self.lifecycle.verdict(self.output.reader_left());
-        let finished = self.traces.into_values().map(|trace| trace.finish().err());
-        if let Some(error) = finished.fold(self.trace_error, Option::or) {
+        if let Some(error) = self.traces.finish_all() {
             verdict.messages.push(error.to_string());
             verdict.status = verdict.status.max(1);
         }
@@ -212,7 +209,7 @@ impl<'a> Supervisor<'a> {
             RankEvent::Output(stream, bytes) => self.output.push(&plan, own, stream, &bytes),
             _ if self.lifecycle.is_dismissed(rank) => {}
             RankEvent::Request(ticket, request) => self.run_request(rank, ticket, request),
-            RankEvent::Joined { wrapped } => self.lifecycle.joined(rank, wrapped, now),
+            RankEvent::Joined { wrapped } => self.on_joined(&plan, rank, wrapped, now),
             RankEvent::Diagnostic(bytes) => self.monitor.hear(rank, &bytes, now - self.start),
             RankEvent::Aborted { status, message } => self.lifecycle.aborted(rank, status, message, now),
             RankEvent::Disconnected => self.lifecycle.disconnected(rank, now),
@@ -221,8 +218,7 @@ impl<'a> Supervisor<'a> {
                 self.monitor.ended(rank);
                 self.forget_names_of(rank);
                 if plan.is_spawned() && !self.lifecycle.living().any(|rank| plan.numbers().contains(&rank)) {
-                    let error = self.traces.remove(&plan.number).and_then(|trace| trace.finish().err());
-                    self.trace_error = self.trace_error.take().or(error);
+                    self.traces.finish(plan.number, 1..u32::MAX);
                 }
             }
             RankEvent::WantsInput => self.input.wanted_by = Some(rank),
@@ -231,23 +227,37 @@ impl<'a> Supervisor<'a> {
         self.heed_monitor(now);
     }
 
+    fn on_joined(&mut self, plan: &Plan, rank: u32, wrapped: bool, now: Instant) {
+        let is_first = self.lifecycle.joined(rank, wrapped, now);
+        let program = self.lifecycle.programs(rank);
+        if is_first && program > 1 {
+            plan.numbers().for_each(|rank| self.monitor.restart(rank));
+            if let Err(error) = self.traces.begin(plan, program) {
+                self.lifecycle.fail(error.into(), Duration::ZERO, now);
+            }
+        }
+        self.forget_names_of(rank);
+    }
+
     /// Answers all ranks of a job together, now that all have asked.
     fn answer(&mut self, Requests { job, mut addresses, finalizing }: Requests, now: Instant) {
-        let answer = match finalizing.1.filter(|&rank| rank < self.lifecycle.job_table.size()) {
+        match finalizing.1.filter(|&rank| rank < self.lifecycle.job_table.size()) {
             None => {
                 addresses.sort_unstable_by_key(|address| address.0);
-                Message::Addresses(addresses.into_iter().map(|address| address.1).collect())
+                let answer = Message::Addresses(addresses.into_iter().map(|address| address.1).collect());
+                self.orders.push(Order::TellJob { job, frame: answer.encode().into() });
             }
             Some(rank) if addresses.is_empty() => {
                 self.lifecycle.all_finalizing(rank);
-                Message::Finalized
+                // This program's last records may still come, but no more of those before it.
+                self.traces.finish(job, 0..self.lifecycle.programs(rank));
+                self.orders.push(Order::Finalize(job));
             }
             Some(rank) => {
                 let message = "called MPI_Finalize while others wait for its address".to_owned();
-                return self.lifecycle.aborted(rank, 1, message, now);
+                self.lifecycle.aborted(rank, 1, message, now);
             }
-        };
-        self.orders.push(Order::TellJob { job, frame: answer.encode().into() });
+        }
     }
 
     /// Says which ranks the numbers in a text of the monitor's stand for.
@@ -272,9 +282,8 @@ impl<'a> Supervisor<'a> {
                     }
                 }
                 Action::Trace(rank, records) => {
-                    let Some((plan, rank)) = self.lifecycle.job_table.find(rank) else { continue };
-                    let error = self.traces.get_mut(&plan.number).and_then(|trace| trace.feed(rank, &records).err());
-                    self.trace_error = self.trace_error.take().or(error);
+                    let Some((plan, own)) = self.lifecycle.job_table.find(rank) else { continue };
+                    self.traces.feed(plan.number, self.lifecycle.programs(rank), own, &records);
                 }
             }
         }

@@ -61,12 +61,14 @@ impl fmt::Display for Ending {
 /// What is known of one rank.
 #[derive(Clone, Default)]
 pub struct Rank {
-    /// Some process has called `MPI_Init`.
+    /// Some process has called `MPI_Init`, in the program that its job has reached.
     pub joined: bool,
     /// That process is not the one that the launcher started.
     pub wrapped: bool,
-    /// Some rank of its job has called `MPI_Init`.
-    pub is_awaited: bool,
+    /// How many MPI programs it has begun. A rank that is a script can run several in turn.
+    pub programs: u32,
+    /// The most that any rank of its job has begun.
+    pub programs_of_job: u32,
     /// All ranks of its job have called `MPI_Finalize`.
     pub finalized: bool,
     /// Its job has failed to start, which is for the rank that spawned it to deal with.
@@ -91,6 +93,10 @@ enum Blame {
 }
 
 impl Rank {
+    pub fn is_in_mpi(&self) -> bool {
+        self.joined && !self.finalized
+    }
+
     /// Whether all is known about its end that will be.
     pub fn is_settled(&self) -> bool {
         self.ending.is_some() || self.error.is_some() || self.unreachable || self.dismissed
@@ -139,7 +145,12 @@ impl Rank {
             _ if self.finalized => " after MPI_Finalize",
             (true, Some(Ending::Killed(_))) => "",
             (true, _) => " without calling MPI_Finalize",
-            (false, _) if self.is_awaited => " before MPI_Init, where other ranks wait for it",
+            (false, _) if self.programs_of_job > 1 => &format!(
+                " before MPI program number {} of the job, where other ranks wait for it; \
+                 all ranks must run the same number of MPI programs",
+                self.programs_of_job
+            ),
+            (false, _) if self.programs_of_job == 1 => " before MPI_Init, where other ranks wait for it",
             (false, _) => "",
         };
         format!("{name} {what}{when}").trim_end_matches(',').to_owned()

@@ -4,7 +4,7 @@ use crate::polling::{Inflow, Outflow, Ready, Watch};
 use crate::supervision::descendants;
 use crate::tree::frame::{RankEvent, Report, Requests};
 use anyhow::{Context, Result};
-use rankwire_bootstrap::wire::{self, Description, MAX_BODY, Message};
+use rankwire_bootstrap::wire::{self, Description, MAX_BODY, Message, Parents};
 use rankwire_bootstrap::{Invitation, abort_status};
 use rustix::process::Pid;
 use std::collections::{BTreeMap, VecDeque};
@@ -25,8 +25,10 @@ struct Connection {
 
 struct Place {
     application: u32,
-    /// The process that has joined as this rank.
+    /// The last process to join as this rank.
     member: Option<Pid>,
+    /// Nothing has joined yet, or the member's program has been finalized.
+    is_vacant: bool,
     connection: Option<Connection>,
 }
 
@@ -40,7 +42,7 @@ pub struct Control {
     unidentified: VecDeque<Connection>,
     /// By number in the job table.
     places: BTreeMap<u32, Place>,
-    /// How many places have no member yet.
+    /// How many places are vacant.
     vacant: usize,
 }
 
@@ -56,6 +58,11 @@ impl Connection {
 }
 
 impl Place {
+    fn drain(&mut self, job: u32, rank: u32, reports: &mut Vec<Report>) {
+        self.connection.iter_mut().for_each(|connection| connection.inflow.drain());
+        self.digest(job, rank, reports);
+    }
+
     /// Reports the whole frames that have been read, and the connection's end.
     fn digest(&mut self, job: u32, rank: u32, reports: &mut Vec<Report>) {
         let Some(Connection { inflow, .. }) = &mut self.connection else { return };
@@ -101,8 +108,8 @@ impl Control {
         let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name)?)
             .context("cannot open the socket on which ranks join")?;
         listener.set_nonblocking(true)?;
-        let places: BTreeMap<_, _> =
-            ranks.map(|(rank, application)| (rank, Place { application, member: None, connection: None })).collect();
+        let place = |application| Place { application, member: None, is_vacant: true, connection: None };
+        let places: BTreeMap<_, _> = ranks.map(|(rank, application)| (rank, place(application))).collect();
         let key = u128::from_le_bytes(wire::random()?);
         Ok(Self { listener, name, key, job, number, unidentified: VecDeque::new(), vacant: places.len(), places })
     }
@@ -147,7 +154,7 @@ impl Control {
         for connection in std::mem::take(&mut self.unidentified) {
             if !ready.has(&connection.inflow.source) {
                 self.unidentified.push_back(connection);
-            } else if let Some((rank, pid)) = self.hear(connection, started) {
+            } else if let Some((rank, pid)) = self.hear(connection, started, reports) {
                 reports.push(Report::Rank(rank, RankEvent::Joined { wrapped: started.get(&rank) != Some(&pid) }));
             }
         }
@@ -161,11 +168,21 @@ impl Control {
         places.filter_map(|(_, place)| place.connection.as_mut()).for_each(|it| it.outflow.send(frame.clone()));
     }
 
+    /// Lets the ranks leave `MPI_Finalize`, and opens their places to the next MPI program of their scripts.
+    pub fn finalize(&mut self) {
+        self.tell(None, &Message::Finalized.encode());
+        self.places.values_mut().for_each(|place| place.is_vacant = true);
+        self.vacant = self.places.len();
+        // The next program is a job of its own, which every host must describe alike, and which nobody has spawned.
+        self.job.id = self.job.id.wrapping_add(1);
+        self.job.secret.iter_mut().zip(self.job.id.to_le_bytes()).for_each(|(byte, change)| *byte ^= change);
+        self.job.parents = Parents::None;
+    }
+
     /// Reports all that `rank`, or every rank, has sent so far.
     pub fn drain(&mut self, rank: Option<u32>, reports: &mut Vec<Report>) {
         for (&rank, place) in self.places.range_mut(rank.map_or(0..=u32::MAX, |rank| rank..=rank)) {
-            place.connection.iter_mut().for_each(|connection| connection.inflow.drain());
-            place.digest(self.number, rank, reports);
+            place.drain(self.number, rank, reports);
         }
     }
 
@@ -186,7 +203,12 @@ impl Control {
     }
 
     /// Admits a new connection as a rank, turns it away, or lets it wait.
-    fn hear(&mut self, mut connection: Connection, started: &BTreeMap<u32, Pid>) -> Option<(u32, Pid)> {
+    fn hear(
+        &mut self,
+        mut connection: Connection,
+        started: &BTreeMap<u32, Pid>,
+        reports: &mut Vec<Report>,
+    ) -> Option<(u32, Pid)> {
         connection.inflow.read();
         let invited = match Message::take(&mut connection.inflow.received, MAX_GREETING) {
             Ok(None) => {
@@ -198,19 +220,24 @@ impl Control {
             }
             _ => None,
         };
-        match (invited, rustix::net::sockopt::socket_peercred(&connection.inflow.source)) {
-            (Some((Place { member: Some(member), .. }, rank)), Ok(peer)) => {
-                let is_alone = was_started_by(*member, peer.pid, started.get(&rank).copied());
-                connection.send(&if is_alone { Message::Alone } else { Message::Taken(member.as_raw_pid() as u32) });
+        let peer = rustix::net::sockopt::socket_peercred(&connection.inflow.source);
+        let Some(((place, rank), peer)) = invited.zip(peer.ok()) else {
+            // The header of the refusal tells a program of another version which one is ours.
+            connection.send(&Message::Refused);
+            return None;
+        };
+        match place.member {
+            Some(member) if was_started_by(member, peer.pid, started.get(&rank).copied()) => {
+                connection.send(&Message::Alone);
             }
-            (Some((place, rank)), Ok(peer)) => {
+            Some(member) if !place.is_vacant => connection.send(&Message::Taken(member.as_raw_pid() as u32)),
+            _ => {
+                place.drain(self.number, rank, reports);
                 connection.send(&Message::Welcome(Description { application: place.application, ..self.job.clone() }));
-                (place.member, place.connection) = (Some(peer.pid), Some(connection));
+                (place.member, place.is_vacant, place.connection) = (Some(peer.pid), false, Some(connection));
                 self.vacant -= 1;
                 return Some((rank, peer.pid));
             }
-            // The header of the refusal tells a program of another version which one is ours.
-            _ => connection.send(&Message::Refused),
         }
         None
     }

@@ -18,7 +18,7 @@ use std::rc::Rc;
 pub const GREETING: &str = "\x01rankwire agent ";
 /// Both ends must have the same. The last number changes with this module's types, and with the frames of the
 /// bootstrap protocol that they carry.
-pub const RELEASE: &str = concat!(env!("CARGO_PKG_VERSION"), "/6");
+pub const RELEASE: &str = concat!(env!("CARGO_PKG_VERSION"), "/7");
 const MARK: [u8; 4] = *b"\x01Rkw";
 const HEADER: usize = MARK.len() + size_of::<u64>();
 
@@ -54,6 +54,8 @@ pub enum Order {
         job: u32,
         frame: ByteBuf,
     },
+    /// All ranks of this job have begun to finalize. They may exit, and their scripts may run another MPI program.
+    Finalize(u32),
     /// Kills the ranks of a job that has failed to start.
     Cancel(u32),
     Tell {

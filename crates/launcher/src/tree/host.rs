@@ -219,6 +219,7 @@ impl Host {
             Order::TellJob { job, frame } => {
                 self.jobs.get_mut(&job).into_iter().for_each(|it| it.control.tell(None, &frame))
             }
+            Order::Finalize(job) => self.jobs.get_mut(&job).into_iter().for_each(|it| it.control.finalize()),
             Order::Tell { rank, frame } => self.controls().for_each(|control| control.tell(Some(rank), &frame)),
             Order::Cancel(job) => {
                 if let Some(local) = self.jobs.get_mut(&job) {

@@ -28,6 +28,12 @@ fn act() {
     match (&*behaviour, rank) {
         ("introduce", _) => eprintln!("{rank} of {size} over {:?}", job.description().transport),
         ("secret", _) => eprintln!("{:?}", (job.description().id, job.description().secret)),
+        ("linger", _) => {
+            std::fs::write("joined", "").unwrap();
+            while !Path::new("stop").exists() {
+                std::thread::sleep(Duration::from_millis(10));
+            }
+        }
         ("leave", 1) => exit(0),
         ("crash" | "mourn", 1) => crash(),
         ("abort", 1) | ("all-abort", _) => abort(256, "gave up"),

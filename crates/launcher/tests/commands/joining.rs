@@ -61,12 +61,6 @@ fn a_program_that_a_rank_starts_in_the_background_is_a_world_of_one() {
 }
 
 #[test]
-fn a_second_program_in_one_wrapper_is_refused() {
-    let outcome = run(&mut shell(2, "rank plain; rank plain"));
-    assert!(outcome.status == Some(1) && outcome.stderr.contains("has already joined"), "{outcome:?}");
-}
-
-#[test]
 fn a_wrong_key_or_rank_is_refused() {
     for change in ["RANKWIRE_KEY=1", "RANKWIRE_RANK=9"] {
         let outcome = run(&mut shell(1, &format!("export {change}; rank plain")));

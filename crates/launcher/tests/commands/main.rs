@@ -8,6 +8,7 @@ mod flags;
 mod joining;
 mod output;
 mod prefix;
+mod programs_in_turn;
 mod schedulers;
 mod stopping;
 
