@@ -5,7 +5,6 @@
 #[cfg(feature = "develop")]
 mod bench;
 mod cargo;
-#[cfg(feature = "develop")]
 mod codegen;
 #[cfg(feature = "develop")]
 mod guest;

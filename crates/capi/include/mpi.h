@@ -30,6 +30,15 @@ typedef struct {
     int MPI_internal[5];
 } MPI_Status;
 
+typedef MPI_Status MPI_F08_status;
+typedef MPI_Status MPI_F08_Status;
+
+/* What a C function gets when Fortran passes MPI_STATUS_IGNORE or MPI_STATUSES_IGNORE. */
+extern MPI_Fint *MPI_F_STATUS_IGNORE;
+extern MPI_Fint *MPI_F_STATUSES_IGNORE;
+extern MPI_F08_status *MPI_F08_STATUS_IGNORE;
+extern MPI_F08_status *MPI_F08_STATUSES_IGNORE;
+
 typedef struct MPI_ABI_Op *MPI_Op;
 #define MPI_OP_NULL ((MPI_Op)0x20)
 #define MPI_SUM ((MPI_Op)0x21)
@@ -197,6 +206,8 @@ typedef struct MPI_T_event_instance_t *MPI_T_event_instance;
 #define MPI_MAX_STRINGTAG_LEN 1024
 #define MPI_MAX_PSET_NAME_LEN 1024
 #define MPI_BSEND_OVERHEAD 512
+#define MPI_UNDEFINED (-32766)
+
 #define MPI_MODE_APPEND 1
 #define MPI_MODE_CREATE 2
 #define MPI_MODE_DELETE_ON_CLOSE 4
@@ -206,26 +217,33 @@ typedef struct MPI_T_event_instance_t *MPI_T_event_instance;
 #define MPI_MODE_SEQUENTIAL 64
 #define MPI_MODE_UNIQUE_OPEN 128
 #define MPI_MODE_WRONLY 256
+
 #define MPI_MODE_NOCHECK 1024
 #define MPI_MODE_NOPRECEDE 2048
 #define MPI_MODE_NOPUT 4096
 #define MPI_MODE_NOSTORE 8192
 #define MPI_MODE_NOSUCCEED 16384
+
 #define MPI_ANY_SOURCE (-1)
-#define MPI_ANY_TAG (-2)
 #define MPI_PROC_NULL (-3)
 #define MPI_ROOT (-4)
-#define MPI_UNDEFINED (-32766)
+
+#define MPI_ANY_TAG (-2)
+
 #define MPI_THREAD_SINGLE 0
 #define MPI_THREAD_FUNNELED 1024
 #define MPI_THREAD_SERIALIZED 2048
 #define MPI_THREAD_MULTIPLE 4096
+
 #define MPI_ORDER_C 12
 #define MPI_ORDER_FORTRAN 15
+
 #define MPI_DISTRIBUTE_NONE 16
 #define MPI_DISTRIBUTE_BLOCK 17
 #define MPI_DISTRIBUTE_CYCLIC 18
+
 #define MPI_DISTRIBUTE_DFLT_DARG 19
+
 #define MPI_COMBINER_NAMED 101
 #define MPI_COMBINER_DUP 102
 #define MPI_COMBINER_CONTIGUOUS 103
@@ -243,31 +261,40 @@ typedef struct MPI_T_event_instance_t *MPI_T_event_instance;
 #define MPI_COMBINER_F90_INTEGER 115
 #define MPI_COMBINER_RESIZED 116
 #define MPI_COMBINER_VALUE_INDEX 117
+
 #define MPI_TYPECLASS_INTEGER 192
 #define MPI_TYPECLASS_REAL 193
 #define MPI_TYPECLASS_COMPLEX 194
+
 #define MPI_IDENT 201
 #define MPI_CONGRUENT 202
 #define MPI_SIMILAR 203
 #define MPI_UNEQUAL 204
+
 #define MPI_CART 211
 #define MPI_GRAPH 212
 #define MPI_DIST_GRAPH 213
+
 #define MPI_COMM_TYPE_SHARED 221
 #define MPI_COMM_TYPE_HW_UNGUIDED 222
 #define MPI_COMM_TYPE_HW_GUIDED 223
 #define MPI_COMM_TYPE_RESOURCE_GUIDED 224
+
 #define MPI_LOCK_EXCLUSIVE 301
 #define MPI_LOCK_SHARED 302
+
 #define MPI_WIN_FLAVOR_CREATE 311
 #define MPI_WIN_FLAVOR_ALLOCATE 312
 #define MPI_WIN_FLAVOR_DYNAMIC 313
 #define MPI_WIN_FLAVOR_SHARED 314
+
 #define MPI_WIN_UNIFIED 321
 #define MPI_WIN_SEPARATE 322
+
 #define MPI_SEEK_CUR 401
 #define MPI_SEEK_END 402
 #define MPI_SEEK_SET 403
+
 #define MPI_KEYVAL_INVALID 0
 #define MPI_TAG_UB 501
 #define MPI_IO 502
@@ -281,6 +308,7 @@ typedef struct MPI_T_event_instance_t *MPI_T_event_instance;
 #define MPI_WIN_SIZE 603
 #define MPI_WIN_CREATE_FLAVOR 604
 #define MPI_WIN_MODEL 605
+
 #define MPI_T_VERBOSITY_USER_BASIC 9
 #define MPI_T_VERBOSITY_USER_DETAIL 10
 #define MPI_T_VERBOSITY_USER_ALL 12
@@ -290,6 +318,7 @@ typedef struct MPI_T_event_instance_t *MPI_T_event_instance;
 #define MPI_T_VERBOSITY_MPIDEV_BASIC 33
 #define MPI_T_VERBOSITY_MPIDEV_DETAIL 34
 #define MPI_T_VERBOSITY_MPIDEV_ALL 36
+
 #define MPI_T_BIND_NO_OBJECT 1
 #define MPI_T_BIND_MPI_COMM 2
 #define MPI_T_BIND_MPI_DATATYPE 3
@@ -302,6 +331,7 @@ typedef struct MPI_T_event_instance_t *MPI_T_event_instance;
 #define MPI_T_BIND_MPI_MESSAGE 10
 #define MPI_T_BIND_MPI_INFO 11
 #define MPI_T_BIND_MPI_SESSION 12
+
 #define MPI_T_SCOPE_CONSTANT 1
 #define MPI_T_SCOPE_READONLY 2
 #define MPI_T_SCOPE_LOCAL 3
@@ -309,6 +339,7 @@ typedef struct MPI_T_event_instance_t *MPI_T_event_instance;
 #define MPI_T_SCOPE_GROUP_EQ 5
 #define MPI_T_SCOPE_ALL 6
 #define MPI_T_SCOPE_ALL_EQ 7
+
 #define MPI_T_PVAR_CLASS_STATE 1
 #define MPI_T_PVAR_CLASS_LEVEL 2
 #define MPI_T_PVAR_CLASS_SIZE 3
@@ -455,9 +486,6 @@ typedef enum MPI_T_source_order {
     MPI_T_SOURCE_ORDERED = 1,
     MPI_T_SOURCE_UNORDERED = 2
 } MPI_T_source_order;
-
-#define MPI_F_STATUS_IGNORE ((MPI_Fint*)0)
-#define MPI_F_STATUSES_IGNORE ((MPI_Fint*)0)
 
 typedef void (MPI_User_function)(void *invec, void *inoutvec, int *len, MPI_Datatype *datatype);
 typedef void (MPI_User_function_c)(void *invec, void *inoutvec, MPI_Count *len, MPI_Datatype *datatype);
@@ -1177,6 +1205,10 @@ MPI_Fint MPI_Win_c2f(MPI_Win win);
 MPI_Win MPI_Win_f2c(MPI_Fint win);
 int MPI_Status_c2f(const MPI_Status *c_status, MPI_Fint f_status[]);
 int MPI_Status_f2c(const MPI_Fint f_status[], MPI_Status *c_status);
+int MPI_Status_c2f08(const MPI_Status *c_status, MPI_F08_status *f08_status);
+int MPI_Status_f082c(const MPI_F08_status *f08_status, MPI_Status *c_status);
+int MPI_Status_f082f(const MPI_F08_status *f08_status, MPI_Fint f_status[]);
+int MPI_Status_f2f08(const MPI_Fint f_status[], MPI_F08_status *f08_status);
 int MPI_Address(const void *location, MPI_Aint *address);
 int MPI_Errhandler_create(MPI_Handler_function *function, MPI_Errhandler *errhandler);
 int MPI_Errhandler_get(MPI_Comm comm, MPI_Errhandler *errhandler);
@@ -1884,6 +1916,10 @@ MPI_Fint PMPI_Win_c2f(MPI_Win win);
 MPI_Win PMPI_Win_f2c(MPI_Fint win);
 int PMPI_Status_c2f(const MPI_Status *c_status, MPI_Fint f_status[]);
 int PMPI_Status_f2c(const MPI_Fint f_status[], MPI_Status *c_status);
+int PMPI_Status_c2f08(const MPI_Status *c_status, MPI_F08_status *f08_status);
+int PMPI_Status_f082c(const MPI_F08_status *f08_status, MPI_Status *c_status);
+int PMPI_Status_f082f(const MPI_F08_status *f08_status, MPI_Fint f_status[]);
+int PMPI_Status_f2f08(const MPI_Fint f_status[], MPI_F08_status *f08_status);
 int PMPI_Address(const void *location, MPI_Aint *address);
 int PMPI_Errhandler_create(MPI_Handler_function *function, MPI_Errhandler *errhandler);
 int PMPI_Errhandler_get(MPI_Comm comm, MPI_Errhandler *errhandler);

@@ -10,11 +10,19 @@ pub struct Section {
 
 /// The type of a section's constants.
 pub enum Kind {
-    Handle { name: String, tag: String },
+    Handle {
+        name: String,
+        tag: String,
+    },
     Enum(String),
     Cast(String),
     Errors,
     Int,
+    /// The special values of the parameters that have this meaning.
+    Special {
+        meaning: String,
+        are_flags: bool,
+    },
 }
 
 /// One row.
@@ -38,6 +46,7 @@ fn parse_section(heading: &str, rows: &[&str]) -> Result<Section> {
         ["cast", name] => Kind::Cast(name.into()),
         ["errors"] => Kind::Errors,
         ["int"] => Kind::Int,
+        [kind @ ("int" | "flags"), meaning] => Kind::Special { meaning: meaning.into(), are_flags: kind == "flags" },
         _ => bail!("unknown heading [{heading}]"),
     };
     let mut constants: Vec<Constant> = Vec::new();

@@ -37,7 +37,7 @@ fn definitions(section: &Section) -> String {
         Kind::Cast(name) if name.ends_with('*') => plain("usize"),
         Kind::Cast(name) => plain(&rust_type(name)),
         Kind::Enum(name) => format!("pub type {} = c_int;\n{}", rust_type(name), plain("c_int")),
-        Kind::Errors | Kind::Int => plain("c_int"),
+        Kind::Errors | Kind::Int | Kind::Special { .. } => plain("c_int"),
     }
 }
 
@@ -68,7 +68,7 @@ pub fn rust_type(base: &str) -> String {
         "double" => "f64".into(),
         "Aint" | "Count" | "Offset" => "i64".into(),
         "Pointer" => "*mut c_void".into(),
-        "Status" => "CStatus".into(),
+        "Status" | "F08_status" => "CStatus".into(),
         "T_cb_safety" | "T_source_order" => camel_case(),
         _ if is_callback(base) => camel_case(),
         _ => camel_case() + "Handle",

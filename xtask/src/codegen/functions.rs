@@ -46,7 +46,10 @@ pub struct Parameter {
     pub name: String,
     /// The C type without `const`, `MPI_`, stars and brackets.
     pub base: String,
+    /// The word after the colon.
+    pub meaning: Option<String>,
     pub is_const: bool,
+    pub is_inout: bool,
     pub stars: usize,
     pub array: Option<Array>,
     /// Whether the type differs between the function and its twin.
@@ -123,14 +126,18 @@ fn parse_parameter(text: &str, is_large_twin: bool) -> Result<Parameter> {
     let (opens, text) = text.split_once('{').map_or((None, text), |(group, rest)| (Some(group.into()), rest));
     let (is_passed, closes) = (!text.starts_with('~'), text.matches('}').count());
     let text = text.trim_start_matches('~').trim_end_matches('}');
-    let bare = text.trim_start_matches("const ").trim_end_matches('?').trim_end_matches(">=0");
+    let bare = text.trim_start_matches("const ").trim_start_matches("inout ");
+    let bare = bare.trim_end_matches('?').trim_end_matches(">=0");
     let (types, declarator) = bare.split_once(' ').with_context(|| format!("`{text}` has no name"))?;
+    let (types, meaning) = types.split_once(':').map_or((types, None), |(types, word)| (types, Some(word.into())));
     let (small, large) = types.split_once('|').unwrap_or((types, types));
     let mut pieces = declarator.trim_start_matches('*').split('[').map(|piece| piece.trim_end_matches(']').to_owned());
     Ok(Parameter {
         name: pieces.next().unwrap_or_default(),
         base: if is_large_twin { large } else { small }.into(),
+        meaning,
         is_const: text.starts_with("const "),
+        is_inout: text.starts_with("inout "),
         stars: declarator.matches('*').count(),
         array: pieces.next().map(|length| Array { length: Some(length).filter(|l| !l.is_empty()), row: pieces.next() }),
         varies: small != large,

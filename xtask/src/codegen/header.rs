@@ -32,6 +32,15 @@ typedef struct {
     int MPI_ERROR;
     int MPI_internal[5];
 } MPI_Status;
+
+typedef MPI_Status MPI_F08_status;
+typedef MPI_Status MPI_F08_Status;
+
+/* What a C function gets when Fortran passes MPI_STATUS_IGNORE or MPI_STATUSES_IGNORE. */
+extern MPI_Fint *MPI_F_STATUS_IGNORE;
+extern MPI_Fint *MPI_F_STATUSES_IGNORE;
+extern MPI_F08_status *MPI_F08_STATUS_IGNORE;
+extern MPI_F08_status *MPI_F08_STATUSES_IGNORE;
 "#;
 
 const CLOSING: &str = "\n#ifdef __cplusplus\n}\n#endif\n\n#endif\n";
@@ -73,7 +82,7 @@ fn definitions(section: &Section) -> String {
     match &section.kind {
         Kind::Handle { name, tag } => format!("typedef struct {tag} *MPI_{name};\n{}", macros(Some(name))),
         Kind::Cast(name) => macros(Some(name)),
-        Kind::Errors | Kind::Int => macros(None),
+        Kind::Errors | Kind::Int | Kind::Special { .. } => macros(None),
         Kind::Enum(name) => {
             let rows: Vec<_> =
                 section.constants.iter().map(|row| format!("    MPI_{} = {}", row.name, row.value)).collect();

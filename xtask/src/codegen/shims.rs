@@ -75,7 +75,8 @@ fn convert(parameter: &Parameter) -> String {
         return name.clone();
     }
     // C may pass one address for two parameters, so what is written is a `Cell`. A status is made of cells already.
-    let pointer = if *is_const || base == "Status" { name.clone() } else { format!("argument::cell({name})") };
+    let pointer =
+        if *is_const || rust_type(base) == "CStatus" { name.clone() } else { format!("argument::cell({name})") };
     let checked = match length.flatten() {
         Some(length) => {
             format!("argument::slice({pointer}, argument::non_negative({length}, \"{length}\")?, \"{name}\")?")

@@ -298,6 +298,8 @@ pub const MAX_PROCESSOR_NAME: c_int = 256;
 pub const MAX_STRINGTAG_LEN: c_int = 1024;
 pub const MAX_PSET_NAME_LEN: c_int = 1024;
 pub const BSEND_OVERHEAD: c_int = 512;
+pub const UNDEFINED: c_int = -32766;
+
 pub const MODE_APPEND: c_int = 1;
 pub const MODE_CREATE: c_int = 2;
 pub const MODE_DELETE_ON_CLOSE: c_int = 4;
@@ -307,26 +309,33 @@ pub const MODE_RDWR: c_int = 32;
 pub const MODE_SEQUENTIAL: c_int = 64;
 pub const MODE_UNIQUE_OPEN: c_int = 128;
 pub const MODE_WRONLY: c_int = 256;
+
 pub const MODE_NOCHECK: c_int = 1024;
 pub const MODE_NOPRECEDE: c_int = 2048;
 pub const MODE_NOPUT: c_int = 4096;
 pub const MODE_NOSTORE: c_int = 8192;
 pub const MODE_NOSUCCEED: c_int = 16384;
+
 pub const ANY_SOURCE: c_int = -1;
-pub const ANY_TAG: c_int = -2;
 pub const PROC_NULL: c_int = -3;
 pub const ROOT: c_int = -4;
-pub const UNDEFINED: c_int = -32766;
+
+pub const ANY_TAG: c_int = -2;
+
 pub const THREAD_SINGLE: c_int = 0;
 pub const THREAD_FUNNELED: c_int = 1024;
 pub const THREAD_SERIALIZED: c_int = 2048;
 pub const THREAD_MULTIPLE: c_int = 4096;
+
 pub const ORDER_C: c_int = 12;
 pub const ORDER_FORTRAN: c_int = 15;
+
 pub const DISTRIBUTE_NONE: c_int = 16;
 pub const DISTRIBUTE_BLOCK: c_int = 17;
 pub const DISTRIBUTE_CYCLIC: c_int = 18;
+
 pub const DISTRIBUTE_DFLT_DARG: c_int = 19;
+
 pub const COMBINER_NAMED: c_int = 101;
 pub const COMBINER_DUP: c_int = 102;
 pub const COMBINER_CONTIGUOUS: c_int = 103;
@@ -344,31 +353,40 @@ pub const COMBINER_F90_COMPLEX: c_int = 114;
 pub const COMBINER_F90_INTEGER: c_int = 115;
 pub const COMBINER_RESIZED: c_int = 116;
 pub const COMBINER_VALUE_INDEX: c_int = 117;
+
 pub const TYPECLASS_INTEGER: c_int = 192;
 pub const TYPECLASS_REAL: c_int = 193;
 pub const TYPECLASS_COMPLEX: c_int = 194;
+
 pub const IDENT: c_int = 201;
 pub const CONGRUENT: c_int = 202;
 pub const SIMILAR: c_int = 203;
 pub const UNEQUAL: c_int = 204;
+
 pub const CART: c_int = 211;
 pub const GRAPH: c_int = 212;
 pub const DIST_GRAPH: c_int = 213;
+
 pub const COMM_TYPE_SHARED: c_int = 221;
 pub const COMM_TYPE_HW_UNGUIDED: c_int = 222;
 pub const COMM_TYPE_HW_GUIDED: c_int = 223;
 pub const COMM_TYPE_RESOURCE_GUIDED: c_int = 224;
+
 pub const LOCK_EXCLUSIVE: c_int = 301;
 pub const LOCK_SHARED: c_int = 302;
+
 pub const WIN_FLAVOR_CREATE: c_int = 311;
 pub const WIN_FLAVOR_ALLOCATE: c_int = 312;
 pub const WIN_FLAVOR_DYNAMIC: c_int = 313;
 pub const WIN_FLAVOR_SHARED: c_int = 314;
+
 pub const WIN_UNIFIED: c_int = 321;
 pub const WIN_SEPARATE: c_int = 322;
+
 pub const SEEK_CUR: c_int = 401;
 pub const SEEK_END: c_int = 402;
 pub const SEEK_SET: c_int = 403;
+
 pub const KEYVAL_INVALID: c_int = 0;
 pub const TAG_UB: c_int = 501;
 pub const IO: c_int = 502;
@@ -382,6 +400,7 @@ pub const WIN_DISP_UNIT: c_int = 602;
 pub const WIN_SIZE: c_int = 603;
 pub const WIN_CREATE_FLAVOR: c_int = 604;
 pub const WIN_MODEL: c_int = 605;
+
 pub const T_VERBOSITY_USER_BASIC: c_int = 9;
 pub const T_VERBOSITY_USER_DETAIL: c_int = 10;
 pub const T_VERBOSITY_USER_ALL: c_int = 12;
@@ -391,6 +410,7 @@ pub const T_VERBOSITY_TUNER_ALL: c_int = 20;
 pub const T_VERBOSITY_MPIDEV_BASIC: c_int = 33;
 pub const T_VERBOSITY_MPIDEV_DETAIL: c_int = 34;
 pub const T_VERBOSITY_MPIDEV_ALL: c_int = 36;
+
 pub const T_BIND_NO_OBJECT: c_int = 1;
 pub const T_BIND_MPI_COMM: c_int = 2;
 pub const T_BIND_MPI_DATATYPE: c_int = 3;
@@ -403,6 +423,7 @@ pub const T_BIND_MPI_WIN: c_int = 9;
 pub const T_BIND_MPI_MESSAGE: c_int = 10;
 pub const T_BIND_MPI_INFO: c_int = 11;
 pub const T_BIND_MPI_SESSION: c_int = 12;
+
 pub const T_SCOPE_CONSTANT: c_int = 1;
 pub const T_SCOPE_READONLY: c_int = 2;
 pub const T_SCOPE_LOCAL: c_int = 3;
@@ -410,6 +431,7 @@ pub const T_SCOPE_GROUP: c_int = 4;
 pub const T_SCOPE_GROUP_EQ: c_int = 5;
 pub const T_SCOPE_ALL: c_int = 6;
 pub const T_SCOPE_ALL_EQ: c_int = 7;
+
 pub const T_PVAR_CLASS_STATE: c_int = 1;
 pub const T_PVAR_CLASS_LEVEL: c_int = 2;
 pub const T_PVAR_CLASS_SIZE: c_int = 3;
@@ -554,9 +576,6 @@ pub const T_CB_REQUIRE_ASYNC_SIGNAL_SAFE: c_int = 63;
 pub type TSourceOrder = c_int;
 pub const T_SOURCE_ORDERED: c_int = 1;
 pub const T_SOURCE_UNORDERED: c_int = 2;
-
-pub const F_STATUS_IGNORE: usize = 0;
-pub const F_STATUSES_IGNORE: usize = 0;
 
 pub type UserFunction = unsafe extern "C" fn(*mut c_void, *mut c_void, *mut c_int, *mut DatatypeHandle);
 pub type UserFunctionC = unsafe extern "C" fn(*mut c_void, *mut c_void, *mut i64, *mut DatatypeHandle);

@@ -4189,6 +4189,30 @@ export! { MPI_Status_f2c PMPI_Status_f2c(f_status: *const c_int, c_status: *mut 
     })
 } }
 
+export! { MPI_Status_c2f08 PMPI_Status_c2f08(c_status: *const CStatus, f08_status: *mut CStatus) -> c_int {
+    boundary::enter("MPI_Status_c2f08", Some(COMM_NULL), true, move || {
+        calls::copy_status(argument::reference(c_status, "c_status")?, argument::reference(f08_status, "f08_status")?)
+    })
+} }
+
+export! { MPI_Status_f082c PMPI_Status_f082c(f08_status: *const CStatus, c_status: *mut CStatus) -> c_int {
+    boundary::enter("MPI_Status_f082c", Some(COMM_NULL), true, move || {
+        calls::copy_status(argument::reference(f08_status, "f08_status")?, argument::reference(c_status, "c_status")?)
+    })
+} }
+
+export! { MPI_Status_f082f PMPI_Status_f082f(f08_status: *const CStatus, f_status: *mut c_int) -> c_int {
+    boundary::enter("MPI_Status_f082f", Some(COMM_NULL), true, move || {
+        calls::status_c2f(argument::reference(f08_status, "f08_status")?, argument::slice(argument::cell(f_status), argument::non_negative(F_STATUS_SIZE, "F_STATUS_SIZE")?, "f_status")?)
+    })
+} }
+
+export! { MPI_Status_f2f08 PMPI_Status_f2f08(f_status: *const c_int, f08_status: *mut CStatus) -> c_int {
+    boundary::enter("MPI_Status_f2f08", Some(COMM_NULL), true, move || {
+        calls::status_f2c(argument::slice(f_status, argument::non_negative(F_STATUS_SIZE, "F_STATUS_SIZE")?, "f_status")?, argument::reference(f08_status, "f08_status")?)
+    })
+} }
+
 export! { MPI_Address PMPI_Address(location: *const c_void, address: *mut i64) -> c_int {
     boundary::enter("MPI_Address", Some(COMM_NULL), true, move || {
         calls::get_address(location, argument::reference(argument::cell(address), "address")?)

@@ -63,6 +63,11 @@ pub(crate) fn status_set_error(status: &CStatus, error: c_int) -> Result {
     copy(error, &status.error)
 }
 
+pub(crate) fn copy_status(from: &CStatus, to: &CStatus) -> Result {
+    let integers = [const { Cell::new(0) }; F_STATUS_SIZE as usize];
+    status_c2f(from, &integers).and_then(|()| status_f2c(&integers.map(Cell::into_inner), to))
+}
+
 pub(crate) fn status_c2f(status: &CStatus, integers: &[Cell<c_int>]) -> Result {
     let [low, high] = status.bytes.get().map(u32::cast_signed);
     let values = [status.source.get(), status.tag.get(), status.error.get(), status.cancelled.get(), low, high, 0, 0];
