@@ -156,7 +156,18 @@ impl Build {
 
     /// The same for several. In one run of Cargo they share their dependencies, and so the features of those.
     pub fn make_all(&self, targets: &[Target]) -> Result<Vec<PathBuf>> {
-        let json = stdout_of(&mut self.command(targets)?)?;
+        Self::artifacts(&mut self.command(targets)?, targets)
+    }
+
+    /// Builds `librankwire_loader.so`, which has a profile of its own and no features.
+    pub fn make_loader() -> Result<PathBuf> {
+        let (mut build, target) = (command("rustc"), Target::new("rankwire-loader", "cdylib", "rankwire_loader"));
+        build.args(["--package", &target.package, "--profile=loader", "--crate-type=cdylib"]);
+        Ok(Self::artifacts(&mut build, &[target])?.remove(0))
+    }
+
+    fn artifacts(build: &mut Command, targets: &[Target]) -> Result<Vec<PathBuf>> {
+        let json = stdout_of(build.arg("--message-format=json-render-diagnostics"))?;
         let messages: Vec<Value> =
             serde_json::Deserializer::from_slice(&json).into_iter().map_while(Result::ok).collect();
         let path_of = |target: &Target| {
@@ -180,7 +191,7 @@ impl Build {
             "--no-default-features leaves no transport; name one with --features"
         );
         let mut build = command("build");
-        build.arg("--message-format=json-render-diagnostics").arg(match self.profile {
+        build.arg(match self.profile {
             Profile::Dev => "--profile=dev",
             Profile::Launch => "--profile=launch",
             Profile::Release => "--profile=release",

@@ -74,8 +74,7 @@ pub fn install(prefix: &Path, build: &Build, programs: &[Target]) -> Result<()> 
         copy(&cargo::root().join("crates/capi").join(header), &prefix.join(header))?;
     }
     replace(&prefix.join("lib/libmpi_abi.so"), |draft| symlink("libmpi_abi.so.1", draft))?;
-    // Alone in a folder, which `mpiexec` has its ranks search first.
-    replace(&prefix.join("lib/rankwire/libmpi_abi.so.1"), |draft| symlink("../libmpi_abi.so.1", draft))?;
+    copy(&Build::make_loader()?, &prefix.join("lib/rankwire/librankwire_loader.so"))?;
     for name in COMMANDS {
         replace(&prefix.join("bin").join(name), |draft| symlink("rankwire", draft))?;
     }

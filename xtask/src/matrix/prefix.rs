@@ -91,20 +91,13 @@ impl Moved {
     /// A program names its library's folder not at all, in RUNPATH, or in RPATH, which outranks `LD_LIBRARY_PATH`.
     fn mpich_programs_run_unchanged(&self, mpich: &Path) -> Result<()> {
         let (program, theirs) = (self.work.path().join("by-mpich"), mpich.join("lib"));
-        // The loader splits LD_PRELOAD at spaces.
-        let preloaded = self.work.path().join("libmpi_abi.so.1");
-        std::os::unix::fs::symlink(self.prefix.join("lib/libmpi_abi.so.1"), &preloaded)?;
         for tags in [None, Some("--enable-new-dtags"), Some("--disable-new-dtags")] {
             let mut compiler = Command::new(mpich.join("bin/mpicc_abi"));
             compiler.env("MPICH_CC", "cc").arg(sources().join("pi.c")).arg("-o").arg(&program);
             printed(compiler.args(tags.map(|tags| format!("-Wl,{tags},-rpath,{}", theirs.display()))))?;
             let mut mpiexec = self.command("mpiexec");
-            match tags {
-                None => &mut mpiexec,
-                // As where MPICH's module is still loaded.
-                Some("--enable-new-dtags") => mpiexec.env("LD_LIBRARY_PATH", &theirs),
-                Some(_) => mpiexec.arg("-x").arg(format!("LD_PRELOAD={}", preloaded.display())),
-            };
+            // As where MPICH's module is still loaded.
+            mpiexec.envs(tags.map(|_| ("LD_LIBRARY_PATH", &theirs)));
             computes_pi(&mut mpiexec, &program).with_context(|| format!("linked with {tags:?}"))?;
         }
         Ok(())

@@ -6,7 +6,7 @@ pub mod status;
 
 use crate::complain;
 use crate::supervision::{guard, launch};
-use crate::tree::{agent, remote_shell};
+use crate::tree::{agent, prefix, remote_shell};
 use anyhow::{Context, Result, bail, ensure};
 use lexopt::Arg;
 use options::Request;
@@ -24,6 +24,7 @@ Usage: rankwire COMMAND
 
 Commands:
   run [OPTIONS] PROGRAM [ARGUMENTS]   start an MPI job; the same as mpiexec
+  exec PROGRAM [ARGUMENTS]            run a program with Rankwire in place of its MPI, alone or under srun
   status [PID]                        print what each rank of your running jobs waits for
   report FILE [-o PAGE]               make an HTML page of a trace; by default FILE with .html
   info [--json]                       list the transports, the settings and the RDMA ports
@@ -55,6 +56,7 @@ fn rankwire(mut arguments: Vec<OsString>) -> Result<ExitCode> {
     let command = if arguments.is_empty() { "help".into() } else { arguments.remove(0) };
     match &*command.to_string_lossy() {
         "run" => mpiexec(arguments),
+        "exec" => exec(&arguments),
         "status" => answer(status::ask(&arguments)?),
         "report" => report(arguments),
         command @ ("info" | "perf") => inspect(command, arguments),
@@ -62,6 +64,22 @@ fn rankwire(mut arguments: Vec<OsString>) -> Result<ExitCode> {
         "--version" | "-V" => answer(VERSION),
         unknown => bail!("there is no command '{unknown}'; see rankwire --help"),
     }
+}
+
+/// Becomes the program, which loads our libraries as a rank of `mpiexec` would.
+fn exec(arguments: &[OsString]) -> Result<ExitCode> {
+    const USAGE: &str = "usage: rankwire exec PROGRAM [ARGUMENTS]";
+    let (program, arguments) = match arguments {
+        [dashes, program, arguments @ ..] if dashes == "--" => (program, arguments),
+        [program, arguments @ ..] if !program.as_encoded_bytes().starts_with(b"-") => (program, arguments),
+        _ => bail!(USAGE),
+    };
+    let mut command = Command::new(program);
+    let loader = prefix::loader()?.context("rankwire exec needs the libraries that `cargo xtask install` provides")?;
+    prefix::substitute_libraries(&mut command, &loader);
+    let error = command.args(arguments).exec();
+    complain(&format!("cannot start '{}': {error}", program.display()));
+    Ok(ExitCode::from(if error.kind() == std::io::ErrorKind::NotFound { 127 } else { 126 }))
 }
 
 fn report(arguments: Vec<OsString>) -> Result<ExitCode> {

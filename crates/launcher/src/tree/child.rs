@@ -2,7 +2,6 @@
 
 use crate::placement::plan::Plan;
 use crate::supervision::signals;
-use crate::tree::prefix;
 use anyhow::{Result, ensure};
 use rustix::process::{self, Pid, Resource, Signal};
 use rustix::thread::{CpuSet, sched_setaffinity};
@@ -61,7 +60,6 @@ pub fn rank_command(plan: &Plan, rank: u32, beside_mpiexec: bool) -> io::Result<
         command.env_remove(name);
     }
     command.args(&program.command[1..]).envs(variables.map(|(name, value)| (name, value)));
-    prefix::offer_library(&mut command);
     // Python holds back what it prints to a pipe, and that is lost if the job is killed.
     if variable(&command, "PYTHONUNBUFFERED").is_none() {
         command.env("PYTHONUNBUFFERED", "1");

@@ -11,6 +11,7 @@ use crate::supervision::verdict::{Ending, Verdict};
 use crate::tree::child;
 use crate::tree::control::Control;
 use crate::tree::frame::{Order, RankEvent, Report};
+use crate::tree::prefix;
 use crate::tree::rank_variables::{self, Place};
 use anyhow::{Context, Result};
 use rankwire_bootstrap::wire::{Description, Parents};
@@ -18,6 +19,7 @@ use rustix::process::{self, Pid, Signal};
 use std::collections::{BTreeMap, VecDeque};
 use std::io::ErrorKind;
 use std::net::IpAddr;
+use std::path::PathBuf;
 use std::process::Stdio;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -53,6 +55,8 @@ pub struct Host {
     pipes: Pipes,
     /// The process that was started for each rank, until it ends.
     running: BTreeMap<u32, Pid>,
+    /// The library that gives ranks ours in place of another MPI's.
+    loader: Result<Option<PathBuf>>,
 }
 
 /// The address at which `sshd` was reached.
@@ -113,7 +117,8 @@ fn deal_gpus(identity: &HostIdentity, plan: &Plan, count: usize) -> Result<Vec<S
 
 impl Host {
     pub fn new(identity: HostIdentity) -> Self {
-        Self { identity, jobs: BTreeMap::new(), latest: 0, pipes: Pipes::default(), running: BTreeMap::new() }
+        let loader = prefix::loader();
+        Self { identity, jobs: BTreeMap::new(), latest: 0, pipes: Pipes::default(), running: BTreeMap::new(), loader }
     }
 
     /// Takes on the ranks that `plan` has for this host.
@@ -179,6 +184,12 @@ impl Host {
             Verdict::new(status, format!("cannot start '{program}' as {}: {error}", plan.name(rank)))
         };
         let mut command = child::rank_command(plan, rank, identity.beside_mpiexec).map_err(failure)?;
+        match &self.loader {
+            Ok(Some(loader)) => prefix::substitute_libraries(&mut command, loader),
+            // Only a note, since programs that were built with Rankwire run without it.
+            Err(error) if plan.first + rank == 0 => reports.push(Report::Note(error.to_string())),
+            _ => {}
+        }
         command.envs(local.control.invitation(rank).variables());
         let in_job = Place { rank: rank as usize, size: plan.hosts.len() };
         rank_variables::set(&mut command, in_job, Place { rank: local_rank, size: local.count });

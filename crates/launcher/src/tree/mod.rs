@@ -13,6 +13,7 @@ pub mod frame;
 mod heartbeat;
 pub mod host;
 pub mod node;
+#[allow(unsafe_code)]
 pub mod prefix;
 mod rank_variables;
 pub mod remote_shell;

@@ -11,6 +11,7 @@ mod prefix;
 mod programs_in_turn;
 mod schedulers;
 mod stopping;
+mod substitution;
 
 use std::process::{Command, Stdio};
 
