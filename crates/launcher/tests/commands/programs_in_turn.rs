@@ -69,6 +69,6 @@ fn each_program_has_its_own_trace() {
     job.args(["--trace", "run.json"]).args(shell(2, "rank plain; rank plain").get_args().skip(2));
     assert_eq!(run(job.current_dir(&folder)).status, Some(0));
     for name in ["run.json", "run.program2.json"] {
-        rankwire_trace::report(&folder.path().join(name)).unwrap();
+        rankwire_trace::report(folder.path().join(name)).unwrap();
     }
 }
