@@ -34,7 +34,7 @@ pub struct Substitution {
     /// The folder of this library, with a final slash, and then the name of the last answer.
     path: ArrayVec<[u8; LONGEST_PATH]>,
     folder_length: usize,
-    /// The rank and the program, in words, if the job has other ranks too.
+    /// The rank and the program, in words, unless it may be a world of one.
     one_of_several: Option<ArrayVec<[u8; LONGEST_PATH]>>,
 }
 
@@ -42,7 +42,9 @@ impl Substitution {
     pub fn new<'a>(program: &[u8], variable: impl Fn(&[u8]) -> Option<&'a [u8]>) -> Option<Self> {
         let mut auditors = variable(b"LD_AUDIT")?.split(|&byte| byte == b':');
         let folder = auditors.find_map(|path| path.strip_suffix(OWN_FILE))?;
-        let rank = variable(b"RANKWIRE_RANK").filter(|_| variable(b"RANKWIRE_SIZE").is_some_and(|size| size != b"1"));
+        let may_run_alone = variable(b"RANKWIRE_SIZE").is_none_or(|size| size == b"1")
+            || variable(b"RANKWIRE_ALLOW_OTHER_MPI") == Some(b"1");
+        let rank = variable(b"RANKWIRE_RANK").filter(|_| !may_run_alone);
         let describe =
             |rank: &[u8]| [b"rank ", rank, b": ", program].into_iter().flatten().copied().take(LONGEST_PATH).collect();
         Some(Self { path: folder.try_into().ok()?, folder_length: folder.len(), one_of_several: rank.map(describe) })

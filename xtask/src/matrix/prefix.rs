@@ -100,6 +100,10 @@ impl Moved {
             mpiexec.envs(tags.map(|_| ("LD_LIBRARY_PATH", &theirs)));
             computes_pi(&mut mpiexec, &program).with_context(|| format!("linked with {tags:?}"))?;
         }
+        // Now it keeps MPICH's library.
+        let failure = printed(self.command("mpiexec").args(["-n", "2", "env", "-u", "LD_AUDIT"]).arg(&program));
+        let failure = failure.err().context("it ran as two worlds of one")?;
+        ensure!(failure.to_string().contains("by-mpich has started an MPI that Rankwire cannot replace"), failure);
         Ok(())
     }
 }

@@ -11,6 +11,7 @@ use crate::supervision::verdict::{Ending, Verdict};
 use crate::tree::child;
 use crate::tree::control::Control;
 use crate::tree::frame::{Order, RankEvent, Report};
+use crate::tree::other_mpi::{self, Detector};
 use crate::tree::prefix;
 use crate::tree::rank_variables::{self, Place};
 use anyhow::{Context, Result};
@@ -40,6 +41,7 @@ pub struct HostIdentity {
 struct LocalJob {
     plan: Rc<Plan>,
     control: Control,
+    other_mpi: Detector,
     count: usize,
     unstarted: VecDeque<u32>,
     /// The GPUs of each rank here, if the job deals them.
@@ -131,7 +133,8 @@ impl Host {
         let gpus = deal_gpus(&self.identity, &plan, count)?;
         let applications = unstarted.iter().map(|&rank| (plan.first + rank, plan.application(rank) as u32));
         let control = Control::listen(describe(&self.identity, &plan), plan.number, self.identity.host, applications)?;
-        self.jobs.insert(plan.number, LocalJob { plan, control, count, unstarted, gpus });
+        let other_mpi = Detector::new(plan.size());
+        self.jobs.insert(plan.number, LocalJob { plan, control, other_mpi, count, unstarted, gpus });
         Ok(())
     }
 
@@ -155,6 +158,7 @@ impl Host {
     pub fn watch<'a>(&'a self, watch: &mut Watch<'a>, listening: bool) {
         watch.until((!self.all_started()).then(Instant::now));
         self.jobs.values().for_each(|local| local.control.watch(watch, listening));
+        self.jobs.values().for_each(|local| local.other_mpi.watch(watch));
         self.pipes.watch(watch, listening);
     }
 
@@ -165,6 +169,7 @@ impl Host {
             if let Err(error) = local.control.serve(ready, &self.running, reports) {
                 reports.push(Report::CannotStart { job, verdict: error.into() });
             }
+            local.other_mpi.serve(ready, &self.running, reports);
             while let Some(rank) = local.unstarted.pop_front_if(|_| start.elapsed() < START_SLICE) {
                 if let Err(verdict) = self.start(local, rank, reports) {
                     local.unstarted.clear();
@@ -189,6 +194,10 @@ impl Host {
             // Only a note, since programs that were built with Rankwire run without it.
             Err(error) if plan.first + rank == 0 => reports.push(Report::Note(error.to_string())),
             _ => {}
+        }
+        local.other_mpi.set_variables(&mut command);
+        if rank == 0 && plan.size() > 1 {
+            reports.extend(plan.programs.iter().find_map(|it| other_mpi::warn_of_empty_environment(&it.1.command)));
         }
         command.envs(local.control.invitation(rank).variables());
         let in_job = Place { rank: rank as usize, size: plan.hosts.len() };

@@ -13,6 +13,7 @@ pub mod frame;
 mod heartbeat;
 pub mod host;
 pub mod node;
+mod other_mpi;
 #[allow(unsafe_code)]
 pub mod prefix;
 mod rank_variables;

@@ -27,9 +27,6 @@ const LOCAL_SIZE: [&str; 5] = [
 const INHERITED_RANK: [&str; 2] = ["SLURM_PROCID", "PMIX_RANK"];
 const INHERITED_LOCAL_RANK: [&str; 1] = ["SLURM_LOCALID"];
 
-/// The way to the PMI server of whoever started the launcher. Beside our `PMI_RANK` it would pass for the rank's own.
-const OUTER_SERVER: [&str; 3] = ["PMI_FD", "PMI_PORT", "PMI_ID"];
-
 /// A rank's number among several, and how many those are.
 #[derive(Clone, Copy)]
 pub struct Place {
@@ -49,8 +46,5 @@ pub fn set(command: &mut Command, in_job: Place, on_host: Place) {
                 command.env(name, value.to_string());
             }
         }
-    }
-    for name in OUTER_SERVER {
-        command.env_remove(name);
     }
 }

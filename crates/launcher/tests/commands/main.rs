@@ -6,6 +6,7 @@ mod failures;
 mod fake_rank;
 mod flags;
 mod joining;
+mod other_mpi;
 mod output;
 mod prefix;
 mod programs_in_turn;

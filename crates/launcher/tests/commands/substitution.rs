@@ -151,6 +151,7 @@ fn an_mpi_of_another_abi_is_refused_to_several_ranks_but_a_serial_stub_is_not() 
     assert!(outcome.stderr.starts_with("rankwire: rank 1: ./program needs /"), "{outcome:?}");
     assert!(outcome.stderr.contains("libmpi.so.20, an MPI that Rankwire cannot replace"), "{outcome:?}");
     assert_eq!(quietly(&mut prefix.mpiexec("-n 1 ./program")), "theirs");
+    assert_eq!(quietly(&mut prefix.mpiexec("-n 2 -x RANKWIRE_ALLOW_OTHER_MPI=1 ./program")), "theirs theirs");
 
     prefix.library("libmpi.so.20", "libmpi.so.20", "stub", "void MPI_Init(void) {}");
     assert_eq!(quietly(&mut prefix.mpiexec("-n 2 ./program")), "stub stub");
