@@ -1,5 +1,8 @@
 //! `install`: fills a prefix with the commands, the header and the C library.
 
+mod manual_pages;
+mod module_file;
+
 use crate::cargo::{self, Build, Profile, Target};
 use anyhow::{Context, Result, bail};
 use lexopt::{Arg, Parser, ValueExt};
@@ -27,31 +30,40 @@ Version: ",
 );
 
 pub fn run(parser: &mut Parser) -> Result<()> {
-    let (mut prefix, mut build) = (None, Build::default());
+    let (prefix, build) = options(parser, "install", "prefix")?;
+    install_everything(&prefix, &build)?;
+    eprintln!("rankwire: installed; the commands are in {}", prefix.join("bin").display());
+    Ok(())
+}
+
+/// The folder that `task` writes to, which `--{flag}` names, and how to build.
+pub fn options(parser: &mut Parser, task: &str, flag: &str) -> Result<(PathBuf, Build)> {
+    let (mut folder, mut build) = (None, Build::default());
     while let Some(argument) = parser.next()? {
         match argument {
-            Arg::Long("prefix") => prefix = Some(PathBuf::from(parser.value()?)),
+            Arg::Long(name) if name == flag => folder = Some(PathBuf::from(parser.value()?)),
             Arg::Long("features") => build.add_features(&parser.value()?.string()?),
             Arg::Long("no-default-features") => build.no_default_features = true,
             Arg::Long("debug") => build.profile = Profile::Dev,
             other => bail!(other.unexpected()),
         }
     }
-    let prefix = std::path::absolute(prefix.context("install needs --prefix DIR")?).context("bad --prefix")?;
-    install_everything(&prefix, &build)?;
-    eprintln!("rankwire: installed; the commands are in {}", prefix.join("bin").display());
-    Ok(())
+    let folder = folder.with_context(|| format!("{task} needs --{flag} DIR"))?;
+    Ok((std::path::absolute(folder).with_context(|| format!("bad --{flag}"))?, build))
 }
 
 pub fn install_everything(prefix: &Path, build: &Build) -> Result<()> {
     let [inspect, tnmpi] = [("rankwire-inspect", "rankwire-inspect"), ("tnslice", "tnmpi")]
         .map(|(package, name)| Target::new(package, "bin", name));
     if build.has_default_transports() {
-        return install(prefix, build, &[inspect, tnmpi]);
+        install(prefix, build, &[inspect, tnmpi])?;
+    } else {
+        // It always has those, and in one build with the library would bring them there too.
+        install(prefix, build, &[inspect])?;
+        copy(&build.make(&tnmpi)?, &prefix.join("bin/tnmpi"))?;
     }
-    // It always has those, and in one build with the library would bring them there too.
-    install(prefix, build, &[inspect])?;
-    copy(&build.make(&tnmpi)?, &prefix.join("bin/tnmpi"))
+    manual_pages::install(prefix)?;
+    module_file::install(prefix)
 }
 
 fn copy(source: &Path, path: &Path) -> Result<()> {

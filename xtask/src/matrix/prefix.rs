@@ -20,6 +20,14 @@ pub fn run(row: &mut Row, installed: &Path) {
     let Some(moved) = row.record("moving", Moved::from(installed)) else { return };
     row.record("mpicc", moved.moved_prefix_computes_pi());
     row.record("pkg-config", moved.pkg_config_finds_the_prefix());
+    if row.has_tools(&["man", "mandoc"]) {
+        row.record("manual pages", moved.each_command_has_a_page_with_its_options());
+    }
+    for (tool, suffix) in [("modulecmd", ""), ("lmod", ".lua")] {
+        if row.has_tools(&[tool]) {
+            row.record(tool, moved.the_module_loads_and_unloads(tool, suffix));
+        }
+    }
     // CMake uses one core, and each hint has a build folder of its own.
     std::thread::scope(|threads| {
         let (hints, moved) = (["PATH", "MPI_HOME", "CMAKE_PREFIX_PATH"], &moved);
@@ -44,7 +52,7 @@ impl Moved {
         let work = tempfile::tempdir()?;
         let prefix = work.path().canonicalize()?.join("moved here");
         fs::create_dir(&prefix)?;
-        let folders = ["bin", "include", "lib"].map(|folder| installed.join(folder));
+        let folders = ["bin", "include", "lib", "share"].map(|folder| installed.join(folder));
         printed(Command::new("cp").arg("-a").args(folders).arg(&prefix))?;
         Ok(Self { prefix, work })
     }
@@ -73,6 +81,49 @@ impl Moved {
         shell.args(["-c", script, "sh"]).arg(sources().join("pi.c")).arg(&program);
         printed(shell.env("PKG_CONFIG_PATH", self.prefix.join("lib/pkgconfig")))?;
         self.check(&program)
+    }
+
+    fn each_command_has_a_page_with_its_options(&self) -> Result<()> {
+        let (pages, mut mandoc) = (self.prefix.join("share/man"), Command::new("mandoc"));
+        mandoc.args(["-Tlint", "-Wwarning"]);
+        for entry in fs::read_dir(self.prefix.join("bin"))? {
+            let name = PathBuf::from(entry?.file_name());
+            // That one is a part of `rankwire`.
+            if name != Path::new("rankwire-inspect") {
+                mandoc.arg(pages.join("man1").join(name.with_extension("1")));
+            }
+        }
+        printed(&mut mandoc)?;
+        for (name, flag) in [("mpiexec", "--help"), ("rankwire", "--help"), ("tnmpi", "-h"), ("mpicc", "-showme:help")]
+        {
+            let page = printed(Command::new("man").arg(name).env("MANPATH", &pages).env("MANWIDTH", "1000"))?;
+            let help = printed(self.command(name).arg(flag))?;
+            let mut words = help.split_whitespace().filter(|word| !word.ends_with(':'));
+            let missing = words.find(|word| !page.to_lowercase().contains(&word.to_lowercase()));
+            ensure!(missing.is_none(), "the page of {name} lacks {missing:?}");
+        }
+        Ok(())
+    }
+
+    /// `tool` prints what the shell must do. A site links the file into a tree of its own.
+    fn the_module_loads_and_unloads(&self, tool: &str, suffix: &str) -> Result<()> {
+        let (ours, site) = (self.prefix.join("share/modulefiles"), self.work.path().join(format!("site-{tool}")));
+        fs::create_dir_all(site.join("rankwire"))?;
+        let file = format!("rankwire/{}{suffix}", env!("CARGO_PKG_VERSION"));
+        std::os::unix::fs::symlink(ours.join(&file), site.join(&file))?;
+        let script = r#"set -e; eval "$("$0" bash load rankwire)"
+            command -v mpiexec; man -w mpiexec; echo "$MPI_HOME"; pkg-config --exists rankwire; manpath | grep -q /usr/share/man
+            prefix=$MPI_HOME; eval "$("$0" bash unload rankwire)"; [[ $PATH != *"$prefix"* ]]"#;
+        for folder in [ours, site] {
+            let mut bash = Command::new("bash");
+            // As each tool's start-up script leaves it.
+            bash.env_remove("MANPATH").envs((tool == "lmod").then_some(("MANPATH", ":")));
+            let said =
+                printed(bash.args(["-c", script, tool]).env("MODULEPATH", folder).env("HOME", self.work.path()))?;
+            let expected = format!("{0}/bin/mpiexec\n{0}/share/man/man1/mpiexec.1\n{0}\n", self.prefix.display());
+            ensure!(said == expected, "it leads elsewhere\n{said}");
+        }
+        Ok(())
     }
 
     fn cmake_finds_the_prefix(&self, hint: &str) -> Result<()> {
@@ -106,4 +157,17 @@ impl Moved {
         ensure!(failure.to_string().contains("by-mpich has started an MPI that Rankwire cannot replace"), failure);
         Ok(())
     }
+}
+
+#[test]
+fn the_recipes_name_the_versions_of_the_workspace() -> Result<()> {
+    let (ours, rust) = (env!("CARGO_PKG_VERSION"), env!("CARGO_PKG_RUST_VERSION"));
+    for (file, text) in [
+        ("conda/recipe.yaml", format!("version: {ours}\n")),
+        ("conda/variants.yaml", format!("rust_compiler_version: [\"{rust}\"]")),
+        ("spack/spack_repo/rankwire/packages/rankwire/package.py", format!("\"rust@{rust}:\"")),
+    ] {
+        ensure!(fs::read_to_string(cargo::root().join("packaging").join(file))?.contains(&text), "{file} lacks {text}");
+    }
+    Ok(())
 }

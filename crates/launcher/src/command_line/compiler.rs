@@ -8,6 +8,7 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, ExitCode};
 
+const HELP: &str = include_str!("compiler_help.txt");
 /// Flags that stop the compiler before it links.
 const NO_LINK: [&str; 6] = ["-c", "-E", "-S", "-M", "-MM", "-fsyntax-only"];
 
@@ -19,6 +20,7 @@ enum Query {
     CompileFlags,
     LinkFlags,
     Version,
+    Help,
 }
 
 impl Query {
@@ -30,6 +32,7 @@ impl Query {
             "showme:compile" => Self::CompileFlags,
             "showme:link" => Self::LinkFlags,
             "showme:version" => Self::Version,
+            "showme:help" => Self::Help,
             _ => return None,
         })
     }
@@ -69,6 +72,7 @@ pub fn run(variable: &str, default: &str, mut arguments: Vec<OsString>) -> Resul
         Some(Query::CompileFlags) => answer(shown(&compile_flags)),
         Some(Query::LinkFlags) => answer(shown(&link_flags)),
         Some(Query::Version) => answer(VERSION),
+        Some(Query::Help) => answer(HELP),
         None => {
             let error = Command::new(&command[0]).args(&command[1..]).exec();
             crate::complain(&format!("cannot run '{}': {error}; {variable} names the compiler", command[0].display()));
