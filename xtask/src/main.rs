@@ -15,6 +15,8 @@ mod manual;
 #[cfg(feature = "develop")]
 mod matrix;
 mod program;
+#[cfg(feature = "develop")]
+mod wheel;
 
 use anyhow::{Result, bail};
 use lexopt::{Arg, Parser, ValueExt};
@@ -27,11 +29,13 @@ Tasks:
   launch -n N [--features LIST] [--no-default-features] [--transport NAME] APP [-- ARGUMENTS]
       build and run an example, a workspace binary, a C or C++ file, or an executable
   install --prefix DIR [--features LIST] [--no-default-features] [--debug]
-      install the commands, the header and the C library
-  test-matrix [crates|prefix|manual|nfs]
+      install the commands, the headers, the libraries, manual pages and a module file
+  wheel --out DIR [--features LIST] [--no-default-features] [--debug]
+      make a Python wheel of the same files
+  test-matrix [crates|prefix|wheel|manual|nfs]
       run every test, then the multi-rank programs on each feature set, transport and rank count;
-      or only one part: the crates used from outside, a moved prefix, the manual's commands and examples,
-      or files on NFS
+      or only one part: the crates used from outside, a moved prefix, the wheel with mpi4py, the manual's
+      commands and examples, or files on NFS
   bench [OPTIONS]
       compare Rankwire's speed with other MPIs'; see bench --help
   guest [--] COMMAND [ARGUMENTS]
@@ -68,6 +72,7 @@ fn develop(task: &str, parser: &mut Parser) -> Result<ExitCode> {
     match task {
         "guest" => return guest::run(parser),
         "test-matrix" => matrix::run(parser)?,
+        "wheel" => wheel::run(parser)?,
         "bench" => bench::run(parser)?,
         "codegen" => {
             let check = parser.raw_args()?.next_if(|argument| argument == "--check").is_some();

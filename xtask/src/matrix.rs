@@ -7,6 +7,7 @@ mod nfs;
 mod prefix;
 mod table;
 mod verbs;
+mod wheel;
 
 use crate::cargo::{self, Build, Profile, Target, Workspace, succeed};
 use crate::install::install_everything;
@@ -42,8 +43,9 @@ pub fn run(parser: &mut Parser) -> Result<()> {
         Some(part) if part == "crates" => run_crates(&mut table, &workspace),
         Some(part) if part == "prefix" => run_prefix(&mut table, &prefix, &installed()?),
         Some(part) if part == "manual" => installed().map(|_| run_manual(&mut table, &workspace, &prefix))?,
+        Some(part) if part == "wheel" => installed().map(|_| run_wheel(&mut table, &prefix))?,
         Some(part) if part == "nfs" => installed().map(|_| nfs::run_in_guest(&mut table, &prefix))?,
-        Some(part) => bail!("test-matrix has no part '{}'; there are crates, prefix, manual and nfs", part.display()),
+        Some(part) => bail!("test-matrix has no part '{}'; see cargo xtask help", part.display()),
     }
     table.finish()
 }
@@ -67,6 +69,7 @@ fn run_everything(table: &mut Table, workspace: &Workspace, prefix: &Path) -> Re
         nfs::run_in_guest(table, prefix);
         run_manual(table, workspace, prefix);
         run_prefix(table, prefix, &installed);
+        run_wheel(table, prefix);
     }
     run_crates(table, workspace);
     Ok(())
@@ -77,6 +80,13 @@ fn run_prefix(table: &mut Table, prefix: &Path, build: &Build) {
     if row.has_tools(&["cc", "c++", "pkg-config", "cmake", "make"]) {
         prefix::run(row, prefix);
         row.record("the benchmark", bench::benchmark_runs_one_tiny_round(prefix, build));
+    }
+}
+
+fn run_wheel(table: &mut Table, prefix: &Path) {
+    let row = table.row("the wheel");
+    if row.has_tools(&["cc", "python3"]) {
+        wheel::run(row, prefix);
     }
 }
 

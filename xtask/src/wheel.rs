@@ -1,0 +1,127 @@
+//! `wheel`: a prefix as a Python wheel, which `pip` unpacks into the environment's own `bin`, `include`, `lib` and `share`.
+
+mod archive;
+mod licenses;
+mod platform;
+
+use crate::cargo::{Profile, Workspace, succeed};
+use crate::install::{self, install_everything};
+use anyhow::{Context, Result, bail, ensure};
+use archive::Archive;
+use lexopt::Parser;
+use platform::Needs;
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use walkdir::WalkDir;
+
+const NAME: &str = "rankwire";
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+const SUMMARY: &str = "An implementation of MPI: mpiexec, the compiler wrappers, and the libraries that mpi4py loads";
+/// mpi4py's wheel has no module for the standard ABI. It looks for this file, of MPICH's, in the environment's `lib`.
+const FOR_MPI4PY: &str = "libmpi.so.12";
+
+pub fn run(parser: &mut Parser) -> Result<()> {
+    let (out, build) = install::options(parser, "wheel", "out")?;
+    // A new prefix, so that nothing of an earlier build is packed.
+    let scratch = Workspace::read()?.scratch;
+    for folder in [&out, &scratch] {
+        fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
+    }
+    let prefix = tempfile::tempdir_in(scratch)?;
+    install_everything(prefix.path(), &build)?;
+    eprintln!("rankwire: wrote {}", pack(prefix.path(), build.profile, &out)?.display());
+    Ok(())
+}
+
+/// Writes the wheel of `prefix` into the folder `out`, and returns its path.
+pub fn pack(prefix: &Path, profile: Profile, out: &Path) -> Result<PathBuf> {
+    // Compressing a debug build would take minutes.
+    let (mut archive, mut needs) = (Archive::new(out, profile != Profile::Dev)?, Needs::default());
+    let mut add = |path: &Path, contents: &[u8], is_executable| {
+        needs.add(path, contents).with_context(|| format!("cannot read the ELF file {}", path.display()))?;
+        archive.add(&format!("{NAME}-{VERSION}.data/data/{}", path.display()), contents, is_executable)
+    };
+    // Files outside the prefix's folders are those of `test-matrix`.
+    for entry in WalkDir::new(prefix).min_depth(2).sort_by_file_name() {
+        let entry = entry?;
+        if !entry.file_type().is_dir() {
+            let path = entry.path().strip_prefix(prefix)?;
+            let (contents, is_executable) = without_link(prefix, path)?;
+            add(path, &contents, is_executable)?;
+        }
+    }
+    ensure!(prefix.join("lib/rankwire").join(FOR_MPI4PY).is_file(), "this build has no {FOR_MPI4PY} for mpi4py");
+    add(&Path::new("lib").join(FOR_MPI4PY), &library_that_loads(&format!("$ORIGIN/rankwire/{FOR_MPI4PY}"))?, true)?;
+
+    let (tag, info) = (format!("py3-none-{}", needs.platform_tag()), format!("{NAME}-{VERSION}.dist-info"));
+    let mut metadata = format!(
+        "Metadata-Version: 2.4\nName: {NAME}\nVersion: {VERSION}\nSummary: {SUMMARY}\nLicense-Expression: {}\n",
+        env!("CARGO_PKG_LICENSE")
+    );
+    for (name, text) in licenses::files()? {
+        archive.add(&format!("{info}/licenses/{name}"), &text, false)?;
+        metadata += &format!("License-File: {name}\n");
+    }
+    archive.add(&format!("{info}/METADATA"), metadata.as_bytes(), false)?;
+    let wheel = format!("Wheel-Version: 1.0\nGenerator: xtask ({VERSION})\nRoot-Is-Purelib: false\nTag: {tag}\n");
+    archive.add(&format!("{info}/WHEEL"), wheel.as_bytes(), false)?;
+    let path = out.join(format!("{NAME}-{VERSION}-{tag}.whl"));
+    archive.finish(&format!("{info}/RECORD"), &path)?;
+    Ok(path)
+}
+
+/// The contents of `path`, and whether it is executable. A wheel cannot hold a symbolic link.
+fn without_link(prefix: &Path, path: &Path) -> Result<(Vec<u8>, bool)> {
+    let file = prefix.join(path);
+    match file.read_link() {
+        // The name for `-l`, which only the linker opens. It becomes a linker script.
+        Ok(target) if path.extension().is_some_and(|extension| extension == "so") => {
+            Ok((format!("INPUT({})\n", target.display()).into(), false))
+        }
+        Ok(_) if path.starts_with("lib") => {
+            bail!("{} is a link, and a process could load both a library and its copy", path.display())
+        }
+        _ => {
+            let contents = fs::read(&file).with_context(|| format!("cannot read {}", file.display()))?;
+            Ok((contents, file.metadata()?.permissions().mode() & 0o100 != 0))
+        }
+    }
+}
+
+/// An empty library that needs the one at `path`. Loading it, or looking up a symbol in it, reaches that one.
+fn library_that_loads(path: &str) -> Result<Vec<u8>> {
+    let folder = tempfile::tempdir()?;
+    let link = |arguments: &[&str]| {
+        let mut cc = Command::new("cc");
+        cc.current_dir(&folder).args(["-shared", "-nostdlib"]).args(arguments);
+        succeed(cc.args(["-x", "c", "/dev/null"]))
+    };
+    // The linker records the soname of what it links to.
+    link(&["-o", "named.so", &format!("-Wl,-soname,{path}")])?;
+    link(&["-o", "loading.so", "-Wl,--no-as-needed", "named.so"])?;
+    Ok(fs::read(folder.path().join("loading.so"))?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_link_becomes_a_copy_or_a_linker_script_but_no_library_is_copied() -> Result<()> {
+        let prefix = tempfile::tempdir()?;
+        let linked = |link: &str, target: &str| {
+            let folder = prefix.path().join(link).with_file_name("");
+            fs::create_dir_all(&folder)?;
+            fs::write(folder.join(target), "contents")?;
+            fs::set_permissions(folder.join(target), PermissionsExt::from_mode(0o700))?;
+            std::os::unix::fs::symlink(target, prefix.path().join(link))?;
+            without_link(prefix.path(), Path::new(link))
+        };
+        assert_eq!(linked("bin/mpiexec", "rankwire")?, ("contents".into(), true));
+        assert_eq!(linked("lib/liba.so", "liba.so.1")?, ("INPUT(liba.so.1)\n".into(), false));
+        assert!(linked("lib/libb.so.1", "liba.so.1").is_err_and(|error| error.to_string().contains("its copy")));
+        Ok(())
+    }
+}
