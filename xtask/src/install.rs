@@ -87,6 +87,7 @@ pub fn install(prefix: &Path, build: &Build, programs: &[Target]) -> Result<()> 
     }
     replace(&prefix.join("lib/libmpi_abi.so"), |draft| symlink("libmpi_abi.so.1", draft))?;
     copy(&Build::make_loader()?, &prefix.join("lib/rankwire/librankwire_loader.so"))?;
+    copy(&cargo::root().join("crates/loader/valgrind.supp"), &prefix.join("lib/rankwire/valgrind.supp"))?;
     for name in COMMANDS {
         replace(&prefix.join("bin").join(name), |draft| symlink("rankwire", draft))?;
     }

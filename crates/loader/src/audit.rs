@@ -1,37 +1,46 @@
 //! The functions that glibc's loader calls.
 
+use crate::startup::{Startup, Strings};
+use crate::static_tls::StaticTls;
 use crate::substitution::{Decision, Step, Substitution};
 use core::cell::UnsafeCell;
-use core::ffi::{CStr, c_char, c_int, c_uint};
+use core::ffi::{CStr, c_char, c_int, c_long, c_uint};
 use rustix::fd::BorrowedFd;
 use rustix::io::IoSlice;
 use rustix::stdio::raw_stderr;
 
 /// From `<link.h>`.
+const LA_ACT_CONSISTENT: c_uint = 0;
 const LA_SER_ORIG: c_uint = 0x01;
 const LA_SER_DEFAULT: c_uint = 0x40;
 
-struct State(UnsafeCell<Option<Substitution>>);
-// SAFETY: the loader calls us before there are threads, or with its lock held.
-unsafe impl Sync for State {}
+/// The public start of glibc's `struct link_map`.
+#[repr(C)]
+struct LinkMap {
+    address: usize,
+    path: *const c_char,
+}
 
-static STATE: State = State(UnsafeCell::new(None));
+struct State<T>(UnsafeCell<Option<T>>);
+// SAFETY: the loader calls us before there are threads, or with its lock held.
+unsafe impl<T> Sync for State<T> {}
+
+static SUBSTITUTION: State<Substitution> = State(UnsafeCell::new(None));
+/// Present only until the libraries that the program starts with are loaded.
+static STATIC_TLS: State<StaticTls> = State(UnsafeCell::new(None));
 
 /// glibc gives a library's constructors the arguments of `main`, which is how we read the environment with no C library.
 #[used]
 #[unsafe(link_section = ".init_array")]
-static CONSTRUCTOR: unsafe extern "C" fn(c_int, *const *const c_char, *const *const c_char) = start;
+static CONSTRUCTOR: unsafe extern "C" fn(c_int, Strings, Strings) = start;
 
-unsafe extern "C" fn start(_: c_int, arguments: *const *const c_char, environment: *const *const c_char) {
-    // SAFETY: both are arrays of C strings that a null pointer ends.
-    let strings = |array: *const *const c_char| unsafe {
-        let pointers = (0..).map(move |index| array.add(index).read());
-        pointers.take_while(|text| !text.is_null()).map(|text| CStr::from_ptr(text).to_bytes())
-    };
-    let variable = |name: &[u8]| strings(environment).find_map(|entry| entry.strip_prefix(name)?.strip_prefix(b"="));
-    let substitution = Substitution::new(strings(arguments).next().unwrap_or_default(), variable);
-    // SAFETY: see `State`.
-    unsafe { *STATE.0.get() = substitution };
+unsafe extern "C" fn start(_: c_int, arguments: Strings, environment: Strings) {
+    // SAFETY: see `State`. Only `STATIC_TLS` keeps `startup`, and is emptied before the program runs.
+    unsafe {
+        let startup = Startup::new(arguments, environment);
+        *SUBSTITUTION.0.get() = Substitution::new(startup);
+        *STATIC_TLS.0.get() = Some(StaticTls::new(startup));
+    }
 }
 
 /// Later versions of the interface changed nothing that we use, so we agree to whichever the loader has.
@@ -45,7 +54,9 @@ extern "C" fn la_version(version: c_uint) -> c_uint {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn la_objsearch(name: *const c_char, _cookie: *mut usize, flag: c_uint) -> *const c_char {
     // SAFETY: see `State`; and the loader passes a C string.
-    let (Some(substitution), wanted) = (unsafe { (&mut *STATE.0.get(), CStr::from_ptr(name)) }) else { return name };
+    let (Some(substitution), wanted) = (unsafe { (&mut *SUBSTITUTION.0.get(), CStr::from_ptr(name)) }) else {
+        return name;
+    };
     let step = match flag {
         LA_SER_ORIG => Step::Request,
         LA_SER_DEFAULT => Step::LastResort,
@@ -60,6 +71,26 @@ unsafe extern "C" fn la_objsearch(name: *const c_char, _cookie: *mut usize, flag
             complain([b"rankwire: ", who, b" needs ", path, reason, advice]);
             core::ptr::null()
         }
+    }
+}
+
+/// Called for each object that has been mapped. The result says that we audit none of its symbols.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn la_objopen(object: &LinkMap, _namespace: c_long, _cookie: *mut usize) -> c_uint {
+    // SAFETY: see `State`; and the path is a C string.
+    let (static_tls, path) = unsafe { (&mut *STATIC_TLS.0.get(), CStr::from_ptr(object.path)) };
+    // The program, which has its room already, and the kernel's vDSO have no path.
+    if let Some(static_tls) = static_tls.as_mut().filter(|_| path.to_bytes().contains(&b'/')) {
+        static_tls.add(path);
+    }
+    0
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn la_activity(_cookie: *mut usize, activity: c_uint) {
+    if activity == LA_ACT_CONSISTENT {
+        // SAFETY: see `State`.
+        unsafe { *STATIC_TLS.0.get() = None };
     }
 }
 

@@ -18,4 +18,7 @@ mod freestanding;
 #[allow(unsafe_code)]
 mod library_file;
 mod names;
+#[allow(unsafe_code)]
+mod startup;
+mod static_tls;
 mod substitution;

@@ -2,7 +2,9 @@
 
 use crate::names::{self, Name};
 use core::ffi::CStr;
-use elf::abi::DT_SONAME;
+use elf::abi::{DT_SONAME, EI_NIDENT, PT_TLS};
+use elf::file::{FileHeader, parse_ident};
+use elf::segment::SegmentTable;
 use elf::{ElfBytes, endian::NativeEndian};
 use rustix::fs::{self, Access, Mode, OFlags};
 use rustix::mm::{self, MapFlags, ProtFlags};
@@ -40,4 +42,17 @@ fn parse(bytes: &[u8]) -> Option<Contents> {
         soname: soname.map_or(Name::Unrelated, |entry| names::classify(text(entry.d_val()))),
         is_mpi: symbols.iter().any(|symbol| !symbol.is_undefined() && text(symbol.st_name.into()) == b"PMPI_Init"),
     })
+}
+
+/// The room that the library's thread-local data takes in each thread. Every library of every process is asked, so this
+/// reads only the header and the table of segments.
+pub fn thread_local_bytes(path: &CStr) -> Option<usize> {
+    let (file, mut bytes) = (fs::open(path, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty()).ok()?, [0; 1024]);
+    let length = rustix::io::read(&file, &mut bytes).ok()?;
+    let (identity, rest) = bytes[..length].split_at_checked(EI_NIDENT)?;
+    let header = FileHeader::parse_tail(parse_ident::<NativeEndian>(identity).ok()?, rest).ok()?;
+    let length = rustix::io::pread(&file, &mut bytes, header.e_phoff).ok()?;
+    let segments = SegmentTable::new(header.endianness, header.class, &bytes[..length]);
+    let segment = segments.iter().take(header.e_phnum.into()).find(|segment| segment.p_type == PT_TLS)?;
+    usize::try_from(segment.p_memsz.saturating_add(segment.p_align)).ok()
 }

@@ -2,8 +2,9 @@
 
 use crate::library_file::{self, Contents};
 use crate::names::{self, Name};
+use crate::startup::Startup;
 use core::ffi::CStr;
-use tinyvec::ArrayVec;
+use heapless::Vec;
 
 const OWN_FILE: &[u8] = b"librankwire_loader.so";
 /// The loader ignores an entry of `LD_AUDIT` from 255 bytes, so this leaves room for any name of ours.
@@ -32,14 +33,15 @@ pub enum Decision<'a> {
 /// What is kept of the environment, which a program may overwrite.
 pub struct Substitution {
     /// The folder of this library, with a final slash, and then the name of the last answer.
-    path: ArrayVec<[u8; LONGEST_PATH]>,
+    path: Vec<u8, LONGEST_PATH>,
     folder_length: usize,
     /// The rank and the program, in words, unless it may be a world of one.
-    one_of_several: Option<ArrayVec<[u8; LONGEST_PATH]>>,
+    one_of_several: Option<Vec<u8, LONGEST_PATH>>,
 }
 
 impl Substitution {
-    pub fn new<'a>(program: &[u8], variable: impl Fn(&[u8]) -> Option<&'a [u8]>) -> Option<Self> {
+    pub fn new(startup: Startup) -> Option<Self> {
+        let (program, variable) = (startup.program(), |name: &[u8]| startup.variable(name));
         let mut auditors = variable(b"LD_AUDIT")?.split(|&byte| byte == b':');
         let folder = auditors.find_map(|path| path.strip_suffix(OWN_FILE))?;
         let may_run_alone = variable(b"RANKWIRE_SIZE").is_none_or(|size| size == b"1")
@@ -71,7 +73,8 @@ impl Substitution {
     /// The path of our library `name`, unless this prefix was built without it.
     fn installed(&mut self, name: &str) -> Option<&CStr> {
         self.path.truncate(self.folder_length);
-        self.path.extend(name.bytes().chain([0]));
+        self.path.extend_from_slice(name.as_bytes()).ok()?;
+        self.path.push(0).ok()?;
         CStr::from_bytes_with_nul(&self.path).ok().filter(|path| library_file::exists(path))
     }
 }

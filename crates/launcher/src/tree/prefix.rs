@@ -2,7 +2,7 @@
 
 use crate::tree::child;
 use anyhow::{Result, ensure};
-use std::ffi::{CStr, OsStr};
+use std::ffi::{CStr, OsStr, OsString};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -12,6 +12,7 @@ use std::process::Command;
 const LOADER: &str = "lib/rankwire/librankwire_loader.so";
 const AUDITORS: &str = "LD_AUDIT";
 const BIND_NOW: &str = "LD_BIND_NOW";
+const VALGRIND: &str = "VALGRIND_OPTS";
 /// glibc silently ignores an entry of `LD_AUDIT` that is longer.
 const LONGEST_AUDITOR: usize = 254;
 /// What glibc does not take literally there.
@@ -45,33 +46,26 @@ pub fn substitute_libraries(program: &mut Command, loader: &Path) {
     let others = entries.filter(|entry| !entry.is_empty() && !Path::new(entry).ends_with(LOADER));
     program.env(AUDITORS, [loader.as_os_str()].into_iter().chain(others).collect::<Vec<_>>().join(OsStr::new(":")));
 
-    if auditing_slows_lazy_calls(&glibc_version()) && child::variable(program, BIND_NOW).is_none() {
+    if auditing_slows_lazy_calls() && child::variable(program, BIND_NOW).is_none() {
         program.env(BIND_NOW, "1");
+    }
+
+    // valgrind splits its variable at white space, and refuses a file that is missing.
+    let suppressions = loader.with_file_name("valgrind.supp");
+    if suppressions.is_file() && !suppressions.as_os_str().as_bytes().iter().any(u8::is_ascii_whitespace) {
+        let mut options = OsString::from("--suppressions=");
+        options.push(suppressions);
+        options.extend(child::variable(program, VALGRIND).into_iter().flat_map(|given| [" ".into(), given]));
+        program.env(VALGRIND, options);
     }
 }
 
 /// Before 2.35, glibc never completes a lazy binding while there is an auditor: each call from one library to another
-/// goes through the loader and saves all vector registers (its bug 15533).
-fn auditing_slows_lazy_calls(glibc_version: &str) -> bool {
-    let numbers: Vec<u32> = glibc_version.split('.').map_while(|number| number.parse().ok()).collect();
-    numbers.len() >= 2 && numbers[..2] < [2, 35][..]
-}
-
-fn glibc_version() -> String {
-    let mut text = [0; 32];
-    // SAFETY: it writes at most the given length.
-    unsafe { libc::confstr(libc::_CS_GNU_LIBC_VERSION, text.as_mut_ptr().cast(), text.len()) };
-    CStr::from_bytes_until_nul(&text).unwrap_or_default().to_string_lossy().replace("glibc ", "")
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_glibc_before_2_35_needs_eager_binding() {
-        assert!(["2.17", "2.9", "2.34.9000"].into_iter().all(auditing_slows_lazy_calls));
-        assert!(!["2.35", "2.100", "3.0", ""].into_iter().any(auditing_slows_lazy_calls));
-        assert!(glibc_version().starts_with("2."));
-    }
+/// goes through the loader and saves all vector registers (its bug 15533). Red Hat's 2.28 and 2.34 have the fix, and so
+/// also a symbol that came with it.
+fn auditing_slows_lazy_calls() -> bool {
+    // SAFETY: the names are C strings, and the addresses are not used.
+    let has = |symbol: &CStr| unsafe { !libc::dlsym(libc::RTLD_DEFAULT, symbol.as_ptr()).is_null() };
+    // The second is private, and may go away. The first is public since 2.35.
+    !has(c"_dl_find_object") && !has(c"_dl_audit_preinit")
 }

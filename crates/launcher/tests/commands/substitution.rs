@@ -1,7 +1,7 @@
 //! Which library a program gets. Each mock library has a function `who`, which names it.
 
 use crate::prefix::Prefix;
-use crate::{Outcome, run};
+use crate::{Outcome, can_run, run};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -208,4 +208,38 @@ fn exec_becomes_the_program_and_gives_it_our_library() {
     let commands_only = Prefix::new();
     let outcome = run(Command::new(commands_only.path("bin/rankwire")).args(["exec", "true"]));
     assert!(outcome.status == Some(2) && outcome.stderr.contains("cargo xtask install"), "{outcome:?}");
+}
+
+#[test]
+fn libraries_with_much_static_thread_local_data_still_load() {
+    let prefix = Prefix::new().with_loader();
+    for (name, bytes) in [("small", 8), ("large", 3_000), ("huge", 800_000)] {
+        let data = format!(
+            "__attribute__((tls_model(\"initial-exec\"))) __thread char {name}[{bytes}]; char *of_{name}(void) {{ return {name}; }}"
+        );
+        prefix.library(&format!("lib{name}.so"), &format!("lib{name}.so"), name, &data);
+    }
+    let source = r#"
+        #include <stdio.h>
+        #include <stdlib.h>
+        int main(int count, char **words) { printf("%s|%s|%s", words[0], words[count - 1], getenv("GLIBC_TUNABLES")); }"#;
+    let run_with = |libraries: &str| {
+        prefix.compile(source, &format!("-o program -Wl,--no-as-needed,-rpath,$ORIGIN {libraries}"));
+        quietly(prefix.command("rankwire", "exec ./program 'a b'").env("GLIBC_TUNABLES", "glibc.malloc.check=0"))
+    };
+    assert_eq!(run_with("libsmall.so"), "./program|a b|glibc.malloc.check=0");
+    for libraries in ["liblarge.so", "liblarge.so libsmall.so libhuge.so"] {
+        assert!(run_with(libraries).starts_with("./program|a b|glibc.malloc.check=0:glibc.rtld."));
+    }
+    assert!(succeed(&mut prefix.command("rankwire", "exec ldd ./program")).contains("libhuge.so"));
+}
+
+#[test]
+fn valgrind_reports_nothing_of_the_loader_and_keeps_its_options() {
+    if can_run(Command::new("valgrind").arg("--version").output().is_ok(), "valgrind") {
+        let prefix = Prefix::named("plain").with_loader();
+        let suppressions = concat!(env!("CARGO_MANIFEST_DIR"), "/../loader/valgrind.supp");
+        fs::copy(suppressions, prefix.path("lib/rankwire/valgrind.supp")).unwrap();
+        quietly(prefix.command("rankwire", "exec valgrind --leak-check=full true").env("VALGRIND_OPTS", "--quiet"));
+    }
 }
