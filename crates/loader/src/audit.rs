@@ -87,8 +87,10 @@ unsafe extern "C" fn la_objopen(object: &LinkMap, _namespace: c_long, _cookie: *
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn la_activity(_cookie: *mut usize, activity: c_uint) {
-    if activity == LA_ACT_CONSISTENT {
+unsafe extern "C" fn la_activity(cookie: &&LinkMap, activity: c_uint) {
+    // The cookie is the first object of a namespace. Those of the auditors after us are complete before the program's.
+    // SAFETY: the path is a C string.
+    if activity == LA_ACT_CONSISTENT && unsafe { CStr::from_ptr(cookie.path) }.is_empty() {
         // SAFETY: see `State`.
         unsafe { *STATIC_TLS.0.get() = None };
     }

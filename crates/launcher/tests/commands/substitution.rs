@@ -8,6 +8,7 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 const LOADER: &str = "lib/rankwire/librankwire_loader.so";
+const AUDITOR: &str = "unsigned la_version(unsigned version) { return version; }";
 const CALLER: &str = "int puts(const char *); const char *who(void); int main(void) { puts(who()); }";
 /// Prints the `who` of each library that it is given, or "none".
 const OPENER: &str = r#"
@@ -160,7 +161,7 @@ fn an_mpi_of_another_abi_is_refused_to_several_ranks_but_a_serial_stub_is_not() 
 #[test]
 fn the_user_s_auditors_are_kept_and_another_prefix_s_is_dropped() {
     let (prefix, other) = (Prefix::new().with_loader(), Prefix::new().with_loader());
-    prefix.compile("unsigned la_version(unsigned version) { return version; }", "-shared -fPIC -o auditor.so");
+    prefix.compile(AUDITOR, "-shared -fPIC -o auditor.so");
     let (ours, theirs) = (prefix.path(LOADER), other.path(LOADER));
     let mut job = prefix.mpiexec("-n 1 printenv LD_AUDIT");
     let printed = succeed(job.env("LD_AUDIT", format!("{}:./auditor.so", theirs.display())));
@@ -231,6 +232,8 @@ fn libraries_with_much_static_thread_local_data_still_load() {
     for libraries in ["liblarge.so", "liblarge.so libsmall.so libhuge.so"] {
         assert!(run_with(libraries).starts_with("./program|a b|glibc.malloc.check=0:glibc.rtld."));
     }
+    prefix.compile(AUDITOR, "-shared -fPIC -o auditor.so");
+    quietly(prefix.command("rankwire", "exec ./program").env("LD_AUDIT", "./auditor.so"));
     assert!(succeed(&mut prefix.command("rankwire", "exec ldd ./program")).contains("libhuge.so"));
 }
 
