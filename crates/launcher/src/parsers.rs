@@ -1,9 +1,9 @@
 //! The parsers of outside input, as pure functions for fuzzing. Each says whether it accepted `bytes`.
 
-use crate::placement::hostfile;
+use crate::placement::{hostfile, rankfile};
 use crate::tree::frame::{self, Order, Report};
 
-/// A host file, the value of `--host`, and the lists of Grid Engine and LSF.
+/// A host file, a rank file, the value of `--host`, and the lists of Grid Engine and LSF.
 pub fn hosts(bytes: &[u8]) -> bool {
     let text = String::from_utf8_lossy(bytes);
     [
@@ -14,6 +14,7 @@ pub fn hosts(bytes: &[u8]) -> bool {
     ]
     .iter()
     .any(Result::is_ok)
+        | rankfile::parse(bytes).is_ok()
 }
 
 /// Slurm's compressed list of nodes.

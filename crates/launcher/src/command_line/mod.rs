@@ -3,6 +3,7 @@
 mod compiler;
 pub mod options;
 pub mod status;
+pub mod text_file;
 
 use crate::complain;
 use crate::supervision::{guard, launch};

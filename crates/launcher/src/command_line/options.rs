@@ -1,18 +1,25 @@
-//! The command line of `mpiexec`.
+//! The command line of `mpiexec`. Each `flag` is about `placement`, the `streams` or the job as a whole, or is `ignored`.
 
-use crate::placement::binding::{Binding, Mapping};
-use crate::placement::hostfile::{self, Entry};
+mod flag;
+mod ignored;
+mod intel;
+mod placement;
+pub mod streams;
+
+use crate::command_line::text_file;
+use crate::placement::binding::Policy;
+use crate::placement::hostfile::Entry;
 use crate::placement::hosts::MAX_RANKS;
 use crate::placement::plan::{Program, Variable};
-use crate::stdio::output::Tag;
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use crate::placement::rankfile::RankHost;
+use anyhow::{Context, Result, bail, ensure};
+use flag::Flag;
 use lexopt::{Arg, Parser};
 use rankwire_diagnose::OnDeadlock;
 use std::ffi::{OsStr, OsString};
-use std::ops::RangeInclusive;
-use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::time::Duration;
+use streams::{Shown, Streams};
 
 pub const HELP: &str = include_str!("help.txt");
 
@@ -45,6 +52,9 @@ pub struct Hostfile {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Launcher {
     Ssh,
+    Rsh,
+    /// Every host's agent runs on this one.
+    Fork,
     Slurm,
     GridEngine,
 }
@@ -54,14 +64,18 @@ pub struct Options {
     pub sections: Vec<Section>,
     pub universe: Option<u32>,
     pub transport: Option<String>,
-    pub binding: Binding,
-    pub mapping: Mapping,
+    pub policy: Policy,
+    /// The host of each rank, if there is a rank file.
+    pub rank_hosts: Vec<RankHost>,
     pub gpus_per_rank: Option<u32>,
-    pub report_bindings: bool,
     /// For all ranks. A later one replaces an earlier one.
     pub variables: Vec<Variable>,
-    pub tag: Option<Tag>,
-    pub output_folder: Option<PathBuf>,
+    /// Other hosts get none of the variables of `mpiexec`, except Rankwire's.
+    pub withholds_environment: bool,
+    pub streams: Streams,
+    pub shown: Shown,
+    /// The job is placed, but not started.
+    pub only_plans: bool,
     pub trace: Option<PathBuf>,
     pub timeout: Option<Duration>,
     pub grace_period: Option<Duration>,
@@ -71,117 +85,142 @@ pub struct Options {
     pub prefix: Option<PathBuf>,
     pub fanout: Option<u32>,
     pub host_timeout: Option<Duration>,
-    /// Options that were accepted but have no effect, though the user may expect one.
-    pub ignored: Vec<String>,
+    /// A line for each option that was accepted but has no effect, though the user may expect one.
+    pub notes: Vec<String>,
+    /// Notes and warnings are not printed.
+    pub is_quiet: bool,
 }
 
-/// An option, and the words after it.
-struct Flag<'a> {
-    name: &'a str,
-    parser: &'a mut Parser,
-}
-
-impl Flag<'_> {
-    fn value(&mut self) -> Result<OsString> {
-        self.parser.value().map_err(|_| anyhow!("{} needs a value", self.name))
-    }
-
-    fn text(&mut self) -> Result<String> {
-        self.value()?.into_string().map_err(|value| anyhow!("{} takes text, not '{}'", self.name, value.display()))
-    }
-
-    /// The value as `read` understands it. `kind` says what it should have been.
-    fn read<T>(&mut self, kind: &str, read: impl FnOnce(&str) -> Option<T>) -> Result<T> {
-        let text = self.text()?;
-        read(&text).with_context(|| format!("{} takes {kind}, not '{text}'", self.name))
-    }
-
-    fn number(&mut self, kind: &str, range: RangeInclusive<u32>) -> Result<u32> {
-        let kind = format!("{kind} from {} to {}", range.start(), range.end());
-        self.read(&kind, |text| text.parse().ok().filter(|number| range.contains(number)))
-    }
-
-    fn ranks(&mut self) -> Result<u32> {
-        self.number("a number of ranks", 1..=MAX_RANKS)
-    }
-
-    /// `NAME=VALUE`, or `NAME` with the value that `otherwise` finds.
-    fn variable(&mut self, otherwise: fn(&mut Self, &OsStr) -> Result<Option<OsString>>) -> Result<Option<Variable>> {
-        let word = self.value()?;
-        let mut parts = word.as_bytes().splitn(2, |&byte| byte == b'=').map(OsStr::from_bytes);
-        let name = parts.next().filter(|name| !name.is_empty());
-        let name = name.with_context(|| format!("{} takes a variable's name, not '{}'", self.name, word.display()))?;
-        let value = parts.next().map_or_else(|| otherwise(self, name), |value| Ok(Some(value.to_owned())))?;
-        Ok(value.map(|value| (name.to_owned(), value)))
-    }
+/// The state of reading a command line.
+#[derive(Default)]
+struct Reader {
+    options: Options,
+    /// The one whose program has not come yet.
+    section: Section,
+    pending: placement::Pending,
+    /// The file that has the programs, in place of the command line.
+    appfile: Option<PathBuf>,
+    is_in_appfile: bool,
+    folder_of_all: Option<OsString>,
 }
 
 pub fn parse(arguments: Vec<OsString>) -> Result<Request> {
-    let mut parser = Parser::from_args(arguments);
-    let (mut options, mut section) = (Options::default(), Section::default());
-    loop {
-        // MPI launchers take long options after one dash as well as after two.
-        let is_long = |word: &str| word.starts_with('-') && word.as_bytes().get(1..3).is_some_and(is_alphabetic);
-        let long = parser.try_raw_args().and_then(|mut raw| raw.next_if(|word| word.to_str().is_some_and(is_long)));
-        let name = match long {
-            Some(word) => word.to_string_lossy().into_owned(),
-            None => match parser.next()?.context("no program to run; see mpiexec --help")? {
-                Arg::Short(letter) => format!("-{letter}"),
-                Arg::Long(name) => format!("--{name}"),
-                Arg::Value(program) => {
-                    ensure!(program != ":", "no program to run before ':'");
-                    let mut rest: Vec<OsString> = std::iter::once(program).chain(parser.raw_args()?).collect();
-                    let end = rest.iter().position(|word| word == ":").unwrap_or(rest.len());
-                    section.program.command = rest.drain(..end).collect();
-                    options.sections.push(std::mem::take(&mut section));
-                    if rest.is_empty() {
-                        return Ok(Request::Launch(Box::new(options)));
+    let mut reader = Reader::default();
+    let ends_with_colon = arguments.last().is_some_and(|word| word == ":");
+    if let Some(request) = reader.read(arguments)? {
+        return Ok(request);
+    }
+    if let Some(path) = reader.appfile.take() {
+        ensure!(
+            reader.options.sections.is_empty(),
+            "name the programs in {} or after the options, not both",
+            path.display()
+        );
+        text_file::read("file of programs", &path, |bytes| reader.read_appfile(bytes))?;
+    }
+    let is_complete = !reader.options.sections.is_empty() && reader.section == Section::default() && !ends_with_colon;
+    ensure!(is_complete, "no program to run; see mpiexec --help");
+    reader.settle_placement()?;
+    let mut options = reader.options;
+    options.heed_intel_variables();
+    for program in options.sections.iter_mut().map(|section| &mut section.program) {
+        program.folder = program.folder.take().or(reader.folder_of_all.clone());
+    }
+    Ok(Request::Launch(Box::new(options)))
+}
+
+impl Reader {
+    /// Takes options and programs until the words end, or one asks for something other than a job.
+    fn read(&mut self, words: Vec<OsString>) -> Result<Option<Request>> {
+        let mut parser = Parser::from_args(words);
+        loop {
+            // MPI launchers take long options after one dash as well as after two.
+            let is_long = |word: &str| word.starts_with('-') && word.as_bytes().get(1..3).is_some_and(is_alphabetic);
+            let long = parser.try_raw_args().and_then(|mut raw| raw.next_if(|word| word.to_str().is_some_and(is_long)));
+            let name = match long {
+                Some(word) => word.to_string_lossy().into_owned(),
+                None => match parser.next()? {
+                    None => return Ok(None),
+                    Some(Arg::Short(letter)) => format!("-{letter}"),
+                    Some(Arg::Long(name)) => format!("--{name}"),
+                    Some(Arg::Value(program)) => {
+                        ensure!(program != ":", "no program to run before ':'");
+                        let mut rest: Vec<OsString> = std::iter::once(program).chain(parser.raw_args()?).collect();
+                        let end = rest.iter().position(|word| word == ":").unwrap_or(rest.len());
+                        self.section.program.command = rest.drain(..end).collect();
+                        self.options.sections.push(std::mem::take(&mut self.section));
+                        parser = Parser::from_args(rest.into_iter().skip(1));
+                        continue;
                     }
-                    parser = Parser::from_args(rest.into_iter().skip(1));
-                    continue;
-                }
-            },
-        };
-        match name.trim_start_matches('-') {
-            "h" | "help" => return Ok(Request::Help),
-            "V" | "version" => return Ok(Request::Version),
-            _ => options.apply(Flag { name: &name, parser: &mut parser }, &mut section)?,
+                },
+            };
+            let flag = &mut Flag { name: &name, parser: &mut parser };
+            match flag.bare() {
+                "h" | "help" => return Ok(Some(Request::Help)),
+                "V" | "version" | "info" => return Ok(Some(Request::Version)),
+                _ => ensure!(
+                    self.placement_option(flag)?
+                        || self.program_option(flag)?
+                        || self.options.stream_option(flag)?
+                        || self.options.job_option(flag)?
+                        || self.options.ignored_option(flag)?,
+                    "there is no option {name}; {}",
+                    advice(&name)
+                ),
+            }
         }
+    }
+
+    /// Each line is what could stand between two colons, quoted as for a shell. One with only options joins the next.
+    fn read_appfile(&mut self, bytes: &[u8]) -> Result<()> {
+        self.is_in_appfile = true;
+        text_file::parse_lines(bytes, |line| {
+            let words = if line.starts_with("//") { Vec::new() } else { shell_words::split(line)? };
+            let other = self.read(words.into_iter().map(OsString::from).collect())?;
+            ensure!(other.is_none() && self.appfile.is_none(), "it has an option that is only for the command line");
+            Ok(())
+        })?;
+        ensure!(!self.options.sections.is_empty(), "it names no program");
+        ensure!(self.section == Section::default(), "its last options have no program");
+        Ok(())
+    }
+
+    /// Whether `flag` is about the programs or their environment.
+    fn program_option(&mut self, flag: &mut Flag) -> Result<bool> {
+        let next_word = |flag: &mut Flag, _: &OsStr| flag.value().map(Some);
+        let (options, program) = (&mut self.options, &mut self.section.program);
+        match flag.bare() {
+            "app" | "configfile" => self.appfile = Some(flag.value()?.into()),
+            "x" => {
+                let variable = flag.variable(|_, name| Ok(std::env::var_os(name)))?;
+                let is_for_all = options.sections.is_empty() && !self.is_in_appfile;
+                if is_for_all { &mut options.variables } else { &mut program.variables }.extend(variable);
+            }
+            "genv" => options.variables.extend(flag.variable(next_word)?),
+            "env" => program.variables.extend(flag.variable(next_word)?),
+            "genvnone" | "envnone" => options.withholds_environment = true,
+            "genvlist" | "envlist" => {
+                let names = flag.text()?;
+                let ours = names.split(',').filter_map(|name| Some((name.into(), std::env::var_os(name)?)));
+                options.variables.splice(..0, ours);
+            }
+            "wdir" | "wd" => program.folder = Some(flag.value()?),
+            "gwdir" => self.folder_of_all = Some(flag.value()?),
+            "path" => {
+                for place in std::env::split_paths(&flag.value()?).filter(|place| !place.as_os_str().is_empty()) {
+                    program.places.push(std::path::absolute(place)?);
+                }
+            }
+            _ => return Ok(false),
+        }
+        Ok(true)
     }
 }
 
 impl Options {
-    fn apply(&mut self, mut flag: Flag, section: &mut Section) -> Result<()> {
-        let next_word = |flag: &mut Flag, _: &OsStr| flag.value().map(Some);
-        match flag.name.trim_start_matches('-') {
-            "n" | "np" | "c" => section.ranks = Some(flag.ranks()?),
-            "H" | "host" | "hosts" | "hostlist" => {
-                section.hosts.extend(hostfile::parse_list(&flag.text()?).with_context(|| flag.name.to_owned())?);
-            }
-            name @ ("f" | "hostfile" | "machinefile" | "machine") => {
-                section.hostfile = Some(Hostfile { path: flag.value()?.into(), counts_cores: name == "hostfile" });
-            }
-            "N" | "ppn" | "npernode" | "perhost" => self.mapping.per_host = Some(flag.ranks()?),
-            "usize" | "universe-size" => self.universe = Some(flag.ranks()?),
-            "pernode" => self.mapping.per_host = Some(1),
-            "map-by" => {
-                let kind = "core, socket, numa, node or none, or ppr:N:WHAT, or WHAT:PE=N";
-                self.mapping = flag.read(kind, |text| self.mapping.with(text))?;
-            }
-            "bind-to" => self.binding = flag.read("hwthread, core, socket, numa, node or none", Binding::named)?,
-            "gpus-per-rank" => self.gpus_per_rank = Some(flag.number("a number of GPUs", 1..=MAX_RANKS)?),
-            "report-bindings" => self.report_bindings = true,
-            "x" => {
-                let variable = flag.variable(|_, name| Ok(std::env::var_os(name)))?;
-                if self.sections.is_empty() { &mut self.variables } else { &mut section.program.variables }
-                    .extend(variable);
-            }
-            "genv" => self.variables.extend(flag.variable(next_word)?),
-            "env" => section.program.variables.extend(flag.variable(next_word)?),
-            "wdir" | "wd" => section.program.folder = Some(flag.value()?),
-            "tag-output" => self.tag = Some(Tag::RankAndStream),
-            "l" | "prepend-rank" => self.tag = Some(Tag::Rank),
-            "output-filename" => self.output_folder = Some(flag.value()?.into()),
+    /// Whether `flag` is about finding faults, stopping, the network or reaching other hosts.
+    fn job_option(&mut self, flag: &mut Flag) -> Result<bool> {
+        match flag.bare() {
             "check" => self.variables.insert(0, ("RANKWIRE_CHECK".into(), "1".into())),
             "check-leaks" => self.set("RANKWIRE_CHECK", "leaks"),
             "trace" => {
@@ -210,8 +249,19 @@ impl Options {
             "interface" | "iface" => self.set("RANKWIRE_INTERFACE", flag.value()?),
             "port-range" => self.set("RANKWIRE_PORT_RANGE", flag.read("LOW-HIGH, from 1 to 65535", port_range)?),
             "launcher" | "bootstrap" => {
-                let known = [("ssh", Launcher::Ssh), ("slurm", Launcher::Slurm), ("sge", Launcher::GridEngine)];
-                self.launcher = Some(flag.read("ssh, slurm or sge", |text| known.iter().find(|it| it.0 == text))?.1);
+                self.launcher = match &*flag.text()? {
+                    "ssh" => Some(Launcher::Ssh),
+                    "rsh" => Some(Launcher::Rsh),
+                    "fork" => Some(Launcher::Fork),
+                    "slurm" | "srun" => Some(Launcher::Slurm),
+                    "sge" | "qrsh" => Some(Launcher::GridEngine),
+                    name @ ("pbs" | "pbsdsh" | "lsf" | "blaunch" | "ll" | "pdsh") => {
+                        self.notes
+                            .push(format!("{} {name} is ignored: other hosts are reached through ssh", flag.name));
+                        Some(Launcher::Ssh)
+                    }
+                    name => bail!("{} takes ssh, rsh, fork, slurm or sge, not '{name}'", flag.name),
+                };
             }
             "launcher-exec" | "bootstrap-exec" => self.remote_shell = Some(flag.text()?),
             "prefix" => self.prefix = Some(flag.value()?.into()),
@@ -220,16 +270,9 @@ impl Options {
                 let long_enough = |text: &str| seconds(text).filter(|time| time.as_secs() >= 1);
                 self.host_timeout = Some(flag.read("at least 1 second", long_enough)?);
             }
-            "mca" | "gmca" | "prtemca" | "pmixmca" => {
-                self.ignored.push([flag.name, &flag.text()?, &flag.text()?].join(" "));
-            }
-            "use-hwthread-cpus" => self.ignored.push(flag.name.to_owned()),
-            // Every variable is passed on anyway.
-            "genvlist" | "envlist" => drop(flag.value()?),
-            "oversubscribe" | "allow-run-as-root" | "genvall" | "envall" => {}
-            _ => bail!("there is no option {}; {}", flag.name, advice(flag.name)),
+            _ => return Ok(false),
         }
-        Ok(())
+        Ok(true)
     }
 
     fn set(&mut self, name: &str, value: impl Into<OsString>) {
@@ -240,6 +283,12 @@ impl Options {
     fn variable(&self, name: &str) -> Option<String> {
         let given = self.variables.iter().rfind(|variable| variable.0 == name).map(|variable| variable.1.clone());
         Some(given.or_else(|| std::env::var_os(name))?.to_string_lossy().into_owned()).filter(|text| !text.is_empty())
+    }
+
+    /// The value that the ranks of one program will find in the variable `name`.
+    pub fn variable_of(&self, section: usize, name: &str) -> Option<String> {
+        let own = self.sections.get(section)?.program.variables.iter().rfind(|variable| variable.0 == name);
+        own.map(|variable| variable.1.to_string_lossy().into_owned()).or_else(|| self.variable(name))
     }
 
     /// Whether the first program has hosts of its own, which the others then share.
@@ -307,6 +356,7 @@ fn is_alphabetic(bytes: &[u8]) -> bool {
 #[cfg(test)]
 pub mod tests {
     use super::*;
+    use crate::placement::binding::Binding;
 
     pub fn parsed(line: &str) -> Result<Options> {
         match parse(line.split_whitespace().map(OsString::from).collect())? {
@@ -326,9 +376,48 @@ pub mod tests {
     #[test]
     fn what_follows_the_program_belongs_to_it_up_to_a_colon() {
         let options = parsed("-bind-to none a -n 2 -- --help : -n 3 b").unwrap();
-        assert_eq!((options.sections[0].ranks, options.binding), (None, Binding::None));
+        assert_eq!((options.sections[0].ranks, &options.policy.binding), (None, &Binding::None));
         assert_eq!(options.sections[0].program.command, ["a", "-n", "2", "--", "--help"]);
         assert_eq!((options.sections[1].ranks, &options.sections[1].program.command), (Some(3), &vec!["b".into()]));
+    }
+
+    #[test]
+    fn a_file_of_programs_is_the_command_line_however_it_was_saved() {
+        let text =
+            "\u{feff}# two programs\n-genv A 1\n\n -n 1 -x B=2 a '-n' # first\n// other\n\t-np 2 \"b\" :\n-n 3 c";
+        for ending in ["\n", "\r\n", "\r"] {
+            let file = tempfile::NamedTempFile::new().unwrap();
+            std::fs::write(&file, text.replace('\n', ending)).unwrap();
+            let expected = parsed("-genv A 1 -l -n 1 -env B 2 a -n : -n 2 b : -n 3 c").unwrap();
+            assert_eq!(parsed(&format!("--app {} -l", file.path().display())).unwrap(), expected);
+        }
+    }
+
+    #[test]
+    fn a_bad_file_of_programs_is_refused_with_the_line() {
+        for (text, says) in [
+            ("a\n-n two b", "line 2: -n takes"),
+            ("a 'b", "line 1: missing closing quote"),
+            ("--app other", "only for the command line"),
+            ("a\n-n 2", "have no program"),
+            ("# none", "no program"),
+        ] {
+            let error = format!("{:#}", Reader::default().read_appfile(text.as_bytes()).unwrap_err());
+            assert!(error.contains(says), "{text}: {error}");
+        }
+    }
+
+    #[test]
+    fn what_has_no_effect_gets_a_note() {
+        for (line, note) in [
+            ("-demux poll a", "-demux poll is ignored"),
+            ("-bootstrap pbsdsh a", "-bootstrap pbsdsh is ignored"),
+            ("--display map,topo a", "--display topo is ignored"),
+            ("-genv I_MPI_PIN_DOMAIN moon a", "I_MPI_PIN_DOMAIN=moon is ignored"),
+        ] {
+            let notes = parsed(line).unwrap().notes;
+            assert!(notes.len() == 1 && notes[0].starts_with(note), "{notes:?}");
+        }
     }
 
     #[test]
@@ -349,6 +438,24 @@ pub mod tests {
             ("--transport pigeon a", "'pigeon'; choose shm or tcp"),
             ("--bind-to moon a", "'moon'"),
             ("--map-by ppr:0:node a", "'ppr:0:node'"),
+            ("--map-by ppr:2 a", "write ppr:N:PART"),
+            ("--map-by s a", "'s' is not one of"),
+            ("--map-by core:wide a", "'wide' is not one of pe, span"),
+            ("--map-by rankfile a", "rankfile:file=FILE"),
+            ("--map-by :ordered a", "needs a list of CPUs"),
+            ("--rank-by moon a", "'moon'"),
+            ("-bind-to user:0,,1 a", "such as user:"),
+            ("-bind-to gpu a", "'gpu' is not one of"),
+            ("--cpu-set 3-1 a", "'3-1'"),
+            ("--rankfile /no/such a", "rank file /no/such"),
+            ("--app /no/such", "file of programs /no/such"),
+            ("--app /no/such a", "not both"),
+            ("a : -n 2", "no program"),
+            ("-outfile-pattern log.%x a", "each % must be"),
+            ("--output xml a", "'xml'"),
+            ("--output file= a", "file=PATH"),
+            ("--stdin some a", "'some'"),
+            ("-membind interleave:0 a", "numactl"),
             ("--eager-limit lots a", "'lots'"),
             ("--timeout -1 a", "'-1'"),
             ("--timeout 1e30 a", "'1e30'"),

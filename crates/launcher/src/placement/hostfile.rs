@@ -1,13 +1,11 @@
 //! Lists of hosts, as Open MPI, MPICH and the schedulers write them.
 
+use crate::command_line::text_file;
 use crate::placement::hosts::MAX_RANKS;
 use anyhow::{Context, Result, bail, ensure};
-use std::io::Read;
 use std::net::Ipv6Addr;
 use std::path::Path;
 
-/// Room for a line for each of the most ranks that a job can have.
-const MAX_FILE: u64 = 64 << 20;
 /// The longest name in the domain name system, with room for a user's.
 const MAX_NAME: usize = 300;
 
@@ -21,13 +19,7 @@ pub struct Entry {
 }
 
 pub fn read(path: &Path, parse: fn(&[u8]) -> Result<Vec<Entry>>) -> Result<Vec<Entry>> {
-    let load = || {
-        let mut bytes = Vec::new();
-        std::fs::File::open(path)?.take(MAX_FILE + 1).read_to_end(&mut bytes)?;
-        ensure!(bytes.len() as u64 <= MAX_FILE, "it is over {} MiB long", MAX_FILE >> 20);
-        parse(&bytes)
-    };
-    load().with_context(|| format!("host file {}", path.display()))
+    text_file::read("host file", path, parse)
 }
 
 /// Reads the contents of a host file.
@@ -52,16 +44,7 @@ fn counted(words: &[&str]) -> Result<Entry> {
 }
 
 fn parse_lines(bytes: &[u8], parse_line: fn(&str) -> Result<Entry>) -> Result<Vec<Entry>> {
-    ensure!(!bytes.contains(&0), "it is not plain text; if it is UTF-16, save it as UTF-8");
-    let text = String::from_utf8_lossy(bytes).replace("\r\n", "\n");
-    let mut entries = Vec::new();
-    for (number, line) in (1_u64..).zip(text.trim_start_matches('\u{feff}').split(['\n', '\r'])) {
-        let line = line.split('#').next().unwrap_or_default().trim();
-        if !line.is_empty() {
-            entries.push(parse_line(line).with_context(|| format!("line {number}"))?);
-        }
-    }
-    usable(entries)
+    usable(text_file::parse_lines(bytes, |line| parse_line(text_file::uncommented(line)))?)
 }
 
 /// Reads the value of `--host`.

@@ -2,8 +2,10 @@
 
 use crate::command_line::options::{Launcher, Options, Section};
 use crate::placement::allocation::Allocation;
-use crate::placement::binding::Mapping;
+use crate::placement::binding::Policy;
+use crate::placement::binding::mapping::{Turn, in_turns};
 use crate::placement::hostfile::{self, Entry};
+use crate::placement::rankfile::RankHost;
 use crate::placement::topology::Machine;
 use anyhow::{Context, Result, ensure};
 use rankwire_bootstrap::request::Launch;
@@ -26,6 +28,8 @@ pub struct Hosts {
     numbers: HashMap<String, u32>,
     /// The hosts of each section. One that has none carries on with those of the first.
     lists: Vec<Vec<Slots>>,
+    /// The host of each rank, if there is a rank file.
+    by_rank: Vec<u32>,
 }
 
 /// Where the ranks run.
@@ -34,14 +38,20 @@ pub struct Placement {
     pub hosts: Vec<u32>,
     /// How many ranks each program has.
     pub counts: Vec<u32>,
-    /// How many slots the hosts of the first program have.
-    pub slots: u32,
+    /// How many slots each host has for the first program.
+    pub slots: Vec<u32>,
+    pub exceeds_slots: bool,
 }
 
 impl Hosts {
     /// Reads the host files. `allocation` serves if no host is named, and `here` if that is empty too.
     pub fn gather(options: &Options, allocation: &Allocation, here: &str) -> Result<Self> {
-        let mut sections = options.sections.iter().map(named_by).collect::<Result<Vec<_>>>()?;
+        let mapping = options.policy.mapping;
+        let mut sections = options
+            .sections
+            .iter()
+            .map(|section| named_by(section, mapping.keeps_to_slots))
+            .collect::<Result<Vec<_>>>()?;
         sections.resize_with(sections.len().max(1), Vec::new);
         if let Some(entries) = sections.first_mut().filter(|entries| entries.is_empty()) {
             let given = allocation.default_hosts();
@@ -49,8 +59,9 @@ impl Hosts {
             entries.extend(given.is_empty().then(|| Entry { name: here.to_owned(), slots: None }));
         }
         let nodes: HashMap<String, &str> = allocation.nodes.iter().map(|node| (key(&node.name), &*node.name)).collect();
-        let names = sections.iter().flatten().map(|entry| &entry.name);
-        let namesakes: HashSet<String> = names.filter(|name| shortens_to(name, here)).map(|name| key(name)).collect();
+        let of_ranks = options.rank_hosts.iter().filter_map(RankHost::name);
+        let names = sections.iter().flatten().map(|entry| &*entry.name).chain(of_ranks);
+        let namesakes: HashSet<String> = names.filter(|name| shortens_to(name, here)).map(key).collect();
         let is_here = |name: &str| match allocation.launcher == Some(Launcher::Slurm) && nodes.contains_key(&key(name))
         {
             // A shell that Slurm did not start is outside the allocation, even on one of its nodes.
@@ -59,14 +70,29 @@ impl Hosts {
             false if namesakes.len() > 1 && name.contains('.') && shortens_to(name, here) => false,
             false => means_this_host(name, here),
         };
-        let mut hosts = Self { names: Vec::new(), local: None, numbers: HashMap::new(), lists: Vec::new() };
+        let mut hosts =
+            Self { names: Vec::new(), local: None, numbers: HashMap::new(), lists: Vec::new(), by_rank: Vec::new() };
+        let as_allocated = |name| nodes.get(&key(name)).copied().unwrap_or(name);
         for entries in &sections {
-            let numbered = |entry: &Entry| {
-                let as_allocated = nodes.get(&key(&entry.name)).copied();
-                (hosts.number(as_allocated.unwrap_or(&entry.name), is_here), entry.slots)
-            };
-            let list = entries.iter().map(numbered).collect();
+            let mut list: Vec<Slots> =
+                entries.iter().map(|entry| (hosts.number(as_allocated(&entry.name), is_here), entry.slots)).collect();
+            list.retain(|entry| !mapping.avoids_local_host || Some(entry.0) != hosts.local);
+            ensure!(
+                list.is_empty() == entries.is_empty(),
+                "ranks may not run on this host (nolocal), and there is no other"
+            );
             hosts.lists.push(list);
+        }
+        let mut seen = HashSet::new();
+        let listed: Vec<u32> = hosts.lists[0].iter().map(|entry| entry.0).filter(|&host| seen.insert(host)).collect();
+        for host in &options.rank_hosts {
+            let number = match host {
+                RankHost::Named(name) => hosts.number(as_allocated(name), is_here),
+                RankHost::Relative(place) => *listed.get(*place).with_context(|| {
+                    format!("the rank file names the host +n{place}, but the job's last is +n{}", listed.len() - 1)
+                })?,
+            };
+            hosts.by_rank.push(number);
         }
         Ok(hosts)
     }
@@ -82,15 +108,21 @@ impl Hosts {
 
     /// Places the ranks, given what each host offers. Larger machines never bring further hosts into use.
     pub fn place(&self, options: &Options, machines: &[Machine]) -> Result<Placement> {
-        let (shared, mut dealt) = (round(&self.lists[0], options.mapping, machines), 0);
-        let mut placement = Placement { hosts: Vec::new(), counts: Vec::new(), slots: shared.len() as u32 };
+        let policy = &options.policy;
+        let shared = if self.by_rank.is_empty() { &round(&self.lists[0], policy, machines) } else { &self.by_rank };
+        let (slots, mut dealt) = (loads(shared, self.names.len()), 0);
+        let mut placement = Placement { hosts: Vec::new(), counts: Vec::new(), slots, exceeds_slots: false };
         for (index, (section, list)) in options.sections.iter().zip(&self.lists).enumerate() {
-            let own = (index > 0 && !list.is_empty()).then(|| round(list, options.mapping, machines));
-            let (round, start) = own.as_ref().map_or((&shared, dealt), |own| (own, 0));
+            let own = (index > 0 && !list.is_empty() && self.by_rank.is_empty()).then(|| round(list, policy, machines));
+            let (round, start) = own.as_ref().map_or((shared, dealt), |own| (own, 0));
             let count = section.ranks.map_or(round.len(), |ranks| ranks as usize);
             ensure!(count > 0, "no host has a slot");
             ensure!(placement.hosts.len() + count <= MAX_RANKS as usize, "a job has at most {MAX_RANKS} ranks");
-            placement.hosts.extend(round.iter().cycle().skip(start).take(count));
+            placement.exceeds_slots |= start + count > round.len();
+            ensure!(self.by_rank.is_empty() || !placement.exceeds_slots, "the rank file has no rank {}", round.len());
+            let hosts = round.iter().copied().cycle().skip(start).take(count).collect();
+            let ranking = policy.mapping.ranking.filter(|_| self.by_rank.is_empty());
+            placement.hosts.extend(taking_turns(hosts, ranking.map_or(Turn::Slots, |it| it.0), policy, machines));
             placement.counts.push(count as u32);
             dealt += if own.is_none() { count } else { 0 };
         }
@@ -110,7 +142,7 @@ impl Hosts {
     pub fn place_more(
         &mut self,
         launch: &Launch,
-        mapping: Mapping,
+        policy: &Policy,
         machines: &mut Vec<Machine>,
         loads: &mut Vec<u32>,
     ) -> Result<Vec<u32>> {
@@ -124,7 +156,7 @@ impl Hosts {
         machines.resize(self.names.len(), Machine::default());
         loads.resize(self.names.len(), 0);
 
-        let round = round(named.as_ref().unwrap_or(&self.lists[0]), mapping, machines);
+        let round = round(named.as_ref().unwrap_or(&self.lists[0]), policy, machines);
         ensure!(!round.is_empty(), "no host has a slot");
         let mut taken = loads.clone();
         let is_free =
@@ -153,7 +185,7 @@ pub fn loads(hosts: &[u32], count: usize) -> Vec<u32> {
 }
 
 /// The hosts that a section names. Slots are left open only where they should be counted in cores.
-fn named_by(section: &Section) -> Result<Vec<Entry>> {
+fn named_by(section: &Section, keeps_to_slots: bool) -> Result<Vec<Entry>> {
     let file = section.hostfile.as_ref().map_or(Ok(Vec::new()), |file| hostfile::read(&file.path, hostfile::parse))?;
     let mut mentions = HashMap::<String, (u32, u32)>::new();
     for entry in &file {
@@ -164,35 +196,37 @@ fn named_by(section: &Section) -> Result<Vec<Entry>> {
         let slots = |entry: &Entry| entry.slots.or(mentions.get(&key(&entry.name)).map(|known| known.1)).or(Some(1));
         return Ok(section.hosts.iter().map(|entry| Entry { slots: slots(entry), ..entry.clone() }).collect());
     }
-    let by_cores = section.ranks.is_none() && section.hostfile.as_ref().is_some_and(|file| file.counts_cores);
+    let by_cores =
+        (section.ranks.is_none() || keeps_to_slots) && section.hostfile.as_ref().is_some_and(|file| file.counts_cores);
     let slots = |entry: &Entry| entry.slots.or((!by_cores || mentions[&key(&entry.name)].0 > 1).then_some(1));
     Ok(file.iter().map(|entry| Entry { slots: slots(entry), ..entry.clone() }).collect())
 }
 
 /// The host of each slot, in the order in which they are filled. It is cut off just past the most ranks in a job.
-fn round(list: &[Slots], mapping: Mapping, machines: &[Machine]) -> Vec<u32> {
-    let mut seen = HashSet::new();
+fn round(list: &[Slots], policy: &Policy, machines: &[Machine]) -> Vec<u32> {
+    let (mapping, mut seen) = (policy.mapping, HashSet::new());
+    let per_part = mapping.per_host.or(mapping.per_part.zip(mapping.parts.map(|parts| parts.level)));
     let resolve = |&(host, slots): &Slots| {
         let machine = &machines[host as usize];
-        let parts = |(level, each): (_, u32)| each.saturating_mul(machine.parts(level).len().max(1) as u32);
-        match mapping.per_host.or(mapping.level.zip(mapping.per_part).map(parts)) {
-            Some(fixed) => seen.insert(host).then_some((host, fixed)),
-            None => Some((host, slots.unwrap_or((machine.capacity() / mapping.cores_per_rank.unwrap_or(1)).max(1)))),
-        }
-    };
-    let blocks = list.iter().filter_map(resolve).flat_map(|(host, slots)| std::iter::repeat_n(host, slots as usize));
-    let mut round: Vec<u32> = blocks.take(MAX_RANKS as usize + 1).collect();
-    if mapping.by_host {
-        let mut turns = vec![0; machines.len()];
-        let mut with_turn = |&host: &u32| {
-            turns[host as usize] += 1;
-            (turns[host as usize], host)
+        let slots = match per_part {
+            Some(_) if !seen.insert(host) => 0,
+            Some((each, level)) => each.saturating_mul(policy.usable(machine).parts(level).len().max(1) as u32),
+            None if mapping.turn == Turn::Entry => 1,
+            None => slots.unwrap_or_else(|| policy.capacity(machine)),
         };
-        let mut slots: Vec<(u32, u32)> = round.iter().map(&mut with_turn).collect();
-        slots.sort_by_key(|slot| slot.0);
-        round = slots.into_iter().map(|slot| slot.1).collect();
-    }
-    round
+        std::iter::repeat_n(host, slots as usize)
+    };
+    taking_turns(list.iter().flat_map(resolve).take(MAX_RANKS as usize + 1).collect(), mapping.turn, policy, machines)
+}
+
+/// Puts `hosts` in the order in which they take such turns.
+fn taking_turns(hosts: Vec<u32>, turn: Turn, policy: &Policy, machines: &[Machine]) -> Vec<u32> {
+    let at_a_time: Vec<usize> = match turn {
+        Turn::Slots | Turn::Entry => return hosts,
+        Turn::Parts(level) => machines.iter().map(|machine| policy.usable(machine).parts(level).len().max(1)).collect(),
+        Turn::All => vec![usize::MAX; machines.len()],
+    };
+    in_turns(hosts, |&host| host as usize, |host| at_a_time[host])
 }
 
 /// Whether `name` plainly means the host that calls itself `here`. No name is looked up, since that can take long.
@@ -210,7 +244,7 @@ fn means_this_host(name: &str, here: &str) -> bool {
 mod tests {
     use super::*;
     use crate::command_line::options;
-    use crate::placement::binding;
+    use crate::placement::topology;
 
     /// The host of each rank, where every host has 8 cores on 2 sockets and FILE holds `file`.
     fn placed(line: &str, file: &str) -> Result<String> {
@@ -218,7 +252,7 @@ mod tests {
         std::fs::write(&path, file)?;
         let options = options::tests::parsed(&line.replace("FILE", path.path().to_str().unwrap()))?;
         let hosts = Hosts::gather(&options, &Allocation::default(), "h")?;
-        let placement = hosts.place(&options, &vec![binding::tests::machine(16); hosts.names.len()])?;
+        let placement = hosts.place(&options, &vec![topology::tests::small(); hosts.names.len()])?;
         Ok(placement.hosts.iter().map(|&host| &*hosts.names[host as usize]).collect())
     }
 
@@ -241,6 +275,22 @@ mod tests {
             ("-N 2 -n 5 --host a,b x", "", "aabba"),
             ("--map-by node --host a:3,b:1,c:2 x", "", "abcaca"),
             ("--map-by ppr:2:socket --host a,b x", "", "aaaabbbb"),
+            ("--npersocket 1 --host a,b x", "", "aabb"),
+            ("-genv I_MPI_PERHOST allcores -n 9 --host a,b x", "", "aaaaaaaab"),
+            ("-genv I_MPI_PERHOST 3 -ppn 1 --host a,b x", "", "ab"),
+            ("-n 6 --host a:4,b:4 --map-by socket:span x", "", "aabbaa"),
+            ("-n 6 --host a:4,b:4 --map-by socket --rank-by node x", "", "ababaa"),
+            ("-n 3 --host a:4,b:4 --map-by node --rank-by slot x", "", "aab"),
+            ("--host a,b --map-by ppr:2:socket --rank-by socket:span x", "", "aabbaabb"),
+            ("--map-by seq:file=FILE x", "b slots=4\na\nb", "bab"),
+            ("--host h:2,a --nolocal x", "", "a"),
+            ("--cpu-set 0-2 x", "", "hhh"),
+            (
+                "--host a,b --rankfile FILE x",
+                "rank 0=+n1 slot=0\nrank 2=localhost slot=0\nrank 1=c slot=0",
+                "bclocalhost",
+            ),
+            ("--map-by rankfile:file=FILE -n 1 x : -n 1 y", "rank 0=b slot=0\nrank 1=a slot=0\nrank 2=c slot=0", "ba"),
             ("--host a:2,b:2 -n 1 x : -n 2 --host c y : -n 2 z", "", "accab"),
         ] {
             assert_eq!(placed(line, file).unwrap(), expected, "{line}");
@@ -253,7 +303,7 @@ mod tests {
         let (mut hosts, mut loads) = (Hosts::gather(&options, &Allocation::default(), "h").unwrap(), vec![1]);
         let mut place = |ranks, named: Option<&str>| {
             let launch = Launch { ranks, hosts: named.map(String::from), ..Launch::default() };
-            hosts.place_more(&launch, options.mapping, &mut Vec::new(), &mut loads).map_err(|error| error.to_string())
+            hosts.place_more(&launch, &options.policy, &mut Vec::new(), &mut loads).map_err(|error| error.to_string())
         };
         assert_eq!(place(2, None).unwrap(), [0, 1]);
         assert_eq!(place(2, None).unwrap(), [1, 0]);
@@ -267,7 +317,18 @@ mod tests {
         let mut hosts = Hosts::gather(&options, &Allocation::default(), "h").unwrap();
         let launch = Launch { ranks: 2, hosts: Some("a,b".into()), ..Launch::default() };
         let mut machines = vec![Machine::here(false); 2];
-        assert_eq!(hosts.place_more(&launch, options.mapping, &mut machines, &mut Vec::new()).unwrap(), [0, 1]);
+        assert_eq!(hosts.place_more(&launch, &options.policy, &mut machines, &mut Vec::new()).unwrap(), [0, 1]);
+    }
+
+    #[test]
+    fn ranks_with_no_place_are_refused() {
+        for (line, file, says) in [
+            ("-n 2 -rf FILE x", "rank 0=a slot=0", "the rank file has no rank 1"),
+            ("-rf FILE x", "rank 0=+n1 slot=0", "the job's last is +n0"),
+            ("--map-by :nolocal x", "", "there is no other"),
+        ] {
+            assert!(placed(line, file).unwrap_err().to_string().contains(says), "{line}");
+        }
     }
 
     #[test]

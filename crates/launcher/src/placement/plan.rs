@@ -1,7 +1,8 @@
 //! All that a host must know to start its ranks. Every host gets the same.
 
 use crate::command_line::options::Options;
-use crate::placement::binding::{Binding, Mapping};
+use crate::command_line::options::streams::Readers;
+use crate::placement::binding::{Binding, Policy};
 use crate::placement::hosts::{Hosts, Placement, loads};
 use crate::placement::topology::Machine;
 use crate::tree::remote_shell::Route;
@@ -10,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::io::{self, IsTerminal};
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -79,8 +80,7 @@ pub struct Plan {
     pub origin: Origin,
     /// Set after the origin's, and before the program's.
     pub variables: Vec<Variable>,
-    pub binding: Binding,
-    pub mapping: Mapping,
+    pub policy: Policy,
     pub gpus_per_rank: Option<u32>,
     pub report_bindings: bool,
     pub crowded: bool,
@@ -88,17 +88,20 @@ pub struct Plan {
     pub overlapping: Vec<u32>,
     /// Whether a rank's standard error needs a pipe of its own. One pipe keeps its lines in order.
     pub two_pipes: bool,
+    /// The ranks that get the standard input of `mpiexec`.
+    pub readers: Vec<RangeInclusive<u32>>,
     pub debugging: Option<Debugging>,
 }
 
 impl Origin {
     /// Holds the whole environment, or only what is altered on the `route` if agents inherit the rest.
-    pub fn here(route: &Route) -> io::Result<Self> {
+    pub fn here(route: &Route, options: &Options) -> io::Result<Self> {
         let altered = route.altered_variables();
         let altered = altered.as_deref();
         let stays = NOT_PASSED_ON.iter().chain(route.set_on_each_host());
         let travels = |(name, _): &Variable| match altered {
             Some(altered) => altered.iter().any(|altered| name == altered),
+            None if options.withholds_environment => name.as_encoded_bytes().starts_with(b"RANKWIRE_"),
             None => !stays.clone().any(|start| format!("{}=", name.display()).starts_with(start)),
         };
         let unset = altered.unwrap_or_default().iter().filter(|name| std::env::var_os(name).is_none());
@@ -120,10 +123,24 @@ fn working_folder() -> io::Result<PathBuf> {
 
 impl Plan {
     pub fn new(options: &Options, hosts: &Hosts, machines: &[Machine], origin: Origin) -> Result<Self> {
-        let Placement { hosts: placed, counts, slots } = hosts.place(options, machines)?;
-        let size = placed.len() as u32;
+        let Placement { hosts: placed, counts, slots, exceeds_slots } = hosts.place(options, machines)?;
+        let (size, slots, policy) = (placed.len() as u32, slots.iter().sum(), &options.policy);
+        ensure!(
+            !(exceeds_slots && policy.mapping.keeps_to_slots),
+            "{size} ranks are more than the hosts have slots for (nooversubscribe)"
+        );
         if let Some(rank) = options.debugged {
             ensure!(rank < size, "--gdb {rank} names no rank: the job has {size}");
+        }
+        let debugging = options.debugged.map(|rank| Debugging { rank, interactive: io::stdin().is_terminal() });
+        let readers = match (&options.streams.readers, debugging) {
+            (_, Some(Debugging { rank, interactive: true })) => vec![rank..=rank],
+            (None, _) => vec![0..=0],
+            (Some(Readers::All), _) => vec![0..=size - 1],
+            (Some(Readers::Ranks(ranks)), _) => ranks.clone(),
+        };
+        if let Some(last) = readers.iter().map(|ranks| *ranks.end()).max() {
+            ensure!(last < size || size == 0, "rank {last} cannot get the standard input: the job has {size} ranks");
         }
         let loads = loads(&placed, machines.len());
         let used = || (0..).zip(machines.iter().zip(&loads)).filter(|(_, (_, load))| **load > 0);
@@ -147,16 +164,17 @@ impl Plan {
             programs: counts.into_iter().zip(programs).collect(),
             origin,
             variables: terminal.into_iter().chain(options.variables.iter().cloned()).collect(),
-            binding: options.binding,
-            mapping: options.mapping,
+            policy: policy.clone(),
             gpus_per_rank: options.gpus_per_rank,
-            report_bindings: options.report_bindings,
-            crowded: totals.iter().any(|(machine, &total)| total > machine.quota),
+            report_bindings: options.shown.bindings,
+            crowded: totals.iter().any(|(machine, &total)| total > policy.usable(machine).quota),
             overlapping: used().filter(|(_, (machine, load))| totals[machine] > **load).map(|it| it.0).collect(),
-            two_pipes: options.tag.is_some()
-                || options.output_folder.is_some()
-                || crate::stdio::writer::streams_differ(),
-            debugging: options.debugged.map(|rank| Debugging { rank, interactive: io::stdin().is_terminal() }),
+            two_pipes: !options.streams.are_merged
+                && (options.streams.line_start().is_some()
+                    || !options.streams.files.is_empty()
+                    || crate::stdio::writer::streams_differ()),
+            readers,
+            debugging,
         })
     }
 
@@ -191,9 +209,29 @@ impl Plan {
         self.programs.iter().take_while(before).count()
     }
 
-    /// The rank that gets the standard input of `mpiexec`.
-    pub fn reader(&self) -> u32 {
-        self.debugging.filter(|debugging| debugging.interactive).map_or(0, |debugging| debugging.rank)
+    /// The ranks of each host.
+    pub fn ranks_by_host(&self) -> Vec<Vec<u32>> {
+        let mut ranks = vec![Vec::new(); self.host_names.len()];
+        (0..).zip(&self.hosts).for_each(|(rank, &host)| ranks[host as usize].push(rank));
+        ranks
+    }
+
+    /// The processors of each of the `ranks` of a host. None means unbound.
+    pub fn processors(&self, host: u32, machine: &Machine, ranks: &[u32]) -> Result<Vec<Vec<usize>>> {
+        let is_default = self.policy.binding == Binding::Share && self.policy.mapping.cpus_per_rank.is_none();
+        match is_default && !self.policy.is_ordered && self.overlapping.contains(&host) {
+            true => Policy { binding: Binding::None, ..self.policy.clone() }.bind(machine, ranks),
+            false => self.policy.bind(machine, ranks),
+        }
+    }
+
+    pub fn reads_input(&self, rank: u32) -> bool {
+        self.readers.iter().any(|ranks| ranks.contains(&rank))
+    }
+
+    /// The rank that reads the standard input of `mpiexec`, if no other does.
+    pub fn sole_reader(&self) -> Option<u32> {
+        if let [ranks] = &self.readers[..] { Some(*ranks.start()).filter(|first| first == ranks.end()) } else { None }
     }
 
     pub fn host_name(&self, rank: u32) -> &str {

@@ -3,7 +3,9 @@
 use crate::command_line::options::Options;
 use crate::placement::plan::Plan;
 use crate::polling::{Ready, Watch};
+use crate::stdio::files::{self, OutputFiles};
 use crate::stdio::lines::Lines;
+use crate::stdio::pattern::Pattern;
 use crate::stdio::writer::{self, Destination, Writer};
 use crate::supervision::lifecycle::ABORT_GRACE;
 use crate::supervision::signals::{Notice, Signals};
@@ -11,23 +13,12 @@ use crate::supervision::stopping::Stopping;
 use crate::supervision::verdict::Verdict;
 use crate::tree::frame::{Order, OutputStream};
 use anyhow::{Context, Result};
-use std::fs::{self, File};
 use std::io;
 use std::os::fd::BorrowedFd;
-use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 /// With this many bytes waiting for a reader, ranks are held up. Enough to keep the writing thread busy.
 const MOST_BACKLOG: usize = 1 << 20;
-
-/// What each line begins with.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Tag {
-    /// As MPICH writes it.
-    Rank,
-    /// As Open MPI writes it.
-    RankAndStream,
-}
 
 /// One of our streams, or both if they go to one place.
 struct Sink {
@@ -48,35 +39,12 @@ struct Sink {
 pub struct Output {
     /// The last takes our own messages.
     sinks: Vec<Sink>,
-    tag: Option<Tag>,
-    /// Where copies go, once [`create_copies`] has made their files, and what writes them.
-    copies: Option<(PathBuf, Writer)>,
-}
-
-fn name(stream: OutputStream) -> &'static str {
-    match stream {
-        OutputStream::Stdout => "stdout",
-        OutputStream::Stderr => "stderr",
-    }
-}
-
-/// The file that gets a copy, named as Open MPI names it.
-fn copy_path(folder: &Path, job: u32, size: u32, rank: u32, stream: OutputStream) -> PathBuf {
-    let digits = size.ilog10() as usize + 1;
-    folder.join(format!("{}/rank.{rank:0digits$}/{}", job + 1, name(stream)))
-}
-
-/// Makes an empty file for each stream of a job's `size` ranks. On slow storage this takes long.
-pub fn create_copies(folder: &Path, job: u32, size: u32) -> Result<()> {
-    for rank in 0..size {
-        for path in
-            [OutputStream::Stdout, OutputStream::Stderr].map(|stream| copy_path(folder, job, size, rank, stream))
-        {
-            let made = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| File::create(&path));
-            made.with_context(|| format!("cannot write {}", path.display()))?;
-        }
-    }
-    Ok(())
+    /// What each line begins with.
+    tag: Option<Pattern>,
+    start: Instant,
+    /// They have been made already.
+    files: OutputFiles,
+    file_writer: Option<Writer>,
 }
 
 impl Sink {
@@ -100,24 +68,26 @@ impl Output {
         let (size, stdout, stderr) = (plan.size() as usize, rustix::stdio::stdout(), rustix::stdio::stderr());
         let sink = |&(streams, descriptor): &(&'static [OutputStream], _)| {
             let sources = streams.len() * size;
-            let prompter = streams.len() * plan.reader() as usize;
+            let prompter = streams.len() * plan.sole_reader().unwrap_or(0) as usize;
             let (lines, mid_line) = (Lines::new(sources, prompter, Instant::now()), vec![false; sources]);
             let (writer, paused) = (Writer::new()?, Vec::new());
             io::Result::Ok(Sink { streams, lines, mid_line, paused, due: None, descriptor, writer, closed: false })
         };
         let sinks: &[(&[OutputStream], _)] = match (plan.two_pipes, writer::streams_differ()) {
-            (false, _) => &[(&[OutputStream::Stdout], stderr)],
+            (false, false) => &[(&[OutputStream::Stdout], stderr)],
+            (false, true) => &[(&[OutputStream::Stdout], stdout), (&[], stderr)],
             (true, false) => &[(&[OutputStream::Stdout, OutputStream::Stderr], stderr)],
             (true, true) => &[(&[OutputStream::Stdout], stdout), (&[OutputStream::Stderr], stderr)],
         };
         let sinks = sinks.iter().map(sink).collect::<io::Result<_>>().context("cannot forward the ranks' output")?;
-        let copies = options.output_folder.clone().map(|folder| Writer::new().map(|copier| (folder, copier)));
-        Ok(Self { sinks, tag: options.tag, copies: copies.transpose().context("cannot copy the ranks' output")? })
+        let (tag, files) = (options.streams.line_start(), options.streams.files.clone());
+        let file_writer = (!files.is_empty()).then(Writer::new).transpose().context("cannot save the ranks' output")?;
+        Ok(Self { sinks, tag, start: Instant::now(), files, file_writer })
     }
 
     /// Makes room for the ranks of a spawned job.
     pub fn add(&mut self, plan: &Plan) -> Result<()> {
-        self.copies.iter().try_for_each(|(folder, _)| create_copies(folder, plan.number, plan.size()))?;
+        files::create(&self.files, plan)?;
         for sink in &mut self.sinks {
             let sources = sink.streams.len() * plan.numbers().end as usize;
             sink.lines.grow(sources, Instant::now());
@@ -126,31 +96,25 @@ impl Output {
         Ok(())
     }
 
-    fn copier(&self) -> Option<&Writer> {
-        self.copies.as_ref().map(|(_, copier)| copier)
-    }
-
     fn writers(&self) -> impl Iterator<Item = &Writer> {
-        self.sinks.iter().map(|sink| &sink.writer).chain(self.copier())
+        self.sinks.iter().map(|sink| &sink.writer).chain(&self.file_writer)
     }
 
     /// Takes what `rank` of a job has written. No bytes means that it will write no more.
     pub fn push(&mut self, plan: &Plan, rank: u32, stream: OutputStream, bytes: &[u8]) {
-        if let Some((folder, copier)) = &mut self.copies {
-            let path = copy_path(folder, plan.number, plan.size(), rank, stream);
-            copier.write(Destination::File(path), bytes.to_vec());
-        }
         for sink in &mut self.sinks {
             let Some(position) = sink.streams.iter().position(|&carried| carried == stream) else { continue };
             let (source, now) = ((plan.first + rank) as usize * sink.streams.len() + position, Instant::now());
-            let tagged = self.tag.map(|tag| {
-                let tag = match tag {
-                    Tag::Rank => format!("[{rank}] "),
-                    Tag::RankAndStream => format!("[{},{rank}]<{}>:", plan.number + 1, name(stream)),
-                };
-                with_tag(&tag, bytes, &mut sink.mid_line[source])
-            });
-            sink.lines.push(source, tagged.as_deref().unwrap_or(bytes), now);
+            let tag = self.tag.as_ref().map(|tag| tag.fill(plan, rank, stream, now - self.start));
+            let tagged = tag.map(|tag| with_tag(tag.as_encoded_bytes(), bytes, &mut sink.mid_line[source]));
+            let (tagged, file) = (tagged.as_deref().unwrap_or(bytes), self.files.get(&stream));
+            if let Some((file, writer)) = file.zip(self.file_writer.as_mut()) {
+                let saved = if file.is_exact { bytes } else { tagged };
+                writer.write(Destination::File(file.path(plan, rank, stream)), saved.to_vec());
+            }
+            if file.is_none_or(|file| file.is_shown) {
+                sink.lines.push(source, tagged, now);
+            }
             sink.paused.extend((!bytes.is_empty()).then_some(source));
             sink.due = Some(now);
         }
@@ -176,7 +140,7 @@ impl Output {
     pub fn serve(&mut self, ready: &Ready) -> Vec<Order> {
         let (mut orders, now) = (Vec::new(), Instant::now());
         self.writers().filter(|writer| ready.has(writer.progress())).for_each(Writer::note_progress);
-        let copies_keep_up = self.copier().is_none_or(|copier| copier.backlog() < MOST_BACKLOG);
+        let files_keep_up = self.file_writer.as_ref().is_none_or(|writer| writer.backlog() < MOST_BACKLOG);
         for sink in &mut self.sinks {
             if sink.due.is_some_and(|due| due <= now) && sink.writer.backlog() < MOST_BACKLOG {
                 sink.release(now);
@@ -186,7 +150,7 @@ impl Output {
             }
             let each = sink.streams.len();
             let resume = |source| Order::Resume { rank: (source / each) as u32, stream: sink.streams[source % each] };
-            let may_go_on = |source: &mut usize| copies_keep_up && sink.lines.has_room(*source);
+            let may_go_on = |source: &mut usize| files_keep_up && sink.lines.has_room(*source);
             orders.extend(sink.paused.extract_if(.., may_go_on).map(resume));
         }
         orders
@@ -229,7 +193,7 @@ impl Output {
             self.writers().for_each(Writer::note_progress);
         }
         let failed = self.sinks.iter().filter(|sink| !sink.reader_left()).find_map(|sink| sink.writer.error());
-        let Some(error) = failed.or(self.copier().and_then(Writer::error)) else {
+        let Some(error) = failed.or(self.file_writer.as_ref().and_then(Writer::error)) else {
             return Ok(verdict.status);
         };
         crate::complain(&format!("cannot write the ranks' output: {error}"));
@@ -237,11 +201,11 @@ impl Output {
     }
 }
 
-fn with_tag(tag: &str, bytes: &[u8], mid_line: &mut bool) -> Vec<u8> {
+fn with_tag(tag: &[u8], bytes: &[u8], mid_line: &mut bool) -> Vec<u8> {
     let mut tagged = Vec::new();
     for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
         if !std::mem::replace(mid_line, !piece.ends_with(b"\n")) {
-            tagged.extend(tag.as_bytes());
+            tagged.extend(tag);
         }
         tagged.extend(piece);
     }

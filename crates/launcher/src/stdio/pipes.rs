@@ -12,12 +12,18 @@ struct Pipe {
     paused: bool,
 }
 
+struct InputPipe {
+    outflow: Outflow<PipeWriter>,
+    /// No more will come, so it closes once it is empty.
+    is_complete: bool,
+}
+
 #[derive(Default)]
 pub struct Pipes {
     outputs: BTreeMap<(u32, OutputStream), Pipe>,
     /// Streams that nobody reads.
     closed: Vec<OutputStream>,
-    input: Option<(u32, Outflow<PipeWriter>)>,
+    inputs: BTreeMap<u32, InputPipe>,
 }
 
 impl Pipe {
@@ -32,6 +38,15 @@ impl Pipe {
         if self.inflow.ended {
             report(&[]);
         }
+    }
+}
+
+impl InputPipe {
+    /// Asks for the next piece if the last has been delivered. Whether the pipe must stay open.
+    fn go_on(&self, rank: u32, reports: &mut Vec<Report>) -> bool {
+        let (is_empty, is_over) = (self.outflow.backlog() == 0, self.is_complete || self.outflow.broken);
+        reports.extend((is_empty && !is_over).then_some(Report::Rank(rank, RankEvent::WantsInput)));
+        !(is_empty && is_over)
     }
 }
 
@@ -50,17 +65,17 @@ impl Pipes {
         Ok((stdout, stderr))
     }
 
-    /// The standard input of `rank`, which comes from another host.
+    /// The standard input of `rank`, which `mpiexec` passes on.
     pub fn add_input(&mut self, rank: u32, reports: &mut Vec<Report>) -> io::Result<PipeReader> {
         let (reader, writer) = io::pipe()?;
-        self.input = Some((rank, Outflow::new(writer)?));
+        self.inputs.insert(rank, InputPipe { outflow: Outflow::new(writer)?, is_complete: false });
         reports.push(Report::Rank(rank, RankEvent::WantsInput));
         Ok(reader)
     }
 
     pub fn watch<'a>(&'a self, watch: &mut Watch<'a>, listening: bool) {
         self.outputs.values().filter(|pipe| listening && !pipe.paused).for_each(|pipe| pipe.inflow.watch(watch));
-        self.input.iter().for_each(|(_, input)| input.watch(watch));
+        self.inputs.values().for_each(|input| input.outflow.watch(watch));
     }
 
     pub fn serve(&mut self, ready: &Ready, reports: &mut Vec<Report>) {
@@ -71,10 +86,11 @@ impl Pipes {
             }
             !pipe.inflow.ended
         });
-        if let Some((_, input)) = self.input.as_mut().filter(|(_, input)| input.backlog() > 0) {
-            input.flush();
-            self.ask_for_input(reports);
-        }
+        self.inputs.retain(|&rank, input| {
+            let was_waiting = input.outflow.backlog() > 0;
+            input.outflow.flush();
+            !was_waiting || input.go_on(rank, reports)
+        });
     }
 
     pub fn resume(&mut self, rank: u32, stream: OutputStream) {
@@ -88,19 +104,14 @@ impl Pipes {
     }
 
     pub fn give_input(&mut self, rank: u32, bytes: &[u8], reports: &mut Vec<Report>) {
-        match &mut self.input {
-            Some((reader, _)) if *reader == rank && bytes.is_empty() => self.input = None,
-            Some((reader, input)) if *reader == rank => {
-                input.send(bytes.into());
-                self.ask_for_input(reports);
-            }
-            _ => {}
+        let Some(input) = self.inputs.get_mut(&rank) else { return };
+        match bytes {
+            [] => input.is_complete = true,
+            _ => input.outflow.send(bytes.into()),
         }
-    }
-
-    fn ask_for_input(&self, reports: &mut Vec<Report>) {
-        let hungry = self.input.as_ref().filter(|(_, input)| input.backlog() == 0 && !input.broken);
-        reports.extend(hungry.map(|&(rank, _)| Report::Rank(rank, RankEvent::WantsInput)));
+        if !input.go_on(rank, reports) {
+            self.inputs.remove(&rank);
+        }
     }
 
     /// Reports what the pipes hold. One that someone outside the job keeps open is not waited for.

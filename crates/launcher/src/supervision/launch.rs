@@ -2,12 +2,13 @@
 
 use crate::command_line::options::Options;
 use crate::placement::allocation::Allocation;
-use crate::placement::binding;
+use crate::placement::binding::{Policy, threads};
 use crate::placement::hosts::{Hosts, loads};
+use crate::placement::overview;
 use crate::placement::plan::{Origin, Plan};
-use crate::placement::topology::{Level, Machine};
+use crate::placement::topology::Machine;
 use crate::polling::Watch;
-use crate::stdio::output;
+use crate::stdio::files::{self, OutputFiles};
 use crate::supervision::external_parent::ExternalParent;
 use crate::supervision::signals::{Notice, Signals};
 use crate::supervision::spawning::Cluster;
@@ -20,7 +21,6 @@ use crate::tree::node::Node;
 use anyhow::{Context, Result, anyhow};
 use rankwire_bootstrap::wire;
 use std::collections::HashSet;
-use std::path::Path;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
@@ -40,7 +40,7 @@ pub fn run_for_external_parent(signals: &Signals) -> Result<ExitCode> {
 }
 
 fn run_with(options: &Options, external_parent: Option<ExternalParent>, signals: &Signals) -> Result<ExitCode> {
-    options.ignored.iter().for_each(|option| crate::complain(&format!("{option} is ignored: it is for Open MPI")));
+    options.notes.iter().filter(|_| !options.is_quiet).for_each(|note| crate::complain(note));
     let (start, limit) = (Instant::now(), options.time_limit()?);
     let allocation = match Allocation::find(|name| std::env::var(name).ok()) {
         // A container may have the scheduler's variables, but not its files.
@@ -52,9 +52,7 @@ fn run_with(options: &Options, external_parent: Option<ExternalParent>, signals:
     let mut machines = vec![Machine::default(); hosts.names.len()];
     let secret = wire::random()?;
     let identity = hosts.local.map(|host| {
-        let by_numa =
-            options.mapping.level == Some(Level::Numa) || options.binding == binding::Binding::To(Level::Numa);
-        machines[host as usize] = Machine::here(by_numa || hosts.names.len() > 1);
+        machines[host as usize] = Machine::here(options.policy != Policy::default() || hosts.names.len() > 1);
         HostIdentity { host, machine: machines[host as usize].clone(), secret, beside_mpiexec: true }
     });
     // Hosts that get no rank even if all are small are left alone.
@@ -66,11 +64,15 @@ fn run_with(options: &Options, external_parent: Option<ExternalParent>, signals:
     let (mut node, deadline) = (Node::new(identity), limit.map(|limit| start + limit));
     if remote.is_empty() {
         let plan = Plan::new(options, &cluster.hosts, &cluster.machines, Origin::default())?;
-        options.output_folder.iter().try_for_each(|folder| output::create_copies(folder, 0, plan.size()))?;
+        show(&cluster, &plan)?;
+        if options.only_plans {
+            return Ok(ExitCode::SUCCESS);
+        }
+        files::create(&options.streams.files, &plan)?;
         return Supervisor::new(cluster, plan, deadline, external_parent)?.run(&mut node, signals);
     }
     let signals = &signals.catch_suspension_too().context("cannot catch signals")?;
-    let origin = Origin::here(&cluster.route(&remote)?).context("cannot find the working folder")?;
+    let origin = Origin::here(&cluster.route(&remote)?, options).context("cannot find the working folder")?;
     cluster.reach(&remote, &mut node)?;
 
     let prepare = || -> Result<Supervisor, Verdict> {
@@ -83,8 +85,12 @@ fn run_with(options: &Options, external_parent: Option<ExternalParent>, signals:
             }
         }
         let plan = Plan::new(options, &cluster.hosts, &cluster.machines, origin)?;
-        if let Some(folder) = &options.output_folder {
-            create_copies_aside(folder, plan.size(), &mut node, signals, deadline)?;
+        show(&cluster, &plan)?;
+        if options.only_plans {
+            return Err(Verdict::default());
+        }
+        if !options.streams.files.is_empty() {
+            create_files_aside(options.streams.files.clone(), plan.clone(), &mut node, signals, deadline)?;
         }
         Ok(Supervisor::new(cluster, plan, deadline, external_parent)?)
     };
@@ -101,6 +107,25 @@ fn run_with(options: &Options, external_parent: Option<ExternalParent>, signals:
     Ok(verdict.status.into())
 }
 
+/// Prints what the user has asked to see of the plan, and what is wrong with it.
+fn show(Cluster { options, hosts, machines, .. }: &Cluster, plan: &Plan) -> Result<()> {
+    if options.shown.allocation {
+        crate::complain(&overview::allocation(plan, &hosts.place(options, machines)?.slots));
+    }
+    if options.shown.rank_map {
+        crate::complain(&overview::rank_map(plan));
+    }
+    if options.shown.map || options.only_plans {
+        crate::complain(&overview::map(plan, machines)?);
+    }
+    let threads_of = |section| options.variable_of(section, "OMP_NUM_THREADS").and_then(|text| threads::count(&text));
+    let counts: Vec<u32> = (0..plan.programs.len()).map(|section| threads_of(section).unwrap_or(1)).collect();
+    if let Some(warning) = threads::warning(plan, machines, &counts).filter(|_| !options.is_quiet) {
+        crate::complain(&warning);
+    }
+    Ok(())
+}
+
 /// `account` says what is going on.
 fn in_time(deadline: Option<Instant>, account: &str) -> Result<(), Verdict> {
     if deadline.is_some_and(|time| Instant::now() >= time) { Err(Verdict::timed_out(account)) } else { Ok(()) }
@@ -108,19 +133,18 @@ fn in_time(deadline: Option<Instant>, account: &str) -> Result<(), Verdict> {
 
 /// Makes the output files on another thread, since the agents leave if beats stop. How many are needed is known only
 /// once all have arrived.
-fn create_copies_aside(
-    folder: &Path,
-    size: u32,
+fn create_files_aside(
+    output: OutputFiles,
+    plan: Plan,
     node: &mut Node,
     signals: &Signals,
     deadline: Option<Instant>,
 ) -> Result<(), Verdict> {
-    let owned = folder.to_owned();
-    let creator = std::thread::Builder::new().spawn(move || output::create_copies(&owned, 0, size));
+    let creator = std::thread::Builder::new().spawn(move || files::create(&output, &plan));
     let creator = creator.map_err(child::name_process_limit)?;
     while !creator.is_finished() {
         step(node, signals, Some(Instant::now() + POLL_INTERVAL))?;
-        in_time(deadline, &format!("files were still being made in {}", folder.display()))?;
+        in_time(deadline, "the files for the output were still being made")?;
     }
     Ok(creator.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?)
 }

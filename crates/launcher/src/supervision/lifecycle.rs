@@ -341,6 +341,19 @@ impl Lifecycle {
         self.closed
     }
 
+    /// The exit status of each of a job's ranks, host by host. One that had to be killed has none.
+    pub fn exit_codes(&self, plan: &Plan) -> String {
+        let code = |&rank: &u32| match self.ranks[(plan.first + rank) as usize].ending {
+            Some(Ending::Exited(status)) => status.to_string(),
+            Some(Ending::Killed(signal)) => (128 + signal).to_string(),
+            None => "killed".to_owned(),
+        };
+        let hosts = plan.host_names.iter().zip(plan.ranks_by_host()).filter(|(_, ranks)| !ranks.is_empty());
+        let hosts =
+            hosts.map(|(name, ranks)| format!(" [{name}] {}", Vec::from_iter(ranks.iter().map(code)).join(",")));
+        format!("Exit codes:{}", String::from_iter(hosts))
+    }
+
     /// `reader_left` says that the reader of our output has closed it.
     pub fn verdict(&self, reader_left: bool) -> Verdict {
         let suspects = match &self.phase {

@@ -2,7 +2,7 @@
 
 use crate::command_line::options::Options;
 use crate::placement::allocation::Allocation;
-use crate::placement::binding::Binding;
+use crate::placement::binding::{Binding, Policy};
 use crate::placement::hosts::{Hosts, MAX_RANKS, loads};
 use crate::placement::plan::{Origin, Plan, Program, Variable};
 use crate::placement::topology::Machine;
@@ -68,12 +68,12 @@ impl Cluster<'_> {
     pub fn plan(&mut self, spawn: &Spawn, parent: Parent, first: &Plan, occupied: &[u32]) -> Result<Plan> {
         let (mut loads, mut hosts) = (loads(occupied, self.hosts.names.len()), Vec::new());
         for launch in &spawn.programs {
-            hosts.extend(self.hosts.place_more(launch, self.options.mapping, &mut self.machines, &mut loads)?);
+            hosts.extend(self.hosts.place_more(launch, &self.options.policy, &mut self.machines, &mut loads)?);
             ensure!(hosts.len() <= MAX_RANKS as usize, "a job has at most {MAX_RANKS} ranks");
         }
         let is_remote = hosts.iter().any(|&host| Some(host) != self.hosts.local);
         let origin = match is_remote {
-            true => Origin::here(&self.route(&hosts)?),
+            true => Origin::here(&self.route(&hosts)?, self.options),
             false => Ok(Origin::default()),
         };
         let folder = Path::new(&spawn.folder);
@@ -87,7 +87,8 @@ impl Cluster<'_> {
             programs: spawn.programs.iter().map(|it| (it.ranks, program(it, folder, &parent.variables))).collect(),
             origin: Origin { folder: folder.into(), ..origin.context("cannot find the working folder")? },
             // The cores have been shared out already.
-            binding: Binding::None,
+            policy: Policy { binding: Binding::None, ..first.policy.clone() },
+            readers: Vec::new(),
             debugging: None,
             ..first.clone()
         };
@@ -99,6 +100,6 @@ impl Cluster<'_> {
     pub fn is_crowded(&self, occupied: impl Iterator<Item = u32>) -> bool {
         let mut totals = HashMap::<&Machine, u32>::new();
         occupied.for_each(|host| *totals.entry(&self.machines[host as usize]).or_default() += 1);
-        totals.iter().any(|(machine, &total)| total > machine.quota)
+        totals.iter().any(|(machine, &total)| total > self.options.policy.usable(machine).quota)
     }
 }

@@ -69,7 +69,7 @@ impl<'a> Supervisor<'a> {
             lifecycle,
             monitor: Monitor::new(plan.size(), options.on_deadlock()?),
             output: Output::new(options, &plan)?,
-            input: Input::default(),
+            input: Input::new(&plan),
             status: StatusServer::open(plan.id).context("cannot open the socket for rankwire status")?,
             start: Instant::now(),
             traces,
@@ -93,6 +93,7 @@ impl<'a> Supervisor<'a> {
             verdict.messages.push(error.to_string());
             verdict.status = verdict.status.max(1);
         }
+        verdict.messages.extend(self.cluster.options.shown.exit_codes.then(|| self.lifecycle.exit_codes(&self.plan)));
         drop(self.status);
         Ok(self.output.finish(verdict, self.lifecycle.stopping(), signals)?.into())
     }
@@ -221,7 +222,7 @@ impl<'a> Supervisor<'a> {
                     self.traces.finish(plan.number, 1..u32::MAX);
                 }
             }
-            RankEvent::WantsInput => self.input.wanted_by = Some(rank),
+            RankEvent::WantsInput => self.input.wanted_by(rank),
         }
         // At once, so that a fault which a rank has reported comes before its abort.
         self.heed_monitor(now);

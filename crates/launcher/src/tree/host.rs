@@ -1,9 +1,8 @@
 //! The ranks of one host: starting them, carrying out orders for them, and reporting what they do.
 
-use crate::placement::binding::{self, Binding};
-use crate::placement::gpus;
 use crate::placement::plan::{Plan, Variable};
 use crate::placement::topology::Machine;
+use crate::placement::{gpus, overview};
 use crate::polling::{Ready, Watch};
 use crate::stdio::pipes::Pipes;
 use crate::supervision::descendants;
@@ -44,6 +43,8 @@ struct LocalJob {
     other_mpi: Detector,
     count: usize,
     unstarted: VecDeque<u32>,
+    /// Of each rank here.
+    processors: Vec<Vec<usize>>,
     /// The GPUs of each rank here, if the job deals them.
     gpus: Vec<String>,
 }
@@ -79,7 +80,7 @@ fn describe(identity: &HostIdentity, plan: &Plan) -> Description {
         id: plan.id,
         secret: identity.secret,
         size: plan.size(),
-        cores: identity.machine.quota,
+        cores: plan.policy.usable(&identity.machine).quota,
         transport: plan.transport.clone(),
         hosts: plan.hosts.iter().map(renumber).collect(),
         host_names,
@@ -98,22 +99,14 @@ fn describe(identity: &HostIdentity, plan: &Plan) -> Description {
     }
 }
 
-/// The processors of one of the host's `count` ranks.
-fn processors(identity: &HostIdentity, plan: &Plan, local_rank: usize, count: usize) -> Vec<usize> {
-    let leave_free = plan.overlapping.contains(&identity.host) && plan.binding == Binding::Share;
-    let binding = if leave_free && plan.mapping.cores_per_rank.is_none() { Binding::None } else { plan.binding };
-    binding.processors(plan.mapping, local_rank, count, &identity.machine)
-}
-
-fn deal_gpus(identity: &HostIdentity, plan: &Plan, count: usize) -> Result<Vec<String>> {
+fn deal_gpus(plan: &Plan, processors: &[Vec<usize>]) -> Result<Vec<String>> {
     let Some(per_rank) = plan.gpus_per_rank else { return Ok(Vec::new()) };
     // A scheduler sets the variable for each host, so this host's own value outranks the one beside mpiexec.
     let given = |variables: &[Variable]| variables.iter().rfind(|it| it.0 == gpus::VISIBLE).map(|it| it.1.clone());
     let visible =
         given(&plan.variables).or_else(|| std::env::var_os(gpus::VISIBLE)).or_else(|| given(&plan.origin.environment));
-    let bound: Vec<_> = (0..count).map(|rank| processors(identity, plan, rank, count)).collect();
     gpus::find(visible.as_deref().map(|text| text.to_string_lossy()).as_deref())
-        .and_then(|found| gpus::deal(&found, per_rank as usize, &bound))
+        .and_then(|found| gpus::deal(&found, per_rank as usize, processors))
         .with_context(|| format!("cannot honour --gpus-per-rank {per_rank}"))
 }
 
@@ -126,15 +119,16 @@ impl Host {
     /// Takes on the ranks that `plan` has for this host.
     pub fn add(&mut self, plan: Rc<Plan>) -> Result<()> {
         self.latest = plan.number;
-        let unstarted: VecDeque<u32> =
+        let ranks: Vec<u32> =
             (0..plan.size()).filter(|&rank| plan.hosts[rank as usize] == self.identity.host).collect();
-        let count = unstarted.len();
+        let count = ranks.len();
         child::raise_descriptor_limit((self.running.len() + count) as u32, "ranks", plan.size())?;
-        let gpus = deal_gpus(&self.identity, &plan, count)?;
-        let applications = unstarted.iter().map(|&rank| (plan.first + rank, plan.application(rank) as u32));
+        let processors = plan.processors(self.identity.host, &self.identity.machine, &ranks)?;
+        let gpus = deal_gpus(&plan, &processors)?;
+        let applications = ranks.iter().map(|&rank| (plan.first + rank, plan.application(rank) as u32));
         let control = Control::listen(describe(&self.identity, &plan), plan.number, self.identity.host, applications)?;
-        let other_mpi = Detector::new(plan.size());
-        self.jobs.insert(plan.number, LocalJob { plan, control, other_mpi, count, unstarted, gpus });
+        let (other_mpi, unstarted) = (Detector::new(plan.size()), ranks.into());
+        self.jobs.insert(plan.number, LocalJob { plan, control, other_mpi, count, unstarted, processors, gpus });
         Ok(())
     }
 
@@ -205,27 +199,25 @@ impl Host {
         let gpus = local.gpus.get(local_rank);
         command.envs(gpus.map(|gpus| (gpus::VISIBLE, gpus)));
 
-        // Beside mpiexec the reader has our input itself: nothing is copied, and a terminal stays a terminal.
-        let reads = !plan.is_spawned() && rank == plan.reader();
-        command.stdin(match (reads, identity.beside_mpiexec) {
+        // Beside mpiexec a sole reader has our input itself: nothing is copied, and a terminal stays a terminal.
+        let inherits = identity.beside_mpiexec && plan.sole_reader() == Some(rank);
+        command.stdin(match (plan.reads_input(rank), inherits) {
             (false, _) => Stdio::null(),
             (true, true) => Stdio::inherit(),
             (true, false) => self.pipes.add_input(rank, reports).map_err(failure)?.into(),
         });
-        if !(reads && identity.beside_mpiexec && plan.debugging.is_some_and(|debugging| debugging.interactive)) {
+        if !(inherits && plan.debugging.is_some_and(|debugging| debugging.interactive)) {
             let (stdout, stderr) = self.pipes.add_output(plan.first + rank, plan.two_pipes).map_err(failure)?;
             command.stdout(stdout).stderr(stderr);
         }
 
-        let processors = processors(identity, plan, local_rank, local.count);
+        let processors = &local.processors[local_rank];
         if plan.report_bindings {
-            let list = binding::list(&processors);
-            let how =
-                if list.is_empty() { "is not bound".to_owned() } else { format!("is bound to processors {list}") };
+            let how = overview::binding(processors);
             let gpus = gpus.map_or(String::new(), |gpus| format!(", and has the GPUs {gpus}"));
             reports.push(Report::Note(format!("rank {rank} on {} {how}{gpus}", plan.host_name(rank))));
         }
-        self.running.insert(plan.first + rank, child::start_rank(command, &processors).map_err(failure)?);
+        self.running.insert(plan.first + rank, child::start_rank(command, processors).map_err(failure)?);
         Ok(())
     }
 

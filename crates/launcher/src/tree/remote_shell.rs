@@ -22,6 +22,8 @@ const SET_BY_GRID_ENGINE: [&str; 6] =
 enum Shell {
     /// A program, and its first arguments. It is given a host, and a line for the shell there.
     Remote(String, Vec<String>),
+    /// None: the agent runs on this host.
+    Fork,
     Srun(Step),
     /// Grid Engine's remote shell, at this path.
     Qrsh(String),
@@ -51,8 +53,10 @@ impl Route {
         let shell = match options.launcher.unwrap_or(by_default) {
             Launcher::Slurm => Shell::Srun(Step::in_this_allocation()),
             Launcher::GridEngine => Shell::Qrsh(qrsh()),
-            Launcher::Ssh => {
-                let line = options.remote_shell.clone().or_else(from_environment).unwrap_or_else(|| "ssh".to_owned());
+            Launcher::Fork => Shell::Fork,
+            launcher @ (Launcher::Ssh | Launcher::Rsh) => {
+                let named = options.remote_shell.clone().or((launcher == Launcher::Rsh).then(|| "rsh".to_owned()));
+                let line = named.or_else(from_environment).unwrap_or_else(|| "ssh".to_owned());
                 let mut words = shell_words::split(&line).with_context(|| format!("the remote shell '{line}'"))?;
                 ensure!(!words.is_empty(), "the remote shell's command is empty");
                 Shell::Remote(words.remove(0), words)
@@ -80,6 +84,7 @@ impl Route {
     pub fn program(&self) -> &str {
         match &self.shell {
             Shell::Remote(program, _) | Shell::Qrsh(program) => program,
+            Shell::Fork => &self.agent,
             Shell::Srun(_) => "srun",
         }
     }
@@ -97,6 +102,7 @@ impl Route {
                 }
                 command.args([host, &line])
             }
+            Shell::Fork => command.arg(AGENT_FLAG),
             Shell::Qrsh(_) => command.args(["-inherit", host, &line]),
             Shell::Srun(step) => step.describe(host, &mut command).args([&self.agent, AGENT_FLAG]),
         };

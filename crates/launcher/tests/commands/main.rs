@@ -5,6 +5,7 @@ mod compilers;
 mod failures;
 mod fake_rank;
 mod flags;
+mod job_scripts;
 mod joining;
 mod other_mpi;
 mod output;
