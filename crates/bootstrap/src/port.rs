@@ -18,9 +18,9 @@ use rustix::event::{PollFd, PollFlags};
 use crate::exchange::{Exchange, fill, sleep_on};
 use crate::wire::random;
 
-/// No port's name has more bytes than this.
-pub const LONGEST_NAME: usize = 720;
-/// This many addresses fit a name.
+/// No port's name has more bytes than this, so that it fits the `MPI_MAX_PORT_NAME` of a program built for MPICH.
+pub const LONGEST_NAME: usize = 255;
+/// The most addresses that a caller tries.
 const MOST_ADDRESSES: usize = 16;
 /// How long one of a port's addresses has to respond: enough for two lost packets.
 const DIAL_TIMEOUT: Duration = Duration::from_secs(4);
@@ -59,6 +59,15 @@ impl fmt::Display for Address {
 }
 
 impl Address {
+    /// Keeps the first of `ips`, as many as fit a name.
+    fn new(secret: [u8; 32], number: u16, ips: Vec<IpAddr>) -> Self {
+        let mut address = Self { secret, number, ips };
+        while address.to_string().len() > LONGEST_NAME {
+            address.ips.pop();
+        }
+        address
+    }
+
     /// Reads a port's name.
     pub fn parse(name: &str) -> Option<Self> {
         let ["rankwire", ips, number, secret] = name.trim().split('/').collect::<Vec<_>>()[..] else { return None };
@@ -104,7 +113,7 @@ impl Port {
         listener.set_nonblocking(true)?;
         let bound = listener.local_addr()?;
         ips.extend(ips.is_empty().then(|| bound.ip()));
-        let address = Address { secret: random().map_err(io::Error::other)?, number: bound.port(), ips };
+        let address = Address::new(random().map_err(io::Error::other)?, bound.port(), ips);
         Ok(Self { address, listener, pending: Mutex::default() })
     }
 
@@ -186,9 +195,9 @@ mod tests {
 
     #[test]
     fn the_longest_name_fits_and_reads_back_and_no_part_of_it_does() {
-        let address = Address { secret: [7; 32], number: 65535, ips: vec![[0xffff; 8].into(); MOST_ADDRESSES] };
+        let address = Address::new([7; 32], 65535, vec![[0xffff; 8].into(); MOST_ADDRESSES]);
         let name = address.to_string();
-        assert!(name.len() <= LONGEST_NAME);
+        assert!(name.len() <= LONGEST_NAME && address.ips.len() == 4);
         assert!((0..name.len()).all(|end| Address::parse(&name[..end]).is_none()));
         assert_eq!(Address::parse(&name), Some(address));
     }

@@ -17,8 +17,12 @@ impl Program {
     /// What does on a GPU what `kernel` does on the host, bit for bit but for which NaN results.
     pub fn reducing(kernel: Kernel) -> Option<Self> {
         let (operation, number, size) = (kernel.operation(), kernel.primitive().number()?, kernel.element_size());
-        let is_built = !matches!(operation, Operation::Replace | Operation::NoOp)
-            && size <= if number == Number::Complex { 16 } else { 8 };
+        let sizes = match number {
+            Number::Signed | Number::Unsigned => 1..=8,
+            Number::Real => 4..=8,
+            Number::Complex => 8..=16,
+        };
+        let is_built = !matches!(operation, Operation::Replace | Operation::NoOp) && sizes.contains(&size);
         is_built.then_some(Self::Reduce(operation, number, size))
     }
 

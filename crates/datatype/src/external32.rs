@@ -112,7 +112,7 @@ impl Scalar {
         Self {
             native,
             external: basic.external32_size() * native / basic.size(),
-            signed: matches!(basic.class(), Class::Signed | Class::Address),
+            signed: basic.class() == Class::Signed,
             x87: cfg!(target_arch = "x86_64") && matches!(basic.class(), Class::LongDouble | Class::LongComplex),
         }
     }

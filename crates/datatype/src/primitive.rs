@@ -4,22 +4,21 @@ use core::ffi::{c_char, c_long};
 
 use Class::*;
 
-/// How a predefined type's bytes are read, and which of the standard's groups for reductions it is in.
+/// How a predefined type's bytes are read, and so which reductions it has.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Class {
     Signed,
     Unsigned,
-    /// A Fortran integer.
-    Integer,
-    /// An integer that all languages share.
-    Address,
+    /// C's and C++'s, whose true value is 1.
+    Bool,
+    /// Fortran's, whose true value depends on the compiler.
     Logical,
     Real,
     Complex,
     LongDouble,
     LongComplex,
     Byte,
-    /// Text and packed data, which have no arithmetic.
+    /// Wide characters and packed data, which have no arithmetic.
     Opaque,
     /// A value and its index.
     Pair(Primitive, Primitive),
@@ -79,9 +78,9 @@ macro_rules! primitives {
 
 // Variant, name, class, size, size in external32.
 primitives! {
-    Aint, "MPI_AINT", Address, WORD, 8;
-    Count, "MPI_COUNT", Address, 8, 8;
-    Offset, "MPI_OFFSET", Address, 8, 8;
+    Aint, "MPI_AINT", Signed, WORD, 8;
+    Count, "MPI_COUNT", Signed, 8, 8;
+    Offset, "MPI_OFFSET", Signed, 8, 8;
     Packed, "MPI_PACKED", Opaque, 1, 1;
     Short, "MPI_SHORT", Signed, 2, 2;
     Int, "MPI_INT", Signed, 4, 4;
@@ -98,12 +97,12 @@ primitives! {
     CDoubleComplex, "MPI_C_DOUBLE_COMPLEX", Complex, 16, 16;
     CxxDoubleComplex, "MPI_CXX_DOUBLE_COMPLEX", Complex, 16, 16;
     Logical, "MPI_LOGICAL", Logical, 4, 4;
-    Integer, "MPI_INTEGER", Integer, 4, 4;
+    Integer, "MPI_INTEGER", Signed, 4, 4;
     Real, "MPI_REAL", Real, 4, 4;
     Complex, "MPI_COMPLEX", Complex, 8, 8;
     DoublePrecision, "MPI_DOUBLE_PRECISION", Real, 8, 8;
     DoubleComplex, "MPI_DOUBLE_COMPLEX", Complex, 16, 16;
-    Character, "MPI_CHARACTER", Opaque, 1, 1;
+    Character, "MPI_CHARACTER", Unsigned, 1, 1;
     LongDouble, "MPI_LONG_DOUBLE", LongDouble, 16, 16;
     CLongDoubleComplex, "MPI_C_LONG_DOUBLE_COMPLEX", LongComplex, 32, 32;
     CxxLongDoubleComplex, "MPI_CXX_LONG_DOUBLE_COMPLEX", LongComplex, 32, 32;
@@ -116,8 +115,8 @@ primitives! {
     TwoReal, "MPI_2REAL", Pair(Self::Real, Self::Real), 8, 8;
     TwoDoublePrecision, "MPI_2DOUBLE_PRECISION", Pair(Self::DoublePrecision, Self::DoublePrecision), 16, 16;
     TwoInteger, "MPI_2INTEGER", Pair(Self::Integer, Self::Integer), 8, 8;
-    CBool, "MPI_C_BOOL", Logical, 1, 1;
-    CxxBool, "MPI_CXX_BOOL", Logical, 1, 1;
+    CBool, "MPI_C_BOOL", Bool, 1, 1;
+    CxxBool, "MPI_CXX_BOOL", Bool, 1, 1;
     WChar, "MPI_WCHAR", Opaque, 4, 2;
     Char, "MPI_CHAR", CHAR, 1, 1;
     SignedChar, "MPI_SIGNED_CHAR", Signed, 1, 1;
@@ -136,11 +135,11 @@ primitives! {
     Logical4, "MPI_LOGICAL4", Logical, 4, 4;
     Logical8, "MPI_LOGICAL8", Logical, 8, 8;
     Logical16, "MPI_LOGICAL16", Logical, 16, 16;
-    Integer1, "MPI_INTEGER1", Integer, 1, 1;
-    Integer2, "MPI_INTEGER2", Integer, 2, 2;
-    Integer4, "MPI_INTEGER4", Integer, 4, 4;
-    Integer8, "MPI_INTEGER8", Integer, 8, 8;
-    Integer16, "MPI_INTEGER16", Integer, 16, 16;
+    Integer1, "MPI_INTEGER1", Signed, 1, 1;
+    Integer2, "MPI_INTEGER2", Signed, 2, 2;
+    Integer4, "MPI_INTEGER4", Signed, 4, 4;
+    Integer8, "MPI_INTEGER8", Signed, 8, 8;
+    Integer16, "MPI_INTEGER16", Signed, 16, 16;
     Real2, "MPI_REAL2", Real, 2, 2;
     Real4, "MPI_REAL4", Real, 4, 4;
     Real8, "MPI_REAL8", Real, 8, 8;
@@ -157,23 +156,23 @@ impl Primitive {
     /// Whether it is an integer of any language, on which a sum wraps.
     #[inline]
     pub const fn is_integer(self) -> bool {
-        matches!(self.class(), Signed | Unsigned | Integer | Address)
+        matches!(self.class(), Signed | Unsigned)
     }
 
     /// Whether it is an integer, a logical or a byte: those that a compare-and-swap takes.
     #[inline]
     pub const fn is_discrete(self) -> bool {
-        self.is_integer() || matches!(self.class(), Logical | Byte)
+        self.is_integer() || matches!(self.class(), Bool | Logical | Byte)
     }
 
-    /// How its bytes are computed with. Text, pairs and `long double` have no such kind.
+    /// How its bytes are computed with. Fortran's logicals, wide characters, pairs and `long double` have no such kind.
     pub const fn number(self) -> Option<Number> {
         match self.class() {
-            Signed | Integer | Address => Some(Number::Signed),
-            Unsigned | Logical | Byte => Some(Number::Unsigned),
+            Signed => Some(Number::Signed),
+            Unsigned | Bool | Byte => Some(Number::Unsigned),
             Real => Some(Number::Real),
             Complex => Some(Number::Complex),
-            LongDouble | LongComplex | Opaque | Pair(..) => None,
+            Logical | LongDouble | LongComplex | Opaque | Pair(..) => None,
         }
     }
 

@@ -5,20 +5,19 @@ use std::array;
 use fastrand::Rng;
 use rankwire_datatype::Operation::{self, *};
 use rankwire_datatype::{Kernel, Primitive};
+use rustc_apfloat::{Float, FloatConvert, ieee};
 
 const OPERATIONS: [Operation; 14] =
     [Sum, Product, Min, Max, BitAnd, BitOr, BitXor, LogicalAnd, LogicalOr, LogicalXor, MinLoc, MaxLoc, Replace, NoOp];
 
-/// The standard's groups of types, told from their names.
+/// The groups of types, told from their names.
 #[derive(Clone, Copy, PartialEq)]
 enum Group {
-    CInteger,
-    OtherInteger,
+    Integer,
     Logical,
     Real,
     Complex,
     Pair,
-    Byte,
     Other,
 }
 
@@ -26,23 +25,21 @@ fn group(primitive: Primitive) -> Group {
     let named = |words: &[&str]| words.iter().any(|word| primitive.name().contains(word));
     match primitive {
         _ if primitive.pair().is_some() => Group::Pair,
-        Primitive::Byte => Group::Byte,
-        _ if named(&["PACKED", "WCHAR", "CHARACTER", "REAL2", "REAL16", "COMPLEX4", "COMPLEX32"]) => Group::Other,
+        _ if named(&["PACKED", "WCHAR"]) => Group::Other,
         _ if named(&["LONG_DOUBLE"]) && !cfg!(target_arch = "x86_64") => Group::Other,
         _ if named(&["COMPLEX"]) => Group::Complex,
         _ if named(&["FLOAT", "DOUBLE", "REAL"]) => Group::Real,
         _ if named(&["LOGICAL", "BOOL"]) => Group::Logical,
-        _ if named(&["INTEGER", "AINT", "COUNT", "OFFSET"]) => Group::OtherInteger,
-        _ => Group::CInteger,
+        _ => Group::Integer,
     }
 }
 
 fn allowed(operation: Operation, primitive: Primitive) -> bool {
     let groups: &[Group] = match operation {
-        Sum | Product => &[Group::CInteger, Group::OtherInteger, Group::Real, Group::Complex],
-        Min | Max => &[Group::CInteger, Group::OtherInteger, Group::Real],
-        BitAnd | BitOr | BitXor => &[Group::CInteger, Group::OtherInteger, Group::Byte],
-        LogicalAnd | LogicalOr | LogicalXor => &[Group::CInteger, Group::Logical],
+        Sum | Product => &[Group::Integer, Group::Real, Group::Complex],
+        Min | Max => &[Group::Integer, Group::Real],
+        BitAnd | BitOr | BitXor => &[Group::Integer],
+        LogicalAnd | LogicalOr | LogicalXor => &[Group::Integer, Group::Logical],
         MinLoc | MaxLoc => {
             return primitive.pair().is_some_and(|(value, _)| !matches!(group(value), Group::Other | Group::Complex));
         }
@@ -51,13 +48,22 @@ fn allowed(operation: Operation, primitive: Primitive) -> bool {
     groups.contains(&group(primitive))
 }
 
-fn real(size: usize, value: f64) -> Vec<u8> {
+fn converted<T: Float>(value: f64) -> u128
+where
+    ieee::Double: FloatConvert<T>,
+{
+    ieee::Double::from_bits(value.to_bits().into()).convert(&mut false).value.to_bits()
+}
+
+fn real(primitive: Primitive, size: usize, value: f64) -> Vec<u8> {
     let bits = value.to_bits() as u128;
     let magnitude =
         if value == 0. { 0 } else { ((bits >> 52 & 0x7ff) + 16383 - 1023) << 64 | 1 << 63 | (bits % (1 << 52)) << 11 };
     match size {
+        2 => (converted::<ieee::Half>(value) as u16).to_ne_bytes().into(),
         4 => (value as f32).to_ne_bytes().into(),
         8 => value.to_ne_bytes().into(),
+        _ if !primitive.name().contains("LONG") => converted::<ieee::Quad>(value).to_ne_bytes().into(),
         _ => (bits >> 63 << 79 | magnitude).to_ne_bytes().into(),
     }
 }
@@ -66,18 +72,23 @@ fn real(size: usize, value: f64) -> Vec<u8> {
 fn encode(primitive: Primitive, [first, second]: [f64; 2]) -> Vec<u8> {
     match (primitive.pair(), group(primitive), primitive.size()) {
         (Some((value, index)), ..) => [encode(value, [first, 0.]), encode(index, [second, 0.])].concat(),
-        (_, Group::Complex, size) => [real(size / 2, first), real(size / 2, second)].concat(),
-        (_, Group::Real, size) => real(size, first),
+        (_, Group::Complex, size) => [first, second].map(|part| real(primitive, size / 2, part)).concat(),
+        (_, Group::Real, size) => real(primitive, size, first),
         (_, _, size) => (first as i128).to_le_bytes().repeat(2)[..size].into(),
     }
 }
 
 fn expected(operation: Operation, primitive: Primitive, left: [f64; 2], right: [f64; 2]) -> [f64; 2] {
     let ([a, b], [c, d]) = (left, right);
-    let unsigned =
-        primitive.name().starts_with("MPI_U") || (primitive == Primitive::Char && std::ffi::c_char::MIN == 0);
+    let unsigned = primitive.name().starts_with("MPI_U")
+        || matches!(primitive, Primitive::Byte | Primitive::Character)
+        || (primitive == Primitive::Char && std::ffi::c_char::MIN == 0);
     let less = if unsigned { (a as i64 as u64) < (c as i64 as u64) } else { a < c };
     let whole = |value: i64| [value as f64, 0.];
+    let truth = |is_true: bool| match primitive.name().contains("LOGICAL") {
+        true if is_true => whole(a as i64 | c as i64),
+        _ => whole(is_true.into()),
+    };
     match operation {
         Sum => [a + c, b + d],
         Product if group(primitive) == Group::Complex => [a * c - b * d, a * d + b * c],
@@ -88,9 +99,9 @@ fn expected(operation: Operation, primitive: Primitive, left: [f64; 2], right: [
         BitAnd => whole(a as i64 & c as i64),
         BitOr => whole(a as i64 | c as i64),
         BitXor => whole(a as i64 ^ c as i64),
-        LogicalAnd => whole((a != 0. && c != 0.).into()),
-        LogicalOr => whole((a != 0. || c != 0.).into()),
-        LogicalXor => whole(((a != 0.) != (c != 0.)).into()),
+        LogicalAnd => truth(a != 0. && c != 0.),
+        LogicalOr => truth(a != 0. || c != 0.),
+        LogicalXor => truth((a != 0.) != (c != 0.)),
         NoOp => left,
     }
 }
@@ -104,8 +115,9 @@ fn every_allowed_kernel_is_right_unaligned_and_in_place() {
         assert_eq!(kernel.is_some(), allowed(operation, primitive), "{operation:?} on {primitive:?}");
         let Some(kernel) = kernel else { continue };
         assert_eq!(kernel.element_size(), primitive.size());
+        let largest = if primitive == Primitive::Complex4 { 30 } else { 120 };
         for (left, right, out) in [(0, 1, 2), (0, 1, 0), (0, 1, 1), (0, 0, 0)] {
-            let (count, most) = (rng.usize(..150), rng.choice([2, 120]).unwrap());
+            let (count, most) = (rng.usize(..150), rng.choice([2, largest]).unwrap());
             let values: [Vec<[f64; 2]>; 3] =
                 array::from_fn(|_| (0..count).map(|_| array::from_fn(|_| rng.i32(-most..=most).into())).collect());
             let guarded = |values: &[[f64; 2]]| -> Vec<u8> {

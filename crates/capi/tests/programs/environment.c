@@ -56,14 +56,6 @@ int main(int argc, char **argv) {
     MPI_Info_create(&info);
     CHECK(MPI_Info_fromint(MPI_Info_toint(info)) == info);
 
-    MPI_Abi_get_fortran_booleans(sizeof(int), &major, &minor, &flag);
-    CHECK(!flag);
-    major = -1, minor = 0;
-    MPI_Abi_set_fortran_booleans(sizeof(int), &major, &minor);
-    CHECK_FAILS(MPI_Abi_set_fortran_booleans(sizeof(int), &major, &minor), MPI_ERR_ABI);
-    MPI_Abi_get_fortran_booleans(sizeof(int), &minor, &major, &flag);
-    CHECK(flag && minor == -1 && major == 0);
-
     MPI_Finalize();
     check_phase(1, 1);
     return 0;

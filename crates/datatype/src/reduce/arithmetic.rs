@@ -27,6 +27,12 @@ pub(super) trait Integer:
     fn is_true(self) -> bool {
         self != false.into()
     }
+
+    /// Fortran's compilers differ in `.TRUE.`: gfortran's is 1 and Intel's is -1. So a result takes it from the operands.
+    #[inline(always)]
+    fn logical(is_true: bool, left: Self, right: Self) -> Self {
+        if is_true { left | right } else { false.into() }
+    }
 }
 
 macro_rules! integers {
@@ -124,6 +130,8 @@ operations! {
     LogicalAnd<T: Integer>(left, right: T) = (left.is_true() & right.is_true()).into();
     LogicalOr<T: Integer>(left, right: T) = (left.is_true() | right.is_true()).into();
     LogicalXor<T: Integer>(left, right: T) = (left.is_true() ^ right.is_true()).into();
+    FortranAnd<T: Integer>(left, right: T) = T::logical(left.is_true() & right.is_true(), left, right);
+    FortranXor<T: Integer>(left, right: T) = T::logical(left.is_true() ^ right.is_true(), left, right);
     MinLoc<V: Ordered, I: Ordered>(left, right: Located<V, I>) = left.or(right, V::lt);
     MaxLoc<V: Ordered, I: Ordered>(left, right: Located<V, I>) = left.or(right, V::gt);
 }

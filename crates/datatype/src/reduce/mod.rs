@@ -3,6 +3,7 @@
 
 mod arithmetic;
 mod elementwise;
+mod soft_float;
 #[cfg(target_arch = "x86_64")]
 mod x87;
 
@@ -10,6 +11,7 @@ use core::ffi::c_long;
 
 use arithmetic::{Complex, Integer, Located, Number, Ordered};
 use elementwise::{Function, function};
+use soft_float::{Half, Quad};
 
 use crate::Primitive;
 use crate::primitive::Class;
@@ -31,7 +33,7 @@ pub enum Operation {
     BitOr,
     /// `MPI_BXOR`.
     BitXor,
-    /// `MPI_LAND`: 1 or 0.
+    /// `MPI_LAND`: 1 or 0. On Fortran's logicals, this and the next two keep the operands' value for true.
     LogicalAnd,
     /// `MPI_LOR`: 1 or 0.
     LogicalOr,
@@ -68,10 +70,10 @@ pub struct Kernel {
 }
 
 impl Kernel {
-    /// The kernel of `operation` on `primitive`, or `None` where the standard forbids the two together.
+    /// The kernel of `operation` on `primitive`, or `None` where the two do not go together.
     ///
-    /// `MPI_CHAR` counts as an integer. Half and quadruple precision have no arithmetic, so neither has `long double`
-    /// outside x86-64.
+    /// As in MPICH or Open MPI, `MPI_CHAR`, `MPI_CHARACTER`, `MPI_BYTE` and every integer have all the operations of C's
+    /// integers. `long double` has no arithmetic outside x86-64.
     pub fn new(operation: Operation, primitive: Primitive) -> Option<Self> {
         Some(Self {
             function: select(operation, primitive)?,
@@ -138,25 +140,26 @@ macro_rules! by_size {
 }
 
 fn select(operation: Operation, primitive: Primitive) -> Option<Function> {
-    use Class::{Address, Byte, Integer, Logical, Real, Signed, Unsigned};
+    use Class::{Bool, Byte, Logical, Real, Signed, Unsigned};
     use Operation::*;
     let size = primitive.size();
     // But for their order, signed integers behave as unsigned ones.
     match (operation, primitive.class()) {
         (Replace, _) => Some(elementwise::keep_right),
         (NoOp, _) => Some(elementwise::keep_left),
-        (Sum | Product, Signed | Unsigned | Integer | Address) => {
-            by_size!(number(operation), size, u8, u16, u32, u64, u128)
+        (Sum | Product, Signed | Unsigned | Byte) => by_size!(number(operation), size, u8, u16, u32, u64, u128),
+        (Sum | Product, Real) => by_size!(number(operation), size, f64, f32, Quad, Half),
+        (Sum | Product, Class::Complex) => {
+            by_size!(number(operation), size, Complex<f64>, Complex<f32>, Complex<Quad>, Complex<Half>)
         }
-        (Sum | Product, Real) => by_size!(number(operation), size, f32, f64),
-        (Sum | Product, Class::Complex) => by_size!(number(operation), size, Complex<f32>, Complex<f64>),
-        (Min | Max, Signed | Integer | Address) => by_size!(ordered(operation), size, i8, i16, i32, i64, i128),
-        (Min | Max, Unsigned) => by_size!(ordered(operation), size, u8, u16, u32, u64),
-        (Min | Max, Real) => by_size!(ordered(operation), size, f32, f64),
-        (BitAnd | BitOr | BitXor, Signed | Unsigned | Integer | Address | Byte) => bitwise::<u8>(operation),
-        (LogicalAnd | LogicalOr | LogicalXor, Signed | Unsigned | Logical) => {
+        (Min | Max, Signed) => by_size!(ordered(operation), size, i8, i16, i32, i64, i128),
+        (Min | Max, Unsigned | Byte) => by_size!(ordered(operation), size, u8, u16, u32, u64),
+        (Min | Max, Real) => by_size!(ordered(operation), size, f64, f32, Quad, Half),
+        (BitAnd | BitOr | BitXor, Signed | Unsigned | Byte) => bitwise::<u8>(operation),
+        (LogicalAnd | LogicalOr | LogicalXor, Signed | Unsigned | Byte | Bool) => {
             by_size!(logical(operation), size, u8, u16, u32, u64, u128)
         }
+        (_, Logical) => by_size!(fortran_logical(operation), size, u8, u16, u32, u64, u128),
         (MinLoc | MaxLoc, _) => match primitive {
             Primitive::FloatInt => located::<f32, i32>(operation),
             Primitive::DoubleInt => located::<f64, i32>(operation),
@@ -209,6 +212,15 @@ fn logical<T: Integer>(operation: Operation) -> Option<Function> {
         Operation::LogicalAnd => Some(function::<T, arithmetic::LogicalAnd>()),
         Operation::LogicalOr => Some(function::<T, arithmetic::LogicalOr>()),
         Operation::LogicalXor => Some(function::<T, arithmetic::LogicalXor>()),
+        _ => None,
+    }
+}
+
+fn fortran_logical<T: Integer>(operation: Operation) -> Option<Function> {
+    match operation {
+        Operation::LogicalAnd => Some(function::<T, arithmetic::FortranAnd>()),
+        Operation::LogicalOr => bitwise::<u8>(Operation::BitOr),
+        Operation::LogicalXor => Some(function::<T, arithmetic::FortranXor>()),
         _ => None,
     }
 }

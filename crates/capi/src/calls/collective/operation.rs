@@ -53,18 +53,10 @@ pub(super) fn bind(op: OpHandle, datatype: DatatypeHandle) -> Result<(Reduction,
     let Some(operation) = predefined(op) else { return bind_user(op, datatype) };
     // SAFETY: the reference is not kept.
     let primitive = unsafe { datatype::committed(datatype) }?.uniform_primitive();
-    match primitive.and_then(|primitive| Kernel::new(operation, primitive).or_else(|| tolerated(operation, primitive)))
-    {
+    match primitive.and_then(|primitive| Kernel::new(operation, primitive)) {
         Some(kernel) => Ok((Reduction::predefined(kernel), true)),
         None => Err(undefined(op, primitive)),
     }
-}
-
-/// The standard gives these integers no logical operations, but MPICH does.
-#[cold]
-fn tolerated(operation: Operation, primitive: Primitive) -> Option<Kernel> {
-    let is_integer = matches!(primitive, Primitive::Aint | Primitive::Count | Primitive::Offset);
-    Kernel::new(operation, Primitive::Int64).filter(|_| is_integer)
 }
 
 #[cold]
