@@ -41,6 +41,7 @@ pub struct Neighbors {
 ///   [`Span::block`](crate::Span::block). A side that MPI ignores on this rank is ignored.
 /// - `element`: the unit that a reduction never cuts.
 /// - `commutative`: whether operands may be combined out of rank order.
+/// - `may_be_short`: a block may arrive shorter than `receive` says. Each is one message, so the schedule is the same.
 /// - `in_place`: `MPI_IN_PLACE`, which in a rooted collective counts only at the root. Only `Receive` is then used,
 ///   except that **the root of a scatter in place uses only `Send`**.
 ///
@@ -59,11 +60,11 @@ pub enum Collective {
     /// `MPI_Gather`.
     Gather { bytes: usize, in_place: bool, root: Root },
     /// `MPI_Gatherv`.
-    Gatherv { send: usize, receive: Vec<usize>, in_place: bool, root: Root },
+    Gatherv { send: usize, receive: Vec<usize>, may_be_short: bool, in_place: bool, root: Root },
     /// `MPI_Scatter`.
     Scatter { bytes: usize, in_place: bool, root: Root },
     /// `MPI_Scatterv`.
-    Scatterv { send: Vec<usize>, receive: usize, in_place: bool, root: Root },
+    Scatterv { send: Vec<usize>, receive: usize, may_be_short: bool, in_place: bool, root: Root },
     /// `MPI_Allgather`.
     Allgather { send: usize, receive: usize, in_place: bool },
     /// `MPI_Allgatherv`.

@@ -51,7 +51,7 @@ pub(crate) fn plan(plan: &mut Planner, team: &Team, cores: &[u32], collective: &
             let own = if in_place && me == root { Receive.nth(me, bytes) } else { Send.stream(bytes) };
             gather::gather(plan, group, root, &Pieces::equal(bytes, size), own, Receive.stream(bytes * size));
         }
-        Collective::Gatherv { send, ref receive, in_place, root } => {
+        Collective::Gatherv { send, ref receive, in_place, root, .. } => {
             let root = member(root)?;
             let place = |member| Receive.block(member, receive[member]);
             let own = if in_place && me == root { place(me) } else { Send.stream(send) };
@@ -62,7 +62,7 @@ pub(crate) fn plan(plan: &mut Planner, team: &Team, cores: &[u32], collective: &
             let own = if in_place && me == root { Send.nth(me, bytes) } else { Receive.stream(bytes) };
             scatter::scatter(plan, group, root, &Pieces::equal(bytes, size), Send.stream(bytes * size), own);
         }
-        Collective::Scatterv { ref send, receive, in_place, root } => {
+        Collective::Scatterv { ref send, receive, in_place, root, .. } => {
             let root = member(root)?;
             let place = |member| Send.block(member, send[member]);
             let own = if in_place && me == root { place(me) } else { Receive.stream(receive) };

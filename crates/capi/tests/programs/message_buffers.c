@@ -28,6 +28,11 @@ int main(void) {
     CHECK(address == large && size == sizeof large);
     MPI_Buffer_detach_c(&address, &size);
     CHECK(address == small && size == sizeof small);
+    /* Other ABIs have a smaller MPI_BSEND_OVERHEAD, so none may be needed. */
+    MPI_Buffer_attach(large, BYTES);
+    for (int i = 0; i < 4; i++) CHECK_EQ(MPI_Bsend(out, BYTES / 4, MPI_CHAR, 0, 0, MPI_COMM_SELF), MPI_SUCCESS);
+    for (int i = 0; i < 4; i++) MPI_Recv(in, BYTES, MPI_CHAR, 0, 0, MPI_COMM_SELF, MPI_STATUS_IGNORE);
+    MPI_Buffer_detach_c(&address, &size);
     MPI_Buffer_attach(MPI_BUFFER_AUTOMATIC, -1);
     CHECK_EQ(MPI_Bsend(out, BYTES, MPI_CHAR, 0, 0, MPI_COMM_SELF), MPI_SUCCESS);
     MPI_Buffer_iflush(&flush), MPI_Recv(in, BYTES, MPI_CHAR, 0, 0, MPI_COMM_SELF, MPI_STATUS_IGNORE);

@@ -148,6 +148,24 @@ CASE(halves_of_an_exchange_overlap, 1, "MPI_Sendrecv, send buffer, changed") {
     MPI_Sendrecv(row, 8, MPI_INT, 0, 0, row + 4, 8, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE); /* HERE */
 }
 
+CASE(an_exchange_has_one_buffer, 1, "MPI_Sendrecv, same memory") {
+    MPI_Sendrecv(in, 1, MPI_INT, 0, 0, in, 1, MPI_INT, 0, 0, W, NO_STATUS); /* HERE */
+}
+
+CASE(sides_of_a_collective_overlap, 1, "MPI_Allreduce, buffers overlap") {
+    MPI_Allreduce(in, in + 1, 2, MPI_INT, MPI_SUM, W); /* HERE */
+}
+
+CASE(a_scatter_leaves_room, 2, "MPI_Scatterv") {
+    MPI_Scatterv(out, (int[]){1, 1}, (int[]){0, 1}, MPI_INT, in, 1 + rank, MPI_INT, 0, W); /* HERE */
+}
+
+CASE(a_resized_type_is_not_committed, 1, "MPI_Bcast, not committed") {
+    MPI_Datatype type;
+    MPI_Type_create_resized(MPI_INT, 0, 8, &type);
+    MPI_Bcast(in, 1, type, 0, W); /* HERE */
+}
+
 CASE(buffer_of_a_collective_changed, 2, "MPI_Ibcast, send buffer, changed") {
     MPI_Ibcast(out, 9, MPI_INT, 0, W, requests); /* HERE */
     out[8] += rank == 0;

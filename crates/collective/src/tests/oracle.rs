@@ -266,13 +266,15 @@ impl Oracle<'_> {
             }
             Kind::Gatherv => {
                 let expected = if is_root { incoming() } else { Vec::new() };
-                let collective = Collective::Gatherv { send, receive: lengths(&expected), in_place, root };
+                let collective =
+                    Collective::Gatherv { send, receive: lengths(&expected), may_be_short: false, in_place, root };
                 (collective, only(serves_root, vec![self.block(me, case.root)]), expected)
             }
             Kind::Scatter | Kind::Scatterv => {
                 let mut source = if is_root { outgoing() } else { Vec::new() };
                 let expected = if serves_root && !in_place { vec![self.block(case.root, me)] } else { Vec::new() };
-                let mut collective = Collective::Scatterv { send: lengths(&source), receive, in_place, root };
+                let mut collective =
+                    Collective::Scatterv { send: lengths(&source), receive, may_be_short: false, in_place, root };
                 if case.kind == Kind::Scatter {
                     (collective, source) = (Collective::Scatter { bytes, in_place, root }, vec![source.concat()]);
                 }

@@ -63,6 +63,7 @@ settings! {
     VERBOSE: "1 says which transports a job uses, and why (--verbose)",
     ON_DEADLOCK: "abort, warn or off (--on-deadlock); else abort",
     CHECK: "1 looks for misuse (--check), and leaks also counts what is not freed (--check-leaks)",
+    ALLOW_ALIASING: "1 lets a collective be given one buffer twice instead of MPI_IN_PLACE, as Open MPI does",
     TRACE: "1 sends every call and match to mpiexec, which sets it for --trace",
     INTERFACE: "names, addresses or networks to use between hosts (--interface); else all that are up",
     PORT_RANGE: "LOW-HIGH, the ports to listen on (--port-range); else any",
@@ -109,6 +110,13 @@ impl Setting {
     pub(crate) fn is_on(&self) -> bool {
         self.value().is_some_and(|text| !["0", "no", "off", "false"].contains(&&*text.to_lowercase()))
     }
+}
+
+/// Whether a call may go on although its send and receive buffers overlap. If they lie as they would in place, that is
+/// what the program means, and MPICH refuses it.
+#[cold]
+pub fn accepts_overlap(means_in_place: bool) -> bool {
+    !CHECK.is_on() && (!means_in_place || ALLOW_ALIASING.is_on())
 }
 
 pub(crate) fn on_deadlock() -> Result<OnDeadlock> {

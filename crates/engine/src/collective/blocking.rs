@@ -6,7 +6,7 @@ use super::run::{Pause, Run};
 use super::setup::{Collectives, Setup};
 use super::single_round::{self, Round, SHORT_NOTE};
 use super::summary::Scope;
-use crate::base::{Collective, CommId, Form, Operands, Result};
+use crate::base::{Collective, CommId, Form, Operands, Owned, Result};
 use crate::comm::Sequence;
 use crate::wait::{Caller, Holder, Holds};
 
@@ -22,6 +22,15 @@ impl<H: Holds<Collectives>> Caller<H> {
             }
             round => self.run_schedule(comm, Scope::Usual, collective, &operands, round),
         }
+    }
+
+    /// The same, for a send side that overlaps the receive side.
+    #[cold]
+    #[inline(never)]
+    pub fn collective_from_copy(&mut self, comm: CommId, shape: &Collective, mut operands: Operands) -> Result<()> {
+        let copies = operands.send.iter().map(Owned::copy_of).collect::<Result<Vec<_>>>()?;
+        operands.send.as_mut_slice().iter_mut().zip(&copies).for_each(|(block, copy)| *block = copy.buffer());
+        self.collective(comm, shape, operands)
     }
 
     /// Runs a collective among all members as one group, even on an intercommunicator.

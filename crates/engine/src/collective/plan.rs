@@ -23,6 +23,8 @@ pub(super) struct Plan {
     pub rounds: u64,
     /// It receives a message.
     pub receives: bool,
+    /// A message need not fill its block.
+    pub may_be_short: bool,
     pub summary: Summary,
     pub spare: Spare,
 }
@@ -82,6 +84,10 @@ impl Plan {
         let steps = schedule.steps();
         let rounds = steps.iter().filter(|step| matches!(step, Step::Signal { .. })).count() as u64;
         let receives = steps.iter().any(|step| matches!(step, Step::Receive { .. } | Step::ReceiveReduce { .. }));
-        Ok(Self { schedule, first: members.start, rounds, receives, summary, spare: Rc::clone(spare) })
+        let may_be_short = matches!(
+            collective,
+            Collective::Gatherv { may_be_short: true, .. } | Collective::Scatterv { may_be_short: true, .. }
+        );
+        Ok(Self { schedule, first: members.start, rounds, receives, may_be_short, summary, spare: Rc::clone(spare) })
     }
 }

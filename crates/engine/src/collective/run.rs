@@ -195,7 +195,7 @@ impl Run {
                     while let Some(&(transfer, is_receive)) = space.unfinished.front() {
                         let Some(outcome) = endpoint.finish(transfer) else { return Some(Pause::Transfer(transfer)) };
                         space.unfinished.pop_front();
-                        match judge(outcome, endpoint) {
+                        match judge(outcome, setup, endpoint) {
                             Err(error) if is_receive => self.errors.spoil(error),
                             Err(error) => drop(self.errors.first.get_or_insert(error)),
                             Ok(()) => {}
@@ -282,13 +282,15 @@ impl Run {
 }
 
 #[inline(always)]
-fn judge<T: Transport>(outcome: Outcome, endpoint: &Endpoint<T>) -> Result<()> {
+fn judge<T: Transport>(outcome: Outcome, setup: &Setup, endpoint: &Endpoint<T>) -> Result<()> {
     match outcome {
         Outcome { ending: Ending::Failed(cause), received: Some(envelope), .. } => {
             Err(Failure(cause as u8).error(envelope.source.0))
         }
         Outcome { ending: Ending::Lost(peer), .. } => Err(lost(peer, endpoint)),
-        Outcome { received: Some(envelope), length, capacity, .. } if length != capacity => {
+        Outcome { received: Some(envelope), length, capacity, .. }
+            if length != capacity && (length > capacity || !setup.plan.may_be_short) =>
+        {
             Err(counts_differ(envelope.source.0, length, capacity))
         }
         _ => Ok(()),

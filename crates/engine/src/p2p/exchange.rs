@@ -6,8 +6,9 @@ use super::SendBuffers;
 use super::receive::Receive;
 use super::send::Send;
 use crate::base::hooks::Event;
+use crate::base::settings::accepts_overlap;
 use crate::base::{
-    Awaited, Buffer, CommId, Completion, Form, Kind, Owned, Party, RequestId, Result, SendMode, Tag, TaskKey,
+    Awaited, Buffer, CommId, Completion, Form, Kind, Owned, Party, RequestId, Result, SendMode, Tag, TaskKey, refuse,
 };
 use crate::request::{Core, Link, Step, Task};
 use crate::wait::{Caller, Holds};
@@ -16,7 +17,7 @@ use crate::wait::{Caller, Holds};
 struct Halves {
     send: Option<TransferId>,
     receive: RequestId,
-    /// What is sent, if that is what the receive buffer held.
+    /// What is sent, if that lay in the receive buffer.
     copy: Owned,
 }
 
@@ -45,6 +46,12 @@ impl<T: Link> Task<T> for Exchange {
     }
 }
 
+/// No other overlap is looked for: derived types may interleave, and a receive may offer more room than it will fill.
+#[inline(always)]
+fn start_together(one: &Buffer, other: &Buffer) -> bool {
+    one.address() == other.address() && one.address().is_some() && !one.is_empty() && !other.is_empty()
+}
+
 impl<H: Holds<SendBuffers>> Caller<H> {
     #[inline(always)]
     fn begin_exchange(
@@ -57,10 +64,23 @@ impl<H: Holds<SendBuffers>> Caller<H> {
         let (form, (buffers, core)) = (Form::Nonblocking, self.part::<SendBuffers>());
         let send = Send::new(core, comm, to, send_tag, SendMode::Standard)?;
         let receive = Receive::new(core, comm, from, receive_tag)?;
-        let copy = if sent.is_none() { Owned::copy_of(&received)? } else { Owned::default() };
-        let send = match sent {
-            None if core.is_observed() => Some(send.begin_and_report(core, buffers, form, copy.buffer(), &received)?),
-            sent => send.begin(core, buffers, form, sent.unwrap_or_else(|| copy.buffer()))?,
+        let original = match &sent {
+            None => Some(&received),
+            Some(sent) if start_together(sent, &received) && to != Party::Nobody && from != Party::Nobody => {
+                if !accepts_overlap(false) {
+                    refuse!(Buffer, "the send and receive buffers are the same memory: use MPI_Sendrecv_replace");
+                }
+                Some(sent)
+            }
+            Some(_) => None,
+        };
+        let copy = original.map_or(Ok(Owned::default()), Owned::copy_of)?;
+        let send = match original {
+            Some(like) if core.is_observed() => {
+                Some(send.begin_and_report(core, buffers, form, copy.buffer(), like)?)
+            }
+            Some(_) => send.begin(core, buffers, form, copy.buffer())?,
+            None => send.begin(core, buffers, form, sent.unwrap_or_default())?,
         };
         Ok(Halves { send, receive: receive.start(core, received), copy })
     }

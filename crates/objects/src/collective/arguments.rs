@@ -3,9 +3,10 @@
 
 use std::sync::Arc;
 
-use rankwire_engine::{Blocks, Buffer, Collective, Neighbors, Operands, Reduction, Root};
+use rankwire_engine::{Blocks, Buffer, Collective, Neighbors, Operands, Reduction, Root, accepts_overlap};
 
 use super::call::{Call, Lengths, Members, Reducing};
+use super::overlap;
 use crate::failure::{Result, refuse};
 
 /// What the engine needs to know of a collective.
@@ -47,31 +48,6 @@ fn read_if<S: Side>(is_used: bool, side: S, blocks: usize) -> Result<Blocks> {
     }
 }
 
-#[cold]
-fn aliased<T>() -> Result<T> {
-    refuse!(Buffer, "the send and receive buffers overlap: use separate memory, or MPI_IN_PLACE")
-}
-
-/// Scattered buffers never count as overlapping, since they may interleave.
-#[inline(always)]
-fn overlap(one: &Buffer, other: &Buffer) -> bool {
-    let (Some(first), Some(second)) = (one.address(), other.address()) else { return false };
-    first.max(second) < first.wrapping_add(one.len()).min(second.wrapping_add(other.len()))
-}
-
-/// Refuses sides that overlap. Two lists are compared only block by block, which takes linear time.
-#[inline(always)]
-fn if_apart(collective: Collective, sides: Operands) -> Result<Description> {
-    let is_aliased = match (&sides.send, &sides.receive) {
-        (Blocks::One(one), Blocks::One(other)) => overlap(one, other),
-        (Blocks::One(one), Blocks::Many(many)) | (Blocks::Many(many), Blocks::One(one)) => {
-            many.iter().any(|other| overlap(one, other))
-        }
-        (Blocks::Many(many), Blocks::Many(others)) => many.iter().zip(others).any(|(one, other)| overlap(one, other)),
-    };
-    if is_aliased { aliased() } else { Ok((collective, sides)) }
-}
-
 #[inline(always)]
 fn operands(send: Blocks, receive: Blocks) -> Operands {
     Operands { send, receive, reduction: None }
@@ -103,7 +79,7 @@ pub fn gather(members: Members, send: impl Side, receive: impl Side, root: Root)
     let (is_root, has_block) = role(members, root);
     let in_place = is_root && has_block && send.is_in_place();
     let mut sides = operands(read_if(has_block && !in_place, send, 1)?, read_if(is_root, receive, members.peers())?);
-    if_apart(call(members, in_place).gather(&mut sides, root)?, sides)
+    Ok((call(members, in_place).gather(&mut sides, root)?, sides))
 }
 
 /// `MPI_Scatter` and `MPI_Scatterv`.
@@ -113,7 +89,7 @@ pub fn scatter(members: Members, send: impl Side, receive: impl Side, root: Root
     let (in_place, all) = (is_root && has_block && receive.is_in_place(), read_if(is_root, send, members.peers())?);
     let mut sides =
         if in_place { operands(Blocks::default(), all) } else { operands(all, read_if(has_block, receive, 1)?) };
-    if_apart(call(members, in_place).scatter(&mut sides, root)?, sides)
+    Ok((call(members, in_place).scatter(&mut sides, root)?, sides))
 }
 
 /// `MPI_Allgather` and `MPI_Allgatherv`.
@@ -121,7 +97,7 @@ pub fn scatter(members: Members, send: impl Side, receive: impl Side, root: Root
 pub fn allgather(members: Members, send: impl Side, receive: impl Side) -> Result<Description> {
     let in_place = send.is_in_place();
     let sides = operands(read_if(!in_place, send, 1)?, receive.read(members.peers())?);
-    if_apart(call(members, in_place).allgather(&sides)?, sides)
+    Ok((call(members, in_place).allgather(&sides)?, sides))
 }
 
 /// `MPI_Alltoall` and its v and w forms.
@@ -129,7 +105,7 @@ pub fn allgather(members: Members, send: impl Side, receive: impl Side) -> Resul
 pub fn alltoall(members: Members, send: impl Side, receive: impl Side) -> Result<Description> {
     let (in_place, peers) = (send.is_in_place(), members.peers());
     let sides = operands(if in_place { Blocks::default() } else { send.read(peers)? }, receive.read(peers)?);
-    if_apart(call(members, in_place).alltoall(&sides)?, sides)
+    Ok((call(members, in_place).alltoall(&sides)?, sides))
 }
 
 /// `MPI_Neighbor_allgather` and its v form.
@@ -141,7 +117,7 @@ pub fn neighbor_allgather(
 ) -> Result<Description> {
     let (to, from) = (neighbors.destinations.len(), neighbors.sources.len());
     let mut sides = operands(read_if(to > 0, send, 1)?, read_if(from > 0, receive, from)?);
-    if_apart(call(members, false).neighbor_allgather(&mut sides, neighbors)?, sides)
+    Ok((call(members, false).neighbor_allgather(&mut sides, neighbors)?, sides))
 }
 
 /// `MPI_Neighbor_alltoall` and its v and w forms.
@@ -153,7 +129,7 @@ pub fn neighbor_alltoall(
 ) -> Result<Description> {
     let (to, from) = (neighbors.destinations.len(), neighbors.sources.len());
     let mut sides = operands(read_if(to > 0, send, to)?, read_if(from > 0, receive, from)?);
-    if_apart(call(members, false).neighbor_alltoall(&mut sides, neighbors)?, sides)
+    Ok((call(members, false).neighbor_alltoall(&mut sides, neighbors)?, sides))
 }
 
 /// A side has a count, or `None` where this rank does not use it. In place, the receive buffer holds what the send
@@ -167,14 +143,17 @@ fn reduction(
 ) -> Result<Description> {
     let (sent, room, in_place) = match (counts, vectors.addresses()) {
         ((Some(count), Some(_)), (None, _)) => (None, Some(count), true),
-        ((Some(1..), Some(1..)), (Some(from @ 1..), into)) if from == into => return aliased(),
+        ((Some(count @ 1..), Some(1..)), (Some(from @ 1..), into)) if from == into => match accepts_overlap(true) {
+            true => (None, Some(count), true),
+            false => return overlap::refusal(),
+        },
         ((sent, room), _) => (sent, room, false),
     };
     let send = sent.map(|count| vectors.send(count)).transpose()?.unwrap_or_default();
     let receive = room.map(|count| vectors.receive(count)).transpose()?.unwrap_or_default();
     let ((operation, commutative), reducing) = (vectors.operation()?, reducing(send.len().max(receive.len())));
     let mut sides = operands(Blocks::One(send), Blocks::One(receive));
-    if_apart(call(members, in_place).reduction(&mut sides, reducing, operation, commutative)?, sides)
+    Ok((call(members, in_place).reduction(&mut sides, reducing, operation, commutative)?, sides))
 }
 
 /// `MPI_Reduce`.
@@ -203,7 +182,7 @@ pub fn scan(members: Members, vectors: impl Vectors, count: i64) -> Result<Descr
 /// `MPI_Exscan`.
 #[inline(always)]
 pub fn exscan(members: Members, vectors: impl Vectors, count: i64) -> Result<Description> {
-    // Rank 0 gets no result, but refuses aliased buffers as the others do, or it would be left waiting for them.
+    // Rank 0 gets no result, but treats one buffer for both sides as the others do, or it could be left waiting.
     let (from, into) = vectors.addresses();
     let room = (members.rank > 0 || from.is_none_or(|from| from == into)).then_some(count);
     reduction(members, vectors, (Some(count), room), |_| Reducing::ExclusiveScan)

@@ -176,7 +176,8 @@ impl Call {
         let (sent, in_place) = (length(&sides.send), self.in_place && is_root);
         if let Some(receive) = blocks {
             self.expect_own(receive.get(self.members.rank).filter(|_| is_root), Some(&sent))?;
-            return Ok(Collective::Gatherv { send: sent, receive, in_place, root });
+            let may_be_short = self.lengths == Lengths::Counted;
+            return Ok(Collective::Gatherv { send: sent, receive, may_be_short, in_place, root });
         }
         let bytes = if is_root { self.gathered(sent, length(&sides.receive))? } else { sent };
         self.check_root_fits(sent, bytes).map(|()| Collective::Gather { bytes, in_place, root })
@@ -195,7 +196,8 @@ impl Call {
         let (room, in_place) = (length(&sides.receive), self.in_place && is_root);
         if let Some(send) = blocks {
             self.expect_own(Some(&room), send.get(self.members.rank).filter(|_| is_root))?;
-            return Ok(Collective::Scatterv { send, receive: room, in_place, root });
+            let may_be_short = self.lengths == Lengths::Counted;
+            return Ok(Collective::Scatterv { send, receive: room, may_be_short, in_place, root });
         }
         let bytes = if is_root { self.share(length(&sides.send), self.members.peers())? } else { room };
         self.expect_own(Some(&room), Some(&bytes))?;

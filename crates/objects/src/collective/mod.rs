@@ -6,5 +6,6 @@
 
 pub mod arguments;
 mod call;
+pub mod overlap;
 
 pub use call::{Call, Lengths, Members, Reducing};

@@ -10,8 +10,8 @@ use crate::calls::request;
 use crate::failure::Result;
 use crate::handles::{comm_id, engine};
 use rankwire_engine::{Access, Collective, CommId, Neighbors, Operands};
-use rankwire_objects::collective::Members;
 use rankwire_objects::collective::arguments::{self as describe, Description, Side};
+use rankwire_objects::collective::{Members, overlap};
 use std::sync::Arc;
 
 type Address = *const c_void;
@@ -40,6 +40,12 @@ impl On {
     }
 }
 
+/// Only a blocking call has a place to keep a copy of what it sends.
+#[inline(always)]
+fn if_apart(description: Description) -> Result<Description> {
+    if overlap::is_among(&description.1) { overlap::refusal() } else { Ok(description) }
+}
+
 /// Defines the three forms of each collective, from the parameters that come before its communicator and a closure
 /// that describes it.
 macro_rules! collectives {
@@ -58,6 +64,10 @@ macro_rules! collectives {
         pub(crate) unsafe fn $blocking($($parameter: $type,)* comm: CommHandle) -> Result {
             let mut on = On::new(comm)?;
             let (collective, operands) = On::$blocking(&on, $($parameter),*)?;
+            if overlap::is_among(&operands) {
+                overlap::check(on.members.rank, &collective, &operands)?;
+                return Ok(on.engine.collective_from_copy(on.comm, &collective, operands)?);
+            }
             Ok(on.engine.collective(on.comm, &collective, operands)?)
         }
 
@@ -67,7 +77,7 @@ macro_rules! collectives {
             made: &Cell<RequestHandle>,
         ) -> Result {
             let mut on = On::new(comm)?;
-            let (collective, operands) = On::$blocking(&on, $($parameter),*)?;
+            let (collective, operands) = On::$blocking(&on, $($parameter),*).and_then(if_apart)?;
             made.set(request::handle(on.engine.start_collective(on.comm, &collective, operands)?));
             Ok(())
         }
@@ -80,7 +90,7 @@ macro_rules! collectives {
         ) -> Result {
             info::read(hints)?;
             let mut on = On::new(comm)?;
-            let (collective, operands) = On::$blocking(&on, $($parameter),*)?;
+            let (collective, operands) = On::$blocking(&on, $($parameter),*).and_then(if_apart)?;
             made.set(request::handle(on.engine.prepare_collective(on.comm, &collective, operands)?));
             Ok(())
         }

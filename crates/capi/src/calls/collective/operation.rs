@@ -139,7 +139,7 @@ pub(crate) unsafe fn reduce_local(
     // SAFETY: the program lends the memory for the call.
     let (left, right) =
         unsafe { (datatype::buffer(input, count, datatype)?, datatype::buffer(inout, count, datatype)?) };
-    if input == inout && !left.is_empty() {
+    if input == inout && !left.is_empty() && !rankwire_engine::accepts_overlap(true) {
         fail!(ERR_BUFFER, "inbuf and inoutbuf are the same memory");
     }
     Ok(bind(op, datatype)?.0.apply(&left, &right, &right)?)

@@ -19,14 +19,6 @@ fn dimension_count(comm: CommHandle) -> Result<usize> {
     on_engine(comm, |engine, comm| Ok(engine.cartesian(comm)?.dimensions().len()))
 }
 
-fn check_room(comm: CommHandle, room: c_int) -> Result {
-    let count = dimension_count(comm)?;
-    if (room as usize) < count {
-        fail!(ERR_ARG, "maxdims is {room}, but the grid has {count} dimensions");
-    }
-    Ok(())
-}
-
 pub(crate) fn dims_create(nodes: c_int, dims: &[Cell<c_int>]) -> Result {
     if let Some(axis) = dims.iter().position(|size| size.get() < 0) {
         fail!(ERR_DIMS, "dims[{axis}] is {}, but may not be negative", dims[axis].get());
@@ -62,6 +54,7 @@ pub(crate) fn cartdim_get(comm: CommHandle, count: &Cell<c_int>) -> Result {
     Ok(())
 }
 
+/// Gives as many dimensions as there is room for, as MPICH and Open MPI do.
 pub(crate) fn cart_get(
     comm: CommHandle,
     room: c_int,
@@ -69,10 +62,10 @@ pub(crate) fn cart_get(
     periods: &[Cell<c_int>],
     coordinates: &[Cell<c_int>],
 ) -> Result {
-    check_room(comm, room)?;
     on_engine(comm, |engine, comm| {
         let grid = engine.cartesian(comm)?;
-        for (axis, (dimension, at)) in grid.dimensions().iter().zip(grid.coordinates(engine.rank(comm)?)?).enumerate() {
+        let axes = grid.dimensions().iter().zip(grid.coordinates(engine.rank(comm)?)?);
+        for (axis, (dimension, at)) in axes.enumerate().take(room as usize) {
             sizes[axis].set(dimension.size as c_int);
             periods[axis].set(dimension.periodic.into());
             coordinates[axis].set(at as c_int);
@@ -82,7 +75,10 @@ pub(crate) fn cart_get(
 }
 
 pub(crate) fn cart_coords(comm: CommHandle, rank: c_int, room: c_int, coordinates: &[Cell<c_int>]) -> Result {
-    check_room(comm, room)?;
+    let count = dimension_count(comm)?;
+    if (room as usize) < count {
+        fail!(ERR_ARG, "maxdims is {room}, but the grid has {count} dimensions");
+    }
     on_engine(comm, |engine, comm| {
         let found = engine.cartesian(comm)?.coordinates(Rank(rank as u32))?;
         coordinates.iter().zip(found).for_each(|(place, at)| place.set(at as c_int));

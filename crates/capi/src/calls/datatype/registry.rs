@@ -79,6 +79,11 @@ fn committed_derived(handle: DatatypeHandle) -> Result<*const Datatype> {
     })
 }
 
+pub(super) fn is_committed(handle: DatatypeHandle) -> bool {
+    predefined::datatype(handle).is_some()
+        || with_registry(|registry| registry.get(handle).is_ok_and(|derived| derived.is_committed))
+}
+
 /// Checks the usual three arguments, and gives the datatype, the count, and the size of the data in bytes.
 ///
 /// # Safety
@@ -149,8 +154,8 @@ pub(crate) unsafe fn buffer(base: *const c_void, count: i64, handle: DatatypeHan
 
 #[inline(never)]
 unsafe fn general_buffer(base: *const c_void, count: i64, handle: DatatypeHandle) -> Result<Buffer> {
-    // No elements need no datatype: programs written for MPICH rely on that.
-    if handle == DATATYPE_NULL && count == 0 {
+    // No elements need no datatype, nor a committed one: programs written for MPICH rely on that.
+    if count == 0 && (handle == DATATYPE_NULL || any(handle).is_ok() && !is_committed(handle)) {
         return Ok(Buffer::default());
     }
     // SAFETY: the promise of the caller of `buffer`, and `elements` checks the size.
@@ -203,9 +208,8 @@ pub(crate) fn type_commit(handle: &Cell<DatatypeHandle>) -> Result {
 
 pub(crate) fn type_dup(old: DatatypeHandle, new: &Cell<DatatypeHandle>) -> Result {
     let (element, origin) = lookup(old)?;
-    let is_committed = predefined::datatype(old).is_some() || committed_derived(old).is_ok();
     let origin = Origin::Constructed { form: Form::Int, elements: [origin].into() };
-    new.set(register(Datatype::dup(&element)?, origin, is_committed));
+    new.set(register(Datatype::dup(&element)?, origin, is_committed(old)));
     copy_attributes(old.object(), new.get().object()).or_else(|failure| type_free(new).and(Err(failure)))
 }
 

@@ -4,7 +4,7 @@
 use super::{Data, Peer};
 use crate::abi::*;
 use crate::calls::request;
-use crate::failure::{Result, fail};
+use crate::failure::Result;
 use crate::handles::{comm_id, engine};
 use rankwire_engine::{Buffer, Party, Tag};
 
@@ -30,16 +30,6 @@ impl Outcome for &Cell<RequestHandle> {
     }
 }
 
-/// Only a shared start is refused: derived types may interleave, and a receive may offer more room than it will fill.
-#[inline(always)]
-fn check_apart(data: &Buffer, dest: c_int, room: &Buffer, source: c_int) -> Result {
-    let is_used = |buffer: &Buffer, rank| !buffer.is_empty() && rank != PROC_NULL;
-    if data.address() == room.address() && data.address().is_some() && is_used(data, dest) && is_used(room, source) {
-        fail!(ERR_BUFFER, "the send and receive buffers are the same memory: use MPI_Sendrecv_replace");
-    }
-    Ok(())
-}
-
 #[inline(always)]
 pub(crate) unsafe fn sendrecv(
     data: Data,
@@ -51,7 +41,6 @@ pub(crate) unsafe fn sendrecv(
 ) -> Result {
     // SAFETY: the program lends the memory until the exchange completes.
     let (data, room) = unsafe { (data.buffer()?, room.buffer()?) };
-    check_apart(&data, to.0, &room, from.0)?;
     outcome.exchange(comm, (to.party(), to.tag(), Some(data)), (from.party(), from.wanted_tag(), room))
 }
 
