@@ -18,6 +18,7 @@ enum Group {
     Real,
     Complex,
     Pair,
+    Byte,
     Other,
 }
 
@@ -25,6 +26,7 @@ fn group(primitive: Primitive) -> Group {
     let named = |words: &[&str]| words.iter().any(|word| primitive.name().contains(word));
     match primitive {
         _ if primitive.pair().is_some() => Group::Pair,
+        Primitive::Byte => Group::Byte,
         _ if named(&["PACKED", "WCHAR"]) => Group::Other,
         _ if named(&["LONG_DOUBLE"]) && !cfg!(target_arch = "x86_64") => Group::Other,
         _ if named(&["COMPLEX"]) => Group::Complex,
@@ -38,7 +40,7 @@ fn allowed(operation: Operation, primitive: Primitive) -> bool {
     let groups: &[Group] = match operation {
         Sum | Product => &[Group::Integer, Group::Real, Group::Complex],
         Min | Max => &[Group::Integer, Group::Real],
-        BitAnd | BitOr | BitXor => &[Group::Integer],
+        BitAnd | BitOr | BitXor => &[Group::Integer, Group::Byte],
         LogicalAnd | LogicalOr | LogicalXor => &[Group::Integer, Group::Logical],
         MinLoc | MaxLoc => {
             return primitive.pair().is_some_and(|(value, _)| !matches!(group(value), Group::Other | Group::Complex));
@@ -81,7 +83,7 @@ fn encode(primitive: Primitive, [first, second]: [f64; 2]) -> Vec<u8> {
 fn expected(operation: Operation, primitive: Primitive, left: [f64; 2], right: [f64; 2]) -> [f64; 2] {
     let ([a, b], [c, d]) = (left, right);
     let unsigned = primitive.name().starts_with("MPI_U")
-        || matches!(primitive, Primitive::Byte | Primitive::Character)
+        || primitive == Primitive::Character
         || (primitive == Primitive::Char && std::ffi::c_char::MIN == 0);
     let less = if unsigned { (a as i64 as u64) < (c as i64 as u64) } else { a < c };
     let whole = |value: i64| [value as f64, 0.];

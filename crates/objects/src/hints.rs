@@ -3,6 +3,9 @@
 use crate::info::Info;
 use crate::object::Kind;
 
+/// The longest key that a program built for Open MPI has room for.
+const LONGEST_PORTABLE_KEY: usize = 35;
+
 /// Each key with its default.
 fn known(kind: Kind) -> &'static [(&'static str, &'static str)] {
     match kind {
@@ -51,9 +54,11 @@ impl Hints {
         }
     }
 
-    /// Every hint of `kind`, as set or else by default.
+    /// Every hint of `kind`, as set or else by default. One whose key may not fit the program's buffers has no default.
     pub fn in_use(&self, kind: Kind) -> Info {
-        let pairs = known(kind).iter().map(|&(key, default)| (key, self.0.text(key).unwrap_or(default)));
+        let pairs = known(kind).iter().filter_map(|&(key, default)| {
+            Some((key, self.0.text(key).or((key.len() <= LONGEST_PORTABLE_KEY).then_some(default))?))
+        });
         Info::from_iter(pairs).with_memory_kinds()
     }
 }

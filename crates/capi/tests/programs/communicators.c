@@ -135,6 +135,12 @@ static void expect_hint(MPI_Comm comm, const char *expected) {
     MPI_Comm_get_info(comm, &info);
     MPI_Info_get_string(info, "mpi_assert_no_any_tag", &(int){sizeof value}, value, &found);
     CHECK(found && strcmp(value, expected) == 0);
+    /* Programs built for Open MPI have 36 bytes for a key. */
+    MPI_Info_get_nkeys(info, &found);
+    for (char key[MPI_MAX_INFO_KEY]; found-- > 0;) {
+        MPI_Info_get_nthkey(info, found, key);
+        CHECK(strlen(key) < 36);
+    }
     MPI_Info_free(&info);
 }
 

@@ -11,6 +11,7 @@ int main(void) {
     MPI_Datatype mixed;
     MPI_Init(NULL, NULL), return_errors();
     MPI_Type_create_struct(2, (int[]){1, 1}, (MPI_Aint[]){0, 4}, (MPI_Datatype[]){MPI_INT, MPI_FLOAT}, &mixed);
+    CHECK_EQ(MPI_Send(a, 0, mixed, MPI_PROC_NULL, 0, WORLD), MPI_SUCCESS);
     MPI_Type_commit(&mixed);
 
     CHECK_FAILS(MPI_Send(NULL, 1, MPI_INT, 0, 0, WORLD), MPI_ERR_BUFFER);
@@ -30,6 +31,7 @@ int main(void) {
     CHECK_FAILS(MPI_Exscan(a, a, 1, MPI_INT, MPI_SUM, WORLD), MPI_ERR_BUFFER);
     CHECK_FAILS(MPI_Allreduce(a, MPI_IN_PLACE, 1, MPI_INT, MPI_SUM, WORLD), MPI_ERR_BUFFER);
     CHECK_FAILS(MPI_Allreduce(a, b, 1, MPI_FLOAT, MPI_BAND, WORLD), MPI_ERR_OP);
+    CHECK_FAILS(MPI_Allreduce(a, b, 1, MPI_BYTE, MPI_MAX, WORLD), MPI_ERR_OP);
     CHECK_FAILS(MPI_Allreduce(a, b, 1, mixed, MPI_SUM, WORLD), MPI_ERR_OP);
     CHECK_FAILS(MPI_Allreduce(a, b, 1, MPI_INT, MPI_REPLACE, WORLD), MPI_ERR_OP);
     CHECK_FAILS(MPI_Allgather(a + world_rank(), 1, MPI_INT, a, 1, MPI_INT, WORLD), MPI_ERR_BUFFER);

@@ -160,12 +160,6 @@ CASE(a_scatter_leaves_room, 2, "MPI_Scatterv") {
     MPI_Scatterv(out, (int[]){1, 1}, (int[]){0, 1}, MPI_INT, in, 1 + rank, MPI_INT, 0, W); /* HERE */
 }
 
-CASE(a_resized_type_is_not_committed, 1, "MPI_Bcast, not committed") {
-    MPI_Datatype type;
-    MPI_Type_create_resized(MPI_INT, 0, 8, &type);
-    MPI_Bcast(in, 1, type, 0, W); /* HERE */
-}
-
 CASE(buffer_of_a_collective_changed, 2, "MPI_Ibcast, send buffer, changed") {
     MPI_Ibcast(out, 9, MPI_INT, 0, W, requests); /* HERE */
     out[8] += rank == 0;

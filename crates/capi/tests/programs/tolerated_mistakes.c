@@ -50,9 +50,13 @@ static void uncommitted_types(void) {
     MPI_Type_create_resized(MPI_INT, 0, 2 * sizeof(int), &type);
     fill(), MPI_Bcast(values, 2, type, 1, WORLD);
     CHECK(values[1] == 1 + rank * 10 && values[2] == 12);
-    MPI_Type_free(&type), MPI_Type_contiguous(2, MPI_INT, &type);
-    CHECK_EQ(MPI_Bcast(values, 0, type, 1, WORLD), MPI_SUCCESS);
     MPI_Type_free(&type);
+}
+
+static void sum_of_bytes(void) {
+    unsigned char own = 100, sum;
+    MPI_Allreduce(&own, &sum, 1, MPI_BYTE, MPI_SUM, WORLD);
+    CHECK_EQ(sum, 200);
 }
 
 /* Intel's Fortran passes -1 for true. */
@@ -68,11 +72,11 @@ static void first_dimensions_of_a_grid(void) {
 int main(void) {
     int level, index, length;
     MPI_T_cvar_handle setting;
-    MPI_T_init_thread(MPI_THREAD_SINGLE, &level), MPI_T_cvar_get_index("RANKWIRE_ALLOW_ALIASING", &index);
+    MPI_T_init_thread(MPI_THREAD_SINGLE, &level), MPI_T_cvar_get_index("RANKWIRE_LENIENT", &index);
     MPI_T_cvar_handle_alloc(index, NULL, &setting, &length), MPI_T_cvar_write(setting, "1"), MPI_T_finalize();
     MPI_Init(NULL, NULL);
     rank = world_rank(), other = 1 - rank;
     overlapping_buffers(), more_room_than_data(), uncommitted_types(), first_dimensions_of_a_grid();
-    one_buffer_for_in_place();
+    one_buffer_for_in_place(), sum_of_bytes();
     return MPI_Finalize();
 }

@@ -72,8 +72,8 @@ pub struct Kernel {
 impl Kernel {
     /// The kernel of `operation` on `primitive`, or `None` where the two do not go together.
     ///
-    /// As in MPICH or Open MPI, `MPI_CHAR`, `MPI_CHARACTER`, `MPI_BYTE` and every integer have all the operations of C's
-    /// integers. `long double` has no arithmetic outside x86-64.
+    /// As in MPICH, `MPI_CHAR`, `MPI_CHARACTER` and every integer have all the operations of C's integers. `long double`
+    /// has no arithmetic outside x86-64.
     pub fn new(operation: Operation, primitive: Primitive) -> Option<Self> {
         Some(Self {
             function: select(operation, primitive)?,
@@ -147,16 +147,16 @@ fn select(operation: Operation, primitive: Primitive) -> Option<Function> {
     match (operation, primitive.class()) {
         (Replace, _) => Some(elementwise::keep_right),
         (NoOp, _) => Some(elementwise::keep_left),
-        (Sum | Product, Signed | Unsigned | Byte) => by_size!(number(operation), size, u8, u16, u32, u64, u128),
+        (Sum | Product, Signed | Unsigned) => by_size!(number(operation), size, u8, u16, u32, u64, u128),
         (Sum | Product, Real) => by_size!(number(operation), size, f64, f32, Quad, Half),
         (Sum | Product, Class::Complex) => {
             by_size!(number(operation), size, Complex<f64>, Complex<f32>, Complex<Quad>, Complex<Half>)
         }
         (Min | Max, Signed) => by_size!(ordered(operation), size, i8, i16, i32, i64, i128),
-        (Min | Max, Unsigned | Byte) => by_size!(ordered(operation), size, u8, u16, u32, u64),
+        (Min | Max, Unsigned) => by_size!(ordered(operation), size, u8, u16, u32, u64),
         (Min | Max, Real) => by_size!(ordered(operation), size, f64, f32, Quad, Half),
         (BitAnd | BitOr | BitXor, Signed | Unsigned | Byte) => bitwise::<u8>(operation),
-        (LogicalAnd | LogicalOr | LogicalXor, Signed | Unsigned | Byte | Bool) => {
+        (LogicalAnd | LogicalOr | LogicalXor, Signed | Unsigned | Bool) => {
             by_size!(logical(operation), size, u8, u16, u32, u64, u128)
         }
         (_, Logical) => by_size!(fortran_logical(operation), size, u8, u16, u32, u64, u128),

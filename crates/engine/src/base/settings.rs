@@ -63,7 +63,7 @@ settings! {
     VERBOSE: "1 says which transports a job uses, and why (--verbose)",
     ON_DEADLOCK: "abort, warn or off (--on-deadlock); else abort",
     CHECK: "1 looks for misuse (--check), and leaks also counts what is not freed (--check-leaks)",
-    ALLOW_ALIASING: "1 lets a collective be given one buffer twice instead of MPI_IN_PLACE, as Open MPI does",
+    LENIENT: "1 accepts mistakes that Open MPI accepts and MPICH refuses, such as aliased buffers",
     TRACE: "1 sends every call and match to mpiexec, which sets it for --trace",
     INTERFACE: "names, addresses or networks to use between hosts (--interface); else all that are up",
     PORT_RANGE: "LOW-HIGH, the ports to listen on (--port-range); else any",
@@ -112,11 +112,17 @@ impl Setting {
     }
 }
 
+/// Whether mistakes that only Open MPI accepts are accepted.
+#[cold]
+pub fn is_lenient() -> bool {
+    LENIENT.is_on() && !CHECK.is_on()
+}
+
 /// Whether a call may go on although its send and receive buffers overlap. If they lie as they would in place, that is
 /// what the program means, and MPICH refuses it.
 #[cold]
 pub fn accepts_overlap(means_in_place: bool) -> bool {
-    !CHECK.is_on() && (!means_in_place || ALLOW_ALIASING.is_on())
+    if means_in_place { is_lenient() } else { !CHECK.is_on() }
 }
 
 pub(crate) fn on_deadlock() -> Result<OnDeadlock> {

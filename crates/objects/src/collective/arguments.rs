@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use rankwire_engine::{Blocks, Buffer, Collective, Neighbors, Operands, Reduction, Root, accepts_overlap};
+use rankwire_engine::{Blocks, Buffer, Collective, Neighbors, Operands, Reduction, Root, is_lenient};
 
 use super::call::{Call, Lengths, Members, Reducing};
 use super::overlap;
@@ -143,7 +143,7 @@ fn reduction(
 ) -> Result<Description> {
     let (sent, room, in_place) = match (counts, vectors.addresses()) {
         ((Some(count), Some(_)), (None, _)) => (None, Some(count), true),
-        ((Some(count @ 1..), Some(1..)), (Some(from @ 1..), into)) if from == into => match accepts_overlap(true) {
+        ((Some(count @ 1..), Some(1..)), (Some(from @ 1..), into)) if from == into => match is_lenient() {
             true => (None, Some(count), true),
             false => return overlap::refusal(),
         },

@@ -5,7 +5,7 @@ use crate::calls::datatype::{self, retained::RetainedType};
 use crate::failure::{Failure, Result, bad_handle, fail};
 use crate::handles::lock;
 use rankwire_datatype::{Kernel, Operation, Primitive};
-use rankwire_engine::Reduction;
+use rankwire_engine::{Reduction, is_lenient};
 use rankwire_slab::Table;
 use std::sync::Mutex;
 
@@ -53,10 +53,17 @@ pub(super) fn bind(op: OpHandle, datatype: DatatypeHandle) -> Result<(Reduction,
     let Some(operation) = predefined(op) else { return bind_user(op, datatype) };
     // SAFETY: the reference is not kept.
     let primitive = unsafe { datatype::committed(datatype) }?.uniform_primitive();
-    match primitive.and_then(|primitive| Kernel::new(operation, primitive)) {
+    match primitive.and_then(|primitive| Kernel::new(operation, primitive).or_else(|| tolerated(operation, primitive)))
+    {
         Some(kernel) => Ok((Reduction::predefined(kernel), true)),
         None => Err(undefined(op, primitive)),
     }
+}
+
+/// Open MPI computes with `MPI_BYTE`, and MPICH refuses to.
+#[cold]
+fn tolerated(operation: Operation, primitive: Primitive) -> Option<Kernel> {
+    Kernel::new(operation, Primitive::UInt8).filter(|_| primitive == Primitive::Byte && is_lenient())
 }
 
 #[cold]
@@ -139,7 +146,7 @@ pub(crate) unsafe fn reduce_local(
     // SAFETY: the program lends the memory for the call.
     let (left, right) =
         unsafe { (datatype::buffer(input, count, datatype)?, datatype::buffer(inout, count, datatype)?) };
-    if input == inout && !left.is_empty() && !rankwire_engine::accepts_overlap(true) {
+    if input == inout && !left.is_empty() && !is_lenient() {
         fail!(ERR_BUFFER, "inbuf and inoutbuf are the same memory");
     }
     Ok(bind(op, datatype)?.0.apply(&left, &right, &right)?)

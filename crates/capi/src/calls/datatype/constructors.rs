@@ -1,12 +1,11 @@
 //! The datatype constructors. The shims have refused negative counts, and made slices as long as `count` says.
 #![allow(clippy::too_many_arguments, reason = "the parameters are the standard's")]
 
-use super::registry::{Origin, is_committed, lookup, register, type_commit};
+use super::registry::{Origin, lookup, register};
 use crate::abi::*;
 use crate::argument::non_negative;
 use crate::failure::{Result, fail};
 use rankwire_datatype::{Datatype, Distribution, Error, Order};
-use rankwire_engine::Buffer;
 
 type New = Cell<DatatypeHandle>;
 
@@ -118,9 +117,7 @@ pub(crate) fn type_create_struct(
 }
 
 pub(crate) fn type_create_resized(form: Form, old: DatatypeHandle, lower_bound: i64, extent: i64, new: &New) -> Result {
-    derive(form, old, new, |element| Datatype::resized(element, lower_bound as isize, extent as isize))?;
-    // Open MPI passes on that a type is committed, and programs rely on it. Only `--check` keeps datatypes.
-    if is_committed(old) && !Buffer::keeps_datatypes() { type_commit(new) } else { Ok(()) }
+    derive(form, old, new, |element| Datatype::resized(element, lower_bound as isize, extent as isize))
 }
 
 pub(crate) fn type_create_subarray<C: Width>(

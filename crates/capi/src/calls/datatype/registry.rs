@@ -7,7 +7,7 @@ use crate::argument::non_negative;
 use crate::failure::{Failure, Result, bad_handle, fail};
 use crate::handles::ObjectHandle;
 use rankwire_datatype::Datatype;
-use rankwire_engine::{Buffer, Exclusive, device};
+use rankwire_engine::{Buffer, Exclusive, device, is_lenient};
 use rankwire_objects::{copy_attributes, release};
 use rankwire_slab::Table;
 use std::sync::Arc;
@@ -74,12 +74,12 @@ pub(crate) unsafe fn committed<'a>(handle: DatatypeHandle) -> Result<&'a Datatyp
 
 fn committed_derived(handle: DatatypeHandle) -> Result<*const Datatype> {
     with_registry(|registry| match registry.get(handle)? {
-        Derived { datatype, is_committed: true, .. } => Ok(&raw const **datatype),
+        Derived { datatype, is_committed, .. } if *is_committed || is_lenient() => Ok(&raw const **datatype),
         _ => fail!(ERR_TYPE, "the datatype is not committed: call MPI_Type_commit first"),
     })
 }
 
-pub(super) fn is_committed(handle: DatatypeHandle) -> bool {
+fn is_committed(handle: DatatypeHandle) -> bool {
     predefined::datatype(handle).is_some()
         || with_registry(|registry| registry.get(handle).is_ok_and(|derived| derived.is_committed))
 }
