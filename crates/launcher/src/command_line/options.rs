@@ -1,4 +1,4 @@
-//! The command line of `mpiexec`. Each `flag` is about `placement`, the `streams` or the job as a whole, or is `ignored`.
+//! The command line of `mpiexec`. Each `flag` is about `placement`, the `streams` or the whole job, or is `ignored`.
 
 mod flag;
 mod ignored;

@@ -1,8 +1,8 @@
 //! Placement: where each rank runs.
 //!
-//! The `hosts` come from a `hostfile`, a `rankfile` or a scheduler's `allocation`. Inside a host, its `topology` decides
-//! each rank's `binding` and `gpus`. The result is a `plan`, of which the user can get an `overview`. The `job_table`
-//! numbers the ranks of all plans in a row.
+//! The `hosts` come from a `hostfile`, a `rankfile` or a scheduler's `allocation`. Inside a host, its `topology`
+//! decides each rank's `binding` and `gpus`. The result is a `plan`, of which the user can get an `overview`. The
+//! `job_table` numbers the ranks of all plans in a row.
 
 pub mod allocation;
 pub mod binding;

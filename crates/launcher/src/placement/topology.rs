@@ -94,8 +94,8 @@ impl Machine {
     }
 }
 
-/// The cores of `processors`, as the kernel describes them in `root`. A missing L1 or L2 cache counts as the core's own,
-/// and a missing L3 cache or NUMA node as the socket's.
+/// The cores of `processors`, as the kernel describes them in `root`. A missing L1 or L2 cache counts as the core's
+/// own, and a missing L3 cache or NUMA node as the socket's.
 fn read_cores(root: &str, processors: impl Iterator<Item = usize>, in_full: bool) -> Vec<Core> {
     let mut cores = BTreeMap::new();
     for processor in processors {

@@ -3,6 +3,7 @@
 use rankwire_bootstrap::request::{Launch, LauncherRequest, Outcome, Spawn};
 use rankwire_bootstrap::wire::Parents;
 use rankwire_bootstrap::{Job, Notice, abort};
+use rankwire_diagnose::{Activity, Need, Reporter, Snapshot, Stall};
 use rustix::process::{Signal, getpid, kill_process};
 use std::ffi::OsString;
 use std::io::Read;
@@ -34,6 +35,8 @@ fn act() {
                 std::thread::sleep(Duration::from_millis(10));
             }
         }
+        ("deadlock", _) => wait_for_the_next_rank(&job),
+        ("leak", _) => job.side_channel().unwrap().send(&Reporter::leaks("a window".into())).unwrap(),
         ("leave", 1) => exit(0),
         ("crash" | "mourn", 1) => crash(),
         ("abort", 1) | ("all-abort", _) => abort(256, "gave up"),
@@ -111,6 +114,18 @@ fn save_and_abort(job: &mut Job) -> ! {
         eprintln!("saved");
     }
     abort(1, "stopped")
+}
+
+fn wait_for_the_next_rank(job: &Job) -> ! {
+    let (channel, mut reporter) = (job.side_channel().unwrap(), Reporter::default());
+    let stall = Some(Stall { needs: Need::Program((job.rank() + 1) % job.size()), ..Stall::default() });
+    channel.send(&reporter.update(stall.clone()).unwrap()).unwrap();
+    while let Some(Notice::Diagnostic(question)) = channel.receive(Duration::MAX) {
+        let activities = vec![Activity { site: "MPI_Recv".into(), awaits: String::new() }];
+        let snapshot = Snapshot { activities, ..Snapshot::default() };
+        channel.send(&reporter.answer(&question, stall.clone(), snapshot).unwrap()).unwrap();
+    }
+    exit(1)
 }
 
 fn crash() -> ! {

@@ -56,6 +56,18 @@ fn a_failure_of_the_second_program_is_blamed_on_its_rank() {
 }
 
 #[test]
+fn each_program_has_its_own_reports_of_leaks_and_deadlocks() {
+    for outcome in on_one_host_and_two("rank leak; rank leak; rank deadlock") {
+        assert_eq!(
+            (outcome.status, outcome.stderr.matches("ranks 0-2: a window").count()),
+            (Some(1), 2),
+            "{outcome:?}"
+        );
+        assert!(outcome.stderr.contains("deadlock: ranks 0-2 can never go on"), "{outcome:?}");
+    }
+}
+
+#[test]
 fn a_second_program_is_refused_while_the_first_is_in_mpi() {
     let folder = tempfile::tempdir().unwrap();
     let script = format!("{AWAIT}; rank linger & await joined; rank plain; echo refused $? >&2; touch stop; wait");

@@ -63,7 +63,7 @@ impl<'a> Flag<'a> {
     }
 }
 
-/// Which of `keywords` is meant by `word`. As in Open MPI, it may be in any case, and cut short if that leaves no doubt.
+/// Which of `keywords` is meant by `word`. As in Open MPI, it may be in any case, and cut short if that is clear.
 pub fn keyword<'a>(word: &str, keywords: &[&'a str]) -> Result<&'a str> {
     let lower = word.to_ascii_lowercase();
     let begun: Vec<&str> = keywords.iter().copied().filter(|it| !lower.is_empty() && it.starts_with(&lower)).collect();
