@@ -8,6 +8,8 @@ use std::process::{Command, Stdio};
 /// Only a job that hangs should reach this.
 const JOB_SECONDS: &str = "120";
 const LAUNCHER: &str = "rankwire-launcher";
+/// The package of the libraries for Fortran and other ABIs.
+pub const TRANSLATION: &str = "rankwire-translation";
 /// The package whose binaries are the examples.
 pub const EXAMPLES: &str = "rankwire-examples";
 
@@ -176,8 +178,9 @@ impl Build {
                     && items(&message["target"]["kind"]).any(|kind| *kind == target.kind)
             });
             let path = artifacts.find_map(|artifact| {
-                let library =
-                    items(&artifact["filenames"]).filter_map(Value::as_str).find(|file| file.ends_with(".so"));
+                let library = items(&artifact["filenames"])
+                    .filter_map(Value::as_str)
+                    .find(|file| file.ends_with(".so") || file.ends_with(".a"));
                 artifact["executable"].as_str().or(library).map(PathBuf::from)
             });
             path.with_context(|| format!("{} has no {} named {}", target.package, target.kind, target.name))
@@ -197,14 +200,14 @@ impl Build {
             Profile::Release => "--profile=release",
         });
         build.args(self.no_default_features.then_some("--no-default-features"));
+        build.args(targets.iter().any(|target| target.kind.ends_with("lib")).then_some("--lib"));
         for Target { package, kind, name } in targets {
             build.args(["--package", package]);
-            match &**kind {
-                "cdylib" => build.arg("--lib"),
-                kind => build.args([&format!("--{kind}"), name]),
-            };
+            if !kind.ends_with("lib") {
+                build.args([&format!("--{kind}"), name]);
+            }
             let owner = match &**package {
-                LAUNCHER => continue,
+                LAUNCHER | TRANSLATION => continue,
                 // It has no transports of its own, and its program needs a feature.
                 "tnslice" => {
                     build.arg("--features=tnslice/mpi");

@@ -2,6 +2,7 @@
 
 mod manual_pages;
 mod module_file;
+pub mod translations;
 
 use crate::cargo::{self, Build, Profile, Target};
 use anyhow::{Context, Result, bail};
@@ -76,10 +77,13 @@ pub fn install(prefix: &Path, build: &Build, programs: &[Target]) -> Result<()> 
     for folder in ["bin", "include", "lib/pkgconfig", "lib/rankwire"].map(|folder| prefix.join(folder)) {
         fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
     }
-    let targets = [&[Target::new("rankwire-capi", "cdylib", "mpi_abi"), Target::launcher()], programs].concat();
+    let libraries = [("rankwire-capi", "cdylib", "mpi_abi"), (cargo::TRANSLATION, "staticlib", "rankwire_translation")];
+    let libraries = libraries.map(|(package, kind, name)| Target::new(package, kind, name));
+    let targets = [&libraries[..], &[Target::launcher()], programs].concat();
     let built = build.make_all(&targets)?;
     copy(&built[0], &prefix.join("lib/libmpi_abi.so.1"))?;
-    for (program, target) in built.iter().zip(&targets).skip(1) {
+    translations::install(prefix, &built[1])?;
+    for (program, target) in built.iter().zip(&targets).skip(libraries.len()) {
         copy(program, &prefix.join("bin").join(&target.name))?;
     }
     for header in ["include/mpi.h", "include/mpi-ext.h"] {

@@ -1,18 +1,21 @@
 //! The vocabulary of the C interface: handles, constants, the status and the two widths of a count.
 
-pub(crate) use crate::c_types::*;
-pub(crate) use crate::generated::definitions::*;
+pub(crate) use rankwire_abi::*;
 use rankwire_engine::{Party, Status};
 
 const _: () = assert!(size_of::<usize>() == 8, "MPI_Aint and handles are taken to have 64 bits");
 
-/// The ABI keeps the values below this for predefined handles.
-pub(crate) const PREDEFINED_HANDLES: u64 = 4096;
-
-impl CStatus {
+/// Writes the engine's status in C's.
+pub(crate) trait SetStatus {
     /// Writes all but `MPI_ERROR`, which only calls that complete several requests may touch.
+    fn set(&self, status: &Status);
+    /// The status of a null or inactive request.
+    fn set_empty(&self);
+}
+
+impl SetStatus for CStatus {
     #[inline(always)]
-    pub(crate) fn set(&self, status: &Status) {
+    fn set(&self, status: &Status) {
         self.source.set(match status.source {
             Party::Rank(rank) => rank.0 as c_int,
             Party::Any => ANY_SOURCE,
@@ -23,20 +26,9 @@ impl CStatus {
         self.cancelled.set(status.cancelled.into());
     }
 
-    /// The status of a null or inactive request.
-    pub(crate) fn set_empty(&self) {
+    fn set_empty(&self) {
         self.set(&Status::EMPTY);
         self.error.set(SUCCESS);
-    }
-
-    #[inline(always)]
-    pub(crate) fn set_byte_count(&self, bytes: usize) {
-        self.bytes.set([bytes as u32, (bytes >> 32) as u32]);
-    }
-
-    pub(crate) fn byte_count(&self) -> usize {
-        let [low, high] = self.bytes.get();
-        (high as usize) << 32 | low as usize
     }
 }
 

@@ -3,25 +3,35 @@
 
 use crate::abi::*;
 use crate::failure::{Failure, Result};
-use crate::handles::{ObjectHandle, check_comm, comm_handle};
+use crate::handles::{ObjectHandle, check_comm, comm_handle, handle_bits};
 use rankwire_objects::raising::{self, Handling};
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-/// Exports a function under both its names. Nothing in the library calls the `MPI_` one, so a program or a profiler
-/// may define its own. A C++ exception from an error handler passes through to the caller.
+/// Exports a function under its two standard names, and a third for the libraries of other ABIs, which define those two
+/// themselves. Nothing in the library calls the `MPI_` one, so a program or a profiler may define its own. A C++
+/// exception from an error handler passes through to the caller.
 macro_rules! export {
-    ($name:ident $profiling_name:ident($($parameter:ident: $type:ty),*) -> $returns:ty { $($body:tt)* }) => {
+    (
+        $name:ident $profiling_name:ident $own_name:ident($($parameter:ident: $type:ty),*) -> $returns:ty
+        { $($body:tt)* }
+    ) => {
         #[unsafe(no_mangle)]
-        unsafe extern "C-unwind" fn $profiling_name($($parameter: $type),*) -> $returns {
+        unsafe extern "C-unwind" fn $own_name($($parameter: $type),*) -> $returns {
             // SAFETY: the standard obliges the program to pass valid memory and to keep to its thread level.
             unsafe { $($body)* }
         }
 
         #[unsafe(no_mangle)]
+        unsafe extern "C-unwind" fn $profiling_name($($parameter: $type),*) -> $returns {
+            // SAFETY: the same function under another name.
+            unsafe { $own_name($($parameter),*) }
+        }
+
+        #[unsafe(no_mangle)]
         unsafe extern "C-unwind" fn $name($($parameter: $type),*) -> $returns {
-            // SAFETY: the same function under its other name.
-            unsafe { $profiling_name($($parameter),*) }
+            // SAFETY: as above.
+            unsafe { $own_name($($parameter),*) }
         }
     };
 }
@@ -63,7 +73,7 @@ fn failed(function: &str, about: Option<impl ObjectHandle>, failure: Failure) ->
     rankwire_engine::leave_call();
     if let Some((callback, object)) = callback {
         // SAFETY: the adapter was made for this function, which the program gave for just this call.
-        unsafe { (callback.adapter)(callback.function, object, &mut code) };
+        unsafe { (callback.adapter)(callback.function, handle_bits(object), &mut code) };
     }
     result.unwrap_or(code)
 }

@@ -99,23 +99,33 @@ object_handles! {
     DatatypeHandle: Datatype, DATATYPE_NULL;
 }
 
-impl ErrhandlerHandle {
-    pub(crate) fn handler(self) -> Result<Handler> {
-        match self {
-            ERRORS_ARE_FATAL => Ok(Handler::Fatal),
-            ERRORS_ABORT => Ok(Handler::Abort),
-            ERRORS_RETURN => Ok(Handler::Return),
-            Self(..PREDEFINED_HANDLES) => Err(bad_handle(ERR_ERRHANDLER, self)),
-            Self(bits) => Ok(Handler::Made(Id(bits))),
-        }
+/// The bits of the handle of `object`.
+pub(crate) fn handle_bits(object: Object) -> u64 {
+    match object.kind {
+        Kind::Communicator => CommHandle::of(object).0,
+        Kind::Window => WinHandle::of(object).0,
+        Kind::File => FileHandle::of(object).0,
+        Kind::Session => SessionHandle::of(object).0,
+        Kind::Datatype => DatatypeHandle::of(object).0,
     }
+}
 
-    pub(crate) fn of(handler: Handler) -> Self {
-        match handler {
-            Handler::Fatal => ERRORS_ARE_FATAL,
-            Handler::Abort => ERRORS_ABORT,
-            Handler::Return => ERRORS_RETURN,
-            Handler::Made(id) => Self(id.0),
-        }
+/// What an error handler's handle names.
+pub(crate) fn handler_of(handle: ErrhandlerHandle) -> Result<Handler> {
+    match handle {
+        ERRORS_ARE_FATAL => Ok(Handler::Fatal),
+        ERRORS_ABORT => Ok(Handler::Abort),
+        ERRORS_RETURN => Ok(Handler::Return),
+        ErrhandlerHandle(..PREDEFINED_HANDLES) => Err(bad_handle(ERR_ERRHANDLER, handle)),
+        ErrhandlerHandle(bits) => Ok(Handler::Made(Id(bits))),
+    }
+}
+
+pub(crate) fn handler_handle(handler: Handler) -> ErrhandlerHandle {
+    match handler {
+        Handler::Fatal => ERRORS_ARE_FATAL,
+        Handler::Abort => ERRORS_ABORT,
+        Handler::Return => ERRORS_RETURN,
+        Handler::Made(id) => ErrhandlerHandle(id.0),
     }
 }

@@ -21,8 +21,8 @@
 mod abi;
 mod argument;
 mod boundary;
-mod c_types;
 mod calls;
+mod extensions;
 mod failure;
 mod generated;
 mod handles;

@@ -18,6 +18,9 @@ use crate::on_large_stack;
 const MAX_FRAMES: usize = 96;
 /// The crates whose frames lie between a user's call and a wait or an error.
 const CRATES: [&str; 7] = ["capi", "diagnose", "engine", "io", "objects", "protocol", "rankwire"];
+/// How the names begin of the libraries that lie between a program and the C library: ours, and other MPIs' for C++.
+const BINDINGS: [&str; 7] =
+    ["librankwire_fortran.", "libmpi.", "libmpifort.", "libmpi_mpifh.", "libmpicxx.", "libmpichcxx.", "libmpi_cxx."];
 
 /// A place in the user's program that calls Rankwire.
 #[derive(Debug)]
@@ -147,7 +150,7 @@ impl Symbol {
             "rankwire_diagnose::",
             "mpi_abi::",
         ];
-        self.is_in(&["MPI_", "PMPI_"])
+        self.is_in(&["MPI_", "PMPI_", "rankwire_MPI"])
             || self.is_in(&modules)
             || self.line.as_ref().is_some_and(|it| is_our_file(&it.0))
     }
@@ -171,7 +174,7 @@ fn short_name(path: &str) -> Option<&'static str> {
     };
     let bare: String = path.replace("->", "").chars().filter(outside).collect();
     let name = bare.rsplit("::").find(|part| !part.is_empty() && !part.starts_with('{'))?;
-    Some(name.replace("PMPI_", "MPI_").leak())
+    Some(name.replace("PMPI_", "MPI_").replace("rankwire_MPI", "MPI").leak())
 }
 
 impl Frame {
@@ -180,6 +183,9 @@ impl Frame {
         // The C library is known by its exports, which saves reading its symbols.
         if found.module.starts_with("libmpi_abi") {
             return Self { call: found.export.as_deref().and_then(short_name), place: None };
+        }
+        if BINDINGS.iter().any(|start| found.module.starts_with(start)) {
+            return Self { call: None, place: None };
         }
         let (mut symbols, mut call) = (symbols(address), None);
         if symbols.is_empty() {

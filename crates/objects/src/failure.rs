@@ -12,8 +12,8 @@ pub type Result<T = ()> = std::result::Result<T, Failure>;
 /// A program's error handler.
 #[derive(Clone, Copy, Debug)]
 pub struct Callback {
-    /// Calls `function` by the convention of the program's language, with its handle for the object.
-    pub adapter: unsafe fn(function: usize, Object, code: &mut i32),
+    /// Calls `function` by the convention of the program's language, given the binding's handle for the object.
+    pub adapter: unsafe extern "C-unwind" fn(function: usize, handle: u64, code: &mut i32),
     /// The address of the program's function.
     pub function: usize,
 }

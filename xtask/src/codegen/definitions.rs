@@ -5,10 +5,12 @@ use super::functions::{Function, Parameter, Table};
 
 pub fn render(constants: &[Section], table: &Table) -> String {
     let mut text = format!("// {}\n\nuse crate::c_types::*;\n", super::NOTICE);
+    let mut handle_types = 0;
     for section in constants {
-        text += &format!("\n{}", definitions(section));
+        text += &format!("\n{}", definitions(section, handle_types));
+        handle_types += usize::from(matches!(section.kind, Kind::Handle { .. }));
     }
-    text += "\n";
+    text += &format!("\npub const HANDLE_TYPES: usize = {handle_types};\n\n");
     text.extend(table.callbacks.iter().map(callback));
     text
 }
@@ -20,7 +22,7 @@ pub fn error_texts(constants: &[Section]) -> String {
     format!("// {}\n\npub(crate) const ERROR_TEXTS: &[(i32, &str)] = &[\n{rows}];\n", super::NOTICE)
 }
 
-fn definitions(section: &Section) -> String {
+fn definitions(section: &Section, type_index: usize) -> String {
     let each = |row: &dyn Fn(&Constant) -> String| section.constants.iter().map(row).collect::<String>();
     let plain = |rust: &str| each(&|row| format!("pub const {}: {rust} = {};\n", identifier(&row.name), row.value));
     match &section.kind {
@@ -32,7 +34,7 @@ fn definitions(section: &Section) -> String {
                 true => String::new(),
                 false => format!("    ({}, \"MPI_{}\"),\n", identifier(&row.name), row.name),
             });
-            format!("handle_type!({handle}, \"MPI_{name}\", [\n{names}]);\n{values}")
+            format!("handle_type!({handle}, \"MPI_{name}\", {type_index}, [\n{names}]);\n{values}")
         }
         Kind::Cast(name) if name.ends_with('*') => plain("usize"),
         Kind::Cast(name) => plain(&rust_type(name)),

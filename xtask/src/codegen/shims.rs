@@ -11,7 +11,10 @@ pub fn render(table: &Table) -> String {
         let parameters: Vec<_> = function.parameters.iter().map(|p| format!("{}: {}", p.name, raw_type(p))).collect();
         let returns = rust_type(function.returns.as_deref().unwrap_or("int"));
         let body = call(function);
-        text += &format!("\nexport! {{ {name} P{name}({}) -> {returns} {{\n{body}}} }}\n", parameters.join(", "));
+        text += &format!(
+            "\nexport! {{ {name} P{name} rankwire_{name}({}) -> {returns} {{\n{body}}} }}\n",
+            parameters.join(", ")
+        );
     }
     text
 }

@@ -74,7 +74,7 @@ fn packages_compute_pi(workspace: &Workspace) -> Result<()> {
     let folder = scratch.path();
     let mut package = cargo::command("package");
     package.args(["--workspace", "--exclude=xtask", "--exclude=rankwire-cluster-tests", "--no-verify"]);
-    package.args(["--exclude", cargo::EXAMPLES]);
+    package.args(["--exclude", cargo::EXAMPLES, "--exclude", cargo::TRANSLATION]);
     printed(package.args(["--allow-dirty", "--exclude-lockfile", "--target-dir"]).arg(folder))?;
 
     let version = env!("CARGO_PKG_VERSION");

@@ -2,49 +2,49 @@
 
 use crate::{abi::*, argument, boundary, boundary::export, calls};
 
-export! { MPI_Abi_get_fortran_booleans PMPI_Abi_get_fortran_booleans(logical_size: c_int, logical_true: *mut c_void, logical_false: *mut c_void, is_set: *mut c_int) -> c_int {
+export! { MPI_Abi_get_fortran_booleans PMPI_Abi_get_fortran_booleans rankwire_MPI_Abi_get_fortran_booleans(logical_size: c_int, logical_true: *mut c_void, logical_false: *mut c_void, is_set: *mut c_int) -> c_int {
     boundary::enter("MPI_Abi_get_fortran_booleans", Some(COMM_NULL), true, move || {
         calls::abi_get_fortran_booleans(logical_size, logical_true, logical_false, argument::reference(argument::cell(is_set), "is_set")?)
     })
 } }
 
-export! { MPI_Abi_get_fortran_info PMPI_Abi_get_fortran_info(info: *mut InfoHandle) -> c_int {
+export! { MPI_Abi_get_fortran_info PMPI_Abi_get_fortran_info rankwire_MPI_Abi_get_fortran_info(info: *mut InfoHandle) -> c_int {
     boundary::enter("MPI_Abi_get_fortran_info", Some(COMM_NULL), true, move || {
         calls::abi_get_fortran_info(argument::reference(argument::cell(info), "info")?)
     })
 } }
 
-export! { MPI_Abi_get_info PMPI_Abi_get_info(info: *mut InfoHandle) -> c_int {
+export! { MPI_Abi_get_info PMPI_Abi_get_info rankwire_MPI_Abi_get_info(info: *mut InfoHandle) -> c_int {
     boundary::enter("MPI_Abi_get_info", Some(COMM_NULL), true, move || {
         calls::abi_get_info(argument::reference(argument::cell(info), "info")?)
     })
 } }
 
-export! { MPI_Abi_get_version PMPI_Abi_get_version(abi_major: *mut c_int, abi_minor: *mut c_int) -> c_int {
+export! { MPI_Abi_get_version PMPI_Abi_get_version rankwire_MPI_Abi_get_version(abi_major: *mut c_int, abi_minor: *mut c_int) -> c_int {
     boundary::enter("MPI_Abi_get_version", Some(COMM_NULL), true, move || {
         calls::abi_get_version(argument::reference(argument::cell(abi_major), "abi_major")?, argument::reference(argument::cell(abi_minor), "abi_minor")?)
     })
 } }
 
-export! { MPI_Abi_set_fortran_booleans PMPI_Abi_set_fortran_booleans(logical_size: c_int, logical_true: *mut c_void, logical_false: *mut c_void) -> c_int {
+export! { MPI_Abi_set_fortran_booleans PMPI_Abi_set_fortran_booleans rankwire_MPI_Abi_set_fortran_booleans(logical_size: c_int, logical_true: *mut c_void, logical_false: *mut c_void) -> c_int {
     boundary::enter("MPI_Abi_set_fortran_booleans", Some(COMM_NULL), true, move || {
         calls::abi_set_fortran_booleans(logical_size, logical_true, logical_false)
     })
 } }
 
-export! { MPI_Abi_set_fortran_info PMPI_Abi_set_fortran_info(info: InfoHandle) -> c_int {
+export! { MPI_Abi_set_fortran_info PMPI_Abi_set_fortran_info rankwire_MPI_Abi_set_fortran_info(info: InfoHandle) -> c_int {
     boundary::enter("MPI_Abi_set_fortran_info", Some(COMM_NULL), true, move || {
         calls::abi_set_fortran_info(info)
     })
 } }
 
-export! { MPI_Abort PMPI_Abort(comm: CommHandle, errorcode: c_int) -> c_int {
+export! { MPI_Abort PMPI_Abort rankwire_MPI_Abort(comm: CommHandle, errorcode: c_int) -> c_int {
     boundary::enter("MPI_Abort", Some(comm), true, move || {
         calls::abort(errorcode)
     })
 } }
 
-export! { MPI_Accumulate PMPI_Accumulate(origin_addr: *const c_void, origin_count: c_int, origin_datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, target_count: c_int, target_datatype: DatatypeHandle, op: OpHandle, win: WinHandle) -> c_int {
+export! { MPI_Accumulate PMPI_Accumulate rankwire_MPI_Accumulate(origin_addr: *const c_void, origin_count: c_int, origin_datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, target_count: c_int, target_datatype: DatatypeHandle, op: OpHandle, win: WinHandle) -> c_int {
     boundary::enter("MPI_Accumulate", Some(win), false, move || {
         argument::non_negative(origin_count, "origin_count")?;
         argument::non_negative(target_count, "target_count")?;
@@ -52,7 +52,7 @@ export! { MPI_Accumulate PMPI_Accumulate(origin_addr: *const c_void, origin_coun
     })
 } }
 
-export! { MPI_Accumulate_c PMPI_Accumulate_c(origin_addr: *const c_void, origin_count: i64, origin_datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, target_count: i64, target_datatype: DatatypeHandle, op: OpHandle, win: WinHandle) -> c_int {
+export! { MPI_Accumulate_c PMPI_Accumulate_c rankwire_MPI_Accumulate_c(origin_addr: *const c_void, origin_count: i64, origin_datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, target_count: i64, target_datatype: DatatypeHandle, op: OpHandle, win: WinHandle) -> c_int {
     boundary::enter("MPI_Accumulate_c", Some(win), false, move || {
         argument::non_negative(origin_count, "origin_count")?;
         argument::non_negative(target_count, "target_count")?;
@@ -60,1346 +60,1346 @@ export! { MPI_Accumulate_c PMPI_Accumulate_c(origin_addr: *const c_void, origin_
     })
 } }
 
-export! { MPI_Add_error_class PMPI_Add_error_class(errorclass: *mut c_int) -> c_int {
+export! { MPI_Add_error_class PMPI_Add_error_class rankwire_MPI_Add_error_class(errorclass: *mut c_int) -> c_int {
     boundary::enter("MPI_Add_error_class", Some(COMM_NULL), true, move || {
         calls::add_error_class(argument::reference(argument::cell(errorclass), "errorclass")?)
     })
 } }
 
-export! { MPI_Add_error_code PMPI_Add_error_code(errorclass: c_int, errorcode: *mut c_int) -> c_int {
+export! { MPI_Add_error_code PMPI_Add_error_code rankwire_MPI_Add_error_code(errorclass: c_int, errorcode: *mut c_int) -> c_int {
     boundary::enter("MPI_Add_error_code", Some(COMM_NULL), true, move || {
         calls::add_error_code(errorclass, argument::reference(argument::cell(errorcode), "errorcode")?)
     })
 } }
 
-export! { MPI_Add_error_string PMPI_Add_error_string(errorcode: c_int, string: *const c_char) -> c_int {
+export! { MPI_Add_error_string PMPI_Add_error_string rankwire_MPI_Add_error_string(errorcode: c_int, string: *const c_char) -> c_int {
     boundary::enter("MPI_Add_error_string", Some(COMM_NULL), true, move || {
         calls::add_error_string(errorcode, argument::string(string, "string")?)
     })
 } }
 
-export! { MPI_Aint_add PMPI_Aint_add(base: i64, disp: i64) -> i64 {
+export! { MPI_Aint_add PMPI_Aint_add rankwire_MPI_Aint_add(base: i64, disp: i64) -> i64 {
     calls::aint_add(base, disp)
 } }
 
-export! { MPI_Aint_diff PMPI_Aint_diff(addr1: i64, addr2: i64) -> i64 {
+export! { MPI_Aint_diff PMPI_Aint_diff rankwire_MPI_Aint_diff(addr1: i64, addr2: i64) -> i64 {
     calls::aint_diff(addr1, addr2)
 } }
 
-export! { MPI_Allgather PMPI_Allgather(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
+export! { MPI_Allgather PMPI_Allgather rankwire_MPI_Allgather(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Allgather", Some(comm), false, move || {
         calls::allgather(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Data(recvbuf, recvcount.into(), recvtype), comm)
     })
 } }
 
-export! { MPI_Allgather_c PMPI_Allgather_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
+export! { MPI_Allgather_c PMPI_Allgather_c rankwire_MPI_Allgather_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Allgather_c", Some(comm), false, move || {
         calls::allgather(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Data(recvbuf, recvcount.into(), recvtype), comm)
     })
 } }
 
-export! { MPI_Allgather_init PMPI_Allgather_init(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Allgather_init PMPI_Allgather_init rankwire_MPI_Allgather_init(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Allgather_init", Some(comm), false, move || {
         calls::allgather_init(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Data(recvbuf, recvcount.into(), recvtype), comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Allgather_init_c PMPI_Allgather_init_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Allgather_init_c PMPI_Allgather_init_c rankwire_MPI_Allgather_init_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Allgather_init_c", Some(comm), false, move || {
         calls::allgather_init(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Data(recvbuf, recvcount.into(), recvtype), comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Allgatherv PMPI_Allgatherv(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, displs: *const c_int, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
+export! { MPI_Allgatherv PMPI_Allgatherv rankwire_MPI_Allgatherv(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, displs: *const c_int, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Allgatherv", Some(comm), false, move || {
         calls::allgather(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Varying(recvbuf, recvcounts, displs, calls::Types::One(recvtype)), comm)
     })
 } }
 
-export! { MPI_Allgatherv_c PMPI_Allgatherv_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, displs: *const i64, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
+export! { MPI_Allgatherv_c PMPI_Allgatherv_c rankwire_MPI_Allgatherv_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, displs: *const i64, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Allgatherv_c", Some(comm), false, move || {
         calls::allgather(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Varying(recvbuf, recvcounts, displs, calls::Types::One(recvtype)), comm)
     })
 } }
 
-export! { MPI_Allgatherv_init PMPI_Allgatherv_init(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, displs: *const c_int, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Allgatherv_init PMPI_Allgatherv_init rankwire_MPI_Allgatherv_init(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, displs: *const c_int, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Allgatherv_init", Some(comm), false, move || {
         calls::allgather_init(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Varying(recvbuf, recvcounts, displs, calls::Types::One(recvtype)), comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Allgatherv_init_c PMPI_Allgatherv_init_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, displs: *const i64, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Allgatherv_init_c PMPI_Allgatherv_init_c rankwire_MPI_Allgatherv_init_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, displs: *const i64, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Allgatherv_init_c", Some(comm), false, move || {
         calls::allgather_init(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Varying(recvbuf, recvcounts, displs, calls::Types::One(recvtype)), comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Alloc_mem PMPI_Alloc_mem(size: i64, info: InfoHandle, baseptr: *mut *mut c_void) -> c_int {
+export! { MPI_Alloc_mem PMPI_Alloc_mem rankwire_MPI_Alloc_mem(size: i64, info: InfoHandle, baseptr: *mut *mut c_void) -> c_int {
     boundary::enter("MPI_Alloc_mem", Some(COMM_NULL), false, move || {
         argument::non_negative(size, "size")?;
         calls::alloc_mem(size.into(), info, argument::reference(argument::cell(baseptr), "baseptr")?)
     })
 } }
 
-export! { MPI_Allreduce PMPI_Allreduce(sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle) -> c_int {
+export! { MPI_Allreduce PMPI_Allreduce rankwire_MPI_Allreduce(sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Allreduce", Some(comm), false, move || {
         calls::allreduce(sendbuf, recvbuf, count.into(), datatype, op, comm)
     })
 } }
 
-export! { MPI_Allreduce_c PMPI_Allreduce_c(sendbuf: *const c_void, recvbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle) -> c_int {
+export! { MPI_Allreduce_c PMPI_Allreduce_c rankwire_MPI_Allreduce_c(sendbuf: *const c_void, recvbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Allreduce_c", Some(comm), false, move || {
         calls::allreduce(sendbuf, recvbuf, count.into(), datatype, op, comm)
     })
 } }
 
-export! { MPI_Allreduce_init PMPI_Allreduce_init(sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Allreduce_init PMPI_Allreduce_init rankwire_MPI_Allreduce_init(sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Allreduce_init", Some(comm), false, move || {
         calls::allreduce_init(sendbuf, recvbuf, count.into(), datatype, op, comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Allreduce_init_c PMPI_Allreduce_init_c(sendbuf: *const c_void, recvbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Allreduce_init_c PMPI_Allreduce_init_c rankwire_MPI_Allreduce_init_c(sendbuf: *const c_void, recvbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Allreduce_init_c", Some(comm), false, move || {
         calls::allreduce_init(sendbuf, recvbuf, count.into(), datatype, op, comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Alltoall PMPI_Alltoall(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
+export! { MPI_Alltoall PMPI_Alltoall rankwire_MPI_Alltoall(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Alltoall", Some(comm), false, move || {
         calls::alltoall(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Data(recvbuf, recvcount.into(), recvtype), comm)
     })
 } }
 
-export! { MPI_Alltoall_c PMPI_Alltoall_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
+export! { MPI_Alltoall_c PMPI_Alltoall_c rankwire_MPI_Alltoall_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Alltoall_c", Some(comm), false, move || {
         calls::alltoall(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Data(recvbuf, recvcount.into(), recvtype), comm)
     })
 } }
 
-export! { MPI_Alltoall_init PMPI_Alltoall_init(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Alltoall_init PMPI_Alltoall_init rankwire_MPI_Alltoall_init(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Alltoall_init", Some(comm), false, move || {
         calls::alltoall_init(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Data(recvbuf, recvcount.into(), recvtype), comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Alltoall_init_c PMPI_Alltoall_init_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Alltoall_init_c PMPI_Alltoall_init_c rankwire_MPI_Alltoall_init_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Alltoall_init_c", Some(comm), false, move || {
         calls::alltoall_init(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Data(recvbuf, recvcount.into(), recvtype), comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Alltoallv PMPI_Alltoallv(sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const c_int, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
+export! { MPI_Alltoallv PMPI_Alltoallv rankwire_MPI_Alltoallv(sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const c_int, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Alltoallv", Some(comm), false, move || {
         calls::alltoall(calls::Varying(sendbuf, sendcounts, sdispls, calls::Types::One(sendtype)), calls::Varying(recvbuf, recvcounts, rdispls, calls::Types::One(recvtype)), comm)
     })
 } }
 
-export! { MPI_Alltoallv_c PMPI_Alltoallv_c(sendbuf: *const c_void, sendcounts: *const i64, sdispls: *const i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, rdispls: *const i64, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
+export! { MPI_Alltoallv_c PMPI_Alltoallv_c rankwire_MPI_Alltoallv_c(sendbuf: *const c_void, sendcounts: *const i64, sdispls: *const i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, rdispls: *const i64, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Alltoallv_c", Some(comm), false, move || {
         calls::alltoall(calls::Varying(sendbuf, sendcounts, sdispls, calls::Types::One(sendtype)), calls::Varying(recvbuf, recvcounts, rdispls, calls::Types::One(recvtype)), comm)
     })
 } }
 
-export! { MPI_Alltoallv_init PMPI_Alltoallv_init(sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const c_int, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Alltoallv_init PMPI_Alltoallv_init rankwire_MPI_Alltoallv_init(sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const c_int, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Alltoallv_init", Some(comm), false, move || {
         calls::alltoall_init(calls::Varying(sendbuf, sendcounts, sdispls, calls::Types::One(sendtype)), calls::Varying(recvbuf, recvcounts, rdispls, calls::Types::One(recvtype)), comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Alltoallv_init_c PMPI_Alltoallv_init_c(sendbuf: *const c_void, sendcounts: *const i64, sdispls: *const i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, rdispls: *const i64, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Alltoallv_init_c PMPI_Alltoallv_init_c rankwire_MPI_Alltoallv_init_c(sendbuf: *const c_void, sendcounts: *const i64, sdispls: *const i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, rdispls: *const i64, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Alltoallv_init_c", Some(comm), false, move || {
         calls::alltoall_init(calls::Varying(sendbuf, sendcounts, sdispls, calls::Types::One(sendtype)), calls::Varying(recvbuf, recvcounts, rdispls, calls::Types::One(recvtype)), comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Alltoallw PMPI_Alltoallw(sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const c_int, sendtypes: *const DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const c_int, recvtypes: *const DatatypeHandle, comm: CommHandle) -> c_int {
+export! { MPI_Alltoallw PMPI_Alltoallw rankwire_MPI_Alltoallw(sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const c_int, sendtypes: *const DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const c_int, recvtypes: *const DatatypeHandle, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Alltoallw", Some(comm), false, move || {
         calls::alltoall(calls::Varying(sendbuf, sendcounts, sdispls, calls::Types::Each(sendtypes)), calls::Varying(recvbuf, recvcounts, rdispls, calls::Types::Each(recvtypes)), comm)
     })
 } }
 
-export! { MPI_Alltoallw_c PMPI_Alltoallw_c(sendbuf: *const c_void, sendcounts: *const i64, sdispls: *const i64, sendtypes: *const DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, rdispls: *const i64, recvtypes: *const DatatypeHandle, comm: CommHandle) -> c_int {
+export! { MPI_Alltoallw_c PMPI_Alltoallw_c rankwire_MPI_Alltoallw_c(sendbuf: *const c_void, sendcounts: *const i64, sdispls: *const i64, sendtypes: *const DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, rdispls: *const i64, recvtypes: *const DatatypeHandle, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Alltoallw_c", Some(comm), false, move || {
         calls::alltoall(calls::Varying(sendbuf, sendcounts, sdispls, calls::Types::Each(sendtypes)), calls::Varying(recvbuf, recvcounts, rdispls, calls::Types::Each(recvtypes)), comm)
     })
 } }
 
-export! { MPI_Alltoallw_init PMPI_Alltoallw_init(sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const c_int, sendtypes: *const DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const c_int, recvtypes: *const DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Alltoallw_init PMPI_Alltoallw_init rankwire_MPI_Alltoallw_init(sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const c_int, sendtypes: *const DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const c_int, recvtypes: *const DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Alltoallw_init", Some(comm), false, move || {
         calls::alltoall_init(calls::Varying(sendbuf, sendcounts, sdispls, calls::Types::Each(sendtypes)), calls::Varying(recvbuf, recvcounts, rdispls, calls::Types::Each(recvtypes)), comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Alltoallw_init_c PMPI_Alltoallw_init_c(sendbuf: *const c_void, sendcounts: *const i64, sdispls: *const i64, sendtypes: *const DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, rdispls: *const i64, recvtypes: *const DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Alltoallw_init_c PMPI_Alltoallw_init_c rankwire_MPI_Alltoallw_init_c(sendbuf: *const c_void, sendcounts: *const i64, sdispls: *const i64, sendtypes: *const DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, rdispls: *const i64, recvtypes: *const DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Alltoallw_init_c", Some(comm), false, move || {
         calls::alltoall_init(calls::Varying(sendbuf, sendcounts, sdispls, calls::Types::Each(sendtypes)), calls::Varying(recvbuf, recvcounts, rdispls, calls::Types::Each(recvtypes)), comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Attr_delete PMPI_Attr_delete(comm: CommHandle, keyval: c_int) -> c_int {
+export! { MPI_Attr_delete PMPI_Attr_delete rankwire_MPI_Attr_delete(comm: CommHandle, keyval: c_int) -> c_int {
     boundary::enter("MPI_Attr_delete", Some(comm), false, move || {
         calls::delete_attr(comm, keyval)
     })
 } }
 
-export! { MPI_Attr_get PMPI_Attr_get(comm: CommHandle, keyval: c_int, attribute_val: *mut *mut c_void, flag: *mut c_int) -> c_int {
+export! { MPI_Attr_get PMPI_Attr_get rankwire_MPI_Attr_get(comm: CommHandle, keyval: c_int, attribute_val: *mut *mut c_void, flag: *mut c_int) -> c_int {
     boundary::enter("MPI_Attr_get", Some(comm), false, move || {
         calls::comm_get_attr(comm, keyval, argument::reference(argument::cell(attribute_val), "attribute_val")?, argument::reference(argument::cell(flag), "flag")?)
     })
 } }
 
-export! { MPI_Attr_put PMPI_Attr_put(comm: CommHandle, keyval: c_int, attribute_val: *mut c_void) -> c_int {
+export! { MPI_Attr_put PMPI_Attr_put rankwire_MPI_Attr_put(comm: CommHandle, keyval: c_int, attribute_val: *mut c_void) -> c_int {
     boundary::enter("MPI_Attr_put", Some(comm), false, move || {
         calls::set_attr(comm, keyval, attribute_val)
     })
 } }
 
-export! { MPI_Barrier PMPI_Barrier(comm: CommHandle) -> c_int {
+export! { MPI_Barrier PMPI_Barrier rankwire_MPI_Barrier(comm: CommHandle) -> c_int {
     boundary::enter("MPI_Barrier", Some(comm), false, move || {
         calls::barrier(comm)
     })
 } }
 
-export! { MPI_Barrier_init PMPI_Barrier_init(comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Barrier_init PMPI_Barrier_init rankwire_MPI_Barrier_init(comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Barrier_init", Some(comm), false, move || {
         calls::barrier_init(comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Bcast PMPI_Bcast(buffer: *mut c_void, count: c_int, datatype: DatatypeHandle, root: c_int, comm: CommHandle) -> c_int {
+export! { MPI_Bcast PMPI_Bcast rankwire_MPI_Bcast(buffer: *mut c_void, count: c_int, datatype: DatatypeHandle, root: c_int, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Bcast", Some(comm), false, move || {
         calls::bcast(calls::Data(buffer, count.into(), datatype), root, comm)
     })
 } }
 
-export! { MPI_Bcast_c PMPI_Bcast_c(buffer: *mut c_void, count: i64, datatype: DatatypeHandle, root: c_int, comm: CommHandle) -> c_int {
+export! { MPI_Bcast_c PMPI_Bcast_c rankwire_MPI_Bcast_c(buffer: *mut c_void, count: i64, datatype: DatatypeHandle, root: c_int, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Bcast_c", Some(comm), false, move || {
         calls::bcast(calls::Data(buffer, count.into(), datatype), root, comm)
     })
 } }
 
-export! { MPI_Bcast_init PMPI_Bcast_init(buffer: *mut c_void, count: c_int, datatype: DatatypeHandle, root: c_int, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Bcast_init PMPI_Bcast_init rankwire_MPI_Bcast_init(buffer: *mut c_void, count: c_int, datatype: DatatypeHandle, root: c_int, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Bcast_init", Some(comm), false, move || {
         calls::bcast_init(calls::Data(buffer, count.into(), datatype), root, comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Bcast_init_c PMPI_Bcast_init_c(buffer: *mut c_void, count: i64, datatype: DatatypeHandle, root: c_int, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Bcast_init_c PMPI_Bcast_init_c rankwire_MPI_Bcast_init_c(buffer: *mut c_void, count: i64, datatype: DatatypeHandle, root: c_int, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Bcast_init_c", Some(comm), false, move || {
         calls::bcast_init(calls::Data(buffer, count.into(), datatype), root, comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Bsend PMPI_Bsend(buf: *const c_void, count: c_int, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle) -> c_int {
+export! { MPI_Bsend PMPI_Bsend rankwire_MPI_Bsend(buf: *const c_void, count: c_int, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Bsend", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
         calls::bsend(calls::Data(buf, count.into(), datatype), calls::Peer(dest, tag), comm)
     })
 } }
 
-export! { MPI_Bsend_c PMPI_Bsend_c(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle) -> c_int {
+export! { MPI_Bsend_c PMPI_Bsend_c rankwire_MPI_Bsend_c(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Bsend_c", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
         calls::bsend(calls::Data(buf, count.into(), datatype), calls::Peer(dest, tag), comm)
     })
 } }
 
-export! { MPI_Bsend_init PMPI_Bsend_init(buf: *const c_void, count: c_int, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Bsend_init PMPI_Bsend_init rankwire_MPI_Bsend_init(buf: *const c_void, count: c_int, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Bsend_init", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
         calls::bsend_init(calls::Data(buf, count.into(), datatype), calls::Peer(dest, tag), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Bsend_init_c PMPI_Bsend_init_c(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Bsend_init_c PMPI_Bsend_init_c rankwire_MPI_Bsend_init_c(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Bsend_init_c", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
         calls::bsend_init(calls::Data(buf, count.into(), datatype), calls::Peer(dest, tag), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Buffer_attach PMPI_Buffer_attach(buffer: *mut c_void, size: c_int) -> c_int {
+export! { MPI_Buffer_attach PMPI_Buffer_attach rankwire_MPI_Buffer_attach(buffer: *mut c_void, size: c_int) -> c_int {
     boundary::enter("MPI_Buffer_attach", Some(COMM_NULL), false, move || {
         calls::buffer_attach(buffer, size.into())
     })
 } }
 
-export! { MPI_Buffer_attach_c PMPI_Buffer_attach_c(buffer: *mut c_void, size: i64) -> c_int {
+export! { MPI_Buffer_attach_c PMPI_Buffer_attach_c rankwire_MPI_Buffer_attach_c(buffer: *mut c_void, size: i64) -> c_int {
     boundary::enter("MPI_Buffer_attach_c", Some(COMM_NULL), false, move || {
         calls::buffer_attach(buffer, size.into())
     })
 } }
 
-export! { MPI_Buffer_detach PMPI_Buffer_detach(buffer_addr: *mut *mut c_void, size: *mut c_int) -> c_int {
+export! { MPI_Buffer_detach PMPI_Buffer_detach rankwire_MPI_Buffer_detach(buffer_addr: *mut *mut c_void, size: *mut c_int) -> c_int {
     boundary::enter("MPI_Buffer_detach", Some(COMM_NULL), false, move || {
         calls::buffer_detach(argument::reference(argument::cell(buffer_addr), "buffer_addr")?, argument::reference(argument::cell(size), "size")?)
     })
 } }
 
-export! { MPI_Buffer_detach_c PMPI_Buffer_detach_c(buffer_addr: *mut *mut c_void, size: *mut i64) -> c_int {
+export! { MPI_Buffer_detach_c PMPI_Buffer_detach_c rankwire_MPI_Buffer_detach_c(buffer_addr: *mut *mut c_void, size: *mut i64) -> c_int {
     boundary::enter("MPI_Buffer_detach_c", Some(COMM_NULL), false, move || {
         calls::buffer_detach(argument::reference(argument::cell(buffer_addr), "buffer_addr")?, argument::reference(argument::cell(size), "size")?)
     })
 } }
 
-export! { MPI_Buffer_flush PMPI_Buffer_flush() -> c_int {
+export! { MPI_Buffer_flush PMPI_Buffer_flush rankwire_MPI_Buffer_flush() -> c_int {
     boundary::enter("MPI_Buffer_flush", Some(COMM_NULL), false, move || {
         calls::buffer_flush()
     })
 } }
 
-export! { MPI_Buffer_iflush PMPI_Buffer_iflush(request: *mut RequestHandle) -> c_int {
+export! { MPI_Buffer_iflush PMPI_Buffer_iflush rankwire_MPI_Buffer_iflush(request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Buffer_iflush", Some(COMM_NULL), false, move || {
         calls::buffer_iflush(argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Cancel PMPI_Cancel(request: *mut RequestHandle) -> c_int {
+export! { MPI_Cancel PMPI_Cancel rankwire_MPI_Cancel(request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Cancel", Some(COMM_NULL), false, move || {
         calls::cancel(argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Cart_coords PMPI_Cart_coords(comm: CommHandle, rank: c_int, maxdims: c_int, coords: *mut c_int) -> c_int {
+export! { MPI_Cart_coords PMPI_Cart_coords rankwire_MPI_Cart_coords(comm: CommHandle, rank: c_int, maxdims: c_int, coords: *mut c_int) -> c_int {
     boundary::enter("MPI_Cart_coords", Some(comm), false, move || {
         calls::cart_coords(comm, rank, maxdims, argument::slice(argument::cell(coords), argument::non_negative(maxdims, "maxdims")?, "coords")?)
     })
 } }
 
-export! { MPI_Cart_create PMPI_Cart_create(comm_old: CommHandle, ndims: c_int, dims: *const c_int, periods: *const c_int, reorder: c_int, comm_cart: *mut CommHandle) -> c_int {
+export! { MPI_Cart_create PMPI_Cart_create rankwire_MPI_Cart_create(comm_old: CommHandle, ndims: c_int, dims: *const c_int, periods: *const c_int, reorder: c_int, comm_cart: *mut CommHandle) -> c_int {
     boundary::enter("MPI_Cart_create", Some(comm_old), false, move || {
         calls::cart_create(comm_old, argument::slice(dims, argument::non_negative(ndims, "ndims")?, "dims")?, argument::slice(periods, argument::non_negative(ndims, "ndims")?, "periods")?, argument::reference(argument::cell(comm_cart), "comm_cart")?)
     })
 } }
 
-export! { MPI_Cart_get PMPI_Cart_get(comm: CommHandle, maxdims: c_int, dims: *mut c_int, periods: *mut c_int, coords: *mut c_int) -> c_int {
+export! { MPI_Cart_get PMPI_Cart_get rankwire_MPI_Cart_get(comm: CommHandle, maxdims: c_int, dims: *mut c_int, periods: *mut c_int, coords: *mut c_int) -> c_int {
     boundary::enter("MPI_Cart_get", Some(comm), false, move || {
         calls::cart_get(comm, maxdims, argument::slice(argument::cell(dims), argument::non_negative(maxdims, "maxdims")?, "dims")?, argument::slice(argument::cell(periods), argument::non_negative(maxdims, "maxdims")?, "periods")?, argument::slice(argument::cell(coords), argument::non_negative(maxdims, "maxdims")?, "coords")?)
     })
 } }
 
-export! { MPI_Cart_map PMPI_Cart_map(comm: CommHandle, ndims: c_int, dims: *const c_int, periods: *const c_int, newrank: *mut c_int) -> c_int {
+export! { MPI_Cart_map PMPI_Cart_map rankwire_MPI_Cart_map(comm: CommHandle, ndims: c_int, dims: *const c_int, periods: *const c_int, newrank: *mut c_int) -> c_int {
     boundary::enter("MPI_Cart_map", Some(comm), false, move || {
         calls::cart_map(comm, argument::slice(dims, argument::non_negative(ndims, "ndims")?, "dims")?, argument::slice(periods, argument::non_negative(ndims, "ndims")?, "periods")?, argument::reference(argument::cell(newrank), "newrank")?)
     })
 } }
 
-export! { MPI_Cart_rank PMPI_Cart_rank(comm: CommHandle, coords: *const c_int, rank: *mut c_int) -> c_int {
+export! { MPI_Cart_rank PMPI_Cart_rank rankwire_MPI_Cart_rank(comm: CommHandle, coords: *const c_int, rank: *mut c_int) -> c_int {
     boundary::enter("MPI_Cart_rank", Some(comm), false, move || {
         calls::cart_rank(comm, coords, argument::reference(argument::cell(rank), "rank")?)
     })
 } }
 
-export! { MPI_Cart_shift PMPI_Cart_shift(comm: CommHandle, direction: c_int, disp: c_int, rank_source: *mut c_int, rank_dest: *mut c_int) -> c_int {
+export! { MPI_Cart_shift PMPI_Cart_shift rankwire_MPI_Cart_shift(comm: CommHandle, direction: c_int, disp: c_int, rank_source: *mut c_int, rank_dest: *mut c_int) -> c_int {
     boundary::enter("MPI_Cart_shift", Some(comm), false, move || {
         calls::cart_shift(comm, direction, disp, argument::reference(argument::cell(rank_source), "rank_source")?, argument::reference(argument::cell(rank_dest), "rank_dest")?)
     })
 } }
 
-export! { MPI_Cart_sub PMPI_Cart_sub(comm: CommHandle, remain_dims: *const c_int, newcomm: *mut CommHandle) -> c_int {
+export! { MPI_Cart_sub PMPI_Cart_sub rankwire_MPI_Cart_sub(comm: CommHandle, remain_dims: *const c_int, newcomm: *mut CommHandle) -> c_int {
     boundary::enter("MPI_Cart_sub", Some(comm), false, move || {
         calls::cart_sub(comm, remain_dims, argument::reference(argument::cell(newcomm), "newcomm")?)
     })
 } }
 
-export! { MPI_Cartdim_get PMPI_Cartdim_get(comm: CommHandle, ndims: *mut c_int) -> c_int {
+export! { MPI_Cartdim_get PMPI_Cartdim_get rankwire_MPI_Cartdim_get(comm: CommHandle, ndims: *mut c_int) -> c_int {
     boundary::enter("MPI_Cartdim_get", Some(comm), false, move || {
         calls::cartdim_get(comm, argument::reference(argument::cell(ndims), "ndims")?)
     })
 } }
 
-export! { MPI_Close_port PMPI_Close_port(port_name: *const c_char) -> c_int {
+export! { MPI_Close_port PMPI_Close_port rankwire_MPI_Close_port(port_name: *const c_char) -> c_int {
     boundary::enter("MPI_Close_port", Some(COMM_NULL), false, move || {
         calls::close_port(argument::string(port_name, "port_name")?)
     })
 } }
 
-export! { MPI_Comm_accept PMPI_Comm_accept(port_name: *const c_char, info: InfoHandle, root: c_int, comm: CommHandle, newcomm: *mut CommHandle) -> c_int {
+export! { MPI_Comm_accept PMPI_Comm_accept rankwire_MPI_Comm_accept(port_name: *const c_char, info: InfoHandle, root: c_int, comm: CommHandle, newcomm: *mut CommHandle) -> c_int {
     boundary::enter("MPI_Comm_accept", Some(comm), false, move || {
         calls::comm_accept(if port_name.is_null() { None } else { Some(argument::string(port_name, "port_name")?) }, info, root, comm, argument::reference(argument::cell(newcomm), "newcomm")?)
     })
 } }
 
-export! { MPI_Comm_attach_buffer PMPI_Comm_attach_buffer(comm: CommHandle, buffer: *mut c_void, size: c_int) -> c_int {
+export! { MPI_Comm_attach_buffer PMPI_Comm_attach_buffer rankwire_MPI_Comm_attach_buffer(comm: CommHandle, buffer: *mut c_void, size: c_int) -> c_int {
     boundary::enter("MPI_Comm_attach_buffer", Some(comm), false, move || {
         calls::comm_attach_buffer(comm, buffer, size.into())
     })
 } }
 
-export! { MPI_Comm_attach_buffer_c PMPI_Comm_attach_buffer_c(comm: CommHandle, buffer: *mut c_void, size: i64) -> c_int {
+export! { MPI_Comm_attach_buffer_c PMPI_Comm_attach_buffer_c rankwire_MPI_Comm_attach_buffer_c(comm: CommHandle, buffer: *mut c_void, size: i64) -> c_int {
     boundary::enter("MPI_Comm_attach_buffer_c", Some(comm), false, move || {
         calls::comm_attach_buffer(comm, buffer, size.into())
     })
 } }
 
-export! { MPI_Comm_call_errhandler PMPI_Comm_call_errhandler(comm: CommHandle, errorcode: c_int) -> c_int {
+export! { MPI_Comm_call_errhandler PMPI_Comm_call_errhandler rankwire_MPI_Comm_call_errhandler(comm: CommHandle, errorcode: c_int) -> c_int {
     boundary::enter("MPI_Comm_call_errhandler", Some(comm), false, move || {
         calls::call_errhandler(comm, errorcode)
     })
 } }
 
-export! { MPI_Comm_compare PMPI_Comm_compare(comm1: CommHandle, comm2: CommHandle, result: *mut c_int) -> c_int {
+export! { MPI_Comm_compare PMPI_Comm_compare rankwire_MPI_Comm_compare(comm1: CommHandle, comm2: CommHandle, result: *mut c_int) -> c_int {
     boundary::enter("MPI_Comm_compare", Some(comm1), false, move || {
         calls::comm_compare(comm1, comm2, argument::reference(argument::cell(result), "result")?)
     })
 } }
 
-export! { MPI_Comm_connect PMPI_Comm_connect(port_name: *const c_char, info: InfoHandle, root: c_int, comm: CommHandle, newcomm: *mut CommHandle) -> c_int {
+export! { MPI_Comm_connect PMPI_Comm_connect rankwire_MPI_Comm_connect(port_name: *const c_char, info: InfoHandle, root: c_int, comm: CommHandle, newcomm: *mut CommHandle) -> c_int {
     boundary::enter("MPI_Comm_connect", Some(comm), false, move || {
         calls::comm_connect(if port_name.is_null() { None } else { Some(argument::string(port_name, "port_name")?) }, info, root, comm, argument::reference(argument::cell(newcomm), "newcomm")?)
     })
 } }
 
-export! { MPI_Comm_create PMPI_Comm_create(comm: CommHandle, group: GroupHandle, newcomm: *mut CommHandle) -> c_int {
+export! { MPI_Comm_create PMPI_Comm_create rankwire_MPI_Comm_create(comm: CommHandle, group: GroupHandle, newcomm: *mut CommHandle) -> c_int {
     boundary::enter("MPI_Comm_create", Some(comm), false, move || {
         calls::comm_create(comm, group, argument::reference(argument::cell(newcomm), "newcomm")?)
     })
 } }
 
-export! { MPI_Comm_create_errhandler PMPI_Comm_create_errhandler(comm_errhandler_fn: Option<CommErrhandlerFunction>, errhandler: *mut ErrhandlerHandle) -> c_int {
+export! { MPI_Comm_create_errhandler PMPI_Comm_create_errhandler rankwire_MPI_Comm_create_errhandler(comm_errhandler_fn: Option<CommErrhandlerFunction>, errhandler: *mut ErrhandlerHandle) -> c_int {
     boundary::enter("MPI_Comm_create_errhandler", Some(COMM_NULL), false, move || {
         calls::create_errhandler(comm_errhandler_fn, argument::reference(argument::cell(errhandler), "errhandler")?)
     })
 } }
 
-export! { MPI_Comm_create_from_group PMPI_Comm_create_from_group(group: GroupHandle, stringtag: *const c_char, info: InfoHandle, errhandler: ErrhandlerHandle, newcomm: *mut CommHandle) -> c_int {
+export! { MPI_Comm_create_from_group PMPI_Comm_create_from_group rankwire_MPI_Comm_create_from_group(group: GroupHandle, stringtag: *const c_char, info: InfoHandle, errhandler: ErrhandlerHandle, newcomm: *mut CommHandle) -> c_int {
     boundary::enter("MPI_Comm_create_from_group", Some(COMM_NULL), false, move || {
         calls::comm_create_from_group(group, if stringtag.is_null() { None } else { Some(argument::string(stringtag, "stringtag")?) }, info, errhandler, if newcomm.is_null() { None } else { Some(argument::reference(argument::cell(newcomm), "newcomm")?) })
     })
 } }
 
-export! { MPI_Comm_create_group PMPI_Comm_create_group(comm: CommHandle, group: GroupHandle, tag: c_int, newcomm: *mut CommHandle) -> c_int {
+export! { MPI_Comm_create_group PMPI_Comm_create_group rankwire_MPI_Comm_create_group(comm: CommHandle, group: GroupHandle, tag: c_int, newcomm: *mut CommHandle) -> c_int {
     boundary::enter("MPI_Comm_create_group", Some(comm), false, move || {
         calls::comm_create_group(comm, group, tag, argument::reference(argument::cell(newcomm), "newcomm")?)
     })
 } }
 
-export! { MPI_Comm_create_keyval PMPI_Comm_create_keyval(comm_copy_attr_fn: Option<CommCopyAttrFunction>, comm_delete_attr_fn: Option<CommDeleteAttrFunction>, comm_keyval: *mut c_int, extra_state: *mut c_void) -> c_int {
+export! { MPI_Comm_create_keyval PMPI_Comm_create_keyval rankwire_MPI_Comm_create_keyval(comm_copy_attr_fn: Option<CommCopyAttrFunction>, comm_delete_attr_fn: Option<CommDeleteAttrFunction>, comm_keyval: *mut c_int, extra_state: *mut c_void) -> c_int {
     boundary::enter("MPI_Comm_create_keyval", Some(COMM_NULL), false, move || {
         calls::create_keyval(comm_copy_attr_fn, comm_delete_attr_fn, argument::reference(argument::cell(comm_keyval), "comm_keyval")?, extra_state)
     })
 } }
 
-export! { MPI_Comm_delete_attr PMPI_Comm_delete_attr(comm: CommHandle, comm_keyval: c_int) -> c_int {
+export! { MPI_Comm_delete_attr PMPI_Comm_delete_attr rankwire_MPI_Comm_delete_attr(comm: CommHandle, comm_keyval: c_int) -> c_int {
     boundary::enter("MPI_Comm_delete_attr", Some(comm), false, move || {
         calls::delete_attr(comm, comm_keyval)
     })
 } }
 
-export! { MPI_Comm_detach_buffer PMPI_Comm_detach_buffer(comm: CommHandle, buffer_addr: *mut *mut c_void, size: *mut c_int) -> c_int {
+export! { MPI_Comm_detach_buffer PMPI_Comm_detach_buffer rankwire_MPI_Comm_detach_buffer(comm: CommHandle, buffer_addr: *mut *mut c_void, size: *mut c_int) -> c_int {
     boundary::enter("MPI_Comm_detach_buffer", Some(comm), false, move || {
         calls::comm_detach_buffer(comm, argument::reference(argument::cell(buffer_addr), "buffer_addr")?, argument::reference(argument::cell(size), "size")?)
     })
 } }
 
-export! { MPI_Comm_detach_buffer_c PMPI_Comm_detach_buffer_c(comm: CommHandle, buffer_addr: *mut *mut c_void, size: *mut i64) -> c_int {
+export! { MPI_Comm_detach_buffer_c PMPI_Comm_detach_buffer_c rankwire_MPI_Comm_detach_buffer_c(comm: CommHandle, buffer_addr: *mut *mut c_void, size: *mut i64) -> c_int {
     boundary::enter("MPI_Comm_detach_buffer_c", Some(comm), false, move || {
         calls::comm_detach_buffer(comm, argument::reference(argument::cell(buffer_addr), "buffer_addr")?, argument::reference(argument::cell(size), "size")?)
     })
 } }
 
-export! { MPI_Comm_disconnect PMPI_Comm_disconnect(comm: *mut CommHandle) -> c_int {
+export! { MPI_Comm_disconnect PMPI_Comm_disconnect rankwire_MPI_Comm_disconnect(comm: *mut CommHandle) -> c_int {
     boundary::enter("MPI_Comm_disconnect", Some(comm.as_ref().map_or(COMM_NULL, |handle| *handle)), false, move || {
         calls::comm_disconnect(argument::reference(argument::cell(comm), "comm")?)
     })
 } }
 
-export! { MPI_Comm_dup PMPI_Comm_dup(comm: CommHandle, newcomm: *mut CommHandle) -> c_int {
+export! { MPI_Comm_dup PMPI_Comm_dup rankwire_MPI_Comm_dup(comm: CommHandle, newcomm: *mut CommHandle) -> c_int {
     boundary::enter("MPI_Comm_dup", Some(comm), false, move || {
         calls::comm_dup(comm, argument::reference(argument::cell(newcomm), "newcomm")?)
     })
 } }
 
-export! { MPI_Comm_dup_with_info PMPI_Comm_dup_with_info(comm: CommHandle, info: InfoHandle, newcomm: *mut CommHandle) -> c_int {
+export! { MPI_Comm_dup_with_info PMPI_Comm_dup_with_info rankwire_MPI_Comm_dup_with_info(comm: CommHandle, info: InfoHandle, newcomm: *mut CommHandle) -> c_int {
     boundary::enter("MPI_Comm_dup_with_info", Some(comm), false, move || {
         calls::comm_dup_with_info(comm, info, argument::reference(argument::cell(newcomm), "newcomm")?)
     })
 } }
 
-export! { MPI_Comm_flush_buffer PMPI_Comm_flush_buffer(comm: CommHandle) -> c_int {
+export! { MPI_Comm_flush_buffer PMPI_Comm_flush_buffer rankwire_MPI_Comm_flush_buffer(comm: CommHandle) -> c_int {
     boundary::enter("MPI_Comm_flush_buffer", Some(comm), false, move || {
         calls::comm_flush_buffer(comm)
     })
 } }
 
-export! { MPI_Comm_free PMPI_Comm_free(comm: *mut CommHandle) -> c_int {
+export! { MPI_Comm_free PMPI_Comm_free rankwire_MPI_Comm_free(comm: *mut CommHandle) -> c_int {
     boundary::enter("MPI_Comm_free", Some(comm.as_ref().map_or(COMM_NULL, |handle| *handle)), false, move || {
         calls::comm_free(argument::reference(argument::cell(comm), "comm")?)
     })
 } }
 
-export! { MPI_Comm_free_keyval PMPI_Comm_free_keyval(comm_keyval: *mut c_int) -> c_int {
+export! { MPI_Comm_free_keyval PMPI_Comm_free_keyval rankwire_MPI_Comm_free_keyval(comm_keyval: *mut c_int) -> c_int {
     boundary::enter("MPI_Comm_free_keyval", Some(COMM_NULL), false, move || {
         calls::comm_free_keyval(argument::reference(argument::cell(comm_keyval), "comm_keyval")?)
     })
 } }
 
-export! { MPI_Comm_fromint PMPI_Comm_fromint(comm: c_int) -> CommHandle {
+export! { MPI_Comm_fromint PMPI_Comm_fromint rankwire_MPI_Comm_fromint(comm: c_int) -> CommHandle {
     calls::handle_fromint(comm)
 } }
 
-export! { MPI_Comm_get_attr PMPI_Comm_get_attr(comm: CommHandle, comm_keyval: c_int, attribute_val: *mut *mut c_void, flag: *mut c_int) -> c_int {
+export! { MPI_Comm_get_attr PMPI_Comm_get_attr rankwire_MPI_Comm_get_attr(comm: CommHandle, comm_keyval: c_int, attribute_val: *mut *mut c_void, flag: *mut c_int) -> c_int {
     boundary::enter("MPI_Comm_get_attr", Some(comm), false, move || {
         calls::comm_get_attr(comm, comm_keyval, argument::reference(argument::cell(attribute_val), "attribute_val")?, argument::reference(argument::cell(flag), "flag")?)
     })
 } }
 
-export! { MPI_Comm_get_errhandler PMPI_Comm_get_errhandler(comm: CommHandle, errhandler: *mut ErrhandlerHandle) -> c_int {
+export! { MPI_Comm_get_errhandler PMPI_Comm_get_errhandler rankwire_MPI_Comm_get_errhandler(comm: CommHandle, errhandler: *mut ErrhandlerHandle) -> c_int {
     boundary::enter("MPI_Comm_get_errhandler", Some(comm), false, move || {
         calls::get_errhandler(comm, argument::reference(argument::cell(errhandler), "errhandler")?)
     })
 } }
 
-export! { MPI_Comm_get_info PMPI_Comm_get_info(comm: CommHandle, info_used: *mut InfoHandle) -> c_int {
+export! { MPI_Comm_get_info PMPI_Comm_get_info rankwire_MPI_Comm_get_info(comm: CommHandle, info_used: *mut InfoHandle) -> c_int {
     boundary::enter("MPI_Comm_get_info", Some(comm), false, move || {
         calls::get_info(comm, argument::reference(argument::cell(info_used), "info_used")?)
     })
 } }
 
-export! { MPI_Comm_get_name PMPI_Comm_get_name(comm: CommHandle, comm_name: *mut c_char, resultlen: *mut c_int) -> c_int {
+export! { MPI_Comm_get_name PMPI_Comm_get_name rankwire_MPI_Comm_get_name(comm: CommHandle, comm_name: *mut c_char, resultlen: *mut c_int) -> c_int {
     boundary::enter("MPI_Comm_get_name", Some(comm), false, move || {
         calls::get_name(comm, argument::slice(argument::cell(comm_name), argument::non_negative(MAX_OBJECT_NAME, "MAX_OBJECT_NAME")?, "comm_name")?, argument::reference(argument::cell(resultlen), "resultlen")?)
     })
 } }
 
-export! { MPI_Comm_get_parent PMPI_Comm_get_parent(parent: *mut CommHandle) -> c_int {
+export! { MPI_Comm_get_parent PMPI_Comm_get_parent rankwire_MPI_Comm_get_parent(parent: *mut CommHandle) -> c_int {
     boundary::enter("MPI_Comm_get_parent", Some(COMM_NULL), false, move || {
         calls::comm_get_parent(argument::reference(argument::cell(parent), "parent")?)
     })
 } }
 
-export! { MPI_Comm_group PMPI_Comm_group(comm: CommHandle, group: *mut GroupHandle) -> c_int {
+export! { MPI_Comm_group PMPI_Comm_group rankwire_MPI_Comm_group(comm: CommHandle, group: *mut GroupHandle) -> c_int {
     boundary::enter("MPI_Comm_group", Some(comm), false, move || {
         calls::comm_group(comm, argument::reference(argument::cell(group), "group")?)
     })
 } }
 
-export! { MPI_Comm_idup PMPI_Comm_idup(comm: CommHandle, newcomm: *mut CommHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Comm_idup PMPI_Comm_idup rankwire_MPI_Comm_idup(comm: CommHandle, newcomm: *mut CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Comm_idup", Some(comm), false, move || {
         calls::comm_idup(comm, argument::reference(argument::cell(newcomm), "newcomm")?, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Comm_idup_with_info PMPI_Comm_idup_with_info(comm: CommHandle, info: InfoHandle, newcomm: *mut CommHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Comm_idup_with_info PMPI_Comm_idup_with_info rankwire_MPI_Comm_idup_with_info(comm: CommHandle, info: InfoHandle, newcomm: *mut CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Comm_idup_with_info", Some(comm), false, move || {
         calls::comm_idup_with_info(comm, info, argument::reference(argument::cell(newcomm), "newcomm")?, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Comm_iflush_buffer PMPI_Comm_iflush_buffer(comm: CommHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Comm_iflush_buffer PMPI_Comm_iflush_buffer rankwire_MPI_Comm_iflush_buffer(comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Comm_iflush_buffer", Some(comm), false, move || {
         calls::comm_iflush_buffer(comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Comm_join PMPI_Comm_join(fd: c_int, intercomm: *mut CommHandle) -> c_int {
+export! { MPI_Comm_join PMPI_Comm_join rankwire_MPI_Comm_join(fd: c_int, intercomm: *mut CommHandle) -> c_int {
     boundary::enter("MPI_Comm_join", Some(COMM_NULL), false, move || {
         calls::comm_join(fd, argument::reference(argument::cell(intercomm), "intercomm")?)
     })
 } }
 
-export! { MPI_Comm_rank PMPI_Comm_rank(comm: CommHandle, rank: *mut c_int) -> c_int {
+export! { MPI_Comm_rank PMPI_Comm_rank rankwire_MPI_Comm_rank(comm: CommHandle, rank: *mut c_int) -> c_int {
     boundary::enter("MPI_Comm_rank", Some(comm), false, move || {
         calls::comm_rank(comm, argument::reference(argument::cell(rank), "rank")?)
     })
 } }
 
-export! { MPI_Comm_remote_group PMPI_Comm_remote_group(comm: CommHandle, group: *mut GroupHandle) -> c_int {
+export! { MPI_Comm_remote_group PMPI_Comm_remote_group rankwire_MPI_Comm_remote_group(comm: CommHandle, group: *mut GroupHandle) -> c_int {
     boundary::enter("MPI_Comm_remote_group", Some(comm), false, move || {
         calls::comm_remote_group(comm, argument::reference(argument::cell(group), "group")?)
     })
 } }
 
-export! { MPI_Comm_remote_size PMPI_Comm_remote_size(comm: CommHandle, size: *mut c_int) -> c_int {
+export! { MPI_Comm_remote_size PMPI_Comm_remote_size rankwire_MPI_Comm_remote_size(comm: CommHandle, size: *mut c_int) -> c_int {
     boundary::enter("MPI_Comm_remote_size", Some(comm), false, move || {
         calls::comm_remote_size(comm, argument::reference(argument::cell(size), "size")?)
     })
 } }
 
-export! { MPI_Comm_set_attr PMPI_Comm_set_attr(comm: CommHandle, comm_keyval: c_int, attribute_val: *mut c_void) -> c_int {
+export! { MPI_Comm_set_attr PMPI_Comm_set_attr rankwire_MPI_Comm_set_attr(comm: CommHandle, comm_keyval: c_int, attribute_val: *mut c_void) -> c_int {
     boundary::enter("MPI_Comm_set_attr", Some(comm), false, move || {
         calls::set_attr(comm, comm_keyval, attribute_val)
     })
 } }
 
-export! { MPI_Comm_set_errhandler PMPI_Comm_set_errhandler(comm: CommHandle, errhandler: ErrhandlerHandle) -> c_int {
+export! { MPI_Comm_set_errhandler PMPI_Comm_set_errhandler rankwire_MPI_Comm_set_errhandler(comm: CommHandle, errhandler: ErrhandlerHandle) -> c_int {
     boundary::enter("MPI_Comm_set_errhandler", Some(comm), false, move || {
         calls::set_errhandler(comm, errhandler)
     })
 } }
 
-export! { MPI_Comm_set_info PMPI_Comm_set_info(comm: CommHandle, info: InfoHandle) -> c_int {
+export! { MPI_Comm_set_info PMPI_Comm_set_info rankwire_MPI_Comm_set_info(comm: CommHandle, info: InfoHandle) -> c_int {
     boundary::enter("MPI_Comm_set_info", Some(comm), false, move || {
         calls::set_info(comm, info)
     })
 } }
 
-export! { MPI_Comm_set_name PMPI_Comm_set_name(comm: CommHandle, comm_name: *const c_char) -> c_int {
+export! { MPI_Comm_set_name PMPI_Comm_set_name rankwire_MPI_Comm_set_name(comm: CommHandle, comm_name: *const c_char) -> c_int {
     boundary::enter("MPI_Comm_set_name", Some(comm), false, move || {
         calls::set_name(comm, argument::string(comm_name, "comm_name")?)
     })
 } }
 
-export! { MPI_Comm_size PMPI_Comm_size(comm: CommHandle, size: *mut c_int) -> c_int {
+export! { MPI_Comm_size PMPI_Comm_size rankwire_MPI_Comm_size(comm: CommHandle, size: *mut c_int) -> c_int {
     boundary::enter("MPI_Comm_size", Some(comm), false, move || {
         calls::comm_size(comm, argument::reference(argument::cell(size), "size")?)
     })
 } }
 
-export! { MPI_Comm_spawn PMPI_Comm_spawn(command: *const c_char, argv: *mut *mut c_char, maxprocs: c_int, info: InfoHandle, root: c_int, comm: CommHandle, intercomm: *mut CommHandle, array_of_errcodes: *mut c_int) -> c_int {
+export! { MPI_Comm_spawn PMPI_Comm_spawn rankwire_MPI_Comm_spawn(command: *const c_char, argv: *mut *mut c_char, maxprocs: c_int, info: InfoHandle, root: c_int, comm: CommHandle, intercomm: *mut CommHandle, array_of_errcodes: *mut c_int) -> c_int {
     boundary::enter("MPI_Comm_spawn", Some(comm), false, move || {
         calls::comm_spawn(if command.is_null() { None } else { Some(argument::string(command, "command")?) }, argv, maxprocs, info, root, comm, argument::reference(argument::cell(intercomm), "intercomm")?, array_of_errcodes)
     })
 } }
 
-export! { MPI_Comm_spawn_multiple PMPI_Comm_spawn_multiple(count: c_int, array_of_commands: *mut *mut c_char, array_of_argv: *mut *mut *mut c_char, array_of_maxprocs: *const c_int, array_of_info: *const InfoHandle, root: c_int, comm: CommHandle, intercomm: *mut CommHandle, array_of_errcodes: *mut c_int) -> c_int {
+export! { MPI_Comm_spawn_multiple PMPI_Comm_spawn_multiple rankwire_MPI_Comm_spawn_multiple(count: c_int, array_of_commands: *mut *mut c_char, array_of_argv: *mut *mut *mut c_char, array_of_maxprocs: *const c_int, array_of_info: *const InfoHandle, root: c_int, comm: CommHandle, intercomm: *mut CommHandle, array_of_errcodes: *mut c_int) -> c_int {
     boundary::enter("MPI_Comm_spawn_multiple", Some(comm), false, move || {
         calls::comm_spawn_multiple(count, array_of_commands, array_of_argv, array_of_maxprocs, array_of_info, root, comm, argument::reference(argument::cell(intercomm), "intercomm")?, array_of_errcodes)
     })
 } }
 
-export! { MPI_Comm_split PMPI_Comm_split(comm: CommHandle, color: c_int, key: c_int, newcomm: *mut CommHandle) -> c_int {
+export! { MPI_Comm_split PMPI_Comm_split rankwire_MPI_Comm_split(comm: CommHandle, color: c_int, key: c_int, newcomm: *mut CommHandle) -> c_int {
     boundary::enter("MPI_Comm_split", Some(comm), false, move || {
         calls::comm_split(comm, color, key, argument::reference(argument::cell(newcomm), "newcomm")?)
     })
 } }
 
-export! { MPI_Comm_split_type PMPI_Comm_split_type(comm: CommHandle, split_type: c_int, key: c_int, info: InfoHandle, newcomm: *mut CommHandle) -> c_int {
+export! { MPI_Comm_split_type PMPI_Comm_split_type rankwire_MPI_Comm_split_type(comm: CommHandle, split_type: c_int, key: c_int, info: InfoHandle, newcomm: *mut CommHandle) -> c_int {
     boundary::enter("MPI_Comm_split_type", Some(comm), false, move || {
         calls::comm_split_type(comm, split_type, key, info, argument::reference(argument::cell(newcomm), "newcomm")?)
     })
 } }
 
-export! { MPI_Comm_test_inter PMPI_Comm_test_inter(comm: CommHandle, flag: *mut c_int) -> c_int {
+export! { MPI_Comm_test_inter PMPI_Comm_test_inter rankwire_MPI_Comm_test_inter(comm: CommHandle, flag: *mut c_int) -> c_int {
     boundary::enter("MPI_Comm_test_inter", Some(comm), false, move || {
         calls::comm_test_inter(comm, argument::reference(argument::cell(flag), "flag")?)
     })
 } }
 
-export! { MPI_Comm_toint PMPI_Comm_toint(comm: CommHandle) -> c_int {
+export! { MPI_Comm_toint PMPI_Comm_toint rankwire_MPI_Comm_toint(comm: CommHandle) -> c_int {
     calls::handle_toint(comm)
 } }
 
-export! { MPI_Compare_and_swap PMPI_Compare_and_swap(origin_addr: *const c_void, compare_addr: *const c_void, result_addr: *mut c_void, datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, win: WinHandle) -> c_int {
+export! { MPI_Compare_and_swap PMPI_Compare_and_swap rankwire_MPI_Compare_and_swap(origin_addr: *const c_void, compare_addr: *const c_void, result_addr: *mut c_void, datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, win: WinHandle) -> c_int {
     boundary::enter("MPI_Compare_and_swap", Some(win), false, move || {
         calls::compare_and_swap(origin_addr, compare_addr, result_addr, datatype, target_rank, target_disp, win)
     })
 } }
 
-export! { MPI_Dims_create PMPI_Dims_create(nnodes: c_int, ndims: c_int, dims: *mut c_int) -> c_int {
+export! { MPI_Dims_create PMPI_Dims_create rankwire_MPI_Dims_create(nnodes: c_int, ndims: c_int, dims: *mut c_int) -> c_int {
     boundary::enter("MPI_Dims_create", Some(COMM_NULL), false, move || {
         calls::dims_create(nnodes, argument::slice(argument::cell(dims), argument::non_negative(ndims, "ndims")?, "dims")?)
     })
 } }
 
-export! { MPI_Dist_graph_create PMPI_Dist_graph_create(comm_old: CommHandle, n: c_int, sources: *const c_int, degrees: *const c_int, destinations: *const c_int, weights: *const c_int, info: InfoHandle, reorder: c_int, comm_dist_graph: *mut CommHandle) -> c_int {
+export! { MPI_Dist_graph_create PMPI_Dist_graph_create rankwire_MPI_Dist_graph_create(comm_old: CommHandle, n: c_int, sources: *const c_int, degrees: *const c_int, destinations: *const c_int, weights: *const c_int, info: InfoHandle, reorder: c_int, comm_dist_graph: *mut CommHandle) -> c_int {
     boundary::enter("MPI_Dist_graph_create", Some(comm_old), false, move || {
         calls::dist_graph_create(comm_old, argument::slice(sources, argument::non_negative(n, "n")?, "sources")?, argument::slice(degrees, argument::non_negative(n, "n")?, "degrees")?, destinations, weights, info, argument::reference(argument::cell(comm_dist_graph), "comm_dist_graph")?)
     })
 } }
 
-export! { MPI_Dist_graph_create_adjacent PMPI_Dist_graph_create_adjacent(comm_old: CommHandle, indegree: c_int, sources: *const c_int, sourceweights: *const c_int, outdegree: c_int, destinations: *const c_int, destweights: *const c_int, info: InfoHandle, reorder: c_int, comm_dist_graph: *mut CommHandle) -> c_int {
+export! { MPI_Dist_graph_create_adjacent PMPI_Dist_graph_create_adjacent rankwire_MPI_Dist_graph_create_adjacent(comm_old: CommHandle, indegree: c_int, sources: *const c_int, sourceweights: *const c_int, outdegree: c_int, destinations: *const c_int, destweights: *const c_int, info: InfoHandle, reorder: c_int, comm_dist_graph: *mut CommHandle) -> c_int {
     boundary::enter("MPI_Dist_graph_create_adjacent", Some(comm_old), false, move || {
         calls::dist_graph_create_adjacent(comm_old, argument::slice(sources, argument::non_negative(indegree, "indegree")?, "sources")?, sourceweights, argument::slice(destinations, argument::non_negative(outdegree, "outdegree")?, "destinations")?, destweights, info, argument::reference(argument::cell(comm_dist_graph), "comm_dist_graph")?)
     })
 } }
 
-export! { MPI_Dist_graph_neighbors PMPI_Dist_graph_neighbors(comm: CommHandle, maxindegree: c_int, sources: *mut c_int, sourceweights: *mut c_int, maxoutdegree: c_int, destinations: *mut c_int, destweights: *mut c_int) -> c_int {
+export! { MPI_Dist_graph_neighbors PMPI_Dist_graph_neighbors rankwire_MPI_Dist_graph_neighbors(comm: CommHandle, maxindegree: c_int, sources: *mut c_int, sourceweights: *mut c_int, maxoutdegree: c_int, destinations: *mut c_int, destweights: *mut c_int) -> c_int {
     boundary::enter("MPI_Dist_graph_neighbors", Some(comm), false, move || {
         calls::dist_graph_neighbors(comm, argument::slice(argument::cell(sources), argument::non_negative(maxindegree, "maxindegree")?, "sources")?, sourceweights, argument::slice(argument::cell(destinations), argument::non_negative(maxoutdegree, "maxoutdegree")?, "destinations")?, destweights)
     })
 } }
 
-export! { MPI_Dist_graph_neighbors_count PMPI_Dist_graph_neighbors_count(comm: CommHandle, indegree: *mut c_int, outdegree: *mut c_int, weighted: *mut c_int) -> c_int {
+export! { MPI_Dist_graph_neighbors_count PMPI_Dist_graph_neighbors_count rankwire_MPI_Dist_graph_neighbors_count(comm: CommHandle, indegree: *mut c_int, outdegree: *mut c_int, weighted: *mut c_int) -> c_int {
     boundary::enter("MPI_Dist_graph_neighbors_count", Some(comm), false, move || {
         calls::dist_graph_neighbors_count(comm, argument::reference(argument::cell(indegree), "indegree")?, argument::reference(argument::cell(outdegree), "outdegree")?, argument::reference(argument::cell(weighted), "weighted")?)
     })
 } }
 
-export! { MPI_Errhandler_free PMPI_Errhandler_free(errhandler: *mut ErrhandlerHandle) -> c_int {
+export! { MPI_Errhandler_free PMPI_Errhandler_free rankwire_MPI_Errhandler_free(errhandler: *mut ErrhandlerHandle) -> c_int {
     boundary::enter("MPI_Errhandler_free", Some(COMM_NULL), true, move || {
         calls::errhandler_free(argument::reference(argument::cell(errhandler), "errhandler")?)
     })
 } }
 
-export! { MPI_Errhandler_fromint PMPI_Errhandler_fromint(errhandler: c_int) -> ErrhandlerHandle {
+export! { MPI_Errhandler_fromint PMPI_Errhandler_fromint rankwire_MPI_Errhandler_fromint(errhandler: c_int) -> ErrhandlerHandle {
     calls::handle_fromint(errhandler)
 } }
 
-export! { MPI_Errhandler_toint PMPI_Errhandler_toint(errhandler: ErrhandlerHandle) -> c_int {
+export! { MPI_Errhandler_toint PMPI_Errhandler_toint rankwire_MPI_Errhandler_toint(errhandler: ErrhandlerHandle) -> c_int {
     calls::handle_toint(errhandler)
 } }
 
-export! { MPI_Error_class PMPI_Error_class(errorcode: c_int, errorclass: *mut c_int) -> c_int {
+export! { MPI_Error_class PMPI_Error_class rankwire_MPI_Error_class(errorcode: c_int, errorclass: *mut c_int) -> c_int {
     boundary::enter("MPI_Error_class", Some(COMM_NULL), true, move || {
         calls::error_class(errorcode, argument::reference(argument::cell(errorclass), "errorclass")?)
     })
 } }
 
-export! { MPI_Error_string PMPI_Error_string(errorcode: c_int, string: *mut c_char, resultlen: *mut c_int) -> c_int {
+export! { MPI_Error_string PMPI_Error_string rankwire_MPI_Error_string(errorcode: c_int, string: *mut c_char, resultlen: *mut c_int) -> c_int {
     boundary::enter("MPI_Error_string", Some(COMM_NULL), true, move || {
         calls::error_string(errorcode, argument::slice(argument::cell(string), argument::non_negative(MAX_ERROR_STRING, "MAX_ERROR_STRING")?, "string")?, argument::reference(argument::cell(resultlen), "resultlen")?)
     })
 } }
 
-export! { MPI_Exscan PMPI_Exscan(sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle) -> c_int {
+export! { MPI_Exscan PMPI_Exscan rankwire_MPI_Exscan(sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Exscan", Some(comm), false, move || {
         calls::exscan(sendbuf, recvbuf, count.into(), datatype, op, comm)
     })
 } }
 
-export! { MPI_Exscan_c PMPI_Exscan_c(sendbuf: *const c_void, recvbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle) -> c_int {
+export! { MPI_Exscan_c PMPI_Exscan_c rankwire_MPI_Exscan_c(sendbuf: *const c_void, recvbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Exscan_c", Some(comm), false, move || {
         calls::exscan(sendbuf, recvbuf, count.into(), datatype, op, comm)
     })
 } }
 
-export! { MPI_Exscan_init PMPI_Exscan_init(sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Exscan_init PMPI_Exscan_init rankwire_MPI_Exscan_init(sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Exscan_init", Some(comm), false, move || {
         calls::exscan_init(sendbuf, recvbuf, count.into(), datatype, op, comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Exscan_init_c PMPI_Exscan_init_c(sendbuf: *const c_void, recvbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Exscan_init_c PMPI_Exscan_init_c rankwire_MPI_Exscan_init_c(sendbuf: *const c_void, recvbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Exscan_init_c", Some(comm), false, move || {
         calls::exscan_init(sendbuf, recvbuf, count.into(), datatype, op, comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Fetch_and_op PMPI_Fetch_and_op(origin_addr: *const c_void, result_addr: *mut c_void, datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, op: OpHandle, win: WinHandle) -> c_int {
+export! { MPI_Fetch_and_op PMPI_Fetch_and_op rankwire_MPI_Fetch_and_op(origin_addr: *const c_void, result_addr: *mut c_void, datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, op: OpHandle, win: WinHandle) -> c_int {
     boundary::enter("MPI_Fetch_and_op", Some(win), false, move || {
         calls::fetch_and_op(origin_addr, result_addr, datatype, target_rank, target_disp, op, win)
     })
 } }
 
-export! { MPI_File_call_errhandler PMPI_File_call_errhandler(fh: FileHandle, errorcode: c_int) -> c_int {
+export! { MPI_File_call_errhandler PMPI_File_call_errhandler rankwire_MPI_File_call_errhandler(fh: FileHandle, errorcode: c_int) -> c_int {
     boundary::enter("MPI_File_call_errhandler", Some(fh), false, move || {
         calls::call_errhandler(fh, errorcode)
     })
 } }
 
-export! { MPI_File_close PMPI_File_close(fh: *mut FileHandle) -> c_int {
+export! { MPI_File_close PMPI_File_close rankwire_MPI_File_close(fh: *mut FileHandle) -> c_int {
     boundary::enter("MPI_File_close", Some(fh.as_ref().map_or(FILE_NULL, |handle| *handle)), false, move || {
         calls::file_close(argument::reference(argument::cell(fh), "fh")?)
     })
 } }
 
-export! { MPI_File_create_errhandler PMPI_File_create_errhandler(file_errhandler_fn: Option<FileErrhandlerFunction>, errhandler: *mut ErrhandlerHandle) -> c_int {
+export! { MPI_File_create_errhandler PMPI_File_create_errhandler rankwire_MPI_File_create_errhandler(file_errhandler_fn: Option<FileErrhandlerFunction>, errhandler: *mut ErrhandlerHandle) -> c_int {
     boundary::enter("MPI_File_create_errhandler", Some(COMM_NULL), false, move || {
         calls::create_errhandler(file_errhandler_fn, argument::reference(argument::cell(errhandler), "errhandler")?)
     })
 } }
 
-export! { MPI_File_delete PMPI_File_delete(filename: *const c_char, info: InfoHandle) -> c_int {
+export! { MPI_File_delete PMPI_File_delete rankwire_MPI_File_delete(filename: *const c_char, info: InfoHandle) -> c_int {
     boundary::enter("MPI_File_delete", Some(FILE_NULL), false, move || {
         calls::file_delete(argument::string(filename, "filename")?, info)
     })
 } }
 
-export! { MPI_File_fromint PMPI_File_fromint(file: c_int) -> FileHandle {
+export! { MPI_File_fromint PMPI_File_fromint rankwire_MPI_File_fromint(file: c_int) -> FileHandle {
     calls::handle_fromint(file)
 } }
 
-export! { MPI_File_get_amode PMPI_File_get_amode(fh: FileHandle, amode: *mut c_int) -> c_int {
+export! { MPI_File_get_amode PMPI_File_get_amode rankwire_MPI_File_get_amode(fh: FileHandle, amode: *mut c_int) -> c_int {
     boundary::enter("MPI_File_get_amode", Some(fh), false, move || {
         calls::file_get_amode(fh, argument::reference(argument::cell(amode), "amode")?)
     })
 } }
 
-export! { MPI_File_get_atomicity PMPI_File_get_atomicity(fh: FileHandle, flag: *mut c_int) -> c_int {
+export! { MPI_File_get_atomicity PMPI_File_get_atomicity rankwire_MPI_File_get_atomicity(fh: FileHandle, flag: *mut c_int) -> c_int {
     boundary::enter("MPI_File_get_atomicity", Some(fh), false, move || {
         calls::file_get_atomicity(fh, argument::reference(argument::cell(flag), "flag")?)
     })
 } }
 
-export! { MPI_File_get_byte_offset PMPI_File_get_byte_offset(fh: FileHandle, offset: i64, disp: *mut i64) -> c_int {
+export! { MPI_File_get_byte_offset PMPI_File_get_byte_offset rankwire_MPI_File_get_byte_offset(fh: FileHandle, offset: i64, disp: *mut i64) -> c_int {
     boundary::enter("MPI_File_get_byte_offset", Some(fh), false, move || {
         calls::file_get_byte_offset(fh, offset, argument::reference(argument::cell(disp), "disp")?)
     })
 } }
 
-export! { MPI_File_get_errhandler PMPI_File_get_errhandler(file: FileHandle, errhandler: *mut ErrhandlerHandle) -> c_int {
+export! { MPI_File_get_errhandler PMPI_File_get_errhandler rankwire_MPI_File_get_errhandler(file: FileHandle, errhandler: *mut ErrhandlerHandle) -> c_int {
     boundary::enter("MPI_File_get_errhandler", Some(file), false, move || {
         calls::get_errhandler(file, argument::reference(argument::cell(errhandler), "errhandler")?)
     })
 } }
 
-export! { MPI_File_get_group PMPI_File_get_group(fh: FileHandle, group: *mut GroupHandle) -> c_int {
+export! { MPI_File_get_group PMPI_File_get_group rankwire_MPI_File_get_group(fh: FileHandle, group: *mut GroupHandle) -> c_int {
     boundary::enter("MPI_File_get_group", Some(fh), false, move || {
         calls::file_get_group(fh, argument::reference(argument::cell(group), "group")?)
     })
 } }
 
-export! { MPI_File_get_info PMPI_File_get_info(fh: FileHandle, info_used: *mut InfoHandle) -> c_int {
+export! { MPI_File_get_info PMPI_File_get_info rankwire_MPI_File_get_info(fh: FileHandle, info_used: *mut InfoHandle) -> c_int {
     boundary::enter("MPI_File_get_info", Some(fh), false, move || {
         calls::file_get_info(fh, argument::reference(argument::cell(info_used), "info_used")?)
     })
 } }
 
-export! { MPI_File_get_position PMPI_File_get_position(fh: FileHandle, offset: *mut i64) -> c_int {
+export! { MPI_File_get_position PMPI_File_get_position rankwire_MPI_File_get_position(fh: FileHandle, offset: *mut i64) -> c_int {
     boundary::enter("MPI_File_get_position", Some(fh), false, move || {
         calls::file_get_position(fh, argument::reference(argument::cell(offset), "offset")?)
     })
 } }
 
-export! { MPI_File_get_position_shared PMPI_File_get_position_shared(fh: FileHandle, offset: *mut i64) -> c_int {
+export! { MPI_File_get_position_shared PMPI_File_get_position_shared rankwire_MPI_File_get_position_shared(fh: FileHandle, offset: *mut i64) -> c_int {
     boundary::enter("MPI_File_get_position_shared", Some(fh), false, move || {
         calls::file_get_position_shared(fh, argument::reference(argument::cell(offset), "offset")?)
     })
 } }
 
-export! { MPI_File_get_size PMPI_File_get_size(fh: FileHandle, size: *mut i64) -> c_int {
+export! { MPI_File_get_size PMPI_File_get_size rankwire_MPI_File_get_size(fh: FileHandle, size: *mut i64) -> c_int {
     boundary::enter("MPI_File_get_size", Some(fh), false, move || {
         calls::file_get_size(fh, argument::reference(argument::cell(size), "size")?)
     })
 } }
 
-export! { MPI_File_get_type_extent PMPI_File_get_type_extent(fh: FileHandle, datatype: DatatypeHandle, extent: *mut i64) -> c_int {
+export! { MPI_File_get_type_extent PMPI_File_get_type_extent rankwire_MPI_File_get_type_extent(fh: FileHandle, datatype: DatatypeHandle, extent: *mut i64) -> c_int {
     boundary::enter("MPI_File_get_type_extent", Some(fh), false, move || {
         calls::file_get_type_extent(fh, datatype, argument::reference(argument::cell(extent), "extent")?)
     })
 } }
 
-export! { MPI_File_get_type_extent_c PMPI_File_get_type_extent_c(fh: FileHandle, datatype: DatatypeHandle, extent: *mut i64) -> c_int {
+export! { MPI_File_get_type_extent_c PMPI_File_get_type_extent_c rankwire_MPI_File_get_type_extent_c(fh: FileHandle, datatype: DatatypeHandle, extent: *mut i64) -> c_int {
     boundary::enter("MPI_File_get_type_extent_c", Some(fh), false, move || {
         calls::file_get_type_extent(fh, datatype, argument::reference(argument::cell(extent), "extent")?)
     })
 } }
 
-export! { MPI_File_get_view PMPI_File_get_view(fh: FileHandle, disp: *mut i64, etype: *mut DatatypeHandle, filetype: *mut DatatypeHandle, datarep: *mut c_char) -> c_int {
+export! { MPI_File_get_view PMPI_File_get_view rankwire_MPI_File_get_view(fh: FileHandle, disp: *mut i64, etype: *mut DatatypeHandle, filetype: *mut DatatypeHandle, datarep: *mut c_char) -> c_int {
     boundary::enter("MPI_File_get_view", Some(fh), false, move || {
         calls::file_get_view(fh, argument::reference(argument::cell(disp), "disp")?, argument::reference(argument::cell(etype), "etype")?, argument::reference(argument::cell(filetype), "filetype")?, argument::slice(argument::cell(datarep), argument::non_negative(MAX_DATAREP_STRING, "MAX_DATAREP_STRING")?, "datarep")?)
     })
 } }
 
-export! { MPI_File_iread PMPI_File_iread(fh: FileHandle, buf: *mut c_void, count: c_int, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_File_iread PMPI_File_iread rankwire_MPI_File_iread(fh: FileHandle, buf: *mut c_void, count: c_int, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_File_iread", Some(fh), false, move || {
         argument::non_negative(count, "count")?;
         calls::file_iread(fh, calls::Data(buf, count.into(), datatype), argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_File_iread_c PMPI_File_iread_c(fh: FileHandle, buf: *mut c_void, count: i64, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_File_iread_c PMPI_File_iread_c rankwire_MPI_File_iread_c(fh: FileHandle, buf: *mut c_void, count: i64, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_File_iread_c", Some(fh), false, move || {
         argument::non_negative(count, "count")?;
         calls::file_iread(fh, calls::Data(buf, count.into(), datatype), argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_File_iread_all PMPI_File_iread_all(fh: FileHandle, buf: *mut c_void, count: c_int, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_File_iread_all PMPI_File_iread_all rankwire_MPI_File_iread_all(fh: FileHandle, buf: *mut c_void, count: c_int, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_File_iread_all", Some(fh), false, move || {
         calls::file_iread_all(fh, calls::Data(buf, count.into(), datatype), if request.is_null() { None } else { Some(argument::reference(argument::cell(request), "request")?) })
     })
 } }
 
-export! { MPI_File_iread_all_c PMPI_File_iread_all_c(fh: FileHandle, buf: *mut c_void, count: i64, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_File_iread_all_c PMPI_File_iread_all_c rankwire_MPI_File_iread_all_c(fh: FileHandle, buf: *mut c_void, count: i64, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_File_iread_all_c", Some(fh), false, move || {
         calls::file_iread_all(fh, calls::Data(buf, count.into(), datatype), if request.is_null() { None } else { Some(argument::reference(argument::cell(request), "request")?) })
     })
 } }
 
-export! { MPI_File_iread_at PMPI_File_iread_at(fh: FileHandle, offset: i64, buf: *mut c_void, count: c_int, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_File_iread_at PMPI_File_iread_at rankwire_MPI_File_iread_at(fh: FileHandle, offset: i64, buf: *mut c_void, count: c_int, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_File_iread_at", Some(fh), false, move || {
         argument::non_negative(count, "count")?;
         calls::file_iread_at(fh, offset, calls::Data(buf, count.into(), datatype), argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_File_iread_at_c PMPI_File_iread_at_c(fh: FileHandle, offset: i64, buf: *mut c_void, count: i64, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_File_iread_at_c PMPI_File_iread_at_c rankwire_MPI_File_iread_at_c(fh: FileHandle, offset: i64, buf: *mut c_void, count: i64, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_File_iread_at_c", Some(fh), false, move || {
         argument::non_negative(count, "count")?;
         calls::file_iread_at(fh, offset, calls::Data(buf, count.into(), datatype), argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_File_iread_at_all PMPI_File_iread_at_all(fh: FileHandle, offset: i64, buf: *mut c_void, count: c_int, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_File_iread_at_all PMPI_File_iread_at_all rankwire_MPI_File_iread_at_all(fh: FileHandle, offset: i64, buf: *mut c_void, count: c_int, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_File_iread_at_all", Some(fh), false, move || {
         calls::file_iread_at_all(fh, offset, calls::Data(buf, count.into(), datatype), if request.is_null() { None } else { Some(argument::reference(argument::cell(request), "request")?) })
     })
 } }
 
-export! { MPI_File_iread_at_all_c PMPI_File_iread_at_all_c(fh: FileHandle, offset: i64, buf: *mut c_void, count: i64, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_File_iread_at_all_c PMPI_File_iread_at_all_c rankwire_MPI_File_iread_at_all_c(fh: FileHandle, offset: i64, buf: *mut c_void, count: i64, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_File_iread_at_all_c", Some(fh), false, move || {
         calls::file_iread_at_all(fh, offset, calls::Data(buf, count.into(), datatype), if request.is_null() { None } else { Some(argument::reference(argument::cell(request), "request")?) })
     })
 } }
 
-export! { MPI_File_iread_shared PMPI_File_iread_shared(fh: FileHandle, buf: *mut c_void, count: c_int, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_File_iread_shared PMPI_File_iread_shared rankwire_MPI_File_iread_shared(fh: FileHandle, buf: *mut c_void, count: c_int, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_File_iread_shared", Some(fh), false, move || {
         argument::non_negative(count, "count")?;
         calls::file_iread_shared(fh, calls::Data(buf, count.into(), datatype), argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_File_iread_shared_c PMPI_File_iread_shared_c(fh: FileHandle, buf: *mut c_void, count: i64, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_File_iread_shared_c PMPI_File_iread_shared_c rankwire_MPI_File_iread_shared_c(fh: FileHandle, buf: *mut c_void, count: i64, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_File_iread_shared_c", Some(fh), false, move || {
         argument::non_negative(count, "count")?;
         calls::file_iread_shared(fh, calls::Data(buf, count.into(), datatype), argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_File_iwrite PMPI_File_iwrite(fh: FileHandle, buf: *const c_void, count: c_int, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_File_iwrite PMPI_File_iwrite rankwire_MPI_File_iwrite(fh: FileHandle, buf: *const c_void, count: c_int, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_File_iwrite", Some(fh), false, move || {
         argument::non_negative(count, "count")?;
         calls::file_iwrite(fh, calls::Data(buf, count.into(), datatype), argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_File_iwrite_c PMPI_File_iwrite_c(fh: FileHandle, buf: *const c_void, count: i64, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_File_iwrite_c PMPI_File_iwrite_c rankwire_MPI_File_iwrite_c(fh: FileHandle, buf: *const c_void, count: i64, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_File_iwrite_c", Some(fh), false, move || {
         argument::non_negative(count, "count")?;
         calls::file_iwrite(fh, calls::Data(buf, count.into(), datatype), argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_File_iwrite_all PMPI_File_iwrite_all(fh: FileHandle, buf: *const c_void, count: c_int, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_File_iwrite_all PMPI_File_iwrite_all rankwire_MPI_File_iwrite_all(fh: FileHandle, buf: *const c_void, count: c_int, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_File_iwrite_all", Some(fh), false, move || {
         calls::file_iwrite_all(fh, calls::Data(buf, count.into(), datatype), if request.is_null() { None } else { Some(argument::reference(argument::cell(request), "request")?) })
     })
 } }
 
-export! { MPI_File_iwrite_all_c PMPI_File_iwrite_all_c(fh: FileHandle, buf: *const c_void, count: i64, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_File_iwrite_all_c PMPI_File_iwrite_all_c rankwire_MPI_File_iwrite_all_c(fh: FileHandle, buf: *const c_void, count: i64, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_File_iwrite_all_c", Some(fh), false, move || {
         calls::file_iwrite_all(fh, calls::Data(buf, count.into(), datatype), if request.is_null() { None } else { Some(argument::reference(argument::cell(request), "request")?) })
     })
 } }
 
-export! { MPI_File_iwrite_at PMPI_File_iwrite_at(fh: FileHandle, offset: i64, buf: *const c_void, count: c_int, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_File_iwrite_at PMPI_File_iwrite_at rankwire_MPI_File_iwrite_at(fh: FileHandle, offset: i64, buf: *const c_void, count: c_int, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_File_iwrite_at", Some(fh), false, move || {
         argument::non_negative(count, "count")?;
         calls::file_iwrite_at(fh, offset, calls::Data(buf, count.into(), datatype), argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_File_iwrite_at_c PMPI_File_iwrite_at_c(fh: FileHandle, offset: i64, buf: *const c_void, count: i64, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_File_iwrite_at_c PMPI_File_iwrite_at_c rankwire_MPI_File_iwrite_at_c(fh: FileHandle, offset: i64, buf: *const c_void, count: i64, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_File_iwrite_at_c", Some(fh), false, move || {
         argument::non_negative(count, "count")?;
         calls::file_iwrite_at(fh, offset, calls::Data(buf, count.into(), datatype), argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_File_iwrite_at_all PMPI_File_iwrite_at_all(fh: FileHandle, offset: i64, buf: *const c_void, count: c_int, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_File_iwrite_at_all PMPI_File_iwrite_at_all rankwire_MPI_File_iwrite_at_all(fh: FileHandle, offset: i64, buf: *const c_void, count: c_int, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_File_iwrite_at_all", Some(fh), false, move || {
         calls::file_iwrite_at_all(fh, offset, calls::Data(buf, count.into(), datatype), if request.is_null() { None } else { Some(argument::reference(argument::cell(request), "request")?) })
     })
 } }
 
-export! { MPI_File_iwrite_at_all_c PMPI_File_iwrite_at_all_c(fh: FileHandle, offset: i64, buf: *const c_void, count: i64, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_File_iwrite_at_all_c PMPI_File_iwrite_at_all_c rankwire_MPI_File_iwrite_at_all_c(fh: FileHandle, offset: i64, buf: *const c_void, count: i64, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_File_iwrite_at_all_c", Some(fh), false, move || {
         calls::file_iwrite_at_all(fh, offset, calls::Data(buf, count.into(), datatype), if request.is_null() { None } else { Some(argument::reference(argument::cell(request), "request")?) })
     })
 } }
 
-export! { MPI_File_iwrite_shared PMPI_File_iwrite_shared(fh: FileHandle, buf: *const c_void, count: c_int, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_File_iwrite_shared PMPI_File_iwrite_shared rankwire_MPI_File_iwrite_shared(fh: FileHandle, buf: *const c_void, count: c_int, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_File_iwrite_shared", Some(fh), false, move || {
         argument::non_negative(count, "count")?;
         calls::file_iwrite_shared(fh, calls::Data(buf, count.into(), datatype), argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_File_iwrite_shared_c PMPI_File_iwrite_shared_c(fh: FileHandle, buf: *const c_void, count: i64, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_File_iwrite_shared_c PMPI_File_iwrite_shared_c rankwire_MPI_File_iwrite_shared_c(fh: FileHandle, buf: *const c_void, count: i64, datatype: DatatypeHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_File_iwrite_shared_c", Some(fh), false, move || {
         argument::non_negative(count, "count")?;
         calls::file_iwrite_shared(fh, calls::Data(buf, count.into(), datatype), argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_File_open PMPI_File_open(comm: CommHandle, filename: *const c_char, amode: c_int, info: InfoHandle, fh: *mut FileHandle) -> c_int {
+export! { MPI_File_open PMPI_File_open rankwire_MPI_File_open(comm: CommHandle, filename: *const c_char, amode: c_int, info: InfoHandle, fh: *mut FileHandle) -> c_int {
     boundary::enter("MPI_File_open", Some(FILE_NULL), false, move || {
         calls::file_open(comm, if filename.is_null() { None } else { Some(argument::string(filename, "filename")?) }, amode, info, if fh.is_null() { None } else { Some(argument::reference(argument::cell(fh), "fh")?) })
     })
 } }
 
-export! { MPI_File_preallocate PMPI_File_preallocate(fh: FileHandle, size: i64) -> c_int {
+export! { MPI_File_preallocate PMPI_File_preallocate rankwire_MPI_File_preallocate(fh: FileHandle, size: i64) -> c_int {
     boundary::enter("MPI_File_preallocate", Some(fh), false, move || {
         calls::file_preallocate(fh, size)
     })
 } }
 
-export! { MPI_File_read PMPI_File_read(fh: FileHandle, buf: *mut c_void, count: c_int, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
+export! { MPI_File_read PMPI_File_read rankwire_MPI_File_read(fh: FileHandle, buf: *mut c_void, count: c_int, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_File_read", Some(fh), false, move || {
         argument::non_negative(count, "count")?;
         calls::file_read(fh, calls::Data(buf, count.into(), datatype), if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
-export! { MPI_File_read_c PMPI_File_read_c(fh: FileHandle, buf: *mut c_void, count: i64, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
+export! { MPI_File_read_c PMPI_File_read_c rankwire_MPI_File_read_c(fh: FileHandle, buf: *mut c_void, count: i64, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_File_read_c", Some(fh), false, move || {
         argument::non_negative(count, "count")?;
         calls::file_read(fh, calls::Data(buf, count.into(), datatype), if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
-export! { MPI_File_read_all PMPI_File_read_all(fh: FileHandle, buf: *mut c_void, count: c_int, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
+export! { MPI_File_read_all PMPI_File_read_all rankwire_MPI_File_read_all(fh: FileHandle, buf: *mut c_void, count: c_int, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_File_read_all", Some(fh), false, move || {
         calls::file_read_all(fh, calls::Data(buf, count.into(), datatype), if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
-export! { MPI_File_read_all_c PMPI_File_read_all_c(fh: FileHandle, buf: *mut c_void, count: i64, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
+export! { MPI_File_read_all_c PMPI_File_read_all_c rankwire_MPI_File_read_all_c(fh: FileHandle, buf: *mut c_void, count: i64, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_File_read_all_c", Some(fh), false, move || {
         calls::file_read_all(fh, calls::Data(buf, count.into(), datatype), if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
-export! { MPI_File_read_all_begin PMPI_File_read_all_begin(fh: FileHandle, buf: *mut c_void, count: c_int, datatype: DatatypeHandle) -> c_int {
+export! { MPI_File_read_all_begin PMPI_File_read_all_begin rankwire_MPI_File_read_all_begin(fh: FileHandle, buf: *mut c_void, count: c_int, datatype: DatatypeHandle) -> c_int {
     boundary::enter("MPI_File_read_all_begin", Some(fh), false, move || {
         calls::file_read_all_begin(fh, calls::Data(buf, count.into(), datatype))
     })
 } }
 
-export! { MPI_File_read_all_begin_c PMPI_File_read_all_begin_c(fh: FileHandle, buf: *mut c_void, count: i64, datatype: DatatypeHandle) -> c_int {
+export! { MPI_File_read_all_begin_c PMPI_File_read_all_begin_c rankwire_MPI_File_read_all_begin_c(fh: FileHandle, buf: *mut c_void, count: i64, datatype: DatatypeHandle) -> c_int {
     boundary::enter("MPI_File_read_all_begin_c", Some(fh), false, move || {
         calls::file_read_all_begin(fh, calls::Data(buf, count.into(), datatype))
     })
 } }
 
-export! { MPI_File_read_all_end PMPI_File_read_all_end(fh: FileHandle, buf: *mut c_void, status: *mut CStatus) -> c_int {
+export! { MPI_File_read_all_end PMPI_File_read_all_end rankwire_MPI_File_read_all_end(fh: FileHandle, buf: *mut c_void, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_File_read_all_end", Some(fh), false, move || {
         calls::file_read_all_end(fh, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
-export! { MPI_File_read_at PMPI_File_read_at(fh: FileHandle, offset: i64, buf: *mut c_void, count: c_int, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
+export! { MPI_File_read_at PMPI_File_read_at rankwire_MPI_File_read_at(fh: FileHandle, offset: i64, buf: *mut c_void, count: c_int, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_File_read_at", Some(fh), false, move || {
         argument::non_negative(count, "count")?;
         calls::file_read_at(fh, offset, calls::Data(buf, count.into(), datatype), if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
-export! { MPI_File_read_at_c PMPI_File_read_at_c(fh: FileHandle, offset: i64, buf: *mut c_void, count: i64, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
+export! { MPI_File_read_at_c PMPI_File_read_at_c rankwire_MPI_File_read_at_c(fh: FileHandle, offset: i64, buf: *mut c_void, count: i64, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_File_read_at_c", Some(fh), false, move || {
         argument::non_negative(count, "count")?;
         calls::file_read_at(fh, offset, calls::Data(buf, count.into(), datatype), if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
-export! { MPI_File_read_at_all PMPI_File_read_at_all(fh: FileHandle, offset: i64, buf: *mut c_void, count: c_int, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
+export! { MPI_File_read_at_all PMPI_File_read_at_all rankwire_MPI_File_read_at_all(fh: FileHandle, offset: i64, buf: *mut c_void, count: c_int, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_File_read_at_all", Some(fh), false, move || {
         calls::file_read_at_all(fh, offset, calls::Data(buf, count.into(), datatype), if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
-export! { MPI_File_read_at_all_c PMPI_File_read_at_all_c(fh: FileHandle, offset: i64, buf: *mut c_void, count: i64, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
+export! { MPI_File_read_at_all_c PMPI_File_read_at_all_c rankwire_MPI_File_read_at_all_c(fh: FileHandle, offset: i64, buf: *mut c_void, count: i64, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_File_read_at_all_c", Some(fh), false, move || {
         calls::file_read_at_all(fh, offset, calls::Data(buf, count.into(), datatype), if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
-export! { MPI_File_read_at_all_begin PMPI_File_read_at_all_begin(fh: FileHandle, offset: i64, buf: *mut c_void, count: c_int, datatype: DatatypeHandle) -> c_int {
+export! { MPI_File_read_at_all_begin PMPI_File_read_at_all_begin rankwire_MPI_File_read_at_all_begin(fh: FileHandle, offset: i64, buf: *mut c_void, count: c_int, datatype: DatatypeHandle) -> c_int {
     boundary::enter("MPI_File_read_at_all_begin", Some(fh), false, move || {
         calls::file_read_at_all_begin(fh, offset, calls::Data(buf, count.into(), datatype))
     })
 } }
 
-export! { MPI_File_read_at_all_begin_c PMPI_File_read_at_all_begin_c(fh: FileHandle, offset: i64, buf: *mut c_void, count: i64, datatype: DatatypeHandle) -> c_int {
+export! { MPI_File_read_at_all_begin_c PMPI_File_read_at_all_begin_c rankwire_MPI_File_read_at_all_begin_c(fh: FileHandle, offset: i64, buf: *mut c_void, count: i64, datatype: DatatypeHandle) -> c_int {
     boundary::enter("MPI_File_read_at_all_begin_c", Some(fh), false, move || {
         calls::file_read_at_all_begin(fh, offset, calls::Data(buf, count.into(), datatype))
     })
 } }
 
-export! { MPI_File_read_at_all_end PMPI_File_read_at_all_end(fh: FileHandle, buf: *mut c_void, status: *mut CStatus) -> c_int {
+export! { MPI_File_read_at_all_end PMPI_File_read_at_all_end rankwire_MPI_File_read_at_all_end(fh: FileHandle, buf: *mut c_void, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_File_read_at_all_end", Some(fh), false, move || {
         calls::file_read_at_all_end(fh, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
-export! { MPI_File_read_ordered PMPI_File_read_ordered(fh: FileHandle, buf: *mut c_void, count: c_int, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
+export! { MPI_File_read_ordered PMPI_File_read_ordered rankwire_MPI_File_read_ordered(fh: FileHandle, buf: *mut c_void, count: c_int, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_File_read_ordered", Some(fh), false, move || {
         calls::file_read_ordered(fh, calls::Data(buf, count.into(), datatype), if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
-export! { MPI_File_read_ordered_c PMPI_File_read_ordered_c(fh: FileHandle, buf: *mut c_void, count: i64, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
+export! { MPI_File_read_ordered_c PMPI_File_read_ordered_c rankwire_MPI_File_read_ordered_c(fh: FileHandle, buf: *mut c_void, count: i64, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_File_read_ordered_c", Some(fh), false, move || {
         calls::file_read_ordered(fh, calls::Data(buf, count.into(), datatype), if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
-export! { MPI_File_read_ordered_begin PMPI_File_read_ordered_begin(fh: FileHandle, buf: *mut c_void, count: c_int, datatype: DatatypeHandle) -> c_int {
+export! { MPI_File_read_ordered_begin PMPI_File_read_ordered_begin rankwire_MPI_File_read_ordered_begin(fh: FileHandle, buf: *mut c_void, count: c_int, datatype: DatatypeHandle) -> c_int {
     boundary::enter("MPI_File_read_ordered_begin", Some(fh), false, move || {
         calls::file_read_ordered_begin(fh, calls::Data(buf, count.into(), datatype))
     })
 } }
 
-export! { MPI_File_read_ordered_begin_c PMPI_File_read_ordered_begin_c(fh: FileHandle, buf: *mut c_void, count: i64, datatype: DatatypeHandle) -> c_int {
+export! { MPI_File_read_ordered_begin_c PMPI_File_read_ordered_begin_c rankwire_MPI_File_read_ordered_begin_c(fh: FileHandle, buf: *mut c_void, count: i64, datatype: DatatypeHandle) -> c_int {
     boundary::enter("MPI_File_read_ordered_begin_c", Some(fh), false, move || {
         calls::file_read_ordered_begin(fh, calls::Data(buf, count.into(), datatype))
     })
 } }
 
-export! { MPI_File_read_ordered_end PMPI_File_read_ordered_end(fh: FileHandle, buf: *mut c_void, status: *mut CStatus) -> c_int {
+export! { MPI_File_read_ordered_end PMPI_File_read_ordered_end rankwire_MPI_File_read_ordered_end(fh: FileHandle, buf: *mut c_void, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_File_read_ordered_end", Some(fh), false, move || {
         calls::file_read_ordered_end(fh, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
-export! { MPI_File_read_shared PMPI_File_read_shared(fh: FileHandle, buf: *mut c_void, count: c_int, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
+export! { MPI_File_read_shared PMPI_File_read_shared rankwire_MPI_File_read_shared(fh: FileHandle, buf: *mut c_void, count: c_int, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_File_read_shared", Some(fh), false, move || {
         argument::non_negative(count, "count")?;
         calls::file_read_shared(fh, calls::Data(buf, count.into(), datatype), if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
-export! { MPI_File_read_shared_c PMPI_File_read_shared_c(fh: FileHandle, buf: *mut c_void, count: i64, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
+export! { MPI_File_read_shared_c PMPI_File_read_shared_c rankwire_MPI_File_read_shared_c(fh: FileHandle, buf: *mut c_void, count: i64, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_File_read_shared_c", Some(fh), false, move || {
         argument::non_negative(count, "count")?;
         calls::file_read_shared(fh, calls::Data(buf, count.into(), datatype), if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
-export! { MPI_File_seek PMPI_File_seek(fh: FileHandle, offset: i64, whence: c_int) -> c_int {
+export! { MPI_File_seek PMPI_File_seek rankwire_MPI_File_seek(fh: FileHandle, offset: i64, whence: c_int) -> c_int {
     boundary::enter("MPI_File_seek", Some(fh), false, move || {
         calls::file_seek(fh, offset, whence)
     })
 } }
 
-export! { MPI_File_seek_shared PMPI_File_seek_shared(fh: FileHandle, offset: i64, whence: c_int) -> c_int {
+export! { MPI_File_seek_shared PMPI_File_seek_shared rankwire_MPI_File_seek_shared(fh: FileHandle, offset: i64, whence: c_int) -> c_int {
     boundary::enter("MPI_File_seek_shared", Some(fh), false, move || {
         calls::file_seek_shared(fh, offset, whence)
     })
 } }
 
-export! { MPI_File_set_atomicity PMPI_File_set_atomicity(fh: FileHandle, flag: c_int) -> c_int {
+export! { MPI_File_set_atomicity PMPI_File_set_atomicity rankwire_MPI_File_set_atomicity(fh: FileHandle, flag: c_int) -> c_int {
     boundary::enter("MPI_File_set_atomicity", Some(fh), false, move || {
         calls::file_set_atomicity(fh, flag)
     })
 } }
 
-export! { MPI_File_set_errhandler PMPI_File_set_errhandler(file: FileHandle, errhandler: ErrhandlerHandle) -> c_int {
+export! { MPI_File_set_errhandler PMPI_File_set_errhandler rankwire_MPI_File_set_errhandler(file: FileHandle, errhandler: ErrhandlerHandle) -> c_int {
     boundary::enter("MPI_File_set_errhandler", Some(file), false, move || {
         calls::set_errhandler(file, errhandler)
     })
 } }
 
-export! { MPI_File_set_info PMPI_File_set_info(fh: FileHandle, info: InfoHandle) -> c_int {
+export! { MPI_File_set_info PMPI_File_set_info rankwire_MPI_File_set_info(fh: FileHandle, info: InfoHandle) -> c_int {
     boundary::enter("MPI_File_set_info", Some(fh), false, move || {
         calls::file_set_info(fh, info)
     })
 } }
 
-export! { MPI_File_set_size PMPI_File_set_size(fh: FileHandle, size: i64) -> c_int {
+export! { MPI_File_set_size PMPI_File_set_size rankwire_MPI_File_set_size(fh: FileHandle, size: i64) -> c_int {
     boundary::enter("MPI_File_set_size", Some(fh), false, move || {
         calls::file_set_size(fh, size)
     })
 } }
 
-export! { MPI_File_set_view PMPI_File_set_view(fh: FileHandle, disp: i64, etype: DatatypeHandle, filetype: DatatypeHandle, datarep: *const c_char, info: InfoHandle) -> c_int {
+export! { MPI_File_set_view PMPI_File_set_view rankwire_MPI_File_set_view(fh: FileHandle, disp: i64, etype: DatatypeHandle, filetype: DatatypeHandle, datarep: *const c_char, info: InfoHandle) -> c_int {
     boundary::enter("MPI_File_set_view", Some(fh), false, move || {
         calls::file_set_view(fh, disp, etype, filetype, if datarep.is_null() { None } else { Some(argument::string(datarep, "datarep")?) }, info)
     })
 } }
 
-export! { MPI_File_sync PMPI_File_sync(fh: FileHandle) -> c_int {
+export! { MPI_File_sync PMPI_File_sync rankwire_MPI_File_sync(fh: FileHandle) -> c_int {
     boundary::enter("MPI_File_sync", Some(fh), false, move || {
         calls::file_sync(fh)
     })
 } }
 
-export! { MPI_File_toint PMPI_File_toint(file: FileHandle) -> c_int {
+export! { MPI_File_toint PMPI_File_toint rankwire_MPI_File_toint(file: FileHandle) -> c_int {
     calls::handle_toint(file)
 } }
 
-export! { MPI_File_write PMPI_File_write(fh: FileHandle, buf: *const c_void, count: c_int, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
+export! { MPI_File_write PMPI_File_write rankwire_MPI_File_write(fh: FileHandle, buf: *const c_void, count: c_int, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_File_write", Some(fh), false, move || {
         argument::non_negative(count, "count")?;
         calls::file_write(fh, calls::Data(buf, count.into(), datatype), if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
-export! { MPI_File_write_c PMPI_File_write_c(fh: FileHandle, buf: *const c_void, count: i64, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
+export! { MPI_File_write_c PMPI_File_write_c rankwire_MPI_File_write_c(fh: FileHandle, buf: *const c_void, count: i64, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_File_write_c", Some(fh), false, move || {
         argument::non_negative(count, "count")?;
         calls::file_write(fh, calls::Data(buf, count.into(), datatype), if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
-export! { MPI_File_write_all PMPI_File_write_all(fh: FileHandle, buf: *const c_void, count: c_int, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
+export! { MPI_File_write_all PMPI_File_write_all rankwire_MPI_File_write_all(fh: FileHandle, buf: *const c_void, count: c_int, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_File_write_all", Some(fh), false, move || {
         calls::file_write_all(fh, calls::Data(buf, count.into(), datatype), if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
-export! { MPI_File_write_all_c PMPI_File_write_all_c(fh: FileHandle, buf: *const c_void, count: i64, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
+export! { MPI_File_write_all_c PMPI_File_write_all_c rankwire_MPI_File_write_all_c(fh: FileHandle, buf: *const c_void, count: i64, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_File_write_all_c", Some(fh), false, move || {
         calls::file_write_all(fh, calls::Data(buf, count.into(), datatype), if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
-export! { MPI_File_write_all_begin PMPI_File_write_all_begin(fh: FileHandle, buf: *const c_void, count: c_int, datatype: DatatypeHandle) -> c_int {
+export! { MPI_File_write_all_begin PMPI_File_write_all_begin rankwire_MPI_File_write_all_begin(fh: FileHandle, buf: *const c_void, count: c_int, datatype: DatatypeHandle) -> c_int {
     boundary::enter("MPI_File_write_all_begin", Some(fh), false, move || {
         calls::file_write_all_begin(fh, calls::Data(buf, count.into(), datatype))
     })
 } }
 
-export! { MPI_File_write_all_begin_c PMPI_File_write_all_begin_c(fh: FileHandle, buf: *const c_void, count: i64, datatype: DatatypeHandle) -> c_int {
+export! { MPI_File_write_all_begin_c PMPI_File_write_all_begin_c rankwire_MPI_File_write_all_begin_c(fh: FileHandle, buf: *const c_void, count: i64, datatype: DatatypeHandle) -> c_int {
     boundary::enter("MPI_File_write_all_begin_c", Some(fh), false, move || {
         calls::file_write_all_begin(fh, calls::Data(buf, count.into(), datatype))
     })
 } }
 
-export! { MPI_File_write_all_end PMPI_File_write_all_end(fh: FileHandle, buf: *const c_void, status: *mut CStatus) -> c_int {
+export! { MPI_File_write_all_end PMPI_File_write_all_end rankwire_MPI_File_write_all_end(fh: FileHandle, buf: *const c_void, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_File_write_all_end", Some(fh), false, move || {
         calls::file_write_all_end(fh, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
-export! { MPI_File_write_at PMPI_File_write_at(fh: FileHandle, offset: i64, buf: *const c_void, count: c_int, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
+export! { MPI_File_write_at PMPI_File_write_at rankwire_MPI_File_write_at(fh: FileHandle, offset: i64, buf: *const c_void, count: c_int, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_File_write_at", Some(fh), false, move || {
         argument::non_negative(count, "count")?;
         calls::file_write_at(fh, offset, calls::Data(buf, count.into(), datatype), if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
-export! { MPI_File_write_at_c PMPI_File_write_at_c(fh: FileHandle, offset: i64, buf: *const c_void, count: i64, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
+export! { MPI_File_write_at_c PMPI_File_write_at_c rankwire_MPI_File_write_at_c(fh: FileHandle, offset: i64, buf: *const c_void, count: i64, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_File_write_at_c", Some(fh), false, move || {
         argument::non_negative(count, "count")?;
         calls::file_write_at(fh, offset, calls::Data(buf, count.into(), datatype), if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
-export! { MPI_File_write_at_all PMPI_File_write_at_all(fh: FileHandle, offset: i64, buf: *const c_void, count: c_int, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
+export! { MPI_File_write_at_all PMPI_File_write_at_all rankwire_MPI_File_write_at_all(fh: FileHandle, offset: i64, buf: *const c_void, count: c_int, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_File_write_at_all", Some(fh), false, move || {
         calls::file_write_at_all(fh, offset, calls::Data(buf, count.into(), datatype), if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
-export! { MPI_File_write_at_all_c PMPI_File_write_at_all_c(fh: FileHandle, offset: i64, buf: *const c_void, count: i64, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
+export! { MPI_File_write_at_all_c PMPI_File_write_at_all_c rankwire_MPI_File_write_at_all_c(fh: FileHandle, offset: i64, buf: *const c_void, count: i64, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_File_write_at_all_c", Some(fh), false, move || {
         calls::file_write_at_all(fh, offset, calls::Data(buf, count.into(), datatype), if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
-export! { MPI_File_write_at_all_begin PMPI_File_write_at_all_begin(fh: FileHandle, offset: i64, buf: *const c_void, count: c_int, datatype: DatatypeHandle) -> c_int {
+export! { MPI_File_write_at_all_begin PMPI_File_write_at_all_begin rankwire_MPI_File_write_at_all_begin(fh: FileHandle, offset: i64, buf: *const c_void, count: c_int, datatype: DatatypeHandle) -> c_int {
     boundary::enter("MPI_File_write_at_all_begin", Some(fh), false, move || {
         calls::file_write_at_all_begin(fh, offset, calls::Data(buf, count.into(), datatype))
     })
 } }
 
-export! { MPI_File_write_at_all_begin_c PMPI_File_write_at_all_begin_c(fh: FileHandle, offset: i64, buf: *const c_void, count: i64, datatype: DatatypeHandle) -> c_int {
+export! { MPI_File_write_at_all_begin_c PMPI_File_write_at_all_begin_c rankwire_MPI_File_write_at_all_begin_c(fh: FileHandle, offset: i64, buf: *const c_void, count: i64, datatype: DatatypeHandle) -> c_int {
     boundary::enter("MPI_File_write_at_all_begin_c", Some(fh), false, move || {
         calls::file_write_at_all_begin(fh, offset, calls::Data(buf, count.into(), datatype))
     })
 } }
 
-export! { MPI_File_write_at_all_end PMPI_File_write_at_all_end(fh: FileHandle, buf: *const c_void, status: *mut CStatus) -> c_int {
+export! { MPI_File_write_at_all_end PMPI_File_write_at_all_end rankwire_MPI_File_write_at_all_end(fh: FileHandle, buf: *const c_void, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_File_write_at_all_end", Some(fh), false, move || {
         calls::file_write_at_all_end(fh, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
-export! { MPI_File_write_ordered PMPI_File_write_ordered(fh: FileHandle, buf: *const c_void, count: c_int, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
+export! { MPI_File_write_ordered PMPI_File_write_ordered rankwire_MPI_File_write_ordered(fh: FileHandle, buf: *const c_void, count: c_int, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_File_write_ordered", Some(fh), false, move || {
         calls::file_write_ordered(fh, calls::Data(buf, count.into(), datatype), if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
-export! { MPI_File_write_ordered_c PMPI_File_write_ordered_c(fh: FileHandle, buf: *const c_void, count: i64, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
+export! { MPI_File_write_ordered_c PMPI_File_write_ordered_c rankwire_MPI_File_write_ordered_c(fh: FileHandle, buf: *const c_void, count: i64, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_File_write_ordered_c", Some(fh), false, move || {
         calls::file_write_ordered(fh, calls::Data(buf, count.into(), datatype), if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
-export! { MPI_File_write_ordered_begin PMPI_File_write_ordered_begin(fh: FileHandle, buf: *const c_void, count: c_int, datatype: DatatypeHandle) -> c_int {
+export! { MPI_File_write_ordered_begin PMPI_File_write_ordered_begin rankwire_MPI_File_write_ordered_begin(fh: FileHandle, buf: *const c_void, count: c_int, datatype: DatatypeHandle) -> c_int {
     boundary::enter("MPI_File_write_ordered_begin", Some(fh), false, move || {
         calls::file_write_ordered_begin(fh, calls::Data(buf, count.into(), datatype))
     })
 } }
 
-export! { MPI_File_write_ordered_begin_c PMPI_File_write_ordered_begin_c(fh: FileHandle, buf: *const c_void, count: i64, datatype: DatatypeHandle) -> c_int {
+export! { MPI_File_write_ordered_begin_c PMPI_File_write_ordered_begin_c rankwire_MPI_File_write_ordered_begin_c(fh: FileHandle, buf: *const c_void, count: i64, datatype: DatatypeHandle) -> c_int {
     boundary::enter("MPI_File_write_ordered_begin_c", Some(fh), false, move || {
         calls::file_write_ordered_begin(fh, calls::Data(buf, count.into(), datatype))
     })
 } }
 
-export! { MPI_File_write_ordered_end PMPI_File_write_ordered_end(fh: FileHandle, buf: *const c_void, status: *mut CStatus) -> c_int {
+export! { MPI_File_write_ordered_end PMPI_File_write_ordered_end rankwire_MPI_File_write_ordered_end(fh: FileHandle, buf: *const c_void, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_File_write_ordered_end", Some(fh), false, move || {
         calls::file_write_ordered_end(fh, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
-export! { MPI_File_write_shared PMPI_File_write_shared(fh: FileHandle, buf: *const c_void, count: c_int, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
+export! { MPI_File_write_shared PMPI_File_write_shared rankwire_MPI_File_write_shared(fh: FileHandle, buf: *const c_void, count: c_int, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_File_write_shared", Some(fh), false, move || {
         argument::non_negative(count, "count")?;
         calls::file_write_shared(fh, calls::Data(buf, count.into(), datatype), if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
-export! { MPI_File_write_shared_c PMPI_File_write_shared_c(fh: FileHandle, buf: *const c_void, count: i64, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
+export! { MPI_File_write_shared_c PMPI_File_write_shared_c rankwire_MPI_File_write_shared_c(fh: FileHandle, buf: *const c_void, count: i64, datatype: DatatypeHandle, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_File_write_shared_c", Some(fh), false, move || {
         argument::non_negative(count, "count")?;
         calls::file_write_shared(fh, calls::Data(buf, count.into(), datatype), if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
-export! { MPI_Finalize PMPI_Finalize() -> c_int {
+export! { MPI_Finalize PMPI_Finalize rankwire_MPI_Finalize() -> c_int {
     boundary::enter("MPI_Finalize", Some(COMM_NULL), false, move || {
         calls::finalize()
     })
 } }
 
-export! { MPI_Finalized PMPI_Finalized(flag: *mut c_int) -> c_int {
+export! { MPI_Finalized PMPI_Finalized rankwire_MPI_Finalized(flag: *mut c_int) -> c_int {
     boundary::enter("MPI_Finalized", Some(COMM_NULL), true, move || {
         calls::finalized(argument::reference(argument::cell(flag), "flag")?)
     })
 } }
 
-export! { MPI_Free_mem PMPI_Free_mem(base: *mut c_void) -> c_int {
+export! { MPI_Free_mem PMPI_Free_mem rankwire_MPI_Free_mem(base: *mut c_void) -> c_int {
     boundary::enter("MPI_Free_mem", Some(COMM_NULL), false, move || {
         calls::free_mem(base)
     })
 } }
 
-export! { MPI_Gather PMPI_Gather(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, root: c_int, comm: CommHandle) -> c_int {
+export! { MPI_Gather PMPI_Gather rankwire_MPI_Gather(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, root: c_int, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Gather", Some(comm), false, move || {
         calls::gather(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Data(recvbuf, recvcount.into(), recvtype), root, comm)
     })
 } }
 
-export! { MPI_Gather_c PMPI_Gather_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle) -> c_int {
+export! { MPI_Gather_c PMPI_Gather_c rankwire_MPI_Gather_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Gather_c", Some(comm), false, move || {
         calls::gather(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Data(recvbuf, recvcount.into(), recvtype), root, comm)
     })
 } }
 
-export! { MPI_Gather_init PMPI_Gather_init(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Gather_init PMPI_Gather_init rankwire_MPI_Gather_init(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Gather_init", Some(comm), false, move || {
         calls::gather_init(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Data(recvbuf, recvcount.into(), recvtype), root, comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Gather_init_c PMPI_Gather_init_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Gather_init_c PMPI_Gather_init_c rankwire_MPI_Gather_init_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Gather_init_c", Some(comm), false, move || {
         calls::gather_init(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Data(recvbuf, recvcount.into(), recvtype), root, comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Gatherv PMPI_Gatherv(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, displs: *const c_int, recvtype: DatatypeHandle, root: c_int, comm: CommHandle) -> c_int {
+export! { MPI_Gatherv PMPI_Gatherv rankwire_MPI_Gatherv(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, displs: *const c_int, recvtype: DatatypeHandle, root: c_int, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Gatherv", Some(comm), false, move || {
         calls::gather(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Varying(recvbuf, recvcounts, displs, calls::Types::One(recvtype)), root, comm)
     })
 } }
 
-export! { MPI_Gatherv_c PMPI_Gatherv_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, displs: *const i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle) -> c_int {
+export! { MPI_Gatherv_c PMPI_Gatherv_c rankwire_MPI_Gatherv_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, displs: *const i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Gatherv_c", Some(comm), false, move || {
         calls::gather(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Varying(recvbuf, recvcounts, displs, calls::Types::One(recvtype)), root, comm)
     })
 } }
 
-export! { MPI_Gatherv_init PMPI_Gatherv_init(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, displs: *const c_int, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Gatherv_init PMPI_Gatherv_init rankwire_MPI_Gatherv_init(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, displs: *const c_int, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Gatherv_init", Some(comm), false, move || {
         calls::gather_init(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Varying(recvbuf, recvcounts, displs, calls::Types::One(recvtype)), root, comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Gatherv_init_c PMPI_Gatherv_init_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, displs: *const i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Gatherv_init_c PMPI_Gatherv_init_c rankwire_MPI_Gatherv_init_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, displs: *const i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Gatherv_init_c", Some(comm), false, move || {
         calls::gather_init(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Varying(recvbuf, recvcounts, displs, calls::Types::One(recvtype)), root, comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Get PMPI_Get(origin_addr: *mut c_void, origin_count: c_int, origin_datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, target_count: c_int, target_datatype: DatatypeHandle, win: WinHandle) -> c_int {
+export! { MPI_Get PMPI_Get rankwire_MPI_Get(origin_addr: *mut c_void, origin_count: c_int, origin_datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, target_count: c_int, target_datatype: DatatypeHandle, win: WinHandle) -> c_int {
     boundary::enter("MPI_Get", Some(win), false, move || {
         argument::non_negative(origin_count, "origin_count")?;
         argument::non_negative(target_count, "target_count")?;
@@ -1407,7 +1407,7 @@ export! { MPI_Get PMPI_Get(origin_addr: *mut c_void, origin_count: c_int, origin
     })
 } }
 
-export! { MPI_Get_c PMPI_Get_c(origin_addr: *mut c_void, origin_count: i64, origin_datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, target_count: i64, target_datatype: DatatypeHandle, win: WinHandle) -> c_int {
+export! { MPI_Get_c PMPI_Get_c rankwire_MPI_Get_c(origin_addr: *mut c_void, origin_count: i64, origin_datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, target_count: i64, target_datatype: DatatypeHandle, win: WinHandle) -> c_int {
     boundary::enter("MPI_Get_c", Some(win), false, move || {
         argument::non_negative(origin_count, "origin_count")?;
         argument::non_negative(target_count, "target_count")?;
@@ -1415,7 +1415,7 @@ export! { MPI_Get_c PMPI_Get_c(origin_addr: *mut c_void, origin_count: i64, orig
     })
 } }
 
-export! { MPI_Get_accumulate PMPI_Get_accumulate(origin_addr: *const c_void, origin_count: c_int, origin_datatype: DatatypeHandle, result_addr: *mut c_void, result_count: c_int, result_datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, target_count: c_int, target_datatype: DatatypeHandle, op: OpHandle, win: WinHandle) -> c_int {
+export! { MPI_Get_accumulate PMPI_Get_accumulate rankwire_MPI_Get_accumulate(origin_addr: *const c_void, origin_count: c_int, origin_datatype: DatatypeHandle, result_addr: *mut c_void, result_count: c_int, result_datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, target_count: c_int, target_datatype: DatatypeHandle, op: OpHandle, win: WinHandle) -> c_int {
     boundary::enter("MPI_Get_accumulate", Some(win), false, move || {
         argument::non_negative(result_count, "result_count")?;
         argument::non_negative(target_count, "target_count")?;
@@ -1423,7 +1423,7 @@ export! { MPI_Get_accumulate PMPI_Get_accumulate(origin_addr: *const c_void, ori
     })
 } }
 
-export! { MPI_Get_accumulate_c PMPI_Get_accumulate_c(origin_addr: *const c_void, origin_count: i64, origin_datatype: DatatypeHandle, result_addr: *mut c_void, result_count: i64, result_datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, target_count: i64, target_datatype: DatatypeHandle, op: OpHandle, win: WinHandle) -> c_int {
+export! { MPI_Get_accumulate_c PMPI_Get_accumulate_c rankwire_MPI_Get_accumulate_c(origin_addr: *const c_void, origin_count: i64, origin_datatype: DatatypeHandle, result_addr: *mut c_void, result_count: i64, result_datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, target_count: i64, target_datatype: DatatypeHandle, op: OpHandle, win: WinHandle) -> c_int {
     boundary::enter("MPI_Get_accumulate_c", Some(win), false, move || {
         argument::non_negative(result_count, "result_count")?;
         argument::non_negative(target_count, "target_count")?;
@@ -1431,658 +1431,658 @@ export! { MPI_Get_accumulate_c PMPI_Get_accumulate_c(origin_addr: *const c_void,
     })
 } }
 
-export! { MPI_Get_address PMPI_Get_address(location: *const c_void, address: *mut i64) -> c_int {
+export! { MPI_Get_address PMPI_Get_address rankwire_MPI_Get_address(location: *const c_void, address: *mut i64) -> c_int {
     boundary::enter("MPI_Get_address", Some(COMM_NULL), true, move || {
         calls::get_address(location, argument::reference(argument::cell(address), "address")?)
     })
 } }
 
-export! { MPI_Get_count PMPI_Get_count(status: *const CStatus, datatype: DatatypeHandle, count: *mut c_int) -> c_int {
+export! { MPI_Get_count PMPI_Get_count rankwire_MPI_Get_count(status: *const CStatus, datatype: DatatypeHandle, count: *mut c_int) -> c_int {
     boundary::enter("MPI_Get_count", Some(COMM_NULL), false, move || {
         calls::get_count(argument::reference(status, "status")?, datatype, argument::reference(argument::cell(count), "count")?)
     })
 } }
 
-export! { MPI_Get_count_c PMPI_Get_count_c(status: *const CStatus, datatype: DatatypeHandle, count: *mut i64) -> c_int {
+export! { MPI_Get_count_c PMPI_Get_count_c rankwire_MPI_Get_count_c(status: *const CStatus, datatype: DatatypeHandle, count: *mut i64) -> c_int {
     boundary::enter("MPI_Get_count_c", Some(COMM_NULL), false, move || {
         calls::get_count(argument::reference(status, "status")?, datatype, argument::reference(argument::cell(count), "count")?)
     })
 } }
 
-export! { MPI_Get_elements PMPI_Get_elements(status: *const CStatus, datatype: DatatypeHandle, count: *mut c_int) -> c_int {
+export! { MPI_Get_elements PMPI_Get_elements rankwire_MPI_Get_elements(status: *const CStatus, datatype: DatatypeHandle, count: *mut c_int) -> c_int {
     boundary::enter("MPI_Get_elements", Some(COMM_NULL), false, move || {
         calls::get_elements(argument::reference(status, "status")?, datatype, argument::reference(argument::cell(count), "count")?)
     })
 } }
 
-export! { MPI_Get_elements_c PMPI_Get_elements_c(status: *const CStatus, datatype: DatatypeHandle, count: *mut i64) -> c_int {
+export! { MPI_Get_elements_c PMPI_Get_elements_c rankwire_MPI_Get_elements_c(status: *const CStatus, datatype: DatatypeHandle, count: *mut i64) -> c_int {
     boundary::enter("MPI_Get_elements_c", Some(COMM_NULL), false, move || {
         calls::get_elements(argument::reference(status, "status")?, datatype, argument::reference(argument::cell(count), "count")?)
     })
 } }
 
-export! { MPI_Get_elements_x PMPI_Get_elements_x(status: *const CStatus, datatype: DatatypeHandle, count: *mut i64) -> c_int {
+export! { MPI_Get_elements_x PMPI_Get_elements_x rankwire_MPI_Get_elements_x(status: *const CStatus, datatype: DatatypeHandle, count: *mut i64) -> c_int {
     boundary::enter("MPI_Get_elements_x", Some(COMM_NULL), false, move || {
         calls::get_elements(argument::reference(status, "status")?, datatype, argument::reference(argument::cell(count), "count")?)
     })
 } }
 
-export! { MPI_Get_hw_resource_info PMPI_Get_hw_resource_info(hw_info: *mut InfoHandle) -> c_int {
+export! { MPI_Get_hw_resource_info PMPI_Get_hw_resource_info rankwire_MPI_Get_hw_resource_info(hw_info: *mut InfoHandle) -> c_int {
     boundary::enter("MPI_Get_hw_resource_info", Some(COMM_NULL), true, move || {
         calls::get_hw_resource_info(argument::reference(argument::cell(hw_info), "hw_info")?)
     })
 } }
 
-export! { MPI_Get_library_version PMPI_Get_library_version(version: *mut c_char, resultlen: *mut c_int) -> c_int {
+export! { MPI_Get_library_version PMPI_Get_library_version rankwire_MPI_Get_library_version(version: *mut c_char, resultlen: *mut c_int) -> c_int {
     boundary::enter("MPI_Get_library_version", Some(COMM_NULL), true, move || {
         calls::get_library_version(argument::slice(argument::cell(version), argument::non_negative(MAX_LIBRARY_VERSION_STRING, "MAX_LIBRARY_VERSION_STRING")?, "version")?, argument::reference(argument::cell(resultlen), "resultlen")?)
     })
 } }
 
-export! { MPI_Get_processor_name PMPI_Get_processor_name(name: *mut c_char, resultlen: *mut c_int) -> c_int {
+export! { MPI_Get_processor_name PMPI_Get_processor_name rankwire_MPI_Get_processor_name(name: *mut c_char, resultlen: *mut c_int) -> c_int {
     boundary::enter("MPI_Get_processor_name", Some(COMM_NULL), false, move || {
         calls::get_processor_name(argument::slice(argument::cell(name), argument::non_negative(MAX_PROCESSOR_NAME, "MAX_PROCESSOR_NAME")?, "name")?, argument::reference(argument::cell(resultlen), "resultlen")?)
     })
 } }
 
-export! { MPI_Get_version PMPI_Get_version(version: *mut c_int, subversion: *mut c_int) -> c_int {
+export! { MPI_Get_version PMPI_Get_version rankwire_MPI_Get_version(version: *mut c_int, subversion: *mut c_int) -> c_int {
     boundary::enter("MPI_Get_version", Some(COMM_NULL), true, move || {
         calls::get_version(argument::reference(argument::cell(version), "version")?, argument::reference(argument::cell(subversion), "subversion")?)
     })
 } }
 
-export! { MPI_Graph_create PMPI_Graph_create(comm_old: CommHandle, nnodes: c_int, indx: *const c_int, edges: *const c_int, reorder: c_int, comm_graph: *mut CommHandle) -> c_int {
+export! { MPI_Graph_create PMPI_Graph_create rankwire_MPI_Graph_create(comm_old: CommHandle, nnodes: c_int, indx: *const c_int, edges: *const c_int, reorder: c_int, comm_graph: *mut CommHandle) -> c_int {
     boundary::enter("MPI_Graph_create", Some(comm_old), false, move || {
         calls::graph_create(comm_old, argument::slice(indx, argument::non_negative(nnodes, "nnodes")?, "indx")?, edges, argument::reference(argument::cell(comm_graph), "comm_graph")?)
     })
 } }
 
-export! { MPI_Graph_get PMPI_Graph_get(comm: CommHandle, maxindex: c_int, maxedges: c_int, indx: *mut c_int, edges: *mut c_int) -> c_int {
+export! { MPI_Graph_get PMPI_Graph_get rankwire_MPI_Graph_get(comm: CommHandle, maxindex: c_int, maxedges: c_int, indx: *mut c_int, edges: *mut c_int) -> c_int {
     boundary::enter("MPI_Graph_get", Some(comm), false, move || {
         calls::graph_get(comm, argument::slice(argument::cell(indx), argument::non_negative(maxindex, "maxindex")?, "indx")?, argument::slice(argument::cell(edges), argument::non_negative(maxedges, "maxedges")?, "edges")?)
     })
 } }
 
-export! { MPI_Graph_map PMPI_Graph_map(comm: CommHandle, nnodes: c_int, indx: *const c_int, edges: *const c_int, newrank: *mut c_int) -> c_int {
+export! { MPI_Graph_map PMPI_Graph_map rankwire_MPI_Graph_map(comm: CommHandle, nnodes: c_int, indx: *const c_int, edges: *const c_int, newrank: *mut c_int) -> c_int {
     boundary::enter("MPI_Graph_map", Some(comm), false, move || {
         calls::graph_map(comm, argument::slice(indx, argument::non_negative(nnodes, "nnodes")?, "indx")?, edges, argument::reference(argument::cell(newrank), "newrank")?)
     })
 } }
 
-export! { MPI_Graph_neighbors PMPI_Graph_neighbors(comm: CommHandle, rank: c_int, maxneighbors: c_int, neighbors: *mut c_int) -> c_int {
+export! { MPI_Graph_neighbors PMPI_Graph_neighbors rankwire_MPI_Graph_neighbors(comm: CommHandle, rank: c_int, maxneighbors: c_int, neighbors: *mut c_int) -> c_int {
     boundary::enter("MPI_Graph_neighbors", Some(comm), false, move || {
         calls::graph_neighbors(comm, rank, argument::slice(argument::cell(neighbors), argument::non_negative(maxneighbors, "maxneighbors")?, "neighbors")?)
     })
 } }
 
-export! { MPI_Graph_neighbors_count PMPI_Graph_neighbors_count(comm: CommHandle, rank: c_int, nneighbors: *mut c_int) -> c_int {
+export! { MPI_Graph_neighbors_count PMPI_Graph_neighbors_count rankwire_MPI_Graph_neighbors_count(comm: CommHandle, rank: c_int, nneighbors: *mut c_int) -> c_int {
     boundary::enter("MPI_Graph_neighbors_count", Some(comm), false, move || {
         calls::graph_neighbors_count(comm, rank, argument::reference(argument::cell(nneighbors), "nneighbors")?)
     })
 } }
 
-export! { MPI_Graphdims_get PMPI_Graphdims_get(comm: CommHandle, nnodes: *mut c_int, nedges: *mut c_int) -> c_int {
+export! { MPI_Graphdims_get PMPI_Graphdims_get rankwire_MPI_Graphdims_get(comm: CommHandle, nnodes: *mut c_int, nedges: *mut c_int) -> c_int {
     boundary::enter("MPI_Graphdims_get", Some(comm), false, move || {
         calls::graphdims_get(comm, argument::reference(argument::cell(nnodes), "nnodes")?, argument::reference(argument::cell(nedges), "nedges")?)
     })
 } }
 
-export! { MPI_Grequest_complete PMPI_Grequest_complete(request: RequestHandle) -> c_int {
+export! { MPI_Grequest_complete PMPI_Grequest_complete rankwire_MPI_Grequest_complete(request: RequestHandle) -> c_int {
     boundary::enter("MPI_Grequest_complete", Some(COMM_NULL), false, move || {
         calls::grequest_complete(request)
     })
 } }
 
-export! { MPI_Grequest_start PMPI_Grequest_start(query_fn: Option<GrequestQueryFunction>, free_fn: Option<GrequestFreeFunction>, cancel_fn: Option<GrequestCancelFunction>, extra_state: *mut c_void, request: *mut RequestHandle) -> c_int {
+export! { MPI_Grequest_start PMPI_Grequest_start rankwire_MPI_Grequest_start(query_fn: Option<GrequestQueryFunction>, free_fn: Option<GrequestFreeFunction>, cancel_fn: Option<GrequestCancelFunction>, extra_state: *mut c_void, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Grequest_start", Some(COMM_NULL), false, move || {
         calls::grequest_start(query_fn, free_fn, cancel_fn, extra_state, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Group_compare PMPI_Group_compare(group1: GroupHandle, group2: GroupHandle, result: *mut c_int) -> c_int {
+export! { MPI_Group_compare PMPI_Group_compare rankwire_MPI_Group_compare(group1: GroupHandle, group2: GroupHandle, result: *mut c_int) -> c_int {
     boundary::enter("MPI_Group_compare", Some(COMM_NULL), false, move || {
         calls::group_compare(group1, group2, argument::reference(argument::cell(result), "result")?)
     })
 } }
 
-export! { MPI_Group_difference PMPI_Group_difference(group1: GroupHandle, group2: GroupHandle, newgroup: *mut GroupHandle) -> c_int {
+export! { MPI_Group_difference PMPI_Group_difference rankwire_MPI_Group_difference(group1: GroupHandle, group2: GroupHandle, newgroup: *mut GroupHandle) -> c_int {
     boundary::enter("MPI_Group_difference", Some(COMM_NULL), false, move || {
         calls::group_difference(group1, group2, argument::reference(argument::cell(newgroup), "newgroup")?)
     })
 } }
 
-export! { MPI_Group_excl PMPI_Group_excl(group: GroupHandle, n: c_int, ranks: *const c_int, newgroup: *mut GroupHandle) -> c_int {
+export! { MPI_Group_excl PMPI_Group_excl rankwire_MPI_Group_excl(group: GroupHandle, n: c_int, ranks: *const c_int, newgroup: *mut GroupHandle) -> c_int {
     boundary::enter("MPI_Group_excl", Some(COMM_NULL), false, move || {
         calls::group_excl(group, argument::slice(ranks, argument::non_negative(n, "n")?, "ranks")?, argument::reference(argument::cell(newgroup), "newgroup")?)
     })
 } }
 
-export! { MPI_Group_free PMPI_Group_free(group: *mut GroupHandle) -> c_int {
+export! { MPI_Group_free PMPI_Group_free rankwire_MPI_Group_free(group: *mut GroupHandle) -> c_int {
     boundary::enter("MPI_Group_free", Some(COMM_NULL), false, move || {
         calls::group_free(argument::reference(argument::cell(group), "group")?)
     })
 } }
 
-export! { MPI_Group_from_session_pset PMPI_Group_from_session_pset(session: SessionHandle, pset_name: *const c_char, newgroup: *mut GroupHandle) -> c_int {
+export! { MPI_Group_from_session_pset PMPI_Group_from_session_pset rankwire_MPI_Group_from_session_pset(session: SessionHandle, pset_name: *const c_char, newgroup: *mut GroupHandle) -> c_int {
     boundary::enter("MPI_Group_from_session_pset", Some(COMM_NULL), false, move || {
         calls::in_session(session, || calls::group_from_session_pset(session, argument::string(pset_name, "pset_name")?, argument::reference(argument::cell(newgroup), "newgroup")?))
     })
 } }
 
-export! { MPI_Group_fromint PMPI_Group_fromint(group: c_int) -> GroupHandle {
+export! { MPI_Group_fromint PMPI_Group_fromint rankwire_MPI_Group_fromint(group: c_int) -> GroupHandle {
     calls::handle_fromint(group)
 } }
 
-export! { MPI_Group_incl PMPI_Group_incl(group: GroupHandle, n: c_int, ranks: *const c_int, newgroup: *mut GroupHandle) -> c_int {
+export! { MPI_Group_incl PMPI_Group_incl rankwire_MPI_Group_incl(group: GroupHandle, n: c_int, ranks: *const c_int, newgroup: *mut GroupHandle) -> c_int {
     boundary::enter("MPI_Group_incl", Some(COMM_NULL), false, move || {
         calls::group_incl(group, argument::slice(ranks, argument::non_negative(n, "n")?, "ranks")?, argument::reference(argument::cell(newgroup), "newgroup")?)
     })
 } }
 
-export! { MPI_Group_intersection PMPI_Group_intersection(group1: GroupHandle, group2: GroupHandle, newgroup: *mut GroupHandle) -> c_int {
+export! { MPI_Group_intersection PMPI_Group_intersection rankwire_MPI_Group_intersection(group1: GroupHandle, group2: GroupHandle, newgroup: *mut GroupHandle) -> c_int {
     boundary::enter("MPI_Group_intersection", Some(COMM_NULL), false, move || {
         calls::group_intersection(group1, group2, argument::reference(argument::cell(newgroup), "newgroup")?)
     })
 } }
 
-export! { MPI_Group_range_excl PMPI_Group_range_excl(group: GroupHandle, n: c_int, ranges: *mut [c_int; 3], newgroup: *mut GroupHandle) -> c_int {
+export! { MPI_Group_range_excl PMPI_Group_range_excl rankwire_MPI_Group_range_excl(group: GroupHandle, n: c_int, ranges: *mut [c_int; 3], newgroup: *mut GroupHandle) -> c_int {
     boundary::enter("MPI_Group_range_excl", Some(COMM_NULL), false, move || {
         calls::group_range_excl(group, argument::slice(argument::cell(ranges), argument::non_negative(n, "n")?, "ranges")?, argument::reference(argument::cell(newgroup), "newgroup")?)
     })
 } }
 
-export! { MPI_Group_range_incl PMPI_Group_range_incl(group: GroupHandle, n: c_int, ranges: *mut [c_int; 3], newgroup: *mut GroupHandle) -> c_int {
+export! { MPI_Group_range_incl PMPI_Group_range_incl rankwire_MPI_Group_range_incl(group: GroupHandle, n: c_int, ranges: *mut [c_int; 3], newgroup: *mut GroupHandle) -> c_int {
     boundary::enter("MPI_Group_range_incl", Some(COMM_NULL), false, move || {
         calls::group_range_incl(group, argument::slice(argument::cell(ranges), argument::non_negative(n, "n")?, "ranges")?, argument::reference(argument::cell(newgroup), "newgroup")?)
     })
 } }
 
-export! { MPI_Group_rank PMPI_Group_rank(group: GroupHandle, rank: *mut c_int) -> c_int {
+export! { MPI_Group_rank PMPI_Group_rank rankwire_MPI_Group_rank(group: GroupHandle, rank: *mut c_int) -> c_int {
     boundary::enter("MPI_Group_rank", Some(COMM_NULL), false, move || {
         calls::group_rank(group, argument::reference(argument::cell(rank), "rank")?)
     })
 } }
 
-export! { MPI_Group_size PMPI_Group_size(group: GroupHandle, size: *mut c_int) -> c_int {
+export! { MPI_Group_size PMPI_Group_size rankwire_MPI_Group_size(group: GroupHandle, size: *mut c_int) -> c_int {
     boundary::enter("MPI_Group_size", Some(COMM_NULL), false, move || {
         calls::group_size(group, argument::reference(argument::cell(size), "size")?)
     })
 } }
 
-export! { MPI_Group_toint PMPI_Group_toint(group: GroupHandle) -> c_int {
+export! { MPI_Group_toint PMPI_Group_toint rankwire_MPI_Group_toint(group: GroupHandle) -> c_int {
     calls::handle_toint(group)
 } }
 
-export! { MPI_Group_translate_ranks PMPI_Group_translate_ranks(group1: GroupHandle, n: c_int, ranks1: *const c_int, group2: GroupHandle, ranks2: *mut c_int) -> c_int {
+export! { MPI_Group_translate_ranks PMPI_Group_translate_ranks rankwire_MPI_Group_translate_ranks(group1: GroupHandle, n: c_int, ranks1: *const c_int, group2: GroupHandle, ranks2: *mut c_int) -> c_int {
     boundary::enter("MPI_Group_translate_ranks", Some(COMM_NULL), false, move || {
         calls::group_translate_ranks(group1, argument::slice(ranks1, argument::non_negative(n, "n")?, "ranks1")?, group2, argument::slice(argument::cell(ranks2), argument::non_negative(n, "n")?, "ranks2")?)
     })
 } }
 
-export! { MPI_Group_union PMPI_Group_union(group1: GroupHandle, group2: GroupHandle, newgroup: *mut GroupHandle) -> c_int {
+export! { MPI_Group_union PMPI_Group_union rankwire_MPI_Group_union(group1: GroupHandle, group2: GroupHandle, newgroup: *mut GroupHandle) -> c_int {
     boundary::enter("MPI_Group_union", Some(COMM_NULL), false, move || {
         calls::group_union(group1, group2, argument::reference(argument::cell(newgroup), "newgroup")?)
     })
 } }
 
-export! { MPI_Iallgather PMPI_Iallgather(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Iallgather PMPI_Iallgather rankwire_MPI_Iallgather(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Iallgather", Some(comm), false, move || {
         calls::iallgather(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Data(recvbuf, recvcount.into(), recvtype), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Iallgather_c PMPI_Iallgather_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Iallgather_c PMPI_Iallgather_c rankwire_MPI_Iallgather_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Iallgather_c", Some(comm), false, move || {
         calls::iallgather(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Data(recvbuf, recvcount.into(), recvtype), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Iallgatherv PMPI_Iallgatherv(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, displs: *const c_int, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Iallgatherv PMPI_Iallgatherv rankwire_MPI_Iallgatherv(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, displs: *const c_int, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Iallgatherv", Some(comm), false, move || {
         calls::iallgather(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Varying(recvbuf, recvcounts, displs, calls::Types::One(recvtype)), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Iallgatherv_c PMPI_Iallgatherv_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, displs: *const i64, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Iallgatherv_c PMPI_Iallgatherv_c rankwire_MPI_Iallgatherv_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, displs: *const i64, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Iallgatherv_c", Some(comm), false, move || {
         calls::iallgather(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Varying(recvbuf, recvcounts, displs, calls::Types::One(recvtype)), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Iallreduce PMPI_Iallreduce(sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Iallreduce PMPI_Iallreduce rankwire_MPI_Iallreduce(sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Iallreduce", Some(comm), false, move || {
         calls::iallreduce(sendbuf, recvbuf, count.into(), datatype, op, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Iallreduce_c PMPI_Iallreduce_c(sendbuf: *const c_void, recvbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Iallreduce_c PMPI_Iallreduce_c rankwire_MPI_Iallreduce_c(sendbuf: *const c_void, recvbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Iallreduce_c", Some(comm), false, move || {
         calls::iallreduce(sendbuf, recvbuf, count.into(), datatype, op, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Ialltoall PMPI_Ialltoall(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Ialltoall PMPI_Ialltoall rankwire_MPI_Ialltoall(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Ialltoall", Some(comm), false, move || {
         calls::ialltoall(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Data(recvbuf, recvcount.into(), recvtype), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Ialltoall_c PMPI_Ialltoall_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Ialltoall_c PMPI_Ialltoall_c rankwire_MPI_Ialltoall_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Ialltoall_c", Some(comm), false, move || {
         calls::ialltoall(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Data(recvbuf, recvcount.into(), recvtype), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Ialltoallv PMPI_Ialltoallv(sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const c_int, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Ialltoallv PMPI_Ialltoallv rankwire_MPI_Ialltoallv(sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const c_int, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Ialltoallv", Some(comm), false, move || {
         calls::ialltoall(calls::Varying(sendbuf, sendcounts, sdispls, calls::Types::One(sendtype)), calls::Varying(recvbuf, recvcounts, rdispls, calls::Types::One(recvtype)), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Ialltoallv_c PMPI_Ialltoallv_c(sendbuf: *const c_void, sendcounts: *const i64, sdispls: *const i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, rdispls: *const i64, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Ialltoallv_c PMPI_Ialltoallv_c rankwire_MPI_Ialltoallv_c(sendbuf: *const c_void, sendcounts: *const i64, sdispls: *const i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, rdispls: *const i64, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Ialltoallv_c", Some(comm), false, move || {
         calls::ialltoall(calls::Varying(sendbuf, sendcounts, sdispls, calls::Types::One(sendtype)), calls::Varying(recvbuf, recvcounts, rdispls, calls::Types::One(recvtype)), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Ialltoallw PMPI_Ialltoallw(sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const c_int, sendtypes: *const DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const c_int, recvtypes: *const DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Ialltoallw PMPI_Ialltoallw rankwire_MPI_Ialltoallw(sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const c_int, sendtypes: *const DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const c_int, recvtypes: *const DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Ialltoallw", Some(comm), false, move || {
         calls::ialltoall(calls::Varying(sendbuf, sendcounts, sdispls, calls::Types::Each(sendtypes)), calls::Varying(recvbuf, recvcounts, rdispls, calls::Types::Each(recvtypes)), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Ialltoallw_c PMPI_Ialltoallw_c(sendbuf: *const c_void, sendcounts: *const i64, sdispls: *const i64, sendtypes: *const DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, rdispls: *const i64, recvtypes: *const DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Ialltoallw_c PMPI_Ialltoallw_c rankwire_MPI_Ialltoallw_c(sendbuf: *const c_void, sendcounts: *const i64, sdispls: *const i64, sendtypes: *const DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, rdispls: *const i64, recvtypes: *const DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Ialltoallw_c", Some(comm), false, move || {
         calls::ialltoall(calls::Varying(sendbuf, sendcounts, sdispls, calls::Types::Each(sendtypes)), calls::Varying(recvbuf, recvcounts, rdispls, calls::Types::Each(recvtypes)), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Ibarrier PMPI_Ibarrier(comm: CommHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Ibarrier PMPI_Ibarrier rankwire_MPI_Ibarrier(comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Ibarrier", Some(comm), false, move || {
         calls::ibarrier(comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Ibcast PMPI_Ibcast(buffer: *mut c_void, count: c_int, datatype: DatatypeHandle, root: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Ibcast PMPI_Ibcast rankwire_MPI_Ibcast(buffer: *mut c_void, count: c_int, datatype: DatatypeHandle, root: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Ibcast", Some(comm), false, move || {
         calls::ibcast(calls::Data(buffer, count.into(), datatype), root, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Ibcast_c PMPI_Ibcast_c(buffer: *mut c_void, count: i64, datatype: DatatypeHandle, root: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Ibcast_c PMPI_Ibcast_c rankwire_MPI_Ibcast_c(buffer: *mut c_void, count: i64, datatype: DatatypeHandle, root: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Ibcast_c", Some(comm), false, move || {
         calls::ibcast(calls::Data(buffer, count.into(), datatype), root, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Ibsend PMPI_Ibsend(buf: *const c_void, count: c_int, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Ibsend PMPI_Ibsend rankwire_MPI_Ibsend(buf: *const c_void, count: c_int, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Ibsend", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
         calls::ibsend(calls::Data(buf, count.into(), datatype), calls::Peer(dest, tag), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Ibsend_c PMPI_Ibsend_c(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Ibsend_c PMPI_Ibsend_c rankwire_MPI_Ibsend_c(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Ibsend_c", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
         calls::ibsend(calls::Data(buf, count.into(), datatype), calls::Peer(dest, tag), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Iexscan PMPI_Iexscan(sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Iexscan PMPI_Iexscan rankwire_MPI_Iexscan(sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Iexscan", Some(comm), false, move || {
         calls::iexscan(sendbuf, recvbuf, count.into(), datatype, op, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Iexscan_c PMPI_Iexscan_c(sendbuf: *const c_void, recvbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Iexscan_c PMPI_Iexscan_c rankwire_MPI_Iexscan_c(sendbuf: *const c_void, recvbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Iexscan_c", Some(comm), false, move || {
         calls::iexscan(sendbuf, recvbuf, count.into(), datatype, op, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Igather PMPI_Igather(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Igather PMPI_Igather rankwire_MPI_Igather(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Igather", Some(comm), false, move || {
         calls::igather(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Data(recvbuf, recvcount.into(), recvtype), root, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Igather_c PMPI_Igather_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Igather_c PMPI_Igather_c rankwire_MPI_Igather_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Igather_c", Some(comm), false, move || {
         calls::igather(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Data(recvbuf, recvcount.into(), recvtype), root, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Igatherv PMPI_Igatherv(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, displs: *const c_int, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Igatherv PMPI_Igatherv rankwire_MPI_Igatherv(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, displs: *const c_int, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Igatherv", Some(comm), false, move || {
         calls::igather(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Varying(recvbuf, recvcounts, displs, calls::Types::One(recvtype)), root, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Igatherv_c PMPI_Igatherv_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, displs: *const i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Igatherv_c PMPI_Igatherv_c rankwire_MPI_Igatherv_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, displs: *const i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Igatherv_c", Some(comm), false, move || {
         calls::igather(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Varying(recvbuf, recvcounts, displs, calls::Types::One(recvtype)), root, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Improbe PMPI_Improbe(source: c_int, tag: c_int, comm: CommHandle, flag: *mut c_int, message: *mut MessageHandle, status: *mut CStatus) -> c_int {
+export! { MPI_Improbe PMPI_Improbe rankwire_MPI_Improbe(source: c_int, tag: c_int, comm: CommHandle, flag: *mut c_int, message: *mut MessageHandle, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_Improbe", Some(comm), false, move || {
         calls::improbe(calls::Peer(source, tag), comm, argument::reference(argument::cell(flag), "flag")?, argument::reference(argument::cell(message), "message")?, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
-export! { MPI_Imrecv PMPI_Imrecv(buf: *mut c_void, count: c_int, datatype: DatatypeHandle, message: *mut MessageHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Imrecv PMPI_Imrecv rankwire_MPI_Imrecv(buf: *mut c_void, count: c_int, datatype: DatatypeHandle, message: *mut MessageHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Imrecv", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
         calls::imrecv(calls::Data(buf, count.into(), datatype), argument::reference(argument::cell(message), "message")?, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Imrecv_c PMPI_Imrecv_c(buf: *mut c_void, count: i64, datatype: DatatypeHandle, message: *mut MessageHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Imrecv_c PMPI_Imrecv_c rankwire_MPI_Imrecv_c(buf: *mut c_void, count: i64, datatype: DatatypeHandle, message: *mut MessageHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Imrecv_c", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
         calls::imrecv(calls::Data(buf, count.into(), datatype), argument::reference(argument::cell(message), "message")?, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Ineighbor_allgather PMPI_Ineighbor_allgather(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Ineighbor_allgather PMPI_Ineighbor_allgather rankwire_MPI_Ineighbor_allgather(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Ineighbor_allgather", Some(comm), false, move || {
         calls::ineighbor_allgather(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Data(recvbuf, recvcount.into(), recvtype), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Ineighbor_allgather_c PMPI_Ineighbor_allgather_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Ineighbor_allgather_c PMPI_Ineighbor_allgather_c rankwire_MPI_Ineighbor_allgather_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Ineighbor_allgather_c", Some(comm), false, move || {
         calls::ineighbor_allgather(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Data(recvbuf, recvcount.into(), recvtype), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Ineighbor_allgatherv PMPI_Ineighbor_allgatherv(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, displs: *const c_int, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Ineighbor_allgatherv PMPI_Ineighbor_allgatherv rankwire_MPI_Ineighbor_allgatherv(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, displs: *const c_int, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Ineighbor_allgatherv", Some(comm), false, move || {
         calls::ineighbor_allgather(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Varying(recvbuf, recvcounts, displs, calls::Types::One(recvtype)), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Ineighbor_allgatherv_c PMPI_Ineighbor_allgatherv_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, displs: *const i64, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Ineighbor_allgatherv_c PMPI_Ineighbor_allgatherv_c rankwire_MPI_Ineighbor_allgatherv_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, displs: *const i64, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Ineighbor_allgatherv_c", Some(comm), false, move || {
         calls::ineighbor_allgather(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Varying(recvbuf, recvcounts, displs, calls::Types::One(recvtype)), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Ineighbor_alltoall PMPI_Ineighbor_alltoall(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Ineighbor_alltoall PMPI_Ineighbor_alltoall rankwire_MPI_Ineighbor_alltoall(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Ineighbor_alltoall", Some(comm), false, move || {
         calls::ineighbor_alltoall(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Data(recvbuf, recvcount.into(), recvtype), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Ineighbor_alltoall_c PMPI_Ineighbor_alltoall_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Ineighbor_alltoall_c PMPI_Ineighbor_alltoall_c rankwire_MPI_Ineighbor_alltoall_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Ineighbor_alltoall_c", Some(comm), false, move || {
         calls::ineighbor_alltoall(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Data(recvbuf, recvcount.into(), recvtype), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Ineighbor_alltoallv PMPI_Ineighbor_alltoallv(sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const c_int, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Ineighbor_alltoallv PMPI_Ineighbor_alltoallv rankwire_MPI_Ineighbor_alltoallv(sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const c_int, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Ineighbor_alltoallv", Some(comm), false, move || {
         calls::ineighbor_alltoall(calls::Varying(sendbuf, sendcounts, sdispls, calls::Types::One(sendtype)), calls::Varying(recvbuf, recvcounts, rdispls, calls::Types::One(recvtype)), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Ineighbor_alltoallv_c PMPI_Ineighbor_alltoallv_c(sendbuf: *const c_void, sendcounts: *const i64, sdispls: *const i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, rdispls: *const i64, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Ineighbor_alltoallv_c PMPI_Ineighbor_alltoallv_c rankwire_MPI_Ineighbor_alltoallv_c(sendbuf: *const c_void, sendcounts: *const i64, sdispls: *const i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, rdispls: *const i64, recvtype: DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Ineighbor_alltoallv_c", Some(comm), false, move || {
         calls::ineighbor_alltoall(calls::Varying(sendbuf, sendcounts, sdispls, calls::Types::One(sendtype)), calls::Varying(recvbuf, recvcounts, rdispls, calls::Types::One(recvtype)), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Ineighbor_alltoallw PMPI_Ineighbor_alltoallw(sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const i64, sendtypes: *const DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const i64, recvtypes: *const DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Ineighbor_alltoallw PMPI_Ineighbor_alltoallw rankwire_MPI_Ineighbor_alltoallw(sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const i64, sendtypes: *const DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const i64, recvtypes: *const DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Ineighbor_alltoallw", Some(comm), false, move || {
         calls::ineighbor_alltoall(calls::Varying(sendbuf, sendcounts, sdispls, calls::Types::Each(sendtypes)), calls::Varying(recvbuf, recvcounts, rdispls, calls::Types::Each(recvtypes)), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Ineighbor_alltoallw_c PMPI_Ineighbor_alltoallw_c(sendbuf: *const c_void, sendcounts: *const i64, sdispls: *const i64, sendtypes: *const DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, rdispls: *const i64, recvtypes: *const DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Ineighbor_alltoallw_c PMPI_Ineighbor_alltoallw_c rankwire_MPI_Ineighbor_alltoallw_c(sendbuf: *const c_void, sendcounts: *const i64, sdispls: *const i64, sendtypes: *const DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, rdispls: *const i64, recvtypes: *const DatatypeHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Ineighbor_alltoallw_c", Some(comm), false, move || {
         calls::ineighbor_alltoall(calls::Varying(sendbuf, sendcounts, sdispls, calls::Types::Each(sendtypes)), calls::Varying(recvbuf, recvcounts, rdispls, calls::Types::Each(recvtypes)), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Info_create PMPI_Info_create(info: *mut InfoHandle) -> c_int {
+export! { MPI_Info_create PMPI_Info_create rankwire_MPI_Info_create(info: *mut InfoHandle) -> c_int {
     boundary::enter("MPI_Info_create", Some(COMM_NULL), true, move || {
         calls::info_create(argument::reference(argument::cell(info), "info")?)
     })
 } }
 
-export! { MPI_Info_create_env PMPI_Info_create_env(argc: c_int, argv: *mut *mut c_char, info: *mut InfoHandle) -> c_int {
+export! { MPI_Info_create_env PMPI_Info_create_env rankwire_MPI_Info_create_env(argc: c_int, argv: *mut *mut c_char, info: *mut InfoHandle) -> c_int {
     boundary::enter("MPI_Info_create_env", Some(COMM_NULL), true, move || {
         calls::info_create_env(argument::reference(argument::cell(info), "info")?)
     })
 } }
 
-export! { MPI_Info_delete PMPI_Info_delete(info: InfoHandle, key: *const c_char) -> c_int {
+export! { MPI_Info_delete PMPI_Info_delete rankwire_MPI_Info_delete(info: InfoHandle, key: *const c_char) -> c_int {
     boundary::enter("MPI_Info_delete", Some(COMM_NULL), true, move || {
         calls::info_delete(info, argument::string(key, "key")?)
     })
 } }
 
-export! { MPI_Info_dup PMPI_Info_dup(info: InfoHandle, newinfo: *mut InfoHandle) -> c_int {
+export! { MPI_Info_dup PMPI_Info_dup rankwire_MPI_Info_dup(info: InfoHandle, newinfo: *mut InfoHandle) -> c_int {
     boundary::enter("MPI_Info_dup", Some(COMM_NULL), true, move || {
         calls::info_dup(info, argument::reference(argument::cell(newinfo), "newinfo")?)
     })
 } }
 
-export! { MPI_Info_free PMPI_Info_free(info: *mut InfoHandle) -> c_int {
+export! { MPI_Info_free PMPI_Info_free rankwire_MPI_Info_free(info: *mut InfoHandle) -> c_int {
     boundary::enter("MPI_Info_free", Some(COMM_NULL), true, move || {
         calls::info_free(argument::reference(argument::cell(info), "info")?)
     })
 } }
 
-export! { MPI_Info_fromint PMPI_Info_fromint(info: c_int) -> InfoHandle {
+export! { MPI_Info_fromint PMPI_Info_fromint rankwire_MPI_Info_fromint(info: c_int) -> InfoHandle {
     calls::handle_fromint(info)
 } }
 
-export! { MPI_Info_get PMPI_Info_get(info: InfoHandle, key: *const c_char, valuelen: c_int, value: *mut c_char, flag: *mut c_int) -> c_int {
+export! { MPI_Info_get PMPI_Info_get rankwire_MPI_Info_get(info: InfoHandle, key: *const c_char, valuelen: c_int, value: *mut c_char, flag: *mut c_int) -> c_int {
     boundary::enter("MPI_Info_get", Some(COMM_NULL), true, move || {
         argument::non_negative(valuelen, "valuelen")?;
         calls::info_get(info, argument::string(key, "key")?, valuelen.into(), value, argument::reference(argument::cell(flag), "flag")?)
     })
 } }
 
-export! { MPI_Info_get_nkeys PMPI_Info_get_nkeys(info: InfoHandle, nkeys: *mut c_int) -> c_int {
+export! { MPI_Info_get_nkeys PMPI_Info_get_nkeys rankwire_MPI_Info_get_nkeys(info: InfoHandle, nkeys: *mut c_int) -> c_int {
     boundary::enter("MPI_Info_get_nkeys", Some(COMM_NULL), true, move || {
         calls::info_get_nkeys(info, argument::reference(argument::cell(nkeys), "nkeys")?)
     })
 } }
 
-export! { MPI_Info_get_nthkey PMPI_Info_get_nthkey(info: InfoHandle, n: c_int, key: *mut c_char) -> c_int {
+export! { MPI_Info_get_nthkey PMPI_Info_get_nthkey rankwire_MPI_Info_get_nthkey(info: InfoHandle, n: c_int, key: *mut c_char) -> c_int {
     boundary::enter("MPI_Info_get_nthkey", Some(COMM_NULL), true, move || {
         calls::info_get_nthkey(info, n, argument::slice(argument::cell(key), argument::non_negative(MAX_INFO_KEY, "MAX_INFO_KEY")?, "key")?)
     })
 } }
 
-export! { MPI_Info_get_string PMPI_Info_get_string(info: InfoHandle, key: *const c_char, buflen: *mut c_int, value: *mut c_char, flag: *mut c_int) -> c_int {
+export! { MPI_Info_get_string PMPI_Info_get_string rankwire_MPI_Info_get_string(info: InfoHandle, key: *const c_char, buflen: *mut c_int, value: *mut c_char, flag: *mut c_int) -> c_int {
     boundary::enter("MPI_Info_get_string", Some(COMM_NULL), true, move || {
         calls::info_get_string(info, argument::string(key, "key")?, argument::reference(argument::cell(buflen), "buflen")?, value, argument::reference(argument::cell(flag), "flag")?)
     })
 } }
 
-export! { MPI_Info_get_valuelen PMPI_Info_get_valuelen(info: InfoHandle, key: *const c_char, valuelen: *mut c_int, flag: *mut c_int) -> c_int {
+export! { MPI_Info_get_valuelen PMPI_Info_get_valuelen rankwire_MPI_Info_get_valuelen(info: InfoHandle, key: *const c_char, valuelen: *mut c_int, flag: *mut c_int) -> c_int {
     boundary::enter("MPI_Info_get_valuelen", Some(COMM_NULL), true, move || {
         calls::info_get_valuelen(info, argument::string(key, "key")?, argument::reference(argument::cell(valuelen), "valuelen")?, argument::reference(argument::cell(flag), "flag")?)
     })
 } }
 
-export! { MPI_Info_set PMPI_Info_set(info: InfoHandle, key: *const c_char, value: *const c_char) -> c_int {
+export! { MPI_Info_set PMPI_Info_set rankwire_MPI_Info_set(info: InfoHandle, key: *const c_char, value: *const c_char) -> c_int {
     boundary::enter("MPI_Info_set", Some(COMM_NULL), true, move || {
         calls::info_set(info, argument::string(key, "key")?, argument::string(value, "value")?)
     })
 } }
 
-export! { MPI_Info_toint PMPI_Info_toint(info: InfoHandle) -> c_int {
+export! { MPI_Info_toint PMPI_Info_toint rankwire_MPI_Info_toint(info: InfoHandle) -> c_int {
     calls::handle_toint(info)
 } }
 
-export! { MPI_Init PMPI_Init(argc: *mut c_int, argv: *mut *mut *mut c_char) -> c_int {
+export! { MPI_Init PMPI_Init rankwire_MPI_Init(argc: *mut c_int, argv: *mut *mut *mut c_char) -> c_int {
     boundary::enter("MPI_Init", Some(COMM_NULL), true, move || {
         calls::init()
     })
 } }
 
-export! { MPI_Init_thread PMPI_Init_thread(argc: *mut c_int, argv: *mut *mut *mut c_char, required: c_int, provided: *mut c_int) -> c_int {
+export! { MPI_Init_thread PMPI_Init_thread rankwire_MPI_Init_thread(argc: *mut c_int, argv: *mut *mut *mut c_char, required: c_int, provided: *mut c_int) -> c_int {
     boundary::enter("MPI_Init_thread", Some(COMM_NULL), true, move || {
         calls::init_thread(required, argument::reference(argument::cell(provided), "provided")?)
     })
 } }
 
-export! { MPI_Initialized PMPI_Initialized(flag: *mut c_int) -> c_int {
+export! { MPI_Initialized PMPI_Initialized rankwire_MPI_Initialized(flag: *mut c_int) -> c_int {
     boundary::enter("MPI_Initialized", Some(COMM_NULL), true, move || {
         calls::initialized(argument::reference(argument::cell(flag), "flag")?)
     })
 } }
 
-export! { MPI_Intercomm_create PMPI_Intercomm_create(local_comm: CommHandle, local_leader: c_int, peer_comm: CommHandle, remote_leader: c_int, tag: c_int, newintercomm: *mut CommHandle) -> c_int {
+export! { MPI_Intercomm_create PMPI_Intercomm_create rankwire_MPI_Intercomm_create(local_comm: CommHandle, local_leader: c_int, peer_comm: CommHandle, remote_leader: c_int, tag: c_int, newintercomm: *mut CommHandle) -> c_int {
     boundary::enter("MPI_Intercomm_create", Some(local_comm), false, move || {
         calls::intercomm_create(local_comm, local_leader, peer_comm, remote_leader, tag, argument::reference(argument::cell(newintercomm), "newintercomm")?)
     })
 } }
 
-export! { MPI_Intercomm_create_from_groups PMPI_Intercomm_create_from_groups(local_group: GroupHandle, local_leader: c_int, remote_group: GroupHandle, remote_leader: c_int, stringtag: *const c_char, info: InfoHandle, errhandler: ErrhandlerHandle, newintercomm: *mut CommHandle) -> c_int {
+export! { MPI_Intercomm_create_from_groups PMPI_Intercomm_create_from_groups rankwire_MPI_Intercomm_create_from_groups(local_group: GroupHandle, local_leader: c_int, remote_group: GroupHandle, remote_leader: c_int, stringtag: *const c_char, info: InfoHandle, errhandler: ErrhandlerHandle, newintercomm: *mut CommHandle) -> c_int {
     boundary::enter("MPI_Intercomm_create_from_groups", Some(COMM_NULL), false, move || {
         calls::intercomm_create_from_groups(local_group, local_leader, remote_group, remote_leader, if stringtag.is_null() { None } else { Some(argument::string(stringtag, "stringtag")?) }, info, errhandler, if newintercomm.is_null() { None } else { Some(argument::reference(argument::cell(newintercomm), "newintercomm")?) })
     })
 } }
 
-export! { MPI_Intercomm_merge PMPI_Intercomm_merge(intercomm: CommHandle, high: c_int, newintracomm: *mut CommHandle) -> c_int {
+export! { MPI_Intercomm_merge PMPI_Intercomm_merge rankwire_MPI_Intercomm_merge(intercomm: CommHandle, high: c_int, newintracomm: *mut CommHandle) -> c_int {
     boundary::enter("MPI_Intercomm_merge", Some(intercomm), false, move || {
         calls::intercomm_merge(intercomm, high, argument::reference(argument::cell(newintracomm), "newintracomm")?)
     })
 } }
 
-export! { MPI_Iprobe PMPI_Iprobe(source: c_int, tag: c_int, comm: CommHandle, flag: *mut c_int, status: *mut CStatus) -> c_int {
+export! { MPI_Iprobe PMPI_Iprobe rankwire_MPI_Iprobe(source: c_int, tag: c_int, comm: CommHandle, flag: *mut c_int, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_Iprobe", Some(comm), false, move || {
         calls::iprobe(calls::Peer(source, tag), comm, argument::reference(argument::cell(flag), "flag")?, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
-export! { MPI_Irecv PMPI_Irecv(buf: *mut c_void, count: c_int, datatype: DatatypeHandle, source: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Irecv PMPI_Irecv rankwire_MPI_Irecv(buf: *mut c_void, count: c_int, datatype: DatatypeHandle, source: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Irecv", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
         calls::irecv(calls::Data(buf, count.into(), datatype), calls::Peer(source, tag), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Irecv_c PMPI_Irecv_c(buf: *mut c_void, count: i64, datatype: DatatypeHandle, source: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Irecv_c PMPI_Irecv_c rankwire_MPI_Irecv_c(buf: *mut c_void, count: i64, datatype: DatatypeHandle, source: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Irecv_c", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
         calls::irecv(calls::Data(buf, count.into(), datatype), calls::Peer(source, tag), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Ireduce PMPI_Ireduce(sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: DatatypeHandle, op: OpHandle, root: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Ireduce PMPI_Ireduce rankwire_MPI_Ireduce(sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: DatatypeHandle, op: OpHandle, root: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Ireduce", Some(comm), false, move || {
         calls::ireduce(sendbuf, recvbuf, count.into(), datatype, op, root, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Ireduce_c PMPI_Ireduce_c(sendbuf: *const c_void, recvbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle, root: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Ireduce_c PMPI_Ireduce_c rankwire_MPI_Ireduce_c(sendbuf: *const c_void, recvbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle, root: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Ireduce_c", Some(comm), false, move || {
         calls::ireduce(sendbuf, recvbuf, count.into(), datatype, op, root, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Ireduce_scatter PMPI_Ireduce_scatter(sendbuf: *const c_void, recvbuf: *mut c_void, recvcounts: *const c_int, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Ireduce_scatter PMPI_Ireduce_scatter rankwire_MPI_Ireduce_scatter(sendbuf: *const c_void, recvbuf: *mut c_void, recvcounts: *const c_int, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Ireduce_scatter", Some(comm), false, move || {
         calls::ireduce_scatter(sendbuf, recvbuf, recvcounts, datatype, op, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Ireduce_scatter_c PMPI_Ireduce_scatter_c(sendbuf: *const c_void, recvbuf: *mut c_void, recvcounts: *const i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Ireduce_scatter_c PMPI_Ireduce_scatter_c rankwire_MPI_Ireduce_scatter_c(sendbuf: *const c_void, recvbuf: *mut c_void, recvcounts: *const i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Ireduce_scatter_c", Some(comm), false, move || {
         calls::ireduce_scatter(sendbuf, recvbuf, recvcounts, datatype, op, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Ireduce_scatter_block PMPI_Ireduce_scatter_block(sendbuf: *const c_void, recvbuf: *mut c_void, recvcount: c_int, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Ireduce_scatter_block PMPI_Ireduce_scatter_block rankwire_MPI_Ireduce_scatter_block(sendbuf: *const c_void, recvbuf: *mut c_void, recvcount: c_int, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Ireduce_scatter_block", Some(comm), false, move || {
         calls::ireduce_scatter_block(sendbuf, recvbuf, recvcount.into(), datatype, op, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Ireduce_scatter_block_c PMPI_Ireduce_scatter_block_c(sendbuf: *const c_void, recvbuf: *mut c_void, recvcount: i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Ireduce_scatter_block_c PMPI_Ireduce_scatter_block_c rankwire_MPI_Ireduce_scatter_block_c(sendbuf: *const c_void, recvbuf: *mut c_void, recvcount: i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Ireduce_scatter_block_c", Some(comm), false, move || {
         calls::ireduce_scatter_block(sendbuf, recvbuf, recvcount.into(), datatype, op, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Irsend PMPI_Irsend(buf: *const c_void, count: c_int, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Irsend PMPI_Irsend rankwire_MPI_Irsend(buf: *const c_void, count: c_int, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Irsend", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
         calls::irsend(calls::Data(buf, count.into(), datatype), calls::Peer(dest, tag), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Irsend_c PMPI_Irsend_c(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Irsend_c PMPI_Irsend_c rankwire_MPI_Irsend_c(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Irsend_c", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
         calls::irsend(calls::Data(buf, count.into(), datatype), calls::Peer(dest, tag), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Is_thread_main PMPI_Is_thread_main(flag: *mut c_int) -> c_int {
+export! { MPI_Is_thread_main PMPI_Is_thread_main rankwire_MPI_Is_thread_main(flag: *mut c_int) -> c_int {
     boundary::enter("MPI_Is_thread_main", Some(COMM_NULL), false, move || {
         calls::is_thread_main(argument::reference(argument::cell(flag), "flag")?)
     })
 } }
 
-export! { MPI_Iscan PMPI_Iscan(sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Iscan PMPI_Iscan rankwire_MPI_Iscan(sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Iscan", Some(comm), false, move || {
         calls::iscan(sendbuf, recvbuf, count.into(), datatype, op, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Iscan_c PMPI_Iscan_c(sendbuf: *const c_void, recvbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Iscan_c PMPI_Iscan_c rankwire_MPI_Iscan_c(sendbuf: *const c_void, recvbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Iscan_c", Some(comm), false, move || {
         calls::iscan(sendbuf, recvbuf, count.into(), datatype, op, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Iscatter PMPI_Iscatter(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Iscatter PMPI_Iscatter rankwire_MPI_Iscatter(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Iscatter", Some(comm), false, move || {
         calls::iscatter(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Data(recvbuf, recvcount.into(), recvtype), root, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Iscatter_c PMPI_Iscatter_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Iscatter_c PMPI_Iscatter_c rankwire_MPI_Iscatter_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Iscatter_c", Some(comm), false, move || {
         calls::iscatter(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Data(recvbuf, recvcount.into(), recvtype), root, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Iscatterv PMPI_Iscatterv(sendbuf: *const c_void, sendcounts: *const c_int, displs: *const c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Iscatterv PMPI_Iscatterv rankwire_MPI_Iscatterv(sendbuf: *const c_void, sendcounts: *const c_int, displs: *const c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Iscatterv", Some(comm), false, move || {
         calls::iscatter(calls::Varying(sendbuf, sendcounts, displs, calls::Types::One(sendtype)), calls::Data(recvbuf, recvcount.into(), recvtype), root, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Iscatterv_c PMPI_Iscatterv_c(sendbuf: *const c_void, sendcounts: *const i64, displs: *const i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Iscatterv_c PMPI_Iscatterv_c rankwire_MPI_Iscatterv_c(sendbuf: *const c_void, sendcounts: *const i64, displs: *const i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Iscatterv_c", Some(comm), false, move || {
         calls::iscatter(calls::Varying(sendbuf, sendcounts, displs, calls::Types::One(sendtype)), calls::Data(recvbuf, recvcount.into(), recvtype), root, comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Isend PMPI_Isend(buf: *const c_void, count: c_int, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Isend PMPI_Isend rankwire_MPI_Isend(buf: *const c_void, count: c_int, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Isend", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
         calls::isend(calls::Data(buf, count.into(), datatype), calls::Peer(dest, tag), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Isend_c PMPI_Isend_c(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Isend_c PMPI_Isend_c rankwire_MPI_Isend_c(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Isend_c", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
         calls::isend(calls::Data(buf, count.into(), datatype), calls::Peer(dest, tag), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Isendrecv PMPI_Isendrecv(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, dest: c_int, sendtag: c_int, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, source: c_int, recvtag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Isendrecv PMPI_Isendrecv rankwire_MPI_Isendrecv(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, dest: c_int, sendtag: c_int, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, source: c_int, recvtag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Isendrecv", Some(comm), false, move || {
         argument::non_negative(sendcount, "sendcount")?;
         argument::non_negative(recvcount, "recvcount")?;
@@ -2090,7 +2090,7 @@ export! { MPI_Isendrecv PMPI_Isendrecv(sendbuf: *const c_void, sendcount: c_int,
     })
 } }
 
-export! { MPI_Isendrecv_c PMPI_Isendrecv_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, dest: c_int, sendtag: c_int, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, source: c_int, recvtag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Isendrecv_c PMPI_Isendrecv_c rankwire_MPI_Isendrecv_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, dest: c_int, sendtag: c_int, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, source: c_int, recvtag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Isendrecv_c", Some(comm), false, move || {
         argument::non_negative(sendcount, "sendcount")?;
         argument::non_negative(recvcount, "recvcount")?;
@@ -2098,239 +2098,239 @@ export! { MPI_Isendrecv_c PMPI_Isendrecv_c(sendbuf: *const c_void, sendcount: i6
     })
 } }
 
-export! { MPI_Isendrecv_replace PMPI_Isendrecv_replace(buf: *mut c_void, count: c_int, datatype: DatatypeHandle, dest: c_int, sendtag: c_int, source: c_int, recvtag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Isendrecv_replace PMPI_Isendrecv_replace rankwire_MPI_Isendrecv_replace(buf: *mut c_void, count: c_int, datatype: DatatypeHandle, dest: c_int, sendtag: c_int, source: c_int, recvtag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Isendrecv_replace", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
         calls::sendrecv_replace(calls::Data(buf, count.into(), datatype), calls::Peer(dest, sendtag), calls::Peer(source, recvtag), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Isendrecv_replace_c PMPI_Isendrecv_replace_c(buf: *mut c_void, count: i64, datatype: DatatypeHandle, dest: c_int, sendtag: c_int, source: c_int, recvtag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Isendrecv_replace_c PMPI_Isendrecv_replace_c rankwire_MPI_Isendrecv_replace_c(buf: *mut c_void, count: i64, datatype: DatatypeHandle, dest: c_int, sendtag: c_int, source: c_int, recvtag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Isendrecv_replace_c", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
         calls::sendrecv_replace(calls::Data(buf, count.into(), datatype), calls::Peer(dest, sendtag), calls::Peer(source, recvtag), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Issend PMPI_Issend(buf: *const c_void, count: c_int, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Issend PMPI_Issend rankwire_MPI_Issend(buf: *const c_void, count: c_int, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Issend", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
         calls::issend(calls::Data(buf, count.into(), datatype), calls::Peer(dest, tag), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Issend_c PMPI_Issend_c(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Issend_c PMPI_Issend_c rankwire_MPI_Issend_c(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Issend_c", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
         calls::issend(calls::Data(buf, count.into(), datatype), calls::Peer(dest, tag), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Keyval_create PMPI_Keyval_create(copy_fn: Option<CopyFunction>, delete_fn: Option<DeleteFunction>, keyval: *mut c_int, extra_state: *mut c_void) -> c_int {
+export! { MPI_Keyval_create PMPI_Keyval_create rankwire_MPI_Keyval_create(copy_fn: Option<CopyFunction>, delete_fn: Option<DeleteFunction>, keyval: *mut c_int, extra_state: *mut c_void) -> c_int {
     boundary::enter("MPI_Keyval_create", Some(COMM_NULL), false, move || {
         calls::create_keyval(copy_fn, delete_fn, argument::reference(argument::cell(keyval), "keyval")?, extra_state)
     })
 } }
 
-export! { MPI_Keyval_free PMPI_Keyval_free(keyval: *mut c_int) -> c_int {
+export! { MPI_Keyval_free PMPI_Keyval_free rankwire_MPI_Keyval_free(keyval: *mut c_int) -> c_int {
     boundary::enter("MPI_Keyval_free", Some(COMM_NULL), false, move || {
         calls::comm_free_keyval(argument::reference(argument::cell(keyval), "keyval")?)
     })
 } }
 
-export! { MPI_Lookup_name PMPI_Lookup_name(service_name: *const c_char, info: InfoHandle, port_name: *mut c_char) -> c_int {
+export! { MPI_Lookup_name PMPI_Lookup_name rankwire_MPI_Lookup_name(service_name: *const c_char, info: InfoHandle, port_name: *mut c_char) -> c_int {
     boundary::enter("MPI_Lookup_name", Some(COMM_NULL), false, move || {
         calls::lookup_name(argument::string(service_name, "service_name")?, info, argument::slice(argument::cell(port_name), argument::non_negative(MAX_PORT_NAME, "MAX_PORT_NAME")?, "port_name")?)
     })
 } }
 
-export! { MPI_Message_fromint PMPI_Message_fromint(message: c_int) -> MessageHandle {
+export! { MPI_Message_fromint PMPI_Message_fromint rankwire_MPI_Message_fromint(message: c_int) -> MessageHandle {
     calls::handle_fromint(message)
 } }
 
-export! { MPI_Message_toint PMPI_Message_toint(message: MessageHandle) -> c_int {
+export! { MPI_Message_toint PMPI_Message_toint rankwire_MPI_Message_toint(message: MessageHandle) -> c_int {
     calls::handle_toint(message)
 } }
 
-export! { MPI_Mprobe PMPI_Mprobe(source: c_int, tag: c_int, comm: CommHandle, message: *mut MessageHandle, status: *mut CStatus) -> c_int {
+export! { MPI_Mprobe PMPI_Mprobe rankwire_MPI_Mprobe(source: c_int, tag: c_int, comm: CommHandle, message: *mut MessageHandle, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_Mprobe", Some(comm), false, move || {
         calls::mprobe(calls::Peer(source, tag), comm, argument::reference(argument::cell(message), "message")?, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
-export! { MPI_Mrecv PMPI_Mrecv(buf: *mut c_void, count: c_int, datatype: DatatypeHandle, message: *mut MessageHandle, status: *mut CStatus) -> c_int {
+export! { MPI_Mrecv PMPI_Mrecv rankwire_MPI_Mrecv(buf: *mut c_void, count: c_int, datatype: DatatypeHandle, message: *mut MessageHandle, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_Mrecv", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
         calls::mrecv(calls::Data(buf, count.into(), datatype), argument::reference(argument::cell(message), "message")?, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
-export! { MPI_Mrecv_c PMPI_Mrecv_c(buf: *mut c_void, count: i64, datatype: DatatypeHandle, message: *mut MessageHandle, status: *mut CStatus) -> c_int {
+export! { MPI_Mrecv_c PMPI_Mrecv_c rankwire_MPI_Mrecv_c(buf: *mut c_void, count: i64, datatype: DatatypeHandle, message: *mut MessageHandle, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_Mrecv_c", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
         calls::mrecv(calls::Data(buf, count.into(), datatype), argument::reference(argument::cell(message), "message")?, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
-export! { MPI_Neighbor_allgather PMPI_Neighbor_allgather(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
+export! { MPI_Neighbor_allgather PMPI_Neighbor_allgather rankwire_MPI_Neighbor_allgather(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Neighbor_allgather", Some(comm), false, move || {
         calls::neighbor_allgather(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Data(recvbuf, recvcount.into(), recvtype), comm)
     })
 } }
 
-export! { MPI_Neighbor_allgather_c PMPI_Neighbor_allgather_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
+export! { MPI_Neighbor_allgather_c PMPI_Neighbor_allgather_c rankwire_MPI_Neighbor_allgather_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Neighbor_allgather_c", Some(comm), false, move || {
         calls::neighbor_allgather(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Data(recvbuf, recvcount.into(), recvtype), comm)
     })
 } }
 
-export! { MPI_Neighbor_allgather_init PMPI_Neighbor_allgather_init(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Neighbor_allgather_init PMPI_Neighbor_allgather_init rankwire_MPI_Neighbor_allgather_init(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Neighbor_allgather_init", Some(comm), false, move || {
         calls::neighbor_allgather_init(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Data(recvbuf, recvcount.into(), recvtype), comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Neighbor_allgather_init_c PMPI_Neighbor_allgather_init_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Neighbor_allgather_init_c PMPI_Neighbor_allgather_init_c rankwire_MPI_Neighbor_allgather_init_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Neighbor_allgather_init_c", Some(comm), false, move || {
         calls::neighbor_allgather_init(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Data(recvbuf, recvcount.into(), recvtype), comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Neighbor_allgatherv PMPI_Neighbor_allgatherv(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, displs: *const c_int, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
+export! { MPI_Neighbor_allgatherv PMPI_Neighbor_allgatherv rankwire_MPI_Neighbor_allgatherv(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, displs: *const c_int, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Neighbor_allgatherv", Some(comm), false, move || {
         calls::neighbor_allgather(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Varying(recvbuf, recvcounts, displs, calls::Types::One(recvtype)), comm)
     })
 } }
 
-export! { MPI_Neighbor_allgatherv_c PMPI_Neighbor_allgatherv_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, displs: *const i64, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
+export! { MPI_Neighbor_allgatherv_c PMPI_Neighbor_allgatherv_c rankwire_MPI_Neighbor_allgatherv_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, displs: *const i64, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Neighbor_allgatherv_c", Some(comm), false, move || {
         calls::neighbor_allgather(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Varying(recvbuf, recvcounts, displs, calls::Types::One(recvtype)), comm)
     })
 } }
 
-export! { MPI_Neighbor_allgatherv_init PMPI_Neighbor_allgatherv_init(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, displs: *const c_int, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Neighbor_allgatherv_init PMPI_Neighbor_allgatherv_init rankwire_MPI_Neighbor_allgatherv_init(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, displs: *const c_int, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Neighbor_allgatherv_init", Some(comm), false, move || {
         calls::neighbor_allgather_init(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Varying(recvbuf, recvcounts, displs, calls::Types::One(recvtype)), comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Neighbor_allgatherv_init_c PMPI_Neighbor_allgatherv_init_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, displs: *const i64, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Neighbor_allgatherv_init_c PMPI_Neighbor_allgatherv_init_c rankwire_MPI_Neighbor_allgatherv_init_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, displs: *const i64, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Neighbor_allgatherv_init_c", Some(comm), false, move || {
         calls::neighbor_allgather_init(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Varying(recvbuf, recvcounts, displs, calls::Types::One(recvtype)), comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Neighbor_alltoall PMPI_Neighbor_alltoall(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
+export! { MPI_Neighbor_alltoall PMPI_Neighbor_alltoall rankwire_MPI_Neighbor_alltoall(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Neighbor_alltoall", Some(comm), false, move || {
         calls::neighbor_alltoall(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Data(recvbuf, recvcount.into(), recvtype), comm)
     })
 } }
 
-export! { MPI_Neighbor_alltoall_c PMPI_Neighbor_alltoall_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
+export! { MPI_Neighbor_alltoall_c PMPI_Neighbor_alltoall_c rankwire_MPI_Neighbor_alltoall_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Neighbor_alltoall_c", Some(comm), false, move || {
         calls::neighbor_alltoall(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Data(recvbuf, recvcount.into(), recvtype), comm)
     })
 } }
 
-export! { MPI_Neighbor_alltoall_init PMPI_Neighbor_alltoall_init(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Neighbor_alltoall_init PMPI_Neighbor_alltoall_init rankwire_MPI_Neighbor_alltoall_init(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Neighbor_alltoall_init", Some(comm), false, move || {
         calls::neighbor_alltoall_init(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Data(recvbuf, recvcount.into(), recvtype), comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Neighbor_alltoall_init_c PMPI_Neighbor_alltoall_init_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Neighbor_alltoall_init_c PMPI_Neighbor_alltoall_init_c rankwire_MPI_Neighbor_alltoall_init_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Neighbor_alltoall_init_c", Some(comm), false, move || {
         calls::neighbor_alltoall_init(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Data(recvbuf, recvcount.into(), recvtype), comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Neighbor_alltoallv PMPI_Neighbor_alltoallv(sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const c_int, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
+export! { MPI_Neighbor_alltoallv PMPI_Neighbor_alltoallv rankwire_MPI_Neighbor_alltoallv(sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const c_int, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Neighbor_alltoallv", Some(comm), false, move || {
         calls::neighbor_alltoall(calls::Varying(sendbuf, sendcounts, sdispls, calls::Types::One(sendtype)), calls::Varying(recvbuf, recvcounts, rdispls, calls::Types::One(recvtype)), comm)
     })
 } }
 
-export! { MPI_Neighbor_alltoallv_c PMPI_Neighbor_alltoallv_c(sendbuf: *const c_void, sendcounts: *const i64, sdispls: *const i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, rdispls: *const i64, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
+export! { MPI_Neighbor_alltoallv_c PMPI_Neighbor_alltoallv_c rankwire_MPI_Neighbor_alltoallv_c(sendbuf: *const c_void, sendcounts: *const i64, sdispls: *const i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, rdispls: *const i64, recvtype: DatatypeHandle, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Neighbor_alltoallv_c", Some(comm), false, move || {
         calls::neighbor_alltoall(calls::Varying(sendbuf, sendcounts, sdispls, calls::Types::One(sendtype)), calls::Varying(recvbuf, recvcounts, rdispls, calls::Types::One(recvtype)), comm)
     })
 } }
 
-export! { MPI_Neighbor_alltoallv_init PMPI_Neighbor_alltoallv_init(sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const c_int, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Neighbor_alltoallv_init PMPI_Neighbor_alltoallv_init rankwire_MPI_Neighbor_alltoallv_init(sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const c_int, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Neighbor_alltoallv_init", Some(comm), false, move || {
         calls::neighbor_alltoall_init(calls::Varying(sendbuf, sendcounts, sdispls, calls::Types::One(sendtype)), calls::Varying(recvbuf, recvcounts, rdispls, calls::Types::One(recvtype)), comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Neighbor_alltoallv_init_c PMPI_Neighbor_alltoallv_init_c(sendbuf: *const c_void, sendcounts: *const i64, sdispls: *const i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, rdispls: *const i64, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Neighbor_alltoallv_init_c PMPI_Neighbor_alltoallv_init_c rankwire_MPI_Neighbor_alltoallv_init_c(sendbuf: *const c_void, sendcounts: *const i64, sdispls: *const i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, rdispls: *const i64, recvtype: DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Neighbor_alltoallv_init_c", Some(comm), false, move || {
         calls::neighbor_alltoall_init(calls::Varying(sendbuf, sendcounts, sdispls, calls::Types::One(sendtype)), calls::Varying(recvbuf, recvcounts, rdispls, calls::Types::One(recvtype)), comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Neighbor_alltoallw PMPI_Neighbor_alltoallw(sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const i64, sendtypes: *const DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const i64, recvtypes: *const DatatypeHandle, comm: CommHandle) -> c_int {
+export! { MPI_Neighbor_alltoallw PMPI_Neighbor_alltoallw rankwire_MPI_Neighbor_alltoallw(sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const i64, sendtypes: *const DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const i64, recvtypes: *const DatatypeHandle, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Neighbor_alltoallw", Some(comm), false, move || {
         calls::neighbor_alltoall(calls::Varying(sendbuf, sendcounts, sdispls, calls::Types::Each(sendtypes)), calls::Varying(recvbuf, recvcounts, rdispls, calls::Types::Each(recvtypes)), comm)
     })
 } }
 
-export! { MPI_Neighbor_alltoallw_c PMPI_Neighbor_alltoallw_c(sendbuf: *const c_void, sendcounts: *const i64, sdispls: *const i64, sendtypes: *const DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, rdispls: *const i64, recvtypes: *const DatatypeHandle, comm: CommHandle) -> c_int {
+export! { MPI_Neighbor_alltoallw_c PMPI_Neighbor_alltoallw_c rankwire_MPI_Neighbor_alltoallw_c(sendbuf: *const c_void, sendcounts: *const i64, sdispls: *const i64, sendtypes: *const DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, rdispls: *const i64, recvtypes: *const DatatypeHandle, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Neighbor_alltoallw_c", Some(comm), false, move || {
         calls::neighbor_alltoall(calls::Varying(sendbuf, sendcounts, sdispls, calls::Types::Each(sendtypes)), calls::Varying(recvbuf, recvcounts, rdispls, calls::Types::Each(recvtypes)), comm)
     })
 } }
 
-export! { MPI_Neighbor_alltoallw_init PMPI_Neighbor_alltoallw_init(sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const i64, sendtypes: *const DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const i64, recvtypes: *const DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Neighbor_alltoallw_init PMPI_Neighbor_alltoallw_init rankwire_MPI_Neighbor_alltoallw_init(sendbuf: *const c_void, sendcounts: *const c_int, sdispls: *const i64, sendtypes: *const DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const c_int, rdispls: *const i64, recvtypes: *const DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Neighbor_alltoallw_init", Some(comm), false, move || {
         calls::neighbor_alltoall_init(calls::Varying(sendbuf, sendcounts, sdispls, calls::Types::Each(sendtypes)), calls::Varying(recvbuf, recvcounts, rdispls, calls::Types::Each(recvtypes)), comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Neighbor_alltoallw_init_c PMPI_Neighbor_alltoallw_init_c(sendbuf: *const c_void, sendcounts: *const i64, sdispls: *const i64, sendtypes: *const DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, rdispls: *const i64, recvtypes: *const DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Neighbor_alltoallw_init_c PMPI_Neighbor_alltoallw_init_c rankwire_MPI_Neighbor_alltoallw_init_c(sendbuf: *const c_void, sendcounts: *const i64, sdispls: *const i64, sendtypes: *const DatatypeHandle, recvbuf: *mut c_void, recvcounts: *const i64, rdispls: *const i64, recvtypes: *const DatatypeHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Neighbor_alltoallw_init_c", Some(comm), false, move || {
         calls::neighbor_alltoall_init(calls::Varying(sendbuf, sendcounts, sdispls, calls::Types::Each(sendtypes)), calls::Varying(recvbuf, recvcounts, rdispls, calls::Types::Each(recvtypes)), comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Op_commutative PMPI_Op_commutative(op: OpHandle, commute: *mut c_int) -> c_int {
+export! { MPI_Op_commutative PMPI_Op_commutative rankwire_MPI_Op_commutative(op: OpHandle, commute: *mut c_int) -> c_int {
     boundary::enter("MPI_Op_commutative", Some(COMM_NULL), false, move || {
         calls::op_commutative(op, argument::reference(argument::cell(commute), "commute")?)
     })
 } }
 
-export! { MPI_Op_create PMPI_Op_create(user_fn: Option<UserFunction>, commute: c_int, op: *mut OpHandle) -> c_int {
+export! { MPI_Op_create PMPI_Op_create rankwire_MPI_Op_create(user_fn: Option<UserFunction>, commute: c_int, op: *mut OpHandle) -> c_int {
     boundary::enter("MPI_Op_create", Some(COMM_NULL), false, move || {
         calls::op_create(user_fn, commute, argument::reference(argument::cell(op), "op")?)
     })
 } }
 
-export! { MPI_Op_create_c PMPI_Op_create_c(user_fn: Option<UserFunctionC>, commute: c_int, op: *mut OpHandle) -> c_int {
+export! { MPI_Op_create_c PMPI_Op_create_c rankwire_MPI_Op_create_c(user_fn: Option<UserFunctionC>, commute: c_int, op: *mut OpHandle) -> c_int {
     boundary::enter("MPI_Op_create_c", Some(COMM_NULL), false, move || {
-        calls::op_create_c(user_fn, commute, argument::reference(argument::cell(op), "op")?)
+        calls::op_create(user_fn, commute, argument::reference(argument::cell(op), "op")?)
     })
 } }
 
-export! { MPI_Op_free PMPI_Op_free(op: *mut OpHandle) -> c_int {
+export! { MPI_Op_free PMPI_Op_free rankwire_MPI_Op_free(op: *mut OpHandle) -> c_int {
     boundary::enter("MPI_Op_free", Some(COMM_NULL), false, move || {
         calls::op_free(argument::reference(argument::cell(op), "op")?)
     })
 } }
 
-export! { MPI_Op_fromint PMPI_Op_fromint(op: c_int) -> OpHandle {
+export! { MPI_Op_fromint PMPI_Op_fromint rankwire_MPI_Op_fromint(op: c_int) -> OpHandle {
     calls::handle_fromint(op)
 } }
 
-export! { MPI_Op_toint PMPI_Op_toint(op: OpHandle) -> c_int {
+export! { MPI_Op_toint PMPI_Op_toint rankwire_MPI_Op_toint(op: OpHandle) -> c_int {
     calls::handle_toint(op)
 } }
 
-export! { MPI_Open_port PMPI_Open_port(info: InfoHandle, port_name: *mut c_char) -> c_int {
+export! { MPI_Open_port PMPI_Open_port rankwire_MPI_Open_port(info: InfoHandle, port_name: *mut c_char) -> c_int {
     boundary::enter("MPI_Open_port", Some(COMM_NULL), false, move || {
         calls::open_port(info, argument::slice(argument::cell(port_name), argument::non_negative(MAX_PORT_NAME, "MAX_PORT_NAME")?, "port_name")?)
     })
 } }
 
-export! { MPI_Pack PMPI_Pack(inbuf: *const c_void, incount: c_int, datatype: DatatypeHandle, outbuf: *mut c_void, outsize: c_int, position: *mut c_int, comm: CommHandle) -> c_int {
+export! { MPI_Pack PMPI_Pack rankwire_MPI_Pack(inbuf: *const c_void, incount: c_int, datatype: DatatypeHandle, outbuf: *mut c_void, outsize: c_int, position: *mut c_int, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Pack", Some(comm), false, move || {
         argument::non_negative(incount, "incount")?;
         argument::non_negative(outsize, "outsize")?;
@@ -2338,7 +2338,7 @@ export! { MPI_Pack PMPI_Pack(inbuf: *const c_void, incount: c_int, datatype: Dat
     })
 } }
 
-export! { MPI_Pack_c PMPI_Pack_c(inbuf: *const c_void, incount: i64, datatype: DatatypeHandle, outbuf: *mut c_void, outsize: i64, position: *mut i64, comm: CommHandle) -> c_int {
+export! { MPI_Pack_c PMPI_Pack_c rankwire_MPI_Pack_c(inbuf: *const c_void, incount: i64, datatype: DatatypeHandle, outbuf: *mut c_void, outsize: i64, position: *mut i64, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Pack_c", Some(comm), false, move || {
         argument::non_negative(incount, "incount")?;
         argument::non_negative(outsize, "outsize")?;
@@ -2346,7 +2346,7 @@ export! { MPI_Pack_c PMPI_Pack_c(inbuf: *const c_void, incount: i64, datatype: D
     })
 } }
 
-export! { MPI_Pack_external PMPI_Pack_external(datarep: *const c_char, inbuf: *const c_void, incount: c_int, datatype: DatatypeHandle, outbuf: *mut c_void, outsize: i64, position: *mut i64) -> c_int {
+export! { MPI_Pack_external PMPI_Pack_external rankwire_MPI_Pack_external(datarep: *const c_char, inbuf: *const c_void, incount: c_int, datatype: DatatypeHandle, outbuf: *mut c_void, outsize: i64, position: *mut i64) -> c_int {
     boundary::enter("MPI_Pack_external", Some(COMM_NULL), false, move || {
         argument::non_negative(incount, "incount")?;
         argument::non_negative(outsize, "outsize")?;
@@ -2354,7 +2354,7 @@ export! { MPI_Pack_external PMPI_Pack_external(datarep: *const c_char, inbuf: *c
     })
 } }
 
-export! { MPI_Pack_external_c PMPI_Pack_external_c(datarep: *const c_char, inbuf: *const c_void, incount: i64, datatype: DatatypeHandle, outbuf: *mut c_void, outsize: i64, position: *mut i64) -> c_int {
+export! { MPI_Pack_external_c PMPI_Pack_external_c rankwire_MPI_Pack_external_c(datarep: *const c_char, inbuf: *const c_void, incount: i64, datatype: DatatypeHandle, outbuf: *mut c_void, outsize: i64, position: *mut i64) -> c_int {
     boundary::enter("MPI_Pack_external_c", Some(COMM_NULL), false, move || {
         argument::non_negative(incount, "incount")?;
         argument::non_negative(outsize, "outsize")?;
@@ -2362,65 +2362,65 @@ export! { MPI_Pack_external_c PMPI_Pack_external_c(datarep: *const c_char, inbuf
     })
 } }
 
-export! { MPI_Pack_external_size PMPI_Pack_external_size(datarep: *const c_char, incount: c_int, datatype: DatatypeHandle, size: *mut i64) -> c_int {
+export! { MPI_Pack_external_size PMPI_Pack_external_size rankwire_MPI_Pack_external_size(datarep: *const c_char, incount: c_int, datatype: DatatypeHandle, size: *mut i64) -> c_int {
     boundary::enter("MPI_Pack_external_size", Some(COMM_NULL), false, move || {
         argument::non_negative(incount, "incount")?;
         calls::pack_external_size(argument::string(datarep, "datarep")?, incount.into(), datatype, argument::reference(argument::cell(size), "size")?)
     })
 } }
 
-export! { MPI_Pack_external_size_c PMPI_Pack_external_size_c(datarep: *const c_char, incount: i64, datatype: DatatypeHandle, size: *mut i64) -> c_int {
+export! { MPI_Pack_external_size_c PMPI_Pack_external_size_c rankwire_MPI_Pack_external_size_c(datarep: *const c_char, incount: i64, datatype: DatatypeHandle, size: *mut i64) -> c_int {
     boundary::enter("MPI_Pack_external_size_c", Some(COMM_NULL), false, move || {
         argument::non_negative(incount, "incount")?;
         calls::pack_external_size(argument::string(datarep, "datarep")?, incount.into(), datatype, argument::reference(argument::cell(size), "size")?)
     })
 } }
 
-export! { MPI_Pack_size PMPI_Pack_size(incount: c_int, datatype: DatatypeHandle, comm: CommHandle, size: *mut c_int) -> c_int {
+export! { MPI_Pack_size PMPI_Pack_size rankwire_MPI_Pack_size(incount: c_int, datatype: DatatypeHandle, comm: CommHandle, size: *mut c_int) -> c_int {
     boundary::enter("MPI_Pack_size", Some(comm), false, move || {
         argument::non_negative(incount, "incount")?;
         calls::pack_size(incount.into(), datatype, comm, argument::reference(argument::cell(size), "size")?)
     })
 } }
 
-export! { MPI_Pack_size_c PMPI_Pack_size_c(incount: i64, datatype: DatatypeHandle, comm: CommHandle, size: *mut i64) -> c_int {
+export! { MPI_Pack_size_c PMPI_Pack_size_c rankwire_MPI_Pack_size_c(incount: i64, datatype: DatatypeHandle, comm: CommHandle, size: *mut i64) -> c_int {
     boundary::enter("MPI_Pack_size_c", Some(comm), false, move || {
         argument::non_negative(incount, "incount")?;
         calls::pack_size(incount.into(), datatype, comm, argument::reference(argument::cell(size), "size")?)
     })
 } }
 
-export! { MPI_Parrived PMPI_Parrived(request: RequestHandle, partition: c_int, flag: *mut c_int) -> c_int {
+export! { MPI_Parrived PMPI_Parrived rankwire_MPI_Parrived(request: RequestHandle, partition: c_int, flag: *mut c_int) -> c_int {
     boundary::enter("MPI_Parrived", Some(COMM_NULL), false, move || {
         calls::parrived(request, partition, argument::reference(argument::cell(flag), "flag")?)
     })
 } }
 
-export! { MPI_Pcontrol PMPI_Pcontrol(level: c_int) -> c_int {
+export! { MPI_Pcontrol PMPI_Pcontrol rankwire_MPI_Pcontrol(level: c_int) -> c_int {
     boundary::enter("MPI_Pcontrol", Some(COMM_NULL), true, move || {
         calls::pcontrol(level)
     })
 } }
 
-export! { MPI_Pready PMPI_Pready(partition: c_int, request: RequestHandle) -> c_int {
+export! { MPI_Pready PMPI_Pready rankwire_MPI_Pready(partition: c_int, request: RequestHandle) -> c_int {
     boundary::enter("MPI_Pready", Some(COMM_NULL), false, move || {
         calls::pready(partition, request)
     })
 } }
 
-export! { MPI_Pready_list PMPI_Pready_list(length: c_int, array_of_partitions: *const c_int, request: RequestHandle) -> c_int {
+export! { MPI_Pready_list PMPI_Pready_list rankwire_MPI_Pready_list(length: c_int, array_of_partitions: *const c_int, request: RequestHandle) -> c_int {
     boundary::enter("MPI_Pready_list", Some(COMM_NULL), false, move || {
         calls::pready_list(argument::slice(array_of_partitions, argument::non_negative(length, "length")?, "array_of_partitions")?, request)
     })
 } }
 
-export! { MPI_Pready_range PMPI_Pready_range(partition_low: c_int, partition_high: c_int, request: RequestHandle) -> c_int {
+export! { MPI_Pready_range PMPI_Pready_range rankwire_MPI_Pready_range(partition_low: c_int, partition_high: c_int, request: RequestHandle) -> c_int {
     boundary::enter("MPI_Pready_range", Some(COMM_NULL), false, move || {
         calls::pready_range(partition_low, partition_high, request)
     })
 } }
 
-export! { MPI_Precv_init PMPI_Precv_init(buf: *mut c_void, partitions: c_int, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Precv_init PMPI_Precv_init rankwire_MPI_Precv_init(buf: *mut c_void, partitions: c_int, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Precv_init", Some(comm), false, move || {
         argument::non_negative(partitions, "partitions")?;
         argument::non_negative(count, "count")?;
@@ -2428,13 +2428,13 @@ export! { MPI_Precv_init PMPI_Precv_init(buf: *mut c_void, partitions: c_int, co
     })
 } }
 
-export! { MPI_Probe PMPI_Probe(source: c_int, tag: c_int, comm: CommHandle, status: *mut CStatus) -> c_int {
+export! { MPI_Probe PMPI_Probe rankwire_MPI_Probe(source: c_int, tag: c_int, comm: CommHandle, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_Probe", Some(comm), false, move || {
         calls::probe(calls::Peer(source, tag), comm, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
-export! { MPI_Psend_init PMPI_Psend_init(buf: *const c_void, partitions: c_int, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Psend_init PMPI_Psend_init rankwire_MPI_Psend_init(buf: *const c_void, partitions: c_int, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Psend_init", Some(comm), false, move || {
         argument::non_negative(partitions, "partitions")?;
         argument::non_negative(count, "count")?;
@@ -2442,13 +2442,13 @@ export! { MPI_Psend_init PMPI_Psend_init(buf: *const c_void, partitions: c_int, 
     })
 } }
 
-export! { MPI_Publish_name PMPI_Publish_name(service_name: *const c_char, info: InfoHandle, port_name: *const c_char) -> c_int {
+export! { MPI_Publish_name PMPI_Publish_name rankwire_MPI_Publish_name(service_name: *const c_char, info: InfoHandle, port_name: *const c_char) -> c_int {
     boundary::enter("MPI_Publish_name", Some(COMM_NULL), false, move || {
         calls::publish_name(argument::string(service_name, "service_name")?, info, argument::string(port_name, "port_name")?)
     })
 } }
 
-export! { MPI_Put PMPI_Put(origin_addr: *const c_void, origin_count: c_int, origin_datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, target_count: c_int, target_datatype: DatatypeHandle, win: WinHandle) -> c_int {
+export! { MPI_Put PMPI_Put rankwire_MPI_Put(origin_addr: *const c_void, origin_count: c_int, origin_datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, target_count: c_int, target_datatype: DatatypeHandle, win: WinHandle) -> c_int {
     boundary::enter("MPI_Put", Some(win), false, move || {
         argument::non_negative(origin_count, "origin_count")?;
         argument::non_negative(target_count, "target_count")?;
@@ -2456,7 +2456,7 @@ export! { MPI_Put PMPI_Put(origin_addr: *const c_void, origin_count: c_int, orig
     })
 } }
 
-export! { MPI_Put_c PMPI_Put_c(origin_addr: *const c_void, origin_count: i64, origin_datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, target_count: i64, target_datatype: DatatypeHandle, win: WinHandle) -> c_int {
+export! { MPI_Put_c PMPI_Put_c rankwire_MPI_Put_c(origin_addr: *const c_void, origin_count: i64, origin_datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, target_count: i64, target_datatype: DatatypeHandle, win: WinHandle) -> c_int {
     boundary::enter("MPI_Put_c", Some(win), false, move || {
         argument::non_negative(origin_count, "origin_count")?;
         argument::non_negative(target_count, "target_count")?;
@@ -2464,13 +2464,13 @@ export! { MPI_Put_c PMPI_Put_c(origin_addr: *const c_void, origin_count: i64, or
     })
 } }
 
-export! { MPI_Query_thread PMPI_Query_thread(provided: *mut c_int) -> c_int {
+export! { MPI_Query_thread PMPI_Query_thread rankwire_MPI_Query_thread(provided: *mut c_int) -> c_int {
     boundary::enter("MPI_Query_thread", Some(COMM_NULL), false, move || {
         calls::query_thread(argument::reference(argument::cell(provided), "provided")?)
     })
 } }
 
-export! { MPI_Raccumulate PMPI_Raccumulate(origin_addr: *const c_void, origin_count: c_int, origin_datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, target_count: c_int, target_datatype: DatatypeHandle, op: OpHandle, win: WinHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Raccumulate PMPI_Raccumulate rankwire_MPI_Raccumulate(origin_addr: *const c_void, origin_count: c_int, origin_datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, target_count: c_int, target_datatype: DatatypeHandle, op: OpHandle, win: WinHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Raccumulate", Some(win), false, move || {
         argument::non_negative(origin_count, "origin_count")?;
         argument::non_negative(target_count, "target_count")?;
@@ -2478,7 +2478,7 @@ export! { MPI_Raccumulate PMPI_Raccumulate(origin_addr: *const c_void, origin_co
     })
 } }
 
-export! { MPI_Raccumulate_c PMPI_Raccumulate_c(origin_addr: *const c_void, origin_count: i64, origin_datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, target_count: i64, target_datatype: DatatypeHandle, op: OpHandle, win: WinHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Raccumulate_c PMPI_Raccumulate_c rankwire_MPI_Raccumulate_c(origin_addr: *const c_void, origin_count: i64, origin_datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, target_count: i64, target_datatype: DatatypeHandle, op: OpHandle, win: WinHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Raccumulate_c", Some(win), false, move || {
         argument::non_negative(origin_count, "origin_count")?;
         argument::non_negative(target_count, "target_count")?;
@@ -2486,192 +2486,192 @@ export! { MPI_Raccumulate_c PMPI_Raccumulate_c(origin_addr: *const c_void, origi
     })
 } }
 
-export! { MPI_Recv PMPI_Recv(buf: *mut c_void, count: c_int, datatype: DatatypeHandle, source: c_int, tag: c_int, comm: CommHandle, status: *mut CStatus) -> c_int {
+export! { MPI_Recv PMPI_Recv rankwire_MPI_Recv(buf: *mut c_void, count: c_int, datatype: DatatypeHandle, source: c_int, tag: c_int, comm: CommHandle, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_Recv", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
         calls::recv(calls::Data(buf, count.into(), datatype), calls::Peer(source, tag), comm, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
-export! { MPI_Recv_c PMPI_Recv_c(buf: *mut c_void, count: i64, datatype: DatatypeHandle, source: c_int, tag: c_int, comm: CommHandle, status: *mut CStatus) -> c_int {
+export! { MPI_Recv_c PMPI_Recv_c rankwire_MPI_Recv_c(buf: *mut c_void, count: i64, datatype: DatatypeHandle, source: c_int, tag: c_int, comm: CommHandle, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_Recv_c", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
         calls::recv(calls::Data(buf, count.into(), datatype), calls::Peer(source, tag), comm, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
-export! { MPI_Recv_init PMPI_Recv_init(buf: *mut c_void, count: c_int, datatype: DatatypeHandle, source: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Recv_init PMPI_Recv_init rankwire_MPI_Recv_init(buf: *mut c_void, count: c_int, datatype: DatatypeHandle, source: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Recv_init", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
         calls::recv_init(calls::Data(buf, count.into(), datatype), calls::Peer(source, tag), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Recv_init_c PMPI_Recv_init_c(buf: *mut c_void, count: i64, datatype: DatatypeHandle, source: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Recv_init_c PMPI_Recv_init_c rankwire_MPI_Recv_init_c(buf: *mut c_void, count: i64, datatype: DatatypeHandle, source: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Recv_init_c", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
         calls::recv_init(calls::Data(buf, count.into(), datatype), calls::Peer(source, tag), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Reduce PMPI_Reduce(sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: DatatypeHandle, op: OpHandle, root: c_int, comm: CommHandle) -> c_int {
+export! { MPI_Reduce PMPI_Reduce rankwire_MPI_Reduce(sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: DatatypeHandle, op: OpHandle, root: c_int, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Reduce", Some(comm), false, move || {
         calls::reduce(sendbuf, recvbuf, count.into(), datatype, op, root, comm)
     })
 } }
 
-export! { MPI_Reduce_c PMPI_Reduce_c(sendbuf: *const c_void, recvbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle, root: c_int, comm: CommHandle) -> c_int {
+export! { MPI_Reduce_c PMPI_Reduce_c rankwire_MPI_Reduce_c(sendbuf: *const c_void, recvbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle, root: c_int, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Reduce_c", Some(comm), false, move || {
         calls::reduce(sendbuf, recvbuf, count.into(), datatype, op, root, comm)
     })
 } }
 
-export! { MPI_Reduce_init PMPI_Reduce_init(sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: DatatypeHandle, op: OpHandle, root: c_int, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Reduce_init PMPI_Reduce_init rankwire_MPI_Reduce_init(sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: DatatypeHandle, op: OpHandle, root: c_int, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Reduce_init", Some(comm), false, move || {
         calls::reduce_init(sendbuf, recvbuf, count.into(), datatype, op, root, comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Reduce_init_c PMPI_Reduce_init_c(sendbuf: *const c_void, recvbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle, root: c_int, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Reduce_init_c PMPI_Reduce_init_c rankwire_MPI_Reduce_init_c(sendbuf: *const c_void, recvbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle, root: c_int, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Reduce_init_c", Some(comm), false, move || {
         calls::reduce_init(sendbuf, recvbuf, count.into(), datatype, op, root, comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Reduce_local PMPI_Reduce_local(inbuf: *const c_void, inoutbuf: *mut c_void, count: c_int, datatype: DatatypeHandle, op: OpHandle) -> c_int {
+export! { MPI_Reduce_local PMPI_Reduce_local rankwire_MPI_Reduce_local(inbuf: *const c_void, inoutbuf: *mut c_void, count: c_int, datatype: DatatypeHandle, op: OpHandle) -> c_int {
     boundary::enter("MPI_Reduce_local", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
         calls::reduce_local(inbuf, inoutbuf, count.into(), datatype, op)
     })
 } }
 
-export! { MPI_Reduce_local_c PMPI_Reduce_local_c(inbuf: *const c_void, inoutbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle) -> c_int {
+export! { MPI_Reduce_local_c PMPI_Reduce_local_c rankwire_MPI_Reduce_local_c(inbuf: *const c_void, inoutbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle) -> c_int {
     boundary::enter("MPI_Reduce_local_c", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
         calls::reduce_local(inbuf, inoutbuf, count.into(), datatype, op)
     })
 } }
 
-export! { MPI_Reduce_scatter PMPI_Reduce_scatter(sendbuf: *const c_void, recvbuf: *mut c_void, recvcounts: *const c_int, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle) -> c_int {
+export! { MPI_Reduce_scatter PMPI_Reduce_scatter rankwire_MPI_Reduce_scatter(sendbuf: *const c_void, recvbuf: *mut c_void, recvcounts: *const c_int, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Reduce_scatter", Some(comm), false, move || {
         calls::reduce_scatter(sendbuf, recvbuf, recvcounts, datatype, op, comm)
     })
 } }
 
-export! { MPI_Reduce_scatter_c PMPI_Reduce_scatter_c(sendbuf: *const c_void, recvbuf: *mut c_void, recvcounts: *const i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle) -> c_int {
+export! { MPI_Reduce_scatter_c PMPI_Reduce_scatter_c rankwire_MPI_Reduce_scatter_c(sendbuf: *const c_void, recvbuf: *mut c_void, recvcounts: *const i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Reduce_scatter_c", Some(comm), false, move || {
         calls::reduce_scatter(sendbuf, recvbuf, recvcounts, datatype, op, comm)
     })
 } }
 
-export! { MPI_Reduce_scatter_block PMPI_Reduce_scatter_block(sendbuf: *const c_void, recvbuf: *mut c_void, recvcount: c_int, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle) -> c_int {
+export! { MPI_Reduce_scatter_block PMPI_Reduce_scatter_block rankwire_MPI_Reduce_scatter_block(sendbuf: *const c_void, recvbuf: *mut c_void, recvcount: c_int, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Reduce_scatter_block", Some(comm), false, move || {
         calls::reduce_scatter_block(sendbuf, recvbuf, recvcount.into(), datatype, op, comm)
     })
 } }
 
-export! { MPI_Reduce_scatter_block_c PMPI_Reduce_scatter_block_c(sendbuf: *const c_void, recvbuf: *mut c_void, recvcount: i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle) -> c_int {
+export! { MPI_Reduce_scatter_block_c PMPI_Reduce_scatter_block_c rankwire_MPI_Reduce_scatter_block_c(sendbuf: *const c_void, recvbuf: *mut c_void, recvcount: i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Reduce_scatter_block_c", Some(comm), false, move || {
         calls::reduce_scatter_block(sendbuf, recvbuf, recvcount.into(), datatype, op, comm)
     })
 } }
 
-export! { MPI_Reduce_scatter_block_init PMPI_Reduce_scatter_block_init(sendbuf: *const c_void, recvbuf: *mut c_void, recvcount: c_int, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Reduce_scatter_block_init PMPI_Reduce_scatter_block_init rankwire_MPI_Reduce_scatter_block_init(sendbuf: *const c_void, recvbuf: *mut c_void, recvcount: c_int, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Reduce_scatter_block_init", Some(comm), false, move || {
         calls::reduce_scatter_block_init(sendbuf, recvbuf, recvcount.into(), datatype, op, comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Reduce_scatter_block_init_c PMPI_Reduce_scatter_block_init_c(sendbuf: *const c_void, recvbuf: *mut c_void, recvcount: i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Reduce_scatter_block_init_c PMPI_Reduce_scatter_block_init_c rankwire_MPI_Reduce_scatter_block_init_c(sendbuf: *const c_void, recvbuf: *mut c_void, recvcount: i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Reduce_scatter_block_init_c", Some(comm), false, move || {
         calls::reduce_scatter_block_init(sendbuf, recvbuf, recvcount.into(), datatype, op, comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Reduce_scatter_init PMPI_Reduce_scatter_init(sendbuf: *const c_void, recvbuf: *mut c_void, recvcounts: *const c_int, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Reduce_scatter_init PMPI_Reduce_scatter_init rankwire_MPI_Reduce_scatter_init(sendbuf: *const c_void, recvbuf: *mut c_void, recvcounts: *const c_int, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Reduce_scatter_init", Some(comm), false, move || {
         calls::reduce_scatter_init(sendbuf, recvbuf, recvcounts, datatype, op, comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Reduce_scatter_init_c PMPI_Reduce_scatter_init_c(sendbuf: *const c_void, recvbuf: *mut c_void, recvcounts: *const i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Reduce_scatter_init_c PMPI_Reduce_scatter_init_c rankwire_MPI_Reduce_scatter_init_c(sendbuf: *const c_void, recvbuf: *mut c_void, recvcounts: *const i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Reduce_scatter_init_c", Some(comm), false, move || {
         calls::reduce_scatter_init(sendbuf, recvbuf, recvcounts, datatype, op, comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Register_datarep PMPI_Register_datarep(datarep: *const c_char, read_conversion_fn: Option<DatarepConversionFunction>, write_conversion_fn: Option<DatarepConversionFunction>, dtype_file_extent_fn: Option<DatarepExtentFunction>, extra_state: *mut c_void) -> c_int {
+export! { MPI_Register_datarep PMPI_Register_datarep rankwire_MPI_Register_datarep(datarep: *const c_char, read_conversion_fn: Option<DatarepConversionFunction>, write_conversion_fn: Option<DatarepConversionFunction>, dtype_file_extent_fn: Option<DatarepExtentFunction>, extra_state: *mut c_void) -> c_int {
     boundary::enter("MPI_Register_datarep", Some(FILE_NULL), false, move || {
         calls::register_datarep(argument::string(datarep, "datarep")?, read_conversion_fn, write_conversion_fn, dtype_file_extent_fn, extra_state)
     })
 } }
 
-export! { MPI_Register_datarep_c PMPI_Register_datarep_c(datarep: *const c_char, read_conversion_fn: Option<DatarepConversionFunctionC>, write_conversion_fn: Option<DatarepConversionFunctionC>, dtype_file_extent_fn: Option<DatarepExtentFunction>, extra_state: *mut c_void) -> c_int {
+export! { MPI_Register_datarep_c PMPI_Register_datarep_c rankwire_MPI_Register_datarep_c(datarep: *const c_char, read_conversion_fn: Option<DatarepConversionFunctionC>, write_conversion_fn: Option<DatarepConversionFunctionC>, dtype_file_extent_fn: Option<DatarepExtentFunction>, extra_state: *mut c_void) -> c_int {
     boundary::enter("MPI_Register_datarep_c", Some(FILE_NULL), false, move || {
         calls::register_datarep_c(argument::string(datarep, "datarep")?, read_conversion_fn, write_conversion_fn, dtype_file_extent_fn, extra_state)
     })
 } }
 
-export! { MPI_Remove_error_class PMPI_Remove_error_class(errorclass: c_int) -> c_int {
+export! { MPI_Remove_error_class PMPI_Remove_error_class rankwire_MPI_Remove_error_class(errorclass: c_int) -> c_int {
     boundary::enter("MPI_Remove_error_class", Some(COMM_NULL), true, move || {
         calls::remove_error_class(errorclass)
     })
 } }
 
-export! { MPI_Remove_error_code PMPI_Remove_error_code(errorcode: c_int) -> c_int {
+export! { MPI_Remove_error_code PMPI_Remove_error_code rankwire_MPI_Remove_error_code(errorcode: c_int) -> c_int {
     boundary::enter("MPI_Remove_error_code", Some(COMM_NULL), true, move || {
         calls::remove_error_code(errorcode)
     })
 } }
 
-export! { MPI_Remove_error_string PMPI_Remove_error_string(errorcode: c_int) -> c_int {
+export! { MPI_Remove_error_string PMPI_Remove_error_string rankwire_MPI_Remove_error_string(errorcode: c_int) -> c_int {
     boundary::enter("MPI_Remove_error_string", Some(COMM_NULL), true, move || {
         calls::remove_error_string(errorcode)
     })
 } }
 
-export! { MPI_Request_free PMPI_Request_free(request: *mut RequestHandle) -> c_int {
+export! { MPI_Request_free PMPI_Request_free rankwire_MPI_Request_free(request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Request_free", Some(COMM_NULL), false, move || {
         calls::request_free(argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Request_fromint PMPI_Request_fromint(request: c_int) -> RequestHandle {
+export! { MPI_Request_fromint PMPI_Request_fromint rankwire_MPI_Request_fromint(request: c_int) -> RequestHandle {
     calls::handle_fromint(request)
 } }
 
-export! { MPI_Request_get_status PMPI_Request_get_status(request: RequestHandle, flag: *mut c_int, status: *mut CStatus) -> c_int {
+export! { MPI_Request_get_status PMPI_Request_get_status rankwire_MPI_Request_get_status(request: RequestHandle, flag: *mut c_int, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_Request_get_status", Some(COMM_NULL), false, move || {
         calls::request_get_status(request, argument::reference(argument::cell(flag), "flag")?, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
-export! { MPI_Request_get_status_all PMPI_Request_get_status_all(count: c_int, array_of_requests: *const RequestHandle, flag: *mut c_int, array_of_statuses: *mut CStatus) -> c_int {
+export! { MPI_Request_get_status_all PMPI_Request_get_status_all rankwire_MPI_Request_get_status_all(count: c_int, array_of_requests: *const RequestHandle, flag: *mut c_int, array_of_statuses: *mut CStatus) -> c_int {
     boundary::enter("MPI_Request_get_status_all", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
         calls::testall(argument::slice(array_of_requests, argument::non_negative(count, "count")?, "array_of_requests")?, argument::reference(argument::cell(flag), "flag")?, if array_of_statuses.is_null() { None } else { Some(argument::slice(array_of_statuses, argument::non_negative(count, "count")?, "array_of_statuses")?) })
     })
 } }
 
-export! { MPI_Request_get_status_any PMPI_Request_get_status_any(count: c_int, array_of_requests: *const RequestHandle, indx: *mut c_int, flag: *mut c_int, status: *mut CStatus) -> c_int {
+export! { MPI_Request_get_status_any PMPI_Request_get_status_any rankwire_MPI_Request_get_status_any(count: c_int, array_of_requests: *const RequestHandle, indx: *mut c_int, flag: *mut c_int, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_Request_get_status_any", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
         calls::testany(argument::slice(array_of_requests, argument::non_negative(count, "count")?, "array_of_requests")?, argument::reference(argument::cell(indx), "indx")?, argument::reference(argument::cell(flag), "flag")?, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
-export! { MPI_Request_get_status_some PMPI_Request_get_status_some(incount: c_int, array_of_requests: *const RequestHandle, outcount: *mut c_int, array_of_indices: *mut c_int, array_of_statuses: *mut CStatus) -> c_int {
+export! { MPI_Request_get_status_some PMPI_Request_get_status_some rankwire_MPI_Request_get_status_some(incount: c_int, array_of_requests: *const RequestHandle, outcount: *mut c_int, array_of_indices: *mut c_int, array_of_statuses: *mut CStatus) -> c_int {
     boundary::enter("MPI_Request_get_status_some", Some(COMM_NULL), false, move || {
         argument::non_negative(incount, "incount")?;
         calls::testsome(argument::slice(array_of_requests, argument::non_negative(incount, "incount")?, "array_of_requests")?, argument::reference(argument::cell(outcount), "outcount")?, argument::slice(argument::cell(array_of_indices), argument::non_negative(incount, "incount")?, "array_of_indices")?, if array_of_statuses.is_null() { None } else { Some(argument::slice(array_of_statuses, argument::non_negative(incount, "incount")?, "array_of_statuses")?) })
     })
 } }
 
-export! { MPI_Request_toint PMPI_Request_toint(request: RequestHandle) -> c_int {
+export! { MPI_Request_toint PMPI_Request_toint rankwire_MPI_Request_toint(request: RequestHandle) -> c_int {
     calls::handle_toint(request)
 } }
 
-export! { MPI_Rget PMPI_Rget(origin_addr: *mut c_void, origin_count: c_int, origin_datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, target_count: c_int, target_datatype: DatatypeHandle, win: WinHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Rget PMPI_Rget rankwire_MPI_Rget(origin_addr: *mut c_void, origin_count: c_int, origin_datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, target_count: c_int, target_datatype: DatatypeHandle, win: WinHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Rget", Some(win), false, move || {
         argument::non_negative(origin_count, "origin_count")?;
         argument::non_negative(target_count, "target_count")?;
@@ -2679,7 +2679,7 @@ export! { MPI_Rget PMPI_Rget(origin_addr: *mut c_void, origin_count: c_int, orig
     })
 } }
 
-export! { MPI_Rget_c PMPI_Rget_c(origin_addr: *mut c_void, origin_count: i64, origin_datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, target_count: i64, target_datatype: DatatypeHandle, win: WinHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Rget_c PMPI_Rget_c rankwire_MPI_Rget_c(origin_addr: *mut c_void, origin_count: i64, origin_datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, target_count: i64, target_datatype: DatatypeHandle, win: WinHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Rget_c", Some(win), false, move || {
         argument::non_negative(origin_count, "origin_count")?;
         argument::non_negative(target_count, "target_count")?;
@@ -2687,7 +2687,7 @@ export! { MPI_Rget_c PMPI_Rget_c(origin_addr: *mut c_void, origin_count: i64, or
     })
 } }
 
-export! { MPI_Rget_accumulate PMPI_Rget_accumulate(origin_addr: *const c_void, origin_count: c_int, origin_datatype: DatatypeHandle, result_addr: *mut c_void, result_count: c_int, result_datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, target_count: c_int, target_datatype: DatatypeHandle, op: OpHandle, win: WinHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Rget_accumulate PMPI_Rget_accumulate rankwire_MPI_Rget_accumulate(origin_addr: *const c_void, origin_count: c_int, origin_datatype: DatatypeHandle, result_addr: *mut c_void, result_count: c_int, result_datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, target_count: c_int, target_datatype: DatatypeHandle, op: OpHandle, win: WinHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Rget_accumulate", Some(win), false, move || {
         argument::non_negative(result_count, "result_count")?;
         argument::non_negative(target_count, "target_count")?;
@@ -2695,7 +2695,7 @@ export! { MPI_Rget_accumulate PMPI_Rget_accumulate(origin_addr: *const c_void, o
     })
 } }
 
-export! { MPI_Rget_accumulate_c PMPI_Rget_accumulate_c(origin_addr: *const c_void, origin_count: i64, origin_datatype: DatatypeHandle, result_addr: *mut c_void, result_count: i64, result_datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, target_count: i64, target_datatype: DatatypeHandle, op: OpHandle, win: WinHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Rget_accumulate_c PMPI_Rget_accumulate_c rankwire_MPI_Rget_accumulate_c(origin_addr: *const c_void, origin_count: i64, origin_datatype: DatatypeHandle, result_addr: *mut c_void, result_count: i64, result_datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, target_count: i64, target_datatype: DatatypeHandle, op: OpHandle, win: WinHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Rget_accumulate_c", Some(win), false, move || {
         argument::non_negative(result_count, "result_count")?;
         argument::non_negative(target_count, "target_count")?;
@@ -2703,7 +2703,7 @@ export! { MPI_Rget_accumulate_c PMPI_Rget_accumulate_c(origin_addr: *const c_voi
     })
 } }
 
-export! { MPI_Rput PMPI_Rput(origin_addr: *const c_void, origin_count: c_int, origin_datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, target_count: c_int, target_datatype: DatatypeHandle, win: WinHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Rput PMPI_Rput rankwire_MPI_Rput(origin_addr: *const c_void, origin_count: c_int, origin_datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, target_count: c_int, target_datatype: DatatypeHandle, win: WinHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Rput", Some(win), false, move || {
         argument::non_negative(origin_count, "origin_count")?;
         argument::non_negative(target_count, "target_count")?;
@@ -2711,7 +2711,7 @@ export! { MPI_Rput PMPI_Rput(origin_addr: *const c_void, origin_count: c_int, or
     })
 } }
 
-export! { MPI_Rput_c PMPI_Rput_c(origin_addr: *const c_void, origin_count: i64, origin_datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, target_count: i64, target_datatype: DatatypeHandle, win: WinHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Rput_c PMPI_Rput_c rankwire_MPI_Rput_c(origin_addr: *const c_void, origin_count: i64, origin_datatype: DatatypeHandle, target_rank: c_int, target_disp: i64, target_count: i64, target_datatype: DatatypeHandle, win: WinHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Rput_c", Some(win), false, move || {
         argument::non_negative(origin_count, "origin_count")?;
         argument::non_negative(target_count, "target_count")?;
@@ -2719,135 +2719,135 @@ export! { MPI_Rput_c PMPI_Rput_c(origin_addr: *const c_void, origin_count: i64, 
     })
 } }
 
-export! { MPI_Rsend PMPI_Rsend(buf: *const c_void, count: c_int, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle) -> c_int {
+export! { MPI_Rsend PMPI_Rsend rankwire_MPI_Rsend(buf: *const c_void, count: c_int, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Rsend", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
         calls::rsend(calls::Data(buf, count.into(), datatype), calls::Peer(dest, tag), comm)
     })
 } }
 
-export! { MPI_Rsend_c PMPI_Rsend_c(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle) -> c_int {
+export! { MPI_Rsend_c PMPI_Rsend_c rankwire_MPI_Rsend_c(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Rsend_c", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
         calls::rsend(calls::Data(buf, count.into(), datatype), calls::Peer(dest, tag), comm)
     })
 } }
 
-export! { MPI_Rsend_init PMPI_Rsend_init(buf: *const c_void, count: c_int, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Rsend_init PMPI_Rsend_init rankwire_MPI_Rsend_init(buf: *const c_void, count: c_int, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Rsend_init", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
         calls::rsend_init(calls::Data(buf, count.into(), datatype), calls::Peer(dest, tag), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Rsend_init_c PMPI_Rsend_init_c(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Rsend_init_c PMPI_Rsend_init_c rankwire_MPI_Rsend_init_c(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Rsend_init_c", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
         calls::rsend_init(calls::Data(buf, count.into(), datatype), calls::Peer(dest, tag), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Scan PMPI_Scan(sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle) -> c_int {
+export! { MPI_Scan PMPI_Scan rankwire_MPI_Scan(sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Scan", Some(comm), false, move || {
         calls::scan(sendbuf, recvbuf, count.into(), datatype, op, comm)
     })
 } }
 
-export! { MPI_Scan_c PMPI_Scan_c(sendbuf: *const c_void, recvbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle) -> c_int {
+export! { MPI_Scan_c PMPI_Scan_c rankwire_MPI_Scan_c(sendbuf: *const c_void, recvbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Scan_c", Some(comm), false, move || {
         calls::scan(sendbuf, recvbuf, count.into(), datatype, op, comm)
     })
 } }
 
-export! { MPI_Scan_init PMPI_Scan_init(sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Scan_init PMPI_Scan_init rankwire_MPI_Scan_init(sendbuf: *const c_void, recvbuf: *mut c_void, count: c_int, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Scan_init", Some(comm), false, move || {
         calls::scan_init(sendbuf, recvbuf, count.into(), datatype, op, comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Scan_init_c PMPI_Scan_init_c(sendbuf: *const c_void, recvbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Scan_init_c PMPI_Scan_init_c rankwire_MPI_Scan_init_c(sendbuf: *const c_void, recvbuf: *mut c_void, count: i64, datatype: DatatypeHandle, op: OpHandle, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Scan_init_c", Some(comm), false, move || {
         calls::scan_init(sendbuf, recvbuf, count.into(), datatype, op, comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Scatter PMPI_Scatter(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, root: c_int, comm: CommHandle) -> c_int {
+export! { MPI_Scatter PMPI_Scatter rankwire_MPI_Scatter(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, root: c_int, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Scatter", Some(comm), false, move || {
         calls::scatter(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Data(recvbuf, recvcount.into(), recvtype), root, comm)
     })
 } }
 
-export! { MPI_Scatter_c PMPI_Scatter_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle) -> c_int {
+export! { MPI_Scatter_c PMPI_Scatter_c rankwire_MPI_Scatter_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Scatter_c", Some(comm), false, move || {
         calls::scatter(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Data(recvbuf, recvcount.into(), recvtype), root, comm)
     })
 } }
 
-export! { MPI_Scatter_init PMPI_Scatter_init(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Scatter_init PMPI_Scatter_init rankwire_MPI_Scatter_init(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Scatter_init", Some(comm), false, move || {
         calls::scatter_init(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Data(recvbuf, recvcount.into(), recvtype), root, comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Scatter_init_c PMPI_Scatter_init_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Scatter_init_c PMPI_Scatter_init_c rankwire_MPI_Scatter_init_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Scatter_init_c", Some(comm), false, move || {
         calls::scatter_init(calls::Data(sendbuf, sendcount.into(), sendtype), calls::Data(recvbuf, recvcount.into(), recvtype), root, comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Scatterv PMPI_Scatterv(sendbuf: *const c_void, sendcounts: *const c_int, displs: *const c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, root: c_int, comm: CommHandle) -> c_int {
+export! { MPI_Scatterv PMPI_Scatterv rankwire_MPI_Scatterv(sendbuf: *const c_void, sendcounts: *const c_int, displs: *const c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, root: c_int, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Scatterv", Some(comm), false, move || {
         calls::scatter(calls::Varying(sendbuf, sendcounts, displs, calls::Types::One(sendtype)), calls::Data(recvbuf, recvcount.into(), recvtype), root, comm)
     })
 } }
 
-export! { MPI_Scatterv_c PMPI_Scatterv_c(sendbuf: *const c_void, sendcounts: *const i64, displs: *const i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle) -> c_int {
+export! { MPI_Scatterv_c PMPI_Scatterv_c rankwire_MPI_Scatterv_c(sendbuf: *const c_void, sendcounts: *const i64, displs: *const i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Scatterv_c", Some(comm), false, move || {
         calls::scatter(calls::Varying(sendbuf, sendcounts, displs, calls::Types::One(sendtype)), calls::Data(recvbuf, recvcount.into(), recvtype), root, comm)
     })
 } }
 
-export! { MPI_Scatterv_init PMPI_Scatterv_init(sendbuf: *const c_void, sendcounts: *const c_int, displs: *const c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Scatterv_init PMPI_Scatterv_init rankwire_MPI_Scatterv_init(sendbuf: *const c_void, sendcounts: *const c_int, displs: *const c_int, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Scatterv_init", Some(comm), false, move || {
         calls::scatter_init(calls::Varying(sendbuf, sendcounts, displs, calls::Types::One(sendtype)), calls::Data(recvbuf, recvcount.into(), recvtype), root, comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Scatterv_init_c PMPI_Scatterv_init_c(sendbuf: *const c_void, sendcounts: *const i64, displs: *const i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Scatterv_init_c PMPI_Scatterv_init_c rankwire_MPI_Scatterv_init_c(sendbuf: *const c_void, sendcounts: *const i64, displs: *const i64, sendtype: DatatypeHandle, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, root: c_int, comm: CommHandle, info: InfoHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Scatterv_init_c", Some(comm), false, move || {
         calls::scatter_init(calls::Varying(sendbuf, sendcounts, displs, calls::Types::One(sendtype)), calls::Data(recvbuf, recvcount.into(), recvtype), root, comm, info, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Send PMPI_Send(buf: *const c_void, count: c_int, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle) -> c_int {
+export! { MPI_Send PMPI_Send rankwire_MPI_Send(buf: *const c_void, count: c_int, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Send", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
         calls::send(calls::Data(buf, count.into(), datatype), calls::Peer(dest, tag), comm)
     })
 } }
 
-export! { MPI_Send_c PMPI_Send_c(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle) -> c_int {
+export! { MPI_Send_c PMPI_Send_c rankwire_MPI_Send_c(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Send_c", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
         calls::send(calls::Data(buf, count.into(), datatype), calls::Peer(dest, tag), comm)
     })
 } }
 
-export! { MPI_Send_init PMPI_Send_init(buf: *const c_void, count: c_int, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Send_init PMPI_Send_init rankwire_MPI_Send_init(buf: *const c_void, count: c_int, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Send_init", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
         calls::send_init(calls::Data(buf, count.into(), datatype), calls::Peer(dest, tag), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Send_init_c PMPI_Send_init_c(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Send_init_c PMPI_Send_init_c rankwire_MPI_Send_init_c(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Send_init_c", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
         calls::send_init(calls::Data(buf, count.into(), datatype), calls::Peer(dest, tag), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Sendrecv PMPI_Sendrecv(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, dest: c_int, sendtag: c_int, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, source: c_int, recvtag: c_int, comm: CommHandle, status: *mut CStatus) -> c_int {
+export! { MPI_Sendrecv PMPI_Sendrecv rankwire_MPI_Sendrecv(sendbuf: *const c_void, sendcount: c_int, sendtype: DatatypeHandle, dest: c_int, sendtag: c_int, recvbuf: *mut c_void, recvcount: c_int, recvtype: DatatypeHandle, source: c_int, recvtag: c_int, comm: CommHandle, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_Sendrecv", Some(comm), false, move || {
         argument::non_negative(sendcount, "sendcount")?;
         argument::non_negative(recvcount, "recvcount")?;
@@ -2855,7 +2855,7 @@ export! { MPI_Sendrecv PMPI_Sendrecv(sendbuf: *const c_void, sendcount: c_int, s
     })
 } }
 
-export! { MPI_Sendrecv_c PMPI_Sendrecv_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, dest: c_int, sendtag: c_int, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, source: c_int, recvtag: c_int, comm: CommHandle, status: *mut CStatus) -> c_int {
+export! { MPI_Sendrecv_c PMPI_Sendrecv_c rankwire_MPI_Sendrecv_c(sendbuf: *const c_void, sendcount: i64, sendtype: DatatypeHandle, dest: c_int, sendtag: c_int, recvbuf: *mut c_void, recvcount: i64, recvtype: DatatypeHandle, source: c_int, recvtag: c_int, comm: CommHandle, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_Sendrecv_c", Some(comm), false, move || {
         argument::non_negative(sendcount, "sendcount")?;
         argument::non_negative(recvcount, "recvcount")?;
@@ -2863,638 +2863,638 @@ export! { MPI_Sendrecv_c PMPI_Sendrecv_c(sendbuf: *const c_void, sendcount: i64,
     })
 } }
 
-export! { MPI_Sendrecv_replace PMPI_Sendrecv_replace(buf: *mut c_void, count: c_int, datatype: DatatypeHandle, dest: c_int, sendtag: c_int, source: c_int, recvtag: c_int, comm: CommHandle, status: *mut CStatus) -> c_int {
+export! { MPI_Sendrecv_replace PMPI_Sendrecv_replace rankwire_MPI_Sendrecv_replace(buf: *mut c_void, count: c_int, datatype: DatatypeHandle, dest: c_int, sendtag: c_int, source: c_int, recvtag: c_int, comm: CommHandle, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_Sendrecv_replace", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
         calls::sendrecv_replace(calls::Data(buf, count.into(), datatype), calls::Peer(dest, sendtag), calls::Peer(source, recvtag), comm, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
-export! { MPI_Sendrecv_replace_c PMPI_Sendrecv_replace_c(buf: *mut c_void, count: i64, datatype: DatatypeHandle, dest: c_int, sendtag: c_int, source: c_int, recvtag: c_int, comm: CommHandle, status: *mut CStatus) -> c_int {
+export! { MPI_Sendrecv_replace_c PMPI_Sendrecv_replace_c rankwire_MPI_Sendrecv_replace_c(buf: *mut c_void, count: i64, datatype: DatatypeHandle, dest: c_int, sendtag: c_int, source: c_int, recvtag: c_int, comm: CommHandle, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_Sendrecv_replace_c", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
         calls::sendrecv_replace(calls::Data(buf, count.into(), datatype), calls::Peer(dest, sendtag), calls::Peer(source, recvtag), comm, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
-export! { MPI_Session_attach_buffer PMPI_Session_attach_buffer(session: SessionHandle, buffer: *mut c_void, size: c_int) -> c_int {
+export! { MPI_Session_attach_buffer PMPI_Session_attach_buffer rankwire_MPI_Session_attach_buffer(session: SessionHandle, buffer: *mut c_void, size: c_int) -> c_int {
     boundary::enter("MPI_Session_attach_buffer", Some(COMM_NULL), false, move || {
         calls::in_session(session, || calls::session_attach_buffer(session, buffer, size.into()))
     })
 } }
 
-export! { MPI_Session_attach_buffer_c PMPI_Session_attach_buffer_c(session: SessionHandle, buffer: *mut c_void, size: i64) -> c_int {
+export! { MPI_Session_attach_buffer_c PMPI_Session_attach_buffer_c rankwire_MPI_Session_attach_buffer_c(session: SessionHandle, buffer: *mut c_void, size: i64) -> c_int {
     boundary::enter("MPI_Session_attach_buffer_c", Some(COMM_NULL), false, move || {
         calls::in_session(session, || calls::session_attach_buffer(session, buffer, size.into()))
     })
 } }
 
-export! { MPI_Session_call_errhandler PMPI_Session_call_errhandler(session: SessionHandle, errorcode: c_int) -> c_int {
+export! { MPI_Session_call_errhandler PMPI_Session_call_errhandler rankwire_MPI_Session_call_errhandler(session: SessionHandle, errorcode: c_int) -> c_int {
     boundary::enter("MPI_Session_call_errhandler", Some(COMM_NULL), true, move || {
         calls::in_session(session, || calls::call_errhandler(session, errorcode))
     })
 } }
 
-export! { MPI_Session_create_errhandler PMPI_Session_create_errhandler(session_errhandler_fn: Option<SessionErrhandlerFunction>, errhandler: *mut ErrhandlerHandle) -> c_int {
+export! { MPI_Session_create_errhandler PMPI_Session_create_errhandler rankwire_MPI_Session_create_errhandler(session_errhandler_fn: Option<SessionErrhandlerFunction>, errhandler: *mut ErrhandlerHandle) -> c_int {
     boundary::enter("MPI_Session_create_errhandler", Some(COMM_NULL), true, move || {
         calls::create_errhandler(session_errhandler_fn, argument::reference(argument::cell(errhandler), "errhandler")?)
     })
 } }
 
-export! { MPI_Session_detach_buffer PMPI_Session_detach_buffer(session: SessionHandle, buffer_addr: *mut *mut c_void, size: *mut c_int) -> c_int {
+export! { MPI_Session_detach_buffer PMPI_Session_detach_buffer rankwire_MPI_Session_detach_buffer(session: SessionHandle, buffer_addr: *mut *mut c_void, size: *mut c_int) -> c_int {
     boundary::enter("MPI_Session_detach_buffer", Some(COMM_NULL), false, move || {
         calls::in_session(session, || calls::session_detach_buffer(session, argument::reference(argument::cell(buffer_addr), "buffer_addr")?, argument::reference(argument::cell(size), "size")?))
     })
 } }
 
-export! { MPI_Session_detach_buffer_c PMPI_Session_detach_buffer_c(session: SessionHandle, buffer_addr: *mut *mut c_void, size: *mut i64) -> c_int {
+export! { MPI_Session_detach_buffer_c PMPI_Session_detach_buffer_c rankwire_MPI_Session_detach_buffer_c(session: SessionHandle, buffer_addr: *mut *mut c_void, size: *mut i64) -> c_int {
     boundary::enter("MPI_Session_detach_buffer_c", Some(COMM_NULL), false, move || {
         calls::in_session(session, || calls::session_detach_buffer(session, argument::reference(argument::cell(buffer_addr), "buffer_addr")?, argument::reference(argument::cell(size), "size")?))
     })
 } }
 
-export! { MPI_Session_finalize PMPI_Session_finalize(session: *mut SessionHandle) -> c_int {
+export! { MPI_Session_finalize PMPI_Session_finalize rankwire_MPI_Session_finalize(session: *mut SessionHandle) -> c_int {
     boundary::enter("MPI_Session_finalize", Some(COMM_NULL), false, move || {
         calls::session_finalize(argument::reference(argument::cell(session), "session")?)
     })
 } }
 
-export! { MPI_Session_flush_buffer PMPI_Session_flush_buffer(session: SessionHandle) -> c_int {
+export! { MPI_Session_flush_buffer PMPI_Session_flush_buffer rankwire_MPI_Session_flush_buffer(session: SessionHandle) -> c_int {
     boundary::enter("MPI_Session_flush_buffer", Some(COMM_NULL), false, move || {
         calls::in_session(session, || calls::session_flush_buffer(session))
     })
 } }
 
-export! { MPI_Session_fromint PMPI_Session_fromint(session: c_int) -> SessionHandle {
+export! { MPI_Session_fromint PMPI_Session_fromint rankwire_MPI_Session_fromint(session: c_int) -> SessionHandle {
     calls::handle_fromint(session)
 } }
 
-export! { MPI_Session_get_errhandler PMPI_Session_get_errhandler(session: SessionHandle, errhandler: *mut ErrhandlerHandle) -> c_int {
+export! { MPI_Session_get_errhandler PMPI_Session_get_errhandler rankwire_MPI_Session_get_errhandler(session: SessionHandle, errhandler: *mut ErrhandlerHandle) -> c_int {
     boundary::enter("MPI_Session_get_errhandler", Some(COMM_NULL), false, move || {
         calls::in_session(session, || calls::get_errhandler(session, argument::reference(argument::cell(errhandler), "errhandler")?))
     })
 } }
 
-export! { MPI_Session_get_info PMPI_Session_get_info(session: SessionHandle, info_used: *mut InfoHandle) -> c_int {
+export! { MPI_Session_get_info PMPI_Session_get_info rankwire_MPI_Session_get_info(session: SessionHandle, info_used: *mut InfoHandle) -> c_int {
     boundary::enter("MPI_Session_get_info", Some(COMM_NULL), false, move || {
         calls::in_session(session, || calls::session_get_info(session, argument::reference(argument::cell(info_used), "info_used")?))
     })
 } }
 
-export! { MPI_Session_get_nth_pset PMPI_Session_get_nth_pset(session: SessionHandle, info: InfoHandle, n: c_int, pset_len: *mut c_int, pset_name: *mut c_char) -> c_int {
+export! { MPI_Session_get_nth_pset PMPI_Session_get_nth_pset rankwire_MPI_Session_get_nth_pset(session: SessionHandle, info: InfoHandle, n: c_int, pset_len: *mut c_int, pset_name: *mut c_char) -> c_int {
     boundary::enter("MPI_Session_get_nth_pset", Some(COMM_NULL), false, move || {
         calls::in_session(session, || calls::session_get_nth_pset(info, n, argument::reference(argument::cell(pset_len), "pset_len")?, pset_name))
     })
 } }
 
-export! { MPI_Session_get_num_psets PMPI_Session_get_num_psets(session: SessionHandle, info: InfoHandle, npset_names: *mut c_int) -> c_int {
+export! { MPI_Session_get_num_psets PMPI_Session_get_num_psets rankwire_MPI_Session_get_num_psets(session: SessionHandle, info: InfoHandle, npset_names: *mut c_int) -> c_int {
     boundary::enter("MPI_Session_get_num_psets", Some(COMM_NULL), false, move || {
         calls::in_session(session, || calls::session_get_num_psets(info, argument::reference(argument::cell(npset_names), "npset_names")?))
     })
 } }
 
-export! { MPI_Session_get_pset_info PMPI_Session_get_pset_info(session: SessionHandle, pset_name: *const c_char, info: *mut InfoHandle) -> c_int {
+export! { MPI_Session_get_pset_info PMPI_Session_get_pset_info rankwire_MPI_Session_get_pset_info(session: SessionHandle, pset_name: *const c_char, info: *mut InfoHandle) -> c_int {
     boundary::enter("MPI_Session_get_pset_info", Some(COMM_NULL), false, move || {
         calls::in_session(session, || calls::session_get_pset_info(argument::string(pset_name, "pset_name")?, argument::reference(argument::cell(info), "info")?))
     })
 } }
 
-export! { MPI_Session_iflush_buffer PMPI_Session_iflush_buffer(session: SessionHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Session_iflush_buffer PMPI_Session_iflush_buffer rankwire_MPI_Session_iflush_buffer(session: SessionHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Session_iflush_buffer", Some(COMM_NULL), false, move || {
         calls::in_session(session, || calls::session_iflush_buffer(session, argument::reference(argument::cell(request), "request")?))
     })
 } }
 
-export! { MPI_Session_init PMPI_Session_init(info: InfoHandle, errhandler: ErrhandlerHandle, session: *mut SessionHandle) -> c_int {
+export! { MPI_Session_init PMPI_Session_init rankwire_MPI_Session_init(info: InfoHandle, errhandler: ErrhandlerHandle, session: *mut SessionHandle) -> c_int {
     boundary::enter("MPI_Session_init", Some(COMM_NULL), true, move || {
         calls::session_init(info, errhandler, if session.is_null() { None } else { Some(argument::reference(argument::cell(session), "session")?) })
     })
 } }
 
-export! { MPI_Session_set_errhandler PMPI_Session_set_errhandler(session: SessionHandle, errhandler: ErrhandlerHandle) -> c_int {
+export! { MPI_Session_set_errhandler PMPI_Session_set_errhandler rankwire_MPI_Session_set_errhandler(session: SessionHandle, errhandler: ErrhandlerHandle) -> c_int {
     boundary::enter("MPI_Session_set_errhandler", Some(COMM_NULL), false, move || {
         calls::in_session(session, || calls::set_errhandler(session, errhandler))
     })
 } }
 
-export! { MPI_Session_toint PMPI_Session_toint(session: SessionHandle) -> c_int {
+export! { MPI_Session_toint PMPI_Session_toint rankwire_MPI_Session_toint(session: SessionHandle) -> c_int {
     calls::handle_toint(session)
 } }
 
-export! { MPI_Ssend PMPI_Ssend(buf: *const c_void, count: c_int, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle) -> c_int {
+export! { MPI_Ssend PMPI_Ssend rankwire_MPI_Ssend(buf: *const c_void, count: c_int, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Ssend", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
         calls::ssend(calls::Data(buf, count.into(), datatype), calls::Peer(dest, tag), comm)
     })
 } }
 
-export! { MPI_Ssend_c PMPI_Ssend_c(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle) -> c_int {
+export! { MPI_Ssend_c PMPI_Ssend_c rankwire_MPI_Ssend_c(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Ssend_c", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
         calls::ssend(calls::Data(buf, count.into(), datatype), calls::Peer(dest, tag), comm)
     })
 } }
 
-export! { MPI_Ssend_init PMPI_Ssend_init(buf: *const c_void, count: c_int, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Ssend_init PMPI_Ssend_init rankwire_MPI_Ssend_init(buf: *const c_void, count: c_int, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Ssend_init", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
         calls::ssend_init(calls::Data(buf, count.into(), datatype), calls::Peer(dest, tag), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Ssend_init_c PMPI_Ssend_init_c(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
+export! { MPI_Ssend_init_c PMPI_Ssend_init_c rankwire_MPI_Ssend_init_c(buf: *const c_void, count: i64, datatype: DatatypeHandle, dest: c_int, tag: c_int, comm: CommHandle, request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Ssend_init_c", Some(comm), false, move || {
         argument::non_negative(count, "count")?;
         calls::ssend_init(calls::Data(buf, count.into(), datatype), calls::Peer(dest, tag), comm, argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Start PMPI_Start(request: *mut RequestHandle) -> c_int {
+export! { MPI_Start PMPI_Start rankwire_MPI_Start(request: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Start", Some(COMM_NULL), false, move || {
         calls::start(argument::reference(argument::cell(request), "request")?)
     })
 } }
 
-export! { MPI_Startall PMPI_Startall(count: c_int, array_of_requests: *mut RequestHandle) -> c_int {
+export! { MPI_Startall PMPI_Startall rankwire_MPI_Startall(count: c_int, array_of_requests: *mut RequestHandle) -> c_int {
     boundary::enter("MPI_Startall", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
         calls::startall(argument::slice(argument::cell(array_of_requests), argument::non_negative(count, "count")?, "array_of_requests")?)
     })
 } }
 
-export! { MPI_Status_get_error PMPI_Status_get_error(status: *const CStatus, error: *mut c_int) -> c_int {
+export! { MPI_Status_get_error PMPI_Status_get_error rankwire_MPI_Status_get_error(status: *const CStatus, error: *mut c_int) -> c_int {
     boundary::enter("MPI_Status_get_error", Some(COMM_NULL), false, move || {
         calls::status_get_error(argument::reference(status, "status")?, argument::reference(argument::cell(error), "error")?)
     })
 } }
 
-export! { MPI_Status_get_source PMPI_Status_get_source(status: *const CStatus, source: *mut c_int) -> c_int {
+export! { MPI_Status_get_source PMPI_Status_get_source rankwire_MPI_Status_get_source(status: *const CStatus, source: *mut c_int) -> c_int {
     boundary::enter("MPI_Status_get_source", Some(COMM_NULL), false, move || {
         calls::status_get_source(argument::reference(status, "status")?, argument::reference(argument::cell(source), "source")?)
     })
 } }
 
-export! { MPI_Status_get_tag PMPI_Status_get_tag(status: *const CStatus, tag: *mut c_int) -> c_int {
+export! { MPI_Status_get_tag PMPI_Status_get_tag rankwire_MPI_Status_get_tag(status: *const CStatus, tag: *mut c_int) -> c_int {
     boundary::enter("MPI_Status_get_tag", Some(COMM_NULL), false, move || {
         calls::status_get_tag(argument::reference(status, "status")?, argument::reference(argument::cell(tag), "tag")?)
     })
 } }
 
-export! { MPI_Status_set_cancelled PMPI_Status_set_cancelled(status: *mut CStatus, flag: c_int) -> c_int {
+export! { MPI_Status_set_cancelled PMPI_Status_set_cancelled rankwire_MPI_Status_set_cancelled(status: *mut CStatus, flag: c_int) -> c_int {
     boundary::enter("MPI_Status_set_cancelled", Some(COMM_NULL), false, move || {
         calls::status_set_cancelled(argument::reference(status, "status")?, flag)
     })
 } }
 
-export! { MPI_Status_set_elements PMPI_Status_set_elements(status: *mut CStatus, datatype: DatatypeHandle, count: c_int) -> c_int {
+export! { MPI_Status_set_elements PMPI_Status_set_elements rankwire_MPI_Status_set_elements(status: *mut CStatus, datatype: DatatypeHandle, count: c_int) -> c_int {
     boundary::enter("MPI_Status_set_elements", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
         calls::status_set_elements(argument::reference(status, "status")?, datatype, count.into())
     })
 } }
 
-export! { MPI_Status_set_elements_c PMPI_Status_set_elements_c(status: *mut CStatus, datatype: DatatypeHandle, count: i64) -> c_int {
+export! { MPI_Status_set_elements_c PMPI_Status_set_elements_c rankwire_MPI_Status_set_elements_c(status: *mut CStatus, datatype: DatatypeHandle, count: i64) -> c_int {
     boundary::enter("MPI_Status_set_elements_c", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
         calls::status_set_elements(argument::reference(status, "status")?, datatype, count.into())
     })
 } }
 
-export! { MPI_Status_set_elements_x PMPI_Status_set_elements_x(status: *mut CStatus, datatype: DatatypeHandle, count: i64) -> c_int {
+export! { MPI_Status_set_elements_x PMPI_Status_set_elements_x rankwire_MPI_Status_set_elements_x(status: *mut CStatus, datatype: DatatypeHandle, count: i64) -> c_int {
     boundary::enter("MPI_Status_set_elements_x", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
         calls::status_set_elements(argument::reference(status, "status")?, datatype, count.into())
     })
 } }
 
-export! { MPI_Status_set_error PMPI_Status_set_error(status: *mut CStatus, error: c_int) -> c_int {
+export! { MPI_Status_set_error PMPI_Status_set_error rankwire_MPI_Status_set_error(status: *mut CStatus, error: c_int) -> c_int {
     boundary::enter("MPI_Status_set_error", Some(COMM_NULL), false, move || {
         calls::status_set_error(argument::reference(status, "status")?, error)
     })
 } }
 
-export! { MPI_Status_set_source PMPI_Status_set_source(status: *mut CStatus, source: c_int) -> c_int {
+export! { MPI_Status_set_source PMPI_Status_set_source rankwire_MPI_Status_set_source(status: *mut CStatus, source: c_int) -> c_int {
     boundary::enter("MPI_Status_set_source", Some(COMM_NULL), false, move || {
         calls::status_set_source(argument::reference(status, "status")?, source)
     })
 } }
 
-export! { MPI_Status_set_tag PMPI_Status_set_tag(status: *mut CStatus, tag: c_int) -> c_int {
+export! { MPI_Status_set_tag PMPI_Status_set_tag rankwire_MPI_Status_set_tag(status: *mut CStatus, tag: c_int) -> c_int {
     boundary::enter("MPI_Status_set_tag", Some(COMM_NULL), false, move || {
         calls::status_set_tag(argument::reference(status, "status")?, tag)
     })
 } }
 
-export! { MPI_T_category_changed PMPI_T_category_changed(update_number: *mut c_int) -> c_int {
+export! { MPI_T_category_changed PMPI_T_category_changed rankwire_MPI_T_category_changed(update_number: *mut c_int) -> c_int {
     boundary::enter("MPI_T_category_changed", None::<CommHandle>, true, move || {
         calls::t_category_changed(if update_number.is_null() { None } else { Some(argument::reference(argument::cell(update_number), "update_number")?) })
     })
 } }
 
-export! { MPI_T_category_get_categories PMPI_T_category_get_categories(cat_index: c_int, len: c_int, indices: *mut c_int) -> c_int {
+export! { MPI_T_category_get_categories PMPI_T_category_get_categories rankwire_MPI_T_category_get_categories(cat_index: c_int, len: c_int, indices: *mut c_int) -> c_int {
     boundary::enter("MPI_T_category_get_categories", None::<CommHandle>, true, move || {
         calls::t_category_get_events(cat_index)
     })
 } }
 
-export! { MPI_T_category_get_cvars PMPI_T_category_get_cvars(cat_index: c_int, len: c_int, indices: *mut c_int) -> c_int {
+export! { MPI_T_category_get_cvars PMPI_T_category_get_cvars rankwire_MPI_T_category_get_cvars(cat_index: c_int, len: c_int, indices: *mut c_int) -> c_int {
     boundary::enter("MPI_T_category_get_cvars", None::<CommHandle>, true, move || {
         calls::t_category_get_cvars(cat_index, len, indices)
     })
 } }
 
-export! { MPI_T_category_get_events PMPI_T_category_get_events(cat_index: c_int, len: c_int, indices: *mut c_int) -> c_int {
+export! { MPI_T_category_get_events PMPI_T_category_get_events rankwire_MPI_T_category_get_events(cat_index: c_int, len: c_int, indices: *mut c_int) -> c_int {
     boundary::enter("MPI_T_category_get_events", None::<CommHandle>, true, move || {
         calls::t_category_get_events(cat_index)
     })
 } }
 
-export! { MPI_T_category_get_index PMPI_T_category_get_index(name: *const c_char, cat_index: *mut c_int) -> c_int {
+export! { MPI_T_category_get_index PMPI_T_category_get_index rankwire_MPI_T_category_get_index(name: *const c_char, cat_index: *mut c_int) -> c_int {
     boundary::enter("MPI_T_category_get_index", None::<CommHandle>, true, move || {
         calls::t_category_get_index(if name.is_null() { None } else { Some(argument::string(name, "name")?) }, if cat_index.is_null() { None } else { Some(argument::reference(argument::cell(cat_index), "cat_index")?) })
     })
 } }
 
-export! { MPI_T_category_get_info PMPI_T_category_get_info(cat_index: c_int, name: *mut c_char, name_len: *mut c_int, desc: *mut c_char, desc_len: *mut c_int, num_cvars: *mut c_int, num_pvars: *mut c_int, num_categories: *mut c_int) -> c_int {
+export! { MPI_T_category_get_info PMPI_T_category_get_info rankwire_MPI_T_category_get_info(cat_index: c_int, name: *mut c_char, name_len: *mut c_int, desc: *mut c_char, desc_len: *mut c_int, num_cvars: *mut c_int, num_pvars: *mut c_int, num_categories: *mut c_int) -> c_int {
     boundary::enter("MPI_T_category_get_info", None::<CommHandle>, true, move || {
         calls::t_category_get_info(cat_index, calls::Text(name, if name_len.is_null() { None } else { Some(argument::reference(argument::cell(name_len), "name_len")?) }), calls::Text(desc, if desc_len.is_null() { None } else { Some(argument::reference(argument::cell(desc_len), "desc_len")?) }), if num_cvars.is_null() { None } else { Some(argument::reference(argument::cell(num_cvars), "num_cvars")?) }, if num_pvars.is_null() { None } else { Some(argument::reference(argument::cell(num_pvars), "num_pvars")?) }, if num_categories.is_null() { None } else { Some(argument::reference(argument::cell(num_categories), "num_categories")?) })
     })
 } }
 
-export! { MPI_T_category_get_num PMPI_T_category_get_num(num_cat: *mut c_int) -> c_int {
+export! { MPI_T_category_get_num PMPI_T_category_get_num rankwire_MPI_T_category_get_num(num_cat: *mut c_int) -> c_int {
     boundary::enter("MPI_T_category_get_num", None::<CommHandle>, true, move || {
         calls::t_category_get_num(if num_cat.is_null() { None } else { Some(argument::reference(argument::cell(num_cat), "num_cat")?) })
     })
 } }
 
-export! { MPI_T_category_get_num_events PMPI_T_category_get_num_events(cat_index: c_int, num_events: *mut c_int) -> c_int {
+export! { MPI_T_category_get_num_events PMPI_T_category_get_num_events rankwire_MPI_T_category_get_num_events(cat_index: c_int, num_events: *mut c_int) -> c_int {
     boundary::enter("MPI_T_category_get_num_events", None::<CommHandle>, true, move || {
         calls::t_category_get_num_events(cat_index, if num_events.is_null() { None } else { Some(argument::reference(argument::cell(num_events), "num_events")?) })
     })
 } }
 
-export! { MPI_T_category_get_pvars PMPI_T_category_get_pvars(cat_index: c_int, len: c_int, indices: *mut c_int) -> c_int {
+export! { MPI_T_category_get_pvars PMPI_T_category_get_pvars rankwire_MPI_T_category_get_pvars(cat_index: c_int, len: c_int, indices: *mut c_int) -> c_int {
     boundary::enter("MPI_T_category_get_pvars", None::<CommHandle>, true, move || {
         calls::t_category_get_pvars(cat_index, len, indices)
     })
 } }
 
-export! { MPI_T_cvar_get_index PMPI_T_cvar_get_index(name: *const c_char, cvar_index: *mut c_int) -> c_int {
+export! { MPI_T_cvar_get_index PMPI_T_cvar_get_index rankwire_MPI_T_cvar_get_index(name: *const c_char, cvar_index: *mut c_int) -> c_int {
     boundary::enter("MPI_T_cvar_get_index", None::<CommHandle>, true, move || {
         calls::t_cvar_get_index(if name.is_null() { None } else { Some(argument::string(name, "name")?) }, if cvar_index.is_null() { None } else { Some(argument::reference(argument::cell(cvar_index), "cvar_index")?) })
     })
 } }
 
-export! { MPI_T_cvar_get_info PMPI_T_cvar_get_info(cvar_index: c_int, name: *mut c_char, name_len: *mut c_int, verbosity: *mut c_int, datatype: *mut DatatypeHandle, enumtype: *mut TEnumHandle, desc: *mut c_char, desc_len: *mut c_int, bind: *mut c_int, scope: *mut c_int) -> c_int {
+export! { MPI_T_cvar_get_info PMPI_T_cvar_get_info rankwire_MPI_T_cvar_get_info(cvar_index: c_int, name: *mut c_char, name_len: *mut c_int, verbosity: *mut c_int, datatype: *mut DatatypeHandle, enumtype: *mut TEnumHandle, desc: *mut c_char, desc_len: *mut c_int, bind: *mut c_int, scope: *mut c_int) -> c_int {
     boundary::enter("MPI_T_cvar_get_info", None::<CommHandle>, true, move || {
         calls::t_cvar_get_info(cvar_index, calls::Text(name, if name_len.is_null() { None } else { Some(argument::reference(argument::cell(name_len), "name_len")?) }), if verbosity.is_null() { None } else { Some(argument::reference(argument::cell(verbosity), "verbosity")?) }, if datatype.is_null() { None } else { Some(argument::reference(argument::cell(datatype), "datatype")?) }, if enumtype.is_null() { None } else { Some(argument::reference(argument::cell(enumtype), "enumtype")?) }, calls::Text(desc, if desc_len.is_null() { None } else { Some(argument::reference(argument::cell(desc_len), "desc_len")?) }), if bind.is_null() { None } else { Some(argument::reference(argument::cell(bind), "bind")?) }, if scope.is_null() { None } else { Some(argument::reference(argument::cell(scope), "scope")?) })
     })
 } }
 
-export! { MPI_T_cvar_get_num PMPI_T_cvar_get_num(num_cvar: *mut c_int) -> c_int {
+export! { MPI_T_cvar_get_num PMPI_T_cvar_get_num rankwire_MPI_T_cvar_get_num(num_cvar: *mut c_int) -> c_int {
     boundary::enter("MPI_T_cvar_get_num", None::<CommHandle>, true, move || {
         calls::t_cvar_get_num(if num_cvar.is_null() { None } else { Some(argument::reference(argument::cell(num_cvar), "num_cvar")?) })
     })
 } }
 
-export! { MPI_T_cvar_handle_alloc PMPI_T_cvar_handle_alloc(cvar_index: c_int, obj_handle: *mut c_void, handle: *mut TCvarHandleHandle, count: *mut c_int) -> c_int {
+export! { MPI_T_cvar_handle_alloc PMPI_T_cvar_handle_alloc rankwire_MPI_T_cvar_handle_alloc(cvar_index: c_int, obj_handle: *mut c_void, handle: *mut TCvarHandleHandle, count: *mut c_int) -> c_int {
     boundary::enter("MPI_T_cvar_handle_alloc", None::<CommHandle>, true, move || {
         calls::t_cvar_handle_alloc(cvar_index, if handle.is_null() { None } else { Some(argument::reference(argument::cell(handle), "handle")?) }, if count.is_null() { None } else { Some(argument::reference(argument::cell(count), "count")?) })
     })
 } }
 
-export! { MPI_T_cvar_handle_free PMPI_T_cvar_handle_free(handle: *mut TCvarHandleHandle) -> c_int {
+export! { MPI_T_cvar_handle_free PMPI_T_cvar_handle_free rankwire_MPI_T_cvar_handle_free(handle: *mut TCvarHandleHandle) -> c_int {
     boundary::enter("MPI_T_cvar_handle_free", None::<CommHandle>, true, move || {
         calls::t_cvar_handle_free(if handle.is_null() { None } else { Some(argument::reference(argument::cell(handle), "handle")?) })
     })
 } }
 
-export! { MPI_T_cvar_read PMPI_T_cvar_read(handle: TCvarHandleHandle, buf: *mut c_void) -> c_int {
+export! { MPI_T_cvar_read PMPI_T_cvar_read rankwire_MPI_T_cvar_read(handle: TCvarHandleHandle, buf: *mut c_void) -> c_int {
     boundary::enter("MPI_T_cvar_read", None::<CommHandle>, true, move || {
         calls::t_cvar_read(handle, buf)
     })
 } }
 
-export! { MPI_T_cvar_write PMPI_T_cvar_write(handle: TCvarHandleHandle, buf: *const c_void) -> c_int {
+export! { MPI_T_cvar_write PMPI_T_cvar_write rankwire_MPI_T_cvar_write(handle: TCvarHandleHandle, buf: *const c_void) -> c_int {
     boundary::enter("MPI_T_cvar_write", None::<CommHandle>, true, move || {
         calls::t_cvar_write(handle, buf)
     })
 } }
 
-export! { MPI_T_enum_get_info PMPI_T_enum_get_info(enumtype: TEnumHandle, num: *mut c_int, name: *mut c_char, name_len: *mut c_int) -> c_int {
+export! { MPI_T_enum_get_info PMPI_T_enum_get_info rankwire_MPI_T_enum_get_info(enumtype: TEnumHandle, num: *mut c_int, name: *mut c_char, name_len: *mut c_int) -> c_int {
     boundary::enter("MPI_T_enum_get_info", None::<CommHandle>, true, move || {
         calls::t_enum_get_info(enumtype, if num.is_null() { None } else { Some(argument::reference(argument::cell(num), "num")?) }, calls::Text(name, if name_len.is_null() { None } else { Some(argument::reference(argument::cell(name_len), "name_len")?) }))
     })
 } }
 
-export! { MPI_T_enum_get_item PMPI_T_enum_get_item(enumtype: TEnumHandle, indx: c_int, value: *mut c_int, name: *mut c_char, name_len: *mut c_int) -> c_int {
+export! { MPI_T_enum_get_item PMPI_T_enum_get_item rankwire_MPI_T_enum_get_item(enumtype: TEnumHandle, indx: c_int, value: *mut c_int, name: *mut c_char, name_len: *mut c_int) -> c_int {
     boundary::enter("MPI_T_enum_get_item", None::<CommHandle>, true, move || {
         calls::t_enum_get_item(enumtype, indx, if value.is_null() { None } else { Some(argument::reference(argument::cell(value), "value")?) }, calls::Text(name, if name_len.is_null() { None } else { Some(argument::reference(argument::cell(name_len), "name_len")?) }))
     })
 } }
 
-export! { MPI_T_event_callback_get_info PMPI_T_event_callback_get_info(event_registration: TEventRegistrationHandle, cb_safety: TCbSafety, info_used: *mut InfoHandle) -> c_int {
+export! { MPI_T_event_callback_get_info PMPI_T_event_callback_get_info rankwire_MPI_T_event_callback_get_info(event_registration: TEventRegistrationHandle, cb_safety: TCbSafety, info_used: *mut InfoHandle) -> c_int {
     boundary::enter("MPI_T_event_callback_get_info", None::<CommHandle>, true, move || {
         calls::no_event_handle(event_registration)
     })
 } }
 
-export! { MPI_T_event_callback_set_info PMPI_T_event_callback_set_info(event_registration: TEventRegistrationHandle, cb_safety: TCbSafety, info: InfoHandle) -> c_int {
+export! { MPI_T_event_callback_set_info PMPI_T_event_callback_set_info rankwire_MPI_T_event_callback_set_info(event_registration: TEventRegistrationHandle, cb_safety: TCbSafety, info: InfoHandle) -> c_int {
     boundary::enter("MPI_T_event_callback_set_info", None::<CommHandle>, true, move || {
         calls::no_event_handle(event_registration)
     })
 } }
 
-export! { MPI_T_event_copy PMPI_T_event_copy(event_instance: TEventInstanceHandle, buffer: *mut c_void) -> c_int {
+export! { MPI_T_event_copy PMPI_T_event_copy rankwire_MPI_T_event_copy(event_instance: TEventInstanceHandle, buffer: *mut c_void) -> c_int {
     boundary::enter("MPI_T_event_copy", None::<CommHandle>, true, move || {
         calls::no_event_handle(event_instance)
     })
 } }
 
-export! { MPI_T_event_get_index PMPI_T_event_get_index(name: *const c_char, event_index: *mut c_int) -> c_int {
+export! { MPI_T_event_get_index PMPI_T_event_get_index rankwire_MPI_T_event_get_index(name: *const c_char, event_index: *mut c_int) -> c_int {
     boundary::enter("MPI_T_event_get_index", None::<CommHandle>, true, move || {
         calls::t_event_get_index(if name.is_null() { None } else { Some(argument::string(name, "name")?) }, if event_index.is_null() { None } else { Some(argument::reference(argument::cell(event_index), "event_index")?) })
     })
 } }
 
-export! { MPI_T_event_get_info PMPI_T_event_get_info(event_index: c_int, name: *mut c_char, name_len: *mut c_int, verbosity: *mut c_int, array_of_datatypes: *mut DatatypeHandle, array_of_displacements: *mut i64, num_elements: *mut c_int, enumtype: *mut TEnumHandle, info: *mut InfoHandle, desc: *mut c_char, desc_len: *mut c_int, bind: *mut c_int) -> c_int {
+export! { MPI_T_event_get_info PMPI_T_event_get_info rankwire_MPI_T_event_get_info(event_index: c_int, name: *mut c_char, name_len: *mut c_int, verbosity: *mut c_int, array_of_datatypes: *mut DatatypeHandle, array_of_displacements: *mut i64, num_elements: *mut c_int, enumtype: *mut TEnumHandle, info: *mut InfoHandle, desc: *mut c_char, desc_len: *mut c_int, bind: *mut c_int) -> c_int {
     boundary::enter("MPI_T_event_get_info", None::<CommHandle>, true, move || {
         calls::no_event(event_index)
     })
 } }
 
-export! { MPI_T_event_get_num PMPI_T_event_get_num(num_events: *mut c_int) -> c_int {
+export! { MPI_T_event_get_num PMPI_T_event_get_num rankwire_MPI_T_event_get_num(num_events: *mut c_int) -> c_int {
     boundary::enter("MPI_T_event_get_num", None::<CommHandle>, true, move || {
         calls::t_event_get_num(if num_events.is_null() { None } else { Some(argument::reference(argument::cell(num_events), "num_events")?) })
     })
 } }
 
-export! { MPI_T_event_get_source PMPI_T_event_get_source(event_instance: TEventInstanceHandle, source_index: *mut c_int) -> c_int {
+export! { MPI_T_event_get_source PMPI_T_event_get_source rankwire_MPI_T_event_get_source(event_instance: TEventInstanceHandle, source_index: *mut c_int) -> c_int {
     boundary::enter("MPI_T_event_get_source", None::<CommHandle>, true, move || {
         calls::no_event_handle(event_instance)
     })
 } }
 
-export! { MPI_T_event_get_timestamp PMPI_T_event_get_timestamp(event_instance: TEventInstanceHandle, event_timestamp: *mut i64) -> c_int {
+export! { MPI_T_event_get_timestamp PMPI_T_event_get_timestamp rankwire_MPI_T_event_get_timestamp(event_instance: TEventInstanceHandle, event_timestamp: *mut i64) -> c_int {
     boundary::enter("MPI_T_event_get_timestamp", None::<CommHandle>, true, move || {
         calls::no_event_handle(event_instance)
     })
 } }
 
-export! { MPI_T_event_handle_alloc PMPI_T_event_handle_alloc(event_index: c_int, obj_handle: *mut c_void, info: InfoHandle, event_registration: *mut TEventRegistrationHandle) -> c_int {
+export! { MPI_T_event_handle_alloc PMPI_T_event_handle_alloc rankwire_MPI_T_event_handle_alloc(event_index: c_int, obj_handle: *mut c_void, info: InfoHandle, event_registration: *mut TEventRegistrationHandle) -> c_int {
     boundary::enter("MPI_T_event_handle_alloc", None::<CommHandle>, true, move || {
         calls::no_event(event_index)
     })
 } }
 
-export! { MPI_T_event_handle_free PMPI_T_event_handle_free(event_registration: TEventRegistrationHandle, user_data: *mut c_void, free_cb_function: Option<TEventFreeCbFunction>) -> c_int {
+export! { MPI_T_event_handle_free PMPI_T_event_handle_free rankwire_MPI_T_event_handle_free(event_registration: TEventRegistrationHandle, user_data: *mut c_void, free_cb_function: Option<TEventFreeCbFunction>) -> c_int {
     boundary::enter("MPI_T_event_handle_free", None::<CommHandle>, true, move || {
         calls::no_event_handle(event_registration)
     })
 } }
 
-export! { MPI_T_event_handle_get_info PMPI_T_event_handle_get_info(event_registration: TEventRegistrationHandle, info_used: *mut InfoHandle) -> c_int {
+export! { MPI_T_event_handle_get_info PMPI_T_event_handle_get_info rankwire_MPI_T_event_handle_get_info(event_registration: TEventRegistrationHandle, info_used: *mut InfoHandle) -> c_int {
     boundary::enter("MPI_T_event_handle_get_info", None::<CommHandle>, true, move || {
         calls::no_event_handle(event_registration)
     })
 } }
 
-export! { MPI_T_event_handle_set_info PMPI_T_event_handle_set_info(event_registration: TEventRegistrationHandle, info: InfoHandle) -> c_int {
+export! { MPI_T_event_handle_set_info PMPI_T_event_handle_set_info rankwire_MPI_T_event_handle_set_info(event_registration: TEventRegistrationHandle, info: InfoHandle) -> c_int {
     boundary::enter("MPI_T_event_handle_set_info", None::<CommHandle>, true, move || {
         calls::no_event_handle(event_registration)
     })
 } }
 
-export! { MPI_T_event_read PMPI_T_event_read(event_instance: TEventInstanceHandle, element_index: c_int, buffer: *mut c_void) -> c_int {
+export! { MPI_T_event_read PMPI_T_event_read rankwire_MPI_T_event_read(event_instance: TEventInstanceHandle, element_index: c_int, buffer: *mut c_void) -> c_int {
     boundary::enter("MPI_T_event_read", None::<CommHandle>, true, move || {
         calls::no_event_handle(event_instance)
     })
 } }
 
-export! { MPI_T_event_register_callback PMPI_T_event_register_callback(event_registration: TEventRegistrationHandle, cb_safety: TCbSafety, info: InfoHandle, user_data: *mut c_void, event_cb_function: Option<TEventCbFunction>) -> c_int {
+export! { MPI_T_event_register_callback PMPI_T_event_register_callback rankwire_MPI_T_event_register_callback(event_registration: TEventRegistrationHandle, cb_safety: TCbSafety, info: InfoHandle, user_data: *mut c_void, event_cb_function: Option<TEventCbFunction>) -> c_int {
     boundary::enter("MPI_T_event_register_callback", None::<CommHandle>, true, move || {
         calls::no_event_handle(event_registration)
     })
 } }
 
-export! { MPI_T_event_set_dropped_handler PMPI_T_event_set_dropped_handler(event_registration: TEventRegistrationHandle, dropped_cb_function: Option<TEventDroppedCbFunction>) -> c_int {
+export! { MPI_T_event_set_dropped_handler PMPI_T_event_set_dropped_handler rankwire_MPI_T_event_set_dropped_handler(event_registration: TEventRegistrationHandle, dropped_cb_function: Option<TEventDroppedCbFunction>) -> c_int {
     boundary::enter("MPI_T_event_set_dropped_handler", None::<CommHandle>, true, move || {
         calls::no_event_handle(event_registration)
     })
 } }
 
-export! { MPI_T_finalize PMPI_T_finalize() -> c_int {
+export! { MPI_T_finalize PMPI_T_finalize rankwire_MPI_T_finalize() -> c_int {
     boundary::enter("MPI_T_finalize", None::<CommHandle>, true, move || {
         calls::t_finalize()
     })
 } }
 
-export! { MPI_T_init_thread PMPI_T_init_thread(required: c_int, provided: *mut c_int) -> c_int {
+export! { MPI_T_init_thread PMPI_T_init_thread rankwire_MPI_T_init_thread(required: c_int, provided: *mut c_int) -> c_int {
     boundary::enter("MPI_T_init_thread", None::<CommHandle>, true, move || {
         calls::t_init_thread(required, if provided.is_null() { None } else { Some(argument::reference(argument::cell(provided), "provided")?) })
     })
 } }
 
-export! { MPI_T_pvar_get_index PMPI_T_pvar_get_index(name: *const c_char, var_class: c_int, pvar_index: *mut c_int) -> c_int {
+export! { MPI_T_pvar_get_index PMPI_T_pvar_get_index rankwire_MPI_T_pvar_get_index(name: *const c_char, var_class: c_int, pvar_index: *mut c_int) -> c_int {
     boundary::enter("MPI_T_pvar_get_index", None::<CommHandle>, true, move || {
         calls::t_pvar_get_index(if name.is_null() { None } else { Some(argument::string(name, "name")?) }, var_class, if pvar_index.is_null() { None } else { Some(argument::reference(argument::cell(pvar_index), "pvar_index")?) })
     })
 } }
 
-export! { MPI_T_pvar_get_info PMPI_T_pvar_get_info(pvar_index: c_int, name: *mut c_char, name_len: *mut c_int, verbosity: *mut c_int, var_class: *mut c_int, datatype: *mut DatatypeHandle, enumtype: *mut TEnumHandle, desc: *mut c_char, desc_len: *mut c_int, bind: *mut c_int, readonly: *mut c_int, continuous: *mut c_int, atomic: *mut c_int) -> c_int {
+export! { MPI_T_pvar_get_info PMPI_T_pvar_get_info rankwire_MPI_T_pvar_get_info(pvar_index: c_int, name: *mut c_char, name_len: *mut c_int, verbosity: *mut c_int, var_class: *mut c_int, datatype: *mut DatatypeHandle, enumtype: *mut TEnumHandle, desc: *mut c_char, desc_len: *mut c_int, bind: *mut c_int, readonly: *mut c_int, continuous: *mut c_int, atomic: *mut c_int) -> c_int {
     boundary::enter("MPI_T_pvar_get_info", None::<CommHandle>, true, move || {
         calls::t_pvar_get_info(pvar_index, calls::Text(name, if name_len.is_null() { None } else { Some(argument::reference(argument::cell(name_len), "name_len")?) }), if verbosity.is_null() { None } else { Some(argument::reference(argument::cell(verbosity), "verbosity")?) }, if var_class.is_null() { None } else { Some(argument::reference(argument::cell(var_class), "var_class")?) }, if datatype.is_null() { None } else { Some(argument::reference(argument::cell(datatype), "datatype")?) }, if enumtype.is_null() { None } else { Some(argument::reference(argument::cell(enumtype), "enumtype")?) }, calls::Text(desc, if desc_len.is_null() { None } else { Some(argument::reference(argument::cell(desc_len), "desc_len")?) }), if bind.is_null() { None } else { Some(argument::reference(argument::cell(bind), "bind")?) }, if readonly.is_null() { None } else { Some(argument::reference(argument::cell(readonly), "readonly")?) }, if continuous.is_null() { None } else { Some(argument::reference(argument::cell(continuous), "continuous")?) }, if atomic.is_null() { None } else { Some(argument::reference(argument::cell(atomic), "atomic")?) })
     })
 } }
 
-export! { MPI_T_pvar_get_num PMPI_T_pvar_get_num(num_pvar: *mut c_int) -> c_int {
+export! { MPI_T_pvar_get_num PMPI_T_pvar_get_num rankwire_MPI_T_pvar_get_num(num_pvar: *mut c_int) -> c_int {
     boundary::enter("MPI_T_pvar_get_num", None::<CommHandle>, true, move || {
         calls::t_pvar_get_num(if num_pvar.is_null() { None } else { Some(argument::reference(argument::cell(num_pvar), "num_pvar")?) })
     })
 } }
 
-export! { MPI_T_pvar_handle_alloc PMPI_T_pvar_handle_alloc(session: TPvarSessionHandle, pvar_index: c_int, obj_handle: *mut c_void, handle: *mut TPvarHandleHandle, count: *mut c_int) -> c_int {
+export! { MPI_T_pvar_handle_alloc PMPI_T_pvar_handle_alloc rankwire_MPI_T_pvar_handle_alloc(session: TPvarSessionHandle, pvar_index: c_int, obj_handle: *mut c_void, handle: *mut TPvarHandleHandle, count: *mut c_int) -> c_int {
     boundary::enter("MPI_T_pvar_handle_alloc", None::<CommHandle>, true, move || {
         calls::t_pvar_handle_alloc(session, pvar_index, if handle.is_null() { None } else { Some(argument::reference(argument::cell(handle), "handle")?) }, if count.is_null() { None } else { Some(argument::reference(argument::cell(count), "count")?) })
     })
 } }
 
-export! { MPI_T_pvar_handle_free PMPI_T_pvar_handle_free(session: TPvarSessionHandle, handle: *mut TPvarHandleHandle) -> c_int {
+export! { MPI_T_pvar_handle_free PMPI_T_pvar_handle_free rankwire_MPI_T_pvar_handle_free(session: TPvarSessionHandle, handle: *mut TPvarHandleHandle) -> c_int {
     boundary::enter("MPI_T_pvar_handle_free", None::<CommHandle>, true, move || {
         calls::t_pvar_handle_free(session, if handle.is_null() { None } else { Some(argument::reference(argument::cell(handle), "handle")?) })
     })
 } }
 
-export! { MPI_T_pvar_read PMPI_T_pvar_read(session: TPvarSessionHandle, handle: TPvarHandleHandle, buf: *mut c_void) -> c_int {
+export! { MPI_T_pvar_read PMPI_T_pvar_read rankwire_MPI_T_pvar_read(session: TPvarSessionHandle, handle: TPvarHandleHandle, buf: *mut c_void) -> c_int {
     boundary::enter("MPI_T_pvar_read", None::<CommHandle>, true, move || {
         calls::t_pvar_read(session, handle, buf)
     })
 } }
 
-export! { MPI_T_pvar_readreset PMPI_T_pvar_readreset(session: TPvarSessionHandle, handle: TPvarHandleHandle, buf: *mut c_void) -> c_int {
+export! { MPI_T_pvar_readreset PMPI_T_pvar_readreset rankwire_MPI_T_pvar_readreset(session: TPvarSessionHandle, handle: TPvarHandleHandle, buf: *mut c_void) -> c_int {
     boundary::enter("MPI_T_pvar_readreset", None::<CommHandle>, true, move || {
         calls::t_pvar_write(session, handle)
     })
 } }
 
-export! { MPI_T_pvar_reset PMPI_T_pvar_reset(session: TPvarSessionHandle, handle: TPvarHandleHandle) -> c_int {
+export! { MPI_T_pvar_reset PMPI_T_pvar_reset rankwire_MPI_T_pvar_reset(session: TPvarSessionHandle, handle: TPvarHandleHandle) -> c_int {
     boundary::enter("MPI_T_pvar_reset", None::<CommHandle>, true, move || {
         calls::t_pvar_reset(session, handle)
     })
 } }
 
-export! { MPI_T_pvar_session_create PMPI_T_pvar_session_create(session: *mut TPvarSessionHandle) -> c_int {
+export! { MPI_T_pvar_session_create PMPI_T_pvar_session_create rankwire_MPI_T_pvar_session_create(session: *mut TPvarSessionHandle) -> c_int {
     boundary::enter("MPI_T_pvar_session_create", None::<CommHandle>, true, move || {
         calls::t_pvar_session_create(if session.is_null() { None } else { Some(argument::reference(argument::cell(session), "session")?) })
     })
 } }
 
-export! { MPI_T_pvar_session_free PMPI_T_pvar_session_free(session: *mut TPvarSessionHandle) -> c_int {
+export! { MPI_T_pvar_session_free PMPI_T_pvar_session_free rankwire_MPI_T_pvar_session_free(session: *mut TPvarSessionHandle) -> c_int {
     boundary::enter("MPI_T_pvar_session_free", None::<CommHandle>, true, move || {
         calls::t_pvar_session_free(if session.is_null() { None } else { Some(argument::reference(argument::cell(session), "session")?) })
     })
 } }
 
-export! { MPI_T_pvar_start PMPI_T_pvar_start(session: TPvarSessionHandle, handle: TPvarHandleHandle) -> c_int {
+export! { MPI_T_pvar_start PMPI_T_pvar_start rankwire_MPI_T_pvar_start(session: TPvarSessionHandle, handle: TPvarHandleHandle) -> c_int {
     boundary::enter("MPI_T_pvar_start", None::<CommHandle>, true, move || {
         calls::t_pvar_start(session, handle)
     })
 } }
 
-export! { MPI_T_pvar_stop PMPI_T_pvar_stop(session: TPvarSessionHandle, handle: TPvarHandleHandle) -> c_int {
+export! { MPI_T_pvar_stop PMPI_T_pvar_stop rankwire_MPI_T_pvar_stop(session: TPvarSessionHandle, handle: TPvarHandleHandle) -> c_int {
     boundary::enter("MPI_T_pvar_stop", None::<CommHandle>, true, move || {
         calls::t_pvar_start(session, handle)
     })
 } }
 
-export! { MPI_T_pvar_write PMPI_T_pvar_write(session: TPvarSessionHandle, handle: TPvarHandleHandle, buf: *const c_void) -> c_int {
+export! { MPI_T_pvar_write PMPI_T_pvar_write rankwire_MPI_T_pvar_write(session: TPvarSessionHandle, handle: TPvarHandleHandle, buf: *const c_void) -> c_int {
     boundary::enter("MPI_T_pvar_write", None::<CommHandle>, true, move || {
         calls::t_pvar_write(session, handle)
     })
 } }
 
-export! { MPI_T_source_get_info PMPI_T_source_get_info(source_index: c_int, name: *mut c_char, name_len: *mut c_int, desc: *mut c_char, desc_len: *mut c_int, ordering: *mut TSourceOrder, ticks_per_second: *mut i64, max_ticks: *mut i64, info: *mut InfoHandle) -> c_int {
+export! { MPI_T_source_get_info PMPI_T_source_get_info rankwire_MPI_T_source_get_info(source_index: c_int, name: *mut c_char, name_len: *mut c_int, desc: *mut c_char, desc_len: *mut c_int, ordering: *mut TSourceOrder, ticks_per_second: *mut i64, max_ticks: *mut i64, info: *mut InfoHandle) -> c_int {
     boundary::enter("MPI_T_source_get_info", None::<CommHandle>, true, move || {
         calls::no_source(source_index)
     })
 } }
 
-export! { MPI_T_source_get_num PMPI_T_source_get_num(num_sources: *mut c_int) -> c_int {
+export! { MPI_T_source_get_num PMPI_T_source_get_num rankwire_MPI_T_source_get_num(num_sources: *mut c_int) -> c_int {
     boundary::enter("MPI_T_source_get_num", None::<CommHandle>, true, move || {
         calls::t_event_get_num(if num_sources.is_null() { None } else { Some(argument::reference(argument::cell(num_sources), "num_sources")?) })
     })
 } }
 
-export! { MPI_T_source_get_timestamp PMPI_T_source_get_timestamp(source_index: c_int, timestamp: *mut i64) -> c_int {
+export! { MPI_T_source_get_timestamp PMPI_T_source_get_timestamp rankwire_MPI_T_source_get_timestamp(source_index: c_int, timestamp: *mut i64) -> c_int {
     boundary::enter("MPI_T_source_get_timestamp", None::<CommHandle>, true, move || {
         calls::no_source(source_index)
     })
 } }
 
-export! { MPI_Test PMPI_Test(request: *mut RequestHandle, flag: *mut c_int, status: *mut CStatus) -> c_int {
+export! { MPI_Test PMPI_Test rankwire_MPI_Test(request: *mut RequestHandle, flag: *mut c_int, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_Test", Some(COMM_NULL), false, move || {
         calls::test(argument::reference(argument::cell(request), "request")?, argument::reference(argument::cell(flag), "flag")?, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
-export! { MPI_Test_cancelled PMPI_Test_cancelled(status: *const CStatus, flag: *mut c_int) -> c_int {
+export! { MPI_Test_cancelled PMPI_Test_cancelled rankwire_MPI_Test_cancelled(status: *const CStatus, flag: *mut c_int) -> c_int {
     boundary::enter("MPI_Test_cancelled", Some(COMM_NULL), false, move || {
         calls::test_cancelled(argument::reference(status, "status")?, argument::reference(argument::cell(flag), "flag")?)
     })
 } }
 
-export! { MPI_Testall PMPI_Testall(count: c_int, array_of_requests: *mut RequestHandle, flag: *mut c_int, array_of_statuses: *mut CStatus) -> c_int {
+export! { MPI_Testall PMPI_Testall rankwire_MPI_Testall(count: c_int, array_of_requests: *mut RequestHandle, flag: *mut c_int, array_of_statuses: *mut CStatus) -> c_int {
     boundary::enter("MPI_Testall", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
         calls::testall(argument::slice(argument::cell(array_of_requests), argument::non_negative(count, "count")?, "array_of_requests")?, argument::reference(argument::cell(flag), "flag")?, if array_of_statuses.is_null() { None } else { Some(argument::slice(array_of_statuses, argument::non_negative(count, "count")?, "array_of_statuses")?) })
     })
 } }
 
-export! { MPI_Testany PMPI_Testany(count: c_int, array_of_requests: *mut RequestHandle, indx: *mut c_int, flag: *mut c_int, status: *mut CStatus) -> c_int {
+export! { MPI_Testany PMPI_Testany rankwire_MPI_Testany(count: c_int, array_of_requests: *mut RequestHandle, indx: *mut c_int, flag: *mut c_int, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_Testany", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
         calls::testany(argument::slice(argument::cell(array_of_requests), argument::non_negative(count, "count")?, "array_of_requests")?, argument::reference(argument::cell(indx), "indx")?, argument::reference(argument::cell(flag), "flag")?, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
-export! { MPI_Testsome PMPI_Testsome(incount: c_int, array_of_requests: *mut RequestHandle, outcount: *mut c_int, array_of_indices: *mut c_int, array_of_statuses: *mut CStatus) -> c_int {
+export! { MPI_Testsome PMPI_Testsome rankwire_MPI_Testsome(incount: c_int, array_of_requests: *mut RequestHandle, outcount: *mut c_int, array_of_indices: *mut c_int, array_of_statuses: *mut CStatus) -> c_int {
     boundary::enter("MPI_Testsome", Some(COMM_NULL), false, move || {
         argument::non_negative(incount, "incount")?;
         calls::testsome(argument::slice(argument::cell(array_of_requests), argument::non_negative(incount, "incount")?, "array_of_requests")?, argument::reference(argument::cell(outcount), "outcount")?, argument::slice(argument::cell(array_of_indices), argument::non_negative(incount, "incount")?, "array_of_indices")?, if array_of_statuses.is_null() { None } else { Some(argument::slice(array_of_statuses, argument::non_negative(incount, "incount")?, "array_of_statuses")?) })
     })
 } }
 
-export! { MPI_Topo_test PMPI_Topo_test(comm: CommHandle, status: *mut c_int) -> c_int {
+export! { MPI_Topo_test PMPI_Topo_test rankwire_MPI_Topo_test(comm: CommHandle, status: *mut c_int) -> c_int {
     boundary::enter("MPI_Topo_test", Some(comm), false, move || {
         calls::topo_test(comm, argument::reference(argument::cell(status), "status")?)
     })
 } }
 
-export! { MPI_Type_commit PMPI_Type_commit(datatype: *mut DatatypeHandle) -> c_int {
+export! { MPI_Type_commit PMPI_Type_commit rankwire_MPI_Type_commit(datatype: *mut DatatypeHandle) -> c_int {
     boundary::enter("MPI_Type_commit", Some(COMM_NULL), false, move || {
         calls::type_commit(argument::reference(argument::cell(datatype), "datatype")?)
     })
 } }
 
-export! { MPI_Type_contiguous PMPI_Type_contiguous(count: c_int, oldtype: DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
+export! { MPI_Type_contiguous PMPI_Type_contiguous rankwire_MPI_Type_contiguous(count: c_int, oldtype: DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
     boundary::enter("MPI_Type_contiguous", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
         calls::type_contiguous(Form::Int, count.into(), oldtype, argument::reference(argument::cell(newtype), "newtype")?)
     })
 } }
 
-export! { MPI_Type_contiguous_c PMPI_Type_contiguous_c(count: i64, oldtype: DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
+export! { MPI_Type_contiguous_c PMPI_Type_contiguous_c rankwire_MPI_Type_contiguous_c(count: i64, oldtype: DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
     boundary::enter("MPI_Type_contiguous_c", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
         calls::type_contiguous(Form::Large, count.into(), oldtype, argument::reference(argument::cell(newtype), "newtype")?)
     })
 } }
 
-export! { MPI_Type_create_darray PMPI_Type_create_darray(size: c_int, rank: c_int, ndims: c_int, array_of_gsizes: *const c_int, array_of_distribs: *const c_int, array_of_dargs: *const c_int, array_of_psizes: *const c_int, order: c_int, oldtype: DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
+export! { MPI_Type_create_darray PMPI_Type_create_darray rankwire_MPI_Type_create_darray(size: c_int, rank: c_int, ndims: c_int, array_of_gsizes: *const c_int, array_of_distribs: *const c_int, array_of_dargs: *const c_int, array_of_psizes: *const c_int, order: c_int, oldtype: DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
     boundary::enter("MPI_Type_create_darray", Some(COMM_NULL), false, move || {
         calls::type_create_darray(Form::Int, size, rank, argument::slice(array_of_gsizes, argument::non_negative(ndims, "ndims")?, "array_of_gsizes")?, argument::slice(array_of_distribs, argument::non_negative(ndims, "ndims")?, "array_of_distribs")?, argument::slice(array_of_dargs, argument::non_negative(ndims, "ndims")?, "array_of_dargs")?, argument::slice(array_of_psizes, argument::non_negative(ndims, "ndims")?, "array_of_psizes")?, order, oldtype, argument::reference(argument::cell(newtype), "newtype")?)
     })
 } }
 
-export! { MPI_Type_create_darray_c PMPI_Type_create_darray_c(size: c_int, rank: c_int, ndims: c_int, array_of_gsizes: *const i64, array_of_distribs: *const c_int, array_of_dargs: *const c_int, array_of_psizes: *const c_int, order: c_int, oldtype: DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
+export! { MPI_Type_create_darray_c PMPI_Type_create_darray_c rankwire_MPI_Type_create_darray_c(size: c_int, rank: c_int, ndims: c_int, array_of_gsizes: *const i64, array_of_distribs: *const c_int, array_of_dargs: *const c_int, array_of_psizes: *const c_int, order: c_int, oldtype: DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
     boundary::enter("MPI_Type_create_darray_c", Some(COMM_NULL), false, move || {
         calls::type_create_darray(Form::Large, size, rank, argument::slice(array_of_gsizes, argument::non_negative(ndims, "ndims")?, "array_of_gsizes")?, argument::slice(array_of_distribs, argument::non_negative(ndims, "ndims")?, "array_of_distribs")?, argument::slice(array_of_dargs, argument::non_negative(ndims, "ndims")?, "array_of_dargs")?, argument::slice(array_of_psizes, argument::non_negative(ndims, "ndims")?, "array_of_psizes")?, order, oldtype, argument::reference(argument::cell(newtype), "newtype")?)
     })
 } }
 
-export! { MPI_Type_create_f90_complex PMPI_Type_create_f90_complex(p: c_int, r: c_int, newtype: *mut DatatypeHandle) -> c_int {
+export! { MPI_Type_create_f90_complex PMPI_Type_create_f90_complex rankwire_MPI_Type_create_f90_complex(p: c_int, r: c_int, newtype: *mut DatatypeHandle) -> c_int {
     boundary::enter("MPI_Type_create_f90_complex", Some(COMM_NULL), false, move || {
         calls::type_create_f90_complex(p, r, argument::reference(argument::cell(newtype), "newtype")?)
     })
 } }
 
-export! { MPI_Type_create_f90_integer PMPI_Type_create_f90_integer(r: c_int, newtype: *mut DatatypeHandle) -> c_int {
+export! { MPI_Type_create_f90_integer PMPI_Type_create_f90_integer rankwire_MPI_Type_create_f90_integer(r: c_int, newtype: *mut DatatypeHandle) -> c_int {
     boundary::enter("MPI_Type_create_f90_integer", Some(COMM_NULL), false, move || {
         calls::type_create_f90_integer(r, argument::reference(argument::cell(newtype), "newtype")?)
     })
 } }
 
-export! { MPI_Type_create_f90_real PMPI_Type_create_f90_real(p: c_int, r: c_int, newtype: *mut DatatypeHandle) -> c_int {
+export! { MPI_Type_create_f90_real PMPI_Type_create_f90_real rankwire_MPI_Type_create_f90_real(p: c_int, r: c_int, newtype: *mut DatatypeHandle) -> c_int {
     boundary::enter("MPI_Type_create_f90_real", Some(COMM_NULL), false, move || {
         calls::type_create_f90_real(p, r, argument::reference(argument::cell(newtype), "newtype")?)
     })
 } }
 
-export! { MPI_Type_create_hindexed PMPI_Type_create_hindexed(count: c_int, array_of_blocklengths: *const c_int, array_of_displacements: *const i64, oldtype: DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
+export! { MPI_Type_create_hindexed PMPI_Type_create_hindexed rankwire_MPI_Type_create_hindexed(count: c_int, array_of_blocklengths: *const c_int, array_of_displacements: *const i64, oldtype: DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
     boundary::enter("MPI_Type_create_hindexed", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
         calls::type_create_hindexed(Form::Int, argument::slice(array_of_blocklengths, argument::non_negative(count, "count")?, "array_of_blocklengths")?, argument::slice(array_of_displacements, argument::non_negative(count, "count")?, "array_of_displacements")?, oldtype, argument::reference(argument::cell(newtype), "newtype")?)
     })
 } }
 
-export! { MPI_Type_create_hindexed_c PMPI_Type_create_hindexed_c(count: i64, array_of_blocklengths: *const i64, array_of_displacements: *const i64, oldtype: DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
+export! { MPI_Type_create_hindexed_c PMPI_Type_create_hindexed_c rankwire_MPI_Type_create_hindexed_c(count: i64, array_of_blocklengths: *const i64, array_of_displacements: *const i64, oldtype: DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
     boundary::enter("MPI_Type_create_hindexed_c", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
         calls::type_create_hindexed(Form::Large, argument::slice(array_of_blocklengths, argument::non_negative(count, "count")?, "array_of_blocklengths")?, argument::slice(array_of_displacements, argument::non_negative(count, "count")?, "array_of_displacements")?, oldtype, argument::reference(argument::cell(newtype), "newtype")?)
     })
 } }
 
-export! { MPI_Type_create_hindexed_block PMPI_Type_create_hindexed_block(count: c_int, blocklength: c_int, array_of_displacements: *const i64, oldtype: DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
+export! { MPI_Type_create_hindexed_block PMPI_Type_create_hindexed_block rankwire_MPI_Type_create_hindexed_block(count: c_int, blocklength: c_int, array_of_displacements: *const i64, oldtype: DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
     boundary::enter("MPI_Type_create_hindexed_block", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
         argument::non_negative(blocklength, "blocklength")?;
@@ -3502,7 +3502,7 @@ export! { MPI_Type_create_hindexed_block PMPI_Type_create_hindexed_block(count: 
     })
 } }
 
-export! { MPI_Type_create_hindexed_block_c PMPI_Type_create_hindexed_block_c(count: i64, blocklength: i64, array_of_displacements: *const i64, oldtype: DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
+export! { MPI_Type_create_hindexed_block_c PMPI_Type_create_hindexed_block_c rankwire_MPI_Type_create_hindexed_block_c(count: i64, blocklength: i64, array_of_displacements: *const i64, oldtype: DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
     boundary::enter("MPI_Type_create_hindexed_block_c", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
         argument::non_negative(blocklength, "blocklength")?;
@@ -3510,7 +3510,7 @@ export! { MPI_Type_create_hindexed_block_c PMPI_Type_create_hindexed_block_c(cou
     })
 } }
 
-export! { MPI_Type_create_hvector PMPI_Type_create_hvector(count: c_int, blocklength: c_int, stride: i64, oldtype: DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
+export! { MPI_Type_create_hvector PMPI_Type_create_hvector rankwire_MPI_Type_create_hvector(count: c_int, blocklength: c_int, stride: i64, oldtype: DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
     boundary::enter("MPI_Type_create_hvector", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
         argument::non_negative(blocklength, "blocklength")?;
@@ -3518,7 +3518,7 @@ export! { MPI_Type_create_hvector PMPI_Type_create_hvector(count: c_int, blockle
     })
 } }
 
-export! { MPI_Type_create_hvector_c PMPI_Type_create_hvector_c(count: i64, blocklength: i64, stride: i64, oldtype: DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
+export! { MPI_Type_create_hvector_c PMPI_Type_create_hvector_c rankwire_MPI_Type_create_hvector_c(count: i64, blocklength: i64, stride: i64, oldtype: DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
     boundary::enter("MPI_Type_create_hvector_c", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
         argument::non_negative(blocklength, "blocklength")?;
@@ -3526,7 +3526,7 @@ export! { MPI_Type_create_hvector_c PMPI_Type_create_hvector_c(count: i64, block
     })
 } }
 
-export! { MPI_Type_create_indexed_block PMPI_Type_create_indexed_block(count: c_int, blocklength: c_int, array_of_displacements: *const c_int, oldtype: DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
+export! { MPI_Type_create_indexed_block PMPI_Type_create_indexed_block rankwire_MPI_Type_create_indexed_block(count: c_int, blocklength: c_int, array_of_displacements: *const c_int, oldtype: DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
     boundary::enter("MPI_Type_create_indexed_block", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
         argument::non_negative(blocklength, "blocklength")?;
@@ -3534,7 +3534,7 @@ export! { MPI_Type_create_indexed_block PMPI_Type_create_indexed_block(count: c_
     })
 } }
 
-export! { MPI_Type_create_indexed_block_c PMPI_Type_create_indexed_block_c(count: i64, blocklength: i64, array_of_displacements: *const i64, oldtype: DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
+export! { MPI_Type_create_indexed_block_c PMPI_Type_create_indexed_block_c rankwire_MPI_Type_create_indexed_block_c(count: i64, blocklength: i64, array_of_displacements: *const i64, oldtype: DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
     boundary::enter("MPI_Type_create_indexed_block_c", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
         argument::non_negative(blocklength, "blocklength")?;
@@ -3542,211 +3542,211 @@ export! { MPI_Type_create_indexed_block_c PMPI_Type_create_indexed_block_c(count
     })
 } }
 
-export! { MPI_Type_create_keyval PMPI_Type_create_keyval(type_copy_attr_fn: Option<TypeCopyAttrFunction>, type_delete_attr_fn: Option<TypeDeleteAttrFunction>, type_keyval: *mut c_int, extra_state: *mut c_void) -> c_int {
+export! { MPI_Type_create_keyval PMPI_Type_create_keyval rankwire_MPI_Type_create_keyval(type_copy_attr_fn: Option<TypeCopyAttrFunction>, type_delete_attr_fn: Option<TypeDeleteAttrFunction>, type_keyval: *mut c_int, extra_state: *mut c_void) -> c_int {
     boundary::enter("MPI_Type_create_keyval", Some(COMM_NULL), false, move || {
         calls::create_keyval(type_copy_attr_fn, type_delete_attr_fn, argument::reference(argument::cell(type_keyval), "type_keyval")?, extra_state)
     })
 } }
 
-export! { MPI_Type_create_resized PMPI_Type_create_resized(oldtype: DatatypeHandle, lb: i64, extent: i64, newtype: *mut DatatypeHandle) -> c_int {
+export! { MPI_Type_create_resized PMPI_Type_create_resized rankwire_MPI_Type_create_resized(oldtype: DatatypeHandle, lb: i64, extent: i64, newtype: *mut DatatypeHandle) -> c_int {
     boundary::enter("MPI_Type_create_resized", Some(COMM_NULL), false, move || {
         calls::type_create_resized(Form::Int, oldtype, lb.into(), extent.into(), argument::reference(argument::cell(newtype), "newtype")?)
     })
 } }
 
-export! { MPI_Type_create_resized_c PMPI_Type_create_resized_c(oldtype: DatatypeHandle, lb: i64, extent: i64, newtype: *mut DatatypeHandle) -> c_int {
+export! { MPI_Type_create_resized_c PMPI_Type_create_resized_c rankwire_MPI_Type_create_resized_c(oldtype: DatatypeHandle, lb: i64, extent: i64, newtype: *mut DatatypeHandle) -> c_int {
     boundary::enter("MPI_Type_create_resized_c", Some(COMM_NULL), false, move || {
         calls::type_create_resized(Form::Large, oldtype, lb.into(), extent.into(), argument::reference(argument::cell(newtype), "newtype")?)
     })
 } }
 
-export! { MPI_Type_create_struct PMPI_Type_create_struct(count: c_int, array_of_blocklengths: *const c_int, array_of_displacements: *const i64, array_of_types: *const DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
+export! { MPI_Type_create_struct PMPI_Type_create_struct rankwire_MPI_Type_create_struct(count: c_int, array_of_blocklengths: *const c_int, array_of_displacements: *const i64, array_of_types: *const DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
     boundary::enter("MPI_Type_create_struct", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
         calls::type_create_struct(Form::Int, argument::slice(array_of_blocklengths, argument::non_negative(count, "count")?, "array_of_blocklengths")?, argument::slice(array_of_displacements, argument::non_negative(count, "count")?, "array_of_displacements")?, argument::slice(array_of_types, argument::non_negative(count, "count")?, "array_of_types")?, argument::reference(argument::cell(newtype), "newtype")?)
     })
 } }
 
-export! { MPI_Type_create_struct_c PMPI_Type_create_struct_c(count: i64, array_of_blocklengths: *const i64, array_of_displacements: *const i64, array_of_types: *const DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
+export! { MPI_Type_create_struct_c PMPI_Type_create_struct_c rankwire_MPI_Type_create_struct_c(count: i64, array_of_blocklengths: *const i64, array_of_displacements: *const i64, array_of_types: *const DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
     boundary::enter("MPI_Type_create_struct_c", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
         calls::type_create_struct(Form::Large, argument::slice(array_of_blocklengths, argument::non_negative(count, "count")?, "array_of_blocklengths")?, argument::slice(array_of_displacements, argument::non_negative(count, "count")?, "array_of_displacements")?, argument::slice(array_of_types, argument::non_negative(count, "count")?, "array_of_types")?, argument::reference(argument::cell(newtype), "newtype")?)
     })
 } }
 
-export! { MPI_Type_create_subarray PMPI_Type_create_subarray(ndims: c_int, array_of_sizes: *const c_int, array_of_subsizes: *const c_int, array_of_starts: *const c_int, order: c_int, oldtype: DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
+export! { MPI_Type_create_subarray PMPI_Type_create_subarray rankwire_MPI_Type_create_subarray(ndims: c_int, array_of_sizes: *const c_int, array_of_subsizes: *const c_int, array_of_starts: *const c_int, order: c_int, oldtype: DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
     boundary::enter("MPI_Type_create_subarray", Some(COMM_NULL), false, move || {
         calls::type_create_subarray(Form::Int, argument::slice(array_of_sizes, argument::non_negative(ndims, "ndims")?, "array_of_sizes")?, argument::slice(array_of_subsizes, argument::non_negative(ndims, "ndims")?, "array_of_subsizes")?, argument::slice(array_of_starts, argument::non_negative(ndims, "ndims")?, "array_of_starts")?, order, oldtype, argument::reference(argument::cell(newtype), "newtype")?)
     })
 } }
 
-export! { MPI_Type_create_subarray_c PMPI_Type_create_subarray_c(ndims: c_int, array_of_sizes: *const i64, array_of_subsizes: *const i64, array_of_starts: *const i64, order: c_int, oldtype: DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
+export! { MPI_Type_create_subarray_c PMPI_Type_create_subarray_c rankwire_MPI_Type_create_subarray_c(ndims: c_int, array_of_sizes: *const i64, array_of_subsizes: *const i64, array_of_starts: *const i64, order: c_int, oldtype: DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
     boundary::enter("MPI_Type_create_subarray_c", Some(COMM_NULL), false, move || {
         calls::type_create_subarray(Form::Large, argument::slice(array_of_sizes, argument::non_negative(ndims, "ndims")?, "array_of_sizes")?, argument::slice(array_of_subsizes, argument::non_negative(ndims, "ndims")?, "array_of_subsizes")?, argument::slice(array_of_starts, argument::non_negative(ndims, "ndims")?, "array_of_starts")?, order, oldtype, argument::reference(argument::cell(newtype), "newtype")?)
     })
 } }
 
-export! { MPI_Type_delete_attr PMPI_Type_delete_attr(datatype: DatatypeHandle, type_keyval: c_int) -> c_int {
+export! { MPI_Type_delete_attr PMPI_Type_delete_attr rankwire_MPI_Type_delete_attr(datatype: DatatypeHandle, type_keyval: c_int) -> c_int {
     boundary::enter("MPI_Type_delete_attr", Some(COMM_NULL), false, move || {
         calls::delete_attr(datatype, type_keyval)
     })
 } }
 
-export! { MPI_Type_dup PMPI_Type_dup(oldtype: DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
+export! { MPI_Type_dup PMPI_Type_dup rankwire_MPI_Type_dup(oldtype: DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
     boundary::enter("MPI_Type_dup", Some(COMM_NULL), false, move || {
         calls::type_dup(oldtype, argument::reference(argument::cell(newtype), "newtype")?)
     })
 } }
 
-export! { MPI_Type_free PMPI_Type_free(datatype: *mut DatatypeHandle) -> c_int {
+export! { MPI_Type_free PMPI_Type_free rankwire_MPI_Type_free(datatype: *mut DatatypeHandle) -> c_int {
     boundary::enter("MPI_Type_free", Some(COMM_NULL), false, move || {
         calls::type_free(argument::reference(argument::cell(datatype), "datatype")?)
     })
 } }
 
-export! { MPI_Type_free_keyval PMPI_Type_free_keyval(type_keyval: *mut c_int) -> c_int {
+export! { MPI_Type_free_keyval PMPI_Type_free_keyval rankwire_MPI_Type_free_keyval(type_keyval: *mut c_int) -> c_int {
     boundary::enter("MPI_Type_free_keyval", Some(COMM_NULL), false, move || {
         calls::type_free_keyval(argument::reference(argument::cell(type_keyval), "type_keyval")?)
     })
 } }
 
-export! { MPI_Type_fromint PMPI_Type_fromint(datatype: c_int) -> DatatypeHandle {
+export! { MPI_Type_fromint PMPI_Type_fromint rankwire_MPI_Type_fromint(datatype: c_int) -> DatatypeHandle {
     calls::handle_fromint(datatype)
 } }
 
-export! { MPI_Type_get_attr PMPI_Type_get_attr(datatype: DatatypeHandle, type_keyval: c_int, attribute_val: *mut *mut c_void, flag: *mut c_int) -> c_int {
+export! { MPI_Type_get_attr PMPI_Type_get_attr rankwire_MPI_Type_get_attr(datatype: DatatypeHandle, type_keyval: c_int, attribute_val: *mut *mut c_void, flag: *mut c_int) -> c_int {
     boundary::enter("MPI_Type_get_attr", Some(COMM_NULL), false, move || {
         calls::get_attr(datatype, type_keyval, argument::reference(argument::cell(attribute_val), "attribute_val")?, argument::reference(argument::cell(flag), "flag")?)
     })
 } }
 
-export! { MPI_Type_get_contents PMPI_Type_get_contents(datatype: DatatypeHandle, max_integers: c_int, max_addresses: c_int, max_datatypes: c_int, array_of_integers: *mut c_int, array_of_addresses: *mut i64, array_of_datatypes: *mut DatatypeHandle) -> c_int {
+export! { MPI_Type_get_contents PMPI_Type_get_contents rankwire_MPI_Type_get_contents(datatype: DatatypeHandle, max_integers: c_int, max_addresses: c_int, max_datatypes: c_int, array_of_integers: *mut c_int, array_of_addresses: *mut i64, array_of_datatypes: *mut DatatypeHandle) -> c_int {
     boundary::enter("MPI_Type_get_contents", Some(COMM_NULL), false, move || {
         calls::type_get_contents(datatype, argument::slice(argument::cell(array_of_integers), argument::non_negative(max_integers, "max_integers")?, "array_of_integers")?, argument::slice(argument::cell(array_of_addresses), argument::non_negative(max_addresses, "max_addresses")?, "array_of_addresses")?, argument::slice(argument::cell(array_of_datatypes), argument::non_negative(max_datatypes, "max_datatypes")?, "array_of_datatypes")?)
     })
 } }
 
-export! { MPI_Type_get_contents_c PMPI_Type_get_contents_c(datatype: DatatypeHandle, max_integers: i64, max_addresses: i64, max_large_counts: i64, max_datatypes: i64, array_of_integers: *mut c_int, array_of_addresses: *mut i64, array_of_large_counts: *mut i64, array_of_datatypes: *mut DatatypeHandle) -> c_int {
+export! { MPI_Type_get_contents_c PMPI_Type_get_contents_c rankwire_MPI_Type_get_contents_c(datatype: DatatypeHandle, max_integers: i64, max_addresses: i64, max_large_counts: i64, max_datatypes: i64, array_of_integers: *mut c_int, array_of_addresses: *mut i64, array_of_large_counts: *mut i64, array_of_datatypes: *mut DatatypeHandle) -> c_int {
     boundary::enter("MPI_Type_get_contents_c", Some(COMM_NULL), false, move || {
         calls::type_get_contents_c(datatype, argument::slice(argument::cell(array_of_integers), argument::non_negative(max_integers, "max_integers")?, "array_of_integers")?, argument::slice(argument::cell(array_of_addresses), argument::non_negative(max_addresses, "max_addresses")?, "array_of_addresses")?, argument::slice(argument::cell(array_of_large_counts), argument::non_negative(max_large_counts, "max_large_counts")?, "array_of_large_counts")?, argument::slice(argument::cell(array_of_datatypes), argument::non_negative(max_datatypes, "max_datatypes")?, "array_of_datatypes")?)
     })
 } }
 
-export! { MPI_Type_get_envelope PMPI_Type_get_envelope(datatype: DatatypeHandle, num_integers: *mut c_int, num_addresses: *mut c_int, num_datatypes: *mut c_int, combiner: *mut c_int) -> c_int {
+export! { MPI_Type_get_envelope PMPI_Type_get_envelope rankwire_MPI_Type_get_envelope(datatype: DatatypeHandle, num_integers: *mut c_int, num_addresses: *mut c_int, num_datatypes: *mut c_int, combiner: *mut c_int) -> c_int {
     boundary::enter("MPI_Type_get_envelope", Some(COMM_NULL), false, move || {
         calls::type_get_envelope(datatype, argument::reference(argument::cell(num_integers), "num_integers")?, argument::reference(argument::cell(num_addresses), "num_addresses")?, argument::reference(argument::cell(num_datatypes), "num_datatypes")?, argument::reference(argument::cell(combiner), "combiner")?)
     })
 } }
 
-export! { MPI_Type_get_envelope_c PMPI_Type_get_envelope_c(datatype: DatatypeHandle, num_integers: *mut i64, num_addresses: *mut i64, num_large_counts: *mut i64, num_datatypes: *mut i64, combiner: *mut c_int) -> c_int {
+export! { MPI_Type_get_envelope_c PMPI_Type_get_envelope_c rankwire_MPI_Type_get_envelope_c(datatype: DatatypeHandle, num_integers: *mut i64, num_addresses: *mut i64, num_large_counts: *mut i64, num_datatypes: *mut i64, combiner: *mut c_int) -> c_int {
     boundary::enter("MPI_Type_get_envelope_c", Some(COMM_NULL), false, move || {
         calls::type_get_envelope_c(datatype, argument::reference(argument::cell(num_integers), "num_integers")?, argument::reference(argument::cell(num_addresses), "num_addresses")?, argument::reference(argument::cell(num_large_counts), "num_large_counts")?, argument::reference(argument::cell(num_datatypes), "num_datatypes")?, argument::reference(argument::cell(combiner), "combiner")?)
     })
 } }
 
-export! { MPI_Type_get_extent PMPI_Type_get_extent(datatype: DatatypeHandle, lb: *mut i64, extent: *mut i64) -> c_int {
+export! { MPI_Type_get_extent PMPI_Type_get_extent rankwire_MPI_Type_get_extent(datatype: DatatypeHandle, lb: *mut i64, extent: *mut i64) -> c_int {
     boundary::enter("MPI_Type_get_extent", Some(COMM_NULL), false, move || {
         calls::type_get_extent(datatype, argument::reference(argument::cell(lb), "lb")?, argument::reference(argument::cell(extent), "extent")?)
     })
 } }
 
-export! { MPI_Type_get_extent_c PMPI_Type_get_extent_c(datatype: DatatypeHandle, lb: *mut i64, extent: *mut i64) -> c_int {
+export! { MPI_Type_get_extent_c PMPI_Type_get_extent_c rankwire_MPI_Type_get_extent_c(datatype: DatatypeHandle, lb: *mut i64, extent: *mut i64) -> c_int {
     boundary::enter("MPI_Type_get_extent_c", Some(COMM_NULL), false, move || {
         calls::type_get_extent(datatype, argument::reference(argument::cell(lb), "lb")?, argument::reference(argument::cell(extent), "extent")?)
     })
 } }
 
-export! { MPI_Type_get_extent_x PMPI_Type_get_extent_x(datatype: DatatypeHandle, lb: *mut i64, extent: *mut i64) -> c_int {
+export! { MPI_Type_get_extent_x PMPI_Type_get_extent_x rankwire_MPI_Type_get_extent_x(datatype: DatatypeHandle, lb: *mut i64, extent: *mut i64) -> c_int {
     boundary::enter("MPI_Type_get_extent_x", Some(COMM_NULL), false, move || {
         calls::type_get_extent(datatype, argument::reference(argument::cell(lb), "lb")?, argument::reference(argument::cell(extent), "extent")?)
     })
 } }
 
-export! { MPI_Type_get_name PMPI_Type_get_name(datatype: DatatypeHandle, type_name: *mut c_char, resultlen: *mut c_int) -> c_int {
+export! { MPI_Type_get_name PMPI_Type_get_name rankwire_MPI_Type_get_name(datatype: DatatypeHandle, type_name: *mut c_char, resultlen: *mut c_int) -> c_int {
     boundary::enter("MPI_Type_get_name", Some(COMM_NULL), false, move || {
         calls::get_name(datatype, argument::slice(argument::cell(type_name), argument::non_negative(MAX_OBJECT_NAME, "MAX_OBJECT_NAME")?, "type_name")?, argument::reference(argument::cell(resultlen), "resultlen")?)
     })
 } }
 
-export! { MPI_Type_get_true_extent PMPI_Type_get_true_extent(datatype: DatatypeHandle, true_lb: *mut i64, true_extent: *mut i64) -> c_int {
+export! { MPI_Type_get_true_extent PMPI_Type_get_true_extent rankwire_MPI_Type_get_true_extent(datatype: DatatypeHandle, true_lb: *mut i64, true_extent: *mut i64) -> c_int {
     boundary::enter("MPI_Type_get_true_extent", Some(COMM_NULL), false, move || {
         calls::type_get_true_extent(datatype, argument::reference(argument::cell(true_lb), "true_lb")?, argument::reference(argument::cell(true_extent), "true_extent")?)
     })
 } }
 
-export! { MPI_Type_get_true_extent_c PMPI_Type_get_true_extent_c(datatype: DatatypeHandle, true_lb: *mut i64, true_extent: *mut i64) -> c_int {
+export! { MPI_Type_get_true_extent_c PMPI_Type_get_true_extent_c rankwire_MPI_Type_get_true_extent_c(datatype: DatatypeHandle, true_lb: *mut i64, true_extent: *mut i64) -> c_int {
     boundary::enter("MPI_Type_get_true_extent_c", Some(COMM_NULL), false, move || {
         calls::type_get_true_extent(datatype, argument::reference(argument::cell(true_lb), "true_lb")?, argument::reference(argument::cell(true_extent), "true_extent")?)
     })
 } }
 
-export! { MPI_Type_get_true_extent_x PMPI_Type_get_true_extent_x(datatype: DatatypeHandle, true_lb: *mut i64, true_extent: *mut i64) -> c_int {
+export! { MPI_Type_get_true_extent_x PMPI_Type_get_true_extent_x rankwire_MPI_Type_get_true_extent_x(datatype: DatatypeHandle, true_lb: *mut i64, true_extent: *mut i64) -> c_int {
     boundary::enter("MPI_Type_get_true_extent_x", Some(COMM_NULL), false, move || {
         calls::type_get_true_extent(datatype, argument::reference(argument::cell(true_lb), "true_lb")?, argument::reference(argument::cell(true_extent), "true_extent")?)
     })
 } }
 
-export! { MPI_Type_get_value_index PMPI_Type_get_value_index(value_type: DatatypeHandle, index_type: DatatypeHandle, pair_type: *mut DatatypeHandle) -> c_int {
+export! { MPI_Type_get_value_index PMPI_Type_get_value_index rankwire_MPI_Type_get_value_index(value_type: DatatypeHandle, index_type: DatatypeHandle, pair_type: *mut DatatypeHandle) -> c_int {
     boundary::enter("MPI_Type_get_value_index", Some(COMM_NULL), false, move || {
         calls::type_get_value_index(value_type, index_type, argument::reference(argument::cell(pair_type), "pair_type")?)
     })
 } }
 
-export! { MPI_Type_indexed PMPI_Type_indexed(count: c_int, array_of_blocklengths: *const c_int, array_of_displacements: *const c_int, oldtype: DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
+export! { MPI_Type_indexed PMPI_Type_indexed rankwire_MPI_Type_indexed(count: c_int, array_of_blocklengths: *const c_int, array_of_displacements: *const c_int, oldtype: DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
     boundary::enter("MPI_Type_indexed", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
         calls::type_indexed(Form::Int, argument::slice(array_of_blocklengths, argument::non_negative(count, "count")?, "array_of_blocklengths")?, argument::slice(array_of_displacements, argument::non_negative(count, "count")?, "array_of_displacements")?, oldtype, argument::reference(argument::cell(newtype), "newtype")?)
     })
 } }
 
-export! { MPI_Type_indexed_c PMPI_Type_indexed_c(count: i64, array_of_blocklengths: *const i64, array_of_displacements: *const i64, oldtype: DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
+export! { MPI_Type_indexed_c PMPI_Type_indexed_c rankwire_MPI_Type_indexed_c(count: i64, array_of_blocklengths: *const i64, array_of_displacements: *const i64, oldtype: DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
     boundary::enter("MPI_Type_indexed_c", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
         calls::type_indexed(Form::Large, argument::slice(array_of_blocklengths, argument::non_negative(count, "count")?, "array_of_blocklengths")?, argument::slice(array_of_displacements, argument::non_negative(count, "count")?, "array_of_displacements")?, oldtype, argument::reference(argument::cell(newtype), "newtype")?)
     })
 } }
 
-export! { MPI_Type_match_size PMPI_Type_match_size(typeclass: c_int, size: c_int, datatype: *mut DatatypeHandle) -> c_int {
+export! { MPI_Type_match_size PMPI_Type_match_size rankwire_MPI_Type_match_size(typeclass: c_int, size: c_int, datatype: *mut DatatypeHandle) -> c_int {
     boundary::enter("MPI_Type_match_size", Some(COMM_NULL), false, move || {
         calls::type_match_size(typeclass, size, argument::reference(argument::cell(datatype), "datatype")?)
     })
 } }
 
-export! { MPI_Type_set_attr PMPI_Type_set_attr(datatype: DatatypeHandle, type_keyval: c_int, attribute_val: *mut c_void) -> c_int {
+export! { MPI_Type_set_attr PMPI_Type_set_attr rankwire_MPI_Type_set_attr(datatype: DatatypeHandle, type_keyval: c_int, attribute_val: *mut c_void) -> c_int {
     boundary::enter("MPI_Type_set_attr", Some(COMM_NULL), false, move || {
         calls::set_attr(datatype, type_keyval, attribute_val)
     })
 } }
 
-export! { MPI_Type_set_name PMPI_Type_set_name(datatype: DatatypeHandle, type_name: *const c_char) -> c_int {
+export! { MPI_Type_set_name PMPI_Type_set_name rankwire_MPI_Type_set_name(datatype: DatatypeHandle, type_name: *const c_char) -> c_int {
     boundary::enter("MPI_Type_set_name", Some(COMM_NULL), false, move || {
         calls::set_name(datatype, argument::string(type_name, "type_name")?)
     })
 } }
 
-export! { MPI_Type_size PMPI_Type_size(datatype: DatatypeHandle, size: *mut c_int) -> c_int {
+export! { MPI_Type_size PMPI_Type_size rankwire_MPI_Type_size(datatype: DatatypeHandle, size: *mut c_int) -> c_int {
     boundary::enter("MPI_Type_size", Some(COMM_NULL), false, move || {
         calls::type_size(datatype, argument::reference(argument::cell(size), "size")?)
     })
 } }
 
-export! { MPI_Type_size_c PMPI_Type_size_c(datatype: DatatypeHandle, size: *mut i64) -> c_int {
+export! { MPI_Type_size_c PMPI_Type_size_c rankwire_MPI_Type_size_c(datatype: DatatypeHandle, size: *mut i64) -> c_int {
     boundary::enter("MPI_Type_size_c", Some(COMM_NULL), false, move || {
         calls::type_size(datatype, argument::reference(argument::cell(size), "size")?)
     })
 } }
 
-export! { MPI_Type_size_x PMPI_Type_size_x(datatype: DatatypeHandle, size: *mut i64) -> c_int {
+export! { MPI_Type_size_x PMPI_Type_size_x rankwire_MPI_Type_size_x(datatype: DatatypeHandle, size: *mut i64) -> c_int {
     boundary::enter("MPI_Type_size_x", Some(COMM_NULL), false, move || {
         calls::type_size(datatype, argument::reference(argument::cell(size), "size")?)
     })
 } }
 
-export! { MPI_Type_toint PMPI_Type_toint(datatype: DatatypeHandle) -> c_int {
+export! { MPI_Type_toint PMPI_Type_toint rankwire_MPI_Type_toint(datatype: DatatypeHandle) -> c_int {
     calls::handle_toint(datatype)
 } }
 
-export! { MPI_Type_vector PMPI_Type_vector(count: c_int, blocklength: c_int, stride: c_int, oldtype: DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
+export! { MPI_Type_vector PMPI_Type_vector rankwire_MPI_Type_vector(count: c_int, blocklength: c_int, stride: c_int, oldtype: DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
     boundary::enter("MPI_Type_vector", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
         argument::non_negative(blocklength, "blocklength")?;
@@ -3754,7 +3754,7 @@ export! { MPI_Type_vector PMPI_Type_vector(count: c_int, blocklength: c_int, str
     })
 } }
 
-export! { MPI_Type_vector_c PMPI_Type_vector_c(count: i64, blocklength: i64, stride: i64, oldtype: DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
+export! { MPI_Type_vector_c PMPI_Type_vector_c rankwire_MPI_Type_vector_c(count: i64, blocklength: i64, stride: i64, oldtype: DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
     boundary::enter("MPI_Type_vector_c", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
         argument::non_negative(blocklength, "blocklength")?;
@@ -3762,7 +3762,7 @@ export! { MPI_Type_vector_c PMPI_Type_vector_c(count: i64, blocklength: i64, str
     })
 } }
 
-export! { MPI_Unpack PMPI_Unpack(inbuf: *const c_void, insize: c_int, position: *mut c_int, outbuf: *mut c_void, outcount: c_int, datatype: DatatypeHandle, comm: CommHandle) -> c_int {
+export! { MPI_Unpack PMPI_Unpack rankwire_MPI_Unpack(inbuf: *const c_void, insize: c_int, position: *mut c_int, outbuf: *mut c_void, outcount: c_int, datatype: DatatypeHandle, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Unpack", Some(comm), false, move || {
         argument::non_negative(insize, "insize")?;
         argument::non_negative(outcount, "outcount")?;
@@ -3770,7 +3770,7 @@ export! { MPI_Unpack PMPI_Unpack(inbuf: *const c_void, insize: c_int, position: 
     })
 } }
 
-export! { MPI_Unpack_c PMPI_Unpack_c(inbuf: *const c_void, insize: i64, position: *mut i64, outbuf: *mut c_void, outcount: i64, datatype: DatatypeHandle, comm: CommHandle) -> c_int {
+export! { MPI_Unpack_c PMPI_Unpack_c rankwire_MPI_Unpack_c(inbuf: *const c_void, insize: i64, position: *mut i64, outbuf: *mut c_void, outcount: i64, datatype: DatatypeHandle, comm: CommHandle) -> c_int {
     boundary::enter("MPI_Unpack_c", Some(comm), false, move || {
         argument::non_negative(insize, "insize")?;
         argument::non_negative(outcount, "outcount")?;
@@ -3778,7 +3778,7 @@ export! { MPI_Unpack_c PMPI_Unpack_c(inbuf: *const c_void, insize: i64, position
     })
 } }
 
-export! { MPI_Unpack_external PMPI_Unpack_external(datarep: *const c_char, inbuf: *const c_void, insize: i64, position: *mut i64, outbuf: *mut c_void, outcount: c_int, datatype: DatatypeHandle) -> c_int {
+export! { MPI_Unpack_external PMPI_Unpack_external rankwire_MPI_Unpack_external(datarep: *const c_char, inbuf: *const c_void, insize: i64, position: *mut i64, outbuf: *mut c_void, outcount: c_int, datatype: DatatypeHandle) -> c_int {
     boundary::enter("MPI_Unpack_external", Some(COMM_NULL), false, move || {
         argument::non_negative(insize, "insize")?;
         argument::non_negative(outcount, "outcount")?;
@@ -3786,7 +3786,7 @@ export! { MPI_Unpack_external PMPI_Unpack_external(datarep: *const c_char, inbuf
     })
 } }
 
-export! { MPI_Unpack_external_c PMPI_Unpack_external_c(datarep: *const c_char, inbuf: *const c_void, insize: i64, position: *mut i64, outbuf: *mut c_void, outcount: i64, datatype: DatatypeHandle) -> c_int {
+export! { MPI_Unpack_external_c PMPI_Unpack_external_c rankwire_MPI_Unpack_external_c(datarep: *const c_char, inbuf: *const c_void, insize: i64, position: *mut i64, outbuf: *mut c_void, outcount: i64, datatype: DatatypeHandle) -> c_int {
     boundary::enter("MPI_Unpack_external_c", Some(COMM_NULL), false, move || {
         argument::non_negative(insize, "insize")?;
         argument::non_negative(outcount, "outcount")?;
@@ -3794,463 +3794,463 @@ export! { MPI_Unpack_external_c PMPI_Unpack_external_c(datarep: *const c_char, i
     })
 } }
 
-export! { MPI_Unpublish_name PMPI_Unpublish_name(service_name: *const c_char, info: InfoHandle, port_name: *const c_char) -> c_int {
+export! { MPI_Unpublish_name PMPI_Unpublish_name rankwire_MPI_Unpublish_name(service_name: *const c_char, info: InfoHandle, port_name: *const c_char) -> c_int {
     boundary::enter("MPI_Unpublish_name", Some(COMM_NULL), false, move || {
         calls::unpublish_name(argument::string(service_name, "service_name")?, info, argument::string(port_name, "port_name")?)
     })
 } }
 
-export! { MPI_Wait PMPI_Wait(request: *mut RequestHandle, status: *mut CStatus) -> c_int {
+export! { MPI_Wait PMPI_Wait rankwire_MPI_Wait(request: *mut RequestHandle, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_Wait", Some(COMM_NULL), false, move || {
         calls::wait(argument::reference(argument::cell(request), "request")?, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
-export! { MPI_Waitall PMPI_Waitall(count: c_int, array_of_requests: *mut RequestHandle, array_of_statuses: *mut CStatus) -> c_int {
+export! { MPI_Waitall PMPI_Waitall rankwire_MPI_Waitall(count: c_int, array_of_requests: *mut RequestHandle, array_of_statuses: *mut CStatus) -> c_int {
     boundary::enter("MPI_Waitall", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
         calls::waitall(argument::slice(argument::cell(array_of_requests), argument::non_negative(count, "count")?, "array_of_requests")?, if array_of_statuses.is_null() { None } else { Some(argument::slice(array_of_statuses, argument::non_negative(count, "count")?, "array_of_statuses")?) })
     })
 } }
 
-export! { MPI_Waitany PMPI_Waitany(count: c_int, array_of_requests: *mut RequestHandle, indx: *mut c_int, status: *mut CStatus) -> c_int {
+export! { MPI_Waitany PMPI_Waitany rankwire_MPI_Waitany(count: c_int, array_of_requests: *mut RequestHandle, indx: *mut c_int, status: *mut CStatus) -> c_int {
     boundary::enter("MPI_Waitany", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
         calls::waitany(argument::slice(argument::cell(array_of_requests), argument::non_negative(count, "count")?, "array_of_requests")?, argument::reference(argument::cell(indx), "indx")?, if status.is_null() { None } else { Some(argument::reference(status, "status")?) })
     })
 } }
 
-export! { MPI_Waitsome PMPI_Waitsome(incount: c_int, array_of_requests: *mut RequestHandle, outcount: *mut c_int, array_of_indices: *mut c_int, array_of_statuses: *mut CStatus) -> c_int {
+export! { MPI_Waitsome PMPI_Waitsome rankwire_MPI_Waitsome(incount: c_int, array_of_requests: *mut RequestHandle, outcount: *mut c_int, array_of_indices: *mut c_int, array_of_statuses: *mut CStatus) -> c_int {
     boundary::enter("MPI_Waitsome", Some(COMM_NULL), false, move || {
         argument::non_negative(incount, "incount")?;
         calls::waitsome(argument::slice(argument::cell(array_of_requests), argument::non_negative(incount, "incount")?, "array_of_requests")?, argument::reference(argument::cell(outcount), "outcount")?, argument::slice(argument::cell(array_of_indices), argument::non_negative(incount, "incount")?, "array_of_indices")?, if array_of_statuses.is_null() { None } else { Some(argument::slice(array_of_statuses, argument::non_negative(incount, "incount")?, "array_of_statuses")?) })
     })
 } }
 
-export! { MPI_Win_allocate PMPI_Win_allocate(size: i64, disp_unit: c_int, info: InfoHandle, comm: CommHandle, baseptr: *mut *mut c_void, win: *mut WinHandle) -> c_int {
+export! { MPI_Win_allocate PMPI_Win_allocate rankwire_MPI_Win_allocate(size: i64, disp_unit: c_int, info: InfoHandle, comm: CommHandle, baseptr: *mut *mut c_void, win: *mut WinHandle) -> c_int {
     boundary::enter("MPI_Win_allocate", Some(comm), false, move || {
         calls::win_allocate(size, disp_unit.into(), info, comm, argument::reference(argument::cell(baseptr), "baseptr")?, argument::reference(argument::cell(win), "win")?)
     })
 } }
 
-export! { MPI_Win_allocate_c PMPI_Win_allocate_c(size: i64, disp_unit: i64, info: InfoHandle, comm: CommHandle, baseptr: *mut *mut c_void, win: *mut WinHandle) -> c_int {
+export! { MPI_Win_allocate_c PMPI_Win_allocate_c rankwire_MPI_Win_allocate_c(size: i64, disp_unit: i64, info: InfoHandle, comm: CommHandle, baseptr: *mut *mut c_void, win: *mut WinHandle) -> c_int {
     boundary::enter("MPI_Win_allocate_c", Some(comm), false, move || {
         calls::win_allocate(size, disp_unit.into(), info, comm, argument::reference(argument::cell(baseptr), "baseptr")?, argument::reference(argument::cell(win), "win")?)
     })
 } }
 
-export! { MPI_Win_allocate_shared PMPI_Win_allocate_shared(size: i64, disp_unit: c_int, info: InfoHandle, comm: CommHandle, baseptr: *mut *mut c_void, win: *mut WinHandle) -> c_int {
+export! { MPI_Win_allocate_shared PMPI_Win_allocate_shared rankwire_MPI_Win_allocate_shared(size: i64, disp_unit: c_int, info: InfoHandle, comm: CommHandle, baseptr: *mut *mut c_void, win: *mut WinHandle) -> c_int {
     boundary::enter("MPI_Win_allocate_shared", Some(comm), false, move || {
         calls::win_allocate_shared(size, disp_unit.into(), info, comm, argument::reference(argument::cell(baseptr), "baseptr")?, argument::reference(argument::cell(win), "win")?)
     })
 } }
 
-export! { MPI_Win_allocate_shared_c PMPI_Win_allocate_shared_c(size: i64, disp_unit: i64, info: InfoHandle, comm: CommHandle, baseptr: *mut *mut c_void, win: *mut WinHandle) -> c_int {
+export! { MPI_Win_allocate_shared_c PMPI_Win_allocate_shared_c rankwire_MPI_Win_allocate_shared_c(size: i64, disp_unit: i64, info: InfoHandle, comm: CommHandle, baseptr: *mut *mut c_void, win: *mut WinHandle) -> c_int {
     boundary::enter("MPI_Win_allocate_shared_c", Some(comm), false, move || {
         calls::win_allocate_shared(size, disp_unit.into(), info, comm, argument::reference(argument::cell(baseptr), "baseptr")?, argument::reference(argument::cell(win), "win")?)
     })
 } }
 
-export! { MPI_Win_attach PMPI_Win_attach(win: WinHandle, base: *mut c_void, size: i64) -> c_int {
+export! { MPI_Win_attach PMPI_Win_attach rankwire_MPI_Win_attach(win: WinHandle, base: *mut c_void, size: i64) -> c_int {
     boundary::enter("MPI_Win_attach", Some(win), false, move || {
         calls::win_attach(win, base, size)
     })
 } }
 
-export! { MPI_Win_call_errhandler PMPI_Win_call_errhandler(win: WinHandle, errorcode: c_int) -> c_int {
+export! { MPI_Win_call_errhandler PMPI_Win_call_errhandler rankwire_MPI_Win_call_errhandler(win: WinHandle, errorcode: c_int) -> c_int {
     boundary::enter("MPI_Win_call_errhandler", Some(win), false, move || {
         calls::call_errhandler(win, errorcode)
     })
 } }
 
-export! { MPI_Win_complete PMPI_Win_complete(win: WinHandle) -> c_int {
+export! { MPI_Win_complete PMPI_Win_complete rankwire_MPI_Win_complete(win: WinHandle) -> c_int {
     boundary::enter("MPI_Win_complete", Some(win), false, move || {
         calls::win_complete(win)
     })
 } }
 
-export! { MPI_Win_create PMPI_Win_create(base: *mut c_void, size: i64, disp_unit: c_int, info: InfoHandle, comm: CommHandle, win: *mut WinHandle) -> c_int {
+export! { MPI_Win_create PMPI_Win_create rankwire_MPI_Win_create(base: *mut c_void, size: i64, disp_unit: c_int, info: InfoHandle, comm: CommHandle, win: *mut WinHandle) -> c_int {
     boundary::enter("MPI_Win_create", Some(comm), false, move || {
         calls::win_create(base, size, disp_unit.into(), info, comm, argument::reference(argument::cell(win), "win")?)
     })
 } }
 
-export! { MPI_Win_create_c PMPI_Win_create_c(base: *mut c_void, size: i64, disp_unit: i64, info: InfoHandle, comm: CommHandle, win: *mut WinHandle) -> c_int {
+export! { MPI_Win_create_c PMPI_Win_create_c rankwire_MPI_Win_create_c(base: *mut c_void, size: i64, disp_unit: i64, info: InfoHandle, comm: CommHandle, win: *mut WinHandle) -> c_int {
     boundary::enter("MPI_Win_create_c", Some(comm), false, move || {
         calls::win_create(base, size, disp_unit.into(), info, comm, argument::reference(argument::cell(win), "win")?)
     })
 } }
 
-export! { MPI_Win_create_dynamic PMPI_Win_create_dynamic(info: InfoHandle, comm: CommHandle, win: *mut WinHandle) -> c_int {
+export! { MPI_Win_create_dynamic PMPI_Win_create_dynamic rankwire_MPI_Win_create_dynamic(info: InfoHandle, comm: CommHandle, win: *mut WinHandle) -> c_int {
     boundary::enter("MPI_Win_create_dynamic", Some(comm), false, move || {
         calls::win_create_dynamic(info, comm, argument::reference(argument::cell(win), "win")?)
     })
 } }
 
-export! { MPI_Win_create_errhandler PMPI_Win_create_errhandler(win_errhandler_fn: Option<WinErrhandlerFunction>, errhandler: *mut ErrhandlerHandle) -> c_int {
+export! { MPI_Win_create_errhandler PMPI_Win_create_errhandler rankwire_MPI_Win_create_errhandler(win_errhandler_fn: Option<WinErrhandlerFunction>, errhandler: *mut ErrhandlerHandle) -> c_int {
     boundary::enter("MPI_Win_create_errhandler", Some(COMM_NULL), false, move || {
         calls::create_errhandler(win_errhandler_fn, argument::reference(argument::cell(errhandler), "errhandler")?)
     })
 } }
 
-export! { MPI_Win_create_keyval PMPI_Win_create_keyval(win_copy_attr_fn: Option<WinCopyAttrFunction>, win_delete_attr_fn: Option<WinDeleteAttrFunction>, win_keyval: *mut c_int, extra_state: *mut c_void) -> c_int {
+export! { MPI_Win_create_keyval PMPI_Win_create_keyval rankwire_MPI_Win_create_keyval(win_copy_attr_fn: Option<WinCopyAttrFunction>, win_delete_attr_fn: Option<WinDeleteAttrFunction>, win_keyval: *mut c_int, extra_state: *mut c_void) -> c_int {
     boundary::enter("MPI_Win_create_keyval", Some(COMM_NULL), false, move || {
         calls::create_keyval(win_copy_attr_fn, win_delete_attr_fn, argument::reference(argument::cell(win_keyval), "win_keyval")?, extra_state)
     })
 } }
 
-export! { MPI_Win_delete_attr PMPI_Win_delete_attr(win: WinHandle, win_keyval: c_int) -> c_int {
+export! { MPI_Win_delete_attr PMPI_Win_delete_attr rankwire_MPI_Win_delete_attr(win: WinHandle, win_keyval: c_int) -> c_int {
     boundary::enter("MPI_Win_delete_attr", Some(win), false, move || {
         calls::delete_attr(win, win_keyval)
     })
 } }
 
-export! { MPI_Win_detach PMPI_Win_detach(win: WinHandle, base: *const c_void) -> c_int {
+export! { MPI_Win_detach PMPI_Win_detach rankwire_MPI_Win_detach(win: WinHandle, base: *const c_void) -> c_int {
     boundary::enter("MPI_Win_detach", Some(win), false, move || {
         calls::win_detach(win, base)
     })
 } }
 
-export! { MPI_Win_fence PMPI_Win_fence(assert: c_int, win: WinHandle) -> c_int {
+export! { MPI_Win_fence PMPI_Win_fence rankwire_MPI_Win_fence(assert: c_int, win: WinHandle) -> c_int {
     boundary::enter("MPI_Win_fence", Some(win), false, move || {
         calls::win_fence(assert, win)
     })
 } }
 
-export! { MPI_Win_flush PMPI_Win_flush(rank: c_int, win: WinHandle) -> c_int {
+export! { MPI_Win_flush PMPI_Win_flush rankwire_MPI_Win_flush(rank: c_int, win: WinHandle) -> c_int {
     boundary::enter("MPI_Win_flush", Some(win), false, move || {
         calls::win_flush(rank, win)
     })
 } }
 
-export! { MPI_Win_flush_all PMPI_Win_flush_all(win: WinHandle) -> c_int {
+export! { MPI_Win_flush_all PMPI_Win_flush_all rankwire_MPI_Win_flush_all(win: WinHandle) -> c_int {
     boundary::enter("MPI_Win_flush_all", Some(win), false, move || {
         calls::win_flush_all(win)
     })
 } }
 
-export! { MPI_Win_flush_local PMPI_Win_flush_local(rank: c_int, win: WinHandle) -> c_int {
+export! { MPI_Win_flush_local PMPI_Win_flush_local rankwire_MPI_Win_flush_local(rank: c_int, win: WinHandle) -> c_int {
     boundary::enter("MPI_Win_flush_local", Some(win), false, move || {
         calls::win_flush_local(rank, win)
     })
 } }
 
-export! { MPI_Win_flush_local_all PMPI_Win_flush_local_all(win: WinHandle) -> c_int {
+export! { MPI_Win_flush_local_all PMPI_Win_flush_local_all rankwire_MPI_Win_flush_local_all(win: WinHandle) -> c_int {
     boundary::enter("MPI_Win_flush_local_all", Some(win), false, move || {
         calls::win_flush_local_all(win)
     })
 } }
 
-export! { MPI_Win_free PMPI_Win_free(win: *mut WinHandle) -> c_int {
+export! { MPI_Win_free PMPI_Win_free rankwire_MPI_Win_free(win: *mut WinHandle) -> c_int {
     boundary::enter("MPI_Win_free", Some(win.as_ref().map_or(WIN_NULL, |handle| *handle)), false, move || {
         calls::win_free(argument::reference(argument::cell(win), "win")?)
     })
 } }
 
-export! { MPI_Win_free_keyval PMPI_Win_free_keyval(win_keyval: *mut c_int) -> c_int {
+export! { MPI_Win_free_keyval PMPI_Win_free_keyval rankwire_MPI_Win_free_keyval(win_keyval: *mut c_int) -> c_int {
     boundary::enter("MPI_Win_free_keyval", Some(COMM_NULL), false, move || {
         calls::win_free_keyval(argument::reference(argument::cell(win_keyval), "win_keyval")?)
     })
 } }
 
-export! { MPI_Win_fromint PMPI_Win_fromint(win: c_int) -> WinHandle {
+export! { MPI_Win_fromint PMPI_Win_fromint rankwire_MPI_Win_fromint(win: c_int) -> WinHandle {
     calls::handle_fromint(win)
 } }
 
-export! { MPI_Win_get_attr PMPI_Win_get_attr(win: WinHandle, win_keyval: c_int, attribute_val: *mut *mut c_void, flag: *mut c_int) -> c_int {
+export! { MPI_Win_get_attr PMPI_Win_get_attr rankwire_MPI_Win_get_attr(win: WinHandle, win_keyval: c_int, attribute_val: *mut *mut c_void, flag: *mut c_int) -> c_int {
     boundary::enter("MPI_Win_get_attr", Some(win), false, move || {
         calls::win_get_attr(win, win_keyval, argument::reference(argument::cell(attribute_val), "attribute_val")?, argument::reference(argument::cell(flag), "flag")?)
     })
 } }
 
-export! { MPI_Win_get_errhandler PMPI_Win_get_errhandler(win: WinHandle, errhandler: *mut ErrhandlerHandle) -> c_int {
+export! { MPI_Win_get_errhandler PMPI_Win_get_errhandler rankwire_MPI_Win_get_errhandler(win: WinHandle, errhandler: *mut ErrhandlerHandle) -> c_int {
     boundary::enter("MPI_Win_get_errhandler", Some(win), false, move || {
         calls::get_errhandler(win, argument::reference(argument::cell(errhandler), "errhandler")?)
     })
 } }
 
-export! { MPI_Win_get_group PMPI_Win_get_group(win: WinHandle, group: *mut GroupHandle) -> c_int {
+export! { MPI_Win_get_group PMPI_Win_get_group rankwire_MPI_Win_get_group(win: WinHandle, group: *mut GroupHandle) -> c_int {
     boundary::enter("MPI_Win_get_group", Some(win), false, move || {
         calls::win_get_group(win, argument::reference(argument::cell(group), "group")?)
     })
 } }
 
-export! { MPI_Win_get_info PMPI_Win_get_info(win: WinHandle, info_used: *mut InfoHandle) -> c_int {
+export! { MPI_Win_get_info PMPI_Win_get_info rankwire_MPI_Win_get_info(win: WinHandle, info_used: *mut InfoHandle) -> c_int {
     boundary::enter("MPI_Win_get_info", Some(win), false, move || {
         calls::get_info(win, argument::reference(argument::cell(info_used), "info_used")?)
     })
 } }
 
-export! { MPI_Win_get_name PMPI_Win_get_name(win: WinHandle, win_name: *mut c_char, resultlen: *mut c_int) -> c_int {
+export! { MPI_Win_get_name PMPI_Win_get_name rankwire_MPI_Win_get_name(win: WinHandle, win_name: *mut c_char, resultlen: *mut c_int) -> c_int {
     boundary::enter("MPI_Win_get_name", Some(win), false, move || {
         calls::get_name(win, argument::slice(argument::cell(win_name), argument::non_negative(MAX_OBJECT_NAME, "MAX_OBJECT_NAME")?, "win_name")?, argument::reference(argument::cell(resultlen), "resultlen")?)
     })
 } }
 
-export! { MPI_Win_lock PMPI_Win_lock(lock_type: c_int, rank: c_int, assert: c_int, win: WinHandle) -> c_int {
+export! { MPI_Win_lock PMPI_Win_lock rankwire_MPI_Win_lock(lock_type: c_int, rank: c_int, assert: c_int, win: WinHandle) -> c_int {
     boundary::enter("MPI_Win_lock", Some(win), false, move || {
         calls::win_lock(lock_type, rank, assert, win)
     })
 } }
 
-export! { MPI_Win_lock_all PMPI_Win_lock_all(assert: c_int, win: WinHandle) -> c_int {
+export! { MPI_Win_lock_all PMPI_Win_lock_all rankwire_MPI_Win_lock_all(assert: c_int, win: WinHandle) -> c_int {
     boundary::enter("MPI_Win_lock_all", Some(win), false, move || {
         calls::win_lock_all(assert, win)
     })
 } }
 
-export! { MPI_Win_post PMPI_Win_post(group: GroupHandle, assert: c_int, win: WinHandle) -> c_int {
+export! { MPI_Win_post PMPI_Win_post rankwire_MPI_Win_post(group: GroupHandle, assert: c_int, win: WinHandle) -> c_int {
     boundary::enter("MPI_Win_post", Some(win), false, move || {
         calls::win_post(group, assert, win)
     })
 } }
 
-export! { MPI_Win_set_attr PMPI_Win_set_attr(win: WinHandle, win_keyval: c_int, attribute_val: *mut c_void) -> c_int {
+export! { MPI_Win_set_attr PMPI_Win_set_attr rankwire_MPI_Win_set_attr(win: WinHandle, win_keyval: c_int, attribute_val: *mut c_void) -> c_int {
     boundary::enter("MPI_Win_set_attr", Some(win), false, move || {
         calls::set_attr(win, win_keyval, attribute_val)
     })
 } }
 
-export! { MPI_Win_set_errhandler PMPI_Win_set_errhandler(win: WinHandle, errhandler: ErrhandlerHandle) -> c_int {
+export! { MPI_Win_set_errhandler PMPI_Win_set_errhandler rankwire_MPI_Win_set_errhandler(win: WinHandle, errhandler: ErrhandlerHandle) -> c_int {
     boundary::enter("MPI_Win_set_errhandler", Some(win), false, move || {
         calls::set_errhandler(win, errhandler)
     })
 } }
 
-export! { MPI_Win_set_info PMPI_Win_set_info(win: WinHandle, info: InfoHandle) -> c_int {
+export! { MPI_Win_set_info PMPI_Win_set_info rankwire_MPI_Win_set_info(win: WinHandle, info: InfoHandle) -> c_int {
     boundary::enter("MPI_Win_set_info", Some(win), false, move || {
         calls::set_info(win, info)
     })
 } }
 
-export! { MPI_Win_set_name PMPI_Win_set_name(win: WinHandle, win_name: *const c_char) -> c_int {
+export! { MPI_Win_set_name PMPI_Win_set_name rankwire_MPI_Win_set_name(win: WinHandle, win_name: *const c_char) -> c_int {
     boundary::enter("MPI_Win_set_name", Some(win), false, move || {
         calls::set_name(win, argument::string(win_name, "win_name")?)
     })
 } }
 
-export! { MPI_Win_shared_query PMPI_Win_shared_query(win: WinHandle, rank: c_int, size: *mut i64, disp_unit: *mut c_int, baseptr: *mut *mut c_void) -> c_int {
+export! { MPI_Win_shared_query PMPI_Win_shared_query rankwire_MPI_Win_shared_query(win: WinHandle, rank: c_int, size: *mut i64, disp_unit: *mut c_int, baseptr: *mut *mut c_void) -> c_int {
     boundary::enter("MPI_Win_shared_query", Some(win), false, move || {
         calls::win_shared_query(win, rank, argument::reference(argument::cell(size), "size")?, argument::reference(argument::cell(disp_unit), "disp_unit")?, argument::reference(argument::cell(baseptr), "baseptr")?)
     })
 } }
 
-export! { MPI_Win_shared_query_c PMPI_Win_shared_query_c(win: WinHandle, rank: c_int, size: *mut i64, disp_unit: *mut i64, baseptr: *mut *mut c_void) -> c_int {
+export! { MPI_Win_shared_query_c PMPI_Win_shared_query_c rankwire_MPI_Win_shared_query_c(win: WinHandle, rank: c_int, size: *mut i64, disp_unit: *mut i64, baseptr: *mut *mut c_void) -> c_int {
     boundary::enter("MPI_Win_shared_query_c", Some(win), false, move || {
         calls::win_shared_query(win, rank, argument::reference(argument::cell(size), "size")?, argument::reference(argument::cell(disp_unit), "disp_unit")?, argument::reference(argument::cell(baseptr), "baseptr")?)
     })
 } }
 
-export! { MPI_Win_start PMPI_Win_start(group: GroupHandle, assert: c_int, win: WinHandle) -> c_int {
+export! { MPI_Win_start PMPI_Win_start rankwire_MPI_Win_start(group: GroupHandle, assert: c_int, win: WinHandle) -> c_int {
     boundary::enter("MPI_Win_start", Some(win), false, move || {
         calls::win_start(group, assert, win)
     })
 } }
 
-export! { MPI_Win_sync PMPI_Win_sync(win: WinHandle) -> c_int {
+export! { MPI_Win_sync PMPI_Win_sync rankwire_MPI_Win_sync(win: WinHandle) -> c_int {
     boundary::enter("MPI_Win_sync", Some(win), false, move || {
         calls::win_sync(win)
     })
 } }
 
-export! { MPI_Win_test PMPI_Win_test(win: WinHandle, flag: *mut c_int) -> c_int {
+export! { MPI_Win_test PMPI_Win_test rankwire_MPI_Win_test(win: WinHandle, flag: *mut c_int) -> c_int {
     boundary::enter("MPI_Win_test", Some(win), false, move || {
         calls::win_test(win, argument::reference(argument::cell(flag), "flag")?)
     })
 } }
 
-export! { MPI_Win_toint PMPI_Win_toint(win: WinHandle) -> c_int {
+export! { MPI_Win_toint PMPI_Win_toint rankwire_MPI_Win_toint(win: WinHandle) -> c_int {
     calls::handle_toint(win)
 } }
 
-export! { MPI_Win_unlock PMPI_Win_unlock(rank: c_int, win: WinHandle) -> c_int {
+export! { MPI_Win_unlock PMPI_Win_unlock rankwire_MPI_Win_unlock(rank: c_int, win: WinHandle) -> c_int {
     boundary::enter("MPI_Win_unlock", Some(win), false, move || {
         calls::win_unlock(rank, win)
     })
 } }
 
-export! { MPI_Win_unlock_all PMPI_Win_unlock_all(win: WinHandle) -> c_int {
+export! { MPI_Win_unlock_all PMPI_Win_unlock_all rankwire_MPI_Win_unlock_all(win: WinHandle) -> c_int {
     boundary::enter("MPI_Win_unlock_all", Some(win), false, move || {
         calls::win_unlock_all(win)
     })
 } }
 
-export! { MPI_Win_wait PMPI_Win_wait(win: WinHandle) -> c_int {
+export! { MPI_Win_wait PMPI_Win_wait rankwire_MPI_Win_wait(win: WinHandle) -> c_int {
     boundary::enter("MPI_Win_wait", Some(win), false, move || {
         calls::win_wait(win)
     })
 } }
 
-export! { MPI_Wtick PMPI_Wtick() -> f64 {
+export! { MPI_Wtick PMPI_Wtick rankwire_MPI_Wtick() -> f64 {
     calls::wtick()
 } }
 
-export! { MPI_Wtime PMPI_Wtime() -> f64 {
+export! { MPI_Wtime PMPI_Wtime rankwire_MPI_Wtime() -> f64 {
     calls::wtime()
 } }
 
-export! { MPI_Comm_c2f PMPI_Comm_c2f(comm: CommHandle) -> c_int {
+export! { MPI_Comm_c2f PMPI_Comm_c2f rankwire_MPI_Comm_c2f(comm: CommHandle) -> c_int {
     calls::handle_toint(comm)
 } }
 
-export! { MPI_Comm_f2c PMPI_Comm_f2c(comm: c_int) -> CommHandle {
+export! { MPI_Comm_f2c PMPI_Comm_f2c rankwire_MPI_Comm_f2c(comm: c_int) -> CommHandle {
     calls::handle_fromint(comm)
 } }
 
-export! { MPI_Errhandler_c2f PMPI_Errhandler_c2f(errhandler: ErrhandlerHandle) -> c_int {
+export! { MPI_Errhandler_c2f PMPI_Errhandler_c2f rankwire_MPI_Errhandler_c2f(errhandler: ErrhandlerHandle) -> c_int {
     calls::handle_toint(errhandler)
 } }
 
-export! { MPI_Errhandler_f2c PMPI_Errhandler_f2c(errhandler: c_int) -> ErrhandlerHandle {
+export! { MPI_Errhandler_f2c PMPI_Errhandler_f2c rankwire_MPI_Errhandler_f2c(errhandler: c_int) -> ErrhandlerHandle {
     calls::handle_fromint(errhandler)
 } }
 
-export! { MPI_File_c2f PMPI_File_c2f(file: FileHandle) -> c_int {
+export! { MPI_File_c2f PMPI_File_c2f rankwire_MPI_File_c2f(file: FileHandle) -> c_int {
     calls::handle_toint(file)
 } }
 
-export! { MPI_File_f2c PMPI_File_f2c(file: c_int) -> FileHandle {
+export! { MPI_File_f2c PMPI_File_f2c rankwire_MPI_File_f2c(file: c_int) -> FileHandle {
     calls::handle_fromint(file)
 } }
 
-export! { MPI_Group_c2f PMPI_Group_c2f(group: GroupHandle) -> c_int {
+export! { MPI_Group_c2f PMPI_Group_c2f rankwire_MPI_Group_c2f(group: GroupHandle) -> c_int {
     calls::handle_toint(group)
 } }
 
-export! { MPI_Group_f2c PMPI_Group_f2c(group: c_int) -> GroupHandle {
+export! { MPI_Group_f2c PMPI_Group_f2c rankwire_MPI_Group_f2c(group: c_int) -> GroupHandle {
     calls::handle_fromint(group)
 } }
 
-export! { MPI_Info_c2f PMPI_Info_c2f(info: InfoHandle) -> c_int {
+export! { MPI_Info_c2f PMPI_Info_c2f rankwire_MPI_Info_c2f(info: InfoHandle) -> c_int {
     calls::handle_toint(info)
 } }
 
-export! { MPI_Info_f2c PMPI_Info_f2c(info: c_int) -> InfoHandle {
+export! { MPI_Info_f2c PMPI_Info_f2c rankwire_MPI_Info_f2c(info: c_int) -> InfoHandle {
     calls::handle_fromint(info)
 } }
 
-export! { MPI_Message_c2f PMPI_Message_c2f(message: MessageHandle) -> c_int {
+export! { MPI_Message_c2f PMPI_Message_c2f rankwire_MPI_Message_c2f(message: MessageHandle) -> c_int {
     calls::handle_toint(message)
 } }
 
-export! { MPI_Message_f2c PMPI_Message_f2c(message: c_int) -> MessageHandle {
+export! { MPI_Message_f2c PMPI_Message_f2c rankwire_MPI_Message_f2c(message: c_int) -> MessageHandle {
     calls::handle_fromint(message)
 } }
 
-export! { MPI_Op_c2f PMPI_Op_c2f(op: OpHandle) -> c_int {
+export! { MPI_Op_c2f PMPI_Op_c2f rankwire_MPI_Op_c2f(op: OpHandle) -> c_int {
     calls::handle_toint(op)
 } }
 
-export! { MPI_Op_f2c PMPI_Op_f2c(op: c_int) -> OpHandle {
+export! { MPI_Op_f2c PMPI_Op_f2c rankwire_MPI_Op_f2c(op: c_int) -> OpHandle {
     calls::handle_fromint(op)
 } }
 
-export! { MPI_Request_c2f PMPI_Request_c2f(request: RequestHandle) -> c_int {
+export! { MPI_Request_c2f PMPI_Request_c2f rankwire_MPI_Request_c2f(request: RequestHandle) -> c_int {
     calls::handle_toint(request)
 } }
 
-export! { MPI_Request_f2c PMPI_Request_f2c(request: c_int) -> RequestHandle {
+export! { MPI_Request_f2c PMPI_Request_f2c rankwire_MPI_Request_f2c(request: c_int) -> RequestHandle {
     calls::handle_fromint(request)
 } }
 
-export! { MPI_Session_c2f PMPI_Session_c2f(session: SessionHandle) -> c_int {
+export! { MPI_Session_c2f PMPI_Session_c2f rankwire_MPI_Session_c2f(session: SessionHandle) -> c_int {
     calls::handle_toint(session)
 } }
 
-export! { MPI_Session_f2c PMPI_Session_f2c(session: c_int) -> SessionHandle {
+export! { MPI_Session_f2c PMPI_Session_f2c rankwire_MPI_Session_f2c(session: c_int) -> SessionHandle {
     calls::handle_fromint(session)
 } }
 
-export! { MPI_Type_c2f PMPI_Type_c2f(datatype: DatatypeHandle) -> c_int {
+export! { MPI_Type_c2f PMPI_Type_c2f rankwire_MPI_Type_c2f(datatype: DatatypeHandle) -> c_int {
     calls::handle_toint(datatype)
 } }
 
-export! { MPI_Type_f2c PMPI_Type_f2c(datatype: c_int) -> DatatypeHandle {
+export! { MPI_Type_f2c PMPI_Type_f2c rankwire_MPI_Type_f2c(datatype: c_int) -> DatatypeHandle {
     calls::handle_fromint(datatype)
 } }
 
-export! { MPI_Win_c2f PMPI_Win_c2f(win: WinHandle) -> c_int {
+export! { MPI_Win_c2f PMPI_Win_c2f rankwire_MPI_Win_c2f(win: WinHandle) -> c_int {
     calls::handle_toint(win)
 } }
 
-export! { MPI_Win_f2c PMPI_Win_f2c(win: c_int) -> WinHandle {
+export! { MPI_Win_f2c PMPI_Win_f2c rankwire_MPI_Win_f2c(win: c_int) -> WinHandle {
     calls::handle_fromint(win)
 } }
 
-export! { MPI_Status_c2f PMPI_Status_c2f(c_status: *const CStatus, f_status: *mut c_int) -> c_int {
+export! { MPI_Status_c2f PMPI_Status_c2f rankwire_MPI_Status_c2f(c_status: *const CStatus, f_status: *mut c_int) -> c_int {
     boundary::enter("MPI_Status_c2f", Some(COMM_NULL), true, move || {
         calls::status_c2f(argument::reference(c_status, "c_status")?, argument::slice(argument::cell(f_status), argument::non_negative(F_STATUS_SIZE, "F_STATUS_SIZE")?, "f_status")?)
     })
 } }
 
-export! { MPI_Status_f2c PMPI_Status_f2c(f_status: *const c_int, c_status: *mut CStatus) -> c_int {
+export! { MPI_Status_f2c PMPI_Status_f2c rankwire_MPI_Status_f2c(f_status: *const c_int, c_status: *mut CStatus) -> c_int {
     boundary::enter("MPI_Status_f2c", Some(COMM_NULL), true, move || {
         calls::status_f2c(argument::slice(f_status, argument::non_negative(F_STATUS_SIZE, "F_STATUS_SIZE")?, "f_status")?, argument::reference(c_status, "c_status")?)
     })
 } }
 
-export! { MPI_Status_c2f08 PMPI_Status_c2f08(c_status: *const CStatus, f08_status: *mut CStatus) -> c_int {
+export! { MPI_Status_c2f08 PMPI_Status_c2f08 rankwire_MPI_Status_c2f08(c_status: *const CStatus, f08_status: *mut CStatus) -> c_int {
     boundary::enter("MPI_Status_c2f08", Some(COMM_NULL), true, move || {
         calls::copy_status(argument::reference(c_status, "c_status")?, argument::reference(f08_status, "f08_status")?)
     })
 } }
 
-export! { MPI_Status_f082c PMPI_Status_f082c(f08_status: *const CStatus, c_status: *mut CStatus) -> c_int {
+export! { MPI_Status_f082c PMPI_Status_f082c rankwire_MPI_Status_f082c(f08_status: *const CStatus, c_status: *mut CStatus) -> c_int {
     boundary::enter("MPI_Status_f082c", Some(COMM_NULL), true, move || {
         calls::copy_status(argument::reference(f08_status, "f08_status")?, argument::reference(c_status, "c_status")?)
     })
 } }
 
-export! { MPI_Status_f082f PMPI_Status_f082f(f08_status: *const CStatus, f_status: *mut c_int) -> c_int {
+export! { MPI_Status_f082f PMPI_Status_f082f rankwire_MPI_Status_f082f(f08_status: *const CStatus, f_status: *mut c_int) -> c_int {
     boundary::enter("MPI_Status_f082f", Some(COMM_NULL), true, move || {
         calls::status_c2f(argument::reference(f08_status, "f08_status")?, argument::slice(argument::cell(f_status), argument::non_negative(F_STATUS_SIZE, "F_STATUS_SIZE")?, "f_status")?)
     })
 } }
 
-export! { MPI_Status_f2f08 PMPI_Status_f2f08(f_status: *const c_int, f08_status: *mut CStatus) -> c_int {
+export! { MPI_Status_f2f08 PMPI_Status_f2f08 rankwire_MPI_Status_f2f08(f_status: *const c_int, f08_status: *mut CStatus) -> c_int {
     boundary::enter("MPI_Status_f2f08", Some(COMM_NULL), true, move || {
         calls::status_f2c(argument::slice(f_status, argument::non_negative(F_STATUS_SIZE, "F_STATUS_SIZE")?, "f_status")?, argument::reference(f08_status, "f08_status")?)
     })
 } }
 
-export! { MPI_Address PMPI_Address(location: *const c_void, address: *mut i64) -> c_int {
+export! { MPI_Address PMPI_Address rankwire_MPI_Address(location: *const c_void, address: *mut i64) -> c_int {
     boundary::enter("MPI_Address", Some(COMM_NULL), true, move || {
         calls::get_address(location, argument::reference(argument::cell(address), "address")?)
     })
 } }
 
-export! { MPI_Errhandler_create PMPI_Errhandler_create(function: Option<HandlerFunction>, errhandler: *mut ErrhandlerHandle) -> c_int {
+export! { MPI_Errhandler_create PMPI_Errhandler_create rankwire_MPI_Errhandler_create(function: Option<HandlerFunction>, errhandler: *mut ErrhandlerHandle) -> c_int {
     boundary::enter("MPI_Errhandler_create", Some(COMM_NULL), false, move || {
         calls::create_errhandler(function, argument::reference(argument::cell(errhandler), "errhandler")?)
     })
 } }
 
-export! { MPI_Errhandler_get PMPI_Errhandler_get(comm: CommHandle, errhandler: *mut ErrhandlerHandle) -> c_int {
+export! { MPI_Errhandler_get PMPI_Errhandler_get rankwire_MPI_Errhandler_get(comm: CommHandle, errhandler: *mut ErrhandlerHandle) -> c_int {
     boundary::enter("MPI_Errhandler_get", Some(comm), false, move || {
         calls::get_errhandler(comm, argument::reference(argument::cell(errhandler), "errhandler")?)
     })
 } }
 
-export! { MPI_Errhandler_set PMPI_Errhandler_set(comm: CommHandle, errhandler: ErrhandlerHandle) -> c_int {
+export! { MPI_Errhandler_set PMPI_Errhandler_set rankwire_MPI_Errhandler_set(comm: CommHandle, errhandler: ErrhandlerHandle) -> c_int {
     boundary::enter("MPI_Errhandler_set", Some(comm), false, move || {
         calls::set_errhandler(comm, errhandler)
     })
 } }
 
-export! { MPI_Type_extent PMPI_Type_extent(datatype: DatatypeHandle, extent: *mut i64) -> c_int {
+export! { MPI_Type_extent PMPI_Type_extent rankwire_MPI_Type_extent(datatype: DatatypeHandle, extent: *mut i64) -> c_int {
     boundary::enter("MPI_Type_extent", Some(COMM_NULL), false, move || {
         calls::type_extent(datatype, argument::reference(argument::cell(extent), "extent")?)
     })
 } }
 
-export! { MPI_Type_hindexed PMPI_Type_hindexed(count: c_int, blocklengths: *const c_int, displacements: *const i64, oldtype: DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
+export! { MPI_Type_hindexed PMPI_Type_hindexed rankwire_MPI_Type_hindexed(count: c_int, blocklengths: *const c_int, displacements: *const i64, oldtype: DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
     boundary::enter("MPI_Type_hindexed", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
         calls::type_create_hindexed(Form::Int, argument::slice(blocklengths, argument::non_negative(count, "count")?, "blocklengths")?, argument::slice(displacements, argument::non_negative(count, "count")?, "displacements")?, oldtype, argument::reference(argument::cell(newtype), "newtype")?)
     })
 } }
 
-export! { MPI_Type_hvector PMPI_Type_hvector(count: c_int, blocklength: c_int, stride: i64, oldtype: DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
+export! { MPI_Type_hvector PMPI_Type_hvector rankwire_MPI_Type_hvector(count: c_int, blocklength: c_int, stride: i64, oldtype: DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
     boundary::enter("MPI_Type_hvector", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
         argument::non_negative(blocklength, "blocklength")?;
@@ -4258,43 +4258,43 @@ export! { MPI_Type_hvector PMPI_Type_hvector(count: c_int, blocklength: c_int, s
     })
 } }
 
-export! { MPI_Type_lb PMPI_Type_lb(datatype: DatatypeHandle, displacement: *mut i64) -> c_int {
+export! { MPI_Type_lb PMPI_Type_lb rankwire_MPI_Type_lb(datatype: DatatypeHandle, displacement: *mut i64) -> c_int {
     boundary::enter("MPI_Type_lb", Some(COMM_NULL), false, move || {
         calls::type_lb(datatype, argument::reference(argument::cell(displacement), "displacement")?)
     })
 } }
 
-export! { MPI_Type_struct PMPI_Type_struct(count: c_int, blocklengths: *const c_int, displacements: *const i64, types: *const DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
+export! { MPI_Type_struct PMPI_Type_struct rankwire_MPI_Type_struct(count: c_int, blocklengths: *const c_int, displacements: *const i64, types: *const DatatypeHandle, newtype: *mut DatatypeHandle) -> c_int {
     boundary::enter("MPI_Type_struct", Some(COMM_NULL), false, move || {
         argument::non_negative(count, "count")?;
         calls::type_create_struct(Form::Int, argument::slice(blocklengths, argument::non_negative(count, "count")?, "blocklengths")?, argument::slice(displacements, argument::non_negative(count, "count")?, "displacements")?, argument::slice(types, argument::non_negative(count, "count")?, "types")?, argument::reference(argument::cell(newtype), "newtype")?)
     })
 } }
 
-export! { MPI_Type_ub PMPI_Type_ub(datatype: DatatypeHandle, displacement: *mut i64) -> c_int {
+export! { MPI_Type_ub PMPI_Type_ub rankwire_MPI_Type_ub(datatype: DatatypeHandle, displacement: *mut i64) -> c_int {
     boundary::enter("MPI_Type_ub", Some(COMM_NULL), false, move || {
         calls::type_ub(datatype, argument::reference(argument::cell(displacement), "displacement")?)
     })
 } }
 
-export! { MPIX_GPU_query_support PMPIX_GPU_query_support(gpu_type: c_int, is_supported: *mut c_int) -> c_int {
+export! { MPIX_GPU_query_support PMPIX_GPU_query_support rankwire_MPIX_GPU_query_support(gpu_type: c_int, is_supported: *mut c_int) -> c_int {
     boundary::enter("MPIX_GPU_query_support", Some(COMM_NULL), true, move || {
         calls::gpu_query_support(gpu_type, argument::reference(argument::cell(is_supported), "is_supported")?)
     })
 } }
 
-export! { MPIX_Query_cuda_support PMPIX_Query_cuda_support() -> c_int {
+export! { MPIX_Query_cuda_support PMPIX_Query_cuda_support rankwire_MPIX_Query_cuda_support() -> c_int {
     calls::query_cuda_support()
 } }
 
-export! { MPIX_Query_hip_support PMPIX_Query_hip_support() -> c_int {
+export! { MPIX_Query_hip_support PMPIX_Query_hip_support rankwire_MPIX_Query_hip_support() -> c_int {
     calls::query_other_gpus()
 } }
 
-export! { MPIX_Query_rocm_support PMPIX_Query_rocm_support() -> c_int {
+export! { MPIX_Query_rocm_support PMPIX_Query_rocm_support rankwire_MPIX_Query_rocm_support() -> c_int {
     calls::query_other_gpus()
 } }
 
-export! { MPIX_Query_ze_support PMPIX_Query_ze_support() -> c_int {
+export! { MPIX_Query_ze_support PMPIX_Query_ze_support rankwire_MPIX_Query_ze_support() -> c_int {
     calls::query_other_gpus()
 } }

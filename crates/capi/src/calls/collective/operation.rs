@@ -1,5 +1,6 @@
 //! The operations of reductions, predefined and the user's.
 
+use crate::abi::extensions::{Adapted, UserOperation};
 use crate::abi::*;
 use crate::calls::datatype::{self, retained::RetainedType};
 use crate::failure::{Failure, Result, bad_handle, fail};
@@ -8,18 +9,6 @@ use rankwire_datatype::{Kernel, Operation, Primitive};
 use rankwire_engine::{Reduction, is_lenient};
 use rankwire_slab::Table;
 use std::sync::Mutex;
-
-#[derive(Clone, Copy)]
-enum Function {
-    Int(UserFunction),
-    Large(UserFunctionC),
-}
-
-#[derive(Clone, Copy)]
-struct UserOperation {
-    function: Function,
-    commutative: bool,
-}
 
 static OPERATIONS: Mutex<Table<OpHandle, UserOperation>> = Mutex::new(Table::new());
 
@@ -74,51 +63,51 @@ fn undefined(op: OpHandle, primitive: Option<Primitive>) -> Failure {
 
 #[inline(never)]
 fn bind_user(op: OpHandle, datatype: DatatypeHandle) -> Result<(Reduction, bool)> {
-    let UserOperation { function, commutative } = find(op)?;
+    let UserOperation { function: Adapted { adapter, function }, max_count, is_commutative } = find(op)?;
     let retained = RetainedType::new(datatype)?;
     let reduction = Reduction::user(retained.datatype().clone(), move |input, inout, count| {
-        // SAFETY: the engine passes two arrays of `count` elements of this type.
-        retained.lend(|handle| unsafe {
-            function.call(input.cast_mut(), inout, count, handle, retained.datatype().extent())
+        let extent = retained.datatype().extent();
+        retained.lend(|handle| {
+            for first in (0..count).step_by(max_count) {
+                let [input, inout] =
+                    [input.cast_mut(), inout].map(|array| array.wrapping_offset(first as isize * extent).cast());
+                // SAFETY: the adapter was made for this function, and the piece is inside both of the engine's arrays.
+                unsafe { adapter(function, input, inout, max_count.min(count - first) as i64, handle) };
+            }
         });
     });
-    let address = match function {
-        Function::Int(function) => function as usize,
-        Function::Large(function) => function as usize,
-    };
-    Ok((reduction.calling(address), commutative))
+    Ok((reduction.calling(function), is_commutative))
 }
 
-impl Function {
-    /// # Safety
-    /// `input` and `inout` are arrays of `count` elements of `datatype`, whose extent is `extent`.
-    unsafe fn call(self, input: *mut u8, inout: *mut u8, count: usize, datatype: DatatypeHandle, extent: isize) {
-        let most = if let Self::Int(_) = self { c_int::MAX as usize } else { usize::MAX };
-        for first in (0..count).step_by(most) {
-            let [input, inout] = [input, inout].map(|array| array.wrapping_offset(first as isize * extent).cast());
-            let (length, mut datatype) = (most.min(count - first), datatype);
-            match self {
-                // SAFETY: the program gave this function for just this call, and the piece is inside both arrays.
-                Self::Int(function) => unsafe { function(input, inout, &mut (length as c_int), &mut datatype) },
-                // SAFETY: as above.
-                Self::Large(function) => unsafe { function(input, inout, &mut (length as i64), &mut datatype) },
-            }
-        }
+type Function<C> = unsafe extern "C" fn(*mut c_void, *mut c_void, *mut C, *mut DatatypeHandle);
+
+/// # Safety
+/// `function` is a `Function<C>`, and both arrays have `count` elements of `datatype`.
+unsafe extern "C" fn call<C: Width>(
+    function: usize,
+    input: *mut c_void,
+    inout: *mut c_void,
+    count: i64,
+    mut datatype: DatatypeHandle,
+) {
+    // SAFETY: the caller's promise, and the program gave the function for just this call.
+    unsafe {
+        std::mem::transmute::<usize, Function<C>>(function)(input, inout, &mut C::or_undefined(count), &mut datatype)
     }
 }
 
-fn create(function: Option<Function>, commute: c_int, op: &Cell<OpHandle>) -> Result {
-    let Some(function) = function else { fail!(ERR_ARG, "the function is a null pointer") };
-    op.set(lock(&OPERATIONS).insert(UserOperation { function, commutative: commute != 0 }));
+pub(crate) fn op_create<C: Width>(function: Option<Function<C>>, commute: c_int, op: &Cell<OpHandle>) -> Result {
+    let function = Adapted { adapter: call::<C> as _, function: function.map_or(0, |function| function as usize) };
+    let max_count = usize::MAX >> (usize::BITS + 1 - u8::BITS * size_of::<C>() as u32);
+    create_adapted_op(UserOperation { function, max_count, is_commutative: commute != 0 }, op)
+}
+
+pub(crate) fn create_adapted_op(operation: UserOperation, op: &Cell<OpHandle>) -> Result {
+    if operation.function.function == 0 {
+        fail!(ERR_ARG, "the function is a null pointer");
+    }
+    op.set(lock(&OPERATIONS).insert(operation));
     Ok(())
-}
-
-pub(crate) fn op_create(function: Option<UserFunction>, commute: c_int, op: &Cell<OpHandle>) -> Result {
-    create(function.map(Function::Int), commute, op)
-}
-
-pub(crate) fn op_create_c(function: Option<UserFunctionC>, commute: c_int, op: &Cell<OpHandle>) -> Result {
-    create(function.map(Function::Large), commute, op)
 }
 
 pub(crate) fn op_free(op: &Cell<OpHandle>) -> Result {
@@ -130,7 +119,7 @@ pub(crate) fn op_free(op: &Cell<OpHandle>) -> Result {
 pub(crate) fn op_commutative(op: OpHandle, commute: &Cell<c_int>) -> Result {
     let commutative = match op {
         REPLACE | NO_OP => false,
-        _ => predefined(op).is_some() || find(op)?.commutative,
+        _ => predefined(op).is_some() || find(op)?.is_commutative,
     };
     commute.set(commutative.into());
     Ok(())

@@ -5,7 +5,7 @@ use crate::abi::*;
 use crate::calls::object::info;
 use crate::calls::request;
 use crate::failure::{Failure, Result, bad_handle, fail};
-use crate::handles::{ObjectHandle, check_comm, comm_handle, comm_id, engine, on_engine};
+use crate::handles::{ObjectHandle, check_comm, comm_handle, comm_id, engine, handler_of, on_engine};
 use rankwire_engine::{Access, CommId, Rank, Tag};
 use rankwire_objects::{Kind, Object, copy_attributes, info::Info, objects};
 
@@ -138,7 +138,7 @@ pub(crate) fn intercomm_create(
 
 /// Runs `call`, whose failures are for `handler`, unless that is itself at fault.
 fn reporting_to(handler: ErrhandlerHandle, call: impl FnOnce() -> Result) -> Result {
-    let handler = objects().handlers.bind(handler.handler()?, COMM_NULL.object())?;
+    let handler = objects().handlers.bind(handler_of(handler)?, COMM_NULL.object())?;
     call().map_err(|failure| failure.handled_by(handler))
 }
 
@@ -161,7 +161,7 @@ fn create_without_parent(
     let Some(made) = make(&mut engine()?, label.to_bytes())? else { return Ok(()) };
     new.set(comm_handle(made));
     keep_hints(new.get(), &hints);
-    objects().set_handler(Object::comm(made), handler.handler()?)
+    objects().set_handler(Object::comm(made), handler_of(handler)?)
 }
 
 pub(crate) fn comm_create_from_group(

@@ -152,6 +152,7 @@ pub(crate) fn type_create_darray(
     let dimension = |(&distribution, &block)| {
         let block = match block {
             DISTRIBUTE_DFLT_DARG => None,
+            extensions::BLOCK_SIZE_19 => Some(19),
             _ if distribution == DISTRIBUTE_NONE => usize::try_from(block).ok(),
             _ => Some(non_negative(block, "a distribution argument")?),
         };

@@ -98,7 +98,11 @@ impl Arguments {
                 (COMBINER_SUBARRAY, self.constants(&ORDERS, &[*order]))
             }
             Contents::Darray { processes, rank, sizes, distributions, block_lengths, grid, order, .. } => {
-                let blocks = block_lengths.iter().map(|block| block.map_or(DISTRIBUTE_DFLT_DARG, c_int::or_undefined));
+                let blocks = block_lengths.iter().map(|block| match *block {
+                    None => DISTRIBUTE_DFLT_DARG,
+                    Some(19) => extensions::BLOCK_SIZE_19,
+                    Some(length) => c_int::or_undefined(length),
+                });
                 self.integers(&[*processes, *rank, sizes.len()]).counts(sizes).constants(&DISTRIBUTIONS, distributions);
                 (
                     COMBINER_DARRAY,

@@ -1,25 +1,77 @@
-//! Handles as integers: the `_toint`, `_fromint`, `_c2f` and `_f2c` calls.
+//! Handles as integers: the `_toint`, `_fromint`, `_c2f` and `_f2c` calls, which take no lock.
 //!
-//! The integer is the handle's slot, which no two live objects of a type share, moved past the predefined values. The
-//! generation is remembered here for the way back.
+//! An integer has the handle's slot, which no two live objects of a type share, and a few bits of its generation, by
+//! which most stale integers are known. The whole handle is remembered under its slot for the way back.
 
 use crate::abi::*;
-use crate::handles::lock;
-use std::collections::BTreeMap;
-use std::sync::Mutex;
+use rankwire_objects::raising;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-static HANDLES: Mutex<BTreeMap<(c_int, &str), u64>> = Mutex::new(BTreeMap::new());
+const SLOT_BITS: u32 = 24;
+const SLOTS: usize = 1 << SLOT_BITS;
+const PAGE: usize = 4096;
 
-pub(crate) fn handle_toint<H: Handle>(handle: H) -> c_int {
-    if handle.to_bits() < PREDEFINED_HANDLES {
-        return handle.to_bits() as c_int;
-    }
-    let integer = handle.to_bits().wrapping_add(PREDEFINED_HANDLES + 1) as c_int;
-    lock(&HANDLES).insert((integer, H::TYPE), handle.to_bits());
-    integer
+/// By the type of handle and the slot. A page takes memory only once it is used.
+static HANDLES: [[OnceLock<Box<[AtomicU64; PAGE]>>; SLOTS / PAGE]; HANDLE_TYPES] =
+    [const { [const { OnceLock::new() }; SLOTS / PAGE] }; HANDLE_TYPES];
+
+#[inline(always)]
+fn integer_of(bits: u64) -> c_int {
+    // Live generations are odd, so the lowest bit tells nothing.
+    let generation = (bits >> 33) as c_int & 0xf;
+    FIRST_INTEGER_HANDLE | generation << SLOT_BITS | (bits as usize % SLOTS) as c_int
 }
 
+#[inline(always)]
+pub(crate) fn handle_toint<H: Handle>(handle: H) -> c_int {
+    let bits = handle.to_bits();
+    // With no generation, it is predefined or invalid.
+    if bits >> 32 == 0 {
+        return bits as c_int;
+    }
+    // The two highest bits of the low half are not part of the slot: generalized requests have one set.
+    let slot = (bits as u32 & u32::MAX >> 2) as usize;
+    let Some(page) = HANDLES[H::TYPE_INDEX].get(slot / PAGE) else { too_many(H::TYPE) };
+    page.get_or_init(new_page)[slot % PAGE].store(bits, Relaxed);
+    integer_of(bits)
+}
+
+#[cold]
+fn new_page() -> Box<[AtomicU64; PAGE]> {
+    // Made on the heap, since the stack may be small.
+    let page: Box<[AtomicU64]> = (0..PAGE).map(|_| AtomicU64::new(0)).collect();
+    page.try_into().expect("it has that length")
+}
+
+#[cold]
+fn too_many(name: &str) -> ! {
+    let cause = format!("this is not an {name}, or more than {SLOTS} of them exist at once");
+    raising::abort("converting a handle to an integer", ERR_OTHER, &cause)
+}
+
+#[inline(always)]
 pub(crate) fn handle_fromint<H: Handle>(integer: c_int) -> H {
-    let remembered = lock(&HANDLES).get(&(integer, H::TYPE)).copied();
-    H::from_bits(remembered.unwrap_or(integer.cast_unsigned().into()))
+    if u64::from(integer.cast_unsigned()) < PREDEFINED_HANDLES {
+        return H::from_bits(integer as u64);
+    }
+    let slot = integer.cast_unsigned() as usize % SLOTS;
+    let remembered = HANDLES[H::TYPE_INDEX][slot / PAGE].get().map(|page| page[slot % PAGE].load(Relaxed));
+    remembered.filter(|&bits| bits != 0 && integer_of(bits) == integer).map_or(H::invalid(integer), H::from_bits)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_integer_leads_back_to_its_handle_until_the_slot_is_used_again() {
+        let [first, second] = [1, 3].map(|generation| MessageHandle(generation << 32 | 70_000));
+        let stale = handle_toint(first);
+        assert_eq!(handle_fromint::<MessageHandle>(stale), first);
+        let fresh = handle_toint(second);
+        assert_eq!(handle_fromint::<MessageHandle>(fresh), second);
+        assert_eq!(handle_fromint::<MessageHandle>(stale), MessageHandle::invalid(stale));
+        assert_eq!(handle_fromint::<OpHandle>(fresh), OpHandle::invalid(fresh));
+    }
 }

@@ -6,7 +6,7 @@ use crate::argument::{self, write_string};
 use crate::calls::communicator::groups;
 use crate::calls::object::info;
 use crate::failure::{Failure, Result, bad_handle, fail};
-use crate::handles::{ObjectHandle, engine};
+use crate::handles::{ObjectHandle, engine, handler_of};
 use rankwire_engine::{Group, PROCESS_SETS, SessionId, ThreadLevel};
 use rankwire_objects::info::Info;
 use rankwire_objects::{Id, environment, objects};
@@ -27,13 +27,13 @@ pub(crate) fn in_session(session: SessionHandle, call: impl FnOnce() -> Result) 
 }
 
 pub(crate) fn session_init(hints: InfoHandle, handler: ErrhandlerHandle, new: Option<&Cell<SessionHandle>>) -> Result {
-    let bound = objects().handlers.bind(handler.handler()?, SESSION_NULL.object())?;
+    let bound = objects().handlers.bind(handler_of(handler)?, SESSION_NULL.object())?;
     let open = || -> Result {
         let new = new.ok_or_else(|| Failure::null_pointer("session"))?;
         new.set(SESSION_NULL);
         let opened = rankwire_engine::open_session(environment::wanted_level(&info::read(hints)?)?)?;
         new.set(SessionHandle(objects().sessions.insert(opened).0));
-        objects().set_handler(new.get().object(), handler.handler()?)
+        objects().set_handler(new.get().object(), handler_of(handler)?)
     };
     open().map_err(|failure| failure.handled_by(bound))
 }

@@ -2,7 +2,7 @@
 
 use crate::c_types::*;
 
-handle_type!(OpHandle, "MPI_Op", [
+handle_type!(OpHandle, "MPI_Op", 0, [
     (OP_NULL, "MPI_OP_NULL"),
     (SUM, "MPI_SUM"),
     (MIN, "MPI_MIN"),
@@ -35,7 +35,7 @@ pub const MAXLOC: OpHandle = OpHandle(0x39);
 pub const REPLACE: OpHandle = OpHandle(0x3c);
 pub const NO_OP: OpHandle = OpHandle(0x3d);
 
-handle_type!(CommHandle, "MPI_Comm", [
+handle_type!(CommHandle, "MPI_Comm", 1, [
     (COMM_NULL, "MPI_COMM_NULL"),
     (COMM_WORLD, "MPI_COMM_WORLD"),
     (COMM_SELF, "MPI_COMM_SELF"),
@@ -44,43 +44,43 @@ pub const COMM_NULL: CommHandle = CommHandle(0x100);
 pub const COMM_WORLD: CommHandle = CommHandle(0x101);
 pub const COMM_SELF: CommHandle = CommHandle(0x102);
 
-handle_type!(GroupHandle, "MPI_Group", [
+handle_type!(GroupHandle, "MPI_Group", 2, [
     (GROUP_NULL, "MPI_GROUP_NULL"),
     (GROUP_EMPTY, "MPI_GROUP_EMPTY"),
 ]);
 pub const GROUP_NULL: GroupHandle = GroupHandle(0x108);
 pub const GROUP_EMPTY: GroupHandle = GroupHandle(0x109);
 
-handle_type!(WinHandle, "MPI_Win", [
+handle_type!(WinHandle, "MPI_Win", 3, [
     (WIN_NULL, "MPI_WIN_NULL"),
 ]);
 pub const WIN_NULL: WinHandle = WinHandle(0x110);
 
-handle_type!(FileHandle, "MPI_File", [
+handle_type!(FileHandle, "MPI_File", 4, [
     (FILE_NULL, "MPI_FILE_NULL"),
 ]);
 pub const FILE_NULL: FileHandle = FileHandle(0x118);
 
-handle_type!(SessionHandle, "MPI_Session", [
+handle_type!(SessionHandle, "MPI_Session", 5, [
     (SESSION_NULL, "MPI_SESSION_NULL"),
 ]);
 pub const SESSION_NULL: SessionHandle = SessionHandle(0x120);
 
-handle_type!(MessageHandle, "MPI_Message", [
+handle_type!(MessageHandle, "MPI_Message", 6, [
     (MESSAGE_NULL, "MPI_MESSAGE_NULL"),
     (MESSAGE_NO_PROC, "MPI_MESSAGE_NO_PROC"),
 ]);
 pub const MESSAGE_NULL: MessageHandle = MessageHandle(0x128);
 pub const MESSAGE_NO_PROC: MessageHandle = MessageHandle(0x129);
 
-handle_type!(InfoHandle, "MPI_Info", [
+handle_type!(InfoHandle, "MPI_Info", 7, [
     (INFO_NULL, "MPI_INFO_NULL"),
     (INFO_ENV, "MPI_INFO_ENV"),
 ]);
 pub const INFO_NULL: InfoHandle = InfoHandle(0x130);
 pub const INFO_ENV: InfoHandle = InfoHandle(0x131);
 
-handle_type!(ErrhandlerHandle, "MPI_Errhandler", [
+handle_type!(ErrhandlerHandle, "MPI_Errhandler", 8, [
     (ERRHANDLER_NULL, "MPI_ERRHANDLER_NULL"),
     (ERRORS_ARE_FATAL, "MPI_ERRORS_ARE_FATAL"),
     (ERRORS_ABORT, "MPI_ERRORS_ABORT"),
@@ -91,12 +91,12 @@ pub const ERRORS_ARE_FATAL: ErrhandlerHandle = ErrhandlerHandle(0x141);
 pub const ERRORS_ABORT: ErrhandlerHandle = ErrhandlerHandle(0x142);
 pub const ERRORS_RETURN: ErrhandlerHandle = ErrhandlerHandle(0x143);
 
-handle_type!(RequestHandle, "MPI_Request", [
+handle_type!(RequestHandle, "MPI_Request", 9, [
     (REQUEST_NULL, "MPI_REQUEST_NULL"),
 ]);
 pub const REQUEST_NULL: RequestHandle = RequestHandle(0x180);
 
-handle_type!(DatatypeHandle, "MPI_Datatype", [
+handle_type!(DatatypeHandle, "MPI_Datatype", 10, [
     (DATATYPE_NULL, "MPI_DATATYPE_NULL"),
     (AINT, "MPI_AINT"),
     (COUNT, "MPI_COUNT"),
@@ -251,32 +251,32 @@ pub const UB: DatatypeHandle = DatatypeHandle(0x205);
 pub const TWO_COMPLEX: DatatypeHandle = DatatypeHandle(0x233);
 pub const TWO_DOUBLE_COMPLEX: DatatypeHandle = DatatypeHandle(0x234);
 
-handle_type!(TEnumHandle, "MPI_T_enum", [
+handle_type!(TEnumHandle, "MPI_T_enum", 11, [
     (T_ENUM_NULL, "MPI_T_ENUM_NULL"),
 ]);
 pub const T_ENUM_NULL: TEnumHandle = TEnumHandle(0x0);
 
-handle_type!(TCvarHandleHandle, "MPI_T_cvar_handle", [
+handle_type!(TCvarHandleHandle, "MPI_T_cvar_handle", 12, [
     (T_CVAR_HANDLE_NULL, "MPI_T_CVAR_HANDLE_NULL"),
 ]);
 pub const T_CVAR_HANDLE_NULL: TCvarHandleHandle = TCvarHandleHandle(0x0);
 
-handle_type!(TPvarHandleHandle, "MPI_T_pvar_handle", [
+handle_type!(TPvarHandleHandle, "MPI_T_pvar_handle", 13, [
     (T_PVAR_HANDLE_NULL, "MPI_T_PVAR_HANDLE_NULL"),
     (T_PVAR_ALL_HANDLES, "MPI_T_PVAR_ALL_HANDLES"),
 ]);
 pub const T_PVAR_HANDLE_NULL: TPvarHandleHandle = TPvarHandleHandle(0x0);
 pub const T_PVAR_ALL_HANDLES: TPvarHandleHandle = TPvarHandleHandle(0x1);
 
-handle_type!(TPvarSessionHandle, "MPI_T_pvar_session", [
+handle_type!(TPvarSessionHandle, "MPI_T_pvar_session", 14, [
     (T_PVAR_SESSION_NULL, "MPI_T_PVAR_SESSION_NULL"),
 ]);
 pub const T_PVAR_SESSION_NULL: TPvarSessionHandle = TPvarSessionHandle(0x0);
 
-handle_type!(TEventRegistrationHandle, "MPI_T_event_registration", [
+handle_type!(TEventRegistrationHandle, "MPI_T_event_registration", 15, [
 ]);
 
-handle_type!(TEventInstanceHandle, "MPI_T_event_instance", [
+handle_type!(TEventInstanceHandle, "MPI_T_event_instance", 16, [
 ]);
 
 pub const VERSION: c_int = 5;
@@ -576,6 +576,8 @@ pub const T_CB_REQUIRE_ASYNC_SIGNAL_SAFE: c_int = 63;
 pub type TSourceOrder = c_int;
 pub const T_SOURCE_ORDERED: c_int = 1;
 pub const T_SOURCE_UNORDERED: c_int = 2;
+
+pub const HANDLE_TYPES: usize = 17;
 
 pub type UserFunction = unsafe extern "C" fn(*mut c_void, *mut c_void, *mut c_int, *mut DatatypeHandle);
 pub type UserFunctionC = unsafe extern "C" fn(*mut c_void, *mut c_void, *mut i64, *mut DatatypeHandle);

@@ -1,0 +1,123 @@
+//! Reads the tables of `crates/translation/abi`, whose notation is explained there.
+
+use crate::codegen::constants::{Constant, Section};
+use anyhow::{Context, Result, bail};
+use std::path::Path;
+
+/// One ABI's table.
+#[derive(Default)]
+pub struct Abi {
+    /// The name of its file and of its module.
+    pub name: &'static str,
+    /// The name of its type in Rust.
+    pub type_name: &'static str,
+    pub values: Vec<Value>,
+    /// Each special argument of Fortran, with its addresses.
+    pub special_addresses: Vec<(String, Vec<String>)>,
+    pub renamed: Vec<String>,
+    pub missing: Vec<String>,
+    pub c_symbols: Vec<Symbol>,
+    pub fortran_symbols: Vec<Symbol>,
+}
+
+/// The value that an ABI gives a constant of the standard.
+pub struct Value {
+    /// Its name in the ABI's headers.
+    pub name: String,
+    /// The place of the standard's section that has the constant.
+    pub section: usize,
+    /// The standard's value.
+    pub standard: i64,
+    pub number: i64,
+    /// The symbol whose address is the handle in C.
+    pub object: Option<String>,
+    #[allow(dead_code)]
+    pub is_only_in_fortran: bool,
+}
+
+/// An export that is no function of the standard.
+pub struct Symbol {
+    pub name: String,
+    pub kind: String,
+    pub argument: String,
+}
+
+impl Abi {
+    pub fn read_all(root: &Path, constants: &[Section]) -> Result<[Self; 3]> {
+        let read = |name, type_name| {
+            let text = crate::codegen::read(&root.join(format!("crates/translation/abi/{name}.txt")))?;
+            Self { name, type_name, ..Self::default() }.with(&text, constants).with_context(|| format!("in {name}.txt"))
+        };
+        Ok([read("standard", "Standard")?, read("mpich", "Mpich")?, read("openmpi", "OpenMpi")?])
+    }
+
+    fn with(mut self, text: &str, constants: &[Section]) -> Result<Self> {
+        for (heading, rows) in crate::codegen::sections(text)? {
+            for row in rows {
+                self.add(heading, &row.split(' ').collect::<Vec<_>>(), constants)
+                    .with_context(|| format!("in `{row}`"))?;
+            }
+        }
+        Ok(self)
+    }
+
+    fn add(&mut self, heading: &str, words: &[&str], constants: &[Section]) -> Result<()> {
+        match (heading, words) {
+            ("values" | "fortran values", [name, number, object @ ..]) => {
+                let (name, standard) =
+                    name.split_once('=').map_or((format!("MPI_{name}"), *name), |(own, it)| (own.into(), it));
+                let (section, constant) = find(constants, standard)?;
+                self.values.push(Value {
+                    name,
+                    section,
+                    standard: parse_number(&constant.value)?,
+                    number: parse_number(number)?,
+                    object: object.first().map(|&symbol| symbol.into()),
+                    is_only_in_fortran: heading != "values",
+                });
+            }
+            ("special addresses", [name, addresses @ ..]) => {
+                self.special_addresses.push(((*name).into(), addresses.iter().flat_map(|it| expand(it)).collect()));
+            }
+            ("renamed", [names]) => self.renamed.extend(expand(names)),
+            ("missing", [names]) => self.missing.extend(expand(names)),
+            ("c symbols" | "fortran symbols", [names, kind, argument @ ..]) => {
+                let list = if heading == "c symbols" { &mut self.c_symbols } else { &mut self.fortran_symbols };
+                let symbol = |name| Symbol { name, kind: (*kind).into(), argument: argument.concat() };
+                list.extend(expand(names).into_iter().map(symbol));
+            }
+            _ => bail!("this does not belong under [{heading}]"),
+        }
+        Ok(())
+    }
+}
+
+fn find<'a>(constants: &'a [Section], name: &str) -> Result<(usize, &'a Constant)> {
+    let mut all = constants.iter().enumerate().flat_map(|(place, it)| it.constants.iter().map(move |row| (place, row)));
+    all.find(|(_, constant)| constant.name == name).with_context(|| format!("the standard has no MPI_{name}"))
+}
+
+/// A number in hexadecimal is the bits of an `int`.
+pub fn parse_number(text: &str) -> Result<i64> {
+    Ok(match text.strip_prefix("0x") {
+        Some(digits) => u32::from_str_radix(digits, 16)?.cast_signed().into(),
+        None => text.parse()?,
+    })
+}
+
+/// The names that a pattern such as `a{b,c}` stands for.
+fn expand(pattern: &str) -> Vec<String> {
+    // Every other piece lies between braces; the rest have no comma, and so one choice.
+    pattern.split(['{', '}']).fold(vec![String::new()], |starts, piece| {
+        starts.iter().flat_map(|start| piece.split(',').map(move |choice| format!("{start}{choice}"))).collect()
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn braces_stand_for_each_choice() {
+        assert_eq!(super::expand("{a,b}_x{,1}"), ["a_x", "a_x1", "b_x", "b_x1"]);
+        assert_eq!(super::expand("plain"), ["plain"]);
+    }
+}
