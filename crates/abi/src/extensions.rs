@@ -127,6 +127,8 @@ pub struct Extensions {
     pub raise: unsafe extern "C-unwind" fn(Call, CommHandle, class: c_int, message: *const c_char) -> c_int,
     /// Ends the job with a message.
     pub abort: unsafe extern "C" fn(Call, message: *const c_char) -> !,
+    /// Turns `RANKWIRE_LENIENT` on, unless it is set.
+    pub be_lenient: extern "C" fn(),
     /// Describes a communicator, and raises no error.
     pub shape: extern "C" fn(CommHandle) -> Shape,
 }

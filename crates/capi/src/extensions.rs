@@ -13,8 +13,17 @@ use rankwire_objects::collective::Members;
 use rankwire_objects::raising;
 
 #[unsafe(export_name = "rankwire_extensions")]
-static EXTENSIONS: Extensions =
-    Extensions { create_keyval, set_attr, get_integer_attr, create_errhandler, create_op, raise, abort, shape };
+static EXTENSIONS: Extensions = Extensions {
+    create_keyval,
+    set_attr,
+    get_integer_attr,
+    create_errhandler,
+    create_op,
+    raise,
+    abort,
+    be_lenient,
+    shape,
+};
 
 /// Evaluates `$body` with `$handle` as the type of handle that `$kind` names.
 macro_rules! for_kind {
@@ -104,6 +113,10 @@ unsafe extern "C-unwind" fn raise(call: Call, comm: CommHandle, class: c_int, me
 
 unsafe extern "C" fn abort(call: Call, message: *const c_char) -> ! {
     unsafe { raising::abort(text(call), ERR_UNSUPPORTED_OPERATION, text(message)) }
+}
+
+extern "C" fn be_lenient() {
+    rankwire_engine::be_lenient_by_default();
 }
 
 extern "C" fn shape(comm: CommHandle) -> Shape {

@@ -2,10 +2,11 @@
 //!
 //! A predefined handle is the address of one of the library's objects, or of the executable's copy of it. It is looked
 //! up, and never followed: programs leave a handle unset where the standard ignores it. Any other handle is the
-//! standard's, with its slot moved up one bit to make it odd.
+//! standard's with its halves exchanged, which is odd because a live generation is.
 
 use crate::abi::{Abi, Kind};
 use crate::c::{self, Foreign};
+use crate::engine::EXTENSIONS;
 use crate::generated::openmpi::{OBJECTS, object_of};
 use rankwire_abi::{CStatus, CStr, PREDEFINED_HANDLES, c_int};
 use std::sync::LazyLock;
@@ -41,6 +42,8 @@ const PLACES: usize = 512;
 
 /// The addresses of the objects with the standard's handles, in a hash table. An address of 0 marks a free place.
 static BY_ADDRESS: LazyLock<Box<[(u64, u64); PLACES]>> = LazyLock::new(|| {
+    // This is the first use of the ABI.
+    (EXTENSIONS.be_lenient)();
     let mut table: Box<[_; PLACES]> = vec![(0, 0); PLACES].try_into().expect("it has that length");
     for &handle in OBJECTS {
         let address = object_of(handle).expect("each has an object");
@@ -66,7 +69,7 @@ impl Abi for OpenMpi {
     #[inline]
     fn to_standard<H: Kind>(handle: u64) -> H {
         if handle & 1 == 1 {
-            return H::from_bits(handle >> 32 << 32 | u64::from(handle as u32 >> 1));
+            return H::from_bits(handle.rotate_left(32));
         }
         let table = &**BY_ADDRESS;
         match table[place_of(table, handle)] {
@@ -81,9 +84,7 @@ impl Abi for OpenMpi {
             bits @ ..PREDEFINED_HANDLES => {
                 object_of(bits).or_else(|| object_of(H::PREDEFINED[0].0.to_bits())).unwrap_or(0)
             }
-            // An invalid handle has no generation. Open MPI makes that a null pointer.
-            bits if bits >> 32 == 0 => 0,
-            bits => bits >> 32 << 32 | u64::from((bits as u32) << 1 | 1),
+            bits => bits.rotate_left(32),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Every setting that a user can turn, read from the environment unless the program has set it.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard};
 
 use rankwire_bootstrap::Job;
@@ -112,10 +113,18 @@ impl Setting {
     }
 }
 
+static IS_LENIENT_BY_DEFAULT: AtomicBool = AtomicBool::new(false);
+
+/// For a program that was built with Open MPI, and so may rely on what that accepts.
+pub fn be_lenient_by_default() {
+    IS_LENIENT_BY_DEFAULT.store(true, Ordering::Relaxed);
+}
+
 /// Whether mistakes that only Open MPI accepts are accepted.
 #[cold]
 pub fn is_lenient() -> bool {
-    LENIENT.is_on() && !CHECK.is_on()
+    let by_default = LENIENT.value().is_none() && IS_LENIENT_BY_DEFAULT.load(Ordering::Relaxed);
+    (by_default || LENIENT.is_on()) && !CHECK.is_on()
 }
 
 /// Whether a call may go on although its send and receive buffers overlap. If they lie as they would in place, that is

@@ -16,11 +16,17 @@ const PAGE: usize = 4096;
 static HANDLES: [[OnceLock<Box<[AtomicU64; PAGE]>>; SLOTS / PAGE]; HANDLE_TYPES] =
     [const { [const { OnceLock::new() }; SLOTS / PAGE] }; HANDLE_TYPES];
 
+/// Requests are in two tables, which the highest bit of the low half tells apart. The next marks generalized ones.
+#[inline(always)]
+fn slot_of(bits: u64) -> usize {
+    ((bits as u32).rotate_left(1) & u32::MAX >> 1) as usize
+}
+
 #[inline(always)]
 fn integer_of(bits: u64) -> c_int {
     // Live generations are odd, so the lowest bit tells nothing.
     let generation = (bits >> 33) as c_int & 0xf;
-    FIRST_INTEGER_HANDLE | generation << SLOT_BITS | (bits as usize % SLOTS) as c_int
+    FIRST_INTEGER_HANDLE | generation << SLOT_BITS | (slot_of(bits) % SLOTS) as c_int
 }
 
 #[inline(always)]
@@ -30,8 +36,7 @@ pub(crate) fn handle_toint<H: Handle>(handle: H) -> c_int {
     if bits >> 32 == 0 {
         return bits as c_int;
     }
-    // The two highest bits of the low half are not part of the slot: generalized requests have one set.
-    let slot = (bits as u32 & u32::MAX >> 2) as usize;
+    let slot = slot_of(bits);
     let Some(page) = HANDLES[H::TYPE_INDEX].get(slot / PAGE) else { too_many(H::TYPE) };
     page.get_or_init(new_page)[slot % PAGE].store(bits, Relaxed);
     integer_of(bits)
@@ -46,7 +51,7 @@ fn new_page() -> Box<[AtomicU64; PAGE]> {
 
 #[cold]
 fn too_many(name: &str) -> ! {
-    let cause = format!("this is not an {name}, or more than {SLOTS} of them exist at once");
+    let cause = format!("this is not an {name}, or more than {} of them exist at once", SLOTS / 2);
     raising::abort("converting a handle to an integer", ERR_OTHER, &cause)
 }
 
@@ -73,5 +78,11 @@ mod tests {
         assert_eq!(handle_fromint::<MessageHandle>(fresh), second);
         assert_eq!(handle_fromint::<MessageHandle>(stale), MessageHandle::invalid(stale));
         assert_eq!(handle_fromint::<OpHandle>(fresh), OpHandle::invalid(fresh));
+    }
+
+    #[test]
+    fn requests_of_both_tables_keep_their_own_integers() {
+        let requests = [5, 5 | 1 << 31, 6 | 3 << 30].map(|low| RequestHandle(1 << 32 | low));
+        assert_eq!(requests.map(handle_toint).map(handle_fromint::<RequestHandle>), requests);
     }
 }
