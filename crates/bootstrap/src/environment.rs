@@ -8,11 +8,11 @@ const RANK: &str = "RANKWIRE_RANK";
 
 /// Other launchers, each with the variable that counts its ranks and those that number them.
 const FOREIGN: [(&str, &str, &[&str]); 8] = [
-    ("Open MPI's mpiexec", "OMPI_COMM_WORLD_SIZE", &["OMPI_COMM_WORLD_RANK"]),
+    ("Open MPI's mpiexec without its PMIX_ variables", "OMPI_COMM_WORLD_SIZE", &["OMPI_COMM_WORLD_RANK"]),
     (PMI_WITHOUT_FD, "PMI_SIZE", &["PMI_RANK", "PMI_ID"]),
     ("MVAPICH's mpirun_rsh", "MV2_COMM_WORLD_SIZE", &["MV2_COMM_WORLD_RANK"]),
-    ("Slurm's srun without --mpi=pmi2", "SLURM_STEP_NUM_TASKS", &[]),
-    ("a PMIx launcher", "PMIX_SIZE", &["PMIX_RANK"]),
+    ("Slurm's srun without --mpi=pmix or --mpi=pmi2", "SLURM_STEP_NUM_TASKS", &[]),
+    ("a PMIx launcher that gave no PMIX_NAMESPACE", "PMIX_SIZE", &["PMIX_RANK"]),
     ("IBM's jsrun", "JSM_NAMESPACE_SIZE", &["JSM_NAMESPACE_RANK"]),
     ("Cray's PALS", "PMI_SIZE", &["PALS_RANKID"]),
     ("Cray's aprun", "PMI_SIZE", &["ALPS_APP_PE"]),
@@ -55,6 +55,23 @@ pub(crate) fn parsed<T: std::str::FromStr>(name: &'static str) -> Result<T, Erro
     variable(name).and_then(|text| text.parse().ok()).ok_or(Error::Environment { variable: name })
 }
 
+/// Our launcher gives the size under all of these names, for the sake of wrappers, and no other does.
+fn size_by_our_launcher(lookup: impl Fn(&str) -> Option<String>) -> Option<String> {
+    let [size, others @ ..] = ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE"].map(lookup);
+    size.filter(|size| others.iter().all(|other| other.as_ref() == Some(size)))
+}
+
+/// Whether a PMIx server may have started this process as one of several. A single task needs no server: it may be a
+/// shell, as under `srun --pty`, in which any number of programs run.
+pub(crate) fn is_offered_pmix(lookup: impl Fn(&str) -> Option<String>) -> bool {
+    let Some(namespace) = lookup("PMIX_NAMESPACE") else { return false };
+    // Slurm's is `slurm.pmix.JOB.STEP`, and a step inside that one inherits it.
+    let slurms_step = namespace.strip_prefix("slurm.pmix.").and_then(|numbers| numbers.rsplit('.').next());
+    let is_stale = slurms_step.zip(lookup("SLURM_STEP_ID")).is_some_and(|(its, ours)| its != ours);
+    let count = lookup(if slurms_step.is_some() { "SLURM_STEP_NUM_TASKS" } else { "OMPI_COMM_WORLD_SIZE" });
+    !is_stale && count.as_deref() != Some("1") && size_by_our_launcher(lookup).is_none()
+}
+
 /// Fails if another launcher started this process as one of several. Launchers nest, so one that counts a single rank
 /// does not speak for the others.
 pub(crate) fn refuse_foreign_launcher(lookup: impl Fn(&str) -> Option<String>) -> Result<(), Error> {
@@ -62,9 +79,7 @@ pub(crate) fn refuse_foreign_launcher(lookup: impl Fn(&str) -> Option<String>) -
         Some(value) if Some(&*value) != harmless => Err(Error::ForeignLauncher { launcher, variable, value }),
         _ => Ok(()),
     };
-    // Our launcher sets all of these, for the sake of wrappers, and no other does.
-    let sizes = ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE"].map(&lookup);
-    if sizes[0].as_ref().is_some_and(|size| size != "1") && sizes.iter().all(|size| *size == sizes[0]) {
+    if size_by_our_launcher(&lookup).is_some_and(|size| size != "1") {
         return Err(Error::Environment { variable: SOCKET });
     }
     // With no count at all, rank 0 may be the first of many.
@@ -80,9 +95,29 @@ pub(crate) fn refuse_foreign_launcher(lookup: impl Fn(&str) -> Option<String>) -
 mod tests {
     use super::*;
 
+    fn among(variables: &[(&str, &str)]) -> impl Fn(&str) -> Option<String> {
+        |name| variables.iter().find(|(key, _)| *key == name).map(|(_, value)| value.to_string())
+    }
+
     fn refusal(variables: &[(&str, &str)]) -> Option<String> {
-        let lookup = |name: &str| variables.iter().find(|(key, _)| *key == name).map(|(_, value)| value.to_string());
-        refuse_foreign_launcher(lookup).err().map(|error| error.to_string())
+        refuse_foreign_launcher(among(variables)).err().map(|error| error.to_string())
+    }
+
+    #[test]
+    fn pmix_is_used_unless_its_own_launcher_counts_one_task_or_is_not_the_innermost() {
+        for (variables, expected) in [
+            ("PMIX_RANK=1", false),
+            ("PMIX_NAMESPACE=slurm.pmix.7.0 SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=2 OMPI_COMM_WORLD_SIZE=1", true),
+            ("PMIX_NAMESPACE=slurm.pmix.7.0 SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=1", false),
+            ("PMIX_NAMESPACE=slurm.pmix.7.0 SLURM_STEP_ID=1 SLURM_STEP_NUM_TASKS=2", false),
+            ("PMIX_NAMESPACE=prterun-n1-9@1 SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=1", true),
+            ("PMIX_NAMESPACE=prterun-n1-9@1 OMPI_COMM_WORLD_SIZE=2", true),
+            ("PMIX_NAMESPACE=prterun-n1-9@1 OMPI_COMM_WORLD_SIZE=1", false),
+            ("PMIX_NAMESPACE=outer OMPI_COMM_WORLD_SIZE=2 PMI_SIZE=2 MV2_COMM_WORLD_SIZE=2", false),
+        ] {
+            let pairs: Vec<_> = variables.split(' ').filter_map(|pair| pair.split_once('=')).collect();
+            assert_eq!(is_offered_pmix(among(&pairs)), expected, "{variables}");
+        }
     }
 
     #[test]

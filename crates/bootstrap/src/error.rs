@@ -8,8 +8,8 @@ use std::io;
 pub enum Error {
     /// Another MPI's launcher, or a batch system, started this process as one of several.
     #[error(
-        "this process was started by {launcher} ({variable}={value}), whose protocol Rankwire does not speak; \
-         start it with Rankwire's mpiexec, srun --mpi=pmi2 or MPICH's mpiexec"
+        "this process was started by {launcher} ({variable}={value}), which gave it no way to find the other ranks; \
+         start it with Rankwire's mpiexec, srun --mpi=pmix, srun --mpi=pmi2, or the mpiexec of Open MPI or MPICH"
     )]
     ForeignLauncher {
         /// Who sets `variable`.
@@ -70,6 +70,9 @@ pub enum Error {
     /// Another launcher offered PMI, but it did not work.
     #[error("cannot talk to the launcher over PMI: {0}")]
     Pmi(String),
+    /// Another launcher offered PMIx, but it did not work.
+    #[error("cannot talk to the launcher over PMIx: {0}")]
+    Pmix(String),
     /// The launcher cannot be reached.
     #[error("no connection to mpiexec: {0}")]
     Launcher(#[from] io::Error),

@@ -41,10 +41,10 @@ impl Job {
     /// launcher starts after it has joined.
     pub fn join() -> Result<Self, Error> {
         let Some(invitation) = Invitation::received()? else {
-            if let Some(mut pmi) = Pmi::offered()? {
-                let description = pmi::describe(&mut pmi)?;
+            if let Some(server) = pmi::offered()? {
+                let (pmi, description) = Pmi::join(server)?;
                 stdio::buffer_by_line();
-                return Ok(Self { rank: pmi.rank, description, launcher: Launcher::Pmi(pmi), phase: Phase::Running });
+                return Ok(Self { rank: pmi.rank(), description, launcher: Launcher::Pmi(pmi), phase: Phase::Running });
             }
             refuse_foreign_launcher(variable)?;
             return Self::alone();
@@ -119,6 +119,12 @@ impl Job {
         }
     }
 
+    /// Whether the launcher may fail the barrier that ends the job if some ranks enter it minutes after others. The ranks
+    /// should then first wait for each other by their own means.
+    pub fn final_barrier_expires(&self) -> bool {
+        matches!(&self.launcher, Launcher::Pmi(pmi) if pmi.barriers_expire())
+    }
+
     /// Enters the barrier that ends the job; [`all_finalizing`](Self::all_finalizing) completes it.
     pub fn begin_finalize(&mut self) -> Result<(), Error> {
         if self.phase == Phase::Running {
@@ -169,10 +175,10 @@ pub fn abort(code: i32, message: &str) -> ! {
         // Staying alive until the launcher kills the job keeps peers from failing too, and muddling the report.
         link.outwait_launcher();
     } else {
-        let pmi = if invitation.is_none() { Pmi::offered().ok().flatten() } else { None };
-        let rank = invitation.map(|invitation| invitation.rank).or(pmi.as_ref().map(|pmi| pmi.rank)).unwrap_or(0);
+        let pmi = if invitation.is_none() { pmi::offered().ok().flatten() } else { None };
+        let rank = invitation.map(|invitation| invitation.rank).or(pmi.as_ref().map(|pmi| pmi.rank())).unwrap_or(0);
         let _ = std::io::stderr().write_all(format!("rankwire: rank {rank}: {text}\n").as_bytes());
-        if let Some(pmi) = pmi {
+        if let Some(mut pmi) = pmi {
             std::thread::sleep(PMI_OUTPUT_DELAY);
             pmi.abort(abort_status(code));
         }

@@ -1,4 +1,4 @@
-//! How a rank finds its peers: through Rankwire's launcher, through PMI, or alone as a world of one.
+//! How a rank finds its peers: through Rankwire's launcher, through PMI-1 or PMIx, or alone as a world of one.
 //!
 //! The launcher names an abstract Unix socket in the environment, so joining survives wrapper scripts and leaves
 //! nothing on disk. [`wire`] is what travels on that socket.

@@ -1,13 +1,12 @@
-//! The requests that a rank makes of a PMI server.
+//! The requests that a rank makes of a server of PMI-1.
 
-use super::{Line, watchdog};
+use super::Line;
+use super::server::{Place, Server};
 use crate::environment::{parsed, variable};
 use crate::link::{await_input, send_all};
-use crate::wire::MAX_PAYLOAD;
 use crate::{Error, inherited};
 use rustix::io::Errno;
 use rustix::net::{RecvFlags, recv};
-use std::io::Write;
 use std::os::fd::BorrowedFd;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
@@ -15,14 +14,11 @@ use std::time::{Duration, Instant};
 /// Slurm reads a whole request into 1,024 bytes, whatever it states as the longest value.
 const LONGEST_VALUE: usize = 640;
 
-/// How long a rank waits for the others in silence. Far longer than a healthy start should take.
-const SILENT_WAIT: Duration = Duration::from_secs(30);
-
 /// The process that has greeted the server, if not 0. Its forked children share the socket, but must not use it.
 static OWNER: AtomicU32 = AtomicU32::new(0);
 
-pub(crate) struct Pmi {
-    pub rank: u32,
+pub(super) struct Pmi1 {
+    rank: u32,
     pub size: u32,
     socket: BorrowedFd<'static>,
     received: Vec<u8>,
@@ -30,12 +26,10 @@ pub(crate) struct Pmi {
     store: String,
     /// How many bytes fit a value, in hexadecimal.
     piece: usize,
-    /// How many exchanges there have been. A key can be set only once.
-    round: u32,
 }
 
-impl Pmi {
-    /// The server that the environment names, if this process is one of several ranks.
+impl Pmi1 {
+    /// The server that the environment names.
     pub fn offered() -> Result<Option<Self>, Error> {
         if variable("PMI_FD").is_none() {
             return Ok(None);
@@ -45,23 +39,10 @@ impl Pmi {
         if rank >= size {
             return Err(Error::Pmi(format!("PMI_RANK={rank} is not below PMI_SIZE={size}")));
         }
-        if size == 1 {
-            return Ok(None);
-        }
         let socket = inherited::socket(descriptor).ok_or_else(|| {
             Error::Pmi(format!("PMI_FD={descriptor} is not an open socket; a wrapper must pass that descriptor on"))
         })?;
-        Ok(Some(Self { rank, size, socket, received: Vec::new(), store: String::new(), piece: 0, round: 0 }))
-    }
-
-    /// Greets the server, and returns which of the job's programs this is.
-    pub fn greet(&mut self) -> Result<u32, Error> {
-        self.initialize()?;
-        let longest = self.ask("cmd=get_maxes", "maxes")?.field("vallen_max").and_then(|text| text.parse().ok());
-        self.piece = (longest.unwrap_or(LONGEST_VALUE).clamp(16, LONGEST_VALUE) - 1) / 2;
-        self.store = self.ask("cmd=get_my_kvsname", "my_kvsname")?.field("kvsname").unwrap_or_default().to_owned();
-        // Slurm answers -1.
-        Ok(self.ask("cmd=get_appnum", "appnum")?.field("appnum").and_then(|text| text.parse().ok()).unwrap_or(0))
+        Ok(Some(Self { rank, size, socket, received: Vec::new(), store: String::new(), piece: 0 }))
     }
 
     fn initialize(&mut self) -> Result<(), Error> {
@@ -69,84 +50,6 @@ impl Pmi {
             return Err(Error::OutOfOrder("a process can join its job only once"));
         }
         self.ask("cmd=init pmi_version=1 pmi_subversion=1", "response_to_init").map(drop)
-    }
-
-    /// The server's process, which has started every rank on this host.
-    pub fn server_pid(&self) -> Option<u32> {
-        crate::peer::pid(self.socket)
-    }
-
-    /// Gives `bytes` to every rank, and returns what each gave.
-    pub fn exchange(&mut self, bytes: &[u8]) -> Result<Vec<Vec<u8>>, Error> {
-        self.round += 1;
-        let round = self.round;
-        self.put(&format!("{round}-{}", self.rank), bytes)?;
-        self.barrier()?;
-        (0..self.size).map(|rank| self.get(&format!("{round}-{rank}"))).collect()
-    }
-
-    /// Stores `bytes`, after their length, in as many values as that takes. Others see them after a barrier.
-    pub fn put(&mut self, name: &str, bytes: &[u8]) -> Result<(), Error> {
-        for (index, piece) in [&(bytes.len() as u32).to_le_bytes(), bytes].concat().chunks(self.piece).enumerate() {
-            let request = format!("cmd=put kvsname={} key=rw-{name}-{index} value={}", self.store, hex::encode(piece));
-            self.ask(&request, "put_result")?;
-        }
-        Ok(())
-    }
-
-    pub fn get(&mut self, name: &str) -> Result<Vec<u8>, Error> {
-        let (mut stored, damaged) = (Vec::new(), || Error::Pmi(format!("the value of rw-{name} came back damaged")));
-        for index in 0.. {
-            let answer = self.ask(&format!("cmd=get kvsname={} key=rw-{name}-{index}", self.store), "get_result")?;
-            let piece = answer.field("value").and_then(|text| hex::decode(text).ok());
-            stored.extend(piece.filter(|piece| !piece.is_empty()).ok_or_else(damaged)?);
-            let (length, bytes) = stored.split_first_chunk().ok_or_else(damaged)?;
-            match u32::from_le_bytes(*length) as usize {
-                length if length == bytes.len() => return Ok(bytes.to_vec()),
-                length if length < bytes.len() || length > MAX_PAYLOAD => break,
-                _ => {}
-            }
-        }
-        Err(damaged())
-    }
-
-    pub fn barrier(&mut self) -> Result<(), Error> {
-        self.send("cmd=barrier_in")?;
-        self.await_others(SILENT_WAIT, |warning| drop(std::io::stderr().write_all(warning.as_bytes())))
-    }
-
-    /// Waits for the end of a barrier, and warns once after `patience`. PMI cannot tell a slow rank from a dead one.
-    fn await_others(&mut self, patience: Duration, warn: impl FnOnce(String)) -> Result<(), Error> {
-        if self.answer("barrier_out", patience)?.is_none() {
-            let (rank, size, seconds) = (self.rank, self.size, patience.as_secs());
-            warn(format!(
-                "rankwire: rank {rank}: still waiting, after {seconds} s, for all {size} ranks to get through MPI_Init; \
-                 if one has died, cancel the job, and give srun --kill-on-bad-exit so that a death ends it\n"
-            ));
-            self.answer("barrier_out", Duration::MAX)?;
-        }
-        Ok(())
-    }
-
-    pub fn begin_finalize(&mut self) -> Result<(), Error> {
-        watchdog::FINALIZING.store(true, Ordering::SeqCst);
-        self.send("cmd=barrier_in")
-    }
-
-    /// Whether all ranks have begun to finalize, waiting at most `wait`. If so, takes leave of the server.
-    pub fn finalize(&mut self, wait: Duration) -> Result<bool, Error> {
-        let all_in = self.answer("barrier_out", wait)?.is_some();
-        if all_in {
-            watchdog::FINALIZED.store(true, Ordering::SeqCst);
-            self.ask("cmd=finalize", "finalize_ack")?;
-        }
-        Ok(all_in)
-    }
-
-    /// Asks the server to end the job, whether or not this process has joined it.
-    pub fn abort(mut self, status: u8) {
-        let _ = self.initialize();
-        let _ = self.send(&format!("cmd=abort exitcode={status}"));
     }
 
     fn send(&self, request: &str) -> Result<(), Error> {
@@ -183,9 +86,78 @@ impl Pmi {
     }
 }
 
+impl Server for Pmi1 {
+    fn rank(&self) -> u32 {
+        self.rank
+    }
+
+    fn greet(&mut self) -> Result<Place, Error> {
+        self.initialize()?;
+        let longest = self.ask("cmd=get_maxes", "maxes")?.field("vallen_max").and_then(|text| text.parse().ok());
+        self.piece = (longest.unwrap_or(LONGEST_VALUE).clamp(16, LONGEST_VALUE) - 1) / 2;
+        self.store = self.ask("cmd=get_my_kvsname", "my_kvsname")?.field("kvsname").unwrap_or_default().to_owned();
+        // Slurm answers -1.
+        let application = self.ask("cmd=get_appnum", "appnum")?.field("appnum").and_then(|text| text.parse().ok());
+        Ok(Place { size: self.size, application: application.unwrap_or(0), universe: None })
+    }
+
+    fn pid(&self) -> Option<u32> {
+        crate::peer::pid(self.socket)
+    }
+
+    /// Stores `bytes`, after their length, in as many values as that takes.
+    fn put(&mut self, round: u32, bytes: &[u8]) -> Result<(), Error> {
+        for (index, piece) in [&(bytes.len() as u32).to_le_bytes(), bytes].concat().chunks(self.piece).enumerate() {
+            let (key, value) = (format!("rw-{round}-{}-{index}", self.rank), hex::encode(piece));
+            self.ask(&format!("cmd=put kvsname={} key={key} value={value}", self.store), "put_result")?;
+        }
+        Ok(())
+    }
+
+    fn get(&mut self, round: u32, rank: u32) -> Result<Vec<u8>, Error> {
+        let name = format!("rw-{round}-{rank}");
+        let (mut stored, damaged) = (Vec::new(), || Error::Pmi(format!("the value of {name} came back damaged")));
+        for index in 0.. {
+            let answer = self.ask(&format!("cmd=get kvsname={} key={name}-{index}", self.store), "get_result")?;
+            let piece = answer.field("value").and_then(|text| hex::decode(text).ok());
+            stored.extend(piece.filter(|piece| !piece.is_empty()).ok_or_else(damaged)?);
+            let (length, bytes) = stored.split_first_chunk().ok_or_else(damaged)?;
+            match u32::from_le_bytes(*length) as usize {
+                length if length == bytes.len() => return Ok(bytes.to_vec()),
+                length if length < bytes.len() => break,
+                _ => {}
+            }
+        }
+        Err(damaged())
+    }
+
+    fn enter_barrier(&mut self) -> Result<(), Error> {
+        self.send("cmd=barrier_in")
+    }
+
+    fn barrier_has_ended(&mut self, wait: Duration) -> Result<bool, Error> {
+        Ok(self.answer("barrier_out", wait)?.is_some())
+    }
+
+    fn barriers_expire(&self) -> bool {
+        false
+    }
+
+    fn leave(&mut self) -> Result<(), Error> {
+        self.ask("cmd=finalize", "finalize_ack").map(drop)
+    }
+
+    fn abort(&mut self, status: u8) {
+        let _ = self.initialize();
+        let _ = self.send(&format!("cmd=abort exitcode={status}"));
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::pmi::membership::await_others;
+    use std::io::Write;
     use std::os::fd::AsFd;
     use std::os::unix::net::UnixStream;
 
@@ -193,15 +165,15 @@ mod tests {
     fn a_long_barrier_is_explained_and_still_completes() {
         let (socket, mut server) = UnixStream::pair().unwrap();
         let socket = UnixStream::as_fd(Box::leak(Box::new(socket)));
-        let mut pmi = Pmi { rank: 2, size: 4, socket, received: Vec::new(), store: String::new(), piece: 0, round: 0 };
+        let mut pmi = Pmi1 { rank: 2, size: 4, socket, received: Vec::new(), store: String::new(), piece: 0 };
         let mut said = String::new();
         let release = |warning| {
             said = warning;
             server.write_all(b"cmd=barrier_out\ncmd=barrier_out\n").unwrap();
         };
-        pmi.await_others(Duration::ZERO, release).unwrap();
+        await_others(&mut pmi, 4, Duration::ZERO, release).unwrap();
         assert!(["rank 2", "4 ranks", "MPI_Init", "--kill-on-bad-exit"].iter().all(|part| said.contains(part)));
-        pmi.await_others(Duration::ZERO, |warning| panic!("{warning}")).unwrap();
+        await_others(&mut pmi, 4, Duration::ZERO, |warning| panic!("{warning}")).unwrap();
         assert!(pmi.received.is_empty());
     }
 }

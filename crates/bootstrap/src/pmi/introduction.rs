@@ -1,6 +1,7 @@
 //! Works out among the ranks what our own launcher would have told them: hosts, cores and the secret.
 
 use super::pidfd::Mailbox;
+use super::server::Place;
 use super::{Pmi, watchdog};
 use crate::Error;
 use crate::environment::variable;
@@ -49,9 +50,8 @@ fn introduce(key: [u8; 32], alone: &Description) -> Vec<u8> {
     [introduction.as_bytes(), variable("SLURMD_NODENAME").unwrap_or_else(host_name).as_bytes()].concat()
 }
 
-/// Greets the server and the other ranks.
-pub(crate) fn describe(pmi: &mut Pmi) -> Result<Description, Error> {
-    let application = pmi.greet()?;
+/// Greets the other ranks.
+pub(super) fn describe(pmi: &mut Pmi, place: Place) -> Result<Description, Error> {
     let (sealer, alone) = (Sealer::new()?, Description::new(1, None)?);
     let mailbox = Mailbox::open(sealer.public())?;
     let said = pmi.exchange(&introduce(sealer.public(), &alone))?;
@@ -67,7 +67,7 @@ pub(crate) fn describe(pmi: &mut Pmi) -> Result<Description, Error> {
         }));
         kernels.entry(rank.kernel).or_default().push(rank);
     }
-    let (me, host) = (pmi.rank as usize, hosts[pmi.rank as usize]);
+    let (me, host) = (pmi.rank() as usize, hosts[pmi.rank() as usize]);
     let here = || (0..ranks.len()).filter(|&rank| hosts[rank] == host);
     // The ranks of a host watch each other in a ring.
     let next = here().find(|&rank| rank > me).or(here().find(|&rank| rank < me));
@@ -76,14 +76,10 @@ pub(crate) fn describe(pmi: &mut Pmi) -> Result<Description, Error> {
         let _ = mailbox.send_own(&ranks[previous].0.key);
     }
 
-    if pmi.rank == 0 {
-        for (rank, (peer, _)) in ranks.iter().enumerate() {
-            pmi.put(&format!("secret-{rank}"), &sealer.seal_or_open(peer.key, alone.secret)?)?;
-        }
-    }
-    pmi.barrier()?;
-    let sealed = pmi.get(&format!("secret-{}", pmi.rank))?.try_into();
-    let secret = sealer.seal_or_open(ranks[0].0.key, sealed.map_err(|_| Error::Protocol("the secret is damaged"))?)?;
+    let seal = |(peer, _): &(&Introduction, _)| sealer.seal_or_open(peer.key, alone.secret);
+    let sealed = pmi.broadcast(|| Ok(ranks.iter().map(seal).collect::<Result<Vec<_>, _>>()?.concat()))?;
+    let own = sealed.as_chunks().0.get(me).ok_or(Error::Protocol("the secret is damaged"))?;
+    let secret = sealer.seal_or_open(ranks[0].0.key, *own)?;
 
     if let Some((next, process)) = next.zip(mailbox.take()) {
         watchdog::start(
@@ -95,12 +91,13 @@ pub(crate) fn describe(pmi: &mut Pmi) -> Result<Description, Error> {
         id: ranks[0].0.id.get(),
         family: ranks[0].0.id.get(),
         secret,
-        size: pmi.size,
+        size: place.size,
         cores: cores(&here().map(|rank| ranks[rank].0).collect::<Vec<_>>()),
         crowded: kernels.values().any(|ranks| ranks.len() as u32 > cores(ranks)),
         hosts,
         host_names,
-        application,
+        application: place.application,
+        universe: place.universe.unwrap_or(alone.universe),
         ..alone
     })
 }

@@ -1,12 +1,15 @@
-//! Joining a job that `srun --mpi=pmi2` or MPICH's `mpiexec` has started, through the text protocol PMI-1.
+//! Joining a job that another launcher has started, through one of the process management interfaces: the text protocol
+//! PMI-1 (`srun --mpi=pmi2`, MPICH's `mpiexec`) or the library of PMIx (`srun --mpi=pmix`, Open MPI's `mpirun`).
 
 mod client;
 mod introduction;
 mod line;
+mod membership;
 mod pidfd;
-#[allow(unsafe_code)]
+mod pmix;
+mod server;
 mod watchdog;
 
-pub(crate) use client::Pmi;
-pub(crate) use introduction::describe;
 pub use line::Line;
+pub(crate) use membership::Pmi;
+pub(crate) use server::offered;

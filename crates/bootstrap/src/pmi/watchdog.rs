@@ -1,6 +1,7 @@
 //! Ends the job when a rank on this host dies. `srun` by default does not, and shared memory gives no sign of it.
 
 use crate::link::await_input;
+use rankwire_transport::spawn_background;
 use std::os::fd::OwnedFd;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -16,7 +17,6 @@ pub(crate) static FINALIZED: AtomicBool = AtomicBool::new(false);
 /// Starts a thread that sleeps until `process` ends, and aborts with `message` if that was too early.
 pub(crate) fn start(process: OwnedFd, message: String) {
     let watch = move || {
-        block_signals();
         while !await_input(&process, Duration::MAX) {}
         for _ in 0..DELAYS_WHILE_FINALIZING {
             std::thread::sleep(ABORT_DELAY);
@@ -28,15 +28,5 @@ pub(crate) fn start(process: OwnedFd, message: String) {
             crate::abort(1, &message);
         }
     };
-    let _ = std::thread::Builder::new().name("rankwire-watch".to_owned()).spawn(watch);
-}
-
-/// Signals are for the program's own threads.
-fn block_signals() {
-    // SAFETY: the set is filled before it is used, and the old one is not asked for.
-    unsafe {
-        let mut all = std::mem::zeroed();
-        libc::sigfillset(&mut all);
-        libc::pthread_sigmask(libc::SIG_BLOCK, &all, std::ptr::null_mut());
-    }
+    let _ = spawn_background("rankwire-watch", watch);
 }

@@ -23,6 +23,15 @@ fn main() -> Result<()> {
         "deadlock" => drop(world.receive_value::<u8>((rank + 1) % size, 7)?),
         "abort" if rank == 1 => rankwire::abort(5, "gave up"),
         "abort" => world.barrier()?,
+        "universe" => println!("{}", mpi.universe_size()?),
+        "dawdle" if rank == 1 => std::thread::sleep(Duration::from_secs(4)),
+        "dawdle" => {}
+        "threads" => print_threads().map_err(rankwire::Error::other)?,
+        "run" => {
+            let mut words = std::env::args().skip(2);
+            let status = std::process::Command::new(words.next().unwrap_or_default()).args(words).status();
+            println!("{} {}", status.map_err(rankwire::Error::other)?, world.all_reduce(1_u32, Sum)?);
+        }
         "spawn" => spawn(&mpi)?,
         "spawned" => count_with(mpi.parent()?.expect("a spawned rank has parents"), true)?,
         "serve" | "call" | "call-and-die" => meet(&mpi, &behaviour)?,
@@ -35,6 +44,20 @@ fn main() -> Result<()> {
         unknown => rankwire::abort(2, &format!("no behaviour '{unknown}'")),
     }
     mpi.finalize()
+}
+
+/// Prints the name of each thread but the main one, and whether it would take SIGTERM.
+fn print_threads() -> std::io::Result<()> {
+    for thread in std::fs::read_dir("/proc/self/task")?.skip(1) {
+        // It may just have ended.
+        let status = std::fs::read_to_string(thread?.path().join("status")).unwrap_or_default();
+        let field = |name| status.lines().find_map(|line| line.strip_prefix(name)).map(str::trim);
+        let blocked = field("SigBlk:").and_then(|mask| u64::from_str_radix(mask, 16).ok());
+        if let (Some(name), Some(blocked), false) = (field("Name:"), blocked, field("Threads:") == Some("0")) {
+            println!("{name} {}", if blocked >> 14 & 1 == 1 { "blocks" } else { "takes" });
+        }
+    }
+    Ok(())
 }
 
 /// Spawns three ranks, on the hosts in the second argument if there is one.

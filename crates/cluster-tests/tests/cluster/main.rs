@@ -6,6 +6,8 @@ mod grid_engine;
 mod hosts;
 mod job;
 mod pmi;
+mod pmix;
+mod slurm;
 mod spawning;
 mod ssh;
 mod starting;

@@ -2,61 +2,10 @@
 
 use crate::hosts::{self, Host, eventually};
 use crate::job::{Job, run};
+use crate::slurm::Slurm;
 use crate::{RANK, RANKWIRE, can_run};
 use rustix::process::{Signal, kill_process};
 use std::path::PathBuf;
-use std::process::Command;
-use tempfile::TempDir;
-
-/// Three nodes, n1 to n3, on one host. Each has four GPUs, which are only files.
-struct Slurm {
-    host: Host,
-    folder: TempDir,
-}
-
-impl Slurm {
-    fn new() -> Option<Self> {
-        if !hosts::available(&["slurmctld", "slurmd", "srun"]) {
-            return None;
-        }
-        let slurm = Self { host: Host::new("head"), folder: tempfile::tempdir().unwrap() };
-        let node = |node| {
-            format!(
-                "NodeName=n{node} NodeAddr=127.0.0.1 Port=700{node} CPUs=4 RealMemory=1000 Gres=gpu:4 State=UNKNOWN\n"
-            )
-        };
-        let settings = "ClusterName=test\nSlurmctldHost=head(127.0.0.1)\nAuthType=auth/none\nCredType=cred/none\n\
-            ProctrackType=proctrack/linuxproc\nTaskPlugin=task/none\nSelectType=select/cons_tres\nReturnToService=2\n\
-            CommunicationParameters=NoInAddrAny,NoCtldInAddrAny\nSlurmdParameters=config_overrides\n\
-            StateSaveLocation=/run/state\nSlurmdSpoolDir=/run/spool-%n\nSlurmdPidFile=/run/%n.pid\nMessageTimeout=60\n\
-            SlurmctldLogFile=/run/slurmctld.log\nSlurmdLogFile=/run/%n.log\nMailProg=/bin/true\nGresTypes=gpu\n";
-        let nodes = (1..=3).map(node).collect::<String>() + "PartitionName=all Nodes=ALL Default=YES\n";
-        let write = |name, text: &str| std::fs::write(slurm.folder.path().join(name), text).unwrap();
-        write("slurm.conf", &format!("{settings}{nodes}"));
-        write("cgroup.conf", "CgroupPlugin=cgroup/v1\n");
-        write("gres.conf", "Name=gpu File=/run/gpu[0-3]\n");
-        write("hosts", "127.0.0.1 localhost head\n");
-        let path = slurm.folder.path().display();
-        slurm.host.shell(&format!(
-            "mount --bind {path}/hosts /etc/hosts; ip address add 127.0.0.2/8 dev lo; export SLURM_CONF={path}/slurm.conf
-             for gpu in 0 1 2 3; do mknod /run/gpu$gpu c 1 3; done
-             mkdir /run/state; slurmctld; for node in n1 n2 n3; do slurmd -N $node; done"
-        ));
-        eventually("the nodes are idle", || slurm.is_idle());
-        Some(slurm)
-    }
-
-    fn is_idle(&self) -> bool {
-        run(&mut self.command("sinfo -h -o %D%t")).stdout == "3idle\n"
-    }
-
-    fn command(&self, line: &str) -> Command {
-        let mut words = line.split_whitespace();
-        let mut command = self.host.command(words.next().unwrap());
-        command.args(words).env("SLURM_CONF", self.folder.path().join("slurm.conf")).env("TMPDIR", "/dev/shm");
-        command
-    }
-}
 
 #[test]
 fn ranks_that_srun_starts_find_each_other_or_say_why_not() {
@@ -166,17 +115,20 @@ fn ranks_save_their_work_when_slurm_signals_the_job() {
     slurm.host.assert_clean();
 }
 
-#[test]
-fn ranks_that_mpich_starts_find_each_other() {
+/// MPICH's `mpiexec`.
+pub fn hydra() -> Option<String> {
     let header = std::env::var_os("RANKWIRE_REFERENCE_HEADER").map(PathBuf::from);
     let hydra = header.and_then(|header| Some(header.parent()?.with_file_name("bin/mpiexec.hydra")));
-    if !can_run(hydra.as_ref().is_some_and(|path| path.exists()), "RANKWIRE_REFERENCE_HEADER, in an installed MPICH")
-        || !hosts::available(&[])
-    {
-        return;
-    }
-    let (host, hydra) = (Host::new("localhost"), hydra.unwrap());
-    let mpiexec = |arguments: &[&str]| run(host.command(hydra.to_str().unwrap()).args(arguments));
+    let hydra = hydra.filter(|path| path.exists());
+    can_run(hydra.is_some(), "RANKWIRE_REFERENCE_HEADER, in an installed MPICH");
+    Some(hydra?.to_str()?.to_owned())
+}
+
+#[test]
+fn ranks_that_mpich_starts_find_each_other() {
+    let Some(hydra) = hydra().filter(|_| hosts::available(&[])) else { return };
+    let host = Host::new("localhost");
+    let mpiexec = |arguments: &[&str]| run(host.command(&hydra).args(arguments));
     let programs = mpiexec(&["-n", "1", RANK, "introduce", ":", "-n", "1", RANK, "introduce"]);
     assert_eq!(programs.lines(), ["0 runs 0 on localhost of [0, 0]", "1 runs 1 on localhost of [0, 0]"]);
     assert_eq!(mpiexec(&["-n", "4", RANK, "sum"]).lines(), ["6"; 4]);

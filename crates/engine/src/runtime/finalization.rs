@@ -29,6 +29,11 @@ pub(super) fn leave_job(access: &mut Access) -> Result<()> {
     if access.is_checked() {
         check_ending(access);
     }
+    let job = access.part::<Job>().0;
+    if job.final_barrier_expires() {
+        let size = job.size();
+        access.await_all_ranks(size);
+    }
     let begun = access.part::<Job>().0.begin_finalize().map_err(Error::other);
     let ended = begun.and_then(|()| access.as_long_wait(&|_| Awaited::finalization(), serve_until_all_finalize));
     trace::stop();

@@ -147,6 +147,16 @@ impl Access {
         }
     }
 
+    /// Returns once every rank of the job has called this, or is lost. Word goes up a binary tree, and then down.
+    pub(super) fn await_all_ranks(&mut self, size: u32) {
+        let (me, nobody) = (self.peers.me.0, BTreeSet::new());
+        let parent = me.checked_sub(1).map(|before| before / 2).into_iter().collect();
+        let children = (2 * me + 1..size).take(2).collect();
+        self.exchange_farewells(&nobody, &children);
+        self.exchange_farewells(&parent, &parent);
+        self.exchange_farewells(&children, &nobody);
+    }
+
     fn exchange_farewells(&mut self, told: &BTreeSet<u32>, heard: &BTreeSet<u32>) {
         let Ok(world) = self.route(CommId::WORLD).map(Rc::clone) else { return };
         let mut transfers = Vec::new();
