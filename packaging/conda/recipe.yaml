@@ -11,8 +11,11 @@ build:
   number: 0
   skip: not linux
   script:
+    # mpifort remembers this command, and the build's environment will be gone.
+    - export RANKWIRE_FC="$(basename "$FC")"
     - cargo xtask install --prefix "$PREFIX"
-    - cargo-bundle-licenses --format yaml --output THIRDPARTY.yml
+    # For the licences of the crates that were linked in.
+    - cargo vendor --quiet --locked
 
 requirements:
   build:
@@ -20,7 +23,6 @@ requirements:
     - ${{ compiler('fortran') }}
     - ${{ compiler('rust') }}
     - ${{ stdlib('c') }}
-    - cargo-bundle-licenses
   run_constraints:
     # The other MPIs depend on this package, and their commands have the same names as ours.
     - mpi <0a0
@@ -44,4 +46,4 @@ about:
   license_file:
     - LICENSE-APACHE
     - LICENSE-MIT
-    - THIRDPARTY.yml
+    - vendor/*/LICENSE*

@@ -6,7 +6,7 @@ mod platform;
 
 use crate::cargo::{Profile, Workspace, succeed};
 use crate::install::{self, install_everything};
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use archive::Archive;
 use lexopt::Parser;
 use platform::Needs;
@@ -19,8 +19,6 @@ use walkdir::WalkDir;
 const NAME: &str = "rankwire";
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 const SUMMARY: &str = "An implementation of MPI: mpiexec, the compiler wrappers, and the libraries that mpi4py loads";
-/// mpi4py's wheel has no module for the standard ABI. It looks for this file, of MPICH's, in the environment's `lib`.
-const FOR_MPI4PY: &str = "libmpi.so.12";
 
 pub fn run(parser: &mut Parser) -> Result<()> {
     let (out, build) = install::options(parser, "wheel", "out")?;
@@ -52,8 +50,9 @@ pub fn pack(prefix: &Path, profile: Profile, out: &Path) -> Result<PathBuf> {
             add(path, &contents, is_executable)?;
         }
     }
-    ensure!(prefix.join("lib/rankwire").join(FOR_MPI4PY).is_file(), "this build has no {FOR_MPI4PY} for mpi4py");
-    add(&Path::new("lib").join(FOR_MPI4PY), &library_that_loads(&format!("$ORIGIN/rankwire/{FOR_MPI4PY}"))?, true)?;
+    // mpi4py's wheel has no module for the standard ABI, and looks for MPICH's library in the environment's `lib`. The
+    // engine is named too, or that library could find another MPI's on `LD_LIBRARY_PATH`.
+    add(Path::new("lib/libmpi.so.12"), &library_that_loads(&["rankwire/libmpi.so.12", "libmpi_abi.so.1"])?, true)?;
 
     let (tag, info) = (format!("py3-none-{}", needs.platform_tag()), format!("{NAME}-{VERSION}.dist-info"));
     let mut metadata = format!(
@@ -90,17 +89,20 @@ fn without_link(prefix: &Path, path: &Path) -> Result<(Vec<u8>, bool)> {
     }
 }
 
-/// An empty library that needs the one at `path`. Loading it, or looking up a symbol in it, reaches that one.
-fn library_that_loads(path: &str) -> Result<Vec<u8>> {
+/// An empty library that needs those at `paths`, relative to its own folder. Looking up a symbol in it searches them.
+fn library_that_loads(paths: &[&str]) -> Result<Vec<u8>> {
     let folder = tempfile::tempdir()?;
-    let link = |arguments: &[&str]| {
+    let link = |output: &str, arguments: &[String]| {
         let mut cc = Command::new("cc");
-        cc.current_dir(&folder).args(["-shared", "-nostdlib"]).args(arguments);
+        cc.current_dir(&folder).args(["-shared", "-nostdlib", "-Wl,--no-as-needed", "-o", output]).args(arguments);
         succeed(cc.args(["-x", "c", "/dev/null"]))
     };
-    // The linker records the soname of what it links to.
-    link(&["-o", "named.so", &format!("-Wl,-soname,{path}")])?;
-    link(&["-o", "loading.so", "-Wl,--no-as-needed", "named.so"])?;
+    // The linker records the soname of what it links to, so each path gets a library with that soname.
+    let named = Vec::from_iter((0..paths.len()).map(|index| format!("{index}.so")));
+    for (name, path) in named.iter().zip(paths) {
+        link(name, &[format!("-Wl,-soname,$ORIGIN/{path}")])?;
+    }
+    link("loading.so", &named)?;
     Ok(fs::read(folder.path().join("loading.so"))?)
 }
 

@@ -70,7 +70,12 @@ impl Environment {
     }
 
     fn python_runs_alone_and_under_mpiexec(&self) -> Result<()> {
+        // As where another MPI's module is loaded. The loader would refuse these files.
+        for name in ["libmpi.so.12", "libmpi_abi.so.1"] {
+            std::fs::write(self.work.path().join(name), "")?;
+        }
         for (mut python, ranks) in [(self.command("python"), 1), (self.launched_python(), 4)] {
+            python.env("LD_LIBRARY_PATH", self.work.path());
             let expected = format!("pi = 3.1415926536; ranks: {ranks}; library: Rankwire");
             prints(python.arg(example("python/pi.py")).arg("100000"), &expected)?;
         }

@@ -49,6 +49,8 @@ class Rankwire(Package):  # type: ignore[misc]
 
     def setup_build_environment(self, env: EnvironmentModifications) -> None:
         env.set("CARGO_BUILD_JOBS", str(determine_number_of_jobs(parallel=True)))
+        # mpifort remembers this command, and Spack's wrapper works only during a build.
+        env.set("RANKWIRE_FC", self["fortran"].fortran)
         if self.spec.satisfies("+verbs"):
             env.set("LIBCLANG_PATH", self.spec["llvm"].prefix.lib)
 
