@@ -44,7 +44,8 @@ pub fn pack(prefix: &Path, profile: Profile, out: &Path) -> Result<PathBuf> {
     // Files outside the prefix's folders are those of `test-matrix`.
     for entry in WalkDir::new(prefix).min_depth(2).sort_by_file_name() {
         let entry = entry?;
-        if !entry.file_type().is_dir() {
+        // `tnmpi` is no part of an MPI, and needs a newer glibc than the rest.
+        if !entry.file_type().is_dir() && entry.path().file_stem().is_some_and(|stem| stem != "tnmpi") {
             let path = entry.path().strip_prefix(prefix)?;
             let (contents, is_executable) = without_link(prefix, path)?;
             add(path, &contents, is_executable)?;

@@ -42,3 +42,20 @@ impl Archive {
         self.zip.finish()?.persist(path).map(drop).with_context(|| format!("cannot write {}", path.display()))
     }
 }
+
+#[test]
+fn python_reads_a_compressed_archive_and_finds_its_record_true() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let (mut archive, path) = (Archive::new(folder.path(), true)?, folder.path().join("a.whl"));
+    archive.add("bin/a", &[7; 100_000], true)?;
+    archive.finish("RECORD", &path)?;
+    assert!(path.metadata()?.len() < 10_000);
+    let script = r#"
+import base64, hashlib, sys, zipfile
+wheel = zipfile.ZipFile(sys.argv[1])
+digest = base64.urlsafe_b64encode(hashlib.sha256(wheel.read("bin/a")).digest()).decode().rstrip("=")
+assert wheel.read("RECORD").decode() == f"bin/a,sha256={digest},100000\nRECORD,,\n"
+assert wheel.getinfo("bin/a").external_attr >> 16 == 0o100755
+"#;
+    crate::cargo::printed(std::process::Command::new("python3").args(["-c", script]).arg(path)).map(drop)
+}

@@ -11,7 +11,8 @@ use std::path::Path;
 pub fn files() -> Result<BTreeMap<String, Vec<u8>>> {
     let mut files = in_folder(&cargo::root(), "")?;
     let mut tree = cargo::command("tree");
-    tree.args(["--workspace", "--exclude=xtask", "--all-features", "--edges=normal,no-proc-macro", "--prefix=none"]);
+    tree.args(["--workspace", "--exclude=xtask", "--exclude=tnslice", "--all-features"]);
+    tree.args(["--edges=normal,no-proc-macro", "--prefix=none"]);
     let linked = printed(&mut tree)?;
     let mut metadata = cargo::command("metadata");
     metadata.args(["--format-version=1", "--all-features", "--filter-platform=host-tuple"]);
