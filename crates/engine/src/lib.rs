@@ -60,6 +60,7 @@ pub use construct::Bridge;
 pub use p2p::{BufferOwner, BufferSize};
 pub use peers::Placement;
 pub use rankwire_diagnose::{Site, Stack};
+pub use rankwire_hardware as hardware;
 pub use rankwire_multiplexer::TRANSPORTS;
 pub use request::{Core, RequestState, Stage};
 pub use rma::{Items, Lock, Target, Update, WindowId, WindowMemory, WindowPart};

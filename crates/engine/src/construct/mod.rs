@@ -2,6 +2,7 @@
 //! route from those.
 
 mod entry;
+mod hardware;
 mod inter;
 mod intra;
 mod topologies;

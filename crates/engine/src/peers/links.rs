@@ -2,6 +2,7 @@
 
 use rankwire_bootstrap::Job;
 use rankwire_bootstrap::wire::Description;
+use rankwire_hardware::{Affinity, Location};
 use rankwire_multiplexer::{Config, JobCandidates, Multiplexer, Settings, TRANSPORTS, reaching_all};
 use rankwire_protocol::{Limits, VERSION, greeting, read_greeting};
 use rankwire_transport::{PeerId, Transport};
@@ -54,15 +55,20 @@ pub(crate) fn connect(job: &mut Job, named: Option<&str>) -> Result<(Multiplexer
     let candidates =
         JobCandidates::open(config(job), &job.description().hosts, named.as_deref()).map_err(Error::other)?;
 
-    let own = postcard::to_allocvec(&(device::is_supported(), candidates.offers())).map_err(Error::other)?;
+    let location = Affinity::of_this_thread(job.rank()).map_err(Error::other)?.location();
+    let own = postcard::to_allocvec(&(device::is_supported(), location, candidates.offers())).map_err(Error::other)?;
     let greetings = job.exchange(&greeting(&own)).map_err(Error::other)?;
-    let (mut has_gpus, mut offers) = (true, Vec::new());
+    let (mut has_gpus, mut locations, mut offers) = (true, Vec::new(), Vec::new());
+    let host_of = |rank: u32| job.description().hosts[rank as usize];
     for (rank, theirs) in (0..).zip(&greetings) {
         let refusal = |cause| Error::other(format!("cannot talk to rank {rank} on {}: {cause}", job.host_name(rank)));
         let published = read_greeting(theirs).map_err(|cause| refusal(cause.to_string()))?;
-        let (has_gpu, offered): (bool, &[u8]) =
+        let (has_gpu, location, offered): (bool, Location, &[u8]) =
             postcard::from_bytes(published).map_err(|cause| refusal(cause.to_string()))?;
         has_gpus &= has_gpu;
+        if host_of(rank) == host_of(job.rank()) && location != Location::default() {
+            locations.push((rank, location));
+        }
         offers.push(offered);
     }
     let multiplexer = candidates.choose(&offers, |rank| job.host_name(rank)).map_err(Error::other)?;
@@ -73,6 +79,6 @@ pub(crate) fn connect(job: &mut Job, named: Option<&str>) -> Result<(Multiplexer
     limits.device_eager = eager_limit.unwrap_or(limits.device_eager);
     let &Description { id, ref hosts, crowded: is_crowded, cores, first: first_number, .. } = job.description();
     let (rank, hosts) = (job.rank(), hosts.clone());
-    let placement = Placement { job: id, rank, hosts, is_crowded, cores, has_gpus, first_number };
+    let placement = Placement { job: id, rank, hosts, locations, is_crowded, cores, has_gpus, first_number };
     Ok((multiplexer, placement, limits))
 }

@@ -4,12 +4,13 @@ pub(crate) mod links;
 mod loss;
 mod other_jobs;
 
+use rankwire_hardware::Location;
 use rankwire_transport::PeerId;
 
 pub(crate) use loss::{completion, lost};
 pub(crate) use other_jobs::{ConnectionState, ForeignPeer, Hold, Name, OtherJobs};
 
-/// Where the ranks of a job run. All ranks must be given the same, but for `rank` and `cores`.
+/// Where the ranks of a job run. All ranks must be given the same, but for `rank`, `cores` and `locations`.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Placement {
@@ -19,6 +20,8 @@ pub struct Placement {
     pub rank: u32,
     /// The number of each rank's host.
     pub hosts: Vec<u32>,
+    /// Ranks of this host in rising order, and where in it each runs. One that is left out may run anywhere in it.
+    pub locations: Vec<(u32, Location)>,
     /// There are more ranks than cores.
     pub is_crowded: bool,
     /// How many cores the job has on this host; 0 if that is not known.
@@ -43,6 +46,7 @@ pub(crate) struct Peers {
     size: u32,
     /// Each peer's host, or nothing if all share one.
     hosts: Vec<u32>,
+    locations: Vec<(u32, Location)>,
     is_crowded: bool,
     cores: u32,
     has_gpus: bool,
@@ -50,11 +54,12 @@ pub(crate) struct Peers {
 }
 
 impl Peers {
-    pub fn new(Placement { job, rank, hosts, is_crowded, cores, has_gpus, first_number }: Placement) -> Self {
+    pub fn new(placement: Placement) -> Self {
+        let Placement { job, rank, hosts, locations, is_crowded, cores, has_gpus, first_number } = placement;
         let size = hosts.len() as u32;
         let hosts = if hosts.iter().all(|&host| host == hosts[0]) { Vec::new() } else { hosts };
         let others = OtherJobs::new(size, first_number);
-        Self { job, me: PeerId(rank), size, hosts, is_crowded, cores, has_gpus, others }
+        Self { job, me: PeerId(rank), size, hosts, locations, is_crowded, cores, has_gpus, others }
     }
 
     pub fn name(&self) -> Name {
@@ -106,6 +111,13 @@ impl Peers {
     /// Whether `peer` is a rank of this job on this host.
     pub fn is_neighbor(&self, peer: PeerId) -> bool {
         peer.0 < self.size && self.is_on_this_host(peer)
+    }
+
+    /// Where in this host `peer` ran when MPI started. All ranks of this job on this host give the same answer, which
+    /// names no part for a process of another host or job.
+    pub fn location(&self, peer: PeerId) -> Location {
+        let found = self.locations.binary_search_by_key(&peer.0, |&(rank, _)| rank);
+        found.map_or_else(|_| Location::default(), |index| self.locations[index].1)
     }
 
     /// This rank's place among its job's on this host, and how many those are.

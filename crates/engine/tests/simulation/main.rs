@@ -6,6 +6,7 @@ mod collectives;
 mod construction;
 mod deadlocks;
 mod failures;
+mod hardware;
 mod losses;
 mod messages;
 mod nonblocking;

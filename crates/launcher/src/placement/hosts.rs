@@ -6,9 +6,9 @@ use crate::placement::binding::Policy;
 use crate::placement::binding::mapping::{Turn, in_turns};
 use crate::placement::hostfile::{self, Entry};
 use crate::placement::rankfile::RankHost;
-use crate::placement::topology::Machine;
 use anyhow::{Context, Result, ensure};
 use rankwire_bootstrap::request::Launch;
+use rankwire_hardware::Machine;
 use std::collections::{HashMap, HashSet};
 use std::net::{IpAddr, Ipv4Addr, UdpSocket};
 
@@ -244,7 +244,7 @@ fn means_this_host(name: &str, here: &str) -> bool {
 mod tests {
     use super::*;
     use crate::command_line::options;
-    use crate::placement::topology;
+    use crate::placement::tests::small;
 
     /// The host of each rank, where every host has 8 cores on 2 sockets and FILE holds `file`.
     fn placed(line: &str, file: &str) -> Result<String> {
@@ -252,7 +252,7 @@ mod tests {
         std::fs::write(&path, file)?;
         let options = options::tests::parsed(&line.replace("FILE", path.path().to_str().unwrap()))?;
         let hosts = Hosts::gather(&options, &Allocation::default(), "h")?;
-        let placement = hosts.place(&options, &vec![topology::tests::small(); hosts.names.len()])?;
+        let placement = hosts.place(&options, &vec![small(); hosts.names.len()])?;
         Ok(placement.hosts.iter().map(|&host| &*hosts.names[host as usize]).collect())
     }
 
@@ -316,7 +316,7 @@ mod tests {
         let options = options::tests::parsed("-n 1 --host a,b x").unwrap();
         let mut hosts = Hosts::gather(&options, &Allocation::default(), "h").unwrap();
         let launch = Launch { ranks: 2, hosts: Some("a,b".into()), ..Launch::default() };
-        let mut machines = vec![Machine::here(false); 2];
+        let mut machines = vec![Machine::cores_here(); 2];
         assert_eq!(hosts.place_more(&launch, &options.policy, &mut machines, &mut Vec::new()).unwrap(), [0, 1]);
     }
 

@@ -1,9 +1,8 @@
 //! What `mpiexec` can show of a job's placement before it starts.
 
-use crate::placement::number_list;
 use crate::placement::plan::Plan;
-use crate::placement::topology::Machine;
 use anyhow::Result;
+use rankwire_hardware::{Machine, number_list};
 
 /// `slots` has those of each of the plan's hosts.
 pub fn allocation(plan: &Plan, slots: &[u32]) -> String {

@@ -1,9 +1,9 @@
 //! Open MPI's rank files, which give each rank a host and cores: `rank 0=node1 slot=1:0-2`.
 
 use crate::command_line::text_file;
-use crate::placement::topology::{Level, Machine};
-use crate::placement::{hostfile, number_list};
+use crate::placement::hostfile;
 use anyhow::{Context, Result, bail, ensure};
+use rankwire_hardware::{Level, Machine, number_list};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -100,7 +100,7 @@ pub fn numbered(machine: &Machine, level: Level, numbers: &[usize]) -> Result<Ve
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::placement::topology::tests::small;
+    use crate::placement::tests::small;
 
     #[test]
     fn every_form_of_slots_is_read_however_the_file_was_saved() {

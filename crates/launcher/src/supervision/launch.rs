@@ -6,7 +6,6 @@ use crate::placement::binding::{Policy, threads};
 use crate::placement::hosts::{Hosts, loads};
 use crate::placement::overview;
 use crate::placement::plan::{Origin, Plan};
-use crate::placement::topology::Machine;
 use crate::polling::Watch;
 use crate::stdio::files::{self, OutputFiles};
 use crate::supervision::external_parent::ExternalParent;
@@ -20,6 +19,7 @@ use crate::tree::host::HostIdentity;
 use crate::tree::node::Node;
 use anyhow::{Context, Result, anyhow};
 use rankwire_bootstrap::wire;
+use rankwire_hardware::Machine;
 use std::collections::HashSet;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
@@ -52,7 +52,10 @@ fn run_with(options: &Options, external_parent: Option<ExternalParent>, signals:
     let mut machines = vec![Machine::default(); hosts.names.len()];
     let secret = wire::random()?;
     let identity = hosts.local.map(|host| {
-        machines[host as usize] = Machine::here(options.policy != Policy::default() || hosts.names.len() > 1);
+        machines[host as usize] = match options.policy != Policy::default() || hosts.names.len() > 1 {
+            true => Machine::here(rankwire_bootstrap::wire::kernel_identity()),
+            false => Machine::cores_here(),
+        };
         HostIdentity { host, machine: machines[host as usize].clone(), secret, beside_mpiexec: true }
     });
     // Hosts that get no rank even if all are small are left alone.

@@ -5,11 +5,11 @@ use crate::placement::allocation::Allocation;
 use crate::placement::binding::{Binding, Policy};
 use crate::placement::hosts::{Hosts, MAX_RANKS, loads};
 use crate::placement::plan::{Origin, Plan, Program, Variable};
-use crate::placement::topology::Machine;
 use crate::tree::node::Node;
 use crate::tree::remote_shell::Route;
 use anyhow::{Context, Result, ensure};
 use rankwire_bootstrap::request::{Launch, Spawn};
+use rankwire_hardware::Machine;
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 

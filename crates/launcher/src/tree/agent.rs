@@ -1,6 +1,5 @@
 //! The launcher's process on another host. It talks to its parent over standard input and output, so no port listens.
 
-use crate::placement::topology::Machine;
 use crate::polling::{Inflow, Outflow, Watch};
 use crate::supervision::signals::{Notice, Sender, Signals};
 use crate::tree::frame::{self, Assignment, GREETING, Order, RELEASE, Report};
@@ -10,6 +9,7 @@ use crate::tree::node::Node;
 use crate::tree::remote_shell::HOST_TIMEOUT;
 use anyhow::{Result, bail};
 use rankwire_bootstrap::sealing::Sealer;
+use rankwire_hardware::Machine;
 use std::io::{self, Stdin, Stdout};
 use std::process::ExitCode;
 use std::time::Instant;
@@ -100,7 +100,10 @@ impl Agent {
             Order::Beat => {}
             Order::Assign(assignment) => {
                 let Assignment { host, below, route, key, sealed_secret } = *assignment;
-                let (secret, machine) = (self.sealer.seal_or_open(key, sealed_secret)?, Machine::here(true));
+                let (secret, machine) = (
+                    self.sealer.seal_or_open(key, sealed_secret)?,
+                    Machine::here(rankwire_bootstrap::wire::kernel_identity()),
+                );
                 self.report(&Report::Arrived { host, machine: machine.clone() });
                 self.heartbeat = Heartbeat::new(route.patience, Instant::now());
                 self.node = Node::new(Some(HostIdentity { host, machine, secret, beside_mpiexec: false }));

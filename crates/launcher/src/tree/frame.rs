@@ -4,11 +4,11 @@
 //! An agent writes [`GREETING`] and then frames: a mark, the body's length, and the body in postcard's format.
 
 use crate::placement::plan::Plan;
-use crate::placement::topology::Machine;
 use crate::supervision::verdict::{Ending, Verdict};
 use crate::tree::remote_shell::Route;
 use anyhow::{Result, ensure};
 use rankwire_bootstrap::request::LauncherRequest;
+use rankwire_hardware::Machine;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;

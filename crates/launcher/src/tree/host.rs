@@ -1,7 +1,6 @@
 //! The ranks of one host: starting them, carrying out orders for them, and reporting what they do.
 
 use crate::placement::plan::{Plan, Variable};
-use crate::placement::topology::Machine;
 use crate::placement::{gpus, overview};
 use crate::polling::{Ready, Watch};
 use crate::stdio::pipes::Pipes;
@@ -15,6 +14,7 @@ use crate::tree::prefix;
 use crate::tree::rank_variables::{self, Place};
 use anyhow::{Context, Result};
 use rankwire_bootstrap::wire::{Description, Parents};
+use rankwire_hardware::Machine;
 use rustix::process::{self, Pid, Signal};
 use std::collections::{BTreeMap, VecDeque};
 use std::io::ErrorKind;

@@ -5,9 +5,8 @@ use crate::command_line::options::placement::level;
 use crate::command_line::options::{Options, Reader};
 use crate::placement::binding::domains::{Amount, Domains, Order, Shape};
 use crate::placement::binding::{Binding, threads};
-use crate::placement::number_list;
-use crate::placement::topology::Level;
 use anyhow::{Context, Result};
+use rankwire_hardware::{Level, number_list};
 
 /// The keys of `-binding`, and the variables that they stand for.
 const BINDING_KEYS: [(&str, &str); 5] = [

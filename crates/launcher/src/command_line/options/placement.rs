@@ -7,9 +7,9 @@ use crate::placement::binding::Binding;
 use crate::placement::binding::domains::Domains;
 use crate::placement::binding::mapping::{Numbering, Parts, Turn};
 use crate::placement::hosts::MAX_RANKS;
-use crate::placement::topology::Level;
-use crate::placement::{hostfile, number_list, rankfile};
+use crate::placement::{hostfile, rankfile};
 use anyhow::{Context, Result, bail, ensure};
+use rankwire_hardware::{Level, number_list};
 use std::path::Path;
 
 const PARTS: [&str; 9] = ["hwthread", "core", "l1cache", "l2cache", "l3cache", "numa", "socket", "package", "node"];

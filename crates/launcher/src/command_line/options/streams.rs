@@ -2,11 +2,11 @@
 
 use crate::command_line::options::Options;
 use crate::command_line::options::flag::{Flag, keyword};
-use crate::placement::number_list;
 use crate::stdio::files::{OutputFile, OutputFiles};
 use crate::stdio::pattern::{Pattern, Piece, text};
 use crate::tree::frame::OutputStream;
 use anyhow::{Context, Result, ensure};
+use rankwire_hardware::number_list;
 use std::ffi::OsStr;
 use std::ops::RangeInclusive;
 use std::os::unix::ffi::OsStrExt;

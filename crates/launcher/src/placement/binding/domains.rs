@@ -2,8 +2,8 @@
 
 use crate::placement::binding::mapping::in_turns;
 use crate::placement::binding::{in_turn, share};
-use crate::placement::topology::{Level, Machine};
 use anyhow::{Result, ensure};
+use rankwire_hardware::{Level, Machine};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

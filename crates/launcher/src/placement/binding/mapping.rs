@@ -2,7 +2,7 @@
 //! and number them.
 
 use crate::placement::binding::share;
-use crate::placement::topology::{Level, Machine};
+use rankwire_hardware::{Level, Machine};
 use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
 

@@ -9,12 +9,11 @@ pub mod mapping;
 mod tests;
 pub mod threads;
 
-use crate::placement::number_list;
 use crate::placement::rankfile::{self, Slots};
-use crate::placement::topology::{Level, Machine};
 use anyhow::{Context, Result, bail, ensure};
 use domains::Domains;
 use mapping::{Mapping, Parts};
+use rankwire_hardware::{Level, Machine, number_list};
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
 

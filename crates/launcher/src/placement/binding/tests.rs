@@ -5,11 +5,10 @@ use crate::command_line::options::tests::parsed;
 use crate::placement::allocation::Allocation;
 use crate::placement::binding::threads;
 use crate::placement::hosts::Hosts;
-use crate::placement::number_list;
 use crate::placement::plan::{Origin, Plan};
-use crate::placement::topology::Machine;
-use crate::placement::topology::tests::{described, small};
+use crate::placement::tests::{described, small};
 use anyhow::Result;
+use rankwire_hardware::{Machine, number_list};
 
 fn planned(flags: &str, machine: &Machine) -> Result<Plan> {
     let options = parsed(&format!("{flags} x"))?;

@@ -2,7 +2,7 @@
 
 use crate::placement::binding::{Binding, Policy};
 use crate::placement::plan::Plan;
-use crate::placement::topology::{Level, Machine};
+use rankwire_hardware::{Level, Machine};
 use std::collections::HashSet;
 
 /// The threads of the outermost parallel region, given the value of `OMP_NUM_THREADS`.

@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 /// More processors than any host has, and few enough that a mistyped range takes little memory.
 const MOST_PROCESSORS: u32 = 1 << 16;
 
+/// The ranges of a list, or nothing if it is not one.
 pub fn ranges(text: &str, separator: char) -> Option<Vec<RangeInclusive<u32>>> {
     let range = |text: &str| {
         let (first, last) = text.split_once('-').unwrap_or((text, text));
