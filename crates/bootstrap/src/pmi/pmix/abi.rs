@@ -1,4 +1,4 @@
-//! The types and constants of PMIx that Rankwire uses. Versions 2 to 6 agree on them.
+//! The types and constants of PMIx that Rankwire uses. Versions 2 to 6 agree on them, except where noted.
 
 use std::ffi::{CStr, c_char, c_int};
 
@@ -81,10 +81,10 @@ mod tests {
 
     #[test]
     fn layouts_and_constants_are_those_of_the_installed_header() {
-        let flags = Command::new("pkg-config").args(["--cflags", "pmix"]).output();
+        let flags = Command::new("pkg-config").args(["--cflags", "pmix >= 4"]).output();
         let Some(flags) = flags.ok().filter(|flags| flags.status.success()) else {
-            assert!(std::env::var_os("CI").is_none(), "this test needs pkg-config and PMIx's headers");
-            return eprintln!("skipped: this test needs pkg-config and PMIx's headers");
+            assert!(std::env::var_os("CI").is_none(), "this test needs pkg-config and the headers of PMIx 4 or later");
+            return eprintln!("skipped: this test needs pkg-config and the headers of PMIx 4 or later");
         };
         macro_rules! constants {
             ($($name:ident)*) => { [$(format!("PMIX_{} == {}", stringify!($name), $name)),*] };
