@@ -3,6 +3,7 @@
 
 pub mod constants;
 mod definitions;
+pub mod fortran;
 pub mod functions;
 mod header;
 mod shims;

@@ -1,5 +1,6 @@
 //! `install`: fills a prefix with the commands, the header and the C library.
 
+mod fortran;
 mod manual_pages;
 mod module_file;
 pub mod translations;
@@ -12,23 +13,9 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 /// Links to `rankwire`, which acts by the name that it is called by.
-const COMMANDS: [&str; 5] = ["mpiexec", "mpirun", "mpicc", "mpicxx", "mpic++"];
+const COMMANDS: [&str; 8] = ["mpiexec", "mpirun", "mpicc", "mpicxx", "mpic++", "mpifort", "mpif90", "mpif77"];
 /// The names by which build systems ask pkg-config for an MPI.
 const PACKAGES: [&str; 4] = ["rankwire", "mpi", "mpi-c", "mpi-cxx"];
-/// It names the prefix by its own place, so the prefix can be moved.
-const PKG_CONFIG: &str = concat!(
-    "prefix=${pcfiledir}/../..
-includedir=${prefix}/include
-libdir=${prefix}/lib
-
-Name: Rankwire
-Description: MPI, with the standard ABI
-Cflags: -I${includedir}
-Libs: -L${libdir} -Wl,-rpath,${libdir} -lmpi_abi
-Version: ",
-    env!("CARGO_PKG_VERSION"),
-    "\n"
-);
 
 pub fn run(parser: &mut Parser) -> Result<()> {
     let (prefix, build) = options(parser, "install", "prefix")?;
@@ -64,7 +51,25 @@ pub fn install_everything(prefix: &Path, build: &Build) -> Result<()> {
         copy(&build.make(&tnmpi)?, &prefix.join("bin/tnmpi"))?;
     }
     manual_pages::install(prefix)?;
-    module_file::install(prefix)
+    module_file::install(prefix)?;
+    fortran::install(prefix)
+}
+
+/// It names the prefix by its own place, so the prefix can be moved.
+fn pkg_config(libraries: &str) -> String {
+    format!(
+        "prefix=${{pcfiledir}}/../..
+includedir=${{prefix}}/include
+libdir=${{prefix}}/lib
+
+Name: Rankwire
+Description: MPI, with the standard ABI
+Cflags: -I${{includedir}}
+Libs: -L${{libdir}} -Wl,-rpath,${{libdir}} {libraries}
+Version: {}
+",
+        env!("CARGO_PKG_VERSION")
+    )
 }
 
 fn copy(source: &Path, path: &Path) -> Result<()> {
@@ -96,7 +101,7 @@ pub fn install(prefix: &Path, build: &Build, programs: &[Target]) -> Result<()> 
         replace(&prefix.join("bin").join(name), |draft| symlink("rankwire", draft))?;
     }
     for name in PACKAGES {
-        replace(&prefix.join(format!("lib/pkgconfig/{name}.pc")), |draft| fs::write(draft, PKG_CONFIG))?;
+        replace(&prefix.join(format!("lib/pkgconfig/{name}.pc")), |draft| fs::write(draft, pkg_config("-lmpi_abi")))?;
     }
     Ok(())
 }

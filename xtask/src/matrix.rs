@@ -1,6 +1,7 @@
 //! `test-matrix`: every test of the project, ending in one table.
 
 mod crates;
+mod fortran;
 #[cfg(test)]
 mod imports;
 mod nfs;
@@ -42,6 +43,7 @@ pub fn run(parser: &mut Parser) -> Result<()> {
         None => run_everything(&mut table, &workspace, &prefix)?,
         Some(part) if part == "crates" => run_crates(&mut table, &workspace),
         Some(part) if part == "prefix" => run_prefix(&mut table, &prefix, &installed()?),
+        Some(part) if part == "fortran" => installed().map(|_| fortran::run(&mut table, &prefix))?,
         Some(part) if part == "manual" => installed().map(|_| run_manual(&mut table, &workspace, &prefix))?,
         Some(part) if part == "wheel" => installed().map(|_| run_wheel(&mut table, &prefix))?,
         Some(part) if part == "nfs" => installed().map(|_| nfs::run_in_guest(&mut table, &prefix))?,
@@ -67,6 +69,7 @@ fn run_everything(table: &mut Table, workspace: &Workspace, prefix: &Path) -> Re
             run_cells(table, prefix, (transport, transport), &Vec::from_iter(&selftest), &[]);
         }
         nfs::run_in_guest(table, prefix);
+        fortran::run(table, prefix);
         run_manual(table, workspace, prefix);
         run_prefix(table, prefix, &installed);
         run_wheel(table, prefix);
@@ -99,7 +102,7 @@ fn run_crates(table: &mut Table, workspace: &Workspace) {
 
 fn run_manual(table: &mut Table, workspace: &Workspace, prefix: &Path) {
     let row = table.row("the manual");
-    if row.has_tools(&["cc", "pkg-config", "cmake", "make"]) {
+    if row.has_tools(&["cc", "gfortran", "pkg-config", "cmake", "make"]) {
         let outcome = manual::run(workspace, prefix, &mut |what, outcome| _ = row.record(what, outcome));
         row.record("reading and building", outcome);
     }

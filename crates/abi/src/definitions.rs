@@ -111,7 +111,7 @@ handle_type!(DatatypeHandle, "MPI_Datatype", 10, [
     (UNSIGNED_LONG, "MPI_UNSIGNED_LONG"),
     (UNSIGNED_LONG_LONG, "MPI_UNSIGNED_LONG_LONG"),
     (FLOAT, "MPI_FLOAT"),
-    (C_FLOAT_COMPLEX, "MPI_C_FLOAT_COMPLEX"),
+    (C_COMPLEX, "MPI_C_COMPLEX"),
     (CXX_FLOAT_COMPLEX, "MPI_CXX_FLOAT_COMPLEX"),
     (DOUBLE, "MPI_DOUBLE"),
     (C_DOUBLE_COMPLEX, "MPI_C_DOUBLE_COMPLEX"),
@@ -188,8 +188,8 @@ pub const UNSIGNED: DatatypeHandle = DatatypeHandle(0x20d);
 pub const UNSIGNED_LONG: DatatypeHandle = DatatypeHandle(0x20e);
 pub const UNSIGNED_LONG_LONG: DatatypeHandle = DatatypeHandle(0x20f);
 pub const FLOAT: DatatypeHandle = DatatypeHandle(0x210);
-pub const C_FLOAT_COMPLEX: DatatypeHandle = DatatypeHandle(0x212);
 pub const C_COMPLEX: DatatypeHandle = DatatypeHandle(0x212);
+pub const C_FLOAT_COMPLEX: DatatypeHandle = DatatypeHandle(0x212);
 pub const CXX_FLOAT_COMPLEX: DatatypeHandle = DatatypeHandle(0x213);
 pub const DOUBLE: DatatypeHandle = DatatypeHandle(0x214);
 pub const C_DOUBLE_COMPLEX: DatatypeHandle = DatatypeHandle(0x216);

@@ -104,6 +104,16 @@ pub struct Shape {
     pub destinations: usize,
 }
 
+/// One dimension of an array section.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct Dimension {
+    /// How many elements it has.
+    pub count: usize,
+    /// The step in bytes from one to the next.
+    pub stride: isize,
+}
+
 /// The name of the function that the program called, for messages. It lives as long as the process.
 pub type Call = *const c_char;
 
@@ -131,4 +141,9 @@ pub struct Extensions {
     pub be_lenient: extern "C" fn(),
     /// Describes a communicator, and raises no error.
     pub shape: extern "C" fn(CommHandle) -> Shape,
+    /// Describes an array section by its first element, the size of one, and its dimensions, of which the first varies
+    /// fastest. Gives a stand-in for its address, which any call takes as a buffer that has no gaps.
+    pub add_section: unsafe extern "C" fn(*mut c_void, usize, *const Dimension, rank: usize) -> *mut c_void,
+    /// Ends a stand-in, once the call that was given it has returned.
+    pub remove_section: extern "C" fn(*mut c_void),
 }

@@ -9,6 +9,7 @@ use crate::boundary::enter;
 use crate::calls;
 use crate::failure::Failure;
 use crate::handles::{ObjectHandle, comm_id, engine};
+use rankwire_datatype::Section;
 use rankwire_objects::collective::Members;
 use rankwire_objects::raising;
 
@@ -23,6 +24,8 @@ static EXTENSIONS: Extensions = Extensions {
     abort,
     be_lenient,
     shape,
+    add_section,
+    remove_section,
 };
 
 /// Evaluates `$body` with `$handle` as the type of handle that `$kind` names.
@@ -128,6 +131,20 @@ extern "C" fn shape(comm: CommHandle) -> Shape {
         Some(Shape { rank: members.rank, peers: members.peers(), sources, destinations })
     };
     rankwire_engine::is_running().then(of_live).flatten().unwrap_or_default()
+}
+
+unsafe extern "C" fn add_section(
+    base: *mut c_void,
+    size: usize,
+    dimensions: *const Dimension,
+    rank: usize,
+) -> *mut c_void {
+    let dimensions = unsafe { std::slice::from_raw_parts(dimensions, rank) };
+    calls::add_section(base, Section::new(size, dimensions.iter().map(|it| (it.count, it.stride))).ok())
+}
+
+extern "C" fn remove_section(stand_in: *mut c_void) {
+    calls::remove_section(stand_in);
 }
 
 /// Fortran's `MPI_STATUS_IGNORE` and `MPI_STATUSES_IGNORE` are common blocks, whose addresses C can ask for.

@@ -31,6 +31,7 @@ mod primitive;
 mod processor;
 mod quad;
 mod reduce;
+mod section;
 mod signature;
 mod type_map;
 
@@ -39,4 +40,5 @@ pub use datatype::Datatype;
 pub use error::Error;
 pub use primitive::{Number, Primitive};
 pub use reduce::{Kernel, Operation};
+pub use section::Section;
 pub use signature::Signature;

@@ -91,7 +91,7 @@ primitives! {
     UnsignedLong, "MPI_UNSIGNED_LONG", Unsigned, LONG, 4;
     UnsignedLongLong, "MPI_UNSIGNED_LONG_LONG", Unsigned, 8, 8;
     Float, "MPI_FLOAT", Real, 4, 4;
-    CFloatComplex, "MPI_C_FLOAT_COMPLEX", Complex, 8, 8;
+    CFloatComplex, "MPI_C_COMPLEX", Complex, 8, 8;
     CxxFloatComplex, "MPI_CXX_FLOAT_COMPLEX", Complex, 8, 8;
     Double, "MPI_DOUBLE", Real, 8, 8;
     CDoubleComplex, "MPI_C_DOUBLE_COMPLEX", Complex, 16, 16;

@@ -6,7 +6,7 @@ use std::iter;
 
 use fastrand::Rng;
 use oracle::Naive;
-use rankwire_datatype::{Datatype, Error};
+use rankwire_datatype::{Datatype, Error, Section};
 
 fn for_random_types(cases: u64, check: impl Fn(&mut Rng, &Datatype, &Naive, u64)) {
     for seed in 0..cases {
@@ -128,6 +128,40 @@ fn external32_of_a_type_is_that_of_its_basic_elements_in_order() {
             memory.fill(0);
             datatype.unpack_external32_slice(&mut memory, base, 1, &again).unwrap();
             assert!(memory == expected, "seed {seed}");
+        }
+    });
+}
+
+#[test]
+fn elements_in_a_section_are_where_they_would_be_in_a_copy_of_it() {
+    for_random_types(1500, |rng, datatype, naive, seed| {
+        let count = rng.usize(..=(2000 / (datatype.size() + 1)).max(1));
+        let (offsets, span) = (naive.byte_offsets(count), datatype.span(count).unwrap());
+        let start = rng.isize(0..20) - span.start;
+        let end = (start + span.end) as usize;
+
+        // The real offset of each of the section's bytes, with dimensions added until it is long enough.
+        let element_size = rng.usize(1..=12);
+        let (mut real, mut dimensions) = (Vec::from_iter(0..element_size as isize), Vec::new());
+        while real.len() < end {
+            let extent = real.iter().max().unwrap() - real.iter().min().unwrap() + 1;
+            let (length, stride) = (rng.isize(1..9), (extent + rng.isize(0..3)) * if rng.bool() { 1 } else { -1 });
+            real = (0..length).flat_map(|index| real.iter().map(move |offset| offset + index * stride)).collect();
+            dimensions.push((length as usize, stride));
+        }
+        let section = Section::new(element_size, dimensions).unwrap();
+
+        let placed = section.place(start, count, datatype).unwrap();
+        let mut found = Vec::new();
+        placed.stripes(1, |offset, length, times, stride| {
+            found.extend((0..times as isize).flat_map(|index| (offset + index * stride..).take(length)));
+        });
+        assert!(found.into_iter().eq(offsets.iter().map(|offset| real[(start + offset) as usize])), "seed {seed}");
+        assert_eq!(placed.basic_elements(), count * datatype.basic_elements(), "seed {seed}");
+
+        for outside in [-span.start - 1, real.len() as isize + 1 - span.end] {
+            let is_refused = matches!(section.place(outside, count, datatype), Err(Error::OutOfBounds { .. }));
+            assert_eq!(is_refused, !offsets.is_empty(), "seed {seed}");
         }
     });
 }

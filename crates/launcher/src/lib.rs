@@ -1,4 +1,4 @@
-//! Rankwire's commands: `mpiexec` (also `mpirun`), `mpicc`, `mpicxx` and `rankwire`.
+//! Rankwire's commands: `mpiexec` (also `mpirun`), `mpicc`, `mpicxx`, `mpifort` and `rankwire`.
 //!
 //! | folder | subject |
 //! |---|---|

@@ -21,6 +21,10 @@ macro_rules! prefix_for_fortran {
 #[path = "generated/fortran.rs"]
 mod fortran_functions;
 
+#[rustfmt::skip]
+#[path = "generated/bound_to_c.rs"]
+mod bound_to_c;
+
 pub enum Standard {}
 type A = Standard;
 

@@ -37,7 +37,7 @@ struct Notes {
 
 /// The name in a first line such as `/* hello.c */` or `# CMakeLists.txt`.
 fn file_name(code: &str) -> Option<&str> {
-    let comment = ["/* ", "// ", "# "].iter().find_map(|start| code.lines().next()?.strip_prefix(start))?;
+    let comment = ["/* ", "// ", "# ", "! "].iter().find_map(|start| code.lines().next()?.strip_prefix(start))?;
     let name = comment.trim_end_matches(" */");
     (!name.contains([' ', '/']) && !name.ends_with('.')).then_some(name)
 }

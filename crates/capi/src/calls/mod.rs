@@ -38,6 +38,7 @@ mod window;
 // The shims find every function here. The compiler refuses a name that two modules define.
 pub(crate) use collective::{arguments::*, forms::*, operation::*};
 pub(crate) use communicator::{cartesian::*, construction::*, dynamic::*, graphs::*, groups::*, membership::*};
+pub(crate) use datatype::sections::{add_section, remove_section};
 pub(crate) use datatype::{constructors::*, decoding::*, fortran::*, packing::*, properties::*, registry::*};
 pub(crate) use file::{access::*, opening::*, properties::*, representations::*, views::*};
 pub(crate) use message::{

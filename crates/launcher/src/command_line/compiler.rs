@@ -1,5 +1,6 @@
-//! `mpicc` and `mpicxx`: the system's compiler, with the flags that find Rankwire.
+//! `mpicc`, `mpicxx` and `mpifort`: the system's compiler, with the flags that find Rankwire.
 
+use super::fortran::{self, Modules};
 use super::{VERSION, answer};
 use anyhow::{Context, Result, ensure};
 use std::ffi::{OsStr, OsString};
@@ -38,28 +39,34 @@ impl Query {
     }
 }
 
-/// `variable` names the compiler, and `default` is the compiler without it.
-pub fn run(variable: &str, default: &str, mut arguments: Vec<OsString>) -> Result<ExitCode> {
+#[derive(Clone, Copy, PartialEq)]
+pub enum Language {
+    C,
+    Cxx,
+    Fortran,
+}
+
+pub fn run(language: Language, mut arguments: Vec<OsString>) -> Result<ExitCode> {
     let query = arguments.iter().find_map(|argument| Query::parse(argument));
     arguments.retain(|argument| Query::parse(argument).is_none());
 
     let prefix = crate::tree::prefix::find().context("cannot tell where Rankwire is installed")?;
     let header = prefix.join("include/mpi.h");
     ensure!(header.exists(), "{} is missing; `cargo xtask install --prefix DIR` installs it", header.display());
-    let compile_flags = vec![flag("-I", &prefix.join("include"))];
-    let link_flags = link_flags(&prefix.join("lib"));
-
-    let setting = std::env::var_os(variable).unwrap_or_default();
-    let mut compiler: Vec<OsString> = if Path::new(&setting).is_file() {
-        vec![setting]
-    } else {
-        let words =
-            shell_words::split(&setting.to_string_lossy()).with_context(|| format!("cannot read {variable}"))?;
-        words.into_iter().map(OsString::from).collect()
+    let modules = (language == Language::Fortran).then(|| Modules::of(&prefix)).flatten();
+    let (variable, default, libraries): (_, _, &[_]) = match (language, &modules) {
+        (Language::C, _) => ("RANKWIRE_CC", "cc", &[]),
+        (Language::Cxx, _) => ("RANKWIRE_CXX", "c++", &[]),
+        (Language::Fortran, None) => (fortran::VARIABLE, "gfortran", &["-lrankwire_fortran"]),
+        (Language::Fortran, Some(modules)) => {
+            (fortran::VARIABLE, &modules.command, &["-lrankwire_fortran_modules", "-lrankwire_fortran"])
+        }
     };
-    if compiler.is_empty() {
-        compiler.push(default.into());
-    }
+    let compiler = compiler(variable, default)?;
+    let version = if language == Language::Fortran { fortran::version(&compiler) } else { None };
+    let mut compile_flags = vec![flag("-I", &prefix.join("include"))];
+    compile_flags.extend(version.as_deref().and_then(fortran::flag_for_mpif_h).map(OsString::from));
+    let link_flags = link_flags(&prefix.join("lib"), libraries);
 
     // With nothing to work on, as in `mpicc -v`, a library would make the compiler try to link.
     let has_input = query.is_some() || arguments.iter().any(|argument| is_input(argument.as_bytes()));
@@ -74,11 +81,38 @@ pub fn run(variable: &str, default: &str, mut arguments: Vec<OsString>) -> Resul
         Some(Query::Version) => answer(VERSION),
         Some(Query::Help) => answer(HELP),
         None => {
-            let error = Command::new(&command[0]).args(&command[1..]).exec();
+            let mut process = Command::new(&command[0]);
+            // A wrapper that is named as its own compiler then uses the default.
+            process.args(&command[1..]).env_remove(variable);
+            let advice = version.filter(|_| has_input).and_then(|it| fortran::advice(modules.as_ref(), &it));
+            let error = match advice.map(|advice| (process.status(), advice)) {
+                None => process.exec(),
+                Some((Err(error), _)) => error,
+                Some((Ok(status), _)) if status.success() => return Ok(ExitCode::SUCCESS),
+                Some((Ok(status), advice)) => {
+                    crate::complain(&advice);
+                    return Ok(ExitCode::from(status.code().unwrap_or(1) as u8));
+                }
+            };
             crate::complain(&format!("cannot run '{}': {error}; {variable} names the compiler", command[0].display()));
             Ok(ExitCode::from(127))
         }
     }
+}
+
+/// The words of the command that `variable` holds, or else of `default`.
+fn compiler(variable: &str, default: &str) -> Result<Vec<OsString>> {
+    let setting = std::env::var_os(variable).unwrap_or_default();
+    if Path::new(&setting).is_file() {
+        return Ok(vec![setting]);
+    }
+    let mut words =
+        shell_words::split(&setting.to_string_lossy()).with_context(|| format!("cannot read {variable}"))?;
+    if words.is_empty() {
+        words = shell_words::split(default)?;
+    }
+    ensure!(!words.is_empty(), "no compiler is named; set {variable}");
+    Ok(words.into_iter().map(OsString::from).collect())
 }
 
 fn is_input(argument: &[u8]) -> bool {
@@ -89,7 +123,7 @@ fn flag(name: &str, path: &Path) -> OsString {
     [name.as_ref(), path.as_os_str()].into_iter().collect()
 }
 
-fn link_flags(library: &Path) -> Vec<OsString> {
+fn link_flags(library: &Path, libraries: &[&str]) -> Vec<OsString> {
     let mut flags = vec![flag("-L", library)];
     // `-Wl,` splits at commas.
     if library.as_os_str().as_bytes().contains(&b',') {
@@ -97,7 +131,7 @@ fn link_flags(library: &Path) -> Vec<OsString> {
     } else {
         flags.push(flag("-Wl,-rpath,", library));
     }
-    flags.push("-lmpi_abi".into());
+    flags.extend(libraries.iter().chain(&["-lmpi_abi"]).map(OsString::from));
     flags
 }
 

@@ -1,6 +1,7 @@
 //! The command line: which command was asked for, the `options` of `mpiexec`, the `compiler` wrappers and `status`.
 
 mod compiler;
+mod fortran;
 pub mod options;
 pub mod status;
 pub mod text_file;
@@ -9,6 +10,7 @@ use crate::complain;
 use crate::supervision::{guard, launch};
 use crate::tree::{agent, prefix, remote_shell};
 use anyhow::{Context, Result, bail, ensure};
+use compiler::Language;
 use lexopt::Arg;
 use options::Request;
 use rankwire_bootstrap::request::SPAWN_FLAG;
@@ -43,8 +45,9 @@ pub fn run(name: &str, arguments: impl IntoIterator<Item = OsString>) -> ExitCod
         _ if arguments == [remote_shell::AGENT_FLAG] => guard::run("the agent", agent::run),
         _ if arguments == [SPAWN_FLAG] => guard::run("the launcher", launch::run_for_external_parent),
         "mpiexec" | "mpirun" => mpiexec(arguments),
-        "mpicc" => compiler::run("RANKWIRE_CC", "cc", arguments),
-        "mpicxx" | "mpic++" => compiler::run("RANKWIRE_CXX", "c++", arguments),
+        "mpicc" => compiler::run(Language::C, arguments),
+        "mpicxx" | "mpic++" => compiler::run(Language::Cxx, arguments),
+        "mpifort" | "mpif90" | "mpif77" => compiler::run(Language::Fortran, arguments),
         _ => rankwire(arguments),
     };
     outcome.unwrap_or_else(|error| {

@@ -20,7 +20,7 @@ impl Prefix {
         // Copied by another process: a file that this one has open for writing may be busy when it is run.
         let copy = Command::new("cp").arg(env!("CARGO_BIN_EXE_rankwire")).arg(prefix.path("bin")).status();
         assert!(copy.unwrap().success());
-        for name in ["bin/mpicc", "bin/mpicxx", "bin/mpiexec"] {
+        for name in ["bin/mpicc", "bin/mpicxx", "bin/mpifort", "bin/mpiexec"] {
             std::os::unix::fs::symlink("rankwire", prefix.path(name)).unwrap();
         }
         prefix

@@ -5,11 +5,13 @@
 
 mod attributes;
 mod callbacks;
+mod descriptors;
 mod strings;
 mod values;
 
 pub use attributes::*;
 pub use callbacks::*;
+pub use descriptors::*;
 pub use strings::*;
 pub use values::*;
 

@@ -72,6 +72,10 @@ export! { mpi_accumulate(origin_addr: Pointer, origin_count: Pointer, origin_dat
     finish(ierror, code);
 } }
 
+export! { mpi_accumulate_f08ts(origin_addr: Pointer, origin_count: Pointer, origin_datatype: Pointer, target_rank: Pointer, target_disp: Pointer, target_count: Pointer, target_datatype: Pointer, op: Pointer, win: Pointer, ierror: Pointer) {
+    mpi_accumulate(Section::new(c"MPI_Accumulate", origin_addr).pointer(), origin_count, origin_datatype, target_rank, target_disp, target_count, target_datatype, op, win, ierror)
+} }
+
 export! { mpi_accumulate_c(origin_addr: Pointer, origin_count: Pointer, origin_datatype: Pointer, target_rank: Pointer, target_disp: Pointer, target_count: Pointer, target_datatype: Pointer, op: Pointer, win: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Accumulate_c") => c_int,
         Pointer = convert_buffer::<A>(origin_addr),
@@ -84,6 +88,10 @@ export! { mpi_accumulate_c(origin_addr: Pointer, origin_count: Pointer, origin_d
         C<OpHandle> = handle::<A, OpHandle>(op),
         C<WinHandle> = handle::<A, WinHandle>(win));
     finish(ierror, code);
+} }
+
+export! { mpi_accumulate_c_f08ts(origin_addr: Pointer, origin_count: Pointer, origin_datatype: Pointer, target_rank: Pointer, target_disp: Pointer, target_count: Pointer, target_datatype: Pointer, op: Pointer, win: Pointer, ierror: Pointer) {
+    mpi_accumulate_c(Section::new(c"MPI_Accumulate_c", origin_addr).pointer(), origin_count, origin_datatype, target_rank, target_disp, target_count, target_datatype, op, win, ierror)
 } }
 
 export! { mpi_add_error_class(errorclass: Pointer, ierror: Pointer) {
@@ -130,6 +138,10 @@ export! { mpi_allgather(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer,
     finish(ierror, code);
 } }
 
+export! { mpi_allgather_f08ts(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, comm: Pointer, ierror: Pointer) {
+    mpi_allgather(Section::new(c"MPI_Allgather", sendbuf).pointer(), sendcount, sendtype, Section::new(c"MPI_Allgather", recvbuf).pointer(), recvcount, recvtype, comm, ierror)
+} }
+
 export! { mpi_allgather_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, comm: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Allgather_c") => c_int,
         Pointer = convert_buffer::<A>(sendbuf),
@@ -140,6 +152,10 @@ export! { mpi_allgather_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointe
         C<DatatypeHandle> = handle::<A, DatatypeHandle>(recvtype),
         C<CommHandle> = handle::<A, CommHandle>(comm));
     finish(ierror, code);
+} }
+
+export! { mpi_allgather_c_f08ts(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, comm: Pointer, ierror: Pointer) {
+    mpi_allgather_c(Section::new(c"MPI_Allgather_c", sendbuf).pointer(), sendcount, sendtype, Section::new(c"MPI_Allgather_c", recvbuf).pointer(), recvcount, recvtype, comm, ierror)
 } }
 
 export! { mpi_allgather_init(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
@@ -156,6 +172,10 @@ export! { mpi_allgather_init(sendbuf: Pointer, sendcount: Pointer, sendtype: Poi
     finish(ierror, code);
 } }
 
+export! { mpi_allgather_init_f08ts(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_allgather_init(Section::new(c"MPI_Allgather_init", sendbuf).pointer(), sendcount, sendtype, Section::new(c"MPI_Allgather_init", recvbuf).pointer(), recvcount, recvtype, comm, info, request, ierror)
+} }
+
 export! { mpi_allgather_init_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Allgather_init_c") => c_int,
         Pointer = convert_buffer::<A>(sendbuf),
@@ -168,6 +188,10 @@ export! { mpi_allgather_init_c(sendbuf: Pointer, sendcount: Pointer, sendtype: P
         C<InfoHandle> = handle::<A, InfoHandle>(info),
         Pointer = Output::new(Handles::<A, RequestHandle>::NEW, request).pointer());
     finish(ierror, code);
+} }
+
+export! { mpi_allgather_init_c_f08ts(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_allgather_init_c(Section::new(c"MPI_Allgather_init_c", sendbuf).pointer(), sendcount, sendtype, Section::new(c"MPI_Allgather_init_c", recvbuf).pointer(), recvcount, recvtype, comm, info, request, ierror)
 } }
 
 export! { mpi_allgatherv(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: Pointer, comm: Pointer, ierror: Pointer) {
@@ -183,6 +207,10 @@ export! { mpi_allgatherv(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer
     finish(ierror, code);
 } }
 
+export! { mpi_allgatherv_f08ts(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: Pointer, comm: Pointer, ierror: Pointer) {
+    mpi_allgatherv(Section::new(c"MPI_Allgatherv", sendbuf).pointer(), sendcount, sendtype, Section::new(c"MPI_Allgatherv", recvbuf).pointer(), recvcounts, displs, recvtype, comm, ierror)
+} }
+
 export! { mpi_allgatherv_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: Pointer, comm: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Allgatherv_c") => c_int,
         Pointer = convert_buffer::<A>(sendbuf),
@@ -194,6 +222,10 @@ export! { mpi_allgatherv_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Point
         C<DatatypeHandle> = handle::<A, DatatypeHandle>(recvtype),
         C<CommHandle> = handle::<A, CommHandle>(comm));
     finish(ierror, code);
+} }
+
+export! { mpi_allgatherv_c_f08ts(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: Pointer, comm: Pointer, ierror: Pointer) {
+    mpi_allgatherv_c(Section::new(c"MPI_Allgatherv_c", sendbuf).pointer(), sendcount, sendtype, Section::new(c"MPI_Allgatherv_c", recvbuf).pointer(), recvcounts, displs, recvtype, comm, ierror)
 } }
 
 export! { mpi_allgatherv_init(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
@@ -211,6 +243,10 @@ export! { mpi_allgatherv_init(sendbuf: Pointer, sendcount: Pointer, sendtype: Po
     finish(ierror, code);
 } }
 
+export! { mpi_allgatherv_init_f08ts(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_allgatherv_init(Section::new(c"MPI_Allgatherv_init", sendbuf).pointer(), sendcount, sendtype, Section::new(c"MPI_Allgatherv_init", recvbuf).pointer(), recvcounts, displs, recvtype, comm, info, request, ierror)
+} }
+
 export! { mpi_allgatherv_init_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Allgatherv_init_c") => c_int,
         Pointer = convert_buffer::<A>(sendbuf),
@@ -224,6 +260,10 @@ export! { mpi_allgatherv_init_c(sendbuf: Pointer, sendcount: Pointer, sendtype: 
         C<InfoHandle> = handle::<A, InfoHandle>(info),
         Pointer = Output::new(Handles::<A, RequestHandle>::NEW, request).pointer());
     finish(ierror, code);
+} }
+
+export! { mpi_allgatherv_init_c_f08ts(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_allgatherv_init_c(Section::new(c"MPI_Allgatherv_init_c", sendbuf).pointer(), sendcount, sendtype, Section::new(c"MPI_Allgatherv_init_c", recvbuf).pointer(), recvcounts, displs, recvtype, comm, info, request, ierror)
 } }
 
 export! { mpi_alloc_mem(size: Pointer, info: Pointer, baseptr: Pointer, ierror: Pointer) {
@@ -245,6 +285,10 @@ export! { mpi_allreduce(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, data
     finish(ierror, code);
 } }
 
+export! { mpi_allreduce_f08ts(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, ierror: Pointer) {
+    mpi_allreduce(Section::new(c"MPI_Allreduce", sendbuf).pointer(), Section::new(c"MPI_Allreduce", recvbuf).pointer(), count, datatype, op, comm, ierror)
+} }
+
 export! { mpi_allreduce_c(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Allreduce_c") => c_int,
         Pointer = convert_buffer::<A>(sendbuf),
@@ -254,6 +298,10 @@ export! { mpi_allreduce_c(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, da
         C<OpHandle> = handle::<A, OpHandle>(op),
         C<CommHandle> = handle::<A, CommHandle>(comm));
     finish(ierror, code);
+} }
+
+export! { mpi_allreduce_c_f08ts(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, ierror: Pointer) {
+    mpi_allreduce_c(Section::new(c"MPI_Allreduce_c", sendbuf).pointer(), Section::new(c"MPI_Allreduce_c", recvbuf).pointer(), count, datatype, op, comm, ierror)
 } }
 
 export! { mpi_allreduce_init(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
@@ -269,6 +317,10 @@ export! { mpi_allreduce_init(sendbuf: Pointer, recvbuf: Pointer, count: Pointer,
     finish(ierror, code);
 } }
 
+export! { mpi_allreduce_init_f08ts(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_allreduce_init(Section::new(c"MPI_Allreduce_init", sendbuf).pointer(), Section::new(c"MPI_Allreduce_init", recvbuf).pointer(), count, datatype, op, comm, info, request, ierror)
+} }
+
 export! { mpi_allreduce_init_c(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Allreduce_init_c") => c_int,
         Pointer = convert_buffer::<A>(sendbuf),
@@ -280,6 +332,10 @@ export! { mpi_allreduce_init_c(sendbuf: Pointer, recvbuf: Pointer, count: Pointe
         C<InfoHandle> = handle::<A, InfoHandle>(info),
         Pointer = Output::new(Handles::<A, RequestHandle>::NEW, request).pointer());
     finish(ierror, code);
+} }
+
+export! { mpi_allreduce_init_c_f08ts(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_allreduce_init_c(Section::new(c"MPI_Allreduce_init_c", sendbuf).pointer(), Section::new(c"MPI_Allreduce_init_c", recvbuf).pointer(), count, datatype, op, comm, info, request, ierror)
 } }
 
 export! { mpi_alltoall(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, comm: Pointer, ierror: Pointer) {
@@ -294,6 +350,10 @@ export! { mpi_alltoall(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, 
     finish(ierror, code);
 } }
 
+export! { mpi_alltoall_f08ts(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, comm: Pointer, ierror: Pointer) {
+    mpi_alltoall(Section::new(c"MPI_Alltoall", sendbuf).pointer(), sendcount, sendtype, Section::new(c"MPI_Alltoall", recvbuf).pointer(), recvcount, recvtype, comm, ierror)
+} }
+
 export! { mpi_alltoall_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, comm: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Alltoall_c") => c_int,
         Pointer = convert_buffer::<A>(sendbuf),
@@ -304,6 +364,10 @@ export! { mpi_alltoall_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer
         C<DatatypeHandle> = handle::<A, DatatypeHandle>(recvtype),
         C<CommHandle> = handle::<A, CommHandle>(comm));
     finish(ierror, code);
+} }
+
+export! { mpi_alltoall_c_f08ts(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, comm: Pointer, ierror: Pointer) {
+    mpi_alltoall_c(Section::new(c"MPI_Alltoall_c", sendbuf).pointer(), sendcount, sendtype, Section::new(c"MPI_Alltoall_c", recvbuf).pointer(), recvcount, recvtype, comm, ierror)
 } }
 
 export! { mpi_alltoall_init(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
@@ -320,6 +384,10 @@ export! { mpi_alltoall_init(sendbuf: Pointer, sendcount: Pointer, sendtype: Poin
     finish(ierror, code);
 } }
 
+export! { mpi_alltoall_init_f08ts(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_alltoall_init(Section::new(c"MPI_Alltoall_init", sendbuf).pointer(), sendcount, sendtype, Section::new(c"MPI_Alltoall_init", recvbuf).pointer(), recvcount, recvtype, comm, info, request, ierror)
+} }
+
 export! { mpi_alltoall_init_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Alltoall_init_c") => c_int,
         Pointer = convert_buffer::<A>(sendbuf),
@@ -332,6 +400,10 @@ export! { mpi_alltoall_init_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Po
         C<InfoHandle> = handle::<A, InfoHandle>(info),
         Pointer = Output::new(Handles::<A, RequestHandle>::NEW, request).pointer());
     finish(ierror, code);
+} }
+
+export! { mpi_alltoall_init_c_f08ts(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_alltoall_init_c(Section::new(c"MPI_Alltoall_init_c", sendbuf).pointer(), sendcount, sendtype, Section::new(c"MPI_Alltoall_init_c", recvbuf).pointer(), recvcount, recvtype, comm, info, request, ierror)
 } }
 
 export! { mpi_alltoallv(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: Pointer, comm: Pointer, ierror: Pointer) {
@@ -348,6 +420,10 @@ export! { mpi_alltoallv(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer,
     finish(ierror, code);
 } }
 
+export! { mpi_alltoallv_f08ts(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: Pointer, comm: Pointer, ierror: Pointer) {
+    mpi_alltoallv(Section::new(c"MPI_Alltoallv", sendbuf).pointer(), sendcounts, sdispls, sendtype, Section::new(c"MPI_Alltoallv", recvbuf).pointer(), recvcounts, rdispls, recvtype, comm, ierror)
+} }
+
 export! { mpi_alltoallv_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: Pointer, comm: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Alltoallv_c") => c_int,
         Pointer = convert_buffer::<A>(sendbuf),
@@ -360,6 +436,10 @@ export! { mpi_alltoallv_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointe
         C<DatatypeHandle> = handle::<A, DatatypeHandle>(recvtype),
         C<CommHandle> = handle::<A, CommHandle>(comm));
     finish(ierror, code);
+} }
+
+export! { mpi_alltoallv_c_f08ts(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: Pointer, comm: Pointer, ierror: Pointer) {
+    mpi_alltoallv_c(Section::new(c"MPI_Alltoallv_c", sendbuf).pointer(), sendcounts, sdispls, sendtype, Section::new(c"MPI_Alltoallv_c", recvbuf).pointer(), recvcounts, rdispls, recvtype, comm, ierror)
 } }
 
 export! { mpi_alltoallv_init(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
@@ -378,6 +458,10 @@ export! { mpi_alltoallv_init(sendbuf: Pointer, sendcounts: Pointer, sdispls: Poi
     finish(ierror, code);
 } }
 
+export! { mpi_alltoallv_init_f08ts(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_alltoallv_init(Section::new(c"MPI_Alltoallv_init", sendbuf).pointer(), sendcounts, sdispls, sendtype, Section::new(c"MPI_Alltoallv_init", recvbuf).pointer(), recvcounts, rdispls, recvtype, comm, info, request, ierror)
+} }
+
 export! { mpi_alltoallv_init_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Alltoallv_init_c") => c_int,
         Pointer = convert_buffer::<A>(sendbuf),
@@ -394,6 +478,10 @@ export! { mpi_alltoallv_init_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: P
     finish(ierror, code);
 } }
 
+export! { mpi_alltoallv_init_c_f08ts(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_alltoallv_init_c(Section::new(c"MPI_Alltoallv_init_c", sendbuf).pointer(), sendcounts, sdispls, sendtype, Section::new(c"MPI_Alltoallv_init_c", recvbuf).pointer(), recvcounts, rdispls, recvtype, comm, info, request, ierror)
+} }
+
 export! { mpi_alltoallw(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Alltoallw") => c_int,
         Pointer = convert_buffer::<A>(sendbuf),
@@ -408,6 +496,10 @@ export! { mpi_alltoallw(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer,
     finish(ierror, code);
 } }
 
+export! { mpi_alltoallw_f08ts(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: Pointer, ierror: Pointer) {
+    mpi_alltoallw(Section::new(c"MPI_Alltoallw", sendbuf).pointer(), sendcounts, sdispls, sendtypes, Section::new(c"MPI_Alltoallw", recvbuf).pointer(), recvcounts, rdispls, recvtypes, comm, ierror)
+} }
+
 export! { mpi_alltoallw_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Alltoallw_c") => c_int,
         Pointer = convert_buffer::<A>(sendbuf),
@@ -420,6 +512,10 @@ export! { mpi_alltoallw_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointe
         Pointer = Array::new(Handles::<A, DatatypeHandle>::NEW, recvtypes, shape::<A>(handle::<A, CommHandle>(comm)).peers).pointer(),
         C<CommHandle> = handle::<A, CommHandle>(comm));
     finish(ierror, code);
+} }
+
+export! { mpi_alltoallw_c_f08ts(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: Pointer, ierror: Pointer) {
+    mpi_alltoallw_c(Section::new(c"MPI_Alltoallw_c", sendbuf).pointer(), sendcounts, sdispls, sendtypes, Section::new(c"MPI_Alltoallw_c", recvbuf).pointer(), recvcounts, rdispls, recvtypes, comm, ierror)
 } }
 
 export! { mpi_alltoallw_init(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
@@ -438,6 +534,10 @@ export! { mpi_alltoallw_init(sendbuf: Pointer, sendcounts: Pointer, sdispls: Poi
     finish(ierror, code);
 } }
 
+export! { mpi_alltoallw_init_f08ts(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_alltoallw_init(Section::new(c"MPI_Alltoallw_init", sendbuf).pointer(), sendcounts, sdispls, sendtypes, Section::new(c"MPI_Alltoallw_init", recvbuf).pointer(), recvcounts, rdispls, recvtypes, comm, info, request, ierror)
+} }
+
 export! { mpi_alltoallw_init_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Alltoallw_init_c") => c_int,
         Pointer = convert_buffer::<A>(sendbuf),
@@ -452,6 +552,10 @@ export! { mpi_alltoallw_init_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: P
         C<InfoHandle> = handle::<A, InfoHandle>(info),
         Pointer = Output::new(Handles::<A, RequestHandle>::NEW, request).pointer());
     finish(ierror, code);
+} }
+
+export! { mpi_alltoallw_init_c_f08ts(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_alltoallw_init_c(Section::new(c"MPI_Alltoallw_init_c", sendbuf).pointer(), sendcounts, sdispls, sendtypes, Section::new(c"MPI_Alltoallw_init_c", recvbuf).pointer(), recvcounts, rdispls, recvtypes, comm, info, request, ierror)
 } }
 
 export! { mpi_attr_delete(comm: Pointer, keyval: Pointer, ierror: Pointer) {
@@ -495,6 +599,10 @@ export! { mpi_bcast(buffer: Pointer, count: Pointer, datatype: Pointer, root: Po
     finish(ierror, code);
 } }
 
+export! { mpi_bcast_f08ts(buffer: Pointer, count: Pointer, datatype: Pointer, root: Pointer, comm: Pointer, ierror: Pointer) {
+    mpi_bcast(Section::new(c"MPI_Bcast", buffer).pointer(), count, datatype, root, comm, ierror)
+} }
+
 export! { mpi_bcast_c(buffer: Pointer, count: Pointer, datatype: Pointer, root: Pointer, comm: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Bcast_c") => c_int,
         Pointer = convert_buffer::<A>(buffer),
@@ -503,6 +611,10 @@ export! { mpi_bcast_c(buffer: Pointer, count: Pointer, datatype: Pointer, root: 
         c_int = read(root),
         C<CommHandle> = handle::<A, CommHandle>(comm));
     finish(ierror, code);
+} }
+
+export! { mpi_bcast_c_f08ts(buffer: Pointer, count: Pointer, datatype: Pointer, root: Pointer, comm: Pointer, ierror: Pointer) {
+    mpi_bcast_c(Section::new(c"MPI_Bcast_c", buffer).pointer(), count, datatype, root, comm, ierror)
 } }
 
 export! { mpi_bcast_init(buffer: Pointer, count: Pointer, datatype: Pointer, root: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
@@ -517,6 +629,10 @@ export! { mpi_bcast_init(buffer: Pointer, count: Pointer, datatype: Pointer, roo
     finish(ierror, code);
 } }
 
+export! { mpi_bcast_init_f08ts(buffer: Pointer, count: Pointer, datatype: Pointer, root: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_bcast_init(Section::new(c"MPI_Bcast_init", buffer).pointer(), count, datatype, root, comm, info, request, ierror)
+} }
+
 export! { mpi_bcast_init_c(buffer: Pointer, count: Pointer, datatype: Pointer, root: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Bcast_init_c") => c_int,
         Pointer = convert_buffer::<A>(buffer),
@@ -527,6 +643,10 @@ export! { mpi_bcast_init_c(buffer: Pointer, count: Pointer, datatype: Pointer, r
         C<InfoHandle> = handle::<A, InfoHandle>(info),
         Pointer = Output::new(Handles::<A, RequestHandle>::NEW, request).pointer());
     finish(ierror, code);
+} }
+
+export! { mpi_bcast_init_c_f08ts(buffer: Pointer, count: Pointer, datatype: Pointer, root: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_bcast_init_c(Section::new(c"MPI_Bcast_init_c", buffer).pointer(), count, datatype, root, comm, info, request, ierror)
 } }
 
 export! { mpi_bsend(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, ierror: Pointer) {
@@ -540,6 +660,10 @@ export! { mpi_bsend(buf: Pointer, count: Pointer, datatype: Pointer, dest: Point
     finish(ierror, code);
 } }
 
+export! { mpi_bsend_f08ts(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, ierror: Pointer) {
+    mpi_bsend(Section::new(c"MPI_Bsend", buf).pointer(), count, datatype, dest, tag, comm, ierror)
+} }
+
 export! { mpi_bsend_c(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Bsend_c") => c_int,
         Pointer = convert_buffer::<A>(buf),
@@ -549,6 +673,10 @@ export! { mpi_bsend_c(buf: Pointer, count: Pointer, datatype: Pointer, dest: Poi
         c_int = read(tag),
         C<CommHandle> = handle::<A, CommHandle>(comm));
     finish(ierror, code);
+} }
+
+export! { mpi_bsend_c_f08ts(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, ierror: Pointer) {
+    mpi_bsend_c(Section::new(c"MPI_Bsend_c", buf).pointer(), count, datatype, dest, tag, comm, ierror)
 } }
 
 export! { mpi_bsend_init(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
@@ -563,6 +691,10 @@ export! { mpi_bsend_init(buf: Pointer, count: Pointer, datatype: Pointer, dest: 
     finish(ierror, code);
 } }
 
+export! { mpi_bsend_init_f08ts(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_bsend_init(Section::new(c"MPI_Bsend_init", buf).pointer(), count, datatype, dest, tag, comm, request, ierror)
+} }
+
 export! { mpi_bsend_init_c(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Bsend_init_c") => c_int,
         Pointer = convert_buffer::<A>(buf),
@@ -575,6 +707,10 @@ export! { mpi_bsend_init_c(buf: Pointer, count: Pointer, datatype: Pointer, dest
     finish(ierror, code);
 } }
 
+export! { mpi_bsend_init_c_f08ts(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_bsend_init_c(Section::new(c"MPI_Bsend_init_c", buf).pointer(), count, datatype, dest, tag, comm, request, ierror)
+} }
+
 export! { mpi_buffer_attach(buffer: Pointer, size: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Buffer_attach") => c_int,
         Pointer = convert_attached::<A>(buffer),
@@ -582,11 +718,19 @@ export! { mpi_buffer_attach(buffer: Pointer, size: Pointer, ierror: Pointer) {
     finish(ierror, code);
 } }
 
+export! { mpi_buffer_attach_f08ts(buffer: Pointer, size: Pointer, ierror: Pointer) {
+    mpi_buffer_attach(first_element(c"MPI_Buffer_attach", buffer), size, ierror)
+} }
+
 export! { mpi_buffer_attach_c(buffer: Pointer, size: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Buffer_attach_c") => c_int,
         Pointer = convert_attached::<A>(buffer),
         i64 = read(size));
     finish(ierror, code);
+} }
+
+export! { mpi_buffer_attach_c_f08ts(buffer: Pointer, size: Pointer, ierror: Pointer) {
+    mpi_buffer_attach_c(first_element(c"MPI_Buffer_attach_c", buffer), size, ierror)
 } }
 
 export! { mpi_buffer_detach_f08(buffer_addr: Pointer, size: Pointer, ierror: Pointer) {
@@ -724,12 +868,20 @@ export! { mpi_comm_attach_buffer(comm: Pointer, buffer: Pointer, size: Pointer, 
     finish(ierror, code);
 } }
 
+export! { mpi_comm_attach_buffer_f08ts(comm: Pointer, buffer: Pointer, size: Pointer, ierror: Pointer) {
+    mpi_comm_attach_buffer(comm, first_element(c"MPI_Comm_attach_buffer", buffer), size, ierror)
+} }
+
 export! { mpi_comm_attach_buffer_c(comm: Pointer, buffer: Pointer, size: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Comm_attach_buffer_c") => c_int,
         C<CommHandle> = handle::<A, CommHandle>(comm),
         Pointer = convert_attached::<A>(buffer),
         i64 = read(size));
     finish(ierror, code);
+} }
+
+export! { mpi_comm_attach_buffer_c_f08ts(comm: Pointer, buffer: Pointer, size: Pointer, ierror: Pointer) {
+    mpi_comm_attach_buffer_c(comm, first_element(c"MPI_Comm_attach_buffer_c", buffer), size, ierror)
 } }
 
 export! { mpi_comm_call_errhandler(comm: Pointer, errorcode: Pointer, ierror: Pointer) {
@@ -1054,6 +1206,10 @@ export! { mpi_compare_and_swap(origin_addr: Pointer, compare_addr: Pointer, resu
     finish(ierror, code);
 } }
 
+export! { mpi_compare_and_swap_f08ts(origin_addr: Pointer, compare_addr: Pointer, result_addr: Pointer, datatype: Pointer, target_rank: Pointer, target_disp: Pointer, win: Pointer, ierror: Pointer) {
+    mpi_compare_and_swap(Section::new(c"MPI_Compare_and_swap", origin_addr).pointer(), Section::new(c"MPI_Compare_and_swap", compare_addr).pointer(), Section::new(c"MPI_Compare_and_swap", result_addr).pointer(), datatype, target_rank, target_disp, win, ierror)
+} }
+
 export! { mpi_dims_create(nnodes: Pointer, ndims: Pointer, dims: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Dims_create") => c_int,
         c_int = read(nnodes),
@@ -1144,6 +1300,10 @@ export! { mpi_exscan(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datatyp
     finish(ierror, code);
 } }
 
+export! { mpi_exscan_f08ts(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, ierror: Pointer) {
+    mpi_exscan(Section::new(c"MPI_Exscan", sendbuf).pointer(), Section::new(c"MPI_Exscan", recvbuf).pointer(), count, datatype, op, comm, ierror)
+} }
+
 export! { mpi_exscan_c(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Exscan_c") => c_int,
         Pointer = convert_buffer::<A>(sendbuf),
@@ -1153,6 +1313,10 @@ export! { mpi_exscan_c(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datat
         C<OpHandle> = handle::<A, OpHandle>(op),
         C<CommHandle> = handle::<A, CommHandle>(comm));
     finish(ierror, code);
+} }
+
+export! { mpi_exscan_c_f08ts(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, ierror: Pointer) {
+    mpi_exscan_c(Section::new(c"MPI_Exscan_c", sendbuf).pointer(), Section::new(c"MPI_Exscan_c", recvbuf).pointer(), count, datatype, op, comm, ierror)
 } }
 
 export! { mpi_exscan_init(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
@@ -1168,6 +1332,10 @@ export! { mpi_exscan_init(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, da
     finish(ierror, code);
 } }
 
+export! { mpi_exscan_init_f08ts(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_exscan_init(Section::new(c"MPI_Exscan_init", sendbuf).pointer(), Section::new(c"MPI_Exscan_init", recvbuf).pointer(), count, datatype, op, comm, info, request, ierror)
+} }
+
 export! { mpi_exscan_init_c(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Exscan_init_c") => c_int,
         Pointer = convert_buffer::<A>(sendbuf),
@@ -1181,6 +1349,10 @@ export! { mpi_exscan_init_c(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, 
     finish(ierror, code);
 } }
 
+export! { mpi_exscan_init_c_f08ts(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_exscan_init_c(Section::new(c"MPI_Exscan_init_c", sendbuf).pointer(), Section::new(c"MPI_Exscan_init_c", recvbuf).pointer(), count, datatype, op, comm, info, request, ierror)
+} }
+
 export! { mpi_fetch_and_op(origin_addr: Pointer, result_addr: Pointer, datatype: Pointer, target_rank: Pointer, target_disp: Pointer, op: Pointer, win: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Fetch_and_op") => c_int,
         Pointer = convert_buffer::<A>(origin_addr),
@@ -1191,6 +1363,10 @@ export! { mpi_fetch_and_op(origin_addr: Pointer, result_addr: Pointer, datatype:
         C<OpHandle> = handle::<A, OpHandle>(op),
         C<WinHandle> = handle::<A, WinHandle>(win));
     finish(ierror, code);
+} }
+
+export! { mpi_fetch_and_op_f08ts(origin_addr: Pointer, result_addr: Pointer, datatype: Pointer, target_rank: Pointer, target_disp: Pointer, op: Pointer, win: Pointer, ierror: Pointer) {
+    mpi_fetch_and_op(Section::new(c"MPI_Fetch_and_op", origin_addr).pointer(), Section::new(c"MPI_Fetch_and_op", result_addr).pointer(), datatype, target_rank, target_disp, op, win, ierror)
 } }
 
 export! { mpi_file_call_errhandler(fh: Pointer, errorcode: Pointer, ierror: Pointer) {
@@ -1318,6 +1494,10 @@ export! { mpi_file_iread(fh: Pointer, buf: Pointer, count: Pointer, datatype: Po
     finish(ierror, code);
 } }
 
+export! { mpi_file_iread_f08ts(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_file_iread(fh, Section::new(c"MPI_File_iread", buf).pointer(), count, datatype, request, ierror)
+} }
+
 export! { mpi_file_iread_c(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, request: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_File_iread_c") => c_int,
         C<FileHandle> = handle::<A, FileHandle>(fh),
@@ -1326,6 +1506,10 @@ export! { mpi_file_iread_c(fh: Pointer, buf: Pointer, count: Pointer, datatype: 
         C<DatatypeHandle> = handle::<A, DatatypeHandle>(datatype),
         Pointer = Output::new(Handles::<A, RequestHandle>::NEW, request).pointer());
     finish(ierror, code);
+} }
+
+export! { mpi_file_iread_c_f08ts(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_file_iread_c(fh, Section::new(c"MPI_File_iread_c", buf).pointer(), count, datatype, request, ierror)
 } }
 
 export! { mpi_file_iread_all(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, request: Pointer, ierror: Pointer) {
@@ -1338,6 +1522,10 @@ export! { mpi_file_iread_all(fh: Pointer, buf: Pointer, count: Pointer, datatype
     finish(ierror, code);
 } }
 
+export! { mpi_file_iread_all_f08ts(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_file_iread_all(fh, Section::new(c"MPI_File_iread_all", buf).pointer(), count, datatype, request, ierror)
+} }
+
 export! { mpi_file_iread_all_c(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, request: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_File_iread_all_c") => c_int,
         C<FileHandle> = handle::<A, FileHandle>(fh),
@@ -1346,6 +1534,10 @@ export! { mpi_file_iread_all_c(fh: Pointer, buf: Pointer, count: Pointer, dataty
         C<DatatypeHandle> = handle::<A, DatatypeHandle>(datatype),
         Pointer = Output::new(Handles::<A, RequestHandle>::NEW, request).pointer());
     finish(ierror, code);
+} }
+
+export! { mpi_file_iread_all_c_f08ts(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_file_iread_all_c(fh, Section::new(c"MPI_File_iread_all_c", buf).pointer(), count, datatype, request, ierror)
 } }
 
 export! { mpi_file_iread_at(fh: Pointer, offset: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, request: Pointer, ierror: Pointer) {
@@ -1359,6 +1551,10 @@ export! { mpi_file_iread_at(fh: Pointer, offset: Pointer, buf: Pointer, count: P
     finish(ierror, code);
 } }
 
+export! { mpi_file_iread_at_f08ts(fh: Pointer, offset: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_file_iread_at(fh, offset, Section::new(c"MPI_File_iread_at", buf).pointer(), count, datatype, request, ierror)
+} }
+
 export! { mpi_file_iread_at_c(fh: Pointer, offset: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, request: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_File_iread_at_c") => c_int,
         C<FileHandle> = handle::<A, FileHandle>(fh),
@@ -1368,6 +1564,10 @@ export! { mpi_file_iread_at_c(fh: Pointer, offset: Pointer, buf: Pointer, count:
         C<DatatypeHandle> = handle::<A, DatatypeHandle>(datatype),
         Pointer = Output::new(Handles::<A, RequestHandle>::NEW, request).pointer());
     finish(ierror, code);
+} }
+
+export! { mpi_file_iread_at_c_f08ts(fh: Pointer, offset: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_file_iread_at_c(fh, offset, Section::new(c"MPI_File_iread_at_c", buf).pointer(), count, datatype, request, ierror)
 } }
 
 export! { mpi_file_iread_at_all(fh: Pointer, offset: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, request: Pointer, ierror: Pointer) {
@@ -1381,6 +1581,10 @@ export! { mpi_file_iread_at_all(fh: Pointer, offset: Pointer, buf: Pointer, coun
     finish(ierror, code);
 } }
 
+export! { mpi_file_iread_at_all_f08ts(fh: Pointer, offset: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_file_iread_at_all(fh, offset, Section::new(c"MPI_File_iread_at_all", buf).pointer(), count, datatype, request, ierror)
+} }
+
 export! { mpi_file_iread_at_all_c(fh: Pointer, offset: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, request: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_File_iread_at_all_c") => c_int,
         C<FileHandle> = handle::<A, FileHandle>(fh),
@@ -1390,6 +1594,10 @@ export! { mpi_file_iread_at_all_c(fh: Pointer, offset: Pointer, buf: Pointer, co
         C<DatatypeHandle> = handle::<A, DatatypeHandle>(datatype),
         Pointer = Output::new(Handles::<A, RequestHandle>::NEW, request).pointer());
     finish(ierror, code);
+} }
+
+export! { mpi_file_iread_at_all_c_f08ts(fh: Pointer, offset: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_file_iread_at_all_c(fh, offset, Section::new(c"MPI_File_iread_at_all_c", buf).pointer(), count, datatype, request, ierror)
 } }
 
 export! { mpi_file_iread_shared(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, request: Pointer, ierror: Pointer) {
@@ -1402,6 +1610,10 @@ export! { mpi_file_iread_shared(fh: Pointer, buf: Pointer, count: Pointer, datat
     finish(ierror, code);
 } }
 
+export! { mpi_file_iread_shared_f08ts(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_file_iread_shared(fh, Section::new(c"MPI_File_iread_shared", buf).pointer(), count, datatype, request, ierror)
+} }
+
 export! { mpi_file_iread_shared_c(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, request: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_File_iread_shared_c") => c_int,
         C<FileHandle> = handle::<A, FileHandle>(fh),
@@ -1410,6 +1622,10 @@ export! { mpi_file_iread_shared_c(fh: Pointer, buf: Pointer, count: Pointer, dat
         C<DatatypeHandle> = handle::<A, DatatypeHandle>(datatype),
         Pointer = Output::new(Handles::<A, RequestHandle>::NEW, request).pointer());
     finish(ierror, code);
+} }
+
+export! { mpi_file_iread_shared_c_f08ts(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_file_iread_shared_c(fh, Section::new(c"MPI_File_iread_shared_c", buf).pointer(), count, datatype, request, ierror)
 } }
 
 export! { mpi_file_iwrite(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, request: Pointer, ierror: Pointer) {
@@ -1422,6 +1638,10 @@ export! { mpi_file_iwrite(fh: Pointer, buf: Pointer, count: Pointer, datatype: P
     finish(ierror, code);
 } }
 
+export! { mpi_file_iwrite_f08ts(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_file_iwrite(fh, Section::new(c"MPI_File_iwrite", buf).pointer(), count, datatype, request, ierror)
+} }
+
 export! { mpi_file_iwrite_c(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, request: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_File_iwrite_c") => c_int,
         C<FileHandle> = handle::<A, FileHandle>(fh),
@@ -1430,6 +1650,10 @@ export! { mpi_file_iwrite_c(fh: Pointer, buf: Pointer, count: Pointer, datatype:
         C<DatatypeHandle> = handle::<A, DatatypeHandle>(datatype),
         Pointer = Output::new(Handles::<A, RequestHandle>::NEW, request).pointer());
     finish(ierror, code);
+} }
+
+export! { mpi_file_iwrite_c_f08ts(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_file_iwrite_c(fh, Section::new(c"MPI_File_iwrite_c", buf).pointer(), count, datatype, request, ierror)
 } }
 
 export! { mpi_file_iwrite_all(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, request: Pointer, ierror: Pointer) {
@@ -1442,6 +1666,10 @@ export! { mpi_file_iwrite_all(fh: Pointer, buf: Pointer, count: Pointer, datatyp
     finish(ierror, code);
 } }
 
+export! { mpi_file_iwrite_all_f08ts(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_file_iwrite_all(fh, Section::new(c"MPI_File_iwrite_all", buf).pointer(), count, datatype, request, ierror)
+} }
+
 export! { mpi_file_iwrite_all_c(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, request: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_File_iwrite_all_c") => c_int,
         C<FileHandle> = handle::<A, FileHandle>(fh),
@@ -1450,6 +1678,10 @@ export! { mpi_file_iwrite_all_c(fh: Pointer, buf: Pointer, count: Pointer, datat
         C<DatatypeHandle> = handle::<A, DatatypeHandle>(datatype),
         Pointer = Output::new(Handles::<A, RequestHandle>::NEW, request).pointer());
     finish(ierror, code);
+} }
+
+export! { mpi_file_iwrite_all_c_f08ts(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_file_iwrite_all_c(fh, Section::new(c"MPI_File_iwrite_all_c", buf).pointer(), count, datatype, request, ierror)
 } }
 
 export! { mpi_file_iwrite_at(fh: Pointer, offset: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, request: Pointer, ierror: Pointer) {
@@ -1463,6 +1695,10 @@ export! { mpi_file_iwrite_at(fh: Pointer, offset: Pointer, buf: Pointer, count: 
     finish(ierror, code);
 } }
 
+export! { mpi_file_iwrite_at_f08ts(fh: Pointer, offset: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_file_iwrite_at(fh, offset, Section::new(c"MPI_File_iwrite_at", buf).pointer(), count, datatype, request, ierror)
+} }
+
 export! { mpi_file_iwrite_at_c(fh: Pointer, offset: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, request: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_File_iwrite_at_c") => c_int,
         C<FileHandle> = handle::<A, FileHandle>(fh),
@@ -1472,6 +1708,10 @@ export! { mpi_file_iwrite_at_c(fh: Pointer, offset: Pointer, buf: Pointer, count
         C<DatatypeHandle> = handle::<A, DatatypeHandle>(datatype),
         Pointer = Output::new(Handles::<A, RequestHandle>::NEW, request).pointer());
     finish(ierror, code);
+} }
+
+export! { mpi_file_iwrite_at_c_f08ts(fh: Pointer, offset: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_file_iwrite_at_c(fh, offset, Section::new(c"MPI_File_iwrite_at_c", buf).pointer(), count, datatype, request, ierror)
 } }
 
 export! { mpi_file_iwrite_at_all(fh: Pointer, offset: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, request: Pointer, ierror: Pointer) {
@@ -1485,6 +1725,10 @@ export! { mpi_file_iwrite_at_all(fh: Pointer, offset: Pointer, buf: Pointer, cou
     finish(ierror, code);
 } }
 
+export! { mpi_file_iwrite_at_all_f08ts(fh: Pointer, offset: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_file_iwrite_at_all(fh, offset, Section::new(c"MPI_File_iwrite_at_all", buf).pointer(), count, datatype, request, ierror)
+} }
+
 export! { mpi_file_iwrite_at_all_c(fh: Pointer, offset: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, request: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_File_iwrite_at_all_c") => c_int,
         C<FileHandle> = handle::<A, FileHandle>(fh),
@@ -1494,6 +1738,10 @@ export! { mpi_file_iwrite_at_all_c(fh: Pointer, offset: Pointer, buf: Pointer, c
         C<DatatypeHandle> = handle::<A, DatatypeHandle>(datatype),
         Pointer = Output::new(Handles::<A, RequestHandle>::NEW, request).pointer());
     finish(ierror, code);
+} }
+
+export! { mpi_file_iwrite_at_all_c_f08ts(fh: Pointer, offset: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_file_iwrite_at_all_c(fh, offset, Section::new(c"MPI_File_iwrite_at_all_c", buf).pointer(), count, datatype, request, ierror)
 } }
 
 export! { mpi_file_iwrite_shared(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, request: Pointer, ierror: Pointer) {
@@ -1506,6 +1754,10 @@ export! { mpi_file_iwrite_shared(fh: Pointer, buf: Pointer, count: Pointer, data
     finish(ierror, code);
 } }
 
+export! { mpi_file_iwrite_shared_f08ts(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_file_iwrite_shared(fh, Section::new(c"MPI_File_iwrite_shared", buf).pointer(), count, datatype, request, ierror)
+} }
+
 export! { mpi_file_iwrite_shared_c(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, request: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_File_iwrite_shared_c") => c_int,
         C<FileHandle> = handle::<A, FileHandle>(fh),
@@ -1514,6 +1766,10 @@ export! { mpi_file_iwrite_shared_c(fh: Pointer, buf: Pointer, count: Pointer, da
         C<DatatypeHandle> = handle::<A, DatatypeHandle>(datatype),
         Pointer = Output::new(Handles::<A, RequestHandle>::NEW, request).pointer());
     finish(ierror, code);
+} }
+
+export! { mpi_file_iwrite_shared_c_f08ts(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_file_iwrite_shared_c(fh, Section::new(c"MPI_File_iwrite_shared_c", buf).pointer(), count, datatype, request, ierror)
 } }
 
 export! { mpi_file_open(comm: Pointer, filename: Pointer, amode: Pointer, info: Pointer, fh: Pointer, ierror: Pointer, filename_length: Length) {
@@ -1543,6 +1799,10 @@ export! { mpi_file_read(fh: Pointer, buf: Pointer, count: Pointer, datatype: Poi
     finish(ierror, code);
 } }
 
+export! { mpi_file_read_f08ts(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, status: Pointer, ierror: Pointer) {
+    mpi_file_read(fh, Section::new(c"MPI_File_read", buf).pointer(), count, datatype, status, ierror)
+} }
+
 export! { mpi_file_read_c(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, status: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_File_read_c") => c_int,
         C<FileHandle> = handle::<A, FileHandle>(fh),
@@ -1551,6 +1811,10 @@ export! { mpi_file_read_c(fh: Pointer, buf: Pointer, count: Pointer, datatype: P
         C<DatatypeHandle> = handle::<A, DatatypeHandle>(datatype),
         Pointer = convert_status::<A>(status));
     finish(ierror, code);
+} }
+
+export! { mpi_file_read_c_f08ts(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, status: Pointer, ierror: Pointer) {
+    mpi_file_read_c(fh, Section::new(c"MPI_File_read_c", buf).pointer(), count, datatype, status, ierror)
 } }
 
 export! { mpi_file_read_all(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, status: Pointer, ierror: Pointer) {
@@ -1563,6 +1827,10 @@ export! { mpi_file_read_all(fh: Pointer, buf: Pointer, count: Pointer, datatype:
     finish(ierror, code);
 } }
 
+export! { mpi_file_read_all_f08ts(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, status: Pointer, ierror: Pointer) {
+    mpi_file_read_all(fh, Section::new(c"MPI_File_read_all", buf).pointer(), count, datatype, status, ierror)
+} }
+
 export! { mpi_file_read_all_c(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, status: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_File_read_all_c") => c_int,
         C<FileHandle> = handle::<A, FileHandle>(fh),
@@ -1571,6 +1839,10 @@ export! { mpi_file_read_all_c(fh: Pointer, buf: Pointer, count: Pointer, datatyp
         C<DatatypeHandle> = handle::<A, DatatypeHandle>(datatype),
         Pointer = convert_status::<A>(status));
     finish(ierror, code);
+} }
+
+export! { mpi_file_read_all_c_f08ts(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, status: Pointer, ierror: Pointer) {
+    mpi_file_read_all_c(fh, Section::new(c"MPI_File_read_all_c", buf).pointer(), count, datatype, status, ierror)
 } }
 
 export! { mpi_file_read_all_begin(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, ierror: Pointer) {
@@ -1582,6 +1854,10 @@ export! { mpi_file_read_all_begin(fh: Pointer, buf: Pointer, count: Pointer, dat
     finish(ierror, code);
 } }
 
+export! { mpi_file_read_all_begin_f08ts(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, ierror: Pointer) {
+    mpi_file_read_all_begin(fh, Section::new(c"MPI_File_read_all_begin", buf).pointer(), count, datatype, ierror)
+} }
+
 export! { mpi_file_read_all_begin_c(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_File_read_all_begin_c") => c_int,
         C<FileHandle> = handle::<A, FileHandle>(fh),
@@ -1591,12 +1867,20 @@ export! { mpi_file_read_all_begin_c(fh: Pointer, buf: Pointer, count: Pointer, d
     finish(ierror, code);
 } }
 
+export! { mpi_file_read_all_begin_c_f08ts(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, ierror: Pointer) {
+    mpi_file_read_all_begin_c(fh, Section::new(c"MPI_File_read_all_begin_c", buf).pointer(), count, datatype, ierror)
+} }
+
 export! { mpi_file_read_all_end(fh: Pointer, buf: Pointer, status: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_File_read_all_end") => c_int,
         C<FileHandle> = handle::<A, FileHandle>(fh),
         Pointer = convert_buffer::<A>(buf),
         Pointer = convert_status::<A>(status));
     finish(ierror, code);
+} }
+
+export! { mpi_file_read_all_end_f08ts(fh: Pointer, buf: Pointer, status: Pointer, ierror: Pointer) {
+    mpi_file_read_all_end(fh, first_element(c"MPI_File_read_all_end", buf), status, ierror)
 } }
 
 export! { mpi_file_read_at(fh: Pointer, offset: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, status: Pointer, ierror: Pointer) {
@@ -1610,6 +1894,10 @@ export! { mpi_file_read_at(fh: Pointer, offset: Pointer, buf: Pointer, count: Po
     finish(ierror, code);
 } }
 
+export! { mpi_file_read_at_f08ts(fh: Pointer, offset: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, status: Pointer, ierror: Pointer) {
+    mpi_file_read_at(fh, offset, Section::new(c"MPI_File_read_at", buf).pointer(), count, datatype, status, ierror)
+} }
+
 export! { mpi_file_read_at_c(fh: Pointer, offset: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, status: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_File_read_at_c") => c_int,
         C<FileHandle> = handle::<A, FileHandle>(fh),
@@ -1619,6 +1907,10 @@ export! { mpi_file_read_at_c(fh: Pointer, offset: Pointer, buf: Pointer, count: 
         C<DatatypeHandle> = handle::<A, DatatypeHandle>(datatype),
         Pointer = convert_status::<A>(status));
     finish(ierror, code);
+} }
+
+export! { mpi_file_read_at_c_f08ts(fh: Pointer, offset: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, status: Pointer, ierror: Pointer) {
+    mpi_file_read_at_c(fh, offset, Section::new(c"MPI_File_read_at_c", buf).pointer(), count, datatype, status, ierror)
 } }
 
 export! { mpi_file_read_at_all(fh: Pointer, offset: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, status: Pointer, ierror: Pointer) {
@@ -1632,6 +1924,10 @@ export! { mpi_file_read_at_all(fh: Pointer, offset: Pointer, buf: Pointer, count
     finish(ierror, code);
 } }
 
+export! { mpi_file_read_at_all_f08ts(fh: Pointer, offset: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, status: Pointer, ierror: Pointer) {
+    mpi_file_read_at_all(fh, offset, Section::new(c"MPI_File_read_at_all", buf).pointer(), count, datatype, status, ierror)
+} }
+
 export! { mpi_file_read_at_all_c(fh: Pointer, offset: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, status: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_File_read_at_all_c") => c_int,
         C<FileHandle> = handle::<A, FileHandle>(fh),
@@ -1641,6 +1937,10 @@ export! { mpi_file_read_at_all_c(fh: Pointer, offset: Pointer, buf: Pointer, cou
         C<DatatypeHandle> = handle::<A, DatatypeHandle>(datatype),
         Pointer = convert_status::<A>(status));
     finish(ierror, code);
+} }
+
+export! { mpi_file_read_at_all_c_f08ts(fh: Pointer, offset: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, status: Pointer, ierror: Pointer) {
+    mpi_file_read_at_all_c(fh, offset, Section::new(c"MPI_File_read_at_all_c", buf).pointer(), count, datatype, status, ierror)
 } }
 
 export! { mpi_file_read_at_all_begin(fh: Pointer, offset: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, ierror: Pointer) {
@@ -1653,6 +1953,10 @@ export! { mpi_file_read_at_all_begin(fh: Pointer, offset: Pointer, buf: Pointer,
     finish(ierror, code);
 } }
 
+export! { mpi_file_read_at_all_begin_f08ts(fh: Pointer, offset: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, ierror: Pointer) {
+    mpi_file_read_at_all_begin(fh, offset, Section::new(c"MPI_File_read_at_all_begin", buf).pointer(), count, datatype, ierror)
+} }
+
 export! { mpi_file_read_at_all_begin_c(fh: Pointer, offset: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_File_read_at_all_begin_c") => c_int,
         C<FileHandle> = handle::<A, FileHandle>(fh),
@@ -1663,12 +1967,20 @@ export! { mpi_file_read_at_all_begin_c(fh: Pointer, offset: Pointer, buf: Pointe
     finish(ierror, code);
 } }
 
+export! { mpi_file_read_at_all_begin_c_f08ts(fh: Pointer, offset: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, ierror: Pointer) {
+    mpi_file_read_at_all_begin_c(fh, offset, Section::new(c"MPI_File_read_at_all_begin_c", buf).pointer(), count, datatype, ierror)
+} }
+
 export! { mpi_file_read_at_all_end(fh: Pointer, buf: Pointer, status: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_File_read_at_all_end") => c_int,
         C<FileHandle> = handle::<A, FileHandle>(fh),
         Pointer = convert_buffer::<A>(buf),
         Pointer = convert_status::<A>(status));
     finish(ierror, code);
+} }
+
+export! { mpi_file_read_at_all_end_f08ts(fh: Pointer, buf: Pointer, status: Pointer, ierror: Pointer) {
+    mpi_file_read_at_all_end(fh, first_element(c"MPI_File_read_at_all_end", buf), status, ierror)
 } }
 
 export! { mpi_file_read_ordered(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, status: Pointer, ierror: Pointer) {
@@ -1681,6 +1993,10 @@ export! { mpi_file_read_ordered(fh: Pointer, buf: Pointer, count: Pointer, datat
     finish(ierror, code);
 } }
 
+export! { mpi_file_read_ordered_f08ts(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, status: Pointer, ierror: Pointer) {
+    mpi_file_read_ordered(fh, Section::new(c"MPI_File_read_ordered", buf).pointer(), count, datatype, status, ierror)
+} }
+
 export! { mpi_file_read_ordered_c(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, status: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_File_read_ordered_c") => c_int,
         C<FileHandle> = handle::<A, FileHandle>(fh),
@@ -1689,6 +2005,10 @@ export! { mpi_file_read_ordered_c(fh: Pointer, buf: Pointer, count: Pointer, dat
         C<DatatypeHandle> = handle::<A, DatatypeHandle>(datatype),
         Pointer = convert_status::<A>(status));
     finish(ierror, code);
+} }
+
+export! { mpi_file_read_ordered_c_f08ts(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, status: Pointer, ierror: Pointer) {
+    mpi_file_read_ordered_c(fh, Section::new(c"MPI_File_read_ordered_c", buf).pointer(), count, datatype, status, ierror)
 } }
 
 export! { mpi_file_read_ordered_begin(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, ierror: Pointer) {
@@ -1700,6 +2020,10 @@ export! { mpi_file_read_ordered_begin(fh: Pointer, buf: Pointer, count: Pointer,
     finish(ierror, code);
 } }
 
+export! { mpi_file_read_ordered_begin_f08ts(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, ierror: Pointer) {
+    mpi_file_read_ordered_begin(fh, Section::new(c"MPI_File_read_ordered_begin", buf).pointer(), count, datatype, ierror)
+} }
+
 export! { mpi_file_read_ordered_begin_c(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_File_read_ordered_begin_c") => c_int,
         C<FileHandle> = handle::<A, FileHandle>(fh),
@@ -1709,12 +2033,20 @@ export! { mpi_file_read_ordered_begin_c(fh: Pointer, buf: Pointer, count: Pointe
     finish(ierror, code);
 } }
 
+export! { mpi_file_read_ordered_begin_c_f08ts(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, ierror: Pointer) {
+    mpi_file_read_ordered_begin_c(fh, Section::new(c"MPI_File_read_ordered_begin_c", buf).pointer(), count, datatype, ierror)
+} }
+
 export! { mpi_file_read_ordered_end(fh: Pointer, buf: Pointer, status: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_File_read_ordered_end") => c_int,
         C<FileHandle> = handle::<A, FileHandle>(fh),
         Pointer = convert_buffer::<A>(buf),
         Pointer = convert_status::<A>(status));
     finish(ierror, code);
+} }
+
+export! { mpi_file_read_ordered_end_f08ts(fh: Pointer, buf: Pointer, status: Pointer, ierror: Pointer) {
+    mpi_file_read_ordered_end(fh, first_element(c"MPI_File_read_ordered_end", buf), status, ierror)
 } }
 
 export! { mpi_file_read_shared(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, status: Pointer, ierror: Pointer) {
@@ -1727,6 +2059,10 @@ export! { mpi_file_read_shared(fh: Pointer, buf: Pointer, count: Pointer, dataty
     finish(ierror, code);
 } }
 
+export! { mpi_file_read_shared_f08ts(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, status: Pointer, ierror: Pointer) {
+    mpi_file_read_shared(fh, Section::new(c"MPI_File_read_shared", buf).pointer(), count, datatype, status, ierror)
+} }
+
 export! { mpi_file_read_shared_c(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, status: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_File_read_shared_c") => c_int,
         C<FileHandle> = handle::<A, FileHandle>(fh),
@@ -1735,6 +2071,10 @@ export! { mpi_file_read_shared_c(fh: Pointer, buf: Pointer, count: Pointer, data
         C<DatatypeHandle> = handle::<A, DatatypeHandle>(datatype),
         Pointer = convert_status::<A>(status));
     finish(ierror, code);
+} }
+
+export! { mpi_file_read_shared_c_f08ts(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, status: Pointer, ierror: Pointer) {
+    mpi_file_read_shared_c(fh, Section::new(c"MPI_File_read_shared_c", buf).pointer(), count, datatype, status, ierror)
 } }
 
 export! { mpi_file_seek(fh: Pointer, offset: Pointer, whence: Pointer, ierror: Pointer) {
@@ -1808,6 +2148,10 @@ export! { mpi_file_write(fh: Pointer, buf: Pointer, count: Pointer, datatype: Po
     finish(ierror, code);
 } }
 
+export! { mpi_file_write_f08ts(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, status: Pointer, ierror: Pointer) {
+    mpi_file_write(fh, Section::new(c"MPI_File_write", buf).pointer(), count, datatype, status, ierror)
+} }
+
 export! { mpi_file_write_c(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, status: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_File_write_c") => c_int,
         C<FileHandle> = handle::<A, FileHandle>(fh),
@@ -1816,6 +2160,10 @@ export! { mpi_file_write_c(fh: Pointer, buf: Pointer, count: Pointer, datatype: 
         C<DatatypeHandle> = handle::<A, DatatypeHandle>(datatype),
         Pointer = convert_status::<A>(status));
     finish(ierror, code);
+} }
+
+export! { mpi_file_write_c_f08ts(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, status: Pointer, ierror: Pointer) {
+    mpi_file_write_c(fh, Section::new(c"MPI_File_write_c", buf).pointer(), count, datatype, status, ierror)
 } }
 
 export! { mpi_file_write_all(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, status: Pointer, ierror: Pointer) {
@@ -1828,6 +2176,10 @@ export! { mpi_file_write_all(fh: Pointer, buf: Pointer, count: Pointer, datatype
     finish(ierror, code);
 } }
 
+export! { mpi_file_write_all_f08ts(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, status: Pointer, ierror: Pointer) {
+    mpi_file_write_all(fh, Section::new(c"MPI_File_write_all", buf).pointer(), count, datatype, status, ierror)
+} }
+
 export! { mpi_file_write_all_c(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, status: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_File_write_all_c") => c_int,
         C<FileHandle> = handle::<A, FileHandle>(fh),
@@ -1836,6 +2188,10 @@ export! { mpi_file_write_all_c(fh: Pointer, buf: Pointer, count: Pointer, dataty
         C<DatatypeHandle> = handle::<A, DatatypeHandle>(datatype),
         Pointer = convert_status::<A>(status));
     finish(ierror, code);
+} }
+
+export! { mpi_file_write_all_c_f08ts(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, status: Pointer, ierror: Pointer) {
+    mpi_file_write_all_c(fh, Section::new(c"MPI_File_write_all_c", buf).pointer(), count, datatype, status, ierror)
 } }
 
 export! { mpi_file_write_all_begin(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, ierror: Pointer) {
@@ -1847,6 +2203,10 @@ export! { mpi_file_write_all_begin(fh: Pointer, buf: Pointer, count: Pointer, da
     finish(ierror, code);
 } }
 
+export! { mpi_file_write_all_begin_f08ts(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, ierror: Pointer) {
+    mpi_file_write_all_begin(fh, Section::new(c"MPI_File_write_all_begin", buf).pointer(), count, datatype, ierror)
+} }
+
 export! { mpi_file_write_all_begin_c(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_File_write_all_begin_c") => c_int,
         C<FileHandle> = handle::<A, FileHandle>(fh),
@@ -1856,12 +2216,20 @@ export! { mpi_file_write_all_begin_c(fh: Pointer, buf: Pointer, count: Pointer, 
     finish(ierror, code);
 } }
 
+export! { mpi_file_write_all_begin_c_f08ts(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, ierror: Pointer) {
+    mpi_file_write_all_begin_c(fh, Section::new(c"MPI_File_write_all_begin_c", buf).pointer(), count, datatype, ierror)
+} }
+
 export! { mpi_file_write_all_end(fh: Pointer, buf: Pointer, status: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_File_write_all_end") => c_int,
         C<FileHandle> = handle::<A, FileHandle>(fh),
         Pointer = convert_buffer::<A>(buf),
         Pointer = convert_status::<A>(status));
     finish(ierror, code);
+} }
+
+export! { mpi_file_write_all_end_f08ts(fh: Pointer, buf: Pointer, status: Pointer, ierror: Pointer) {
+    mpi_file_write_all_end(fh, first_element(c"MPI_File_write_all_end", buf), status, ierror)
 } }
 
 export! { mpi_file_write_at(fh: Pointer, offset: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, status: Pointer, ierror: Pointer) {
@@ -1875,6 +2243,10 @@ export! { mpi_file_write_at(fh: Pointer, offset: Pointer, buf: Pointer, count: P
     finish(ierror, code);
 } }
 
+export! { mpi_file_write_at_f08ts(fh: Pointer, offset: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, status: Pointer, ierror: Pointer) {
+    mpi_file_write_at(fh, offset, Section::new(c"MPI_File_write_at", buf).pointer(), count, datatype, status, ierror)
+} }
+
 export! { mpi_file_write_at_c(fh: Pointer, offset: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, status: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_File_write_at_c") => c_int,
         C<FileHandle> = handle::<A, FileHandle>(fh),
@@ -1884,6 +2256,10 @@ export! { mpi_file_write_at_c(fh: Pointer, offset: Pointer, buf: Pointer, count:
         C<DatatypeHandle> = handle::<A, DatatypeHandle>(datatype),
         Pointer = convert_status::<A>(status));
     finish(ierror, code);
+} }
+
+export! { mpi_file_write_at_c_f08ts(fh: Pointer, offset: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, status: Pointer, ierror: Pointer) {
+    mpi_file_write_at_c(fh, offset, Section::new(c"MPI_File_write_at_c", buf).pointer(), count, datatype, status, ierror)
 } }
 
 export! { mpi_file_write_at_all(fh: Pointer, offset: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, status: Pointer, ierror: Pointer) {
@@ -1897,6 +2273,10 @@ export! { mpi_file_write_at_all(fh: Pointer, offset: Pointer, buf: Pointer, coun
     finish(ierror, code);
 } }
 
+export! { mpi_file_write_at_all_f08ts(fh: Pointer, offset: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, status: Pointer, ierror: Pointer) {
+    mpi_file_write_at_all(fh, offset, Section::new(c"MPI_File_write_at_all", buf).pointer(), count, datatype, status, ierror)
+} }
+
 export! { mpi_file_write_at_all_c(fh: Pointer, offset: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, status: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_File_write_at_all_c") => c_int,
         C<FileHandle> = handle::<A, FileHandle>(fh),
@@ -1906,6 +2286,10 @@ export! { mpi_file_write_at_all_c(fh: Pointer, offset: Pointer, buf: Pointer, co
         C<DatatypeHandle> = handle::<A, DatatypeHandle>(datatype),
         Pointer = convert_status::<A>(status));
     finish(ierror, code);
+} }
+
+export! { mpi_file_write_at_all_c_f08ts(fh: Pointer, offset: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, status: Pointer, ierror: Pointer) {
+    mpi_file_write_at_all_c(fh, offset, Section::new(c"MPI_File_write_at_all_c", buf).pointer(), count, datatype, status, ierror)
 } }
 
 export! { mpi_file_write_at_all_begin(fh: Pointer, offset: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, ierror: Pointer) {
@@ -1918,6 +2302,10 @@ export! { mpi_file_write_at_all_begin(fh: Pointer, offset: Pointer, buf: Pointer
     finish(ierror, code);
 } }
 
+export! { mpi_file_write_at_all_begin_f08ts(fh: Pointer, offset: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, ierror: Pointer) {
+    mpi_file_write_at_all_begin(fh, offset, Section::new(c"MPI_File_write_at_all_begin", buf).pointer(), count, datatype, ierror)
+} }
+
 export! { mpi_file_write_at_all_begin_c(fh: Pointer, offset: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_File_write_at_all_begin_c") => c_int,
         C<FileHandle> = handle::<A, FileHandle>(fh),
@@ -1928,12 +2316,20 @@ export! { mpi_file_write_at_all_begin_c(fh: Pointer, offset: Pointer, buf: Point
     finish(ierror, code);
 } }
 
+export! { mpi_file_write_at_all_begin_c_f08ts(fh: Pointer, offset: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, ierror: Pointer) {
+    mpi_file_write_at_all_begin_c(fh, offset, Section::new(c"MPI_File_write_at_all_begin_c", buf).pointer(), count, datatype, ierror)
+} }
+
 export! { mpi_file_write_at_all_end(fh: Pointer, buf: Pointer, status: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_File_write_at_all_end") => c_int,
         C<FileHandle> = handle::<A, FileHandle>(fh),
         Pointer = convert_buffer::<A>(buf),
         Pointer = convert_status::<A>(status));
     finish(ierror, code);
+} }
+
+export! { mpi_file_write_at_all_end_f08ts(fh: Pointer, buf: Pointer, status: Pointer, ierror: Pointer) {
+    mpi_file_write_at_all_end(fh, first_element(c"MPI_File_write_at_all_end", buf), status, ierror)
 } }
 
 export! { mpi_file_write_ordered(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, status: Pointer, ierror: Pointer) {
@@ -1946,6 +2342,10 @@ export! { mpi_file_write_ordered(fh: Pointer, buf: Pointer, count: Pointer, data
     finish(ierror, code);
 } }
 
+export! { mpi_file_write_ordered_f08ts(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, status: Pointer, ierror: Pointer) {
+    mpi_file_write_ordered(fh, Section::new(c"MPI_File_write_ordered", buf).pointer(), count, datatype, status, ierror)
+} }
+
 export! { mpi_file_write_ordered_c(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, status: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_File_write_ordered_c") => c_int,
         C<FileHandle> = handle::<A, FileHandle>(fh),
@@ -1954,6 +2354,10 @@ export! { mpi_file_write_ordered_c(fh: Pointer, buf: Pointer, count: Pointer, da
         C<DatatypeHandle> = handle::<A, DatatypeHandle>(datatype),
         Pointer = convert_status::<A>(status));
     finish(ierror, code);
+} }
+
+export! { mpi_file_write_ordered_c_f08ts(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, status: Pointer, ierror: Pointer) {
+    mpi_file_write_ordered_c(fh, Section::new(c"MPI_File_write_ordered_c", buf).pointer(), count, datatype, status, ierror)
 } }
 
 export! { mpi_file_write_ordered_begin(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, ierror: Pointer) {
@@ -1965,6 +2369,10 @@ export! { mpi_file_write_ordered_begin(fh: Pointer, buf: Pointer, count: Pointer
     finish(ierror, code);
 } }
 
+export! { mpi_file_write_ordered_begin_f08ts(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, ierror: Pointer) {
+    mpi_file_write_ordered_begin(fh, Section::new(c"MPI_File_write_ordered_begin", buf).pointer(), count, datatype, ierror)
+} }
+
 export! { mpi_file_write_ordered_begin_c(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_File_write_ordered_begin_c") => c_int,
         C<FileHandle> = handle::<A, FileHandle>(fh),
@@ -1974,12 +2382,20 @@ export! { mpi_file_write_ordered_begin_c(fh: Pointer, buf: Pointer, count: Point
     finish(ierror, code);
 } }
 
+export! { mpi_file_write_ordered_begin_c_f08ts(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, ierror: Pointer) {
+    mpi_file_write_ordered_begin_c(fh, Section::new(c"MPI_File_write_ordered_begin_c", buf).pointer(), count, datatype, ierror)
+} }
+
 export! { mpi_file_write_ordered_end(fh: Pointer, buf: Pointer, status: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_File_write_ordered_end") => c_int,
         C<FileHandle> = handle::<A, FileHandle>(fh),
         Pointer = convert_buffer::<A>(buf),
         Pointer = convert_status::<A>(status));
     finish(ierror, code);
+} }
+
+export! { mpi_file_write_ordered_end_f08ts(fh: Pointer, buf: Pointer, status: Pointer, ierror: Pointer) {
+    mpi_file_write_ordered_end(fh, first_element(c"MPI_File_write_ordered_end", buf), status, ierror)
 } }
 
 export! { mpi_file_write_shared(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, status: Pointer, ierror: Pointer) {
@@ -1992,6 +2408,10 @@ export! { mpi_file_write_shared(fh: Pointer, buf: Pointer, count: Pointer, datat
     finish(ierror, code);
 } }
 
+export! { mpi_file_write_shared_f08ts(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, status: Pointer, ierror: Pointer) {
+    mpi_file_write_shared(fh, Section::new(c"MPI_File_write_shared", buf).pointer(), count, datatype, status, ierror)
+} }
+
 export! { mpi_file_write_shared_c(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, status: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_File_write_shared_c") => c_int,
         C<FileHandle> = handle::<A, FileHandle>(fh),
@@ -2000,6 +2420,10 @@ export! { mpi_file_write_shared_c(fh: Pointer, buf: Pointer, count: Pointer, dat
         C<DatatypeHandle> = handle::<A, DatatypeHandle>(datatype),
         Pointer = convert_status::<A>(status));
     finish(ierror, code);
+} }
+
+export! { mpi_file_write_shared_c_f08ts(fh: Pointer, buf: Pointer, count: Pointer, datatype: Pointer, status: Pointer, ierror: Pointer) {
+    mpi_file_write_shared_c(fh, Section::new(c"MPI_File_write_shared_c", buf).pointer(), count, datatype, status, ierror)
 } }
 
 export! { mpi_finalize(ierror: Pointer) {
@@ -2019,6 +2443,10 @@ export! { mpi_free_mem(base: Pointer, ierror: Pointer) {
     finish(ierror, code);
 } }
 
+export! { mpi_free_mem_f08ts(base: Pointer, ierror: Pointer) {
+    mpi_free_mem(first_element(c"MPI_Free_mem", base), ierror)
+} }
+
 export! { mpi_gather(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, root: Pointer, comm: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Gather") => c_int,
         Pointer = convert_buffer::<A>(sendbuf),
@@ -2032,6 +2460,10 @@ export! { mpi_gather(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, re
     finish(ierror, code);
 } }
 
+export! { mpi_gather_f08ts(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, root: Pointer, comm: Pointer, ierror: Pointer) {
+    mpi_gather(Section::new(c"MPI_Gather", sendbuf).pointer(), sendcount, sendtype, Section::new(c"MPI_Gather", recvbuf).pointer(), recvcount, recvtype, root, comm, ierror)
+} }
+
 export! { mpi_gather_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, root: Pointer, comm: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Gather_c") => c_int,
         Pointer = convert_buffer::<A>(sendbuf),
@@ -2043,6 +2475,10 @@ export! { mpi_gather_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, 
         c_int = read(root),
         C<CommHandle> = handle::<A, CommHandle>(comm));
     finish(ierror, code);
+} }
+
+export! { mpi_gather_c_f08ts(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, root: Pointer, comm: Pointer, ierror: Pointer) {
+    mpi_gather_c(Section::new(c"MPI_Gather_c", sendbuf).pointer(), sendcount, sendtype, Section::new(c"MPI_Gather_c", recvbuf).pointer(), recvcount, recvtype, root, comm, ierror)
 } }
 
 export! { mpi_gather_init(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, root: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
@@ -2060,6 +2496,10 @@ export! { mpi_gather_init(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointe
     finish(ierror, code);
 } }
 
+export! { mpi_gather_init_f08ts(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, root: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_gather_init(Section::new(c"MPI_Gather_init", sendbuf).pointer(), sendcount, sendtype, Section::new(c"MPI_Gather_init", recvbuf).pointer(), recvcount, recvtype, root, comm, info, request, ierror)
+} }
+
 export! { mpi_gather_init_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, root: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Gather_init_c") => c_int,
         Pointer = convert_buffer::<A>(sendbuf),
@@ -2073,6 +2513,10 @@ export! { mpi_gather_init_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Poin
         C<InfoHandle> = handle::<A, InfoHandle>(info),
         Pointer = Output::new(Handles::<A, RequestHandle>::NEW, request).pointer());
     finish(ierror, code);
+} }
+
+export! { mpi_gather_init_c_f08ts(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, root: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_gather_init_c(Section::new(c"MPI_Gather_init_c", sendbuf).pointer(), sendcount, sendtype, Section::new(c"MPI_Gather_init_c", recvbuf).pointer(), recvcount, recvtype, root, comm, info, request, ierror)
 } }
 
 export! { mpi_gatherv(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: Pointer, root: Pointer, comm: Pointer, ierror: Pointer) {
@@ -2089,6 +2533,10 @@ export! { mpi_gatherv(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, r
     finish(ierror, code);
 } }
 
+export! { mpi_gatherv_f08ts(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: Pointer, root: Pointer, comm: Pointer, ierror: Pointer) {
+    mpi_gatherv(Section::new(c"MPI_Gatherv", sendbuf).pointer(), sendcount, sendtype, Section::new(c"MPI_Gatherv", recvbuf).pointer(), recvcounts, displs, recvtype, root, comm, ierror)
+} }
+
 export! { mpi_gatherv_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: Pointer, root: Pointer, comm: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Gatherv_c") => c_int,
         Pointer = convert_buffer::<A>(sendbuf),
@@ -2101,6 +2549,10 @@ export! { mpi_gatherv_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer,
         c_int = read(root),
         C<CommHandle> = handle::<A, CommHandle>(comm));
     finish(ierror, code);
+} }
+
+export! { mpi_gatherv_c_f08ts(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: Pointer, root: Pointer, comm: Pointer, ierror: Pointer) {
+    mpi_gatherv_c(Section::new(c"MPI_Gatherv_c", sendbuf).pointer(), sendcount, sendtype, Section::new(c"MPI_Gatherv_c", recvbuf).pointer(), recvcounts, displs, recvtype, root, comm, ierror)
 } }
 
 export! { mpi_gatherv_init(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: Pointer, root: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
@@ -2119,6 +2571,10 @@ export! { mpi_gatherv_init(sendbuf: Pointer, sendcount: Pointer, sendtype: Point
     finish(ierror, code);
 } }
 
+export! { mpi_gatherv_init_f08ts(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: Pointer, root: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_gatherv_init(Section::new(c"MPI_Gatherv_init", sendbuf).pointer(), sendcount, sendtype, Section::new(c"MPI_Gatherv_init", recvbuf).pointer(), recvcounts, displs, recvtype, root, comm, info, request, ierror)
+} }
+
 export! { mpi_gatherv_init_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: Pointer, root: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Gatherv_init_c") => c_int,
         Pointer = convert_buffer::<A>(sendbuf),
@@ -2135,6 +2591,10 @@ export! { mpi_gatherv_init_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Poi
     finish(ierror, code);
 } }
 
+export! { mpi_gatherv_init_c_f08ts(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: Pointer, root: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_gatherv_init_c(Section::new(c"MPI_Gatherv_init_c", sendbuf).pointer(), sendcount, sendtype, Section::new(c"MPI_Gatherv_init_c", recvbuf).pointer(), recvcounts, displs, recvtype, root, comm, info, request, ierror)
+} }
+
 export! { mpi_get(origin_addr: Pointer, origin_count: Pointer, origin_datatype: Pointer, target_rank: Pointer, target_disp: Pointer, target_count: Pointer, target_datatype: Pointer, win: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Get") => c_int,
         Pointer = convert_buffer::<A>(origin_addr),
@@ -2148,6 +2608,10 @@ export! { mpi_get(origin_addr: Pointer, origin_count: Pointer, origin_datatype: 
     finish(ierror, code);
 } }
 
+export! { mpi_get_f08ts(origin_addr: Pointer, origin_count: Pointer, origin_datatype: Pointer, target_rank: Pointer, target_disp: Pointer, target_count: Pointer, target_datatype: Pointer, win: Pointer, ierror: Pointer) {
+    mpi_get(Section::new(c"MPI_Get", origin_addr).pointer(), origin_count, origin_datatype, target_rank, target_disp, target_count, target_datatype, win, ierror)
+} }
+
 export! { mpi_get_c(origin_addr: Pointer, origin_count: Pointer, origin_datatype: Pointer, target_rank: Pointer, target_disp: Pointer, target_count: Pointer, target_datatype: Pointer, win: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Get_c") => c_int,
         Pointer = convert_buffer::<A>(origin_addr),
@@ -2159,6 +2623,10 @@ export! { mpi_get_c(origin_addr: Pointer, origin_count: Pointer, origin_datatype
         C<DatatypeHandle> = handle::<A, DatatypeHandle>(target_datatype),
         C<WinHandle> = handle::<A, WinHandle>(win));
     finish(ierror, code);
+} }
+
+export! { mpi_get_c_f08ts(origin_addr: Pointer, origin_count: Pointer, origin_datatype: Pointer, target_rank: Pointer, target_disp: Pointer, target_count: Pointer, target_datatype: Pointer, win: Pointer, ierror: Pointer) {
+    mpi_get_c(Section::new(c"MPI_Get_c", origin_addr).pointer(), origin_count, origin_datatype, target_rank, target_disp, target_count, target_datatype, win, ierror)
 } }
 
 export! { mpi_get_accumulate(origin_addr: Pointer, origin_count: Pointer, origin_datatype: Pointer, result_addr: Pointer, result_count: Pointer, result_datatype: Pointer, target_rank: Pointer, target_disp: Pointer, target_count: Pointer, target_datatype: Pointer, op: Pointer, win: Pointer, ierror: Pointer) {
@@ -2178,6 +2646,10 @@ export! { mpi_get_accumulate(origin_addr: Pointer, origin_count: Pointer, origin
     finish(ierror, code);
 } }
 
+export! { mpi_get_accumulate_f08ts(origin_addr: Pointer, origin_count: Pointer, origin_datatype: Pointer, result_addr: Pointer, result_count: Pointer, result_datatype: Pointer, target_rank: Pointer, target_disp: Pointer, target_count: Pointer, target_datatype: Pointer, op: Pointer, win: Pointer, ierror: Pointer) {
+    mpi_get_accumulate(Section::new(c"MPI_Get_accumulate", origin_addr).pointer(), origin_count, origin_datatype, Section::new(c"MPI_Get_accumulate", result_addr).pointer(), result_count, result_datatype, target_rank, target_disp, target_count, target_datatype, op, win, ierror)
+} }
+
 export! { mpi_get_accumulate_c(origin_addr: Pointer, origin_count: Pointer, origin_datatype: Pointer, result_addr: Pointer, result_count: Pointer, result_datatype: Pointer, target_rank: Pointer, target_disp: Pointer, target_count: Pointer, target_datatype: Pointer, op: Pointer, win: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Get_accumulate_c") => c_int,
         Pointer = convert_buffer::<A>(origin_addr),
@@ -2195,11 +2667,19 @@ export! { mpi_get_accumulate_c(origin_addr: Pointer, origin_count: Pointer, orig
     finish(ierror, code);
 } }
 
+export! { mpi_get_accumulate_c_f08ts(origin_addr: Pointer, origin_count: Pointer, origin_datatype: Pointer, result_addr: Pointer, result_count: Pointer, result_datatype: Pointer, target_rank: Pointer, target_disp: Pointer, target_count: Pointer, target_datatype: Pointer, op: Pointer, win: Pointer, ierror: Pointer) {
+    mpi_get_accumulate_c(Section::new(c"MPI_Get_accumulate_c", origin_addr).pointer(), origin_count, origin_datatype, Section::new(c"MPI_Get_accumulate_c", result_addr).pointer(), result_count, result_datatype, target_rank, target_disp, target_count, target_datatype, op, win, ierror)
+} }
+
 export! { mpi_get_address(location: Pointer, address: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Get_address") => c_int,
         Pointer = convert_buffer::<A>(location),
         Pointer = address);
     finish(ierror, code);
+} }
+
+export! { mpi_get_address_f08ts(location: Pointer, address: Pointer, ierror: Pointer) {
+    mpi_get_address(first_element(c"MPI_Get_address", location), address, ierror)
 } }
 
 export! { mpi_get_count(status: Pointer, datatype: Pointer, count: Pointer, ierror: Pointer) {
@@ -2455,6 +2935,10 @@ export! { mpi_iallgather(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer
     finish(ierror, code);
 } }
 
+export! { mpi_iallgather_f08ts(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_iallgather(Section::new(c"MPI_Iallgather", sendbuf).pointer(), sendcount, sendtype, Section::new(c"MPI_Iallgather", recvbuf).pointer(), recvcount, recvtype, comm, request, ierror)
+} }
+
 export! { mpi_iallgather_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Iallgather_c") => c_int,
         Pointer = convert_buffer::<A>(sendbuf),
@@ -2466,6 +2950,10 @@ export! { mpi_iallgather_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Point
         C<CommHandle> = handle::<A, CommHandle>(comm),
         Pointer = Output::new(Handles::<A, RequestHandle>::NEW, request).pointer());
     finish(ierror, code);
+} }
+
+export! { mpi_iallgather_c_f08ts(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_iallgather_c(Section::new(c"MPI_Iallgather_c", sendbuf).pointer(), sendcount, sendtype, Section::new(c"MPI_Iallgather_c", recvbuf).pointer(), recvcount, recvtype, comm, request, ierror)
 } }
 
 export! { mpi_iallgatherv(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
@@ -2482,6 +2970,10 @@ export! { mpi_iallgatherv(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointe
     finish(ierror, code);
 } }
 
+export! { mpi_iallgatherv_f08ts(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_iallgatherv(Section::new(c"MPI_Iallgatherv", sendbuf).pointer(), sendcount, sendtype, Section::new(c"MPI_Iallgatherv", recvbuf).pointer(), recvcounts, displs, recvtype, comm, request, ierror)
+} }
+
 export! { mpi_iallgatherv_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Iallgatherv_c") => c_int,
         Pointer = convert_buffer::<A>(sendbuf),
@@ -2496,6 +2988,10 @@ export! { mpi_iallgatherv_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Poin
     finish(ierror, code);
 } }
 
+export! { mpi_iallgatherv_c_f08ts(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_iallgatherv_c(Section::new(c"MPI_Iallgatherv_c", sendbuf).pointer(), sendcount, sendtype, Section::new(c"MPI_Iallgatherv_c", recvbuf).pointer(), recvcounts, displs, recvtype, comm, request, ierror)
+} }
+
 export! { mpi_iallreduce(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Iallreduce") => c_int,
         Pointer = convert_buffer::<A>(sendbuf),
@@ -2508,6 +3004,10 @@ export! { mpi_iallreduce(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, dat
     finish(ierror, code);
 } }
 
+export! { mpi_iallreduce_f08ts(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_iallreduce(Section::new(c"MPI_Iallreduce", sendbuf).pointer(), Section::new(c"MPI_Iallreduce", recvbuf).pointer(), count, datatype, op, comm, request, ierror)
+} }
+
 export! { mpi_iallreduce_c(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Iallreduce_c") => c_int,
         Pointer = convert_buffer::<A>(sendbuf),
@@ -2518,6 +3018,10 @@ export! { mpi_iallreduce_c(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, d
         C<CommHandle> = handle::<A, CommHandle>(comm),
         Pointer = Output::new(Handles::<A, RequestHandle>::NEW, request).pointer());
     finish(ierror, code);
+} }
+
+export! { mpi_iallreduce_c_f08ts(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_iallreduce_c(Section::new(c"MPI_Iallreduce_c", sendbuf).pointer(), Section::new(c"MPI_Iallreduce_c", recvbuf).pointer(), count, datatype, op, comm, request, ierror)
 } }
 
 export! { mpi_ialltoall(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
@@ -2533,6 +3037,10 @@ export! { mpi_ialltoall(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer,
     finish(ierror, code);
 } }
 
+export! { mpi_ialltoall_f08ts(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_ialltoall(Section::new(c"MPI_Ialltoall", sendbuf).pointer(), sendcount, sendtype, Section::new(c"MPI_Ialltoall", recvbuf).pointer(), recvcount, recvtype, comm, request, ierror)
+} }
+
 export! { mpi_ialltoall_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Ialltoall_c") => c_int,
         Pointer = convert_buffer::<A>(sendbuf),
@@ -2544,6 +3052,10 @@ export! { mpi_ialltoall_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointe
         C<CommHandle> = handle::<A, CommHandle>(comm),
         Pointer = Output::new(Handles::<A, RequestHandle>::NEW, request).pointer());
     finish(ierror, code);
+} }
+
+export! { mpi_ialltoall_c_f08ts(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_ialltoall_c(Section::new(c"MPI_Ialltoall_c", sendbuf).pointer(), sendcount, sendtype, Section::new(c"MPI_Ialltoall_c", recvbuf).pointer(), recvcount, recvtype, comm, request, ierror)
 } }
 
 export! { mpi_ialltoallv(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
@@ -2561,6 +3073,10 @@ export! { mpi_ialltoallv(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer
     finish(ierror, code);
 } }
 
+export! { mpi_ialltoallv_f08ts(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_ialltoallv(Section::new(c"MPI_Ialltoallv", sendbuf).pointer(), sendcounts, sdispls, sendtype, Section::new(c"MPI_Ialltoallv", recvbuf).pointer(), recvcounts, rdispls, recvtype, comm, request, ierror)
+} }
+
 export! { mpi_ialltoallv_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Ialltoallv_c") => c_int,
         Pointer = convert_buffer::<A>(sendbuf),
@@ -2574,6 +3090,10 @@ export! { mpi_ialltoallv_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Point
         C<CommHandle> = handle::<A, CommHandle>(comm),
         Pointer = Output::new(Handles::<A, RequestHandle>::NEW, request).pointer());
     finish(ierror, code);
+} }
+
+export! { mpi_ialltoallv_c_f08ts(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_ialltoallv_c(Section::new(c"MPI_Ialltoallv_c", sendbuf).pointer(), sendcounts, sdispls, sendtype, Section::new(c"MPI_Ialltoallv_c", recvbuf).pointer(), recvcounts, rdispls, recvtype, comm, request, ierror)
 } }
 
 export! { mpi_ialltoallw(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
@@ -2591,6 +3111,10 @@ export! { mpi_ialltoallw(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer
     finish(ierror, code);
 } }
 
+export! { mpi_ialltoallw_f08ts(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_ialltoallw(Section::new(c"MPI_Ialltoallw", sendbuf).pointer(), sendcounts, sdispls, sendtypes, Section::new(c"MPI_Ialltoallw", recvbuf).pointer(), recvcounts, rdispls, recvtypes, comm, request, ierror)
+} }
+
 export! { mpi_ialltoallw_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Ialltoallw_c") => c_int,
         Pointer = convert_buffer::<A>(sendbuf),
@@ -2604,6 +3128,10 @@ export! { mpi_ialltoallw_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Point
         C<CommHandle> = handle::<A, CommHandle>(comm),
         Pointer = Output::new(Handles::<A, RequestHandle>::NEW, request).pointer());
     finish(ierror, code);
+} }
+
+export! { mpi_ialltoallw_c_f08ts(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_ialltoallw_c(Section::new(c"MPI_Ialltoallw_c", sendbuf).pointer(), sendcounts, sdispls, sendtypes, Section::new(c"MPI_Ialltoallw_c", recvbuf).pointer(), recvcounts, rdispls, recvtypes, comm, request, ierror)
 } }
 
 export! { mpi_ibarrier(comm: Pointer, request: Pointer, ierror: Pointer) {
@@ -2624,6 +3152,10 @@ export! { mpi_ibcast(buffer: Pointer, count: Pointer, datatype: Pointer, root: P
     finish(ierror, code);
 } }
 
+export! { mpi_ibcast_f08ts(buffer: Pointer, count: Pointer, datatype: Pointer, root: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_ibcast(Section::new(c"MPI_Ibcast", buffer).pointer(), count, datatype, root, comm, request, ierror)
+} }
+
 export! { mpi_ibcast_c(buffer: Pointer, count: Pointer, datatype: Pointer, root: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Ibcast_c") => c_int,
         Pointer = convert_buffer::<A>(buffer),
@@ -2633,6 +3165,10 @@ export! { mpi_ibcast_c(buffer: Pointer, count: Pointer, datatype: Pointer, root:
         C<CommHandle> = handle::<A, CommHandle>(comm),
         Pointer = Output::new(Handles::<A, RequestHandle>::NEW, request).pointer());
     finish(ierror, code);
+} }
+
+export! { mpi_ibcast_c_f08ts(buffer: Pointer, count: Pointer, datatype: Pointer, root: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_ibcast_c(Section::new(c"MPI_Ibcast_c", buffer).pointer(), count, datatype, root, comm, request, ierror)
 } }
 
 export! { mpi_ibsend(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
@@ -2647,6 +3183,10 @@ export! { mpi_ibsend(buf: Pointer, count: Pointer, datatype: Pointer, dest: Poin
     finish(ierror, code);
 } }
 
+export! { mpi_ibsend_f08ts(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_ibsend(Section::new(c"MPI_Ibsend", buf).pointer(), count, datatype, dest, tag, comm, request, ierror)
+} }
+
 export! { mpi_ibsend_c(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Ibsend_c") => c_int,
         Pointer = convert_buffer::<A>(buf),
@@ -2657,6 +3197,10 @@ export! { mpi_ibsend_c(buf: Pointer, count: Pointer, datatype: Pointer, dest: Po
         C<CommHandle> = handle::<A, CommHandle>(comm),
         Pointer = Output::new(Handles::<A, RequestHandle>::NEW, request).pointer());
     finish(ierror, code);
+} }
+
+export! { mpi_ibsend_c_f08ts(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_ibsend_c(Section::new(c"MPI_Ibsend_c", buf).pointer(), count, datatype, dest, tag, comm, request, ierror)
 } }
 
 export! { mpi_iexscan(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
@@ -2671,6 +3215,10 @@ export! { mpi_iexscan(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, dataty
     finish(ierror, code);
 } }
 
+export! { mpi_iexscan_f08ts(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_iexscan(Section::new(c"MPI_Iexscan", sendbuf).pointer(), Section::new(c"MPI_Iexscan", recvbuf).pointer(), count, datatype, op, comm, request, ierror)
+} }
+
 export! { mpi_iexscan_c(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Iexscan_c") => c_int,
         Pointer = convert_buffer::<A>(sendbuf),
@@ -2681,6 +3229,10 @@ export! { mpi_iexscan_c(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, data
         C<CommHandle> = handle::<A, CommHandle>(comm),
         Pointer = Output::new(Handles::<A, RequestHandle>::NEW, request).pointer());
     finish(ierror, code);
+} }
+
+export! { mpi_iexscan_c_f08ts(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_iexscan_c(Section::new(c"MPI_Iexscan_c", sendbuf).pointer(), Section::new(c"MPI_Iexscan_c", recvbuf).pointer(), count, datatype, op, comm, request, ierror)
 } }
 
 export! { mpi_igather(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, root: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
@@ -2697,6 +3249,10 @@ export! { mpi_igather(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, r
     finish(ierror, code);
 } }
 
+export! { mpi_igather_f08ts(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, root: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_igather(Section::new(c"MPI_Igather", sendbuf).pointer(), sendcount, sendtype, Section::new(c"MPI_Igather", recvbuf).pointer(), recvcount, recvtype, root, comm, request, ierror)
+} }
+
 export! { mpi_igather_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, root: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Igather_c") => c_int,
         Pointer = convert_buffer::<A>(sendbuf),
@@ -2709,6 +3265,10 @@ export! { mpi_igather_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer,
         C<CommHandle> = handle::<A, CommHandle>(comm),
         Pointer = Output::new(Handles::<A, RequestHandle>::NEW, request).pointer());
     finish(ierror, code);
+} }
+
+export! { mpi_igather_c_f08ts(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, root: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_igather_c(Section::new(c"MPI_Igather_c", sendbuf).pointer(), sendcount, sendtype, Section::new(c"MPI_Igather_c", recvbuf).pointer(), recvcount, recvtype, root, comm, request, ierror)
 } }
 
 export! { mpi_igatherv(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: Pointer, root: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
@@ -2726,6 +3286,10 @@ export! { mpi_igatherv(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, 
     finish(ierror, code);
 } }
 
+export! { mpi_igatherv_f08ts(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: Pointer, root: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_igatherv(Section::new(c"MPI_Igatherv", sendbuf).pointer(), sendcount, sendtype, Section::new(c"MPI_Igatherv", recvbuf).pointer(), recvcounts, displs, recvtype, root, comm, request, ierror)
+} }
+
 export! { mpi_igatherv_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: Pointer, root: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Igatherv_c") => c_int,
         Pointer = convert_buffer::<A>(sendbuf),
@@ -2739,6 +3303,10 @@ export! { mpi_igatherv_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer
         C<CommHandle> = handle::<A, CommHandle>(comm),
         Pointer = Output::new(Handles::<A, RequestHandle>::NEW, request).pointer());
     finish(ierror, code);
+} }
+
+export! { mpi_igatherv_c_f08ts(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: Pointer, root: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_igatherv_c(Section::new(c"MPI_Igatherv_c", sendbuf).pointer(), sendcount, sendtype, Section::new(c"MPI_Igatherv_c", recvbuf).pointer(), recvcounts, displs, recvtype, root, comm, request, ierror)
 } }
 
 export! { mpi_improbe(source: Pointer, tag: Pointer, comm: Pointer, flag: Pointer, message: Pointer, status: Pointer, ierror: Pointer) {
@@ -2762,6 +3330,10 @@ export! { mpi_imrecv(buf: Pointer, count: Pointer, datatype: Pointer, message: P
     finish(ierror, code);
 } }
 
+export! { mpi_imrecv_f08ts(buf: Pointer, count: Pointer, datatype: Pointer, message: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_imrecv(Section::new(c"MPI_Imrecv", buf).pointer(), count, datatype, message, request, ierror)
+} }
+
 export! { mpi_imrecv_c(buf: Pointer, count: Pointer, datatype: Pointer, message: Pointer, request: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Imrecv_c") => c_int,
         Pointer = convert_buffer::<A>(buf),
@@ -2770,6 +3342,10 @@ export! { mpi_imrecv_c(buf: Pointer, count: Pointer, datatype: Pointer, message:
         Pointer = Update::new(Handles::<A, MessageHandle>::NEW, message).pointer(),
         Pointer = Output::new(Handles::<A, RequestHandle>::NEW, request).pointer());
     finish(ierror, code);
+} }
+
+export! { mpi_imrecv_c_f08ts(buf: Pointer, count: Pointer, datatype: Pointer, message: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_imrecv_c(Section::new(c"MPI_Imrecv_c", buf).pointer(), count, datatype, message, request, ierror)
 } }
 
 export! { mpi_ineighbor_allgather(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
@@ -2785,6 +3361,10 @@ export! { mpi_ineighbor_allgather(sendbuf: Pointer, sendcount: Pointer, sendtype
     finish(ierror, code);
 } }
 
+export! { mpi_ineighbor_allgather_f08ts(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_ineighbor_allgather(Section::new(c"MPI_Ineighbor_allgather", sendbuf).pointer(), sendcount, sendtype, Section::new(c"MPI_Ineighbor_allgather", recvbuf).pointer(), recvcount, recvtype, comm, request, ierror)
+} }
+
 export! { mpi_ineighbor_allgather_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Ineighbor_allgather_c") => c_int,
         Pointer = convert_buffer::<A>(sendbuf),
@@ -2796,6 +3376,10 @@ export! { mpi_ineighbor_allgather_c(sendbuf: Pointer, sendcount: Pointer, sendty
         C<CommHandle> = handle::<A, CommHandle>(comm),
         Pointer = Output::new(Handles::<A, RequestHandle>::NEW, request).pointer());
     finish(ierror, code);
+} }
+
+export! { mpi_ineighbor_allgather_c_f08ts(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_ineighbor_allgather_c(Section::new(c"MPI_Ineighbor_allgather_c", sendbuf).pointer(), sendcount, sendtype, Section::new(c"MPI_Ineighbor_allgather_c", recvbuf).pointer(), recvcount, recvtype, comm, request, ierror)
 } }
 
 export! { mpi_ineighbor_allgatherv(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
@@ -2812,6 +3396,10 @@ export! { mpi_ineighbor_allgatherv(sendbuf: Pointer, sendcount: Pointer, sendtyp
     finish(ierror, code);
 } }
 
+export! { mpi_ineighbor_allgatherv_f08ts(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_ineighbor_allgatherv(Section::new(c"MPI_Ineighbor_allgatherv", sendbuf).pointer(), sendcount, sendtype, Section::new(c"MPI_Ineighbor_allgatherv", recvbuf).pointer(), recvcounts, displs, recvtype, comm, request, ierror)
+} }
+
 export! { mpi_ineighbor_allgatherv_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Ineighbor_allgatherv_c") => c_int,
         Pointer = convert_buffer::<A>(sendbuf),
@@ -2824,6 +3412,10 @@ export! { mpi_ineighbor_allgatherv_c(sendbuf: Pointer, sendcount: Pointer, sendt
         C<CommHandle> = handle::<A, CommHandle>(comm),
         Pointer = Output::new(Handles::<A, RequestHandle>::NEW, request).pointer());
     finish(ierror, code);
+} }
+
+export! { mpi_ineighbor_allgatherv_c_f08ts(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_ineighbor_allgatherv_c(Section::new(c"MPI_Ineighbor_allgatherv_c", sendbuf).pointer(), sendcount, sendtype, Section::new(c"MPI_Ineighbor_allgatherv_c", recvbuf).pointer(), recvcounts, displs, recvtype, comm, request, ierror)
 } }
 
 export! { mpi_ineighbor_alltoall(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
@@ -2839,6 +3431,10 @@ export! { mpi_ineighbor_alltoall(sendbuf: Pointer, sendcount: Pointer, sendtype:
     finish(ierror, code);
 } }
 
+export! { mpi_ineighbor_alltoall_f08ts(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_ineighbor_alltoall(Section::new(c"MPI_Ineighbor_alltoall", sendbuf).pointer(), sendcount, sendtype, Section::new(c"MPI_Ineighbor_alltoall", recvbuf).pointer(), recvcount, recvtype, comm, request, ierror)
+} }
+
 export! { mpi_ineighbor_alltoall_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Ineighbor_alltoall_c") => c_int,
         Pointer = convert_buffer::<A>(sendbuf),
@@ -2850,6 +3446,10 @@ export! { mpi_ineighbor_alltoall_c(sendbuf: Pointer, sendcount: Pointer, sendtyp
         C<CommHandle> = handle::<A, CommHandle>(comm),
         Pointer = Output::new(Handles::<A, RequestHandle>::NEW, request).pointer());
     finish(ierror, code);
+} }
+
+export! { mpi_ineighbor_alltoall_c_f08ts(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_ineighbor_alltoall_c(Section::new(c"MPI_Ineighbor_alltoall_c", sendbuf).pointer(), sendcount, sendtype, Section::new(c"MPI_Ineighbor_alltoall_c", recvbuf).pointer(), recvcount, recvtype, comm, request, ierror)
 } }
 
 export! { mpi_ineighbor_alltoallv(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
@@ -2867,6 +3467,10 @@ export! { mpi_ineighbor_alltoallv(sendbuf: Pointer, sendcounts: Pointer, sdispls
     finish(ierror, code);
 } }
 
+export! { mpi_ineighbor_alltoallv_f08ts(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_ineighbor_alltoallv(Section::new(c"MPI_Ineighbor_alltoallv", sendbuf).pointer(), sendcounts, sdispls, sendtype, Section::new(c"MPI_Ineighbor_alltoallv", recvbuf).pointer(), recvcounts, rdispls, recvtype, comm, request, ierror)
+} }
+
 export! { mpi_ineighbor_alltoallv_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Ineighbor_alltoallv_c") => c_int,
         Pointer = convert_buffer::<A>(sendbuf),
@@ -2880,6 +3484,10 @@ export! { mpi_ineighbor_alltoallv_c(sendbuf: Pointer, sendcounts: Pointer, sdisp
         C<CommHandle> = handle::<A, CommHandle>(comm),
         Pointer = Output::new(Handles::<A, RequestHandle>::NEW, request).pointer());
     finish(ierror, code);
+} }
+
+export! { mpi_ineighbor_alltoallv_c_f08ts(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_ineighbor_alltoallv_c(Section::new(c"MPI_Ineighbor_alltoallv_c", sendbuf).pointer(), sendcounts, sdispls, sendtype, Section::new(c"MPI_Ineighbor_alltoallv_c", recvbuf).pointer(), recvcounts, rdispls, recvtype, comm, request, ierror)
 } }
 
 export! { mpi_ineighbor_alltoallw(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
@@ -2897,6 +3505,10 @@ export! { mpi_ineighbor_alltoallw(sendbuf: Pointer, sendcounts: Pointer, sdispls
     finish(ierror, code);
 } }
 
+export! { mpi_ineighbor_alltoallw_f08ts(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_ineighbor_alltoallw(Section::new(c"MPI_Ineighbor_alltoallw", sendbuf).pointer(), sendcounts, sdispls, sendtypes, Section::new(c"MPI_Ineighbor_alltoallw", recvbuf).pointer(), recvcounts, rdispls, recvtypes, comm, request, ierror)
+} }
+
 export! { mpi_ineighbor_alltoallw_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Ineighbor_alltoallw_c") => c_int,
         Pointer = convert_buffer::<A>(sendbuf),
@@ -2910,6 +3522,10 @@ export! { mpi_ineighbor_alltoallw_c(sendbuf: Pointer, sendcounts: Pointer, sdisp
         C<CommHandle> = handle::<A, CommHandle>(comm),
         Pointer = Output::new(Handles::<A, RequestHandle>::NEW, request).pointer());
     finish(ierror, code);
+} }
+
+export! { mpi_ineighbor_alltoallw_c_f08ts(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_ineighbor_alltoallw_c(Section::new(c"MPI_Ineighbor_alltoallw_c", sendbuf).pointer(), sendcounts, sdispls, sendtypes, Section::new(c"MPI_Ineighbor_alltoallw_c", recvbuf).pointer(), recvcounts, rdispls, recvtypes, comm, request, ierror)
 } }
 
 export! { mpi_info_create(info: Pointer, ierror: Pointer) {
@@ -3074,6 +3690,10 @@ export! { mpi_irecv(buf: Pointer, count: Pointer, datatype: Pointer, source: Poi
     finish(ierror, code);
 } }
 
+export! { mpi_irecv_f08ts(buf: Pointer, count: Pointer, datatype: Pointer, source: Pointer, tag: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_irecv(Section::new(c"MPI_Irecv", buf).pointer(), count, datatype, source, tag, comm, request, ierror)
+} }
+
 export! { mpi_irecv_c(buf: Pointer, count: Pointer, datatype: Pointer, source: Pointer, tag: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Irecv_c") => c_int,
         Pointer = convert_buffer::<A>(buf),
@@ -3084,6 +3704,10 @@ export! { mpi_irecv_c(buf: Pointer, count: Pointer, datatype: Pointer, source: P
         C<CommHandle> = handle::<A, CommHandle>(comm),
         Pointer = Output::new(Handles::<A, RequestHandle>::NEW, request).pointer());
     finish(ierror, code);
+} }
+
+export! { mpi_irecv_c_f08ts(buf: Pointer, count: Pointer, datatype: Pointer, source: Pointer, tag: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_irecv_c(Section::new(c"MPI_Irecv_c", buf).pointer(), count, datatype, source, tag, comm, request, ierror)
 } }
 
 export! { mpi_ireduce(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, root: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
@@ -3099,6 +3723,10 @@ export! { mpi_ireduce(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, dataty
     finish(ierror, code);
 } }
 
+export! { mpi_ireduce_f08ts(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, root: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_ireduce(Section::new(c"MPI_Ireduce", sendbuf).pointer(), Section::new(c"MPI_Ireduce", recvbuf).pointer(), count, datatype, op, root, comm, request, ierror)
+} }
+
 export! { mpi_ireduce_c(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, root: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Ireduce_c") => c_int,
         Pointer = convert_buffer::<A>(sendbuf),
@@ -3110,6 +3738,10 @@ export! { mpi_ireduce_c(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, data
         C<CommHandle> = handle::<A, CommHandle>(comm),
         Pointer = Output::new(Handles::<A, RequestHandle>::NEW, request).pointer());
     finish(ierror, code);
+} }
+
+export! { mpi_ireduce_c_f08ts(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, root: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_ireduce_c(Section::new(c"MPI_Ireduce_c", sendbuf).pointer(), Section::new(c"MPI_Ireduce_c", recvbuf).pointer(), count, datatype, op, root, comm, request, ierror)
 } }
 
 export! { mpi_ireduce_scatter(sendbuf: Pointer, recvbuf: Pointer, recvcounts: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
@@ -3124,6 +3756,10 @@ export! { mpi_ireduce_scatter(sendbuf: Pointer, recvbuf: Pointer, recvcounts: Po
     finish(ierror, code);
 } }
 
+export! { mpi_ireduce_scatter_f08ts(sendbuf: Pointer, recvbuf: Pointer, recvcounts: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_ireduce_scatter(Section::new(c"MPI_Ireduce_scatter", sendbuf).pointer(), Section::new(c"MPI_Ireduce_scatter", recvbuf).pointer(), recvcounts, datatype, op, comm, request, ierror)
+} }
+
 export! { mpi_ireduce_scatter_c(sendbuf: Pointer, recvbuf: Pointer, recvcounts: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Ireduce_scatter_c") => c_int,
         Pointer = convert_buffer::<A>(sendbuf),
@@ -3134,6 +3770,10 @@ export! { mpi_ireduce_scatter_c(sendbuf: Pointer, recvbuf: Pointer, recvcounts: 
         C<CommHandle> = handle::<A, CommHandle>(comm),
         Pointer = Output::new(Handles::<A, RequestHandle>::NEW, request).pointer());
     finish(ierror, code);
+} }
+
+export! { mpi_ireduce_scatter_c_f08ts(sendbuf: Pointer, recvbuf: Pointer, recvcounts: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_ireduce_scatter_c(Section::new(c"MPI_Ireduce_scatter_c", sendbuf).pointer(), Section::new(c"MPI_Ireduce_scatter_c", recvbuf).pointer(), recvcounts, datatype, op, comm, request, ierror)
 } }
 
 export! { mpi_ireduce_scatter_block(sendbuf: Pointer, recvbuf: Pointer, recvcount: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
@@ -3148,6 +3788,10 @@ export! { mpi_ireduce_scatter_block(sendbuf: Pointer, recvbuf: Pointer, recvcoun
     finish(ierror, code);
 } }
 
+export! { mpi_ireduce_scatter_block_f08ts(sendbuf: Pointer, recvbuf: Pointer, recvcount: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_ireduce_scatter_block(Section::new(c"MPI_Ireduce_scatter_block", sendbuf).pointer(), Section::new(c"MPI_Ireduce_scatter_block", recvbuf).pointer(), recvcount, datatype, op, comm, request, ierror)
+} }
+
 export! { mpi_ireduce_scatter_block_c(sendbuf: Pointer, recvbuf: Pointer, recvcount: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Ireduce_scatter_block_c") => c_int,
         Pointer = convert_buffer::<A>(sendbuf),
@@ -3158,6 +3802,10 @@ export! { mpi_ireduce_scatter_block_c(sendbuf: Pointer, recvbuf: Pointer, recvco
         C<CommHandle> = handle::<A, CommHandle>(comm),
         Pointer = Output::new(Handles::<A, RequestHandle>::NEW, request).pointer());
     finish(ierror, code);
+} }
+
+export! { mpi_ireduce_scatter_block_c_f08ts(sendbuf: Pointer, recvbuf: Pointer, recvcount: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_ireduce_scatter_block_c(Section::new(c"MPI_Ireduce_scatter_block_c", sendbuf).pointer(), Section::new(c"MPI_Ireduce_scatter_block_c", recvbuf).pointer(), recvcount, datatype, op, comm, request, ierror)
 } }
 
 export! { mpi_irsend(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
@@ -3172,6 +3820,10 @@ export! { mpi_irsend(buf: Pointer, count: Pointer, datatype: Pointer, dest: Poin
     finish(ierror, code);
 } }
 
+export! { mpi_irsend_f08ts(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_irsend(Section::new(c"MPI_Irsend", buf).pointer(), count, datatype, dest, tag, comm, request, ierror)
+} }
+
 export! { mpi_irsend_c(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Irsend_c") => c_int,
         Pointer = convert_buffer::<A>(buf),
@@ -3182,6 +3834,10 @@ export! { mpi_irsend_c(buf: Pointer, count: Pointer, datatype: Pointer, dest: Po
         C<CommHandle> = handle::<A, CommHandle>(comm),
         Pointer = Output::new(Handles::<A, RequestHandle>::NEW, request).pointer());
     finish(ierror, code);
+} }
+
+export! { mpi_irsend_c_f08ts(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_irsend_c(Section::new(c"MPI_Irsend_c", buf).pointer(), count, datatype, dest, tag, comm, request, ierror)
 } }
 
 export! { mpi_is_thread_main(flag: Pointer, ierror: Pointer) {
@@ -3202,6 +3858,10 @@ export! { mpi_iscan(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datatype
     finish(ierror, code);
 } }
 
+export! { mpi_iscan_f08ts(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_iscan(Section::new(c"MPI_Iscan", sendbuf).pointer(), Section::new(c"MPI_Iscan", recvbuf).pointer(), count, datatype, op, comm, request, ierror)
+} }
+
 export! { mpi_iscan_c(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Iscan_c") => c_int,
         Pointer = convert_buffer::<A>(sendbuf),
@@ -3212,6 +3872,10 @@ export! { mpi_iscan_c(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, dataty
         C<CommHandle> = handle::<A, CommHandle>(comm),
         Pointer = Output::new(Handles::<A, RequestHandle>::NEW, request).pointer());
     finish(ierror, code);
+} }
+
+export! { mpi_iscan_c_f08ts(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_iscan_c(Section::new(c"MPI_Iscan_c", sendbuf).pointer(), Section::new(c"MPI_Iscan_c", recvbuf).pointer(), count, datatype, op, comm, request, ierror)
 } }
 
 export! { mpi_iscatter(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, root: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
@@ -3228,6 +3892,10 @@ export! { mpi_iscatter(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, 
     finish(ierror, code);
 } }
 
+export! { mpi_iscatter_f08ts(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, root: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_iscatter(Section::new(c"MPI_Iscatter", sendbuf).pointer(), sendcount, sendtype, Section::new(c"MPI_Iscatter", recvbuf).pointer(), recvcount, recvtype, root, comm, request, ierror)
+} }
+
 export! { mpi_iscatter_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, root: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Iscatter_c") => c_int,
         Pointer = convert_buffer::<A>(sendbuf),
@@ -3240,6 +3908,10 @@ export! { mpi_iscatter_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer
         C<CommHandle> = handle::<A, CommHandle>(comm),
         Pointer = Output::new(Handles::<A, RequestHandle>::NEW, request).pointer());
     finish(ierror, code);
+} }
+
+export! { mpi_iscatter_c_f08ts(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, root: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_iscatter_c(Section::new(c"MPI_Iscatter_c", sendbuf).pointer(), sendcount, sendtype, Section::new(c"MPI_Iscatter_c", recvbuf).pointer(), recvcount, recvtype, root, comm, request, ierror)
 } }
 
 export! { mpi_iscatterv(sendbuf: Pointer, sendcounts: Pointer, displs: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, root: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
@@ -3257,6 +3929,10 @@ export! { mpi_iscatterv(sendbuf: Pointer, sendcounts: Pointer, displs: Pointer, 
     finish(ierror, code);
 } }
 
+export! { mpi_iscatterv_f08ts(sendbuf: Pointer, sendcounts: Pointer, displs: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, root: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_iscatterv(Section::new(c"MPI_Iscatterv", sendbuf).pointer(), sendcounts, displs, sendtype, Section::new(c"MPI_Iscatterv", recvbuf).pointer(), recvcount, recvtype, root, comm, request, ierror)
+} }
+
 export! { mpi_iscatterv_c(sendbuf: Pointer, sendcounts: Pointer, displs: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, root: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Iscatterv_c") => c_int,
         Pointer = convert_buffer::<A>(sendbuf),
@@ -3272,6 +3948,10 @@ export! { mpi_iscatterv_c(sendbuf: Pointer, sendcounts: Pointer, displs: Pointer
     finish(ierror, code);
 } }
 
+export! { mpi_iscatterv_c_f08ts(sendbuf: Pointer, sendcounts: Pointer, displs: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, root: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_iscatterv_c(Section::new(c"MPI_Iscatterv_c", sendbuf).pointer(), sendcounts, displs, sendtype, Section::new(c"MPI_Iscatterv_c", recvbuf).pointer(), recvcount, recvtype, root, comm, request, ierror)
+} }
+
 export! { mpi_isend(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Isend") => c_int,
         Pointer = convert_buffer::<A>(buf),
@@ -3284,6 +3964,10 @@ export! { mpi_isend(buf: Pointer, count: Pointer, datatype: Pointer, dest: Point
     finish(ierror, code);
 } }
 
+export! { mpi_isend_f08ts(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_isend(Section::new(c"MPI_Isend", buf).pointer(), count, datatype, dest, tag, comm, request, ierror)
+} }
+
 export! { mpi_isend_c(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Isend_c") => c_int,
         Pointer = convert_buffer::<A>(buf),
@@ -3294,6 +3978,10 @@ export! { mpi_isend_c(buf: Pointer, count: Pointer, datatype: Pointer, dest: Poi
         C<CommHandle> = handle::<A, CommHandle>(comm),
         Pointer = Output::new(Handles::<A, RequestHandle>::NEW, request).pointer());
     finish(ierror, code);
+} }
+
+export! { mpi_isend_c_f08ts(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_isend_c(Section::new(c"MPI_Isend_c", buf).pointer(), count, datatype, dest, tag, comm, request, ierror)
 } }
 
 export! { mpi_isendrecv(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, dest: Pointer, sendtag: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, source: Pointer, recvtag: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
@@ -3313,6 +4001,10 @@ export! { mpi_isendrecv(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer,
     finish(ierror, code);
 } }
 
+export! { mpi_isendrecv_f08ts(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, dest: Pointer, sendtag: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, source: Pointer, recvtag: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_isendrecv(Section::new(c"MPI_Isendrecv", sendbuf).pointer(), sendcount, sendtype, dest, sendtag, Section::new(c"MPI_Isendrecv", recvbuf).pointer(), recvcount, recvtype, source, recvtag, comm, request, ierror)
+} }
+
 export! { mpi_isendrecv_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, dest: Pointer, sendtag: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, source: Pointer, recvtag: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Isendrecv_c") => c_int,
         Pointer = convert_buffer::<A>(sendbuf),
@@ -3330,6 +4022,10 @@ export! { mpi_isendrecv_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointe
     finish(ierror, code);
 } }
 
+export! { mpi_isendrecv_c_f08ts(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, dest: Pointer, sendtag: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, source: Pointer, recvtag: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_isendrecv_c(Section::new(c"MPI_Isendrecv_c", sendbuf).pointer(), sendcount, sendtype, dest, sendtag, Section::new(c"MPI_Isendrecv_c", recvbuf).pointer(), recvcount, recvtype, source, recvtag, comm, request, ierror)
+} }
+
 export! { mpi_isendrecv_replace(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, sendtag: Pointer, source: Pointer, recvtag: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Isendrecv_replace") => c_int,
         Pointer = convert_buffer::<A>(buf),
@@ -3342,6 +4038,10 @@ export! { mpi_isendrecv_replace(buf: Pointer, count: Pointer, datatype: Pointer,
         C<CommHandle> = handle::<A, CommHandle>(comm),
         Pointer = Output::new(Handles::<A, RequestHandle>::NEW, request).pointer());
     finish(ierror, code);
+} }
+
+export! { mpi_isendrecv_replace_f08ts(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, sendtag: Pointer, source: Pointer, recvtag: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_isendrecv_replace(Section::new(c"MPI_Isendrecv_replace", buf).pointer(), count, datatype, dest, sendtag, source, recvtag, comm, request, ierror)
 } }
 
 export! { mpi_isendrecv_replace_c(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, sendtag: Pointer, source: Pointer, recvtag: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
@@ -3358,6 +4058,10 @@ export! { mpi_isendrecv_replace_c(buf: Pointer, count: Pointer, datatype: Pointe
     finish(ierror, code);
 } }
 
+export! { mpi_isendrecv_replace_c_f08ts(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, sendtag: Pointer, source: Pointer, recvtag: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_isendrecv_replace_c(Section::new(c"MPI_Isendrecv_replace_c", buf).pointer(), count, datatype, dest, sendtag, source, recvtag, comm, request, ierror)
+} }
+
 export! { mpi_issend(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Issend") => c_int,
         Pointer = convert_buffer::<A>(buf),
@@ -3370,6 +4074,10 @@ export! { mpi_issend(buf: Pointer, count: Pointer, datatype: Pointer, dest: Poin
     finish(ierror, code);
 } }
 
+export! { mpi_issend_f08ts(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_issend(Section::new(c"MPI_Issend", buf).pointer(), count, datatype, dest, tag, comm, request, ierror)
+} }
+
 export! { mpi_issend_c(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Issend_c") => c_int,
         Pointer = convert_buffer::<A>(buf),
@@ -3380,6 +4088,10 @@ export! { mpi_issend_c(buf: Pointer, count: Pointer, datatype: Pointer, dest: Po
         C<CommHandle> = handle::<A, CommHandle>(comm),
         Pointer = Output::new(Handles::<A, RequestHandle>::NEW, request).pointer());
     finish(ierror, code);
+} }
+
+export! { mpi_issend_c_f08ts(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_issend_c(Section::new(c"MPI_Issend_c", buf).pointer(), count, datatype, dest, tag, comm, request, ierror)
 } }
 
 export! { mpi_keyval_create(copy_fn: Pointer, delete_fn: Pointer, keyval: Pointer, extra_state: Pointer, ierror: Pointer) {
@@ -3421,6 +4133,10 @@ export! { mpi_mrecv(buf: Pointer, count: Pointer, datatype: Pointer, message: Po
     finish(ierror, code);
 } }
 
+export! { mpi_mrecv_f08ts(buf: Pointer, count: Pointer, datatype: Pointer, message: Pointer, status: Pointer, ierror: Pointer) {
+    mpi_mrecv(Section::new(c"MPI_Mrecv", buf).pointer(), count, datatype, message, status, ierror)
+} }
+
 export! { mpi_mrecv_c(buf: Pointer, count: Pointer, datatype: Pointer, message: Pointer, status: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Mrecv_c") => c_int,
         Pointer = convert_buffer::<A>(buf),
@@ -3429,6 +4145,10 @@ export! { mpi_mrecv_c(buf: Pointer, count: Pointer, datatype: Pointer, message: 
         Pointer = Update::new(Handles::<A, MessageHandle>::NEW, message).pointer(),
         Pointer = convert_status::<A>(status));
     finish(ierror, code);
+} }
+
+export! { mpi_mrecv_c_f08ts(buf: Pointer, count: Pointer, datatype: Pointer, message: Pointer, status: Pointer, ierror: Pointer) {
+    mpi_mrecv_c(Section::new(c"MPI_Mrecv_c", buf).pointer(), count, datatype, message, status, ierror)
 } }
 
 export! { mpi_neighbor_allgather(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, comm: Pointer, ierror: Pointer) {
@@ -3443,6 +4163,10 @@ export! { mpi_neighbor_allgather(sendbuf: Pointer, sendcount: Pointer, sendtype:
     finish(ierror, code);
 } }
 
+export! { mpi_neighbor_allgather_f08ts(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, comm: Pointer, ierror: Pointer) {
+    mpi_neighbor_allgather(Section::new(c"MPI_Neighbor_allgather", sendbuf).pointer(), sendcount, sendtype, Section::new(c"MPI_Neighbor_allgather", recvbuf).pointer(), recvcount, recvtype, comm, ierror)
+} }
+
 export! { mpi_neighbor_allgather_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, comm: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Neighbor_allgather_c") => c_int,
         Pointer = convert_buffer::<A>(sendbuf),
@@ -3453,6 +4177,10 @@ export! { mpi_neighbor_allgather_c(sendbuf: Pointer, sendcount: Pointer, sendtyp
         C<DatatypeHandle> = handle::<A, DatatypeHandle>(recvtype),
         C<CommHandle> = handle::<A, CommHandle>(comm));
     finish(ierror, code);
+} }
+
+export! { mpi_neighbor_allgather_c_f08ts(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, comm: Pointer, ierror: Pointer) {
+    mpi_neighbor_allgather_c(Section::new(c"MPI_Neighbor_allgather_c", sendbuf).pointer(), sendcount, sendtype, Section::new(c"MPI_Neighbor_allgather_c", recvbuf).pointer(), recvcount, recvtype, comm, ierror)
 } }
 
 export! { mpi_neighbor_allgather_init(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
@@ -3469,6 +4197,10 @@ export! { mpi_neighbor_allgather_init(sendbuf: Pointer, sendcount: Pointer, send
     finish(ierror, code);
 } }
 
+export! { mpi_neighbor_allgather_init_f08ts(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_neighbor_allgather_init(Section::new(c"MPI_Neighbor_allgather_init", sendbuf).pointer(), sendcount, sendtype, Section::new(c"MPI_Neighbor_allgather_init", recvbuf).pointer(), recvcount, recvtype, comm, info, request, ierror)
+} }
+
 export! { mpi_neighbor_allgather_init_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Neighbor_allgather_init_c") => c_int,
         Pointer = convert_buffer::<A>(sendbuf),
@@ -3481,6 +4213,10 @@ export! { mpi_neighbor_allgather_init_c(sendbuf: Pointer, sendcount: Pointer, se
         C<InfoHandle> = handle::<A, InfoHandle>(info),
         Pointer = Output::new(Handles::<A, RequestHandle>::NEW, request).pointer());
     finish(ierror, code);
+} }
+
+export! { mpi_neighbor_allgather_init_c_f08ts(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_neighbor_allgather_init_c(Section::new(c"MPI_Neighbor_allgather_init_c", sendbuf).pointer(), sendcount, sendtype, Section::new(c"MPI_Neighbor_allgather_init_c", recvbuf).pointer(), recvcount, recvtype, comm, info, request, ierror)
 } }
 
 export! { mpi_neighbor_allgatherv(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: Pointer, comm: Pointer, ierror: Pointer) {
@@ -3496,6 +4232,10 @@ export! { mpi_neighbor_allgatherv(sendbuf: Pointer, sendcount: Pointer, sendtype
     finish(ierror, code);
 } }
 
+export! { mpi_neighbor_allgatherv_f08ts(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: Pointer, comm: Pointer, ierror: Pointer) {
+    mpi_neighbor_allgatherv(Section::new(c"MPI_Neighbor_allgatherv", sendbuf).pointer(), sendcount, sendtype, Section::new(c"MPI_Neighbor_allgatherv", recvbuf).pointer(), recvcounts, displs, recvtype, comm, ierror)
+} }
+
 export! { mpi_neighbor_allgatherv_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: Pointer, comm: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Neighbor_allgatherv_c") => c_int,
         Pointer = convert_buffer::<A>(sendbuf),
@@ -3507,6 +4247,10 @@ export! { mpi_neighbor_allgatherv_c(sendbuf: Pointer, sendcount: Pointer, sendty
         C<DatatypeHandle> = handle::<A, DatatypeHandle>(recvtype),
         C<CommHandle> = handle::<A, CommHandle>(comm));
     finish(ierror, code);
+} }
+
+export! { mpi_neighbor_allgatherv_c_f08ts(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: Pointer, comm: Pointer, ierror: Pointer) {
+    mpi_neighbor_allgatherv_c(Section::new(c"MPI_Neighbor_allgatherv_c", sendbuf).pointer(), sendcount, sendtype, Section::new(c"MPI_Neighbor_allgatherv_c", recvbuf).pointer(), recvcounts, displs, recvtype, comm, ierror)
 } }
 
 export! { mpi_neighbor_allgatherv_init(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
@@ -3524,6 +4268,10 @@ export! { mpi_neighbor_allgatherv_init(sendbuf: Pointer, sendcount: Pointer, sen
     finish(ierror, code);
 } }
 
+export! { mpi_neighbor_allgatherv_init_f08ts(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_neighbor_allgatherv_init(Section::new(c"MPI_Neighbor_allgatherv_init", sendbuf).pointer(), sendcount, sendtype, Section::new(c"MPI_Neighbor_allgatherv_init", recvbuf).pointer(), recvcounts, displs, recvtype, comm, info, request, ierror)
+} }
+
 export! { mpi_neighbor_allgatherv_init_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Neighbor_allgatherv_init_c") => c_int,
         Pointer = convert_buffer::<A>(sendbuf),
@@ -3539,6 +4287,10 @@ export! { mpi_neighbor_allgatherv_init_c(sendbuf: Pointer, sendcount: Pointer, s
     finish(ierror, code);
 } }
 
+export! { mpi_neighbor_allgatherv_init_c_f08ts(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, displs: Pointer, recvtype: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_neighbor_allgatherv_init_c(Section::new(c"MPI_Neighbor_allgatherv_init_c", sendbuf).pointer(), sendcount, sendtype, Section::new(c"MPI_Neighbor_allgatherv_init_c", recvbuf).pointer(), recvcounts, displs, recvtype, comm, info, request, ierror)
+} }
+
 export! { mpi_neighbor_alltoall(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, comm: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Neighbor_alltoall") => c_int,
         Pointer = convert_buffer::<A>(sendbuf),
@@ -3551,6 +4303,10 @@ export! { mpi_neighbor_alltoall(sendbuf: Pointer, sendcount: Pointer, sendtype: 
     finish(ierror, code);
 } }
 
+export! { mpi_neighbor_alltoall_f08ts(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, comm: Pointer, ierror: Pointer) {
+    mpi_neighbor_alltoall(Section::new(c"MPI_Neighbor_alltoall", sendbuf).pointer(), sendcount, sendtype, Section::new(c"MPI_Neighbor_alltoall", recvbuf).pointer(), recvcount, recvtype, comm, ierror)
+} }
+
 export! { mpi_neighbor_alltoall_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, comm: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Neighbor_alltoall_c") => c_int,
         Pointer = convert_buffer::<A>(sendbuf),
@@ -3561,6 +4317,10 @@ export! { mpi_neighbor_alltoall_c(sendbuf: Pointer, sendcount: Pointer, sendtype
         C<DatatypeHandle> = handle::<A, DatatypeHandle>(recvtype),
         C<CommHandle> = handle::<A, CommHandle>(comm));
     finish(ierror, code);
+} }
+
+export! { mpi_neighbor_alltoall_c_f08ts(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, comm: Pointer, ierror: Pointer) {
+    mpi_neighbor_alltoall_c(Section::new(c"MPI_Neighbor_alltoall_c", sendbuf).pointer(), sendcount, sendtype, Section::new(c"MPI_Neighbor_alltoall_c", recvbuf).pointer(), recvcount, recvtype, comm, ierror)
 } }
 
 export! { mpi_neighbor_alltoall_init(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
@@ -3577,6 +4337,10 @@ export! { mpi_neighbor_alltoall_init(sendbuf: Pointer, sendcount: Pointer, sendt
     finish(ierror, code);
 } }
 
+export! { mpi_neighbor_alltoall_init_f08ts(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_neighbor_alltoall_init(Section::new(c"MPI_Neighbor_alltoall_init", sendbuf).pointer(), sendcount, sendtype, Section::new(c"MPI_Neighbor_alltoall_init", recvbuf).pointer(), recvcount, recvtype, comm, info, request, ierror)
+} }
+
 export! { mpi_neighbor_alltoall_init_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Neighbor_alltoall_init_c") => c_int,
         Pointer = convert_buffer::<A>(sendbuf),
@@ -3589,6 +4353,10 @@ export! { mpi_neighbor_alltoall_init_c(sendbuf: Pointer, sendcount: Pointer, sen
         C<InfoHandle> = handle::<A, InfoHandle>(info),
         Pointer = Output::new(Handles::<A, RequestHandle>::NEW, request).pointer());
     finish(ierror, code);
+} }
+
+export! { mpi_neighbor_alltoall_init_c_f08ts(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_neighbor_alltoall_init_c(Section::new(c"MPI_Neighbor_alltoall_init_c", sendbuf).pointer(), sendcount, sendtype, Section::new(c"MPI_Neighbor_alltoall_init_c", recvbuf).pointer(), recvcount, recvtype, comm, info, request, ierror)
 } }
 
 export! { mpi_neighbor_alltoallv(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: Pointer, comm: Pointer, ierror: Pointer) {
@@ -3605,6 +4373,10 @@ export! { mpi_neighbor_alltoallv(sendbuf: Pointer, sendcounts: Pointer, sdispls:
     finish(ierror, code);
 } }
 
+export! { mpi_neighbor_alltoallv_f08ts(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: Pointer, comm: Pointer, ierror: Pointer) {
+    mpi_neighbor_alltoallv(Section::new(c"MPI_Neighbor_alltoallv", sendbuf).pointer(), sendcounts, sdispls, sendtype, Section::new(c"MPI_Neighbor_alltoallv", recvbuf).pointer(), recvcounts, rdispls, recvtype, comm, ierror)
+} }
+
 export! { mpi_neighbor_alltoallv_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: Pointer, comm: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Neighbor_alltoallv_c") => c_int,
         Pointer = convert_buffer::<A>(sendbuf),
@@ -3617,6 +4389,10 @@ export! { mpi_neighbor_alltoallv_c(sendbuf: Pointer, sendcounts: Pointer, sdispl
         C<DatatypeHandle> = handle::<A, DatatypeHandle>(recvtype),
         C<CommHandle> = handle::<A, CommHandle>(comm));
     finish(ierror, code);
+} }
+
+export! { mpi_neighbor_alltoallv_c_f08ts(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: Pointer, comm: Pointer, ierror: Pointer) {
+    mpi_neighbor_alltoallv_c(Section::new(c"MPI_Neighbor_alltoallv_c", sendbuf).pointer(), sendcounts, sdispls, sendtype, Section::new(c"MPI_Neighbor_alltoallv_c", recvbuf).pointer(), recvcounts, rdispls, recvtype, comm, ierror)
 } }
 
 export! { mpi_neighbor_alltoallv_init(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
@@ -3635,6 +4411,10 @@ export! { mpi_neighbor_alltoallv_init(sendbuf: Pointer, sendcounts: Pointer, sdi
     finish(ierror, code);
 } }
 
+export! { mpi_neighbor_alltoallv_init_f08ts(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_neighbor_alltoallv_init(Section::new(c"MPI_Neighbor_alltoallv_init", sendbuf).pointer(), sendcounts, sdispls, sendtype, Section::new(c"MPI_Neighbor_alltoallv_init", recvbuf).pointer(), recvcounts, rdispls, recvtype, comm, info, request, ierror)
+} }
+
 export! { mpi_neighbor_alltoallv_init_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Neighbor_alltoallv_init_c") => c_int,
         Pointer = convert_buffer::<A>(sendbuf),
@@ -3651,6 +4431,10 @@ export! { mpi_neighbor_alltoallv_init_c(sendbuf: Pointer, sendcounts: Pointer, s
     finish(ierror, code);
 } }
 
+export! { mpi_neighbor_alltoallv_init_c_f08ts(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtype: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_neighbor_alltoallv_init_c(Section::new(c"MPI_Neighbor_alltoallv_init_c", sendbuf).pointer(), sendcounts, sdispls, sendtype, Section::new(c"MPI_Neighbor_alltoallv_init_c", recvbuf).pointer(), recvcounts, rdispls, recvtype, comm, info, request, ierror)
+} }
+
 export! { mpi_neighbor_alltoallw(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Neighbor_alltoallw") => c_int,
         Pointer = convert_buffer::<A>(sendbuf),
@@ -3665,6 +4449,10 @@ export! { mpi_neighbor_alltoallw(sendbuf: Pointer, sendcounts: Pointer, sdispls:
     finish(ierror, code);
 } }
 
+export! { mpi_neighbor_alltoallw_f08ts(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: Pointer, ierror: Pointer) {
+    mpi_neighbor_alltoallw(Section::new(c"MPI_Neighbor_alltoallw", sendbuf).pointer(), sendcounts, sdispls, sendtypes, Section::new(c"MPI_Neighbor_alltoallw", recvbuf).pointer(), recvcounts, rdispls, recvtypes, comm, ierror)
+} }
+
 export! { mpi_neighbor_alltoallw_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Neighbor_alltoallw_c") => c_int,
         Pointer = convert_buffer::<A>(sendbuf),
@@ -3677,6 +4465,10 @@ export! { mpi_neighbor_alltoallw_c(sendbuf: Pointer, sendcounts: Pointer, sdispl
         Pointer = Array::new(Handles::<A, DatatypeHandle>::NEW, recvtypes, shape::<A>(handle::<A, CommHandle>(comm)).sources).pointer(),
         C<CommHandle> = handle::<A, CommHandle>(comm));
     finish(ierror, code);
+} }
+
+export! { mpi_neighbor_alltoallw_c_f08ts(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: Pointer, ierror: Pointer) {
+    mpi_neighbor_alltoallw_c(Section::new(c"MPI_Neighbor_alltoallw_c", sendbuf).pointer(), sendcounts, sdispls, sendtypes, Section::new(c"MPI_Neighbor_alltoallw_c", recvbuf).pointer(), recvcounts, rdispls, recvtypes, comm, ierror)
 } }
 
 export! { mpi_neighbor_alltoallw_init(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
@@ -3695,6 +4487,10 @@ export! { mpi_neighbor_alltoallw_init(sendbuf: Pointer, sendcounts: Pointer, sdi
     finish(ierror, code);
 } }
 
+export! { mpi_neighbor_alltoallw_init_f08ts(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_neighbor_alltoallw_init(Section::new(c"MPI_Neighbor_alltoallw_init", sendbuf).pointer(), sendcounts, sdispls, sendtypes, Section::new(c"MPI_Neighbor_alltoallw_init", recvbuf).pointer(), recvcounts, rdispls, recvtypes, comm, info, request, ierror)
+} }
+
 export! { mpi_neighbor_alltoallw_init_c(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Neighbor_alltoallw_init_c") => c_int,
         Pointer = convert_buffer::<A>(sendbuf),
@@ -3709,6 +4505,10 @@ export! { mpi_neighbor_alltoallw_init_c(sendbuf: Pointer, sendcounts: Pointer, s
         C<InfoHandle> = handle::<A, InfoHandle>(info),
         Pointer = Output::new(Handles::<A, RequestHandle>::NEW, request).pointer());
     finish(ierror, code);
+} }
+
+export! { mpi_neighbor_alltoallw_init_c_f08ts(sendbuf: Pointer, sendcounts: Pointer, sdispls: Pointer, sendtypes: Pointer, recvbuf: Pointer, recvcounts: Pointer, rdispls: Pointer, recvtypes: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_neighbor_alltoallw_init_c(Section::new(c"MPI_Neighbor_alltoallw_init_c", sendbuf).pointer(), sendcounts, sdispls, sendtypes, Section::new(c"MPI_Neighbor_alltoallw_init_c", recvbuf).pointer(), recvcounts, rdispls, recvtypes, comm, info, request, ierror)
 } }
 
 export! { mpi_op_commutative(op: Pointer, commute: Pointer, ierror: Pointer) {
@@ -3753,6 +4553,10 @@ export! { mpi_pack(inbuf: Pointer, incount: Pointer, datatype: Pointer, outbuf: 
     finish(ierror, code);
 } }
 
+export! { mpi_pack_f08ts(inbuf: Pointer, incount: Pointer, datatype: Pointer, outbuf: Pointer, outsize: Pointer, position: Pointer, comm: Pointer, ierror: Pointer) {
+    mpi_pack(Section::new(c"MPI_Pack", inbuf).pointer(), incount, datatype, Section::new(c"MPI_Pack", outbuf).pointer(), outsize, position, comm, ierror)
+} }
+
 export! { mpi_pack_c(inbuf: Pointer, incount: Pointer, datatype: Pointer, outbuf: Pointer, outsize: Pointer, position: Pointer, comm: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Pack_c") => c_int,
         Pointer = convert_buffer::<A>(inbuf),
@@ -3763,6 +4567,10 @@ export! { mpi_pack_c(inbuf: Pointer, incount: Pointer, datatype: Pointer, outbuf
         Pointer = position,
         C<CommHandle> = handle::<A, CommHandle>(comm));
     finish(ierror, code);
+} }
+
+export! { mpi_pack_c_f08ts(inbuf: Pointer, incount: Pointer, datatype: Pointer, outbuf: Pointer, outsize: Pointer, position: Pointer, comm: Pointer, ierror: Pointer) {
+    mpi_pack_c(Section::new(c"MPI_Pack_c", inbuf).pointer(), incount, datatype, Section::new(c"MPI_Pack_c", outbuf).pointer(), outsize, position, comm, ierror)
 } }
 
 export! { mpi_pack_external(datarep: Pointer, inbuf: Pointer, incount: Pointer, datatype: Pointer, outbuf: Pointer, outsize: Pointer, position: Pointer, ierror: Pointer, datarep_length: Length) {
@@ -3777,6 +4585,10 @@ export! { mpi_pack_external(datarep: Pointer, inbuf: Pointer, incount: Pointer, 
     finish(ierror, code);
 } }
 
+export! { mpi_pack_external_f08ts(datarep: Pointer, inbuf: Pointer, incount: Pointer, datatype: Pointer, outbuf: Pointer, outsize: Pointer, position: Pointer, ierror: Pointer, datarep_length: Length) {
+    mpi_pack_external(datarep, Section::new(c"MPI_Pack_external", inbuf).pointer(), incount, datatype, Section::new(c"MPI_Pack_external", outbuf).pointer(), outsize, position, ierror, datarep_length)
+} }
+
 export! { mpi_pack_external_c(datarep: Pointer, inbuf: Pointer, incount: Pointer, datatype: Pointer, outbuf: Pointer, outsize: Pointer, position: Pointer, ierror: Pointer, datarep_length: Length) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Pack_external_c") => c_int,
         Pointer = Terminated::new(datarep, datarep_length).pointer(),
@@ -3787,6 +4599,10 @@ export! { mpi_pack_external_c(datarep: Pointer, inbuf: Pointer, incount: Pointer
         i64 = read(outsize),
         Pointer = position);
     finish(ierror, code);
+} }
+
+export! { mpi_pack_external_c_f08ts(datarep: Pointer, inbuf: Pointer, incount: Pointer, datatype: Pointer, outbuf: Pointer, outsize: Pointer, position: Pointer, ierror: Pointer, datarep_length: Length) {
+    mpi_pack_external_c(datarep, Section::new(c"MPI_Pack_external_c", inbuf).pointer(), incount, datatype, Section::new(c"MPI_Pack_external_c", outbuf).pointer(), outsize, position, ierror, datarep_length)
 } }
 
 export! { mpi_pack_external_size(datarep: Pointer, incount: Pointer, datatype: Pointer, size: Pointer, ierror: Pointer, datarep_length: Length) {
@@ -3875,6 +4691,10 @@ export! { mpi_precv_init(buf: Pointer, partitions: Pointer, count: Pointer, data
     finish(ierror, code);
 } }
 
+export! { mpi_precv_init_f08ts(buf: Pointer, partitions: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_precv_init(Section::new(c"MPI_Precv_init", buf).pointer(), partitions, count, datatype, dest, tag, comm, info, request, ierror)
+} }
+
 export! { mpi_probe(source: Pointer, tag: Pointer, comm: Pointer, status: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Probe") => c_int,
         c_int = read(source),
@@ -3898,6 +4718,10 @@ export! { mpi_psend_init(buf: Pointer, partitions: Pointer, count: Pointer, data
     finish(ierror, code);
 } }
 
+export! { mpi_psend_init_f08ts(buf: Pointer, partitions: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_psend_init(Section::new(c"MPI_Psend_init", buf).pointer(), partitions, count, datatype, dest, tag, comm, info, request, ierror)
+} }
+
 export! { mpi_publish_name(service_name: Pointer, info: Pointer, port_name: Pointer, ierror: Pointer, service_name_length: Length, port_name_length: Length) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Publish_name") => c_int,
         Pointer = Terminated::new(service_name, service_name_length).pointer(),
@@ -3919,6 +4743,10 @@ export! { mpi_put(origin_addr: Pointer, origin_count: Pointer, origin_datatype: 
     finish(ierror, code);
 } }
 
+export! { mpi_put_f08ts(origin_addr: Pointer, origin_count: Pointer, origin_datatype: Pointer, target_rank: Pointer, target_disp: Pointer, target_count: Pointer, target_datatype: Pointer, win: Pointer, ierror: Pointer) {
+    mpi_put(Section::new(c"MPI_Put", origin_addr).pointer(), origin_count, origin_datatype, target_rank, target_disp, target_count, target_datatype, win, ierror)
+} }
+
 export! { mpi_put_c(origin_addr: Pointer, origin_count: Pointer, origin_datatype: Pointer, target_rank: Pointer, target_disp: Pointer, target_count: Pointer, target_datatype: Pointer, win: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Put_c") => c_int,
         Pointer = convert_buffer::<A>(origin_addr),
@@ -3930,6 +4758,10 @@ export! { mpi_put_c(origin_addr: Pointer, origin_count: Pointer, origin_datatype
         C<DatatypeHandle> = handle::<A, DatatypeHandle>(target_datatype),
         C<WinHandle> = handle::<A, WinHandle>(win));
     finish(ierror, code);
+} }
+
+export! { mpi_put_c_f08ts(origin_addr: Pointer, origin_count: Pointer, origin_datatype: Pointer, target_rank: Pointer, target_disp: Pointer, target_count: Pointer, target_datatype: Pointer, win: Pointer, ierror: Pointer) {
+    mpi_put_c(Section::new(c"MPI_Put_c", origin_addr).pointer(), origin_count, origin_datatype, target_rank, target_disp, target_count, target_datatype, win, ierror)
 } }
 
 export! { mpi_query_thread(provided: Pointer, ierror: Pointer) {
@@ -3953,6 +4785,10 @@ export! { mpi_raccumulate(origin_addr: Pointer, origin_count: Pointer, origin_da
     finish(ierror, code);
 } }
 
+export! { mpi_raccumulate_f08ts(origin_addr: Pointer, origin_count: Pointer, origin_datatype: Pointer, target_rank: Pointer, target_disp: Pointer, target_count: Pointer, target_datatype: Pointer, op: Pointer, win: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_raccumulate(Section::new(c"MPI_Raccumulate", origin_addr).pointer(), origin_count, origin_datatype, target_rank, target_disp, target_count, target_datatype, op, win, request, ierror)
+} }
+
 export! { mpi_raccumulate_c(origin_addr: Pointer, origin_count: Pointer, origin_datatype: Pointer, target_rank: Pointer, target_disp: Pointer, target_count: Pointer, target_datatype: Pointer, op: Pointer, win: Pointer, request: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Raccumulate_c") => c_int,
         Pointer = convert_buffer::<A>(origin_addr),
@@ -3968,6 +4804,10 @@ export! { mpi_raccumulate_c(origin_addr: Pointer, origin_count: Pointer, origin_
     finish(ierror, code);
 } }
 
+export! { mpi_raccumulate_c_f08ts(origin_addr: Pointer, origin_count: Pointer, origin_datatype: Pointer, target_rank: Pointer, target_disp: Pointer, target_count: Pointer, target_datatype: Pointer, op: Pointer, win: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_raccumulate_c(Section::new(c"MPI_Raccumulate_c", origin_addr).pointer(), origin_count, origin_datatype, target_rank, target_disp, target_count, target_datatype, op, win, request, ierror)
+} }
+
 export! { mpi_recv(buf: Pointer, count: Pointer, datatype: Pointer, source: Pointer, tag: Pointer, comm: Pointer, status: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Recv") => c_int,
         Pointer = convert_buffer::<A>(buf),
@@ -3978,6 +4818,10 @@ export! { mpi_recv(buf: Pointer, count: Pointer, datatype: Pointer, source: Poin
         C<CommHandle> = handle::<A, CommHandle>(comm),
         Pointer = convert_status::<A>(status));
     finish(ierror, code);
+} }
+
+export! { mpi_recv_f08ts(buf: Pointer, count: Pointer, datatype: Pointer, source: Pointer, tag: Pointer, comm: Pointer, status: Pointer, ierror: Pointer) {
+    mpi_recv(Section::new(c"MPI_Recv", buf).pointer(), count, datatype, source, tag, comm, status, ierror)
 } }
 
 export! { mpi_recv_c(buf: Pointer, count: Pointer, datatype: Pointer, source: Pointer, tag: Pointer, comm: Pointer, status: Pointer, ierror: Pointer) {
@@ -3992,6 +4836,10 @@ export! { mpi_recv_c(buf: Pointer, count: Pointer, datatype: Pointer, source: Po
     finish(ierror, code);
 } }
 
+export! { mpi_recv_c_f08ts(buf: Pointer, count: Pointer, datatype: Pointer, source: Pointer, tag: Pointer, comm: Pointer, status: Pointer, ierror: Pointer) {
+    mpi_recv_c(Section::new(c"MPI_Recv_c", buf).pointer(), count, datatype, source, tag, comm, status, ierror)
+} }
+
 export! { mpi_recv_init(buf: Pointer, count: Pointer, datatype: Pointer, source: Pointer, tag: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Recv_init") => c_int,
         Pointer = convert_buffer::<A>(buf),
@@ -4002,6 +4850,10 @@ export! { mpi_recv_init(buf: Pointer, count: Pointer, datatype: Pointer, source:
         C<CommHandle> = handle::<A, CommHandle>(comm),
         Pointer = Output::new(Handles::<A, RequestHandle>::NEW, request).pointer());
     finish(ierror, code);
+} }
+
+export! { mpi_recv_init_f08ts(buf: Pointer, count: Pointer, datatype: Pointer, source: Pointer, tag: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_recv_init(Section::new(c"MPI_Recv_init", buf).pointer(), count, datatype, source, tag, comm, request, ierror)
 } }
 
 export! { mpi_recv_init_c(buf: Pointer, count: Pointer, datatype: Pointer, source: Pointer, tag: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
@@ -4016,6 +4868,10 @@ export! { mpi_recv_init_c(buf: Pointer, count: Pointer, datatype: Pointer, sourc
     finish(ierror, code);
 } }
 
+export! { mpi_recv_init_c_f08ts(buf: Pointer, count: Pointer, datatype: Pointer, source: Pointer, tag: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_recv_init_c(Section::new(c"MPI_Recv_init_c", buf).pointer(), count, datatype, source, tag, comm, request, ierror)
+} }
+
 export! { mpi_reduce(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, root: Pointer, comm: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Reduce") => c_int,
         Pointer = convert_buffer::<A>(sendbuf),
@@ -4028,6 +4884,10 @@ export! { mpi_reduce(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datatyp
     finish(ierror, code);
 } }
 
+export! { mpi_reduce_f08ts(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, root: Pointer, comm: Pointer, ierror: Pointer) {
+    mpi_reduce(Section::new(c"MPI_Reduce", sendbuf).pointer(), Section::new(c"MPI_Reduce", recvbuf).pointer(), count, datatype, op, root, comm, ierror)
+} }
+
 export! { mpi_reduce_c(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, root: Pointer, comm: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Reduce_c") => c_int,
         Pointer = convert_buffer::<A>(sendbuf),
@@ -4038,6 +4898,10 @@ export! { mpi_reduce_c(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datat
         c_int = read(root),
         C<CommHandle> = handle::<A, CommHandle>(comm));
     finish(ierror, code);
+} }
+
+export! { mpi_reduce_c_f08ts(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, root: Pointer, comm: Pointer, ierror: Pointer) {
+    mpi_reduce_c(Section::new(c"MPI_Reduce_c", sendbuf).pointer(), Section::new(c"MPI_Reduce_c", recvbuf).pointer(), count, datatype, op, root, comm, ierror)
 } }
 
 export! { mpi_reduce_init(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, root: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
@@ -4054,6 +4918,10 @@ export! { mpi_reduce_init(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, da
     finish(ierror, code);
 } }
 
+export! { mpi_reduce_init_f08ts(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, root: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_reduce_init(Section::new(c"MPI_Reduce_init", sendbuf).pointer(), Section::new(c"MPI_Reduce_init", recvbuf).pointer(), count, datatype, op, root, comm, info, request, ierror)
+} }
+
 export! { mpi_reduce_init_c(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, root: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Reduce_init_c") => c_int,
         Pointer = convert_buffer::<A>(sendbuf),
@@ -4068,6 +4936,10 @@ export! { mpi_reduce_init_c(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, 
     finish(ierror, code);
 } }
 
+export! { mpi_reduce_init_c_f08ts(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, root: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_reduce_init_c(Section::new(c"MPI_Reduce_init_c", sendbuf).pointer(), Section::new(c"MPI_Reduce_init_c", recvbuf).pointer(), count, datatype, op, root, comm, info, request, ierror)
+} }
+
 export! { mpi_reduce_local(inbuf: Pointer, inoutbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Reduce_local") => c_int,
         Pointer = convert_buffer::<A>(inbuf),
@@ -4078,6 +4950,10 @@ export! { mpi_reduce_local(inbuf: Pointer, inoutbuf: Pointer, count: Pointer, da
     finish(ierror, code);
 } }
 
+export! { mpi_reduce_local_f08ts(inbuf: Pointer, inoutbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, ierror: Pointer) {
+    mpi_reduce_local(Section::new(c"MPI_Reduce_local", inbuf).pointer(), Section::new(c"MPI_Reduce_local", inoutbuf).pointer(), count, datatype, op, ierror)
+} }
+
 export! { mpi_reduce_local_c(inbuf: Pointer, inoutbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Reduce_local_c") => c_int,
         Pointer = convert_buffer::<A>(inbuf),
@@ -4086,6 +4962,10 @@ export! { mpi_reduce_local_c(inbuf: Pointer, inoutbuf: Pointer, count: Pointer, 
         C<DatatypeHandle> = handle::<A, DatatypeHandle>(datatype),
         C<OpHandle> = handle::<A, OpHandle>(op));
     finish(ierror, code);
+} }
+
+export! { mpi_reduce_local_c_f08ts(inbuf: Pointer, inoutbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, ierror: Pointer) {
+    mpi_reduce_local_c(Section::new(c"MPI_Reduce_local_c", inbuf).pointer(), Section::new(c"MPI_Reduce_local_c", inoutbuf).pointer(), count, datatype, op, ierror)
 } }
 
 export! { mpi_reduce_scatter(sendbuf: Pointer, recvbuf: Pointer, recvcounts: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, ierror: Pointer) {
@@ -4099,6 +4979,10 @@ export! { mpi_reduce_scatter(sendbuf: Pointer, recvbuf: Pointer, recvcounts: Poi
     finish(ierror, code);
 } }
 
+export! { mpi_reduce_scatter_f08ts(sendbuf: Pointer, recvbuf: Pointer, recvcounts: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, ierror: Pointer) {
+    mpi_reduce_scatter(Section::new(c"MPI_Reduce_scatter", sendbuf).pointer(), Section::new(c"MPI_Reduce_scatter", recvbuf).pointer(), recvcounts, datatype, op, comm, ierror)
+} }
+
 export! { mpi_reduce_scatter_c(sendbuf: Pointer, recvbuf: Pointer, recvcounts: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Reduce_scatter_c") => c_int,
         Pointer = convert_buffer::<A>(sendbuf),
@@ -4108,6 +4992,10 @@ export! { mpi_reduce_scatter_c(sendbuf: Pointer, recvbuf: Pointer, recvcounts: P
         C<OpHandle> = handle::<A, OpHandle>(op),
         C<CommHandle> = handle::<A, CommHandle>(comm));
     finish(ierror, code);
+} }
+
+export! { mpi_reduce_scatter_c_f08ts(sendbuf: Pointer, recvbuf: Pointer, recvcounts: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, ierror: Pointer) {
+    mpi_reduce_scatter_c(Section::new(c"MPI_Reduce_scatter_c", sendbuf).pointer(), Section::new(c"MPI_Reduce_scatter_c", recvbuf).pointer(), recvcounts, datatype, op, comm, ierror)
 } }
 
 export! { mpi_reduce_scatter_block(sendbuf: Pointer, recvbuf: Pointer, recvcount: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, ierror: Pointer) {
@@ -4121,6 +5009,10 @@ export! { mpi_reduce_scatter_block(sendbuf: Pointer, recvbuf: Pointer, recvcount
     finish(ierror, code);
 } }
 
+export! { mpi_reduce_scatter_block_f08ts(sendbuf: Pointer, recvbuf: Pointer, recvcount: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, ierror: Pointer) {
+    mpi_reduce_scatter_block(Section::new(c"MPI_Reduce_scatter_block", sendbuf).pointer(), Section::new(c"MPI_Reduce_scatter_block", recvbuf).pointer(), recvcount, datatype, op, comm, ierror)
+} }
+
 export! { mpi_reduce_scatter_block_c(sendbuf: Pointer, recvbuf: Pointer, recvcount: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Reduce_scatter_block_c") => c_int,
         Pointer = convert_buffer::<A>(sendbuf),
@@ -4130,6 +5022,10 @@ export! { mpi_reduce_scatter_block_c(sendbuf: Pointer, recvbuf: Pointer, recvcou
         C<OpHandle> = handle::<A, OpHandle>(op),
         C<CommHandle> = handle::<A, CommHandle>(comm));
     finish(ierror, code);
+} }
+
+export! { mpi_reduce_scatter_block_c_f08ts(sendbuf: Pointer, recvbuf: Pointer, recvcount: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, ierror: Pointer) {
+    mpi_reduce_scatter_block_c(Section::new(c"MPI_Reduce_scatter_block_c", sendbuf).pointer(), Section::new(c"MPI_Reduce_scatter_block_c", recvbuf).pointer(), recvcount, datatype, op, comm, ierror)
 } }
 
 export! { mpi_reduce_scatter_block_init(sendbuf: Pointer, recvbuf: Pointer, recvcount: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
@@ -4145,6 +5041,10 @@ export! { mpi_reduce_scatter_block_init(sendbuf: Pointer, recvbuf: Pointer, recv
     finish(ierror, code);
 } }
 
+export! { mpi_reduce_scatter_block_init_f08ts(sendbuf: Pointer, recvbuf: Pointer, recvcount: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_reduce_scatter_block_init(Section::new(c"MPI_Reduce_scatter_block_init", sendbuf).pointer(), Section::new(c"MPI_Reduce_scatter_block_init", recvbuf).pointer(), recvcount, datatype, op, comm, info, request, ierror)
+} }
+
 export! { mpi_reduce_scatter_block_init_c(sendbuf: Pointer, recvbuf: Pointer, recvcount: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Reduce_scatter_block_init_c") => c_int,
         Pointer = convert_buffer::<A>(sendbuf),
@@ -4156,6 +5056,10 @@ export! { mpi_reduce_scatter_block_init_c(sendbuf: Pointer, recvbuf: Pointer, re
         C<InfoHandle> = handle::<A, InfoHandle>(info),
         Pointer = Output::new(Handles::<A, RequestHandle>::NEW, request).pointer());
     finish(ierror, code);
+} }
+
+export! { mpi_reduce_scatter_block_init_c_f08ts(sendbuf: Pointer, recvbuf: Pointer, recvcount: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_reduce_scatter_block_init_c(Section::new(c"MPI_Reduce_scatter_block_init_c", sendbuf).pointer(), Section::new(c"MPI_Reduce_scatter_block_init_c", recvbuf).pointer(), recvcount, datatype, op, comm, info, request, ierror)
 } }
 
 export! { mpi_reduce_scatter_init(sendbuf: Pointer, recvbuf: Pointer, recvcounts: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
@@ -4171,6 +5075,10 @@ export! { mpi_reduce_scatter_init(sendbuf: Pointer, recvbuf: Pointer, recvcounts
     finish(ierror, code);
 } }
 
+export! { mpi_reduce_scatter_init_f08ts(sendbuf: Pointer, recvbuf: Pointer, recvcounts: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_reduce_scatter_init(Section::new(c"MPI_Reduce_scatter_init", sendbuf).pointer(), Section::new(c"MPI_Reduce_scatter_init", recvbuf).pointer(), recvcounts, datatype, op, comm, info, request, ierror)
+} }
+
 export! { mpi_reduce_scatter_init_c(sendbuf: Pointer, recvbuf: Pointer, recvcounts: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Reduce_scatter_init_c") => c_int,
         Pointer = convert_buffer::<A>(sendbuf),
@@ -4182,6 +5090,10 @@ export! { mpi_reduce_scatter_init_c(sendbuf: Pointer, recvbuf: Pointer, recvcoun
         C<InfoHandle> = handle::<A, InfoHandle>(info),
         Pointer = Output::new(Handles::<A, RequestHandle>::NEW, request).pointer());
     finish(ierror, code);
+} }
+
+export! { mpi_reduce_scatter_init_c_f08ts(sendbuf: Pointer, recvbuf: Pointer, recvcounts: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_reduce_scatter_init_c(Section::new(c"MPI_Reduce_scatter_init_c", sendbuf).pointer(), Section::new(c"MPI_Reduce_scatter_init_c", recvbuf).pointer(), recvcounts, datatype, op, comm, info, request, ierror)
 } }
 
 export! { mpi_register_datarep(datarep: Pointer, read_conversion_fn: Pointer, write_conversion_fn: Pointer, dtype_file_extent_fn: Pointer, extra_state: Pointer, ierror: Pointer, datarep_length: Length) {
@@ -4269,6 +5181,10 @@ export! { mpi_rget(origin_addr: Pointer, origin_count: Pointer, origin_datatype:
     finish(ierror, code);
 } }
 
+export! { mpi_rget_f08ts(origin_addr: Pointer, origin_count: Pointer, origin_datatype: Pointer, target_rank: Pointer, target_disp: Pointer, target_count: Pointer, target_datatype: Pointer, win: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_rget(Section::new(c"MPI_Rget", origin_addr).pointer(), origin_count, origin_datatype, target_rank, target_disp, target_count, target_datatype, win, request, ierror)
+} }
+
 export! { mpi_rget_c(origin_addr: Pointer, origin_count: Pointer, origin_datatype: Pointer, target_rank: Pointer, target_disp: Pointer, target_count: Pointer, target_datatype: Pointer, win: Pointer, request: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Rget_c") => c_int,
         Pointer = convert_buffer::<A>(origin_addr),
@@ -4281,6 +5197,10 @@ export! { mpi_rget_c(origin_addr: Pointer, origin_count: Pointer, origin_datatyp
         C<WinHandle> = handle::<A, WinHandle>(win),
         Pointer = Output::new(Handles::<A, RequestHandle>::NEW, request).pointer());
     finish(ierror, code);
+} }
+
+export! { mpi_rget_c_f08ts(origin_addr: Pointer, origin_count: Pointer, origin_datatype: Pointer, target_rank: Pointer, target_disp: Pointer, target_count: Pointer, target_datatype: Pointer, win: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_rget_c(Section::new(c"MPI_Rget_c", origin_addr).pointer(), origin_count, origin_datatype, target_rank, target_disp, target_count, target_datatype, win, request, ierror)
 } }
 
 export! { mpi_rget_accumulate(origin_addr: Pointer, origin_count: Pointer, origin_datatype: Pointer, result_addr: Pointer, result_count: Pointer, result_datatype: Pointer, target_rank: Pointer, target_disp: Pointer, target_count: Pointer, target_datatype: Pointer, op: Pointer, win: Pointer, request: Pointer, ierror: Pointer) {
@@ -4301,6 +5221,10 @@ export! { mpi_rget_accumulate(origin_addr: Pointer, origin_count: Pointer, origi
     finish(ierror, code);
 } }
 
+export! { mpi_rget_accumulate_f08ts(origin_addr: Pointer, origin_count: Pointer, origin_datatype: Pointer, result_addr: Pointer, result_count: Pointer, result_datatype: Pointer, target_rank: Pointer, target_disp: Pointer, target_count: Pointer, target_datatype: Pointer, op: Pointer, win: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_rget_accumulate(Section::new(c"MPI_Rget_accumulate", origin_addr).pointer(), origin_count, origin_datatype, Section::new(c"MPI_Rget_accumulate", result_addr).pointer(), result_count, result_datatype, target_rank, target_disp, target_count, target_datatype, op, win, request, ierror)
+} }
+
 export! { mpi_rget_accumulate_c(origin_addr: Pointer, origin_count: Pointer, origin_datatype: Pointer, result_addr: Pointer, result_count: Pointer, result_datatype: Pointer, target_rank: Pointer, target_disp: Pointer, target_count: Pointer, target_datatype: Pointer, op: Pointer, win: Pointer, request: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Rget_accumulate_c") => c_int,
         Pointer = convert_buffer::<A>(origin_addr),
@@ -4319,6 +5243,10 @@ export! { mpi_rget_accumulate_c(origin_addr: Pointer, origin_count: Pointer, ori
     finish(ierror, code);
 } }
 
+export! { mpi_rget_accumulate_c_f08ts(origin_addr: Pointer, origin_count: Pointer, origin_datatype: Pointer, result_addr: Pointer, result_count: Pointer, result_datatype: Pointer, target_rank: Pointer, target_disp: Pointer, target_count: Pointer, target_datatype: Pointer, op: Pointer, win: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_rget_accumulate_c(Section::new(c"MPI_Rget_accumulate_c", origin_addr).pointer(), origin_count, origin_datatype, Section::new(c"MPI_Rget_accumulate_c", result_addr).pointer(), result_count, result_datatype, target_rank, target_disp, target_count, target_datatype, op, win, request, ierror)
+} }
+
 export! { mpi_rput(origin_addr: Pointer, origin_count: Pointer, origin_datatype: Pointer, target_rank: Pointer, target_disp: Pointer, target_count: Pointer, target_datatype: Pointer, win: Pointer, request: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Rput") => c_int,
         Pointer = convert_buffer::<A>(origin_addr),
@@ -4331,6 +5259,10 @@ export! { mpi_rput(origin_addr: Pointer, origin_count: Pointer, origin_datatype:
         C<WinHandle> = handle::<A, WinHandle>(win),
         Pointer = Output::new(Handles::<A, RequestHandle>::NEW, request).pointer());
     finish(ierror, code);
+} }
+
+export! { mpi_rput_f08ts(origin_addr: Pointer, origin_count: Pointer, origin_datatype: Pointer, target_rank: Pointer, target_disp: Pointer, target_count: Pointer, target_datatype: Pointer, win: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_rput(Section::new(c"MPI_Rput", origin_addr).pointer(), origin_count, origin_datatype, target_rank, target_disp, target_count, target_datatype, win, request, ierror)
 } }
 
 export! { mpi_rput_c(origin_addr: Pointer, origin_count: Pointer, origin_datatype: Pointer, target_rank: Pointer, target_disp: Pointer, target_count: Pointer, target_datatype: Pointer, win: Pointer, request: Pointer, ierror: Pointer) {
@@ -4347,6 +5279,10 @@ export! { mpi_rput_c(origin_addr: Pointer, origin_count: Pointer, origin_datatyp
     finish(ierror, code);
 } }
 
+export! { mpi_rput_c_f08ts(origin_addr: Pointer, origin_count: Pointer, origin_datatype: Pointer, target_rank: Pointer, target_disp: Pointer, target_count: Pointer, target_datatype: Pointer, win: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_rput_c(Section::new(c"MPI_Rput_c", origin_addr).pointer(), origin_count, origin_datatype, target_rank, target_disp, target_count, target_datatype, win, request, ierror)
+} }
+
 export! { mpi_rsend(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Rsend") => c_int,
         Pointer = convert_buffer::<A>(buf),
@@ -4358,6 +5294,10 @@ export! { mpi_rsend(buf: Pointer, count: Pointer, datatype: Pointer, dest: Point
     finish(ierror, code);
 } }
 
+export! { mpi_rsend_f08ts(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, ierror: Pointer) {
+    mpi_rsend(Section::new(c"MPI_Rsend", buf).pointer(), count, datatype, dest, tag, comm, ierror)
+} }
+
 export! { mpi_rsend_c(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Rsend_c") => c_int,
         Pointer = convert_buffer::<A>(buf),
@@ -4367,6 +5307,10 @@ export! { mpi_rsend_c(buf: Pointer, count: Pointer, datatype: Pointer, dest: Poi
         c_int = read(tag),
         C<CommHandle> = handle::<A, CommHandle>(comm));
     finish(ierror, code);
+} }
+
+export! { mpi_rsend_c_f08ts(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, ierror: Pointer) {
+    mpi_rsend_c(Section::new(c"MPI_Rsend_c", buf).pointer(), count, datatype, dest, tag, comm, ierror)
 } }
 
 export! { mpi_rsend_init(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
@@ -4381,6 +5325,10 @@ export! { mpi_rsend_init(buf: Pointer, count: Pointer, datatype: Pointer, dest: 
     finish(ierror, code);
 } }
 
+export! { mpi_rsend_init_f08ts(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_rsend_init(Section::new(c"MPI_Rsend_init", buf).pointer(), count, datatype, dest, tag, comm, request, ierror)
+} }
+
 export! { mpi_rsend_init_c(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Rsend_init_c") => c_int,
         Pointer = convert_buffer::<A>(buf),
@@ -4391,6 +5339,10 @@ export! { mpi_rsend_init_c(buf: Pointer, count: Pointer, datatype: Pointer, dest
         C<CommHandle> = handle::<A, CommHandle>(comm),
         Pointer = Output::new(Handles::<A, RequestHandle>::NEW, request).pointer());
     finish(ierror, code);
+} }
+
+export! { mpi_rsend_init_c_f08ts(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_rsend_init_c(Section::new(c"MPI_Rsend_init_c", buf).pointer(), count, datatype, dest, tag, comm, request, ierror)
 } }
 
 export! { mpi_scan(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, ierror: Pointer) {
@@ -4404,6 +5356,10 @@ export! { mpi_scan(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datatype:
     finish(ierror, code);
 } }
 
+export! { mpi_scan_f08ts(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, ierror: Pointer) {
+    mpi_scan(Section::new(c"MPI_Scan", sendbuf).pointer(), Section::new(c"MPI_Scan", recvbuf).pointer(), count, datatype, op, comm, ierror)
+} }
+
 export! { mpi_scan_c(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Scan_c") => c_int,
         Pointer = convert_buffer::<A>(sendbuf),
@@ -4413,6 +5369,10 @@ export! { mpi_scan_c(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datatyp
         C<OpHandle> = handle::<A, OpHandle>(op),
         C<CommHandle> = handle::<A, CommHandle>(comm));
     finish(ierror, code);
+} }
+
+export! { mpi_scan_c_f08ts(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, ierror: Pointer) {
+    mpi_scan_c(Section::new(c"MPI_Scan_c", sendbuf).pointer(), Section::new(c"MPI_Scan_c", recvbuf).pointer(), count, datatype, op, comm, ierror)
 } }
 
 export! { mpi_scan_init(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
@@ -4428,6 +5388,10 @@ export! { mpi_scan_init(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, data
     finish(ierror, code);
 } }
 
+export! { mpi_scan_init_f08ts(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_scan_init(Section::new(c"MPI_Scan_init", sendbuf).pointer(), Section::new(c"MPI_Scan_init", recvbuf).pointer(), count, datatype, op, comm, info, request, ierror)
+} }
+
 export! { mpi_scan_init_c(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Scan_init_c") => c_int,
         Pointer = convert_buffer::<A>(sendbuf),
@@ -4439,6 +5403,10 @@ export! { mpi_scan_init_c(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, da
         C<InfoHandle> = handle::<A, InfoHandle>(info),
         Pointer = Output::new(Handles::<A, RequestHandle>::NEW, request).pointer());
     finish(ierror, code);
+} }
+
+export! { mpi_scan_init_c_f08ts(sendbuf: Pointer, recvbuf: Pointer, count: Pointer, datatype: Pointer, op: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_scan_init_c(Section::new(c"MPI_Scan_init_c", sendbuf).pointer(), Section::new(c"MPI_Scan_init_c", recvbuf).pointer(), count, datatype, op, comm, info, request, ierror)
 } }
 
 export! { mpi_scatter(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, root: Pointer, comm: Pointer, ierror: Pointer) {
@@ -4454,6 +5422,10 @@ export! { mpi_scatter(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, r
     finish(ierror, code);
 } }
 
+export! { mpi_scatter_f08ts(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, root: Pointer, comm: Pointer, ierror: Pointer) {
+    mpi_scatter(Section::new(c"MPI_Scatter", sendbuf).pointer(), sendcount, sendtype, Section::new(c"MPI_Scatter", recvbuf).pointer(), recvcount, recvtype, root, comm, ierror)
+} }
+
 export! { mpi_scatter_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, root: Pointer, comm: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Scatter_c") => c_int,
         Pointer = convert_buffer::<A>(sendbuf),
@@ -4465,6 +5437,10 @@ export! { mpi_scatter_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer,
         c_int = read(root),
         C<CommHandle> = handle::<A, CommHandle>(comm));
     finish(ierror, code);
+} }
+
+export! { mpi_scatter_c_f08ts(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, root: Pointer, comm: Pointer, ierror: Pointer) {
+    mpi_scatter_c(Section::new(c"MPI_Scatter_c", sendbuf).pointer(), sendcount, sendtype, Section::new(c"MPI_Scatter_c", recvbuf).pointer(), recvcount, recvtype, root, comm, ierror)
 } }
 
 export! { mpi_scatter_init(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, root: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
@@ -4482,6 +5458,10 @@ export! { mpi_scatter_init(sendbuf: Pointer, sendcount: Pointer, sendtype: Point
     finish(ierror, code);
 } }
 
+export! { mpi_scatter_init_f08ts(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, root: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_scatter_init(Section::new(c"MPI_Scatter_init", sendbuf).pointer(), sendcount, sendtype, Section::new(c"MPI_Scatter_init", recvbuf).pointer(), recvcount, recvtype, root, comm, info, request, ierror)
+} }
+
 export! { mpi_scatter_init_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, root: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Scatter_init_c") => c_int,
         Pointer = convert_buffer::<A>(sendbuf),
@@ -4495,6 +5475,10 @@ export! { mpi_scatter_init_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Poi
         C<InfoHandle> = handle::<A, InfoHandle>(info),
         Pointer = Output::new(Handles::<A, RequestHandle>::NEW, request).pointer());
     finish(ierror, code);
+} }
+
+export! { mpi_scatter_init_c_f08ts(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, root: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_scatter_init_c(Section::new(c"MPI_Scatter_init_c", sendbuf).pointer(), sendcount, sendtype, Section::new(c"MPI_Scatter_init_c", recvbuf).pointer(), recvcount, recvtype, root, comm, info, request, ierror)
 } }
 
 export! { mpi_scatterv(sendbuf: Pointer, sendcounts: Pointer, displs: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, root: Pointer, comm: Pointer, ierror: Pointer) {
@@ -4511,6 +5495,10 @@ export! { mpi_scatterv(sendbuf: Pointer, sendcounts: Pointer, displs: Pointer, s
     finish(ierror, code);
 } }
 
+export! { mpi_scatterv_f08ts(sendbuf: Pointer, sendcounts: Pointer, displs: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, root: Pointer, comm: Pointer, ierror: Pointer) {
+    mpi_scatterv(Section::new(c"MPI_Scatterv", sendbuf).pointer(), sendcounts, displs, sendtype, Section::new(c"MPI_Scatterv", recvbuf).pointer(), recvcount, recvtype, root, comm, ierror)
+} }
+
 export! { mpi_scatterv_c(sendbuf: Pointer, sendcounts: Pointer, displs: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, root: Pointer, comm: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Scatterv_c") => c_int,
         Pointer = convert_buffer::<A>(sendbuf),
@@ -4523,6 +5511,10 @@ export! { mpi_scatterv_c(sendbuf: Pointer, sendcounts: Pointer, displs: Pointer,
         c_int = read(root),
         C<CommHandle> = handle::<A, CommHandle>(comm));
     finish(ierror, code);
+} }
+
+export! { mpi_scatterv_c_f08ts(sendbuf: Pointer, sendcounts: Pointer, displs: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, root: Pointer, comm: Pointer, ierror: Pointer) {
+    mpi_scatterv_c(Section::new(c"MPI_Scatterv_c", sendbuf).pointer(), sendcounts, displs, sendtype, Section::new(c"MPI_Scatterv_c", recvbuf).pointer(), recvcount, recvtype, root, comm, ierror)
 } }
 
 export! { mpi_scatterv_init(sendbuf: Pointer, sendcounts: Pointer, displs: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, root: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
@@ -4541,6 +5533,10 @@ export! { mpi_scatterv_init(sendbuf: Pointer, sendcounts: Pointer, displs: Point
     finish(ierror, code);
 } }
 
+export! { mpi_scatterv_init_f08ts(sendbuf: Pointer, sendcounts: Pointer, displs: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, root: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_scatterv_init(Section::new(c"MPI_Scatterv_init", sendbuf).pointer(), sendcounts, displs, sendtype, Section::new(c"MPI_Scatterv_init", recvbuf).pointer(), recvcount, recvtype, root, comm, info, request, ierror)
+} }
+
 export! { mpi_scatterv_init_c(sendbuf: Pointer, sendcounts: Pointer, displs: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, root: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Scatterv_init_c") => c_int,
         Pointer = convert_buffer::<A>(sendbuf),
@@ -4557,6 +5553,10 @@ export! { mpi_scatterv_init_c(sendbuf: Pointer, sendcounts: Pointer, displs: Poi
     finish(ierror, code);
 } }
 
+export! { mpi_scatterv_init_c_f08ts(sendbuf: Pointer, sendcounts: Pointer, displs: Pointer, sendtype: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, root: Pointer, comm: Pointer, info: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_scatterv_init_c(Section::new(c"MPI_Scatterv_init_c", sendbuf).pointer(), sendcounts, displs, sendtype, Section::new(c"MPI_Scatterv_init_c", recvbuf).pointer(), recvcount, recvtype, root, comm, info, request, ierror)
+} }
+
 export! { mpi_send(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Send") => c_int,
         Pointer = convert_buffer::<A>(buf),
@@ -4568,6 +5568,10 @@ export! { mpi_send(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointe
     finish(ierror, code);
 } }
 
+export! { mpi_send_f08ts(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, ierror: Pointer) {
+    mpi_send(Section::new(c"MPI_Send", buf).pointer(), count, datatype, dest, tag, comm, ierror)
+} }
+
 export! { mpi_send_c(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Send_c") => c_int,
         Pointer = convert_buffer::<A>(buf),
@@ -4577,6 +5581,10 @@ export! { mpi_send_c(buf: Pointer, count: Pointer, datatype: Pointer, dest: Poin
         c_int = read(tag),
         C<CommHandle> = handle::<A, CommHandle>(comm));
     finish(ierror, code);
+} }
+
+export! { mpi_send_c_f08ts(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, ierror: Pointer) {
+    mpi_send_c(Section::new(c"MPI_Send_c", buf).pointer(), count, datatype, dest, tag, comm, ierror)
 } }
 
 export! { mpi_send_init(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
@@ -4591,6 +5599,10 @@ export! { mpi_send_init(buf: Pointer, count: Pointer, datatype: Pointer, dest: P
     finish(ierror, code);
 } }
 
+export! { mpi_send_init_f08ts(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_send_init(Section::new(c"MPI_Send_init", buf).pointer(), count, datatype, dest, tag, comm, request, ierror)
+} }
+
 export! { mpi_send_init_c(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Send_init_c") => c_int,
         Pointer = convert_buffer::<A>(buf),
@@ -4601,6 +5613,10 @@ export! { mpi_send_init_c(buf: Pointer, count: Pointer, datatype: Pointer, dest:
         C<CommHandle> = handle::<A, CommHandle>(comm),
         Pointer = Output::new(Handles::<A, RequestHandle>::NEW, request).pointer());
     finish(ierror, code);
+} }
+
+export! { mpi_send_init_c_f08ts(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_send_init_c(Section::new(c"MPI_Send_init_c", buf).pointer(), count, datatype, dest, tag, comm, request, ierror)
 } }
 
 export! { mpi_sendrecv(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, dest: Pointer, sendtag: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, source: Pointer, recvtag: Pointer, comm: Pointer, status: Pointer, ierror: Pointer) {
@@ -4620,6 +5636,10 @@ export! { mpi_sendrecv(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, 
     finish(ierror, code);
 } }
 
+export! { mpi_sendrecv_f08ts(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, dest: Pointer, sendtag: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, source: Pointer, recvtag: Pointer, comm: Pointer, status: Pointer, ierror: Pointer) {
+    mpi_sendrecv(Section::new(c"MPI_Sendrecv", sendbuf).pointer(), sendcount, sendtype, dest, sendtag, Section::new(c"MPI_Sendrecv", recvbuf).pointer(), recvcount, recvtype, source, recvtag, comm, status, ierror)
+} }
+
 export! { mpi_sendrecv_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, dest: Pointer, sendtag: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, source: Pointer, recvtag: Pointer, comm: Pointer, status: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Sendrecv_c") => c_int,
         Pointer = convert_buffer::<A>(sendbuf),
@@ -4637,6 +5657,10 @@ export! { mpi_sendrecv_c(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer
     finish(ierror, code);
 } }
 
+export! { mpi_sendrecv_c_f08ts(sendbuf: Pointer, sendcount: Pointer, sendtype: Pointer, dest: Pointer, sendtag: Pointer, recvbuf: Pointer, recvcount: Pointer, recvtype: Pointer, source: Pointer, recvtag: Pointer, comm: Pointer, status: Pointer, ierror: Pointer) {
+    mpi_sendrecv_c(Section::new(c"MPI_Sendrecv_c", sendbuf).pointer(), sendcount, sendtype, dest, sendtag, Section::new(c"MPI_Sendrecv_c", recvbuf).pointer(), recvcount, recvtype, source, recvtag, comm, status, ierror)
+} }
+
 export! { mpi_sendrecv_replace(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, sendtag: Pointer, source: Pointer, recvtag: Pointer, comm: Pointer, status: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Sendrecv_replace") => c_int,
         Pointer = convert_buffer::<A>(buf),
@@ -4649,6 +5673,10 @@ export! { mpi_sendrecv_replace(buf: Pointer, count: Pointer, datatype: Pointer, 
         C<CommHandle> = handle::<A, CommHandle>(comm),
         Pointer = convert_status::<A>(status));
     finish(ierror, code);
+} }
+
+export! { mpi_sendrecv_replace_f08ts(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, sendtag: Pointer, source: Pointer, recvtag: Pointer, comm: Pointer, status: Pointer, ierror: Pointer) {
+    mpi_sendrecv_replace(Section::new(c"MPI_Sendrecv_replace", buf).pointer(), count, datatype, dest, sendtag, source, recvtag, comm, status, ierror)
 } }
 
 export! { mpi_sendrecv_replace_c(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, sendtag: Pointer, source: Pointer, recvtag: Pointer, comm: Pointer, status: Pointer, ierror: Pointer) {
@@ -4665,6 +5693,10 @@ export! { mpi_sendrecv_replace_c(buf: Pointer, count: Pointer, datatype: Pointer
     finish(ierror, code);
 } }
 
+export! { mpi_sendrecv_replace_c_f08ts(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, sendtag: Pointer, source: Pointer, recvtag: Pointer, comm: Pointer, status: Pointer, ierror: Pointer) {
+    mpi_sendrecv_replace_c(Section::new(c"MPI_Sendrecv_replace_c", buf).pointer(), count, datatype, dest, sendtag, source, recvtag, comm, status, ierror)
+} }
+
 export! { mpi_session_attach_buffer(session: Pointer, buffer: Pointer, size: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Session_attach_buffer") => c_int,
         C<SessionHandle> = handle::<A, SessionHandle>(session),
@@ -4673,12 +5705,20 @@ export! { mpi_session_attach_buffer(session: Pointer, buffer: Pointer, size: Poi
     finish(ierror, code);
 } }
 
+export! { mpi_session_attach_buffer_f08ts(session: Pointer, buffer: Pointer, size: Pointer, ierror: Pointer) {
+    mpi_session_attach_buffer(session, first_element(c"MPI_Session_attach_buffer", buffer), size, ierror)
+} }
+
 export! { mpi_session_attach_buffer_c(session: Pointer, buffer: Pointer, size: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Session_attach_buffer_c") => c_int,
         C<SessionHandle> = handle::<A, SessionHandle>(session),
         Pointer = convert_attached::<A>(buffer),
         i64 = read(size));
     finish(ierror, code);
+} }
+
+export! { mpi_session_attach_buffer_c_f08ts(session: Pointer, buffer: Pointer, size: Pointer, ierror: Pointer) {
+    mpi_session_attach_buffer_c(session, first_element(c"MPI_Session_attach_buffer_c", buffer), size, ierror)
 } }
 
 export! { mpi_session_call_errhandler(session: Pointer, errorcode: Pointer, ierror: Pointer) {
@@ -4802,6 +5842,10 @@ export! { mpi_ssend(buf: Pointer, count: Pointer, datatype: Pointer, dest: Point
     finish(ierror, code);
 } }
 
+export! { mpi_ssend_f08ts(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, ierror: Pointer) {
+    mpi_ssend(Section::new(c"MPI_Ssend", buf).pointer(), count, datatype, dest, tag, comm, ierror)
+} }
+
 export! { mpi_ssend_c(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Ssend_c") => c_int,
         Pointer = convert_buffer::<A>(buf),
@@ -4811,6 +5855,10 @@ export! { mpi_ssend_c(buf: Pointer, count: Pointer, datatype: Pointer, dest: Poi
         c_int = read(tag),
         C<CommHandle> = handle::<A, CommHandle>(comm));
     finish(ierror, code);
+} }
+
+export! { mpi_ssend_c_f08ts(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, ierror: Pointer) {
+    mpi_ssend_c(Section::new(c"MPI_Ssend_c", buf).pointer(), count, datatype, dest, tag, comm, ierror)
 } }
 
 export! { mpi_ssend_init(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
@@ -4825,6 +5873,10 @@ export! { mpi_ssend_init(buf: Pointer, count: Pointer, datatype: Pointer, dest: 
     finish(ierror, code);
 } }
 
+export! { mpi_ssend_init_f08ts(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_ssend_init(Section::new(c"MPI_Ssend_init", buf).pointer(), count, datatype, dest, tag, comm, request, ierror)
+} }
+
 export! { mpi_ssend_init_c(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Ssend_init_c") => c_int,
         Pointer = convert_buffer::<A>(buf),
@@ -4835,6 +5887,10 @@ export! { mpi_ssend_init_c(buf: Pointer, count: Pointer, datatype: Pointer, dest
         C<CommHandle> = handle::<A, CommHandle>(comm),
         Pointer = Output::new(Handles::<A, RequestHandle>::NEW, request).pointer());
     finish(ierror, code);
+} }
+
+export! { mpi_ssend_init_c_f08ts(buf: Pointer, count: Pointer, datatype: Pointer, dest: Pointer, tag: Pointer, comm: Pointer, request: Pointer, ierror: Pointer) {
+    mpi_ssend_init_c(Section::new(c"MPI_Ssend_init_c", buf).pointer(), count, datatype, dest, tag, comm, request, ierror)
 } }
 
 export! { mpi_start(request: Pointer, ierror: Pointer) {
@@ -5431,6 +6487,10 @@ export! { mpi_unpack(inbuf: Pointer, insize: Pointer, position: Pointer, outbuf:
     finish(ierror, code);
 } }
 
+export! { mpi_unpack_f08ts(inbuf: Pointer, insize: Pointer, position: Pointer, outbuf: Pointer, outcount: Pointer, datatype: Pointer, comm: Pointer, ierror: Pointer) {
+    mpi_unpack(Section::new(c"MPI_Unpack", inbuf).pointer(), insize, position, Section::new(c"MPI_Unpack", outbuf).pointer(), outcount, datatype, comm, ierror)
+} }
+
 export! { mpi_unpack_c(inbuf: Pointer, insize: Pointer, position: Pointer, outbuf: Pointer, outcount: Pointer, datatype: Pointer, comm: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Unpack_c") => c_int,
         Pointer = convert_buffer::<A>(inbuf),
@@ -5441,6 +6501,10 @@ export! { mpi_unpack_c(inbuf: Pointer, insize: Pointer, position: Pointer, outbu
         C<DatatypeHandle> = handle::<A, DatatypeHandle>(datatype),
         C<CommHandle> = handle::<A, CommHandle>(comm));
     finish(ierror, code);
+} }
+
+export! { mpi_unpack_c_f08ts(inbuf: Pointer, insize: Pointer, position: Pointer, outbuf: Pointer, outcount: Pointer, datatype: Pointer, comm: Pointer, ierror: Pointer) {
+    mpi_unpack_c(Section::new(c"MPI_Unpack_c", inbuf).pointer(), insize, position, Section::new(c"MPI_Unpack_c", outbuf).pointer(), outcount, datatype, comm, ierror)
 } }
 
 export! { mpi_unpack_external(datarep: Pointer, inbuf: Pointer, insize: Pointer, position: Pointer, outbuf: Pointer, outcount: Pointer, datatype: Pointer, ierror: Pointer, datarep_length: Length) {
@@ -5455,6 +6519,10 @@ export! { mpi_unpack_external(datarep: Pointer, inbuf: Pointer, insize: Pointer,
     finish(ierror, code);
 } }
 
+export! { mpi_unpack_external_f08ts(datarep: Pointer, inbuf: Pointer, insize: Pointer, position: Pointer, outbuf: Pointer, outcount: Pointer, datatype: Pointer, ierror: Pointer, datarep_length: Length) {
+    mpi_unpack_external(datarep, Section::new(c"MPI_Unpack_external", inbuf).pointer(), insize, position, Section::new(c"MPI_Unpack_external", outbuf).pointer(), outcount, datatype, ierror, datarep_length)
+} }
+
 export! { mpi_unpack_external_c(datarep: Pointer, inbuf: Pointer, insize: Pointer, position: Pointer, outbuf: Pointer, outcount: Pointer, datatype: Pointer, ierror: Pointer, datarep_length: Length) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Unpack_external_c") => c_int,
         Pointer = Terminated::new(datarep, datarep_length).pointer(),
@@ -5465,6 +6533,10 @@ export! { mpi_unpack_external_c(datarep: Pointer, inbuf: Pointer, insize: Pointe
         i64 = read(outcount),
         C<DatatypeHandle> = handle::<A, DatatypeHandle>(datatype));
     finish(ierror, code);
+} }
+
+export! { mpi_unpack_external_c_f08ts(datarep: Pointer, inbuf: Pointer, insize: Pointer, position: Pointer, outbuf: Pointer, outcount: Pointer, datatype: Pointer, ierror: Pointer, datarep_length: Length) {
+    mpi_unpack_external_c(datarep, Section::new(c"MPI_Unpack_external_c", inbuf).pointer(), insize, position, Section::new(c"MPI_Unpack_external_c", outbuf).pointer(), outcount, datatype, ierror, datarep_length)
 } }
 
 export! { mpi_unpublish_name(service_name: Pointer, info: Pointer, port_name: Pointer, ierror: Pointer, service_name_length: Length, port_name_length: Length) {
@@ -5561,6 +6633,10 @@ export! { mpi_win_attach(win: Pointer, base: Pointer, size: Pointer, ierror: Poi
     finish(ierror, code);
 } }
 
+export! { mpi_win_attach_f08ts(win: Pointer, base: Pointer, size: Pointer, ierror: Pointer) {
+    mpi_win_attach(win, Section::new(c"MPI_Win_attach", base).pointer(), size, ierror)
+} }
+
 export! { mpi_win_call_errhandler(win: Pointer, errorcode: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Win_call_errhandler") => c_int,
         C<WinHandle> = handle::<A, WinHandle>(win),
@@ -5585,6 +6661,10 @@ export! { mpi_win_create(base: Pointer, size: Pointer, disp_unit: Pointer, info:
     finish(ierror, code);
 } }
 
+export! { mpi_win_create_f08ts(base: Pointer, size: Pointer, disp_unit: Pointer, info: Pointer, comm: Pointer, win: Pointer, ierror: Pointer) {
+    mpi_win_create(Section::new(c"MPI_Win_create", base).pointer(), size, disp_unit, info, comm, win, ierror)
+} }
+
 export! { mpi_win_create_c(base: Pointer, size: Pointer, disp_unit: Pointer, info: Pointer, comm: Pointer, win: Pointer, ierror: Pointer) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Win_create_c") => c_int,
         Pointer = convert_buffer::<A>(base),
@@ -5594,6 +6674,10 @@ export! { mpi_win_create_c(base: Pointer, size: Pointer, disp_unit: Pointer, inf
         C<CommHandle> = handle::<A, CommHandle>(comm),
         Pointer = Output::new(Handles::<A, WinHandle>::NEW, win).pointer());
     finish(ierror, code);
+} }
+
+export! { mpi_win_create_c_f08ts(base: Pointer, size: Pointer, disp_unit: Pointer, info: Pointer, comm: Pointer, win: Pointer, ierror: Pointer) {
+    mpi_win_create_c(Section::new(c"MPI_Win_create_c", base).pointer(), size, disp_unit, info, comm, win, ierror)
 } }
 
 export! { mpi_win_create_dynamic(info: Pointer, comm: Pointer, win: Pointer, ierror: Pointer) {
@@ -5626,6 +6710,10 @@ export! { mpi_win_detach(win: Pointer, base: Pointer, ierror: Pointer) {
         C<WinHandle> = handle::<A, WinHandle>(win),
         Pointer = convert_buffer::<A>(base));
     finish(ierror, code);
+} }
+
+export! { mpi_win_detach_f08ts(win: Pointer, base: Pointer, ierror: Pointer) {
+    mpi_win_detach(win, first_element(c"MPI_Win_detach", base), ierror)
 } }
 
 export! { mpi_win_fence(assert: Pointer, win: Pointer, ierror: Pointer) {
@@ -5844,6 +6932,10 @@ export! { mpi_address(location: Pointer, address: Pointer, ierror: Pointer) {
         Pointer = convert_buffer::<A>(location),
         Pointer = Output::new(Narrow, address).pointer());
     finish(ierror, code);
+} }
+
+export! { mpi_address_f08ts(location: Pointer, address: Pointer, ierror: Pointer) {
+    mpi_address(first_element(c"MPI_Address", location), address, ierror)
 } }
 
 export! { mpi_errhandler_create(function: Pointer, errhandler: Pointer, ierror: Pointer) {

@@ -1,8 +1,10 @@
 //! What each library exports: names for the functions of `crates/translation`, and variables that are written in C.
 
+use super::descriptors;
 use super::fortran::{self, Bindings};
 use super::table::{Abi, Symbol};
 use crate::codegen::constants::{Kind, Section};
+use crate::codegen::fortran::routines;
 use crate::codegen::functions::Table;
 use anyhow::{Result, bail};
 use std::collections::{BTreeMap, BTreeSet};
@@ -84,7 +86,13 @@ impl Exports {
                 if entry.bindings != Bindings::Older {
                     exports.name(f08_names(&name, "f08"), function.clone());
                 }
+                if routines::has_buffers(entry.function) {
+                    exports.name(f08_names(&name, "f08ts"), format!("{function}_f08ts"));
+                }
             }
+        }
+        for (_, name) in descriptors::bound_to_c(table).filter(|_| abi.name == "standard") {
+            exports.name([format!("rankwire_{name}")], format!("standard_rankwire_{name}"));
         }
         let any_names = |name: &str| older_names(name).chain(f08_names(name, "f08")).chain(f08_names(name, "f08ts"));
         for (name, function) in FORTRAN_CALLBACKS {
@@ -112,7 +120,7 @@ impl Exports {
     /// Common blocks are aligned for any vector.
     fn define(&mut self, name: &str, declarator: &str, value: &str) {
         if self.variables.insert(name.into()) {
-            self.source += &format!("{} __attribute__((aligned(32))) = {value};\n", declarator.replace('@', name));
+            self.source += &format!("{} __attribute__((aligned(64))) = {value};\n", declarator.replace('@', name));
         }
     }
 

@@ -1,7 +1,8 @@
 //! Writes the Fortran routines of an ABI, each of which calls that ABI's C function.
 
 use super::c::value_type;
-use super::{Argument, HANDLES, call, length_of_types, object_of};
+use super::{Argument, HANDLES, call, descriptors, length_of_types, object_of};
+use crate::codegen::fortran::routines;
 use crate::codegen::functions::{Function, Parameter, Table};
 
 const OPENING: &str = "\
@@ -31,13 +32,8 @@ pub struct Entry<'a> {
     pub bindings: Bindings,
 }
 
-/// The routines that Fortran has: not the tool interface, nor what converts to and from C.
 pub fn entries(table: &Table) -> impl Iterator<Item = Entry<'_>> {
-    let is_only_in_c = |function: &Function| {
-        let is_c_status = function.parameters.iter().any(|parameter| parameter.name == "c_status");
-        function.name.starts_with("T_") || function.served_by.starts_with("handle_") || is_c_status
-    };
-    table.exported().filter(move |function| !is_only_in_c(function)).flat_map(|function| {
+    routines::shared_with_c(table).flat_map(|function| {
         let name = function.c_name().to_lowercase();
         let entry = |name, bindings| Entry { function, name, bindings };
         match function.parameters.iter().any(is_detached_address) {
@@ -53,22 +49,26 @@ fn is_detached_address(parameter: &Parameter) -> bool {
     parameter.base == "Pointer" && parameter.meaning.as_deref() == Some("attached")
 }
 
-/// Fortran has no command line to pass.
-fn is_in_fortran(parameter: &&Parameter) -> bool {
-    parameter.is_passed || !["argc", "argv"].contains(&parameter.name.as_str())
+pub fn render(table: &Table) -> String {
+    let with_twin = |entry: Entry| match routines::has_buffers(entry.function) {
+        true => routine(&entry) + &descriptors::routine(&entry),
+        false => routine(&entry),
+    };
+    OPENING.to_owned() + &entries(table).map(with_twin).collect::<String>()
 }
 
-pub fn render(table: &Table) -> String {
-    OPENING.to_owned() + &entries(table).map(|entry| routine(&entry)).collect::<String>()
+/// The name and the Rust type of each argument that a Fortran compiler passes.
+pub fn parameter_list(function: &Function) -> Vec<(String, &'static str)> {
+    let given = || routines::parameters(function);
+    let mut parameters: Vec<_> = given().map(|parameter| (parameter.name.clone(), "Pointer")).collect();
+    parameters.extend(routines::has_error_code(function).then(|| ("ierror".into(), "Pointer")));
+    parameters.extend(given().filter(|it| it.base == "char").map(|it| (format!("{}_length", it.name), "Length")));
+    parameters
 }
 
 fn routine(entry: &Entry) -> String {
-    let function = entry.function;
-    let given = || function.parameters.iter().filter(is_in_fortran);
-    let has_ierror = function.returns.is_none() && !function.is_variadic;
-    let mut parameters: Vec<_> = given().map(|parameter| format!("{}: Pointer", parameter.name)).collect();
-    parameters.extend(has_ierror.then(|| "ierror: Pointer".into()));
-    parameters.extend(given().filter(|it| it.base == "char").map(|it| format!("{}_length: Length", it.name)));
+    let (function, has_ierror) = (entry.function, routines::has_error_code(entry.function));
+    let parameters = Vec::from_iter(parameter_list(function).iter().map(|(name, kind)| format!("{name}: {kind}")));
     let (returns, body) = match (&function.returns, body(entry)) {
         (Some(returns), body) => (format!(" -> {}", value_type(returns)), body),
         // The converted arguments are written back at the end of the first statement.
@@ -109,7 +109,7 @@ fn convert(entry: &Entry, parameter: &Parameter) -> Argument {
     let length = length(entry.function, parameter);
     let converted = |conversion: &str| Argument::converted(parameter, conversion, name, length.as_deref());
     match (base.as_str(), meaning) {
-        _ if !is_in_fortran(&parameter) => {
+        _ if routines::is_command_line(parameter) => {
             Argument::new(if is_value { "c_int" } else { "Pointer" }, "Default::default()")
         }
         _ if HANDLES.contains(&base.as_str()) => match is_value {

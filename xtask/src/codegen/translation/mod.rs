@@ -1,6 +1,7 @@
 //! Writes the layers of `crates/translation`: Fortran, and the ABIs of MPICH and Open MPI.
 
 mod c;
+mod descriptors;
 pub mod exports;
 mod fortran;
 mod table;
@@ -23,6 +24,7 @@ pub fn render(root: &Path, constants: &[Section], table: &Table) -> Result<Vec<(
         ("vocabulary".to_owned(), values::vocabulary(constants)),
         ("c".to_owned(), c::render(table)),
         ("fortran".to_owned(), fortran::render(table)),
+        ("bound_to_c".to_owned(), descriptors::render_bound_to_c(table)),
     ];
     for abi in Abi::read_all(root, constants)? {
         files.push((abi.name.to_owned(), values::render(&abi, constants)));

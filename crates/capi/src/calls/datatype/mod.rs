@@ -8,5 +8,6 @@ pub(super) mod predefined;
 pub(crate) mod properties;
 pub(crate) mod registry;
 pub(crate) mod retained;
+pub(crate) mod sections;
 
 pub(crate) use registry::{Data, buffer, committed, elements, unfreed};

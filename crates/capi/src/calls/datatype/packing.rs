@@ -2,13 +2,14 @@
 #![allow(unsafe_code)]
 
 use super::registry::{any, too_large};
+use super::sections::is_section;
 use super::{Data, buffer, elements};
 use crate::abi::*;
 use crate::argument::non_negative;
 use crate::failure::{Result, fail};
 use crate::handles::check_comm;
 use rankwire_datatype::Datatype;
-use rankwire_engine::{Buffer, HostArray, device};
+use rankwire_engine::{Buffer, HostArray};
 
 /// A packed buffer, its size, and the position in it.
 pub(crate) struct Packed<'a, C>(pub *const c_void, pub i64, pub &'a Cell<C>);
@@ -30,7 +31,7 @@ impl<C: Width> Packed<'_, C> {
             fail!(ERR_TRUNCATE, "{bytes} bytes at position {position} do not fit a packed buffer of {size}");
         }
         // SAFETY: the bytes lie in the buffer.
-        Ok(device::locate(unsafe { Buffer::bytes(packed.cast::<u8>().wrapping_add(position), bytes) })?)
+        unsafe { buffer(packed.wrapping_byte_add(position), bytes as i64, BYTE) }
     }
 
     fn advance(&self, bytes: usize) {
@@ -38,7 +39,8 @@ impl<C: Width> Packed<'_, C> {
     }
 }
 
-/// Packs to external32 or unpacks from it, and says how many bytes that has. What is on a GPU is converted in a copy.
+/// Packs to external32 or unpacks from it, and says how many bytes that has. What is on a GPU, or in an array
+/// section, is converted in a copy.
 ///
 /// # Safety
 /// As for [`pack`].
@@ -47,9 +49,10 @@ unsafe fn convert(Data(base, count, handle): Data, packed: &Packed<i64>, is_pack
     unsafe {
         let ((datatype, elements, _), data) = (elements(base, count, handle)?, buffer(base, count, handle)?);
         let window = packed.window(elements * datatype.external32_size())?;
-        let copy = data.is_on_device().then(|| HostArray::of(&data, datatype, elements)).transpose()?;
+        let needs_copy = data.is_on_device() || (is_section(base) && !data.is_empty());
+        let copy = needs_copy.then(|| HostArray::of(&data, datatype, elements)).transpose()?;
         let base = copy.as_ref().map_or(base.cast_mut().cast(), |copy| copy.base);
-        let mut staged = if window.is_on_device() { window.to_vec() } else { Vec::new() };
+        let mut staged = if window.start().is_none() { window.to_vec() } else { Vec::new() };
         let bytes = std::ptr::slice_from_raw_parts_mut(window.start().unwrap_or(staged.as_mut_ptr()), window.len());
         if is_packing {
             let converted = datatype.pack_external32(base, elements, &mut *bytes)?;

@@ -1,7 +1,7 @@
 //! From datatype handles to datatypes, and the life of a derived one.
 #![allow(unsafe_code)]
 
-use super::predefined;
+use super::{predefined, sections};
 use crate::abi::*;
 use crate::argument::non_negative;
 use crate::failure::{Failure, Result, bad_handle, fail};
@@ -141,7 +141,8 @@ pub(crate) unsafe fn buffer(base: *const c_void, count: i64, handle: DatatypeHan
     match predefined::gapless(handle) {
         Some((size, primitive))
             if (0..=Buffer::MAX_LEN as i64 >> u8::BITS).contains(&count)
-                && base.addr() > IN_PLACE
+                // Signed, since the stand-in for an array section is negative.
+                && base.addr().cast_signed() > IN_PLACE.cast_signed()
                 && !device::is_in_use() =>
         {
             // SAFETY: the caller's promise.
@@ -160,9 +161,12 @@ unsafe fn general_buffer(base: *const c_void, count: i64, handle: DatatypeHandle
     }
     // SAFETY: the promise of the caller of `buffer`, and `elements` checks the size.
     let data = unsafe {
-        elements(base, count, handle).map(|(datatype, count, _)| Buffer::typed(base.cast(), count, datatype))
+        match elements(base, count, handle)? {
+            (datatype, count, _) if sections::is_section(base) => sections::buffer(base, count, datatype)?,
+            (datatype, count, _) => Buffer::typed(base.cast(), count, datatype),
+        }
     };
-    Ok(device::locate(data?)?)
+    Ok(device::locate(data)?)
 }
 
 /// A datatype, committed or not, and its origin.

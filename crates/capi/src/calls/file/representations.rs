@@ -3,6 +3,7 @@
 use crate::abi::*;
 use crate::argument::unsigned;
 use crate::calls::datatype::retained::RetainedType;
+use crate::calls::datatype::sections::refuse_section;
 use crate::calls::datatype::{committed, predefined};
 use crate::failure::{Failure, Result, fail};
 use crate::handles::lock;
@@ -118,6 +119,7 @@ impl GivenView {
     ) -> Result<Option<Converter>> {
         let Some(Registered { read, write, state, .. }) = self.registered else { return Ok(None) };
         let Some(conversion) = (if direction == Direction::Read { read } else { write }) else { return Ok(None) };
+        refuse_section(memory, "a conversion function")?;
         let (memory, datatype) = (Opaque(memory.cast_mut()), RetainedType::new(datatype)?);
         Ok(Some(Box::new(move |count, file| {
             let mut outcome = Ok(());

@@ -2,6 +2,7 @@
 
 use super::{id, properties, rank};
 use crate::abi::*;
+use crate::calls::datatype::sections::refuse_section;
 use crate::calls::object::info;
 use crate::calls::process::memory;
 use crate::failure::{Result, fail};
@@ -42,6 +43,7 @@ pub(crate) unsafe fn win_create(
     win: &Cell<WinHandle>,
 ) -> Result {
     let size = checked_size(size)?;
+    refuse_section(base, "a window")?;
     if size > 0 && (base.is_null() || base.addr().checked_add(size).is_none_or(|end| end > isize::MAX as usize)) {
         fail!(ERR_ARG, "{size} bytes at {base:p} are not memory that a window can have");
     }
@@ -86,6 +88,7 @@ pub(crate) fn win_create_dynamic(hints: InfoHandle, comm: CommHandle, win: &Cell
 }
 
 pub(crate) unsafe fn win_attach(win: WinHandle, base: *mut c_void, size: i64) -> Result {
+    refuse_section(base, "a window")?;
     // SAFETY: the program lends the memory until it detaches it.
     Ok(unsafe { engine()?.attach(id(win), base.cast(), checked_size(size)?) }?)
 }
