@@ -11,17 +11,11 @@ build:
   number: 0
   skip: not linux
   script:
-<<<<<<< HEAD
     # mpifort remembers this command, and the build's environment will be gone.
     - export RANKWIRE_FC="$(basename "$FC")"
     - cargo xtask install --prefix "$PREFIX"
     # For the licences of the crates that were linked in.
     - cargo vendor --quiet --locked
-=======
-    # mpifort remembers the compiler, so it must not be named by a path in the build's environment.
-    - RANKWIRE_FC="$(basename "$FC")" cargo xtask install --prefix "$PREFIX"
-    - cargo-bundle-licenses --format yaml --output THIRDPARTY.yml
->>>>>>> 0d2d4cd (Add mpif.h, the modules mpi and mpi_f08, mpifort, and array sections)
 
 requirements:
   build:

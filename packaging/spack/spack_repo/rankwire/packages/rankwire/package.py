@@ -49,11 +49,7 @@ class Rankwire(Package):  # type: ignore[misc]
 
     def setup_build_environment(self, env: EnvironmentModifications) -> None:
         env.set("CARGO_BUILD_JOBS", str(determine_number_of_jobs(parallel=True)))
-<<<<<<< HEAD
         # mpifort remembers this command, and Spack's wrapper works only during a build.
-=======
-        # mpifort remembers the compiler, and Spack's wrapper for it works only inside a build.
->>>>>>> 0d2d4cd (Add mpif.h, the modules mpi and mpi_f08, mpifort, and array sections)
         env.set("RANKWIRE_FC", self["fortran"].fortran)
         if self.spec.satisfies("+verbs"):
             env.set("LIBCLANG_PATH", self.spec["llvm"].prefix.lib)
