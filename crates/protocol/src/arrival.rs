@@ -215,6 +215,11 @@ impl Sink for Tables {
         self.arrived(peer, bytes)
     }
 
+    fn is_reducing(&self, peer: PeerId) -> bool {
+        let target = self.peers[peer.index()].inbound.target;
+        matches!(target, Target::Receive(id) | Target::Rendezvous(id) if self.transfers[id].combiner.is_some())
+    }
+
     fn completed(&mut self, peer: PeerId, token: u64) -> Flow {
         self.end_rdma(peer, TransferId::from_bits(token))
     }

@@ -123,6 +123,17 @@ pub enum Progress {
     Full,
 }
 
+/// What a process does to bytes in its memory, for a [simulator's clock](Transport::only_counts).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Work {
+    /// It copies its own.
+    Copy,
+    /// It copies those of the note that it has just read.
+    CopyNote,
+    /// It reduces two operands of that length.
+    Reduce,
+}
+
 /// The peer cannot be reached any more. A poll tells the sink why, once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("the peer cannot be reached")]
@@ -188,6 +199,12 @@ pub trait Transport {
     #[inline]
     fn remote_memory(&mut self, _peer: PeerId) -> Option<&mut dyn RemoteMemory> {
         None
+    }
+
+    /// Tells a simulator of work that is about to be done. `true` means that it has been counted, and must be left out.
+    #[inline(always)]
+    fn only_counts(_work: Work, _bytes: usize) -> bool {
+        false
     }
 
     /// The slots shared with the peers on this host, if there are any.

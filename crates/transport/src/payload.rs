@@ -67,6 +67,11 @@ pub trait Sink {
     /// The first `bytes` of the last [`Sink::landing`] have been written.
     fn landed(&mut self, peer: PeerId, bytes: usize) -> Flow;
 
+    /// Whether the peer's unfinished payload is reduced as it arrives, which a simulator charges for.
+    fn is_reducing(&self, _peer: PeerId) -> bool {
+        false
+    }
+
     /// The operation that [`RemoteMemory::start`](crate::RemoteMemory::start) began with `token` has taken effect.
     fn completed(&mut self, _peer: PeerId, _token: u64) -> Flow {
         Flow::Continue

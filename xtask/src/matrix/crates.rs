@@ -74,6 +74,7 @@ fn packages_compute_pi(workspace: &Workspace) -> Result<()> {
     let folder = scratch.path();
     let mut package = cargo::command("package");
     package.args(["--workspace", "--exclude=xtask", "--exclude=rankwire-cluster-tests", "--no-verify"]);
+    package.arg("--exclude=rankwire-simulator");
     package.args(["--exclude", cargo::EXAMPLES, "--exclude", cargo::TRANSLATION]);
     printed(package.args(["--allow-dirty", "--exclude-lockfile", "--target-dir"]).arg(folder))?;
 

@@ -3,7 +3,7 @@
 use rankwire_collective::Step;
 use rankwire_diagnose::{Need, Ranks};
 use rankwire_protocol::{Ending, Endpoint, Outcome, TransferId};
-use rankwire_transport::Transport;
+use rankwire_transport::{Transport, Work};
 
 use super::failure::Failure;
 use super::setup::Setup;
@@ -238,6 +238,7 @@ impl Run {
                     }
                     let sender = || route.peer(member).0;
                     match length {
+                        Some(length) if note.len() == length && T::only_counts(Work::CopyNote, into.len) => Ok(()),
                         Some(length) if note.len() == length => {
                             buffers.locate(into).map(|(whole, offset)| whole.write(offset, &note[start..][..into.len]))
                         }
@@ -259,6 +260,8 @@ impl Run {
                 Some(Step::Checksum { share, into }) => {
                     buffers.part(into).map(|into| into.write(0, &share.to_le_bytes()))
                 }
+                Some(Step::Reduce { into, .. }) if T::only_counts(Work::Reduce, into.len) => Ok(()),
+                Some(Step::Copy { from, .. }) if T::only_counts(Work::Copy, from.len) => Ok(()),
                 Some(Step::Reduce { left, right, into }) => space.reduce(operands, left, right, into),
                 Some(Step::Copy { from, into }) => {
                     buffers.part(from).and_then(|from| buffers.part(into).map(|into| into.copy_from(&from)))
