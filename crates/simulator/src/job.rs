@@ -105,15 +105,16 @@ pub struct Job {
     processes: Vec<Process>,
 }
 
-fn placement(cluster: Cluster, me: usize, hosts: &[u32]) -> Placement {
-    let (each, mut placement) = (cluster.ranks_per_host(), Placement::new(0, me as u32, 0));
+/// What is the same for all ranks of a host.
+fn placement(cluster: Cluster, host: usize) -> Placement {
+    let (each, mut placement) = (cluster.ranks_per_host(), Placement::new(0, 0, cluster.ranks() as u32));
     let location = |core: usize| {
         let first_of = |cores: usize| Some((core - core % cores) as u16);
         let socket = first_of(cluster.cores * cluster.caches);
         Location { socket, numa: socket, cache: first_of(cluster.cores) }
     };
-    placement.hosts = hosts.into();
-    placement.locations = (0..each).map(|core| ((me - me % each + core) as u32, location(core))).collect();
+    placement.hosts = (0..cluster.ranks()).map(|rank| cluster.host(rank) as u32).collect();
+    placement.locations = (0..each).map(|core| ((host * each + core) as u32, location(core))).collect();
     placement.cores = each as u32;
     placement
 }
@@ -122,12 +123,16 @@ impl Job {
     /// Starts the engines.
     pub fn new(cluster: Cluster) -> Self {
         machine::build(cluster);
-        let hosts: Vec<u32> = (0..cluster.ranks()).map(|rank| cluster.host(rank) as u32).collect();
+        let placements: Vec<Placement> = (0..cluster.hosts).map(|host| placement(cluster, host)).collect();
         let limits = Limits::new(EAGER_LIMIT, cluster.ranks() as u32);
         let process = |me| {
             machine::with(|machine| machine.running = me);
             let mut account = Account::default();
-            let engine = charged_to(&mut account, || Engine::new(Link, placement(cluster, me, &hosts), limits));
+            let engine = charged_to(&mut account, || {
+                let mut placement = placements[cluster.host(me)].clone();
+                placement.rank = me as u32;
+                Engine::new(Link, placement, limits)
+            });
             let stack = DefaultStack::new(STACK_BYTES).expect("each rank needs two of the process's memory mappings");
             Process { engine, stack, account, held_after_first_run: None }
         };
