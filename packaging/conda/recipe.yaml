@@ -33,11 +33,15 @@ tests:
   - files:
       source:
         - examples/c/pi.c
+        - examples/fortran/pi.f90
     requirements:
       run:
         - ${{ compiler('c') }}
+        - ${{ compiler('fortran') }}
     script:
       - RANKWIRE_CC="$CC" mpicc examples/c/pi.c -o pi
+      - test "$(mpiexec -n 4 ./pi | grep -c '^pi = 3.14159')" = 1
+      - mpifort examples/fortran/pi.f90 -o pi
       - test "$(mpiexec -n 4 ./pi | grep -c '^pi = 3.14159')" = 1
 
 about:

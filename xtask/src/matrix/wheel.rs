@@ -25,6 +25,9 @@ pub fn run(row: &mut Row, prefix: &Path) {
     row.record("mpi4py", environment.python_runs_alone_and_under_mpiexec());
     row.record("mpi4py.futures", environment.pools_have_their_workers());
     row.record("mpicc", environment.a_c_program_shares_the_engine());
+    if row.has_tools(&["gfortran"]) {
+        row.record("mpifort", environment.a_fortran_program_computes_pi());
+    }
     row.record("pip uninstall", environment.uninstalling_leaves_nothing());
 }
 
@@ -100,6 +103,12 @@ impl Environment {
             printed(python.args(["-c", script]).arg(&library))?;
         }
         Ok(())
+    }
+
+    fn a_fortran_program_computes_pi(&self) -> Result<()> {
+        let program = self.work.path().join("fortran");
+        printed(self.command("mpifort").arg(example("fortran/pi.f90")).arg("-o").arg(&program))?;
+        computes_pi(&mut self.command("mpiexec"), &program)
     }
 
     fn uninstalling_leaves_nothing(&self) -> Result<()> {
