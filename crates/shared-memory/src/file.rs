@@ -24,9 +24,15 @@ pub(crate) fn dense(bytes: usize) -> io::Result<Arc<File>> {
     sparse(bytes)
 }
 
+/// The most bytes that `ulimit -f` lets a file have.
+pub fn largest_file() -> usize {
+    getrlimit(Resource::Fsize).current.map_or(usize::MAX, |limit| limit as usize)
+}
+
 fn sparse(bytes: usize) -> io::Result<Arc<File>> {
     // The kernel would end the process with a signal.
-    if let Some(limit) = getrlimit(Resource::Fsize).current.filter(|&limit| limit < bytes as u64) {
+    let limit = largest_file();
+    if limit < bytes {
         return Err(io::Error::other(format!("`ulimit -f` allows only {limit}")));
     }
     let file = File::from(memfd_create("rankwire", MemfdFlags::CLOEXEC)?);
@@ -67,6 +73,16 @@ impl SharedFile {
         Ok(Self { file: file.into(), address, _offer: None })
     }
 
+    /// The same with the maker's own open file, whose offset and locks it then shares. It needs no `/proc`.
+    pub fn receive(address: Address) -> io::Result<Self> {
+        Ok(Self { file: socket::ask(address)?.into(), address, _offer: None })
+    }
+
+    /// The same open file, which others can get only for as long as `self` is kept.
+    pub fn without_offer(&self) -> Self {
+        Self { file: Arc::clone(&self.file), address: self.address, _offer: None }
+    }
+
     /// Where its maker has it.
     pub fn address(&self) -> Address {
         self.address
@@ -98,11 +114,11 @@ pub struct FileServer {
 }
 
 impl FileServer {
-    /// Makes the file, and maps all of it.
-    pub fn create(bytes: usize) -> io::Result<(Self, Mapping)> {
+    /// Makes the file.
+    pub fn create(bytes: usize) -> io::Result<(Self, SharedFile)> {
         let (file, server) = (sparse(bytes)?, Server::new()?);
-        let mapping = Mapping::shared(&file, 0..bytes, 1)?;
-        Ok((Self { address: server.add(file), server }, mapping))
+        let address = server.add(Arc::clone(&file));
+        Ok((Self { address, server }, SharedFile { file, address, _offer: None }))
     }
 
     /// Where its maker has it.

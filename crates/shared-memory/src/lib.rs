@@ -27,7 +27,7 @@ mod offer;
 mod peer;
 mod socket;
 
-pub use file::{FileServer, SharedFile};
+pub use file::{FileServer, SharedFile, largest_file};
 pub use heap::{Location, allocate, free, locate};
 pub use mapping::Mapping;
 pub use peer::pid_namespace;

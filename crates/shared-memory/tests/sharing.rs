@@ -25,7 +25,8 @@ fn the_maker_and_each_opener_lock_each_other_out() {
 
 #[test]
 fn an_asker_that_is_silent_or_has_no_token_does_not_count() {
-    let (server, mapping) = FileServer::create(8).unwrap();
+    let (server, file) = FileServer::create(8).unwrap();
+    let mapping = file.map(0..8, 1).unwrap();
     // SAFETY: it has eight bytes, and nothing else uses them yet.
     unsafe { mapping.start().write(7) };
     let address = server.address();

@@ -2,12 +2,12 @@
 //!
 //! A line of a ring crosses between the cores twice for each record: the writer takes it, and the reader fetches it. The
 //! reply line is one line that the two hand back and forth, so that fetching a record also brings the line for the reply.
-//! Whoever holds it may put the next record of one line there and not in the ring. Every pair of processes has its own.
+//! Whoever holds it may put the next record of one line there and not in the ring. Every pair with two rings has its own.
 
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-use crate::layout::LINE;
-use crate::region::Region;
+use crate::memory::layout::LINE;
+use crate::memory::region::Region;
 use crate::ring::{Reader, Record, WORD, Writer};
 
 /// How many pauses, of about 20 ns, come before each look at the reply line. A look takes the line away, so one that comes
@@ -40,16 +40,14 @@ pub(crate) struct Channel {
 }
 
 impl Channel {
-    /// One of the two ends `leads`. Neither holds the reply line until that one [opens](Self::open_reply_line) it.
+    /// One of the two ends `leads`. `line` is zeros, until the reply line is [opened](Self::open_reply_line).
     pub fn new(writer: Writer, reader: Reader, line: Region, leads: bool) -> Self {
         Self { writer, reader, line, leads, reply_line: ReplyLine::Away, rests_until: 0 }
     }
 
-    /// To be called once, when each end polls for the other.
-    pub fn open_reply_line(&mut self) {
-        if self.leads {
-            self.reply_line = ReplyLine::Here;
-        }
+    /// To be called once, when this end has both rings. Each end offers a line, and the leader's is used.
+    pub fn open_reply_line(&mut self, own: Region, others: Region) {
+        (self.line, self.reply_line) = if self.leads { (own, ReplyLine::Here) } else { (others, ReplyLine::Away) };
     }
 
     #[inline(always)]

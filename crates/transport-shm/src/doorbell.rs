@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use rustix::thread::futex::{self, Flags, Timespec};
 
-use crate::region::Region;
+use crate::memory::region::Region;
 
 const AWAKE: u32 = 0;
 const ASLEEP: u32 = 1;

@@ -1,12 +1,12 @@
 //! Frames between the processes of one host, through shared memory.
 //!
-//! Each ordered pair has a small ring, touched only once it is used. A short frame is one cache line: of the ring, or the
-//! *reply line* that the pair hands back and forth. A long payload goes in pieces, which the receiver copies out while the
-//! sender fills the next: in a *migrating buffer*, which stays with the receiver for its own next payload, or else in
-//! chunks of the sender's pool.
+//! A process's first and occasional frames to a peer go to that peer's *inbox*. Once it sends often, or a long payload, it
+//! gets a ring of its own to the peer. A short frame is then one cache line: of the ring, or the *reply line* that the pair
+//! hands back and forth. A long payload goes in pieces, which the receiver copies out while the sender fills the next: in a
+//! *migrating buffer*, which stays with the receiver for its own next payload, or else in chunks of the sender's pool.
 //!
-//! Invariant: all that a frame of one line touches has one writer at a time, so one to a peer that is awake takes no atomic
-//! read-modify-write and no fence.
+//! Invariant: all that a ring's frame of one line touches has one writer at a time, so one to a peer that is awake and polls
+//! the ring takes no atomic read-modify-write and no fence.
 //! The memory has no name, so nothing outlives the processes.
 //!
 //! ```
@@ -26,18 +26,18 @@
 
 mod channel;
 mod doorbell;
-mod layout;
+mod inbox;
 mod link;
+mod memory;
 mod migrating;
+mod occasional;
+mod peer;
 mod pool;
 mod receiving;
 #[allow(unsafe_code)]
-mod region;
-#[allow(unsafe_code)]
 mod remote;
 mod ring;
-#[allow(unsafe_code)]
-mod segment;
+mod senders;
 mod sending;
 mod slots;
 

@@ -1,24 +1,32 @@
 //! The transport itself: setting it up, and its trait.
 
+use std::collections::BTreeSet;
+use std::io;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use rankwire_shared_memory::pid_namespace;
 use rankwire_transport::{
-    Capabilities, LinkError, MAX_HEADER, PeerDown, PeerId, Progress, Sink, Slots, Source, Stores, Transport, Urgency,
+    Capabilities, LinkError, MAX_HEADER, PeerDown, PeerId, Progress, Sink, Slots, Source, Transport, Urgency,
     copy_slice,
 };
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use crate::channel::Channel;
 use crate::doorbell::{Doorbell, Sleeper};
-use crate::layout::{CHUNK, CHUNKS, LINE, LONGEST_PIECE, Layout, MAX_PROCESSES};
+use crate::inbox::Inbox;
+use crate::memory::heap::Heap;
+use crate::memory::layout::{Fact, LINE, Layout, MAX_PROCESSES};
+use crate::memory::region::Region;
+use crate::memory::segment::{Segment, SegmentServer};
 use crate::migrating::MigratingBuffers;
-use crate::pool::{Loans, Pool};
-use crate::region::Region;
+use crate::occasional::Occasional;
+use crate::peer::Peer;
+use crate::pool::Pool;
 use crate::remote;
-use crate::ring::{Place, Reader, Record, WORD, Writer, after_header};
-use crate::segment::{Segment, SegmentServer};
-use crate::sending::LONGEST_IN_RING;
+use crate::ring::{Place, Record, WORD, after_header};
+use crate::senders::Senders;
+use crate::sending::Buffers;
+use crate::slots::LongNotes;
 
 /// Above this, the copy of an unexpected message costs far more than asking first.
 const EAGER_LIMIT: usize = 64 << 10;
@@ -26,41 +34,27 @@ const EAGER_LIMIT: usize = 64 << 10;
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 struct Address {
-    pid_namespace: u64,
-    pid: u32,
-    processes: u32,
+    processes: u64,
     segment: rankwire_shared_memory::Address,
-}
-
-pub(crate) struct Peer {
-    pub channel: Channel,
-    pub doorbell: Doorbell,
-    /// This process is in the peer's set of senders.
-    pub is_receiver: bool,
-    /// The length of the pieces of the payload that is being sent.
-    pub piece: usize,
-    pub loans: Loans,
-    pub stores: Stores,
-    /// The peer is in this process's set of senders.
-    pub is_sender: bool,
-    pub pool: Region,
 }
 
 /// A transport once it has the segment.
 pub(crate) struct Mapped {
     pub me: usize,
     pub layout: Layout,
-    pub whole: Region,
-    pub peers: Vec<Peer>,
-    pub pool: Pool,
-    pub migrating: MigratingBuffers,
-    pub staging: Vec<u8>,
-    pub longest_in_ring: usize,
-    pub senders: Vec<u32>,
-    pub sender_count: Region,
+    pub tables: Region,
+    pub peers: Vec<Option<Box<Peer>>>,
+    pub buffers: Buffers,
+    pub occasional: Occasional,
+    /// How many peers this process has a ring to.
+    pub rings: usize,
+    pub long_notes: LongNotes,
+    pub inbox: Inbox,
+    /// Room for the cells that are taken from the inbox at once.
+    pub taken_cells: Vec<usize>,
+    pub senders: Senders,
     pub polls: u32,
     sleeper: Sleeper,
-    _segment: Segment,
 }
 
 /// One process's end of the shared memory. The processes are peers 0 to n - 1, and peer 0 must stay alive until
@@ -68,58 +62,54 @@ pub(crate) struct Mapped {
 pub struct ShmTransport {
     me: PeerId,
     layout: Layout,
-    pid_namespace: u64,
-    /// The peers' process ids, while their memory may be readable.
-    readable: Vec<Option<u32>>,
+    /// The peers whose memory the kernel has refused to read.
+    unreadable: BTreeSet<PeerId>,
     mapped: Option<Mapped>,
     server: Option<SegmentServer>,
 }
 
 impl Mapped {
-    fn new(segment: Segment, layout: Layout, me: usize) -> Self {
-        let (whole, ring_bytes) = (segment.whole(), layout.ring_bytes);
-        let ring = |from, to| whole.part(layout.ring(from, to), ring_bytes);
-        let consumed = |from, to| whole.part(layout.consumed(from, to), WORD);
-        let doorbell = |owner| Doorbell(whole.part(layout.doorbell(owner), WORD));
-        let pool = |owner| whole.part(layout.pool(owner), CHUNKS * CHUNK);
-        let peer = |other| Peer {
-            channel: Channel::new(
-                Writer::new(ring(me, other), consumed(me, other)),
-                Reader::new(ring(other, me), consumed(other, me)),
-                whole.part(layout.reply_line(me, other), LINE),
-                me > other,
-            ),
-            doorbell: doorbell(other),
-            is_receiver: false,
-            piece: LONGEST_PIECE,
-            loans: Loans::new(),
-            stores: Stores::default(),
-            is_sender: false,
-            pool: pool(other),
-        };
-        Self {
+    fn new(mut segment: Segment, layout: Layout, me: usize) -> io::Result<Self> {
+        let tables = segment.map(0..layout.tables())?;
+        tables.word(Layout::fact(me, Fact::Pid)).store(std::process::id().into(), Relaxed);
+        tables.word(Layout::fact(me, Fact::PidNamespace)).store(pid_namespace(), Relaxed);
+        Ok(Self {
             me,
             layout,
-            whole,
-            peers: (0..layout.processes).map(peer).collect(),
-            pool: Pool::new(pool(me)),
-            migrating: MigratingBuffers::new(whole, layout, me),
-            staging: Vec::new(),
-            longest_in_ring: LONGEST_IN_RING.min(ring_bytes / 4),
-            senders: Vec::new(),
-            sender_count: whole.part(layout.sender_count(me), WORD),
+            tables,
+            peers: (0..layout.processes).map(|_| None).collect(),
+            buffers: Buffers {
+                heap: Heap::new(segment, layout, tables),
+                pool: Pool::new(),
+                migrating: MigratingBuffers::new(tables, me),
+                staging: Vec::new(),
+            },
+            occasional: Occasional::new(layout.processes),
+            rings: 0,
+            long_notes: LongNotes::default(),
+            inbox: Inbox(tables.part(Layout::inbox(me), WORD)),
+            taken_cells: Vec::new(),
+            senders: Senders::default(),
             polls: 0,
-            sleeper: Sleeper::new(doorbell(me)),
-            _segment: segment,
-        }
+            sleeper: Sleeper::new(Doorbell(tables.part(Layout::doorbell(me), WORD))),
+        })
     }
 
-    /// Called when this process starts to poll for `other`, and when it has asked `other` to poll for it.
-    pub fn open_reply_line_if_mutual(&mut self, other: usize) {
-        let peer = &mut self.peers[other];
-        if peer.is_receiver && peer.is_sender {
-            peer.channel.open_reply_line();
-        }
+    #[inline(always)]
+    pub fn doorbell(&self, owner: usize) -> Doorbell {
+        Doorbell(self.tables.part(Layout::doorbell(owner), WORD))
+    }
+
+    /// It is 0 until its owner has the segment.
+    fn fact(&self, owner: usize, fact: Fact) -> u64 {
+        self.tables.word(Layout::fact(owner, fact)).load(Relaxed)
+    }
+
+    /// The peer's process id, if that means the same here.
+    fn pid(&self, peer: usize) -> Option<u32> {
+        let namespace = self.fact(peer, Fact::PidNamespace);
+        (namespace != 0 && namespace == self.fact(self.me, Fact::PidNamespace))
+            .then(|| self.fact(peer, Fact::Pid) as u32)
     }
 }
 
@@ -141,18 +131,20 @@ impl ShmTransport {
             return Err(LinkError(format!("cannot be process {} of {processes}; {limit}", me.0)));
         }
         let layout = Layout::new(processes as usize);
-        let refused = |cause| LinkError(format!("cannot create {} bytes of shared memory: {cause}", layout.bytes()));
-        let made = (me.0 == 0).then(|| Segment::create(layout, may_wait)).transpose().map_err(refused)?;
-        let (mapped, server) =
-            made.map_or((None, None), |(segment, server)| (Some(Mapped::new(segment, layout, 0)), server));
-        Ok(Self { me, layout, pid_namespace: pid_namespace(), readable: vec![None; layout.processes], mapped, server })
+        let create = || -> io::Result<_> {
+            let (segment, server) = Segment::create(layout, may_wait)?;
+            Ok((Some(Mapped::new(segment, layout, 0)?), server))
+        };
+        let refused =
+            |cause| LinkError(format!("cannot create {} bytes of shared memory: {cause}", layout.least_bytes()));
+        let (mapped, server) = if me.0 == 0 { create().map_err(refused)? } else { (None, None) };
+        Ok(Self { me, layout, unreadable: BTreeSet::new(), mapped, server })
     }
 
     /// What the peers pass to [`Transport::add_peer`].
     pub fn address(&self) -> Vec<u8> {
-        let (pid, processes) = (std::process::id(), self.layout.processes as u32);
         let segment = self.server.as_ref().map(SegmentServer::address).unwrap_or_default();
-        Address { pid_namespace: self.pid_namespace, pid, processes, segment }.as_bytes().to_vec()
+        Address { processes: self.layout.processes as u64, segment }.as_bytes().to_vec()
     }
 
     /// [`Transport::slots`], for reading only.
@@ -172,24 +164,23 @@ impl Transport for ShmTransport {
     }
 
     fn add_peer(&mut self, peer: PeerId, address: &[u8]) -> Result<(), LinkError> {
-        let (Ok(address), Some(readable)) = (Address::read_from_bytes(address), self.readable.get_mut(peer.index()))
+        let (Ok(Address { processes, segment }), true) =
+            (Address::read_from_bytes(address), peer.index() < self.layout.processes)
         else {
             return Err(LinkError(format!("peer {} has no place in this shared memory", peer.0)));
         };
-        let Address { pid_namespace, pid, processes, segment } = address;
         if processes as usize != self.layout.processes {
             return Err(LinkError("its shared memory is for another number of processes".into()));
         }
-        *readable = Some(pid).filter(|_| pid_namespace != 0 && pid_namespace == self.pid_namespace);
         if let Some(SegmentServer::Caller(file_server)) = &self.server {
             file_server.give_one().map_err(|cause| LinkError(format!("cannot give out the shared memory: {cause}")))?;
-            self.server.take_if(|_| peer.0 + 1 == processes);
+            self.server.take_if(|_| peer.index() + 1 == self.layout.processes);
         }
         if peer.0 == 0 && self.mapped.is_none() {
-            let segment = Segment::open(segment, self.layout.bytes()).map_err(|cause| {
+            let mapped = Segment::open(segment).and_then(|segment| Mapped::new(segment, self.layout, self.me.index()));
+            self.mapped = Some(mapped.map_err(|cause| {
                 LinkError(format!("cannot open its shared memory, {segment}: {cause}; try RANKWIRE_TRANSPORT=tcp"))
-            })?;
-            self.mapped = Some(Mapped::new(segment, self.layout, self.me.index()));
+            })?);
         }
         Ok(())
     }
@@ -207,16 +198,17 @@ impl Transport for ShmTransport {
 
     #[inline(always)]
     fn send_short(&mut self, peer: PeerId, header: &[u8], payload: &[u8]) -> bool {
-        let Ok(mapped) = self.reaching(peer) else { return false };
+        let Some(mapped) = &mut self.mapped else { return false };
+        let Some(Some(peer)) = mapped.peers.get_mut(peer.index()) else { return false };
         let length = payload.len();
         if length > LINE - WORD - header.len() {
             // A copy, so that the shorter frames need not put their header in memory.
             let mut copy = [0; MAX_HEADER];
             copy[..header.len()].copy_from_slice(header);
-            return length <= mapped.longest_in_ring
-                && mapped.send_one_record(peer.index(), &copy[..header.len()], payload);
+            return length <= peer.longest_in_ring
+                && mapped.buffers.send_one_record(peer, &copy[..header.len()], payload);
         }
-        let Peer { channel, doorbell, .. } = &mut mapped.peers[peer.index()];
+        let channel = &mut peer.channel;
         let record = Record::new(header.len(), length, length, Place::Whole);
         let fill = after_header(
             header,
@@ -230,8 +222,8 @@ impl Transport for ShmTransport {
         } else {
             return false;
         }
-        doorbell.ring();
-        channel.writer.continue_burst();
+        peer.notify();
+        peer.channel.writer.continue_burst();
         true
     }
 
@@ -262,15 +254,17 @@ impl Transport for ShmTransport {
     fn sleep(&mut self, limit: Duration) {
         if let Some(mapped) = &mut self.mapped {
             mapped.sleeper.sleep(limit);
+            mapped.senders.look_at_next(&mut mapped.peers);
         }
     }
 
     fn read_remote(&mut self, peer: PeerId, address: u64, into: &mut [u8]) -> bool {
-        let Some(&Some(pid)) = self.readable.get(peer.index()) else { return false };
+        let pid = self.reaching(peer).ok().and_then(|mapped| mapped.pid(peer.index()));
+        let Some(pid) = pid.filter(|_| !self.unreadable.contains(&peer)) else { return false };
         let Err(cause) = remote::read(pid, address, into) else { return true };
         // A bad address only means that the sender has freed its buffer. A sandbox will not change its mind.
         if cause.raw_os_error() != Some(libc::EFAULT) {
-            self.readable[peer.index()] = None;
+            self.unreadable.insert(peer);
         }
         false
     }

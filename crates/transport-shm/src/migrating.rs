@@ -11,8 +11,11 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use crate::layout::{Layout, MIGRATING_SIZES, SMALLEST_MIGRATING, migrating_of_size};
-use crate::region::Region;
+use crate::memory::heap::Heap;
+use crate::memory::layout::{
+    Fact, Layout, MIGRATING, MIGRATING_SIZES, SMALLEST_MIGRATING, migrating_buffer, migrating_of_size,
+};
+use crate::memory::region::Region;
 
 /// Faulting a buffer's pages in costs as much as about so many uses save.
 const TOLERATED_MISSES: u8 = 10;
@@ -47,8 +50,9 @@ struct SizeClass {
 
 pub(crate) struct MigratingBuffers {
     me: usize,
-    layout: Layout,
-    whole: Region,
+    tables: Region,
+    /// The buffers of each owner, once one of them has been here.
+    owners: Vec<Option<Region>>,
     classes: [SizeClass; MIGRATING_SIZES],
 }
 
@@ -59,29 +63,37 @@ fn size_for(bytes: usize) -> usize {
 }
 
 impl MigratingBuffers {
-    pub fn new(whole: Region, layout: Layout, me: usize) -> Self {
+    pub fn new(tables: Region, me: usize) -> Self {
         let class = |size| SizeClass {
             warm: VecDeque::new(),
             unused: (1 << migrating_of_size(size)) - 1,
             wanted: 0,
             tolerated_misses: TOLERATED_MISSES,
         };
-        Self { me, layout, whole, classes: std::array::from_fn(class) }
+        Self { me, tables, owners: Vec::new(), classes: std::array::from_fn(class) }
     }
 
     #[inline(always)]
-    pub fn memory(&self, Location { buffer, offset }: &Location, bytes: usize) -> Region {
-        let start = self.layout.migrating_buffer(buffer.owner.into(), buffer.size.into(), buffer.number.into());
-        self.whole.part(start + *offset as usize, bytes)
+    pub fn memory(&mut self, Location { buffer, offset }: &Location, bytes: usize, heap: &Heap) -> Region {
+        let known = self.owners.get(usize::from(buffer.owner)).copied().flatten();
+        let all = known.unwrap_or_else(|| self.find_owner(buffer.owner.into(), heap));
+        all.part(migrating_buffer(buffer.size.into(), buffer.number.into()) + *offset as usize, bytes)
+    }
+
+    #[cold]
+    fn find_owner(&mut self, owner: usize, heap: &Heap) -> Region {
+        let offset = self.tables.word(Layout::fact(owner, Fact::MigratingBuffers)).load(Relaxed);
+        self.owners.resize(self.owners.len().max(owner + 1), None);
+        *self.owners[owner].insert(heap.find(offset as usize, MIGRATING))
     }
 
     /// A buffer for a payload of `bytes`, and how much of it is likely in this core's caches.
     #[inline(always)]
-    pub fn take(&mut self, bytes: usize) -> Option<(BufferId, usize)> {
+    pub fn take(&mut self, bytes: usize, heap: &Heap) -> Option<(BufferId, usize)> {
         let size = size_for(bytes);
         let class = self.classes.get_mut(size)?;
         let Some(mut taken) = class.warm.pop_back() else {
-            return (class.wanted > 0).then(|| self.take_unused(size))?.map(|buffer| (buffer, 0));
+            return (class.wanted > 0).then(|| self.take_unused(size, heap))?.map(|buffer| (buffer, 0));
         };
         let is_warm_enough = |&(_, end): &(BufferId, u32)| end as usize >= bytes;
         if !is_warm_enough(&taken)
@@ -93,9 +105,13 @@ impl MigratingBuffers {
     }
 
     #[inline(never)]
-    fn take_unused(&mut self, size: usize) -> Option<BufferId> {
-        let (class, returned) = (&mut self.classes[size], self.whole.word(self.layout.returned(self.me, size)));
+    fn take_unused(&mut self, size: usize, heap: &Heap) -> Option<BufferId> {
+        let (class, returned) = (&mut self.classes[size], self.tables.word(Layout::returned(self.me, size)));
         class.wanted -= 1;
+        let own = self.tables.word(Layout::fact(self.me, Fact::MigratingBuffers));
+        if own.load(Relaxed) == 0 {
+            own.store(heap.try_allocate(MIGRATING)?.offset as u64, Relaxed);
+        }
         if class.unused == 0 && returned.load(Relaxed) != 0 {
             class.unused = returned.swap(0, Acquire);
         }
@@ -126,7 +142,7 @@ impl MigratingBuffers {
             && let Some(oldest) = warm.iter().position(|(other, _)| usize::from(other.owner) != self.me)
             && let Some((BufferId { owner, number, .. }, _)) = warm.remove(oldest)
         {
-            self.whole.word(self.layout.returned(owner.into(), size)).fetch_or(1 << number, Release);
+            self.tables.word(Layout::returned(owner.into(), size)).fetch_or(1 << number, Release);
         }
         warm.push_back((buffer, offset + bytes as u32));
     }

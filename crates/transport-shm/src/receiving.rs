@@ -1,15 +1,18 @@
-//! Polls the channels, and hands over the frames in their records.
+//! Polls the inbox and the rings, and hands over their frames.
 
-use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
 use rankwire_transport::{Flow, PeerId, Sink};
 use zerocopy::transmute;
 
-use crate::layout::LINE;
-use crate::link::{Mapped, Peer};
+use crate::inbox::Contents;
+use crate::link::Mapped;
+use crate::memory::layout::LINE;
+use crate::memory::region::Region;
 use crate::migrating::{Location, MigratingBuffers};
-use crate::region::Region;
+use crate::peer::Peer;
 use crate::ring::{PLACE_FIELD, Place, Record, WORD};
+use crate::sending::Buffers;
 
 /// The most records taken from one ring in one poll, so that a flood starves nothing else.
 const BURST: usize = 64;
@@ -21,14 +24,11 @@ const WATCH_PAUSES: u32 = 64;
 impl Mapped {
     #[inline(always)]
     pub fn poll(&mut self, awaited: Option<PeerId>, sink: &mut impl Sink) -> bool {
-        // A ring that was never written is left untouched, so that it takes no memory.
-        let Some((from, peer)) =
-            awaited.and_then(|from| Some((from, self.peers.get_mut(from.index()).filter(|peer| peer.is_sender)?)))
-        else {
+        let Some((from, peer)) = awaited.and_then(|from| Some((from, sender(&mut self.peers, from)?))) else {
             return self.poll_others(None, sink);
         };
         peer.channel.allow_for_reply();
-        let (arrived, flow) = peer.drain(from, &mut self.migrating, sink);
+        let (arrived, flow) = peer.drain(from, &mut self.buffers, sink);
         self.polls = self.polls.wrapping_add(1);
         if flow == Flow::Enough && !self.polls.is_multiple_of(FAIRNESS) {
             return arrived;
@@ -38,35 +38,51 @@ impl Mapped {
 
     #[inline(always)]
     pub fn watch(&mut self, from: PeerId) {
-        if let Some(peer) = self.peers.get_mut(from.index()).filter(|peer| peer.is_sender) {
+        if let Some(peer) = sender(&mut self.peers, from) {
             peer.channel.watch(WATCH_PAUSES);
         }
     }
 
-    /// Polls every sender but the one that has been polled already.
+    /// Polls the inbox, and the rings that have lately been written, but for the one that has been polled already.
     #[inline(never)]
     fn poll_others(&mut self, polled: Option<PeerId>, sink: &mut impl Sink) -> bool {
-        if self.sender_count.word(0).load(Acquire) > self.senders.len() as u64 {
-            self.find_senders();
-        }
-        let mut arrived = false;
-        for sender in self.senders.iter().map(|&sender| PeerId(sender)).filter(|&sender| Some(sender) != polled) {
-            arrived |= self.peers[sender.index()].drain(sender, &mut self.migrating, sink).0;
+        let mut arrived = !self.inbox.is_empty() && self.empty_inbox(sink);
+        self.senders.count_poll(&mut self.peers);
+        for from in self.senders.polled.iter().map(|&from| PeerId(from)).filter(|&from| Some(from) != polled) {
+            if let Some(peer) = &mut self.peers[from.index()] {
+                arrived |= peer.drain(from, &mut self.buffers, sink).0;
+            }
         }
         arrived
     }
 
-    #[cold]
-    fn find_senders(&mut self) {
-        for sender in 0..self.peers.len() {
-            let set = self.whole.word(self.layout.sender_set(self.me, sender)).load(Relaxed);
-            if !self.peers[sender].is_sender && set >> (sender % 64) & 1 == 1 {
-                self.peers[sender].is_sender = true;
-                self.senders.push(sender as u32);
-                self.open_reply_line_if_mutual(sender);
+    /// Says whether it had a frame.
+    #[inline(never)]
+    fn empty_inbox(&mut self, sink: &mut impl Sink) -> bool {
+        let (heap, mut arrived) = (&self.buffers.heap, false);
+        let read = |from: usize, contents: Contents<'_>| match contents {
+            Contents::Frame { header, payload } => {
+                sink.begin(PeerId(from as u32), header, payload.len(), payload);
+                arrived = true;
             }
-        }
+            Contents::Ring { cell, ring } => {
+                let peer = self.peers[from].get_or_insert_with(|| Peer::new(self.tables, self.me, from));
+                if peer.polling.is_none() {
+                    peer.accept_ring(cell, ring, heap);
+                    self.senders.add(from);
+                }
+                self.senders.promise(from, peer);
+            }
+        };
+        self.inbox.take_all(&mut self.taken_cells, |offset, bytes| heap.find(offset, bytes), read);
+        arrived
     }
+}
+
+/// The peer, if it has a ring to this process.
+#[inline(always)]
+fn sender(peers: &mut [Option<Box<Peer>>], from: PeerId) -> Option<&mut Peer> {
+    peers.get_mut(from.index())?.as_deref_mut().filter(|peer| peer.polling.is_some())
 }
 
 #[inline(always)]
@@ -77,9 +93,10 @@ fn location(line: Region) -> Location {
 impl Peer {
     /// Says whether anything had arrived, and whether the sink wants more.
     #[inline(always)]
-    fn drain(&mut self, from: PeerId, migrating: &mut MigratingBuffers, sink: &mut impl Sink) -> (bool, Flow) {
+    fn drain(&mut self, from: PeerId, buffers: &mut Buffers, sink: &mut impl Sink) -> (bool, Flow) {
         for taken in 0..BURST {
             let Some((record, line)) = self.channel.peek() else { return (taken > 0, Flow::Continue) };
+            self.has_sent = true;
             let flow = if record.place() == Place::Whole {
                 if taken == 0 {
                     self.channel.expect_reply(record);
@@ -89,7 +106,7 @@ impl Peer {
                 self.consume(record, LINE, false);
                 flow
             } else {
-                self.deliver_long(from, record, line, migrating, sink)
+                self.deliver_long(from, record, line, buffers, sink)
             };
             if flow == Flow::Enough {
                 return (true, flow);
@@ -104,30 +121,30 @@ impl Peer {
         from: PeerId,
         record: Record,
         line: Region,
-        migrating: &mut MigratingBuffers,
+        buffers: &mut Buffers,
         sink: &mut impl Sink,
     ) -> Flow {
         if record.place() == Place::Chunk || (record.place() == Place::Migrating && record.piece() < record.total()) {
             // It is then here when this piece has been copied.
             self.channel.reader.prefetch_next();
         }
-        let (memory, offset) = self.piece_of(record, line, migrating);
+        let (memory, offset) = self.piece_of(record, line, buffers);
         let piece = memory.bytes(offset, record.piece());
         let flow = match record.header() {
             0 => sink.more(from, piece),
             header => sink.begin(from, line.bytes(WORD, header), record.total(), piece),
         };
-        self.consume_long(record, line, migrating);
+        self.consume_long(record, line, &mut buffers.migrating);
         flow
     }
 
     #[inline(always)]
-    fn piece_of(&self, record: Record, line: Region, migrating: &MigratingBuffers) -> (Region, usize) {
+    fn piece_of(&self, record: Record, line: Region, Buffers { heap, migrating, .. }: &mut Buffers) -> (Region, usize) {
         match record.place() {
             Place::Whole | Place::FirstLine => (line, WORD + record.header()),
             Place::OwnLines => (self.channel.reader.body(record.piece()), 0),
-            Place::Chunk => (self.pool, line.word(PLACE_FIELD).load(Relaxed) as usize),
-            Place::Migrating => (migrating.memory(&location(line), record.piece()), 0),
+            Place::Chunk => (heap.find(line.word(PLACE_FIELD).load(Relaxed) as usize, record.piece()), 0),
+            Place::Migrating => (migrating.memory(&location(line), record.piece(), heap), 0),
         }
     }
 

@@ -9,8 +9,8 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use rankwire_transport::copy_slice;
 
-use crate::layout::LINE;
-use crate::region::{Region, RingMemory};
+use crate::memory::layout::LINE;
+use crate::memory::region::{Region, RingMemory};
 
 pub(crate) const WORD: usize = 8;
 /// How many lines a burst takes at a time. From 6 to 8 did equally well, and 16 worse.

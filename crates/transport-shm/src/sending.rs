@@ -1,17 +1,17 @@
-//! Cuts a frame into records.
-
-use std::sync::atomic::Ordering::{Relaxed, Release};
+//! Puts a frame in its receiver's inbox, or cuts it into the records of a ring.
 
 use rankwire_transport::{Progress, Source, copy_slice};
 use zerocopy::transmute;
 
-use crate::layout::{LINE, LONGEST_PIECE};
-use crate::link::{Mapped, Peer};
-use crate::migrating::Location;
+use crate::inbox::{Inbox, cell_bytes};
+use crate::link::Mapped;
+use crate::memory::heap::{Block, Heap};
+use crate::memory::layout::{LINE, LONGEST_PIECE, Layout, ring_bytes};
+use crate::migrating::{Location, MigratingBuffers};
+use crate::peer::Peer;
+use crate::pool::Pool;
 use crate::ring::{Place, Record, WORD, after_header};
 
-/// The longest payload that goes through the ring while there are chunks.
-pub(crate) const LONGEST_IN_RING: usize = 2048;
 /// Shorter payloads cross in the ring side by side with their first line, and a migrating buffer only after it.
 const SHORTEST_MIGRATING: usize = 2 * LINE + 1;
 /// Into how many pieces a payload is cut so that the two copies overlap, and the shortest piece that is worth it. Each
@@ -53,7 +53,7 @@ impl Peer {
     #[inline(always)]
     fn commit(&mut self, record: Record, header: &[u8], rest: impl FnOnce(&mut [u8])) {
         self.channel.writer.publish(record, after_header(header, rest));
-        self.doorbell.ring();
+        self.notify();
     }
 
     /// Writes a record whose piece has lines of its own.
@@ -81,25 +81,35 @@ impl Peer {
     }
 }
 
-impl Mapped {
+/// Where payloads lie that are not in a ring.
+pub(crate) struct Buffers {
+    pub heap: Heap,
+    pub pool: Pool,
+    pub migrating: MigratingBuffers,
+    pub staging: Vec<u8>,
+}
+
+impl Buffers {
     /// Sends a frame that is one record but more than a line, if it can be.
     #[inline(never)]
-    pub fn send_one_record(&mut self, to: usize, header: &[u8], payload: &[u8]) -> bool {
-        self.send_migrating(to, header, &mut { payload }, payload.len()) || self.peers[to].send_lines(header, payload)
+    pub fn send_one_record(&mut self, peer: &mut Peer, header: &[u8], payload: &[u8]) -> bool {
+        self.send_migrating(peer, header, &mut { payload }, payload.len()) || peer.send_lines(header, payload)
     }
 
     /// Sends a whole frame in pieces of `length`, if there is a migrating buffer for it and room for its records.
     #[inline(always)]
-    fn send_migrating(&mut self, to: usize, mut header: &[u8], payload: &mut impl Source, length: usize) -> bool {
-        let (peer, total) = (&mut self.peers[to], payload.remaining());
+    fn send_migrating(&mut self, peer: &mut Peer, mut header: &[u8], payload: &mut impl Source, length: usize) -> bool {
+        let total = payload.remaining();
         let lines = if total <= length { LINE } else { total.div_ceil(length) * LINE };
         let suits = total >= SHORTEST_MIGRATING && peer.channel.writer.has_room(lines);
-        let Some((buffer, warm_until)) = suits.then(|| self.migrating.take(total)).flatten() else { return false };
+        let Some((buffer, warm_until)) = suits.then(|| self.migrating.take(total, &self.heap)).flatten() else {
+            return false;
+        };
         let skew = if warm_until > 0 || !peer.stores.is_streaming() { skew(payload) } else { 0 };
         let mut location = Location { buffer, offset: skew as u32 };
         while let remaining @ 1.. = payload.remaining() {
             let piece = remaining.min(length);
-            let mut memory = self.migrating.memory(&location, piece);
+            let mut memory = self.migrating.memory(&location, piece, &self.heap);
             peer.channel.writer.prefetch_for_write(0..1);
             let warm = warm_until.next_multiple_of(LINE).saturating_sub(location.offset as usize).min(piece);
             let (warm, cold) = memory.bytes_mut(0, piece).split_at_mut(warm);
@@ -116,49 +126,17 @@ impl Mapped {
         true
     }
 
-    /// With no header, this continues a frame.
-    #[inline(never)]
-    pub fn send(&mut self, to: usize, mut header: &[u8], payload: &mut impl Source) -> Progress {
-        if !self.peers[to].is_receiver {
-            self.register_as_sender(to);
-        }
-        let total = payload.remaining();
-        if !header.is_empty() {
-            let (peer, length) = (&mut self.peers[to], piece_length(payload));
-            peer.piece = length;
-            if !peer.channel.writer.has_room((total / length + 1) * LINE) {
-                peer.channel.writer.refresh();
-            }
-            if self.send_migrating(to, header, payload, length) {
-                return Progress::Sent;
-            }
-        }
-        while self.send_piece(to, header, total, payload) {
-            if payload.remaining() == 0 {
-                return Progress::Sent;
-            }
-            header = &[];
-        }
-        if header.is_empty() { Progress::Partial } else { Progress::Full }
-    }
-
-    /// Makes the receiver poll this ring from now on.
-    #[cold]
-    fn register_as_sender(&mut self, to: usize) {
-        self.whole.word(self.layout.sender_set(to, self.me)).fetch_or(1 << (self.me % 64), Relaxed);
-        self.whole.word(self.layout.sender_count(to)).fetch_add(1, Release);
-        self.peers[to].is_receiver = true;
-        self.open_reply_line_if_mutual(to);
-    }
-
     /// Says whether there was room.
     #[inline(always)]
-    fn send_piece(&mut self, to: usize, header: &[u8], total: usize, payload: &mut impl Source) -> bool {
-        let (remaining, longest_in_ring) = (payload.remaining(), self.longest_in_ring);
-        if remaining > longest_in_ring && !self.pool.can_lend(&self.peers[to].loans) {
-            self.reclaim_chunks(to);
-        }
-        let peer = &mut self.peers[to];
+    fn send_piece(
+        &mut self,
+        to: usize,
+        peer: &mut Peer,
+        header: &[u8],
+        total: usize,
+        payload: &mut impl Source,
+    ) -> bool {
+        let (remaining, longest_in_ring) = (payload.remaining(), peer.longest_in_ring);
         // Waiting for a chunk is safe only if this very receiver has one to give back.
         let pooled = remaining > longest_in_ring && (self.pool.can_lend(&peer.loans) || !peer.loans.is_empty());
         let in_first_line = LINE - WORD - header.len();
@@ -182,7 +160,9 @@ impl Mapped {
         if pooled {
             let until = peer.channel.writer.position() + LINE as u64;
             let skew = if peer.stores.is_streaming() { 0 } else { skew(payload) };
-            let Some((offset, mut memory)) = self.pool.lend(&mut peer.loans, skew, piece, until) else { return false };
+            let Some(Block { offset, mut memory }) = self.pool.lend((to, &mut peer.loans), skew, piece, until) else {
+                return false;
+            };
             peer.channel.writer.prefetch_for_write(0..1);
             peer.stores.fill(memory.bytes_mut(0, piece), payload, &mut self.staging);
             peer.commit(record, header, place_field((offset as u64).to_ne_bytes()));
@@ -193,15 +173,67 @@ impl Mapped {
         }
         true
     }
+}
+
+impl Mapped {
+    /// With no header, this continues a frame.
+    #[inline(never)]
+    pub fn send(&mut self, to: usize, mut header: &[u8], payload: &mut impl Source) -> Progress {
+        let total = payload.remaining();
+        let Some(mut peer) = self.peers[to].as_deref_mut().filter(|peer| peer.is_receiver) else {
+            return self.send_without_ring(to, header, payload);
+        };
+        if !header.is_empty() {
+            let length = piece_length(payload);
+            peer.piece = length;
+            if !peer.channel.writer.has_room((total / length + 1) * LINE) {
+                peer.channel.writer.refresh();
+            }
+            if self.buffers.send_migrating(peer, header, payload, length) {
+                return Progress::Sent;
+            }
+        }
+        loop {
+            if payload.remaining() > peer.longest_in_ring && !self.buffers.pool.can_lend(&peer.loans) {
+                self.reclaim_chunks(to);
+                peer = self.peers[to].as_deref_mut().expect("a receiver stays one");
+            }
+            if !self.buffers.send_piece(to, peer, header, total, payload) {
+                return if header.is_empty() { Progress::Partial } else { Progress::Full };
+            }
+            if payload.remaining() == 0 {
+                return Progress::Sent;
+            }
+            header = &[];
+        }
+    }
+
+    /// The ring is announced through the inbox too, so its records come after all the frames that went there.
+    #[inline(never)]
+    fn send_without_ring(&mut self, to: usize, header: &[u8], payload: &mut impl Source) -> Progress {
+        let (heap, bytes) = (&mut self.buffers.heap, cell_bytes(header.len() + payload.remaining()));
+        if let Some(cell) = self.occasional.take_cell(to, bytes, heap) {
+            Inbox(self.tables.part(Layout::inbox(to), WORD)).add_frame(cell, self.me, header, payload);
+            self.doorbell(to).ring();
+            return Progress::Sent;
+        }
+        let peer = self.peers[to].get_or_insert_with(|| Peer::new(self.tables, self.me, to));
+        peer.open_ring(self.me, ring_bytes(self.rings), heap);
+        self.rings += 1;
+        self.send(to, header, payload)
+    }
 
     /// Takes back what `to` has read, and what the others have if that is not enough.
     fn reclaim_chunks(&mut self, to: usize) {
-        let peer = &mut self.peers[to];
-        self.pool.reclaim(&mut peer.loans, peer.channel.writer.refresh());
-        if self.pool.is_empty() {
-            for peer in self.peers.iter_mut().filter(|peer| !peer.loans.is_empty()) {
-                self.pool.reclaim(&mut peer.loans, peer.channel.writer.refresh());
+        let Buffers { pool, heap, .. } = &mut self.buffers;
+        let mut reclaim = |pool: &mut Pool, borrower: usize| {
+            if let Some(peer) = self.peers[borrower].as_mut().filter(|peer| !peer.loans.is_empty()) {
+                pool.reclaim(&mut peer.loans, peer.channel.writer.refresh());
             }
+        };
+        reclaim(pool, to);
+        if pool.allocate(heap) && pool.is_empty() {
+            pool.borrowers().into_iter().for_each(|borrower| reclaim(pool, borrower.into()));
         }
     }
 }

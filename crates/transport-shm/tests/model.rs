@@ -1,15 +1,30 @@
-//! The source of the ring and the reply line on a model of memory, under every interleaving and every reordering that their
+//! The source of the ring, the reply line and the inbox on a model of memory, under every interleaving and every reordering that their
 //! orderings allow.
 
 #[allow(dead_code)]
 #[path = "../src/channel.rs"]
 mod channel;
 #[allow(dead_code)]
+#[path = "../src/inbox.rs"]
+mod inbox;
+#[allow(dead_code)]
 #[path = "../src/ring.rs"]
 mod ring;
 
-mod layout {
-    pub const LINE: usize = 64;
+mod memory {
+    pub mod layout {
+        pub const LINE: usize = 64;
+    }
+
+    pub mod heap {
+        #[derive(Clone, Copy)]
+        pub struct Block {
+            pub offset: usize,
+            pub memory: super::region::Region,
+        }
+    }
+
+    pub(crate) use crate::region;
 }
 
 /// Stands in for the shared memory. Each plain access counts as one to its line, and a race on a line is a failure.
@@ -18,10 +33,10 @@ mod region {
     use loom::cell::UnsafeCell;
     use loom::sync::atomic::AtomicU64;
 
-    use crate::layout::LINE;
+    use crate::memory::layout::LINE;
 
     pub struct Memory {
-        first_words: Vec<AtomicU64>,
+        words: Vec<AtomicU64>,
         turns: Vec<UnsafeCell<()>>,
         bytes: *mut u8,
     }
@@ -31,10 +46,10 @@ mod region {
 
     impl Region {
         pub fn of_lines(lines: usize) -> Self {
-            let first_words = (0..lines).map(|_| AtomicU64::new(0)).collect();
+            let words = (0..lines * LINE / 8).map(|_| AtomicU64::new(0)).collect();
             let turns = (0..lines).map(|_| UnsafeCell::new(())).collect();
             let bytes = vec![0; lines * LINE].leak().as_mut_ptr();
-            Self(Box::leak(Box::new(Memory { first_words, turns, bytes })), 0, lines * LINE)
+            Self(Box::leak(Box::new(Memory { words, turns, bytes })), 0, lines * LINE)
         }
 
         pub fn len(self) -> usize {
@@ -46,7 +61,7 @@ mod region {
         }
 
         pub fn word(&self, offset: usize) -> &AtomicU64 {
-            &self.0.first_words[(self.1 + offset) / LINE]
+            &self.0.words[(self.1 + offset) / 8]
         }
 
         pub fn prefetch_for_write(self, _: usize) {}
@@ -105,6 +120,8 @@ mod region {
 use std::sync::atomic::Ordering::Relaxed;
 
 use channel::Channel;
+use inbox::{Contents, Inbox, RingCell};
+use memory::heap::Block;
 use region::Region;
 use ring::{Place, Reader, Record, Writer};
 
@@ -165,7 +182,7 @@ fn channels() -> [Channel; 2] {
     [(out, back, true), (back, out, false)].map(|(out, back, leads)| {
         let mut channel = Channel::new(Writer::new(out.0, out.1), Reader::new(back.0, back.1), reply_line, leads);
         channel.writer.refresh();
-        channel.open_reply_line();
+        channel.open_reply_line(reply_line, reply_line);
         channel
     })
 }
@@ -208,5 +225,91 @@ fn a_record_on_the_reply_line_keeps_its_place_among_those_in_the_ring() {
         pass(&mut other, 4);
         assert_eq!([3, 5].map(|number| catch(&mut other, number)), [false, true]);
         leading.join().unwrap();
+    });
+}
+
+/// Blocks of so many lines. Their offsets count from 1.
+fn heap<const N: usize>(lines: [usize; N]) -> [Block; N] {
+    std::array::from_fn(|index| Block { offset: index + 1, memory: Region::of_lines(lines[index]) })
+}
+
+fn add_frame(inbox: Inbox, cell: Block, sender: usize, number: u8) {
+    while !inbox::is_free(cell) {
+        loom::thread::yield_now();
+    }
+    inbox.add_frame(cell, sender, &[number], &mut &[number; 8][..]);
+}
+
+/// Waits for cells, and gives each one's sender with the number of its frame, or with `None` for a ring.
+fn take_cells(inbox: Inbox, heap: &[Block]) -> Vec<(usize, Option<u8>)> {
+    while inbox.is_empty() {
+        loom::thread::yield_now();
+    }
+    let mut taken = Vec::new();
+    let read = |sender, contents: Contents<'_>| match contents {
+        Contents::Frame { header, payload } => {
+            assert_eq!(payload, [header[0]; 8]);
+            taken.push((sender, Some(header[0])));
+        }
+        Contents::Ring { .. } => taken.push((sender, None)),
+    };
+    inbox.take_all(&mut Vec::new(), |offset, _| heap[offset - 1].memory, read);
+    taken
+}
+
+#[test]
+fn the_frames_of_two_senders_leave_the_inbox_whole_and_in_order_though_cells_are_used_again() {
+    let mut model = loom::model::Builder::new();
+    model.preemption_bound = Some(2);
+    model.check(|| {
+        let (inbox, cells) = (Inbox(Region::of_lines(1)), heap([1; 3]));
+        let senders = [
+            loom::thread::spawn(move || {
+                (1..=3).for_each(|number| add_frame(inbox, cells[usize::from(number % 2)], 0, number))
+            }),
+            loom::thread::spawn(move || add_frame(inbox, cells[2], 1, 4)),
+        ];
+        let mut taken = Vec::new();
+        while taken.len() < 4 {
+            taken.extend(take_cells(inbox, &cells));
+        }
+        taken.sort_by_key(|&(sender, _)| sender);
+        assert_eq!(taken, [(0, Some(1)), (0, Some(2)), (0, Some(3)), (1, Some(4))]);
+        senders.into_iter().for_each(|sender| sender.join().unwrap());
+    });
+}
+
+#[test]
+fn a_ring_is_announced_after_the_frames_before_it_and_once_more_when_its_reader_has_stopped_polling() {
+    let mut model = loom::model::Builder::new();
+    model.preemption_bound = Some(3);
+    model.check(|| {
+        let (inbox, consumed, blocks @ [cell, ring_cell, ring]) =
+            (Inbox(Region::of_lines(1)), Region::of_lines(1), heap([1, 1, 4]));
+        let writing = loom::thread::spawn(move || {
+            add_frame(inbox, cell, 7, 1);
+            let (mut writer, ring_cell) = (Writer::new(ring.memory, consumed), RingCell::new(ring_cell, 7, ring));
+            for number in [2, 3] {
+                write(&mut writer, number, Place::Whole);
+                ring_cell.ask_unless_polled(&inbox);
+            }
+        });
+        let mut taken = take_cells(inbox, &blocks);
+        if taken.len() < 2 {
+            taken.extend(take_cells(inbox, &blocks));
+        }
+        assert_eq!(taken, [(7, Some(1)), (7, None)]);
+        let mut reader = Reader::new(ring.memory, consumed);
+        assert!(reader.peek().is_some(), "the announcement has overtaken its record");
+        read(&mut reader, 2, Place::Whole);
+
+        // This races with the second record, which is announced or not. Either way, the next leaves one announcement.
+        RingCell(ring_cell).stop_polling();
+        read(&mut reader, 3, Place::Whole);
+        writing.join().unwrap();
+        RingCell(ring_cell).ask_unless_polled(&inbox);
+        assert_eq!(take_cells(inbox, &blocks), [(7, None)]);
+        RingCell(ring_cell).ask_unless_polled(&inbox);
+        assert!(inbox.is_empty());
     });
 }

@@ -3,7 +3,7 @@
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
-use crate::layout::LINE;
+use super::layout::LINE;
 
 /// A part of a segment, which must not outlive it.
 ///
