@@ -16,6 +16,8 @@ mod platform;
 mod reduction;
 pub(crate) mod settings;
 mod status;
+#[allow(unsafe_code)]
+mod switches;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

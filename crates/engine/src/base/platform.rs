@@ -16,6 +16,11 @@ pub trait Platform {
     /// Gives the core up for at least `time`.
     fn sleep(time: Duration);
 
+    /// How often this thread has left its core so far, if that is known.
+    fn context_switches() -> Option<u64> {
+        None
+    }
+
     /// Moves a rank to its preferred core. It is the rank at `place` among `ranks` that share fewer `cores`.
     fn return_to_preferred_core(_place: usize, _ranks: usize, _cores: u32) {}
 }
@@ -41,6 +46,10 @@ impl Platform for System {
 
     fn sleep(time: Duration) {
         std::thread::sleep(time);
+    }
+
+    fn context_switches() -> Option<u64> {
+        super::switches::of_this_thread()
     }
 
     fn return_to_preferred_core(place: usize, ranks: usize, cores: u32) {

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use rankwire_protocol::TransferId;
 use rankwire_transport::Transport;
 
+use super::core_use::CoreUse;
 use super::{CHECK_IN_EVERY, Caller, Explain, Holder, LongWait};
 use crate::base::hooks::Event;
 use crate::base::{Awaited, Platform};
@@ -16,6 +17,8 @@ const POLLS_PER_CLOCK_READ: u32 = 128;
 const PULL_AFTER: Duration = Duration::from_micros(40);
 /// Past this, the microsecond that a yield adds to the wait is under 1% of it.
 const YIELD_AFTER: Duration = Duration::from_micros(200);
+/// The same with more ranks than cores, while the core is free. It is what a rank that wakes may lose, once.
+const CROWDED_YIELD_AFTER: Duration = Duration::from_micros(10);
 /// Waking a sleeper takes tens of microseconds, again under 1% of a wait this long.
 const SLEEP_AFTER: Duration = Duration::from_millis(10);
 /// With more ranks than cores, each yielding rank takes time from the working ones.
@@ -30,19 +33,21 @@ const LONGEST_SLEEP: Duration = Duration::from_millis(100);
 const NAP_DIVISOR: u32 = 32;
 const SHORTEST_NAP: Duration = Duration::from_micros(20);
 const LONGEST_NAP: Duration = Duration::from_millis(5);
-/// A program that polls may have work of its own, so on a crowded host it yields only once in this many polls.
+/// A program that polls may have work of its own, so on a shared core it yields only once in this many polls.
 const POLLS_PER_YIELD: u32 = 8;
-/// On a crowded host one yield in this many is timed. After a context switch every instruction runs cold, so not reading
+/// On a crowded host's free core it still yields once in this many, to find out whether the core is wanted.
+const POLLS_PER_TRIAL_YIELD: u32 = 2048;
+/// On a shared core one yield in this many is timed. After a context switch every instruction runs cold, so not reading
 /// the clock took a fifth off a short allreduce of 8 ranks on 2 cores.
 const YIELDS_PER_TIMED: u32 = 16;
-/// Most waits on a crowded host are over after so many yields.
+/// Most waits on a shared core are over after so many yields.
 const UNTIMED_YIELDS: u32 = 3;
 /// Moving to the preferred core takes tens of microseconds, and this many yields take milliseconds.
 const YIELDS_PER_MOVE: u32 = 256;
 /// How often a shared slot is read before the links are polled: for about a microsecond, longer than it takes to cross
 /// between cores.
 const SLOT_SPINS: u32 = 64;
-/// The same on a crowded host, where one turn of every rank is usually enough.
+/// The same on a shared core, where one turn of every rank is usually enough.
 const SLOT_YIELDS: u32 = 4;
 /// With nothing of its own pending, a rank still empties its rings once in this many such calls.
 const CALLS_PER_POLL: u32 = 16;
@@ -68,6 +73,8 @@ pub struct Waiting {
     idleness: Idleness,
     /// The yields since this rank last moved to its preferred core.
     yields: u32,
+    /// Only a job with more ranks than cores asks.
+    core_use: CoreUse,
     /// How many waiting threads have yielded, and may need the core of the one that polls.
     threads_aside: u32,
     unpolled_calls: u32,
@@ -85,6 +92,7 @@ impl Waiting {
         Self {
             idleness: Idleness::default(),
             yields: 0,
+            core_use: CoreUse::default(),
             threads_aside: 0,
             unpolled_calls: 0,
             sleeps_owed: 0,
@@ -135,17 +143,23 @@ impl Patience {
 }
 
 impl<H: Holder> Caller<H> {
-    /// Whether watching shared memory for a moment would hold up no task, thread or rank.
+    /// Whether other ranks may be waiting for this one's core.
     #[inline(always)]
-    pub(crate) fn may_spin(&self) -> bool {
-        !self.peers.is_crowded() && !self.requests.has_running_tasks() && !self.0.is_contended()
+    fn shares_core(&mut self) -> bool {
+        self.peers.is_crowded() && !self.waiting().core_use.is_free()
     }
 
-    /// On a crowded host a rank does not watch longer every time, or it would never find that yielding has become slow.
+    /// Whether watching shared memory for a moment would hold up no task, thread or rank.
+    #[inline(always)]
+    pub(crate) fn may_spin(&mut self) -> bool {
+        !self.shares_core() && !self.requests.has_running_tasks() && !self.0.is_contended()
+    }
+
+    /// On a shared core a rank does not watch longer every time, or it would never find that yielding has become slow.
     #[inline(always)]
     pub(crate) fn patience(&mut self) -> Patience {
         let is_free = !self.requests.has_running_tasks() && !self.0.is_contended();
-        match self.peers.is_crowded() {
+        match self.shares_core() {
             false if is_free => Patience { reads: SLOT_SPINS, yields: false },
             true if self.may_yield_untimed() && is_free && !self.endpoint.is_busy() => {
                 Patience { reads: SLOT_YIELDS, yields: true }
@@ -154,11 +168,12 @@ impl<H: Holder> Caller<H> {
         }
     }
 
-    /// For a crowded host.
+    /// For a shared core.
     #[inline(always)]
     fn may_yield_untimed(&mut self) -> bool {
         let (is_shared, waiting) = (self.0.is_shared(), self.waiting());
         waiting.yields = waiting.yields.wrapping_add(1);
+        waiting.core_use.count_yield(H::Platform::context_switches);
         !is_shared && waiting.sleeps_owed == 0 && !waiting.yields.is_multiple_of(YIELDS_PER_TIMED)
     }
 
@@ -220,7 +235,8 @@ impl<H: Holder> Caller<H> {
             H::check_in(self, None);
             self.report(Event::Polling(now));
         }
-        if self.peers.is_crowded() || self.0.is_shared() {
+        let is_trial = self.peers.is_crowded() && self.waiting().idleness.polls.is_multiple_of(POLLS_PER_TRIAL_YIELD);
+        if is_trial || self.shares_core() || self.0.is_shared() {
             self.give_way();
         }
     }
@@ -315,12 +331,12 @@ impl<H: Holder> Caller<H> {
             }
             H::Platform::spin();
             idleness.polls = idleness.polls.wrapping_add(1);
-            let is_crowded = self.peers.is_crowded();
-            if is_crowded && idleness.polls <= UNTIMED_YIELDS && idleness.since.is_none() && self.may_yield_untimed() {
+            let shares_core = self.shares_core();
+            if shares_core && idleness.polls <= UNTIMED_YIELDS && idleness.since.is_none() && self.may_yield_untimed() {
                 H::Platform::yield_now();
                 continue;
             }
-            let core_is_wanted = is_crowded || self.waiting().threads_aside > 0;
+            let core_is_wanted = shares_core || self.waiting().threads_aside > 0;
             if (core_is_wanted || idleness.waited >= YIELD_AFTER || idleness.polls.is_multiple_of(POLLS_PER_CLOCK_READ))
                 && !self.rest(idleness, until)
             {
@@ -335,6 +351,9 @@ impl<H: Holder> Caller<H> {
         self.waiting().threads_aside += 1;
         self.0.unlocked(H::Platform::yield_now);
         self.waiting().threads_aside -= 1;
+        if self.peers.is_crowded() {
+            self.waiting().core_use.count_yield(H::Platform::context_switches);
+        }
     }
 
     /// Says `false`, and does not rest, if it is time to check in.
@@ -347,7 +366,11 @@ impl<H: Holder> Caller<H> {
         if until.map_or(now >= waiting.next_check_in || waiting.long_waits.0 > 0, |until| now >= until) {
             return false;
         }
-        let gives_way = is_crowded || is_shared || waited >= YIELD_AFTER;
+        let gives_way = is_shared
+            || match is_crowded {
+                true => !waiting.core_use.is_free() || waited >= CROWDED_YIELD_AFTER,
+                false => waited >= YIELD_AFTER,
+            };
         let sleeps = waited >= if is_crowded { CROWDED_SLEEP_AFTER } else { SLEEP_AFTER }
             || (gives_way && waiting.sleeps_owed > 0);
         if waited >= PULL_AFTER && self.endpoint.pull() {
@@ -372,7 +395,7 @@ impl<H: Holder> Caller<H> {
             return;
         }
         waiting.yields = waiting.yields.wrapping_add(1);
-        if core.peers.is_crowded() && waiting.yields >= YIELDS_PER_MOVE {
+        if core.peers.is_crowded() && !waiting.core_use.is_free() && waiting.yields >= YIELDS_PER_MOVE {
             waiting.yields = 0;
             let (place, ranks) = core.peers.place_on_host();
             H::Platform::return_to_preferred_core(place, ranks, core.peers.cores());
