@@ -16,16 +16,19 @@ use std::process::Command;
 pub const HANG_UP: Signal = Signal::HUP;
 /// For a rank the launcher holds two pipes and a socket, and for an agent three pipes.
 const DESCRIPTORS_PER_CHILD: u64 = 3;
-/// For the launcher's own use, and for connections that have not yet said who they are.
+/// For the launcher's own use.
+const OWN_DESCRIPTORS: u64 = 24;
+/// With room for connections that have not yet said who they are, if the limit allows.
 const SPARE_DESCRIPTORS: u64 = 64;
 
 /// Makes room for the launcher's descriptors. Ranks inherit the room, and need two sockets for each of their `peers`.
 pub fn raise_descriptor_limit(children: u32, kind: &str, peers: u32) -> Result<()> {
-    let needed = DESCRIPTORS_PER_CHILD * u64::from(children) + SPARE_DESCRIPTORS;
+    let for_children = DESCRIPTORS_PER_CHILD * u64::from(children);
+    let (needed, wanted) = (for_children + OWN_DESCRIPTORS, for_children + SPARE_DESCRIPTORS);
     let mut limit = process::getrlimit(Resource::Nofile);
     let hard = limit.maximum.unwrap_or(u64::MAX);
     ensure!(needed <= hard, "{children} {kind} need {needed} open files, but the limit (ulimit -Hn) is {hard}");
-    limit.current = limit.current.map(|soft| soft.saturating_add(needed.max(2 * u64::from(peers))).min(hard));
+    limit.current = limit.current.map(|soft| soft.saturating_add(wanted.max(2 * u64::from(peers))).min(hard));
     Ok(process::setrlimit(Resource::Nofile, limit)?)
 }
 
