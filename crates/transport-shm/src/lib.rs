@@ -40,6 +40,8 @@ mod ring;
 mod senders;
 mod sending;
 mod slots;
+#[cfg(test)]
+mod tests;
 
 pub use link::ShmTransport;
 pub use remote::allow_reads_by_descendants_of;

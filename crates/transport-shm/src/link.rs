@@ -64,7 +64,8 @@ pub struct ShmTransport {
     layout: Layout,
     /// The peers whose memory the kernel has refused to read.
     unreadable: BTreeSet<PeerId>,
-    mapped: Option<Mapped>,
+    numa_node: Option<u16>,
+    pub(crate) mapped: Option<Mapped>,
     server: Option<SegmentServer>,
 }
 
@@ -105,6 +106,10 @@ impl Mapped {
         self.tables.word(Layout::fact(owner, fact)).load(Relaxed)
     }
 
+    pub fn numa_node(&self, owner: usize) -> Option<u16> {
+        self.fact(owner, Fact::NumaNode).checked_sub(1).map(|node| node as u16)
+    }
+
     /// The peer's process id, if that means the same here.
     fn pid(&self, peer: usize) -> Option<u32> {
         let namespace = self.fact(peer, Fact::PidNamespace);
@@ -138,7 +143,20 @@ impl ShmTransport {
         let refused =
             |cause| LinkError(format!("cannot create {} bytes of shared memory: {cause}", layout.least_bytes()));
         let (mapped, server) = if me.0 == 0 { create().map_err(refused)? } else { (None, None) };
-        Ok(Self { me, layout, unreadable: BTreeSet::new(), mapped, server })
+        Ok(Self { me, layout, unreadable: BTreeSet::new(), numa_node: None, mapped, server })
+    }
+
+    /// Says which NUMA node this process keeps to, so that the rings that it reads are put there.
+    pub fn on_numa_node(mut self, node: Option<u16>) -> Self {
+        self.numa_node = node;
+        self.publish_numa_node();
+        self
+    }
+
+    fn publish_numa_node(&self) {
+        if let (Some(mapped), Some(node)) = (&self.mapped, self.numa_node) {
+            mapped.tables.word(Layout::fact(mapped.me, Fact::NumaNode)).store(u64::from(node) + 1, Relaxed);
+        }
     }
 
     /// What the peers pass to [`Transport::add_peer`].
@@ -181,6 +199,7 @@ impl Transport for ShmTransport {
             self.mapped = Some(mapped.map_err(|cause| {
                 LinkError(format!("cannot open its shared memory, {segment}: {cause}; try RANKWIRE_TRANSPORT=tcp"))
             })?);
+            self.publish_numa_node();
         }
         Ok(())
     }

@@ -64,14 +64,14 @@ impl Peer {
     }
 
     /// Makes a ring from `me` to the peer, of `bytes` unless memory is short.
-    pub fn open_ring(&mut self, me: usize, bytes: usize, heap: &mut Heap) -> Block {
+    pub fn open_ring(&mut self, me: usize, bytes: usize, heap: &mut Heap) -> Region {
         let ring = heap.try_allocate(bytes).unwrap_or_else(|| heap.allocate(PAGE));
         let lines = heap.allocate(RING_LINES);
         self.channel.writer = Writer::new(ring.memory, lines.memory.part(CONSUMED, WORD));
         self.outbound_cell = RingCell::new(lines, me, ring);
         (self.is_receiver, self.longest_in_ring) = (true, LONGEST_IN_RING.min(ring.memory.len() / 4));
         self.open_reply_line_if_mutual();
-        ring
+        ring.memory
     }
 
     /// Takes up the peer's ring to this process, whose cell is at the offset `cell`.

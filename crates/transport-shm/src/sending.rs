@@ -7,6 +7,7 @@ use crate::inbox::{Inbox, cell_bytes};
 use crate::link::Mapped;
 use crate::memory::heap::{Block, Heap};
 use crate::memory::layout::{LINE, LONGEST_PIECE, Layout, ring_bytes};
+use crate::memory::numa;
 use crate::migrating::{Location, MigratingBuffers};
 use crate::peer::Peer;
 use crate::pool::Pool;
@@ -218,7 +219,10 @@ impl Mapped {
             return Progress::Sent;
         }
         let peer = self.peers[to].get_or_insert_with(|| Peer::new(self.tables, self.me, to));
-        peer.open_ring(self.me, ring_bytes(self.rings), heap);
+        let ring = peer.open_ring(self.me, ring_bytes(self.rings), heap);
+        if let Some(node) = numa::node_for_ring(self.numa_node(self.me), self.numa_node(to)) {
+            numa::prefer(ring, node);
+        }
         self.rings += 1;
         self.send(to, header, payload)
     }

@@ -18,10 +18,23 @@ fn ends(used: u32, processes: u32) -> Vec<ShmTransport> {
     links
 }
 
+/// Ends whose next rings are the smallest, since each has many already.
+fn ends_with_small_rings(used: u32) -> Vec<ShmTransport> {
+    let mut links = ends(used, 300);
+    for link in &mut links {
+        for absent in (100..300).flat_map(|absent| [absent; 16]) {
+            assert_eq!(link.send(PeerId(absent), b"h", &mut &[][..], Urgency::Now), Ok(Progress::Sent));
+        }
+    }
+    links
+}
+
 #[test]
 fn it_passes_the_kit_with_the_largest_and_the_smallest_rings() {
-    for (seed, (used, processes)) in (0..).zip([(2, 2), (3, 3), (5, 5), (2, 300), (4, 300)]) {
-        assert_eq!(kit::check(&mut ends(used, processes), seed), Ok(()));
+    for (seed, links) in
+        (0..).zip([ends(2, 2), ends(3, 3), ends(5, 5), ends_with_small_rings(2), ends_with_small_rings(4)])
+    {
+        assert_eq!(kit::check(&mut { links }, seed), Ok(()));
     }
 }
 
@@ -84,7 +97,7 @@ fn a_note_published_as_bytes_equals_one_published_from_a_source() {
 
 #[test]
 fn old_payload_never_passes_for_a_record() {
-    let [first, second] = &mut ends(2, 300)[..] else { unreachable!() };
+    let [first, second] = &mut ends_with_small_rings(2)[..] else { unreachable!() };
     let mut recorder = Recorder::default();
     for sent in 1..2000 {
         let payload = vec![if sent % 7 < 3 { 0xff } else { 0xfe }; if sent % 100 < 10 { sent % 900 } else { 0 }];

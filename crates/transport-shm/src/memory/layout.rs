@@ -149,6 +149,8 @@ pub(crate) enum Fact {
     Pid,
     /// The namespace of that id, or 0 if it is unknown.
     PidNamespace,
+    /// One more than the NUMA node that it keeps to, or 0.
+    NumaNode,
     /// The offset of its migrating buffers in the heap.
     MigratingBuffers,
 }

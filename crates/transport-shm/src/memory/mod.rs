@@ -3,6 +3,8 @@
 pub(crate) mod heap;
 pub(crate) mod layout;
 #[allow(unsafe_code)]
+pub(crate) mod numa;
+#[allow(unsafe_code)]
 pub(crate) mod region;
 #[allow(unsafe_code)]
 pub(crate) mod segment;
