@@ -5,6 +5,7 @@ mod fortran;
 #[cfg(test)]
 mod imports;
 mod nfs;
+mod other_abis;
 mod prefix;
 mod table;
 mod verbs;
@@ -44,6 +45,7 @@ pub fn run(parser: &mut Parser) -> Result<()> {
         Some(part) if part == "crates" => run_crates(&mut table, &workspace),
         Some(part) if part == "prefix" => run_prefix(&mut table, &prefix, &installed()?),
         Some(part) if part == "fortran" => installed().map(|_| fortran::run(&mut table, &prefix))?,
+        Some(part) if part == "abis" => installed().and_then(|_| other_abis::run(&mut table, &prefix))?,
         Some(part) if part == "manual" => installed().map(|_| run_manual(&mut table, &workspace, &prefix))?,
         Some(part) if part == "wheel" => installed().map(|_| run_wheel(&mut table, &prefix))?,
         Some(part) if part == "nfs" => installed().map(|_| nfs::run_in_guest(&mut table, &prefix))?,
@@ -70,6 +72,7 @@ fn run_everything(table: &mut Table, workspace: &Workspace, prefix: &Path) -> Re
         }
         nfs::run_in_guest(table, prefix);
         fortran::run(table, prefix);
+        other_abis::run(table, prefix)?;
         run_manual(table, workspace, prefix);
         run_prefix(table, prefix, &installed);
         run_wheel(table, prefix);

@@ -139,6 +139,9 @@ pub struct Extensions {
     pub abort: unsafe extern "C" fn(Call, message: *const c_char) -> !,
     /// Turns `RANKWIRE_LENIENT` on, unless it is set.
     pub be_lenient: extern "C" fn(),
+    /// How many error codes this thread's `MPI_Comm_spawn` has written since this was last asked. Only its root knows
+    /// that from its arguments.
+    pub take_errcode_count: extern "C" fn() -> usize,
     /// Describes a communicator, and raises no error.
     pub shape: extern "C" fn(CommHandle) -> Shape,
     /// Describes an array section by its first element, the size of one, and its dimensions, of which the first varies

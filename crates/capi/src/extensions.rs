@@ -23,6 +23,7 @@ static EXTENSIONS: Extensions = Extensions {
     raise,
     abort,
     be_lenient,
+    take_errcode_count,
     shape,
     add_section,
     remove_section,
@@ -120,6 +121,10 @@ unsafe extern "C" fn abort(call: Call, message: *const c_char) -> ! {
 
 extern "C" fn be_lenient() {
     rankwire_engine::be_lenient_by_default();
+}
+
+extern "C" fn take_errcode_count() -> usize {
+    calls::ERRCODES_WRITTEN.take()
 }
 
 extern "C" fn shape(comm: CommHandle) -> Shape {

@@ -3,7 +3,7 @@
 use super::{Foreign, Handles, Values};
 use crate::abi::{Abi, Meaning};
 use crate::arguments::{Output, Outputs, Plain, Pointer};
-use crate::engine::raise;
+use crate::engine::{EXTENSIONS, raise};
 use rankwire_abi::*;
 use std::marker::PhantomData;
 use std::ptr::without_provenance_mut;
@@ -90,6 +90,29 @@ impl<A: Abi> Plain for AttributeValue<A> {
         }
         let own = A::values(meaning).iter().find(|pair| pair.0 == standard);
         own.map_or(value, |(_, own)| std::ptr::from_ref(own).cast_mut().cast())
+    }
+}
+
+/// The error codes of `MPI_Comm_spawn`, which are converted where they lie.
+pub struct Errcodes<A: Abi>(*mut c_int, PhantomData<A>);
+
+impl<A: Abi> Errcodes<A> {
+    pub unsafe fn new(place: Pointer) -> Self {
+        (EXTENSIONS.take_errcode_count)();
+        Self(place.cast(), PhantomData)
+    }
+
+    pub fn pointer(&mut self) -> Pointer {
+        self.0.cast()
+    }
+}
+
+impl<A: Abi> Drop for Errcodes<A> {
+    fn drop(&mut self) {
+        for code in (0..(EXTENSIONS.take_errcode_count)()).map(|index| self.0.wrapping_add(index)) {
+            // SAFETY: the C library has just written it.
+            unsafe { code.write(A::code(code.read())) };
+        }
     }
 }
 

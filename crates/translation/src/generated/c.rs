@@ -895,7 +895,7 @@ export! { MPI_Comm_spawn(command: Pointer, argv: Pointer, maxprocs: c_int, info:
         c_int = A::value_to_standard(Meaning::Rank, root),
         u64 = A::to_standard::<CommHandle>(comm).0,
         Pointer = Output::new(Handles::<A, CommHandle>::NEW, intercomm).pointer(),
-        Pointer = array_of_errcodes))
+        Pointer = Errcodes::<A>::new(array_of_errcodes).pointer()))
 } }
 
 export! { MPI_Comm_spawn_multiple(count: c_int, array_of_commands: Pointer, array_of_argv: Pointer, array_of_maxprocs: Pointer, array_of_info: Pointer, root: c_int, comm: C<CommHandle>, intercomm: Pointer, array_of_errcodes: Pointer) -> c_int {
@@ -908,7 +908,7 @@ export! { MPI_Comm_spawn_multiple(count: c_int, array_of_commands: Pointer, arra
         c_int = A::value_to_standard(Meaning::Rank, root),
         u64 = A::to_standard::<CommHandle>(comm).0,
         Pointer = Output::new(Handles::<A, CommHandle>::NEW, intercomm).pointer(),
-        Pointer = array_of_errcodes))
+        Pointer = Errcodes::<A>::new(array_of_errcodes).pointer()))
 } }
 
 export! { MPI_Comm_split(comm: C<CommHandle>, color: c_int, key: c_int, newcomm: Pointer) -> c_int {

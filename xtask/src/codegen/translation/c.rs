@@ -116,7 +116,8 @@ fn convert(function: &Function, parameter: &Parameter) -> Argument {
             Argument::held_by("Contents::<A>", &["datatype", name, "max_integers"])
         }
         ("int", "weights") => Argument::pointer(format!("convert_weights::<A>({name})")),
-        ("int", "" | "logical" | "index" | "errcodes") => Argument::new(&own_type(parameter), name),
+        ("int", "errcodes") => Argument::held_by("Errcodes::<A>", &[name]),
+        ("int", "" | "logical" | "index") => Argument::new(&own_type(parameter), name),
         ("int", _) if is_value => {
             Argument::new("c_int", format!("A::value_to_standard(Meaning::{}, {name})", variant(meaning)))
         }

@@ -31,7 +31,6 @@ pub struct Value {
     pub number: i64,
     /// The symbol whose address is the handle in C.
     pub object: Option<String>,
-    #[allow(dead_code)]
     pub is_only_in_fortran: bool,
 }
 

@@ -54,6 +54,11 @@ unsafe fn program(command: &CStr, mut argv: *mut *mut c_char, ranks: c_int, hint
     Ok(program)
 }
 
+thread_local! {
+    /// For the libraries of other ABIs, which convert those codes.
+    pub(crate) static ERRCODES_WRITTEN: Cell<usize> = const { Cell::new(0) };
+}
+
 /// # Safety
 /// `codes` is null, or has room for all the ranks that the root asks for.
 unsafe fn spawn(
@@ -70,6 +75,7 @@ unsafe fn spawn(
         for (index, runs) in runs.take_while(|_| !codes.is_null()).enumerate() {
             // SAFETY: the caller's promise.
             unsafe { codes.add(index).write(if runs { SUCCESS } else { ERR_SPAWN }) };
+            ERRCODES_WRITTEN.set(index + 1);
         }
         spawned.comm
     })
