@@ -22,8 +22,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use table::{Row, Table};
 
-const NO_STD_CRATES: [&str; 8] =
-    ["slab", "matching", "datatype", "transport", "protocol", "collective", "transport-roce", "diagnose"];
+const NO_STD_CRATES: [&str; 9] =
+    ["slab", "abi", "matching", "datatype", "transport", "protocol", "collective", "transport-roce", "diagnose"];
 /// The transports that need no adapter. Each is also a Cargo feature.
 const PORTABLE: [&str; 3] = ["shm", "tcp", "roce"];
 /// Alone, a pair, odd, a power of two, and more than most test hosts have cores.
