@@ -1,5 +1,6 @@
 //! What tells one ABI from another, and the conversions that follow from it.
 
+use crate::fortran::{Terminated, Trim};
 pub use crate::generated::vocabulary::{Constants, Meaning};
 use rankwire_abi::extensions::ObjectKind;
 use rankwire_abi::*;
@@ -114,6 +115,10 @@ pub trait Tables: Constants + 'static {
 
 /// How an ABI's C and Fortran handles relate to each other and to the standard's.
 pub trait Abi: Tables + Sized {
+    /// How `mpi_f08` passes on an argument of a spawned program. The standard drops its leading blanks, but MPICH's
+    /// module keeps them, and programs written with that expect it.
+    const TRIM_F08_ARGUMENT: Trim = Terminated::with_indent;
+
     type Word<H: Kind>: Word;
 
     fn to_standard<H: Kind>(handle: Self::Word<H>) -> H;

@@ -7,6 +7,7 @@
 use crate::abi::{Abi, Kind};
 use crate::c::{self, Foreign};
 use crate::engine::EXTENSIONS;
+use crate::fortran::{Terminated, Trim};
 use crate::generated::openmpi::{OBJECTS, object_of};
 use rankwire_abi::{CStatus, CStr, PREDEFINED_HANDLES, c_int};
 use std::sync::LazyLock;
@@ -64,6 +65,8 @@ fn place_of(table: &[(u64, u64); PLACES], address: u64) -> usize {
 }
 
 impl Abi for OpenMpi {
+    const TRIM_F08_ARGUMENT: Trim = Terminated::new;
+
     type Word<H: Kind> = u64;
 
     #[inline]

@@ -14,14 +14,18 @@ const ARCHIVE: &str = "lib/librankwire_fortran_modules.a";
 const RECORD: &str = "lib/rankwire/fortran-compiler.txt";
 
 pub fn install(prefix: &Path) -> Result<()> {
+    let [demanded, usual] = ["RANKWIRE_FC", "FC"].map(|variable| env::var(variable).ok().filter(|it| is_compiler(it)));
+    install_with(prefix, demanded.as_deref().or(usual.as_deref()).unwrap_or("gfortran"), demanded.is_some())
+}
+
+/// Unless `command` is demanded, its failure only leaves the modules out.
+fn install_with(prefix: &Path, command: &str, is_demanded: bool) -> Result<()> {
     let (constants, table) = crate::codegen::read_tables(&cargo::root())?;
     replace(&prefix.join("include/mpif.h"), |draft| fs::write(draft, fortran::header(&constants, &table)))?;
 
-    let is_demanded = setting("RANKWIRE_FC").is_some();
-    let command = setting("RANKWIRE_FC").or_else(|| setting("FC")).unwrap_or("gfortran".into());
     let work = prefix.join(format!("lib/fortran.{}.new", std::process::id()));
     fs::create_dir_all(&work).with_context(|| format!("cannot create {}", work.display()))?;
-    let outcome = install_modules(prefix, &work, &command, |compiler| fortran::modules(&constants, &table, compiler));
+    let outcome = install_modules(prefix, &work, command, |compiler| fortran::modules(&constants, &table, compiler));
     fs::remove_dir_all(&work)?;
     let libraries = match outcome {
         Ok(()) => "-lrankwire_fortran_modules -lrankwire_fortran -lmpi_abi",
@@ -42,10 +46,9 @@ pub fn install(prefix: &Path) -> Result<()> {
 }
 
 /// `FC=mpifort` is common, but another MPI's wrapper would bring its own modules, and ours would run itself.
-fn setting(variable: &str) -> Option<String> {
-    let command = env::var(variable).ok()?;
-    let program = Path::new(command.split_whitespace().next()?).file_name()?;
-    (!program.as_encoded_bytes().starts_with(b"mpi")).then_some(command)
+fn is_compiler(command: &str) -> bool {
+    let program = command.split_whitespace().next().and_then(|word| word.rsplit('/').next());
+    program.is_some_and(|name| !name.starts_with("mpi"))
 }
 
 fn install_modules(prefix: &Path, work: &Path, command: &str, source: impl Fn(Compiler) -> String) -> Result<()> {
@@ -69,4 +72,32 @@ fn install_modules(prefix: &Path, work: &Path, command: &str, source: impl Fn(Co
     }
     copy(&work.join("modules.a"), &prefix.join(ARCHIVE))?;
     replace(&prefix.join(RECORD), |draft| fs::write(draft, format!("{}\n{version}\n", shell_words::join(&words))))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wrapper_or_nothing_is_no_compiler() {
+        assert!(["gfortran", "/opt/mpi/gfortran -m64"].into_iter().all(is_compiler));
+        assert!(!["", " ", "mpif90", "/usr/bin/mpifort -O2"].into_iter().any(is_compiler));
+    }
+
+    #[test]
+    fn without_a_compiler_the_header_is_installed_and_old_modules_are_removed() {
+        let folder = tempfile::tempdir().unwrap();
+        let prefix = folder.path();
+        for name in ["include", "lib/pkgconfig", "lib/rankwire"] {
+            fs::create_dir_all(prefix.join(name)).unwrap();
+        }
+        let old = ["include/mpi_f08.mod", ARCHIVE, RECORD].map(|name| prefix.join(name));
+        old.iter().for_each(|path| fs::write(path, "").unwrap());
+
+        let refusal = install_with(prefix, "no-such-fortran", true).unwrap_err();
+        assert!(format!("{refusal:#}").contains("cannot run no-such-fortran"), "{refusal:#}");
+        install_with(prefix, "no-such-fortran", false).unwrap();
+        assert!(prefix.join("include/mpif.h").exists() && !old.iter().any(|path| path.exists()));
+        assert!(!fs::read_to_string(prefix.join("lib/pkgconfig/mpi-fort.pc")).unwrap().contains("modules"));
+    }
 }

@@ -11,8 +11,9 @@ use std::path::Path;
 use std::process::Command;
 use std::{env, fs};
 
-/// Each is the sources of one program, in `crates/translation/tests/programs`.
-const PROGRAMS: [&[&str]; 7] = [
+const SOURCES: &str = "crates/translation/tests/programs";
+/// Each is the sources of one program.
+const PROGRAMS: [&[&str]; 8] = [
     &["mpif_h.f"],
     &["use_mpi.f90"],
     &["use_mpi_f08.f90"],
@@ -20,6 +21,7 @@ const PROGRAMS: [&[&str]; 7] = [
     &["mixed.f90", "mixed.c"],
     &["profiling.f90"],
     &["sections.f90"],
+    &["spawning.f90"],
 ];
 
 /// How each builds `pi` in an empty folder, from the example in `$1`.
@@ -36,6 +38,7 @@ pub fn run(table: &mut Table, prefix: &Path) {
         return;
     }
     row.record("linker names", library_has_every_routine_of_the_modules(prefix));
+    row.record("descriptors", in_new_folder(|folder| other_compilers_descriptors_are_refused(prefix, folder)));
     for sources in PROGRAMS {
         row.record(sources[0], in_new_folder(|folder| passes(prefix, folder, sources)));
     }
@@ -57,15 +60,26 @@ fn passes(prefix: &Path, folder: &Path, sources: &[&str]) -> Result<()> {
         command
     };
     for source in sources {
-        let path = cargo::root().join("crates/translation/tests/programs").join(source);
+        let path = cargo::root().join(SOURCES).join(source);
         let wrapper = if source.ends_with(".c") { "mpicc" } else { "mpifort" };
         printed(command(wrapper).args(["-O1", "-g", "-c", "-o", &format!("{source}.o")]).arg(path))?;
     }
     // The bindings' common blocks must agree with each other and with the libraries in size and alignment.
     printed(command("mpifort").arg("-Wl,--fatal-warnings").args(sources.iter().map(|source| format!("{source}.o"))))?;
-    for flags in [&["-n", "3"][..], &["-n", "2", "--transport", "tcp"]] {
+    for flags in [&["-n", "3"][..], &["-n", "2", "--transport", "tcp", "--check"]] {
         let said = printed(command("mpiexec").args(flags).arg("./a.out"))?;
         ensure!(said == "No errors\n", "with {flags:?} it printed\n{said}");
+    }
+    Ok(())
+}
+
+fn other_compilers_descriptors_are_refused(prefix: &Path, folder: &Path) -> Result<()> {
+    let (source, program) = (cargo::root().join(SOURCES).join("other_descriptors.c"), folder.join("a.out"));
+    printed(Command::new(prefix.join("bin/mpicc")).arg(source).args(["-lrankwire_fortran", "-o"]).arg(&program))?;
+    for compiler in ["ifx", "flang"] {
+        let outcome = printed(Command::new(prefix.join("bin/mpiexec")).args(["-n", "1"]).arg(&program).arg(compiler));
+        let said = outcome.err().map(|error| error.to_string()).unwrap_or_default();
+        ensure!(said.contains("MPI_Bcast") && said.contains(compiler), "that of {compiler} was not refused\n{said}");
     }
     Ok(())
 }

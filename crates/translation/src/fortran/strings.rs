@@ -95,36 +95,48 @@ impl<T> List<T> {
     }
 }
 
+/// One of the ways to make a [`Terminated`].
+pub type Trim = unsafe fn(Pointer, Length) -> Terminated;
+
 /// The strings at `place` that lie `step` strings apart.
-unsafe fn every(step: usize, place: Pointer, length: Length) -> impl Iterator<Item = Terminated> {
+unsafe fn every(step: usize, place: Pointer, length: Length, trim: Trim) -> impl Iterator<Item = Terminated> {
     // SAFETY: the caller takes no more than the program has given.
-    (0..).map(move |index| unsafe { Terminated::new(place.wrapping_byte_add(index * step * length as usize), length) })
+    (0..).map(move |index| unsafe { trim(place.wrapping_byte_add(index * step * length as usize), length) })
 }
 
 /// The first `count` strings of an array.
 pub unsafe fn commands(place: Pointer, length: Length, count: c_int) -> List<Terminated> {
     // SAFETY: the program's own arguments.
-    List::new(Some(unsafe { every(1, place, length) }.take(count.max(0) as usize)), Terminated::pointer)
+    List::new(
+        Some(unsafe { every(1, place, length, Terminated::new) }.take(count.max(0) as usize)),
+        Terminated::pointer,
+    )
 }
 
 /// A program's arguments end at a blank string.
-unsafe fn until_blank(step: usize, place: Pointer, length: Length) -> impl Iterator<Item = Terminated> {
+unsafe fn until_blank(step: usize, place: Pointer, length: Length, trim: Trim) -> impl Iterator<Item = Terminated> {
     // SAFETY: the standard requires that string.
-    unsafe { every(step, place, length) }.take_while(|argument| argument.0 != [0])
+    unsafe { every(step, place, length, trim) }.take_while(|argument| argument.0 != [0])
 }
 
 /// The arguments of `MPI_Comm_spawn`.
-pub unsafe fn arguments<A: Abi>(place: Pointer, length: Length, is_root: bool) -> List<Terminated> {
+pub unsafe fn arguments<A: Abi>(place: Pointer, length: Length, is_root: bool, trim: Trim) -> List<Terminated> {
     let is_given = is_root && !A::is_special(Special::NoArguments, place);
     // SAFETY: the program's own arguments.
-    List::new(is_given.then(|| unsafe { until_blank(1, place, length) }), Terminated::pointer)
+    List::new(is_given.then(|| unsafe { until_blank(1, place, length, trim) }), Terminated::pointer)
 }
 
 /// The arguments of `count` commands, each of which has a row of the array.
-pub unsafe fn rows_of_arguments<A: Abi>(place: Pointer, length: Length, count: c_int) -> List<List<Terminated>> {
+pub unsafe fn rows_of_arguments<A: Abi>(
+    place: Pointer,
+    length: Length,
+    count: c_int,
+    trim: Trim,
+) -> List<List<Terminated>> {
     let count = count.max(0) as usize;
     // SAFETY: the program's own arguments.
-    let row = |index: usize| unsafe { until_blank(count, place.wrapping_byte_add(index * length as usize), length) };
+    let row =
+        |index: usize| unsafe { until_blank(count, place.wrapping_byte_add(index * length as usize), length, trim) };
     let rows = (0..count).map(|index| List::new(Some(row(index)), Terminated::pointer));
     List::new((!A::is_special(Special::NoArguments, place)).then_some(rows), List::pointer)
 }

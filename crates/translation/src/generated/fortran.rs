@@ -1141,12 +1141,39 @@ export! { mpi_comm_size(comm: Pointer, size: Pointer, ierror: Pointer) {
     finish(ierror, code);
 } }
 
+export! { mpi_comm_spawn_f08(command: Pointer, argv: Pointer, maxprocs: Pointer, info: Pointer, root: Pointer, comm: Pointer, intercomm: Pointer, array_of_errcodes: Pointer, ierror: Pointer, command_length: Length, argv_length: Length) {
+    let code = call!(concat!(prefix_for_fortran!(), "MPI_Comm_spawn") => c_int,
+        Pointer = Terminated::new(command, command_length).pointer(),
+        Pointer = arguments::<A>(argv, argv_length, is_root::<A>(root, comm), A::TRIM_F08_ARGUMENT).pointer(),
+        c_int = read(maxprocs),
+        C<InfoHandle> = handle::<A, InfoHandle>(info),
+        c_int = read(root),
+        C<CommHandle> = handle::<A, CommHandle>(comm),
+        Pointer = Output::new(Handles::<A, CommHandle>::NEW, intercomm).pointer(),
+        Pointer = convert_errcodes::<A>(array_of_errcodes));
+    finish(ierror, code);
+} }
+
 export! { mpi_comm_spawn(command: Pointer, argv: Pointer, maxprocs: Pointer, info: Pointer, root: Pointer, comm: Pointer, intercomm: Pointer, array_of_errcodes: Pointer, ierror: Pointer, command_length: Length, argv_length: Length) {
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Comm_spawn") => c_int,
         Pointer = Terminated::new(command, command_length).pointer(),
-        Pointer = arguments::<A>(argv, argv_length, is_root::<A>(root, comm)).pointer(),
+        Pointer = arguments::<A>(argv, argv_length, is_root::<A>(root, comm), Terminated::new).pointer(),
         c_int = read(maxprocs),
         C<InfoHandle> = handle::<A, InfoHandle>(info),
+        c_int = read(root),
+        C<CommHandle> = handle::<A, CommHandle>(comm),
+        Pointer = Output::new(Handles::<A, CommHandle>::NEW, intercomm).pointer(),
+        Pointer = convert_errcodes::<A>(array_of_errcodes));
+    finish(ierror, code);
+} }
+
+export! { mpi_comm_spawn_multiple_f08(count: Pointer, array_of_commands: Pointer, array_of_argv: Pointer, array_of_maxprocs: Pointer, array_of_info: Pointer, root: Pointer, comm: Pointer, intercomm: Pointer, array_of_errcodes: Pointer, ierror: Pointer, array_of_commands_length: Length, array_of_argv_length: Length) {
+    let code = call!(concat!(prefix_for_fortran!(), "MPI_Comm_spawn_multiple") => c_int,
+        c_int = read(count),
+        Pointer = commands(array_of_commands, array_of_commands_length, if is_root::<A>(root, comm) { read::<c_int>(count) } else { 0 }).pointer(),
+        Pointer = rows_of_arguments::<A>(array_of_argv, array_of_argv_length, if is_root::<A>(root, comm) { read::<c_int>(count) } else { 0 }, A::TRIM_F08_ARGUMENT).pointer(),
+        Pointer = array_of_maxprocs,
+        Pointer = Array::new(Handles::<A, InfoHandle>::NEW, array_of_info, if is_root::<A>(root, comm) { read::<c_int>(count) } else { 0 }).pointer(),
         c_int = read(root),
         C<CommHandle> = handle::<A, CommHandle>(comm),
         Pointer = Output::new(Handles::<A, CommHandle>::NEW, intercomm).pointer(),
@@ -1158,7 +1185,7 @@ export! { mpi_comm_spawn_multiple(count: Pointer, array_of_commands: Pointer, ar
     let code = call!(concat!(prefix_for_fortran!(), "MPI_Comm_spawn_multiple") => c_int,
         c_int = read(count),
         Pointer = commands(array_of_commands, array_of_commands_length, if is_root::<A>(root, comm) { read::<c_int>(count) } else { 0 }).pointer(),
-        Pointer = rows_of_arguments::<A>(array_of_argv, array_of_argv_length, if is_root::<A>(root, comm) { read::<c_int>(count) } else { 0 }).pointer(),
+        Pointer = rows_of_arguments::<A>(array_of_argv, array_of_argv_length, if is_root::<A>(root, comm) { read::<c_int>(count) } else { 0 }, Terminated::new).pointer(),
         Pointer = array_of_maxprocs,
         Pointer = Array::new(Handles::<A, InfoHandle>::NEW, array_of_info, if is_root::<A>(root, comm) { read::<c_int>(count) } else { 0 }).pointer(),
         c_int = read(root),

@@ -36,7 +36,7 @@ pub fn entries(table: &Table) -> impl Iterator<Item = Entry<'_>> {
     routines::shared_with_c(table).flat_map(|function| {
         let name = function.c_name().to_lowercase();
         let entry = |name, bindings| Entry { function, name, bindings };
-        match function.parameters.iter().any(is_detached_address) {
+        match function.parameters.iter().any(is_detached_address) || function.name.starts_with("Comm_spawn") {
             _ if name.ends_with("_c") => vec![entry(name, Bindings::F08)],
             true => vec![entry(format!("{name}_f08"), Bindings::F08), entry(name, Bindings::Older)],
             false => vec![entry(name, Bindings::All)],
@@ -119,7 +119,7 @@ fn convert(entry: &Entry, parameter: &Parameter) -> Argument {
         _ if is_detached_address(parameter) && entry.bindings == Bindings::Older => {
             Argument::pointer("std::ptr::from_mut(&mut 0_usize).cast()")
         }
-        ("char", _) => string(parameter),
+        ("char", _) => string(parameter, entry.bindings),
         ("Status", _) => Argument::pointer(format!("convert_status::<A>({name})")),
         ("void", "") => Argument::pointer(format!("convert_buffer::<A>({name})")),
         ("void" | "int", "attached" | "weights" | "errcodes") => {
@@ -137,14 +137,15 @@ fn convert(entry: &Entry, parameter: &Parameter) -> Argument {
 /// Only the root of `MPI_Comm_spawn_multiple` has its arrays.
 const COMMANDS: &str = "if is_root::<A>(root, comm) { read::<c_int>(count) } else { 0 }";
 
-fn string(parameter: &Parameter) -> Argument {
+fn string(parameter: &Parameter, bindings: Bindings) -> Argument {
+    let trim = if bindings == Bindings::F08 { "A::TRIM_F08_ARGUMENT" } else { "Terminated::new" };
     let (name, length) = (parameter.name.as_str(), format!("{}_length", parameter.name));
     let list =
         |function: &str, last: &str| Argument::pointer(format!("{function}({name}, {length}, {last}).pointer()"));
     match (name, parameter.array.as_ref().map(|array| array.length.as_deref())) {
-        ("argv", _) => list("arguments::<A>", "is_root::<A>(root, comm)"),
+        ("argv", _) => list("arguments::<A>", &format!("is_root::<A>(root, comm), {trim}")),
         ("array_of_commands", _) => list("commands", COMMANDS),
-        ("array_of_argv", _) => list("rows_of_arguments::<A>", COMMANDS),
+        ("array_of_argv", _) => list("rows_of_arguments::<A>", &format!("{COMMANDS}, {trim}")),
         ("comm_name" | "type_name" | "win_name" | "string", None) => {
             Argument::pointer(format!("Terminated::with_indent({name}, {length}).pointer()"))
         }
