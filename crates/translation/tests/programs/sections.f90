@@ -23,6 +23,23 @@ contains
     call c_f_pointer(inoutvec, into, [len])
     into = from
   end subroutine
+
+  subroutine convert_nothing(userbuf, datatype, count, filebuf, position, extra_state, ierror)
+    type(c_ptr), value :: userbuf, filebuf
+    type(MPI_Datatype) :: datatype
+    integer :: count, ierror
+    integer(MPI_OFFSET_KIND) :: position
+    integer(MPI_ADDRESS_KIND) :: extra_state
+    ierror = MPI_SUCCESS
+  end subroutine
+
+  subroutine extent_in_file(datatype, extent, extra_state, ierror)
+    type(MPI_Datatype) :: datatype
+    integer(MPI_ADDRESS_KIND) :: extent, extra_state
+    integer :: ierror
+    extent = extra_state
+    ierror = MPI_SUCCESS
+  end subroutine
 end module
 
 ! A profiling tool sees a nonblocking call, and passes its section on.
@@ -269,6 +286,7 @@ contains
   subroutine refusals
     integer, asynchronous :: a(20)
     type(MPI_Request) :: request
+    type(MPI_File) :: file
     type(MPI_Win) :: win
     integer :: code
     a = 0
@@ -281,5 +299,17 @@ contains
     call expect(code == MPI_ERR_COUNT, 'a displacement before the section')
     call MPI_Win_create(a(1:20:2), 40_MPI_ADDRESS_KIND, 4, MPI_INFO_NULL, world, win, code)
     call expect(code == MPI_ERR_BUFFER .and. all(a == 0), 'a window with gaps')
+    call MPI_Win_create_dynamic(MPI_INFO_NULL, world, win)
+    call MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN)
+    call MPI_Win_attach(win, a(1:20:2), 40_MPI_ADDRESS_KIND, code)
+    call MPI_Win_free(win)
+    call expect(code == MPI_ERR_BUFFER, 'attached memory with gaps')
+    call MPI_Register_datarep('own', MPI_CONVERSION_FN_NULL, convert_nothing, extent_in_file, 4_MPI_ADDRESS_KIND)
+    call MPI_File_open(world, 'sections.data', MPI_MODE_CREATE + MPI_MODE_RDWR + MPI_MODE_DELETE_ON_CLOSE, &
+                       MPI_INFO_NULL, file)
+    call MPI_File_set_view(file, 0_MPI_OFFSET_KIND, MPI_INTEGER, MPI_INTEGER, 'own', MPI_INFO_NULL)
+    call MPI_File_write(file, a(1:20:2), 10, MPI_INTEGER, MPI_STATUS_IGNORE, code)
+    call MPI_File_close(file)
+    call expect(code == MPI_ERR_BUFFER, 'a conversion function')
   end subroutine
 end program

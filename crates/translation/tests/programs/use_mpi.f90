@@ -92,6 +92,10 @@ contains
     call expect(flag .and. key == 'colour' .and. value == 'dark red' .and. length == 8, 'blanks')
     call MPI_Info_get(info, 'shape', len(value), value, flag, ierr)
     call expect(.not. flag, 'a missing key')
+    key = repeat('k', len(key))
+    call MPI_Info_set(info, key, 'long', ierr)
+    call MPI_Info_get(info, key, len(value), value, flag, ierr)
+    call expect(flag .and. value == 'long', 'the longest key')
     call MPI_Info_free(info, ierr)
   end subroutine
 

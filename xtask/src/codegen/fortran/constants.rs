@@ -33,6 +33,8 @@ pub fn integers(sections: &[Section]) -> String {
                 (_, Some(name @ "STATUS_SIZE")) => integer(name, value(constant)),
                 // An index in a status, which C counts from 0.
                 (_, Some(name)) => integer(name, value(constant) + 1),
+                // C counts the terminator, except in an info value.
+                _ if name.starts_with("MAX_") && name != "MAX_INFO_VAL" => integer(name, value(constant) - 1),
                 (Kind::Int | Kind::Errors | Kind::Special { .. }, _) => integer(name, value(constant)),
                 (Kind::Cast(base), _) if base == "Offset" => {
                     format!("integer(MPI_OFFSET_KIND) MPI_{name}\nparameter (MPI_{name} = {})\n", value(constant))
