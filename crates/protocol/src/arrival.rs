@@ -68,7 +68,8 @@ impl Tables {
                 self.peers[message.peer.index()].inbound = Inbound { target: Target::Unexpected(id), remaining };
             }
         }
-        self.matcher.push_message(message.envelope, id);
+        let key = self.matcher.push_message(message.envelope, id);
+        self.retractable.add(&message, key);
         id
     }
 

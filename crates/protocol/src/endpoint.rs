@@ -1,7 +1,7 @@
 //! One process's end of all its messages: the tables, progress, and the end of a transfer.
 
 use alloc::boxed::Box;
-use alloc::collections::BTreeMap;
+use alloc::collections::{BTreeMap, VecDeque};
 use alloc::vec::Vec;
 
 use rankwire_matching::{Matcher, Pattern};
@@ -16,8 +16,9 @@ use crate::outbox::Outbox;
 use crate::rendezvous::device_copy::DeviceCopies;
 use crate::rendezvous::rdma::Rdma;
 use crate::rendezvous::{Pull, Requested};
+use crate::retraction::Retractable;
 use crate::tools::annotation::Observer;
-use crate::transfer::{State, Transfer};
+use crate::transfer::{Interest, State, Transfer};
 use crate::{Buffer, Ending, Limits, Outcome, TransferId};
 
 #[derive(Default)]
@@ -47,6 +48,9 @@ pub(crate) struct Tables {
     pub spares: Spares,
     /// The messages that matched probes have taken out of the matcher, with their labels.
     pub claimed: BTreeMap<MessageId, u64>,
+    pub retractable: Retractable,
+    /// Of the transfers that have ended and were [to give one](Endpoint::notify_at_end).
+    notices: VecDeque<u64>,
     /// The peers with something in their outbox.
     pub backlog: Vec<PeerId>,
     pub pulls: Vec<Pull>,
@@ -92,10 +96,18 @@ impl Tables {
         self.endings += 1;
         let transfer = &mut self.transfers[id];
         transfer.state = State::Done(ending);
-        if transfer.detached {
-            self.forget(id);
+        if transfer.interest != Interest::Polled {
+            self.notify_or_forget(id);
         }
         if self.awaited == Some(id) { Flow::Enough } else { Flow::Continue }
+    }
+
+    #[inline(never)]
+    fn notify_or_forget(&mut self, id: TransferId) {
+        match self.transfers[id] {
+            Transfer { interest: Interest::Notified, notice, .. } => self.notices.push_back(notice),
+            _ => self.forget(id),
+        }
     }
 
     #[inline(always)]
@@ -137,7 +149,6 @@ impl Tables {
                 if transfer.buffer.is_described() {
                     self.answer(peer, Control::new(Kind::Cancel, 0, id.to_bits(), 0));
                 }
-                self.peers[peer.index()].outbox.remove(id);
                 self.withdraw(peer, id);
             }
             (State::Offered, Some(peer)) if peer == self.me && self.retract(peer, id.to_bits()) => {}
@@ -249,7 +260,7 @@ impl<T: Transport> Endpoint<T> {
 
     #[inline]
     fn attached(&self, id: TransferId) -> Option<&Transfer> {
-        self.tables.transfers.get(id).filter(|transfer| !transfer.detached)
+        self.tables.transfers.get(id).filter(|transfer| transfer.interest != Interest::Detached)
     }
 
     /// Whether a transfer has ended; `None` if there is no such transfer.
@@ -294,12 +305,38 @@ impl<T: Transport> Endpoint<T> {
         }
     }
 
+    /// Has [`Endpoint::next_notice`] give `notice` once a transfer has ended or is detached. Says `false`, and does
+    /// nothing, if that has happened already or the transfer has another notice.
+    #[inline]
+    pub fn notify_at_end(&mut self, id: TransferId, notice: u64) -> bool {
+        match self.tables.transfers.get_mut(id).filter(|transfer| !matches!(transfer.state, State::Done(_))) {
+            Some(transfer) if transfer.interest == Interest::Polled => {
+                (transfer.interest, transfer.notice) = (Interest::Notified, notice);
+                true
+            }
+            found => found.is_some_and(|it| (it.interest, it.notice) == (Interest::Notified, notice)),
+        }
+    }
+
+    /// Whether [`Endpoint::next_notice`] has one.
+    #[inline]
+    pub fn has_notices(&self) -> bool {
+        !self.tables.notices.is_empty()
+    }
+
+    /// Takes the oldest notice of a transfer's end.
+    #[inline]
+    pub fn next_notice(&mut self) -> Option<u64> {
+        self.tables.notices.pop_front()
+    }
+
     /// Lets a transfer run to its end unobserved.
     pub fn detach(&mut self, id: TransferId) {
         if self.finish(id).is_none()
             && let Some(transfer) = self.tables.transfers.get_mut(id)
+            && core::mem::replace(&mut transfer.interest, Interest::Detached) == Interest::Notified
         {
-            transfer.detached = true;
+            self.tables.notices.push_back(transfer.notice);
         }
     }
 

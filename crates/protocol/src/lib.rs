@@ -42,6 +42,7 @@ mod message;
 mod outbox;
 mod receiving;
 mod rendezvous;
+mod retraction;
 mod sending;
 mod tools;
 mod transfer;

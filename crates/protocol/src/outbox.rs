@@ -32,14 +32,9 @@ pub(crate) struct Outbox {
     /// What a frame that is partly out still lacks, once its receiver has fetched the message and will discard it.
     padding: Padding,
     answers: VecDeque<Control>,
+    /// A send that ends early stays in these two, and is passed over when its turn comes. That saves a search.
     envelopes: VecDeque<Queued>,
     streams: VecDeque<TransferId>,
-}
-
-impl Outbox {
-    pub fn remove(&mut self, id: TransferId) {
-        self.envelopes.retain(|queued| !matches!(queued, Queued::Send(send) if *send == id));
-    }
 }
 
 /// This many zeros.
@@ -120,7 +115,6 @@ impl Tables {
                 if let Some((_, end)) = partial.filter(|&(partial, _)| partial == id) {
                     (outbox.partial, outbox.padding) = (None, Padding(end - send.moved));
                 }
-                outbox.streams.retain(|&streaming| streaming != id);
                 self.end(id, ending);
             }
         }
@@ -186,9 +180,15 @@ impl<T: Transport> Endpoint<T> {
                 let urgency = if piece.ends_memo { Urgency::Now } else { Urgency::Soon };
                 send_header(piece.as_bytes(), urgency)? && outbox.envelopes.pop_front().is_some()
             } else if let Some(&Queued::Send(id)) = outbox.envelopes.front() {
-                self.send_envelope(peer, id, moved)?
+                match self.tables.transfers.get(id).map(|send| send.state) {
+                    None | Some(State::Done(_)) => outbox.envelopes.pop_front().is_some(),
+                    Some(_) => self.send_envelope(peer, id, moved)?,
+                }
             } else if let Some(&id) = outbox.streams.front() {
-                let send = &self.tables.transfers[id];
+                let Some(send) = self.tables.transfers.get(id).filter(|send| send.state == State::Streaming) else {
+                    outbox.streams.pop_front();
+                    continue;
+                };
                 let (header, end) =
                     (Control::new(Kind::Data, send.partner, 0, 0), send.length.min(send.moved + SEGMENT));
                 self.send_payload(peer, id, Some(header.as_bytes()), end, moved)?

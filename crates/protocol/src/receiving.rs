@@ -7,7 +7,7 @@ use rankwire_transport::{Flow, PeerId, Transport};
 
 use crate::arrival::{Inbound, Target};
 use crate::endpoint::Tables;
-use crate::frame::{Control, Kind, Side};
+use crate::frame::{Control, Kind};
 use crate::message::{Body, Message, MessageId, Metadata};
 use crate::transfer::State;
 use crate::{Buffer, Combiner, Ending, Endpoint, Event, TransferId};
@@ -40,7 +40,7 @@ impl Tables {
 
     /// Owes the sender the credit that it spent on a message which takes no memory here any more.
     #[inline(always)]
-    fn return_credit(&mut self, message: &Metadata) {
+    pub fn return_credit(&mut self, message: &Metadata) {
         if let Some(length) = message.credited()
             && let Some(units) = self.peers[message.peer.index()].credit.consume(length, &self.limits)
         {
@@ -67,24 +67,11 @@ impl Tables {
         self.report(|| Event::Taken(message, id));
         let Message { metadata, data } = &mut self.messages[message];
         let (metadata, arrived) = (*metadata, data.bytes().len());
+        self.retractable.remove(&metadata);
         self.transfers[id].accept(&metadata, data.bytes());
         data.clear(&mut self.spares);
         self.messages.vacate(message);
         self.complete_match(id, metadata, arrived);
-    }
-
-    /// Forgets the unexpected message of a peer's send, and says whether there was one.
-    pub fn retract(&mut self, peer: PeerId, sender: u64) -> bool {
-        self.take_description(peer, Side::Sender, sender);
-        let is_it = |message: Metadata| message.peer == peer && message.body.sender() == Some(sender);
-        let key = self.matcher.messages().find(|&(_, _, &id)| is_it(self.messages[id].metadata)).map(|(key, ..)| key);
-        let Some(id) = key.and_then(|key| self.matcher.remove_message(key)) else { return false };
-        let metadata = self.messages[id].metadata;
-        self.return_credit(&metadata);
-        self.report(|| Event::Retracted(id));
-        self.messages[id].data.clear(&mut self.spares);
-        self.messages.vacate(id);
-        true
     }
 
     #[inline(never)]
@@ -186,6 +173,7 @@ impl<T: Transport> Endpoint<T> {
     /// Takes that message out of matching, for [`Endpoint::receive_claimed`], whose transfer will have `label`.
     pub fn claim(&mut self, pattern: &Pattern, label: u64) -> Option<MessageId> {
         let (_, id) = self.tables.matcher.take_message(pattern)?;
+        self.tables.retractable.remove(&self.tables.messages[id].metadata);
         self.tables.claimed.insert(id, label);
         Some(id)
     }

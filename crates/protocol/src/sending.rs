@@ -12,7 +12,7 @@ use crate::memory::buffer::Reader;
 use crate::message::{Body, MessageId, Metadata};
 use crate::outbox::Queued;
 use crate::tools::annotation::Observer;
-use crate::transfer::State;
+use crate::transfer::{Interest, State};
 use crate::{Buffer, Ending, Endpoint, Event, TransferId};
 
 /// As the source of an envelope, this arrives as the number of the sender's [`PeerId`] at the receiver. It lets
@@ -187,7 +187,8 @@ impl<T: Transport> Endpoint<T> {
     #[inline(always)]
     pub fn ended_send(&mut self, label: u64) -> TransferId {
         let (id, send) = self.tables.transfers.occupy();
-        (send.state, send.detached, send.matched, send.label) = (State::Done(Ending::Delivered), false, false, label);
+        (send.state, send.interest) = (State::Done(Ending::Delivered), Interest::Polled);
+        (send.matched, send.label) = (false, label);
         id
     }
 }

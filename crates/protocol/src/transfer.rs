@@ -71,10 +71,20 @@ pub(crate) enum State {
     Done(Ending),
 }
 
+/// Who hears of a transfer's end.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Interest {
+    /// Its owner will ask.
+    Polled,
+    /// Its owner will ask once it has had a [notice](crate::Endpoint::notify_at_end).
+    Notified,
+    /// Nobody will ask.
+    Detached,
+}
+
 pub(crate) struct Transfer {
     pub state: State,
-    /// Nobody will ask for the outcome.
-    pub detached: bool,
+    pub interest: Interest,
     /// A receive that has matched `envelope`.
     pub matched: bool,
     pub peer: Option<PeerId>,
@@ -88,13 +98,16 @@ pub(crate) struct Transfer {
     /// The peer's id for the other half of a rendezvous.
     pub partner: u64,
     pub label: u64,
+    /// What its end is announced with, if it is [`Interest::Notified`].
+    pub notice: u64,
 }
 
 impl Default for Transfer {
     fn default() -> Self {
         let (state, envelope, buffer) = (State::Done(Ending::Delivered), NO_ENVELOPE, Buffer::default());
-        let (detached, matched, peer, combiner) = (false, false, None, None);
-        Self { state, detached, matched, peer, envelope, buffer, combiner, length: 0, moved: 0, partner: 0, label: 0 }
+        let (interest, matched, peer, combiner) = (Interest::Polled, false, None, None);
+        let (length, moved, partner, label, notice) = Default::default();
+        Self { state, interest, matched, peer, envelope, buffer, combiner, length, moved, partner, label, notice }
     }
 }
 
@@ -103,7 +116,7 @@ impl Transfer {
     #[inline(always)]
     pub fn begin(&mut self, state: State, peer: Option<PeerId>, buffer: Buffer) {
         (self.state, self.peer, self.length, self.moved) = (state, peer, buffer.len(), 0);
-        (self.detached, self.matched, self.label) = (false, false, 0);
+        (self.interest, self.matched, self.label) = (Interest::Polled, false, 0);
         // A vacant record's buffer owns nothing, and needs no dropping.
         core::mem::forget(core::mem::replace(&mut self.buffer, buffer));
     }

@@ -62,7 +62,7 @@ impl<T: Link> Running<T> {
                     if let Some(task) = core.requests.task_mut::<Self>(key) {
                         task.run.reduction_done(result);
                     }
-                    core.requests.advance_again();
+                    core.requests.wake(key);
                 })
             }));
         }
@@ -77,14 +77,18 @@ impl<T: Link> Task<T> for Running<T> {
     fn advance(&mut self, core: &mut Core<T>, key: TaskKey) -> Step {
         self.is_held = self.is_held && !self.setup.may_step(core);
         if self.is_held {
+            core.requests.wake(key);
             return Step::Blocked;
         }
         let before = self.run.steps_taken();
         match self.run.advance(&self.setup, &self.operands, &mut core.endpoint) {
-            Some(Pause::Transfer(_)) => {}
+            Some(Pause::Transfer(transfer)) => core.wake_after_transfer(key, transfer),
+            Some(Pause::EarlierRound(round)) if let Some(slots) = self.setup.slots() => {
+                core.requests.wait_in_queue(key, slots, round);
+            }
             // No transfer ends when a note appears.
             Some(pause @ (Pause::Note { .. } | Pause::EarlierRound(_))) => {
-                core.requests.advance_again();
+                core.requests.wake(key);
                 if pause.is_futile(&self.setup, &core.endpoint) {
                     self.run.give_up(pause, &self.setup, &core.endpoint);
                 }

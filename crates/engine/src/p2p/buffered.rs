@@ -57,6 +57,8 @@ struct Accounts {
     /// By serial number.
     pending: BTreeMap<u64, Pending>,
     serial: u64,
+    /// Each owner's latest flush while it runs, and the serial number of the last send that it covers.
+    flushes: HashMap<BufferOwner, (TaskKey, u64)>,
     /// The first failure of a send that had been reported complete; the next flush tells it.
     failure: Option<Error>,
 }
@@ -74,15 +76,17 @@ impl Accounts {
         true
     }
 
-    fn serials(&self, owner: BufferOwner) -> Vec<u64> {
-        self.pending.iter().filter(|(_, send)| send.owner == owner).map(|(&serial, _)| serial).collect()
+    /// An owner's sends after the one with the serial number `after`, oldest first.
+    fn sends(&self, owner: BufferOwner, after: u64) -> impl Iterator<Item = (u64, TransferId)> {
+        let own = self.pending.range(after + 1..).filter(move |(_, send)| send.owner == owner);
+        own.map(|(&serial, send)| (serial, send.transfer))
     }
 
     /// Retires the oldest sends that have ended, and looks at all of an owner's only if that is not enough.
     fn make_room<T: Transport>(&mut self, owner: BufferOwner, length: usize, endpoint: &mut Endpoint<T>) {
         while self.pending.keys().next().copied().is_some_and(|oldest| self.retire(oldest, endpoint)) {}
         if self.shortage(owner, length).is_some() {
-            for serial in self.serials(owner) {
+            for (serial, _) in Vec::from_iter(self.sends(owner, 0)) {
                 self.retire(serial, endpoint);
             }
         }
@@ -145,19 +149,43 @@ impl SendBuffers {
     }
 }
 
-/// Waits for the buffered sends with these serial numbers.
-struct Flush(SendBuffers, Vec<u64>);
+/// Waits for an owner's buffered sends, up to the serial number `last`.
+struct Flush {
+    buffers: SendBuffers,
+    owner: BufferOwner,
+    /// The flush that was running when this one began. It covers the sends that are not looked at here.
+    earlier: Option<TaskKey>,
+    /// The serial number after which it goes on.
+    seen: u64,
+    last: u64,
+}
 
 impl<T: Link> Task<T> for Flush {
-    fn advance(&mut self, core: &mut Core<T>, _: TaskKey) -> Step {
-        let mut accounts = self.0.0.borrow_mut();
-        while self.1.pop_if(|&mut serial| accounts.retire(serial, &mut core.endpoint)).is_some() {}
-        if self.1.is_empty() { Step::Over((Status::EMPTY, accounts.failure.take())) } else { Step::Blocked }
+    fn advance(&mut self, core: &mut Core<T>, key: TaskKey) -> Step {
+        if let Some(earlier) = self.earlier.filter(|&earlier| core.requests.is_running(earlier)) {
+            core.wake_after(key, earlier.into());
+            return Step::Blocked;
+        }
+        let mut accounts = self.buffers.0.borrow_mut();
+        loop {
+            let next = accounts.sends(self.owner, self.seen).next();
+            let Some((serial, transfer)) = next.filter(|&(serial, _)| serial <= self.last) else { break };
+            if !accounts.retire(serial, &mut core.endpoint) {
+                core.wake_after_transfer(key, transfer);
+                return Step::Blocked;
+            }
+            self.seen = serial;
+        }
+        if accounts.flushes.get(&self.owner).is_some_and(|&(latest, _)| latest == key) {
+            accounts.flushes.remove(&self.owner);
+        }
+        Step::Over((Status::EMPTY, accounts.failure.take()))
     }
 
     fn explain(&self, core: &mut Core<T>, _: TaskKey) -> Awaited {
-        let pending = &self.0.0.borrow().pending;
-        Awaited::all(self.1.iter().filter_map(|serial| Some(core.explain_transfer(pending.get(serial)?.transfer))))
+        let accounts = self.buffers.0.borrow();
+        let covered = accounts.sends(self.owner, 0).take_while(|&(serial, _)| serial <= self.last);
+        Awaited::all(covered.map(|(_, transfer)| core.explain_transfer(transfer)))
     }
 }
 
@@ -182,8 +210,12 @@ impl<H: Holds<SendBuffers>> Caller<H> {
     /// A request that completes when the messages that are now in a buffer have left.
     pub fn start_flush(&mut self, owner: BufferOwner) -> Result<RequestId> {
         let (comm, (buffers, core)) = (self.comm_of(owner)?, self.part::<SendBuffers>());
-        let serials = buffers.0.borrow().serials(owner);
-        let key = core.requests.add_task(comm, Flush(buffers.clone(), serials));
+        let mut accounts = buffers.0.borrow_mut();
+        let ((earlier, seen), last) = (accounts.flushes.get(&owner).copied().unzip(), accounts.serial);
+        let flush = Flush { buffers: buffers.clone(), owner, earlier, seen: seen.unwrap_or(0), last };
+        let key = core.requests.add_task(comm, flush);
+        accounts.flushes.insert(owner, (key, last));
+        drop(accounts);
         Ok(core.launch(key))
     }
 

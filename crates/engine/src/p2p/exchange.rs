@@ -25,8 +25,9 @@ struct Halves {
 struct Exchange(Vec<RequestId>, #[expect(dead_code, reason = "the send reads it")] Owned);
 
 impl<T: Link> Task<T> for Exchange {
-    fn advance(&mut self, core: &mut Core<T>, _: TaskKey) -> Step {
-        if self.0.iter().any(|&half| core.is_pending(half)) {
+    fn advance(&mut self, core: &mut Core<T>, key: TaskKey) -> Step {
+        if let Some(&half) = self.0.iter().find(|&&half| core.is_pending(half)) {
+            core.wake_after(key, half);
             return Step::Blocked;
         }
         let halves = self.0.iter().filter_map(|&half| core.finish(half).ok()).map(|done| (done.status, done.error));

@@ -16,8 +16,8 @@ use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 use super::send::transmit;
 use crate::base::hooks::Event;
 use crate::base::{
-    Awaited, Buffer, CommId, Error, ErrorClass, Form, MAX_TAG, Owned, Party, RequestId, Result, SendMode, Status, Tag,
-    TaskKey, check_tag, device, refuse, signature,
+    Awaited, Buffer, CommId, Error, ErrorClass, Form, Kind, MAX_TAG, Owned, Party, RequestId, Result, SendMode, Status,
+    Tag, TaskKey, check_tag, device, refuse, signature,
 };
 use crate::comm::{Lane, Route};
 use crate::peers::completion;
@@ -103,6 +103,14 @@ impl Partitioned {
 
     fn is_complete(&self) -> bool {
         self.greeting.is_none() && self.settled == self.offer.partitions()
+    }
+
+    /// The transfer that it cannot go on without. If there is none, it waits for a partition to be marked as ready.
+    fn awaited(&self) -> Option<TransferId> {
+        match (&self.greeting, self.parts.get(self.settled)) {
+            (&Some((transfer, _)), _) | (None, Some(&Part::Moving(transfer))) => Some(transfer),
+            _ => None,
+        }
     }
 
     /// What it needs and what it is.
@@ -203,9 +211,10 @@ impl<T: Link> Persistent<T> for Shared {
 }
 
 impl<T: Link> Task<T> for Rc<Shared> {
-    fn advance(&mut self, core: &mut Core<T>, _: TaskKey) -> Step {
+    fn advance(&mut self, core: &mut Core<T>, key: TaskKey) -> Step {
         let mut operation = self.0.borrow_mut();
         operation.advance(&mut core.endpoint);
+        operation.awaited().into_iter().for_each(|transfer| core.wake_after_transfer(key, transfer));
         if operation.is_complete() { Step::Over((operation.status, operation.error.clone())) } else { Step::Blocked }
     }
 
@@ -322,7 +331,9 @@ impl<H: Holder> Caller<H> {
         });
         send.parts[partition] = transfer.map_or(Part::Done, Part::Moving);
         self.report(Event::Reads(active, &send.part(partition)));
-        self.requests.advance_again();
+        if let Kind::Task(key) = active.kind() {
+            self.requests.wake(key);
+        }
         Ok(())
     }
 

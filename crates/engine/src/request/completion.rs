@@ -161,7 +161,10 @@ impl<T: Link> Core<T> {
                     self.requests.table.remove(key);
                     active.map_or(Ok(()), |inner| self.free_request(inner))?;
                 }
-                _ => drop(self.requests.table.remove(key)),
+                _ => {
+                    self.requests.wake_waiter(key);
+                    self.requests.table.remove(key);
+                }
             },
         }
         self.report(Event::Released(request));

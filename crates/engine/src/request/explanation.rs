@@ -108,7 +108,7 @@ impl<T: Link> Core<T> {
 
     pub(crate) fn outlook(&mut self) -> Outlook {
         let mut outlook = Outlook { next_steps: Vec::new(), acts_for_program: Vec::new() };
-        for key in self.requests.running.clone() {
+        for key in Vec::from_iter(self.requests.table.iter().map(|(key, _)| key)) {
             self.with_task(key, |task, core| {
                 outlook.next_steps.extend(task.next_step(core));
                 outlook.acts_for_program.extend(task.acts_for_program(core));
@@ -124,10 +124,10 @@ impl<T: Link> Core<T> {
     /// Changes whenever an operation ends or takes a step.
     pub(crate) fn moves(&self) -> u64 {
         let mut hasher = DefaultHasher::new();
-        (self.endpoint.endings(), self.generalized_requests(), &self.requests.running).hash(&mut hasher);
-        for entry in self.requests.running.iter().filter_map(|&key| self.requests.table.get(key)) {
+        (self.endpoint.endings(), self.generalized_requests()).hash(&mut hasher);
+        for (key, entry) in self.requests.table.iter() {
             if let Work::Task(Some(task)) = &entry.work {
-                task.steps_taken().hash(&mut hasher);
+                (key, task.steps_taken()).hash(&mut hasher);
             }
         }
         hasher.finish()

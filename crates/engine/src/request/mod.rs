@@ -3,6 +3,7 @@
 //! One send or receive is a *transfer*, which the endpoint keeps. Any other request is an entry in [`Requests`], and
 //! most of those hold a [`Task`]. The parts below this one add their operations as tasks, and so need not be known here.
 
+mod agenda;
 mod completion;
 mod explanation;
 mod persistent;

@@ -3,7 +3,7 @@
 use rankwire_diagnose::Need;
 
 use super::{Core, Link, Step, Task};
-use crate::base::{Awaited, CommId, Kind, RequestId, Result, Status, TaskKey};
+use crate::base::{Awaited, CommId, RequestId, Result, Status, TaskKey};
 
 /// How far a procedure has come.
 #[derive(Debug)]
@@ -24,10 +24,7 @@ impl<T: Link> Task<T> for Procedure {
         if let Some((Stage::After(awaited), _)) = self.0
             && core.is_pending(awaited)
         {
-            // A task can end with no transfer ending.
-            if let Kind::Task(_) = awaited.kind() {
-                core.requests.advance_again();
-            }
+            core.wake_after(key, awaited);
             return Step::Blocked;
         }
         match self.0.take() {
@@ -71,7 +68,7 @@ impl<T: Link> Core<T> {
         if let Some(procedure) = self.requests.task_mut::<Procedure>(key) {
             procedure.0 = Some((stage, body));
         }
-        self.requests.advance_again();
+        self.requests.wake(key);
         self.endpoint.link().flush();
     }
 }

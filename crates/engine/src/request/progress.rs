@@ -7,6 +7,7 @@ use std::rc::Rc;
 use rankwire_protocol::TransferId;
 use rankwire_slab::Table;
 
+use super::agenda::Agenda;
 use super::{Callback, Core, Link, Outcome, Persistent, Step, Task};
 use crate::base::{CommId, Kind, RequestId, TaskKey};
 
@@ -29,28 +30,36 @@ pub(super) struct Entry<T> {
     pub comm: CommId,
     /// The program does not have it, so it goes when it is over.
     pub is_detached: bool,
+    /// It is listed for a turn.
+    pub is_due: bool,
+    /// The task that gets a turn when this one is over.
+    pub waiter: Option<TaskKey>,
     pub work: Work<T>,
 }
 
 pub(crate) struct Requests<T> {
     pub(super) table: Table<TaskKey, Entry<T>>,
-    /// The tasks that have steps left to take, oldest first.
-    pub(super) running: Vec<TaskKey>,
-    /// The endpoint's count of endings when the running tasks were last advanced, unless one needs a turn anyway.
-    advanced_at: Option<u64>,
-    /// How often they have been advanced.
+    /// How many tasks have steps left to take.
+    running: usize,
+    pub(super) agenda: Agenda,
+    /// How many rounds of progress have advanced tasks.
     pub turns: u64,
+    /// How many of these requests have ended.
+    endings: u64,
+    /// Where the last search of a long list of requests has found one.
+    pub last_found: usize,
     callbacks: VecDeque<Callback<T>>,
 }
 
 impl<T: Link> Requests<T> {
     pub(super) fn new() -> Self {
-        Self { table: Table::new(), running: Vec::new(), advanced_at: None, turns: 0, callbacks: VecDeque::new() }
+        let (agenda, callbacks) = Default::default();
+        Self { table: Table::new(), running: 0, agenda, turns: 0, endings: 0, last_found: 0, callbacks }
     }
 
     #[inline]
     pub(super) fn add(&mut self, comm: CommId, work: Work<T>) -> TaskKey {
-        self.table.insert(Entry { comm, is_detached: false, work })
+        self.table.insert(Entry { comm, is_detached: false, is_due: false, waiter: None, work })
     }
 
     /// A request that is complete already.
@@ -66,11 +75,14 @@ impl<T: Link> Requests<T> {
     /// A request for a task, which takes no step until it is [launched](Core::launch).
     #[inline]
     pub fn add_task(&mut self, comm: CommId, task: impl Task<T>) -> TaskKey {
+        self.running += 1;
         self.add(comm, Work::Task(Some(Box::new(task))))
     }
 
     /// Completes a request, unless it has been freed.
     pub fn end(&mut self, key: TaskKey, outcome: Outcome) {
+        self.endings += 1;
+        self.wake_waiter(key);
         match self.table.get_mut(key) {
             Some(Entry { is_detached: false, work, .. }) => *work = Work::Over(outcome),
             _ => drop(self.table.remove(key)),
@@ -92,15 +104,14 @@ impl<T: Link> Requests<T> {
         (&mut **task as &mut dyn Any).downcast_mut()
     }
 
-    /// Gives the running tasks another turn in the next progress, even if no transfer ends.
-    #[inline]
-    pub fn advance_again(&mut self) {
-        self.advanced_at = None;
+    /// Whether `key` names a task that is not over, even one that the program has freed.
+    pub fn is_running(&self, key: TaskKey) -> bool {
+        self.table.get(key).is_some_and(|entry| matches!(entry.work, Work::Task(_)))
     }
 
     #[inline(always)]
     pub fn has_running_tasks(&self) -> bool {
-        !self.running.is_empty()
+        self.running > 0
     }
 
     /// Has `callback` run at the end of this round of progress.
@@ -123,35 +134,27 @@ impl<T: Link> Core<T> {
     #[inline(always)]
     pub(crate) fn advance(&mut self, awaited: Option<TransferId>) -> bool {
         let moved = self.endpoint.progress(awaited);
-        let tasks_are_due =
-            self.requests.has_running_tasks() && self.requests.advanced_at != Some(self.endpoint.endings());
+        let tasks_are_due = self.requests.has_running_tasks() && self.has_due_tasks();
         ((tasks_are_due || self.is_observed()) && self.advance_tasks()) || moved
     }
 
     #[inline(never)]
     fn advance_tasks(&mut self) -> bool {
-        let (mut moved, mut kept) = (self.with_tool(|tool, core| tool.progress(core)) == Some(true), 0);
-        self.requests.advanced_at = Some(self.endpoint.endings());
+        let observed = self.is_observed() && self.with_tool(|tool, core| tool.progress(core)) == Some(true);
         self.requests.turns += 1;
-        let count = self.requests.running.len();
-        for place in 0..count {
-            let key = self.requests.running[place];
-            if self.advance_task(key, &mut moved) {
-                self.requests.running[kept] = key;
-                kept += 1;
-            }
-        }
-        self.requests.running.drain(kept..count);
-        moved
+        self.advance_due_tasks() | observed
     }
 
-    /// Says whether the task has more steps.
-    fn advance_task(&mut self, key: TaskKey, moved: &mut bool) -> bool {
-        let Some(step) = self.with_task(key, |task, core| task.advance(core, key)) else { return false };
-        *moved |= !matches!(step, Step::Blocked);
-        let Step::Over(outcome) = step else { return true };
+    /// Says whether the task moved.
+    pub(super) fn advance_task(&mut self, key: TaskKey) -> bool {
+        let outcome = match self.with_task(key, |task, core| task.advance(core, key)) {
+            None | Some(Step::Blocked) => return false,
+            Some(Step::Moved) => return true,
+            Some(Step::Over(outcome)) => outcome,
+        };
+        self.requests.running -= 1;
         self.requests.end(key, outcome);
-        false
+        true
     }
 
     /// Calls the task of `key`, if there is one.
@@ -168,12 +171,10 @@ impl<T: Link> Core<T> {
         Some(result)
     }
 
-    /// Takes the steps that a new task can take, and lists it for the rest.
+    /// Takes the steps that a new task can take, and so has it see to its further turns.
     #[inline]
     pub(crate) fn launch(&mut self, key: TaskKey) -> RequestId {
-        if self.advance_task(key, &mut false) {
-            self.requests.running.push(key);
-        }
+        self.advance_task(key);
         key.into()
     }
 
@@ -187,6 +188,12 @@ impl<T: Link> Core<T> {
                 _ => None,
             },
         }
+    }
+
+    /// While it stays the same, no request has ended.
+    #[inline]
+    pub(crate) fn endings(&self) -> u64 {
+        self.endpoint.endings() + self.requests.endings
     }
 
     /// Whether progress would touch none of the program's memory.

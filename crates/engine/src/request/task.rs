@@ -25,8 +25,8 @@ pub(crate) type Callback<T> = Box<dyn FnOnce() -> Box<dyn FnOnce(&mut Core<T>)>>
 
 /// An operation that progress advances.
 pub(crate) trait Task<T>: Any {
-    /// Takes the steps that it can take now. It is next called when some transfer has ended; a task that waits for
-    /// anything else calls [`Requests::advance_again`](super::Requests::advance_again).
+    /// Takes the steps that it can take now. Unless it is over, it must see to its next turn, with
+    /// [`Core::wake_after`] or its kin. It may get other turns besides.
     fn advance(&mut self, core: &mut Core<T>, key: TaskKey) -> Step;
 
     /// What it waits for.

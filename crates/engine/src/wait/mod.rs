@@ -4,6 +4,7 @@
 //! each time through a [`Holder`].
 
 mod core_use;
+mod lists;
 mod policy;
 mod requests;
 

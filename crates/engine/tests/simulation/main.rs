@@ -11,6 +11,7 @@ mod losses;
 mod messages;
 mod nonblocking;
 mod oracle;
+mod pending;
 mod scheduler;
 mod shortcuts;
 mod windows;

@@ -58,9 +58,9 @@ pub fn start_serving<H: Holds<Windows>>(caller: &mut Caller<H>) -> Result<()> {
 struct ServiceTask<P>(Windows, PhantomData<P>);
 
 impl<T: Link, P: Platform + 'static> Task<T> for ServiceTask<P> {
-    fn advance(&mut self, core: &mut Core<T>, _: TaskKey) -> Step {
+    fn advance(&mut self, core: &mut Core<T>, key: TaskKey) -> Step {
         // Requests end no transfer as they arrive, and locks are released in shared memory.
-        core.requests.advance_again();
+        core.requests.wake(key);
         let state = &mut *self.0.0.borrow_mut();
         let moved = state.take_requests::<P>(&mut core.endpoint)
             | state.grant_locks::<P>(&mut core.endpoint)
