@@ -104,10 +104,10 @@ pub enum Special {
 
 /// What is generated from an ABI's table.
 pub trait Tables: Constants + 'static {
-    /// The standard's handle for the integer of a predefined one, given the [`Handle::TYPE_INDEX`] of its type.
-    fn predefined_handle(type_index: usize, integer: c_int) -> Option<u64>;
-    /// The way back.
-    fn predefined_integer(handle: u64) -> Option<c_int>;
+    /// Each predefined handle: the [`Handle::TYPE_INDEX`] of its type, its integer, and the standard's handle. Of several
+    /// rows for one of the standard's, the first counts.
+    const HANDLES: &[(usize, c_int, u16)];
+
     /// The special values of `meaning`: the standard's, and this ABI's. Of several matches the first counts.
     fn values(meaning: Meaning) -> &'static [(c_int, c_int)];
     fn is_special(special: Special, address: *mut c_void) -> bool;
@@ -125,58 +125,44 @@ pub trait Abi: Tables + Sized {
     fn from_standard<H: Kind>(handle: H) -> Self::Word<H>;
 
     /// `MPI_Comm_f2c` and its like.
-    #[inline]
+    #[inline(always)]
     fn from_fortran<H: Kind>(integer: c_int) -> Self::Word<H> {
         Self::from_standard(Self::handle_of::<H>(integer))
     }
 
     /// `MPI_Comm_c2f` and its like.
-    #[inline]
+    #[inline(always)]
     fn to_fortran<H: Kind>(handle: Self::Word<H>) -> c_int {
         Self::integer_of(Self::to_standard::<H>(handle))
     }
 
     /// The standard's handle for Fortran's.
-    #[inline]
+    #[inline(always)]
     fn handle_of<H: Kind>(integer: c_int) -> H {
-        if integer >= FIRST_INTEGER_HANDLE {
-            return H::fromint(integer);
+        match const { &by_integer(Self::HANDLES, H::TYPE_INDEX) }[place_of(integer)] {
+            (key, handle) if key == integer => H::from_bits(handle.into()),
+            _ if integer >= FIRST_INTEGER_HANDLE => H::fromint(integer),
+            _ => H::invalid(integer),
         }
-        Self::predefined_handle(H::TYPE_INDEX, integer).map_or(H::invalid(integer), H::from_bits)
     }
 
     /// Fortran's handle for the standard's. One that this ABI lacks becomes the null handle.
-    #[inline]
+    #[inline(always)]
     fn integer_of<H: Kind>(handle: H) -> c_int {
-        if handle.to_bits() >= PREDEFINED_HANDLES {
-            return handle.toint();
-        }
-        let null = || Self::predefined_integer(H::PREDEFINED[0].0.to_bits());
-        Self::predefined_integer(handle.to_bits()).or_else(null).unwrap_or_default()
+        let integers = const { &by_handle(Self::HANDLES, H::TYPE_INDEX) };
+        integers.get(handle.to_bits() as usize).copied().unwrap_or_else(|| handle.toint())
     }
 
     /// The standard's value for one of this ABI.
     #[inline(always)]
     fn value_to_standard(meaning: Meaning, value: c_int) -> c_int {
-        match meaning {
-            Meaning::Error if value > Self::ERR_LASTCODE as c_int => {
-                (value - Self::ERR_LASTCODE as c_int).saturating_add(ERR_LASTCODE)
-            }
-            _ if is_ordinary(meaning, value) => value,
-            _ => convert(meaning, value, Self::values(meaning).iter().map(|&(standard, own)| (own, standard))),
-        }
+        if is_ordinary(meaning, value) { value } else { convert::<Self, true>(meaning, value) }
     }
 
     /// This ABI's value for one of the standard.
     #[inline(always)]
     fn value_from_standard(meaning: Meaning, value: c_int) -> c_int {
-        match meaning {
-            _ if is_ordinary(meaning, value) => value,
-            Meaning::Error if value > ERR_LASTCODE => {
-                (value - ERR_LASTCODE).saturating_add(Self::ERR_LASTCODE as c_int)
-            }
-            _ => convert(meaning, value, Self::values(meaning).iter().copied()),
-        }
+        if is_ordinary(meaning, value) { value } else { convert::<Self, false>(meaning, value) }
     }
 
     /// This ABI's error code for one of the standard.
@@ -199,9 +185,14 @@ fn is_ordinary(meaning: Meaning, value: c_int) -> bool {
 /// Means nothing in any ABI.
 const MEANINGLESS: c_int = c_int::MIN + 1;
 
-/// A value with no special meaning stays as it is, unless it would gain one.
-#[inline]
-fn convert(meaning: Meaning, value: c_int, mut pairs: impl Iterator<Item = (c_int, c_int)> + Clone) -> c_int {
+/// A value with no special meaning stays as it is, unless it would gain one. This is kept out of line, so that the
+/// common path takes no branch.
+#[cold]
+#[inline(never)]
+fn convert<A: Tables, const TO_STANDARD: bool>(meaning: Meaning, value: c_int) -> c_int {
+    let directed = |&(standard, own): &(c_int, c_int)| if TO_STANDARD { (own, standard) } else { (standard, own) };
+    let (mut pairs, (from_last, to_last)) =
+        (A::values(meaning).iter().map(directed), directed(&(ERR_LASTCODE, A::ERR_LASTCODE as c_int)));
     if meaning.is_flags() {
         let set = pairs.filter(|(from, _)| value & from != 0);
         let (known, converted) = set.fold((0, 0), |(known, converted), (from, to)| (known | from, converted | to));
@@ -209,7 +200,52 @@ fn convert(meaning: Meaning, value: c_int, mut pairs: impl Iterator<Item = (c_in
     }
     match pairs.clone().find(|&(from, _)| from == value) {
         Some((_, to)) => to,
+        // The program's own codes follow the last predefined one.
+        None if matches!(meaning, Meaning::Error) && value > from_last => (value - from_last).saturating_add(to_last),
         None if pairs.any(|(_, to)| to == value) => MEANINGLESS,
         None => value,
     }
+}
+
+const PLACES: usize = 512;
+
+/// The predefined handles of one type differ in their two highest bits or their seven lowest.
+#[inline(always)]
+const fn place_of(integer: c_int) -> usize {
+    integer.cast_unsigned().rotate_left(2) as usize % PLACES
+}
+
+/// The integers of one type with their handles. A free place has the integer of another place.
+const fn by_integer(mut rows: &[(usize, c_int, u16)], type_index: usize) -> [(c_int, u16); PLACES] {
+    const FREE: (c_int, u16) = (-1, 0);
+    let mut table = [FREE; PLACES];
+    table[place_of(FREE.0)].0 = 0;
+    while let &[(kind, integer, handle), ref rest @ ..] = rows {
+        if kind == type_index {
+            let place = &mut table[place_of(integer)];
+            assert!(place.1 == 0 || place.0 == integer, "two handles have the same place");
+            *place = (integer, handle);
+        }
+        rows = rest;
+    }
+    table
+}
+
+/// Above every predefined handle of the standard.
+pub const HANDLES_END: usize = 0x300;
+
+/// The integers of one type, by the standard's handle. The type's first row is its null handle.
+const fn by_handle(rows: &[(usize, c_int, u16)], type_index: usize) -> [c_int; HANDLES_END] {
+    let mut first = 0;
+    while first < rows.len() && rows[first].0 != type_index {
+        first += 1;
+    }
+    let (mut table, mut rows) = ([if first < rows.len() { rows[first].1 } else { 0 }; HANDLES_END], rows);
+    while let &[ref rest @ .., (kind, integer, handle)] = rows {
+        if kind == type_index {
+            table[handle as usize] = integer;
+        }
+        rows = rest;
+    }
+    table
 }

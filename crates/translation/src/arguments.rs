@@ -140,7 +140,7 @@ pub struct Array<C: Conversion> {
 }
 
 impl<C: Conversion> Array<C> {
-    #[inline(always)]
+    #[inline]
     fn with(place: Pointer, length: impl TryInto<usize>, value: impl Fn(*mut C::Outer) -> C::Inner) -> Self {
         let length = if place.is_null() { 0 } else { length.try_into().unwrap_or(0) };
         let mut array = Self { place: place.cast(), values: SmallVec::new() };

@@ -60,4 +60,5 @@ mod fortran;
 mod generated;
 mod mpich;
 mod openmpi;
+mod openmpi_fortran;
 mod standard;

@@ -33,12 +33,12 @@ type A = Mpich;
 impl Abi for Mpich {
     type Word<H: Kind> = H::InMpich;
 
-    #[inline]
+    #[inline(always)]
     fn to_standard<H: Kind>(handle: H::InMpich) -> H {
         Self::handle_of(handle.integer())
     }
 
-    #[inline]
+    #[inline(always)]
     fn from_standard<H: Kind>(handle: H) -> H::InMpich {
         Word::from_integer(Self::integer_of(handle))
     }

@@ -4,24 +4,17 @@
 //! up, and never followed: programs leave a handle unset where the standard ignores it. Any other handle is the
 //! standard's with its halves exchanged, which is odd because a live generation is.
 
-use crate::abi::{Abi, Kind};
+use crate::abi::{Abi, HANDLES_END, Kind};
 use crate::c::{self, Foreign};
 use crate::engine::EXTENSIONS;
-use crate::fortran::{Terminated, Trim};
-use crate::generated::openmpi::{OBJECTS, object_of};
+use crate::generated::openmpi::OBJECTS;
 use rankwire_abi::{CStatus, CStr, PREDEFINED_HANDLES, c_int};
-use std::sync::LazyLock;
+use std::marker::PhantomData;
+use std::sync::atomic::{AtomicU16, Ordering::Relaxed};
 
 macro_rules! prefix {
     () => {
         "openmpi_"
-    };
-}
-
-/// As with Open MPI, a profiler of the C functions does not see Fortran's calls.
-macro_rules! prefix_for_fortran {
-    () => {
-        "P"
     };
 }
 
@@ -30,58 +23,76 @@ macro_rules! prefix_for_fortran {
 #[path = "generated/c.rs"]
 mod c_functions;
 
-#[rustfmt::skip]
-#[allow(clippy::duplicate_mod, reason = "as above")]
-#[path = "generated/fortran.rs"]
-mod fortran_functions;
+/// `InLanguage` tells which of its two kinds of handle is meant.
+pub struct OpenMpi<InLanguage>(PhantomData<InLanguage>);
+pub enum InC {}
+type A = OpenMpi<InC>;
 
-pub enum OpenMpi {}
-type A = OpenMpi;
+/// The address of one of the library's objects.
+#[derive(Clone, Copy)]
+pub struct Object(pub *const u8);
 
-/// Five times as many as there are objects, so that a search mostly ends at its first place.
-const PLACES: usize = 512;
+// SAFETY: it is never followed.
+unsafe impl Sync for Object {}
 
-/// The addresses of the objects with the standard's handles, in a hash table. An address of 0 marks a free place.
-static BY_ADDRESS: LazyLock<Box<[(u64, u64); PLACES]>> = LazyLock::new(|| {
-    // This is the first use of the ABI.
-    (EXTENSIONS.be_lenient)();
-    let mut table: Box<[_; PLACES]> = vec![(0, 0); PLACES].try_into().expect("it has that length");
-    for &handle in OBJECTS {
-        let address = object_of(handle).expect("each has an object");
-        table[place_of(&table, address)] = (address, handle);
+/// By the standard's handle. It is null where Open MPI has no such handle.
+static BY_HANDLE: [Object; HANDLES_END] = {
+    let (mut table, mut rows) = ([Object(std::ptr::null()); HANDLES_END], OBJECTS);
+    while let &[(handle, object), ref rest @ ..] = rows {
+        (table[handle as usize], rows) = (object, rest);
     }
     table
-});
+};
 
-/// Where `address` is, or would be put.
+/// Ten times as many as there are objects, so that few share a place.
+const PLACES: usize = 1024;
+
+/// The standard's handles, each at the place of its object's address, once that has been used.
+static BY_ADDRESS: [AtomicU16; PLACES] = [const { AtomicU16::new(0) }; PLACES];
+
+/// An object has two places, so that two which share the first do not keep taking it from each other.
 #[inline(always)]
-fn place_of(table: &[(u64, u64); PLACES], address: u64) -> usize {
+fn places_of(address: u64) -> [&'static AtomicU16; 2] {
     // The golden ratio spreads objects that lie at equal distances.
-    let mut place = (address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - PLACES.ilog2())) as usize;
-    while table[place].0 != address && table[place].0 != 0 {
-        place = (place + 1) % PLACES;
-    }
-    place
+    let hash = (address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - 2 * PLACES.ilog2())) as usize;
+    [&BY_ADDRESS[hash / PLACES], &BY_ADDRESS[hash % PLACES]]
 }
 
-impl Abi for OpenMpi {
-    const TRIM_F08_ARGUMENT: Trim = Terminated::new;
+#[inline(always)]
+fn object_of(handle: u64) -> Option<u64> {
+    BY_HANDLE.get(handle as usize).map(|object| object.0.addr() as u64).filter(|&address| address != 0)
+}
 
+#[inline(always)]
+fn found_at(place: &AtomicU16, address: u64) -> Option<u64> {
+    Some(place.load(Relaxed).into()).filter(|&handle| object_of(handle) == Some(address))
+}
+
+/// The handle of an object that is not at its first place.
+#[cold]
+#[inline(never)]
+fn search(address: u64) -> Option<u64> {
+    let [first, second] = places_of(address);
+    found_at(second, address).or_else(|| {
+        let &(handle, _) = OBJECTS.iter().find(|(_, object)| object.0.addr() as u64 == address)?;
+        if first.load(Relaxed) == 0 { first } else { second }.store(handle, Relaxed);
+        Some(handle.into())
+    })
+}
+
+impl Abi for A {
     type Word<H: Kind> = u64;
 
-    #[inline]
+    #[inline(always)]
     fn to_standard<H: Kind>(handle: u64) -> H {
         if handle & 1 == 1 {
             return H::from_bits(handle.rotate_left(32));
         }
-        let table = &**BY_ADDRESS;
-        match table[place_of(table, handle)] {
-            (0, _) => H::invalid(handle as c_int),
-            (_, standard) => H::from_bits(standard),
-        }
+        let found = found_at(places_of(handle)[0], handle).or_else(|| search(handle));
+        found.map_or(H::invalid(handle as c_int), H::from_bits)
     }
 
-    #[inline]
+    #[inline(always)]
     fn from_standard<H: Kind>(handle: H) -> u64 {
         match handle.to_bits() {
             bits @ ..PREDEFINED_HANDLES => {
@@ -92,11 +103,16 @@ impl Abi for OpenMpi {
     }
 }
 
-impl Foreign for OpenMpi {
+impl<InLanguage: 'static> Foreign for OpenMpi<InLanguage>
+where
+    Self: Abi,
+{
     type Status = Status;
     /// PETSc looks here for the release that it was built with.
     const DESCRIPTION: &CStr = c::description!("Open MPI v5.0, v4.1 and v4.0");
 }
+
+export! { be_lenient() { (EXTENSIONS.be_lenient)() } }
 
 /// Its size has two halves, because Fortran's status is aligned only as an integer.
 #[repr(C)]

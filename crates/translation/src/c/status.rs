@@ -52,20 +52,41 @@ impl<A: Foreign> Conversion for Statuses<A> {
         CStatus { source, tag, error, cancelled, bytes: Cell::new([u32::MAX; 2]), reserved: Cell::default() }
     }
 
-    #[inline]
+    #[inline(always)]
     unsafe fn write(self, status: &CStatus, place: *mut A::Status) {
-        let written = |field: &Cell<c_int>| Some(field.get()).filter(|&value| value != UNWRITTEN);
-        let envelope = Status::envelope(place);
+        let (source, tag, bytes) = (status.source.get(), status.tag.get(), status.bytes.get());
+        let (error, envelope) = (status.error.get(), Status::envelope(place));
+        // What is unwritten or special is negative, and a message that has arrived has none of that.
+        let is_plain =
+            (source | tag | bytes[1].cast_signed()) >= 0 && (status.cancelled.get() | error & !UNWRITTEN) == 0;
         // SAFETY: the caller's promise.
         unsafe {
-            written(&status.source).inspect(|&rank| (*envelope).source = A::value_from_standard(Meaning::Rank, rank));
-            written(&status.tag).inspect(|&tag| (*envelope).tag = A::value_from_standard(Meaning::Tag, tag));
-            written(&status.error).inspect(|&error| (*envelope).error = A::code(error));
-            let bytes = Some(status.bytes.get()).filter(|[_, high]| *high != u32::MAX);
-            let is_cancelled = written(&status.cancelled).map(|flag| flag != 0);
-            if bytes.is_some() || is_cancelled.is_some() {
-                Status::write_outcome(place, bytes, is_cancelled);
+            if !is_plain {
+                return write_each::<A>(status, place);
             }
+            ((*envelope).source, (*envelope).tag) = (source, tag);
+            Status::write_outcome(place, Some(bytes), Some(false));
+            if error == SUCCESS {
+                (*envelope).error = SUCCESS;
+            }
+        }
+    }
+}
+
+#[cold]
+#[inline(never)]
+unsafe fn write_each<A: Foreign>(status: &CStatus, place: *mut A::Status) {
+    let written = |field: &Cell<c_int>| Some(field.get()).filter(|&value| value != UNWRITTEN);
+    let envelope = Status::envelope(place);
+    // SAFETY: the caller's promise.
+    unsafe {
+        written(&status.source).inspect(|&rank| (*envelope).source = A::value_from_standard(Meaning::Rank, rank));
+        written(&status.tag).inspect(|&tag| (*envelope).tag = A::value_from_standard(Meaning::Tag, tag));
+        written(&status.error).inspect(|&error| (*envelope).error = A::code(error));
+        let bytes = Some(status.bytes.get()).filter(|[_, high]| *high != u32::MAX);
+        let is_cancelled = written(&status.cancelled).map(|flag| flag != 0);
+        if bytes.is_some() || is_cancelled.is_some() {
+            Status::write_outcome(place, bytes, is_cancelled);
         }
     }
 }

@@ -24,19 +24,8 @@ impl Constants for crate::standard::Standard {
 }
 
 impl Tables for crate::standard::Standard {
-    #[inline(always)]
-    fn predefined_handle(type_index: usize, integer: c_int) -> Option<u64> {
-        match (type_index, integer) {
-            _ => None,
-        }
-    }
-
-    #[inline]
-    fn predefined_integer(handle: u64) -> Option<c_int> {
-        match handle {
-            _ => None,
-        }
-    }
+    const HANDLES: &[(usize, c_int, u16)] = &[
+    ];
 
     #[inline(always)]
     fn values(meaning: Meaning) -> &'static [(c_int, c_int)] {

@@ -75,7 +75,7 @@ impl Exports {
     pub fn of_fortran(abi: &Abi, constants: &[Section], table: &Table) -> Result<Self> {
         let mut exports = Self::default();
         for entry in fortran::entries(table) {
-            let (name, function) = (entry.function.c_name(), format!("{}_{}", abi.name, entry.name));
+            let (name, function) = (entry.function.c_name(), format!("{}_{}", abi.fortran_prefix, entry.name));
             let renamed = abi.renamed.iter().filter(|other| other.replace("MPIX_", "MPI_") == name);
             let is_pointer = |parameter: &crate::codegen::functions::Parameter| parameter.name == "baseptr";
             let for_c_pointers = entry.function.parameters.iter().any(is_pointer).then(|| format!("{name}_cptr"));
@@ -137,6 +137,11 @@ impl Exports {
             }
             "type" => self.define_type(name, argument),
             "function" => self.name([name.clone()], format!("common_{argument}")),
+            "constructor" => {
+                let function = format!("{}_{name}", abi.name);
+                self.source += &format!("void {function}(void);\n");
+                self.source += &format!("__attribute__((constructor)) static void {name}(void) {{ {function}(); }}\n");
+            }
             "internal" => {
                 let function = self.caller_of("common_abort", name);
                 self.name([name.clone()], function);

@@ -9,8 +9,10 @@ use std::path::Path;
 pub struct Abi {
     /// The name of its file and of its module.
     pub name: &'static str,
-    /// The name of its type in Rust.
-    pub type_name: &'static str,
+    /// Its type in Rust, and that type's parameters.
+    pub rust_type: (&'static str, &'static str),
+    /// What the names of its Fortran routines begin with in the archive.
+    pub fortran_prefix: &'static str,
     pub values: Vec<Value>,
     /// Each special argument of Fortran, with its addresses.
     pub special_addresses: Vec<(String, Vec<String>)>,
@@ -43,11 +45,17 @@ pub struct Symbol {
 
 impl Abi {
     pub fn read_all(root: &Path, constants: &[Section]) -> Result<[Self; 3]> {
-        let read = |name, type_name| {
+        let read = |name, rust_type, fortran_prefix| {
             let text = crate::codegen::read(&root.join(format!("crates/translation/abi/{name}.txt")))?;
-            Self { name, type_name, ..Self::default() }.with(&text, constants).with_context(|| format!("in {name}.txt"))
+            Self { name, rust_type, fortran_prefix, ..Self::default() }
+                .with(&text, constants)
+                .with_context(|| format!("in {name}.txt"))
         };
-        Ok([read("standard", "Standard")?, read("mpich", "Mpich")?, read("openmpi", "OpenMpi")?])
+        Ok([
+            read("standard", ("Standard", ""), "standard")?,
+            read("mpich", ("Mpich", ""), "mpich")?,
+            read("openmpi", ("OpenMpi<L>", "<L: 'static>"), "openmpi_fortran")?,
+        ])
     }
 
     fn with(mut self, text: &str, constants: &[Section]) -> Result<Self> {

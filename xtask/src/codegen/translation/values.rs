@@ -64,14 +64,13 @@ fn pairs(abi: &Abi, constants: &[Section], place: usize) -> String {
 }
 
 pub fn render(abi: &Abi, constants: &[Section]) -> String {
-    let name = abi.type_name;
+    let (name, parameters) = abi.rust_type;
     let is_handle =
         |place: usize| matches!(&constants[place].kind, Kind::Handle { name, .. } if !name.starts_with("T_"));
     let type_index = |value: &Value| (0..value.section).filter(|&place| is_handle(place)).count();
     let handles = || abi.values.iter().filter(|value| is_handle(value.section));
-    let to_handles =
-        arms(handles().map(|it| (format!("({}, {})", type_index(it), it.number), format!("Some({:#x})", it.standard))));
-    let to_integers = arms(handles().map(|it| (format!("{:#x}", it.standard), format!("Some({})", it.number))));
+    let rows: String =
+        handles().map(|it| format!("        ({}, {}, {:#x}),\n", type_index(it), it.number, it.standard)).collect();
     let meanings = constants.iter().enumerate().filter(|_| !abi.values.is_empty());
     let values =
         meanings.filter_map(|(place, it)| Some((format!("Meaning::{}", meaning(it)?), pairs(abi, constants, place))));
@@ -89,9 +88,8 @@ pub fn render(abi: &Abi, constants: &[Section]) -> String {
         let tests: Vec<String> = addresses.iter().map(|it| format!("address == {}", address(it))).collect();
         (format!("Special::{special}"), tests.join(" || "))
     }));
-    let with_objects =
-        || handles().filter_map(|value| Some((format!("{:#x}", value.standard), value.object.as_deref()?)));
-    let objects = arms(with_objects().map(|(handle, object)| (handle, format!("Some({} as u64)", address(object)))));
+    let objects: BTreeSet<_> = handles().filter_map(|value| Some((value.standard, value.object.clone()?))).collect();
+    symbols.extend(objects.iter().map(|(_, object)| object.clone()));
     let symbols: String = symbols.iter().map(|symbol| format!("    static mut {symbol}: u8;\n")).collect();
 
     let mut text = format!(
@@ -102,18 +100,10 @@ use rankwire_abi::{{c_int, c_void, extensions::BLOCK_SIZE_19}};
 
 unsafe extern \"C\" {{\n{symbols}}}
 
-impl Constants for crate::{module}::{name} {{\n{named}}}
+impl{parameters} Constants for crate::{module}::{name} {{\n{named}}}
 
-impl Tables for crate::{module}::{name} {{
-    #[inline(always)]
-    fn predefined_handle(type_index: usize, integer: c_int) -> Option<u64> {{
-        match (type_index, integer) {{\n{to_handles}            _ => None,\n        }}
-    }}
-
-    #[inline]
-    fn predefined_integer(handle: u64) -> Option<c_int> {{
-        match handle {{\n{to_integers}            _ => None,\n        }}
-    }}
+impl{parameters} Tables for crate::{module}::{name} {{
+    const HANDLES: &[(usize, c_int, u16)] = &[\n{rows}    ];
 
     #[inline(always)]
     fn values(meaning: Meaning) -> &'static [(c_int, c_int)] {{
@@ -131,12 +121,12 @@ impl Tables for crate::{module}::{name} {{
         values = arms(values),
     );
     if !objects.is_empty() {
-        let all: BTreeSet<String> = with_objects().map(|(handle, _)| handle).collect();
+        let object = |(handle, object): &(_, _)| format!("    ({handle:#x}, Object(&raw const {object})),\n");
         text += &format!(
-            "\n/// The standard's handles that have an object.\npub const OBJECTS: &[u64] = &[{}];\n\n\
-             #[inline]\npub fn object_of(handle: u64) -> Option<u64> {{\n    match handle {{\n{}        _ => None,\n    }}\n}}\n",
-            Vec::from_iter(all).join(", "),
-            objects.replace("            ", "        ")
+            "\nuse crate::{}::Object;\n\n/// The standard's handles, with their objects.\n\
+             pub const OBJECTS: &[(u16, Object)] = &[\n{}];\n",
+            abi.name,
+            objects.iter().map(object).collect::<String>()
         );
     }
     text
