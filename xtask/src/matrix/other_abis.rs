@@ -173,7 +173,7 @@ impl Peer {
         for source in C_TESTS.iter().chain(more).map(of_library).chain(["conversions.c", "reports.c"].map(own_test)) {
             row.record(
                 &source.file_name().unwrap_or_default().to_string_lossy(),
-                self.build_and_run(prefix, &[source.clone()]),
+                self.build_and_run(prefix, std::slice::from_ref(&source)),
             );
         }
     }
