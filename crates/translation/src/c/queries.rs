@@ -1,8 +1,8 @@
 //! The answers that hold an ABI's constants where no parameter shows it.
 
-use super::{Foreign, Handles, Values};
+use super::{Foreign, Values};
 use crate::abi::{Abi, Meaning};
-use crate::arguments::{Output, Outputs, Plain, Pointer};
+use crate::arguments::{Outputs, Plain, Pointer};
 use crate::engine::{EXTENSIONS, raise};
 use rankwire_abi::*;
 use std::marker::PhantomData;
@@ -34,15 +34,6 @@ pub unsafe fn abi_get_version<A>(call: &'static CStr, major: Pointer, minor: Poi
     }
     // SAFETY: the program's own arguments.
     [major, minor].into_iter().for_each(|number| unsafe { number.cast::<c_int>().write(-1) });
-    SUCCESS
-}
-
-pub unsafe fn abi_get_info<A: Abi>(call: &'static CStr, info: Pointer) -> c_int {
-    if info.is_null() {
-        return null_pointer(call);
-    }
-    // SAFETY: the program's own argument, and the pointer is to the copy of it.
-    unsafe { Output::new(Handles::<A, InfoHandle>::NEW, info).pointer().cast::<InfoHandle>().write(INFO_NULL) };
     SUCCESS
 }
 

@@ -24,7 +24,8 @@ export! { MPI_Abi_get_fortran_info(info: Pointer) -> c_int {
 } }
 
 export! { MPI_Abi_get_info(info: Pointer) -> c_int {
-    A::code(abi_get_info::<A>(c"MPI_Abi_get_info", info))
+    A::code(call!("rankwire_MPI_Abi_get_info" => c_int,
+        Pointer = Output::new(Handles::<A, InfoHandle>::NEW, info).pointer()))
 } }
 
 export! { MPI_Abi_get_version(abi_major: Pointer, abi_minor: Pointer) -> c_int {
@@ -1992,7 +1993,7 @@ export! { MPI_Get_accumulate_c(origin_addr: Pointer, origin_count: i64, origin_d
 
 export! { MPI_Get_address(location: Pointer, address: Pointer) -> c_int {
     A::code(call!("rankwire_MPI_Get_address" => c_int,
-        Pointer = convert_buffer::<A>(location),
+        Pointer = location,
         Pointer = address))
 } }
 
@@ -5808,7 +5809,7 @@ export! { MPI_Status_f2f08(f_status: Pointer, f08_status: Pointer) -> c_int {
 
 export! { MPI_Address(location: Pointer, address: Pointer) -> c_int {
     A::code(call!("rankwire_MPI_Address" => c_int,
-        Pointer = convert_buffer::<A>(location),
+        Pointer = location,
         Pointer = address))
 } }
 

@@ -62,9 +62,7 @@ fn body(function: &Function) -> String {
         }
         "op_create" => by_hand("op_create", count),
         "copy_status" | "status_c2f" | "status_f2c" => by_hand("copy_status", ""),
-        generic @ ("grequest_start" | "get_library_version" | "abi_get_version" | "abi_get_info") => {
-            by_hand(generic, "")
-        }
+        generic @ ("grequest_start" | "get_library_version" | "abi_get_version") => by_hand(generic, ""),
         "register_datarep" | "register_datarep_c" => {
             format!("A::code(register_datarep::<A{count}>(function_below!({symbol}), {names}))")
         }
@@ -96,7 +94,7 @@ fn convert(function: &Function, parameter: &Parameter) -> Argument {
             length.as_deref(),
         ),
         ("T_pvar_handle", _) if is_value => Argument::pointer(format!("convert_pvar_handle::<A>({name})")),
-        ("void", "") => Argument::pointer(format!("convert_buffer::<A>({name})")),
+        ("void", "") if name != "location" => Argument::pointer(format!("convert_buffer::<A>({name})")),
         ("void", "attached") => Argument::pointer(format!("Attached::<A>::NEW.down({name})")),
         ("Pointer", "attached") => converted("Attached::<A>::NEW"),
         ("Pointer", "attribute" | "narrow_attribute") => {
