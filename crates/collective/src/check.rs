@@ -7,7 +7,7 @@ use crate::{Collective, Neighbors, Root, Team};
 #[non_exhaustive]
 #[expect(missing_docs, reason = "each message explains its fields")]
 pub enum ShapeError {
-    /// The rank itself, the root or a neighbour does not exist.
+    /// The root or a neighbour does not exist.
     #[error("rank {rank} is not in a group of {size}")]
     Rank { rank: u32, size: u32 },
     /// A list is too short or too long.
@@ -36,19 +36,15 @@ type Checked = Result<(), ShapeError>;
 const LARGEST_BUFFER: u128 = usize::MAX as u128 / 4;
 
 pub(crate) fn shape(collective: &Collective, team: &Team) -> Checked {
-    rank(team.rank, team.size)?;
-    if !team.hosts.is_empty() {
-        length(team.hosts.len(), team.size as usize)?;
-    }
-    let peers = team.remote_size.unwrap_or(team.size);
+    let peers = team.remote_size.unwrap_or(team.size());
     rank(0, peers)?;
     let is_inter = team.remote_size.is_some();
-    let is_root = |root: &Root| if is_inter { *root == Root::Here } else { *root == Root::Rank(team.rank) };
-    let own = team.rank as usize;
+    let is_root = |root: &Root| if is_inter { *root == Root::Here } else { *root == Root::Rank(team.rank()) };
+    let own = team.rank() as usize;
     let own_block = |in_place: bool, send: usize, receive: usize| {
         if is_inter || in_place || send <= receive { Ok(()) } else { Err(ShapeError::Truncated { send, receive }) }
     };
-    let widest = peers.max(team.size);
+    let widest = peers.max(team.size());
     match collective {
         Collective::Barrier => Ok(()),
         Collective::Broadcast { bytes, .. } => repeated(*bytes, 1),
@@ -80,11 +76,11 @@ pub(crate) fn shape(collective: &Collective, team: &Team) -> Checked {
             if is_inter { Ok(()) } else { own_block(false, send[own], receive[own]) }
         }
         Collective::ReduceScatter { blocks, element, .. } => {
-            list(blocks, team.size as usize)?;
+            list(blocks, team.size() as usize)?;
             blocks.iter().try_for_each(|&bytes| elements(bytes, *element))
         }
         Collective::ReduceScatterBlock { bytes, element, .. } => {
-            elements(*bytes, *element).and(repeated(*bytes, team.size))
+            elements(*bytes, *element).and(repeated(*bytes, team.size()))
         }
         Collective::NeighborAllgather { neighbors, .. } | Collective::NeighborAlltoall { neighbors, .. } => {
             topology(neighbors, team)
@@ -127,5 +123,5 @@ fn topology(neighbors: &Neighbors, team: &Team) -> Checked {
     if neighbors.cartesian {
         length(neighbors.sources.len(), neighbors.destinations.len().next_multiple_of(2))?;
     }
-    neighbors.sources.iter().chain(&neighbors.destinations).flatten().try_for_each(|&other| rank(other, team.size))
+    neighbors.sources.iter().chain(&neighbors.destinations).flatten().try_for_each(|&other| rank(other, team.size()))
 }

@@ -5,7 +5,7 @@ use alloc::vec::Vec;
 
 use crate::planner::Planner;
 use crate::tuning::Tuning;
-use crate::{Schedule, ShapeError, Team, check, inter, intra};
+use crate::{Mismatch, Schedule, ShapeError, Team, check, inter, intra};
 
 /// The root of a collective, as this rank names it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,7 +41,7 @@ pub struct Neighbors {
 ///   [`Span::block`](crate::Span::block). A side that MPI ignores on this rank is ignored.
 /// - `element`: the unit that a reduction never cuts.
 /// - `commutative`: whether operands may be combined out of rank order.
-/// - `may_be_short`: a block may arrive shorter than `receive` says. Each is one message, so the schedule is the same.
+/// - `may_be_short`: a block may arrive shorter than `receive` says.
 /// - `in_place`: `MPI_IN_PLACE`, which in a rooted collective counts only at the root. Only `Receive` is then used,
 ///   except that **the root of a scatter in place uses only `Send`**.
 ///
@@ -92,7 +92,7 @@ pub enum Collective {
 }
 
 impl Collective {
-    /// Replaces `schedule`, reusing its memory, with what `team.rank` does in this collective.
+    /// Replaces `schedule`, reusing its memory, with what the team's rank does in this collective.
     ///
     /// # Errors
     ///
@@ -119,6 +119,24 @@ impl Collective {
     /// As for [`plan`](Self::plan).
     pub fn plan_on_gpus(&self, team: &Team, schedule: &mut Schedule) -> Result<(), ShapeError> {
         self.plan_with(&Team { crowded: false, slot_bytes: 0, ..team.clone() }, &[], &Tuning::GPUS, schedule)
+    }
+
+    /// Replaces `schedule` with the second stage of a collective whose first had [findings](Schedule::findings). They
+    /// are `None` if that stage has failed on this rank. The second stage uses no slots, and must run even if it has
+    /// found a mismatch.
+    pub fn plan_rest(&self, team: &Team, findings: Option<&[u8]>, schedule: &mut Schedule) -> Option<Mismatch> {
+        self.plan_rest_with(team, findings, &Tuning::DEFAULT, schedule)
+    }
+
+    pub(crate) fn plan_rest_with(
+        &self,
+        team: &Team,
+        findings: Option<&[u8]>,
+        tuning: &Tuning,
+        schedule: &mut Schedule,
+    ) -> Option<Mismatch> {
+        let mut plan = Planner::new(schedule, tuning, team.crowded);
+        intra::plan_rest(&mut plan, &Team { slot_bytes: 0, ..team.clone() }, self, findings)
     }
 
     pub(crate) fn plan_with(

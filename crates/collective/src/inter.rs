@@ -39,7 +39,7 @@ pub(crate) fn plan(plan: &mut Planner, team: &Team, remote: usize, collective: &
         Broadcast { bytes, root: Root::Here } => plan.send(REMOTE_LEADER, Receive.stream(bytes)),
         Broadcast { bytes, root: Root::Rank(root) } => {
             let root = remote_root(root, remote)?;
-            if team.rank == 0 {
+            if team.rank() == 0 {
                 plan.receive(root, Receive.stream(bytes));
             }
             spread(plan, team, Receive.stream(bytes));
@@ -57,7 +57,7 @@ pub(crate) fn plan(plan: &mut Planner, team: &Team, remote: usize, collective: &
         Gather { bytes, root: Root::Here, .. } => receive_all(plan, remote, |rank| Receive.nth(rank, bytes)),
         Gather { bytes, root: Root::Rank(root), .. } => {
             let root = remote_root(root, remote)?;
-            if !gather::is_short(plan, team.size as usize, bytes * team.size as usize) {
+            if !gather::is_short(plan, team.size() as usize, bytes * team.size() as usize) {
                 plan.send(root, Send.stream(bytes));
             } else if let Some(blocks) = gather_at_leader(plan, team, bytes) {
                 plan.send(root, blocks);
@@ -75,8 +75,8 @@ pub(crate) fn plan(plan: &mut Planner, team: &Team, remote: usize, collective: &
         }
         Scatter { bytes, root: Root::Rank(root), .. } => {
             let root = remote_root(root, remote)?;
-            let pieces = Pieces::equal(bytes, team.size as usize);
-            if gather::is_short(plan, team.size as usize, pieces.total()) {
+            let pieces = Pieces::equal(bytes, team.size() as usize);
+            if gather::is_short(plan, team.size() as usize, pieces.total()) {
                 deal_out(plan, team, &pieces, |plan, whole| plan.receive(root, whole));
             } else {
                 plan.receive(root, Receive.stream(bytes));
@@ -103,7 +103,7 @@ pub(crate) fn plan(plan: &mut Planner, team: &Team, remote: usize, collective: &
             spread(plan, team, Receive.stream(receive * remote));
         }
         Allgatherv { send, ref receive, .. } => allgatherv(plan, team, send, receive),
-        Alltoall { send, receive, .. } if is_short_alltoall(plan, team.size as usize, remote, send.max(receive)) => {
+        Alltoall { send, receive, .. } if is_short_alltoall(plan, team.size() as usize, remote, send.max(receive)) => {
             alltoall_through_leaders(plan, team, remote, send, receive);
         }
         Alltoall { send, receive, .. } => {
@@ -114,10 +114,10 @@ pub(crate) fn plan(plan: &mut Planner, team: &Team, remote: usize, collective: &
             alltoall(plan, team, remote, outgoing, |rank| Receive.block(rank, receive[rank]));
         }
         ReduceScatter { ref blocks, element, commutative, .. } => {
-            reduce_scatter(plan, team, Operation { element, commutative }, &Pieces::listed(blocks));
+            reduce_scatter(plan, team, Operation { element, commutative }, &Pieces::listed(blocks.iter().copied()));
         }
         ReduceScatterBlock { bytes, element, commutative, .. } => {
-            reduce_scatter(plan, team, Operation { element, commutative }, &Pieces::equal(bytes, team.size as usize));
+            reduce_scatter(plan, team, Operation { element, commutative }, &Pieces::equal(bytes, team.size() as usize));
         }
     }
     Ok(())
@@ -134,7 +134,7 @@ fn receive_all(plan: &mut Planner, remote: usize, place: impl Fn(usize) -> Span)
 /// Broadcasts what rank 0 is receiving.
 fn spread(plan: &mut Planner, team: &Team, data: Span) {
     plan.wait();
-    broadcast::across_hosts(plan, team, 0, data);
+    broadcast::across_levels(plan, team, 0, data);
 }
 
 /// Scatters a vector that rank 0 gets by `fetch`.
@@ -146,29 +146,31 @@ fn deal_out(plan: &mut Planner, team: &Team, pieces: &Pieces, fetch: impl FnOnce
         fetch(plan, whole);
         plan.wait();
     }
-    scatter::scatter(plan, &group, 0, pieces, whole, Receive.stream(pieces.bytes(group.me..group.me + 1)));
+    let own = Receive.stream(pieces.bytes(group.me..group.me + 1));
+    match pieces.equal_bytes() {
+        Some(bytes) => scatter::across_levels(plan, team, 0, bytes, whole, own),
+        None => scatter::scatter(plan, &group, 0, pieces, whole, own),
+    }
 }
 
 /// On rank 0, returns the reduction of the group's send buffers.
 fn reduce_at_leader(plan: &mut Planner, team: &Team, operation: Operation, bytes: usize) -> Option<Span> {
-    let sum = reduce::across_hosts(plan, team, 0, operation, Send.stream(bytes), None);
-    (team.rank == 0).then_some(sum)
+    let sum = reduce::across_levels(plan, team, 0, operation, Send.stream(bytes), None);
+    (team.rank() == 0).then_some(sum)
 }
 
 /// On rank 0, returns the group's send buffers, one after another.
 fn gather_at_leader(plan: &mut Planner, team: &Team, bytes: usize) -> Option<Span> {
-    let group = team.everyone();
-    let pieces = Pieces::equal(bytes, group.size);
-    let whole = (group.me == 0).then(|| plan.scratch(pieces.total()));
-    gather::gather(plan, &group, 0, &pieces, Send.stream(bytes), whole.unwrap_or(Span::EMPTY));
+    let whole = (team.rank() == 0).then(|| plan.scratch(bytes * team.size() as usize));
+    gather::across_levels(plan, team, 0, bytes, Send.stream(bytes), whole.unwrap_or(Span::EMPTY));
     whole
 }
 
 /// A group does not know the lengths of its own blocks, so the other group's rank 0 collects them.
 fn allgatherv(plan: &mut Planner, team: &Team, send: usize, receive: &[usize]) {
-    let pieces = Pieces::listed(receive);
+    let pieces = Pieces::listed(receive.iter().copied());
     let packed = plan.scratch(pieces.total());
-    if team.rank == 0 {
+    if team.rank() == 0 {
         receive_all(plan, receive.len(), |rank| pieces.one(packed, rank));
     }
     plan.send(REMOTE_LEADER, Send.stream(send));
@@ -185,7 +187,7 @@ fn is_short_alltoall(plan: &Planner, size: usize, remote: usize, longest_block: 
 
 /// Rank 0 gathers its group's blocks and sorts them by receiver, for the other rank 0 to scatter.
 fn alltoall_through_leaders(plan: &mut Planner, team: &Team, remote: usize, send: usize, receive: usize) {
-    let size = team.size as usize;
+    let size = team.size() as usize;
     let by_sender = gather_at_leader(plan, team, send * remote).unwrap_or(Span::EMPTY);
     deal_out(plan, team, &Pieces::equal(receive * remote, size), |plan, whole| {
         let by_receiver = plan.scratch(by_sender.len);
@@ -204,7 +206,7 @@ fn alltoall(
     outgoing: impl Fn(usize) -> Span,
     incoming: impl Fn(usize) -> Span,
 ) {
-    let ranks = (0..remote).map(|turn| (team.rank as usize + turn) % remote);
+    let ranks = (0..remote).map(|turn| (team.rank() as usize + turn) % remote);
     let sends = ranks.map(|rank| (Peer::Remote(rank as u32), outgoing(rank)));
     plan.exchange(sends, |plan| receive_all(plan, remote, incoming));
 }

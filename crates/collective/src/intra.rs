@@ -1,33 +1,34 @@
 //! Maps each collective of an intracommunicator onto its algorithm and buffers.
 
-use crate::Buffer::{Receive, Send};
+use crate::Buffer::{self, Receive, Send};
 use crate::algorithm::reduce::Operation;
+use crate::algorithm::uneven::{self, Exchange, Rooted};
 use crate::algorithm::{
     allgather, allreduce, alltoall, barrier, broadcast, gather, neighbor, reduce, reduce_scatter, scan, scatter,
 };
 use crate::pieces::Pieces;
 use crate::planner::Planner;
-use crate::{Collective, Root, ShapeError, Team, check};
+use crate::{Collective, Mismatch, Root, ShapeError, Span, Team, check};
 
 pub(crate) fn plan(plan: &mut Planner, team: &Team, cores: &[u32], collective: &Collective) -> Result<(), ShapeError> {
     let group = &team.everyone();
     let (me, size) = (group.me, group.size);
     let source = |in_place| if in_place { Receive } else { Send };
     let member = |root| match root {
-        Root::Rank(rank) => check::rank(rank, team.size).map(|()| rank as usize),
+        Root::Rank(rank) => check::rank(rank, team.size()).map(|()| rank),
         _ => Err(ShapeError::Undefined { what: "a root that is not a rank", communicator: "intracommunicator" }),
     };
     match *collective {
-        Collective::Barrier => barrier::across_hosts(plan, team),
+        Collective::Barrier => barrier::across_levels(plan, team),
         Collective::Broadcast { bytes, root } => {
-            broadcast::across_hosts(plan, team, member(root)?, Receive.stream(bytes));
+            broadcast::across_levels(plan, team, member(root)?, Receive.stream(bytes));
         }
         Collective::Reduce { bytes, element, commutative, in_place, root } => {
             let root = member(root)?;
-            let input = source(in_place && me == root).stream(bytes);
-            let output = (me == root).then_some(Receive.stream(bytes));
+            let input = source(in_place && team.rank() == root).stream(bytes);
+            let output = (team.rank() == root).then_some(Receive.stream(bytes));
             let by_core = team.by_core(cores, plan.tuning, bytes);
-            let result = reduce::across_hosts(
+            let result = reduce::across_levels(
                 plan,
                 by_core.as_ref().unwrap_or(team),
                 root,
@@ -43,65 +44,57 @@ pub(crate) fn plan(plan: &mut Planner, team: &Team, cores: &[u32], collective: &
             let (operation, input) = (Operation { element, commutative }, source(in_place).stream(bytes));
             match team.by_core(cores, plan.tuning, bytes) {
                 Some(team) => allreduce::across_cores(plan, &team, operation, input, Receive.stream(bytes)),
-                None => allreduce::across_hosts(plan, team, operation, input, Receive.stream(bytes)),
+                None => allreduce::across_levels(plan, team, operation, input, Receive.stream(bytes)),
             }
         }
         Collective::Gather { bytes, in_place, root } => {
             let root = member(root)?;
-            let own = if in_place && me == root { Receive.nth(me, bytes) } else { Send.stream(bytes) };
-            gather::gather(plan, group, root, &Pieces::equal(bytes, size), own, Receive.stream(bytes * size));
+            let own = if in_place && team.rank() == root { Receive.nth(me, bytes) } else { Send.stream(bytes) };
+            gather::across_levels(plan, team, root, bytes, own, Receive.stream(bytes * size));
         }
-        Collective::Gatherv { send, ref receive, in_place, root, .. } => {
-            let root = member(root)?;
-            let place = |member| Receive.block(member, receive[member]);
-            let own = if in_place && me == root { place(me) } else { Send.stream(send) };
-            gather::direct(plan, group, root, own, place);
+        Collective::Gatherv { send, ref receive, may_be_short, in_place, root } => {
+            match rooted(team, member(root)?, (Receive, receive), Send.stream(send), in_place, may_be_short) {
+                call if uneven::has_two_stages(plan, team) => call.gather_lengths(plan),
+                call => gather::direct(plan, group, call.root as usize, call.own, |it| Receive.block(it, receive[it])),
+            }
         }
         Collective::Scatter { bytes, in_place, root } => {
             let root = member(root)?;
-            let own = if in_place && me == root { Send.nth(me, bytes) } else { Receive.stream(bytes) };
-            scatter::scatter(plan, group, root, &Pieces::equal(bytes, size), Send.stream(bytes * size), own);
+            let own = if in_place && team.rank() == root { Send.nth(me, bytes) } else { Receive.stream(bytes) };
+            scatter::across_levels(plan, team, root, bytes, Send.stream(bytes * size), own);
         }
-        Collective::Scatterv { ref send, receive, in_place, root, .. } => {
-            let root = member(root)?;
-            let place = |member| Send.block(member, send[member]);
-            let own = if in_place && me == root { place(me) } else { Receive.stream(receive) };
-            scatter::direct(plan, group, root, place, own);
+        Collective::Scatterv { ref send, receive, may_be_short, in_place, root } => {
+            match rooted(team, member(root)?, (Send, send), Receive.stream(receive), in_place, may_be_short) {
+                call if uneven::has_two_stages(plan, team) => call.scatter_lengths(plan),
+                call => scatter::direct(plan, group, call.root as usize, |it| Send.block(it, send[it]), call.own),
+            }
         }
         Collective::Allgather { send, receive, in_place } => {
-            let own = if in_place { Receive.nth(me, receive) } else { Send.stream(send) };
-            allgather::allgather(plan, group, &Pieces::equal(receive, size), own, Receive.stream(receive * size));
+            allgather::equal(plan, team, receive, if in_place { Receive.nth(me, receive) } else { Send.stream(send) });
         }
         Collective::Allgatherv { send, ref receive, in_place } => {
             let own = if in_place { Receive.block(me, receive[me]) } else { Send.stream(send) };
-            allgather::blocks(plan, group, receive, own);
+            allgather::listed(plan, team, receive, own);
         }
-        Collective::Alltoall { receive, in_place, .. } => alltoall::alltoall(plan, group, source(in_place), receive),
+        Collective::Alltoall { receive, in_place, .. } => {
+            let [source, destination] = [source(in_place), Receive].map(|buffer| buffer.stream(receive * size));
+            alltoall::across_levels(plan, team, source, destination, receive);
+        }
         Collective::Alltoallv { ref send, ref receive, in_place } => {
-            let incoming = |member| Receive.block(member, receive[member]);
-            let exchange = |plan: &mut Planner| match in_place {
-                true => alltoall::in_place(plan, group, incoming),
-                false => alltoall::direct(plan, group, |member| Send.block(member, send[member]), incoming),
-            };
-            if size > plan.tuning.window {
-                alltoall::sparse(plan, team, if in_place { receive } else { send }, receive, exchange);
-            } else {
-                exchange(plan);
-            }
+            let call = Exchange { team, send: if in_place { receive } else { send }, receive, in_place };
+            if uneven::has_two_stages(plan, team) { call.survey(plan) } else { call.directly(plan) }
         }
         Collective::ReduceScatter { ref blocks, element, commutative, in_place } => {
-            let operation = Operation { element, commutative };
-            reduce_scatter::reduce_scatter(plan, group, operation, &Pieces::listed(blocks), source(in_place));
+            let (operation, pieces) = (Operation { element, commutative }, Pieces::listed(blocks.iter().copied()));
+            reduce_scatter::across_levels(plan, team, operation, &pieces, source(in_place));
         }
         Collective::ReduceScatterBlock { bytes, element, commutative, in_place } => {
             let operation = Operation { element, commutative };
-            reduce_scatter::reduce_scatter(plan, group, operation, &Pieces::equal(bytes, size), source(in_place));
+            reduce_scatter::across_levels(plan, team, operation, &Pieces::equal(bytes, size), source(in_place));
         }
-        Collective::Scan { bytes, element, in_place } => {
-            scan::scan(plan, group, element, source(in_place).stream(bytes), Receive.stream(bytes));
-        }
-        Collective::Exscan { bytes, element, in_place } => {
-            scan::exscan(plan, group, element, source(in_place).stream(bytes), Receive.stream(bytes));
+        Collective::Scan { bytes, element, in_place } | Collective::Exscan { bytes, element, in_place } => {
+            let buffers = (source(in_place).stream(bytes), Receive.stream(bytes));
+            scan::across_levels(plan, team, element, matches!(collective, Collective::Scan { .. }), buffers);
         }
         Collective::NeighborAllgather { ref neighbors, send, receive } => {
             neighbor::exchange(plan, neighbors, |_| Send.stream(send), |_| receive);
@@ -117,4 +110,39 @@ pub(crate) fn plan(plan: &mut Planner, team: &Team, cores: &[u32], collective: &
         }
     }
     Ok(())
+}
+
+pub(crate) fn plan_rest(
+    plan: &mut Planner,
+    team: &Team,
+    collective: &Collective,
+    findings: Option<&[u8]>,
+) -> Option<Mismatch> {
+    match *collective {
+        Collective::Gatherv { send, ref receive, may_be_short, in_place, root: Root::Rank(root) } => {
+            rooted(team, root, (Receive, receive), Send.stream(send), in_place, may_be_short)
+                .gather_blocks(plan, findings)
+        }
+        Collective::Scatterv { ref send, receive, may_be_short, in_place, root: Root::Rank(root) } => {
+            rooted(team, root, (Send, send), Receive.stream(receive), in_place, may_be_short)
+                .scatter_blocks(plan, findings)
+        }
+        Collective::Alltoallv { ref send, ref receive, in_place } => {
+            Exchange { team, send: if in_place { receive } else { send }, receive, in_place }.exchange(plan, findings)
+        }
+        _ => None,
+    }
+}
+
+/// In place, the root's own block is one of those in `buffer`.
+fn rooted<'a>(
+    team: &'a Team,
+    root: u32,
+    (buffer, lengths): (Buffer, &'a [usize]),
+    own: Span,
+    in_place: bool,
+    may_be_short: bool,
+) -> Rooted<'a> {
+    let own = if in_place && team.rank() == root { buffer.block(root as usize, lengths[root as usize]) } else { own };
+    Rooted { team, root, lengths, own, may_be_short }
 }

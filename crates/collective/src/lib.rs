@@ -4,7 +4,8 @@
 //! packed stream; whoever runs the schedule maps it onto datatypes.
 //!
 //! Invariant: the schedules of a team's ranks fit together. They finish even if every send is synchronous, and they
-//! combine operands in an order fixed by the team and the shape, so every rank gets the same bits on every run.
+//! combine operands in an order fixed by the team and the shape, so every rank gets the same bits on every run, with
+//! or without slots.
 //!
 //! ```
 //! use rankwire_collective::{Collective, Schedule, Step, Team};
@@ -39,6 +40,6 @@ mod usage;
 
 pub use check::ShapeError;
 pub use collective::{Collective, Neighbors, Root};
-pub use schedule::{Buffer, Peer, Schedule, Span, Step};
-pub use team::Team;
+pub use schedule::{Buffer, Mismatch, Peer, Round, Schedule, Span, Step};
+pub use team::{Hierarchy, Hosts, Location, SLOT_LEVELS, Team};
 pub use usage::Usage;

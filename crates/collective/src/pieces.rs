@@ -1,49 +1,62 @@
 //! A stream cut into one piece a member.
 
+use alloc::boxed::Box;
 use alloc::vec::Vec;
 use core::iter::once;
 use core::ops::Range;
 
 use crate::Span;
 
-pub(crate) enum Pieces {
+pub(crate) enum Pieces<'a> {
     /// `count` pieces of `short` bytes, of which the first `longer` have one more element.
     Even { count: usize, short: usize, longer: usize, element: usize },
     /// Where each piece starts, and where the last one ends.
     Listed(Vec<usize>),
+    /// The same as a function, which takes no time to make.
+    Computed { count: usize, start: Box<dyn Fn(usize) -> usize + 'a> },
 }
 
-impl Pieces {
-    pub fn equal(bytes_each: usize, count: usize) -> Pieces {
+impl<'a> Pieces<'a> {
+    pub fn equal(bytes_each: usize, count: usize) -> Self {
         Pieces::Even { count, short: bytes_each, longer: 0, element: 0 }
     }
 
     /// Cuts `bytes` as evenly as whole elements allow.
-    pub fn cut(bytes: usize, element: usize, count: usize) -> Pieces {
+    pub fn cut(bytes: usize, element: usize, count: usize) -> Self {
         let elements = bytes / element.max(1);
         Pieces::Even { count, short: elements / count * element, longer: elements % count, element }
     }
 
-    pub fn listed(lengths: &[usize]) -> Pieces {
-        let ends = lengths.iter().scan(0, |end, len| {
+    pub fn listed(lengths: impl Iterator<Item = usize>) -> Self {
+        let ends = lengths.scan(0, |end, len| {
             *end += len;
             Some(*end)
         });
         Pieces::Listed(once(0).chain(ends).collect())
     }
 
-    fn count(&self) -> usize {
+    pub fn computed(count: usize, start: impl Fn(usize) -> usize + 'a) -> Self {
+        Pieces::Computed { count, start: Box::new(start) }
+    }
+
+    pub fn count(&self) -> usize {
         match self {
-            Pieces::Even { count, .. } => *count,
+            Pieces::Even { count, .. } | Pieces::Computed { count, .. } => *count,
             Pieces::Listed(starts) => starts.len() - 1,
         }
     }
 
-    fn start(&self, piece: usize) -> usize {
+    pub fn start(&self, piece: usize) -> usize {
         match self {
             Pieces::Even { short, longer, element, .. } => piece * short + piece.min(*longer) * element,
             Pieces::Listed(starts) => starts[piece],
+            Pieces::Computed { start, .. } => start(piece),
         }
+    }
+
+    /// The length of each piece, if they were made equal.
+    pub fn equal_bytes(&self) -> Option<usize> {
+        if let Pieces::Even { short, longer: 0, .. } = *self { Some(short) } else { None }
     }
 
     pub fn total(&self) -> usize {

@@ -6,7 +6,7 @@ use core::iter::once;
 
 use crate::team::Group;
 use crate::tuning::Tuning;
-use crate::{Buffer, Peer, Schedule, Span, Step};
+use crate::{Buffer, Peer, Round, Schedule, Span, Step};
 
 pub(crate) struct Planner<'a> {
     schedule: &'a mut Schedule,
@@ -20,7 +20,7 @@ pub(crate) struct Planner<'a> {
 impl<'a> Planner<'a> {
     pub fn new(schedule: &'a mut Schedule, tuning: &'a Tuning, crowded: bool) -> Self {
         schedule.steps.clear();
-        schedule.scratch_bytes = 0;
+        (schedule.scratch_bytes, schedule.findings) = (0, None);
         Planner { schedule, tuning, crowded, unfinished: false, scratch_in_use: 0 }
     }
 
@@ -69,6 +69,32 @@ impl<'a> Planner<'a> {
         if from.len > 0 && from != into {
             self.push(Step::Copy { from, into: into.part(0, from.len) });
         }
+    }
+
+    /// Copies `count` runs of bytes. Each side is its first run, and the distance to the next.
+    pub fn copy_blocks(&mut self, count: usize, from: (Span, usize), into: (Span, usize)) {
+        self.copy_runs(count, from, into, false);
+    }
+
+    /// Copies blocks of `bytes`, the first of which lands last.
+    pub fn copy_reversed(&mut self, from: Span, into: Span, bytes: usize) {
+        let first = |span: Span| (Span { len: bytes, ..span }, bytes);
+        self.copy_runs(from.len.checked_div(bytes).unwrap_or(0), first(from), first(into), true);
+    }
+
+    fn copy_runs(&mut self, count: usize, from: (Span, usize), into: (Span, usize), reverses: bool) {
+        if count == 1 {
+            self.copy(from.0, into.0);
+        } else if count > 1 && from.0.len > 0 {
+            let all = |(first, stride): (Span, usize)| Span { len: (count - 1) * stride + first.len, ..first };
+            let (strides, count) = ([from.1, into.1], count as u32);
+            self.push(Step::CopyRuns { from: all(from), into: all(into), strides, count, reverses });
+        }
+    }
+
+    /// Ends a first stage, whose findings are `findings`.
+    pub fn find(&mut self, findings: Span) {
+        self.schedule.findings = Some(findings);
     }
 
     pub fn wait(&mut self) {
@@ -127,7 +153,7 @@ impl<'a> Planner<'a> {
         self.shares_long_data(group) && bytes <= group.slot_bytes
     }
 
-    fn has_slots(&self, group: &Group) -> bool {
+    pub fn has_slots(&self, group: &Group) -> bool {
         group.slot_bytes > 0 && (2..=self.tuning.slot_ranks).contains(&group.size)
     }
 
@@ -142,11 +168,39 @@ impl<'a> Planner<'a> {
         group.size <= if self.crowded { self.tuning.crowded_radix / 2 } else { self.tuning.few_ranks }
     }
 
+    /// Up to how many members long data go between any two, where forwarding them would need fewer connections.
+    pub fn most_peers(&self, group: &Group) -> usize {
+        if group.is_local { self.tuning.slot_ranks } else { self.tuning.few_ranks }
+    }
+
+    pub fn signal(&mut self, group: &Group, round: Round, from: Span) {
+        self.push(Step::Signal { level: group.level, round, from });
+    }
+
+    /// Awaits a whole note.
+    pub fn read_note(&mut self, member: usize, into: Span) {
+        self.push(Step::Await { from: member as u32, length: Some(into.len), offset: 0, into });
+    }
+
     /// One round of slots: publishes `note`, and copies each other member's to `into(member)`.
     pub fn slot_round(&mut self, group: &Group, note: Span, into: impl Fn(usize) -> Span) {
-        self.push(Step::Signal { from: note });
-        for (member, into) in group.others().map(|member| (member, into(member))) {
-            self.push(Step::Await { from: group.rank(member), length: Some(into.len), offset: 0, into });
+        self.signal(group, Round::All, note);
+        group.others().for_each(|member| self.read_note(member, into(member)));
+    }
+
+    /// The same where only member 0 reads. [`Planner::note_down`] must be the group's next round.
+    pub fn notes_up(&mut self, group: &Group, note: Span, into: impl Fn(usize) -> Span) {
+        self.signal(group, Round::Up, if group.me == 0 { Span::EMPTY } else { note });
+        if group.me == 0 {
+            group.others().for_each(|member| self.read_note(member, into(member)));
+        }
+    }
+
+    /// Member 0 gives the others its `data`.
+    pub fn note_down(&mut self, group: &Group, data: Span) {
+        self.signal(group, Round::Down, if group.me == 0 { data } else { Span::EMPTY });
+        if group.me > 0 {
+            self.read_note(0, data);
         }
     }
 }

@@ -1,6 +1,7 @@
 //! What one rank does in a collective: steps over spans of bytes.
 
 use alloc::vec::Vec;
+use core::ops::Range;
 
 /// One of the three buffers of a collective.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -9,7 +10,7 @@ pub enum Buffer {
     Send,
     /// The caller's receive buffer.
     Receive,
-    /// [`Schedule::scratch_bytes`] bytes of the executor's, always written before they are read.
+    /// [`Schedule::scratch_bytes`] bytes of the executor's. Only padding is read before it is written.
     Scratch,
 }
 
@@ -65,6 +66,51 @@ pub enum Peer {
     Remote(u32),
 }
 
+/// Who reads whose note in a round of slots. Member 0 leads the group.
+///
+/// Each [`Round::Up`] is followed by a [`Round::Down`]. So before a rank replaces a note with its next but one, it has
+/// heard that all have read it, and two notes a rank need no acknowledgement.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Round {
+    /// Every member reads every other's.
+    All,
+    /// The leader reads those of the others.
+    Up,
+    /// The others read the leader's.
+    Down,
+}
+
+impl Round {
+    /// Which of a group's `size` members read the note of `member`, perhaps with itself among them, and how many notes
+    /// it reads.
+    #[inline(always)]
+    pub fn part_of(self, member: u32, size: u32) -> (Range<u32>, u32) {
+        match (self, member) {
+            (Round::All, _) => (0..size, size - 1),
+            (Round::Up, 0) => (0..0, size - 1),
+            (Round::Up, _) => (0..1, 0),
+            (Round::Down, 0) => (1..size, 0),
+            (Round::Down, _) => (0..0, 1),
+        }
+    }
+}
+
+/// Counts that differ, of which no message will show it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mismatch {
+    /// A block for this rank does not have the length that this rank has given.
+    Block {
+        /// The rank that it comes from.
+        sender: u32,
+        /// Its length there.
+        sent: usize,
+        /// Its length here.
+        expected: usize,
+    },
+    /// Some rank does not expect what another sends it.
+    Somewhere,
+}
+
 /// One step of a schedule.
 ///
 /// Steps start in order. Messages between two ranks match in order of starting, and are unfinished until the next
@@ -112,31 +158,41 @@ pub enum Step {
         /// The destination.
         into: Span,
     },
-    /// Stores this rank's share of a checksum. Until [`Step::Verify`], reductions are the exclusive or of bytes.
-    Checksum {
+    /// Copies `count` runs of bytes, of one length, at once. Each span reaches from its first run to the end of its last.
+    CopyRuns {
+        /// The source.
+        from: Span,
+        /// The destination, disjoint from the source.
+        into: Span,
+        /// The distance from one run to the next, in the source and in the destination.
+        strides: [usize; 2],
+        /// At least 2.
+        count: u32,
+        /// Whether the first run lands last.
+        reverses: bool,
+    },
+    /// Stores a number. A collective with no operation reduces only these, by a sum that wraps.
+    Store {
         /// Its value.
-        share: u64,
+        value: u64,
         /// Eight bytes of scratch.
         into: Span,
     },
-    /// Unless the checksum of all ranks is 0, their counts differ, and all end the collective here with an error.
-    Verify {
-        /// The checksum.
-        sum: Span,
-    },
     /// Waits for all started steps. One is implied at the end.
     Wait,
-    /// Publishes this rank's next note to the other ranks of its host.
-    ///
-    /// In a round every rank of the host signals once and then awaits every other exactly once, so two alternating
-    /// slots a rank need no acknowledgement.
+    /// Begins the next round in the slots of one of [this rank's groups](crate::Hierarchy::groups), and publishes this
+    /// rank's note if the round has one of it. The rank then awaits each note that it reads, exactly once.
     Signal {
+        /// Which group.
+        level: u8,
+        /// Who writes and who reads.
+        round: Round,
         /// The note, copied at once: at most [`Team::slot_bytes`](crate::Team::slot_bytes), perhaps none.
         from: Span,
     },
     /// Blocks until a rank's note of the current round is there, and copies from it.
     Await {
-        /// The rank, in the own group, that signals.
+        /// The member of the round's group that signals.
         from: u32,
         /// How long the note must be. A barrier's may be anything, so that its caller can send data along.
         length: Option<usize>,
@@ -147,11 +203,28 @@ pub enum Step {
     },
 }
 
+impl Step {
+    /// The source and destination of each run of a [`Step::CopyRuns`]. Other steps have none.
+    #[inline]
+    pub fn runs(&self) -> impl Iterator<Item = (Span, Span)> + use<> {
+        let (from, into, [from_stride, into_stride], count, reverses) = match *self {
+            Step::CopyRuns { from, into, strides, count, reverses } => (from, into, strides, count as usize, reverses),
+            _ => (Span::EMPTY, Span::EMPTY, [0; 2], 0, false),
+        };
+        let len = from.len - count.saturating_sub(1) * from_stride;
+        (0..count).map(move |run| {
+            let place = if reverses { count - 1 - run } else { run };
+            (from.part(run * from_stride, len), into.part(place * into_stride, len))
+        })
+    }
+}
+
 /// All that one rank does in one collective.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Schedule {
     pub(crate) steps: Vec<Step>,
     pub(crate) scratch_bytes: usize,
+    pub(crate) findings: Option<Span>,
 }
 
 impl Schedule {
@@ -159,6 +232,13 @@ impl Schedule {
     #[inline]
     pub fn steps(&self) -> &[Step] {
         &self.steps
+    }
+
+    /// If this is only the first stage: the scratch from which [`Collective::plan_rest`](crate::Collective::plan_rest)
+    /// plans the second, once this one has ended.
+    #[inline]
+    pub fn findings(&self) -> Option<Span> {
+        self.findings
     }
 
     /// The size of [`Buffer::Scratch`].

@@ -5,42 +5,77 @@
 use alloc::vec::Vec;
 use core::ops::Range;
 
+use crate::Peer;
 use crate::planner::Planner;
-use crate::team::Group;
+use crate::team::{Group, Order, Team};
 
 /// One member's place in the tree.
 pub(crate) struct Tree {
-    pub parent: Option<usize>,
+    pub me: usize,
+    pub parent: Option<Peer>,
     /// The members of its subtree.
     pub members: Range<usize>,
     /// Each child and its subtree, which adjoins the run that this member and the earlier children make up.
-    pub children: Vec<(usize, Range<usize>)>,
+    pub children: Vec<(Peer, Range<usize>)>,
+}
+
+/// Binomial, or wide and shallow when crowded.
+fn radix(plan: &Planner) -> usize {
+    if plan.crowded { plan.tuning.crowded_radix } else { 2 }
 }
 
 impl Tree {
-    /// Binomial, or wide and shallow when crowded.
     pub fn new(plan: &Planner, group: &Group, root: usize) -> Tree {
-        let radix = if plan.crowded { plan.tuning.crowded_radix } else { 2 };
+        let mut tree = Tree::leaf(group.me);
+        tree.grow(group, root, radix(plan), |member| member);
+        tree
+    }
+
+    /// A tree for each level of a team, one on top of the other. Its members are positions. Unless it
+    /// `forwards_between_hosts`, the heads of all hosts are children of the root.
+    pub fn of_team(plan: &Planner, team: &Team, root: u32, forwards_between_hosts: bool) -> Tree {
+        let mut tree = Tree::of_host(plan, team, root);
+        if let Some((heads, root)) = team.heads(root) {
+            let radix = if forwards_between_hosts { radix(plan) } else { heads.size };
+            tree.grow(&heads, root, radix, |host| team.hosts().start(host));
+        }
+        tree
+    }
+
+    /// The part of [`Tree::of_team`] inside this host.
+    pub fn of_host(plan: &Planner, team: &Team, root: u32) -> Tree {
+        let mut tree = Tree::leaf(team.position());
+        for level in team.levels(root, Order::OfRanks) {
+            tree.grow(&level.group, level.head, radix(plan), |member| level.starts[member]);
+        }
+        tree
+    }
+
+    fn leaf(me: usize) -> Tree {
+        Tree { me, parent: None, members: me..me + 1, children: Vec::new() }
+    }
+
+    /// Joins the subtrees of a group's members, each of which begins at `start(member)`.
+    fn grow(&mut self, group: &Group, root: usize, radix: usize, start: impl Fn(usize) -> usize) {
         let head = |run: &Range<usize>| if run.contains(&root) { root } else { run.start };
         let run_around = |member: usize, width: usize| {
             let start = member - member % width;
             start..start.saturating_add(width).min(group.size)
         };
-        let mut tree = Tree { parent: None, members: group.me..group.me + 1, children: Vec::new() };
-        let mut width = 1;
+        let (mut members, mut width) = (group.me..group.me + 1, 1);
         while width < group.size {
             let wider = width.saturating_mul(radix);
             let joined = run_around(group.me, wider);
             if head(&joined) != group.me {
-                tree.parent = Some(head(&joined));
+                self.parent = Some(group.peer(head(&joined)));
                 break;
             }
-            let below = (joined.start..tree.members.start).step_by(width).rev();
-            let above = (tree.members.end..joined.end).step_by(width);
+            let below = (joined.start..members.start).step_by(width).rev();
+            let above = (members.end..joined.end).step_by(width);
             let runs = below.chain(above).map(|start| run_around(start, width));
-            tree.children.extend(runs.map(|run| (head(&run), run)));
-            (tree.members, width) = (joined, wider);
+            self.children.extend(runs.map(|run| (group.peer(head(&run)), start(run.start)..start(run.end))));
+            (members, width) = (joined, wider);
         }
-        tree
+        self.members = start(members.start)..start(members.end);
     }
 }

@@ -2,6 +2,7 @@
 //! reasoned from costs.
 
 /// The thresholds, as a value so that tests can run the algorithms for long data on short data.
+#[derive(Clone, Copy)]
 pub(crate) struct Tuning {
     /// Up to this many bytes a send starts before the receives: it is likely eager, and the peer is waiting for it.
     pub short_send: usize,
@@ -13,6 +14,14 @@ pub(crate) struct Tuning {
     pub long_vector_of_distant_pair: usize,
     /// From this many bytes a broadcast is cut into pieces: copying then far outlasts a message to each rank.
     pub long_broadcast: usize,
+    /// The same for more than twice `few_ranks`, where a tree copies the data five times or more in a row.
+    pub long_broadcast_to_many: usize,
+    /// The least that one more rank of each host carries between the hosts: sending it far outlasts a network's latency.
+    pub lane: usize,
+    /// From this many bytes a rank's block is worth a message of its own to or from the rank that carries it.
+    pub lane_block: usize,
+    /// The most scratch that a rank takes to pass on or sort the blocks of others.
+    pub longest_forwarded: usize,
     /// From this many bytes a block goes straight to its owner: forwarding it costs more than a message.
     pub long_block: usize,
     /// The same for all-to-all, where a block would be packed and forwarded several times.
@@ -44,6 +53,10 @@ impl Tuning {
         long_vector_of_pair: 32 << 10,
         long_vector_of_distant_pair: 256 << 10,
         long_broadcast: 128 << 10,
+        long_broadcast_to_many: 32 << 10,
+        lane: 64 << 10,
+        lane_block: 256,
+        longest_forwarded: 32 << 20,
         long_block: 4 << 10,
         long_alltoall_block: 2 << 10,
         // A page more than a power of two, so that the commonest lengths need no further segment at their end.

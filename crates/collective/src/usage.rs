@@ -41,13 +41,20 @@ impl Schedule {
         };
         for step in self.steps() {
             let (read, written) = match *step {
-                Step::Send { from, .. } | Step::Signal { from } => ([from, Span::EMPTY], Span::EMPTY),
+                Step::Send { from, .. } | Step::Signal { from, .. } => ([from, Span::EMPTY], Span::EMPTY),
                 Step::Receive { into, .. } | Step::Await { into, .. } => ([Span::EMPTY; 2], into),
                 Step::ReceiveReduce { operand: from, into, .. } | Step::Copy { from, into } => {
                     ([from, Span::EMPTY], into)
                 }
                 Step::Reduce { left, right, into } => ([left, right], into),
-                Step::Wait | Step::Checksum { .. } | Step::Verify { .. } => continue,
+                Step::CopyRuns { .. } => {
+                    for (from, into) in step.runs() {
+                        note(from, Usage::read);
+                        note(into, Usage::write);
+                    }
+                    continue;
+                }
+                Step::Wait | Step::Store { .. } => continue,
             };
             read.into_iter().for_each(|span| note(span, Usage::read));
             note(written, Usage::write);

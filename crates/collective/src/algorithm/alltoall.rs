@@ -1,63 +1,103 @@
 //! All-to-all exchanges.
 
-use alloc::vec::Vec;
-
-use xxhash_rust::xxh3::xxh3_64;
-
-use super::allreduce;
-use super::reduce::Operation;
+use super::lanes::{even_run, run_of};
+use super::positions::Blocks;
 use crate::planner::Planner;
-use crate::team::{Group, Team};
-use crate::{Buffer, Span, Step};
+use crate::team::{Group, Order, Team};
+use crate::{Peer, Round, Span, Step};
 
-/// Blocks of `bytes` from `source`, which is the receive buffer when in place.
-pub(crate) fn alltoall(plan: &mut Planner, group: &Group, source: Buffer, bytes: usize) {
-    let outgoing = |member| source.nth(member, bytes);
-    let incoming = |member| Buffer::Receive.nth(member, bytes);
+/// Blocks of `bytes`. In place, `source` is `destination`.
+pub(crate) fn across_levels(plan: &mut Planner, team: &Team, source: Span, destination: Span, bytes: usize) {
+    if suits_carriers(plan, team, bytes) {
+        return through_carriers(plan, team, source, destination, bytes);
+    }
+    let group = &team.everyone();
+    let outgoing = |member| source.part(member * bytes, bytes);
+    let incoming = |member| destination.part(member * bytes, bytes);
     let (all, is_short) = (bytes * group.size, bytes < plan.tuning.long_alltoall_block);
     if plan.moves_by_slots(group, all) || (is_short && plan.shares_in_one_note(group, all)) {
-        plan.push(Step::Signal { from: source.stream(all) });
+        plan.signal(group, Round::All, source);
         for member in group.others() {
-            let (from, into) = (group.rank(member), incoming(member));
+            let (from, into) = (member as u32, incoming(member));
             plan.push(Step::Await { from, length: Some(all), offset: bytes * group.me, into });
         }
         plan.copy(outgoing(group.me), incoming(group.me));
     } else if is_short && group.size > 2 * plan.tuning.few_ranks {
         // Each rank sends a message a round where it would send one a peer, but copies far more.
-        bruck(plan, group, source, bytes);
-    } else if source == Buffer::Receive {
+        bruck(plan, group, source, destination, bytes);
+    } else if source == destination {
         in_place(plan, group, incoming);
     } else {
         direct(plan, group, outgoing, incoming);
     }
 }
 
-/// Plans an `exchange` of blocks without its empty messages, which in a large team would cost far more than the data.
-///
-/// No message then shows that a rank takes a block for empty which is not. So a checksum goes first, to which each block
-/// adds the same at both its ends.
-pub(crate) fn sparse(
-    plan: &mut Planner,
-    team: &Team,
-    send: &[usize],
-    receive: &[usize],
-    exchange: impl FnOnce(&mut Planner),
-) {
-    let of_block = |from: usize, to: usize, bytes: usize| {
-        xxh3_64([from, to, bytes].map(|it| (it as u64).to_le_bytes()).as_flattened())
-    };
-    let me = team.rank as usize;
-    let others = (0..team.size as usize).filter(|&other| other != me);
-    let share =
-        others.fold(0, |share, other| share ^ of_block(me, other, send[other]) ^ of_block(other, me, receive[other]));
+fn suits_carriers(plan: &Planner, team: &Team, bytes: usize) -> bool {
+    let (hosts, tuning) = (team.hosts(), plan.tuning);
+    if team.is_flat()
+        || team.is_on_one_host()
+        || hosts.size() <= tuning.few_ranks
+        || bytes >= tuning.long_alltoall_block
+    {
+        return false;
+    }
+    // With few hosts, few of a host's ranks carry all its data.
+    let is_balanced = 4 * hosts.count() >= hosts.most() || hosts.most().pow(2) * bytes <= tuning.segment;
+    is_balanced && hosts.count() <= hosts.most() * tuning.window
+}
+
+/// One message for each pair of hosts. Each host deals the hosts out to its ranks, and a rank carries all that passes
+/// between its own host and those that it has got.
+fn through_carriers(plan: &mut Planner, team: &Team, source: Span, destination: Span, bytes: usize) {
+    let (hosts, here, host) = (team.hosts(), team.host(), &team.whole_host(Order::OfRanks));
+    let carriers_on = |host| hosts.positions(host).len().min(hosts.count());
+    let carriers = carriers_on(here);
+    let served_by = |carrier| if carrier < carriers { even_run(carrier, carriers, hosts.count()) } else { 0..0 };
+    let positions_of = |carrier| hosts.start(served_by(carrier).start)..hosts.start(served_by(carrier).end);
+    let (source, destination) = (Blocks::Equal(source, bytes), Blocks::Equal(destination, bytes));
+    let (pieces, served) = (source.pieces(hosts), positions_of(host.me));
+    // Both have a block for each rank here and each rank served, and take turns as source and destination.
+    let row = served.len() * bytes;
+    let [by_member, by_host] = [(); 2].map(|()| plan.scratch(host.size * row));
+    let row_of = |buffer: Span, member| buffer.part(member * row, row);
+    let (other_carriers, other_members) =
+        (|| host.others().filter(|&member| member < carriers), || host.others().filter(|_| host.me < carriers));
+
     plan.phase(|plan| {
-        let sum = plan.scratch(size_of::<u64>());
-        plan.push(Step::Checksum { share, into: sum });
-        allreduce::across_hosts(plan, team, Operation { element: sum.len, commutative: true }, sum, sum);
-        plan.wait();
-        plan.push(Step::Verify { sum });
+        let sorted = source.sort(plan, hosts, &pieces);
+        other_members().for_each(|member| plan.receive(host.peer(member), row_of(by_member, member)));
+        other_carriers().for_each(|carrier| plan.send(host.peer(carrier), pieces.run(sorted, positions_of(carrier))));
+        plan.copy(pieces.run(sorted, served.clone()), row_of(by_member, host.me));
     });
-    plan.without_empty_messages(exchange);
+
+    let columns = |there| ((hosts.start(there) - served.start) * bytes, hosts.positions(there).len() * bytes);
+    let message = |buffer: Span, there| buffer.part(columns(there).0 * host.size, columns(there).1 * host.size);
+    let partner = |there| Peer::Local(hosts.rank(there, run_of(here, carriers_on(there), hosts.count())));
+    for (there, (offset, width)) in served_by(host.me).map(|there| (there, columns(there))) {
+        let into = message(by_host, there).part(0, width);
+        plan.copy_blocks(host.size, (by_member.part(offset, width), row), (into, width));
+    }
+    let (arrived, others) = (by_member, served_by(host.me).filter(|&there| there != here));
+    plan.exchange(others.clone().map(|there| (partner(there), message(by_host, there))), |plan| {
+        others.for_each(|there| plan.receive(partner(there), message(arrived, there)));
+    });
+    if served_by(host.me).contains(&here) {
+        plan.copy(message(by_host, here), message(arrived, here));
+    }
+    plan.wait();
+
+    let (by_member, sorted) = (by_host, destination.room(plan, hosts, &pieces));
+    other_carriers().for_each(|carrier| plan.receive(host.peer(carrier), pieces.run(sorted, positions_of(carrier))));
+    for member in other_members().chain((host.me < carriers).then_some(host.me)) {
+        let (column, into) = (arrived.part(member * bytes, bytes), row_of(by_member, member));
+        plan.copy_blocks(served.len(), (column, host.size * bytes), (into.part(0, bytes), bytes));
+        if member != host.me {
+            plan.send(host.peer(member), into);
+        }
+    }
+    plan.copy(row_of(by_member, host.me), pieces.run(sorted, served.clone()));
+    plan.wait();
+    destination.unsort(plan, hosts, &pieces, sorted);
 }
 
 /// One message for each pair, a window of peers at a time.
@@ -103,23 +143,28 @@ pub(crate) fn in_place(plan: &mut Planner, group: &Group, block: impl Fn(usize) 
     }
 }
 
-/// A block travels its distance one binary digit a round. It is packed from wherever it last arrived.
-fn bruck(plan: &mut Planner, group: &Group, source: Buffer, bytes: usize) {
-    let mut places: Vec<Span> = (0..group.size).map(|distance| source.nth(group.after(distance), bytes)).collect();
-    let packed = plan.scratch(group.size / 2 * bytes);
-    for level in 0..group.size.next_power_of_two().ilog2() {
-        let hop = 1 << level;
-        let moving = (0..group.size).filter(|distance| distance & hop != 0);
-        let arrived = plan.scratch(moving.clone().count() * bytes);
-        for (index, distance) in moving.enumerate() {
-            plan.copy(places[distance], packed.part(index * bytes, bytes));
-            places[distance] = arrived.part(index * bytes, bytes);
-        }
-        let message = (group.peer(group.after(hop)), packed.part(0, arrived.len));
-        plan.exchange([message].into_iter(), |plan| plan.receive(group.peer(group.before(hop)), arrived));
+/// A block travels its distance one binary digit a round.
+fn bruck(plan: &mut Planner, group: &Group, source: Span, destination: Span, bytes: usize) {
+    let (me, size) = (group.me, group.size);
+    let blocks = |all: Span, first: usize, end: usize| all.part(first * bytes, (end - first) * bytes);
+    let by_distance = plan.scratch(source.len);
+    plan.copy(blocks(source, me, size), by_distance);
+    plan.copy(blocks(source, 0, me), blocks(by_distance, size - me, size));
+    let [packed, arrived] = [(); 2].map(|()| plan.scratch(size / 2 * bytes));
+    for hop in (0..size.next_power_of_two().ilog2()).map(|level| 1 << level) {
+        // The distances with this digit are runs of `hop`, and perhaps a shorter one at the end.
+        let (runs, run) = (size / (2 * hop), hop * bytes);
+        let rest = blocks(by_distance, (2 * runs * hop + hop).min(size), size);
+        let (moving, len) = ((Span { len: run, ..blocks(by_distance, hop, hop) }, 2 * run), runs * run + rest.len);
+        plan.copy_blocks(runs, moving, (Span { len: run, ..packed }, run));
+        plan.copy(rest, packed.part(runs * run, rest.len));
+        let message = (group.peer(group.after(hop)), packed.part(0, len));
+        plan.exchange([message].into_iter(), |plan| plan.receive(group.peer(group.before(hop)), arrived.part(0, len)));
         plan.wait();
+        plan.copy_blocks(runs, (Span { len: run, ..arrived }, run), moving);
+        plan.copy(arrived.part(runs * run, rest.len), rest);
     }
-    for (distance, place) in places.into_iter().enumerate() {
-        plan.copy(place, Buffer::Receive.nth(group.before(distance), bytes));
+    for (first, end) in [(0, me + 1), (me + 1, size)] {
+        plan.copy_reversed(blocks(by_distance, first, end), blocks(destination, first, end), bytes);
     }
 }

@@ -1,31 +1,36 @@
 //! Barriers.
 
 use crate::planner::Planner;
-use crate::team::{Group, Team};
+use crate::team::{Group, Order, Team};
 use crate::tree::Tree;
-use crate::{Peer, Span, Step};
+use crate::{Peer, Round, Span, Step};
 
 /// Gathers the team at rank 0, which plans `at_leader`, and releases it.
 pub(crate) fn around(plan: &mut Planner, team: &Team, at_leader: impl FnOnce(&mut Planner)) {
-    match team.hierarchy(0, false) {
-        None => hold(plan, &team.everyone(), at_leader),
-        Some(levels) => hold(plan, &levels.host, |plan| {
-            if let Some(leaders) = &levels.leaders {
-                hold(plan, leaders, at_leader);
-            }
-        }),
-    }
+    through_levels(plan, team, |plan, top| {
+        arrive(plan, top);
+        if top.me == 0 {
+            at_leader(plan);
+        }
+        release(plan, top);
+    });
 }
 
-pub(crate) fn across_hosts(plan: &mut Planner, team: &Team) {
-    match team.hierarchy(0, false) {
-        None => barrier(plan, &team.everyone()),
-        Some(levels) => hold(plan, &levels.host, |plan| {
-            if let Some(leaders) = &levels.leaders {
-                barrier(plan, leaders);
-            }
-        }),
+pub(crate) fn across_levels(plan: &mut Planner, team: &Team) {
+    through_levels(plan, team, barrier);
+}
+
+/// The highest level's members plan `at_top` after all ranks have arrived, and before any leaves.
+fn through_levels(plan: &mut Planner, team: &Team, at_top: impl FnOnce(&mut Planner, &Group)) {
+    if team.is_flat() {
+        return at_top(plan, &team.everyone());
     }
+    let (levels, top) = team.levels_and_top(Order::Any);
+    levels.iter().for_each(|level| arrive(plan, &level.group));
+    if let Some(top) = top {
+        at_top(plan, &top);
+    }
+    levels.iter().rev().for_each(|level| release(plan, &level.group));
 }
 
 /// Tells `to` that this rank has come this far, and waits to hear the same from `from`.
@@ -37,12 +42,13 @@ pub(crate) fn handshake(plan: &mut Planner, to: Peer, from: Peer) {
 
 fn barrier(plan: &mut Planner, group: &Group) {
     if plan.fits_slots(group, 0) {
-        plan.push(Step::Signal { from: Span::EMPTY });
+        plan.signal(group, Round::All, Span::EMPTY);
         for member in group.others() {
-            plan.push(Step::Await { from: group.rank(member), length: None, offset: 0, into: Span::EMPTY });
+            plan.push(Step::Await { from: member as u32, length: None, offset: 0, into: Span::EMPTY });
         }
     } else if plan.crowded && group.size > 2 {
-        hold(plan, group, |_| {});
+        arrive(plan, group);
+        release(plan, group);
     } else {
         // Dissemination: each round doubles the members that this one has heard of.
         for level in 0..group.size.next_power_of_two().ilog2() {
@@ -51,26 +57,23 @@ fn barrier(plan: &mut Planner, group: &Group) {
     }
 }
 
-/// Member 0 plans `meanwhile` after all have arrived, and before any leaves.
-fn hold(plan: &mut Planner, group: &Group, meanwhile: impl FnOnce(&mut Planner)) {
+/// Member 0 goes on once all have come. [`release`] must follow.
+fn arrive(plan: &mut Planner, group: &Group) {
     if plan.fits_slots(group, 0) {
-        barrier(plan, group);
-        if group.me == 0 {
-            meanwhile(plan);
-        }
-        return barrier(plan, group);
+        return plan.notes_up(group, Span::EMPTY, |_| Span::EMPTY);
     }
     let tree = Tree::new(plan, group, 0);
-    for (child, _) in &tree.children {
-        plan.receive(group.peer(*child), Span::EMPTY);
-    }
+    tree.children.iter().for_each(|&(child, _)| plan.receive(child, Span::EMPTY));
     plan.wait();
-    match tree.parent {
-        Some(parent) => handshake(plan, group.peer(parent), group.peer(parent)),
-        None => meanwhile(plan),
+    if let Some(parent) = tree.parent {
+        handshake(plan, parent, parent);
     }
-    for (child, _) in tree.children.iter().rev() {
-        plan.send(group.peer(*child), Span::EMPTY);
+}
+
+fn release(plan: &mut Planner, group: &Group) {
+    if plan.fits_slots(group, 0) {
+        return plan.note_down(group, Span::EMPTY);
     }
+    Tree::new(plan, group, 0).children.iter().rev().for_each(|&(child, _)| plan.send(child, Span::EMPTY));
     plan.wait();
 }

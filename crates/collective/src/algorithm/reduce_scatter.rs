@@ -2,24 +2,75 @@
 
 use core::iter::once;
 
+use super::lanes::{self, Lanes};
+use super::positions::Blocks;
 use super::reduce::{self, Operation};
 use super::scatter;
 use crate::pieces::Pieces;
 use crate::planner::Planner;
 use crate::rounds::doubling_rounds;
-use crate::team::Group;
-use crate::{Buffer, Span};
+use crate::team::{Group, Team};
+use crate::tree::Tree;
+use crate::{Buffer, Peer, Span};
 
-/// Reduces the vectors in `source`, and leaves this member's piece at the start of the receive buffer.
-pub(crate) fn reduce_scatter(plan: &mut Planner, group: &Group, operation: Operation, pieces: &Pieces, source: Buffer) {
+/// Reduces the vectors in `source`, and leaves this rank's piece at the start of the receive buffer.
+pub(crate) fn across_levels(plan: &mut Planner, team: &Team, operation: Operation, pieces: &Pieces, source: Buffer) {
     let input = source.stream(pieces.total());
+    let output = Buffer::Receive.stream(pieces.one(input, team.rank() as usize).len);
+    if team.is_flat_in(operation.order()) {
+        return reduce_scatter(plan, &team.everyone(), operation, pieces, input, output);
+    }
+    let blocks = pieces.equal_bytes().map_or(Blocks::Cut(input, pieces), |bytes| Blocks::Equal(input, bytes));
+    let pieces = &blocks.pieces(team.hosts());
+    let input = blocks.sort(plan, team.hosts(), pieces);
+    let count = lanes::count_for_blocks(plan, team, input.len);
+    if count > 1 && operation.suits_lanes(plan, team, input.len) {
+        let lanes = Lanes::of_blocks(team, operation.order(), pieces, count, operation.element);
+        return in_lanes(plan, team, &lanes, operation, pieces, (input, output));
+    }
+    let mut of_host =
+        reduce::on_host(plan, team, 0, operation, input, (input.buffer == Buffer::Scratch).then_some(input));
+    if let Some((leaders, _)) = team.heads(0).filter(|(leaders, _)| leaders.size > 1) {
+        let by_host = Pieces::computed(leaders.size, |host| pieces.start(team.hosts().start(host)));
+        let partial = of_host;
+        of_host = plan.scratch(by_host.bytes(leaders.me..leaders.me + 1));
+        reduce_scatter(plan, &leaders, operation, &by_host, partial, of_host);
+    }
+    let tree = Tree::of_host(plan, team, 0);
+    scatter::down_tree(plan, &tree, pieces, of_host, output);
+}
+
+/// `pieces` and `input` are by position.
+fn in_lanes(
+    plan: &mut Planner,
+    team: &Team,
+    lanes: &Lanes,
+    operation: Operation,
+    pieces: &Pieces,
+    (input, output): (Span, Span),
+) {
+    let work = if input.buffer == Buffer::Scratch { input } else { plan.scratch(input.len) };
+    lanes.reduce_on_host(plan, operation, input, work);
+    if let Some((lane, carriers)) = lanes.carried() {
+        let (by_host, data) = (lanes.by_host(pieces, lane), lanes.pieces.one(work, lane));
+        share_out(plan, &carriers, operation, &by_host, data, Some(data), by_host.one(data, carriers.me));
+    }
+    match lanes.carrier_of_own_block() {
+        carrier if carrier == team.rank() => plan.copy(pieces.one(work, team.position()), output),
+        carrier => plan.receive(Peer::Local(carrier), output),
+    }
+    lanes.carried_blocks().for_each(|(position, to)| plan.send(to, pieces.one(work, position)));
+    plan.wait();
+}
+
+/// `output` lies outside `input`, unless both start the receive buffer.
+fn reduce_scatter(plan: &mut Planner, group: &Group, operation: Operation, pieces: &Pieces, input: Span, output: Span) {
     let own = pieces.one(input, group.me);
-    let output = Buffer::Receive.stream(own.len);
     let is_short_in_crowd = plan.crowded && group.size > 2 && !reduce::is_long(plan, group, input.len);
     if is_short_in_crowd || !suits(plan, group, operation, input.len) {
         let whole = reduce::reduce(plan, group, 0, operation, input, None);
         scatter::scatter(plan, group, 0, pieces, whole, output);
-    } else if source == Buffer::Send {
+    } else if (input.buffer, output.buffer) != (Buffer::Receive, Buffer::Receive) {
         share_out(plan, group, operation, pieces, input, None, output);
     } else {
         // The start of the buffer is still input, so the piece moves there last. Programs expect the rest to stay.
@@ -47,7 +98,9 @@ pub(crate) fn share_out(
     own: Span,
 ) {
     // Halving needs room for partial results, which long pieces and tiny groups can do without.
-    let is_pairwise_cheap = group.size <= 3 || (!plan.crowded && input.len / group.size >= plan.tuning.segment / 2);
+    // Pairwise, though, a member talks to every other.
+    let has_long_pieces = !plan.crowded && input.len / group.size >= plan.tuning.segment / 2;
+    let is_pairwise_cheap = group.size <= 3 || (has_long_pieces && group.size <= plan.most_peers(group));
     plan.phase(|plan| {
         if operation.commutative && !is_pairwise_cheap {
             let work = work.unwrap_or_else(|| plan.scratch(input.len));

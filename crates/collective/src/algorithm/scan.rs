@@ -1,18 +1,60 @@
 //! Prefix reductions.
 
+use super::broadcast;
 use crate::Span;
 use crate::accumulator::Accumulator;
 use crate::planner::Planner;
-use crate::team::Group;
+use crate::team::{Group, Order, Team};
+use crate::tuning::whole_elements;
 
-pub(crate) fn scan(plan: &mut Planner, group: &Group, element: usize, input: Span, output: Span) {
+/// Each host scans its own ranks, and then adds the total of the hosts before it.
+pub(crate) fn across_levels(
+    plan: &mut Planner,
+    team: &Team,
+    element: usize,
+    is_inclusive: bool,
+    (input, output): (Span, Span),
+) {
+    let scan_group = if is_inclusive { scan } else { exscan };
+    if team.is_flat_in(Order::OfRanks) || team.is_on_one_host() {
+        return scan_group(plan, &team.everyone(), element, input, output);
+    }
+    let (host, segment_bytes) =
+        (&team.whole_host(Order::OfRanks), whole_elements(plan.tuning.longest_forwarded / 3, element));
+    let last = host.size - 1;
+    for (input, output) in input.segments(segment_bytes).zip(output.segments(segment_bytes)) {
+        plan.phase(|plan| {
+            let on_host = if is_inclusive { output } else { plan.scratch(input.len) };
+            scan_group(plan, host, element, input, on_host);
+            let (on_host, before) = ((is_inclusive || host.me > 0).then_some(on_host), plan.scratch(input.len));
+            if host.me == last {
+                let mut total = on_host.unwrap_or(input);
+                if let Some(others) = on_host.filter(|_| !is_inclusive) {
+                    total = plan.scratch(input.len);
+                    plan.reduce(others, input, total);
+                }
+                exscan(plan, &team.one_of_each_host(usize::MAX), element, total, before);
+            }
+            if team.host() == 0 {
+                return on_host.into_iter().for_each(|on_host| plan.copy(on_host, output));
+            }
+            broadcast::on_host(plan, team, host.rank(last), before);
+            match on_host {
+                Some(on_host) => plan.reduce(before, on_host, output),
+                None => plan.copy(before, output),
+            }
+        });
+    }
+}
+
+fn scan(plan: &mut Planner, group: &Group, element: usize, input: Span, output: Span) {
     match pipeline_segment(plan, group, element, input.len) {
         Some(segment_bytes) => pipeline(plan, group, segment_bytes, input, output),
         None => doubling(plan, group, 0, input, output),
     }
 }
 
-pub(crate) fn exscan(plan: &mut Planner, group: &Group, element: usize, input: Span, output: Span) {
+fn exscan(plan: &mut Planner, group: &Group, element: usize, input: Span, output: Span) {
     if let Some(segment_bytes) = pipeline_segment(plan, group, element, input.len) {
         return exclusive_pipeline(plan, group, segment_bytes, input, output);
     }

@@ -1,33 +1,53 @@
 //! Scatters.
 
-use super::gather::is_short;
+use super::gather::{is_forwarded, room_of_subtree, tree_of};
+use super::positions::Blocks;
 use crate::Span;
 use crate::pieces::Pieces;
 use crate::planner::Planner;
-use crate::team::Group;
+use crate::team::{Group, Team};
 use crate::tree::Tree;
+
+/// Deals out `whole`, which only the root has, into each rank's `own` block of `bytes`.
+pub(crate) fn across_levels(plan: &mut Planner, team: &Team, root: u32, bytes: usize, whole: Span, own: Span) {
+    let pieces = Pieces::equal(bytes, team.size() as usize);
+    let Some(tree) = tree_of(plan, team, root, bytes) else {
+        return direct(plan, &team.everyone(), root as usize, |member| pieces.one(whole, member), own);
+    };
+    if team.rank() != root {
+        down_tree(plan, &tree, &pieces, Span::EMPTY, own);
+        return;
+    }
+    let sorted = Blocks::Equal(whole, bytes).sort(plan, team.hosts(), &pieces);
+    // In place, the root's own block is in the send buffer, which is never written.
+    let own = if own.buffer == crate::Buffer::Send { pieces.one(sorted, tree.me) } else { own };
+    down_tree(plan, &tree, &pieces, sorted, own);
+}
 
 /// Deals out `whole`, which only the root has, into each member's `own`.
 pub(crate) fn scatter(plan: &mut Planner, group: &Group, root: usize, pieces: &Pieces, whole: Span, own: Span) {
-    if !is_short(plan, group.size, pieces.total()) {
-        return direct(plan, group, root, |member| pieces.one(whole, member), own);
+    if is_forwarded(plan, group, pieces.total()) {
+        let tree = Tree::new(plan, group, root);
+        down_tree(plan, &tree, pieces, whole, own);
+    } else {
+        direct(plan, group, root, |member| pieces.one(whole, member), own);
     }
-    let tree = Tree::new(plan, group, root);
-    let subtree = match tree.parent {
-        None => whole,
-        Some(_) if tree.children.is_empty() => own,
-        Some(_) => plan.scratch(pieces.bytes(tree.members.clone())),
-    };
+}
+
+/// Returns the pieces of this member's subtree.
+pub(crate) fn down_tree(plan: &mut Planner, tree: &Tree, pieces: &Pieces, whole: Span, own: Span) -> Span {
+    let subtree = room_of_subtree(plan, tree, pieces, own, whole);
     if let Some(parent) = tree.parent {
-        plan.receive(group.peer(parent), subtree);
+        plan.receive(parent, subtree);
         plan.wait();
     }
     let place = |start, end| subtree.part(pieces.bytes(tree.members.start..start), pieces.bytes(start..end));
     for (child, members) in tree.children.iter().rev() {
-        plan.send(group.peer(*child), place(members.start, members.end));
+        plan.send(*child, place(members.start, members.end));
     }
-    plan.copy(place(group.me, group.me + 1), own);
+    plan.copy(place(tree.me, tree.me + 1), own);
     plan.wait();
+    subtree
 }
 
 /// The root, which alone needs to know each `place`, sends to every member.

@@ -2,7 +2,7 @@
 
 use super::interpreter::{ELEMENT, Process};
 use super::oracle::Kind::*;
-use super::oracle::{Case, TINY};
+use super::oracle::{Case, Kind, TINY};
 use crate::tuning::Tuning;
 use crate::{Collective, Root, Schedule, Step, Team};
 
@@ -12,6 +12,11 @@ fn most(processes: &[Process], cost: impl Fn(&Process) -> usize) -> usize {
 
 fn rounds(processes: &[Process]) -> usize {
     most(processes, |process| process.rounds)
+}
+
+/// Each rank on a host of its own.
+fn apart(kind: Kind, size: usize, elements: usize) -> Case {
+    Case { hosts: (0..size as u32).collect(), ..Case::new(kind, size, elements) }
 }
 
 fn log2(size: usize) -> usize {
@@ -25,8 +30,8 @@ fn outline(schedule: &Schedule) -> String {
         Step::Receive { .. } => 'r',
         Step::ReceiveReduce { .. } => 'R',
         Step::Reduce { .. } => '+',
-        Step::Copy { .. } => 'c',
-        Step::Checksum { .. } | Step::Verify { .. } => '#',
+        Step::Copy { .. } | Step::CopyRuns { .. } => 'c',
+        Step::Store { .. } => '#',
         Step::Wait => '|',
         Step::Signal { .. } => '!',
         Step::Await { .. } => '?',
@@ -38,7 +43,7 @@ fn outline(schedule: &Schedule) -> String {
 fn short_data_takes_logarithmic_rounds_and_peers() {
     for size in (1..=33).chain([256, 1000]) {
         for kind in [Barrier, Broadcast, Reduce, Allreduce, Gather, Scatter, Allgather, Scan, Exscan] {
-            let processes = Case { root: size / 3, ..Case::new(kind, size, 1) }.check(&Tuning::DEFAULT);
+            let processes = Case { root: size / 3, ..apart(kind, size, 1) }.check(&Tuning::DEFAULT);
             let extra = usize::from(kind == Exscan || (kind == Allreduce && !size.is_power_of_two()));
             assert!(rounds(&processes) <= log2(size) + extra, "{kind:?} on {size}");
             assert!(most(&processes, |process| process.sent_to.len()) <= log2(size).max(7), "{kind:?} on {size}");
@@ -49,7 +54,7 @@ fn short_data_takes_logarithmic_rounds_and_peers() {
 #[test]
 fn short_blocks_for_every_pair_do_not_touch_every_pair() {
     for (kind, size) in [(Alltoall, 17), (Alltoall, 256), (Allgatherv, 100), (ReduceScatterBlock, 100)] {
-        let processes = Case::new(kind, size, 2).check(&Tuning::DEFAULT);
+        let processes = apart(kind, size, 2).check(&Tuning::DEFAULT);
         assert_eq!(rounds(&processes), log2(size), "{kind:?}");
         assert_eq!(most(&processes, |process| process.sent_to.len()), log2(size), "{kind:?}");
     }
@@ -59,6 +64,7 @@ fn short_blocks_for_every_pair_do_not_touch_every_pair() {
 
 #[test]
 fn long_data_is_sent_no_more_than_it_must_be() {
+    let tuning = Tuning { slot_ranks: 33, short_note: 8, ..TINY };
     for size in 2..=33 {
         let (block, vector) = (4 * ELEMENT, 4 * ELEMENT * size);
         let others = block * (size - 1);
@@ -74,7 +80,8 @@ fn long_data_is_sent_no_more_than_it_must_be() {
             (Alltoall, block, others),
             (ReduceScatterBlock, block, others),
         ] {
-            let processes = Case { commutative: size % 3 == 0, ..Case::new(kind, size, bytes / ELEMENT) }.check(&TINY);
+            let processes =
+                Case { commutative: size % 3 == 0, ..Case::new(kind, size, bytes / ELEMENT) }.check(&tuning);
             assert_eq!(most(&processes, |process| process.bytes_sent), sent, "{kind:?} on {size}");
         }
     }
@@ -127,10 +134,10 @@ fn slots_take_one_round_and_no_message() {
 }
 
 #[test]
-fn one_rank_of_each_host_talks_to_other_hosts() {
+fn one_rank_of_each_host_carries_short_data() {
     let hosts: Vec<u32> = (0..22).map(|rank| rank % 5).collect();
     for kind in [Barrier, Broadcast, Reduce, Allreduce] {
-        for (elements, slot_bytes) in [(1, 0), (1, 64), (200, 0)] {
+        for (elements, slot_bytes) in [(1, 0), (1, 64), (11, 0)] {
             let case = Case { hosts: hosts.clone(), root: 13, slot_bytes, ..Case::new(kind, hosts.len(), elements) };
             let mut talkers = std::collections::BTreeSet::new();
             for (from, process) in case.check(&TINY).iter().enumerate() {

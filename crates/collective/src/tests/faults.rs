@@ -1,7 +1,7 @@
 //! The interpreter notices the faults that the other tests rely on it to notice.
 
 use super::interpreter::{self, Process};
-use crate::{Buffer, Peer, Schedule, Span, Step, Team};
+use crate::{Buffer, Peer, Round, Schedule, Span, Step, Team};
 
 const SEND: Span = Buffer::Send.stream(8);
 const RECEIVE: Span = Buffer::Receive.stream(8);
@@ -9,7 +9,7 @@ const RECEIVE: Span = Buffer::Receive.stream(8);
 /// Runs two ranks, each with the steps for its peer.
 fn run(steps: impl Fn(Peer) -> Vec<Step>) {
     let mut processes = [0, 1].map(|rank| {
-        let schedule = Schedule { steps: steps(Peer::Local(1 - rank)), scratch_bytes: 0 };
+        let schedule = Schedule { steps: steps(Peer::Local(1 - rank)), ..Schedule::default() };
         Process::new(Team { slot_bytes: 8, ..Team::new(rank, 2) }, schedule, vec![vec![0; 8]], vec![vec![0; 8]])
     });
     interpreter::run(&mut processes, u32::wrapping_add, &mut fastrand::Rng::with_seed(0));
@@ -42,5 +42,5 @@ fn the_send_buffer_is_read_only() {
 #[test]
 #[should_panic(expected = "comes too early")]
 fn a_round_of_slots_must_await_every_rank() {
-    run(|_| vec![Step::Signal { from: SEND }; 2]);
+    run(|_| vec![Step::Signal { level: 0, round: Round::All, from: SEND }; 2]);
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use fastrand::Rng;
 
-use crate::{Buffer, Peer, Schedule, Span, Step, Team};
+use crate::{Buffer, Peer, Round, SLOT_LEVELS, Schedule, Span, Step, Team};
 
 pub const ELEMENT: usize = 4;
 /// What bytes hold until they are written.
@@ -33,15 +33,26 @@ pub struct Process {
     pub sent_to: BTreeSet<usize>,
     /// The ranks whose start is known to have happened before this point, as bits.
     pub heard_of: Vec<u64>,
+    /// Plans the second stage from the findings of the first.
+    pub rest: Option<Box<dyn FnOnce(&[u8]) -> Schedule>>,
     scratch: Blocks,
     next: usize,
     /// Spans of the steps started since the last wait, and whether each is written.
     in_use: Vec<(Span, bool)>,
     unmatched: usize,
     arrived: Vec<Past>,
-    signals: usize,
-    slots: [Option<(Vec<u8>, Past)>; 2],
-    to_await: BTreeSet<u32>,
+    /// The ranks of its group at each level.
+    groups: Vec<Vec<u32>>,
+    slots: [Slot; SLOT_LEVELS],
+    /// The level of the current round, and the members whose notes are still to be read.
+    to_await: (usize, BTreeSet<u32>),
+}
+
+#[derive(Default)]
+struct Slot {
+    rounds: Vec<Round>,
+    /// The last two, each with its round and how many readers have yet to read it.
+    notes: VecDeque<(usize, Vec<u8>, Past, usize)>,
 }
 
 /// What a message or note tells its receiver of the past.
@@ -55,6 +66,8 @@ impl Process {
     pub fn new(team: Team, schedule: Schedule, send: Blocks, receive: Blocks) -> Process {
         Process {
             scratch: vec![vec![UNWRITTEN; schedule.scratch_bytes()]],
+            groups: team.hierarchy.groups().collect(),
+            rest: None,
             team,
             schedule,
             send,
@@ -67,9 +80,8 @@ impl Process {
             in_use: Vec::new(),
             unmatched: 0,
             arrived: Vec::new(),
-            signals: 0,
-            slots: [None, None],
-            to_await: BTreeSet::new(),
+            slots: Default::default(),
+            to_await: Default::default(),
         }
     }
 
@@ -85,9 +97,46 @@ impl Process {
 
     fn reduce(&mut self, operator: Operator, left: &[u8], right: &[u8], into: Span) {
         assert!(into.offset.is_multiple_of(ELEMENT), "{into:?} cuts an element");
-        let is_checksum = matches!(self.schedule.steps().first(), Some(Step::Checksum { .. }));
-        let xor = || left.iter().zip(right).map(|(left, right)| left ^ right).collect();
-        self.bytes(into).copy_from_slice(&if is_checksum { xor() } else { combine(operator, left, right) });
+        let is_survey = matches!(self.schedule.steps().first(), Some(Step::Store { .. }));
+        let words = |bytes: &[u8]| Vec::from_iter(bytes.as_chunks().0.iter().map(|&word| u64::from_ne_bytes(word)));
+        let sum =
+            || words(left).into_iter().zip(words(right)).flat_map(|(a, b)| a.wrapping_add(b).to_ne_bytes()).collect();
+        self.bytes(into).copy_from_slice(&if is_survey { sum() } else { combine(operator, left, right) });
+    }
+
+    fn copy(&mut self, from: Span, into: Span) {
+        let bytes = self.bytes(from).to_vec();
+        self.bytes(into).copy_from_slice(&bytes);
+    }
+
+    /// Goes on to the second stage, if the first has ended and has one.
+    fn begin_rest(&mut self) {
+        if let Some(findings) = self.schedule.findings().filter(|_| self.next > self.schedule.steps().len()) {
+            (self.schedule, self.next) = (self.rest.take().unwrap()(self.bytes(findings)), 0);
+            self.scratch = vec![vec![UNWRITTEN; self.schedule.scratch_bytes()]];
+        }
+    }
+
+    fn signal(&mut self, level: usize, round: Round, from: Span) {
+        assert!(self.team.slot_bytes >= from.len.max(1), "{from:?} does not fit a slot");
+        assert!(self.to_await.1.is_empty() && self.unmatched == 0, "a round of slots comes too early");
+        let is_due = self.slots[level].rounds.last() == Some(&Round::Up);
+        assert_eq!(round == Round::Down, is_due, "a round down must follow each round up");
+        let group = &self.groups[level];
+        let (me, size) = (group.iter().position(|&rank| rank == self.team.rank()).unwrap() as u32, group.len() as u32);
+        let writers = (0..size).filter(|&other| other != me && round.part_of(other, size).0.contains(&me));
+        self.to_await = (level, writers.collect());
+        let (readers, reads) = round.part_of(me, size);
+        assert_eq!(self.to_await.1.len(), reads as usize);
+        let (note, past) = (self.bytes(from).to_vec(), self.past());
+        let slot = &mut self.slots[level];
+        slot.rounds.push(round);
+        if !readers.is_empty() {
+            slot.notes.push_back((slot.rounds.len(), note, past, readers.filter(|&reader| reader != me).count()));
+        }
+        if slot.notes.len() > 2 {
+            assert_eq!(slot.notes.pop_front().unwrap().3, 0, "a note is replaced before all have read it");
+        }
     }
 
     fn past(&self) -> Past {
@@ -106,15 +155,14 @@ impl Process {
             Step::Receive { into, .. } => ([none, none], into, true),
             Step::ReceiveReduce { operand, into, .. } => ([operand, none], into, true),
             Step::Reduce { left, right, into } => ([left, right], into, false),
-            Step::Copy { from, into } => ([from, none], into, false),
-            Step::Signal { from } => ([from, none], none, false),
+            Step::Copy { from, into } | Step::CopyRuns { from, into, .. } => ([from, none], into, false),
+            Step::Signal { from, .. } => ([from, none], none, false),
             Step::Await { into, .. } => ([none, none], into, false),
-            Step::Checksum { into, .. } => ([none, none], into, false),
-            Step::Verify { sum } => ([sum, none], none, false),
+            Step::Store { into, .. } => ([none, none], into, false),
             Step::Wait => return,
         };
         assert!(write.buffer != Buffer::Send || write.len == 0, "{step:?} writes the send buffer");
-        let may_coincide = !matches!(step, Step::Copy { .. });
+        let may_coincide = !matches!(step, Step::Copy { .. } | Step::CopyRuns { .. });
         for read in reads {
             assert!(!overlap(read, write) || (may_coincide && read == write), "{step:?} overlaps itself");
         }
@@ -168,18 +216,19 @@ pub fn run(processes: &mut [Process], operator: Operator, rng: &mut Rng) {
         running.retain(|&index| world.processes[index].next <= world.processes[index].schedule.steps().len());
     }
     for process in processes.iter() {
-        assert!(process.to_await.is_empty(), "a round of slots was left unfinished");
+        let is_down_due = process.slots.iter().any(|slot| slot.rounds.last() == Some(&Round::Up));
+        assert!(process.to_await.1.is_empty() && !is_down_due, "a round of slots was left unfinished");
     }
 }
 
 impl World<'_> {
     fn index_of(&self, index: usize, peer: Peer) -> usize {
         let team = &self.processes[index].team;
-        let first = index - team.rank as usize;
+        let first = index - team.rank() as usize;
         match peer {
-            Peer::Local(rank) if rank < team.size => first + rank as usize,
+            Peer::Local(rank) if rank < team.size() => first + rank as usize,
             Peer::Remote(rank) if Some(rank) < team.remote_size => {
-                rank as usize + if first == 0 { team.size as usize } else { 0 }
+                rank as usize + if first == 0 { team.size() as usize } else { 0 }
             }
             _ => panic!("there is no {peer:?}"),
         }
@@ -192,7 +241,11 @@ impl World<'_> {
         let step = steps.get(process.next).copied().unwrap_or(Step::Wait);
         let is_blocked = match step {
             Step::Wait => process.unmatched > 0 || process.next > steps.len(),
-            Step::Await { from, .. } => self.processes[from as usize].signals < process.signals,
+            Step::Await { from, .. } => {
+                let level = process.to_await.0;
+                let writer = &self.processes[process.groups[level][from as usize] as usize];
+                writer.slots[level].rounds.len() < process.slots[level].rounds.len()
+            }
             _ => false,
         };
         if is_blocked {
@@ -221,30 +274,23 @@ impl World<'_> {
                 let (left, right) = (process.bytes(left).to_vec(), process.bytes(right).to_vec());
                 process.reduce(self.operator, &left, &right, into);
             }
-            Step::Copy { from, into } => {
-                let bytes = process.bytes(from).to_vec();
-                process.bytes(into).copy_from_slice(&bytes);
-            }
-            Step::Checksum { share, into } => process.bytes(into).copy_from_slice(&share.to_le_bytes()),
-            Step::Verify { sum } => assert_eq!(process.bytes(sum), [0; 8]),
+            Step::Copy { from, into } => process.copy(from, into),
+            Step::CopyRuns { .. } => step.runs().for_each(|(from, into)| process.copy(from, into)),
+            Step::Store { value, into } => process.bytes(into).copy_from_slice(&value.to_ne_bytes()),
             Step::Wait => {
                 process.in_use.clear();
                 std::mem::take(&mut process.arrived).iter().for_each(|past| process.learn(past));
+                process.begin_rest();
             }
-            Step::Signal { from } => {
-                let team = &process.team;
-                assert!(team.slot_bytes >= from.len.max(1), "{step:?} does not fit a slot");
-                assert!(process.to_await.is_empty() && process.unmatched == 0, "{step:?} comes too early");
-                let host = |rank: u32| team.hosts.get(rank as usize);
-                process.to_await =
-                    (0..team.size).filter(|&rank| rank != team.rank && host(rank) == host(team.rank)).collect();
-                process.signals += 1;
-                process.slots[process.signals % 2] = Some((process.bytes(from).to_vec(), process.past()));
-            }
+            Step::Signal { level, round, from } => process.signal(level.into(), round, from),
             Step::Await { from, length, offset, into } => {
-                assert!(process.to_await.remove(&from), "{step:?} is not part of this round");
-                let slot = process.signals % 2;
-                let (note, past) = self.processes[from as usize].slots[slot].clone().unwrap();
+                assert!(process.to_await.1.remove(&from), "{step:?} is not part of this round");
+                let level = process.to_await.0;
+                let (writer, round) = (process.groups[level][from as usize], process.slots[level].rounds.len());
+                let notes = &mut self.processes[writer as usize].slots[level].notes;
+                let (_, note, past, unread) = notes.iter_mut().find(|note| note.0 == round).unwrap();
+                *unread -= 1;
+                let (note, past) = (note.clone(), past.clone());
                 assert_eq!(note.len(), length.unwrap_or(0), "{step:?}");
                 self.processes[index].bytes(into).copy_from_slice(&note[offset..][..into.len]);
                 self.processes[index].learn(&past);

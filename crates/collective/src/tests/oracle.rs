@@ -4,7 +4,7 @@ use fastrand::Rng;
 
 use super::interpreter::{self, Blocks, ELEMENT, Operator, Process, UNWRITTEN, combine};
 use crate::tuning::Tuning;
-use crate::{Collective, Root, Schedule, Team};
+use crate::{Collective, Hierarchy, Hosts, Location, Root, Schedule, Team};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
@@ -34,6 +34,10 @@ pub const TINY: Tuning = Tuning {
     long_vector_of_distant_pair: 60,
     short_note_of_pair: 8,
     long_broadcast: 48,
+    long_broadcast_to_many: 32,
+    lane: 24,
+    lane_block: 8,
+    longest_forwarded: 1200,
     long_block: 12,
     long_alltoall_block: 12,
     segment: 16,
@@ -59,6 +63,8 @@ pub struct Case {
     pub commutative: bool,
     /// The host of each rank of both groups.
     pub hosts: Vec<u32>,
+    /// Where on its host each rank of both groups runs.
+    pub locations: Vec<Location>,
     /// The core of each rank.
     pub cores: Vec<u32>,
     pub crowded: bool,
@@ -91,6 +97,7 @@ impl Case {
             in_place: false,
             commutative: true,
             hosts: Vec::new(),
+            locations: Vec::new(),
             cores: Vec::new(),
             crowded: false,
             slot_bytes: 0,
@@ -124,19 +131,30 @@ impl Case {
         let inputs: Vec<_> = (0..count).map(|index| &noise[index * ELEMENT..][..self.input_bytes(index)]).collect();
         let mut oracle = Oracle { case: self, inputs, operator, prefixes: Vec::new() };
         oracle.reduce_prefixes();
+        let hosts_of = |ranks: std::ops::Range<usize>| {
+            Hosts::of(ranks.len() as u32, |rank| self.hosts.get(ranks.start + rank as usize).map_or(0, |it| *it))
+        };
+        let hosts = [0..self.size, self.size..count].map(hosts_of);
         let ranks = (0..count).map(|index| {
             let call = oracle.call(index);
             let own = self.group(index);
+            let hosts = hosts[usize::from(index >= self.size)].clone();
+            let location_of = |rank| self.locations.get(own.start + rank as usize).copied().unwrap_or_default();
             let team = Team {
+                hierarchy: Hierarchy::with_tuning((index - own.start) as u32, hosts, location_of, tuning).into(),
                 remote_size: self.second.map(|_| self.peers(index).len() as u32),
-                hosts: self.hosts.get(own.clone()).unwrap_or_default().to_vec(),
                 crowded: self.crowded,
                 slot_bytes: self.slot_bytes,
-                ..Team::new((index - own.start) as u32, own.len() as u32)
             };
             let mut schedule = Schedule::default();
             call.collective.plan_with(&team, &self.cores, tuning, &mut schedule).unwrap();
-            (Process::new(team, schedule, call.send, call.receive), call.expected)
+            let (mut process, tuning) = (Process::new(team.clone(), schedule, call.send, call.receive), *tuning);
+            process.rest = Some(Box::new(move |findings| {
+                let mut schedule = Schedule::default();
+                assert_eq!(call.collective.plan_rest_with(&team, Some(findings), &tuning, &mut schedule), None);
+                schedule
+            }));
+            (process, call.expected)
         });
         let (mut processes, expected): (Vec<_>, _) = ranks.unzip();
         interpreter::run(&mut processes, operator, &mut Rng::with_seed(interleaving));

@@ -12,8 +12,6 @@ fn unfit_shapes_are_refused_and_leave_the_schedule_empty() {
     let (element, commutative, in_place) = (4, true, false);
     let neighbors = Arc::new(Neighbors { sources: vec![Some(7)], ..Neighbors::default() });
     for (team, collective, message) in [
-        (&Team::new(3, 3), Barrier, "rank 3 is not in a group of 3"),
-        (&Team { hosts: vec![0], ..Team::new(0, 3) }, Barrier, "1 entries where 3 are needed"),
         (intra, Broadcast { bytes: 1, root: Root::Rank(3) }, "rank 3 is not in a group of 3"),
         (inter, Broadcast { bytes: 1, root: Root::Rank(2) }, "rank 2 is not in a group of 2"),
         (intra, Broadcast { bytes: 1, root: Root::Here }, "not defined on an intracommunicator"),

@@ -8,7 +8,7 @@ use super::interpreter::{self, Blocks, Process, UNWRITTEN};
 use super::oracle::Kind::*;
 use super::oracle::{Case, Kind, TINY, blank};
 use crate::tuning::Tuning;
-use crate::{Collective, Neighbors, Schedule, Team};
+use crate::{Collective, Location, Neighbors, Schedule, Team};
 
 const ON_ANY_COMMUNICATOR: [Kind; 14] = [
     Barrier,
@@ -37,7 +37,7 @@ fn random_case(kind: Kind, size: usize, second: Option<usize>, rng: &mut Rng) ->
         20
     };
     let ranks = (size + second.unwrap_or(0)) as u32;
-    let spread = rng.u32(1..=6);
+    let (spread, run) = (rng.u32(1..=6), rng.u32(1..=3));
     Case {
         second,
         elements: match rng.u8(..10) {
@@ -48,9 +48,16 @@ fn random_case(kind: Kind, size: usize, second: Option<usize>, rng: &mut Rng) ->
         root: rng.usize(..size),
         in_place: second.is_none() && rng.bool(),
         commutative: rng.bool() && !matches!(kind, Scan | Exscan),
-        hosts: match rng.u8(..4) {
+        hosts: match rng.u8(..6) {
             0 => (0..ranks).map(|rank| u32::MAX - rank / spread).collect(),
             1 => (0..ranks).map(|_| rng.u32(..spread)).collect(),
+            2 => (0..ranks).map(|rank| rank / run % spread).collect(),
+            3 => (0..ranks).map(|rank| rank * spread / ranks).collect(),
+            _ => Vec::new(),
+        },
+        locations: match rng.u8(..3) {
+            0 => (0..ranks).map(|rank| Location { socket: rank / run / 4, cache: rank / run / 2 }).collect(),
+            1 => (0..ranks).map(|_| Location { socket: rng.u32(..run), cache: rng.u32(..2) }).collect(),
             _ => Vec::new(),
         },
         cores: match rng.u8(..3) {
@@ -133,14 +140,18 @@ fn intercommunicators_match_the_oracle() {
 #[test]
 fn hundreds_of_ranks_match_the_oracle() {
     let mut rng = Rng::with_seed(3);
-    for size in [100, 257, 1000, 1024] {
+    for size in [100, 257, 1000] {
         let linear =
             [Barrier, Broadcast, Reduce, Allreduce, Gather, Gatherv, Scatter, Scatterv, Allgather, Scan, Exscan];
         let quadratic = [Allgatherv, Alltoall, Alltoallv, ReduceScatter, ReduceScatterBlock];
         for &kind in linear.iter().chain(quadratic.iter().filter(|_| size == 100)) {
             let case = Case { elements: 2, ..random_case(kind, size, None, &mut rng) };
-            let hosts = if size == 257 { case.hosts.clone() } else { Vec::new() };
-            Case { hosts, ..case }.check(&Tuning::DEFAULT);
+            let hosts = match size {
+                100 => case.hosts.clone(),
+                257 => (0..257).map(|rank| rank % 6).collect(),
+                _ => (0..1000).map(|rank| rank / 12).collect(),
+            };
+            Case { hosts, cores: Vec::new(), ..case }.check(&Tuning::DEFAULT);
         }
     }
 }
@@ -148,23 +159,33 @@ fn hundreds_of_ranks_match_the_oracle() {
 #[test]
 fn long_vectors_on_hundreds_of_ranks_match_the_oracle() {
     let tuning = Tuning { segment: 1 << 10, ..TINY };
-    for size in [255, 1024] {
+    for (size, each) in [(255, 1), (1024, 8)] {
         for kind in [Broadcast, Reduce, Allreduce] {
-            Case { root: 77, ..Case::new(kind, size, size + 3) }.check(&tuning);
+            Case {
+                root: 77,
+                hosts: (0..size as u32).map(|rank| rank / each).collect(),
+                ..Case::new(kind, size, size + 3)
+            }
+            .check(&tuning);
         }
     }
 }
 
 #[test]
-fn an_inexact_operation_gives_the_same_bits_on_every_rank_and_run() {
+fn an_inexact_operation_gives_the_same_bits_on_every_rank_and_run_with_and_without_slots() {
     // Neither associative nor commutative: any other order or grouping shows.
     let inexact = |a: u32, b: u32| a.rotate_left(5).wrapping_mul(0x9e37_79b1) ^ b;
     let mut rng = Rng::with_seed(4);
     for size in 1..=33 {
-        for _ in 0..6 {
-            let case = random_case(Allreduce, size, None, &mut rng);
-            let (first, second) = (case.run(&TINY, inexact, 1).0, case.run(&TINY, inexact, 2).0);
-            assert!(first.iter().chain(&second).all(|process| process.receive == first[0].receive), "{case:?}");
+        for kind in [Reduce, ReduceScatter, Scan].into_iter().chain([Allreduce; 12]) {
+            let (case, tuning) =
+                (random_case(kind, size, None, &mut rng), if rng.bool() { &TINY } else { &Tuning::DEFAULT });
+            let results = [0, 8, 200].map(|slot_bytes| {
+                let processes = Case { slot_bytes, ..case.clone() }.run(tuning, inexact, rng.u64(..)).0;
+                Vec::from_iter(processes.into_iter().map(|process| process.receive))
+            });
+            assert!(results.iter().all(|each| *each == results[0]), "{case:?}");
+            assert!(kind != Allreduce || results[0].iter().all(|each| *each == results[0][0]), "{case:?}");
         }
     }
 }

@@ -118,7 +118,7 @@ pub(super) fn complete<H: Holder>(
     while let Some(pause) = run.advance(setup, operands, &mut caller.endpoint) {
         let is_over = match pause {
             Pause::Transfer(transfer) => caller.wait_briefly_for_transfer(transfer),
-            Pause::Note { .. } | Pause::EarlierRound(_) => wait_briefly_for_slot(caller, pause, setup),
+            Pause::Note { .. } | Pause::EarlierRound { .. } => wait_briefly_for_slot(caller, pause, setup),
             Pause::Reductions => {
                 while let Some(reduction) = run.next_reduction() {
                     run.reduction_done(caller.0.unlocked(move || reduction.run()));
@@ -154,9 +154,9 @@ fn wait_briefly_for_slot<H: Holder>(caller: &mut Caller<H>, pause: Pause, setup:
 fn wait_long<H: Holder>(caller: &mut Caller<H>, run: &mut Run, pause: Pause, setup: &Setup, operands: &Operands) {
     caller.wait_long(
         &|it| setup.explain(operands, Form::Blocking, run.need(setup, &mut it.endpoint), false),
-        &mut |it| pause.is_over(setup, &mut it.endpoint) || pause.is_futile(setup, &it.endpoint),
+        &mut |it| pause.is_over(setup, &mut it.endpoint) || run.is_futile(pause, setup, &it.endpoint),
     );
     if !pause.is_over(setup, &mut caller.endpoint) {
-        run.give_up(pause, setup, &caller.endpoint);
+        run.give_up(pause, setup, &mut caller.endpoint);
     }
 }

@@ -4,6 +4,7 @@
 //! all run that schedule with one executor. A blocking call keeps its run on the stack; the others keep it in a task.
 
 mod blocking;
+mod cache;
 mod failure;
 mod gpu_schedule;
 mod plan;

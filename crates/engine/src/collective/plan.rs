@@ -2,14 +2,15 @@
 
 use std::cell::Cell;
 use std::rc::Rc;
+use std::sync::Arc;
 
-use rankwire_collective::{Schedule, Step, Team};
+use rankwire_collective::{SLOT_LEVELS, Schedule, Step, Team};
 
 use super::failure::RESERVED_BYTES;
 use super::summary::{Scope, Summary};
 use super::workspace::Workspace;
 use crate::base::{Collective, Error, ErrorClass, Result, Root, refuse};
-use crate::comm::{Route, Sequence};
+use crate::comm::Route;
 use crate::request::{Core, Link};
 
 /// The workspace of the last run, which all plans of an engine share.
@@ -19,8 +20,10 @@ pub(super) struct Plan {
     pub schedule: Schedule,
     /// The member that is the schedule's local rank 0.
     pub first: u32,
-    /// How many rounds in the shared slots it takes.
-    pub rounds: u64,
+    /// How many rounds in the shared slots it takes at each level.
+    pub rounds: [u64; SLOT_LEVELS],
+    /// What its second stage is planned for, if it has one.
+    pub rest: Option<Box<(Collective, Team)>>,
     /// It receives a message.
     pub receives: bool,
     /// A message need not fill its block.
@@ -40,7 +43,7 @@ pub(super) enum Means {
 }
 
 fn check_root(root: Option<Root>, team: &Team) -> Result<()> {
-    let size = team.remote_size.unwrap_or(team.size);
+    let size = team.remote_size.unwrap_or(team.size());
     match root {
         Some(Root::Rank(rank)) if rank >= size => {
             refuse!(Root, "the root is {}, but the ranks are 0 to {}", rank as i32, size - 1)
@@ -62,13 +65,12 @@ impl Plan {
         spare: &Spare,
     ) -> Result<Self> {
         let members = if scope == Scope::Usual { route.local() } else { 0..route.members().size() };
-        let mut team = Team::new(route.me() - members.start, members.len() as u32);
+        let mut team = Team::of(Arc::clone(route.hierarchy(&core.peers, members.clone())));
         team.remote_size = route.boundary().filter(|_| scope == Scope::Usual).map(|_| route.targets().len() as u32);
         // All members must plan alike, so one crowded job counts for all.
         team.crowded = core.peers.is_crowded()
             || route.spans_jobs() && route.members().peers().any(|peer| core.peers.others.is_crowded(peer));
-        team.hosts = core.peers.hosts_of(members.clone().map(|member| route.peer(member))).into_iter().collect();
-        if means == Means::Slots && route.slots(Sequence::Blocking).is_some() {
+        if means == Means::Slots && route.has_slots() {
             team.slot_bytes = core.endpoint.link().slots().map_or(0, |slots| slots.bytes() - RESERVED_BYTES);
         }
         let (summary, mut schedule) = (Summary::new(collective, scope, route), Schedule::default());
@@ -82,12 +84,27 @@ impl Plan {
         let class = if team.remote_size.is_some() { ErrorClass::Comm } else { ErrorClass::Arg };
         planned.map_err(|cause| Error::new(class, cause))?;
         let steps = schedule.steps();
-        let rounds = steps.iter().filter(|step| matches!(step, Step::Signal { .. })).count() as u64;
+        let mut rounds = [0; SLOT_LEVELS];
+        for step in steps {
+            if let Step::Signal { level, .. } = *step {
+                rounds[usize::from(level)] += 1;
+            }
+        }
         let receives = steps.iter().any(|step| matches!(step, Step::Receive { .. } | Step::ReceiveReduce { .. }));
         let may_be_short = matches!(
             collective,
             Collective::Gatherv { may_be_short: true, .. } | Collective::Scatterv { may_be_short: true, .. }
         );
-        Ok(Self { schedule, first: members.start, rounds, receives, may_be_short, summary, spare: Rc::clone(spare) })
+        let rest = schedule.findings().map(|_| Box::new((collective.clone(), team)));
+        Ok(Self {
+            schedule,
+            first: members.start,
+            rounds,
+            rest,
+            receives,
+            may_be_short,
+            summary,
+            spare: Rc::clone(spare),
+        })
     }
 }

@@ -1,15 +1,15 @@
 //! Runs the schedule of one collective, as far as it can go each time.
 
-use rankwire_collective::Step;
+use rankwire_collective::{Collective, Mismatch, Peer, SLOT_LEVELS, Schedule, Step};
 use rankwire_diagnose::{Need, Ranks};
 use rankwire_protocol::{Ending, Endpoint, Outcome, TransferId};
-use rankwire_transport::{Transport, Work};
+use rankwire_transport::{PeerId, Transport, Work};
 
 use super::failure::Failure;
 use super::setup::Setup;
 use super::workspace::{Buffers, Workspace};
 use crate::base::device::collective::OnGpu;
-use crate::base::{Buffer, DeferredReduction, Error, ErrorClass, Operands, Owned, Result, device};
+use crate::base::{DeferredReduction, Error, ErrorClass, Operands, Owned, Result, device};
 use crate::peers::lost;
 use crate::request::need_of;
 
@@ -21,13 +21,23 @@ pub(super) struct Run {
     /// `None` once it has ended.
     space: Option<Box<Workspace>>,
     next: usize,
-    /// The last round in the shared slots that this run has signalled in, or else the one before its first.
-    round: u64,
-    /// How many notes of that round it has still to read.
+    /// At each level, the last round in the shared slots that this run has begun, or else the one before its first.
+    rounds: [u64; SLOT_LEVELS],
+    /// The level of the latest round, and how many of its notes the run has still to read.
+    level: u8,
     unread: u32,
+    second_stage: Option<Box<SecondStage>>,
     reductions_out: usize,
     errors: Errors,
     on_gpu: Option<Box<OnGpu>>,
+}
+
+struct SecondStage {
+    schedule: Schedule,
+    steps_before: usize,
+    /// A rank that hears of a loss in the first stage of an all-to-all does not know how the others go on, and stops.
+    /// So they must not wait for it.
+    ends_on_any_loss: bool,
 }
 
 /// A run goes on after an error, so that the other ranks are not left waiting.
@@ -39,19 +49,6 @@ struct Errors {
 }
 
 impl Errors {
-    /// Whether the ranks go on after a checksum. All decide alike: they have the same sum, or have all heard of the
-    /// failure that spoilt it. Only a rank's death can have reached just some of them.
-    #[inline(never)]
-    fn verify(&mut self, sum: Result<Buffer>) -> bool {
-        if self.failure.is_none() && !sum.is_ok_and(|sum| sum.to_vec().iter().all(|&byte| byte == 0)) {
-            self.spoil(Error::new(
-                ErrorClass::Count,
-                "the counts differ: some rank does not expect what another sends it",
-            ));
-        }
-        self.first.as_ref().is_none_or(|error| error.class() == ErrorClass::ProcAborted)
-    }
-
     #[cold]
     fn spoil(&mut self, error: Error) {
         self.failure.get_or_insert(Failure::of(&error));
@@ -64,10 +61,14 @@ impl Errors {
 pub(super) enum Pause {
     Transfer(TransferId),
     Note {
+        level: u8,
         member: u32,
         round: u64,
     },
-    EarlierRound(u64),
+    EarlierRound {
+        level: u8,
+        round: u64,
+    },
     /// Each of [`Run::next_reduction`] to be done.
     Reductions,
 }
@@ -75,20 +76,35 @@ pub(super) enum Pause {
 impl Pause {
     #[inline(always)]
     pub fn is_over<T: Transport>(self, setup: &Setup, endpoint: &mut Endpoint<T>) -> bool {
-        match (self, setup.slots()) {
-            (Self::Transfer(transfer), _) => endpoint.is_done(transfer) != Some(false),
-            (Self::Note { member, round }, Some(slots)) => {
-                endpoint.link().slots().is_none_or(|memory| slots.read(memory, member, round).is_some())
-            }
-            (Self::EarlierRound(round), Some(slots)) => slots.has_finished(round),
-            _ => true,
+        match self {
+            Self::Transfer(transfer) => endpoint.is_done(transfer) != Some(false),
+            Self::Note { level, member, round } => (setup.slots(level).zip(endpoint.link().slots()))
+                .is_none_or(|(slots, memory)| slots.read(memory, member, round).is_some()),
+            Self::EarlierRound { level, round } => setup.slots(level).is_none_or(|slots| slots.has_finished(round)),
+            Self::Reductions => true,
         }
     }
 
-    /// Whether it is for the note of a rank that is lost.
-    pub fn is_futile<T: Transport>(self, setup: &Setup, endpoint: &Endpoint<T>) -> bool {
-        matches!(self, Self::Note { member, .. } if endpoint.loss(setup.route.peer(member)).is_some())
+    /// The rank whose note it is for.
+    fn writer(self, setup: &Setup) -> Option<PeerId> {
+        let Self::Note { level, member, .. } = self else { return None };
+        setup.slots(level).map(|slots| slots.peer(member))
     }
+}
+
+/// Gives `space` the scratch for `schedule`.
+#[inline(always)]
+fn prepare(space: &mut Workspace, schedule: &Schedule, operands: &Operands, errors: &mut Errors) -> Option<Box<OnGpu>> {
+    // A first stage does not touch the operands.
+    let may_use_gpu = device::is_in_use() && schedule.findings().is_none();
+    let on_gpu = if may_use_gpu { OnGpu::prepare(schedule, operands) } else { None };
+    if let Some(OnGpu::InPlace(scratch)) = on_gpu.as_deref() {
+        space.scratch = scratch.clone();
+    } else if space.memory.len() < schedule.scratch_bytes() {
+        space.memory = Owned::new(schedule.scratch_bytes()).map_err(|it| errors.spoil(it)).unwrap_or_default();
+        space.scratch = space.memory.buffer();
+    }
+    on_gpu
 }
 
 impl Run {
@@ -96,16 +112,36 @@ impl Run {
     #[inline(always)]
     pub fn begin(setup: &Setup, operands: &Operands) -> Self {
         let (mut space, mut errors) = (setup.plan.spare.take().unwrap_or_default(), Errors::default());
-        let on_gpu = if device::is_in_use() { OnGpu::prepare(&setup.plan.schedule, operands) } else { None };
-        if let Some(OnGpu::InPlace(scratch)) = on_gpu.as_deref() {
-            space.scratch = scratch.clone();
-        } else if space.memory.len() < setup.plan.schedule.scratch_bytes() {
-            space.memory =
-                Owned::new(setup.plan.schedule.scratch_bytes()).map_err(|it| errors.spoil(it)).unwrap_or_default();
-            space.scratch = space.memory.buffer();
+        let on_gpu = prepare(&mut space, &setup.plan.schedule, operands, &mut errors);
+        let mut rounds = [0; SLOT_LEVELS];
+        for (level, &count) in setup.plan.rounds.iter().enumerate() {
+            let Some(slots) = setup.slots(level as u8) else { break };
+            rounds[level] = slots.claim(count);
         }
-        let round = setup.slots().map_or(0, |slots| slots.claim(setup.plan.rounds));
-        Self { space: Some(space), next: 0, round, unread: 0, reductions_out: 0, errors, on_gpu }
+        let (space, second_stage) = (Some(space), None);
+        Self { space, next: 0, rounds, level: 0, unread: 0, second_stage, reductions_out: 0, errors, on_gpu }
+    }
+
+    /// Plans the second stage from the findings of the first, which has ended.
+    #[inline(never)]
+    fn begin_second_stage(&mut self, setup: &Setup, operands: &Operands) {
+        let (Some((collective, team)), Some(space)) = (setup.plan.rest.as_deref(), &mut self.space) else { return };
+        let (buffers, mut schedule) = (Buffers { operands, scratch: &space.scratch }, Schedule::default());
+        let findings = setup.plan.schedule.findings().filter(|_| self.errors.failure.is_none());
+        let findings = findings.and_then(|span| buffers.part(&span).ok()).map(|findings| findings.to_vec());
+        let mismatch = collective.plan_rest(team, findings.as_deref(), &mut schedule).map(|mismatch| match mismatch {
+            Mismatch::Block { sender, sent, expected } => {
+                counts_differ(setup.from(Peer::Local(sender)).1.0, sent, expected)
+            }
+            Mismatch::Somewhere => {
+                Error::new(ErrorClass::Count, "the counts differ: some rank does not expect what another sends it")
+            }
+        });
+        // What this rank passes on is right all the same.
+        self.errors.first = self.errors.first.take().or(mismatch);
+        self.on_gpu = prepare(space, &schedule, operands, &mut self.errors);
+        let (steps_before, ends_on_any_loss) = (self.next, matches!(collective, Collective::Alltoallv { .. }));
+        (self.second_stage, self.next) = (Some(Box::new(SecondStage { schedule, steps_before, ends_on_any_loss })), 0);
     }
 
     /// From now on it has no data to give.
@@ -117,7 +153,7 @@ impl Run {
     pub fn skip_signal(&mut self, setup: &Setup) {
         let first = setup.plan.schedule.steps().first();
         assert!(matches!(first, Some(Step::Signal { .. })), "a short collective in shared slots starts with a signal");
-        (self.next, self.round, self.unread) = (1, self.round + 1, setup.route.members().size() - 1);
+        (self.next, self.rounds[0], self.unread) = (1, self.rounds[0] + 1, setup.route.members().size() - 1);
     }
 
     /// For a run that is over. Returns its first error.
@@ -132,7 +168,7 @@ impl Run {
     }
 
     pub fn steps_taken(&self) -> usize {
-        self.next
+        self.next + self.second_stage.as_ref().map_or(0, |stage| stage.steps_before)
     }
 
     pub fn awaited(&self) -> Option<TransferId> {
@@ -144,27 +180,48 @@ impl Run {
         let Some(space) = self.space.as_ref().filter(|space| self.reductions_out == 0 && space.due.is_empty()) else {
             return Need::Nothing;
         };
-        let (pause, member) = match setup.plan.schedule.steps().get(self.next) {
+        let schedule = self.second_stage.as_ref().map_or(&setup.plan.schedule, |stage| &stage.schedule);
+        let pause = match schedule.steps().get(self.next) {
             None | Some(Step::Wait) => {
                 let stages =
                     space.unfinished.iter().map(|&(transfer, _)| endpoint.inspect(transfer).map(|found| found.0));
                 return Need::all(stages.map(|stage| need_of(stage, Ranks::default)));
             }
-            Some(Step::Signal { .. }) => (Pause::EarlierRound(self.round), setup.route.me()),
-            Some(&Step::Await { from: member, .. }) => (Pause::Note { member, round: self.round }, member),
+            Some(&Step::Signal { level, .. }) => Pause::EarlierRound { level, round: self.rounds[usize::from(level)] },
+            Some(&Step::Await { from: member, .. }) => {
+                Pause::Note { level: self.level, member, round: self.rounds[usize::from(self.level)] }
+            }
             Some(_) => return Need::Nothing,
         };
-        if pause.is_over(setup, endpoint) { Need::Nothing } else { Need::Progress(setup.route.peer(member).0) }
+        let peer = pause.writer(setup).unwrap_or(setup.route.peer(setup.route.me()));
+        if pause.is_over(setup, endpoint) { Need::Nothing } else { Need::Progress(peer.0) }
     }
 
-    /// Goes on without the note of a member that is lost, as the run would after any other error.
+    /// The lost rank because of which `pause` may never be over.
+    fn lost_peer<T: Transport>(&self, pause: Pause, setup: &Setup, endpoint: &Endpoint<T>) -> Option<PeerId> {
+        match self.second_stage.as_ref().is_some_and(|stage| stage.ends_on_any_loss) && endpoint.has_losses() {
+            true => setup.route.lost_target(endpoint),
+            false => pause.writer(setup).filter(|&writer| endpoint.loss(writer).is_some()),
+        }
+    }
+
+    /// Whether the run should [give up](Run::give_up) waiting.
+    pub fn is_futile<T: Transport>(&self, pause: Pause, setup: &Setup, endpoint: &Endpoint<T>) -> bool {
+        self.lost_peer(pause, setup, endpoint).is_some()
+    }
+
+    /// Goes on without the note of a member that is lost, as the run would after any other error. A stage that ends on
+    /// any loss only sees its messages cancelled.
     #[cold]
-    pub fn give_up<T: Transport>(&mut self, pause: Pause, setup: &Setup, endpoint: &Endpoint<T>) {
-        let (Pause::Note { member, round }, Some(slots)) = (pause, setup.slots()) else { return };
-        self.fail(lost(setup.route.peer(member), endpoint));
-        (self.next, self.unread) = (self.next + 1, self.unread - 1);
-        if self.unread == 0 {
-            slots.finish(round);
+    pub fn give_up<T: Transport>(&mut self, pause: Pause, setup: &Setup, endpoint: &mut Endpoint<T>) {
+        let Some(peer) = self.lost_peer(pause, setup, endpoint) else { return };
+        self.fail(lost(peer, endpoint));
+        if let (Some(stage), Some(space)) = (&mut self.second_stage, &self.space) {
+            space.unfinished.iter().for_each(|&(transfer, _)| endpoint.cancel(transfer));
+            (self.next, stage.ends_on_any_loss) = (stage.schedule.steps().len(), false);
+        } else if let Pause::Note { level, round, .. } = pause {
+            (self.next, self.unread) = (self.next + 1, self.unread - 1);
+            setup.slots(level).filter(|_| self.unread == 0).into_iter().for_each(|slots| slots.finish(round));
         }
     }
 
@@ -185,12 +242,29 @@ impl Run {
         operands: &Operands,
         endpoint: &mut Endpoint<T>,
     ) -> Option<Pause> {
-        let (space, route) = (self.space.as_deref_mut()?, &*setup.route);
+        loop {
+            let pause = self.advance_stage(setup, operands, endpoint);
+            if pause.is_some() || setup.plan.rest.is_none() || self.second_stage.is_some() || self.space.is_none() {
+                return pause;
+            }
+            self.begin_second_stage(setup, operands);
+        }
+    }
+
+    #[inline(always)]
+    fn advance_stage<T: Transport>(
+        &mut self,
+        setup: &Setup,
+        operands: &Operands,
+        endpoint: &mut Endpoint<T>,
+    ) -> Option<Pause> {
+        let space = self.space.as_deref_mut()?;
+        let steps = self.second_stage.as_ref().map_or(&setup.plan.schedule, |stage| &stage.schedule).steps();
         let operands =
             if let Some(OnGpu::Staged(staged)) = self.on_gpu.as_deref() { &staged.operands } else { operands };
         while self.reductions_out == 0 && space.due.is_empty() {
             let buffers = Buffers { operands, scratch: &space.scratch };
-            let result = match setup.plan.schedule.steps().get(self.next) {
+            let result = match steps.get(self.next) {
                 step @ (None | Some(Step::Wait)) => {
                     while let Some(&(transfer, is_receive)) = space.unfinished.front() {
                         let Some(outcome) = endpoint.finish(transfer) else { return Some(Pause::Transfer(transfer)) };
@@ -209,34 +283,41 @@ impl Run {
                     }
                     step.map(|_| Ok(()))?
                 }
-                Some(Step::Signal { from }) => {
-                    let (slots, memory) = (setup.slots()?, endpoint.link().slots()?);
-                    if !slots.has_finished(self.round) {
-                        return Some(Pause::EarlierRound(self.round));
+                Some(&Step::Signal { level, round: kind, ref from }) => {
+                    let (slots, memory) = (setup.slots(level)?, endpoint.link().slots()?);
+                    let round = &mut self.rounds[usize::from(level)];
+                    if !slots.has_finished(*round) {
+                        return Some(Pause::EarlierRound { level, round: *round });
                     }
-                    (self.round, self.unread) = (self.round + 1, route.members().size() - 1);
+                    let (readers, reads) = kind.part_of(slots.me(), slots.members());
+                    (*round, self.level, self.unread) = (*round + 1, level, reads);
                     match (buffers.locate(from).map_err(|error| self.errors.spoil(error)), self.errors.failure) {
+                        _ if readers.is_empty() => {}
                         (_, Some(failure)) => {
                             let note = failure.note(memory);
-                            slots.publish(memory, route.me(), self.round, &mut &note[..]);
+                            slots.publish(memory, *round, &mut &note[..], readers);
                         }
                         (Ok((whole, offset)), _) => {
-                            slots.publish(memory, route.me(), self.round, &mut whole.source(offset, from.len))
+                            slots.publish(memory, *round, &mut whole.source(offset, from.len), readers)
                         }
                         (Err(()), None) => unreachable!("an error spoils the run"),
+                    }
+                    if reads == 0 {
+                        slots.finish(*round);
                     }
                     Ok(())
                 }
                 Some(&Step::Await { from: member, length, offset: start, ref into }) => {
-                    let (slots, memory) = (setup.slots()?, endpoint.link().slots()?);
-                    let Some(note) = slots.read(memory, member, self.round) else {
-                        return Some(Pause::Note { member, round: self.round });
+                    let (level, round) = (self.level, self.rounds[usize::from(self.level)]);
+                    let (slots, memory) = (setup.slots(level)?, endpoint.link().slots()?);
+                    let Some(note) = slots.read(memory, member, round) else {
+                        return Some(Pause::Note { level, member, round });
                     };
                     self.unread -= 1;
                     if self.unread == 0 {
-                        slots.finish(self.round);
+                        slots.finish(round);
                     }
-                    let sender = || route.peer(member).0;
+                    let sender = || slots.peer(member).0;
                     match length {
                         Some(length) if note.len() == length && T::only_counts(Work::CopyNote, into.len) => Ok(()),
                         Some(length) if note.len() == length => {
@@ -247,21 +328,19 @@ impl Run {
                         None => Ok(()),
                     }
                 }
-                Some(Step::Verify { sum }) => {
-                    if !self.errors.verify(buffers.part(sum)) {
-                        self.next = setup.plan.schedule.steps().len() - 1;
-                    }
-                    Ok(())
-                }
                 Some(step) if let Some(failure) = self.errors.failure => {
                     space.start_without_data(step, setup, failure, endpoint);
                     Ok(())
                 }
-                Some(Step::Checksum { share, into }) => {
-                    buffers.part(into).map(|into| into.write(0, &share.to_le_bytes()))
-                }
+                Some(Step::Store { value, into }) => buffers.part(into).map(|into| into.write(0, &value.to_ne_bytes())),
                 Some(Step::Reduce { into, .. }) if T::only_counts(Work::Reduce, into.len) => Ok(()),
                 Some(Step::Copy { from, .. }) if T::only_counts(Work::Copy, from.len) => Ok(()),
+                Some(&Step::CopyRuns { from, strides: [stride, _], count, .. })
+                    if T::only_counts(Work::Copy, (from.len - (count as usize - 1) * stride) * count as usize) =>
+                {
+                    Ok(())
+                }
+                Some(step @ Step::CopyRuns { .. }) => buffers.copy_runs(step),
                 Some(Step::Reduce { left, right, into }) => space.reduce(operands, left, right, into),
                 Some(Step::Copy { from, into }) => {
                     buffers.part(from).and_then(|from| buffers.part(into).map(|into| into.copy_from(&from)))

@@ -8,38 +8,13 @@ use rankwire_matching::Pattern;
 use rankwire_protocol::Outgoing;
 use rankwire_transport::PeerId;
 
+use super::cache::Cache;
 use super::plan::{Means, Plan, Spare};
 use super::summary::Scope;
 use crate::base::hooks::CollectiveCall;
 use crate::base::{Awaited, Collective, CommId, Form, MAX_TAG, Operands, RequestId, Result, Root, signature};
 use crate::comm::{Lane, Route, Sequence, SharedSlots, Turn};
 use crate::request::{Core, Link};
-
-/// For each communicator: enough for the few shapes that a solver's inner loop cycles through.
-const CACHED_PLANS: usize = 8;
-
-/// The plans that one communicator has used last.
-#[derive(Default)]
-struct Cache {
-    plans: Vec<(Scope, Collective, Rc<Plan>)>,
-    next_out: usize,
-    /// A loop repeats its calls in order, so a search starts where the last one ended.
-    last_found: usize,
-}
-
-impl Cache {
-    #[inline(always)]
-    fn find(&mut self, scope: Scope, collective: &Collective) -> Option<Rc<Plan>> {
-        for _ in 0..self.plans.len() {
-            let entry = &self.plans[self.last_found];
-            if entry.0 == scope && entry.1 == *collective {
-                return Some(Rc::clone(&entry.2));
-            }
-            self.last_found = if self.last_found + 1 == self.plans.len() { 0 } else { self.last_found + 1 };
-        }
-        None
-    }
-}
 
 /// What collectives keep from one call to the next.
 #[derive(Default)]
@@ -89,12 +64,8 @@ impl Collectives {
     #[inline(never)]
     fn remember(&mut self, comm: CommId, scope: Scope, collective: &Collective, plan: Plan) -> Rc<Plan> {
         self.caches.resize_with(self.caches.len().max(comm.index() + 1), Cache::default);
-        let (cache, plan) = (&mut self.caches[comm.index()], Rc::new(plan));
-        cache.plans.push((scope, collective.clone(), Rc::clone(&plan)));
-        if cache.plans.len() > CACHED_PLANS {
-            cache.plans.swap_remove(cache.next_out);
-            cache.next_out = (cache.next_out + 1) % CACHED_PLANS;
-        }
+        let plan = Rc::new(plan);
+        self.caches[comm.index()].insert(scope, collective, Rc::clone(&plan));
         plan
     }
 }
@@ -110,8 +81,8 @@ pub(super) struct Setup {
 
 impl Setup {
     #[inline(always)]
-    pub fn slots(&self) -> Option<&SharedSlots> {
-        self.route.slots(self.turn.sequence)
+    pub fn slots(&self, level: u8) -> Option<&SharedSlots> {
+        self.route.slots_of_level(level.into(), self.turn.sequence)
     }
 
     #[inline(always)]

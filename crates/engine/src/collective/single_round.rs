@@ -41,7 +41,7 @@ pub(super) fn exchange_notes<H: Holder>(
     else {
         return Round::Unsuitable;
     };
-    slots.publish_bytes(memory, route.me(), round, note);
+    slots.publish_bytes(memory, round, note);
     for member in 0..slots.members() {
         let note = match member == route.me() {
             true => Some(note),

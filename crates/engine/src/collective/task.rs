@@ -82,17 +82,16 @@ impl<T: Link> Task<T> for Running<T> {
         }
         let before = self.run.steps_taken();
         match self.run.advance(&self.setup, &self.operands, &mut core.endpoint) {
+            Some(pause) if self.run.is_futile(pause, &self.setup, &core.endpoint) => {
+                self.run.give_up(pause, &self.setup, &mut core.endpoint);
+                core.requests.wake(key);
+            }
             Some(Pause::Transfer(transfer)) => core.wake_after_transfer(key, transfer),
-            Some(Pause::EarlierRound(round)) if let Some(slots) = self.setup.slots() => {
+            Some(Pause::EarlierRound { level, round }) if let Some(slots) = self.setup.slots(level) => {
                 core.requests.wait_in_queue(key, slots, round);
             }
             // No transfer ends when a note appears.
-            Some(pause @ (Pause::Note { .. } | Pause::EarlierRound(_))) => {
-                core.requests.wake(key);
-                if pause.is_futile(&self.setup, &core.endpoint) {
-                    self.run.give_up(pause, &self.setup, &core.endpoint);
-                }
-            }
+            Some(Pause::Note { .. } | Pause::EarlierRound { .. }) => core.requests.wake(key),
             Some(Pause::Reductions) => self.call_reductions(core, key),
             None => {
                 let error = self.run.end(&self.setup);

@@ -57,13 +57,20 @@ impl<'a> Buffers<'a> {
         )
     }
 
+    #[inline(never)]
+    pub fn copy_runs(self, step: &Step) -> Result<()> {
+        step.runs().try_for_each(|(from, into)| {
+            self.part(&from).and_then(|from| self.part(&into).map(|into| into.copy_from(&from)))
+        })
+    }
+
     #[inline(always)]
     fn reduction(self, into: &Span) -> Result<&'a Reduction> {
-        static OF_CHECKSUMS: LazyLock<Option<Reduction>> =
-            LazyLock::new(|| Kernel::new(Operation::BitXor, Primitive::Byte).map(Reduction::predefined));
-        // Only a collective with no operation has a checksum.
-        let of_checksum = || OF_CHECKSUMS.as_ref().filter(|_| into.buffer == schedule::Buffer::Scratch);
-        match self.operands.reduction.as_ref().or_else(of_checksum) {
+        static OF_NUMBERS: LazyLock<Option<Reduction>> =
+            LazyLock::new(|| Kernel::new(Operation::Sum, Primitive::UnsignedLongLong).map(Reduction::predefined));
+        // Only a collective with no operation stores numbers of its own.
+        let of_numbers = || OF_NUMBERS.as_ref().filter(|_| into.buffer == schedule::Buffer::Scratch);
+        match self.operands.reduction.as_ref().or_else(of_numbers) {
             Some(reduction) => Ok(reduction),
             None => refuse!(Op, "the reduction has no operation"),
         }

@@ -92,20 +92,24 @@ pub struct Communicators {
 
 impl Communicators {
     /// The two predefined ones.
-    pub(crate) fn new(me: PeerId, size: u32, mut memory: Option<&mut (dyn Slots + '_)>) -> Self {
-        let slots = SlotPool::new(memory.as_ref().map_or(0, |memory| memory.count()));
+    pub(crate) fn new(peers: &Peers, mut memory: Option<&mut (dyn Slots + '_)>) -> Self {
+        let (me, size) = (peers.me, peers.of_job().len() as u32);
+        let mut world = Route::new(Group::run(0, size), Contexts::Same(0), me.0, None);
+        let slots = match &memory {
+            Some(memory) => SlotPool::new(memory.count(), world.hierarchy(peers, 0..size).depth()),
+            None => SlotPool::new(0, 0),
+        };
         let mut all = Self {
             table: Table::new(),
             me,
-            next_context: 0,
+            next_context: LANES,
             contexts_in_use: Vec::new(),
             slots,
             has_lost_member: false,
         };
-        let mut world = Route::new(Group::run(0, size), Contexts::Same(all.new_context()), me.0, None);
         // Every member takes its first slot.
         let slot = all.take_slot(memory.as_deref_mut());
-        all.share_slots(&mut world, (0..size).map(|_| slot), memory.as_deref());
+        all.share_slots(&mut world, peers, |_| slot, memory.as_deref());
         let alone = Route::new(Group::run(me.0, 1), Contexts::Same(all.new_context()), 0, None);
         assert_eq!([world, alone].map(|route| all.add(route)), [CommId::WORLD, CommId::SELF]);
         all.set_name(CommId::WORLD, "MPI_COMM_WORLD");
@@ -228,17 +232,21 @@ impl Communicators {
         slot.into_iter().for_each(|slot| self.slots.give_back(slot));
     }
 
-    /// Gives a new route the slots that its members have `offered`, if all have. Otherwise this one's is taken back.
+    /// Gives a new route the slots that its members have `offered`, if all on this host have. Otherwise this one's is taken
+    /// back.
     pub(crate) fn share_slots(
         &mut self,
         route: &mut Route,
-        mut offered: impl Iterator<Item = Option<Slot>> + Clone,
+        peers: &Peers,
+        offered: impl Fn(u32) -> Option<Slot>,
         memory: Option<&(dyn Slots + '_)>,
     ) {
-        let memory = memory.filter(|_| route.boundary().is_none());
-        route.slots = memory.and_then(|memory| super::SharedSlots::pair(route.members(), offered.clone(), memory));
-        if route.slots.is_none() {
-            self.give_slot_back(offered.nth(route.me() as usize).flatten());
+        if let Some(memory) = memory.filter(|_| route.boundary().is_none()) {
+            let hierarchy = route.hierarchy(peers, route.local());
+            route.slots = self.slots.share((route.members(), route.me()), hierarchy, &offered, memory);
+        }
+        if !route.has_slots() {
+            self.give_slot_back(offered(route.me()));
         }
     }
 
@@ -277,15 +285,16 @@ impl Communicators {
     }
 
     /// Fails each receive from any source of which a possible sender is lost, as it cannot be relied on to end.
-    /// One on a freed communicator fails for the loss of any rank of the job.
-    pub(crate) fn fail_wildcards<T: Transport>(&mut self, endpoint: &mut Endpoint<T>, peers: &Peers) {
+    /// One on a freed communicator fails for the loss of any rank of the job. Says whether any process is lost.
+    pub(crate) fn fail_wildcards<T: Transport>(&mut self, endpoint: &mut Endpoint<T>, peers: &Peers) -> bool {
         let mut connected = peers.of_job().chain(peers.others.connected());
         self.has_lost_member |= endpoint.has_losses() && connected.any(|peer| endpoint.loss(peer).is_some());
         if !self.has_lost_member {
-            return;
+            return false;
         }
         let of_job = self.table[CommId::WORLD].route.lost_target(endpoint);
         let losses: Vec<_> = self.table.values().map(|it| (it.context, it.route.lost_target(endpoint))).collect();
         endpoint.fail_wildcards(|wanted| losses.iter().find(|it| it.0 == wanted.context).map_or(of_job, |it| it.1));
+        true
     }
 }

@@ -1,9 +1,11 @@
 //! How to reach the members of one communicator.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::ops::Range;
 use std::rc::Rc;
+use std::sync::Arc;
 
+use rankwire_collective::{Hierarchy, Hosts, Location};
 use rankwire_diagnose::Ranks;
 use rankwire_matching::{ContextId, Envelope, Pattern};
 use rankwire_protocol::{BY_PEER, Endpoint, Outgoing};
@@ -11,7 +13,7 @@ use rankwire_transport::{PeerId, Transport};
 
 use super::{Group, SharedSlots};
 use crate::base::{Rank, Result, Tag, refuse};
-use crate::peers::{Hold, OtherJobs};
+use crate::peers::{Hold, OtherJobs, Peers};
 
 /// The kinds of traffic on a communicator, each in a context of its own.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -47,8 +49,11 @@ pub(crate) enum Contexts {
 }
 
 impl Contexts {
-    pub fn of(each: Vec<u32>) -> Self {
-        if each.iter().all(|&one| one == each[0]) { Self::Same(each[0]) } else { Self::Each(each.into()) }
+    pub fn of(each: impl Iterator<Item = u32> + Clone) -> Self {
+        match each.clone().next() {
+            Some(first) if each.clone().all(|one| one == first) => Self::Same(first),
+            _ => Self::Each(each.collect()),
+        }
     }
 
     #[inline]
@@ -67,8 +72,10 @@ pub(crate) struct Route {
     me: u32,
     local: Range<u32>,
     targets: Range<u32>,
-    /// By [`Sequence`].
-    pub(super) slots: Option<[SharedSlots; 2]>,
+    /// That of the local group and, on an intercommunicator, that of all members. Duplicates share them.
+    hierarchies: [OnceCell<Arc<Hierarchy>>; 2],
+    /// By level and [`Sequence`].
+    pub(super) slots: Box<[[SharedSlots; 2]]>,
     /// They keep the members of other jobs connected.
     holds: Vec<Hold>,
     /// The user's, or else one that is made up when it is first wanted.
@@ -84,7 +91,14 @@ impl Route {
             Some(boundary) if me < boundary => (0..boundary, boundary..size),
             Some(boundary) => (boundary..size, 0..boundary),
         };
-        Self { members, contexts, me, local, targets, slots: None, holds: Vec::new(), name: RefCell::default() }
+        let (hierarchies, slots, holds, name) = Default::default();
+        Self { members, contexts, me, local, targets, hierarchies, slots, holds, name }
+    }
+
+    /// A route to the same members, with no slots yet.
+    pub fn with_contexts(&self, contexts: Contexts) -> Self {
+        let (hierarchies, holds) = (self.hierarchies.clone(), self.holds.clone());
+        Self { hierarchies, holds, ..Self::new(self.members.clone(), contexts, self.me, self.boundary()) }
     }
 
     /// The same for `peers` of any job, which it keeps connected. `None` unless `me` is one of them.
@@ -143,9 +157,37 @@ impl Route {
         !self.holds.is_empty()
     }
 
+    /// Where `members` run, which are the local group or everyone. It is worked out when it is first wanted.
+    pub fn hierarchy(&self, peers: &Peers, members: Range<u32>) -> &Arc<Hierarchy> {
+        self.hierarchies[usize::from(members != self.local)].get_or_init(|| {
+            let (size, peer) = (members.len() as u32, |rank| self.peer(members.start + rank));
+            let hosts = peers.hosts_of((0..size).map(peer));
+            let hosts = if hosts.is_empty() { Hosts::one(size) } else { Hosts::of(size, |rank| hosts[rank as usize]) };
+            // The members of a host must nest alike, and each knows only where those of its own job run.
+            let is_one_job = (0..size).all(|rank| !peers.others.is_foreign(peer(rank)));
+            let location_of = |rank| {
+                let known = Some(peers.location(peer(rank))).filter(|_| is_one_job).unwrap_or_default();
+                let [socket, cache] = [known.socket, known.cache].map(|part| part.map_or(u32::MAX, u32::from));
+                Location { socket, cache }
+            };
+            Arc::new(Hierarchy::new(self.me - members.start, hosts, location_of))
+        })
+    }
+
+    pub fn has_slots(&self) -> bool {
+        !self.slots.is_empty()
+    }
+
+    /// Those that all members share, if they are one group.
     #[inline(always)]
     pub fn slots(&self, sequence: Sequence) -> Option<&SharedSlots> {
-        self.slots.as_ref().map(|slots| &slots[sequence as usize])
+        self.slots_of_level(0, sequence).filter(|slots| slots.members() == self.local.end)
+    }
+
+    /// Those of this member's group at `level`.
+    #[inline(always)]
+    pub fn slots_of_level(&self, level: usize, sequence: Sequence) -> Option<&SharedSlots> {
+        self.slots.get(level).map(|slots| &slots[sequence as usize])
     }
 
     /// What reports and traces call the communicator. Unless it has been named, all members say the same.

@@ -1,61 +1,50 @@
 //! Lends the transport's shared slots to communicators, for their short collectives.
 //!
-//! In a *round*, each member publishes one note in its slot and reads the note of every other. A slot's stamps keep
-//! rising from one communicator to the next. When a communicator is freed, each member publishes one last note; whoever
-//! has seen all of those knows that nobody reads its slot any more.
+//! A member has a slot for each of its groups in the communicator's hierarchy, and for each [`Sequence`]. In a *round*,
+//! members of a group publish one note each, for others to read. A slot's stamps keep rising from one communicator to
+//! the next. When a communicator is freed, each member publishes one last note to each group; whoever has seen all of
+//! those knows that nobody reads its slots any more.
 
 use std::cell::Cell;
-use std::ops::RangeInclusive;
+use std::ops::Range;
 use std::rc::Rc;
 
+use rankwire_collective::{Hierarchy, SLOT_LEVELS};
 use rankwire_transport::{PeerId, Slots, Source};
 
 use super::{Group, Route, Sequence};
 
-/// In a round each member reads every other's note, so larger communicators do better with a tree of messages.
-const MEMBERS: RangeInclusive<u32> = 2..=32;
-
-/// How many live communicators get a slot. Having one changes how a reduction rounds, so it must follow from the
-/// program alone; the other slots stand in for those that slower members have yet to let go of.
-const MOST_LENT: u32 = 16;
-
-/// The first of a process's two slots for a communicator, and a stamp that none of their notes has passed.
+/// The first of a process's slots for a communicator, and a stamp that none of their notes has passed.
 #[derive(Clone, Copy)]
 pub(crate) struct Slot {
     pub index: u32,
     pub stamp: u64,
 }
 
-/// The members' slots for one [`Sequence`] of a communicator. Rounds count from 1.
+/// The slots of one group's members, for one [`Sequence`]. Rounds count from 1.
 pub(crate) struct SharedSlots {
     slots: Vec<Slot>,
     peers: Vec<PeerId>,
+    me: u32,
     /// The rounds that collectives have claimed, in their order of starting.
     claimed: Cell<u64>,
-    /// The rounds in which this member has read every note.
+    /// The rounds in which this member has read every note that it reads.
     finished: Cell<u64>,
 }
 
 impl SharedSlots {
-    /// One for each [`Sequence`]; `None` unless every member is on this host and has offered a slot.
-    pub(super) fn pair(
-        members: &Group,
-        offered: impl Iterator<Item = Option<Slot>>,
-        memory: &dyn Slots,
-    ) -> Option<[Self; 2]> {
-        let fits = MEMBERS.contains(&members.size()) && members.peers().all(|peer| memory.reaches(peer));
-        let slots: Vec<Slot> = fits.then(|| offered.collect()).flatten()?;
-        Some([Sequence::Blocking, Sequence::Nonblocking].map(|sequence| Self {
-            slots: slots.iter().map(|&slot| Slot { index: slot.index + sequence as u32, ..slot }).collect(),
-            peers: members.peers().collect(),
-            claimed: Cell::new(0),
-            finished: Cell::new(0),
-        }))
-    }
-
     #[inline(always)]
     pub fn members(&self) -> u32 {
         self.slots.len() as u32
+    }
+
+    #[inline(always)]
+    pub fn me(&self) -> u32 {
+        self.me
+    }
+
+    pub fn peer(&self, member: u32) -> PeerId {
+        self.peers[member as usize]
     }
 
     /// The round that the next collective would start with, if all earlier ones are finished.
@@ -70,7 +59,7 @@ impl SharedSlots {
         self.claimed.replace(self.claimed.get() + rounds)
     }
 
-    /// This member has read every note of `round`.
+    /// This member has read its notes of `round`.
     #[inline(always)]
     pub fn finish(&self, round: u64) {
         self.finished.set(round);
@@ -82,14 +71,15 @@ impl SharedSlots {
     }
 
     #[inline]
-    pub fn publish(&self, memory: &mut dyn Slots, me: u32, round: u64, note: &mut dyn Source) {
-        let Slot { index, stamp } = self.slots[me as usize];
-        memory.publish(index, stamp + round, note, &self.peers);
+    pub fn publish(&self, memory: &mut dyn Slots, round: u64, note: &mut dyn Source, readers: Range<u32>) {
+        let Slot { index, stamp } = self.slots[self.me as usize];
+        memory.publish(index, stamp + round, note, &self.peers[readers.start as usize..readers.end as usize]);
     }
 
+    /// For all members.
     #[inline(always)]
-    pub fn publish_bytes(&self, memory: &mut dyn Slots, me: u32, round: u64, note: &[u8]) {
-        let Slot { index, stamp } = self.slots[me as usize];
+    pub fn publish_bytes(&self, memory: &mut dyn Slots, round: u64, note: &[u8]) {
+        let Slot { index, stamp } = self.slots[self.me as usize];
         memory.publish_bytes(index, stamp + round, note, &self.peers);
     }
 
@@ -98,36 +88,70 @@ impl SharedSlots {
         let Slot { index, stamp } = self.slots[member as usize];
         memory.read(self.peers[member as usize], index, stamp + round)
     }
+
+    /// A round is left out, lest the last note pass for an arrival at a barrier that this member never enters.
+    fn last_round(&self) -> u64 {
+        self.claimed.get() + 2
+    }
 }
 
 /// This process's slots.
 pub(super) struct SlotPool {
+    /// How many levels the slots of one communicator serve. None has more than the job has on this host.
+    levels: usize,
+    never_used: Range<u32>,
     free: Vec<Slot>,
-    /// How many are with live communicators, or with those being made.
-    lent: u32,
-    /// The routes of freed communicators, and whether this member's last note is out.
+    /// The routes of freed communicators, and whether this member's last notes are out.
     retiring: Vec<(Rc<Route>, bool)>,
 }
 
 impl SlotPool {
-    pub fn new(count: u32) -> Self {
-        let free = (0..count / 2).rev().map(|pair| Slot { index: 2 * pair, stamp: 0 }).collect();
-        Self { free, lent: 0, retiring: Vec::new() }
+    pub fn new(count: u32, levels: usize) -> Self {
+        Self { levels: levels.clamp(1, SLOT_LEVELS), never_used: 0..count, free: Vec::new(), retiring: Vec::new() }
     }
 
     pub fn take(&mut self, memory: &mut dyn Slots) -> Option<Slot> {
         self.reclaim(memory);
-        self.free.pop_if(|_| self.lent < MOST_LENT).inspect(|_| self.lent += 1)
+        let width = 2 * self.levels;
+        self.free
+            .pop()
+            .or_else(|| self.never_used.nth(width - 1).map(|last| Slot { index: last + 1 - width as u32, stamp: 0 }))
     }
 
     pub fn give_back(&mut self, slot: Slot) {
-        self.lent -= 1;
         self.free.push(slot);
     }
 
+    /// The slots of this member's groups, by level and [`Sequence`]. There are none unless each member on this host has
+    /// `offered` some, so the members of a host all have them or all lack them.
+    pub fn share(
+        &self,
+        (members, me): (&Group, u32),
+        hierarchy: &Hierarchy,
+        offered: impl Fn(u32) -> Option<Slot>,
+        memory: &dyn Slots,
+    ) -> Box<[[SharedSlots; 2]]> {
+        let has_offered = |&member: &u32| offered(member).is_some() && memory.reaches(members.peer(member));
+        if hierarchy.depth().min(SLOT_LEVELS) > self.levels || !hierarchy.host().iter().all(has_offered) {
+            return Box::default();
+        }
+        let of_level = |(level, group): (u32, Vec<u32>)| {
+            [Sequence::Blocking, Sequence::Nonblocking].map(|sequence| {
+                let slot = |first: Slot| Slot { index: first.index + 2 * level + sequence as u32, ..first };
+                SharedSlots {
+                    slots: group.iter().filter_map(|&member| offered(member)).map(slot).collect(),
+                    peers: group.iter().map(|&member| members.peer(member)).collect(),
+                    me: group.iter().take_while(|&&member| member != me).count() as u32,
+                    claimed: Cell::new(0),
+                    finished: Cell::new(0),
+                }
+            })
+        };
+        (0..SLOT_LEVELS as u32).zip(hierarchy.groups()).map(of_level).collect()
+    }
+
     pub fn retire(&mut self, route: Rc<Route>, memory: &mut dyn Slots) {
-        if route.slots.is_some() {
-            self.lent -= 1;
+        if route.has_slots() {
             self.retiring.push((route, false));
             self.reclaim(memory);
         }
@@ -135,44 +159,71 @@ impl SlotPool {
 
     fn reclaim(&mut self, memory: &mut dyn Slots) {
         self.retiring.retain_mut(|(route, has_left)| {
-            let Some([first, second]) = route.slots.as_ref().filter(|_| Rc::strong_count(route) == 1) else {
+            if Rc::strong_count(route) > 1 {
                 return true;
-            };
-            // A round is left out, lest the last note pass for an arrival at a barrier that this member never enters.
-            let (own, last) = (first.slots[route.me() as usize], first.claimed.get() + 2);
-            if !std::mem::replace(has_left, true) {
-                first.publish_bytes(memory, route.me(), last, &[]);
             }
-            let all_have_left = (0..first.members()).all(|member| first.read(memory, member, last).is_some());
+            let mut groups = route.slots.iter().map(|[blocking, _]| blocking);
+            if !std::mem::replace(has_left, true) {
+                // It is not empty, lest it pass for a leader's release from that barrier.
+                groups.clone().for_each(|group| group.publish_bytes(memory, group.last_round(), &[0]));
+            }
+            let all_have_left = groups.all(|group| {
+                (0..group.members()).all(|member| group.read(memory, member, group.last_round()).is_some())
+            });
             if all_have_left {
-                self.free.push(Slot { stamp: own.stamp + last.max(second.claimed.get()), ..own });
+                let (first, used) = (&route.slots[0][0], route.slots.iter().flatten().map(SharedSlots::last_round));
+                let own = first.slots[first.me as usize];
+                self.free.push(Slot { stamp: own.stamp + used.fold(0, u64::max), ..own });
             }
             !all_have_left
         });
     }
 }
 
-#[cfg(all(test, feature = "shm"))]
+#[cfg(test)]
 mod tests {
+    use rankwire_protocol::Limits;
     use rankwire_transport::Transport;
-    use rankwire_transport_shm::ShmTransport;
+    use rankwire_transport::simulated::{Link, Network};
 
     use super::*;
+    use crate::base::CommId;
     use crate::comm::Contexts;
+    use crate::peers::Placement;
+    use crate::request::Core;
+
+    /// Gives each core a duplicate of the world, and says how many levels of it have slots at rank 0.
+    fn duplicate(cores: &mut [Core<Link>]) -> (Vec<CommId>, usize) {
+        let offers = Vec::from_iter(cores.iter_mut().map(|core| core.comms.take_slot(core.endpoint.link().slots())));
+        let add = |core: &mut Core<Link>| {
+            let mut route = core.comms.route(CommId::WORLD).unwrap().with_contexts(Contexts::Same(0));
+            let memory = core.endpoint.link().slots();
+            core.comms.share_slots(&mut route, &core.peers, |member| offers[member as usize], memory.as_deref());
+            core.comms.add(route)
+        };
+        let comms = Vec::from_iter(cores.iter_mut().map(add));
+        let levels = cores[0].comms.route(comms[0]).unwrap().slots.len();
+        (comms, levels)
+    }
 
     #[test]
-    fn a_freed_communicator_makes_room_before_its_other_members_free_it() {
-        let mut link = ShmTransport::new(PeerId(0), 2).unwrap();
-        let memory = link.slots().unwrap();
-        let mut pool = SlotPool::new(memory.count());
-        for _ in 0..3 {
-            let slots: Vec<Slot> = std::iter::from_fn(|| pool.take(memory)).collect();
-            assert_eq!(slots.len(), 16);
-            for slot in slots {
-                let mut route = Route::new(Group::run(0, 2), Contexts::Same(0), 0, None);
-                route.slots = SharedSlots::pair(route.members(), [Some(slot); 2].into_iter(), memory);
-                pool.retire(Rc::new(route), memory);
+    fn communicators_have_slots_until_they_run_out_and_again_once_all_members_have_freed_one() {
+        for (size, levels) in [(3, 1), (34, 2)] {
+            let network = Network::new(size, 1).with_slots(size);
+            let core = |me| Core::new(network.link(PeerId(me)), Placement::new(0, me, size), Limits::new(100, size));
+            let mut cores = Vec::from_iter((0..size).map(core));
+            let made = std::iter::repeat_with(|| duplicate(&mut cores)).take_while(|made| made.1 == levels);
+            let made = Vec::from_iter(made);
+            assert!(made.len() > 16);
+            for (last, comm) in made[0].0.iter().enumerate() {
+                assert!(last > 1 || duplicate(&mut cores).1 == 0);
+                let core = &mut cores[last];
+                core.comms.remove(*comm, core.endpoint.link().slots()).unwrap();
             }
+            while !network.is_quiet() {
+                cores.iter_mut().for_each(|core| _ = core.endpoint.link().slots());
+            }
+            assert_eq!([(); 2].map(|()| duplicate(&mut cores).1), [levels, 0]);
         }
     }
 }

@@ -5,38 +5,27 @@ use zerocopy::little_endian::{I32, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::base::{CommId, Result, refuse};
-use crate::comm::{Contexts, Group, Route, Slot};
-use crate::peers::Name;
+use crate::comm::{Contexts, Route, Slot};
 use crate::request::{Core, Link};
 
 /// In place of a color or a slot.
 pub(super) const NONE: u32 = u32::MAX;
 
-/// Who a member is, and how it will be reached on the new communicator.
+/// How a member will be reached on the new communicator. That is all that a duplicate needs to know.
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
-pub(super) struct Entry {
-    job: U64,
-    rank: U32,
+pub(super) struct Address {
     pub context: U32,
-    stamp: U64,
     slot: U32,
-    pub color: U32,
-    pub key: I32,
+    stamp: U64,
 }
 
-impl Entry {
-    /// This process's. With no color it offers no shared slot.
-    pub fn new<T: Link>(core: &mut Core<T>, color: u32, key: i32) -> Self {
-        let slot = core.comms.take_slot(core.endpoint.link().slots().filter(|_| color != NONE));
-        let (Slot { index, stamp }, Name { job, rank }) =
-            (slot.unwrap_or(Slot { index: NONE, stamp: 0 }), core.peers.name());
-        let (job, rank, context) = (job.into(), rank.into(), core.comms.new_context().into());
-        Self { job, rank, context, stamp: stamp.into(), slot: index.into(), color: color.into(), key: key.into() }
-    }
-
-    pub fn name(&self) -> Name {
-        Name { job: self.job.get(), rank: self.rank.get() }
+impl Address {
+    /// This process's.
+    pub fn new<T: Link>(core: &mut Core<T>, offers_slot: bool) -> Self {
+        let slot = core.comms.take_slot(core.endpoint.link().slots().filter(|_| offers_slot));
+        let Slot { index, stamp } = slot.unwrap_or(Slot { index: NONE, stamp: 0 });
+        Self { context: core.comms.new_context().into(), slot: index.into(), stamp: stamp.into() }
     }
 
     pub fn slot(&self) -> Option<Slot> {
@@ -44,38 +33,38 @@ impl Entry {
     }
 }
 
-/// `entries` holds this process's own. Those before `boundary` are one group of an intercommunicator. The processes of
-/// other jobs are reached as the members of `among` are.
-pub(super) fn route_of<T: Link>(
-    core: &mut Core<T>,
-    entries: &[Entry],
-    boundary: Option<u32>,
-    among: &Group,
-) -> Result<Route> {
-    let (job, others) = (core.peers.name().job, &core.peers.others);
-    let peer = |name: Name| match name.job == job {
-        true => Some(PeerId(name.rank)).filter(|&peer| !others.is_foreign(peer)),
-        false => Some(among.peer(among.rank_of(others.lasting_number(name)?)?.0)),
-    };
-    let peers: Option<Vec<PeerId>> = entries.iter().map(Entry::name).map(peer).collect();
-    let contexts = Contexts::of(entries.iter().map(|entry| entry.context.get()).collect());
-    let Some(mut route) =
-        peers.and_then(|peers| Route::across_jobs(peers, contexts, (core.peers.me, others), boundary))
-    else {
-        refuse!(Comm, "the ranks did not all make the same communicator");
-    };
-    let memory = core.endpoint.link().slots();
-    core.comms.share_slots(&mut route, entries.iter().map(Entry::slot), memory.as_deref());
-    Ok(route)
+/// What a member tells the others in a split.
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub(super) struct Entry {
+    pub address: Address,
+    pub color: U32,
+    pub key: I32,
 }
 
-/// Adds the communicator of [`route_of`].
+/// `members` includes this process. Those before `boundary` are one group of an intercommunicator.
 pub(super) fn communicator_of<T: Link>(
     core: &mut Core<T>,
-    entries: &[Entry],
+    members: &[(PeerId, Address)],
     boundary: Option<usize>,
-    among: &Group,
 ) -> Result<CommId> {
-    let route = route_of(core, entries, boundary.map(|boundary| boundary as u32), among)?;
+    let contexts = Contexts::of(members.iter().map(|(_, address)| address.context.get()));
+    let (peers, boundary) = (members.iter().map(|&(peer, _)| peer).collect(), boundary.map(|it| it as u32));
+    let Some(mut route) = Route::across_jobs(peers, contexts, (core.peers.me, &core.peers.others), boundary) else {
+        refuse!(Comm, "the ranks did not all make the same communicator");
+    };
+    share_slots(core, &mut route, |member| members[member as usize].1);
     Ok(core.comms.add(route))
+}
+
+/// The route of a duplicate of `original`.
+pub(super) fn route_like<T: Link>(core: &mut Core<T>, original: &Route, addresses: &[Address]) -> Route {
+    let mut route = original.with_contexts(Contexts::of(addresses.iter().map(|address| address.context.get())));
+    share_slots(core, &mut route, |member| addresses[member as usize]);
+    route
+}
+
+fn share_slots<T: Link>(core: &mut Core<T>, route: &mut Route, address_of: impl Fn(u32) -> Address) {
+    let memory = core.endpoint.link().slots();
+    core.comms.share_slots(route, &core.peers, |member| address_of(member).slot(), memory.as_deref());
 }

@@ -3,16 +3,32 @@
 use std::collections::HashSet;
 use std::rc::Rc;
 
-use zerocopy::IntoBytes;
-use zerocopy::little_endian::U64;
+use rankwire_transport::PeerId;
+use zerocopy::little_endian::{U32, U64};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::Constructs;
-use super::entry::{Entry, NONE, communicator_of};
+use super::entry::{Address, communicator_of};
 use crate::base::{CommId, MAX_TAG, Owned, Rank, Result, Tag, check_tag, refuse};
 use crate::collective::unpack;
 use crate::comm::{Lane, Route};
 use crate::peers::Name;
 use crate::wait::Caller;
+
+/// A member, for a group that does not know it yet.
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+struct Member {
+    job: U64,
+    rank: U32,
+    address: Address,
+}
+
+impl Member {
+    fn name(&self) -> Name {
+        Name { job: self.job.get(), rank: self.rank.get() }
+    }
+}
 
 /// At the leader of a group, the way to the other group's leader, or why there is none.
 pub struct Bridge(Option<Result<(Rc<Route>, u32, Tag)>>);
@@ -48,26 +64,32 @@ impl<H: Constructs> Caller<H> {
 
     /// `MPI_Intercomm_create`. `None` means that the two groups are not all of one job, and must be connected instead.
     pub fn create_inter_within_job(&mut self, comm: CommId, leader: Rank, bridge: &Bridge) -> Result<Option<CommId>> {
-        // A leader that fails announces no entries, so that the other group, or its own, fails with it.
-        let gathered = self.gather_entries(comm, NONE, 0);
-        let swapped = self.swap_over(bridge, gathered.as_ref().map_or(&[], |(_, ours)| ours.as_bytes()));
-        let (route, ours) = gathered?;
+        // A leader that fails announces no members, so that the other group, or its own, fails with it.
+        let Name { job, rank } = self.peers.name();
+        let own = Member { job: job.into(), rank: rank.into(), address: Address::new(self, false) };
+        let gathered = self.allgather_value(comm, &own);
+        let swapped = self.swap_over(bridge, gathered.as_ref().map_or(&[], |ours| ours.as_bytes()));
+        let ours = gathered?;
         let theirs =
             self.broadcast_bytes(comm, leader, bridge.0.is_some().then(|| swapped.as_deref().unwrap_or(&[])))?;
         swapped?;
-        let theirs: Vec<Entry> = unpack(&theirs);
+        let theirs: Vec<Member> = unpack(&theirs);
 
-        let (names, job) = (ours.iter().map(Entry::name).collect::<HashSet<Name>>(), self.peers.name().job);
+        let names: HashSet<Name> = ours.iter().map(Member::name).collect();
         let (low, high) = match theirs.first() {
             None => refuse!(Comm, "the local leader could not reach the remote leader"),
-            Some(_) if theirs.iter().any(|entry| names.contains(&entry.name())) => {
+            Some(_) if theirs.iter().any(|member| names.contains(&member.name())) => {
                 refuse!(Comm, "the two groups of an intercommunicator must have no process in common")
             }
-            Some(_) if theirs.iter().chain(&ours).any(|entry| entry.name().job != job) => return Ok(None),
+            Some(_) if theirs.iter().chain(&ours).any(|member| member.name().job != job) => return Ok(None),
             Some(first) if first.name() < ours[0].name() => (theirs, ours),
             Some(_) => (ours, theirs),
         };
-        communicator_of(self, &[&low[..], &high].concat(), Some(low.len()), route.members()).map(Some)
+        let members = Vec::from_iter(low.iter().chain(&high).map(|member| (PeerId(member.rank.get()), member.address)));
+        if members.iter().any(|&(peer, _)| self.peers.others.is_foreign(peer)) {
+            refuse!(Comm, "the ranks did not all make the same communicator");
+        }
+        communicator_of(self, &members, Some(low.len())).map(Some)
     }
 
     /// `MPI_Intercomm_merge`. The group that gives `high` comes last.
@@ -75,10 +97,11 @@ impl<H: Constructs> Caller<H> {
         let Some(boundary) = self.route(comm)?.boundary() else {
             refuse!(Comm, "only an intercommunicator can be merged");
         };
-        let (route, mut entries) = self.gather_entries(comm, 0, high.into())?;
+        let (route, entries) = self.gather_entries(comm, 0, high.into())?;
+        let mut members = Vec::from_iter(route.members().peers().zip(entries.iter().map(|it| it.address)));
         if entries[0].key.get() > entries[boundary as usize].key.get() {
-            entries.rotate_left(boundary as usize);
+            members.rotate_left(boundary as usize);
         }
-        communicator_of(self, &entries, None, route.members())
+        communicator_of(self, &members, None)
     }
 }

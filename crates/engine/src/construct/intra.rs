@@ -1,11 +1,12 @@
 //! Duplicates, splits and frees communicators.
 
+use std::ops::Range;
 use std::rc::Rc;
 
 use rankwire_transport::Transport;
 
 use super::Constructs;
-use super::entry::{Entry, NONE, communicator_of, route_of};
+use super::entry::{Address, Entry, NONE, communicator_of, route_like};
 use crate::base::{CommId, Rank, RequestId, Result, Tag, check_tag, refuse};
 use crate::collective::Collectives;
 use crate::comm::{Contexts, Group, Route};
@@ -24,7 +25,8 @@ fn places(group: &Group, route: &Route) -> Result<Vec<u32>> {
 impl<H: Constructs> Caller<H> {
     /// The entries of all members of `comm`, in their order.
     pub(super) fn gather_entries(&mut self, comm: CommId, color: u32, key: i32) -> Result<(Rc<Route>, Vec<Entry>)> {
-        let (route, own) = (Rc::clone(self.route(comm)?), Entry::new(self, color, key));
+        let route = Rc::clone(self.route(comm)?);
+        let own = Entry { address: Address::new(self, color != NONE), color: color.into(), key: key.into() };
         Ok((route, self.allgather_value(comm, &own)?))
     }
 
@@ -38,11 +40,10 @@ impl<H: Constructs> Caller<H> {
 
     /// Starts to duplicate a communicator and its topology. The copy can be used once the request completes.
     pub fn start_duplicate(&mut self, comm: CommId) -> Result<(CommId, RequestId)> {
-        let (original, own) = (Rc::clone(self.route(comm)?), Entry::new(self, 0, 0));
+        let (original, own) = (Rc::clone(self.route(comm)?), Address::new(self, true));
         let copy = self.comms.add_unfinished(comm, own.context.get())?;
-        let request = self.start_allgather_value(comm, &own, move |core, entries| {
-            let route =
-                entries.and_then(|entries| route_of(core, &entries, original.boundary(), original.members()).ok());
+        let request = self.start_allgather_value(comm, &own, move |core, addresses| {
+            let route = addresses.map(|addresses| route_like(core, &original, &addresses));
             core.comms.finish_duplicate(copy, route);
         });
         Ok((copy, request.inspect_err(|_| self.comms.finish_duplicate(copy, None))?))
@@ -61,21 +62,32 @@ impl<H: Constructs> Caller<H> {
         }
         let (route, entries) = self.gather_entries(comm, color.unwrap_or(NONE), key)?;
         let Some(color) = color else { return Ok(None) };
-        let chosen = |entries: &[Entry]| {
-            let mut chosen: Vec<Entry> = entries.iter().filter(|entry| entry.color == color).copied().collect();
-            chosen.sort_by_key(|entry| entry.key.get());
-            chosen
+        self.communicator_of_chosen(&route, &entries, |place| entries[place].color == color)
+    }
+
+    /// Ends a split, given which members of `route` belong with this one. There is no communicator unless some
+    /// member of each group does.
+    pub(super) fn communicator_of_chosen(
+        &mut self,
+        route: &Route,
+        entries: &[Entry],
+        is_chosen: impl Fn(usize) -> bool,
+    ) -> Result<Option<CommId>> {
+        let chosen = |places: Range<usize>| {
+            let mut chosen: Vec<usize> = places.filter(|&place| is_chosen(place)).collect();
+            chosen.sort_by_key(|&place| entries[place].key.get());
+            Vec::from_iter(chosen.into_iter().map(|place| (route.peer(place as u32), entries[place].address)))
         };
-        let Some(boundary) = route.boundary() else {
-            return communicator_of(self, &chosen(&entries), None, route.members()).map(Some);
-        };
-        let (low, high) = entries.split_at(boundary as usize);
-        let (low, high) = (chosen(low), chosen(high));
-        if low.is_empty() || high.is_empty() {
-            self.comms.give_slot_back(entries[route.me() as usize].slot());
+        let boundary = route.boundary().map(|boundary| boundary as usize);
+        let end_of_low = boundary.unwrap_or(entries.len());
+        let (mut members, high) = (chosen(0..end_of_low), chosen(end_of_low..entries.len()));
+        if members.is_empty() || boundary.is_some() && high.is_empty() {
+            self.comms.give_slot_back(entries[route.me() as usize].address.slot());
             return Ok(None);
         }
-        communicator_of(self, &[&low[..], &high].concat(), Some(low.len()), route.members()).map(Some)
+        let boundary = boundary.map(|_| members.len());
+        members.extend(high);
+        communicator_of(self, &members, boundary).map(Some)
     }
 
     /// `MPI_Comm_split_type` with `MPI_COMM_TYPE_SHARED`: a communicator of those on this host that `join`.
@@ -99,11 +111,11 @@ impl<H: Constructs> Caller<H> {
         let (parent, tag) = (self.intra_route(comm)?, check_tag(tag)?);
         let places = places(group, &parent)?;
         let Some(Rank(me)) = self.rank_in(group) else { return Ok(None) };
-        let contexts = Contexts::of(places.iter().map(|&place| parent.contexts.get(place)).collect());
+        let contexts = Contexts::of(places.iter().map(|&place| parent.contexts.get(place)));
         let members = Group::of(places.iter().map(|&place| parent.peer(place)));
-        let own = Entry::new(self, 0, 0);
-        let entries = self.allgather_value_among(Route::new(members, contexts, me, None), tag, &own)?;
-        communicator_of(self, &entries, None, parent.members()).map(Some)
+        let own = Address::new(self, true);
+        let addresses = self.allgather_value_among(Route::new(members.clone(), contexts, me, None), tag, &own)?;
+        communicator_of(self, &Vec::from_iter(members.peers().zip(addresses)), None).map(Some)
     }
 
     /// Frees a communicator, without waiting for anyone. What is pending on it still completes.

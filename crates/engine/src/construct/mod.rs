@@ -1,4 +1,4 @@
-//! Makes and frees communicators. In every form the members gather each other's [entries](entry::Entry), and build the
+//! Makes and frees communicators. In every form the members gather each other's [addresses](entry::Address), and build the
 //! route from those.
 
 mod entry;

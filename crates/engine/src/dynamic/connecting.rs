@@ -124,7 +124,7 @@ pub(super) fn connect_groups<H: Connects>(
         let transport = groups.open_transport(&members, me)?;
         introduction::add_peers(caller, &members, &own, transport)
     };
-    let contexts = Contexts::of(members.iter().map(|member| member.context).collect());
+    let contexts = Contexts::of(members.iter().map(|member| member.context));
     match Route::across_jobs(peers, contexts, (caller.peers.me, &caller.peers.others), Some(boundary)) {
         Some(route) => Ok(caller.comms.add(route)),
         None => refuse!(Comm, "the ranks did not all make the same communicator"),

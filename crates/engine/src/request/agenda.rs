@@ -66,6 +66,14 @@ impl<T: Link> Core<T> {
         }
     }
 
+    /// For a check-in. A wildcard receive or a task may depend on a lost rank with which it has no transfer.
+    pub(crate) fn react_to_losses(&mut self) {
+        if self.comms.fail_wildcards(&mut self.endpoint, &self.peers) {
+            let tasks = self.requests.table.iter().filter(|(_, entry)| matches!(entry.work, Work::Task(_)));
+            Vec::from_iter(tasks.map(|(key, _)| key)).into_iter().for_each(|key| self.requests.wake(key));
+        }
+    }
+
     /// How many turns progress has given to tasks: a measure of its work that does not depend on a clock.
     pub fn task_turns(&self) -> u64 {
         self.requests.agenda.turns

@@ -49,7 +49,7 @@ impl<T: Link> Core<T> {
     pub(crate) fn new(mut link: T, placement: Placement, limits: Limits) -> Self {
         let peers = Peers::new(placement);
         let (me, size) = (peers.me, peers.of_job().len() as u32);
-        let comms = Communicators::new(me, size, link.slots());
+        let comms = Communicators::new(&peers, link.slots());
         Self { endpoint: Endpoint::new(link, me, size, limits), peers, comms, requests: Requests::new(), tool: None }
     }
 

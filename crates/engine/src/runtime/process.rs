@@ -206,8 +206,7 @@ impl Holder for Locked {
         access.waiting().checked_in(now);
         let questions = rankwire_diagnose::on_large_stack(|| access.0.read_notices());
         access.look_after_connections();
-        let core = &mut **access;
-        core.comms.fail_wildcards(&mut core.endpoint, &core.peers);
+        access.react_to_losses();
         deadlock::check_in(access, wait, questions, now);
     }
 

@@ -70,8 +70,7 @@ pub trait Holder: Sized + 'static {
     /// Looks after what no message tells of, such as lost ranks and the launcher's questions. It is called now and then
     /// during a wait that is not over, or with no `wait` by a call that polls.
     fn check_in(caller: &mut Caller<Self>, wait: Option<&mut LongWait<'_, Self>>) {
-        let core = &mut **caller;
-        core.comms.fail_wildcards(&mut core.endpoint, &core.peers);
+        caller.react_to_losses();
         let next = caller.waiting().checked_in(Self::Platform::now());
         wait.into_iter().for_each(|wait| wait.next_check_in = next);
     }

@@ -42,7 +42,7 @@ pub fn small_clusters() -> impl Iterator<Item = Cluster> {
     })
 }
 
-/// Those, and two with more ranks than can share slots.
+/// Those, and two with more ranks than one group of slots has.
 pub fn clusters() -> impl Iterator<Item = Cluster> {
     let large = Cluster::one_host(33);
     small_clusters().chain([Cluster { is_crowded: true, ..large }, Cluster { ranks_per_host: 12, ..large }])
@@ -62,7 +62,7 @@ impl Cluster {
         rank / self.ranks_per_host
     }
 
-    /// Whether a communicator of all its ranks can have shared slots.
+    /// Whether all its ranks share one group of slots.
     pub fn has_slots(self) -> bool {
         self.has_shared_memory && self.ranks_per_host == self.size && self.size <= 32
     }

@@ -6,7 +6,7 @@ use rankwire_datatype::{Kernel, Operation, Primitive};
 use rankwire_engine::{Blocks, Collective, CommId, ErrorClass, Group, Operands, Party, Result, Tag};
 
 use crate::cluster::{Cluster, Engine, clusters};
-use crate::oracle::{allreduce, barrier, random_doubles, sum_in_rank_order};
+use crate::oracle::{allreduce, barrier};
 use crate::scheduler::dawdle;
 use crate::{WORLD, buffer, party, rank, source};
 
@@ -173,33 +173,26 @@ fn an_intercommunicator_is_made_duplicated_split_and_merged() {
     }
 }
 
-/// Only through shared slots is a sum added up in rank order, so its rounding shows that a communicator has them.
 #[test]
-fn the_slots_of_freed_communicators_are_used_again() {
+fn slots_that_are_used_again_mix_no_notes() {
     let sum = Kernel::new(Operation::Sum, Primitive::Double).unwrap();
-    let usual = Cluster::one_host(5);
-    for cluster in [usual, Cluster { is_crowded: true, ..usual }, Cluster { has_shared_memory: false, ..usual }] {
-        let mut rng = cluster.rng();
-        // More rounds than a process has slots.
-        let rounds: Vec<Vec<_>> =
-            (0..150).map(|_| (0..cluster.size).map(|_| random_doubles(6, &mut rng)).collect()).collect();
-        let in_rank_order = cluster.run(|engine, me| {
-            let (mut live, mut in_rank_order) = (VecDeque::new(), 0);
-            for inputs in &rounds {
-                let (comm, mut output) = (engine.duplicate(WORLD)?, [0; 6]);
-                let (shape, operands) = allreduce(sum, Some(&inputs[me]), &mut output);
+    for cluster in [Cluster::one_host(5), Cluster { ranks_per_host: 3, ..Cluster::one_host(5) }] {
+        cluster.run(|engine, me| {
+            let mut live = VecDeque::new();
+            // More rounds than a process has slots.
+            for round in 0..150 {
+                let (comm, mut words) = (engine.duplicate(WORLD)?, [f64::from(round + me as u32).to_bits()]);
+                let (shape, operands) = allreduce(sum, None, &mut words);
                 engine.collective(comm, &shape, operands)?;
-                in_rank_order += usize::from(output[..] == sum_in_rank_order(inputs));
+                assert_eq!(words, [f64::from(5 * round + 10).to_bits()]);
                 // Each rank frees them at another time.
                 live.push_back(comm);
                 if live.len() > 2 * me {
                     engine.free_communicator(live.pop_front().unwrap())?;
                 }
             }
-            Ok(in_rank_order)
+            Ok(())
         });
-        let expected = if cluster.has_slots() { rounds.len()..=rounds.len() } else { 0..=rounds.len() / 2 };
-        assert!(in_rank_order.iter().all(|count| expected.contains(count)), "{in_rank_order:?} on {cluster:?}");
     }
 }
 
@@ -208,7 +201,7 @@ fn communicators_work_when_some_ranks_have_run_out_of_slots() {
     let cluster = Cluster::one_host(3);
     cluster.run(|engine, _| {
         let pair = group_of(engine, &[2, 0])?;
-        for _ in 0..12 {
+        for _ in 0..40 {
             let made = engine.create(WORLD, &pair)?;
             made.map_or(Ok(()), |comm| check(engine, comm, &[2, 0]))?;
             let copy = engine.duplicate(WORLD)?;

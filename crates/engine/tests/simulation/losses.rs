@@ -14,7 +14,7 @@ use crate::{WORLD, buffer, party, rank, source};
 
 /// Kills `victim` before `program`, and then ever later in it until it gets through. `program` must check each result
 /// that it is given. Returns the ranks that fail when the victim does not even begin.
-fn kill_ever_later<S>(
+pub fn kill_ever_later<S>(
     cluster: Cluster,
     victim: usize,
     set_up: impl Fn(&mut Engine) -> Result<S>,

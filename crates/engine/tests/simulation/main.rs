@@ -7,6 +7,7 @@ mod construction;
 mod deadlocks;
 mod failures;
 mod hardware;
+mod hierarchy;
 mod losses;
 mod messages;
 mod nonblocking;

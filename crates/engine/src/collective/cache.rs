@@ -1,0 +1,149 @@
+//! The plans that one communicator has used.
+
+use std::rc::Rc;
+
+use super::plan::Plan;
+use super::summary::Scope;
+use crate::base::{Collective, Root};
+
+/// Enough for a loop over the roots of a host, or over many lengths. A search reads two bytes for each.
+const MOST_PLANS: usize = 256;
+/// So many plans are kept whatever their size: enough for the few shapes that a solver's inner loop cycles through.
+const FEWEST_PLANS: usize = 8;
+/// Beyond those, all plans together take about this much memory at most.
+const MOST_BYTES: usize = 256 << 10;
+
+struct Entry {
+    scope: Scope,
+    collective: Collective,
+    plan: Rc<Plan>,
+}
+
+#[derive(Default)]
+pub(super) struct Cache {
+    entries: Vec<Entry>,
+    /// The [`digest`] of each.
+    digests: Vec<u16>,
+    bytes: usize,
+    /// A loop repeats its calls in order, so a search starts where the last one ended.
+    last_found: usize,
+    evictions: u64,
+}
+
+/// Fibonacci hashing.
+fn mix(value: u64) -> u16 {
+    (value.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 48) as u16
+}
+
+/// Of what most often varies from one call to the next.
+fn digest(collective: &Collective) -> u16 {
+    use Collective::*;
+    let (length, root) = match *collective {
+        Broadcast { bytes, root } | Reduce { bytes, root, .. } | Gather { bytes, root, .. } => (bytes, Some(root)),
+        Scatter { bytes, root, .. } | Gatherv { send: bytes, root, .. } => (bytes, Some(root)),
+        Scatterv { receive, root, .. } => (receive, Some(root)),
+        Allreduce { bytes, .. } | ReduceScatterBlock { bytes, .. } | Scan { bytes, .. } | Exscan { bytes, .. } => {
+            (bytes, None)
+        }
+        Allgather { receive, .. } | Alltoall { receive, .. } => (receive, None),
+        Allgatherv { send, .. } => (send, None),
+        _ => (0, None),
+    };
+    mix((length as u64) << 24 ^ if let Some(Root::Rank(root)) = root { root.into() } else { 0 })
+}
+
+impl Entry {
+    #[inline(always)]
+    fn is(&self, scope: Scope, collective: &Collective) -> bool {
+        self.scope == scope && self.collective == *collective
+    }
+
+    /// A list of counts has one for each rank.
+    fn bytes(&self) -> usize {
+        use Collective::*;
+        let counts = match &self.collective {
+            Gatherv { receive: list, .. } | Scatterv { send: list, .. } | Allgatherv { receive: list, .. } => {
+                list.len()
+            }
+            ReduceScatter { blocks, .. } => blocks.len(),
+            Alltoallv { send, receive, .. } => send.len() + receive.len(),
+            _ => 0,
+        };
+        size_of_val(self.plan.schedule.steps()) + counts * size_of::<usize>() + size_of::<(Self, Plan)>()
+    }
+}
+
+impl Cache {
+    #[inline(always)]
+    pub fn find(&mut self, scope: Scope, collective: &Collective) -> Option<Rc<Plan>> {
+        for _ in 0..2 {
+            let entry = self.entries.get(self.last_found)?;
+            if entry.is(scope, collective) {
+                return Some(Rc::clone(&entry.plan));
+            }
+            self.last_found = if self.last_found + 1 == self.entries.len() { 0 } else { self.last_found + 1 };
+        }
+        self.search(scope, collective)
+    }
+
+    #[inline(never)]
+    fn search(&mut self, scope: Scope, collective: &Collective) -> Option<Rc<Plan>> {
+        let wanted = digest(collective);
+        let mut all = self.digests.iter().zip(&self.entries);
+        self.last_found = all.position(|(&digest, entry)| digest == wanted && entry.is(scope, collective))?;
+        Some(Rc::clone(&self.entries[self.last_found].plan))
+    }
+
+    #[inline(never)]
+    pub fn insert(&mut self, scope: Scope, collective: &Collective, plan: Rc<Plan>) {
+        let entry = Entry { scope, collective: collective.clone(), plan };
+        self.bytes += entry.bytes();
+        while self.entries.len() >= MOST_PLANS || (self.entries.len() >= FEWEST_PLANS && self.bytes > MOST_BYTES) {
+            // Were it the oldest, a loop over one shape too many would never find any.
+            self.evictions += 1;
+            let victim = usize::from(mix(self.evictions)) % self.entries.len();
+            self.bytes -= self.entries.swap_remove(victim).bytes();
+            self.digests.swap_remove(victim);
+        }
+        self.last_found = self.entries.len();
+        self.digests.push(digest(collective));
+        self.entries.push(entry);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rankwire_protocol::Limits;
+    use rankwire_transport::PeerId;
+    use rankwire_transport::simulated::Network;
+
+    use super::super::plan::Means;
+    use super::*;
+    use crate::base::CommId;
+    use crate::peers::Placement;
+    use crate::request::Core;
+
+    /// How many of so many shapes are found in the third pass over them.
+    fn found_again(shapes: usize) -> usize {
+        let mut core = Core::new(Network::new(4, 0).link(PeerId(0)), Placement::new(0, 0, 4), Limits::new(100, 4));
+        let (route, mut cache) = (Rc::clone(core.comms.route(CommId::WORLD).unwrap()), Cache::default());
+        let mut is_found = |shape: &usize| {
+            let collective = Collective::Broadcast { bytes: shape / 4, root: Root::Rank(*shape as u32 % 4) };
+            let found = cache.find(Scope::Usual, &collective);
+            assert!(found.as_ref().is_none_or(|plan| plan.summary.bytes == Some(shape / 4)));
+            if found.is_none() {
+                let plan = Plan::new(&mut core, &route, (Scope::Usual, Means::Slots), &collective, &Rc::default());
+                cache.insert(Scope::Usual, &collective, Rc::new(plan.unwrap()));
+            }
+            assert!(cache.entries.len() <= MOST_PLANS && cache.bytes <= MOST_BYTES);
+            found.is_some()
+        };
+        [(); 3].map(|()| (0..shapes).filter(&mut is_found).count())[2]
+    }
+
+    #[test]
+    fn a_loop_over_many_lengths_and_roots_finds_its_plans() {
+        assert_eq!(found_again(200), 200);
+        assert!(found_again(300) > 150);
+    }
+}
