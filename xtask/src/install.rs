@@ -1,6 +1,6 @@
 //! `install`: fills a prefix with the commands, the header and the C library.
 
-mod fortran;
+pub mod fortran;
 mod manual_pages;
 mod module_file;
 pub mod translations;

@@ -1,7 +1,7 @@
 //! `launch`: builds what an application needs, and becomes its `mpiexec`.
 
 use crate::cargo::{Build, EXAMPLES, Profile, Target, Workspace};
-use crate::install::{install, replace};
+use crate::install::{fortran, install, replace};
 use crate::program;
 use anyhow::{Context, Result, bail, ensure};
 use lexopt::{Arg, Parser, ValueExt};
@@ -40,10 +40,13 @@ fn prepare(application: &Path, mut build: Build) -> Result<[PathBuf; 2]> {
         let built = build.make_all(&[Target::launcher(), target.clone()])?;
         return Ok([built[0].clone(), built[1].clone()]);
     }
-    if program::wrapper_for(application).is_some() {
+    let prefix = workspace.scratch.join("launch");
+    if let Some(wrapper) = program::wrapper_for(application) {
         ensure!(application.is_file(), "there is no file {}", application.display());
-        let prefix = workspace.scratch.join("launch");
         install(&prefix, &build, &[])?;
+        if wrapper == "mpifort" {
+            fortran::install(&prefix)?;
+        }
         let executable = prefix.join(application.with_extension("out").file_name().unwrap_or_default());
         replace(&executable, |draft| program::compile(&prefix, application, draft).map_err(std::io::Error::other))?;
         return Ok([prefix.join("bin/rankwire"), executable]);
@@ -52,13 +55,23 @@ fn prepare(application: &Path, mut build: Build) -> Result<[PathBuf; 2]> {
     let path = std::env::var_os("PATH").unwrap_or_default();
     let examples: Vec<&str> =
         programs.filter(|target| target.package == EXAMPLES).map(|target| &*target.name).collect();
-    ensure!(
-        std::env::split_paths(&path).any(|folder| folder.join(&executable).is_file()),
-        "'{}' is not a file, a command or an example; the examples are {}",
-        application.display(),
-        examples.join(", ")
-    );
-    Ok([build.make(&Target::launcher())?, executable])
+    let Some(file) = std::env::split_paths(&path).map(|folder| folder.join(&executable)).find(|file| file.is_file())
+    else {
+        let examples = examples.join(", ");
+        bail!("'{}' is not a file, a command or an example; the examples are {examples}", application.display());
+    };
+    if has_its_own_engine(&file) {
+        return Ok([build.make(&Target::launcher())?, executable]);
+    }
+    install(&prefix, &build, &[])?;
+    Ok([prefix.join("bin/rankwire"), executable])
+}
+
+/// Whether `file` is a Rust program with Rankwire inside, and so needs none of the libraries, which take minutes to
+/// build. Any other may load an MPI.
+fn has_its_own_engine(file: &Path) -> bool {
+    const IN_EVERY_RANK: &[u8] = b"RANKWIRE_LAUNCHER";
+    std::fs::read(file).is_ok_and(|bytes| bytes.windows(IN_EVERY_RANK.len()).any(|part| part == IN_EVERY_RANK))
 }
 
 #[cfg(test)]

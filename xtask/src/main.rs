@@ -27,7 +27,7 @@ Usage: cargo xtask TASK
 
 Tasks:
   launch -n N [--features LIST] [--no-default-features] [--transport NAME] APP [-- ARGUMENTS]
-      build and run an example, a workspace binary, a C or C++ file, or an executable
+      build and run an example, a workspace binary, a C, C++ or Fortran file, or an executable
   install --prefix DIR [--features LIST] [--no-default-features] [--debug]
       install the commands, the headers, the libraries, manual pages and a module file
   wheel --out DIR [--features LIST] [--no-default-features] [--debug]

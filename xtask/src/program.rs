@@ -15,18 +15,19 @@ const SLOW_TIME_LIMIT: Duration = Duration::from_secs(240);
 /// How much of a failed run's output is shown.
 const SHOWN_LINES: usize = 20;
 
-/// The compiler wrapper for `source`, if it is C or C++.
+/// The compiler wrapper for `source`, if it is C, C++ or Fortran.
 pub fn wrapper_for(source: &Path) -> Option<&'static str> {
     match source.extension()?.to_str()? {
         "c" => Some("mpicc"),
         "cc" | "cpp" | "cxx" | "c++" | "C" => Some("mpicxx"),
+        "f" | "F" | "for" | "f90" | "F90" | "f95" | "f03" | "f08" => Some("mpifort"),
         _ => None,
     }
 }
 
 /// Compiles `source` with the Rankwire installed in `prefix`.
 pub fn compile(prefix: &Path, source: &Path, executable: &Path) -> Result<()> {
-    let mut wrapper = Command::new(prefix.join("bin").join(wrapper_for(source).context("not a C or C++ file")?));
+    let mut wrapper = Command::new(prefix.join("bin").join(wrapper_for(source).context("not a source file")?));
     succeed(wrapper.arg(std::path::absolute(source)?).args(["-O2", "-g", "-pthread", "-lm", "-o"]).arg(executable))
 }
 

@@ -189,7 +189,7 @@ impl Peer {
 
     fn build_and_run(&self, prefix: &Path, sources: &[PathBuf]) -> Result<()> {
         let (folder, main) = (tempfile::tempdir()?, sources.first().context("there is no source")?);
-        let mut wrapper = self.wrapper(crate::program::wrapper_for(main).unwrap_or("mpifort"), folder.path());
+        let mut wrapper = self.wrapper(crate::program::wrapper_for(main).context("not a source file")?, folder.path());
         printed(wrapper.args(["-O1", "-g", "-w", "-fallow-argument-mismatch", "-pthread"]).args(sources).arg("-lm"))?;
         let header = Header::parse(&fs::read_to_string(main)?)?;
         let ranks = header.ranks.unwrap_or(3);
