@@ -9,6 +9,23 @@ use crate::{CommHandle, DatatypeHandle, ErrhandlerHandle, OpHandle, c_char, c_in
 /// `MPI_DISTRIBUTE_DFLT_DARG` is 19.
 pub const BLOCK_SIZE_19: c_int = -19;
 
+/// Open MPI's split by hardware thread.
+pub const COMM_TYPE_HWTHREAD: c_int = -221;
+/// Open MPI's split by core.
+pub const COMM_TYPE_CORE: c_int = -222;
+/// Open MPI's split by L1 cache.
+pub const COMM_TYPE_L1CACHE: c_int = -223;
+/// Open MPI's split by L2 cache.
+pub const COMM_TYPE_L2CACHE: c_int = -224;
+/// Open MPI's split by L3 cache.
+pub const COMM_TYPE_L3CACHE: c_int = -225;
+/// Open MPI's split by socket.
+pub const COMM_TYPE_SOCKET: c_int = -226;
+/// Open MPI's split by NUMA node.
+pub const COMM_TYPE_NUMA: c_int = -227;
+/// Open MPI's split by cluster, which keeps all members together.
+pub const COMM_TYPE_CLUSTER: c_int = -228;
+
 /// The type of a handle that is passed as its bits.
 #[repr(C)]
 #[derive(Clone, Copy)]

@@ -56,7 +56,7 @@ pub use base::{
     System, Tag, abort, at_exit, device,
 };
 pub use comm::{Communicators, Comparison, Group, RankRange, topology};
-pub use construct::Bridge;
+pub use construct::{Bridge, HardwareSplit};
 pub use p2p::{BufferOwner, BufferSize};
 pub use peers::Placement;
 pub use rankwire_diagnose::{Site, Stack};

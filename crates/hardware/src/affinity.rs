@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::sysfs::{self, Sysfs};
-use crate::{Level, Shape, number_list};
+use crate::{Level, Part, Shape, number_list};
 
 /// For tests: the [`Shape`] that ranks take their hosts to have.
 const MACHINE: &str = "RANKWIRE_TEST_MACHINE";
@@ -61,34 +61,41 @@ impl Affinity {
         Self::described(shape, shape.processors_of(core % shape.cores()))
     }
 
-    /// Whether the host has parts at `level`, and if so, the number of the one that holds all these processors.
-    fn find(&self, level: Level) -> Option<Option<u16>> {
-        if level == Level::Host {
-            return Some(Some(0));
-        }
-        let &first = self.processors.first()?;
+    /// The lowest of these processors.
+    pub fn first_processor(&self) -> u16 {
+        self.processors.first().map_or(0, |&first| first as u16)
+    }
+
+    /// Nothing if the host has no parts at `level`, and else the one that holds all these processors, if one does.
+    fn find(&self, level: Level) -> Option<Option<Part>> {
         let part = match &self.host {
-            Host::Real(sysfs) => sysfs.part(level, first),
-            Host::Described(shape) => shape.part(level, first),
-        }?;
-        let holds_all = self.processors.iter().all(|processor| part.processors.binary_search(processor).is_ok());
-        Some(u16::try_from(part.number).ok().filter(|_| holds_all))
+            _ if level == Level::Host => Part::HOST,
+            Host::Real(sysfs) => sysfs.part(level, *self.processors.first()?)?,
+            Host::Described(shape) => shape.part(level, *self.processors.first()?)?,
+        };
+        Some(Some(part).filter(|part| self.processors.iter().all(|&processor| part.holds(processor))))
     }
 
-    /// Whether the host is known to have parts at `level`.
-    pub fn has_level(&self, level: Level) -> bool {
-        self.find(level).is_some()
-    }
-
-    /// The number of the one part at `level` that holds all these processors, as in a [`Location`].
-    pub fn within(&self, level: Level) -> Option<u16> {
+    /// The one part at `level` that holds all these processors.
+    pub fn enclosing(&self, level: Level) -> Option<Part> {
         self.find(level).flatten()
+    }
+
+    /// Whether there is such a part, or nothing if the host is not known to have any at `level`.
+    pub fn is_within(&self, level: Level) -> Option<bool> {
+        self.find(level).map(|part| part.is_some())
+    }
+
+    /// The number of that part, as in a [`Location`].
+    pub fn within(&self, level: Level) -> Option<u16> {
+        self.enclosing(level).map(|part| part.number as u16)
     }
 
     /// It reads about six files, however many processors there are.
     pub fn location(&self) -> Location {
         let socket = self.within(Level::Socket);
-        Location { socket, numa: self.within(Level::Numa), cache: self.find(Level::L3).unwrap_or(socket) }
+        let cache = self.find(Level::L3).map_or(socket, |part| part.map(|part| part.number as u16));
+        Location { socket, numa: self.within(Level::Numa), cache }
     }
 }
 

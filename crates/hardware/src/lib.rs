@@ -38,16 +38,24 @@ pub enum Level {
     Host,
 }
 
-/// One core, cache, NUMA node or socket.
-struct Part {
+/// One core, cache, NUMA node or socket, or the whole host.
+#[derive(Clone, Debug)]
+pub struct Part {
     /// The kernel's number for a NUMA node, and the lowest processor of any other part.
     number: usize,
-    /// In rising order.
+    /// In rising order. The host lists none, and holds all.
     processors: Vec<usize>,
 }
 
 impl Part {
+    const HOST: Self = Self { number: 0, processors: Vec::new() };
+
     fn of(processors: Vec<usize>) -> Option<Self> {
         Some(Self { number: *processors.first()?, processors })
+    }
+
+    /// Whether `processor` is one of its own.
+    pub fn holds(&self, processor: usize) -> bool {
+        self.processors.is_empty() || self.processors.binary_search(&processor).is_ok()
     }
 }

@@ -24,6 +24,7 @@ pub mod environment;
 mod error_texts;
 mod failure;
 pub mod handlers;
+pub mod hardware;
 mod hints;
 pub mod info;
 mod object;

@@ -37,7 +37,7 @@ static void splits_order_by_key_and_then_by_rank(void) {
     else CHECK(made == MPI_COMM_NULL);
 }
 
-static void shared_memory_is_the_one_known_resource(void) {
+static void shared_memory_splits_by_host(void) {
     MPI_Comm made;
     MPI_Info info;
     MPI_Comm_split_type(MPI_COMM_WORLD, rank ? MPI_COMM_TYPE_SHARED : MPI_UNDEFINED, -rank, MPI_INFO_NULL, &made);
@@ -188,7 +188,7 @@ int main(void) {
     MPI_Comm_get_parent(&parent);
     CHECK(parent == MPI_COMM_NULL);
     splits_order_by_key_and_then_by_rank();
-    shared_memory_is_the_one_known_resource();
+    shared_memory_splits_by_host();
     disjoint_groups_get_a_communicator_each();
     only_duplicates_copy_attributes();
     hints_are_given_and_not_inherited();

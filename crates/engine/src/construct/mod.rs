@@ -7,6 +7,7 @@ mod inter;
 mod intra;
 mod topologies;
 
+pub use hardware::HardwareSplit;
 pub use inter::Bridge;
 
 use crate::collective::Collectives;

@@ -20,5 +20,5 @@ pub use lifecycle::{
     is_finalized, is_initialized, is_main_thread, is_running, open_session, thread_level,
 };
 pub use lock::{Exclusive, Guard};
-pub use process::{Access, Locked, world_rank};
+pub use process::{Access, Locked, affinity, world_rank};
 pub use session::PROCESS_SETS;

@@ -66,6 +66,11 @@ pub(super) fn start(is_threaded: bool) -> Result<()> {
     unsafe { Access::acquire() }?.meet_parents()
 }
 
+/// The processors that the calling thread may run on now.
+pub fn affinity() -> Result<rankwire_hardware::Affinity> {
+    rankwire_hardware::Affinity::of_this_thread(world_rank().unwrap_or(0)).map_err(Error::other)
+}
+
 /// This process's rank in its job, once it has joined one.
 pub fn world_rank() -> Option<u32> {
     RANK.get().copied()

@@ -8,7 +8,8 @@ pub(crate) mod topology;
 use std::fmt;
 use std::sync::{Arc, Mutex};
 
-use rankwire_engine::{Access, CommId, ErrorClass, Neighbors, Tag};
+use rankwire_engine::hardware::Level as HardwareLevel;
+use rankwire_engine::{Access, CommId, ErrorClass, HardwareSplit, Neighbors, Tag};
 use rankwire_objects::attributes::Attributes;
 use rankwire_objects::collective::Members;
 
@@ -121,6 +122,23 @@ impl<'m> Comm<'m> {
     pub fn split_by_host(&self) -> Result<Self> {
         let id = self.engine()?.split_by_host(self.id, true, 0)?;
         self.adopt(id)?.ok_or_else(|| Error::new(ErrorClass::Comm, "no rank of the remote group is on this host"))
+    }
+
+    /// A communicator of the ranks that are bound within the same part of a host as the caller, such as a socket, in
+    /// their order. A caller that may run in several parts at `level` gets none.
+    pub fn split_by_hardware(&self, level: HardwareLevel) -> Result<Option<Self>> {
+        Ok(self.split_as(HardwareSplit::Guided(level))?.map(|(part, _)| part))
+    }
+
+    /// Like [`split_by_hardware`](Self::split_by_hardware), at the largest level that divides the ranks, which it also
+    /// returns. Calling it again on each result goes down from hosts to hardware threads.
+    pub fn split_by_largest_parts(&self) -> Result<Option<(Self, HardwareLevel)>> {
+        self.split_as(HardwareSplit::Unguided)
+    }
+
+    fn split_as(&self, split: HardwareSplit) -> Result<Option<(Self, HardwareLevel)>> {
+        let made = self.engine()?.split_by_hardware(self.id, split, &rankwire_engine::affinity()?, 0)?;
+        made.map(|(id, level)| Ok((self.derive(id)?, level))).transpose()
     }
 
     /// An intercommunicator between this group and another that makes the same call. The two leaders meet on

@@ -166,3 +166,9 @@ pub fn abort(code: i32, message: &str) -> ! {
 pub fn set_tracing(is_on: bool) {
     engine::set_tracing(is_on);
 }
+
+/// Whether the calling thread is bound within one part of its host at `level`, such as one socket. There is no answer if
+/// the host has no such parts.
+pub fn is_bound_within(level: crate::HardwareLevel) -> Result<Option<bool>> {
+    Ok(rankwire_engine::affinity()?.is_within(level))
+}

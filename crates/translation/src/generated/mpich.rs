@@ -3,7 +3,7 @@
 #![allow(unused_imports, unreachable_patterns, clippy::match_single_binding, reason = "one pattern serves every ABI")]
 
 use crate::abi::{Constants, Meaning, Special, Tables};
-use rankwire_abi::{c_int, c_void, extensions::BLOCK_SIZE_19};
+use rankwire_abi::{c_int, c_void, extensions};
 
 unsafe extern "C" {
     static mut MPIR_F08_MPI_BOTTOM: u8;
@@ -171,7 +171,7 @@ impl Tables for crate::mpich::Mpich {
             Meaning::ThreadLevel => &[(0, 0), (1024, 1), (2048, 2), (4096, 3)],
             Meaning::Order => &[(12, 56), (15, 57)],
             Meaning::Distribution => &[(16, 123), (17, 121), (18, 122)],
-            Meaning::BlockSize => &[(19, -49767), (BLOCK_SIZE_19, 19)],
+            Meaning::BlockSize => &[(19, -49767), (extensions::BLOCK_SIZE_19, 19)],
             Meaning::Combiner => &[(101, 1), (102, 2), (103, 3), (104, 4), (105, 6), (106, 7), (107, 9), (108, 10), (109, 19), (110, 12), (111, 13), (112, 14), (113, 15), (114, 16), (115, 17), (116, 18), (117, 20)],
             Meaning::Typeclass => &[(192, 2), (193, 1), (194, 3)],
             Meaning::Comparison => &[(201, 0), (202, 1), (203, 2), (204, 3)],

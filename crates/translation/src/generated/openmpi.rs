@@ -3,7 +3,7 @@
 #![allow(unused_imports, unreachable_patterns, clippy::match_single_binding, reason = "one pattern serves every ABI")]
 
 use crate::abi::{Constants, Meaning, Special, Tables};
-use rankwire_abi::{c_int, c_void, extensions::BLOCK_SIZE_19};
+use rankwire_abi::{c_int, c_void, extensions};
 
 unsafe extern "C" {
     static mut __mpi_f08_callbacks_MOD_mpi_conversion_fn_null: u8;
@@ -266,12 +266,12 @@ impl<L: 'static> Tables for crate::openmpi::OpenMpi<L> {
             Meaning::ThreadLevel => &[(0, 0), (1024, 1), (2048, 2), (4096, 3)],
             Meaning::Order => &[(12, 0), (15, 1)],
             Meaning::Distribution => &[(16, 2), (17, 0), (18, 1)],
-            Meaning::BlockSize => &[(19, -1), (BLOCK_SIZE_19, 19)],
+            Meaning::BlockSize => &[(19, -1), (extensions::BLOCK_SIZE_19, 19)],
             Meaning::Combiner => &[(101, 0), (102, 1), (103, 2), (104, 3), (105, 5), (106, 6), (107, 8), (108, 9), (109, 18), (110, 11), (111, 12), (112, 13), (113, 14), (114, 15), (115, 16), (116, 17), (117, c_int::MIN + 2)],
             Meaning::Typeclass => &[(192, 1), (193, 2), (194, 3)],
             Meaning::Comparison => &[(201, 0), (202, 1), (203, 2), (204, 3)],
             Meaning::Topology => &[(211, 1), (212, 2), (213, 3)],
-            Meaning::SplitType => &[(221, 0), (222, 12), (223, 13), (221, 9), (224, c_int::MIN + 2)],
+            Meaning::SplitType => &[(221, 0), (222, 12), (223, 13), (221, 8), (221, 9), (221, 10), (224, c_int::MIN + 2), (extensions::COMM_TYPE_HWTHREAD, 1), (extensions::COMM_TYPE_CORE, 2), (extensions::COMM_TYPE_L1CACHE, 3), (extensions::COMM_TYPE_L2CACHE, 4), (extensions::COMM_TYPE_L3CACHE, 5), (extensions::COMM_TYPE_SOCKET, 6), (extensions::COMM_TYPE_NUMA, 7), (extensions::COMM_TYPE_CLUSTER, 11)],
             Meaning::LockType => &[(301, 1), (302, 2)],
             Meaning::Flavor => &[(311, 1), (312, 2), (313, 3), (314, 4)],
             Meaning::Model => &[(321, 0), (322, 1)],

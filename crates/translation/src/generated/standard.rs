@@ -3,7 +3,7 @@
 #![allow(unused_imports, unreachable_patterns, clippy::match_single_binding, reason = "one pattern serves every ABI")]
 
 use crate::abi::{Constants, Meaning, Special, Tables};
-use rankwire_abi::{c_int, c_void, extensions::BLOCK_SIZE_19};
+use rankwire_abi::{c_int, c_void, extensions};
 
 unsafe extern "C" {
     static mut mpi_conversion_fn_null_: u8;

@@ -14,6 +14,8 @@ pub struct Abi {
     /// What the names of its Fortran routines begin with in the archive.
     pub fortran_prefix: &'static str,
     pub values: Vec<Value>,
+    /// A parameter's meaning, the C library's constant for what the standard cannot say, and the ABI's value.
+    pub extension_values: Vec<(String, String, i64)>,
     /// Each special argument of Fortran, with its addresses.
     pub special_addresses: Vec<(String, Vec<String>)>,
     pub renamed: Vec<String>,
@@ -82,6 +84,9 @@ impl Abi {
                     object: object.first().map(|&symbol| symbol.into()),
                     is_only_in_fortran: heading != "values",
                 });
+            }
+            ("extension values", [meaning, name, number]) => {
+                self.extension_values.push(((*meaning).into(), (*name).into(), parse_number(number)?));
             }
             ("special addresses", [name, addresses @ ..]) => {
                 self.special_addresses.push(((*name).into(), addresses.iter().flat_map(|it| expand(it)).collect()));

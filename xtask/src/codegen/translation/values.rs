@@ -59,7 +59,8 @@ fn pairs(abi: &Abi, constants: &[Section], place: usize) -> String {
         }
     }
     let mut pairs: Vec<String> = pairs.iter().map(|(standard, own)| format!("({standard}, {own})")).collect();
-    pairs.extend((meaning(section) == Some(variant("block_size"))).then(|| "(BLOCK_SIZE_19, 19)".into()));
+    let extensions = abi.extension_values.iter().filter(|row| meaning(section) == Some(variant(&row.0)));
+    pairs.extend(extensions.map(|(_, name, own)| format!("(extensions::{name}, {own})")));
     format!("&[{}]", pairs.join(", "))
 }
 
@@ -96,7 +97,7 @@ pub fn render(abi: &Abi, constants: &[Section]) -> String {
         "#![allow(unused_imports, unreachable_patterns, clippy::match_single_binding, reason = \"one pattern serves every ABI\")]
 
 use crate::abi::{{Constants, Meaning, Special, Tables}};
-use rankwire_abi::{{c_int, c_void, extensions::BLOCK_SIZE_19}};
+use rankwire_abi::{{c_int, c_void, extensions}};
 
 unsafe extern \"C\" {{\n{symbols}}}
 

@@ -6,7 +6,10 @@ use crate::calls::object::info;
 use crate::calls::request;
 use crate::failure::{Failure, Result, bad_handle, fail};
 use crate::handles::{ObjectHandle, check_comm, comm_handle, comm_id, engine, handler_of, on_engine};
+use rankwire_engine::HardwareSplit::{Guided, GuidedOrAlone, Unguided};
+use rankwire_engine::hardware::Level;
 use rankwire_engine::{Access, CommId, Rank, Tag};
+use rankwire_objects::hardware::{RESOURCE_TYPE, level_named, name_of};
 use rankwire_objects::{Kind, Object, copy_attributes, info::Info, objects};
 
 /// Gives a new communicator the session and the error handler of `parent`.
@@ -86,30 +89,51 @@ pub(crate) fn comm_split(comm: CommHandle, color: c_int, key: c_int, new: &Cell<
     derive(comm, new, |engine, comm| engine.split(comm, color.try_into().ok(), key))
 }
 
-/// The only resources known are a host's memory and the process sets. For any other the standard asks for
-/// `MPI_COMM_NULL`, as it does for an unguided split that finds no smaller part.
+/// For a resource that is not known, the standard asks for `MPI_COMM_NULL`.
 pub(crate) fn comm_split_type(
     comm: CommHandle,
     kind: c_int,
     key: c_int,
-    hints: InfoHandle,
+    given: InfoHandle,
     new: &Cell<CommHandle>,
 ) -> Result {
-    let hints = info::read(hints)?;
+    let hints = info::read(given)?;
     if let (COMM_TYPE_RESOURCE_GUIDED, Some(name)) = (kind, hints.get("mpi_pset_name")) {
         return derive(comm, new, |engine, comm| {
             engine.split_by_process_set(comm, &String::from_utf8_lossy(name), key)
         });
     }
-    let by_host = match kind {
-        COMM_TYPE_SHARED => true,
-        COMM_TYPE_HW_GUIDED | COMM_TYPE_RESOURCE_GUIDED => {
-            hints.get("mpi_hw_resource_type") == Some(b"mpi_shared_memory")
+    let split = match kind {
+        COMM_TYPE_SHARED | UNDEFINED => {
+            return derive(comm, new, |engine, comm| engine.split_by_host(comm, kind != UNDEFINED, key));
         }
-        COMM_TYPE_HW_UNGUIDED | UNDEFINED => false,
+        extensions::COMM_TYPE_CLUSTER => return comm_split(comm, 0, key, new),
+        COMM_TYPE_HW_GUIDED | COMM_TYPE_RESOURCE_GUIDED => match hints.text(RESOURCE_TYPE).and_then(level_named) {
+            Some(level) => Guided(level),
+            None => return comm_split(comm, UNDEFINED, key, new),
+        },
+        COMM_TYPE_HW_UNGUIDED => Unguided,
+        extensions::COMM_TYPE_HWTHREAD => GuidedOrAlone(Level::Thread),
+        extensions::COMM_TYPE_CORE => GuidedOrAlone(Level::Core),
+        extensions::COMM_TYPE_L1CACHE => GuidedOrAlone(Level::L1),
+        extensions::COMM_TYPE_L2CACHE => GuidedOrAlone(Level::L2),
+        extensions::COMM_TYPE_L3CACHE => GuidedOrAlone(Level::L3),
+        extensions::COMM_TYPE_SOCKET => GuidedOrAlone(Level::Socket),
+        extensions::COMM_TYPE_NUMA => GuidedOrAlone(Level::Numa),
         _ => fail!(ERR_ARG, "split_type is {kind}, which is neither MPI_UNDEFINED nor an MPI_COMM_TYPE_ constant"),
     };
-    derive(comm, new, |engine, comm| engine.split_by_host(comm, by_host, key))
+    let mut used = None;
+    derive(comm, new, |engine, comm| {
+        let made = engine.split_by_hardware(comm, split, &rankwire_engine::affinity()?, key)?;
+        used = made.map(|(_, level)| level);
+        Ok(made.map(|(made, _)| made))
+    })?;
+    match used {
+        Some(level) if split == Unguided && given != INFO_NULL && given != INFO_ENV => {
+            info::change(given, |info| info.set(RESOURCE_TYPE, name_of(level)))
+        }
+        _ => Ok(()),
+    }
 }
 
 pub(crate) fn comm_create(comm: CommHandle, group: GroupHandle, new: &Cell<CommHandle>) -> Result {

@@ -20,7 +20,7 @@ pub(crate) fn create(contents: Info) -> InfoHandle {
     InfoHandle(objects().infos.insert(contents).0)
 }
 
-fn change<T>(info: InfoHandle, action: impl FnOnce(&mut Info) -> T) -> Result<T> {
+pub(crate) fn change<T>(info: InfoHandle, action: impl FnOnce(&mut Info) -> T) -> Result<T> {
     objects().infos.get_mut(Id(info.0)).map(action).ok_or_else(|| bad_handle(ERR_INFO, info))
 }
 

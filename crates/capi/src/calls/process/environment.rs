@@ -4,7 +4,7 @@ use crate::abi::*;
 use crate::argument::write_string;
 use crate::calls::object::info;
 use crate::failure::Result;
-use rankwire_objects::{environment, info::Info};
+use rankwire_objects::{environment, hardware};
 use rustix::time::{ClockId, Timespec, clock_getres};
 
 pub(crate) use environment::wall_time as wtime;
@@ -30,8 +30,7 @@ pub(crate) fn wtick() -> f64 {
     tv_sec as f64 + tv_nsec as f64 * 1e-9
 }
 
-/// The one kind of resource that the library tells apart is the host, and a process never spans two.
 pub(crate) fn get_hw_resource_info(resources: &Cell<InfoHandle>) -> Result {
-    resources.set(info::create(Info::from_iter([("mpi_shared_memory", "true")])));
+    resources.set(info::create(hardware::resources()?));
     Ok(())
 }

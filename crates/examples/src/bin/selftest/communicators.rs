@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use rankwire::reduce::Sum;
-use rankwire::{Attribute, Comm, Comparison, ErrorKind, Mpi, Result, Root, op};
+use rankwire::{Attribute, Comm, Comparison, ErrorKind, HardwareLevel, Mpi, Result, Root, op};
 
 use crate::{Check, assert_fails, block};
 
 pub const CHECKS: &[Check] = &[
     splits_order_by_key,
+    splits_follow_the_hardware,
     groups_make_communicators,
     attributes_follow_duplicates_that_ask,
     collectives_cross_an_intercommunicator,
@@ -31,6 +32,18 @@ fn splits_order_by_key(comm: &Comm) -> Result<()> {
     let (copy, _) = comm.start_duplicate()?.wait()?;
     assert_eq!((comm.compare(&copy)?, comm.compare(comm)?), (Comparison::Congruent, Comparison::Identical));
     comm.start_duplicate().map(drop)
+}
+
+fn splits_follow_the_hardware(comm: &Comm) -> Result<()> {
+    let host = comm.split_by_hardware(HardwareLevel::Host)?.expect("a rank is on one host");
+    assert_eq!(members(&host, comm)?, members(&comm.split_by_host()?, comm)?);
+    for level in [HardwareLevel::Socket, HardwareLevel::Core] {
+        assert_eq!(comm.split_by_hardware(level)?.is_some(), rankwire::is_bound_within(level)? == Some(true));
+    }
+    let smaller = comm.split_by_largest_parts()?;
+    assert!(smaller.as_ref().is_none_or(|(part, _)| part.size() < comm.size()));
+    assert_eq!(smaller.is_some_and(|(_, level)| level == HardwareLevel::Host), host.size() < comm.size());
+    Ok(())
 }
 
 fn groups_make_communicators(comm: &Comm) -> Result<()> {
