@@ -16,6 +16,7 @@ use rankwire_transport::{PeerId, Secret, bind_in_range, ips_to_bind};
 use rustix::event::{PollFd, PollFlags};
 
 use crate::exchange::{Exchange, fill, sleep_on};
+use crate::sealing::Sealer;
 use crate::wire::random;
 
 /// No port's name has more bytes than this, so that it fits the `MPI_MAX_PORT_NAME` of a program built for MPICH.
@@ -75,6 +76,16 @@ impl Address {
         Some(Self { secret: hex::FromHex::from_hex(secret).ok()?, number: number.parse().ok()?, ips })
     }
 
+    /// The same port, with its secret put through [`Sealer::seal_or_open`].
+    pub fn sealed_or_opened(&self, sealer: &Sealer, peer: [u8; 32]) -> Result<Self, crate::Error> {
+        Ok(Self { secret: sealer.seal_or_open(peer, self.secret)?, number: self.number, ips: self.ips.clone() })
+    }
+
+    /// The first of the port's addresses, for messages.
+    pub fn place(&self) -> SocketAddr {
+        SocketAddr::new(self.ips[0], self.number)
+    }
+
     /// Blocks until one of the port's addresses responds. The owner then has `timeout` to accept.
     pub fn connect(&self, timeout: Duration) -> io::Result<Handshake> {
         let dial = |&ip: &IpAddr| TcpStream::connect_timeout(&SocketAddr::new(ip, self.number), DIAL_TIMEOUT);
@@ -88,7 +99,7 @@ impl Address {
 
     /// Says, in words for the user, why connecting with `timeout` has failed.
     pub fn explain(&self, cause: &io::Error, timeout: Duration) -> String {
-        let place = SocketAddr::new(self.ips[0], self.number);
+        let place = self.place();
         let hint = if place.ip().is_loopback() { ", or is on another host and needs --interface" } else { "" };
         match cause.kind() {
             io::ErrorKind::TimedOut => format!("the port at {place} did not accept within {timeout:?}"),

@@ -14,7 +14,16 @@ pub struct Sealer {
 impl Sealer {
     /// Makes a random key.
     pub fn new() -> Result<Self, Error> {
-        let private = SecretKey::new(random()?);
+        Self::from_seed(random()?)
+    }
+
+    /// The key that all who have this job's secret share.
+    pub fn of_job(secret: [u8; 32]) -> Result<Self, Error> {
+        Self::from_seed(Sha256::new().chain_update(b"rankwire job key").chain_update(secret).finalize().into())
+    }
+
+    fn from_seed(seed: [u8; 32]) -> Result<Self, Error> {
+        let private = SecretKey::new(seed);
         let public = *private.recover_public_key().map_err(|_| Error::Protocol("a random key was weak"))?;
         Ok(Self { private, public })
     }

@@ -8,6 +8,7 @@ mod job;
 mod pmi;
 mod pmix;
 mod slurm;
+mod slurm_step;
 mod spawning;
 mod ssh;
 mod starting;

@@ -16,8 +16,17 @@ impl Slurm {
         Self::with_plug_in_settings("")
     }
 
+    /// With these lines more in its `slurm.conf`.
+    pub fn with_settings(more: &str) -> Option<Self> {
+        Self::start(more, "")
+    }
+
     /// With this as its `mpi.conf`.
     pub fn with_plug_in_settings(mpi: &str) -> Option<Self> {
+        Self::start("", mpi)
+    }
+
+    fn start(more: &str, mpi: &str) -> Option<Self> {
         if !hosts::available(&["slurmctld", "slurmd", "srun"]) {
             return None;
         }
@@ -35,7 +44,7 @@ impl Slurm {
             SlurmctldLogFile=/run/slurmctld.log\nSlurmdLogFile=/run/%n.log\nMailProg=/bin/true\nGresTypes=gpu\n";
         let nodes = (1..=3).map(node).collect::<String>() + "PartitionName=all Nodes=ALL Default=YES\n";
         let write = |name, text: &str| std::fs::write(slurm.folder.path().join(name), text).unwrap();
-        write("slurm.conf", &format!("{settings}{nodes}"));
+        write("slurm.conf", &format!("{settings}{more}{nodes}"));
         write("cgroup.conf", "CgroupPlugin=cgroup/v1\n");
         write("mpi.conf", mpi);
         write("gres.conf", "Name=gpu File=/run/gpu[0-3]\n");

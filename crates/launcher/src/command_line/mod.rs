@@ -8,6 +8,7 @@ pub mod text_file;
 
 use crate::complain;
 use crate::supervision::{guard, launch};
+use crate::tree::slurm::{relay, task};
 use crate::tree::{agent, prefix, remote_shell};
 use anyhow::{Context, Result, bail, ensure};
 use compiler::Language;
@@ -43,6 +44,8 @@ pub fn run(name: &str, arguments: impl IntoIterator<Item = OsString>) -> ExitCod
     let arguments: Vec<OsString> = arguments.into_iter().collect();
     let outcome = match name {
         _ if arguments == [remote_shell::AGENT_FLAG] => guard::run("the agent", agent::run),
+        _ if arguments.first().is_some_and(|first| first == task::FLAG) => task::run(&arguments),
+        _ if arguments == [relay::FLAG] => relay::run(),
         _ if arguments == [SPAWN_FLAG] => guard::run("the launcher", launch::run_for_external_parent),
         "mpiexec" | "mpirun" => mpiexec(arguments),
         "mpicc" => compiler::run(Language::C, arguments),

@@ -280,7 +280,7 @@ impl Options {
     }
 
     /// The value that all ranks will find in the variable `name`.
-    fn variable(&self, name: &str) -> Option<String> {
+    pub fn variable(&self, name: &str) -> Option<String> {
         let given = self.variables.iter().rfind(|variable| variable.0 == name).map(|variable| variable.1.clone());
         Some(given.or_else(|| std::env::var_os(name))?.to_string_lossy().into_owned()).filter(|text| !text.is_empty())
     }

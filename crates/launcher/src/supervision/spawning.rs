@@ -5,6 +5,7 @@ use crate::placement::allocation::Allocation;
 use crate::placement::binding::{Binding, Policy};
 use crate::placement::hosts::{Hosts, MAX_RANKS, loads};
 use crate::placement::plan::{Origin, Plan, Program, Variable};
+use crate::tree::frame::Remote;
 use crate::tree::node::Node;
 use crate::tree::remote_shell::Route;
 use anyhow::{Context, Result, ensure};
@@ -60,7 +61,7 @@ impl Cluster<'_> {
 
     /// Starts the agents of `hosts`, which are in order.
     pub fn reach(&self, hosts: &[u32], node: &mut Node) -> Result<()> {
-        let named: Vec<_> = hosts.iter().map(|&host| (host, self.hosts.names[host as usize].clone())).collect();
+        let named: Vec<_> = hosts.iter().map(|&host| Remote::new(host, &self.hosts.names[host as usize])).collect();
         node.reach(&named, self.route(hosts)?, self.secret)
     }
 

@@ -1,4 +1,4 @@
-//! The launcher's process on another host. It talks to its parent over standard input and output, so no port listens.
+//! The launcher's process on another host. It talks to its parent over standard input and output.
 
 use crate::polling::{Inflow, Outflow, Watch};
 use crate::supervision::signals::{Notice, Sender, Signals};
@@ -27,26 +27,39 @@ struct Agent {
 
 /// Serves the parent until it ends the job or is lost. The caller kills whatever is left.
 pub fn run(signals: &Signals) -> Result<ExitCode> {
-    let mut agent = Agent {
-        down: Inflow::new(io::stdin())?,
-        up: Outflow::new(io::stdout())?,
-        heartbeat: Heartbeat::new(HOST_TIMEOUT, Instant::now()),
-        sealer: Sealer::new()?,
-        node: Node::default(),
-    };
-    agent.up.send(format!("{GREETING}{RELEASE}\n").as_bytes().into());
-    agent.report(&Report::Key(agent.sealer.public()));
-    while !agent.node.is_over() {
-        agent.step(signals)?;
-    }
-    agent.report(&Report::Done);
-    while agent.up.backlog() > 0 {
-        agent.step(signals)?;
-    }
-    Ok(ExitCode::SUCCESS)
+    Agent::new()?.serve(signals).map(|()| ExitCode::SUCCESS)
+}
+
+/// The same, for an agent whose standard error does not lead to its parent. Whether the parent has ended the job.
+pub fn run_reporting_failure(signals: &Signals) -> Result<bool> {
+    let mut agent = Agent::new()?;
+    Ok(agent.serve(signals).map_err(|error| agent.report(&Report::Failed(format!("{error:#}")))).is_ok())
 }
 
 impl Agent {
+    fn new() -> Result<Self> {
+        Ok(Self {
+            down: Inflow::new(io::stdin())?,
+            up: Outflow::new(io::stdout())?,
+            heartbeat: Heartbeat::new(HOST_TIMEOUT, Instant::now()),
+            sealer: Sealer::new()?,
+            node: Node::default(),
+        })
+    }
+
+    fn serve(&mut self, signals: &Signals) -> Result<()> {
+        self.up.send(format!("{GREETING}{RELEASE}\n").as_bytes().into());
+        self.report(&Report::Key(self.sealer.public()));
+        while !self.node.is_over() {
+            self.step(signals)?;
+        }
+        self.report(&Report::Done);
+        while self.up.backlog() > 0 {
+            self.step(signals)?;
+        }
+        Ok(())
+    }
+
     fn report(&mut self, report: &Report) {
         self.up.send(frame::encode(report));
     }

@@ -1,13 +1,15 @@
-//! The connection to one child in the tree: an agent, behind the standard input and output of `ssh` or `srun`.
+//! The connection to one child in the tree: an agent, behind the standard input and output of `ssh`, `srun` or a relay.
 
 use crate::polling::{Inflow, Outflow, Ready, Watch};
 use crate::supervision::signals;
 use crate::supervision::verdict::Ending;
 use crate::tree::child;
-use crate::tree::frame::{self, Assignment, GREETING, Order, RELEASE, Report};
+use crate::tree::frame::{self, Assignment, GREETING, Order, RELEASE, Remote, Report};
 use crate::tree::heartbeat::Heartbeat;
 use crate::tree::remote_shell::Route;
-use anyhow::{Result, bail, ensure};
+use crate::tree::slurm::announcement::Announcement;
+use crate::tree::slurm::step;
+use anyhow::{Context, Result, bail, ensure};
 use rankwire_bootstrap::sealing::Sealer;
 use rustix::process::{self, Pid, Signal};
 use std::io::{self, PipeReader, PipeWriter};
@@ -24,6 +26,8 @@ const CLEAN_SHELL_EXIT: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy, PartialEq)]
 enum State {
+    /// The tasks of a Slurm step are announcing themselves. Which of them is the child is not known yet.
+    Gathering,
     /// The agent has not spoken, so what arrives is from start-up files.
     Calling,
     Greeted,
@@ -43,9 +47,22 @@ pub struct BranchSettings {
     pub is_relayed: bool,
 }
 
+/// What is known of the tasks of a Slurm step.
+struct Tasks {
+    /// The hosts whose tasks have not announced themselves.
+    unheard: Vec<Remote>,
+    /// How many are not in the tree, having not yet arrived or been lost. `srun` would wait for them.
+    outside: usize,
+}
+
 pub struct Branch {
-    /// The child's host, and then those below it that have not been lost, in order of number.
-    hosts: Vec<(u32, String)>,
+    child: Remote,
+    /// The child's host, and those below it that have not been lost, in order of number.
+    hosts: Vec<u32>,
+    /// The hosts that the child is yet to be told to reach.
+    below: Vec<Remote>,
+    /// If the shell is `srun`, the tasks of its step.
+    step: Option<Tasks>,
     settings: Rc<BranchSettings>,
     /// Until it has ended, or has been killed.
     pub shell: Option<Pid>,
@@ -59,16 +76,24 @@ pub struct Branch {
 }
 
 impl Branch {
-    pub fn start(hosts: &[(u32, String)], settings: &Rc<BranchSettings>) -> io::Result<Self> {
+    pub fn start(hosts: &[Remote], settings: &Rc<BranchSettings>) -> Result<Self> {
         let ((input, down), (up, output), (stderr, errors)) = (io::pipe()?, io::pipe()?, io::pipe()?);
-        let mut command = settings.route.command(&hosts[0].1);
+        let mut command = settings.route.command(hosts, settings.secret)?;
         // In a group of its own it does not get the terminal's Ctrl-C, which it must live to pass on.
         command.stdin(input).stdout(output).stderr(errors).process_group(0);
+        let mut down = Outflow::new(down)?;
+        if let Some(port) = &hosts[0].port {
+            down.send(format!("{}\n", port.open(settings.secret)?).as_bytes().into());
+        }
+        let is_step = settings.route.needs_step(hosts);
         Ok(Self {
-            hosts: hosts.to_vec(),
+            child: hosts[0].clone(),
+            hosts: hosts.iter().map(|host| host.number).collect(),
+            below: if is_step { Vec::new() } else { hosts[1..].to_vec() },
+            step: is_step.then(|| Tasks { unheard: hosts.to_vec(), outside: hosts.len() }),
             settings: settings.clone(),
-            state: State::Calling,
-            down: Outflow::new(down)?,
+            state: if is_step { State::Gathering } else { State::Calling },
+            down,
             up: Inflow::new(up)?,
             stderr: Inflow::new(stderr)?,
             heartbeat: Heartbeat::new(settings.route.patience, Instant::now()),
@@ -79,7 +104,7 @@ impl Branch {
 
     /// It no longer leads to a host that was lost, which a later spawn may reach by another branch.
     pub fn leads_to(&self, host: u32) -> bool {
-        self.state != State::Lost && self.hosts.binary_search_by_key(&host, |(number, _)| *number).is_ok()
+        self.state != State::Lost && self.hosts.binary_search(&host).is_ok()
     }
 
     pub fn send(&mut self, frame: Rc<[u8]>) {
@@ -90,11 +115,19 @@ impl Branch {
 
     /// Called after [`Order::End`] has been sent. An agent that could not be sent it has started nothing.
     pub fn end(&mut self) {
-        if matches!(self.state, State::Calling | State::Greeted) {
+        if matches!(self.state, State::Gathering | State::Calling | State::Greeted) {
             self.state = State::Finished;
             self.give_up = Some(Instant::now() + SHELL_EXIT);
-            self.shell.map(|shell| process::kill_process_group(shell, child::HANG_UP));
+            self.hang_up();
         }
+    }
+
+    fn hang_up(&self) {
+        self.shell.map(|shell| process::kill_process_group(shell, child::HANG_UP));
+    }
+
+    fn has_greeted(&self) -> bool {
+        !matches!(self.state, State::Gathering | State::Calling)
     }
 
     pub fn watch<'a>(&'a self, watch: &mut Watch<'a>, listening: bool) {
@@ -122,21 +155,34 @@ impl Branch {
         if heard {
             self.digest(reports);
         }
-        if !listening || (heard && self.state != State::Calling) {
+        if !listening || (heard && self.has_greeted()) {
             self.heartbeat.hear();
         }
         let now = Instant::now();
         if self.heartbeat.is_due(now) {
             self.send(frame::encode(&Order::Beat));
         }
-        if self.up.ended {
+        let has_failed_task = self.state == State::Gathering && step::has_failed_task(&self.stderr.received);
+        if self.up.ended || has_failed_task {
             self.give_up.get_or_insert(now + SHELL_EXIT);
         }
         if self.give_up.map_or(self.heartbeat.has_stopped(), |time| now >= time) {
             let silence =
                 format!("no answer for {} s; it or its network is down", self.heartbeat.patience.as_secs_f64());
-            self.lose(if self.up.ended { "the connection to its agent was closed" } else { &silence }, reports);
-            self.shell.take().map(|shell| process::kill_process_group(shell, Signal::KILL));
+            let why = match () {
+                () if has_failed_task => "its agent has failed",
+                () if self.up.ended => "the connection to its agent was closed",
+                () => &silence,
+            };
+            let is_first = !matches!(self.state, State::Finished | State::Lost);
+            self.lose(why, reports);
+            if is_first && self.step.is_some() {
+                // Killed, `srun` would leave its other tasks running.
+                self.hang_up();
+                self.give_up = Some(now + CLEAN_SHELL_EXIT);
+            } else {
+                self.shell.take().map(|shell| process::kill_process_group(shell, Signal::KILL));
+            }
         }
     }
 
@@ -145,8 +191,14 @@ impl Branch {
         self.up.drain();
         self.stderr.drain();
         self.digest(reports);
-        let how = format!("{} {ending}", self.settings.route.program());
-        self.lose(&if self.state == State::Calling { how } else { format!("its agent has gone, and {how}") }, reports);
+        let how = format!("{} {ending}", self.settings.route.program(&self.child));
+        let why = match (self.has_greeted(), self.child.port.is_some()) {
+            (false, false) => how,
+            (true, false) => format!("its agent has gone, and {how}"),
+            (false, true) => "its agent could not be reached".into(),
+            (true, true) => "its agent has gone".into(),
+        };
+        self.lose(&why, reports);
     }
 
     fn digest(&mut self, reports: &mut Vec<Report>) {
@@ -158,6 +210,9 @@ impl Branch {
     }
 
     fn take_frames(&mut self, reports: &mut Vec<Report>) -> Result<()> {
+        if self.state == State::Gathering && !self.take_announcements()? {
+            return Ok(());
+        }
         if self.state == State::Calling && !self.take_greeting()? {
             return Ok(());
         }
@@ -170,15 +225,23 @@ impl Branch {
                 (State::Assigned, Report::Beat) => {}
                 (State::Assigned, Report::Done) => {
                     (self.state, self.give_up) = (State::Finished, Some(Instant::now() + CLEAN_SHELL_EXIT));
+                    if self.step.as_ref().is_some_and(|tasks| tasks.outside > 0) {
+                        self.hang_up();
+                    }
                 }
+                (_, Report::Failed(cause)) => self.stderr.received.extend(cause.bytes()),
                 (_, Report::Stopped(signal)) => {
                     self.lose(&format!("its agent was killed, or stopped by {}", signals::describe(signal)), reports);
                     self.give_up = Some(Instant::now() + SHELL_EXIT);
                 }
                 (State::Assigned, Report::Lost { hosts, cause }) => {
-                    let child = self.hosts[0].0;
-                    self.hosts.retain(|(host, _)| *host == child || hosts.binary_search(host).is_err());
+                    self.hosts.retain(|host| *host == self.child.number || hosts.binary_search(host).is_err());
+                    self.step.iter_mut().for_each(|tasks| tasks.outside += hosts.len());
                     reports.push(Report::Lost { hosts, cause });
+                }
+                (State::Assigned, report @ Report::Arrived { .. }) => {
+                    self.step.iter_mut().for_each(|tasks| tasks.outside = tasks.outside.saturating_sub(1));
+                    reports.push(report);
                 }
                 (State::Assigned, report) => reports.push(report),
                 (State::Greeted, _) => bail!("its agent spoke out of turn"),
@@ -186,6 +249,23 @@ impl Branch {
             }
         }
         Ok(())
+    }
+
+    /// Whether all tasks of the step have announced themselves. The one with no port is then told to speak.
+    fn take_announcements(&mut self) -> Result<bool> {
+        let Some(Tasks { unheard, .. }) = &mut self.step else { return Ok(true) };
+        for announcement in Announcement::take_all(&mut self.up.received)? {
+            self.below.push(announcement.claim(unheard)?);
+        }
+        keep_the_end(&mut self.up.received);
+        if !unheard.is_empty() {
+            return Ok(false);
+        }
+        self.below.sort_by_key(|host| host.number);
+        let child = self.below.iter().position(|host| host.port.is_none()).context("srun has started no task 0")?;
+        (self.child, self.state) = (self.below.remove(child), State::Calling);
+        self.down.send(b"\n"[..].into());
+        Ok(true)
     }
 
     /// Skips to the end of the agent's greeting. Whether that has come.
@@ -208,8 +288,8 @@ impl Branch {
     fn assign(&mut self, key: [u8; 32]) -> Result<()> {
         let BranchSettings { route, sealer, secret, .. } = &*self.settings;
         let assignment = Assignment {
-            host: self.hosts[0].0,
-            below: self.hosts[1..].to_vec(),
+            host: self.child.number,
+            below: std::mem::take(&mut self.below),
             route: route.clone(),
             key: sealer.public(),
             sealed_secret: sealer.seal_or_open(key, *secret)?,
@@ -222,21 +302,26 @@ impl Branch {
     fn lose(&mut self, why: &str, reports: &mut Vec<Report>) {
         let relayed = self.state == State::Calling && self.settings.is_relayed;
         let verb = match std::mem::replace(&mut self.state, State::Lost) {
-            State::Calling | State::Greeted => "cannot start on",
+            State::Gathering | State::Calling | State::Greeted => "cannot start on",
             State::Assigned => "lost",
             State::Finished | State::Lost => return,
         };
         keep_the_end(&mut self.stderr.received);
         let said = String::from_utf8_lossy(&self.stderr.received);
         let lines = said.lines().map(|line| line.trim().trim_start_matches("rankwire: ")).filter(|it| !it.is_empty());
-        let mut cause =
-            lines.fold(format!("{verb} host {}: {why}", self.hosts[0].1), |text, line| text + "\n  " + line);
+        let unheard = self.step.as_ref().map_or(&[][..], |tasks| &tasks.unheard);
+        let named = match unheard {
+            [first, _, ..] => format!("{} and {} more", first.name, unheard.len() - 1),
+            _ => unheard.first().unwrap_or(&self.child).name.clone(),
+        };
+        let mut cause = lines.fold(format!("{verb} host {named}: {why}"), |text, line| text + "\n  " + line);
         if relayed {
-            let here = rankwire_bootstrap::wire::host_name();
-            cause +=
-                &format!("\n  It was tried from {here}. With a --fanout of all the hosts, mpiexec tries each itself.");
+            cause += &format!("\n  It was tried from {}.", rankwire_bootstrap::wire::host_name());
+            if self.child.port.is_none() {
+                cause += " With a --fanout of all the hosts, mpiexec tries each itself.";
+            }
         }
-        reports.push(Report::Lost { hosts: self.hosts.iter().map(|host| host.0).collect(), cause });
+        reports.push(Report::Lost { hosts: self.hosts.clone(), cause });
     }
 }
 

@@ -6,6 +6,7 @@
 use crate::placement::plan::Plan;
 use crate::supervision::verdict::{Ending, Verdict};
 use crate::tree::remote_shell::Route;
+use crate::tree::slurm::announcement::SealedPort;
 use anyhow::{Result, ensure};
 use rankwire_bootstrap::request::LauncherRequest;
 use rankwire_hardware::Machine;
@@ -18,7 +19,7 @@ use std::rc::Rc;
 pub const GREETING: &str = "\x01rankwire agent ";
 /// Both ends must have the same. The last number changes with this module's types, and with the frames of the
 /// bootstrap protocol that they carry.
-pub const RELEASE: &str = concat!(env!("CARGO_PKG_VERSION"), "/7");
+pub const RELEASE: &str = concat!(env!("CARGO_PKG_VERSION"), "/8");
 const MARK: [u8; 4] = *b"\x01Rkw";
 const HEADER: usize = MARK.len() + size_of::<u64>();
 
@@ -28,12 +29,27 @@ pub enum OutputStream {
     Stderr,
 }
 
+/// A host that is to have an agent.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Remote {
+    pub number: u32,
+    pub name: String,
+    /// Where its agent waits, if Slurm has started it already.
+    pub port: Option<SealedPort>,
+}
+
+impl Remote {
+    pub fn new(number: u32, name: &str) -> Self {
+        Self { number, name: name.to_owned(), port: None }
+    }
+}
+
 /// An agent's place in the tree.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Assignment {
     pub host: u32,
     /// The hosts that it must reach, in order of number.
-    pub below: Vec<(u32, String)>,
+    pub below: Vec<Remote>,
     pub route: Route,
     /// The parent's public key, and the job's secret under it and the agent's.
     pub key: [u8; 32],
@@ -123,6 +139,8 @@ pub enum Report {
     Done,
     /// The agent leaves because of this signal. Not passed on.
     Stopped(i32),
+    /// The agent leaves for this reason, which its standard error would not bring to its parent. Not passed on.
+    Failed(String),
     /// An agent with ranks has been told to stop, as by a scheduler. It serves them until the job ends.
     Signalled {
         host: u32,

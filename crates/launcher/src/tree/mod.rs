@@ -1,8 +1,8 @@
 //! The tree of agents, which starts the ranks and connects them to `mpiexec`.
 //!
-//! A `remote_shell` starts an `agent` on each other host. Every host has a `node`, which runs its own ranks (`host`,
-//! `control`) and has a `branch` to each child. Orders go down and reports come up, each in a `frame`. A job on one host
-//! is a tree of one node.
+//! A `remote_shell`, or `slurm`, starts an `agent` on each other host. Every host has a `node`, which runs its own ranks
+//! (`host`, `control`) and has a `branch` to each child. Orders go down and reports come up, each in a `frame`. A job on
+//! one host is a tree of one node.
 
 pub mod agent;
 mod branch;
@@ -18,4 +18,4 @@ mod other_mpi;
 pub mod prefix;
 mod rank_variables;
 pub mod remote_shell;
-mod slurm_step;
+pub mod slurm;

@@ -6,7 +6,7 @@ use crate::polling::{Ready, Watch};
 use crate::supervision::descendants;
 use crate::supervision::verdict::{Ending, Verdict};
 use crate::tree::branch::{Branch, BranchSettings};
-use crate::tree::frame::{self, Order, Report, Requests};
+use crate::tree::frame::{self, Order, Remote, Report, Requests};
 use crate::tree::host::{Host, HostIdentity};
 use crate::tree::remote_shell::Route;
 use anyhow::Result;
@@ -40,20 +40,21 @@ impl Node {
     }
 
     /// Starts the agents of `hosts`. Each is reported as arrived or as lost.
-    pub fn reach(&mut self, hosts: &[(u32, String)], route: Route, secret: [u8; 32]) -> Result<()> {
+    pub fn reach(&mut self, hosts: &[Remote], route: Route, secret: [u8; 32]) -> Result<()> {
         if hosts.is_empty() {
             return Ok(());
         }
         crate::tree::child::raise_descriptor_limit(route.fanout.min(hosts.len() as u32), "agents", 0)?;
         let is_relayed = self.host.as_ref().is_some_and(|host| !host.identity().beside_mpiexec);
         let settings = Rc::new(BranchSettings { route, sealer: Sealer::new()?, secret, is_relayed });
-        for subtree in subtrees(hosts, settings.route.fanout) {
+        let fanout = if settings.route.needs_step(hosts) { 1 } else { settings.route.fanout };
+        for subtree in subtrees(hosts, fanout) {
             match Branch::start(subtree, &settings) {
                 Ok(branch) => self.branches.push(branch),
                 Err(error) => {
-                    let (name, program) = (&subtree[0].1, settings.route.program());
-                    let cause = format!("cannot start on host {name}: cannot run '{program}': {error}");
-                    self.reports.push(Report::Lost { hosts: subtree.iter().map(|host| host.0).collect(), cause });
+                    let (name, program) = (&subtree[0].name, settings.route.program(&subtree[0]));
+                    let cause = format!("cannot start on host {name}: cannot run '{program}': {error:#}");
+                    self.reports.push(Report::Lost { hosts: subtree.iter().map(|host| host.number).collect(), cause });
                 }
             }
         }

@@ -1,8 +1,11 @@
 //! The command that starts an agent on another host.
 
 use crate::command_line::options::{Launcher, Options};
-use crate::tree::slurm_step::{self, Step};
+use crate::tree::frame::Remote;
+use crate::tree::slurm::step::{self, Step};
+use crate::tree::slurm::{relay, task};
 use anyhow::{Context, Result, ensure};
+use rankwire_bootstrap::sealing::Sealer;
 use serde::{Deserialize, Serialize};
 use std::path::Path;
 use std::process::Command;
@@ -51,7 +54,7 @@ impl Route {
         let from_environment = || std::env::var("RANKWIRE_SSH").ok().filter(|line| !line.is_empty());
         let by_default = scheduler.filter(|_| options.remote_shell.is_none()).unwrap_or(Launcher::Ssh);
         let shell = match options.launcher.unwrap_or(by_default) {
-            Launcher::Slurm => Shell::Srun(Step::in_this_allocation()),
+            Launcher::Slurm => Shell::Srun(Step::in_this_allocation(options)),
             Launcher::GridEngine => Shell::Qrsh(qrsh()),
             Launcher::Fork => Shell::Fork,
             launcher @ (Launcher::Ssh | Launcher::Rsh) => {
@@ -73,7 +76,7 @@ impl Route {
 
     /// If an agent inherits the environment of `mpiexec`, the variables that are changed on the way.
     pub fn altered_variables(&self) -> Option<Vec<&'static str>> {
-        matches!(self.shell, Shell::Srun(_)).then(slurm_step::altered_variables)
+        matches!(self.shell, Shell::Srun(_)).then(step::altered_variables)
     }
 
     /// The beginnings of variables to which the scheduler gives each host's agent its own values.
@@ -81,17 +84,24 @@ impl Route {
         if matches!(self.shell, Shell::Qrsh(_)) { &SET_BY_GRID_ENGINE } else { &[] }
     }
 
-    pub fn program(&self) -> &str {
+    /// Whether the agents of `hosts` are yet to be started, all by one step of Slurm.
+    pub fn needs_step(&self, hosts: &[Remote]) -> bool {
+        matches!(self.shell, Shell::Srun(_)) && hosts[0].port.is_none()
+    }
+
+    /// What leads to the agent on `host`.
+    pub fn program(&self, host: &Remote) -> &str {
         match &self.shell {
             Shell::Remote(program, _) | Shell::Qrsh(program) => program,
-            Shell::Fork => &self.agent,
-            Shell::Srun(_) => "srun",
+            Shell::Srun(_) if host.port.is_none() => "srun",
+            Shell::Fork | Shell::Srun(_) => &self.agent,
         }
     }
 
-    /// A command whose standard input and output become those of an agent on `host`.
-    pub fn command(&self, host: &str) -> Command {
-        let mut command = Command::new(self.program());
+    /// A command whose standard input and output become those of an agent on the first of `hosts`, or under Slurm on
+    /// one of them.
+    pub fn command(&self, hosts: &[Remote], secret: [u8; 32]) -> Result<Command> {
+        let (mut command, host) = (Command::new(self.program(&hosts[0])), &*hosts[0].name);
         let line = shell_words::join(["exec", &self.agent, AGENT_FLAG]);
         match &self.shell {
             Shell::Remote(program, arguments) => {
@@ -104,8 +114,13 @@ impl Route {
             }
             Shell::Fork => command.arg(AGENT_FLAG),
             Shell::Qrsh(_) => command.args(["-inherit", host, &line]),
-            Shell::Srun(step) => step.describe(host, &mut command).args([&self.agent, AGENT_FLAG]),
+            Shell::Srun(step) if self.needs_step(hosts) => {
+                let nodes: Vec<&str> = hosts.iter().map(|host| &*host.name).collect();
+                let arguments = task::arguments(Sealer::of_job(secret)?.public(), self.patience);
+                step.describe(&nodes, &mut command).arg(&self.agent).args(arguments)
+            }
+            Shell::Srun(_) => command.arg(relay::FLAG),
         };
-        command
+        Ok(command)
     }
 }

@@ -86,7 +86,7 @@ fn ranks_that_srun_reaches_see_the_allocation_and_not_the_step() {
     let folder = tempfile::tempdir().unwrap();
     let srun = "echo '#!/bin/sh
         while [ \"${1#--}\" != \"$1\" ]; do shift; done
-        SLURM_NTASKS=1 SLURM_NNODES=1 SLURM_NPROCS=1 SLURM_NODEID=1 exec \"$@\"' >srun; chmod +x srun";
+        SLURM_NTASKS=1 SLURM_NNODES=1 SLURM_NPROCS=1 SLURM_NODEID=1 SLURM_PROCID=0 SLURMD_NODENAME=b exec \"$@\"' >srun; chmod +x srun";
     assert_eq!(run(Command::new("sh").args(["-c", srun]).current_dir(&folder)).status, Some(0));
     let path = format!("{}:{}", folder.path().display(), std::env::var("PATH").unwrap());
     let mut job = mpiexec(2);

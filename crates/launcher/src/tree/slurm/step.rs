@@ -1,16 +1,18 @@
-//! The Slurm step in which an agent runs: one task, with all that the job has on its node.
+//! The options of the step: one task on each node, with all that the job has there.
 
+use crate::command_line::options::Options;
+use crate::tree::slurm::task::PORT_SETTINGS;
 use serde::{Deserialize, Serialize};
 use std::process::Command;
 
-/// How a job asks for GPUs other than by the node. A step of one task on one node would inherit the request, and get
+/// How a job asks for GPUs other than by the node. A step of one task on each node would inherit the request, and get
 /// too few or be refused.
 const GPU_REQUESTS: &[&str] =
     &["SLURM_GPUS", "SLURM_GPUS_PER_TASK", "SLURM_GPUS_PER_SOCKET", "SLURM_NTASKS_PER_GPU", "SLURM_NTASKS_PER_TRES"];
 /// The same, if it names GPUs. It may name only processors.
 const PER_TASK: &str = "SLURM_TRES_PER_TASK";
 
-/// The allocation's own settings, which `srun` would take for the agent's step.
+/// The allocation's own settings, which `srun` would take for the agents' step.
 const NOT_FOR_THE_STEP: &[&str] = &[
     "SLURM_CPUS_PER_TASK",
     "SRUN_CPUS_PER_TASK",
@@ -28,7 +30,7 @@ const NOT_FOR_THE_STEP: &[&str] = &[
     "SLURM_TRES_BIND",
 ];
 
-/// What describes the allocation, until the agent's step puts its own values there.
+/// What describes the allocation, until the agents' step puts its own values there.
 const SET_BY_THE_STEP: &[&str] = &[
     "SLURM_NTASKS",
     "SLURM_NPROCS",
@@ -51,10 +53,12 @@ pub fn altered_variables() -> Vec<&'static str> {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Step {
     asks_for_gpus: bool,
+    /// The variables that say where tasks may listen.
+    port_settings: Vec<(String, String)>,
 }
 
 impl Step {
-    pub fn in_this_allocation() -> Self {
+    pub fn in_this_allocation(options: &Options) -> Self {
         let value = |name: &str| std::env::var(name).unwrap_or_default();
         // As in `2` or `a100:2`. Asking for GPUs in a job that has none is an error.
         let is_some = |request: &str| !matches!(request.rsplit([':', '=']).next(), Some("" | "0"));
@@ -62,12 +66,16 @@ impl Step {
             || value(PER_TASK).split(',').any(|request| request.contains("gpu") && is_some(request))
             // In a shell that `srun` has started, the request is not known.
             || !value("SLURM_STEP_GPUS").is_empty();
-        Self { asks_for_gpus }
+        let given = PORT_SETTINGS.iter().filter_map(|&name| Some((name.to_owned(), options.variable(name)?)));
+        Self { asks_for_gpus, port_settings: given.collect() }
     }
 
-    /// Gives `srun` the options and environment for the step on `node`.
-    pub fn describe<'a>(&self, node: &str, srun: &'a mut Command) -> &'a mut Command {
-        srun.args(["--nodes=1", "--ntasks=1", "--ntasks-per-node=1", &format!("--nodelist={node}")]);
+    /// Gives `srun` the options and environment for the step on `nodes`.
+    pub fn describe<'a>(&self, nodes: &[&str], srun: &'a mut Command) -> &'a mut Command {
+        srun.args(["--nodes", "--ntasks"].map(|option| format!("{option}={}", nodes.len())));
+        srun.args(["--ntasks-per-node=1", &format!("--nodelist={}", nodes.join(",")), "--input=0"]);
+        // The tree decides what the loss of a host means, whatever the site has configured.
+        srun.args(["--kill-on-bad-exit=0", "--wait=0", "--no-kill"]).envs(self.port_settings.iter().cloned());
         srun.args(["--mpi=none", "--cpu-bind=none", "--export=ALL", "--unbuffered", "--quiet"]);
         for name in [GPU_REQUESTS, &[PER_TASK], NOT_FOR_THE_STEP].concat() {
             srun.env_remove(name);
@@ -79,4 +87,9 @@ impl Step {
         }
         srun.env("SLURM_OVERLAP", "1").env("SLURM_EXTERNAL_LAUNCHER", "1")
     }
+}
+
+/// Whether `srun` has said that a task has failed. It goes on while others run.
+pub fn has_failed_task(stderr: &[u8]) -> bool {
+    String::from_utf8_lossy(stderr).contains(": Exited with exit code ")
 }
