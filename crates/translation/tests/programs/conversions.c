@@ -177,8 +177,28 @@ static void windows_and_topologies(void) {
     MPI_Comm_free(&line), MPI_Comm_free(&graph);
 }
 
+/* On the machine that `main` describes, each of six ranks shares less with rank 0 than the one before. */
+static void open_mpis_own_split_types(void) {
+#ifdef OPEN_MPI
+    const int kinds[][2] = {
+        {OMPI_COMM_TYPE_HWTHREAD, 1}, {OMPI_COMM_TYPE_CORE, 2}, {OMPI_COMM_TYPE_L1CACHE, 2}, {OMPI_COMM_TYPE_L2CACHE, 2},
+        {OMPI_COMM_TYPE_L3CACHE, 3},  {OMPI_COMM_TYPE_NUMA, 4}, {OMPI_COMM_TYPE_SOCKET, 5},  {OMPI_COMM_TYPE_BOARD, 6},
+        {OMPI_COMM_TYPE_HOST, 6},     {OMPI_COMM_TYPE_CU, 6},   {OMPI_COMM_TYPE_CLUSTER, 6},
+    };
+    for (size_t i = 0; i < sizeof kinds / sizeof kinds[0]; i++) {
+        MPI_Comm part;
+        int lowest;
+        MPI_Comm_split_type(W, kinds[i][0], 0, MPI_INFO_NULL, &part);
+        MPI_Allreduce(&rank, &lowest, 1, MPI_INT, MPI_MIN, part);
+        CHECK_EQ(lowest == 0, rank % 6 < kinds[i][1]);
+        MPI_Comm_free(&part);
+    }
+#endif
+}
+
 int main(int argc, char **argv) {
     int level;
+    setenv("RANKWIRE_TEST_MACHINE", "2x2x2x2x2", 1), setenv("RANKWIRE_TEST_PROCESSORS", "0 16 1 2 4 8", 1);
     MPI_Init_thread(&argc, &argv, MPI_THREAD_SERIALIZED, &level);
     CHECK(level == MPI_THREAD_SERIALIZED || level == MPI_THREAD_MULTIPLE);
     rank = world_rank(), size = world_size();
@@ -190,5 +210,6 @@ int main(int argc, char **argv) {
     error_codes_and_attributes();
     a_name_fits_the_programs_room();
     windows_and_topologies();
+    open_mpis_own_split_types();
     return MPI_Finalize();
 }
