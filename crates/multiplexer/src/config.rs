@@ -21,6 +21,8 @@ pub struct Config {
     pub is_start: bool,
     /// The launcher's process on this host. Its descendants are allowed to read this process's memory.
     pub launcher_pid: Option<u32>,
+    /// The NUMA node that this process keeps to, if there is one.
+    pub numa_node: Option<u16>,
     /// What the user has chosen.
     pub settings: Settings,
 }

@@ -54,7 +54,7 @@ fn shm(config: &Config) -> Result<Kind, LinkError> {
 
     config.launcher_pid.into_iter().for_each(allow_reads_by_descendants_of);
     let open = if config.is_start { ShmTransport::starting_together } else { ShmTransport::new };
-    Ok(Kind::Shm(Box::new(open(config.me, config.size)?)))
+    Ok(Kind::Shm(Box::new(open(config.me, config.size)?.on_numa_node(config.numa_node))))
 }
 
 #[cfg(feature = "tcp")]

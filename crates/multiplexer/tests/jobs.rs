@@ -7,7 +7,17 @@ use rankwire_transport::{PeerDown, PeerId, Progress, Transport, Urgency};
 fn config(me: u32, size: u32, is_spread: bool) -> Config {
     let settings = Settings { interface: Some("127.0.0.1".into()), ..Settings::default() };
     let (secret, version) = ([7; 32], 1);
-    Config { me: PeerId(me), size, secret, version, is_spread, is_start: false, launcher_pid: None, settings }
+    Config {
+        me: PeerId(me),
+        size,
+        secret,
+        version,
+        is_spread,
+        is_start: false,
+        launcher_pid: None,
+        numa_node: None,
+        settings,
+    }
 }
 
 fn job(hosts: &[u32]) -> Vec<Multiplexer> {

@@ -2,7 +2,7 @@
 
 use rankwire_bootstrap::Job;
 use rankwire_bootstrap::wire::Description;
-use rankwire_hardware::{Affinity, Location};
+use rankwire_hardware::{Affinity, Level, Location};
 use rankwire_multiplexer::{Config, JobCandidates, Multiplexer, Settings, TRANSPORTS, reaching_all};
 use rankwire_protocol::{Limits, VERSION, greeting, read_greeting};
 use rankwire_transport::{PeerId, Transport};
@@ -36,6 +36,7 @@ pub(crate) fn config(job: &Job) -> Config {
         is_spread: job.description().hosts.iter().any(|&host| host > 0),
         is_start: true,
         launcher_pid: job.launcher_pid(),
+        numa_node: Affinity::of_this_thread(job.rank()).ok().and_then(|affinity| affinity.within(Level::Numa)),
         settings: settings(job),
     }
 }
