@@ -173,6 +173,12 @@ impl<'a> Planner<'a> {
         if group.is_local { self.tuning.slot_ranks } else { self.tuning.few_ranks }
     }
 
+    /// Whether each member should have three partners in a round of messages of `bytes`, which halves the rounds.
+    pub fn has_radix_four(&self, group: &Group, bytes: usize) -> bool {
+        let tuning = self.tuning;
+        !self.crowded && !group.is_local && group.size > tuning.few_ranks && bytes <= tuning.short_between_hosts
+    }
+
     pub fn signal(&mut self, group: &Group, round: Round, from: Span) {
         self.push(Step::Signal { level: group.level, round, from });
     }

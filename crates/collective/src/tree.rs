@@ -19,15 +19,25 @@ pub(crate) struct Tree {
     pub children: Vec<(Peer, Range<usize>)>,
 }
 
-/// Binomial, or wide and shallow when crowded.
-fn radix(plan: &Planner) -> usize {
-    if plan.crowded { plan.tuning.crowded_radix } else { 2 }
+/// Binomial, or wider and shallower where a round costs more than the `bytes` that each further child repeats.
+fn radix(plan: &Planner, group: &Group, bytes: usize) -> usize {
+    match plan.crowded {
+        true => plan.tuning.crowded_radix,
+        false if plan.has_radix_four(group, bytes) => 4,
+        false => 2,
+    }
 }
 
 impl Tree {
+    /// For blocks, of which each child gets or gives only those of its subtree.
     pub fn new(plan: &Planner, group: &Group, root: usize) -> Tree {
+        Tree::for_vector(plan, group, root, 0)
+    }
+
+    /// For a vector that passes whole between each member and its parent.
+    pub fn for_vector(plan: &Planner, group: &Group, root: usize, bytes: usize) -> Tree {
         let mut tree = Tree::leaf(group.me);
-        tree.grow(group, root, radix(plan), |member| member);
+        tree.grow(group, root, radix(plan, group, bytes), |member| member);
         tree
     }
 
@@ -36,7 +46,7 @@ impl Tree {
     pub fn of_team(plan: &Planner, team: &Team, root: u32, forwards_between_hosts: bool) -> Tree {
         let mut tree = Tree::of_host(plan, team, root);
         if let Some((heads, root)) = team.heads(root) {
-            let radix = if forwards_between_hosts { radix(plan) } else { heads.size };
+            let radix = if forwards_between_hosts { radix(plan, &heads, 0) } else { heads.size };
             tree.grow(&heads, root, radix, |host| team.hosts().start(host));
         }
         tree
@@ -46,7 +56,7 @@ impl Tree {
     pub fn of_host(plan: &Planner, team: &Team, root: u32) -> Tree {
         let mut tree = Tree::leaf(team.position());
         for level in team.levels(root, Order::OfRanks) {
-            tree.grow(&level.group, level.head, radix(plan), |member| level.starts[member]);
+            tree.grow(&level.group, level.head, radix(plan, &level.group, 0), |member| level.starts[member]);
         }
         tree
     }

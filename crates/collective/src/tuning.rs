@@ -36,6 +36,12 @@ pub(crate) struct Tuning {
     pub few_ranks: usize,
     /// The radix of trees on a crowded host: a context switch costs about as much as this many short messages.
     pub crowded_radix: usize,
+    /// Up to this many bytes, more than `few_ranks` hosts take two rounds of doubling in one, with three partners. From
+    /// the simulator: two more messages then cost less than a network's latency.
+    pub short_between_hosts: usize,
+    /// One segment of a scan along a chain of more than `few_ranks`. From the simulator: it is short enough for the
+    /// chain to fill soon, and still outlasts the cost of a message.
+    pub chain_segment: usize,
     /// Peers served between two waits of a direct exchange, which bounds the requests and queues in use.
     pub window: usize,
     /// The most ranks that share a round of slots, in which each reads a cache line of every other.
@@ -66,6 +72,8 @@ impl Tuning {
         few_cores: 4,
         few_ranks: 8,
         crowded_radix: 32,
+        short_between_hosts: 8 << 10,
+        chain_segment: 32 << 10,
         window: 32,
         slot_ranks: 32,
         short_note: 2 << 10,
@@ -73,7 +81,7 @@ impl Tuning {
     };
 
     /// A segment only bounds the scratch memory.
-    pub const GPUS: Tuning = Tuning { segment: 32 << 20, ..Self::DEFAULT };
+    pub const GPUS: Tuning = Tuning { segment: 32 << 20, chain_segment: 32 << 20, ..Self::DEFAULT };
 
     /// The bytes of a segment that `ranks` share, in whole elements.
     pub fn segment_bytes(&self, element: usize, ranks: usize) -> usize {

@@ -216,7 +216,7 @@ fn reduce_scatter_then_allgather(plan: &mut Planner, group: &Group, operation: O
 }
 
 /// The first members pair up so that a power of two remains, which keeps rank order.
-fn recursive_doubling(plan: &mut Planner, group: &Group, input: Span, output: Span) {
+pub(crate) fn recursive_doubling(plan: &mut Planner, group: &Group, input: Span, output: Span) {
     let levels = group.size.ilog2();
     let pairs = group.size - (1 << levels);
     let is_paired = group.me < 2 * pairs;
@@ -229,15 +229,31 @@ fn recursive_doubling(plan: &mut Planner, group: &Group, input: Span, output: Sp
         plan.receive(partner, output);
         return plan.wait();
     }
-    let mut sum = Accumulator::new(input, output, levels + u32::from(is_paired));
+    let single_levels = if plan.has_radix_four(group, input.len) { levels % 2 } else { levels };
+    let mut sum = Accumulator::new(input, output, single_levels + u32::from(is_paired));
     if is_paired {
         sum.combine(plan, None, group.peer(group.me + 1), false);
     }
     let place = if is_paired { group.me / 2 } else { group.me - pairs };
-    for level in 0..levels {
+    let peer_at = |place: usize| group.peer(place + place.min(pairs));
+    for level in 0..single_levels {
         let other = place ^ (1 << level);
-        let partner = group.peer(other + other.min(pairs));
-        sum.combine(plan, Some(partner), partner, other < place);
+        sum.combine(plan, Some(peer_at(other)), peer_at(other), other < place);
+    }
+    let mut partial = sum.partial;
+    for level in (single_levels..levels).step_by(2) {
+        plan.phase(|plan| {
+            let all = plan.scratch(4 * input.len);
+            let operand_of = |place: usize| all.part((place >> level) % 4 * input.len, input.len);
+            let others = (1..4).map(|digit| place ^ (digit << level));
+            plan.exchange(others.clone().map(|other| (peer_at(other), partial)), |plan| {
+                others.for_each(|other| plan.receive(peer_at(other), operand_of(other)));
+            });
+            plan.copy(partial, operand_of(place));
+            plan.wait();
+            fold(plan, all, output);
+        });
+        partial = output;
     }
     if is_paired {
         plan.send(group.peer(group.me + 1), output);

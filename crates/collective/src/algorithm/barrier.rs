@@ -1,5 +1,6 @@
 //! Barriers.
 
+use super::allreduce;
 use crate::planner::Planner;
 use crate::team::{Group, Order, Team};
 use crate::tree::Tree;
@@ -49,6 +50,8 @@ fn barrier(plan: &mut Planner, group: &Group) {
     } else if plan.crowded && group.size > 2 {
         arrive(plan, group);
         release(plan, group);
+    } else if plan.has_radix_four(group, 0) {
+        allreduce::recursive_doubling(plan, group, Span::EMPTY, Span::EMPTY);
     } else {
         // Dissemination: each round doubles the members that this one has heard of.
         for level in 0..group.size.next_power_of_two().ilog2() {

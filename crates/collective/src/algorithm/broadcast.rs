@@ -6,6 +6,7 @@ use super::allgather;
 use super::lanes::{self, Lanes};
 use crate::pieces::Pieces;
 use crate::planner::Planner;
+use crate::rounds::doubling_rounds;
 use crate::team::{Group, Order, Team};
 use crate::tree::Tree;
 use crate::{Peer, Span};
@@ -72,7 +73,7 @@ pub(crate) fn broadcast(plan: &mut Planner, group: &Group, root: usize, data: Sp
         }
         return;
     }
-    let tree = Tree::new(plan, group, root);
+    let tree = Tree::for_vector(plan, group, root, data.len);
     down_tree(plan, &tree, |_| data);
 }
 
@@ -88,15 +89,14 @@ fn down_tree(plan: &mut Planner, tree: &Tree, part: impl Fn(&Range<usize>) -> Sp
     plan.wait();
 }
 
-/// The root deals the data out and the others trade their pieces, so that it sends the data only once. It deals
-/// through a tree if there are too many to talk to.
+/// The root deals the data out and the others trade their pieces, so that it sends the data only once.
 fn scatter_then_allgather(plan: &mut Planner, group: &Group, root: usize, data: Span) {
+    if group.size > plan.most_peers(group) {
+        return through_tree_and_rounds(plan, group, root, data);
+    }
     let pieces = Pieces::cut(data.len, 1, group.size - 1);
     let piece = |member: usize| member - usize::from(member > root);
-    if group.size > plan.most_peers(group) {
-        let tree = Tree::new(plan, group, root);
-        down_tree(plan, &tree, |members| pieces.run(data, piece(members.start)..piece(members.end)));
-    } else if group.me == root {
+    if group.me == root {
         group.others().for_each(|member| plan.send(group.peer(member), pieces.one(data, piece(member))));
     } else {
         plan.receive(group.peer(root), pieces.one(data, piece(group.me)));
@@ -104,5 +104,20 @@ fn scatter_then_allgather(plan: &mut Planner, group: &Group, root: usize, data: 
     plan.wait();
     if let Some(rest) = group.without(root) {
         allgather::allgather(plan, &rest, &pieces, pieces.one(data, rest.me), data);
+    }
+}
+
+/// The same for too many members to talk to. The root stays in the rounds, though it only sends, because without it the
+/// partners who trade the most would no longer be the nearest.
+fn through_tree_and_rounds(plan: &mut Planner, group: &Group, root: usize, data: Span) {
+    let (tree, pieces) = (Tree::new(plan, group, root), Pieces::cut(data.len, 1, group.size));
+    down_tree(plan, &tree, |members| pieces.run(data, members.clone()));
+    for round in doubling_rounds(group) {
+        let outgoing = pieces.arc(data, round.held, round.count).filter(|_| round.to != root);
+        plan.exchange(outgoing.map(|from| (group.peer(round.to), from)), |plan| {
+            let incoming = pieces.arc(data, round.missing, round.count).filter(|_| group.me != root);
+            incoming.for_each(|into| plan.receive(group.peer(round.from), into));
+        });
+        plan.wait();
     }
 }

@@ -148,7 +148,7 @@ pub(crate) fn reduce(
         reduce_scatter_then_gather(plan, group, root, operation, input, output);
         return output.unwrap_or(input);
     }
-    let tree = Tree::new(plan, group, root);
+    let tree = Tree::for_vector(plan, group, root, input.len);
     let mut partial = input;
     if !tree.children.is_empty() {
         let into = output.unwrap_or_else(|| plan.scratch(input.len));

@@ -72,7 +72,9 @@ fn exscan(plan: &mut Planner, group: &Group, element: usize, input: Span, output
 
 /// The segment size, if a chain would send fewer segments one after another than doubling.
 fn pipeline_segment(plan: &Planner, group: &Group, element: usize, bytes: usize) -> Option<usize> {
-    let segment_bytes = plan.tuning.segment_bytes(element, 1);
+    let is_long_chain = group.size > plan.tuning.few_ranks && !plan.crowded;
+    let segment_bytes =
+        whole_elements(if is_long_chain { plan.tuning.chain_segment } else { plan.tuning.segment }, element);
     let segments = bytes.div_ceil(segment_bytes);
     let levels = group.size.next_power_of_two().ilog2() as usize;
     (group.size > 2 && group.size - 2 + segments < segments * levels).then_some(segment_bytes)

@@ -46,7 +46,8 @@ fn short_data_takes_logarithmic_rounds_and_peers() {
             let processes = Case { root: size / 3, ..apart(kind, size, 1) }.check(&Tuning::DEFAULT);
             let extra = usize::from(kind == Exscan || (kind == Allreduce && !size.is_power_of_two()));
             assert!(rounds(&processes) <= log2(size) + extra, "{kind:?} on {size}");
-            assert!(most(&processes, |process| process.sent_to.len()) <= log2(size).max(7), "{kind:?} on {size}");
+            let most_peers = (3 * log2(size)).div_ceil(2).max(7);
+            assert!(most(&processes, |process| process.sent_to.len()) <= most_peers, "{kind:?} on {size}");
         }
     }
 }

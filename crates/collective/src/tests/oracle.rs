@@ -45,6 +45,8 @@ pub const TINY: Tuning = Tuning {
     few_cores: 4,
     few_ranks: 3,
     crowded_radix: 5,
+    short_between_hosts: 20,
+    chain_segment: 12,
     window: 5,
     slot_ranks: 12,
     short_note: 48,
