@@ -28,7 +28,6 @@ fn group(primitive: Primitive) -> Group {
         _ if primitive.pair().is_some() => Group::Pair,
         Primitive::Byte => Group::Byte,
         _ if named(&["PACKED", "WCHAR"]) => Group::Other,
-        _ if named(&["LONG_DOUBLE"]) && !cfg!(target_arch = "x86_64") => Group::Other,
         _ if named(&["COMPLEX"]) => Group::Complex,
         _ if named(&["FLOAT", "DOUBLE", "REAL"]) => Group::Real,
         _ if named(&["LOGICAL", "BOOL"]) => Group::Logical,
@@ -65,7 +64,9 @@ fn real(primitive: Primitive, size: usize, value: f64) -> Vec<u8> {
         2 => (converted::<ieee::Half>(value) as u16).to_ne_bytes().into(),
         4 => (value as f32).to_ne_bytes().into(),
         8 => value.to_ne_bytes().into(),
-        _ if !primitive.name().contains("LONG") => converted::<ieee::Quad>(value).to_ne_bytes().into(),
+        _ if !(primitive.name().contains("LONG") && cfg!(target_arch = "x86_64")) => {
+            converted::<ieee::Quad>(value).to_ne_bytes().into()
+        }
         _ => (bits >> 63 << 79 | magnitude).to_ne_bytes().into(),
     }
 }

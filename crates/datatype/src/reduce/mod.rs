@@ -11,7 +11,12 @@ use core::ffi::c_long;
 
 use arithmetic::{Complex, Integer, Located, Number, Ordered};
 use elementwise::{Function, function};
+// As Linux on 64-bit Arm has it.
+#[cfg(not(target_arch = "x86_64"))]
+use soft_float::Quad as LongDouble;
 use soft_float::{Half, Quad};
+#[cfg(target_arch = "x86_64")]
+use x87::LongDouble;
 
 use crate::Primitive;
 use crate::primitive::Class;
@@ -72,8 +77,7 @@ pub struct Kernel {
 impl Kernel {
     /// The kernel of `operation` on `primitive`, or `None` where the two do not go together.
     ///
-    /// As in MPICH, `MPI_CHAR`, `MPI_CHARACTER` and every integer have all the operations of C's integers. `long double`
-    /// has no arithmetic outside x86-64.
+    /// As in MPICH, `MPI_CHAR`, `MPI_CHARACTER` and every integer have all the operations of C's integers.
     pub fn new(operation: Operation, primitive: Primitive) -> Option<Self> {
         Some(Self {
             function: select(operation, primitive)?,
@@ -168,16 +172,11 @@ fn select(operation: Operation, primitive: Primitive) -> Option<Function> {
             Primitive::TwoInt | Primitive::TwoInteger => located::<i32, i32>(operation),
             Primitive::TwoReal => located::<f32, f32>(operation),
             Primitive::TwoDoublePrecision => located::<f64, f64>(operation),
-            #[cfg(target_arch = "x86_64")]
-            Primitive::LongDoubleInt => located::<x87::LongDouble, i32>(operation),
+            Primitive::LongDoubleInt => located::<LongDouble, i32>(operation),
             _ => None,
         },
-        #[cfg(target_arch = "x86_64")]
-        (_, Class::LongDouble) => {
-            number::<x87::LongDouble>(operation).or_else(|| ordered::<x87::LongDouble>(operation))
-        }
-        #[cfg(target_arch = "x86_64")]
-        (_, Class::LongComplex) => number::<Complex<x87::LongDouble>>(operation),
+        (_, Class::LongDouble) => number::<LongDouble>(operation).or_else(|| ordered::<LongDouble>(operation)),
+        (_, Class::LongComplex) => number::<Complex<LongDouble>>(operation),
         _ => None,
     }
 }
