@@ -18,7 +18,7 @@ pub type CopyCallback = Box<dyn Fn(Object, &Value) -> Result<Option<Value>> + Se
 pub type DeleteCallback = Box<dyn Fn(Object, &Value) -> Result + Send + Sync>;
 
 /// What tells an object's attributes apart.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum KeyId {
     /// A key that the program made.
     Number(i32),
@@ -54,6 +54,8 @@ struct NumberedKey {
 pub struct Keys {
     made: i32,
     by_number: BTreeMap<i32, NumberedKey>,
+    /// How many keys there may be before those that are freed and unused are looked for again.
+    sweep_at: usize,
 }
 
 fn bad_key<T>(kind: Kind, number: i32) -> Result<T> {
@@ -80,8 +82,12 @@ impl Keys {
 
     /// A key can be freed again while attributes use it: delete callbacks commonly free their own, once for each.
     pub fn free(&mut self, kind: Kind, number: i32) -> Result {
-        self.by_number.retain(|_, key| key.used.strong_count() > 0);
-        let Some(key) = self.by_number.get_mut(&number).filter(|key| key.kind == kind) else {
+        if self.by_number.len() >= self.sweep_at {
+            self.by_number.retain(|_, key| key.used.strong_count() > 0);
+            self.sweep_at = 2 * self.by_number.len();
+        }
+        let Some(key) = self.by_number.get_mut(&number).filter(|key| key.kind == kind && key.used.strong_count() > 0)
+        else {
             return bad_key(kind, number);
         };
         key.live = None;
@@ -101,33 +107,50 @@ struct Attribute {
     value: Value,
 }
 
-/// The attributes of one object, oldest first. The `owner` that the methods take is that object, for the callbacks.
 #[derive(Default)]
-pub struct Attributes(Mutex<Vec<Attribute>>);
+struct List {
+    /// Each with its key in `by_age`.
+    by_key: BTreeMap<KeyId, (u64, Attribute)>,
+    by_age: BTreeMap<u64, KeyId>,
+}
 
-impl Attributes {
-    fn list(&self) -> MutexGuard<'_, Vec<Attribute>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+impl List {
+    fn take(&mut self, key: KeyId) -> Option<Attribute> {
+        let (serial, attribute) = self.by_key.remove(&key)?;
+        self.by_age.remove(&serial);
+        Some(attribute)
     }
 
-    fn take(list: &mut Vec<Attribute>, key: KeyId) -> Option<Attribute> {
-        list.iter().position(|attribute| attribute.key.id == key).map(|index| list.remove(index))
+    fn oldest_first(&self) -> Vec<Attribute> {
+        self.by_age.values().map(|key| self.by_key[key].1.clone()).collect()
+    }
+}
+
+/// The attributes of one object. The `owner` that the methods take is that object, for the callbacks.
+#[derive(Default)]
+pub struct Attributes(Mutex<List>);
+
+impl Attributes {
+    fn list(&self) -> MutexGuard<'_, List> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn replace(&self, new: Attribute) -> Option<Value> {
         let mut list = self.list();
-        let old = Self::take(&mut list, new.key.id);
-        list.push(new);
+        let old = list.take(new.key.id);
+        let serial = list.by_age.last_key_value().map_or(0, |(newest, _)| newest + 1);
+        list.by_age.insert(serial, new.key.id);
+        list.by_key.insert(new.key.id, (serial, new));
         old.map(|old| old.value)
     }
 
     pub(crate) fn key(&self, id: KeyId) -> Option<Arc<Key>> {
-        self.list().iter().find(|attribute| attribute.key.id == id).map(|attribute| attribute.key.clone())
+        self.list().by_key.get(&id).map(|(_, attribute)| attribute.key.clone())
     }
 
     /// The value under `key`, if it is a `T`.
     pub fn get<T: Any + Send + Sync>(&self, key: KeyId) -> Option<Arc<T>> {
-        self.list().iter().find(|attribute| attribute.key.id == key)?.value.clone().downcast().ok()
+        self.list().by_key.get(&key)?.1.value.clone().downcast().ok()
     }
 
     /// Keeps `value`, and returns the one that it replaces.
@@ -138,7 +161,7 @@ impl Attributes {
 
     /// Takes a value off while its callback runs, and puts it back if the callback refuses.
     pub fn delete(&self, owner: Object, key: KeyId) -> Result<Option<Value>> {
-        let Some(attribute) = Self::take(&mut self.list(), key) else { return Ok(None) };
+        let Some(attribute) = self.list().take(key) else { return Ok(None) };
         if let Some(Err(refusal)) = attribute.key.delete.as_ref().map(|delete| delete(owner, &attribute.value)) {
             self.replace(attribute);
             return Err(refusal);
@@ -148,7 +171,7 @@ impl Attributes {
 
     /// Deletes the values, newest first, until a callback refuses.
     pub fn delete_all(&self, owner: Object) -> Result {
-        let newest = || self.list().last().map(|attribute| attribute.key.id);
+        let newest = || self.list().by_age.last_key_value().map(|(_, &key)| key);
         while let Some(key) = newest() {
             self.delete(owner, key)?;
         }
@@ -157,7 +180,7 @@ impl Attributes {
 
     /// Gives `copies` what the copy callbacks make of the values, until one fails.
     pub fn copy_to(&self, owner: Object, copies: &Self) -> Result {
-        let originals = self.list().clone();
+        let originals = self.list().oldest_first();
         for Attribute { key, value } in originals {
             if let Some(value) = (key.copy)(owner, &value)? {
                 copies.replace(Attribute { key, value });

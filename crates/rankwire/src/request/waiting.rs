@@ -20,7 +20,7 @@ pub fn wait_all<'a, B>(requests: impl IntoIterator<Item = Request<'a, B>>) -> Re
 pub fn wait_any<B>(requests: &[Request<'_, B>]) -> Result<Option<usize>> {
     let Some(first) = requests.first() else { return Ok(None) };
     let explain = |engine: &mut Access| Awaited::any(requests.iter().map(|request| engine.explain(request.id)));
-    Ok(Some(first.permit.engine()?.wait_until(explain, |engine| complete(engine, requests).next())))
+    Ok(Some(first.permit.engine()?.wait_for_any(explain, |engine| any_complete(engine, requests))))
 }
 
 /// Like [`wait_any`], but returns the indices of all that are complete, in rising order.
@@ -36,7 +36,7 @@ pub fn test_all<B>(requests: &[Request<'_, B>]) -> Result<bool> {
 
 /// Like [`wait_any`], but does not wait.
 pub fn test_any<B>(requests: &[Request<'_, B>]) -> Result<Option<usize>> {
-    after_poll(requests, |engine| complete(engine, requests).next())
+    after_poll(requests, |engine| any_complete(engine, requests))
 }
 
 /// Like [`wait_some`], but does not wait.
@@ -44,13 +44,22 @@ pub fn test_some<B>(requests: &[Request<'_, B>]) -> Result<Vec<usize>> {
     after_poll(requests, |engine| complete(engine, requests).collect())
 }
 
-fn after_poll<B, R: Default>(requests: &[Request<'_, B>], look: impl FnOnce(&Access) -> R) -> Result<R> {
+fn after_poll<B, R: Default>(requests: &[Request<'_, B>], look: impl FnOnce(&mut Access) -> R) -> Result<R> {
     let Some(first) = requests.first() else { return Ok(R::default()) };
     let mut engine = first.permit.engine()?;
     engine.poll();
-    Ok(look(&engine))
+    Ok(look(&mut engine))
 }
 
-fn complete<B>(engine: &Access, requests: &[Request<'_, B>]) -> impl Iterator<Item = usize> {
-    (0..requests.len()).filter(|&index| engine.state(requests[index].id) != Ok(RequestState::Pending))
+fn any_complete<B>(engine: &mut Access, requests: &[Request<'_, B>]) -> Option<usize> {
+    engine.search_list(requests.len(), |engine, index| {
+        (engine.state(requests[index].id) != Ok(RequestState::Pending)).then_some(index)
+    })
+}
+
+fn complete<B>(engine: &mut Access, requests: &[Request<'_, B>]) -> impl Iterator<Item = usize> {
+    (0..requests.len()).filter(|&index| {
+        engine.poll_along_list(index);
+        engine.state(requests[index].id) != Ok(RequestState::Pending)
+    })
 }

@@ -97,8 +97,12 @@ pub(crate) fn wait(request: &Cell<RequestHandle>, status: Option<&CStatus>) -> R
 /// others wait for.
 #[inline(always)]
 fn check_live(engine: &Access, requests: &[impl Given]) -> Result {
-    let is_stale = |request: RequestHandle| request != REQUEST_NULL && !engine.is_live(id(request));
-    requests.iter().map(Given::handle).position(is_stale).map_or(Ok(()), |index| Err(stale(index)))
+    requests.iter().position(|request| is_stale(engine, request)).map_or(Ok(()), |index| Err(stale(index)))
+}
+
+#[inline(always)]
+fn is_stale(engine: &Access, request: &impl Given) -> bool {
+    request.handle() != REQUEST_NULL && !engine.is_live(id(request.handle()))
 }
 
 #[cold]
@@ -138,25 +142,28 @@ pub(crate) fn waitall(requests: &[Cell<RequestHandle>], statuses: Option<&[CStat
 enum Survey {
     AllInactive,
     NoneComplete,
-    FirstComplete(usize),
+    Complete(usize),
 }
 
-fn survey(engine: &Access, requests: &[impl Given]) -> Result<Survey> {
-    let mut found = Survey::AllInactive;
-    for (index, request) in requests.iter().enumerate() {
-        match state(engine, request.handle())? {
-            RequestState::Complete => return Ok(Survey::FirstComplete(index)),
-            RequestState::Pending => found = Survey::NoneComplete,
-            RequestState::Inactive => {}
+fn survey(engine: &mut Access, requests: &[impl Given]) -> Result<Survey> {
+    let mut otherwise = Survey::AllInactive;
+    let found = engine.search_list(requests.len(), |engine, index| {
+        let request = Some(requests[index].handle()).filter(|&request| request != REQUEST_NULL)?;
+        match engine.state(id(request)) {
+            Ok(RequestState::Complete) => return Some(Ok(Survey::Complete(index))),
+            Ok(RequestState::Pending) => otherwise = Survey::NoneComplete,
+            Ok(RequestState::Inactive) => {}
+            Err(error) => return Some(Err(error.into())),
         }
-    }
-    Ok(found)
+        None
+    });
+    found.unwrap_or(Ok(otherwise))
 }
 
 fn survey_once(requests: &[impl Given]) -> Result<Survey> {
     let mut engine = engine()?;
     engine.poll();
-    survey(&engine, requests)
+    survey(&mut engine, requests)
 }
 
 fn survey_until_settled(requests: &[impl Given]) -> Result<Survey> {
@@ -164,7 +171,7 @@ fn survey_until_settled(requests: &[impl Given]) -> Result<Survey> {
         let active = ids(requests).filter(|&id| engine.state(id).is_ok_and(|state| state != RequestState::Inactive));
         Awaited::any(active.collect::<Vec<_>>().into_iter().map(|id| engine.explain(id)))
     };
-    engine()?.wait_until(explain, |engine| {
+    engine()?.wait_for_any(explain, |engine| {
         Some(survey(engine, requests)).filter(|found| !matches!(found, Ok(Survey::NoneComplete)))
     })
 }
@@ -174,9 +181,9 @@ fn conclude_any(found: Survey, requests: &[impl Given], index: &Cell<c_int>, sta
     match found {
         Survey::AllInactive => set_empty(status),
         Survey::NoneComplete => {}
-        Survey::FirstComplete(first) => {
-            index.set(first as c_int);
-            requests[first].conclude(status)?;
+        Survey::Complete(found) => {
+            index.set(found as c_int);
+            requests[found].conclude(status)?;
         }
     }
     Ok(())
@@ -190,15 +197,17 @@ fn conclude_some(
     statuses: Option<&[CStatus]>,
 ) -> Result {
     count.set(if let Survey::AllInactive = found { UNDEFINED } else { 0 });
-    let Survey::FirstComplete(first) = found else { return Ok(()) };
-    let (mut statuses, mut concluded) = (Statuses::new(statuses), 0);
-    for (index, request) in requests.iter().enumerate().skip(first) {
-        let is_complete = state(&engine()?, request.handle())? == RequestState::Complete;
-        if is_complete {
+    let Survey::Complete(_) = found else { return Ok(()) };
+    let (mut statuses, mut concluded, mut access) = (Statuses::new(statuses), 0, engine()?);
+    for (index, request) in requests.iter().enumerate() {
+        access.poll_along_list(index);
+        if state(&access, request.handle())? == RequestState::Complete {
+            drop(access);
             statuses.record(index, request.conclude(statuses.vacant()));
             indices[concluded].set(index as c_int);
             concluded += 1;
             count.set(concluded as c_int);
+            access = engine()?;
         }
     }
     statuses.verdict()
@@ -237,7 +246,14 @@ pub(crate) fn testany(
 
 pub(crate) fn testall(requests: &[impl Given], flag: &Cell<c_int>, statuses: Option<&[CStatus]>) -> Result {
     let mut statuses = Statuses::new(statuses);
-    check_live(&engine()?, requests)?;
+    let mut access = engine()?;
+    for (index, request) in requests.iter().enumerate() {
+        access.poll_along_list(index);
+        if is_stale(&access, request) {
+            return Err(stale(index));
+        }
+    }
+    drop(access);
     if are_settled(requests, flag)? {
         for (index, request) in requests.iter().enumerate() {
             statuses.record(index, request.conclude(statuses.vacant()));
