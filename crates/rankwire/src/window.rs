@@ -215,7 +215,7 @@ impl<'m, T: Receivable> Window<'m, T> {
     where
         'm: 'env,
     {
-        Epoch::new(self.permit, self.id, self.size as u32, self.memory == Memory::Attached)
+        Epoch::new(self.permit, self.id, self.memory == Memory::Attached)
     }
 
     fn among_others<'env, R>(&self, body: impl FnOnce(&Epoch<'env, T>) -> Result<R>) -> Result<R>

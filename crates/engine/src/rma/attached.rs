@@ -1,87 +1,65 @@
-//! The memory of dynamic windows. An origin keeps a copy of each target's list, to refuse what is outside it.
+//! The memory of dynamic windows. An origin keeps a copy of each target's regions, to refuse what is outside them.
 //!
-//! It fetches the list again when an access misses. On one host a count of detachments says that a copy is void; a
-//! remote origin is told so before the detaching call returns.
+//! It reads what is new in the target's journal when an access misses. On one host a count of detachments says that a
+//! copy is void; a remote origin is told so before the detaching call returns.
 
-use std::ops::Range;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use rankwire_transport::{Region, Rights, Transport};
-use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
+use zerocopy::{FromBytes, IntoBytes};
 
 use super::local::{Direction, LocalMemory, kernel_copy, unreachable_memory};
 use super::place::Place;
+use super::regions::{Attachment, Copied, Extent, Journal};
 use super::remote::{self, Kind};
-use super::{Window, WindowId, Windows};
+use super::{Member, Window, WindowId, Windows};
 use crate::base::{Owned, Platform, Result, device, refuse};
 use crate::wait::{Caller, Holds};
 
-#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
-#[repr(C)]
-pub(super) struct Attachment {
-    start: usize,
-    end: usize,
-    /// As the transport names it.
-    address: u64,
-    key: u64,
-}
-
-impl Attachment {
-    pub fn region(&self) -> Region {
-        Region { address: self.address, key: self.key }
-    }
-}
+/// The most entries of a journal in one answer, which is then still short enough to go eagerly.
+const ENTRIES_PER_ANSWER: usize = 256;
 
 #[derive(Default)]
 pub(super) struct Attached {
-    /// In the order of their addresses. No two overlap.
-    pub list: Vec<Attachment>,
-    /// How many of the owner's detachments a copy allows for.
-    detachments: u64,
+    pub own: Journal,
+    /// How often no bytes have been attached at each address. Only detaching needs to know.
+    empty: BTreeMap<usize, usize>,
+    /// Of the targets that this rank has accessed.
+    pub copies: BTreeMap<u32, Copied>,
+    /// The remote origins that have been told what is attached.
+    informed: BTreeSet<u32>,
 }
 
 impl Attached {
-    /// The attachments from the one that holds `address`, or from the next.
-    fn from(&self, address: usize) -> &[Attachment] {
-        &self.list[self.list.partition_point(|attachment| attachment.end <= address)..]
+    fn copy_of(&mut self, rank: u32) -> &mut Copied {
+        self.copies.entry(rank).or_default()
     }
 
-    fn spans(&self, span: Range<usize>) -> bool {
-        let mut reached = span.start;
-        for attachment in self.from(span.start) {
-            if reached >= span.end || attachment.start > reached {
-                break;
-            }
-            reached = attachment.end;
-        }
-        reached >= span.end
+    /// The answer to a remote origin that has `seen` so much of the journal.
+    pub fn inform(&mut self, origin: u32, seen: &[u8]) -> Option<Owned> {
+        let extent = self.own.extent();
+        let news = &self.own.entries[extent.news(u64::read_from_bytes(seen).ok()?)];
+        self.informed.insert(origin);
+        Owned::of_bytes(&[extent.as_bytes(), news[..news.len().min(ENTRIES_PER_ANSWER)].as_bytes()].concat()).ok()
     }
 
-    pub fn covers(&self, place: &Place) -> bool {
-        self.spans(place.span.clone()) || place.runs().all(|(start, length)| self.spans(start..start + length))
-    }
-
-    /// The start and the region of the one attachment that holds all of `span`.
-    pub fn region(&self, span: &Range<usize>) -> Option<(usize, Region)> {
-        let found = self.from(span.start).first().filter(|found| found.start <= span.start && span.end <= found.end)?;
-        Some((found.start, found.region()))
-    }
-
-    pub fn forget(&mut self) {
-        self.list.clear();
-        self.detachments += 1;
+    /// A remote target has detached memory.
+    pub fn invalidate(&mut self, rank: u32) {
+        let copy = self.copy_of(rank);
+        (copy.is_valid, copy.detachments) = (false, copy.detachments + 1);
     }
 }
 
 impl Window {
-    /// Changes this rank's list where those on its host can see it.
-    fn edit_attached<P: Platform, R>(&mut self, edit: impl FnOnce(&mut Vec<Attachment>) -> R) -> R {
-        let (control, list) = (self.own_control(), &mut self.own().attached.list);
+    /// Changes this rank's journal where those on its host can see it.
+    fn record<P: Platform>(&mut self, change: Attachment) {
+        let (control, journal) = (self.own_control(), &mut self.attached.own);
         let _guarded = control.guard::<P>();
-        let result = edit(list);
-        control.attachments.store(list.as_ptr().expose_provenance() as u64, Relaxed);
-        control.attachment_count.store(list.len(), Relaxed);
-        result
+        journal.record(change);
+        control.journal.store(journal.entries.as_ptr().expose_provenance() as u64, Relaxed);
+        control.journal_first.store(journal.extent().first, Relaxed);
+        control.journal_length.store(journal.extent().length, Relaxed);
     }
 
     fn if_dynamic(&mut self) -> Result<&mut Self> {
@@ -103,37 +81,44 @@ impl<H: Holds<Windows>> Caller<H> {
         if size > 0 && !matches!(window.own().local, Some(LocalMemory::Gpu(_))) && device::holds(base) {
             refuse!(RmaAttach, "a GPU's memory cannot be attached: make the window after the first call of CUDA");
         }
-        let (start, list) = (base.expose_provenance(), &window.own().attached.list);
+        let start = base.expose_provenance();
         let Some(end) = start.checked_add(size).filter(|&end| end <= isize::MAX as usize && (start > 0 || size == 0))
         else {
             refuse!(RmaAttach, "{size} bytes at {base:p} are not memory that can be attached");
         };
-        let index = list.partition_point(|earlier| earlier.end <= start);
-        if let Some(&Attachment { start: other, end: other_end, .. }) = list.get(index).filter(|next| next.start < end)
+        if let Some(&Attachment { start: other, end: other_end, .. }) =
+            window.attached.own.regions.overlapping(start..end)
         {
             refuse!(RmaAttach, "{size} bytes at {base:p} overlap {other:#x} to {other_end:#x}, which are attached");
         }
-        let memory = window.rdma_peer.filter(|_| size > 0).and_then(|peer| core.endpoint.link().remote_memory(peer));
+        if size == 0 {
+            *window.attached.empty.entry(start).or_default() += 1;
+            return Ok(());
+        }
+        let memory = window.rdma_peer.and_then(|peer| core.endpoint.link().remote_memory(peer));
         // SAFETY: the caller's promise; detaching and freeing withdraw it.
         let Region { address, key } =
             memory.and_then(|it| unsafe { it.expose(base, size, Rights::All) }).unwrap_or_default();
-        window.edit_attached::<H::Platform, _>(|list| list.insert(index, Attachment { start, end, address, key }));
+        window.record::<H::Platform>(Attachment { start, end, address, key });
         Ok(())
     }
 
     /// Takes the memory that was attached at `base` out of the window.
     pub fn detach(&mut self, id: WindowId, base: *const u8) -> Result<()> {
         let mut window = self.window(id)?;
-        let Ok(index) = window.if_dynamic()?.own().attached.list.binary_search_by_key(&base.addr(), |it| it.start)
-        else {
+        let (start, Attached { own, empty, .. }) = (base.addr(), &mut window.if_dynamic()?.attached);
+        if let Some(count) = empty.remove(&start) {
+            empty.extend((count > 1).then_some((start, count - 1)));
+            return Ok(());
+        }
+        let Some(gone) = own.regions.starting_at(start) else {
             refuse!(RmaAttach, "no memory is attached to the window at {base:p}");
         };
-        let (gone, rdma_peer) = (window.edit_attached::<H::Platform, _>(|list| list.remove(index)), window.rdma_peer);
+        window.record::<H::Platform>(Attachment { start, ..Attachment::default() });
         window.own_control().detachments.fetch_add(1, Release);
-        let (informed, answer) = (std::mem::take(&mut window.informed), Owned::new(1)?);
+        let (informed, rdma_peer) = (std::mem::take(&mut window.attached.informed), window.rdma_peer);
         drop(window);
-        let told =
-            informed.into_iter().try_for_each(|rank| remote::ask(self, id, rank, Kind::Forget, &answer).map(drop));
+        let told = informed.into_iter().try_for_each(|rank| remote::ask(self, id, rank, Kind::Forget).map(drop));
         remote::withdraw(self.endpoint.link(), rdma_peer, gone.region());
         told
     }
@@ -146,39 +131,55 @@ pub(super) fn covers<H: Holds<Windows>>(
     rank: u32,
     place: &Place,
 ) -> Result<bool> {
-    let mut member = caller.member(id, rank)?;
-    let (local, control, attached) = (member.local, member.control, &mut member.attached);
-    match (local, control) {
-        (Some(LocalMemory::OtherProcess { pid, .. }), Some(control))
-            if attached.detachments != control.detachments.load(Acquire) || !attached.covers(place) =>
-        {
-            let _guarded = control.guard::<H::Platform>();
-            attached.detachments = control.detachments.load(Acquire);
-            attached.list = vec![Attachment::new_zeroed(); control.attachment_count.load(Relaxed)];
-            kernel_copy(Direction::Get, pid, control.attachments.load(Relaxed), attached.list.as_mut_bytes())
-                .map_err(|cause| unreachable_memory(pid, cause))?;
-        }
-        (None, _) if !attached.covers(place) => {
-            drop(member);
-            fetch_list(caller, id, rank)?;
-            return Ok(caller.member(id, rank)?.attached.covers(place));
-        }
-        _ => {}
+    let mut window = caller.window(id)?;
+    if rank == window.me {
+        return Ok(window.attached.own.regions.covers(place));
     }
-    Ok(attached.covers(place))
+    let Member { local, control, .. } = *window.member(rank)?;
+    let copy = window.attached.copy_of(rank);
+    let is_covered = |copy: &Copied| copy.regions().is_some_and(|regions| regions.covers(place));
+    if is_covered(copy) && control.is_none_or(|control| control.detachments.load(Acquire) == copy.detachments) {
+        return Ok(true);
+    }
+    let (Some(LocalMemory::OtherProcess { pid, .. }), Some(control)) = (local, control) else {
+        drop(window);
+        fetch_news(caller, id, rank)?;
+        return Ok(is_covered(caller.window(id)?.attached.copy_of(rank)));
+    };
+    let _guarded = control.guard::<H::Platform>();
+    let extent = Extent { first: control.journal_first.load(Relaxed), length: control.journal_length.load(Relaxed) };
+    let (news, detachments) = (extent.news(copy.seen), control.detachments.load(Acquire));
+    let mut entries = vec![Attachment::default(); news.len()];
+    let address = control.journal.load(Relaxed) + (news.start * size_of::<Attachment>()) as u64;
+    kernel_copy(Direction::Get, pid, address, entries.as_mut_bytes())
+        .map_err(|cause| unreachable_memory(pid, cause))?;
+    copy.update(extent, &entries);
+    copy.detachments = detachments;
+    Ok(is_covered(copy))
 }
 
-fn fetch_list<H: Holds<Windows>>(caller: &mut Caller<H>, id: WindowId, rank: u32) -> Result<()> {
-    let mut bytes = size_of_val(&caller.member(id, rank)?.attached.list[..]);
+/// Brings the copy of a remote target's regions up to date.
+fn fetch_news<H: Holds<Windows>>(caller: &mut Caller<H>, id: WindowId, rank: u32) -> Result<()> {
+    let answer = Owned::new(size_of::<Extent>() + ENTRIES_PER_ANSWER * size_of::<Attachment>())?;
+    let state = |copy: &Copied| (copy.seen, copy.detachments);
     loop {
-        let before = caller.member(id, rank)?.attached.detachments;
-        let answer = Owned::new(2 * bytes + 16 * size_of::<Attachment>())?;
-        bytes = remote::ask(caller, id, rank, Kind::List, &answer)?;
-        let attached = &mut caller.member(id, rank)?.attached;
-        if bytes <= answer.len() && attached.detachments == before {
-            attached.list = vec![Attachment::new_zeroed(); bytes / size_of::<Attachment>()];
-            answer.buffer().read(0, attached.list.as_mut_bytes());
-            return Ok(());
+        let before = state(caller.window(id)?.attached.copy_of(rank));
+        let (seen, explain) =
+            (Owned::of_bytes(before.0.as_bytes())?, |it: &mut Caller<H>| remote::explain_answer(it, id, rank));
+        let bytes = remote::exchange(caller, (id, rank), (Kind::List, &seen.buffer()), &answer, explain)?;
+        let bytes = bytes.checked_sub(size_of::<Extent>()).ok_or_else(|| remote::refusal(rank))?;
+        let (mut extent, mut entries) =
+            (Extent::default(), vec![Attachment::default(); bytes / size_of::<Attachment>()]);
+        answer.buffer().read(0, extent.as_mut_bytes());
+        answer.buffer().read(size_of::<Extent>(), entries.as_mut_bytes());
+        let mut window = caller.window(id)?;
+        let copy = window.attached.copy_of(rank);
+        // Meanwhile the target may have detached more, or another thread may have had an answer.
+        if state(copy) == before {
+            copy.update(extent, &entries);
+            if copy.is_valid {
+                return Ok(());
+            }
         }
     }
 }

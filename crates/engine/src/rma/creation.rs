@@ -212,8 +212,8 @@ impl Window {
                 peer,
                 window: part.window,
                 region: Default::default(),
-                attached: Default::default(),
-                backlog: Default::default(),
+                takes_remote_atomics: false,
+                backlog: None,
             }
         };
         let members = route.members().peers().zip(parts).enumerate().map(to_member).collect();
@@ -230,7 +230,10 @@ impl Window {
             is_served: false,
             exposure: None,
             rdma_peer: None,
-            informed: Default::default(),
+            attached: Default::default(),
+            whole_lock: Default::default(),
+            started: Vec::new(),
+            unflushed: Vec::new(),
             refused: Default::default(),
             failure: None,
             _mappings: mappings,
@@ -332,7 +335,7 @@ fn build<H: Holds<Windows> + Constructs>(
 
     for (member, report) in caller.window(id)?.members.iter_mut().zip(&reports) {
         member.region = Region { address: report.address, key: report.key };
-        member.backlog.atomic_range = (report.takes_remote_atomics != 0).then_some(0..0);
+        member.takes_remote_atomics = report.takes_remote_atomics != 0;
     }
     if reports.iter().any(|report| report.has_remote != 0) {
         remote::start_serving(caller)?;

@@ -42,10 +42,13 @@ fn start_closing<H: Holds<Windows> + Constructs>(
     window.check_idle("freed")?;
     window.epoch = Epoch::Closed;
     // An unlock has no answer, and must not arrive after the window has gone.
-    window.members.iter_mut().for_each(|member| member.backlog.unconfirmed |= member.backlog.contacted);
-    let ranks = 0..window.size();
+    for rank in 0..window.size() {
+        if window.members[rank as usize].backlog.as_ref().is_some_and(|backlog| backlog.contacted) {
+            window.backlog(rank).unconfirmed = true;
+        }
+    }
     drop(window);
-    let completed = caller.complete_accesses(id, ranks, true);
+    let completed = caller.complete_accesses(id, None, true);
     Ok((caller.start_blocking_barrier(id.comm())?, completed))
 }
 
@@ -53,8 +56,8 @@ fn start_closing<H: Holds<Windows> + Constructs>(
 pub(super) fn release<H: Holds<Windows> + Constructs>(caller: &mut Caller<H>, id: WindowId) -> Result<()> {
     let window = caller.windows().0.table.entry(id).take();
     if let Some(mut window) = window {
-        let (rdma_peer, own) = (window.rdma_peer, window.own());
-        let regions = own.attached.list.iter().map(|attachment| attachment.region()).chain([own.region]);
+        let (rdma_peer, own) = (window.rdma_peer, window.own().region);
+        let regions = window.attached.own.regions.iter().map(|attachment| attachment.region()).chain([own]);
         regions.for_each(|region| remote::withdraw(caller.endpoint.link(), rdma_peer, region));
         if window.is_served {
             caller.windows().0.service.stop_serving();

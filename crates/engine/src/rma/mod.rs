@@ -13,6 +13,7 @@ mod creation;
 mod freeing;
 mod local;
 mod place;
+mod regions;
 mod remote;
 mod sync;
 
@@ -30,7 +31,7 @@ use local::{Control, LocalMemory};
 pub use local::{Lock, Update};
 pub use place::{Items, Target};
 use remote::{Backlog, Outbox, Service};
-use sync::{CarriedPuts, Epoch, Permission};
+use sync::{CarriedPuts, Epoch, Permission, WholeLock};
 
 use crate::base::{Awaited, CommId, Error, ErrorClass, Rank, RequestId, Result, refuse};
 use crate::peers::lost;
@@ -87,9 +88,10 @@ struct Member {
     window: u64,
     /// Its memory as the transport names it; the key is 0 if it is not exposed.
     region: Region,
-    /// In a dynamic window.
-    attached: Attached,
-    backlog: Backlog,
+    /// The transport's atomics may be used on it.
+    takes_remote_atomics: bool,
+    /// From the first RMA request or operation of the transport's.
+    backlog: Option<Box<Backlog>>,
 }
 
 struct Window {
@@ -105,8 +107,13 @@ struct Window {
     exposure: Option<Vec<(u32, TransferId)>>,
     /// A peer through whose transport memory is exposed.
     rdma_peer: Option<PeerId>,
-    /// The remote origins that have been told what is attached.
-    informed: BTreeSet<u32>,
+    /// In a dynamic window.
+    attached: Attached,
+    whole_lock: WholeLock,
+    /// The targets of the epoch that a start has opened.
+    started: Vec<u32>,
+    /// The remote targets with accesses that may not be complete.
+    unflushed: Vec<u32>,
     /// The remote origins with a write that was refused, and that they have yet to hear of.
     refused: BTreeSet<u32>,
     /// What went wrong after its call had returned.

@@ -157,7 +157,7 @@ pub(super) fn admit<H: Holds<Windows>>(caller: &mut Caller<H>, target: &Target, 
     if !window.admits(member) {
         let cause = match window.epoch {
             Epoch::Started => "it is not in the group that the epoch was started for",
-            Epoch::Locks(_) | Epoch::LockAll => "it is not locked",
+            Epoch::Locks(_) | Epoch::LockAll | Epoch::AwaitingAll => "it is not locked",
             Epoch::Closed | Epoch::Fence => "no fence, start or lock has opened one",
         };
         refuse!(RmaSync, "the window of rank {rank} is accessed outside an epoch: {cause}");

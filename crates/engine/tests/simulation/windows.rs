@@ -5,13 +5,13 @@ use std::ops::Range;
 
 use fastrand::Rng;
 use rankwire_datatype::{Operation, Primitive};
-use rankwire_engine::{Items, Lock, Result, Target, Update, WindowId, WindowMemory};
+use rankwire_engine::{Buffer, Items, Lock, Result, SendMode, Tag, Target, Update, WindowId, WindowMemory};
 
-use crate::cluster::{Cluster, Engine, clusters, small_clusters};
+use crate::cluster::{Cluster, Engine, clusters, gather_at, small_clusters, wait_until};
 use crate::construction::group_of;
 use crate::oracle::barrier;
 use crate::scheduler::dawdle;
-use crate::{WORLD, buffer, rank, source};
+use crate::{WORLD, buffer, party, rank, source};
 
 /// The words of each rank's part. Puts to the first three blocks are short enough to ride in a fence's note.
 const BLOCKS: [Range<usize>; 5] = [0..1, 1..2, 2..5, 5..25, 25..125];
@@ -278,4 +278,91 @@ fn all_hold_a_shared_lock_at_once_and_draw_different_tickets() {
         });
         assert_each_number_once(tickets.concat(), cluster);
     }
+}
+
+/// Writers go on for long enough to let their announcements stand, so readers lock both the whole and each rank.
+#[test]
+fn an_exclusive_lock_keeps_out_an_epoch_on_all() {
+    for cluster in small_clusters() {
+        let owner = cluster.rng().usize(..cluster.size);
+        let counts = cluster.run(|engine, me| {
+            let (window, mut counts) = (allocate(engine, 2)?, Vec::new());
+            for round in 0..12 {
+                dawdle();
+                if me == cluster.size - 1 || (me + round) % 4 == 0 {
+                    counts.push(increment_under_lock(engine, window, owner)?);
+                    continue;
+                }
+                let (mut first, mut second) = ([0, 1], [2, 3]);
+                engine.lock_all(window, true)?;
+                engine.get(buffer(&mut first), target(window, owner, &(0..2)))?;
+                engine.flush(window, None, true)?;
+                dawdle();
+                engine.get(buffer(&mut second), target(window, owner, &(0..2)))?;
+                engine.unlock_all(window)?;
+                assert_eq!([first, second], [[first[0]; 2]; 2]);
+            }
+            engine.free_window(window).map(|()| counts)
+        });
+        assert_each_number_once(counts.concat(), cluster);
+    }
+}
+
+/// With locks taken only at the first access, the second rank would get its lock, and each would wait for the other.
+#[test]
+fn an_epoch_on_all_holds_the_locks_of_ranks_that_it_has_not_accessed() {
+    for cluster in small_clusters() {
+        let (holder, owner) = (cluster.size - 1, cluster.rng().usize(..cluster.size));
+        cluster.run(|engine, me| {
+            let window = allocate(engine, 1)?;
+            if me == holder {
+                engine.lock_all(window, true)?;
+            }
+            barrier(engine, WORLD)?;
+            if me == holder {
+                (0..5).for_each(|_| dawdle());
+                engine.put(source(&[7]), target(window, owner, &(0..1)))?;
+                engine.flush(window, None, true)?;
+                engine.send(WORLD, party(holder - 1), Tag(0), SendMode::Standard, Buffer::default())?;
+                engine.unlock_all(window)?;
+            } else if me == holder - 1 {
+                let mut found = [0];
+                engine.lock(window, rank(owner), Some(Lock::Exclusive))?;
+                engine.get(buffer(&mut found), target(window, owner, &(0..1)))?;
+                engine.receive(WORLD, party(holder), None, Buffer::default())?;
+                engine.unlock(window, rank(owner))?;
+                assert_eq!(found, [7]);
+            }
+            engine.free_window(window)
+        });
+    }
+}
+
+/// The ranks that are not needed make no progress meanwhile, so a message to one would go unanswered.
+#[test]
+fn an_epoch_on_all_needs_only_its_targets_and_the_first_rank() {
+    let (cluster, is_over) = (Cluster { has_shared_memory: false, ..Cluster::one_host(8) }, Cell::new(false));
+    let arrived = Cell::new(0);
+    cluster.run(|engine, me| {
+        let window = allocate(engine, 2)?;
+        increment_under_lock(engine, window, me)?;
+        gather_at(engine, &arrived, cluster.size);
+        match me {
+            0 | 5 => wait_until(engine, || is_over.get()),
+            3 => {
+                engine.lock_all(window, true)?;
+                engine.put(source(&[9]), target(window, 5, &(0..1)))?;
+                engine.flush(window, None, true)?;
+                engine.unlock_all(window)?;
+                is_over.set(true);
+            }
+            _ => {
+                while !is_over.get() {
+                    dawdle();
+                }
+            }
+        }
+        assert_eq!(load(engine, window, &(0..1))?, [if me == 5 { 9 } else { 1 }]);
+        engine.free_window(window)
+    });
 }

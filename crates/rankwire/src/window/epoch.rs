@@ -23,15 +23,14 @@ use crate::{Data, Input, Output, Receivable, Result, packed_size};
 pub struct Epoch<'env, T> {
     permit: Permit<'env>,
     window: WindowId,
-    ranks: u32,
     is_dynamic: bool,
     /// Invariant, so that the lifetime cannot be shortened to fit a local buffer.
     borrows: PhantomData<&'env mut &'env mut T>,
 }
 
 impl<'env, T: Receivable> Epoch<'env, T> {
-    pub(super) fn new(permit: Permit<'env>, window: WindowId, ranks: u32, is_dynamic: bool) -> Self {
-        Self { permit, window, ranks, is_dynamic, borrows: PhantomData }
+    pub(super) fn new(permit: Permit<'env>, window: WindowId, is_dynamic: bool) -> Self {
+        Self { permit, window, is_dynamic, borrows: PhantomData }
     }
 
     /// Makes an access to `count` items. If it is to `wait`, its buffers are free afterwards even if it fails.
@@ -50,8 +49,7 @@ impl<'env, T: Receivable> Epoch<'env, T> {
             if T::SHAPE.dense { Items::Bytes(count * size_of::<T>()) } else { Items::Typed(count, datatype::<T>()) };
         let mut engine = self.permit.engine()?;
         let started = access(&mut engine, Target { window: self.window, rank, displacement, items });
-        let ended =
-            if wait { engine.complete_accesses(self.window, rank.0..rank.0.saturating_add(1), false) } else { Ok(()) };
+        let ended = if wait { engine.complete_accesses(self.window, Some(rank.0), false) } else { Ok(()) };
         Ok(started.and(ended)?)
     }
 
@@ -153,7 +151,7 @@ impl<'env, T: Receivable> Epoch<'env, T> {
     #[inline]
     pub fn flush(&self) -> Result<()> {
         let mut engine = self.permit.engine()?;
-        engine.complete_accesses(self.window, 0..self.ranks, true)?;
+        engine.complete_accesses(self.window, None, true)?;
         Ok(engine.sync_window(self.window)?)
     }
 }

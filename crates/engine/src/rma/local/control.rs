@@ -11,6 +11,8 @@ use crate::base::Platform;
 const EXCLUSIVE: u64 = 1 << 31;
 /// Its high half counts those who wait.
 const WAITER: u64 = 1 << 32;
+/// One announcement, in the word of the whole window.
+const ANNOUNCEMENT: u64 = 1 << 32;
 /// How long a newcomer lets those who already wait go first: time for a sleeper to wake, or for a few round trips.
 /// It is bounded, since a program may need a shared lock granted while an exclusive one waits.
 const LONGEST_DEFERRAL: Duration = Duration::from_millis(1);
@@ -42,15 +44,19 @@ impl Lock {
 #[repr(C, align(128))]
 pub struct Control {
     lock: AtomicU64,
-    _rest_of_line: [AtomicU64; 7],
+    /// Only the first rank's is used. The low half counts those who hold the lock on the whole window, and the high half
+    /// the announcements of exclusive locks.
+    whole: AtomicU64,
+    _rest_of_line: [AtomicU64; 6],
     /// Held for every update but an atomic one in the range below, and to change or read what follows.
     guard: AtomicBool,
     /// The offsets at which single elements are updated with no guard. They only widen; the start is inverted.
     atomic_start: AtomicUsize,
     atomic_end: AtomicUsize,
-    /// Where the owner keeps its list of attached memory, and how long that is.
-    pub attachments: AtomicU64,
-    pub attachment_count: AtomicUsize,
+    /// Where the owner keeps its journal of attached memory, and which entries that has.
+    pub journal: AtomicU64,
+    pub journal_first: AtomicU64,
+    pub journal_length: AtomicUsize,
     pub detachments: AtomicU64,
     /// The last fence whose notes had puts for the owner, once it has stored them.
     pub stored_fence: AtomicU64,
@@ -87,6 +93,28 @@ impl Control {
     pub fn obstacle(&self, lock: Lock) -> Option<Option<u32>> {
         let word = self.lock.load(SeqCst);
         (word & lock.obstacles() != 0).then_some((word & EXCLUSIVE != 0).then_some((word % EXCLUSIVE) as u32))
+    }
+
+    /// Takes the lock on the whole window, unless exclusive locks are announced.
+    pub fn lock_whole(&self) -> bool {
+        self.whole.fetch_update(SeqCst, SeqCst, |word| (word < ANNOUNCEMENT).then_some(word + 1)).is_ok()
+    }
+
+    /// Says whether anyone waits, and must be woken.
+    pub fn unlock_whole(&self) -> bool {
+        self.whole.fetch_sub(1, SeqCst) >= ANNOUNCEMENT
+    }
+
+    pub fn is_whole_locked(&self) -> bool {
+        !self.whole.load(SeqCst).is_multiple_of(ANNOUNCEMENT)
+    }
+
+    pub fn announce_exclusive_locks(&self) {
+        self.whole.fetch_add(ANNOUNCEMENT, SeqCst);
+    }
+
+    pub fn withdraw_announcement(&self) {
+        self.whole.fetch_sub(ANNOUNCEMENT, SeqCst);
     }
 
     pub fn guard<P: Platform>(&self) -> Guarded<'_> {

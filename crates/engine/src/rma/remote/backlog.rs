@@ -9,7 +9,7 @@ use super::{MOST_OUTSTANDING, Origin, Outbox, refusal};
 use crate::base::{Awaited, Owned, Rank, RequestId, Result, Status, TaskKey};
 use crate::peers::completion;
 use crate::request::{Core, Link};
-use crate::rma::{Table, WindowId, Windows};
+use crate::rma::{Table, Window, WindowId, Windows};
 use crate::wait::{Caller, Holds};
 
 /// An operation counts as at least this many bytes, so at most 1,024 are outstanding.
@@ -38,10 +38,34 @@ pub struct Backlog {
     /// Writes have been sent that no answer has covered yet.
     pub unconfirmed: bool,
     pub contacted: bool,
+    /// The member is in [`Window::unflushed`].
+    is_listed: bool,
     /// If its transport's atomics may be used: the offsets at which its processor uses atomics too.
     pub atomic_range: Option<Range<usize>>,
     /// The serial number of the last such atomic.
     pub(super) last_atomic: u64,
+}
+
+impl Window {
+    /// For one who may add to it.
+    pub fn backlog(&mut self, rank: u32) -> &mut Backlog {
+        let member = &mut self.members[rank as usize];
+        let atomic_range = member.takes_remote_atomics.then_some(0..0);
+        let backlog = member.backlog.get_or_insert_with(|| Box::new(Backlog { atomic_range, ..Backlog::default() }));
+        if !std::mem::replace(&mut backlog.is_listed, true) {
+            self.unflushed.push(rank);
+        }
+        backlog
+    }
+
+    pub(super) fn forget_flushed(&mut self) {
+        self.unflushed.retain(|&rank| {
+            self.members[rank as usize].backlog.as_mut().is_some_and(|backlog| {
+                backlog.is_listed = backlog.unconfirmed || !backlog.operations.is_empty();
+                backlog.is_listed
+            })
+        });
+    }
 }
 
 impl<T: Link> Origin<'_, T> {
@@ -63,7 +87,9 @@ impl Outbox {
         let mut moved = false;
         self.busy.retain(|&(id, rank)| {
             let Some(window) = table.find_mut(id) else { return false };
-            let operations = &mut window.members[rank as usize].backlog.operations;
+            let Some(Backlog { operations, .. }) = window.members[rank as usize].backlog.as_deref_mut() else {
+                return false;
+            };
             while let Some(&(_, Outstanding { transfer, due, request, .. })) = operations.front() {
                 if let Some(transfer) = transfer {
                     let Some(outcome) = core.endpoint.finish(transfer) else { return true };
@@ -90,11 +116,11 @@ pub fn await_retired<H: Holds<Windows>>(
     (id, rank): (WindowId, u32),
     last: impl FnOnce(&Backlog) -> u64,
 ) -> Result<()> {
-    let last = last(&caller.member(id, rank)?.backlog);
+    let Some(last) = caller.member(id, rank)?.backlog.as_deref().map(last) else { return Ok(()) };
     let windows = caller.part::<Windows>().0.clone();
     let oldest = || {
         let state = windows.0.borrow();
-        let (serial, oldest) = state.table.find(id)?.members[rank as usize].backlog.operations.front()?;
+        let (serial, oldest) = state.table.find(id)?.members[rank as usize].backlog.as_ref()?.operations.front()?;
         (*serial <= last).then_some(oldest.transfer)
     };
     let is_over = |_: &mut Caller<H>| oldest().is_none().then_some(());
@@ -112,7 +138,7 @@ impl<H: Holds<Windows>> Caller<H> {
     /// A request that completes once the buffers of all accesses to `rank` so far are free.
     pub fn window_request(&mut self, id: WindowId, rank: Option<Rank>) -> Result<RequestId> {
         match rank {
-            Some(Rank(rank)) if !self.member(id, rank)?.backlog.operations.is_empty() => {
+            Some(Rank(rank)) if self.member(id, rank)?.backlog.as_ref().is_some_and(|it| !it.operations.is_empty()) => {
                 let key = self.requests.add_pending(id.comm(), ACCESSES);
                 Origin::new(self, id, rank)?.push(Outstanding { request: Some(key), ..Outstanding::default() });
                 Ok(key.into())

@@ -15,8 +15,8 @@ mod wire;
 use rankwire_protocol::{Endpoint, Outgoing, TransferId};
 use rankwire_transport::Transport;
 
-pub use backlog::Backlog;
-pub use origin::{Origin, ask, complete, transfer, update};
+pub use backlog::{Backlog, explain_answer};
+pub use origin::{Origin, ask, ask_and_explain, complete, exchange, transfer, update};
 pub use rdma::withdraw;
 pub use service::{Service, start_serving};
 pub use wire::Kind;

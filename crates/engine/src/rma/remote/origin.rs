@@ -1,7 +1,6 @@
 //! The origin's side of an access to a remote target.
 
 use std::cell::RefMut;
-use std::ops::Range;
 
 use rankwire_protocol::{Endpoint, TransferId};
 use rankwire_transport::{PeerId, Urgency};
@@ -9,13 +8,12 @@ use rankwire_transport::{PeerId, Urgency};
 use super::backlog::{Outstanding, await_retired, explain_answer};
 use super::rdma::WORD;
 use super::wire::{self, Header, Kind, REQUEST};
-use super::{Backlog, MOST_OUTSTANDING, Outbox};
-use crate::base::{Buffer, Owned, Result};
+use super::{Backlog, MOST_OUTSTANDING, Outbox, refusal};
+use crate::base::{Awaited, Buffer, Owned, Result};
 use crate::request::Link;
 use crate::rma::local::Direction;
 use crate::rma::place::Place;
-use crate::rma::sync::explain_lock;
-use crate::rma::{Lock, Target, Update, Window, WindowId, Windows, await_transfer, no_window};
+use crate::rma::{Target, Update, Window, WindowId, Windows, await_transfer, no_window};
 use crate::wait::{Caller, Holds};
 
 /// A longer put is worth a second message, which saves a copy on each side.
@@ -41,7 +39,7 @@ impl<'a, T: Link> Origin<'a, T> {
     }
 
     pub(super) fn backlog(&mut self) -> &mut Backlog {
-        &mut self.window.members[self.rank as usize].backlog
+        self.window.backlog(self.rank)
     }
 
     fn header(&mut self, kind: Kind) -> Header {
@@ -76,16 +74,22 @@ impl<'a, T: Link> Origin<'a, T> {
     }
 
     /// Sends an RMA request that is only a header. Nothing waits for it to leave.
-    pub fn tell(&mut self, kind: Kind) -> Result<Header> {
+    pub fn tell(&mut self, kind: Kind) -> Result<()> {
+        self.send_unlisted(kind, &Buffer::default()).map(drop)
+    }
+
+    /// Sends an RMA request about no place, past the backlog.
+    fn send_unlisted(&mut self, kind: Kind, operand: &Buffer) -> Result<Header> {
         let header = self.header(kind);
-        let message = header.write(None, &Buffer::default(), &mut self.outbox.pool)?;
+        let message = header.write(None, operand, &mut self.outbox.pool)?;
         self.outbox.send_and_keep(self.endpoint, wire::to(self.peer, REQUEST), message);
         Ok(header)
     }
 
     /// Asks for an answer that covers the writes sent so far, unless there is no need.
     fn ask_to_confirm(&mut self) -> Result<()> {
-        if std::mem::take(&mut self.backlog().unconfirmed) {
+        let backlog = self.window.members[self.rank as usize].backlog.as_mut();
+        if backlog.is_some_and(|backlog| std::mem::take(&mut backlog.unconfirmed)) {
             let (header, held) = (self.header(Kind::Flush), Owned::new(1)?);
             self.send(header, None, &Buffer::default(), Some(held.buffer()))?;
             self.push(Outstanding { held, ..Outstanding::default() });
@@ -110,22 +114,38 @@ impl<'a, T: Link> Origin<'a, T> {
     }
 }
 
-/// Sends an RMA request that is only a header, and gives the length of its answer, of which `answer` has the start.
-pub fn ask<H: Holds<Windows>>(
+/// Sends an RMA request about no place, and gives the length of its answer, of which `answer` has the start.
+pub fn exchange<H: Holds<Windows>>(
     caller: &mut Caller<H>,
-    id: WindowId,
-    rank: u32,
-    kind: Kind,
+    (id, rank): (WindowId, u32),
+    (kind, operand): (Kind, &Buffer),
     answer: &Owned,
+    explain: impl Fn(&mut Caller<H>) -> Awaited,
 ) -> Result<usize> {
     let mut origin = Origin::new(caller, id, rank)?;
-    let transfer = origin.tell(kind).map(|header| origin.receive_answer(&header, answer.buffer()))?;
+    let transfer = origin.send_unlisted(kind, operand).map(|header| origin.receive_answer(&header, answer.buffer()))?;
     drop(origin);
-    await_transfer(caller, transfer, |caller| match kind {
-        Kind::LockShared => explain_lock(caller, id, rank, Lock::Shared),
-        Kind::LockExclusive => explain_lock(caller, id, rank, Lock::Exclusive),
-        _ => explain_answer(caller, id, rank),
-    })
+    await_transfer(caller, transfer, explain)
+}
+
+/// Sends an RMA request that is only a header, and gives the one byte of its answer.
+pub fn ask_and_explain<H: Holds<Windows>>(
+    caller: &mut Caller<H>,
+    (id, rank): (WindowId, u32),
+    kind: Kind,
+    explain: impl Fn(&mut Caller<H>) -> Awaited,
+) -> Result<u8> {
+    let (answer, mut byte) = (Owned::new(1)?, [0]);
+    if exchange(caller, (id, rank), (kind, &Buffer::default()), &answer, explain)? != 1 {
+        return Err(refusal(rank));
+    }
+    answer.buffer().read(0, &mut byte);
+    Ok(byte[0])
+}
+
+/// The same, for an answer that the target gives whatever any program does.
+pub fn ask<H: Holds<Windows>>(caller: &mut Caller<H>, id: WindowId, rank: u32, kind: Kind) -> Result<u8> {
+    ask_and_explain(caller, (id, rank), kind, |caller| explain_answer(caller, id, rank))
 }
 
 /// Starts a put or a get.
@@ -183,18 +203,25 @@ pub fn update<H: Holds<Windows>>(
     Ok(())
 }
 
-/// Completes the accesses to `ranks`: `at_target`, or only so far that their buffers are free.
+/// Completes the accesses to a rank, or to all: `at_target`, or only so far that their buffers are free.
 #[inline(never)]
 pub fn complete<H: Holds<Windows>>(
     caller: &mut Caller<H>,
     id: WindowId,
-    ranks: Range<u32>,
+    rank: Option<u32>,
     at_target: bool,
 ) -> Result<()> {
+    // A copy, since other threads may change the list during a wait.
+    let all = if rank.is_none() { caller.window(id)?.unflushed.clone() } else { Vec::new() };
+    let ranks = all.iter().copied().chain(rank);
     let asked =
         ranks.clone().filter(|_| at_target).try_for_each(|rank| Origin::new(caller, id, rank)?.ask_to_confirm());
     for rank in ranks {
         await_retired(caller, (id, rank), |backlog| backlog.issued)?;
     }
-    caller.window(id)?.failure.take().map_or(asked, Err)
+    let mut window = caller.window(id)?;
+    if rank.is_none() {
+        window.forget_flushed();
+    }
+    window.failure.take().map_or(asked, Err)
 }

@@ -27,8 +27,10 @@ pub fn withdraw(link: &mut impl Transport, peer: Option<PeerId>, region: Region)
 impl<T: Link> Origin<'_, T> {
     /// How the transport names offset 0 of the target's memory, if `span` is exposed.
     fn region(&self, span: &Range<usize>) -> Option<Region> {
-        let member = &self.window.members[self.rank as usize];
-        let (start, region) = if self.window.is_dynamic { member.attached.region(span)? } else { (0, member.region) };
+        let (start, region) = match self.window.is_dynamic {
+            true => self.window.attached.copies.get(&self.rank)?.regions()?.region(span)?,
+            false => (0, self.window.members[self.rank as usize].region),
+        };
         (region.key != 0).then_some(Region { address: region.address.wrapping_sub(start as u64), ..region })
     }
 

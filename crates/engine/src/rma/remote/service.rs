@@ -7,7 +7,6 @@ use std::marker::PhantomData;
 use rankwire_diagnose::Need;
 use rankwire_protocol::{Endpoint, Outgoing, TransferId};
 use rankwire_transport::{PeerId, Transport};
-use zerocopy::IntoBytes;
 
 use super::Outbox;
 use super::backlog::ACCESSES;
@@ -30,6 +29,8 @@ pub struct Service {
     inboxes: BTreeMap<PeerId, VecDeque<(TransferId, Owned)>>,
     /// The remote origins that wait for this rank's locks, and where the grants go.
     waiters: Vec<(WindowId, LockWaiter, Outgoing)>,
+    /// The same for those that have announced exclusive locks, and wait for the whole window to be unlocked.
+    announcers: Vec<(WindowId, Outgoing)>,
 }
 
 impl Service {
@@ -82,7 +83,11 @@ impl<T: Link, P: Platform + 'static> Task<T> for ServiceTask<P> {
     fn acts_for_program(&self, _: &mut Core<T>) -> Option<Need> {
         let state = self.0.0.borrow();
         let is_free = |id, lock| state.table.find(id).is_some_and(|it| it.own_control().obstacle(lock).is_none());
-        state.service.waiters.iter().any(|(id, waiter, _)| is_free(*id, waiter.lock)).then_some(Need::Nothing)
+        let is_unlocked = |id| state.table.find(id).is_some_and(|it| !it.own_control().is_whole_locked());
+        let Service { waiters, announcers, .. } = &state.service;
+        (waiters.iter().any(|(id, waiter, _)| is_free(*id, waiter.lock))
+            || announcers.iter().any(|it| is_unlocked(it.0)))
+        .then_some(Need::Nothing)
     }
 }
 
@@ -112,7 +117,7 @@ impl Answer {
 
 impl Window {
     fn holds(&mut self, place: &Place) -> bool {
-        if self.is_dynamic { self.own().attached.covers(place) } else { place.span.end <= self.own().size }
+        if self.is_dynamic { self.attached.own.regions.covers(place) } else { place.span.end <= self.own().size }
     }
 
     /// The memory of a place that is one run.
@@ -212,18 +217,33 @@ impl State {
                 }
                 return None;
             }
-            (Kind::List, Some(window)) => {
-                window.informed.insert(origin);
-                Owned::of_bytes(window.own().attached.list.as_bytes()).ok().map(Answer::Bytes)
+            (Kind::LockWhole, Some(window)) => {
+                Owned::of_bytes(&[window.own_control().lock_whole().into()]).ok().map(Answer::Bytes)
             }
+            (Kind::UnlockWhole, Some(window)) => {
+                if window.own_control().unlock_whole() {
+                    window.wake_neighbors(endpoint.link());
+                }
+                return None;
+            }
+            (Kind::Announce, Some(window)) => {
+                window.own_control().announce_exclusive_locks();
+                self.service.announcers.push((id, back));
+                return None;
+            }
+            (Kind::Withdraw, Some(window)) => {
+                window.own_control().withdraw_announcement();
+                Some(Answer::yes())
+            }
+            (Kind::List, Some(window)) => window.attached.inform(origin, operand).map(Answer::Bytes),
             (Kind::Forget, Some(window)) => {
-                window.members[origin as usize].attached.forget();
+                window.attached.invalidate(origin);
                 Some(Answer::yes())
             }
         };
         match (answer, header.kind) {
             (None, Kind::Put | Kind::LongPut | Kind::Update) => drop(window.map(|it| it.refused.insert(origin))),
-            (None, Kind::UnlockShared | Kind::UnlockExclusive) => {}
+            (None, Kind::UnlockShared | Kind::UnlockExclusive | Kind::UnlockWhole) => {}
             (answer, _) => answer.unwrap_or(Answer::Bytes(Owned::default())).send(back, &mut self.outbox, endpoint),
         }
         data
@@ -232,6 +252,15 @@ impl State {
     /// Says whether it granted any, or must look again soon whatever happens.
     fn grant_locks<P: Platform>(&mut self, endpoint: &mut Endpoint<impl Transport>) -> bool {
         let mut moved = false;
+        self.service.announcers.retain(|&(id, back)| {
+            let Some(window) = self.table.find(id) else { return false };
+            let must_wait = window.own_control().is_whole_locked();
+            if !must_wait {
+                Answer::yes().send(back, &mut self.outbox, endpoint);
+                moved = true;
+            }
+            must_wait
+        });
         self.service.waiters.retain_mut(|(id, waiter, back)| {
             let Some(window) = self.table.find(*id) else { return false };
             let is_granted = waiter.attempt::<P>(window.own_control());

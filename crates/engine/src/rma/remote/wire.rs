@@ -35,9 +35,16 @@ pub enum Kind {
     LockExclusive,
     UnlockShared,
     UnlockExclusive,
-    /// Answered with the list of attached memory.
+    /// Answered at once with one byte, which is 0 if each rank must be locked instead.
+    LockWhole,
+    UnlockWhole,
+    /// Of exclusive locks. Answered with one byte, once nobody holds the lock on the whole window.
+    Announce,
+    /// Takes back an announcement. Answered with one byte.
+    Withdraw,
+    /// Its operand is the number of an entry in the journal of attached memory. Answered with the entries from there.
     List,
-    /// The sender has detached memory, so its list is void. Answered with one byte.
+    /// The sender has detached memory, so the copy of its regions is void. Answered with one byte.
     Forget,
 }
 

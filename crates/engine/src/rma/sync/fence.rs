@@ -14,10 +14,10 @@ impl<H: Holds<Windows> + Holds<Collectives>> Caller<H> {
         let mut window = self.window(id)?;
         window.check_idle("fenced")?;
         window.epoch = if last { Epoch::Closed } else { Epoch::Fence };
-        let (is_served, size, note) = (window.is_served, window.size(), std::mem::take(&mut window.carried.note));
+        let (is_served, note) = (window.is_served, std::mem::take(&mut window.carried.note));
         drop(window);
         if is_served {
-            let Err(error) = remote::complete(self, id, 0..size, true) else {
+            let Err(error) = remote::complete(self, id, None, true) else {
                 return self.collective(id.comm(), &Collective::Barrier, Operands::default());
             };
             // The targets must not take their windows to be complete.

@@ -74,7 +74,9 @@ impl<H: Holds<Windows>> Caller<H> {
         self.window(id)?.epoch = Epoch::Started;
         let start = |rank| {
             expect(self, id, rank, POSTED).and_then(|posted| await_signal(self, id, posted, "MPI_Win_post"))?;
-            self.member(id, rank).map(|mut member| member.permission = Permission::Started)
+            let mut window = self.window(id)?;
+            window.started.push(rank);
+            window.member(rank).map(|member| member.permission = Permission::Started)
         };
         // Even after one target has failed, the others wait to hear of the completion.
         ranks.into_iter().map(start).fold(Ok(()), Result::and)
@@ -82,16 +84,15 @@ impl<H: Holds<Windows>> Caller<H> {
 
     /// Completes the accesses since [`Self::start_access`], and tells their targets.
     pub fn complete_access(&mut self, id: WindowId) -> Result<()> {
-        let (Epoch::Started, size) = self.window(id).map(|window| (window.epoch, window.size()))? else {
+        let Epoch::Started = self.window(id)?.epoch else {
             refuse!(RmaSync, "there is no epoch to complete: none has been started on the window");
         };
-        let completed = self.complete_accesses(id, 0..size, true);
+        let completed = self.complete_accesses(id, None, true);
         let (mut state, core) = self.windows();
         let window = state.table.get(id)?;
-        for (rank, member) in (0..).zip(&mut window.members) {
-            if std::mem::replace(&mut member.permission, Permission::Nothing) == Permission::Started {
-                signal(core, id, rank, COMPLETED)?;
-            }
+        for rank in window.started.drain(..) {
+            window.members[rank as usize].permission = Permission::Nothing;
+            signal(core, id, rank, COMPLETED)?;
         }
         window.epoch = Epoch::Closed;
         completed

@@ -1,13 +1,13 @@
 //! Passive targets: locks and flushes.
 
-use std::ops::Range;
 use std::sync::atomic::{Ordering, fence};
 
 use rankwire_diagnose::Need;
 use rankwire_transport::Transport;
 
+use super::lock_all::{announce, withdraw_if_done};
 use super::{Epoch, Permission, store_carried_puts};
-use crate::base::{Awaited, Owned, Platform, Rank, Result, refuse};
+use crate::base::{Awaited, Platform, Rank, Result, refuse};
 use crate::rma::local::{Lock, LockWaiter};
 use crate::rma::remote::{self, Kind, Origin};
 use crate::rma::{Window, WindowId, Windows};
@@ -39,14 +39,19 @@ impl<H: Holds<Windows>> Caller<H> {
     #[inline(always)]
     pub fn lock(&mut self, id: WindowId, rank: Rank, lock: Option<Lock>) -> Result<()> {
         let mut window = self.window(id)?;
-        let (me, epoch, member) = (window.me, window.epoch, window.member(rank.0)?);
+        let (me, epoch, is_announced) = (window.me, window.epoch, window.whole_lock.allows_exclusive);
+        let member = window.member(rank.0)?;
         let locks = match epoch {
             Epoch::Closed | Epoch::Fence => 0,
             Epoch::Locks(locks) if member.permission == Permission::Nothing => locks,
             Epoch::Started => refuse!(RmaSync, "the window cannot be locked between a start and its completion"),
             _ => refuse!(RmaSync, "this rank has locked the window of rank {rank} already"),
         };
-        let awaited = lock.filter(|&lock| !member.control.is_some_and(|control| control.lock_at_once(lock, me)));
+        let awaited = lock.filter(|&lock| {
+            !member
+                .control
+                .is_some_and(|control| (lock == Lock::Shared || is_announced) && control.lock_at_once(lock, me))
+        });
         member.permission =
             if awaited.is_some() { Permission::Asked } else { lock.map_or(Permission::Unchecked, Permission::Locked) };
         window.epoch = Epoch::Locks(locks + 1);
@@ -59,11 +64,12 @@ impl<H: Holds<Windows>> Caller<H> {
     pub fn unlock(&mut self, id: WindowId, rank: Rank) -> Result<()> {
         let (mut state, core) = self.windows();
         let window = state.table.get(id)?;
-        let (me, epoch, member) = (window.me, window.epoch, window.member(rank.0)?);
+        let (me, epoch, withdraws) = (window.me, window.epoch, window.whole_lock.withdraws_early);
+        let member = window.member(rank.0)?;
         let (Epoch::Locks(_), Permission::Locked(_) | Permission::Unchecked) = (epoch, member.permission) else {
             refuse!(RmaSync, "this rank has not locked the window of rank {rank} by itself, and so cannot unlock it");
         };
-        let (Permission::Locked(lock), Some(control)) = (member.permission, member.control) else {
+        let (Permission::Locked(lock), Some(control), false) = (member.permission, member.control, withdraws) else {
             drop(state);
             return unlock_in_general(self, id, rank.0);
         };
@@ -77,39 +83,6 @@ impl<H: Holds<Windows>> Caller<H> {
         Ok(())
     }
 
-    /// Opens an epoch on all ranks. Their shared locks are taken in order, unless the program vouches for no `check`.
-    pub fn lock_all(&mut self, id: WindowId, check: bool) -> Result<()> {
-        let mut window = self.window(id)?;
-        if !matches!(window.epoch, Epoch::Closed | Epoch::Fence) {
-            refuse!(RmaSync, "all of the window cannot be locked while this rank has an epoch open on it");
-        }
-        window.epoch = Epoch::LockAll;
-        let (permission, ranks) = if check { (Permission::Asked, window.size()) } else { (Permission::Unchecked, 0) };
-        window.members.iter_mut().for_each(|member| member.permission = permission);
-        let me = window.me;
-        drop(window);
-        for rank in 0..ranks {
-            if self.member(id, rank)?.control.is_some_and(|control| control.lock_at_once(Lock::Shared, me)) {
-                self.member(id, rank)?.permission = Permission::Locked(Lock::Shared);
-            } else {
-                await_lock(self, id, rank, Lock::Shared)?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Completes all accesses, and closes the epoch of [`Self::lock_all`].
-    pub fn unlock_all(&mut self, id: WindowId) -> Result<()> {
-        let (Epoch::LockAll, size) = self.window(id).map(|window| (window.epoch, window.size()))? else {
-            refuse!(RmaSync, "this rank has not locked all of the window, and so cannot unlock it");
-        };
-        let completed = self.complete_accesses(id, 0..size, true);
-        let released = (0..size).fold(completed, |so_far, rank| so_far.and(release(self, id, rank)));
-        self.window(id)?.epoch = Epoch::Closed;
-        poll_now_and_then(self);
-        released
-    }
-
     /// Completes the accesses to a locked rank, or to all: `at_target`, or only so far that their buffers are free.
     #[inline(always)]
     pub fn flush(&mut self, id: WindowId, rank: Option<Rank>, at_target: bool) -> Result<()> {
@@ -117,15 +90,14 @@ impl<H: Holds<Windows>> Caller<H> {
         if !matches!(window.epoch, Epoch::Locks(_) | Epoch::LockAll) {
             refuse!(RmaSync, "the window is flushed outside an epoch: this rank holds no lock on it");
         }
-        let ranks = match rank {
-            Some(rank) if window.member(rank.0)?.permission == Permission::Nothing => {
-                refuse!(RmaSync, "the window of rank {rank} is flushed outside an epoch: it is not locked")
-            }
-            Some(Rank(rank)) => rank..rank + 1,
-            None => 0..window.size(),
-        };
+        if let Some(rank) = rank
+            && window.member(rank.0)?.permission == Permission::Nothing
+            && window.epoch != Epoch::LockAll
+        {
+            refuse!(RmaSync, "the window of rank {rank} is flushed outside an epoch: it is not locked");
+        }
         drop(window);
-        self.complete_accesses(id, ranks, at_target)?;
+        self.complete_accesses(id, rank.map(|rank| rank.0), at_target)?;
         poll_now_and_then(self);
         Ok(())
     }
@@ -139,17 +111,17 @@ impl<H: Holds<Windows>> Caller<H> {
         Ok(())
     }
 
-    /// Completes the accesses to `ranks` in an epoch of any kind, as [`Self::flush`] does.
+    /// Completes the accesses to a rank, or to all, in an epoch of any kind, as [`Self::flush`] does.
     #[inline(always)]
-    pub fn complete_accesses(&mut self, id: WindowId, ranks: Range<u32>, at_target: bool) -> Result<()> {
+    pub fn complete_accesses(&mut self, id: WindowId, rank: Option<u32>, at_target: bool) -> Result<()> {
         let is_served = self.window(id)?.is_served;
         fence(if at_target { Ordering::SeqCst } else { Ordering::AcqRel });
-        if is_served { remote::complete(self, id, ranks, at_target) } else { Ok(()) }
+        if is_served { remote::complete(self, id, rank, at_target) } else { Ok(()) }
     }
 }
 
 #[inline(always)]
-fn poll_now_and_then<H: Holds<Windows>>(caller: &mut Caller<H>) {
+pub(super) fn poll_now_and_then<H: Holds<Windows>>(caller: &mut Caller<H>) {
     let (mut state, core) = caller.windows();
     state.calls = state.calls.wrapping_add(1);
     if state.calls.is_multiple_of(CALLS_PER_POLL) || core.requests.has_running_tasks() {
@@ -160,40 +132,52 @@ fn poll_now_and_then<H: Holds<Windows>>(caller: &mut Caller<H>) {
 
 /// After a failure the member counts as held with no lock, so that its epoch can be closed.
 #[inline(never)]
-fn await_lock<H: Holds<Windows>>(caller: &mut Caller<H>, id: WindowId, rank: u32, lock: Lock) -> Result<()> {
-    let (me, mut granted) = (caller.window(id)?.me, Ok(()));
-    // The control outlives the wait, since a window with a lock asked for is not freed.
-    let control = caller.member(id, rank)?.control;
-    if let Some(control) = control {
-        let mut waiter = LockWaiter::new(lock, me, H::Platform::now());
-        while !waiter.attempt::<H::Platform>(control) {
-            if !waiter.is_deferring() {
-                let is_taken = |_: &mut _| waiter.attempt::<H::Platform>(control).then_some(());
-                caller.wait_until(|caller| explain_lock(caller, id, rank, lock), is_taken);
-                break;
-            }
-            caller.poll();
-            caller.give_way();
-        }
-    } else {
-        let kind = if lock == Lock::Shared { Kind::LockShared } else { Kind::LockExclusive };
-        let answer = Owned::new(1).and_then(|answer| remote::ask(caller, id, rank, kind, &answer));
-        granted = answer.and_then(|length| if length == 1 { Ok(()) } else { Err(remote::refusal(rank)) });
-    }
+pub(super) fn await_lock<H: Holds<Windows>>(caller: &mut Caller<H>, id: WindowId, rank: u32, lock: Lock) -> Result<()> {
+    let announced = if lock == Lock::Exclusive { announce(caller, id, rank) } else { Ok(()) };
+    let granted = announced.and_then(|()| take_lock(caller, id, rank, lock));
     caller.member(id, rank)?.permission =
         if granted.is_ok() { Permission::Locked(lock) } else { Permission::Unchecked };
     granted
 }
 
-/// Only an exclusive holder on this host is known. Otherwise any other rank may be the one to let go.
-pub fn explain_lock<H: Holds<Windows>>(caller: &mut Caller<H>, id: WindowId, rank: u32, lock: Lock) -> Awaited {
+fn take_lock<H: Holds<Windows>>(caller: &mut Caller<H>, id: WindowId, rank: u32, lock: Lock) -> Result<()> {
+    let (me, explain) = (caller.window(id)?.me, |caller: &mut Caller<H>| explain_lock(caller, id, rank, lock));
+    // The control outlives the wait, since a window with a lock asked for is not freed.
+    let Some(control) = caller.member(id, rank)?.control else {
+        let kind = if lock == Lock::Shared { Kind::LockShared } else { Kind::LockExclusive };
+        return remote::ask_and_explain(caller, (id, rank), kind, explain).map(drop);
+    };
+    let mut waiter = LockWaiter::new(lock, me, H::Platform::now());
+    while !waiter.attempt::<H::Platform>(control) {
+        if !waiter.is_deferring() {
+            caller.wait_until(explain, |_| waiter.attempt::<H::Platform>(control).then_some(()));
+            break;
+        }
+        caller.poll();
+        caller.give_way();
+    }
+    Ok(())
+}
+
+fn explain_lock<H: Holds<Windows>>(caller: &mut Caller<H>, id: WindowId, rank: u32, lock: Lock) -> Awaited {
+    let control = caller.member(id, rank).ok().and_then(|member| member.control);
+    let holder = control.map_or(Some(None), |control| control.obstacle(lock));
+    holder.map(|holder| explain_holder(caller, (id, rank), lock, holder)).unwrap_or_default()
+}
+
+/// Only an exclusive `holder` on this host is known. Otherwise any other rank may be the one to let go.
+pub(super) fn explain_holder<H: Holds<Windows>>(
+    caller: &mut Caller<H>,
+    (id, rank): (WindowId, u32),
+    lock: Lock,
+    holder: Option<u32>,
+) -> Awaited {
     let (state, core) = caller.windows();
     let Some(window) = state.table.find(id) else { return Awaited::default() };
     let others = window.members.iter().filter(|member| member.peer != core.peers.me).map(|member| member.peer.0);
-    let (need, holder) = match window.members[rank as usize].control.map(|control| control.obstacle(lock)) {
-        Some(None) => return Awaited::default(),
-        Some(Some(Some(holder))) => (Need::Program(window.members[holder as usize].peer.0), format!("rank {holder}")),
-        _ => (Need::AnyProgram(others.collect()), "another rank".into()),
+    let (need, holder) = match holder {
+        Some(holder) => (Need::Program(window.members[holder as usize].peer.0), format!("rank {holder}")),
+        None => (Need::AnyProgram(others.collect()), "another rank".into()),
     };
     let (kind, name) = (if lock == Lock::Shared { "a shared" } else { "an exclusive" }, core.name_of(id.comm()));
     Awaited::new(need, format!("{kind} lock on rank {rank}, which {holder} has locked, on {name}"))
@@ -201,13 +185,14 @@ pub fn explain_lock<H: Holds<Windows>>(caller: &mut Caller<H>, id: WindowId, ran
 
 #[inline(never)]
 fn unlock_in_general<H: Holds<Windows>>(caller: &mut Caller<H>, id: WindowId, rank: u32) -> Result<()> {
-    let released = caller.complete_accesses(id, rank..rank + 1, true).and(release(caller, id, rank));
+    let released = caller.complete_accesses(id, Some(rank), true).and(release(caller, id, rank));
     caller.window(id)?.count_unlock();
+    let withdrawn = withdraw_if_done(caller, id);
     poll_now_and_then(caller);
-    released
+    released.and(withdrawn)
 }
 
-fn release<H: Holds<Windows>>(caller: &mut Caller<H>, id: WindowId, rank: u32) -> Result<()> {
+pub(super) fn release<H: Holds<Windows>>(caller: &mut Caller<H>, id: WindowId, rank: u32) -> Result<()> {
     let (mut state, core) = caller.windows();
     let window = state.table.get(id)?;
     let (me, member) = (window.me, window.member(rank)?);

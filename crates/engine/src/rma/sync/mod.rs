@@ -4,10 +4,11 @@
 mod carried;
 mod fence;
 mod groups;
+mod lock_all;
 mod locks;
 
 pub use carried::{CarriedPuts, store_carried_puts};
-pub use locks::explain_lock;
+pub use lock_all::WholeLock;
 
 use super::{Lock, Member, Window};
 use crate::base::{Result, refuse};
@@ -17,13 +18,15 @@ use crate::base::{Result, refuse};
 pub enum Epoch {
     Closed,
     Fence,
+    LockAll,
+    /// A thread waits for the locks of `LockAll`.
+    AwaitingAll,
     Started,
     /// So many members are locked one by one.
     Locks(u32),
-    LockAll,
 }
 
-/// What lets this process access one member, outside a fence's epoch.
+/// What lets this process access one member, outside an epoch on all.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Permission {
     Nothing,
@@ -38,7 +41,8 @@ pub enum Permission {
 impl Window {
     #[inline(always)]
     pub fn admits(&self, member: &Member) -> bool {
-        !matches!(member.permission, Permission::Nothing | Permission::Asked) || self.epoch == Epoch::Fence
+        matches!(self.epoch, Epoch::Fence | Epoch::LockAll)
+            || !matches!(member.permission, Permission::Nothing | Permission::Asked)
     }
 
     /// Fails if this rank has an epoch open that only a call of its own closes.
@@ -46,7 +50,7 @@ impl Window {
     pub fn check_idle(&self, what: &str) -> Result<()> {
         match self.epoch {
             Epoch::Started => refuse!(RmaSync, "the window is {what} between a start and its completion"),
-            Epoch::Locks(_) | Epoch::LockAll => {
+            Epoch::Locks(_) | Epoch::LockAll | Epoch::AwaitingAll => {
                 refuse!(RmaSync, "the window is {what} while this rank holds a lock on it")
             }
             _ if self.exposure.is_some() => refuse!(RmaSync, "the window is {what} between a post and its wait"),
