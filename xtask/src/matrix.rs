@@ -1,5 +1,6 @@
 //! `test-matrix`: every test of the project, ending in one table.
 
+mod arm;
 mod crates;
 mod fortran;
 #[cfg(test)]
@@ -49,6 +50,7 @@ pub fn run(parser: &mut Parser) -> Result<()> {
         Some(part) if part == "manual" => installed().map(|_| run_manual(&mut table, &workspace, &prefix))?,
         Some(part) if part == "wheel" => installed().map(|_| run_wheel(&mut table, &prefix))?,
         Some(part) if part == "nfs" => installed().map(|_| nfs::run_in_guest(&mut table, &prefix))?,
+        Some(part) if part == "arm" => installed().map(|_| arm::run(&mut table, &workspace, &prefix))?,
         Some(part) => bail!("test-matrix has no part '{}'; see cargo xtask help", part.display()),
     }
     table.finish()
@@ -71,6 +73,7 @@ fn run_everything(table: &mut Table, workspace: &Workspace, prefix: &Path) -> Re
             run_cells(table, prefix, (transport, transport), &Vec::from_iter(&selftest), &[]);
         }
         nfs::run_in_guest(table, prefix);
+        arm::run(table, workspace, prefix);
         fortran::run(table, prefix);
         other_abis::run(table, prefix)?;
         run_manual(table, workspace, prefix);

@@ -75,6 +75,9 @@ int main(void) {
     char letter, last;
     MPI_Init(NULL, NULL);
     COMPARE(quad, MPI_REAL16, MPI_COMPLEX32);
+#if __LDBL_MANT_DIG__ == 113
+    COMPARE(long double, MPI_LONG_DOUBLE, MPI_C_LONG_DOUBLE_COMPLEX);
+#endif
 #ifdef __FLT16_MAX__
     __extension__ typedef _Float16 half;
     COMPARE(half, MPI_REAL2, MPI_COMPLEX4);
