@@ -214,19 +214,24 @@ impl<H: Holder> Caller<H> {
         }
     }
 
-    /// Makes progress once and returns, as the test calls and nonblocking probes must.
+    /// Makes progress once and returns, as the test calls and nonblocking probes must. Says whether anything moved.
     #[inline(never)]
-    pub fn poll(&mut self) {
+    pub fn poll(&mut self) -> bool {
         let (moved, idleness) = (self.step(None), &mut self.waiting().idleness);
         if moved {
             *idleness = Idleness::default();
-            return;
+            return true;
         }
         idleness.polls = idleness.polls.wrapping_add(1);
-        if !idleness.polls.is_multiple_of(POLLS_PER_YIELD) {
-            return;
+        if idleness.polls.is_multiple_of(POLLS_PER_YIELD) {
+            self.rest_between_polls();
         }
-        let now = H::Platform::now();
+        false
+    }
+
+    #[inline(never)]
+    fn rest_between_polls(&mut self) {
+        let (now, idleness) = (H::Platform::now(), &mut self.waiting().idleness);
         idleness.update(now);
         if idleness.waited >= PULL_AFTER {
             self.endpoint.pull();

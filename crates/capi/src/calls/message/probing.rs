@@ -22,8 +22,7 @@ fn look_until_found<T>(
 fn look_briefly<T>(flag: &Cell<c_int>, mut look: impl FnMut(&mut Access) -> Found<T>) -> Result<Option<T>> {
     let mut engine = engine()?;
     let mut found = look(&mut engine)?;
-    if found.is_none() {
-        engine.poll();
+    if found.is_none() && engine.poll() {
         found = look(&mut engine)?;
     }
     flag.set(found.is_some().into());
