@@ -6,3 +6,4 @@ mod interpreter;
 mod oracle;
 mod refusals;
 mod results;
+mod scale;
