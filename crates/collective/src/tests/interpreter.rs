@@ -12,6 +12,8 @@ pub const UNWRITTEN: u8 = 0xa5;
 
 pub type Blocks = Vec<Vec<u8>>;
 pub type Operator = fn(u32, u32) -> u32;
+/// Plans the second stage from the findings of the first.
+type Rest = Box<dyn FnOnce(&[u8]) -> Schedule>;
 
 pub fn combine(operator: Operator, left: &[u8], right: &[u8]) -> Vec<u8> {
     assert!(left.len() == right.len() && left.len().is_multiple_of(ELEMENT), "operands cut an element");
@@ -33,8 +35,7 @@ pub struct Process {
     pub sent_to: BTreeSet<usize>,
     /// The ranks whose start is known to have happened before this point, as bits.
     pub heard_of: Vec<u64>,
-    /// Plans the second stage from the findings of the first.
-    pub rest: Option<Box<dyn FnOnce(&[u8]) -> Schedule>>,
+    pub rest: Option<Rest>,
     scratch: Blocks,
     next: usize,
     /// Spans of the steps started since the last wait, and whether each is written.
