@@ -13,11 +13,15 @@ use crate::tools::deadlock::LongWaits;
 use crate::tools::{observer, trace};
 use crate::wait::{Holder, LongWait};
 
-/// How long a finalizing rank may leave a peer that still needs it unanswered.
-const LONGEST_FINAL_WAIT: Duration = Duration::from_millis(20);
+/// How long a finalizing rank may leave a peer that still needs it unanswered. Few peers do, and each wake-up takes a
+/// core from the ranks that are still working.
+const LONGEST_FINAL_WAIT: Duration = Duration::from_millis(100);
 
-/// The same for a rank whose other threads use sessions meanwhile, and so cannot sleep in the launcher's barrier.
-const SHARED_FINAL_NAP: Duration = Duration::from_millis(1);
+/// The first wait after something has moved, when more is likely to follow.
+const SHORTEST_FINAL_WAIT: Duration = Duration::from_micros(200);
+
+/// The longest for a rank whose other threads use sessions meanwhile, and so cannot sleep in the launcher's barrier.
+const SHARED_FINAL_NAP: Duration = Duration::from_millis(5);
 
 /// Parts from other jobs, and takes this one's last barrier unless it is behind. The job's own links stay open.
 pub(super) fn leave_job(access: &mut Access) -> Result<()> {
@@ -55,20 +59,21 @@ fn check_ending(access: &mut Access) {
 }
 
 fn serve_until_all_finalize(access: &mut Access, long_wait: &mut LongWait<'_, Locked>) -> Result<()> {
-    let mut quiet_since = Instant::now();
-    access.part::<LongWaits>().0.add(long_wait.serial, quiet_since);
+    let start = Instant::now();
+    access.part::<LongWaits>().0.add(long_wait.serial, start);
+    let mut last_needed = access.endpoint.is_busy().then_some(start);
     loop {
         while access.progress() {
-            quiet_since = Instant::now();
+            last_needed = Some(Instant::now());
         }
-        let mut wait = Duration::ZERO;
+        let since_needed = last_needed.map_or(LONGEST_FINAL_WAIT, |time| time.elapsed());
+        let mut wait = since_needed.clamp(SHORTEST_FINAL_WAIT, LONGEST_FINAL_WAIT);
         if access.0.is_shared() && open_sessions() > 0 {
             access.endpoint.flush();
             Locked::check_in(access, None);
-            access.0.unlocked(|| std::thread::sleep(SHARED_FINAL_NAP));
+            access.0.unlocked(|| std::thread::sleep(std::mem::take(&mut wait).min(SHARED_FINAL_NAP)));
         } else {
             Locked::check_in(access, Some(long_wait));
-            wait = (quiet_since.elapsed() / 2).min(LONGEST_FINAL_WAIT) + Duration::from_micros(200);
             if !access.endpoint.flush() {
                 access.endpoint.link().sleep(std::mem::take(&mut wait));
             }
