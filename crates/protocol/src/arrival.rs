@@ -65,7 +65,7 @@ impl Tables {
         if let Some(length) = message.credited() {
             data.start(length, first, &mut self.spares);
             if let remaining @ 1.. = length - first.len() {
-                self.peers[message.peer.index()].inbound = Inbound { target: Target::Unexpected(id), remaining };
+                self.peers.record(message.peer).inbound = Inbound { target: Target::Unexpected(id), remaining };
             }
         }
         let key = self.matcher.push_message(message.envelope, id);
@@ -78,7 +78,7 @@ impl Tables {
     fn envelope_frame(&mut self, peer: PeerId, header: &Eager, body: Body, length: usize, first: &[u8]) -> Flow {
         let message = Metadata { peer, envelope: as_received(header.envelope(), peer), length, body };
         let is_annotated = header.annotated != 0;
-        self.peers[peer.index()].credit.regain(header.credit.get().into());
+        self.peers.record(peer).credit.regain(header.credit.get().into());
         self.match_message(message, is_annotated, first).unwrap_or(Flow::Continue)
     }
 
@@ -89,7 +89,7 @@ impl Tables {
         match (header.kind, state) {
             (Kind::Data, _) => {
                 let target = if state == Some(State::Filling) { Target::Rendezvous(id) } else { Target::Nowhere };
-                self.peers[peer.index()].inbound = Inbound { target, remaining: length };
+                self.peers.record(peer).inbound = Inbound { target, remaining: length };
                 return Some(self.more(peer, first));
             }
             (Kind::ClearToSend, Some(State::Offered | State::Leaving { synchronous: true })) => {
@@ -100,7 +100,7 @@ impl Tables {
                 self.release(peer, id, Ending::Delivered);
             }
             (Kind::Cancelled, Some(State::Offered)) => self.release(peer, id, Ending::Cancelled),
-            (Kind::Credit, _) => self.peers[peer.index()].credit.regain(amount),
+            (Kind::Credit, _) => self.peers.record(peer).credit.regain(amount),
             (Kind::Cancel, _) if self.retract(peer, header.mine.get()) => {
                 self.answer(peer, Control::new(Kind::Cancelled, header.mine.get(), 0, 0));
             }
@@ -113,7 +113,9 @@ impl Tables {
     /// Acts on a frame of any kind; `None` if it is malformed.
     fn frame(&mut self, peer: PeerId, header: &[u8], mut length: usize, first: &[u8]) -> Option<Flow> {
         let (kind, _) = Kind::try_read_from_prefix(header).ok()?;
-        self.peers[peer.index()].frames_received += u64::from(kind != Kind::Eager);
+        if kind != Kind::Eager {
+            self.peers.record(peer).frames_received += 1;
+        }
         let (eager, body) = match kind {
             Kind::Eager => (*Eager::parse(header)?, Body::Eager),
             Kind::Synchronous => {
@@ -155,7 +157,7 @@ impl Tables {
 
     /// Counts `bytes` of the current payload, which are in place.
     fn arrived(&mut self, peer: PeerId, bytes: usize) -> Flow {
-        let inbound = &mut self.peers[peer.index()].inbound;
+        let inbound = &mut self.peers.record(peer).inbound;
         inbound.remaining = inbound.remaining.saturating_sub(bytes);
         if inbound.remaining > 0 {
             return Flow::Continue;
@@ -183,7 +185,7 @@ impl Sink for Tables {
     }
 
     fn more(&mut self, peer: PeerId, piece: &[u8]) -> Flow {
-        match self.peers[peer.index()].inbound.target {
+        match self.peers.record(peer).inbound.target {
             Target::Rendezvous(id) if self.requested.exceeds_caches() => {
                 self.transfers[id].absorb_by(piece, Buffer::write_past_caches)
             }
@@ -200,7 +202,7 @@ impl Sink for Tables {
 
     fn landing(&mut self, peer: PeerId) -> Option<&mut [u8]> {
         let Inbound { target: Target::Receive(id) | Target::Rendezvous(id), remaining } =
-            self.peers[peer.index()].inbound
+            self.peers.record(peer).inbound
         else {
             return None;
         };
@@ -210,7 +212,7 @@ impl Sink for Tables {
     }
 
     fn landed(&mut self, peer: PeerId, bytes: usize) -> Flow {
-        if let Target::Receive(id) | Target::Rendezvous(id) = self.peers[peer.index()].inbound.target {
+        if let Target::Receive(id) | Target::Rendezvous(id) = self.peers.record(peer).inbound.target {
             self.transfers[id].moved += bytes;
         }
         self.arrived(peer, bytes)

@@ -6,7 +6,7 @@ use alloc::vec::Vec;
 
 use rankwire_matching::{Matcher, Pattern};
 use rankwire_slab::Slab;
-use rankwire_transport::{Flow, LinkError, PeerId, Transport};
+use rankwire_transport::{Flow, LinkError, PeerId, PeerTable, Transport};
 
 use crate::arrival::Inbound;
 use crate::credit::Credit;
@@ -41,7 +41,7 @@ pub(crate) struct Peer {
 pub(crate) struct Tables {
     pub me: PeerId,
     pub limits: Limits,
-    pub peers: Vec<Peer>,
+    pub peers: PeerTable<Peer>,
     pub matcher: Matcher<TransferId, MessageId>,
     pub transfers: Slab<TransferId, Transfer>,
     pub messages: Slab<MessageId, Message>,
@@ -69,6 +69,7 @@ pub struct Endpoint<T> {
     pub(crate) link: T,
     pub(crate) tables: Tables,
     original_peers: u32,
+    known_peers: u32,
 }
 
 impl Tables {
@@ -119,7 +120,7 @@ impl Tables {
     /// Ends everything that needs `peer`. Its messages that have arrived whole can still be received.
     #[cold]
     pub fn lose(&mut self, peer: PeerId, cause: LinkError) {
-        let record = &mut self.peers[peer.index()];
+        let record = self.peers.record(peer);
         record.down.get_or_insert(cause);
         record.credit.close();
         self.has_losses = true;
@@ -165,15 +166,15 @@ impl<T: Transport> Endpoint<T> {
     /// The endpoint of process `me`, which is one of the first `peers` peers.
     pub fn new(link: T, me: PeerId, peers: u32, mut limits: Limits) -> Self {
         limits.serve(limits.window);
-        let tables = Tables { me, limits, peers: (0..peers).map(|_| Peer::default()).collect(), ..Tables::default() };
-        Self { link, tables, original_peers: peers }
+        let tables = Tables { me, limits, ..Tables::default() };
+        Self { link, tables, original_peers: peers, known_peers: peers }
     }
 
     /// Adds a peer that the link has been told of, and whose [window](Limits::window) is `window`.
     pub fn add_known_peer(&mut self, window: usize) -> PeerId {
         self.tables.limits.serve(window);
-        self.tables.peers.push(Peer::default());
-        PeerId(self.tables.peers.len() as u32 - 1)
+        self.known_peers += 1;
+        PeerId(self.known_peers - 1)
     }
 
     /// Whether `peer` is one of those that the endpoint was made with.
@@ -233,7 +234,7 @@ impl<T: Transport> Endpoint<T> {
 
     /// Takes what has arrived, and then treats `peer` as if its link had gone down.
     pub fn lose(&mut self, peer: PeerId, cause: LinkError) {
-        if peer != self.tables.me && peer.index() < self.tables.peers.len() {
+        if peer != self.tables.me && peer.0 < self.known_peers {
             self.progress(None);
             self.tables.lose(peer, cause);
             self.send_backlog();
@@ -255,7 +256,7 @@ impl<T: Transport> Endpoint<T> {
 
     /// Why `peer` is down, if it is.
     pub fn loss(&self, peer: PeerId) -> Option<&LinkError> {
-        self.tables.peers[peer.index()].down.as_ref()
+        self.tables.peers.get(peer)?.down.as_ref()
     }
 
     #[inline]

@@ -65,18 +65,18 @@ type Whole = bool;
 
 impl Tables {
     pub fn list_backlog(&mut self, peer: PeerId) {
-        if !core::mem::replace(&mut self.peers[peer.index()].backlogged, true) {
+        if !core::mem::replace(&mut self.peers.record(peer).backlogged, true) {
             self.backlog.push(peer);
         }
     }
 
     fn outbox(&mut self, peer: PeerId) -> &mut Outbox {
         self.list_backlog(peer);
-        &mut self.peers[peer.index()].outbox
+        &mut self.peers.record(peer).outbox
     }
 
     pub fn answer(&mut self, peer: PeerId, control: Control) {
-        if self.peers[peer.index()].down.is_none() {
+        if self.peers.record(peer).down.is_none() {
             self.outbox(peer).answers.push_back(control);
         }
     }
@@ -106,7 +106,7 @@ impl Tables {
     /// The receiver needs nothing more of a send. A frame that is partly out must still be finished.
     pub fn release(&mut self, peer: PeerId, id: TransferId, ending: Ending) {
         self.withdraw(peer, id);
-        let outbox = &mut self.peers[peer.index()].outbox;
+        let outbox = &mut self.peers.record(peer).outbox;
         let send = &mut self.transfers[id];
         match (send.state, outbox.partial) {
             (State::Leaving { .. }, _) => send.state = State::Leaving { synchronous: false },
@@ -131,7 +131,7 @@ impl<T: Transport> Endpoint<T> {
     /// Writes a send's envelope now if nothing waits before it and there is room.
     pub(crate) fn send_or_enqueue(&mut self, peer: PeerId, id: TransferId) {
         let mut has_begun = false;
-        if !self.tables.peers[peer.index()].backlogged && self.send_envelope(peer, id, &mut has_begun) == Ok(true) {
+        if !self.tables.peers.record(peer).backlogged && self.send_envelope(peer, id, &mut has_begun) == Ok(true) {
             return;
         }
         if has_begun { self.tables.list_backlog(peer) } else { self.tables.enqueue(peer, Queued::Send(id)) }
@@ -144,7 +144,7 @@ impl<T: Transport> Endpoint<T> {
             let peer = self.tables.backlog[place];
             // A peer that is down keeps its outbox until a poll brings the cause.
             if self.drain(peer, &mut moved) == Ok(true) {
-                self.tables.peers[peer.index()].backlogged = false;
+                self.tables.peers.record(peer).backlogged = false;
                 self.tables.backlog.swap_remove(place);
             }
         }
@@ -156,7 +156,7 @@ impl<T: Transport> Endpoint<T> {
         self.run_deferred_rdma(peer);
         *moved |= self.tables.end_device_copies(peer);
         loop {
-            let Peer { outbox, device_copies, frames_sent, .. } = &mut self.tables.peers[peer.index()];
+            let Peer { outbox, device_copies, frames_sent, .. } = self.tables.peers.record(peer);
             let mut send_header = |header: &[u8], urgency| {
                 let is_sent = self.link.send_short(peer, header, &[])
                     || self.link.send(peer, header, &mut &[][..], urgency)? == Progress::Sent;
@@ -206,7 +206,7 @@ impl<T: Transport> Endpoint<T> {
     fn send_envelope(&mut self, peer: PeerId, id: TransferId, moved: &mut bool) -> Result<Whole, PeerDown> {
         let exposed = self.expose(peer, id);
         let Tables { peers, transfers, limits, observer, .. } = &mut self.tables;
-        let (record, send) = (&mut peers[peer.index()], &mut transfers[id]);
+        let (record, send) = (peers.record(peer), &mut transfers[id]);
         let (length, sender, is_described) = (send.length, id.to_bits(), send.buffer.is_described());
         let body = match send.state {
             State::QueuedFailure { cause } => Body::Failure { cause },
@@ -248,7 +248,7 @@ impl<T: Transport> Endpoint<T> {
         };
         *moved |= payload.position > send.moved;
         send.moved = payload.position;
-        self.tables.peers[peer.index()].frames_sent += u64::from(header.is_some() && progress != Progress::Full);
+        self.tables.peers.record(peer).frames_sent += u64::from(header.is_some() && progress != Progress::Full);
         Ok(progress != Progress::Full && self.tables.left(peer, id, end, progress))
     }
 }
@@ -256,7 +256,7 @@ impl<T: Transport> Endpoint<T> {
 impl Tables {
     /// Records that a frame of a send, which ends at offset `end`, has left wholly or in part.
     fn left(&mut self, peer: PeerId, id: TransferId, end: usize, progress: Progress) -> Whole {
-        let (outbox, send) = (&mut self.peers[peer.index()].outbox, &mut self.transfers[id]);
+        let (outbox, send) = (&mut self.peers.record(peer).outbox, &mut self.transfers[id]);
         outbox.partial = (progress == Progress::Partial).then_some((id, end));
         match send.state {
             _ if progress == Progress::Partial => return false,

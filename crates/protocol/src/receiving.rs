@@ -17,14 +17,14 @@ impl Tables {
     #[inline(always)]
     pub fn complete_match(&mut self, id: TransferId, message: Metadata, arrived: usize) -> Flow {
         let Metadata { peer, length, body, .. } = message;
-        if arrived < length && self.peers[peer.index()].down.is_some() {
+        if arrived < length && self.peers.record(peer).down.is_some() {
             return self.end(id, Ending::Lost(peer));
         }
         self.return_credit(&message);
         let remaining = message.credited().unwrap_or(0) - arrived;
         if remaining > 0 {
             let target = if body.is_announced() { Target::Rendezvous(id) } else { Target::Receive(id) };
-            self.peers[peer.index()].inbound = Inbound { target, remaining };
+            self.peers.record(peer).inbound = Inbound { target, remaining };
         }
         match body {
             Body::Announced { sender, source, head } => {
@@ -42,7 +42,7 @@ impl Tables {
     #[inline(always)]
     pub fn return_credit(&mut self, message: &Metadata) {
         if let Some(length) = message.credited()
-            && let Some(units) = self.peers[message.peer.index()].credit.consume(length, &self.limits)
+            && let Some(units) = self.peers.record(message.peer).credit.consume(length, &self.limits)
         {
             self.repay(message.peer, units);
         }
@@ -152,7 +152,7 @@ impl<T: Transport> Endpoint<T> {
             return self.take(id, message);
         }
         let receive = &mut tables.transfers[id];
-        match receive.peer.filter(|peer| tables.peers[peer.index()].down.is_some()) {
+        match receive.peer.filter(|&peer| tables.has_losses && tables.peers.record(peer).down.is_some()) {
             Some(peer) => drop(tables.end(id, Ending::Lost(peer))),
             None => receive.state = State::Posted(tables.matcher.post(pattern, id)),
         }

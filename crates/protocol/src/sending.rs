@@ -94,7 +94,7 @@ impl<T: Transport> Endpoint<T> {
     pub(crate) fn start_send(&mut self, outgoing: Outgoing, buffer: Buffer, is_annotated: bool) -> Option<TransferId> {
         let Outgoing { peer, envelope, synchronous, urgency } = outgoing;
         let Tables { me, peers, limits, observer, .. } = &mut self.tables;
-        let (record, length) = (&mut peers[peer.index()], buffer.len());
+        let (record, length) = (peers.record(peer), buffer.len());
         let must_queue = synchronous || peer == *me || record.backlogged || buffer.is_on_device();
         let mut sent = None;
         if !must_queue && record.credit.allows(length, limits) {
@@ -141,7 +141,7 @@ impl<T: Transport> Endpoint<T> {
         send.envelope = outgoing.envelope;
         if peer == tables.me {
             tables.send_to_self(id);
-        } else if tables.peers[peer.index()].down.is_some() {
+        } else if tables.peers.record(peer).down.is_some() {
             tables.end(id, Ending::Lost(peer));
         } else if let Some(sent) = sent {
             tables.enqueue_rest(peer, id, sent);
@@ -161,7 +161,7 @@ impl<T: Transport> Endpoint<T> {
         let tables = &mut self.tables;
         tables.awaited = None;
         while length <= tables.limits.eager
-            && !tables.peers[peer.index()].credit.allows(length, &tables.limits)
+            && !tables.peers.record(peer).credit.allows(length, &tables.limits)
             && self.link.poll(Some(peer), tables)
         {}
     }

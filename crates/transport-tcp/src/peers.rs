@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
-use rankwire_transport::{LinkError, PeerId, Sink};
+use rankwire_transport::{LinkError, PeerId, PeerTable, Sink};
 
 use crate::alignment::LINE;
 use crate::connecting::address::Address;
@@ -17,7 +17,7 @@ use crate::readiness::Readiness;
 use crate::sending::outbox::WriteBuffers;
 use crate::socket::{self, BACKLOG, Ended};
 
-/// Ranks are below this, which bounds the table at about a gigabyte.
+/// Ranks are below this, which bounds the table at 128 MiB of address space.
 pub(crate) const MAX_PEERS: usize = 1 << 24;
 
 /// How many connections are accepted at a time, so that a flood of them cannot hold up frames.
@@ -41,7 +41,7 @@ struct Peer {
 }
 
 pub(crate) struct Peers {
-    table: Vec<Peer>,
+    table: PeerTable<Peer>,
     pub(crate) credentials: Credentials,
     pub(crate) readiness: Readiness,
     pub(crate) reachability: Reachability,
@@ -63,7 +63,7 @@ impl Peers {
         let buffer = vec![0; READ_BUFFER + LINE].into();
         let reachability = Reachability::new(own);
         Ok(Self {
-            table: Vec::new(),
+            table: PeerTable::default(),
             credentials,
             readiness,
             reachability,
@@ -76,21 +76,13 @@ impl Peers {
         })
     }
 
-    /// Makes the table reach `peer`, unless that is past the limit.
-    fn extend_to(&mut self, peer: PeerId) -> bool {
-        if (self.table.len()..MAX_PEERS).contains(&peer.index()) {
-            self.table.resize_with(peer.index() + 1, Peer::default);
-        }
-        peer.index() < MAX_PEERS
-    }
-
     pub(crate) fn add(&mut self, peer: PeerId, address: &[u8]) -> Result<(), LinkError> {
         let (address, ips) = Address::parse(address, peer, &self.credentials.own)?;
         let address = (address, self.reachability.intern(ips));
-        if !self.extend_to(peer) {
+        if peer.index() >= MAX_PEERS {
             return Err(LinkError(format!("rank {} is past the TCP transport's limit of {MAX_PEERS} ranks", peer.0)));
         }
-        if *self.table[peer.index()].address.get_or_insert_with(|| address.clone()) != address {
+        if *self.table.record(peer).address.get_or_insert_with(|| address.clone()) != address {
             return Err(LinkError(format!("rank {} already has another TCP address", peer.0)));
         }
         Ok(())
@@ -98,14 +90,14 @@ impl Peers {
 
     #[inline]
     pub(crate) fn link(&mut self, peer: PeerId) -> Option<&mut Link> {
-        match &mut self.table.get_mut(peer.index())?.state {
+        match &mut self.table.get_mut(peer)?.state {
             State::Open(link) => Some(link),
             _ => None,
         }
     }
 
     pub(crate) fn links(&mut self) -> impl Iterator<Item = &mut Link> {
-        self.table.iter_mut().filter_map(|peer| match &mut peer.state {
+        self.table.values_mut().filter_map(|peer| match &mut peer.state {
             State::Open(link) => Some(&mut **link),
             _ => None,
         })
@@ -118,12 +110,13 @@ impl Peers {
     /// Opens a link to a peer that has never had one, or starts to look for an address that works.
     #[cold]
     pub(crate) fn connect(&mut self, peer: PeerId) {
-        if !self.extend_to(peer) || !matches!(self.table[peer.index()].state, State::Unused) || self.is_racing(peer) {
+        if peer.index() >= MAX_PEERS || !matches!(self.table.record(peer).state, State::Unused) || self.is_racing(peer)
+        {
             return;
         }
         // If the peer has dialed already, its connection will do.
         self.admit_up_to(BACKLOG);
-        let Peer { address, state: State::Unused } = &self.table[peer.index()] else { return };
+        let Peer { address, state: State::Unused } = &*self.table.record(peer) else { return };
         let Some((address, ips)) = address else { return self.lose(peer, Ended::NoAddress) };
         match self.reachability.worth_dialing(ips)[..] {
             [only] => match socket::dial(SocketAddr::new(only, address.port())) {
@@ -135,7 +128,7 @@ impl Peers {
     }
 
     fn open(&mut self, peer: PeerId, dialed: Arc<OwnedFd>) {
-        if let Peer { address: Some((address, _)), state } = &mut self.table[peer.index()] {
+        if let Peer { address: Some((address, _)), state } = self.table.record(peer) {
             *state = State::Open(Box::new(Link::dialed(dialed, address, &self.credentials, &mut self.readiness)));
         }
     }
@@ -144,7 +137,7 @@ impl Peers {
     #[cold]
     pub(crate) fn settle_races(&mut self) {
         for (peer, mut race) in std::mem::take(&mut self.races) {
-            let Peer { address: Some((_, ips)), state: State::Unused } = &self.table[peer.index()] else { continue };
+            let Peer { address: Some((_, ips)), state: State::Unused } = &*self.table.record(peer) else { continue };
             match race.decide() {
                 Ok(None) => self.races.push((peer, race)),
                 Ok(Some((ip, socket))) => {
@@ -159,7 +152,7 @@ impl Peers {
     /// Loses the peers whose hosts have stopped answering.
     #[cold]
     pub(crate) fn lose_unreachable(&mut self) {
-        for peer in (0..self.table.len() as u32).map(PeerId) {
+        for peer in self.table.peers().to_vec() {
             if self.link(peer).is_some_and(|link| link.is_unreachable()) {
                 self.lose(peer, Ended::Silent);
             }
@@ -172,10 +165,10 @@ impl Peers {
 
     fn admit_up_to(&mut self, limit: usize) {
         for (peer, socket) in self.listener.admit(limit, &self.credentials, &self.readiness) {
-            if !self.extend_to(peer) {
+            if peer.index() >= MAX_PEERS {
                 continue;
             }
-            match (&mut self.table[peer.index()].state, socket) {
+            match (&mut self.table.record(peer).state, socket) {
                 (state @ State::Unused, Ok(socket)) => {
                     let greeting = self.credentials.greet(&self.credentials.own, peer);
                     *state = State::Open(Box::new(Link::new(peer, Arc::new(socket), greeting, &mut self.readiness)));
@@ -194,7 +187,7 @@ impl Peers {
     /// Stops all sending to a peer. The next poll tells the sink.
     #[cold]
     pub(crate) fn lose(&mut self, peer: PeerId, mut cause: Ended) {
-        match &mut self.table[peer.index()].state {
+        match &mut self.table.record(peer).state {
             State::Down => return,
             State::Open(link) => cause = link.outbox.lock().fail(cause),
             state @ State::Unused => *state = State::Down,
@@ -207,7 +200,7 @@ impl Peers {
     /// An open link, with the memory for writing to it.
     #[inline]
     pub(crate) fn writer(&mut self, peer: PeerId) -> Option<(&mut Link, &mut WriteBuffers)> {
-        let Some(Peer { state: State::Open(link), .. }) = self.table.get_mut(peer.index()) else { return None };
+        let Some(Peer { state: State::Open(link), .. }) = self.table.get_mut(peer) else { return None };
         Some((link, &mut self.buffers))
     }
 
@@ -221,7 +214,7 @@ impl Peers {
 
     #[inline]
     fn read(&mut self, peer: PeerId, sink: &mut impl Sink, summary: &mut ReadSummary) -> Result<bool, Ended> {
-        let Some(Peer { state: State::Open(link), .. }) = self.table.get_mut(peer.index()) else { return Ok(false) };
+        let Some(Peer { state: State::Open(link), .. }) = self.table.get_mut(peer) else { return Ok(false) };
         let outcome = link.receive(&mut self.buffer, &self.credentials, &mut self.readiness, sink, summary);
         if link.decoder.receipts > 0 {
             link.loans.take_receipts(std::mem::take(&mut link.decoder.receipts), self.buffers.staging());
@@ -245,7 +238,7 @@ impl Peers {
             while is_trusted && self.read(peer, sink, &mut ReadSummary::default()) == Ok(true) {}
 
             let is_suspect = unanswered(self) && cause.is_hang_up();
-            let entry = &mut self.table[peer.index()];
+            let entry = self.table.record(peer);
             if let State::Open(link) = std::mem::replace(&mut entry.state, State::Down) {
                 link.close(&mut self.readiness);
             }

@@ -50,6 +50,7 @@ pub mod simulated;
 mod slots;
 #[allow(unsafe_code)]
 mod stores;
+mod table;
 
 use alloc::string::String;
 use core::time::Duration;
@@ -67,6 +68,7 @@ pub use remote::{Operation, Region, RemoteMemory, Rights};
 pub use secret::Secret;
 pub use slots::Slots;
 pub use stores::Stores;
+pub use table::PeerTable;
 
 /// The longest header of a frame. With a word of framing it fits a cache line.
 pub const MAX_HEADER: usize = 48;

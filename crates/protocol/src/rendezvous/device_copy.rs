@@ -29,7 +29,7 @@ pub(crate) struct DeviceCopies {
 impl Tables {
     fn device_copies(&mut self, peer: PeerId) -> &mut DeviceCopies {
         self.list_backlog(peer);
-        self.peers[peer.index()].device_copies.get_or_insert_with(Box::default)
+        self.peers.record(peer).device_copies.get_or_insert_with(Box::default)
     }
 
     fn describe(&mut self, peer: PeerId, side: Side, send: u64, description: &[u8]) {
@@ -37,13 +37,13 @@ impl Tables {
     }
 
     pub fn keep_description(&mut self, peer: PeerId, piece: &Description) -> Option<()> {
-        let described = &mut self.peers[peer.index()].device_copies.get_or_insert_with(Box::default).described;
+        let described = &mut self.peers.record(peer).device_copies.get_or_insert_with(Box::default).described;
         described.entry((piece.side, piece.send.get())).or_default().extend(piece.bytes()?);
         Some(())
     }
 
     pub fn take_description(&mut self, peer: PeerId, side: Side, send: u64) -> Option<Vec<u8>> {
-        self.peers[peer.index()].device_copies.as_mut()?.described.remove(&(side, send))
+        self.peers.record(peer).device_copies.as_mut()?.described.remove(&(side, send))
     }
 
     /// Starts the copy for a receive that has matched, and says whether it did. If not, `ClearToSend` must follow.
@@ -76,7 +76,7 @@ impl Tables {
     /// Ends the transfers whose copies have ended, and says whether there were any.
     pub fn end_device_copies(&mut self, peer: PeerId) -> bool {
         let mut ended = false;
-        while let Some(copies) = &mut self.peers[peer.index()].device_copies
+        while let Some(copies) = &mut self.peers.record(peer).device_copies
             && let Some(id) = copies.running.pop_front_if(|&mut id| {
                 self.transfers[id].buffer.device_transfer().is_none_or(|transfer| transfer.is_done())
             })
@@ -108,7 +108,7 @@ impl<T: Transport> Endpoint<T> {
 
     /// Whether a copy on a device is under way. Its end wakes no sleeper.
     pub fn awaits_device(&self) -> bool {
-        let copies = |peer: &PeerId| self.tables.peers[peer.index()].device_copies.as_ref();
+        let copies = |&peer: &PeerId| self.tables.peers.get(peer)?.device_copies.as_ref();
         self.tables.backlog.iter().filter_map(copies).any(|copies| !copies.running.is_empty())
     }
 }

@@ -107,7 +107,7 @@ impl<T: Transport> Endpoint<T> {
             self.tables.awaited = None;
             while self.link.poll(Some(peer), &mut self.tables) {}
             if self.tables.transfers.get(id).is_some_and(Transfer::is_filling) {
-                self.tables.peers[peer.index()].inbound.discard_if_for(id);
+                self.tables.peers.record(peer).inbound.discard_if_for(id);
                 self.tables.acknowledge(peer, sender);
                 self.tables.end(id, Ending::Delivered);
             }

@@ -28,7 +28,7 @@ pub(crate) struct Rdma {
 
 impl Tables {
     fn rdma(&mut self, peer: PeerId) -> &mut Rdma {
-        self.peers[peer.index()].rdma.get_or_insert_with(Box::default)
+        self.peers.record(peer).rdma.get_or_insert_with(Box::default)
     }
 
     fn defer(&mut self, peer: PeerId, action: Deferred) {
@@ -42,14 +42,14 @@ impl Tables {
 
     /// Closes a send's buffer to the peer, before the user hears that the send has ended.
     pub fn withdraw(&mut self, peer: PeerId, send: TransferId) {
-        if let Some(region) = self.peers[peer.index()].rdma.as_mut().and_then(|rdma| rdma.exposed.remove(&send)) {
+        if let Some(region) = self.peers.record(peer).rdma.as_mut().and_then(|rdma| rdma.exposed.remove(&send)) {
             self.defer(peer, Deferred::Withdraw(region));
         }
     }
 
     /// Stops the reads from a peer that is lost, before the user hears that their receives have ended.
     pub fn abandon(&mut self, peer: PeerId) {
-        if self.peers[peer.index()].rdma.is_some() {
+        if self.peers.record(peer).rdma.is_some() {
             self.defer(peer, Deferred::Abandon);
         }
     }
@@ -74,7 +74,7 @@ impl<T: Transport> Endpoint<T> {
     /// # Safety
     /// The operation's local memory must stay valid until the transfer has ended.
     pub unsafe fn start_remote(&mut self, peer: PeerId, target: Region, operation: Operation) -> Option<TransferId> {
-        let memory = self.link.remote_memory(peer).filter(|_| self.tables.peers[peer.index()].down.is_none())?;
+        let memory = self.link.remote_memory(peer).filter(|_| self.tables.peers.record(peer).down.is_none())?;
         // With this state, the operation is abandoned if the peer is lost.
         self.tables.rdma(peer);
         let (id, _) = self.tables.begin_transfer(State::Remote, Some(peer), Buffer::default());
@@ -104,8 +104,7 @@ impl<T: Transport> Endpoint<T> {
     }
 
     pub(crate) fn run_deferred_rdma(&mut self, peer: PeerId) {
-        while let Some(action) = self.tables.peers[peer.index()].rdma.as_mut().and_then(|own| own.deferred.pop_front())
-        {
+        while let Some(action) = self.tables.peers.record(peer).rdma.as_mut().and_then(|own| own.deferred.pop_front()) {
             match action {
                 Deferred::Withdraw(region) => {
                     self.link.remote_memory(peer).into_iter().for_each(|it| it.withdraw(region))

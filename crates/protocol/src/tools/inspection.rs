@@ -1,11 +1,12 @@
 //! What an endpoint shows of its state, to explain a wait. None of it is kept for that purpose but two counters.
 
-use alloc::vec::Vec;
+use alloc::collections::BTreeMap;
 
 use rankwire_matching::{Envelope, Pattern};
 use rankwire_transport::{PeerId, Transport};
 
 use crate::credit::cost;
+use crate::endpoint::Peer;
 use crate::transfer::State;
 use crate::{Buffer, Endpoint, MessageId, TransferId};
 
@@ -82,26 +83,25 @@ impl<T: Transport> Endpoint<T> {
         self.tables.limits
     }
 
-    /// By peer. This process's own entry is empty.
-    pub fn traffic(&self) -> Vec<Traffic> {
+    /// With each other process that has had any.
+    pub fn traffic(&self) -> BTreeMap<PeerId, Traffic> {
         let tables = &self.tables;
-        let mut all: Vec<Traffic> = (tables.peers.iter())
-            .map(|peer| Traffic {
-                sent: [peer.credit.spent() as u64, peer.frames_sent],
-                received: [peer.credit.owed as u64, peer.frames_received],
-                busy: peer.backlogged || peer.inbound.remaining > 0,
-            })
-            .collect();
+        let of_record = |record: &Peer| Traffic {
+            sent: [record.credit.spent() as u64, record.frames_sent],
+            received: [record.credit.owed as u64, record.frames_received],
+            busy: record.backlogged || record.inbound.remaining > 0,
+        };
+        let mut all: BTreeMap<_, _> = tables.peers.iter().map(|(peer, record)| (peer, of_record(record))).collect();
         for metadata in tables.messages.iter().map(|(_, message)| message.metadata) {
-            all[metadata.peer.index()].received[0] += metadata.credited().map_or(0, cost) as u64;
+            all.entry(metadata.peer).or_default().received[0] += metadata.credited().map_or(0, cost) as u64;
         }
         // A read of remote memory is no frame.
         for (_, transfer) in tables.transfers.iter() {
             if let (State::Filling, Some(peer)) = (transfer.state, transfer.peer) {
-                all[peer.index()].busy = true;
+                all.entry(peer).or_default().busy = true;
             }
         }
-        all[tables.me.index()] = Traffic::default();
+        all.retain(|&peer, traffic| peer != tables.me && *traffic != Traffic::default());
         all
     }
 }

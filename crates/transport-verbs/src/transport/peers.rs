@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use rankwire_transport::{LinkError, PeerDown, PeerId};
+use rankwire_transport::{LinkError, PeerDown, PeerId, PeerTable};
 
 use super::link::{Link, SendResources};
 use super::remote::Transfer;
@@ -33,7 +33,7 @@ pub(super) struct Peer {
 }
 
 pub(super) struct Peers {
-    table: Vec<Peer>,
+    table: PeerTable<Peer>,
     by_queue_pair: BTreeMap<u32, PeerId>,
     /// Those that may not have all that was sent to them.
     unsettled: Vec<PeerId>,
@@ -49,7 +49,7 @@ pub(super) struct Peers {
 impl Peers {
     pub(super) fn new(resources: SendResources) -> Self {
         Self {
-            table: Vec::new(),
+            table: PeerTable::default(),
             by_queue_pair: BTreeMap::new(),
             unsettled: Vec::new(),
             backlog: BTreeSet::new(),
@@ -61,15 +61,11 @@ impl Peers {
     }
 
     pub(super) fn get(&mut self, peer: PeerId) -> Option<&mut Peer> {
-        self.table.get_mut(peer.index())
+        self.table.get_mut(peer)
     }
 
     pub(super) fn add(&mut self, address: Address) -> Result<(), LinkError> {
-        let index = address.rank().index();
-        if index >= self.table.len() {
-            self.table.resize_with(index + 1, Peer::default);
-        }
-        match self.table[index].address.get_or_insert(address) {
+        match self.table.record(address.rank()).address.get_or_insert(address) {
             known if *known == address => Ok(()),
             known => Err(LinkError(format!("{known} already has another verbs address"))),
         }
@@ -80,11 +76,11 @@ impl Peers {
     }
 
     pub(super) fn is_unused(&self, peer: PeerId) -> bool {
-        self.table.get(peer.index()).is_some_and(|peer| peer.state == State::Unused && peer.address.is_some())
+        self.table.get(peer).is_some_and(|peer| peer.state == State::Unused && peer.address.is_some())
     }
 
     pub(super) fn can_send(&self, peer: PeerId) -> bool {
-        let ready = self.table.get(peer.index()).filter(|peer| peer.state == State::Ready);
+        let ready = self.table.get(peer).filter(|peer| peer.state == State::Ready);
         ready.and_then(|peer| peer.link.as_ref()).is_some_and(|link| link.can_send(&self.resources))
     }
 
@@ -104,7 +100,7 @@ impl Peers {
         id: PeerId,
         work: impl FnOnce(&mut Link, &mut SendResources) -> Result<R, LinkError>,
     ) -> Result<Option<R>, PeerDown> {
-        let peer = self.table.get_mut(id.index()).ok_or(PeerDown)?;
+        let peer = self.table.get_mut(id).ok_or(PeerDown)?;
         let link = match (peer.state, &mut peer.link) {
             (State::Ready, Some(link)) => link,
             (State::Lost | State::Reported, _) => return Err(PeerDown),
@@ -132,7 +128,7 @@ impl Peers {
     }
 
     fn mark_down(&mut self, id: PeerId, cause: LinkError) {
-        let Some(peer) = self.table.get_mut(id.index()) else { return };
+        let Some(peer) = self.table.get_mut(id) else { return };
         if !matches!(peer.state, State::Lost | State::Reported) {
             peer.state = State::Lost;
             peer.link.iter_mut().for_each(|link| link.halt(&mut self.resources));
@@ -152,7 +148,7 @@ impl Peers {
                 Event::Connected(address, pair) => {
                     let (id, added) = (address.rank(), self.add(address));
                     self.by_queue_pair.insert(pair.number(), id);
-                    let peer = &mut self.table[id.index()];
+                    let peer = self.table.record(id);
                     let link = peer.link.insert(Box::new(Link::new(id, pair)));
                     match peer.state {
                         State::Unused => peer.state = State::Connecting,
@@ -186,7 +182,7 @@ impl Peers {
         }
         for Completion { id, outcome, .. } in &completions {
             let peer = PeerId(*id as u32);
-            match (outcome, self.table.get_mut(peer.index()).and_then(|peer| peer.link.as_mut())) {
+            match (outcome, self.table.get_mut(peer).and_then(|peer| peer.link.as_mut())) {
                 (Ok(_), Some(link)) => link.complete(&mut self.resources, true),
                 (Ok(_), None) => {}
                 (Err(why), _) => self.lose(peer, why),
@@ -202,19 +198,19 @@ impl Peers {
 
     /// Starts an operation on a peer that has been dialed.
     pub(super) fn enqueue(&mut self, id: PeerId, transfer: Transfer) {
-        self.table[id.index()].transfers.push_back(transfer);
+        self.table.record(id).transfers.push_back(transfer);
         self.post_due(id);
     }
 
     /// Posts the credits and operations that are due, as far as there is room.
     pub(super) fn post_due(&mut self, id: PeerId) {
-        let mut transfers = std::mem::take(&mut self.table[id.index()].transfers);
+        let mut transfers = std::mem::take(&mut self.table.record(id).transfers);
         let is_done = self.with_link(id, |link, resources| {
             let has_returned = !link.must_return_credits() || link.send_control(resources, Kind::Credit)?;
             Ok(Transfer::post_some(&mut transfers, link, resources)? && has_returned)
         });
         if let Ok(is_done) = is_done {
-            self.table[id.index()].transfers = transfers;
+            self.table.record(id).transfers = transfers;
             self.backlog.extend((is_done != Some(true)).then_some(id));
         }
     }
@@ -225,11 +221,11 @@ impl Peers {
         unsettled.retain(|&id| {
             let settled =
                 self.with_link(id, |link, resources| link.settle(resources, insists).map(|()| link.is_settled()));
-            self.table[id.index()].is_unsettled = settled == Ok(Some(false));
-            self.table[id.index()].is_unsettled
+            self.table.record(id).is_unsettled = settled == Ok(Some(false));
+            self.table.record(id).is_unsettled
         });
         self.unsettled = unsettled;
-        self.backlog.retain(|id| matches!(self.table[id.index()].state, State::Connecting | State::Ready));
+        self.backlog.retain(|&id| matches!(self.table.record(id).state, State::Connecting | State::Ready));
         self.unsettled.is_empty() && self.backlog.is_empty()
     }
 
@@ -249,15 +245,15 @@ impl Peers {
     }
 
     pub(super) fn take_lost(&mut self) -> impl Iterator<Item = (PeerId, LinkError)> {
-        self.lost.drain(..).inspect(|(peer, _)| self.table[peer.index()].state = State::Reported)
+        self.lost.drain(..).inspect(|&(peer, _)| self.table.record(peer).state = State::Reported)
     }
 
     /// Forgets the operations that have not begun.
     pub(super) fn abandon_backlog(&mut self) {
         for id in std::mem::take(&mut self.backlog) {
-            self.table[id.index()].transfers.retain(Transfer::has_begun);
+            self.table.record(id).transfers.retain(Transfer::has_begun);
             self.post_due(id);
         }
-        self.backlog.retain(|id| !self.table[id.index()].transfers.is_empty());
+        self.backlog.retain(|&id| !self.table.record(id).transfers.is_empty());
     }
 }

@@ -27,14 +27,14 @@ pub(crate) fn stall<T: Link>(core: &mut Core<T>, waits: &[&Awaited]) -> Stall {
         None => wait.need.clone(),
     };
     let needs = Need::any(waits.iter().map(need).chain(acts_for_program));
-    let account = |(peer, Traffic { sent, received, busy, .. })| Account { peer, sent, received, busy };
+    let account = |(PeerId(peer), Traffic { sent, received, busy, .. })| Account { peer, sent, received, busy };
     let mut stall = Stall {
         moves: core.moves(),
         needs,
         finalizing: waits.iter().any(|wait| wait.is_final),
         steps: next_steps,
         collectives: core.routes().take(LISTED_COMMUNICATORS).map(|(route, count)| (route.identity(), count)).collect(),
-        accounts: (0..).zip(core.endpoint.traffic()).filter(|it| it.1 != Traffic::default()).map(account).collect(),
+        accounts: core.endpoint.traffic().into_iter().map(account).collect(),
     };
     let others = &core.peers.others;
     if !others.are_absent() {
