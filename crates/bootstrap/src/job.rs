@@ -3,9 +3,11 @@
 use crate::environment::{refuse_foreign_launcher, variable};
 use crate::link::Link;
 use crate::pmi::{self, Pmi};
+use crate::publication::Stage;
 use crate::wire::{Description, MAX_PAYLOAD, Message};
-use crate::{Error, Invitation, SideChannel, stdio};
-use serde_bytes::ByteBuf;
+use crate::{
+    Directory, Entry, Error, Invitation, Neighbors, Publication, Published, Publishing, SideChannel, Summaries, stdio,
+};
 use std::io::Write;
 use std::time::Duration;
 
@@ -73,9 +75,9 @@ impl Job {
         &self.description
     }
 
-    /// The name of the host of `rank`, or an empty one if there is no such rank.
-    pub fn host_name(&self, rank: u32) -> &str {
-        self.description.hosts.get(rank as usize).map_or("", |&host| &self.description.host_names[host as usize])
+    /// The number of this rank's host.
+    pub fn host(&self) -> u32 {
+        self.description.hosts.host_of(self.rank)
     }
 
     /// How many ranks can usefully run at a time, in all jobs: the slots, but always room for one more than this job.
@@ -97,32 +99,51 @@ impl Job {
         }
     }
 
-    /// Gives `address` to every rank and returns all of theirs, in order of rank. Blocks until all have called it.
-    pub fn exchange(&mut self, address: &[u8]) -> Result<Vec<Vec<u8>>, Error> {
+    /// Begins an exchange. Under another launcher than ours, this blocks until all ranks have called it.
+    pub fn publish(&mut self, own: Publication) -> Result<Publishing, Error> {
         if self.phase != Phase::Running {
             return Err(Error::OutOfOrder("a rank cannot exchange addresses once it has begun to finalize"));
         }
-        if address.len() > MAX_PAYLOAD {
-            return Err(Error::AddressTooLong(address.len()));
+        let length = own.summary.len() + own.for_host.len() + own.address.len();
+        if length > MAX_PAYLOAD {
+            return Err(Error::AddressTooLong(length));
         }
-        let link = match &mut self.launcher {
-            Launcher::None => return Ok(vec![address.to_vec()]),
-            Launcher::Pmi(pmi) => return pmi.exchange(address),
-            Launcher::Ours(link) => link,
-        };
-        link.send(&Message::Address(address.to_vec()))?;
-        match link.answer(Duration::MAX)? {
-            Some(Message::Addresses(addresses)) if addresses.len() == self.size() as usize => {
-                Ok(addresses.into_iter().map(ByteBuf::into_vec).collect())
+        Ok(Publishing(match &mut self.launcher {
+            Launcher::None => {
+                let (mut summaries, mut neighbors) = (Summaries::default(), Neighbors::default());
+                summaries.add(0, &own.summary);
+                neighbors.push(&own.for_host);
+                let entry = Entry { host_name: self.description.host_name.clone(), address: own.address };
+                Stage::Done(Published { summaries, neighbors, directory: Directory::alone(entry) })
             }
-            _ => Err(Error::Protocol("mpiexec did not answer with an address for each rank")),
-        }
+            Launcher::Pmi(pmi) => Stage::Done(pmi.exchange(own, &self.description)?),
+            Launcher::Ours(link) => {
+                link.send(&Message::Publish(own))?;
+                Stage::Awaited(link, self.description.size)
+            }
+        }))
     }
 
     /// Whether the launcher may fail the barrier that ends the job if some ranks enter it minutes after others. The ranks
     /// should then first wait for each other by their own means.
     pub fn final_barrier_expires(&self) -> bool {
         matches!(&self.launcher, Launcher::Pmi(pmi) if pmi.barriers_expire())
+    }
+
+    /// Keeps addresses within reach after the barrier that ends the job. The process must then call
+    /// [`leave`](Self::leave) before it exits.
+    pub fn stay_after_finalizing(&mut self) {
+        if let Launcher::Pmi(pmi) = &mut self.launcher {
+            pmi.stay_after_finalizing();
+        }
+    }
+
+    /// Takes leave of the launcher, if this rank has [stayed](Self::stay_after_finalizing) past the last barrier.
+    pub fn leave(&mut self) -> Result<(), Error> {
+        match (self.phase, &mut self.launcher) {
+            (Phase::Finalized, Launcher::Pmi(pmi)) => pmi.leave(),
+            _ => Ok(()),
+        }
     }
 
     /// Enters the barrier that ends the job; [`all_finalizing`](Self::all_finalizing) completes it.

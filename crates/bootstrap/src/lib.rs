@@ -9,18 +9,23 @@
 //! ```
 //! use std::time::Duration;
 //!
-//! let mut job = rankwire_bootstrap::Job::join()?;
-//! let addresses = job.exchange(b"how to reach me")?;
-//! assert_eq!(addresses[job.rank() as usize], b"how to reach me");
+//! use rankwire_bootstrap::{Job, Publication};
+//!
+//! let mut job = Job::join()?;
+//! let own = Publication { address: b"how to reach me".into(), ..Publication::default() };
+//! let mut directory = job.publish(own)?.finish()?.directory;
+//! assert_eq!(directory.get(job.rank(), Duration::MAX)?.unwrap().address, b"how to reach me");
 //! job.begin_finalize()?;
 //! while !job.all_finalizing(Duration::from_millis(1))? {}
 //! # Ok::<(), rankwire_bootstrap::Error>(())
 //! ```
 
 mod cores;
+mod directory;
 mod environment;
 mod error;
 pub mod exchange;
+mod hosts;
 #[allow(unsafe_code)]
 mod inherited;
 mod job;
@@ -30,6 +35,7 @@ mod peer;
 #[doc(hidden)]
 pub mod pmi;
 pub mod port;
+mod publication;
 pub mod request;
 #[doc(hidden)]
 pub mod sealing;
@@ -39,7 +45,10 @@ mod stdio;
 pub mod wire;
 
 pub use cores::{preferred_core, return_to_preferred_core};
+pub use directory::{Directory, Entry, PAGE, PageId};
 pub use environment::Invitation;
 pub use error::Error;
+pub use hosts::HostMap;
 pub use job::{Job, abort, abort_status};
+pub use publication::{Neighbors, Publication, Published, Publishing, Summaries};
 pub use side_channel::{Notice, SideChannel};

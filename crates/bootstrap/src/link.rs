@@ -2,7 +2,7 @@
 
 use crate::request::Outcome;
 use crate::wire::{Description, Message, Unreadable, VERSION};
-use crate::{Error, Invitation, Notice};
+use crate::{Entry, Error, Invitation, Notice, PageId};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, retry_on_intr};
 use rustix::net::{RecvFlags, SendFlags, recv, send};
@@ -45,6 +45,7 @@ struct Inbox {
     notices: VecDeque<Notice>,
     /// Of requests, by ticket.
     outcomes: BTreeMap<u64, Outcome>,
+    pages: BTreeMap<PageId, Vec<Entry>>,
     /// The first rank to die, and how. No request is answered after that.
     lost: Option<(u32, String)>,
     end: Option<End>,
@@ -60,6 +61,7 @@ impl Inbox {
             match recv(socket, &mut chunk, RecvFlags::DONTWAIT) {
                 Ok((_, 0)) | Err(Errno::CONNRESET) => self.end = Some(End::Closed),
                 Ok(((bytes, _), _)) => self.received.extend_from_slice(bytes),
+                Err(Errno::AGAIN | Errno::INTR) if self.received.is_empty() => return self.received.shrink_to_fit(),
                 Err(Errno::AGAIN | Errno::INTR) => return,
                 Err(errno) => self.end = Some(End::Failed(errno)),
             }
@@ -71,6 +73,7 @@ impl Inbox {
                         self.notices.push_back(Notice::Lost { rank, cause });
                     }
                     Ok(Message::Outcome(ticket, outcome)) => drop(self.outcomes.insert(ticket, outcome)),
+                    Ok(Message::Page(page, entries)) => drop(self.pages.insert(page, entries)),
                     Ok(answer) => self.answer = Some(answer),
                     Err(unreadable) => return self.end = Some(End::Unreadable(unreadable)),
                 }
@@ -148,6 +151,11 @@ impl Link {
     /// Waits at most `wait` for the outcome of a request.
     pub fn outcome(&self, ticket: u64, wait: Duration) -> Result<Option<Outcome>, Error> {
         self.wait_for(wait, |inbox| inbox.outcomes.remove(&ticket))
+    }
+
+    /// Waits at most `wait` for a page that has been asked for.
+    pub fn page(&self, page: PageId, wait: Duration) -> Result<Option<Vec<Entry>>, Error> {
+        self.wait_for(wait, |inbox| inbox.pages.remove(&page))
     }
 
     /// Returns once the launcher has gone.

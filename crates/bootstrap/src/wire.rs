@@ -3,18 +3,17 @@
 //! A frame is a header and one [`Message`] in postcard's format. The header has the same layout in every version, so
 //! that either end can name the other's version when it refuses it.
 
-use crate::Error;
 use crate::request::{LauncherRequest, Outcome};
+use crate::{Entry, Error, HostMap, Neighbors, PageId, Publication, Summaries};
 use serde::{Deserialize, Serialize};
-use serde_bytes::ByteBuf;
 use sha2::{Digest, Sha256};
 use std::net::IpAddr;
 use zerocopy::little_endian::{U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 /// The version of this protocol.
-pub const VERSION: u32 = 6;
-/// The longest address, abort message or diagnostic message, in bytes.
+pub const VERSION: u32 = 7;
+/// The longest publication, abort message or diagnostic message, in bytes.
 pub const MAX_PAYLOAD: usize = 1 << 20;
 /// The longest body that a rank sends: [`MAX_PAYLOAD`] bytes, and the few numbers beside them.
 pub const MAX_BODY: usize = MAX_PAYLOAD + 16;
@@ -54,10 +53,10 @@ pub struct Description {
     pub cores: u32,
     /// The transport that the user named.
     pub transport: Option<String>,
-    /// The host of each rank, as an index into `host_names`.
-    pub hosts: Vec<u32>,
-    /// The name of each host, in order of its first rank.
-    pub host_names: Vec<String>,
+    /// The host of each rank. Hosts are numbered in order of their first ranks.
+    pub hosts: HostMap,
+    /// The name of this rank's host.
+    pub host_name: String,
     /// Whether some host has more ranks than cores. All ranks get the same answer.
     pub crowded: bool,
     /// Which program of `mpiexec A : B` this rank runs, counted from 0.
@@ -85,8 +84,8 @@ impl Description {
             size,
             cores,
             transport,
-            hosts: vec![0; size as usize],
-            host_names: vec![host_name()],
+            hosts: HostMap::one_host(size),
+            host_name: host_name(),
             crowded: size > cores,
             application: 0,
             address_hint: None,
@@ -95,11 +94,6 @@ impl Description {
             universe: cores,
             parents: Parents::None,
         })
-    }
-
-    /// Whether every rank has a host, and every host a name.
-    fn is_consistent(&self) -> bool {
-        self.hosts.len() == self.size as usize && self.hosts.iter().all(|&host| (host as usize) < self.host_names.len())
     }
 }
 
@@ -122,6 +116,17 @@ pub fn random<const N: usize>() -> Result<[u8; N], Error> {
     Ok(bytes)
 }
 
+/// What all ranks of a job are told once all have published.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Answer {
+    /// The number by which pages are asked for.
+    pub exchange: u32,
+    /// Of all ranks.
+    pub summaries: Summaries,
+    /// Of all ranks if they fit one page, and otherwise of none.
+    pub entries: Vec<Entry>,
+}
+
 /// One frame, in either direction.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Message {
@@ -140,10 +145,14 @@ pub enum Message {
     Alone,
     /// The request was not understood, or its key or rank is wrong.
     Refused,
-    /// A rank's part of an exchange. Answered by `Addresses` once every rank has sent one.
-    Address(#[serde(with = "serde_bytes")] Vec<u8>),
-    /// Every rank's address, in order of rank.
-    Addresses(Vec<ByteBuf>),
+    /// A rank's part of an exchange. Answered by `Published` once every rank has sent one.
+    Publish(Publication),
+    /// Every rank has published.
+    Published(Answer, Neighbors),
+    /// A rank wants some addresses, at any time after that. Answered by `Page`.
+    WantPage(PageId),
+    /// Those addresses, or none if there is no such page.
+    Page(PageId, Vec<Entry>),
     /// A rank has begun to finalize. Answered by `Finalized` once all have.
     Finalizing,
     /// Every rank has begun to finalize.
@@ -200,7 +209,7 @@ impl Message {
 
     fn decode(body: &[u8]) -> Option<Self> {
         match postcard::take_from_bytes(body).ok()? {
-            (Self::Welcome(job), _) if !job.is_consistent() => None,
+            (Self::Welcome(job), _) if !job.hosts.covers(job.size) => None,
             (message, rest) => rest.is_empty().then_some(message),
         }
     }
@@ -210,14 +219,16 @@ impl Message {
 mod tests {
     use super::*;
 
+    const PAGE: PageId = PageId { exchange: 1, first: 64 };
+
     #[test]
     fn every_message_survives_arriving_a_byte_at_a_time() {
         let sent = [
             Message::Join { key: u128::MAX - 1, rank: 7 },
             Message::Welcome(Description::new(3, Some("tcp".into())).unwrap()),
             Message::Welcome(Description {
-                hosts: vec![0, 1, 0],
-                host_names: vec!["a".into(), "b".into()],
+                hosts: HostMap::from_iter([0, 1, 0]),
+                host_name: "b".into(),
                 application: 1,
                 first: 5,
                 parents: Parents::Far,
@@ -227,8 +238,10 @@ mod tests {
             Message::Taken(99),
             Message::Refused,
             Message::Alone,
-            Message::Address(vec![0, 1, 2]),
-            Message::Addresses(vec![ByteBuf::new(), vec![5; 300].into(), ByteBuf::new()]),
+            Message::Publish(Publication { summary: vec![0], for_host: vec![1], address: vec![2] }),
+            Message::Published(Answer::default(), Neighbors::default()),
+            Message::WantPage(PAGE),
+            Message::Page(PAGE, vec![Entry { host_name: "a".into(), address: vec![5; 300] }]),
             Message::Finalizing,
             Message::Finalized,
             Message::Abort(-3, "größe".into()),
@@ -247,7 +260,7 @@ mod tests {
 
     #[test]
     fn another_version_garbage_and_long_frames_are_refused_from_the_header() {
-        let mut frame = Message::Address(vec![0; 98]).encode();
+        let mut frame = Message::Diagnostic(vec![0; 98]).encode();
         frame.truncate(size_of::<Header>());
         assert_eq!(Message::take(&mut frame, 99).err(), Some(Unreadable::Malformed));
         frame[4] = 9;
@@ -258,7 +271,9 @@ mod tests {
     #[test]
     fn the_longest_messages_of_a_rank_fit_the_limit() {
         let abort = Message::Abort(i32::MIN, "x".repeat(MAX_PAYLOAD));
-        for message in [Message::Address(vec![0; MAX_PAYLOAD]), Message::Diagnostic(vec![0; MAX_PAYLOAD]), abort] {
+        let third = || vec![0; MAX_PAYLOAD / 3];
+        let publication = Publication { summary: third(), for_host: third(), address: third() };
+        for message in [Message::Publish(publication), Message::Diagnostic(vec![0; MAX_PAYLOAD]), abort] {
             assert!(Message::take(&mut message.encode(), MAX_BODY) == Ok(Some(message)));
         }
     }
@@ -267,14 +282,14 @@ mod tests {
     fn a_body_that_is_cut_padded_or_inconsistent_is_refused() {
         let body = |message: Message| message.encode().split_off(size_of::<Header>());
         let job = || Description::new(2, None).unwrap();
-        let mut endless_list = body(Message::Addresses(Vec::new()));
-        endless_list.splice(1.., postcard::to_allocvec(&u64::MAX).unwrap());
+        let mut endless_list = body(Message::Page(PAGE, Vec::new()));
+        endless_list.splice(3.., postcard::to_allocvec(&u64::MAX).unwrap());
         for bad in [
             endless_list,
-            body(Message::Address(vec![0; 9]))[..5].to_vec(),
+            body(Message::Diagnostic(vec![0; 9]))[..5].to_vec(),
             [body(Message::Finalized), vec![0]].concat(),
-            body(Message::Welcome(Description { hosts: vec![0], ..job() })),
-            body(Message::Welcome(Description { hosts: vec![0, 1], ..job() })),
+            body(Message::Welcome(Description { hosts: HostMap::one_host(1), ..job() })),
+            body(Message::Welcome(Description { hosts: HostMap::from_iter([0, 1, 0]), ..job() })),
         ] {
             assert!(Message::decode(&bad).is_none(), "{bad:?}");
         }

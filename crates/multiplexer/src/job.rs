@@ -1,15 +1,14 @@
 //! Chooses the transports of a job.
 
-use std::collections::HashMap;
-use std::sync::Arc;
+use std::time::Duration;
 
 use rankwire_transport::{LinkError, PeerId};
 
 use crate::config::Config;
+use crate::lookup::{Directory, Lookups, title};
 use crate::multiplexer::Multiplexer;
-use crate::offers::Candidates;
+use crate::offers::{Candidates, find_address, refusal};
 use crate::opening::{SHM, TRANSPORTS, VERBS, worth_trying};
-use crate::routes::Member;
 
 /// The transports of this build that can reach every rank of a job, the best first.
 pub fn reaching_all(is_spread: bool) -> Vec<&'static str> {
@@ -20,14 +19,27 @@ pub fn reaching_all(is_spread: bool) -> Vec<&'static str> {
 pub struct JobCandidates {
     config: Config,
     is_named: bool,
-    for_all: Candidates,
-    /// In a job of several hosts, shared memory and the ranks that it joins.
+    /// Unless shared memory carries everything.
+    network: Option<Candidates>,
+    /// Shared memory, if it is of use, and the ranks that it joins.
     for_host: Option<(Candidates, Vec<u32>)>,
 }
 
+/// What a rank publishes.
+#[derive(Default)]
+pub struct JobOffers {
+    /// Which network transports it has. All ranks need this, and most have the same.
+    pub summary: Vec<u8>,
+    /// For the ranks of its host.
+    pub for_host: Vec<u8>,
+    /// For the ranks that turn to it over the network.
+    pub address: Vec<u8>,
+}
+
 impl JobCandidates {
-    /// Opens what the job might use, or else only the transport that is `named`. `hosts` numbers each rank's host.
-    pub fn open(config: Config, hosts: &[u32], named: Option<&str>) -> Result<Self, LinkError> {
+    /// Opens what the job might use, or else only the transport that is `named`. `neighbors` are the ranks of
+    /// this host, in rising order.
+    pub fn open(config: Config, neighbors: Vec<u32>, named: Option<&str>) -> Result<Self, LinkError> {
         let mut names = named.map_or_else(|| worth_trying(reaching_all(config.is_spread)), |name| vec![name]);
         let refuse = |why: &str| Err(LinkError(why.into()));
         match names.first() {
@@ -39,43 +51,56 @@ impl JobCandidates {
             Some(_) if config.settings.mentions_rdma() => names.truncate(1),
             Some(_) => {}
         }
-        let for_all = Candidates::open(&names, &config);
-
-        let here: Vec<u32> =
-            (0..config.size).filter(|&rank| hosts[rank as usize] == hosts[config.me.index()]).collect();
-        let adds_shm = config.is_spread && named.is_none() && here.len() > 1 && TRANSPORTS.contains(&SHM);
-        let for_host = adds_shm.then(|| {
-            let me = PeerId(here.partition_point(|&rank| rank < config.me.0) as u32);
-            (Candidates::open(&[SHM], &Config { me, size: here.len() as u32, ..config.clone() }), here)
+        let network = (names != [SHM]).then(|| Candidates::open(&names, &config));
+        let adds_shm = config.is_spread && named.is_none() && neighbors.len() > 1 && TRANSPORTS.contains(&SHM);
+        let for_host = (adds_shm || network.is_none()).then(|| {
+            let me = PeerId(neighbors.partition_point(|&rank| rank < config.me.0) as u32);
+            (Candidates::open(&[SHM], &Config { me, size: neighbors.len() as u32, ..config.clone() }), neighbors)
         });
-        Ok(Self { config, is_named: named.is_some(), for_all, for_host })
+        Ok(Self { config, is_named: named.is_some(), network, for_host })
+    }
+
+    /// The lowest eager limit of the transports that are open.
+    pub fn eager_limit(&self) -> usize {
+        let all = self.network.iter().chain(self.for_host.iter().map(|(candidates, _)| candidates));
+        all.flat_map(Candidates::opened).map(|transport| transport.capabilities().eager_limit).min().unwrap_or(0)
     }
 
     /// What this rank publishes.
-    pub fn offers(&self) -> Vec<u8> {
-        let for_host = self.for_host.iter().flat_map(|(candidates, _)| candidates.offers());
-        self.for_all.offers().into_iter().chain(for_host).collect()
+    pub fn offers(&self) -> JobOffers {
+        let (summary, address) = self.network.as_ref().map(|it| (it.summary(), it.offers())).unwrap_or_default();
+        let for_host = self.for_host.as_ref().map(|(candidates, _)| candidates.offers()).unwrap_or_default();
+        JobOffers { summary, for_host, address }
     }
 
-    /// Chooses from what each rank has published.
-    pub fn choose<'a>(self, offers: &[&[u8]], host_name: impl Fn(u32) -> &'a str) -> Result<Multiplexer, LinkError> {
-        let title = |rank| format!("rank {rank} on {}", host_name(rank));
-        let mut names: HashMap<&str, Arc<str>> = HashMap::new();
-        let mut member = |rank| {
-            let host = names.entry(host_name(rank)).or_insert_with_key(|&name| name.into());
-            Member { peer: PeerId(rank), host: host.clone() }
+    /// Chooses from the job's different `summaries`, each with the lowest rank that has it and in order of that, and from
+    /// what each of the `neighbors` has published for this host.
+    pub fn choose(
+        self,
+        summaries: &[(u32, &[u8])],
+        neighbors: &[&[u8]],
+        mut directory: Box<dyn Directory>,
+    ) -> Result<Multiplexer, LinkError> {
+        let explain = |name: &str, rank, in_summary| {
+            let in_full = directory.address(rank, Duration::MAX).map(|offers| find_address(offers?, name).err());
+            let cause = in_full.unwrap_or_else(Some).unwrap_or(in_summary);
+            refusal(name, &title(&mut *directory, rank), cause)
         };
-        let for_all = self.for_all.choose(offers, title)?;
-        let name = for_all.capabilities().name;
+        let network = self.network.map(|it| it.first_in_all(summaries.iter().copied(), explain)).transpose()?;
 
+        let Config { me, size, .. } = self.config;
         let mut multiplexer = Multiplexer::default();
         if let Some((candidates, ranks)) = self.for_host {
-            let offers: Vec<&[u8]> = ranks.iter().map(|&rank| offers[rank as usize]).collect();
-            let for_host = candidates.choose(&offers, |peer| title(ranks[peer as usize]))?;
-            multiplexer.add_job_transport(for_host, ranks.into_iter().map(&mut member).collect());
+            let transport = candidates.choose(neighbors, |peer| title(&mut *directory, ranks[peer as usize]))?;
+            multiplexer.add_shared_memory(transport, size, ranks);
         }
-        multiplexer.add_job_transport(for_all, (0..self.config.size).map(member).collect());
+        if let Some(mut transport) = network {
+            let others = (0..size).map(PeerId).filter(|&peer| peer != me);
+            let lookups = Lookups::new(directory, &mut transport, others)?;
+            multiplexer.add_network(transport, size, lookups);
+        }
 
+        let name = multiplexer.job_capabilities().name;
         if self.config.settings.is_verbose && self.config.me == PeerId(0) {
             match (self.is_named, self.config.is_spread) {
                 (true, _) => eprintln!("rankwire: all traffic uses {name}, as asked"),

@@ -7,7 +7,10 @@
 //! and publishes an *offer* for each: its address, or why it has none. [`JobCandidates`] does this for a job, and
 //! [`Candidates`] for a connection between jobs.
 //!
-//! Invariant: all processes see the same offers, so all choose the same transport.
+//! The ranks of a job see only summaries of each other's offers, and get an address from a [`Directory`] when they
+//! first send to it.
+//!
+//! Invariant: all processes see the same offers or summaries, so all choose the same transport.
 
 #[cfg(not(any(feature = "shm", feature = "tcp", feature = "verbs", feature = "roce")))]
 compile_error!("Rankwire needs a transport: enable at least one of the features shm, tcp, verbs and roce");
@@ -15,6 +18,7 @@ compile_error!("Rankwire needs a transport: enable at least one of the features 
 mod config;
 mod interfaces;
 mod job;
+mod lookup;
 mod multiplexer;
 mod offers;
 mod opening;
@@ -23,7 +27,8 @@ mod routes;
 mod slots;
 
 pub use config::{Config, Settings};
-pub use job::{JobCandidates, reaching_all};
+pub use job::{JobCandidates, JobOffers, reaching_all};
+pub use lookup::Directory;
 pub use multiplexer::{Multiplexer, OpenTransport};
 pub use offers::Candidates;
 pub use opening::{TRANSPORTS, worth_trying};

@@ -11,7 +11,8 @@ use rankwire_transport::{
 #[cfg(feature = "shm")]
 use rankwire_transport_shm::ShmTransport;
 
-use crate::routes::{Carrier, Member, Renumbered, Routes};
+use crate::lookup::Lookups;
+use crate::routes::{Carrier, Member, Members, Renumbered, Routes};
 
 /// While a peer of one transport is awaited, the others, which may cost a system call, get one poll in this many.
 const OTHERS_EVERY: u32 = 16;
@@ -20,6 +21,8 @@ const OTHERS_EVERY: u32 = 16;
 const NAP_DIVISOR: u32 = 16;
 const SHORTEST_NAP: Duration = Duration::from_micros(100);
 const LONGEST_NAP: Duration = Duration::from_millis(10);
+/// The arrival of an address wakes no transport. This is about what a trip to `mpiexec` and back takes.
+const NAP_FOR_ADDRESS: Duration = Duration::from_micros(500);
 
 /// Any one transport of this build, ready to be given to a [`Multiplexer`].
 pub struct OpenTransport(pub(crate) Kind);
@@ -83,6 +86,10 @@ impl OpenTransport {
         dispatch!(&mut self.0, transport => transport.add_peer(peer, address))
     }
 
+    pub(crate) fn needs_address(&self, peer: PeerId) -> bool {
+        dispatch!(&self.0, transport => transport.needs_address(peer))
+    }
+
     fn flush(&mut self) -> bool {
         dispatch!(&mut self.0, transport => transport.flush())
     }
@@ -91,9 +98,18 @@ impl OpenTransport {
 /// A transport other than the job's shared memory.
 struct Other {
     transport: OpenTransport,
-    members: Vec<Member>,
-    /// It belongs to a connection between jobs.
-    is_connection: bool,
+    members: Members,
+}
+
+impl Other {
+    /// Whether the transport can reach `peer`, after waiting at most `wait` for its address.
+    #[inline]
+    fn prepare(&mut self, peer: PeerId, wait: Duration) -> Result<bool, PeerDown> {
+        match &mut self.members {
+            Members::Job(lookups) => lookups.prepare(&mut self.transport, peer, wait),
+            _ => Ok(true),
+        }
+    }
 }
 
 /// The transports of a job and of its connections to other jobs, as one.
@@ -103,7 +119,7 @@ pub struct Multiplexer {
     #[cfg(feature = "shm")]
     pub(crate) local: Option<ShmTransport>,
     #[cfg(feature = "shm")]
-    local_members: Vec<Member>,
+    local_members: Members,
     /// The job's network transport, if it has one, and then one for each connection. While there are none, peers have
     /// the same numbers as in `local`.
     others: Vec<Other>,
@@ -115,28 +131,28 @@ pub struct Multiplexer {
 }
 
 impl Multiplexer {
-    /// Adds one of the job's own transports, whose peer `i` is `members[i]`. It serves those that have none yet.
-    pub(crate) fn add_job_transport(&mut self, transport: OpenTransport, members: Vec<Member>) {
-        match transport {
+    /// Adds the shared memory of a job of `size`, whose peer `i` is `ranks[i]`.
+    pub(crate) fn add_shared_memory(&mut self, transport: OpenTransport, size: u32, ranks: Vec<u32>) {
+        self.routes.add_local(size, &ranks);
+        match transport.0 {
             #[cfg(feature = "shm")]
-            OpenTransport(Kind::Shm(local)) => {
-                self.routes.add(Carrier::Local, &members);
-                (self.local, self.local_members) = (Some(*local), members);
-            }
+            Kind::Shm(local) => (self.local, self.local_members) = (Some(*local), Members::Host(ranks)),
             #[allow(unreachable_patterns, reason = "shared memory may be the only transport")]
-            transport => self.add_other(Other { transport, members, is_connection: false }),
+            _ => unreachable!("only shared memory is opened for a host"),
         }
+    }
+
+    /// Adds the transport for the other ranks of a job of `size`. It must come before any connection.
+    pub(crate) fn add_network(&mut self, transport: OpenTransport, size: u32, lookups: Lookups) {
+        self.routes.add_network(size);
+        self.others.push(Other { transport, members: Members::Job(lookups) });
     }
 
     /// Adds the transport of a connection to other jobs, whose peer `i` is `members[i]`. The ranks of this job keep
     /// the transports that they have.
     pub fn add_connection(&mut self, transport: OpenTransport, members: Vec<Member>) {
-        self.add_other(Other { transport, members, is_connection: true });
-    }
-
-    fn add_other(&mut self, other: Other) {
-        self.routes.add(Carrier::Other(self.others.len() as u32), &other.members);
-        self.others.push(other);
+        self.routes.add_connection(self.others.len() as u32, &members);
+        self.others.push(Other { transport, members: Members::Connection(members) });
     }
 
     /// Closes the transport of the connection that `peer`, a process of another job, belongs to.
@@ -156,8 +172,7 @@ impl Multiplexer {
 
     /// The capabilities of the transport that reaches every rank of the job. They are the same on all ranks.
     pub fn job_capabilities(&self) -> Capabilities {
-        let has_network = self.others.first().is_some_and(|other| !other.is_connection);
-        let carrier = if has_network { Carrier::Other(0) } else { Carrier::Local };
+        let carrier = if self.routes.has_network { Carrier::Other(0) } else { Carrier::Local };
         self.capabilities_of(carrier).unwrap_or_else(|| self.capabilities())
     }
 
@@ -174,7 +189,7 @@ impl Multiplexer {
     /// The number of `peer` in the job's shared memory, if that is what reaches it.
     #[inline(always)]
     pub(crate) fn local_number(&self, peer: PeerId) -> Option<PeerId> {
-        if self.others.is_empty() { Some(peer) } else { self.routes.number_on(Carrier::Local, peer) }
+        if self.others.is_empty() { Some(peer) } else { self.routes.local_number(peer) }
     }
 
     #[inline(never)]
@@ -188,15 +203,22 @@ impl Multiplexer {
         let mut arrived = false;
         #[cfg(feature = "shm")]
         if let Some(local) = &mut self.local {
-            arrived = local.poll(awaited_on(Carrier::Local), &mut Renumbered { sink, members: &self.local_members });
+            arrived =
+                local.poll(awaited_on(Carrier::Local), &mut Renumbered { sink, members: &mut self.local_members });
         }
-        for (index, Other { transport, members, .. }) in (0..).zip(&mut self.others) {
+        for (index, Other { transport, members }) in (0..).zip(&mut self.others) {
             let awaited = awaited_on(Carrier::Other(index));
             // Only shared memory has slots, and it costs next to nothing to poll.
             if polls_all || awaited.is_some() || dispatch!(&mut transport.0, it => it.slots().is_some()) {
                 arrived |= dispatch!(&mut transport.0, it => it.poll(awaited, &mut Renumbered { sink, members }));
             } else {
                 transport.flush();
+            }
+            while let Members::Job(lookups) = members
+                && let Some((peer, cause)) = lookups.unreported.pop()
+            {
+                sink.down(peer, cause);
+                arrived = true;
             }
         }
         if arrived {
@@ -231,7 +253,18 @@ impl Transport for Multiplexer {
         payload: &mut impl Source,
         urgency: Urgency,
     ) -> Result<Progress, PeerDown> {
-        forward!(self, peer, transport => transport.send(peer, header, payload, urgency)).unwrap_or(Err(PeerDown))
+        #[cfg(feature = "shm")]
+        if let (Some(peer), Some(local)) = (self.local_number(peer), &mut self.local) {
+            return local.send(peer, header, payload, urgency);
+        }
+        out_of_line(move || {
+            let Some((Carrier::Other(index), peer)) = self.routes.get(peer) else { return Err(PeerDown) };
+            let other = &mut self.others[index as usize];
+            if !other.prepare(peer, Duration::ZERO)? {
+                return Ok(Progress::Full);
+            }
+            dispatch!(&mut other.transport.0, transport => transport.send(peer, header, payload, urgency))
+        })
     }
 
     #[inline(always)]
@@ -276,6 +309,11 @@ impl Transport for Multiplexer {
             let silence = self.silent_since.get_or_insert_with(Instant::now).elapsed();
             limit = limit.min((silence / NAP_DIVISOR).clamp(SHORTEST_NAP, LONGEST_NAP));
         }
+        if let Some(Other { members: Members::Job(lookups), .. }) = self.others.first_mut()
+            && std::mem::take(&mut lookups.is_waiting)
+        {
+            limit = limit.min(NAP_FOR_ADDRESS);
+        }
         self.polls = 0;
         let other = match self.awaited {
             Some(Carrier::Local) => None,
@@ -298,8 +336,11 @@ impl Transport for Multiplexer {
     /// all the ranks in order, so its numbers need no translation.
     #[inline]
     fn remote_memory(&mut self, peer: PeerId) -> Option<&mut dyn RemoteMemory> {
-        let network = self.others.first_mut().filter(|other| !other.is_connection)?;
-        self.routes.number_on(Carrier::Other(0), peer)?;
+        let network = self.others.first_mut().filter(|_| self.routes.has_network)?;
+        self.routes.get(peer).filter(|&(carrier, _)| carrier == Carrier::Other(0))?;
+        dispatch!(&mut network.transport.0, transport => transport.remote_memory(peer))?;
+        // An operation on remote memory cannot be put off as a frame can. A failure shows when it is started.
+        let _ = network.prepare(peer, Duration::MAX);
         dispatch!(&mut network.transport.0, transport => transport.remote_memory(peer))
     }
 

@@ -219,7 +219,7 @@ impl Sink for Tables {
     }
 
     fn is_reducing(&self, peer: PeerId) -> bool {
-        let target = self.peers[peer.index()].inbound.target;
+        let Some(target) = self.peers.get(peer).map(|record| record.inbound.target) else { return false };
         matches!(target, Target::Receive(id) | Target::Rendezvous(id) if self.transfers[id].combiner.is_some())
     }
 

@@ -170,6 +170,12 @@ impl<T: Transport> Endpoint<T> {
         Self { link, tables, original_peers: peers, known_peers: peers }
     }
 
+    /// Replaces a link that has reached no peer, and the limits that came with it.
+    pub fn replace_link(&mut self, link: T, mut limits: Limits) {
+        limits.serve(limits.window);
+        (self.link, self.tables.limits) = (link, limits);
+    }
+
     /// Adds a peer that the link has been told of, and whose [window](Limits::window) is `window`.
     pub fn add_known_peer(&mut self, window: usize) -> PeerId {
         self.tables.limits.serve(window);

@@ -313,8 +313,9 @@ fn run_random_program(seed: u64, devices: Option<&Devices>) {
     }
     assert!(!world.ranks.iter().any(Endpoint::is_busy), "seed {seed}: a transfer is left");
     let traffic: Vec<_> = world.ranks.iter().map(Endpoint::traffic).collect();
+    let between = |own: usize, other: usize| traffic[own].get(&PeerId(other as u32)).copied().unwrap_or_default();
     for (from, to) in (0..size as usize).flat_map(|from| (0..size as usize).map(move |to| (from, to))) {
-        assert_eq!(traffic[from][to].sent, traffic[to][from].received, "seed {seed}: credit or a frame is missing");
+        assert_eq!(between(from, to).sent, between(to, from).received, "seed {seed}: credit or a frame is missing");
     }
     for sent in &sends {
         assert!(sent.transfer.is_none(), "seed {seed}: a send hangs");

@@ -149,6 +149,10 @@ impl Transport for RoceTransport {
         lock(&self.driver).add_peer(peer, address)
     }
 
+    fn needs_address(&self, peer: PeerId) -> bool {
+        lock(&self.driver).needs_address(peer)
+    }
+
     fn send(
         &mut self,
         peer: PeerId,

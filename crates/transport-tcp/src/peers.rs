@@ -88,6 +88,11 @@ impl Peers {
         Ok(())
     }
 
+    /// Whether `peer` has neither been added nor dialed this process.
+    pub(crate) fn is_unknown(&self, peer: PeerId) -> bool {
+        matches!(self.table.get(peer), None | Some(Peer { address: None, state: State::Unused }))
+    }
+
     #[inline]
     pub(crate) fn link(&mut self, peer: PeerId) -> Option<&mut Link> {
         match &mut self.table.get_mut(peer)?.state {

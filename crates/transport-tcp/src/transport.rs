@@ -165,6 +165,10 @@ impl Transport for TcpTransport {
         self.peers.add(peer, address)
     }
 
+    fn needs_address(&self, peer: PeerId) -> bool {
+        self.peers.is_unknown(peer)
+    }
+
     fn send(
         &mut self,
         peer: PeerId,

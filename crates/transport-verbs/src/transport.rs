@@ -166,6 +166,10 @@ impl Transport for VerbsTransport {
         self.peers.add(self.own.parse_peer(address, peer)?)
     }
 
+    fn needs_address(&self, peer: PeerId) -> bool {
+        self.peers.is_unknown(peer)
+    }
+
     fn send(
         &mut self,
         peer: PeerId,

@@ -154,6 +154,11 @@ pub trait Transport {
     /// Records the address of a peer. Memory and connections are spent on it only once it is used.
     fn add_peer(&mut self, peer: PeerId, address: &[u8]) -> Result<(), LinkError>;
 
+    /// Whether `peer` must be added before anything is sent to it. One that has made contact by itself need not be.
+    fn needs_address(&self, _peer: PeerId) -> bool {
+        false
+    }
+
     /// Starts a frame: `header`, of 1 to [`MAX_HEADER`] bytes, and all that remains of `payload`.
     fn send(
         &mut self,

@@ -26,6 +26,8 @@ pub(super) struct Pmi1 {
     store: String,
     /// How many bytes fit a value, in hexadecimal.
     piece: usize,
+    /// A barrier has ended while another answer was awaited.
+    is_released: bool,
 }
 
 impl Pmi1 {
@@ -42,7 +44,7 @@ impl Pmi1 {
         let socket = inherited::socket(descriptor).ok_or_else(|| {
             Error::Pmi(format!("PMI_FD={descriptor} is not an open socket; a wrapper must pass that descriptor on"))
         })?;
-        Ok(Some(Self { rank, size, socket, received: Vec::new(), store: String::new(), piece: 0 }))
+        Ok(Some(Self { rank, size, socket, received: Vec::new(), store: String::new(), piece: 0, is_released: false }))
     }
 
     fn initialize(&mut self) -> Result<(), Error> {
@@ -69,6 +71,10 @@ impl Pmi1 {
         loop {
             match Line::take(&mut self.received).map_err(|fault| Error::Pmi(fault.to_owned()))? {
                 Some(line) if line.confirms(expected) => return Ok(Some(line)),
+                Some(line) if line.confirms("barrier_out") => {
+                    self.is_released = true;
+                    continue;
+                }
                 Some(line) => return Err(Error::Pmi(format!("expected {expected}, but got '{}'", line.text()))),
                 None => {}
             }
@@ -106,16 +112,16 @@ impl Server for Pmi1 {
     }
 
     /// Stores `bytes`, after their length, in as many values as that takes.
-    fn put(&mut self, round: u32, bytes: &[u8]) -> Result<(), Error> {
+    fn put(&mut self, key: &str, bytes: &[u8]) -> Result<(), Error> {
         for (index, piece) in [&(bytes.len() as u32).to_le_bytes(), bytes].concat().chunks(self.piece).enumerate() {
-            let (key, value) = (format!("rw-{round}-{}-{index}", self.rank), hex::encode(piece));
+            let (key, value) = (format!("rw-{key}-{}-{index}", self.rank), hex::encode(piece));
             self.ask(&format!("cmd=put kvsname={} key={key} value={value}", self.store), "put_result")?;
         }
         Ok(())
     }
 
-    fn get(&mut self, round: u32, rank: u32) -> Result<Vec<u8>, Error> {
-        let name = format!("rw-{round}-{rank}");
+    fn get(&mut self, key: &str, rank: u32) -> Result<Vec<u8>, Error> {
+        let name = format!("rw-{key}-{rank}");
         let (mut stored, damaged) = (Vec::new(), || Error::Pmi(format!("the value of {name} came back damaged")));
         for index in 0.. {
             let answer = self.ask(&format!("cmd=get kvsname={} key={name}-{index}", self.store), "get_result")?;
@@ -136,7 +142,7 @@ impl Server for Pmi1 {
     }
 
     fn barrier_has_ended(&mut self, wait: Duration) -> Result<bool, Error> {
-        Ok(self.answer("barrier_out", wait)?.is_some())
+        Ok(std::mem::take(&mut self.is_released) || self.answer("barrier_out", wait)?.is_some())
     }
 
     fn barriers_expire(&self) -> bool {
@@ -162,10 +168,22 @@ mod tests {
     use std::os::unix::net::UnixStream;
 
     #[test]
+    fn a_barrier_that_ends_before_another_answer_is_not_missed() {
+        let (socket, mut server) = UnixStream::pair().unwrap();
+        let socket = UnixStream::as_fd(Box::leak(Box::new(socket)));
+        let mut pmi =
+            Pmi1 { rank: 2, size: 4, socket, received: Vec::new(), store: String::new(), piece: 0, is_released: false };
+        server.write_all(b"cmd=barrier_out\ncmd=get_result rc=0 value=00\n").unwrap();
+        assert!(pmi.answer("get_result", Duration::MAX).unwrap().is_some());
+        assert_eq!([(); 2].map(|()| pmi.barrier_has_ended(Duration::ZERO).unwrap()), [true, false]);
+    }
+
+    #[test]
     fn a_long_barrier_is_explained_and_still_completes() {
         let (socket, mut server) = UnixStream::pair().unwrap();
         let socket = UnixStream::as_fd(Box::leak(Box::new(socket)));
-        let mut pmi = Pmi1 { rank: 2, size: 4, socket, received: Vec::new(), store: String::new(), piece: 0 };
+        let mut pmi =
+            Pmi1 { rank: 2, size: 4, socket, received: Vec::new(), store: String::new(), piece: 0, is_released: false };
         let mut said = String::new();
         let release = |warning| {
             said = warning;

@@ -3,11 +3,13 @@
 use super::pidfd::Mailbox;
 use super::server::Place;
 use super::{Pmi, watchdog};
-use crate::Error;
 use crate::environment::variable;
 use crate::sealing::Sealer;
 use crate::wire::{Description, host_name, kernel_identity};
+use crate::{Error, HostMap};
 use rustix::thread::{CpuSet, sched_getaffinity};
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
 use std::collections::HashMap;
 use std::os::unix::fs::MetadataExt;
 use zerocopy::little_endian::{U32, U64};
@@ -36,7 +38,7 @@ fn cores(ranks: &[&Introduction]) -> u32 {
     (0..CpuSet::MAX_CPU / 8).map(union).sum::<u32>().min(quota).max(1)
 }
 
-fn introduce(key: [u8; 32], alone: &Description) -> Vec<u8> {
+fn introduce(key: [u8; 32], alone: &Description, name: &str) -> Vec<u8> {
     let allowed = sched_getaffinity(None).unwrap_or_default();
     let byte = |index: usize| (0..8).map(|bit| u8::from(allowed.is_set(8 * index + bit)) << bit).sum();
     let introduction = Introduction {
@@ -47,55 +49,82 @@ fn introduce(key: [u8; 32], alone: &Description) -> Vec<u8> {
         quota: if alone.cores < allowed.count() { alone.cores } else { u32::MAX }.into(),
         processors: std::array::from_fn(byte),
     };
-    [introduction.as_bytes(), variable("SLURMD_NODENAME").unwrap_or_else(host_name).as_bytes()].concat()
+    [introduction.as_bytes(), name.as_bytes()].concat()
+}
+
+/// What rank 0 tells all ranks.
+#[derive(Serialize, Deserialize)]
+struct ForJob {
+    id: u64,
+    key: [u8; 32],
+    hosts: HostMap,
+    crowded: bool,
+}
+
+/// What it tells those of one host.
+#[derive(Serialize, Deserialize)]
+struct ForHost {
+    cores: u32,
+    /// Each one's key, and the job's secret under that.
+    ranks: Vec<([u8; 32], [u8; 32])>,
+}
+
+fn merge(said: &[ByteBuf], sealer: &Sealer, secret: [u8; 32]) -> Result<(ForJob, Vec<ForHost>), Error> {
+    let ranks: Option<Vec<_>> = said.iter().map(|bytes| Introduction::ref_from_prefix(bytes).ok()).collect();
+    let ranks = ranks.ok_or(Error::Protocol("a rank comes from another release of Rankwire"))?;
+    let (mut numbers, mut by_host, mut hosts) = (HashMap::new(), Vec::new(), Vec::new());
+    let mut kernels = HashMap::<_, Vec<_>>::new();
+    for &(rank, name) in &ranks {
+        let host = *numbers.entry((rank.kernel, rank.network, name)).or_insert_with(|| {
+            by_host.push(Vec::new());
+            by_host.len() - 1
+        });
+        hosts.push(host as u32);
+        by_host[host].push(rank);
+        kernels.entry(rank.kernel).or_default().push(rank);
+    }
+    let seal = |rank: &&Introduction| Ok((rank.key, sealer.seal_or_open(rank.key, secret)?));
+    let for_host = |ranks: &Vec<_>| {
+        Ok(ForHost { cores: cores(ranks), ranks: ranks.iter().map(seal).collect::<Result<_, Error>>()? })
+    };
+    let for_job = ForJob {
+        id: ranks[0].0.id.get(),
+        key: ranks[0].0.key,
+        hosts: hosts.into_iter().collect(),
+        crowded: kernels.values().any(|ranks| ranks.len() as u32 > cores(ranks)),
+    };
+    Ok((for_job, by_host.iter().map(for_host).collect::<Result<_, Error>>()?))
 }
 
 /// Greets the other ranks.
 pub(super) fn describe(pmi: &mut Pmi, place: Place) -> Result<Description, Error> {
-    let (sealer, alone) = (Sealer::new()?, Description::new(1, None)?);
-    let mailbox = Mailbox::open(sealer.public())?;
-    let said = pmi.exchange(&introduce(sealer.public(), &alone))?;
-    let ranks: Option<Vec<_>> = said.iter().map(|bytes| Introduction::ref_from_prefix(bytes).ok()).collect();
-    let ranks = ranks.ok_or(Error::Protocol("a rank comes from another release of Rankwire"))?;
+    let (sealer, alone, me) = (Sealer::new()?, Description::new(1, None)?, pmi.rank());
+    let (mailbox, host_name) = (Mailbox::open(sealer.public())?, variable("SLURMD_NODENAME").unwrap_or_else(host_name));
+    let own = ByteBuf::from(introduce(sealer.public(), &alone, &host_name));
+    let (ForJob { id, key, hosts, crowded }, ForHost { cores, ranks }) =
+        pmi.through_rank_0(own, |said| merge(&said, &sealer, alone.secret), |job| job.hosts.host_of(me))?;
 
-    let (mut numbers, mut host_names, mut hosts) = (HashMap::new(), Vec::new(), Vec::new());
-    let mut kernels = HashMap::<_, Vec<_>>::new();
-    for &(rank, name) in &ranks {
-        hosts.push(*numbers.entry((rank.kernel, rank.network, name)).or_insert_with(|| {
-            host_names.push(String::from_utf8_lossy(name).into_owned());
-            host_names.len() as u32 - 1
-        }));
-        kernels.entry(rank.kernel).or_default().push(rank);
-    }
-    let (me, host) = (pmi.rank() as usize, hosts[pmi.rank() as usize]);
-    let here = || (0..ranks.len()).filter(|&rank| hosts[rank] == host);
-    // The ranks of a host watch each other in a ring.
-    let next = here().find(|&rank| rank > me).or(here().find(|&rank| rank < me));
-    if let Some(previous) = here().rfind(|&rank| rank < me).or(here().rfind(|&rank| rank > me)) {
-        // This fails on an old kernel, which leaves deaths to the launcher.
-        let _ = mailbox.send_own(&ranks[previous].0.key);
-    }
+    let here: Vec<u32> = hosts.ranks_on(hosts.host_of(me)).collect();
+    let position = here.partition_point(|&rank| rank < me);
+    let (_, sealed) = ranks.get(position).ok_or(Error::Protocol("the secret is damaged"))?;
+    let secret = sealer.seal_or_open(key, *sealed)?;
 
-    let seal = |(peer, _): &(&Introduction, _)| sealer.seal_or_open(peer.key, alone.secret);
-    let sealed = pmi.broadcast(|| Ok(ranks.iter().map(seal).collect::<Result<Vec<_>, _>>()?.concat()))?;
-    let own = sealed.as_chunks().0.get(me).ok_or(Error::Protocol("the secret is damaged"))?;
-    let secret = sealer.seal_or_open(ranks[0].0.key, *own)?;
-
-    if let Some((next, process)) = next.zip(mailbox.take()) {
-        watchdog::start(
-            process,
-            format!("rank {next} on {} ended without calling MPI_Finalize", host_names[host as usize]),
-        );
+    // The ranks of a host watch each other in a ring. Sending fails on an old kernel, which leaves deaths to the launcher.
+    if here.len() > 1 {
+        let (previous, _) = &ranks[(position + ranks.len() - 1) % ranks.len()];
+        let _ = mailbox.send_own(previous);
+        let next = here[(position + 1) % here.len()];
+        watchdog::start(mailbox, format!("rank {next} on {host_name} ended without calling MPI_Finalize"));
     }
     Ok(Description {
-        id: ranks[0].0.id.get(),
-        family: ranks[0].0.id.get(),
+        id,
+        family: id,
         secret,
         size: place.size,
-        cores: cores(&here().map(|rank| ranks[rank].0).collect::<Vec<_>>()),
-        crowded: kernels.values().any(|ranks| ranks.len() as u32 > cores(ranks)),
+        cores,
+        crowded,
         hosts,
-        host_names,
+        host_name,
         application: place.application,
         universe: place.universe.unwrap_or(alone.universe),
         ..alone

@@ -11,5 +11,5 @@ mod server;
 mod watchdog;
 
 pub use line::Line;
-pub(crate) use membership::Pmi;
+pub(crate) use membership::{Pmi, Store};
 pub(crate) use server::offered;

@@ -35,12 +35,11 @@ impl Mailbox {
         Ok(())
     }
 
-    /// The pidfd that has been left here, if any.
+    /// Waits until a pidfd has been left here.
     pub fn take(self) -> Option<OwnedFd> {
         loop {
             let (mut space, mut key) = ([MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))], [0; 32]);
-            let (mut rights, flags) =
-                (RecvAncillaryBuffer::new(&mut space), RecvFlags::DONTWAIT | RecvFlags::CMSG_CLOEXEC);
+            let (mut rights, flags) = (RecvAncillaryBuffer::new(&mut space), RecvFlags::CMSG_CLOEXEC);
             net::recvmsg(&self.socket, &mut [IoSliceMut::new(&mut key)], &mut rights, flags).ok()?;
             if let Some(RecvAncillaryMessage::ScmRights(mut descriptors)) =
                 rights.drain().next().filter(|_| key == self.key)

@@ -25,10 +25,10 @@ pub(crate) trait Server: Send {
     /// The server's process, which has started every rank on this host.
     fn pid(&self) -> Option<u32>;
 
-    /// Sets this rank's one value of `round`. Others see it after a barrier.
-    fn put(&mut self, round: u32, bytes: &[u8]) -> Result<(), Error>;
+    /// Sets this rank's one value under `key`. Others see it after a barrier.
+    fn put(&mut self, key: &str, bytes: &[u8]) -> Result<(), Error>;
 
-    fn get(&mut self, round: u32, rank: u32) -> Result<Vec<u8>, Error>;
+    fn get(&mut self, key: &str, rank: u32) -> Result<Vec<u8>, Error>;
 
     fn enter_barrier(&mut self) -> Result<(), Error>;
 

@@ -1,8 +1,8 @@
 //! Ends the job when a rank on this host dies. `srun` by default does not, and shared memory gives no sign of it.
 
+use super::pidfd::Mailbox;
 use crate::link::await_input;
 use rankwire_transport::spawn_background;
-use std::os::fd::OwnedFd;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
@@ -14,9 +14,10 @@ const DELAYS_WHILE_FINALIZING: u32 = 40;
 pub(crate) static FINALIZING: AtomicBool = AtomicBool::new(false);
 pub(crate) static FINALIZED: AtomicBool = AtomicBool::new(false);
 
-/// Starts a thread that sleeps until `process` ends, and aborts with `message` if that was too early.
-pub(crate) fn start(process: OwnedFd, message: String) {
+/// Starts a thread that sleeps until the process that writes to `mailbox` ends, and aborts with `message` if that was too early.
+pub(super) fn start(mailbox: Mailbox, message: String) {
     let watch = move || {
+        let Some(process) = mailbox.take() else { return };
         while !await_input(&process, Duration::MAX) {}
         for _ in 0..DELAYS_WHILE_FINALIZING {
             std::thread::sleep(ABORT_DELAY);

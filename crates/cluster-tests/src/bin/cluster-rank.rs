@@ -112,11 +112,16 @@ fn introduce() -> std::result::Result<(), rankwire_bootstrap::Error> {
     let mut job = Job::join()?;
     let secret = job.description().secret;
     let address = |rank: u32| secret.repeat(100 * rank as usize);
-    assert!(job.exchange(&address(job.rank()))?.into_iter().eq((0..job.size()).map(address)));
+    let own = rankwire_bootstrap::Publication { address: address(job.rank()), ..Default::default() };
+    let mut directory = job.publish(own)?.finish()?.directory;
+    for rank in 0..job.size() {
+        assert!(directory.get(rank, Duration::MAX)?.is_some_and(|entry| entry.address == address(rank)));
+    }
     let description = job.description();
     let (rank, hint) =
         (job.rank(), description.address_hint.map(|address| format!(" at {address}")).unwrap_or_default());
-    println!("{rank} runs {} on {}{hint} of {:?}", description.application, job.host_name(rank), description.hosts);
+    let hosts: Vec<u32> = (0..job.size()).map(|rank| description.hosts.host_of(rank)).collect();
+    println!("{rank} runs {} on {}{hint} of {hosts:?}", description.application, description.host_name);
     job.begin_finalize()?;
     while !job.all_finalizing(Duration::from_secs(1))? {}
     Ok(())

@@ -59,6 +59,9 @@ fn ranks_that_srun_starts_with_pmix_form_one_job_and_end_as_one() {
         [(0, 1), (1, 1), (2, 2), (3, 2)].map(|(rank, node)| format!("{rank} runs 0 on n{node} of [0, 0, 1, 1]"));
     assert_eq!(on_two_nodes("introduce").lines(), expected);
     assert_eq!(on_two_nodes("sessions").lines(), [["mpi://WORLD 4"; 4], ["rankwire://HOST 2"; 4]].concat());
+    // So many ranks fetch each address when they need it.
+    let many = run(srun("-N2 -n34 --overcommit").args([RANK, "sessions"]));
+    assert_eq!(many.lines(), [["mpi://WORLD 34"; 34], ["rankwire://HOST 17"; 34]].concat());
     run(srun("-N2").args([RANK, "abort"])).assert_failed(5, &["rank 1: gave up"]);
 
     // Each rank is alone on its node, so that no other watches it.

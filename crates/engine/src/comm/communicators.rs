@@ -92,29 +92,41 @@ pub struct Communicators {
 
 impl Communicators {
     /// The two predefined ones.
-    pub(crate) fn new(peers: &Peers, mut memory: Option<&mut (dyn Slots + '_)>) -> Self {
+    pub(crate) fn new(peers: &Peers, memory: Option<&mut (dyn Slots + '_)>) -> Self {
         let (me, size) = (peers.me, peers.of_job().len() as u32);
-        let mut world = Route::new(Group::run(0, size), Contexts::Same(0), me.0, None);
-        let slots = match &memory {
-            Some(memory) => SlotPool::new(memory.count(), world.hierarchy(peers, 0..size).depth()),
-            None => SlotPool::new(0, 0),
-        };
         let mut all = Self {
             table: Table::new(),
             me,
-            next_context: LANES,
+            next_context: 0,
             contexts_in_use: Vec::new(),
-            slots,
+            slots: SlotPool::new(0, 0),
             has_lost_member: false,
         };
-        // Every member takes its first slot.
-        let slot = all.take_slot(memory.as_deref_mut());
-        all.share_slots(&mut world, peers, |_| slot, memory.as_deref());
+        let world = Route::new(Group::run(0, size), Contexts::Same(all.new_context()), me.0, None);
         let alone = Route::new(Group::run(me.0, 1), Contexts::Same(all.new_context()), 0, None);
         assert_eq!([world, alone].map(|route| all.add(route)), [CommId::WORLD, CommId::SELF]);
-        all.set_name(CommId::WORLD, "MPI_COMM_WORLD");
         all.set_name(CommId::SELF, "MPI_COMM_SELF");
+        all.open_world(peers, memory);
         all
+    }
+
+    /// Refuses all use of the world, since its members would disagree on how to use it before they are connected.
+    pub(crate) fn withhold_world(&mut self) {
+        self.table[CommId::WORLD].targets = 0;
+    }
+
+    /// Makes the world usable, with the slots of `memory`. No communicator may have a slot yet.
+    pub(crate) fn open_world(&mut self, peers: &Peers, mut memory: Option<&mut (dyn Slots + '_)>) {
+        let draft = &self.table[CommId::WORLD].route;
+        let mut world = Route::new(draft.members().clone(), draft.contexts.clone(), draft.me(), None);
+        if let Some(memory) = &memory {
+            self.slots = SlotPool::new(memory.count(), world.hierarchy(peers, world.local()).depth());
+        }
+        // Every member takes its first slot.
+        let slot = self.take_slot(memory.as_deref_mut());
+        self.share_slots(&mut world, peers, |_| slot, memory.as_deref());
+        self.table[CommId::WORLD] = Communicator::new(world);
+        self.set_name(CommId::WORLD, "MPI_COMM_WORLD");
     }
 
     #[inline(always)]
@@ -132,6 +144,7 @@ impl Communicators {
     #[inline(never)]
     fn unusable(&self, comm: CommId) -> Error {
         let cause = match self.is_unfinished(comm) {
+            true if comm == CommId::WORLD => "MPI_COMM_WORLD needs MPI_Init; in a session, make one from mpi://WORLD",
             true => "is used before the request that duplicates it has completed",
             false => "has been freed, or never was one",
         };

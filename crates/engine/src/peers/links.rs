@@ -1,15 +1,23 @@
 //! Sets up the job's transports from the settings.
 
-use rankwire_bootstrap::Job;
+use std::time::Duration;
+
 use rankwire_bootstrap::wire::Description;
+use rankwire_bootstrap::{Job, Publication, Published, Publishing};
+use rankwire_diagnose::on_large_stack;
 use rankwire_hardware::{Affinity, Level, Location};
-use rankwire_multiplexer::{Config, JobCandidates, Multiplexer, Settings, TRANSPORTS, reaching_all};
+use rankwire_multiplexer::{
+    Config, Directory, JobCandidates, JobOffers, Multiplexer, Settings, TRANSPORTS, reaching_all,
+};
 use rankwire_protocol::{Limits, VERSION, greeting, read_greeting};
-use rankwire_transport::{PeerId, Transport};
+use rankwire_transport::{LinkError, PeerId, Transport};
 
 use super::Placement;
 use crate::base::settings::{self, chosen_eager_limit, chosen_transport};
 use crate::base::{Error, Result, device};
+
+/// How long a message waits for the name of a host. A job that has lost a rank is about to be ended.
+const NAME_PATIENCE: Duration = Duration::from_millis(200);
 
 pub(crate) fn settings(job: &Job) -> Settings {
     Settings {
@@ -33,7 +41,7 @@ pub(crate) fn config(job: &Job) -> Config {
         size: job.size(),
         secret: job.description().secret,
         version: VERSION,
-        is_spread: job.description().hosts.iter().any(|&host| host > 0),
+        is_spread: job.description().hosts.is_spread(),
         is_start: true,
         launcher_pid: job.launcher_pid(),
         numa_node: Affinity::of_this_thread(job.rank()).ok().and_then(|affinity| affinity.within(Level::Numa)),
@@ -49,37 +57,109 @@ pub(crate) fn candidates(job: &Job) -> Vec<&'static str> {
     }
 }
 
-/// Opens the job's transports, or else the one that is `named`, and tells them of every other rank.
-pub(crate) fn connect(job: &mut Job, named: Option<&str>) -> Result<(Multiplexer, Placement, Limits)> {
-    let eager_limit = chosen_eager_limit()?;
-    let named = named.map(str::to_owned).or_else(|| chosen_transport(job));
-    let candidates =
-        JobCandidates::open(config(job), &job.description().hosts, named.as_deref()).map_err(Error::other)?;
-
-    let location = Affinity::of_this_thread(job.rank()).map_err(Error::other)?.location();
-    let own = postcard::to_allocvec(&(device::is_supported(), location, candidates.offers())).map_err(Error::other)?;
-    let greetings = job.exchange(&greeting(&own)).map_err(Error::other)?;
-    let (mut has_gpus, mut locations, mut offers) = (true, Vec::new(), Vec::new());
-    let host_of = |rank: u32| job.description().hosts[rank as usize];
-    for (rank, theirs) in (0..).zip(&greetings) {
-        let refusal = |cause| Error::other(format!("cannot talk to rank {rank} on {}: {cause}", job.host_name(rank)));
-        let published = read_greeting(theirs).map_err(|cause| refusal(cause.to_string()))?;
-        let (has_gpu, location, offered): (bool, Location, &[u8]) =
-            postcard::from_bytes(published).map_err(|cause| refusal(cause.to_string()))?;
-        has_gpus &= has_gpu;
-        if host_of(rank) == host_of(job.rank()) && location != Location::default() {
-            locations.push((rank, location));
-        }
-        offers.push(offered);
-    }
-    let multiplexer = candidates.choose(&offers, |rank| job.host_name(rank)).map_err(Error::other)?;
-
-    // The window must be the same on all ranks, though only some have shared memory beside the network.
-    let mut limits = Limits::new(eager_limit.unwrap_or(multiplexer.job_capabilities().eager_limit), job.size());
-    limits.eager = eager_limit.unwrap_or(multiplexer.capabilities().eager_limit);
-    limits.device_eager = eager_limit.unwrap_or(limits.device_eager);
+/// What the launcher alone tells of where the ranks run.
+pub(crate) fn placement(job: &Job) -> Placement {
     let &Description { id, ref hosts, crowded: is_crowded, cores, first: first_number, .. } = job.description();
-    let (rank, hosts) = (job.rank(), hosts.clone());
-    let placement = Placement { job: id, rank, hosts, locations, is_crowded, cores, has_gpus, first_number };
-    Ok((multiplexer, placement, limits))
+    Placement {
+        job: id,
+        rank: job.rank(),
+        hosts: hosts.clone(),
+        is_crowded,
+        cores,
+        first_number,
+        ..Placement::default()
+    }
+}
+
+/// The job's directory, as the multiplexer uses it. PMIx's library needs more than a small stack.
+struct Addresses(rankwire_bootstrap::Directory);
+
+impl Directory for Addresses {
+    fn is_complete(&self) -> bool {
+        self.0.is_complete()
+    }
+
+    fn address(&mut self, rank: u32, wait: Duration) -> Result<Option<&[u8]>, LinkError> {
+        let entry = on_large_stack(|| self.0.get(rank, wait).map_err(|cause| LinkError(cause.to_string())))?;
+        Ok(entry.map(|entry| &entry.address[..]))
+    }
+
+    fn host_name(&mut self, rank: u32) -> String {
+        let entry = on_large_stack(|| self.0.get(rank, NAME_PATIENCE).ok().flatten());
+        entry.map_or("an unnamed host", |entry| &entry.host_name).into()
+    }
+}
+
+/// This rank has opened its transports and published its offers.
+pub(crate) struct Connecting {
+    candidates: JobCandidates,
+    publishing: Publishing,
+    placement: Placement,
+    eager_limit: Option<usize>,
+}
+
+/// What an engine needs to reach the other ranks.
+pub(crate) struct Links {
+    pub multiplexer: Multiplexer,
+    pub placement: Placement,
+    pub limits: Limits,
+}
+
+impl Connecting {
+    /// Opens the job's transports, or else the one that is `named`. Under `mpiexec` this waits for no other rank.
+    pub fn begin(job: &mut Job, named: Option<&str>) -> Result<Self> {
+        let eager_limit = chosen_eager_limit()?;
+        let named = named.map(str::to_owned).or_else(|| chosen_transport(job));
+        let neighbors = job.description().hosts.ranks_on(job.host()).collect();
+        let candidates = JobCandidates::open(config(job), neighbors, named.as_deref()).map_err(Error::other)?;
+
+        let JobOffers { summary, for_host, address } = candidates.offers();
+        let location = Affinity::of_this_thread(job.rank()).map_err(Error::other)?.location();
+        let summary = greeting(&postcard::to_allocvec(&(device::is_supported(), summary)).map_err(Error::other)?);
+        let for_host = postcard::to_allocvec(&(location, for_host)).map_err(Error::other)?;
+        let publishing = job.publish(Publication { summary, for_host, address }).map_err(Error::other)?;
+        Ok(Self { candidates, publishing, placement: placement(job), eager_limit })
+    }
+
+    /// What a rank has until it has finished: it can send only to itself.
+    pub fn meanwhile(&self) -> Links {
+        let limits =
+            Limits::new(self.eager_limit.unwrap_or(self.candidates.eager_limit()), self.placement.hosts.ranks());
+        Links { multiplexer: Multiplexer::default(), placement: self.placement.clone(), limits }
+    }
+
+    /// Waits until all ranks have begun, and chooses the transports.
+    pub fn finish(self) -> Result<Links> {
+        let Self { candidates, publishing, mut placement, eager_limit } = self;
+        let Published { summaries, neighbors, directory } = publishing.finish().map_err(Error::other)?;
+        let mut addresses = Addresses(directory);
+        let mut refusal = |rank, cause: &dyn std::fmt::Display| {
+            Error::other(format!("cannot talk to rank {rank} on {}: {cause}", addresses.host_name(rank)))
+        };
+
+        let (mut has_gpus, mut offered) = (true, Vec::new());
+        for (rank, theirs) in summaries.list() {
+            let summary = read_greeting(theirs).map_err(|cause| refusal(rank, &cause))?;
+            let (has_gpu, summary): (bool, &[u8]) =
+                postcard::from_bytes(summary).map_err(|cause| refusal(rank, &cause))?;
+            has_gpus &= has_gpu;
+            offered.push((rank, summary));
+        }
+        placement.has_gpus = has_gpus;
+        let mut offered_here = Vec::new();
+        for (rank, theirs) in placement.hosts.ranks_on(placement.hosts.host_of(placement.rank)).zip(neighbors.iter()) {
+            let (location, offers): (Location, &[u8]) =
+                postcard::from_bytes(theirs).map_err(|cause| refusal(rank, &cause))?;
+            placement.locations.extend((location != Location::default()).then_some((rank, location)));
+            offered_here.push(offers);
+        }
+        let multiplexer = candidates.choose(&offered, &offered_here, Box::new(addresses)).map_err(Error::other)?;
+
+        // The window must be the same on all ranks, though only some have shared memory beside the network.
+        let mut limits =
+            Limits::new(eager_limit.unwrap_or(multiplexer.job_capabilities().eager_limit), placement.hosts.ranks());
+        limits.eager = eager_limit.unwrap_or(multiplexer.capabilities().eager_limit);
+        limits.device_eager = eager_limit.unwrap_or(limits.device_eager);
+        Ok(Links { multiplexer, placement, limits })
+    }
 }

@@ -4,6 +4,7 @@ pub(crate) mod links;
 mod loss;
 mod other_jobs;
 
+use rankwire_bootstrap::HostMap;
 use rankwire_hardware::Location;
 use rankwire_transport::PeerId;
 
@@ -19,7 +20,7 @@ pub struct Placement {
     /// This process's rank.
     pub rank: u32,
     /// The number of each rank's host.
-    pub hosts: Vec<u32>,
+    pub hosts: HostMap,
     /// Ranks of this host in rising order, and where in it each runs. One that is left out may run anywhere in it.
     pub locations: Vec<(u32, Location)>,
     /// There are more ranks than cores.
@@ -35,7 +36,7 @@ pub struct Placement {
 impl Placement {
     /// `rank` of `size` on one host that has cores enough.
     pub fn new(job: u64, rank: u32, size: u32) -> Self {
-        Self { job, rank, hosts: vec![0; size as usize], ..Self::default() }
+        Self { job, rank, hosts: HostMap::one_host(size), ..Self::default() }
     }
 }
 
@@ -44,8 +45,13 @@ pub(crate) struct Peers {
     job: u64,
     pub me: PeerId,
     size: u32,
-    /// Each peer's host, or nothing if all share one.
-    hosts: Vec<u32>,
+    hosts: HostMap,
+    /// Those of the peers after the job's.
+    foreign_hosts: Vec<u32>,
+    /// This process's.
+    host: u32,
+    span_hosts: bool,
+    place_on_host: (usize, usize),
     locations: Vec<(u32, Location)>,
     is_crowded: bool,
     cores: u32,
@@ -56,10 +62,25 @@ pub(crate) struct Peers {
 impl Peers {
     pub fn new(placement: Placement) -> Self {
         let Placement { job, rank, hosts, locations, is_crowded, cores, has_gpus, first_number } = placement;
-        let size = hosts.len() as u32;
-        let hosts = if hosts.iter().all(|&host| host == hosts[0]) { Vec::new() } else { hosts };
-        let others = OtherJobs::new(size, first_number);
-        Self { job, me: PeerId(rank), size, hosts, locations, is_crowded, cores, has_gpus, others }
+        let (size, host, span_hosts) = (hosts.ranks(), hosts.host_of(rank), hosts.is_spread());
+        let place_on_host =
+            (hosts.ranks_on(host).take_while(|&other| other < rank).count(), hosts.ranks_on(host).count());
+        let (others, foreign_hosts) = (OtherJobs::new(size, first_number), Vec::new());
+        Self {
+            job,
+            me: PeerId(rank),
+            size,
+            hosts,
+            foreign_hosts,
+            host,
+            span_hosts,
+            place_on_host,
+            locations,
+            is_crowded,
+            cores,
+            has_gpus,
+            others,
+        }
     }
 
     pub fn name(&self) -> Name {
@@ -87,25 +108,35 @@ impl Peers {
 
     /// Adds the processes of a new job connection, which run on `hosts`.
     pub fn add_connection(&mut self, peers: Vec<ForeignPeer>, hosts: Vec<u32>) {
-        let first = self.others.add_connection(peers);
-        if self.span_hosts() || hosts.iter().any(|&host| host != 0) {
-            self.hosts.resize(first.index(), 0);
-            self.hosts.extend(hosts);
-        }
+        self.others.add_connection(peers);
+        self.span_hosts |= hosts.iter().any(|&host| host != self.host);
+        self.foreign_hosts.extend(hosts);
     }
 
     /// Whether the known processes are on more than one host.
     pub fn span_hosts(&self) -> bool {
-        !self.hosts.is_empty()
+        self.span_hosts
+    }
+
+    /// The number of the host of `peer`.
+    pub fn host_of(&self, peer: PeerId) -> u32 {
+        peer.0
+            .checked_sub(self.size)
+            .map_or_else(|| self.hosts.host_of(peer.0), |index| self.foreign_hosts[index as usize])
+    }
+
+    /// The ranks of this job on this host, in rising order.
+    pub fn neighbors(&self) -> impl Iterator<Item = PeerId> {
+        self.hosts.ranks_on(self.host).map(PeerId)
     }
 
     /// The host of each of `peers`, or nothing if all known processes share one.
     pub fn hosts_of(&self, peers: impl Iterator<Item = PeerId>) -> Vec<u32> {
-        peers.map_while(|peer| self.hosts.get(peer.index()).copied()).collect()
+        peers.map_while(|peer| self.span_hosts.then(|| self.host_of(peer))).collect()
     }
 
     pub fn is_on_this_host(&self, peer: PeerId) -> bool {
-        self.hosts.get(peer.index()) == self.hosts.get(self.me.index())
+        !self.span_hosts || self.host_of(peer) == self.host
     }
 
     /// Whether `peer` is a rank of this job on this host.
@@ -122,14 +153,13 @@ impl Peers {
 
     /// This rank's place among its job's on this host, and how many those are.
     pub fn place_on_host(&self) -> (usize, usize) {
-        let here = || self.of_job().filter(|&peer| self.is_on_this_host(peer));
-        (here().filter(|&peer| peer < self.me).count(), here().count())
+        self.place_on_host
     }
 
     /// The preferred core of each of `peers`, or nothing unless all of them work out the same: in one job on one crowded
     /// host.
     pub fn preferred_cores(&self, peers: impl Iterator<Item = PeerId>) -> Vec<u32> {
-        if !self.is_crowded || !self.of_job().all(|peer| self.is_on_this_host(peer)) {
+        if !self.is_crowded || self.hosts.is_spread() {
             return Vec::new();
         }
         let core =

@@ -76,13 +76,12 @@ impl OtherJobs {
         &mut self.foreign[(peer.0 - self.size) as usize]
     }
 
-    /// Takes the next peer numbers for the processes of a new connection, and returns the first.
-    pub(super) fn add_connection(&mut self, peers: Vec<ForeignPeer>) -> PeerId {
+    /// Takes the next peer numbers for the processes of a new connection.
+    pub(super) fn add_connection(&mut self, peers: Vec<ForeignPeer>) {
         let first = self.size + self.foreign.len() as u32;
         self.connections.push(first..first + peers.len() as u32);
         self.lasting.extend(peers.iter().map(|it| (it.name, it.lasting)));
         self.foreign.extend(peers);
-        PeerId(first)
     }
 
     pub fn close_connection(&mut self, peers: Range<u32>) {

@@ -53,6 +53,13 @@ impl<T: Link> Core<T> {
         Self { endpoint: Endpoint::new(link, me, size, limits), peers, comms, requests: Requests::new(), tool: None }
     }
 
+    /// Gives a link to an engine that was made with one that reaches nobody, and whose world has been withheld.
+    pub(crate) fn connect(&mut self, link: T, placement: Placement, limits: Limits) {
+        self.endpoint.replace_link(link, limits);
+        self.peers = Peers::new(placement);
+        self.comms.open_world(&self.peers, self.endpoint.link().slots());
+    }
+
     pub(crate) fn attach_tool(&mut self, tool: Box<Tool<T>>) {
         self.tool = Some(tool);
     }

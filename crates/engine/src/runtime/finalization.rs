@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use rankwire_bootstrap::Job;
 use rankwire_transport::Transport;
 
-use super::lifecycle::open_sessions;
+use super::lifecycle::{has_had_sessions, open_sessions};
 use super::process::{Access, Locked};
 use super::session::SessionPartners;
 use crate::base::{Awaited, Error, Result};
@@ -25,6 +25,7 @@ const SHARED_FINAL_NAP: Duration = Duration::from_millis(5);
 
 /// Parts from other jobs, and takes this one's last barrier unless it is behind. The job's own links stay open.
 pub(super) fn leave_job(access: &mut Access) -> Result<()> {
+    Locked::reach_job(access)?;
     // A session may have made new connections since the barrier.
     access.leave_other_jobs();
     if access.part::<SessionPartners>().0.has_left_job {
@@ -34,6 +35,9 @@ pub(super) fn leave_job(access: &mut Access) -> Result<()> {
         check_ending(access);
     }
     let job = access.part::<Job>().0;
+    if has_had_sessions() {
+        job.stay_after_finalizing();
+    }
     if job.final_barrier_expires() {
         let size = job.size();
         access.await_all_ranks(size);

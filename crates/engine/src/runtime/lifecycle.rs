@@ -1,16 +1,19 @@
 //! When MPI runs: while the world model is initialized or a session is open.
 //!
-//! Whichever comes first connects the process to its job. The links then stay open, as a session may be opened at any
+//! Whichever comes first joins the job. The links then stay open, as a session may be opened at any
 //! time, and by one rank alone. The launcher's last barrier is taken in `MPI_Finalize`, or else when the process exits.
 
 use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Mutex, OnceLock};
 
+use rankwire_bootstrap::Job;
+
 use super::finalization::leave_job;
-use super::process::{self, Access};
+use super::process::{self, Access, Locked};
 use crate::base::{Error, ErrorClass, Result, SessionId, abort, at_exit, locked, mode, refuse, settings};
 use crate::p2p::BufferOwner;
+use crate::wait::Holder;
 
 /// Which threads call MPI.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -56,11 +59,13 @@ thread_local! {
 
 impl Life {
     /// Makes MPI run, if it does not.
-    fn wake(&mut self) -> Result<()> {
+    fn wake(&mut self, is_for_session: bool) -> Result<()> {
         match &self.connection {
             Connection::NotYet => {
                 settings::freeze();
-                let started = rankwire_diagnose::on_large_stack(|| process::start(self.level == ThreadLevel::Multiple));
+                let started = rankwire_diagnose::on_large_stack(|| {
+                    process::start(self.level == ThreadLevel::Multiple, is_for_session)
+                });
                 self.connection = started.clone().map_or_else(Connection::Gone, |()| Connection::Open);
                 started.inspect_err(|_| mode::set_running(false))
             }
@@ -88,9 +93,14 @@ pub fn initialize(level: ThreadLevel) -> Result<()> {
         refuse!(Other, "MPI can be initialized only once in a process");
     }
     life.level = life.level.max(level);
-    life.wake()?;
+    life.wake(false)?;
     IS_MAIN.set(true);
     WORLD_LEVEL.get_or_init(|| level);
+    drop(life);
+    if has_had_sessions() {
+        // SAFETY: a session that has started MPI has turned locking on, and no code of the program runs under an access.
+        Locked::reach_job(&mut unsafe { Access::acquire() }?)?;
+    }
     Ok(())
 }
 
@@ -130,14 +140,15 @@ pub unsafe fn finalize() -> Result<()> {
 /// Opens a session, and says which threads may use it. That is all of them unless the world model runs without locks,
 /// and either `wanted` is lower or [`admit_threads`] fails.
 ///
-/// Only a process's first call of this or [`initialize`] waits for the other ranks to make one.
+/// Under `mpiexec` it waits for no other rank. The first communicator with another process in it waits until all have
+/// called this or [`initialize`].
 pub fn open_session(wanted: ThreadLevel) -> Result<(SessionId, ThreadLevel)> {
     let mut life = locked(&LIFE);
     // A later session may come from any thread, when it is too late to start locking.
     if wanted > life.level || !is_running() {
         life.lock_calls();
     }
-    life.wake()?;
+    life.wake(true)?;
     OPEN_SESSIONS.fetch_add(1, Ordering::AcqRel);
     let serial = ALL_SESSIONS.fetch_add(1, Ordering::AcqRel);
     if serial == 0 {
@@ -187,10 +198,13 @@ fn end_sessions(status: i32) {
     }
     // SAFETY: exiting counts as a call for the thread level, and no code of the program runs under an access.
     let Some(mut access) = (unsafe { Access::even_at_rest() }) else { return };
-    if let Err(cause) = leave_job(&mut access) {
+    let left = leave_job(&mut access).and_then(|()| {
+        access.take_leave_of_partners();
+        access.part::<Job>().0.leave().map_err(Error::other)
+    });
+    if let Err(cause) = left {
         abort(ErrorClass::Other as i32, &format!("cannot leave the job: {cause}"));
     }
-    access.take_leave_of_partners();
 }
 
 /// Lets any thread call at any time from now on, and says whether that holds. Once the world model runs without locks,

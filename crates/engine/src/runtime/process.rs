@@ -4,19 +4,22 @@ use std::any::Any;
 use std::sync::OnceLock;
 use std::time::Instant;
 
+use rankwire_bootstrap::wire::Parents;
 use rankwire_bootstrap::{Job, Notice};
+use rankwire_diagnose::Need;
 use rankwire_multiplexer::Multiplexer;
 use rankwire_transport::LinkError;
 
 use super::engine::{Engine, HoldsEngine};
+use super::late_links::LateLinks;
 use super::lifecycle::is_finalized;
 use super::lock::{Exclusive, Guard};
 use super::progress_thread::ProgressThread;
 use super::session::SessionPartners;
 use crate::base::mode::{self, Mode};
 use crate::base::settings::{self, CHECK, TRACE};
-use crate::base::{Error, Result, System};
-use crate::peers::links;
+use crate::base::{Awaited, Error, Result, System};
+use crate::peers::links::{self, Connecting, Links};
 use crate::request::Core;
 use crate::tools::deadlock::{self, LongWaits};
 use crate::tools::observer::{Duties, Observer};
@@ -26,6 +29,7 @@ use crate::wait::{Caller, Holder, Holds, LongWait, Waiting};
 struct Process {
     engine: Engine<Multiplexer>,
     job: Job,
+    late_links: LateLinks,
     long_waits: LongWaits,
     partners: SessionPartners,
 }
@@ -36,16 +40,15 @@ unsafe impl Send for Process {}
 static PROCESS: Exclusive<Option<Process>> = Exclusive::new(None);
 static RANK: OnceLock<u32> = OnceLock::new();
 
-/// An engine on the job's transports, or else on the one that is `named`.
-fn connect(job: &mut Job, named: Option<&str>, duties: Duties) -> Result<Engine<Multiplexer>> {
-    let (link, placement, limits) = links::connect(job, named)?;
-    let mut engine = Engine::new::<System>(link, placement, limits);
-    Observer::attach(&mut engine.core, duties, |link, peer| link.transport_to(peer));
-    Ok(engine)
+fn new_engine(Links { multiplexer, placement, limits }: Links, duties: Duties) -> Engine<Multiplexer> {
+    let mut engine = Engine::new::<System>(multiplexer, placement, limits);
+    Observer::attach(&mut engine.core, duties);
+    Observer::name_transports(&mut engine.core, |link, peer| link.transport_to(peer));
+    engine
 }
 
-/// Joins the job and connects to its ranks, once. Calls take a lock from then on if `is_threaded`.
-pub(super) fn start(is_threaded: bool) -> Result<()> {
+/// Joins the job, once. Calls take a lock from then on if `is_threaded`. Unless it `is_for_session`, it waits for all ranks.
+pub(super) fn start(is_threaded: bool, is_for_session: bool) -> Result<()> {
     let (began, on_deadlock) = (trace::now(), settings::on_deadlock()?);
     rankwire_cuda::watch_for_driver();
     let mut job = Job::join().map_err(Error::other)?;
@@ -54,10 +57,21 @@ pub(super) fn start(is_threaded: bool) -> Result<()> {
     let (checks, channel) = (CHECK.is_on(), job.side_channel().filter(|_| TRACE.is_on()));
     let (holds_sends, counts_leaks) =
         (checks && long_waits.finds_deadlocks(), CHECK.value().as_deref() == Some("leaks"));
-    let engine = connect(&mut job, None, Duties { checks, holds_sends, counts_leaks, traces: channel.is_some() })?;
+    let duties = Duties { checks, holds_sends, counts_leaks, traces: channel.is_some() };
+    let connecting = Connecting::begin(&mut job, None)?;
+    // The parents of a spawned job wait for all its ranks, and another launcher has waited for them already.
+    let may_wait = job.size() > 1 && job.side_channel().is_some() && job.description().parents == Parents::None;
+    let (engine, late_links) = if is_for_session && may_wait {
+        let mut engine = new_engine(connecting.meanwhile(), duties);
+        engine.core.comms.withhold_world();
+        (engine, LateLinks::start(connecting)?)
+    } else {
+        (new_engine(connecting.finish()?, duties), LateLinks::None)
+    };
     channel.map_or(Ok(()), |channel| trace::start(channel, began))?;
     // SAFETY: locking is still on, and this thread cannot have got an `Access` yet.
-    *unsafe { PROCESS.lock() } = Some(Process { engine, job, long_waits, partners: SessionPartners::default() });
+    *unsafe { PROCESS.lock() } =
+        Some(Process { engine, job, late_links, long_waits, partners: SessionPartners::default() });
     let mut mode = Mode::empty();
     mode.set(Mode::THREADED, is_threaded);
     mode.set(Mode::TRACED, channel.is_some());
@@ -129,12 +143,14 @@ impl Access {
             self.progress();
         }
         let (duties, process) = (Observer::of(self).map(|it| it.duties).unwrap_or_default(), self.0.process());
-        process.engine = connect(&mut process.job, Some(transport), duties)?;
+        process.engine = new_engine(Connecting::begin(&mut process.job, Some(transport))?.finish()?, duties);
         Ok(())
     }
 
     /// Closes the links for good. MPI must no longer run.
     pub(super) fn disconnect(mut self) {
+        // With no links, no address will be needed. A launcher that is not told will say so itself.
+        let _ = self.0.process().job.leave();
         *self.0.0 = None;
     }
 }
@@ -144,6 +160,20 @@ impl Locked {
     fn process(&mut self) -> &mut Process {
         // SAFETY: `acquire` found MPI running, and `disconnect` removes it only when there is no other access.
         unsafe { self.0.as_mut().unwrap_unchecked() }
+    }
+
+    /// Gives the engine its links if they have come, and says how connecting has ended.
+    fn take_late_links(&mut self) -> Option<Result<()>> {
+        let Process { engine: Engine { core, .. }, late_links, .. } = self.process();
+        if late_links.outcome().is_none() {
+            rankwire_diagnose::on_large_stack(|| {
+                if let Some(Links { multiplexer, placement, limits }) = late_links.take() {
+                    core.connect(multiplexer, placement, limits);
+                    Observer::name_transports(core, |link, peer| link.transport_to(peer));
+                }
+            });
+        }
+        late_links.outcome()
     }
 
     /// Loses the ranks that the launcher says are dead, and returns its monitor's questions.
@@ -198,6 +228,12 @@ impl Holder for Locked {
         Ok(Box::new(ProgressThread::start()?))
     }
 
+    fn reach_job(access: &mut Access) -> Result<()> {
+        let explain =
+            |_: &mut Access| Awaited::new(Need::Nothing, "every rank, to call MPI_Init or MPI_Session_init".into());
+        access.wait_until(explain, |access| access.0.take_late_links())
+    }
+
     #[cold]
     #[inline(never)]
     fn check_in(access: &mut Access, wait: Option<&mut LongWait<'_, Self>>) {
@@ -209,6 +245,7 @@ impl Holder for Locked {
             }
         }
         access.waiting().checked_in(now);
+        access.0.take_late_links();
         let questions = rankwire_diagnose::on_large_stack(|| access.0.read_notices());
         access.look_after_connections();
         access.react_to_losses();

@@ -6,10 +6,11 @@ use std::rc::Rc;
 use rankwire_protocol::{Stage, TransferId};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::process::Access;
+use super::process::{Access, Locked};
 use crate::base::{Awaited, Buffer, CommId, MAX_TAG, Rank, RequestId, Result, SessionId, Tag, refuse};
 use crate::comm::{Group, Lane};
 use crate::p2p::{BufferOwner, SendBuffers};
+use crate::wait::Holder;
 
 /// The process sets that every session has: the job, the caller, and the job's ranks on the caller's host.
 pub const PROCESS_SETS: [&str; 3] = ["mpi://WORLD", "mpi://SELF", "rankwire://HOST"];
@@ -43,11 +44,10 @@ fn tag_of(label: &[u8]) -> Tag {
 impl Access {
     /// The members of one of [`PROCESS_SETS`], whose names are matched in any case.
     pub fn process_set(&self, name: &str) -> Result<Group> {
-        let world = self.group(CommId::WORLD)?;
         match PROCESS_SETS.iter().position(|set| set.eq_ignore_ascii_case(name)) {
-            Some(0) => Ok(world),
+            Some(0) => Ok(Group::run(0, self.peers.of_job().len() as u32)),
             Some(1) => self.group(CommId::SELF),
-            Some(_) => Ok(Group::of(world.peers().filter(|&peer| self.peers.is_on_this_host(peer)))),
+            Some(_) => Ok(Group::of(self.peers.neighbors())),
             None => refuse!(Arg, "there is no process set {name:?}: there are {}", PROCESS_SETS.join(", ")),
         }
     }
@@ -64,7 +64,11 @@ impl Access {
         group: &Group,
         label: &[u8],
     ) -> Result<Option<CommId>> {
-        let made = self.create_among(CommId::WORLD, group, tag_of(label))?;
+        let needs_others = group.peers().any(|peer| peer != self.peers.me);
+        if needs_others {
+            Locked::reach_job(self)?;
+        }
+        let made = self.create_among(if needs_others { CommId::WORLD } else { CommId::SELF }, group, tag_of(label))?;
         made.map(|comm| self.enrol(comm, session)).transpose()
     }
 
@@ -79,6 +83,7 @@ impl Access {
         if local.size() == 0 || remote.size() == 0 {
             return Ok(None);
         }
+        Locked::reach_job(self)?;
         let tag = tag_of(label);
         let Some(side) = self.create_among(CommId::WORLD, local, tag)? else { return Ok(None) };
         // Only the leader's view of the remote leader counts. If that is no member, it is refused as no rank.

@@ -67,6 +67,11 @@ pub trait Holder: Sized + 'static {
         Ok(Box::new(()))
     }
 
+    /// Waits until the engine has its links to the job's other ranks. One that a session has started gets them late.
+    fn reach_job(_caller: &mut Caller<Self>) -> Result<()> {
+        Ok(())
+    }
+
     /// Looks after what no message tells of, such as lost ranks and the launcher's questions. It is called now and then
     /// during a wait that is not over, or with no `wait` by a call that polls.
     fn check_in(caller: &mut Caller<Self>, wait: Option<&mut LongWait<'_, Self>>) {

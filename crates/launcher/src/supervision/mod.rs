@@ -4,6 +4,7 @@
 //! job (`launch`) and becomes the `supervisor`, which answers the ranks and decides when the job is over (`lifecycle`,
 //! `stopping`) and why (`verdict`). Jobs that ranks start (`requests`, `spawning`) run on the same tree of agents.
 
+pub mod addresses;
 pub mod descendants;
 mod external_parent;
 #[allow(unsafe_code)]

@@ -5,6 +5,7 @@ use crate::placement::plan::Plan;
 use crate::polling::Watch;
 use crate::stdio::input::Input;
 use crate::stdio::output::Output;
+use crate::supervision::addresses::Addresses;
 use crate::supervision::external_parent::ExternalParent;
 use crate::supervision::lifecycle::{ABORT_GRACE, Lifecycle};
 use crate::supervision::requests::RankRequests;
@@ -30,6 +31,7 @@ pub struct Supervisor<'a> {
     pub plan: Rc<Plan>,
     pub cluster: Cluster<'a>,
     pub requests: RankRequests,
+    addresses: Addresses,
     pub external_parent: Option<ExternalParent>,
     pub lifecycle: Lifecycle,
     pub output: Output,
@@ -65,6 +67,7 @@ impl<'a> Supervisor<'a> {
         Ok(Self {
             cluster,
             requests: RankRequests::default(),
+            addresses: Addresses::default(),
             external_parent,
             lifecycle,
             monitor: Monitor::new(plan.size(), options.on_deadlock()?),
@@ -210,6 +213,10 @@ impl<'a> Supervisor<'a> {
             RankEvent::Output(stream, bytes) => self.output.push(&plan, own, stream, &bytes),
             _ if self.lifecycle.is_dismissed(rank) => {}
             RankEvent::Request(ticket, request) => self.run_request(rank, ticket, request),
+            RankEvent::WantsPage(page) => {
+                let frame = Message::Page(page, self.addresses.page(&plan, page)).encode().into();
+                self.orders.push(Order::Page { rank, page, frame });
+            }
             RankEvent::Joined { wrapped } => self.on_joined(&plan, rank, wrapped, now),
             RankEvent::Diagnostic(bytes) => self.monitor.hear(rank, &bytes, now - self.start),
             RankEvent::Aborted { status, message } => self.lifecycle.aborted(rank, status, message, now),
@@ -220,6 +227,7 @@ impl<'a> Supervisor<'a> {
                 self.forget_names_of(rank);
                 if plan.is_spawned() && !self.lifecycle.living().any(|rank| plan.numbers().contains(&rank)) {
                     self.traces.finish(plan.number, 1..u32::MAX);
+                    self.addresses.forget_job(plan.number);
                 }
             }
             RankEvent::WantsInput => self.input.wanted_by(rank),
@@ -241,12 +249,12 @@ impl<'a> Supervisor<'a> {
     }
 
     /// Answers all ranks of a job together, now that all have asked.
-    fn answer(&mut self, Requests { job, mut addresses, finalizing }: Requests, now: Instant) {
+    fn answer(&mut self, Requests { job, addresses, summaries, finalizing }: Requests, now: Instant) {
         match finalizing.1.filter(|&rank| rank < self.lifecycle.job_table.size()) {
             None => {
-                addresses.sort_unstable_by_key(|address| address.0);
-                let answer = Message::Addresses(addresses.into_iter().map(|address| address.1).collect());
-                self.orders.push(Order::TellJob { job, frame: answer.encode().into() });
+                let Some(plan) = self.lifecycle.job_table.job(job) else { return };
+                let answer = self.addresses.add(plan, self.lifecycle.programs(plan.first), summaries, addresses);
+                self.orders.push(Order::Published { job, answer });
             }
             Some(rank) if addresses.is_empty() => {
                 self.lifecycle.all_finalizing(rank);

@@ -4,8 +4,8 @@ use crate::polling::{Inflow, Outflow, Ready, Watch};
 use crate::supervision::descendants;
 use crate::tree::frame::{RankEvent, Report, Requests};
 use anyhow::{Context, Result};
-use rankwire_bootstrap::wire::{self, Description, MAX_BODY, Message, Parents};
-use rankwire_bootstrap::{Invitation, abort_status};
+use rankwire_bootstrap::wire::{self, Answer, Description, MAX_BODY, Message, Parents};
+use rankwire_bootstrap::{Invitation, Neighbors, Publication, abort_status};
 use rustix::process::Pid;
 use std::collections::{BTreeMap, VecDeque};
 use std::io::{self, ErrorKind};
@@ -24,12 +24,16 @@ struct Connection {
 }
 
 struct Place {
+    /// Its rank in its own job.
+    rank: u32,
     application: u32,
     /// The last process to join as this rank.
     member: Option<Pid>,
     /// Nothing has joined yet, or the member's program has been finalized.
     is_vacant: bool,
     connection: Option<Connection>,
+    /// What it has published for this host, until all ranks have published.
+    for_host: Vec<u8>,
 }
 
 pub struct Control {
@@ -68,11 +72,15 @@ impl Place {
         let Some(Connection { inflow, .. }) = &mut self.connection else { return };
         while let Some(taken) = Message::take(&mut inflow.received, MAX_BODY).transpose() {
             reports.push(match taken {
-                Ok(Message::Address(address)) => {
-                    Report::Requests(Requests { job, addresses: vec![(rank, address.into())], ..Requests::default() })
+                Ok(Message::Publish(Publication { summary, for_host, address })) => {
+                    self.for_host = for_host;
+                    let mut requests = Requests { job, addresses: vec![(rank, address.into())], ..Requests::default() };
+                    requests.summaries.add(self.rank, &summary);
+                    Report::Requests(requests)
                 }
+                Ok(Message::WantPage(page)) => Report::Rank(rank, RankEvent::WantsPage(page)),
                 Ok(Message::Finalizing) => {
-                    Report::Requests(Requests { job, addresses: Vec::new(), finalizing: (1, Some(rank)) })
+                    Report::Requests(Requests { job, finalizing: (1, Some(rank)), ..Requests::default() })
                 }
                 Ok(Message::Diagnostic(bytes)) => Report::Rank(rank, RankEvent::Diagnostic(bytes.into())),
                 Ok(Message::Request(ticket, request)) => Report::Rank(rank, RankEvent::Request(ticket, request)),
@@ -108,8 +116,16 @@ impl Control {
         let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name)?)
             .context("cannot open the socket on which ranks join")?;
         listener.set_nonblocking(true)?;
-        let place = |application| Place { application, member: None, is_vacant: true, connection: None };
-        let places: BTreeMap<_, _> = ranks.map(|(rank, application)| (rank, place(application))).collect();
+        let place = |rank, application| Place {
+            rank,
+            application,
+            member: None,
+            is_vacant: true,
+            connection: None,
+            for_host: Vec::new(),
+        };
+        let places: BTreeMap<_, _> =
+            ranks.map(|(rank, application)| (rank, place(rank - job.first, application))).collect();
         let key = u128::from_le_bytes(wire::random()?);
         Ok(Self { listener, name, key, job, number, unidentified: VecDeque::new(), vacant: places.len(), places })
     }
@@ -166,6 +182,13 @@ impl Control {
         let frame: Rc<[u8]> = frame.into();
         let places = self.places.range_mut(rank.map_or(0..=u32::MAX, |rank| rank..=rank));
         places.filter_map(|(_, place)| place.connection.as_mut()).for_each(|it| it.outflow.send(frame.clone()));
+    }
+
+    /// Ends an exchange, and adds what the ranks here have published for each other.
+    pub fn tell_published(&mut self, answer: Answer) {
+        let mut neighbors = Neighbors::default();
+        self.places.values_mut().for_each(|place| neighbors.push(&std::mem::take(&mut place.for_host)));
+        self.tell(None, &Message::Published(answer, neighbors).encode());
     }
 
     /// Lets the ranks leave `MPI_Finalize`, and opens their places to the next MPI program of their scripts.

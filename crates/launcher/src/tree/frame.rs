@@ -9,6 +9,8 @@ use crate::tree::remote_shell::Route;
 use crate::tree::slurm::announcement::SealedPort;
 use anyhow::{Result, ensure};
 use rankwire_bootstrap::request::LauncherRequest;
+use rankwire_bootstrap::wire::Answer;
+use rankwire_bootstrap::{PageId, Summaries};
 use rankwire_hardware::Machine;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -19,7 +21,7 @@ use std::rc::Rc;
 pub const GREETING: &str = "\x01rankwire agent ";
 /// Both ends must have the same. The last number changes with this module's types, and with the frames of the
 /// bootstrap protocol that they carry.
-pub const RELEASE: &str = concat!(env!("CARGO_PKG_VERSION"), "/8");
+pub const RELEASE: &str = concat!(env!("CARGO_PKG_VERSION"), "/9");
 const MARK: [u8; 4] = *b"\x01Rkw";
 const HEADER: usize = MARK.len() + size_of::<u64>();
 
@@ -65,9 +67,15 @@ pub enum Order {
     Start(Box<Plan>),
     /// A frame of the bootstrap protocol, for every rank that has joined.
     TellAll(ByteBuf),
-    /// The same, for the ranks of one job.
-    TellJob {
+    /// All ranks of this job have published.
+    Published {
         job: u32,
+        answer: Answer,
+    },
+    /// Answers [`RankEvent::WantsPage`] with a frame of the bootstrap protocol. Each host on the way keeps it.
+    Page {
+        rank: u32,
+        page: PageId,
         frame: ByteBuf,
     },
     /// All ranks of this job have begun to finalize. They may exit, and their scripts may run another MPI program.
@@ -104,6 +112,7 @@ pub enum Order {
 pub struct Requests {
     pub job: u32,
     pub addresses: Vec<(u32, ByteBuf)>,
+    pub summaries: Summaries,
     /// How many ranks have begun to finalize, and one of them.
     pub finalizing: (u32, Option<u32>),
 }
@@ -117,6 +126,8 @@ pub enum RankEvent {
     },
     Diagnostic(ByteBuf),
     Request(u64, LauncherRequest),
+    /// It is passed on only by a host that neither has the page nor has asked for it.
+    WantsPage(PageId),
     Aborted {
         status: u8,
         message: String,
@@ -179,7 +190,10 @@ impl Order {
     /// The one rank that it is for.
     pub fn addressee(&self) -> Option<u32> {
         match self {
-            Self::Tell { rank, .. } | Self::Resume { rank, .. } | Self::Input { rank, .. } => Some(*rank),
+            Self::Tell { rank, .. }
+            | Self::Page { rank, .. }
+            | Self::Resume { rank, .. }
+            | Self::Input { rank, .. } => Some(*rank),
             _ => None,
         }
     }
@@ -193,6 +207,7 @@ impl Requests {
     pub fn merge(&mut self, other: Self) {
         self.job = other.job;
         self.addresses.extend(other.addresses);
+        other.summaries.list().into_iter().for_each(|(rank, summary)| self.summaries.add(rank, summary));
         self.finalizing =
             (self.finalizing.0.saturating_add(other.finalizing.0), self.finalizing.1.or(other.finalizing.1));
     }
@@ -221,6 +236,8 @@ pub fn take_all<T: DeserializeOwned>(received: &mut Vec<u8>) -> Result<Vec<T>> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::supervision::addresses::Addresses;
+    use rankwire_bootstrap::wire::Message;
 
     #[test]
     fn frames_survive_arriving_a_byte_at_a_time_and_noise_is_refused() {
@@ -244,9 +261,14 @@ mod tests {
             let addresses = (100_000 - ranks..100_000).map(|rank| (rank, vec![0; 100].into())).collect();
             encode(&Report::Requests(Requests { addresses, ..Requests::default() })).len()
         };
-        let addresses = rankwire_bootstrap::wire::Message::Addresses(vec![vec![0; 100].into(); 100_000]).encode();
-        let start = encode(&Order::Start(Box::new(Plan { hosts, host_names, ..Plan::default() }))).len();
-        let down = encode(&Order::TellAll(addresses.into())).len();
-        assert_eq!([start, up(128), up(49 * 128), down].map(|bytes| bytes.div_ceil(1000)), [191, 14, 653, 10_101]);
+        let (plan, mut addresses) = (Plan { hosts, host_names, ..Plan::default() }, Addresses::default());
+        let mut summaries = Summaries::default();
+        (0..100_000).for_each(|rank| summaries.add(rank, &[0; 30]));
+        let answer = addresses.add(&plan, 1, summaries, (0..100_000).map(|rank| (rank, vec![0; 100].into())).collect());
+        let page = PageId { exchange: answer.exchange, first: 99_968 };
+        let page = Message::Page(page, addresses.page(&plan, page)).encode().len();
+        let start = encode(&Order::Start(Box::new(plan))).len();
+        assert_eq!([start, up(128), up(49 * 128), page].map(|bytes| bytes.div_ceil(1000)), [191, 14, 653, 4]);
+        assert!(encode(&Order::Published { job: 0, answer }).len() < 100);
     }
 }

@@ -69,13 +69,8 @@ fn address_hint() -> Option<IpAddr> {
 }
 
 fn describe(identity: &HostIdentity, plan: &Plan) -> Description {
-    let (mut numbers, mut host_names) = (vec![None; plan.host_names.len()], Vec::new());
-    let renumber = |&host: &u32| {
-        *numbers[host as usize].get_or_insert_with(|| {
-            host_names.push(plan.host_names[host as usize].clone());
-            host_names.len() as u32 - 1
-        })
-    };
+    let (mut numbers, mut count) = (vec![None; plan.host_names.len()], 0..);
+    let renumber = |&host: &u32| *numbers[host as usize].get_or_insert_with(|| count.next().unwrap_or_default());
     Description {
         id: plan.id,
         secret: identity.secret,
@@ -83,7 +78,7 @@ fn describe(identity: &HostIdentity, plan: &Plan) -> Description {
         cores: plan.policy.usable(&identity.machine).quota,
         transport: plan.transport.clone(),
         hosts: plan.hosts.iter().map(renumber).collect(),
-        host_names,
+        host_name: plan.host_names[identity.host as usize].clone(),
         crowded: plan.crowded,
         application: 0,
         // The user's own login may have come in on a network that the other hosts do not have.
@@ -228,11 +223,15 @@ impl Host {
     pub fn obey(&mut self, order: Order, reports: &mut Vec<Report>) {
         match order {
             Order::TellAll(frame) => self.controls().for_each(|control| control.tell(None, &frame)),
-            Order::TellJob { job, frame } => {
-                self.jobs.get_mut(&job).into_iter().for_each(|it| it.control.tell(None, &frame))
+            Order::Published { job, answer } => {
+                if let Some(local) = self.jobs.get_mut(&job) {
+                    local.control.tell_published(answer);
+                }
             }
             Order::Finalize(job) => self.jobs.get_mut(&job).into_iter().for_each(|it| it.control.finalize()),
-            Order::Tell { rank, frame } => self.controls().for_each(|control| control.tell(Some(rank), &frame)),
+            Order::Tell { rank, frame } | Order::Page { rank, frame, .. } => {
+                self.controls().for_each(|control| control.tell(Some(rank), &frame))
+            }
             Order::Cancel(job) => {
                 if let Some(local) = self.jobs.get_mut(&job) {
                     local.unstarted.clear();

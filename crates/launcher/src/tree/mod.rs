@@ -14,6 +14,7 @@ mod heartbeat;
 pub mod host;
 pub mod node;
 mod other_mpi;
+mod page_cache;
 #[allow(unsafe_code)]
 pub mod prefix;
 mod rank_variables;

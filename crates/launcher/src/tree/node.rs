@@ -6,12 +6,15 @@ use crate::polling::{Ready, Watch};
 use crate::supervision::descendants;
 use crate::supervision::verdict::{Ending, Verdict};
 use crate::tree::branch::{Branch, BranchSettings};
-use crate::tree::frame::{self, Order, Remote, Report, Requests};
+use crate::tree::frame::{self, Order, RankEvent, Remote, Report, Requests};
 use crate::tree::host::{Host, HostIdentity};
+use crate::tree::page_cache::PageCache;
 use crate::tree::remote_shell::Route;
 use anyhow::Result;
+use rankwire_bootstrap::PageId;
 use rankwire_bootstrap::sealing::Sealer;
 use rustix::process::{self, Pid, Signal, WaitOptions};
+use serde_bytes::ByteBuf;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
@@ -23,6 +26,7 @@ pub struct Node {
     branches: Vec<Branch>,
     /// For each job, what its ranks on and below this host have asked for, and how many ranks those are.
     requests: BTreeMap<u32, (Requests, usize)>,
+    pages: PageCache,
     quiet: bool,
     ended: bool,
     reports: Vec<Report>,
@@ -63,6 +67,15 @@ impl Node {
 
     /// Carries out `order` here and below.
     pub fn obey(&mut self, order: Order) {
+        match &order {
+            Order::Page { page, frame, .. } => {
+                let askers = self.pages.insert(*page, frame.clone());
+                return askers.into_iter().for_each(|rank| self.give_page(rank, *page, frame.clone()));
+            }
+            // Most of them will be of an earlier program.
+            Order::Published { .. } => self.pages.forget_pages(),
+            _ => {}
+        }
         self.pass_down(&order);
         let shells = self.shells();
         match (order, &mut self.host) {
@@ -82,6 +95,14 @@ impl Node {
             }
             (order, Some(host)) => host.obey(order, &mut self.reports),
             (_, None) => {}
+        }
+    }
+
+    fn give_page(&mut self, rank: u32, page: PageId, frame: ByteBuf) {
+        let order = Order::Page { rank, page, frame };
+        self.pass_down(&order);
+        if let Some(host) = &mut self.host {
+            host.obey(order, &mut self.reports);
         }
     }
 
@@ -153,7 +174,15 @@ impl Node {
 
     /// What has happened on and below this host since the last call.
     pub fn reports(&mut self) -> Vec<Report> {
+        let reports = std::mem::take(&mut self.reports);
         let gather = |report| match report {
+            Report::Rank(rank, RankEvent::WantsPage(page)) => match self.pages.get(page) {
+                Some(frame) => {
+                    self.give_page(rank, page, frame.clone());
+                    None
+                }
+                None => self.pages.add_asker(page, rank).then_some(report),
+            },
             Report::Requests(requests) => {
                 let (gathered, ranks) = self.requests.get_mut(&requests.job)?;
                 gathered.merge(requests);
@@ -161,7 +190,7 @@ impl Node {
             }
             report => Some(report),
         };
-        std::mem::take(&mut self.reports).into_iter().filter_map(gather).collect()
+        reports.into_iter().filter_map(gather).collect()
     }
 
     /// Whether [`Order::End`] has been carried out everywhere, and all has been reported.

@@ -38,6 +38,19 @@ fn addresses_longer_than_a_pipe_go_up_and_down_the_tree() {
 }
 
 #[test]
+fn a_host_is_sent_only_the_addresses_that_are_asked_for_and_those_once() {
+    let (folder, rank) = (tempfile::tempdir().unwrap(), fakes(1, "look-up"));
+    let mut job = through("mkfifo $0.in; exec 3<&0; tee $0 <&3 >$0.in 2>&- & eval \"$1\" <$0.in", 40);
+    let outcome = run(job.args(rank.get_args().skip(2)).env("FAKE_RANK", "look-up").current_dir(&folder));
+    assert_eq!((outcome.status, sorted_lines(&outcome.stderr)), (Some(0), vec!["wanted on b"; 40]));
+    for host in ["a", "b"] {
+        let sent = std::fs::read(folder.path().join(host)).unwrap();
+        let count = |text: &[u8]| sent.windows(text.len()).filter(|&window| window == text).count();
+        assert_eq!((count(b"\x06wanted"), count(b"\x08unwanted")), (1, 0));
+    }
+}
+
+#[test]
 fn a_host_that_one_spawn_could_not_reach_through_others_serves_the_next() {
     let (folder, rank) = (tempfile::tempdir().unwrap(), fakes(1, "spawn-twice"));
     let shell = shell_words::join(["sh", "-c", "[ $0 = c ] && mkdir tried 2>&- || eval \"$1\""]);

@@ -2,7 +2,7 @@
 
 use rankwire_bootstrap::request::{Launch, LauncherRequest, Outcome, Spawn};
 use rankwire_bootstrap::wire::Parents;
-use rankwire_bootstrap::{Job, Notice, abort};
+use rankwire_bootstrap::{Error, Job, Notice, PAGE, Publication, abort};
 use rankwire_diagnose::{Activity, Need, Reporter, Snapshot, Stall};
 use rustix::process::{Signal, getpid, kill_process};
 use std::ffi::OsString;
@@ -25,10 +25,11 @@ fn act() {
     let mut job = Job::join().unwrap_or_else(|error| abort(1, &error.to_string()));
     let (rank, size) = (job.rank(), job.size());
     let address = |rank: u32| vec![rank as u8; if behaviour == "long-addresses" { 300_000 } else { rank as usize }];
-    assert!(job.exchange(&address(rank)).unwrap().into_iter().eq((0..size).map(address)));
+    assert!(exchange(&mut job, &address(rank)).unwrap().into_iter().eq((0..size).map(address)));
     match (&*behaviour, rank) {
         ("introduce", _) => eprintln!("{rank} of {size} over {:?}", job.description().transport),
         ("secret", _) => eprintln!("{:?}", (job.description().id, job.description().secret)),
+        ("look-up", _) => look_up(&mut job),
         ("linger", _) => {
             std::fs::write("joined", "").unwrap();
             while !Path::new("stop").exists() {
@@ -79,6 +80,34 @@ fn act() {
     exit(0);
 }
 
+/// Gives every rank's address.
+fn exchange(job: &mut Job, address: &[u8]) -> Result<Vec<Vec<u8>>, Error> {
+    let mut directory =
+        job.publish(Publication { address: address.into(), ..Publication::default() })?.finish()?.directory;
+    (0..job.size()).map(|rank| Ok(directory.get(rank, Duration::MAX)?.unwrap().address.clone())).collect()
+}
+
+/// Publishes in a job of several pages. All ranks look up the last one's address, which has a mark.
+fn look_up(job: &mut Job) {
+    let (rank, last) = (job.rank(), job.size() - 1);
+    let address = if rank < PAGE {
+        "unwanted"
+    } else if rank == last {
+        "wanted"
+    } else {
+        ""
+    }
+    .into();
+    let own = Publication { summary: vec![u8::from(rank > 2)], for_host: vec![rank as u8], address };
+    let mut published = job.publish(own).unwrap().finish().unwrap();
+    assert_eq!(published.summaries.list(), [(0, &[0][..]), (3, &[1])]);
+    let neighbors = job.description().hosts.ranks_on(job.host()).map(|rank| [rank as u8]);
+    assert!(published.neighbors.iter().eq(neighbors));
+    let entry = published.directory.get(last, Duration::MAX).unwrap().unwrap();
+    eprintln!("{} on {}", entry.address.escape_ascii(), entry.host_name);
+    assert!(!published.directory.is_complete() && published.directory.get(last + 1, Duration::MAX).is_err());
+}
+
 fn ask(job: &Job, request: LauncherRequest) -> Outcome {
     let channel = job.side_channel().unwrap();
     channel.outcome(channel.ask(request).unwrap(), Duration::MAX).unwrap().unwrap()
@@ -95,7 +124,7 @@ fn spawn(job: &Job) -> Outcome {
 fn mourn(job: &mut Job) -> ! {
     let channel = job.side_channel().unwrap();
     let listener = std::thread::spawn(move || channel.receive(Duration::MAX));
-    let error = job.exchange(&[]).unwrap_err().to_string();
+    let error = exchange(job, &[]).unwrap_err().to_string();
     assert_eq!(listener.join().unwrap(), Some(Notice::Lost { rank: 1, cause: error.clone() }));
     assert_eq!(channel.try_receive(), None);
     eprintln!("told that {error}");
@@ -109,7 +138,7 @@ fn save_and_abort(job: &mut Job) -> ! {
         std::thread::sleep(Duration::from_millis(10));
     }
     if job.rank() > 0 {
-        job.exchange(&[]).unwrap_err();
+        exchange(job, &[]).unwrap_err();
         std::thread::sleep(Duration::from_secs(1));
         eprintln!("saved");
     }
@@ -138,12 +167,12 @@ fn crash() -> ! {
 /// Rank 1 crashes, and rank 0 aborts as soon as their connection closes.
 fn lose_a_peer(job: &mut Job) -> ! {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let addresses = job.exchange(listener.local_addr().unwrap().to_string().as_bytes()).unwrap();
+    let addresses = exchange(job, listener.local_addr().unwrap().to_string().as_bytes()).unwrap();
     let mut peer = match job.rank() {
         0 => listener.accept().unwrap().0,
         _ => TcpStream::connect(str::from_utf8(&addresses[0]).unwrap()).unwrap(),
     };
-    job.exchange(&[]).unwrap();
+    exchange(job, &[]).unwrap();
     if job.rank() == 1 {
         crash();
     }

@@ -72,6 +72,10 @@ impl Driver {
         }
     }
 
+    pub(super) fn needs_address(&self, peer: PeerId) -> bool {
+        !self.peers.has_address(peer)
+    }
+
     pub(super) fn add_peer(&mut self, peer: PeerId, address: &[u8]) -> Result<(), LinkError> {
         let is_new_or_same = self.peers.learn(self.credentials.parse(address, peer)?);
         is_new_or_same

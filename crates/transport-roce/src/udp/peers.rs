@@ -25,6 +25,10 @@ impl Peers {
         *self.addresses.entry(address.rank()).or_insert(address) == address
     }
 
+    pub(super) fn has_address(&self, peer: PeerId) -> bool {
+        self.addresses.contains_key(&peer)
+    }
+
     /// The link to a peer whose address is known, made on first use.
     pub(super) fn link(&mut self, peer: PeerId, credentials: &Credentials) -> Option<&mut Link> {
         if let Some(&position) = self.by_rank.get(&peer) {

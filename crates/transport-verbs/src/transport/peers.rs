@@ -75,6 +75,11 @@ impl Peers {
         self.by_queue_pair.get(&number).copied()
     }
 
+    /// Whether `peer` has neither been added nor dialed this process.
+    pub(super) fn is_unknown(&self, peer: PeerId) -> bool {
+        self.table.get(peer).is_none_or(|peer| peer.address.is_none())
+    }
+
     pub(super) fn is_unused(&self, peer: PeerId) -> bool {
         self.table.get(peer).is_some_and(|peer| peer.state == State::Unused && peer.address.is_some())
     }

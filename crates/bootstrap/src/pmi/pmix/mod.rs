@@ -82,8 +82,8 @@ fn server_is_lost() {
     }
 }
 
-fn key(round: u32) -> CString {
-    CString::new(format!("rankwire.{round}")).expect("a number has no NUL")
+fn c_key(key: &str) -> CString {
+    CString::new(format!("rankwire.{key}")).expect("our keys have no NUL")
 }
 
 impl Pmix {
@@ -127,12 +127,12 @@ impl Server for Pmix {
     }
 
     /// A byte goes in front, since the library does not keep an empty value.
-    fn put(&mut self, round: u32, bytes: &[u8]) -> Result<(), Error> {
-        client()?.put(&key(round), &[&[0], bytes].concat()).map_err(Error::Pmix)
+    fn put(&mut self, key: &str, bytes: &[u8]) -> Result<(), Error> {
+        client()?.put(&c_key(key), &[&[0], bytes].concat()).map_err(Error::Pmix)
     }
 
-    fn get(&mut self, round: u32, rank: u32) -> Result<Vec<u8>, Error> {
-        let bytes = client()?.bytes(rank, &key(round));
+    fn get(&mut self, key: &str, rank: u32) -> Result<Vec<u8>, Error> {
+        let bytes = client()?.bytes(rank, &c_key(key));
         Ok(bytes
             .map_err(|cause| Error::Pmix(format!("no value from rank {rank}: {cause}")))?
             .into_iter()

@@ -87,16 +87,22 @@ fn fault(report: fmt::Arguments<'_>) -> ! {
 }
 
 impl Observer {
-    /// Gives a new engine an observer, if it has any duties. `transports` names that of each rank.
-    pub fn attach<T: Link>(core: &mut Core<T>, duties: Duties, transports: impl Fn(&mut T, PeerId) -> &'static str) {
+    /// Gives a new engine an observer, if it has any duties.
+    pub fn attach<T: Link>(core: &mut Core<T>, duties: Duties) {
         if duties.checks {
             Buffer::keep_datatypes();
         }
         if duties.checks || duties.traces {
             core.endpoint.observe();
-            let transports = core.peers.of_job().map(|peer| transports(core.endpoint.link(), peer)).collect();
-            core.attach_tool(Box::new(Self { duties, transports, ..Self::default() }));
+            core.attach_tool(Box::new(Self { duties, ..Self::default() }));
         }
+    }
+
+    /// Tells the engine's observer, if it has one, the `transport` of each rank.
+    pub fn name_transports<T: Link>(core: &mut Core<T>, transport: impl Fn(&mut T, PeerId) -> &'static str) {
+        Self::with(core, |observer, core| {
+            observer.transports = core.peers.of_job().map(|peer| transport(core.endpoint.link(), peer)).collect();
+        });
     }
 
     /// The engine's observer, unless it has none or that is being called.
