@@ -3,10 +3,11 @@
 //! A job with more ranks than cores may still leave a rank alone: the others sleep, or the crowded host is another one. Ranks
 //! that sleep outside MPI cannot say so, but the kernel shows it, since a yield then switches to nobody.
 
-/// While the core is shared, the switches are read once in this many yields. That is a system call, as a yield is.
-const YIELDS_PER_LOOK: u32 = 64;
+/// While the core is shared, the switches are read once in this many yields. They take ten times what a rank loses by
+/// spinning once on a core that is wanted after all.
+const YIELDS_PER_LOOK: u32 = 256;
 /// The core is free if fewer than one yield in this many has been a switch. The system's own threads cause a few.
-const YIELDS_PER_SWITCH: u64 = 16;
+const YIELDS_PER_SWITCH: u64 = 64;
 
 /// At first the core counts as shared.
 #[derive(Default)]
@@ -60,11 +61,11 @@ mod tests {
     #[test]
     fn a_core_is_free_once_yields_switch_to_nobody_and_shared_at_the_first_that_does() {
         let (mut core, mut switches) = (CoreUse::default(), 100);
-        for every in [1, 2, 10] {
-            assert_eq!(yields(&mut core, &mut switches, 640, every), 10);
+        for every in [1, 2, 50] {
+            assert_eq!(yields(&mut core, &mut switches, 2560, every), 10);
             assert!(!core.is_free());
         }
-        yields(&mut core, &mut switches, 64, 50);
+        yields(&mut core, &mut switches, 256, 200);
         assert!(core.is_free());
         yields(&mut core, &mut switches, 5, u64::MAX);
         assert!(core.is_free());
