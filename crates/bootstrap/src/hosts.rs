@@ -61,6 +61,11 @@ impl HostMap {
         self.0.iter().flat_map(move |run| run.ranks_on(host))
     }
 
+    /// How many ranks a host gets at a time, and how many hosts there are, if all ranks are dealt out like that.
+    pub fn dealing(&self) -> Option<(u32, u32)> {
+        if let [run] = self.0[..] { Some((run.at_a_time, run.hosts)) } else { None }
+    }
+
     /// Whether there are several hosts.
     pub fn is_spread(&self) -> bool {
         self.0.len() > 1 || self.0.iter().any(|run| run.hosts > 1)
@@ -93,6 +98,9 @@ mod tests {
             let table: Vec<u32> = (0..size).map(|rank| number / 3_u32.pow(rank) % 3).collect();
             let map = HostMap::from_iter(table.iter().copied());
             assert!(map.covers(size) && (0..size).map(|rank| map.host_of(rank)).eq(table.iter().copied()), "{table:?}");
+            if let Some((at_a_time, hosts)) = map.dealing() {
+                assert!((0..size).all(|rank| table[rank as usize] == table[0] + rank / at_a_time % hosts), "{table:?}");
+            }
             assert_eq!(map.is_spread(), table.iter().any(|&host| host != table[0]), "{table:?}");
             for host in 0..4 {
                 assert!(map.ranks_on(host).eq((0..size).filter(|&rank| table[rank as usize] == host)), "{table:?}");

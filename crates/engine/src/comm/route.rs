@@ -161,10 +161,17 @@ impl Route {
     pub fn hierarchy(&self, peers: &Peers, members: Range<u32>) -> &Arc<Hierarchy> {
         self.hierarchies[usize::from(members != self.local)].get_or_init(|| {
             let (size, peer) = (members.len() as u32, |rank| self.peer(members.start + rank));
-            let hosts = peers.hosts_of((0..size).map(peer));
-            let hosts = if hosts.is_empty() { Hosts::one(size) } else { Hosts::of(size, |rank| hosts[rank as usize]) };
+            // Every rank does this for the whole job as it starts, so then it must not look at each of the others.
+            let is_job = self.members.first_of_run() == Some(PeerId(0)) && members == (0..peers.host_map().ranks());
+            let hosts = match peers.host_map().dealing().filter(|_| is_job) {
+                Some((at_a_time, count)) => Hosts::dealt(size, at_a_time, count),
+                None => match peers.hosts_of((0..size).map(peer)) {
+                    hosts if hosts.is_empty() => Hosts::one(size),
+                    hosts => Hosts::of(size, |rank| hosts[rank as usize]),
+                },
+            };
             // The members of a host must nest alike, and each knows only where those of its own job run.
-            let is_one_job = (0..size).all(|rank| !peers.others.is_foreign(peer(rank)));
+            let is_one_job = is_job || (0..size).all(|rank| !peers.others.is_foreign(peer(rank)));
             let location_of = |rank| {
                 let known = Some(peers.location(peer(rank))).filter(|_| is_one_job).unwrap_or_default();
                 let [socket, cache] = [known.socket, known.cache].map(|part| part.map_or(u32::MAX, u32::from));

@@ -130,6 +130,11 @@ impl Peers {
         self.hosts.ranks_on(self.host).map(PeerId)
     }
 
+    /// Where the ranks of this job are.
+    pub fn host_map(&self) -> &HostMap {
+        &self.hosts
+    }
+
     /// The host of each of `peers`, or nothing if all known processes share one.
     pub fn hosts_of(&self, peers: impl Iterator<Item = PeerId>) -> Vec<u32> {
         peers.map_while(|peer| self.span_hosts.then(|| self.host_of(peer))).collect()
