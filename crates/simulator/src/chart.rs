@@ -2,7 +2,6 @@
 
 use crate::{Case, Kind, Outcome};
 
-const COLUMNS: usize = 3;
 const PANEL: (f64, f64) = (256.0, 216.0);
 /// The plot's left, top, right and bottom edge in its panel.
 const PLOT: [f64; 4] = [52.0, 26.0, 196.0, 186.0];
@@ -10,8 +9,9 @@ const HEADING: f64 = 56.0;
 /// For the short, the middle and the long case.
 const COLOURS: [&str; 3] = ["#1f6feb", "#1a7f37", "#d1451b"];
 /// From a microsecond, each ten times the last.
-const TIMES: [&str; 7] = ["1 µs", "10 µs", "100 µs", "1 ms", "10 ms", "100 ms", "1 s"];
-const KINDS: [Kind; 6] = [Kind::Bcast, Kind::Reduce, Kind::Allreduce, Kind::Scan, Kind::Gather, Kind::Allgather];
+const TIMES: [&str; 6] = ["1 µs", "10 µs", "100 µs", "1 ms", "10 ms", "100 ms"];
+/// The collectives that it shows.
+pub const KINDS: [Kind; 3] = [Kind::Bcast, Kind::Allreduce, Kind::Gather];
 
 fn text(x: f64, y: f64, style: &str, words: &str) -> String {
     format!("<text x='{x:.1}' y='{y:.1}' {style}>{words}</text>\n")
@@ -50,7 +50,7 @@ fn panel(kind: Kind, results: &[(Case, Outcome)]) -> String {
 
 /// The SVG, for results on at least two sizes of job, in rising order of size.
 pub fn draw(results: &[(Case, Outcome)]) -> String {
-    let (width, height) = (PANEL.0 * COLUMNS as f64, HEADING + PANEL.1 * KINDS.len().div_ceil(COLUMNS) as f64);
+    let (width, height) = (PANEL.0 * KINDS.len() as f64, HEADING + PANEL.1);
     let mut svg = format!(
         "<svg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 {width} {height}' width='{width}' \
          font-family='sans-serif' font-size='11' fill='#24292f'>\n<rect width='100%' height='100%' fill='white'/>\n"
@@ -59,8 +59,8 @@ pub fn draw(results: &[(Case, Outcome)]) -> String {
     let key = "Solid lines are Rankwire, and dashed lines the best textbook algorithm under the same assumed costs.";
     svg += &text(16.0, 44.0, "font-size='13' fill='#57606a'", key);
     for (index, kind) in KINDS.into_iter().enumerate() {
-        let (x, y) = (PANEL.0 * (index % COLUMNS) as f64, HEADING + PANEL.1 * (index / COLUMNS) as f64);
-        svg += &format!("<g transform='translate({x} {y})'>\n{}</g>\n", panel(kind, results));
+        let x = PANEL.0 * index as f64;
+        svg += &format!("<g transform='translate({x} {HEADING})'>\n{}</g>\n", panel(kind, results));
     }
     svg + "</svg>\n"
 }

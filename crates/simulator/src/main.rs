@@ -14,7 +14,7 @@ Times collectives on a simulated cluster, and compares each with the best textbo
 eighth of the hosts.
 
   --hosts N     how many hosts of 128 ranks: 16, 32, 64 or 128, which is the default
-  --chart FILE  also draw time against ranks, as SVG
+  --chart FILE  also draw the time of bcast, allreduce and gather against ranks, as SVG
   CASE          a collective, such as bcast, or one length of it, such as bcast-32KiB; the default is all";
 
 /// The larger job has this many times the hosts of the smaller.
@@ -50,12 +50,15 @@ fn options() -> Result<Option<Options>> {
     Ok(Some(options))
 }
 
-/// Runs the cases in turn, as they are asked for.
+/// Runs the cases in turn, as they are asked for. Each collective gets a new job, lest the plans and spare buffers of
+/// all ranks fill the memory.
 fn measure(cluster: Cluster, cases: &[Case]) -> impl Iterator<Item = (Case, Outcome)> {
-    let mut job = Job::new(cluster);
-    // The first collective also sets the communicator up.
-    Case { kind: Kind::Barrier, bytes: 0 }.run(&mut job);
-    cases.iter().map(move |&case| (case, case.run(&mut job)))
+    cases.chunk_by(|a, b| a.kind == b.kind).flat_map(move |cases| {
+        let mut job = Job::new(cluster);
+        // The first collective also sets the communicator up.
+        Case { kind: Kind::Barrier, bytes: 0 }.run(&mut job);
+        cases.iter().map(move |&case| (case, case.run(&mut job)))
+    })
 }
 
 fn row(case: Case, small: &Outcome, large: &Outcome) -> String {
@@ -99,11 +102,12 @@ fn main() -> Result<()> {
         return Ok(());
     };
     let (quadratic, others): (Vec<Case>, Vec<Case>) = cases.into_iter().partition(|case| case.kind.is_quadratic());
-    ensure!(chart.is_none() || !others.is_empty(), "the chart shows none of these cases");
+    let charted: Vec<Case> = others.iter().copied().filter(|case| chart::KINDS.contains(&case.kind)).collect();
+    ensure!(chart.is_none() || !charted.is_empty(), "the chart shows none of these cases");
     let results = compare(Cluster::of(hosts), &others);
     if let Some(path) = chart {
         let smallest = hosts / GROWTH / GROWTH;
-        let first = (smallest > 1).then(|| measure(Cluster::of(smallest), &others)).into_iter().flatten();
+        let first = (smallest > 1).then(|| measure(Cluster::of(smallest), &charted)).into_iter().flatten();
         let svg = chart::draw(&first.chain(results).collect::<Vec<_>>());
         std::fs::write(&path, svg).with_context(|| format!("cannot write {}", path.display()))?;
     }
