@@ -1,5 +1,5 @@
 //! Where one algorithm gives way to another. Those for pairs and for a crowded host are measured; the others are
-//! reasoned from costs.
+//! reasoned from costs, and `rankwire-simulator` shows how they do together on a large cluster.
 
 /// The thresholds, as a value so that tests can run the algorithms for long data on short data.
 #[derive(Clone, Copy)]
@@ -37,7 +37,7 @@ pub(crate) struct Tuning {
     /// The radix of trees on a crowded host: a context switch costs about as much as this many short messages.
     pub crowded_radix: usize,
     /// Up to this many bytes, more than `few_ranks` hosts take two rounds of doubling in one, with three partners. From
-    /// the simulator: two more messages then cost less than a network's latency.
+    /// the simulator's costs: two more messages then take less than a network's latency.
     pub short_between_hosts: usize,
     /// One segment of a scan along a chain of more than `few_ranks`. From the simulator: it is short enough for the
     /// chain to fill soon, and still outlasts the cost of a message.
