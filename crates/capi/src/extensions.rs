@@ -152,14 +152,15 @@ extern "C" fn remove_section(stand_in: *mut c_void) {
     calls::remove_section(stand_in);
 }
 
-/// Fortran's `MPI_STATUS_IGNORE` and `MPI_STATUSES_IGNORE` are common blocks, whose addresses C can ask for.
+/// Fortran's `MPI_STATUS_IGNORE` and `MPI_STATUSES_IGNORE` are common blocks, whose addresses C can ask for. They
+/// are not zero, so that a library that names them gets no copy of its own.
 #[repr(C, align(32))]
 struct IgnoredStatus([c_int; F_STATUS_SIZE as usize]);
 
 #[unsafe(export_name = "rankwire_status_ignore_")]
-static mut ONE: IgnoredStatus = IgnoredStatus([0; _]);
+static mut ONE: IgnoredStatus = IgnoredStatus([-1; _]);
 #[unsafe(export_name = "rankwire_statuses_ignore_")]
-static mut MANY: IgnoredStatus = IgnoredStatus([0; _]);
+static mut MANY: IgnoredStatus = IgnoredStatus([-1; _]);
 
 #[unsafe(no_mangle)]
 static mut MPI_F_STATUS_IGNORE: *mut IgnoredStatus = &raw mut ONE;

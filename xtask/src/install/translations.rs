@@ -63,6 +63,9 @@ fn link(library: &Library, archive: &Path, lib: &Path, scratch: &Path, output: &
         .arg(archive)
         .arg("-o")
         .arg(output);
+    // Against initialized data, the linker leaves a library's common block undefined. It would otherwise get a copy of
+    // its own, which is not recognised as MPI_IN_PLACE once two such libraries are opened apart, as by Python.
+    linker.arg("-fno-zero-initialized-in-bss");
     // The C library of the ABI comes first, since the standard's has functions of the same names.
     linker.arg("-Wl,--no-as-needed").args(library.below.iter().chain(&[C_LIBRARY]).map(|name| lib.join(name)));
     linker.args(["-Wl,--as-needed", "-pthread", "-ldl", "-lm", "-lrt"]);

@@ -39,6 +39,7 @@ pub fn run(table: &mut Table, prefix: &Path) {
     }
     row.record("linker names", library_has_every_routine_of_the_modules(prefix));
     row.record("descriptors", in_new_folder(|folder| other_compilers_descriptors_are_refused(prefix, folder)));
+    row.record("a shared library", in_new_folder(|folder| library_shares_the_special_addresses(prefix, folder)));
     for sources in PROGRAMS {
         row.record(sources[0], in_new_folder(|folder| passes(prefix, folder, sources)));
     }
@@ -81,6 +82,18 @@ fn other_compilers_descriptors_are_refused(prefix: &Path, folder: &Path) -> Resu
         let said = outcome.err().map(|error| error.to_string()).unwrap_or_default();
         ensure!(said.contains("MPI_Bcast") && said.contains(compiler), "that of {compiler} was not refused\n{said}");
     }
+    Ok(())
+}
+
+/// With common blocks of its own, the second library that Python opens would send the bytes of its `MPI_IN_PLACE`.
+fn library_shares_the_special_addresses(prefix: &Path, folder: &Path) -> Result<()> {
+    let source = "subroutine f(a)\nuse mpi\ncall g(MPI_IN_PLACE, MPI_STATUS_IGNORE)\nend\n";
+    fs::write(folder.join("f.f90"), source)?;
+    let mut mpifort = Command::new(prefix.join("bin/mpifort"));
+    printed(mpifort.current_dir(folder).args(["-shared", "-fPIC", "f.f90", "-Wl,--no-as-needed", "-o", "f.so"]))?;
+    let needed = printed(Command::new("nm").args(["-D", "--undefined-only"]).arg(folder.join("f.so")))?;
+    let is_shared = ["rankwire_in_place_", "rankwire_status_ignore_"].iter().all(|name| needed.contains(name));
+    ensure!(is_shared, "it has its own, and needs only\n{needed}");
     Ok(())
 }
 
