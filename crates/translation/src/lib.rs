@@ -8,7 +8,7 @@
 //!        +-------------- libmpi_abi.so.1 ---------------+
 //! ```
 //!
-//! Each layer is generated once from the standard's table, and compiled for each [`abi::Abi`]. A function converts its
+//! Each layer is generated once from the standard's table, and compiled for each ABI. A function converts its
 //! arguments, calls the same function of the layer below, and converts what that wrote. It checks nothing: a value
 //! that it does not know becomes one that the C library refuses.
 //!
