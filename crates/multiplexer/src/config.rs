@@ -1,8 +1,9 @@
 //! What it takes to open a transport.
 
 use std::net::IpAddr;
+use std::ops::RangeInclusive;
 
-use rankwire_transport::PeerId;
+use rankwire_transport::{LinkError, PeerId, interfaces};
 
 /// A process's place among those that a transport joins.
 #[derive(Clone)]
@@ -54,6 +55,20 @@ pub struct Settings {
 }
 
 impl Settings {
+    /// The addresses to offer the peers, the best first. None means loopback, which is enough unless the peers are
+    /// spread over several hosts.
+    pub fn addresses(&self, is_spread: bool) -> Result<Vec<IpAddr>, LinkError> {
+        if !is_spread && self.interface.is_none() {
+            return Ok(Vec::new());
+        }
+        interfaces::addresses(self.interface.as_deref(), self.address_hint)
+    }
+
+    /// The ports to choose from; `None` leaves it to the system.
+    pub fn ports(&self) -> Result<Option<RangeInclusive<u16>>, LinkError> {
+        self.port_range.as_deref().map(interfaces::port_range).transpose()
+    }
+
     pub(crate) fn mentions_rdma(&self) -> bool {
         let adapter = [&self.rdma_device, &self.rdma_port, &self.rdma_gid_index];
         let path = [&self.rdma_mtu, &self.rdma_service_level, &self.rdma_partition_key];

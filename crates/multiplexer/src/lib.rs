@@ -16,7 +16,6 @@
 compile_error!("Rankwire needs a transport: enable at least one of the features shm, tcp, verbs and roce");
 
 mod config;
-mod interfaces;
 mod job;
 mod lookup;
 mod multiplexer;

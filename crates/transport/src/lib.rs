@@ -36,6 +36,8 @@ mod address;
 mod background;
 #[allow(unsafe_code)]
 mod copy;
+#[cfg(feature = "interfaces")]
+pub mod interfaces;
 pub mod kit;
 #[cfg(feature = "std")]
 pub mod liveness;

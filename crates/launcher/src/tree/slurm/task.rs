@@ -5,7 +5,7 @@ use crate::tree::agent;
 use crate::tree::slurm::announcement::{Announcement, SealedPort};
 use anyhow::{Context, Result, bail, ensure};
 use rankwire_bootstrap::port::Port;
-use rankwire_multiplexer::Settings;
+use rankwire_transport::interfaces;
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, Shutdown, TcpStream, UdpSocket};
@@ -56,8 +56,9 @@ fn announce(port: Option<SealedPort>) -> Result<()> {
 /// The port closes once one caller has proved its secret.
 fn await_parent(job_key: [u8; 32], timeout: Duration) -> Result<TcpStream> {
     let [interface, port_range] = PORT_SETTINGS.map(variable);
-    let settings = Settings { interface, port_range, address_hint: address_towards_srun(), ..Settings::default() };
-    let port = Port::open(settings.addresses(true)?, settings.ports()?).context("the agent cannot open a port")?;
+    let addresses = interfaces::addresses(interface.as_deref(), address_towards_srun())?;
+    let ports = port_range.as_deref().map(interfaces::port_range).transpose()?;
+    let port = Port::open(addresses, ports).context("the agent cannot open a port")?;
     announce(Some(SealedPort::new(port.address(), job_key)?))?;
     let start = Instant::now();
     while let Some(left) = timeout.checked_sub(start.elapsed()) {

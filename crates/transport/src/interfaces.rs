@@ -2,28 +2,19 @@
 
 use std::net::IpAddr;
 use std::ops::RangeInclusive;
+use std::string::String;
+use std::{format, vec::Vec};
 
 use ipnet::IpNet;
-use rankwire_transport::LinkError;
 
-use crate::config::Settings;
+use crate::LinkError;
 
-impl Settings {
-    /// The addresses to offer the peers, the best first. None means loopback, which is enough unless the peers are
-    /// spread over several hosts.
-    pub fn addresses(&self, is_spread: bool) -> Result<Vec<IpAddr>, LinkError> {
-        if !is_spread && self.interface.is_none() {
-            return Ok(Vec::new());
-        }
-        let all = if_addrs::get_if_addrs().map_err(|cause| LinkError(format!("cannot list interfaces: {cause}")))?;
-        let all: Vec<(String, IpAddr)> = all.iter().map(|interface| (interface.name.clone(), interface.ip())).collect();
-        choose(&all, self.interface.as_deref(), self.address_hint)
-    }
-
-    /// The ports to choose from; `None` leaves it to the system.
-    pub fn ports(&self) -> Result<Option<RangeInclusive<u16>>, LinkError> {
-        self.port_range.as_deref().map(port_range).transpose()
-    }
+/// This host's addresses, the best first. `wanted` has names, addresses or networks with commas between them, and
+/// `hint` is an address that other hosts are known to reach.
+pub fn addresses(wanted: Option<&str>, hint: Option<IpAddr>) -> Result<Vec<IpAddr>, LinkError> {
+    let all = if_addrs::get_if_addrs().map_err(|cause| LinkError(format!("cannot list interfaces: {cause}")))?;
+    let all: Vec<(String, IpAddr)> = all.iter().map(|interface| (interface.name.clone(), interface.ip())).collect();
+    choose(&all, wanted, hint)
 }
 
 fn choose(all: &[(String, IpAddr)], wanted: Option<&str>, hint: Option<IpAddr>) -> Result<Vec<IpAddr>, LinkError> {
@@ -47,7 +38,8 @@ fn choose(all: &[(String, IpAddr)], wanted: Option<&str>, hint: Option<IpAddr>) 
     Ok(chosen)
 }
 
-fn port_range(text: &str) -> Result<RangeInclusive<u16>, LinkError> {
+/// Reads `RANKWIRE_PORT_RANGE`.
+pub fn port_range(text: &str) -> Result<RangeInclusive<u16>, LinkError> {
     let (low, high) = text.split_once(['-', ':']).unwrap_or((text, text));
     match (low.trim().parse::<u16>(), high.trim().parse::<u16>()) {
         (Ok(low @ 1..), Ok(high)) if low <= high => Ok(low..=high),
@@ -60,6 +52,7 @@ fn port_range(text: &str) -> Result<RangeInclusive<u16>, LinkError> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use std::string::ToString;
 
     fn chosen(wanted: Option<&str>, hint: Option<&str>) -> Result<String, LinkError> {
         let all = [("lo", "127.0.0.1"), ("eth0", "fd00::1"), ("eth0", "fe80::1"), ("eth0", "10.0.0.1")];
