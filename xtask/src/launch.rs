@@ -104,6 +104,10 @@ mod tests {
     #[test]
     fn launching_builds_no_dependency_of_the_other_tasks() {
         let direct = built_for("xtask", &["--no-default-features", "--depth=1"]);
-        assert_eq!(direct, ["xtask", "anyhow", "lexopt", "serde_json"], "put the others under the feature `develop`");
+        assert_eq!(
+            direct,
+            ["xtask", "anyhow", "lexopt", "serde_json", "shell-words"],
+            "put the others under the feature `develop`"
+        );
     }
 }

@@ -9,6 +9,8 @@ mod explanation;
 mod persistent;
 mod procedure;
 mod progress;
+#[cfg(test)]
+mod slot_tests;
 mod task;
 
 use std::ops::{Deref, DerefMut};
