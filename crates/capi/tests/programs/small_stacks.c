@@ -33,7 +33,8 @@ static void send_to_self(void) {
     MPI_Sendrecv(out, 1, MPI_INT, rank, 0, in, 1, MPI_INT, rank, 0, W, NO_STATUS);
 }
 
-CASE(the_first_call_from_a_line, 2, "") {
+/* Alone, because a call that happens to receive from another rank goes deeper. */
+CASE(the_first_call_from_a_line, 1, "") {
     int first = run_on_stack(send_to_self, AMPLE);
     CHECK(first <= run_on_stack(send_to_self, AMPLE) + MARGIN);
 }
