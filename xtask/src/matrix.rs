@@ -37,6 +37,10 @@ pub fn run(parser: &mut Parser) -> Result<()> {
     crate::no_more(parser)?;
     let (mut table, workspace) = (Table::new(), Workspace::read()?);
     let prefix = workspace.scratch.join("matrix");
+    // An earlier commit may have installed files that this one does not.
+    if prefix.exists() {
+        std::fs::remove_dir_all(&prefix).with_context(|| format!("cannot empty {}", prefix.display()))?;
+    }
     let installed = || {
         let build = Build::debug_with_only(&PORTABLE);
         install_everything(&prefix, &build).map(|()| build)
