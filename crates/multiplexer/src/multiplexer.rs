@@ -3,6 +3,7 @@
 //! The job's shared memory is called inline. All other transports make system calls or serve other jobs, and their code
 //! is kept out of line.
 
+use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use rankwire_transport::{
@@ -127,7 +128,8 @@ pub struct Multiplexer {
     /// Where to sleep: the carrier of the peer that was last awaited.
     awaited: Option<Carrier>,
     polls: u32,
-    silent_since: Option<Instant>,
+    /// The first sleep since a frame or a note of the shared slots has come.
+    pub(crate) silent_since: Cell<Option<Instant>>,
 }
 
 impl Multiplexer {
@@ -222,7 +224,7 @@ impl Multiplexer {
             }
         }
         if arrived {
-            self.silent_since = None;
+            self.silent_since.set(None);
         }
         arrived
     }
@@ -306,7 +308,7 @@ impl Transport for Multiplexer {
 
     fn sleep(&mut self, mut limit: Duration) {
         if self.all_capabilities().count() > 1 {
-            let silence = self.silent_since.get_or_insert_with(Instant::now).elapsed();
+            let silence = self.silent_since.get_mut().get_or_insert_with(Instant::now).elapsed();
             limit = limit.min((silence / NAP_DIVISOR).clamp(SHORTEST_NAP, LONGEST_NAP));
         }
         if let Some(Other { members: Members::Job(lookups), .. }) = self.others.first_mut()

@@ -38,6 +38,28 @@ impl Slots for Multiplexer {
     }
 
     fn read(&self, peer: PeerId, slot: u32, stamp: u64) -> Option<&[u8]> {
-        self.local_slots()?.read(self.local_number(peer)?, slot, stamp)
+        self.local_slots()?.read(self.local_number(peer)?, slot, stamp).inspect(|_| self.silent_since.set(None))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Instant;
+
+    use rankwire_transport_shm::ShmTransport;
+
+    use super::*;
+    use crate::multiplexer::{Kind, OpenTransport};
+
+    /// Otherwise a rank that hears only through the slots would take ever longer naps in the network's transport.
+    #[test]
+    fn a_note_that_has_come_ends_the_silence() {
+        let (mut multiplexer, me) = (Multiplexer::default(), PeerId(0));
+        let local = Kind::Shm(Box::new(ShmTransport::new(me, 1).unwrap()));
+        multiplexer.add_shared_memory(OpenTransport(local), 1, vec![0]);
+        multiplexer.silent_since.set(Some(Instant::now()));
+        assert!(multiplexer.read(me, 0, 1).is_none() && multiplexer.silent_since.get().is_some());
+        multiplexer.publish(0, 1, &mut &b"note"[..], &[]);
+        assert!(multiplexer.read(me, 0, 1).is_some() && multiplexer.silent_since.get().is_none());
     }
 }
