@@ -22,13 +22,15 @@ enum Phase {
 }
 
 /// Who started this process.
+#[derive(Clone)]
 enum Launcher {
     None,
     Ours(&'static Link),
     Pmi(Pmi),
 }
 
-/// This process's membership of a job.
+/// This process's membership of a job. A clone lets another thread do the start, and must then replace the original.
+#[derive(Clone)]
 pub struct Job {
     rank: u32,
     description: Description,
@@ -42,9 +44,15 @@ impl Job {
     /// A process with no launcher is a world of one, and so is a program that a rank of Rankwire's
     /// launcher starts after it has joined.
     pub fn join() -> Result<Self, Error> {
+        let mut job = Self::greet()?;
+        job.introduce().map(|()| job)
+    }
+
+    /// The first part of [`join`](Self::join), which waits for no other rank.
+    pub fn greet() -> Result<Self, Error> {
         let Some(invitation) = Invitation::received()? else {
             if let Some(server) = pmi::offered()? {
-                let (pmi, description) = Pmi::join(server)?;
+                let (pmi, description) = Pmi::greet(server)?;
                 stdio::buffer_by_line();
                 return Ok(Self { rank: pmi.rank(), description, launcher: Launcher::Pmi(pmi), phase: Phase::Running });
             }
@@ -54,6 +62,19 @@ impl Job {
         let Some((link, description)) = Link::open(&invitation)? else { return Self::alone() };
         stdio::buffer_by_line();
         Ok(Self { rank: invitation.rank, description, launcher: Launcher::Ours(link), phase: Phase::Running })
+    }
+
+    /// The rest of it. Under another launcher than ours, this blocks until all ranks have called it.
+    pub fn introduce(&mut self) -> Result<(), Error> {
+        if let (false, Launcher::Pmi(pmi)) = (self.is_introduced(), &mut self.launcher) {
+            pmi::introduce(pmi, &mut self.description)?;
+        }
+        Ok(())
+    }
+
+    /// Until it is, the [description](Self::description) has no true id, secret, hosts or cores.
+    pub fn is_introduced(&self) -> bool {
+        !matches!(&self.launcher, Launcher::Pmi(pmi) if !pmi.has_met_others())
     }
 
     fn alone() -> Result<Self, Error> {

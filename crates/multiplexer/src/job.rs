@@ -60,12 +60,6 @@ impl JobCandidates {
         Ok(Self { config, is_named: named.is_some(), network, for_host })
     }
 
-    /// The lowest eager limit of the transports that are open.
-    pub fn eager_limit(&self) -> usize {
-        let all = self.network.iter().chain(self.for_host.iter().map(|(candidates, _)| candidates));
-        all.flat_map(Candidates::opened).map(|transport| transport.capabilities().eager_limit).min().unwrap_or(0)
-    }
-
     /// What this rank publishes.
     pub fn offers(&self) -> JobOffers {
         let (summary, address) = self.network.as_ref().map(|it| (it.summary(), it.offers())).unwrap_or_default();

@@ -40,10 +40,6 @@ impl Candidates {
         Self { me: config.me, is_verbose: config.settings.is_verbose && config.is_start, transports }
     }
 
-    pub(crate) fn opened(&self) -> impl Iterator<Item = &OpenTransport> {
-        self.transports.iter().filter_map(|(_, transport)| transport.as_ref().ok())
-    }
-
     /// What this process publishes.
     pub fn offers(&self) -> Vec<u8> {
         self.transports.iter().fold(Vec::new(), |offers, (name, transport)| {

@@ -116,7 +116,7 @@ impl Mpi {
     /// The intercommunicator to the ranks that spawned this job, if any did. Only the first call gets it.
     pub fn parent(&self) -> Result<Option<Comm<'_>>> {
         static TAKEN: AtomicBool = AtomicBool::new(false);
-        let id = self.world().engine()?.parent().filter(|_| !TAKEN.swap(true, Ordering::AcqRel));
+        let id = self.world().engine()?.parent()?.filter(|_| !TAKEN.swap(true, Ordering::AcqRel));
         Ok(self.world().adopt(id)?.inspect(|parent| parent.set_name("MPI_COMM_PARENT")))
     }
 

@@ -1,11 +1,9 @@
 //! Works out among the ranks what our own launcher would have told them: hosts, cores and the secret.
 
 use super::pidfd::Mailbox;
-use super::server::Place;
 use super::{Pmi, watchdog};
-use crate::environment::variable;
 use crate::sealing::Sealer;
-use crate::wire::{Description, host_name, kernel_identity};
+use crate::wire::{Description, kernel_identity};
 use crate::{Error, HostMap};
 use rustix::thread::{CpuSet, sched_getaffinity};
 use serde::{Deserialize, Serialize};
@@ -38,7 +36,7 @@ fn cores(ranks: &[&Introduction]) -> u32 {
     (0..CpuSet::MAX_CPU / 8).map(union).sum::<u32>().min(quota).max(1)
 }
 
-fn introduce(key: [u8; 32], alone: &Description, name: &str) -> Vec<u8> {
+fn own_introduction(key: [u8; 32], alone: &Description) -> Vec<u8> {
     let allowed = sched_getaffinity(None).unwrap_or_default();
     let byte = |index: usize| (0..8).map(|bit| u8::from(allowed.is_set(8 * index + bit)) << bit).sum();
     let introduction = Introduction {
@@ -49,7 +47,7 @@ fn introduce(key: [u8; 32], alone: &Description, name: &str) -> Vec<u8> {
         quota: if alone.cores < allowed.count() { alone.cores } else { u32::MAX }.into(),
         processors: std::array::from_fn(byte),
     };
-    [introduction.as_bytes(), name.as_bytes()].concat()
+    [introduction.as_bytes(), alone.host_name.as_bytes()].concat()
 }
 
 /// What rank 0 tells all ranks.
@@ -96,13 +94,13 @@ fn merge(said: &[ByteBuf], sealer: &Sealer, secret: [u8; 32]) -> Result<(ForJob,
     Ok((for_job, by_host.iter().map(for_host).collect::<Result<_, Error>>()?))
 }
 
-/// Greets the other ranks.
-pub(super) fn describe(pmi: &mut Pmi, place: Place) -> Result<Description, Error> {
-    let (sealer, alone, me) = (Sealer::new()?, Description::new(1, None)?, pmi.rank());
-    let (mailbox, host_name) = (Mailbox::open(sealer.public())?, variable("SLURMD_NODENAME").unwrap_or_else(host_name));
-    let own = ByteBuf::from(introduce(sealer.public(), &alone, &host_name));
+/// Greets the other ranks, and completes the `description` that this one has made alone.
+pub(crate) fn introduce(pmi: &mut Pmi, description: &mut Description) -> Result<(), Error> {
+    let (sealer, me) = (Sealer::new()?, pmi.rank());
+    let mailbox = Mailbox::open(sealer.public())?;
+    let own = ByteBuf::from(own_introduction(sealer.public(), description));
     let (ForJob { id, key, hosts, crowded }, ForHost { cores, ranks }) =
-        pmi.through_rank_0(own, |said| merge(&said, &sealer, alone.secret), |job| job.hosts.host_of(me))?;
+        pmi.through_rank_0(own, |said| merge(&said, &sealer, description.secret), |job| job.hosts.host_of(me))?;
 
     let here: Vec<u32> = hosts.ranks_on(hosts.host_of(me)).collect();
     let position = here.partition_point(|&rank| rank < me);
@@ -114,19 +112,11 @@ pub(super) fn describe(pmi: &mut Pmi, place: Place) -> Result<Description, Error
         let (previous, _) = &ranks[(position + ranks.len() - 1) % ranks.len()];
         let _ = mailbox.send_own(previous);
         let next = here[(position + 1) % here.len()];
-        watchdog::start(mailbox, format!("rank {next} on {host_name} ended without calling MPI_Finalize"));
+        watchdog::start(
+            mailbox,
+            format!("rank {next} on {} ended without calling MPI_Finalize", description.host_name),
+        );
     }
-    Ok(Description {
-        id,
-        family: id,
-        secret,
-        size: place.size,
-        cores,
-        crowded,
-        hosts,
-        host_name,
-        application: place.application,
-        universe: place.universe.unwrap_or(alone.universe),
-        ..alone
-    })
+    *description = Description { id, family: id, secret, cores, crowded, hosts, ..description.clone() };
+    Ok(())
 }

@@ -4,7 +4,7 @@
 //! one value for the whole job and one for each host. The other ranks make a few requests, however many they are.
 
 use super::server::Server;
-use super::{introduction, watchdog};
+use super::watchdog;
 use crate::environment::{refuse_foreign_launcher, variable};
 use crate::wire::Description;
 use crate::{Directory, Entry, Error, Neighbors, PAGE, Publication, Published, Summaries};
@@ -21,6 +21,7 @@ const SILENT_WAIT: Duration = Duration::from_secs(30);
 /// The server, and whether this process has taken leave of it.
 type Connection = Arc<Mutex<(Box<dyn Server>, bool)>>;
 
+#[derive(Clone)]
 pub(crate) struct Pmi {
     connection: Connection,
     size: u32,
@@ -61,16 +62,25 @@ impl Store {
 }
 
 impl Pmi {
-    /// Greets the server and the other ranks.
-    pub fn join(mut server: Box<dyn Server>) -> Result<(Self, Description), Error> {
+    /// Greets the server, and describes the job as far as that tells.
+    pub fn greet(mut server: Box<dyn Server>) -> Result<(Self, Description), Error> {
         let place = server.greet()?;
         if place.size == 1 {
             refuse_foreign_launcher(|name| if name == "PMIX_SIZE" { Some("1".to_owned()) } else { variable(name) })?;
         }
-        let mut pmi =
-            Self { connection: Arc::new(Mutex::new((server, false))), size: place.size, round: 0, stays: false };
-        let description = introduction::describe(&mut pmi, place)?;
-        Ok((pmi, description))
+        let guess = Description::new(place.size, None)?;
+        let description = Description {
+            host_name: variable("SLURMD_NODENAME").unwrap_or(guess.host_name),
+            application: place.application,
+            universe: place.universe.unwrap_or(guess.universe),
+            ..guess
+        };
+        let connection = Arc::new(Mutex::new((server, false)));
+        Ok((Self { connection, size: place.size, round: 0, stays: false }, description))
+    }
+
+    pub fn has_met_others(&self) -> bool {
+        self.round > 0
     }
 
     pub fn rank(&self) -> u32 {

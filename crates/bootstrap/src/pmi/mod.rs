@@ -10,6 +10,7 @@ mod pmix;
 mod server;
 mod watchdog;
 
+pub(crate) use introduction::introduce;
 pub use line::Line;
 pub(crate) use membership::{Pmi, Store};
 pub(crate) use server::offered;

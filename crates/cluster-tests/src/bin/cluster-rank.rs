@@ -14,6 +14,9 @@ fn main() -> Result<()> {
     if behaviour == "sessions" {
         return [Session::WORLD, Session::HOST].into_iter().try_for_each(count_in_a_session);
     }
+    if behaviour == "sessions-in-turn" {
+        return start_sessions_in_turn();
+    }
     let mpi = rankwire::init()?;
     let world = mpi.world();
     let (rank, size) = (world.rank(), world.size());
@@ -105,6 +108,19 @@ fn count_in_a_session(process_set: &str) -> Result<()> {
     let session = Session::open()?;
     println!("{process_set} {}", session.create(&session.group(process_set)?, "count")?.all_reduce(1_u32, Sum)?);
     session.finalize()
+}
+
+/// Each rank calls MPI only once the one before has used a session, and has said so in the folder of the second argument.
+fn start_sessions_in_turn() -> Result<()> {
+    let rank = std::env::var("PMI_RANK").or_else(|_| std::env::var("PMIX_RANK")).map_err(rankwire::Error::other)?;
+    let rank: u32 = rank.parse().map_err(rankwire::Error::other)?;
+    let turn = |rank: u32| format!("{}/turn-{rank}", std::env::args().nth(2).unwrap_or_default());
+    while rank > 0 && std::fs::remove_file(turn(rank)).is_err() {
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    count_in_a_session(Session::SELF)?;
+    std::fs::write(turn(rank + 1), "").map_err(rankwire::Error::other)?;
+    [Session::HOST, Session::WORLD].into_iter().try_for_each(count_in_a_session)
 }
 
 /// Prints what the launcher has told this rank, after an exchange of addresses too long for one value of PMI.

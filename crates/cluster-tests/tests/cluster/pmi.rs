@@ -17,6 +17,9 @@ fn ranks_that_srun_starts_find_each_other_or_say_why_not() {
     assert_eq!(srun("--mpi=pmi2 -N3 -n6", "sum").lines(), ["15"; 6]);
     let counts = [["mpi://WORLD 4"; 4], ["rankwire://HOST 2"; 4]].concat();
     assert_eq!(srun("--mpi=pmi2 -N2 --ntasks-per-node=2", "sessions").lines(), counts);
+    let mut in_turn = slurm.command("srun --mpi=pmi2 -N2 --ntasks-per-node=2");
+    let counts = [["mpi://SELF 1"; 4], ["mpi://WORLD 4"; 4], ["rankwire://HOST 2"; 4]].concat();
+    assert_eq!(run(in_turn.args([RANK, "sessions-in-turn"]).arg(slurm.folder.path())).lines(), counts);
     // So many ranks fetch each address when they need it.
     let counts = [["mpi://WORLD 36"; 36], ["rankwire://HOST 12"; 36]].concat();
     assert_eq!(srun("--mpi=pmi2 -N3 -n36 --overcommit --distribution=cyclic", "sessions").lines(), counts);

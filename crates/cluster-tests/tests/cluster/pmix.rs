@@ -59,6 +59,9 @@ fn ranks_that_srun_starts_with_pmix_form_one_job_and_end_as_one() {
         [(0, 1), (1, 1), (2, 2), (3, 2)].map(|(rank, node)| format!("{rank} runs 0 on n{node} of [0, 0, 1, 1]"));
     assert_eq!(on_two_nodes("introduce").lines(), expected);
     assert_eq!(on_two_nodes("sessions").lines(), [["mpi://WORLD 4"; 4], ["rankwire://HOST 2"; 4]].concat());
+    let mut in_turn = slurm.command("srun --mpi=pmix -N2 --ntasks-per-node=2");
+    let counts = [["mpi://SELF 1"; 4], ["mpi://WORLD 4"; 4], ["rankwire://HOST 2"; 4]].concat();
+    assert_eq!(run(in_turn.args([RANK, "sessions-in-turn"]).arg(slurm.folder.path())).lines(), counts);
     // So many ranks fetch each address when they need it.
     let many = run(srun("-N2 -n34 --overcommit").args([RANK, "sessions"]));
     assert_eq!(many.lines(), [["mpi://WORLD 34"; 34], ["rankwire://HOST 17"; 34]].concat());

@@ -104,7 +104,6 @@ pub(super) fn connect_groups<H: Connects>(
     (comm, leader, side): (CommId, Rank, Side),
     swap: Swap<'_, H>,
 ) -> Result<CommId> {
-    H::reach_job(caller)?;
     let (job, core) = caller.part::<Job>();
     release_unused(core);
     let own = Introduction::new(job, core, side)?;

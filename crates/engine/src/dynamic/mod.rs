@@ -19,6 +19,7 @@ use connecting::Connects;
 pub use names::MAX_PORT_NAME;
 pub use spawning::{Program, Spawned};
 
+use crate::base::Result;
 use crate::wait::Caller;
 
 impl<H: Connects> Caller<H> {
@@ -30,6 +31,11 @@ impl<H: Connects> Caller<H> {
     /// How many ranks can usefully run at a time, in all jobs (`MPI_UNIVERSE_SIZE`).
     pub fn universe_size(&mut self) -> u32 {
         self.part::<Job>().0.universe()
+    }
+
+    /// Returns once it is known where the ranks run. Under another launcher, they must all have started for that.
+    pub(crate) fn learn_hosts(&mut self) -> Result<()> {
+        if self.part::<Job>().0.is_introduced() { Ok(()) } else { H::reach_job(self) }
     }
 
     /// The first step of ending MPI.

@@ -94,6 +94,16 @@ pub(super) fn dial(caller: &mut Caller<impl Connects>, name: &str, timeout: Opti
 /// Connects `comm` to the group whose leader is at the other end of the socket that `reach` gives `root`.
 pub(super) fn connect_through<H: Connects, S: AsFd>(
     caller: &mut Caller<H>,
+    group: (CommId, Rank, Side),
+    reach: impl FnOnce(&mut Caller<H>) -> Result<S>,
+) -> Result<CommId> {
+    H::reach_job(caller)?;
+    connect_at_once(caller, group, reach)
+}
+
+/// The same, without waiting for the end of this process's start. The engine must have its links.
+pub(super) fn connect_at_once<H: Connects, S: AsFd>(
+    caller: &mut Caller<H>,
     (comm, root, side): (CommId, Rank, Side),
     reach: impl FnOnce(&mut Caller<H>) -> Result<S>,
 ) -> Result<CommId> {
@@ -109,6 +119,7 @@ pub(super) fn connect_through<H: Connects, S: AsFd>(
 impl<H: Connects> Caller<H> {
     /// `MPI_Open_port`: returns the port's name.
     pub fn open_port(&mut self) -> Result<String> {
+        self.learn_hosts()?;
         let (job, core) = self.part::<Job>();
         open(job, core.peers.span_hosts() || job.description().parents == Parents::Far)
     }

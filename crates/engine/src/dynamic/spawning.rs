@@ -117,7 +117,7 @@ impl<H: Connects> Caller<H> {
         if parents == Parents::None {
             return Ok(());
         }
-        let parent = port::connect_through(self, (CommId::WORLD, Rank(0), Side::Second), |it| {
+        let parent = port::connect_at_once(self, (CommId::WORLD, Rank(0), Side::Second), |it| {
             let name = port::open(it.part::<Job>().0, parents == Parents::Far)?;
             ask_launcher(it, "mpiexec, to tell its parents", LauncherRequest::Started(name.clone()))?;
             port::next_client(it, &name, None).and_then(|socket| it.close_port(&name).map(|()| socket))
@@ -128,8 +128,11 @@ impl<H: Connects> Caller<H> {
     }
 
     /// The intercommunicator to the ranks that spawned this job, unless there are none or it has been freed.
-    pub fn parent(&self) -> Option<CommId> {
-        self.peers.others.parent.filter(|&comm| self.route(comm).is_ok())
+    pub fn parent(&mut self) -> Result<Option<CommId>> {
+        if self.part::<Job>().0.description().parents != Parents::None {
+            H::reach_job(self)?;
+        }
+        Ok(self.peers.others.parent.filter(|&comm| self.route(comm).is_ok()))
     }
 }
 

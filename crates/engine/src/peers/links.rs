@@ -18,6 +18,8 @@ use crate::base::{Error, Result, device};
 
 /// How long a message waits for the name of a host. A job that has lost a rank is about to be ended.
 const NAME_PATIENCE: Duration = Duration::from_millis(200);
+/// That of shared memory.
+const UNCONNECTED_EAGER_LIMIT: usize = 64 << 10;
 
 pub(crate) fn settings(job: &Job) -> Settings {
     Settings {
@@ -105,6 +107,14 @@ pub(crate) struct Links {
     pub limits: Limits,
 }
 
+impl Links {
+    /// What a rank has until it is connected: it can send only to itself.
+    pub fn unconnected(job: &Job) -> Result<Self> {
+        let limits = Limits::new(chosen_eager_limit()?.unwrap_or(UNCONNECTED_EAGER_LIMIT), job.size());
+        Ok(Self { multiplexer: Multiplexer::default(), placement: placement(job), limits })
+    }
+}
+
 impl Connecting {
     /// Opens the job's transports, or else the one that is `named`. Under `mpiexec` this waits for no other rank.
     pub fn begin(job: &mut Job, named: Option<&str>) -> Result<Self> {
@@ -119,13 +129,6 @@ impl Connecting {
         let for_host = postcard::to_allocvec(&(location, for_host)).map_err(Error::other)?;
         let publishing = job.publish(Publication { summary, for_host, address }).map_err(Error::other)?;
         Ok(Self { candidates, publishing, placement: placement(job), eager_limit })
-    }
-
-    /// What a rank has until it has finished: it can send only to itself.
-    pub fn meanwhile(&self) -> Links {
-        let limits =
-            Limits::new(self.eager_limit.unwrap_or(self.candidates.eager_limit()), self.placement.hosts.ranks());
-        Links { multiplexer: Multiplexer::default(), placement: self.placement.clone(), limits }
     }
 
     /// Waits until all ranks have begun, and chooses the transports.

@@ -140,7 +140,7 @@ pub unsafe fn finalize() -> Result<()> {
 /// Opens a session, and says which threads may use it. That is all of them unless the world model runs without locks,
 /// and either `wanted` is lower or [`admit_threads`] fails.
 ///
-/// Under `mpiexec` it waits for no other rank. The first communicator with another process in it waits until all have
+/// It waits for no other rank. The first communicator with another process in it waits until all have
 /// called this or [`initialize`].
 pub fn open_session(wanted: ThreadLevel) -> Result<(SessionId, ThreadLevel)> {
     let mut life = locked(&LIFE);

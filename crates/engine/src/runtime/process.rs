@@ -4,14 +4,13 @@ use std::any::Any;
 use std::sync::OnceLock;
 use std::time::Instant;
 
-use rankwire_bootstrap::wire::Parents;
 use rankwire_bootstrap::{Job, Notice};
 use rankwire_diagnose::Need;
 use rankwire_multiplexer::Multiplexer;
 use rankwire_transport::LinkError;
 
 use super::engine::{Engine, HoldsEngine};
-use super::late_links::LateLinks;
+use super::late_links::{LateLinks, StartOutcome};
 use super::lifecycle::is_finalized;
 use super::lock::{Exclusive, Guard};
 use super::progress_thread::ProgressThread;
@@ -29,7 +28,7 @@ use crate::wait::{Caller, Holder, Holds, LongWait, Waiting};
 struct Process {
     engine: Engine<Multiplexer>,
     job: Job,
-    late_links: LateLinks,
+    start: StartOutcome,
     long_waits: LongWaits,
     partners: SessionPartners,
 }
@@ -51,33 +50,35 @@ fn new_engine(Links { multiplexer, placement, limits }: Links, duties: Duties) -
 pub(super) fn start(is_threaded: bool, is_for_session: bool) -> Result<()> {
     let (began, on_deadlock) = (trace::now(), settings::on_deadlock()?);
     rankwire_cuda::watch_for_driver();
-    let mut job = Job::join().map_err(Error::other)?;
+    let mut job = Job::greet().map_err(Error::other)?;
     RANK.get_or_init(|| job.rank());
     let long_waits = LongWaits::new(&job, on_deadlock);
     let (checks, channel) = (CHECK.is_on(), job.side_channel().filter(|_| TRACE.is_on()));
     let (holds_sends, counts_leaks) =
         (checks && long_waits.finds_deadlocks(), CHECK.value().as_deref() == Some("leaks"));
     let duties = Duties { checks, holds_sends, counts_leaks, traces: channel.is_some() };
-    let connecting = Connecting::begin(&mut job, None)?;
-    // The parents of a spawned job wait for all its ranks, and another launcher has waited for them already.
-    let may_wait = job.size() > 1 && job.side_channel().is_some() && job.description().parents == Parents::None;
-    let (engine, late_links) = if is_for_session && may_wait {
-        let mut engine = new_engine(connecting.meanwhile(), duties);
+    let (engine, late_links) = if is_for_session && job.size() > 1 {
+        let connecting = job.is_introduced().then(|| Connecting::begin(&mut job, None)).transpose()?;
+        let mut engine = new_engine(Links::unconnected(&job)?, duties);
         engine.core.comms.withhold_world();
-        (engine, LateLinks::start(connecting)?)
+        (engine, Some(LateLinks { job: job.clone(), connecting }))
     } else {
-        (new_engine(connecting.finish()?, duties), LateLinks::None)
+        job.introduce().map_err(Error::other)?;
+        (new_engine(Connecting::begin(&mut job, None)?.finish()?, duties), None)
     };
+    let start = StartOutcome(late_links.is_none().then_some(Ok(())));
     channel.map_or(Ok(()), |channel| trace::start(channel, began))?;
     // SAFETY: locking is still on, and this thread cannot have got an `Access` yet.
-    *unsafe { PROCESS.lock() } =
-        Some(Process { engine, job, late_links, long_waits, partners: SessionPartners::default() });
+    *unsafe { PROCESS.lock() } = Some(Process { engine, job, start, long_waits, partners: SessionPartners::default() });
     let mut mode = Mode::empty();
     mode.set(Mode::THREADED, is_threaded);
     mode.set(Mode::TRACED, channel.is_some());
     mode::set_mode(mode);
-    // SAFETY: no other thread can know yet that MPI is running.
-    unsafe { Access::acquire() }?.meet_parents()
+    match late_links {
+        Some(late_links) => late_links.start(),
+        // SAFETY: no other thread can know yet that MPI is running.
+        None => unsafe { Access::acquire() }?.meet_parents(),
+    }
 }
 
 /// The processors that the calling thread may run on now.
@@ -162,20 +163,6 @@ impl Locked {
         unsafe { self.0.as_mut().unwrap_unchecked() }
     }
 
-    /// Gives the engine its links if they have come, and says how connecting has ended.
-    fn take_late_links(&mut self) -> Option<Result<()>> {
-        let Process { engine: Engine { core, .. }, late_links, .. } = self.process();
-        if late_links.outcome().is_none() {
-            rankwire_diagnose::on_large_stack(|| {
-                if let Some(Links { multiplexer, placement, limits }) = late_links.take() {
-                    core.connect(multiplexer, placement, limits);
-                    Observer::name_transports(core, |link, peer| link.transport_to(peer));
-                }
-            });
-        }
-        late_links.outcome()
-    }
-
     /// Loses the ranks that the launcher says are dead, and returns its monitor's questions.
     fn read_notices(&mut self) -> Vec<Vec<u8>> {
         let (Process { engine: Engine { core, .. }, job, .. }, mut questions) = (self.process(), Vec::new());
@@ -231,7 +218,7 @@ impl Holder for Locked {
     fn reach_job(access: &mut Access) -> Result<()> {
         let explain =
             |_: &mut Access| Awaited::new(Need::Nothing, "every rank, to call MPI_Init or MPI_Session_init".into());
-        access.wait_until(explain, |access| access.0.take_late_links())
+        access.wait_until(explain, |access| access.0.process().start.0.clone())
     }
 
     #[cold]
@@ -245,7 +232,6 @@ impl Holder for Locked {
             }
         }
         access.waiting().checked_in(now);
-        access.0.take_late_links();
         let questions = rankwire_diagnose::on_large_stack(|| access.0.read_notices());
         access.look_after_connections();
         access.react_to_losses();
@@ -275,4 +261,4 @@ macro_rules! parts {
     )*};
 }
 
-parts!(job: Job, long_waits: LongWaits, partners: SessionPartners);
+parts!(job: Job, start: StartOutcome, long_waits: LongWaits, partners: SessionPartners);

@@ -43,11 +43,11 @@ fn tag_of(label: &[u8]) -> Tag {
 
 impl Access {
     /// The members of one of [`PROCESS_SETS`], whose names are matched in any case.
-    pub fn process_set(&self, name: &str) -> Result<Group> {
+    pub fn process_set(&mut self, name: &str) -> Result<Group> {
         match PROCESS_SETS.iter().position(|set| set.eq_ignore_ascii_case(name)) {
             Some(0) => Ok(Group::run(0, self.peers.of_job().len() as u32)),
             Some(1) => self.group(CommId::SELF),
-            Some(_) => Ok(Group::of(self.peers.neighbors())),
+            Some(_) => self.learn_hosts().map(|()| Group::of(self.peers.neighbors())),
             None => refuse!(Arg, "there is no process set {name:?}: there are {}", PROCESS_SETS.join(", ")),
         }
     }

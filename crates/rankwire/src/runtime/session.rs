@@ -45,7 +45,7 @@ impl Session {
 
     /// The members of a process set.
     pub fn group(&self, process_set: &str) -> Result<Group> {
-        let engine = Permit::of(self).engine()?;
+        let mut engine = Permit::of(self).engine()?;
         Group::new(engine.process_set(process_set)?, &engine)
     }
 

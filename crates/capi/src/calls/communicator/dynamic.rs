@@ -129,7 +129,7 @@ pub(crate) unsafe fn comm_spawn_multiple(
 }
 
 pub(crate) fn comm_get_parent(parent: &Cell<CommHandle>) -> Result {
-    let Some(comm) = engine()?.parent().map(comm_handle) else {
+    let Some(comm) = engine()?.parent()?.map(comm_handle) else {
         parent.set(COMM_NULL);
         return Ok(());
     };
