@@ -6,6 +6,8 @@ use anyhow::{Context, Result, ensure};
 
 /// The most nodes that a list may expand to, so that a damaged one is refused quickly.
 const MAX_ITEMS: usize = 100_000;
+/// Slurm refuses a range of more nodes than its `MAX_RANGE`, which is no less than this.
+const LONGEST_RANGE: usize = 16 << 10;
 
 /// The allocation's nodes, each with its tasks for slots. Empty outside an allocation.
 pub fn allocation(lookup: impl Fn(&str) -> Option<String>) -> Result<Vec<Entry>> {
@@ -49,6 +51,29 @@ pub fn expand_nodes(list: &str) -> Result<Vec<String>> {
     Ok(all)
 }
 
+/// The list that [`expand_nodes`] expands to `names`. Numbers at their ends become ranges, since the kernel limits an
+/// argument to 128 KiB.
+pub fn compress_nodes(names: &[&str]) -> String {
+    let split = names.iter().map(|name| name.split_at(name.trim_end_matches(|it: char| it.is_ascii_digit()).len()));
+    let names: Vec<_> = split.map(|(stem, digits)| (stem, digits, digits.parse::<u32>().ok())).collect();
+    type Name<'a> = (&'a str, &'a str, Option<u32>);
+    let share_brackets = |one: &Name, next: &Name| one.0 == next.0 && !one.0.is_empty() && one.2.and(next.2).is_some();
+    let follows =
+        |one: &Name, next: &Name| one.1.len() == next.1.len() && one.2.and_then(|it| it.checked_add(1)) == next.2;
+    let range = |run: &[Name]| match run {
+        [first, .., last] => format!("{}-{}", first.1, last.1),
+        _ => run[0].1.to_owned(),
+    };
+    let item = |group: &[Name]| match group {
+        [(stem, digits, _)] => format!("{stem}{digits}"),
+        _ => {
+            let runs = group.chunk_by(follows).flat_map(|run| run.chunks(LONGEST_RANGE));
+            format!("{}[{}]", group[0].0, Vec::from_iter(runs.map(range)).join(","))
+        }
+    };
+    Vec::from_iter(names.chunk_by(share_brackets).map(item)).join(",")
+}
+
 /// Expands `01-03,7` to at most `room` numbers, keeping the zeros before them.
 fn expand_ranges(ranges: &str, room: usize) -> Result<Vec<String>> {
     let mut numbers = Vec::new();
@@ -83,6 +108,19 @@ mod tests {
         let names = expand_nodes("login,n[08-10,7]-ib,r[1-2]c[9-10]").unwrap();
         assert_eq!(names.join(" "), "login n08-ib n09-ib n10-ib n7-ib r1c9 r1c10 r2c9 r2c10");
         assert_eq!(expand_counts("2(x3),1").unwrap(), [2, 2, 2, 1]);
+    }
+
+    #[test]
+    fn a_compressed_list_expands_to_the_same_names_and_a_large_machine_s_is_short() {
+        let names = "n3 n1 n2 n9 n10 n11 n012 n013 n r1c1 r1c2 r2c1 a-ib b-ib 7 8 n99999999998 n99999999999";
+        let list = compress_nodes(&Vec::from_iter(names.split(' ')));
+        assert_eq!(list, "n[3,1-2,9,10-11,012-013],n,r1c[1-2],r2c1,a-ib,b-ib,7,8,n99999999998,n99999999999");
+        assert_eq!(expand_nodes(&list).unwrap().join(" "), names);
+
+        let names = Vec::from_iter((0..50_000).filter(|node| node % 20_000 != 7).map(|node| format!("node{node:05}")));
+        let list = compress_nodes(&Vec::from_iter(names.iter().map(String::as_str)));
+        assert!(list.len() < 100, "{list}");
+        assert_eq!(expand_nodes(&list).unwrap(), names);
     }
 
     #[test]

@@ -61,7 +61,7 @@ impl Announcement {
         let named = |name: &String| unheard.iter().position(|host| host.name.eq_ignore_ascii_case(name));
         let place = self.names.iter().find_map(named);
         let place = place.with_context(|| format!("srun has started an agent on {} instead", self.names[0]))?;
-        Ok(Remote { port: self.port, ..unheard.remove(place) })
+        Ok(Remote { port: self.port, ..unheard.swap_remove(place) })
     }
 }
 

@@ -1,6 +1,7 @@
 //! The options of the step: one task on each node, with all that the job has there.
 
 use crate::command_line::options::Options;
+use crate::placement::slurm::compress_nodes;
 use crate::tree::slurm::task::PORT_SETTINGS;
 use serde::{Deserialize, Serialize};
 use std::process::Command;
@@ -73,7 +74,7 @@ impl Step {
     /// Gives `srun` the options and environment for the step on `nodes`.
     pub fn describe<'a>(&self, nodes: &[&str], srun: &'a mut Command) -> &'a mut Command {
         srun.args(["--nodes", "--ntasks"].map(|option| format!("{option}={}", nodes.len())));
-        srun.args(["--ntasks-per-node=1", &format!("--nodelist={}", nodes.join(",")), "--input=0"]);
+        srun.args(["--ntasks-per-node=1", &format!("--nodelist={}", compress_nodes(nodes)), "--input=0"]);
         // The tree decides what the loss of a host means, whatever the site has configured.
         srun.args(["--kill-on-bad-exit=0", "--wait=0", "--no-kill"]).envs(self.port_settings.iter().cloned());
         srun.args(["--mpi=none", "--cpu-bind=none", "--export=ALL", "--unbuffered", "--quiet"]);
