@@ -67,10 +67,12 @@ fn prepare(application: &Path, mut build: Build) -> Result<[PathBuf; 2]> {
     Ok([prefix.join("bin/rankwire"), executable])
 }
 
+/// The variable by which a rank finds its launcher.
+const IN_EVERY_RANK: &[u8] = b"RANKWIRE_LAUNCHER";
+
 /// Whether `file` is a Rust program with Rankwire inside, and so needs none of the libraries, which take minutes to
 /// build. Any other may load an MPI.
 fn has_its_own_engine(file: &Path) -> bool {
-    const IN_EVERY_RANK: &[u8] = b"RANKWIRE_LAUNCHER";
     std::fs::read(file).is_ok_and(|bytes| bytes.windows(IN_EVERY_RANK.len()).any(|part| part == IN_EVERY_RANK))
 }
 
@@ -78,6 +80,16 @@ fn has_its_own_engine(file: &Path) -> bool {
 mod tests {
     use super::*;
     use crate::cargo;
+
+    /// Depending on that crate would make users wait for it to be built twice.
+    #[test]
+    fn a_rank_is_recognised_by_the_name_that_bootstrap_puts_in_it() {
+        let source = std::fs::read_to_string(cargo::root().join("crates/bootstrap/src/environment.rs")).unwrap();
+        assert!(source.contains(&format!("const SOCKET: &str = \"{}\";", IN_EVERY_RANK.escape_ascii())));
+        let program = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&program, [b"\x7fELF\xff", IN_EVERY_RANK].concat()).unwrap();
+        assert!(has_its_own_engine(program.path()) && !has_its_own_engine(Path::new("/bin/sh")));
+    }
 
     /// The packages that Cargo builds for a binary of `package`.
     fn built_for(package: &str, options: &[&str]) -> Vec<String> {

@@ -67,7 +67,7 @@ pub(crate) fn enter(
 #[inline(never)]
 fn failed(function: &str, about: Option<impl ObjectHandle>, failure: Failure) -> c_int {
     let exists = |comm| check_comm(comm_handle(comm)).is_ok();
-    let raise = || raising::raise(function, about.map(ObjectHandle::object), failure, exists);
+    let raise = || raising::raise(function, about.map(ObjectHandle::object_for_errors), failure, exists);
     let Handling { callback, mut code, result } =
         catch_unwind(AssertUnwindSafe(raise)).unwrap_or_else(|panic| panicked(function, panic));
     rankwire_engine::leave_call();

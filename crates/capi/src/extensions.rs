@@ -8,7 +8,7 @@ use crate::argument::{cell, reference};
 use crate::boundary::enter;
 use crate::calls;
 use crate::failure::Failure;
-use crate::handles::{ObjectHandle, comm_id, engine};
+use crate::handles::{comm_id, engine};
 use rankwire_datatype::Section;
 use rankwire_objects::collective::Members;
 use rankwire_objects::raising;
@@ -49,14 +49,6 @@ unsafe fn text(pointer: *const c_char) -> &'static str {
     unsafe { CStr::from_ptr(pointer) }.to_str().unwrap_or_default()
 }
 
-/// Errors about a datatype go where those about no object do.
-fn on_object<H: ObjectHandle>(call: &'static str, handle: H, body: impl FnOnce() -> crate::failure::Result) -> c_int {
-    match H::KIND {
-        rankwire_objects::Kind::Datatype => enter(call, Some(COMM_NULL), false, body),
-        _ => enter(call, Some(handle), false, body),
-    }
-}
-
 unsafe extern "C-unwind" fn create_keyval(call: Call, kind: ObjectKind, keyval: &Keyval, key: *mut c_int) -> c_int {
     enter(unsafe { text(call) }, Some(COMM_NULL), false, || {
         let key = unsafe { reference(cell(key), "keyval") }?;
@@ -74,7 +66,7 @@ unsafe extern "C-unwind" fn set_attr(
 ) -> c_int {
     for_kind!(kind, H => {
         let handle = H::from_bits(object);
-        on_object(unsafe { text(call) }, handle, || calls::set_attr_as(handle, key, value, form))
+        enter(unsafe { text(call) }, Some(handle), false, || calls::set_attr_as(handle, key, value, form))
     })
 }
 
@@ -86,7 +78,7 @@ unsafe extern "C-unwind" fn get_integer_attr(
     value: &mut isize,
     flag: &mut c_int,
 ) -> c_int {
-    for_kind!(kind, H => on_object(unsafe { text(call) }, H::from_bits(object), || {
+    for_kind!(kind, H => enter(unsafe { text(call) }, Some(H::from_bits(object)), false, || {
         let found = calls::attr_as(H::from_bits(object), key, ValueForm::Address)?;
         (*value, *flag) = (found.unwrap_or(*value), found.is_some().into());
         Ok(())

@@ -65,6 +65,11 @@ pub(crate) trait ObjectHandle: Handle {
         Object { kind: Self::KIND, id: (self != Self::NULL).then_some(Id(self.to_bits())) }
     }
 
+    /// Whose handler hears of an error about it. A datatype has none, so that error is about no object.
+    fn object_for_errors(self) -> Object {
+        if Self::KIND == Kind::Datatype { COMM_NULL.object() } else { self.object() }
+    }
+
     fn of(object: Object) -> Self {
         object.id.map_or(Self::NULL, |id| Self::from_bits(id.0))
     }

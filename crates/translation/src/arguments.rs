@@ -136,7 +136,7 @@ impl<C: Plain> Drop for Update<C> {
 /// The copy of an array. One of a halo exchange's size needs no allocation.
 pub struct Array<C: Conversion> {
     place: *mut C::Outer,
-    pub values: SmallVec<[C::Inner; 16]>,
+    values: SmallVec<[C::Inner; 16]>,
 }
 
 impl<C: Conversion> Array<C> {
@@ -167,7 +167,7 @@ impl<C: Conversion> Array<C> {
 }
 
 /// An array that the call writes, or some of it.
-pub struct Outputs<C: Conversion>(C, pub Array<C>);
+pub struct Outputs<C: Conversion>(C, Array<C>);
 
 impl<C: Conversion> Outputs<C> {
     #[inline(always)]

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Mutex, MutexGuard, OnceLock};
 
 use rankwire_bootstrap::Job;
 use rankwire_diagnose::OnDeadlock;
@@ -46,6 +46,7 @@ fn chosen() -> MutexGuard<'static, Chosen> {
 /// Refuses all later changes.
 pub(crate) fn freeze() {
     chosen().is_frozen = true;
+    STRICTNESS.get_or_init(Strictness::read);
 }
 
 macro_rules! settings {
@@ -113,6 +114,26 @@ impl Setting {
     }
 }
 
+/// The settings that calls ask about while MPI runs.
+#[derive(Clone, Copy)]
+struct Strictness {
+    /// If the user has said.
+    is_lenient: Option<bool>,
+    is_checked: bool,
+}
+
+static STRICTNESS: OnceLock<Strictness> = OnceLock::new();
+
+impl Strictness {
+    fn read() -> Self {
+        Self { is_lenient: LENIENT.value().map(|_| LENIENT.is_on()), is_checked: CHECK.is_on() }
+    }
+
+    fn now() -> Self {
+        STRICTNESS.get().copied().unwrap_or_else(Self::read)
+    }
+}
+
 static IS_LENIENT_BY_DEFAULT: AtomicBool = AtomicBool::new(false);
 
 /// For a program that was built with Open MPI, and so may rely on what that accepts.
@@ -123,15 +144,15 @@ pub fn be_lenient_by_default() {
 /// Whether mistakes that only Open MPI accepts are accepted.
 #[cold]
 pub fn is_lenient() -> bool {
-    let by_default = LENIENT.value().is_none() && IS_LENIENT_BY_DEFAULT.load(Ordering::Relaxed);
-    (by_default || LENIENT.is_on()) && !CHECK.is_on()
+    let Strictness { is_lenient, is_checked } = Strictness::now();
+    is_lenient.unwrap_or_else(|| IS_LENIENT_BY_DEFAULT.load(Ordering::Relaxed)) && !is_checked
 }
 
 /// Whether a call may go on although its send and receive buffers overlap. If they lie as they would in place, that is
 /// what the program means, and MPICH refuses it.
 #[cold]
 pub fn accepts_overlap(means_in_place: bool) -> bool {
-    if means_in_place { is_lenient() } else { !CHECK.is_on() }
+    if means_in_place { is_lenient() } else { !Strictness::now().is_checked }
 }
 
 pub(crate) fn on_deadlock() -> Result<OnDeadlock> {

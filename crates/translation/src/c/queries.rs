@@ -1,8 +1,9 @@
 //! The answers that hold an ABI's constants where no parameter shows it.
 
+use super::values::conversion;
 use super::{Foreign, Values};
 use crate::abi::{Abi, Meaning};
-use crate::arguments::{Outputs, Plain, Pointer};
+use crate::arguments::{Plain, Pointer};
 use crate::engine::{EXTENSIONS, raise};
 use rankwire_abi::*;
 use std::marker::PhantomData;
@@ -37,20 +38,14 @@ pub unsafe fn abi_get_version<A>(call: &'static CStr, major: Pointer, minor: Poi
     SUCCESS
 }
 
-/// The value of an attribute. That of a predefined one may point to a constant.
-pub struct AttributeValue<A>(c_int, PhantomData<A>);
+conversion! {
+    /// The value of an attribute. That of a predefined one may point to a constant.
+    AttributeValue<A>(c_int)
+}
 
 impl<A: Abi> AttributeValue<A> {
     pub fn of(key: c_int) -> Self {
         Self(A::value_to_standard(Meaning::Keyval, key), PhantomData)
-    }
-}
-
-impl<A> Copy for AttributeValue<A> {}
-
-impl<A> Clone for AttributeValue<A> {
-    fn clone(&self) -> Self {
-        *self
     }
 }
 
@@ -107,54 +102,56 @@ impl<A: Abi> Drop for Errcodes<A> {
     }
 }
 
-/// The integers of `MPI_Type_get_contents`. Those of a subarray or a distributed array end in constants.
-pub struct Contents<A: Abi>(DatatypeHandle, Outputs<Unchanged>, PhantomData<A>);
-
-#[derive(Clone, Copy)]
-struct Unchanged;
-
-impl Plain for Unchanged {
-    type Outer = c_int;
-    type Inner = i32;
-    const UNWRITTEN: c_int = c_int::MIN;
-
-    fn down(self, value: c_int) -> c_int {
-        value
-    }
-
-    fn up(self, value: c_int) -> c_int {
-        value
-    }
+/// The integers of `MPI_Type_get_contents`, which are converted where they lie. Those of a subarray or a distributed
+/// array end in constants.
+pub struct Contents<A: Abi> {
+    datatype: DatatypeHandle,
+    integers: *mut c_int,
+    /// What the program had in the first, if it has room for any. Until the call writes that, it is [`UNWRITTEN`].
+    first: Option<c_int>,
+    abi: PhantomData<A>,
 }
+
+/// The first of a datatype's integers is a count or `MPI_UNDEFINED`, and never this.
+const UNWRITTEN: c_int = c_int::MIN;
 
 impl<A: Abi> Contents<A> {
     pub unsafe fn new(datatype: A::Word<DatatypeHandle>, place: Pointer, length: impl TryInto<usize>) -> Self {
+        let (integers, has_room) = (place.cast::<c_int>(), !place.is_null() && length.try_into().unwrap_or(0) > 0);
         // SAFETY: the caller's promise.
-        Self(A::to_standard(datatype), unsafe { Outputs::new(Unchanged, place, length) }, PhantomData)
+        let first = has_room.then(|| unsafe { integers.replace(UNWRITTEN) });
+        Self { datatype: A::to_standard(datatype), integers, first, abi: PhantomData }
     }
 
     pub fn pointer(&mut self) -> Pointer {
-        self.1.pointer()
+        self.integers.cast()
     }
 }
 
 impl<A: Abi> Drop for Contents<A> {
     fn drop(&mut self) {
-        let integers = &mut self.1.1.values;
-        let Some(last) = integers.iter().rposition(|&integer| integer != Unchanged::UNWRITTEN) else { return };
+        let Some(before) = self.first else { return };
+        // SAFETY: the promise to `new`.
+        let first = unsafe { &mut *self.integers };
+        if *first == UNWRITTEN {
+            return *first = before;
+        }
         let (mut counts, mut combiner) = ([0_i64; 4], 0);
         let [a, b, c, d] = counts.each_mut().map(|count| (&raw mut *count).cast());
         // SAFETY: all are local variables. The datatype is valid, since it had contents.
         unsafe {
-            call!("rankwire_MPI_Type_get_envelope_c" => c_int, u64 = self.0.0,
+            call!("rankwire_MPI_Type_get_envelope_c" => c_int, u64 = self.datatype.0,
                 Pointer = a, Pointer = b, Pointer = c, Pointer = d, Pointer = (&raw mut combiner).cast())
         };
+        // SAFETY: the C library writes all of them or none.
+        let integers = unsafe { std::slice::from_raw_parts_mut(self.integers, counts[0] as usize) };
         // Before the order come the distributions, the sizes of blocks, and the grid.
         let dimensions = match combiner {
             COMBINER_SUBARRAY => 0,
             COMBINER_DARRAY => integers[2] as usize,
             _ => return,
         };
+        let last = integers.len() - 1;
         let before = |arrays: usize| last - arrays * dimensions;
         let constants = [
             (Meaning::Distribution, before(3)..before(2)),

@@ -8,15 +8,19 @@ use rankwire_abi::*;
 use std::marker::PhantomData;
 use std::ptr::{null_mut, without_provenance_mut};
 
-/// Declares a conversion that holds nothing but its parameters.
+/// Declares a conversion that holds nothing but its parameters, and perhaps one value. Deriving `Copy` would ask it of
+/// the parameters too.
 macro_rules! conversion {
     ($(#[$doc:meta])* $name:ident<$($parameter:ident),*>) => {
-        $(#[$doc])*
-        pub struct $name<$($parameter),*>(std::marker::PhantomData<($($parameter,)*)>);
+        conversion!($(#[$doc])* $name<$($parameter),*>(()));
 
         impl<$($parameter),*> $name<$($parameter),*> {
-            pub const NEW: Self = Self(std::marker::PhantomData);
+            pub const NEW: Self = Self((), std::marker::PhantomData);
         }
+    };
+    ($(#[$doc:meta])* $name:ident<$($parameter:ident),*>($value:ty)) => {
+        $(#[$doc])*
+        pub struct $name<$($parameter),*>($value, std::marker::PhantomData<($($parameter,)*)>);
 
         impl<$($parameter),*> Copy for $name<$($parameter),*> {}
 
@@ -54,21 +58,15 @@ impl<A: Abi, H: Kind> OfHandles for Handles<A, H> {
     }
 }
 
-/// Integers with special values.
-pub struct Values<A>(Meaning, PhantomData<A>);
+conversion! {
+    /// Integers with special values.
+    Values<A>(Meaning)
+}
 
 impl<A> Values<A> {
     #[inline(always)]
     pub fn of(meaning: Meaning) -> Self {
         Self(meaning, PhantomData)
-    }
-}
-
-impl<A> Copy for Values<A> {}
-
-impl<A> Clone for Values<A> {
-    fn clone(&self) -> Self {
-        *self
     }
 }
 

@@ -77,6 +77,10 @@ static void constants_inside_a_datatype(void) {
     MPI_Type_get_contents(type, 12, 0, 1, integers, &none, &element);
     CHECK(!memcmp(&integers[5], how, sizeof how) && !memcmp(&integers[7], blocks, sizeof blocks));
     CHECK(integers[11] == MPI_ORDER_FORTRAN && element == MPI_CHAR);
+    MPI_Datatype copy, original;
+    MPI_Type_dup(MPI_CHAR, &copy), MPI_Type_get_contents(copy, 12, 0, 1, integers, &none, &original);
+    CHECK(integers[0] == 2 && integers[11] == MPI_ORDER_FORTRAN && original == MPI_CHAR); /* It has none. */
+    MPI_Type_free(&copy);
     MPI_Get_address(MPI_IN_PLACE, &none);
     CHECK(none == (MPI_Aint)MPI_IN_PLACE);
     MPI_Type_free(&type);
