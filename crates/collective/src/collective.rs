@@ -3,6 +3,7 @@
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 
+use crate::algorithm::allgather;
 use crate::planner::Planner;
 use crate::tuning::Tuning;
 use crate::{Mismatch, Schedule, ShapeError, Team, check, inter, intra};
@@ -28,6 +29,15 @@ pub struct Neighbors {
     /// Whether both lists hold the lower and then the upper neighbour of each dimension. A block sent downwards
     /// then arrives as the block from above, even where both neighbours are one rank.
     pub cartesian: bool,
+}
+
+/// How a schedule addresses the side of a gatherv, scatterv or allgatherv that has a list. Each rank chooses for itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Layout {
+    /// By [`Span::block`](crate::Span::block).
+    Apart,
+    /// As one stream with the blocks in order, so that several can share a message without being copied.
+    Joined,
 }
 
 /// A collective and its shape, with no addresses: equal values give equal schedules on one team.
@@ -121,22 +131,43 @@ impl Collective {
         self.plan_with(&Team { crowded: false, slot_bytes: 0, ..team.clone() }, &[], &Tuning::GPUS, schedule)
     }
 
+    /// For an allgatherv that has been planned without error: its schedule for [`Layout::Joined`], if that saves much. It
+    /// takes the same rounds in the slots.
+    pub fn plan_joined(&self, team: &Team) -> Option<Schedule> {
+        self.plan_joined_with(team, &Tuning::DEFAULT)
+    }
+
+    pub(crate) fn plan_joined_with(&self, team: &Team, tuning: &Tuning) -> Option<Schedule> {
+        let mut schedule = Schedule::default();
+        let mut plan = Planner::new(&mut schedule, tuning, team.crowded);
+        intra::plan_joined(&mut plan, team, self)?;
+        plan.drop_last_wait();
+        Some(schedule)
+    }
+
     /// Replaces `schedule` with the second stage of a collective whose first had [findings](Schedule::findings). They
     /// are `None` if that stage has failed on this rank. The second stage uses no slots, and must run even if it has
     /// found a mismatch.
-    pub fn plan_rest(&self, team: &Team, findings: Option<&[u8]>, schedule: &mut Schedule) -> Option<Mismatch> {
-        self.plan_rest_with(team, findings, &Tuning::DEFAULT, schedule)
+    pub fn plan_rest(
+        &self,
+        team: &Team,
+        findings: Option<&[u8]>,
+        layout: Layout,
+        schedule: &mut Schedule,
+    ) -> Option<Mismatch> {
+        self.plan_rest_with(team, findings, layout, &Tuning::DEFAULT, schedule)
     }
 
     pub(crate) fn plan_rest_with(
         &self,
         team: &Team,
         findings: Option<&[u8]>,
+        layout: Layout,
         tuning: &Tuning,
         schedule: &mut Schedule,
     ) -> Option<Mismatch> {
         let mut plan = Planner::new(schedule, tuning, team.crowded);
-        intra::plan_rest(&mut plan, &Team { slot_bytes: 0, ..team.clone() }, self, findings)
+        intra::plan_rest(&mut plan, &Team { slot_bytes: 0, ..team.clone() }, self, findings, layout)
     }
 
     pub(crate) fn plan_with(
@@ -155,4 +186,12 @@ impl Collective {
         plan.drop_last_wait();
         Ok(())
     }
+}
+
+/// An allgather in place among the team's ranks on this host alone, with blocks of `bytes` in rank order. It uses no slots.
+pub fn plan_allgather_on_host(team: &Team, bytes: usize) -> Schedule {
+    let mut schedule = Schedule::default();
+    let mut plan = Planner::new(&mut schedule, &Tuning::DEFAULT, team.crowded);
+    allgather::on_host(&mut plan, &Team { slot_bytes: 0, ..team.clone() }, bytes);
+    schedule
 }

@@ -1,6 +1,7 @@
 //! Maps each collective of an intracommunicator onto its algorithm and buffers.
 
-use crate::Buffer::{self, Receive, Send};
+use crate::Buffer::{Receive, Send};
+use crate::algorithm::positions::Listed;
 use crate::algorithm::reduce::Operation;
 use crate::algorithm::uneven::{self, Exchange, Rooted};
 use crate::algorithm::{
@@ -8,7 +9,7 @@ use crate::algorithm::{
 };
 use crate::pieces::Pieces;
 use crate::planner::Planner;
-use crate::{Collective, Mismatch, Root, ShapeError, Span, Team, check};
+use crate::{Collective, Layout, Mismatch, Root, ShapeError, Span, Team, check};
 
 pub(crate) fn plan(plan: &mut Planner, team: &Team, cores: &[u32], collective: &Collective) -> Result<(), ShapeError> {
     let group = &team.everyone();
@@ -53,7 +54,14 @@ pub(crate) fn plan(plan: &mut Planner, team: &Team, cores: &[u32], collective: &
             gather::across_levels(plan, team, root, bytes, own, Receive.stream(bytes * size));
         }
         Collective::Gatherv { send, ref receive, may_be_short, in_place, root } => {
-            match rooted(team, member(root)?, (Receive, receive), Send.stream(send), in_place, may_be_short) {
+            match rooted(
+                team,
+                member(root)?,
+                Listed::new(Receive, receive, Layout::Apart),
+                Send.stream(send),
+                in_place,
+                may_be_short,
+            ) {
                 call if uneven::has_two_stages(plan, team) => call.gather_lengths(plan),
                 call => gather::direct(plan, group, call.root as usize, call.own, |it| Receive.block(it, receive[it])),
             }
@@ -64,7 +72,14 @@ pub(crate) fn plan(plan: &mut Planner, team: &Team, cores: &[u32], collective: &
             scatter::across_levels(plan, team, root, bytes, Send.stream(bytes * size), own);
         }
         Collective::Scatterv { ref send, receive, may_be_short, in_place, root } => {
-            match rooted(team, member(root)?, (Send, send), Receive.stream(receive), in_place, may_be_short) {
+            match rooted(
+                team,
+                member(root)?,
+                Listed::new(Send, send, Layout::Apart),
+                Receive.stream(receive),
+                in_place,
+                may_be_short,
+            ) {
                 call if uneven::has_two_stages(plan, team) => call.scatter_lengths(plan),
                 call => scatter::direct(plan, group, call.root as usize, |it| Send.block(it, send[it]), call.own),
             }
@@ -73,8 +88,7 @@ pub(crate) fn plan(plan: &mut Planner, team: &Team, cores: &[u32], collective: &
             allgather::equal(plan, team, receive, if in_place { Receive.nth(me, receive) } else { Send.stream(send) });
         }
         Collective::Allgatherv { send, ref receive, in_place } => {
-            let own = if in_place { Receive.block(me, receive[me]) } else { Send.stream(send) };
-            allgather::listed(plan, team, receive, own);
+            allgatherv(plan, team, send, &Listed::new(Receive, receive, Layout::Apart), in_place);
         }
         Collective::Alltoall { receive, in_place, .. } => {
             let [source, destination] = [source(in_place), Receive].map(|buffer| buffer.stream(receive * size));
@@ -112,19 +126,31 @@ pub(crate) fn plan(plan: &mut Planner, team: &Team, cores: &[u32], collective: &
     Ok(())
 }
 
+fn allgatherv(plan: &mut Planner, team: &Team, send: usize, blocks: &Listed, in_place: bool) {
+    let own = if in_place { blocks.block(team.rank() as usize) } else { Send.stream(send) };
+    allgather::listed(plan, team, blocks, own);
+}
+
+pub(crate) fn plan_joined(plan: &mut Planner, team: &Team, collective: &Collective) -> Option<()> {
+    let &Collective::Allgatherv { send, ref receive, in_place } = collective else { return None };
+    (team.remote_size.is_none() && uneven::has_two_stages(plan, team) && team.hosts().are_consecutive())
+        .then(|| allgatherv(plan, team, send, &Listed::new(Receive, receive, Layout::Joined), in_place))
+}
+
 pub(crate) fn plan_rest(
     plan: &mut Planner,
     team: &Team,
     collective: &Collective,
     findings: Option<&[u8]>,
+    layout: Layout,
 ) -> Option<Mismatch> {
     match *collective {
         Collective::Gatherv { send, ref receive, may_be_short, in_place, root: Root::Rank(root) } => {
-            rooted(team, root, (Receive, receive), Send.stream(send), in_place, may_be_short)
+            rooted(team, root, Listed::new(Receive, receive, layout), Send.stream(send), in_place, may_be_short)
                 .gather_blocks(plan, findings)
         }
         Collective::Scatterv { ref send, receive, may_be_short, in_place, root: Root::Rank(root) } => {
-            rooted(team, root, (Send, send), Receive.stream(receive), in_place, may_be_short)
+            rooted(team, root, Listed::new(Send, send, layout), Receive.stream(receive), in_place, may_be_short)
                 .scatter_blocks(plan, findings)
         }
         Collective::Alltoallv { ref send, ref receive, in_place } => {
@@ -134,15 +160,15 @@ pub(crate) fn plan_rest(
     }
 }
 
-/// In place, the root's own block is one of those in `buffer`.
+/// In place, the root's own block is one of `blocks`.
 fn rooted<'a>(
     team: &'a Team,
     root: u32,
-    (buffer, lengths): (Buffer, &'a [usize]),
+    blocks: Listed<'a>,
     own: Span,
     in_place: bool,
     may_be_short: bool,
 ) -> Rooted<'a> {
-    let own = if in_place && team.rank() == root { buffer.block(root as usize, lengths[root as usize]) } else { own };
-    Rooted { team, root, lengths, own, may_be_short }
+    let own = if in_place && team.rank() == root { blocks.block(root as usize) } else { own };
+    Rooted { team, root, blocks, own, may_be_short }
 }

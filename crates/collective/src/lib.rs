@@ -39,7 +39,7 @@ mod tuning;
 mod usage;
 
 pub use check::ShapeError;
-pub use collective::{Collective, Neighbors, Root};
+pub use collective::{Collective, Layout, Neighbors, Root, plan_allgather_on_host};
 pub use schedule::{Buffer, Mismatch, Peer, Round, Schedule, Span, Step};
 pub use team::{Hierarchy, Hosts, Location, SLOT_LEVELS, Team};
 pub use usage::Usage;

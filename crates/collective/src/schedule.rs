@@ -228,6 +228,11 @@ pub struct Schedule {
 }
 
 impl Schedule {
+    /// A first stage with no steps, for an executor that chooses the second by what it is given in each run.
+    pub fn empty_first_stage() -> Schedule {
+        Schedule { findings: Some(Span::EMPTY), ..Schedule::default() }
+    }
+
     /// The steps, in order of starting.
     #[inline]
     pub fn steps(&self) -> &[Step] {

@@ -10,6 +10,7 @@ use crate::planner::Planner;
 use crate::team::{Group, Order, Team};
 
 /// One member's place in the tree.
+#[derive(Clone)]
 pub(crate) struct Tree {
     pub me: usize,
     pub parent: Option<Peer>,
@@ -17,6 +18,8 @@ pub(crate) struct Tree {
     pub members: Range<usize>,
     /// Each child and its subtree, which adjoins the run that this member and the earlier children make up.
     pub children: Vec<(Peer, Range<usize>)>,
+    /// That of the highest level that this member is in.
+    pub radix: usize,
 }
 
 /// Binomial, or wider and shallower where a round costs more than the `bytes` that each further child repeats.
@@ -61,8 +64,15 @@ impl Tree {
         tree
     }
 
+    /// For some `positions` of this host, this rank's among them. Its root is `root` if that has one, or else the first.
+    pub fn of_positions(plan: &Planner, team: &Team, positions: Range<usize>, root: u32) -> Tree {
+        let (mut tree, group) = (Tree::leaf(team.position()), team.at_positions(positions.clone()));
+        tree.grow(&group, group.head(root), radix(plan, &group, 0), |member| positions.start + member);
+        tree
+    }
+
     fn leaf(me: usize) -> Tree {
-        Tree { me, parent: None, members: me..me + 1, children: Vec::new() }
+        Tree { me, parent: None, members: me..me + 1, children: Vec::new(), radix: 2 }
     }
 
     /// Joins the subtrees of a group's members, each of which begins at `start(member)`.
@@ -86,6 +96,6 @@ impl Tree {
             self.children.extend(runs.map(|run| (group.peer(head(&run)), start(run.start)..start(run.end))));
             (members, width) = (joined, wider);
         }
-        self.members = start(members.start)..start(members.end);
+        (self.members, self.radix) = (start(members.start)..start(members.end), radix);
     }
 }

@@ -20,11 +20,13 @@ pub(crate) struct Tuning {
     pub lane: usize,
     /// From this many bytes a rank's block is worth a message of its own to or from the rank that carries it.
     pub lane_block: usize,
-    /// The most scratch that a rank takes to pass on or sort the blocks of others.
+    /// The most that a rank holds in one piece to pass on or sort the blocks of others. It may hold two.
     pub longest_forwarded: usize,
     /// From this many bytes a block goes straight to its owner: forwarding it costs more than a message.
     pub long_block: usize,
-    /// The same for all-to-all, where a block would be packed and forwarded several times.
+    /// Beyond this many ranks on several hosts, a v form's root would need too many connections for that.
+    pub most_direct: usize,
+    /// Like `long_block`, for all-to-all, where a block would be packed and forwarded several times.
     pub long_alltoall_block: usize,
     /// A rank's share of one segment of a long reduction: operands and result fit a second-level cache together.
     pub segment: usize,
@@ -64,6 +66,7 @@ impl Tuning {
         lane_block: 256,
         longest_forwarded: 32 << 20,
         long_block: 4 << 10,
+        most_direct: 256,
         long_alltoall_block: 2 << 10,
         // A page more than a power of two, so that the commonest lengths need no further segment at their end.
         segment: 260 << 10,

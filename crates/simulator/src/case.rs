@@ -70,7 +70,7 @@ impl Kind {
 
     /// Whether each rank needs tens of bytes for every other. With many ranks, one machine cannot hold that for all.
     pub fn is_quadratic(self) -> bool {
-        matches!(self, Self::Dup | Self::Split | Self::Allgatherv | Self::Alltoall)
+        matches!(self, Self::Split | Self::Allgatherv | Self::Alltoall)
     }
 
     /// Whether the program passes or gets something for each rank that must be handled singly: a count, or a block that

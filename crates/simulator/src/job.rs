@@ -35,9 +35,9 @@ pub enum Payloads {
 pub struct Measure {
     /// From when all ranks begin until the last has returned.
     pub nanoseconds: f64,
-    /// Frames and notes written or read, copies and reductions.
+    /// Frames and notes written or read, copies and reductions. Frames with only the data of a long message are left out.
     pub operations: usize,
-    /// The ranks that it exchanged a frame with.
+    /// The ranks that it exchanged a frame or a note with.
     pub connections: usize,
     /// Bytes of the heap, but for scratch buffers of data: what it held after its first run, and the most that this run
     /// added.

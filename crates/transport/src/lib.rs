@@ -52,6 +52,7 @@ pub mod simulated;
 mod slots;
 #[allow(unsafe_code)]
 mod stores;
+#[allow(unsafe_code)]
 mod table;
 
 use alloc::string::String;

@@ -1,36 +1,90 @@
 //! A record for each peer that is in use, in a job of any size.
 
 use alloc::boxed::Box;
+use alloc::collections::BTreeMap;
 use alloc::vec::Vec;
-
-use zerocopy::FromZeros;
 
 use crate::PeerId;
 
-/// Finds a peer's record in constant time, and spends memory only on the peers that have one.
+/// A host has up to this many ranks, so in a job placed in blocks no two of them want the same place.
+const PLACES: usize = 256;
+
+/// Finds a peer's record at once if it was used lately, and spends memory only on the peers that have one.
+///
+/// A record lies in the place that its peer's number gives, until another peer needs that place. So a message takes at
+/// most one search, and in a job of up to 256 ranks none.
 pub struct PeerTable<T> {
-    /// It is allocated as zeros, so that its pages take memory only once they are written.
-    records: Vec<Option<Box<T>>>,
+    recent: Box<Recent<T>>,
+    /// The records that have ever had to leave their places. One that is back there has `None`.
+    displaced: BTreeMap<PeerId, Option<Box<T>>>,
     used: Vec<PeerId>,
+}
+
+/// Invariant: a place has a record if it is the [`place_of`] its peer.
+struct Recent<T> {
+    peers: [PeerId; PLACES],
+    records: [Option<Box<T>>; PLACES],
+}
+
+#[inline(always)]
+fn place_of(peer: PeerId) -> usize {
+    peer.index() % PLACES
 }
 
 impl<T> Default for PeerTable<T> {
     fn default() -> Self {
-        Self { records: Vec::new(), used: Vec::new() }
+        let peers = core::array::from_fn(|place| PeerId(place as u32 + 1));
+        let recent = Box::new(Recent { peers, records: [const { None }; PLACES] });
+        Self { recent, displaced: BTreeMap::new(), used: Vec::new() }
     }
 }
 
 impl<T> PeerTable<T> {
+    #[inline(always)]
+    fn is_recent(&self, peer: PeerId) -> bool {
+        self.recent.peers[place_of(peer)] == peer
+    }
+
     /// The record of `peer`, if it has one.
     #[inline(always)]
     pub fn get(&self, peer: PeerId) -> Option<&T> {
-        self.records.get(peer.index())?.as_deref()
+        if !self.is_recent(peer) {
+            return self.search(peer);
+        }
+        // SAFETY: by the invariant of `Recent`.
+        Some(unsafe { self.recent.records[place_of(peer)].as_deref().unwrap_unchecked() })
     }
 
     /// The same, to change it.
     #[inline(always)]
     pub fn get_mut(&mut self, peer: PeerId) -> Option<&mut T> {
-        self.records.get_mut(peer.index())?.as_deref_mut()
+        if !self.is_recent(peer) {
+            return self.bring_back(peer);
+        }
+        // SAFETY: by the invariant of `Recent`.
+        Some(unsafe { self.recent.records[place_of(peer)].as_deref_mut().unwrap_unchecked() })
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn search(&self, peer: PeerId) -> Option<&T> {
+        self.displaced.get(&peer)?.as_deref()
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn bring_back(&mut self, peer: PeerId) -> Option<&mut T> {
+        let record = self.displaced.get_mut(&peer)?.take()?;
+        Some(self.put(peer, record))
+    }
+
+    fn put(&mut self, peer: PeerId, record: Box<T>) -> &mut T {
+        let (Recent { peers, records }, place) = (&mut *self.recent, place_of(peer));
+        let (before, held) = (core::mem::replace(&mut peers[place], peer), &mut records[place]);
+        if let Some(record) = held.replace(record) {
+            self.displaced.insert(before, Some(record));
+        }
+        held.as_deref_mut().expect("it was put there just now")
     }
 
     /// The peers that have a record, in the order in which they got it.
@@ -43,9 +97,9 @@ impl<T> PeerTable<T> {
         self.used.iter().filter_map(|&peer| Some((peer, self.get(peer)?)))
     }
 
-    /// All records. This takes time for every peer up to the highest.
+    /// All records, in any order.
     pub fn values_mut(&mut self) -> impl Iterator<Item = &mut T> {
-        self.records.iter_mut().filter_map(Option::as_deref_mut)
+        self.recent.records.iter_mut().chain(self.displaced.values_mut()).filter_map(Option::as_deref_mut)
     }
 }
 
@@ -53,45 +107,39 @@ impl<T: Default> PeerTable<T> {
     /// The record of `peer`, which is made on first use.
     #[inline(always)]
     pub fn record(&mut self, peer: PeerId) -> &mut T {
-        if self.get(peer).is_none() {
-            return self.add(peer);
+        if !self.is_recent(peer) {
+            return self.bring_back_or_add(peer);
         }
-        self.get_mut(peer).expect("it was there just now")
+        self.get_mut(peer).expect("it is recent")
     }
 
     #[cold]
     #[inline(never)]
-    fn add(&mut self, peer: PeerId) -> &mut T {
-        if peer.index() >= self.records.len() {
-            let length = (peer.index() + 1).next_power_of_two();
-            let mut longer = FromZeros::new_vec_zeroed(length).expect("no memory is left for the table of peers");
-            for peer in &self.used {
-                longer[peer.index()] = self.records[peer.index()].take();
-            }
-            self.records = longer;
-        }
-        self.used.push(peer);
-        self.records[peer.index()].insert(Box::default())
+    fn bring_back_or_add(&mut self, peer: PeerId) -> &mut T {
+        let record = self.displaced.get_mut(&peer).and_then(Option::take).unwrap_or_else(|| {
+            self.used.push(peer);
+            Box::default()
+        });
+        self.put(peer, record)
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use alloc::collections::BTreeMap;
-
     use super::*;
 
     #[test]
     fn a_growing_table_agrees_with_a_map() {
         let (mut random, mut table, mut map) = (fastrand::Rng::with_seed(1), PeerTable::default(), BTreeMap::new());
         for step in 1..2000 {
-            let [changed, read] = [(); 2].map(|()| PeerId(random.u32(0..step)));
+            let [changed, read, borrowed] = [(); 3].map(|()| PeerId(random.u32(0..step)));
             *table.record(changed) += step;
             *map.entry(changed).or_insert(0) += step;
             assert_eq!(table.get(read), map.get(&read));
+            assert_eq!(table.get_mut(borrowed), map.get_mut(&borrowed));
         }
         assert_eq!(table.peers().len(), map.len());
         assert_eq!(table.iter().map(|(peer, &sum)| (peer, sum)).collect::<BTreeMap<_, _>>(), map);
-        assert!(table.values_mut().eq(map.values_mut()));
+        assert_eq!(table.values_mut().map(|sum| *sum).sum::<u32>(), (1..2000).sum());
     }
 }

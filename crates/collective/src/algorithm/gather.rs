@@ -1,6 +1,7 @@
 //! Gathers.
 
 use super::positions::Blocks;
+use super::relay;
 use crate::Span;
 use crate::pieces::Pieces;
 use crate::planner::Planner;
@@ -25,9 +26,9 @@ pub(crate) fn tree_of(plan: &Planner, team: &Team, root: u32, bytes: usize) -> O
     let fits = |blocks: usize| blocks * bytes <= tuning.longest_forwarded;
     let are_many = hosts.count() > 1 && hosts.size() > tuning.window;
     // Blocks that must be sorted need room for all of them at the root.
-    let has_room = fits(hosts.size()) || (hosts.are_consecutive() && hosts.most() > 1 && fits(hosts.most()));
+    let has_room = fits(hosts.size()) || (hosts.are_consecutive() && fits(hosts.most()));
     (is_short(plan, hosts.size(), hosts.size() * bytes) || (are_many && has_room))
-        .then(|| Tree::of_team(plan, team, root, fits(hosts.size())))
+        .then(|| Tree::of_team(plan, team, root, fits(hosts.size()) || hosts.count() > tuning.few_ranks))
 }
 
 /// Collects each rank's `own` block of `bytes` in `whole`, which only the root has.
@@ -35,10 +36,10 @@ pub(crate) fn across_levels(plan: &mut Planner, team: &Team, root: u32, bytes: u
     let (blocks, pieces) = (Blocks::Equal(whole, bytes), Pieces::equal(bytes, team.size() as usize));
     match tree_of(plan, team, root, bytes) {
         None => direct(plan, &team.everyone(), root as usize, own, |member| pieces.one(whole, member)),
-        Some(tree) if team.rank() != root => _ = up_tree(plan, &tree, &pieces, own, Span::EMPTY),
+        Some(tree) if team.rank() != root => relay::pass_up(plan, team, &tree, &pieces, own),
         Some(tree) => {
             let sorted = blocks.room(plan, team.hosts(), &pieces);
-            up_tree(plan, &tree, &pieces, own, sorted);
+            up_tree(plan, &relay::by_message(plan, team, tree, &pieces), &pieces, own, sorted);
             blocks.unsort(plan, team.hosts(), &pieces, sorted);
         }
     }

@@ -10,6 +10,7 @@ use super::{allgather, gather, reduce_scatter, scatter};
 use crate::pieces::Pieces;
 use crate::planner::Planner;
 use crate::team::{Group, Order, Team};
+use crate::tree::Tree;
 use crate::{Peer, Span};
 
 /// How many lanes `bytes` are worth. In a crowd more would only take turns on the cores.
@@ -17,13 +18,14 @@ pub(crate) fn count(plan: &Planner, team: &Team, bytes: usize) -> usize {
     if plan.crowded || team.is_on_one_host() { 1 } else { (bytes / plan.tuning.lane).clamp(1, team.hosts().fewest()) }
 }
 
-/// The same for a block of each rank, which goes to or from its carrier in a message of its own. On one host, each block
+/// The same for a block of each rank. On one host, each block
 /// is a lane.
 pub(crate) fn count_for_blocks(plan: &Planner, team: &Team, total: usize) -> usize {
     match team.hosts().size() {
         size if team.is_on_one_host() && total >= plan.tuning.long_vector && !plan.crowded => size,
         size if team.is_on_one_host() && total / size >= plan.tuning.long_block => size,
-        size if total / size >= plan.tuning.lane_block => count(plan, team, total),
+        // Blocks begin or end at all ranks anyway, so a lane half as long pays.
+        size if total / size >= plan.tuning.lane_block => count(plan, team, 2 * total),
         _ => 1,
     }
 }
@@ -39,7 +41,7 @@ pub(crate) struct Lanes<'a> {
 impl<'a> Lanes<'a> {
     /// No host may have fewer ranks than there are `pieces`.
     pub fn new(team: &'a Team, order: Order, pieces: Pieces<'a>, element: usize) -> Self {
-        Lanes { team, pieces, element, host: team.whole_host(order) }
+        Lanes { team, pieces, element, host: team.sharers_of_lanes(order) }
     }
 
     /// Lanes of whole `blocks`, of which each position has one.
@@ -59,18 +61,33 @@ impl<'a> Lanes<'a> {
         self.team.hosts().rank(self.team.host(), lane)
     }
 
-    /// With lanes of blocks, the carrier of this rank's.
-    pub fn carrier_of_own_block(&self) -> u32 {
-        self.carrier(run_of(self.team.position(), self.pieces.count(), self.team.hosts().size()))
+    /// With lanes of blocks, the positions on this host whose blocks are in `lane`.
+    fn owners(&self, lane: usize) -> Range<usize> {
+        let all = even_run(lane, self.pieces.count(), self.team.hosts().size());
+        let here = self.team.hosts().positions(self.team.host());
+        all.start.max(here.start)..all.end.min(here.end)
     }
 
-    /// With lanes of blocks, the position and rank of each other block of this host that this rank carries.
-    pub fn carried_blocks(&self) -> impl Iterator<Item = (usize, Peer)> + Clone {
+    fn rank_at(&self, position: usize) -> u32 {
         let (hosts, host) = (self.team.hosts(), self.team.host());
-        let lane = self.carried().map_or(0..0, |(lane, _)| even_run(lane, self.pieces.count(), hosts.size()));
-        let here = hosts.positions(host);
-        let others = (lane.start.max(here.start)..lane.end.min(here.end)).filter(|&it| it != self.team.position());
-        others.map(move |position| (position, Peer::Local(hosts.rank(host, position - here.start))))
+        hosts.rank(host, position - hosts.start(host))
+    }
+
+    /// With lanes of blocks, a tree of positions for those that this host has of this rank's lane. They pass through it to
+    /// or from their carrier, which is its root or else its root's parent.
+    pub fn tree_of_own_block(&self, plan: &Planner) -> Tree {
+        let lane = run_of(self.team.position(), self.pieces.count(), self.team.hosts().size());
+        let (owners, carrier) = (self.owners(lane), self.carrier(lane));
+        let mut tree = Tree::of_positions(plan, self.team, owners, carrier);
+        tree.parent = tree.parent.or((carrier != self.team.rank()).then_some(Peer::Local(carrier)));
+        tree
+    }
+
+    /// The root and the positions of such a tree whose parent this rank is, as their carrier.
+    pub fn carried_blocks(&self) -> Option<(Peer, Range<usize>)> {
+        let owners = self.owners(self.carried()?.0);
+        (!owners.is_empty() && !owners.contains(&self.team.position()))
+            .then(|| (Peer::Local(self.rank_at(owners.start)), owners))
     }
 
     /// With lanes of `blocks`, what each host has of `lane`. For most hosts that is nothing.
@@ -98,7 +115,9 @@ impl<'a> Lanes<'a> {
         plan.wait();
         let own = shares.one(data, self.host.me);
         plan.phase(|plan| scatter::scatter(plan, &sharers, 0, &self.shares_of(lane), self.pieces.one(data, lane), own));
-        allgather::allgather(plan, &self.host, &shares, own, data);
+        // Doubling sends the most data to the nearest ranks, which repays its rounds even among a few.
+        let spread = if plan.crowded || self.host.size <= 3 { allgather::allgather } else { allgather::doubling };
+        spread(plan, &self.host, &shares, own, data);
     }
 
     fn sharers(&self, lane: usize) -> Range<usize> {

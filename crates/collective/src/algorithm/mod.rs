@@ -15,6 +15,7 @@ pub(crate) mod neighbor;
 pub(crate) mod positions;
 pub(crate) mod reduce;
 pub(crate) mod reduce_scatter;
+pub(crate) mod relay;
 pub(crate) mod scan;
 pub(crate) mod scatter;
 pub(crate) mod uneven;

@@ -1,9 +1,39 @@
 //! Copies between a block for each rank and the same blocks sorted by host, in which form they travel together.
 
-use crate::Span;
+use core::ops::Range;
+
 use crate::pieces::Pieces;
 use crate::planner::Planner;
 use crate::team::Hosts;
+use crate::{Buffer, Layout, Span};
+
+/// The side of a v form that has a block for each rank.
+pub(crate) struct Listed<'a> {
+    buffer: Buffer,
+    pub lengths: &'a [usize],
+    /// If they are [joined](Layout::Joined).
+    pieces: Option<Pieces<'static>>,
+}
+
+impl<'a> Listed<'a> {
+    pub fn new(buffer: Buffer, lengths: &'a [usize], layout: Layout) -> Self {
+        Listed { buffer, lengths, pieces: (layout == Layout::Joined).then(|| Pieces::listed(lengths.iter().copied())) }
+    }
+
+    pub fn block(&self, rank: usize) -> Span {
+        self.run(rank..rank + 1).unwrap_or(self.buffer.block(rank, self.lengths[rank]))
+    }
+
+    /// The blocks of several ranks, if they are joined.
+    pub fn run(&self, ranks: Range<usize>) -> Option<Span> {
+        self.pieces.as_ref().map(|pieces| pieces.run(self.buffer.stream(pieces.total()), ranks))
+    }
+
+    /// All of them, if they are joined.
+    pub fn stream(&self) -> Option<(Span, &Pieces<'static>)> {
+        self.run(0..self.lengths.len()).zip(self.pieces.as_ref())
+    }
+}
 
 /// The block of each rank.
 #[derive(Clone, Copy)]

@@ -11,7 +11,7 @@ use crate::planner::Planner;
 use crate::rounds::doubling_rounds;
 use crate::team::{Group, Team};
 use crate::tree::Tree;
-use crate::{Buffer, Peer, Span};
+use crate::{Buffer, Span};
 
 /// Reduces the vectors in `source`, and leaves this rank's piece at the start of the receive buffer.
 pub(crate) fn across_levels(plan: &mut Planner, team: &Team, operation: Operation, pieces: &Pieces, source: Buffer) {
@@ -26,7 +26,7 @@ pub(crate) fn across_levels(plan: &mut Planner, team: &Team, operation: Operatio
     let count = lanes::count_for_blocks(plan, team, input.len);
     if count > 1 && operation.suits_lanes(plan, team, input.len) {
         let lanes = Lanes::of_blocks(team, operation.order(), pieces, count, operation.element);
-        return in_lanes(plan, team, &lanes, operation, pieces, (input, output));
+        return in_lanes(plan, &lanes, operation, pieces, (input, output));
     }
     let mut of_host =
         reduce::on_host(plan, team, 0, operation, input, (input.buffer == Buffer::Scratch).then_some(input));
@@ -41,25 +41,22 @@ pub(crate) fn across_levels(plan: &mut Planner, team: &Team, operation: Operatio
 }
 
 /// `pieces` and `input` are by position.
-fn in_lanes(
-    plan: &mut Planner,
-    team: &Team,
-    lanes: &Lanes,
-    operation: Operation,
-    pieces: &Pieces,
-    (input, output): (Span, Span),
-) {
+fn in_lanes(plan: &mut Planner, lanes: &Lanes, operation: Operation, pieces: &Pieces, (input, output): (Span, Span)) {
     let work = if input.buffer == Buffer::Scratch { input } else { plan.scratch(input.len) };
     lanes.reduce_on_host(plan, operation, input, work);
     if let Some((lane, carriers)) = lanes.carried() {
         let (by_host, data) = (lanes.by_host(pieces, lane), lanes.pieces.one(work, lane));
         share_out(plan, &carriers, operation, &by_host, data, Some(data), by_host.one(data, carriers.me));
     }
-    match lanes.carrier_of_own_block() {
-        carrier if carrier == team.rank() => plan.copy(pieces.one(work, team.position()), output),
-        carrier => plan.receive(Peer::Local(carrier), output),
+    let tree = lanes.tree_of_own_block(plan);
+    let subtree = if tree.children.is_empty() { output } else { pieces.run(work, tree.members.clone()) };
+    tree.parent.into_iter().for_each(|parent| plan.receive(parent, subtree));
+    lanes.carried_blocks().into_iter().for_each(|(to, positions)| plan.send(to, pieces.run(work, positions)));
+    plan.wait();
+    tree.children.iter().rev().for_each(|(child, positions)| plan.send(*child, pieces.run(work, positions.clone())));
+    if tree.parent.is_none() || !tree.children.is_empty() {
+        plan.copy(pieces.one(work, tree.me), output);
     }
-    lanes.carried_blocks().for_each(|(position, to)| plan.send(to, pieces.one(work, position)));
     plan.wait();
 }
 

@@ -4,11 +4,13 @@
 //! A rank whose first stage has failed has none, and goes by its own counts.
 
 use alloc::vec::Vec;
+use core::ops::Range;
 
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::positions::Listed;
 use super::reduce::Operation;
-use super::{allreduce, alltoall, gather, scatter};
+use super::{allreduce, alltoall, gather, relay, scatter};
 use crate::pieces::Pieces;
 use crate::planner::Planner;
 use crate::team::Team;
@@ -33,14 +35,21 @@ fn words(findings: &[u8]) -> impl Iterator<Item = u64> {
     findings.as_chunks().0.iter().map(|&word| u64::from_ne_bytes(word))
 }
 
-/// A gather or scatter. The blocks' lengths go through a tree, and then the short blocks do. Long ones go directly.
+/// A gather or scatter. The blocks' lengths go through a tree, and then the blocks do. Long ones go directly.
 pub(crate) struct Rooted<'a> {
     pub team: &'a Team,
     pub root: u32,
-    /// The length of each rank's block. Only the root has them.
-    pub lengths: &'a [usize],
+    /// Only the root has them.
+    pub blocks: Listed<'a>,
     pub own: Span,
     pub may_be_short: bool,
+}
+
+/// A message between the root and a child.
+struct Message {
+    child: Peer,
+    positions: Range<usize>,
+    bytes: Span,
 }
 
 impl Rooted<'_> {
@@ -52,9 +61,25 @@ impl Rooted<'_> {
         Tree::of_team(plan, self.team, self.root, true)
     }
 
+    /// From this many bytes a block goes directly. In a large job that is only once a host's might not fit one message.
+    fn long_block(&self, plan: &Planner) -> usize {
+        let (hosts, tuning) = (self.team.hosts(), plan.tuning);
+        let are_many = hosts.count() > 1 && hosts.size() > tuning.most_direct && hosts.are_consecutive();
+        tuning.long_block.max(if are_many { tuning.longest_forwarded / hosts.most() } else { 0 })
+    }
+
+    fn rank_at(&self, position: usize) -> usize {
+        let (hosts, host) = (self.team.hosts(), self.team.hosts().at(position));
+        hosts.rank(host, position - hosts.start(host)) as usize
+    }
+
     /// By position, at the root. Its own block is not sent.
     fn lengths_at_root(&self) -> Vec<usize> {
-        self.team.hosts().ranks().map(|rank| if rank == self.root as usize { 0 } else { self.lengths[rank] }).collect()
+        self.team
+            .hosts()
+            .ranks()
+            .map(|rank| if rank == self.root as usize { 0 } else { self.blocks.lengths[rank] })
+            .collect()
     }
 
     /// The lengths of the subtree's blocks, and the pieces that the short ones make.
@@ -64,9 +89,47 @@ impl Rooted<'_> {
             None if self.is_root() => self.lengths_at_root(),
             None => tree.members.clone().map(|position| if position == tree.me { self.own.len } else { 0 }).collect(),
         };
-        let short = Pieces::listed(lengths.iter().map(|&len| if len < plan.tuning.long_block { len } else { 0 }));
+        let long = self.long_block(plan);
+        let short = Pieces::listed(lengths.iter().map(|&len| if len < long { len } else { 0 }));
         let first = tree.members.start;
         (lengths, Pieces::computed(tree.members.end, move |position| short.start(position - first)))
+    }
+
+    /// The root's messages in order, in batches whose scratch is bounded. Neighbouring batches share none, so one can be
+    /// copied while the other travels. A message needs none if it is a run of the joined blocks.
+    fn batches(&self, plan: &mut Planner, children: Vec<(Peer, Range<usize>)>, pieces: &Pieces) -> Vec<Vec<Message>> {
+        let in_blocks = |positions: &Range<usize>| {
+            let run = self.blocks.run(positions.clone()).filter(|_| self.team.hosts().are_consecutive())?;
+            positions.clone().all(|it| pieces.bytes(it..it + 1) == self.blocks.lengths[it]).then_some(run)
+        };
+        let places: Vec<Option<Span>> = children.iter().map(|(_, positions)| in_blocks(positions)).collect();
+        let copied = children.iter().zip(&places).filter(|it| it.1.is_none()).map(|it| pieces.bytes(it.0.1.clone()));
+        let (total, room) = (copied.clone().sum::<usize>(), copied.fold(plan.tuning.longest_forwarded, usize::max));
+        let buffers = [plan.scratch(total.min(room)), plan.scratch(if total > room { room } else { 0 })];
+        let (mut batches, mut batch, mut used) = (Vec::new(), Vec::new(), 0);
+        for ((child, positions), place) in children.into_iter().zip(places) {
+            let copied = if place.is_some() { 0 } else { pieces.bytes(positions.clone()) };
+            if used + copied > room {
+                batches.push(core::mem::take(&mut batch));
+                used = 0;
+            }
+            let bytes = place.unwrap_or(buffers[batches.len() % 2].part(used, copied));
+            batch.push(Message { child, positions, bytes });
+            used += copied;
+        }
+        batches.push(batch);
+        batches
+    }
+
+    /// The blocks of a batch that are in scratch: where, and their places in the root's buffer.
+    fn copies(&self, batch: &[Message], pieces: &Pieces) -> impl Iterator<Item = (Span, Span)> {
+        batch.iter().filter(|message| message.bytes.buffer == Buffer::Scratch).flat_map(move |message| {
+            message.positions.clone().map(move |position| {
+                let place = self.blocks.block(self.rank_at(position));
+                let len = pieces.bytes(position..position + 1).min(place.len);
+                (message.bytes.part(pieces.bytes(message.positions.start..position), len), place)
+            })
+        })
     }
 
     fn mismatch(&self, sender: u32, sent: usize, expected: usize) -> Option<Mismatch> {
@@ -90,23 +153,29 @@ impl Rooted<'_> {
         let (lengths, pieces) = self.found(plan, &tree, findings);
         let forwarded = self.own.part(0, pieces.bytes(tree.me..tree.me + 1));
         if !self.is_root() {
-            gather::up_tree(plan, &tree, &pieces, forwarded, Span::EMPTY);
+            relay::pass_up(plan, self.team, &tree, &pieces, forwarded);
             if forwarded != self.own {
                 plan.send(Peer::Local(self.root), self.own);
             }
             return None;
         }
-        let (packed, mut mismatch) = (plan.scratch(pieces.total()), None);
-        gather::up_tree(plan, &tree, &pieces, forwarded, packed);
+        let (tree, long, mut mismatch) =
+            (relay::by_message(plan, self.team, tree, &pieces), self.long_block(plan), None);
+        let mut arrived = Vec::new();
+        for batch in self.batches(plan, tree.children, &pieces).into_iter().chain([Vec::new()]) {
+            batch.iter().for_each(|message| plan.receive(message.child, message.bytes));
+            self.copies(&arrived, &pieces).for_each(|(forwarded, place)| plan.copy(forwarded, place));
+            plan.wait();
+            arrived = batch;
+        }
         for (position, rank) in self.team.hosts().ranks().enumerate() {
-            let (place, sent) = (Buffer::Receive.block(rank, self.lengths[rank]), lengths[position]);
+            let (place, sent) = (self.blocks.block(rank), lengths[position]);
             if position == tree.me {
                 plan.copy(self.own, place);
-            } else if sent >= plan.tuning.long_block {
+            } else if sent >= long {
                 plan.receive(Peer::Local(rank as u32), place);
             } else {
                 mismatch = mismatch.or(self.mismatch(rank as u32, sent, place.len));
-                plan.copy(pieces.one(packed, position).part(0, sent.min(place.len)), place);
             }
         }
         mismatch
@@ -121,12 +190,12 @@ impl Rooted<'_> {
     }
 
     pub fn scatter_blocks(&self, plan: &mut Planner, findings: Option<&[u8]>) -> Option<Mismatch> {
-        let (tree, long) = (self.tree(plan), plan.tuning.long_block);
+        let (tree, long) = (self.tree(plan), self.long_block(plan));
         let (lengths, pieces) = self.found(plan, &tree, findings);
         if !self.is_root() {
             let (sent, forwarded) = (lengths[tree.me - tree.members.start], pieces.bytes(tree.me..tree.me + 1));
             let into = if forwarded <= self.own.len { self.own.part(0, forwarded) } else { plan.scratch(forwarded) };
-            scatter::down_tree(plan, &tree, &pieces, Span::EMPTY, into);
+            relay::pass_down(plan, self.team, &tree, &pieces, into);
             if sent >= long {
                 plan.receive(Peer::Local(self.root), self.own);
                 return None;
@@ -134,16 +203,20 @@ impl Rooted<'_> {
             plan.copy(into.part(0, sent.min(self.own.len)), self.own);
             return self.mismatch(self.root, sent, self.own.len);
         }
-        let (packed, block) = (plan.scratch(pieces.total()), |rank| Buffer::Send.block(rank, self.lengths[rank]));
-        let others = || self.team.hosts().ranks().enumerate().filter(|&(position, _)| position != tree.me);
-        for (position, rank) in others().filter(|&(position, _)| lengths[position] < long) {
-            plan.copy(block(rank), pieces.one(packed, position));
+        let mut tree = relay::by_message(plan, self.team, tree, &pieces);
+        tree.children.reverse();
+        for batch in self.batches(plan, tree.children, &pieces) {
+            for (forwarded, block) in self.copies(&batch, &pieces) {
+                plan.copy(block.part(0, forwarded.len), forwarded);
+            }
+            plan.wait();
+            batch.iter().for_each(|it| scatter::send_to_subtree(plan, it.child, &it.positions, it.bytes));
         }
-        scatter::down_tree(plan, &tree, &pieces, packed, Span::EMPTY);
-        for (_, rank) in others().filter(|&(position, _)| lengths[position] >= long) {
-            plan.send(Peer::Local(rank as u32), block(rank));
+        plan.wait();
+        for (_, rank) in self.team.hosts().ranks().enumerate().filter(|&(position, _)| lengths[position] >= long) {
+            plan.send(Peer::Local(rank as u32), self.blocks.block(rank));
         }
-        plan.copy(block(self.root as usize), self.own);
+        plan.copy(self.blocks.block(self.root as usize), self.own);
         None
     }
 }

@@ -107,6 +107,15 @@ impl Hosts {
         self.start(host)..self.start(host + 1)
     }
 
+    /// The host that has `position`.
+    pub(crate) fn at(&self, position: usize) -> usize {
+        let bits = (0..=self.count.ilog2()).rev().map(|bit| 1 << bit);
+        bits.fold(
+            0,
+            |host, bit| if host + bit < self.count && self.start(host + bit) <= position { host + bit } else { host },
+        )
+    }
+
     /// The `index`th rank of `host`.
     pub(crate) fn rank(&self, host: usize, index: usize) -> u32 {
         match &self.order {
@@ -174,6 +183,7 @@ mod tests {
             assert_eq!((hosts.count, Some(hosts.fewest), Some(hosts.most)), (each.len(), sizes().min(), sizes().max()));
             for (host, ranks) in each.iter().enumerate() {
                 assert!(ranks.iter().enumerate().all(|(index, &rank)| hosts.locate(rank as u32) == (host, index)));
+                assert!(hosts.positions(host).all(|position| hosts.at(position) == host));
             }
         }
     }

@@ -128,6 +128,23 @@ impl Team {
         group
     }
 
+    /// The same for lanes. Where no levels say who is near, consecutive ranks likely are, and are put half the list apart.
+    pub(crate) fn sharers_of_lanes(&self, order: Order) -> Group<'_> {
+        let host = self.whole_host(order);
+        if order == Order::OfRanks || self.crowded || self.hierarchy.depth() > 1 {
+            return host;
+        }
+        let mut members = Vec::from_iter(0..host.size);
+        members.sort_unstable_by_key(|member| member.reverse_bits());
+        Group::local(members.into_iter().map(|member| host.rank(member)).collect(), self.rank())
+    }
+
+    /// The ranks at some positions of this host, this one among them.
+    pub(crate) fn at_positions(&self, positions: Range<usize>) -> Group<'_> {
+        let (hosts, host) = (self.hosts(), self.host());
+        Group::local(positions.map(|position| hosts.rank(host, position - hosts.start(host))).collect(), self.rank())
+    }
+
     /// This rank's groups inside its host, from the lowest up, but for those that it is alone in. `root` heads the host
     /// if it is on it, and otherwise the first rank does.
     pub(crate) fn levels(&self, root: u32, order: Order) -> Vec<Level<'_>> {

@@ -56,8 +56,9 @@ fn short_data_takes_logarithmic_rounds_and_peers() {
 fn short_blocks_for_every_pair_do_not_touch_every_pair() {
     for (kind, size) in [(Alltoall, 17), (Alltoall, 256), (Allgatherv, 100), (ReduceScatterBlock, 100)] {
         let processes = apart(kind, size, 2).check(&Tuning::DEFAULT);
-        assert_eq!(rounds(&processes), log2(size), "{kind:?}");
-        assert_eq!(most(&processes, |process| process.sent_to.len()), log2(size), "{kind:?}");
+        // An allgather has up to three partners in a round.
+        let costs = if kind == Allgatherv { (4, 10) } else { (log2(size), log2(size)) };
+        assert_eq!((rounds(&processes), most(&processes, |process| process.sent_to.len())), costs, "{kind:?}");
     }
     let processes = Case { second: Some(40), ..Case::new(Alltoall, 60, 2) }.check(&Tuning::DEFAULT);
     assert!(most(&processes, |process| process.sent_to.len()) <= log2(60) + 1);

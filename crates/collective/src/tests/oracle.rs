@@ -4,7 +4,7 @@ use fastrand::Rng;
 
 use super::interpreter::{self, Blocks, ELEMENT, Operator, Process, UNWRITTEN, combine};
 use crate::tuning::Tuning;
-use crate::{Collective, Hierarchy, Hosts, Location, Root, Schedule, Team};
+use crate::{Collective, Hierarchy, Hosts, Layout, Location, Root, Schedule, Team};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
@@ -39,6 +39,7 @@ pub const TINY: Tuning = Tuning {
     lane_block: 8,
     longest_forwarded: 1200,
     long_block: 12,
+    most_direct: 12,
     long_alltoall_block: 12,
     segment: 16,
     core_segment: 40,
@@ -138,7 +139,7 @@ impl Case {
         };
         let hosts = [0..self.size, self.size..count].map(hosts_of);
         let ranks = (0..count).map(|index| {
-            let call = oracle.call(index);
+            let mut call = oracle.call(index);
             let own = self.group(index);
             let hosts = hosts[usize::from(index >= self.size)].clone();
             let location_of = |rank| self.locations.get(own.start + rank as usize).copied().unwrap_or_default();
@@ -150,10 +151,25 @@ impl Case {
             };
             let mut schedule = Schedule::default();
             call.collective.plan_with(&team, &self.cores, tuning, &mut schedule).unwrap();
+            // Each rank chooses its layout for itself.
+            let mut layout = if rng.bool() { Layout::Joined } else { Layout::Apart };
+            match call.collective.plan_joined_with(&team, tuning) {
+                Some(joined) if layout == Layout::Joined => schedule = joined,
+                _ if schedule.findings().is_some() && self.kind != Kind::Alltoallv => {}
+                _ => layout = Layout::Apart,
+            }
+            if layout == Layout::Joined {
+                let sides = if self.kind == Kind::Scatterv {
+                    vec![&mut call.send]
+                } else {
+                    vec![&mut call.receive, &mut call.expected]
+                };
+                sides.into_iter().for_each(|side| *side = vec![side.concat()]);
+            }
             let (mut process, tuning) = (Process::new(team.clone(), schedule, call.send, call.receive), *tuning);
             process.rest = Some(Box::new(move |findings| {
                 let mut schedule = Schedule::default();
-                assert_eq!(call.collective.plan_rest_with(&team, Some(findings), &tuning, &mut schedule), None);
+                assert_eq!(call.collective.plan_rest_with(&team, Some(findings), layout, &tuning, &mut schedule), None);
                 schedule
             }));
             (process, call.expected)

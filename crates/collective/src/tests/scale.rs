@@ -64,6 +64,31 @@ fn short_uneven_blocks_travel_together() {
 }
 
 #[test]
+fn long_blocks_are_relayed_with_few_partners_and_bounded_scratch() {
+    let tuning = Tuning { longest_forwarded: 200, ..TINY };
+    for (size, each, root) in [(150, 2, 0), (150, 3, 77), (70, 1, 69), (64, 4, 5), (14, 5, 6)] {
+        for (kind, seed) in
+            [Gather, Scatter, Gatherv, Scatterv].into_iter().flat_map(|it| (0..4).map(move |seed| (it, seed)))
+        {
+            let hosts = (0..size as u32).map(|rank| rank / each).collect();
+            let processes = Case { hosts, root, seed, in_place: seed == 3, ..Case::new(kind, size, 9) }.check(&tuning);
+            let partners =
+                (0..size).filter(|it| processes[root].sent_to.contains(it) || processes[*it].sent_to.contains(&root));
+            assert!(partners.count() <= 12, "{kind:?} on {size}");
+            assert!(processes.iter().all(|it| it.schedule.scratch_bytes() <= 400), "{kind:?} on {size}");
+        }
+    }
+}
+
+#[test]
+fn a_carrier_has_few_partners_however_many_blocks_of_its_host_it_carries() {
+    let hosts: Vec<u32> = (0..96).map(|rank| rank / 32).collect();
+    let case = Case { hosts, ..Case::new(ReduceScatterBlock, 96, 2) };
+    let processes = case.check(&Tuning { lane: 96 * 2 * ELEMENT / 3, ..TINY });
+    assert!(processes.iter().all(|process| process.sent_to.len() <= 16));
+}
+
+#[test]
 fn a_rank_has_few_steps_and_peers_among_half_a_million() {
     let (element, commutative, in_place, root) = (8, true, false, Root::Rank(129));
     let location_of = |rank| Location { socket: rank / 64 % 2, cache: rank / 8 % 16 };

@@ -50,7 +50,7 @@ pub(crate) enum Form {
 pub enum Blocks {
     /// The side of a regular form: one stream, with the blocks in order. It is empty where the side is not used.
     One(Buffer),
-    /// The side of a v, w or neighbourhood form that has a block a peer.
+    /// The side of a v, w or neighbourhood form that has a block a peer. Those of a v form are parts of one array.
     Many(Vec<Buffer>),
 }
 

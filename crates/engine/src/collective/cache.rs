@@ -69,7 +69,8 @@ impl Entry {
             Alltoallv { send, receive, .. } => send.len() + receive.len(),
             _ => 0,
         };
-        size_of_val(self.plan.schedule.steps()) + counts * size_of::<usize>() + size_of::<(Self, Plan)>()
+        let steps = size_of_val(self.plan.schedule.steps()) + self.plan.rest.as_ref().map_or(0, |rest| rest.bytes());
+        steps + counts * size_of::<usize>() + size_of::<(Self, Plan)>()
     }
 }
 

@@ -11,6 +11,7 @@ mod plan;
 mod run;
 mod setup;
 mod single_round;
+mod stages;
 mod summary;
 mod task;
 mod values;
@@ -18,4 +19,4 @@ mod workspace;
 
 pub use setup::Collectives;
 pub(crate) use single_round::SHORT_NOTE;
-pub(crate) use values::unpack;
+pub(crate) use values::{Exchange, unpack};

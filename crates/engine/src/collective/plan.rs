@@ -7,6 +7,7 @@ use std::sync::Arc;
 use rankwire_collective::{SLOT_LEVELS, Schedule, Step, Team};
 
 use super::failure::RESERVED_BYTES;
+use super::stages::Rest;
 use super::summary::{Scope, Summary};
 use super::workspace::Workspace;
 use crate::base::{Collective, Error, ErrorClass, Result, Root, refuse};
@@ -23,7 +24,7 @@ pub(super) struct Plan {
     /// How many rounds in the shared slots it takes at each level.
     pub rounds: [u64; SLOT_LEVELS],
     /// What its second stage is planned for, if it has one.
-    pub rest: Option<Box<(Collective, Team)>>,
+    pub rest: Option<Box<Rest>>,
     /// It receives a message.
     pub receives: bool,
     /// A message need not fill its block.
@@ -55,6 +56,12 @@ fn check_root(root: Option<Root>, team: &Team) -> Result<()> {
     }
 }
 
+/// All members must plan alike, so one crowded job counts for all.
+pub(super) fn is_crowded<T: Link>(core: &Core<T>, route: &Route) -> bool {
+    core.peers.is_crowded()
+        || route.spans_jobs() && route.members().peers().any(|peer| core.peers.others.is_crowded(peer))
+}
+
 impl Plan {
     #[inline(never)]
     pub fn new<T: Link>(
@@ -67,9 +74,7 @@ impl Plan {
         let members = if scope == Scope::Usual { route.local() } else { 0..route.members().size() };
         let mut team = Team::of(Arc::clone(route.hierarchy(&core.peers, members.clone())));
         team.remote_size = route.boundary().filter(|_| scope == Scope::Usual).map(|_| route.targets().len() as u32);
-        // All members must plan alike, so one crowded job counts for all.
-        team.crowded = core.peers.is_crowded()
-            || route.spans_jobs() && route.members().peers().any(|peer| core.peers.others.is_crowded(peer));
+        team.crowded = is_crowded(core, route);
         if means == Means::Slots && route.has_slots() {
             team.slot_bytes = core.endpoint.link().slots().map_or(0, |slots| slots.bytes() - RESERVED_BYTES);
         }
@@ -95,7 +100,7 @@ impl Plan {
             collective,
             Collective::Gatherv { may_be_short: true, .. } | Collective::Scatterv { may_be_short: true, .. }
         );
-        let rest = schedule.findings().map(|_| Box::new((collective.clone(), team)));
+        let rest = Rest::of(collective, team, &mut schedule);
         Ok(Self {
             schedule,
             first: members.start,

@@ -1,12 +1,13 @@
 //! Runs the schedule of one collective, as far as it can go each time.
 
-use rankwire_collective::{Collective, Mismatch, Peer, SLOT_LEVELS, Schedule, Step};
+use rankwire_collective::{Mismatch, Peer, SLOT_LEVELS, Schedule, Step};
 use rankwire_diagnose::{Need, Ranks};
 use rankwire_protocol::{Ending, Endpoint, Outcome, TransferId};
 use rankwire_transport::{PeerId, Transport, Work};
 
 use super::failure::Failure;
 use super::setup::Setup;
+use super::stages::Stage;
 use super::workspace::{Buffers, Workspace};
 use crate::base::device::collective::OnGpu;
 use crate::base::{DeferredReduction, Error, ErrorClass, Operands, Owned, Result, device};
@@ -33,11 +34,8 @@ pub(super) struct Run {
 }
 
 struct SecondStage {
-    schedule: Schedule,
+    stage: Stage,
     steps_before: usize,
-    /// A rank that hears of a loss in the first stage of an all-to-all does not know how the others go on, and stops.
-    /// So they must not wait for it.
-    ends_on_any_loss: bool,
 }
 
 /// A run goes on after an error, so that the other ranks are not left waiting.
@@ -125,11 +123,13 @@ impl Run {
     /// Plans the second stage from the findings of the first, which has ended.
     #[inline(never)]
     fn begin_second_stage(&mut self, setup: &Setup, operands: &Operands) {
-        let (Some((collective, team)), Some(space)) = (setup.plan.rest.as_deref(), &mut self.space) else { return };
-        let (buffers, mut schedule) = (Buffers { operands, scratch: &space.scratch }, Schedule::default());
+        let (Some(rest), Some(space)) = (setup.plan.rest.as_deref(), &self.space) else { return };
+        let buffers = Buffers { operands, scratch: &space.scratch };
         let findings = setup.plan.schedule.findings().filter(|_| self.errors.failure.is_none());
         let findings = findings.and_then(|span| buffers.part(&span).ok()).map(|findings| findings.to_vec());
-        let mismatch = collective.plan_rest(team, findings.as_deref(), &mut schedule).map(|mismatch| match mismatch {
+        let (stage, mismatch) = rest.stage(findings.as_deref(), operands);
+        self.errors.failure = self.errors.failure.or(self.errors.first.as_ref().map(Failure::of));
+        let mismatch = mismatch.map(|mismatch| match mismatch {
             Mismatch::Block { sender, sent, expected } => {
                 counts_differ(setup.from(Peer::Local(sender)).1.0, sent, expected)
             }
@@ -139,9 +139,27 @@ impl Run {
         });
         // What this rank passes on is right all the same.
         self.errors.first = self.errors.first.take().or(mismatch);
-        self.on_gpu = prepare(space, &schedule, operands, &mut self.errors);
-        let (steps_before, ends_on_any_loss) = (self.next, matches!(collective, Collective::Alltoallv { .. }));
-        (self.second_stage, self.next) = (Some(Box::new(SecondStage { schedule, steps_before, ends_on_any_loss })), 0);
+        self.go_on(stage, operands);
+    }
+
+    /// Begins another stage, once the last has ended.
+    pub fn go_on(&mut self, stage: Stage, operands: &Operands) {
+        let (steps_before, operands) = (self.steps_taken(), stage.operands.as_ref().unwrap_or(operands));
+        let Some(space) = &mut self.space else { return };
+        self.on_gpu = prepare(space, &stage.schedule, operands, &mut self.errors);
+        (self.second_stage, self.next) = (Some(Box::new(SecondStage { stage, steps_before })), 0);
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.errors.first.is_some()
+    }
+
+    /// For a run that has no data from its start. It still passes on lengths, so that all cut their messages alike.
+    pub fn fail_at_start(&mut self, setup: &Setup, error: Error) {
+        match &setup.plan.rest {
+            Some(rest) if rest.follows_lengths() => self.errors.first = Some(error),
+            _ => self.fail(error),
+        }
     }
 
     /// From now on it has no data to give.
@@ -180,7 +198,7 @@ impl Run {
         let Some(space) = self.space.as_ref().filter(|space| self.reductions_out == 0 && space.due.is_empty()) else {
             return Need::Nothing;
         };
-        let schedule = self.second_stage.as_ref().map_or(&setup.plan.schedule, |stage| &stage.schedule);
+        let schedule = self.second_stage.as_ref().map_or(&setup.plan.schedule, |it| &it.stage.schedule);
         let pause = match schedule.steps().get(self.next) {
             None | Some(Step::Wait) => {
                 let stages =
@@ -199,7 +217,7 @@ impl Run {
 
     /// The lost rank because of which `pause` may never be over.
     fn lost_peer<T: Transport>(&self, pause: Pause, setup: &Setup, endpoint: &Endpoint<T>) -> Option<PeerId> {
-        match self.second_stage.as_ref().is_some_and(|stage| stage.ends_on_any_loss) && endpoint.has_losses() {
+        match self.second_stage.as_ref().is_some_and(|it| it.stage.ends_on_any_loss) && endpoint.has_losses() {
             true => setup.route.lost_target(endpoint),
             false => pause.writer(setup).filter(|&writer| endpoint.loss(writer).is_some()),
         }
@@ -216,7 +234,9 @@ impl Run {
     pub fn give_up<T: Transport>(&mut self, pause: Pause, setup: &Setup, endpoint: &mut Endpoint<T>) {
         let Some(peer) = self.lost_peer(pause, setup, endpoint) else { return };
         self.fail(lost(peer, endpoint));
-        if let (Some(stage), Some(space)) = (&mut self.second_stage, &self.space) {
+        if let (Some(SecondStage { stage, .. }), Some(space)) = (self.second_stage.as_deref_mut(), &self.space)
+            && stage.ends_on_any_loss
+        {
             space.unfinished.iter().for_each(|&(transfer, _)| endpoint.cancel(transfer));
             (self.next, stage.ends_on_any_loss) = (stage.schedule.steps().len(), false);
         } else if let Pause::Note { level, round, .. } = pause {
@@ -259,7 +279,10 @@ impl Run {
         endpoint: &mut Endpoint<T>,
     ) -> Option<Pause> {
         let space = self.space.as_deref_mut()?;
-        let steps = self.second_stage.as_ref().map_or(&setup.plan.schedule, |stage| &stage.schedule).steps();
+        let (steps, operands) = match self.second_stage.as_deref() {
+            None => (setup.plan.schedule.steps(), operands),
+            Some(SecondStage { stage, .. }) => (stage.schedule.steps(), stage.operands.as_ref().unwrap_or(operands)),
+        };
         let operands =
             if let Some(OnGpu::Staged(staged)) = self.on_gpu.as_deref() { &staged.operands } else { operands };
         while self.reductions_out == 0 && space.due.is_empty() {

@@ -8,6 +8,7 @@ use rankwire_protocol::TransferId;
 use super::plan::Means;
 use super::run::{Pause, Run};
 use super::setup::{Collectives, Setup};
+use super::stages::Stage;
 use super::summary::Scope;
 use crate::base::{
     Awaited, Collective, CommId, Error, Form, MAX_TAG, Operands, RequestId, Result, Status, TaskKey, device, refuse,
@@ -16,8 +17,9 @@ use crate::comm::{Lane, Sequence};
 use crate::request::{Core, Link, Persistent, Step, Task};
 use crate::wait::{Caller, Holds};
 
-/// What follows a collective, before its request completes. It is told whether the collective has succeeded.
-pub(super) type Sequel<T> = Box<dyn FnOnce(&mut Core<T>, bool)>;
+/// What follows a collective, before its request completes. It is told whether the collective has succeeded, and
+/// may then give another stage, which it follows too.
+pub(super) type Sequel<T> = Box<dyn FnMut(&mut Core<T>, bool) -> Option<Stage>>;
 
 pub(super) struct Running<T> {
     run: Run,
@@ -94,11 +96,12 @@ impl<T: Link> Task<T> for Running<T> {
             Some(Pause::Note { .. } | Pause::EarlierRound { .. }) => core.requests.wake(key),
             Some(Pause::Reductions) => self.call_reductions(core, key),
             None => {
-                let error = self.run.end(&self.setup);
-                if let Some(sequel) = self.sequel.take() {
-                    sequel(core, error.is_none());
-                }
-                return Step::Over((Status::EMPTY, error));
+                let Some(stage) = self.sequel.as_mut().and_then(|sequel| sequel(core, !self.run.has_failed())) else {
+                    return Step::Over((Status::EMPTY, self.run.end(&self.setup)));
+                };
+                self.run.go_on(stage, &self.operands);
+                core.requests.wake(key);
+                return Step::Moved;
             }
         }
         if self.run.steps_taken() == before { Step::Blocked } else { Step::Moved }
@@ -182,7 +185,7 @@ impl<H: Holds<Collectives>> Caller<H> {
     ) -> Result<RequestId> {
         let form = if is_blocking { Form::Blocking } else { Form::Nonblocking };
         let mut task = self.begin_task(comm, collective, Operands::default(), form)?;
-        task.run.fail(error);
+        task.run.fail_at_start(&task.setup, error);
         Ok(task.launch(self, comm, collective))
     }
 

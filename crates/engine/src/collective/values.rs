@@ -2,18 +2,22 @@
 
 use std::marker::PhantomData;
 use std::rc::Rc;
+use std::sync::Arc;
 
+use rankwire_collective::{Hierarchy, Schedule, Team, plan_allgather_on_host};
+use rankwire_datatype::{Kernel, Operation, Primitive};
 use zerocopy::little_endian::U64;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::blocking::complete;
-use super::plan::Means;
+use super::plan::{Means, is_crowded};
 use super::setup::{Collectives, Setup};
+use super::stages::Stage;
 use super::summary::Scope;
 use super::task::Running;
-use crate::base::{Blocks, Collective, CommId, Form, Operands, Owned, Rank, RequestId, Result, Root, Tag};
+use crate::base::{Blocks, Collective, CommId, Form, Operands, Owned, Rank, Reduction, RequestId, Result, Root, Tag};
 use crate::comm::{Lane, Route, Sequence, Turn};
-use crate::request::Core;
+use crate::request::{Core, Link};
 use crate::wait::{Caller, Holds};
 
 /// The values that lie in `bytes`.
@@ -44,26 +48,85 @@ impl<V: FromBytes + IntoBytes + Immutable> Allgather<V> {
     }
 }
 
+/// What a member gives to one link of a [chain](Caller::start_exchanges).
+pub(crate) enum Exchange<V> {
+    /// The result is the greatest of all members' first numbers, and that of their second.
+    Greatest([u32; 2]),
+    /// The result is the value of each member.
+    OfAll(V),
+    /// The same for the members on this host, in their order.
+    OnHost(V),
+}
+
+impl<V: FromBytes + IntoBytes + Immutable> Exchange<V> {
+    fn hierarchy<'a, T: Link>(core: &Core<T>, route: &'a Route) -> &'a Arc<Hierarchy> {
+        route.hierarchy(&core.peers, 0..route.members().size())
+    }
+
+    fn shape(&self) -> Collective {
+        match self {
+            Self::Greatest(own) => {
+                Collective::Allreduce { bytes: size_of_val(own), element: 4, commutative: true, in_place: true }
+            }
+            _ => Collective::Allgather { send: size_of::<V>(), receive: size_of::<V>(), in_place: true },
+        }
+    }
+
+    /// Memory for the result, with this member's part in place.
+    fn prepare<T: Link>(&self, core: &Core<T>, route: &Route) -> Result<(Owned, Operands)> {
+        let (own, place, count, reduction) = match self {
+            Self::Greatest(own) => (own.as_bytes(), 0, 1, Kernel::new(Operation::Max, Primitive::Unsigned)),
+            Self::OfAll(own) => (own.as_bytes(), route.me() as usize, route.members().size() as usize, None),
+            Self::OnHost(own) => {
+                let host = Self::hierarchy(core, route).host();
+                (own.as_bytes(), host.iter().filter(|&&member| member < route.me()).count(), host.len(), None)
+            }
+        };
+        let memory = Owned::new(own.len() * count)?;
+        memory.buffer().write(own.len() * place, own);
+        let (receive, reduction) = (Blocks::One(memory.buffer()), reduction.map(Reduction::predefined));
+        Ok((memory, Operands { send: Blocks::default(), receive, reduction }))
+    }
+
+    /// For a link after the first. Other collectives may have claimed the next rounds in the slots, so it uses none.
+    fn stage<T: Link>(&self, core: &Core<T>, route: &Route) -> (Owned, Stage) {
+        let team = Team { crowded: is_crowded(core, route), ..Team::of(Arc::clone(Self::hierarchy(core, route))) };
+        let mut schedule = Schedule::default();
+        match self {
+            Self::OnHost(_) => schedule = plan_allgather_on_host(&team, size_of::<V>()),
+            _ => self.shape().plan(&team, &mut schedule).expect("a few bytes from each member fit any team"),
+        }
+        // With no memory the stage fails at its first step, and tells the others.
+        let (memory, operands) = self.prepare(core, route).unwrap_or_default();
+        (memory, Stage { schedule: Rc::new(schedule), operands: Some(operands), ends_on_any_loss: true })
+    }
+}
+
 impl<H: Holds<Collectives>> Caller<H> {
     /// The value of each member, of both groups on an intercommunicator.
     pub fn allgather_value<V: FromBytes + IntoBytes + Immutable>(&mut self, comm: CommId, own: &V) -> Result<Vec<V>> {
         Allgather::new(self.route(comm)?, own)?.run(self, comm)
     }
 
-    /// Starts [`Self::allgather_value`]. Before the request completes, `sequel` gets the values, unless it has failed.
-    pub(crate) fn start_allgather_value<V: FromBytes + IntoBytes + Immutable + 'static>(
+    /// Starts a chain of exchanges among all members, as one collective. `sequel` gets the result of each, unless it has
+    /// failed, and gives the next until the request can complete. The `first` cannot be [`Exchange::OnHost`].
+    pub(crate) fn start_exchanges<V: FromBytes + IntoBytes + Immutable + 'static>(
         &mut self,
         comm: CommId,
-        own: &V,
-        sequel: impl FnOnce(&mut Core<H::Link>, Option<Vec<V>>) + 'static,
+        first: Exchange<V>,
+        mut sequel: impl FnMut(&mut Core<H::Link>, Option<&[u8]>) -> Option<Exchange<V>> + 'static,
     ) -> Result<RequestId> {
         let (collectives, core) = self.part::<Collectives>();
-        let gather = Allgather::new(core.route(comm)?, own)?;
-        let (operands, Allgather(all, shape, _)) = (gather.operands(), gather);
+        let route = Rc::clone(core.route(comm)?);
+        let ((mut memory, operands), shape) = (first.prepare(core, &route)?, first.shape());
         let setup = collectives.set_up(core, comm, (Scope::Everyone, Sequence::Blocking), &shape)?;
         let mut task = Running::new(setup, operands, Form::Nonblocking);
-        task.sequel =
-            Some(Box::new(move |core, has_succeeded| sequel(core, has_succeeded.then(|| unpack(&all.to_vec())))));
+        task.sequel = Some(Box::new(move |core, has_succeeded| {
+            let next = sequel(core, has_succeeded.then(|| memory.to_vec()).as_deref())?;
+            let stage;
+            (memory, stage) = next.stage(core, &route);
+            Some(stage)
+        }));
         Ok(task.launch(core, comm, &shape))
     }
 

@@ -235,6 +235,16 @@ impl Communicators {
         }
     }
 
+    /// Gives an unfinished duplicate the context `wanted`, or a later one if that has been handed out, and returns it.
+    pub(crate) fn raise_context(&mut self, copy: CommId, wanted: u32) -> u32 {
+        // If it is far ahead, the numbers have wrapped here and not yet there.
+        if (1..1 << 31).contains(&wanted.saturating_sub(self.table[copy].context.0)) {
+            self.next_context = self.next_context.max(wanted);
+            self.table[copy].context = ContextId(self.new_context());
+        }
+        self.table[copy].context.0
+    }
+
     /// A slot to offer to a new communicator, if one is free.
     pub(crate) fn take_slot(&mut self, memory: Option<&mut (dyn Slots + '_)>) -> Option<Slot> {
         self.slots.take(memory?)

@@ -57,14 +57,8 @@ pub(super) fn communicator_of<T: Link>(
     Ok(core.comms.add(route))
 }
 
-/// The route of a duplicate of `original`.
-pub(super) fn route_like<T: Link>(core: &mut Core<T>, original: &Route, addresses: &[Address]) -> Route {
-    let mut route = original.with_contexts(Contexts::of(addresses.iter().map(|address| address.context.get())));
-    share_slots(core, &mut route, |member| addresses[member as usize]);
-    route
-}
-
-fn share_slots<T: Link>(core: &mut Core<T>, route: &mut Route, address_of: impl Fn(u32) -> Address) {
+/// `address_of` is asked only about the members on this host.
+pub(super) fn share_slots<T: Link>(core: &mut Core<T>, route: &mut Route, address_of: impl Fn(u32) -> Address) {
     let memory = core.endpoint.link().slots();
     core.comms.share_slots(route, &core.peers, |member| address_of(member).slot(), memory.as_deref());
 }

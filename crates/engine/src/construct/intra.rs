@@ -1,4 +1,4 @@
-//! Duplicates, splits and frees communicators.
+//! Splits and frees communicators.
 
 use std::ops::Range;
 use std::rc::Rc;
@@ -6,8 +6,8 @@ use std::rc::Rc;
 use rankwire_transport::Transport;
 
 use super::Constructs;
-use super::entry::{Address, Entry, NONE, communicator_of, route_like};
-use crate::base::{CommId, Rank, RequestId, Result, Tag, check_tag, refuse};
+use super::entry::{Address, Entry, NONE, communicator_of};
+use crate::base::{CommId, Rank, Result, Tag, check_tag, refuse};
 use crate::collective::Collectives;
 use crate::comm::{Contexts, Group, Route};
 use crate::p2p::{BufferOwner, SendBuffers};
@@ -36,23 +36,6 @@ impl<H: Constructs> Caller<H> {
             refuse!(Comm, "this call needs an intracommunicator, and was given an intercommunicator");
         }
         Ok(Rc::clone(route))
-    }
-
-    /// Starts to duplicate a communicator and its topology. The copy can be used once the request completes.
-    pub fn start_duplicate(&mut self, comm: CommId) -> Result<(CommId, RequestId)> {
-        let (original, own) = (Rc::clone(self.route(comm)?), Address::new(self, true));
-        let copy = self.comms.add_unfinished(comm, own.context.get())?;
-        let request = self.start_allgather_value(comm, &own, move |core, addresses| {
-            let route = addresses.map(|addresses| route_like(core, &original, &addresses));
-            core.comms.finish_duplicate(copy, route);
-        });
-        Ok((copy, request.inspect_err(|_| self.comms.finish_duplicate(copy, None))?))
-    }
-
-    /// `MPI_Comm_dup`.
-    pub fn duplicate(&mut self, comm: CommId) -> Result<CommId> {
-        let (copy, request) = self.start_duplicate(comm)?;
-        self.wait(request)?.into_result().map(|_| copy)
     }
 
     /// `MPI_Comm_split`: a communicator of those who give the same `color`, ordered by `key` and then by rank.

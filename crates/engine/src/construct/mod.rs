@@ -1,6 +1,7 @@
-//! Makes and frees communicators. In every form the members gather each other's [addresses](entry::Address), and build the
-//! route from those.
+//! Makes and frees communicators. The members gather each other's [addresses](entry::Address), and build the route from
+//! those. Only a [duplicate] of many members can do with less.
 
+mod duplicate;
 mod entry;
 mod hardware;
 mod inter;

@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 use rankwire_engine::{
-    Blocks, Buffer, BufferOwner, BufferSize, Collective, Error, ErrorClass, Operands, Party, Rank, RequestId,
+    Blocks, Buffer, BufferOwner, BufferSize, Collective, CommId, Error, ErrorClass, Operands, Party, Rank, RequestId,
     RequestState, Root, SendMode, Tag,
 };
 use rankwire_transport::simulated::Link;
@@ -78,6 +78,21 @@ fn each_rank_is_killed_in_the_algorithms_for_long_data() {
     for (size, kind, count) in [(4, 1, 16_384), (4, 2, 2500), (5, 2, 2500), (4, 3, 2500), (3, 4, 2500), (5, 8, 600)] {
         for victim in 0..size {
             (0..).map(|step| step * step * step).find(|&turns| kill_after(turns, victim, (size, kind, count, 1)));
+        }
+    }
+}
+
+#[test]
+fn no_rank_hangs_when_one_is_lost_in_any_stage_of_a_large_duplication() {
+    for (turns, victim) in (0..).map(|step| 1 + step * step).zip([0, 14, 33].into_iter().cycle()) {
+        let (network, mut world) = on_hosts(66, 5, turns);
+        world.engines[20].duplicate(CommId::SELF).unwrap();
+        let requests = Vec::from_iter(world.engines.iter_mut().map(|engine| engine.start_duplicate(WORLD).unwrap().1));
+        (0..turns).for_each(|_| world.engines.iter_mut().for_each(|engine| _ = engine.progress()));
+        network.kill(PeerId(victim as u32));
+        if failed_ranks(&mut world, &requests, Some(victim), |_| true, "a duplication").is_empty() {
+            assert!(turns > 5);
+            break;
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Collectives on many ranks, in several levels and with two stages.
 
 use rankwire_datatype::{Kernel, Operation, Primitive};
-use rankwire_engine::{Blocks, Collective, CommId, ErrorClass, Operands, Result, Root};
+use rankwire_engine::{Blocks, Collective, CommId, Error, ErrorClass, Operands, Result, Root};
 
 use crate::cluster::{Cluster, Engine, clusters};
 use crate::losses::kill_ever_later;
@@ -98,6 +98,52 @@ fn uneven_blocks_arrive_in_every_form() {
             uneven(engine, me, (kind, form, false), |from, to| (words(from, to, has_long), words(from, to, has_long)))?;
         }
         Ok(())
+    });
+}
+
+#[test]
+fn uneven_blocks_arrive_whether_or_not_they_lie_one_after_another() {
+    let words = |rank: usize| rank % 4 * 3;
+    MANY.run(|engine, me| {
+        for (kind, form, gap) in (0..18).map(|case| (case % 3, case / 3 % 3, (case / 9 + me / 2) % 2)) {
+            let of_rank = |rank| [block(rank, 0, words(rank)), vec![7; gap]].concat();
+            let (full, mut own) = (Vec::from_iter((0..MANY.size).flat_map(of_rank)), block(me, 0, words(me)));
+            let mut all = if kind == 1 { full.clone() } else { vec![7; full.len()] };
+            if kind == 1 {
+                own.fill(7);
+            }
+            let (lengths, whole) = (Vec::from_iter((0..MANY.size).map(|rank| 8 * words(rank))), buffer(&mut all));
+            let start = |rank: usize| lengths[..rank].iter().sum::<usize>() + 8 * gap * rank;
+            let many = Blocks::Many((0..MANY.size).map(|rank| whole.part(start(rank), lengths[rank])).collect());
+            let (one, bytes, root) = (Blocks::One(buffer(&mut own)), lengths[me], Root::Rank(ROOT as u32));
+            let (in_place, may_be_short) = (false, false);
+            let (shape, send, receive) = match kind {
+                0 => (Collective::Gatherv { send: bytes, receive: lengths, may_be_short, in_place, root }, one, many),
+                1 => (Collective::Scatterv { send: lengths, receive: bytes, may_be_short, in_place, root }, many, one),
+                _ => (Collective::Allgatherv { send: bytes, receive: lengths, in_place }, one, many),
+            };
+            run_in_form(engine, WORLD, form, (shape, Operands { send, receive, reduction: None }))?;
+            assert_eq!(own, block(me, 0, words(me)));
+            assert!(all == full || (kind == 0 && me != ROOT), "{kind} at {me}");
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn a_rank_with_nothing_to_give_leaves_no_long_block_waiting() {
+    MANY.run(|engine, me| {
+        let error = if me == 7 {
+            let root = Root::Rank(ROOT as u32);
+            let shape =
+                Collective::Gatherv { send: 0, receive: Vec::new(), may_be_short: false, in_place: false, root };
+            let request = engine.fail_collective(WORLD, &shape, true, Error::new(ErrorClass::Count, "no data"))?;
+            engine.wait(request)?.error
+        } else {
+            uneven(engine, me, (0, 0, false), |_, _| (600, 600)).err()
+        };
+        assert!(error.is_some() || (me != 7 && me != ROOT));
+        engine.collective(WORLD, &Collective::Barrier, Operands::default())
     });
 }
 

@@ -127,6 +127,32 @@ fn members_with_different_histories_choose_different_contexts_and_still_talk() {
 }
 
 #[test]
+fn many_members_talk_on_a_duplicate_whatever_contexts_they_have_used() {
+    const SIZE: usize = 66;
+    let (_, mut world) = on_hosts(SIZE as u32, 5, 3);
+    // All have the same context; then one is ahead; then another takes the highest before it hears of that.
+    for (is_ahead, is_taken) in [(false, false), (true, false), (true, true), (false, false)] {
+        let use_context = |world: &mut World<Link>, rank: usize| {
+            let (_, request) = world.engines[rank].start_duplicate(CommId::SELF).unwrap();
+            world.wait(rank, request);
+        };
+        is_ahead.then(|| use_context(&mut world, 20));
+        let started = Vec::from_iter(world.engines.iter_mut().map(|engine| engine.start_duplicate(WORLD).unwrap()));
+        is_taken.then(|| use_context(&mut world, 41));
+        (0..SIZE).for_each(|rank| assert_eq!(world.wait(rank, started[rank].1).error, None));
+        for (from, to) in [(0, 41), (41, 20), (20, 65)] {
+            let (mut sent, mut received, peer) = (vec![from as u64], vec![u64::MAX], Party::Rank(Rank(to as u32)));
+            world.engines[from]
+                .start_send(started[from].0, peer, Tag(0), SendMode::Standard, buffer(&mut sent))
+                .unwrap();
+            let receive = world.engines[to].start_receive(started[to].0, Party::Any, None, buffer(&mut received));
+            world.wait(to, receive.unwrap());
+            assert_eq!(received, sent);
+        }
+    }
+}
+
+#[test]
 fn a_partition_arrives_before_the_others_are_ready() {
     let (_, mut world) = simulated(2, 2);
     let (mut from, mut into) = ((0..600).collect::<Vec<u64>>(), vec![0; 600]);

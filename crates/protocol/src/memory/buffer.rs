@@ -181,6 +181,16 @@ impl Buffer {
         }
     }
 
+    /// The parts of one array as one buffer, if each begins where the one before it ends.
+    pub fn joined(parts: &[Self]) -> Option<Self> {
+        let mut parts = parts.iter().filter(|part| !part.is_empty()).peekable();
+        let pointer = parts.peek()?.pointer;
+        let length = parts.try_fold(0, |length, part| {
+            (part.length & SCATTERED == 0 && part.pointer == pointer.wrapping_add(length)).then(|| length + part.len())
+        })?;
+        Some(Self { pointer, length })
+    }
+
     /// The same bytes, which are on a device and are reached only through `memory`. It has no [`Buffer::start`].
     #[must_use]
     pub fn on_device(&self, memory: Arc<dyn DeviceMemory>) -> Self {

@@ -22,7 +22,7 @@ impl Machine {
         let (level, length) = (self.cluster.between(from, to), payload.length);
         let frame = Box::new(Frame { from, to, header: (padded, header.len()), payload });
         let sender = &mut self.ranks[from];
-        sender.talk_to(to);
+        sender.talk_to(to, length);
         sender.clock += level.gap;
         let now = sender.clock;
         if *level == NETWORK {
@@ -38,7 +38,7 @@ impl Machine {
         let receiver = &mut self.ranks[self.running];
         let frame = receiver.inbox.pop_front()?;
         let level = self.cluster.between(frame.from, frame.to);
-        receiver.talk_to(frame.from);
+        receiver.talk_to(frame.from, frame.payload.length);
         receiver.clock += level.gap;
         if *level != NETWORK {
             receiver.clock += frame.payload.length as f64 * level.per_byte;

@@ -13,7 +13,7 @@ use std::collections::{BinaryHeap, VecDeque};
 use rankwire_transport::{MAX_HEADER, Source};
 
 pub use self::link::Link;
-use crate::costs::{ADAPTER_GAP, Cluster, NETWORK};
+use crate::costs::{ADAPTER_GAP, Cluster, EAGER_LIMIT, NETWORK};
 use crate::heap::uncharged;
 use crate::job::Payloads;
 
@@ -50,15 +50,16 @@ pub struct Rank {
     pub clock: f64,
     /// Frames and notes written or read, copies and reductions.
     pub operations: usize,
-    /// Those that it has exchanged a frame with, perhaps repeated.
+    /// Those that it has exchanged a frame or a note with, perhaps repeated.
     pub peers: Vec<u32>,
     inbox: VecDeque<Box<Frame>>,
     slots: slots::State,
 }
 
 impl Rank {
-    fn talk_to(&mut self, peer: usize) {
-        self.operations += 1;
+    fn talk_to(&mut self, peer: usize, bytes: usize) {
+        // A longer frame carries only the data of a message that its announcement has counted for.
+        self.operations += usize::from(bytes <= EAGER_LIMIT);
         if self.peers.last() != Some(&(peer as u32)) {
             self.peers.push(peer as u32);
         }

@@ -68,6 +68,10 @@ impl Machine {
                 if reader.slots.found.replace(name) != Some(name) {
                     reader.operations += 1;
                     reader.clock += level.gap;
+                    if writer != me {
+                        reader.peers.push(writer as u32);
+                        self.ranks[writer].peers.push(me as u32);
+                    }
                 }
                 return Some(bytes);
             }
