@@ -5,51 +5,11 @@
  * Each line of output is a case and the microseconds that one operation takes: the median of several batches, each of
  * about SECONDS. Every step stamps its data and checks the stamps that it gets, and what a rank sends it has just
  * written or received, as in a real program. With no group it only starts and ends. */
-#include <mpi.h>
 #include <stddef.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
-#include "timing.h"
-
-#define COUNT_OF(list) (sizeof(list) / sizeof *(list))
-enum { LONGEST = 64 * MIB, PAGE = 4096, BURST = 64, QUEUE = 4096, GO = QUEUE };
-
-struct trial {
-    const char *group, *name;
-    /* One step, which is `operations` of what is reported. */
-    void (*step)(const struct trial *);
-    int operations, count;
-    /* What varies among the cases of one step. */
-    enum { PLAIN, SYNCHRONOUS, WILDCARD, NONBLOCKING, UNALIGNED } manner;
-    MPI_Datatype (*make_type)(void);
-};
-
-static int me, ranks, other;
-static unsigned char *outbox, *inbox;
-static MPI_Request pending[QUEUE];
-/* The steps taken so far, alike on all ranks. Stamps are made of it. */
-static long tick;
-/* The type of a ping-pong, and the bytes from its first to past its last. */
-static MPI_Datatype type;
-static MPI_Aint span;
-static MPI_Win window;
-static long *cells;
-
-static void expect(const struct trial *trial, int is_right) {
-    if (is_right) return;
-    fprintf(stderr, "%s: rank %d got wrong data\n", trial->name, me);
-    MPI_Abort(MPI_COMM_WORLD, 1);
-}
-
-static void stamp(unsigned char *data, size_t length, long value) {
-    if (length) data[0] = data[length - 1] = (unsigned char)value;
-}
-
-static int is_stamped(const unsigned char *data, size_t length, long value) {
-    return !length || (data[0] == (unsigned char)value && data[length - 1] == data[0]);
-}
+#include "overlap.h"
+#include "patterns.h"
+#include "trial.h"
 
 /* Holds the other rank until `first` has come this far. */
 static void go_after(int first) {
@@ -213,6 +173,24 @@ static const struct trial TRIALS[] = {
     {"rma", "put-fence-8B", put_fence, 1},
     {"rma", "lock-fetch-add", lock_fetch_add, 1},
     {"thread", "thread-multiple-1B", pingpong, 2, 1},
+    {"patterns", "stencil-96B", stencil, 1, 96},
+    {"patterns", "stencil-12KiB", stencil, 1, 12 * KIB},
+    {"patterns", "stencil-300KiB", stencil, 1, 300 * KIB},
+    {"patterns", "stencil-persistent-1KiB", stencil, 1, KIB, PERSISTENT},
+    {"patterns", "stencil-varying-50KiB", stencil, 1, 50 * KIB, VARYING},
+    {"patterns", "new-arrays-2MiB", new_arrays, 1, 2 * MIB},
+    {"patterns", "dot-products", dot_products, 1, 30},
+    {"patterns", "pivots-40B", pivots, 1, 40},
+    {"patterns", "statistics", statistics, 1, 3},
+    {"patterns", "output-500B", output, 1, 500},
+    {"patterns", "transpose-200B", transpose, 1, 200},
+    {"patterns", "transpose-varying-200B", transpose, 1, 200, VARYING},
+    {"patterns", "transpose-40KiB", transpose, 1, 40 * KIB},
+    {"patterns", "global-array-8B", global_array, 1, 1},
+    {"patterns", "global-array-16KiB", global_array, 1, 2 * KIB},
+    {"overlap", "sender-computes", one_computes, 1, 16 * MIB},
+    {"overlap", "receiver-computes", one_computes, 1, 16 * MIB, RECEIVING},
+    {"overlap", "iallreduce-computes", one_computes, 1, 16 * MIB, NONBLOCKING},
 };
 
 static double time_batch(const void *context, long steps) {
@@ -242,8 +220,10 @@ static void run(const struct trial *trial, double seconds) {
         cells[0] = cells[1] = 0;
         MPI_Win_fence(trial->step == put_fence ? 0 : MPI_MODE_NOSUCCEED, window);
     }
+    prepare_pattern(trial);
     double step = seconds_a_step(time_batch, trial, seconds);
     if (me == 0) report(trial->name, step / trial->operations);
+    end_pattern(trial);
     if (has_window) MPI_Win_free(&window);
     if (trial->make_type) MPI_Type_free(&type);
 }
@@ -271,7 +251,7 @@ int main(int argc, char **argv) {
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
     MPI_Comm_rank(MPI_COMM_WORLD, &me);
     if (!*group) return MPI_Finalize();
-    if (granted < level || (ranks != 2 && strcmp(group, "coll"))) {
+    if (granted < level || (ranks != 2 && strcmp(group, "coll") && strcmp(group, "patterns"))) {
         fprintf(stderr, "the group %s needs two ranks and thread level %d\n", group, level);
         MPI_Abort(MPI_COMM_WORLD, 2);
     }

@@ -2,6 +2,7 @@
 
 mod chart;
 mod contender;
+mod imb;
 mod results;
 mod scene;
 
@@ -20,7 +21,8 @@ Usage: cargo xtask bench [OPTIONS]
 
   --peers LIST     of openmpi, openmpi-ucx, mpich and intel, each as NAME or NAME=PREFIX, or none. Without a prefix,
                    micromamba installs it from conda-forge; intel needs one. By default the first three
-  --scenes LIST    of shm, tcp, crowded, startup, shm-sweep and tcp-sweep; by default all
+  --scenes LIST    of shm, tcp, crowded, startup, shm-sweep, tcp-sweep, shm-patterns, tcp-patterns, crowded-patterns,
+                   shm-overlap, tcp-overlap and imb; by default all. imb needs the peer intel
   --groups LIST    of p2p, match, type, coll, rma and thread, in the scenes that have them; by default all
   --rounds N       3 by default
   --batch SECONDS  the length of one of a case's seven batches; 0.015 by default
@@ -127,7 +129,9 @@ fn measure(contenders: Vec<Contender>, options: &Options, build: &Build) -> Resu
     let (programs, mut results) = (Programs::build(contenders, rust, options.batch_seconds)?, Results::new());
     for scene in &options.scenes {
         let groups = options.groups_of(scene);
-        if !groups.is_empty() {
+        if groups == [scene::IMB] && programs.imb().is_none() {
+            eprintln!("rankwire: the scene imb is skipped: its program comes with the peer intel=PREFIX");
+        } else if !groups.is_empty() {
             let table = programs.run(scene, &groups, options.rounds)?;
             // A test's figures mean nothing.
             if build.profile == Profile::Release {
@@ -141,7 +145,16 @@ fn measure(contenders: Vec<Contender>, options: &Options, build: &Build) -> Resu
 
 /// Every case runs on Rankwire and finds its data right. The times are not looked at.
 pub fn benchmark_runs_one_tiny_round(prefix: &Path, build: &Build) -> Result<()> {
-    let cases = [("shm", 26), ("tcp", 19), ("crowded", 8), ("startup", 2), ("shm-sweep", 53)];
+    let cases = [
+        ("shm", 26),
+        ("tcp", 19),
+        ("crowded", 8),
+        ("startup", 2),
+        ("shm-sweep", 53),
+        ("tcp-patterns", 15),
+        ("crowded-patterns", 15),
+        ("shm-overlap", 3),
+    ];
     let scenes = cases.iter().map(|(name, _)| Scene::named(name)).collect::<Result<_>>()?;
     let options = Options { scenes, groups: None, rounds: 1, batch_seconds: 0.0 };
     let results = measure(vec![Contender::ours(prefix)], &options, build)?;

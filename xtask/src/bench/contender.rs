@@ -60,7 +60,7 @@ const PEERS: [Recipe; 4] = [
 
 pub struct Contender {
     recipe: Recipe,
-    prefix: PathBuf,
+    pub prefix: PathBuf,
 }
 
 impl Contender {

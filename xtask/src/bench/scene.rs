@@ -1,6 +1,7 @@
 //! The scenes, and running one.
 
 use super::contender::Contender;
+use super::imb;
 use super::results::{Round, Table, Times};
 use crate::cargo::{self, printed};
 use anyhow::{Context, Result};
@@ -11,6 +12,8 @@ use std::time::Instant;
 /// The columns that are no rivals: Rankwire through its Rust API, and no MPI at all.
 pub const RUST: &str = "rust";
 pub const BARE: &str = "bare";
+/// The scene and the group of Intel's benchmarks.
+pub const IMB: &str = "imb";
 /// A hypervisor moves cores, which changes the time between them severalfold; noise stays well under this factor.
 const MOVED: f64 = 1.7;
 /// How often a group is run in the hope that the cores stay where they are.
@@ -24,7 +27,7 @@ pub struct Scene {
     pub groups: &'static [&'static str],
 }
 
-pub static SCENES: [Scene; 6] = [
+pub static SCENES: [Scene; 12] = [
     Scene {
         name: "shm",
         transport: "shm",
@@ -36,6 +39,12 @@ pub static SCENES: [Scene; 6] = [
     Scene { name: "startup", transport: "shm", ranks: None, groups: &["4", "32"] },
     Scene { name: "shm-sweep", transport: "shm", ranks: Some("2"), groups: &["sweep"] },
     Scene { name: "tcp-sweep", transport: "tcp", ranks: Some("2"), groups: &["sweep"] },
+    Scene { name: "shm-patterns", transport: "shm", ranks: Some("2"), groups: &["patterns"] },
+    Scene { name: "tcp-patterns", transport: "tcp", ranks: Some("2"), groups: &["patterns"] },
+    Scene { name: "crowded-patterns", transport: "shm", ranks: Some("8"), groups: &["patterns"] },
+    Scene { name: "shm-overlap", transport: "shm", ranks: Some("2"), groups: &["overlap"] },
+    Scene { name: "tcp-overlap", transport: "tcp", ranks: Some("2"), groups: &["overlap"] },
+    Scene { name: IMB, transport: "shm", ranks: Some("2"), groups: &[IMB] },
 ];
 
 impl Scene {
@@ -73,7 +82,8 @@ fn times(name: &str, command: &mut Command) -> Result<(Times, bool)> {
         eprintln!("rankwire: {name} failed ({})\n{}", output.status, String::from_utf8_lossy(&output.stderr));
     }
     let case = |line: &str| line.split_once('\t').and_then(|(case, time)| Some((case.to_owned(), time.parse().ok()?)));
-    Ok((String::from_utf8_lossy(&output.stdout).lines().filter_map(case).collect(), output.status.success()))
+    let printed = String::from_utf8_lossy(&output.stdout);
+    Ok((printed.lines().filter_map(case).chain(imb::parse(&printed)).collect(), output.status.success()))
 }
 
 impl Programs {
@@ -84,7 +94,13 @@ impl Programs {
             compiler.arg("-O2").arg(cargo::root().join("bench").join(source)).arg("-o").arg(folder.path().join(name));
             printed(&mut compiler).with_context(|| format!("cannot compile for {name}"))?;
         }
+        std::fs::write(folder.path().join(IMB), imb::LENGTHS)?;
         Ok(Self { contenders, folder, rust, batch_seconds })
+    }
+
+    /// Intel's binary, if Intel MPI is among the contenders.
+    pub fn imb(&self) -> Option<PathBuf> {
+        self.contenders.iter().find(|contender| contender.name() == "intel").map(|it| it.prefix.join(imb::PROGRAM))
     }
 
     fn bare(&self, batch_seconds: f64, mode: &str) -> Command {
@@ -117,8 +133,17 @@ impl Programs {
         let mut jobs = Vec::new();
         for contender in &self.contenders {
             let mut job = contender.mpiexec(scene, scene.ranks.unwrap_or(group), self.batch_seconds);
-            job.arg(self.folder.path().join(contender.name())).arg(self.batch_seconds.to_string());
-            job.args(scene.ranks.map(|_| group));
+            match self.imb().filter(|_| group == IMB) {
+                Some(_) if contender.name().starts_with("openmpi") => continue,
+                Some(program) => {
+                    job.arg(program).arg("-msglen").arg(self.folder.path().join(IMB));
+                    job.args(imb::ARGUMENTS.split_whitespace())
+                }
+                None => {
+                    job.arg(self.folder.path().join(contender.name())).arg(self.batch_seconds.to_string());
+                    job.args(scene.ranks.map(|_| group))
+                }
+            };
             jobs.push((contender.name(), job));
         }
         if let ("p2p", Some(program)) = (group, &self.rust) {
