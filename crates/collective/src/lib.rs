@@ -40,6 +40,6 @@ mod usage;
 
 pub use check::ShapeError;
 pub use collective::{Collective, Layout, Neighbors, Root, plan_allgather_on_host};
-pub use schedule::{Buffer, Mismatch, Peer, Round, Schedule, Span, Step};
+pub use schedule::{Buffer, LONGEST_AWAITED, Mismatch, Peer, Round, Schedule, Span, Step};
 pub use team::{Hierarchy, Hosts, Location, SLOT_LEVELS, Team};
 pub use usage::Usage;

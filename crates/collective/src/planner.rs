@@ -6,7 +6,7 @@ use core::iter::once;
 
 use crate::team::Group;
 use crate::tuning::Tuning;
-use crate::{Buffer, Peer, Round, Schedule, Span, Step};
+use crate::{Buffer, LONGEST_AWAITED, Peer, Round, Schedule, Span, Step};
 
 pub(crate) struct Planner<'a> {
     schedule: &'a mut Schedule,
@@ -67,7 +67,11 @@ impl<'a> Planner<'a> {
     /// Copies to the start of `into`.
     pub fn copy(&mut self, from: Span, into: Span) {
         if from.len > 0 && from != into {
-            self.push(Step::Copy { from, into: into.part(0, from.len) });
+            // It fills the time until short messages come, whose receiver may wait at each in turn.
+            let is_awaited = |step: &&Step| matches!(step, Step::Receive { into, .. } if into.len <= LONGEST_AWAITED);
+            let steps = &mut self.schedule.steps;
+            let place = steps.len() - steps.iter().rev().take_while(is_awaited).count();
+            steps.insert(place, Step::Copy { from, into: into.part(0, from.len) });
         }
     }
 

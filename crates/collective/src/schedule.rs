@@ -3,6 +3,9 @@
 use alloc::vec::Vec;
 use core::ops::Range;
 
+/// A message up to this length most likely arrives in one piece, so an executor may wait for it without posting a receive.
+pub const LONGEST_AWAITED: usize = 16 << 10;
+
 /// One of the three buffers of a collective.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Buffer {

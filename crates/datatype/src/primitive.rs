@@ -59,7 +59,7 @@ macro_rules! primitives {
 
             /// The packed size in bytes: a pair's padding is left out.
             #[inline]
-            pub const fn size(self) -> usize {
+    pub const fn size(self) -> usize {
                 match self { $(Self::$variant => $size,)* }
             }
 

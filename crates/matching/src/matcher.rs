@@ -53,6 +53,20 @@ impl<R, M, S: Storage> MatcherIn<R, M, S> {
         self.receives.take(slot)
     }
 
+    /// Whether [`Self::take_receive`] would find one.
+    #[inline(always)]
+    pub fn has_receive(&mut self, envelope: &Envelope) -> bool {
+        self.receives.accepting(MatchBits::of_envelope(envelope)) != NONE
+    }
+
+    /// Shows `take` the earliest message that the pattern accepts, and takes it if that says so. `None` if there is none.
+    #[inline(always)]
+    pub fn take_message_if(&mut self, pattern: &Pattern, take: impl FnOnce(&M) -> bool) -> Option<Option<M>> {
+        let slot = self.messages.accepted_by(MatchBits::of_pattern(pattern));
+        let is_taken = take(self.messages.list.get(slot)?.item.as_ref()?);
+        Some(if is_taken { self.messages.take(slot) } else { None })
+    }
+
     /// Takes the earliest message that the pattern accepts, for a receive or a matched probe.
     #[inline(always)]
     pub fn take_message(&mut self, pattern: &Pattern) -> Option<(Envelope, M)> {

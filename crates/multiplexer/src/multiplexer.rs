@@ -7,7 +7,7 @@ use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use rankwire_transport::{
-    Capabilities, LinkError, PeerDown, PeerId, Progress, RemoteMemory, Sink, Source, Transport, Urgency,
+    Capabilities, Direction, LinkError, PeerDown, PeerId, Progress, RemoteMemory, Sink, Source, Transport, Urgency,
 };
 #[cfg(feature = "shm")]
 use rankwire_transport_shm::ShmTransport;
@@ -247,6 +247,12 @@ impl Transport for Multiplexer {
             .unwrap_or_else(|| Err(LinkError(format!("no transport has a place for {peer:?}"))))
     }
 
+    #[cfg(feature = "shm")]
+    fn segment(&self, peer: PeerId) -> usize {
+        let local = self.local.as_ref().zip(self.local_number(peer));
+        local.map_or(rankwire_transport::USUAL_SEGMENT, |(local, peer)| local.segment(peer))
+    }
+
     #[inline(always)]
     fn send(
         &mut self,
@@ -275,6 +281,18 @@ impl Transport for Multiplexer {
         match (self.local_number(peer), &mut self.local) {
             (Some(peer), Some(local)) => local.send_short(peer, header, payload),
             _ => false,
+        }
+    }
+
+    /// The other transports are flushed first, as they would be by the poll that this replaces.
+    #[inline(always)]
+    #[cfg(feature = "shm")]
+    fn take_next(&mut self, peer: PeerId, take: impl FnOnce(&[u8], &[u8]) -> bool) -> bool {
+        let Some(peer) = self.local_number(peer) else { return false };
+        self.flush();
+        match &mut self.local {
+            Some(local) => local.take_next(peer, take),
+            None => false,
         }
     }
 
@@ -332,6 +350,36 @@ impl Transport for Multiplexer {
 
     fn read_remote(&mut self, peer: PeerId, address: u64, into: &mut [u8]) -> bool {
         forward!(self, peer, transport => transport.read_remote(peer, address, into)).unwrap_or(false)
+    }
+
+    #[cfg(feature = "shm")]
+    fn mapping_key(&mut self, peer: PeerId, bytes: &[u8]) -> Option<u64> {
+        let peer = self.local_number(peer)?;
+        self.local.as_mut()?.mapping_key(peer, bytes)
+    }
+
+    #[cfg(feature = "shm")]
+    #[allow(unsafe_code)]
+    unsafe fn map_remote(&mut self, peer: PeerId, source: rankwire_transport::Region, length: usize) -> Option<&[u8]> {
+        let peer = self.local_number(peer)?;
+        // SAFETY: passed on to the caller.
+        unsafe { self.local.as_mut()?.map_remote(peer, source, length) }
+    }
+
+    #[allow(unsafe_code)]
+    unsafe fn copy_with_help(
+        &mut self,
+        peer: PeerId,
+        direction: Direction,
+        runs: &[[u64; 2]],
+        packed: *mut u8,
+    ) -> bool {
+        // SAFETY: passed on to the caller.
+        forward!(self, peer, it => unsafe { it.copy_with_help(peer, direction, runs, packed) }).unwrap_or(false)
+    }
+
+    fn prepare_landing(memory: &mut [u8]) {
+        rankwire_transport::fault_in(memory);
     }
 
     /// Only the job's network transport gives it, because a window is exposed through one transport. That one joins

@@ -12,6 +12,9 @@ use crate::sending::as_received;
 use crate::transfer::State;
 use crate::{Buffer, Ending, TransferId};
 
+/// From this length, readying a frame's memory costs under 1% of the copy, even if there is nothing to do.
+const LONG_FRAME: usize = 256 << 10;
+
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum Target {
     #[default]
@@ -90,6 +93,9 @@ impl Tables {
             (Kind::Data, _) => {
                 let target = if state == Some(State::Filling) { Target::Rendezvous(id) } else { Target::Nowhere };
                 self.peers.record(peer).inbound = Inbound { target, remaining: length };
+                if let (Target::Rendezvous(id), Some(prepare), LONG_FRAME..) = (target, self.prepare_landing, length) {
+                    self.transfers[id].unfilled().and_then(|rest| rest.get_mut(..length)).into_iter().for_each(prepare);
+                }
                 return Some(self.more(peer, first));
             }
             (Kind::ClearToSend, Some(State::Offered | State::Leaving { synchronous: true })) => {
@@ -127,12 +133,13 @@ impl Tables {
                     Tracked::try_read_from_bytes(header).ok().filter(|_| length == 0)?;
                 (eager, Body::Failure { cause: cause.get().try_into().ok()? })
             }
-            Kind::Announce => {
+            Kind::Announce | Kind::AnnounceMappable => {
                 let Announcement { tracked, length: total, address, key } =
                     Announcement::try_read_from_bytes(header).ok()?;
                 let (head, source) = (u32::try_from(length).ok()?, Region { address: address.get(), key: key.get() });
                 length = usize::try_from(total.get()).ok().filter(|&total| total >= length)?;
-                (tracked.eager, Body::Announced { sender: tracked.sender.get(), source, head })
+                let (sender, is_mappable) = (tracked.sender.get(), kind == Kind::AnnounceMappable);
+                (tracked.eager, Body::Announced { sender, source, is_mappable, head })
             }
             Kind::Annotation => {
                 self.take_annotation_piece(peer, &AnnotationPiece::try_read_from_bytes(header).ok()?)?;

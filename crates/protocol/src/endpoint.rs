@@ -6,7 +6,7 @@ use alloc::vec::Vec;
 
 use rankwire_matching::{Matcher, Pattern};
 use rankwire_slab::Slab;
-use rankwire_transport::{Flow, LinkError, PeerId, PeerTable, Transport};
+use rankwire_transport::{Flow, LinkError, PeerId, PeerTable, Region, Transport};
 
 use crate::arrival::Inbound;
 use crate::credit::Credit;
@@ -55,9 +55,13 @@ pub(crate) struct Tables {
     pub backlog: Vec<PeerId>,
     pub pulls: Vec<Pull>,
     pub requested: Requested,
+    /// The receives that will read their messages from mapped memory.
+    pub mapped_reads: VecDeque<(TransferId, Region)>,
     /// The transfer whose end lets the current poll stop.
     pub awaited: Option<TransferId>,
     pub observer: Option<Box<Observer>>,
+    /// The link's [`Transport::prepare_landing`].
+    pub prepare_landing: Option<fn(&mut [u8])>,
     /// Some peer has gone down.
     pub has_losses: bool,
     pub beginnings: u64,
@@ -166,7 +170,7 @@ impl<T: Transport> Endpoint<T> {
     /// The endpoint of process `me`, which is one of the first `peers` peers.
     pub fn new(link: T, me: PeerId, peers: u32, mut limits: Limits) -> Self {
         limits.serve(limits.window);
-        let tables = Tables { me, limits, ..Tables::default() };
+        let tables = Tables { me, limits, prepare_landing: Some(T::prepare_landing), ..Tables::default() };
         Self { link, tables, original_peers: peers, known_peers: peers }
     }
 
@@ -205,7 +209,8 @@ impl<T: Transport> Endpoint<T> {
     fn poll(&mut self, awaited: Option<TransferId>, its_peer: Option<PeerId>) -> bool {
         self.tables.awaited = awaited;
         let arrived = self.link.poll(its_peer, &mut self.tables);
-        self.send_backlog() | arrived
+        let moved = self.send_backlog() | arrived;
+        (!self.tables.mapped_reads.is_empty() && self.read_mapped()) | moved
     }
 
     /// Like [`Endpoint::progress`], but first spins, for about a microsecond at most, until the peer of `awaited` has sent
@@ -215,7 +220,7 @@ impl<T: Transport> Endpoint<T> {
     #[inline(always)]
     pub fn watch(&mut self, awaited: TransferId) -> bool {
         let peer = self.tables.remote_peer(awaited);
-        if let Some(peer) = peer.filter(|_| self.tables.backlog.is_empty()) {
+        if let Some(peer) = peer.filter(|_| self.tables.backlog.is_empty() && self.tables.mapped_reads.is_empty()) {
             self.link.watch(peer);
         }
         self.poll(Some(awaited), peer)
@@ -274,6 +279,18 @@ impl<T: Transport> Endpoint<T> {
     #[inline]
     pub fn is_done(&self, id: TransferId) -> Option<bool> {
         self.attached(id).map(|transfer| matches!(transfer.state, State::Done(_)))
+    }
+
+    /// Whether a transfer, even one that is detached, has yet to end.
+    #[inline]
+    pub fn is_under_way(&self, id: TransferId) -> bool {
+        self.tables.transfers.get(id).is_some_and(|transfer| !matches!(transfer.state, State::Done(_)))
+    }
+
+    /// Whether frames wait for room in the link.
+    #[inline]
+    pub fn has_backlog(&self) -> bool {
+        !self.tables.backlog.is_empty()
     }
 
     /// The outcome of a transfer that has ended.

@@ -36,6 +36,8 @@ pub(crate) enum Kind {
     Description,
     /// The sender has copied all that transfer `yours` asked for to its device.
     Written,
+    /// Like `Announce`, but its key is for mapping the sender's memory. Answered by `Received` if that succeeds.
+    AnnounceMappable,
 }
 
 /// The start of every header that carries an envelope.
@@ -94,7 +96,9 @@ impl Announcement {
             Body::Eager => (Kind::Eager, size_of::<Eager>(), 0, NOWHERE),
             Body::Synchronous { sender } => (Kind::Synchronous, size_of::<Tracked>(), sender, NOWHERE),
             Body::Failure { cause } => (Kind::Failure, size_of::<Tracked>(), cause.into(), NOWHERE),
-            Body::Announced { sender, source, .. } => (Kind::Announce, size_of::<Self>(), sender, source),
+            Body::Announced { sender, source, is_mappable, .. } => {
+                (if is_mappable { Kind::AnnounceMappable } else { Kind::Announce }, size_of::<Self>(), sender, source)
+            }
             Body::Own { .. } => unreachable!("a message to this process has no frame"),
         };
         let eager = Eager {

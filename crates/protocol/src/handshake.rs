@@ -6,7 +6,7 @@ use zerocopy::little_endian::U32;
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 /// The version of the frames and of the transports' formats. All ranks of a job must have the same.
-pub const VERSION: u32 = 8;
+pub const VERSION: u32 = 9;
 
 const MAGIC: [u8; 8] = *b"rankwire";
 
@@ -55,9 +55,12 @@ mod tests {
     fn another_version_is_refused_naming_both() {
         let mut bytes = greeting(b"here");
         assert_eq!(read_greeting(&bytes), Ok(&b"here"[..]));
-        bytes[8] = 9;
+        bytes[8] += 1;
         let refusal = read_greeting(&bytes).unwrap_err().to_string();
-        assert!(refusal.contains("version 9") && refusal.contains(&format!("version {VERSION}")), "{refusal}");
+        assert!(
+            refusal.contains(&format!("version {}", VERSION + 1)) && refusal.contains(&format!("version {VERSION}")),
+            "{refusal}"
+        );
         assert_eq!(read_greeting(b"GET / HTTP/1.1"), Err(HandshakeError::Foreign));
     }
 }

@@ -41,6 +41,7 @@ mod memory;
 mod message;
 mod outbox;
 mod receiving;
+mod receiving_at_once;
 mod rendezvous;
 mod retraction;
 mod sending;

@@ -31,8 +31,8 @@ pub(crate) enum Body {
     Eager,
     /// The same, from a synchronous send.
     Synchronous { sender: u64 },
-    /// Still with its sender, but for `head` bytes that come unasked. The address or key of `source` is 0 if there is none.
-    Announced { sender: u64, source: Region, head: u32 },
+    /// Still with its sender, but for `head` bytes that come unasked.
+    Announced { sender: u64, source: Region, is_mappable: bool, head: u32 },
     /// Still in the buffer of this process's own send.
     Own { sender: u64 },
     /// Nowhere, as its sender has failed.

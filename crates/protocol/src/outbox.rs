@@ -14,10 +14,6 @@ use crate::sending::write_envelope;
 use crate::transfer::State;
 use crate::{Ending, Endpoint, TransferId};
 
-/// The payload of a data frame. Other frames to the peer wait for at most this much, a link can have several in
-/// flight, and it is long enough for its header not to matter.
-const SEGMENT: usize = 512 << 10;
-
 /// What leaves in the order in which the program sent it.
 pub(crate) enum Queued {
     Send(TransferId),
@@ -189,8 +185,10 @@ impl<T: Transport> Endpoint<T> {
                     outbox.streams.pop_front();
                     continue;
                 };
-                let (header, end) =
-                    (Control::new(Kind::Data, send.partner, 0, 0), send.length.min(send.moved + SEGMENT));
+                let (header, end) = (
+                    Control::new(Kind::Data, send.partner, 0, 0),
+                    send.length.min(send.moved + self.link.segment(peer)),
+                );
                 self.send_payload(peer, id, Some(header.as_bytes()), end, moved)?
             } else {
                 return Ok(device_copies.as_ref().is_none_or(|copies| copies.running.is_empty()));
@@ -204,7 +202,8 @@ impl<T: Transport> Endpoint<T> {
 
     /// The protocol is chosen only now, when the credit is known.
     fn send_envelope(&mut self, peer: PeerId, id: TransferId, moved: &mut bool) -> Result<Whole, PeerDown> {
-        let exposed = self.expose(peer, id);
+        let mappable = self.offer_mapping(peer, id);
+        let exposed = mappable.or_else(|| self.expose(peer, id));
         let Tables { peers, transfers, limits, observer, .. } = &mut self.tables;
         let (record, send) = (peers.record(peer), &mut transfers[id]);
         let (length, sender, is_described) = (send.length, id.to_bits(), send.buffer.is_described());
@@ -213,7 +212,8 @@ impl<T: Transport> Endpoint<T> {
             _ if is_described || !record.credit.allows(length, limits) => {
                 let address = send.buffer.start().map_or(0, |start| start.expose_provenance() as u64);
                 let head = if exposed.is_none() && !is_described { record.credit.head(length, limits) } else { 0 };
-                Body::Announced { sender, source: exposed.unwrap_or(Region { address, key: 0 }), head: head as u32 }
+                let (source, is_mappable) = (exposed.unwrap_or(Region { address, key: 0 }), mappable.is_some());
+                Body::Announced { sender, source, is_mappable, head: head as u32 }
             }
             State::Queued { synchronous: true, .. } => Body::Synchronous { sender },
             _ => Body::Eager,

@@ -9,6 +9,7 @@ use crate::arrival::{Inbound, Target};
 use crate::endpoint::Tables;
 use crate::frame::{Control, Kind};
 use crate::message::{Body, Message, MessageId, Metadata};
+use crate::rendezvous::Offer;
 use crate::transfer::State;
 use crate::{Buffer, Combiner, Ending, Endpoint, Event, TransferId};
 
@@ -27,8 +28,8 @@ impl Tables {
             self.peers.record(peer).inbound = Inbound { target, remaining };
         }
         match body {
-            Body::Announced { sender, source, head } => {
-                return self.start_rendezvous(peer, id, sender, source, head as usize);
+            Body::Announced { sender, source, is_mappable, head } => {
+                return self.start_rendezvous(peer, id, sender, Offer { source, is_mappable }, head as usize);
             }
             Body::Own { sender } => return self.copy_own(TransferId::from_bits(sender), id),
             Body::Synchronous { sender } => self.acknowledge(peer, sender),
@@ -165,7 +166,13 @@ impl<T: Transport> Endpoint<T> {
     }
 
     /// The envelope and length of the message that a receive of `pattern` would take.
+    #[inline(always)]
     pub fn probe(&mut self, pattern: &Pattern) -> Option<(Envelope, usize)> {
+        self.tables.matcher.has_messages().then(|| self.probe_among_messages(pattern))?
+    }
+
+    #[inline(never)]
+    fn probe_among_messages(&mut self, pattern: &Pattern) -> Option<(Envelope, usize)> {
         let (envelope, &id) = self.tables.matcher.peek_message(pattern)?;
         Some((envelope, self.tables.messages[id].metadata.length))
     }

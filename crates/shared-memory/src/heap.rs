@@ -3,13 +3,17 @@
 
 use std::alloc::Layout;
 use std::fs::File;
-use std::io;
 use std::ops::Range;
+use std::os::fd::AsRawFd;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::{io, process};
 
+use rustix::fs::{FallocateFlags, fallocate};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use crate::{Address, Mapping, SharedFile, file};
+use crate::{Address, Key, Mapping, SharedFile, file};
 
 /// Each takes one of the program's descriptors, of which there are often only 1,024.
 const MOST_FILES: usize = 32;
@@ -24,7 +28,22 @@ struct Block {
     bytes: usize,
     dealt: usize,
     allocations: usize,
+    /// No other block of this process has had it.
+    serial: u64,
+    /// A forked child has a copy of the memory, and so nothing to do with the file.
+    maker: u32,
 }
+
+impl Drop for Block {
+    fn drop(&mut self) {
+        // A peer that has read a message from it may keep it mapped for long, but not its pages.
+        if self.maker == process::id() {
+            let _ = fallocate(&self.file, FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE, 0, self.bytes as u64);
+        }
+    }
+}
+
+static BLOCKS_MADE: AtomicU64 = AtomicU64::new(0);
 
 static BLOCKS: Mutex<Vec<Block>> = Mutex::new(Vec::new());
 
@@ -38,7 +57,8 @@ impl Block {
         let file = file::dense(bytes)?;
         let mut mapping = Mapping::shared(&file, 0..bytes, layout.align())?;
         mapping.copy_on_fork(0..bytes);
-        Ok(Self { mapping, file, bytes, dealt: 0, allocations: 0 })
+        let (serial, maker) = (BLOCKS_MADE.fetch_add(1, Relaxed) + 1, process::id());
+        Ok(Self { mapping, file, bytes, dealt: 0, allocations: 0, serial, maker })
     }
 
     fn deal(&mut self, layout: Layout) -> Option<*mut u8> {
@@ -107,4 +127,10 @@ impl Location {
     pub fn map(&self) -> io::Result<Mapping> {
         self.file.map(self.start..self.end, 1)
     }
+}
+
+/// What lets a peer [read](crate::PeerHeaps) `size` bytes at `start`, if they are from [`allocate`].
+pub fn key(start: *const u8, size: usize) -> Option<Key> {
+    let find = |block: &Block| Key::new(block.file.as_raw_fd(), block.serial, block.offsets(start, size)?.start);
+    (BLOCKS_MADE.load(Relaxed) > 0).then(|| blocks().iter().find_map(find))?
 }

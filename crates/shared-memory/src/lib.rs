@@ -25,10 +25,12 @@ mod mapping;
 mod offer;
 #[allow(unsafe_code)]
 mod peer;
+mod peer_heaps;
 mod socket;
 
 pub use file::{FileServer, SharedFile, largest_file};
-pub use heap::{Location, allocate, free, locate};
+pub use heap::{Location, allocate, free, key, locate};
 pub use mapping::Mapping;
 pub use peer::pid_namespace;
+pub use peer_heaps::{Key, PeerHeaps};
 pub use socket::Address;

@@ -26,6 +26,8 @@
 
 mod channel;
 mod doorbell;
+#[allow(unsafe_code)]
+mod help;
 mod inbox;
 mod link;
 mod memory;

@@ -5,14 +5,15 @@ use std::io;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use rankwire_shared_memory::pid_namespace;
+use rankwire_shared_memory::{Key, PeerHeaps, pid_namespace};
 use rankwire_transport::{
-    Capabilities, LinkError, MAX_HEADER, PeerDown, PeerId, Progress, Sink, Slots, Source, Transport, Urgency,
-    copy_slice,
+    Capabilities, Direction, LinkError, MAX_HEADER, PeerDown, PeerId, Progress, Sink, Slots, Source, Transport,
+    Urgency, copy_slice,
 };
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::doorbell::{Doorbell, Sleeper};
+use crate::help::Help;
 use crate::inbox::Inbox;
 use crate::memory::heap::Heap;
 use crate::memory::layout::{Fact, LINE, Layout, MAX_PROCESSES};
@@ -30,6 +31,9 @@ use crate::slots::LongNotes;
 
 /// Above this, the copy of an unexpected message costs far more than asking first.
 const EAGER_LIMIT: usize = 64 << 10;
+
+/// Two migrating buffers of this length leave room in a second-level cache. With twice as much, 6 MiB took a quarter longer.
+const SEGMENT: usize = 256 << 10;
 
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
@@ -54,6 +58,9 @@ pub(crate) struct Mapped {
     pub taken_cells: Vec<usize>,
     pub senders: Senders,
     pub polls: u32,
+    /// How many frames have been taken without a poll.
+    pub taken: u32,
+    pub help: Help,
     sleeper: Sleeper,
 }
 
@@ -64,6 +71,9 @@ pub struct ShmTransport {
     layout: Layout,
     /// The peers whose memory the kernel has refused to read.
     unreadable: BTreeSet<PeerId>,
+    /// Likewise to map.
+    unmappable: BTreeSet<PeerId>,
+    peer_heaps: PeerHeaps,
     numa_node: Option<u16>,
     pub(crate) mapped: Option<Mapped>,
     server: Option<SegmentServer>,
@@ -92,6 +102,8 @@ impl Mapped {
             taken_cells: Vec::new(),
             senders: Senders::default(),
             polls: 0,
+            taken: 0,
+            help: Help::new(tables, me),
             sleeper: Sleeper::new(Doorbell(tables.part(Layout::doorbell(me), WORD))),
         })
     }
@@ -111,7 +123,7 @@ impl Mapped {
     }
 
     /// The peer's process id, if that means the same here.
-    fn pid(&self, peer: usize) -> Option<u32> {
+    pub fn pid(&self, peer: usize) -> Option<u32> {
         let namespace = self.fact(peer, Fact::PidNamespace);
         (namespace != 0 && namespace == self.fact(self.me, Fact::PidNamespace))
             .then(|| self.fact(peer, Fact::Pid) as u32)
@@ -143,7 +155,8 @@ impl ShmTransport {
         let refused =
             |cause| LinkError(format!("cannot create {} bytes of shared memory: {cause}", layout.least_bytes()));
         let (mapped, server) = if me.0 == 0 { create().map_err(refused)? } else { (None, None) };
-        Ok(Self { me, layout, unreadable: BTreeSet::new(), numa_node: None, mapped, server })
+        let (unreadable, unmappable, peer_heaps) = Default::default();
+        Ok(Self { me, layout, unreadable, unmappable, peer_heaps, numa_node: None, mapped, server })
     }
 
     /// Says which NUMA node this process keeps to, so that the rings that it reads are put there.
@@ -204,6 +217,10 @@ impl Transport for ShmTransport {
         Ok(())
     }
 
+    fn segment(&self, _: PeerId) -> usize {
+        SEGMENT
+    }
+
     #[inline(always)]
     fn send(
         &mut self,
@@ -247,6 +264,14 @@ impl Transport for ShmTransport {
     }
 
     #[inline(always)]
+    fn take_next(&mut self, peer: PeerId, take: impl FnOnce(&[u8], &[u8]) -> bool) -> bool {
+        match &mut self.mapped {
+            Some(mapped) => mapped.take_next(peer, take),
+            None => false,
+        }
+    }
+
+    #[inline(always)]
     fn watch(&mut self, peer: PeerId) {
         if let Some(mapped) = &mut self.mapped {
             mapped.watch(peer);
@@ -286,6 +311,31 @@ impl Transport for ShmTransport {
             self.unreadable.insert(peer);
         }
         false
+    }
+
+    fn mapping_key(&mut self, _: PeerId, bytes: &[u8]) -> Option<u64> {
+        rankwire_shared_memory::key(bytes.as_ptr(), bytes.len()).map(|key| key.0)
+    }
+
+    #[allow(unsafe_code)]
+    unsafe fn map_remote(&mut self, peer: PeerId, source: rankwire_transport::Region, length: usize) -> Option<&[u8]> {
+        let pid = self.reaching(peer).ok()?.pid(peer.index()).filter(|_| !self.unmappable.contains(&peer))?;
+        let found = self.peer_heaps.find(pid, Key(source.key), source.address, length);
+        let start = found.inspect_err(|_| _ = self.unmappable.insert(peer)).ok()??;
+        // SAFETY: they stay mapped while `self` is borrowed, and the caller vouches for the peer.
+        Some(unsafe { std::slice::from_raw_parts(start, length) })
+    }
+
+    #[allow(unsafe_code)]
+    unsafe fn copy_with_help(
+        &mut self,
+        peer: PeerId,
+        direction: Direction,
+        runs: &[[u64; 2]],
+        packed: *mut u8,
+    ) -> bool {
+        // SAFETY: passed on to the caller.
+        self.reaching(peer).is_ok_and(|mapped| unsafe { mapped.copy_with_help(peer.index(), direction, runs, packed) })
     }
 
     #[inline(always)]

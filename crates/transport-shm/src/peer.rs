@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::compiler_fence;
 
-use rankwire_transport::Stores;
+use rankwire_transport::{Source, Stores, TrialPiece};
 
 use crate::channel::Channel;
 use crate::doorbell::Doorbell;
@@ -67,7 +67,7 @@ impl Peer {
     pub fn open_ring(&mut self, me: usize, bytes: usize, heap: &mut Heap) -> Region {
         let ring = heap.try_allocate(bytes).unwrap_or_else(|| heap.allocate(PAGE));
         let lines = heap.allocate(RING_LINES);
-        self.channel.writer = Writer::new(ring.memory, lines.memory.part(CONSUMED, WORD));
+        self.channel.writer = Writer::new(ring.memory, lines.memory.part(CONSUMED, LINE));
         self.outbound_cell = RingCell::new(lines, me, ring);
         (self.is_receiver, self.longest_in_ring) = (true, LONGEST_IN_RING.min(ring.memory.len() / 4));
         self.open_reply_line_if_mutual();
@@ -77,7 +77,7 @@ impl Peer {
     /// Takes up the peer's ring to this process, whose cell is at the offset `cell`.
     pub fn accept_ring(&mut self, cell: usize, ring: Region, heap: &Heap) {
         let lines = heap.find(cell, RING_LINES);
-        self.channel.reader = Reader::new(ring, lines.part(CONSUMED, WORD));
+        self.channel.reader = Reader::new(ring, lines.part(CONSUMED, LINE));
         (self.inbound_cell, self.polling) = (RingCell(Block { offset: cell, memory: lines }), Some(Polling::Stopped));
         self.open_reply_line_if_mutual();
     }
@@ -87,6 +87,12 @@ impl Peer {
             let line = |cell: RingCell| cell.0.memory.part(REPLY_LINE, LINE);
             self.channel.open_reply_line(line(self.outbound_cell), line(self.inbound_cell));
         }
+    }
+
+    /// Writes a piece of payload to lines that are not in this core's caches.
+    #[inline(always)]
+    pub fn store(&mut self, into: &mut [u8], payload: &mut impl Source, staging: &mut Vec<u8>) -> Option<TrialPiece> {
+        self.stores.fill(into, payload, staging, || Some(self.channel.writer.take_readers_costs()))
     }
 
     /// Sees to it that the peer finds the record that has just been written.

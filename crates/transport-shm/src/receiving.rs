@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use rankwire_transport::{Flow, PeerId, Sink};
+use rankwire_transport::{Flow, PeerId, Sink, Timer};
 use zerocopy::transmute;
 
 use crate::inbox::Contents;
@@ -18,6 +18,9 @@ use crate::sending::Buffers;
 const BURST: usize = 64;
 /// While the awaited peer keeps delivering, the others are looked at once in this many polls.
 const FAIRNESS: u32 = 64;
+/// After so many frames that were [taken](Mapped::take_next) without a poll, all peers are polled. That turns the frames of
+/// those that run ahead into unexpected messages, which cost more, so it is seldom.
+const TAKEN_WITHOUT_POLL: u32 = 1024;
 /// How long a peer is watched: about a microsecond, which is a few round trips between distant cores.
 const WATCH_PAUSES: u32 = 64;
 
@@ -37,6 +40,35 @@ impl Mapped {
     }
 
     #[inline(always)]
+    pub fn take_next(&mut self, from: PeerId, take: impl FnOnce(&[u8], &[u8]) -> bool) -> bool {
+        let Some(peer) = sender(&mut self.peers, from) else { return false };
+        let Some((record, line)) = peer.channel.peek() else { return false };
+        self.taken = self.taken.wrapping_add(1);
+        if self.taken.is_multiple_of(TAKEN_WITHOUT_POLL) {
+            self.polls = FAIRNESS - 1;
+            return false;
+        }
+        peer.has_sent = true;
+        let is_short = record.place() == Place::Whole;
+        let (memory, offset) = match is_short {
+            true => {
+                peer.channel.expect_reply(record);
+                (line, WORD + record.header())
+            }
+            false if record.is_whole_frame() => peer.piece_of(record, line, &mut self.buffers),
+            false => return false,
+        };
+        if !take(line.bytes(WORD, record.header()), memory.bytes(offset, record.piece())) {
+            return false;
+        }
+        match is_short {
+            true => peer.consume(record, LINE, false),
+            false => peer.consume_long(record, line, &mut self.buffers.migrating),
+        }
+        true
+    }
+
+    #[inline(always)]
     pub fn watch(&mut self, from: PeerId) {
         if let Some(peer) = sender(&mut self.peers, from) {
             peer.channel.watch(WATCH_PAUSES);
@@ -44,10 +76,26 @@ impl Mapped {
     }
 
     /// Polls the inbox, and the rings that have lately been written, but for the one that has been polled already.
-    #[inline(never)]
+    #[inline(always)]
     fn poll_others(&mut self, polled: Option<PeerId>, sink: &mut impl Sink) -> bool {
-        let mut arrived = !self.inbox.is_empty() && self.empty_inbox(sink);
         self.senders.count_poll(&mut self.peers);
+        self.has_news(polled) && self.take_news(polled, sink)
+    }
+
+    /// It keeps a poll that finds nothing short.
+    #[inline(never)]
+    fn has_news(&self, polled: Option<PeerId>) -> bool {
+        let has_record = |&from: &u32| {
+            let peer =
+                self.peers.get(from as usize).and_then(Option::as_deref).filter(|_| Some(PeerId(from)) != polled);
+            peer.is_some_and(|peer| peer.channel.peek().is_some())
+        };
+        !self.inbox.is_empty() || self.help.is_asked() || self.senders.polled.iter().any(has_record)
+    }
+
+    #[inline(never)]
+    fn take_news(&mut self, polled: Option<PeerId>, sink: &mut impl Sink) -> bool {
+        let mut arrived = (!self.inbox.is_empty() && self.empty_inbox(sink)) | self.help();
         for from in self.senders.polled.iter().map(|&from| PeerId(from)).filter(|&from| Some(from) != polled) {
             if let Some(peer) = &mut self.peers[from.index()] {
                 arrived |= peer.drain(from, &mut self.buffers, sink).0;
@@ -130,10 +178,14 @@ impl Peer {
         }
         let (memory, offset) = self.piece_of(record, line, buffers);
         let piece = memory.bytes(offset, record.piece());
+        let timer = record.trial_piece().map(|trial| (trial, Timer::start()));
         let flow = match record.header() {
             0 => sink.more(from, piece),
             header => sink.begin(from, line.bytes(WORD, header), record.total(), piece),
         };
+        if let Some((trial, timer)) = timer {
+            self.channel.reader.report_cost(trial, timer.cost(piece.len()));
+        }
         self.consume_long(record, line, &mut buffers.migrating);
         flow
     }

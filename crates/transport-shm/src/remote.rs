@@ -24,3 +24,7 @@ pub(crate) fn read(pid: u32, mut address: u64, mut into: &mut [u8]) -> io::Resul
     }
     Ok(())
 }
+
+pub(crate) fn is_alive(pid: u32) -> bool {
+    read(pid, 0, &mut [0]).err().and_then(|cause| cause.raw_os_error()) != Some(libc::ESRCH)
+}

@@ -7,7 +7,7 @@
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use rankwire_transport::copy_slice;
+use rankwire_transport::{TrialPiece, copy_slice};
 
 use crate::memory::layout::LINE;
 use crate::memory::region::{Region, RingMemory};
@@ -49,6 +49,21 @@ impl Record {
     #[inline(always)]
     pub fn new(header: usize, piece: usize, total: usize, place: Place) -> Self {
         Self((place as u64) << 3 | (header as u64) << 8 | (piece as u64) << 16 | (total as u64) << 32)
+    }
+
+    /// Marks it as a piece of a trial of its writer's [stores](rankwire_transport::Stores), if it is one.
+    #[inline(always)]
+    pub fn in_trial(self, piece: Option<TrialPiece>) -> Self {
+        Self(self.0 | piece.map_or(0, |piece| piece as u64 + 1) << 6)
+    }
+
+    #[inline(always)]
+    pub fn trial_piece(self) -> Option<TrialPiece> {
+        match self.0 >> 6 & 3 {
+            0 => None,
+            1 => Some(TrialPiece::Usual),
+            _ => Some(TrialPiece::Challenging),
+        }
     }
 
     /// The word with which `side` puts it on the reply line.
@@ -101,6 +116,12 @@ impl Record {
         (header, &rest[..self.piece()])
     }
 
+    /// Whether it has a header and all of that frame's payload, and need not be timed.
+    #[inline(always)]
+    pub fn is_whole_frame(self) -> bool {
+        self.header() > 0 && self.piece() == self.total() && self.trial_piece().is_none()
+    }
+
     /// How much of the ring it takes.
     #[inline(always)]
     pub fn span(self) -> usize {
@@ -122,7 +143,7 @@ pub(crate) fn after_header(header: &[u8], rest: impl FnOnce(&mut [u8])) -> impl 
 /// One side's place in a ring. Positions count bytes, and never wrap.
 struct Cursor {
     ring: RingMemory,
-    /// Where the reader publishes its position.
+    /// Where the reader publishes its position, and after that its costs in a trial.
     consumed: Region,
     position: u64,
     /// [`Record::REPLIES`] as the next record has it.
@@ -166,6 +187,11 @@ impl Writer {
         let consumed = self.cursor.consumed.word(0).load(Acquire);
         self.limit = consumed + (self.cursor.ring.len() - LINE) as u64;
         consumed
+    }
+
+    /// What the pieces of the last trial cost the reader. They are 0 again afterwards.
+    pub fn take_readers_costs(&self) -> [u32; 2] {
+        [1, 2].map(|word| self.cursor.consumed.word(word * WORD).swap(0, Relaxed) as u32)
     }
 
     /// Whether so many bytes were free when last seen.
@@ -291,6 +317,10 @@ impl Reader {
     #[inline(always)]
     pub fn count_reply(&mut self) {
         self.cursor.replies ^= Record::REPLIES;
+    }
+
+    pub fn report_cost(&self, piece: TrialPiece, cost: u32) {
+        self.cursor.consumed.word((piece as usize + 1) * WORD).store(cost.into(), Relaxed);
     }
 
     /// Starts to fetch the record after one of a single line.

@@ -117,10 +117,10 @@ impl Buffers {
             if !warm.is_empty() {
                 payload.fill(warm);
             }
-            if !cold.is_empty() {
-                peer.stores.fill(cold, payload, &mut self.staging);
-            }
-            let record = Record::new(header.len(), piece, remaining, Place::Migrating);
+            let trial = if cold.is_empty() { None } else { peer.store(cold, payload, &mut self.staging) };
+            // The reader cannot time a part of a piece.
+            let trial = trial.filter(|_| warm.is_empty());
+            let record = Record::new(header.len(), piece, remaining, Place::Migrating).in_trial(trial);
             peer.commit(record, header, place_field(transmute!(location)));
             (header, location.offset) = (&[], location.offset + piece as u32);
         }
@@ -165,8 +165,8 @@ impl Buffers {
                 return false;
             };
             peer.channel.writer.prefetch_for_write(0..1);
-            peer.stores.fill(memory.bytes_mut(0, piece), payload, &mut self.staging);
-            peer.commit(record, header, place_field((offset as u64).to_ne_bytes()));
+            let trial = peer.store(memory.bytes_mut(0, piece), payload, &mut self.staging);
+            peer.commit(record.in_trial(trial), header, place_field((offset as u64).to_ne_bytes()));
         } else if place == Place::OwnLines {
             peer.commit_lines(record, header, |body| payload.fill(body));
         } else {

@@ -86,7 +86,7 @@ impl Slots for Mapped {
         }
         let index = slot as usize % SLOTS;
         let Block { offset, mut memory } = self.long_notes.block(index, stamp, length, &mut self.buffers.heap);
-        self.long_notes.stores.fill(memory.bytes_mut(0, length), note, &mut self.buffers.staging);
+        self.long_notes.stores.fill(memory.bytes_mut(0, length), note, &mut self.buffers.staging, || None);
         self.stamp(line, (slot, stamp), (offset / PAGE) << LENGTH_BITS | length, readers);
         if length <= LONGEST_PREFETCHED {
             self.long_notes.prefetch_for_write(index, stamp + 1, length);

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use rankwire_transport::kit::{self, Frame, Recorder};
-use rankwire_transport::{PeerId, Progress, Transport, Urgency};
+use rankwire_transport::{PeerId, Progress, Sink, Transport, Urgency};
 use rankwire_transport_shm::ShmTransport;
 
 /// The first `used` ends of a transport for `processes`.
@@ -42,7 +42,7 @@ fn it_passes_the_kit_with_the_largest_and_the_smallest_rings() {
 fn converse(seed: u64, takes_shortcuts: bool) -> Vec<Vec<Frame>> {
     let (mut links, mut rng) = (ends(5, 5), fastrand::Rng::with_seed(seed));
     let mut recorders: Vec<_> = links.iter().map(|_| Recorder::default()).collect();
-    let (mut from, mut to, mut shortcuts) = (0, 1, 0);
+    let (mut from, mut to, mut shortcuts, mut taken) = (0, 1, 0, 0);
     for number in 0..2000_u32 {
         (from, to) = match rng.u8(..8) {
             0 => (to, (to + rng.usize(1..5)) % 5),
@@ -62,10 +62,17 @@ fn converse(seed: u64, takes_shortcuts: bool) -> Vec<Vec<Frame>> {
         if rng.u8(..4) > 0 {
             let awaited = takes_shortcuts.then_some(PeerId(from as u32));
             awaited.into_iter().for_each(|peer| links[to].watch(peer));
+            let mut take = |header: &[u8], payload: &[u8]| {
+                let is_wanted = !header[0].is_multiple_of(3);
+                is_wanted.then(|| recorders[to].begin(PeerId(from as u32), header, payload.len(), payload)).is_some()
+            };
+            while takes_shortcuts && links[to].take_next(PeerId(from as u32), &mut take) {
+                taken += 1;
+            }
             while links[to].poll(awaited, &mut recorders[to]) {}
         }
     }
-    assert_eq!(shortcuts > 1000, takes_shortcuts);
+    assert_eq!([shortcuts > 1000, taken > 500], [takes_shortcuts; 2]);
     let received = links.iter_mut().zip(recorders).map(|(link, mut recorder)| {
         while link.poll(None, &mut recorder) {}
         recorder.frames.sort_by_key(|frame| frame.peer);
@@ -212,4 +219,53 @@ fn bad_addresses_and_sizes_are_refused() {
     assert!(second.add_peer(PeerId(0), b"short").is_err());
     assert!(second.add_peer(PeerId(0), &first.address()).unwrap_err().0.contains("another number of processes"));
     assert!(!second.read_remote(PeerId(0), 8, &mut [0; 4]));
+}
+
+#[test]
+#[allow(unsafe_code)]
+fn a_peer_copies_for_another_while_it_polls_and_never_once_a_request_has_been_taken_back() {
+    use std::sync::atomic::AtomicBool;
+    use std::sync::atomic::Ordering::Relaxed;
+
+    use rankwire_transport::{Direction, MOST_HELPED_BYTES};
+
+    let [mut asker, mut helper] = <[_; 2]>::try_from(ends(2, 2)).ok().unwrap();
+    let (mut memory, mut rng) = (vec![0_u8; 4 * MOST_HELPED_BYTES], fastrand::Rng::with_seed(5));
+    let (base, mut expected, is_over) =
+        (memory.as_mut_ptr().expose_provenance(), memory.clone(), AtomicBool::new(false));
+    // SAFETY: the runs lie in `memory`, and `packed` has their bytes.
+    let mut copy = |direction, runs: &[[u64; 2]], packed: &mut [u8]| unsafe {
+        asker.copy_with_help(PeerId(1), direction, runs, packed.as_mut_ptr())
+    };
+    assert!(!copy(Direction::Put, &[[base as u64, 3]], &mut [1, 2, 3]));
+    assert!(!helper.poll(None, &mut Recorder::default()));
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            while !is_over.load(Relaxed) {
+                helper.poll(None, &mut Recorder::default());
+            }
+        });
+        for _ in 0..2000 {
+            let (longest, direction) =
+                ([8, 40, 3000, 16_000][rng.usize(..4)], [Direction::Get, Direction::Put][rng.usize(..2)]);
+            let runs = Vec::from_iter(
+                (0..rng.usize(1..5)).map(|run| (run * MOST_HELPED_BYTES + rng.usize(..99), rng.usize(1..=longest))),
+            );
+            let mut packed = vec![0; runs.iter().map(|run| run.1).sum()];
+            rng.fill(&mut packed);
+            let addresses =
+                Vec::from_iter(runs.iter().map(|&(offset, length)| [(base + offset) as u64, length as u64]));
+            let offsets = runs.iter().flat_map(|&(offset, length)| offset..offset + length);
+            match (copy(direction, &addresses, &mut packed), direction) {
+                (true, Direction::Put) => offsets.zip(&packed).for_each(|(offset, &byte)| expected[offset] = byte),
+                (true, Direction::Get) if offsets.map(|offset| expected[offset]).ne(packed) => {
+                    is_over.store(true, Relaxed);
+                    panic!("other bytes were got");
+                }
+                _ => {}
+            }
+        }
+        is_over.store(true, Relaxed);
+    });
+    assert!(memory == expected);
 }

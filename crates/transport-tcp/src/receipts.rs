@@ -3,8 +3,9 @@
 //! TCP's own acknowledgement does not: between two sockets of one kernel, the pages wait at the reader. So the reader
 //! gives a receipt for each long frame, in front of its own next frame, or alone once much is owed.
 
-/// The shortest payload that is staged, and has a receipt. At half of this, staging gained nothing.
-pub(crate) const LONG: usize = 16 << 10;
+/// The shortest payload that is staged, and has a receipt. Staging made a shorter one a tenth slower, and 6 MiB a quarter
+/// quicker.
+pub(crate) const LONG: usize = 384 << 10;
 
 /// Receipts for this many bytes do not wait for a frame. Sent alone, they cost what about 30 KiB do.
 pub(crate) const MOST_OWED_BYTES: usize = 512 << 10;

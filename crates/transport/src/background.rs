@@ -1,7 +1,7 @@
 //! A thread of the library's own, beside the program's.
 
 use core::mem::MaybeUninit;
-use std::thread::{Builder, JoinHandle};
+use std::thread::{Builder, JoinHandle, Thread};
 use std::{io, mem, process};
 
 /// Starts a thread that takes no signals, so that the program's handlers run where it expects them to.
@@ -29,6 +29,11 @@ impl BackgroundThread {
     /// Starts it.
     pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<Self> {
         Ok(Self { thread: Some(spawn_background(name, work)?), process: process::id() })
+    }
+
+    /// Its handle, to unpark it with.
+    pub fn thread(&self) -> Option<&Thread> {
+        self.thread.as_ref().map(JoinHandle::thread)
     }
 
     /// Whether this process is a forked child, which does not have the thread.

@@ -51,9 +51,25 @@ pub fn stream(from: &[u8], to: &mut [u8]) {
     machine::stream(from, to);
 }
 
+/// Like [`copy_slice`], but by the processor's own instruction for copies where it has one.
+#[inline]
+pub fn move_string(from: &[u8], to: &mut [u8]) {
+    assert_eq!(from.len(), to.len());
+    machine::move_string(from, to);
+}
+
+/// Like [`copy_slice`], but always by ordinary stores.
+#[inline]
+pub(crate) fn move_vectors(from: &[u8], to: &mut [u8]) {
+    assert_eq!(from.len(), to.len());
+    machine::move_vectors(from, to);
+}
+
 #[cfg(not(target_arch = "x86_64"))]
 mod machine {
     pub use core::ptr::copy_nonoverlapping as copy;
+
+    pub use self::{stream as move_string, stream as move_vectors};
 
     pub fn stream(from: &[u8], to: &mut [u8]) {
         to.copy_from_slice(from);
@@ -62,13 +78,21 @@ mod machine {
 
 #[cfg(target_arch = "x86_64")]
 mod machine {
-    use core::arch::x86_64::{__m256i, _mm_sfence, _mm256_loadu_si256, _mm256_storeu_si256, _mm256_stream_si256};
+    use core::arch::x86_64::{
+        __m256i, _MM_HINT_T0, _mm_prefetch, _mm_sfence, _mm256_loadu_si256, _mm256_storeu_si256, _mm256_stream_si256,
+    };
 
     /// The C library copies more than this with `rep movsb`, which on AMD processors is over ten times slower when the
     /// two addresses differ by a few bytes within their pages, as a ring and a large `malloc` do.
     const SHORTEST: usize = 2048;
+    /// From here `rep movsb` has made up for its start, if both sides lie alike in their lines. It is then as quick inside a
+    /// core's caches, and a tenth quicker outside them, since it does not fetch the lines that it overwrites.
+    const SHORTEST_STRING: usize = 8 << 10;
     const VECTOR: usize = size_of::<__m256i>();
     const LINE: usize = 2 * VECTOR;
+    /// How far ahead the source is prefetched: about what another core sends while one line is on its way.
+    const AHEAD: usize = 2048;
+    const PAGE: usize = 4096;
     const STRIDE: usize = 4 * VECTOR;
 
     cpufeatures::new!(avx, "avx");
@@ -77,6 +101,20 @@ mod machine {
     /// As for [`super::copy`].
     #[inline(never)]
     pub unsafe fn copy(from: *const u8, to: *mut u8, length: usize) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            if length >= SHORTEST_STRING && from.addr() % LINE == to.addr() % LINE {
+                string(from, to, length);
+            } else {
+                vectors(from, to, length);
+            }
+        }
+    }
+
+    /// # Safety
+    /// As for [`super::copy`].
+    #[inline(always)]
+    unsafe fn vectors(from: *const u8, to: *mut u8, length: usize) {
         // SAFETY: the caller's promise, and the processor has the instructions.
         unsafe {
             if length >= SHORTEST && avx::get() {
@@ -85,6 +123,36 @@ mod machine {
                 to.copy_from_nonoverlapping(from, length);
             }
         }
+    }
+
+    /// # Safety
+    /// As for [`super::copy`].
+    #[inline(always)]
+    unsafe fn string(from: *const u8, to: *mut u8, length: usize) {
+        // SAFETY: the caller's promise, and the direction flag is clear outside inline assembly.
+        unsafe {
+            core::arch::asm!(
+                "rep movsb",
+                inout("rsi") from => _,
+                inout("rdi") to => _,
+                inout("rcx") length => _,
+                options(nostack, preserves_flags),
+            );
+        }
+    }
+
+    pub fn move_vectors(from: &[u8], to: &mut [u8]) {
+        // SAFETY: two slices of this length.
+        unsafe { vectors(from.as_ptr(), to.as_mut_ptr(), to.len()) }
+    }
+
+    pub fn move_string(from: &[u8], to: &mut [u8]) {
+        // That is where `rep movsb` is slow: see `SHORTEST`.
+        if (1..LINE).contains(&(to.as_ptr().addr().wrapping_sub(from.as_ptr().addr()) % PAGE)) {
+            return move_vectors(from, to);
+        }
+        // SAFETY: two slices of this length.
+        unsafe { string(from.as_ptr(), to.as_mut_ptr(), to.len()) }
     }
 
     pub fn stream(from: &[u8], to: &mut [u8]) {
@@ -128,13 +196,14 @@ mod machine {
         stride(0);
         // An aligned source is most likely shared memory, whose loads are the slow ones and should not be split.
         let first = if from.addr().is_multiple_of(VECTOR) { 0 } else { to.addr().wrapping_neg() % LINE };
-        // Two halves side by side keep two of the processor's prefetch streams busy.
-        let half = (length - first) / (2 * STRIDE) * STRIDE;
-        for offset in (first..first + half).step_by(STRIDE) {
+        for offset in (first..length - STRIDE).step_by(STRIDE) {
+            // The processor's own prefetching stops at each page. What lies past the end may be another's to write.
+            if offset + AHEAD + STRIDE <= length {
+                _mm_prefetch::<_MM_HINT_T0>(from.wrapping_add(offset + AHEAD).cast());
+                _mm_prefetch::<_MM_HINT_T0>(from.wrapping_add(offset + AHEAD + LINE).cast());
+            }
             stride(offset);
-            stride(offset + half);
         }
-        stride(length - 2 * STRIDE);
         stride(length - STRIDE);
     }
 }
@@ -150,7 +219,7 @@ mod tests {
         for (length, start) in (0..140).chain(2040..2320).flat_map(|length| [0, 1, 16, 31].map(|start| (length, start)))
         {
             let skip = if length % 3 == 0 { from.as_ptr().align_offset(32) } else { 3 };
-            for copy in [super::copy_slice, super::stream] {
+            for copy in [super::copy_slice, super::stream, super::move_string] {
                 let (mut to, mut expected) = (vec![0; 2400], vec![0; 2400]);
                 copy(&from[skip..][..length], &mut to[start..][..length]);
                 expected[start..][..length].copy_from_slice(&from[skip..][..length]);

@@ -36,6 +36,9 @@ mod address;
 mod background;
 #[allow(unsafe_code)]
 mod copy;
+#[cfg(feature = "std")]
+#[allow(unsafe_code)]
+mod faults;
 #[cfg(feature = "interfaces")]
 pub mod interfaces;
 pub mod kit;
@@ -62,15 +65,17 @@ use core::time::Duration;
 pub use address::AddressHeader;
 #[cfg(feature = "std")]
 pub use background::{BackgroundThread, spawn_background};
-pub use copy::{copy, copy_slice, stream};
+pub use copy::{copy, copy_slice, move_string, stream};
+#[cfg(feature = "std")]
+pub use faults::fault_in;
 pub use payload::{Flow, Sink, Source};
 #[cfg(feature = "std")]
 pub use ports::{bind_in_range, ips_to_bind};
-pub use remote::{Operation, Region, RemoteMemory, Rights};
+pub use remote::{Direction, Operation, Region, RemoteMemory, Rights};
 #[cfg(feature = "secret")]
 pub use secret::Secret;
 pub use slots::Slots;
-pub use stores::Stores;
+pub use stores::{Stores, Timer, TrialPiece};
 pub use table::PeerTable;
 
 /// The longest header of a frame. With a word of framing it fits a cache line.
@@ -78,6 +83,12 @@ pub const MAX_HEADER: usize = 48;
 
 /// The longest payload of a frame.
 pub const MAX_PAYLOAD: usize = 1 << 30;
+
+/// A [segment](Transport::segment) of which a network can have several in flight, and whose header does not matter.
+pub const USUAL_SEGMENT: usize = 512 << 10;
+
+/// The most bytes, and the most bytes of runs, that are sure to fit one [`Transport::copy_with_help`].
+pub const MOST_HELPED_BYTES: usize = 64 << 10;
 
 /// A process's place in this process's table of peers. The ranks of its own job come first, in order.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -115,6 +126,8 @@ pub enum Urgency {
     Now,
     /// More may follow. It leaves at the next poll or flush, and within milliseconds even if neither comes.
     Soon,
+    /// The same, but nothing waits for it until then, so it is always held back if it can be.
+    Later,
 }
 
 /// How much of a frame a transport took.
@@ -162,6 +175,11 @@ pub trait Transport {
         false
     }
 
+    /// The length of the frames that a long message to `peer` is best cut into. Other frames to it wait for at most this much.
+    fn segment(&self, _peer: PeerId) -> usize {
+        USUAL_SEGMENT
+    }
+
     /// Starts a frame: `header`, of 1 to [`MAX_HEADER`] bytes, and all that remains of `payload`.
     fn send(
         &mut self,
@@ -174,6 +192,13 @@ pub trait Transport {
     /// A shortcut for a short frame: sends all of it at once, or nothing and answers `false`.
     #[inline(always)]
     fn send_short(&mut self, _peer: PeerId, _header: &[u8], _payload: &[u8]) -> bool {
+        false
+    }
+
+    /// A shortcut for a frame that is awaited: if the next from `peer` is here whole, shows `take` its header and its
+    /// payload. If that says `true`, so does this, and no poll will deliver the frame.
+    #[inline(always)]
+    fn take_next(&mut self, _peer: PeerId, _take: impl FnOnce(&[u8], &[u8]) -> bool) -> bool {
         false
     }
 
@@ -204,6 +229,34 @@ pub trait Transport {
     fn read_remote(&mut self, _peer: PeerId, _address: u64, _into: &mut [u8]) -> bool {
         false
     }
+
+    /// A key with which `peer` can [map](Transport::map_remote) these bytes, if there is one. It is never 0.
+    fn mapping_key(&mut self, _peer: PeerId, _bytes: &[u8]) -> Option<u64> {
+        None
+    }
+
+    /// `length` bytes of the peer's memory, for which it has given the key, if they can be read directly.
+    ///
+    /// # Safety
+    /// The peer must neither change nor free them while the result is used.
+    #[allow(unsafe_code)]
+    unsafe fn map_remote(&mut self, _peer: PeerId, _source: Region, _length: usize) -> Option<&[u8]> {
+        None
+    }
+
+    /// Has `peer` copy between `runs` of its memory, each an address and a length, and as many bytes at `packed`. That
+    /// takes a few microseconds at most unless the peer has begun, which it does only while it polls. `false` means that
+    /// nothing has happened.
+    ///
+    /// # Safety
+    /// The runs and the packed bytes must be valid for the copy.
+    #[allow(unsafe_code)]
+    unsafe fn copy_with_help(&mut self, _peer: PeerId, _: Direction, _runs: &[[u64; 2]], _packed: *mut u8) -> bool {
+        false
+    }
+
+    /// Readies memory that a long payload is about to fill. Its contents stay as they are.
+    fn prepare_landing(_memory: &mut [u8]) {}
 
     /// Remote direct memory access, if there is any between this process and `peer`.
     #[inline]

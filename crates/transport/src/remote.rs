@@ -20,6 +20,15 @@ pub enum Rights {
     All,
 }
 
+/// Which way bytes go, as the process sees it that asks for the copy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    /// From the peer's memory.
+    Get,
+    /// To it.
+    Put,
+}
+
 /// What is done to a peer's memory. A length may be anything but 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs, reason = "each variant describes its fields")]

@@ -171,6 +171,19 @@ impl Transport for Link {
         is_taken
     }
 
+    fn take_next(&mut self, peer: PeerId, take: impl FnOnce(&[u8], &[u8]) -> bool) -> bool {
+        let State { rng, clock, wires, .. } = &mut *self.network.0.borrow_mut();
+        let Some(wire) = wires.get_mut(&(self.me, peer)).filter(|_| rng.bool()) else { return false };
+        let is_taken = |Piece { due, begins, bytes }: &mut Piece| {
+            *due <= *clock && begins.as_ref().is_some_and(|(header, all)| *all == bytes.len() && take(header, bytes))
+        };
+        let taken = wire.pop_front_if(is_taken);
+        if wire.is_empty() {
+            wires.remove(&(self.me, peer));
+        }
+        taken.is_some()
+    }
+
     fn resume(&mut self, peer: PeerId, payload: &mut impl Source) -> Result<Progress, PeerDown> {
         self.push(peer, None, payload)
     }

@@ -165,7 +165,7 @@ fn two_ranks_take_no_needless_step_and_no_scratch() {
         (allreduce(1 << 20, false), ["Rs|rsRs|rs", "Rs|rsRs|rs"]),
         (Collective::Broadcast { bytes: 1 << 30, root }, ["s", "r"]),
         (Collective::Reduce { bytes: 1 << 30, element, commutative, in_place, root }, ["R", "s"]),
-        (Collective::Allgather { send: 8, receive: 8, in_place }, ["src", "src"]),
+        (Collective::Allgather { send: 8, receive: 8, in_place }, ["scr", "scr"]),
         (Collective::Alltoall { send: 1 << 20, receive: 1 << 20, in_place }, ["rsc", "rsc"]),
         (Collective::ReduceScatterBlock { bytes: 8, element, commutative, in_place }, ["sR", "sR"]),
         (Collective::Scan { bytes: 8, element, in_place }, ["sc", "R"]),

@@ -27,6 +27,9 @@ unsafe fn with_avx2<T: Copy, C: Combine<T>>(left: *const u8, right: *const u8, o
 
 /// Two AVX2 registers.
 const GROUP_BYTES: usize = 64;
+/// One operand usually lies in another core's cache, and the processor's own prefetching stops at each page.
+#[cfg(target_arch = "x86_64")]
+const GROUPS_AHEAD: usize = 32;
 
 /// A group's results are all computed before any is stored. The compiler can then vectorise it whether or not `out` is
 /// an operand, which it will not do for a plain loop.
@@ -38,6 +41,12 @@ unsafe fn apply<T: Copy, C: Combine<T>>(left: *const u8, right: *const u8, out: 
     unsafe {
         let result = |index| C::combine(left.add(index).read_unaligned(), right.add(index).read_unaligned());
         for group in 0..count / lanes {
+            #[cfg(target_arch = "x86_64")]
+            if group + GROUPS_AHEAD < count / lanes {
+                use core::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+                _mm_prefetch::<_MM_HINT_T0>(left.add((group + GROUPS_AHEAD) * lanes).cast());
+                _mm_prefetch::<_MM_HINT_T0>(right.add((group + GROUPS_AHEAD) * lanes).cast());
+            }
             let mut buffer = MaybeUninit::<[u8; GROUP_BYTES]>::uninit();
             let results = buffer.as_mut_ptr().cast::<T>();
             for lane in 0..lanes {

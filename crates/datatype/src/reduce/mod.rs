@@ -8,6 +8,8 @@ mod soft_float;
 mod x87;
 
 use core::ffi::c_long;
+use core::sync::atomic::AtomicPtr;
+use core::sync::atomic::Ordering::Relaxed;
 
 use arithmetic::{Complex, Integer, Located, Number, Ordered};
 use elementwise::{Function, function};
@@ -78,13 +80,17 @@ impl Kernel {
     /// The kernel of `operation` on `primitive`, or `None` where the two do not go together.
     ///
     /// As in MPICH, `MPI_CHAR`, `MPI_CHARACTER` and every integer have all the operations of C's integers.
+    #[inline]
     pub fn new(operation: Operation, primitive: Primitive) -> Option<Self> {
-        Some(Self {
-            function: select(operation, primitive)?,
-            element_size: primitive.size() as u32,
-            operation,
-            primitive,
-        })
+        /// What [`select`] has given, or null.
+        static SELECTED: [[AtomicPtr<()>; Primitive::ALL.len()]; Operation::ALL.len()] =
+            [const { [const { AtomicPtr::new(core::ptr::null_mut()) }; _] }; _];
+        let selected = &SELECTED[operation as usize][primitive as usize];
+        // SAFETY: only a `Function` is stored there, and null is the `None` of one.
+        let known = unsafe { core::mem::transmute::<*mut (), Option<Function>>(selected.load(Relaxed)) };
+        let function =
+            known.or_else(|| select(operation, primitive).inspect(|&it| selected.store(it as *mut (), Relaxed)))?;
+        Some(Self { function, element_size: primitive.size() as u32, operation, primitive })
     }
 
     /// What it does.
@@ -143,6 +149,8 @@ macro_rules! by_size {
     };
 }
 
+#[cold]
+#[inline(never)]
 fn select(operation: Operation, primitive: Primitive) -> Option<Function> {
     use Class::{Bool, Byte, Logical, Real, Signed, Unsigned};
     use Operation::*;

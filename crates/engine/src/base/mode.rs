@@ -18,31 +18,29 @@ bitflags::bitflags! {
 /// Locking is on until initialization finds that only one thread at a time will call.
 static MODE: AtomicU8 = AtomicU8::new(Mode::THREADED.union(Mode::DOWN).bits());
 
-/// Locking is on only for the progress thread, which never waits for the lock.
-static ONLY_FOR_PROGRESS_THREAD: AtomicBool = AtomicBool::new(false);
+/// Several of the program's threads may call at once, so locking is not on for the progress thread alone.
+static HAS_THREADS: AtomicBool = AtomicBool::new(true);
 
-/// Turns locking on, if it is off, for a progress thread that is about to start.
+/// Turns locking on for the progress thread.
 pub(crate) fn admit_progress_thread() {
-    if MODE.fetch_or(Mode::THREADED.bits(), Release) & Mode::THREADED.bits() == 0 {
-        ONLY_FOR_PROGRESS_THREAD.store(true, Relaxed);
-    }
+    MODE.fetch_or(Mode::THREADED.bits(), Release);
 }
 
 #[inline(always)]
-pub(crate) fn is_only_for_progress_thread() -> bool {
-    ONLY_FOR_PROGRESS_THREAD.load(Relaxed)
+pub(crate) fn has_threads() -> bool {
+    HAS_THREADS.load(Relaxed)
 }
 
-/// Undoes [`admit_progress_thread`], once that thread has ended.
+/// Undoes [`admit_progress_thread`], once that thread will leave the engine alone.
 pub(crate) fn dismiss_progress_thread() {
-    if ONLY_FOR_PROGRESS_THREAD.swap(false, Relaxed) && !mode().contains(Mode::DOWN) {
+    if !has_threads() && !mode().contains(Mode::DOWN) {
         MODE.fetch_and(!Mode::THREADED.bits(), Release);
     }
 }
 
 /// Turns locking on for good. No other thread may be in a call.
 pub(crate) fn admit_threads() {
-    ONLY_FOR_PROGRESS_THREAD.store(false, Relaxed);
+    HAS_THREADS.store(true, Relaxed);
     MODE.fetch_or(Mode::THREADED.bits(), Release);
 }
 
@@ -51,6 +49,7 @@ pub(crate) fn set_running(is_running: bool) {
     if is_running {
         MODE.fetch_and(!Mode::DOWN.bits(), Release);
     } else {
+        HAS_THREADS.store(true, Relaxed);
         MODE.fetch_or(Mode::DOWN.union(Mode::THREADED).bits(), Release);
     }
 }
@@ -60,6 +59,7 @@ pub(crate) fn end_tracing() {
 }
 
 pub(crate) fn set_mode(mode: Mode) {
+    HAS_THREADS.store(mode.contains(Mode::THREADED), Relaxed);
     MODE.store(mode.bits(), Release);
 }
 

@@ -62,6 +62,7 @@ macro_rules! settings {
 settings! {
     TRANSPORT: "the transport that carries all traffic, unless --transport names one; else the best to each rank",
     EAGER_LIMIT: "the longest message sent before its receive is posted; else the transport's own limit",
+    OVERLAP: "0 starts no thread to move long messages and nonblocking collectives while the program computes",
     VERBOSE: "1 says which transports a job uses, and why (--verbose)",
     ON_DEADLOCK: "abort, warn or off (--on-deadlock); else abort",
     CHECK: "1 looks for misuse (--check), and leaks also counts what is not freed (--check-leaks)",

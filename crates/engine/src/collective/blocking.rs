@@ -1,26 +1,36 @@
 //! Collectives that return when they are complete. Their run stays on the stack, and is no request.
 
-use rankwire_transport::Transport;
+use std::borrow::Borrow;
+use std::rc::Rc;
 
+use rankwire_collective::Step;
+use rankwire_protocol::TransferId;
+use rankwire_transport::{Transport, Work};
+
+use super::at_once::AtOnce;
+use super::gpu_schedule;
+use super::position::Position;
 use super::run::{Pause, Run};
-use super::setup::{Collectives, Setup};
+use super::setup::{Collectives, Setup, SetupRef};
 use super::single_round::{self, Round, SHORT_NOTE};
 use super::summary::Scope;
-use crate::base::{Collective, CommId, Form, Operands, Owned, Result};
-use crate::comm::Sequence;
+use super::workspace::Buffers;
+use crate::base::{Buffer, Collective, CommId, Form, Operands, Owned, Result, device};
+use crate::comm::{Lane, Sequence};
 use crate::wait::{Caller, Holder, Holds};
 
 impl<H: Holds<Collectives>> Caller<H> {
     /// Runs a collective. All members must call theirs in the same order.
     #[inline(always)]
-    pub fn collective(&mut self, comm: CommId, collective: &Collective, operands: Operands) -> Result<()> {
-        self.announce(comm, Scope::Usual, collective, &operands)?;
-        match single_round::try_collective(self, comm, collective, &operands) {
+    pub fn collective(&mut self, comm: CommId, collective: &Collective, operands: impl Borrow<Operands>) -> Result<()> {
+        let operands = operands.borrow();
+        self.announce(comm, Scope::Usual, collective, operands)?;
+        match single_round::try_collective(self, comm, collective, operands) {
             Round::Over => {
                 self.keep_progress();
                 Ok(())
             }
-            round => self.run_schedule(comm, Scope::Usual, collective, &operands, round),
+            round => self.run_schedule(comm, Scope::Usual, collective, operands, round),
         }
     }
 
@@ -94,27 +104,97 @@ impl<H: Holds<Collectives>> Caller<H> {
         operands: &Operands,
         round: Round,
     ) -> Result<()> {
+        // The memory of a GPU, and a simulator's clock, need a run from the first step.
+        if self.peers.has_gpus() && gpu_schedule::is_long(collective)
+            || device::is_in_use()
+            || H::Link::only_counts(Work::Copy, 0)
+        {
+            return self.run_whole_schedule(comm, scope, collective, operands, round);
+        }
+        let (patience, (collectives, core)) = (self.patience(), self.part::<Collectives>());
+        let plan = collectives.cached_plan(core, comm, scope, collective)?;
+        let (turn, route) = (core.comms.take_turn(comm, Sequence::Blocking), core.comms.route(comm)?);
+        let setup = SetupRef { route, plan, lane: Lane::Collectives, turn };
+        let (at, space, no_scratch) = (
+            position_after(round, setup),
+            if plan.schedule.scratch_bytes() > 0 { plan.spare.take() } else { None },
+            Buffer::default(),
+        );
+        let buffers = Buffers { operands, scratch: space.as_ref().map_or(&no_scratch, |space| &space.scratch) };
+        let mut steps = AtOnce { setup, buffers, endpoint: &mut core.endpoint, patience, at, unfinished: None };
+        // The scratch grows only as a run begins, and then loses what it holds.
+        if buffers.scratch.len() >= plan.schedule.scratch_bytes() {
+            steps.take_steps::<H::Platform>();
+        }
+        let AtOnce { at, unfinished, patience, .. } = steps;
+        if space.is_some() {
+            plan.spare.set(space);
+        }
+        if at.next < plan.schedule.steps().len() || unfinished.is_some() || plan.rest.is_some() {
+            let setup = Setup { route: Rc::clone(route), plan: Rc::clone(plan), lane: Lane::Collectives, turn };
+            self.return_patience(patience);
+            return complete(self, &setup, operands, at, unfinished);
+        }
+        let has_received = plan.receives;
+        self.return_patience(patience);
+        keep_progress(self, has_received);
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn run_whole_schedule(
+        &mut self,
+        comm: CommId,
+        scope: Scope,
+        collective: &Collective,
+        operands: &Operands,
+        round: Round,
+    ) -> Result<()> {
         let (collectives, core) = self.part::<Collectives>();
         let mut setup = collectives.set_up(core, comm, (scope, Sequence::Blocking), collective)?;
         if self.peers.has_gpus() {
-            super::gpu_schedule::choose(self, collective, &mut setup, operands)?;
+            gpu_schedule::choose(self, collective, &mut setup, operands)?;
         }
-        complete(self, &setup, operands, round == Round::Begun)
+        complete(self, &setup, operands, position_after(round, setup.as_ref()), None)
     }
 }
 
-/// Runs a schedule to its end, from its second step if the shortcut `has_signalled`.
+/// Where a schedule stands once the [single round](single_round) has come so far.
+#[inline(always)]
+fn position_after(round: Round, setup: SetupRef) -> Position {
+    let mut at = Position::at_start(setup);
+    if round == Round::Begun {
+        let (Some(&Step::Signal { round: kind, .. }), Some(slots)) =
+            (setup.plan.schedule.steps().first(), setup.slots(0))
+        else {
+            unreachable!("a short collective in shared slots starts with a signal")
+        };
+        at.signal(slots, 0, kind, |_, _| {});
+        at.next = 1;
+    }
+    at
+}
+
+/// A rank that has received has polled, or soon must. Emptying the rings besides would only make later messages
+/// unexpected ones.
+#[inline(always)]
+fn keep_progress<H: Holder>(caller: &mut Caller<H>, has_received: bool) {
+    if has_received {
+        caller.waiting().count_as_polled();
+    }
+    caller.keep_progress();
+}
+
+/// Runs a schedule to its end, as [`Run::begin`] finds it.
 #[inline(never)]
 pub(super) fn complete<H: Holder>(
     caller: &mut Caller<H>,
     setup: &Setup,
     operands: &Operands,
-    has_signalled: bool,
+    at: Position,
+    unfinished: Option<TransferId>,
 ) -> Result<()> {
-    let mut run = Run::begin(setup, operands);
-    if has_signalled {
-        run.skip_signal(setup);
-    }
+    let mut run = Run::begin(setup, operands, at, unfinished);
     while let Some(pause) = run.advance(setup, operands, &mut caller.endpoint) {
         let is_over = match pause {
             Pause::Transfer(transfer) => caller.wait_briefly_for_transfer(transfer),
@@ -131,11 +211,7 @@ pub(super) fn complete<H: Holder>(
         }
     }
     let error = run.end(setup);
-    // It has polled, or soon must. Emptying the rings besides would only make later messages unexpected ones.
-    if setup.plan.receives {
-        caller.waiting().count_as_polled();
-    }
-    caller.keep_progress();
+    keep_progress(caller, setup.plan.receives);
     error.map_or(Ok(()), Err)
 }
 

@@ -13,6 +13,9 @@ const FEWEST_PLANS: usize = 8;
 /// Beyond those, all plans together take about this much memory at most.
 const MOST_BYTES: usize = 256 << 10;
 
+/// So many digests fill a vector register or two.
+const CHUNK: usize = 16;
+
 struct Entry {
     scope: Scope,
     collective: Collective,
@@ -25,7 +28,7 @@ pub(super) struct Cache {
     /// The [`digest`] of each.
     digests: Vec<u16>,
     bytes: usize,
-    /// A loop repeats its calls in order, so a search starts where the last one ended.
+    /// A loop repeats its calls in order, so a search first tries the last that was found, and the next.
     last_found: usize,
     evictions: u64,
 }
@@ -38,16 +41,25 @@ fn mix(value: u64) -> u16 {
 /// Of what most often varies from one call to the next.
 fn digest(collective: &Collective) -> u16 {
     use Collective::*;
+    let fold =
+        |lengths: &[usize]| lengths.iter().fold(0_usize, |sum, &length| sum.wrapping_mul(31).wrapping_add(length));
     let (length, root) = match *collective {
         Broadcast { bytes, root } | Reduce { bytes, root, .. } | Gather { bytes, root, .. } => (bytes, Some(root)),
-        Scatter { bytes, root, .. } | Gatherv { send: bytes, root, .. } => (bytes, Some(root)),
-        Scatterv { receive, root, .. } => (receive, Some(root)),
+        Scatter { bytes, root, .. } => (bytes, Some(root)),
+        Gatherv { send: own, receive: ref all, root, .. } | Scatterv { receive: own, send: ref all, root, .. } => {
+            (own ^ fold(all), Some(root))
+        }
         Allreduce { bytes, .. } | ReduceScatterBlock { bytes, .. } | Scan { bytes, .. } | Exscan { bytes, .. } => {
             (bytes, None)
         }
         Allgather { receive, .. } | Alltoall { receive, .. } => (receive, None),
-        Allgatherv { send, .. } => (send, None),
-        _ => (0, None),
+        NeighborAllgather { receive, .. } | NeighborAlltoall { receive, .. } => (receive, None),
+        Allgatherv { receive: ref all, .. } | NeighborAllgatherv { receive: ref all, .. } => (fold(all), None),
+        ReduceScatter { ref blocks, .. } => (fold(blocks), None),
+        Alltoallv { ref send, ref receive, .. } | NeighborAlltoallv { ref send, ref receive, .. } => {
+            (fold(send) << 1 ^ fold(receive), None)
+        }
+        Barrier => (0, None),
     };
     mix((length as u64) << 24 ^ if let Some(Root::Rank(root)) = root { root.into() } else { 0 })
 }
@@ -75,24 +87,29 @@ impl Entry {
 }
 
 impl Cache {
+    /// Whether it has the plan, which is then the [last found](Self::last_found).
     #[inline(always)]
-    pub fn find(&mut self, scope: Scope, collective: &Collective) -> Option<Rc<Plan>> {
-        for _ in 0..2 {
-            let entry = self.entries.get(self.last_found)?;
-            if entry.is(scope, collective) {
-                return Some(Rc::clone(&entry.plan));
-            }
-            self.last_found = if self.last_found + 1 == self.entries.len() { 0 } else { self.last_found + 1 };
-        }
-        self.search(scope, collective)
+    pub fn find(&mut self, scope: Scope, collective: &Collective) -> bool {
+        self.entries.get(self.last_found).is_some_and(|entry| entry.is(scope, collective))
+            || self.search(scope, collective)
+    }
+
+    /// Or the last inserted.
+    #[inline(always)]
+    pub fn last_found(&self) -> &Rc<Plan> {
+        &self.entries[self.last_found].plan
     }
 
     #[inline(never)]
-    fn search(&mut self, scope: Scope, collective: &Collective) -> Option<Rc<Plan>> {
-        let wanted = digest(collective);
-        let mut all = self.digests.iter().zip(&self.entries);
-        self.last_found = all.position(|(&digest, entry)| digest == wanted && entry.is(scope, collective))?;
-        Some(Rc::clone(&self.entries[self.last_found].plan))
+    fn search(&mut self, scope: Scope, collective: &Collective) -> bool {
+        let (wanted, next) = (digest(collective), self.last_found + 1);
+        let is_it =
+            |&index: &usize| self.digests.get(index) == Some(&wanted) && self.entries[index].is(scope, collective);
+        // A whole chunk is compared at once.
+        let chunks = self.digests.chunks(CHUNK).enumerate().filter(|(_, digests)| digests.contains(&wanted));
+        let mut candidates = chunks.flat_map(|(chunk, _)| chunk * CHUNK..(chunk + 1) * CHUNK);
+        let found = Some(next).filter(is_it).or_else(|| candidates.find(is_it));
+        found.inspect(|&index| self.last_found = index).is_some()
     }
 
     #[inline(never)]
@@ -131,13 +148,13 @@ mod tests {
         let mut is_found = |shape: &usize| {
             let collective = Collective::Broadcast { bytes: shape / 4, root: Root::Rank(*shape as u32 % 4) };
             let found = cache.find(Scope::Usual, &collective);
-            assert!(found.as_ref().is_none_or(|plan| plan.summary.bytes == Some(shape / 4)));
-            if found.is_none() {
+            if !found {
                 let plan = Plan::new(&mut core, &route, (Scope::Usual, Means::Slots), &collective, &Rc::default());
                 cache.insert(Scope::Usual, &collective, Rc::new(plan.unwrap()));
             }
             assert!(cache.entries.len() <= MOST_PLANS && cache.bytes <= MOST_BYTES);
-            found.is_some()
+            assert_eq!(cache.last_found().summary.bytes, Some(shape / 4));
+            found
         };
         [(); 3].map(|()| (0..shapes).filter(&mut is_found).count())[2]
     }

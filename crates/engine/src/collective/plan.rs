@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use rankwire_collective::{SLOT_LEVELS, Schedule, Step, Team};
 
+use super::at_once;
 use super::failure::RESERVED_BYTES;
 use super::stages::Rest;
 use super::summary::{Scope, Summary};
@@ -23,6 +24,10 @@ pub(super) struct Plan {
     pub first: u32,
     /// How many rounds in the shared slots it takes at each level.
     pub rounds: [u64; SLOT_LEVELS],
+    /// How many levels, from the lowest, it takes to have all those rounds.
+    pub levels: usize,
+    /// How many of its first steps may be taken [at once](super::at_once).
+    pub steps_at_once: usize,
     /// What its second stage is planned for, if it has one.
     pub rest: Option<Box<Rest>>,
     /// It receives a message.
@@ -102,6 +107,8 @@ impl Plan {
         );
         let rest = Rest::of(collective, team, &mut schedule);
         Ok(Self {
+            levels: rounds.iter().rposition(|&count| count > 0).map_or(0, |last| last + 1),
+            steps_at_once: at_once::count(steps),
             schedule,
             first: members.start,
             rounds,

@@ -1,11 +1,12 @@
 //! Runs the schedule of one collective, as far as it can go each time.
 
-use rankwire_collective::{Mismatch, Peer, SLOT_LEVELS, Schedule, Step};
+use rankwire_collective::{Mismatch, Peer, Schedule, Step};
 use rankwire_diagnose::{Need, Ranks};
 use rankwire_protocol::{Ending, Endpoint, Outcome, TransferId};
 use rankwire_transport::{PeerId, Transport, Work};
 
 use super::failure::Failure;
+use super::position::Position;
 use super::setup::Setup;
 use super::stages::Stage;
 use super::workspace::{Buffers, Workspace};
@@ -21,12 +22,7 @@ const KEPT_SCRATCH: usize = 32 << 20;
 pub(super) struct Run {
     /// `None` once it has ended.
     space: Option<Box<Workspace>>,
-    next: usize,
-    /// At each level, the last round in the shared slots that this run has begun, or else the one before its first.
-    rounds: [u64; SLOT_LEVELS],
-    /// The level of the latest round, and how many of its notes the run has still to read.
-    level: u8,
-    unread: u32,
+    at: Position,
     second_stage: Option<Box<SecondStage>>,
     reductions_out: usize,
     errors: Errors,
@@ -76,9 +72,11 @@ impl Pause {
     pub fn is_over<T: Transport>(self, setup: &Setup, endpoint: &mut Endpoint<T>) -> bool {
         match self {
             Self::Transfer(transfer) => endpoint.is_done(transfer) != Some(false),
-            Self::Note { level, member, round } => (setup.slots(level).zip(endpoint.link().slots()))
+            Self::Note { level, member, round } => (setup.as_ref().slots(level).zip(endpoint.link().slots()))
                 .is_none_or(|(slots, memory)| slots.read(memory, member, round).is_some()),
-            Self::EarlierRound { level, round } => setup.slots(level).is_none_or(|slots| slots.has_finished(round)),
+            Self::EarlierRound { level, round } => {
+                setup.as_ref().slots(level).is_none_or(|slots| slots.has_finished(round))
+            }
             Self::Reductions => true,
         }
     }
@@ -86,7 +84,7 @@ impl Pause {
     /// The rank whose note it is for.
     fn writer(self, setup: &Setup) -> Option<PeerId> {
         let Self::Note { level, member, .. } = self else { return None };
-        setup.slots(level).map(|slots| slots.peer(member))
+        setup.as_ref().slots(level).map(|slots| slots.peer(member))
     }
 }
 
@@ -106,18 +104,13 @@ fn prepare(space: &mut Workspace, schedule: &Schedule, operands: &Operands, erro
 }
 
 impl Run {
-    /// Claims the schedule's rounds in the shared slots, so runs must begin in the order of their collectives.
+    /// Goes on from `at`, where the send `unfinished` may be under way.
     #[inline(always)]
-    pub fn begin(setup: &Setup, operands: &Operands) -> Self {
+    pub fn begin(setup: &Setup, operands: &Operands, at: Position, unfinished: Option<TransferId>) -> Self {
         let (mut space, mut errors) = (setup.plan.spare.take().unwrap_or_default(), Errors::default());
         let on_gpu = prepare(&mut space, &setup.plan.schedule, operands, &mut errors);
-        let mut rounds = [0; SLOT_LEVELS];
-        for (level, &count) in setup.plan.rounds.iter().enumerate() {
-            let Some(slots) = setup.slots(level as u8) else { break };
-            rounds[level] = slots.claim(count);
-        }
-        let (space, second_stage) = (Some(space), None);
-        Self { space, next: 0, rounds, level: 0, unread: 0, second_stage, reductions_out: 0, errors, on_gpu }
+        unfinished.into_iter().for_each(|send| space.unfinished.push_back((send, false)));
+        Self { space: Some(space), at, second_stage: None, reductions_out: 0, errors, on_gpu }
     }
 
     /// Plans the second stage from the findings of the first, which has ended.
@@ -131,7 +124,7 @@ impl Run {
         self.errors.failure = self.errors.failure.or(self.errors.first.as_ref().map(Failure::of));
         let mismatch = mismatch.map(|mismatch| match mismatch {
             Mismatch::Block { sender, sent, expected } => {
-                counts_differ(setup.from(Peer::Local(sender)).1.0, sent, expected)
+                counts_differ(setup.as_ref().from(Peer::Local(sender)).1.0, sent, expected)
             }
             Mismatch::Somewhere => {
                 Error::new(ErrorClass::Count, "the counts differ: some rank does not expect what another sends it")
@@ -147,7 +140,7 @@ impl Run {
         let (steps_before, operands) = (self.steps_taken(), stage.operands.as_ref().unwrap_or(operands));
         let Some(space) = &mut self.space else { return };
         self.on_gpu = prepare(space, &stage.schedule, operands, &mut self.errors);
-        (self.second_stage, self.next) = (Some(Box::new(SecondStage { stage, steps_before })), 0);
+        (self.second_stage, self.at.next) = (Some(Box::new(SecondStage { stage, steps_before })), 0);
     }
 
     pub fn has_failed(&self) -> bool {
@@ -167,13 +160,6 @@ impl Run {
         self.errors.spoil(error);
     }
 
-    /// Passes over the first step, a signal that has been given already.
-    pub fn skip_signal(&mut self, setup: &Setup) {
-        let first = setup.plan.schedule.steps().first();
-        assert!(matches!(first, Some(Step::Signal { .. })), "a short collective in shared slots starts with a signal");
-        (self.next, self.rounds[0], self.unread) = (1, self.rounds[0] + 1, setup.route.members().size() - 1);
-    }
-
     /// For a run that is over. Returns its first error.
     #[inline(always)]
     pub fn end(&mut self, setup: &Setup) -> Option<Error> {
@@ -186,7 +172,7 @@ impl Run {
     }
 
     pub fn steps_taken(&self) -> usize {
-        self.next + self.second_stage.as_ref().map_or(0, |stage| stage.steps_before)
+        self.at.next + self.second_stage.as_ref().map_or(0, |stage| stage.steps_before)
     }
 
     pub fn awaited(&self) -> Option<TransferId> {
@@ -199,15 +185,17 @@ impl Run {
             return Need::Nothing;
         };
         let schedule = self.second_stage.as_ref().map_or(&setup.plan.schedule, |it| &it.stage.schedule);
-        let pause = match schedule.steps().get(self.next) {
+        let pause = match schedule.steps().get(self.at.next) {
             None | Some(Step::Wait) => {
                 let stages =
                     space.unfinished.iter().map(|&(transfer, _)| endpoint.inspect(transfer).map(|found| found.0));
                 return Need::all(stages.map(|stage| need_of(stage, Ranks::default)));
             }
-            Some(&Step::Signal { level, .. }) => Pause::EarlierRound { level, round: self.rounds[usize::from(level)] },
+            Some(&Step::Signal { level, .. }) => {
+                Pause::EarlierRound { level, round: self.at.rounds[usize::from(level)] }
+            }
             Some(&Step::Await { from: member, .. }) => {
-                Pause::Note { level: self.level, member, round: self.rounds[usize::from(self.level)] }
+                Pause::Note { level: self.at.level, member, round: self.at.round() }
             }
             Some(_) => return Need::Nothing,
         };
@@ -238,10 +226,10 @@ impl Run {
             && stage.ends_on_any_loss
         {
             space.unfinished.iter().for_each(|&(transfer, _)| endpoint.cancel(transfer));
-            (self.next, stage.ends_on_any_loss) = (stage.schedule.steps().len(), false);
-        } else if let Pause::Note { level, round, .. } = pause {
-            (self.next, self.unread) = (self.next + 1, self.unread - 1);
-            setup.slots(level).filter(|_| self.unread == 0).into_iter().for_each(|slots| slots.finish(round));
+            (self.at.next, stage.ends_on_any_loss) = (stage.schedule.steps().len(), false);
+        } else if let Pause::Note { level, .. } = pause {
+            self.at.next += 1;
+            setup.as_ref().slots(level).into_iter().for_each(|slots| self.at.count_note(slots));
         }
     }
 
@@ -287,7 +275,7 @@ impl Run {
             if let Some(OnGpu::Staged(staged)) = self.on_gpu.as_deref() { &staged.operands } else { operands };
         while self.reductions_out == 0 && space.due.is_empty() {
             let buffers = Buffers { operands, scratch: &space.scratch };
-            let result = match steps.get(self.next) {
+            let result = match steps.get(self.at.next) {
                 step @ (None | Some(Step::Wait)) => {
                     while let Some(&(transfer, is_receive)) = space.unfinished.front() {
                         let Some(outcome) = endpoint.finish(transfer) else { return Some(Pause::Transfer(transfer)) };
@@ -307,39 +295,31 @@ impl Run {
                     step.map(|_| Ok(()))?
                 }
                 Some(&Step::Signal { level, round: kind, ref from }) => {
-                    let (slots, memory) = (setup.slots(level)?, endpoint.link().slots()?);
-                    let round = &mut self.rounds[usize::from(level)];
-                    if !slots.has_finished(*round) {
-                        return Some(Pause::EarlierRound { level, round: *round });
+                    let (slots, memory) = (setup.as_ref().slots(level)?, endpoint.link().slots()?);
+                    if !self.at.may_signal(slots, level) {
+                        return Some(Pause::EarlierRound { level, round: self.at.rounds[usize::from(level)] });
                     }
-                    let (readers, reads) = kind.part_of(slots.me(), slots.members());
-                    (*round, self.level, self.unread) = (*round + 1, level, reads);
-                    match (buffers.locate(from).map_err(|error| self.errors.spoil(error)), self.errors.failure) {
-                        _ if readers.is_empty() => {}
+                    let (data, failure) =
+                        (buffers.locate(from).map_err(|it| self.errors.spoil(it)), self.errors.failure);
+                    self.at.signal(slots, level, kind, |round, readers| match (data, failure) {
                         (_, Some(failure)) => {
                             let note = failure.note(memory);
-                            slots.publish(memory, *round, &mut &note[..], readers);
+                            slots.publish(memory, round, &mut &note[..], readers);
                         }
                         (Ok((whole, offset)), _) => {
-                            slots.publish(memory, *round, &mut whole.source(offset, from.len), readers)
+                            slots.publish(memory, round, &mut whole.source(offset, from.len), readers)
                         }
                         (Err(()), None) => unreachable!("an error spoils the run"),
-                    }
-                    if reads == 0 {
-                        slots.finish(*round);
-                    }
+                    });
                     Ok(())
                 }
                 Some(&Step::Await { from: member, length, offset: start, ref into }) => {
-                    let (level, round) = (self.level, self.rounds[usize::from(self.level)]);
-                    let (slots, memory) = (setup.slots(level)?, endpoint.link().slots()?);
+                    let (level, round) = (self.at.level, self.at.round());
+                    let (slots, memory) = (setup.as_ref().slots(level)?, endpoint.link().slots()?);
                     let Some(note) = slots.read(memory, member, round) else {
                         return Some(Pause::Note { level, member, round });
                     };
-                    self.unread -= 1;
-                    if self.unread == 0 {
-                        slots.finish(round);
-                    }
+                    self.at.count_note(slots);
                     let sender = || slots.peer(member).0;
                     match length {
                         Some(length) if note.len() == length && T::only_counts(Work::CopyNote, into.len) => Ok(()),
@@ -380,7 +360,7 @@ impl Run {
             if let Err(error) = result {
                 self.errors.spoil(error);
             }
-            self.next += 1;
+            self.at.next += 1;
         }
         Some(Pause::Reductions)
     }

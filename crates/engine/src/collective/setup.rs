@@ -50,23 +50,39 @@ impl Collectives {
         (scope, sequence): (Scope, Sequence),
         collective: &Collective,
     ) -> Result<Setup> {
-        let route = Rc::clone(core.route(comm)?);
-        let plan = match self.caches.get_mut(comm.index()).and_then(|cache| cache.find(scope, collective)) {
-            Some(plan) => plan,
-            None => {
-                let plan = self.plan(core, &route, (scope, Means::Slots), collective)?;
-                self.remember(comm, scope, collective, plan)
-            }
-        };
-        Ok(Setup { route, plan, lane: Lane::Collectives, turn: core.comms.take_turn(comm, sequence) })
+        let plan = Rc::clone(self.cached_plan(core, comm, scope, collective)?);
+        let (route, turn) = (Rc::clone(core.route(comm)?), core.comms.take_turn(comm, sequence));
+        Ok(Setup { route, plan, lane: Lane::Collectives, turn })
+    }
+
+    #[inline(always)]
+    pub(super) fn cached_plan<T: Link>(
+        &mut self,
+        core: &mut Core<T>,
+        comm: CommId,
+        scope: Scope,
+        collective: &Collective,
+    ) -> Result<&Rc<Plan>> {
+        core.comms.route(comm)?;
+        if !self.caches.get_mut(comm.index()).is_some_and(|cache| cache.find(scope, collective)) {
+            self.plan_and_remember(core, comm, scope, collective)?;
+        }
+        Ok(self.caches[comm.index()].last_found())
     }
 
     #[inline(never)]
-    fn remember(&mut self, comm: CommId, scope: Scope, collective: &Collective, plan: Plan) -> Rc<Plan> {
+    fn plan_and_remember<T: Link>(
+        &mut self,
+        core: &mut Core<T>,
+        comm: CommId,
+        scope: Scope,
+        collective: &Collective,
+    ) -> Result<()> {
+        let route = Rc::clone(core.route(comm)?);
+        let plan = Rc::new(self.plan(core, &route, (scope, Means::Slots), collective)?);
         self.caches.resize_with(self.caches.len().max(comm.index() + 1), Cache::default);
-        let plan = Rc::new(plan);
-        self.caches[comm.index()].insert(scope, collective, Rc::clone(&plan));
-        plan
+        self.caches[comm.index()].insert(scope, collective, plan);
+        Ok(())
     }
 }
 
@@ -79,14 +95,23 @@ pub(super) struct Setup {
     pub turn: Turn,
 }
 
-impl Setup {
+/// The same, borrowed.
+#[derive(Clone, Copy)]
+pub(super) struct SetupRef<'a> {
+    pub route: &'a Route,
+    pub plan: &'a Plan,
+    pub lane: Lane,
+    pub turn: Turn,
+}
+
+impl<'a> SetupRef<'a> {
     #[inline(always)]
-    pub fn slots(&self, level: u8) -> Option<&SharedSlots> {
+    pub fn slots(self, level: u8) -> Option<&'a SharedSlots> {
         self.route.slots_of_level(level.into(), self.turn.sequence)
     }
 
     #[inline(always)]
-    fn member(&self, peer: Peer) -> u32 {
+    fn member(self, peer: Peer) -> u32 {
         match peer {
             Peer::Local(rank) => self.plan.first + rank,
             Peer::Remote(rank) => self.route.targets().start + rank,
@@ -94,13 +119,20 @@ impl Setup {
     }
 
     #[inline(always)]
-    pub fn to(&self, peer: Peer) -> Outgoing {
+    pub fn to(self, peer: Peer) -> Outgoing {
         self.route.to(self.member(peer), self.lane, self.turn.tag)
     }
 
     #[inline(always)]
-    pub fn from(&self, peer: Peer) -> (Pattern, PeerId) {
+    pub fn from(self, peer: Peer) -> (Pattern, PeerId) {
         self.route.from(self.member(peer), self.lane, self.turn.tag)
+    }
+}
+
+impl Setup {
+    #[inline(always)]
+    pub fn as_ref(&self) -> SetupRef<'_> {
+        SetupRef { route: &self.route, plan: &self.plan, lane: self.lane, turn: self.turn }
     }
 
     /// Tells the tool of the call. Says whether the first step must wait until [`Setup::may_step`].

@@ -9,7 +9,7 @@ use rankwire_transport::Transport;
 use crate::base::{Blocks, Buffer, Collective, CommId, Operands};
 use crate::comm::Sequence;
 use crate::request::{Core, Link};
-use crate::wait::{Caller, Holder};
+use crate::wait::{Caller, Holder, Patience};
 
 /// What shares a cache line with a note's stamp.
 pub(crate) const SHORT_NOTE: usize = 48;
@@ -31,9 +31,22 @@ pub(super) fn exchange_notes<H: Holder>(
     caller: &mut Caller<H>,
     comm: CommId,
     note: &[u8],
+    read: impl FnMut(u32, &[u8]) -> bool,
+) -> Round {
+    let mut patience = caller.patience();
+    let round = exchange_with::<H>(caller, comm, note, &mut patience, read);
+    caller.return_patience(patience);
+    round
+}
+
+#[inline(always)]
+fn exchange_with<H: Holder>(
+    core: &mut Core<H::Link>,
+    comm: CommId,
+    note: &[u8],
+    patience: &mut Patience,
     mut read: impl FnMut(u32, &[u8]) -> bool,
 ) -> Round {
-    let (patience, core) = (caller.patience(), &mut **caller);
     let (Some(route), Some(memory)) = (core.comms.find_route(comm), core.endpoint.link().slots()) else {
         return Round::Unsuitable;
     };

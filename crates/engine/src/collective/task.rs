@@ -6,6 +6,7 @@ use rankwire_diagnose::Need;
 use rankwire_protocol::TransferId;
 
 use super::plan::Means;
+use super::position::Position;
 use super::run::{Pause, Run};
 use super::setup::{Collectives, Setup};
 use super::stages::Stage;
@@ -34,7 +35,8 @@ pub(super) struct Running<T> {
 impl<T: Link> Running<T> {
     #[inline(always)]
     pub fn new(setup: Setup, operands: Operands, form: Form) -> Self {
-        Self { run: Run::begin(&setup, &operands), setup, operands, form, is_held: false, sequel: None }
+        let run = Run::begin(&setup, &operands, Position::at_start(setup.as_ref()), None);
+        Self { run, setup, operands, form, is_held: false, sequel: None }
     }
 
     #[inline(always)]
@@ -89,7 +91,7 @@ impl<T: Link> Task<T> for Running<T> {
                 core.requests.wake(key);
             }
             Some(Pause::Transfer(transfer)) => core.wake_after_transfer(key, transfer),
-            Some(Pause::EarlierRound { level, round }) if let Some(slots) = self.setup.slots(level) => {
+            Some(Pause::EarlierRound { level, round }) if let Some(slots) = self.setup.as_ref().slots(level) => {
                 core.requests.wait_in_queue(key, slots, round);
             }
             // No transfer ends when a note appears.

@@ -11,6 +11,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::blocking::complete;
 use super::plan::{Means, is_crowded};
+use super::position::Position;
 use super::setup::{Collectives, Setup};
 use super::stages::Stage;
 use super::summary::Scope;
@@ -142,7 +143,7 @@ impl<H: Holds<Collectives>> Caller<H> {
         let turn = Turn { sequence: Sequence::Blocking, tag, number: 0 };
         let (setup, operands) =
             (Setup { route: Rc::new(route), plan, lane: Lane::Construction, turn }, gather.operands());
-        complete(self, &setup, &operands, false).map(|()| unpack(&gather.0.to_vec()))
+        complete(self, &setup, &operands, Position::at_start(setup.as_ref()), None).map(|()| unpack(&gather.0.to_vec()))
     }
 
     /// The bytes of each member.

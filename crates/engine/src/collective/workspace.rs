@@ -37,16 +37,35 @@ impl<'a> Buffers<'a> {
     /// The buffer that holds a span, and the span's offset in it.
     #[inline(always)]
     pub fn locate(self, span: &Span) -> Result<(&'a Buffer, usize)> {
+        match self.find(span) {
+            Some(found) => Ok(found),
+            None => refuse!(Count, "a buffer of the collective is shorter than its counts say"),
+        }
+    }
+
+    /// The same, without the cost of an error.
+    #[inline(always)]
+    pub fn find(self, span: &Span) -> Option<(&'a Buffer, usize)> {
         let whole = match span.buffer {
-            _ if span.len == 0 => return Ok((self.scratch, 0)),
+            _ if span.len == 0 => return Some((self.scratch, 0)),
             schedule::Buffer::Send => self.operands.send.get(span.block),
             schedule::Buffer::Receive => self.operands.receive.get(span.block),
             schedule::Buffer::Scratch => Some(self.scratch),
         };
-        match whole {
-            Some(whole) if span.offset + span.len <= whole.len() => Ok((whole, span.offset)),
-            _ => refuse!(Count, "a buffer of the collective is shorter than its counts say"),
-        }
+        whole.filter(|whole| span.offset <= whole.len() && span.len <= whole.len() - span.offset).zip(Some(span.offset))
+    }
+
+    /// [`Self::part`], likewise.
+    #[inline(always)]
+    pub fn existing(self, span: &Span) -> Option<Buffer> {
+        let (whole, offset) = self.find(span)?;
+        Some(whole.part(offset, span.len))
+    }
+
+    /// That of the program's operation, if it is predefined.
+    #[inline(always)]
+    pub fn kernel(self) -> Option<Kernel> {
+        self.operands.reduction.as_ref()?.kernel()
     }
 
     #[inline(always)]
@@ -89,13 +108,13 @@ impl Workspace {
     ) -> Result<()> {
         let buffers = Buffers { operands, scratch: &self.scratch };
         let transfer = match step {
-            Step::Send { to, from } => endpoint.send(setup.to(*to), buffers.part(from)?),
+            Step::Send { to, from } => endpoint.send(setup.as_ref().to(*to), buffers.part(from)?),
             Step::Receive { from, into } => {
-                let (pattern, peer) = setup.from(*from);
+                let (pattern, peer) = setup.as_ref().from(*from);
                 Some(endpoint.receive(pattern, Some(peer), buffers.part(into)?))
             }
             &Step::ReceiveReduce { from, ref operand, ref into, incoming_first } => {
-                let (pattern, peer) = setup.from(from);
+                let (pattern, peer) = setup.as_ref().from(from);
                 let (reduction, operand, into) =
                     (buffers.reduction(into)?, buffers.part(operand)?, buffers.part(into)?);
                 match reduction.kernel().and_then(|kernel| Combiner::new(kernel, &operand, &into, incoming_first)) {
@@ -124,7 +143,9 @@ impl Workspace {
             }
             _ => None,
         };
-        self.unfinished.extend(transfer.map(|transfer| (transfer, !matches!(step, Step::Send { .. }))));
+        if let Some(transfer) = transfer {
+            self.unfinished.push_back((transfer, !matches!(step, Step::Send { .. })));
+        }
         Ok(())
     }
 
@@ -138,9 +159,9 @@ impl Workspace {
         endpoint: &mut Endpoint<T>,
     ) {
         let transfer = match *step {
-            Step::Send { to, .. } => endpoint.send_failure(setup.to(to), failure.0.into()),
+            Step::Send { to, .. } => endpoint.send_failure(setup.as_ref().to(to), failure.0.into()),
             Step::Receive { from, .. } | Step::ReceiveReduce { from, .. } => {
-                let (pattern, peer) = setup.from(from);
+                let (pattern, peer) = setup.as_ref().from(from);
                 endpoint.receive(pattern, Some(peer), Buffer::default())
             }
             _ => return,

@@ -303,8 +303,9 @@ impl Communicators {
     }
 
     /// A process that could have sent on `comm`, if a check-in has found it lost.
+    #[inline(always)]
     pub(crate) fn lost_sender<T: Transport>(&self, comm: CommId, endpoint: &Endpoint<T>) -> Option<PeerId> {
-        self.find_route(comm).filter(|_| self.has_lost_member)?.lost_target(endpoint)
+        self.has_lost_member.then(|| self.find_route(comm)?.lost_target(endpoint))?
     }
 
     /// Fails each receive from any source of which a possible sender is lost, as it cannot be relied on to end.

@@ -248,13 +248,13 @@ impl Route {
     }
 
     /// For a message of the engine's own.
-    #[inline]
+    #[inline(always)]
     pub fn to(&self, member: u32, lane: Lane, tag: Tag) -> Outgoing {
         Outgoing::new(self.peer(member), Envelope { context: self.context(member, lane), source: BY_PEER, tag })
     }
 
     /// What matches [`Route::to`].
-    #[inline]
+    #[inline(always)]
     pub fn from(&self, member: u32, lane: Lane, tag: Tag) -> (Pattern, PeerId) {
         let peer = self.peer(member);
         (Pattern { context: self.context(self.me, lane), source: Some(Rank(peer.0)), tag: Some(tag) }, peer)

@@ -13,10 +13,10 @@ use crate::base::{
 use crate::request::{Core, Link, Step, Task};
 use crate::wait::{Caller, Holds};
 
-/// Both halves, under way.
+/// The send, under way, and the receive that is to follow.
 struct Halves {
     send: Option<TransferId>,
-    receive: RequestId,
+    receive: (Receive, Buffer),
     /// What is sent, if that lay in the receive buffer.
     copy: Owned,
 }
@@ -83,7 +83,7 @@ impl<H: Holds<SendBuffers>> Caller<H> {
             Some(_) => send.begin(core, buffers, form, copy.buffer())?,
             None => send.begin(core, buffers, form, sent.unwrap_or_default())?,
         };
-        Ok(Halves { send, receive: receive.start(core, received), copy })
+        Ok(Halves { send, receive: (receive, received), copy })
     }
 
     /// Sends and receives. With no buffer to send, it sends what the other holds now.
@@ -93,11 +93,12 @@ impl<H: Holds<SendBuffers>> Caller<H> {
         send: (Party, Tag, Option<Buffer>),
         receive: (Party, Option<Tag>, Buffer),
     ) -> Result<Completion> {
-        let halves = self.begin_exchange(comm, send, receive)?;
-        match (halves.send, halves.receive.kind()) {
-            (None, Kind::Transfer(receive)) => self.wait_for_transfer(comm, receive),
-            _ => self.wait_for_both(halves.send, halves.receive),
+        let Halves { send, receive: (receive, buffer), copy: _copy } = self.begin_exchange(comm, send, receive)?;
+        if send.is_none() {
+            return self.complete_receive(receive, Form::Nonblocking, buffer);
         }
+        let receive = receive.start(self, buffer);
+        self.wait_for_both(send, receive)
     }
 
     /// Starts an [exchange](Self::exchange).
@@ -108,8 +109,8 @@ impl<H: Holds<SendBuffers>> Caller<H> {
         receive: (Party, Option<Tag>, Buffer),
     ) -> Result<RequestId> {
         let lent = send.2.clone().filter(|_| send.0 != Party::Nobody).unwrap_or_default();
-        let Halves { send, receive, copy } = self.begin_exchange(comm, send, receive)?;
-        let halves = std::iter::once(receive).chain(send.map(RequestId::from)).collect();
+        let Halves { send, receive: (receive, buffer), copy } = self.begin_exchange(comm, send, receive)?;
+        let halves = std::iter::once(receive.start(self, buffer)).chain(send.map(RequestId::from)).collect();
         let key = self.requests.add_task(comm, Exchange(halves, copy));
         self.report(Event::Began { request: key.into(), form: Form::Nonblocking, sent: None });
         // The halves are finished before the program is told.

@@ -1,5 +1,6 @@
 //! Receives and probes. Every form of receive is posted by [`Receive::post`].
 
+use rankwire_collective::LONGEST_AWAITED;
 use rankwire_protocol::TransferId;
 
 use crate::base::hooks::Event;
@@ -39,7 +40,12 @@ impl Receive {
     /// Begins it as a request.
     #[inline(always)]
     pub fn start<T: Link>(self, core: &mut Core<T>, into: Buffer) -> RequestId {
-        self.post(core, Form::Nonblocking, into).map_or_else(|| from_nobody(core, self.comm), RequestId::from)
+        let is_long = into.len() > core.endpoint.limits().eager;
+        let Some(transfer) = self.post(core, Form::Nonblocking, into) else { return from_nobody(core, self.comm) };
+        if is_long {
+            core.move_in_background(transfer);
+        }
+        transfer.into()
     }
 }
 
@@ -62,15 +68,39 @@ fn from_nobody<T: Link>(core: &mut Core<T>, comm: CommId) -> RequestId {
 }
 
 impl<H: Holder> Caller<H> {
+    /// Posts a receive and waits for it, unless its message can be [taken at once](rankwire_protocol::Endpoint::receive_at_once).
+    #[inline(always)]
+    pub(super) fn complete_receive(&mut self, receive: Receive, form: Form, buffer: Buffer) -> Result<Completion> {
+        if let (Some((pattern, Some(peer))), false, true) =
+            (receive.incoming, receive.is_observed, buffer.len() <= LONGEST_AWAITED && buffer.start().is_some())
+        {
+            let spins = self.may_spin();
+            let taken = self.endpoint.receive_at_once(
+                &pattern,
+                peer,
+                spins,
+                0..=buffer.len(),
+                #[inline(always)]
+                |data| buffer.write(0, data),
+            );
+            if let Some((envelope, bytes)) = taken {
+                self.keep_progress_now_and_then();
+                return Ok(Completion::new(receive.comm, Status::of(envelope, bytes)));
+            }
+        }
+        match receive.post(self, form, buffer) {
+            Some(transfer) => self.wait_for_transfer(receive.comm, transfer),
+            None => Ok(Completion::new(receive.comm, Status::NOBODY)),
+        }
+    }
+
     /// Receives. A `tag` of `None` matches any. A message that does not fit is an error inside the completion, beside
     /// its status.
     #[inline(always)]
     pub fn receive(&mut self, comm: CommId, from: Party, tag: Option<Tag>, buffer: Buffer) -> Result<Completion> {
         inline_unless_observed!(self, {
-            match Receive::new(self, comm, from, tag)?.post(self, Form::Blocking, buffer) {
-                Some(receive) => self.wait_for_transfer(comm, receive),
-                None => Ok(Completion::new(comm, Status::NOBODY)),
-            }
+            let receive = Receive::new(self, comm, from, tag)?;
+            self.complete_receive(receive, Form::Blocking, buffer)
         })
     }
 
@@ -81,6 +111,7 @@ impl<H: Holder> Caller<H> {
     }
 
     /// The status of the message that this receive would take, if it has arrived. It makes no progress.
+    #[inline(always)]
     pub fn probe(&mut self, comm: CommId, from: Party, tag: Option<Tag>) -> Result<Option<Status>> {
         let Some((pattern, peer)) = self.comms.incoming(comm, from, tag)? else { return Ok(Some(Status::NOBODY)) };
         let gone = match (self.endpoint.probe(&pattern), peer) {

@@ -99,7 +99,13 @@ impl Send {
     #[inline(always)]
     pub fn start<T: Link>(mut self, core: &mut Core<T>, buffers: &SendBuffers, buffer: Buffer) -> Result<RequestId> {
         self.outgoing.iter_mut().for_each(|outgoing| outgoing.urgency = Urgency::Soon);
-        let transfer = self.begin(core, buffers, Form::Nonblocking, buffer)?;
+        let (length, transfer) = (buffer.len(), self.begin(core, buffers, Form::Nonblocking, buffer)?);
+        // A short synchronous send that has left needs only its receiver.
+        if let Some(transfer) =
+            transfer.filter(|_| length > core.endpoint.limits().eager || core.endpoint.has_backlog())
+        {
+            core.move_in_background(transfer);
+        }
         Ok(self.or_ended(core, transfer).into())
     }
 

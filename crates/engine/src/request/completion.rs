@@ -1,5 +1,7 @@
 //! How a program finds out that a request is complete, and lets go of it.
 
+use rankwire_protocol::TransferId;
+
 use super::progress::{Entry, Work};
 use super::{Core, Link};
 use crate::base::hooks::Event;
@@ -41,12 +43,26 @@ impl<T: Link> Core<T> {
         }
     }
 
+    #[inline(never)]
     fn entry_state(&self, key: TaskKey) -> Result<RequestState> {
         match self.entry(key)?.work {
             Work::Over(..) => Ok(RequestState::Complete),
             Work::Persistent { active, .. } => active.map_or(Ok(RequestState::Inactive), |inner| self.state(inner)),
             _ => Ok(RequestState::Pending),
         }
+    }
+
+    /// The transfer of a plain send or receive, persistent or not, that has been started.
+    #[inline(always)]
+    pub(crate) fn plain_transfer(&self, request: RequestId) -> Option<TransferId> {
+        let started = match request.kind() {
+            Kind::Transfer(transfer) => return Some(transfer),
+            Kind::Task(key) => match self.requests.table.get(key)?.work {
+                Work::Persistent { active, .. } => active?,
+                _ => return None,
+            },
+        };
+        if let Kind::Transfer(transfer) = started.kind() { Some(transfer) } else { None }
     }
 
     #[inline(always)]
@@ -109,15 +125,22 @@ impl<T: Link> Core<T> {
         Ok(done)
     }
 
-    /// A shortcut: finishes a plain send or receive if it has succeeded. After `None`, nothing has changed.
+    /// A shortcut: finishes a plain send or receive if it has succeeded, and says whether it is persistent. After `None`,
+    /// nothing has changed.
     #[inline(always)]
-    pub fn finish_if_plain(&mut self, request: RequestId) -> Option<Status> {
-        let Kind::Transfer(transfer) = request.kind() else { return None };
+    pub fn finish_if_plain(&mut self, request: RequestId) -> Option<(Status, bool)> {
+        let transfer = self.plain_transfer(request)?;
         let outcome = self.endpoint.finish_if_delivered(transfer)?;
-        if self.is_observed() {
-            self.report_finish(request, None);
+        if let Kind::Task(key) = request.kind()
+            && let Work::Persistent { active, .. } = &mut self.requests.table[key].work
+        {
+            *active = None;
         }
-        Some(outcome.received.map_or(Status::EMPTY, |envelope| Status::of(envelope, outcome.length)))
+        if self.is_observed() {
+            self.report_finish(transfer.into(), None);
+        }
+        let status = outcome.received.map_or(Status::EMPTY, |envelope| Status::of(envelope, outcome.length));
+        Some((status, matches!(request.kind(), Kind::Task(_))))
     }
 
     #[cold]

@@ -33,7 +33,7 @@ impl<T: Link> Core<T> {
     }
 
     /// The entry of a request that is not one transfer.
-    #[inline]
+    #[inline(always)]
     fn entry_mut(&mut self, request: RequestId) -> Result<Option<&mut Entry<T>>> {
         let Kind::Task(key) = request.kind() else { return self.state(request).map(|_| None) };
         self.entry(key)?;
@@ -70,6 +70,7 @@ impl<T: Link> Core<T> {
     }
 
     /// Starts an inactive request.
+    #[inline(always)]
     pub fn start(&mut self, request: RequestId) -> Result<()> {
         let (comm, operation) = match self.entry_mut(request)? {
             Some(Entry { comm, work: Work::Persistent { operation, active: None }, .. }) => (*comm, operation.clone()),
@@ -86,7 +87,9 @@ impl<T: Link> Core<T> {
         if is_observed {
             self.report(Event::Restarting(None));
         }
-        if let Some(Entry { work: Work::Persistent { active, .. }, .. }) = self.entry_mut(request)? {
+        if let Kind::Task(key) = request.kind()
+            && let Work::Persistent { active, .. } = &mut self.requests.table[key].work
+        {
             *active = Some(started?);
         }
         Ok(())

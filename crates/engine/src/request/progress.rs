@@ -42,8 +42,10 @@ pub(crate) struct Requests<T> {
     /// How many tasks have steps left to take.
     running: usize,
     pub(super) agenda: Agenda,
-    /// How many rounds of progress have advanced tasks.
-    pub turns: u64,
+    /// Transfers that need more than one call to end, and may have ended since.
+    long_transfers: Vec<TransferId>,
+    /// Since this was last cleared, there has been one of those or a running task.
+    pub may_need_progress: bool,
     /// How many of these requests have ended.
     endings: u64,
     /// Where the last search of a long list of requests has found one.
@@ -53,8 +55,8 @@ pub(crate) struct Requests<T> {
 
 impl<T: Link> Requests<T> {
     pub(super) fn new() -> Self {
-        let (agenda, callbacks) = Default::default();
-        Self { table: Table::new(), running: 0, agenda, turns: 0, endings: 0, last_found: 0, callbacks }
+        let (table, (agenda, callbacks, long_transfers, may_need_progress)) = (Table::new(), Default::default());
+        Self { table, running: 0, agenda, long_transfers, may_need_progress, endings: 0, last_found: 0, callbacks }
     }
 
     #[inline]
@@ -75,7 +77,7 @@ impl<T: Link> Requests<T> {
     /// A request for a task, which takes no step until it is [launched](Core::launch).
     #[inline]
     pub fn add_task(&mut self, comm: CommId, task: impl Task<T>) -> TaskKey {
-        self.running += 1;
+        (self.running, self.may_need_progress) = (self.running + 1, true);
         self.add(comm, Work::Task(Some(Box::new(task))))
     }
 
@@ -141,7 +143,6 @@ impl<T: Link> Core<T> {
     #[inline(never)]
     fn advance_tasks(&mut self) -> bool {
         let observed = self.is_observed() && self.with_tool(|tool, core| tool.progress(core)) == Some(true);
-        self.requests.turns += 1;
         self.advance_due_tasks() | observed
     }
 
@@ -194,6 +195,26 @@ impl<T: Link> Core<T> {
     #[inline]
     pub(crate) fn endings(&self) -> u64 {
         self.endpoint.endings() + self.requests.endings
+    }
+
+    /// Has a request's transfer move while the program makes no calls.
+    #[inline(never)]
+    pub(crate) fn move_in_background(&mut self, transfer: TransferId) {
+        let long = &mut self.requests.long_transfers;
+        if long.len() == long.capacity() {
+            long.retain(|&transfer| self.endpoint.is_under_way(transfer));
+            long.reserve(long.len());
+        }
+        long.push(transfer);
+        self.requests.may_need_progress = true;
+    }
+
+    /// Whether there is a running task, or a transfer that should move in the background.
+    #[inline]
+    pub(crate) fn needs_progress(&mut self) -> bool {
+        let long = &mut self.requests.long_transfers;
+        while long.pop_if(|&mut transfer| !self.endpoint.is_under_way(transfer)).is_some() {}
+        !long.is_empty() || self.requests.has_running_tasks()
     }
 
     /// Whether progress would touch none of the program's memory.

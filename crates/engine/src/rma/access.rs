@@ -1,8 +1,8 @@
 //! Puts, gets and updates. On this host they are over when they return; to a remote target they are sent.
 
-use rankwire_transport::copy;
+use rankwire_transport::{Transport, copy};
 
-use super::local::{Direction, LocalMemory, Method, NO_RESULT, Packed, locate};
+use super::local::{Direction, Helper, LocalMemory, Method, NO_RESULT, Packed, copy_between, locate};
 use super::place::admit;
 use super::{Items, Member, State, Target, Update, Windows, remote};
 use crate::base::{Buffer, Result, refuse};
@@ -112,14 +112,17 @@ fn transfer<H: Holds<Windows>>(
             (LocalMemory::OtherProcess { .. }, _) => {
                 let is_put = direction == Direction::Put;
                 let packed = if is_put { Packed::of(&origin) } else { Packed::room_for(&origin) }?;
-                memory.copy(direction, &target.place(offset, bytes), packed.start)?;
+                let place = target.place(offset, bytes);
+                with_helper(caller, &target, |mut helper| {
+                    memory.copy_with(&mut helper, direction, &place, packed.start)
+                })?;
                 if !is_put {
                     packed.unpack(&origin);
                 }
                 return Ok(());
             }
         };
-        direction.copy(&origin, &items);
+        copy_between(direction, &origin, &items);
     }
     Ok(())
 }
@@ -151,10 +154,35 @@ fn update_in_general<H: Holds<Windows>>(
     };
     let (given, old) = (Packed::of(&operand)?, result.as_ref().map(Packed::room_for).transpose()?);
     let into = old.as_ref().map_or(NO_RESULT, |old| old.start);
-    // SAFETY: the place has been admitted, and the sizes checked.
-    unsafe { update.apply((memory, control.guard::<H::Platform>(), allows_atomics), &place, given.start, into) }?;
+    let apply = |helper: Option<Helper>| {
+        // SAFETY: the place has been admitted, and the sizes checked.
+        unsafe {
+            update.apply((memory, control.guard::<H::Platform>(), allows_atomics), helper, &place, given.start, into)
+        }
+    };
+    // SAFETY: `apply` copies only within that place and its own buffers.
+    unsafe { with_helper(caller, &target, apply) }?;
     old.zip(result).into_iter().for_each(|(old, result)| old.unpack(&result));
     Ok(())
+}
+
+/// Gives `access` the target's process as a helper, unless waiting for that would hold others up. The memory of a dynamic
+/// window may be gone, which only the kernel can find out safely.
+///
+/// # Safety
+/// `access` asks only for copies between places that have been admitted and memory that is valid for them.
+unsafe fn with_helper<H: Holds<Windows>>(
+    caller: &mut Caller<H>,
+    target: &Target,
+    access: impl FnOnce(Option<Helper>) -> Result<()>,
+) -> Result<()> {
+    let (peer, is_dynamic) =
+        { caller.window(target.window).map(|it| (it.members[target.rank.0 as usize].peer, it.is_dynamic))? };
+    let (asks, link) = (!is_dynamic && !caller.shares_core(), caller.endpoint.link());
+    // SAFETY: the caller's promise.
+    let mut helper =
+        |direction, runs: &[[u64; 2]], packed| unsafe { link.copy_with_help(peer, direction, runs, packed) };
+    access(if asks { Some(&mut helper) } else { None })
 }
 
 fn fitting(bytes: usize, from: &str, room: usize, to: &str) -> Result<usize> {

@@ -1,4 +1,4 @@
-//! A lock that exists only under `MPI_THREAD_MULTIPLE`, or while the progress thread runs.
+//! A lock that exists only under `MPI_THREAD_MULTIPLE`, or while the progress thread has work.
 
 use std::cell::UnsafeCell;
 use std::marker::PhantomData;
@@ -80,10 +80,10 @@ impl<T> Exclusive<T> {
         true
     }
 
-    /// Takes the value if it is free.
+    /// Takes the lock if it is free.
     ///
     /// # Safety
-    /// Locking must stay on while the guard lives.
+    /// The value may be reached through the guard only while locking is on.
     pub(crate) unsafe fn try_lock(&self) -> Option<Guard<'_, T>> {
         (!self.locked.swap(true, Acquire)).then(|| Guard { cell: self, mode: Mode::THREADED, _borrow: PhantomData })
     }
@@ -115,7 +115,7 @@ impl<T> Guard<'_, T> {
     /// Whether other threads may wait for the value.
     #[inline(always)]
     pub(crate) fn is_shared(&self) -> bool {
-        self.is_locked() && !mode::is_only_for_progress_thread()
+        self.is_locked() && mode::has_threads()
     }
 
     #[inline(always)]
@@ -123,7 +123,7 @@ impl<T> Guard<'_, T> {
         self.mode.contains(Mode::THREADED)
     }
 
-    /// Turns locking on, if it is off, for a progress thread that is about to start.
+    /// Turns locking on, if it is off, for the progress thread.
     pub(crate) fn admit_progress_thread(&mut self) {
         mode::admit_progress_thread();
         self.catch_up();

@@ -1,6 +1,7 @@
 //! The process's one engine: its connection to the job, and the way to it.
 
 use std::any::Any;
+use std::mem::ManuallyDrop;
 use std::sync::OnceLock;
 use std::time::Instant;
 
@@ -16,8 +17,8 @@ use super::lock::{Exclusive, Guard};
 use super::progress_thread::ProgressThread;
 use super::session::SessionPartners;
 use crate::base::mode::{self, Mode};
-use crate::base::settings::{self, CHECK, TRACE};
-use crate::base::{Awaited, Error, Result, System};
+use crate::base::settings::{self, CHECK, OVERLAP, TRACE};
+use crate::base::{Awaited, Error, Result, System, device};
 use crate::peers::links::{self, Connecting, Links};
 use crate::request::Core;
 use crate::tools::deadlock::{self, LongWaits};
@@ -26,6 +27,8 @@ use crate::tools::trace;
 use crate::wait::{Caller, Holder, Holds, LongWait, Waiting};
 
 struct Process {
+    /// Before the engine, so that it has ended when that goes.
+    progress_thread: ProgressThread,
     engine: Engine<Multiplexer>,
     job: Job,
     start: StartOutcome,
@@ -68,8 +71,10 @@ pub(super) fn start(is_threaded: bool, is_for_session: bool) -> Result<()> {
     };
     let start = StartOutcome(late_links.is_none().then_some(Ok(())));
     channel.map_or(Ok(()), |channel| trace::start(channel, began))?;
+    let progress_thread = ProgressThread::new(OVERLAP.value().is_none() || OVERLAP.is_on());
     // SAFETY: locking is still on, and this thread cannot have got an `Access` yet.
-    *unsafe { PROCESS.lock() } = Some(Process { engine, job, start, long_waits, partners: SessionPartners::default() });
+    *unsafe { PROCESS.lock() } =
+        Some(Process { progress_thread, engine, job, start, long_waits, partners: SessionPartners::default() });
     let mut mode = Mode::empty();
     mode.set(Mode::THREADED, is_threaded);
     mode.set(Mode::TRACED, channel.is_some());
@@ -123,13 +128,21 @@ impl Access {
         Some(unsafe { PROCESS.lock() }).filter(|guard| guard.is_some()).map(|guard| Self(Locked(guard)))
     }
 
-    /// Takes the engine if it is free.
+    /// Gives `work` the engine if that is free, and if `is_admitted` then says so.
     ///
     /// # Safety
-    /// Locking must stay on while the access lives.
-    pub(super) unsafe fn if_free() -> Option<Self> {
+    /// It may say so only if locking is on and stays on until this returns.
+    pub(super) unsafe fn if_free<R>(
+        is_admitted: impl FnOnce() -> bool,
+        work: impl FnOnce(&mut Self) -> R,
+    ) -> Option<R> {
         // SAFETY: passed on to the caller.
-        unsafe { PROCESS.try_lock() }.filter(|guard| guard.is_some()).map(|guard| Self(Locked(guard)))
+        let guard = unsafe { PROCESS.try_lock() }.filter(|guard| is_admitted() && guard.is_some())?;
+        let mut access = ManuallyDrop::new(Self(Locked(guard)));
+        let result = work(&mut access);
+        // SAFETY: the guard is dropped only here. This is no call of the program's, so the rest of a drop is left out.
+        unsafe { std::ptr::drop_in_place(&raw mut access.0.0) };
+        Some(result)
     }
 
     /// The transports that could carry all of this job's traffic, as far as this build and the command line tell.
@@ -156,7 +169,35 @@ impl Access {
     }
 }
 
+impl Drop for Locked {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if self.0.as_ref().is_some_and(|process| process.engine.core.requests.may_need_progress) {
+            self.review_duty();
+        }
+    }
+}
+
 impl Locked {
+    /// Puts the progress thread on duty, or takes it off, as the work that a call leaves demands.
+    #[inline(never)]
+    fn review_duty(&mut self) {
+        let Process { engine: Engine { core, .. }, progress_thread: thread, .. } = self.process();
+        // Tools attribute what happens to the current call, and a GPU's context belongs to the program's thread.
+        let (has_work, may_overlap) = (core.needs_progress(), !core.is_observed() && !device::is_in_use());
+        let wants_duty = thread.wants_duty(has_work, may_overlap, || core.peers.ranks_per_core());
+        core.requests.may_need_progress = wants_duty;
+        thread.count_call();
+        match (wants_duty, thread.is_on_duty()) {
+            (true, false) => {
+                self.0.admit_progress_thread();
+                self.process().progress_thread.begin_duty();
+            }
+            (false, true) => thread.end_duty(),
+            _ => {}
+        }
+    }
+
     #[inline(always)]
     fn process(&mut self) -> &mut Process {
         // SAFETY: `acquire` found MPI running, and `disconnect` removes it only when there is no other access.
@@ -211,8 +252,9 @@ impl Holder for Locked {
     }
 
     fn start_progress_thread(&mut self) -> Result<Box<dyn Any>> {
-        self.0.admit_progress_thread();
-        Ok(Box::new(ProgressThread::start()?))
+        let Process { engine: Engine { core, .. }, progress_thread, .. } = self.process();
+        core.requests.may_need_progress = true;
+        progress_thread.serve_windows(core.peers.ranks_per_core())
     }
 
     fn reach_job(access: &mut Access) -> Result<()> {

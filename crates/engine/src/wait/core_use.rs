@@ -6,6 +6,8 @@
 /// While the core is shared, the switches are read once in this many yields. They take ten times what a rank loses by
 /// spinning once on a core that is wanted after all.
 const YIELDS_PER_LOOK: u32 = 256;
+/// After a free core's first switch, they are read again this soon: most likely it went to one of the system's own threads.
+const YIELDS_TO_CONFIRM: u32 = 8;
 /// The core is free if fewer than one yield in this many has been a switch. The system's own threads cause a few.
 const YIELDS_PER_SWITCH: u64 = 64;
 
@@ -15,6 +17,8 @@ pub(super) struct CoreUse {
     is_free: bool,
     /// Since the last look.
     yields: u32,
+    /// The last look was the first to find the core shared.
+    is_in_doubt: bool,
     /// At the last look.
     switches: u64,
 }
@@ -30,7 +34,7 @@ impl CoreUse {
     #[inline(always)]
     pub fn count_yield(&mut self, switches: impl FnOnce() -> Option<u64>) {
         self.yields += 1;
-        if self.is_free || self.yields == YIELDS_PER_LOOK {
+        if self.is_free || self.yields == if self.is_in_doubt { YIELDS_TO_CONFIRM } else { YIELDS_PER_LOOK } {
             self.look(switches());
         }
     }
@@ -40,7 +44,8 @@ impl CoreUse {
         let yields = u64::from(std::mem::take(&mut self.yields));
         // Another thread's count passes for many switches.
         let new = switches.map(|now| now.abs_diff(std::mem::replace(&mut self.switches, now)));
-        self.is_free = new.is_some_and(|new| new * YIELDS_PER_SWITCH < yields);
+        let is_free = new.is_some_and(|new| new * YIELDS_PER_SWITCH < yields);
+        (self.is_free, self.is_in_doubt) = (is_free, self.is_free && !is_free);
     }
 }
 
@@ -70,6 +75,10 @@ mod tests {
         yields(&mut core, &mut switches, 5, u64::MAX);
         assert!(core.is_free());
         yields(&mut core, &mut switches, 1, 1);
+        assert!(!core.is_free());
+        yields(&mut core, &mut switches, 8, u64::MAX);
+        assert!(core.is_free());
+        assert_eq!(yields(&mut core, &mut switches, 1 + 8 + 255, 1), 2);
         assert!(!core.is_free());
     }
 

@@ -12,6 +12,7 @@ use std::any::Any;
 use std::ops::{Deref, DerefMut};
 use std::time::{Duration, Instant};
 
+pub(crate) use policy::Patience;
 pub use policy::Waiting;
 
 use crate::base::{Awaited, Platform, Result};

@@ -120,23 +120,46 @@ impl Waiting {
     }
 }
 
-/// How long a rank may watch shared memory without making progress.
+/// How long a rank may watch shared memory without making progress. It is [returned](Caller::return_patience) after use.
 #[derive(Clone, Copy)]
 pub(crate) struct Patience {
     reads: u32,
-    /// Between two reads it gives up its core.
-    yields: bool,
+    /// Between two reads it gives up its core, and has done that so often.
+    yields: Option<u32>,
 }
 
 impl Patience {
+    /// Whether the rank has its core to itself.
+    #[inline(always)]
+    pub fn spins(&self) -> bool {
+        self.reads == SLOT_SPINS
+    }
+
     /// Calls `read` until it gives something, or patience runs out.
     #[inline(always)]
-    pub fn watch<P: Platform, R>(self, mut read: impl FnMut() -> Option<R>) -> Option<R> {
+    pub fn watch<P: Platform, R>(&mut self, mut read: impl FnMut() -> Option<R>) -> Option<R> {
         for _ in 0..self.reads {
             if let Some(found) = read() {
                 return Some(found);
             }
-            if self.yields { P::yield_now() } else { P::spin() }
+            if let Some(yields) = &mut self.yields {
+                *yields += 1;
+                P::yield_now();
+            } else {
+                P::spin();
+            }
+        }
+        None
+    }
+
+    /// The same for a `read` that spins by itself if it is told to.
+    #[inline(always)]
+    pub fn watch_by<P: Platform, R>(&mut self, mut read: impl FnMut(bool) -> Option<R>) -> Option<R> {
+        for _ in 0..SLOT_YIELDS {
+            let found = read(self.spins());
+            let (None, Some(yields)) = (&found, &mut self.yields) else { return found };
+            *yields += 1;
+            P::yield_now();
         }
         None
     }
@@ -145,7 +168,7 @@ impl Patience {
 impl<H: Holder> Caller<H> {
     /// Whether other ranks may be waiting for this one's core.
     #[inline(always)]
-    fn shares_core(&mut self) -> bool {
+    pub(crate) fn shares_core(&mut self) -> bool {
         self.peers.is_crowded() && !self.waiting().core_use.is_free()
     }
 
@@ -160,21 +183,37 @@ impl<H: Holder> Caller<H> {
     pub(crate) fn patience(&mut self) -> Patience {
         let is_free = !self.requests.has_running_tasks() && !self.0.is_contended();
         match self.shares_core() {
-            false if is_free => Patience { reads: SLOT_SPINS, yields: false },
-            true if self.may_yield_untimed() && is_free && !self.endpoint.is_busy() => {
-                Patience { reads: SLOT_YIELDS, yields: true }
+            false if is_free => Patience { reads: SLOT_SPINS, yields: None },
+            true if is_free && self.is_next_yield_untimed() && !self.endpoint.is_busy() => {
+                Patience { reads: SLOT_YIELDS, yields: Some(0) }
             }
-            _ => Patience { reads: 1, yields: false },
+            _ => Patience { reads: 1, yields: None },
         }
+    }
+
+    /// Counts its yields.
+    #[inline(always)]
+    pub(crate) fn return_patience(&mut self, patience: Patience) {
+        if let Some(yields @ 1..) = patience.yields {
+            let waiting = self.waiting();
+            waiting.yields = waiting.yields.wrapping_add(1);
+            (0..yields).for_each(|_| waiting.core_use.count_yield(H::Platform::context_switches));
+        }
+    }
+
+    #[inline(always)]
+    fn is_next_yield_untimed(&mut self) -> bool {
+        let (is_shared, waiting) = (self.0.is_shared(), self.waiting());
+        !is_shared && waiting.sleeps_owed == 0 && !waiting.yields.wrapping_add(1).is_multiple_of(YIELDS_PER_TIMED)
     }
 
     /// For a shared core.
     #[inline(always)]
     fn may_yield_untimed(&mut self) -> bool {
-        let (is_shared, waiting) = (self.0.is_shared(), self.waiting());
+        let (is_untimed, waiting) = (self.is_next_yield_untimed(), self.waiting());
         waiting.yields = waiting.yields.wrapping_add(1);
         waiting.core_use.count_yield(H::Platform::context_switches);
-        !is_shared && waiting.sleeps_owed == 0 && !waiting.yields.is_multiple_of(YIELDS_PER_TIMED)
+        is_untimed
     }
 
     /// For a call that may find its work done without polling. A loop of those must still move what else is pending.
@@ -184,6 +223,17 @@ impl<H: Holder> Caller<H> {
         waiting.unpolled_calls = waiting.unpolled_calls.wrapping_add(1);
         let is_due = waiting.unpolled_calls.is_multiple_of(CALLS_PER_POLL);
         if is_due || core.endpoint.is_busy() || core.requests.has_running_tasks() {
+            self.progress();
+        }
+    }
+
+    /// The same for a call whose latency matters more than that of other transfers.
+    #[inline(always)]
+    pub(crate) fn keep_progress_now_and_then(&mut self) {
+        let (core, waiting) = self.0.core_and_waiting();
+        waiting.unpolled_calls = waiting.unpolled_calls.wrapping_add(core.endpoint.is_busy().into());
+        if core.requests.has_running_tasks() || waiting.unpolled_calls >= CALLS_PER_POLL {
+            waiting.unpolled_calls = 0;
             self.progress();
         }
     }
@@ -215,7 +265,7 @@ impl<H: Holder> Caller<H> {
     }
 
     /// Makes progress once and returns, as the test calls and nonblocking probes must. Says whether anything moved.
-    #[inline(never)]
+    #[inline]
     pub fn poll(&mut self) -> bool {
         let (moved, idleness) = (self.step(None), &mut self.waiting().idleness);
         if moved {
@@ -223,7 +273,13 @@ impl<H: Holder> Caller<H> {
             return true;
         }
         idleness.polls = idleness.polls.wrapping_add(1);
-        if idleness.polls.is_multiple_of(POLLS_PER_YIELD) {
+        let polls = idleness.polls;
+        if polls.is_multiple_of(POLLS_PER_YIELD)
+            && (polls.is_multiple_of(POLLS_PER_CLOCK_READ)
+                || polls <= POLLS_PER_CLOCK_READ
+                || self.shares_core()
+                || self.0.is_shared())
+        {
             self.rest_between_polls();
         }
         false

@@ -4,7 +4,7 @@ use rankwire_protocol::TransferId;
 use rankwire_transport::Transport;
 
 use super::{Caller, Holder};
-use crate::base::{Awaited, CommId, Completion, Kind, RequestId, Result, Status, cold};
+use crate::base::{Awaited, CommId, Completion, RequestId, Result, Status, cold};
 use crate::request::RequestState;
 
 impl<H: Holder> Caller<H> {
@@ -19,14 +19,14 @@ impl<H: Holder> Caller<H> {
     pub fn settle_among(&mut self, request: RequestId, others: impl Iterator<Item = RequestId>) -> Result<()> {
         self.endpoint.link().flush();
         if self.state(request)? == RequestState::Pending {
-            let is_over = match request.kind() {
-                Kind::Transfer(transfer) => self.wait_briefly_for_transfer(transfer),
-                Kind::Task(_) => self.wait_briefly_for_task(request),
+            let is_over = match self.plain_transfer(request) {
+                Some(transfer) => self.wait_briefly_for_transfer(transfer),
+                None => self.wait_briefly_for_task(request),
             };
             if !is_over {
                 self.wait_long_for(request, others);
             }
-        } else if let Kind::Task(_) = request.kind() {
+        } else if self.plain_transfer(request).is_none() {
             self.keep_progress();
         }
         Ok(())
@@ -42,8 +42,8 @@ impl<H: Holder> Caller<H> {
     /// A shortcut for a plain send or receive: waits briefly, and if it succeeds finishes it. After `None`,
     /// [`Self::wait`] has the answer.
     #[inline(always)]
-    pub fn wait_if_plain(&mut self, request: RequestId) -> Option<Status> {
-        let Kind::Transfer(transfer) = request.kind() else { return None };
+    pub fn wait_if_plain(&mut self, request: RequestId) -> Option<(Status, bool)> {
+        let transfer = self.plain_transfer(request)?;
         self.endpoint.link().flush();
         if !self.endpoint.is_done(transfer)? {
             self.wait_briefly_for_transfer(transfer);
@@ -58,7 +58,7 @@ impl<H: Holder> Caller<H> {
             self.wait_briefly_for_transfer(transfer);
         }
         match self.finish_if_plain(transfer.into()) {
-            Some(status) => Ok(Completion::new(comm, status)),
+            Some((status, _)) => Ok(Completion::new(comm, status)),
             None => cold(move || self.wait(transfer.into())),
         }
     }

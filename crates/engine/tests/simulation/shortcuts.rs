@@ -4,7 +4,8 @@ use std::cell::Cell;
 
 use rankwire_datatype::{Kernel, Operation, Primitive};
 use rankwire_engine::{
-    Collective, CommId, Error, ErrorClass, Operands, Party, RequestId, RequestState, Result, SendMode, Status, Tag,
+    Blocks, Collective, CommId, Error, ErrorClass, Operands, Party, Reduction, RequestId, RequestState, Result, Root,
+    SendMode, Status, Tag,
 };
 
 use crate::cluster::{Cluster, Engine, LENGTHS, clusters, gather_at, small_clusters};
@@ -141,6 +142,85 @@ fn a_single_round_allreduce_fails_as_its_schedule_does_when_the_counts_differ() 
     }
 }
 
+#[test]
+fn steps_taken_at_once_give_the_results_of_a_run() {
+    let sum = Kernel::new(Operation::Sum, Primitive::Double).unwrap();
+    for (cluster, has_task) in small_clusters().filter(|it| it.size > 2).flat_map(|it| [(it, false), (it, true)]) {
+        let (size, mut rng) = (cluster.size, cluster.rng());
+        let call = |_| (rng.u8(..5), Root::Rank(rng.u32(..size as u32)), rng.usize(..40), rng.u64(..));
+        let calls: Vec<_> = (0..25).map(call).collect();
+        // Each form runs all the calls in a row, so that ranks get ahead of each other.
+        let run_all = |engine: &mut Engine, me: usize, is_blocking| {
+            let run = |&(kind, root, words, seed): &(u8, Root, usize, u64)| {
+                let (bytes, in_place) = (8 * words, false);
+                let (shape, sent, received) = match kind {
+                    0 => (Collective::Broadcast { bytes, root }, 0, words),
+                    1 => (Collective::Reduce { bytes, element: 8, commutative: true, in_place, root }, words, words),
+                    2 => (Collective::Gather { bytes, in_place, root }, words, words * size),
+                    3 => (Collective::Allreduce { bytes, element: 8, commutative: true, in_place }, words, words),
+                    _ => (Collective::Alltoall { send: bytes, receive: bytes, in_place }, words * size, words * size),
+                };
+                let rng = &mut fastrand::Rng::with_seed(seed ^ me as u64);
+                let (input, mut output) = (random_doubles(sent, rng), random_doubles(received, rng));
+                let (send, receive) = (Blocks::One(source(&input)), Blocks::One(buffer(&mut output)));
+                let reduction = matches!(kind, 1 | 3).then(|| Reduction::predefined(sum));
+                dawdle();
+                run_collective(engine, is_blocking, (shape, Operands { send, receive, reduction })).map(|()| output)
+            };
+            calls.iter().map(run).collect::<Result<Vec<_>>>()
+        };
+        cluster.run(|engine, me| {
+            amid_traffic(engine, WORLD, has_task, |engine| {
+                assert_eq!(run_all(engine, me, true)?, run_all(engine, me, false)?, "{cluster:?}");
+                Ok(())
+            })
+        });
+    }
+}
+
+#[test]
+fn a_receive_at_once_takes_what_a_posted_one_would() {
+    for cluster in small_clusters().filter(|cluster| cluster.size > 2) {
+        let mut rng = cluster.rng();
+        let messages: Vec<_> = (0..60).map(|number| (Tag(rng.u32(..3)), vec![number; rng.usize(..40)])).collect();
+        // Every second receive or so is posted ahead. Some name no tag, and some have too little room.
+        let receive = |index| (messages[index as usize].0, rng.bool(), rng.usize(10..60), rng.bool());
+        let mut receives: Vec<_> = (0..60).map(receive).collect();
+        rng.shuffle(&mut receives[..40]);
+        let pass = |engine: &mut Engine, is_blocking: bool| {
+            let (next, before) = ring(engine, WORLD)?;
+            let send = |(tag, words): &(Tag, Vec<u64>)| {
+                engine.start_send(WORLD, party(next), *tag, SendMode::Standard, source(words))
+            };
+            let sends = messages.iter().map(send).collect::<Result<Vec<_>>>()?;
+            let (mut rooms, mut endings, mut posted) = (Vec::new(), Vec::new(), Vec::new());
+            for (index, &(tag, names_tag, room, is_ahead)) in receives.iter().enumerate() {
+                rooms.push(vec![0; room]);
+                let (tag, into) = ((index < 40 || names_tag).then_some(tag), buffer(&mut rooms[index]));
+                dawdle();
+                match (is_ahead, is_blocking) {
+                    (true, _) => posted.push(engine.start_receive(WORLD, party(before), tag, into)?),
+                    (false, true) => endings.push(engine.receive(WORLD, party(before), tag, into)?),
+                    (false, false) => {
+                        let request = engine.start_receive(WORLD, party(before), tag, into)?;
+                        endings.push(engine.wait(request)?);
+                    }
+                }
+            }
+            for request in posted.into_iter().chain(sends) {
+                endings.push(engine.wait(request)?);
+            }
+            Ok::<_, Error>((endings, rooms))
+        };
+        cluster.run(|engine, _| {
+            amid_traffic(engine, WORLD, false, |engine| {
+                assert_eq!(pass(engine, true)?, pass(engine, false)?, "{cluster:?}");
+                Ok(())
+            })
+        });
+    }
+}
+
 /// What a program learns from a request, and whether the request is left.
 type Ending = (Status, Option<Error>, bool);
 
@@ -148,9 +228,12 @@ fn end_in_general(engine: &mut Engine, request: RequestId) -> Result<Ending> {
     engine.wait(request).map(|done| (done.status, done.error, engine.is_live(request)))
 }
 
-fn or_in_general(engine: &mut Engine, request: RequestId, shortcut: Option<Status>) -> Result<Ending> {
+fn or_in_general(engine: &mut Engine, request: RequestId, shortcut: Option<(Status, bool)>) -> Result<Ending> {
     match shortcut {
-        Some(status) => Ok((status, None, engine.is_live(request))),
+        Some((status, is_persistent)) => {
+            assert_eq!(engine.state(request).ok(), is_persistent.then_some(RequestState::Inactive));
+            Ok((status, None, is_persistent))
+        }
         None => end_in_general(engine, request),
     }
 }
@@ -160,7 +243,8 @@ fn end_by_finish_if_plain(engine: &mut Engine, request: RequestId) -> Result<End
         assert_eq!(engine.finish_if_plain(request), None);
     }
     engine.settle(request)?;
-    let (done, is_transfer) = (engine.peek(request)?, engine.communicator_of(request).is_none());
+    let done = engine.peek(request)?;
+    let is_transfer = done.persistent || engine.communicator_of(request).is_none();
     let status = engine.finish_if_plain(request);
     assert_eq!(status.is_some(), is_transfer && done.error.is_none() && !done.status.cancelled);
     or_in_general(engine, request, status)

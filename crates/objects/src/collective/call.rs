@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use rankwire_engine::{Access, Blocks, Collective, CommId, Neighbors, Operands, Reduction, Result, Root};
 
+use super::lists;
 use crate::failure::refuse;
 
 /// The ranks of a communicator, as one of them sees them.
@@ -87,7 +88,7 @@ fn length(side: &Blocks) -> usize {
 
 #[inline(always)]
 fn lengths(side: &Blocks) -> Option<Vec<usize>> {
-    if let Blocks::Many(blocks) = side { Some(blocks.iter().map(|block| block.len()).collect()) } else { None }
+    if let Blocks::Many(blocks) = side { Some(lists::lengths_of(blocks)) } else { None }
 }
 
 /// What a rank other than the root gives to an in-place form: its own block alone.

@@ -6,6 +6,7 @@
 
 pub mod arguments;
 mod call;
+pub mod lists;
 pub mod overlap;
 
 pub use call::{Call, Lengths, Members, Reducing};

@@ -47,7 +47,10 @@ impl Combiner {
         }
     }
 
-    fn apply(&self, into: &Buffer, offset: usize, incoming: &[u8]) {
+    /// Takes whole elements of the message, from `offset` on.
+    #[inline(always)]
+    pub fn apply(&self, into: &Buffer, offset: usize, incoming: &[u8]) {
+        debug_assert!(incoming.len().is_multiple_of(self.kernel.element_size()));
         let start = |buffer: &Buffer| buffer.part(offset, incoming.len()).start().expect("checked by `new`");
         let (operand, out) = (start(&self.operand).cast_const(), start(into));
         let (left, right) =

@@ -1,7 +1,9 @@
-//! How the receiver of an announced message gets its data: in frames, by RDMA, by a copy between devices, or by
-//! reading the memory of a sender that is away.
+//! How the receiver of an announced message gets its data: in frames, by RDMA, from mapped memory, by a copy between
+//! devices, or by reading the memory of a sender that is away.
 
 pub(crate) mod device_copy;
+#[allow(unsafe_code)]
+mod mapped;
 #[allow(unsafe_code)]
 pub(crate) mod rdma;
 
@@ -16,6 +18,14 @@ use crate::{Ending, Endpoint, TransferId};
 
 /// More than a last-level cache holds. Writing past the caches took a third off 64 MiB, and added as much to 10 MiB.
 const TOO_MUCH_FOR_CACHES: usize = 32 << 20;
+
+/// Where an announced message lies. The address or the key is 0 if there is none.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Offer {
+    pub source: Region,
+    /// The key is for [mapping](mapped), and not for RDMA.
+    pub is_mappable: bool,
+}
 
 /// A rendezvous whose data could be fetched without its sender.
 pub(crate) struct Pull {
@@ -40,7 +50,8 @@ impl Requested {
 impl Tables {
     /// Reads, or asks for, as much of an announced message as fits the receive. The first `head` bytes come unasked.
     #[inline(never)]
-    pub fn start_rendezvous(&mut self, peer: PeerId, id: TransferId, sender: u64, source: Region, head: usize) -> Flow {
+    pub fn start_rendezvous(&mut self, peer: PeerId, id: TransferId, sender: u64, offer: Offer, head: usize) -> Flow {
+        let Offer { source, is_mappable } = offer;
         let description = self.take_description(peer, Side::Sender, sender);
         let receive = &mut self.transfers[id];
         receive.partner = sender;
@@ -53,6 +64,8 @@ impl Tables {
             }
         } else if description.is_some_and(|sender| self.fetch_from_device(peer, id, &sender)) {
             // The end of that copy answers the sender.
+        } else if is_mappable && head == 0 {
+            self.mapped_reads.push_back((id, source));
         } else if source.key != 0 && is_contiguous && head == 0 {
             self.read_by_rdma(peer, id, source);
         } else {

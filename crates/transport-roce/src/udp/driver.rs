@@ -92,7 +92,7 @@ impl Driver {
         urgency: Urgency,
     ) -> Result<Progress, PeerDown> {
         let (now, share) = (self.epoch.elapsed(), self.share());
-        let may_wait = urgency == Urgency::Soon && mem::replace(&mut self.is_in_burst, true);
+        let may_wait = urgency != Urgency::Now && mem::replace(&mut self.is_in_burst, true);
         self.is_flowing = false;
         // With one busy link, what was deferred leaves with this frame.
         self.has_deferred &= may_wait || self.peers.busy().len() > 1;

@@ -89,7 +89,7 @@ impl Layout {
 
     #[inline(always)]
     fn entry(owner: usize) -> usize {
-        APART + owner * 5 * APART
+        APART + owner * 6 * APART
     }
 
     #[inline(always)]
@@ -114,6 +114,11 @@ impl Layout {
 
     pub fn fact(owner: usize, fact: Fact) -> usize {
         Self::entry(owner) + 4 * APART + fact as usize * 8
+    }
+
+    /// The line in which peers ask the owner for [help](crate::help).
+    pub fn help(owner: usize) -> usize {
+        Self::entry(owner) + 5 * APART
     }
 
     /// Each process's page has one note of several slots. Two notes of a slot never share a page, or the processor that

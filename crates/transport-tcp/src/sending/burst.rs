@@ -32,6 +32,9 @@ impl Burst {
     /// Whether to hold a frame that comes after poll number `poll`.
     #[inline]
     pub(crate) fn holds(&mut self, urgency: Urgency, poll: u64, now: impl Fn() -> Instant) -> bool {
+        if urgency == Urgency::Later {
+            return true;
+        }
         let continues = self.poll == Some(poll);
         match self.alone_since.take() {
             Some(since) if continues && now() - since < FOLLOW_TIME => {

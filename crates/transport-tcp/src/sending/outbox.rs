@@ -56,6 +56,8 @@ pub(crate) struct Outbox {
     held: Vec<u8>,
     /// Whether what is held ends with a gathered frame, so that filler may follow.
     has_gathered: bool,
+    /// Whether the last frame that was not held is [long](LONG).
+    is_staged: bool,
     /// Whether the last write was cut short.
     congested: bool,
     failure: Option<Ended>,
@@ -71,8 +73,16 @@ impl SharedOutbox {
     /// The greeting leaves with the first frame.
     pub(crate) fn new(socket: Arc<OwnedFd>, greeting: Greeting) -> Self {
         let held = greeting.as_bytes().to_vec();
-        let outbox =
-            Outbox { socket, written: 0, held, has_gathered: false, congested: false, failure: None, idle_ticks: None };
+        let outbox = Outbox {
+            socket,
+            written: 0,
+            held,
+            has_gathered: false,
+            is_staged: false,
+            congested: false,
+            failure: None,
+            idle_ticks: None,
+        };
         Self(Arc::new(Mutex::new(outbox)))
     }
 
@@ -149,7 +159,8 @@ impl Outbox {
         if let Some(body) = lendable(payload) {
             self.hold(filler(self.position().wrapping_add(head), body.as_ptr().addr()));
         }
-        if length < LONG {
+        self.is_staged = length >= LONG;
+        if !self.is_staged {
             return self.stream(head, payload, scratch);
         }
         self.hold(&scratch[..head]);

@@ -8,10 +8,11 @@
 use super::operation;
 use crate::abi::*;
 use crate::argument::{non_negative, slice};
-use crate::calls::datatype::{Data, buffer, elements};
+use crate::calls::datatype::{Data, buffer, elements, gapless_size, plain_buffer};
 use crate::failure::{Result, fail};
 use rankwire_engine::{Blocks, Buffer, Reduction, Root};
 use rankwire_objects::collective::arguments::{Side, Vectors};
+use rankwire_objects::collective::lists;
 
 /// Any other negative root becomes a huge one, which the engine refuses.
 #[inline(always)]
@@ -67,6 +68,18 @@ impl<C: Width, D: Width> Side for Varying<C, D> {
         let Self(base, counts, displacements, types) = self;
         let counts = unsafe { slice(counts, blocks, "the array of counts") }?;
         let displacements = unsafe { slice(displacements, blocks, "the array of displacements") }?;
+        // Most programs have a predefined type. The first block that is not plain is left to the general way.
+        let mut buffers = lists::for_buffers();
+        buffers.reserve(blocks);
+        if let Types::One(datatype) = types
+            && let Some(size) = gapless_size(datatype).filter(|_| !self.is_in_place())
+        {
+            let plain = |(&count, &displacement): (&C, &D)| {
+                let start = base.wrapping_byte_offset((displacement.into() as isize).checked_mul(size)?);
+                unsafe { plain_buffer(start, count.into(), datatype) }.filter(|_| base.addr().cast_signed() > 0)
+            };
+            buffers.extend(counts.iter().zip(displacements).map_while(plain));
+        }
         let each = match types {
             Types::One(_) => &[],
             Types::Each(types) => unsafe { slice(types, blocks, "the array of datatypes") }?,
@@ -85,8 +98,7 @@ impl<C: Width, D: Width> Side for Varying<C, D> {
             unsafe { buffer(base.wrapping_byte_offset(offset), count, datatype) }
         };
         // Collecting results takes twice the instructions.
-        let mut buffers = Vec::with_capacity(blocks);
-        for index in 0..blocks {
+        for index in buffers.len()..blocks {
             buffers.push(block(index)?);
         }
         Ok(Blocks::Many(buffers))

@@ -11,7 +11,7 @@ use crate::failure::Result;
 use crate::handles::{comm_id, engine};
 use rankwire_engine::{Access, Collective, CommId, Neighbors, Operands};
 use rankwire_objects::collective::arguments::{self as describe, Description, Side};
-use rankwire_objects::collective::{Members, overlap};
+use rankwire_objects::collective::{Members, lists, overlap};
 use std::sync::Arc;
 
 type Address = *const c_void;
@@ -63,12 +63,14 @@ macro_rules! collectives {
         #[inline(always)]
         pub(crate) unsafe fn $blocking($($parameter: $type,)* comm: CommHandle) -> Result {
             let mut on = On::new(comm)?;
-            let (collective, operands) = On::$blocking(&on, $($parameter),*)?;
+            let (mut collective, mut operands) = On::$blocking(&on, $($parameter),*)?;
             if overlap::is_among(&operands) {
                 overlap::check(on.members.rank, &collective, &operands)?;
                 return Ok(on.engine.collective_from_copy(on.comm, &collective, operands)?);
             }
-            Ok(on.engine.collective(on.comm, &collective, operands)?)
+            on.engine.collective(on.comm, &collective, &operands)?;
+            lists::recycle(&mut collective, &mut operands);
+            Ok(())
         }
 
         pub(crate) unsafe fn $nonblocking(

@@ -40,8 +40,11 @@ pub(crate) fn predefined(op: OpHandle) -> Option<Operation> {
 #[inline(always)]
 pub(super) fn bind(op: OpHandle, datatype: DatatypeHandle) -> Result<(Reduction, bool)> {
     let Some(operation) = predefined(op) else { return bind_user(op, datatype) };
-    // SAFETY: the reference is not kept.
-    let primitive = unsafe { datatype::committed(datatype) }?.uniform_primitive();
+    let primitive = match datatype::predefined::gapless(datatype) {
+        Some((_, primitive)) => Some(primitive),
+        // SAFETY: the reference is not kept.
+        None => unsafe { datatype::committed(datatype) }?.uniform_primitive(),
+    };
     match primitive.and_then(|primitive| Kernel::new(operation, primitive).or_else(|| tolerated(operation, primitive)))
     {
         Some(kernel) => Ok((Reduction::predefined(kernel), true)),

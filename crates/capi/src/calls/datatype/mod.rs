@@ -10,4 +10,4 @@ pub(crate) mod registry;
 pub(crate) mod retained;
 pub(crate) mod sections;
 
-pub(crate) use registry::{Data, buffer, committed, elements, unfreed};
+pub(crate) use registry::{Data, buffer, committed, elements, gapless_size, plain_buffer, unfreed};

@@ -138,18 +138,37 @@ impl Data {
 /// As for [`committed`], and the memory stays valid while the engine uses it.
 #[inline(always)]
 pub(crate) unsafe fn buffer(base: *const c_void, count: i64, handle: DatatypeHandle) -> Result<Buffer> {
-    match predefined::gapless(handle) {
-        Some((size, primitive))
-            if (0..=Buffer::MAX_LEN as i64 >> u8::BITS).contains(&count)
-                // Signed, since the stand-in for an array section is negative.
-                && base.addr().cast_signed() > IN_PLACE.cast_signed()
-                && !device::is_in_use() =>
-        {
-            // SAFETY: the caller's promise.
-            Ok(unsafe { Buffer::array(base.cast(), count as usize * usize::from(size.get()), primitive) })
+    // SAFETY: the caller's promise.
+    unsafe {
+        match plain_buffer(base, count, handle) {
+            Some(plain) => Ok(plain),
+            None => Ok(general_buffer(base, count, handle)?),
         }
-        // SAFETY: the caller's promise.
-        _ => Ok(unsafe { general_buffer(base, count, handle) }?),
+    }
+}
+
+/// The size, and so the extent, of a predefined type with no gaps.
+#[inline(always)]
+pub(crate) fn gapless_size(handle: DatatypeHandle) -> Option<isize> {
+    predefined::gapless(handle).map(|(size, _)| size.get().into())
+}
+
+/// What [`buffer`] gives for an array of such a type in the host's memory.
+///
+/// # Safety
+/// As for that.
+#[inline(always)]
+pub(crate) unsafe fn plain_buffer(base: *const c_void, count: i64, handle: DatatypeHandle) -> Option<Buffer> {
+    let (size, primitive) = predefined::gapless(handle)?;
+    let is_plain = (0..=Buffer::MAX_LEN as i64 >> u8::BITS).contains(&count)
+        // Signed, since the stand-in for an array section is negative.
+        && base.addr().cast_signed() > IN_PLACE.cast_signed()
+        && !device::is_in_use();
+    // SAFETY: the caller's promise.
+    if is_plain {
+        Some(unsafe { Buffer::array(base.cast(), count as usize * usize::from(size.get()), primitive) })
+    } else {
+        None
     }
 }
 

@@ -19,6 +19,7 @@ fn look_until_found<T>(
     Ok(engine()?.wait_until(|it| it.explain_probe(comm, from, tag), |it| look(it, comm, from, tag).transpose())?)
 }
 
+#[inline(always)]
 fn look_briefly<T>(flag: &Cell<c_int>, mut look: impl FnMut(&mut Access) -> Found<T>) -> Result<Option<T>> {
     let mut engine = engine()?;
     let mut found = look(&mut engine)?;
@@ -47,7 +48,11 @@ pub(crate) fn probe(from: Peer, comm: CommHandle, status: Option<&CStatus>) -> R
 
 pub(crate) fn iprobe(from: Peer, comm: CommHandle, flag: &Cell<c_int>, status: Option<&CStatus>) -> Result {
     let comm = comm_id(comm)?;
-    if let Some(found) = look_briefly(flag, |engine| engine.probe(comm, from.party(), from.wanted_tag()))? {
+    if let Some(found) = look_briefly(
+        flag,
+        #[inline(always)]
+        |engine| engine.probe(comm, from.party(), from.wanted_tag()),
+    )? {
         describe(&found, status);
     }
     Ok(())

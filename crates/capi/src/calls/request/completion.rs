@@ -5,7 +5,7 @@ use super::{generalized, id, is_generalized, report};
 use crate::abi::*;
 use crate::failure::{Failure, Result};
 use crate::handles::engine;
-use rankwire_engine::{Access, Awaited, RequestId, RequestState};
+use rankwire_engine::{Access, Awaited, RequestId, RequestState, Status};
 
 /// A request as a call gets it: in a cell if the call uses it up, by value if it only looks.
 pub(crate) trait Given {
@@ -88,9 +88,16 @@ pub(crate) fn wait(request: &Cell<RequestHandle>, status: Option<&CStatus>) -> R
     let Some(succeeded) = engine.wait_if_plain(id(request.get())) else {
         return await_any_kind(&mut engine, request, &[], status);
     };
-    request.set(REQUEST_NULL);
-    status.inspect(|status| status.set(&succeeded));
+    conclude_plain(request, succeeded, status);
     Ok(())
+}
+
+#[inline(always)]
+fn conclude_plain(request: &Cell<RequestHandle>, (succeeded, is_persistent): (Status, bool), status: Option<&CStatus>) {
+    if !is_persistent {
+        request.set(REQUEST_NULL);
+    }
+    status.inspect(|status| status.set(&succeeded));
 }
 
 /// Refuses a list with a stale handle before any request is awaited, since the one it was meant for may be what the
@@ -124,8 +131,7 @@ pub(crate) fn waitall(requests: &[Cell<RequestHandle>], statuses: Option<&[CStat
         let status = statuses.vacant();
         let plain = access.finish_if_plain(id(request.get()));
         if let Some(succeeded) = plain.or_else(|| access.wait_if_plain(id(request.get()))) {
-            request.set(REQUEST_NULL);
-            status.inspect(|status| status.set(&succeeded));
+            conclude_plain(request, succeeded, status);
             statuses.record(index, Ok(()));
         } else if is_generalized(request.get()) {
             drop(access);

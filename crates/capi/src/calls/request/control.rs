@@ -6,7 +6,11 @@ use crate::failure::Result;
 
 #[inline]
 pub(crate) fn start(request: &Cell<RequestHandle>) -> Result {
-    act_on(request.get(), |engine, request| engine.start(request))
+    act_on(
+        request.get(),
+        #[inline(always)]
+        |engine, request| engine.start(request),
+    )
 }
 
 pub(crate) fn startall(requests: &[Cell<RequestHandle>]) -> Result {

@@ -48,7 +48,7 @@ pub(super) fn report(completion: Completion, status: Option<&CStatus>) -> Result
 }
 
 /// Does something to a request that may not be null. An error goes to the handler of its communicator.
-#[inline]
+#[inline(always)]
 pub(super) fn act_on<T>(
     request: RequestHandle,
     action: impl FnOnce(&mut Access, RequestId) -> rankwire_engine::Result<T>,

@@ -56,7 +56,7 @@ fn locate_anywhere(buffer: Buffer) -> Result<Buffer> {
 }
 
 /// For a buffer that was located at an earlier call, as that of a persistent request was.
-#[inline]
+#[inline(always)]
 pub(crate) fn await_copies(buffer: &Buffer) {
     if buffer.is_on_device() {
         gpu_memory(buffer).into_iter().for_each(|memory| or_abort(memory.await_copies()));

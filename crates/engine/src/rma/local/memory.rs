@@ -3,7 +3,9 @@
 use std::{io, ptr};
 
 use libc::iovec;
-use rankwire_transport::copy;
+pub use rankwire_transport::Direction;
+use rankwire_transport::{MOST_HELPED_BYTES, copy};
+use tinyvec::TinyVec;
 
 use crate::base::{Buffer, Error, Owned, Result, device};
 use crate::rma::place::Place;
@@ -28,19 +30,14 @@ pub enum LocalMemory {
     Gpu(*mut u8),
 }
 
-/// Which way bytes go.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Direction {
-    Get,
-    Put,
+/// Copies between an origin's buffer and its target.
+#[inline]
+pub fn copy_between(direction: Direction, origin: &Buffer, target: &Buffer) {
+    if direction == Direction::Put { target.copy_from(origin) } else { origin.copy_from(target) }
 }
 
-impl Direction {
-    #[inline]
-    pub fn copy(self, origin: &Buffer, target: &Buffer) {
-        if self == Self::Put { target.copy_from(origin) } else { origin.copy_from(target) }
-    }
-}
+/// Asks the owner of a part to copy between runs of its memory and packed bytes, and says whether it did.
+pub type Helper<'a> = &'a mut dyn FnMut(Direction, &[[u64; 2]], *mut u8) -> bool;
 
 /// A buffer's bytes in one piece: its own, or else a copy.
 pub struct Packed {
@@ -122,6 +119,54 @@ pub unsafe fn locate(place: &Place, base: *mut u8) -> Result<Buffer> {
 }
 
 impl LocalMemory {
+    /// Like [`Self::copy`], but another process is first asked to make the copy. With no `helper` it is not.
+    ///
+    /// # Safety
+    /// As for that.
+    pub unsafe fn copy_with(
+        self,
+        helper: &mut Option<Helper>,
+        direction: Direction,
+        place: &Place,
+        packed: *mut u8,
+    ) -> Result<()> {
+        if let (Self::OtherProcess { base, .. }, Some(helper)) = (self, helper) {
+            let (mut batch, mut done, mut bytes) = (TinyVec::<[[u64; 2]; 1]>::new(), 0, 0);
+            let mut pieces = place
+                .runs()
+                .flat_map(|(offset, length)| {
+                    (0..length)
+                        .step_by(MOST_HELPED_BYTES)
+                        .map(move |start| (offset + start, MOST_HELPED_BYTES.min(length - start)))
+                })
+                .peekable();
+            while let Some((offset, length)) = pieces.next() {
+                batch.push([base + offset as u64, length as u64]);
+                bytes += length;
+                let has_room = |&(_, next): &(usize, usize)| {
+                    bytes + next <= MOST_HELPED_BYTES && size_of_val(&*batch) < MOST_HELPED_BYTES
+                };
+                if !pieces.peek().is_some_and(has_room) {
+                    if !helper(direction, &batch, packed.wrapping_add(done)) {
+                        break;
+                    }
+                    done += std::mem::take(&mut bytes);
+                    batch.clear();
+                }
+            }
+            if let (Some(offset), 1..) = (place.only_run(), place.bytes - done) {
+                // SAFETY: the caller's promise, for the rest.
+                return unsafe {
+                    self.copy(direction, &Place::run(offset + done, place.bytes - done), packed.add(done))
+                };
+            } else if done == place.bytes {
+                return Ok(());
+            }
+        }
+        // SAFETY: the caller's promise. What has been copied already is copied again.
+        unsafe { self.copy(direction, place, packed) }
+    }
+
     /// Copies between `place` and `packed`.
     ///
     /// # Safety
@@ -132,7 +177,7 @@ impl LocalMemory {
             Self::Gpu(base) => {
                 // SAFETY: the caller's promise.
                 let (there, packed) = unsafe { (locate(place, base)?, Buffer::bytes(packed, place.bytes)) };
-                direction.copy(&packed, &there);
+                copy_between(direction, &packed, &there);
                 return Ok(());
             }
             Self::Mapped(base) => {

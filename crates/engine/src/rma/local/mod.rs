@@ -7,5 +7,5 @@ mod memory;
 mod update;
 
 pub use control::{Control, Guarded, Lock, LockWaiter};
-pub use memory::{Direction, LocalMemory, Packed, kernel_copy, locate, unreachable_memory};
+pub use memory::{Direction, Helper, LocalMemory, Packed, copy_between, kernel_copy, locate, unreachable_memory};
 pub use update::{Method, NO_RESULT, Update};

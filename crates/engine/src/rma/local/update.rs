@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 use rankwire_datatype::{Kernel, Operation, Primitive};
 use rankwire_transport::copy;
 
-use super::{Direction, Guarded, LocalMemory};
+use super::{Direction, Guarded, Helper, LocalMemory};
 use crate::base::{Owned, Result, refuse};
 use crate::rma::place::Place;
 
@@ -152,6 +152,7 @@ impl Update {
     pub(crate) unsafe fn apply(
         &self,
         (memory, guarded, allows_atomics): (LocalMemory, Guarded<'_>, bool),
+        mut helper: Option<Helper>,
         place: &Place,
         operand: *const u8,
         result: *mut u8,
@@ -189,8 +190,10 @@ impl Update {
         unsafe {
             match self.method {
                 Method::Load if result.is_null() => Ok(()),
-                Method::Load => memory.copy(Direction::Get, place, result),
-                Method::Swap if result.is_null() => memory.copy(Direction::Put, place, operand.cast_mut()),
+                Method::Load => memory.copy_with(&mut helper, Direction::Get, place, result),
+                Method::Swap if result.is_null() => {
+                    memory.copy_with(&mut helper, Direction::Put, place, operand.cast_mut())
+                }
                 _ => {
                     let step = place.only_run().map_or(place.bytes, |_| PIECE_BYTES.next_multiple_of(size));
                     let elements = Owned::new(step.min(place.bytes))?;
@@ -198,9 +201,9 @@ impl Update {
                         let piece =
                             place.only_run().map(|offset| Place::run(offset + done, step.min(place.bytes - done)));
                         let piece = piece.as_ref().unwrap_or(place);
-                        memory.copy(Direction::Get, piece, elements.start())?;
+                        memory.copy_with(&mut helper, Direction::Get, piece, elements.start())?;
                         self.plainly(piece.bytes, elements.start(), operand.add(done), past(result, done));
-                        memory.copy(Direction::Put, piece, elements.start())
+                        memory.copy_with(&mut helper, Direction::Put, piece, elements.start())
                     })
                 }
             }

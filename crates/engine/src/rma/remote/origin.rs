@@ -3,7 +3,7 @@
 use std::cell::RefMut;
 
 use rankwire_protocol::{Endpoint, TransferId};
-use rankwire_transport::{PeerId, Urgency};
+use rankwire_transport::{PeerId, Transport, Urgency};
 
 use super::backlog::{Outstanding, await_retired, explain_answer};
 use super::rdma::WORD;
@@ -56,9 +56,8 @@ impl<'a, T: Link> Origin<'a, T> {
     fn send(&mut self, header: Header, place: Option<&Place>, operand: &Buffer, answer: Option<Buffer>) -> Result<()> {
         let message = header.write(place, operand, &mut self.outbox.pool)?;
         let mut outgoing = wire::to(self.peer, REQUEST);
-        if header.kind != Kind::Flush {
-            outgoing.urgency = Urgency::Soon;
-        }
+        // Whatever completes a write flushes the link, but an answer should be on its way while the program computes.
+        outgoing.urgency = if answer.is_some() && header.kind != Kind::Flush { Urgency::Soon } else { Urgency::Later };
         if let transfer @ Some(_) = self.endpoint.send(outgoing, message.buffer()) {
             self.push(Outstanding { transfer, held: message, ..Outstanding::default() });
         } else {
@@ -90,7 +89,7 @@ impl<'a, T: Link> Origin<'a, T> {
     fn ask_to_confirm(&mut self) -> Result<()> {
         let backlog = self.window.members[self.rank as usize].backlog.as_mut();
         if backlog.is_some_and(|backlog| std::mem::take(&mut backlog.unconfirmed)) {
-            let (header, held) = (self.header(Kind::Flush), Owned::new(1)?);
+            let (header, held) = (self.header(Kind::Flush), self.outbox.pool.take(1)?);
             self.send(header, None, &Buffer::default(), Some(held.buffer()))?;
             self.push(Outstanding { held, ..Outstanding::default() });
         }
@@ -108,6 +107,8 @@ impl<'a, T: Link> Origin<'a, T> {
         }
         let header = self.header(Kind::LongPut);
         self.send(header, Some(place), &Buffer::default(), None)?;
+        // The request shares a packet with the data, and is answered after them.
+        self.ask_to_confirm()?;
         let transfer = self.endpoint.send(wire::to(self.peer, header.data_tag()), data);
         self.push(Outstanding { transfer, ..Outstanding::default() });
         Ok(())
@@ -216,6 +217,7 @@ pub fn complete<H: Holds<Windows>>(
     let ranks = all.iter().copied().chain(rank);
     let asked =
         ranks.clone().filter(|_| at_target).try_for_each(|rank| Origin::new(caller, id, rank)?.ask_to_confirm());
+    caller.endpoint.link().flush();
     for rank in ranks {
         await_retired(caller, (id, rank), |backlog| backlog.issued)?;
     }

@@ -144,7 +144,13 @@ impl Window {
                 Kind::Update | Kind::Fetch => header
                     .update()
                     .filter(|update| update.fits(place.bytes) && update.operand_bytes(place.bytes) == operand.len())?
-                    .apply((memory, self.own_control().guard::<P>(), self.own().allows_atomics), &place, given, into),
+                    .apply(
+                        (memory, self.own_control().guard::<P>(), self.own().allows_atomics),
+                        None,
+                        &place,
+                        given,
+                        into,
+                    ),
                 _ => return None,
             }
         };

@@ -97,8 +97,12 @@ impl<H: Holds<Windows>> Caller<H> {
             refuse!(RmaSync, "the window of rank {rank} is flushed outside an epoch: it is not locked");
         }
         drop(window);
+        let endings = self.endpoint.endings();
         self.complete_accesses(id, rank.map(|rank| rank.0), at_target)?;
-        poll_now_and_then(self);
+        // Otherwise it has just polled.
+        if self.endpoint.endings() == endings {
+            poll_now_and_then(self);
+        }
         Ok(())
     }
 

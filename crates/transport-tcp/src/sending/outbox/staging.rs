@@ -4,13 +4,14 @@ use rankwire_transport::{Progress, Source};
 
 use super::{Outbox, PIECE, WriteBuffers};
 use crate::alignment::{LINE, filler, shifted};
-use crate::receipts::LONG;
 use crate::sending::loans::Loans;
 use crate::sending::staging_buffer::{GRANULE, StagingBuffer};
 use crate::socket::Ended;
 
 /// How much of a payload is staged for one write. Half and twice as much were no faster.
 const STAGED: usize = 4 * GRANULE - SLACK;
+/// A shorter rest joins the piece before it, or is written as usual.
+const SHORTEST: usize = 16 << 10;
 /// Room in a staged piece for all that is not payload.
 const SLACK: usize = 512;
 /// The most held bytes that are staged with a piece.
@@ -28,8 +29,8 @@ impl WriteBuffers {
 }
 
 impl Outbox {
-    /// Writes what is held and as much of the payload as fits, through the staging buffer while that has room. If
-    /// [`LONG`] bytes remain, they are of the last frame in `loans`.
+    /// Writes what is held and as much of the payload as fits, through the staging buffer while that has room and the
+    /// frame is staged. It is then the last in `loans`.
     #[inline(never)]
     pub(super) fn stream_long(
         &mut self,
@@ -38,19 +39,23 @@ impl Outbox {
         loans: &mut Loans,
     ) -> Result<Progress, Ended> {
         let WriteBuffers { scratch, staging, packed } = buffers;
-        staging.get_or_init(StagingBuffer::new);
-        while let (Some(Some(staging)), remaining @ LONG..) = (staging.get_mut(), payload.remaining()) {
+        if self.is_staged {
+            staging.get_or_init(StagingBuffer::new);
+        }
+        while let (true, Some(Some(staging)), remaining @ SHORTEST..) =
+            (self.is_staged, staging.get_mut(), payload.remaining())
+        {
             if self.held.len() > HELD_IN_PIECE && !self.push()? {
                 return Ok(Progress::Partial);
             }
             let longest = if payload.contiguous().is_some() { STAGED } else { PIECE };
-            let piece = if remaining < longest + LONG { remaining } else { longest };
+            let piece = if remaining < longest + SHORTEST { remaining } else { longest };
             let Some((granules, offset)) = staging.lend(piece + SLACK) else { break };
             loans.lend(granules);
             let start = offset + self.written % LINE;
             let (held, body) = staging.bytes()[start..].split_at_mut(self.held.len());
             held.copy_from_slice(&self.held);
-            loans.stores.fill(&mut body[..piece], payload, packed);
+            loans.stores.fill(&mut body[..piece], payload, packed, || None);
             let tail = if piece == remaining { filler(self.position().wrapping_add(piece), 0) } else { &[] };
             let end = start + self.held.len() + piece;
             let written =
