@@ -140,10 +140,11 @@ impl Stores {
 
 #[inline]
 fn write(way: Way, into: &mut [u8], payload: &mut (impl Source + ?Sized), staging: &mut Vec<u8>) {
-    let (length, copy): (_, fn(&[u8], &mut [u8])) = match way {
-        Way::String => (into.len(), move_string),
-        Way::Vectors => (into.len(), move_vectors),
-        Way::Streaming => (into.len(), stream),
+    let length = into.len();
+    let copy = match way {
+        Way::String => move_string,
+        Way::Vectors => move_vectors,
+        Way::Streaming => stream,
     };
     if let Some(from) = payload.contiguous() {
         copy(&from[..length], into);

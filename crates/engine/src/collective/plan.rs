@@ -108,7 +108,7 @@ impl Plan {
         let rest = Rest::of(collective, team, &mut schedule);
         Ok(Self {
             levels: rounds.iter().rposition(|&count| count > 0).map_or(0, |last| last + 1),
-            steps_at_once: at_once::count(steps),
+            steps_at_once: at_once::count(schedule.steps()),
             schedule,
             first: members.start,
             rounds,

@@ -163,7 +163,7 @@ impl Peers {
 
     /// How many of this host's ranks share a core, or 1.
     pub fn ranks_per_core(&self) -> u32 {
-        if self.is_crowded { (self.place_on_host.1 as u32).div_ceil(self.cores().max(1) as u32).max(1) } else { 1 }
+        if self.is_crowded { (self.place_on_host.1 as u32).div_ceil(self.cores().max(1)).max(1) } else { 1 }
     }
 
     /// The preferred core of each of `peers`, or nothing unless all of them work out the same: in one job on one crowded

@@ -164,12 +164,11 @@ pub(crate) unsafe fn plain_buffer(base: *const c_void, count: i64, handle: Datat
         // Signed, since the stand-in for an array section is negative.
         && base.addr().cast_signed() > IN_PLACE.cast_signed()
         && !device::is_in_use();
-    // SAFETY: the caller's promise.
-    if is_plain {
-        Some(unsafe { Buffer::array(base.cast(), count as usize * usize::from(size.get()), primitive) })
-    } else {
-        None
+    if !is_plain {
+        return None;
     }
+    // SAFETY: the caller's promise.
+    Some(unsafe { Buffer::array(base.cast(), count as usize * usize::from(size.get()), primitive) })
 }
 
 #[inline(never)]
