@@ -8,6 +8,7 @@ mod imports;
 mod nfs;
 mod other_abis;
 mod prefix;
+mod reports;
 mod table;
 mod verbs;
 mod wheel;
@@ -50,6 +51,7 @@ pub fn run(parser: &mut Parser) -> Result<()> {
         Some(part) if part == "crates" => run_crates(&mut table, &workspace),
         Some(part) if part == "prefix" => run_prefix(&mut table, &prefix, &installed()?),
         Some(part) if part == "fortran" => installed().map(|_| fortran::run(&mut table, &prefix))?,
+        Some(part) if part == "reports" => installed().map(|_| reports::run(&mut table, &prefix))?,
         Some(part) if part == "abis" => installed().and_then(|_| other_abis::run(&mut table, &prefix))?,
         Some(part) if part == "manual" => installed().map(|_| run_manual(&mut table, &workspace, &prefix))?,
         Some(part) if part == "wheel" => installed().map(|_| run_wheel(&mut table, &prefix))?,
@@ -79,6 +81,7 @@ fn run_everything(table: &mut Table, workspace: &Workspace, prefix: &Path) -> Re
         nfs::run_in_guest(table, prefix);
         arm::run(table, workspace, prefix);
         fortran::run(table, prefix);
+        reports::run(table, prefix);
         other_abis::run(table, prefix)?;
         run_manual(table, workspace, prefix);
         run_prefix(table, prefix, &installed);

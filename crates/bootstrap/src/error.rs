@@ -50,6 +50,17 @@ pub enum Error {
     /// An address is longer than [`MAX_PAYLOAD`](crate::wire::MAX_PAYLOAD).
     #[error("an address of {0} bytes is over the limit of {limit}", limit = crate::wire::MAX_PAYLOAD)]
     AddressTooLong(usize),
+    /// Under another launcher, a rank cannot reach its parent in the [tree](crate::relay) that leads to the monitor.
+    #[error(
+        "checking and tracing need a TCP connection to rank {parent}, but {cause}; see RANKWIRE_INTERFACE and \
+         RANKWIRE_PORT_RANGE"
+    )]
+    Relay {
+        /// That rank.
+        parent: u32,
+        /// Why not.
+        cause: String,
+    },
     /// A message is longer than [`SideChannel::MAX_MESSAGE`](crate::SideChannel::MAX_MESSAGE).
     #[error("a message of {0} bytes to mpiexec is over the limit of {limit}", limit = crate::SideChannel::MAX_MESSAGE)]
     MessageTooLong(usize),

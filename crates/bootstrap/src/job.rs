@@ -8,6 +8,8 @@ use crate::wire::{Description, MAX_PAYLOAD, Message};
 use crate::{
     Directory, Entry, Error, Invitation, Neighbors, Publication, Published, Publishing, SideChannel, Summaries, stdio,
 };
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use std::io::Write;
 use std::time::Duration;
 
@@ -143,6 +145,15 @@ impl Job {
                 Stage::Awaited(link, self.description.size)
             }
         }))
+    }
+
+    /// Under another launcher, gives the value of the rank `from` once all have come with their `own`.
+    pub(crate) fn swap<T: Serialize + DeserializeOwned>(
+        &mut self,
+        own: Option<T>,
+        from: Option<u32>,
+    ) -> Result<Option<T>, Error> {
+        if let Launcher::Pmi(pmi) = &mut self.launcher { pmi.swap(own, from) } else { Ok(None) }
     }
 
     /// Whether the launcher may fail the barrier that ends the job if some ranks enter it minutes after others. The ranks

@@ -36,6 +36,7 @@ mod peer;
 pub mod pmi;
 pub mod port;
 mod publication;
+pub mod relay;
 pub mod request;
 #[doc(hidden)]
 pub mod sealing;

@@ -131,6 +131,16 @@ impl Link {
         Ok(send_all(socket, &message.encode())?)
     }
 
+    /// Allocates nothing, and gives up if the lock stays taken, since the interrupted code may hold it.
+    pub fn send_from_handler(&self, frame: &[u8]) {
+        for _ in 0..100 {
+            if let Ok(_sending) = self.sending.try_lock() {
+                return drop(send_all(&self.socket, frame));
+            }
+            std::thread::sleep(Duration::from_millis(1));
+        }
+    }
+
     /// Waits at most `wait` for the answer to the last request.
     pub fn answer(&self, wait: Duration) -> Result<Option<Message>, Error> {
         let answer_or_loss = |inbox: &mut Inbox| {

@@ -39,6 +39,16 @@ impl SideChannel {
         self.0.send(&Message::Diagnostic(message.to_vec()))
     }
 
+    /// Prepares `message` for [`send_from_handler`](Self::send_from_handler).
+    pub fn encode(message: &[u8]) -> Vec<u8> {
+        Message::Diagnostic(message.to_vec()).encode()
+    }
+
+    /// Sends what [`encode`](Self::encode) has made, if it can. A signal's handler may call it.
+    pub fn send_from_handler(self, frame: &[u8]) {
+        self.0.send_from_handler(frame);
+    }
+
     /// Sends a request, and returns the ticket for its [outcome](Self::outcome).
     pub fn ask(self, request: LauncherRequest) -> Result<u64, Error> {
         static TICKETS: AtomicU64 = AtomicU64::new(0);

@@ -12,7 +12,7 @@ use zerocopy::little_endian::{U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 /// The version of this protocol.
-pub const VERSION: u32 = 7;
+pub const VERSION: u32 = 8;
 /// The longest publication, abort message or diagnostic message, in bytes.
 pub const MAX_PAYLOAD: usize = 1 << 20;
 /// The longest body that a rank sends: [`MAX_PAYLOAD`] bytes, and the few numbers beside them.

@@ -2,7 +2,8 @@
 //!
 //! A rank that has waited long describes its [`Stall`] through a [`Reporter`]. The job's one [`Monitor`] works out who
 //! can never go on, has those ranks confirm that nothing has moved, and writes the report. [`check`] holds the rules
-//! of `mpiexec --check`. None of that does I/O. With the feature `std`, a process can also find its own source lines.
+//! of `mpiexec --check`. None of that does I/O. With the feature `std`, a process can also find its own source lines,
+//! and say where it has crashed.
 //!
 //! Invariant: a deadlock is reported only if no rank that is running, and no frame in flight, can end it.
 //!
@@ -25,13 +26,12 @@ extern crate alloc;
 extern crate std;
 
 pub mod check;
+#[cfg(feature = "std")]
+pub mod fatal;
 mod fold;
 mod graph;
 #[cfg(feature = "std")]
 mod large_stack;
-#[cfg(feature = "std")]
-#[allow(unsafe_code)]
-mod loader;
 mod monitor;
 mod ranks;
 mod report;
@@ -45,9 +45,9 @@ pub mod threads;
 
 #[cfg(feature = "std")]
 pub use large_stack::on_large_stack;
-pub use monitor::{Action, Monitor, OnDeadlock};
+pub use monitor::{Action, IDLE_AFTER, Monitor, OnDeadlock};
 pub use ranks::Ranks;
 pub use reporter::{Activity, Reporter, Snapshot};
 #[cfg(feature = "std")]
-pub use site::{Site, Stack, function_at};
+pub use site::{Resolver, Site, Stack, function_at, module_at};
 pub use stall::{Account, Need, Stall};

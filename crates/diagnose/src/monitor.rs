@@ -1,6 +1,6 @@
 //! The launcher's side: hears the ranks, asks them, and judges.
 
-use alloc::collections::VecDeque;
+use alloc::collections::{BTreeMap, VecDeque};
 use alloc::string::String;
 use alloc::vec;
 use alloc::vec::Vec;
@@ -14,6 +14,10 @@ use crate::{Snapshot, Stall, report};
 const ANSWER_WITHIN: Duration = Duration::from_secs(1);
 /// Ranks that block together say so within about this time of each other, and belong in one report.
 const STRAGGLERS: Duration = Duration::from_millis(250);
+/// How long nothing must have moved before the job is said to have stalled.
+pub const IDLE_AFTER: Duration = Duration::from_secs(10);
+/// A rank that `SIGTERM` ends has said where it was within this time.
+const LAST_WORDS_WITHIN: Duration = Duration::from_secs(5);
 
 /// What to do about a deadlock.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -40,6 +44,8 @@ pub enum Action {
     Status(String),
     /// Records of this rank's trace.
     Trace(u32, Vec<u8>),
+    /// This rank is about to die of a crash. Each of the lines that say where begins with a newline.
+    Crash(u32, String),
 }
 
 /// A question to some ranks, and their answers so far.
@@ -81,6 +87,14 @@ pub struct Monitor {
     judge_at: Option<Duration>,
     confirmation: Option<Confirmation>,
     status: Option<Survey>,
+    /// The mark of each rank that is idle, now and at the last warning.
+    idle: Vec<Option<u64>>,
+    idle_when_warned: Vec<Option<u64>>,
+    /// Asks the ranks what they wait for, for as long as all are idle. One that polls may be slow to answer.
+    idle_survey: Option<Survey>,
+    /// What the ranks said as `SIGTERM` ended them, which may be before the launcher has had its own.
+    last_words: BTreeMap<usize, Snapshot>,
+    termination: Option<Survey>,
     questions: u64,
     actions: VecDeque<Action>,
 }
@@ -100,6 +114,8 @@ impl Monitor {
         self.stalls.resize(size, None);
         self.ended.resize(size, false);
         self.reported.resize(size, false);
+        self.idle.resize(size, None);
+        self.idle_survey = None;
         for survey in self.surveys() {
             survey.silent.resize(size, false);
             survey.snapshots.resize(size, None);
@@ -112,6 +128,7 @@ impl Monitor {
     /// Notes that a rank has finished one MPI program, and is expected in another.
     pub fn restart(&mut self, rank: u32) {
         self.counters += 1;
+        (self.idle[rank as usize], self.idle_survey) = (None, None);
         self.update(rank as usize, None, Duration::ZERO);
     }
 
@@ -126,6 +143,9 @@ impl Monitor {
         let index = rank as usize;
         match postcard::from_bytes(bytes).ok().filter(|_| index < self.stalls.len()) {
             Some(RankMessage::Trace(records)) => return self.actions.push_back(Action::Trace(rank, records)),
+            Some(RankMessage::Crashed(lines)) => return self.actions.push_back(Action::Crash(rank, lines)),
+            Some(RankMessage::Terminated(snapshot)) => _ = self.last_words.insert(index, snapshot),
+            Some(RankMessage::Idle(mark)) => (self.idle[index], self.idle_survey) = (mark, None),
             Some(RankMessage::State(stall)) => self.update(index, stall, now),
             Some(RankMessage::Answer { question, stall, snapshot }) => {
                 self.update(index, stall, now);
@@ -147,7 +167,8 @@ impl Monitor {
     }
 
     fn surveys(&mut self) -> impl Iterator<Item = &mut Survey> {
-        self.status.iter_mut().chain(self.confirmation.as_mut().map(|confirmation| &mut confirmation.survey))
+        let confirmation = self.confirmation.as_mut().map(|confirmation| &mut confirmation.survey);
+        [self.status.as_mut(), self.idle_survey.as_mut(), self.termination.as_mut(), confirmation].into_iter().flatten()
     }
 
     fn update(&mut self, rank: usize, stall: Option<Stall>, now: Duration) {
@@ -178,9 +199,44 @@ impl Monitor {
     /// Asks what each rank waits for. An [`Action::Status`] follows within two seconds.
     pub fn ask_status(&mut self, now: Duration) {
         if self.status.is_none() {
-            self.status = Some(self.ask(self.ended.iter().map(|ended| !ended).collect(), now));
+            self.status = Some(self.ask_all(now));
         }
         self.tick(now);
+    }
+
+    /// Notes that the ranks are getting `SIGTERM`. An [`Action::Warn`] says where they were, if any can tell.
+    pub fn terminate(&mut self, now: Duration) {
+        self.termination = Some(Survey { due: now + LAST_WORDS_WITHIN, ..self.ask_all(now) });
+    }
+
+    /// Notes that the job is over, so that no more answers will come.
+    pub fn finish(&mut self) {
+        let Some(Survey { mut snapshots, .. }) = self.termination.take() else { return };
+        core::mem::take(&mut self.last_words).into_iter().for_each(|(rank, words)| snapshots[rank] = Some(words));
+        if snapshots.iter().any(Option::is_some) {
+            self.actions.push_back(Action::Warn(report::termination(&snapshots)));
+        }
+    }
+
+    fn ask_all(&mut self, now: Duration) -> Survey {
+        self.ask(self.ended.iter().map(|ended| !ended).collect(), now)
+    }
+
+    /// Warns once of a stall that has not been proved a deadlock.
+    fn watch_idleness(&mut self, now: Duration) {
+        if self.on_deadlock == OnDeadlock::Off || self.termination.is_some() {
+            return;
+        }
+        if let Some(survey) = self.idle_survey.take_if(|survey| !survey.silent.contains(&true)) {
+            self.idle_when_warned.clone_from(&self.idle);
+            if !self.reported.contains(&true) && survey.snapshots.iter().any(Option::is_some) {
+                self.actions.push_back(Action::Warn(report::stall(&survey.snapshots, &self.ended)));
+            }
+        }
+        let all_are_idle = || self.idle.iter().zip(&self.ended).all(|(mark, &ended)| mark.is_some() || ended);
+        if self.idle_survey.is_none() && all_are_idle() && self.idle != self.idle_when_warned {
+            self.idle_survey = Some(self.ask_all(now));
+        }
     }
 
     fn ask(&mut self, whom: Vec<bool>, now: Duration) -> Survey {
@@ -193,7 +249,7 @@ impl Monitor {
     /// When [`Monitor::tick`] is due, if ever. Any other call may change it.
     pub fn next_deadline(&self) -> Option<Duration> {
         let deadlock = self.confirmation.as_ref().map(|confirmation| confirmation.survey.due).or(self.judge_at);
-        deadlock.into_iter().chain(self.status.as_ref().map(|survey| survey.due)).min()
+        deadlock.into_iter().chain(self.status.iter().chain(&self.termination).map(|survey| survey.due)).min()
     }
 
     /// Lets time pass.
@@ -201,6 +257,18 @@ impl Monitor {
         if let Some(survey) = self.status.take_if(|survey| survey.is_over(now)) {
             self.actions.push_back(Action::Status(report::status(&survey.snapshots, &self.ended)));
         }
+        // The news of a rank's end may overtake its last words, so that is no reason to stop waiting.
+        let all_have_told = |survey: &Survey| {
+            survey
+                .snapshots
+                .iter()
+                .enumerate()
+                .all(|(rank, told)| told.is_some() || self.last_words.contains_key(&rank))
+        };
+        if self.termination.as_ref().is_some_and(|survey| now >= survey.due || all_have_told(survey)) {
+            self.finish();
+        }
+        self.watch_idleness(now);
         if let Some(confirmation) = self.confirmation.take_if(|confirmation| confirmation.survey.is_over(now)) {
             self.conclude(confirmation, now);
         }

@@ -6,7 +6,7 @@ use alloc::vec::Vec;
 
 use crate::fold::{Entry, fold};
 use crate::graph::Graph;
-use crate::{Activity, Ranks, Snapshot};
+use crate::{Activity, IDLE_AFTER, Ranks, Snapshot};
 
 /// A report has at most this many entries, of a line or three each.
 const SHOWN_ENTRIES: usize = 16;
@@ -22,9 +22,9 @@ enum State {
 }
 
 fn lines(snapshot: &Snapshot, details: &[String]) -> String {
-    let activity = |Activity { site, awaits }: &Activity| match awaits.is_empty() {
-        true => format!(" in {site}"),
-        false => format!(" in {site}: {awaits}"),
+    let after = |separator, text: &str| if text.is_empty() { String::new() } else { format!("{separator}{text}") };
+    let activity = |Activity { site, awaits, path }: &Activity| {
+        format!(" in {site}{}{}", after(": ", awaits), after("\n    ", path))
     };
     let threads: Vec<String> = snapshot.activities.iter().map(activity).collect();
     details.iter().fold(threads.join("\n    and another thread"), |text, line| format!("{text}\n    {line}"))
@@ -52,6 +52,40 @@ pub(crate) fn status(snapshots: &[Option<Snapshot>], ended: &[bool]) -> String {
     fold(&states, ended.len()).iter().map(line).collect::<Vec<_>>().join("\n")
 }
 
+/// `title`, and below it the first entries, each in the words of `line`.
+fn listing(title: String, entries: &[Entry<State>], line: impl Fn(&Entry<State>) -> String) -> String {
+    let mut report = entries.iter().take(SHOWN_ENTRIES).fold(title, |report, entry| report + "\n  " + &line(entry));
+    let others: Ranks = entries.iter().skip(SHOWN_ENTRIES).flat_map(|entry| entry.ranks.iter()).collect();
+    if !others.is_empty() {
+        report += &format!("\n  {others} {} not shown", others.verb("is", "are"));
+    }
+    report
+}
+
+pub(crate) fn stall(snapshots: &[Option<Snapshot>], ended: &[bool]) -> String {
+    let text = |snapshot: &Snapshot| lines(snapshot, &snapshot.hints);
+    let states: Vec<_> = (0..ended.len()).map(|rank| state(rank, snapshots[rank].as_ref().map(text), ended)).collect();
+    let title = format!(
+        "stall: for {} s every rank has only waited or polled, and nothing has moved; that does not prove a deadlock, so \
+         the job runs on",
+        IDLE_AFTER.as_secs()
+    );
+    listing(title, &fold(&states, ended.len()), line)
+}
+
+/// A rank that has said nothing was outside MPI, with a handler of its own.
+pub(crate) fn termination(snapshots: &[Option<Snapshot>]) -> String {
+    let text = |snapshot: &Snapshot| lines(snapshot, &snapshot.queues);
+    let none_ended = alloc::vec![false; snapshots.len()];
+    let states =
+        snapshots.iter().enumerate().map(|(rank, snapshot)| state(rank, snapshot.as_ref().map(text), &none_ended));
+    listing(
+        "the job has been sent SIGTERM, at this point:".into(),
+        &fold(&Vec::from_iter(states), snapshots.len()),
+        line,
+    )
+}
+
 pub(crate) fn deadlock(graph: &Graph<'_>, snapshots: &[Option<Snapshot>], ended: &[bool]) -> String {
     let text = |snapshot: &Snapshot| lines(snapshot, &snapshot.hints);
     let states = (0..ended.len()).map(|rank| match state(rank, snapshots[rank].as_ref().map(text), ended) {
@@ -61,22 +95,16 @@ pub(crate) fn deadlock(graph: &Graph<'_>, snapshots: &[Option<Snapshot>], ended:
     let (stuck, mut entries) = (graph.stuck(), fold(&Vec::from_iter(states), ended.len()));
     entries.sort_by_key(|entry| entry.key);
 
-    let mut report = format!("deadlock: {stuck} can never go on");
-    for entry @ Entry { ranks, key, text } in entries.iter().take(SHOWN_ENTRIES) {
-        report += "\n  ";
-        if *key == State::Stuck {
+    let mut report =
+        listing(format!("deadlock: {stuck} can never go on"), &entries, |entry @ Entry { ranks, key, text }| {
+            if *key != State::Stuck {
+                return line(entry);
+            }
             let blockers: Ranks = ranks.iter().flat_map(|rank| Vec::from_iter(graph.blockers(rank).iter())).collect();
             let whom =
                 if blockers == *ranks { ranks.verb("itself", "each other").into() } else { blockers.to_string() };
-            report += &format!("{ranks} {} for {whom}{text}", ranks.verb("waits", "wait"));
-        } else {
-            report += &line(entry);
-        }
-    }
-    let others: Ranks = entries.iter().skip(SHOWN_ENTRIES).flat_map(|entry| entry.ranks.iter()).collect();
-    if !others.is_empty() {
-        report += &format!("\n  {others} {} not shown", others.verb("is", "are"));
-    }
+            format!("{ranks} {} for {whom}{text}", ranks.verb("waits", "wait"))
+        });
     if let Some(cycle) = stuck.iter().next().and_then(|start| cycle(graph, start)) {
         report += &format!("\n  a cycle of waits: {cycle}");
     }

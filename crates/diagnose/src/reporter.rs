@@ -14,6 +14,8 @@ pub struct Activity {
     pub site: String,
     /// The operations that it waits for, if any.
     pub awaits: String,
+    /// The lines and wrappers that led to the call, if any are known.
+    pub path: String,
 }
 
 /// A rank's state, in words.
@@ -34,6 +36,9 @@ pub(crate) enum RankMessage {
     Answer { question: u64, stall: Option<Stall>, snapshot: Snapshot },
     Leaks(String),
     Trace(Vec<u8>),
+    Idle(Option<u64>),
+    Crashed(String),
+    Terminated(Snapshot),
 }
 
 pub(crate) fn encode(value: &impl Serialize) -> Vec<u8> {
@@ -44,6 +49,7 @@ pub(crate) fn encode(value: &impl Serialize) -> Vec<u8> {
 #[derive(Debug, Default)]
 pub struct Reporter {
     told: Option<Stall>,
+    told_idle: Option<u64>,
 }
 
 impl Reporter {
@@ -60,6 +66,22 @@ impl Reporter {
         let question = postcard::from_bytes(question).ok()?;
         self.told.clone_from(&stall);
         Some(encode(&RankMessage::Answer { question, stall, snapshot }))
+    }
+
+    /// Tells that the rank has only waited or polled for [`IDLE_AFTER`](crate::IDLE_AFTER), with a number that stays the
+    /// same until something moves, or with `None` that it has not. Nothing is told that the monitor knows already.
+    pub fn update_idle(&mut self, mark: Option<u64>) -> Option<Vec<u8>> {
+        (core::mem::replace(&mut self.told_idle, mark) != mark).then(|| encode(&RankMessage::Idle(mark)))
+    }
+
+    /// Says where the rank has crashed.
+    pub fn crashed(lines: String) -> Vec<u8> {
+        encode(&RankMessage::Crashed(lines))
+    }
+
+    /// Says what the rank was doing when `SIGTERM` ended it.
+    pub fn terminated(snapshot: Snapshot) -> Vec<u8> {
+        encode(&RankMessage::Terminated(snapshot))
     }
 
     /// Says what the rank has not freed. The monitor warns once every rank has.

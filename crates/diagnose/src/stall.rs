@@ -46,6 +46,16 @@ impl Need {
         Self::Any(distinct(needs))
     }
 
+    /// Whether it is met with no rank's help.
+    pub fn ends_by_itself(&self) -> bool {
+        match self {
+            Self::Nothing => true,
+            Self::All(needs) => needs.iter().all(Self::ends_by_itself),
+            Self::Any(needs) => needs.iter().any(Self::ends_by_itself),
+            _ => false,
+        }
+    }
+
     fn renumber(&mut self, number: &dyn Fn(u32) -> u32) {
         match self {
             Self::Nothing => {}

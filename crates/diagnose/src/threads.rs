@@ -1,5 +1,6 @@
-//! Whether the threads that are outside MPI could still act, as Linux tells it.
+//! Whether the threads that are outside MPI could still act, and how much they do, as Linux tells it.
 
+use core::time::Duration;
 use std::format;
 use std::fs::{read_dir, read_to_string};
 use std::vec::Vec;
@@ -34,12 +35,11 @@ pub fn current() -> u32 {
 /// one of them has run. Any doubt gives `None`: a thread that sleeps for a time, or reads, or is stopped, may go on.
 pub fn all_asleep_but(waiting: &[u32], programs_handler: ProgramsHandler) -> Option<u64> {
     let has_handler = has_waking_handler(programs_handler);
-    let names = read_dir("/proc/self/task").ok()?.map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
-    let (threads, mut switches) = (names.collect::<Option<Vec<u32>>>()?, 0);
+    let (threads, mut switches) = (all()?, 0);
     for thread in threads.iter().filter(|thread| !waiting.contains(thread)) {
         let read = |name| read_to_string(format!("/proc/self/task/{thread}/{name}")).ok();
         let status = read("status")?;
-        let field = |name: &str| status.lines().find_map(|line| line.strip_prefix(name)).map(str::trim);
+        let field = |name| field(&status, name);
         // A main thread that has called `pthread_exit` stays as a zombie.
         if field("State:")?.starts_with('Z') || is_helper(field("Name:")?, *thread) {
             continue;
@@ -50,6 +50,52 @@ pub fn all_asleep_but(waiting: &[u32], programs_handler: ProgramsHandler) -> Opt
         switches += u64::from(*thread) + field("voluntary_ctxt_switches:")?.parse::<u64>().ok()?;
     }
     Some(switches)
+}
+
+fn all() -> Option<Vec<u32>> {
+    read_dir("/proc/self/task").ok()?.map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect()
+}
+
+fn field<'a>(status: &'a str, name: &str) -> Option<&'a str> {
+    status.lines().find_map(|line| line.strip_prefix(name)).map(str::trim)
+}
+
+/// What some of the program's threads have used so far.
+#[derive(Debug, Default)]
+pub struct Usage {
+    /// Which they are.
+    pub threads: Vec<u32>,
+    /// Their time outside the kernel.
+    pub user_time: Duration,
+    /// How often they have gone to sleep.
+    pub sleeps: u64,
+    /// What the whole process has read from and written to disks.
+    pub disk_blocks: u64,
+}
+
+impl Usage {
+    /// That of the program's threads but those in `waiting`.
+    pub fn of_all_but(waiting: &[u32]) -> Option<Self> {
+        // SAFETY: all zeros are a valid structure, and the calls only fill it or read a constant.
+        let (process, ticks_per_second) = unsafe {
+            let mut process: libc::rusage = core::mem::zeroed();
+            libc::getrusage(libc::RUSAGE_SELF, &mut process);
+            (process, libc::sysconf(libc::_SC_CLK_TCK) as u32)
+        };
+        let mut usage = Self { disk_blocks: (process.ru_inblock + process.ru_oublock) as u64, ..Self::default() };
+        for thread in all()?.into_iter().filter(|thread| !waiting.contains(thread)) {
+            let read = |name| read_to_string(format!("/proc/self/task/{thread}/{name}")).ok();
+            let (status, stat) = (read("status")?, read("stat")?);
+            if !is_helper(field(&status, "Name:")?, thread) {
+                // It is the 14th field. The second is the thread's name, in parentheses.
+                let ticks = stat.rsplit(") ").next()?.split(' ').nth(11)?.parse().ok()?;
+                usage.threads.push(thread);
+                usage.user_time += Duration::from_secs(ticks).checked_div(ticks_per_second)?;
+                usage.sleeps += field(&status, "voluntary_ctxt_switches:")?.parse::<u64>().ok()?;
+            }
+        }
+        Some(usage)
+    }
 }
 
 /// The program's own threads are named after it, and its name may begin like those of Rankwire's.

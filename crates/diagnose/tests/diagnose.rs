@@ -22,7 +22,8 @@ fn ring(size: u32, on_deadlock: OnDeadlock, silent: Option<u32>) -> Vec<Action> 
                 Action::Tell(rank, _) if Some(rank) == silent => {}
                 Action::Tell(rank, question) => {
                     let awaits = format!("a receive from rank {}, tag 5", (rank + 1) % size);
-                    let activities = vec![Activity { site: "MPI_Recv at ring.c:9".into(), awaits }];
+                    let activities =
+                        vec![Activity { site: "MPI_Recv at ring.c:9".into(), awaits, ..Activity::default() }];
                     let snapshot = Snapshot { activities, ..Snapshot::default() };
                     monitor.hear(rank, &Reporter::default().answer(&question, stall(rank), snapshot).unwrap(), now);
                 }
@@ -126,4 +127,34 @@ fn a_report_waits_for_a_stalled_rank_that_is_slow_to_answer() {
     }
     assert!(matches!(monitor.next_action(), Some(Action::Fail(report)) if report.contains("ranks 0-1 can never")
         || report.contains("ranks 0, 1 can never")));
+}
+
+/// Answers every question at once, and returns the warnings.
+fn warnings(monitor: &mut Monitor) -> Vec<String> {
+    let mut said = Vec::new();
+    while let Some(action) = monitor.next_action() {
+        match action {
+            Action::Tell(rank, question) => {
+                let activities = vec![Activity { site: "MPI_Test at a.c:9".into(), ..Activity::default() }];
+                let answer =
+                    Reporter::default().answer(&question, None, Snapshot { activities, ..Snapshot::default() });
+                monitor.hear(rank, &answer.unwrap(), Duration::ZERO);
+            }
+            Action::Warn(text) => said.push(text),
+            other => panic!("{other:?}"),
+        }
+    }
+    said
+}
+
+#[test]
+fn a_stall_is_told_when_all_ranks_are_idle_and_again_only_after_something_has_moved() {
+    let (mut monitor, mut reporters) = (Monitor::new(2, OnDeadlock::Abort), [(); 2].map(|()| Reporter::default()));
+    let changes = [(0, Some(1), 0), (1, Some(1), 1), (1, None, 0), (1, Some(1), 0), (0, Some(2), 1)];
+    for (rank, mark, expected) in changes {
+        monitor.hear(rank, &reporters[rank as usize].update_idle(mark).unwrap(), Duration::ZERO);
+        let said = warnings(&mut monitor);
+        assert_eq!(said.len(), expected, "rank {rank} with {mark:?}");
+        assert!(said.iter().all(|text| text.ends_with("\n  ranks 0-1 are in MPI_Test at a.c:9")), "{said:?}");
+    }
 }

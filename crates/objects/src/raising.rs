@@ -77,7 +77,8 @@ fn responsible_handler(given: Object, is_null_pointer: bool, exists: impl FnOnce
 
 /// Ends the job, naming `function` and the place in the program that called it.
 pub fn abort(function: &str, status: i32, cause: &str) -> ! {
-    rankwire_engine::abort(status, &format!("{function} at {}: {cause}", Site::here().place))
+    let site = Site::here();
+    rankwire_engine::abort(status, &site.with_path_below(format!("{function} at {}: {cause}", site.place)))
 }
 
 /// The failure by which the program has the handler of `object` called, as the call returns.

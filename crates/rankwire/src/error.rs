@@ -119,7 +119,7 @@ impl Error {
     }
 
     /// The call that failed, and where it was made.
-    pub(crate) fn site(&self) -> impl fmt::Display {
+    pub(crate) fn site(&self) -> &'static engine::Site {
         self.0.stack.site()
     }
 }
@@ -145,7 +145,8 @@ impl fmt::Debug for Error {
         if let Some(rank) = engine::world_rank() {
             write!(formatter, "rank {rank}: ")?;
         }
-        write!(formatter, "{}: {self} ({:?})", self.site(), self.kind())
+        let site = self.site();
+        formatter.write_str(&site.with_path_below(format!("{}: {self} ({:?})", site.without_path(), self.kind())))
     }
 }
 

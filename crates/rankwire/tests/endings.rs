@@ -1,5 +1,6 @@
 //! How a process ends. MPI starts once in a process, so each test runs itself again as a world of one.
 
+use std::os::unix::process::ExitStatusExt;
 use std::panic::{self, AssertUnwindSafe};
 use std::process::Command;
 
@@ -23,7 +24,7 @@ fn check_with(checks: &str, program: fn(), status: i32, says: &[&str]) {
     child.env("RANKWIRE_CHECK", checks);
     let output = child.args(["--exact", "--nocapture", std::thread::current().name().unwrap()]).env(CHILD, "").output();
     let (found, said) = output.map(|output| (output.status, String::from_utf8(output.stderr).unwrap())).unwrap();
-    assert_eq!(found.code(), Some(status), "{said}");
+    assert_eq!(found.code().or(found.signal().map(|signal| 128 + signal)), Some(status), "{said}");
     assert!(says.iter().all(|says| if says.is_empty() { said.is_empty() } else { said.contains(says) }), "{said}");
 }
 
@@ -107,6 +108,22 @@ fn a_send_that_is_dropped_is_no_fault_and_a_leak_is_a_count() {
         })
     };
     check_with("leaks", program, 0, &["rank 0: communicators 1"]);
+}
+
+#[test]
+fn a_crash_is_reported_with_its_stack_although_rust_has_a_handler() {
+    // SAFETY: there is none. The process is meant to crash.
+    #[allow(unsafe_code)]
+    let program = || rankwire::run(|_| Ok(unsafe { std::ptr::without_provenance_mut::<u8>(8).write_volatile(0) }));
+    check(program, 128 + 11, &site("", 1));
+}
+
+#[test]
+fn rusts_guard_still_explains_a_stack_overflow() {
+    fn descend(depth: u64) -> u64 {
+        if std::hint::black_box(true) { std::hint::black_box(descend(depth + 1)) } else { depth }
+    }
+    check(|| _ = rankwire::run(|_| Ok(descend(0))), 128 + 6, "has overflowed its stack");
 }
 
 #[test]

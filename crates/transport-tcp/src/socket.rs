@@ -157,12 +157,35 @@ pub(crate) fn silence(socket: &OwnedFd) -> Duration {
 /// Reads what is there, perhaps nothing, into a buffer that is not empty.
 #[inline]
 pub(crate) fn read(socket: &OwnedFd, into: &mut [u8]) -> Result<usize, Ended> {
-    match net::recv(socket, into, RecvFlags::empty()) {
+    match net::recv(socket, &mut *into, RecvFlags::empty()) {
         Ok((0, _)) => Err(Ended::Closed),
         Ok((bytes, _)) => Ok(bytes),
         Err(Errno::AGAIN | Errno::INTR) => Ok(0),
+        Err(Errno::FAULT) => Err(fault_in_writing(into)),
         Err(error) => Err(Ended::Failed(error)),
     }
+}
+
+/// No page is smaller.
+const PAGE: usize = 4096;
+
+/// The kernel has refused the program's buffer. Touching it makes that the crash that any other copy would have been,
+/// whose report names the buffer, and not a broken link.
+#[cold]
+fn fault_in_writing(bytes: &mut [u8]) -> Ended {
+    for page in bytes.chunks_mut(PAGE) {
+        [0, page.len() - 1].into_iter().for_each(|index| page[index] = std::hint::black_box(0));
+    }
+    Ended::Failed(Errno::FAULT)
+}
+
+/// The same for a send.
+#[cold]
+fn fault_in_reading(parts: [&[u8]; 4]) -> Ended {
+    for page in parts.iter().flat_map(|part| part.chunks(PAGE)) {
+        std::hint::black_box([page[0], page[page.len() - 1]]);
+    }
+    Ended::Failed(Errno::FAULT)
 }
 
 /// Writes what fits, perhaps nothing, in one system call.
@@ -174,6 +197,7 @@ pub(crate) fn write(socket: &OwnedFd, parts: [&[u8]; 4]) -> Result<usize, Ended>
     };
     match written {
         Err(Errno::AGAIN | Errno::INTR) => Ok(0),
+        Err(Errno::FAULT) => Err(fault_in_reading(parts)),
         other => other.map_err(Ended::Failed),
     }
 }

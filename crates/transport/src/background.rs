@@ -4,12 +4,15 @@ use core::mem::MaybeUninit;
 use std::thread::{Builder, JoinHandle, Thread};
 use std::{io, mem, process};
 
-/// Starts a thread that takes no signals, so that the program's handlers run where it expects them to.
+/// Starts a thread that takes no signals but faults, so that the program's handlers run where it expects them to.
 pub fn spawn_background(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
     let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
     // SAFETY: both sets are writable, and `all` is filled before it is read.
     unsafe {
         libc::sigfillset(all.as_mut_ptr());
+        // A fault in the program's buffer would end the process even if it were blocked, but with no report.
+        libc::sigdelset(all.as_mut_ptr(), libc::SIGSEGV);
+        libc::sigdelset(all.as_mut_ptr(), libc::SIGBUS);
         libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
     }
     let thread = Builder::new().name(name.into()).spawn(work);

@@ -130,23 +130,31 @@ impl Pmi {
         let (server, round) = (&mut *lock(&self.connection).0, self.round);
         let (own_key, job_key, host_key) =
             (round.to_string(), format!("{round}job"), |host| format!("{round}host{host}"));
-        let barrier = |server: &mut dyn Server| {
-            server.enter_barrier()?;
-            let warn = |warning: String| drop(std::io::stderr().write_all(warning.as_bytes()));
-            await_others(server, self.size, SILENT_WAIT, warn)
-        };
         put(server, &own_key, &own)?;
-        barrier(server)?;
+        barrier(server, self.size)?;
         if server.rank() == 0 {
             let (for_job, hosts) =
                 merge((0..self.size).map(|rank| get(server, &own_key, rank)).collect::<Result<_, _>>()?)?;
             put(server, &job_key, &for_job)?;
             (0..).zip(&hosts).try_for_each(|(host, value)| put(server, &host_key(host), value))?;
         }
-        barrier(server)?;
+        barrier(server, self.size)?;
         let for_job = get(server, &job_key, 0)?;
         let for_host = get(server, &host_key(own_host(&for_job)), 0)?;
         Ok((for_job, for_host))
+    }
+
+    /// Gives the value of the rank `from`, once all have come with their `own`.
+    pub fn swap<T: Serialize + DeserializeOwned>(
+        &mut self,
+        own: Option<T>,
+        from: Option<u32>,
+    ) -> Result<Option<T>, Error> {
+        self.round += 1;
+        let (server, key) = (&mut *lock(&self.connection).0, self.round.to_string());
+        own.map_or(Ok(()), |own| put(server, &key, &own))?;
+        barrier(server, self.size)?;
+        from.map(|rank| get(server, &key, rank)).transpose()
     }
 
     /// The ranks of a small job have all addresses already.
@@ -175,6 +183,11 @@ impl Pmi {
         let (server, has_left) = &mut *lock(&self.connection);
         if std::mem::replace(has_left, true) { Ok(()) } else { server.leave() }
     }
+}
+
+fn barrier(server: &mut dyn Server, size: u32) -> Result<(), Error> {
+    server.enter_barrier()?;
+    await_others(server, size, SILENT_WAIT, |warning| drop(std::io::stderr().write_all(warning.as_bytes())))
 }
 
 /// Waits for the end of a barrier, and warns once after `patience`. A slow rank cannot be told from a dead one.

@@ -14,3 +14,4 @@ pub(crate) use introduction::introduce;
 pub use line::Line;
 pub(crate) use membership::{Pmi, Store};
 pub(crate) use server::offered;
+pub(crate) use watchdog::abort_unless_finalized;

@@ -1,4 +1,4 @@
-//! Ends the job when a rank on this host dies. `srun` by default does not, and shared memory gives no sign of it.
+//! Ends the job when a rank dies. `srun` by default does not, and shared memory gives no sign of it.
 
 use super::pidfd::Mailbox;
 use crate::link::await_input;
@@ -19,15 +19,27 @@ pub(super) fn start(mailbox: Mailbox, message: String) {
     let watch = move || {
         let Some(process) = mailbox.take() else { return };
         while !await_input(&process, Duration::MAX) {}
-        for _ in 0..DELAYS_WHILE_FINALIZING {
-            std::thread::sleep(ABORT_DELAY);
-            if !FINALIZING.load(Ordering::SeqCst) {
-                break;
-            }
-        }
-        if !FINALIZED.load(Ordering::SeqCst) {
-            crate::abort(1, &message);
-        }
+        judge_ending(&message);
     };
     let _ = spawn_background("rankwire-watch", watch);
+}
+
+/// For a rank on another host, whose connection has closed. It returns at once.
+pub(crate) fn abort_unless_finalized(message: String) {
+    static IS_JUDGING: AtomicBool = AtomicBool::new(false);
+    if !FINALIZED.load(Ordering::SeqCst) && !IS_JUDGING.swap(true, Ordering::SeqCst) {
+        let _ = spawn_background("rankwire-watch", move || judge_ending(&message));
+    }
+}
+
+fn judge_ending(message: &str) {
+    for _ in 0..DELAYS_WHILE_FINALIZING {
+        std::thread::sleep(ABORT_DELAY);
+        if !FINALIZING.load(Ordering::SeqCst) {
+            break;
+        }
+    }
+    if !FINALIZED.load(Ordering::SeqCst) {
+        crate::abort(1, message);
+    }
 }

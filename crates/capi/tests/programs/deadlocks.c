@@ -10,6 +10,12 @@ CASE(both_receive, 2, "deadlock, rank 0 waits for rank 1 in MPI_Recv, 3 MPI_INT 
     MPI_Recv(in, 3, MPI_INT, other, 0, W, NO_STATUS); /* HERE */
 }
 
+static void take(int from) { MPI_Recv(in, 1, MPI_INT, from, 0, W, NO_STATUS); }
+
+CASE(in_a_wrapper, 2, "deadlock, MPI_Recv, called from") {
+    take(other); /* HERE */
+}
+
 CASE(both_send_much, 2, "deadlock, MPI_Send, a send of 1048576 MPI_INT to rank 1") {
     MPI_Send(out, MANY, MPI_INT, other, 0, W); /* HERE */
 }

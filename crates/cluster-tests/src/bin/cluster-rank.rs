@@ -24,6 +24,12 @@ fn main() -> Result<()> {
         "sum" => println!("{}", world.all_reduce(rank as u64, Sum)?),
         "neighbours" => println!("{rank} among {}", world.split_by_host()?.all_reduce(1_u32, Sum)?),
         "deadlock" => drop(world.receive_value::<u8>((rank + 1) % size, 7)?),
+        "send-first" => {
+            world.send(&1_u8, (rank + 1) % size, 7)?;
+            world.receive_value::<u8>((rank + size - 1) % size, 7)?;
+        }
+        "leave" if rank.to_string() == std::env::args().nth(2).unwrap_or_default() => std::process::abort(),
+        "leave" => std::thread::sleep(Duration::MAX),
         "abort" if rank == 1 => rankwire::abort(5, "gave up"),
         "abort" => world.barrier()?,
         "universe" => println!("{}", mpi.universe_size()?),

@@ -1,7 +1,7 @@
 //! Jobs under Slurm, and under MPICH's `mpiexec`.
 
 use crate::hosts::{self, Host, eventually};
-use crate::job::{Job, run};
+use crate::job::{Job, Outcome, run};
 use crate::slurm::Slurm;
 use crate::{RANK, RANKWIRE, can_run};
 use rustix::process::{Signal, kill_process};
@@ -33,6 +33,38 @@ fn ranks_that_srun_starts_find_each_other_or_say_why_not() {
     let job = Job::at_work(&mut slurm.command("srun --mpi=pmi2 -N1 -n2"));
     kill_process(slurm.host.find("cluster-rank"), Signal::KILL).unwrap();
     assert_ne!(job.finish().status, Some(0));
+    slurm.host.assert_clean();
+}
+
+#[test]
+fn under_srun_deadlocks_are_reported_and_variables_ask_for_checks_and_traces() {
+    let Some(slurm) = Slurm::new() else { return };
+    let srun = |options: &str| slurm.command(&format!("srun --mpi=pmi2 {options}"));
+    let fails_with = |outcome: Outcome, parts: &[&str]| {
+        assert!(outcome.status != Some(0) && parts.iter().all(|part| outcome.stderr.contains(part)), "{outcome:#?}");
+    };
+    fails_with(run(srun("-N2").args([RANK, "deadlock"])), &["deadlock: ranks 0-1", "cluster-rank.rs:"]);
+    run(srun("-N2").args([RANK, "send-first"])).lines();
+    fails_with(run(srun("-N2").args([RANK, "send-first"]).env("RANKWIRE_CHECK", "1")), &["deadlock", "buffering"]);
+
+    // The last rank's messages pass through another's thread.
+    let (trace, many) = (slurm.folder.path().join("trace.json"), "-N2 -n34 --overcommit");
+    let leaks = run(srun(many).args([RANK, "sum"]).env("RANKWIRE_CHECK", "leaks"));
+    assert!(leaks.lines().len() == 34 && leaks.stderr.contains("ranks 0-33: communicators 0"), "{leaks:#?}");
+    run(srun("-N2").args([RANK, "send-first"]).env("RANKWIRE_TRACE_FILE", &trace)).lines();
+    run(slurm.command(RANKWIRE).arg("report").arg(&trace)).lines();
+    assert_eq!(std::fs::read_to_string(&trace).unwrap().matches(r#""name":"match""#).count(), 2);
+    slurm.host.assert_clean();
+}
+
+#[test]
+fn under_srun_the_death_of_a_rank_that_is_alone_on_its_host_ends_the_job() {
+    let Some(slurm) = Slurm::new() else { return };
+    for rank in ["0", "1"] {
+        let outcome = run(slurm.command("srun --mpi=pmi2 -N2").args([RANK, "leave", rank]));
+        let is_explained = outcome.stderr.contains(&format!("rank {rank} ended without calling MPI_Finalize"));
+        assert!(outcome.status != Some(0) && is_explained, "{outcome:#?}");
+    }
     slurm.host.assert_clean();
 }
 

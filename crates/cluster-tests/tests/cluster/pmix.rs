@@ -67,7 +67,9 @@ fn ranks_that_srun_starts_with_pmix_form_one_job_and_end_as_one() {
     assert_eq!(many.lines(), [["mpi://WORLD 34"; 34], ["rankwire://HOST 17"; 34]].concat());
     run(srun("-N2").args([RANK, "abort"])).assert_failed(5, &["rank 1: gave up"]);
 
-    // Each rank is alone on its node, so that no other watches it.
+    assert!(on_two_nodes("deadlock").stderr.contains("deadlock: ranks 0-3 can never go on"));
+
+    // Each rank is alone on its node.
     let job = Job::at_work(&mut srun("-N2"));
     kill_process(slurm.host.find("cluster-rank"), Signal::KILL).unwrap();
     assert_ne!(job.finish().status, Some(0));

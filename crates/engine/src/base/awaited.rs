@@ -80,7 +80,7 @@ impl Awaited {
     pub(crate) fn activity(&self, site: &Site) -> Activity {
         let is_named = site.call == Some("MPI_Finalize");
         let awaits = if self.is_final && !is_named { "finalizing, as MPI_Finalize does".into() } else { self.words() };
-        Activity { site: site.to_string(), awaits }
+        site.activity(awaits)
     }
 }
 

@@ -66,8 +66,10 @@ settings! {
     VERBOSE: "1 says which transports a job uses, and why (--verbose)",
     ON_DEADLOCK: "abort, warn or off (--on-deadlock); else abort",
     CHECK: "1 looks for misuse (--check), and leaks also counts what is not freed (--check-leaks)",
+    CATCH_SIGNALS: "0 leaves crashes and SIGTERM alone; else a rank that they end says where it was",
     LENIENT: "1 accepts mistakes that Open MPI accepts and MPICH refuses, such as aliased buffers",
     TRACE: "1 sends every call and match to mpiexec, which sets it for --trace",
+    TRACE_FILE: "the file to write a trace to (--trace); else there is none",
     INTERFACE: "names, addresses or networks to use between hosts (--interface); else all that are up",
     PORT_RANGE: "LOW-HIGH, the ports to listen on (--port-range); else any",
     RDMA_DEVICE: "the RDMA device; else the best with an active port",
@@ -90,7 +92,7 @@ impl Setting {
     pub fn scope(&self) -> SettingScope {
         let is_among = |settings: &[Setting]| settings.iter().any(|setting| setting.name == self.name);
         match () {
-            () if is_among(&[ON_DEADLOCK, TRACE]) => SettingScope::Launcher,
+            () if is_among(&[ON_DEADLOCK, TRACE, TRACE_FILE]) => SettingScope::Launcher,
             () if is_among(&[TRANSPORT, EAGER_LIMIT, CHECK, RDMA_MTU, RDMA_PKEY]) => SettingScope::Job,
             () => SettingScope::Rank,
         }

@@ -103,6 +103,11 @@ impl OtherJobs {
         self.open().filter(|(_, it)| it.state == ConnectionState::Connected).map(|(peer, _)| peer)
     }
 
+    /// Whether it is connected to a process that the monitor does not watch.
+    pub fn has_unwatched(&self) -> bool {
+        self.open().any(|(_, it)| it.number.is_none())
+    }
+
     /// Whether the monitor's numbers are the peers' own.
     pub fn are_absent(&self) -> bool {
         self.first == 0 && self.foreign.is_empty()

@@ -3,7 +3,7 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use rankwire_diagnose::{Need, Ranks};
-use rankwire_matching::Pattern;
+use rankwire_matching::{Envelope, Pattern};
 use rankwire_protocol::{Stage, TransferId};
 use rankwire_transport::PeerId;
 
@@ -104,6 +104,21 @@ impl<T: Link> Core<T> {
             Stage::Offered(_, peer) | Stage::Moving(peer) => format!("{data} on their way, with {}", rank(peer)),
         };
         Awaited::new(need_of(Some(stage), || self.senders(comm)), words)
+    }
+
+    /// For a program that polls, and so may be waiting for any of its operations.
+    pub(crate) fn explain_pending(&mut self) -> Awaited {
+        let is_programs = |&transfer: &TransferId| match self.endpoint.inspect(transfer).map(|found| found.0) {
+            Some(Stage::Posted(Pattern { context, .. }, _) | Stage::Offered(Envelope { context, .. }, _)) => {
+                Lane::of(context) == Lane::Messages
+            }
+            _ => true,
+        };
+        let is_under_way = |work: &Work<T>| matches!(work, Work::Task(_) | Work::Generalized | Work::Pending(_));
+        let others = self.requests.table.iter().filter(|(_, entry)| !entry.is_detached && is_under_way(&entry.work));
+        let transfers = self.endpoint.pending().filter(is_programs).map(RequestId::from);
+        let requests = Vec::from_iter(transfers.chain(others.map(|(key, _)| key.into())));
+        Awaited::any(requests.into_iter().map(|request| self.explain(request)))
     }
 
     pub(crate) fn outlook(&mut self) -> Outlook {

@@ -197,6 +197,10 @@ struct State {
 
 // What these give borrows the caller, so it cannot be held during a wait, when the serving task borrows the state.
 impl<H: Holds<Windows>> Caller<H> {
+    pub(crate) fn has_windows(&mut self) -> bool {
+        self.windows().0.table.0.iter().any(Option::is_some)
+    }
+
     #[inline(always)]
     fn windows(&mut self) -> (RefMut<'_, State>, &mut Core<H::Link>) {
         let (windows, core) = self.part::<Windows>();

@@ -45,6 +45,7 @@ pub(super) fn leave_job(access: &mut Access) -> Result<()> {
     let begun = access.part::<Job>().0.begin_finalize().map_err(Error::other);
     let ended = begun.and_then(|()| access.as_long_wait(&|_| Awaited::finalization(), serve_until_all_finalize));
     trace::stop();
+    access.part::<LongWaits>().0.close();
     access.part::<SessionPartners>().0.has_left_job = true;
     ended
 }

@@ -11,6 +11,7 @@ use rankwire_transport::spawn_background;
 use super::process::Access;
 use crate::base::{Error, Result};
 use crate::peers::links::{Connecting, Links};
+use crate::tools::deadlock::MonitorLink;
 use crate::tools::observer::Observer;
 
 /// What is left of the start.
@@ -19,6 +20,7 @@ pub(super) struct LateLinks {
     pub job: Job,
     /// Absent under another launcher, where the ranks must first tell each other where they run.
     pub connecting: Option<Connecting>,
+    pub monitor: MonitorLink,
 }
 
 // SAFETY: the transports are moved whole, and share nothing with the thread that made them.
@@ -40,10 +42,11 @@ impl LateLinks {
     }
 
     fn connect(self) -> Result<()> {
-        let Self { mut job, connecting } = self;
+        let Self { mut job, connecting, monitor } = self;
         job.introduce().map_err(Error::other)?;
         let connecting = connecting.map_or_else(|| Connecting::begin(&mut job, None), Ok)?;
         let Links { multiplexer, placement, limits } = connecting.finish()?;
+        monitor.connect(&mut job)?;
 
         let mut access = take_engine();
         let (own_job, core) = access.part::<Job>();

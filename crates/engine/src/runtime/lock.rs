@@ -80,6 +80,11 @@ impl<T> Exclusive<T> {
         true
     }
 
+    /// The value, whoever holds it.
+    pub(crate) fn as_ptr(&self) -> *mut T {
+        self.value.get()
+    }
+
     /// Takes the lock if it is free.
     ///
     /// # Safety

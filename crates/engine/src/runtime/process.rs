@@ -17,11 +17,12 @@ use super::lock::{Exclusive, Guard};
 use super::progress_thread::ProgressThread;
 use super::session::SessionPartners;
 use crate::base::mode::{self, Mode};
-use crate::base::settings::{self, CHECK, OVERLAP, TRACE};
+use crate::base::settings::{self, CHECK, OVERLAP};
 use crate::base::{Awaited, Error, Result, System, device};
 use crate::peers::links::{self, Connecting, Links};
 use crate::request::Core;
-use crate::tools::deadlock::{self, LongWaits};
+use crate::tools::deadlock::{self, LongWaits, MonitorLink};
+use crate::tools::last_words::{self, Remains};
 use crate::tools::observer::{Duties, Observer};
 use crate::tools::trace;
 use crate::wait::{Caller, Holder, Holds, LongWait, Waiting};
@@ -55,34 +56,48 @@ pub(super) fn start(is_threaded: bool, is_for_session: bool) -> Result<()> {
     rankwire_cuda::watch_for_driver();
     let mut job = Job::greet().map_err(Error::other)?;
     RANK.get_or_init(|| job.rank());
-    let long_waits = LongWaits::new(&job, on_deadlock);
-    let (checks, channel) = (CHECK.is_on(), job.side_channel().filter(|_| TRACE.is_on()));
+    last_words::prepare(&job, inspect_remains);
+    let monitor = MonitorLink::new(&job, on_deadlock)?;
+    let long_waits = LongWaits::new(monitor, on_deadlock);
+    let (checks, traces) = (CHECK.is_on(), deadlock::is_traced(&job));
     let (holds_sends, counts_leaks) =
         (checks && long_waits.finds_deadlocks(), CHECK.value().as_deref() == Some("leaks"));
-    let duties = Duties { checks, holds_sends, counts_leaks, traces: channel.is_some() };
+    let duties = Duties { checks, holds_sends, counts_leaks, traces };
     let (engine, late_links) = if is_for_session && job.size() > 1 {
         let connecting = job.is_introduced().then(|| Connecting::begin(&mut job, None)).transpose()?;
         let mut engine = new_engine(Links::unconnected(&job)?, duties);
         engine.core.comms.withhold_world();
-        (engine, Some(LateLinks { job: job.clone(), connecting }))
+        (engine, Some(LateLinks { job: job.clone(), connecting, monitor }))
     } else {
         job.introduce().map_err(Error::other)?;
-        (new_engine(Connecting::begin(&mut job, None)?.finish()?, duties), None)
+        let links = Connecting::begin(&mut job, None)?.finish()?;
+        monitor.connect(&mut job)?;
+        (new_engine(links, duties), None)
     };
     let start = StartOutcome(late_links.is_none().then_some(Ok(())));
-    channel.map_or(Ok(()), |channel| trace::start(channel, began))?;
+    if traces {
+        trace::start(monitor, began)?;
+    }
     let progress_thread = ProgressThread::new(OVERLAP.value().is_none() || OVERLAP.is_on());
     // SAFETY: locking is still on, and this thread cannot have got an `Access` yet.
     *unsafe { PROCESS.lock() } =
         Some(Process { progress_thread, engine, job, start, long_waits, partners: SessionPartners::default() });
     let mut mode = Mode::empty();
     mode.set(Mode::THREADED, is_threaded);
-    mode.set(Mode::TRACED, channel.is_some());
+    mode.set(Mode::TRACED, traces);
     mode::set_mode(mode);
     match late_links {
         Some(late_links) => late_links.start(),
         // SAFETY: no other thread can know yet that MPI is running.
         None => unsafe { Access::acquire() }?.meet_parents(),
+    }
+}
+
+fn inspect_remains(inspect: &mut dyn FnMut(&mut dyn Remains)) {
+    // SAFETY: this runs in a copy of the process, in which no other thread exists and the interrupted code never goes
+    // on. If that was changing the engine, the copy may crash, which is allowed for.
+    if let Some(process) = unsafe { &mut *PROCESS.as_ptr() } {
+        inspect(&mut (&mut process.long_waits, &mut process.engine.core));
     }
 }
 

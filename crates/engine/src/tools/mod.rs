@@ -1,5 +1,6 @@
-//! What looks on while the program runs: `--check`, `--trace`, and the search for deadlocks.
+//! What looks on while the program runs: `--check`, `--trace`, the search for deadlocks, and the report of a crash.
 
 pub(crate) mod deadlock;
+pub(crate) mod last_words;
 pub(crate) mod observer;
 pub(crate) mod trace;

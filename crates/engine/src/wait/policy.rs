@@ -113,6 +113,11 @@ impl Waiting {
         self.in_callbacks > 0
     }
 
+    /// How many calls have polled in vain since one did not.
+    pub(crate) fn fruitless_polls(&self) -> u32 {
+        self.idleness.polls
+    }
+
     /// The current call has polled, or soon must.
     #[inline(always)]
     pub(crate) fn count_as_polled(&mut self) {
@@ -295,6 +300,8 @@ impl<H: Holder> Caller<H> {
         if now >= self.waiting().next_check_in {
             H::check_in(self, None);
             self.report(Event::Polling(now));
+            // The next poll comes here too, so a program that sleeps between its polls checks in at each.
+            self.waiting().idleness.polls = self.waiting().idleness.polls.wrapping_add(POLLS_PER_YIELD - 1);
         }
         let is_trial = self.peers.is_crowded() && self.waiting().idleness.polls.is_multiple_of(POLLS_PER_TRIAL_YIELD);
         if is_trial || self.shares_core() || self.0.is_shared() {

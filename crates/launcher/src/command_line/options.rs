@@ -123,6 +123,12 @@ pub fn parse(arguments: Vec<OsString>) -> Result<Request> {
     reader.settle_placement()?;
     let mut options = reader.options;
     options.heed_intel_variables();
+    if let Some(file) = options.variable("RANKWIRE_TRACE_FILE") {
+        options.trace.get_or_insert(file.into());
+        options.set("RANKWIRE_TRACE", "1");
+        // A program that a rank starts would overwrite the file.
+        options.set("RANKWIRE_TRACE_FILE", "");
+    }
     for program in options.sections.iter_mut().map(|section| &mut section.program) {
         program.folder = program.folder.take().or(reader.folder_of_all.clone());
     }

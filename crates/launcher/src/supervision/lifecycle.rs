@@ -151,6 +151,11 @@ impl Lifecycle {
         self.suspect(rank, now);
     }
 
+    /// Keeps the lines in which a rank says where it has crashed. Its death follows.
+    pub fn crashing(&mut self, rank: u32, lines: String) {
+        self.ranks[rank as usize].crash = lines;
+    }
+
     pub fn disconnected(&mut self, rank: u32, now: Instant) {
         if self.ranks[rank as usize].is_in_mpi() && !self.closed {
             self.ranks[rank as usize].gone = true;

@@ -91,6 +91,8 @@ impl<'a> Supervisor<'a> {
         while !node.is_over() && self.leave.is_none_or(|leave| Instant::now() < leave) {
             self.step(node, signals)?;
         }
+        self.monitor.finish();
+        self.heed_monitor(Instant::now());
         let mut verdict = self.lifecycle.verdict(self.output.reader_left());
         if let Some(error) = self.traces.finish_all() {
             verdict.messages.push(error.to_string());
@@ -153,7 +155,12 @@ impl<'a> Supervisor<'a> {
     /// Begins the grace period, unless the job is ending already. Whether the ranks should now get the signal.
     fn stop(&mut self, signal: i32, host: Option<String>, now: Instant) -> bool {
         self.is_hurried = true;
-        self.lifecycle.stop(Stopping::new(signal, host, self.cluster.options.grace_period.unwrap_or(GRACE_PERIOD), now))
+        let grace = self.cluster.options.grace_period.unwrap_or(GRACE_PERIOD);
+        let is_first = self.lifecycle.stop(Stopping::new(signal, host, grace, now));
+        if is_first && signal == libc::SIGTERM {
+            self.monitor.terminate(now - self.start);
+        }
+        is_first
     }
 
     fn on_signal(&mut self, notice: Notice, node: &mut Node) {
@@ -290,6 +297,7 @@ impl<'a> Supervisor<'a> {
                         self.lifecycle.fail(Verdict::timed_out(&text), Duration::ZERO, now);
                     }
                 }
+                Action::Crash(rank, lines) => self.lifecycle.crashing(rank, lines),
                 Action::Trace(rank, records) => {
                     let Some((plan, own)) = self.lifecycle.job_table.find(rank) else { continue };
                     self.traces.feed(plan.number, self.lifecycle.programs(rank), own, &records);

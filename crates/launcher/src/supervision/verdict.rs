@@ -1,6 +1,7 @@
 //! Why a job failed: which of several faults came first, how to say it, and the exit status.
 
 use crate::supervision::signals;
+use rankwire_diagnose::Ranks;
 use rustix::process::WaitStatus;
 use serde::{Deserialize, Serialize};
 use std::fmt;
@@ -81,6 +82,8 @@ pub struct Rank {
     pub ending: Option<Ending>,
     /// The status and message of an error that was stated, not inferred from a death.
     pub error: Option<(u8, String)>,
+    /// Where it has crashed, if it has said so: lines that each begin with a newline.
+    pub crash: String,
 }
 
 /// Of faults at one instant, the one that comes first here is taken for the cause: losing a peer makes a rank abort or
@@ -164,7 +167,17 @@ pub fn judge(ranks: &[Rank], suspects: &[u32], name: impl Fn(u32) -> String) -> 
     // Two ranks that ended in different ways, equally grave, cannot be put in order; both are named.
     let rival = suspects.find(|(_, rank)| rank.blame() == first.1.blame() && rank.ending != first.1.ending);
     let named = std::iter::once(first).chain(rival);
-    Verdict { status: first.1.status(), messages: named.map(|(number, rank)| rank.describe(&name(number))).collect() }
+    let message =
+        |(number, rank): (u32, &Rank)| rank.describe(&name(number)) + &rank.crash + &crashed_alike(ranks, number);
+    Verdict { status: first.1.status(), messages: named.map(message).collect() }
+}
+
+/// A line that names the other ranks that have crashed with the same stack. Their addresses differ.
+fn crashed_alike(ranks: &[Rank], first: u32) -> String {
+    let stack = |rank: u32| ranks[rank as usize].crash.split_once("its stack:").map(|parts| parts.1);
+    let is_alike = |&rank: &u32| rank != first && stack(rank).is_some() && stack(rank) == stack(first);
+    let others = Ranks::from_iter((0..ranks.len() as u32).filter(is_alike));
+    others.iter().next().map(|_| format!("\n  {others} crashed there too")).unwrap_or_default()
 }
 
 #[cfg(test)]

@@ -150,7 +150,7 @@ fn wait_for_the_next_rank(job: &Job) -> ! {
     let stall = Some(Stall { needs: Need::Program((job.rank() + 1) % job.size()), ..Stall::default() });
     channel.send(&reporter.update(stall.clone()).unwrap()).unwrap();
     while let Some(Notice::Diagnostic(question)) = channel.receive(Duration::MAX) {
-        let activities = vec![Activity { site: "MPI_Recv".into(), awaits: String::new() }];
+        let activities = vec![Activity { site: "MPI_Recv".into(), ..Activity::default() }];
         let snapshot = Snapshot { activities, ..Snapshot::default() };
         channel.send(&reporter.answer(&question, stall.clone(), snapshot).unwrap()).unwrap();
     }

@@ -68,7 +68,7 @@ pub fn run<T>(main: impl FnOnce(&Comm<'_>) -> Result<T, Box<dyn std::error::Erro
 
 fn fail(error: &(dyn std::error::Error + 'static)) -> ! {
     let sentence = |cause: &(dyn std::error::Error + 'static)| match cause.downcast_ref::<Error>() {
-        Some(ours) => format!("{}: {ours}", ours.site()),
+        Some(ours) => ours.site().with_path_below(format!("{}: {ours}", ours.site().without_path())),
         None => cause.to_string(),
     };
     abort(1, &std::iter::successors(Some(error), |cause| cause.source()).map(sentence).collect::<Vec<_>>().join(": "))

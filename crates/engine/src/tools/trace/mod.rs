@@ -1,4 +1,4 @@
-//! The rank's side of `--trace`: the calls that its threads are in, and the way of their records to the launcher.
+//! The rank's side of `--trace`: the calls that its threads are in, and the way of their records to the monitor.
 //!
 //! A call of the C library is traced from [`enter_call`] to [`leave_call`]. Any other is traced for as long as it holds
 //! the engine, under the name that the stack gives, so a new one has nothing to do.
@@ -10,13 +10,14 @@ use std::cell::Cell;
 use std::sync::{LazyLock, Mutex};
 use std::time::{Instant, SystemTime};
 
-use rankwire_bootstrap::SideChannel;
 use rankwire_diagnose::{Reporter, Site};
 use rankwire_trace::{Call, Entered, Recorder};
 
 pub(super) use survival::programs_handler;
 
+use super::deadlock::MonitorLink;
 use crate::base::mode::{self, Mode};
+use crate::base::settings::CHECK;
 use crate::base::{Error, Result, before_abort, locked};
 
 /// A call that a thread is in. Its beginning is recorded only when it must be, as its arguments become known late.
@@ -34,6 +35,8 @@ struct Tracer {
     /// By thread, the outermost first.
     spans: Vec<Vec<Span>>,
     is_paused: bool,
+    /// A trace has no use for a site's callers, but `--check` has.
+    find_site: fn() -> &'static Site,
 }
 
 static TRACER: Mutex<Option<Tracer>> = Mutex::new(None);
@@ -68,7 +71,7 @@ impl Tracer {
     }
 
     fn open(&mut self, name: Option<&str>, began: Option<u64>) {
-        let (site, thread) = ((!self.is_paused).then(Site::here), self.thread());
+        let (site, thread) = ((!self.is_paused).then(self.find_site), self.thread());
         let mut call = Call::new(self.recorder.name(name.or(site.and_then(|site| site.call)).unwrap_or("a call")));
         call.site = site.map(|site| self.recorder.name(site.place));
         self.spans[thread].push(Span { began: began.unwrap_or_else(now), call, site, entered: None, depth: 1 });
@@ -83,10 +86,10 @@ impl Tracer {
 }
 
 /// Starts to trace, with the call that initializes MPI, which `began` then.
-pub(crate) fn start(channel: SideChannel, began: u64) -> Result<()> {
-    // With the launcher gone, there is nobody to keep the records.
-    let recorder = Recorder::new(move |chunk| drop(channel.send(&Reporter::trace(chunk))));
-    let mut tracer = Tracer { recorder, spans: Vec::new(), is_paused: false };
+pub(crate) fn start(monitor: MonitorLink, began: u64) -> Result<()> {
+    let recorder = Recorder::new(move |chunk| monitor.say(&Reporter::trace(chunk)));
+    let find_site = if CHECK.is_on() { Site::here } else { Site::innermost };
+    let mut tracer = Tracer { recorder, spans: Vec::new(), is_paused: false, find_site };
     tracer.open(None, Some(began));
     tracer.close(0);
     *locked(&TRACER) = Some(tracer);

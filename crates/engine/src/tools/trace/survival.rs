@@ -9,6 +9,7 @@ use std::time::Duration;
 use std::{io, mem, ptr, thread};
 
 use libc::{SIGABRT, SIGBUS, SIGFPE, SIGHUP, SIGILL, SIGINT, SIGPIPE, SIGQUIT, SIGSEGV, SIGTERM};
+use rankwire_diagnose::fatal;
 
 /// This much of a rank's last records is lost to `SIGKILL`.
 const SEND_EVERY: Duration = Duration::from_millis(20);
@@ -22,8 +23,6 @@ const SIGNALS: [c_int; 10] = [SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTERM,
 const FAULTS: [c_int; 4] = [SIGSEGV, SIGBUS, SIGFPE, SIGILL];
 /// A program that handles one of these usually goes on, so its handler is left alone.
 const SURVIVABLE: [c_int; 3] = [SIGHUP, SIGQUIT, SIGPIPE];
-/// Many times what the kernel's frame and the handler need, as a handler of the program's may run there too.
-const SIGNAL_STACK_BYTES: usize = 256 << 10;
 
 /// The process whose thread sends, or 0.
 static SENDER: AtomicU32 = AtomicU32::new(0);
@@ -63,22 +62,10 @@ fn signal_handler() -> usize {
     on_signal as *const () as usize
 }
 
-/// The handler that is `installed` for `signal`, or if that is the trace's, the one that it passes the signal on to.
+/// The handler that is `installed` for `signal`, or if that is one of Rankwire's, the one that it passes the signal on to.
 pub(crate) fn programs_handler(signal: c_int, installed: usize) -> usize {
-    earlier_action(signal).filter(|_| installed == signal_handler()).map_or(installed, |action| action.sa_sigaction)
-}
-
-/// Gives this thread a stack for handlers, if it has none, so that one can run when its own has overflowed.
-fn ensure_signal_stack() {
-    // SAFETY: all zeros are a valid description, and the memory is never freed or used otherwise.
-    unsafe {
-        let mut stack: libc::stack_t = mem::zeroed();
-        if libc::sigaltstack(ptr::null(), &mut stack) == 0 && stack.ss_flags & libc::SS_DISABLE != 0 {
-            let memory = vec![0u8; SIGNAL_STACK_BYTES].leak();
-            (stack.ss_sp, stack.ss_size, stack.ss_flags) = (memory.as_mut_ptr().cast(), SIGNAL_STACK_BYTES, 0);
-            libc::sigaltstack(&stack, ptr::null_mut());
-        }
-    }
+    let earlier = earlier_action(signal).filter(|_| installed == signal_handler());
+    fatal::programs_handler(signal, earlier.map_or(installed, |action| action.sa_sigaction))
 }
 
 pub(super) fn ensure() -> io::Result<()> {
@@ -91,7 +78,7 @@ pub(super) fn ensure() -> io::Result<()> {
         SENDER.store(0, Ordering::Release);
     });
     spawned.inspect_err(|_| SENDER.store(0, Ordering::Release))?;
-    ensure_signal_stack();
+    fatal::ensure_signal_stack();
     // SAFETY: all zeros are a valid action, and both handlers have the types that their flags say.
     unsafe {
         let mut ours: libc::sigaction = mem::zeroed();

@@ -11,11 +11,23 @@ unsafe extern "C" {
 /// Where an address of code lies.
 #[derive(Default)]
 pub(crate) struct CodeLocation {
-    /// The name of its executable or library, without the folder.
-    pub module: String,
+    /// The path of its executable or library.
+    pub path: String,
     pub module_start: usize,
     /// The function that holds it, if that is exported.
     pub export: Option<String>,
+}
+
+impl CodeLocation {
+    /// The name of its executable or library, without the folder.
+    pub fn module(&self) -> &str {
+        self.path.rsplit('/').next().unwrap_or_default()
+    }
+
+    pub fn is_in_executable(&self) -> bool {
+        // SAFETY: the call only reads what the kernel gave the process.
+        self.module_start == locate(unsafe { libc::getauxval(libc::AT_ENTRY) } as usize).module_start
+    }
 }
 
 pub(crate) fn locate(address: usize) -> CodeLocation {
@@ -28,8 +40,8 @@ pub(crate) fn locate(address: usize) -> CodeLocation {
     if unsafe { libc::dladdr(without_provenance_mut(address), &mut info) } == 0 {
         return CodeLocation::default();
     }
-    let module = text(info.dli_fname).unwrap_or_default().rsplit('/').next().unwrap_or_default().into();
-    CodeLocation { module, module_start: info.dli_fbase.addr(), export: text(info.dli_sname).map(String::from) }
+    let path = text(info.dli_fname).unwrap_or_default().into();
+    CodeLocation { path, module_start: info.dli_fbase.addr(), export: text(info.dli_sname).map(String::from) }
 }
 
 /// The start of the function that a call returns into.
