@@ -2,6 +2,7 @@
 
 mod agreement;
 mod claims;
+pub mod races;
 mod region;
 mod signature;
 
@@ -12,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 pub use agreement::{Participant, Root, Shares, disagreement};
 pub use claims::Claims;
+use races::{Clock, WindowMemo};
 pub use region::Region;
 pub use signature::Signature;
 
@@ -33,6 +35,8 @@ pub struct Label {
     pub signature: Signature,
     /// It promises that the receive has been posted.
     pub ready: bool,
+    /// The sender's.
+    pub clock: Clock,
 }
 
 /// What one checking rank tells another.
@@ -42,14 +46,16 @@ pub enum Memo {
     Label(Label),
     /// To the judge: one of so many members has begun a collective.
     Arrived(CollectiveId, u32, Participant),
-    /// From the judge: all have, and agree.
-    Agreed(CollectiveId),
+    /// From the judge: all have, and agree. The clock has those of the members that this one must wait for.
+    Agreed(CollectiveId, Clock),
     /// Asks for an `Echoed`, which shows that all before it has arrived.
     Echo,
     /// The answer to that.
     Echoed,
     /// The sender polls, perhaps for something that a held send or collective keeps back.
     Polling,
+    /// About the window for which the receiver has this context.
+    Window(u32, WindowMemo),
 }
 
 impl Memo {

@@ -32,6 +32,9 @@ mod fold;
 mod graph;
 #[cfg(feature = "std")]
 mod large_stack;
+#[cfg(feature = "std")]
+#[allow(unsafe_code)]
+pub mod memory;
 mod monitor;
 mod ranks;
 mod report;

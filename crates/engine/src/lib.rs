@@ -63,7 +63,7 @@ pub use rankwire_diagnose::{Site, Stack};
 pub use rankwire_hardware as hardware;
 pub use rankwire_multiplexer::TRANSPORTS;
 pub use request::{Core, RequestState, Stage};
-pub use rma::{Items, Lock, Target, Update, WindowId, WindowMemory, WindowPart};
+pub use rma::{Items, Lent, Lock, Target, Update, WindowId, WindowMemory, WindowPart};
 pub use runtime::*;
 pub use tools::trace::{enter_call, is_running_untraced, leave_call, set_tracing};
 pub use wait::Caller;

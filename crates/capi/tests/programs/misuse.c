@@ -208,3 +208,24 @@ CASE(never_received, 2, "never received, tag 63") {
 CASE(freed_and_never_received, 2, "MPI_Finalize, unreceived, tag 64") {
     if (rank == 1) MPI_Isend(out, 1, MPI_INT, 0, 64, W, requests), MPI_Request_free(requests); /* HERE */
 }
+
+CASE(receive_buffer_changed, 1, "MPI_Irecv, byte 200 of its receive buffer was changed") {
+    MPI_Irecv(in, 100, MPI_INT, 0, 0, W, requests); /* HERE */
+    in[50] = 0x07070707;
+    MPI_Send(out, 100, MPI_INT, 0, 0, W); /* HERE */
+}
+
+CASE(receive_buffer_changed_after_the_message, 1, "MPI_Irecv, receive buffer of 100 MPI_INT was changed") {
+    MPI_Irecv(in, 100, MPI_INT, 0, 0, W, requests); /* HERE */
+    MPI_Send(out, 100, MPI_INT, 0, 0, W);
+    in[50] = 7;
+    MPI_Wait(requests, NO_STATUS); /* HERE */
+}
+
+CASE(count_that_runs_into_the_other_buffer, 2, "disagree on the count") {
+    MPI_Allreduce(in, in + 1, 1 + rank, MPI_INT, MPI_SUM, W); /* HERE */
+}
+
+CASE(count_that_makes_blocks_overlap, 2, "disagree on the count") {
+    MPI_Gatherv(out, 1, MPI_INT, in, (int[]){2, 1}, (int[]){0, 1}, MPI_INT, 0, W); /* HERE */
+}

@@ -8,6 +8,7 @@ use core::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::Signature;
+use super::races::Clock;
 
 /// What one member gives to each of its partners, or takes from each.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -57,9 +58,21 @@ pub struct Participant {
     pub gives: Shares,
     /// What it expects.
     pub takes: Shares,
+    /// Its clock when it called.
+    pub clock: Clock,
 }
 
 impl Participant {
+    /// Whether the members that [wait](Self::waits_for_others) cannot end before this one has called.
+    pub fn is_awaited(&self) -> bool {
+        self.gives != Shares::None || self.takes == Shares::None
+    }
+
+    /// Whether the standard makes it wait, which it does not if it only gives.
+    pub fn waits_for_others(&self) -> bool {
+        self.takes != Shares::None || self.gives == Shares::None
+    }
+
     /// The blocks of one side for a partner.
     fn blocks<'a>(&self, shares: &'a Shares, partner: u32) -> Option<Vec<&'a Signature>> {
         match shares {

@@ -37,6 +37,11 @@ impl Claims {
         region.pieces().into_iter().filter(|piece| !piece.is_empty()).try_for_each(|piece| self.take(owner, piece))
     }
 
+    /// Whether nothing is claimed.
+    pub fn is_empty(&self) -> bool {
+        self.by_start.is_empty()
+    }
+
     /// Ends all claims of `owner`.
     pub fn release(&mut self, owner: u64) {
         for start in self.starts.remove(&owner).unwrap_or_default() {

@@ -5,6 +5,8 @@ use core::ops::Range;
 
 use rankwire_datatype::Datatype;
 
+use super::races::Pieces;
+
 /// Some bytes of memory, known only by their addresses.
 #[derive(Clone, Debug)]
 pub struct Region {
@@ -42,6 +44,17 @@ impl Region {
         let Some(datatype) = &self.datatype else { return self.base..step(self.base, self.bytes(), 1) };
         let (base, count, _) = self.elements(datatype);
         datatype.span(count).map_or(0..0, |span| base.wrapping_add(span.start)..base.wrapping_add(span.end))
+    }
+
+    /// The same, as addresses.
+    pub fn addresses(&self) -> Range<usize> {
+        let span = self.span();
+        span.start as usize..span.end as usize
+    }
+
+    /// Its addresses, in a form that is quick to compare.
+    pub fn to_pieces(&self) -> Pieces {
+        Pieces::new(self.pieces().into_iter().map(|piece| piece.start as usize..piece.end as usize), self.addresses())
     }
 
     /// Its pieces, in packed order.

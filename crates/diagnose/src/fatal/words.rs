@@ -4,6 +4,7 @@ use std::format;
 use std::string::String;
 
 use super::{Fault, Interruption};
+use crate::memory::protected_at;
 use crate::{Resolver, Stack};
 
 /// An address this low comes of a null pointer.
@@ -49,7 +50,7 @@ pub fn describe_crash(
             Fault::Unknown => "access",
         };
         let maps = std::fs::read("/proc/self/maps").unwrap_or_default();
-        let place = whereabouts(address, fault, &String::from_utf8_lossy(&maps));
+        let place = protected_at(address).or_else(|| whereabouts(address, fault, &String::from_utf8_lossy(&maps)));
         format!("tried to {verb} address {address:#x}{}", place.map(|words| format!(", {words}")).unwrap_or_default())
     });
     let plain = attempt.as_ref().map(|attempt| format!("\n  it {attempt}")).unwrap_or_default();

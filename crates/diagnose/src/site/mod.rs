@@ -50,6 +50,9 @@ impl fmt::Display for Site {
 }
 
 impl Site {
+    /// The place of a site that has none of the program's frames.
+    pub const UNKNOWN_PLACE: &str = "an unknown place";
+
     /// The call that this thread is in. The first look at a place reads debug information; later ones only unwind.
     pub fn here() -> &'static Self {
         with_resolver(|resolver| resolver.find(&Live, SITE_FRAMES))
@@ -218,7 +221,7 @@ impl Resolver {
         let identities = own.clone().chain(wrappers.clone()).map(|frame| core::ptr::from_ref(frame).addr());
         let key = identities.chain(call.map(|call| call.as_ptr().addr())).collect();
         self.sites.entry(key).or_insert_with(|| {
-            let place = own.clone().next().map_or("an unknown place", |frame| frame.place);
+            let place = own.clone().next().map_or(Site::UNKNOWN_PLACE, |frame| frame.place);
             let callers = list("called from", own.skip(1).map(|frame| frame.short_place().into()));
             let parts = Vec::from_iter(callers.into_iter().chain(list("through", wrappers.map(Frame::wrapper_name))));
             Box::leak(Box::new(Site { call, place, path: parts.join("; ").leak() }))

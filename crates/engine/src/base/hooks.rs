@@ -6,9 +6,10 @@ use std::any::Any;
 use std::time::Instant;
 
 use rankwire_diagnose::{Need, Site};
-use rankwire_matching::Pattern;
+use rankwire_matching::{Envelope, Pattern};
 use rankwire_protocol::{Outgoing, TransferId};
 
+use super::window_events::WindowEvent;
 use super::{Awaited, Buffer, Collective, CommId, Error, Form, MessageId, Operands, RequestId, Root, SendMode, Tag};
 
 /// Implemented by `--check` and `--trace`. `Core` and `Route` are the engine's types of those names.
@@ -64,6 +65,8 @@ pub(crate) enum Event<'a> {
     Writes(RequestId, &'a Buffer),
     /// The message that `receive` matches must have the types of `like`.
     Expects { request: RequestId, comm: CommId, receive: TransferId, like: &'a Buffer },
+    /// A probe has found a message.
+    Probed(Envelope),
     /// A matched probe has taken this message.
     Claimed(MessageId),
     /// What begins from now until `None` belongs to this persistent request.
@@ -80,6 +83,8 @@ pub(crate) enum Event<'a> {
     Released(RequestId),
     /// The program has been polling without success.
     Polling(Instant),
+    /// About the window that has this communicator.
+    Window(CommId, WindowEvent<'a>),
 }
 
 /// One member's call of a collective.

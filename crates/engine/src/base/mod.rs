@@ -18,6 +18,7 @@ pub(crate) mod settings;
 mod status;
 #[allow(unsafe_code)]
 mod switches;
+pub(crate) mod window_events;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -12,6 +12,8 @@ bitflags::bitflags! {
         const TRACED = 2;
         /// Neither the world model nor a session is active.
         const DOWN = 4;
+        /// Each call's thread is checked.
+        const CHECKED = 8;
     }
 }
 

@@ -77,7 +77,8 @@ impl Blocks {
         }
     }
 
-    pub(crate) fn iter(&self) -> impl Iterator<Item = &Buffer> {
+    /// The blocks, in order.
+    pub fn iter(&self) -> impl Iterator<Item = &Buffer> {
         (0..).map_while(|block| self.get(block))
     }
 }

@@ -43,6 +43,20 @@ impl<H: Holds<Collectives>> Caller<H> {
         self.collective(comm, shape, operands)
     }
 
+    /// Under `--check`, compares a call that is about to be refused with the other members'. If they disagree, that is
+    /// the better explanation, and ends the job.
+    #[cold]
+    pub fn compare_refused(
+        &mut self,
+        comm: CommId,
+        shape: &Collective,
+        operands: &Operands,
+        is_blocking: bool,
+    ) -> Result<()> {
+        let form = if is_blocking { Form::Blocking } else { Form::Nonblocking };
+        if self.is_checked() { self.announce_to_tool((comm, Scope::Usual, form), shape, operands) } else { Ok(()) }
+    }
+
     /// Runs a collective among all members as one group, even on an intercommunicator.
     pub(super) fn collective_of_all(&mut self, comm: CommId, shape: &Collective, operands: &Operands) -> Result<()> {
         self.announce(comm, Scope::Everyone, shape, operands)?;
@@ -78,17 +92,22 @@ impl<H: Holds<Collectives>> Caller<H> {
 
     #[inline(always)]
     fn announce(&mut self, comm: CommId, scope: Scope, shape: &Collective, operands: &Operands) -> Result<()> {
-        if self.is_observed() { self.announce_to_tool(comm, scope, shape, operands) } else { Ok(()) }
+        if self.is_observed() { self.announce_to_tool((comm, scope, Form::Blocking), shape, operands) } else { Ok(()) }
     }
 
     /// Afterwards the call goes on as if there were no tool.
     #[cold]
     #[inline(never)]
-    fn announce_to_tool(&mut self, comm: CommId, scope: Scope, shape: &Collective, operands: &Operands) -> Result<()> {
+    fn announce_to_tool(
+        &mut self,
+        (comm, scope, form): (CommId, Scope, Form),
+        shape: &Collective,
+        operands: &Operands,
+    ) -> Result<()> {
         let (collectives, core) = self.part::<Collectives>();
         let setup = collectives.set_up(core, comm, (scope, Sequence::Blocking), shape)?;
-        if setup.report(core, (shape, operands), Form::Blocking, None) {
-            let explain = |it: &mut Self| setup.explain(operands, Form::Blocking, setup.tools_need(it), true);
+        if setup.report(core, (shape, operands), form, None) {
+            let explain = |it: &mut Self| setup.explain(operands, form, setup.tools_need(it), true);
             self.wait_until(explain, |it| setup.may_step(it).then_some(()));
         }
         self.comms.return_turn(comm, setup.turn);

@@ -115,7 +115,12 @@ impl<H: Holder> Caller<H> {
     pub fn probe(&mut self, comm: CommId, from: Party, tag: Option<Tag>) -> Result<Option<Status>> {
         let Some((pattern, peer)) = self.comms.incoming(comm, from, tag)? else { return Ok(Some(Status::NOBODY)) };
         let gone = match (self.endpoint.probe(&pattern), peer) {
-            (Some((envelope, bytes)), _) => return Ok(Some(Status::of(envelope, bytes))),
+            (Some((envelope, bytes)), _) => {
+                if self.is_observed() {
+                    self.report(Event::Probed(envelope));
+                }
+                return Ok(Some(Status::of(envelope, bytes)));
+            }
             (None, Some(peer)) => self.endpoint.loss(peer).map(|_| peer),
             (None, None) => self.comms.lost_sender(comm, &self.endpoint),
         };

@@ -1,12 +1,24 @@
 //! Puts, gets and updates. On this host they are over when they return; to a remote target they are sent.
 
+use rankwire_diagnose::check::races::Effect;
 use rankwire_transport::{Transport, copy};
 
 use super::local::{Direction, Helper, LocalMemory, Method, NO_RESULT, Packed, copy_between, locate};
-use super::place::admit;
-use super::{Items, Member, State, Target, Update, Windows, remote};
-use crate::base::{Buffer, Result, refuse};
+use super::place::{Place, admit};
+use super::{Items, Member, State, Target, Update, Windows, checked, remote};
+use crate::base::{Buffer, Result, device, refuse};
 use crate::wait::{Caller, Holds};
+
+/// What a program must leave alone until an update is complete. Only `--check` cares, as the engine is done with it at once.
+#[derive(Clone, Copy)]
+pub enum Lent {
+    /// The operand is the binding's own.
+    Nothing,
+    /// The operand.
+    Operand,
+    /// The operand is a copy of these two elements.
+    Elements(*const u8, *const u8),
+}
 
 impl State {
     /// The member and the offset, if the target is just `bytes` that this process may load and store now.
@@ -72,6 +84,22 @@ impl<H: Holds<Windows>> Caller<H> {
     /// until the epoch ends or is flushed. One origin's updates of an element take effect in their order.
     #[inline(always)]
     pub fn update(&mut self, update: Update, operand: Buffer, result: Option<Buffer>, target: Target) -> Result<()> {
+        // SAFETY: nothing is lent.
+        unsafe { self.update_lending(update, (operand, Lent::Nothing), result, target) }
+    }
+
+    /// The same, for a program that has `lent` memory.
+    ///
+    /// # Safety
+    /// That stays valid until the epoch ends or is flushed.
+    #[inline(always)]
+    pub unsafe fn update_lending(
+        &mut self,
+        update: Update,
+        (operand, lent): (Buffer, Lent),
+        result: Option<Buffer>,
+        target: Target,
+    ) -> Result<()> {
         let size = update.primitive.size();
         let old = result.as_ref().map_or(Some(NO_RESULT), |result| result.start().filter(|_| result.len() == size));
         if let (Some(given), Some(old)) = (operand.start(), old)
@@ -82,7 +110,7 @@ impl<H: Holds<Windows>> Caller<H> {
         {
             return Ok(());
         }
-        update_in_general(self, Update { ..update }, operand, result, Target { ..target })
+        update_in_general(self, Update { ..update }, (operand, lent), result, Target { ..target })
     }
 }
 
@@ -100,8 +128,29 @@ fn transfer<H: Holds<Windows>>(
     };
     let Some(offset) = admit(caller, &target, bytes)? else { return Ok(()) };
     let origin = if bytes < here { origin.part(0, bytes) } else { origin };
+    if !caller.is_observed() || caller.window(target.window)?.checks.is_none() {
+        return move_bytes(caller, direction, origin, &target, offset);
+    }
+    let (effect, buffers) = match direction {
+        Direction::Put => (Effect::WRITE, (std::slice::from_ref(&origin), None)),
+        Direction::Get => (Effect::READ, (&[][..], Some(&origin))),
+    };
+    let make = |caller: &mut Caller<H>| move_bytes(caller, direction, origin.clone(), &target, offset);
+    checked::access(caller, (&target, &target.place(offset, bytes), effect), buffers, make)
+}
+
+/// Makes a put or a get that has been admitted at `offset`.
+#[inline(always)]
+pub(super) fn move_bytes<H: Holds<Windows>>(
+    caller: &mut Caller<H>,
+    direction: Direction,
+    origin: Buffer,
+    target: &Target,
+    offset: usize,
+) -> Result<()> {
+    let bytes = origin.len();
     let Some(memory) = caller.member(target.window, target.rank.0)?.local else {
-        return remote::transfer(caller, direction, origin, &target, &target.place(offset, bytes));
+        return remote::transfer(caller, direction, origin, target, &target.place(offset, bytes));
     };
     // SAFETY: the items have been admitted, and are as long as the origin. Their buffer is gone when this returns.
     unsafe {
@@ -113,7 +162,7 @@ fn transfer<H: Holds<Windows>>(
                 let is_put = direction == Direction::Put;
                 let packed = if is_put { Packed::of(&origin) } else { Packed::room_for(&origin) }?;
                 let place = target.place(offset, bytes);
-                with_helper(caller, &target, |mut helper| {
+                with_helper(caller, target, |mut helper| {
                     memory.copy_with(&mut helper, direction, &place, packed.start)
                 })?;
                 if !is_put {
@@ -131,7 +180,7 @@ fn transfer<H: Holds<Windows>>(
 fn update_in_general<H: Holds<Windows>>(
     caller: &mut Caller<H>,
     update: Update,
-    operand: Buffer,
+    (operand, lent): (Buffer, Lent),
     result: Option<Buffer>,
     target: Target,
 ) -> Result<()> {
@@ -147,21 +196,46 @@ fn update_in_general<H: Holds<Windows>>(
     let result = result.map(cut).transpose()?;
     let Some(offset) = admit(caller, &target, bytes)? else { return Ok(()) };
     let place = target.place(offset, bytes);
+    if !caller.is_observed() || caller.window(target.window)?.checks.is_none() {
+        return apply(caller, update, operand, result, &target, &place);
+    }
+    // SAFETY: the promise to `update_lending`.
+    let element = |at| unsafe { Buffer::array(at, bytes, update.primitive) };
+    let reads = match lent {
+        Lent::Nothing => Vec::new(),
+        Lent::Operand => vec![operand.clone()],
+        Lent::Elements(one, other) => [one, other].into_iter().filter(|&at| !device::holds(at)).map(element).collect(),
+    };
+    let effect = Effect::atomic(!matches!(update.method, Method::Load), update.primitive);
+    let make = |caller: &mut Caller<H>| apply(caller, update, operand, result.clone(), &target, &place);
+    checked::access(caller, (&target, &place, effect), (&reads, result.as_ref()), make)
+}
+
+/// Makes an update that has been admitted.
+#[inline(always)]
+fn apply<H: Holds<Windows>>(
+    caller: &mut Caller<H>,
+    update: Update,
+    operand: Buffer,
+    result: Option<Buffer>,
+    target: &Target,
+    place: &Place,
+) -> Result<()> {
     let Member { local: Some(memory), control: Some(control), allows_atomics, .. } =
         *caller.member(target.window, target.rank.0)?
     else {
-        return remote::update(caller, update, operand, result, &target, &place);
+        return remote::update(caller, update, operand, result, target, place);
     };
     let (given, old) = (Packed::of(&operand)?, result.as_ref().map(Packed::room_for).transpose()?);
     let into = old.as_ref().map_or(NO_RESULT, |old| old.start);
     let apply = |helper: Option<Helper>| {
         // SAFETY: the place has been admitted, and the sizes checked.
         unsafe {
-            update.apply((memory, control.guard::<H::Platform>(), allows_atomics), helper, &place, given.start, into)
+            update.apply((memory, control.guard::<H::Platform>(), allows_atomics), helper, place, given.start, into)
         }
     };
     // SAFETY: `apply` copies only within that place and its own buffers.
-    unsafe { with_helper(caller, &target, apply) }?;
+    unsafe { with_helper(caller, target, apply) }?;
     old.zip(result).into_iter().for_each(|(old, result)| old.unpack(&result));
     Ok(())
 }

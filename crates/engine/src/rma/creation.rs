@@ -11,7 +11,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 use super::freeing::{release, release_abandoned};
 use super::local::{Control, Direction, LocalMemory, kernel_copy};
 use super::sync::{CarriedPuts, Epoch, Permission};
-use super::{Member, Window, WindowId, Windows, remote};
+use super::{Member, Window, WindowId, Windows, checked, remote};
 use crate::base::{CommId, Error, ErrorClass, Result, device, refuse};
 use crate::comm::Sequence;
 use crate::construct::Constructs;
@@ -228,6 +228,8 @@ impl Window {
             me,
             is_dynamic,
             is_served: false,
+            takes_shortcuts: true,
+            checks: None,
             exposure: None,
             rdma_peer: None,
             attached: Default::default(),
@@ -269,11 +271,27 @@ impl<H: Holds<Windows> + Constructs> Caller<H> {
             refuse!(Comm, "a window needs an intracommunicator, and was given an intercommunicator");
         }
         release_abandoned(self);
-        let id = WindowId(self.duplicate(comm)?);
-        let name = format!("a window of {}", self.name_of(comm));
-        self.set_name(id.comm(), &name);
-        build(self, id, memory, unit).map(|()| id).or_else(|error| release(self, id).and(Err(error)))
+        let id = create(self, comm, memory, unit)?;
+        // Another job need not be under `--check`, and numbers the ranks otherwise.
+        if self.is_checked() && !self.route(comm)?.spans_jobs() {
+            let clock_memory = checked::clock_memory(memory, self.peers.of_job().len());
+            let clocks = create(self, comm, clock_memory, 1).or_else(|error| release(self, id).and(Err(error)))?;
+            checked::begin(self, id, clocks, matches!(memory, WindowMemory::Shared { .. }))?;
+        }
+        Ok(id)
     }
+}
+
+fn create<H: Holds<Windows> + Constructs>(
+    caller: &mut Caller<H>,
+    comm: CommId,
+    memory: WindowMemory,
+    unit: usize,
+) -> Result<WindowId> {
+    let id = WindowId(caller.duplicate(comm)?);
+    let name = format!("a window of {}", caller.name_of(comm));
+    caller.set_name(id.comm(), &name);
+    build(caller, id, memory, unit).map(|()| id).or_else(|error| release(caller, id).and(Err(error)))
 }
 
 fn build<H: Holds<Windows> + Constructs>(
@@ -339,7 +357,7 @@ fn build<H: Holds<Windows> + Constructs>(
     }
     if reports.iter().any(|report| report.has_remote != 0) {
         remote::start_serving(caller)?;
-        caller.window(id)?.is_served = true;
+        caller.window(id).map(|mut window| (window.is_served, window.takes_shortcuts) = (true, false))?;
     }
     Ok(())
 }

@@ -3,7 +3,8 @@
 use std::mem::ManuallyDrop;
 
 use super::sync::Epoch;
-use super::{WindowId, Windows, remote};
+use super::{WindowId, Windows, checked, remote};
+use crate::base::window_events::WindowEvent;
 use crate::base::{RequestId, Result};
 use crate::construct::Constructs;
 use crate::wait::{Caller, Holds};
@@ -17,9 +18,12 @@ impl<H: Holds<Windows> + Constructs> Caller<H> {
     /// Frees a window, once all its ranks have come to free or abandon it.
     pub fn free_window(&mut self, id: WindowId) -> Result<()> {
         let (barrier, completed) = start_closing(self, id)?;
-        let met = self.wait(barrier)?.into_result();
+        let mut met = self.wait(barrier)?.into_result().map(drop);
+        if met.is_ok() && self.window(id)?.checks.is_some() {
+            met = checked::settle(self, id);
+        }
         release_abandoned(self);
-        release(self, id).and(completed).and(met.map(drop))
+        release(self, id).and(completed).and(met)
     }
 
     /// Like [`Self::free_window`], but returns at once. Other ranks go on using the memory until they are done, and
@@ -38,8 +42,15 @@ fn start_closing<H: Holds<Windows> + Constructs>(
     caller: &mut Caller<H>,
     id: WindowId,
 ) -> Result<(RequestId, Result<()>)> {
+    caller.check_window_idle(id)?;
+    checked::report(caller, id, WindowEvent::Closing);
+    let clocks = caller.window(id)?.checks.as_ref().map(|checks| checks.clocks);
+    let completed = clocks.map_or(Ok(()), |clocks| complete_all(caller, clocks)).and(complete_all(caller, id));
+    Ok((caller.start_blocking_barrier(id.comm())?, completed))
+}
+
+fn complete_all<H: Holds<Windows>>(caller: &mut Caller<H>, id: WindowId) -> Result<()> {
     let mut window = caller.window(id)?;
-    window.check_idle("freed")?;
     window.epoch = Epoch::Closed;
     // An unlock has no answer, and must not arrive after the window has gone.
     for rank in 0..window.size() {
@@ -48,14 +59,17 @@ fn start_closing<H: Holds<Windows> + Constructs>(
         }
     }
     drop(window);
-    let completed = caller.complete_accesses(id, None, true);
-    Ok((caller.start_blocking_barrier(id.comm())?, completed))
+    caller.complete_accesses(id, None, true)
 }
 
 /// Gives back all that a window has, which no rank may use any more.
 pub(super) fn release<H: Holds<Windows> + Constructs>(caller: &mut Caller<H>, id: WindowId) -> Result<()> {
     let window = caller.windows().0.table.entry(id).take();
     if let Some(mut window) = window {
+        if let Some(checks) = &window.checks {
+            checked::report(caller, id, WindowEvent::Released);
+            release(caller, checks.clocks)?;
+        }
         let (rdma_peer, own) = (window.rdma_peer, window.own().region);
         let regions = window.attached.own.regions.iter().map(|attachment| attachment.region()).chain([own]);
         regions.for_each(|region| remote::withdraw(caller.endpoint.link(), rdma_peer, region));

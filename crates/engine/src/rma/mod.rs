@@ -9,6 +9,8 @@ mod access;
 #[allow(unsafe_code)]
 mod attached;
 #[allow(unsafe_code)]
+mod checked;
+#[allow(unsafe_code)]
 mod creation;
 mod freeing;
 mod local;
@@ -25,7 +27,9 @@ use rankwire_protocol::{Ending, TransferId};
 use rankwire_shared_memory::Mapping;
 use rankwire_transport::{PeerId, Region};
 
+pub use access::Lent;
 use attached::Attached;
+use checked::Checks;
 pub use creation::WindowMemory;
 use local::{Control, LocalMemory};
 pub use local::{Lock, Update};
@@ -33,6 +37,7 @@ pub use place::{Items, Target};
 use remote::{Backlog, Outbox, Service};
 use sync::{CarriedPuts, Epoch, Permission, WholeLock};
 
+use crate::base::window_events::WindowEvent;
 use crate::base::{Awaited, CommId, Error, ErrorClass, Rank, RequestId, Result, refuse};
 use crate::peers::lost;
 use crate::request::Core;
@@ -103,6 +108,10 @@ struct Window {
     is_dynamic: bool,
     /// Some rank of the window is remote to another.
     is_served: bool,
+    /// It is neither served nor checked, so an access is complete when its call returns.
+    takes_shortcuts: bool,
+    /// Under `--check`.
+    checks: Option<Box<Checks>>,
     /// During an exposure epoch, its origins and the receives that their completions end.
     exposure: Option<Vec<(u32, TransferId)>>,
     /// A peer through whose transport memory is exposed.
@@ -230,6 +239,7 @@ impl<H: Holds<Windows>> Caller<H> {
         if rank.0 != self.window(id)?.me && !base.is_null() {
             self.window(id)?.carried.is_loaded_directly = true;
             sync::store_carried_puts(self, id)?;
+            checked::report(self, id, WindowEvent::Exposed(rank.0));
         }
         let is_mapped = matches!(local, Some(LocalMemory::Mapped(_))) || !base.is_null();
         Ok(WindowPart { base: is_mapped.then_some(base), size, unit })

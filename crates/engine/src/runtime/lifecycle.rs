@@ -50,6 +50,8 @@ static FINALIZED: AtomicBool = AtomicBool::new(false);
 static OPEN_SESSIONS: AtomicUsize = AtomicUsize::new(0);
 static ALL_SESSIONS: AtomicU64 = AtomicU64::new(0);
 
+static ADMITS_THREADS: AtomicBool = AtomicBool::new(false);
+
 static BEFORE_FINALIZE: OnceLock<fn()> = OnceLock::new();
 
 thread_local! {
@@ -81,6 +83,7 @@ impl Life {
     fn lock_calls(&mut self) {
         if !is_running() || is_main_thread() && self.level <= ThreadLevel::Funneled {
             self.level = ThreadLevel::Multiple;
+            ADMITS_THREADS.store(true, Ordering::Release);
             mode::admit_threads();
         }
     }
@@ -95,6 +98,9 @@ pub fn initialize(level: ThreadLevel) -> Result<()> {
     life.level = life.level.max(level);
     life.wake(false)?;
     IS_MAIN.set(true);
+    if mode::mode().contains(mode::Mode::CHECKED) {
+        super::thread_check::note_initialization();
+    }
     WORLD_LEVEL.get_or_init(|| level);
     drop(life);
     if has_had_sessions() {
@@ -248,6 +254,12 @@ pub fn has_had_sessions() -> bool {
 /// The level given to [`initialize`].
 pub fn thread_level() -> Option<ThreadLevel> {
     WORLD_LEVEL.get().copied()
+}
+
+/// The level that `--check` holds calls to. It cannot tell a session's calls from the world model's.
+pub(super) fn enforced_level() -> ThreadLevel {
+    let is_only_level = !has_had_sessions() && !ADMITS_THREADS.load(Ordering::Acquire);
+    thread_level().filter(|_| is_only_level).unwrap_or(ThreadLevel::Multiple)
 }
 
 /// Whether this is the thread that called [`initialize`].

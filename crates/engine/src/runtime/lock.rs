@@ -6,6 +6,7 @@ use std::ops::{Deref, DerefMut};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
+use super::thread_check;
 use crate::base::mode::{self, Mode, mode};
 use crate::tools::trace;
 
@@ -73,7 +74,12 @@ impl<T> Exclusive<T> {
         if mode.contains(Mode::DOWN) {
             return false;
         }
-        trace::hold();
+        if mode.contains(Mode::CHECKED) {
+            thread_check::enter();
+        }
+        if mode.contains(Mode::TRACED) {
+            trace::hold();
+        }
         if mode.contains(Mode::THREADED) {
             self.acquire();
         }
@@ -190,9 +196,22 @@ impl<T> Drop for Guard<'_, T> {
             if self.is_locked() {
                 self.cell.locked.store(false, Release);
             }
-            if self.mode.contains(Mode::TRACED) {
-                trace::leave();
+            if self.mode.intersects(Mode::TRACED.union(Mode::CHECKED)) {
+                leave_unusually(self.mode.bits());
             }
         }
+    }
+}
+
+/// It cannot unwind, which keeps the callers' short paths free of landing pads.
+#[cold]
+#[inline(never)]
+extern "C" fn leave_unusually(mode: u8) {
+    let mode = Mode::from_bits_retain(mode);
+    if mode.contains(Mode::TRACED) {
+        trace::leave();
+    }
+    if mode.contains(Mode::CHECKED) {
+        thread_check::leave();
     }
 }

@@ -14,6 +14,7 @@ mod process;
 #[allow(unsafe_code)]
 mod progress_thread;
 mod session;
+mod thread_check;
 
 pub use counters::{COUNTERS, Counter};
 pub use engine::Standalone;

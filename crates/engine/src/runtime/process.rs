@@ -85,6 +85,7 @@ pub(super) fn start(is_threaded: bool, is_for_session: bool) -> Result<()> {
     let mut mode = Mode::empty();
     mode.set(Mode::THREADED, is_threaded);
     mode.set(Mode::TRACED, traces);
+    mode.set(Mode::CHECKED, checks);
     mode::set_mode(mode);
     match late_links {
         Some(late_links) => late_links.start(),

@@ -1,7 +1,7 @@
 //! Send and receive buffers that share memory. The standard forbids that, but MPICH lets some of it pass and Open MPI
 //! nearly all, and programs rely on them.
 
-use rankwire_engine::{Blocks, Buffer, Collective, Operands, accepts_overlap};
+use rankwire_engine::{Blocks, Buffer, Collective, Operands};
 
 use crate::failure::{Result, refuse};
 
@@ -30,8 +30,19 @@ pub fn is_among(sides: &Operands) -> bool {
     }
 }
 
-/// Refuses the overlapping sides of `rank`, unless it may send from a copy.
-pub fn check(rank: usize, collective: &Collective, sides: &Operands) -> Result<()> {
+/// The error for sides that start at different places, and so may be different variables.
+#[cold]
+pub fn overrun<T>(sides: &Operands) -> Result<T> {
+    let [sent, received] = [&sides.send, &sides.receive].map(|side| side.iter().map(Buffer::len).sum::<usize>());
+    refuse!(
+        Buffer,
+        "a count or a datatype is too large, or else the buffers overlap and need MPI_IN_PLACE: {sent} bytes to send and \
+         {received} to receive run into each other"
+    )
+}
+
+/// Whether the block that `rank` sends lies just where it receives its own.
+pub fn means_in_place(rank: usize, collective: &Collective, sides: &Operands) -> bool {
     let (sent_at, received_at) = match *collective {
         Collective::Gather { bytes, .. } | Collective::Allgather { receive: bytes, .. } => (0, rank * bytes),
         Collective::Scatter { bytes, .. } => (rank * bytes, 0),
@@ -41,6 +52,11 @@ pub fn check(rank: usize, collective: &Collective, sides: &Operands) -> Result<(
         Blocks::One(whole) => Some(whole.address()?.wrapping_add(offset)),
         Blocks::Many(blocks) => blocks.get(rank)?.address(),
     };
-    let means_in_place = own_block(&sides.send, sent_at) == own_block(&sides.receive, received_at);
-    if accepts_overlap(means_in_place) { Ok(()) } else { refusal() }
+    own_block(&sides.send, sent_at) == own_block(&sides.receive, received_at)
+}
+
+/// Whether the sides start at the same address.
+pub fn start_together(sides: &Operands) -> bool {
+    let [sent, received] = [&sides.send, &sides.receive].map(|side| side.iter().filter_map(Buffer::address).min());
+    sent == received
 }

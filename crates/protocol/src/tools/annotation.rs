@@ -28,6 +28,8 @@ pub enum Event {
     Taken(MessageId, TransferId),
     /// The sender of an unexpected message has cancelled it.
     Retracted(MessageId),
+    /// Before its message came, the program has changed this byte of a receive's buffer.
+    Changed(TransferId, usize),
     /// A memo has come from this peer.
     Memo(PeerId, Vec<u8>),
 }
@@ -37,6 +39,8 @@ pub(crate) struct Observer {
     /// From each peer, the annotation of its next annotated message, or the start of a memo.
     incoming: BTreeMap<PeerId, Vec<u8>>,
     events: VecDeque<Event>,
+    /// The buffers of posted receives, with what they held then.
+    copies: BTreeMap<u64, (Buffer, Vec<u8>)>,
 }
 
 impl Observer {
@@ -63,6 +67,13 @@ impl Tables {
         let annotation = observer.incoming.remove(&message.peer).unwrap_or_default();
         if message.peer == self.me {
             observer.record(Event::Left(message));
+        }
+        if let Ok(receive) = place
+            && let Some((buffer, copy)) = observer.copies.remove(&receive.to_bits())
+        {
+            let now = buffer.part(0, message.length.min(copy.len())).to_vec();
+            let changed = (!copy.starts_with(&now)).then(|| now.iter().zip(&copy).position(|(new, old)| new != old));
+            observer.events.extend(changed.flatten().map(|byte| Event::Changed(receive, byte)));
         }
         observer.record(match place {
             Ok(receive) => Event::Matched(message, annotation, receive),
@@ -99,6 +110,18 @@ impl<T: Transport> Endpoint<T> {
     /// From now on there are [events](Endpoint::next_event), and annotations and memos are received.
     pub fn observe(&mut self) {
         self.tables.observer.get_or_insert_with(Box::default);
+    }
+
+    /// Asks for an [`Event::Changed`] if `buffer`, which is the start of a posted receive's, changes where an annotated
+    /// message is about to fill it.
+    pub fn expect_unchanged(&mut self, receive: TransferId, buffer: Buffer) {
+        let copy = buffer.to_vec();
+        self.tables.observer.get_or_insert_with(Box::default).copies.insert(receive.to_bits(), (buffer, copy));
+    }
+
+    /// Undoes [`Endpoint::expect_unchanged`].
+    pub fn allow_changes(&mut self, receive: TransferId) {
+        self.tables.observer.as_mut().map(|observer| observer.copies.remove(&receive.to_bits()));
     }
 
     /// The oldest event that has not been taken.

@@ -9,7 +9,7 @@ use crate::calls::object::info;
 use crate::calls::request;
 use crate::failure::Result;
 use crate::handles::{comm_id, engine};
-use rankwire_engine::{Access, Collective, CommId, Neighbors, Operands};
+use rankwire_engine::{Access, Collective, CommId, Neighbors, Operands, accepts_overlap};
 use rankwire_objects::collective::arguments::{self as describe, Description, Side};
 use rankwire_objects::collective::{Members, lists, overlap};
 use std::sync::Arc;
@@ -38,6 +38,16 @@ impl On {
         // SAFETY: the program gives a count for each rank.
         unsafe { slice(counts, self.members.size, "recvcounts") }
     }
+
+    /// A count that is too large makes one variable seem to run into the next.
+    #[cold]
+    fn refuse_overlap(mut self, collective: &Collective, operands: &Operands, is_blocking: bool) -> Result {
+        if overlap::start_together(operands) || overlap::means_in_place(self.members.rank, collective, operands) {
+            return overlap::refusal();
+        }
+        self.engine.compare_refused(self.comm, collective, operands, is_blocking)?;
+        overlap::overrun(operands)
+    }
 }
 
 /// Only a blocking call has a place to keep a copy of what it sends.
@@ -65,7 +75,9 @@ macro_rules! collectives {
             let mut on = On::new(comm)?;
             let (mut collective, mut operands) = On::$blocking(&on, $($parameter),*)?;
             if overlap::is_among(&operands) {
-                overlap::check(on.members.rank, &collective, &operands)?;
+                if !accepts_overlap(overlap::means_in_place(on.members.rank, &collective, &operands)) {
+                    return on.refuse_overlap(&collective, &operands, true);
+                }
                 return Ok(on.engine.collective_from_copy(on.comm, &collective, operands)?);
             }
             on.engine.collective(on.comm, &collective, &operands)?;
@@ -79,7 +91,10 @@ macro_rules! collectives {
             made: &Cell<RequestHandle>,
         ) -> Result {
             let mut on = On::new(comm)?;
-            let (collective, operands) = On::$blocking(&on, $($parameter),*).and_then(if_apart)?;
+            let (collective, operands) = On::$blocking(&on, $($parameter),*)?;
+            if overlap::is_among(&operands) {
+                return on.refuse_overlap(&collective, &operands, false);
+            }
             made.set(request::handle(on.engine.start_collective(on.comm, &collective, operands)?));
             Ok(())
         }

@@ -16,6 +16,11 @@ fn find(op: OpHandle) -> Result<UserOperation> {
     lock(&OPERATIONS).get(op).copied().ok_or_else(|| bad_handle(ERR_OP, op))
 }
 
+/// How many operations the program has made and not freed.
+pub(crate) fn unfreed() -> usize {
+    lock(&OPERATIONS).values().count()
+}
+
 /// `MPI_REPLACE` and `MPI_NO_OP` are left out: they serve only one-sided calls.
 #[inline(always)]
 pub(crate) fn predefined(op: OpHandle) -> Option<Operation> {

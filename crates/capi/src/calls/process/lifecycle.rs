@@ -2,11 +2,11 @@
 #![allow(unsafe_code)]
 
 use crate::abi::*;
-use crate::calls::{datatype, object::attributes};
+use crate::calls::{collective::operation, datatype, object::attributes};
 use crate::failure::{Result, fail};
 use crate::handles::engine;
 use rankwire_engine::ThreadLevel;
-use rankwire_objects::{environment, raising};
+use rankwire_objects::{environment, objects, raising};
 
 /// In the order of [`ThreadLevel`].
 const LEVELS: [(c_int, ThreadLevel); 4] = [
@@ -34,7 +34,11 @@ pub(crate) fn init_thread(required: c_int, provided: &Cell<c_int>) -> Result {
 
 pub(crate) fn finalize() -> Result {
     attributes::delete_at_finalize()?;
-    engine()?.count_leaks("datatypes", datatype::unfreed());
+    let groups = objects().groups.values().count();
+    for (kind, count) in [("datatypes", datatype::unfreed()), ("groups", groups), ("operations", operation::unfreed())]
+    {
+        engine()?.count_leaks(kind, count);
+    }
     // SAFETY: the standard requires every other thread to have finished its calls in the world model.
     Ok(unsafe { rankwire_engine::finalize() }?)
 }

@@ -7,7 +7,7 @@ use crate::calls::{collective::operation, request};
 use crate::failure::{Failure, Result, fail};
 use crate::handles::engine;
 use rankwire_datatype::{Operation, Primitive};
-use rankwire_engine::{Buffer, Items, Target, Update};
+use rankwire_engine::{Buffer, Items, Lent, Target, Update};
 
 /// The widest type that can be compared and swapped.
 const WIDEST_INTEGER: usize = 16;
@@ -131,7 +131,8 @@ unsafe fn update(origin: Data, result: Option<Data>, there: TargetData, op: OpHa
         Some(result) => Some(buffer!("result", result)),
         None => None,
     };
-    Ok(engine()?.update(update, operand, result, target)?)
+    // SAFETY: the program lends the memory until the access completes.
+    Ok(unsafe { engine()?.update_lending(update, (operand, Lent::Operand), result, target) }?)
 }
 
 #[inline(always)]
@@ -208,12 +209,13 @@ pub(crate) unsafe fn compare_and_swap(
     };
     let (update, size) = (Update::compare_and_swap(primitive)?, primitive.size());
     let mut pair = [0; 2 * WIDEST_INTEGER];
-    // SAFETY: the program lends the result until the access completes. The rest is used only during this call.
+    // SAFETY: the program lends its memory until the access completes. The pair is used only during this call.
     unsafe {
         let Some(target) = target(TargetData(to, displacement, 1, datatype), win)? else { return Ok(()) };
         datatype::buffer(origin, 1, datatype)?.read(0, &mut pair[..size]);
         datatype::buffer(expected, 1, datatype)?.read(0, &mut pair[size..2 * size]);
         let result = datatype::buffer(result, 1, datatype)?;
-        Ok(engine()?.update(update, Buffer::bytes(pair.as_ptr(), 2 * size), Some(result), target)?)
+        let operand = (Buffer::bytes(pair.as_ptr(), 2 * size), Lent::Elements(origin.cast(), expected.cast()));
+        Ok(engine()?.update_lending(update, operand, Some(result), target)?)
     }
 }

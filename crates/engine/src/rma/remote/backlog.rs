@@ -9,7 +9,7 @@ use super::{MOST_OUTSTANDING, Origin, Outbox, refusal};
 use crate::base::{Awaited, Owned, Rank, RequestId, Result, Status, TaskKey};
 use crate::peers::completion;
 use crate::request::{Core, Link};
-use crate::rma::{Table, Window, WindowId, Windows};
+use crate::rma::{Table, Window, WindowId, Windows, checked};
 use crate::wait::{Caller, Holds};
 
 /// An operation counts as at least this many bytes, so at most 1,024 are outstanding.
@@ -138,6 +138,9 @@ impl<H: Holds<Windows>> Caller<H> {
     /// A request that completes once the buffers of all accesses to `rank` so far are free.
     pub fn window_request(&mut self, id: WindowId, rank: Option<Rank>) -> Result<RequestId> {
         match rank {
+            Some(Rank(rank)) if self.is_observed() && self.window(id)?.checks.is_some() => {
+                checked::request(self, id, rank)
+            }
             Some(Rank(rank)) if self.member(id, rank)?.backlog.as_ref().is_some_and(|it| !it.operations.is_empty()) => {
                 let key = self.requests.add_pending(id.comm(), ACCESSES);
                 Origin::new(self, id, rank)?.push(Outstanding { request: Some(key), ..Outstanding::default() });

@@ -4,7 +4,7 @@ use super::Epoch;
 use super::carried::stop_carrying;
 use crate::base::{Collective, Operands, Result};
 use crate::collective::Collectives;
-use crate::rma::{WindowId, Windows, remote};
+use crate::rma::{WindowId, Windows, checked};
 use crate::wait::{Caller, Holds};
 
 impl<H: Holds<Windows> + Holds<Collectives>> Caller<H> {
@@ -14,11 +14,12 @@ impl<H: Holds<Windows> + Holds<Collectives>> Caller<H> {
         let mut window = self.window(id)?;
         window.check_idle("fenced")?;
         window.epoch = if last { Epoch::Closed } else { Epoch::Fence };
-        let (is_served, note) = (window.is_served, std::mem::take(&mut window.carried.note));
+        let (takes_shortcuts, note) = (window.takes_shortcuts, std::mem::take(&mut window.carried.note));
         drop(window);
-        if is_served {
-            let Err(error) = remote::complete(self, id, None, true) else {
-                return self.collective(id.comm(), &Collective::Barrier, Operands::default());
+        if !takes_shortcuts {
+            let Err(error) = checked::complete(self, id, None, true) else {
+                self.collective(id.comm(), &Collective::Barrier, Operands::default())?;
+                return checked::fenced(self, id);
             };
             // The targets must not take their windows to be complete.
             let failed = self.fail_collective(id.comm(), &Collective::Barrier, true, error)?;

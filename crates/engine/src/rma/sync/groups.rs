@@ -3,6 +3,8 @@
 use rankwire_protocol::TransferId;
 
 use super::{Epoch, Permission};
+use crate::base::hooks::Event;
+use crate::base::window_events::{EpochKind, WindowEvent};
 use crate::base::{Buffer, Rank, Result, Tag, refuse};
 use crate::comm::{Group, Lane};
 use crate::request::{Core, Link};
@@ -32,7 +34,15 @@ fn ranks_of<T: Link>(core: &Core<T>, id: WindowId, group: &Group) -> Result<Vec<
     }
 }
 
+#[inline(always)]
+fn report<T: Link>(core: &mut Core<T>, id: WindowId, event: WindowEvent<'_>) {
+    if core.is_observed() {
+        core.report(Event::Window(id.comm(), event));
+    }
+}
+
 fn signal<T: Link>(core: &mut Core<T>, id: WindowId, rank: u32, tag: Tag) -> Result<()> {
+    report(core, id, WindowEvent::Signalling(rank, tag));
     let outgoing = core.route(id.comm())?.to(rank, Lane::Construction, tag);
     core.endpoint.send(outgoing, Buffer::default()).into_iter().for_each(|transfer| core.endpoint.detach(transfer));
     Ok(())
@@ -43,10 +53,10 @@ fn expect<T: Link>(core: &mut Core<T>, id: WindowId, rank: u32, tag: Tag) -> Res
     Ok((rank, core.endpoint.receive(pattern, Some(peer), Buffer::default())))
 }
 
-fn await_signal<H: Holds<Windows>>(caller: &mut Caller<H>, id: WindowId, signal: Expected, call: &str) -> Result<()> {
-    let (rank, transfer) = signal;
+fn await_signal<H: Holds<Windows>>(caller: &mut Caller<H>, id: WindowId, signal: Expected, tag: Tag) -> Result<()> {
+    let ((rank, transfer), call) = (signal, if tag == POSTED { "MPI_Win_post" } else { "MPI_Win_complete" });
     let explain = |it: &mut Caller<H>| it.explain_ranks(id.comm(), [Rank(rank)], &format!("{call} by rank {rank}"));
-    await_transfer(caller, transfer, explain).map(drop)
+    await_transfer(caller, transfer, explain).map(|_| report(caller, id, WindowEvent::Signalled(rank, tag)))
 }
 
 impl<H: Holds<Windows>> Caller<H> {
@@ -61,6 +71,7 @@ impl<H: Holds<Windows>> Caller<H> {
             window.epoch = Epoch::Closed;
         }
         window.exposure = Some(ranks.iter().map(|&rank| expect(core, id, rank, COMPLETED)).collect::<Result<_>>()?);
+        report(core, id, WindowEvent::Opened(EpochKind::Post));
         ranks.into_iter().try_for_each(|rank| signal(core, id, rank, POSTED))
     }
 
@@ -72,8 +83,9 @@ impl<H: Holds<Windows>> Caller<H> {
             refuse!(RmaSync, "an epoch is started on the window while this rank has another open");
         }
         self.window(id)?.epoch = Epoch::Started;
+        report(self, id, WindowEvent::Opened(EpochKind::Start));
         let start = |rank| {
-            expect(self, id, rank, POSTED).and_then(|posted| await_signal(self, id, posted, "MPI_Win_post"))?;
+            expect(self, id, rank, POSTED).and_then(|posted| await_signal(self, id, posted, POSTED))?;
             let mut window = self.window(id)?;
             window.started.push(rank);
             window.member(rank).map(|member| member.permission = Permission::Started)
@@ -95,6 +107,7 @@ impl<H: Holds<Windows>> Caller<H> {
             signal(core, id, rank, COMPLETED)?;
         }
         window.epoch = Epoch::Closed;
+        report(core, id, WindowEvent::Closed(EpochKind::Start));
         completed
     }
 
@@ -104,9 +117,10 @@ impl<H: Holds<Windows>> Caller<H> {
         // Each is waited for, even after one has failed.
         let mut outcome = Ok(());
         for signal in expected {
-            outcome = outcome.and(await_signal(self, id, signal, "MPI_Win_complete"));
+            outcome = outcome.and(await_signal(self, id, signal, COMPLETED));
         }
         self.window(id)?.exposure = None;
+        report(self, id, WindowEvent::Closed(EpochKind::Post));
         outcome
     }
 

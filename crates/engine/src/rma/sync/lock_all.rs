@@ -12,7 +12,7 @@ use super::locks::{await_lock, explain_holder, poll_now_and_then, release};
 use super::{Epoch, Permission};
 use crate::base::{Awaited, Result, refuse};
 use crate::rma::remote::{self, Kind, Origin};
-use crate::rma::{Lock, WindowId, Windows};
+use crate::rma::{Lock, WindowId, Windows, checked};
 use crate::wait::{Caller, Holds};
 
 /// The rank that has the lock on the whole window.
@@ -57,7 +57,7 @@ impl<H: Holds<Windows>> Caller<H> {
         let locked = if check { withdraw(self, id).and_then(|()| lock_whole_or_each(self, id)) } else { Ok(()) };
         // Even after a failure, so that the epoch can be closed.
         self.window(id)?.epoch = Epoch::LockAll;
-        locked
+        if self.is_observed() { locked.and(checked::locked_all(self, id)) } else { locked }
     }
 
     /// Completes all accesses, and closes the epoch of [`Self::lock_all`].
@@ -65,7 +65,10 @@ impl<H: Holds<Windows>> Caller<H> {
         let (Epoch::LockAll, size) = self.window(id).map(|window| (window.epoch, window.size()))? else {
             refuse!(RmaSync, "this rank has not locked all of the window, and so cannot unlock it");
         };
-        let completed = self.complete_accesses(id, None, true);
+        let mut completed = self.complete_accesses(id, None, true);
+        if self.is_observed() {
+            completed = completed.and(checked::unlocking_all(self, id));
+        }
         let held = std::mem::take(&mut self.window(id)?.whole_lock.held);
         let released = match held {
             Held::Nothing => Ok(()),

@@ -7,10 +7,11 @@ use rankwire_transport::Transport;
 
 use super::lock_all::{announce, withdraw_if_done};
 use super::{Epoch, Permission, store_carried_puts};
+use crate::base::window_events::WindowEvent;
 use crate::base::{Awaited, Platform, Rank, Result, refuse};
 use crate::rma::local::{Lock, LockWaiter};
 use crate::rma::remote::{self, Kind, Origin};
-use crate::rma::{Window, WindowId, Windows};
+use crate::rma::{Window, WindowId, Windows, checked};
 use crate::wait::{Caller, Holds};
 
 /// A program may wait by looping over calls that find nothing to wait for. One in this many makes progress.
@@ -55,8 +56,10 @@ impl<H: Holds<Windows>> Caller<H> {
         member.permission =
             if awaited.is_some() { Permission::Asked } else { lock.map_or(Permission::Unchecked, Permission::Locked) };
         window.epoch = Epoch::Locks(locks + 1);
+        let is_checked = window.checks.is_some();
         drop(window);
-        awaited.map_or(Ok(()), |lock| await_lock(self, id, rank.0, lock))
+        awaited.map_or(Ok(()), |lock| await_lock(self, id, rank.0, lock))?;
+        if is_checked { checked::locked(self, id, rank.0, lock) } else { Ok(()) }
     }
 
     /// Completes the accesses to `rank` and closes its epoch.
@@ -64,12 +67,14 @@ impl<H: Holds<Windows>> Caller<H> {
     pub fn unlock(&mut self, id: WindowId, rank: Rank) -> Result<()> {
         let (mut state, core) = self.windows();
         let window = state.table.get(id)?;
-        let (me, epoch, withdraws) = (window.me, window.epoch, window.whole_lock.withdraws_early);
+        let (me, epoch) = (window.me, window.epoch);
+        let has_more_to_do = window.whole_lock.withdraws_early || window.checks.is_some();
         let member = window.member(rank.0)?;
         let (Epoch::Locks(_), Permission::Locked(_) | Permission::Unchecked) = (epoch, member.permission) else {
             refuse!(RmaSync, "this rank has not locked the window of rank {rank} by itself, and so cannot unlock it");
         };
-        let (Permission::Locked(lock), Some(control), false) = (member.permission, member.control, withdraws) else {
+        let (Permission::Locked(lock), Some(control), false) = (member.permission, member.control, has_more_to_do)
+        else {
             drop(state);
             return unlock_in_general(self, id, rank.0);
         };
@@ -112,15 +117,18 @@ impl<H: Holds<Windows>> Caller<H> {
         store_carried_puts(self, id)?;
         poll_now_and_then(self);
         fence(Ordering::SeqCst);
+        if self.is_observed() {
+            checked::report(self, id, WindowEvent::Synced);
+        }
         Ok(())
     }
 
     /// Completes the accesses to a rank, or to all, in an epoch of any kind, as [`Self::flush`] does.
     #[inline(always)]
     pub fn complete_accesses(&mut self, id: WindowId, rank: Option<u32>, at_target: bool) -> Result<()> {
-        let is_served = self.window(id)?.is_served;
+        let takes_shortcuts = self.window(id)?.takes_shortcuts;
         fence(if at_target { Ordering::SeqCst } else { Ordering::AcqRel });
-        if is_served { remote::complete(self, id, rank, at_target) } else { Ok(()) }
+        if takes_shortcuts { Ok(()) } else { checked::complete(self, id, rank, at_target) }
     }
 }
 
@@ -189,7 +197,8 @@ pub(super) fn explain_holder<H: Holds<Windows>>(
 
 #[inline(never)]
 fn unlock_in_general<H: Holds<Windows>>(caller: &mut Caller<H>, id: WindowId, rank: u32) -> Result<()> {
-    let released = caller.complete_accesses(id, Some(rank), true).and(release(caller, id, rank));
+    let completed = caller.complete_accesses(id, Some(rank), true).and(checked::unlocking(caller, id, rank));
+    let released = completed.and(release(caller, id, rank));
     caller.window(id)?.count_unlock();
     let withdrawn = withdraw_if_done(caller, id);
     poll_now_and_then(caller);

@@ -8,10 +8,12 @@ use rankwire_protocol::TransferId;
 use xxhash_rust::xxh3::Xxh3Default;
 
 use super::{Observer, Origin, fault};
-use crate::base::{Buffer, Form, RequestId, signature};
+use crate::base::{Buffer, Form, Kind, RequestId, signature};
 
 /// Data is packed for its checksum in pieces that stay in the first cache.
 const PIECE_BYTES: usize = 16 << 10;
+/// Owns a claim that is made only to see what is in its way. No request has this id.
+const TRIAL: u64 = u64::MAX;
 
 pub(super) struct Audit {
     pub origin: Origin,
@@ -20,7 +22,7 @@ pub(super) struct Audit {
     /// It is a send that would have ended without its receive.
     pub held_since: Option<Instant>,
     pub is_cancelled: bool,
-    /// What it sends, each with its checksum.
+    /// What it sends or has received, each with its checksum.
     reads: Vec<(Buffer, u64)>,
     /// The receive whose message is compared with it.
     pub receive: Option<TransferId>,
@@ -28,7 +30,14 @@ pub(super) struct Audit {
     pub sender: Option<String>,
 }
 
-fn checksum(buffer: &Buffer) -> u64 {
+pub(super) fn region_of(buffer: &Buffer) -> Region {
+    match buffer.elements() {
+        Some((base, datatype, skip)) => Region::scattered(base, datatype, skip..skip + buffer.len()),
+        None => Region::contiguous(buffer.start().unwrap_or_default().addr(), buffer.len()),
+    }
+}
+
+pub(super) fn checksum(buffer: &Buffer) -> u64 {
     let (mut hasher, mut piece) = (Xxh3Default::new(), vec![0; buffer.len().min(PIECE_BYTES)]);
     for offset in (0..buffer.len()).step_by(PIECE_BYTES) {
         let piece = &mut piece[..PIECE_BYTES.min(buffer.len() - offset)];
@@ -36,6 +45,12 @@ fn checksum(buffer: &Buffer) -> u64 {
         hasher.update(piece);
     }
     hasher.digest()
+}
+
+impl Audit {
+    pub fn keep_unchanged(&mut self, buffer: &Buffer) {
+        self.reads.push((buffer.clone(), checksum(buffer)));
+    }
 }
 
 impl Observer {
@@ -54,36 +69,51 @@ impl Observer {
     /// Notes that `buffer` must stay as it is until the request is complete.
     pub(super) fn audit_read(&mut self, request: RequestId, buffer: &Buffer) {
         let is_checked = self.duties.checks && !buffer.is_empty();
-        if let Some(audit) = self.audits.get_mut(&request).filter(|audit| is_checked && audit.form != Form::Blocking) {
-            audit.reads.push((buffer.clone(), checksum(buffer)));
+        let Some(audit) = self.audits.get_mut(&request).filter(|_| is_checked) else { return };
+        self.windows.refuse_overlap(&audit.origin, buffer, false);
+        if audit.form != Form::Blocking {
+            audit.keep_unchanged(buffer);
         }
     }
 
-    /// Notes that nothing else may be received into `buffer` until the request is complete.
-    pub(super) fn audit_write(&mut self, request: RequestId, buffer: &Buffer) {
-        let Some(Audit { origin, .. }) = self.audits.get(&request).filter(|_| self.duties.checks) else { return };
-        let region = match buffer.elements() {
-            Some((base, datatype, skip)) => Region::scattered(base, datatype, skip..skip + buffer.len()),
-            None => Region::contiguous(buffer.start().unwrap_or_default().addr(), buffer.len()),
+    /// Notes that nothing else may be received into `buffer` until the request is complete, or explains an overlap.
+    pub(super) fn audit_write(&mut self, request: RequestId, buffer: &Buffer) -> Result<(), String> {
+        let Some(&Audit { origin, .. }) = self.audits.get(&request).filter(|_| self.duties.checks) else {
+            return Ok(());
         };
-        let Err(other) = self.claims.claim(request.to_bits(), region) else { return };
+        let region = region_of(buffer);
+        self.windows.refuse_overlap(&origin, buffer, true);
+        self.windows.exempt(&region.addresses());
+        let Err(other) = self.claims.claim(request.to_bits(), region) else { return Ok(()) };
         let (data, other) = (signature(buffer, buffer.len()), RequestId::from_bits(other));
-        match self.audits.get(&other).filter(|_| other != request) {
-            Some(pending) => fault(format_args!(
-                "{origin}: overlapping receives: its buffer of {data} overlaps that of {}, which is still pending",
+        Err(match self.audits.get(&other).filter(|_| other != request) {
+            Some(pending) => format!(
+                "{origin}: overlapping receives: its buffer of {data} overlaps that of {}, which is still pending; \
+                 if they are different variables, a count or a datatype is too large",
                 pending.origin
-            )),
-            None => fault(format_args!("{origin}: overlapping receives: parts of its own buffer overlap each other")),
-        }
+            ),
+            None => format!("{origin}: overlapping receives: parts of its own buffer overlap each other"),
+        })
+    }
+
+    /// The pending receive that may write some of `buffer`.
+    pub(super) fn pending_receive_in(&mut self, buffer: &Buffer) -> Option<Origin> {
+        let other = (!self.claims.is_empty()).then(|| self.claims.claim(TRIAL, region_of(buffer)))?;
+        self.claims.release(TRIAL);
+        Some(self.audits.get(&RequestId::from_bits(other.err().filter(|&other| other != TRIAL)?))?.origin)
     }
 
     /// The program is told that a request is complete, and has its buffers back.
     pub(super) fn return_buffers(&mut self, request: RequestId) {
         self.claims.release(request.to_bits());
-        let Some(Audit { origin, reads, .. }) = self.audits.get_mut(&request) else { return };
+        let Some(Audit { origin, reads, receive, .. }) = self.audits.get_mut(&request) else { return };
         if let Some((buffer, _)) = reads.drain(..).find(|(buffer, sum)| checksum(buffer) != *sum) {
             let (data, here) = (signature(&buffer, buffer.len()), Site::here());
-            fault(format_args!("{origin}: its send buffer of {data} was changed while it was pending, before {here}"));
+            let side =
+                if receive.is_some() && matches!(request.kind(), Kind::Transfer(_)) { "receive" } else { "send" };
+            fault(format_args!(
+                "{origin}: its {side} buffer of {data} was changed while it was pending, before {here}"
+            ));
         }
     }
 

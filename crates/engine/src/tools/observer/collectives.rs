@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
 use rankwire_diagnose::Need;
+use rankwire_diagnose::check::races::Clock;
 use rankwire_diagnose::check::{self, CollectiveId, Memo, Participant, disagreement};
 use rankwire_transport::PeerId;
 
@@ -38,10 +39,13 @@ pub(super) struct Verdicts {
     /// How many verdicts are still to come for those that this rank went on with before one.
     waived: BTreeMap<Judged, usize>,
     has_waived: bool,
+    /// The reports of overlapping blocks, which wait for the verdict: a wrong count is the better explanation.
+    overlaps: BTreeMap<Judged, String>,
 }
 
 impl Verdicts {
     pub fn agreed(&mut self, call: Judged) {
+        self.overlaps.get(&call).inspect(|report| fault(format_args!("{report}")));
         match self.waived.remove(&call) {
             None => _ = self.agreed.insert(call),
             Some(1) => {}
@@ -57,6 +61,10 @@ impl Verdicts {
                 self.has_waived = true;
             }
         }
+    }
+
+    pub fn is_waived(&self, call: Judged) -> bool {
+        self.waived.contains_key(&call)
     }
 
     /// Says, once, that a collective may take its first step.
@@ -108,8 +116,11 @@ impl Verdicts {
         if let Some(report) = disagreement(&members) {
             fault(format_args!("{report}"));
         }
+        let mut clock = Clock::default();
+        members.iter().filter(|member| member.is_awaited()).for_each(|member| clock.merge(&member.clock));
         for member in members.iter().filter(|member| !member.is_ahead) {
-            core.endpoint.send_memo(PeerId(member.rank), Memo::Agreed(call).encode());
+            let clock = if member.waits_for_others() { clock.clone() } else { Clock::default() };
+            core.endpoint.send_memo(PeerId(member.rank), Memo::Agreed(call, clock).encode());
         }
     }
 }
@@ -146,17 +157,24 @@ impl Observer {
             operation: operands.reduction.as_ref().filter(|_| is_root || is_member).map(|it| it.identity(shape)),
             ..Participant::default()
         };
-        let request = call.request.unwrap_or(BLOCKING);
+        match self.windows.send_clock() {
+            _ if route.spans_jobs() => self.windows.lose_track(),
+            clock => member.clock = clock,
+        }
+        let (request, judged) = (call.request.unwrap_or(BLOCKING), identify(route, call.tag));
         self.begin_audit(request, if form == Form::Blocking { form } else { Form::Nonblocking }, origin, false);
         if !call.constructs {
             (member.gives, member.takes) = shares(shape, operands, route, (is_root, is_member));
-            self.audit_operands(request, shape, operands, is_root);
+            match self.audit_operands(request, shape, operands, is_root) {
+                Err(report) if waits && !route.spans_jobs() => drop(self.verdicts.overlaps.insert(judged, report)),
+                Err(report) => fault(format_args!("{report}")),
+                Ok(()) => {}
+            }
         }
         self.end_audit(BLOCKING);
         if route.spans_jobs() && !route.members().peers().all(|peer| core.peers.others.is_checked(peer)) {
             return false;
         }
-        let judged = identify(route, call.tag);
         self.addressees.extend((!waits).then_some(judged.0));
         self.attend(core, judged, route.members().size(), member);
         if waits && call.may_end_early {
@@ -168,15 +186,22 @@ impl Observer {
         waits
     }
 
-    fn audit_operands(&mut self, request: RequestId, shape: &Collective, operands: &Operands, is_root: bool) {
+    fn audit_operands(
+        &mut self,
+        request: RequestId,
+        shape: &Collective,
+        operands: &Operands,
+        is_root: bool,
+    ) -> Result<(), String> {
         operands.send.iter().for_each(|block| self.audit_read(request, block));
         for (index, block) in operands.receive.iter().enumerate() {
             if is_root && matches!(shape, Collective::Broadcast { .. }) {
                 self.audit_read(request, block);
             } else if neighbors_of(shape).is_none_or(|neighbors| neighbors.sources.get(index) != Some(&None)) {
-                self.audit_write(request, block);
+                self.audit_write(request, block)?;
             }
         }
+        Ok(())
     }
 
     pub(super) fn attend<T: Link>(

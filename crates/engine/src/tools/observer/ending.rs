@@ -45,6 +45,7 @@ pub(crate) fn refuse_pending_requests<T: Link>(core: &mut Core<T>) {
     let lines: Vec<String> = begun.into_iter().map(line).collect();
     let Some(observer) = Observer::of(core) else { return };
     observer.refuse("requests are still pending", lines.into_iter());
+    observer.refuse("epochs of windows are still open", observer.windows.left_open());
     let dropped = observer.dropped.iter().cloned();
     observer.refuse("receives were dropped with no wait or cancel, and count as still pending", dropped);
 }
@@ -52,7 +53,10 @@ pub(crate) fn refuse_pending_requests<T: Link>(core: &mut Core<T>) {
 /// What has not been freed, under `--check-leaks`.
 pub(crate) fn leaks<T: Link>(core: &Core<T>) -> Option<String> {
     let observer = Observer::of(core).filter(|observer| observer.duties.counts_leaks)?;
-    let own = [("communicators", core.comms.count() - 2), ("persistent requests", core.persistent_requests().count())];
+    // A window has a communicator, and so does its clock window.
+    let (windows, requests) = (observer.windows.count(), core.persistent_requests().count());
+    let communicators = core.comms.count() - 2 - 2 * windows;
+    let own = [("communicators", communicators), ("persistent requests", requests), ("windows", windows)];
     let counts: Vec<_> = own.iter().chain(&observer.leaks).map(|(kind, count)| format!("{kind} {count}")).collect();
     Some(counts.join(", "))
 }
@@ -76,6 +80,9 @@ pub(crate) fn refuse_unmatched_messages<H: Holder>(caller: &mut Caller<H>, is_op
     });
     wait(caller, |observer| observer.verdicts.take(FINAL));
 
+    if !is_open() {
+        Observer::with(caller, |observer, _| observer.windows.settle_all());
+    }
     let Some(observer) = Observer::of(caller).filter(|_| !is_open()) else { return };
     let messages = observer.unexpected.iter().map(|(&id, it)| describe_message(caller, Some(observer), id, it.message));
     observer.refuse("messages that were sent are unreceived", messages);

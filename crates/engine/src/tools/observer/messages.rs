@@ -1,10 +1,12 @@
 //! Sends and receives under observation: their labels, their checks and their records.
 
+use rankwire_diagnose::check::races::Clock;
 use rankwire_diagnose::check::{Label, Memo, Signature};
-use rankwire_matching::Pattern;
+use rankwire_matching::{Envelope, Pattern};
 use rankwire_protocol::{MessageInfo, Outgoing, Stage, TransferId};
 use rankwire_trace::{Message, Protocol, Receipt, Recorder};
 
+use super::arrivals::Arrival;
 use super::{Observer, Origin, fault};
 use crate::base::hooks::{self, Sent};
 use crate::base::{Buffer, CommId, Error, Form, Kind, MessageId, RequestId, SendMode, signature};
@@ -22,6 +24,8 @@ pub(super) struct Posted {
     signature: Signature,
     since: u64,
     request: RequestId,
+    /// The start of its buffer, if stores to that are looked for.
+    sample: Option<Buffer>,
 }
 
 /// A message that no receive has taken.
@@ -112,7 +116,13 @@ impl Observer {
         let (origin, ready) = (self.origin(), mode == SendMode::Ready);
         let label = self.duties.checks.then(|| {
             self.addressees.insert(to.peer);
-            Memo::Label(Label { origin: origin.to_string(), signature: signature(like, like.len()), ready }).encode()
+            let clock = self.windows.send_clock();
+            // Its end will show that the receive has begun, and no clock comes back.
+            if mode == SendMode::Synchronous {
+                self.windows.lose_track();
+            }
+            Memo::Label(Label { origin: origin.to_string(), signature: signature(like, like.len()), ready, clock })
+                .encode()
         });
         self.catch_up(core);
         let sent = Sent { site: origin.site, is_held: holds && like.len() <= core.endpoint.limits().eager };
@@ -121,6 +131,7 @@ impl Observer {
 
     pub(super) fn before_receive<T: Link>(&mut self, core: &mut Core<T>, comm: CommId, pattern: Pattern, bytes: usize) {
         self.trace_arguments(core, comm, pattern.source.map(|rank| rank.0), pattern.tag.map(|tag| tag.0), bytes);
+        self.windows.look();
         let polls = if self.duties.checks { POLLS_BEFORE_POSTING } else { 0 };
         (0..polls).all(|_| core.endpoint.progress(None));
         self.catch_up(core);
@@ -138,7 +149,10 @@ impl Observer {
         let Some(audit) = self.audits.get_mut(&request) else { return };
         audit.receive = Some(receive);
         let origin = audit.origin;
-        let posted = Posted { origin, comm, signature: signature(like, like.len()), since: self.now(), request };
+        let is_lent = self.duties.checks && audit.form != Form::Blocking && request == receive.into();
+        let sample = is_lent.then(|| self.sample_receive(core, origin, receive, like)).flatten();
+        let posted =
+            Posted { origin, comm, signature: signature(like, like.len()), since: self.now(), request, sample };
         self.posted.insert(receive, posted);
         self.catch_up(core);
     }
@@ -155,7 +169,8 @@ impl Observer {
     }
 
     /// Forgets the receive of a request that is gone, unless a message can still match it.
-    pub(super) fn forget_unmatchable<T: Link>(&mut self, core: &Core<T>, receive: TransferId) {
+    pub(super) fn forget_unmatchable<T: Link>(&mut self, core: &mut Core<T>, receive: TransferId) {
+        core.endpoint.allow_changes(receive);
         if !matches!(core.endpoint.inspect(receive), Some((Stage::Posted(..), ..))) {
             self.posted.remove(&receive);
         }
@@ -168,16 +183,26 @@ impl Observer {
     pub(super) fn matched<T: Link>(&mut self, core: &Core<T>, message: MessageInfo, label: &[u8], receive: TransferId) {
         let posted = self.posted.remove(&receive);
         self.record_match(message, None, posted.as_ref());
-        self.check_match(core, message, read_label(label), posted);
+        self.check_match(core, message, read_label(label), receive, posted);
     }
 
     pub(super) fn arrived_early<T: Link>(&mut self, core: &Core<T>, message: MessageInfo, label: &[u8], id: MessageId) {
         let (label, since) = (read_label(label), Some(self.now()));
         let is_ready_send = label.as_ref().is_some_and(|label| label.ready);
+        self.has_clocks |= label.as_ref().is_some_and(|label| label.clock != Clock::default());
         self.unexpected.insert(id, Unexpected { message, label, since });
         if is_ready_send {
             let (here, message) = (self.origin(), describe_message(core, Some(self), id, message));
             fault(format_args!("a ready send came before its receive was posted, as {here} found: {message}"));
+        }
+    }
+
+    /// A probe shows the program that a message has been sent.
+    pub(super) fn probed<T: Link>(&mut self, core: &mut Core<T>, envelope: Envelope) {
+        self.catch_up(core);
+        let messages = self.has_clocks.then(|| self.unexpected.values()).into_iter().flatten();
+        for Unexpected { message, label, .. } in messages.filter(|it| it.message.envelope == envelope) {
+            self.windows.learn_from(core, message.peer, label.as_ref().map(|label| &label.clock));
         }
     }
 
@@ -195,7 +220,7 @@ impl Observer {
         if since.is_some() {
             self.record_match(message, since, posted.as_ref());
         }
-        self.check_match(core, message, label, posted);
+        self.check_match(core, message, label, receive, posted);
     }
 
     pub(super) fn retracted(&mut self, id: MessageId) {
@@ -209,9 +234,13 @@ impl Observer {
         core: &Core<T>,
         message: MessageInfo,
         label: Option<Label>,
+        receive: TransferId,
         posted: Option<Posted>,
     ) {
+        self.windows.learn_from(core, message.peer, label.as_ref().map(|label| &label.clock));
         let (Some(label), Some(posted)) = (label, posted) else { return };
+        let filled = posted.sample.as_ref().map(|start| start.part(0, start.len().min(message.length)));
+        self.arrivals.extend(filled.map(|filled| Arrival { receive, request: posted.request, filled }));
         if let Some(clash) = label.signature.clash(&posted.signature) {
             fault(format_args!(
                 "the type signatures of a message do not match: {clash}\n  \

@@ -1,12 +1,15 @@
 //! The tool that `--check` and `--trace` attach to an engine. It labels every message, and keeps an [`Audit`] of
 //! every request.
 
+mod arrivals;
 mod audit;
 mod collectives;
 mod ending;
 mod holds;
 mod messages;
+mod sampling;
 mod shares;
+mod windows;
 
 use std::any::Any;
 use std::collections::{BTreeSet, HashMap};
@@ -18,11 +21,14 @@ use rankwire_diagnose::{Need, Site};
 use rankwire_protocol::{self as protocol, Outgoing, TransferId};
 use rankwire_transport::PeerId;
 
+use arrivals::Arrival;
 use audit::Audit;
 use collectives::Verdicts;
 pub(crate) use ending::{leaks, refuse_pending_requests, refuse_unmatched_messages};
 pub(super) use messages::describe_message;
 use messages::{Posted, Unexpected};
+use sampling::CallCounts;
+use windows::Windows;
 
 use super::trace;
 use crate::base::hooks::{CollectiveCall, Event, Hooks, Label};
@@ -69,7 +75,12 @@ pub(crate) struct Observer {
     unexpected: HashMap<MessageId, Unexpected>,
     /// A time in the trace from before any message that is still to be recorded left.
     before_departures: u64,
+    /// Some unexpected message has had a clock that is not empty.
+    has_clocks: bool,
     claims: Claims,
+    arrivals: Vec<Arrival>,
+    calls: CallCounts,
+    windows: Windows,
     verdicts: Verdicts,
     /// The peers that messages have been sent to, and at the end those that have yet to echo.
     addressees: BTreeSet<PeerId>,
@@ -129,9 +140,14 @@ impl Observer {
                 protocol::Event::Unexpected(message, label, id) => self.arrived_early(core, message, &label, id),
                 protocol::Event::Taken(id, receive) => self.taken(core, id, receive),
                 protocol::Event::Retracted(id) => self.retracted(id),
+                protocol::Event::Changed(receive, byte) => self.refuse_change(receive, byte),
                 protocol::Event::Memo(peer, memo) => match Memo::decode(&memo) {
                     Some(Memo::Arrived(call, size, member)) => self.verdicts.judge(core, peer, call, size, member),
-                    Some(Memo::Agreed(call)) => self.verdicts.agreed((peer, call)),
+                    Some(Memo::Agreed(call, clock)) => {
+                        self.windows.learn_from(core, peer, Some(&clock));
+                        self.verdicts.agreed((peer, call));
+                    }
+                    Some(Memo::Window(name, memo)) => self.windows.hear(core, peer, name, memo),
                     Some(Memo::Echo) => core.endpoint.send_memo(peer, Memo::Echoed.encode()),
                     Some(Memo::Echoed) => _ = self.addressees.remove(&peer),
                     Some(Memo::Polling) => self.end_old_holds(core, Instant::now()),
@@ -139,6 +155,7 @@ impl Observer {
                 },
             }
         }
+        self.audit_arrivals(core);
         self.before_departures = self.now();
         any
     }
@@ -158,8 +175,15 @@ impl<T: Link> Hooks<Core<T>, Route> for Observer {
                 self.catch_up(core);
             }
             Event::Reads(request, buffer) => self.audit_read(request, buffer),
-            Event::Writes(request, buffer) => self.audit_write(request, buffer),
+            Event::Writes(request, buffer) => {
+                // The parts of a partitioned message have no labels.
+                if let Kind::Task(_) = request.kind() {
+                    self.windows.lose_track();
+                }
+                self.audit_write(request, buffer).unwrap_or_else(|report| fault(format_args!("{report}")));
+            }
             Event::Expects { request, comm, receive, like } => self.expect(core, request, comm, receive, like),
+            Event::Probed(envelope) => self.probed(core, envelope),
             Event::Claimed(message) => self.claimed(core, message),
             Event::Restarting(request) => {
                 self.restarting = request.and_then(|request| Some(self.audits.get(&request)?.origin.site));
@@ -172,15 +196,18 @@ impl<T: Link> Hooks<Core<T>, Route> for Observer {
             Event::Completed(request, error) => {
                 self.catch_up(core);
                 self.return_buffers(request);
+                self.complete_request(core, request);
                 self.conclude_transfer(request, error);
             }
             Event::Released(request) => {
                 self.catch_up(core);
+                self.windows.forget_request(request);
                 let own = if let Kind::Transfer(transfer) = request.kind() { Some(transfer) } else { None };
                 let expected = self.end_audit(request).and_then(|audit| audit.receive);
                 own.or(expected).into_iter().for_each(|receive| self.forget_unmatchable(core, receive));
             }
             Event::Polling(now) => self.tell_of_polling(core, now),
+            Event::Window(comm, event) => self.observe_window(core, comm, event),
         }
     }
 
@@ -193,6 +220,10 @@ impl<T: Link> Hooks<Core<T>, Route> for Observer {
     }
 
     fn may_step(&mut self, route: &Route, tag: Tag) -> bool {
+        // A collective that runs ahead of its verdict does so without the others' clocks.
+        if self.verdicts.is_waived(collectives::identify(route, tag)) {
+            self.windows.lose_track();
+        }
         self.verdicts.take(collectives::identify(route, tag))
     }
 
@@ -201,6 +232,7 @@ impl<T: Link> Hooks<Core<T>, Route> for Observer {
     }
 
     fn progress(&mut self, core: &mut Core<T>) -> bool {
+        self.windows.look_if_touched();
         self.catch_up(core)
     }
 
