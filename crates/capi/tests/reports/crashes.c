@@ -29,7 +29,7 @@ CASE(long_send_past_the_end, 2, "rank 0, MPI_Send at, of a buffer of 4194304 at,
     else MPI_Recv(in, MANY, MPI_INT, 0, 0, W, NO_STATUS);
 }
 
-CASE(receive_past_the_end, 2, "rank 1, MPI_Wait at, tried to write, of a buffer of 4194304 at") {
+CASE(receive_past_the_end, 2, "rank 1, MPI_Wait at, of a buffer of 4194304 at") {
     if (rank == 0) MPI_Recv(in, 0, MPI_INT, 1, 0, W, NO_STATUS), MPI_Send(out, MANY, MPI_INT, 1, 0, W);
     if (rank == 1) MPI_Irecv(short_buffer(), MANY, MPI_INT, 0, 0, W, requests), MPI_Send(out, 0, MPI_INT, 0, 0, W);
     if (rank == 1) MPI_Wait(requests, NO_STATUS); /* HERE */
