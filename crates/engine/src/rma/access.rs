@@ -241,7 +241,7 @@ fn apply<H: Holds<Windows>>(
 }
 
 /// Gives `access` the target's process as a helper, unless waiting for that would hold others up. The memory of a dynamic
-/// window may be gone, which only the kernel can find out safely.
+/// window may be gone, which only the kernel can find out safely. `--check` would take the target's copy for its program's.
 ///
 /// # Safety
 /// `access` asks only for copies between places that have been admitted and memory that is valid for them.
@@ -252,7 +252,7 @@ unsafe fn with_helper<H: Holds<Windows>>(
 ) -> Result<()> {
     let (peer, is_dynamic) =
         { caller.window(target.window).map(|it| (it.members[target.rank.0 as usize].peer, it.is_dynamic))? };
-    let (asks, link) = (!is_dynamic && !caller.shares_core(), caller.endpoint.link());
+    let (asks, link) = (!is_dynamic && !caller.shares_core() && !caller.is_checked(), caller.endpoint.link());
     // SAFETY: the caller's promise.
     let mut helper =
         |direction, runs: &[[u64; 2]], packed| unsafe { link.copy_with_help(peer, direction, runs, packed) };
