@@ -67,7 +67,7 @@ impl<'a> Planner<'a> {
     /// Copies to the start of `into`.
     pub fn copy(&mut self, from: Span, into: Span) {
         if from.len > 0 && from != into {
-            // It fills the time until short messages come, whose receiver may wait at each in turn.
+            // It goes ahead of short receives, at each of which the executor may wait. Unfinished steps share no bytes with it.
             let is_awaited = |step: &&Step| matches!(step, Step::Receive { into, .. } if into.len <= LONGEST_AWAITED);
             let steps = &mut self.schedule.steps;
             let place = steps.len() - steps.iter().rev().take_while(is_awaited).count();

@@ -246,7 +246,7 @@ pub trait Transport {
 
     /// Has `peer` copy between `runs` of its memory, each an address and a length, and as many bytes at `packed`. That
     /// takes a few microseconds at most unless the peer has begun, which it does only while it polls. `false` means that
-    /// nothing has happened.
+    /// nothing has happened, or that the peer has died.
     ///
     /// # Safety
     /// The runs and the packed bytes must be valid for the copy.

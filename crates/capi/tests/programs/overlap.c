@@ -3,18 +3,29 @@
  * ranks: 2 */
 #include "scratch.h"
 
+#include <signal.h>
+#ifdef __x86_64__
+#include <xmmintrin.h>
+#endif
+
 enum { LONG = 3 << 20, PATIENCE_IN_MS = 60000 };
 #define W MPI_COMM_WORLD
 static int rank, from[LONG], into[LONG];
 
+static void await_file(void) {
+    for (int waited = 0; unlink(path) != 0; waited++) {
+        CHECK(waited < PATIENCE_IN_MS);
+        usleep(1000);
+    }
+}
+
+static void tell_rank_1(int number) {
+    if (number == SIGALRM && world_rank() == 0) close(creat(path, 0600));
+}
+
 /* Rank 0 starts its part and stays away, and rank 1 waits for its own. */
 static void while_rank_0_is_away(MPI_Request *request) {
-    if (rank == 0) {
-        for (int waited = 0; unlink(path) != 0; waited++) {
-            CHECK(waited < PATIENCE_IN_MS);
-            usleep(1000);
-        }
-    }
+    if (rank == 0) await_file();
     MPI_Wait(request, MPI_STATUS_IGNORE);
     if (rank == 1) close(creat(path, 0600));
     MPI_Barrier(W);
@@ -48,6 +59,44 @@ int main(int argc, char **argv) {
     while_rank_0_is_away(&request);
     for (int i = 0; i < LONG / 2 && rank == 1; i++) CHECK_EQ(into[i], 2 * i);
     MPI_Request_free(&request), MPI_Type_free(&every_other);
+
+    MPI_Message message;
+    if (rank == 0) MPI_Mprobe(1, 0, W, &message, MPI_STATUS_IGNORE), MPI_Imrecv(into, LONG, MPI_INT, &message, &request);
+    else MPI_Isend(from, LONG, MPI_INT, 0, 0, W, &request);
+    while_rank_0_is_away(&request);
+    if (rank == 0) check_and_clear(1, 1);
+
+    int room = sizeof from + MPI_BSEND_OVERHEAD;
+    void *attached = malloc(room);
+    MPI_Buffer_attach(attached, room);
+    if (rank == 0) MPI_Bsend(from, LONG, MPI_INT, 1, 0, W), request = MPI_REQUEST_NULL;
+    else MPI_Irecv(into, LONG, MPI_INT, 0, 0, W, &request);
+    while_rank_0_is_away(&request);
+    if (rank == 1) check_and_clear(1, 0);
+    MPI_Buffer_detach(&attached, &room), free(attached);
+
+#ifdef __x86_64__
+    /* The thread rounds as the program has come to. */
+    float *terms = malloc(sizeof from), *sums = malloc(sizeof from);
+    for (int i = 0; i < LONG; i++) terms[i] = rank ? 1 : 1e-30f;
+    _MM_SET_ROUNDING_MODE(_MM_ROUND_UP);
+    MPI_Iallreduce(terms, sums, LONG, MPI_FLOAT, MPI_SUM, W, &request);
+    while_rank_0_is_away(&request);
+    _MM_SET_ROUNDING_MODE(_MM_ROUND_NEAREST);
+    for (int i = 0; i < LONG; i++) CHECK(sums[i] > 1);
+    free(terms), free(sums);
+#endif
+
+    /* A signal handler may still ask for its rank in the middle of a call. */
+    if (rank == 0) {
+        signal(SIGALRM, tell_rank_1);
+        MPI_Irecv(into, LONG, MPI_INT, 1, 0, W, &request);
+        ualarm(50000, 0);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+    } else {
+        await_file();
+        MPI_Send(from, LONG, MPI_INT, 0, 0, W);
+    }
 
     /* By now the thread has had nothing to do for so long that it sleeps. */
     usleep(1300000);

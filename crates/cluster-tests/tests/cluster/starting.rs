@@ -98,5 +98,7 @@ fn status_hears_from_ranks_on_other_hosts() {
     let status = || run(cluster.head.command(RANKWIRE).arg("status")).stdout;
     crate::hosts::eventually("the status shows a wait", || status().contains("tag 7"));
     rustix::process::kill_process(cluster.head.find("cluster-rankwir"), rustix::process::Signal::TERM).unwrap();
-    job.finish().assert_failed(143, &["stopped by SIGTERM"]);
+    let outcome = job.finish();
+    let parts = ["has been sent SIGTERM", "rank 1 is in receive_value", "stopped by SIGTERM"];
+    assert!(outcome.status == Some(143) && parts.iter().all(|part| outcome.stderr.contains(part)), "{outcome:#?}");
 }

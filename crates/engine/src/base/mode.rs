@@ -7,7 +7,7 @@ bitflags::bitflags! {
     /// All that keeps a call from its shortest path, so that one test serves.
     #[derive(Clone, Copy, PartialEq, Eq)]
     pub(crate) struct Mode: u8 {
-        /// Threads may call at once.
+        /// Calls lock: threads may call at once, or the progress thread is on duty.
         const THREADED = 1;
         const TRACED = 2;
         /// Neither the world model nor a session is active.

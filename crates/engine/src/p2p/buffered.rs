@@ -143,6 +143,7 @@ impl SendBuffers {
         if let Some(transfer) = transmit(core, comm, outgoing, copy.buffer(), label) {
             accounts.budgets.entry(owner).and_modify(|budget| budget.used += length);
             accounts.serial += 1;
+            core.move_in_background(transfer);
             accounts.pending.insert(accounts.serial, Pending { owner, transfer, copy });
         }
         Ok(())

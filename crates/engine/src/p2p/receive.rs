@@ -148,6 +148,9 @@ impl<H: Holder> Caller<H> {
         let Some((receive, comm)) = self.endpoint.receive_claimed(message, buffer.clone()) else {
             refuse!(Request, "the message has been received already, or never was one");
         };
+        if buffer.len() > self.endpoint.limits().eager {
+            self.move_in_background(receive);
+        }
         if self.is_observed() {
             report_posted(self, CommId::from_bits(comm), receive, Form::Nonblocking, &buffer);
         }

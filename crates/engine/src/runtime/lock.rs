@@ -4,7 +4,7 @@ use std::cell::UnsafeCell;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::atomic::{AtomicU8, AtomicU32};
 
 use super::thread_check;
 use crate::base::mode::{self, Mode, mode};
@@ -13,9 +13,14 @@ use crate::tools::trace;
 /// Tries before a thread that wants the lock starts to yield: about as long as a short call holds it.
 const SPINS: u32 = 20;
 
+/// Who holds the lock.
+const NOBODY: u8 = 0;
+const PROGRAM: u8 = 1;
+const PROGRESS_THREAD: u8 = 2;
+
 /// A value for one thread at a time. Nobody sleeps while holding it if others may wait, so waiting for it only yields.
 pub struct Exclusive<T> {
-    locked: AtomicBool,
+    holder: AtomicU8,
     contenders: AtomicU32,
     value: UnsafeCell<T>,
 }
@@ -34,7 +39,7 @@ pub struct Guard<'a, T> {
 impl<T> Exclusive<T> {
     /// Wraps `value`.
     pub const fn new(value: T) -> Self {
-        Self { locked: AtomicBool::new(false), contenders: AtomicU32::new(0), value: UnsafeCell::new(value) }
+        Self { holder: AtomicU8::new(NOBODY), contenders: AtomicU32::new(0), value: UnsafeCell::new(value) }
     }
 
     /// Takes the value until the guard is dropped.
@@ -44,10 +49,7 @@ impl<T> Exclusive<T> {
     /// neither may any other.
     #[inline(always)]
     pub unsafe fn lock(&self) -> Guard<'_, T> {
-        let mode = mode() & Mode::THREADED;
-        if !mode.is_empty() {
-            self.acquire();
-        }
+        let mode = if mode().contains(Mode::THREADED) { self.acquire() } else { Mode::empty() };
         Guard { cell: self, mode, _borrow: PhantomData }
     }
 
@@ -57,22 +59,19 @@ impl<T> Exclusive<T> {
     /// As for that.
     #[inline(always)]
     pub(crate) unsafe fn lock_for_call(&self) -> Option<Guard<'_, T>> {
-        let mode = mode();
-        if !mode.is_empty() {
-            if mode == Mode::THREADED {
-                self.acquire();
-            } else if !self.enter_unusually(mode) {
-                return None;
-            }
-        }
+        let mode = match mode() {
+            mode if mode.is_empty() => mode,
+            Mode::THREADED => self.acquire(),
+            mode => self.enter_unusually(mode)?,
+        };
         Some(Guard { cell: self, mode, _borrow: PhantomData })
     }
 
     #[cold]
     #[inline(never)]
-    fn enter_unusually(&self, mode: Mode) -> bool {
+    fn enter_unusually(&self, mode: Mode) -> Option<Mode> {
         if mode.contains(Mode::DOWN) {
-            return false;
+            return None;
         }
         if mode.contains(Mode::CHECKED) {
             thread_check::enter();
@@ -80,10 +79,7 @@ impl<T> Exclusive<T> {
         if mode.contains(Mode::TRACED) {
             trace::hold();
         }
-        if mode.contains(Mode::THREADED) {
-            self.acquire();
-        }
-        true
+        Some(if mode.contains(Mode::THREADED) { mode.difference(Mode::THREADED) | self.acquire() } else { mode })
     }
 
     /// The value, whoever holds it.
@@ -91,26 +87,36 @@ impl<T> Exclusive<T> {
         self.value.get()
     }
 
-    /// Takes the lock if it is free.
+    /// Takes the lock for the progress thread, if it is free.
     ///
     /// # Safety
     /// The value may be reached through the guard only while locking is on.
     pub(crate) unsafe fn try_lock(&self) -> Option<Guard<'_, T>> {
-        (!self.locked.swap(true, Acquire)).then(|| Guard { cell: self, mode: Mode::THREADED, _borrow: PhantomData })
+        self.holder.compare_exchange(NOBODY, PROGRESS_THREAD, Acquire, Relaxed).ok()?;
+        Some(Guard { cell: self, mode: Mode::THREADED, _borrow: PhantomData })
     }
 
+    /// Gives [`Mode::THREADED`] if the lock must be released afterwards.
     #[inline(always)]
-    fn acquire(&self) {
-        if self.locked.swap(true, Acquire) {
-            self.contend();
+    fn acquire(&self) -> Mode {
+        match self.holder.compare_exchange(NOBODY, PROGRAM, Acquire, Relaxed) {
+            Ok(_) => Mode::THREADED,
+            Err(_) => self.contend(),
         }
     }
 
     #[cold]
-    fn contend(&self) {
+    fn contend(&self) -> Mode {
+        // A signal handler has interrupted a call, most likely to print its rank and abort. It goes on as it would if there
+        // were no progress thread.
+        if !mode::has_threads() && self.holder.load(Relaxed) == PROGRAM {
+            return Mode::empty();
+        }
         self.contenders.fetch_add(1, Relaxed);
         let mut tries = 0;
-        while self.locked.load(Relaxed) || self.locked.swap(true, Acquire) {
+        while self.holder.load(Relaxed) != NOBODY
+            || self.holder.compare_exchange(NOBODY, PROGRAM, Acquire, Relaxed).is_err()
+        {
             if tries < SPINS {
                 tries += 1;
                 std::hint::spin_loop();
@@ -119,6 +125,7 @@ impl<T> Exclusive<T> {
             }
         }
         self.contenders.fetch_sub(1, Relaxed);
+        Mode::THREADED
     }
 }
 
@@ -143,8 +150,7 @@ impl<T> Guard<'_, T> {
     /// Locks if locking has been turned on since this guard was made.
     fn catch_up(&mut self) {
         if !self.is_locked() && mode().contains(Mode::THREADED) {
-            self.cell.acquire();
-            self.mode |= Mode::THREADED;
+            self.mode |= self.cell.acquire();
         }
     }
 
@@ -162,7 +168,7 @@ impl<T> Guard<'_, T> {
             }
         }
         let _even_on_panic = self.is_locked().then(|| {
-            self.cell.locked.store(false, Release);
+            self.cell.holder.store(NOBODY, Release);
             Relock(self.cell)
         });
         let result = work();
@@ -194,7 +200,7 @@ impl<T> Drop for Guard<'_, T> {
     fn drop(&mut self) {
         if !self.mode.is_empty() {
             if self.is_locked() {
-                self.cell.locked.store(false, Release);
+                self.cell.holder.store(NOBODY, Release);
             }
             if self.mode.intersects(Mode::TRACED.union(Mode::CHECKED)) {
                 leave_unusually(self.mode.bits());

@@ -4,6 +4,8 @@ mod counters;
 mod engine;
 mod finalization;
 #[allow(unsafe_code)]
+mod float_mode;
+#[allow(unsafe_code)]
 mod late_links;
 #[allow(unsafe_code)]
 mod lifecycle;

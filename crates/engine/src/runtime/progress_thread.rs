@@ -9,14 +9,16 @@ use std::any::Any;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
 use rankwire_transport::BackgroundThread;
 
+use super::float_mode;
 use super::process::Access;
-use crate::base::{Error, Result, mode};
+use crate::base::mode::{self, Mode};
+use crate::base::{Error, Result};
 use crate::wait::Holder;
 
 /// The longest that an access to a window waits for a rank that computes, and the shortest nap beside a program that makes
@@ -35,8 +37,10 @@ struct Shared {
     /// It changes only under the engine's lock.
     is_on_duty: AtomicBool,
     serves_windows: AtomicBool,
-    /// How many calls have ended while it was on duty.
+    /// How many calls have ended that found or left work for it.
     calls: AtomicU32,
+    /// The program's at the last of those. A reduction's bits must not depend on which thread computes them.
+    float_mode: AtomicU64,
     is_asleep: AtomicBool,
     must_end: AtomicBool,
 }
@@ -61,7 +65,7 @@ impl ProgressThread {
         if self.running.is_none() {
             let shared = Arc::clone(&self.shared);
             let thread = BackgroundThread::spawn("rankwire-progress", move || run(&shared, ranks_per_core))
-                .map_err(|cause| Error::other(format_args!("cannot start the thread that serves windows: {cause}")))?;
+                .map_err(|cause| Error::other(format_args!("cannot start the progress thread: {cause}")))?;
             self.running = thread.thread().cloned().zip(Some(thread));
         }
         Ok(())
@@ -92,6 +96,7 @@ impl ProgressThread {
     }
 
     pub fn count_call(&self) {
+        self.shared.float_mode.store(float_mode::get(), Relaxed);
         self.shared.calls.store(self.shared.calls.load(Relaxed).wrapping_add(1), Relaxed);
     }
 
@@ -103,7 +108,7 @@ impl ProgressThread {
         }
     }
 
-    /// Likewise.
+    /// Turns locking off too. The caller holds the lock.
     pub fn end_duty(&self) {
         self.shared.is_on_duty.store(false, Relaxed);
         mode::dismiss_progress_thread();
@@ -122,6 +127,7 @@ impl Drop for ProgressThread {
 /// message whose sender does not send.
 fn stand_in(shared: &Shared, may_pull: bool) -> Option<bool> {
     let work = |access: &mut Access| {
+        float_mode::set(shared.float_mode.load(Relaxed));
         let mut moved = false;
         while !access.0.is_contended() && access.advance(None) {
             moved = true;
@@ -131,7 +137,7 @@ fn stand_in(shared: &Shared, may_pull: bool) -> Option<bool> {
         moved || is_answering || may_pull && access.endpoint.pull()
     };
     // SAFETY: locking is on while the thread is on duty, and that ends only under the lock.
-    unsafe { Access::if_free(|| shared.is_on_duty.load(Relaxed), work) }
+    unsafe { Access::if_free(|| shared.is_on_duty.load(Relaxed) && !mode::mode().contains(Mode::DOWN), work) }
 }
 
 fn run(shared: &Shared, ranks_per_core: u32) {

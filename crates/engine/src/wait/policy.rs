@@ -56,6 +56,8 @@ const CALLS_PER_POLL: u32 = 16;
 #[derive(Default)]
 struct Idleness {
     polls: u32,
+    /// Their count at the last check-in.
+    polls_at_check_in: u32,
     since: Option<Instant>,
     /// As of the last reading of the clock.
     waited: Duration,
@@ -278,10 +280,10 @@ impl<H: Holder> Caller<H> {
             return true;
         }
         idleness.polls = idleness.polls.wrapping_add(1);
-        let polls = idleness.polls;
+        let (polls, recent_polls) = (idleness.polls, idleness.polls.wrapping_sub(idleness.polls_at_check_in));
         if polls.is_multiple_of(POLLS_PER_YIELD)
             && (polls.is_multiple_of(POLLS_PER_CLOCK_READ)
-                || polls <= POLLS_PER_CLOCK_READ
+                || recent_polls <= POLLS_PER_CLOCK_READ
                 || self.shares_core()
                 || self.0.is_shared())
         {
@@ -301,7 +303,9 @@ impl<H: Holder> Caller<H> {
             H::check_in(self, None);
             self.report(Event::Polling(now));
             // The next poll comes here too, so a program that sleeps between its polls checks in at each.
-            self.waiting().idleness.polls = self.waiting().idleness.polls.wrapping_add(POLLS_PER_YIELD - 1);
+            let idleness = &mut self.waiting().idleness;
+            idleness.polls = idleness.polls.wrapping_add(POLLS_PER_YIELD - 1);
+            idleness.polls_at_check_in = idleness.polls;
         }
         let is_trial = self.peers.is_crowded() && self.waiting().idleness.polls.is_multiple_of(POLLS_PER_TRIAL_YIELD);
         if is_trial || self.shares_core() || self.0.is_shared() {

@@ -68,7 +68,7 @@ impl<C: Width, D: Width> Side for Varying<C, D> {
         let Self(base, counts, displacements, types) = self;
         let counts = unsafe { slice(counts, blocks, "the array of counts") }?;
         let displacements = unsafe { slice(displacements, blocks, "the array of displacements") }?;
-        // Most programs have a predefined type. The first block that is not plain is left to the general way.
+        // Most programs have a predefined type. From the first block that is not plain, the general way takes over.
         let mut buffers = lists::for_buffers();
         buffers.reserve(blocks);
         if let Types::One(datatype) = types

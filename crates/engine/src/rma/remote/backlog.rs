@@ -24,6 +24,8 @@ pub struct Outstanding {
     pub due: Option<usize>,
     /// Memory that this operation or an earlier one uses.
     pub held: Owned,
+    /// It only hears that earlier writes have been made, and so holds no buffer of the program's.
+    pub confirms: bool,
     /// It is complete once this is retired.
     pub request: Option<TaskKey>,
 }
@@ -35,6 +37,8 @@ pub struct Backlog {
     pub(super) operations: VecDeque<(u64, Outstanding)>,
     /// The bytes of all operations so far.
     pub(super) issued: u64,
+    /// The serial number of the last operation that may hold a buffer of the program's.
+    pub(super) last_with_buffer: u64,
     /// Writes have been sent that no answer has covered yet.
     pub unconfirmed: bool,
     pub contacted: bool,
@@ -44,6 +48,12 @@ pub struct Backlog {
     pub atomic_range: Option<Range<usize>>,
     /// The serial number of the last such atomic.
     pub(super) last_atomic: u64,
+}
+
+impl Backlog {
+    fn holds_buffers(&self) -> bool {
+        self.operations.front().is_some_and(|&(serial, _)| serial <= self.last_with_buffer)
+    }
 }
 
 impl Window {
@@ -76,6 +86,9 @@ impl<T: Link> Origin<'_, T> {
         }
         let backlog = self.backlog();
         backlog.issued += LEAST_BYTES.max(operation.held.len() as u64);
+        if operation.transfer.is_some() && !operation.confirms {
+            backlog.last_with_buffer = backlog.issued;
+        }
         backlog.operations.push_back((backlog.issued, operation));
         backlog.issued
     }
@@ -141,7 +154,7 @@ impl<H: Holds<Windows>> Caller<H> {
             Some(Rank(rank)) if self.is_observed() && self.window(id)?.checks.is_some() => {
                 checked::request(self, id, rank)
             }
-            Some(Rank(rank)) if self.member(id, rank)?.backlog.as_ref().is_some_and(|it| !it.operations.is_empty()) => {
+            Some(Rank(rank)) if self.member(id, rank)?.backlog.as_ref().is_some_and(|it| it.holds_buffers()) => {
                 let key = self.requests.add_pending(id.comm(), ACCESSES);
                 Origin::new(self, id, rank)?.push(Outstanding { request: Some(key), ..Outstanding::default() });
                 Ok(key.into())

@@ -65,7 +65,7 @@ impl<'a, T: Link> Origin<'a, T> {
         }
         if let Some(answer) = answer {
             let (due, transfer) = (Some(answer.len()), Some(self.receive_answer(&header, answer)));
-            self.push(Outstanding { transfer, due, ..Outstanding::default() });
+            self.push(Outstanding { transfer, due, confirms: header.kind == Kind::Flush, ..Outstanding::default() });
         } else {
             self.backlog().unconfirmed = true;
         }
@@ -219,7 +219,7 @@ pub fn complete<H: Holds<Windows>>(
         ranks.clone().filter(|_| at_target).try_for_each(|rank| Origin::new(caller, id, rank)?.ask_to_confirm());
     caller.endpoint.link().flush();
     for rank in ranks {
-        await_retired(caller, (id, rank), |backlog| backlog.issued)?;
+        await_retired(caller, (id, rank), |backlog| if at_target { backlog.issued } else { backlog.last_with_buffer })?;
     }
     let mut window = caller.window(id)?;
     if rank.is_none() {
