@@ -114,8 +114,8 @@ fn a_send_that_is_dropped_is_no_fault_and_a_leak_is_a_count() {
 fn a_crash_is_reported_with_its_stack_although_rust_has_a_handler() {
     // SAFETY: there is none. The process is meant to crash.
     #[allow(unsafe_code)]
-    let program = || rankwire::run(|_| Ok(unsafe { std::ptr::without_provenance_mut::<u8>(8).write_volatile(0) }));
-    check(program, 128 + 11, &site("", 1));
+    let crash = || unsafe { std::ptr::without_provenance_mut::<u8>(8).write_volatile(0) };
+    check(|| rankwire::run(|world| world.barrier().map(|()| crash())), 128 + 11, &site("", 1));
 }
 
 #[test]

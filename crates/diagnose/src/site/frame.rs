@@ -82,12 +82,20 @@ struct Symbol {
     line: Option<(PathBuf, u32)>,
 }
 
+/// Only C++'s and Rust's names are demangled: a C function `f` would pass for the type `float`.
+fn readable(name: &backtrace::SymbolName<'_>) -> String {
+    match name.as_bytes() {
+        [b'_', b'Z' | b'R', ..] => format!("{name:#}"),
+        plain => String::from_utf8_lossy(plain).into_owned(),
+    }
+}
+
 /// The innermost first, for the instruction before `address`.
 fn symbols(address: usize) -> Vec<Symbol> {
     let mut symbols = Vec::new();
     backtrace::resolve(without_provenance_mut(address), |symbol| {
         let line = symbol.filename().map(Path::to_owned).zip(symbol.lineno());
-        symbols.push(Symbol { name: symbol.name().map(|name| format!("{name:#}")), line });
+        symbols.push(Symbol { name: symbol.name().map(|name| readable(&name)), line });
     });
     symbols
 }
@@ -284,6 +292,13 @@ mod tests {
             ("PMPI_Recv", "MPI_Recv"),
         ] {
             assert_eq!(short_name(path), Some(name));
+        }
+    }
+
+    #[test]
+    fn a_short_c_name_is_not_taken_for_a_mangled_type() {
+        for (symbol, name) in [("f", "f"), ("Pi", "Pi"), ("_Z4haloi", "halo(int)")] {
+            assert_eq!(readable(&backtrace::SymbolName::new(symbol.as_bytes())), name);
         }
     }
 
