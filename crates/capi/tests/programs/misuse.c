@@ -222,6 +222,20 @@ CASE(receive_buffer_changed_after_the_message, 1, "MPI_Irecv, receive buffer of 
     MPI_Wait(requests, NO_STATUS); /* HERE */
 }
 
+CASE(collective_receive_buffer_changed, 2, "MPI_Iallreduce, receive buffer was changed") {
+    if (rank == 1) MPI_Recv(NULL, 0, MPI_INT, 0, 0, W, NO_STATUS);
+    MPI_Iallreduce(out, in, 100, MPI_INT, MPI_SUM, W, requests); /* HERE */
+    if (rank == 0) in[50] = 0x07070707, MPI_Send(NULL, 0, MPI_INT, 1, 0, W);
+    MPI_Wait(requests, NO_STATUS);
+}
+
+CASE(collective_receive_buffer_changed_after_the_data, 1, "MPI_Iallreduce, receive buffer of 100 MPI_INT was changed") {
+    MPI_Iallreduce(out, in, 100, MPI_INT, MPI_SUM, W, requests); /* HERE */
+    for (int turn = 0, found; turn < 10; turn++) MPI_Iprobe(0, 0, W, &found, NO_STATUS);
+    in[50] = 0x07070707;
+    MPI_Wait(requests, NO_STATUS); /* HERE */
+}
+
 CASE(count_that_runs_into_the_other_buffer, 2, "disagree on the count") {
     MPI_Allreduce(in, in + 1, 1 + rank, MPI_INT, MPI_SUM, W); /* HERE */
 }

@@ -199,8 +199,9 @@ impl Locked {
     #[inline(never)]
     fn review_duty(&mut self) {
         let Process { engine: Engine { core, .. }, progress_thread: thread, .. } = self.process();
-        // Tools attribute what happens to the current call, and a GPU's context belongs to the program's thread.
-        let (has_work, may_overlap) = (core.needs_progress(), !core.is_observed() && !device::is_in_use());
+        // A trace puts all that happens inside some call, and a GPU's context belongs to the program's thread.
+        let may_overlap = !mode::mode().contains(Mode::TRACED) && !device::is_in_use();
+        let has_work = core.needs_progress();
         let wants_duty = thread.wants_duty(has_work, may_overlap, || core.peers.ranks_per_core());
         core.requests.may_need_progress = wants_duty;
         thread.count_call();

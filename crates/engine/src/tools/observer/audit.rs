@@ -8,7 +8,7 @@ use rankwire_protocol::TransferId;
 use xxhash_rust::xxh3::Xxh3Default;
 
 use super::{Observer, Origin, fault};
-use crate::base::{Buffer, Form, Kind, RequestId, signature};
+use crate::base::{Buffer, Form, RequestId, signature};
 
 /// Data is packed for its checksum in pieces that stay in the first cache.
 const PIECE_BYTES: usize = 16 << 10;
@@ -22,8 +22,8 @@ pub(super) struct Audit {
     /// It is a send that would have ended without its receive.
     pub held_since: Option<Instant>,
     pub is_cancelled: bool,
-    /// What it sends or has received, each with its checksum.
-    reads: Vec<(Buffer, u64)>,
+    /// What must stay as it is: "send" or "receive", the buffer and its checksum.
+    reads: Vec<(&'static str, Buffer, u64)>,
     /// The receive whose message is compared with it.
     pub receive: Option<TransferId>,
     /// The call that sent the message that it received.
@@ -49,7 +49,11 @@ pub(super) fn checksum(buffer: &Buffer) -> u64 {
 
 impl Audit {
     pub fn keep_unchanged(&mut self, buffer: &Buffer) {
-        self.reads.push((buffer.clone(), checksum(buffer)));
+        self.reads.push(("send", buffer.clone(), checksum(buffer)));
+    }
+
+    pub fn keep_received(&mut self, buffer: &Buffer) {
+        self.reads.push(("receive", buffer.clone(), checksum(buffer)));
     }
 }
 
@@ -106,11 +110,9 @@ impl Observer {
     /// The program is told that a request is complete, and has its buffers back.
     pub(super) fn return_buffers(&mut self, request: RequestId) {
         self.claims.release(request.to_bits());
-        let Some(Audit { origin, reads, receive, .. }) = self.audits.get_mut(&request) else { return };
-        if let Some((buffer, _)) = reads.drain(..).find(|(buffer, sum)| checksum(buffer) != *sum) {
+        let Some(Audit { origin, reads, .. }) = self.audits.get_mut(&request) else { return };
+        if let Some((side, buffer, _)) = reads.drain(..).find(|(_, buffer, sum)| checksum(buffer) != *sum) {
             let (data, here) = (signature(&buffer, buffer.len()), Site::here());
-            let side =
-                if receive.is_some() && matches!(request.kind(), Kind::Transfer(_)) { "receive" } else { "send" };
             fault(format_args!(
                 "{origin}: its {side} buffer of {data} was changed while it was pending, before {here}"
             ));

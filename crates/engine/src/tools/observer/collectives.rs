@@ -19,7 +19,7 @@ use crate::request::{Core, Link};
 use crate::tools::trace;
 
 /// A collective's judge, and its name there.
-type Judged = (PeerId, CollectiveId);
+pub(super) type Judged = (PeerId, CollectiveId);
 
 /// Stands for a blocking collective while its buffers are checked. No request has this id.
 const BLOCKING: RequestId = RequestId::from_bits(0);
@@ -174,6 +174,13 @@ impl Observer {
         self.end_audit(BLOCKING);
         if route.spans_jobs() && !route.members().peers().all(|peer| core.peers.others.is_checked(peer)) {
             return false;
+        }
+        // The first rank of an exclusive scan receives nothing, and a neighbour may be missing.
+        let is_filled = !matches!(shape, Collective::Exscan { .. }) || route.me() > 0;
+        let is_sent = is_root && matches!(shape, Collective::Broadcast { .. });
+        if waits && form != Form::Blocking && !call.constructs && is_filled && !is_sent && neighbors_of(shape).is_none()
+        {
+            self.sample_collective(judged, request, origin, &operands.receive);
         }
         self.addressees.extend((!waits).then_some(judged.0));
         self.attend(core, judged, route.members().size(), member);

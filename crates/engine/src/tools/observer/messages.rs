@@ -240,7 +240,7 @@ impl Observer {
         self.windows.learn_from(core, message.peer, label.as_ref().map(|label| &label.clock));
         let (Some(label), Some(posted)) = (label, posted) else { return };
         let filled = posted.sample.as_ref().map(|start| start.part(0, start.len().min(message.length)));
-        self.arrivals.extend(filled.map(|filled| Arrival { receive, request: posted.request, filled }));
+        self.arrivals.extend(filled.map(|filled| Arrival { receive: Some(receive), request: posted.request, filled }));
         if let Some(clash) = label.signature.clash(&posted.signature) {
             fault(format_args!(
                 "the type signatures of a message do not match: {clash}\n  \

@@ -12,7 +12,7 @@ mod shares;
 mod windows;
 
 use std::any::Any;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
 use std::time::Instant;
 
@@ -21,7 +21,7 @@ use rankwire_diagnose::{Need, Site};
 use rankwire_protocol::{self as protocol, Outgoing, TransferId};
 use rankwire_transport::PeerId;
 
-use arrivals::Arrival;
+use arrivals::{Arrival, Unstarted};
 use audit::Audit;
 use collectives::Verdicts;
 pub(crate) use ending::{leaks, refuse_pending_requests, refuse_unmatched_messages};
@@ -79,6 +79,7 @@ pub(crate) struct Observer {
     has_clocks: bool,
     claims: Claims,
     arrivals: Vec<Arrival>,
+    unstarted: BTreeMap<collectives::Judged, Unstarted>,
     calls: CallCounts,
     windows: Windows,
     verdicts: Verdicts,
@@ -224,7 +225,11 @@ impl<T: Link> Hooks<Core<T>, Route> for Observer {
         if self.verdicts.is_waived(collectives::identify(route, tag)) {
             self.windows.lose_track();
         }
-        self.verdicts.take(collectives::identify(route, tag))
+        let may_step = self.verdicts.take(collectives::identify(route, tag));
+        if may_step {
+            self.compare_collective(collectives::identify(route, tag));
+        }
+        may_step
     }
 
     fn step_need(&self, route: &Route, tag: Tag) -> Need {
