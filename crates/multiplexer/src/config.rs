@@ -48,6 +48,8 @@ pub struct Settings {
     pub rdma_mtu: Option<String>,
     /// `RANKWIRE_RDMA_SL`.
     pub rdma_service_level: Option<String>,
+    /// `RANKWIRE_RDMA_TRAFFIC_CLASS`.
+    pub rdma_traffic_class: Option<String>,
     /// `RANKWIRE_RDMA_PKEY`.
     pub rdma_partition_key: Option<String>,
     /// Whether rank 0 says which transports its job uses, and why.
@@ -71,7 +73,7 @@ impl Settings {
 
     pub(crate) fn mentions_rdma(&self) -> bool {
         let adapter = [&self.rdma_device, &self.rdma_port, &self.rdma_gid_index];
-        let path = [&self.rdma_mtu, &self.rdma_service_level, &self.rdma_partition_key];
+        let path = [&self.rdma_mtu, &self.rdma_service_level, &self.rdma_traffic_class, &self.rdma_partition_key];
         adapter.into_iter().chain(path).any(Option::is_some)
     }
 }

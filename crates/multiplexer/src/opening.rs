@@ -75,6 +75,8 @@ fn verbs(config: &Config) -> Result<Kind, LinkError> {
     verbs.choice.gid_index = parse("RANKWIRE_RDMA_GID_INDEX", &settings.rdma_gid_index)?;
     verbs.choice.mtu = parse("RANKWIRE_RDMA_MTU", &settings.rdma_mtu)?;
     verbs.choice.service_level = parse("RANKWIRE_RDMA_SL", &settings.rdma_service_level)?;
+    verbs.choice.traffic_class = parse("RANKWIRE_RDMA_TRAFFIC_CLASS", &settings.rdma_traffic_class)?;
+    verbs.choice.numa_node = config.numa_node;
     verbs.choice.partition_key = parse("RANKWIRE_RDMA_PKEY", &settings.rdma_partition_key)?;
     Ok(Kind::Verbs(Box::new(rankwire_transport_verbs::VerbsTransport::listen(verbs)?)))
 }

@@ -20,7 +20,8 @@ const GID_KINDS: [GidKind; 3] = [GidKind::InfiniBand, GidKind::RoceV1, GidKind::
 pub struct Path {
     /// Its LID, on InfiniBand.
     pub lid: u16,
-    /// Its GID, where packets need a global route header: on RoCE, and between InfiniBand subnets.
+    /// Its GID, where packets need a global route header: on RoCE, between InfiniBand subnets, and to or from a virtual
+    /// function.
     pub gid: Option<Ipv6Addr>,
     /// The MTU, which both ends must agree on.
     pub mtu: Mtu,
@@ -42,6 +43,7 @@ pub(crate) struct Address {
     mtu: U16,
     /// Not 0 if the user set `mtu`.
     insists_on_mtu: u8,
+    needs_global_routes: u8,
     pub(crate) largest_message: U32,
     /// The datagram queue pair that takes its greetings.
     pub(crate) queue_pair: U32,
@@ -63,6 +65,7 @@ impl Address {
             port_mtu: bytes(selection.port.active_mtu.unwrap_or(selection.mtu)),
             mtu: bytes(selection.mtu),
             insists_on_mtu: insists_on_mtu.into(),
+            needs_global_routes: selection.port.needs_global_routes.into(),
             ..Self::new_zeroed()
         };
         let host = &host.as_bytes()[..host.floor_char_boundary(HOST_BYTES)];
@@ -136,6 +139,7 @@ impl Address {
             }
         }
         let in_one_subnet = gid.kind == GidKind::InfiniBand && self.gid[..8] == peer.gid[..8] && peer.lid != 0;
-        Ok(Path { lid: peer.lid.get(), gid: (!in_one_subnet).then_some(gid.address), mtu: own_mtu.min(mtu) })
+        let is_local = in_one_subnet && self.needs_global_routes | peer.needs_global_routes == 0;
+        Ok(Path { lid: peer.lid.get(), gid: (!is_local).then_some(gid.address), mtu: own_mtu.min(mtu) })
     }
 }

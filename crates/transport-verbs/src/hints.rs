@@ -44,7 +44,7 @@ pub fn locked_memory_hint(limit: Option<u64>) -> Option<String> {
 
 impl Port {
     /// Why it cannot be used, and the cure.
-    pub(crate) fn obstacle(&self) -> Option<&'static str> {
+    pub(crate) fn obstacle(&self) -> Option<&str> {
         Some(match (self.state, self.link_layer) {
             (_, LinkLayer::Other) => "it is neither InfiniBand nor RoCE; use the transport tcp",
             (PortState::Down, LinkLayer::Ethernet) => {
@@ -61,7 +61,7 @@ impl Port {
             (PortState::Armed, _) => "it is Armed, but the subnet manager has not activated it; see the manager's log",
             _ if self.gids.is_empty() => "it has no GID; give its network interface an IP address",
             _ if self.partitions.is_empty() => "it is in no partition; add it to one in the subnet manager",
-            _ => return None,
+            _ => return self.open_error.as_deref(),
         })
     }
 

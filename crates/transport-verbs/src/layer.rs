@@ -51,12 +51,13 @@
 mod completion;
 mod device;
 mod handle;
+mod library;
 mod memory;
 mod pair;
 mod work;
 
 pub use completion::{Completion, CompletionChannel, CompletionQueue, Failure};
-pub(crate) use device::with_mtus;
+pub(crate) use device::queried;
 pub use device::{AddressHandle, Device, Limits, ProtectionDomain};
 pub use memory::{Access, Buffer, Registration, Slice, Target};
 pub use pair::{

@@ -39,7 +39,7 @@ pub use address::Path;
 pub use choice::{Choice, Selection};
 pub use hints::{locked_memory_hint, locked_memory_limit};
 pub use port::{Counter, Gid, GidKind, LinkLayer, Partition, Port, PortState};
-pub use sysfs::ports;
+pub use sysfs::{active_ports, ports};
 #[cfg(feature = "device")]
 pub use transport::{Config, VerbsTransport};
 pub use values::{Mtu, PartitionKey};

@@ -3,6 +3,7 @@
 use std::net::{IpAddr, Ipv6Addr};
 
 use derive_more::Display;
+use ipnet::IpNet;
 
 use crate::{Mtu, PartitionKey};
 
@@ -35,6 +36,17 @@ pub struct Port {
     pub partitions: Vec<Partition>,
     /// The error counters that the device keeps, by name.
     pub counters: Vec<Counter>,
+    /// Whether packets need a global route header even inside its subnet, as those of a virtual function do. It is
+    /// known only with the feature `device`.
+    pub needs_global_routes: bool,
+    /// The LID of its subnet manager, which tells apart most subnets that have kept the default prefix.
+    pub(crate) manager_lid: u16,
+    /// The IP networks that its GIDs are in.
+    pub(crate) ip_networks: Vec<IpNet>,
+    /// How far it is from each NUMA node, in the kernel's units.
+    pub(crate) distances: Vec<u8>,
+    /// Why libibverbs cannot open it.
+    pub(crate) open_error: Option<String>,
 }
 
 /// How far a port is from carrying traffic.

@@ -30,7 +30,7 @@ fn infiniband(keys: &[u16]) -> Port {
         lid: 0x1c,
         gids: gids(&[("fe80::2:c903:0:1", GidKind::InfiniBand)]),
         partitions: partitions(keys),
-        counters: Vec::new(),
+        ..Port::default()
     }
 }
 
@@ -94,6 +94,93 @@ fn the_fastest_usable_port_is_chosen_and_infiniband_wins_a_tie() {
     assert_eq!(chosen(&[Port { state: PortState::Down, ..fast }, infiniband(&[0xffff])]), "mlx5_1");
 }
 
+/// Four adapters of one subnet, two on each of two NUMA nodes.
+fn four_adapters() -> [Port; 4] {
+    let distances = |index| if index < 2 { vec![10, 32] } else { vec![32, 10] };
+    [0, 1, 2, 3].map(|index| Port {
+        device: format!("mlx5_{index}"),
+        distances: distances(index),
+        ..infiniband(&[0xffff])
+    })
+}
+
+/// The last character of the device's name that each of four ranks chooses.
+fn devices_of_ranks(ports: &[Port], numa_node: Option<u16>, device: Option<&str>) -> String {
+    let choice = |rank| Choice { numa_node, rank, device: device.map(Into::into), ..Choice::default() };
+    (0..4).filter_map(|rank| choice(rank).select(ports).unwrap().port.device.pop()).collect()
+}
+
+#[test]
+fn ranks_take_turns_among_the_nearest_adapters() {
+    let mut ports = four_adapters();
+    assert_eq!([Some(0), Some(1), None].map(|node| devices_of_ranks(&ports, node, None)), ["0101", "2323", "0123"]);
+    assert_eq!(devices_of_ranks(&ports, Some(1), Some("mlx5_1")), "1111");
+    ports[2].state = PortState::Down;
+    assert_eq!(devices_of_ranks(&ports, Some(1), None), "3333");
+}
+
+#[test]
+fn a_nearer_adapter_is_passed_over_unless_it_is_as_fast_and_on_the_same_network() {
+    let changes: [fn(&mut Port); 5] = [
+        |port| port.rate = "25 Gb/sec (1X EDR)".into(),
+        |port| port.manager_lid = 7,
+        |port| port.gids = gids(&[("fec0::2", GidKind::InfiniBand)]),
+        |port| port.partitions = partitions(&[0x8002]),
+        |port| port.open_error = Some("no provider".into()),
+    ];
+    for change in changes {
+        let [far, _, mut near, _] = four_adapters();
+        change(&mut near);
+        assert_eq!(devices_of_ranks(&[far, near], Some(1), None), "0000");
+    }
+    let pair = |second: &str| {
+        [(0, "192.0.2.1"), (2, second)].map(|(index, ip)| Port {
+            link_layer: LinkLayer::Ethernet,
+            gids: gids(&[(&format!("::ffff:{ip}"), GidKind::RoceV2)]),
+            ip_networks: vec![format!("{ip}/24").parse().unwrap()],
+            ..four_adapters()[index].clone()
+        })
+    };
+    assert_eq!(devices_of_ranks(&pair("192.0.2.9"), Some(1), None), "2222");
+    assert_eq!(devices_of_ranks(&pair("198.51.100.1"), Some(1), None), "0000");
+    assert_eq!(devices_of_ranks(&pair("198.51.100.1"), Some(1), Some("mlx5_0, mlx5_2")), "2222");
+}
+
+#[test]
+fn few_ports_and_few_partition_keys_are_read() {
+    let mut opened = Vec::new();
+    let open = |port: &Port| opened.push_mut(port.clone()).clone();
+    Choice { numa_node: Some(1), ..Choice::default() }.select_lazily(&four_adapters(), open).unwrap();
+    assert!(opened.iter().map(|port| &port.device).eq(["mlx5_0", "mlx5_2"]));
+
+    let reads = |keys: &[u16], wanted: &str| {
+        let (mut reads, choice) = (0, choice(|choice| choice.partition_key = wanted.parse().ok()));
+        let table = partitions(keys).into_iter().map(Some).chain([None; 128]).take(128).inspect(|_| reads += 1);
+        let part = Port { partitions: sysfs::needed_partitions(table, choice.partition_key), ..infiniband(keys) };
+        let chosen = |port| choice.select(&[port]).map(|selection| selection.partition);
+        assert_eq!(chosen(part), chosen(infiniband(keys)));
+        reads
+    };
+    assert_eq!([reads(&[0xffff, 0x8001], ""), reads(&[0x8001, 0xffff], ""), reads(&[0x7fff, 0x8001], "")], [1, 2, 3]);
+    assert_eq!([reads(&[0xffff, 0x8005], "0x8005"), reads(&[0xffff, 0x8005], "5"), reads(&[0xffff], "5")], [2, 3, 128]);
+}
+
+#[test]
+fn roce_v2_is_sent_in_the_usual_lossless_class_unless_another_is_set() {
+    let class =
+        |port, traffic_class| Choice { traffic_class, ..Choice::default() }.select(&[port]).unwrap().traffic_class;
+    assert_eq!([class(roce(), None), class(roce(), Some(0)), class(infiniband(&[0xffff]), None)], [106, 0, 0]);
+}
+
+#[test]
+fn both_ends_send_a_global_route_header_if_either_is_a_virtual_function() {
+    let (whole, function) = (infiniband(&[0xffff]), Port { needs_global_routes: true, ..infiniband(&[0xffff]) });
+    let gid = Some(whole.gids[0].address);
+    assert_eq!(path(plain(whole.clone()), plain(function.clone())).unwrap().gid, gid);
+    assert_eq!(path(plain(function.clone()), plain(whole)).unwrap().gid, gid);
+    assert_eq!(Choice::default().select(&[function]).unwrap().path_to_itself().gid, gid);
+}
+
 #[test]
 fn roce_v2_comes_before_v1_and_routable_before_link_local() {
     let mut port = roce();
@@ -126,7 +213,7 @@ fn each_setting_is_obeyed_or_refused_with_the_cure() {
         (choice.device, choice.port, choice.gid_index) = (Some("mlx5_0".into()), Some(2), Some(2));
         (choice.mtu, choice.service_level) = (Mtu::new(512), Some(15));
     });
-    let expected = "mlx5_0 port 2, GID 2: 169.254.0.1 (RoCE v1), MTU 512, service level 15, P_Key 0xffff (full member)";
+    let expected = "mlx5_0 port 2, GID 2: 169.254.0.1 (RoCE v1), traffic class 0, MTU 512, service level 15, P_Key 0xffff (full member)";
     assert_eq!(all.unwrap().to_string(), expected);
     assert_refused(select(|choice| choice.device = Some("hfi1".into())), &["'hfi1'", "mlx5_1 port 1"]);
     assert_refused(select(|choice| choice.port = Some(0)), &["port 0", "RANKWIRE_RDMA_PORT"]);
@@ -224,27 +311,30 @@ fn a_packet_is_a_head_of_eight_bytes_then_the_header_then_payload() {
 
 #[test]
 fn ports_are_read_from_the_kernels_files() {
-    let classes = tempfile::tempdir().unwrap();
-    assert_eq!(sysfs::read_ports(classes.path()), Ok(Vec::new()));
+    let root = tempfile::tempdir().unwrap();
+    let classes = &root.path().join("class");
+    assert_eq!(sysfs::read_ports(classes), Ok(Vec::new()));
     let files = "mlx5_1/ports/1/state=2: INIT|mlx5_1/ports/1/phys_state=5: LinkUp|mlx5_1/ports/1/lid=0x1c|\
                  mlx5_1/ports/1/link_layer=InfiniBand|mlx5_1/ports/1/rate=100 Gb/sec (4X EDR)|\
                  mlx5_1/ports/1/gids/0=fe80:0000:0000:0000:0002:c903:0000:0001|mlx5_1/ports/1/gids/1=fe80::|\
                  mlx5_1/ports/1/pkeys/0=0xffff|mlx5_1/ports/1/pkeys/1=0x0000|mlx5_1/ports/1/counters/symbol_error=3|\
                  mlx5_0/ports/1/link_layer=Ethernet|mlx5_0/ports/1/gids/3=::ffff:c000:201|\
                  mlx5_0/ports/1/gid_attrs/types/3=RoCE v2|mlx5_0/ports/1/gid_attrs/ndevs/3=eth2|../net/eth2/mtu=1500|\
+                 mlx5_0/device/numa_node=1|../../devices/system/node/node1/distance=21 10|\
                  siw0/node_type=4: RNIC|siw0/ports/1/link_layer=Ethernet";
     for (name, text) in files.split('|').filter_map(|file| file.split_once('=')) {
-        let file = classes.path().join("infiniband").join(name);
+        let file = classes.join("infiniband").join(name);
         fs::create_dir_all(file.parent().unwrap()).unwrap();
         fs::write(file, format!("{text}\n")).unwrap();
     }
-    let [ethernet, stuck, iwarp] = sysfs::read_ports(classes.path()).unwrap().try_into().unwrap();
-    let stuck = sysfs::with_counters(stuck, classes.path());
+    let [ethernet, stuck, iwarp] = sysfs::read_ports(classes).unwrap().try_into().unwrap();
+    let partitions = sysfs::partitions(&stuck, classes).flatten().collect();
+    let stuck = sysfs::with_counters(Port { partitions, ..stuck }, classes);
     let counters = vec![Counter { name: "symbol_error".into(), value: 3 }];
     assert_eq!(
         stuck,
         Port { state: PortState::Init, active_mtu: None, max_mtu: None, counters, ..infiniband(&[0xffff]) }
     );
     assert_eq!((ethernet.gids[0].to_string(), ethernet.active_mtu), ("3: 192.0.2.1 (RoCE v2)".into(), Mtu::new(1024)));
-    assert_eq!(iwarp.link_layer, LinkLayer::Other);
+    assert_eq!((ethernet.distances, iwarp.link_layer), (vec![21, 10], LinkLayer::Other));
 }

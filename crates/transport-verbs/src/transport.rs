@@ -28,7 +28,6 @@ use self::receiving::Inbox;
 use self::setup::{Setup, SetupConfig};
 use crate::address::Address;
 use crate::layer::{CompletionChannel, CompletionQueue, Device, ProtectionDomain, Queues, Registration};
-use crate::sysfs::ports_without_counters;
 use crate::{Choice, Selection};
 
 /// Asking first costs a round trip and two registrations, estimated to equal two copies of this much.
@@ -57,7 +56,14 @@ impl Config {
     /// For the process that its peers know as `me`. All must have the same `secret` and protocol `version`.
     pub fn new(me: PeerId, secret: [u8; 32], version: u32) -> Self {
         let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
-        Self { choice: Choice::default(), host, ports: None, me, secret: Secret::new(&secret), version }
+        Self {
+            choice: Choice { rank: me.0, ..Choice::default() },
+            host,
+            ports: None,
+            me,
+            secret: Secret::new(&secret),
+            version,
+        }
     }
 }
 
@@ -81,7 +87,7 @@ pub struct VerbsTransport {
 impl VerbsTransport {
     /// Opens the best port that the configuration allows. The error says why there is none, and the cure.
     pub fn listen(config: Config) -> Result<Self, LinkError> {
-        let selection = config.choice.select(&ports_without_counters()?)?;
+        let selection = config.choice.select_here()?;
         let port = selection.port.to_string();
         Self::open(config, selection).map_err(|why| LinkError(format!("{port} cannot be used: {why}")))
     }

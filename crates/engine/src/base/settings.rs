@@ -72,11 +72,12 @@ settings! {
     TRACE_FILE: "the file to write a trace to (--trace); else there is none",
     INTERFACE: "names, addresses or networks to use between hosts (--interface); else all that are up",
     PORT_RANGE: "LOW-HIGH, the ports to listen on (--port-range); else any",
-    RDMA_DEVICE: "the RDMA device; else the best with an active port",
+    RDMA_DEVICE: "the RDMA device, or several with commas; else the nearest of the fastest",
     RDMA_PORT: "the device's port; else the best active one",
     RDMA_GID_INDEX: "the port's GID; else RoCE v2 before v1, and routable before link-local",
     RDMA_MTU: "the largest path MTU, 256 to 4096, for verbs and roce; else what the port allows",
     RDMA_SL: "the service level, 0 to 15; else 0",
+    RDMA_TRAFFIC_CLASS: "the traffic class, 0 to 255; else 106 on RoCE v2 and 0 elsewhere",
     RDMA_PKEY: "the partition key, in hex or decimal; else the port's default partition",
 }
 

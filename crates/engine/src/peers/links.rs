@@ -31,6 +31,7 @@ pub(crate) fn settings(job: &Job) -> Settings {
         rdma_gid_index: settings::RDMA_GID_INDEX.value(),
         rdma_mtu: settings::RDMA_MTU.value(),
         rdma_service_level: settings::RDMA_SL.value(),
+        rdma_traffic_class: settings::RDMA_TRAFFIC_CLASS.value(),
         rdma_partition_key: settings::RDMA_PKEY.value(),
         is_verbose: settings::VERBOSE.is_on(),
     }

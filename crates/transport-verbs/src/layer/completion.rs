@@ -11,6 +11,7 @@ use sys::ibv_wc_status as status;
 
 use super::Device;
 use super::handle::{Handle, check};
+use super::library::library;
 
 /// The most completions that one poll takes: enough to spread the cost of the call.
 const BATCH: usize = 16;
@@ -24,8 +25,9 @@ impl CompletionChannel {
     pub fn new(device: &Device) -> Result<Self, LinkError> {
         let action = "make a completion channel";
         // SAFETY: the context is open, and is kept with the result.
-        let handle =
-            unsafe { Handle::new(action, sys::ibv_create_comp_channel(device.raw()), sys::ibv_destroy_comp_channel) };
+        let handle = unsafe {
+            Handle::new(action, (library().ibv_create_comp_channel)(device.raw()), library().ibv_destroy_comp_channel)
+        };
         let channel = Self(Arc::new((handle?, device.clone())));
         check(action, rustix::io::ioctl_fionbio(&channel, true).map_or_else(|error| error.raw_os_error(), |()| 0))?;
         Ok(channel)
@@ -36,8 +38,8 @@ impl CompletionChannel {
         let (mut queue, mut context) = (ptr::null_mut(), ptr::null_mut());
         // SAFETY: the channel is alive, and a queue is not destroyed before its event is acknowledged.
         unsafe {
-            while sys::ibv_get_cq_event(self.0.0.raw(), &mut queue, &mut context) == 0 {
-                sys::ibv_ack_cq_events(queue, 1);
+            while (library().ibv_get_cq_event)(self.0.0.raw(), &mut queue, &mut context) == 0 {
+                (library().ibv_ack_cq_events)(queue, 1);
             }
         }
     }
@@ -76,8 +78,8 @@ impl CompletionQueue {
         let raw_channel = channel.map_or(ptr::null_mut(), |channel| channel.0.0.raw());
         // SAFETY: the context and the channel are alive, and are kept with the result.
         let handle = unsafe {
-            let queue = sys::ibv_create_cq(device.raw(), depth.into(), ptr::null_mut(), raw_channel, 0);
-            Handle::new("make a completion queue", queue, sys::ibv_destroy_cq)
+            let queue = (library().ibv_create_cq)(device.raw(), depth.into(), ptr::null_mut(), raw_channel, 0);
+            Handle::new("make a completion queue", queue, library().ibv_destroy_cq)
         };
         Ok(Self(Arc::new((handle?, channel.cloned(), device.clone()))))
     }

@@ -8,10 +8,13 @@ use rankwire_transport::LinkError;
 use rdma_sys as sys;
 
 use super::handle::{Handle, check};
+use super::library::{library, load};
 use crate::{Mtu, Path, Port, Selection};
 
 /// As Linux gives IP packets.
 const HOP_LIMIT: u8 = 64;
+/// `IBV_QPF_GRH_REQUIRED`, among a port's flags.
+const GRH_REQUIRED: u8 = 1;
 
 /// An open adapter.
 #[derive(Clone)]
@@ -32,24 +35,31 @@ pub struct Limits {
 impl Device {
     /// Opens the adapter called `name`, in such a way that the process may fork.
     pub fn open(name: &str) -> Result<Self, LinkError> {
+        load()?;
         let mut count = 0;
         // SAFETY: the list holds `count` devices, each with a name, until it is freed; an open device outlives it.
         unsafe {
             // It fails only if another library has registered memory already, which cannot be mended.
-            if sys::ibv_is_fork_initialized() == sys::IBV_FORK_DISABLED {
-                sys::ibv_fork_init();
+            if (library().ibv_is_fork_initialized)() == sys::IBV_FORK_DISABLED {
+                (library().ibv_fork_init)();
             }
-            let list = sys::ibv_get_device_list(&mut count);
-            let missing = || LinkError(format!("libibverbs finds no device '{name}'"));
+            let list = (library().ibv_get_device_list)(&mut count);
+            let missing = || {
+                LinkError(format!(
+                    "libibverbs finds no device '{name}'; install the adapter's provider (ibverbs-providers), load \
+                     ib_uverbs, and allow access to /dev/infiniband"
+                ))
+            };
             if list.is_null() {
                 return Err(missing());
             }
             let mut devices = (0..count as usize).map(|index| *list.add(index));
-            let found =
-                devices.find(|&device| CStr::from_ptr(sys::ibv_get_device_name(device)).to_bytes() == name.as_bytes());
+            let found = devices
+                .find(|&device| CStr::from_ptr((library().ibv_get_device_name)(device)).to_bytes() == name.as_bytes());
             let action = format!("open {name}");
-            let opened = found.map(|device| Handle::new(&action, sys::ibv_open_device(device), sys::ibv_close_device));
-            sys::ibv_free_device_list(list);
+            let opened = found
+                .map(|device| Handle::new(&action, (library().ibv_open_device)(device), library().ibv_close_device));
+            (library().ibv_free_device_list)(list);
             Ok(Self(Arc::new(opened.ok_or_else(missing)??)))
         }
     }
@@ -62,7 +72,7 @@ impl Device {
         // SAFETY: the context is open, and the struct is plain data that is at least as long as the call expects.
         unsafe {
             let mut port: sys::ibv_port_attr = mem::zeroed();
-            check("query the port", sys::ibv_query_port(self.raw(), number, (&raw mut port).cast()))?;
+            check("query the port", (library().ibv_query_port)(self.raw(), number, (&raw mut port).cast()))?;
             Ok(port)
         }
     }
@@ -72,7 +82,7 @@ impl Device {
         // SAFETY: the context is open, and the struct is plain data.
         let device = unsafe {
             let mut device: sys::ibv_device_attr = mem::zeroed();
-            check("query the device", sys::ibv_query_device(self.raw(), &mut device))?;
+            check("query the device", (library().ibv_query_device)(self.raw(), &mut device))?;
             device
         };
         Ok(Limits {
@@ -83,14 +93,17 @@ impl Device {
     }
 }
 
-/// Fills in the MTUs, which the kernel's files lack. A port that cannot be opened has none.
-pub(crate) fn with_mtus(port: Port) -> Port {
-    let queried = Device::open(&port.device).and_then(|device| device.port(port.number)).ok();
+/// Fills in what the kernel's files lack, or why that cannot be had.
+pub(crate) fn queried(port: Port) -> Port {
     let mtu = |code: u32| Mtu::new(128usize.checked_shl(code)?);
-    Port {
-        active_mtu: queried.and_then(|queried| mtu(queried.active_mtu)),
-        max_mtu: queried.and_then(|queried| mtu(queried.max_mtu)),
-        ..port
+    match Device::open(&port.device).and_then(|device| device.port(port.number)) {
+        Ok(answer) => Port {
+            active_mtu: mtu(answer.active_mtu),
+            max_mtu: mtu(answer.max_mtu),
+            needs_global_routes: answer.flags & GRH_REQUIRED != 0,
+            ..port
+        },
+        Err(LinkError(why)) => Port { open_error: Some(why), ..port },
     }
 }
 
@@ -102,8 +115,9 @@ impl ProtectionDomain {
     /// An empty one.
     pub fn new(device: &Device) -> Result<Self, LinkError> {
         // SAFETY: the context is open, and is kept with the result.
-        let handle =
-            unsafe { Handle::new("make a protection domain", sys::ibv_alloc_pd(device.raw()), sys::ibv_dealloc_pd) };
+        let handle = unsafe {
+            Handle::new("make a protection domain", (library().ibv_alloc_pd)(device.raw()), library().ibv_dealloc_pd)
+        };
         Ok(Self(Arc::new((handle?, device.clone()))))
     }
 
@@ -123,8 +137,9 @@ impl AddressHandle {
     pub fn new(domain: &ProtectionDomain, from: &Selection, path: &Path) -> Result<Self, LinkError> {
         let mut vector = address_vector(from, path);
         // SAFETY: the domain is alive, and is kept with the result.
-        let handle =
-            unsafe { Handle::new("find a route", sys::ibv_create_ah(domain.raw(), &mut vector), sys::ibv_destroy_ah) };
+        let handle = unsafe {
+            Handle::new("find a route", (library().ibv_create_ah)(domain.raw(), &mut vector), library().ibv_destroy_ah)
+        };
         Ok(Self { handle: handle?, _domain: domain.clone() })
     }
 }
@@ -137,6 +152,7 @@ pub(super) fn address_vector(from: &Selection, path: &Path) -> sys::ibv_ah_attr 
         vector.is_global = 1;
         vector.grh.dgid.raw = gid.octets();
         (vector.grh.sgid_index, vector.grh.hop_limit) = (from.gid.index, HOP_LIMIT);
+        vector.grh.traffic_class = from.traffic_class;
     }
     vector
 }

@@ -10,6 +10,7 @@ use sys::ibv_access_flags;
 
 use super::ProtectionDomain;
 use super::handle::Handle;
+use super::library::library;
 
 bitflags::bitflags! {
     /// What may be done to memory, or through a queue pair. The adapter may always read it for this process.
@@ -24,6 +25,12 @@ bitflags::bitflags! {
         /// Peers may operate on its words.
         const REMOTE_ATOMIC = ibv_access_flags::IBV_ACCESS_REMOTE_ATOMIC.0;
     }
+}
+
+impl Access {
+    /// Writes may reach the memory in any order, which some processors need for full speed. It suits only memory that is
+    /// read after a completion. It is not a right, and so not part of [`Access::all`].
+    pub const RELAXED_ORDERING: Self = Self::from_bits_retain(ibv_access_flags::IBV_ACCESS_RELAXED_ORDERING.0);
 }
 
 /// Some registered bytes of this process. The adapter checks them against their registration when it uses them.
@@ -58,8 +65,10 @@ impl Registration {
     ) -> Result<Self, LinkError> {
         // SAFETY: the domain is alive, and is kept with the result. The caller answers for the memory.
         let handle = unsafe {
-            let region = sys::ibv_reg_mr(domain.raw(), start.cast(), length, access.bits() as i32);
-            Handle::new("register memory", region, sys::ibv_dereg_mr)
+            // Unlike `ibv_reg_mr`, it drops the optional flags that the kernel does not know.
+            let region =
+                (library().ibv_reg_mr_iova2)(domain.raw(), start.cast(), length, start.addr() as u64, access.bits());
+            Handle::new("register memory", region, library().ibv_dereg_mr)
         };
         Ok(Self { handle: handle?, _domain: domain.clone() })
     }

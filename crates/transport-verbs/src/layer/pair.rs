@@ -10,6 +10,7 @@ use sys::{ibv_qp_attr_mask as mask, ibv_qp_state as state};
 
 use super::device::address_vector;
 use super::handle::{Handle, check};
+use super::library::library;
 use super::{Access, CompletionQueue, ProtectionDomain};
 use crate::{Path, Selection};
 
@@ -82,8 +83,8 @@ impl SharedReceiveQueue {
         let handle = unsafe {
             Handle::new(
                 "make a shared receive queue",
-                sys::ibv_create_srq(domain.raw(), &mut wanted),
-                sys::ibv_destroy_srq,
+                (library().ibv_create_srq)(domain.raw(), &mut wanted),
+                library().ibv_destroy_srq,
             )
         };
         Ok(Self(Arc::new((handle?, domain.clone()))))
@@ -155,7 +156,7 @@ impl<K: Kind, S> QueuePair<K, S> {
         let status = unsafe {
             let mut attributes = sys::ibv_qp_attr { qp_state: to, ..mem::zeroed() };
             let which = set(&mut attributes) | mask::IBV_QP_STATE;
-            sys::ibv_modify_qp(self.handle.raw(), &mut attributes, which.0 as i32)
+            (library().ibv_modify_qp)(self.handle.raw(), &mut attributes, which.0 as i32)
         };
         check("set up a queue pair", status)
     }
@@ -198,7 +199,11 @@ impl<K: Kind> QueuePair<K, Reset> {
             };
             // SAFETY: the domain and the queues are alive, and are kept with the result.
             let handle = unsafe {
-                Handle::new("make a queue pair", sys::ibv_create_qp(domain.raw(), &mut wanted), sys::ibv_destroy_qp)
+                Handle::new(
+                    "make a queue pair",
+                    (library().ibv_create_qp)(domain.raw(), &mut wanted),
+                    library().ibv_destroy_qp,
+                )
             };
             handle.map(|handle| (handle, inline as usize))
         };

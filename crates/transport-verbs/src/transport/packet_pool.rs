@@ -27,7 +27,8 @@ impl PacketPool {
 
     fn grow(&mut self) -> Result<(), LinkError> {
         let first = self.blocks.len() * BUFFERS_PER_BLOCK;
-        self.blocks.push(Buffer::new(&self.domain, (BUFFERS_PER_BLOCK * PACKET_BYTES) as u32, Access::LOCAL_WRITE)?);
+        let access = Access::LOCAL_WRITE | Access::RELAXED_ORDERING;
+        self.blocks.push(Buffer::new(&self.domain, (BUFFERS_PER_BLOCK * PACKET_BYTES) as u32, access)?);
         self.free.extend((first..first + BUFFERS_PER_BLOCK).map(BufferId));
         Ok(())
     }
