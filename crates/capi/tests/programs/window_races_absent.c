@@ -13,6 +13,15 @@ static void put_and_flush(int value, int target) {
     MPI_Win_flush(target, win);
 }
 
+CASE(one_ranks_accumulates_of_two_types, 2, "") {
+    double sums[2] = {1, 2};
+    open_fence();
+    if (rank == 0) MPI_Accumulate(sums, sizeof sums, MPI_BYTE, 1, 0, sizeof sums, MPI_BYTE, MPI_REPLACE, win);
+    if (rank == 0) MPI_Accumulate(sums, 2, MPI_DOUBLE, 1, 0, 2, MPI_DOUBLE, MPI_SUM, win);
+    close_fence();
+    if (rank == 1) CHECK(!memcmp(in, (double[]){2, 4}, sizeof sums));
+}
+
 CASE(halos_in_turn, 2, "") {
     open_fence();
     for (int step = 1; step < 70; step++) {

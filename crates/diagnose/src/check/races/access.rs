@@ -149,6 +149,10 @@ impl Access {
         if !self.effect.writes && !other.effect.writes || self.is_ordered_with(other) {
             return None;
         }
+        // One rank's accumulates are applied in the order of their calls, whatever their types. Global Arrays relies on it.
+        if self.origin == other.origin && self.effect.is_atomic() && other.effect.is_atomic() {
+            return None;
+        }
         let [own, others] = self.pieces.meeting(&other.pieces)?;
         let is_atomic = self.effect.element().zip(other.effect.element()).is_some_and(|(one, other)| {
             // C has several names for each integer. A pair type with a gap has pieces that start anywhere.
