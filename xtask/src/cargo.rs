@@ -130,6 +130,16 @@ pub enum Profile {
     Release,
 }
 
+impl Profile {
+    fn flag(self) -> &'static str {
+        match self {
+            Self::Dev => "--profile=dev",
+            Self::Launch => "--profile=launch",
+            Self::Release => "--profile=release",
+        }
+    }
+}
+
 /// How to build.
 #[derive(Clone, Default)]
 pub struct Build {
@@ -159,6 +169,13 @@ impl Build {
     /// The same for several. In one run of Cargo they share their dependencies, and so the features of those.
     pub fn make_all(&self, targets: &[Target]) -> Result<Vec<PathBuf>> {
         Self::artifacts(&mut self.command(targets)?, targets)
+    }
+
+    /// Tries `package` with one of its features, and prints nothing.
+    pub fn can_build(&self, package: &str, feature: &str) -> bool {
+        let mut check = command("check");
+        check.args([self.profile.flag(), "--package", package, "--features", feature]);
+        check.output().is_ok_and(|output| output.status.success())
     }
 
     /// Builds `librankwire_loader.so`, which has a profile of its own and no features.
@@ -194,11 +211,7 @@ impl Build {
             "--no-default-features leaves no transport; name one with --features"
         );
         let mut build = command("build");
-        build.arg(match self.profile {
-            Profile::Dev => "--profile=dev",
-            Profile::Launch => "--profile=launch",
-            Profile::Release => "--profile=release",
-        });
+        build.arg(self.profile.flag());
         build.args(self.no_default_features.then_some("--no-default-features"));
         build.args(targets.iter().any(|target| target.kind.ends_with("lib")).then_some("--lib"));
         for Target { package, kind, name } in targets {

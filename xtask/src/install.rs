@@ -4,6 +4,7 @@ pub mod fortran;
 mod manual_pages;
 mod module_file;
 pub mod translations;
+pub mod verbs;
 
 use crate::cargo::{self, Build, Profile, Target};
 use anyhow::{Context, Result, bail};
@@ -18,7 +19,8 @@ const COMMANDS: [&str; 8] = ["mpiexec", "mpirun", "mpicc", "mpicxx", "mpic++", "
 const PACKAGES: [&str; 4] = ["rankwire", "mpi", "mpi-c", "mpi-cxx"];
 
 pub fn run(parser: &mut Parser) -> Result<()> {
-    let (prefix, build) = options(parser, "install", "prefix")?;
+    let (prefix, mut build) = options(parser, "install", "prefix")?;
+    verbs::add_if_possible(&mut build);
     install_everything(&prefix, &build)?;
     eprintln!("rankwire: installed; the commands are in {}", prefix.join("bin").display());
     Ok(())

@@ -43,7 +43,8 @@ Tasks:
   codegen [--check]
       write the generated files, or check that they are fresh
 
---features adds transports, verbs or roce, to shm and tcp; --no-default-features removes those two.";
+--features adds transports, verbs or roce, to shm and tcp; --no-default-features removes those two.
+install also adds verbs wherever it can be built, unless --no-default-features is given.";
 
 fn main() -> ExitCode {
     run(&mut Parser::from_env()).unwrap_or_else(|error| {

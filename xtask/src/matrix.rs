@@ -136,7 +136,7 @@ fn selftest(row: &mut Row, build: &Build) -> Option<Program> {
 /// Installs a build with every feature and runs every program on each transport. Returns it, if it was installed.
 fn run_all_features(table: &mut Table, prefix: &Path) -> Result<Option<Build>> {
     let row = table.row("all  build");
-    let has_verbs = verbs::missing_library().inspect(|missing| row.lack(1, missing)).is_none();
+    let has_verbs = crate::install::verbs::missing_library().inspect(|missing| row.lack(1, missing)).is_none();
     // As the manual has it: shm and tcp are not named, and must still be there.
     let mut build = Build { profile: Profile::Dev, ..Build::default() };
     build.add_features(if has_verbs { "roce,verbs" } else { "roce" });

@@ -52,6 +52,10 @@ pub struct Settings {
     pub rdma_traffic_class: Option<String>,
     /// `RANKWIRE_RDMA_PKEY`.
     pub rdma_partition_key: Option<String>,
+    /// `RANKWIRE_RDMA_CONNECTIONS`.
+    pub rdma_connections: Option<String>,
+    /// `RANKWIRE_RDMA_CACHE`.
+    pub rdma_cache: Option<String>,
     /// Whether rank 0 says which transports its job uses, and why.
     pub is_verbose: bool,
 }
@@ -74,6 +78,6 @@ impl Settings {
     pub(crate) fn mentions_rdma(&self) -> bool {
         let adapter = [&self.rdma_device, &self.rdma_port, &self.rdma_gid_index];
         let path = [&self.rdma_mtu, &self.rdma_service_level, &self.rdma_traffic_class, &self.rdma_partition_key];
-        adapter.into_iter().chain(path).any(Option::is_some)
+        adapter.into_iter().chain(path).chain([&self.rdma_connections, &self.rdma_cache]).any(Option::is_some)
     }
 }

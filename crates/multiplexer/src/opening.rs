@@ -78,6 +78,9 @@ fn verbs(config: &Config) -> Result<Kind, LinkError> {
     verbs.choice.traffic_class = parse("RANKWIRE_RDMA_TRAFFIC_CLASS", &settings.rdma_traffic_class)?;
     verbs.choice.numa_node = config.numa_node;
     verbs.choice.partition_key = parse("RANKWIRE_RDMA_PKEY", &settings.rdma_partition_key)?;
+    verbs.connections = parse("RANKWIRE_RDMA_CONNECTIONS", &settings.rdma_connections)?.unwrap_or(verbs.connections);
+    let mebibytes: Option<usize> = parse("RANKWIRE_RDMA_CACHE", &settings.rdma_cache)?;
+    verbs.cache_bytes = mebibytes.map_or(verbs.cache_bytes, |count| count.saturating_mul(1 << 20));
     Ok(Kind::Verbs(Box::new(rankwire_transport_verbs::VerbsTransport::listen(verbs)?)))
 }
 

@@ -16,7 +16,7 @@ const MAX_PEERS: usize = 1 << 24;
 const GID_KINDS: [GidKind; 3] = [GidKind::InfiniBand, GidKind::RoceV1, GidKind::RoceV2];
 
 /// The way to a port.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Path {
     /// Its LID, on InfiniBand.
     pub lid: u16,
@@ -45,7 +45,7 @@ pub(crate) struct Address {
     insists_on_mtu: u8,
     needs_global_routes: u8,
     pub(crate) largest_message: U32,
-    /// The datagram queue pair that takes its greetings.
+    /// The datagram queue pair that takes its greetings and segments.
     pub(crate) queue_pair: U32,
     pub(crate) queue_key: U32,
     pub(crate) liveness_port: U16,

@@ -54,6 +54,8 @@ pub struct Selection {
     pub service_level: u8,
     /// The traffic class of what it sends with a global route header.
     pub traffic_class: u8,
+    /// Another port of the same network that is as near, which carries half of each long transfer.
+    pub second: Option<Box<Selection>>,
 }
 
 fn list<T: fmt::Display>(items: &[T]) -> String {
@@ -92,8 +94,13 @@ impl Choice {
         named.sort_by_key(|port| self.distance(port));
         let nearest = named.iter().take_while(|port| self.distance(port) == self.distance(named[0])).count();
         named[..nearest].rotate_left(self.rank as usize % nearest);
-        let mut nearer = named.into_iter().take_while(|&port| port != fastest).filter_map(|port| try_port(port).ok());
-        Ok(nearer.find(|other| other.partition.key == best.partition.key).unwrap_or(best))
+        let mut usable = named.into_iter().filter_map(|port| {
+            let selection = if port == fastest { best.clone() } else { try_port(port).ok()? };
+            (selection.partition.key == best.partition.key).then_some(selection)
+        });
+        let first = usable.next().unwrap_or_else(|| best.clone());
+        let second = usable.next().filter(|second| self.distance(&second.port) == self.distance(&first.port));
+        Ok(Selection { second: second.map(Box::new), ..first })
     }
 
     fn device_names(&self) -> impl Iterator<Item = &str> {
@@ -163,7 +170,7 @@ impl Choice {
         let service_level = self.service_level.unwrap_or(0);
         let traffic_class =
             self.traffic_class.unwrap_or(if gid.kind == GidKind::RoceV2 { ROCE_TRAFFIC_CLASS } else { 0 });
-        Ok(Selection { port: port.clone(), gid, partition, mtu, service_level, traffic_class })
+        Ok(Selection { port: port.clone(), gid, partition, mtu, service_level, traffic_class, second: None })
     }
 
     fn gid(&self, port: &Port) -> Result<Gid, String> {
@@ -205,11 +212,12 @@ impl Selection {
 
 impl fmt::Display for Selection {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { port, gid, partition, mtu, service_level, traffic_class } = self;
+        let Self { port, gid, partition, mtu, service_level, traffic_class, second } = self;
         match gid.kind {
             GidKind::InfiniBand => write!(formatter, "{port}, LID {}", port.lid)?,
             _ => write!(formatter, "{port}, GID {gid}, traffic class {traffic_class}")?,
         }
-        write!(formatter, ", MTU {mtu}, service level {service_level}, P_Key {partition}")
+        write!(formatter, ", MTU {mtu}, service level {service_level}, P_Key {partition}")?;
+        second.iter().try_for_each(|second| write!(formatter, "; for long messages also {}", second.port))
     }
 }

@@ -21,6 +21,10 @@
 #[cfg_attr(not(feature = "device"), allow(dead_code, reason = "it is tested in every build"))]
 mod address;
 mod choice;
+#[cfg_attr(not(feature = "device"), allow(dead_code, reason = "it is tested in every build"))]
+mod credit;
+#[cfg_attr(not(feature = "device"), allow(dead_code, reason = "it is tested in every build"))]
+mod datagram;
 mod hints;
 #[cfg(feature = "device")]
 #[allow(unsafe_code)]
@@ -41,5 +45,5 @@ pub use hints::{locked_memory_hint, locked_memory_limit};
 pub use port::{Counter, Gid, GidKind, LinkLayer, Partition, Port, PortState};
 pub use sysfs::{active_ports, ports};
 #[cfg(feature = "device")]
-pub use transport::{Config, VerbsTransport};
+pub use transport::{Config, Statistics, VerbsTransport};
 pub use values::{Mtu, PartitionKey};

@@ -6,7 +6,7 @@ use rankwire_transport::{AddressHeader, LinkError, PeerId, Secret};
 use zerocopy::IntoBytes;
 
 use crate::address::Address;
-use crate::wire::{DATAGRAM_BYTES, Greeting, Head, Kind, Stage};
+use crate::wire::{Head, Kind, greeting, open_greeting};
 use crate::*;
 
 fn gids(entries: &[(&str, GidKind)]) -> Vec<Gid> {
@@ -34,7 +34,7 @@ fn infiniband(keys: &[u16]) -> Port {
     }
 }
 
-fn roce() -> Port {
+pub(crate) fn roce() -> Port {
     let addresses = ["fe80::1", "::ffff:169.254.0.1", "2001:db8::1", "::ffff:192.0.2.1"];
     let entries = addresses.map(|text| [(text, GidKind::RoceV1), (text, GidKind::RoceV2)]);
     let (device, gids) = ("mlx5_0".into(), gids(entries.as_flattened()));
@@ -47,7 +47,7 @@ fn choice(set: impl FnOnce(&mut Choice)) -> Choice {
     choice
 }
 
-fn address(rank: u32, port: Port, choice: &Choice) -> Address {
+pub(crate) fn address(rank: u32, port: Port, choice: &Choice) -> Address {
     let header = AddressHeader::new(1, PeerId(rank)).unwrap();
     Address::new(header, &format!("node{rank}"), &choice.select(&[port]).unwrap(), choice.mtu.is_some())
 }
@@ -120,6 +120,19 @@ fn ranks_take_turns_among_the_nearest_adapters() {
 }
 
 #[test]
+fn a_second_adapter_is_taken_only_if_it_is_as_near() {
+    let pairs = |ports: &[Port], numa_node| {
+        let selection = |rank| Choice { numa_node, rank, ..Choice::default() }.select(ports).unwrap();
+        let ports_of =
+            |first: Selection| first.second.iter().fold(first.port.device, |all, it| all + " " + &it.port.device);
+        [0, 1].map(selection).map(ports_of)
+    };
+    assert_eq!(pairs(&four_adapters(), Some(1)), ["mlx5_2 mlx5_3", "mlx5_3 mlx5_2"]);
+    assert_eq!(pairs(&four_adapters(), None), ["mlx5_0 mlx5_1", "mlx5_1 mlx5_2"]);
+    assert_eq!(pairs(&four_adapters()[1..], Some(0)), ["mlx5_1", "mlx5_1"]);
+}
+
+#[test]
 fn a_nearer_adapter_is_passed_over_unless_it_is_as_fast_and_on_the_same_network() {
     let changes: [fn(&mut Port); 5] = [
         |port| port.rate = "25 Gb/sec (1X EDR)".into(),
@@ -151,7 +164,7 @@ fn few_ports_and_few_partition_keys_are_read() {
     let mut opened = Vec::new();
     let open = |port: &Port| opened.push_mut(port.clone()).clone();
     Choice { numa_node: Some(1), ..Choice::default() }.select_lazily(&four_adapters(), open).unwrap();
-    assert!(opened.iter().map(|port| &port.device).eq(["mlx5_0", "mlx5_2"]));
+    assert!(opened.iter().map(|port| &port.device).eq(["mlx5_0", "mlx5_2", "mlx5_3"]));
 
     let reads = |keys: &[u16], wanted: &str| {
         let (mut reads, choice) = (0, choice(|choice| choice.partition_key = wanted.parse().ok()));
@@ -288,17 +301,14 @@ fn a_wrong_address_is_refused() {
 #[test]
 fn a_greeting_opens_only_unchanged_with_the_secret_and_at_its_recipient() {
     let [sender, recipient, other] = [0, 1, 2].map(|rank| address(rank, roce(), &Choice::default()));
-    let greeting = Greeting { sender, stage: Stage::Connected, queue_pair: 17.into() };
     let [secret, wrong] = [1, 2].map(|byte| Secret::new(&[byte; 32]));
-    let datagram = greeting.seal(&secret, &recipient);
-    assert_eq!((datagram.len(), Greeting::open(&datagram, &secret, &recipient)), (DATAGRAM_BYTES, Some(greeting)));
-    assert_eq!(Greeting::open(&datagram, &wrong, &recipient).or(Greeting::open(&datagram, &secret, &other)), None);
+    let datagram = greeting(&sender, &secret, &recipient);
+    assert_eq!(open_greeting(&datagram, &secret, &recipient), Some(sender));
+    assert_eq!(open_greeting(&datagram, &wrong, &recipient).or(open_greeting(&datagram, &secret, &other)), None);
     for index in 0..datagram.len() {
         let mut changed = datagram.clone();
         changed[index] ^= 1;
-        assert!(
-            [&changed, &datagram[..index]].iter().all(|bytes| Greeting::open(bytes, &secret, &recipient).is_none())
-        );
+        assert!([&changed, &datagram[..index]].iter().all(|bytes| open_greeting(bytes, &secret, &recipient).is_none()));
     }
 }
 

@@ -1,41 +1,59 @@
-//! Frames over reliable connections that are made on first use.
+//! Frames in datagrams to any number of peers, and over reliable connections to a bounded number of the much used.
 
+mod background;
 mod closing;
+mod connecting;
 mod datagrams;
+mod exchange;
 mod link;
 mod liveness;
 mod mailbox;
 #[allow(unsafe_code)]
 mod packet_pool;
 mod peers;
+mod rail;
 mod receiving;
 #[allow(unsafe_code)]
+mod registrations;
+#[allow(unsafe_code)]
 mod remote;
-mod setup;
+#[allow(unsafe_code)]
+mod transfer;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::ops::RangeInclusive;
+use std::os::fd::AsFd;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rankwire_transport::{
-    AddressHeader, Capabilities, LinkError, MAX_HEADER, MAX_PAYLOAD, PeerDown, PeerId, Progress, RemoteMemory, Secret,
-    Sink, Source, Transport, Urgency,
+    AddressHeader, Capabilities, LinkError, MAX_HEADER, MAX_PAYLOAD, PeerDown, PeerId, PeerTable, Progress,
+    RemoteMemory, Secret, Sink, Source, Transport, Urgency,
 };
 
-use self::link::{SEND_COMPLETIONS, SEND_DEPTH, SendResources};
-use self::peers::Peers;
+use self::background::Background;
+use self::connecting::{Connector, PortResources};
+use self::datagrams::Datagrams;
+use self::exchange::{Event, Exchange};
+use self::link::SEND_DEPTH;
+use self::peers::{Peer, State};
+use self::rail::Rail;
 use self::receiving::Inbox;
-use self::setup::{Setup, SetupConfig};
+use self::registrations::{Registered, Registrations};
 use crate::address::Address;
-use crate::layer::{CompletionChannel, CompletionQueue, Device, ProtectionDomain, Queues, Registration};
-use crate::{Choice, Selection};
+use crate::datagram::Streams;
+use crate::layer::{Device, Queues};
+use crate::{Choice, Selection, credit};
 
-/// Asking first costs a round trip and two registrations, estimated to equal two copies of this much.
+/// Asking first costs a round trip, and at times a registration, estimated to equal two copies of this much.
 const EAGER_LIMIT: usize = 64 << 10;
 /// How often a quiet connection is tried. With the adapter's retries a death is known within 30 s.
 const PROBE_INTERVAL: Duration = Duration::from_secs(4);
 /// Enough reads under way to fill a link; each costs the adapter memory for every connection.
 const MOST_READS: u8 = 16;
+/// More than a stencil and the trees of collectives use. With 256 ranks an adapter then has 32,768 queue pairs, and each
+/// rank locks 28 MiB for them at most.
+const CONNECTIONS: usize = 128;
 
 /// What a process needs in order to listen.
 #[derive(Clone, Debug)]
@@ -47,6 +65,10 @@ pub struct Config {
     pub host: String,
     /// The TCP ports to choose from, for signs of life. `None` is any.
     pub ports: Option<RangeInclusive<u16>>,
+    /// The most peers that get a reliable connection; at first 128. The rest are reached by datagrams.
+    pub connections: usize,
+    /// The most bytes that stay registered after their messages; at first, half of what the process may lock.
+    pub cache_bytes: usize,
     me: PeerId,
     secret: Secret,
     version: u32,
@@ -55,11 +77,12 @@ pub struct Config {
 impl Config {
     /// For the process that its peers know as `me`. All must have the same `secret` and protocol `version`.
     pub fn new(me: PeerId, secret: [u8; 32], version: u32) -> Self {
-        let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
         Self {
             choice: Choice { rank: me.0, ..Choice::default() },
-            host,
+            host: rustix::system::uname().nodename().to_string_lossy().into_owned(),
             ports: None,
+            connections: CONNECTIONS,
+            cache_bytes: rankwire_registration_cache::default_limit(),
             me,
             secret: Secret::new(&secret),
             version,
@@ -67,21 +90,53 @@ impl Config {
     }
 }
 
+/// What a transport has done so far.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Statistics {
+    /// The peers that it has a reliable connection to.
+    pub connections: usize,
+    /// How often it has registered the memory of a message, or the local memory of an operation.
+    pub registrations: u64,
+    /// The operations that it has shared between two ports.
+    pub split_transfers: u64,
+}
+
 /// Frames and remote memory access through an InfiniBand or RoCE adapter.
 ///
-/// A thread of its own makes the connections, so a process that is computing can be reached. Dropping it waits until
-/// every peer's adapter has all that was sent to it, or the peer has gone.
+/// An operation on remote memory needs a connection. Without one it does not start, but asks for one.
+///
+/// A thread of its own answers datagrams, so a process that is computing can be reached. Dropping it waits until every
+/// peer has all that was sent to it, or has gone.
 pub struct VerbsTransport {
-    setup: Setup,
-    peers: Peers,
+    background: Background,
+    peers: PeerTable<Peer>,
+    /// The first carries frames.
+    rails: Vec<Rail>,
     inbox: Inbox,
-    channel: CompletionChannel,
-    domain: ProtectionDomain,
-    /// By R_Key.
-    exposed: HashMap<u32, Registration>,
+    events: VecDeque<Event>,
+    lost: Vec<(PeerId, LinkError)>,
+    registrations: Registrations,
+    /// By the key of the region, once for each time that it is exposed.
+    exposed: HashMap<u64, Vec<Arc<Registered>>>,
     selection: Selection,
     own: Address,
     probe_due: Instant,
+    split_transfers: u64,
+}
+
+/// Opens one port. Its queue pairs will receive nothing, unless their queues are changed.
+fn open_port(config: &Config, selection: &Selection) -> Result<(Device, Rail, PortResources), LinkError> {
+    let device = Device::open(&selection.port.device)?;
+    let (limits, rail) = (device.limits(selection.port.number)?, Rail::new(&device)?);
+    let header = AddressHeader::new(config.version, config.me)
+        .map_err(|error| LinkError(format!("cannot get random bytes: {error}")))?;
+    let mut own = Address::new(header, &config.host, selection, config.choice.mtu.is_some());
+    (own.reads, own.has_atomics) = (limits.reads.min(MOST_READS), limits.has_atomics.into());
+    own.largest_message = limits.largest_message.into();
+    let queues = Queues::new(&rail.resources.completions, SEND_DEPTH as u32);
+    let port = PortResources { domain: rail.domain.clone(), queues, selection: selection.clone(), own };
+    Ok((device, rail, port))
 }
 
 impl VerbsTransport {
@@ -92,39 +147,47 @@ impl VerbsTransport {
         Self::open(config, selection).map_err(|why| LinkError(format!("{port} cannot be used: {why}")))
     }
 
-    fn open(config: Config, selection: Selection) -> Result<Self, LinkError> {
-        let device = Device::open(&selection.port.device)?;
-        let limits = device.limits(selection.port.number)?;
-        let (domain, channel) = (ProtectionDomain::new(&device)?, CompletionChannel::new(&device)?);
-        let inbox = Inbox::new(&device, &domain, &channel)?;
-        let sent = CompletionQueue::new(&device, SEND_COMPLETIONS, Some(&channel))?;
-        let resources = SendResources::new(&domain, &sent)?;
-        let queues = Queues {
-            sent,
-            received: inbox.completions.clone(),
-            shared: Some(inbox.shared.clone()),
-            depth: SEND_DEPTH as u32,
-        };
+    fn open(config: Config, mut selection: Selection) -> Result<Self, LinkError> {
+        let (device, mut rail, mut port) = open_port(&config, &selection)?;
+        // Without a first block, a sender that found no memory would wait for completions that never come.
+        rail.resources.pool.grow()?;
+        let most_buffers = device.limits(selection.port.number)?.shared_receives.min(u16::MAX.into());
+        let (connections, buffers) = credit::fit(config.connections, most_buffers);
+        let inbox = Inbox::new(&device, &rail, buffers as u16)?;
+        (port.queues.received, port.queues.shared) = (inbox.completions.clone(), Some(inbox.shared.clone()));
 
-        let header = AddressHeader::new(config.version, config.me)
-            .map_err(|error| LinkError(format!("cannot get random bytes: {error}")))?;
-        let mut own = Address::new(header, &config.host, &selection, config.choice.mtu.is_some());
-        (own.reads, own.has_atomics) = (limits.reads.min(MOST_READS), limits.has_atomics.into());
-        own.largest_message = limits.largest_message.into();
-        let setup =
-            SetupConfig { domain: domain.clone(), queues, selection: selection.clone(), own, secret: config.secret };
-        let (setup, own) = Setup::start(&device, setup, config.ports)?;
+        // A Q_Key with its top bit set is the kernel's.
+        let key = port.own.random_word() >> 1;
+        let datagrams = Datagrams::new(&device, &rail.domain, &selection, key)?;
+        let (responder, liveness_port) = liveness::listen(&port.own, config.ports.clone())?;
+        let own = &mut port.own;
+        (own.queue_pair, own.queue_key, own.liveness_port) =
+            (datagrams.number().into(), key.into(), liveness_port.into());
 
+        let (mut rails, mut ports) = (vec![rail], vec![port]);
+        match selection.second.as_ref().map(|second| open_port(&config, second)) {
+            Some(Ok((_, rail, port))) => {
+                ports[0].own.largest_message = ports[0].own.largest_message.min(port.own.largest_message);
+                rails.push(rail);
+                ports.push(port);
+            }
+            _ => selection.second = None,
+        }
+        let own = ports[0].own;
+        let exchange = Exchange::new(datagrams, Streams::new(own, config.secret), Connector::new(ports, connections));
         Ok(Self {
-            setup,
-            peers: Peers::new(resources),
+            background: Background::start(exchange, responder)?,
+            peers: PeerTable::default(),
+            registrations: Registrations::new(rails.iter().map(|it| it.domain.clone()).collect(), config.cache_bytes),
+            rails,
             inbox,
-            channel,
+            events: VecDeque::new(),
+            lost: Vec::new(),
             exposed: HashMap::new(),
-            domain,
             selection,
             own,
             probe_due: Instant::now() + PROBE_INTERVAL,
+            split_transfers: 0,
         })
     }
 
@@ -138,28 +201,30 @@ impl VerbsTransport {
         &self.selection
     }
 
-    /// Takes in new connections and finished requests.
+    /// What it has done so far.
+    pub fn statistics(&self) -> Statistics {
+        let (connections, registrations) = (self.rails[0].connections(), self.registrations.made_for_cache());
+        Statistics { connections, registrations, split_transfers: self.split_transfers }
+    }
+
+    /// Takes in finished requests and broken connections.
     fn catch_up(&mut self) {
-        self.peers.take_events(&self.setup);
-        self.peers.reap();
+        self.rails.iter_mut().for_each(Rail::reap);
+        self.take_failures();
     }
 
     fn probe_if_due(&mut self) {
         let now = Instant::now();
         if now >= self.probe_due {
             self.probe_due = now + PROBE_INTERVAL;
-            self.peers.probe_all();
+            self.rails.iter_mut().for_each(Rail::probe_all);
+            self.registrations.drop_changed();
         }
     }
 
-    /// Sends packets while there is room. `header` is empty if the frame has begun.
-    fn push(&mut self, peer: PeerId, header: &[u8], payload: &mut impl Source) -> Result<Progress, PeerDown> {
-        if !self.peers.can_send(peer) {
-            self.catch_up();
-            self.peers.dial(peer, &self.setup)?;
-        }
-        let unsent = if header.is_empty() { Progress::Partial } else { Progress::Full };
-        Ok(self.peers.with_link(peer, |link, resources| link.send_frame(resources, header, payload))?.unwrap_or(unsent))
+    /// Whether a poll has something to tell besides frames.
+    fn has_news(&self) -> bool {
+        !self.lost.is_empty() || self.rails.iter().any(|rail| !rail.resources.finished.is_empty())
     }
 }
 
@@ -169,11 +234,11 @@ impl Transport for VerbsTransport {
     }
 
     fn add_peer(&mut self, peer: PeerId, address: &[u8]) -> Result<(), LinkError> {
-        self.peers.add(self.own.parse_peer(address, peer)?)
+        self.add(self.own.parse_peer(address, peer)?)
     }
 
     fn needs_address(&self, peer: PeerId) -> bool {
-        self.peers.is_unknown(peer)
+        self.peers.get(peer).is_none_or(|peer| peer.address.is_none())
     }
 
     fn send(
@@ -193,13 +258,14 @@ impl Transport for VerbsTransport {
 
     fn flush(&mut self) -> bool {
         self.catch_up();
-        self.peers.settle(false)
+        let has_arrived = self.background.with(|exchange| exchange.streams.is_settled());
+        self.rails.iter_mut().fold(has_arrived, |is_settled, rail| rail.settle(false) & is_settled)
     }
 
     fn poll(&mut self, awaited: Option<PeerId>, sink: &mut impl Sink) -> bool {
-        // Waiting for a peer is a use of it: only over a connection is its death seen.
-        if let Some(peer) = awaited.filter(|&peer| self.peers.is_unused(peer)) {
-            self.peers.dial(peer, &self.setup).ok();
+        // Waiting for a peer is a use of it: only the death of one that has been greeted is seen.
+        if let Some(peer) = awaited.filter(|&peer| self.state(peer) == State::Unused) {
+            self.dial(peer).ok();
         }
         self.probe_if_due();
         self.catch_up();
@@ -207,26 +273,33 @@ impl Transport for VerbsTransport {
             [] => sink.more(peer, piece),
             _ => sink.begin(peer, header, length, piece),
         });
-        let has_news = self.peers.has_news();
-        while let Some((peer, token)) = self.peers.resources.finished.pop_front() {
-            sink.completed(peer, token);
+        let has_news = self.has_news();
+        for rail in &mut self.rails {
+            rail.resources.finished.drain(..).for_each(|(peer, token)| _ = sink.completed(peer, token));
         }
-        self.peers.take_lost().for_each(|(peer, cause)| sink.down(peer, cause));
+        for (peer, cause) in self.lost.drain(..) {
+            self.peers.record(peer).state = State::Reported;
+            sink.down(peer, cause);
+        }
         arrived || has_news
     }
 
     fn sleep(&mut self, limit: Duration) {
         self.probe_if_due();
-        self.peers.settle(true);
-        self.channel.clear();
-        self.setup.events.clear();
-        let is_armed = self.inbox.completions.arm().and(self.peers.resources.completions.arm()).is_ok();
+        for rail in &mut self.rails {
+            rail.settle(true);
+            rail.channel.clear();
+        }
+        let is_armed =
+            self.inbox.completions.arm().is_ok() && self.rails.iter().all(|it| it.resources.completions.arm().is_ok());
         // What came before the arming wakes nothing.
         self.catch_up();
-        let is_quiet =
-            !std::mem::take(&mut self.peers.may_have_room) && !self.peers.has_news() && self.inbox.is_empty();
-        if is_armed && is_quiet {
-            mailbox::wait([&self.channel, &self.setup.events], Some(limit.min(PROBE_INTERVAL)));
+        let may_have_room =
+            self.rails.iter_mut().fold(false, |any, rail| std::mem::take(&mut rail.may_have_room) | any);
+        let is_quiet = !may_have_room && !self.has_news() && self.inbox.is_empty();
+        if is_armed && is_quiet && self.background.prepare_to_sleep() {
+            let channels = self.rails.iter().map(|rail| rail.channel.as_fd());
+            mailbox::wait(channels.chain([self.background.as_fd()]), Some(limit.min(PROBE_INTERVAL)));
         }
     }
 

@@ -6,7 +6,7 @@ use derive_more::Display;
 use rankwire_transport::LinkError;
 
 /// The most payload in one packet: 256, 512, 1024, 2048 or 4096 bytes.
-#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Mtu(u16);
 
 impl Mtu {

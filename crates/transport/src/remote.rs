@@ -51,7 +51,8 @@ pub trait RemoteMemory {
     /// The memory must stay valid for what `rights` allows until it is withdrawn or the transport is dropped.
     unsafe fn expose(&mut self, start: *mut u8, length: usize, rights: Rights) -> Option<Region>;
 
-    /// Closes what [`RemoteMemory::expose`] returned. No peer reaches the memory after this.
+    /// Closes what [`RemoteMemory::expose`] returned. No peer changes the memory after this, but one may
+    /// still be able to read it, if its registration is kept for later.
     fn withdraw(&mut self, region: Region);
 
     /// Whether the peers' atomics on exposed memory are atomic against this process's own. An adapter's are not.

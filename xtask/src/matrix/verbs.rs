@@ -12,15 +12,11 @@ use std::process::Command;
 /// one count, and one of its cases.
 const GUEST_PROGRAMS: [&str; 7] = ["selftest", "message", "collective", "window", "progress", "deadlocks", "misuse"];
 const GUEST_RANKS: u32 = 2;
+/// One job has more peers than connections, so that most of them stay on datagrams. With 24 ranks it takes minutes.
+const CROWD_RANKS: u32 = 8;
+const CROWD_CONNECTIONS: &str = "2";
 /// Several of the device's tests wait out real timeouts.
 const SIDE_BY_SIDE: &str = "--test-threads=16";
-
-/// What this machine lacks for building the feature `verbs`.
-pub fn missing_library() -> Option<&'static str> {
-    let found = Command::new("pkg-config").args(["--exists", "libibverbs", "librdmacm"]).status();
-    let lack = "verbs needs the Debian packages libibverbs-dev, librdmacm-dev, libclang-dev and pkg-config";
-    (!found.is_ok_and(|status| status.success())).then_some(lack)
-}
 
 /// The command for the transport's own tests, the kit among them.
 pub fn device_tests() -> Result<Command> {
@@ -49,6 +45,12 @@ pub fn run_in_guest(table: &mut Table, prefix: &Path, programs: &[&Program]) {
     for program in quick.filter(|program| GUEST_PROGRAMS.iter().any(|start| program.name.starts_with(start))) {
         let ranks = program.header.ranks.unwrap_or(GUEST_RANKS);
         let Job { command, expected, .. } = program.jobs(prefix, "verbs", ranks).swap_remove(0);
+        commands.push(command);
+        expectations.push((&program.name, expected));
+    }
+    for program in programs.iter().filter(|program| program.name == "many_peers") {
+        let Job { mut command, expected, .. } = program.jobs(prefix, "verbs", CROWD_RANKS).swap_remove(0);
+        command.env("RANKWIRE_RDMA_CONNECTIONS", CROWD_CONNECTIONS);
         commands.push(command);
         expectations.push((&program.name, expected));
     }

@@ -79,6 +79,8 @@ settings! {
     RDMA_SL: "the service level, 0 to 15; else 0",
     RDMA_TRAFFIC_CLASS: "the traffic class, 0 to 255; else 106 on RoCE v2 and 0 elsewhere",
     RDMA_PKEY: "the partition key, in hex or decimal; else the port's default partition",
+    RDMA_CONNECTIONS: "the most peers that get a queue pair, while the rest get datagrams; else 128",
+    RDMA_CACHE: "the MiB that may stay registered after their messages; else half the locked-memory limit",
 }
 
 impl Setting {

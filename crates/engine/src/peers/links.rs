@@ -33,6 +33,8 @@ pub(crate) fn settings(job: &Job) -> Settings {
         rdma_service_level: settings::RDMA_SL.value(),
         rdma_traffic_class: settings::RDMA_TRAFFIC_CLASS.value(),
         rdma_partition_key: settings::RDMA_PKEY.value(),
+        rdma_connections: settings::RDMA_CONNECTIONS.value(),
+        rdma_cache: settings::RDMA_CACHE.value(),
         is_verbose: settings::VERBOSE.is_on(),
     }
 }

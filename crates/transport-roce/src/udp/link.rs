@@ -170,7 +170,7 @@ impl Link {
             pair.congestion_experienced(now);
         }
         (self.greeting, self.send_error) = (None, None);
-        self.liveness = Liveness::default();
+        self.liveness.hear();
         while let Some(completion) = pair.completion() {
             match completion.outcome {
                 Ok(done) if completion.id == Operations::ID => {

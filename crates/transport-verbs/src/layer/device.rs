@@ -30,6 +30,8 @@ pub struct Limits {
     pub reads: u8,
     /// Whether it has atomic operations.
     pub has_atomics: bool,
+    /// The most buffers in a shared receive queue.
+    pub shared_receives: usize,
 }
 
 impl Device {
@@ -89,6 +91,7 @@ impl Device {
             largest_message: self.port(port)?.max_msg_sz,
             reads: device.max_qp_rd_atom.min(device.max_qp_init_rd_atom).clamp(0, u8::MAX.into()) as u8,
             has_atomics: device.atomic_cap != sys::ibv_atomic_cap::IBV_ATOMIC_NONE,
+            shared_receives: device.max_srq_wr.max(0) as usize,
         })
     }
 }

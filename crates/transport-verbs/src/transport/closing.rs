@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 use rankwire_transport::{Flow, Transport};
 
 use super::VerbsTransport;
-use crate::wire::Kind;
+use super::rail::Rail;
+use crate::wire::{Head, Kind};
 
 /// A goodbye only spares the peer some seconds of retries, so it is not waited for long.
 const GOODBYE_PATIENCE: Duration = Duration::from_millis(100);
@@ -15,8 +16,8 @@ impl VerbsTransport {
     fn linger(&mut self) {
         self.sleep(GOODBYE_PATIENCE);
         self.receive(|_, _, _, _| Flow::Continue);
-        self.peers.take_lost().for_each(drop);
-        self.peers.resources.finished.clear();
+        self.lost.clear();
+        self.rails.iter_mut().for_each(|rail| rail.resources.finished.clear());
     }
 }
 
@@ -24,18 +25,20 @@ impl Drop for VerbsTransport {
     fn drop(&mut self) {
         // A process that is failing must not wait for a peer that may be waiting for it. A forked child has no right
         // to the connections.
-        if std::thread::panicking() || self.setup.thread.is_inherited() {
+        if std::thread::panicking() || self.background.thread.is_inherited() {
             return;
         }
-        self.peers.abandon_backlog();
+        self.rails.iter_mut().for_each(Rail::abandon_backlog);
         while !self.flush() {
             self.linger();
         }
-        for peer in self.peers.connected() {
-            self.peers.with_link(peer, |link, resources| link.send_control(resources, Kind::Goodbye)).ok();
-        }
+        self.background.with(|exchange| {
+            for peer in exchange.streams.heard() {
+                exchange.streams.push(exchange.now(), peer, Head::control(Kind::Goodbye, 0, &[]), true);
+            }
+        });
         let start = Instant::now();
-        while self.peers.resources.signalled > 0 && start.elapsed() < GOODBYE_PATIENCE {
+        while !self.flush() && start.elapsed() < GOODBYE_PATIENCE {
             self.linger();
         }
     }

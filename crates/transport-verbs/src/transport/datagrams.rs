@@ -1,28 +1,38 @@
-//! The datagram queue pair that greetings travel on.
+//! The process's one datagram queue pair.
 
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::ops::Range;
 
 use rankwire_transport::LinkError;
 
-use crate::Selection;
 use crate::address::Address;
+use crate::datagram::{Network, RECEIVE_BUFFERS};
 use crate::layer::{
-    Access, AddressHandle, Buffer, CompletionChannel, CompletionQueue, Data, Device, GRH_BYTES, ProtectionDomain,
-    QueuePair, Queues, ReadyToSend, Signal, Ud,
+    Access, AddressHandle, Buffer, Completion, CompletionChannel, CompletionQueue, Data, Device, GRH_BYTES,
+    ProtectionDomain, QueuePair, Queues, ReadyToSend, Signal, Ud,
 };
-use crate::wire::DATAGRAM_BYTES;
+use crate::{Path, Selection};
 
-/// Slots in each direction. A greeting that finds none is lost, and sent again later.
-const BUFFERS: usize = 128;
+/// A datagram completes as soon as it has left, so few are needed.
+const SEND_BUFFERS: usize = 64;
 
 pub(super) struct Datagrams {
     pair: QueuePair<Ud, ReadyToSend>,
     queues: Queues,
     pub(super) channel: CompletionChannel,
+    /// The ranks of a host mostly share one.
+    routes: HashMap<Path, AddressHandle>,
+    domain: ProtectionDomain,
+    selection: Selection,
     incoming: Buffer,
-    buffer_bytes: usize,
     outgoing: Buffer,
+    buffer_bytes: usize,
     free: Vec<usize>,
+    arrived: Vec<Completion>,
+    copy: Vec<u8>,
+    /// How many have been sent and received.
+    pub(super) count: u64,
 }
 
 fn buffer_range(index: usize, bytes: usize) -> Range<usize> {
@@ -37,47 +47,79 @@ impl Datagrams {
         key: u32,
     ) -> Result<Self, LinkError> {
         let channel = CompletionChannel::new(device)?;
-        let mut queues = Queues::new(&CompletionQueue::new(device, BUFFERS as u16, Some(&channel))?, BUFFERS as u32);
-        queues.sent = CompletionQueue::new(device, BUFFERS as u16, None)?;
+        let received = CompletionQueue::new(device, RECEIVE_BUFFERS as u16, Some(&channel))?;
+        let mut queues = Queues::new(&received, RECEIVE_BUFFERS as u32);
+        queues.sent = CompletionQueue::new(device, SEND_BUFFERS as u16, None)?;
         // It holds any datagram: one that was too long would break the queue pair, and a stranger can send that.
         let buffer_bytes = GRH_BYTES + selection.port.active_mtu.unwrap_or(selection.mtu).bytes();
-        let incoming = Buffer::new(domain, (BUFFERS * buffer_bytes) as u32, Access::LOCAL_WRITE)?;
-        let outgoing = Buffer::new(domain, (BUFFERS * DATAGRAM_BYTES) as u32, Access::empty())?;
+        let access = Access::LOCAL_WRITE | Access::RELAXED_ORDERING;
+        let incoming = Buffer::new(domain, (RECEIVE_BUFFERS * buffer_bytes) as u32, access)?;
+        let outgoing = Buffer::new(domain, (SEND_BUFFERS * buffer_bytes) as u32, access)?;
         let pair = QueuePair::<Ud, _>::new(domain, queues.clone())?.init(selection, key)?;
-        (0..BUFFERS)
+        (0..RECEIVE_BUFFERS)
             .try_for_each(|index| pair.receive(index as u64, incoming.slice(buffer_range(index, buffer_bytes))))?;
-        let pair = pair.listen()?.start()?;
-        Ok(Self { pair, queues, channel, incoming, buffer_bytes, outgoing, free: (0..BUFFERS).collect() })
+        Ok(Self {
+            pair: pair.listen()?.start()?,
+            queues,
+            channel,
+            routes: HashMap::new(),
+            domain: domain.clone(),
+            selection: selection.clone(),
+            incoming,
+            outgoing,
+            buffer_bytes,
+            free: (0..SEND_BUFFERS).collect(),
+            arrived: Vec::new(),
+            copy: vec![0; buffer_bytes],
+            count: 0,
+        })
     }
 
     pub(super) fn number(&self) -> u32 {
         self.pair.number()
     }
 
-    pub(super) fn send(&mut self, datagram: &[u8], route: &AddressHandle, to: &Address) -> Result<(), LinkError> {
-        let mut sent = Vec::new();
-        self.queues.sent.poll(&mut sent)?;
-        self.free.extend(sent.iter().map(|completion| completion.id as usize));
-        let Some(index) = self.free.pop() else { return Ok(()) };
-        self.outgoing.write(index * DATAGRAM_BYTES, datagram);
-        let data = Data::Registered(self.outgoing.slice(buffer_range(index, DATAGRAM_BYTES)));
-        self.pair.send_to(Signal::Always(index as u64), data, route, to.queue_pair.get(), to.queue_key.get())
+    /// Has the next datagram wake the channel.
+    pub(super) fn arm(&self) -> Result<(), LinkError> {
+        self.queues.received.arm()
     }
 
-    /// The datagrams of the right length that have come. The next one will wake the channel.
-    pub(super) fn receive(&mut self) -> Result<Vec<[u8; DATAGRAM_BYTES]>, LinkError> {
-        self.channel.clear();
-        self.queues.received.arm()?;
-        let (mut completions, mut datagrams) = (Vec::new(), Vec::new());
-        while self.queues.received.poll(&mut completions)? > 0 {}
-        for completion in completions {
-            let length = completion.outcome.map_err(|why| LinkError(format!("cannot receive greetings: {why}")))?;
-            let buffer = buffer_range(completion.id as usize, self.buffer_bytes);
-            if length == GRH_BYTES + DATAGRAM_BYTES {
-                self.incoming.read(buffer.start + GRH_BYTES, datagrams.push_mut([0; DATAGRAM_BYTES]));
-            }
-            self.pair.receive(completion.id, self.incoming.slice(buffer))?;
+    /// Shows `take` the datagrams that have come, and says how many.
+    pub(super) fn receive(&mut self, mut take: impl FnMut(&[u8])) -> Result<usize, LinkError> {
+        while self.queues.received.poll(&mut self.arrived)? > 0 {}
+        let count = self.arrived.len();
+        self.count += count as u64;
+        for Completion { id, outcome, .. } in self.arrived.drain(..) {
+            let length = outcome.map_err(|why| LinkError(format!("cannot receive datagrams: {why}")))?;
+            let buffer = buffer_range(id as usize, self.buffer_bytes);
+            let datagram = &mut self.copy[..length.saturating_sub(GRH_BYTES)];
+            self.incoming.read(buffer.start + GRH_BYTES, datagram);
+            self.pair.receive(id, self.incoming.slice(buffer))?;
+            take(datagram);
         }
-        Ok(datagrams)
+        Ok(count)
+    }
+}
+
+impl Network for Datagrams {
+    fn send(&mut self, to: &Address, path: &Path, [head, rest]: [&[u8]; 2]) -> Result<bool, LinkError> {
+        let route = match self.routes.entry(*path) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => new.insert(AddressHandle::new(&self.domain, &self.selection, path)?),
+        };
+        if self.free.is_empty() {
+            let mut sent = Vec::new();
+            self.queues.sent.poll(&mut sent)?;
+            self.free.extend(sent.iter().map(|completion| completion.id as usize));
+        }
+        let Some(index) = self.free.pop() else { return Ok(false) };
+        let start = index * self.buffer_bytes;
+        self.outgoing.write(start, head);
+        self.outgoing.write(start + head.len(), rest);
+        self.count += 1;
+        let data = Data::Registered(self.outgoing.slice(start..start + head.len() + rest.len()));
+        let posted =
+            self.pair.send_to(Signal::Always(index as u64), data, route, to.queue_pair.get(), to.queue_key.get());
+        posted.map(|()| true).inspect_err(|_| self.free.push(index))
     }
 }

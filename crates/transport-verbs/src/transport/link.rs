@@ -3,17 +3,15 @@
 use std::collections::VecDeque;
 
 use rankwire_transport::{LinkError, PeerId, Progress, Source};
-use zerocopy::IntoBytes;
 
 use super::packet_pool::{BufferId, PACKET_BYTES, PacketPool};
-use super::remote::Transfer;
+use super::transfer::{Piece, Transfer};
+use crate::credit;
 use crate::layer::{CompletionQueue, Data, ProtectionDomain, QueuePair, Rc, ReadyToSend, Signal, Target};
 use crate::wire::{Head, Kind};
 
-/// The packets that a peer may have unread: 512 KiB, the round trip of a 400 Gb/s link at 10 µs.
-const WINDOW: u16 = 64;
 /// Room for a window of packets and as many other requests.
-pub(super) const SEND_DEPTH: u64 = 2 * WINDOW as u64;
+pub(super) const SEND_DEPTH: u64 = 2 * credit::WIDE_WINDOW as u64;
 /// An inline send asks for a completion only once in this many, a small part of the queue.
 const SIGNAL_EVERY: u64 = 16;
 pub(super) const SEND_COMPLETIONS: u16 = 8192;
@@ -35,13 +33,13 @@ pub(super) struct SendResources {
 }
 
 impl SendResources {
-    pub(super) fn new(domain: &ProtectionDomain, completions: &CompletionQueue) -> Result<Self, LinkError> {
-        Ok(Self {
+    pub(super) fn new(domain: &ProtectionDomain, completions: &CompletionQueue) -> Self {
+        Self {
             completions: completions.clone(),
-            pool: PacketPool::new(domain)?,
+            pool: PacketPool::new(domain),
             signalled: 0,
             finished: VecDeque::new(),
-        })
+        }
     }
 }
 
@@ -49,8 +47,7 @@ impl SendResources {
 #[derive(Default)]
 pub(super) struct Held {
     pub(super) buffer: Option<BufferId>,
-    /// The operation that it is the last piece of.
-    pub(super) transfer: Option<Transfer>,
+    pub(super) piece: Option<Piece>,
 }
 
 pub(super) struct Link {
@@ -67,8 +64,13 @@ pub(super) struct Link {
     pub(super) credits: u16,
     /// The packets taken from the peer that it has not been told of.
     pub(super) owed: u16,
-    /// How much of the peer's unfinished payload is to come.
-    pub(super) expected: usize,
+    /// The credits that the peer was given.
+    pub(super) window: u16,
+    /// Operations that wait for room.
+    pub(super) transfers: VecDeque<Transfer>,
+    pub(super) is_halted: bool,
+    /// Whether it is among those that a flush visits.
+    pub(super) is_listed: bool,
 }
 
 impl Link {
@@ -82,9 +84,12 @@ impl Link {
             needed: 0,
             flushed: 0,
             signalled,
-            credits: WINDOW,
+            credits: 0,
             owed: 0,
-            expected: 0,
+            window: 0,
+            transfers: VecDeque::new(),
+            is_halted: false,
+            is_listed: false,
         }
     }
 
@@ -166,27 +171,17 @@ impl Link {
         payload: &mut impl Source,
     ) -> Result<bool, LinkError> {
         let head = Head::new(kind, header, payload.remaining(), self.owed);
-        let length = PACKET_BYTES.min(size_of::<Head>() + header.len() + payload.remaining());
-        let mut compose = |packet: &mut [u8]| {
-            let (front, rest) = packet.split_at_mut(size_of::<Head>());
-            let (middle, back) = rest.split_at_mut(header.len());
-            front.copy_from_slice(head.as_bytes());
-            middle.copy_from_slice(header);
-            if !back.is_empty() {
-                payload.fill(back);
-            }
-        };
+        let length = Head::packet_length(header, payload, PACKET_BYTES);
         if length <= self.pair.inline_limit().min(LONGEST_INLINE) {
             let packet = &mut [0; LONGEST_INLINE][..length];
-            compose(packet);
-            let held = (kind == Kind::Goodbye).then(Held::default);
-            self.post(resources, held, |pair, signal| pair.send(signal, Data::Inline(packet)))?;
+            head.compose(header, payload, packet);
+            self.post(resources, None, |pair, signal| pair.send(signal, Data::Inline(packet)))?;
         } else {
             // With none free and no memory for more, completions are on their way.
             let Ok(buffer) = resources.pool.take() else { return Ok(false) };
-            compose(&mut resources.pool.bytes(&buffer)[..length]);
+            head.compose(header, payload, &mut resources.pool.bytes(&buffer)[..length]);
             let data = Data::Registered(resources.pool.slice(&buffer, length));
-            self.post(resources, Some(Held { buffer: Some(buffer), transfer: None }), |pair, signal| {
+            self.post(resources, Some(Held { buffer: Some(buffer), piece: None }), |pair, signal| {
                 pair.send(signal, data)
             })?;
         }
@@ -194,14 +189,14 @@ impl Link {
         Ok(true)
     }
 
-    /// Sends a packet that is only a head, and says whether there was room.
-    pub(super) fn send_control(&mut self, resources: &mut SendResources, kind: Kind) -> Result<bool, LinkError> {
-        Ok(self.has_room(resources) && self.send_packet(resources, kind, &[], &mut &[][..])?)
+    /// Returns credits if they should not wait for a frame, and says whether none such are left.
+    pub(super) fn return_credits(&mut self, resources: &mut SendResources) -> Result<bool, LinkError> {
+        Ok(!self.must_return_credits()
+            || (self.has_room(resources) && self.send_packet(resources, Kind::Credit, &[], &mut &[][..])?))
     }
 
-    /// Whether so many credits are owed that they should not wait for a frame to ride on.
     pub(super) fn must_return_credits(&self) -> bool {
-        self.owed >= WINDOW / 2
+        credit::must_return(self.owed, self.window)
     }
 
     /// Has the peer's adapter acknowledge all so far, unless a completion is due anyway. An empty write needs nothing
@@ -223,12 +218,12 @@ impl Link {
 
     /// The oldest signalled request has ended, and with it all before it.
     pub(super) fn complete(&mut self, resources: &mut SendResources, succeeded: bool) {
-        let Some((number, Held { buffer, transfer })) = self.signalled.pop_front() else { return };
+        let Some((number, Held { buffer, piece })) = self.signalled.pop_front() else { return };
         self.completed = number;
         resources.signalled -= 1;
-        if let Some(transfer) = transfer.filter(|_| succeeded) {
-            let token = transfer.finish(buffer.as_ref().map(|buffer| &*resources.pool.bytes(buffer)));
-            resources.finished.push_back((self.peer, token));
+        if let Some(piece) = piece.filter(|_| succeeded) {
+            let token = piece.finish(buffer.as_ref().map(|buffer| &*resources.pool.bytes(buffer)));
+            resources.finished.extend(token.map(|token| (self.peer, token)));
         }
         buffer.into_iter().for_each(|buffer| resources.pool.give_back(buffer));
     }
@@ -237,6 +232,8 @@ impl Link {
     /// then drop the completions of the shared buffers that it had taken.
     pub(super) fn halt(&mut self, resources: &mut SendResources) {
         self.pair.halt().ok();
+        self.is_halted = true;
+        self.transfers.clear();
         while !self.is_idle() {
             self.complete(resources, false);
         }

@@ -58,7 +58,8 @@ impl<T> AsFd for Mailbox<T> {
 }
 
 /// Sleeps until one of `sources` is readable, `limit` has passed, or a signal comes.
-pub(super) fn wait<const N: usize>(sources: [&dyn AsFd; N], limit: Option<Duration>) {
-    let mut sources = sources.map(|source| PollFd::from_borrowed_fd(source.as_fd(), PollFlags::IN));
+pub(super) fn wait<'a>(sources: impl IntoIterator<Item = BorrowedFd<'a>>, limit: Option<Duration>) {
+    let mut sources: Vec<_> =
+        sources.into_iter().map(|source| PollFd::from_borrowed_fd(source, PollFlags::IN)).collect();
     poll(&mut sources, limit.and_then(|limit| Timespec::try_from(limit).ok()).as_ref()).ok();
 }

@@ -19,13 +19,11 @@ pub(super) struct PacketPool {
 }
 
 impl PacketPool {
-    pub(super) fn new(domain: &ProtectionDomain) -> Result<Self, LinkError> {
-        let mut pool = Self { domain: domain.clone(), blocks: Vec::new(), free: Vec::new() };
-        pool.grow()?;
-        Ok(pool)
+    pub(super) fn new(domain: &ProtectionDomain) -> Self {
+        Self { domain: domain.clone(), blocks: Vec::new(), free: Vec::new() }
     }
 
-    fn grow(&mut self) -> Result<(), LinkError> {
+    pub(super) fn grow(&mut self) -> Result<(), LinkError> {
         let first = self.blocks.len() * BUFFERS_PER_BLOCK;
         let access = Access::LOCAL_WRITE | Access::RELAXED_ORDERING;
         self.blocks.push(Buffer::new(&self.domain, (BUFFERS_PER_BLOCK * PACKET_BYTES) as u32, access)?);

@@ -1,112 +1,40 @@
 //! Reads, writes and atomic operations on a peer's memory.
-//!
-//! A registration pins pages, not addresses, so one that outlived its transfer would reach the old pages after the
-//! program had freed or remapped them. None does.
 
-use std::collections::VecDeque;
-use std::ptr;
+use std::sync::Arc;
 
-use rankwire_transport::{LinkError, Operation, PeerId, Region, RemoteMemory, Rights};
+use rankwire_transport::{Operation, PeerId, Region, RemoteMemory, Rights};
 
 use super::VerbsTransport;
-use super::link::{Held, Link, SendResources};
 use super::packet_pool::PACKET_BYTES;
-use crate::layer::{Access, Data, Registration, Target};
-
-/// Set in every key, as an R_Key may be 0.
-const KEY_MARK: u64 = 1 << 32;
-
-/// An operation that has been started.
-pub(super) struct Transfer {
-    operation: Operation,
-    target: Target,
-    token: u64,
-    /// Of its local memory. With none it is short, and is copied through a buffer.
-    registration: Option<Registration>,
-    largest_piece: usize,
-    posted: usize,
-}
-
-// SAFETY: the caller of `start` keeps the local memory valid, whichever thread has the transport.
-unsafe impl Send for Transfer {}
-
-fn local_memory(operation: Operation) -> (*mut u8, usize) {
-    match operation {
-        Operation::Read { into, length } => (into, length),
-        Operation::Write { from, length } => (from.cast_mut(), length),
-        Operation::FetchAdd { old, .. } | Operation::CompareSwap { old, .. } => (old.cast(), size_of::<u64>()),
-    }
-}
-
-impl Transfer {
-    pub(super) fn has_begun(&self) -> bool {
-        self.posted > 0
-    }
-
-    /// Posts pieces from the front of `transfers` while there is room, and says whether that was all.
-    pub(super) fn post_some(
-        transfers: &mut VecDeque<Self>,
-        link: &mut Link,
-        resources: &mut SendResources,
-    ) -> Result<bool, LinkError> {
-        while let Some(transfer) = transfers.front_mut().filter(|_| link.has_room_for_operation(resources)) {
-            let (operation, (start, whole)) = (transfer.operation, local_memory(transfer.operation));
-            let length = transfer.largest_piece.min(whole - transfer.posted);
-            let (buffer, slice) = if let Some(registration) = &transfer.registration {
-                (None, registration.slice(start.wrapping_add(transfer.posted), length as u32))
-            } else {
-                let Ok(buffer) = resources.pool.take() else { break };
-                if let Operation::Write { from, .. } = operation {
-                    // SAFETY: the caller of `start` keeps the memory valid, and it is no longer than a buffer.
-                    unsafe { ptr::copy_nonoverlapping(from, resources.pool.bytes(&buffer).as_mut_ptr(), length) };
-                }
-                let slice = resources.pool.slice(&buffer, length);
-                (Some(buffer), slice)
-            };
-            let there =
-                Target { address: transfer.target.address.wrapping_add(transfer.posted as u64), ..transfer.target };
-            transfer.posted += length;
-            let transfer = transfers.pop_front_if(|transfer| transfer.posted == whole);
-            link.post_needed(resources, Some(Held { buffer, transfer }), |pair, signal| match operation {
-                Operation::Read { .. } => pair.read(signal, slice, there),
-                Operation::Write { .. } => pair.write(signal, Data::Registered(slice), there),
-                Operation::FetchAdd { addend, .. } => pair.fetch_add(signal, slice, there, addend),
-                Operation::CompareSwap { expected, new, .. } => pair.compare_swap(signal, slice, there, expected, new),
-            })?;
-        }
-        Ok(transfers.is_empty())
-    }
-
-    /// Takes its result from its buffer, if it had one, and gives its token.
-    pub(super) fn finish(self, buffer: Option<&[u8]>) -> u64 {
-        let (start, length) = local_memory(self.operation);
-        if let Some(buffer) = buffer.filter(|_| !matches!(self.operation, Operation::Write { .. })) {
-            // SAFETY: the caller of `start` keeps the memory valid until the token is given back.
-            unsafe { ptr::copy_nonoverlapping(buffer[..length].as_ptr(), start, length) };
-        }
-        self.token
-    }
-}
+use super::registrations::{SHORTEST_FOR_TWO_PORTS, targets};
+use super::transfer::{Transfer, Whole, local_memory, split};
+use crate::layer::{Access, Target};
 
 impl RemoteMemory for VerbsTransport {
     unsafe fn expose(&mut self, start: *mut u8, length: usize, rights: Rights) -> Option<Region> {
-        let mut access = if rights == Rights::Read { Access::REMOTE_READ } else { Access::all() };
-        if self.own.has_atomics == 0 {
-            access.remove(Access::REMOTE_ATOMIC);
-        }
+        let mut access = Access::all();
+        access.set(Access::REMOTE_ATOMIC, self.own.has_atomics != 0);
         // SAFETY: the caller keeps the memory valid until the registration is withdrawn or dropped.
-        let registration = unsafe { Registration::new(&self.domain, start, length, access) }.ok()?;
-        let Target { address, key } = registration.target(start);
-        self.exposed.insert(key, registration);
-        Some(Region { address, key: KEY_MARK | u64::from(key) })
+        let registered = unsafe {
+            match rights {
+                Rights::Read => self.registrations.cached(start, length),
+                // Its writes stay in order, as the program may watch a window with no completion to wait for.
+                Rights::All => self.registrations.own(start, length, access),
+            }
+        }?;
+        let region = registered.region(start);
+        self.exposed.entry(region.key).or_default().push(registered);
+        Some(region)
     }
 
     fn withdraw(&mut self, region: Region) {
-        self.exposed.remove(&(region.key as u32));
+        if self.exposed.get_mut(&region.key).is_some_and(|users| users.pop().is_some() && users.is_empty()) {
+            self.exposed.remove(&region.key);
+        }
     }
 
     fn abandon(&mut self, peer: PeerId) {
-        self.peers.lose(peer, &"it was given up");
+        self.lose(peer, &"it was given up");
     }
 
     unsafe fn start(&mut self, peer: PeerId, target: Region, operation: Operation, token: u64) -> bool {
@@ -117,27 +45,34 @@ impl RemoteMemory for VerbsTransport {
             Operation::Read { .. } => true,
             _ => self.own.has_atomics != 0 && address.has_atomics != 0,
         };
-        if !is_possible || self.peers.dial(peer, &self.setup).is_err() {
+        if !is_possible || self.dial(peer).is_err() {
+            return false;
+        }
+        // It cannot wait for a connection, which the peer may refuse.
+        if self.rails[0].link(peer).is_none() {
+            self.ask_to_connect(peer);
             return false;
         }
         let (start, length) = local_memory(operation);
-        let mut registration = None;
-        if length > PACKET_BYTES {
-            let access =
-                if matches!(operation, Operation::Write { .. }) { Access::empty() } else { Access::LOCAL_WRITE };
-            // SAFETY: the caller keeps the memory valid until the transfer, which holds the registration, has ended.
-            let Ok(made) = (unsafe { Registration::new(&self.domain, start, length, access) }) else { return false };
-            registration = Some(made);
+        // SAFETY: the caller keeps the memory valid until the transfers, which hold the registration, have ended.
+        let registered = if length > PACKET_BYTES { unsafe { self.registrations.cached(start, length) } } else { None };
+        let (first, second) = targets(target);
+        let has_second_rail = self.rails.get_mut(1).is_some_and(|rail| rail.link(peer).is_some());
+        let is_worth_it =
+            length >= SHORTEST_FOR_TWO_PORTS && registered.as_ref().is_some_and(|it| it.on_rail(1).is_some());
+        let second = second.filter(|_| has_second_rail && is_worth_it);
+
+        // The two ports should share no cache line, and do best with whole pages.
+        let half = (start.addr() + length / 2).next_multiple_of(PACKET_BYTES) - start.addr();
+        let (front, back) = split(operation, if second.is_some() { half } else { length });
+        let back = back.zip(second.map(|it| Target { address: it.address.wrapping_add(half as u64), ..it }));
+        let whole = Arc::new(Whole { token, unfinished: (1 + u8::from(back.is_some())).into(), registered });
+        let largest_piece = PACKET_BYTES.max(self.own.largest_message.min(address.largest_message).get() as usize);
+        for (rail, (operation, target)) in [(front, first)].into_iter().chain(back).enumerate() {
+            let transfer = Transfer { operation, target, whole: whole.clone(), rail, largest_piece, has_begun: false };
+            self.rails[rail].enqueue(peer, transfer);
         }
-        let transfer = Transfer {
-            operation,
-            target: Target { address: target.address, key: target.key as u32 },
-            token,
-            registration,
-            largest_piece: PACKET_BYTES.max(self.own.largest_message.min(address.largest_message).get() as usize),
-            posted: 0,
-        };
-        self.peers.enqueue(peer, transfer);
+        self.split_transfers += u64::from(back.is_some());
         true
     }
 }

@@ -6,43 +6,56 @@ use std::time::{Duration, Instant};
 use rankwire_transport::kit::{self, Recorder};
 use rankwire_transport::{PeerId, Transport};
 
-use crate::{assert_says, links, loss, random_bytes, run, send};
+use crate::{FRAMES_TO_CONNECT, assert_says, connected, links, links_with, loss, random_bytes, run, send};
 
-/// All ends begin to send at once, so their greetings cross.
+/// All ends begin to send at once, so their greetings and offers cross. Some pairs switch to a connection in the middle of
+/// a frame, and with room for one connection at each end, some cannot.
 #[test]
-fn the_kit_passes() {
-    let Some(mut links) = links::<3>() else { return };
+fn the_kit_passes_in_datagrams_and_on_connections() {
+    let Some(mut links) = links_with::<3>(|config| config.connections = 1) else { return };
     kit::check(&mut links, 1).unwrap();
+    assert!(links.iter().all(|link| link.statistics().connections <= 1));
 }
 
-/// Together they send more than the shared receive queue holds.
 #[test]
-fn a_peer_that_computes_is_connected_to_and_loses_nothing() {
+fn a_peer_that_computes_is_sent_to_and_loses_nothing() {
     const FRAMES: usize = 60;
-    let Some([mut receiver, mut senders @ ..]) = links::<6>() else { return };
+    let Some([mut receiver, mut senders @ ..]) = links_with::<6>(|config| config.connections = 3) else { return };
     let mut recorder = Recorder::default();
     for sender in &mut senders {
         assert!((0..FRAMES).all(|index| send(sender, &mut recorder, 0, &[index as u8])));
-    }
-    assert!(!senders.iter_mut().all(|sender| sender.flush()), "a frame with no buffer needs its sender");
-    run(&mut receiver, &mut recorder, |_, recorder| recorder.frames.len() == 5 * FRAMES);
-    for (rank, sender) in (1..).zip(&mut senders) {
-        let frames = recorder.frames.iter().filter(|frame| frame.peer == PeerId(rank));
-        assert!(frames.map(|frame| usize::from(frame.payload[0])).eq(0..FRAMES));
         run(sender, &mut recorder, |sender, _| sender.flush());
     }
-    assert_eq!(recorder.lost, []);
+    run(&mut receiver, &mut recorder, |link, seen| {
+        seen.frames.len() == 5 * FRAMES && link.statistics().connections == 3
+    });
+    for rank in 1..=5 {
+        let frames = recorder.frames.iter().filter(|frame| frame.peer == PeerId(rank));
+        assert!(frames.map(|frame| usize::from(frame.payload[0])).eq(0..FRAMES));
+    }
+    assert_eq!((recorder.lost, receiver.statistics().connections), (vec![], 3));
+}
+
+#[test]
+fn a_peer_that_is_little_used_gets_no_connection() {
+    let Some([mut first, mut second]) = links() else { return };
+    let mut recorder = Recorder::default();
+    assert!((1..FRAMES_TO_CONNECT).all(|_| send(&mut first, &mut recorder, 1, b"x")));
+    run(&mut second, &mut recorder, |_, recorder| recorder.frames.len() == FRAMES_TO_CONNECT - 1);
+    assert_eq!([first, second].map(|link| link.statistics().connections), [0, 0]);
 }
 
 #[test]
 fn what_was_sent_before_closing_arrives_before_the_news_of_it() {
-    let Some([mut first, mut second]) = links() else { return };
-    let (mut recorder, payload) = (Recorder::default(), random_bytes(2, 3000));
-    assert!(send(&mut first, &mut recorder, 1, &payload) && send(&mut first, &mut recorder, 1, b"last"));
-    drop(first);
-    assert_says(&loss(&mut second, &mut recorder), &["rank 0 on host node0", "closed"]);
-    assert!(recorder.frames.iter().map(|frame| &*frame.payload).eq([&*payload, b"last"]));
-    assert!(!send(&mut second, &mut recorder, 0, b"late"));
+    for links in [links(), connected(|_| {})] {
+        let Some([mut first, mut second]) = links else { return };
+        let (mut recorder, payload) = (Recorder::default(), random_bytes(2, 3000));
+        assert!(send(&mut first, &mut recorder, 1, &payload) && send(&mut first, &mut recorder, 1, b"last"));
+        drop(first);
+        assert_says(&loss(&mut second, &mut recorder), &["rank 0 on host node0", "closed"]);
+        assert!(recorder.frames.iter().map(|frame| &*frame.payload).eq([&*payload, b"last"]));
+        assert!(!send(&mut second, &mut recorder, 0, b"late"));
+    }
 }
 
 #[test]

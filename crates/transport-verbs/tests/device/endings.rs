@@ -67,6 +67,14 @@ impl Job {
         assert_eq!(self.recorder.frames.remove(0).payload, b"there");
     }
 
+    fn connect(&mut self) {
+        while self.link.statistics().connections == 0 {
+            self.round_trip();
+        }
+        // These travel on it, so no datagram is left unacknowledged.
+        (0..4).for_each(|_| self.round_trip());
+    }
+
     fn stop_for(&mut self, time: Duration) {
         let child = Pid::from_child(&self.child);
         kill_process(child, Signal::STOP).unwrap();
@@ -99,7 +107,7 @@ impl Drop for Job {
 fn stop_and_go(is_connected: bool) {
     let Some(mut job) = Job::start() else { return };
     if is_connected {
-        job.round_trip();
+        job.connect();
     }
     job.stop_for(STOP);
     kill_process(Pid::from_child(&job.child), Signal::CONT).unwrap();
@@ -107,7 +115,7 @@ fn stop_and_go(is_connected: bool) {
 }
 
 #[test]
-fn a_first_connection_waits_for_a_stopped_peer() {
+fn a_first_greeting_waits_for_a_stopped_peer() {
     stop_and_go(false);
 }
 
@@ -119,6 +127,14 @@ fn a_connection_outlasts_a_stopped_peer() {
 #[test]
 fn a_connected_peer_that_dies_is_lost_though_nothing_is_sent() {
     let Some(mut job) = Job::start() else { return };
+    job.connect();
+    job.kill();
+    job.assert_is_lost_in_time();
+}
+
+#[test]
+fn a_peer_of_datagrams_that_dies_is_lost_though_nothing_is_sent() {
+    let Some(mut job) = Job::start() else { return };
     job.round_trip();
     job.kill();
     job.assert_is_lost_in_time();
@@ -128,7 +144,7 @@ fn a_connected_peer_that_dies_is_lost_though_nothing_is_sent() {
 fn a_peer_that_died_before_its_first_use_is_lost() {
     let Some(mut job) = Job::start() else { return };
     job.kill();
-    assert_eq!(job.link.send(PeerId(1), b"head", &mut &[][..], Urgency::Now), Ok(Progress::Full));
+    assert_eq!(job.link.send(PeerId(1), b"head", &mut &[][..], Urgency::Now), Ok(Progress::Sent));
     job.assert_is_lost_in_time();
 }
 

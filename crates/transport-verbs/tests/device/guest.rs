@@ -9,7 +9,7 @@ use rankwire_transport::{PeerId, Transport};
 use rankwire_transport_verbs::{Mtu, PortState, VerbsTransport, ports};
 
 use crate::refusals::refusal;
-use crate::{SECRET, assert_says, config, skip};
+use crate::{SECRET, assert_says, config, connected, memory, random_bytes, skip};
 
 fn guest() -> Option<()> {
     let is_guest = rustix::system::uname().nodename() == c"guest" && std::path::Path::new(far::NAMESPACE).exists();
@@ -42,4 +42,21 @@ fn a_port_that_is_down_or_has_a_small_mtu_is_explained() {
     (wide.choice.mtu, narrow.choice.device) = (Mtu::new(4096), Some("rxe1".into()));
     let [mut wide, narrow] = [wide, narrow].map(|config| VerbsTransport::listen(config).unwrap());
     assert_says(&wide.add_peer(PeerId(1), &narrow.address()).unwrap_err().0, &["MTU mismatch", "node1", "1024"]);
+}
+
+#[test]
+fn a_long_transfer_is_shared_between_two_adapters() {
+    let Some(()) = guest() else { return };
+    administer("ip link add twin0 mtu 4200 type veth peer name twin1");
+    administer("ip address add 203.0.113.1/24 dev twin0");
+    administer("ip link set twin0 up");
+    administer("ip link set twin1 up");
+    administer("rdma link add rxe2 type rxe netdev twin0");
+    // No cable joins the two, so both ends must take them in the same order.
+    let links = connected(|config| (config.choice.device, config.choice.rank) = (Some("rxe0,rxe2".into()), 0));
+    let (mut links, length) = (links.unwrap(), (600 << 10) + 3);
+    memory::transfer(&mut links, &mut random_bytes(3, length)[1..], &mut vec![0; length][1..]);
+    assert_eq!(links[0].statistics().split_transfers, 1);
+    let packets = std::fs::read_to_string("/sys/class/infiniband/rxe2/ports/1/hw_counters/sent_pkts").unwrap();
+    assert!(packets.trim().parse::<usize>().unwrap() >= length / 2 / 4096 - 2, "{packets}");
 }

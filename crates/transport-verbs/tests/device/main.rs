@@ -19,6 +19,7 @@ use rankwire_transport_verbs::{Choice, Config, Selection, VerbsTransport, ports}
 const SECRET: [u8; 32] = [7; 32];
 /// Only a hang should reach this, even under emulation.
 const HANG: Duration = Duration::from_secs(120);
+const FRAMES_TO_CONNECT: usize = 16;
 
 fn skip<T>(why: impl std::fmt::Display) -> Option<T> {
     assert!(std::env::var_os("CI").is_none(), "CI is set, but {why}");
@@ -38,14 +39,31 @@ fn config(rank: u32, secret: [u8; 32]) -> Config {
 
 /// Transports that know each other.
 fn links<const N: usize>() -> Option<[VerbsTransport; N]> {
+    links_with(|_| {})
+}
+
+fn links_with<const N: usize>(set: impl Fn(&mut Config)) -> Option<[VerbsTransport; N]> {
     selection()?;
-    let mut links = std::array::from_fn(|rank| VerbsTransport::listen(config(rank as u32, SECRET)).unwrap());
+    let mut links = std::array::from_fn(|rank| {
+        let mut config = config(rank as u32, SECRET);
+        set(&mut config);
+        VerbsTransport::listen(config).unwrap()
+    });
     let addresses = links.each_ref().map(VerbsTransport::address);
     for (rank, link) in links.iter_mut().enumerate() {
         for (peer, address) in addresses.iter().enumerate().filter(|&(peer, _)| peer != rank) {
             link.add_peer(PeerId(peer as u32), address).unwrap();
         }
     }
+    Some(links)
+}
+
+/// Two that have a connection.
+fn connected(set: impl Fn(&mut Config)) -> Option<[VerbsTransport; 2]> {
+    let (mut links, mut recorder) = (links_with(set)?, Recorder::default());
+    assert!((0..FRAMES_TO_CONNECT).all(|_| send(&mut links[0], &mut recorder, 1, &[])));
+    run(&mut links[1], &mut recorder, |link, _| link.statistics().connections == 1);
+    run(&mut links[0], &mut recorder, |link, _| link.statistics().connections == 1);
     Some(links)
 }
 

@@ -50,7 +50,7 @@ fn a_process_with_another_secret_is_ignored() {
     let mut member = VerbsTransport::listen(config(0, SECRET)).unwrap();
     let (mut stranger, mut recorder) = (VerbsTransport::listen(config(1, [8; 32])).unwrap(), Recorder::default());
     stranger.add_peer(PeerId(0), &member.address()).unwrap();
-    assert!(!send(&mut stranger, &mut recorder, 0, b"let me in"));
+    assert!(send(&mut stranger, &mut recorder, 0, b"let me in"));
     assert_says(&loss(&mut stranger, &mut recorder), &["retries exceeded", "node0"]);
     assert!(!member.poll(None, &mut recorder));
 }
