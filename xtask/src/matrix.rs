@@ -8,6 +8,7 @@ mod imports;
 mod nfs;
 mod other_abis;
 mod prefix;
+mod replay;
 mod reports;
 mod table;
 mod verbs;
@@ -52,6 +53,7 @@ pub fn run(parser: &mut Parser) -> Result<()> {
         Some(part) if part == "prefix" => run_prefix(&mut table, &prefix, &installed()?),
         Some(part) if part == "fortran" => installed().map(|_| fortran::run(&mut table, &prefix))?,
         Some(part) if part == "reports" => installed().map(|_| reports::run(&mut table, &prefix))?,
+        Some(part) if part == "replay" => installed().map(|_| replay::run(&mut table, &prefix))?,
         Some(part) if part == "abis" => installed().and_then(|_| other_abis::run(&mut table, &prefix))?,
         Some(part) if part == "manual" => installed().map(|_| run_manual(&mut table, &workspace, &prefix))?,
         Some(part) if part == "wheel" => installed().map(|_| run_wheel(&mut table, &prefix))?,
@@ -82,6 +84,7 @@ fn run_everything(table: &mut Table, workspace: &Workspace, prefix: &Path) -> Re
         arm::run(table, workspace, prefix);
         fortran::run(table, prefix);
         reports::run(table, prefix);
+        replay::run(table, prefix);
         other_abis::run(table, prefix)?;
         run_manual(table, workspace, prefix);
         run_prefix(table, prefix, &installed);

@@ -44,6 +44,8 @@ pub enum LauncherRequest {
     Unpublish(String),
     /// Answered with the port of this service.
     Lookup(String),
+    /// Answered with a piece of what the asker is to record or replay, from this byte on. The last is empty.
+    Guidance(u64),
 }
 
 /// A port's name or nothing, or else why the request failed.

@@ -46,6 +46,8 @@ pub enum Action {
     Trace(u32, Vec<u8>),
     /// This rank is about to die of a crash. Each of the lines that say where begins with a newline.
     Crash(u32, String),
+    /// This rank's note for `--record` or `--explore`.
+    Choice(u32, Vec<u8>),
 }
 
 /// A question to some ranks, and their answers so far.
@@ -144,6 +146,7 @@ impl Monitor {
         match postcard::from_bytes(bytes).ok().filter(|_| index < self.stalls.len()) {
             Some(RankMessage::Trace(records)) => return self.actions.push_back(Action::Trace(rank, records)),
             Some(RankMessage::Crashed(lines)) => return self.actions.push_back(Action::Crash(rank, lines)),
+            Some(RankMessage::Choice(note)) => return self.actions.push_back(Action::Choice(rank, note)),
             Some(RankMessage::Terminated(snapshot)) => _ = self.last_words.insert(index, snapshot),
             Some(RankMessage::Idle(mark)) => (self.idle[index], self.idle_survey) = (mark, None),
             Some(RankMessage::State(stall)) => self.update(index, stall, now),

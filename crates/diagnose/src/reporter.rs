@@ -39,6 +39,7 @@ pub(crate) enum RankMessage {
     Idle(Option<u64>),
     Crashed(String),
     Terminated(Snapshot),
+    Choice(Vec<u8>),
 }
 
 pub(crate) fn encode(value: &impl Serialize) -> Vec<u8> {
@@ -82,6 +83,11 @@ impl Reporter {
     /// Says what the rank was doing when `SIGTERM` ended it.
     pub fn terminated(snapshot: Snapshot) -> Vec<u8> {
         encode(&RankMessage::Terminated(snapshot))
+    }
+
+    /// Passes on a note about a choice that timing has made.
+    pub fn choice(note: Vec<u8>) -> Vec<u8> {
+        encode(&RankMessage::Choice(note))
     }
 
     /// Says what the rank has not freed. The monitor warns once every rank has.

@@ -57,11 +57,12 @@ pub use base::{
 };
 pub use comm::{Communicators, Comparison, Group, RankRange, topology};
 pub use construct::{Bridge, HardwareSplit};
-pub use p2p::{BufferOwner, BufferSize};
+pub use p2p::{BufferOwner, BufferSize, Find};
 pub use peers::Placement;
 pub use rankwire_diagnose::{Site, Stack};
 pub use rankwire_hardware as hardware;
 pub use rankwire_multiplexer::TRANSPORTS;
+pub use rankwire_replay::CallKind;
 pub use request::{Core, RequestState, Stage};
 pub use rma::{Items, Lent, Lock, Target, Update, WindowId, WindowMemory, WindowPart};
 pub use runtime::*;

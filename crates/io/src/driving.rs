@@ -30,7 +30,10 @@ pub(crate) fn lock<T>(state: &Mutex<T>) -> MutexGuard<'_, T> {
 /// Starts a request that is none of the program's, and so one that `--check` must not hold against it.
 pub(crate) fn own_request(start: impl FnOnce(&mut Access) -> Result<RequestId>) -> Result<RequestId> {
     let mut engine = engine()?;
-    start(&mut engine).inspect(|&request| engine.excuse(request))
+    engine.set_internal(true);
+    let started = start(&mut engine);
+    engine.set_internal(false);
+    started.inspect(|&request| engine.excuse(request))
 }
 
 /// Waits for a request and finishes it.

@@ -165,6 +165,19 @@ impl<T: Transport> Endpoint<T> {
         self.send_backlog();
     }
 
+    /// Posts a receive anew with another pattern, behind all others, unless it has matched or ended.
+    pub fn repost(&mut self, id: TransferId, Pattern { context, source, tag }: Pattern) {
+        if let Some(State::Posted(key)) = self.tables.transfers.get(id).map(|receive| receive.state) {
+            self.tables.matcher.cancel_receive(key);
+            self.match_or_post(id, context, source, tag);
+        }
+    }
+
+    /// Whether a transfer is a receive that has its message, or part of it.
+    pub fn has_matched(&self, id: TransferId) -> bool {
+        self.tables.transfers.get(id).is_some_and(|transfer| transfer.matched)
+    }
+
     /// The envelope and length of the message that a receive of `pattern` would take.
     #[inline(always)]
     pub fn probe(&mut self, pattern: &Pattern) -> Option<(Envelope, usize)> {

@@ -11,12 +11,12 @@ use std::process::{Child, ChildStderr, Command, Stdio};
 const STALL: &str = "rankwire: stall:";
 const TERMINATION: &str = "rankwire: the job has been sent SIGTERM";
 
-fn source(name: &str) -> PathBuf {
+pub fn source(name: &str) -> PathBuf {
     cargo::root().join("crates/capi/tests/reports").join(name)
 }
 
 /// Checks that `report` names each line of the source that has one of `marks`.
-fn names_lines(report: &str, name: &str, marks: &[&str]) -> Result<()> {
+pub fn names_lines(report: &str, name: &str, marks: &[&str]) -> Result<()> {
     let text = std::fs::read_to_string(source(name))?;
     for mark in marks {
         let line = 1 + text.lines().position(|line| line.contains(mark)).context("no such mark")?;

@@ -2,7 +2,7 @@
 
 use rankwire::dynamic::Command;
 use rankwire::reduce::Sum;
-use rankwire::{Comm, Mpi, Result, Session};
+use rankwire::{Comm, Mpi, Result, Session, Source, op};
 use rankwire_bootstrap::Job;
 use std::time::Duration;
 
@@ -24,6 +24,7 @@ fn main() -> Result<()> {
         "sum" => println!("{}", world.all_reduce(rank as u64, Sum)?),
         "neighbours" => println!("{rank} among {}", world.split_by_host()?.all_reduce(1_u32, Sum)?),
         "deadlock" => drop(world.receive_value::<u8>((rank + 1) % size, 7)?),
+        "race" => race(world)?,
         "send-first" => {
             world.send(&1_u8, (rank + 1) % size, 7)?;
             world.receive_value::<u8>((rank + size - 1) % size, 7)?;
@@ -53,6 +54,34 @@ fn main() -> Result<()> {
         unknown => rankwire::abort(2, &format!("no behaviour '{unknown}'")),
     }
     mpi.finalize()
+}
+
+/// Rank 0 prints what timing has decided, and then crashes if it is told to.
+fn race(world: &Comm<'_>) -> Result<()> {
+    let (rank, size) = (world.rank(), world.size());
+    if rank > 0 {
+        return (0..3).try_for_each(|tag| world.send(&(rank as u64), 0, tag));
+    }
+    let mut polls = 0;
+    while world.try_probe(Source::Any, 0)?.is_none() {
+        polls += 1;
+    }
+    let mut seen = (1..size).map(|_| Ok(world.receive_value::<u64>(Source::Any, 0)?.0)).collect::<Result<Vec<_>>>()?;
+    for tag in 1..3 {
+        let mut requests =
+            (1..size).map(|from| world.start(op::receive(vec![0_u64], from, tag))).collect::<Result<Vec<_>>>()?;
+        while !requests.is_empty() {
+            match if tag == 1 { rankwire::wait_any(&requests)? } else { rankwire::test_any(&requests)? } {
+                Some(index) => seen.extend(requests.remove(index).wait()?.0),
+                None => polls += 1,
+            }
+        }
+    }
+    println!("{seen:?} after {polls} polls");
+    if std::env::args().nth(2).is_some() {
+        std::process::abort();
+    }
+    Ok(())
 }
 
 /// Prints the name of each thread but the main one, and whether it would take SIGTERM.

@@ -58,6 +58,18 @@ fn under_srun_deadlocks_are_reported_and_variables_ask_for_checks_and_traces() {
 }
 
 #[test]
+fn under_srun_variables_ask_for_a_record_that_survives_a_crash_and_for_its_replay() {
+    let Some(slurm) = Slurm::new() else { return };
+    let record = slurm.folder.path().join("record");
+    let srun =
+        |variable| run(slurm.command("srun --mpi=pmi2 -N2 -n4").args([RANK, "race", "crash"]).env(variable, &record));
+    let (recorded, replayed) = (srun("RANKWIRE_RECORD_FILE"), srun("RANKWIRE_REPLAY_FILE"));
+    assert!(recorded.stdout.contains("polls") && recorded.stdout == replayed.stdout, "{recorded:#?}\n{replayed:#?}");
+    assert!(srun("RANKWIRE_RECORD_FILE").stderr.contains("exists already"));
+    slurm.host.assert_clean();
+}
+
+#[test]
 fn under_srun_the_death_of_a_rank_that_is_alone_on_its_host_ends_the_job() {
     let Some(slurm) = Slurm::new() else { return };
     for rank in ["0", "1"] {

@@ -53,6 +53,9 @@ impl Site {
     /// The place of a site that has none of the program's frames.
     pub const UNKNOWN_PLACE: &str = "an unknown place";
 
+    /// For a call whose place is not worth finding.
+    pub const UNKNOWN: Self = Self { call: None, place: Self::UNKNOWN_PLACE, path: "" };
+
     /// The call that this thread is in. The first look at a place reads debug information; later ones only unwind.
     pub fn here() -> &'static Self {
         with_resolver(|resolver| resolver.find(&Live, SITE_FRAMES))

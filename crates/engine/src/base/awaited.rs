@@ -22,6 +22,8 @@ pub struct Awaited {
     pub(crate) is_final: bool,
     /// It has an operation that may wait only because of `--check`.
     pub(crate) is_held: bool,
+    /// It has an operation that must go as a record says.
+    pub(crate) is_dictated: bool,
     /// Its words name the call that began it.
     pub(crate) has_origin: bool,
     /// The first few operations, and how many there are.
@@ -46,6 +48,7 @@ impl Awaited {
         for part in parts {
             needs.push(part.need);
             whole.has_origin |= part.has_origin;
+            whole.is_dictated |= part.is_dictated;
             whole.parts.extend(part.parts.into_iter().take(SHOWN_PARTS - whole.parts.len()));
             (whole.count, whole.is_held) = (whole.count + part.count, whole.is_held | part.is_held);
         }

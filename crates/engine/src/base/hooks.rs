@@ -9,6 +9,7 @@ use rankwire_diagnose::{Need, Site};
 use rankwire_matching::{Envelope, Pattern};
 use rankwire_protocol::{Outgoing, TransferId};
 
+use super::chooser::Chooser;
 use super::window_events::WindowEvent;
 use super::{Awaited, Buffer, Collective, CommId, Error, Form, MessageId, Operands, RequestId, Root, SendMode, Tag};
 
@@ -16,6 +17,9 @@ use super::{Awaited, Buffer, Collective, CommId, Error, Form, MessageId, Operand
 pub(crate) trait Hooks<Core, Route>: Any {
     /// Whether it compares the members' calls of each collective.
     fn checks(&self) -> bool;
+
+    /// Under `--record`, `--replay` and `--explore`.
+    fn chooser(&mut self) -> Option<&mut dyn Chooser<Core>>;
 
     /// Something has happened.
     fn observe(&mut self, core: &mut Core, event: Event<'_>);
@@ -73,6 +77,10 @@ pub(crate) enum Event<'a> {
     Restarting(Option<RequestId>),
     /// The program has asked to cancel a request.
     Cancelled(RequestId),
+    /// A request that is about to be reported complete has been cancelled in time.
+    Withdrawn(RequestId),
+    /// What begins from `true` until `false` is the library's own, and not the program's.
+    Internal(bool),
     /// A request will rightly never be waited for.
     Excused(RequestId),
     /// The program has let go of a receive, and so of its data.
@@ -83,6 +91,10 @@ pub(crate) enum Event<'a> {
     Released(RequestId),
     /// The program has been polling without success.
     Polling(Instant),
+    /// The program has made a window.
+    MadeWindow,
+    /// The program has begun to end MPI.
+    Finalizing,
     /// About the window that has this communicator.
     Window(CommId, WindowEvent<'a>),
 }

@@ -1,6 +1,7 @@
 //! The values that all parts share, and the two ways out of the engine: [`Platform`] and [`hooks::Hooks`].
 
 mod awaited;
+pub(crate) mod chooser;
 pub mod device;
 mod error;
 #[allow(unsafe_code)]

@@ -70,6 +70,9 @@ settings! {
     LENIENT: "1 accepts mistakes that Open MPI accepts and MPICH refuses, such as aliased buffers",
     TRACE: "1 sends every call and match to mpiexec, which sets it for --trace",
     TRACE_FILE: "the file to write a trace to (--trace); else there is none",
+    RECORD_FILE: "the file to record the choices that timing makes in (--record); else there is none",
+    REPLAY_FILE: "the record whose choices to make again (--replay); else timing makes them",
+    CHOICES: "1 asks mpiexec what to record or replay, which sets it for --record, --replay and --explore",
     INTERFACE: "names, addresses or networks to use between hosts (--interface); else all that are up",
     PORT_RANGE: "LOW-HIGH, the ports to listen on (--port-range); else any",
     RDMA_DEVICE: "the RDMA device, or several with commas; else the nearest of the fastest",
@@ -96,6 +99,7 @@ impl Setting {
         let is_among = |settings: &[Setting]| settings.iter().any(|setting| setting.name == self.name);
         match () {
             () if is_among(&[ON_DEADLOCK, TRACE, TRACE_FILE]) => SettingScope::Launcher,
+            () if is_among(&[RECORD_FILE, REPLAY_FILE, CHOICES]) => SettingScope::Launcher,
             () if is_among(&[TRANSPORT, EAGER_LIMIT, CHECK, RDMA_MTU, RDMA_PKEY]) => SettingScope::Job,
             () => SettingScope::Rank,
         }

@@ -12,7 +12,9 @@ mod buffered;
 mod exchange;
 mod partitioned;
 mod persistent;
+mod probe;
 mod receive;
 mod send;
 
 pub use buffered::{BufferOwner, BufferSize, SendBuffers};
+pub use probe::Find;

@@ -9,6 +9,7 @@ use std::rc::Rc;
 use rankwire_diagnose::{Need, Ranks};
 use rankwire_matching::Pattern;
 use rankwire_protocol::{Endpoint, Outgoing, TransferId};
+use rankwire_replay::{Call, CallKind};
 use rankwire_transport::{PeerId, Transport};
 use zerocopy::little_endian::{U32, U64};
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
@@ -335,6 +336,13 @@ impl<H: Holder> Caller<H> {
             self.requests.wake(key);
         }
         Ok(())
+    }
+
+    /// Makes progress once, and says whether one partition of a partitioned receive is there.
+    #[inline]
+    pub fn test_partition(&mut self, request: RequestId, partition: usize) -> Result<bool> {
+        let call = Call { kind: CallKind::Parrived, argument: Some(partition as u32) };
+        self.poll_whether(call, |it| it.has_arrived(request, partition), |it| it.explain(request))
     }
 
     /// Whether one partition of a partitioned receive is there. It makes no progress.

@@ -1,4 +1,4 @@
-//! Receives and probes. Every form of receive is posted by [`Receive::post`].
+//! Receives. Every form is posted by [`Receive::post`].
 
 use rankwire_collective::LONGEST_AWAITED;
 use rankwire_protocol::TransferId;
@@ -6,7 +6,6 @@ use rankwire_protocol::TransferId;
 use crate::base::hooks::Event;
 use crate::base::{Buffer, CommId, Completion, Form, MessageId, Party, RequestId, Result, Status, Tag, refuse};
 use crate::comm::Incoming;
-use crate::peers::lost;
 use crate::request::{Core, Link};
 use crate::wait::{Caller, Holder};
 
@@ -28,10 +27,8 @@ impl Receive {
     /// Posts it, unless it is from nobody.
     #[inline(always)]
     fn post<T: Link>(self, core: &mut Core<T>, form: Form, into: Buffer) -> Option<TransferId> {
-        let (comm, (pattern, peer), like) = (self.comm, self.incoming?, self.is_observed.then(|| into.clone()));
-        if self.is_observed {
-            core.report(Event::Receiving { comm, pattern, bytes: into.len() });
-        }
+        let (comm, wanted, like) = (self.comm, self.incoming?, self.is_observed.then(|| into.clone()));
+        let (pattern, peer) = if self.is_observed { report_receiving(core, comm, wanted, into.len()) } else { wanted };
         let receive = core.endpoint.receive_labelled(pattern, peer, into, comm.to_bits());
         like.inspect(|like| report_posted(core, comm, receive, form, like));
         Some(receive)
@@ -47,6 +44,14 @@ impl Receive {
         }
         transfer.into()
     }
+}
+
+/// Gives what the tool wants posted.
+#[cold]
+#[inline(never)]
+fn report_receiving<T: Link>(core: &mut Core<T>, comm: CommId, wanted: Incoming, bytes: usize) -> Incoming {
+    core.report(Event::Receiving { comm, pattern: wanted.0, bytes });
+    core.with_chooser(|chooser, core| chooser.receive(core, comm, wanted)).unwrap_or(wanted)
 }
 
 #[cold]
@@ -108,38 +113,6 @@ impl<H: Holder> Caller<H> {
     #[inline(always)]
     pub fn start_receive(&mut self, comm: CommId, from: Party, tag: Option<Tag>, buffer: Buffer) -> Result<RequestId> {
         inline_unless_observed!(self, Ok(Receive::new(self, comm, from, tag)?.start(self, buffer)))
-    }
-
-    /// The status of the message that this receive would take, if it has arrived. It makes no progress.
-    #[inline(always)]
-    pub fn probe(&mut self, comm: CommId, from: Party, tag: Option<Tag>) -> Result<Option<Status>> {
-        let Some((pattern, peer)) = self.comms.incoming(comm, from, tag)? else { return Ok(Some(Status::NOBODY)) };
-        let gone = match (self.endpoint.probe(&pattern), peer) {
-            (Some((envelope, bytes)), _) => {
-                if self.is_observed() {
-                    self.report(Event::Probed(envelope));
-                }
-                return Ok(Some(Status::of(envelope, bytes)));
-            }
-            (None, Some(peer)) => self.endpoint.loss(peer).map(|_| peer),
-            (None, None) => self.comms.lost_sender(comm, &self.endpoint),
-        };
-        gone.map_or(Ok(None), |peer| Err(lost(peer, &self.endpoint)))
-    }
-
-    /// Like [`Self::probe`], but keeps the message for [`Self::start_claimed_receive`]. From [`Party::Nobody`] there is
-    /// a status but no message.
-    pub fn claim(
-        &mut self,
-        comm: CommId,
-        from: Party,
-        tag: Option<Tag>,
-    ) -> Result<Option<(Option<MessageId>, Status)>> {
-        let Some(status) = self.probe(comm, from, tag)? else { return Ok(None) };
-        let pattern = self.comms.incoming(comm, from, tag)?.map(|(pattern, _)| pattern);
-        let message = pattern.and_then(|pattern| self.endpoint.claim(&pattern, comm.to_bits()));
-        message.into_iter().for_each(|message| self.report(Event::Claimed(message)));
-        Ok(Some((message, status)))
     }
 
     /// Starts to receive what [`Self::claim`] kept.

@@ -105,6 +105,7 @@ impl<T: Link> Core<T> {
             },
         };
         if self.is_observed() {
+            self.report_if_cancelled(request, done.status);
             self.report(Event::Completed(request, &mut done.error));
         }
         Ok(done)
@@ -120,6 +121,7 @@ impl<T: Link> Core<T> {
             _ => return self.finish_entry(request),
         };
         if self.is_observed() {
+            self.report_if_cancelled(request, done.status);
             done.error = self.report_finish(request, done.error);
         }
         Ok(done)
@@ -141,6 +143,13 @@ impl<T: Link> Core<T> {
         }
         let status = outcome.received.map_or(Status::EMPTY, |envelope| Status::of(envelope, outcome.length));
         Some((status, matches!(request.kind(), Kind::Task(_))))
+    }
+
+    #[inline(always)]
+    fn report_if_cancelled(&mut self, request: RequestId, status: Status) {
+        if status.cancelled {
+            self.report(Event::Withdrawn(request));
+        }
     }
 
     #[cold]
@@ -199,6 +208,9 @@ impl<T: Link> Core<T> {
         self.state(request)?;
         self.report(Event::Cancelled(request));
         match request.kind() {
+            Kind::Transfer(transfer) if self.has_chooser() => {
+                _ = self.with_chooser(|it, core| it.cancel(core, transfer))
+            }
             Kind::Transfer(transfer) => self.endpoint.cancel(transfer),
             Kind::Task(key) => match &self.requests.table[key].work {
                 Work::Persistent { active: None, .. } => {

@@ -13,8 +13,10 @@ mod progress;
 mod slot_tests;
 mod task;
 
+use std::collections::BTreeSet;
 use std::ops::{Deref, DerefMut};
 
+use rankwire_matching::Pattern;
 use rankwire_protocol::{Endpoint, Limits};
 use rankwire_transport::Transport;
 
@@ -25,9 +27,13 @@ pub use procedure::Stage;
 pub(crate) use progress::Requests;
 pub(crate) use task::{Callback, Outcome, Step, Task};
 
+use crate::base::chooser::Chooser;
 use crate::base::hooks::{Event, Hooks};
 use crate::comm::{Communicators, Route};
 use crate::peers::{Peers, Placement};
+
+/// So many unexpected messages are searched for the senders that a wildcard could match.
+const MESSAGES_SEARCHED: usize = 256;
 
 /// A transport that an engine can keep.
 pub trait Link: Transport + 'static {}
@@ -85,6 +91,30 @@ impl<T: Link> Core<T> {
         let result = call(&mut *tool, self);
         self.tool = Some(tool);
         Some(result)
+    }
+
+    /// Calls the tool's chooser, if there is one.
+    pub(crate) fn with_chooser<R>(&mut self, call: impl FnOnce(&mut dyn Chooser<Self>, &mut Self) -> R) -> Option<R> {
+        self.with_tool(|tool, core| Some(call(tool.chooser()?, core)))?
+    }
+
+    pub(crate) fn has_chooser(&mut self) -> bool {
+        self.tool.as_mut().is_some_and(|tool| tool.chooser().is_some())
+    }
+
+    /// Some ranks whose messages are here for a receive of `pattern`.
+    pub(crate) fn waiting_senders(&self, pattern: &Pattern) -> Vec<u32> {
+        let envelopes = self.endpoint.unexpected().take(MESSAGES_SEARCHED).map(|(_, message)| message.envelope);
+        Vec::from_iter(BTreeSet::from_iter(envelopes.filter(|it| pattern.matches(it)).map(|it| it.source.0)))
+    }
+
+    /// Tells tools whether the sends and receives that begin from now on are a library's own, which it begins at moments
+    /// that the program does not decide.
+    #[inline]
+    pub fn set_internal(&mut self, is_internal: bool) {
+        if self.is_observed() {
+            self.report(Event::Internal(is_internal));
+        }
     }
 
     /// Tells the tool, if there is one.

@@ -135,9 +135,15 @@ impl<T: Link> Core<T> {
     /// One round of progress, which may stop early once `awaited` has ended. Says whether anything moved.
     #[inline(always)]
     pub(crate) fn advance(&mut self, awaited: Option<TransferId>) -> bool {
+        self.advance_as(awaited, true)
+    }
+
+    /// The same, for a caller that may know that there is no tool.
+    #[inline(always)]
+    pub(crate) fn advance_as(&mut self, awaited: Option<TransferId>, may_be_observed: bool) -> bool {
         let moved = self.endpoint.progress(awaited);
         let tasks_are_due = self.requests.has_running_tasks() && self.has_due_tasks();
-        ((tasks_are_due || self.is_observed()) && self.advance_tasks()) || moved
+        ((tasks_are_due || may_be_observed && self.is_observed()) && self.advance_tasks()) || moved
     }
 
     #[inline(never)]

@@ -12,6 +12,7 @@ use super::freeing::{release, release_abandoned};
 use super::local::{Control, Direction, LocalMemory, kernel_copy};
 use super::sync::{CarriedPuts, Epoch, Permission};
 use super::{Member, Window, WindowId, Windows, checked, remote};
+use crate::base::hooks::Event;
 use crate::base::{CommId, Error, ErrorClass, Result, device, refuse};
 use crate::comm::Sequence;
 use crate::construct::Constructs;
@@ -272,6 +273,7 @@ impl<H: Holds<Windows> + Constructs> Caller<H> {
         }
         release_abandoned(self);
         let id = create(self, comm, memory, unit)?;
+        self.report(Event::MadeWindow);
         // Another job need not be under `--check`, and numbers the ranks otherwise.
         if self.is_checked() && !self.route(comm)?.spans_jobs() {
             let clock_memory = checked::clock_memory(memory, self.peers.of_job().len());

@@ -8,6 +8,7 @@ use rankwire_transport::Transport;
 use super::lifecycle::{has_had_sessions, open_sessions};
 use super::process::{Access, Locked};
 use super::session::SessionPartners;
+use crate::base::hooks::Event;
 use crate::base::{Awaited, Error, Result};
 use crate::tools::deadlock::LongWaits;
 use crate::tools::{observer, trace};
@@ -31,6 +32,7 @@ pub(super) fn leave_job(access: &mut Access) -> Result<()> {
     if access.part::<SessionPartners>().0.has_left_job {
         return Ok(());
     }
+    access.report(Event::Finalizing);
     if access.is_checked() {
         check_ending(access);
     }

@@ -24,6 +24,7 @@ use crate::request::Core;
 use crate::tools::deadlock::{self, LongWaits, MonitorLink};
 use crate::tools::last_words::{self, Remains};
 use crate::tools::observer::{Duties, Observer};
+use crate::tools::replay::{self, Choices};
 use crate::tools::trace;
 use crate::wait::{Caller, Holder, Holds, LongWait, Waiting};
 
@@ -43,9 +44,13 @@ unsafe impl Send for Process {}
 static PROCESS: Exclusive<Option<Process>> = Exclusive::new(None);
 static RANK: OnceLock<u32> = OnceLock::new();
 
-fn new_engine(Links { multiplexer, placement, limits }: Links, duties: Duties) -> Engine<Multiplexer> {
+fn new_engine(
+    Links { multiplexer, placement, limits }: Links,
+    duties: Duties,
+    choices: Option<Choices>,
+) -> Engine<Multiplexer> {
     let mut engine = Engine::new::<System>(multiplexer, placement, limits);
-    Observer::attach(&mut engine.core, duties);
+    Observer::attach(&mut engine.core, duties, choices);
     Observer::name_transports(&mut engine.core, |link, peer| link.transport_to(peer));
     engine
 }
@@ -63,16 +68,17 @@ pub(super) fn start(is_threaded: bool, is_for_session: bool) -> Result<()> {
     let (holds_sends, counts_leaks) =
         (checks && long_waits.finds_deadlocks(), CHECK.value().as_deref() == Some("leaks"));
     let duties = Duties { checks, holds_sends, counts_leaks, traces };
+    let choices = replay::join(&job, monitor)?;
     let (engine, late_links) = if is_for_session && job.size() > 1 {
         let connecting = job.is_introduced().then(|| Connecting::begin(&mut job, None)).transpose()?;
-        let mut engine = new_engine(Links::unconnected(&job)?, duties);
+        let mut engine = new_engine(Links::unconnected(&job)?, duties, choices);
         engine.core.comms.withhold_world();
         (engine, Some(LateLinks { job: job.clone(), connecting, monitor }))
     } else {
         job.introduce().map_err(Error::other)?;
         let links = Connecting::begin(&mut job, None)?.finish()?;
         monitor.connect(&mut job)?;
-        (new_engine(links, duties), None)
+        (new_engine(links, duties, choices), None)
     };
     let start = StartOutcome(late_links.is_none().then_some(Ok(())));
     if traces {
@@ -169,11 +175,14 @@ impl Access {
     /// Starts afresh on another transport, to compare them in one run. All ranks call it, with nothing pending, and
     /// every id but those of the predefined communicators is void afterwards. After an error nothing has changed.
     pub fn reconnect(&mut self, transport: &str) -> Result<()> {
+        if self.has_chooser() {
+            return Err(Error::other("a job that changes its transport cannot be recorded or replayed"));
+        }
         while !self.endpoint.flush() {
             self.progress();
         }
         let (duties, process) = (Observer::of(self).map(|it| it.duties).unwrap_or_default(), self.0.process());
-        process.engine = new_engine(Connecting::begin(&mut process.job, Some(transport))?.finish()?, duties);
+        process.engine = new_engine(Connecting::begin(&mut process.job, Some(transport))?.finish()?, duties, None);
         Ok(())
     }
 

@@ -3,6 +3,7 @@
 //! While a thread waits, others may use the engine. So a waiting call keeps no reference to it, but reaches it anew
 //! each time through a [`Holder`].
 
+mod choices;
 mod core_use;
 mod lists;
 mod policy;

@@ -253,7 +253,12 @@ impl<H: Holder> Caller<H> {
 
     #[inline(always)]
     fn step(&mut self, awaited: Option<TransferId>) -> bool {
-        let moved = self.advance(awaited);
+        self.step_as(awaited, true)
+    }
+
+    #[inline(always)]
+    fn step_as(&mut self, awaited: Option<TransferId>, may_be_observed: bool) -> bool {
+        let moved = self.advance_as(awaited, may_be_observed);
         if self.requests.has_callbacks() {
             self.run_callbacks();
             return true;
@@ -274,7 +279,18 @@ impl<H: Holder> Caller<H> {
     /// Makes progress once and returns, as the test calls and nonblocking probes must. Says whether anything moved.
     #[inline]
     pub fn poll(&mut self) -> bool {
-        let (moved, idleness) = (self.step(None), &mut self.waiting().idleness);
+        self.poll_as(true)
+    }
+
+    /// The same, for a caller that has found that there is no tool.
+    #[inline]
+    pub(crate) fn poll_unobserved(&mut self) -> bool {
+        self.poll_as(false)
+    }
+
+    #[inline(always)]
+    fn poll_as(&mut self, may_be_observed: bool) -> bool {
+        let (moved, idleness) = (self.step_as(None, may_be_observed), &mut self.waiting().idleness);
         if moved {
             *idleness = Idleness::default();
             return true;
@@ -451,6 +467,9 @@ impl<H: Holder> Caller<H> {
             self.waiting().sleeps_owed = self.waiting().sleeps_owed.saturating_sub(1);
             match is_shared {
                 true => self.0.unlocked(|| H::Platform::sleep((waited / NAP_DIVISOR).clamp(SHORTEST_NAP, LONGEST_NAP))),
+                false if self.with_chooser(|it, _| it.explores()) == Some(true) => {
+                    self.endpoint.link().sleep(LONGEST_NAP)
+                }
                 false => self.endpoint.link().sleep(LONGEST_SLEEP),
             }
         } else if gives_way {

@@ -78,6 +78,10 @@ pub struct Options {
     pub only_plans: bool,
     pub trace: Option<PathBuf>,
     pub timeout: Option<Duration>,
+    pub record: Option<PathBuf>,
+    pub replay: Option<PathBuf>,
+    /// How many runs to explore.
+    pub explore: Option<u32>,
     pub grace_period: Option<Duration>,
     pub debugged: Option<u32>,
     pub launcher: Option<Launcher>,
@@ -129,6 +133,7 @@ pub fn parse(arguments: Vec<OsString>) -> Result<Request> {
         // A program that a rank starts would overwrite the file.
         options.set("RANKWIRE_TRACE_FILE", "");
     }
+    options.settle_choices()?;
     for program in options.sections.iter_mut().map(|section| &mut section.program) {
         program.folder = program.folder.take().or(reader.folder_of_all.clone());
     }
@@ -237,6 +242,9 @@ impl Options {
                 let known = |text: &str| on_deadlock(text).map(|_| text.to_owned());
                 self.set("RANKWIRE_ON_DEADLOCK", flag.read("abort, warn or off", known)?);
             }
+            "record" => self.record = Some(flag.value()?.into()),
+            "replay" => self.replay = Some(flag.value()?.into()),
+            "explore" => self.explore = Some(flag.number("a number of runs", 1..=u32::MAX)?),
             "timeout" => self.timeout = Some(flag.read("a number of seconds", seconds)?),
             "grace-period" => self.grace_period = Some(flag.read("a number of seconds", seconds)?),
             "gdb" => self.debugged = Some(flag.number("a rank", 0..=MAX_RANKS - 1)?),
@@ -279,6 +287,26 @@ impl Options {
             _ => return Ok(false),
         }
         Ok(true)
+    }
+
+    /// Completes `--record`, `--replay` and `--explore`.
+    fn settle_choices(&mut self) -> Result<()> {
+        let [record, replay] = ["RANKWIRE_RECORD_FILE", "RANKWIRE_REPLAY_FILE"];
+        self.record = self.record.take().or(self.variable(record).map(PathBuf::from));
+        self.replay = self.replay.take().or(self.variable(replay).map(PathBuf::from));
+        if self.explore.is_some() {
+            ensure!(self.replay.is_none(), "--explore looks for other choices, and so cannot go with --replay");
+            ensure!(
+                self.debugged.is_none(),
+                "--explore cannot go with --gdb; use that with --replay, once a run has failed"
+            );
+        }
+        if self.record.is_some() || self.replay.is_some() || self.explore.is_some() {
+            self.set("RANKWIRE_CHOICES", "1");
+            // A program that a rank starts would use the files too.
+            [record, replay].into_iter().for_each(|name| self.set(name, ""));
+        }
+        Ok(())
     }
 
     fn set(&mut self, name: &str, value: impl Into<OsString>) {
@@ -463,6 +491,8 @@ pub mod tests {
             ("--stdin some a", "'some'"),
             ("-membind interleave:0 a", "numactl"),
             ("--eager-limit lots a", "'lots'"),
+            ("--explore 0 a", "'0'"),
+            ("--explore 2 --replay f a", "cannot go with --replay"),
             ("--timeout -1 a", "'-1'"),
             ("--timeout 1e30 a", "'1e30'"),
             ("--grace-period soon a", "'soon'"),

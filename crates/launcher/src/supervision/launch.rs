@@ -9,6 +9,7 @@ use crate::placement::plan::{Origin, Plan};
 use crate::polling::Watch;
 use crate::stdio::files::{self, OutputFiles};
 use crate::supervision::external_parent::ExternalParent;
+use crate::supervision::replay::{self, Choices};
 use crate::supervision::signals::{Notice, Signals};
 use crate::supervision::spawning::Cluster;
 use crate::supervision::supervisor::Supervisor;
@@ -31,15 +32,20 @@ const POLL_INTERVAL: Duration = Duration::from_millis(5);
 
 /// Runs the job to its end, and returns its status.
 pub fn run(options: &Options, signals: &Signals) -> Result<ExitCode> {
-    run_with(options, None, signals)
+    replay::run(options, |choices| run_with(options, None, choices, signals))
 }
 
 /// Runs the one job that a process with no launcher of ours spawns, after a first job that has no ranks.
 pub fn run_for_external_parent(signals: &Signals) -> Result<ExitCode> {
-    run_with(&Options::default(), Some(ExternalParent::new()?), signals)
+    run_with(&Options::default(), Some(ExternalParent::new()?), &mut Choices::default(), signals)
 }
 
-fn run_with(options: &Options, external_parent: Option<ExternalParent>, signals: &Signals) -> Result<ExitCode> {
+fn run_with(
+    options: &Options,
+    external_parent: Option<ExternalParent>,
+    choices: &mut Choices,
+    signals: &Signals,
+) -> Result<ExitCode> {
     options.notes.iter().filter(|_| !options.is_quiet).for_each(|note| crate::complain(note));
     let (start, limit) = (Instant::now(), options.time_limit()?);
     let allocation = match Allocation::find(|name| std::env::var(name).ok()) {
@@ -72,7 +78,7 @@ fn run_with(options: &Options, external_parent: Option<ExternalParent>, signals:
             return Ok(ExitCode::SUCCESS);
         }
         files::create(&options.streams.files, &plan)?;
-        return Supervisor::new(cluster, plan, deadline, external_parent)?.run(&mut node, signals);
+        return Supervisor::new(cluster, plan, deadline, external_parent, choices)?.run(&mut node, signals);
     }
     let signals = &signals.catch_suspension_too().context("cannot catch signals")?;
     let origin = Origin::here(&cluster.route(&remote)?, options).context("cannot find the working folder")?;
@@ -95,7 +101,7 @@ fn run_with(options: &Options, external_parent: Option<ExternalParent>, signals:
         if !options.streams.files.is_empty() {
             create_files_aside(options.streams.files.clone(), plan.clone(), &mut node, signals, deadline)?;
         }
-        Ok(Supervisor::new(cluster, plan, deadline, external_parent)?)
+        Ok(Supervisor::new(cluster, plan, deadline, external_parent, choices)?)
     };
     let verdict = match prepare() {
         Ok(supervisor) => return supervisor.run(&mut node, signals),

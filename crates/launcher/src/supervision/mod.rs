@@ -11,6 +11,7 @@ mod external_parent;
 pub mod guard;
 pub mod launch;
 pub mod lifecycle;
+mod replay;
 mod requests;
 #[allow(unsafe_code)]
 pub mod signals;

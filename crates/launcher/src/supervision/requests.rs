@@ -14,6 +14,7 @@ use crate::tree::node::Node;
 use anyhow::{Context, Result};
 use rankwire_bootstrap::request::{LauncherRequest, Outcome, Spawn};
 use rankwire_bootstrap::wire::Message;
+use rankwire_replay::Process;
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
@@ -80,6 +81,9 @@ impl Supervisor<'_> {
             LauncherRequest::Unpublish(service) => {
                 names.retain(|name, (publisher, _)| *name != service || *publisher != rank);
                 Ok(String::new())
+            }
+            LauncherRequest::Guidance(offset) => {
+                Ok(self.choices.guidance(Process { rank, program: self.lifecycle.programs(rank) }, offset as usize))
             }
             LauncherRequest::Lookup(service) => names.get(&service).map(|it| it.1.clone()).ok_or_else(String::new),
         };

@@ -8,6 +8,7 @@ use crate::stdio::output::Output;
 use crate::supervision::addresses::Addresses;
 use crate::supervision::external_parent::ExternalParent;
 use crate::supervision::lifecycle::{ABORT_GRACE, Lifecycle};
+use crate::supervision::replay::Choices;
 use crate::supervision::requests::RankRequests;
 use crate::supervision::signals::{Notice, Sender, Signals};
 use crate::supervision::spawning::Cluster;
@@ -19,6 +20,7 @@ use crate::tree::node::Node;
 use anyhow::{Context, Result};
 use rankwire_bootstrap::wire::Message;
 use rankwire_diagnose::{Action, Monitor};
+use rankwire_replay::Process;
 use std::process::ExitCode;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -41,6 +43,7 @@ pub struct Supervisor<'a> {
     /// The monitor's zero of time.
     start: Instant,
     pub traces: Traces,
+    pub choices: &'a mut Choices,
     /// The time limit, until it has passed.
     deadline: Option<Instant>,
     /// It has, and the ranks are being asked what they are doing.
@@ -59,8 +62,10 @@ impl<'a> Supervisor<'a> {
         plan: Plan,
         deadline: Option<Instant>,
         external_parent: Option<ExternalParent>,
+        choices: &'a mut Choices,
     ) -> Result<Self> {
         let (options, plan, mut lifecycle) = (cluster.options, Rc::new(plan), Lifecycle::default());
+        choices.begin(options, plan.size())?;
         let mut traces = Traces::new(options.trace.clone());
         traces.begin(&plan, 1)?;
         lifecycle.add(plan.clone());
@@ -76,6 +81,7 @@ impl<'a> Supervisor<'a> {
             status: StatusServer::open(plan.id).context("cannot open the socket for rankwire status")?,
             start: Instant::now(),
             traces,
+            choices,
             deadline,
             is_overdue: false,
             is_hurried: false,
@@ -95,6 +101,11 @@ impl<'a> Supervisor<'a> {
         self.heed_monitor(Instant::now());
         let mut verdict = self.lifecycle.verdict(self.output.reader_left());
         if let Some(error) = self.traces.finish_all() {
+            verdict.messages.push(error.to_string());
+            verdict.status = verdict.status.max(1);
+        }
+        self.choices.is_stopped = self.lifecycle.stopping().is_some();
+        if let Some(error) = self.choices.error() {
             verdict.messages.push(error.to_string());
             verdict.status = verdict.status.max(1);
         }
@@ -296,6 +307,10 @@ impl<'a> Supervisor<'a> {
                     if self.is_overdue {
                         self.lifecycle.fail(Verdict::timed_out(&text), Duration::ZERO, now);
                     }
+                }
+                Action::Choice(rank, note) => {
+                    let process = Process { rank, program: self.lifecycle.programs(rank) };
+                    self.choices.hear(process, &note).inspect(|warning| self.output.say(warning));
                 }
                 Action::Crash(rank, lines) => self.lifecycle.crashing(rank, lines),
                 Action::Trace(rank, records) => {

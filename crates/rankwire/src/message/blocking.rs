@@ -140,15 +140,11 @@ impl Comm<'_> {
     }
 
     fn await_message<R>(&self, from: Source, tag: TagFilter, find: Find<R>) -> Result<R> {
-        let from = from.party()?;
-        let explain = |engine: &mut Access| engine.explain_probe(self.id, from, tag.0);
-        Ok(self.engine()?.wait_until(explain, |engine| find(engine, self.id, from, tag.0).transpose())?)
+        Ok(self.engine()?.await_message((self.id, from.party()?, tag.0), find)?)
     }
 
     fn look_for_message<R>(&self, from: Source, tag: TagFilter, find: Find<R>) -> Result<Option<R>> {
-        let mut engine = self.engine()?;
-        engine.poll();
-        Ok(find(&mut engine, self.id, from.party()?, tag.0)?)
+        Ok(self.engine()?.look_for_message((self.id, from.party()?, tag.0), find)?)
     }
 }
 

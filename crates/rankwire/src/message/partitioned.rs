@@ -171,8 +171,7 @@ impl<T: Receivable> PartitionedReceive<'_, T> {
     /// Makes progress, and gives a partition if it has arrived. Between rounds, all have.
     pub fn arrived(&self, partition: usize) -> Result<Option<&[T]>> {
         let (Partitioned { request, start, length, .. }, mut engine) = (&self.0, self.0.engine()?);
-        engine.poll();
-        let arrived = engine.has_arrived(request.id, partition)?;
+        let arrived = engine.test_partition(request.id, partition)?;
         // SAFETY: the engine has checked the index, and does not write the partition again until `start`.
         Ok(arrived.then(|| unsafe { slice::from_raw_parts(start.add(partition * length), *length) }))
     }

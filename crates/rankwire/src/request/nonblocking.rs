@@ -3,7 +3,7 @@
 use std::fmt;
 use std::mem::{ManuallyDrop, MaybeUninit, needs_drop, replace};
 
-use rankwire_engine::{Operands, Reduction, RequestId, RequestState};
+use rankwire_engine::{CallKind, Operands, Reduction, RequestId, RequestState};
 
 use crate::request::abandoned;
 use crate::request::operation::{Form, Sides};
@@ -103,7 +103,9 @@ impl<'a, B> Request<'a, B> {
     #[inline]
     pub fn test(&self) -> Result<bool> {
         let mut engine = self.permit.engine()?;
-        engine.poll();
+        if let Some(chosen) = engine.poll_and_choose(CallKind::Test, std::iter::once(Some(self.id))) {
+            return Ok(!chosen.is_empty());
+        }
         Ok(engine.state(self.id)? != RequestState::Pending)
     }
 
@@ -118,7 +120,8 @@ impl<'a, B> Request<'a, B> {
         if self.on_drop == OnDrop::Cancelled && !std::thread::panicking() {
             engine.note_dropped_receive(self.id);
         }
-        if self.on_drop == OnDrop::Cancelled && engine.state(self.id) == Ok(RequestState::Pending) {
+        // Even if it is complete, so that a record shows that the cancel came too late.
+        if self.on_drop == OnDrop::Cancelled {
             let _ = engine.cancel(self.id);
         }
         if self.on_drop != OnDrop::Scoped {

@@ -1,6 +1,6 @@
 //! Waiting for several requests at once.
 
-use rankwire_engine::{Access, Awaited, RequestState};
+use rankwire_engine::{Access, Awaited, CallKind, RequestId, RequestState};
 
 use crate::{Request, Result, Status};
 
@@ -20,7 +20,11 @@ pub fn wait_all<'a, B>(requests: impl IntoIterator<Item = Request<'a, B>>) -> Re
 pub fn wait_any<B>(requests: &[Request<'_, B>]) -> Result<Option<usize>> {
     let Some(first) = requests.first() else { return Ok(None) };
     let explain = |engine: &mut Access| Awaited::any(requests.iter().map(|request| engine.explain(request.id)));
-    Ok(Some(first.permit.engine()?.wait_for_any(explain, |engine| any_complete(engine, requests))))
+    let mut engine = first.permit.engine()?;
+    Ok(match engine.choose_requests(CallKind::Waitany, listed(requests)) {
+        Some(chosen) => indices(chosen).next(),
+        None => Some(engine.wait_for_any(explain, |engine| any_complete(engine, requests))),
+    })
 }
 
 /// Like [`wait_any`], but returns the indices of all that are complete, in rising order.
@@ -31,24 +35,39 @@ pub fn wait_some<B>(requests: &[Request<'_, B>]) -> Result<Vec<usize>> {
 
 /// Makes progress, and says whether [`wait_all`] would return at once.
 pub fn test_all<B>(requests: &[Request<'_, B>]) -> Result<bool> {
-    Ok(after_poll(requests, |engine| complete(engine, requests).count())? == requests.len())
+    let look = |engine: &mut Access| complete(engine, requests).count() < requests.len();
+    Ok(!after_poll(CallKind::Test, requests, |chosen| chosen.is_empty(), look)?)
 }
 
 /// Like [`wait_any`], but does not wait.
 pub fn test_any<B>(requests: &[Request<'_, B>]) -> Result<Option<usize>> {
-    after_poll(requests, |engine| any_complete(engine, requests))
+    after_poll(CallKind::Testany, requests, |chosen| indices(chosen).next(), |engine| any_complete(engine, requests))
 }
 
 /// Like [`wait_some`], but does not wait.
 pub fn test_some<B>(requests: &[Request<'_, B>]) -> Result<Vec<usize>> {
-    after_poll(requests, |engine| complete(engine, requests).collect())
+    let look = |engine: &mut Access| complete(engine, requests).collect();
+    after_poll(CallKind::Testsome, requests, |chosen| indices(chosen).collect(), look)
 }
 
-fn after_poll<B, R: Default>(requests: &[Request<'_, B>], look: impl FnOnce(&mut Access) -> R) -> Result<R> {
+/// The answer is made of what a tool has chosen, or else by a `look` at the requests.
+fn after_poll<B, R: Default>(
+    kind: CallKind,
+    requests: &[Request<'_, B>],
+    of_choice: impl FnOnce(Vec<u32>) -> R,
+    look: impl FnOnce(&mut Access) -> R,
+) -> Result<R> {
     let Some(first) = requests.first() else { return Ok(R::default()) };
     let mut engine = first.permit.engine()?;
-    engine.poll();
-    Ok(look(&mut engine))
+    Ok(engine.poll_and_choose(kind, listed(requests)).map_or_else(|| look(&mut engine), of_choice))
+}
+
+fn listed<B>(requests: &[Request<'_, B>]) -> impl Iterator<Item = Option<RequestId>> {
+    requests.iter().map(|request| Some(request.id))
+}
+
+fn indices(chosen: Vec<u32>) -> impl Iterator<Item = usize> {
+    chosen.into_iter().map(|index| index as usize)
 }
 
 fn any_complete<B>(engine: &mut Access, requests: &[Request<'_, B>]) -> Option<usize> {

@@ -75,9 +75,10 @@ pub(crate) fn pready_list(partitions: &[c_int], send: RequestHandle) -> Result {
 }
 
 pub(crate) fn parrived(receive: RequestHandle, partition: c_int, flag: &Cell<c_int>) -> Result {
-    engine()?.poll();
-    let arrived =
-        receive == REQUEST_NULL || request::act_on(receive, |engine, id| engine.has_arrived(id, partition as usize))?;
+    let arrived = match receive {
+        REQUEST_NULL => engine().map(|_| true)?,
+        _ => request::act_on(receive, |engine, id| engine.test_partition(id, partition as usize))?,
+    };
     flag.set(arrived.into());
     Ok(())
 }

@@ -6,26 +6,17 @@ use crate::abi::*;
 use crate::calls::request;
 use crate::failure::{Result, bad_handle};
 use crate::handles::{comm_id, engine};
-use rankwire_engine::{Access, CommId, MessageId, Party, Status, Tag};
+use rankwire_engine::{Access, Find, Locked, MessageId, Status};
 
-type Found<T> = rankwire_engine::Result<Option<T>>;
-
-fn look_until_found<T>(
-    from: Peer,
-    comm: CommHandle,
-    look: impl Fn(&mut Access, CommId, Party, Option<Tag>) -> Found<T>,
-) -> Result<T> {
-    let (comm, from, tag) = (comm_id(comm)?, from.party(), from.wanted_tag());
-    Ok(engine()?.wait_until(|it| it.explain_probe(comm, from, tag), |it| look(it, comm, from, tag).transpose())?)
+fn look_until_found<T>(from: Peer, comm: CommHandle, find: impl Find<Locked, T>) -> Result<T> {
+    let wanted = (comm_id(comm)?, from.party(), from.wanted_tag());
+    Ok(engine()?.await_message(wanted, find)?)
 }
 
 #[inline(always)]
-fn look_briefly<T>(flag: &Cell<c_int>, mut look: impl FnMut(&mut Access) -> Found<T>) -> Result<Option<T>> {
-    let mut engine = engine()?;
-    let mut found = look(&mut engine)?;
-    if found.is_none() && engine.poll() {
-        found = look(&mut engine)?;
-    }
+fn look_briefly<T>(from: Peer, comm: CommHandle, flag: &Cell<c_int>, find: impl Find<Locked, T>) -> Result<Option<T>> {
+    let wanted = (comm_id(comm)?, from.party(), from.wanted_tag());
+    let found = engine()?.look_for_message(wanted, find)?;
     flag.set(found.is_some().into());
     Ok(found)
 }
@@ -47,11 +38,12 @@ pub(crate) fn probe(from: Peer, comm: CommHandle, status: Option<&CStatus>) -> R
 }
 
 pub(crate) fn iprobe(from: Peer, comm: CommHandle, flag: &Cell<c_int>, status: Option<&CStatus>) -> Result {
-    let comm = comm_id(comm)?;
     if let Some(found) = look_briefly(
+        from,
+        comm,
         flag,
         #[inline(always)]
-        |engine| engine.probe(comm, from.party(), from.wanted_tag()),
+        |engine: &mut Access, comm, from, tag| engine.probe(comm, from, tag),
     )? {
         describe(&found, status);
     }
@@ -70,8 +62,7 @@ pub(crate) fn improbe(
     message: &Cell<MessageHandle>,
     status: Option<&CStatus>,
 ) -> Result {
-    let comm = comm_id(comm)?;
-    match look_briefly(flag, |engine| engine.claim(comm, from.party(), from.wanted_tag()))? {
+    match look_briefly(from, comm, flag, Access::claim)? {
         Some(claimed) => hand_over(claimed, message, status),
         None => message.set(MESSAGE_NULL),
     }

@@ -5,7 +5,7 @@ use super::{generalized, id, is_generalized, report};
 use crate::abi::*;
 use crate::failure::{Failure, Result};
 use crate::handles::engine;
-use rankwire_engine::{Access, Awaited, RequestId, RequestState, Status};
+use rankwire_engine::{Access, Awaited, CallKind, RequestId, RequestState, Status};
 
 /// A request as a call gets it: in a cell if the call uses it up, by value if it only looks.
 pub(crate) trait Given {
@@ -57,6 +57,12 @@ fn set_empty(status: Option<&CStatus>) {
 #[inline(always)]
 fn ids(requests: &[impl Given]) -> impl Iterator<Item = RequestId> {
     requests.iter().map(|request| id(request.handle()))
+}
+
+/// For a tool that chooses among them.
+#[inline(always)]
+fn listed(requests: &[impl Given]) -> impl Iterator<Item = Option<RequestId>> {
+    requests.iter().map(|request| (request.handle() != REQUEST_NULL).then(|| id(request.handle())))
 }
 
 /// Waits for a request that is not generalized, in a call that waits for `all` these.
@@ -166,18 +172,18 @@ fn survey(engine: &mut Access, requests: &[impl Given]) -> Result<Survey> {
     found.unwrap_or(Ok(otherwise))
 }
 
-fn survey_once(requests: &[impl Given]) -> Result<Survey> {
-    let mut engine = engine()?;
-    engine.poll();
-    survey(&mut engine, requests)
+impl Survey {
+    fn of_choice(indices: &[u32]) -> Self {
+        indices.first().map_or(Self::NoneComplete, |&index| Self::Complete(index as usize))
+    }
 }
 
-fn survey_until_settled(requests: &[impl Given]) -> Result<Survey> {
+fn survey_until_settled(engine: &mut Access, requests: &[impl Given]) -> Result<Survey> {
     let explain = |engine: &mut Access| {
         let active = ids(requests).filter(|&id| engine.state(id).is_ok_and(|state| state != RequestState::Inactive));
         Awaited::any(active.collect::<Vec<_>>().into_iter().map(|id| engine.explain(id)))
     };
-    engine()?.wait_for_any(explain, |engine| {
+    engine.wait_for_any(explain, |engine| {
         Some(survey(engine, requests)).filter(|found| !matches!(found, Ok(Survey::NoneComplete)))
     })
 }
@@ -195,8 +201,10 @@ fn conclude_any(found: Survey, requests: &[impl Given], index: &Cell<c_int>, sta
     Ok(())
 }
 
+/// Reports on the requests that a tool has `chosen`, or else on all that are complete.
+#[inline(always)]
 fn conclude_some(
-    found: Survey,
+    (found, chosen): (Survey, Option<&[u32]>),
     requests: &[impl Given],
     count: &Cell<c_int>,
     indices: &[Cell<c_int>],
@@ -207,7 +215,8 @@ fn conclude_some(
     let (mut statuses, mut concluded, mut access) = (Statuses::new(statuses), 0, engine()?);
     for (index, request) in requests.iter().enumerate() {
         access.poll_along_list(index);
-        if state(&access, request.handle())? == RequestState::Complete {
+        let is_chosen = chosen.is_none_or(|chosen| chosen.binary_search(&(index as u32)).is_ok());
+        if is_chosen && state(&access, request.handle())? == RequestState::Complete {
             drop(access);
             statuses.record(index, request.conclude(statuses.vacant()));
             indices[concluded].set(index as c_int);
@@ -219,11 +228,33 @@ fn conclude_some(
     statuses.verdict()
 }
 
+/// A wait or a test for some requests. Progress comes first, or one that is always complete would starve the others.
+#[inline(always)]
+fn take_some<G: Given>(
+    (kind, survey): (CallKind, impl FnOnce(&mut Access, &[G]) -> Result<Survey>),
+    requests: &[G],
+    count: &Cell<c_int>,
+    indices: &[Cell<c_int>],
+    statuses: Option<&[CStatus]>,
+) -> Result {
+    let mut engine = engine()?;
+    if let Some(chosen) = engine.poll_and_choose(kind, listed(requests)) {
+        drop(engine);
+        return conclude_some((Survey::of_choice(&chosen), Some(&chosen)), requests, count, indices, statuses);
+    }
+    let found = survey(&mut engine, requests)?;
+    drop(engine);
+    conclude_some((found, None), requests, count, indices, statuses)
+}
+
 /// Makes progress, and then says, in `flag` too, whether no request is pending.
 #[inline]
 fn are_settled(requests: &[impl Given], flag: &Cell<c_int>) -> Result<bool> {
     let mut engine = engine()?;
-    engine.poll();
+    if let Some(chosen) = engine.poll_and_choose(CallKind::Test, listed(requests)) {
+        flag.set((!chosen.is_empty()).into());
+        return Ok(!chosen.is_empty());
+    }
     flag.set(0);
     for request in requests {
         if state(&engine, request.handle())? == RequestState::Pending {
@@ -245,7 +276,12 @@ pub(crate) fn testany(
     flag: &Cell<c_int>,
     status: Option<&CStatus>,
 ) -> Result {
-    let found = survey_once(requests)?;
+    let mut engine = engine()?;
+    let found = match engine.poll_and_choose(CallKind::Testany, listed(requests)) {
+        Some(chosen) => Survey::of_choice(&chosen),
+        None => survey(&mut engine, requests)?,
+    };
+    drop(engine);
     flag.set((!matches!(found, Survey::NoneComplete)).into());
     conclude_any(found, requests, index, status)
 }
@@ -269,7 +305,20 @@ pub(crate) fn testall(requests: &[impl Given], flag: &Cell<c_int>, statuses: Opt
 }
 
 pub(crate) fn waitany(requests: &[Cell<RequestHandle>], index: &Cell<c_int>, status: Option<&CStatus>) -> Result {
-    conclude_any(survey_until_settled(requests)?, requests, index, status)
+    let mut engine = engine()?;
+    let found = match engine.choose_requests(CallKind::Waitany, listed(requests)) {
+        Some(chosen) => Survey::of_choice(&chosen),
+        None => survey_until_settled(&mut engine, requests)?,
+    };
+    if let Survey::Complete(found) = found
+        && let Some(succeeded) = engine.finish_if_plain(id(requests[found].get()))
+    {
+        index.set(found as c_int);
+        conclude_plain(&requests[found], succeeded, status);
+        return Ok(());
+    }
+    drop(engine);
+    conclude_any(found, requests, index, status)
 }
 
 pub(crate) fn waitsome(
@@ -278,9 +327,7 @@ pub(crate) fn waitsome(
     indices: &[Cell<c_int>],
     statuses: Option<&[CStatus]>,
 ) -> Result {
-    // Progress comes first, or a request that is always complete would starve the others.
-    engine()?.poll();
-    conclude_some(survey_until_settled(requests)?, requests, count, indices, statuses)
+    take_some((CallKind::Waitsome, survey_until_settled), requests, count, indices, statuses)
 }
 
 #[inline]
@@ -294,7 +341,7 @@ pub(crate) fn testsome(
     indices: &[Cell<c_int>],
     statuses: Option<&[CStatus]>,
 ) -> Result {
-    conclude_some(survey_once(requests)?, requests, count, indices, statuses)
+    take_some((CallKind::Testsome, survey), requests, count, indices, statuses)
 }
 
 pub(crate) fn request_get_status(request: RequestHandle, flag: &Cell<c_int>, status: Option<&CStatus>) -> Result {

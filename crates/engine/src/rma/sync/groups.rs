@@ -1,6 +1,7 @@
 //! Epochs between groups: post, start, complete and wait. A post and a completion are each an empty message.
 
 use rankwire_protocol::TransferId;
+use rankwire_replay::{Call, CallKind};
 
 use super::{Epoch, Permission};
 use crate::base::hooks::Event;
@@ -126,9 +127,17 @@ impl<H: Holds<Windows>> Caller<H> {
 
     /// Does as [`Self::await_origins`] if that would not wait, and says whether it did.
     pub fn test_origins(&mut self, id: WindowId) -> Result<bool> {
-        self.poll();
-        let expected = self.window(id)?.exposure()?.clone();
-        let are_done = expected.into_iter().all(|(_, transfer)| self.endpoint.is_done(transfer) != Some(false));
+        let pending = |it: &mut Self| -> Result<Vec<Expected>> {
+            let mut expected = it.window(id)?.exposure()?.clone();
+            expected.retain(|&(_, transfer)| it.endpoint.is_done(transfer) == Some(false));
+            Ok(expected)
+        };
+        let explain = |it: &mut Self| {
+            let origins = pending(it).unwrap_or_default().into_iter().map(|(rank, _)| Rank(rank));
+            it.explain_ranks(id.comm(), origins, "MPI_Win_complete by each origin")
+        };
+        let call = Call { kind: CallKind::WinTest, argument: None };
+        let are_done = self.poll_whether(call, |it| Ok(pending(it)?.is_empty()), explain)?;
         if are_done { self.await_origins(id).map(|()| true) } else { Ok(false) }
     }
 }

@@ -14,9 +14,10 @@ use rankwire_diagnose::{
 };
 
 use idleness::{Idleness, Observation};
-pub(crate) use monitor::{MonitorLink, is_traced};
+pub(crate) use monitor::{MonitorLink, is_traced, warn};
 pub(crate) use state::stall;
 
+use super::observer::Observer;
 use super::trace::programs_handler;
 use crate::base::{Awaited, device};
 use crate::request::{Core, Link};
@@ -105,7 +106,7 @@ impl LongWaits {
     /// `None` unless every thread of the program has long been unable to go on.
     fn current_stall<T: Link>(&self, core: &mut Core<T>, now: Instant, is_shared: bool) -> Option<Stall> {
         let is_old = |waiter: &Waiter| now.saturating_duration_since(waiter.since) >= STALL_AFTER;
-        if !self.finds_deadlocks() || !self.waiters.iter().all(is_old) {
+        if !self.finds_deadlocks() || !self.waiters.iter().all(is_old) || Observer::holds_receives(core) {
             return None;
         }
         let moves = core.moves();
@@ -172,7 +173,7 @@ fn watch_idleness<H: Holds<LongWaits> + Holds<Windows>>(caller: &mut Caller<H>, 
         waiter.awaited.as_ref().is_none_or(|(awaited, ..)| !awaited.is_final && awaited.need.ends_by_itself())
     };
     let expects_news = |core: &mut Core<H::Link>| match () {
-        () if is_in_callback || core.peers.others.has_unwatched() => true,
+        () if is_in_callback || core.peers.others.has_unwatched() || Observer::holds_receives(core) => true,
         () if waiters.is_empty() => core.explain_pending().need.ends_by_itself(),
         () => waiters.iter().any(ends_by_itself),
     };

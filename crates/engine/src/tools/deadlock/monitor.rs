@@ -9,9 +9,10 @@ use rankwire_bootstrap::{Job, SideChannel};
 use rankwire_diagnose::{Action, Monitor, OnDeadlock};
 use rankwire_trace::Writer;
 
-use crate::base::settings::{CHECK, TRACE, TRACE_FILE};
+use crate::base::settings::{CHECK, RECORD_FILE, TRACE, TRACE_FILE};
 use crate::base::{Error, Result, abort, locked};
 use crate::peers::links;
+use crate::tools::replay::write_note;
 
 /// How long a rank that has finalized waits for the last of a trace, or of the counts of leaks, to pass through it.
 const LAST_MESSAGES_WITHIN: Duration = Duration::from_secs(10);
@@ -31,7 +32,7 @@ pub(crate) fn is_traced(job: &Job) -> bool {
 }
 
 fn has_asked_for_tools() -> bool {
-    CHECK.is_on() || TRACE_FILE.value().is_some()
+    CHECK.is_on() || RECORD_FILE.value().is_some() || TRACE_FILE.value().is_some()
 }
 
 impl MonitorLink {
@@ -96,7 +97,7 @@ pub(crate) struct OwnMonitor {
     trace: Option<Writer>,
 }
 
-fn warn(text: &str) {
+pub(crate) fn warn(text: &str) {
     _ = std::io::stderr().write_all(format!("rankwire: {text}\n").as_bytes());
 }
 
@@ -121,6 +122,7 @@ impl Root for OwnMonitor {
                         self.trace = None;
                     }
                 }
+                Action::Choice(rank, note) => write_note(rank, &note),
                 Action::Status(_) | Action::Crash(..) => {}
             }
         }

@@ -81,6 +81,11 @@ pub(super) fn hints<T: Link>(core: &Core<T>, waits: &[&Awaited]) -> Vec<String> 
     if waits.iter().any(|wait| wait.is_held) {
         hints.push("buffering may hide this without --check, but a send or collective is allowed to wait".into());
     }
+    if waits.iter().any(|wait| wait.is_dictated) {
+        hints.push(
+            "the replay has diverged from the record here or before, since this wait ended in the recorded run".into(),
+        );
+    }
     hints
 }
 

@@ -3,7 +3,7 @@
 use rankwire_diagnose::check::races::Clock;
 use rankwire_diagnose::check::{Label, Memo, Signature};
 use rankwire_matching::{Envelope, Pattern};
-use rankwire_protocol::{MessageInfo, Outgoing, Stage, TransferId};
+use rankwire_protocol::{Event, MessageInfo, Outgoing, Stage, TransferId};
 use rankwire_trace::{Message, Protocol, Receipt, Recorder};
 
 use super::arrivals::Arrival;
@@ -12,6 +12,7 @@ use crate::base::hooks::{self, Sent};
 use crate::base::{Buffer, CommId, Error, Form, Kind, MessageId, RequestId, SendMode, signature};
 use crate::comm::Lane;
 use crate::request::{Core, Link};
+use crate::tools::replay::Choices;
 use crate::tools::trace;
 
 /// Before a receive is posted, what has arrived is taken for at most this many polls, to catch an early ready send.
@@ -176,6 +177,18 @@ impl Observer {
         }
     }
 
+    pub(super) fn tell_choices<T: Link>(&mut self, core: &Core<T>, event: &Event) {
+        let Some(choices) = &mut self.choices else { return };
+        match *event {
+            Event::Matched(message, _, receive) => choices.hear(core, message.envelope, Some(receive)),
+            Event::Unexpected(message, ..) => choices.hear(core, message.envelope, None),
+            Event::Taken(id, receive) if let Some(taken) = self.unexpected.get(&id) => {
+                choices.hear(core, taken.message.envelope, Some(receive));
+            }
+            _ => {}
+        }
+    }
+
     pub(super) fn record_departure(&self, message: MessageInfo) {
         self.record(message, |recorder, thread, message| recorder.sent(self.before_departures, thread, message));
     }
@@ -188,7 +201,9 @@ impl Observer {
 
     pub(super) fn arrived_early<T: Link>(&mut self, core: &Core<T>, message: MessageInfo, label: &[u8], id: MessageId) {
         let (label, since) = (read_label(label), Some(self.now()));
-        let is_ready_send = label.as_ref().is_some_and(|label| label.ready);
+        // An exploration holds back receives that the program has posted.
+        let explores = self.choices.as_ref().is_some_and(Choices::explores);
+        let is_ready_send = label.as_ref().is_some_and(|label| label.ready) && !explores;
         self.has_clocks |= label.as_ref().is_some_and(|label| label.clock != Clock::default());
         self.unexpected.insert(id, Unexpected { message, label, since });
         if is_ready_send {

@@ -1,4 +1,4 @@
-//! The tool that `--check` and `--trace` attach to an engine. It labels every message, and keeps an [`Audit`] of
+//! The tool that `--check`, `--trace` and `--record` attach to an engine. It labels every message, and keeps an [`Audit`] of
 //! every request.
 
 mod arrivals;
@@ -30,7 +30,9 @@ use messages::{Posted, Unexpected};
 use sampling::CallCounts;
 use windows::Windows;
 
+use super::replay::Choices;
 use super::trace;
+use crate::base::chooser::Chooser;
 use crate::base::hooks::{CollectiveCall, Event, Hooks, Label};
 use crate::base::{Awaited, Buffer, CommId, Form, Kind, MessageId, RequestId, SendMode, Tag, abort};
 use crate::comm::Route;
@@ -66,6 +68,8 @@ impl fmt::Display for Origin {
 #[derive(Default)]
 pub(crate) struct Observer {
     pub duties: Duties,
+    /// Under `--record`, `--replay` and `--explore`.
+    choices: Option<Choices>,
     /// The name of each peer's transport.
     transports: Vec<&'static str>,
     audits: HashMap<RequestId, Audit>,
@@ -100,13 +104,13 @@ fn fault(report: fmt::Arguments<'_>) -> ! {
 
 impl Observer {
     /// Gives a new engine an observer, if it has any duties.
-    pub fn attach<T: Link>(core: &mut Core<T>, duties: Duties) {
+    pub fn attach<T: Link>(core: &mut Core<T>, duties: Duties, choices: Option<Choices>) {
         if duties.checks {
             Buffer::keep_datatypes();
         }
-        if duties.checks || duties.traces {
+        if duties.checks || duties.traces || choices.is_some() {
             core.endpoint.observe();
-            core.attach_tool(Box::new(Self { duties, ..Self::default() }));
+            core.attach_tool(Box::new(Self { duties, choices, ..Self::default() }));
         }
     }
 
@@ -126,15 +130,27 @@ impl Observer {
         core.with_tool(|tool, core| Some(call((tool as &mut dyn Any).downcast_mut()?, core)))?
     }
 
+    /// Whether `--explore` keeps a receive from matching for now.
+    pub fn holds_receives<T: Link>(core: &Core<T>) -> bool {
+        Self::of(core).and_then(|observer| observer.choices.as_ref()).is_some_and(Choices::holds_receives)
+    }
+
+    /// Finding them takes microseconds, and a record should change the timing as little as it can.
+    fn finds_sites(&self) -> bool {
+        self.duties.checks || self.duties.traces
+    }
+
     fn origin(&self) -> Origin {
-        Origin { site: trace::site().unwrap_or_else(Site::here), prepared: self.restarting }
+        let site = if self.finds_sites() { trace::site().unwrap_or_else(Site::here) } else { &Site::UNKNOWN };
+        Origin { site, prepared: self.restarting }
     }
 
     /// Acts on all that has happened to labels and their messages, and says whether anything had.
     fn catch_up<T: Link>(&mut self, core: &mut Core<T>) -> bool {
-        let mut any = false;
+        let mut any = self.choices.as_mut().is_some_and(|choices| choices.release_receives(core, false));
         while let Some(event) = core.endpoint.next_event() {
             any = true;
+            self.tell_choices(core, &event);
             match event {
                 protocol::Event::Left(message) => self.record_departure(message),
                 protocol::Event::Matched(message, label, receive) => self.matched(core, message, &label, receive),
@@ -167,7 +183,15 @@ impl<T: Link> Hooks<Core<T>, Route> for Observer {
         self.duties.checks
     }
 
+    fn chooser(&mut self) -> Option<&mut dyn Chooser<Core<T>>> {
+        Some(self.choices.as_mut()?)
+    }
+
     fn observe(&mut self, core: &mut Core<T>, event: Event<'_>) {
+        if let Event::Completed(..) = event {
+            self.catch_up(core);
+        }
+        self.choices.iter_mut().for_each(|choices| choices.observe(core, &event));
         match event {
             Event::Receiving { comm, pattern, bytes } => self.before_receive(core, comm, pattern, bytes),
             Event::Began { request, form, sent: None } => self.begin_audit(request, form, self.origin(), false),
@@ -195,7 +219,6 @@ impl<T: Link> Hooks<Core<T>, Route> for Observer {
             Event::Excused(request) => drop(self.end_audit(request)),
             Event::Dropped(request) => self.note_dropped(request),
             Event::Completed(request, error) => {
-                self.catch_up(core);
                 self.return_buffers(request);
                 self.complete_request(core, request);
                 self.conclude_transfer(request, error);
@@ -209,10 +232,12 @@ impl<T: Link> Hooks<Core<T>, Route> for Observer {
             }
             Event::Polling(now) => self.tell_of_polling(core, now),
             Event::Window(comm, event) => self.observe_window(core, comm, event),
+            Event::Withdrawn(_) | Event::Internal(_) | Event::MadeWindow | Event::Finalizing => {}
         }
     }
 
     fn label(&mut self, core: &mut Core<T>, comm: CommId, to: &mut Outgoing, mode: SendMode, like: &Buffer) -> Label {
+        self.choices.iter_mut().for_each(|choices| choices.send(to));
         self.label_message(core, comm, to, mode, like)
     }
 
@@ -242,7 +267,8 @@ impl<T: Link> Hooks<Core<T>, Route> for Observer {
     }
 
     fn annotate(&self, request: RequestId, awaited: &mut Awaited) {
-        if let Some(audit) = self.audits.get(&request) {
+        self.choices.iter().for_each(|choices| choices.annotate(request, awaited));
+        if let Some(audit) = self.audits.get(&request).filter(|_| self.finds_sites()) {
             awaited.is_held |= audit.held_since.is_some();
             if audit.form == Form::Nonblocking {
                 awaited.add_origin(audit.origin);
