@@ -8,6 +8,7 @@ mod imports;
 mod nfs;
 mod other_abis;
 mod prefix;
+mod profiles;
 mod replay;
 mod reports;
 mod table;
@@ -52,6 +53,7 @@ pub fn run(parser: &mut Parser) -> Result<()> {
         Some(part) if part == "crates" => run_crates(&mut table, &workspace),
         Some(part) if part == "prefix" => run_prefix(&mut table, &prefix, &installed()?),
         Some(part) if part == "fortran" => installed().map(|_| fortran::run(&mut table, &prefix))?,
+        Some(part) if part == "profiles" => installed().map(|_| profiles::run(&mut table, &prefix))?,
         Some(part) if part == "reports" => installed().map(|_| reports::run(&mut table, &prefix))?,
         Some(part) if part == "replay" => installed().map(|_| replay::run(&mut table, &prefix))?,
         Some(part) if part == "abis" => installed().and_then(|_| other_abis::run(&mut table, &prefix))?,
@@ -84,6 +86,7 @@ fn run_everything(table: &mut Table, workspace: &Workspace, prefix: &Path) -> Re
         arm::run(table, workspace, prefix);
         fortran::run(table, prefix);
         reports::run(table, prefix);
+        profiles::run(table, prefix);
         replay::run(table, prefix);
         other_abis::run(table, prefix)?;
         run_manual(table, workspace, prefix);

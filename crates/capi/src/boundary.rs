@@ -88,7 +88,7 @@ fn panicked(function: &str, panic: Box<dyn Any + Send>) -> ! {
 
 #[cold]
 #[inline(never)]
-fn enter_unusually(function: &str, any_time: bool) -> Result {
+fn enter_unusually(function: &'static str, any_time: bool) -> Result {
     rankwire_engine::enter_call(function);
     if any_time || rankwire_engine::is_running() {
         return Ok(());

@@ -52,5 +52,5 @@ pub use monitor::{Action, IDLE_AFTER, Monitor, OnDeadlock};
 pub use ranks::Ranks;
 pub use reporter::{Activity, Reporter, Snapshot};
 #[cfg(feature = "std")]
-pub use site::{Resolver, Site, Stack, function_at, module_at};
+pub use site::{Resolver, Site, SiteCache, Stack, function_at, module_at};
 pub use stall::{Account, Need, Stall};

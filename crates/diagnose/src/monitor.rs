@@ -44,6 +44,8 @@ pub enum Action {
     Status(String),
     /// Records of this rank's trace.
     Trace(u32, Vec<u8>),
+    /// Totals of this rank's profile.
+    Profile(u32, Vec<u8>),
     /// This rank is about to die of a crash. Each of the lines that say where begins with a newline.
     Crash(u32, String),
     /// This rank's note for `--record` or `--explore`.
@@ -145,6 +147,7 @@ impl Monitor {
         let index = rank as usize;
         match postcard::from_bytes(bytes).ok().filter(|_| index < self.stalls.len()) {
             Some(RankMessage::Trace(records)) => return self.actions.push_back(Action::Trace(rank, records)),
+            Some(RankMessage::Profile(totals)) => return self.actions.push_back(Action::Profile(rank, totals)),
             Some(RankMessage::Crashed(lines)) => return self.actions.push_back(Action::Crash(rank, lines)),
             Some(RankMessage::Choice(note)) => return self.actions.push_back(Action::Choice(rank, note)),
             Some(RankMessage::Terminated(snapshot)) => _ = self.last_words.insert(index, snapshot),

@@ -40,6 +40,7 @@ pub(crate) enum RankMessage {
     Crashed(String),
     Terminated(Snapshot),
     Choice(Vec<u8>),
+    Profile(Vec<u8>),
 }
 
 pub(crate) fn encode(value: &impl Serialize) -> Vec<u8> {
@@ -98,5 +99,10 @@ impl Reporter {
     /// Passes on records of a trace.
     pub fn trace(records: &[u8]) -> Vec<u8> {
         encode(&RankMessage::Trace(records.into()))
+    }
+
+    /// Passes on totals of a profile.
+    pub fn profile(totals: &[u8]) -> Vec<u8> {
+        encode(&RankMessage::Profile(totals.into()))
     }
 }

@@ -66,5 +66,5 @@ pub use rankwire_replay::CallKind;
 pub use request::{Core, RequestState, Stage};
 pub use rma::{Items, Lent, Lock, Target, Update, WindowId, WindowMemory, WindowPart};
 pub use runtime::*;
-pub use tools::trace::{enter_call, is_running_untraced, leave_call, set_tracing};
+pub use tools::timing::{enter_call, is_running_untraced, leave_call, set_tracing};
 pub use wait::Caller;

@@ -8,6 +8,8 @@ pub(crate) const VERSION: u32 = 1;
 /// The names of the first event and the last.
 pub(crate) const FIRST: &str = "rankwire_trace";
 pub(crate) const LAST: &str = "job ended";
+/// Metadata of a rank on a host with more ranks than cores.
+pub(crate) const SHARED_CORE: &str = "shared core";
 /// The names of the events that are not calls. Only calls have no category.
 pub(crate) const SEND: &str = "send";
 pub(crate) const MATCH: &str = "match";

@@ -3,6 +3,8 @@
 //! Each rank has a [`Recorder`], which hands out chunks of bytes. Someone else carries those to the one `Writer`, in
 //! order for each rank. `report` reads what it wrote. Both need the feature `files`.
 //!
+//! A `profile` keeps only totals, and has the same two sides.
+//!
 //! Invariant: memory is bounded on both sides, and the file is readable after every chunk.
 //!
 //! ```
@@ -50,12 +52,16 @@
 mod error;
 #[cfg(feature = "files")]
 mod event;
+#[cfg(feature = "files")]
+pub mod profile;
 mod record;
 mod recorder;
 #[cfg(feature = "files")]
 mod report;
 #[cfg(feature = "files")]
 mod role;
+#[cfg(feature = "files")]
+mod storage;
 #[cfg(feature = "files")]
 mod writer;
 
@@ -64,6 +70,6 @@ pub use error::Error;
 pub use record::{MAX_CHUNK, Name, Protocol};
 pub use recorder::{Call, Entered, Message, Receipt, Recorder};
 #[cfg(feature = "files")]
-pub use report::report;
+pub use report::{compare, report};
 #[cfg(feature = "files")]
 pub use writer::Writer;

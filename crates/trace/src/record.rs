@@ -50,6 +50,8 @@ pub(crate) enum Kind {
     Pause,
     /// [`Moment`].
     Resume,
+    /// How many ranks share a core on this rank's host, in 32 bits.
+    SharedCore,
 }
 
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]

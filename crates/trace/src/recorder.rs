@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 
 use zerocopy::IntoBytes;
-use zerocopy::little_endian::U16;
+use zerocopy::little_endian::{U16, U32};
 
 use crate::record::{Begin, Channel, ChunkNumber, Kind, Match, Moment, Transfer};
 use crate::{MAX_CHUNK, Name, Protocol};
 
 /// Longer names are cut to this many bytes. It is Linux's longest path.
-const MAX_NAME: usize = 4096;
+pub(crate) const MAX_NAME: usize = 4096;
 /// The last name that can be interned, which stands for all later ones.
 const OVERFLOW: Name = Name(Name::NONE.0 - 1);
 const HEADER: usize = size_of::<ChunkNumber>();
@@ -81,7 +81,7 @@ pub struct Receipt {
     pub site: Option<Name>,
 }
 
-type Outlet = Box<dyn FnMut(&[u8]) + Send>;
+pub(crate) type Outlet = Box<dyn FnMut(&[u8]) + Send>;
 
 /// Gathers one rank's records into chunks. Threads share it under a lock, and are numbered from 0 by the caller.
 pub struct Recorder {
@@ -176,6 +176,13 @@ impl Recorder {
     pub fn resume(&mut self, time: u64) {
         if std::mem::replace(&mut self.paused, false) {
             self.push(Kind::Resume, Moment::new(time, 0).as_bytes());
+        }
+    }
+
+    /// Notes how many ranks there are to a core on this rank's host, if that is more than one.
+    pub fn shares_core(&mut self, ranks: u32) {
+        if ranks > 1 {
+            self.push(Kind::SharedCore, U32::new(ranks).as_bytes());
         }
     }
 

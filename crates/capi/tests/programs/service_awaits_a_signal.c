@@ -3,6 +3,7 @@
  * slow: yes
  * flags:
  * flags: --trace /dev/null
+ * flags: --profile /dev/null
  */
 #include "check.h"
 

@@ -4,6 +4,7 @@
  * flags:
  * flags: --check
  * flags: --trace /dev/null
+ * flags: --profile /dev/null
  */
 #include "cases.h"
 

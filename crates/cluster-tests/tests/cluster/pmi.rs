@@ -51,7 +51,10 @@ fn under_srun_deadlocks_are_reported_and_variables_ask_for_checks_and_traces() {
     let (trace, many) = (slurm.folder.path().join("trace.json"), "-N2 -n34 --overcommit");
     let leaks = run(srun(many).args([RANK, "sum"]).env("RANKWIRE_CHECK", "leaks"));
     assert!(leaks.lines().len() == 34 && leaks.stderr.contains("ranks 0-33: communicators 0"), "{leaks:#?}");
-    run(srun("-N2").args([RANK, "send-first"]).env("RANKWIRE_TRACE_FILE", &trace)).lines();
+    let profile = trace.with_file_name("profile.json");
+    let files = [("RANKWIRE_TRACE_FILE", &trace), ("RANKWIRE_PROFILE_FILE", &profile)];
+    run(srun("-N2").args([RANK, "send-first"]).envs(files)).lines();
+    assert_eq!(std::fs::read_to_string(&profile).unwrap().matches(r#""finalized":true"#).count(), 2);
     run(slurm.command(RANKWIRE).arg("report").arg(&trace)).lines();
     assert_eq!(std::fs::read_to_string(&trace).unwrap().matches(r#""name":"match""#).count(), 2);
     slurm.host.assert_clean();

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::string::String;
 use std::vec::Vec;
 
-use super::loader::{CodeLocation, function_start, locate};
+use super::loader::{CodeLocation, export_at, function_start, locate};
 use super::python::{self, PythonFrame};
 use crate::on_large_stack;
 
@@ -183,25 +183,22 @@ impl Frame {
     /// The frames of a return address, the innermost first.
     pub fn at(address: usize) -> Vec<Self> {
         let found = locate(address.wrapping_sub(1));
+        let export = || export_at(address.wrapping_sub(1));
         let is_among = |starts: &[&str]| starts.iter().any(|start| found.module().starts_with(start));
         // These are known by their exports, which saves reading their symbols.
         let known = match () {
-            () if is_among(&["libmpi_abi"]) => Some((Owner::Rankwire, found.export.clone())),
+            () if is_among(&["libmpi_abi"]) => Some((Owner::Rankwire, export())),
             () if is_among(&BINDINGS) => Some((Owner::Rankwire, None)),
-            () if is_among(&RUNTIMES) => Some((Owner::Runtime, found.export.clone())),
-            () if python::module_start() == Some(found.module_start) => {
-                Some((Owner::Interpreter, found.export.clone()))
-            }
-            () => package_of(&found.path)
-                .filter(|_| python::module_start().is_some())
-                .map(|it| (it, found.export.clone())),
+            () if is_among(&RUNTIMES) => Some((Owner::Runtime, export())),
+            () if python::module_start() == Some(found.module_start) => Some((Owner::Interpreter, export())),
+            () => package_of(&found.path).filter(|_| python::module_start().is_some()).map(|it| (it, export())),
         };
         if let Some((owner, name)) = known {
             return std::vec![Self::new(owner, Symbol { name, line: None }, &found, address)];
         }
         let mut symbols = symbols(address);
         if symbols.is_empty() {
-            symbols.push(Symbol { name: found.export.clone(), line: None });
+            symbols.push(Symbol { name: export(), line: None });
         }
         let owner = |symbol: &Symbol| match &symbol.line {
             _ if symbol.is_ours() => Owner::Rankwire,
@@ -209,7 +206,7 @@ impl Frame {
             // gfortran writes a `main` of its own, and gives it one of the program's lines.
             Some((file, _)) if symbol.name.as_deref() == Some("main") && is_fortran(file) => Owner::Runtime,
             Some((file, _)) => file.to_str().and_then(package_of).unwrap_or(Owner::Source),
-            None if found.is_in_executable() => Owner::Executable,
+            None if found.is_in_executable => Owner::Executable,
             None => Owner::Library,
         };
         symbols.into_iter().map(|symbol| Self::new(owner(&symbol), symbol, &found, address)).collect()

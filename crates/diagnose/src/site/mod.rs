@@ -1,5 +1,7 @@
 //! Finds the user's call into Rankwire on a stack, its source line, and the lines that led there.
 
+#[allow(unsafe_code)]
+mod cache;
 mod frame;
 #[allow(unsafe_code)]
 mod loader;
@@ -14,6 +16,7 @@ use std::string::String;
 use std::sync::{Mutex, PoisonError};
 use std::vec::Vec;
 
+pub use cache::SiteCache;
 use frame::{Frame, Owner};
 pub use frame::{function_at, module_at};
 use python::PythonFrame;

@@ -42,13 +42,15 @@ enum Line {
     OfOffset(unsafe extern "C" fn(Pointer, c_int) -> c_int),
 }
 
-/// In 3.11, where a frame points to its instruction, and where the instructions lie in a code object.
+/// Since 3.11, where a frame points to its instruction.
 const INSTRUCTION: usize = 56;
+/// In 3.11, where the instructions lie in a code object.
 const INSTRUCTIONS: usize = 184;
 
 struct Python {
     layout: Layout,
     line: Line,
+    has_instruction: bool,
     is_initialized: unsafe extern "C" fn() -> c_int,
     thread_state: unsafe extern "C" fn() -> Pointer,
     length: unsafe extern "C" fn(Pointer) -> isize,
@@ -92,6 +94,7 @@ fn find() -> Option<Python> {
         Some(Python {
             layout,
             line,
+            has_instruction: minor >= 11,
             is_initialized: export(c"Py_IsInitialized")?,
             thread_state: export(c"PyGILState_GetThisThreadState")?,
             length: export(c"PyUnicode_GetLength")?,
@@ -129,6 +132,28 @@ impl Python {
         into.extend(letters.map(|letter| char::from_u32(letter).unwrap_or(char::REPLACEMENT_CHARACTER)));
     }
 
+    /// This thread's frames, the innermost first.
+    fn frames(&self) -> impl Iterator<Item = Pointer> {
+        // SAFETY: both functions may be called at any time, and the layout is this version's.
+        unsafe {
+            let state = ((self.is_initialized)() != 0).then(|| (self.thread_state)()).filter(|state| !state.is_null());
+            let first = state.and_then(|state| self.layout.to_frame.iter().try_fold(state, |at, &to| follow(at, to)));
+            core::iter::successors(first, |&frame| follow(frame, self.layout.previous))
+        }
+    }
+
+    /// Gives `None` for a frame that runs no Python.
+    ///
+    /// # Safety
+    /// `frame` is one of this thread's.
+    unsafe fn code(&self, frame: Pointer) -> Option<Pointer> {
+        // SAFETY: the layout is this version's, and a frame keeps its code alive.
+        unsafe {
+            let code = follow(frame, self.layout.code)?.map_addr(|address| address & !TAGS);
+            (!code.is_null() && follow(code, TYPE)?.addr() == self.code_type).then_some(code)
+        }
+    }
+
     /// Gives `None` for a frame that runs no Python.
     ///
     /// # Safety
@@ -136,8 +161,7 @@ impl Python {
     unsafe fn read_frame(&self, frame: Pointer, into: &mut PythonFrame) -> Option<()> {
         // SAFETY: the layout is this version's. A frame keeps its code alive, and that its names.
         unsafe {
-            let code = follow(frame, self.layout.code)?.map_addr(|address| address & !TAGS);
-            (!code.is_null() && follow(code, TYPE)?.addr() == self.code_type).then_some(())?;
+            let code = self.code(frame)?;
             self.read_string(follow(code, self.layout.file)?, &mut into.file);
             self.read_string(follow(code, self.layout.file + size_of::<Pointer>())?, &mut into.function);
             let line = match self.line {
@@ -156,12 +180,22 @@ impl Python {
 pub(super) fn walk(visit: &mut dyn FnMut(&PythonFrame) -> bool) {
     let Some(python) = python() else { return };
     let mut found = PythonFrame::default();
-    // SAFETY: both functions may be called at any time, and the layout is this version's.
-    unsafe {
-        let state = ((python.is_initialized)() != 0).then(|| (python.thread_state)()).filter(|state| !state.is_null());
-        let mut next = state.and_then(|state| python.layout.to_frame.iter().try_fold(state, |at, &to| follow(at, to)));
-        while let Some(frame) = next.filter(|&frame| python.read_frame(frame, &mut found).is_none() || visit(&found)) {
-            next = follow(frame, python.layout.previous);
-        }
-    }
+    // SAFETY: the frames are this thread's.
+    _ = python.frames().all(|frame| unsafe { python.read_frame(frame, &mut found) }.is_none() || visit(&found));
+}
+
+/// Shows `visit` what tells each of the innermost `frames` from another line's, which is quicker than reading it.
+pub(super) fn positions(frames: usize, mut visit: impl FnMut([usize; 3])) {
+    let Some(python) = python() else { return };
+    // SAFETY: the frames are this thread's, and the layout is this version's.
+    let position = |frame| unsafe {
+        let code = python.code(frame)?;
+        let place = match python.line {
+            Line::OfFrame(line) if !python.has_instruction => line(frame) as usize,
+            _ => follow(frame, INSTRUCTION)?.addr(),
+        };
+        // Code that has been freed may leave its address to other code, but hardly that of its file's name too.
+        Some([code.addr(), follow(code, python.layout.file)?.addr(), place])
+    };
+    python.frames().take(frames).filter_map(position).for_each(&mut visit);
 }

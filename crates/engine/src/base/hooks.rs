@@ -8,6 +8,7 @@ use std::time::Instant;
 use rankwire_diagnose::{Need, Site};
 use rankwire_matching::{Envelope, Pattern};
 use rankwire_protocol::{Outgoing, TransferId};
+use rankwire_transport::PeerId;
 
 use super::chooser::Chooser;
 use super::window_events::WindowEvent;
@@ -41,6 +42,36 @@ pub(crate) trait Hooks<Core, Route>: Any {
 
     /// Adds what the tool knows of a request to its explanation.
     fn annotate(&self, request: RequestId, awaited: &mut Awaited);
+}
+
+/// What `--profile` is told. Unlike a tool, it adds nothing to messages and takes no shortcut away.
+pub(crate) type Count = fn(Counted);
+
+#[derive(Clone, Copy)]
+pub(crate) enum Counted {
+    Send {
+        to: PeerId,
+        bytes: usize,
+    },
+    /// With the size of the buffer. It may be told twice.
+    Receive {
+        from: Option<PeerId>,
+        bytes: usize,
+    },
+    /// A blocking one has its number of members.
+    Collective {
+        members: Option<u32>,
+        bytes: usize,
+    },
+    /// After a round of progress, the awaited receive still has no message from this peer, or from any.
+    Unmatched(Option<PeerId>),
+    /// After one, the awaited transfer needs no message to be sent.
+    Matched,
+    /// There has been one for no particular transfer.
+    Polled {
+        moved: bool,
+        has_posted_receives: bool,
+    },
 }
 
 /// What a tool attaches to a message.

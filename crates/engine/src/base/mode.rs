@@ -14,6 +14,9 @@ bitflags::bitflags! {
         const DOWN = 4;
         /// Each call's thread is checked.
         const CHECKED = 8;
+        const PROFILED = 128;
+        /// The beginning and the end of each call are noted.
+        const TIMED = Self::TRACED.bits() | Self::PROFILED.bits();
     }
 }
 
@@ -56,8 +59,8 @@ pub(crate) fn set_running(is_running: bool) {
     }
 }
 
-pub(crate) fn end_tracing() {
-    MODE.fetch_and(!Mode::TRACED.bits(), Release);
+pub(crate) fn end_timing() {
+    MODE.fetch_and(!Mode::TIMED.bits(), Release);
 }
 
 pub(crate) fn set_mode(mode: Mode) {

@@ -70,6 +70,8 @@ settings! {
     LENIENT: "1 accepts mistakes that Open MPI accepts and MPICH refuses, such as aliased buffers",
     TRACE: "1 sends every call and match to mpiexec, which sets it for --trace",
     TRACE_FILE: "the file to write a trace to (--trace); else there is none",
+    PROFILE: "1 sends the totals of all calls to mpiexec, which sets it for --profile",
+    PROFILE_FILE: "the file to write a profile to (--profile); else there is none",
     RECORD_FILE: "the file to record the choices that timing makes in (--record); else there is none",
     REPLAY_FILE: "the record whose choices to make again (--replay); else timing makes them",
     CHOICES: "1 asks mpiexec what to record or replay, which sets it for --record, --replay and --explore",
@@ -98,7 +100,7 @@ impl Setting {
     pub fn scope(&self) -> SettingScope {
         let is_among = |settings: &[Setting]| settings.iter().any(|setting| setting.name == self.name);
         match () {
-            () if is_among(&[ON_DEADLOCK, TRACE, TRACE_FILE]) => SettingScope::Launcher,
+            () if is_among(&[ON_DEADLOCK, TRACE, TRACE_FILE, PROFILE, PROFILE_FILE]) => SettingScope::Launcher,
             () if is_among(&[RECORD_FILE, REPLAY_FILE, CHOICES]) => SettingScope::Launcher,
             () if is_among(&[TRANSPORT, EAGER_LIMIT, CHECK, RDMA_MTU, RDMA_PKEY]) => SettingScope::Job,
             () => SettingScope::Rank,

@@ -13,8 +13,9 @@ use super::position::Position;
 use super::run::{Pause, Run};
 use super::setup::{Collectives, Setup, SetupRef};
 use super::single_round::{self, Round, SHORT_NOTE};
-use super::summary::Scope;
+use super::summary::{Scope, Summary};
 use super::workspace::Buffers;
+use crate::base::hooks::Counted;
 use crate::base::{Buffer, Collective, CommId, Form, Operands, Owned, Result, device};
 use crate::comm::{Lane, Sequence};
 use crate::wait::{Caller, Holder, Holds};
@@ -92,6 +93,22 @@ impl<H: Holds<Collectives>> Caller<H> {
 
     #[inline(always)]
     fn announce(&mut self, comm: CommId, scope: Scope, shape: &Collective, operands: &Operands) -> Result<()> {
+        if self.is_watched() { self.announce_watched((comm, scope), shape, operands) } else { Ok(()) }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn announce_watched(
+        &mut self,
+        (comm, scope): (CommId, Scope),
+        shape: &Collective,
+        operands: &Operands,
+    ) -> Result<()> {
+        self.count_in_profile(|| {
+            let route = self.route(comm).ok()?;
+            let bytes = Summary::new(shape, scope, route).size(operands);
+            Some(Counted::Collective { members: Some(route.members().size()), bytes })
+        });
         if self.is_observed() { self.announce_to_tool((comm, scope, Form::Blocking), shape, operands) } else { Ok(()) }
     }
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::base::{Collective, Form, Root};
+use crate::base::{Buffer, Collective, Form, Operands, Root};
 use crate::comm::Route;
 
 /// Who takes part.
@@ -68,6 +68,11 @@ impl Summary {
             _ => 0..0,
         };
         Self { kind, constructs, root, bytes: bytes.filter(|_| !constructs), needed }
+    }
+
+    /// Its `bytes`, or if the blocks vary, all that this member sends.
+    pub fn size(&self, operands: &Operands) -> usize {
+        self.bytes.unwrap_or_else(|| operands.send.iter().map(Buffer::len).sum())
     }
 
     /// The name of the C call.

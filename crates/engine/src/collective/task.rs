@@ -11,6 +11,7 @@ use super::run::{Pause, Run};
 use super::setup::{Collectives, Setup};
 use super::stages::Stage;
 use super::summary::Scope;
+use crate::base::hooks::Counted;
 use crate::base::{
     Awaited, Collective, CommId, Error, Form, MAX_TAG, Operands, RequestId, Result, Status, TaskKey, device, refuse,
 };
@@ -42,7 +43,7 @@ impl<T: Link> Running<T> {
     #[inline(always)]
     pub fn launch(self, core: &mut Core<T>, comm: CommId, shape: &Collective) -> RequestId {
         let key = core.requests.add_task(comm, self);
-        if core.is_observed() {
+        if core.is_watched() {
             Self::report(core, key, shape);
         }
         core.launch(key)
@@ -53,6 +54,12 @@ impl<T: Link> Running<T> {
     fn report(core: &mut Core<T>, key: TaskKey, shape: &Collective) {
         let Some(Self { setup, operands, form, .. }) = core.requests.task_mut(key) else { return };
         let (setup, operands, form) = (setup.clone(), operands.clone(), *form);
+        core.count_in_profile(|| {
+            Some(Counted::Collective { members: None, bytes: setup.plan.summary.size(&operands) })
+        });
+        if !core.is_observed() {
+            return;
+        }
         let is_held = setup.report(core, (shape, &operands), form, Some(key.into()));
         core.requests.task_mut::<Self>(key).into_iter().for_each(|task| task.is_held = is_held);
     }

@@ -13,7 +13,7 @@ use rankwire_bootstrap::wire::Message;
 use rankwire_transport::spawn_background;
 
 use super::{Connects, external};
-use crate::base::settings::TRACE_FILE;
+use crate::base::settings::{PROFILE_FILE, TRACE_FILE};
 use crate::base::{Platform, abort, locked};
 use crate::wait::Caller;
 
@@ -48,9 +48,13 @@ fn launcher() -> io::Result<PathBuf> {
 /// Starts a launcher, and returns what it makes of `spawn`.
 pub(super) fn spawn(caller: &mut Caller<impl Connects>, spawn: Spawn) -> io::Result<Outcome> {
     let (socket, theirs) = UnixStream::pair()?;
-    // The new job must not overwrite this one's trace.
-    let mut launcher =
-        Command::new(launcher()?).arg(SPAWN_FLAG).env_remove(TRACE_FILE.name).stdin(OwnedFd::from(theirs)).spawn()?;
+    // The new job must not overwrite this one's trace or profile.
+    let mut launcher = Command::new(launcher()?)
+        .arg(SPAWN_FLAG)
+        .env_remove(TRACE_FILE.name)
+        .env_remove(PROFILE_FILE.name)
+        .stdin(OwnedFd::from(theirs))
+        .spawn()?;
     let outcome = ask(caller, &socket, spawn);
     let has_started = matches!(outcome, Ok(Ok(_)));
     // The launcher ends its job if the socket is closed.

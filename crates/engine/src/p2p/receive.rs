@@ -3,8 +3,8 @@
 use rankwire_collective::LONGEST_AWAITED;
 use rankwire_protocol::TransferId;
 
-use crate::base::hooks::Event;
-use crate::base::{Buffer, CommId, Completion, Form, MessageId, Party, RequestId, Result, Status, Tag, refuse};
+use crate::base::hooks::{Counted, Event};
+use crate::base::{Buffer, CommId, Completion, Form, MessageId, Party, RequestId, Result, Status, Tag, cold, refuse};
 use crate::comm::Incoming;
 use crate::request::{Core, Link};
 use crate::wait::{Caller, Holder};
@@ -15,20 +15,31 @@ pub(super) struct Receive {
     comm: CommId,
     /// `None` for [`Party::Nobody`].
     incoming: Option<Incoming>,
-    is_observed: bool,
+    is_watched: bool,
 }
 
 impl Receive {
     #[inline(always)]
     pub fn new<T: Link>(core: &Core<T>, comm: CommId, from: Party, tag: Option<Tag>) -> Result<Self> {
-        Ok(Self { is_observed: core.is_observed(), comm, incoming: core.comms.incoming(comm, from, tag)? })
+        Ok(Self { is_watched: core.is_watched(), comm, incoming: core.comms.incoming(comm, from, tag)? })
+    }
+
+    /// Whether a tool must see it posted. A profile has then counted it.
+    #[inline(always)]
+    fn needs_report<T: Link>(self, core: &Core<T>, into: &Buffer) -> bool {
+        let (from, bytes) = (self.incoming.map(|(_, peer)| peer), into.len());
+        self.is_watched
+            && cold(move || {
+                core.count_in_profile(|| Some(Counted::Receive { from: from?, bytes }));
+                core.is_observed()
+            })
     }
 
     /// Posts it, unless it is from nobody.
     #[inline(always)]
     fn post<T: Link>(self, core: &mut Core<T>, form: Form, into: Buffer) -> Option<TransferId> {
-        let (comm, wanted, like) = (self.comm, self.incoming?, self.is_observed.then(|| into.clone()));
-        let (pattern, peer) = if self.is_observed { report_receiving(core, comm, wanted, into.len()) } else { wanted };
+        let (comm, wanted, like) = (self.comm, self.incoming?, self.needs_report(core, &into).then(|| into.clone()));
+        let (pattern, peer) = if like.is_some() { report_receiving(core, comm, wanted, into.len()) } else { wanted };
         let receive = core.endpoint.receive_labelled(pattern, peer, into, comm.to_bits());
         like.inspect(|like| report_posted(core, comm, receive, form, like));
         Some(receive)
@@ -76,9 +87,11 @@ impl<H: Holder> Caller<H> {
     /// Posts a receive and waits for it, unless its message can be [taken at once](rankwire_protocol::Endpoint::receive_at_once).
     #[inline(always)]
     pub(super) fn complete_receive(&mut self, receive: Receive, form: Form, buffer: Buffer) -> Result<Completion> {
-        if let (Some((pattern, Some(peer))), false, true) =
-            (receive.incoming, receive.is_observed, buffer.len() <= LONGEST_AWAITED && buffer.start().is_some())
-        {
+        if let (Some((pattern, Some(peer))), false, true) = (
+            receive.incoming,
+            receive.needs_report(self, &buffer),
+            buffer.len() <= LONGEST_AWAITED && buffer.start().is_some(),
+        ) {
             let spins = self.may_spin();
             let taken = self.endpoint.receive_at_once(
                 &pattern,

@@ -4,7 +4,7 @@ use rankwire_protocol::{Outgoing, TransferId};
 use rankwire_transport::Urgency;
 
 use super::SendBuffers;
-use crate::base::hooks::{Event, Label};
+use crate::base::hooks::{Counted, Event, Label};
 use crate::base::{Buffer, CommId, Form, Party, RequestId, Result, SendMode, Tag};
 use crate::request::{Core, Link};
 use crate::wait::{Caller, Holds};
@@ -16,7 +16,7 @@ pub(super) struct Send {
     /// `None` for [`Party::Nobody`].
     pub outgoing: Option<Outgoing>,
     pub mode: SendMode,
-    is_observed: bool,
+    is_watched: bool,
 }
 
 /// Returns the transfer to wait for, unless the message has left already. Its label is its communicator.
@@ -39,7 +39,7 @@ pub(super) fn transmit<T: Link>(
 impl Send {
     #[inline(always)]
     pub fn new<T: Link>(core: &Core<T>, comm: CommId, to: Party, tag: Tag, mode: SendMode) -> Result<Self> {
-        Ok(Self { is_observed: core.is_observed(), comm, outgoing: core.comms.outgoing(comm, to, tag, mode)?, mode })
+        Ok(Self { is_watched: core.is_watched(), comm, outgoing: core.comms.outgoing(comm, to, tag, mode)?, mode })
     }
 
     /// Returns the transfer to wait for, unless the send is complete already.
@@ -51,10 +51,30 @@ impl Send {
         form: Form,
         buffer: Buffer,
     ) -> Result<Option<TransferId>> {
-        match self.is_observed {
-            true => self.begin_and_report(core, buffers, form, buffer.clone(), &buffer).map(Some),
+        match self.is_watched {
+            true => self.begin_watched(core, buffers, form, buffer),
             false => self.begin_with(core, buffers, buffer, None),
         }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn begin_watched<T: Link>(
+        self,
+        core: &mut Core<T>,
+        buffers: &SendBuffers,
+        form: Form,
+        buffer: Buffer,
+    ) -> Result<Option<TransferId>> {
+        if core.is_observed() {
+            return self.begin_and_report(core, buffers, form, buffer.clone(), &buffer).map(Some);
+        }
+        self.count_in_profile(core, &buffer);
+        self.begin_with(core, buffers, buffer, None)
+    }
+
+    fn count_in_profile<T: Link>(self, core: &Core<T>, buffer: &Buffer) {
+        core.count_in_profile(|| Some(Counted::Send { to: self.outgoing?.peer, bytes: buffer.len() }));
     }
 
     #[inline(always)]
@@ -83,6 +103,7 @@ impl Send {
         buffer: Buffer,
         like: &Buffer,
     ) -> Result<TransferId> {
+        self.count_in_profile(core, &buffer);
         let label = |to| core.with_tool(|tool, core| tool.label(core, self.comm, to, self.mode, like));
         let (label, sent) = self.outgoing.as_mut().and_then(label).map(|Label { bytes, sent }| (bytes, sent)).unzip();
         let transfer = self.begin_with(core, buffers, buffer.clone(), label)?;

@@ -28,7 +28,7 @@ pub(crate) use progress::Requests;
 pub(crate) use task::{Callback, Outcome, Step, Task};
 
 use crate::base::chooser::Chooser;
-use crate::base::hooks::{Event, Hooks};
+use crate::base::hooks::{Count, Counted, Event, Hooks};
 use crate::comm::{Communicators, Route};
 use crate::peers::{Peers, Placement};
 
@@ -50,6 +50,10 @@ pub struct Core<T> {
     pub(crate) requests: Requests<T>,
     /// Under `--check` or `--trace`. It is absent while it is being called.
     tool: Option<Box<Tool<T>>>,
+    /// Under `--profile`.
+    count: Option<Count>,
+    /// There is one of those two, so that one test serves for both.
+    is_watched: bool,
 }
 
 impl<T: Link> Core<T> {
@@ -58,7 +62,8 @@ impl<T: Link> Core<T> {
         let peers = Peers::new(placement);
         let (me, size) = (peers.me, peers.of_job().len() as u32);
         let comms = Communicators::new(&peers, link.slots());
-        Self { endpoint: Endpoint::new(link, me, size, limits), peers, comms, requests: Requests::new(), tool: None }
+        let (endpoint, requests) = (Endpoint::new(link, me, size, limits), Requests::new());
+        Self { endpoint, peers, comms, requests, tool: None, count: None, is_watched: false }
     }
 
     /// Gives a link to an engine that was made with one that reaches nobody, and whose world has been withheld.
@@ -69,7 +74,25 @@ impl<T: Link> Core<T> {
     }
 
     pub(crate) fn attach_tool(&mut self, tool: Box<Tool<T>>) {
-        self.tool = Some(tool);
+        (self.tool, self.is_watched) = (Some(tool), true);
+    }
+
+    pub(crate) fn attach_profile(&mut self, count: Count) {
+        (self.count, self.is_watched) = (Some(count), true);
+    }
+
+    /// Whether there is a tool or a profile.
+    #[inline(always)]
+    pub(crate) fn is_watched(&self) -> bool {
+        self.is_watched
+    }
+
+    /// Tells the profile, if there is one.
+    #[inline(always)]
+    pub(crate) fn count_in_profile(&self, counted: impl FnOnce() -> Option<Counted>) {
+        if let Some(count) = self.count {
+            counted().into_iter().for_each(count);
+        }
     }
 
     #[inline(always)]

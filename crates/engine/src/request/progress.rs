@@ -9,6 +9,7 @@ use rankwire_slab::Table;
 
 use super::agenda::Agenda;
 use super::{Callback, Core, Link, Outcome, Persistent, Step, Task};
+use crate::base::hooks::Counted;
 use crate::base::{CommId, Kind, RequestId, TaskKey};
 
 pub(super) enum Work<T> {
@@ -143,13 +144,27 @@ impl<T: Link> Core<T> {
     pub(crate) fn advance_as(&mut self, awaited: Option<TransferId>, may_be_observed: bool) -> bool {
         let moved = self.endpoint.progress(awaited);
         let tasks_are_due = self.requests.has_running_tasks() && self.has_due_tasks();
-        ((tasks_are_due || may_be_observed && self.is_observed()) && self.advance_tasks()) || moved
+        ((tasks_are_due || may_be_observed && self.is_watched()) && self.advance_tasks(awaited, moved)) || moved
     }
 
     #[inline(never)]
-    fn advance_tasks(&mut self) -> bool {
-        let observed = self.is_observed() && self.with_tool(|tool, core| tool.progress(core)) == Some(true);
+    fn advance_tasks(&mut self, awaited: Option<TransferId>, moved: bool) -> bool {
+        let observed = self.is_watched() && self.tell_of_progress(awaited, moved);
         self.advance_due_tasks() | observed
+    }
+
+    /// Says whether the tool moved anything.
+    #[cold]
+    #[inline(never)]
+    fn tell_of_progress(&mut self, awaited: Option<TransferId>, moved: bool) -> bool {
+        self.count_in_profile(|| {
+            Some(match awaited.map(|transfer| self.endpoint.inspect(transfer)) {
+                Some(Some((rankwire_protocol::Stage::Posted(_, from), ..))) => Counted::Unmatched(from),
+                Some(_) => Counted::Matched,
+                None => Counted::Polled { moved, has_posted_receives: self.endpoint.has_posted_receives() },
+            })
+        });
+        self.is_observed() && self.with_tool(|tool, core| tool.progress(core)) == Some(true)
     }
 
     /// Says whether the task moved.

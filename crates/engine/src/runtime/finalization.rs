@@ -11,7 +11,7 @@ use super::session::SessionPartners;
 use crate::base::hooks::Event;
 use crate::base::{Awaited, Error, Result};
 use crate::tools::deadlock::LongWaits;
-use crate::tools::{observer, trace};
+use crate::tools::{observer, timing};
 use crate::wait::{Holder, LongWait};
 
 /// How long a finalizing rank may leave a peer that still needs it unanswered. Few peers do, and each wake-up takes a
@@ -46,7 +46,7 @@ pub(super) fn leave_job(access: &mut Access) -> Result<()> {
     }
     let begun = access.part::<Job>().0.begin_finalize().map_err(Error::other);
     let ended = begun.and_then(|()| access.as_long_wait(&|_| Awaited::finalization(), serve_until_all_finalize));
-    trace::stop();
+    timing::stop();
     access.part::<LongWaits>().0.close();
     access.part::<SessionPartners>().0.has_left_job = true;
     ended

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU8, AtomicU32};
 
 use super::thread_check;
 use crate::base::mode::{self, Mode, mode};
-use crate::tools::trace;
+use crate::tools::timing;
 
 /// Tries before a thread that wants the lock starts to yield: about as long as a short call holds it.
 const SPINS: u32 = 20;
@@ -53,7 +53,7 @@ impl<T> Exclusive<T> {
         Guard { cell: self, mode, _borrow: PhantomData }
     }
 
-    /// Like [`Exclusive::lock`], but only while MPI runs, and as a call in the trace.
+    /// Like [`Exclusive::lock`], but only while MPI runs, and as a call in the trace and the profile.
     ///
     /// # Safety
     /// As for that.
@@ -76,8 +76,8 @@ impl<T> Exclusive<T> {
         if mode.contains(Mode::CHECKED) {
             thread_check::enter();
         }
-        if mode.contains(Mode::TRACED) {
-            trace::hold();
+        if mode.intersects(Mode::TIMED) {
+            timing::hold(mode);
         }
         Some(if mode.contains(Mode::THREADED) { mode.difference(Mode::THREADED) | self.acquire() } else { mode })
     }
@@ -202,7 +202,7 @@ impl<T> Drop for Guard<'_, T> {
             if self.is_locked() {
                 self.cell.holder.store(NOBODY, Release);
             }
-            if self.mode.intersects(Mode::TRACED.union(Mode::CHECKED)) {
+            if self.mode.intersects(Mode::TIMED.union(Mode::CHECKED)) {
                 leave_unusually(self.mode.bits());
             }
         }
@@ -214,8 +214,8 @@ impl<T> Drop for Guard<'_, T> {
 #[inline(never)]
 extern "C" fn leave_unusually(mode: u8) {
     let mode = Mode::from_bits_retain(mode);
-    if mode.contains(Mode::TRACED) {
-        trace::leave();
+    if mode.intersects(Mode::TIMED) {
+        timing::leave();
     }
     if mode.contains(Mode::CHECKED) {
         thread_check::leave();

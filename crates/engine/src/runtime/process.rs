@@ -25,7 +25,7 @@ use crate::tools::deadlock::{self, LongWaits, MonitorLink};
 use crate::tools::last_words::{self, Remains};
 use crate::tools::observer::{Duties, Observer};
 use crate::tools::replay::{self, Choices};
-use crate::tools::trace;
+use crate::tools::{profile, timing, trace};
 use crate::wait::{Caller, Holder, Holds, LongWait, Waiting};
 
 struct Process {
@@ -69,7 +69,7 @@ pub(super) fn start(is_threaded: bool, is_for_session: bool) -> Result<()> {
         (checks && long_waits.finds_deadlocks(), CHECK.value().as_deref() == Some("leaks"));
     let duties = Duties { checks, holds_sends, counts_leaks, traces };
     let choices = replay::join(&job, monitor)?;
-    let (engine, late_links) = if is_for_session && job.size() > 1 {
+    let (mut engine, late_links) = if is_for_session && job.size() > 1 {
         let connecting = job.is_introduced().then(|| Connecting::begin(&mut job, None)).transpose()?;
         let mut engine = new_engine(Links::unconnected(&job)?, duties, choices);
         engine.core.comms.withhold_world();
@@ -81,23 +81,22 @@ pub(super) fn start(is_threaded: bool, is_for_session: bool) -> Result<()> {
         (new_engine(links, duties, choices), None)
     };
     let start = StartOutcome(late_links.is_none().then_some(Ok(())));
-    if traces {
-        trace::start(monitor, began)?;
-    }
+    let timed = timing::start(&job, monitor, began, &mut engine.core)?;
     let progress_thread = ProgressThread::new(OVERLAP.value().is_none() || OVERLAP.is_on());
     // SAFETY: locking is still on, and this thread cannot have got an `Access` yet.
     *unsafe { PROCESS.lock() } =
         Some(Process { progress_thread, engine, job, start, long_waits, partners: SessionPartners::default() });
-    let mut mode = Mode::empty();
+    let mut mode = timed;
     mode.set(Mode::THREADED, is_threaded);
-    mode.set(Mode::TRACED, traces);
     mode.set(Mode::CHECKED, checks);
     mode::set_mode(mode);
-    match late_links {
+    let outcome = match late_links {
         Some(late_links) => late_links.start(),
         // SAFETY: no other thread can know yet that MPI is running.
         None => unsafe { Access::acquire() }?.meet_parents(),
-    }
+    };
+    timing::leave_call();
+    outcome
 }
 
 fn inspect_remains(inspect: &mut dyn FnMut(&mut dyn Remains)) {
@@ -183,6 +182,7 @@ impl Access {
         }
         let (duties, process) = (Observer::of(self).map(|it| it.duties).unwrap_or_default(), self.0.process());
         process.engine = new_engine(Connecting::begin(&mut process.job, Some(transport))?.finish()?, duties, None);
+        profile::attach(&mut process.engine.core);
         Ok(())
     }
 

@@ -10,7 +10,7 @@ use crate::complain;
 use crate::supervision::{guard, launch};
 use crate::tree::slurm::{relay, task};
 use crate::tree::{agent, prefix, remote_shell};
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use compiler::Language;
 use lexopt::Arg;
 use options::Request;
@@ -30,7 +30,8 @@ Commands:
   run [OPTIONS] PROGRAM [ARGUMENTS]   start an MPI job; the same as mpiexec
   exec PROGRAM [ARGUMENTS]            run a program with Rankwire in place of its MPI, alone or under srun
   status [PID]                        print what each rank of your running jobs waits for
-  report FILE [-o PAGE]               make an HTML page of a trace; by default FILE with .html
+  report FILE [-o PAGE]               make an HTML page of a trace or a profile; by default FILE with .html
+  report BEFORE AFTER [-o PAGE]       set two profiles side by side; by default in BEFORE-AFTER.html
   info [--json]                       list the transports, the settings and the RDMA ports
   perf                                measure latency and bandwidth; start it on two ranks
   help, --help                        print this text
@@ -90,18 +91,28 @@ fn exec(arguments: &[OsString]) -> Result<ExitCode> {
 }
 
 fn report(arguments: Vec<OsString>) -> Result<ExitCode> {
-    const USAGE: &str = "usage: rankwire report FILE [-o PAGE]";
-    let (mut parser, mut trace, mut page) = (lexopt::Parser::from_args(arguments), None, None);
+    const USAGE: &str =
+        "usage: rankwire report FILE [-o PAGE], or for two profiles rankwire report BEFORE AFTER [-o PAGE]";
+    let (mut parser, mut files, mut page) = (lexopt::Parser::from_args(arguments), Vec::new(), None);
     while let Some(argument) = parser.next()? {
         match argument {
             Arg::Short('o') | Arg::Long("output") => page = Some(PathBuf::from(parser.value()?)),
-            Arg::Value(path) if trace.is_none() => trace = Some(PathBuf::from(path)),
+            Arg::Value(path) => files.push(PathBuf::from(path)),
             _ => bail!(USAGE),
         }
     }
-    let trace = trace.context(USAGE)?;
-    let (html, page) = (rankwire_trace::report(&trace)?, page.unwrap_or_else(|| trace.with_extension("html")));
-    ensure!(page.canonicalize().ok() != trace.canonicalize().ok(), "the page would replace the trace; name it with -o");
+    let (html, usual_page) = match &files[..] {
+        [file] => (rankwire_trace::report(file)?, file.with_extension("html")),
+        [before, after] => {
+            let stems = [before, after].map(|file| file.file_stem().unwrap_or_default()).join("-".as_ref());
+            (rankwire_trace::compare(before, after)?, after.with_file_name(stems).with_added_extension("html"))
+        }
+        _ => bail!(USAGE),
+    };
+    let page = page.unwrap_or(usual_page);
+    if let Some(file) = files.iter().find(|file| file.canonicalize().ok() == page.canonicalize().ok()) {
+        bail!("the page would replace {}; name it with -o", file.display());
+    }
     std::fs::write(&page, html).with_context(|| format!("cannot write {}", page.display()))?;
     complain(&format!("wrote {}", page.display()));
     Ok(ExitCode::SUCCESS)

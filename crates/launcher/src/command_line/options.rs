@@ -77,6 +77,7 @@ pub struct Options {
     /// The job is placed, but not started.
     pub only_plans: bool,
     pub trace: Option<PathBuf>,
+    pub profile: Option<PathBuf>,
     pub timeout: Option<Duration>,
     pub record: Option<PathBuf>,
     pub replay: Option<PathBuf>,
@@ -133,6 +134,12 @@ pub fn parse(arguments: Vec<OsString>) -> Result<Request> {
         // A program that a rank starts would overwrite the file.
         options.set("RANKWIRE_TRACE_FILE", "");
     }
+    if let Some(file) = options.variable("RANKWIRE_PROFILE_FILE") {
+        options.profile.get_or_insert(file.into());
+        options.set("RANKWIRE_PROFILE", "1");
+        options.set("RANKWIRE_PROFILE_FILE", "");
+    }
+    ensure!(options.trace.is_none() || options.trace != options.profile, "the trace and the profile need a file each");
     options.settle_choices()?;
     for program in options.sections.iter_mut().map(|section| &mut section.program) {
         program.folder = program.folder.take().or(reader.folder_of_all.clone());
@@ -237,6 +244,10 @@ impl Options {
             "trace" => {
                 self.trace = Some(flag.value()?.into());
                 self.set("RANKWIRE_TRACE", "1");
+            }
+            "profile" => {
+                self.profile = Some(flag.value()?.into());
+                self.set("RANKWIRE_PROFILE", "1");
             }
             "on-deadlock" => {
                 let known = |text: &str| on_deadlock(text).map(|_| text.to_owned());

@@ -66,7 +66,7 @@ impl<'a> Supervisor<'a> {
     ) -> Result<Self> {
         let (options, plan, mut lifecycle) = (cluster.options, Rc::new(plan), Lifecycle::default());
         choices.begin(options, plan.size())?;
-        let mut traces = Traces::new(options.trace.clone());
+        let mut traces = Traces::new(options.trace.clone(), options.profile.clone());
         traces.begin(&plan, 1)?;
         lifecycle.add(plan.clone());
         Ok(Self {
@@ -316,6 +316,10 @@ impl<'a> Supervisor<'a> {
                 Action::Trace(rank, records) => {
                     let Some((plan, own)) = self.lifecycle.job_table.find(rank) else { continue };
                     self.traces.feed(plan.number, self.lifecycle.programs(rank), own, &records);
+                }
+                Action::Profile(rank, totals) => {
+                    let Some((plan, own)) = self.lifecycle.job_table.find(rank) else { continue };
+                    self.traces.feed_profile(plan.number, self.lifecycle.programs(rank), own, &totals);
                 }
             }
         }

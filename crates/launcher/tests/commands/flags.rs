@@ -94,6 +94,19 @@ fn a_failed_job_leaves_a_trace_that_becomes_a_page() {
 }
 
 #[test]
+fn failed_jobs_leave_profiles_that_can_be_compared() {
+    let folder = tempfile::tempdir().unwrap();
+    let status = |command: &mut std::process::Command| run(command.current_dir(&folder)).status;
+    assert_eq!(status(mpiexec(2).args(["--profile", "old.profile", "false"])), Some(1));
+    assert_eq!(status(mpiexec(2).env("RANKWIRE_PROFILE_FILE", "new.profile").arg("false")), Some(1));
+    assert_eq!(status(rankwire().args(["report", "old.profile", "new.profile"])), Some(0));
+    assert!(std::fs::read_to_string(folder.path().join("old-new.html")).unwrap().contains("The two runs"));
+    assert_eq!(status(rankwire().args(["report", "old.profile", "new.profile", "-o", "new.profile"])), Some(2));
+    assert_eq!(status(mpiexec(1).args(["--profile", "no/such/folder", "true"])), Some(2));
+    assert_eq!(status(mpiexec(1).args(["--profile", "same", "--trace", "same", "true"])), Some(2));
+}
+
+#[test]
 fn status_finds_a_job_by_its_process() {
     let mut job = shell(1, "echo; cat").stdin(Stdio::piped()).spawn().unwrap();
     job.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();

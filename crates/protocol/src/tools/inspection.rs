@@ -73,6 +73,11 @@ impl<T: Transport> Endpoint<T> {
         self.tables.matcher.receives().count()
     }
 
+    /// Whether there is any such receive.
+    pub fn has_posted_receives(&self) -> bool {
+        self.tables.matcher.receives().next().is_some()
+    }
+
     /// The messages that no receive has matched, earliest first.
     pub fn unexpected(&self) -> impl Iterator<Item = (MessageId, MessageInfo)> {
         self.tables.matcher.messages().map(|(.., &id)| (id, self.tables.messages[id].metadata.info()))

@@ -162,7 +162,7 @@ pub fn abort(code: i32, message: &str) -> ! {
     engine::abort(code, message)
 }
 
-/// Pauses or resumes this rank's part of `mpiexec --trace`, as `MPI_Pcontrol` does. Without a trace it does nothing.
+/// Pauses or resumes this rank's part of a trace or a profile, as `MPI_Pcontrol` does. Without either it does nothing.
 pub fn set_tracing(is_on: bool) {
     engine::set_tracing(is_on);
 }

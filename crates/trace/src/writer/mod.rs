@@ -6,12 +6,12 @@ mod tracks;
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::{Instant, SystemTime};
 
 use crate::Error;
 use crate::event::MAX_RANKS;
+use crate::storage::Output;
 use rank::Rank;
 use tracks::Tracks;
 
@@ -21,7 +21,7 @@ use tracks::Tracks;
 pub struct Writer {
     path: PathBuf,
     /// `None` once it is finished or has failed.
-    file: Option<File>,
+    file: Option<Output>,
     /// Nanoseconds since 1970 at the trace's time 0.
     origin: u64,
     created: Instant,
@@ -31,13 +31,14 @@ pub struct Writer {
 }
 
 impl Writer {
-    /// Makes or empties the file, for a job of `ranks` that is about to start.
+    /// Makes or empties the file, for a job of `ranks` that is about to start. Unless its name ends in `.json`, it is
+    /// compressed with gzip.
     pub fn create(path: impl AsRef<Path>, ranks: u32) -> Result<Self, Error> {
         let path = path.as_ref().to_owned();
         let file = File::create(&path).map_err(|cause| Error::Write { path: path.clone(), cause })?;
         let mut writer = Self {
+            file: Some(Output::new(file, &path)),
             path,
-            file: Some(file),
             origin: SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_nanos() as u64),
             created: Instant::now(),
             ranks: BTreeMap::new(),
@@ -75,7 +76,7 @@ impl Writer {
     }
 
     fn write(&mut self) -> Result<(), Error> {
-        let outcome = self.file.as_mut().map_or(Ok(()), |file| file.write_all(&self.tracks.text));
+        let outcome = self.file.as_mut().map_or(Ok(()), |file| file.add(&self.tracks.text));
         self.tracks.text.clear();
         outcome.map_err(|cause| {
             self.file = None;
@@ -87,9 +88,8 @@ impl Writer {
         if self.file.is_some() {
             self.tracks.finish(self.created.elapsed().as_nanos() as u64);
             self.write()?;
-            self.file = None;
         }
-        Ok(())
+        self.file.take().map_or(Ok(()), Output::finish).map_err(|cause| Error::Write { path: self.path.clone(), cause })
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use zerocopy::TryFromBytes;
-use zerocopy::little_endian::U16;
+use zerocopy::little_endian::{U16, U32};
 
 use super::tracks::{End, Matched, OpenCall, Tracks};
 use crate::event::{MAX_RANKS, PAUSE, RESUME, track};
@@ -101,6 +101,7 @@ impl Rank {
             Kind::Match => self.matched(read(records)?, tracks)?,
             Kind::HiddenSend => tracks.send(self.outgoing(read(records)?), None),
             Kind::HiddenMatch => tracks.matched(self.incoming(read(records)?), None),
+            Kind::SharedCore => tracks.shares_core(track(self.rank, 0), read::<U32>(records)?.get()),
             kind @ (Kind::Pause | Kind::Resume) => {
                 let (track, time) = self.place(read(records)?, tracks);
                 tracks.mark(if matches!(kind, Kind::Pause) { PAUSE } else { RESUME }, track, time);

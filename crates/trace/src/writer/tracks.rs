@@ -122,6 +122,11 @@ impl Tracks {
         self.label("thread_name", track, &name);
     }
 
+    pub fn shares_core(&mut self, track: u32, ranks: u32) {
+        let arguments = Arguments { ranks: Some(ranks), ..Arguments::default() };
+        self.push(&Event::new('M', event::SHARED_CORE, track, arguments));
+    }
+
     pub fn mark(&mut self, name: &str, track: u32, time: u64) {
         self.push(&Event { args: None, ..Event::mark(name, track, time, Arguments::default()) });
     }

@@ -156,8 +156,12 @@ pub struct Trace {
 
 impl Trace {
     pub fn holding(bytes: impl AsRef<[u8]>) -> Self {
+        Self::named("job.json", bytes)
+    }
+
+    pub fn named(name: &str, bytes: impl AsRef<[u8]>) -> Self {
         let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join("job.json");
+        let path = folder.path().join(name);
         std::fs::write(&path, bytes).unwrap();
         Self { path, _folder: folder }
     }
@@ -178,9 +182,17 @@ impl Trace {
     }
 }
 
-/// The data of a trace's page.
+/// The data of a trace's or a profile's page.
 pub fn page(trace: &Path) -> Value {
-    let page = report(trace).unwrap();
+    data_of(&report(trace).unwrap())
+}
+
+pub fn data_of(page: &str) -> Value {
     let (_, data) = page.split_once(r#"id="data">"#).unwrap();
     serde_json::from_str(data.split_once("</script>").unwrap().0).unwrap()
+}
+
+/// It fails unless the stream has its end and its checksum is right.
+pub fn unzipped(path: &Path) -> String {
+    std::io::read_to_string(flate2::read::GzDecoder::new(std::fs::File::open(path).unwrap())).unwrap()
 }

@@ -4,14 +4,15 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use rankwire_trace::report;
+use rankwire_trace::{Writer, report};
 use serde_json::{Value, json};
 
-use crate::job::{Job, LATENCY, STEP, Trace, page, stencil};
+use crate::job::{Job, LATENCY, STEP, Trace, page, stencil, unzipped};
 
 const SAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/samples/version-1.json");
+pub const HOSTILE: &str = "</script><!--<script>\"'\\\n\u{2028}{data}<img src=x onerror=document.body.remove()>";
 
-fn hints(page: &Value) -> Vec<String> {
+pub fn hints(page: &Value) -> Vec<String> {
     let line = |hint: &Value| ["title", "place", "text"].map(|part| hint[part].as_str().unwrap()).join(": ");
     page["hints"].as_array().unwrap().iter().map(line).collect()
 }
@@ -89,11 +90,51 @@ fn hints_name_what_is_slow_and_where() {
     for expected in [
         "Late sender: stencil.c:45: Receives waited",
         "Imbalance at a collective: MPI_Allreduce at stencil.c:58 on MPI_COMM_WORLD: Ranks waited",
-        "Many small messages: probes.c:17: 200 messages of at most 256 bytes",
-        "Many unexpected messages: probes.c:23: 200 of 200 messages",
     ] {
         assert!(hints.iter().any(|hint| hint.starts_with(expected)), "no {expected:?} in {hints:#?}");
     }
+}
+
+#[test]
+fn many_messages_get_a_hint_only_if_they_take_time() {
+    let hints_after = |work| {
+        let mut job = Job::new(2);
+        (0..200).for_each(|_| job.send(1, 0, 3, 8, "/home/ada/probes.c:17"));
+        job.compute(0, work);
+        (0..200).for_each(|_| job.receive(0, 1, 3, "/home/ada/probes.c:23"));
+        hints(&job.trace(0).page())
+    };
+    let hints = hints_after(50_000);
+    assert!(hints[0].starts_with("Many small messages: probes.c:17: Sending 200 messages"), "{hints:#?}");
+    assert!(hints[1].starts_with("Many unexpected messages: probes.c:23: 200 of 200 messages"), "{hints:#?}");
+    assert_eq!(hints_after(50_000_000), [""; 0]);
+}
+
+#[test]
+fn ranks_that_shared_cores_get_the_first_hint() {
+    let mut job = stencil(4, 2);
+    [3, 3, 3, 1].iter().zip(&mut job.ranks).for_each(|(&ranks, rank)| rank.recorder.shares_core(ranks));
+    assert!(hints(&job.trace(0).page())[0].starts_with("Ranks shared cores: ranks 0-2: Up to 3 ranks ran on one core"));
+}
+
+#[test]
+fn a_compressed_trace_is_whole_after_every_chunk_and_five_times_smaller() {
+    let (mut job, trace) = (stencil(8, 10), Trace::named("job.trace", ""));
+    let mut writer = Writer::create(&trace.path, 8).unwrap().with_origin(0);
+    job.feed(&mut writer, 0);
+    let so_far = unzipped(&trace.path);
+    assert_eq!(trace.page(), Trace::holding(&so_far).page());
+    writer.finish().unwrap();
+    let (text, stored) = (unzipped(&trace.path), fs::read(&trace.path).unwrap());
+    assert!(text.starts_with(&so_far) && text.len() > 5 * stored.len(), "{} of {}", stored.len(), text.len());
+    assert_eq!(trace.page()["summary"], stencil(8, 10).trace(0).page()["summary"]);
+
+    let cut = Trace::holding(&stored[..stored.len() / 2]).page();
+    assert!(cut["notes"][0].as_str().unwrap().starts_with("The trace stops short") && cut["summary"]["calls"] != 0);
+    let mut damaged = stored.clone();
+    damaged[stored.len() - 6] ^= 1;
+    let error = report(&Trace::holding(damaged).path).unwrap_err().to_string();
+    assert!(error.contains("job.json: the file is damaged"), "{error}");
 }
 
 #[test]
@@ -171,22 +212,22 @@ fn other_files_are_refused_with_the_reason() {
         let error = report(&Trace::holding(text).path).unwrap_err().to_string();
         assert!(error.contains("job.json: ") && error.contains(reason), "{error}");
     }
-    assert!(report("/").unwrap_err().to_string().starts_with("cannot read the trace /: Is a directory"));
+    assert!(report("/").unwrap_err().to_string().starts_with("cannot read /: Is a directory"));
 }
 
 /// The page's elements once Chromium has run its script.
-fn rendered(trace: &Trace) -> Option<String> {
-    let page = trace.path.with_extension("html");
-    fs::write(&page, report(&trace.path).unwrap()).unwrap();
+pub fn rendered(html: &str) -> Option<String> {
+    let file = Trace::named("page.html", html);
+    let page = &file.path;
     let mut chromium = Command::new("chromium");
     chromium.args(["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"]);
     chromium.args(["--disable-background-networking", "--disable-component-update", "--timeout=60000", "--dump-dom"]);
-    chromium.arg(format!("--user-data-dir={}", trace.path.with_extension("profile").display()));
+    chromium.arg(format!("--user-data-dir={}", page.with_extension("profile").display()));
     // It refuses to start as root otherwise.
     if std::os::unix::fs::MetadataExt::uid(&page.metadata().unwrap()) == 0 {
         chromium.arg("--no-sandbox");
     }
-    match chromium.arg(&page).output() {
+    match chromium.arg(page).output() {
         Ok(output) => Some(String::from_utf8(output.stdout).unwrap()),
         Err(error) => {
             assert!(std::env::var_os("CI").is_none(), "cannot run chromium: {error}");
@@ -198,7 +239,7 @@ fn rendered(trace: &Trace) -> Option<String> {
 
 #[test]
 fn a_hostile_name_stays_text_in_a_browser() {
-    let name = "</script><!--<script>\"'\\\n\u{2028}{data}<img src=x onerror=document.body.remove()>";
+    let name = HOSTILE;
     let mut job = stencil(2, 1);
     job.communicator = name.into();
     let _blocked = job.enter(0, "MPI_Recv", name, None);
@@ -207,7 +248,7 @@ fn a_hostile_name_stays_text_in_a_browser() {
         trace.page()["summary"]["places"]["rows"].as_array().unwrap().iter().filter(|row| row[0][2] == name).count(),
         1
     );
-    let Some(elements) = rendered(&trace) else { return };
+    let Some(elements) = rendered(&report(&trace.path).unwrap()) else { return };
     let escaped = name.replace('<', "&lt;").replace('>', "&gt;");
     assert!(elements.contains(&format!(r#"<td class="name">{escaped}</td>"#)) && !elements.contains("<img"));
     // The axis is sized and drawn last.

@@ -68,7 +68,7 @@ pub(crate) fn abort(code: c_int) -> Result {
     raising::abort("MPI_Abort", code, &format!("called with error code {code}"))
 }
 
-/// Level 0 pauses the trace and 1 resumes it. Its variable arguments are never read.
+/// Level 0 pauses the trace and the profile, and 1 resumes them. Its variable arguments are never read.
 pub(crate) fn pcontrol(level: c_int) -> Result {
     if let 0 | 1 = level {
         rankwire_engine::set_tracing(level == 1);

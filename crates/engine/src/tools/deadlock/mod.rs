@@ -14,11 +14,11 @@ use rankwire_diagnose::{
 };
 
 use idleness::{Idleness, Observation};
-pub(crate) use monitor::{MonitorLink, is_traced, warn};
+pub(crate) use monitor::{MonitorLink, is_profiled, is_traced, warn};
 pub(crate) use state::stall;
 
 use super::observer::Observer;
-use super::trace::programs_handler;
+use super::survival::programs_handler;
 use crate::base::{Awaited, device};
 use crate::request::{Core, Link};
 use crate::rma::Windows;

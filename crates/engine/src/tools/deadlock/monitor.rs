@@ -8,8 +8,9 @@ use rankwire_bootstrap::relay::{Listening, Relay, Root};
 use rankwire_bootstrap::{Job, SideChannel};
 use rankwire_diagnose::{Action, Monitor, OnDeadlock};
 use rankwire_trace::Writer;
+use rankwire_trace::profile::Collector;
 
-use crate::base::settings::{CHECK, RECORD_FILE, TRACE, TRACE_FILE};
+use crate::base::settings::{CHECK, PROFILE, PROFILE_FILE, RECORD_FILE, TRACE, TRACE_FILE};
 use crate::base::{Error, Result, abort, locked};
 use crate::peers::links;
 use crate::tools::replay::write_note;
@@ -22,7 +23,7 @@ pub(crate) enum MonitorLink {
     Launcher(SideChannel),
     /// Rank 0 runs it in a thread.
     Relay(&'static Relay),
-    /// A world of one with no launcher and no trace runs it in its own check-ins.
+    /// A world of one with no launcher, trace or profile runs it in its own check-ins.
     Alone(&'static Mutex<OwnMonitor>),
 }
 
@@ -31,8 +32,13 @@ pub(crate) fn is_traced(job: &Job) -> bool {
     if job.side_channel().is_some() { TRACE.is_on() } else { TRACE_FILE.value().is_some() }
 }
 
+/// Whether they keep a profile.
+pub(crate) fn is_profiled(job: &Job) -> bool {
+    if job.side_channel().is_some() { PROFILE.is_on() } else { PROFILE_FILE.value().is_some() }
+}
+
 fn has_asked_for_tools() -> bool {
-    CHECK.is_on() || RECORD_FILE.value().is_some() || TRACE_FILE.value().is_some()
+    CHECK.is_on() || [PROFILE_FILE, RECORD_FILE, TRACE_FILE].iter().any(|file| file.value().is_some())
 }
 
 impl MonitorLink {
@@ -42,10 +48,11 @@ impl MonitorLink {
         }
         let own = || {
             let trace = TRACE_FILE.value().map(|path| Writer::create(path, job.size())).transpose();
+            let profile = PROFILE_FILE.value().map(|path| Collector::create(path, job.size())).transpose();
             let (monitor, start) = (Monitor::new(job.size(), on_deadlock), Instant::now());
-            trace.map(|trace| OwnMonitor { monitor, start, trace }).map_err(Error::other)
+            trace.and_then(|trace| Ok(OwnMonitor { monitor, start, trace, profile: profile? })).map_err(Error::other)
         };
-        if job.size() == 1 && !is_traced(job) {
+        if job.size() == 1 && !is_traced(job) && !is_profiled(job) {
             return Ok(Self::Alone(Box::leak(Box::new(Mutex::new(own()?)))));
         }
         let root = (job.rank() == 0).then(own).transpose()?.map(|own| Box::new(own) as _);
@@ -90,11 +97,12 @@ impl MonitorLink {
     }
 }
 
-/// The monitor in a rank, and the file of the trace.
+/// The monitor in a rank, and the files of the trace and the profile.
 pub(crate) struct OwnMonitor {
     monitor: Monitor,
     start: Instant,
     trace: Option<Writer>,
+    profile: Option<Collector>,
 }
 
 pub(crate) fn warn(text: &str) {
@@ -123,6 +131,11 @@ impl Root for OwnMonitor {
                     }
                 }
                 Action::Choice(rank, note) => write_note(rank, &note),
+                Action::Profile(rank, totals) => {
+                    if let Some(Err(cause)) = self.profile.as_mut().map(|profile| profile.feed(rank, &totals)) {
+                        warn(&cause.to_string());
+                    }
+                }
                 Action::Status(_) | Action::Crash(..) => {}
             }
         }
@@ -130,8 +143,7 @@ impl Root for OwnMonitor {
     }
 
     fn finish(&mut self) {
-        if let Some(Err(cause)) = self.trace.take().map(Writer::finish) {
-            warn(&cause.to_string());
-        }
+        let outcomes = [self.trace.take().map(Writer::finish), self.profile.take().map(Collector::finish)];
+        outcomes.into_iter().flatten().filter_map(|outcome| outcome.err()).for_each(|cause| warn(&cause.to_string()));
     }
 }

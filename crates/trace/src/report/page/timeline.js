@@ -185,14 +185,10 @@ function timeline({ rows, tracks, shares, calls, messages, pauses }, texts) {
   byId("arrows").onchange = byId("rows").onscroll = () => view();
   addEventListener("resize", () => view());
 
-  const legend = ["send", "receive or wait", "collective", "other"].map((name, colour) => [name, COLOURS[colour]]);
-  if (lanes.some(lane => lane.calls.some(call => !call.returned))) legend.push(["did not return", RED]);
-  if (pauses.of) legend.push(["paused", PAUSED]);
-  for (const [name, background] of legend) {
-    const entry = add(byId("legend"), "span");
-    add(entry, "i").style.background = background;
-    entry.append(name);
-  }
+  const colours = ["send", "receive or wait", "collective", "other"].map((name, colour) => [name, COLOURS[colour]]);
+  if (lanes.some(lane => lane.calls.some(call => !call.returned))) colours.push(["did not return", RED]);
+  if (pauses.of) colours.push(["paused", PAUSED]);
+  legend(colours);
   const thinned = ({ of, kept, completeUntil }, what, rest) => completeUntil !== null &&
     `Thinned to ${count(kept.length)} of ${count(of)} ${what}: all up to ${nanoseconds(completeUntil)}${rest}.`;
   const cuts = [

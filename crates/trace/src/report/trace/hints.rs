@@ -2,47 +2,27 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::Serialize;
-
 use super::reading::Extent;
-use super::summary::{Place, SMALL, Summary, Total, largest};
+use super::summary::{Place, Summary};
 use super::survey::Job;
 use super::texts::{Id, Texts};
+use crate::report::advice::{Hint, LISTED, MANY, OF_A_KIND, notable, ranks, silent_ranks, time};
+use crate::report::tally::{Total, largest};
 
-// These are judgements of what is worth a reader's time, and not measurements.
-/// The hints of one kind.
-const OF_A_KIND: usize = 2;
-/// The places at which calls never returned, and the runs of ranks named for each.
-const LISTED: usize = 12;
-/// How many messages are many.
-const MANY: u64 = 100;
-/// The share of all ranks' time from which waiting is worth a hint.
-const NOTABLE: f64 = 0.02;
-
-#[derive(Serialize)]
-pub(super) struct Hint {
-    title: &'static str,
-    /// Whether it is a fault, and not just slow.
-    fault: bool,
-    place: String,
-    text: String,
-}
-
-pub(super) fn find(job: &Job, summary: &Summary, texts: &Texts) -> Vec<Hint> {
+pub(super) fn find(job: &Job, extent: &Extent, summary: &Summary, texts: &Texts) -> Vec<Hint> {
     let hints = Hints { job, summary, texts };
     let advice = [hints.late(), hints.imbalance(), hints.small(), hints.unexpected()];
-    hints.unreturned().into_iter().chain(advice.into_iter().flat_map(|kind| kind.into_iter().take(OF_A_KIND))).collect()
+    let advice = advice.into_iter().flat_map(|kind| kind.into_iter().take(OF_A_KIND));
+    hints.unreturned().into_iter().chain(Hint::shared_cores(&extent.ranks_per_core)).chain(advice).collect()
 }
 
 /// What the reader must know before trusting the page.
 pub(super) fn caveats(job: &Job, extent: &Extent, overflowed: bool) -> Vec<String> {
     let shift = job.shifts.iter().copied().fold(0.0, f64::max);
-    let mut silent: BTreeSet<u32> = (0..job.ranks).collect();
-    job.tracks.iter().for_each(|(rank, _)| _ = silent.remove(rank));
     let caveats = [
         (!job.whole)
             .then(|| "The trace stops short: the job still runs, mpiexec was killed, or the file was cut.".into()),
-        (!silent.is_empty()).then(|| format!("Nothing was recorded by {}.", ranks(&silent))),
+        silent_ranks(job.ranks, job.tracks.iter().map(|track| track.0)),
         (shift > 0.0).then(|| {
             format!(
                 "Clocks differed: ranks were shifted by up to {}, so that messages arrive after they leave.",
@@ -71,12 +51,6 @@ impl Hints<'_> {
         format!("{}{}{}", &self.texts[name], part("at", site), part("on", communicator))
     }
 
-    /// `amount` and its share of the job, if that is notable.
-    fn notable(&self, amount: f64) -> Option<String> {
-        let share = amount / self.job.rank_time();
-        (share >= NOTABLE).then(|| format!("{} ({:.0}% of all ranks' time)", time(amount), 100.0 * share))
-    }
-
     fn unreturned(&self) -> Vec<Hint> {
         let title = if self.job.whole { "Never returned" } else { "Under way when the trace stops" };
         let hints = self.summary.unreturned.iter().take(LISTED).map(|(&place, calls)| {
@@ -100,10 +74,10 @@ impl Hints<'_> {
         let hint = |((receive, send), lost): ((Id, Id), Total)| {
             let text = format!(
                 "Receives waited {} for messages not yet sent from {}. Send earlier, or do other work while waiting.",
-                self.notable(lost.sum)?,
+                notable(lost.sum, self.job.rank_time())?,
                 self.site(send)
             );
-            Some(Hint { title: "Late sender", fault: false, place: self.site(receive).into(), text })
+            Some(Hint::new("Late sender", self.site(receive), text))
         };
         largest(&self.summary.late).into_iter().map_while(hint).collect()
     }
@@ -121,18 +95,22 @@ impl Hints<'_> {
                 let text = format!(
                     "Ranks waited {} for each other. A call takes {} on rank {slowest} but {} on rank {quickest}; \
                      the quickest is usually the last to arrive. Spread the work before it more evenly.",
-                    self.notable(excess)?,
+                    notable(excess, self.job.rank_time())?,
                     time(mean(most)),
                     time(mean(least)),
                 );
-                Some((
-                    excess,
-                    Hint { title: "Imbalance at a collective", fault: false, place: self.place(place), text },
-                ))
+                Some((excess, Hint::new("Imbalance at a collective", self.place(place), text)))
             })
             .collect();
         hints.sort_by(|left, right| right.0.total_cmp(&left.0));
         hints.into_iter().map(|(_, hint)| hint).collect()
+    }
+
+    /// The time of the calls at a site that was not lost to late senders, if that is notable. Only `share` of it counts.
+    fn cost(&self, site: Id, share: f64) -> Option<String> {
+        let calls = self.summary.places.iter().filter(|(place, _)| place.1 == site).map(|(_, total)| total.sum);
+        let lost = self.summary.late.range((site, 0)..=(site, Id::MAX)).map(|(_, total)| total.sum);
+        notable(share * (calls.sum::<f64>() - lost.sum::<f64>()), self.job.rank_time())
     }
 
     /// Only messages between the same two ranks can be put together.
@@ -142,53 +120,26 @@ impl Hints<'_> {
             sites.entry(site).or_default().add(pair.count as f64);
         }
         let hint = |(site, messages): (Id, Total)| {
-            let text = format!(
-                "{} messages of at most {SMALL} bytes, up to {} between the same two ranks. \
-                 Aggregate those that do not wait for a reply into fewer, longer ones.",
-                messages.sum, messages.most
-            );
-            Hint { title: "Many small messages", fault: false, place: self.site(site).into(), text }
+            // Where most are long, the time is theirs.
+            let share = messages.sum / self.summary.sends.get(&site)?.count as f64;
+            let cost = self.cost(site, share).filter(|_| share > 0.5)?;
+            Some(Hint::small_messages(self.site(site), messages.sum, messages.most, &cost))
         };
-        largest(&sites).into_iter().map(hint).collect()
+        largest(&sites).into_iter().filter_map(hint).collect()
     }
 
     fn unexpected(&self) -> Vec<Hint> {
         let hint = |(site, matches): (Id, Total)| {
+            let share = matches.sum / matches.count as f64;
+            (matches.sum >= MANY as f64 && share >= 0.5).then_some(())?;
             let text = format!(
-                "{} of {} messages came before their receive, and had to be held. Post the receives earlier.",
-                matches.sum, matches.count
+                "{} of {} messages came before their receive, and taking them took {}. Post the receives earlier.",
+                matches.sum,
+                matches.count,
+                self.cost(site, share)?
             );
-            (matches.sum >= MANY as f64 && 2.0 * matches.sum >= matches.count as f64).then(|| Hint {
-                title: "Many unexpected messages",
-                fault: false,
-                place: self.site(site).into(),
-                text,
-            })
+            Some(Hint::new("Many unexpected messages", self.site(site), text))
         };
         largest(&self.summary.receives).into_iter().filter_map(hint).collect()
-    }
-}
-
-fn time(microseconds: f64) -> String {
-    let units = [(1e6, "s"), (1e3, "ms"), (1.0, "µs")];
-    let (size, unit) = units.into_iter().find(|unit| microseconds >= unit.0).unwrap_or((1e-3, "ns"));
-    let value = microseconds / size;
-    let decimals = usize::from(value < 100.0) + usize::from(value < 10.0);
-    format!("{value:.decimals$} {unit}")
-}
-
-/// As in `ranks 0-3, 7`.
-fn ranks(set: &BTreeSet<u32>) -> String {
-    let list = Vec::from_iter(set.iter().copied());
-    let mut runs = list.chunk_by(|left, right| left + 1 == *right);
-    let describe = |run: &[u32]| match run {
-        [first, .., last] => format!("{first}-{last}"),
-        _ => run[0].to_string(),
-    };
-    let named = runs.by_ref().take(LISTED).map(describe).collect::<Vec<_>>().join(", ");
-    match (list.len(), runs.flatten().count()) {
-        (1, _) => format!("rank {named}"),
-        (_, 0) => format!("ranks {named}"),
-        (_, rest) => format!("ranks {named} and {rest} more"),
     }
 }

@@ -1,9 +1,10 @@
 //! The page's names, each stored once.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::ops::Index;
 
 use crate::event::{Number, Text};
+use crate::report::paths::Paths;
 
 /// Far more than a program's source has; reached only by one that makes names up as it runs.
 const MAX_BYTES: usize = 1 << 20;
@@ -15,13 +16,15 @@ const OTHER: Id = 1;
 pub(super) struct Texts {
     list: Vec<String>,
     ids: HashMap<String, Id>,
+    places: BTreeSet<Id>,
     bytes: usize,
     pub overflowed: bool,
 }
 
 impl Texts {
     pub fn new() -> Self {
-        Self { list: vec![String::new(), "(others)".into()], ids: HashMap::new(), bytes: 0, overflowed: false }
+        let list = vec![String::new(), "(others)".into()];
+        Self { list, ids: HashMap::new(), places: BTreeSet::new(), bytes: 0, overflowed: false }
     }
 
     pub fn id(&mut self, text: &str) -> Id {
@@ -40,6 +43,20 @@ impl Texts {
 
     pub fn optional(&mut self, text: &Option<Text>) -> Id {
         text.as_ref().map_or(0, |text| self.id(text))
+    }
+
+    /// The same for a place in the source.
+    pub fn place(&mut self, text: &Option<Text>) -> Id {
+        let id = self.optional(text);
+        self.places.insert(id);
+        id
+    }
+
+    /// For when all places are known.
+    pub fn shorten_places(&mut self) -> Paths {
+        let paths = Paths::new(self.places.iter().map(|&id| &self[id]));
+        self.places.iter().for_each(|&id| self.list[id as usize] = paths.shorten(&self.list[id as usize]));
+        paths
     }
 
     pub fn all(&self) -> &[String] {

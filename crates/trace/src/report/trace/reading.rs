@@ -2,15 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::fs::File;
-use std::io::{BufRead, BufReader, Seek};
-use std::path::Path;
 
 use serde::Deserialize;
 use serde::de::{Deserializer, Error as _, SeqAccess, Visitor};
 
 use crate::Error;
 use crate::event::{self, Arguments, Event, MAX_RANKS, THREADS, Text};
+use crate::storage::{FOREIGN, Input};
 
 /// In microseconds; no writer goes beyond it.
 const MAX_TIME: f64 = 1e16;
@@ -58,42 +56,31 @@ pub(super) struct Extent {
     /// When the job ended, unless the file stops short of that.
     pub ended: Option<f64>,
     pub arrows_dropped: bool,
+    /// Of the ranks that shared cores.
+    pub ranks_per_core: BTreeMap<u32, u32>,
     events: u64,
 }
 
 pub(super) struct Trace<'a> {
-    path: &'a Path,
-    file: File,
+    input: Input<'a>,
     /// How many events the first reading found. Later ones stop there, though a running job may have added more.
     events: u64,
 }
 
 impl<'a> Trace<'a> {
-    pub fn open(path: &'a Path) -> Result<Self, Error> {
-        let file = File::open(path).map_err(|cause| Error::Read { path: path.into(), cause })?;
-        Ok(Self { path, file, events: u64::MAX })
+    pub fn new(input: Input<'a>) -> Self {
+        Self { input, events: u64::MAX }
     }
 
     /// Gives each item to `take`; last of all, the calls that never returned, with no duration.
     pub fn read(&mut self, take: &mut dyn FnMut(Item)) -> Result<Extent, Error> {
-        const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
-        let unreadable = |cause| Error::Read { path: self.path.into(), cause };
-        let refused = |fault: String| Err(Error::Format { path: self.path.into(), fault });
-        self.file.rewind().map_err(unreadable)?;
-        // The parser reads byte by byte, which is quick only from a buffer that it owns.
-        let mut reader = BufReader::new(&self.file);
-        match reader.fill_buf().map_err(unreadable)? {
-            [] => return refused("the file is empty, and not a trace".into()),
-            start if start.starts_with(BYTE_ORDER_MARK) => reader.consume(BYTE_ORDER_MARK.len()),
-            _ => {}
-        }
-
+        let refused = |fault: String| Err(self.input.refusal(fault));
         let mut pass =
             Pass { version: None, extent: Extent::default(), limit: self.events, open: BTreeMap::new(), take };
-        let mut json = serde_json::Deserializer::from_reader(reader);
+        let mut json = serde_json::Deserializer::from_reader(self.input.text()?);
         match (json.deserialize_seq(&mut pass).and_then(|()| json.end()), pass.version) {
-            (Err(error), _) if error.is_io() => return Err(unreadable(error.into())),
-            (_, None) => return refused("this is not a trace written by `mpiexec --trace`".into()),
+            (Err(error), _) if error.is_io() => return Err(self.input.unreadable(error.into())),
+            (_, None) => return refused(FOREIGN.into()),
             (_, Some(version)) if version != event::VERSION => {
                 return refused(format!(
                     "the trace is of version {version}, and this release reads version {}: use a later Rankwire",
@@ -171,7 +158,12 @@ fn checked<T: PartialOrd + fmt::Debug>(
 impl Pass<'_> {
     fn event(&mut self, event: Event<'static>) -> Result<(), String> {
         let phase = checked(event.ph, "ph", ..)?;
+        let track = || checked(event.tid, "tid", THREADS..event::track(MAX_RANKS, 0));
         if phase == 'M' {
+            if event.name.as_deref() == Some(event::SHARED_CORE) {
+                let ranks = checked(event.args.and_then(|arguments| arguments.ranks), "ranks", ..)?;
+                self.extent.ranks_per_core.insert(track()? / THREADS - 1, ranks);
+            }
             return Ok(());
         }
         let span = |value, field| checked(value, field, 0.0..=MAX_TIME);
@@ -182,7 +174,7 @@ impl Pass<'_> {
             (self.extent.ended, self.extent.arrows_dropped) = (Some(time), arguments.arrows_dropped == Some(true));
             return Ok(());
         }
-        let track = checked(event.tid, "tid", THREADS..event::track(MAX_RANKS, 0))?;
+        let track = track()?;
         let what = match (phase, is_mark, &*name) {
             ('X', false, _) => What::Call { name, duration: span(event.dur, "dur")?, returned: true },
             ('B', false, _) => What::Call { name, duration: 0.0, returned: false },

@@ -1,10 +1,4 @@
 //! The rank's side of `--trace`: the calls that its threads are in, and the way of their records to the monitor.
-//!
-//! A call of the C library is traced from [`enter_call`] to [`leave_call`]. Any other is traced for as long as it holds
-//! the engine, under the name that the stack gives, so a new one has nothing to do.
-
-#[allow(unsafe_code)]
-mod survival;
 
 use std::cell::Cell;
 use std::sync::{LazyLock, Mutex};
@@ -13,12 +7,9 @@ use std::time::{Instant, SystemTime};
 use rankwire_diagnose::{Reporter, Site};
 use rankwire_trace::{Call, Entered, Recorder};
 
-pub(super) use survival::programs_handler;
-
 use super::deadlock::MonitorLink;
-use crate::base::mode::{self, Mode};
+use crate::base::locked;
 use crate::base::settings::CHECK;
-use crate::base::{Error, Result, before_abort, locked};
 
 /// A call that a thread is in. Its beginning is recorded only when it must be, as its arguments become known late.
 struct Span {
@@ -85,22 +76,18 @@ impl Tracer {
     }
 }
 
-/// Starts to trace, with the call that initializes MPI, which `began` then.
-pub(crate) fn start(monitor: MonitorLink, began: u64) -> Result<()> {
-    let recorder = Recorder::new(move |chunk| monitor.say(&Reporter::trace(chunk)));
+/// Starts to trace, with the call that initializes MPI, which `began` then and must still be left.
+pub(super) fn start(monitor: MonitorLink, began: u64, ranks_per_core: u32) {
+    let mut recorder = Recorder::new(move |chunk| monitor.say(&Reporter::trace(chunk)));
+    recorder.shares_core(ranks_per_core);
     let find_site = if CHECK.is_on() { Site::here } else { Site::innermost };
     let mut tracer = Tracer { recorder, spans: Vec::new(), is_paused: false, find_site };
     tracer.open(None, Some(began));
-    tracer.close(0);
     *locked(&TRACER) = Some(tracer);
-    before_abort(|| survival::linger());
-    survival::ensure()
-        .map_err(|cause| Error::other(format_args!("cannot start the thread that sends the trace: {cause}")))
 }
 
 /// Ends this thread's calls, and the trace.
-pub(crate) fn stop() {
-    mode::end_tracing();
+pub(super) fn stop() {
     if let Some(mut tracer) = locked(&TRACER).take() {
         let thread = tracer.thread();
         (0..tracer.spans[thread].len()).for_each(|_| tracer.close(thread));
@@ -109,7 +96,7 @@ pub(crate) fn stop() {
 }
 
 /// Sends all records, and those of calls that began before `time`. Says whether the trace goes on.
-fn flush(time: u64) -> bool {
+pub(super) fn flush(time: u64) -> bool {
     let flush = |tracer: &mut Tracer| {
         (0..tracer.spans.len()).for_each(|thread| tracer.begin(thread, time));
         tracer.recorder.flush();
@@ -117,32 +104,13 @@ fn flush(time: u64) -> bool {
     with_tracer(flush).is_some()
 }
 
-/// Whether MPI is running and no call is traced, so that [`enter_call`] would do nothing.
-#[inline(always)]
-pub fn is_running_untraced() -> bool {
-    !mode::mode().intersects(Mode::DOWN.union(Mode::TRACED))
-}
-
-/// Begins a call in the trace, if there is one.
-#[cold]
-pub fn enter_call(name: &str) {
-    if mode::mode().contains(Mode::TRACED) {
-        with_tracer(|tracer| tracer.open(Some(name), None));
-    }
-}
-
-/// Ends this thread's innermost call in the trace, if there is one.
-#[inline(always)]
-pub fn leave_call() {
-    if mode::mode().contains(Mode::TRACED) {
-        leave();
-    }
+/// Begins a call of the C library.
+pub(super) fn enter(name: &str) {
+    with_tracer(|tracer| tracer.open(Some(name), None));
 }
 
 /// Begins a call unless the thread is in one. [`leave`] must follow.
-#[cold]
-#[inline(never)]
-pub(crate) fn hold() {
+pub(super) fn hold() {
     with_tracer(|tracer| {
         let thread = tracer.thread();
         match tracer.spans[thread].last_mut() {
@@ -152,10 +120,7 @@ pub(crate) fn hold() {
     });
 }
 
-/// It cannot unwind, which keeps the callers' short paths free of landing pads.
-#[cold]
-#[inline(never)]
-pub(crate) extern "C" fn leave() {
+pub(super) fn leave() {
     with_tracer(|tracer| {
         let thread = tracer.thread();
         match tracer.spans[thread].last_mut() {
@@ -165,8 +130,8 @@ pub(crate) extern "C" fn leave() {
     });
 }
 
-/// Pauses or resumes this rank's trace, if there is one: `MPI_Pcontrol`.
-pub fn set_tracing(is_on: bool) {
+/// Resumes or pauses it.
+pub(super) fn set_on(is_on: bool) {
     with_tracer(|tracer| {
         (0..tracer.spans.len()).for_each(|thread| tracer.begin(thread, u64::MAX));
         tracer.is_paused = !is_on;

@@ -1,6 +1,6 @@
-//! Gets the records out of a rank that may end at any moment.
+//! Gets the trace and the profile out of a rank that may end at any moment.
 //!
-//! A thread sends them at short intervals. An exit, or one of the usual fatal signals, waits for its next rounds.
+//! A thread sends them at intervals. An exit, or one of the usual fatal signals, waits for its next rounds.
 
 use std::ffi::{c_int, c_void};
 use std::sync::OnceLock;
@@ -11,8 +11,8 @@ use std::{io, mem, ptr, thread};
 use libc::{SIGABRT, SIGBUS, SIGFPE, SIGHUP, SIGILL, SIGINT, SIGPIPE, SIGQUIT, SIGSEGV, SIGTERM};
 use rankwire_diagnose::fatal;
 
-/// This much of a rank's last records is lost to `SIGKILL`.
-const SEND_EVERY: Duration = Duration::from_millis(20);
+/// The time between the rounds of a trace, which `SIGKILL` loses, and between those of a process that is ending.
+pub(super) const SEND_EVERY: Duration = Duration::from_millis(20);
 /// Two rounds send all of this rank's. After a third, the other ranks have sent theirs too.
 const LAST_ROUNDS: u32 = 3;
 /// A process that is ending waits no longer, as the sender may need a lock that a crashed thread holds.
@@ -27,18 +27,29 @@ const SURVIVABLE: [c_int; 3] = [SIGHUP, SIGQUIT, SIGPIPE];
 /// The process whose thread sends, or 0.
 static SENDER: AtomicU32 = AtomicU32::new(0);
 static ROUNDS: AtomicU32 = AtomicU32::new(0);
+static SENDING_THREAD: OnceLock<thread::Thread> = OnceLock::new();
+/// How many threads wait for the last rounds.
+static LINGERING: AtomicU32 = AtomicU32::new(0);
 static EARLIER_ACTIONS: OnceLock<[libc::sigaction; SIGNALS.len()]> = OnceLock::new();
 
-/// Waits until what has been recorded has left, if there is a trace. A signal handler may call it.
+/// Waits until what has been recorded has left, if anything is. A signal handler may call it.
 pub(crate) extern "C" fn linger() {
+    LINGERING.fetch_add(1, Ordering::AcqRel);
     let first = ROUNDS.load(Ordering::Acquire);
+    wake();
     for _ in 0..LONGEST_LINGER.as_millis() / NAP.as_millis() {
         let is_done = ROUNDS.load(Ordering::Acquire).wrapping_sub(first) >= LAST_ROUNDS;
         if is_done || SENDER.load(Ordering::Acquire) != std::process::id() {
-            return;
+            break;
         }
         thread::sleep(NAP);
     }
+    LINGERING.fetch_sub(1, Ordering::AcqRel);
+}
+
+/// Starts the next round now. On Linux that is an atomic exchange and a futex, so a signal handler may call it.
+pub(super) fn wake() {
+    SENDING_THREAD.get().inspect(|thread| thread.unpark());
 }
 
 fn earlier_action(signal: c_int) -> Option<&'static libc::sigaction> {
@@ -57,7 +68,7 @@ extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, _: *mut c_voi
     }
 }
 
-/// The address of the handler that a trace installs.
+/// The address of the handler that is installed here.
 fn signal_handler() -> usize {
     on_signal as *const () as usize
 }
@@ -68,12 +79,15 @@ pub(crate) fn programs_handler(signal: c_int, installed: usize) -> usize {
     fatal::programs_handler(signal, earlier.map_or(installed, |action| action.sa_sigaction))
 }
 
-pub(super) fn ensure() -> io::Result<()> {
+/// `send` is told whether the process is ending, and says how long to wait, if there is more to come.
+pub(super) fn ensure(send: fn(bool) -> Option<Duration>) -> io::Result<()> {
     SENDER.store(std::process::id(), Ordering::Release);
-    let spawned = rankwire_transport::spawn_background("rankwire-trace", || {
-        while super::flush(super::now().saturating_sub(SEND_EVERY.as_nanos() as u64)) {
+    let spawned = rankwire_transport::spawn_background("rankwire-trace", move || {
+        SENDING_THREAD.get_or_init(thread::current);
+        let is_ending = || LINGERING.load(Ordering::Acquire) > 0;
+        while let Some(wait) = send(is_ending()) {
             ROUNDS.fetch_add(1, Ordering::Release);
-            thread::sleep(SEND_EVERY);
+            if is_ending() { thread::sleep(SEND_EVERY) } else { thread::park_timeout(wait) }
         }
         SENDER.store(0, Ordering::Release);
     });

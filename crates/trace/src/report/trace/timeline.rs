@@ -104,7 +104,7 @@ impl<'a> Timeline<'a> {
     pub fn add(&mut self, item: &Item, texts: &mut Texts) {
         let Some(&row) = self.rows.get(&(item.rank, item.thread)) else { return };
         let (arguments, time) = (&item.arguments, nanoseconds(item.time));
-        let (site, tag, bytes) = (texts.optional(&arguments.site), number(&arguments.tag), arguments.bytes);
+        let (site, tag, bytes) = (texts.place(&arguments.site), number(&arguments.tag), arguments.bytes);
         match item.what {
             What::Call { ref name, duration, returned } => {
                 let (colour, length) = (colour(Role::of(name)), nanoseconds(duration));
@@ -116,9 +116,9 @@ impl<'a> Timeline<'a> {
             }
             What::Match(Arrival { from, sent: Some(sent), .. }) => {
                 let Some(&source) = self.rows.get(&(from, arguments.sent_by_thread.unwrap_or(0))) else { return };
-                let [origin, protocol, transport, order] =
-                    [&arguments.sent_from, &arguments.protocol, &arguments.transport, &arguments.order]
-                        .map(|text| texts.optional(text));
+                let origin = texts.place(&arguments.sent_from);
+                let [protocol, transport, order] =
+                    [&arguments.protocol, &arguments.transport, &arguments.order].map(|text| texts.optional(text));
                 let [sent, waited, lost] =
                     [sent, arguments.waited_us.unwrap_or(0.0), item.lost_to_sender()].map(nanoseconds);
                 let message =

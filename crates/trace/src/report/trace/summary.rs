@@ -7,33 +7,14 @@ use serde_json::{Value, json};
 use super::reading::{Item, What};
 use super::survey::Job;
 use super::texts::{Id, Texts, number};
+use crate::report::advice::SMALL;
+use crate::report::tally::{MAX_CELLS, SHOWN, Total, table};
 use crate::role::Role;
 
 /// The most rows of a tally: some tens of megabytes.
 const MAX_ROWS: usize = 1 << 18;
-/// The most cells along the traffic matrix, beyond which one would be under four pixels.
-const MAX_CELLS: u32 = 128;
-/// The rows of a table on the page.
-const SHOWN: usize = 200;
-/// Up to this many bytes, a message costs mostly for being one.
-pub(super) const SMALL: u64 = 256;
-
 /// A call's name, site and communicator.
 pub(super) type Place = (Id, Id, Id);
-
-#[derive(Clone, Copy, Default)]
-pub(super) struct Total {
-    pub count: u64,
-    /// Of microseconds or of bytes.
-    pub sum: f64,
-    pub most: f64,
-}
-
-impl Total {
-    pub fn add(&mut self, amount: f64) {
-        *self = Self { count: self.count + 1, sum: self.sum + amount, most: self.most.max(amount) };
-    }
-}
 
 #[derive(Default)]
 pub(super) struct Summary {
@@ -45,11 +26,13 @@ pub(super) struct Summary {
     traffic: BTreeMap<(u32, u32), Total>,
     /// By transport and protocol.
     routes: BTreeMap<(Id, Id), Total>,
-    places: BTreeMap<Place, Total>,
+    pub places: BTreeMap<Place, Total>,
     /// By the receive's site and the send's.
     pub late: BTreeMap<(Id, Id), Total>,
     /// By place and rank.
     pub collectives: BTreeMap<(Place, u32), Total>,
+    /// By site.
+    pub sends: BTreeMap<Id, Total>,
     /// By site, sender and receiver.
     pub small: BTreeMap<(Id, u32, u32), Total>,
     /// By site: the matches, and how many of them were unexpected.
@@ -74,13 +57,6 @@ fn tally<K: Ord>(rows: &mut BTreeMap<K, Total>, key: K, amount: f64) -> bool {
     room
 }
 
-/// The rows with the largest sums first.
-pub(super) fn largest<K: Copy>(rows: &BTreeMap<K, Total>) -> Vec<(K, Total)> {
-    let mut rows: Vec<_> = rows.iter().map(|(&key, &total)| (key, total)).collect();
-    rows.sort_by(|left, right| right.1.sum.total_cmp(&left.1.sum));
-    rows
-}
-
 impl Summary {
     pub fn new(job: &Job) -> Self {
         Self { block: job.ranks.div_ceil(MAX_CELLS), ..Self::default() }
@@ -88,7 +64,7 @@ impl Summary {
 
     pub fn add(&mut self, item: &Item, texts: &mut Texts) {
         let arguments = &item.arguments;
-        let site = texts.optional(&arguments.site);
+        let site = texts.place(&arguments.site);
         // The user cannot change how a collective sends.
         let users = arguments.collective.is_none();
         let mut room = true;
@@ -112,7 +88,8 @@ impl Summary {
                 self.sent.add(bytes);
                 room &= tally(&mut self.traffic, (item.rank / self.block, to / self.block), bytes);
                 room &= tally(&mut self.routes, route, bytes);
-                if users && bytes <= SMALL as f64 {
+                room &= tally(&mut self.sends, site, bytes);
+                if users && bytes < SMALL as f64 {
                     room &= tally(&mut self.small, (site, item.rank, to), bytes);
                 }
             }
@@ -121,7 +98,7 @@ impl Summary {
                 let lost = item.lost_to_sender();
                 if lost > 0.0 {
                     self.lost += lost;
-                    room &= tally(&mut self.late, (site, texts.optional(&arguments.sent_from)), lost);
+                    room &= tally(&mut self.late, (site, texts.place(&arguments.sent_from)), lost);
                 }
             }
             What::Match(_) | What::Pause | What::Resume => {}
@@ -146,9 +123,4 @@ impl Summary {
             "places": places,
         })
     }
-}
-
-fn table<K: Copy>(rows: &BTreeMap<K, Total>, shown: usize, key: impl Fn(K) -> Value) -> Value {
-    let row = |(row, total): (K, Total)| json!([key(row), total.count, total.sum, total.most]);
-    json!({ "of": rows.len(), "rows": largest(rows).into_iter().take(shown).map(row).collect::<Value>() })
 }
