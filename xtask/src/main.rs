@@ -43,7 +43,7 @@ Tasks:
   codegen [--check]
       write the generated files, or check that they are fresh
 
---features adds transports, verbs or roce, to shm and tcp; --no-default-features removes those two.
+--features adds transports, verbs or roce, to shm, tcp and ofi; --no-default-features removes those.
 install also adds verbs wherever it can be built, unless --no-default-features is given.";
 
 fn main() -> ExitCode {

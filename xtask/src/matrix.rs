@@ -6,6 +6,7 @@ mod fortran;
 #[cfg(test)]
 mod imports;
 mod nfs;
+mod ofi;
 mod other_abis;
 mod prefix;
 mod profiles;
@@ -156,6 +157,7 @@ fn run_all_features(table: &mut Table, prefix: &Path) -> Result<Option<Build>> {
     for transport in PORTABLE.into_iter().chain(has_adapter.then_some("verbs")) {
         run_cells(table, prefix, ("all", transport), &programs, &c_programs.no_compiler);
     }
+    ofi::run_on_providers(table, prefix, &programs);
     if has_adapter {
         let tests = verbs::device_tests().and_then(|mut tests| succeed(tests.arg("--skip=guest::")));
         table.row("verbs on the adapter").record("the device's tests", tests);

@@ -139,7 +139,8 @@ impl Program {
         })
     }
 
-    fn run_job(&self, mut command: Command, stdout: &Path, expected: &Header) -> Result<()> {
+    /// Runs one of its jobs, and keeps what that prints in the file `stdout`.
+    pub fn run_job(&self, mut command: Command, stdout: &Path, expected: &Header) -> Result<()> {
         let mut job = command
             .env_remove("LD_LIBRARY_PATH")
             .stdin(Stdio::null())

@@ -1,47 +1,5 @@
-//! `rankwire info` and `rankwire perf`. They are a program of their own so that the launcher needs no engine.
+//! The program that the `rankwire` command becomes for `info`, `perf` and `doctor`.
 
-mod info;
-#[allow(unsafe_code)]
-mod perf;
-
-use std::io::{ErrorKind, Write};
-use std::process::ExitCode;
-
-use anyhow::{Result, bail};
-use lexopt::{Arg, Parser};
-
-const HELP: &str = "\
-Usage: rankwire info [--json]
-         list the transports built in, the settings, and each RDMA port with hints
-       mpiexec -n 2 [--transport NAME] rankwire perf [--quick]
-         measure each send mode on each transport, from 1 byte to 10 MiB; --quick times a few messages only
-";
-
-fn main() -> ExitCode {
-    match run(&mut Parser::from_env()) {
-        Err(error) if error.downcast_ref().map(std::io::Error::kind) != Some(ErrorKind::BrokenPipe) => {
-            eprintln!("rankwire: {error:#}");
-            ExitCode::FAILURE
-        }
-        _ => ExitCode::SUCCESS,
-    }
-}
-
-fn run(parser: &mut Parser) -> Result<()> {
-    let command = parser.value().unwrap_or_default();
-    let (mut json, mut quick, out) = (false, false, &mut std::io::stdout());
-    while let Some(argument) = parser.next()? {
-        match argument {
-            Arg::Long("json") if command == "info" => json = true,
-            Arg::Long("quick") if command == "perf" => quick = true,
-            Arg::Long("help") | Arg::Short('h') => return Ok(out.write_all(HELP.as_bytes())?),
-            other => bail!("{}\n\n{HELP}", other.unexpected()),
-        }
-    }
-    match command.to_str() {
-        Some("info") if json => Ok(writeln!(out, "{:#}", info::Facts::gather()?.to_json())?),
-        Some("info") => Ok(write!(out, "{}", info::Facts::gather()?)?),
-        Some("perf") => perf::run(quick, out),
-        _ => bail!("the command is info or perf\n\n{HELP}"),
-    }
+fn main() -> std::process::ExitCode {
+    rankwire_inspect::run()
 }

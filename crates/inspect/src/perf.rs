@@ -115,8 +115,8 @@ pub fn run(quick: bool, out: &mut dyn Write) -> Result<()> {
     Ok(())
 }
 
-/// Drops what comes after its reader has gone, as `head` does, so that both ranks still finish.
-struct UntilClosed<W>(W);
+/// Drops what comes after its reader has gone, as `head` does, so that all ranks still finish.
+pub struct UntilClosed<W>(pub W);
 
 impl<W: Write> Write for UntilClosed<W> {
     fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {

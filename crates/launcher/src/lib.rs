@@ -26,6 +26,7 @@ mod supervision;
 mod tree;
 
 pub use command_line::run;
+pub use placement::slurm::compress_nodes;
 use std::io::Write;
 
 /// Prints a message of ours, in one write. If standard error is closed, the exit status has to do.

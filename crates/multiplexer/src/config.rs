@@ -24,6 +24,8 @@ pub struct Config {
     pub launcher_pid: Option<u32>,
     /// The NUMA node that this process keeps to, if there is one.
     pub numa_node: Option<u16>,
+    /// How many ranks of its job on its host come before it.
+    pub place_on_host: u32,
     /// What the user has chosen.
     pub settings: Settings,
 }

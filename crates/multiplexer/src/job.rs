@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
-use rankwire_transport::{LinkError, PeerId};
+use rankwire_transport::{Adapter, LinkError, PeerId, active_adapters};
 
 use crate::config::Config;
+use crate::fallback;
 use crate::lookup::{Directory, Lookups, title};
 use crate::multiplexer::Multiplexer;
 use crate::offers::{Candidates, find_address, refusal};
-use crate::opening::{SHM, TRANSPORTS, VERBS, worth_trying};
+use crate::opening::{SHM, TCP, TRANSPORTS, VERBS, without_ofi, worth_trying};
 
 /// The transports of this build that can reach every rank of a job, the best first.
 pub fn reaching_all(is_spread: bool) -> Vec<&'static str> {
@@ -19,6 +20,8 @@ pub fn reaching_all(is_spread: bool) -> Vec<&'static str> {
 pub struct JobCandidates {
     config: Config,
     is_named: bool,
+    /// Those of this host, if the job chooses a network by itself.
+    adapters: Vec<Adapter>,
     /// Unless shared memory carries everything.
     network: Option<Candidates>,
     /// Shared memory, if it is of use, and the ranks that it joins.
@@ -28,7 +31,7 @@ pub struct JobCandidates {
 /// What a rank publishes.
 #[derive(Default)]
 pub struct JobOffers {
-    /// Which network transports it has. All ranks need this, and most have the same.
+    /// Which network transports it has, and in a last byte whether it has an RDMA adapter. All ranks need this, and most have the same.
     pub summary: Vec<u8>,
     /// For the ranks of its host.
     pub for_host: Vec<u8>,
@@ -48,7 +51,7 @@ impl JobCandidates {
                 return refuse("the transport shm cannot carry a job that has several hosts");
             }
             // A user who has said how to use verbs wants an error, not a slower transport.
-            Some(_) if config.settings.mentions_rdma() => names.truncate(1),
+            Some(_) if config.settings.mentions_rdma() => names = without_ofi(names)[..1].into(),
             Some(_) => {}
         }
         let network = (names != [SHM]).then(|| Candidates::open(&names, &config));
@@ -57,12 +60,14 @@ impl JobCandidates {
             let me = PeerId(neighbors.partition_point(|&rank| rank < config.me.0) as u32);
             (Candidates::open(&[SHM], &Config { me, size: neighbors.len() as u32, ..config.clone() }), neighbors)
         });
-        Ok(Self { config, is_named: named.is_some(), network, for_host })
+        let adapters = if config.is_spread && named.is_none() { active_adapters() } else { Vec::new() };
+        Ok(Self { config, is_named: named.is_some(), adapters, network, for_host })
     }
 
     /// What this rank publishes.
     pub fn offers(&self) -> JobOffers {
-        let (summary, address) = self.network.as_ref().map(|it| (it.summary(), it.offers())).unwrap_or_default();
+        let (mut summary, address) = self.network.as_ref().map(|it| (it.summary(), it.offers())).unwrap_or_default();
+        summary.push((!self.adapters.is_empty()).into());
         let for_host = self.for_host.as_ref().map(|(candidates, _)| candidates.offers()).unwrap_or_default();
         JobOffers { summary, for_host, address }
     }
@@ -75,12 +80,23 @@ impl JobCandidates {
         neighbors: &[&[u8]],
         mut directory: Box<dyn Directory>,
     ) -> Result<Multiplexer, LinkError> {
-        let explain = |name: &str, rank, in_summary| {
+        let first_with_adapter =
+            summaries.iter().find(|(_, summary)| summary.last() == Some(&1)).map(|&(rank, _)| rank);
+        let summaries = summaries.iter().map(|&(rank, summary)| (rank, &summary[..summary.len().saturating_sub(1)]));
+        let mut explain = |name: &str, rank, in_summary| {
             let in_full = directory.address(rank, Duration::MAX).map(|offers| find_address(offers?, name).err());
             let cause = in_full.unwrap_or_else(Some).unwrap_or(in_summary);
             refusal(name, &title(&mut *directory, rank), cause)
         };
-        let network = self.network.map(|it| it.first_in_all(summaries.iter().copied(), explain)).transpose()?;
+        let network = self.network.map(|it| it.first_in_all(summaries.clone(), &mut explain)).transpose()?;
+        let is_tcp = network.as_ref().is_some_and(|it| it.capabilities().name == TCP);
+        if is_tcp && first_with_adapter == Some(self.config.me.0) {
+            let reason = fallback::reason(&self.adapters, TRANSPORTS, |name| {
+                let lack = |(rank, summary)| Some((rank, find_address(summary, name).err()?));
+                summaries.clone().find_map(lack).map(|(rank, cause)| explain(name, rank, cause))
+            });
+            eprintln!("rankwire: hosts talk over TCP, though {} has {reason}", directory.host_name(self.config.me.0));
+        }
 
         let Config { me, size, .. } = self.config;
         let mut multiplexer = Multiplexer::default();

@@ -12,10 +12,11 @@
 //!
 //! Invariant: all processes see the same offers or summaries, so all choose the same transport.
 
-#[cfg(not(any(feature = "shm", feature = "tcp", feature = "verbs", feature = "roce")))]
-compile_error!("Rankwire needs a transport: enable at least one of the features shm, tcp, verbs and roce");
+#[cfg(not(any(feature = "shm", feature = "tcp", feature = "verbs", feature = "ofi", feature = "roce")))]
+compile_error!("Rankwire needs a transport: enable at least one of the features shm, tcp, verbs, ofi and roce");
 
 mod config;
+mod fallback;
 mod job;
 mod lookup;
 mod multiplexer;
@@ -30,5 +31,5 @@ pub use job::{JobCandidates, JobOffers, reaching_all};
 pub use lookup::Directory;
 pub use multiplexer::{Multiplexer, OpenTransport};
 pub use offers::Candidates;
-pub use opening::{TRANSPORTS, worth_trying};
+pub use opening::{TRANSPORTS, worth_trying_between_jobs};
 pub use routes::Member;

@@ -35,6 +35,8 @@ pub(crate) enum Kind {
     Tcp(Box<rankwire_transport_tcp::TcpTransport>),
     #[cfg(feature = "verbs")]
     Verbs(Box<rankwire_transport_verbs::VerbsTransport>),
+    #[cfg(feature = "ofi")]
+    Ofi(Box<rankwire_transport_ofi::OfiTransport>),
     #[cfg(feature = "roce")]
     Roce(Box<rankwire_transport_roce::RoceTransport>),
 }
@@ -49,6 +51,8 @@ macro_rules! dispatch {
             Kind::Tcp($transport) => $call,
             #[cfg(feature = "verbs")]
             Kind::Verbs($transport) => $call,
+            #[cfg(feature = "ofi")]
+            Kind::Ofi($transport) => $call,
             #[cfg(feature = "roce")]
             Kind::Roce($transport) => $call,
         }
@@ -166,10 +170,31 @@ impl Multiplexer {
         }
     }
 
+    /// Whether a transport must be dropped before the process exits. Some of libfabric's providers otherwise leave files.
+    pub fn needs_closing(&self) -> bool {
+        self.all_capabilities().any(|it| it.name == crate::opening::OFI)
+    }
+
     /// The name of the transport that carries the frames for `peer`.
     pub fn transport_to(&self, peer: PeerId) -> &'static str {
         let carrier = self.routes.get(peer).and_then(|(carrier, _)| self.capabilities_of(carrier));
         carrier.unwrap_or_else(|| self.capabilities()).name
+    }
+
+    /// The transport that reaches every rank of the job, and the adapter or interface that it has chosen here.
+    pub fn describe_network(&self) -> String {
+        let name = self.job_capabilities().name;
+        match self.others.first().filter(|_| self.routes.has_network).map(|other| &other.transport.0) {
+            #[cfg(feature = "tcp")]
+            Some(Kind::Tcp(tcp)) => {
+                format!("{name} on {}", rankwire_transport::interfaces::describe(tcp.local_addr().ip()))
+            }
+            #[cfg(feature = "verbs")]
+            Some(Kind::Verbs(verbs)) => format!("{name} on {}", verbs.selection().port),
+            #[cfg(feature = "ofi")]
+            Some(Kind::Ofi(ofi)) => format!("{name} with {}", ofi.provider()),
+            _ => name.into(),
+        }
     }
 
     /// The capabilities of the transport that reaches every rank of the job. They are the same on all ranks.

@@ -36,7 +36,8 @@ pub struct Candidates {
 impl Candidates {
     /// Tries to open each of `names`. A failure shows in the offers.
     pub fn open(names: &[&str], config: &Config) -> Self {
-        let transports = names.iter().map(|&name| (name.into(), open(name, config))).collect();
+        let transports =
+            (1..).zip(names).map(|(nth, &name)| (name.into(), open(name, config, nth < names.len()))).collect();
         Self { me: config.me, is_verbose: config.settings.is_verbose && config.is_start, transports }
     }
 

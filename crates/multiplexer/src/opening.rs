@@ -6,38 +6,59 @@ use crate::config::Config;
 use crate::multiplexer::{Kind, OpenTransport};
 
 pub(crate) const SHM: &str = "shm";
+pub(crate) const TCP: &str = "tcp";
+pub(crate) const OFI: &str = "ofi";
 pub(crate) const VERBS: &str = "verbs";
 
 /// The names of the transports that this build has, the one to prefer first.
 pub const TRANSPORTS: &[&str] = &[
     #[cfg(feature = "shm")]
     SHM,
+    #[cfg(feature = "ofi")]
+    OFI,
     #[cfg(feature = "verbs")]
     VERBS,
     #[cfg(feature = "tcp")]
-    "tcp",
+    TCP,
     #[cfg(feature = "roce")]
     "roce",
 ];
 
-/// Those of `usable`, which has the best first, that are worth opening. Only verbs depends on hardware, so only verbs
-/// needs another to fall back on.
-pub fn worth_trying(mut usable: Vec<&str>) -> Vec<&str> {
-    usable.truncate(if usable.first() == Some(&VERBS) { 2 } else { 1 });
+/// Those of `usable`, which has the best first, that are worth opening. Only ofi and verbs depend on hardware, so only
+/// they need another to fall back on.
+pub(crate) fn worth_trying(mut usable: Vec<&str>) -> Vec<&str> {
+    usable.truncate(1 + usable.iter().take_while(|name| [OFI, VERBS].contains(name)).count());
     usable
 }
 
-pub(crate) fn open(name: &str, config: &Config) -> Result<OpenTransport, LinkError> {
+/// The same for a connection between jobs. It has ofi only as a last resort: Slingshot keeps jobs apart, and libfabric
+/// may never tell of the other job's death.
+pub fn worth_trying_between_jobs(usable: Vec<&str>) -> Vec<&str> {
+    worth_trying(without_ofi(usable))
+}
+
+/// Unless there is no other.
+pub(crate) fn without_ofi(mut names: Vec<&str>) -> Vec<&str> {
+    if names.len() > 1 {
+        names.retain(|&name| name != OFI);
+    }
+    names
+}
+
+#[cfg_attr(not(feature = "ofi"), allow(unused_variables))]
+pub(crate) fn open(name: &str, config: &Config, has_fallback: bool) -> Result<OpenTransport, LinkError> {
     let kind = match name {
         #[cfg(feature = "shm")]
         SHM => shm(config),
         #[cfg(feature = "tcp")]
-        "tcp" => tcp(config),
+        TCP => tcp(config),
+        #[cfg(feature = "ofi")]
+        OFI => ofi(config, has_fallback),
         #[cfg(feature = "verbs")]
         VERBS => verbs(config),
         #[cfg(feature = "roce")]
         "roce" => roce(config),
-        _ if ![SHM, "tcp", VERBS, "roce"].contains(&name) => {
+        _ if ![SHM, TCP, OFI, VERBS, "roce"].contains(&name) => {
             Err(LinkError(format!("RANKWIRE_TRANSPORT is {name:?}, but must be {}", TRANSPORTS.join(" or "))))
         }
         _ => Err(LinkError(format!(
@@ -60,9 +81,24 @@ fn shm(config: &Config) -> Result<Kind, LinkError> {
 #[cfg(feature = "tcp")]
 fn tcp(config: &Config) -> Result<Kind, LinkError> {
     let mut tcp = rankwire_transport_tcp::Config::new(config.me, config.secret, config.version);
-    tcp.addresses = config.settings.addresses(config.is_spread)?;
+    tcp.addresses = rankwire_transport::interfaces::fastest_first(config.settings.addresses(config.is_spread)?)?;
     tcp.ports = config.settings.ports()?;
     Ok(Kind::Tcp(Box::new(rankwire_transport_tcp::TcpTransport::listen(tcp)?)))
+}
+
+/// If another transport can be used instead, libfabric is loaded only for an adapter that needs it.
+#[cfg(feature = "ofi")]
+fn ofi(config: &Config, has_fallback: bool) -> Result<Kind, LinkError> {
+    if has_fallback && !rankwire_transport::active_adapters().iter().any(|it| it.needs_libfabric.is_some()) {
+        return Err(LinkError("the host has no active adapter for EFA, Slingshot or Omni-Path".into()));
+    }
+    let mut ofi = rankwire_transport_ofi::Config::new(config.me, config.secret, config.version);
+    ofi.choice.needs_fast_device = has_fallback;
+    ofi.choice.is_spread = config.is_spread;
+    ofi.choice.addresses = config.settings.addresses(config.is_spread)?;
+    ofi.choice.numa_node = config.numa_node;
+    ofi.choice.place = config.place_on_host as usize;
+    Ok(Kind::Ofi(Box::new(rankwire_transport_ofi::OfiTransport::listen(ofi)?)))
 }
 
 #[cfg(feature = "verbs")]
@@ -104,4 +140,17 @@ fn parse<T: std::str::FromStr<Err: std::fmt::Display>>(
 ) -> Result<Option<T>, LinkError> {
     let parse = |text: &String| text.parse().map_err(|cause| LinkError(format!("{name} is {text:?}: {cause}")));
     text.as_ref().map(parse).transpose()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn transports_are_tried_up_to_the_first_that_needs_no_adapter() {
+        assert_eq!(worth_trying(vec![SHM, OFI, VERBS, TCP]), [SHM]);
+        assert_eq!(worth_trying(vec![OFI, VERBS, TCP, "roce"]), [OFI, VERBS, TCP]);
+        assert_eq!(worth_trying_between_jobs(vec![OFI, VERBS, TCP, "roce"]), [VERBS, TCP]);
+        assert_eq!(worth_trying_between_jobs(vec![OFI]), [OFI]);
+    }
 }

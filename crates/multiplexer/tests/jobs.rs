@@ -20,6 +20,7 @@ fn config(me: u32, size: u32, is_spread: bool) -> Config {
         is_start: false,
         launcher_pid: None,
         numa_node: None,
+        place_on_host: 0,
         settings,
     }
 }

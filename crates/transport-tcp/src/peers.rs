@@ -128,7 +128,7 @@ impl Peers {
                 Ok(socket) => self.open(peer, Arc::new(socket)),
                 Err(error) => self.lose(peer, Ended::Failed(error)),
             },
-            ref several => self.races.push((peer, Race::begin(several, address.port()))),
+            ref several => self.races.push((peer, Race::begin(several, address.port(), self.reachability.patience()))),
         }
     }
 
@@ -146,7 +146,7 @@ impl Peers {
             match race.decide() {
                 Ok(None) => self.races.push((peer, race)),
                 Ok(Some((ip, socket))) => {
-                    self.reachability.note_winner(ips, ip);
+                    self.reachability.note_winner(ips, ip, &race);
                     self.open(peer, socket);
                 }
                 Err(cause) => self.lose(peer, cause),

@@ -13,7 +13,7 @@ use rankwire_transport::{
 use rustix::io::Errno;
 
 use crate::connecting::address::Address;
-use crate::connecting::dialing::IpList;
+use crate::connecting::dialing::{IpList, PATIENCE};
 use crate::connecting::greeting::Credentials;
 use crate::link::ReadSummary;
 use crate::peers::{MAX_PEERS, Peers};
@@ -263,6 +263,7 @@ impl Transport for TcpTransport {
         let output = |&peer| self.peers.link(peer).map(|link| Arc::clone(&link.outbox.lock().socket));
         let mut full: Vec<_> = unfinished.iter().filter_map(output).collect();
         full.extend(self.peers.races.iter().flat_map(|(_, race)| race.sockets()));
+        let limit = if self.peers.races.is_empty() { limit } else { limit.min(PATIENCE / 4) };
         for (&peer, has_room) in unfinished.iter().zip(self.peers.readiness.sleep(&full, limit)) {
             if let Some(link) = self.peers.link(peer) {
                 link.wants_room &= !has_room;

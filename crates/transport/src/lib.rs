@@ -30,6 +30,8 @@ extern crate alloc;
 extern crate std;
 
 #[cfg(feature = "std")]
+mod adapters;
+#[cfg(feature = "std")]
 mod address;
 #[cfg(feature = "std")]
 #[allow(unsafe_code)]
@@ -61,6 +63,8 @@ mod table;
 use alloc::string::String;
 use core::time::Duration;
 
+#[cfg(feature = "std")]
+pub use adapters::{Adapter, active_adapters};
 #[cfg(feature = "std")]
 pub use address::AddressHeader;
 #[cfg(feature = "std")]

@@ -33,6 +33,7 @@ pub fn run_in_guest(table: &mut Table, prefix: &Path, programs: &[&Program]) {
         return row.lack(programs.len() + 2, &missing);
     }
     let Some(mut tests) = row.record("build", device_tests()) else { return };
+    let Some(kit) = row.record("build ofi's kit", super::ofi::kit_on_verbs()) else { return };
     // The guest can write only under the current folder.
     let Some(kept) = row.record("a folder for the capture", tempfile::tempdir_in(".").map_err(Into::into)) else {
         return;
@@ -41,7 +42,7 @@ pub fn run_in_guest(table: &mut Table, prefix: &Path, programs: &[&Program]) {
     tests.env("RANKWIRE_TEST_CAPTURE", &capture);
 
     let quick = programs.iter().filter(|program| !program.header.slow || !program.header.cases.is_empty());
-    let (mut commands, mut expectations) = (vec![tests], Vec::new());
+    let (mut commands, mut expectations) = (vec![tests, kit], Vec::new());
     for program in quick.filter(|program| GUEST_PROGRAMS.iter().any(|start| program.name.starts_with(start))) {
         let ranks = program.header.ranks.unwrap_or(GUEST_RANKS);
         let Job { command, expected, .. } = program.jobs(prefix, "verbs", ranks).swap_remove(0);
@@ -55,9 +56,10 @@ pub fn run_in_guest(table: &mut Table, prefix: &Path, programs: &[&Program]) {
         expectations.push((&program.name, expected));
     }
     let Some(outcomes) = row.record("boot", guest::run_all(&commands)) else { return };
-    let passed = if outcomes[0].status == 0 { Ok(()) } else { Err(anyhow!("they failed")) };
-    row.record("the device's tests", outcomes[0].judge(passed));
-    for ((name, expected), outcome) in expectations.iter().zip(&outcomes[1..]) {
+    for (name, outcome) in ["the device's tests", "ofi's kit"].into_iter().zip(&outcomes) {
+        row.record(name, outcome.judge(if outcome.status == 0 { Ok(()) } else { Err(anyhow!("they failed")) }));
+    }
+    for ((name, expected), outcome) in expectations.iter().zip(&outcomes[2..]) {
         row.record(name, outcome.judge(expected.judge(outcome.status == 0, &outcome.stderr)));
     }
     if Command::new("tshark").arg("--version").output().is_ok() {

@@ -5,6 +5,7 @@ mod faults;
 mod grid_engine;
 mod hosts;
 mod job;
+mod networks;
 mod pmi;
 mod pmix;
 mod slurm;

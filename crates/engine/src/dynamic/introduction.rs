@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 
 use rankwire_bootstrap::Job;
 use rankwire_bootstrap::wire::{kernel_identity, random};
-use rankwire_multiplexer::{Config, Member, Multiplexer, OpenTransport, TRANSPORTS, worth_trying};
+use rankwire_multiplexer::{Config, Member, Multiplexer, OpenTransport, TRANSPORTS, worth_trying_between_jobs};
 use rankwire_transport::PeerId;
 use serde::{Deserialize, Serialize};
 
@@ -111,7 +111,7 @@ pub(super) fn transports(members: &[Introduction]) -> Result<Vec<&str>> {
     let share_memory = members.iter().all(|one| members.iter().all(|other| one.can_share_memory_with(other)));
     let is_common = |name: &&String| members.iter().all(|member| member.transports.contains(name));
     let names = members[0].transports.iter().filter(is_common).filter(|name| share_memory || *name != "shm");
-    let names = worth_trying(names.map(String::as_str).collect());
+    let names = worth_trying_between_jobs(names.map(String::as_str).collect());
     if names.is_empty() {
         refuse!(Other, "no transport that all the programs were built with reaches all their processes");
     }

@@ -50,6 +50,8 @@ pub(crate) fn config(job: &Job) -> Config {
         is_start: true,
         launcher_pid: job.launcher_pid(),
         numa_node: Affinity::of_this_thread(job.rank()).ok().and_then(|affinity| affinity.within(Level::Numa)),
+        place_on_host: job.description().hosts.ranks_on(job.host()).take_while(|&rank| rank < job.rank()).count()
+            as u32,
         settings: settings(job),
     }
 }

@@ -69,7 +69,7 @@ impl Life {
                     process::start(self.level == ThreadLevel::Multiple, is_for_session)
                 });
                 self.connection = started.clone().map_or_else(Connection::Gone, |()| Connection::Open);
-                started.inspect_err(|_| mode::set_running(false))
+                started.inspect(|()| at_exit(close_links)).inspect_err(|_| mode::set_running(false))
             }
             Connection::Open => {
                 mode::set_running(true);
@@ -191,6 +191,19 @@ fn forget(access: &mut Access, session: SessionId) {
     let _life = locked(&LIFE);
     OPEN_SESSIONS.fetch_sub(1, Ordering::AcqRel);
     mode::set_running(is_running());
+}
+
+/// Closes the links that the system would not clean up after, unless a later exit handler has yet to end MPI.
+fn close_links(_status: i32) {
+    if is_running() {
+        return;
+    }
+    // SAFETY: exiting counts as a call for the thread level, and no code of the program runs under an access.
+    let Some(mut access) = (unsafe { Access::even_at_rest() }) else { return };
+    if access.endpoint.link().needs_closing() {
+        *access.endpoint.link() = Default::default();
+        locked(&LIFE).connection = Connection::Gone(Error::other("MPI cannot start again: the process is exiting"));
+    }
 }
 
 /// No call says that a process's last session is its last, so its part in the job ends here.

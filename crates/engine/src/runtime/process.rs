@@ -171,6 +171,11 @@ impl Access {
         links::candidates(&self.0.process().job)
     }
 
+    /// The transport that reaches every rank of the job, and the adapter or interface that it has chosen here.
+    pub fn describe_network(&mut self) -> String {
+        self.endpoint.link().describe_network()
+    }
+
     /// Starts afresh on another transport, to compare them in one run. All ranks call it, with nothing pending, and
     /// every id but those of the predefined communicators is void afterwards. After an error nothing has changed.
     pub fn reconnect(&mut self, transport: &str) -> Result<()> {

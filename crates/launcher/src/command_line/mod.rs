@@ -34,6 +34,7 @@ Commands:
   report BEFORE AFTER [-o PAGE]       set two profiles side by side; by default in BEFORE-AFTER.html
   info [--json]                       list the transports, the settings and the RDMA ports
   perf                                measure latency and bandwidth; start it on two ranks
+  doctor                              check a cluster's networks and limits; start it on every host
   help, --help                        print this text
   --version                           print the version
 ";
@@ -67,7 +68,7 @@ fn rankwire(mut arguments: Vec<OsString>) -> Result<ExitCode> {
         "exec" => exec(&arguments),
         "status" => answer(status::ask(&arguments)?),
         "report" => report(arguments),
-        command @ ("info" | "perf") => inspect(command, arguments),
+        command @ ("info" | "perf" | "doctor") => inspect(command, arguments),
         "help" | "--help" | "-h" => answer(HELP),
         "--version" | "-V" => answer(VERSION),
         unknown => bail!("there is no command '{unknown}'; see rankwire --help"),

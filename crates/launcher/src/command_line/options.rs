@@ -23,7 +23,7 @@ use streams::{Shown, Streams};
 
 pub const HELP: &str = include_str!("help.txt");
 
-const TRANSPORTS: [&str; 4] = ["shm", "tcp", "verbs", "roce"];
+const TRANSPORTS: [&str; 5] = ["shm", "tcp", "verbs", "ofi", "roce"];
 /// How alike a misspelt option and a real one must be, from 0 to 1, for the one to be suggested for the other.
 const RESEMBLANCE: f64 = 0.5;
 

@@ -51,7 +51,7 @@ pub fn expand_nodes(list: &str) -> Result<Vec<String>> {
     Ok(all)
 }
 
-/// The list that [`expand_nodes`] expands to `names`. Numbers at their ends become ranges, since the kernel limits an
+/// `names` as a list of Slurm's, such as `n[1-4,7]`. Numbers at their ends become ranges, since the kernel limits an
 /// argument to 128 KiB.
 pub fn compress_nodes(names: &[&str]) -> String {
     let split = names.iter().map(|name| name.split_at(name.trim_end_matches(|it: char| it.is_ascii_digit()).len()));

@@ -57,7 +57,7 @@ class Rankwire(Package):  # type: ignore[misc]
     def install(self, spec: Spec, prefix: Prefix) -> None:
         features = [f"--features={name}" for name in ("roce", "verbs") if spec.satisfies(f"+{name}")]
         # Or the system's headers would bring verbs to a spec that is without it.
-        features += ["--no-default-features", "--features=shm,tcp"]
+        features += ["--no-default-features", "--features=shm,tcp,ofi"]
         Executable(spec["rust"].prefix.bin.cargo)("xtask", "install", "--prefix", prefix, *features)
 
     def setup_dependent_package(self, module: ModuleType, dependent_spec: Spec) -> None:

@@ -1,0 +1,97 @@
+//! One of libfabric's offers, and how the transport adapts to it.
+
+use std::fmt;
+use std::net::IpAddr;
+
+use crate::wire::LONGEST_PREFIX;
+
+/// A provider on one device, as `fi_getinfo` describes it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Provider {
+    /// With the layers above it, as `verbs;ofi_rxm`.
+    pub name: String,
+    /// The device or interface.
+    pub domain: String,
+    /// Its own address, if it has one of IP.
+    pub ip: Option<IpAddr>,
+    /// Where the device is, if that is known.
+    pub numa_node: Option<u16>,
+    /// Whether it says that its link is down.
+    pub is_down: bool,
+}
+
+impl fmt::Display for Provider {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{} on {}", self.name, self.domain)
+    }
+}
+
+/// What a provider runs on, the best first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Medium {
+    /// EFA, Slingshot or Omni-Path.
+    FastDevice,
+    /// InfiniBand or RoCE.
+    Verbs,
+    SharedMemory,
+    Tcp,
+    /// Providers for development, and any that are newer than this list.
+    Other,
+}
+
+/// The sizes that suit a provider. Peers have the same provider, and so agree on them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Sizes {
+    /// The longest packet.
+    pub packet: usize,
+    pub receive_buffers: usize,
+    pub send_buffers: usize,
+    pub eager_limit: usize,
+    /// Whether a long message is better read from the sender's buffer than sent in packets.
+    pub reads_messages: bool,
+}
+
+/// Estimates. The packet fits one of EFA's, and is below the length at which rxm and cxi begin a rendezvous of their own.
+const FOR_ADAPTERS: Sizes =
+    Sizes { packet: 8 << 10, receive_buffers: 256, send_buffers: 256, eager_limit: 64 << 10, reads_messages: true };
+
+/// Measured on loopback: a packet costs as much as copying 128 KiB twice. From 1 MiB, packets that are copied while the
+/// one before is on its way are also quicker than one read. Few buffers stay in the cache.
+const FOR_TCP: Sizes = Sizes {
+    packet: (128 << 10) + LONGEST_PREFIX,
+    receive_buffers: 8,
+    send_buffers: 64,
+    eager_limit: 256 << 10,
+    reads_messages: false,
+};
+
+impl Provider {
+    /// The provider under the layers.
+    pub(crate) fn core(&self) -> &str {
+        self.name.split(';').next().unwrap_or_default()
+    }
+
+    pub(crate) fn medium(&self) -> Medium {
+        match self.core() {
+            // These emulate reliability, or are for debugging.
+            _ if self.name.split(';').skip(1).any(|layer| layer != "ofi_rxm" && !layer.starts_with("ofi_hook")) => {
+                Medium::Other
+            }
+            "efa" | "cxi" | "opx" | "psm2" => Medium::FastDevice,
+            "verbs" => Medium::Verbs,
+            "shm" => Medium::SharedMemory,
+            "tcp" => Medium::Tcp,
+            _ => Medium::Other,
+        }
+    }
+
+    /// Whether it goes through the kernel's sockets, so that it is offered once for each interface.
+    pub(crate) fn uses_sockets(&self) -> bool {
+        ["tcp", "net", "sockets", "udp"].contains(&self.core())
+    }
+
+    pub(crate) fn sizes(&self) -> Sizes {
+        if self.medium() == Medium::Tcp { FOR_TCP } else { FOR_ADAPTERS }
+    }
+}
