@@ -60,7 +60,8 @@ fn main() -> Result<()> {
 fn race(world: &Comm<'_>) -> Result<()> {
     let (rank, size) = (world.rank(), world.size());
     if rank > 0 {
-        return (0..3).try_for_each(|tag| world.send(&(rank as u64), 0, tag));
+        (0..3).try_for_each(|tag| world.send(&(rank as u64), 0, tag))?;
+        return world.barrier();
     }
     let mut polls = 0;
     while world.try_probe(Source::Any, 0)?.is_none() {
@@ -81,7 +82,7 @@ fn race(world: &Comm<'_>) -> Result<()> {
     if std::env::args().nth(2).is_some() {
         std::process::abort();
     }
-    Ok(())
+    world.barrier()
 }
 
 /// Prints the name of each thread but the main one, and whether it would take SIGTERM.
