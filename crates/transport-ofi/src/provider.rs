@@ -48,23 +48,15 @@ pub(crate) struct Sizes {
     pub receive_buffers: usize,
     pub send_buffers: usize,
     pub eager_limit: usize,
-    /// Whether a long message is better read from the sender's buffer than sent in packets.
-    pub reads_messages: bool,
 }
 
 /// Estimates. The packet fits one of EFA's, and is below the length at which rxm and cxi begin a rendezvous of their own.
-const FOR_ADAPTERS: Sizes =
-    Sizes { packet: 8 << 10, receive_buffers: 256, send_buffers: 256, eager_limit: 64 << 10, reads_messages: true };
+const FOR_ADAPTERS: Sizes = Sizes { packet: 8 << 10, receive_buffers: 256, send_buffers: 256, eager_limit: 64 << 10 };
 
-/// Measured on loopback: a packet costs as much as copying 128 KiB twice. From 1 MiB, packets that are copied while the
-/// one before is on its way are also quicker than one read. Few buffers stay in the cache.
-const FOR_TCP: Sizes = Sizes {
-    packet: (128 << 10) + LONGEST_PREFIX,
-    receive_buffers: 8,
-    send_buffers: 64,
-    eager_limit: 256 << 10,
-    reads_messages: false,
-};
+/// Measured on loopback: a second packet costs more than it gains by overlapping the copies, so an eager message is one.
+/// Reading takes two more trips, which the two copies outweigh between 256 and 512 KiB. Few buffers stay in the cache.
+const FOR_TCP: Sizes =
+    Sizes { packet: (256 << 10) + LONGEST_PREFIX, receive_buffers: 8, send_buffers: 32, eager_limit: 256 << 10 };
 
 impl Provider {
     /// The provider under the layers.

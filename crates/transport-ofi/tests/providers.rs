@@ -5,6 +5,7 @@
 
 #![allow(unsafe_code)]
 
+use std::sync::Mutex;
 use std::time::Duration;
 
 use rankwire_transport::kit::{self, Recorder};
@@ -18,6 +19,9 @@ const SECRET: [u8; 32] = [7; 32];
 fn listen(provider: &str, me: u32, secret: [u8; 32]) -> Option<OfiTransport> {
     let mut config = Config::new(PeerId(me), secret, 1);
     config.provider = Some(provider.into());
+    // A rank, too, opens one endpoint at a time.
+    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+    let _turn = ONE_AT_A_TIME.lock();
     match OfiTransport::listen(config) {
         Err(why) if why.0.starts_with("cannot load") && std::env::var_os("CI").is_none() => {
             eprintln!("skipped: {why}");

@@ -121,8 +121,6 @@ impl RemoteMemory for OfiTransport {
     unsafe fn expose(&mut self, start: *mut u8, length: usize, rights: Rights) -> Option<Region> {
         let mut state = self.state();
         let access = match rights {
-            // Only messages are exposed so.
-            Rights::Read if !state.sizes.reads_messages => return None,
             Rights::Read => Access::PeersRead,
             Rights::All => Access::PeersReadAndWrite,
         };
