@@ -23,7 +23,7 @@ impl Role {
             Self::Collective
         } else if matches!(call, "probe" | "mprobe" | "claim") {
             Self::Probe
-        } else if has(&["recv", "receive", "wait", "probe", "claim"]) || call.starts_with("test") {
+        } else if has(&["recv", "receive", "wait", "probe", "claim"]) || call.starts_with("test") || call == "scope" {
             Self::Receive
         } else if has(&["send"]) {
             Self::Send
