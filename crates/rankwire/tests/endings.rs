@@ -112,10 +112,13 @@ fn a_send_that_is_dropped_is_no_fault_and_a_leak_is_a_count() {
 
 #[test]
 fn a_crash_is_reported_with_its_stack_although_rust_has_a_handler() {
-    // SAFETY: there is none. The process is meant to crash.
     #[allow(unsafe_code)]
-    let crash = || unsafe { std::ptr::without_provenance_mut::<u8>(8).write_volatile(0) };
-    check(|| rankwire::run(|world| world.barrier().map(|()| crash())), 128 + 11, &site("", 1));
+    fn crash(_: &rankwire::Comm) -> Result<(), Box<dyn std::error::Error>> {
+        // SAFETY: there is none. The process is meant to crash.
+        unsafe { std::ptr::without_provenance_mut::<u8>(8).write_volatile(0) };
+        Ok(())
+    }
+    check(|| rankwire::run(crash), 128 + 11, &site("", 3));
 }
 
 #[test]
