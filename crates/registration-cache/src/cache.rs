@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use rankwire_shared_memory::{HeapMapping, heap_mapping};
 use rankwire_transport::LinkError;
 use rustix::param::page_size;
 use rustix::process::{Resource, getrlimit};
 
 use crate::mappings::overlap;
-use crate::watcher::Watcher;
+use crate::watcher::RunningWatcher;
 
 /// Each takes room in the adapter's tables. libfabric keeps as many.
 const MOST_ENTRIES: usize = 1024;
@@ -24,7 +25,7 @@ pub fn default_limit() -> usize {
 
 struct Entry<R> {
     pages: Range<usize>,
-    /// The pages, cut where their mappings meet.
+    /// The pages that are watched, cut where their mappings meet.
     parts: Vec<Range<usize>>,
     registration: Arc<R>,
     last_use: u64,
@@ -32,10 +33,12 @@ struct Entry<R> {
 
 /// Registrations of type `R`. One ends when neither the cache nor a user holds it.
 pub struct Cache<R> {
-    watcher: &'static Watcher,
+    watcher: Arc<RunningWatcher>,
     seen_changes: usize,
     /// By first address. None lies inside another, so their ends are in order too.
     entries: BTreeMap<usize, Entry<R>>,
+    /// Those that entries have been made in. They need no watching.
+    heap_mappings: Vec<HeapMapping>,
     /// Addresses that could not be watched, and how many more lookups will believe that.
     refusals: Vec<(Range<usize>, u32)>,
     bytes: usize,
@@ -45,13 +48,14 @@ pub struct Cache<R> {
 }
 
 impl<R> Cache<R> {
-    /// One that keeps at most `limit` bytes registered. The first starts a thread. The error says why the kernel will
-    /// not report changes, without which nothing can be cached.
+    /// One that keeps at most `limit` bytes registered. A thread runs while there is any. The error says why the kernel
+    /// will not report changes, without which nothing can be cached.
     pub fn new(limit: usize) -> Result<Self, LinkError> {
         Ok(Self {
-            watcher: Watcher::get()?,
+            watcher: RunningWatcher::get()?,
             seen_changes: 0,
             entries: BTreeMap::new(),
+            heap_mappings: Vec::new(),
             refusals: Vec::new(),
             bytes: 0,
             limit,
@@ -81,8 +85,12 @@ impl<R> Cache<R> {
         }
 
         // Watching comes first, so that no change can fall between the two.
-        let parts = self.watch(&pages)?;
+        let in_heap = heap_mapping(start, length);
+        let parts = if in_heap.is_some() { Vec::new() } else { self.watch(&pages)? };
         self.drop_changed();
+        if let Some(mapping) = in_heap.filter(|new| self.heap_mappings.iter().all(|it| it.addresses != new.addresses)) {
+            self.heap_mappings.push(mapping);
+        }
         self.make_room(&pages);
         let mut register = || register(start.with_addr(pages.start).cast_mut(), pages.len());
         let registration = Arc::new(register().or_else(|| self.clear().then(register)?)?);
@@ -98,11 +106,11 @@ impl<R> Cache<R> {
             return;
         }
         while let Some(changed) = self.watcher.next_change(&mut self.seen_changes) {
-            while let Some((&start, entry)) = self.entries.range(..changed.end).next_back()
-                && overlap(&entry.pages, &changed)
-            {
-                self.remove(start);
-            }
+            self.remove_overlapping(&changed);
+        }
+        while let Some(index) = self.heap_mappings.iter().position(HeapMapping::is_gone) {
+            let gone = self.heap_mappings.swap_remove(index);
+            self.remove_overlapping(&gone.addresses);
         }
     }
 
@@ -118,18 +126,22 @@ impl<R> Cache<R> {
     }
 
     fn find(&mut self, pages: &Range<usize>) -> Option<Arc<R>> {
-        let (&start, entry) = self.entries.range(..=pages.start).next_back()?;
-        if entry.pages.end < pages.end {
-            return None;
+        // Behind one that has changed, another may cover the pages, and a new entry must not lie inside that.
+        loop {
+            let (&start, entry) = self.entries.range(..=pages.start).next_back()?;
+            if entry.pages.end < pages.end {
+                return None;
+            }
+            // The kernel is asked before the log is read, which then has all that went before.
+            if !entry.parts.iter().all(|part| self.watcher.is_watched(part)) {
+                self.remove(start);
+            }
+            self.drop_changed();
+            if let Some(entry) = self.entries.get_mut(&start) {
+                entry.last_use = self.lookups;
+                return Some(entry.registration.clone());
+            }
         }
-        // The kernel is asked before the log is read, which then has all that went before.
-        if !entry.parts.iter().all(|part| self.watcher.is_watched(part)) {
-            self.remove(start);
-        }
-        self.drop_changed();
-        let entry = self.entries.get_mut(&start)?;
-        entry.last_use = self.lookups;
-        Some(entry.registration.clone())
     }
 
     fn watch(&mut self, pages: &Range<usize>) -> Option<Vec<Range<usize>>> {
@@ -156,6 +168,14 @@ impl<R> Cache<R> {
             && let Some((&oldest, _)) = self.entries.iter().min_by_key(|(_, entry)| entry.last_use)
         {
             self.remove(oldest);
+        }
+    }
+
+    fn remove_overlapping(&mut self, addresses: &Range<usize>) {
+        while let Some((&start, entry)) = self.entries.range(..addresses.end).next_back()
+            && overlap(&entry.pages, addresses)
+        {
+            self.remove(start);
         }
     }
 

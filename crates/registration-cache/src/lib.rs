@@ -5,7 +5,8 @@
 //! every lookup asks it whether one is under way. A [`Cache`] knows nothing of what a registration is.
 //!
 //! Only private anonymous memory is cached: heaps, stacks and most static arrays. The pages of a file or of shared
-//! memory can be replaced by another process, with no report.
+//! memory can be replaced by another process, with no report. The exception is what
+//! [`rankwire_shared_memory::allocate`] gives, whose end is known.
 //!
 //! Invariant: a registration is handed out only if its pages are the ones that the program sees.
 //!

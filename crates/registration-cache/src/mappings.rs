@@ -5,7 +5,9 @@ use std::ops::Range;
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Mapping {
     pub(crate) addresses: Range<usize>,
-    /// It is private, anonymous and writable.
+    /// It is private, and of no file.
+    pub(crate) is_anonymous: bool,
+    /// It is also writable.
     pub(crate) can_be_cached: bool,
 }
 
@@ -13,12 +15,13 @@ pub(crate) fn overlap(first: &Range<usize>, second: &Range<usize>) -> bool {
     first.start < second.end && second.start < first.end
 }
 
-fn parse(line: &str) -> Option<Mapping> {
+pub(crate) fn parse(line: &str) -> Option<Mapping> {
     let mut fields = line.split_ascii_whitespace();
     let ((start, end), rights, inode) = (fields.next()?.split_once('-')?, fields.next()?, fields.nth(2)?);
     let address = |text| usize::from_str_radix(text, 16).ok();
-    let can_be_cached = rights.starts_with("rw") && rights.ends_with('p') && inode == "0";
-    Some(Mapping { addresses: address(start)?..address(end)?, can_be_cached })
+    let is_anonymous = rights.ends_with('p') && inode == "0";
+    let can_be_cached = is_anonymous && rights.starts_with("rw");
+    Some(Mapping { addresses: address(start)?..address(end)?, is_anonymous, can_be_cached })
 }
 
 /// Those of the file's `lines` that `pages` lie in, unless part of them lies in none.

@@ -5,7 +5,7 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::{io, mem};
 
 use linux_raw_sys::general::{self as linux, uffd_msg, uffdio_api, uffdio_continue, uffdio_range, uffdio_register};
-use linux_raw_sys::ioctl::{UFFDIO_API, UFFDIO_CONTINUE, UFFDIO_REGISTER};
+use linux_raw_sys::ioctl::{UFFDIO_API, UFFDIO_CONTINUE, UFFDIO_REGISTER, UFFDIO_UNREGISTER};
 
 const REPORTS: u32 =
     linux::UFFD_FEATURE_EVENT_UNMAP | linux::UFFD_FEATURE_EVENT_REMOVE | linux::UFFD_FEATURE_EVENT_REMAP;
@@ -61,6 +61,12 @@ impl Userfaultfd {
         let mode = linux::UFFDIO_REGISTER_MODE_WP.into();
         // SAFETY: the argument is the request's.
         unsafe { self.request(UFFDIO_REGISTER, &mut uffdio_register { range: kernel_range(pages), mode, ioctls: 0 }) }
+    }
+
+    /// Ends the reports on `pages`. Many kernels would also end another library's.
+    pub(crate) fn unwatch(&self, pages: &Range<usize>) -> io::Result<()> {
+        // SAFETY: the argument is the request's.
+        unsafe { self.request(UFFDIO_UNREGISTER, &mut kernel_range(pages)) }
     }
 
     /// No request asks this. But this one, which anonymous memory does not support, looks at all that we want to know

@@ -2,6 +2,7 @@
 //! gives it another first byte, so a stale registration differs from the memory.
 #![allow(unsafe_code, clippy::undocumented_unsafe_blocks, reason = "each test changes only mappings that it has made")]
 
+use std::alloc::Layout;
 use std::ptr::null_mut;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::{slice, thread};
@@ -101,6 +102,40 @@ fn no_seeded_change_is_missed() {
         }
     }
     assert!(cache.registrations() < 6000, "{} of 8000 lookups registered", cache.registrations());
+}
+
+#[test]
+fn a_change_is_seen_after_one_of_two_overlapping_registrations_was_dropped() {
+    let Some((mut cache, _turn)) = cache(usize::MAX) else { return };
+    let start = map(null_mut(), 15, MAP_PRIVATE);
+    let change = |index| {
+        assert_eq!(unsafe { libc::madvise(page(start, index).cast(), page_size(), libc::MADV_DONTNEED) }, 0);
+        fill(page(start, index), 1, 1);
+    };
+    get(&mut cache, start, 10).unwrap();
+    get(&mut cache, page(start, 5), 10).unwrap();
+    change(12);
+    get(&mut cache, page(start, 6), 2).unwrap();
+    change(9);
+    get(&mut cache, start, 10).unwrap();
+}
+
+#[test]
+fn the_shared_heap_is_registered_once_until_its_pages_are_given_back() {
+    let Some((mut cache, _turn)) = cache(usize::MAX) else { return };
+    // Too large to be kept as a spare.
+    let layout = Layout::from_size_align(33 << 20, page_size()).unwrap();
+    for value in 1..=3 {
+        let start = rankwire_shared_memory::allocate(layout).unwrap();
+        fill(start, 8, value);
+        let [registration, _] = [0, 2].map(|first| get(&mut cache, page(start, first), 8 - first).unwrap());
+        assert_eq!(cache.registrations(), value.into());
+        assert!(rankwire_shared_memory::free(start));
+        if value == 3 {
+            cache.drop_changed();
+            assert_eq!(Arc::strong_count(&registration), 1);
+        }
+    }
 }
 
 #[test]

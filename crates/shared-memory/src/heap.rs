@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::{io, process};
 
 use rustix::fs::{FallocateFlags, fallocate};
@@ -23,6 +23,8 @@ const LEAST_FILE_BYTES: usize = 4 << 20;
 const MOST_SPARE_BYTES: usize = 32 << 20;
 
 struct Block {
+    /// It comes first, so that it has gone before the addresses can be used again.
+    alive: Arc<()>,
     file: Arc<File>,
     mapping: Mapping,
     bytes: usize,
@@ -58,7 +60,7 @@ impl Block {
         let mut mapping = Mapping::shared(&file, 0..bytes, layout.align())?;
         mapping.copy_on_fork(0..bytes);
         let (serial, maker) = (BLOCKS_MADE.fetch_add(1, Relaxed) + 1, process::id());
-        Ok(Self { mapping, file, bytes, dealt: 0, allocations: 0, serial, maker })
+        Ok(Self { alive: Arc::new(()), mapping, file, bytes, dealt: 0, allocations: 0, serial, maker })
     }
 
     fn deal(&mut self, layout: Layout) -> Option<*mut u8> {
@@ -133,4 +135,27 @@ impl Location {
 pub fn key(start: *const u8, size: usize) -> Option<Key> {
     let find = |block: &Block| Key::new(block.file.as_raw_fd(), block.serial, block.offsets(start, size)?.start);
     (BLOCKS_MADE.load(Relaxed) > 0).then(|| blocks().iter().find_map(find))?
+}
+
+/// One of the mappings that [`allocate`] deals from. Its pages stay the same until it has gone.
+#[derive(Debug)]
+pub struct HeapMapping {
+    /// Where it is, or was.
+    pub addresses: Range<usize>,
+    alive: Weak<()>,
+}
+
+impl HeapMapping {
+    /// Whether its addresses may hold something else.
+    pub fn is_gone(&self) -> bool {
+        self.alive.strong_count() == 0
+    }
+}
+
+/// The mapping that `size` bytes at `start` lie in, if they are from [`allocate`].
+pub fn heap_mapping(start: *const u8, size: usize) -> Option<HeapMapping> {
+    blocks().iter().find(|block| block.offsets(start, size).is_some()).map(|block| {
+        let first = block.mapping.start().addr();
+        HeapMapping { addresses: first..first + block.bytes, alive: Arc::downgrade(&block.alive) }
+    })
 }

@@ -29,7 +29,7 @@ mod peer_heaps;
 mod socket;
 
 pub use file::{FileServer, SharedFile, largest_file};
-pub use heap::{Location, allocate, free, key, locate};
+pub use heap::{HeapMapping, Location, allocate, free, heap_mapping, key, locate};
 pub use mapping::Mapping;
 pub use peer::pid_namespace;
 pub use peer_heaps::{Key, PeerHeaps};
