@@ -30,6 +30,8 @@ mod hints;
 #[allow(unsafe_code)]
 pub mod layer;
 mod port;
+#[cfg_attr(not(feature = "device"), allow(dead_code, reason = "it is tested in every build"))]
+mod slot;
 mod sysfs;
 #[cfg(test)]
 mod tests;

@@ -17,6 +17,7 @@ mod receiving;
 mod registrations;
 #[allow(unsafe_code)]
 mod remote;
+mod ring;
 #[allow(unsafe_code)]
 mod transfer;
 
@@ -40,6 +41,7 @@ use self::peers::{Peer, State};
 use self::rail::Rail;
 use self::receiving::Inbox;
 use self::registrations::{Registered, Registrations};
+use self::ring::Rings;
 use crate::address::Address;
 use crate::datagram::Streams;
 use crate::layer::{Device, Queues};
@@ -69,6 +71,11 @@ pub struct Config {
     pub connections: usize,
     /// The most bytes that stay registered after their messages; at first, half of what the process may lock.
     pub cache_bytes: usize,
+    /// The most peers that may write their short packets into this process's memory; at first 16.
+    pub rings: usize,
+    /// A short packet is written into a peer's ring only this soon after the one before; at first 1 ms. Later ones are
+    /// sent, which wakes a peer that sleeps.
+    pub ring_pause: Duration,
     me: PeerId,
     secret: Secret,
     version: u32,
@@ -83,6 +90,8 @@ impl Config {
             ports: None,
             connections: CONNECTIONS,
             cache_bytes: rankwire_registration_cache::default_limit(),
+            rings: ring::RINGS,
+            ring_pause: ring::LONGEST_PAUSE,
             me,
             secret: Secret::new(&secret),
             version,
@@ -100,6 +109,8 @@ pub struct Statistics {
     pub registrations: u64,
     /// The operations that it has shared between two ports.
     pub split_transfers: u64,
+    /// The packets that it has written into peers' rings.
+    pub ring_packets: u64,
 }
 
 /// Frames and remote memory access through an InfiniBand or RoCE adapter.
@@ -114,6 +125,8 @@ pub struct VerbsTransport {
     /// The first carries frames.
     rails: Vec<Rail>,
     inbox: Inbox,
+    rings: Rings,
+    ring_pause: Duration,
     events: VecDeque<Event>,
     lost: Vec<(PeerId, LinkError)>,
     registrations: Registrations,
@@ -181,6 +194,8 @@ impl VerbsTransport {
             registrations: Registrations::new(rails.iter().map(|it| it.domain.clone()).collect(), config.cache_bytes),
             rails,
             inbox,
+            rings: Rings::new(config.rings),
+            ring_pause: config.ring_pause,
             events: VecDeque::new(),
             lost: Vec::new(),
             exposed: HashMap::new(),
@@ -204,7 +219,8 @@ impl VerbsTransport {
     /// What it has done so far.
     pub fn statistics(&self) -> Statistics {
         let (connections, registrations) = (self.rails[0].connections(), self.registrations.made_for_cache());
-        Statistics { connections, registrations, split_transfers: self.split_transfers }
+        let ring_packets = self.rails[0].resources.ring_packets;
+        Statistics { connections, registrations, split_transfers: self.split_transfers, ring_packets }
     }
 
     /// Takes in finished requests and broken connections.
@@ -279,6 +295,7 @@ impl Transport for VerbsTransport {
         }
         for (peer, cause) in self.lost.drain(..) {
             self.peers.record(peer).state = State::Reported;
+            self.rings.open.retain(|ring| ring.writer != peer);
             sink.down(peer, cause);
         }
         arrived || has_news
@@ -296,8 +313,9 @@ impl Transport for VerbsTransport {
         self.catch_up();
         let may_have_room =
             self.rails.iter_mut().fold(false, |any, rail| std::mem::take(&mut rail.may_have_room) | any);
-        let is_quiet = !may_have_room && !self.has_news() && self.inbox.is_empty();
+        let is_quiet = !may_have_room && !self.has_news() && self.inbox.is_empty() && !self.has_packet_in_a_ring();
         if is_armed && is_quiet && self.background.prepare_to_sleep() {
+            let limit = limit.min(self.rings.longest_sleep());
             let channels = self.rails.iter().map(|rail| rail.channel.as_fd());
             mailbox::wait(channels.chain([self.background.as_fd()]), Some(limit.min(PROBE_INTERVAL)));
         }

@@ -1,7 +1,7 @@
 //! What travels: greetings and segments in datagrams, and packets in segments or on a connection.
 
 use rankwire_transport::{MAX_HEADER, PeerId, Secret, Source};
-use zerocopy::little_endian::{U16, U32};
+use zerocopy::little_endian::{U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, TryFromBytes};
 
 use crate::address::Address;
@@ -100,6 +100,15 @@ pub(crate) enum Kind {
     Refusal,
     /// The sender's ends are connected, so the recipient may use its own. A byte follows, with how many they are.
     Ready,
+    /// A [`RingPlace`] follows, where the recipient may write its short packets.
+    Ring,
+}
+
+#[derive(FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub(crate) struct RingPlace {
+    pub(crate) address: U64,
+    pub(crate) key: U32,
 }
 
 /// The start of every packet.
@@ -109,14 +118,16 @@ pub(crate) struct Head {
     pub(crate) kind: Kind,
     pub(crate) header_length: u8,
     /// How many more packets the recipient may send.
-    pub(crate) credits: U16,
+    pub(crate) credits: u8,
+    /// On a connection, how many packets that cost a credit went before, sent or written into a ring. It wraps.
+    pub(crate) sequence: u8,
     pub(crate) payload_length: U32,
 }
 
 impl Head {
     pub(crate) fn new(kind: Kind, header: &[u8], payload_length: usize, credits: u16) -> Self {
         let payload_length = U32::new(payload_length as u32);
-        Self { kind, header_length: header.len() as u8, credits: credits.into(), payload_length }
+        Self { kind, header_length: header.len() as u8, credits: credits as u8, sequence: 0, payload_length }
     }
 
     /// A packet with no frame in it.

@@ -5,9 +5,11 @@ use std::collections::VecDeque;
 use rankwire_transport::{LinkError, PeerId, Progress, Source};
 
 use super::packet_pool::{BufferId, PACKET_BYTES, PacketPool};
+use super::ring::RingWriter;
 use super::transfer::{Piece, Transfer};
 use crate::credit;
 use crate::layer::{CompletionQueue, Data, ProtectionDomain, QueuePair, Rc, ReadyToSend, Signal, Target};
+use crate::slot::{self, OVERHEAD, SLOT_BYTES};
 use crate::wire::{Head, Kind};
 
 /// Room for a window of packets and as many other requests.
@@ -30,6 +32,8 @@ pub(super) struct SendResources {
     pub(super) signalled: usize,
     /// The tokens of finished operations, for the next poll.
     pub(super) finished: VecDeque<(PeerId, u64)>,
+    /// How many packets have been written into rings.
+    pub(super) ring_packets: u64,
 }
 
 impl SendResources {
@@ -39,6 +43,7 @@ impl SendResources {
             pool: PacketPool::new(domain),
             signalled: 0,
             finished: VecDeque::new(),
+            ring_packets: 0,
         }
     }
 }
@@ -66,6 +71,9 @@ pub(super) struct Link {
     pub(super) owed: u16,
     /// The credits that the peer was given.
     pub(super) window: u16,
+    /// The number of the next packet that costs a credit.
+    sequence: u8,
+    pub(super) ring: Option<RingWriter>,
     /// Operations that wait for room.
     pub(super) transfers: VecDeque<Transfer>,
     pub(super) is_halted: bool,
@@ -87,6 +95,8 @@ impl Link {
             credits: 0,
             owed: 0,
             window: 0,
+            sequence: 0,
+            ring: None,
             transfers: VecDeque::new(),
             is_halted: false,
             is_listed: false,
@@ -158,6 +168,7 @@ impl Link {
                 return Ok(if header.is_empty() { Progress::Partial } else { Progress::Full });
             }
             (self.credits, self.needed, header) = (self.credits - 1, self.posted, &[]);
+            self.sequence = self.sequence.wrapping_add(1);
         }
         Ok(Progress::Sent)
     }
@@ -170,9 +181,17 @@ impl Link {
         header: &[u8],
         payload: &mut impl Source,
     ) -> Result<bool, LinkError> {
-        let head = Head::new(kind, header, payload.remaining(), self.owed);
+        let head = Head { sequence: self.sequence, ..Head::new(kind, header, payload.remaining(), self.owed) };
         let length = Head::packet_length(header, payload, PACKET_BYTES);
-        if length <= self.pair.inline_limit().min(LONGEST_INLINE) {
+        if OVERHEAD + length <= self.pair.inline_limit().min(SLOT_BYTES)
+            && let Some(slot) = self.ring.as_mut().filter(|_| kind != Kind::Credit).and_then(|it| it.slot_for(&head))
+        {
+            let written = &mut [0; SLOT_BYTES][..OVERHEAD + length];
+            head.compose(header, payload, &mut written[OVERHEAD..]);
+            slot::encode(written);
+            self.post(resources, None, |pair, signal| pair.write(signal, Data::Inline(written), slot))?;
+            resources.ring_packets += 1;
+        } else if length <= self.pair.inline_limit().min(LONGEST_INLINE) {
             let packet = &mut [0; LONGEST_INLINE][..length];
             head.compose(header, payload, packet);
             self.post(resources, None, |pair, signal| pair.send(signal, Data::Inline(packet)))?;

@@ -37,6 +37,10 @@ pub(super) struct Peer {
     has_asked_to_connect: bool,
     /// Whether part of a frame has come from it on a connection.
     pub(super) has_switched: bool,
+    /// The number of its next packet on the connection.
+    pub(super) sequence: u8,
+    /// How many of those so far would have fitted a ring.
+    pub(super) short_packets: u32,
     /// How much of its unfinished payload is to come.
     pub(super) expected: usize,
 }

@@ -9,6 +9,7 @@ mod layer;
 #[allow(unsafe_code)]
 mod memory;
 mod refusals;
+mod rings;
 
 use std::time::{Duration, Instant};
 
