@@ -20,6 +20,8 @@
 
 #[cfg_attr(not(feature = "device"), allow(dead_code, reason = "it is tested in every build"))]
 mod address;
+#[cfg_attr(not(feature = "device"), allow(dead_code, reason = "it is tested in every build"))]
+mod atomics;
 mod choice;
 #[cfg_attr(not(feature = "device"), allow(dead_code, reason = "it is tested in every build"))]
 mod credit;

@@ -134,6 +134,8 @@ pub struct VerbsTransport {
     exposed: HashMap<u64, Vec<Arc<Registered>>>,
     selection: Selection,
     own: Address,
+    /// Of the first port, which carries all atomic operations.
+    shares_atomics: bool,
     probe_due: Instant,
     split_transfers: u64,
 }
@@ -164,7 +166,8 @@ impl VerbsTransport {
         let (device, mut rail, mut port) = open_port(&config, &selection)?;
         // Without a first block, a sender that found no memory would wait for completions that never come.
         rail.resources.pool.grow()?;
-        let most_buffers = device.limits(selection.port.number)?.shared_receives.min(u16::MAX.into());
+        let limits = device.limits(selection.port.number)?;
+        let most_buffers = limits.shared_receives.min(u16::MAX.into());
         let (connections, buffers) = credit::fit(config.connections, most_buffers);
         let inbox = Inbox::new(&device, &rail, buffers as u16)?;
         (port.queues.received, port.queues.shared) = (inbox.completions.clone(), Some(inbox.shared.clone()));
@@ -201,6 +204,7 @@ impl VerbsTransport {
             exposed: HashMap::new(),
             selection,
             own,
+            shares_atomics: limits.shares_atomics,
             probe_due: Instant::now() + PROBE_INTERVAL,
             split_transfers: 0,
         })

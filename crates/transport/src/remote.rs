@@ -55,7 +55,7 @@ pub trait RemoteMemory {
     /// still be able to read it, if its registration is kept for later.
     fn withdraw(&mut self, region: Region);
 
-    /// Whether the peers' atomics on exposed memory are atomic against this process's own. An adapter's are not.
+    /// Whether the peers' atomics on exposed memory are atomic against this process's own. Few adapters' are.
     fn shares_atomics(&mut self) -> bool {
         false
     }

@@ -9,6 +9,7 @@ use rdma_sys as sys;
 
 use super::handle::{Handle, check};
 use super::library::{library, load};
+use crate::atomics::Atomics;
 use crate::{Mtu, Path, Port, Selection};
 
 /// As Linux gives IP packets.
@@ -30,6 +31,8 @@ pub struct Limits {
     pub reads: u8,
     /// Whether it has atomic operations.
     pub has_atomics: bool,
+    /// Whether those are atomic against the processor's.
+    pub shares_atomics: bool,
     /// The most buffers in a shared receive queue.
     pub shared_receives: usize,
 }
@@ -87,10 +90,12 @@ impl Device {
             check("query the device", (library().ibv_query_device)(self.raw(), &mut device))?;
             device
         };
+        let atomics = Atomics::reported(device.atomic_cap);
         Ok(Limits {
             largest_message: self.port(port)?.max_msg_sz,
             reads: device.max_qp_rd_atom.min(device.max_qp_init_rd_atom).clamp(0, u8::MAX.into()) as u8,
-            has_atomics: device.atomic_cap != sys::ibv_atomic_cap::IBV_ATOMIC_NONE,
+            has_atomics: atomics != Atomics::None,
+            shares_atomics: atomics.serve_accumulates(),
             shared_receives: device.max_srq_wr.max(0) as usize,
         })
     }

@@ -33,6 +33,10 @@ impl RemoteMemory for VerbsTransport {
         }
     }
 
+    fn shares_atomics(&mut self) -> bool {
+        self.shares_atomics
+    }
+
     fn abandon(&mut self, peer: PeerId) {
         self.lose(peer, &"it was given up");
     }
