@@ -175,6 +175,11 @@ impl Multiplexer {
         self.all_capabilities().any(|it| it.name == crate::opening::OFI)
     }
 
+    /// Whether a transport may run threads until it is dropped.
+    pub fn has_threads(&self) -> bool {
+        self.all_capabilities().any(|it| ![crate::opening::SHM, crate::opening::TCP].contains(&it.name))
+    }
+
     /// The name of the transport that carries the frames for `peer`.
     pub fn transport_to(&self, peer: PeerId) -> &'static str {
         let carrier = self.routes.get(peer).and_then(|(carrier, _)| self.capabilities_of(carrier));

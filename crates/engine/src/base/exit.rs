@@ -29,6 +29,27 @@ pub fn at_exit(handler: Handler) {
     register();
 }
 
+/// If this is the process's first thread, has `handler` called should it leave by `pthread_exit`, but not in a forked
+/// child. The destructor of a `thread_local!` would not run then.
+pub fn at_main_thread_exit(handler: fn()) {
+    unsafe extern "C" fn run(value: *mut libc::c_void) {
+        // SAFETY: it is the box below, and a key's destructor runs once.
+        let (process, handler) = *unsafe { Box::from_raw(value.cast::<(u32, fn())>()) };
+        if process == std::process::id() {
+            handler();
+        }
+    }
+    let mut key = 0;
+    // SAFETY: the key is writable, and is given the value that its destructor expects.
+    unsafe {
+        if libc::syscall(libc::SYS_gettid) as u32 == std::process::id()
+            && libc::pthread_key_create(&mut key, Some(run)) == 0
+        {
+            libc::pthread_setspecific(key, Box::into_raw(Box::new((std::process::id(), handler))).cast());
+        }
+    }
+}
+
 fn run_latest(status: i32) {
     let latest = locked(&HANDLERS).pop();
     if let Some((_, handler)) = latest.filter(|&(process, _)| process == std::process::id()) {

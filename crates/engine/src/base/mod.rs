@@ -28,7 +28,7 @@ pub(crate) use awaited::signature;
 pub use error::{Error, ErrorClass, Result};
 pub(crate) use error::{cold, refuse};
 pub(crate) use exit::before_abort;
-pub use exit::{abort, at_exit};
+pub use exit::{abort, at_exit, at_main_thread_exit};
 pub use ids::{CommId, RequestId, SessionId};
 pub(crate) use ids::{Kind, TaskKey};
 pub use operands::{Blocks, MAX_TAG, Operands, Party, SendMode};

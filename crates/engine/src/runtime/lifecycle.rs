@@ -11,7 +11,9 @@ use rankwire_bootstrap::Job;
 
 use super::finalization::leave_job;
 use super::process::{self, Access, Locked};
-use crate::base::{Error, ErrorClass, Result, SessionId, abort, at_exit, locked, mode, refuse, settings};
+use crate::base::{
+    Error, ErrorClass, Result, SessionId, abort, at_exit, at_main_thread_exit, locked, mode, refuse, settings,
+};
 use crate::p2p::BufferOwner;
 use crate::wait::Holder;
 
@@ -138,6 +140,8 @@ pub unsafe fn finalize() -> Result<()> {
             access.disconnect();
             let cause = Error::other("MPI cannot start again: operations were still pending at MPI_Finalize");
             life.connection = Connection::Gone(ended.clone().err().unwrap_or(cause));
+        } else if access.endpoint.link().has_threads() {
+            at_main_thread_exit(end_link_threads);
         }
     }
     ended
@@ -203,6 +207,20 @@ fn close_links(_status: i32) {
     if access.endpoint.link().needs_closing() {
         *access.endpoint.link() = Default::default();
         locked(&LIFE).connection = Connection::Gone(Error::other("MPI cannot start again: the process is exiting"));
+    }
+}
+
+/// A process whose main thread has left by `pthread_exit` lives for as long as any other thread does.
+fn end_link_threads() {
+    let mut life = locked(&LIFE);
+    if is_running() {
+        return;
+    }
+    life.connection = Connection::Gone(Error::other("MPI cannot start again: the main thread has exited"));
+    drop(life);
+    // SAFETY: MPI does not run and cannot start again, so no other thread has an access.
+    if let Some(mut access) = unsafe { Access::even_at_rest() } {
+        *access.endpoint.link() = Default::default();
     }
 }
 
