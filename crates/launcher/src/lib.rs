@@ -5,6 +5,7 @@
 //! | `command_line` | which command was asked for, and its options |
 //! | `placement` | the host, processors and GPUs of each rank |
 //! | `tree` | the agents that start the ranks, and carry orders down and reports up |
+//! | `processes` | signals, and ending every process of a host |
 //! | `stdio` | the ranks' standard streams |
 //! | `supervision` | answering the ranks, and deciding when the job is over and why |
 //!
@@ -21,6 +22,7 @@ mod command_line;
 pub mod parsers;
 mod placement;
 mod polling;
+mod processes;
 mod stdio;
 mod supervision;
 mod tree;

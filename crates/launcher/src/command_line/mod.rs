@@ -7,7 +7,8 @@ pub mod status;
 pub mod text_file;
 
 use crate::complain;
-use crate::supervision::{guard, launch};
+use crate::processes::guard;
+use crate::supervision::launch;
 use crate::tree::slurm::{relay, task};
 use crate::tree::{agent, prefix, remote_shell};
 use anyhow::{Context, Result, bail};

@@ -3,12 +3,12 @@
 use crate::command_line::options::Options;
 use crate::placement::plan::Plan;
 use crate::polling::{Ready, Watch};
+use crate::processes::signals::{Notice, Signals};
 use crate::stdio::files::{self, OutputFiles};
 use crate::stdio::lines::Lines;
 use crate::stdio::pattern::Pattern;
 use crate::stdio::writer::{self, Destination, Writer};
 use crate::supervision::lifecycle::ABORT_GRACE;
-use crate::supervision::signals::{Notice, Signals};
 use crate::supervision::stopping::Stopping;
 use crate::supervision::verdict::Verdict;
 use crate::tree::frame::{Order, OutputStream};

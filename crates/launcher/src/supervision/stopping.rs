@@ -1,6 +1,6 @@
 //! A job that a signal has told to stop: how long its ranks have left, with no I/O and no clock of its own.
 
-use crate::supervision::signals::{self, Sender};
+use crate::processes::signals::{self, Sender};
 use crate::supervision::verdict::Verdict;
 use std::time::{Duration, Instant};
 

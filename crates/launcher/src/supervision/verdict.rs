@@ -1,6 +1,6 @@
 //! Why a job failed: which of several faults came first, how to say it, and the exit status.
 
-use crate::supervision::signals;
+use crate::processes::signals;
 use rankwire_diagnose::Ranks;
 use rustix::process::WaitStatus;
 use serde::{Deserialize, Serialize};

@@ -1,7 +1,7 @@
 //! The launcher's process on another host. It talks to its parent over standard input and output.
 
 use crate::polling::{Inflow, Outflow, Watch};
-use crate::supervision::signals::{Notice, Sender, Signals};
+use crate::processes::signals::{Notice, Sender, Signals};
 use crate::tree::frame::{self, Assignment, GREETING, Order, RELEASE, Report};
 use crate::tree::heartbeat::Heartbeat;
 use crate::tree::host::HostIdentity;

@@ -1,7 +1,7 @@
 //! The connection to one child in the tree: an agent, behind the standard input and output of `ssh`, `srun` or a relay.
 
 use crate::polling::{Inflow, Outflow, Ready, Watch};
-use crate::supervision::signals;
+use crate::processes::signals;
 use crate::supervision::verdict::Ending;
 use crate::tree::child;
 use crate::tree::frame::{self, Assignment, GREETING, Order, RELEASE, Remote, Report};

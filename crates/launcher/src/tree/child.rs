@@ -1,7 +1,7 @@
 //! Starting one process: a rank, or the shell that leads to an agent.
 
 use crate::placement::plan::Plan;
-use crate::supervision::signals;
+use crate::processes::signals;
 use anyhow::{Result, ensure};
 use rustix::process::{self, Pid, Resource, Signal};
 use rustix::thread::{CpuSet, sched_setaffinity};

@@ -1,7 +1,7 @@
 //! The launcher's end of the bootstrap protocol: admitting this host's ranks, and carrying their messages.
 
 use crate::polling::{Inflow, Outflow, Ready, Watch};
-use crate::supervision::descendants;
+use crate::processes::descendants;
 use crate::tree::frame::{RankEvent, Report, Requests};
 use anyhow::{Context, Result};
 use rankwire_bootstrap::wire::{self, Answer, Description, MAX_BODY, Message, Parents};

@@ -3,8 +3,8 @@
 use crate::placement::plan::{Plan, Variable};
 use crate::placement::{gpus, overview};
 use crate::polling::{Ready, Watch};
+use crate::processes::descendants;
 use crate::stdio::pipes::Pipes;
-use crate::supervision::descendants;
 use crate::supervision::verdict::{Ending, Verdict};
 use crate::tree::child;
 use crate::tree::control::Control;

@@ -3,7 +3,7 @@
 use crate::placement::job_table::JobTable;
 use crate::placement::plan::Plan;
 use crate::polling::{Ready, Watch};
-use crate::supervision::descendants;
+use crate::processes::descendants;
 use crate::supervision::verdict::{Ending, Verdict};
 use crate::tree::branch::{Branch, BranchSettings};
 use crate::tree::frame::{self, Order, RankEvent, Remote, Report, Requests};

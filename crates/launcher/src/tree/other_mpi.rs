@@ -3,7 +3,7 @@
 //! Such an MPI is told that its launcher is at a loopback port of ours. Nothing else has a reason to connect there.
 
 use crate::polling::{Ready, Watch};
-use crate::supervision::descendants;
+use crate::processes::descendants;
 use crate::tree::child;
 use crate::tree::frame::{RankEvent, Report};
 use rustix::process::Pid;

@@ -1,6 +1,6 @@
 //! What `srun` starts on each host. It waits for its parent, and then is an agent like any other.
 
-use crate::supervision::guard;
+use crate::processes::guard;
 use crate::tree::agent;
 use crate::tree::slurm::announcement::{Announcement, SealedPort};
 use anyhow::{Context, Result, bail, ensure};

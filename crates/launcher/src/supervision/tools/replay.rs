@@ -1,7 +1,7 @@
 //! The files of `--record` and `--replay`, and the runs of `--explore`.
 
 use crate::command_line::options::Options;
-use crate::supervision::descendants;
+use crate::processes::descendants;
 use anyhow::Result;
 use rankwire_replay::{Entry, Error, Explorer, Guidance, Note, Process, Record, Writer};
 use std::collections::{BTreeMap, BTreeSet};

@@ -1,8 +1,8 @@
 //! The process that the user sees. No process can clean up after its own SIGKILL, so the job runs in a child, and
 //! each of the two watches the other.
 
-use crate::supervision::descendants;
-use crate::supervision::signals::{self, Notice, Signals};
+use crate::processes::descendants;
+use crate::processes::signals::{self, Notice, Signals};
 use crate::tree::child;
 use anyhow::{Context, Result, bail};
 use rustix::process::{self, Pid, Signal, WaitOptions};
