@@ -59,6 +59,8 @@ fn records_are_kept_and_checked(bench: &Bench) -> Result<()> {
     let before = bench.record("run")?;
     bench.run("--record run", "diverges", 2, &["run exists already"])?;
     bench.run("--explore 2 --record run", "diverges", 2, &["run exists already"])?;
+    bench.run("--replay run --trace ./run", "diverges", 2, &["the trace and the record need a file each"])?;
+    bench.run("--record new --profile new", "diverges", 2, &["the profile and the record need a file each"])?;
     ensure!(bench.record("run")? == before, "the record has changed");
     bench.run("--replay run -n 3", "diverges", 2, &["record of 4 ranks, and this job has 3"])?;
     let said = bench.run(&format!("--replay run {REVERSED}"), "diverges", 1, &["diverged", "tag 1", "MPI_ANY_TAG"])?.1;
@@ -102,8 +104,9 @@ fn correct_programs_pass(bench: &Bench) -> Result<()> {
 
 type Test = fn(&Bench) -> Result<()>;
 
-const TESTS: [(&str, Test); 10] = [
+const TESTS: [(&str, Test); 11] = [
     ("every kind of choice", every_choice_is_repeated),
+    ("matches between calls", |bench| bench.repeats("between_calls", 0, "", "--transport tcp")),
     ("a rank that is killed", |bench| bench.repeats("killed", 137, "", "")),
     ("several hosts", |bench| {
         bench.repeats("everything", 0, "--launcher fork --host a:2,b:2", "--launcher fork --host b:1,a:3")

@@ -134,6 +134,24 @@ static void partitions_and_windows(void) {
 
 CASE(everything, 4, "") { receives(), probes(), lists(), cancellations(), partitions_and_windows(); }
 
+/* Long messages match while rank 0 is outside MPI, so on the progress thread. */
+CASE(between_calls, 4, "") {
+    enum { LONG = 100000 };
+    static int blocks[3][LONG];
+    if (rank == 0) THRICE MPI_Irecv(blocks[i], LONG, MPI_INT, ANY, 1, W, requests + i);
+    MPI_Barrier(W);
+    if (rank) {
+        be_late(), blocks[0][LONG - 1] = rank;
+        MPI_Isend(blocks[0], LONG, MPI_INT, 0, 1, W, requests), usleep(20000), MPI_Wait(requests, NO_STATUS);
+        return;
+    }
+    usleep(50000);
+    THRICE {
+        POLL(MPI_Testany(3, requests, &found, &flag, NO_STATUS));
+        printf(" %d from %d", found, blocks[found][LONG - 1]);
+    }
+}
+
 /* The last thing that rank 0 does is a test that fails, unless the variable is set. */
 CASE(killed, 4, "") {
     if (gathers(1)) THRICE printf(" %d", receive(ANY, 1));

@@ -139,8 +139,8 @@ pub fn parse(arguments: Vec<OsString>) -> Result<Request> {
         options.set("RANKWIRE_PROFILE", "1");
         options.set("RANKWIRE_PROFILE_FILE", "");
     }
-    ensure!(options.trace.is_none() || options.trace != options.profile, "the trace and the profile need a file each");
     options.settle_choices()?;
+    options.refuse_shared_files()?;
     for program in options.sections.iter_mut().map(|section| &mut section.program) {
         program.folder = program.folder.take().or(reader.folder_of_all.clone());
     }
@@ -316,6 +316,17 @@ impl Options {
             self.set("RANKWIRE_CHOICES", "1");
             // A program that a rank starts would use the files too.
             [record, replay].into_iter().for_each(|name| self.set(name, ""));
+        }
+        Ok(())
+    }
+
+    /// A trace or a profile replaces its file, and a record may be the only one of a rare failure.
+    fn refuse_shared_files(&self) -> Result<()> {
+        let whole = |file: &Option<PathBuf>| std::path::absolute(file.as_ref()?).ok();
+        let [trace, profile, record, replay] = [&self.trace, &self.profile, &self.record, &self.replay].map(whole);
+        ensure!(trace.is_none() || trace != profile, "the trace and the profile need a file each");
+        for (name, file) in [("trace", trace), ("profile", profile)] {
+            ensure!(file.is_none() || file != record && file != replay, "the {name} and the record need a file each");
         }
         Ok(())
     }
