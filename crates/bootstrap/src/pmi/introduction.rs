@@ -110,7 +110,7 @@ pub(crate) fn introduce(pmi: &mut Pmi, description: &mut Description) -> Result<
     // The ranks of a host watch each other in a ring. Sending fails on an old kernel, which leaves deaths to the launcher.
     if here.len() > 1 {
         let (previous, _) = &ranks[(position + ranks.len() - 1) % ranks.len()];
-        let _ = mailbox.send_own(previous);
+        let _ = watchdog::be_watched(&mailbox, previous);
         let next = here[(position + 1) % here.len()];
         watchdog::start(
             mailbox,

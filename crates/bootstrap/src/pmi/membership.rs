@@ -163,7 +163,7 @@ impl Pmi {
     }
 
     pub fn begin_finalize(&mut self) -> Result<(), Error> {
-        watchdog::FINALIZING.store(true, Ordering::SeqCst);
+        watchdog::begin_finalize();
         lock(&self.connection).0.enter_barrier()
     }
 

@@ -31,6 +31,17 @@ fn main() -> Result<()> {
         }
         "leave" if rank.to_string() == std::env::args().nth(2).unwrap_or_default() => std::process::abort(),
         "leave" => std::thread::sleep(Duration::MAX),
+        "die-late" if rank == 1 => {
+            std::thread::sleep(Duration::from_millis(200));
+            std::process::abort()
+        }
+        "die-late" => {
+            // It runs only if the job outlasts the death by far.
+            std::thread::spawn(|| {
+                std::thread::sleep(Duration::from_secs(18));
+                println!("still waiting");
+            });
+        }
         "abort" if rank == 1 => rankwire::abort(5, "gave up"),
         "abort" => world.barrier()?,
         "universe" => println!("{}", mpi.universe_size()?),

@@ -73,6 +73,23 @@ fn under_srun_variables_ask_for_a_record_that_survives_a_crash_and_for_its_repla
 }
 
 #[test]
+fn under_srun_a_rank_that_cannot_start_or_dies_while_others_finalize_ends_the_job() {
+    let Some(slurm) = Slurm::new() else { return };
+    let srun = |behaviour| {
+        let mut command = slurm.command("srun --mpi=pmi2 -N1 -n2");
+        command.args([RANK, behaviour]);
+        command
+    };
+    for variable in ["RANKWIRE_TRACE_FILE", "RANKWIRE_PROFILE_FILE"] {
+        let outcome = run(srun("sum").env(variable, slurm.folder.path().join("missing/file")));
+        assert!(outcome.status != Some(0) && outcome.stderr.contains("missing/file"), "{outcome:#?}");
+    }
+    let outcome = run(&mut srun("die-late"));
+    assert!(outcome.stdout.is_empty() && outcome.stderr.contains("ended without calling MPI_Finalize"), "{outcome:#?}");
+    slurm.host.assert_clean();
+}
+
+#[test]
 fn under_srun_the_death_of_a_rank_that_is_alone_on_its_host_ends_the_job() {
     let Some(slurm) = Slurm::new() else { return };
     for rank in ["0", "1"] {

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use std::time::Instant;
 
 use rankwire_bootstrap::{Job, Notice};
-use rankwire_diagnose::Need;
+use rankwire_diagnose::{Need, OnDeadlock};
 use rankwire_multiplexer::Multiplexer;
 use rankwire_transport::LinkError;
 
@@ -18,7 +18,7 @@ use super::progress_thread::ProgressThread;
 use super::session::SessionPartners;
 use crate::base::mode::{self, Mode};
 use crate::base::settings::{self, CHECK, OVERLAP};
-use crate::base::{Awaited, Error, Result, System, device};
+use crate::base::{Awaited, Error, Result, System, abort, at_exit, device};
 use crate::peers::links::{self, Connecting, Links};
 use crate::request::Core;
 use crate::tools::deadlock::{self, LongWaits, MonitorLink};
@@ -59,7 +59,17 @@ fn new_engine(
 pub(super) fn start(is_threaded: bool, is_for_session: bool) -> Result<()> {
     let (began, on_deadlock) = (trace::now(), settings::on_deadlock()?);
     rankwire_cuda::watch_for_driver();
-    let mut job = Job::greet().map_err(Error::other)?;
+    let job = Job::greet().map_err(Error::other)?;
+    let has_other_launcher = job.side_channel().is_none() && job.size() > 1;
+    start_in(job, began, on_deadlock, is_threaded, is_for_session).inspect_err(|_| {
+        // The other ranks wait for this one, and `srun` does not end a job because a rank has exited.
+        if has_other_launcher {
+            at_exit(|status| abort(status, "exited after MPI had failed to start"));
+        }
+    })
+}
+
+fn start_in(mut job: Job, began: u64, on_deadlock: OnDeadlock, is_threaded: bool, is_for_session: bool) -> Result<()> {
     RANK.get_or_init(|| job.rank());
     last_words::prepare(&job, inspect_remains);
     let monitor = MonitorLink::new(&job, on_deadlock)?;

@@ -13,7 +13,7 @@ use rankwire_replay::{Entry, Guidance, Note, Process, Record, Writer};
 
 use super::Choices;
 use crate::base::settings::{CHOICES, RECORD_FILE, REPLAY_FILE};
-use crate::base::{Error, Result, abort, locked};
+use crate::base::{Error, Result, locked};
 use crate::tools::deadlock::{MonitorLink, warn};
 
 /// Rank 0's, where no `mpiexec` of ours has it.
@@ -54,8 +54,7 @@ pub(crate) fn join(job: &Job, monitor: MonitorLink) -> Result<Option<Choices>> {
     let guidance = match job.side_channel() {
         Some(launcher) if CHOICES.is_on() => ask(launcher)?,
         Some(_) => return Ok(None),
-        // A rank that only fails to start leaves the others waiting for it, under srun for good.
-        None => open_files(job).unwrap_or_else(|cause| abort(1, &cause.to_string())),
+        None => open_files(job)?,
     };
     let writes = job.side_channel().is_none() && job.rank() == 0;
     let channel = Channel { rank: job.rank(), monitor: (!writes).then_some(monitor) };
