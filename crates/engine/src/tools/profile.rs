@@ -17,7 +17,7 @@ use crate::request::{Core, Link};
 
 /// How the names begin of the C calls that are not counted. They involve no other rank, some programs make millions of
 /// them, and most take less time than it does to measure one.
-const LOCAL_CALLS: [&str; 17] = [
+const LOCAL_CALLS: [&str; 19] = [
     "MPI_Attr_get",
     "MPI_Cart_coords",
     "MPI_Cart_rank",
@@ -30,9 +30,11 @@ const LOCAL_CALLS: [&str; 17] = [
     "MPI_Finalized",
     "MPI_Get_address",
     "MPI_Get_count",
+    "MPI_Get_version",
     "MPI_Group_",
     "MPI_Initialized",
     "MPI_Query_thread",
+    "MPI_Status_",
     "MPI_Type_",
     "MPI_Win_get_",
 ];

@@ -164,6 +164,17 @@ fn the_first_version_opens_whole() {
 }
 
 #[test]
+fn imbalance_is_found_in_a_v_form_whose_late_rank_has_more_data() {
+    let uneven =
+        SAMPLE.replace(r#""size":8,"calls":50,"time_ns":500000"#, r#""size":4096,"calls":50,"time_ns":500000"#);
+    assert_ne!(uneven, SAMPLE);
+    for call in ["MPI_Alltoallv", "MPI_Alltoallw_c", "all_gather_varying"] {
+        let page = Trace::holding(uneven.replace("MPI_Allreduce", call)).page();
+        assert_eq!(page["run"]["total"]["imbalance"], 200_000.0, "{call}");
+    }
+}
+
+#[test]
 fn a_long_run_gets_no_hint_at_what_costs_little() {
     let long = SAMPLE.replace(r#""elapsed_ns":1000000000"#, r#""elapsed_ns":100000000000"#);
     assert_eq!(hints(&Trace::holding(&long).page()), [""; 0]);

@@ -88,7 +88,10 @@ type Alike<'a> = (&'a str, &'a str, u32, Option<u64>);
 
 fn alike<'a>(profile: &'a Profile, row: &Row) -> Option<Alike<'a>> {
     let site = &profile.sites[row.site as usize];
-    Some((&site.call, &site.place, row.members.filter(|&members| members > 1 && row.calls > 0)?, row.size))
+    // In these the members of one call have different sizes, and the one with the most is often the late one.
+    let varies = site.call.trim_end_matches("_c").ends_with(['v', 'w']) || site.call.contains("_varying");
+    let members = row.members.filter(|&members| members > 1 && row.calls > 0)?;
+    Some((&site.call, &site.place, members, row.size.filter(|_| !varies)))
 }
 
 /// One member in each call comes last and waits for nobody, so the quickest of that part of the calls show the cost.
