@@ -146,7 +146,7 @@ fn run_all_features(table: &mut Table, prefix: &Path) -> Result<Option<Build>> {
     let has_verbs = crate::install::verbs::missing_library().inspect(|missing| row.lack(1, missing)).is_none();
     // As the manual has it: shm and tcp are not named, and must still be there.
     let mut build = Build { profile: Profile::Dev, ..Build::default() };
-    build.add_features(if has_verbs { "roce,verbs" } else { "roce" });
+    build.add_features(if has_verbs { "roce,ofi,verbs" } else { "roce,ofi" });
     if row.record("install", install_everything(prefix, &build)).is_none() {
         return Ok(None);
     }
