@@ -57,6 +57,20 @@ pub enum Device {
     Cuda(Gpu),
 }
 
+impl Device {
+    /// About how many multiplications of `T` this process does in a second, on a plan with many small legs. It is not
+    /// measured, so what is decided by it can be repeated.
+    pub fn rate<T: Scalar>(&self) -> f64 {
+        let in_f64 = match self {
+            Self::Cpu => 3e9 * rayon::current_num_threads() as f64,
+            #[cfg(feature = "cuda")]
+            Self::Cuda(_) => 1e12,
+        };
+        // Such plans are bound by moving numbers, not by arithmetic.
+        in_f64 * size_of::<f64>() as f64 / size_of::<T>() as f64
+    }
+}
+
 /// Why a contraction was refused.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]

@@ -1,4 +1,5 @@
-//! Finds plans: quickly by [`greedy`] and [`slice()`], well by a [`Refiner`], or in parts by [`partition`].
+//! Finds plans. A [`Planner`] gives a good one. It starts quickly by [`greedy()`] and [`slice()`], and goes on by a
+//! [`Refiner`] while that pays. [`partition()`] plans in parts.
 //!
 //! Plans are compared by [`Report::objective`](crate::plan::Report::objective); lower is better.
 
@@ -10,6 +11,7 @@ mod layout;
 mod merger;
 mod moves;
 mod partition;
+mod planner;
 mod population;
 mod reconfigure;
 mod refiner;
@@ -18,6 +20,7 @@ mod tree;
 
 pub use greedy::greedy;
 pub use partition::{Partition, partition};
+pub use planner::{Effort, Planner};
 pub use refiner::Refiner;
 pub use slicing::slice;
 #[cfg(feature = "cuda")]

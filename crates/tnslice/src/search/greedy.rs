@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::time::Instant;
 
 use fastrand::Rng;
 use rayon::prelude::*;
@@ -14,19 +15,26 @@ use crate::plan::Plan;
 /// The cheapest of `trials` random-greedy paths (at least one), with nothing sliced. The trials run on Rayon's threads;
 /// the result depends on the seed alone.
 pub fn greedy(network: &Network, trials: usize, seed: u64) -> Plan {
+    until(network, trials, seed, None)
+}
+
+/// As [`greedy`], but no trial but the first begins after `end`.
+pub(super) fn until(network: &Network, trials: usize, seed: u64, end: Option<Instant>) -> Plan {
     let graph = Graph::new(network);
-    graph.plan(network, &best_of(&graph, &vec![0; graph.tensors.len()], trials, seed), &[])
+    graph.plan(network, &best_of(&graph, &vec![0; graph.tensors.len()], trials, seed, end), &[])
 }
 
 /// The cheapest of some trials, each of which contracts every part to one tensor before it joins any two parts.
-pub(super) fn best_of(graph: &Graph, parts: &[usize], trials: usize, seed: u64) -> Vec<Pair> {
+pub(super) fn best_of(graph: &Graph, parts: &[usize], trials: usize, seed: u64, end: Option<Instant>) -> Vec<Pair> {
     // Scrambled, so that seeds next to each other share no trials.
     let first = Rng::with_seed(seed).u64(..);
     let run = |number: usize| {
         let merger = trial(graph, parts, &mut Rng::with_seed(first.wrapping_add(number as u64)));
         (merger.cost, number, merger.pairs)
     };
-    let best = (0..trials.max(1)).into_par_iter().map(run).min_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
+    let is_in_time = |_: &usize| end.is_none_or(|end| Instant::now() < end);
+    let numbers = rayon::iter::once(0).chain((1..trials).into_par_iter().take_any_while(is_in_time));
+    let best = numbers.map(run).min_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
     best.expect("there is at least one trial").2
 }
 

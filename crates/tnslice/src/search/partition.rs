@@ -48,7 +48,7 @@ pub fn partition(network: &Network, parts: NonZeroUsize, trials: usize, seed: u6
     let graph = Graph::new(network);
     let filled = parts.get().min(graph.tensors.len());
     let cut = bisect::split(&graph, filled, IMBALANCE, ATTEMPTS, &mut Rng::with_seed(seed));
-    let plan = graph.plan(network, &greedy::best_of(&graph, &cut, trials, seed), &[]);
+    let plan = graph.plan(network, &greedy::best_of(&graph, &cut, trials, seed, None), &[]);
     let mut owners: Vec<_> = cut.into_iter().map(Some).collect();
     for step in plan.steps() {
         owners.push(owners[step.left].filter(|_| owners[step.left] == owners[step.right]));

@@ -69,7 +69,8 @@ impl<'a> Refiner<'a> {
         Ok(Self { task: Task { network, limits, whole, simplified }, populations, best, began: None, reserve })
     }
 
-    /// Works on Rayon's threads until `pause`. Cooling is paced to end at `deadline`, which is the same in every round.
+    /// Works on Rayon's threads until `pause`. Cooling is paced to end at `deadline`, which a later round may bring
+    /// nearer.
     /// It returns early when too little time is left to start anything, or the network is too large to refine.
     pub fn run(&mut self, pause: Instant, deadline: Instant) {
         let began = *self.began.get_or_insert_with(Instant::now);

@@ -1,10 +1,11 @@
 use std::num::NonZeroUsize;
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
 
 use fastrand::Rng;
 use tnslice::network::Network;
 use tnslice::plan::Plan;
-use tnslice::search::{Limits, Refiner, greedy, partition, slice};
+use tnslice::search::{Effort, Limits, Planner, Refiner, SearchError, greedy, partition, slice};
 
 use crate::oracle::{cost_and_largest, lattice, optimum, random_network};
 
@@ -122,6 +123,42 @@ fn only_a_better_plan_within_the_limits_is_taken_from_another_refiner() {
     refiner.offer(&better);
     refiner.offer(&start);
     assert_eq!(refiner.best(), &better);
+}
+
+#[test]
+fn a_quick_contraction_gets_the_plain_searches() {
+    let (network, mut planner) = (lattice(5, 2), Planner::new(Limits::new(Some(16), 0)));
+    let plain = slice(&network, &greedy(&network, 1, 0), planner.limits).unwrap();
+    planner.trials = 1;
+    assert_eq!(planner.plan(&network).unwrap(), plain);
+    (planner.effort, planner.rate, planner.trials) = (Effort::Fixed(Duration::ZERO), 1.0, 9);
+    assert_eq!(planner.plan(&network).unwrap(), slice(&network, &greedy(&network, 9, 0), planner.limits).unwrap());
+}
+
+#[test]
+fn refining_gets_a_tenth_of_the_run_within_its_bounds() {
+    let time_for = |network: &Network, run_seconds: f64| {
+        let (plan, mut planner) = (greedy(network, 1, 0), Planner::new(Limits::default()));
+        planner.rate = plan.report().cost.to_f64() / run_seconds;
+        planner.time_for(network, &plan).as_secs_f64()
+    };
+    let times = [0.05, 20.0, 1e30].map(|seconds| time_for(&lattice(9, 2), seconds));
+    assert_eq!(times, [0.0, 2.0, 10.0]);
+    assert_eq!(time_for(&lattice(2, 1000), 1e30), 0.01);
+}
+
+#[test]
+fn refining_stops_once_another_planner_has_a_quick_plan() {
+    let (network, mut planner) = (lattice(9, 2), Planner::new(Limits::default()));
+    let quick = greedy(&network, 4, 0);
+    planner.start = Some(slice(&network, &quick, Limits::new(Some(1), 0)).unwrap());
+    assert_eq!(planner.time_for(&network, planner.start.as_ref().unwrap()), Effort::DEFAULT_LIMIT);
+    let mut rounds = 0;
+    let plan = planner.plan_together(&network, |_| {
+        rounds += 1;
+        Ok::<_, SearchError>(quick.clone())
+    });
+    assert_eq!((plan.unwrap(), rounds), (quick, 1));
 }
 
 #[test]

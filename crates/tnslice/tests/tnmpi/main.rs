@@ -36,6 +36,7 @@ fn main() -> ExitCode {
         results::every_mode_gives_the_naive_sum_on_one_to_five_ranks,
         results::a_network_saved_another_way_gives_the_same_result,
         results::scaling_mode_plans_alike_on_any_number_of_ranks,
+        results::scaling_mode_says_when_refining_would_pay,
         results::a_written_plan_runs_as_it_was_reported,
         results::planning_alone_reports_a_plan_that_could_never_run,
         results::npy_files_have_numpys_header,

@@ -44,7 +44,7 @@ pub fn bad_input_gets_one_message() {
         ("--plan cut.json", "cut.json: malformed plan"),
         ("--plan stray.json", "position 3"),
         ("--plan plan.json --target-size 2", "over --target-size 2; the least that this plan can meet is 4"),
-        ("--exec --net ladder.json --target-size 1", "a larger --target-size"),
+        ("--exec --net ladder.json --plan-time 0 --target-size 1", "a larger --target-size"),
         ("--exec --data short", "95 bytes"),
         ("--exec --data data --dtype c128", "take 192"),
         ("--exec --data numpy", "numpy is a NumPy file"),

@@ -58,6 +58,16 @@ pub fn scaling_mode_plans_alike_on_any_number_of_ranks() {
     assert!(one["planning_seconds"].is_f64() && one["execution_seconds"].is_f64());
 }
 
+pub fn scaling_mode_says_when_refining_would_pay() {
+    let folder = Folder::new::<f64>(&clique(32, 2), &[]);
+    let run =
+        |more: &str| folder.tnmpi(2, &format!("--scaling-mode --target-size {} {more}", u64::MAX)).output().unwrap();
+    let (default, plain) = (run(""), run("--plan-time 0"));
+    assert!(stderr(&default).contains("would pay; make one with --plan-time 1 "), "{}", stderr(&default));
+    assert_eq!(stderr(&plain), "");
+    assert_eq!(report(&default)["plan"], report(&plain)["plan"]);
+}
+
 pub fn a_written_plan_runs_as_it_was_reported() {
     let folder = small();
     let planned = folder.report(2, "--slices-min 5 --plan-out plan.json");

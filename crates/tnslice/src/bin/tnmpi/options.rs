@@ -20,7 +20,7 @@ planning:
   --seed N             for the searches, and for the inputs if there is no --data (0)
   --target-size N      the most elements of any pairwise result in a slice
   --slices-min N       with no --target-size, aim at N slices a rank or more; 0 for no floor (4)
-  --plan-time SECONDS  refine the path and the slices on all ranks until then
+  --plan-time SECONDS  refine the plan on all ranks until then; 0 for not at all (while it pays, up to 10)
   --plan FILE          take this plan; with --plan-time, start from it
   --plan-out FILE      write the plan
   --scaling-mode       the same plan on any number of ranks; needs --target-size
@@ -176,7 +176,7 @@ impl Options {
             ("target-size", self.target_size.is_some()),
             ("scaling-mode", self.scaling_mode),
             ("plan", self.plan.is_some()),
-            ("plan-time", self.plan_time.is_some()),
+            ("plan-time", self.plan_time.is_some_and(|time| !time.is_zero())),
             ("checkpoint", self.checkpoint.is_some()),
         ];
         for (name, given) in for_slices {

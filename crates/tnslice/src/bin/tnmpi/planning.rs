@@ -1,23 +1,24 @@
 //! Settles on one plan. Plans travel as their files' text, so every rank checks each for itself.
 
 use std::num::NonZeroUsize;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use rankwire::reduce::Sum;
 use tnslice::exec::{Gpu, Scalar};
 use tnslice::network::Network;
 use tnslice::plan::Plan;
-use tnslice::search::{self, Limits, Partition, Refiner};
+use tnslice::search::{self, Effort, Limits, Partition, Planner};
 
 use crate::files;
 use crate::job::Job;
 use crate::options::Mode;
 use crate::report::Bytes;
 
-/// How many times the ranks share their best while refining.
-const ROUNDS: u32 = 10;
-/// With `--plan-time`, the greedy searches stop after this part of it, however many trials were asked for.
-const GREEDY_SHARE: f64 = 0.05;
+/// Without `--plan-time`, refining takes at most this share of `--max-time`.
+const SHARE_OF_MAX_TIME: f64 = 0.1;
+/// Scaling mode suggests refining if that would be worth this long.
+const WORTH_A_WARNING: Duration = Duration::from_secs(1);
 
 fn limits(job: &Job) -> Limits {
     let options = job.options;
@@ -36,10 +37,11 @@ pub fn given(job: &Job, network: &Network) -> Result<Option<Plan>> {
 /// The plan of the normal and scaling modes.
 pub fn sliced<T: Scalar>(job: &Job, network: &Network, given: Option<Plan>) -> Result<Plan> {
     let Some(shared) = job.gpu.as_ref().filter(|_| given.is_none() && job.options.target_size.is_none()) else {
-        return within(job, network, given, limits(job));
+        return within::<T>(job, network, given, limits(job));
     };
     let bytes = shared.least_share(&job.host)?;
-    let plan = within(job, network, None, Limits::new(Some(Gpu::target_size::<T>(bytes)), limits(job).min_slices))?;
+    let plan =
+        within::<T>(job, network, None, Limits::new(Some(Gpu::target_size::<T>(bytes)), limits(job).min_slices))?;
     let refusal = || {
         let bytes = Bytes(bytes as f64);
         format!("the network is too large for the GPU's memory however it is sliced: a rank has {bytes} there")
@@ -48,21 +50,55 @@ pub fn sliced<T: Scalar>(job: &Job, network: &Network, given: Option<Plan>) -> R
     job.agree(Plan::from_json(network, job.share(0, fitted)?))
 }
 
-fn within(job: &Job, network: &Network, given: Option<Plan>, limits: Limits) -> Result<Plan> {
-    let options = job.options;
-    let plan = match (options.plan_time, given) {
-        (Some(time), given) => refined(job, network, given, limits, time.min(options.max_time.unwrap_or(time)))?,
-        (None, Some(plan)) => plan,
-        (None, None) => {
-            let path = match options.mode() {
-                Mode::Scaling => job.is_root().then(|| search::greedy(network, options.trials, options.seed)),
-                _ => Some(best(job, network, &search::greedy(network, options.trials, own_seed(job)))?),
-            };
-            let slice = || Ok(search::slice(network, &path.context("no path")?, limits)?.to_json(network));
-            job.agree(Plan::from_json(network, job.share(0, slice)?))?
+/// The multiplications a second of all ranks together. It is a whole number, so that they agree on it.
+pub fn rate<T: Scalar>(job: &Job) -> Result<f64> {
+    Ok(job.world.all_reduce(job.device().rate::<T>() as u64, Sum)? as f64)
+}
+
+fn within<T: Scalar>(job: &Job, network: &Network, given: Option<Plan>, limits: Limits) -> Result<Plan> {
+    let (options, is_scaling) = (job.options, job.options.mode() == Mode::Scaling);
+    let mut planner = Planner::new(limits);
+    (planner.trials, planner.seed, planner.rate) = (options.trials, own_seed(job), rate::<T>(job)?);
+    if let Some(time) = options.plan_time {
+        (planner.effort, planner.since) = (Effort::Fixed(time.min(options.max_time.unwrap_or(time))), Some(job.start));
+    } else if let Some(time) = options.max_time {
+        planner.effort = Effort::WhileItPays(time.mul_f64(SHARE_OF_MAX_TIME).min(Effort::DEFAULT_LIMIT));
+    }
+    let plan = match given {
+        Some(plan) if options.plan_time.is_none() => plan,
+        None if is_scaling && options.plan_time.is_none_or(|time| time.is_zero()) => repeatable(job, network, planner)?,
+        given => {
+            if is_scaling && options.plan_time.is_some_and(|time| !time.is_zero()) {
+                job.warn(
+                    "--plan-time makes the plan differ from run to run; keep it with --plan-out and compare with --plan",
+                );
+            }
+            planner.start = given;
+            let outcome = planner.plan_together(network, |own| best(job, network, own));
+            // Limits that cannot be met fail on every rank at once.
+            match outcome {
+                Err(error) if !error.is::<search::SearchError>() => return Err(error),
+                outcome => job.agree(outcome)?,
+            }
         }
     };
     job.agree(check_size(job, &plan))?;
+    Ok(plan)
+}
+
+/// The plain searches, by rank 0 alone.
+fn repeatable(job: &Job, network: &Network, planner: Planner) -> Result<Plan> {
+    let mut plain = planner.clone();
+    plain.effort = Effort::Fixed(Duration::ZERO);
+    let plan = job.agree(Plan::from_json(network, job.share(0, || Ok(plain.plan(network)?.to_json(network)))?))?;
+    let worth = planner.time_for(network, &plan);
+    if worth >= WORTH_A_WARNING {
+        job.warn(&format!(
+            "scaling mode does not refine its plan, and here that would pay; make one with --plan-time {:.0} \
+             --plan-out FILE, and run it with --plan FILE",
+            worth.as_secs_f64()
+        ));
+    }
     Ok(plan)
 }
 
@@ -118,28 +154,4 @@ fn winner(job: &Job, own: &Plan) -> Result<usize> {
 fn best(job: &Job, network: &Network, own: &Plan) -> Result<Plan> {
     let text = job.share(winner(job, own)?, || Ok(own.to_json(network)))?;
     job.agree(Plan::from_json(network, text))
-}
-
-fn refined(job: &Job, network: &Network, given: Option<Plan>, limits: Limits, time: Duration) -> Result<Plan> {
-    if job.options.mode() == Mode::Scaling {
-        job.warn("--plan-time makes the plan differ from run to run; keep it with --plan-out and compare with --plan");
-    }
-    let first = given.unwrap_or_else(|| greedy_until(job, network, job.start + time.mul_f64(GREEDY_SHARE)));
-    let mut refiner = job.agree(Refiner::new(network, &first, limits, own_seed(job)))?;
-    for round in 1..ROUNDS {
-        refiner.run(job.start + time / ROUNDS * round, job.start + time);
-        refiner.offer(&best(job, network, refiner.best())?);
-    }
-    refiner.run(job.start + time, job.start + time);
-    best(job, network, refiner.best())
-}
-
-fn greedy_until(job: &Job, network: &Network, end: Instant) -> Plan {
-    let (mut seeds, batch) = (fastrand::Rng::with_seed(own_seed(job)), rayon::current_num_threads());
-    let mut search = || search::greedy(network, batch, seeds.u64(..));
-    let mut best = search();
-    for _ in (batch..job.options.trials).step_by(batch).take_while(|_| Instant::now() < end) {
-        best = std::cmp::min_by(best, search(), |a, b| a.report().objective().total_cmp(&b.report().objective()));
-    }
-    best
 }
