@@ -3,7 +3,7 @@
 
 use std::hint::black_box;
 
-use rankwire_diagnose::{Site, SiteCache};
+use rankwire_diagnose::{Site, SiteCache, Stack};
 
 #[derive(Default)]
 struct Trial {
@@ -14,7 +14,7 @@ struct Trial {
 impl Trial {
     #[inline(never)]
     fn compare(&mut self) {
-        let (cached, unwound) = (self.cache.here(|site| (self.misses += 1, site).1), Site::here());
+        let (cached, unwound) = (self.cache.here(|site| (self.misses += 1, site).1), Stack::here().site());
         assert_eq!((cached.place, cached.path), (unwound.place, unwound.path));
         assert!(cached.place.contains("site_cache.rs:"), "{cached}");
     }

@@ -40,6 +40,12 @@ impl<R, M, S: Storage> MatcherIn<R, M, S> {
         self.receives.list.oldest == NONE && self.messages.list.oldest == NONE
     }
 
+    /// How many messages have ever been made to wait.
+    #[inline(always)]
+    pub fn messages_pushed(&self) -> u64 {
+        self.messages.list.pushed
+    }
+
     /// Whether any message is waiting.
     #[inline(always)]
     pub fn has_messages(&self) -> bool {

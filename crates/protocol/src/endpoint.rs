@@ -237,6 +237,12 @@ impl<T: Transport> Endpoint<T> {
         self.tables.endings
     }
 
+    /// How many messages have come before their receives so far.
+    #[inline]
+    pub fn early_arrivals(&self) -> u64 {
+        self.tables.matcher.messages_pushed()
+    }
+
     /// Whether any transfer has not ended, or a frame waits to leave.
     #[inline]
     pub fn is_busy(&self) -> bool {

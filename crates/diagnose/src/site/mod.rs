@@ -8,6 +8,7 @@ mod loader;
 #[allow(unsafe_code)]
 mod python;
 
+use core::cell::RefCell;
 use core::fmt;
 use std::boxed::Box;
 use std::collections::BTreeMap;
@@ -59,12 +60,15 @@ impl Site {
     /// For a call whose place is not worth finding.
     pub const UNKNOWN: Self = Self { call: None, place: Self::UNKNOWN_PLACE, path: "" };
 
-    /// The call that this thread is in. The first look at a place reads debug information; later ones only unwind.
+    /// The call that this thread is in. The first look at a place reads debug information; later ones are [cached](SiteCache).
     pub fn here() -> &'static Self {
-        with_resolver(|resolver| resolver.find(&Live, SITE_FRAMES))
+        std::thread_local!(static KNOWN: RefCell<SiteCache<&'static Site>> = RefCell::default());
+        // A thread may call MPI while it ends, when its cache is gone.
+        let cached = KNOWN.try_with(|known| known.try_borrow_mut().ok().map(|mut known| known.here(|site| site)));
+        cached.ok().flatten().unwrap_or_else(|| with_resolver(|resolver| resolver.find(&Live, SITE_FRAMES)))
     }
 
-    /// The same with no callers, which is quicker.
+    /// The same with no callers.
     pub fn innermost() -> &'static Self {
         with_resolver(|resolver| resolver.find(&Live, 1))
     }

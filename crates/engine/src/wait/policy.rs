@@ -49,6 +49,8 @@ const YIELDS_PER_MOVE: u32 = 256;
 const SLOT_SPINS: u32 = 64;
 /// The same on a shared core, where one turn of every rank is usually enough.
 const SLOT_YIELDS: u32 = 4;
+/// So many unexpected messages in one poll come from a sender that runs ahead.
+const FLOOD: u64 = 16;
 /// With nothing of its own pending, a rank still empties its rings once in this many such calls.
 const CALLS_PER_POLL: u32 = 16;
 
@@ -80,6 +82,8 @@ pub struct Waiting {
     /// How many waiting threads have yielded, and may need the core of the one that polls.
     threads_aside: u32,
     unpolled_calls: u32,
+    /// The endpoint's count of them, at the last look for a flood.
+    early_arrivals: u64,
     /// How many times to sleep in place of a yield.
     sleeps_owed: u32,
     next_check_in: Instant,
@@ -97,6 +101,7 @@ impl Waiting {
             core_use: CoreUse::default(),
             threads_aside: 0,
             unpolled_calls: 0,
+            early_arrivals: 0,
             sleeps_owed: 0,
             next_check_in: now + CHECK_IN_EVERY,
             long_waits: (0, 0),
@@ -415,6 +420,9 @@ impl<H: Holder> Caller<H> {
             }
             if self.step(awaited(self)) {
                 *idleness = Idleness::default();
+                if self.peers.is_crowded() {
+                    self.give_way_if_flooded();
+                }
                 continue;
             }
             H::Platform::spin();
@@ -430,6 +438,16 @@ impl<H: Holder> Caller<H> {
             {
                 return None;
             }
+        }
+    }
+
+    /// Senders that run ahead would keep a rank busy storing their messages, while the one that it awaits gets no turn.
+    #[inline(never)]
+    fn give_way_if_flooded(&mut self) {
+        let arrivals = self.endpoint.early_arrivals();
+        let before = std::mem::replace(&mut self.waiting().early_arrivals, arrivals);
+        if arrivals - before >= FLOOD && self.shares_core() {
+            self.give_way();
         }
     }
 

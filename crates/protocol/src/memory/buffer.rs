@@ -392,8 +392,9 @@ impl Buffer {
         }
     }
 
+    /// The bytes, if all lie in one piece of the host's memory.
     #[inline(always)]
-    pub(crate) fn as_slice(&self) -> Option<&[u8]> {
+    pub fn as_slice(&self) -> Option<&[u8]> {
         // SAFETY: these are the bytes promised to the constructor.
         self.start().map(|start| unsafe { slice::from_raw_parts(start, self.len()) })
     }

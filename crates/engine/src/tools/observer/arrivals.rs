@@ -26,7 +26,7 @@ pub(super) struct Arrival {
 }
 
 /// A nonblocking collective that has taken no step, and blocks that it will receive, each with its checksum.
-pub(super) struct Unstarted(RequestId, Vec<(Buffer, u64)>);
+pub(super) struct Unstarted(RequestId, Vec<(Buffer, u32)>);
 
 /// The gaps of a datatype may be any distance, and would all be mapped.
 fn can_be_read(buffer: &Buffer) -> bool {

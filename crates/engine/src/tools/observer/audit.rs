@@ -5,12 +5,11 @@ use std::time::Instant;
 use rankwire_diagnose::Site;
 use rankwire_diagnose::check::Region;
 use rankwire_protocol::TransferId;
-use xxhash_rust::xxh3::Xxh3Default;
 
 use super::{Observer, Origin, fault};
 use crate::base::{Buffer, Form, RequestId, signature};
 
-/// Data is packed for its checksum in pieces that stay in the first cache.
+/// Scattered data is packed for its checksum in pieces that stay in the first cache.
 const PIECE_BYTES: usize = 16 << 10;
 /// Owns a claim that is made only to see what is in its way. No request has this id.
 const TRIAL: u64 = u64::MAX;
@@ -23,7 +22,7 @@ pub(super) struct Audit {
     pub held_since: Option<Instant>,
     pub is_cancelled: bool,
     /// What must stay as it is: "send" or "receive", the buffer and its checksum.
-    reads: Vec<(&'static str, Buffer, u64)>,
+    reads: Vec<(&'static str, Buffer, u32)>,
     /// The receive whose message is compared with it.
     pub receive: Option<TransferId>,
     /// The call that sent the message that it received.
@@ -37,14 +36,17 @@ pub(super) fn region_of(buffer: &Buffer) -> Region {
     }
 }
 
-pub(super) fn checksum(buffer: &Buffer) -> u64 {
-    let (mut hasher, mut piece) = (Xxh3Default::new(), vec![0; buffer.len().min(PIECE_BYTES)]);
+pub(super) fn checksum(buffer: &Buffer) -> u32 {
+    if let Some(bytes) = buffer.as_slice() {
+        return crc32fast::hash(bytes);
+    }
+    let (mut hasher, mut piece) = (crc32fast::Hasher::new(), vec![0; buffer.len().min(PIECE_BYTES)]);
     for offset in (0..buffer.len()).step_by(PIECE_BYTES) {
         let piece = &mut piece[..PIECE_BYTES.min(buffer.len() - offset)];
         buffer.read(offset, piece);
         hasher.update(piece);
     }
-    hasher.digest()
+    hasher.finalize()
 }
 
 impl Audit {

@@ -18,7 +18,7 @@ pub(super) struct Loan {
     pub is_written: bool,
     serial: u64,
     /// These three only if the access is sampled.
-    checksum: Option<u64>,
+    checksum: Option<u32>,
     watchpoint: Option<Watchpoint>,
     protection: Option<Protection>,
 }
