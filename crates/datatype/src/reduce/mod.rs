@@ -71,9 +71,9 @@ impl Operation {
 #[derive(Clone, Copy, Debug)]
 pub struct Kernel {
     function: Function,
-    element_size: u32,
-    operation: Operation,
-    primitive: Primitive,
+    /// The element's size in the low half, then a byte each for the operation and the primitive. A copy of separate fields
+    /// would have to wait for their stores.
+    facts: u64,
 }
 
 impl Kernel {
@@ -90,25 +90,25 @@ impl Kernel {
         let known = unsafe { core::mem::transmute::<*mut (), Option<Function>>(selected.load(Relaxed)) };
         let function =
             known.or_else(|| select(operation, primitive).inspect(|&it| selected.store(it as *mut (), Relaxed)))?;
-        Some(Self { function, element_size: primitive.size() as u32, operation, primitive })
+        Some(Self { function, facts: primitive.size() as u64 | (operation as u64) << 32 | (primitive as u64) << 40 })
     }
 
     /// What it does.
     #[inline]
     pub fn operation(&self) -> Operation {
-        self.operation
+        Operation::ALL[usize::from((self.facts >> 32) as u8)]
     }
 
     /// What it does that to.
     #[inline]
     pub fn primitive(&self) -> Primitive {
-        self.primitive
+        Primitive::ALL[(self.facts >> 40) as usize]
     }
 
     /// The packed size of one element in bytes: at most 32.
     #[inline]
     pub fn element_size(&self) -> usize {
-        self.element_size as usize
+        self.facts as u32 as usize
     }
 
     /// Sets `out[i]` to `left[i] op right[i]` for the packed elements in `bytes`. Nothing needs to be aligned.

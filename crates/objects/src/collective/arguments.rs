@@ -9,8 +9,10 @@ use super::call::{Call, Lengths, Members, Reducing};
 use super::overlap;
 use crate::failure::{Result, refuse};
 
-/// What the engine needs to know of a collective.
-pub type Description = (Collective, Operands);
+/// Where to put what the engine needs to know of a collective. It starts as a barrier with no operands.
+///
+/// A result would be copied on its way out, and each such copy waits for all earlier stores, such as those to another core.
+pub type Description<'a> = (&'a mut Collective, &'a mut Operands);
 
 /// The arguments for the sending or the receiving side, not yet read.
 pub trait Side: Copy {
@@ -48,9 +50,10 @@ fn read_if<S: Side>(is_used: bool, side: S, blocks: usize) -> Result<Blocks> {
     }
 }
 
+/// What a description starts with owns nothing, which the compiler cannot see.
 #[inline(always)]
-fn operands(send: Blocks, receive: Blocks) -> Operands {
-    Operands { send, receive, reduction: None }
+fn fill<T>(place: &mut T, value: T) {
+    std::mem::forget(std::mem::replace(place, value));
 }
 
 #[inline(always)]
@@ -67,45 +70,66 @@ fn role(members: Members, root: Root) -> (bool, bool) {
 
 /// `MPI_Bcast`.
 #[inline(always)]
-pub fn broadcast(members: Members, data: impl Side, root: Root) -> Result<Description> {
+pub fn broadcast(members: Members, data: impl Side, root: Root, (shape, sides): Description) -> Result {
     let (is_root, has_block) = role(members, root);
-    let sides = operands(Blocks::default(), read_if(is_root || has_block, data, 1)?);
-    Ok((call(members, false).broadcast(&sides, root), sides))
+    fill(&mut sides.receive, read_if(is_root || has_block, data, 1)?);
+    fill(shape, call(members, false).broadcast(sides, root));
+    Ok(())
 }
 
 /// `MPI_Gather` and `MPI_Gatherv`.
 #[inline(always)]
-pub fn gather(members: Members, send: impl Side, receive: impl Side, root: Root) -> Result<Description> {
+pub fn gather(
+    members: Members,
+    send: impl Side,
+    receive: impl Side,
+    root: Root,
+    (shape, sides): Description,
+) -> Result {
     let (is_root, has_block) = role(members, root);
     let in_place = is_root && has_block && send.is_in_place();
-    let mut sides = operands(read_if(has_block && !in_place, send, 1)?, read_if(is_root, receive, members.peers())?);
-    Ok((call(members, in_place).gather(&mut sides, root)?, sides))
+    fill(&mut sides.send, read_if(has_block && !in_place, send, 1)?);
+    fill(&mut sides.receive, read_if(is_root, receive, members.peers())?);
+    fill(shape, call(members, in_place).gather(sides, root)?);
+    Ok(())
 }
 
 /// `MPI_Scatter` and `MPI_Scatterv`.
 #[inline(always)]
-pub fn scatter(members: Members, send: impl Side, receive: impl Side, root: Root) -> Result<Description> {
+pub fn scatter(
+    members: Members,
+    send: impl Side,
+    receive: impl Side,
+    root: Root,
+    (shape, sides): Description,
+) -> Result {
     let (is_root, has_block) = role(members, root);
     let (in_place, all) = (is_root && has_block && receive.is_in_place(), read_if(is_root, send, members.peers())?);
-    let mut sides =
-        if in_place { operands(Blocks::default(), all) } else { operands(all, read_if(has_block, receive, 1)?) };
-    Ok((call(members, in_place).scatter(&mut sides, root)?, sides))
+    let (send, receive) = if in_place { (Blocks::default(), all) } else { (all, read_if(has_block, receive, 1)?) };
+    fill(&mut sides.send, send);
+    fill(&mut sides.receive, receive);
+    fill(shape, call(members, in_place).scatter(sides, root)?);
+    Ok(())
 }
 
 /// `MPI_Allgather` and `MPI_Allgatherv`.
 #[inline(always)]
-pub fn allgather(members: Members, send: impl Side, receive: impl Side) -> Result<Description> {
+pub fn allgather(members: Members, send: impl Side, receive: impl Side, (shape, sides): Description) -> Result {
     let in_place = send.is_in_place();
-    let sides = operands(read_if(!in_place, send, 1)?, receive.read(members.peers())?);
-    Ok((call(members, in_place).allgather(&sides)?, sides))
+    fill(&mut sides.send, read_if(!in_place, send, 1)?);
+    fill(&mut sides.receive, receive.read(members.peers())?);
+    fill(shape, call(members, in_place).allgather(sides)?);
+    Ok(())
 }
 
 /// `MPI_Alltoall` and its v and w forms.
 #[inline(always)]
-pub fn alltoall(members: Members, send: impl Side, receive: impl Side) -> Result<Description> {
+pub fn alltoall(members: Members, send: impl Side, receive: impl Side, (shape, sides): Description) -> Result {
     let (in_place, peers) = (send.is_in_place(), members.peers());
-    let sides = operands(if in_place { Blocks::default() } else { send.read(peers)? }, receive.read(peers)?);
-    Ok((call(members, in_place).alltoall(&sides)?, sides))
+    fill(&mut sides.send, if in_place { Blocks::default() } else { send.read(peers)? });
+    fill(&mut sides.receive, receive.read(peers)?);
+    fill(shape, call(members, in_place).alltoall(sides)?);
+    Ok(())
 }
 
 /// `MPI_Neighbor_allgather` and its v form.
@@ -114,10 +138,13 @@ pub fn neighbor_allgather(
     neighbors: Arc<Neighbors>,
     send: impl Side,
     receive: impl Side,
-) -> Result<Description> {
+    (shape, sides): Description,
+) -> Result {
     let (to, from) = (neighbors.destinations.len(), neighbors.sources.len());
-    let mut sides = operands(read_if(to > 0, send, 1)?, read_if(from > 0, receive, from)?);
-    Ok((call(members, false).neighbor_allgather(&mut sides, neighbors)?, sides))
+    fill(&mut sides.send, read_if(to > 0, send, 1)?);
+    fill(&mut sides.receive, read_if(from > 0, receive, from)?);
+    fill(shape, call(members, false).neighbor_allgather(sides, neighbors)?);
+    Ok(())
 }
 
 /// `MPI_Neighbor_alltoall` and its v and w forms.
@@ -126,10 +153,13 @@ pub fn neighbor_alltoall(
     neighbors: Arc<Neighbors>,
     send: impl Side,
     receive: impl Side,
-) -> Result<Description> {
+    (shape, sides): Description,
+) -> Result {
     let (to, from) = (neighbors.destinations.len(), neighbors.sources.len());
-    let mut sides = operands(read_if(to > 0, send, to)?, read_if(from > 0, receive, from)?);
-    Ok((call(members, false).neighbor_alltoall(&mut sides, neighbors)?, sides))
+    fill(&mut sides.send, read_if(to > 0, send, to)?);
+    fill(&mut sides.receive, read_if(from > 0, receive, from)?);
+    fill(shape, call(members, false).neighbor_alltoall(sides, neighbors)?);
+    Ok(())
 }
 
 /// A side has a count, or `None` where this rank does not use it. In place, the receive buffer holds what the send
@@ -140,7 +170,8 @@ fn reduction(
     vectors: impl Vectors,
     counts: (Option<i64>, Option<i64>),
     reducing: impl FnOnce(usize) -> Reducing,
-) -> Result<Description> {
+    (shape, sides): Description,
+) -> Result {
     let (sent, room, in_place) = match (counts, vectors.addresses()) {
         ((Some(count), Some(_)), (None, _)) => (None, Some(count), true),
         ((Some(count @ 1..), Some(1..)), (Some(from @ 1..), into)) if from == into => match is_lenient() {
@@ -152,40 +183,48 @@ fn reduction(
     let send = sent.map(|count| vectors.send(count)).transpose()?.unwrap_or_default();
     let receive = room.map(|count| vectors.receive(count)).transpose()?.unwrap_or_default();
     let ((operation, commutative), reducing) = (vectors.operation()?, reducing(send.len().max(receive.len())));
-    let mut sides = operands(Blocks::One(send), Blocks::One(receive));
-    Ok((call(members, in_place).reduction(&mut sides, reducing, operation, commutative)?, sides))
+    fill(&mut sides.send, Blocks::One(send));
+    fill(&mut sides.receive, Blocks::One(receive));
+    fill(shape, call(members, in_place).reduction(sides, reducing, operation, commutative)?);
+    Ok(())
 }
 
 /// `MPI_Reduce`.
 #[inline(always)]
-pub fn reduce(members: Members, vectors: impl Vectors, count: i64, root: Root) -> Result<Description> {
+pub fn reduce(members: Members, vectors: impl Vectors, count: i64, root: Root, into: Description) -> Result {
     if root == Root::Bystander {
-        let idle = Collective::Reduce { bytes: 0, element: 1, commutative: true, in_place: false, root };
-        return Ok((idle, Operands::default()));
+        *into.0 = Collective::Reduce { bytes: 0, element: 1, commutative: true, in_place: false, root };
+        return Ok(());
     }
     let (is_root, has_block) = role(members, root);
-    reduction(members, vectors, (has_block.then_some(count), is_root.then_some(count)), |_| Reducing::ToRoot(root))
+    reduction(
+        members,
+        vectors,
+        (has_block.then_some(count), is_root.then_some(count)),
+        |_| Reducing::ToRoot(root),
+        into,
+    )
 }
 
 /// `MPI_Allreduce`.
 #[inline(always)]
-pub fn allreduce(members: Members, vectors: impl Vectors, count: i64) -> Result<Description> {
-    reduction(members, vectors, (Some(count), Some(count)), |_| Reducing::ToAll)
+pub fn allreduce(members: Members, vectors: impl Vectors, count: i64, into: Description) -> Result {
+    reduction(members, vectors, (Some(count), Some(count)), |_| Reducing::ToAll, into)
 }
 
 /// `MPI_Scan`.
 #[inline(always)]
-pub fn scan(members: Members, vectors: impl Vectors, count: i64) -> Result<Description> {
-    reduction(members, vectors, (Some(count), Some(count)), |_| Reducing::Scan)
+pub fn scan(members: Members, vectors: impl Vectors, count: i64, into: Description) -> Result {
+    reduction(members, vectors, (Some(count), Some(count)), |_| Reducing::Scan, into)
 }
 
 /// `MPI_Exscan`.
 #[inline(always)]
-pub fn exscan(members: Members, vectors: impl Vectors, count: i64) -> Result<Description> {
+pub fn exscan(members: Members, vectors: impl Vectors, count: i64, into: Description) -> Result {
     // Rank 0 gets no result, but treats one buffer for both sides as the others do, or it could be left waiting.
-    let (from, into) = vectors.addresses();
-    let room = (members.rank > 0 || from.is_none_or(|from| from == into)).then_some(count);
-    reduction(members, vectors, (Some(count), room), |_| Reducing::ExclusiveScan)
+    let (from, to) = vectors.addresses();
+    let room = (members.rank > 0 || from.is_none_or(|from| from == to)).then_some(count);
+    reduction(members, vectors, (Some(count), room), |_| Reducing::ExclusiveScan, into)
 }
 
 /// The number of elements in all the shares of a reduce-scatter.
@@ -199,9 +238,9 @@ fn total(mut counts: impl Iterator<Item = i64>) -> Result<i64> {
 
 /// `MPI_Reduce_scatter_block`.
 #[inline(always)]
-pub fn reduce_scatter_block(members: Members, vectors: impl Vectors, count: i64) -> Result<Description> {
+pub fn reduce_scatter_block(members: Members, vectors: impl Vectors, count: i64, into: Description) -> Result {
     let total = total(std::iter::repeat_n(count, members.size))?;
-    reduction(members, vectors, (Some(total), Some(count)), |_| Reducing::Scatter(None))
+    reduction(members, vectors, (Some(total), Some(count)), |_| Reducing::Scatter(None), into)
 }
 
 /// `MPI_Reduce_scatter`. `counts` has an entry for each rank of the caller's group.
@@ -209,10 +248,12 @@ pub fn reduce_scatter<C: Copy + Into<i64>>(
     members: Members,
     vectors: impl Vectors,
     counts: &[C],
-) -> Result<Description> {
+    into: Description,
+) -> Result {
     let total = total(counts.iter().map(|&count| count.into()))?;
-    reduction(members, vectors, (Some(total), Some(counts[members.rank].into())), |bytes| {
+    let shares = |bytes: usize| {
         let size = bytes.checked_div(total as usize).unwrap_or(0);
         Reducing::Scatter(Some(counts.iter().map(|&count| count.into() as usize * size).collect()))
-    })
+    };
+    reduction(members, vectors, (Some(total), Some(counts[members.rank].into())), shares, into)
 }

@@ -262,7 +262,7 @@ impl Call {
         let (room, in_place) = (length(&sides.receive), self.in_place);
         let bytes = if in_place { room } else { length(&sides.send) };
         let element = reduction.element_size().max(1);
-        sides.reduction = Some(reduction);
+        std::mem::forget(sides.reduction.replace(reduction));
         let (due, collective) = match reducing {
             Reducing::ToRoot(root) => {
                 let (bytes, is_root) = (if root == Root::Here { room } else { bytes }, self.members.is_root(root));

@@ -50,22 +50,16 @@ impl On {
     }
 }
 
-/// Only a blocking call has a place to keep a copy of what it sends.
-#[inline(always)]
-fn if_apart(description: Description) -> Result<Description> {
-    if overlap::is_among(&description.1) { overlap::refusal() } else { Ok(description) }
-}
-
 /// Defines the three forms of each collective, from the parameters that come before its communicator and a closure
 /// that describes it.
 macro_rules! collectives {
     ($(
         $blocking:ident, $nonblocking:ident, $persistent:ident($($parameter:ident: $type:ty),* $(,)?)
-        |$on:pat_param| $description:expr;
+        |$on:pat_param, $into:pat_param| $description:expr;
     )*) => {$(
         impl On {
             #[inline(always)]
-            fn $blocking($on: &Self, $($parameter: $type),*) -> Result<Description> {
+            fn $blocking($on: &Self, $($parameter: $type,)* $into: Description) -> Result {
                 $description
             }
         }
@@ -73,7 +67,9 @@ macro_rules! collectives {
         #[inline(always)]
         pub(crate) unsafe fn $blocking($($parameter: $type,)* comm: CommHandle) -> Result {
             let mut on = On::new(comm)?;
-            let (mut collective, mut operands) = On::$blocking(&on, $($parameter),*)?;
+            let mut collective = Collective::Barrier;
+            let mut operands = Operands::default();
+            On::$blocking(&on, $($parameter,)* (&mut collective, &mut operands))?;
             if overlap::is_among(&operands) {
                 if !accepts_overlap(overlap::means_in_place(on.members.rank, &collective, &operands)) {
                     return on.refuse_overlap(&collective, &operands, true);
@@ -91,7 +87,9 @@ macro_rules! collectives {
             made: &Cell<RequestHandle>,
         ) -> Result {
             let mut on = On::new(comm)?;
-            let (collective, operands) = On::$blocking(&on, $($parameter),*)?;
+            let mut collective = Collective::Barrier;
+            let mut operands = Operands::default();
+            On::$blocking(&on, $($parameter,)* (&mut collective, &mut operands))?;
             if overlap::is_among(&operands) {
                 return on.refuse_overlap(&collective, &operands, false);
             }
@@ -107,7 +105,13 @@ macro_rules! collectives {
         ) -> Result {
             info::read(hints)?;
             let mut on = On::new(comm)?;
-            let (collective, operands) = On::$blocking(&on, $($parameter),*).and_then(if_apart)?;
+            let mut collective = Collective::Barrier;
+            let mut operands = Operands::default();
+            On::$blocking(&on, $($parameter,)* (&mut collective, &mut operands))?;
+            // Only a blocking call has a place to keep a copy of what it sends.
+            if overlap::is_among(&operands) {
+                return overlap::refusal();
+            }
             made.set(request::handle(on.engine.prepare_collective(on.comm, &collective, operands)?));
             Ok(())
         }
@@ -115,47 +119,50 @@ macro_rules! collectives {
 }
 
 collectives! {
-    barrier, ibarrier, barrier_init() |_| Ok((Collective::Barrier, Operands::default()));
+    barrier, ibarrier, barrier_init() |_, _| Ok(());
 
-    bcast, ibcast, bcast_init(data: impl Side, root: c_int) |on| describe::broadcast(on.members, data, root_of(root));
+    bcast, ibcast, bcast_init(data: impl Side, root: c_int)
+        |on, into| describe::broadcast(on.members, data, root_of(root), into);
 
     gather, igather, gather_init(send: impl Side, receive: impl Side, root: c_int)
-        |on| describe::gather(on.members, send, receive, root_of(root));
+        |on, into| describe::gather(on.members, send, receive, root_of(root), into);
 
     scatter, iscatter, scatter_init(send: impl Side, receive: impl Side, root: c_int)
-        |on| describe::scatter(on.members, send, receive, root_of(root));
+        |on, into| describe::scatter(on.members, send, receive, root_of(root), into);
 
     allgather, iallgather, allgather_init(send: impl Side, receive: impl Side)
-        |on| describe::allgather(on.members, send, receive);
+        |on, into| describe::allgather(on.members, send, receive, into);
 
     alltoall, ialltoall, alltoall_init(send: impl Side, receive: impl Side)
-        |on| describe::alltoall(on.members, send, receive);
+        |on, into| describe::alltoall(on.members, send, receive, into);
 
     neighbor_allgather, ineighbor_allgather, neighbor_allgather_init(send: impl Side, receive: impl Side)
-        |on| describe::neighbor_allgather(on.members, on.neighbors()?, send, receive);
+        |on, into| describe::neighbor_allgather(on.members, on.neighbors()?, send, receive, into);
 
     neighbor_alltoall, ineighbor_alltoall, neighbor_alltoall_init(send: impl Side, receive: impl Side)
-        |on| describe::neighbor_alltoall(on.members, on.neighbors()?, send, receive);
+        |on, into| describe::neighbor_alltoall(on.members, on.neighbors()?, send, receive, into);
 
     reduce, ireduce, reduce_init(
         sendbuf: Address, recvbuf: Address, count: i64, datatype: DatatypeHandle, op: OpHandle, root: c_int,
-    ) |on| describe::reduce(on.members, Reduced(sendbuf, recvbuf, datatype, op), count, root_of(root));
+    ) |on, into| describe::reduce(on.members, Reduced(sendbuf, recvbuf, datatype, op), count, root_of(root), into);
 
     allreduce, iallreduce, allreduce_init(
         sendbuf: Address, recvbuf: Address, count: i64, datatype: DatatypeHandle, op: OpHandle,
-    ) |on| describe::allreduce(on.members, Reduced(sendbuf, recvbuf, datatype, op), count);
+    ) |on, into| describe::allreduce(on.members, Reduced(sendbuf, recvbuf, datatype, op), count, into);
 
     scan, iscan, scan_init(sendbuf: Address, recvbuf: Address, count: i64, datatype: DatatypeHandle, op: OpHandle)
-        |on| describe::scan(on.members, Reduced(sendbuf, recvbuf, datatype, op), count);
+        |on, into| describe::scan(on.members, Reduced(sendbuf, recvbuf, datatype, op), count, into);
 
     exscan, iexscan, exscan_init(sendbuf: Address, recvbuf: Address, count: i64, datatype: DatatypeHandle, op: OpHandle)
-        |on| describe::exscan(on.members, Reduced(sendbuf, recvbuf, datatype, op), count);
+        |on, into| describe::exscan(on.members, Reduced(sendbuf, recvbuf, datatype, op), count, into);
 
     reduce_scatter_block, ireduce_scatter_block, reduce_scatter_block_init(
         sendbuf: Address, recvbuf: Address, count: i64, datatype: DatatypeHandle, op: OpHandle,
-    ) |on| describe::reduce_scatter_block(on.members, Reduced(sendbuf, recvbuf, datatype, op), count);
+    ) |on, into| describe::reduce_scatter_block(on.members, Reduced(sendbuf, recvbuf, datatype, op), count, into);
 
     reduce_scatter, ireduce_scatter, reduce_scatter_init(
         sendbuf: Address, recvbuf: Address, recvcounts: *const impl Width, datatype: DatatypeHandle, op: OpHandle,
-    ) |on| describe::reduce_scatter(on.members, Reduced(sendbuf, recvbuf, datatype, op), on.counts(recvcounts)?);
+    ) |on, into| {
+        describe::reduce_scatter(on.members, Reduced(sendbuf, recvbuf, datatype, op), on.counts(recvcounts)?, into)
+    };
 }
