@@ -50,7 +50,10 @@ pub fn run(parser: &mut Parser) -> Result<()> {
         install_everything(&prefix, &build).map(|()| build)
     };
     match part {
-        None => run_everything(&mut table, &workspace, &prefix)?,
+        None => std::thread::scope(|threads| {
+            threads.spawn(|| arm::build_ahead(&workspace));
+            run_everything(&mut table, &workspace, &prefix)
+        })?,
         Some(part) if part == "crates" => run_crates(&mut table, &workspace),
         Some(part) if part == "prefix" => run_prefix(&mut table, &prefix, &installed()?),
         Some(part) if part == "fortran" => installed().map(|_| fortran::run(&mut table, &prefix))?,

@@ -29,17 +29,25 @@ const RUNS: [(&str, &str, u32); 7] = [
     ("file_views", "shm", 2),
 ];
 
+/// Builds what [`run`] will need, with the processors' time that other tests leave. Failures show there.
+pub fn build_ahead(workspace: &Workspace) {
+    let Some(cross) = Cross::new(workspace) else { return };
+    let mut tests = cross.tests();
+    tests.arg("--no-run");
+    for build in [tests, cross.library()] {
+        let mut idle = Command::new("chrt");
+        idle.args(["--idle", "0"]).arg(build.get_program()).args(build.get_args());
+        _ = idle.envs(build.get_envs().filter_map(|(key, value)| Some((key, value?)))).output();
+    }
+}
+
 pub fn run(table: &mut Table, workspace: &Workspace, prefix: &Path) {
     let row = table.row("64-bit Arm, emulated");
-    let Some(toolchain) = std::env::var_os(TOOLCHAIN) else { return row.lack(1, &format!("no {TOOLCHAIN}")) };
+    let Some(cross) = Cross::new(workspace) else { return row.lack(1, &format!("no {TOOLCHAIN}")) };
     if !row.has_tools(&[COMPILER, "qemu-aarch64"]) {
         return;
     }
-    let cross = Cross { rustc: Path::new(&toolchain).join("bin/rustc"), folder: workspace.scratch.join("arm") };
-    let mut tests = cross.cargo("test");
-    tests.args(["--lib", "--no-fail-fast"]).args(CRATES.map(|name| format!("--package={name}")));
-    tests.args(TESTS.map(|name| format!("--test={name}")));
-    row.record("the crates' tests", succeed(&mut tests));
+    row.record("the crates' tests", succeed(&mut cross.tests()));
     cross.run_programs(row, prefix);
 }
 
@@ -50,6 +58,24 @@ struct Cross {
 }
 
 impl Cross {
+    fn new(workspace: &Workspace) -> Option<Self> {
+        let rustc = Path::new(&std::env::var_os(TOOLCHAIN)?).join("bin/rustc");
+        Some(Self { rustc, folder: workspace.scratch.join("arm") })
+    }
+
+    fn tests(&self) -> Command {
+        let mut tests = self.cargo("test");
+        tests.args(["--lib", "--no-fail-fast"]).args(CRATES.map(|name| format!("--package={name}")));
+        tests.args(TESTS.map(|name| format!("--test={name}")));
+        tests
+    }
+
+    fn library(&self) -> Command {
+        let mut build = self.cargo("build");
+        build.args(["--package=rankwire-capi", "--lib"]);
+        build
+    }
+
     fn cargo(&self, subcommand: &str) -> Command {
         let mut cargo = cargo::command(subcommand);
         cargo.args(["--target", TARGET, "--ignore-rust-version"]).env("RUSTC", &self.rustc);
@@ -73,7 +99,7 @@ impl Cross {
 
     /// Gives it under the name by which programs load it.
     fn build_library(&self) -> Result<PathBuf> {
-        succeed(self.cargo("build").args(["--package=rankwire-capi", "--lib"]))?;
+        succeed(&mut self.library())?;
         let (built, library) = (self.folder.join(TARGET).join("debug"), self.folder.join("libmpi_abi.so.1"));
         std::fs::copy(built.join("libmpi_abi.so"), &library).context("cannot copy the library")?;
         Ok(library)
