@@ -3,7 +3,7 @@
 //! A [`network`] says which tensors share which legs. A [`plan`] is an order of pairwise contractions, with some legs
 //! *sliced*: fixed to each of their values in turn, which cuts the work into independent pieces that fit in memory.
 //! [`search`] finds plans, and [`exec`] runs them: on the CPU, or with the feature `cuda` on a GPU. With the feature
-//! `mpi`, the program `tnmpi` spreads both over ranks.
+//! `mpi`, the program `tnmpi` spreads both over ranks. A quantum [`circuit`] can be turned into a network.
 //!
 //! The invariant: every plan for a network gives the same result, up to rounding, however its slices are shared out.
 //!
@@ -19,6 +19,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+pub mod circuit;
 pub mod exec;
 pub mod network;
 pub mod plan;

@@ -1,6 +1,8 @@
 //! `tnmpi` under the launcher, against a naive sum.
 
+mod arrays;
 mod checkpoints;
+mod circuits;
 mod exponents;
 mod folder;
 mod gpu;
@@ -9,6 +11,7 @@ mod naive;
 mod outputs;
 mod refusals;
 mod results;
+mod state_vector;
 
 use std::process::ExitCode;
 use std::time::Duration;
@@ -60,6 +63,15 @@ fn main() -> ExitCode {
         exponents::a_checkpoint_keeps_the_exponent,
         exponents::version_2_of_the_checkpoint_still_opens,
         exponents::a_result_that_the_output_cannot_hold_is_reported_and_not_written,
+        arrays::every_format_gives_the_naive_sum_in_its_own_type,
+        arrays::a_wrong_type_shape_or_order_is_refused,
+        arrays::a_result_is_saved_in_the_format_of_its_name,
+        circuits::random_circuits_agree_with_a_state_vector,
+        circuits::every_gate_agrees_with_qiskit_or_cirq,
+        circuits::a_circuit_written_another_way_gives_the_same_state,
+        circuits::networks_have_no_needless_legs_or_gates,
+        circuits::a_bad_circuit_is_refused_with_its_line,
+        circuits::a_bad_question_gets_one_message,
         refusals::bad_input_gets_one_message,
         refusals::files_that_ranks_see_differently,
         gpu::asking_for_a_gpu_that_is_not_there_gets_one_message,

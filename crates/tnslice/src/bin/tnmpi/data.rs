@@ -3,20 +3,18 @@
 use std::fs::File;
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use memmap2::Mmap;
-use tnslice::exec::{Buffer, Scalar, expect_finite, input_elements, seeded_inputs, split_inputs};
+use rankwire::Comm;
+use tnslice::exec::{Buffer, Complex64, Scalar, expect_finite, input_elements, seeded_inputs, split_inputs};
 use tnslice::network::Network;
 use xxhash_rust::xxh3::xxh3_128;
 
+use crate::arrays::ArrayFile;
 use crate::job::Job;
+use crate::options::{Dtype, Options};
 
 const _: () = assert!(cfg!(target_endian = "little"), "data files are little-endian, and are used in place");
-
-/// How files start that have a header. Their length may happen to be right, and then it would be read as numbers.
-const SIGNATURES: [(&[u8], &str); 4] =
-    [(b"\x93NUMPY", "a NumPy file"), (b"PK\x03\x04", ZIP), (b"PK\x05\x06", ZIP), (b"PK\x07\x08", ZIP)];
-const ZIP: &str = "a zip archive, such as NumPy's .npz";
 
 pub struct Data<T> {
     source: Source<T>,
@@ -26,14 +24,16 @@ pub struct Data<T> {
 
 enum Source<T> {
     File(Mmap),
-    Seed(Buffer<T>),
+    Memory(Buffer<T>),
 }
 
 impl<T: Scalar> Data<T> {
-    pub fn load(job: &Job, network: &Network) -> Result<Self> {
-        let source = job.agree(match &job.options.data {
-            Some(path) => map::<T>(path, network, job.options.dtype.name()).map(Source::File),
-            None => seeded_inputs(network, job.options.seed).map(Source::Seed).map_err(Into::into),
+    /// `gates` are a circuit's tensors.
+    pub fn load(job: &Job, network: &Network, gates: Option<&[Complex64]>) -> Result<Self> {
+        let source = job.agree(match (gates, &job.options.data) {
+            (Some(gates), _) => Source::rounded(gates),
+            (None, Some(path)) => Source::read(path, network, job.options.dtype),
+            (None, None) => seeded_inputs(network, job.options.seed).map(Source::Memory).map_err(Into::into),
         })?;
         let mut data = Self { source, fingerprint: 0 };
         data.fingerprint = xxh3_128(bytemuck::cast_slice(data.elements()));
@@ -43,31 +43,60 @@ impl<T: Scalar> Data<T> {
     }
 
     pub fn elements(&self) -> &[T] {
-        match &self.source {
-            Source::File(map) => bytemuck::cast_slice(map),
-            Source::Seed(buffer) => buffer,
-        }
+        self.source.elements()
     }
 }
 
+/// The type that was asked for, or else that of rank 0's input. A bad file is reported when it is loaded.
+pub fn dtype(world: &Comm<'_>, options: &Options) -> Result<Dtype> {
+    let of_file = |path: &Path| Some(ArrayFile::open(path, &map(path).ok()?).ok()??.dtype());
+    let of_input = || options.data.as_deref().filter(|_| world.rank() == 0).and_then(of_file);
+    let default = if options.circuit.is_some() { Dtype::C128 } else { Dtype::default() };
+    let own = options.asked_dtype.or_else(of_input).unwrap_or(default);
+    Ok(Dtype::ALL[world.all_gather(&(own as usize))?[0]])
+}
+
 #[allow(unsafe_code)]
-fn map<T: Scalar>(path: &Path, network: &Network, dtype: &str) -> Result<Mmap> {
+fn map(path: &Path) -> Result<Mmap> {
     let cannot_read = || format!("cannot read {}", path.display());
-    let (metadata, elements) = (path.metadata().with_context(cannot_read)?, input_elements(network)?);
+    let metadata = path.metadata().with_context(cannot_read)?;
     ensure!(metadata.is_file(), "{} is not a regular file, so it cannot be mapped into memory", path.display());
     let file = File::open(path).with_context(cannot_read)?;
     // SAFETY: any bytes are valid numbers. The manual forbids changing the file during a run.
-    let map = unsafe { Mmap::map(&file) }.with_context(cannot_read)?;
-    if let Some((_, kind)) = SIGNATURES.iter().find(|(signature, _)| map.starts_with(signature)) {
-        bail!("{} is {kind}, but --data takes raw numbers with no header, as NumPy's tofile writes", path.display());
+    unsafe { Mmap::map(&file) }.with_context(cannot_read)
+}
+
+impl<T: Scalar> Source<T> {
+    fn read(path: &Path, network: &Network, dtype: Dtype) -> Result<Self> {
+        let (map, name) = (map(path)?, || path.display().to_string());
+        let tensors = ArrayFile::open(path, &map).with_context(name)?.map(|file| file.tensors(network, dtype));
+        let source = if let Some(tensors) = tensors {
+            Self::Memory(tensors.with_context(name)?)
+        } else {
+            let elements = input_elements(network)?;
+            let (found, expected) = (map.len(), elements * size_of::<T>());
+            ensure!(
+                found == expected,
+                "{} has the wrong length: {found} bytes, where the network's {elements} elements of {} take {expected}",
+                path.display(),
+                dtype.name()
+            );
+            Self::File(map)
+        };
+        expect_finite(&split_inputs(network, source.elements())?).with_context(name)?;
+        Ok(source)
     }
-    let (found, expected) = (map.len(), elements * size_of::<T>());
-    ensure!(
-        found == expected,
-        "{} has the wrong length: {found} bytes, where the network's {elements} elements of {dtype} take {expected}",
-        path.display()
-    );
-    expect_finite::<T>(&split_inputs(network, bytemuck::cast_slice(&map))?)
-        .with_context(|| path.display().to_string())?;
-    Ok(map)
+
+    fn rounded(gates: &[Complex64]) -> Result<Self> {
+        let mut buffer = Buffer::zeroed(gates.len())?;
+        buffer.iter_mut().zip(gates).for_each(|(element, exact)| *element = exact.cast());
+        Ok(Self::Memory(buffer))
+    }
+
+    fn elements(&self) -> &[T] {
+        match self {
+            Self::File(map) => bytemuck::cast_slice(map),
+            Self::Memory(buffer) => buffer,
+        }
+    }
 }

@@ -6,15 +6,13 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use tnslice::exec::Scalar;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::options::{Dtype, Options};
+use crate::options::Options;
+use crate::problem::Question;
 
 /// As many as Linux follows.
 const MOST_LINKS: usize = 40;
-/// NumPy pads its header to a multiple of this.
-const NPY_ALIGNMENT: usize = 64;
 
 pub fn read(path: &Path) -> Result<Vec<u8>> {
     fs::read(path).with_context(|| format!("cannot read {}", path.display()))
@@ -47,7 +45,12 @@ pub fn write(path: &Path, pieces: &[&[u8]]) -> Result<()> {
 
 /// Finds out before the work, not after it, whether each output can be written and harms no other file.
 pub fn check_outputs(options: &Options) -> Result<()> {
-    let inputs = [("net", Some(&options.net)), ("data", options.data.as_ref()), ("plan", options.plan.as_ref())];
+    let inputs = [
+        options.circuit.as_ref().map_or(("net", Some(&options.net)), |path| ("circuit", Some(path))),
+        ("bits-file", if let Some(Question::BitsFile(path)) = &options.question { Some(path) } else { None }),
+        ("data", options.data.as_ref()),
+        ("plan", options.plan.as_ref()),
+    ];
     let outputs = [("plan-out", &options.plan_out), ("out", &options.out), ("checkpoint", &options.checkpoint)];
     let mut others: Vec<_> = inputs.into_iter().filter_map(|(name, path)| Some((name, path?))).collect();
     for (name, path) in outputs {
@@ -114,29 +117,4 @@ fn with_draft(target: &Path, work: impl FnOnce(&Path, &File) -> io::Result<()>) 
     let outcome = work(&draft, &File::create_new(&draft)?);
     let _ = fs::remove_file(&draft);
     outcome
-}
-
-pub fn write_result<T: Scalar>(path: &Path, dtype: Dtype, shape: &[u64], result: &[T]) -> Result<()> {
-    let is_npy = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("npy"));
-    let header = if is_npy { npy_header(dtype, shape)? } else { Vec::new() };
-    write(path, &[&header, bytemuck::cast_slice(result)])
-}
-
-/// Version 1.0 of NumPy's format: a signature, a 16-bit length, and a Python dictionary.
-fn npy_header(dtype: Dtype, shape: &[u64]) -> Result<Vec<u8>> {
-    const SIGNATURE: &[u8] = b"\x93NUMPY\x01\x00";
-    let code = match dtype {
-        Dtype::F32 => "<f4",
-        Dtype::F64 => "<f8",
-        Dtype::C64 => "<c8",
-        Dtype::C128 => "<c16",
-    };
-    let sizes: Vec<_> = shape.iter().map(u64::to_string).collect();
-    let shape = sizes.join(", ") + if sizes.len() == 1 { "," } else { "" };
-    let mut text = format!("{{'descr': '{code}', 'fortran_order': False, 'shape': ({shape}), }}");
-    let unpadded = SIGNATURE.len() + size_of::<u16>() + text.len() + 1;
-    text += &" ".repeat(unpadded.next_multiple_of(NPY_ALIGNMENT) - unpadded);
-    text.push('\n');
-    let length = u16::try_from(text.len()).ok().context("the result has too many legs for a .npy file")?;
-    Ok([SIGNATURE, &length.to_le_bytes(), text.as_bytes()].concat())
 }

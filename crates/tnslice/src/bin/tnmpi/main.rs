@@ -3,6 +3,7 @@
 //! Every rank goes through the same stages, and whatever can fail for bad input is agreed on before the next. So a
 //! fault gets one message, however many ranks meet it.
 
+mod arrays;
 mod checkpoint;
 mod data;
 mod files;
@@ -12,6 +13,7 @@ mod job;
 mod options;
 mod parts;
 mod planning;
+mod problem;
 mod progress;
 mod report;
 mod slices;
@@ -47,30 +49,31 @@ fn main() -> ExitCode {
 }
 
 fn serve(world: &Comm<'_>, start: Instant) -> Result<ExitCode> {
-    let options = match agree(world, options::parse(lexopt::Parser::from_env()))? {
+    let mut options = match agree(world, options::parse(lexopt::Parser::from_env()))? {
         Request::Run(options) => options,
         Request::Print(text) => {
             return if world.rank() == 0 { report::print(text) } else { Ok(()) }.map(|()| ExitCode::SUCCESS);
         }
     };
+    options.dtype = data::dtype(world, &options)?;
     let host = Host::join(world)?;
     let gpu = options.uses_gpu.then(|| SharedGpu::open(&host)).transpose()?;
     let job = Job { world, options: &options, host, start, gpu, computing: Cell::default() };
-    let text = job.share(0, || files::read(&options.net))?;
-    let network = job.agree(Network::from_json(text).with_context(|| options.net.display().to_string()))?;
+    let (network, gates) = problem::load(&job)?;
     job.on_root(|| files::check_outputs(&options))?;
+    job.agree(options.out.iter().try_for_each(|path| arrays::check_result(path, options.dtype)))?;
     match options.dtype {
-        Dtype::F32 => run::<f32>(&job, &network),
-        Dtype::F64 => run::<f64>(&job, &network),
-        Dtype::C64 => run::<Complex32>(&job, &network),
-        Dtype::C128 => run::<Complex64>(&job, &network),
+        Dtype::F32 => run::<f32>(&job, &network, gates.as_deref()),
+        Dtype::F64 => run::<f64>(&job, &network, gates.as_deref()),
+        Dtype::C64 => run::<Complex32>(&job, &network, gates.as_deref()),
+        Dtype::C128 => run::<Complex64>(&job, &network, gates.as_deref()),
     }
 }
 
-fn run<T: Scalar>(job: &Job, network: &Network) -> Result<ExitCode> {
+fn run<T: Scalar>(job: &Job, network: &Network, gates: Option<&[Complex64]>) -> Result<ExitCode> {
     let options = job.options;
     // Before planning, so that a wrong file is refused at once.
-    let mapped = options.data.is_some().then(|| Data::<T>::load(job, network)).transpose()?;
+    let loaded = options.data.is_some().then(|| Data::<T>::load(job, network, gates)).transpose()?;
 
     let began = Instant::now();
     let planned = Planned::new::<T>(job, network)?;
@@ -95,11 +98,11 @@ fn run<T: Scalar>(job: &Job, network: &Network) -> Result<ExitCode> {
     if let Some(gpu) = &job.gpu {
         gpu.require_memory(&job.host, work.peak_gpu_bytes())?;
     }
-    // The pages of a mapped file are shared, and the kernel can drop them.
+    // A data file has its memory by now, or is mapped: then its pages are shared, and the kernel can drop them.
     let bytes = work.peak_bytes().max(reference.as_ref().map_or(0, Reference::peak_bytes::<T>));
     let bytes = bytes.saturating_add(slices::REDUCTION_SCRATCH_BYTES);
-    job.host.require_memory(bytes.saturating_add(if mapped.is_some() { 0 } else { input_bytes }))?;
-    let data = mapped.map_or_else(|| Data::load(job, network), Ok)?;
+    job.host.require_memory(bytes.saturating_add(if loaded.is_some() { 0 } else { input_bytes }))?;
+    let data = loaded.map_or_else(|| Data::load(job, network, gates), Ok)?;
     execute(job, (network, &plan), work, &data, reference, report)
 }
 
@@ -149,7 +152,7 @@ fn execute<T: Scalar>(
                 }
                 let write = |path: &PathBuf| {
                     let plain = result.into_plain().with_context(|| format!("cannot write {}", path.display()))?;
-                    files::write_result(path, options.dtype, &shape, &plain)
+                    arrays::write_result(path, options.dtype, &shape, bytemuck::cast_slice(&plain))
                 };
                 // The report has the result even if the file cannot.
                 let written = options.out.as_ref().map_or(Ok(()), write);

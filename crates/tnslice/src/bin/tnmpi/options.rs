@@ -7,12 +7,21 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use lexopt::{Arg, Parser};
+use lexopt::{Arg, Parser, ValueExt};
+
+use crate::problem::Question;
 
 const HELP: &str = "\
 Plans and contracts a tensor network across MPI ranks.
 
 usage: mpiexec -n RANKS tnmpi --net FILE [OPTIONS]
+       mpiexec -n RANKS tnmpi --circuit FILE --bits BITS [OPTIONS]
+
+circuits:
+  --circuit FILE       a circuit in OpenQASM 2 or qsim's format, in place of --net; it needs one of the next three
+  --bits BITS          the amplitude of these bits, qubit 0 first, with . for an open qubit
+  --bits-file FILE     the amplitudes of such strings, one on each line
+  --pauli STRING       the expectation value of a Pauli string, such as IZIX or 'Z1 X3'
 
 planning:
   --net FILE           the network, in cotengra's or OMEinsum's JSON
@@ -29,10 +38,10 @@ planning:
 
 contracting:
   --exec               contract the network; without it, only plan and report
-  --dtype TYPE         the type of number: f32, f64, c64 or c128 (f64)
+  --dtype TYPE         the type of number: f32, f64, c64 or c128 (that of --data; c128 for a circuit; otherwise f64)
   --device cpu|cuda    where to contract; with no --target-size or --plan, slices are sized to the GPU (cpu)
-  --data FILE          the tensors in order, row-major, little-endian
-  --out FILE           write the result, row-major: raw, or as NumPy's format if FILE ends in .npy
+  --data FILE          the tensors in order: .npy, .npz, safetensors, or raw row-major little-endian numbers
+  --out FILE           write the result, row-major: raw, unless FILE ends in .npy, .npz or .safetensors
   --check              compare with an independent contraction on one rank
   --checkpoint FILE    save progress there, and resume from it if it exists
   --max-time SECONDS   stop this long after starting; the status is 75 if the run can be resumed
@@ -64,6 +73,9 @@ pub enum Dtype {
 }
 
 impl Dtype {
+    /// In the order of their numbers.
+    pub const ALL: [Self; 4] = [Self::F32, Self::F64, Self::C64, Self::C128];
+
     pub fn name(self) -> &'static str {
         match self {
             Self::F32 => "f32",
@@ -77,6 +89,8 @@ impl Dtype {
 #[derive(Default)]
 pub struct Options {
     pub net: PathBuf,
+    pub circuit: Option<PathBuf>,
+    pub question: Option<Question>,
     pub trials: usize,
     pub seed: u64,
     pub target_size: Option<u64>,
@@ -88,6 +102,8 @@ pub struct Options {
     partition: bool,
     pub json: bool,
     pub exec: bool,
+    pub asked_dtype: Option<Dtype>,
+    /// As asked, or else as the input has it.
     pub dtype: Dtype,
     pub uses_gpu: bool,
     pub data: Option<PathBuf>,
@@ -110,6 +126,10 @@ pub fn parse(mut parser: Parser) -> Result<Request> {
             "help" => return Ok(Request::Print(HELP)),
             "version" => return Ok(Request::Print(concat!("tnmpi ", env!("CARGO_PKG_VERSION"), "\n"))),
             "net" => options.net = parser.value()?.into(),
+            "circuit" => options.circuit = Some(parser.value()?.into()),
+            "bits" => options.ask(Question::Bits(parser.value()?.string()?))?,
+            "bits-file" => options.ask(Question::BitsFile(parser.value()?.into()))?,
+            "pauli" => options.ask(Question::Pauli(parser.value()?.string()?))?,
             "trials" => options.trials = value::<NonZeroUsize>(parser, &name, "a whole number from 1")?.get(),
             "seed" => options.seed = whole(parser, &name)?,
             "target-size" => options.target_size = Some(whole(parser, &name)?),
@@ -123,10 +143,8 @@ pub fn parse(mut parser: Parser) -> Result<Request> {
             "exec" => options.exec = true,
             "dtype" => {
                 let text = parser.value()?;
-                let dtype =
-                    [Dtype::F32, Dtype::F64, Dtype::C64, Dtype::C128].into_iter().find(|dtype| text == dtype.name());
-                options.dtype =
-                    dtype.with_context(|| format!("--dtype takes f32, f64, c64 or c128, not '{}'", text.display()))?;
+                options.asked_dtype = Dtype::ALL.into_iter().find(|dtype| text == dtype.name());
+                ensure!(options.asked_dtype.is_some(), "--dtype takes f32, f64, c64 or c128, not '{}'", text.display());
             }
             "device" => {
                 let text = parser.value()?;
@@ -170,8 +188,26 @@ impl Options {
         }
     }
 
+    fn ask(&mut self, question: Question) -> Result<()> {
+        ensure!(self.question.replace(question).is_none(), "a run takes only one --bits, --bits-file or --pauli");
+        Ok(())
+    }
+
+    fn validate_input(&self) -> Result<()> {
+        let has_net = !self.net.as_os_str().is_empty();
+        if self.circuit.is_none() {
+            ensure!(self.question.is_none(), "--bits, --bits-file and --pauli need --circuit");
+            ensure!(has_net, "--net FILE is required, or --circuit FILE; see tnmpi --help");
+            return Ok(());
+        }
+        ensure!(!has_net && self.data.is_none(), "--circuit makes its own tensors; it refuses --net and --data");
+        ensure!(self.question.is_some(), "--circuit needs --bits, --bits-file or --pauli");
+        ensure!(!matches!(self.asked_dtype, Some(Dtype::F32 | Dtype::F64)), "--circuit needs --dtype c64 or c128");
+        Ok(())
+    }
+
     fn validate(&self) -> Result<()> {
-        ensure!(!self.net.as_os_str().is_empty(), "--net FILE is required; see tnmpi --help");
+        self.validate_input()?;
         let for_slices = [
             ("target-size", self.target_size.is_some()),
             ("scaling-mode", self.scaling_mode),
