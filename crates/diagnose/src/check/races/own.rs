@@ -4,7 +4,7 @@
 //! access that was made meanwhile.
 //!
 //! Under a lock, the standard lets a rank poll its memory for another's write, and lets others poll for its stores. What
-//! may be either is not reported.
+//! may be either is not reported. Nor, under a lock, is a store of just what another rank writes: either order gives the same.
 
 use alloc::format;
 use alloc::string::String;
@@ -12,7 +12,7 @@ use alloc::vec::Vec;
 use core::ops::Range;
 
 use super::history::{MOST_COMPARED, report};
-use super::{Access, Clock, History};
+use super::{Access, Clock, Contents, History};
 
 /// Bytes from `start` on, of which some have changed.
 #[allow(missing_docs)]
@@ -71,7 +71,20 @@ impl OwnAccesses {
         let index = byte.checked_sub(contents.start)?;
         let (before, after) = (*contents.before.get(index)?, *contents.after.get(index)?);
         let may_follow_poll = write.is_passive && self.polls && [before, after].contains(&old);
-        Some(write).filter(races).filter(|_| (old, new) != (before, after) && !may_follow_poll)
+        let agrees = write.is_passive && (before, after) == (new, new);
+        Some(write).filter(races).filter(|_| (old, new) != (before, after) && !may_follow_poll && !agrees)
+    }
+
+    /// Whether this rank has changed some of `bytes`, to what `write` then found there and wrote again.
+    fn anticipates(&self, write: &Access, bytes: &Range<usize>) -> bool {
+        let Some(Contents { start, before, after }) = &write.contents else { return false };
+        let is_kept = |byte: usize| {
+            byte.checked_sub(*start).is_some_and(|at| at < after.len() && before.get(at) == after.get(at))
+        };
+        let changes = |Change { start, old, new }: &Change| {
+            (*start..).zip(old.iter().zip(new)).any(|(byte, (old, new))| bytes.contains(&byte) && old != new)
+        };
+        bytes.clone().all(is_kept) && self.changes.iter().any(changes)
     }
 
     fn store_line(&self, byte: usize) -> String {
@@ -109,7 +122,9 @@ impl History {
             };
             let rival = self.accesses.overlapping(bytes).find(|it| {
                 let is_written = it.effect.writes && bytes.clone().all(|byte| it.pieces.has(byte));
-                is_written && own.is_unordered_with(it, polled) && !(it.is_passive && may_poll(it))
+                is_written
+                    && own.is_unordered_with(it, polled)
+                    && !(it.is_passive && (may_poll(it) || own.anticipates(it, bytes)))
             })?;
             Some(report(part, bytes.clone(), [rival.line(), format!("rank {}: a load or store at {place}", own.rank)]))
         };

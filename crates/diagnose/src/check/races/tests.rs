@@ -44,3 +44,38 @@ fn a_clock_is_the_same_after_being_an_array() {
     copy.merge_array(&array);
     assert_eq!(copy, clock);
 }
+
+#[test]
+fn under_a_lock_a_store_races_with_a_later_put_unless_both_write_the_same() {
+    for (is_passive, put, races) in
+        [(true, [7, 0], false), (true, [8, 0], true), (true, [7, 1], true), (false, [7, 0], true)]
+    {
+        let (mut history, mut clock) = (History::default(), Clock::default());
+        let access = Access {
+            origin: 0,
+            site: "MPI_Put".into(),
+            effect: Effect::WRITE,
+            pieces: Pieces::new(core::iter::once(0..2), 0..2),
+            is_passive,
+            fetches: false,
+            is_buffer: false,
+            clock: Clock::default(),
+            done: 1,
+            seen: 1,
+            contents: Some(Contents { start: 0, before: [7, 0].into(), after: put.into() }),
+        };
+        history.add("a part", access).unwrap();
+        clock.tick(1);
+        let store = OwnAccesses {
+            rank: 1,
+            since: Clock::default(),
+            clock,
+            before: "MPI_Win_free".into(),
+            changes: [Change { start: 0, old: [0, 0].into(), new: [7, 0].into() }].into(),
+            touches: [Touch { bytes: 0..2, place: Some("store.c:1") }].into(),
+            polls: false,
+        };
+        let report = history.race_with_owner("a part", &[store], &(0..0), &Clock::default());
+        assert_eq!(report.is_some(), races, "{put:?}: {report:?}");
+    }
+}

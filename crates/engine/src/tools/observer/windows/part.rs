@@ -52,6 +52,22 @@ fn contents(memory: &Buffer) -> Vec<u8> {
     Owned::copy_of(memory).map(|copy| copy.to_vec()).unwrap_or_default()
 }
 
+/// Brings the `copy` of the start of `memory` up to date, and first shows `visit` each piece that differs: its offset, and
+/// its old and new bytes.
+fn update(copy: &mut [u8], memory: &Buffer, mut visit: impl FnMut(usize, &[u8], &[u8])) {
+    for (start, old) in (0..).step_by(PIECE_BYTES).zip(copy.chunks_mut(PIECE_BYTES)) {
+        let piece = memory.part(start, old.len());
+        // Others may be writing it, so what is kept is read only once.
+        if piece.as_slice() != Some(old)
+            && let new = contents(&piece)
+            && new.len() == old.len()
+        {
+            visit(start, old, &new);
+            old.copy_from_slice(&new);
+        }
+    }
+}
+
 impl OwnPart {
     pub fn new(name: String, memory: Buffer, reach: Range<usize>) -> Self {
         let start = memory.address().unwrap_or(0);
@@ -87,7 +103,11 @@ impl OwnPart {
     pub fn begin(&mut self, clock: &Clock) {
         let watched = self.addresses.start + std::mem::take(&mut self.history).last_written.unwrap_or(0);
         let bytes = self.memory.len().min(MOST_COPIED);
-        self.copy = if self.is_readable(bytes) { contents(&self.memory.part(0, bytes)) } else { Vec::new() };
+        match self.is_readable(bytes) {
+            true if self.copy.len() == bytes => update(&mut self.copy, &self.memory, |_, _, _| {}),
+            true => self.copy = contents(&self.memory.part(0, bytes)),
+            false => self.copy = Vec::new(),
+        }
         self.comparisons_left = (MOST_COMPARED / bytes.max(1)).clamp(COMPARISONS.start, COMPARISONS.end);
         (self.since, self.blocks_left) = (clock.clone(), MOST_BLOCKS);
         self.watchpoint.take_if(|it| it.bytes.start != watched || it.is_spent());
@@ -102,16 +122,12 @@ impl OwnPart {
         }
         self.comparisons_left = self.comparisons_left.saturating_sub(1);
         let mut changes = Vec::new();
-        for (start, old) in (0..).step_by(PIECE_BYTES).zip(self.copy.chunks_mut(PIECE_BYTES)) {
-            let new = &contents(&self.memory.part(start, old.len()))[..];
-            if old != new && old.len() == new.len() {
-                let blocks = (start..).step_by(BLOCK_BYTES).zip(old.chunks(BLOCK_BYTES).zip(new.chunks(BLOCK_BYTES)));
-                let room = self.blocks_left.min(MOST_NEW_BLOCKS) - changes.len();
-                let changed = blocks.filter(|(_, (old, new))| old != new).take(room);
-                changes.extend(changed.map(|(start, (old, new))| Change { start, old: old.into(), new: new.into() }));
-                old.copy_from_slice(new);
-            }
-        }
+        update(&mut self.copy, &self.memory, |start, old, new| {
+            let blocks = (start..).step_by(BLOCK_BYTES).zip(old.chunks(BLOCK_BYTES).zip(new.chunks(BLOCK_BYTES)));
+            let room = self.blocks_left.min(MOST_NEW_BLOCKS) - changes.len();
+            let changed = blocks.filter(|(_, (old, new))| old != new).take(room);
+            changes.extend(changed.map(|(start, (old, new))| Change { start, old: old.into(), new: new.into() }));
+        });
         self.blocks_left -= changes.len();
         changes
     }
