@@ -7,6 +7,7 @@ mod anneal;
 mod bisect;
 mod graph;
 mod greedy;
+mod input_order;
 mod layout;
 mod merger;
 mod moves;

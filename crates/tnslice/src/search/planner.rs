@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Limits, Refiner, SearchError, greedy, slice};
+use super::{Limits, Refiner, SearchError, greedy, input_order, slice};
 use crate::exec::Device;
 use crate::network::Network;
 use crate::plan::Plan;
@@ -56,6 +56,8 @@ pub struct Planner {
     /// The multiplications a second of all that will run the plan, as from [`Device::rate`]. Divide it by the number of
     /// times that the plan will be run. By default, that of this process in `f64`.
     pub rate: f64,
+    /// Whether the plain searches also try the tensors in their own order, which suits a deep circuit. Off by default.
+    pub tries_input_order: bool,
     /// A plan to start from, in place of the greedy searches.
     pub start: Option<Plan>,
     /// The moment from which the effort counts; by default, when planning begins.
@@ -66,7 +68,7 @@ impl Planner {
     /// The defaults, with these limits.
     pub fn new(limits: Limits) -> Self {
         let (effort, rate) = (Effort::WhileItPays(Effort::DEFAULT_LIMIT), Device::Cpu.rate::<f64>());
-        Self { limits, trials: 64, seed: 0, effort, rate, start: None, since: None }
+        Self { limits, trials: 64, seed: 0, effort, rate, tries_input_order: false, start: None, since: None }
     }
 
     /// Plans on Rayon's threads.
@@ -88,6 +90,9 @@ impl Planner {
             Some(start) => start.clone(),
             None => best_of_all(&greedy::until(network, self.trials, self.seed, end_of_greedy))?,
         };
+        if self.tries_input_order && self.start.is_none() {
+            best = input_order::if_cheaper(network, best);
+        }
         if !self.limits.are_met(network, &best) {
             best = best_of_all(&slice(network, &best, self.limits)?)?;
         }

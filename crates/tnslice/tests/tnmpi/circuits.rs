@@ -127,6 +127,19 @@ pub fn networks_have_no_needless_legs_or_gates() {
     assert!(together < 64.0 / 8.0 * cost(amplitudes(&qaoa, &"0".repeat(100))));
 }
 
+pub fn a_deep_circuit_needs_no_more_than_a_state_vector() {
+    let (folder, mut random) = (Folder::new::<f64>(&clique(1, 1), &[]), Rng::with_seed(1));
+    let (mut text, mut order) = (String::from("qreg q[16];"), Vec::from_iter(0..16));
+    for _ in 0..40 {
+        random.shuffle(&mut order);
+        text += "u3(1, 2, 3) q;";
+        text.extend(order.chunks(2).map(|pair| format!("cx q[{}], q[{}];", pair[0], pair[1])));
+    }
+    folder.write("circuit", text);
+    let planned = report(&run(&folder, 2, "--pauli Z3 --slices-min 0"));
+    assert!(planned["largest_intermediate"].as_u64().unwrap() <= 1 << 16, "{}", planned["largest_intermediate"]);
+}
+
 pub fn a_bad_circuit_is_refused_with_its_line() {
     let doubling = String::from_iter((0..70).map(|n| format!("gate g{} a {{ g{n} a; g{n} a; }}", n + 1)));
     let (doubling, deep) = (format!("gate g0 a {{}} {doubling} g70 q;"), format!("rx({}", "(".repeat(100_000)));

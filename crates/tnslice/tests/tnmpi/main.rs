@@ -70,6 +70,7 @@ fn main() -> ExitCode {
         circuits::every_gate_agrees_with_qiskit_or_cirq,
         circuits::a_circuit_written_another_way_gives_the_same_state,
         circuits::networks_have_no_needless_legs_or_gates,
+        circuits::a_deep_circuit_needs_no_more_than_a_state_vector,
         circuits::a_bad_circuit_is_refused_with_its_line,
         circuits::a_bad_question_gets_one_message,
         refusals::bad_input_gets_one_message,
