@@ -10,6 +10,8 @@ const JOB_SECONDS: &str = "120";
 const LAUNCHER: &str = "rankwire-launcher";
 /// The package of the libraries for Fortran and other ABIs.
 pub const TRANSLATION: &str = "rankwire-translation";
+/// The package of the library in the wheel `tnslice`.
+pub const PYTHON: &str = "tnslice-python";
 /// The package whose binaries are the examples.
 pub const EXAMPLES: &str = "rankwire-examples";
 
@@ -220,7 +222,7 @@ impl Build {
                 build.args([&format!("--{kind}"), name]);
             }
             let owner = match &**package {
-                LAUNCHER | TRANSLATION => continue,
+                LAUNCHER | TRANSLATION | PYTHON => continue,
                 // It has no transports of its own, and its program needs a feature.
                 "tnslice" => {
                     build.arg("--features=tnslice/mpi");

@@ -42,9 +42,29 @@ pub fn options(parser: &mut Parser, task: &str, flag: &str) -> Result<(PathBuf, 
     Ok((std::path::absolute(folder).with_context(|| format!("bad --{flag}"))?, build))
 }
 
+fn libraries() -> [Target; 2] {
+    [("rankwire-capi", "cdylib", "mpi_abi"), (cargo::TRANSLATION, "staticlib", "rankwire_translation")]
+        .map(|(package, kind, name)| Target::new(package, kind, name))
+}
+
+fn programs() -> [Target; 2] {
+    [("rankwire-inspect", "rankwire-inspect"), ("tnslice", "tnmpi")]
+        .map(|(package, name)| Target::new(package, "bin", name))
+}
+
+/// Builds one more target in the run of Cargo that built `tnmpi`. Alone, it would ask other features of the crates that
+/// they share, which would be built again.
+pub fn make_beside(build: &Build, target: Target) -> Result<PathBuf> {
+    let [inspect, tnmpi] = programs();
+    let mut targets = vec![target, tnmpi];
+    if build.has_default_transports() {
+        targets.extend(libraries().into_iter().chain([Target::launcher(), inspect]));
+    }
+    Ok(build.make_all(&targets)?.remove(0))
+}
+
 pub fn install_everything(prefix: &Path, build: &Build) -> Result<()> {
-    let [inspect, tnmpi] = [("rankwire-inspect", "rankwire-inspect"), ("tnslice", "tnmpi")]
-        .map(|(package, name)| Target::new(package, "bin", name));
+    let [inspect, tnmpi] = programs();
     if build.has_default_transports() {
         install(prefix, build, &[inspect, tnmpi])?;
     } else {
@@ -84,8 +104,7 @@ pub fn install(prefix: &Path, build: &Build, programs: &[Target]) -> Result<()> 
     for folder in ["bin", "include", "lib/pkgconfig", "lib/rankwire"].map(|folder| prefix.join(folder)) {
         fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
     }
-    let libraries = [("rankwire-capi", "cdylib", "mpi_abi"), (cargo::TRANSLATION, "staticlib", "rankwire_translation")];
-    let libraries = libraries.map(|(package, kind, name)| Target::new(package, kind, name));
+    let libraries = libraries();
     let targets = [&libraries[..], &[Target::launcher()], programs].concat();
     let built = build.make_all(&targets)?;
     copy(&built[0], &prefix.join("lib/libmpi_abi.so.1"))?;

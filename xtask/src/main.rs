@@ -31,7 +31,7 @@ Tasks:
   install --prefix DIR [--features LIST] [--no-default-features] [--debug]
       install the commands, the headers, the libraries, manual pages and a module file
   wheel --out DIR [--features LIST] [--no-default-features] [--debug]
-      make a Python wheel of the same files, without tnmpi
+      make two Python wheels: rankwire, of the same files without tnmpi, and tnslice
   test-matrix [crates|prefix|fortran|reports|profiles|replay|abis|wheel|manual|nfs|arm]
       run every test, then the multi-rank programs on each feature set, transport and rank count;
       or only one part: the crates used from outside, a moved prefix, Fortran, other MPIs' ABIs, the wheel with

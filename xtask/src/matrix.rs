@@ -62,7 +62,7 @@ pub fn run(parser: &mut Parser) -> Result<()> {
         Some(part) if part == "replay" => installed().map(|_| replay::run(&mut table, &prefix))?,
         Some(part) if part == "abis" => installed().and_then(|_| other_abis::run(&mut table, &prefix))?,
         Some(part) if part == "manual" => installed().map(|_| run_manual(&mut table, &workspace, &prefix))?,
-        Some(part) if part == "wheel" => installed().map(|_| run_wheel(&mut table, &prefix))?,
+        Some(part) if part == "wheel" => run_wheel(&mut table, &prefix, &installed()?),
         Some(part) if part == "nfs" => installed().map(|_| nfs::run_in_guest(&mut table, &prefix))?,
         Some(part) if part == "arm" => installed().map(|_| arm::run(&mut table, &workspace, &prefix))?,
         Some(part) => bail!("test-matrix has no part '{}'; see cargo xtask help", part.display()),
@@ -95,7 +95,7 @@ fn run_everything(table: &mut Table, workspace: &Workspace, prefix: &Path) -> Re
         other_abis::run(table, prefix)?;
         run_manual(table, workspace, prefix);
         run_prefix(table, prefix, &installed);
-        run_wheel(table, prefix);
+        run_wheel(table, prefix, &installed);
     }
     run_crates(table, workspace);
     Ok(())
@@ -109,10 +109,10 @@ fn run_prefix(table: &mut Table, prefix: &Path, build: &Build) {
     }
 }
 
-fn run_wheel(table: &mut Table, prefix: &Path) {
+fn run_wheel(table: &mut Table, prefix: &Path, build: &Build) {
     let row = table.row("the wheel");
     if row.has_tools(&["cc", "python3"]) {
-        wheel::run(row, prefix);
+        wheel::run(row, prefix, build);
     }
 }
 

@@ -1,24 +1,31 @@
 //! `wheel`: a prefix as a Python wheel, which `pip` unpacks into the environment's own `bin`, `include`, `lib` and `share`.
+//! A second wheel has the package `tnslice`.
 
 mod archive;
 mod licenses;
+mod package;
 mod platform;
+pub mod tnslice;
 
-use crate::cargo::{Profile, Workspace, succeed};
+use crate::cargo::{self, Profile, Workspace, succeed};
 use crate::install::{self, install_everything};
 use anyhow::{Context, Result, bail};
-use archive::Archive;
 use lexopt::Parser;
-use platform::Needs;
+use licenses::Linked;
+use package::{Package, Wheel};
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use walkdir::WalkDir;
 
-const NAME: &str = "rankwire";
 const VERSION: &str = env!("CARGO_PKG_VERSION");
-const SUMMARY: &str = "An implementation of MPI: mpiexec, the compiler wrappers, and the libraries that mpi4py loads";
+const PACKAGE: Package = Package {
+    name: "rankwire",
+    summary: "An implementation of MPI: mpiexec, the compiler wrappers, and the libraries that mpi4py loads",
+    requirements: "",
+    linked: Linked::AllBut(&["xtask", "tnslice", cargo::PYTHON]),
+};
 
 pub fn run(parser: &mut Parser) -> Result<()> {
     let (out, build) = install::options(parser, "wheel", "out")?;
@@ -30,17 +37,15 @@ pub fn run(parser: &mut Parser) -> Result<()> {
     let prefix = tempfile::tempdir_in(scratch)?;
     install_everything(prefix.path(), &build)?;
     eprintln!("rankwire: wrote {}", pack(prefix.path(), build.profile, &out)?.display());
+    eprintln!("rankwire: wrote {}", tnslice::pack(&build, &out)?.display());
     Ok(())
 }
 
 /// Writes the wheel of `prefix` into the folder `out`, and returns its path.
 pub fn pack(prefix: &Path, profile: Profile, out: &Path) -> Result<PathBuf> {
-    // Compressing a debug build would take minutes.
-    let (mut archive, mut needs) = (Archive::new(out, profile != Profile::Dev)?, Needs::default());
-    let mut add = |path: &Path, contents: &[u8], is_executable| {
-        needs.add(path, contents).with_context(|| format!("cannot read the ELF file {}", path.display()))?;
-        archive.add(&format!("{NAME}-{VERSION}.data/data/{}", path.display()), contents, is_executable)
-    };
+    let mut wheel = Wheel::new(PACKAGE, profile, out)?;
+    let data = PathBuf::from(format!("{}-{VERSION}.data/data", PACKAGE.name));
+    let mut add = |path: &Path, contents: &[u8], is_executable| wheel.add(&data.join(path), contents, is_executable);
     // Files outside the prefix's folders are those of `test-matrix`.
     for entry in WalkDir::new(prefix).min_depth(2).sort_by_file_name() {
         let entry = entry?;
@@ -54,22 +59,7 @@ pub fn pack(prefix: &Path, profile: Profile, out: &Path) -> Result<PathBuf> {
     // mpi4py's wheel has no module for the standard ABI, and looks for MPICH's library in the environment's `lib`. The
     // engine is named too, or that library could find another MPI's on `LD_LIBRARY_PATH`.
     add(Path::new("lib/libmpi.so.12"), &library_that_loads(&["rankwire/libmpi.so.12", "libmpi_abi.so.1"])?, true)?;
-
-    let (tag, info) = (format!("py3-none-{}", needs.platform_tag()), format!("{NAME}-{VERSION}.dist-info"));
-    let mut metadata = format!(
-        "Metadata-Version: 2.4\nName: {NAME}\nVersion: {VERSION}\nSummary: {SUMMARY}\nLicense-Expression: {}\n",
-        env!("CARGO_PKG_LICENSE")
-    );
-    for (name, text) in licenses::files()? {
-        archive.add(&format!("{info}/licenses/{name}"), &text, false)?;
-        metadata += &format!("License-File: {name}\n");
-    }
-    archive.add(&format!("{info}/METADATA"), metadata.as_bytes(), false)?;
-    let wheel = format!("Wheel-Version: 1.0\nGenerator: xtask ({VERSION})\nRoot-Is-Purelib: false\nTag: {tag}\n");
-    archive.add(&format!("{info}/WHEEL"), wheel.as_bytes(), false)?;
-    let path = out.join(format!("{NAME}-{VERSION}-{tag}.whl"));
-    archive.finish(&format!("{info}/RECORD"), &path)?;
-    Ok(path)
+    wheel.finish()
 }
 
 /// The contents of `path`, and whether it is executable. A wheel cannot hold a symbolic link.

@@ -75,7 +75,7 @@ fn packages_compute_pi(workspace: &Workspace) -> Result<()> {
     let mut package = cargo::command("package");
     package.args(["--workspace", "--exclude=xtask", "--exclude=rankwire-cluster-tests", "--no-verify"]);
     package.arg("--exclude=rankwire-simulator");
-    package.args(["--exclude", cargo::EXAMPLES, "--exclude", cargo::TRANSLATION]);
+    package.args(["--exclude", cargo::EXAMPLES, "--exclude", cargo::TRANSLATION, "--exclude", cargo::PYTHON]);
     printed(package.args(["--allow-dirty", "--exclude-lockfile", "--target-dir"]).arg(folder))?;
 
     let version = env!("CARGO_PKG_VERSION");

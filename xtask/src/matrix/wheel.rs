@@ -1,8 +1,8 @@
-//! The wheel in a new virtual environment that is never activated, with PyPI's wheel of mpi4py.
+//! The wheels in a new virtual environment that is never activated, with PyPI's wheels of mpi4py and quimb.
 
 use super::computes_pi;
 use super::table::Row;
-use crate::cargo::{self, Profile, printed};
+use crate::cargo::{self, Build, Profile, printed};
 use crate::wheel;
 use anyhow::{Result, ensure};
 use std::collections::BTreeSet;
@@ -12,6 +12,7 @@ use tempfile::TempDir;
 use walkdir::WalkDir;
 
 const MPI4PY: &str = "mpi4py==4.1.2";
+const TENSOR_PACKAGES: [&str; 3] = ["quimb==1.16.0", "cotengra==0.8.3", "opt_einsum==3.4.0"];
 
 struct Environment {
     folder: PathBuf,
@@ -20,10 +21,13 @@ struct Environment {
     earlier_paths: BTreeSet<PathBuf>,
 }
 
-pub fn run(row: &mut Row, prefix: &Path) {
-    let Some(environment) = row.record("pip install", Environment::with_wheel_of(prefix)) else { return };
+pub fn run(row: &mut Row, prefix: &Path, build: &Build) {
+    let Some(environment) = row.record("pip install", Environment::with_wheel_of(prefix, build)) else { return };
     row.record("mpi4py", environment.python_runs_alone_and_under_mpiexec());
     row.record("mpi4py.futures", environment.pools_have_their_workers());
+    row.record("tnslice.einsum", printed(environment.command("python").arg(tnslice_test("alone.py"))));
+    row.record("tnslice.Optimizer", environment.quimb_takes_the_optimizer());
+    row.record("tnslice under mpiexec", environment.ranks_share_a_contraction());
     row.record("mpicc", environment.a_c_program_shares_the_engine());
     if row.has_tools(&["gfortran"]) {
         row.record("mpifort", environment.a_fortran_program_computes_pi());
@@ -35,6 +39,10 @@ fn example(path: &str) -> PathBuf {
     cargo::root().join("examples").join(path)
 }
 
+fn tnslice_test(name: &str) -> PathBuf {
+    cargo::root().join("crates/tnslice-python/tests").join(name)
+}
+
 fn prints(command: &mut Command, expected: &str) -> Result<()> {
     let said = printed(command)?;
     ensure!(said.trim_end() == expected, "{command:?} should print '{expected}'\n{said}");
@@ -42,12 +50,18 @@ fn prints(command: &mut Command, expected: &str) -> Result<()> {
 }
 
 impl Environment {
-    fn with_wheel_of(prefix: &Path) -> Result<Self> {
+    fn with_wheel_of(prefix: &Path, build: &Build) -> Result<Self> {
         let work = tempfile::tempdir()?;
         let folder = work.path().canonicalize()?.join("virtual environment");
-        printed(Command::new("python3").args(["-m", "venv"]).arg(&folder))?;
         let mut environment = Self { folder, work, earlier_paths: BTreeSet::new() };
-        printed(environment.command("pip").args(["install", "--only-binary=:all:", MPI4PY]))?;
+        let tnslice = std::thread::scope(|scope| {
+            let packing = scope.spawn(|| wheel::tnslice::pack(build, environment.work.path()));
+            printed(Command::new("python3").args(["-m", "venv"]).arg(&environment.folder))?;
+            let mut pip = environment.command("pip");
+            printed(pip.args(["install", "--only-binary=:all:", "--no-compile", MPI4PY]).args(TENSOR_PACKAGES))?;
+            packing.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })?;
+        printed(environment.command("pip").args(["install", "--no-index"]).arg(tnslice))?;
         environment.earlier_paths = environment.paths()?;
         let wheel = wheel::pack(prefix, Profile::Dev, environment.work.path())?;
         printed(environment.command("pip").args(["install", "--no-index"]).arg(wheel))?;
@@ -89,6 +103,20 @@ impl Environment {
         let pool = example("python/pool.py");
         prints(self.command("python").arg(&pool), "sum = 285; workers: 2")?;
         prints(self.launched_python().args(["-m", "mpi4py.futures"]).arg(&pool), "sum = 285; workers: 3")
+    }
+
+    fn quimb_takes_the_optimizer(&self) -> Result<()> {
+        // Compiling quimb's own functions would take longer than all the rest.
+        printed(self.command("python").env("NUMBA_DISABLE_JIT", "1").arg(tnslice_test("optimizer.py"))).map(drop)
+    }
+
+    fn ranks_share_a_contraction(&self) -> Result<()> {
+        for when_mpi4py_is_imported in ["first", "later", "never"] {
+            let mut mpiexec = self.command("mpiexec");
+            mpiexec.args(["-n", "3"]).arg(self.folder.join("bin/python"));
+            printed(mpiexec.arg(tnslice_test("ranks.py")).arg(when_mpi4py_is_imported))?;
+        }
+        Ok(())
     }
 
     /// mpi4py starts MPI through MPICH's ABI, and a library of the standard ABI must then find it started.

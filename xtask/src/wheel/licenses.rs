@@ -7,12 +7,21 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
+/// Which packages of the workspace a wheel's binaries are made of.
+pub enum Linked {
+    Only(&'static str),
+    AllBut(&'static [&'static str]),
+}
+
 /// Each file's contents, by its path in the wheel's folder of licences.
-pub fn files() -> Result<BTreeMap<String, Vec<u8>>> {
+pub fn files(packages: Linked) -> Result<BTreeMap<String, Vec<u8>>> {
     let mut files = in_folder(&cargo::root(), "")?;
     let mut tree = cargo::command("tree");
-    tree.args(["--workspace", "--exclude=xtask", "--exclude=tnslice", "--all-features"]);
-    tree.args(["--edges=normal,no-proc-macro", "--prefix=none"]);
+    match packages {
+        Linked::Only(name) => tree.args(["--package", name]),
+        Linked::AllBut(names) => tree.arg("--workspace").args(names.iter().map(|name| format!("--exclude={name}"))),
+    };
+    tree.args(["--all-features", "--edges=normal,no-proc-macro", "--prefix=none"]);
     let linked = printed(&mut tree)?;
     let mut metadata = cargo::command("metadata");
     metadata.args(["--format-version=1", "--all-features", "--filter-platform=host-tuple"]);
