@@ -53,10 +53,11 @@ impl Limits {
 
     /// For a job of `ranks`, `here` of them on this host, on the `network` that the engine describes.
     pub fn problems(&self, network: &str, ranks: usize, here: usize) -> Vec<String> {
-        let (transport, ranks, here) = (network.split(' ').next().unwrap_or_default(), ranks as u64, here as u64);
-        let peers = if transport == "tcp" { ranks - here } else { 0 };
+        let (provider, ranks, here) = (network.strip_prefix("ofi with "), ranks as u64, here as u64);
+        let peers = if provider.unwrap_or(network).starts_with("tcp") { ranks - here } else { 0 };
         let shared = if here > 1 { here * SHARED_MEMORY_A_RANK } else { 0 };
-        let libfabric_files = if transport == "ofi" { here * LIBFABRIC_FILE } else { 0 };
+        let has_files = provider.is_some_and(|it| it.starts_with("efa") || it.starts_with("shm"));
+        let libfabric_files = if has_files { here * LIBFABRIC_FILE } else { 0 };
         let needs = [
             ("open files (ulimit -Hn)", self.open_files, 2 * peers + SPARE_FILES, 1),
             ("processes and threads (ulimit -u)", self.processes, here * THREADS_A_RANK, 1),
@@ -119,6 +120,8 @@ mod tests {
         let all = ["need 16192 open files", "need 512 processes", "need 8064 waiting", "need 1152 MiB in a file"];
         assert_problems(&container.problems("tcp on eth0", 8192, 128), &all);
         assert_problems(&container.problems("ofi with efa on rdmap0s6-rdm", 8192, 8), &["128 MiB in /dev/shm"]);
+        assert_problems(&container.problems("ofi with cxi on cxi0", 8192, 8), &[]);
+        assert_problems(&container.problems("ofi with tcp;ofi_rxm on eth0", 8192, 128), &all);
     }
 
     #[test]
