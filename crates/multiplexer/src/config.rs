@@ -80,6 +80,6 @@ impl Settings {
     pub(crate) fn mentions_rdma(&self) -> bool {
         let adapter = [&self.rdma_device, &self.rdma_port, &self.rdma_gid_index];
         let path = [&self.rdma_mtu, &self.rdma_service_level, &self.rdma_traffic_class, &self.rdma_partition_key];
-        adapter.into_iter().chain(path).chain([&self.rdma_connections, &self.rdma_cache]).any(Option::is_some)
+        adapter.into_iter().chain(path).chain([&self.rdma_connections]).any(Option::is_some)
     }
 }

@@ -93,6 +93,9 @@ fn ofi(config: &Config, has_fallback: bool) -> Result<Kind, LinkError> {
         return Err(LinkError("the host has no active adapter for EFA, Slingshot or Omni-Path".into()));
     }
     let mut ofi = rankwire_transport_ofi::Config::new(config.me, config.secret, config.version);
+    // Only the job's own network is told when a peer is abandoned.
+    ofi.uses_lasting_memory = config.is_start;
+    ofi.cache_bytes = cache_bytes(config)?.unwrap_or(ofi.cache_bytes);
     ofi.choice.needs_fast_device = has_fallback;
     ofi.choice.is_spread = config.is_spread;
     ofi.choice.addresses = config.settings.addresses(config.is_spread)?;
@@ -115,8 +118,7 @@ fn verbs(config: &Config) -> Result<Kind, LinkError> {
     verbs.choice.numa_node = config.numa_node;
     verbs.choice.partition_key = parse("RANKWIRE_RDMA_PKEY", &settings.rdma_partition_key)?;
     verbs.connections = parse("RANKWIRE_RDMA_CONNECTIONS", &settings.rdma_connections)?.unwrap_or(verbs.connections);
-    let mebibytes: Option<usize> = parse("RANKWIRE_RDMA_CACHE", &settings.rdma_cache)?;
-    verbs.cache_bytes = mebibytes.map_or(verbs.cache_bytes, |count| count.saturating_mul(1 << 20));
+    verbs.cache_bytes = cache_bytes(config)?.unwrap_or(verbs.cache_bytes);
     Ok(Kind::Verbs(Box::new(rankwire_transport_verbs::VerbsTransport::listen(verbs)?)))
 }
 
@@ -133,7 +135,13 @@ fn roce(config: &Config) -> Result<Kind, LinkError> {
     Ok(Kind::Roce(Box::new(rankwire_transport_roce::RoceTransport::listen(roce)?)))
 }
 
-#[cfg(any(feature = "verbs", feature = "roce"))]
+#[cfg(any(feature = "ofi", feature = "verbs"))]
+fn cache_bytes(config: &Config) -> Result<Option<usize>, LinkError> {
+    let mebibytes: Option<usize> = parse("RANKWIRE_RDMA_CACHE", &config.settings.rdma_cache)?;
+    Ok(mebibytes.map(|count| count.saturating_mul(1 << 20)))
+}
+
+#[cfg(any(feature = "ofi", feature = "verbs", feature = "roce"))]
 fn parse<T: std::str::FromStr<Err: std::fmt::Display>>(
     name: &str,
     text: &Option<String>,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use rankwire_transport::{Flow, LinkError, PeerId, Sink};
+use rankwire_transport::{Flow, Lasting, LinkError, PeerId, Sink};
 
 use crate::lookup::Lookups;
 
@@ -131,6 +131,10 @@ impl<S: Sink> Sink for Renumbered<'_, S> {
 
     fn landing(&mut self, peer: PeerId) -> Option<&mut [u8]> {
         self.sink.landing(self.members.peer(peer))
+    }
+
+    fn lasting_landing(&mut self, peer: PeerId) -> Option<Lasting> {
+        self.sink.lasting_landing(self.members.peer(peer))
     }
 
     fn landed(&mut self, peer: PeerId, bytes: usize) -> Flow {

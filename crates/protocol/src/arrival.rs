@@ -2,7 +2,7 @@
 
 use alloc::format;
 
-use rankwire_transport::{Flow, LinkError, PeerId, Region, Sink};
+use rankwire_transport::{Flow, Lasting, LinkError, PeerId, Region, Sink};
 use zerocopy::TryFromBytes;
 
 use crate::endpoint::Tables;
@@ -216,6 +216,12 @@ impl Sink for Tables {
         let rest = self.transfers[id].unfilled()?;
         let length = rest.len().min(remaining);
         Some(&mut rest[..length])
+    }
+
+    #[allow(unsafe_code)]
+    fn lasting_landing(&mut self, peer: PeerId) -> Option<Lasting> {
+        // SAFETY: as for the `lasting` bytes of a send.
+        self.landing(peer).map(|landing| unsafe { Lasting::new(landing) })
     }
 
     fn landed(&mut self, peer: PeerId, bytes: usize) -> Flow {

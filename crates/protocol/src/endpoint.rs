@@ -128,8 +128,9 @@ impl Tables {
         record.down.get_or_insert(cause);
         record.credit.close();
         self.has_losses = true;
-        (record.inbound, record.outbox, record.device_copies) = Default::default();
         self.abandon(peer);
+        let record = self.peers.record(peer);
+        (record.inbound, record.outbox, record.device_copies) = Default::default();
         let doomed = |transfer: &Transfer| transfer.peer == Some(peer) && transfer.outcome().is_none();
         let doomed: Vec<TransferId> = self.transfers.iter().filter(|(_, t)| doomed(t)).map(|(id, _)| id).collect();
         for id in doomed {

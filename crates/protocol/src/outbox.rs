@@ -33,6 +33,12 @@ pub(crate) struct Outbox {
     streams: VecDeque<TransferId>,
 }
 
+impl Outbox {
+    pub fn has_partial_frame(&self) -> bool {
+        self.partial.is_some()
+    }
+}
+
 /// This many zeros.
 #[derive(Default)]
 struct Padding(usize);

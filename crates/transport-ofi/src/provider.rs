@@ -48,15 +48,35 @@ pub(crate) struct Sizes {
     pub receive_buffers: usize,
     pub send_buffers: usize,
     pub eager_limit: usize,
+    /// From this length a payload that fits a packet travels apart from its header, with no copy.
+    pub shortest_apart: usize,
 }
 
 /// Estimates. The packet fits one of EFA's, and is below the length at which rxm and cxi begin a rendezvous of their own.
-const FOR_ADAPTERS: Sizes = Sizes { packet: 8 << 10, receive_buffers: 256, send_buffers: 256, eager_limit: 64 << 10 };
+const FOR_ADAPTERS: Sizes = Sizes {
+    packet: 8 << 10,
+    receive_buffers: 256,
+    send_buffers: 256,
+    eager_limit: 64 << 10,
+    shortest_apart: usize::MAX,
+};
 
 /// Measured on loopback: a second packet costs more than it gains by overlapping the copies, so an eager message is one.
 /// Reading takes two more trips, which the two copies outweigh between 256 and 512 KiB. Few buffers stay in the cache.
+///
+/// Nothing travels apart, because rxm would keep the sender waiting until the receiver polls.
+const FOR_LAYERED_TCP: Sizes = Sizes {
+    packet: (256 << 10) + LONGEST_PREFIX,
+    receive_buffers: 8,
+    send_buffers: 32,
+    eager_limit: 256 << 10,
+    shortest_apart: usize::MAX,
+};
+
+/// Measured likewise: two copies cost as much as a second send at about 96 KiB. Without them, reading is slower by a
+/// tenth or more until just below 1 MiB, and from there on no slower.
 const FOR_TCP: Sizes =
-    Sizes { packet: (256 << 10) + LONGEST_PREFIX, receive_buffers: 8, send_buffers: 32, eager_limit: 256 << 10 };
+    Sizes { packet: (960 << 10) + LONGEST_PREFIX, eager_limit: 960 << 10, shortest_apart: 96 << 10, ..FOR_LAYERED_TCP };
 
 impl Provider {
     /// The provider under the layers.
@@ -84,6 +104,22 @@ impl Provider {
     }
 
     pub(crate) fn sizes(&self) -> Sizes {
-        if self.medium() == Medium::Tcp { FOR_TCP } else { FOR_ADAPTERS }
+        match &*self.name {
+            // Until libfabric 1.18, today's tcp was called net.
+            "tcp" | "net" => FOR_TCP,
+            _ if self.medium() == Medium::Tcp => FOR_LAYERED_TCP,
+            _ => FOR_ADAPTERS,
+        }
+    }
+
+    /// efa caches only the registrations that it makes itself. verbs and cxi cache all, and the others pin nothing.
+    pub(crate) fn needs_registration_cache(&self) -> bool {
+        self.core() == "efa"
+    }
+
+    /// Whether an arrival can wake a thread that waits. shm and opx cannot; efa cannot while it uses shared memory; psm2
+    /// would start a thread; and cxi is slower if it is asked to.
+    pub(crate) fn can_wait(&self) -> bool {
+        matches!(self.medium(), Medium::Tcp | Medium::Verbs)
     }
 }

@@ -1,9 +1,13 @@
 //! Frames as packets between reliable datagram endpoints.
 
 #[allow(unsafe_code)]
+mod apart;
+#[allow(unsafe_code)]
 mod atomics;
 #[allow(unsafe_code)]
 mod receiving;
+#[allow(unsafe_code)]
+mod registrations;
 #[allow(unsafe_code)]
 mod remote;
 #[allow(unsafe_code)]
@@ -14,6 +18,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use rankwire_registration_cache::{Cache, default_limit};
 use rankwire_transport::{
     BackgroundThread, Capabilities, LinkError, MAX_HEADER, MAX_PAYLOAD, PeerDown, PeerId, Progress, RemoteMemory,
     Secret, Sink, Source, Transport, Urgency,
@@ -40,6 +45,12 @@ pub struct Config {
     pub choice: Choice,
     /// The only provider to consider, without its layers. `FI_PROVIDER` does the same for the whole process.
     pub provider: Option<String>,
+    /// Whether payloads may stay in [`Lasting`](rankwire_transport::Lasting) memory, which saves copies on `tcp`.
+    pub uses_lasting_memory: bool,
+    /// Keeps the registrations of messages' buffers on any provider, and not only on efa.
+    pub always_caches_registrations: bool,
+    /// The most bytes that stay registered then; at first, half of what the process may lock.
+    pub cache_bytes: usize,
     me: PeerId,
     secret: Secret,
     version: u32,
@@ -48,7 +59,16 @@ pub struct Config {
 impl Config {
     /// For the process that its peers know as `me`. All must have the same `secret` and protocol `version`.
     pub fn new(me: PeerId, secret: [u8; 32], version: u32) -> Self {
-        Self { choice: Choice::default(), provider: None, me, secret: Secret::new(&secret), version }
+        Self {
+            choice: Choice::default(),
+            provider: None,
+            uses_lasting_memory: true,
+            always_caches_registrations: false,
+            cache_bytes: default_limit(),
+            me,
+            secret: Secret::new(&secret),
+            version,
+        }
     }
 }
 
@@ -66,6 +86,7 @@ pub struct OfiTransport {
     thread: BackgroundThread,
     provider: Provider,
     eager_limit: usize,
+    can_wait: bool,
 }
 
 impl OfiTransport {
@@ -84,7 +105,7 @@ impl OfiTransport {
         let for_thread = Arc::clone(&shared);
         let thread = BackgroundThread::spawn("rankwire-ofi", move || stand_in(&for_thread))
             .map_err(|error| LinkError(format!("cannot start a thread: {error}")))?;
-        Ok(Self { shared, thread, eager_limit: provider.sizes().eager_limit, provider })
+        Ok(Self { shared, thread, eager_limit: provider.sizes().eager_limit, can_wait: provider.can_wait(), provider })
     }
 
     /// What the peers must be given, for [`Transport::add_peer`].
@@ -112,6 +133,8 @@ fn stand_in(shared: &Shared) {
                 nap = SHORTEST_NAP;
             }
             state.warn_of_unreached();
+            // Unpins what the program has freed.
+            state.registrations.cache().into_iter().for_each(Cache::drop_changed);
         });
     }
 }
@@ -159,13 +182,19 @@ impl Transport for OfiTransport {
         state.deliver(sink)
     }
 
-    /// It naps, because the provider may need to be called before there is anything to wake up for.
     fn sleep(&mut self, limit: Duration) {
         let mut state = self.state();
-        if !state.catch_up() && !state.has_news() {
-            let silence = state.silent_since.get_or_insert_with(Instant::now).elapsed();
+        // The first call after a completion returns at once, since the caller may not have acted on that.
+        let Some(silent_since) = state.silent_since else { return state.silent_since = Some(Instant::now()) };
+        if state.catch_up() || state.has_news() {
+            return;
+        }
+        // libfabric counts whole milliseconds, and does not wake for room in its queues.
+        if let (true, milliseconds @ 1..) = (self.can_wait && state.backlog.is_empty(), limit.min(TICK).as_millis()) {
+            state.catch_up_within(milliseconds as u8);
+        } else {
             drop(state);
-            std::thread::sleep((silence / NAP_DIVISOR).clamp(SHORTEST_NAP, LONGEST_NAP).min(limit));
+            std::thread::sleep((silent_since.elapsed() / NAP_DIVISOR).clamp(SHORTEST_NAP, LONGEST_NAP).min(limit));
         }
     }
 

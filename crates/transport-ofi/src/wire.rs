@@ -51,6 +51,8 @@ impl<'a> Address<'a> {
 pub(crate) enum Kind {
     /// A frame's header, and the start of its payload.
     Begin,
+    /// The same, but the rest of the payload is sent with a [`tag`], and has the next sequence number.
+    BeginApart,
     /// More of the payload.
     More,
     /// The sender is closing.
@@ -69,8 +71,13 @@ pub(crate) enum Kind {
 impl Kind {
     /// Whether it has a sequence number, and waits for a poll. The others are acted on as they come.
     pub fn is_ordered(self) -> bool {
-        matches!(self, Self::Begin | Self::More | Self::Goodbye)
+        matches!(self, Self::Begin | Self::BeginApart | Self::More | Self::Goodbye)
     }
+}
+
+/// That of a payload which travels apart. The `password` is the recipient's.
+pub(crate) fn tag(password: Password, sender: PeerId, sequence: u16) -> u64 {
+    u64::from_le_bytes(password) ^ (u64::from(sender.0) << u16::BITS | u64::from(sequence))
 }
 
 /// The start of every packet.

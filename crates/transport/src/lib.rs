@@ -5,7 +5,7 @@
 //! transport chooses, so it is copied once on each side whatever its layout.
 //!
 //! Invariant: only [`Transport::sleep`] blocks, and a transport keeps no reference to a caller's memory but what
-//! is lent through [`RemoteMemory`].
+//! is lent through [`RemoteMemory`] or as [`Lasting`].
 //!
 //! [`kit`] checks an implementation, and [`simulated`] is one that delays and cuts frames from a seed.
 //!
@@ -75,7 +75,7 @@ pub use faults::fault_in;
 pub use payload::{Flow, Sink, Source};
 #[cfg(feature = "std")]
 pub use ports::{bind_in_range, ips_to_bind};
-pub use remote::{Direction, Operation, Region, RemoteMemory, Rights};
+pub use remote::{Direction, Lasting, Operation, Region, RemoteMemory, Rights};
 #[cfg(feature = "secret")]
 pub use secret::Secret;
 pub use slots::Slots;

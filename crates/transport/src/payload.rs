@@ -1,6 +1,6 @@
 //! The two ends of a payload, as a transport sees them.
 
-use crate::{LinkError, PeerId};
+use crate::{Lasting, LinkError, PeerId};
 
 /// The part of a payload that has not been sent yet.
 pub trait Source {
@@ -10,7 +10,12 @@ pub trait Source {
     /// All the bytes that are left, if they lie in one piece. If not, they have to be packed by [`Source::fill`].
     fn contiguous(&self) -> Option<&[u8]>;
 
-    /// Passes over bytes that were taken from [`Source::contiguous`].
+    /// The same bytes, if they stay where they are for as long as the frame is [partly out](crate::Progress::Partial).
+    fn lasting(&self) -> Option<Lasting> {
+        None
+    }
+
+    /// Passes over bytes that were taken from [`Source::contiguous`] or [`Source::lasting`].
     fn advance(&mut self, bytes: usize);
 
     /// Copies the next bytes to `into`, which is no longer than what remains, and passes over them.
@@ -64,7 +69,12 @@ pub trait Sink {
     /// than the rest of the payload.
     fn landing(&mut self, peer: PeerId) -> Option<&mut [u8]>;
 
-    /// The first `bytes` of the last [`Sink::landing`] have been written.
+    /// The same place, if it may be written between polls too.
+    fn lasting_landing(&mut self, _peer: PeerId) -> Option<Lasting> {
+        None
+    }
+
+    /// The first `bytes` of the last landing have been written.
     fn landed(&mut self, peer: PeerId, bytes: usize) -> Flow;
 
     /// Whether the peer's unfinished payload is reduced as it arrives, which a simulator charges for.

@@ -43,6 +43,28 @@ pub enum Operation {
     CompareSwap { expected: u64, new: u64, old: *mut u64 },
 }
 
+/// The rest of a frame's payload, in memory that a transport with [`RemoteMemory`] may go on using between calls.
+#[derive(Debug)]
+pub struct Lasting(*mut [u8]);
+
+// SAFETY: the promise of `new` holds whichever thread has the transport.
+unsafe impl Send for Lasting {}
+
+impl Lasting {
+    /// # Safety
+    /// The memory must stay valid, and be left alone, until the transport has passed over it or said that it has landed,
+    /// the peer has been reported down or [abandoned](RemoteMemory::abandon), or the transport is dropped. Only a sink's
+    /// is written.
+    pub unsafe fn new(memory: *mut [u8]) -> Self {
+        Self(memory)
+    }
+
+    /// Where it is.
+    pub fn memory(&self) -> *mut [u8] {
+        self.0
+    }
+}
+
 /// What a transport offers if its peers can reach memory with no copy and no help from the process that owns it.
 pub trait RemoteMemory {
     /// Opens `length` bytes at `start` to the peers. `None` means that it cannot now: send the bytes in frames.

@@ -54,6 +54,8 @@ pub fn kit_on_verbs() -> Result<Command> {
     kit.args(["the_kit", "--test-threads=1"]).env("RANKWIRE_TEST_PROVIDERS", "verbs").env("FI_PROVIDER", "verbs");
     // rxm sizes a queue by this, and with the default that is too large for the software device.
     kit.env("FI_UNIVERSE_SIZE", "16");
+    // Without it, rxm uses a connection that it has freed if a packet arrives while the endpoint closes.
+    kit.env("FI_OFI_RXM_USE_SRX", "1");
     kit.envs(std::env::var_os("CI").map(|value| ("CI", value)));
     Ok(kit)
 }

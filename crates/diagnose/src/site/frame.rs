@@ -17,12 +17,13 @@ const CRATES: [&str; 7] = ["capi", "diagnose", "engine", "io", "objects", "proto
 const BINDINGS: [&str; 7] =
     ["librankwire_fortran.", "libmpi.", "libmpifort.", "libmpi_mpifh.", "libmpicxx.", "libmpichcxx.", "libmpi_cxx."];
 
-/// How the names begin of the C library and the languages' runtimes.
-const RUNTIMES: [&str; 14] = [
+/// How the names begin of the C library, the languages' runtimes, and libfabric, in which a rank may wait.
+const RUNTIMES: [&str; 15] = [
     "ld-linux",
     "libasan.",
     "libc++.",
     "libc.",
+    "libfabric.",
     "libffi",
     "libgcc_s",
     "libgfortran",

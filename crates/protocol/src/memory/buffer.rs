@@ -9,7 +9,7 @@ use core::sync::atomic::{AtomicBool, Ordering};
 use core::{ptr, slice};
 
 use rankwire_datatype::{Datatype, Primitive};
-use rankwire_transport::Source;
+use rankwire_transport::{Lasting, Source};
 
 use crate::{DeviceMemory, DeviceTransfer};
 
@@ -422,6 +422,12 @@ impl Source for Reader<'_> {
     #[inline]
     fn contiguous(&self) -> Option<&[u8]> {
         self.buffer.as_slice().map(|bytes| &bytes[self.position..self.end])
+    }
+
+    fn lasting(&self) -> Option<Lasting> {
+        // SAFETY: a send whose frame is partly out ends only with its peer, which is then abandoned, or by a pull, which
+        // a transport with remote memory does not allow.
+        self.contiguous().map(|bytes| unsafe { Lasting::new(ptr::from_ref(bytes).cast_mut()) })
     }
 
     #[inline]

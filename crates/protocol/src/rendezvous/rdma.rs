@@ -47,9 +47,10 @@ impl Tables {
         }
     }
 
-    /// Stops the reads from a peer that is lost, before the user hears that their receives have ended.
+    /// Stops the reads and the unfinished frames of a peer that is lost, before the user hears that they have ended.
     pub fn abandon(&mut self, peer: PeerId) {
-        if self.peers.record(peer).rdma.is_some() {
+        let record = self.peers.record(peer);
+        if record.rdma.is_some() || record.inbound.remaining > 0 || record.outbox.has_partial_frame() {
             self.defer(peer, Deferred::Abandon);
         }
     }

@@ -38,6 +38,7 @@ pub type Any = *mut c_void;
 abi! {
     const FI_MSG: u64 = 1 << 1;
     const FI_RMA: u64 = 1 << 2;
+    const FI_TAGGED: u64 = 1 << 3;
     const FI_READ: u64 = 1 << 8;
     const FI_WRITE: u64 = 1 << 9;
     const FI_RECV: u64 = 1 << 10;
@@ -65,11 +66,14 @@ abi! {
     const FI_PROGRESS_MANUAL: c_int = 2;
     const FI_RM_ENABLED: c_int = 2;
     const FI_CQ_FORMAT_MSG: c_int = 2;
+    const FI_WAIT_NONE: c_int = 0;
+    const FI_WAIT_POLLFD: c_int = 6;
     const FI_BUS_PCI: c_int = 1;
     const FI_LINK_DOWN: c_int = 1;
     const FI_ENABLE: c_int = 6;
     const FI_NAME_MAX: usize = 64;
     const FI_EAGAIN: c_int = libc::EAGAIN;
+    const FI_EINTR: c_int = libc::EINTR;
     const FI_ENODATA: c_int = libc::ENODATA;
     const FI_ETOOSMALL: c_int = 257;
     const FI_EAVAIL: c_int = 259;
@@ -208,7 +212,8 @@ abi! {
         size: usize,
         _flags: u64,
         format: c_int,
-        _waiting: [c_int; 3],
+        wait_obj: c_int,
+        _vector_and_condition: [c_int; 2],
         wait_set: Any,
     }
     struct fid_cq {
@@ -220,7 +225,8 @@ abi! {
         read: unsafe extern "C" fn(*mut fid_cq, *mut fi_cq_msg_entry, usize) -> isize,
         _readfrom: Any,
         readerr: unsafe extern "C" fn(*mut fid_cq, *mut fi_cq_err_entry, u64) -> isize,
-        _sread_to_signal: [Any; 3],
+        sread: unsafe extern "C" fn(*mut fid_cq, *mut fi_cq_msg_entry, usize, Any, c_int) -> isize,
+        _sreadfrom_and_signal: [Any; 2],
         strerror: unsafe extern "C" fn(*mut fid_cq, c_int, Any, *mut c_char, usize) -> *const c_char,
     }
     struct fi_cq_msg_entry {
@@ -240,10 +246,21 @@ abi! {
 
     struct fid_ep {
         _fid: fid,
-        _ops: Any,
+        ops: *mut fi_ops_ep,
         cm: *mut fi_ops_cm,
         msg: *mut fi_ops_msg,
         rma: *mut fi_ops_rma,
+        tagged: *mut fi_ops_tagged,
+    }
+    struct fi_ops_ep {
+        _size: usize,
+        cancel: unsafe extern "C" fn(*mut fid, Any) -> isize,
+    }
+    struct fi_ops_tagged {
+        _size: usize,
+        recv: unsafe extern "C" fn(*mut fid_ep, *mut u8, usize, Any, u64, u64, u64, Any) -> isize,
+        _recvv_and_recvmsg: [Any; 2],
+        send: unsafe extern "C" fn(*mut fid_ep, *const u8, usize, Any, u64, u64, Any) -> isize,
     }
     struct fi_ops_cm {
         _size_and_setname: [usize; 2],
@@ -295,7 +312,8 @@ mod tests {
     use std::process::{Command, Stdio};
 
     fn compiles(claims: &[String]) -> bool {
-        let headers = ["stddef", "rdma/fi_cm", "rdma/fi_errno", "rdma/fi_rma"].map(|it| format!("#include <{it}.h>\n"));
+        let headers = ["stddef", "rdma/fi_cm", "rdma/fi_errno", "rdma/fi_rma", "rdma/fi_tagged"]
+            .map(|it| format!("#include <{it}.h>\n"));
         let claims: String = claims.iter().map(|claim| format!("_Static_assert({claim}, \"{claim}\");\n")).collect();
         let compiler = Command::new("cc").args(["-fsyntax-only", "-w", "-xc", "-"]).stdin(Stdio::piped()).spawn();
         let Ok(mut compiler) = compiler else { return false };

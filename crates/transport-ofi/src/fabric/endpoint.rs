@@ -60,6 +60,8 @@ impl<T> Drop for Object<T> {
 #[repr(u64)]
 pub(crate) enum Access {
     Packets = FI_SEND | FI_RECV | FI_READ | FI_WRITE,
+    /// All that a message's buffer may be used for.
+    Messages = FI_READ | FI_WRITE | FI_REMOTE_READ,
     ReadInto = FI_READ,
     WriteFrom = FI_WRITE,
     PeersRead = FI_REMOTE_READ,
@@ -69,11 +71,19 @@ pub(crate) enum Access {
 /// Registered memory. It must be dropped before its endpoint.
 pub(crate) struct Registration {
     region: Object<fid_mr>,
-    /// What a peer calls its first byte.
-    pub base: u64,
+    /// The address in this process that a peer calls 0.
+    origin: usize,
 }
 
+// SAFETY: shared, it only gives the key and the descriptor, which do not change.
+unsafe impl Sync for Registration {}
+
 impl Registration {
+    /// What a peer calls the byte at `place`.
+    pub fn address_of(&self, place: *const u8) -> u64 {
+        (place.expose_provenance() - self.origin) as u64
+    }
+
     /// It is never `u64::MAX`.
     pub fn key(&self) -> u64 {
         // SAFETY: it is open.
@@ -86,7 +96,7 @@ impl Registration {
 pub(crate) struct Local<'a> {
     pub start: *mut u8,
     pub length: usize,
-    /// What [`Endpoint::register_local`] gave for it.
+    /// If the provider [needs one](Endpoint::needs_local_registration).
     pub registration: Option<&'a Registration>,
 }
 
@@ -147,8 +157,8 @@ pub(crate) struct Endpoint {
 }
 
 impl Endpoint {
-    /// Opens the offer of this `index`, with so many `slots`.
-    pub fn open(offers: &Offers, index: usize, slots: usize) -> Result<Self, LinkError> {
+    /// Opens the offer of this `index`, with so many `slots`. Only one that `can_wait` may be asked to.
+    pub fn open(offers: &Offers, index: usize, slots: usize, can_wait: bool) -> Result<Self, LinkError> {
         let (library, info) = (offers.library, offers.all().nth(index).expect("it is one of the offers"));
         // SAFETY: each call is given objects that are open, and attributes for which zero is the default.
         unsafe {
@@ -161,8 +171,10 @@ impl Endpoint {
             let mut table = fi_av_attr { r#type: attributes.av_type, ..mem::zeroed() };
             let addresses =
                 Object::open(library, "fi_av_open", |it| (calls.av_open)(domain.get(), &mut table, it, null_mut()))?;
-            // With no object to wait on, which some providers lack and others are slower with.
-            let mut queue = fi_cq_attr { size: 2 * slots, format: FI_CQ_FORMAT_MSG, ..mem::zeroed() };
+            // `FI_WAIT_FD` would add an epoll set that the kernel must tell of every packet, even while nobody waits.
+            let wait_obj = if can_wait { FI_WAIT_POLLFD } else { FI_WAIT_NONE };
+            // The size is the provider's own. cxi sizes its queue of events by it, and ends the process if that overflows.
+            let mut queue = fi_cq_attr { format: FI_CQ_FORMAT_MSG, wait_obj, ..mem::zeroed() };
             let completions =
                 Object::open(library, "fi_cq_open", |it| (calls.cq_open)(domain.get(), &mut queue, it, null_mut()))?;
             let endpoint =
@@ -221,20 +233,6 @@ impl Endpoint {
         self.mr_mode & FI_MR_LOCAL != 0
     }
 
-    /// Registers memory for this process's own operations, if the provider needs that.
-    ///
-    /// # Safety
-    /// As for [`Endpoint::register`].
-    pub unsafe fn register_local(
-        &mut self,
-        start: *mut u8,
-        length: usize,
-        access: Access,
-    ) -> Result<Option<Registration>, LinkError> {
-        // SAFETY: passed on to the caller.
-        self.needs_local_registration().then(|| unsafe { self.register(start, length, access) }).transpose()
-    }
-
     /// # Safety
     /// The memory must stay valid for `access` until the result is dropped.
     pub unsafe fn register(
@@ -255,7 +253,7 @@ impl Endpoint {
             self.library.check("fi_mr_enable", region.enable())?;
         }
         let is_virtual = self.mr_mode & (FI_MR_VIRT_ADDR | FI_MR_BASIC) != 0;
-        let registration = Registration { region, base: if is_virtual { start.expose_provenance() as u64 } else { 0 } };
+        let registration = Registration { region, origin: if is_virtual { 0 } else { start.addr() } };
         let has_key = registration.key() != FI_KEY_NOTAVAIL || access as u64 & FI_REMOTE_READ == 0;
         if has_key { Ok(registration) } else { Err(LinkError("the provider gave no key".into())) }
     }
@@ -313,6 +311,45 @@ impl Endpoint {
         self.posted("fi_recv", returned)
     }
 
+    /// Sends bytes that only [`Endpoint::receive_tagged`] with the same `tag` takes.
+    ///
+    /// # Safety
+    /// See [`Endpoint::send`].
+    pub unsafe fn send_tagged(&mut self, slot: usize, local: Local, destination: u64, tag: u64) -> Posted {
+        let (endpoint, context, descriptor) = (self.endpoint.get(), self.context(slot), local.descriptor());
+        // SAFETY: passed on to the caller.
+        let returned = unsafe {
+            ((*(*endpoint).tagged).send)(endpoint, local.start, local.length, descriptor, destination, tag, context)
+        };
+        self.posted("fi_tsend", returned)
+    }
+
+    /// # Safety
+    /// See [`Endpoint::send`].
+    pub unsafe fn receive_tagged(&mut self, slot: usize, local: Local, tag: u64) -> Posted {
+        let (endpoint, context, descriptor) = (self.endpoint.get(), self.context(slot), local.descriptor());
+        // SAFETY: passed on to the caller.
+        let returned = unsafe {
+            ((*(*endpoint).tagged).recv)(
+                endpoint,
+                local.start,
+                local.length,
+                descriptor,
+                FI_ADDR_UNSPEC,
+                tag,
+                0,
+                context,
+            )
+        };
+        self.posted("fi_trecv", returned)
+    }
+
+    /// Makes a receive fail, unless its bytes have begun to arrive.
+    pub fn cancel(&mut self, slot: usize) {
+        // SAFETY: the endpoint is open, and a context that the provider does not have is ignored.
+        unsafe { ((*(*self.endpoint.get()).ops).cancel)(self.endpoint.fid(), self.context(slot)) };
+    }
+
     /// Reads or writes a peer's memory. A write completes only once the peer can see it.
     ///
     /// # Safety
@@ -342,15 +379,22 @@ impl Endpoint {
         }
     }
 
-    /// Lets the provider make progress, and adds some of the operations that have ended to `ended`.
-    pub fn read_completions(&mut self, ended: &mut Vec<Completion>) -> Result<(), LinkError> {
+    /// Lets the provider make progress, and adds some of the operations that have ended to `ended`. It waits for one
+    /// for at most so many `milliseconds`.
+    pub fn read_completions(&mut self, ended: &mut Vec<Completion>, milliseconds: u8) -> Result<(), LinkError> {
         let (queue, mut entries) =
             (self.completions.get(), [const { MaybeUninit::<fi_cq_msg_entry>::uninit() }; BATCH]);
         // SAFETY: there is room for so many entries of the queue's format.
-        let count = unsafe { ((*(*queue).ops).read)(queue, entries.as_mut_ptr().cast(), BATCH) } as c_int;
+        let count = unsafe {
+            let (calls, entries) = (&*(*queue).ops, entries.as_mut_ptr().cast());
+            match milliseconds {
+                0 => (calls.read)(queue, entries, BATCH),
+                _ => (calls.sread)(queue, entries, BATCH, null_mut(), milliseconds.into()),
+            }
+        } as c_int;
         if count == -FI_EAVAIL {
             ended.extend(self.read_failure());
-        } else if count != -FI_EAGAIN {
+        } else if count != -FI_EAGAIN && count != -FI_EINTR {
             self.library.check("fi_cq_read", count)?;
             ended.extend(entries[..count as usize].iter().filter_map(|entry| {
                 // SAFETY: the provider has written this many.

@@ -110,7 +110,8 @@ impl Offers {
         // SAFETY: a copy of nothing is a zeroed description that has all its parts. It is freed after its one use.
         let returned = unsafe {
             let hints = (library.dupinfo)(null()).as_mut().ok_or_else(|| LinkError("out of memory".into()))?;
-            hints.caps = FI_MSG | FI_RMA | FI_SEND | FI_RECV | FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE;
+            hints.caps = FI_MSG | FI_TAGGED | FI_SEND | FI_RECV;
+            hints.caps |= FI_RMA | FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE;
             // Every operation has a context of the larger size, and one piece of memory.
             hints.mode = FI_CONTEXT | FI_CONTEXT2 | FI_ASYNC_IOV;
             (*hints.ep_attr).r#type = FI_EP_RDM;

@@ -23,10 +23,12 @@ impl Pool {
         let bytes = count * length.next_multiple_of(CACHE_LINE);
         let memory = MmapOptions::new().len(bytes).map_anon();
         let memory = MmapRaw::from(memory.map_err(|error| LinkError(format!("cannot map buffers: {error}")))?);
-        // SAFETY: the provider uses it only for operations, whose callers vouch for their memory.
-        let registration = unsafe { endpoint.register_local(memory.as_mut_ptr(), bytes, Access::Packets) };
+        let registration = endpoint.needs_local_registration().then(|| {
+            // SAFETY: the provider uses it only for operations, whose callers vouch for their memory.
+            unsafe { endpoint.register(memory.as_mut_ptr(), bytes, Access::Packets) }
+        });
         let hint = |why| LinkError(format!("{why}; it needs {} KiB of locked memory (ulimit -l)", bytes >> 10));
-        Ok((Self { memory, length }, registration.map_err(hint)?))
+        Ok((Self { memory, length }, registration.transpose().map_err(hint)?))
     }
 
     /// The first `length` bytes of a buffer, for an operation.

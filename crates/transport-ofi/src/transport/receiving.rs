@@ -7,14 +7,50 @@ use std::collections::{BTreeMap, VecDeque};
 
 use rankwire_transport::{Flow, LinkError, PeerId, Sink};
 
+use super::apart::Expected;
 use super::state::State;
 use crate::wire::{Head, Kind};
 
 #[derive(Clone, Copy)]
-struct Packet {
-    peer: PeerId,
-    slot: usize,
-    length: usize,
+pub(super) struct Packet {
+    pub peer: PeerId,
+    pub slot: usize,
+    pub length: usize,
+    pub content: Content,
+}
+
+/// What a packet's buffer holds.
+#[derive(Clone, Copy)]
+pub(super) enum Content {
+    /// A [`Head`], and what that describes.
+    Headed,
+    /// A payload that has travelled apart.
+    Payload,
+    /// Nothing, because that payload is where the sink wanted it.
+    Landed,
+}
+
+/// Where frames go while the transport closes.
+struct Discard;
+
+impl Sink for Discard {
+    fn begin(&mut self, _: PeerId, _: &[u8], _: usize, _: &[u8]) -> Flow {
+        Flow::Continue
+    }
+
+    fn more(&mut self, _: PeerId, _: &[u8]) -> Flow {
+        Flow::Continue
+    }
+
+    fn landing(&mut self, _: PeerId) -> Option<&mut [u8]> {
+        None
+    }
+
+    fn landed(&mut self, _: PeerId, _: usize) -> Flow {
+        Flow::Continue
+    }
+
+    fn down(&mut self, _: PeerId, _: LinkError) {}
 }
 
 pub(super) struct Inbox {
@@ -35,6 +71,11 @@ impl Inbox {
 
     pub fn has_packets(&self) -> bool {
         !self.ready.is_empty()
+    }
+
+    /// For a slot that holds no packet.
+    pub fn is_posted(&self, slot: usize) -> bool {
+        !self.empty.contains(&slot)
     }
 
     /// Adds the packet with this `sequence` number. `next` is the one that is due from its peer.
@@ -67,9 +108,12 @@ impl Inbox {
 impl State {
     pub fn post_receives(&mut self) -> Result<(), LinkError> {
         while let Some(&slot) = self.inbox.empty.last() {
-            let local = self.pool.local(slot, self.sizes.packet, self.pool_registration.as_ref());
-            // SAFETY: the pool outlives the endpoint, and the slot is in no list until it has completed.
-            if !unsafe { self.endpoint.receive(slot, local) }? {
+            let is_posted = self.post_expected(slot).unwrap_or_else(|| {
+                let local = self.pool.local(slot, self.sizes.packet, self.pool_registration.as_ref());
+                // SAFETY: the pool outlives the endpoint, and the slot is in no list until it has completed.
+                unsafe { self.endpoint.receive(slot, local) }
+            });
+            if !is_posted? {
                 break;
             }
             self.inbox.empty.pop();
@@ -77,27 +121,36 @@ impl State {
         Ok(())
     }
 
-    /// A receive has completed. It has no `length` if it has failed, which does not tell who was sending.
-    pub fn arrive(&mut self, slot: usize, length: Option<usize>) {
-        let length = length.filter(|&length| length <= self.sizes.packet).unwrap_or(0);
+    /// A receive has completed. If that of a packet has failed, nothing tells who was sending.
+    pub fn arrive(&mut self, slot: usize, outcome: Result<usize, LinkError>) {
+        if let Some(expected) = self.expected.remove(&slot) {
+            return self.arrive_apart(slot, expected, outcome);
+        }
+        let length = outcome.ok().filter(|&length| length <= self.sizes.packet).unwrap_or(0);
         let parsed = Head::parse(self.pool.bytes(slot, length)).filter(|(head, ..)| head.password == self.password);
         let Some((head, _, body)) = parsed else { return self.inbox.empty.push(slot) };
         let peer = PeerId(head.sender.get());
-        let record = self.peers.record(peer);
+        if head.kind.is_ordered() {
+            return self.add_in_order(Packet { peer, slot, length, content: Content::Headed }, head.sequence.get());
+        }
+        let body = body.to_vec();
+        self.inbox.empty.push(slot);
+        match head.kind {
+            _ if self.peers.record(peer).is_down => {}
+            Kind::Hello => self.greet(peer, &body),
+            kind => self.take_atomic(peer, kind, &body),
+        }
+    }
+
+    #[inline]
+    pub fn add_in_order(&mut self, packet: Packet, sequence: u16) {
+        let record = self.peers.record(packet.peer);
         if record.is_down {
-            self.inbox.empty.push(slot);
-        } else if head.kind.is_ordered() {
-            self.inbox.add(Packet { peer, slot, length }, head.sequence.get(), &mut record.received);
-            if let Some(peer) = self.inbox.peer_with_gap() {
-                self.lose(peer, LinkError("libfabric has lost a packet".into()));
-            }
-        } else {
-            let body = body.to_vec();
-            self.inbox.empty.push(slot);
-            match head.kind {
-                Kind::Hello => self.greet(peer, &body),
-                kind => self.take_atomic(peer, kind, &body),
-            }
+            return self.inbox.empty.push(packet.slot);
+        }
+        self.inbox.add(packet, sequence, &mut record.received);
+        if let Some(peer) = self.inbox.peer_with_gap() {
+            self.lose(peer, LinkError("libfabric has lost a packet".into()));
         }
     }
 
@@ -112,18 +165,32 @@ impl State {
         }
     }
 
-    /// Gives the next packet's buffer back, after showing `take` its frame's header, which may be empty, the length of
-    /// the payload, and a piece of that. The buffer is posted by the next call that catches up, after any reply has left.
+    /// Shows `sink` the next packet. Its buffer is posted by the next call that catches up, after any reply has left.
     #[inline]
-    fn take_packet(&mut self, take: impl FnOnce(PeerId, &[u8], usize, &[u8]) -> Flow) -> Option<Flow> {
-        let Packet { peer, slot, length } = self.inbox.ready.pop_front()?;
+    fn take_packet(&mut self, sink: &mut impl Sink) -> Option<Flow> {
+        let Packet { peer, slot, length, content } = self.inbox.ready.pop_front()?;
         self.inbox.empty.push(slot);
-        let (head, header, piece) = Head::parse(self.pool.bytes(slot, length)).expect("it was parsed as it came");
-        if head.kind == Kind::Goodbye {
-            self.lose(peer, LinkError("it has closed its link".into()));
-            return Some(Flow::Continue);
+        let bytes = self.pool.bytes(slot, length);
+        let (head, header, piece) = match content {
+            Content::Headed => Head::parse(bytes).expect("it was parsed as it came"),
+            Content::Payload => return Some(sink.more(peer, bytes)),
+            Content::Landed => return Some(sink.landed(peer, length)),
+        };
+        let length = head.payload_length.get() as usize;
+        let flow = match head.kind {
+            Kind::Goodbye => {
+                self.lose(peer, LinkError("it has closed its link".into()));
+                return Some(Flow::Continue);
+            }
+            Kind::More => sink.more(peer, piece),
+            _ => sink.begin(peer, header, length, piece),
+        };
+        if head.kind == Kind::BeginApart {
+            let length = length.saturating_sub(piece.len());
+            let landing = self.uses_lasting_memory.then(|| sink.lasting_landing(peer)).flatten();
+            self.expect(slot, Expected { peer, sequence: head.sequence.get().wrapping_add(1), length, landing });
         }
-        Some(take(peer, header, head.payload_length.get() as usize, piece))
+        Some(flow)
     }
 
     /// Says whether there was anything to tell `sink`.
@@ -134,11 +201,7 @@ impl State {
         while let Some((peer, token)) = self.finished.pop_front() {
             sink.completed(peer, token);
         }
-        let mut take = |peer, header: &[u8], length, piece: &[u8]| match header {
-            [] => sink.more(peer, piece),
-            _ => sink.begin(peer, header, length, piece),
-        };
-        while self.take_packet(&mut take) == Some(Flow::Continue) {}
+        while self.take_packet(sink) == Some(Flow::Continue) {}
         // What a peer sent before it was lost comes first.
         if !self.inbox.has_packets() {
             for (peer, cause) in std::mem::take(&mut self.lost) {
@@ -151,7 +214,7 @@ impl State {
 
     /// For closing. Goodbyes are still heard.
     pub fn discard_arrivals(&mut self) {
-        while self.take_packet(|_, _, _, _| Flow::Continue).is_some() {}
+        while self.take_packet(&mut Discard).is_some() {}
     }
 }
 
@@ -161,7 +224,11 @@ mod tests {
 
     fn add(inbox: &mut Inbox, next: &mut u16, sequences: &[u16]) -> Vec<usize> {
         for &sequence in sequences {
-            inbox.add(Packet { peer: PeerId(1), slot: sequence.into(), length: 0 }, sequence, next);
+            inbox.add(
+                Packet { peer: PeerId(1), slot: sequence.into(), length: 0, content: Content::Headed },
+                sequence,
+                next,
+            );
         }
         inbox.ready.drain(..).map(|packet| packet.slot).collect()
     }

@@ -1,15 +1,14 @@
 //! Reads and writes of a peer's memory.
-//!
-//! No registration outlives its transfer or exposure here. The providers for which registering is slow have caches of
-//! their own, and watch the process's mappings for them.
 
 use std::collections::HashMap;
 use std::ptr;
+use std::sync::Arc;
 use std::time::Duration;
 
-use rankwire_transport::{LinkError, Operation, PeerId, Region, RemoteMemory, Rights};
+use rankwire_transport::{Lasting, LinkError, Operation, PeerId, Region, RemoteMemory, Rights};
 
 use super::OfiTransport;
+use super::apart::Departure;
 use super::sending::Waiting;
 use super::state::State;
 use crate::fabric::{Access, Local, Registration, Remote};
@@ -18,30 +17,45 @@ use crate::wire::Kind;
 /// libfabric cannot take an operation back. Those with a dead peer fail at once, or else never move again.
 const ABANDON_PATIENCE: Duration = Duration::from_secs(1);
 
-/// A read or write that has been started.
+#[derive(Clone, Copy)]
+enum Purpose {
+    /// A read or a write, whose end the sink is told of.
+    Access { is_write: bool, target: Region, token: u64 },
+    /// A frame's payload that travels apart.
+    Payload { tag: u64 },
+}
+
+/// An operation on the program's own memory that has been started.
 pub(super) struct Transfer {
     start: *mut u8,
     length: usize,
-    is_write: bool,
-    target: Region,
-    token: u64,
+    purpose: Purpose,
     /// It goes through its slot's buffer, which is cheaper than registering so little.
     is_copied: bool,
-    registration: Option<Registration>,
+    registration: Option<Arc<Registration>>,
 }
 
 // SAFETY: the caller of `start` keeps the local memory valid, whichever thread has the transport.
 unsafe impl Send for Transfer {}
 
+impl Transfer {
+    /// For a provider that needs no local registration.
+    pub fn of_payload(payload: Lasting, tag: u64) -> Self {
+        let (start, length) = (payload.memory().cast(), payload.memory().len());
+        Self { start, length, purpose: Purpose::Payload { tag }, is_copied: false, registration: None }
+    }
+}
+
 struct Exposure {
-    registration: Registration,
-    /// Its address in this process.
+    _registration: Arc<Registration>,
+    /// Its address for the peers, and in this process.
+    address: u64,
     start: usize,
     length: usize,
     rights: Rights,
 }
 
-/// By the key of their regions, which is the provider's plus 1. A provider's cache may give several the same.
+/// By the key of their regions, which is the provider's plus 1. A cache may give several the same.
 #[derive(Default)]
 pub(super) struct Exposures(HashMap<u64, Vec<Exposure>>);
 
@@ -49,7 +63,7 @@ impl Exposures {
     /// The aligned word that a peer calls `place`, if it may change that.
     pub fn word(&self, place: Region) -> Option<*mut u64> {
         self.0.get(&place.key)?.iter().filter(|it| it.rights == Rights::All).find_map(|it| {
-            let offset = usize::try_from(place.address.checked_sub(it.registration.base)?).ok()?;
+            let offset = usize::try_from(place.address.checked_sub(it.address)?).ok()?;
             let is_inside = offset.checked_add(size_of::<u64>())? <= it.length;
             is_inside.then(|| ptr::with_exposed_provenance_mut::<u64>(it.start + offset)).filter(|it| it.is_aligned())
         })
@@ -58,7 +72,7 @@ impl Exposures {
     fn remove(&mut self, region: Region) {
         let Some(same_key) = self.0.get_mut(&region.key) else { return };
         // Exposures with one region share the provider's registration, so the one that allows most is kept longest.
-        let same_region = same_key.iter().enumerate().filter(|(_, it)| it.registration.base == region.address);
+        let same_region = same_key.iter().enumerate().filter(|(_, it)| it.address == region.address);
         if let Some((index, _)) = same_region.min_by_key(|(_, it)| (it.rights == Rights::All, it.length)) {
             same_key.swap_remove(index);
         }
@@ -76,19 +90,23 @@ impl State {
         slot: usize,
         transfer: Transfer,
     ) -> Result<Option<Transfer>, LinkError> {
-        let Transfer { start, length, is_write, target, .. } = transfer;
-        let remote =
-            Remote { destination: self.destination(peer), address: target.address, key: target.key.wrapping_sub(1) };
+        let (start, length, destination) = (transfer.start, transfer.length, self.destination(peer));
         let local = match transfer.is_copied {
             true => self.pool.local(slot, length, self.pool_registration.as_ref()),
-            false => Local { start, length, registration: transfer.registration.as_ref() },
+            false => Local { start, length, registration: transfer.registration.as_deref() },
         };
-        // SAFETY: the caller of `start` keeps its memory valid, and the slot is not free again until it has completed.
+        // SAFETY: whoever has lent the memory keeps it valid, and the slot is not free again until it has completed.
         let is_posted = unsafe {
-            if transfer.is_copied && is_write {
-                ptr::copy_nonoverlapping(start, local.start, length);
+            match transfer.purpose {
+                Purpose::Access { is_write, target, .. } => {
+                    if transfer.is_copied && is_write {
+                        ptr::copy_nonoverlapping(start, local.start, length);
+                    }
+                    let remote = Remote { destination, address: target.address, key: target.key.wrapping_sub(1) };
+                    self.endpoint.access(slot, local, remote, is_write)?
+                }
+                Purpose::Payload { tag } => self.endpoint.send_tagged(slot, local, destination, tag)?,
             }
-            self.endpoint.access(slot, local, remote, is_write)?
         };
         if !is_posted {
             return Ok(Some(transfer));
@@ -98,12 +116,15 @@ impl State {
     }
 
     pub fn finish_transfer(&mut self, peer: PeerId, slot: usize, transfer: Transfer) {
-        if transfer.is_copied && !transfer.is_write {
+        let Purpose::Access { is_write, token, .. } = transfer.purpose else {
+            return self.peers.record(peer).departure = Departure::Ended;
+        };
+        if transfer.is_copied && !is_write {
             let read = self.pool.bytes(slot, transfer.length);
             // SAFETY: the caller of `start` keeps the memory valid until the token is given back.
             unsafe { ptr::copy_nonoverlapping(read.as_ptr(), transfer.start, read.len()) };
         }
-        self.finished.push_back((peer, transfer.token));
+        self.finished.push_back((peer, token));
     }
 
     /// Waits until the provider has let go of the program's memory in its transfers with `peer`, which is down.
@@ -111,23 +132,30 @@ impl State {
         let began = std::time::Instant::now();
         self.wait_until(ABANDON_PATIENCE, |state| {
             let mut of_peer = state.postings.iter().flatten().filter(|posting| posting.peer == peer);
-            began.elapsed() > ABANDON_PATIENCE
-                || !of_peer.any(|it| it.transfer.as_ref().is_some_and(|it| !it.is_copied))
+            let has_memory = of_peer.any(|it| it.transfer.as_ref().is_some_and(|it| !it.is_copied))
+                || state.expected.values().any(|it| it.peer == peer && it.landing.is_some());
+            !has_memory || began.elapsed() > ABANDON_PATIENCE
         });
     }
 }
 
 impl RemoteMemory for OfiTransport {
     unsafe fn expose(&mut self, start: *mut u8, length: usize, rights: Rights) -> Option<Region> {
-        let mut state = self.state();
+        let state = &mut *self.state();
         let access = match rights {
             Rights::Read => Access::PeersRead,
             Rights::All => Access::PeersReadAndWrite,
         };
         // SAFETY: the caller keeps the memory valid until the registration is withdrawn or dropped.
-        let registration = unsafe { state.endpoint.register(start, length, access) }.ok()?;
-        let region = Region { address: registration.base, key: registration.key() + 1 };
-        let exposure = Exposure { registration, start: start.expose_provenance(), length, rights };
+        let registration = unsafe { state.registrations.get(&mut state.endpoint, start, length, access) }?;
+        let region = Region { address: registration.address_of(start), key: registration.key() + 1 };
+        let exposure = Exposure {
+            _registration: registration,
+            address: region.address,
+            start: start.expose_provenance(),
+            length,
+            rights,
+        };
         state.exposures.0.entry(region.key).or_default().push(exposure);
         Some(region)
     }
@@ -141,7 +169,7 @@ impl RemoteMemory for OfiTransport {
     }
 
     unsafe fn start(&mut self, peer: PeerId, target: Region, operation: Operation, token: u64) -> bool {
-        let mut state = self.state();
+        let state = &mut *self.state();
         if state.prepare(peer).is_err() {
             return false;
         }
@@ -162,13 +190,16 @@ impl RemoteMemory for OfiTransport {
         }
         let is_copied = state.endpoint.needs_local_registration() && length <= state.sizes.packet;
         let access = if is_write { Access::WriteFrom } else { Access::ReadInto };
-        let registered = match is_copied {
-            true => Ok(None),
+        let mut registration = None;
+        if state.endpoint.needs_local_registration() && !is_copied {
             // SAFETY: the caller keeps the memory valid until the transfer, which holds the registration, has ended.
-            false => unsafe { state.endpoint.register_local(start, length, access) },
-        };
-        let Ok(registration) = registered else { return false };
-        let transfer = Transfer { start, length, is_write, target, token, is_copied, registration };
+            registration = unsafe { state.registrations.get(&mut state.endpoint, start, length, access) };
+            if registration.is_none() {
+                return false;
+            }
+        }
+        let transfer =
+            Transfer { start, length, purpose: Purpose::Access { is_write, target, token }, is_copied, registration };
         state.submit(peer, Waiting::Transfer(transfer));
         true
     }

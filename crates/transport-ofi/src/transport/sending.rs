@@ -3,6 +3,7 @@
 use rankwire_transport::{PeerDown, PeerId, Progress, Source};
 use zerocopy::IntoBytes;
 
+use super::apart::{Departure, WITH_HEADER};
 use super::remote::Transfer;
 use super::state::{Posting, State};
 use crate::fabric::Posted;
@@ -62,14 +63,21 @@ impl State {
         payload: &mut impl Source,
     ) -> Result<Progress, PeerDown> {
         self.prepare(peer)?;
+        if header.is_empty() && self.peers.record(peer).departure != Departure::None {
+            return self.finish_sending_apart(peer, payload);
+        }
         while !header.is_empty() || payload.remaining() > 0 {
             let Some(slot) = self.room_for_packet(peer)? else {
                 return Ok(if header.is_empty() { Progress::Partial } else { Progress::Full });
             };
-            let kind = if header.is_empty() { Kind::More } else { Kind::Begin };
+            let (kind, piece) = match header {
+                [] => (Kind::More, payload.remaining()),
+                _ if self.travels_apart(payload) => (Kind::BeginApart, WITH_HEADER),
+                _ => (Kind::Begin, payload.remaining()),
+            };
             let head = self.next_head(peer, kind, header, payload.remaining());
             let prefix = size_of::<Head>() + header.len();
-            let length = self.sizes.packet.min(prefix + payload.remaining());
+            let length = self.sizes.packet.min(prefix + piece);
             let packet = self.pool.bytes(slot, length);
             packet[..size_of::<Head>()].copy_from_slice(head.as_bytes());
             packet[size_of::<Head>()..prefix].copy_from_slice(std::mem::take(&mut header));
@@ -79,6 +87,9 @@ impl State {
             if !(is_next && self.post_packet(peer, kind, slot, length).map_err(|cause| self.lose(peer, cause))?) {
                 let packet = self.pool.bytes(slot, length).to_vec();
                 self.enqueue(peer, Waiting::Packet(kind, packet));
+            }
+            if kind == Kind::BeginApart {
+                return self.send_apart(peer, payload);
             }
         }
         Ok(Progress::Sent)

@@ -5,8 +5,10 @@ use std::time::{Duration, Instant};
 
 use rankwire_transport::{AddressHeader, LinkError, PeerDown, PeerId, PeerTable, Secret};
 
+use super::apart::{AllExpected, Departure};
 use super::atomics::Unanswered;
 use super::receiving::Inbox;
+use super::registrations::Registrations;
 use super::remote::{Exposures, Transfer};
 use super::sending::Waiting;
 use super::{Config, SHORTEST_NAP};
@@ -29,6 +31,7 @@ pub(super) struct Peer {
     pub received: u16,
     /// What the provider has had no room for, in order.
     pub waiting: VecDeque<Waiting>,
+    pub departure: Departure,
     /// How many slots it has.
     pub slots: usize,
     /// When it was first used, until the provider has taken something for it.
@@ -49,6 +52,7 @@ pub(super) struct State {
     pub peers: PeerTable<Peer>,
     pub postings: Vec<Option<Posting>>,
     pub exposures: Exposures,
+    pub registrations: Registrations,
     pub pool_registration: Option<Registration>,
     pub endpoint: Endpoint,
     pub pool: Pool,
@@ -65,6 +69,8 @@ pub(super) struct State {
     /// The peers that have something waiting.
     pub backlog: BTreeSet<PeerId>,
     pub inbox: Inbox,
+    pub expected: AllExpected,
+    pub uses_lasting_memory: bool,
     pub unanswered: Unanswered,
     /// Remote operations that have completed, and peers that are down, for the next poll to tell of.
     pub finished: VecDeque<(PeerId, u64)>,
@@ -82,17 +88,23 @@ impl State {
     pub fn open(offers: &Offers, index: usize, provider: &Provider, config: Config) -> Result<Self, LinkError> {
         let sizes = provider.sizes();
         let slots = sizes.send_buffers + sizes.receive_buffers;
-        let mut endpoint = Endpoint::open(offers, index, slots)?;
+        let mut endpoint = Endpoint::open(offers, index, slots, provider.can_wait())?;
         let header = AddressHeader::new(config.version, config.me)
             .map_err(|error| LinkError(format!("cannot get random bytes: {error}")))?;
         let address = Address { header, provider: provider.name.as_bytes(), name: &endpoint.name()? };
         let (pool, pool_registration) = Pool::new(&mut endpoint, slots, sizes.packet)?;
+        let is_cached = config.always_caches_registrations || provider.needs_registration_cache();
         let mut state = Self {
             peers: PeerTable::default(),
             postings: (0..sizes.send_buffers).map(|_| None).collect(),
             exposures: Exposures::default(),
+            registrations: match is_cached && config.cache_bytes > 0 {
+                true => Registrations::NotYetCached(config.cache_bytes),
+                false => Registrations::Uncached,
+            },
             pool_registration,
             inbox: Inbox::new((sizes.send_buffers..slots).take(endpoint.most_receives.max(1)).collect()),
+            uses_lasting_memory: config.uses_lasting_memory && !endpoint.needs_local_registration(),
             endpoint,
             pool,
             sizes,
@@ -103,6 +115,7 @@ impl State {
             free_slots: (0..sizes.send_buffers).rev().collect(),
             posted: 0,
             backlog: BTreeSet::new(),
+            expected: AllExpected::new(),
             unanswered: Unanswered::default(),
             finished: VecDeque::new(),
             lost: Vec::new(),
@@ -153,14 +166,21 @@ impl State {
     }
 
     /// Has the provider make progress, and acts on what has completed. Says whether anything has.
+    #[inline]
     pub fn catch_up(&mut self) -> bool {
+        self.catch_up_within(0)
+    }
+
+    /// The same, but waits so many `milliseconds` for a completion, which the provider must be able to.
+    pub fn catch_up_within(&mut self, milliseconds: u8) -> bool {
         let mut completions = std::mem::take(&mut self.completions);
-        let working = self.post_receives().and_then(|()| self.endpoint.read_completions(&mut completions));
+        let working =
+            self.post_receives().and_then(|()| self.endpoint.read_completions(&mut completions, milliseconds));
         let mut moved = !completions.is_empty();
         for Completion { slot, outcome } in completions.drain(..) {
             match slot < self.postings.len() {
                 true => self.end_posting(slot, outcome),
-                false => self.arrive(slot, outcome.ok()),
+                false => self.arrive(slot, outcome),
             }
         }
         self.completions = completions;
@@ -200,6 +220,7 @@ impl State {
             self.posted -= std::mem::take(&mut record.slots);
             record.waiting.clear();
             self.backlog.remove(&peer);
+            self.stop_expecting(peer);
             self.inbox.forget(peer);
             self.unanswered.forget(peer);
             self.lost.push((peer, cause));
