@@ -5,6 +5,8 @@
 
 mod anneal;
 mod bisect;
+mod dissection;
+mod elimination;
 mod graph;
 mod greedy;
 mod input_order;
@@ -17,6 +19,8 @@ mod population;
 mod reconfigure;
 mod refiner;
 mod slicing;
+mod start;
+mod sweep;
 mod tree;
 
 pub use greedy::greedy;

@@ -106,7 +106,10 @@ impl Anneal {
         if cooling.unbounded > 0.0 {
             start.sliced.clear();
         }
-        Self { tree: Tree::new(problem, &start), cooling, pressure: 1.0, sweeps: 0, best: None, unpolished: None }
+        let tree = Tree::new(problem, &start);
+        let mut this = Self { tree, cooling, pressure: 1.0, sweeps: 0, best: None, unpolished: None };
+        this.keep_if_best(problem);
+        this
     }
 
     /// Works a little. `progress` goes from 0 to 1 as the run cools; polishing follows. Says whether work is left.

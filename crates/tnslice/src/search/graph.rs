@@ -4,6 +4,9 @@ use super::merger::Merger;
 use crate::network::{Leg, Network};
 use crate::plan::Plan;
 
+/// log2 of the largest tensor that simplifying makes out of smaller ones.
+const SMALL_BITS: f64 = 4.0;
+
 /// A tree and its slices in little space.
 #[derive(Clone)]
 pub(super) struct Sketch {
@@ -72,21 +75,26 @@ impl Graph {
         Self { tensors, edges, done, numbers, cores }
     }
 
-    /// The graph that is left once every tensor is absorbed by a neighbour that does not grow from it, as long as
-    /// log2 of the product's size is at most `largest`.
+    /// The graph that is left once every tensor is absorbed by a neighbour that does not grow from it, and small
+    /// tensors are joined whose legs all meet on some tensor anyway, which widens no tree. log2 of a product's size is
+    /// at most `largest`.
     pub fn simplified(&self, largest: f64) -> Self {
         let mut cores = self.cores.clone();
         let mut merger = Merger::new(self);
-        let mut tensor = 0;
-        while tensor < merger.alive.len() {
-            let shrinks = |&other: &usize| {
-                merger.bits_of_product(tensor, other) <= merger.bits[tensor].max(merger.bits[other]).min(largest) + 1e-9
-            };
-            if let Some(other) = merger.neighbours(tensor).into_iter().find(shrinks) {
-                cores.push(cores[if merger.bits[tensor] > merger.bits[other] { tensor } else { other }]);
-                merger.merge(tensor, other);
+        for small in [0.0, SMALL_BITS] {
+            let mut tensor = 0;
+            while tensor < merger.alive.len() {
+                let is_harmless = |&other: &usize| {
+                    let bits = merger.bits_of_product(tensor, other) - 1e-9;
+                    let shrinks = bits <= merger.bits[tensor].max(merger.bits[other]);
+                    bits <= largest && (shrinks || (bits <= small && merger.do_edges_meet(tensor, other)))
+                };
+                if let Some(other) = merger.neighbours(tensor).into_iter().find(is_harmless) {
+                    cores.push(cores[if merger.bits[tensor] > merger.bits[other] { tensor } else { other }]);
+                    merger.merge(tensor, other);
+                }
+                tensor += 1;
             }
-            tensor += 1;
         }
         let left: Vec<_> = merger.live().collect();
         let renumber = |(edge, pins): (&Edge, &Vec<usize>)| {

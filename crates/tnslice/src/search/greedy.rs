@@ -8,7 +8,7 @@ use fastrand::Rng;
 use rayon::prelude::*;
 
 use super::graph::{Graph, Pair};
-use super::merger::Merger;
+use super::merger::{Merger, key};
 use crate::network::Network;
 use crate::plan::Plan;
 
@@ -107,9 +107,4 @@ impl Trial<'_, '_> {
             }
         }
     }
-}
-
-/// A number of bits in a form that a heap can order.
-fn key(bits: f64) -> i64 {
-    (bits * 1e6) as i64
 }

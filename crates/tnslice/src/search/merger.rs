@@ -1,5 +1,8 @@
 //! Contracts a graph on paper, for the searches that build a path from its first step on.
 
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
 use super::graph::{Edge, Graph, Pair};
 
 /// A leg on more tensors than this offers only the nearest in number as neighbours, so searches stay linear.
@@ -37,6 +40,11 @@ impl<'a> Merger<'a> {
         (0..self.alive.len()).filter(|&tensor| self.alive[tensor])
     }
 
+    /// A live tensor's edges, ascending.
+    pub fn edges_of(&self, tensor: usize) -> &[usize] {
+        &self.tensors[tensor]
+    }
+
     /// The live tensors that share an edge with this one; none if it is not live itself.
     pub fn neighbours(&self, tensor: usize) -> Vec<usize> {
         let near = |&edge: &usize| {
@@ -59,6 +67,15 @@ impl<'a> Merger<'a> {
             self.edges[edge].bits * if is_summed { 2.0 } else { 1.0 }
         };
         self.bits[a] + self.bits[b] - shared.map(lost).sum::<f64>()
+    }
+
+    /// Whether each edge of one tensor shares some tensor with each edge of the other.
+    pub fn do_edges_meet(&self, a: usize, b: usize) -> bool {
+        let meet = |x: usize, y: usize| {
+            let (few, many) = if self.pins[x].len() < self.pins[y].len() { (x, y) } else { (y, x) };
+            self.pins[few].iter().any(|pin| self.pins[many].binary_search(pin).is_ok())
+        };
+        self.tensors[a].iter().all(|&x| self.tensors[b].iter().all(|&y| meet(x, y)))
     }
 
     /// Contracts two live tensors, and returns their product's number.
@@ -89,4 +106,21 @@ impl<'a> Merger<'a> {
         self.pairs.push([a, b]);
         product
     }
+
+    /// Contracts one or more live tensors, always the smallest two, and returns their product's number.
+    pub fn merge_all(&mut self, tensors: Vec<usize>) -> usize {
+        let entry = |merger: &Self, tensor: usize| Reverse((key(merger.bits[tensor]), tensor));
+        let mut left: BinaryHeap<_> = tensors.into_iter().map(|tensor| entry(self, tensor)).collect();
+        loop {
+            let Reverse((_, a)) = left.pop().expect("there is at least one tensor");
+            let Some(Reverse((_, b))) = left.pop() else { return a };
+            let product = self.merge(a, b);
+            left.push(entry(self, product));
+        }
+    }
+}
+
+/// A number of bits in a form that a heap can order.
+pub(super) fn key(bits: f64) -> i64 {
+    (bits * 1e6) as i64
 }

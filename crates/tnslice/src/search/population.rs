@@ -8,10 +8,9 @@ use std::f64::consts::LOG10_2;
 use fastrand::Rng;
 
 use super::anneal::{Anneal, Cooling};
-use super::graph::{Graph, Sketch};
 use super::moves::Mover;
 use super::refiner::Task;
-use super::{bisect, greedy};
+use super::start::Start;
 use crate::plan::Plan;
 
 /// Runs start afresh until this time.
@@ -94,6 +93,7 @@ impl Population {
         if let Some(guest) = self.guest.take_if(|_| now >= GUESTS_FROM).filter(is_better) {
             self.members.insert(0, guest);
         }
+        let kind = Start::ALL[self.runs % Start::ALL.len()];
         self.runs += 1;
         let random = &mut self.mover.random;
         let is_large = task.problem(true).graph.tensors.len() > MOST_TENSORS_FOR_FRESH_STARTS;
@@ -101,7 +101,7 @@ impl Population {
         let is_simplified = is_fresh || is_large || (now < WHOLE_FROM && random.u8(..4) > 0);
         let problem = task.problem(is_simplified);
         let (parent, start, cooling) = if is_fresh {
-            (None, fresh_start(&problem.graph, !self.runs.is_multiple_of(3), random), Cooling::fresh(random))
+            (None, kind.build(&problem.graph, random), Cooling::fresh(random))
         } else {
             let lines = (LINES as f64).powf((1.0 - now) / (1.0 - EXPLORE_UNTIL)).round() as usize;
             let parent = random.usize(..lines.clamp(1, self.members.len()));
@@ -123,14 +123,6 @@ impl Population {
         self.members.sort_by(|a, b| a.report().objective().total_cmp(&b.report().objective()));
         self.members.truncate(LINES);
     }
-}
-
-/// A greedy tree, which may be made to follow a rough cut into a few parts. Cuts did better on circuits and regular
-/// graphs, and worse on a cubic lattice.
-fn fresh_start(graph: &Graph, is_cut: bool, random: &mut Rng) -> Sketch {
-    let count = if is_cut { random.usize(2..=6).min(graph.tensors.len()) } else { 1 };
-    let parts = bisect::split(graph, count, 0.6 * random.f64(), 2, random);
-    Sketch { pairs: greedy::trial(graph, &parts, random).pairs, sliced: Vec::new() }
 }
 
 impl Run {

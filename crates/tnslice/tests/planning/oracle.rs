@@ -1,6 +1,7 @@
 //! Networks to test on, and their costs by the definition.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 use fastrand::Rng;
 use tnslice::network::{Leg, Network};
@@ -29,13 +30,22 @@ pub fn lattice(side: i64, size: u64) -> Network {
     Network::new((0..side * side).map(site), [], (0..2 * side * side).map(|bond| (bond, size))).unwrap()
 }
 
+/// Variables of two values, with a vector on each and a matrix between each of these pairs.
+pub fn pairwise(pairs: impl IntoIterator<Item = [i64; 2]>, output: Range<i64>) -> Network {
+    let pairs: Vec<_> = pairs.into_iter().collect();
+    let variables: BTreeSet<_> = pairs.iter().flatten().copied().collect();
+    let inputs = variables.iter().map(|&variable| vec![variable]).chain(pairs.iter().map(|pair| pair.to_vec()));
+    Network::new(inputs, output, variables.iter().map(|&variable| (variable, 2))).unwrap()
+}
+
 /// The legs that these inputs share with the others or the output.
 pub fn boundary(network: &Network, inside: &[usize]) -> BTreeSet<Leg> {
     let inputs = network.inputs();
     let is_outside = |leg: &Leg| {
-        network.output().contains(leg) || (0..inputs.len()).any(|at| !inside.contains(&at) && inputs[at].contains(leg))
+        network.output().contains(leg) || (0..inputs.len()).any(|at| inputs[at].contains(leg) && !inside.contains(&at))
     };
-    inside.iter().flat_map(|&at| inputs[at].iter().copied()).filter(is_outside).collect()
+    let legs: BTreeSet<_> = inside.iter().flat_map(|&at| inputs[at].iter().copied()).collect();
+    legs.into_iter().filter(is_outside).collect()
 }
 
 fn size(network: &Network, legs: &BTreeSet<Leg>, sliced: &[Leg]) -> u128 {
@@ -44,13 +54,16 @@ fn size(network: &Network, legs: &BTreeSet<Leg>, sliced: &[Leg]) -> u128 {
 
 /// The cost and the largest result, from following the plan's path on a list of sets of inputs.
 pub fn cost_and_largest(network: &Network, plan: &Plan) -> (u128, u128) {
-    let mut list: Vec<_> = (0..network.inputs().len()).map(|input| vec![input]).collect();
+    let mut list: Vec<_> =
+        (0..network.inputs().len()).map(|input| (vec![input], boundary(network, &[input]))).collect();
     let (mut cost, mut largest) = (0, size(network, &network.output().iter().copied().collect(), plan.sliced()));
     for [i, j] in plan.path() {
         let (a, b) = (list.remove(i.max(j)), list.remove(i.min(j)));
-        cost += size(network, &(&boundary(network, &a) | &boundary(network, &b)), plan.sliced());
-        list.push([a, b].concat());
-        largest = largest.max(size(network, &boundary(network, list.last().unwrap()), plan.sliced()));
+        cost += size(network, &(&a.1 | &b.1), plan.sliced());
+        let inside = [a.0, b.0].concat();
+        let legs = boundary(network, &inside);
+        largest = largest.max(size(network, &legs, plan.sliced()));
+        list.push((inside, legs));
     }
     assert_eq!(list.len(), 1);
     (cost * size(network, &plan.sliced().iter().copied().collect(), &[]), largest)

@@ -7,7 +7,7 @@ use tnslice::network::Network;
 use tnslice::plan::Plan;
 use tnslice::search::{Effort, Limits, Planner, Refiner, SearchError, greedy, partition, slice};
 
-use crate::oracle::{cost_and_largest, lattice, optimum, random_network};
+use crate::oracle::{cost_and_largest, lattice, optimum, pairwise, random_network};
 
 fn on_threads<T: Send>(threads: usize, work: impl FnOnce() -> T + Send) -> T {
     rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap().install(work)
@@ -111,6 +111,27 @@ fn refining_beats_slicing_a_finished_tree() {
     let finished = slice(&network, &greedy(&network, 64, 1), limits).unwrap().report();
     let together = refined(&network, limits, 1, 300).report();
     assert!(4.0 * together.cost.to_f64() < finished.cost.to_f64(), "{together:?} {finished:?}");
+}
+
+#[test]
+fn legs_on_many_tensors_cost_no_more_than_by_hand() {
+    let all = |first: i64, second: i64| (0..first).flat_map(move |a| (0..second).map(move |b| [a, b]));
+    // Each of 12 hidden variables takes 2^13 to sum and 2^12 to multiply in.
+    let two_layers = pairwise(all(12, 12).map(|[a, b]| [a, 12 + b]), 0..0);
+    // The same for variables that meet 1, 2, ... 14 open ones, as in a Fourier transform.
+    let triangle = pairwise(all(14, 14).filter(|[a, b]| a <= b).map(|[a, b]| [a, 14 + b]), 0..14);
+    // Row by row, a king's graph holds a row and one more site, and a site takes up to four steps.
+    let moves = |[row, column]: [i64; 2]| {
+        let sites = [[row, column + 1], [row + 1, column - 1], [row + 1, column], [row + 1, column + 1]].into_iter();
+        sites.filter(|site| site.iter().all(|at| (0..9).contains(at))).map(move |[r, c]| [9 * row + column, 9 * r + c])
+    };
+    let king = pairwise(all(9, 9).flat_map(moves), 0..0);
+    for (network, by_hand) in [(two_layers, 12 * (3 << 12)), (triangle, 7 << 14), (king, 81 << 11)] {
+        let saved = refined(&network, Limits::default(), 1, 150);
+        let (cost, _) = cost_and_largest(&network, &Plan::from_json(&network, saved.to_json(&network)).unwrap());
+        assert_eq!(Some(cost), saved.report().cost.exact().map(u128::from));
+        assert!(cost <= by_hand, "{cost} is over {by_hand}");
+    }
 }
 
 #[test]
