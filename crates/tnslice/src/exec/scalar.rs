@@ -74,6 +74,9 @@ type Gemm<T> = unsafe fn(
 );
 
 pub trait Sealed: Sized {
+    /// The type of its parts.
+    type Real: Scalar;
+
     /// The matrix product for this processor.
     fn gemm() -> Gemm<Self>;
 }
@@ -81,6 +84,8 @@ pub trait Sealed: Sized {
 macro_rules! scalars {
     ($real:ty, $real_gemm:path, $complex:ty, $complex_gemm:path) => {
         impl Sealed for $real {
+            type Real = $real;
+
             fn gemm() -> Gemm<Self> {
                 $real_gemm()
             }
@@ -102,6 +107,8 @@ macro_rules! scalars {
         }
 
         impl Sealed for $complex {
+            type Real = $real;
+
             fn gemm() -> Gemm<Self> {
                 $complex_gemm()
             }

@@ -130,7 +130,13 @@ impl Direct {
             let (mut arrays, mut lanes) = (arrays.at(offsets), self.lanes);
             // SAFETY: the promise made to `run`; the pieces add up to the lanes.
             unsafe {
-                self.run_pieces::<T, STEP, { PIECES[0] }>(&mut arrays, &mut lanes, add);
+                // Two sums of so many in double precision would not fit the registers.
+                if size_of::<T>() < 16 {
+                    self.run_pieces::<T, STEP, { PIECES[0] }>(&mut arrays, &mut lanes, add);
+                }
+                if T::PARTS == 2 {
+                    self.run_pieces::<T, STEP, { PIECES[0] / 2 }>(&mut arrays, &mut lanes, add);
+                }
                 self.run_pieces::<T, STEP, { PIECES[1] }>(&mut arrays, &mut lanes, add);
                 self.run_pieces::<T, STEP, { PIECES[2] }>(&mut arrays, &mut lanes, add);
                 self.run_pieces::<T, STEP, { PIECES[3] }>(&mut arrays, &mut lanes, add);
@@ -139,6 +145,9 @@ impl Direct {
     }
 
     /// Computes as many pieces of `N` lanes as are left, and steps past them.
+    ///
+    /// Complex lanes are multiplied by the right operand's real and imaginary parts in two sums, which meet at the end.
+    /// So a term is plain arithmetic on vectors of real numbers.
     #[inline(always)]
     unsafe fn run_pieces<T: Scalar, const STEP: usize, const N: usize>(
         &self,
@@ -150,16 +159,41 @@ impl Direct {
             // SAFETY: the promise made to `run`; `N` lanes are left in each array that has lanes.
             unsafe {
                 let result = arrays.result.cast::<[T; N]>();
-                let mut sums = if add { *result } else { [T::zeroed(); N] };
+                let (mut sums, mut by_imaginary) = (if add { *result } else { [T::zeroed(); N] }, [T::zeroed(); N]);
                 for term in &self.terms {
                     let (left, right) = (arrays.left.add(term[LEFT]), arrays.right.add(term[RIGHT]));
-                    for (lane, sum) in sums.iter_mut().enumerate() {
-                        *sum += *left.add(lane) * *right.add(lane * STEP);
+                    add_products::<T, STEP, N>(&mut sums, left.cast(), right.cast());
+                    if T::PARTS == 2 {
+                        add_products::<T, STEP, N>(&mut by_imaginary, left.cast(), right.cast::<T::Real>().add(1));
+                    }
+                }
+                if T::PARTS == 2 {
+                    let (sums, others) = (sums.as_mut_ptr().cast::<T::Real>(), by_imaginary.as_ptr().cast::<T::Real>());
+                    for real in (0..N).map(|lane| 2 * lane) {
+                        *sums.add(real) = *sums.add(real) - *others.add(real + 1);
+                        *sums.add(real + 1) += *others.add(real);
                     }
                 }
                 *result = sums;
             }
             (*arrays, *lanes) = (arrays.at([N, N * STEP, N]), *lanes - N);
         }
+    }
+}
+
+/// Adds each part of `N` lanes of `left`, times one part of the lane of `right`.
+///
+/// # Safety
+/// `left` must start `N` lanes, and `right` must be a part of the first of `N` lanes that are `STEP` apart.
+#[inline(always)]
+unsafe fn add_products<T: Scalar, const STEP: usize, const N: usize>(
+    sums: &mut [T; N],
+    left: *const T::Real,
+    right: *const T::Real,
+) {
+    let sums = sums.as_mut_ptr().cast::<T::Real>();
+    for at in 0..N * T::PARTS {
+        // SAFETY: the caller's promise; a number is an array of its parts.
+        unsafe { *sums.add(at) += *left.add(at) * *right.add(at / T::PARTS * T::PARTS * STEP) };
     }
 }
