@@ -40,6 +40,9 @@ pub enum NetworkError {
     /// A leg's size is not given.
     #[error("leg {0} has no size")]
     NoSize(Label),
+    /// The file is of a format that has no sizes.
+    #[error("OMEinsum's writejson leaves out the legs' sizes; add them as `size`, or give tnmpi --leg-size")]
+    NoSizes,
     /// A leg's size is zero.
     #[error("leg {0} has size 0; a size must be at least 1")]
     ZeroSize(Label),

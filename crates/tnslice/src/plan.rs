@@ -7,6 +7,7 @@
 
 mod count;
 mod json;
+mod omeinsum;
 mod path;
 
 pub use count::Count;
@@ -114,7 +115,11 @@ impl Plan {
     /// Checks a path in opt_einsum's convention: a step takes the tensors at its positions out of the list and appends
     /// their product. A step of one tensor only moves it; one of three or more is done in pairs, from the left.
     pub fn new(network: &Network, path: &[impl AsRef<[usize]>], sliced: &[Leg]) -> Result<Self, PlanError> {
-        let pairs = path::to_pairs(network.inputs().len(), path)?;
+        Self::checked(network, &path::to_pairs(network.inputs().len(), path)?, sliced)
+    }
+
+    /// From pairs that are known to form a tree.
+    fn checked(network: &Network, pairs: &[[usize; 2]], sliced: &[Leg]) -> Result<Self, PlanError> {
         let mut seen = vec![false; network.leg_count()];
         for &leg in sliced {
             let seen = seen.get_mut(leg.index()).ok_or(PlanError::UnknownLeg(Label::Integer(leg.index() as i64)))?;
@@ -122,7 +127,7 @@ impl Plan {
                 return Err(PlanError::RepeatedLeg(network.label(leg).clone()));
             }
         }
-        Ok(Self::from_pairs(network, &pairs, sliced.to_vec()))
+        Ok(Self::from_pairs(network, pairs, sliced.to_vec()))
     }
 
     /// From pairs of tensor numbers that are known to form a tree, and distinct legs.

@@ -16,6 +16,14 @@ struct CotengraFile {
     size_dict: Sizes,
 }
 
+/// From OMEinsum's `writejson`, which has no sizes unless they were added.
+#[derive(Deserialize)]
+struct WrittenFile {
+    inputs: Vec<Vec<Label>>,
+    output: Vec<Label>,
+    size: Option<Sizes>,
+}
+
 #[derive(Deserialize)]
 struct OmeinsumFile {
     einsum: Einsum,
@@ -97,6 +105,12 @@ fn replace_non_finite(text: &[u8], number: &[u8; 3]) -> Vec<u8> {
 impl Network {
     /// Reads cotengra's JSON (`inputs`, `output`, `size_dict`) or OMEinsum's (`einsum.ixs`, `einsum.iy`, `size`).
     pub fn from_json(text: impl AsRef<[u8]>) -> Result<Self, NetworkError> {
+        Self::from_json_with_size(text, None)
+    }
+
+    /// As [`Network::from_json`], and also reads a file from OMEinsum's `writejson`. That has no sizes, so every leg
+    /// gets `leg_size`, unless `size` or `size_dict` was added to it. Other files must give their own.
+    pub fn from_json_with_size(text: impl AsRef<[u8]>, leg_size: Option<u64>) -> Result<Self, NetworkError> {
         let text = text.as_ref();
         // The keys alone choose the format, since the other format's keys may be there as extras, holding anything.
         let keys: HashMap<String, IgnoredAny> = parse(text).map_err(NetworkError::Malformed)?;
@@ -104,6 +118,11 @@ impl Network {
         if has("einsum") && !(has("inputs") && has("size_dict")) {
             let OmeinsumFile { einsum, size } = parse(text).map_err(NetworkError::Malformed)?;
             Self::new(einsum.ixs, einsum.iy, size.0)
+        } else if has("tree") && has("inputs") && !has("size_dict") {
+            let WrittenFile { inputs, output, size } = parse(text).map_err(NetworkError::Malformed)?;
+            let uniform = |size| inputs.iter().flatten().map(|label| (label.clone(), size)).collect();
+            let sizes = size.map(|sizes| sizes.0).or_else(|| leg_size.map(uniform)).ok_or(NetworkError::NoSizes)?;
+            Self::new(inputs, output, sizes)
         } else if has("inputs") || has("size_dict") {
             let CotengraFile { inputs, output, size_dict } = parse(text).map_err(NetworkError::Malformed)?;
             Self::new(inputs, output, size_dict.0)

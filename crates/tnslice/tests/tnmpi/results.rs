@@ -47,6 +47,12 @@ pub fn a_network_saved_another_way_gives_the_same_result() {
         folder.report(2, "--exec --out out");
         folder.read("out")
     });
+    let tree = r#"{"args": [{"tensorindex": 2}, {"tensorindex": 1}]}"#;
+    folder
+        .write("net.json", format!(r#"{{"inputs": [[7, 2], [2, 5]], "output": [5], "tree": {tree}, "slices": [2]}}"#));
+    folder.refuses(2, "", "--leg-size");
+    let written = folder.report(2, "--leg-size 5 --plan net.json --exec --check");
+    assert!(written["slices"] == 5 && written["cost"] == 25, "{written}");
     assert!(first.len() == 64 && others.iter().all(|other| *other == first));
 }
 

@@ -25,6 +25,7 @@ circuits:
 
 planning:
   --net FILE           the network, in cotengra's or OMEinsum's JSON
+  --leg-size N         the size of every leg, for a --net from OMEinsum's writejson, which has no sizes
   --trials N           random-greedy searches a rank (64)
   --seed N             for the searches, and for the inputs if there is no --data (0)
   --target-size N      the most elements of any pairwise result in a slice
@@ -91,6 +92,7 @@ pub struct Options {
     pub net: PathBuf,
     pub circuit: Option<PathBuf>,
     pub question: Option<Question>,
+    pub leg_size: Option<u64>,
     pub trials: usize,
     pub seed: u64,
     pub target_size: Option<u64>,
@@ -130,6 +132,7 @@ pub fn parse(mut parser: Parser) -> Result<Request> {
             "bits" => options.ask(Question::Bits(parser.value()?.string()?))?,
             "bits-file" => options.ask(Question::BitsFile(parser.value()?.into()))?,
             "pauli" => options.ask(Question::Pauli(parser.value()?.string()?))?,
+            "leg-size" => options.leg_size = Some(whole(parser, &name)?),
             "trials" => options.trials = value::<NonZeroUsize>(parser, &name, "a whole number from 1")?.get(),
             "seed" => options.seed = whole(parser, &name)?,
             "target-size" => options.target_size = Some(whole(parser, &name)?),

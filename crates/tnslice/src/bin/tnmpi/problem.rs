@@ -23,7 +23,7 @@ pub fn load(job: &Job) -> Result<(Network, Option<Vec<Complex64>>)> {
     let path = options.circuit.as_ref().unwrap_or(&options.net);
     let (text, name) = (job.share(0, || files::read(path))?, || path.display().to_string());
     let Some(question) = &options.question else {
-        return Ok((job.agree(Network::from_json(text).with_context(name))?, None));
+        return Ok((job.agree(Network::from_json_with_size(text, options.leg_size).with_context(name))?, None));
     };
     let circuit = job.agree(Circuit::parse(text).with_context(name))?;
     let qubits = circuit.qubits();
