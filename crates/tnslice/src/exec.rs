@@ -25,6 +25,7 @@ mod rescaler;
 mod scalar;
 mod scaled;
 mod subtree;
+mod total;
 #[cfg(feature = "cuda")]
 mod unscaled;
 mod wide;
@@ -41,6 +42,7 @@ pub use reference::Reference;
 pub use scalar::Scalar;
 pub use scaled::{Scale, Scaled};
 pub use subtree::Subtree;
+pub use total::{Bins, Total, add_bins};
 
 use crate::network::Network;
 use crate::plan::{Count, Plan, PlanError};

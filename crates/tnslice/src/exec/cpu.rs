@@ -15,6 +15,8 @@ const CACHE_LINE_BYTES: usize = 64;
 const CYCLES_PER_LOOK: f64 = 100_000.0;
 /// What any step takes, however small.
 const CYCLES_PER_STEP: f64 = 100.0;
+/// Estimated cycles in a second, in double precision. Set from timings of plans for lattices, circuits and graphs.
+const CYCLES_PER_SECOND: f64 = 3e9;
 
 /// The kernel of each instruction.
 #[derive(Debug)]
@@ -23,6 +25,17 @@ pub struct Products<T>(Vec<Product>, PhantomData<T>);
 impl<T> Products<T> {
     pub fn new() -> Self {
         Self(Vec::new(), PhantomData)
+    }
+
+    /// The estimated time of each instruction.
+    pub fn seconds(&self, threads: usize) -> Vec<f64>
+    where
+        T: Scalar,
+    {
+        let share = if T::IS_SINGLE { 0.5 } else { 1.0 };
+        let cycles =
+            |product: &Product| CYCLES_PER_STEP + share * product.cycles() / product.tasks(threads).max(1) as f64;
+        self.0.iter().map(|product| cycles(product) / CYCLES_PER_SECOND).collect()
     }
 
     /// For each thread. Never 0, so that it can always be cut into shares.

@@ -78,6 +78,11 @@ impl<T: Scalar> Products<T> {
         arrays.into_iter().fold(workspace, u64::saturating_add)
     }
 
+    /// The estimated time of each instruction.
+    pub fn seconds(&self) -> Vec<f64> {
+        self.list.iter().map(|product| product.seconds).collect()
+    }
+
     /// Where each input lies in one array, and last the number 1.
     fn input_starts(code: &Code) -> Vec<usize> {
         let mut starts = vec![0usize];

@@ -109,6 +109,18 @@ impl Product {
         self.cycles
     }
 
+    /// How many of these threads it uses; 0 or 1 for the caller's alone.
+    pub fn tasks(&self, threads: usize) -> usize {
+        threads.min(self.blocks()).min((self.cycles / CYCLES_PER_THREAD) as usize)
+    }
+
+    fn blocks(&self) -> usize {
+        match &self.method {
+            Method::Direct(direct) => direct.blocks(),
+            Method::Tiled(tiled) => tiled.blocks(),
+        }
+    }
+
     /// Overwrites `result`. `scratch` is cut into equal shares for up to `threads` threads. Returns whether any
     /// number overflowed or underflowed.
     pub fn run<T: Scalar>(&self, left: &[T], right: &[T], result: &mut [T], scratch: &mut [T], threads: usize) -> bool {
@@ -127,11 +139,7 @@ impl Product {
                 }
             }
         };
-        let blocks = match &self.method {
-            Method::Direct(direct) => direct.blocks(),
-            Method::Tiled(tiled) => tiled.blocks(),
-        };
-        let tasks = threads.min(blocks).min((self.cycles / CYCLES_PER_THREAD) as usize);
+        let (blocks, tasks) = (self.blocks(), self.tasks(threads));
         if tasks <= 1 {
             return leaves_range(|| run(0..blocks, scratch));
         }

@@ -125,6 +125,21 @@ impl<T: Scalar> Program<T> {
         working.saturating_add(bytes_of::<T::Double>(self.code.output_length))
     }
 
+    /// About how long an executor with `threads` threads takes for so many slices in a row. Work that they share counts
+    /// once. It comes from a model of the kernels, not from timing this machine.
+    pub fn estimated_seconds(&self, slices: u64, threads: usize) -> f64 {
+        let seconds = match &self.products {
+            Products::Cpu(products) => products.seconds(threads),
+            #[cfg(feature = "cuda")]
+            Products::Cuda(products, _) => products.seconds(),
+        };
+        let runs = |instruction: usize| {
+            let spared = self.code.digits.iter().take_while(|digit| digit.restart > instruction);
+            spared.fold(slices, |runs, digit| runs.div_ceil(digit.size)) as f64
+        };
+        seconds.iter().enumerate().map(|(instruction, seconds)| seconds * runs(instruction)).sum()
+    }
+
     /// The bytes of the GPU's memory that an executor takes, inputs included; 0 on the CPU.
     pub fn peak_gpu_bytes(&self) -> u64 {
         match &self.products {

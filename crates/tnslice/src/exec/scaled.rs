@@ -64,6 +64,11 @@ impl<T: Scalar> Scaled<T> {
         Ok(Self { mantissas: Buffer::zeroed(elements)?, scale: Scale::ONE, terms: 0, top: None })
     }
 
+    pub(super) fn clear(&mut self) {
+        self.mantissas.fill(T::zeroed());
+        (self.scale, self.terms, self.top) = (Scale::ONE, 0, None);
+    }
+
     /// Rounds a whole sum to this type, in the memory that it had. Fails if underflow may have reached the digits of
     /// its largest element.
     pub fn rounded(mut sum: Scaled<T::Double>) -> Result<Self, ExecError> {

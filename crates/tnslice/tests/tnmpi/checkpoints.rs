@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use serde_json::{Value, json};
-use tnslice::exec::Complex32;
+use tnslice::exec::{Complex32, Total};
 
 use crate::folder::{Folder, clique, stderr, stopped_report};
 use crate::naive::Case;
@@ -20,6 +20,13 @@ pub fn stopped() -> (Folder, Vec<f64>) {
     folder.stops(2, &format!("{RUN} --slices-min 1000 --max-time 0"));
     assert!(!folder.path("out").exists());
     (folder, case.sum(&data))
+}
+
+/// The one number in a checkpoint.
+fn saved_sum(bytes: &[u8]) -> f64 {
+    let mut total = Total::<f64>::zeroed(1);
+    total.bins[0] = bytemuck::pod_read_unaligned(&bytes[bytes.len() - 48..][..40]);
+    total.to_scaled().unwrap().get(0).unwrap()
 }
 
 pub fn a_stopped_run_resumes_on_any_number_of_ranks() {
@@ -53,10 +60,7 @@ pub fn a_killed_run_keeps_each_finished_slice_once() {
     let folder = Folder::new(&clique(9, 2), &[1.0; 9 << 8]);
     let path: Vec<_> = (0..8).map(|_| [0, 1]).collect();
     folder.write("plan.json", json!({"path": path, "sliced": Vec::from_iter(0..36)}).to_string());
-    let sum = || {
-        let bytes = std::fs::read(folder.path("saved")).ok()?;
-        Some(bytemuck::pod_read_unaligned::<f64>(&bytes[bytes.len() - 16..][..8]))
-    };
+    let sum = || Some(saved_sum(&std::fs::read(folder.path("saved")).ok()?));
     let mut job = folder.tnmpi(3, &format!("{RUN} --plan plan.json")).stderr(Stdio::null()).spawn().unwrap();
     // The first save comes at once; wait for a later one.
     let mut first = None;
@@ -93,7 +97,7 @@ pub fn a_checkpoint_never_meets_other_inputs() {
         (&flipped, "damaged"),
         (&saved[..saved.len() - 8], "damaged"),
         (&saved[..18], "damaged"),
-        (b"tnmpi checkpoint 3\n", "version"),
+        (b"tnmpi checkpoint 4\n", "version"),
         (b"notes", "not a checkpoint"),
     ];
     for (content, reason) in broken {
@@ -106,6 +110,13 @@ pub fn a_checkpoint_never_meets_other_inputs() {
 pub fn version_1_still_opens() {
     let (folder, expected) = stopped();
     folder.write("saved", include_bytes!("samples/version-1.checkpoint"));
+    assert!(folder.report(3, RUN)["slices_resumed"].as_u64().unwrap() > 0);
+    assert_eq!(folder.numbers::<f64>("out"), expected);
+}
+
+pub fn version_3_still_opens() {
+    let (folder, expected) = stopped();
+    folder.write("saved", include_bytes!("samples/version-3.checkpoint"));
     assert!(folder.report(3, RUN)["slices_resumed"].as_u64().unwrap() > 0);
     assert_eq!(folder.numbers::<f64>("out"), expected);
 }
@@ -133,7 +144,6 @@ pub fn slices_run_during_meetings_count_once() {
     let mut watched = folder.launcher(3);
     watched.args(["env", "RANKWIRE_TERMINAL=1", crate::folder::TNMPI, "--net", "net.json", "--plan", "plan.json"]);
     let report = stopped_report(&watched.args(RUN.split(' ')).args(["--json", "--max-time", "2"]).output().unwrap());
-    let saved = folder.read("saved");
-    let sum: f64 = bytemuck::pod_read_unaligned(&saved[saved.len() - 16..][..8]);
+    let sum = saved_sum(&folder.read("saved"));
     assert_eq!(sum, report["slices"].as_f64().unwrap() - report["slices_left"].as_f64().unwrap());
 }

@@ -11,6 +11,7 @@ mod naive;
 mod outputs;
 mod refusals;
 mod results;
+mod sharing;
 mod state_vector;
 
 use std::process::ExitCode;
@@ -58,6 +59,10 @@ fn main() -> ExitCode {
         checkpoints::a_killed_run_keeps_each_finished_slice_once,
         checkpoints::a_checkpoint_never_meets_other_inputs,
         checkpoints::version_1_still_opens,
+        checkpoints::version_3_still_opens,
+        sharing::the_bits_are_the_same_on_any_ranks_and_after_any_stops,
+        sharing::a_slow_rank_gives_slices_away_outside_scaling_mode,
+        sharing::the_estimate_follows_the_work_that_a_rank_has,
         exponents::every_mode_and_type_gives_the_right_exponent,
         exponents::ranks_with_sums_of_very_different_size_add_up,
         exponents::a_checkpoint_keeps_the_exponent,

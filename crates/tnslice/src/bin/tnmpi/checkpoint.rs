@@ -1,8 +1,9 @@
 //! The file from which a run resumes.
 //!
-//! Version 2 is the line `tnmpi checkpoint 2`, a line of JSON, the mantissas of the sum of the finished slices as raw
-//! little-endian numbers in double precision, and the 64-bit XXH3 of all that. Slices are numbered in row-major order of
-//! the stored plan's sliced legs. Nothing in it depends on the device. Version 1 lacks the sum's scale.
+//! Version 3 is the line `tnmpi checkpoint 3`, a line of JSON, the sum of the finished slices, and the 64-bit XXH3 of
+//! all that. The sum is little-endian: [`tnslice::exec::Bins`] if the JSON says so, and otherwise mantissas in double
+//! precision. Slices are numbered in row-major order of the stored plan's sliced legs. Any device can go on from it.
+//! Version 2 lacks bins, and version 1 also the sum's scale.
 
 use std::fs::{self, File};
 use std::io::{ErrorKind, Read};
@@ -21,8 +22,8 @@ use crate::files;
 use crate::options::Dtype;
 
 const SIGNATURE: &str = "tnmpi checkpoint ";
-const VERSION_LINE: &str = "2\n";
-const READABLE_VERSION_LINES: [&str; 2] = ["1\n", VERSION_LINE];
+const VERSION_LINE: &str = "3\n";
+const READABLE_VERSION_LINES: [&str; 3] = ["1\n", "2\n", VERSION_LINE];
 
 /// What was being computed, and how much is left.
 #[derive(Default, Serialize, Deserialize)]
@@ -35,6 +36,8 @@ pub struct Header {
     #[serde(default)]
     exponent: i64,
     log2_lost: Option<f64>,
+    #[serde(default)]
+    pub is_binned: bool,
 }
 
 /// A checkpoint's content. Only rank 0 has the sum.
@@ -106,7 +109,7 @@ impl Checkpoint {
         }
         let Some(version) = bytes.strip_prefix(SIGNATURE.as_bytes()) else { bail!("it is not a checkpoint") };
         let is_readable = READABLE_VERSION_LINES.iter().any(|line| line.as_bytes().starts_with(version));
-        ensure!(is_readable, "it is not of version 1 or 2, which this release reads");
+        ensure!(is_readable, "it is not of version 1, 2 or 3, which this release reads");
         file.read_to_end(&mut bytes)?;
         let body = bytes.split_last_chunk().filter(|(body, hash)| xxh3_64(body) == u64::from_le_bytes(**hash));
         let body = body.and_then(|(body, _)| body.get(start..)).context("it is damaged or cut short")?;

@@ -24,6 +24,8 @@ pub struct Job<'a> {
     pub gpu: Option<SharedGpu>,
     /// The time in [`Job::compute`] so far.
     pub computing: Cell<Duration>,
+    /// How many times a slice has passed to a rank that had run out.
+    pub slices_moved: Cell<u64>,
 }
 
 /// Succeeds only if every rank has. Otherwise the first rank that failed returns its error, which ends the job with

@@ -16,7 +16,9 @@ mod planning;
 mod problem;
 mod progress;
 mod report;
+mod share;
 mod slices;
+mod sum;
 mod work;
 
 use std::cell::Cell;
@@ -58,7 +60,8 @@ fn serve(world: &Comm<'_>, start: Instant) -> Result<ExitCode> {
     options.dtype = data::dtype(world, &options)?;
     let host = Host::join(world)?;
     let gpu = options.uses_gpu.then(|| SharedGpu::open(&host)).transpose()?;
-    let job = Job { world, options: &options, host, start, gpu, computing: Cell::default() };
+    let job =
+        Job { world, options: &options, host, start, gpu, computing: Cell::default(), slices_moved: Cell::default() };
     let (network, gates) = problem::load(&job)?;
     job.on_root(|| files::check_outputs(&options))?;
     job.agree(options.out.iter().try_for_each(|path| arrays::check_result(path, options.dtype)))?;
@@ -87,7 +90,11 @@ fn run<T: Scalar>(job: &Job, network: &Network, gates: Option<&[Complex64]>) -> 
     let own_gpu_peak = compiled.as_ref().map_or(u64::MAX, |(work, _)| work.peak_gpu_bytes());
     let greatest = |own: u64| job.world.all_reduce(own, Max).map(|peak| Some(peak).filter(|&peak| peak < u64::MAX));
     let peaks = [greatest(own_peak)?, greatest(own_gpu_peak)?];
-    let report = Report::of_plan(job, network, &plan, peaks, began.elapsed())?;
+    let mut report = Report::of_plan(job, network, &plan, peaks, began.elapsed())?;
+    // A plan that cannot be compiled has only its cost to go by.
+    let by_cost = plan.report().cost.to_f64() / planning::rate::<T>(job)?;
+    let own_seconds = compiled.as_ref().ok().and_then(|(work, _)| work.estimated_seconds(job.world.size()));
+    report.estimated(job.world.all_reduce(own_seconds.unwrap_or(by_cost), Max)?);
     if !options.exec {
         return report.finish(job).map(|()| ExitCode::SUCCESS);
     }
@@ -100,7 +107,7 @@ fn run<T: Scalar>(job: &Job, network: &Network, gates: Option<&[Complex64]>) -> 
     }
     // A data file has its memory by now, or is mapped: then its pages are shared, and the kernel can drop them.
     let bytes = work.peak_bytes().max(reference.as_ref().map_or(0, Reference::peak_bytes::<T>));
-    let bytes = bytes.saturating_add(slices::REDUCTION_SCRATCH_BYTES);
+    let bytes = bytes.saturating_add(sum::REDUCTION_SCRATCH_BYTES);
     job.host.require_memory(bytes.saturating_add(if loaded.is_some() { 0 } else { input_bytes }))?;
     let data = loaded.map_or_else(|| Data::load(job, network, gates), Ok)?;
     execute(job, (network, &plan), work, &data, reference, report)
@@ -124,6 +131,7 @@ fn execute<T: Scalar>(
     let began = Instant::now();
     let outcome = work.run(job, network, data)?;
     report.executed(began.elapsed(), job.computing.get());
+    report.moved(job.slices_moved.get());
     if let (Outcome::Stopped { .. }, Some(path)) = (&outcome, options.out.as_ref().filter(|path| path.is_file())) {
         job.warn(&format!("this run has no result, so {} still holds what it held before", path.display()));
     }

@@ -67,6 +67,10 @@ impl<T: Scalar> Parts<T> {
         bytes.fold(peak(&self.combination), u64::saturating_add).max(peak(&self.own))
     }
 
+    pub fn estimated_seconds(&self, threads: usize) -> f64 {
+        self.own.iter().chain(&self.combination).map(|piece| piece.program.estimated_seconds(1, threads)).sum()
+    }
+
     pub fn peak_gpu_bytes(&self) -> u64 {
         self.own.iter().chain(&self.combination).map(|piece| piece.program.peak_gpu_bytes()).max().unwrap_or(0)
     }

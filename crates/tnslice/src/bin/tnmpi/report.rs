@@ -112,6 +112,23 @@ impl Report {
         Ok(this)
     }
 
+    pub fn estimated(&mut self, seconds: f64) {
+        let units = [("years", 31_557_600.0), ("days", 86_400.0), ("hours", 3600.0), ("minutes", 60.0)];
+        let (unit, length) = units.into_iter().find(|(_, length)| seconds >= 2.0 * length).unwrap_or(("s", 1.0));
+        let text = match seconds / length {
+            ..0.01 => "under 0.01 s".into(),
+            ..1.0 => format!("about {seconds:.2} s"),
+            count @ ..10.0 => format!("about {count:.1} {unit}"),
+            count @ ..1e4 => format!("about {count:.0} {unit}"),
+            count => format!("about {count:.1e} {unit}"),
+        };
+        self.add("estimated run time", text, json!({"estimated_seconds": seconds}));
+    }
+
+    pub fn moved(&mut self, slices: u64) {
+        self.add("slices moved", slices, json!({"slices_moved": slices}));
+    }
+
     pub fn resumed(&mut self, slices_done: u64) {
         self.add("resumed", format!("with {slices_done} slice(s) done"), json!({"slices_resumed": slices_done}));
     }

@@ -12,7 +12,9 @@ use crate::job::Job;
 use crate::options::Mode;
 use crate::parts::Parts;
 use crate::planning;
+use crate::share::count;
 use crate::slices::{self, Outcome};
+use crate::sum::Adding;
 
 pub enum Planned {
     Fresh(Plan),
@@ -21,7 +23,7 @@ pub enum Planned {
 }
 
 pub enum Work<T> {
-    Slices { plan: Box<Plan>, program: Box<Program<T>>, resumed: Option<Checkpoint> },
+    Slices { plan: Box<Plan>, program: Box<Program<T>>, adding: Adding, resumed: Option<Box<Checkpoint>> },
     Parts(Box<Parts<T>>),
 }
 
@@ -71,9 +73,15 @@ impl Planned {
             Self::Partitioned(partition) => return Ok(Work::Parts(Parts::new(job, network, &partition)?.into())),
             Self::Fresh(plan) => (order_slices(network, &plan), None),
             // Its order stays, since that numbers the slices.
-            Self::Resumed(plan, checkpoint) => (plan, Some(checkpoint)),
+            Self::Resumed(plan, checkpoint) => (plan, Some(Box::new(checkpoint))),
         };
-        Ok(Work::Slices { program: Program::on(&job.device(), network, &plan)?.into(), plan: plan.into(), resumed })
+        let program = Program::on(&job.device(), network, &plan)?.into();
+        Ok(Work::Slices {
+            program,
+            adding: Adding::new::<T>(job, network, &plan, resumed.as_deref()),
+            plan: plan.into(),
+            resumed,
+        })
     }
 }
 
@@ -81,7 +89,9 @@ impl<T: Scalar> Work<T> {
     /// Not counting the inputs.
     pub fn peak_bytes(&self) -> u64 {
         match self {
-            Self::Slices { program, .. } => program.peak_bytes(rayon::current_num_threads()),
+            Self::Slices { program, adding, .. } => {
+                program.peak_bytes(rayon::current_num_threads()).saturating_add(adding.bytes())
+            }
             Self::Parts(parts) => parts.peak_bytes(rayon::current_num_threads()),
         }
     }
@@ -93,15 +103,29 @@ impl<T: Scalar> Work<T> {
         }
     }
 
+    /// For an even share of what is left.
+    pub fn estimated_seconds(&self, ranks: usize) -> Option<f64> {
+        let threads = rayon::current_num_threads();
+        match self {
+            Self::Slices { plan, program, .. } => {
+                let left = plan.report().slices.exact()? - self.slices_done().unwrap_or(0);
+                Some(program.estimated_seconds(left.div_ceil(ranks as u64), threads))
+            }
+            Self::Parts(parts) => Some(parts.estimated_seconds(threads)),
+        }
+    }
+
     /// By earlier runs, if this one resumes.
     pub fn slices_done(&self) -> Option<u64> {
         let Self::Slices { plan, resumed: Some(resumed), .. } = self else { return None };
-        Some(plan.report().slices.exact()? - slices::count(&resumed.header.remaining))
+        Some(plan.report().slices.exact()? - count(&resumed.header.remaining))
     }
 
     pub fn run(self, job: &Job, network: &Network, data: &Data<T>) -> Result<Outcome<T>> {
         match self {
-            Self::Slices { plan, program, resumed } => slices::run(job, (network, &plan, &program), data, resumed),
+            Self::Slices { plan, program, adding, resumed } => {
+                slices::run(job, (network, &plan, &program), adding, data, resumed.map(|resumed| *resumed))
+            }
             Self::Parts(parts) => parts.run(job, &split_inputs(network, data.elements())?),
         }
     }
