@@ -100,12 +100,15 @@ impl Planner {
             return Ok(best);
         }
         let mut refiner = Refiner::new(network, &best, self.limits, self.seed)?;
+        // What pays is time spent refining, however long the greedy searches took.
+        let origin = if matches!(self.effort, Effort::Fixed(_)) { since } else { Instant::now() };
+        let after = |time: Duration| (origin + time).min(since + longest);
         // Rounds are counted by their planned ends, not by a clock, on which planners would disagree. The first are
         // short, since a better plan brings the deadline nearer.
         let mut pause = Duration::ZERO;
         while let Some(time) = Some(self.time_for(network, &best)).filter(|&time| time > pause) {
             pause = time.min(pause + pause.min(time / ROUNDS).max(LEAST_TIME));
-            refiner.run(since + pause, since + time);
+            refiner.run(after(pause), after(time));
             best = best_of_all(refiner.best())?;
             refiner.offer(&best);
         }
