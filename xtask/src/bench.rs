@@ -5,6 +5,7 @@ mod contender;
 mod imb;
 mod results;
 mod scene;
+mod tensors;
 
 use crate::cargo::{self, Build, Profile, Target, Workspace, succeed};
 use crate::install::install;
@@ -30,6 +31,8 @@ Usage: cargo xtask bench [OPTIONS]
   --out FILE       where the results go; by default target/xtask/bench/results.json
   --chart FILE     where their chart goes; by default beside them, as .svg
   --from FILE      measure nothing: print and draw earlier results
+  --tensors        measure tnmpi's plans and contractions instead, with --rounds and --prefix, and print the tables
+  --networks DIR   the same on the JSON files in and under DIR; DIR/plans has the plans to time. By default a lattice
   --criterion      run the crates' own benchmarks instead
 
 Lists are separated by commas.";
@@ -48,7 +51,8 @@ fn list(parser: &mut Parser) -> Result<Vec<String>> {
 pub fn run(parser: &mut Parser) -> Result<()> {
     let mut options = Options { scenes: SCENES.iter().collect(), groups: None, rounds: 3, batch_seconds: 0.015 };
     let mut peers = ["openmpi", "openmpi-ucx", "mpich"].map(String::from).to_vec();
-    let [mut prefix, mut out, mut chart, mut from] = [const { None::<PathBuf> }; 4];
+    let [mut prefix, mut out, mut chart, mut from, mut networks] = [const { None::<PathBuf> }; 5];
+    let mut wants_tensors = false;
     while let Some(argument) = parser.next()? {
         match argument {
             Arg::Long("peers") => peers = list(parser)?.into_iter().filter(|name| name != "none").collect(),
@@ -62,6 +66,8 @@ pub fn run(parser: &mut Parser) -> Result<()> {
             Arg::Long("out") => out = Some(parser.value()?.into()),
             Arg::Long("chart") => chart = Some(parser.value()?.into()),
             Arg::Long("from") => from = Some(parser.value()?.into()),
+            Arg::Long("tensors") => wants_tensors = true,
+            Arg::Long("networks") => networks = Some(parser.value()?.into()),
             Arg::Long("criterion") => return criterion(),
             Arg::Long("help") | Arg::Short('h') => {
                 println!("{HELP}");
@@ -71,6 +77,9 @@ pub fn run(parser: &mut Parser) -> Result<()> {
         }
     }
     options.check()?;
+    if wants_tensors || networks.is_some() {
+        return tensors::run(&installed(prefix)?, networks.as_deref(), options.rounds);
+    }
     let (results, path) = if let Some(path) = from {
         let text = fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))?;
         let results = Results::parse(&text).with_context(|| format!("in {}", path.display()))?;
@@ -79,16 +88,23 @@ pub fn run(parser: &mut Parser) -> Result<()> {
     } else {
         let folder = Workspace::read()?.scratch.join("bench");
         let mut contenders = peers.iter().map(|peer| Contender::peer(peer)).collect::<Result<Vec<_>>>()?;
-        if prefix.is_none() {
-            install(&folder, &Build::default(), &[])?;
-        }
-        contenders.insert(0, Contender::ours(prefix.as_ref().unwrap_or(&folder)));
+        contenders.insert(0, Contender::ours(&installed(prefix)?));
         let (results, path) =
             (measure(contenders, &options, &Build::default())?, out.unwrap_or(folder.join("results.json")));
         write(&path, &(serde_json::to_string_pretty(&results)? + "\n"))?;
         (results, path)
     };
     chart::draw(&results).map_or(Ok(()), |svg| write(&chart.unwrap_or(path.with_extension("svg")), &svg))
+}
+
+/// The prefix that was named, or else one with a release build of this checkout.
+fn installed(prefix: Option<PathBuf>) -> Result<PathBuf> {
+    if let Some(prefix) = prefix {
+        return Ok(prefix);
+    }
+    let folder = Workspace::read()?.scratch.join("bench");
+    install(&folder, &Build::default(), &[])?;
+    Ok(folder)
 }
 
 impl Options {
