@@ -75,6 +75,8 @@ pub struct Target {
     pub package: String,
     pub kind: String,
     pub name: String,
+    /// Those that Cargo's manifest requires for it.
+    pub features: Vec<String>,
 }
 
 impl Target {
@@ -84,7 +86,7 @@ impl Target {
     }
 
     pub fn new(package: &str, kind: &str, name: &str) -> Self {
-        Self { package: package.to_owned(), kind: kind.to_owned(), name: name.to_owned() }
+        Self { package: package.to_owned(), kind: kind.to_owned(), name: name.to_owned(), features: Vec::new() }
     }
 }
 
@@ -106,6 +108,7 @@ impl Workspace {
                 package: text(&package["name"]),
                 kind: text(&target["kind"][0]),
                 name: text(&target["name"]),
+                features: items(&target["required-features"]).map(text).collect(),
             })
         });
         let target = PathBuf::from(text(&metadata["target_directory"]));
@@ -216,7 +219,7 @@ impl Build {
         build.arg(self.profile.flag());
         build.args(self.no_default_features.then_some("--no-default-features"));
         build.args(targets.iter().any(|target| target.kind.ends_with("lib")).then_some("--lib"));
-        for Target { package, kind, name } in targets {
+        for Target { package, kind, name, .. } in targets {
             build.args(["--package", package]);
             if !kind.ends_with("lib") {
                 build.args([&format!("--{kind}"), name]);

@@ -36,6 +36,7 @@ fn prepare(application: &Path, mut build: Build) -> Result<[PathBuf; 2]> {
         // The others do real work, and repay the longer build.
         if target.package == EXAMPLES {
             build.profile = Profile::Launch;
+            build.features.extend(target.features.iter().cloned());
         }
         let built = build.make_all(&[Target::launcher(), target.clone()])?;
         return Ok([built[0].clone(), built[1].clone()]);

@@ -18,6 +18,19 @@ const NETWORK: &str =
 /// Names the example that the program of all Rust examples should be.
 const EXAMPLE: &str = "MANUAL_EXAMPLE";
 
+/// That of the crate of all Rust examples, but for where `rankwire` is.
+const MANIFEST: &str = r#"[package]
+name = "manual"
+edition = "2024"
+[workspace]
+[dependencies]
+ndarray = { version = "0.17", default-features = false }
+num-complex = { version = "0.4", default-features = false }
+pollster = "1"
+[dependencies.rankwire]
+features = ["ndarray", "num-complex", "serde", "testing"]
+"#;
+
 /// Tells `record` how each page's commands, and each example, fared.
 pub fn run(workspace: &Workspace, prefix: &Path, record: &mut dyn FnMut(&str, Result<()>)) -> Result<()> {
     let docs = fs::read_dir(cargo::root().join("docs"))?.map(|entry| Ok(entry?.path()));
@@ -85,10 +98,7 @@ fn write_crate(folder: &Path, examples: &[Example]) -> Result<()> {
     let choice = format!("match std::env::var({EXAMPLE:?}).as_deref() {{\n{arms}other => panic!(\"{{other:?}}\") }}");
     fs::create_dir_all(folder.join("src"))?;
     fs::write(folder.join("src/main.rs"), format!("{modules}fn main() -> std::process::ExitCode {{ {choice} }}\n"))?;
-    let rankwire =
-        format!("rankwire = {{ path = {:?}, features = [\"testing\"] }}", cargo::root().join("crates/rankwire"));
-    let manifest =
-        format!("[package]\nname = \"manual\"\nedition = \"2024\"\n[workspace]\n[dependencies]\n{rankwire}\n");
+    let manifest = format!("{MANIFEST}path = {:?}\n", cargo::root().join("crates/rankwire"));
     Ok(fs::write(folder.join("Cargo.toml"), manifest)?)
 }
 

@@ -73,6 +73,7 @@ pub fn run(parser: &mut Parser) -> Result<()> {
 fn run_everything(table: &mut Table, workspace: &Workspace, prefix: &Path) -> Result<()> {
     let mut tests = cargo::command("test");
     tests.args(["--workspace", "--features=tnslice/mpi,rankwire/testing,rankwire/cuda", "--no-fail-fast"]);
+    tests.args(["bytemuck", "half", "ndarray", "num-complex", "serde"].map(|it| format!("--features=rankwire/{it}")));
     table.row("workspace tests").record("tests and doctests", succeed(&mut tests));
     table.row("generated files").record("codegen --check", codegen::run(&cargo::root(), true));
     let row = table.row("no_std crates, alone");

@@ -27,7 +27,7 @@ pub struct CollectiveId {
 }
 
 /// What a sender says about a message.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Label {
     /// The call and its source line.
     pub origin: String,
@@ -56,6 +56,8 @@ pub enum Memo {
     Polling,
     /// About the window for which the receiver has this context.
     Window(u32, WindowMemo),
+    /// To the next member, where only types are compared: the sender's, in the collective of this judge.
+    Types(u32, CollectiveId, Signature),
 }
 
 impl Memo {

@@ -49,7 +49,9 @@ mod tools;
 
 mod runtime;
 
-pub use base::settings::{SETTINGS, Setting, SettingScope, accepts_overlap, be_lenient_by_default, is_lenient};
+pub use base::settings::{
+    SETTINGS, Setting, SettingScope, accepts_overlap, be_lenient_by_default, compare_types_by_default, is_lenient,
+};
 pub use base::{
     Awaited, Blocks, Buffer, Collective, CommId, Completion, Error, ErrorClass, HostArray, MAX_TAG, MessageId,
     Neighbors, Operands, Party, Platform, Rank, Reduction, RequestId, Result, Root, SendMode, SessionId, Status,

@@ -25,6 +25,8 @@ struct Findings {
 }
 
 pub fn run(out: &mut dyn Write) -> Result<()> {
+    // Comparing types would slow what it measures.
+    rankwire::tools::set("RANKWIRE_CHECK_TYPES", "0")?;
     let mpi = rankwire::init()?;
     let world = mpi.world();
     let on_host = world.split_by_host()?;

@@ -39,7 +39,7 @@ pub enum ErrorKind {
     Count,
     /// A message longer than its buffer.
     Truncated,
-    /// A message that is not of the type asked for.
+    /// A message that is not of the type asked for, or a value that is invalid for it.
     Type,
     /// No room for a buffered send, or a buffer attached twice.
     Buffer,
@@ -159,3 +159,13 @@ macro_rules! refuse {
     };
 }
 pub(crate) use refuse;
+
+/// What a panic has said.
+#[cfg(any(feature = "serde", feature = "testing"))]
+pub(crate) fn panic_message(payload: &(dyn std::any::Any + Send)) -> &str {
+    payload
+        .downcast_ref::<String>()
+        .map(String::as_str)
+        .or(payload.downcast_ref().copied())
+        .unwrap_or("with no message")
+}

@@ -21,12 +21,14 @@ use std::marker::PhantomData;
 use std::path::Path;
 
 use rankwire_datatype::{Datatype, Primitive};
-use rankwire_engine::{self as engine, ErrorClass, RequestId};
+use rankwire_engine::{self as engine, ErrorClass};
 use rankwire_io::{self as io, Direction, Hints, Participants, Representation, Transfer};
 pub use rankwire_io::{Mode, Position, Whence};
 
 use crate::data::buffer::Raw;
 use crate::data::shape::datatype;
+use crate::data::staging::Staging;
+use crate::request::nonblocking::OnDrop;
 use crate::runtime::lifecycle::Permit;
 use crate::{Comm, Data, Input, Layout, Output, Request, Result, packed_size};
 
@@ -108,14 +110,19 @@ fn transfer<T: Data>(direction: Direction, position: Position, memory: Raw) -> e
 
 impl<'m> File<'m> {
     fn run_read<B: Output>(&self, participants: Participants, position: Position, mut buffer: B) -> Result<usize> {
-        // SAFETY: the buffer stays here until the read is over.
-        let read = transfer::<B::Item>(Direction::Read, position, unsafe { buffer.raw_mut() });
-        Ok(self.inner.run(participants, read)? / packed_size::<B::Item>())
+        let mut staging = Staging::default();
+        // SAFETY: the buffer and the staging stay here until the read is over.
+        let read = transfer::<B::Item>(Direction::Read, position, unsafe { buffer.raw_mut(&mut staging) });
+        let count = self.inner.run(participants, read)? / packed_size::<B::Item>();
+        // SAFETY: it is.
+        unsafe { staging.deliver() }.map(|()| count)
     }
 
     fn run_write<B: Input>(&self, participants: Participants, position: Position, data: B) -> Result<()> {
-        // SAFETY: the data stay here until the write is over.
-        self.inner.run(participants, transfer::<B::Item>(Direction::Write, position, unsafe { data.raw() }))?;
+        let mut staging = Staging::default();
+        // SAFETY: the data and the staging stay here until the write is over.
+        let write = transfer::<B::Item>(Direction::Write, position, unsafe { data.raw(&mut staging) });
+        self.inner.run(participants, write)?;
         Ok(())
     }
 
@@ -123,13 +130,15 @@ impl<'m> File<'m> {
         &self,
         (participants, direction, position): (Participants, Direction, Position),
         buffer: B,
-        memory: unsafe fn(&mut B) -> Raw,
+        memory: unsafe fn(&mut B, &mut Staging) -> Raw,
     ) -> Result<Request<'m, B>> {
-        let mut request = Request::holding(self.permit, RequestId::from_bits(0), buffer);
-        // SAFETY: the buffer is initialized and borrows nothing. The request keeps it unused while it is pending.
-        let memory = unsafe { memory(request.buffers.assume_init_mut()) };
-        request.id = self.inner.start(participants, transfer::<B::Item>(direction, position, memory))?;
-        Ok(request)
+        let begin = |buffer: &mut B, staging: &mut Staging| {
+            // SAFETY: the request keeps both unused while it is pending.
+            let memory = unsafe { memory(buffer, staging) };
+            Ok(self.inner.start(participants, transfer::<B::Item>(direction, position, memory))?)
+        };
+        // SAFETY: the buffer borrows nothing.
+        unsafe { Request::begin(self.permit, buffer, None, OnDrop::RunsOn, begin) }
     }
 
     /// Fills `buffer`, and says how many whole items it read: fewer than all only at the end of the file.
@@ -234,9 +243,9 @@ impl<'m> File<'m> {
 
 /// # Safety
 /// As for [`Input::raw`].
-unsafe fn only_read<B: Input>(data: &mut B) -> Raw {
+unsafe fn only_read<B: Input>(data: &mut B, staging: &mut Staging) -> Raw {
     // SAFETY: passed on to the caller.
-    unsafe { data.raw() }
+    unsafe { data.raw(staging) }
 }
 
 impl Drop for File<'_> {

@@ -31,10 +31,15 @@ mod error;
 pub mod file;
 mod message;
 pub mod op;
+#[cfg(feature = "serde")]
+mod pool;
+mod rare_list;
 #[allow(unsafe_code)]
 pub mod reduce;
 mod request;
 mod runtime;
+#[cfg(feature = "serde")]
+mod serialized;
 pub mod testing;
 #[allow(unsafe_code)]
 pub mod tools;
@@ -49,13 +54,17 @@ pub use data::blocks::{Blocks, BlocksMut, Split};
 pub use data::buffer::{Buffer, BufferMut, Input, Output};
 #[cfg(feature = "cuda")]
 pub use data::gpu::{GpuInput, GpuOutput, GpuView};
-pub use data::layout::{Layout, Region, Regions, View};
-pub use data::types::{Data, Receivable, packed_size};
+pub use data::layout::{Halo, HaloRegions, Layout, ReadRegion, Region, Regions, View};
+#[cfg(feature = "bytemuck")]
+pub use data::other_crates::pod::Pod;
+pub use data::types::{Data, Receivable, SingleValue, packed_size};
 pub use error::{Error, ErrorKind, Result};
 pub use message::address::{Any, MAX_TAG, Root, Source, Status, TagFilter};
 pub use message::blocking::Message;
 pub use message::buffered::BufferSize;
 pub use message::partitioned::{Partition, PartitionedReceive, PartitionedSend};
+#[cfg(feature = "serde")]
+pub use pool::MapError;
 pub use rankwire_derive::Data;
 #[cfg(feature = "testing")]
 pub use rankwire_derive::test;
@@ -67,8 +76,9 @@ pub use request::nonblocking::{Completer, Request};
 pub use request::operation::Operation;
 pub use request::persistent::Persistent;
 pub use request::scope::Scope;
-pub use request::waiting::{test_all, test_any, test_some, wait_all, wait_any, wait_some};
+pub use request::waiting::{Requests, test_all, test_any, test_some, wait_all, wait_any, wait_some};
 pub use runtime::lifecycle::{Mpi, abort, init, init_threaded, is_bound_within, run, set_tracing};
+pub use runtime::owned::OwnedComm;
 pub use runtime::session::Session;
 pub use runtime::threads::{Shareable, Shared};
 pub use window::{DynamicWindow, Epoch, SharedWindow, Window};
@@ -77,5 +87,5 @@ pub use window::{DynamicWindow, Epoch, SharedWindow, Window};
 #[doc(hidden)]
 pub mod __derive {
     pub use crate::data::shape::Shape;
-    pub use crate::data::types::AsBytes;
+    pub use crate::data::types::{AsBytes, Field};
 }

@@ -6,12 +6,13 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::panic::{self, AssertUnwindSafe};
 use std::slice;
+use std::sync::LazyLock;
 
 use rankwire_datatype::{Datatype, Kernel, Operation, Primitive};
 use rankwire_engine::Reduction;
 
 use crate::data::shape::datatype;
-use crate::data::types::zero;
+use crate::data::types::blank;
 use crate::{Receivable, abort, packed_size};
 
 pub(crate) mod sealed {
@@ -20,6 +21,7 @@ pub(crate) mod sealed {
     pub struct Combiner {
         pub(crate) reduction: rankwire_engine::Reduction,
         pub(crate) commutative: bool,
+        pub(crate) is_closure: bool,
     }
 
     pub trait Reducer {}
@@ -63,7 +65,7 @@ where
 #[inline]
 fn predefined(operation: Operation, primitive: Primitive) -> Combiner {
     let kernel = Kernel::new(operation, primitive).expect("only pairs that have a kernel are reducers");
-    Combiner { reduction: Reduction::predefined(kernel), commutative: true }
+    Combiner { reduction: Reduction::predefined(kernel), commutative: true, is_closure: false }
 }
 
 macro_rules! reducers {
@@ -98,7 +100,18 @@ macro_rules! family {
         family!($name; u8 => UInt8, u16 => UInt16, u32 => UInt32, u64 => UInt64, usize => UnsignedLong);
     };
     ($name:ident, wide) => { family!($name; i128 => Integer16, u128 => Integer16); };
-    ($name:ident, floats) => { family!($name; f32 => Float, f64 => Double); };
+    ($name:ident, floats) => {
+        family!($name; f32 => Float, f64 => Double);
+        #[cfg(feature = "half")]
+        family!($name; half::f16 => Real2);
+    };
+    ($name:ident, complex) => {
+        #[cfg(feature = "num-complex")]
+        family!($name; num_complex::Complex<f32> => Complex8, num_complex::Complex<f64> => Complex16);
+        #[cfg(all(feature = "num-complex", feature = "half"))]
+        family!($name; num_complex::Complex<half::f16> => Complex4);
+    };
+    ($name:ident, truth) => { family!($name; bool => CBool); };
     ($name:ident, pairs) => {
         family!($name; (f32, i32) => FloatInt, (f64, i32) => DoubleInt);
         family!($name; (i16, i32) => ShortInt, (i32, i32) => TwoInt);
@@ -125,9 +138,9 @@ macro_rules! family {
 
 reducers! {
     /// The sum of numbers. Integers wrap.
-    Sum: integers wide floats;
+    Sum: integers wide floats complex;
     /// The product of numbers. Integers wrap.
-    Product: integers wide floats;
+    Product: integers wide floats complex;
     /// The least of numbers of up to 64 bits.
     Min: integers floats;
     /// The greatest of numbers of up to 64 bits.
@@ -138,16 +151,47 @@ reducers! {
     BitOr: integers wide;
     /// `^` of integers.
     BitXor: integers wide;
-    /// Whether all integers, of up to 64 bits, are other than 0.
-    LogicalAnd: integers;
-    /// Whether any integer, of up to 64 bits, is other than 0.
-    LogicalOr: integers;
-    /// Whether an odd number of integers, of up to 64 bits, are other than 0.
-    LogicalXor: integers;
-    /// Of pairs of a value and an `i32` index, the one with the least value, and of equal ones the least index.
+    /// Whether all `bool`s are true, or all integers of up to 64 bits other than 0.
+    LogicalAnd: integers truth;
+    /// Whether any is.
+    LogicalOr: integers truth;
+    /// Whether an odd number are.
+    LogicalXor: integers truth;
+    /// Of pairs of a value and a `usize` or `i32` index, the one with the least value, and of equal ones the least index.
     MinLoc: pairs;
-    /// Of pairs of a value and an `i32` index, the one with the greatest value, and of equal ones the least index.
+    /// Of pairs of a value and a `usize` or `i32` index, the one with the greatest value, and of equal ones the least index.
     MaxLoc: pairs;
+}
+
+/// For the types that MPI has no operation for. A window cannot be updated with these.
+macro_rules! computed {
+    ($($name:ident for $type:ty: $combine:expr;)*) => {$(
+        impl Reducer<$type> for $name {
+            fn combiner(&self) -> Combiner {
+                static REDUCER: LazyLock<Custom<$type>> = LazyLock::new(|| Custom::commutative($combine));
+                REDUCER.combiner()
+            }
+        }
+    )*};
+}
+
+macro_rules! located {
+    ($($value:ty),*) => {$(
+        computed! {
+            MinLoc for ($value, usize): |left, right| if left < right { left } else { right };
+            MaxLoc for ($value, usize): |left: ($value, usize), right| if (right.0, left.1) < (left.0, right.1) { left } else { right };
+        }
+    )*};
+}
+
+located!(f32, f64, i8, i16, i32, i64, isize, u8, u16, u32, u64, usize);
+
+#[cfg(feature = "half")]
+computed! {
+    Sum for half::bf16: |left, right| left + right;
+    Product for half::bf16: |left, right| left * right;
+    Min for half::bf16: |left, right| if left < right { left } else { right };
+    Max for half::bf16: |left, right| if left > right { left } else { right };
 }
 
 /// A closure as a reducer. It must be associative, and may call MPI. Clones are cheap.
@@ -179,7 +223,12 @@ impl<T: Receivable> Custom<T> {
                     // SAFETY: the engine gives two separate arrays of `count` packed items.
                     unsafe {
                         let (left, right) = (left.add(offset), right.add(offset));
-                        store(combine(load(left, item), load(right, item)), right, item);
+                        match (load(left, item), load(right, item)) {
+                            (Some(one), Some(other)) => store(combine(one, other), right, item),
+                            // An invalid operand becomes the result, which is refused where it is delivered.
+                            (None, _) => right.copy_from(left, size),
+                            (_, None) => {}
+                        }
                     }
                 }
             };
@@ -187,32 +236,40 @@ impl<T: Receivable> Custom<T> {
                 abort(crate::runtime::lifecycle::PANIC_STATUS, "the closure of a reduction panicked");
             }
         });
-        Self { combiner: Combiner { reduction, commutative }, item: PhantomData }
+        Self { combiner: Combiner { reduction, commutative, is_closure: true }, item: PhantomData }
     }
 }
 
 /// # Safety
 /// `packed` holds one packed `T`, whose datatype is `item`.
 #[inline]
-unsafe fn load<T: Receivable>(packed: *const u8, item: &Datatype) -> T {
+unsafe fn load<T: Receivable>(packed: *const u8, item: &Datatype) -> Option<T> {
+    if !T::SHAPE.takes_any_bytes {
+        // SAFETY: passed on to the caller.
+        return T::__unpack(&mut unsafe { slice::from_raw_parts(packed, packed_size::<T>()) });
+    }
     if T::SHAPE.dense {
         // SAFETY: the packed form is the value, and any bytes are valid.
-        return unsafe { packed.cast::<T>().read_unaligned() };
+        return Some(unsafe { packed.cast::<T>().read_unaligned() });
     }
-    let mut value = zero::<T>();
+    let mut value = blank::<T>();
     // SAFETY: the datatype stays inside the value.
     unsafe { item.unpack((&raw mut value).cast(), 0, slice::from_raw_parts(packed, packed_size::<T>())) };
-    value
+    Some(value)
 }
 
 /// # Safety
 /// As for [`load`], and `packed` is writable.
 #[inline]
 unsafe fn store<T: Receivable>(value: T, packed: *mut u8, item: &Datatype) {
-    // SAFETY: both ways write one packed item, and read no padding.
+    // SAFETY: all ways write one packed item, and read no padding.
     unsafe {
         if T::SHAPE.dense {
             packed.cast::<T>().write_unaligned(value);
+        } else if !T::SHAPE.has_known_layout {
+            let mut bytes = Vec::new();
+            T::__pack(&value, &mut bytes);
+            packed.copy_from(bytes.as_ptr(), packed_size::<T>());
         } else {
             item.pack((&raw const value).cast(), 0, slice::from_raw_parts_mut(packed, packed_size::<T>()));
         }

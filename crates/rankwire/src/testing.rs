@@ -29,6 +29,7 @@ use std::process::Stdio;
 use std::{env, fs, thread};
 
 use crate::Comm;
+use crate::error::panic_message;
 use crate::runtime::lifecycle::PANIC_STATUS;
 
 /// In a rank, which of its test's calls of [`run`] it was started for.
@@ -74,11 +75,11 @@ pub fn run(ranks: usize, body: impl FnOnce(&Comm<'_>) -> Result<(), Box<dyn std:
 
 fn be_a_rank(body: impl FnOnce(&Comm<'_>) -> Result<(), Box<dyn std::error::Error>>) -> ! {
     println!("{ARRIVAL}");
+    rankwire_engine::compare_types_by_default();
     crate::run(|world| {
         panic::catch_unwind(AssertUnwindSafe(|| body(world))).unwrap_or_else(|payload| {
-            let message = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref().copied());
             let _ = io::stdout().flush();
-            crate::abort(PANIC_STATUS, &format!("panicked: {}", message.unwrap_or("with no message")))
+            crate::abort(PANIC_STATUS, &format!("panicked: {}", panic_message(&*payload)))
         })
     });
     std::process::exit(0)
@@ -91,7 +92,10 @@ fn arguments() -> io::Result<Vec<OsString>> {
     match thread::current().name() {
         // A doctest, or a test with no harness.
         _ if is_first_thread => Ok(env::args_os().skip(1).collect()),
-        Some(test) => Ok([test, "--exact", "--include-ignored", "--nocapture", "--quiet"].map(OsString::from).into()),
+        // With more threads the harness would wait with a time limit, and so hide a deadlock among threads or futures.
+        Some(test) => Ok([test, "--exact", "--include-ignored", "--nocapture", "--quiet", "--test-threads=1"]
+            .map(OsString::from)
+            .into()),
         None => Err(io::Error::other("testing::run must be called on the test's own thread")),
     }
 }

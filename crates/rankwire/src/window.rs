@@ -16,6 +16,7 @@ use std::panic::{self, AssertUnwindSafe};
 
 use rankwire_engine::{self as engine, Access, Lock, Rank, WindowId, WindowMemory};
 
+use crate::data::types::require_any_bytes;
 use crate::error::refuse;
 use crate::message::address;
 use crate::runtime::lifecycle::{PANIC_STATUS, Permit};
@@ -60,7 +61,8 @@ enum Memory {
 }
 
 impl<'m> Comm<'m> {
-    /// A window to which this rank gives `length` items, all zero. All ranks call it; their lengths may differ.
+    /// A window to which this rank gives `length` items, all zero. All ranks call it with one `T`; their lengths may
+    /// differ.
     pub fn allocate_window<T: Receivable>(&self, length: usize) -> Result<Window<'m, T>> {
         Window::new(self, length, |size, alignment| WindowMemory::Allocated { size, alignment })
     }
@@ -78,13 +80,14 @@ impl<'m, T: Receivable> Window<'m, T> {
     /// Given memory stays lent until the window has been freed.
     unsafe fn create(comm: &Comm<'m>, given: WindowMemory) -> Result<Self> {
         const { crate::packed_size::<T>() };
+        require_any_bytes::<T>();
         let (memory, unit) = match given {
             WindowMemory::Given { .. } => (Memory::Lent, size_of::<T>()),
             WindowMemory::Dynamic => (Memory::Attached, 1),
             WindowMemory::Allocated { .. } | WindowMemory::Shared { .. } => (Memory::Allocated, size_of::<T>()),
         };
         // SAFETY: passed on to the caller.
-        let id = unsafe { comm.engine()?.create_window(comm.id, given, unit) }?;
+        let id = unsafe { comm.engine()?.create_typed_window(comm.id, given, unit, T::SHAPE.fingerprint()) }?;
         let (permit, rank, size) = (comm.permit, comm.rank(), comm.size());
         Ok(Self { permit, id, rank, size, is_broken: false, memory, items: PhantomData })
     }

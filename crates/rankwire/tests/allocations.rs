@@ -31,9 +31,9 @@ fn exchange(world: &Comm) -> Result<()> {
     let (sent, mut first, mut second) = ([1.0, 2.0], [0.0; 2], [0.0; 2]);
     world.scope(|scope| {
         let request = scope.start(op::receive(&mut first, 0, 0))?;
-        scope.start(op::receive(&mut second, 0, 0))?;
+        scope.add(op::receive(&mut second, 0, 0))?;
         world.send(&sent, 0, 0)?;
-        scope.start(op::send(&sent, 0, 0))?;
+        scope.add(op::send(&sent, 0, 0))?;
         request.wait().map(drop)
     })?;
     assert_eq!([first, second], [sent; 2]);
@@ -42,6 +42,7 @@ fn exchange(world: &Comm) -> Result<()> {
 
 #[test]
 fn expected_messages_allocate_nothing() {
+    rankwire::tools::set("RANKWIRE_CHECK_TYPES", "0").unwrap();
     rankwire::run(|world| {
         exchange(world)?;
         let before = ALLOCATIONS.get();

@@ -188,6 +188,20 @@ fn a_failing_exit_does_not_wait_in_finalize() {
 }
 
 #[test]
+fn an_owned_communicator_keeps_mpi_until_the_exit() {
+    let program = || {
+        let mpi = rankwire::init_threaded().unwrap();
+        let owned = mpi.share(mpi.world().duplicate().unwrap().into_owned().unwrap());
+        mpi.finalize().unwrap();
+        owned.barrier().unwrap();
+        rankwire_engine::before_finalize(|| eprintln!("finalized"));
+        // It may well be inside the engine while that is finalized.
+        std::thread::spawn(move || while owned.try_probe(0, 0).is_ok() {});
+    };
+    check(program, 0, "finalized");
+}
+
+#[test]
 fn mpi_that_others_started_is_joined_and_left_running() {
     let program = || {
         rankwire_engine::initialize(rankwire_engine::ThreadLevel::Single).unwrap();

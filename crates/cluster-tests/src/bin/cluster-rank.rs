@@ -7,6 +7,8 @@ use rankwire_bootstrap::Job;
 use std::time::Duration;
 
 fn main() -> Result<()> {
+    // The tests are of the traffic that a release build has.
+    rankwire::tools::set("RANKWIRE_CHECK_TYPES", "0")?;
     let behaviour = std::env::args().nth(1).unwrap_or_default();
     if behaviour == "introduce" {
         return introduce().map_err(rankwire::Error::other);

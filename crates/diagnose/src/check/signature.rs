@@ -62,6 +62,12 @@ impl Signature {
         self.bytes
     }
 
+    /// Whether it has only bytes, which may stand for memory of any type.
+    pub fn is_bytes(&self) -> bool {
+        use Primitive::*;
+        self.element().all(|(primitive, _)| matches!(primitive, Byte | UInt8 | UnsignedChar))
+    }
+
     fn element(&self) -> impl Iterator<Item = (Primitive, u64)> + Clone {
         self.runs.iter().map_while(|&(code, count)| Some((*Primitive::ALL.get(usize::from(code))?, count)))
     }
@@ -104,10 +110,12 @@ fn are_alike(one: Primitive, other: Primitive) -> bool {
     use Primitive::*;
     let names = |fixed: Primitive, plain: Primitive| match fixed {
         Int8 => matches!(plain, SignedChar | Char),
-        // Rust cannot trust a `bool` that arrives, and so receives one as a `u8`.
+        // A Rust program may receive a `bool` as a `u8`.
         UInt8 => matches!(plain, UnsignedChar | Char | Byte | CBool | CxxBool),
         Int16 | Int32 | Int64 => matches!(plain, Short | Int | Long | LongLong),
         UInt16 | UInt32 | UInt64 => matches!(plain, UnsignedShort | Unsigned | UnsignedLong | UnsignedLongLong),
+        Complex8 => matches!(plain, CFloatComplex | CxxFloatComplex | Complex),
+        Complex16 => matches!(plain, CDoubleComplex | CxxDoubleComplex | DoubleComplex),
         _ => false,
     };
     one == other || one.size() == other.size() && (names(one, other) || names(other, one))

@@ -65,7 +65,7 @@ impl Awaited {
     }
 
     /// Names the call that began the operation, if there is just one and it has not been named.
-    pub(crate) fn add_origin(&mut self, origin: impl fmt::Display) {
+    pub fn add_origin(&mut self, origin: impl fmt::Display) {
         if let ([words], false) = (&mut self.parts[..], self.has_origin) {
             *words += &format!(" [{origin}]");
             self.has_origin = true;

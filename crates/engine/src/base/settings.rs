@@ -66,6 +66,7 @@ settings! {
     VERBOSE: "1 says which transports a job uses, and why (--verbose)",
     ON_DEADLOCK: "abort, warn or off (--on-deadlock); else abort",
     CHECK: "1 looks for misuse (--check), and leaks also counts what is not freed (--check-leaks)",
+    CHECK_TYPES: "1 compares the types of messages and collectives without --check; else only Rust's debug builds do",
     CATCH_SIGNALS: "0 leaves crashes and SIGTERM alone; else a rank that they end says where it was",
     LENIENT: "1 accepts mistakes that Open MPI accepts and MPICH refuses, such as aliased buffers",
     TRACE: "1 sends every call and match to mpiexec, which sets it for --trace",
@@ -124,6 +125,17 @@ impl Setting {
     pub(crate) fn is_on(&self) -> bool {
         self.value().is_some_and(|text| !["0", "no", "off", "false"].contains(&&*text.to_lowercase()))
     }
+}
+
+static COMPARES_TYPES_BY_DEFAULT: AtomicBool = AtomicBool::new(false);
+
+/// Makes 1 the default of `RANKWIRE_CHECK_TYPES`, if MPI has yet to start.
+pub fn compare_types_by_default() {
+    COMPARES_TYPES_BY_DEFAULT.store(true, Ordering::Relaxed);
+}
+
+pub(crate) fn compares_types() -> bool {
+    CHECK_TYPES.value().map_or(COMPARES_TYPES_BY_DEFAULT.load(Ordering::Relaxed), |_| CHECK_TYPES.is_on())
 }
 
 /// The settings that calls ask about while MPI runs.

@@ -8,6 +8,7 @@ macro_rules! inline_unless_observed {
     };
 }
 
+mod any_length;
 mod buffered;
 mod exchange;
 mod partitioned;

@@ -7,6 +7,7 @@ use crate::base::chooser::Question;
 use crate::base::hooks::Event;
 use crate::base::{CommId, MessageId, Party, Rank, Result, Status, Tag, cold};
 use crate::peers::lost;
+use crate::request::{Core, Link};
 use crate::wait::{Caller, Holder};
 
 /// What a probe looks for: a communicator, a sender and a tag.
@@ -17,11 +18,9 @@ pub trait Find<H, R>: Fn(&mut Caller<H>, CommId, Party, Option<Tag>) -> Result<O
 
 impl<H, R, F: Fn(&mut Caller<H>, CommId, Party, Option<Tag>) -> Result<Option<R>>> Find<H, R> for F {}
 
-impl<H: Holder> Caller<H> {
-    /// The status of the message that this receive would take, if it has arrived. It makes no progress, and tools
-    /// learn of it only from [`Self::look_for_message`] and [`Self::await_message`].
+impl<T: Link> Core<T> {
     #[inline(always)]
-    pub fn probe(&mut self, comm: CommId, from: Party, tag: Option<Tag>) -> Result<Option<Status>> {
+    fn find_message(&mut self, comm: CommId, from: Party, tag: Option<Tag>) -> Result<Option<Status>> {
         let Some((pattern, peer)) = self.comms.incoming(comm, from, tag)? else { return Ok(Some(Status::NOBODY)) };
         let gone = match (self.endpoint.probe(&pattern), peer) {
             (Some((envelope, bytes)), _) => return Ok(Some(Status::of(envelope, bytes))),
@@ -31,7 +30,30 @@ impl<H: Holder> Caller<H> {
         gone.map_or(Ok(None), |peer| Err(lost(peer, &self.endpoint)))
     }
 
-    /// Like [`Self::probe`], but keeps the message for [`Self::start_claimed_receive`]. From [`Party::Nobody`] there is
+    #[inline(always)]
+    pub(super) fn claim_message(
+        &mut self,
+        comm: CommId,
+        from: Party,
+        tag: Option<Tag>,
+    ) -> Result<Option<(Option<MessageId>, Status)>> {
+        let Some(status) = self.find_message(comm, from, tag)? else { return Ok(None) };
+        let pattern = self.comms.incoming(comm, from, tag)?.map(|(pattern, _)| pattern);
+        let message = pattern.and_then(|pattern| self.endpoint.claim(&pattern, comm.to_bits()));
+        message.into_iter().for_each(|message| self.report(Event::Claimed(message)));
+        Ok(Some((message, status)))
+    }
+}
+
+impl<H: Holder> Caller<H> {
+    /// The status of the message that this receive would take, if it has arrived. It makes no progress, and tools
+    /// learn of it only from [`Self::look_for_message`] and [`Self::await_message`].
+    #[inline(always)]
+    pub fn probe(&mut self, comm: CommId, from: Party, tag: Option<Tag>) -> Result<Option<Status>> {
+        self.find_message(comm, from, tag)
+    }
+
+    /// Like [`Self::probe`], but keeps the message for [`Core::start_claimed_receive`]. From [`Party::Nobody`] there is
     /// a status but no message.
     pub fn claim(
         &mut self,
@@ -39,11 +61,7 @@ impl<H: Holder> Caller<H> {
         from: Party,
         tag: Option<Tag>,
     ) -> Result<Option<(Option<MessageId>, Status)>> {
-        let Some(status) = self.probe(comm, from, tag)? else { return Ok(None) };
-        let pattern = self.comms.incoming(comm, from, tag)?.map(|(pattern, _)| pattern);
-        let message = pattern.and_then(|pattern| self.endpoint.claim(&pattern, comm.to_bits()));
-        message.into_iter().for_each(|message| self.report(Event::Claimed(message)));
-        Ok(Some((message, status)))
+        self.claim_message(comm, from, tag)
     }
 
     /// A nonblocking probe. It makes progress once, unless the message is here.

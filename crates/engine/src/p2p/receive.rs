@@ -127,8 +127,10 @@ impl<H: Holder> Caller<H> {
     pub fn start_receive(&mut self, comm: CommId, from: Party, tag: Option<Tag>, buffer: Buffer) -> Result<RequestId> {
         inline_unless_observed!(self, Ok(Receive::new(self, comm, from, tag)?.start(self, buffer)))
     }
+}
 
-    /// Starts to receive what [`Self::claim`] kept.
+impl<T: Link> Core<T> {
+    /// Starts to receive what [`Caller::claim`] kept.
     pub fn start_claimed_receive(&mut self, message: Option<MessageId>, buffer: Buffer) -> Result<RequestId> {
         let Some(message) = message else { return Ok(from_nobody(self, CommId::SELF)) };
         let Some((receive, comm)) = self.endpoint.receive_claimed(message, buffer.clone()) else {

@@ -214,7 +214,7 @@ impl<T: Link> Core<T> {
 
     /// While it stays the same, no request has ended.
     #[inline]
-    pub(crate) fn endings(&self) -> u64 {
+    pub fn endings(&self) -> u64 {
         self.endpoint.endings() + self.requests.endings
     }
 

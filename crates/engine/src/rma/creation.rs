@@ -42,6 +42,8 @@ static PROBE: AtomicU64 = AtomicU64::new(0);
 #[repr(C)]
 struct Description {
     window: u64,
+    /// Stands for the type of its items, unless it is 0.
+    item_type: u64,
     base: u64,
     /// Where given memory can be mapped from, unless this is the default.
     location: Location,
@@ -70,7 +72,13 @@ struct Report {
 }
 
 impl WindowMemory {
-    fn describe(self, id: WindowId, unit: usize, location: Location, probe_value: u64) -> Description {
+    fn describe(
+        self,
+        id: WindowId,
+        (unit, item_type): (usize, u64),
+        location: Location,
+        probe_value: u64,
+    ) -> Description {
         let (kind, base, size, alignment) = match self {
             Self::Given { base, size } => (0, base.expose_provenance() as u64, size, 1),
             Self::Allocated { size, alignment } => (1, 0, size, alignment.max(align_of::<Control>())),
@@ -82,6 +90,7 @@ impl WindowMemory {
         let (pid_namespace, pid, on_gpu) = (pid_namespace(), std::process::id(), self.may_be_on_gpu().into());
         Description {
             window,
+            item_type,
             base,
             location,
             size,
@@ -268,16 +277,31 @@ impl<H: Holds<Windows> + Constructs> Caller<H> {
     /// # Safety
     /// Other ranks may read and write [given](WindowMemory::Given) memory until the window has been freed.
     pub unsafe fn create_window(&mut self, comm: CommId, memory: WindowMemory, unit: usize) -> Result<WindowId> {
+        // SAFETY: passed on to the caller.
+        unsafe { self.create_typed_window(comm, memory, unit, 0) }
+    }
+
+    /// The same, but it fails on all ranks if two give different numbers for `item_type`, of which neither is 0.
+    ///
+    /// # Safety
+    /// As for [`Self::create_window`].
+    pub unsafe fn create_typed_window(
+        &mut self,
+        comm: CommId,
+        memory: WindowMemory,
+        unit: usize,
+        item_type: u64,
+    ) -> Result<WindowId> {
         if self.remote_size(comm)?.is_some() {
             refuse!(Comm, "a window needs an intracommunicator, and was given an intercommunicator");
         }
         release_abandoned(self);
-        let id = create(self, comm, memory, unit)?;
+        let id = create(self, comm, memory, (unit, item_type))?;
         self.report(Event::MadeWindow);
         // Another job need not be under `--check`, and numbers the ranks otherwise.
         if self.is_checked() && !self.route(comm)?.spans_jobs() {
             let clock_memory = checked::clock_memory(memory, self.peers.of_job().len());
-            let clocks = create(self, comm, clock_memory, 1).or_else(|error| release(self, id).and(Err(error)))?;
+            let clocks = create(self, comm, clock_memory, (1, 0)).or_else(|error| release(self, id).and(Err(error)))?;
             checked::begin(self, id, clocks, matches!(memory, WindowMemory::Shared { .. }))?;
         }
         Ok(id)
@@ -288,19 +312,19 @@ fn create<H: Holds<Windows> + Constructs>(
     caller: &mut Caller<H>,
     comm: CommId,
     memory: WindowMemory,
-    unit: usize,
+    items: (usize, u64),
 ) -> Result<WindowId> {
     let id = WindowId(caller.duplicate(comm)?);
     let name = format!("a window of {}", caller.name_of(comm));
     caller.set_name(id.comm(), &name);
-    build(caller, id, memory, unit).map(|()| id).or_else(|error| release(caller, id).and(Err(error)))
+    build(caller, id, memory, items).map(|()| id).or_else(|error| release(caller, id).and(Err(error)))
 }
 
 fn build<H: Holds<Windows> + Constructs>(
     caller: &mut Caller<H>,
     id: WindowId,
     memory: WindowMemory,
-    unit: usize,
+    items: (usize, u64),
 ) -> Result<()> {
     let (route, name) = (caller.route(id.comm())?.clone(), caller.peers.name());
     let has_neighbor = route.members().peers().any(|peer| peer != caller.peers.me && is_near(caller, peer));
@@ -310,10 +334,16 @@ fn build<H: Holds<Windows> + Constructs>(
         _ => None,
     };
     let location = located.as_ref().map(|(location, _)| *location).unwrap_or_default();
-    let own = memory.describe(id, unit, location, name.job ^ u64::from(name.rank));
+    let own = memory.describe(id, items, location, name.job ^ u64::from(name.rank));
     let parts = caller.allgather_value(id.comm(), &own)?;
     if let Some(rank) = parts.iter().position(|part| part.kind != parts[0].kind) {
         refuse!(RmaFlavor, "ranks 0 and {rank} make windows of different kinds");
+    }
+    let mut typed = parts.iter().map(|part| part.item_type).enumerate().filter(|&(_, item_type)| item_type != 0);
+    if let Some((first, expected)) = typed.next()
+        && let Some((rank, _)) = typed.find(|&(_, item_type)| item_type != expected)
+    {
+        refuse!(Type, "ranks {first} and {rank} make the window for items of different types");
     }
     let is_shared = matches!(memory, WindowMemory::Shared { .. });
     if is_shared && !route.members().peers().all(|peer| caller.peers.is_on_this_host(peer)) {

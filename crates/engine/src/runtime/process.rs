@@ -77,7 +77,8 @@ fn start_in(mut job: Job, began: u64, on_deadlock: OnDeadlock, is_threaded: bool
     let (checks, traces) = (CHECK.is_on(), deadlock::is_traced(&job));
     let (holds_sends, counts_leaks) =
         (checks && long_waits.finds_deadlocks(), CHECK.value().as_deref() == Some("leaks"));
-    let duties = Duties { checks, holds_sends, counts_leaks, traces };
+    let compares_types = !checks && settings::compares_types();
+    let duties = Duties { checks, compares_types, holds_sends, counts_leaks, traces };
     let choices = replay::join(&job, monitor)?;
     let (mut engine, late_links) = if is_for_session && job.size() > 1 {
         let connecting = job.is_introduced().then(|| Connecting::begin(&mut job, None)).transpose()?;

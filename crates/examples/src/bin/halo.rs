@@ -15,10 +15,10 @@ fn main() {
 
         for _ in 0..STEPS {
             world.scope(|scope| {
-                scope.start(op::receive(&mut left_halo, left, 0))?;
-                scope.start(op::receive(&mut right_halo, right, 0))?;
-                scope.start(op::send(&heat[0], left, 0))?;
-                scope.start(op::send(&heat[CELLS - 1], right, 0))?;
+                scope.add(op::receive(&mut left_halo, left, 0))?;
+                scope.add(op::receive(&mut right_halo, right, 0))?;
+                scope.add(op::send(&heat[0], left, 0))?;
+                scope.add(op::send(&heat[CELLS - 1], right, 0))?;
                 for cell in 1..CELLS - 1 {
                     next[cell] = (heat[cell - 1] + heat[cell + 1]) / 2.0;
                 }

@@ -4,14 +4,17 @@ use std::slice;
 
 use crate::collective::pattern::neighbors;
 use crate::data::blocks::counts_of;
-use crate::data::types::{zero, zeroed};
+use crate::data::buffer::count_of;
+use crate::data::types::{blank, blanks};
 use crate::error::refuse;
 use crate::reduce::Reducer;
-use crate::{Blocks, Buffer, Comm, Input, Output, Receivable, Result, Root, Split, op};
+use crate::{Blocks, Comm, Input, Output, Receivable, Result, Root, SingleValue, Split, op};
+
+type ItemOf<'a, B> = <&'a B as Input>::Item;
 
 /// Room for blocks of these lengths, which other ranks have named.
-fn room_for<T: Receivable>(counts: Vec<usize>) -> Result<Split<Vec<T>>> {
-    Split::new(zeroed(counts.iter().fold(0, |total, &count| count.saturating_add(total)))?, counts)
+pub(super) fn room_for<T: Receivable>(counts: Vec<usize>) -> Result<Split<Vec<T>>> {
+    Split::new(blanks(counts.iter().fold(0, |total, &count| count.saturating_add(total)))?, counts)
 }
 
 impl Comm<'_> {
@@ -35,28 +38,28 @@ impl Comm<'_> {
         let (root, mut count) = (root.into(), items.len());
         self.broadcast(&mut count, root)?;
         if count != items.len() {
-            *items = zeroed(count)?;
+            *items = blanks(count)?;
         }
         self.broadcast(items, root)
     }
 
     /// At the root, the reduction of every rank's `value`.
     #[inline]
-    pub fn reduce<T: Receivable>(
+    pub fn reduce<T: SingleValue>(
         &self,
         value: T,
         reducer: impl Reducer<T>,
         root: impl Into<Root>,
     ) -> Result<Option<T>> {
-        let (root, mut result) = (root.into(), zero());
+        let (root, mut result) = (root.into(), blank());
         self.run(op::reduce(slice::from_ref(&value), slice::from_mut(&mut result), reducer, root))?;
         Ok(self.is_root(root).then_some(result))
     }
 
     /// The reduction of every rank's `value`, the same on all to the last bit.
     #[inline]
-    pub fn all_reduce<T: Receivable>(&self, value: T, reducer: impl Reducer<T>) -> Result<T> {
-        let mut result = zero();
+    pub fn all_reduce<T: SingleValue>(&self, value: T, reducer: impl Reducer<T>) -> Result<T> {
+        let mut result = blank();
         self.run(op::all_reduce(slice::from_ref(&value), slice::from_mut(&mut result), reducer))?;
         Ok(result)
     }
@@ -75,52 +78,56 @@ impl Comm<'_> {
     }
 
     /// The reduction of the values of the ranks up to this one.
-    pub fn scan<T: Receivable>(&self, mut value: T, reducer: impl Reducer<T>) -> Result<T> {
+    pub fn scan<T: SingleValue>(&self, mut value: T, reducer: impl Reducer<T>) -> Result<T> {
         self.run(op::scan_in_place(slice::from_mut(&mut value), reducer))?;
         Ok(value)
     }
 
     /// The reduction of the values of the ranks before this one, of which rank 0 has none.
-    pub fn exclusive_scan<T: Receivable>(&self, mut value: T, reducer: impl Reducer<T>) -> Result<Option<T>> {
+    pub fn exclusive_scan<T: SingleValue>(&self, mut value: T, reducer: impl Reducer<T>) -> Result<Option<T>> {
         self.run(op::exclusive_scan_in_place(slice::from_mut(&mut value), reducer))?;
         Ok((self.rank() > 0).then_some(value))
     }
 
     /// At the root, every rank's `data` in rank order. All must be as long as the root's.
-    pub fn gather<B>(&self, data: &B, root: impl Into<Root>) -> Result<Option<Vec<B::Item>>>
+    pub fn gather<'a, B: ?Sized>(&self, data: &'a B, root: impl Into<Root>) -> Result<Option<Vec<ItemOf<'a, B>>>>
     where
-        B: Buffer<Item: Receivable> + ?Sized,
+        &'a B: Input<Item: Receivable>,
     {
         let root = root.into();
         let senders = if self.is_root(root) { self.peers() } else { 0 };
-        let mut all = zeroed(data.items().len().saturating_mul(senders))?;
+        let mut all = blanks(count_of(&data).saturating_mul(senders))?;
         self.run(op::gather(data, &mut all, root))?;
         Ok(self.is_root(root).then_some(all))
     }
 
     /// At the root, every rank's `data`, of any length, in rank order.
-    pub fn gather_varying<B>(&self, data: &B, root: impl Into<Root>) -> Result<Option<Split<Vec<B::Item>>>>
+    pub fn gather_varying<'a, B: ?Sized>(
+        &self,
+        data: &'a B,
+        root: impl Into<Root>,
+    ) -> Result<Option<Split<Vec<ItemOf<'a, B>>>>>
     where
-        B: Buffer<Item: Receivable> + ?Sized,
+        &'a B: Input<Item: Receivable>,
     {
         let root = root.into();
-        let mut all = room_for(self.gather(&data.items().len(), root)?.unwrap_or_default())?;
+        let mut all = room_for(self.gather::<usize>(&count_of(&data), root)?.unwrap_or_default())?;
         self.run(op::gather_varying(data, &mut all, root))?;
         Ok(self.is_root(root).then_some(all))
     }
 
     /// This rank's equal share of the root's `data`. The other ranks' `data` is ignored.
-    pub fn scatter<B>(&self, data: &B, root: impl Into<Root>) -> Result<Vec<B::Item>>
+    pub fn scatter<'a, B: ?Sized>(&self, data: &'a B, root: impl Into<Root>) -> Result<Vec<ItemOf<'a, B>>>
     where
-        B: Buffer<Item: Receivable> + ?Sized,
+        &'a B: Input<Item: Receivable>,
     {
-        let (root, mut total) = (root.into(), data.items().len());
+        let (root, mut total) = (root.into(), count_of(&data));
         self.broadcast(&mut total, root)?;
         let receives = matches!(root, Root::Rank(_));
         if receives && !total.is_multiple_of(self.size()) {
             refuse!(Count, "{total} items cannot be cut into {} equal blocks", self.size());
         }
-        let mut share = zeroed(if receives { total / self.size() } else { 0 })?;
+        let mut share = blanks(if receives { total / self.size() } else { 0 })?;
         self.run(op::scatter(data, &mut share, root))?;
         Ok(share)
     }
@@ -130,28 +137,37 @@ impl Comm<'_> {
         let (root, mut count) = (root.into(), 0);
         let counts = if self.is_root(root) { counts_of(&data, self.peers())? } else { Vec::new() };
         self.run(op::scatter(counts, slice::from_mut(&mut count), root))?;
-        let mut block = zeroed(count)?;
+        let mut block = blanks(count)?;
         self.run(op::scatter_varying(data, &mut block, root))?;
         Ok(block)
     }
 
     /// Every rank's `data` in rank order. All must be equally long.
-    pub fn all_gather<B: Buffer<Item: Receivable> + ?Sized>(&self, data: &B) -> Result<Vec<B::Item>> {
-        let mut all = zeroed(data.items().len().saturating_mul(self.peers()))?;
+    pub fn all_gather<'a, B: ?Sized>(&self, data: &'a B) -> Result<Vec<ItemOf<'a, B>>>
+    where
+        &'a B: Input<Item: Receivable>,
+    {
+        let mut all = blanks(count_of(&data).saturating_mul(self.peers()))?;
         self.run(op::all_gather(data, &mut all))?;
         Ok(all)
     }
 
     /// Every rank's `data`, of any length, in rank order.
-    pub fn all_gather_varying<B: Buffer<Item: Receivable> + ?Sized>(&self, data: &B) -> Result<Split<Vec<B::Item>>> {
-        let mut all = room_for(self.all_gather(&data.items().len())?)?;
+    pub fn all_gather_varying<'a, B: ?Sized>(&self, data: &'a B) -> Result<Split<Vec<ItemOf<'a, B>>>>
+    where
+        &'a B: Input<Item: Receivable>,
+    {
+        let mut all = room_for(self.all_gather::<usize>(&count_of(&data))?)?;
         self.run(op::all_gather_varying(data, &mut all))?;
         Ok(all)
     }
 
     /// This rank's equal share of every rank's `data`, in rank order.
-    pub fn all_to_all<B: Buffer<Item: Receivable> + ?Sized>(&self, data: &B) -> Result<Vec<B::Item>> {
-        let mut all = zeroed(data.items().len())?;
+    pub fn all_to_all<'a, B: ?Sized>(&self, data: &'a B) -> Result<Vec<ItemOf<'a, B>>>
+    where
+        &'a B: Input<Item: Receivable>,
+    {
+        let mut all = blanks(count_of(&data))?;
         self.run(op::all_to_all(data, &mut all))?;
         Ok(all)
     }
@@ -164,12 +180,12 @@ impl Comm<'_> {
     }
 
     /// The `data`, of any length, of each neighbour in the topology. A missing neighbour's block is empty.
-    pub fn neighbor_all_gather_varying<B>(&self, data: &B) -> Result<Split<Vec<B::Item>>>
+    pub fn neighbor_all_gather_varying<'a, B: ?Sized>(&self, data: &'a B) -> Result<Split<Vec<ItemOf<'a, B>>>>
     where
-        B: Buffer<Item: Receivable> + ?Sized,
+        &'a B: Input<Item: Receivable>,
     {
         let mut counts = vec![0; neighbors(self)?.sources.len()];
-        self.run(op::neighbor_all_gather(&data.items().len(), &mut counts))?;
+        self.run(op::neighbor_all_gather(&count_of(&data), &mut counts))?;
         let mut all = room_for(counts)?;
         self.run(op::neighbor_all_gather_varying(data, &mut all))?;
         Ok(all)

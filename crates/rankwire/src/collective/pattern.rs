@@ -40,9 +40,9 @@ pub(crate) fn neighbors<'c>(comm: &'c Comm<'_>) -> Result<&'c Arc<Neighbors>> {
 
 impl Collective {
     #[inline]
-    pub fn reduction(&self) -> Option<Reduction> {
+    pub fn closure(&self) -> Option<Reduction> {
         let (Pattern::Reduce(_, combiner) | Pattern::Reducing(_, combiner)) = &self.pattern else { return None };
-        Some(combiner.reduction.clone())
+        combiner.is_closure.then(|| combiner.reduction.clone())
     }
 
     /// The engine's shape for these buffers, which are put where that shape wants them.
@@ -61,10 +61,10 @@ impl Collective {
             Pattern::AllToAll => call.alltoall(sides)?,
             Pattern::NeighborAllGather => call.neighbor_allgather(sides, neighbors(comm)?.clone())?,
             Pattern::NeighborAllToAll => call.neighbor_alltoall(sides, neighbors(comm)?.clone())?,
-            Pattern::Reduce(root, Combiner { reduction, commutative }) => {
+            Pattern::Reduce(root, Combiner { reduction, commutative, .. }) => {
                 call.reduction(sides, Reducing::ToRoot(root.for_engine()?), reduction.clone(), *commutative)?
             }
-            Pattern::Reducing(reducing, Combiner { reduction, commutative }) => {
+            Pattern::Reducing(reducing, Combiner { reduction, commutative, .. }) => {
                 call.reduction(sides, reducing.clone(), reduction.clone(), *commutative)?
             }
         })

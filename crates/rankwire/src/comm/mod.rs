@@ -97,7 +97,16 @@ impl<'m> Comm<'m> {
 
     /// The nonblocking form of [`duplicate`](Self::duplicate).
     pub fn start_duplicate(&self) -> Result<Request<'m, Self>> {
-        let (name, attributes, neighbors) = (Mutex::default(), self.attributes_of_duplicate(), self.neighbors.clone());
+        self.start_duplicate_with(self.attributes_of_duplicate())
+    }
+
+    /// For the library's own traffic, so with none of the program's attributes.
+    pub(crate) fn start_bare_duplicate(&self) -> Result<Request<'m, Self>> {
+        self.start_duplicate_with(Attributes::default())
+    }
+
+    fn start_duplicate_with(&self, attributes: Attributes) -> Result<Request<'m, Self>> {
+        let (name, neighbors) = (Mutex::default(), self.neighbors.clone());
         let (id, request) = self.engine()?.start_duplicate(self.id)?;
         self.engine()?.inherit_session(self.id, id);
         Ok(Request::holding(self.permit, request, Self { id, owned: true, name, attributes, neighbors, ..*self }))

@@ -3,6 +3,7 @@
 use std::ops::{Deref, DerefMut};
 
 use crate::data::buffer::Raw;
+use crate::data::staging::Staging;
 use crate::error::refuse;
 use crate::{Buffer, BufferMut, Data, Input, Output, Receivable, Result, packed_size};
 
@@ -19,7 +20,7 @@ pub trait Blocks: sealed::Blocks + Send + Sync {
     /// # Safety
     /// As for [`Input::raw`].
     #[doc(hidden)]
-    unsafe fn raw_blocks(&self) -> Vec<Raw>;
+    unsafe fn raw_blocks(&self, staging: &mut Staging) -> Vec<Raw>;
 }
 
 /// [`Blocks`] that can be received into.
@@ -27,7 +28,7 @@ pub trait BlocksMut: Blocks {
     /// # Safety
     /// As for [`Output::raw_mut`].
     #[doc(hidden)]
-    unsafe fn raw_blocks_mut(&mut self) -> Vec<Raw>;
+    unsafe fn raw_blocks_mut(&mut self, staging: &mut Staging) -> Vec<Raw>;
 }
 
 macro_rules! lists {
@@ -36,9 +37,9 @@ macro_rules! lists {
         impl<$($generics)*> Blocks for $type {
             type Item = $item;
 
-            unsafe fn raw_blocks(&self) -> Vec<Raw> {
+            unsafe fn raw_blocks(&self, staging: &mut Staging) -> Vec<Raw> {
                 // SAFETY: the caller keeps every block.
-                self.iter().map(|block| unsafe { block.raw() }).collect()
+                self.iter().map(|block| unsafe { block.raw(staging) }).collect()
             }
         }
     )*};
@@ -56,9 +57,9 @@ lists! {
 macro_rules! mutable_lists {
     ($([$($generics:tt)*] $type:ty;)*) => {$(
         impl<$($generics)*> BlocksMut for $type {
-            unsafe fn raw_blocks_mut(&mut self) -> Vec<Raw> {
+            unsafe fn raw_blocks_mut(&mut self, staging: &mut Staging) -> Vec<Raw> {
                 // SAFETY: the caller keeps every block.
-                self.iter_mut().map(|block| unsafe { block.raw_mut() }).collect()
+                self.iter_mut().map(|block| unsafe { block.raw_mut(staging) }).collect()
             }
         }
     )*};
@@ -138,16 +139,16 @@ impl<B: Input> sealed::Blocks for Split<B> {}
 impl<B: Input> Blocks for Split<B> {
     type Item = B::Item;
 
-    unsafe fn raw_blocks(&self) -> Vec<Raw> {
+    unsafe fn raw_blocks(&self, staging: &mut Staging) -> Vec<Raw> {
         // SAFETY: the caller keeps the buffer.
-        self.cut(&unsafe { self.buffer.raw() })
+        self.cut(&unsafe { self.buffer.raw(staging) })
     }
 }
 
 impl<B: Output> BlocksMut for Split<B> {
-    unsafe fn raw_blocks_mut(&mut self) -> Vec<Raw> {
+    unsafe fn raw_blocks_mut(&mut self, staging: &mut Staging) -> Vec<Raw> {
         // SAFETY: the caller keeps the buffer.
-        let whole = unsafe { self.buffer.raw_mut() };
+        let whole = unsafe { self.buffer.raw_mut(staging) };
         self.cut(&whole)
     }
 }
@@ -157,9 +158,9 @@ impl<B: Input> sealed::Blocks for &Split<B> {}
 impl<B: Input> Blocks for &Split<B> {
     type Item = B::Item;
 
-    unsafe fn raw_blocks(&self) -> Vec<Raw> {
+    unsafe fn raw_blocks(&self, staging: &mut Staging) -> Vec<Raw> {
         // SAFETY: the caller keeps the borrow.
-        unsafe { (**self).raw_blocks() }
+        unsafe { (**self).raw_blocks(staging) }
     }
 }
 
@@ -168,23 +169,23 @@ impl<B: Input> sealed::Blocks for &mut Split<B> {}
 impl<B: Input> Blocks for &mut Split<B> {
     type Item = B::Item;
 
-    unsafe fn raw_blocks(&self) -> Vec<Raw> {
+    unsafe fn raw_blocks(&self, staging: &mut Staging) -> Vec<Raw> {
         // SAFETY: the caller keeps the borrow.
-        unsafe { (**self).raw_blocks() }
+        unsafe { (**self).raw_blocks(staging) }
     }
 }
 
 impl<B: Output> BlocksMut for &mut Split<B> {
-    unsafe fn raw_blocks_mut(&mut self) -> Vec<Raw> {
+    unsafe fn raw_blocks_mut(&mut self, staging: &mut Staging) -> Vec<Raw> {
         // SAFETY: the caller keeps the borrow.
-        unsafe { (**self).raw_blocks_mut() }
+        unsafe { (**self).raw_blocks_mut(staging) }
     }
 }
 
 /// The length in items of each of the blocks, which must be `expected` in number.
 pub(crate) fn counts_of<B: Blocks>(blocks: &B, expected: usize) -> Result<Vec<usize>> {
     // SAFETY: the memory is not used.
-    let blocks = unsafe { blocks.raw_blocks() };
+    let blocks = unsafe { blocks.raw_blocks(&mut Staging::default()) };
     if blocks.len() != expected {
         refuse!(Count, "there are {} blocks for {expected} ranks", blocks.len());
     }

@@ -4,6 +4,7 @@ use std::slice;
 use std::sync::Arc;
 
 use crate::data::shape::datatype;
+use crate::data::staging::{Deliver, Staging, deliver};
 use crate::{Data, Receivable, packed_size};
 
 /// The engine's view of memory. It has no lifetime: whoever makes one keeps the memory until the engine is done.
@@ -17,7 +18,8 @@ pub(crate) mod sealed {
 /// Consecutive items that can be sent: one value, a slice, an array, a vector or a string.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be sent",
-    note = "pass a reference to a value, slice, array, vector or string; a struct needs `#[derive(Data)]`"
+    note = "pass a reference to a value, slice, array, vector or string of plain data",
+    note = "what owns memory, as a `String` in a struct does, goes by the `_serialized` calls of the feature `serde`"
 )]
 pub trait Buffer: sealed::Buffer + Send + Sync {
     /// What it holds, and what its counts count.
@@ -30,9 +32,12 @@ pub trait Buffer: sealed::Buffer + Send + Sync {
 /// A [`Buffer`] that can be received into. Its length stays as it is.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be received into",
-    note = "any bytes must be valid for it: receive a `bool` as a `u8`, and text with `receive_string`"
+    note = "receive text with `receive_string`, and other values that own memory with `receive_serialized`"
 )]
 pub trait BufferMut: Buffer {
+    #[doc(hidden)]
+    const DELIVER: Deliver;
+
     /// The items.
     fn items_mut(&mut self) -> &mut [Self::Item];
 }
@@ -45,11 +50,15 @@ impl<T: Data> Buffer for T {
     #[inline]
     fn items(&self) -> &[T::Item] {
         // SAFETY: a value is its own item, or an array of them.
-        unsafe { slice::from_raw_parts((&raw const *self).cast(), const { size_of::<T>() / size_of::<T::Item>() }) }
+        unsafe {
+            slice::from_raw_parts((&raw const *self).cast(), const { T::SHAPE.packed_size / packed_size::<T::Item>() })
+        }
     }
 }
 
 impl<T: Receivable> BufferMut for T {
+    const DELIVER: Deliver = T::__DELIVER_ITEMS;
+
     #[inline]
     fn items_mut(&mut self) -> &mut [T::Item] {
         let count = self.items().len();
@@ -70,6 +79,8 @@ macro_rules! sequences {
             }
         }
         impl<T: Receivable> BufferMut for $type {
+            const DELIVER: Deliver = deliver::<T>;
+
             #[inline]
             fn items_mut(&mut self) -> &mut [T] {
                 self
@@ -99,7 +110,7 @@ texts!(str, String);
 /// `count` items at `start`. Padding is left out, so it is never read.
 ///
 /// # Safety
-/// As for [`Raw::bytes`].
+/// As for [`Raw::bytes`], and the layout of `T` is known.
 #[inline]
 pub(crate) unsafe fn raw<T: Data>(start: *const T, count: usize) -> Raw {
     // SAFETY: passed on to the caller.
@@ -113,10 +124,11 @@ pub(crate) unsafe fn raw<T: Data>(start: *const T, count: usize) -> Raw {
 }
 
 /// What an [operation](crate::op) reads: a reference to a [`Buffer`], a `Vec`, `String`, `Box` or `Arc`, a
-/// [`View`](crate::View) or a [`Region`](crate::Region).
+/// [`View`](crate::View) or a [`Region`](crate::Region). With the feature `ndarray`, also an array or a view.
 #[diagnostic::on_unimplemented(
     message = "an operation cannot read from `{Self}`",
-    note = "pass a reference to the data, or a `Vec`, `String`, `Box` or `Arc` that holds them"
+    note = "pass a reference to the data, or a `Vec`, `String`, `Box` or `Arc` that holds them",
+    note = "what owns memory, as a `String` in a struct does, goes by the `_serialized` calls of the feature `serde`"
 )]
 pub trait Input: sealed::Input + Send + Sync {
     /// What it holds, and what its counts count.
@@ -125,25 +137,32 @@ pub trait Input: sealed::Input + Send + Sync {
     /// The memory, which stays where it is when `self` moves.
     ///
     /// # Safety
-    /// While the result is in use, `self` must be kept and not changed. The result must only be read.
+    /// While the result is in use, `self` and `staging` must be kept and not changed. The result must only be read.
     #[doc(hidden)]
-    unsafe fn raw(&self) -> Raw;
+    unsafe fn raw(&self, staging: &mut Staging) -> Raw;
 }
 
 /// What an [operation](crate::op) writes: a `&mut` to a [`BufferMut`], a `Vec` or `Box`, a [`View`](crate::View) of
-/// one of those, or a [`Region`](crate::Region).
+/// one of those, or a [`Region`](crate::Region). With the feature `ndarray`, also an array or a mutable view.
 #[diagnostic::on_unimplemented(
     message = "an operation cannot write to `{Self}`",
     note = "pass a `&mut` to the data, or a `Vec` or `Box` that holds them",
-    note = "any bytes must be valid for it: receive a `bool` as a `u8`, and text with `receive_string`"
+    note = "receive text with `receive_string`, and other values that own memory with `receive_serialized`"
 )]
 pub trait Output: Input {
     /// The memory, which stays where it is when `self` moves.
     ///
     /// # Safety
-    /// While the result is in use, `self` must be kept and not used.
+    /// While the result is in use, `self` and `staging` must be kept and not used. Then `staging` is to be delivered.
     #[doc(hidden)]
-    unsafe fn raw_mut(&mut self) -> Raw;
+    unsafe fn raw_mut(&mut self, staging: &mut Staging) -> Raw;
+}
+
+/// How many items it has.
+#[inline]
+pub(crate) fn count_of<B: Input>(data: &B) -> usize {
+    // SAFETY: the memory is not used.
+    unsafe { data.raw(&mut Staging::default()) }.len() / packed_size::<B::Item>()
 }
 
 macro_rules! inputs {
@@ -152,11 +171,10 @@ macro_rules! inputs {
         impl<$($generics)*> Input for $type {
             type Item = $item;
 
-            #[inline]
-            unsafe fn raw(&self) -> Raw {
-                let items = (**self).items();
+            #[inline(always)]
+            unsafe fn raw(&self, staging: &mut Staging) -> Raw {
                 // SAFETY: the caller keeps the items.
-                unsafe { raw(items.as_ptr(), items.len()) }
+                unsafe { staging.source_slice((**self).items()) }
             }
         }
     )*};
@@ -174,11 +192,10 @@ inputs! {
 macro_rules! outputs {
     ($([$($generics:tt)*] $type:ty;)*) => {$(
         impl<$($generics)*> Output for $type {
-            #[inline]
-            unsafe fn raw_mut(&mut self) -> Raw {
-                let items = (**self).items_mut();
-                // SAFETY: the caller keeps the items, and any bytes are valid in a `BufferMut`.
-                unsafe { raw(items.as_mut_ptr(), items.len()) }
+            #[inline(always)]
+            unsafe fn raw_mut(&mut self, staging: &mut Staging) -> Raw {
+                // SAFETY: the caller keeps the items.
+                unsafe { staging.target_slice(&mut **self) }
             }
         }
     )*};

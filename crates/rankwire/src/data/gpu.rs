@@ -8,6 +8,8 @@ use rankwire_datatype::Datatype;
 use rankwire_engine::device;
 
 use crate::data::buffer::{Raw, raw, sealed};
+use crate::data::staging::Staging;
+use crate::data::types::{require_any_bytes, require_known_layout};
 use crate::{Comm, Data, Input, Layout, Output, Receivable, Result, Window, abort};
 
 /// Consecutive items on a GPU: a `CudaSlice`, `CudaView` or `CudaViewMut`, or a reference to one.
@@ -48,7 +50,7 @@ macro_rules! inputs {
         impl<T: Data> Input for $type {
             type Item = T;
 
-            unsafe fn raw(&self) -> Raw {
+            unsafe fn raw(&self, _: &mut Staging) -> Raw {
                 let (start, count) = GpuInput::items(self);
                 // SAFETY: the caller keeps the items.
                 locate(unsafe { raw(start, count) })
@@ -56,6 +58,7 @@ macro_rules! inputs {
         }
         impl<T: Data> GpuInput for $type {
             fn items(&self) -> (*const T, usize) {
+                require_known_layout::<T>();
                 let slice: &$slice = self;
                 let (start, count) = once_ready(slice, slice.device_ptr(slice.stream()).0);
                 (start, count)
@@ -78,7 +81,7 @@ inputs! {
 macro_rules! outputs {
     ($($type:ty => $slice:ty;)*) => {$(
         impl<T: Receivable> Output for $type {
-            unsafe fn raw_mut(&mut self) -> Raw {
+            unsafe fn raw_mut(&mut self, _: &mut Staging) -> Raw {
                 let (start, count) = GpuOutput::items_mut(self);
                 // SAFETY: the caller keeps the items, and any bytes are valid in them.
                 locate(unsafe { raw(start, count) })
@@ -86,6 +89,7 @@ macro_rules! outputs {
         }
         impl<T: Receivable> GpuOutput for $type {
             fn items_mut(&mut self) -> (*mut T, usize) {
+                require_any_bytes::<T>();
                 let slice: &mut $slice = self;
                 let stream = slice.stream().clone();
                 let address = slice.device_ptr_mut(&stream).0;
@@ -128,14 +132,14 @@ impl<B> sealed::Input for GpuView<B> {}
 impl<B: GpuInput> Input for GpuView<B> {
     type Item = B::Item;
 
-    unsafe fn raw(&self) -> Raw {
+    unsafe fn raw(&self, _: &mut Staging) -> Raw {
         // SAFETY: `gpu_view` checked the bounds, and the caller keeps the buffer.
         locate(unsafe { Raw::typed(self.buffer.items().0.cast(), 1, &self.datatype) })
     }
 }
 
 impl<B: GpuOutput> Output for GpuView<B> {
-    unsafe fn raw_mut(&mut self) -> Raw {
+    unsafe fn raw_mut(&mut self, _: &mut Staging) -> Raw {
         // SAFETY: as for `raw`, and any bytes are valid in an output.
         locate(unsafe { Raw::typed(self.buffer.items_mut().0.cast(), 1, &self.datatype) })
     }
@@ -150,7 +154,7 @@ impl Comm<'_> {
     ) -> Result<R> {
         // SAFETY: `items` is kept, and not used, until this returns.
         unsafe {
-            drop(items.raw_mut());
+            drop(items.raw_mut(&mut Staging::default()));
             let (start, count) = items.items_mut();
             self.lend_to_window(start, count, body)
         }

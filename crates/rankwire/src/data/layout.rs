@@ -9,9 +9,10 @@ use rankwire_engine::ErrorClass;
 
 use crate::data::buffer::{Raw, sealed};
 use crate::data::shape::datatype;
-use crate::data::types::zeroed;
+use crate::data::staging::{Runs, Staging, deliver};
+use crate::data::types::blanks;
 use crate::error::refuse;
-use crate::{Buffer, BufferMut, Data, Error, Input, Output, Receivable, Result, packed_size};
+use crate::{Buffer, BufferMut, Data, Error, Input, Operation, Output, Receivable, Result, op, packed_size};
 
 /// Which indices are chosen, whatever the item.
 #[derive(Debug)]
@@ -44,6 +45,27 @@ impl Selection {
             }
         };
         built.map_err(|cause| Error::new(ErrorClass::Arg, cause))
+    }
+
+    /// The same items as its datatype has, of the slice at `first`.
+    fn runs<T>(&self, first: *mut T) -> Runs<T> {
+        let ranges = match self {
+            &Self::Strided { block: 0, .. } => Vec::new(),
+            &Self::Strided { start, count, block, stride } => {
+                (0..count).map(|index| start + index * stride).map(|start| start..start + block).collect()
+            }
+            Self::Ranges(ranges) => ranges.clone(),
+            Self::Subarray { sizes, part } => {
+                sizes.iter().zip(part).fold(Vec::from_iter(Some(0..1)), |outer, (size, range)| {
+                    outer.into_iter().flatten().map(|row| row * size + range.start..row * size + range.end).collect()
+                })
+            }
+        };
+        ranges
+            .into_iter()
+            .filter(|range| !range.is_empty())
+            .map(|range| (first.wrapping_add(range.start), range.len()))
+            .collect()
     }
 }
 
@@ -79,9 +101,11 @@ pub struct Layout<T> {
 
 impl<T: Data> Layout<T> {
     fn new(selection: Selection) -> Result<Self> {
-        let datatype = selection.of(datatype::<T>())?;
+        let item = datatype::<T>();
+        let datatype = selection.of(item)?;
         let span = datatype.span(1).map_err(|cause| Error::new(ErrorClass::Arg, cause))?;
-        let reach = if datatype.size() < packed_size::<T>() { 0 } else { (span.end as usize).div_ceil(size_of::<T>()) };
+        let reach =
+            if datatype.size() < packed_size::<T>() { 0 } else { (span.end as usize).div_ceil(item.extent() as usize) };
         Ok(Self { selection: Arc::new(selection), datatype, reach, item: PhantomData })
     }
 
@@ -118,7 +142,8 @@ impl<T: Data> Layout<T> {
 
     /// The chosen items of `buffer`, which must hold them all.
     pub fn view<B: Input<Item = T> + Deref<Target: Buffer<Item = T>>>(&self, buffer: B) -> Result<View<B>> {
-        self.datatype_within(buffer.items().len()).map(|datatype| View { buffer, datatype })
+        let selection = (!T::SHAPE.takes_any_bytes).then(|| Arc::clone(&self.selection));
+        self.datatype_within(buffer.items().len()).map(|datatype| View { buffer, datatype, selection })
     }
 
     /// Its datatype, if a buffer of `items` holds all that it chooses.
@@ -148,6 +173,14 @@ impl<T: Data> Layout<T> {
 pub struct View<B> {
     buffer: B,
     datatype: Datatype,
+    /// Only for items that may be staged.
+    selection: Option<Arc<Selection>>,
+}
+
+impl<B> View<B> {
+    fn runs<T>(&self, first: *mut T) -> Runs<T> {
+        self.selection.as_ref().map(|selection| selection.runs(first)).unwrap_or_default()
+    }
 }
 
 impl<B: Input + Deref<Target: Buffer<Item = B::Item>>> View<B> {
@@ -176,22 +209,48 @@ impl<B: Input + Deref<Target: Buffer<Item = B::Item>>> Input for View<B> {
     type Item = B::Item;
 
     #[inline]
-    unsafe fn raw(&self) -> Raw {
+    unsafe fn raw(&self, staging: &mut Staging) -> Raw {
+        let first = self.items().as_ptr().cast_mut();
         // SAFETY: `view` checked the bounds, and the caller keeps the buffer.
-        unsafe { Raw::typed(self.items().as_ptr().cast(), 1, &self.datatype) }
+        unsafe { staging.source(|| Raw::typed(first.cast(), 1, &self.datatype), || self.runs(first)) }
     }
 }
 
 impl<B: Output + DerefMut<Target: BufferMut<Item = B::Item>>> Output for View<B> {
     #[inline]
-    unsafe fn raw_mut(&mut self) -> Raw {
-        // SAFETY: as for `raw`, and any bytes are valid in a `BufferMut`.
-        unsafe { Raw::typed(self.items_mut().as_mut_ptr().cast(), 1, &self.datatype) }
+    unsafe fn raw_mut(&mut self, staging: &mut Staging) -> Raw {
+        let first = self.items_mut().as_mut_ptr();
+        // SAFETY: as for `raw`.
+        unsafe {
+            staging.target(<B::Target>::DELIVER, || Raw::typed(first.cast(), 1, &self.datatype), || self.runs(first))
+        }
     }
 }
 
-/// Layouts with no item in common, so that one slice can be sent from and received into at once, as the columns of
-/// a halo are.
+/// Refuses if one of `written` shares an item with another of them, or with one of `read`. That takes one pass over the
+/// indices that they span.
+fn check_apart<T: Data>(read: &[Layout<T>], written: &[Layout<T>], names: [&str; 2]) -> Result<()> {
+    let mut taken = blanks::<u8>(read.iter().chain(written).map(|layout| layout.reach).max().unwrap_or(0))?;
+    let out_of_bounds = |cause| Error::new(ErrorClass::Intern, cause);
+    for (index, layout) in read.iter().chain(written).enumerate() {
+        let (indices, mut marks) = (layout.selection.of(datatype::<u8>())?, blanks::<u8>(layout.count())?);
+        indices.pack_slice(&taken, 0, 0, &mut marks).map_err(out_of_bounds)?;
+        if index >= read.len() && marks.contains(&1) {
+            refuse!(Arg, "{} {} overlaps {}", names[0], index - read.len(), names[1]);
+        }
+        marks.fill(1);
+        indices.unpack_slice(&mut taken, 0, 0, &marks).map_err(out_of_bounds)?;
+    }
+    Ok(())
+}
+
+/// The caller sees to it that what is written through one region is in no other.
+fn regions<'a, T: Data>(layouts: &'a [Layout<T>], first: *mut T, length: usize) -> Result<Vec<Region<'a, T>>> {
+    layouts.iter().map(|layout| layout.check(length).map(|()| Region { first, layout, items: PhantomData })).collect()
+}
+
+/// Layouts with no item in common, so that one slice can be sent from and received into at once. If those that are sent
+/// overlap, use a [`Halo`].
 #[derive(Clone, Debug)]
 pub struct Regions<T>(Vec<Layout<T>>);
 
@@ -199,37 +258,64 @@ impl<T: Data> Regions<T> {
     /// Checks that no two overlap, at the cost of one pass over the indices that they span.
     pub fn new(layouts: impl IntoIterator<Item = Layout<T>>) -> Result<Self> {
         let layouts: Vec<_> = layouts.into_iter().collect();
-        let mut taken = zeroed::<u8>(layouts.iter().map(|layout| layout.reach).max().unwrap_or(0))?;
-        let out_of_bounds = |cause| Error::new(ErrorClass::Intern, cause);
-        for (index, layout) in layouts.iter().enumerate() {
-            let (indices, mut marks) = (layout.selection.of(datatype::<u8>())?, zeroed::<u8>(layout.count())?);
-            indices.pack_slice(&taken, 0, 0, &mut marks).map_err(out_of_bounds)?;
-            if marks.contains(&1) {
-                refuse!(Arg, "layout {index} overlaps an earlier one");
-            }
-            marks.fill(1);
-            indices.unpack_slice(&mut taken, 0, 0, &marks).map_err(out_of_bounds)?;
-        }
-        Ok(Self(layouts))
+        check_apart(&[], &layouts, ["layout", "an earlier one"]).map(|()| Self(layouts))
     }
 
     /// The region of `items` under each layout, in order.
     pub fn split<'a>(&'a self, items: &'a mut [T]) -> Result<Vec<Region<'a, T>>> {
-        self.0.iter().try_for_each(|layout| layout.check(items.len()))?;
-        let start = items.as_mut_ptr();
-        Ok(self.0.iter().map(|layout| Region { start, datatype: &layout.datatype, items: PhantomData }).collect())
+        regions(&self.0, items.as_mut_ptr(), items.len())
+    }
+}
+
+/// The layouts of one slice that are sent, which may overlap as a grid's edges do at its corners, and those that are
+/// received into, which overlap nothing.
+#[derive(Clone, Debug)]
+pub struct Halo<T> {
+    sent: Vec<Layout<T>>,
+    received: Vec<Layout<T>>,
+}
+
+/// A [`Halo`]'s regions of a slice: those to send, and those to receive into.
+pub type HaloRegions<'a, T> = (Vec<ReadRegion<'a, T>>, Vec<Region<'a, T>>);
+
+impl<T: Receivable> Halo<T> {
+    /// Checks the overlaps, at the cost of one pass over the indices that the layouts span.
+    pub fn new(
+        sent: impl IntoIterator<Item = Layout<T>>,
+        received: impl IntoIterator<Item = Layout<T>>,
+    ) -> Result<Self> {
+        let (sent, received) = (Vec::from_iter(sent), Vec::from_iter(received));
+        check_apart(&sent, &received, ["received layout", "one that is sent, or an earlier one"])?;
+        Ok(Self { sent, received })
+    }
+
+    /// The region of `items` under each layout, in order.
+    pub fn split<'a>(&'a self, items: &'a mut [T]) -> Result<HaloRegions<'a, T>> {
+        let (first, length) = (items.as_mut_ptr(), items.len());
+        let sent = regions(&self.sent, first, length)?.into_iter().map(ReadRegion).collect();
+        Ok((sent, regions(&self.received, first, length)?))
+    }
+
+    /// The whole exchange, for a communicator with a topology. The layouts are in the order of its
+    /// [neighbours](crate::Comm::sources).
+    pub fn exchange<'a>(&'a self, items: &'a mut [T]) -> Result<Operation<HaloRegions<'a, T>>> {
+        self.split(items).map(|(sent, received)| op::neighbor_all_to_all_varying(sent, received))
     }
 }
 
 /// The items of a slice under one of some [`Regions`].
 #[derive(Debug)]
 pub struct Region<'a, T> {
-    start: *mut T,
-    datatype: &'a Datatype,
+    first: *mut T,
+    layout: &'a Layout<T>,
     items: PhantomData<&'a mut [T]>,
 }
 
-// SAFETY: it is an exclusive borrow of its items.
+/// A [`Region`] that can only be sent, since others may have its items too.
+#[derive(Debug)]
+pub struct ReadRegion<'a, T>(Region<'a, T>);
+
+// SAFETY: it is an exclusive borrow of its items, or in a `ReadRegion` a shared one.
 unsafe impl<T: Data> Send for Region<'_, T> {}
 // SAFETY: as above.
 unsafe impl<T: Data> Sync for Region<'_, T> {}
@@ -240,16 +326,36 @@ impl<T: Data> Input for Region<'_, T> {
     type Item = T;
 
     #[inline]
-    unsafe fn raw(&self) -> Raw {
-        // SAFETY: `split` checked the bounds, no other region has these items, and the caller keeps the borrow.
-        unsafe { Raw::typed(self.start.cast(), 1, self.datatype) }
+    unsafe fn raw(&self, staging: &mut Staging) -> Raw {
+        let &Self { first, layout, .. } = self;
+        // SAFETY: `split` checked the bounds, no other region writes these items, and the caller keeps the borrow.
+        unsafe { staging.source(|| Raw::typed(first.cast(), 1, &layout.datatype), || layout.selection.runs(first)) }
     }
 }
 
 impl<T: Receivable> Output for Region<'_, T> {
     #[inline]
-    unsafe fn raw_mut(&mut self) -> Raw {
-        // SAFETY: the pointer came from a mutable slice, and any bytes are a valid `T`.
-        unsafe { self.raw() }
+    unsafe fn raw_mut(&mut self, staging: &mut Staging) -> Raw {
+        let &mut Self { first, layout, .. } = self;
+        // SAFETY: as for `raw`. The pointer came from a mutable slice, and no other region has these items.
+        unsafe {
+            staging.target(
+                deliver::<T>,
+                || Raw::typed(first.cast(), 1, &layout.datatype),
+                || layout.selection.runs(first),
+            )
+        }
+    }
+}
+
+impl<T> sealed::Input for ReadRegion<'_, T> {}
+
+impl<T: Data> Input for ReadRegion<'_, T> {
+    type Item = T;
+
+    #[inline]
+    unsafe fn raw(&self, staging: &mut Staging) -> Raw {
+        // SAFETY: passed on to the caller.
+        unsafe { self.0.raw(staging) }
     }
 }

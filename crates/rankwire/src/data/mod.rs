@@ -1,5 +1,8 @@
 //! The types that can travel, and the memory that holds them.
 
+#[cfg(feature = "ndarray")]
+#[allow(unsafe_code)]
+mod array;
 #[allow(unsafe_code)]
 pub(crate) mod blocks;
 #[allow(unsafe_code)]
@@ -9,6 +12,10 @@ pub(crate) mod buffer;
 pub(crate) mod gpu;
 #[allow(unsafe_code)]
 pub(crate) mod layout;
+#[allow(unsafe_code)]
+pub(crate) mod other_crates;
 pub(crate) mod shape;
+#[allow(unsafe_code)]
+pub(crate) mod staging;
 #[allow(unsafe_code)]
 pub(crate) mod types;

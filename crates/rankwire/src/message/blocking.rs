@@ -5,7 +5,8 @@ use std::slice;
 
 use rankwire_engine::{self as engine, Access, MessageId, Party, SendMode, Tag};
 
-use crate::data::types::{zero, zeroed};
+use crate::data::staging::Staging;
+use crate::data::types::blank;
 use crate::error::refuse;
 use crate::message::address::destination;
 use crate::{Comm, Input, Output, Receivable, Result, Source, Status, TagFilter, op, packed_size};
@@ -19,7 +20,7 @@ pub struct Message {
 }
 
 impl Message {
-    fn new((id, status): (Option<MessageId>, engine::Status)) -> Self {
+    pub(crate) fn new((id, status): (Option<MessageId>, engine::Status)) -> Self {
         Self { id, status: Status(status) }
     }
 
@@ -29,7 +30,7 @@ impl Message {
     }
 }
 
-fn not_of_type<T>(status: Status, expected: &str) -> Result<T> {
+pub(super) fn not_of_type<T>(status: Status, expected: &str) -> Result<T> {
     let (Some(source), Some(tag), bytes) = (status.source(), status.tag(), status.0.bytes) else {
         refuse!(Type, "the null rank sends nothing, so not {expected}");
     };
@@ -43,8 +44,9 @@ impl Comm<'_> {
     where
         &'a B: Input,
     {
-        // SAFETY: the borrow outlasts the send.
-        let (to, data) = (destination(to.into())?, unsafe { Input::raw(&data) });
+        let mut staging = Staging::default();
+        // SAFETY: the borrow and the staging outlast the send.
+        let (to, data) = (destination(to.into())?, unsafe { Input::raw(&data, &mut staging) });
         Ok(self.engine()?.send(self.id, to, Tag(tag), SendMode::Standard, data)?)
     }
 
@@ -59,9 +61,13 @@ impl Comm<'_> {
     where
         &'a mut B: Output,
     {
-        // SAFETY: the borrow outlasts the receive.
-        let (from, tag, buffer) = (from.into().party()?, tag.into().0, unsafe { Output::raw_mut(&mut buffer) });
-        Ok(Status(self.engine()?.receive(self.id, from, tag, buffer)?.into_result()?))
+        let mut staging = Staging::default();
+        // SAFETY: the borrow and the staging outlast the receive.
+        let (from, tag, buffer) =
+            (from.into().party()?, tag.into().0, unsafe { Output::raw_mut(&mut buffer, &mut staging) });
+        let status = Status(self.engine()?.receive(self.id, from, tag, buffer)?.into_result()?);
+        // SAFETY: the receive is over.
+        unsafe { staging.deliver() }.map(|()| status)
     }
 
     /// Receives a message of exactly one `T`.
@@ -71,29 +77,12 @@ impl Comm<'_> {
         from: impl Into<Source>,
         tag: impl Into<TagFilter>,
     ) -> Result<(T, Status)> {
-        let mut value = zero::<T>();
+        let mut value = blank::<T>();
         let status = self.receive(slice::from_mut(&mut value), from, tag)?;
         if status.0.bytes != packed_size::<T>() {
             return not_of_type(status, &format!("one {}", type_name::<T>()));
         }
         Ok((value, status))
-    }
-
-    /// Receives a message of any number of `T`.
-    pub fn receive_vec<T: Receivable>(
-        &self,
-        from: impl Into<Source>,
-        tag: impl Into<TagFilter>,
-    ) -> Result<(Vec<T>, Status)> {
-        let message = self.claim(from, tag)?;
-        let mut items = zeroed::<T>(message.status.0.bytes.div_ceil(packed_size::<T>()));
-        // With no memory the message is still received, into nothing, to release its sender.
-        let received = self.run(op::receive_claimed(items.as_deref_mut().unwrap_or_default(), message));
-        let (items, status) = (items?, received?);
-        match status.count::<T>() {
-            Some(_) => Ok((items, status)),
-            None => not_of_type(status, &format!("a whole number of {}", type_name::<T>())),
-        }
     }
 
     /// Receives text of any length, which must be UTF-8.

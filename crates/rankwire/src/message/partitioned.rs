@@ -6,6 +6,7 @@ use std::{ptr, slice};
 use rankwire_engine::{self as engine, Access, CommId, Party, RequestId, Tag};
 
 use crate::data::buffer::{Raw, raw};
+use crate::data::types::{require_any_bytes, require_known_layout};
 use crate::error::refuse;
 use crate::message::address::destination;
 use crate::runtime::lifecycle::Permit;
@@ -198,6 +199,7 @@ impl<'m> Comm<'m> {
         to: impl Into<Option<usize>>,
         tag: u32,
     ) -> Result<PartitionedSend<'m, T>> {
+        require_known_layout::<T>();
         let prepare = engine::Access::prepare_partitioned_send;
         let partitioned = Partitioned::new(self, items, partitions, destination(to.into())?, tag, prepare)?;
         Ok(PartitionedSend { partitioned, ready: vec![false; partitions], active: false })
@@ -211,6 +213,7 @@ impl<'m> Comm<'m> {
         from: impl Into<Option<usize>>,
         tag: u32,
     ) -> Result<PartitionedReceive<'m, T>> {
+        require_any_bytes::<T>();
         let prepare = engine::Access::prepare_partitioned_receive;
         Partitioned::new(self, items, partitions, destination(from.into())?, tag, prepare).map(PartitionedReceive)
     }

@@ -3,8 +3,9 @@
 use std::mem::{MaybeUninit, take};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use rankwire_engine::{Reduction, RequestId, RequestState};
+use rankwire_engine::{RequestId, RequestState};
 
+use crate::request::extras::Extras;
 use crate::runtime::lifecycle::Permit;
 
 /// Buffers of a type that has been forgotten, lifetimes and all.
@@ -33,7 +34,7 @@ struct Abandoned {
     /// A scope will finish the request, and report its error.
     scoped: bool,
     _buffers: Erased,
-    _closure: Option<Reduction>,
+    _extras: Option<Extras>,
 }
 
 static ABANDONED: Mutex<Vec<Abandoned>> = Mutex::new(Vec::new());
@@ -49,16 +50,16 @@ fn list() -> MutexGuard<'static, Vec<Abandoned>> {
 /// They are initialized, and can be dropped by any thread that may call the engine, after any borrow in them has
 /// ended.
 #[cold]
-pub(crate) unsafe fn keep<B>(
+pub(super) unsafe fn keep<B>(
     permit: Permit<'_>,
     request: RequestId,
     scoped: bool,
     buffers: MaybeUninit<B>,
-    closure: Option<Reduction>,
+    extras: Option<Extras>,
 ) {
     let buffers = Erased { buffers: Box::into_raw(Box::new(buffers)).cast(), release: release::<B> };
     let mut list = list();
-    list.push(Abandoned { request, scoped, _buffers: buffers, _closure: closure });
+    list.push(Abandoned { request, scoped, _buffers: buffers, _extras: extras });
     // Sweeping only at these lengths keeps a long list from being walked at every drop.
     if list.len().is_power_of_two() {
         let all = take(&mut *list);

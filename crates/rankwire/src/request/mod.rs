@@ -2,6 +2,9 @@
 
 #[allow(unsafe_code)]
 pub(crate) mod abandoned;
+mod extras;
+#[allow(unsafe_code)]
+pub(crate) mod future;
 #[allow(unsafe_code)]
 pub(crate) mod nonblocking;
 #[allow(unsafe_code)]

@@ -6,6 +6,7 @@ use rankwire_engine::{self as engine, MessageId, Operands, Reduction, RequestId,
 
 use crate::collective::pattern::Collective;
 use crate::data::buffer::Raw;
+use crate::data::staging::Staging;
 use crate::error::refuse;
 use crate::message::address::destination;
 use crate::{Blocks, BlocksMut, Comm, Input, Output, Result, Source, Split, Status, TagFilter};
@@ -25,22 +26,22 @@ impl<B> fmt::Debug for Operation<B> {
 }
 
 /// Finds the memory of an operation's buffers. Its contract is that of [`Output::raw_mut`].
-pub(crate) type Sides<B> = unsafe fn(&mut B) -> Operands;
+pub(crate) type Sides<B> = unsafe fn(&mut B, &mut Staging) -> Operands;
 
 /// The part that buffers play on one side of an operation.
 pub(crate) trait Role<B> {
     /// # Safety
     /// As for [`Output::raw_mut`], and only a role that says so may be written.
-    unsafe fn memory(buffers: &mut B) -> engine::Blocks;
+    unsafe fn memory(buffers: &mut B, staging: &mut Staging) -> engine::Blocks;
 }
 
 macro_rules! roles {
-    ($($name:ident<$bound:ident>($buffers:ident: $type:ty) $memory:expr;)*) => {$(
+    ($($name:ident<$bound:ident>($buffers:ident: $type:ty, $staging:ident) $memory:expr;)*) => {$(
         pub(crate) struct $name;
 
         impl<B: $bound> Role<$type> for $name {
             #[inline(always)]
-            unsafe fn memory($buffers: &mut $type) -> engine::Blocks {
+            unsafe fn memory($buffers: &mut $type, $staging: &mut Staging) -> engine::Blocks {
                 use engine::Blocks::*;
                 // SAFETY: passed on to the caller.
                 unsafe { $memory }
@@ -50,32 +51,39 @@ macro_rules! roles {
 }
 
 roles! {
-    Read<Input>(buffer: B) One(buffer.raw());
-    Written<Output>(buffer: B) One(buffer.raw_mut());
-    ReadBlocks<Blocks>(blocks: B) Many(blocks.raw_blocks());
-    WrittenBlocks<BlocksMut>(blocks: B) Many(blocks.raw_blocks_mut());
-    ReadWhole<Input>(split: Split<B>) One(split.buffer.raw());
-    WrittenWhole<Output>(split: Split<B>) One(split.buffer.raw_mut());
+    Read<Input>(buffer: B, staging) One(buffer.raw(staging));
+    Written<Output>(buffer: B, staging) One(buffer.raw_mut(staging));
+    ReadBlocks<Blocks>(blocks: B, staging) Many(blocks.raw_blocks(staging));
+    WrittenBlocks<BlocksMut>(blocks: B, staging) Many(blocks.raw_blocks_mut(staging));
+    ReadWhole<Input>(split: Split<B>, staging) One(split.buffer.raw(staging));
+    WrittenWhole<Output>(split: Split<B>, staging) One(split.buffer.raw_mut(staging));
 }
 
 impl Operation<()> {
     pub(crate) fn without_buffers(form: Form) -> Self {
-        Self { buffers: (), sides: |()| Operands::default(), form }
+        Self { buffers: (), sides: |(), _| Operands::default(), form }
     }
 }
 
 impl<B> Operation<B> {
     #[inline(always)]
     pub(crate) fn sending<S: Role<B>>(buffers: B, form: Form) -> Self {
-        // SAFETY: the closure is kept as an unsafe function of the same contract.
-        Self { buffers, sides: |buffers| Operands { send: unsafe { S::memory(buffers) }, ..Operands::default() }, form }
+        let sides = |buffers: &mut B, staging: &mut Staging| Operands {
+            // SAFETY: the closure is kept as an unsafe function of the same contract.
+            send: unsafe { S::memory(buffers, staging) },
+            ..Operands::default()
+        };
+        Self { buffers, sides, form }
     }
 
     /// `R` must be a role that is written.
     #[inline(always)]
     pub(crate) fn receiving<R: Role<B>>(buffers: B, form: Form) -> Self {
-        // SAFETY: the closure is kept as an unsafe function of the same contract.
-        let sides = |buffers: &mut B| Operands { receive: unsafe { R::memory(buffers) }, ..Operands::default() };
+        let sides = |buffers: &mut B, staging: &mut Staging| Operands {
+            // SAFETY: the closure is kept as an unsafe function of the same contract.
+            receive: unsafe { R::memory(buffers, staging) },
+            ..Operands::default()
+        };
         Self { buffers, sides, form }
     }
 }
@@ -85,8 +93,8 @@ impl<A, B> Operation<(A, B)> {
     #[inline(always)]
     pub(crate) fn both<S: Role<A>, R: Role<B>>(send: A, receive: B, form: Form) -> Self {
         // SAFETY: the closure is kept as an unsafe function of the same contract.
-        let sides = |(send, receive): &mut (A, B)| unsafe {
-            Operands { send: S::memory(send), receive: R::memory(receive), reduction: None }
+        let sides = |(send, receive): &mut (A, B), staging: &mut Staging| unsafe {
+            Operands { send: S::memory(send, staging), receive: R::memory(receive, staging), reduction: None }
         };
         Self { buffers: (send, receive), sides, form }
     }
@@ -114,7 +122,7 @@ impl Form {
     /// dropped inside the engine, where its destructor must not run.
     #[inline(always)]
     pub fn closure(&self) -> Option<Reduction> {
-        if let Self::Collective(collective) = self { collective.reduction() } else { None }
+        if let Self::Collective(collective) = self { collective.closure() } else { None }
     }
 
     #[inline(always)]
@@ -194,8 +202,11 @@ impl Comm<'_> {
     /// Runs an operation to its end.
     #[inline(always)]
     pub fn run<B>(&self, mut operation: Operation<B>) -> Result<Status> {
-        // SAFETY: the buffers stay here until the operation is over.
-        let sides = unsafe { (operation.sides)(&mut operation.buffers) };
-        operation.form.run(self, sides)
+        let mut staging = Staging::default();
+        // SAFETY: the buffers and the staging stay here until the operation is over.
+        let sides = unsafe { (operation.sides)(&mut operation.buffers, &mut staging) };
+        let status = operation.form.run(self, sides)?;
+        // SAFETY: it is.
+        unsafe { staging.deliver() }.map(|()| status)
     }
 }

@@ -4,7 +4,9 @@ use std::fmt;
 
 use rankwire_engine::{Collective, RequestId};
 
+use crate::data::staging::Staging;
 use crate::error::refuse;
+use crate::request::extras::Extras;
 use crate::request::nonblocking::OnDrop;
 use crate::request::operation::{Form, Sides};
 use crate::{Comm, Operation, Request, Result, Status};
@@ -12,7 +14,7 @@ use crate::{Comm, Operation, Request, Result, Status};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum State {
     Idle,
-    /// Idle, and the user has had the buffers, so the engine must be told anew where they are.
+    /// Idle, and the user has had the buffers or their staging is gone, so the engine must be told anew where they are.
     Lent,
     Active,
 }
@@ -22,7 +24,7 @@ enum State {
 /// Dropping it while it is active is like dropping a [`Request`].
 #[must_use = "a persistent operation does nothing until it is started"]
 pub struct Persistent<'a, B> {
-    request: Request<'a, B>,
+    pub(super) request: Request<'a, B>,
     comm: &'a Comm<'a>,
     sides: Sides<B>,
     form: Form,
@@ -35,17 +37,20 @@ impl<'a, B> Persistent<'a, B> {
     /// As for [`Request::begin`].
     pub(crate) unsafe fn new(comm: &'a Comm<'a>, operation: Operation<B>, on_drop: OnDrop) -> Result<Self> {
         let (Operation { buffers, sides, form }, mut shape) = (operation, None);
-        let prepare = |sides| {
+        let prepare = |buffers: &mut B, staging: &mut Staging| {
             let id;
-            (id, shape) = form.prepare(comm, sides)?;
+            // SAFETY: the engine uses neither before `start`.
+            (id, shape) = form.prepare(comm, unsafe { sides(buffers, staging) })?;
             Ok(id)
         };
         // SAFETY: passed on to the caller.
-        let request = unsafe { Request::begin(comm.permit, (buffers, sides, &form), on_drop, prepare) }?;
-        Ok(Self { request, comm, sides, form, shape, state: State::Idle })
+        let request = unsafe { Request::begin(comm.permit, buffers, form.closure(), on_drop, prepare) }?;
+        // Only an active request has a staging, which must not point to buffers that have been replaced.
+        let is_staged = request.extras.as_ref().is_some_and(|extras| !extras.take_staging().is_empty());
+        Ok(Self { request, comm, sides, form, shape, state: if is_staged { State::Lent } else { State::Idle } })
     }
 
-    pub(crate) fn id(&self) -> RequestId {
+    fn id(&self) -> RequestId {
         self.request.id
     }
 
@@ -59,26 +64,44 @@ impl<'a, B> Persistent<'a, B> {
     /// Starts it, with what the buffers hold now.
     pub fn start(&mut self) -> Result<()> {
         self.check_idle()?;
-        if self.state == State::Lent {
-            // SAFETY: the buffers are initialized, and stay unused until they are lent again.
-            let mut sides = unsafe { (self.sides)(self.request.buffers.assume_init_mut()) };
-            if self.form.fit(self.comm, &mut sides)? != self.shape {
-                refuse!(Count, "the buffers of a persistent collective must keep their lengths");
-            }
-            self.comm.engine()?.rebind(self.id(), sides)?;
+        match self.state {
+            State::Lent => self.start_anew()?,
+            _ => self.comm.engine()?.start(self.id())?,
         }
-        self.comm.engine()?.start(self.id())?;
         self.state = State::Active;
+        Ok(())
+    }
+
+    #[inline]
+    fn start_anew(&mut self) -> Result<()> {
+        let mut staging = Staging::default();
+        // SAFETY: the buffers are initialized, and stay unused until they are lent again. The request keeps the staging.
+        let mut sides = unsafe { (self.sides)(self.request.buffers.assume_init_mut(), &mut staging) };
+        if self.form.fit(self.comm, &mut sides)? != self.shape {
+            refuse!(Count, "the buffers of a persistent collective must keep their lengths");
+        }
+        self.comm.engine()?.rebind(self.id(), sides)?;
+        self.comm.engine()?.start(self.id())?;
+        if !staging.is_empty() {
+            self.request.extras.get_or_insert_default().contents().staging = staging;
+        }
         Ok(())
     }
 
     /// Waits for the last start, if it has not been waited for.
     pub fn wait(&mut self) -> Result<Status> {
-        let completion = self.comm.engine()?.wait(self.id())?;
+        let outcome = self.comm.engine()?.wait(self.id())?.into_result();
         if self.state == State::Active {
             self.state = State::Idle;
         }
-        Ok(Status(completion.into_result()?))
+        if let Some(staging) = self.request.extras.as_ref().map(Extras::take_staging).filter(|it| !it.is_empty()) {
+            self.state = State::Lent;
+            if outcome.is_ok() {
+                // SAFETY: the engine is done, and the buffers have not been lent since the start.
+                unsafe { staging.deliver() }?;
+            }
+        }
+        Ok(Status(outcome?))
     }
 
     /// See [`Request::test`].

@@ -4,16 +4,124 @@ use rankwire_engine::{Access, Awaited, CallKind, RequestId, RequestState};
 
 use crate::{Request, Result, Status};
 
-/// Waits for all, and gives back their buffers in order. The first error comes only once all have ended.
-pub fn wait_all<'a, B>(requests: impl IntoIterator<Item = Request<'a, B>>) -> Result<Vec<(B, Status)>> {
-    // A lazy iterator must start every operation before the first is waited for.
-    let mut started = Vec::from_iter(requests).into_iter();
-    let mut ended = Vec::with_capacity(started.len());
-    while let Some(request) = started.next() {
-        ended.push(request.wait_among(started.as_slice()));
-    }
-    ended.into_iter().collect()
+/// Waits for all, and gives back their buffers and statuses in order. The first error comes only once all have ended.
+///
+/// It takes a list of requests of one type, and gives a `Vec`. Or it takes a tuple, each of whose members is a request
+/// or a `Vec` or array of them, and gives a tuple.
+///
+/// ```
+/// use rankwire::op;
+///
+/// rankwire::run(|world| {
+///     let sends = vec![world.start(op::send("hi", world.rank(), 0))?];
+///     let receive = world.start(op::receive(vec![0u8; 2], world.rank(), 0))?;
+///     let (_sent, (bytes, _status)) = rankwire::wait_all((sends, receive))?;
+///     assert_eq!(bytes, b"hi");
+///     Ok(())
+/// });
+/// ```
+pub fn wait_all<'a, B: Kind + ?Sized>(requests: impl Requests<'a, B>) -> Result<B::Output> {
+    requests.wait_all()
 }
+
+/// Tells the two forms of [`wait_all`] apart, and what each gives. For a list it is the type of the buffers. For a
+/// tuple it is a slice, since buffers are never that.
+pub trait Kind {
+    /// What [`wait_all`] gives.
+    type Output;
+}
+
+impl<B> Kind for B {
+    type Output = Vec<(B, Status)>;
+}
+
+impl<T> Kind for [T] {
+    type Output = T;
+}
+
+/// What [`wait_all`] takes.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is neither a list of requests nor a tuple of them",
+    note = "pass requests by value: in a `Vec`, array or iterator if they have one type, and otherwise in a tuple"
+)]
+pub trait Requests<'a, B: Kind + ?Sized> {
+    #[doc(hidden)]
+    fn wait_all(self) -> Result<B::Output>;
+}
+
+impl<'a, B, I: IntoIterator<Item = Request<'a, B>>> Requests<'a, B> for I {
+    fn wait_all(self) -> Result<Vec<(B, Status)>> {
+        // A lazy iterator must start every operation before the first is waited for.
+        Vec::from_iter(self).wait_beside(&[])
+    }
+}
+
+/// A member of a tuple of requests.
+pub trait Member {
+    /// What waiting for it gives.
+    type Output;
+
+    #[doc(hidden)]
+    fn ids(&self) -> Vec<RequestId>;
+
+    #[doc(hidden)]
+    fn wait_beside(self, others: &[RequestId]) -> Result<Self::Output>;
+}
+
+impl<B> Member for Request<'_, B> {
+    type Output = (B, Status);
+
+    fn ids(&self) -> Vec<RequestId> {
+        vec![self.id]
+    }
+
+    fn wait_beside(self, others: &[RequestId]) -> Result<Self::Output> {
+        self.wait_among(others.iter().copied())
+    }
+}
+
+impl<B> Member for Vec<Request<'_, B>> {
+    type Output = Vec<(B, Status)>;
+
+    fn ids(&self) -> Vec<RequestId> {
+        self.iter().map(|request| request.id).collect()
+    }
+
+    fn wait_beside(self, others: &[RequestId]) -> Result<Self::Output> {
+        let mut started = self.into_iter();
+        let mut ended = Vec::with_capacity(started.len());
+        while let Some(request) = started.next() {
+            ended.push(request.wait_among(started.as_slice().iter().map(|it| it.id).chain(others.iter().copied())));
+        }
+        ended.into_iter().collect()
+    }
+}
+
+impl<B, const N: usize> Member for [Request<'_, B>; N] {
+    type Output = Vec<(B, Status)>;
+
+    fn ids(&self) -> Vec<RequestId> {
+        self.iter().map(|request| request.id).collect()
+    }
+
+    fn wait_beside(self, others: &[RequestId]) -> Result<Self::Output> {
+        Vec::from(self).wait_beside(others)
+    }
+}
+
+macro_rules! tuples {
+    ($(($($index:tt $member:ident),*))*) => {$(
+        impl<$($member: Member),*> Requests<'_, [($($member::Output,)*)]> for ($($member,)*) {
+            fn wait_all(self) -> Result<($($member::Output,)*)> {
+                let ids = [$(self.$index.ids()),*];
+                let ended = ($(self.$index.wait_beside(&ids[$index + 1..].concat()),)*);
+                Ok(($(ended.$index?,)*))
+            }
+        }
+    )*};
+}
+
+tuples!((0 A, 1 B) (0 A, 1 B, 2 C) (0 A, 1 B, 2 C, 3 D) (0 A, 1 B, 2 C, 3 D, 4 E) (0 A, 1 B, 2 C, 3 D, 4 E, 5 F));
 
 /// Waits until a request is complete, and returns its index, or `None` if there are no requests. Take it out and
 /// [wait](Request::wait) for it to get its buffers.

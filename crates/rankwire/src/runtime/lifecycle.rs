@@ -7,7 +7,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use rankwire_engine::{self as engine, Access, CommId, ThreadLevel};
 
 use crate::error::refuse;
-use crate::request::abandoned;
+use crate::request::{abandoned, future};
+use crate::runtime::owned;
 use crate::{Comm, Error, Result, Session, Shared};
 
 /// The status of a Rust program that panics.
@@ -16,9 +17,37 @@ pub(crate) const PANIC_STATUS: i32 = 101;
 /// Whether an [`Mpi`] exists, or has ended MPI.
 static CLAIMED: AtomicBool = AtomicBool::new(false);
 
+const ONLY_ONCE: &str = "MPI can be initialized only once in a process; as all of a program's `#[test]`s share one, \
+    mark those that use MPI with `#[rankwire::test(ranks = N)]`, of the feature `testing`";
+
+fn take_claim() -> bool {
+    !CLAIMED.swap(true, Ordering::AcqRel)
+}
+
+/// For before MPI starts.
+pub(crate) fn set_defaults() {
+    if cfg!(debug_assertions) {
+        engine::compare_types_by_default();
+    }
+}
+
 /// The right to call the engine: proof that an [`Mpi`] or a session lives for `'m`, and that this thread may use it.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Permit<'m>(PhantomData<(&'m (), *const ())>);
+
+/// Nothing implements it. It only gives the compiler the words for a handle that is used on another thread.
+#[diagnostic::on_unimplemented(
+    message = "after `rankwire::run` or `init`, a communicator or request cannot be used on another thread",
+    label = "this would call MPI from several threads",
+    note = "start MPI with `rankwire::init_threaded()`, and give the threads `mpi.share(comm)`",
+    note = "or keep MPI's calls out of the closure, and let it capture only values such as `comm.rank()`"
+)]
+pub(crate) trait AnyThread {}
+
+// SAFETY: the bound never holds.
+unsafe impl Send for Permit<'_> where Self: AnyThread {}
+// SAFETY: as above.
+unsafe impl Sync for Permit<'_> where Self: AnyThread {}
 
 impl<'m> Permit<'m> {
     /// The engine locks for as long as a session exists, so any thread may have this.
@@ -58,8 +87,15 @@ enum Ending {
 /// Runs `main` on the world, between initializing and finalizing MPI.
 ///
 /// An error or a panic ends the whole job and names the rank and the cause.
+///
+/// # Panics
+///
+/// If this process has called it or [`init`] before, as the second of two plain `#[test]`s has.
+#[track_caller]
 pub fn run<T>(main: impl FnOnce(&Comm<'_>) -> Result<T, Box<dyn std::error::Error>>) -> T {
-    let mpi = init().unwrap_or_else(|error| fail(&error));
+    // A test harness survives a panic, and reports the other tests.
+    assert!(take_claim(), "{ONLY_ONCE}");
+    let mpi = Mpi::start(ThreadLevel::Funneled).unwrap_or_else(|error| fail(&error));
     let outcome = panic::catch_unwind(AssertUnwindSafe(|| main(mpi.world())));
     let value = outcome.unwrap_or_else(|_| abort(PANIC_STATUS, "panicked")).unwrap_or_else(|error| fail(&*error));
     mpi.finalize().unwrap_or_else(|error| fail(&error));
@@ -93,9 +129,15 @@ pub fn init_threaded() -> Result<Shared<Mpi>> {
 
 impl Mpi {
     fn claim(level: ThreadLevel) -> Result<Self> {
-        if CLAIMED.swap(true, Ordering::AcqRel) {
-            refuse!(Other, "MPI can be initialized only once in a process");
+        if !take_claim() {
+            refuse!(Other, "{ONLY_ONCE}");
         }
+        Self::start(level)
+    }
+
+    /// For whoever has taken the claim.
+    fn start(level: ThreadLevel) -> Result<Self> {
+        set_defaults();
         let ending = if engine::is_initialized() { Ending::GiveBack } else { Ending::Finalize };
         if ending == Ending::Finalize {
             engine::initialize(level)?;
@@ -120,8 +162,10 @@ impl Mpi {
     }
 
     /// Waits until every rank has come this far, and ends the world for good. Only a [`Session`] works after it.
+    ///
+    /// Once an [`OwnedComm`](crate::OwnedComm) has been made, it leaves that until the process exits.
     pub fn finalize(mut self) -> Result<()> {
-        if self.ending != Ending::Finalize {
+        if self.ending != Ending::Finalize || owned::exists() {
             return Ok(());
         }
         self.ending = Ending::Done;
@@ -132,7 +176,8 @@ impl Mpi {
 
 /// Only for when the [`Mpi`] that initialized is gone.
 fn end() -> Result<()> {
-    // SAFETY: there is no `Mpi`, so no permit but those of sessions, and the claim is never given up.
+    // SAFETY: there is no `Mpi`, and the claim is never given up. So the only permits are those of sessions, and at
+    // exit those of owned communicators, which are this thread's or are covered by a session.
     let ended = if engine::is_finalized() { Ok(()) } else { unsafe { engine::finalize() } };
     abandoned::release_all();
     Ok(ended?)
@@ -140,11 +185,12 @@ fn end() -> Result<()> {
 
 impl Drop for Mpi {
     fn drop(&mut self) {
+        future::release_engine();
         match self.ending {
             Ending::Finalize if std::thread::panicking() => abort(PANIC_STATUS, "panicked"),
             Ending::Finalize => engine::at_exit(end_at_exit),
             Ending::Done => {}
-            Ending::GiveBack => CLAIMED.store(false, Ordering::Release),
+            Ending::GiveBack => CLAIMED.store(owned::exists(), Ordering::Release),
         }
     }
 }
@@ -152,7 +198,9 @@ impl Drop for Mpi {
 /// A destructor cannot tell whether `main` is returning an error, but an exit handler is told the status. After a
 /// failure, the launcher ends the job.
 fn end_at_exit(status: i32) {
-    if status == 0 {
+    // A thread that may not call MPI cannot finalize it under an owned communicator.
+    if status == 0 && (!owned::exists() || owned::keep_engine().is_ok()) {
+        future::release_engine();
         end().unwrap_or_else(|error| fail(&error));
     }
 }

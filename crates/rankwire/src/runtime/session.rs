@@ -6,7 +6,8 @@ use rankwire_engine::{self as engine, SessionId, ThreadLevel};
 
 use crate::error::refuse;
 use crate::message::address;
-use crate::runtime::lifecycle::Permit;
+use crate::request::future;
+use crate::runtime::lifecycle::{Permit, set_defaults};
 use crate::{Comm, Group, Result};
 
 /// A use of MPI that is apart from all others. A process may open any number, from any thread, before, beside, after
@@ -31,6 +32,7 @@ impl Session {
     /// Every call takes a lock from then on. While an [`init`](crate::init) that took none is in force, the first
     /// session must be opened on its thread.
     pub fn open() -> Result<Self> {
+        set_defaults();
         // Before the session exists: closing it again would be a call without the lock.
         if !engine::admit_threads() {
             refuse!(Other, "MPI runs without locks: open the first session on the thread that initialized it");
@@ -72,6 +74,7 @@ impl Session {
 
     /// Closes it once its buffered messages have left; and all others too, if nothing else keeps MPI running.
     pub fn finalize(self) -> Result<()> {
+        future::release_engine();
         // SAFETY: it is open until now, the engine locks, and no code of the user's runs under an access.
         Ok(unsafe { engine::close_session(ManuallyDrop::new(self).id) }?)
     }
@@ -79,6 +82,7 @@ impl Session {
 
 impl Drop for Session {
     fn drop(&mut self) {
+        future::release_engine();
         // SAFETY: as in `finalize`. It cannot fail, as MPI runs while a session is open.
         let _ = unsafe { engine::drop_session(self.id) };
     }

@@ -9,6 +9,7 @@ use rankwire_engine::{self as engine, Access, Items, Target, Update, WindowId};
 use super::dynamic::address_at;
 use crate::data::buffer::{Raw, raw};
 use crate::data::shape::datatype;
+use crate::data::staging::Staging;
 use crate::error::refuse;
 use crate::message::address;
 use crate::reduce::{Accumulator, BitOr, Replace};
@@ -83,15 +84,15 @@ impl<'env, T: Receivable> Epoch<'env, T> {
 
     /// Like [`Epoch::put`], from anything that an operation reads, such as a [`View`](crate::View) or a slice on a GPU.
     pub fn put_from(&self, data: impl Input<Item = T>, rank: usize, index: usize) -> Result<()> {
-        // SAFETY: the access is waited for.
-        let origin = unsafe { data.raw() };
+        // SAFETY: the access is waited for, and a window's items are never staged.
+        let origin = unsafe { data.raw(&mut Staging::default()) };
         self.access((rank, index, origin.len() / packed_size::<T>()), true, |engine, target| engine.put(origin, target))
     }
 
     /// Like [`Epoch::get`], into anything that an operation writes.
     pub fn get_into(&self, mut into: impl Output<Item = T>, rank: usize, index: usize) -> Result<()> {
-        // SAFETY: the access is waited for.
-        let origin = unsafe { into.raw_mut() };
+        // SAFETY: the access is waited for, and a window's items are never staged.
+        let origin = unsafe { into.raw_mut(&mut Staging::default()) };
         self.access((rank, index, origin.len() / packed_size::<T>()), true, |engine, target| engine.get(origin, target))
     }
 
@@ -111,14 +112,14 @@ impl<'env, T: Receivable> Epoch<'env, T> {
 
     /// Like [`accumulate`](Self::accumulate), and returns what the items held.
     pub fn get_accumulate<A: Accumulator<T>>(&self, data: &[T], rank: usize, index: usize, _how: A) -> Result<Vec<T>> {
-        let mut old = crate::data::types::zeroed(data.len())?;
+        let mut old = crate::data::types::blanks(data.len())?;
         self.update(Update::new(A::OPERATION, A::PRIMITIVE)?, data, Some(&mut old), (rank, index, data.len()))?;
         Ok(old)
     }
 
     #[inline(always)]
     fn fetch(&self, update: Update, operand: &[T], rank: usize, index: usize) -> Result<T> {
-        let mut old = [crate::data::types::zero()];
+        let mut old = [crate::data::types::blank()];
         self.update(update, operand, Some(&mut old), (rank, index, 1)).map(|()| old[0])
     }
 

@@ -49,7 +49,10 @@ impl Comm<'_> {
             Ok(window) => window,
             // All ranks find these together.
             Err(error)
-                if matches!(error.kind(), ErrorKind::Communicator | ErrorKind::Window | ErrorKind::OutOfMemory) =>
+                if matches!(
+                    error.kind(),
+                    ErrorKind::Communicator | ErrorKind::Window | ErrorKind::Type | ErrorKind::OutOfMemory
+                ) =>
             {
                 return Err(error);
             }

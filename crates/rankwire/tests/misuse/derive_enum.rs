@@ -1,6 +1,6 @@
 #[derive(Clone, Copy, rankwire::Data)]
-enum Color {
-    Red,
+enum Shape {
+    Circle(f64),
 }
 
 fn main() {}

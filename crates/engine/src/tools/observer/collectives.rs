@@ -133,6 +133,10 @@ impl Observer {
             let root = if let Some(Root::Rank(root)) = root { Some(root.cast_signed()) } else { None };
             trace::describe(&route.name(), root, None, call.bytes);
         }
+        if self.duties.compares_types {
+            self.collective_types.announce(core, &call);
+            self.catch_up(core);
+        }
         if !self.duties.checks {
             return false;
         }

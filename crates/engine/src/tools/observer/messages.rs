@@ -52,6 +52,7 @@ pub(in crate::tools) fn describe_message<T: Link>(
     let comm = route.map_or_else(|| core.name_of(CommId::NONE), |(route, _)| route.name());
     let address = format!("from rank {}, tag {}, on {comm}", envelope.source, envelope.tag);
     match observer.and_then(|observer| observer.unexpected.get(&id)?.label.as_ref()) {
+        Some(label) if label.origin.is_empty() => format!("{} {address}", label.signature),
         Some(label) => format!("{} {address} [{}]", label.signature, label.origin),
         None => format!("{length} bytes {address}"),
     }
@@ -124,6 +125,10 @@ impl Observer {
             }
             Memo::Label(Label { origin: origin.to_string(), signature: signature(like, like.len()), ready, clock })
                 .encode()
+        });
+        let label = label.or_else(|| {
+            let label = || Label { signature: signature(like, like.len()), ..Label::default() };
+            self.duties.compares_types.then(|| Memo::Label(label()).encode())
         });
         self.catch_up(core);
         let sent = Sent { site: origin.site, is_held: holds && like.len() <= core.endpoint.limits().eager };
@@ -254,9 +259,12 @@ impl Observer {
     ) {
         self.windows.learn_from(core, message.peer, label.as_ref().map(|label| &label.clock));
         let (Some(label), Some(posted)) = (label, posted) else { return };
+        if self.duties.compares_types {
+            return Self::compare_types(core, (message, posted.comm), &label.signature, &posted.signature);
+        }
         let filled = posted.sample.as_ref().map(|start| start.part(0, start.len().min(message.length)));
         self.arrivals.extend(filled.map(|filled| Arrival { receive: Some(receive), request: posted.request, filled }));
-        if let Some(clash) = label.signature.clash(&posted.signature) {
+        if let Some(clash) = label.signature.clash(&posted.signature).filter(|_| self.duties.checks) {
             fault(format_args!(
                 "the type signatures of a message do not match: {clash}\n  \
                  {}: {}: sends {}, tag {}, on {}\n  rank {}: {}: receives {}",

@@ -9,6 +9,7 @@ mod holds;
 mod messages;
 mod sampling;
 mod shares;
+mod types;
 mod windows;
 
 use std::any::Any;
@@ -28,6 +29,7 @@ pub(crate) use ending::{leaks, refuse_pending_requests, refuse_unmatched_message
 pub(super) use messages::describe_message;
 use messages::{Posted, Unexpected};
 use sampling::CallCounts;
+use types::CollectiveTypes;
 use windows::Windows;
 
 use super::replay::Choices;
@@ -42,6 +44,8 @@ use crate::request::{Core, Link};
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Duties {
     pub checks: bool,
+    /// Of all the checks, it makes only that of types.
+    pub compares_types: bool,
     /// Standard sends wait for their receives, so that a deadlock which buffering would hide happens.
     pub holds_sends: bool,
     pub counts_leaks: bool,
@@ -87,6 +91,7 @@ pub(crate) struct Observer {
     calls: CallCounts,
     windows: Windows,
     verdicts: Verdicts,
+    collective_types: CollectiveTypes,
     /// The peers that messages have been sent to, and at the end those that have yet to echo.
     addressees: BTreeSet<PeerId>,
     /// When a rank that polls next tells the others so.
@@ -105,10 +110,10 @@ fn fault(report: fmt::Arguments<'_>) -> ! {
 impl Observer {
     /// Gives a new engine an observer, if it has any duties.
     pub fn attach<T: Link>(core: &mut Core<T>, duties: Duties, choices: Option<Choices>) {
-        if duties.checks {
+        if duties.checks || duties.compares_types {
             Buffer::keep_datatypes();
         }
-        if duties.checks || duties.traces || choices.is_some() {
+        if duties.checks || duties.compares_types || duties.traces || choices.is_some() {
             core.endpoint.observe();
             core.attach_tool(Box::new(Self { duties, choices, ..Self::default() }));
         }
@@ -168,7 +173,10 @@ impl Observer {
                     Some(Memo::Echo) => core.endpoint.send_memo(peer, Memo::Echoed.encode()),
                     Some(Memo::Echoed) => _ = self.addressees.remove(&peer),
                     Some(Memo::Polling) => self.end_old_holds(core, Instant::now()),
-                    Some(Memo::Label(_)) | None => {}
+                    Some(Memo::Types(judge, call, types)) if self.duties.compares_types => {
+                        self.collective_types.hear(core, peer, (judge, call), types);
+                    }
+                    Some(Memo::Label(_) | Memo::Types(..)) | None => {}
                 },
             }
         }

@@ -28,7 +28,7 @@ struct Flags(bool, u16, bool, char);
 fn pass<T: Receivable>(comm: &Comm, data: impl Input) -> Result<Vec<T>> {
     let (previous, next) = ring(comm);
     comm.scope(|scope| {
-        scope.start(op::send(data, next, 0))?;
+        scope.add(op::send(data, next, 0))?;
         Ok(comm.receive_vec(previous, 0)?.0)
     })
 }

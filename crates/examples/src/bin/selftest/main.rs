@@ -68,6 +68,10 @@ fn check_all(mpi: &Mpi) -> Result<()> {
 
 fn main() -> Result<()> {
     let rank = std::env::var("RANKWIRE_RANK").ok().and_then(|text| text.parse::<usize>().ok());
+    // Comparing types would keep a debug build off the shortcuts that users' release builds take.
+    if std::env::var_os("RANKWIRE_CHECK_TYPES").is_none() {
+        rankwire::tools::set("RANKWIRE_CHECK_TYPES", "0")?;
+    }
     if rank.unwrap_or(0).is_multiple_of(2) {
         let mpi = Arc::new(rankwire::init_threaded()?);
         let sharing = mpi.world().split(1, 0)?;

@@ -84,7 +84,7 @@ fn messages_of_the_wrong_length_are_errors(comm: &Comm) -> Result<()> {
     let (previous, next) = ring(comm);
     comm.scope(|scope| {
         for _ in 0..4 {
-            scope.start(op::send(&[0xffu8; 3], next, 0))?;
+            scope.add(op::send(&[0xffu8; 3], next, 0))?;
         }
         let mut room = [0u8; 3];
         assert_fails(comm.receive(&mut room[..2], previous, 0), ErrorKind::Truncated);

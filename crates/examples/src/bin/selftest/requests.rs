@@ -66,9 +66,9 @@ fn a_scope_waits_for_what_was_dropped_or_forgotten(comm: &Comm) -> Result<()> {
     let (mut long, mut short) = (vec![0; LONG], [0; 100]);
     comm.scope(|scope| {
         std::mem::forget(scope.start(op::receive(&mut long, previous, 100))?);
-        scope.start(op::send(block(me, next, LONG), next, 100))?;
+        scope.add(op::send(block(me, next, LONG), next, 100))?;
         for (tag, slot) in (0..).zip(&mut short) {
-            scope.start(op::receive(slot, previous, tag))?;
+            scope.add(op::receive(slot, previous, tag))?;
             scope.start(op::send(Box::new(tag), next, tag))?.wait()?;
         }
         Ok(())
@@ -80,7 +80,7 @@ fn a_scope_waits_for_what_was_dropped_or_forgotten(comm: &Comm) -> Result<()> {
 fn a_scope_reports_the_error_of_a_dropped_request(comm: &Comm) -> Result<()> {
     let mut room = 0u8;
     let outcome = comm.scope(|scope| {
-        scope.start(op::send("too long", comm.rank(), 0))?;
+        scope.add(op::send("too long", comm.rank(), 0))?;
         scope.start(op::receive(&mut room, comm.rank(), 0)).map(drop)
     });
     assert_fails(outcome, ErrorKind::Truncated);
@@ -98,7 +98,7 @@ fn a_scope_that_fails_or_panics_cancels(comm: &Comm) -> Result<()> {
     assert_fails(leave(|| Err(Error::other("early"))), ErrorKind::Other);
     assert!(panic::catch_unwind(AssertUnwindSafe(|| leave(|| panic::resume_unwind(Box::new(()))))).is_err());
     let unmatched = comm.scope(|scope| {
-        scope.start(op::send_synchronous("never received", next, 1))?;
+        scope.add(op::send_synchronous("never received", next, 1))?;
         comm.send("", comm.size(), 0)
     });
     assert_fails(unmatched, ErrorKind::Rank);

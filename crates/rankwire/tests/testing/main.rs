@@ -1,11 +1,28 @@
 //! Tests on several ranks, as a user writes them. The ignored ones are subjects that others run and watch.
 
+mod control;
+mod data;
+mod examples;
+mod serialized;
+mod validation;
+
 use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use rankwire::reduce::Sum;
-use rankwire::{Comm, Result, testing};
+use rankwire::{Comm, ErrorKind, Result, testing};
+
+/// The ranks before and after this one in a ring.
+fn ring(comm: &Comm) -> (usize, usize) {
+    ((comm.rank() + comm.size() - 1) % comm.size(), (comm.rank() + 1) % comm.size())
+}
+
+#[track_caller]
+fn assert_fails<T: std::fmt::Debug>(result: Result<T>, kind: ErrorKind) {
+    let error = result.unwrap_err();
+    assert_eq!(error.kind(), kind, "{error}");
+}
 
 #[rankwire::test(ranks = 4)]
 fn the_attribute_runs_on_its_ranks(world: &Comm) -> Result<()> {
@@ -38,7 +55,7 @@ fn an_error_fails_the_test(world: &Comm) -> Result<(), &'static str> {
 }
 
 #[rankwire::test(ranks = 2)]
-#[should_panic(expected = "in receive at tests/testing.rs")]
+#[should_panic(expected = "in receive at tests/testing/main.rs")]
 fn a_deadlock_is_reported_with_its_line(world: &Comm) -> Result<()> {
     world.receive(&mut [0u8], 1 - world.rank(), 0).map(drop)
 }
@@ -90,6 +107,24 @@ fn output_is_captured_and_shown_only_on_failure() {
         assert!(failed.contains(line), "{failed}");
     }
     assert_eq!(failed.matches("running 1 test").count(), 1, "{failed}");
+}
+
+#[test]
+#[ignore = "a subject"]
+fn plain_first() {
+    rankwire::run(|world| Ok(world.barrier()?));
+}
+
+#[test]
+#[ignore = "a subject"]
+fn plain_second() {
+    plain_first();
+}
+
+#[test]
+fn a_second_plain_test_fails_alone_and_names_the_attribute() {
+    let said = String::from_utf8(subject("plain_").output().unwrap().stdout).unwrap();
+    assert!(said.contains("#[rankwire::test(") && said.contains("1 passed; 1 failed"), "{said}");
 }
 
 #[rankwire::test(ranks = 2)]
