@@ -20,6 +20,7 @@ pub fn run(row: &mut Row, installed: &Path) {
     let Some(moved) = row.record("moving", Moved::from(installed)) else { return };
     row.record("mpicc", moved.moved_prefix_computes_pi());
     row.record("pkg-config", moved.pkg_config_finds_the_prefix());
+    row.record("as rsmpi builds", moved.a_program_that_is_built_as_by_rsmpi_runs());
     if row.has_tools(&["man", "mandoc"]) {
         row.record("manual pages", moved.each_command_has_a_page_with_its_options());
     }
@@ -81,6 +82,13 @@ impl Moved {
         shell.args(["-c", script, "sh"]).arg(sources().join("pi.c")).arg(&program);
         printed(shell.env("PKG_CONFIG_PATH", self.prefix.join("lib/pkgconfig")))?;
         self.check(&program)
+    }
+
+    fn a_program_that_is_built_as_by_rsmpi_runs(&self) -> Result<()> {
+        let (program, mut bash) = (self.work.path().join("by-rsmpi"), Command::new("bash"));
+        bash.args(["-c", include_str!("rsmpi.bash"), "bash"]).args([&self.prefix, &sources().join("pi.c"), &program]);
+        printed(&mut bash)?;
+        computes_pi(&mut self.command("mpiexec"), &program)
     }
 
     fn each_command_has_a_page_with_its_options(&self) -> Result<()> {
