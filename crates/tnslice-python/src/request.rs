@@ -100,7 +100,7 @@ impl Request {
             go_on(cancelled)?;
             executor.run(&mut slices, Some(Instant::now() + CANCEL_PERIOD))?;
         }
-        let sum = Scaled::<T>::rounded(executor.into_sum()?)?;
+        let sum = Scaled::<T>::rounded_for_plain(executor.into_sum()?)?;
         output.copy_from_slice(sum.mantissas());
         Ok(json!({"exponent": sum.scale().exponent}))
     }

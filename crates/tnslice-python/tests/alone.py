@@ -57,6 +57,12 @@ class Einsum(unittest.TestCase):
         self.assertAlmostEqual(tnslice.einsum("i,i,i", [1e200], [1e200], [1e-250]) / 1e150, 1)
         self.assertAlmostEqual(tnslice.einsum("i,i", [1e-100], [1e-100]) / 1e-200, 1)
 
+    def test_a_result_too_small_for_its_type_is_zero(self) -> None:
+        x = np.linspace(-40, 40, 200)
+        left, right = (np.exp(-((x - middle) ** 2)).astype("f4") for middle in (-9, 9))
+        self.assertEqual(tnslice.einsum("i,i", left, right), 0)
+        self.assertEqual(tnslice.einsum("i,i", *np.array([[1e-30, 1, 0], [1e-30, 0, 1]], "f4")), 0)
+
     def test_a_transposed_array_is_not_copied(self) -> None:
         large = np.ones((50, 60, 70)).transpose(1, 2, 0)
         tracemalloc.start()

@@ -82,6 +82,14 @@ impl<T: Scalar> Scaled<T> {
         Ok(Self { mantissas: mantissas.expect("the work has run"), scale, terms: 1, top })
     }
 
+    /// As [`Scaled::rounded`], for a sum that will become plain numbers. An error below the least of those is no fault.
+    pub fn rounded_for_plain(mut sum: Scaled<T::Double>) -> Result<Self, ExecError> {
+        if sum.scale.log2_lost < log2_underflow::<T>(0) {
+            sum.scale.log2_lost = f64::NEG_INFINITY;
+        }
+        Self::rounded(sum)
+    }
+
     /// The elements, each divided by 2 to the [`Scale::exponent`].
     pub fn mantissas(&self) -> &[T] {
         &self.mantissas
