@@ -42,7 +42,7 @@ pub use reference::Reference;
 pub use scalar::Scalar;
 pub use scaled::{Scale, Scaled};
 pub use subtree::Subtree;
-pub use total::{Bins, Total, add_bins};
+pub use total::{Bins, Block, Total, add_bins};
 
 use crate::network::Network;
 use crate::plan::{Count, Plan, PlanError};

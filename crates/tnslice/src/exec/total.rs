@@ -5,7 +5,11 @@
 //! bins is dropped, whenever it comes. So the error is under 2^-64 of the largest term, for each term. The idea is
 //! Demmel and Nguyen's reproducible summation.
 
+mod block;
+
 use std::marker::PhantomData;
+
+pub use block::Block;
 
 use super::float::{exponent_of, leaves_range, times_power_of_two};
 use super::{ExecError, Scalar, Scaled};

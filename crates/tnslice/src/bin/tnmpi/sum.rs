@@ -7,7 +7,7 @@ use std::time::Instant;
 use anyhow::{Context, Result, ensure};
 use rankwire::op;
 use rankwire::reduce::{Custom, Max, Sum};
-use tnslice::exec::{Bins, Buffer, Executor, Scalar, Scale, Scaled, Total, add_bins};
+use tnslice::exec::{Bins, Block, Buffer, Executor, Scalar, Scale, Scaled, Total, add_bins};
 use tnslice::network::Network;
 use tnslice::plan::Plan;
 
@@ -22,16 +22,6 @@ pub const REDUCTION_SCRATCH_BYTES: u64 = 2 * PIECE_BYTES as u64;
 
 /// Up to so many real numbers of output are kept in bins whatever the plan: 20 MiB.
 const ALWAYS_BINNED: f64 = (1 << 19) as f64;
-/// A block's multiplications: at least so many, and so many for each real number of the output. Adding one to its
-/// bins takes about as long as 30.
-const LEAST_BLOCK: f64 = 1e6;
-const BLOCK_PER_NUMBER: f64 = 512.0;
-/// The multiplications that take as long as starting a step.
-const STEP_OVERHEAD: f64 = 300.0;
-/// A GPU's blocks are this much larger, since the host adds them.
-const GPU_FACTOR: f64 = 1000.0;
-/// However little work there is, blocks are not made so long for that reason that there are fewer than this.
-const FEWEST_BLOCKS: f64 = 64.0;
 
 /// How a plan's slices are added.
 #[derive(Clone, Copy)]
@@ -47,19 +37,16 @@ pub struct Adding {
 impl Adding {
     /// A sum that a checkpoint has in bins stays in them.
     pub fn new<T: Scalar>(job: &Job, network: &Network, plan: &Plan, resumed: Option<&Checkpoint>) -> Self {
-        let (report, speed) = (plan.report(), if job.gpu.is_some() { GPU_FACTOR } else { 1.0 });
         let numbers = network.output().iter().map(|&leg| network.size(leg) as f64).product::<f64>() * T::PARTS as f64;
-        let slices = report.slices.to_f64();
-        let per_slice = (report.cost.to_f64() / slices + STEP_OVERHEAD * network.inputs().len() as f64) / speed;
-        let for_output = BLOCK_PER_NUMBER * numbers / per_slice;
-        let is_affordable = numbers <= ALWAYS_BINNED || (2.0 * numbers <= report.largest.to_f64() && for_output <= 1.0);
+        let block = Block::new(network, plan, numbers, job.gpu.is_some());
+        let is_affordable =
+            numbers <= ALWAYS_BINNED || (2.0 * numbers <= plan.report().largest.to_f64() && block.is_cheap_to_add);
         // If only output legs are sliced, each element comes from one slice.
         let has_terms = plan.sliced().iter().any(|leg| network.size(*leg) > 1 && !network.output().contains(leg));
         if !(resumed.is_some_and(|resumed| resumed.header.is_binned) || (has_terms && is_affordable)) {
             return Self { block: 1, binned: None, is_reproducible: !has_terms };
         }
-        let block = (LEAST_BLOCK / per_slice).min(slices / FEWEST_BLOCKS).max(for_output).max(1.0) as u64;
-        Self { block, binned: Some(numbers as usize), is_reproducible: true }
+        Self { block: block.slices, binned: Some(numbers as usize), is_reproducible: true }
     }
 
     /// Beyond what the executor takes.
