@@ -71,7 +71,7 @@ impl Request {
     /// Replies with a `plan` as in a plan file, and its `log10_cost`.
     pub fn plan<T: Scalar>(&self, network: &Network, cancelled: &AtomicBool) -> Result<Value> {
         let mut planner = Planner::new(Limits::new(self.target_size, self.min_slices));
-        planner.tries_input_order = true;
+        planner.tries_circuit_paths = true;
         planner.seed = self.seed.wrapping_add(self.rank);
         planner.rate = self.device()?.rate::<T>() * self.ranks as f64;
         if let Some(seconds) = self.plan_time {

@@ -4,6 +4,7 @@
 //! Plans are compared by [`Report::objective`](crate::plan::Report::objective); lower is better.
 
 mod anneal;
+mod batch;
 mod bisect;
 mod dissection;
 mod elimination;

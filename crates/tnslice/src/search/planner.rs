@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Limits, Refiner, SearchError, greedy, input_order, slice};
+use super::{Limits, Refiner, SearchError, batch, greedy, input_order, slice};
 use crate::exec::Device;
 use crate::network::Network;
 use crate::plan::Plan;
@@ -56,8 +56,9 @@ pub struct Planner {
     /// The multiplications a second of all that will run the plan, as from [`Device::rate`]. Divide it by the number of
     /// times that the plan will be run. By default, that of this process in `f64`.
     pub rate: f64,
-    /// Whether the plain searches also try the tensors in their own order, which suits a deep circuit. Off by default.
-    pub tries_input_order: bool,
+    /// Whether the plain searches also try two paths that suit circuits: the tensors in their own order, for a deep one,
+    /// and the path for one member of a batch, for a list of amplitudes. Off by default.
+    pub tries_circuit_paths: bool,
     /// A plan to start from, in place of the greedy searches.
     pub start: Option<Plan>,
     /// The moment from which the effort counts; by default, when planning begins.
@@ -68,7 +69,7 @@ impl Planner {
     /// The defaults, with these limits.
     pub fn new(limits: Limits) -> Self {
         let (effort, rate) = (Effort::WhileItPays(Effort::DEFAULT_LIMIT), Device::Cpu.rate::<f64>());
-        Self { limits, trials: 64, seed: 0, effort, rate, tries_input_order: false, start: None, since: None }
+        Self { limits, trials: 64, seed: 0, effort, rate, tries_circuit_paths: false, start: None, since: None }
     }
 
     /// Plans on Rayon's threads.
@@ -88,9 +89,16 @@ impl Planner {
         let end_of_greedy = (longest >= LEAST_TIME).then(|| since + longest.mul_f64(GREEDY_SHARE));
         let mut best = match &self.start {
             Some(start) => start.clone(),
-            None => best_of_all(&greedy::until(network, self.trials, self.seed, end_of_greedy))?,
+            None => {
+                let search = |network: &Network| greedy::until(network, self.trials, self.seed, end_of_greedy);
+                let of_member = self.tries_circuit_paths.then(|| batch::plan(network, search)).flatten();
+                let own = search(network);
+                best_of_all(
+                    &of_member.filter(|plan| plan.report().objective() < own.report().objective()).unwrap_or(own),
+                )?
+            }
         };
-        if self.tries_input_order && self.start.is_none() {
+        if self.tries_circuit_paths && self.start.is_none() {
             best = input_order::if_cheaper(network, best);
         }
         if !self.limits.are_met(network, &best) {

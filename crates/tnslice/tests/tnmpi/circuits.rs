@@ -140,6 +140,22 @@ pub fn a_deep_circuit_needs_no_more_than_a_state_vector() {
     assert!(planned["largest_intermediate"].as_u64().unwrap() <= 1 << 16, "{}", planned["largest_intermediate"]);
 }
 
+pub fn a_list_costs_little_more_than_its_strings_alone() {
+    let (folder, mut random) = (Folder::new::<f64>(&clique(1, 1), &[]), Rng::with_seed(1));
+    let mut text = String::from("qreg q[30];");
+    for (first, distance) in [(0, 1), (1, 1), (0, 3), (1, 3)] {
+        text += "u3(1, 2, 3) q;";
+        text.extend((first..30).step_by(2).map(|qubit| format!("cz q[{qubit}], q[{}];", (qubit + distance) % 30)));
+    }
+    folder.write("circuit", text + "h q;");
+    let string = |_| String::from_iter((0..30).map(|_| random.digit(2)));
+    let strings: Vec<_> = (0..300).map(string).collect();
+    folder.write("bits", strings.join("\n"));
+    let cost = |question: &str| report(&run(&folder, 2, question))["cost"].as_f64().unwrap();
+    let (one, all) = (cost(&format!("--slices-min 0 --bits {}", strings[0])), cost("--bits-file bits"));
+    assert!(all < 2.0 * 300.0 * one, "{all} for all, {one} for one");
+}
+
 pub fn a_bad_circuit_is_refused_with_its_line() {
     let doubling = String::from_iter((0..70).map(|n| format!("gate g{} a {{ g{n} a; g{n} a; }}", n + 1)));
     let (doubling, deep) = (format!("gate g0 a {{}} {doubling} g70 q;"), format!("rx({}", "(".repeat(100_000)));

@@ -76,6 +76,7 @@ fn main() -> ExitCode {
         circuits::a_circuit_written_another_way_gives_the_same_state,
         circuits::networks_have_no_needless_legs_or_gates,
         circuits::a_deep_circuit_needs_no_more_than_a_state_vector,
+        circuits::a_list_costs_little_more_than_its_strings_alone,
         circuits::a_bad_circuit_is_refused_with_its_line,
         circuits::a_bad_question_gets_one_message,
         refusals::bad_input_gets_one_message,

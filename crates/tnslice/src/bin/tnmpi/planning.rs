@@ -58,7 +58,7 @@ pub fn rate<T: Scalar>(job: &Job) -> Result<f64> {
 fn within<T: Scalar>(job: &Job, network: &Network, given: Option<Plan>, limits: Limits) -> Result<Plan> {
     let (options, is_scaling) = (job.options, job.options.mode() == Mode::Scaling);
     let mut planner = Planner::new(limits);
-    planner.tries_input_order = options.circuit.is_some();
+    planner.tries_circuit_paths = options.circuit.is_some();
     (planner.trials, planner.seed, planner.rate) = (options.trials, own_seed(job), rate::<T>(job)?);
     if let Some(time) = options.plan_time {
         (planner.effort, planner.since) = (Effort::Fixed(time.min(options.max_time.unwrap_or(time))), Some(job.start));
