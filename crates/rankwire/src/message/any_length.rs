@@ -42,8 +42,8 @@ impl<'m> Comm<'m> {
 
     /// The nonblocking form of [`receive_vec`](Self::receive_vec). If it is cancelled, its vector is empty.
     ///
-    /// Such receives match in the order of their starts. But they look for their messages as a probe does, so a message
-    /// that a receive into a buffer matches too goes to that one. The communicator must be kept until it has matched.
+    /// Such receives match in the order of their starts. But they look for their messages as a probe does, so another
+    /// kind of receive may take a message that arrives later. The communicator must be kept until it has matched.
     pub fn start_receive_vec<T: Receivable>(
         &self,
         from: impl Into<Source>,
@@ -67,7 +67,13 @@ impl<'m> Comm<'m> {
             // SAFETY: the request keeps both until the engine is done.
             items.as_mut().map_or(Raw::default(), |items| unsafe { staging.target_slice(items) })
         };
-        let id = self.engine()?.start_receive_of_any_length((self.id, from.party()?, tag.0), make_buffer)?;
+        let (from, mut engine) = (from.party()?, self.engine()?);
+        let id = engine.start_receive_of_any_length((self.id, from, tag.0), make_buffer)?;
+        // A message that is here already must not go to a later receive.
+        if matches!(engine.probe(self.id, from, tag.0), Ok(Some(_))) {
+            engine.progress();
+        }
+        drop(engine);
         Ok(Request::making(self.permit, id, OnDrop::Cancelled, move |status| {
             let (items, staging) = &mut *room.lock().unwrap_or_else(PoisonError::into_inner);
             // SAFETY: the request is over, and the vector has not been used.

@@ -96,6 +96,17 @@ fn receives_of_any_length_match_in_order_and_can_be_cancelled(world: &Comm) -> R
 }
 
 #[rankwire::test(ranks = 2)]
+fn a_message_that_has_arrived_goes_to_the_receive_that_starts_first(world: &Comm) -> Result<()> {
+    let other = 1 - world.rank();
+    let sends = [world.start_send_serialized("first", other, 0)?, world.start_send_serialized("second", other, 0)?];
+    world.probe(other, 0)?;
+    let earlier = world.start_receive_serialized::<String>(other, 0)?;
+    assert_eq!(world.receive_serialized::<String>(other, 0)?.0, "second");
+    assert_eq!(earlier.wait()?.0, "first");
+    wait_all(sends).map(drop)
+}
+
+#[rankwire::test(ranks = 2)]
 #[should_panic(expected = "a probe for a message from rank")]
 fn a_receive_of_any_length_takes_part_in_a_deadlock(world: &Comm) -> Result<()> {
     world.start_receive_vec::<u8>(1 - world.rank(), 0)?.wait().map(drop)
