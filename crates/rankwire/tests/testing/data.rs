@@ -6,7 +6,7 @@ use half::{bf16, f16};
 use ndarray::{Array, Array2, array, s};
 use num_complex::{Complex32, Complex64};
 use rankwire::reduce::{Max, MaxLoc, MinLoc, Product, Sum};
-use rankwire::{Comm, Data, ErrorKind, Halo, Layout, Pod, Result, op};
+use rankwire::{Comm, Data, ErrorKind, Halo, Layout, Pod, Result, Root, op};
 
 use crate::{assert_fails, ring};
 
@@ -124,6 +124,35 @@ fn the_types_of_a_collective_are_compared(world: &Comm) -> Result<()> {
     if world.rank() == 0 { world.broadcast(&mut 1.5f64, 0) } else { world.broadcast(&mut 0u64, 0) }?;
     // The comparison holds nobody back, but is behind this.
     world.send_receive(&0u8, 1 - world.rank(), &mut 0u8, 1 - world.rank(), 0).map(drop)
+}
+
+#[rankwire::test(ranks = 2)]
+#[should_panic(expected = "disagree on the datatype")]
+fn the_types_of_neighbours_are_compared(world: &Comm) -> Result<()> {
+    let other = 1 - world.rank();
+    let pair = world.create_adjacent_graph(&[other], &[other])?;
+    match other {
+        0 => pair.run(op::neighbor_all_gather(&1.5f64, &mut 0.0f64))?,
+        _ => pair.run(op::neighbor_all_gather(&1u64, &mut 0u64))?,
+    };
+    world.send_receive(&0u8, other, &mut 0u8, other, 0).map(drop)
+}
+
+#[rankwire::test(ranks = 4)]
+fn ranks_that_exchange_nothing_may_differ_in_type(world: &Comm) -> Result<()> {
+    let (me, (previous, next)) = (world.rank(), ring(world));
+    let groups = world.split(me as u32 % 2, 0)?.connect(0, world, 1 - me % 2, 0)?;
+    match me {
+        0 => groups.broadcast(&mut 1.5f64, Root::Here)?,
+        2 => groups.broadcast(&mut 0, Root::Bystander)?,
+        _ => groups.broadcast(&mut 0.0f64, 0)?,
+    }
+    let pairs = world.create_adjacent_graph(&[me ^ 1], &[me ^ 1])?;
+    match me {
+        0 | 1 => pairs.run(op::neighbor_all_gather(&1.5f64, &mut 0.0f64))?,
+        _ => pairs.run(op::neighbor_all_gather(&1u64, &mut 0u64))?,
+    };
+    world.send_receive(&0u8, next, &mut 0u8, previous, 0).map(drop)
 }
 
 #[rankwire::test(ranks = 3)]

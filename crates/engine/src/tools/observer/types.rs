@@ -10,9 +10,10 @@ use rankwire_protocol::MessageInfo;
 use rankwire_transport::PeerId;
 
 use super::collectives::{Judged, identify};
+use super::shares::neighbors_of;
 use super::{Observer, fault};
 use crate::base::hooks::CollectiveCall;
-use crate::base::{Blocks, CommId, signature};
+use crate::base::{Blocks, Buffer, CommId, Operands, Root, signature};
 use crate::comm::Route;
 use crate::request::{Core, Link};
 
@@ -77,15 +78,27 @@ impl CollectiveTypes {
         if call.constructs || route.spans_jobs() || size == 1 {
             return;
         }
+        let Operands { send, receive, .. } = call.operands;
+        let of_block = |block: &Buffer| (!block.is_empty()).then(|| signature(block, block.len()));
         // The blocks of C's `w` forms may differ in type.
-        let types = [&call.operands.send, &call.operands.receive].into_iter().find_map(|side| match side {
-            Blocks::One(buffer) if !buffer.is_empty() => Some(signature(buffer, buffer.len())),
-            _ => None,
-        });
-        let (types, judged @ (judge, id)) = (types.unwrap_or_default(), identify(route, call.tag));
-        let [next, previous] = [1, size - 1].map(|step| route.peer((route.me() + step) % size));
-        core.endpoint.send_memo(next, Memo::Types(judge.0, id, types.clone()).encode());
-        self.compare(core, (previous, judged), Side::Own, types);
+        let of_side = |side: &Blocks| if let Blocks::One(block) = side { of_block(block) } else { None };
+        let [next, previous] = [1, size - 1].map(|step| (route.me() + step) % size);
+        let [told, expected] = match (neighbors_of(call.shape), call.root) {
+            (Some(neighbors), _) => {
+                let index = neighbors.sources.iter().position(|&source| source == Some(previous));
+                [of_side(send), index.and_then(|index| of_block(receive.get(index as u32)?))]
+            }
+            (_, Some(Root::Bystander)) => [None, None],
+            // Each direction between two groups may have a type of its own.
+            (_, None) if route.boundary().is_some() => [None, None],
+            _ => {
+                let types = of_side(send).or_else(|| of_side(receive));
+                [types.clone(), types]
+            }
+        };
+        let judged @ (judge, id) = identify(route, call.tag);
+        core.endpoint.send_memo(route.peer(next), Memo::Types(judge.0, id, told.unwrap_or_default()).encode());
+        self.compare(core, (route.peer(previous), judged), Side::Own, expected.unwrap_or_default());
     }
 
     pub fn hear<T: Link>(&mut self, core: &Core<T>, peer: PeerId, (judge, id): (u32, CollectiveId), types: Signature) {
