@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use rankwire_transport::{Flow, LinkError, PeerId, Sink, Transport};
+use rankwire_transport::{Discard, Transport};
 
 use crate::link::Link;
 use crate::receipts::OwedReceipts;
@@ -42,26 +42,4 @@ fn finish(link: &mut Link) -> bool {
         Ok(false) => false,
         Err(_) => true,
     }
-}
-
-struct Discard;
-
-impl Sink for Discard {
-    fn begin(&mut self, _: PeerId, _: &[u8], _: usize, _: &[u8]) -> Flow {
-        Flow::Continue
-    }
-
-    fn more(&mut self, _: PeerId, _: &[u8]) -> Flow {
-        Flow::Continue
-    }
-
-    fn landing(&mut self, _: PeerId) -> Option<&mut [u8]> {
-        None
-    }
-
-    fn landed(&mut self, _: PeerId, _: usize) -> Flow {
-        Flow::Continue
-    }
-
-    fn down(&mut self, _: PeerId, _: LinkError) {}
 }

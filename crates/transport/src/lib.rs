@@ -72,7 +72,7 @@ pub use background::{BackgroundThread, spawn_background};
 pub use copy::{copy, copy_slice, move_string, stream};
 #[cfg(feature = "std")]
 pub use faults::fault_in;
-pub use payload::{Flow, Sink, Source};
+pub use payload::{Discard, Flow, Sink, Source};
 #[cfg(feature = "std")]
 pub use ports::{bind_in_range, ips_to_bind};
 pub use remote::{Direction, Lasting, Operation, Region, RemoteMemory, Rights};

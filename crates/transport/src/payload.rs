@@ -90,3 +90,26 @@ pub trait Sink {
     /// Nothing more will come from this peer, and nothing can be sent to it.
     fn down(&mut self, peer: PeerId, cause: LinkError);
 }
+
+/// Where frames go while a transport closes.
+pub struct Discard;
+
+impl Sink for Discard {
+    fn begin(&mut self, _: PeerId, _: &[u8], _: usize, _: &[u8]) -> Flow {
+        Flow::Continue
+    }
+
+    fn more(&mut self, _: PeerId, _: &[u8]) -> Flow {
+        Flow::Continue
+    }
+
+    fn landing(&mut self, _: PeerId) -> Option<&mut [u8]> {
+        None
+    }
+
+    fn landed(&mut self, _: PeerId, _: usize) -> Flow {
+        Flow::Continue
+    }
+
+    fn down(&mut self, _: PeerId, _: LinkError) {}
+}

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use rankwire_transport::{Flow, LinkError, PeerId, Sink};
+use rankwire_transport::{Discard, Flow, LinkError, PeerId, Sink};
 
 use super::apart::Expected;
 use super::state::State;
@@ -28,29 +28,6 @@ pub(super) enum Content {
     Payload,
     /// Nothing, because that payload is where the sink wanted it.
     Landed,
-}
-
-/// Where frames go while the transport closes.
-struct Discard;
-
-impl Sink for Discard {
-    fn begin(&mut self, _: PeerId, _: &[u8], _: usize, _: &[u8]) -> Flow {
-        Flow::Continue
-    }
-
-    fn more(&mut self, _: PeerId, _: &[u8]) -> Flow {
-        Flow::Continue
-    }
-
-    fn landing(&mut self, _: PeerId) -> Option<&mut [u8]> {
-        None
-    }
-
-    fn landed(&mut self, _: PeerId, _: usize) -> Flow {
-        Flow::Continue
-    }
-
-    fn down(&mut self, _: PeerId, _: LinkError) {}
 }
 
 pub(super) struct Inbox {
