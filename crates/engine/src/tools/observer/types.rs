@@ -21,6 +21,11 @@ use crate::request::{Core, Link};
 const MOST_UNPAIRED: usize = 4096;
 const ADVICE: &str = "a debug build compares types unless RANKWIRE_CHECK_TYPES=0";
 
+/// Unlike `--check`, this lets bytes match any type.
+fn clash(sent: &Signature, received: &Signature) -> Option<String> {
+    sent.clash(received).filter(|_| !sent.is_bytes() && !received.is_bytes())
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Side {
     Own,
@@ -63,7 +68,7 @@ impl CollectiveTypes {
         types: Signature,
     ) {
         let Some([own, theirs]) = self.pair(key, side, types) else { return };
-        if let Some(clash) = theirs.clash(&own).filter(|_| !own.is_bytes() && !theirs.is_bytes()) {
+        if let Some(clash) = clash(&theirs, &own) {
             let (me, here) = (core.peers.me.0, Site::here());
             fault(format_args!(
                 "the ranks of a collective disagree on the datatype: {clash}\n  rank {}: has {theirs}\n  \
@@ -107,14 +112,13 @@ impl CollectiveTypes {
 }
 
 impl Observer {
-    /// Unlike `--check`, this lets bytes match any type.
     pub(super) fn compare_types<T: Link>(
         core: &Core<T>,
         (message, comm): (MessageInfo, CommId),
         sent: &Signature,
         received: &Signature,
     ) {
-        if let Some(clash) = sent.clash(received).filter(|_| !received.is_bytes() && !sent.is_bytes()) {
+        if let Some(clash) = clash(sent, received) {
             fault(format_args!(
                 "the type signatures of a message do not match: {clash}\n  {}: sends {sent}, tag {}, on {}\n  \
                  rank {}: receives {received}, as {} found\n  {ADVICE}",
